@@ -1,0 +1,71 @@
+//! Write a wasmhost plugin as ordinary Rust functions.
+//!
+//! ```
+//! use wasmhost_sdk::udf;
+//!
+//! #[udf]
+//! pub fn domain(address: &str) -> Result<&str, &str> {
+//!     address.split_once('@').map(|(_, domain)| domain).ok_or("no @ in the address")
+//! }
+//!
+//! assert_eq!(domain("ada@example.org"), Ok("example.org"));
+//! ```
+//!
+//! Built as a `cdylib` for `wasm32-unknown-unknown`, that is a plugin with the SQL function
+//! `domain`. [`udf`] gives it two exports: the plain one, called for one record, and the `columns`
+//! fast path, which loops over a chunk and allocates nothing for borrowed values. On any other
+//! target the function is left as it is, so it can be tested like any other.
+//!
+//! | Rust | SQL |
+//! |---|---|
+//! | `bool`, `f32`, `f64` | BOOLEAN, FLOAT, DOUBLE |
+//! | `i8`, `u8`, `i16`, `u16`, `i32`; `u32`, `i64`, `u64` | INT; BIGINT |
+//! | `&str`, `String`, `Cow<str>`, `char`, an enum without fields | STRING |
+//! | `&[u8]`, `Vec<u8>` | BINARY |
+//! | [`Date`], [`Timestamp`] | DATE, TIMESTAMP |
+//! | `Vec<T>` | ARRAY |
+//! | A struct with named fields, a tuple of up to six | STRUCT |
+//! | `Option<T>` | Nullable |
+//! | `Result<T, E>` where `E: Display`, as the return type | `Err` rejects the record |
+
+mod chunk;
+mod nested;
+mod scalars;
+mod value;
+
+pub use bindings::wasmhost::plugin::types::{Date, Timestamp};
+pub use wasmhost_sdk_macros::udf;
+
+#[doc(hidden)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "plugin",
+        additional_derives: [PartialEq, Eq, PartialOrd, Ord, Hash],
+        generate_unused_types: true,
+        pub_export_macro: true,
+        export_macro_name: "export_columns",
+    });
+}
+
+/// What the code that [`udf`] generates relies on.
+#[doc(hidden)]
+pub mod glue {
+    pub use wit_bindgen;
+
+    pub use crate::bindings::exports::wasmhost::plugin::columns::{
+        Answers, Argument, Column, Guest as Columns,
+    };
+    pub use crate::chunk::{Builder, answer_chunk, answer_record};
+    pub use crate::nested::Fields;
+    pub use crate::value::{Input, Item, Output, Value};
+}
+
+/// Writes a line to the host's log; outside WebAssembly, to standard error.
+pub fn log(message: &str) {
+    if cfg!(target_family = "wasm") {
+        bindings::wasmhost::plugin::log::write(message);
+    } else {
+        eprintln!("{message}");
+    }
+}

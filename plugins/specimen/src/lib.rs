@@ -1,0 +1,117 @@
+//! The guest of the sandbox's tests: every type in both directions, and every way to misbehave.
+
+#![cfg(target_family = "wasm")]
+
+use std::borrow::Cow;
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use wasmhost_sdk::{Date, Timestamp, udf};
+
+enum Colour {
+    Red,
+    SeaGreen,
+}
+
+struct Numbers {
+    tiny: i8,
+    byte: u8,
+    short: i16,
+    word: u16,
+    int: i32,
+    count: u32,
+    long: i64,
+    huge: u64,
+    float: f32,
+    double: f64,
+}
+
+struct Parcel<'a> {
+    label_text: &'a str,
+    r#type: Option<Colour>,
+    contents: Vec<Option<(Cow<'a, str>, bool)>>,
+    stamps: Vec<Vec<u8>>,
+}
+
+#[udf]
+fn same_flag(value: bool) -> bool {
+    value
+}
+
+#[udf]
+fn same_numbers(value: Numbers) -> Numbers {
+    value
+}
+
+#[udf]
+fn same_text(value: Option<String>) -> Option<String> {
+    value
+}
+
+#[udf]
+fn same_char(value: char) -> char {
+    value
+}
+
+#[udf]
+fn same_colour(value: Colour) -> Colour {
+    value
+}
+
+#[udf]
+fn same_bytes(value: &[u8]) -> &[u8] {
+    value
+}
+
+#[udf]
+fn same_times(value: (Date, Option<Timestamp>)) -> (Date, Option<Timestamp>) {
+    value
+}
+
+#[udf]
+fn same_matrix(value: Vec<Vec<i16>>) -> Vec<Vec<i16>> {
+    value
+}
+
+#[udf]
+fn same_parcel(value: Option<Parcel<'_>>) -> Option<Parcel<'_>> {
+    value
+}
+
+#[udf]
+fn nth_char(text: &str, place: u8, fallback: Option<char>) -> Result<(char, Vec<bool>), String> {
+    let found = text.chars().nth(place.into()).or(fallback);
+    let found = found.ok_or_else(|| format!("{text:?} has no character {place}"))?;
+    Ok((found, text.chars().map(|character| character == found).collect()))
+}
+
+#[udf]
+fn double(n: u64) -> u64 {
+    n.wrapping_mul(2)
+}
+
+#[udf]
+fn repeat(text: &str, times: u32) -> String {
+    text.repeat(times as usize)
+}
+
+/// How often this instance has been asked.
+#[udf]
+fn calls() -> u32 {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    CALLS.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+/// Does as it is told, and then returns the order.
+#[udf]
+fn obey(order: &str) -> &str {
+    match order {
+        "panic" => panic!("told to"),
+        "spin" => while black_box(true) {},
+        "hoard" => drop(black_box(vec![1_u8; 1 << 30])),
+        "leak" => drop(black_box(vec![1_u8; 1 << 20].leak())),
+        "chatter" => (0..1000).for_each(|line| wasmhost_sdk::log(&format!("line {line}"))),
+        _ => {}
+    }
+    order
+}
