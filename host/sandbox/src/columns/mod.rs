@@ -1,0 +1,87 @@
+//! The host's side of the `columns` interface. `wit/columns.wit` defines the layout.
+
+mod decode;
+mod encode;
+
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, ComponentNamedList, Lift, Lower};
+
+use crate::guest::Guest;
+use crate::{Answers, Argument, Fault, Function, LoadError};
+
+const INTERFACE: &str = "wasmhost:plugin/columns@0.1.0";
+
+type CallParameters<'a> = (u32, u32, &'a [encode::Argument<'a>]);
+
+/// A plugin's `columns` export.
+pub(crate) struct FastPath {
+    call: ComponentExportIndex,
+    wit_names: Vec<String>,
+}
+
+/// Why a chunk has to be replayed record by record.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Setback {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl FastPath {
+    pub(crate) fn discover(
+        component: &Component,
+        guest: &mut Guest,
+    ) -> Result<Option<Self>, LoadError> {
+        let Some(interface) = component.get_export_index(None, INTERFACE) else {
+            return Ok(None);
+        };
+        let functions = find::<(), (Vec<String>,)>(component, &interface, "functions")?;
+        let call = find::<CallParameters, (decode::Answers,)>(component, &interface, "call")?;
+        let (wit_names,) = guest
+            .enter(&functions, |function, store| function.typed(&*store)?.call(store, ()))
+            .map_err(LoadError::Start)?;
+        Ok(Some(Self { call, wit_names }))
+    }
+
+    pub(crate) fn number_of(&self, wit_name: &str) -> Option<u32> {
+        self.wit_names.iter().position(|name| name == wit_name)?.try_into().ok()
+    }
+
+    pub(crate) fn call(
+        &self,
+        guest: &mut Guest,
+        number: u32,
+        function: &Function,
+        arguments: &[Argument],
+        rows: usize,
+    ) -> Result<Answers, Setback> {
+        let buffers: Vec<_> = arguments.iter().map(encode::Buffers::of).collect();
+        let (answers,): (decode::Answers,) = guest.enter(&self.call, |call, store| {
+            let arguments: Vec<_> =
+                buffers.iter().map(encode::Buffers::as_argument).collect::<Result<_, _>>()?;
+            let parameters: CallParameters = (number, rows.try_into()?, &arguments);
+            call.typed(&*store)?.call(store, parameters)
+        })?;
+        answers.validate(&function.returns, rows).map_err(Setback::Malformed)
+    }
+}
+
+fn find<Parameters, Results>(
+    component: &Component,
+    interface: &ComponentExportIndex,
+    name: &str,
+) -> Result<ComponentExportIndex, LoadError>
+where
+    Parameters: ComponentNamedList + Lower,
+    Results: ComponentNamedList + Lift,
+{
+    let Some((ComponentItem::ComponentFunc(ty), export)) =
+        component.get_export(Some(interface), name)
+    else {
+        return Err(LoadError::Columns(format!("it has no function `{name}`")));
+    };
+    ty.typecheck::<Parameters, Results>(&component.component_type().instance_type())
+        .map_err(|error| LoadError::Columns(format!("`{name}`: {error:#}")))?;
+    Ok(export)
+}

@@ -1,0 +1,100 @@
+//! What can go wrong, sorted by who must act.
+
+use std::time::Duration;
+
+use arrow::error::ArrowError;
+use bytesize::ByteSize;
+
+/// Why a file cannot serve as a plugin.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// No plugin can run on this machine.
+    #[error("the WebAssembly runtime cannot start: {0}")]
+    Runtime(String),
+    /// The file is something else altogether.
+    #[error("not a WebAssembly file")]
+    NotWasm,
+    /// The file begins as WebAssembly does, but does not compile.
+    #[error("damaged or unsupported WebAssembly: {0}")]
+    Invalid(String),
+    /// A core module's exports have no types to make signatures from.
+    #[error("a core module without WIT types; build it as a component, or with wit-bindgen")]
+    NoWit,
+    /// The plugin needs something that the sandbox does not offer.
+    #[error("imports something other than WASI 0.2 and wasmhost:plugin: {0}")]
+    Import(String),
+    /// The plugin faulted before it was given any record.
+    #[error("failed while starting: {0}")]
+    Start(Fault),
+    /// The plugin exports `columns`, but not as the `wit/` package defines it.
+    #[error("its `columns` export does not match wasmhost:plugin@0.1.0: {0}")]
+    Columns(String),
+}
+
+/// Why one row has no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// The function returned `err`.
+    #[error("{0}")]
+    Refused(String),
+    /// An argument does not fit its WIT type, so the function was not called.
+    #[error("argument `{parameter}`: {problem}")]
+    Argument {
+        /// The parameter's name.
+        parameter: String,
+        /// What is wrong with the value.
+        problem: String,
+    },
+    /// The result does not fit its SQL type.
+    #[error("result: {0}")]
+    Result(String),
+    /// The guest faulted, and did so again on a fresh instance.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+/// What ends an instance.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// The guest trapped, exited, or broke the component model's rules.
+    #[error("trapped: {0}")]
+    Trap(String),
+    /// The guest's calls nested too deeply.
+    #[error("overflowed its stack")]
+    StackOverflow,
+    /// The guest, or what it returned, needed more memory than the limit.
+    #[error("exceeded the memory limit of {0}")]
+    Memory(ByteSize),
+    /// The guest ran or slept for longer than the limit.
+    #[error("exceeded the time limit of {0:?}")]
+    Time(Duration),
+}
+
+/// Why a whole chunk has no results.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The caller's arguments contradict the function's signature.
+    #[error("the call does not match the plugin: {0}")]
+    Mismatch(String),
+    /// A plugin that started at load no longer does.
+    #[error("the plugin could not be started again: {0}")]
+    Start(Fault),
+    /// The arrays could not be assembled.
+    #[error("the plugin's results could not be assembled: {0}")]
+    Arrow(#[from] ArrowError),
+}
+
+impl Failure {
+    /// A guest chooses its reasons, and each is stored with a rejected record.
+    const LONGEST_REASON_BYTES: usize = 1024;
+
+    pub(crate) fn refused(reason: &str) -> Self {
+        Self::Refused(shorten(reason, Self::LONGEST_REASON_BYTES))
+    }
+}
+
+/// The beginning of `text`, marked if anything is left out.
+pub(crate) fn shorten(text: &str, bytes: usize) -> String {
+    let kept = &text[..text.floor_char_boundary(bytes)];
+    if kept.len() < text.len() { format!("{kept}…") } else { kept.to_owned() }
+}

@@ -1,0 +1,158 @@
+//! Runs chunks on a guest, and replaces the guest when it faults.
+
+use std::{fmt, slice};
+
+use wasmtime::component::Val;
+
+use crate::columns::Setback;
+use crate::guest::Guest;
+use crate::plugin::Loaded;
+use crate::{Answers, Argument, CallError, Failure, Fault, Function, Plugin, chunk, values};
+
+/// One worker's copy of a plugin.
+pub struct Instance {
+    plugin: Plugin,
+    /// Absent before the first call and after a fault.
+    guest: Option<Guest>,
+}
+
+impl Instance {
+    pub(crate) fn new(plugin: Plugin) -> Self {
+        Self { plugin, guest: None }
+    }
+
+    /// Applies the `function`th of [`Plugin::functions`] to a chunk of `rows` rows.
+    ///
+    /// It blocks, so it must not be called from async code.
+    pub fn call(
+        &mut self,
+        function: usize,
+        arguments: &[Argument],
+        rows: usize,
+    ) -> Result<Answers, CallError> {
+        let function = self.plugin.functions().get(function).ok_or_else(|| {
+            CallError::Mismatch(format!("{} has no function {function}", self.plugin.name()))
+        })?;
+        let mut call = Call { plugin: &self.plugin.0, function, guest: &mut self.guest };
+        let _ticking = call.plugin.blueprint.ticker.run();
+        chunk::answer(function, arguments, rows, |arguments, rows| {
+            match call.by_columns(arguments, rows)? {
+                Some(answers) => Ok(answers),
+                None => call.by_records(arguments, rows),
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Instance").field(&self.plugin).finish()
+    }
+}
+
+struct Call<'a> {
+    plugin: &'a Loaded,
+    function: &'a Function,
+    guest: &'a mut Option<Guest>,
+}
+
+impl Call<'_> {
+    /// `None` if there is no fast path, or the chunk has to be replayed.
+    fn by_columns(
+        &mut self,
+        arguments: &[Argument],
+        rows: usize,
+    ) -> Result<Option<Answers>, CallError> {
+        let (plugin, function) = (self.plugin, self.function);
+        let (Some(fast_path), Some(number), 1..) = (&plugin.fast_path, function.number, rows)
+        else {
+            return Ok(None);
+        };
+        let outcome =
+            self.attempt(|guest| fast_path.call(guest, number, function, arguments, rows))?;
+        // A fault needs no warning: it comes back as some record's reason, or does not matter.
+        if let Err(Setback::Malformed(rule)) = &outcome {
+            plugin.blueprint.log.warn(format_args!(
+                "{} returned malformed columns ({rule}); calling it record by record instead",
+                function.name
+            ));
+        }
+        Ok(outcome.ok())
+    }
+
+    fn by_records(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
+        let limits = self.plugin.blueprint.limits;
+        let mut room = Room::new(limits.result_bytes(), rows);
+        let mut results = Vec::with_capacity(rows);
+        let mut failures = Vec::new();
+        let mut record = Vec::with_capacity(arguments.len());
+        for row in 0..rows {
+            record.clear();
+            record.extend(self.function.parameters.iter().zip(arguments).map(
+                |(parameter, argument)| {
+                    values::from_array(&parameter.shape, argument.array(), argument.index(row))
+                },
+            ));
+            let result = self.one_record(&record)?.and_then(|value| {
+                let fits = room.take(values::size_bytes(&value));
+                if fits { Ok(value) } else { Err(Fault::Memory(limits.memory).into()) }
+            });
+            results.push(result.map_err(|failure| failures.push((row, failure))).ok());
+        }
+        let mut results = results.iter().map(Option::as_ref);
+        Ok(Answers { values: values::to_array(&self.function.returns, &mut results)?, failures })
+    }
+
+    fn one_record(&mut self, record: &[Val]) -> Result<Result<Val, Failure>, CallError> {
+        let export = &self.function.export;
+        let call = |guest: &mut Guest| {
+            guest.enter(export, |function, store| {
+                let mut returned = Val::Bool(false);
+                function.call(store, record, slice::from_mut(&mut returned))?;
+                Ok(returned)
+            })
+        };
+        let mut returned = self.attempt(call)?;
+        if returned.is_err() {
+            // A leak or a collector may be to blame, so the record gets a fresh guest to itself.
+            returned = self.attempt(call)?;
+        }
+        Ok(returned.map_err(Failure::from).and_then(values::outcome))
+    }
+
+    /// Runs `work` on the guest, starting one if need be, and discards the guest if it fails.
+    fn attempt<T, E>(
+        &mut self,
+        work: impl FnOnce(&mut Guest) -> Result<T, E>,
+    ) -> Result<Result<T, E>, CallError> {
+        let guest = match &mut *self.guest {
+            Some(guest) => guest,
+            none => none.insert(Guest::start(&self.plugin.blueprint).map_err(CallError::Start)?),
+        };
+        let outcome = work(guest);
+        if outcome.is_err() {
+            *self.guest = None;
+        }
+        Ok(outcome)
+    }
+}
+
+/// Bounds the results that a chunk piles up in the host.
+///
+/// Every row is sure of an equal share, so that a greedy neighbour cannot fail an ordinary row.
+/// Larger results draw on a reserve.
+struct Room {
+    share_bytes: usize,
+    reserve_bytes: usize,
+}
+
+impl Room {
+    fn new(bytes: usize, rows: usize) -> Self {
+        Self { share_bytes: bytes / rows.max(1), reserve_bytes: bytes }
+    }
+
+    fn take(&mut self, bytes: usize) -> bool {
+        let left = self.reserve_bytes.checked_sub(bytes.saturating_sub(self.share_bytes));
+        left.inspect(|&left| self.reserve_bytes = left).is_some()
+    }
+}

@@ -1,0 +1,47 @@
+//! Calls the functions of a WebAssembly component on Arrow arrays.
+//!
+//! A [`Sandbox`] compiles a file into a [`Plugin`], whose exports are its [`Function`]s. Each
+//! worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
+//!
+//! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
+//! 2. The rest go to the guest as flat buffers, if it exports `columns` (`columns`). Otherwise, or
+//!    if that call faults, they go through the plain export one by one (`values`).
+//! 3. The results are screened too, and put back in their rows.
+//!
+//! Both ways share the first and the last step, so they agree on NULLs and on errors.
+//!
+//! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
+//! record, and a [`CallError`] is nothing that a record could be blamed for.
+
+mod chunk;
+mod columns;
+mod error;
+mod guest;
+mod instance;
+mod limits;
+mod log;
+mod plugin;
+mod sandbox;
+mod screen;
+mod shape;
+mod signature;
+mod ticker;
+mod values;
+mod wasi;
+
+pub use chunk::{Answers, Argument};
+pub use error::{CallError, Failure, Fault, LoadError};
+pub use instance::Instance;
+pub use limits::Limits;
+pub use plugin::Plugin;
+pub use sandbox::Sandbox;
+pub use signature::{Function, Parameter, Unusable};
+
+/// The plugin that ships inside the host as `file_name`, such as `strlen.wasm`.
+pub fn bundled(file_name: &str) -> Option<&'static [u8]> {
+    match file_name {
+        "jsonparse.wasm" => Some(include_bytes!("../bundled/jsonparse.wasm")),
+        "strlen.wasm" => Some(include_bytes!("../bundled/strlen.wasm")),
+        _ => None,
+    }
+}

@@ -1,0 +1,106 @@
+//! How much memory and time a guest gets, and the meters that hold it to that.
+
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use wasmtime::ResourceLimiter;
+
+use crate::Fault;
+
+/// What a plugin may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// For each instance, over all its memories and tables.
+    pub memory: ByteSize,
+    /// For each call: a record, a chunk on the fast path, or start-up.
+    pub timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: ByteSize::mib(256), timeout: Duration::from_secs(5) }
+    }
+}
+
+impl Limits {
+    /// How much the host will hold of what a guest returns.
+    ///
+    /// A chunk's results come to at most twice this, which the ceiling keeps within reach of
+    /// Arrow's 32-bit offsets.
+    pub(crate) fn result_bytes(&self) -> usize {
+        self.memory.min(ByteSize::mib(1000)).as_u64() as usize
+    }
+}
+
+/// Counts the memory of one instance.
+pub(crate) struct MemoryMeter {
+    limit: ByteSize,
+    used_bytes: u64,
+}
+
+impl MemoryMeter {
+    pub(crate) fn new(limit: ByteSize) -> Self {
+        Self { limit, used_bytes: 0 }
+    }
+
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used_bytes = self.used_bytes.saturating_add(bytes as u64);
+        // Merely refusing would end in a trap of the guest's own, which would hide the cause.
+        if self.used_bytes > self.limit.as_u64() {
+            return Err(Fault::Memory(self.limit).into());
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryMeter {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let bytes = |elements: usize| elements.saturating_mul(size_of::<usize>());
+        self.memory_growing(bytes(current), bytes(desired), maximum.map(bytes))
+    }
+}
+
+/// Times one call.
+///
+/// It starts when first consulted, at most one tick into the call, so that the many calls that
+/// are over sooner never read the clock.
+pub(crate) struct Stopwatch {
+    limit: Duration,
+    started: Option<Instant>,
+}
+
+impl Stopwatch {
+    pub(crate) fn new(limit: Duration) -> Self {
+        Self { limit, started: None }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.started = None;
+    }
+
+    pub(crate) fn remaining(&mut self) -> Result<Duration, Fault> {
+        let elapsed = self.started.get_or_insert_with(Instant::now).elapsed();
+        self.limit.checked_sub(elapsed).ok_or_else(|| self.expired())
+    }
+
+    pub(crate) fn expired(&self) -> Fault {
+        Fault::Time(self.limit)
+    }
+}

@@ -1,0 +1,68 @@
+//! A loaded plugin and the functions that it offers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::columns::FastPath;
+use crate::guest::{Blueprint, Guest};
+use crate::signature::Exports;
+use crate::{Function, Instance, LoadError, Unusable};
+
+/// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
+#[derive(Clone)]
+pub struct Plugin(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
+    name: String,
+    sha256: String,
+    exports: Exports,
+    pub(crate) fast_path: Option<FastPath>,
+    pub(crate) blueprint: Blueprint,
+}
+
+impl Plugin {
+    pub(crate) fn new(name: &str, sha256: String, blueprint: Blueprint) -> Result<Self, LoadError> {
+        let component = blueprint.linked.component();
+        let fast_path = {
+            let _ticking = blueprint.ticker.run();
+            let mut trial = Guest::start(&blueprint).map_err(LoadError::Start)?;
+            FastPath::discover(component, &mut trial)?
+        };
+        let exports = Exports::of(component, fast_path.as_ref());
+        Ok(Self(Arc::new(Loaded { name: name.to_owned(), sha256, exports, fast_path, blueprint })))
+    }
+
+    /// The name that it was loaded under.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The hash of the bytes that it was loaded from, in lower-case hex.
+    pub fn sha256(&self) -> &str {
+        &self.0.sha256
+    }
+
+    /// The functions that can be called, in the order of their declaration.
+    pub fn functions(&self) -> &[Function] {
+        &self.0.exports.functions
+    }
+
+    /// The functions that cannot be called, each with the reason.
+    pub fn unusable(&self) -> &[Unusable] {
+        &self.0.exports.unusable
+    }
+
+    /// An instance for one worker. It costs nothing until its first call.
+    pub fn instance(&self) -> Instance {
+        Instance::new(self.clone())
+    }
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Plugin")
+            .field("name", &self.name())
+            .field("sha256", &self.sha256())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,121 @@
+//! The WIT types that have an Arrow form.
+
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use wasmtime::component::Type;
+
+/// The only field of the `wit/` package's `date`. Type names do not survive compilation.
+pub(crate) const DATE_FIELD: &str = "days-since-epoch";
+/// The only field of the `wit/` package's `timestamp`.
+pub(crate) const TIMESTAMP_FIELD: &str = "micros-since-epoch";
+
+#[derive(Clone, Debug)]
+pub(crate) enum Shape {
+    Bool,
+    S8,
+    U8,
+    S16,
+    U16,
+    S32,
+    U32,
+    S64,
+    U64,
+    F32,
+    F64,
+    Char,
+    String,
+    Enum(Vec<String>),
+    Bytes,
+    Date,
+    Timestamp,
+    List(Box<Shape>),
+    Record { names: Vec<String>, fields: Vec<Shape> },
+    Tuple(Vec<Shape>),
+    Option(Box<Shape>),
+}
+
+impl Shape {
+    /// Fails with the kind of type that stands in the way.
+    pub(crate) fn of(ty: &Type) -> Result<Self, &'static str> {
+        Ok(match ty {
+            Type::Bool => Self::Bool,
+            Type::S8 => Self::S8,
+            Type::U8 => Self::U8,
+            Type::S16 => Self::S16,
+            Type::U16 => Self::U16,
+            Type::S32 => Self::S32,
+            Type::U32 => Self::U32,
+            Type::S64 => Self::S64,
+            Type::U64 => Self::U64,
+            Type::Float32 => Self::F32,
+            Type::Float64 => Self::F64,
+            Type::Char => Self::Char,
+            Type::String => Self::String,
+            Type::Enum(cases) => Self::Enum(cases.names().map(str::to_owned).collect()),
+            Type::List(list) => match Self::of(&list.ty())? {
+                Self::U8 => Self::Bytes,
+                item => Self::List(Box::new(item)),
+            },
+            Type::Record(record) => Self::record(
+                record.fields().map(|field| field.name.to_owned()).collect(),
+                Self::of_each(record.fields().map(|field| field.ty))?,
+            ),
+            Type::Tuple(tuple) => Self::Tuple(Self::of_each(tuple.types())?),
+            Type::Option(option) => match Self::of(&option.ty())? {
+                Self::Option(_) => return Err("an option of an option"),
+                value => Self::Option(Box::new(value)),
+            },
+            Type::Result(_) => return Err("a `result` that is not the whole return type"),
+            Type::Variant(_) => return Err("a variant"),
+            Type::Flags(_) => return Err("flags"),
+            Type::Map(_) => return Err("a map"),
+            Type::FixedLengthList(_) => return Err("a list of fixed length"),
+            Type::Own(_) | Type::Borrow(_) => return Err("a resource"),
+            Type::Future(_) | Type::Stream(_) | Type::ErrorContext => return Err("an async type"),
+        })
+    }
+
+    fn of_each(types: impl Iterator<Item = Type>) -> Result<Vec<Self>, &'static str> {
+        types.map(|ty| Self::of(&ty)).collect()
+    }
+
+    fn record(names: Vec<String>, fields: Vec<Self>) -> Self {
+        match (names.as_slice(), fields.as_slice()) {
+            ([name], [Self::S32]) if name == DATE_FIELD => Self::Date,
+            ([name], [Self::S64]) if name == TIMESTAMP_FIELD => Self::Timestamp,
+            _ => Self::Record { names, fields },
+        }
+    }
+
+    pub(crate) fn is_optional(&self) -> bool {
+        matches!(self, Self::Option(_))
+    }
+
+    pub(crate) fn data_type(&self) -> DataType {
+        match self {
+            Self::Bool => DataType::Boolean,
+            Self::S8 | Self::U8 | Self::S16 | Self::U16 | Self::S32 => DataType::Int32,
+            Self::U32 | Self::S64 | Self::U64 => DataType::Int64,
+            Self::F32 => DataType::Float32,
+            Self::F64 => DataType::Float64,
+            Self::Char | Self::String | Self::Enum(_) => DataType::Utf8,
+            Self::Bytes => DataType::Binary,
+            Self::Date => DataType::Date32,
+            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Self::List(item) => DataType::new_list(item.data_type(), true),
+            Self::Record { names, fields } => {
+                struct_type(names.iter().map(|name| snake_case(name)), fields)
+            }
+            Self::Tuple(fields) => struct_type((1..).map(|place| format!("_{place}")), fields),
+            Self::Option(value) => value.data_type(),
+        }
+    }
+}
+
+fn struct_type(names: impl Iterator<Item = String>, fields: &[Shape]) -> DataType {
+    let fields = names.zip(fields).map(|(name, field)| Field::new(name, field.data_type(), true));
+    DataType::Struct(Fields::from_iter(fields))
+}
+
+pub(crate) fn snake_case(wit_name: &str) -> String {
+    wit_name.to_ascii_lowercase().replace('-', "_")
+}

@@ -1,0 +1,97 @@
+//! What a guest can import: all of WASI 0.2, granting only clocks and random numbers, and `log`.
+
+use std::sync::Arc;
+
+use wasmtime::component::{HasData, Linker, Resource, ResourceTable};
+use wasmtime::{Engine, Result, StoreContextMut};
+use wasmtime_wasi::p2::DynPollable;
+use wasmtime_wasi::p2::bindings::io::poll as async_poll;
+use wasmtime_wasi::p2::bindings::sync::io::poll;
+use wasmtime_wasi::runtime::in_tokio;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use crate::guest::State;
+use crate::limits::Stopwatch;
+use crate::log::{Log, Printer};
+
+/// Streams and timers live in the host's memory, where the memory limit does not see them.
+const MOST_RESOURCES: usize = 10_000;
+
+/// One instance's view of the system.
+pub(crate) struct Wasi {
+    context: WasiCtx,
+    resources: ResourceTable,
+}
+
+impl Wasi {
+    /// A context starts with no files, environment, arguments, input or network.
+    pub(crate) fn new(log: &Arc<Log>) -> Self {
+        let context = WasiCtx::builder()
+            .stdout(Printer::new(Arc::clone(log)))
+            .stderr(Printer::new(Arc::clone(log)))
+            .build();
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(MOST_RESOURCES);
+        Self { context, resources }
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.resources }
+    }
+}
+
+pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+    linker.allow_shadowing(true);
+    poll::add_to_linker::<State, TimedPoll<'static>>(&mut linker, |state| TimedPoll {
+        resources: &mut state.wasi.resources,
+        stopwatch: &mut state.stopwatch,
+    })?;
+    linker.instance("wasmhost:plugin/log@0.1.0")?.func_wrap(
+        "write",
+        |store: StoreContextMut<State>, (message,): (String,)| {
+            store.data().log.print(&message);
+            Ok(())
+        },
+    )?;
+    Ok(linker)
+}
+
+/// `wasi:io/poll`, where guests sleep. Ticks cannot interrupt a host call, so it watches the time.
+struct TimedPoll<'a> {
+    resources: &'a mut ResourceTable,
+    stopwatch: &'a mut Stopwatch,
+}
+
+impl HasData for TimedPoll<'static> {
+    type Data<'a> = TimedPoll<'a>;
+}
+
+fn wait<T>(stopwatch: &mut Stopwatch, event: impl Future<Output = Result<T>>) -> Result<T> {
+    let remaining = stopwatch.remaining()?;
+    in_tokio(async { tokio::time::timeout(remaining, event).await })
+        .map_err(|_| stopwatch.expired())?
+}
+
+impl poll::Host for TimedPoll<'_> {
+    fn poll(&mut self, pollables: Vec<Resource<DynPollable>>) -> Result<Vec<u32>> {
+        wait(self.stopwatch, async_poll::Host::poll(self.resources, pollables))
+    }
+}
+
+impl poll::HostPollable for TimedPoll<'_> {
+    fn block(&mut self, pollable: Resource<DynPollable>) -> Result<()> {
+        wait(self.stopwatch, async_poll::HostPollable::block(self.resources, pollable))
+    }
+
+    fn ready(&mut self, pollable: Resource<DynPollable>) -> Result<bool> {
+        poll::HostPollable::ready(self.resources, pollable)
+    }
+
+    fn drop(&mut self, pollable: Resource<DynPollable>) -> Result<()> {
+        poll::HostPollable::drop(self.resources, pollable)
+    }
+}

@@ -1,0 +1,10 @@
+(module
+  (memory (export "memory") 1)
+  ;; err(too-big(9))
+  (data (i32.const 0) "\01\00\00\00" "\00\00\00\00" "\09\00\00\00")
+  (func (export "top-level") (param i32) (result i32) (local.get 0))
+  (func (export "styled") (param i32) (result i32) (local.get 0))
+  (func (export "silent"))
+  (func (export "picky") (result i32) (i32.const 0))
+  (func (export "maths#seven") (result i32) (i32.const 7))
+  (func (export "maths#top-level") (result i32) (i32.const 0)))

@@ -1,0 +1,124 @@
+//! Which files become plugins, what they offer, and the cache of their code.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use wasmhost_sandbox::{Instance, Plugin, Sandbox};
+
+use crate::harness::{BOTH_PATHS, TIGHT, answers, ints, load, module};
+
+fn assorted() -> Vec<u8> {
+    module(include_str!("guests/assorted.wit"), include_str!("guests/assorted.wat"))
+}
+
+#[test]
+fn exports_at_the_top_level_and_in_interfaces_are_functions() {
+    let plugin = load(&assorted(), TIGHT);
+    let names: Vec<_> = plugin.functions().iter().map(|function| &function.name).collect();
+    assert_eq!(names, ["top_level", "picky", "seven"]);
+    assert_eq!(plugin.functions()[0].parameters[0].name, "first_value");
+    assert_eq!(answers(&plugin, "top_level", &[ints(&[5])]), ["5"]);
+    assert_eq!(answers(&plugin, "seven", &[]), ["7"]);
+    assert_eq!(plugin.sha256(), format!("{:x}", Sha256::digest(assorted())));
+}
+
+#[test]
+fn the_sdk_keeps_functions_in_the_order_written() {
+    let names: Vec<_> = BOTH_PATHS[0].functions().iter().map(|function| &function.name).collect();
+    assert_eq!(names[names.len() - 5..], ["nth_char", "double", "repeat", "calls", "obey"]);
+}
+
+#[test]
+fn unusable_functions_are_listed_with_their_reasons() {
+    let plugin = load(&assorted(), TIGHT);
+    assert_eq!(
+        Vec::from_iter(plugin.unusable().iter().map(|f| format!("{}: {}", f.name, f.reason))),
+        [
+            "styled: parameter `style` uses flags, which has no SQL form",
+            "silent: it returns no value",
+            "top_level: an earlier export has the same name",
+        ]
+    );
+}
+
+#[test]
+fn an_error_of_any_type_becomes_a_reason() {
+    assert_eq!(answers(&load(&assorted(), TIGHT), "picky", &[]), ["! too-big: 9"]);
+}
+
+#[test]
+fn a_file_that_cannot_serve_is_refused_with_the_cause() {
+    let starting =
+        |body| format!("(component (core module $m {body}) (core instance (instantiate $m)))");
+    let wat = |text: &str| wat::parse_str(text).unwrap();
+    let sandbox = Sandbox::new(TIGHT, None).unwrap();
+    for (wasm, cause) in [
+        (b"#!/bin/sh".to_vec(), "not a WebAssembly file"),
+        (assorted()[..40].to_vec(), "damaged or unsupported WebAssembly"),
+        (wat("(module)"), "a core module without WIT types"),
+        (wat(r#"(component (import "teleport" (func)))"#), "`teleport`"),
+        (wat(&starting("(func $f (loop br 0)) (start $f)")), "starting: exceeded the time limit"),
+        (wat(&starting("(func $f unreachable) (start $f)")), "starting: trapped"),
+        (wat(&starting("(memory 1000)")), "starting: exceeded the memory limit"),
+    ] {
+        let error = sandbox.load("guest", &wasm).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn no_damage_to_a_file_causes_a_panic() {
+    let sandbox = Sandbox::new(TIGHT, None).unwrap();
+    let wasm = assorted();
+    for at in 0..wasm.len() {
+        let mut flipped = wasm.clone();
+        flipped[at] ^= 1 << (at % 8);
+        drop(sandbox.load("guest", &flipped));
+        drop(sandbox.load("guest", &wasm[..at]));
+    }
+}
+
+fn load_with_cache(cache: &Path) {
+    let plugin = Sandbox::new(TIGHT, Some(cache)).unwrap().load("guest", &assorted()).unwrap();
+    assert_eq!(answers(&plugin, "seven", &[]), ["7"]);
+}
+
+/// The one file of compiled code under `folder`. Wasmtime's own notes all have an extension.
+fn cached_code(folder: &Path) -> Option<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).find_map(|path| {
+        if path.is_dir() {
+            return cached_code(&path);
+        }
+        (!path.file_name()?.to_str()?.contains('.')).then_some(path)
+    })
+}
+
+#[test]
+fn compiled_code_is_reused_and_rebuilt_when_damaged() {
+    let cache = tempfile::tempdir().unwrap();
+    load_with_cache(cache.path());
+    let code = cached_code(cache.path()).unwrap();
+    let written = || fs::metadata(&code).unwrap().modified().unwrap();
+    let (first_written, bytes) = (written(), fs::read(&code).unwrap());
+    load_with_cache(cache.path());
+    assert_eq!(written(), first_written);
+
+    fs::write(&code, &bytes[..bytes.len() / 2]).unwrap();
+    load_with_cache(cache.path());
+    assert_eq!(fs::read(&code).unwrap(), bytes);
+}
+
+#[test]
+fn an_unusable_cache_folder_means_no_cache() {
+    load_with_cache(tempfile::NamedTempFile::new().unwrap().path());
+}
+
+#[test]
+fn plugins_are_shared_and_instances_move_between_threads() {
+    fn shared<T: Send + Sync>() {}
+    fn moved<T: Send>() {}
+    shared::<Sandbox>();
+    shared::<Plugin>();
+    moved::<Instance>();
+}
