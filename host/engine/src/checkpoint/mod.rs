@@ -1,0 +1,170 @@
+//! What a job remembers: one SQLite database, in a folder that only its owner can read.
+//!
+//! A job without a checkpoint runs the same code on a temporary database.
+
+mod commit;
+mod shape;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub(crate) use commit::{Commit, StoredGroup, StoredGroups};
+use rusqlite::{Connection, OptionalExtension};
+use serde::de::DeserializeOwned;
+pub(crate) use shape::Shape;
+
+use crate::connector::{Mark, Staged};
+use crate::{Error, IoContext, Mistake, Result, staging};
+
+/// The version of the checkpoint's format that this release writes, and the newest that it opens.
+pub const FORMAT: i64 = 1;
+
+const DATABASE: &str = "checkpoint.db";
+const LOCK: &str = "lock";
+
+pub(crate) struct Checkpoint {
+    database: Connection,
+    folder: Option<PathBuf>,
+    _lock: Option<File>,
+}
+
+/// What the checkpoint knows of one sink.
+#[derive(Debug, Default)]
+pub(crate) struct StoredOutput {
+    pub published: Option<Mark>,
+    /// A batch that is committed, and perhaps not yet visible.
+    pub pending: Option<(Mark, Staged)>,
+}
+
+impl Checkpoint {
+    /// Opens and locks the checkpoint in `folder`, which is created if need be.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let unusable = |cause: Error| match cause {
+            Error::Failed(cause) | Error::Internal(cause) => {
+                Mistake::new(format!("checkpoint {}: {cause}", folder.display())).into()
+            }
+            other => other,
+        };
+        let lock = claim(folder).map_err(unusable)?;
+        let database = Connection::open(folder.join(DATABASE)).map_err(Error::from);
+        let database = database.and_then(prepare).map_err(unusable)?;
+        Ok(Self { database, folder: Some(folder.into()), _lock: Some(lock) })
+    }
+
+    /// One that is gone when the process ends.
+    pub fn temporary() -> Result<Self> {
+        // For an empty name SQLite spills to a private file, so large state needs no memory.
+        Ok(Self { database: prepare(Connection::open("")?)?, folder: None, _lock: None })
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    pub fn begin(&mut self) -> Result<Commit<'_>> {
+        Ok(Commit::new(self.database.transaction()?))
+    }
+
+    pub fn next_batch(&self) -> Result<i64> {
+        Ok(self.database.query_one("SELECT next_batch FROM job", [], |row| row.get(0))?)
+    }
+
+    pub fn shape(&self) -> Result<Shape> {
+        from_json(
+            &self.database.query_one("SELECT shape FROM job", [], |row| row.get::<_, String>(0))?,
+        )
+    }
+
+    pub fn positions(&self, source: &str) -> Result<BTreeMap<String, String>> {
+        let mut select =
+            self.database.prepare("SELECT key, position FROM positions WHERE source = ?")?;
+        let rows = select.query_map([source], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn outputs(&self) -> Result<BTreeMap<String, StoredOutput>> {
+        let mut select =
+            self.database.prepare("SELECT sink, published, pending, staged FROM outputs")?;
+        let (mut rows, mut outputs) = (select.query([])?, BTreeMap::new());
+        while let Some(row) = rows.next()? {
+            let mark = |column| {
+                row.get::<_, Option<String>>(column)?.as_deref().map(from_json).transpose()
+            };
+            let pending = mark(2)?.zip(row.get::<_, Option<String>>(3)?.map(Staged));
+            outputs.insert(row.get(0)?, StoredOutput { published: mark(1)?, pending });
+        }
+        Ok(outputs)
+    }
+
+    pub fn staged_rejections(&self) -> Result<Option<Staged>> {
+        let select = "SELECT staged_rejections FROM job WHERE staged_rejections IS NOT NULL";
+        Ok(self.database.query_one(select, [], |row| row.get(0).map(Staged)).optional()?)
+    }
+
+    /// Notes that all that was staged is now visible.
+    pub fn record_published(&mut self) -> Result<()> {
+        Ok(self.database.execute_batch(
+            "BEGIN;
+             UPDATE outputs SET published = pending, pending = NULL, staged = NULL WHERE pending IS NOT NULL;
+             UPDATE job SET staged_rejections = NULL WHERE staged_rejections IS NOT NULL;
+             COMMIT;",
+        )?)
+    }
+}
+
+/// Makes `folder` ours alone, unless it is somebody's folder of other things.
+fn claim(folder: &Path) -> Result<File> {
+    staging::create_folder(folder)?;
+    if !folder.join(LOCK).exists() && !folder.join(DATABASE).exists() {
+        let entries = fs::read_dir(folder).doing("list", folder)?.flatten();
+        let mut names = entries.map(|entry| entry.file_name());
+        // The root of a volume that was mounted for the purpose has `lost+found` in it.
+        if let Some(name) = names.find(|name| name != "lost+found" && name != LOCK) {
+            let (folder, name) = (folder.display(), name.display());
+            let mistake = Mistake::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
+            return Err(mistake.help("give --checkpoint a new or empty folder").into());
+        }
+        fs::set_permissions(folder, Permissions::from_mode(0o700)).doing("protect", folder)?;
+    }
+    staging::lock(&folder.join(LOCK))?.ok_or_else(|| {
+        let mistake =
+            Mistake::new(format!("checkpoint {} is in use by another process", folder.display()));
+        mistake.help("stop that job first, or give this one another --checkpoint").into()
+    })
+}
+
+fn prepare(mut database: Connection) -> Result<Connection> {
+    let format: i64 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if format > FORMAT {
+        return Err(Error::Failed(format!(
+            "it has format {format}, which only a newer wasmhost can open; this one knows {FORMAT}"
+        )));
+    }
+    // The log is folded back early and cut short, so that it never outweighs a small state.
+    database.execute_batch(
+        "PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = FULL;
+         PRAGMA wal_autocheckpoint = 64;
+         PRAGMA journal_size_limit = 524288;
+         PRAGMA cache_size = -16384;",
+    )?;
+    if format == 0 {
+        let creation = database.transaction()?;
+        creation.execute_batch(include_str!("schema.sql"))?;
+        creation.execute(
+            "INSERT INTO job VALUES (0, ?, NULL)",
+            [serde_json::to_string(&Shape::default())?],
+        )?;
+        creation.pragma_update(None, "user_version", FORMAT)?;
+        creation.commit()?;
+    }
+    Ok(database)
+}
+
+/// Reads JSON that an earlier run stored.
+pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|cause| Mistake::new(format!("the checkpoint is damaged: {cause}")).into())
+}

@@ -1,0 +1,56 @@
+-- Format 1 of checkpoint.db. Any change to it needs a new number and a migration.
+
+-- One row.
+CREATE TABLE job (
+    next_batch INTEGER NOT NULL,
+    -- JSON: what the stored positions and groups mean.
+    shape TEXT NOT NULL,
+    -- Rejected records that are committed, and perhaps not yet visible.
+    staged_rejections TEXT
+) STRICT;
+
+CREATE TABLE positions (
+    source TEXT,
+    key TEXT,
+    position TEXT NOT NULL,
+    PRIMARY KEY (source, key)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE aggregates (
+    id INTEGER PRIMARY KEY,
+    query TEXT NOT NULL UNIQUE,
+    -- The first batch whose changes no complete table shows yet.
+    owed_since INTEGER
+) STRICT;
+
+-- Keys and totals are packed as operators/packed.rs describes.
+CREATE TABLE groups (
+    aggregate INTEGER,
+    key BLOB,
+    totals BLOB NOT NULL,
+    batch INTEGER NOT NULL,
+    PRIMARY KEY (aggregate, key)
+) STRICT, WITHOUT ROWID;
+
+-- Marks are JSON. `pending` and `staged` are set from the commit until the publishing is recorded.
+CREATE TABLE outputs (
+    sink TEXT PRIMARY KEY,
+    published TEXT,
+    pending TEXT,
+    staged TEXT
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE plugin_versions (
+    plugin TEXT,
+    first_batch INTEGER,
+    sha256 TEXT NOT NULL,
+    PRIMARY KEY (plugin, first_batch)
+) STRICT, WITHOUT ROWID;
+
+-- `records` and `rejected` for each source, and `unmatched` for each table.
+CREATE TABLE counters (
+    counter TEXT,
+    subject TEXT,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (counter, subject)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,72 @@
+//! The parts of a job that give its checkpoint a meaning, and so must not change under it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Mistake;
+use crate::plan::Plan;
+use crate::spark::types;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Shape {
+    sources: BTreeSet<String>,
+    /// The output mode of each sink.
+    modes: BTreeMap<String, String>,
+    /// For each query that has an aggregate, one line for its source and each key and total.
+    aggregates: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Shape {
+    pub fn of(plan: &Plan) -> Self {
+        let mut shape = Self::default();
+        for query in &plan.queries {
+            let (source, output) = (plan.sources[query.source].key(), &plan.outputs[query.output]);
+            shape.modes.insert(output.declaration.name.key(), output.mode.to_string());
+            if let Some(grouping) = &query.grouping {
+                let aggregate = &grouping.aggregate;
+                let keys = aggregate.keys.iter().map(|key| ("key", key));
+                let parts = keys.chain(aggregate.totals.iter().map(|total| ("total", total)));
+                let lines = parts.map(|(role, part)| {
+                    format!("{role} {} as {}", part.name(), types::name(part.data_type()))
+                });
+                shape
+                    .aggregates
+                    .insert(query.name.clone(), lines.chain([format!("from {source}")]).collect());
+            }
+            shape.sources.insert(source);
+        }
+        shape
+    }
+
+    /// Refuses a job of this shape on a checkpoint that was `stored` by another.
+    pub fn check_against(&self, stored: &Self) -> Result<(), Mistake> {
+        let (mut lines, none) = (Vec::new(), BTreeSet::new());
+        let queries: BTreeSet<_> = stored.aggregates.keys().chain(self.aggregates.keys()).collect();
+        for query in queries {
+            let [old, new] =
+                [stored, self].map(|shape| shape.aggregates.get(query).unwrap_or(&none));
+            lines.extend(old.difference(new).map(|line| format!("- {query}: {line}")));
+            lines.extend(new.difference(old).map(|line| format!("+ {query}: {line}")));
+        }
+        for (sink, new) in &self.modes {
+            if let Some(old) = stored.modes.get(sink).filter(|old| *old != new) {
+                lines.extend([
+                    format!("- {sink}: outputMode {old}"),
+                    format!("+ {sink}: outputMode {new}"),
+                ]);
+            }
+        }
+        // A source under a new name would be read again from its beginning.
+        let (gone, new) =
+            (stored.sources.difference(&self.sources), self.sources.difference(&stored.sources));
+        for (gone, new) in gone.zip(new) {
+            lines.extend([format!("- source {gone}"), format!("+ source {new}")]);
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(Mistake::new(format!("the job no longer fits its checkpoint:\n  {}", lines.join("\n  ")))
+            .help("undo the change, or pass --start-over to forget the checkpoint and read all input again"))
+    }
+}

@@ -1,0 +1,188 @@
+//! What the engine asks of sources, tables and sinks.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use crate::run::Control;
+use crate::{Failures, Result};
+
+/// A stream of records.
+///
+/// After `open`, each batch calls `poll` once, then `next_chunk` until it gives `None` or the
+/// batch is full, then `progress`. If a batch does not commit the process ends, so a source never
+/// has to go back.
+pub trait Source: Send {
+    /// The columns of its records.
+    fn schema(&self) -> SchemaRef;
+    /// Starts watching for input, from the positions that the last commit stored.
+    fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()>;
+    /// Fixes the input of the next batch: what arrives after this call belongs to a later one.
+    fn poll(&mut self) -> Result<Poll>;
+    /// Takes the next records. Workers take turns at this, so parsing waits for the [`Chunk`].
+    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>>;
+    /// What has changed since the last call, given that every chunk taken so far commits.
+    fn progress(&mut self) -> Result<Progress>;
+}
+
+/// How a source or a table waits for input.
+#[derive(Debug, Clone)]
+pub struct Watch {
+    /// Only what is there at the start is wanted.
+    pub once: bool,
+    /// To be woken when there may be news.
+    pub control: Control,
+}
+
+/// Whether a source has input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Poll {
+    /// There may be records to take.
+    Ready,
+    /// Not now. Ask again after this long, or when woken.
+    Idle(Duration),
+    /// There will be no more.
+    Ended,
+}
+
+/// What a source has done in one batch.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// The positions to store, by a key of the source's choice. `None` forgets one.
+    pub positions: Vec<(String, Option<String>)>,
+    /// For each file that cannot be understood, its name and the cause.
+    pub refusals: Vec<String>,
+}
+
+/// Consecutive records as the source got them, few enough to fit a core's cache.
+pub trait Chunk: Send {
+    /// Its size in bytes.
+    fn size(&self) -> usize;
+    /// Parses the records.
+    fn decode(&self) -> Result<Decoded>;
+    /// The records with these ascending numbers, in a form fit to keep.
+    fn originals(&self, numbers: &[usize]) -> Vec<Original>;
+}
+
+/// The records of a chunk, as columns.
+#[derive(Debug)]
+pub struct Decoded {
+    /// One row for each record, in order. Those that failed hold nothing of use.
+    pub rows: RecordBatch,
+    /// The records that cannot be parsed.
+    pub failures: Failures,
+}
+
+/// A record as it came, with all that is needed to read it again.
+#[derive(Debug, Clone, Default)]
+pub struct Original {
+    /// Where it was found, such as `orders/a.csv:12`.
+    pub position: String,
+    /// Its bytes.
+    pub bytes: Vec<u8>,
+    /// What its reading depends on besides, such as the header of its file.
+    pub context: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Original {
+    /// Notes that it is not a whole record, so that feeding it in again would make no sense.
+    pub fn for_good(mut self) -> Self {
+        self.context.insert("retry".into(), false.into());
+        self
+    }
+}
+
+/// Rows that joins look up.
+///
+/// After `open`, each batch calls `refresh` once its input is fixed, and again for as long as the
+/// answer is [`Refresh::Writing`].
+pub trait Table: Send {
+    /// Its columns.
+    fn schema(&self) -> SchemaRef;
+    /// Starts watching for changes.
+    fn open(&mut self, watch: &Watch) -> Result<()>;
+    /// Reads the table if it has changed since the last call.
+    fn refresh(&mut self) -> Result<Refresh>;
+}
+
+/// What became of a table.
+#[derive(Debug)]
+pub enum Refresh {
+    /// It is as it was.
+    Unchanged,
+    /// Someone is writing it. Ask again after this long, or when woken.
+    Writing(Duration),
+    /// All of its rows.
+    Loaded(RecordBatch),
+    /// It has changed and does not load, for this reason.
+    Broken(String),
+}
+
+/// Where rows go.
+///
+/// A run starts with `open`, then `publish` if the last commit may not be visible yet, then
+/// `discard`. Each batch calls `write` any number of times, then `stage`; once the checkpoint
+/// holds the result, `publish`.
+pub trait Sink: Send {
+    /// Whether it keeps what it is given. Such a sink bears marks and needs a checkpoint.
+    fn is_durable(&self) -> bool;
+    /// What workers turn rows into pieces with, side by side.
+    fn encoder(&self) -> Arc<dyn Encoder>;
+    /// Claims the output, and reads the mark of the last batch published there.
+    fn open(&mut self) -> Result<Option<Mark>>;
+    /// Removes what an earlier run staged and did not commit.
+    fn discard(&mut self) -> Result<()>;
+    /// Takes the next piece of the batch.
+    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()>;
+    /// Makes the batch durable, but not visible. `None` means that nothing is left to publish.
+    fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>>;
+    /// Recovery repeats this call, so a second one changes nothing.
+    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<()>;
+}
+
+/// Turns rows into the bytes that a sink writes.
+pub trait Encoder: Send + Sync {
+    /// If it notes failures the pieces are dropped, and it is called again without those rows.
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>>;
+}
+
+/// Encoded rows that are bound for one place.
+#[derive(Debug, Default)]
+pub struct Piece {
+    /// The place within the sink, such as a partition's folder.
+    pub route: String,
+    /// The rows.
+    pub bytes: Vec<u8>,
+}
+
+/// A sink's own note of what it has staged, which the checkpoint keeps until it is published.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Staged(pub String);
+
+/// Tells one batch from any other, even from its namesake in a copy of the checkpoint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The batch's number, from 0.
+    pub batch: i64,
+    /// Random hexadecimal digits.
+    pub id: String,
+}
+
+impl Mark {
+    pub(crate) fn new(batch: i64) -> Self {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        Self { batch, id: format!("{:016x}", high ^ low) }
+    }
+}
+
+/// Fit for a file name, and such names sort in the order of their batches.
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:010}-{}", self.batch, self.id)
+    }
+}

@@ -1,0 +1,148 @@
+//! Errors, sorted by who must act.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+use datafusion_sql::sqlparser::tokenizer::Span;
+
+/// The result of anything that can stop a job.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job did not start, or stopped. A bad record is never one of these.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The job, its plugins or its checkpoint cannot be used as given: its author must act.
+    #[error("{}", .0.iter().map(|mistake| mistake.message.as_str()).collect::<Vec<_>>().join("; "))]
+    Unusable(Vec<Mistake>),
+    /// The machine let the job down: its operator must act, and can then restart it.
+    #[error("{0}")]
+    Failed(String),
+    /// Whoever was reading standard output has gone.
+    #[error("standard output was closed")]
+    OutputClosed,
+    /// One of our own assumptions does not hold.
+    #[error("internal error, please report it: {0}")]
+    Internal(String),
+}
+
+/// One thing that is wrong with a job.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Mistake {
+    /// What is wrong.
+    pub message: String,
+    /// Where it is in the job's text, if it is there.
+    pub span: Option<Span>,
+    /// What to do about it.
+    pub help: Option<String>,
+}
+
+impl Mistake {
+    /// A mistake with no place and no remedy yet.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), span: None, help: None }
+    }
+
+    /// Refuses a feature by name.
+    pub fn unsupported(what: impl Display) -> Self {
+        Self::new(format!("{what} is not supported"))
+    }
+
+    /// Places the mistake, unless it has a place already: the first is the most exact.
+    pub fn at(mut self, span: Span) -> Self {
+        self.span = self.span.or((span != Span::empty()).then_some(span));
+        self
+    }
+
+    /// Adds the remedy.
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Offers the valid name that is nearest to `given`, or all of them if they are few.
+    pub fn suggest<'a>(self, given: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
+        let given = given.to_lowercase();
+        let valid: Vec<&str> = valid.into_iter().collect();
+        let distance = |name: &&str| strsim::damerau_levenshtein(&given, &name.to_lowercase());
+        match valid.iter().copied().min_by_key(distance) {
+            Some(name) if distance(&name) <= given.len().div_ceil(3) => {
+                self.help(format!("did you mean `{name}`?"))
+            }
+            Some(_) if valid.len() <= 12 => {
+                self.help(format!("the choices are `{}`", valid.join("`, `")))
+            }
+            _ => self,
+        }
+    }
+}
+
+/// Gathers mistakes, so that one attempt reports all of them.
+#[derive(Debug, Default)]
+pub struct Mistakes(Vec<Mistake>);
+
+impl Mistakes {
+    /// Notes one more.
+    pub fn push(&mut self, mistake: Mistake) {
+        self.0.push(mistake);
+    }
+
+    /// Gives the value, or notes why there is none.
+    pub fn check<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
+        result.map_err(|mistake| self.push(mistake)).ok()
+    }
+
+    /// Fails if any were noted.
+    pub fn finish(self) -> Result<()> {
+        if self.0.is_empty() { Ok(()) } else { Err(Error::Unusable(self.0)) }
+    }
+}
+
+/// Says what was being done, and to which path, when the system refused.
+pub trait IoContext<T> {
+    /// `action` completes "cannot …", as in `doing("create", path)`.
+    fn doing(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn doing(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::Failed(format!("cannot {action} {}: {cause}", path.display())))
+    }
+}
+
+impl From<Mistake> for Error {
+    fn from(mistake: Mistake) -> Self {
+        Self::Unusable(vec![mistake])
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(cause: rusqlite::Error) -> Self {
+        Self::Failed(format!("cannot use the checkpoint: {cause}"))
+    }
+}
+
+impl From<wasmhost_sandbox::CallError> for Error {
+    fn from(cause: wasmhost_sandbox::CallError) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(cause: arrow::error::ArrowError) -> Self {
+        Self::Internal(cause.to_string())
+    }
+}
+
+impl From<datafusion_common::DataFusionError> for Error {
+    fn from(cause: datafusion_common::DataFusionError) -> Self {
+        Self::Internal(cause.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Internal(cause.to_string())
+    }
+}

@@ -1,0 +1,66 @@
+//! Named moments of a commit, at which a test can have the process killed.
+//!
+//! With `WASMHOST_CRASH_AT=committed:2` the process dies, as by `kill -9`, on reaching
+//! `committed` for the second time. The points are in every build, so what is tested is what ships.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::process::{Signal, getpid, kill_process};
+
+/// The environment variable that arms a failure point.
+pub const VARIABLE: &str = "WASMHOST_CRASH_AT";
+
+/// A moment in the stage, commit, publish protocol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailurePoint {
+    /// A sink has been given rows, and has not staged them.
+    Written,
+    /// One sink has staged its part of the batch.
+    Staged,
+    /// The checkpoint holds the batch, and nothing of it is visible.
+    Committed,
+    /// An output bears the batch's mark, and none of its files.
+    Marked,
+    /// One staged file has become visible.
+    Renamed,
+    /// One sink has published its part of the batch.
+    Published,
+    /// The checkpoint knows that the batch is published.
+    Recorded,
+}
+
+impl FailurePoint {
+    /// Every point, in the order that a batch passes them.
+    pub const ALL: [Self; 7] = [
+        Self::Written,
+        Self::Staged,
+        Self::Committed,
+        Self::Marked,
+        Self::Renamed,
+        Self::Published,
+        Self::Recorded,
+    ];
+
+    /// The name that [`VARIABLE`] takes.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Kills the process if this is the moment that it was told to die at.
+    pub fn pass(self) {
+        static ARMED: LazyLock<Option<(FailurePoint, AtomicU64)>> = LazyLock::new(|| {
+            let setting = std::env::var(VARIABLE).ok()?;
+            let (name, passes) = setting.split_once(':').unwrap_or((&setting, "1"));
+            let point = FailurePoint::ALL.into_iter().find(|point| point.name() == name)?;
+            Some((point, AtomicU64::new(passes.parse().ok()?)))
+        });
+        if let Some((point, passes)) = &*ARMED
+            && *point == self
+            && passes.fetch_sub(1, Ordering::Relaxed) == 1
+        {
+            let _ = kill_process(getpid(), Signal::KILL);
+            std::process::abort();
+        }
+    }
+}

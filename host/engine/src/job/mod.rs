@@ -1,0 +1,158 @@
+//! A job as its author wrote it: plugins, sources, tables, sinks and queries.
+
+mod options;
+mod parse;
+mod tokens;
+
+use std::fmt;
+
+use arrow::datatypes::SchemaRef;
+use datafusion_sql::sqlparser::ast;
+pub use datafusion_sql::sqlparser::tokenizer::{Location, Span};
+pub use options::{OptionReader, Setting, count, flag, one_of};
+
+use crate::Result;
+
+/// The statements of a job file.
+#[derive(Debug, Default)]
+pub struct Job {
+    /// The files named by `CREATE PLUGIN`.
+    pub plugins: Vec<Name>,
+    /// Sources, tables and sinks.
+    pub declarations: Vec<Declaration>,
+    /// Views, inserts and bare selects, in order.
+    pub statements: Vec<Statement>,
+}
+
+impl Job {
+    /// Parses a job. `environment` gives the value of `${NAME}` in an option.
+    pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        parse::job(text, environment)
+    }
+
+    /// The declarations of one kind, in order.
+    pub fn declared(&self, kind: Kind) -> impl Iterator<Item = &Declaration> {
+        self.declarations.iter().filter(move |declaration| declaration.kind == kind)
+    }
+}
+
+/// A name as it was written, and where.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Name {
+    /// Its spelling.
+    pub text: String,
+    /// Its place in the job's text.
+    pub span: Span,
+}
+
+impl Name {
+    /// A name that comes from elsewhere than the job's text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), span: Span::empty() }
+    }
+
+    /// The form in which names are compared, since letter case does not count.
+    pub fn key(&self) -> String {
+        self.text.to_lowercase()
+    }
+}
+
+impl From<ast::Ident> for Name {
+    fn from(ident: ast::Ident) -> Self {
+        Self { text: ident.value, span: ident.span }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// What a declaration declares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A stream of records.
+    Source,
+    /// Rows that joins look up.
+    Table,
+    /// Where rows go.
+    Sink,
+}
+
+/// `CREATE SOURCE`, `CREATE TABLE` or `CREATE SINK`.
+#[derive(Debug, Clone)]
+pub struct Declaration {
+    /// Which of the three it is.
+    pub kind: Kind,
+    /// What queries call it.
+    pub name: Name,
+    /// Its columns, if it lists any.
+    pub columns: Option<SchemaRef>,
+    /// The word after `USING`.
+    pub connector: Name,
+    /// Its options, but for `outputMode`.
+    pub options: Vec<Setting>,
+    /// A sink's `outputMode`, if it gives one.
+    pub mode: Option<OutputMode>,
+}
+
+/// Reads as in "source \`orders\`".
+impl fmt::Display for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            Kind::Source => "source",
+            Kind::Table => "table",
+            Kind::Sink => "sink",
+        };
+        write!(f, "{kind} `{}`", self.name)
+    }
+}
+
+/// Which rows of a query's result a batch writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OutputMode {
+    /// Each row once, as it is made.
+    Append,
+    /// The groups that the batch touched.
+    Update,
+    /// All groups.
+    Complete,
+}
+
+impl OutputMode {
+    const OPTION: &str = "outputMode";
+    const NAMES: &[(&str, Self)] =
+        &[("append", Self::Append), ("update", Self::Update), ("complete", Self::Complete)];
+}
+
+impl fmt::Display for OutputMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A query, and what is to become of its rows.
+#[derive(Debug)]
+pub struct Statement {
+    pub(crate) target: Target,
+    pub(crate) query: ast::Query,
+    /// The words that begin it, for mistakes that have no better place.
+    pub(crate) span: Span,
+}
+
+#[derive(Debug)]
+pub(crate) enum Target {
+    View(Name),
+    Sink(Name),
+    StandardOutput,
+}
+
+impl Statement {
+    /// Sends the rows of a bare `SELECT` to the sink called `sink`. Others stay as they are.
+    pub fn redirect(&mut self, sink: &Name) {
+        if matches!(self.target, Target::StandardOutput) {
+            self.target = Target::Sink(sink.clone());
+        }
+    }
+}

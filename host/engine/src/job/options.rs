@@ -1,0 +1,143 @@
+//! The `OPTIONS` of a declaration.
+
+use super::{Declaration, Kind, Name, OutputMode, Span};
+use crate::{Mistake, Mistakes};
+
+/// One option. Its value may be a secret, so mistakes point at it and do not repeat it.
+#[derive(Clone)]
+pub struct Setting {
+    /// The option's name.
+    pub key: Name,
+    /// Its value, with environment variables filled in.
+    pub value: Name,
+}
+
+impl std::fmt::Debug for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} = …", self.key)
+    }
+}
+
+/// Reads a declaration's options. Those that nobody has asked for by the end are mistakes.
+#[derive(Debug)]
+pub struct OptionReader<'a> {
+    declaration: &'a Declaration,
+    known: Vec<&'static str>,
+    mistakes: &'a mut Mistakes,
+}
+
+impl<'a> OptionReader<'a> {
+    /// Lets `read` ask for the options of `declaration`, and notes what is wrong in `mistakes`.
+    /// It must ask for all that it knows, even once it has found one to be wrong.
+    pub fn read<T>(
+        declaration: &'a Declaration,
+        mistakes: &'a mut Mistakes,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let known = (declaration.kind == Kind::Sink).then_some(OutputMode::OPTION);
+        let mut reader = Self { declaration, known: known.into_iter().collect(), mistakes };
+        let result = read(&mut reader);
+        reader.note_unknown();
+        result
+    }
+
+    /// The value of an option, unless it is absent or `parse` says what is wrong with it.
+    pub fn get<T>(
+        &mut self,
+        name: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.known.push(name);
+        let setting = self.find(name)?;
+        self.mistakes.check(setting.parse(self.declaration, parse))
+    }
+
+    /// As [`get`](Self::get), but absence is a mistake too.
+    pub fn require<T>(
+        &mut self,
+        name: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        if self.find(name).is_none() {
+            self.refuse(Mistake::new(format!("{} needs the option `{name}`", self.declaration)));
+        }
+        self.get(name, parse)
+    }
+
+    /// Notes a mistake in the declaration as a whole.
+    pub fn refuse(&mut self, mistake: Mistake) {
+        self.mistakes.push(mistake.at(self.declaration.name.span));
+    }
+
+    fn note_unknown(self) {
+        for Setting { key, .. } in &self.declaration.options {
+            if !self.known.iter().any(|name| name.eq_ignore_ascii_case(&key.text)) {
+                let mistake = Mistake::new(format!("{} has no option `{key}`", self.declaration));
+                self.mistakes.push(mistake.at(key.span).suggest(&key.text, self.known.clone()));
+            }
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<&'a Setting> {
+        self.declaration.options.iter().find(|setting| setting.key.text.eq_ignore_ascii_case(name))
+    }
+}
+
+impl Setting {
+    pub(super) fn parse<T>(
+        &self,
+        owner: &Declaration,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<T, Mistake> {
+        parse(&self.value.text).map_err(|problem| {
+            Mistake::new(format!("option `{}` of {owner}: {problem}", self.key)).at(self.value.span)
+        })
+    }
+}
+
+/// Parses `true` or `false`.
+pub fn flag(text: &str) -> Result<bool, String> {
+    one_of(&[("true", true), ("false", false)])(text)
+}
+
+/// Parses a whole number above zero.
+pub fn count(text: &str) -> Result<usize, String> {
+    text.parse().ok().filter(|count| *count > 0).ok_or("expected a whole number above 0".into())
+}
+
+/// Parses one of a few words, in any letter case.
+pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, String> {
+    move |text| match choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)) {
+        Some((_, choice)) => Ok(*choice),
+        None => {
+            let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
+            Err(format!("expected `{}`", words.join("` or `")))
+        }
+    }
+}
+
+/// Fills in `${NAME}` and `${NAME:-default}`, as a shell does.
+pub(super) fn substitute(
+    value: &str,
+    span: Span,
+    environment: &dyn Fn(&str) -> Option<String>,
+) -> Result<String, Mistake> {
+    let (mut filled, mut rest) = (String::new(), value);
+    while let Some((before, after)) = rest.split_once("${") {
+        let (reference, after) =
+            after.split_once('}').ok_or_else(|| Mistake::new("`${` has no `}`").at(span))?;
+        filled += before;
+        filled += &match reference.split_once(":-") {
+            Some((name, default)) => {
+                environment(name).filter(|value| !value.is_empty()).unwrap_or(default.into())
+            }
+            None => environment(reference).ok_or_else(|| {
+                Mistake::new(format!("the environment variable `{reference}` is not set"))
+                    .at(span)
+                    .help(format!("set it, or give a default: `${{{reference}:-default}}`"))
+            })?,
+        };
+        rest = after;
+    }
+    Ok(filled + rest)
+}

@@ -1,0 +1,228 @@
+//! The statements of a job file. The queries within them are sqlparser's to parse.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
+use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::options::substitute;
+use super::tokens::{Spark, tokenize};
+use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
+use super::{Statement, Target, one_of};
+use crate::spark::types;
+use crate::{Mistake, Mistakes, Result};
+
+/// A chain of operators nests as deep as it is long, and dropping it takes stack to match.
+const MOST_TOKENS: usize = 50_000;
+
+pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Job> {
+    let (mut job, mut mistakes) = (Job::default(), Mistakes::default());
+    for tokens in tokenize(text)?.split(|token| token.token == Token::SemiColon) {
+        let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
+        if tokens.len() > MOST_TOKENS {
+            let message = format!("a statement may have at most {MOST_TOKENS} words and signs");
+            mistakes.push(Mistake::new(message).at(first.span));
+            continue;
+        }
+        let parser = Parser::new(&Spark).with_tokens_with_locations(tokens.to_vec());
+        let mut statement = StatementParser { parser, environment, last: last.span };
+        mistakes.check(statement.add_to(&mut job).map_err(|mistake| mistake.at(last.span)));
+    }
+    mistakes.finish()?;
+    Ok(job)
+}
+
+struct StatementParser<'a> {
+    parser: Parser<'static>,
+    environment: &'a dyn Fn(&str) -> Option<String>,
+    last: Span,
+}
+
+impl StatementParser<'_> {
+    fn add_to(&mut self, job: &mut Job) -> Result<(), Mistake> {
+        let span = self.parser.peek_token_ref().span;
+        if self.take("CREATE") {
+            match self.word(&["SOURCE", "TABLE", "SINK", "VIEW", "PLUGIN"])? {
+                "SOURCE" => job.declarations.push(self.declaration(Kind::Source)?),
+                "TABLE" => job.declarations.push(self.declaration(Kind::Table)?),
+                "SINK" => job.declarations.push(self.declaration(Kind::Sink)?),
+                "VIEW" => {
+                    let name = self.name()?;
+                    self.word(&["AS"])?;
+                    job.statements.push(self.query(name.span, Target::View(name))?);
+                }
+                _ => job.plugins.push(self.plugin()?),
+            }
+        } else if self.take("INSERT") {
+            self.word(&["INTO"])?;
+            let name = self.name()?;
+            job.statements.push(self.query(name.span, Target::Sink(name))?);
+        } else if self.at("SELECT") || self.at("WITH") || self.at("(") {
+            job.statements.push(self.query(span, Target::StandardOutput)?);
+        } else {
+            self.word(&["CREATE", "INSERT", "SELECT"])?;
+        }
+        if self.parser.peek_token_ref().token == Token::EOF {
+            return Ok(());
+        }
+        Err(self.expected("the end of the statement").help("statements end with `;`"))
+    }
+
+    fn plugin(&mut self) -> Result<Name, Mistake> {
+        let TokenWithSpan { token: Token::SingleQuotedString(text), span } =
+            self.parser.peek_token()
+        else {
+            return Err(self.expected("the plugin's file in quotes"));
+        };
+        self.parser.advance_token();
+        self.refuse("OPTIONS", "giving a plugin OPTIONS")?;
+        self.refuse("SHA256", "pinning a plugin with SHA256")?;
+        Ok(Name { text, span })
+    }
+
+    fn declaration(&mut self, kind: Kind) -> Result<Declaration, Mistake> {
+        let name = self.name()?;
+        if kind == Kind::Sink && self.at("(") {
+            return Err(self.expected("`USING`").help("a sink has the columns of its query"));
+        }
+        let columns = self.at("(").then(|| self.columns()).transpose()?;
+        self.word(&["USING"])?;
+        let connector = self.name()?;
+        let options = if self.take("OPTIONS") { self.list(Self::setting)? } else { Vec::new() };
+        distinct("option", options.iter().map(|setting| &setting.key))?;
+
+        let (modes, options): (Vec<_>, _) = options.into_iter().partition(|setting: &Setting| {
+            kind == Kind::Sink && setting.key.text.eq_ignore_ascii_case(OutputMode::OPTION)
+        });
+        let mut declaration = Declaration { kind, name, columns, connector, options, mode: None };
+        if let Some(mode) = modes.first() {
+            declaration.mode = Some(mode.parse(&declaration, one_of(OutputMode::NAMES))?);
+        }
+        Ok(declaration)
+    }
+
+    fn columns(&mut self) -> Result<SchemaRef, Mistake> {
+        let columns = self.list(|this| {
+            let name = this.name()?;
+            if name.key() == "watermark" && this.at("FOR") {
+                return Err(Mistake::unsupported("WATERMARK").at(name.span));
+            }
+            let span = this.parser.peek_token_ref().span;
+            let data_type = types::from_sql(&this.parser.parse_data_type()?);
+            Ok((name, data_type.map_err(|mistake| mistake.at(span))?))
+        })?;
+        distinct("column", columns.iter().map(|(name, _)| name))?;
+        let fields = columns.into_iter().map(|(name, of)| Field::new(name.text, of, true));
+        Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+    }
+
+    /// `key = value`. As in Spark the sign may be left out, and the key may be quoted or dotted.
+    fn setting(&mut self) -> Result<Setting, Mistake> {
+        let mut key = self.name()?;
+        while self.take(".") {
+            let part = self.name()?;
+            key = Name { text: format!("{key}.{part}"), span: key.span.union(&part.span) };
+        }
+        self.take("=");
+        let TokenWithSpan { token, span } = self.parser.peek_token();
+        let text = match token {
+            Token::SingleQuotedString(text) => substitute(&text, span, self.environment)?,
+            Token::Number(digits, _) => digits,
+            _ if self.at("true") || self.at("false") => token.to_string(),
+            _ => return Err(self.expected("a value in quotes, a number, `true` or `false`")),
+        };
+        self.parser.advance_token();
+        Ok(Setting { key, value: Name { text, span } })
+    }
+
+    fn query(&mut self, span: Span, target: Target) -> Result<Statement, Mistake> {
+        Ok(Statement { target, query: *self.parser.parse_query()?, span })
+    }
+
+    /// Items in brackets, with commas between them and perhaps one after the last.
+    fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, Mistake>,
+    ) -> Result<Vec<T>, Mistake> {
+        self.word(&["("])?;
+        let mut items = vec![item(self)?];
+        while self.word(&[",", ")"])? == "," && !self.take(")") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn name(&mut self) -> Result<Name, Mistake> {
+        let TokenWithSpan { token, span } = self.parser.peek_token();
+        let text = match token {
+            Token::Word(word) => word.value,
+            Token::SingleQuotedString(text) => text,
+            _ => return Err(self.expected("a name")),
+        };
+        self.parser.advance_token();
+        Ok(Name { text, span })
+    }
+
+    fn word(&mut self, choices: &[&'static str]) -> Result<&'static str, Mistake> {
+        choices
+            .iter()
+            .copied()
+            .find(|word| self.take(word))
+            .ok_or_else(|| self.expected(&format!("`{}`", choices.join("` or `"))))
+    }
+
+    fn at(&self, word: &str) -> bool {
+        self.parser.peek_token_ref().token.to_string().eq_ignore_ascii_case(word)
+    }
+
+    fn take(&mut self, word: &str) -> bool {
+        let found = self.at(word);
+        if found {
+            self.parser.advance_token();
+        }
+        found
+    }
+
+    fn refuse(&self, word: &str, feature: &str) -> Result<(), Mistake> {
+        if self.at(word) {
+            return Err(Mistake::unsupported(feature).at(self.parser.peek_token_ref().span));
+        }
+        Ok(())
+    }
+
+    fn expected(&self, what: &str) -> Mistake {
+        match self.parser.peek_token_ref() {
+            TokenWithSpan { token: Token::EOF, .. } => {
+                Mistake::new(format!("expected {what} after this")).at(self.last)
+            }
+            found => Mistake::new(format!("expected {what}, found `{found}`")).at(found.span),
+        }
+    }
+}
+
+fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a Name>) -> Result<(), Mistake> {
+    let mut seen = HashSet::new();
+    match names.find(|name| !seen.insert(name.key())) {
+        Some(name) => Err(Mistake::new(format!("{what} `{name}` is given twice")).at(name.span)),
+        None => Ok(()),
+    }
+}
+
+impl From<ParserError> for Mistake {
+    fn from(error: ParserError) -> Self {
+        let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
+            return Mistake::new("the query is nested too deeply");
+        };
+        let text = text.replace("Expected:", "expected").replace("found: EOF", "found the end");
+        let text = text.replace("found:", "found");
+        // sqlparser gives the place only as words within its message.
+        let placed = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            let at = Location::new(line.parse().ok()?, column.parse().ok()?);
+            Some(Mistake::new(message).at(at.span_to(at)))
+        });
+        placed.unwrap_or_else(|| Mistake::new(text))
+    }
+}

@@ -1,0 +1,133 @@
+//! Spark's grammar and its literals, where sqlparser's idea of them differs.
+
+use datafusion_sql::sqlparser::ast::Expr;
+use datafusion_sql::sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
+use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::Mistake;
+
+/// sqlparser's Spark dialect, which has no backslash escapes and binds `||` too tightly.
+#[derive(Debug)]
+pub(super) struct Spark;
+
+macro_rules! supports {
+    ($($feature:ident),*) => { $(fn $feature(&self) -> bool { true })* };
+}
+
+impl Dialect for Spark {
+    supports!(
+        supports_bang_not_operator,
+        supports_filter_during_aggregation,
+        supports_group_by_expr,
+        supports_group_by_with_modifier,
+        supports_lambda_functions,
+        supports_long_type_as_bigint,
+        supports_map_literal_with_angle_brackets,
+        supports_nested_comments,
+        supports_select_item_multi_column_alias,
+        supports_select_wildcard_except,
+        supports_string_literal_backslash_escape,
+        supports_struct_literal
+    );
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`'
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        c.is_alphanumeric() || c == '_'
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        (parser.peek_token_ref().token == Token::StringConcat)
+            .then(|| Ok(self.prec_value(Precedence::PlusMinus)))
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        SparkSqlDialect.parse_infix(parser, left, precedence)
+    }
+}
+
+/// The tokens of `text`, without white space. A number keeps its suffix, as in `2.5D`, and every
+/// kind of string becomes a single-quoted one that holds its value.
+pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
+    let raw = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location().map_err(
+        |error| {
+            Mistake::new(error.message.to_lowercase()).at(error.location.span_to(error.location))
+        },
+    )?;
+    let mut tokens: Vec<TokenWithSpan> = Vec::new();
+    for TokenWithSpan { token, mut span } in raw {
+        let touching = tokens.last().filter(|last| last.span.end == span.start);
+        let (token, joins) = match (touching.map(|last| &last.token), token) {
+            (_, Token::Whitespace(_)) => continue,
+            (_, Token::Number(digits, true)) => (Token::Number(digits + "L", false), false),
+            (Some(Token::Number(digits, _)), Token::Word(suffix)) => {
+                (Token::Number(format!("{digits}{suffix}"), false), true)
+            }
+            (
+                Some(Token::Word(prefix)),
+                Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw),
+            ) if prefix.value.eq_ignore_ascii_case("r") => (Token::SingleQuotedString(raw), true),
+            (_, Token::SingleQuotedString(raw)) => (unescape(&raw, '\''), false),
+            (_, Token::DoubleQuotedString(raw)) => (unescape(&raw, '"'), false),
+            (_, Token::Word(word)) if word.quote_style.is_some() => {
+                (Token::make_word(&word.value.replace("``", "`"), word.quote_style), false)
+            }
+            (_, token) => (token, false),
+        };
+        if let Some(first) = tokens.pop_if(|_| joins) {
+            span = span.union(&first.span);
+        }
+        tokens.push(TokenWithSpan { token, span });
+    }
+    Ok(tokens)
+}
+
+fn unescape(raw: &str, quote: char) -> Token {
+    // UTF-16, since a character may be spelled as two `\u` halves.
+    let mut units: Vec<u16> = Vec::new();
+    let mut rest = raw.chars();
+    while let Some(c) = rest.next() {
+        let ahead = rest.as_str();
+        let code = |skip: usize, digits: usize, radix: u32| {
+            let text = ahead.get(skip..skip + digits).filter(|text| !text.starts_with('+'))?;
+            Some((u32::from_str_radix(text, radix).ok()?, skip + digits))
+        };
+        let (value, length) = match (c, ahead.chars().next()) {
+            ('\\', Some(next)) => match next {
+                'u' => code(1, 4, 16),
+                'U' => code(1, 8, 16),
+                '0' => code(0, 3, 8).or(Some((0, 1))),
+                '1' => code(0, 3, 8),
+                'b' => Some((0x08, 1)),
+                'n' => Some((0x0A, 1)),
+                'r' => Some((0x0D, 1)),
+                't' => Some((0x09, 1)),
+                'Z' => Some((0x1A, 1)),
+                // These keep their backslash, for LIKE to see.
+                '%' | '_' => Some((c.into(), 0)),
+                _ => None,
+            }
+            .unwrap_or((next.into(), next.len_utf8())),
+            (_, Some(next)) if c == quote && next == quote => (c.into(), 1),
+            _ => (c.into(), 0),
+        };
+        match char::from_u32(value) {
+            Some(c) => units.extend_from_slice(c.encode_utf16(&mut [0; 2])),
+            None => units.push(u16::try_from(value).unwrap_or(0xFFFD)),
+        }
+        rest = ahead[length..].chars();
+    }
+    Token::SingleQuotedString(String::from_utf16_lossy(&units))
+}

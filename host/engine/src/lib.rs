@@ -1,0 +1,30 @@
+//! Turns the text of a job into a plan, and runs the plan in batches that commit exactly once.
+//!
+//! The modules, in the order that a job meets them:
+//!
+//! 1. [`job`] parses the job file into declarations and queries.
+//! 2. [`plan`] has DataFusion resolve each query, then lowers it to a list of steps. What an
+//!    operator, a cast or a function means is in [`spark`], since Spark's SQL is our dialect.
+//! 3. `expr` and `operators` execute those steps on Arrow arrays. A row that cannot be computed
+//!    is noted in [`Failures`] and costs only the record that it came from.
+//! 4. [`run`] is the batch loop. It hands chunks to workers, then stages, commits and publishes.
+//! 5. [`checkpoint`] is what a commit stores, and what a restart checks.
+//!
+//! The engine knows no format and no broker. It meets the outside through the traits in
+//! [`connector`], and users' code through `wasmhost-sandbox`.
+
+pub mod checkpoint;
+pub mod connector;
+mod error;
+mod expr;
+pub mod failure_point;
+mod failures;
+pub mod job;
+mod operators;
+pub mod plan;
+pub mod run;
+pub mod spark;
+pub mod staging;
+
+pub use error::{Error, IoContext, Mistake, Mistakes, Result};
+pub use failures::Failures;

@@ -1,0 +1,190 @@
+//! GROUP BY. Each worker folds its chunks into groups of its own; the commit merges those, and
+//! then adds what is stored for the same keys. Stored groups that the batch did not touch are
+//! neither read nor written, and none is held in memory between batches.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion_expr::{EmitTo, GroupsAccumulator};
+use datafusion_functions_aggregate::{count, min_max, sum};
+use datafusion_physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
+use datafusion_physical_expr::expressions::Column;
+
+use super::key_set::KeySet;
+use super::packed::{Packer, unpack};
+use super::pipeline::batch;
+use crate::Result;
+use crate::checkpoint::{StoredGroup, StoredGroups};
+use crate::spark::aggregates::Total;
+
+/// How many groups go through the rest of the query at a time.
+const PAGE: usize = 4096;
+
+/// Takes rows of keys and inputs, and gives rows of keys and totals.
+pub struct Aggregate {
+    /// The names of these fields say what they mean, and are what a restart compares.
+    pub keys: Fields,
+    pub totals: Fields,
+    inputs: Vec<DataType>,
+    functions: Vec<AggregateFunctionExpr>,
+    schema: SchemaRef,
+}
+
+/// Groups with their totals so far.
+pub struct Groups {
+    keys: KeySet,
+    accumulators: Vec<Box<dyn GroupsAccumulator>>,
+}
+
+impl Aggregate {
+    /// Each total comes with its meaning and the type of its input.
+    pub fn new(keys: Fields, totals: &[(String, Total, DataType)]) -> Result<Self> {
+        let functions = totals.iter().map(|(_, total, input)| {
+            let function = match total {
+                Total::Count => count::count_udaf(),
+                Total::Sum => sum::sum_udaf(),
+                Total::Min => min_max::min_udaf(),
+                Total::Max => min_max::max_udaf(),
+            };
+            let schema = Schema::new(vec![Field::new("input", input.clone(), true)]);
+            let builder =
+                AggregateExprBuilder::new(function, vec![Arc::new(Column::new("input", 0))]);
+            builder.schema(Arc::new(schema)).alias(total.name()).build()
+        });
+        let functions = functions.collect::<Result<_, _>>()?;
+        let inputs = totals.iter().map(|(.., input)| input.clone()).collect();
+        let totals: Fields = totals
+            .iter()
+            .map(|(name, total, of)| Field::new(name, total.data_type(of), true))
+            .collect();
+        let schema = Arc::new(Schema::new(keys.iter().chain(&totals).cloned().collect::<Fields>()));
+        Ok(Self { keys, totals, inputs, functions, schema })
+    }
+
+    pub fn groups(&self) -> Result<Groups> {
+        let mut groups = Groups { keys: KeySet::default(), accumulators: self.accumulators()? };
+        if self.keys.is_empty() {
+            // Without GROUP BY there is one group even if no row reaches it. NULLs count for nothing.
+            let nulls: Vec<_> = self.inputs.iter().map(|input| new_null_array(input, 1)).collect();
+            groups.add(&[], &nulls, 1)?;
+        }
+        Ok(groups)
+    }
+
+    pub fn fold(&self, groups: &mut Groups, rows: &RecordBatch) -> Result<()> {
+        let (keys, inputs) = rows.columns().split_at(self.keys.len());
+        groups.add(keys, inputs, rows.num_rows())
+    }
+
+    /// Adds the workers' groups to those stored, and shows `changed` the result, page by page.
+    pub fn commit(
+        &self,
+        mut groups: Groups,
+        others: impl Iterator<Item = Groups>,
+        stored: &StoredGroups,
+        mut changed: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        for other in others {
+            groups.absorb(other)?;
+        }
+        let Groups { keys, accumulators } = groups;
+        if keys.len() == 0 {
+            return Ok(());
+        }
+        let new = finish(accumulators)?;
+        // In key order the store's pages are visited once each, and the output is repeatable.
+        let mut order: Vec<u32> = (0..keys.len() as u32).collect();
+        order.sort_unstable_by_key(|number| keys.get(*number as usize));
+
+        for page in order.chunks(PAGE) {
+            let page_keys: Vec<&[u8]> =
+                page.iter().map(|number| keys.get(*number as usize)).collect();
+            let mut accumulators = self.accumulators()?;
+            let page = UInt32Array::from(page.to_vec());
+            let new = new.iter().map(|totals| take(totals, &page, None));
+            let all: Vec<usize> = (0..page.len()).collect();
+            merge(&mut accumulators, &new.collect::<Result<Vec<_>, _>>()?, &all, page.len())?;
+
+            let (known, old): (Vec<usize>, Vec<Vec<u8>>) =
+                stored.load(&page_keys)?.into_iter().unzip();
+            let old = unpack(old.iter().map(Vec::as_slice).collect(), &self.totals)?;
+            merge(&mut accumulators, &old, &known, page.len())?;
+
+            let totals = finish(accumulators)?;
+            let mut packer = Packer::new(&totals)?;
+            for (row, key) in page_keys.iter().enumerate() {
+                stored.save(key, packer.pack(row))?;
+            }
+            changed(self.rows(page_keys, totals.clone())?)?;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` every stored group, page by page, with the batch that last changed each.
+    pub fn scan(
+        &self,
+        stored: &StoredGroups,
+        mut visit: impl FnMut(RecordBatch, Vec<i64>) -> Result<()>,
+    ) -> Result<()> {
+        stored.scan(PAGE, |page: &[StoredGroup]| {
+            let totals = unpack(page.iter().map(|group| &*group.totals).collect(), &self.totals)?;
+            let rows = self.rows(page.iter().map(|group| &*group.key).collect(), totals)?;
+            visit(rows, page.iter().map(|group| group.batch).collect())
+        })
+    }
+
+    fn rows(&self, keys: Vec<&[u8]>, totals: Vec<ArrayRef>) -> Result<RecordBatch> {
+        let rows = keys.len();
+        batch(&self.schema, [unpack(keys, &self.keys)?, totals].concat(), rows)
+    }
+
+    fn accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
+        self.functions.iter().map(|function| Ok(function.create_groups_accumulator()?)).collect()
+    }
+}
+
+impl Groups {
+    /// The memory that they take, in bytes.
+    pub fn size(&self) -> usize {
+        self.keys.size() + self.accumulators.iter().map(|totals| totals.size()).sum::<usize>()
+    }
+
+    fn add(&mut self, keys: &[ArrayRef], inputs: &[ArrayRef], rows: usize) -> Result<()> {
+        let mut packer = Packer::new(keys)?;
+        let numbers: Vec<usize> = (0..rows).map(|row| self.keys.add(packer.pack(row))).collect();
+        for (accumulator, input) in self.accumulators.iter_mut().zip(inputs) {
+            accumulator.update_batch(
+                std::slice::from_ref(input),
+                &numbers,
+                None,
+                self.keys.len(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self, other: Groups) -> Result<()> {
+        let numbers = (0..other.keys.len()).map(|number| self.keys.add(other.keys.get(number)));
+        let numbers: Vec<usize> = numbers.collect();
+        merge(&mut self.accumulators, &finish(other.accumulators)?, &numbers, self.keys.len())
+    }
+}
+
+/// The state of each of these accumulators is its value, so totals merge as they are.
+fn merge(
+    accumulators: &mut [Box<dyn GroupsAccumulator>],
+    totals: &[ArrayRef],
+    groups: &[usize],
+    count: usize,
+) -> Result<()> {
+    for (accumulator, totals) in accumulators.iter_mut().zip(totals) {
+        accumulator.merge_batch(std::slice::from_ref(totals), groups, count)?;
+    }
+    Ok(())
+}
+
+fn finish(accumulators: Vec<Box<dyn GroupsAccumulator>>) -> Result<Vec<ArrayRef>> {
+    accumulators.into_iter().map(|mut totals| Ok(totals.evaluate(EmitTo::All)?)).collect()
+}

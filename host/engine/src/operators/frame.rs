@@ -1,0 +1,117 @@
+//! Rows on their way through a query.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{FilterBuilder, take};
+use arrow::datatypes::DataType;
+
+use crate::{Error, Result};
+
+/// The number of a column within one query. Each is filled once, by the input or by one step.
+pub type Slot = usize;
+
+/// Columns by their slots, and for each row the number of the record that it came from.
+///
+/// Rows stay in the order of their records, so the rows of one record are always adjacent.
+#[derive(Clone)]
+pub struct Frame {
+    columns: Vec<Option<ArrayRef>>,
+    records: UInt32Array,
+}
+
+impl Frame {
+    /// Puts the columns of `rows` in `slots`, and makes each row a record.
+    pub fn new(rows: &RecordBatch, slots: &[Slot]) -> Self {
+        let records = UInt32Array::from_iter_values(0..rows.num_rows() as u32);
+        let mut frame = Self { columns: Vec::new(), records };
+        slots
+            .iter()
+            .zip(rows.columns())
+            .for_each(|(slot, column)| frame.set(*slot, column.clone()));
+        frame
+    }
+
+    pub fn rows(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn records(&self) -> &[u32] {
+        self.records.values()
+    }
+
+    pub fn column(&self, slot: Slot) -> Result<&ArrayRef> {
+        let column = self.columns.get(slot).and_then(Option::as_ref);
+        column.ok_or_else(|| Error::Internal(format!("slot {slot} is empty")))
+    }
+
+    pub fn set(&mut self, slot: Slot, column: ArrayRef) {
+        self.columns.resize(self.columns.len().max(slot + 1), None);
+        self.columns[slot] = Some(column);
+    }
+
+    /// Lets go of the columns that are not in `slots`, so that no later step copies them.
+    pub fn retain(&mut self, slots: &[Slot]) {
+        for (slot, column) in self.columns.iter_mut().enumerate() {
+            column.take_if(|_| slots.binary_search(&slot).is_err());
+        }
+    }
+
+    /// The rows for which `keep` is true.
+    pub fn filter(self, keep: &BooleanArray) -> Result<Self> {
+        if keep.true_count() == self.rows() {
+            return Ok(self);
+        }
+        let keep = FilterBuilder::new(keep).optimize().build();
+        self.map(|column| Ok(keep.filter(column)?))
+    }
+
+    /// The rows at these ascending places, each as often as it is named.
+    pub fn take(&self, places: &UInt32Array) -> Result<Self> {
+        self.map(|column| Ok(take(column, places, None)?))
+    }
+
+    /// Two frames of whole records, unless this one has only a single record.
+    pub fn halves(&self) -> Result<Option<[Self; 2]>> {
+        let [first, .., last] = *self.records() else { return Ok(None) };
+        if first == last {
+            return Ok(None);
+        }
+        let cut = self.records().partition_point(|record| *record <= first.midpoint(last));
+        let part = |start, rows| self.map(|column| Ok(column.slice(start, rows)));
+        Ok(Some([part(0, cut)?, part(cut, self.rows() - cut)?]))
+    }
+
+    /// About how many bytes a copy of each row would take.
+    pub fn sizes(&self) -> Vec<usize> {
+        row_sizes(self.columns.iter().flatten(), self.rows())
+    }
+
+    fn map(&self, change: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
+        let columns = self.columns.iter().map(|column| column.as_deref().map(&change).transpose());
+        let records = change(&self.records)?.as_primitive().clone();
+        Ok(Self { columns: columns.collect::<Result<_>>()?, records })
+    }
+}
+
+/// About how many bytes each of `rows` rows takes in `columns` together.
+pub fn row_sizes<'a>(columns: impl Iterator<Item = &'a Arc<dyn Array>>, rows: usize) -> Vec<usize> {
+    let mut sizes = vec![size_of::<u32>(); rows];
+    for column in columns {
+        let mut add = |more: &mut dyn Iterator<Item = usize>| {
+            sizes.iter_mut().zip(more).for_each(|(size, more)| *size += size_of::<u32>() + more);
+        };
+        match column.data_type() {
+            DataType::Utf8 => add(&mut column.as_string::<i32>().offsets().lengths()),
+            DataType::Binary => add(&mut column.as_binary::<i32>().offsets().lengths()),
+            DataType::Struct(_) => {
+                add(&mut row_sizes(column.as_struct().columns().iter(), rows).into_iter());
+            }
+            DataType::List(_) => add(&mut column.as_list::<i32>().iter().map(|items| {
+                items.map_or(0, |items| row_sizes([&items].into_iter(), items.len()).iter().sum())
+            })),
+            other => add(&mut std::iter::repeat(other.primitive_width().unwrap_or(1))),
+        }
+    }
+    sizes
+}

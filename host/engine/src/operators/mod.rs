@@ -1,0 +1,8 @@
+//! The streaming operators: what a worker does to the rows of a chunk.
+
+pub mod aggregate;
+pub mod frame;
+pub mod join;
+mod key_set;
+mod packed;
+pub mod pipeline;

@@ -1,0 +1,245 @@
+//! A call in a query: what it refers to, and how DataFusion is told its type.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion_common::{DataFusionError, internal_err};
+use datafusion_expr::function::AccumulatorArgs;
+use datafusion_expr::{
+    Accumulator, AggregateUDFImpl, ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs,
+    ScalarUDFImpl, Signature, TypeSignature, Volatility,
+};
+
+use crate::Mistake;
+use crate::expr::{Expr, Node};
+use crate::job::Span;
+use crate::spark::aggregates::{Aggregate, Keep};
+use crate::spark::functions::{self, Function, OPERATORS};
+use crate::spark::{Bound, Unfit, cast, exactly, types};
+
+/// One place where a query calls something. Two are equal if they call the same, wherever they are.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub name: String,
+    pub span: Span,
+    pub callee: Callee,
+}
+
+#[derive(Debug, Clone)]
+pub enum Callee {
+    Literal(ArrayRef),
+    Builtin(Function),
+    Plugin(PluginFunction),
+    Cast { to: DataType, or_null: bool },
+    Field(String),
+    Explode { outer: bool },
+    Aggregate(Aggregate),
+}
+
+#[derive(Debug, Clone)]
+pub struct PluginFunction {
+    pub plugin: usize,
+    pub function: usize,
+    pub parameters: Vec<DataType>,
+    pub returns: DataType,
+}
+
+impl Call {
+    pub fn operator(name: &str, span: Span) -> Result<Self, Mistake> {
+        match OPERATORS.iter().find(|(symbol, _)| *symbol == name) {
+            Some((_, function)) => {
+                Ok(Self { name: name.into(), span, callee: Callee::Builtin(*function) })
+            }
+            None => Err(Mistake::unsupported(format!("the operator `{name}`")).at(span)),
+        }
+    }
+
+    pub fn field(name: &str, span: Span) -> Self {
+        Self { name: format!(".{}", name.to_lowercase()), span, callee: Callee::Field(name.into()) }
+    }
+
+    /// The expression that computes the call for one row.
+    pub fn bind(&self, arguments: Vec<Expr>) -> Result<Expr, Mistake> {
+        self.explained(arguments, |arguments| match &self.callee {
+            Callee::Literal(value) => Ok(Expr::literal(value.clone())),
+            Callee::Builtin(function) => function(arguments),
+            Callee::Plugin(function) => function.bind(&self.name, arguments),
+            Callee::Cast { to, or_null } => {
+                let [value] = exactly(arguments)?;
+                if *or_null { cast::try_convert(value, to) } else { cast::convert(value, to) }
+            }
+            Callee::Field(name) => {
+                exactly(arguments).and_then(|[whole]| functions::field(whole, name))
+            }
+            Callee::Explode { .. } => Err(Unfit::Because(format!(
+                "`{}` must be a whole column of SELECT, or stand in LATERAL VIEW",
+                self.name
+            ))),
+            Callee::Aggregate(_) => {
+                Err(Unfit::Because(format!("`{}` cannot stand here", self.name)))
+            }
+        })
+    }
+
+    /// The expression that computes an aggregate from the totals that it asks `keep` for.
+    pub fn bind_aggregate(&self, arguments: Vec<Expr>, keep: Keep) -> Result<Expr, Mistake> {
+        self.explained(arguments, |arguments| match (&self.callee, exactly(arguments)?) {
+            (Callee::Aggregate(aggregate), [value]) => aggregate(value, keep),
+            _ => Err(Unfit::Types),
+        })
+    }
+
+    /// The type of the items that `explode` makes rows of.
+    pub fn item_type(&self, arguments: Vec<Expr>) -> Result<DataType, Mistake> {
+        self.explained(arguments, |arguments| match exactly(arguments)? {
+            [Expr { data_type: DataType::List(item), .. }] => Ok(item.data_type().clone()),
+            _ => Err(Unfit::Types),
+        })
+    }
+
+    /// Runs `bind`, and turns its refusal into a mistake at this call.
+    pub fn explained<T>(
+        &self,
+        arguments: Vec<Expr>,
+        bind: impl FnOnce(Vec<Expr>) -> Bound<T>,
+    ) -> Result<T, Mistake> {
+        let given = listed(arguments.iter().map(|argument| &argument.data_type));
+        bind(arguments).map_err(|unfit| {
+            let mut mistake = Mistake::new(match unfit {
+                Unfit::Types => format!("`{}` cannot take ({given})", self.name),
+                Unfit::Because(reason) => reason,
+            });
+            if let Callee::Plugin(function) = &self.callee {
+                mistake = mistake.help(format!("it takes ({})", listed(&function.parameters)));
+            }
+            mistake.at(self.span)
+        })
+    }
+
+    /// The call as text. Checkpoints hold this, so its form must not change.
+    pub fn meaning(&self, arguments: &[String]) -> String {
+        match (&self.callee, arguments) {
+            (Callee::Cast { to, or_null }, [value]) => {
+                format!(
+                    "{}CAST({value} AS {})",
+                    if *or_null { "TRY_" } else { "" },
+                    types::name(to)
+                )
+            }
+            (Callee::Field(_), [whole]) => format!("{whole}{}", self.name),
+            (_, [a, b]) if !self.name.contains(char::is_lowercase) => {
+                format!("({a} {} {b})", self.name)
+            }
+            _ => format!("{}({})", self.name, arguments.join(", ")),
+        }
+    }
+}
+
+fn listed<'a>(of: impl IntoIterator<Item = &'a DataType>) -> String {
+    of.into_iter().map(types::name).collect::<Vec<_>>().join(", ")
+}
+
+impl PluginFunction {
+    fn bind(&self, name: &str, arguments: Vec<Expr>) -> Bound {
+        if arguments.len() != self.parameters.len() {
+            return Err(Unfit::Types);
+        }
+        let inputs =
+            arguments.into_iter().zip(&self.parameters).map(|(a, to)| types::coerce(a, to));
+        Ok(Expr {
+            node: Node::Plugin { plugin: self.plugin, function: self.function, name: name.into() },
+            inputs: inputs.collect::<Bound<_>>()?,
+            data_type: self.returns.clone(),
+        })
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Call {}
+
+impl Hash for Call {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl From<Mistake> for DataFusionError {
+    fn from(mistake: Mistake) -> Self {
+        Self::External(Box::new(mistake))
+    }
+}
+
+/// Binding checks the arguments, so DataFusion is told to let any through.
+static ANYTHING: LazyLock<Signature> = LazyLock::new(|| {
+    Signature::one_of(
+        vec![TypeSignature::Nullary, TypeSignature::VariadicAny],
+        Volatility::Immutable,
+    )
+});
+
+fn stand_ins(types: &[DataType]) -> Vec<Expr> {
+    types.iter().map(|of| Expr::column(0, of.clone())).collect()
+}
+
+/// DataFusion only ever asks for a call's type. Lowering replaces it before anything runs.
+impl ScalarUDFImpl for Call {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &ANYTHING
+    }
+
+    fn return_type(&self, types: &[DataType]) -> datafusion_common::Result<DataType> {
+        Ok(self.bind(stand_ins(types))?.data_type)
+    }
+
+    fn return_field_from_args(
+        &self,
+        given: ReturnFieldArgs,
+    ) -> datafusion_common::Result<FieldRef> {
+        let mut arguments = Vec::new();
+        for (field, literal) in given.arg_fields.iter().zip(given.scalar_arguments) {
+            arguments.push(match literal {
+                Some(value) => Expr::literal(value.to_array()?),
+                None => Expr::column(0, field.data_type().clone()),
+            });
+        }
+        let data_type = match self.callee {
+            Callee::Explode { .. } => self.item_type(arguments)?,
+            _ => self.bind(arguments)?.data_type,
+        };
+        Ok(Arc::new(Field::new(&self.name, data_type, true)))
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
+        internal_err!("`{}` was not lowered", self.name)
+    }
+}
+
+impl AggregateUDFImpl for Call {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &ANYTHING
+    }
+
+    fn return_type(&self, types: &[DataType]) -> datafusion_common::Result<DataType> {
+        let keep: Keep = &mut |total, input| Expr::column(0, total.data_type(&input.data_type));
+        Ok(self.bind_aggregate(stand_ins(types), keep)?.data_type)
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> datafusion_common::Result<Box<dyn Accumulator>> {
+        internal_err!("`{}` was not lowered", self.name)
+    }
+}

@@ -1,0 +1,176 @@
+//! A query under construction: the steps so far, and what each slot holds.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use sha2::{Digest, Sha256};
+
+use super::Grouping;
+use crate::Mistake;
+use crate::expr::{Expr, Node};
+use crate::operators::aggregate::Aggregate;
+use crate::operators::frame::Slot;
+use crate::operators::pipeline::{Operation, Pipeline, Step};
+
+/// Views that build on each other can spell out to any length. A longer meaning is kept as a hash.
+const LONGEST_MEANING: usize = 2000;
+
+/// An expression, and what it means in terms of the job's sources and tables.
+#[derive(Clone)]
+pub struct Term {
+    pub expr: Expr,
+    pub meaning: String,
+}
+
+/// Where the rows of a flow come from.
+pub enum Origin {
+    Source(usize),
+    Table(usize),
+    /// The groups of an aggregate, which `pipeline` feeds from a source.
+    Groups {
+        source: usize,
+        pipeline: Box<Pipeline>,
+        aggregate: Box<Aggregate>,
+    },
+}
+
+pub struct Flow {
+    pub origin: Origin,
+    /// The slots that the origin fills.
+    pub input: Vec<Slot>,
+    /// The slots of the columns that the logical plan has at this point.
+    pub columns: Vec<Slot>,
+    pub slots: Slots,
+    operations: Vec<Operation>,
+}
+
+/// What each slot holds, and how to compute those that no step has needed yet.
+///
+/// Computing late lets a filter drop rows first, so that a column which only makes sense for the
+/// rows that pass, and would fail on the others, works as it does in Spark.
+#[derive(Default)]
+pub struct Slots {
+    terms: Vec<Term>,
+    postponed: Vec<(Slot, Expr)>,
+}
+
+impl Slots {
+    /// A slot that the origin or a step will fill.
+    pub fn reserve(&mut self, data_type: &DataType, mut meaning: String) -> Slot {
+        if meaning.len() > LONGEST_MEANING {
+            meaning = format!("sha256:{:x}", Sha256::digest(&meaning));
+        }
+        let slot = self.terms.len();
+        self.terms.push(Term { expr: Expr::column(slot, data_type.clone()), meaning });
+        slot
+    }
+
+    /// A slot that holds the value of `term`.
+    pub fn define(&mut self, term: Term) -> Slot {
+        if let Node::Column(slot) = term.expr.node
+            && self.terms[slot].meaning == term.meaning
+        {
+            return slot;
+        }
+        let slot = self.reserve(&term.expr.data_type, term.meaning);
+        self.postponed.push((slot, term.expr));
+        slot
+    }
+
+    /// The term that reads a slot.
+    pub fn read(&self, slot: Slot) -> Term {
+        self.terms[slot].clone()
+    }
+}
+
+impl Flow {
+    pub fn new(origin: Origin, slots: Slots, input: Vec<Slot>) -> Self {
+        Self { origin, columns: input.clone(), input, slots, operations: Vec::new() }
+    }
+
+    /// All rows of a source or a table.
+    pub fn scan(origin: Origin, name: &str, schema: &Schema) -> Self {
+        let mut slots = Slots::default();
+        let reserve = |field: &Arc<Field>| {
+            slots.reserve(field.data_type(), format!("{name}.{}", field.name().to_lowercase()))
+        };
+        let input = schema.fields().iter().map(reserve).collect();
+        Self::new(origin, slots, input)
+    }
+
+    pub fn filter(&mut self, condition: Expr) {
+        let mut needed = BTreeSet::new();
+        condition.reads(&mut needed);
+        for (slot, expr) in self.slots.postponed.iter().rev() {
+            if needed.contains(slot) {
+                expr.reads(&mut needed);
+            }
+        }
+        let due = self.slots.postponed.extract_if(.., |(slot, _)| needed.contains(slot));
+        self.operations.extend(due.map(|(slot, expr)| Operation::Compute(slot, expr)));
+        self.operations.push(Operation::Filter(condition));
+    }
+
+    /// Adds a step that may repeat rows. All else is computed first, so that it is computed once.
+    pub fn multiply(&mut self, operation: Operation) {
+        self.compute_postponed();
+        self.operations.push(operation);
+    }
+
+    fn compute_postponed(&mut self) {
+        let due = self.slots.postponed.drain(..);
+        self.operations.extend(due.map(|(slot, expr)| Operation::Compute(slot, expr)));
+    }
+
+    /// Its columns, under these names.
+    pub fn schema(&self, names: &[String]) -> SchemaRef {
+        let types = self.columns.iter().map(|slot| self.slots.read(*slot).expr.data_type);
+        let fields = names.iter().zip(types).map(|(name, of)| Field::new(name, of, true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    /// The steps that its columns need, and no others.
+    pub fn finish(mut self, names: &[String]) -> (Origin, Pipeline) {
+        self.compute_postponed();
+        let schema = self.schema(names);
+        let (mut steps, mut live) = (Vec::new(), BTreeSet::from_iter(self.columns.clone()));
+        for operation in self.operations.into_iter().rev() {
+            let after = live.iter().copied().collect();
+            match &operation {
+                Operation::Compute(slot, _) if !live.remove(slot) => continue,
+                Operation::Compute(_, expr) | Operation::Filter(expr) => expr.reads(&mut live),
+                Operation::Explode { array, .. } => live.extend([array]),
+                Operation::Join(join) => {
+                    live.extend(&join.keys);
+                    join.condition.iter().for_each(|condition| condition.reads(&mut live));
+                }
+            }
+            steps.push(Step { operation, live: after });
+        }
+        steps.reverse();
+        (self.origin, Pipeline { input: self.input, steps, output: self.columns, schema })
+    }
+
+    /// As [`finish`](Self::finish), for rows that nobody sees the names of.
+    pub fn finish_with(mut self, columns: Vec<Slot>) -> (Origin, Pipeline) {
+        let names = vec![String::new(); columns.len()];
+        self.columns = columns;
+        self.finish(&names)
+    }
+
+    /// The source that the query reads, its steps from there, and its aggregate if it has one.
+    pub fn into_query(
+        self,
+        names: &[String],
+    ) -> Result<(usize, Pipeline, Option<Grouping>), Mistake> {
+        match self.finish(names) {
+            (Origin::Source(source), pipeline) => Ok((source, pipeline, None)),
+            (Origin::Groups { source, pipeline: before, aggregate }, pipeline) => {
+                Ok((source, *before, Some(Grouping { aggregate: *aggregate, pipeline })))
+            }
+            (Origin::Table(_), _) => Err(Mistake::new("this query reads only a table")
+                .help("a table is for joins; declare it with CREATE SOURCE to stream its rows")),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! From a parsed job to what the workers run. Whatever cannot be run is refused here.
+//!
+//! A query goes through three stages:
+//!
+//! 1. `select` and `desugar` put Spark's SQL in a form that DataFusion reads the same way: names
+//!    in lower case, `*` spelled out, and every operator a call of something in `call`.
+//! 2. DataFusion, asking `catalog`, resolves names and gives a logical plan.
+//! 3. `lower` walks that plan and builds a `flow` of steps, without those that nothing needs.
+
+mod call;
+mod catalog;
+mod desugar;
+mod flow;
+mod label;
+mod lower;
+mod select;
+
+use std::collections::HashSet;
+
+use arrow::datatypes::SchemaRef;
+use wasmhost_sandbox::Plugin;
+
+use self::catalog::Catalog;
+use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
+use crate::operators::aggregate::Aggregate;
+use crate::operators::join::TableSide;
+use crate::operators::pipeline::Pipeline;
+use crate::{Mistake, Mistakes, Result};
+
+/// The connector of the sink that a bare `SELECT` gets.
+pub const STANDARD_OUTPUT: &str = "stdout";
+
+/// A job that has been checked and can be run.
+pub struct Plan {
+    pub(crate) plugins: Vec<Plugin>,
+    /// The names of the sources and of the tables, in the order of their declarations.
+    pub(crate) sources: Vec<Name>,
+    pub(crate) tables: Vec<Name>,
+    pub(crate) lookups: Vec<TableSide>,
+    pub(crate) queries: Vec<Query>,
+    /// The sinks that are written to.
+    pub outputs: Vec<Output>,
+}
+
+/// A sink, and what it will be given.
+#[derive(Debug)]
+pub struct Output {
+    /// The sink as it was declared.
+    pub declaration: Declaration,
+    /// The columns of its rows.
+    pub schema: SchemaRef,
+    /// Which rows each batch gives it.
+    pub mode: OutputMode,
+}
+
+/// One `INSERT` or bare `SELECT`.
+pub(crate) struct Query {
+    /// The name of its sink, with `#2` and so on for further queries that share it.
+    pub name: String,
+    pub source: usize,
+    /// From records to the rows of the sink, or of the aggregate if there is one.
+    pub pipeline: Pipeline,
+    pub grouping: Option<Grouping>,
+    pub output: usize,
+}
+
+pub(crate) struct Grouping {
+    pub aggregate: Aggregate,
+    /// From groups to the rows of the sink.
+    pub pipeline: Pipeline,
+}
+
+impl Plan {
+    /// Plans `job`. `sources` and `tables` give their columns, in the order of their declarations.
+    pub fn new(
+        job: &Job,
+        sources: &[SchemaRef],
+        tables: &[SchemaRef],
+        plugins: Vec<Plugin>,
+    ) -> Result<Self> {
+        check_names(job)?;
+        let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
+        let mut plan = Self {
+            plugins,
+            sources: names(Kind::Source),
+            tables: names(Kind::Table),
+            lookups: Vec::new(),
+            queries: Vec::new(),
+            outputs: Vec::new(),
+        };
+        let mut catalog = Catalog::new(&plan, sources, tables)?;
+        let mut mistakes = Mistakes::default();
+        for statement in &job.statements {
+            let added = plan.add(job, statement, &mut catalog);
+            let failed =
+                mistakes.check(added.map_err(|mistake| mistake.at(statement.span))).is_none();
+            // Whatever uses a broken view would only report the same mistake again.
+            if failed && matches!(statement.target, Target::View(_)) {
+                break;
+            }
+        }
+        mistakes.finish()?;
+        if plan.queries.is_empty() {
+            let mistake = Mistake::new("the job has no query");
+            return Err(mistake.help("add an INSERT INTO a sink, or a bare SELECT").into());
+        }
+        Ok(plan)
+    }
+
+    fn add(
+        &mut self,
+        job: &Job,
+        statement: &Statement,
+        catalog: &mut Catalog,
+    ) -> Result<(), Mistake> {
+        let (logical, names) = catalog.resolve(statement.query.clone())?;
+        let declaration = match &statement.target {
+            Target::View(name) => return catalog.add_view(name, logical, names),
+            Target::Sink(name) => find_sink(job, name)?.clone(),
+            Target::StandardOutput => self.standard_output(),
+        };
+        let flow = lower::lower(&logical, catalog, &mut self.lookups)?;
+        let (source, pipeline, grouping) = flow.into_query(&names)?;
+
+        let mode = mode_of(&declaration, grouping.is_some())?;
+        let schema =
+            grouping.as_ref().map_or(&pipeline, |grouping| &grouping.pipeline).schema.clone();
+        let mut name = declaration.name.key();
+        let output = self.add_output(Output { declaration, schema, mode })?;
+        if let earlier @ 1.. = self.queries.iter().filter(|query| query.output == output).count() {
+            name += &format!("#{}", earlier + 1);
+        }
+        self.queries.push(Query { name, source, pipeline, grouping, output });
+        Ok(())
+    }
+
+    /// A sink of its own for each bare `SELECT`, under a name that no declared one can have.
+    fn standard_output(&self) -> Declaration {
+        let earlier =
+            self.outputs.iter().filter(|output| output.declaration.name.text.starts_with('('));
+        Declaration {
+            kind: Kind::Sink,
+            name: Name::new(format!("(select {})", earlier.count() + 1)),
+            columns: None,
+            connector: Name::new(STANDARD_OUTPUT),
+            options: Vec::new(),
+            mode: None,
+        }
+    }
+
+    fn add_output(&mut self, new: Output) -> Result<usize, Mistake> {
+        let sink = &new.declaration;
+        let Some(index) = self.outputs.iter().position(|old| old.declaration.name == sink.name)
+        else {
+            self.outputs.push(new);
+            return Ok(self.outputs.len() - 1);
+        };
+        let old = &self.outputs[index];
+        if [old.mode, new.mode].contains(&OutputMode::Complete) {
+            let mistake =
+                Mistake::new(format!("{sink} holds one complete table, so it takes one INSERT"));
+            return Err(mistake.help("give each query a sink of its own"));
+        }
+        let keys = |output: &Output| -> Vec<String> {
+            output.schema.fields().iter().map(|field| field.name().to_lowercase()).collect()
+        };
+        if keys(old) != keys(&new) {
+            let mistake =
+                Mistake::new(format!("every INSERT into {sink} must give the same columns"));
+            return Err(mistake.help(format!("the first gives `{}`", keys(old).join("`, `"))));
+        }
+        Ok(index)
+    }
+}
+
+/// Sources, tables and views share one set of names. Sinks have their own.
+fn check_names(job: &Job) -> Result<()> {
+    let declared = job.declarations.iter().map(|d| (d.kind == Kind::Sink, &d.name));
+    let views = job.statements.iter().filter_map(|statement| match &statement.target {
+        Target::View(name) => Some((false, name)),
+        _ => None,
+    });
+    let (mut seen, mut mistakes) = (HashSet::new(), Mistakes::default());
+    for (_, name) in declared.chain(views).filter(|(sink, name)| !seen.insert((*sink, name.key())))
+    {
+        mistakes.push(Mistake::new(format!("the name `{name}` is taken")).at(name.span));
+    }
+    mistakes.finish()
+}
+
+fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Mistake> {
+    job.declared(Kind::Sink).find(|sink| sink.name.key() == name.key()).ok_or_else(|| {
+        let sinks = job.declared(Kind::Sink).map(|sink| sink.name.text.as_str());
+        Mistake::new(format!("there is no sink `{name}`")).suggest(&name.text, sinks)
+    })
+}
+
+fn mode_of(sink: &Declaration, aggregates: bool) -> Result<OutputMode, Mistake> {
+    match (sink.mode, aggregates) {
+        (None, true) => Ok(OutputMode::Complete),
+        (None | Some(OutputMode::Append | OutputMode::Update), false) => Ok(OutputMode::Append),
+        (Some(OutputMode::Append), true) => {
+            Err(Mistake::new(format!("{sink} only appends, but an aggregate's rows keep changing"))
+                .help("set outputMode to 'update' or 'complete'"))
+        }
+        (Some(OutputMode::Complete), false) => Err(Mistake::new(format!(
+            "{sink} wants a complete table, but this query has no aggregate"
+        ))
+        .help("remove outputMode, or add GROUP BY")),
+        (Some(mode), true) => Ok(mode),
+    }
+}

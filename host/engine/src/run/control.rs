@@ -1,0 +1,47 @@
+//! How other threads reach a running job.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// Wakes a job, or asks it to stop. Clones reach the same job.
+#[derive(Debug, Clone, Default)]
+pub struct Control(Arc<Signals>);
+
+#[derive(Debug, Default)]
+struct Signals {
+    woken: Mutex<bool>,
+    changed: Condvar,
+    stopping: AtomicBool,
+}
+
+impl Control {
+    /// Ends the job's sleep, or its next one, since there may be news.
+    pub fn wake(&self) {
+        *lock(&self.0.woken) = true;
+        self.0.changed.notify_all();
+    }
+
+    /// Asks the job to commit the batch under way, and end.
+    pub fn stop(&self) {
+        self.0.stopping.store(true, Ordering::Relaxed);
+        self.wake();
+    }
+
+    /// Whether it has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.0.stopping.load(Ordering::Relaxed)
+    }
+
+    /// Sleeps until woken, but no longer than `longest`.
+    pub(super) fn sleep(&self, longest: Duration) {
+        let slept =
+            self.0.changed.wait_timeout_while(lock(&self.0.woken), longest, |woken| !*woken);
+        *slept.unwrap_or_else(PoisonError::into_inner).0 = false;
+    }
+}
+
+/// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

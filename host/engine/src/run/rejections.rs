@@ -1,0 +1,103 @@
+//! Rejected records: the form in which they are kept, and the limit on how many there may be.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use crate::connector::Original;
+use crate::{Error, Result};
+
+/// The version of the lines in `rejected/`.
+const FORMAT: u32 = 1;
+
+/// `--max-rejected` judges the latest batches, as many as it takes to have this many records.
+const RECENT_RECORDS: u64 = 1000;
+
+/// A record that did not go through, and why.
+pub struct Rejection<'a> {
+    pub source: &'a str,
+    /// `None` if it could not be parsed, and so reached no query.
+    pub query: Option<&'a str>,
+    pub original: &'a Original,
+    pub reason: &'a str,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    source: &'a str,
+    position: &'a str,
+    record: &'a str,
+    reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    query: Option<&'a str>,
+    /// Present when `record` is not the exact bytes, since they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record_base64: Option<String>,
+    #[serde(flatten)]
+    context: &'a serde_json::Map<String, serde_json::Value>,
+    version: u32,
+}
+
+impl Rejection<'_> {
+    /// Appends it as one line of JSON.
+    pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+        let Original { position, bytes, context } = self.original;
+        let line = Line {
+            source: self.source,
+            position,
+            record: &String::from_utf8_lossy(bytes),
+            reason: self.reason,
+            query: self.query,
+            record_base64: str::from_utf8(bytes).is_err().then(|| BASE64_STANDARD.encode(bytes)),
+            context,
+            version: FORMAT,
+        };
+        serde_json::to_writer(&mut *out, &line)?;
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+/// For a log, which gets no more of the record than the reason quotes.
+impl fmt::Display for Rejection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{}: {}", self.original.position, self.reason);
+        f.write_str(&text.replace(char::is_control, " "))
+    }
+}
+
+/// Stops a job that rejects more than a share of its recent records.
+pub struct RejectionLimit {
+    share: Option<f64>,
+    /// The records and the rejected records of each batch, the latest first.
+    recent: VecDeque<(u64, u64)>,
+}
+
+impl RejectionLimit {
+    pub fn new(share: Option<f64>) -> Self {
+        Self { share, recent: VecDeque::new() }
+    }
+
+    /// Counts a batch in, and fails if it must not be committed.
+    pub fn admit(&mut self, records: u64, rejected: u64, example: Option<&str>) -> Result<()> {
+        let Some(share) = self.share.filter(|_| records > 0) else { return Ok(()) };
+        self.recent.push_front((records, rejected));
+        let (mut all, mut bad) = (0, 0);
+        self.recent.retain(|(records, rejected)| {
+            let needed = all < RECENT_RECORDS;
+            if needed {
+                (all, bad) = (all + records, bad + rejected);
+            }
+            needed
+        });
+        match example {
+            Some(example) if bad as f64 / all as f64 > share => Err(Error::Failed(format!(
+                "{bad} of the last {all} records were rejected, which is over --max-rejected; \
+                 the batch was not committed. One of them is {example}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

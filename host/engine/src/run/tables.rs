@@ -1,0 +1,155 @@
+//! Keeps the lookups of a job's joins up to date with its tables.
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use sha2::{Digest, Sha256};
+use tracing::{info, warn};
+use wasmhost_sandbox::Instance;
+
+use crate::connector::{Refresh, Table, Watch};
+use crate::job::Name;
+use crate::operators::join::Lookup;
+use crate::operators::pipeline::Context;
+use crate::plan::Plan;
+use crate::{Mistake, Result, staging};
+
+pub struct Tables<'a> {
+    plan: &'a Plan,
+    tables: Vec<Tracked<'a>>,
+    pub lookups: Vec<Lookup>,
+    /// How many copies could not be used.
+    pub refused: u64,
+}
+
+struct Tracked<'a> {
+    index: usize,
+    name: &'a Name,
+    table: Box<dyn Table>,
+    /// Where the checkpoint keeps its last good copy, so that a restart changes nothing.
+    kept_at: Option<PathBuf>,
+    in_use: bool,
+}
+
+impl<'a> Tables<'a> {
+    /// Starts watching those of `tables` that some join uses.
+    pub fn open(
+        plan: &'a Plan,
+        tables: Vec<Box<dyn Table>>,
+        watch: &Watch,
+        checkpoint: Option<&Path>,
+    ) -> Result<Self> {
+        let mut tracked = Vec::new();
+        for (index, (mut table, name)) in tables.into_iter().zip(&plan.tables).enumerate() {
+            if plan.lookups.iter().any(|side| side.table == index) {
+                table.open(watch)?;
+                let file = format!("{:.16x}.arrow", Sha256::digest(name.key()));
+                let kept_at = checkpoint.map(|folder| folder.join("tables").join(file));
+                tracked.push(Tracked { index, name, table, kept_at, in_use: false });
+            }
+        }
+        let lookups = plan.lookups.iter().map(|_| Lookup::default()).collect();
+        Ok(Self { plan, tables: tracked, lookups, refused: 0 })
+    }
+
+    /// Reloads what has changed. If a table is being written, gives the time to wait instead.
+    pub fn refresh(&mut self, plugins: &mut [Instance]) -> Result<Option<Duration>> {
+        for at in 0..self.tables.len() {
+            let rows = match self.tables[at].table.refresh()? {
+                Refresh::Unchanged => continue,
+                Refresh::Writing(wait) => return Ok(Some(wait)),
+                Refresh::Loaded(rows) => Ok(rows),
+                Refresh::Broken(cause) => Err(cause),
+            };
+            self.adopt(at, rows, plugins)?;
+        }
+        Ok(None)
+    }
+
+    fn adopt(
+        &mut self,
+        at: usize,
+        copy: Result<RecordBatch, String>,
+        plugins: &mut [Instance],
+    ) -> Result<()> {
+        let name = self.tables[at].name;
+        let problem = match &copy {
+            Ok(rows) if rows.num_rows() == 0 => "it is empty".into(),
+            Ok(rows) => match self.index(at, rows, plugins)? {
+                Ok(()) => {
+                    info!("table `{name}` has {} rows", rows.num_rows());
+                    return self.tables[at].keep(rows);
+                }
+                Err(cause) => cause,
+            },
+            Err(cause) => cause.clone(),
+        };
+        if !self.tables[at].in_use {
+            match (self.tables[at].kept(), copy) {
+                (Some(rows), _) if self.index(at, &rows, plugins)?.is_ok() => {}
+                (_, Ok(rows))
+                    if rows.num_rows() == 0 && self.index(at, &rows, plugins)?.is_ok() =>
+                {
+                    warn!("table `{name}` is empty, so no row finds a match in it");
+                    return Ok(());
+                }
+                _ => {
+                    return Err(Mistake::new(format!("table `{name}` does not load: {problem}"))
+                        .at(name.span)
+                        .into());
+                }
+            }
+        }
+        warn!(
+            "table `{name}` keeps its last good copy, since the new one does not load: {problem}"
+        );
+        self.refused += 1;
+        Ok(())
+    }
+
+    /// Gives every join that uses a table these rows, or if one cannot use them, none.
+    fn index(
+        &mut self,
+        at: usize,
+        rows: &RecordBatch,
+        plugins: &mut [Instance],
+    ) -> Result<Result<(), String>> {
+        let mut context = Context { plugins, lookups: &[], unmatched: &mut [] };
+        let (table, mut built) = (&mut self.tables[at], Vec::new());
+        for (place, side) in
+            self.plan.lookups.iter().enumerate().filter(|(_, side)| side.table == table.index)
+        {
+            match Lookup::build(side, rows, &mut context)? {
+                Ok(lookup) => built.push((place, lookup)),
+                Err(cause) => return Ok(Err(cause)),
+            }
+        }
+        built.into_iter().for_each(|(place, lookup)| self.lookups[place] = lookup);
+        table.in_use = true;
+        Ok(Ok(()))
+    }
+}
+
+impl Tracked<'_> {
+    fn keep(&self, rows: &RecordBatch) -> Result<()> {
+        let Some(path) = &self.kept_at else { return Ok(()) };
+        staging::create_folder(staging::parent_of(path))?;
+        staging::replace(path, |file| {
+            let mut writer = StreamWriter::try_new(BufWriter::new(file), &rows.schema())
+                .map_err(io::Error::other)?;
+            writer.write(rows).and_then(|()| writer.finish()).map_err(io::Error::other)
+        })
+    }
+
+    /// The last good copy of an earlier run, if it has the columns that are declared now.
+    fn kept(&self) -> Option<RecordBatch> {
+        let mut reader =
+            StreamReader::try_new_buffered(File::open(self.kept_at.as_ref()?).ok()?, None).ok()?;
+        reader.next()?.ok().filter(|rows| rows.schema() == self.table.schema())
+    }
+}

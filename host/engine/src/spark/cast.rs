@@ -1,0 +1,245 @@
+//! `CAST`, which fails row by row.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Date32Array, Float32Array, Float64Array, Int64Array,
+    ListArray, StringArray, StringBuilder, StructArray, TimestampMicrosecondArray, new_null_array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{cast as arrow_cast, nullif};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType, i256,
+};
+
+use super::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::decimal::{self, Digits};
+use super::print::{Style, printer, quote};
+use super::{Bound, Unfit, types};
+use crate::expr::Expr;
+use crate::{Error, Failures, Result};
+
+/// `CAST(value AS to)`.
+pub(crate) fn convert(value: Expr, to: &DataType) -> Bound {
+    if value.data_type == *to {
+        return Ok(value);
+    }
+    check(&value.data_type, to)?;
+    let target = to.clone();
+    Ok(value.map(to.clone(), move |values, failures| cast(values, &target, failures)))
+}
+
+/// `TRY_CAST(value AS to)`: NULL where `CAST` would fail.
+pub(crate) fn try_convert(value: Expr, to: &DataType) -> Bound {
+    check(&value.data_type, to)?;
+    let target = to.clone();
+    Ok(value.map(to.clone(), move |values, _| cast(values, &target, &mut Failures::default())))
+}
+
+fn check(from: &DataType, to: &DataType) -> Bound<()> {
+    use DataType::{Boolean, List, Null, Struct, Timestamp, Utf8};
+    let possible = match (from, to) {
+        _ if from == to => true,
+        (Null, _) | (_, Utf8) => true,
+        (Utf8, to) => !types::is_nested(to),
+        (Boolean | Timestamp(..), other) | (other, Boolean | Timestamp(..))
+            if other.is_numeric() =>
+        {
+            true
+        }
+        (List(from), List(to)) => check(from.data_type(), to.data_type()).is_ok(),
+        (Struct(from), Struct(to)) => {
+            from.len() == to.len()
+                && from.iter().zip(to).all(|(a, b)| check(a.data_type(), b.data_type()).is_ok())
+        }
+        _ => from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal(),
+    };
+    let refusal = || format!("{} cannot be cast to {}", types::name(from), types::name(to));
+    if possible { Ok(()) } else { Err(Unfit::Because(refusal())) }
+}
+
+/// Converts `values` to the type `to`. One that does not convert gives NULL and a failure.
+pub fn cast(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+    match (values.data_type(), to) {
+        (from, _) if from == to => Ok(values.clone()),
+        (DataType::Null, _) => Ok(new_null_array(to, values.len())),
+        (DataType::List(_), DataType::List(item)) => {
+            let lists = values.as_list::<i32>();
+            let (offsets, items) = items_of(lists);
+            let mut within = Failures::default();
+            let items = cast(&items, item.data_type(), &mut within)?;
+            failures.absorb(within, |item| owner_of(&offsets, item));
+            Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, lists.nulls().cloned())?))
+        }
+        (DataType::Struct(_), DataType::Struct(fields)) => {
+            let absent = arrow::compute::is_null(values)?;
+            let columns = values.as_struct().columns().iter().zip(fields);
+            let columns = columns
+                .map(|(column, to)| cast(&nullif(column, &absent)?, to.data_type(), failures))
+                .collect::<Result<_>>()?;
+            Ok(Arc::new(StructArray::try_new(fields.clone(), columns, values.nulls().cloned())?))
+        }
+        (from, _) => {
+            let converted = convert_or_null(values, to)?;
+            if converted.null_count() > values.null_count() {
+                let problem = match from {
+                    DataType::Utf8 => format!("is not a valid {}", types::name(to)),
+                    _ if *to == DataType::Utf8 => "is not UTF-8".into(),
+                    _ => format!("is out of range for {}", types::name(to)),
+                };
+                for row in (0..values.len()).filter(|&i| converted.is_null(i) && values.is_valid(i))
+                {
+                    failures.push(row, format!("{} {problem}", quote(values, row)));
+                }
+            }
+            Ok(converted)
+        }
+    }
+}
+
+/// The items that `lists` really holds, which for a slice is less than it refers to.
+fn items_of(lists: &ListArray) -> (OffsetBuffer<i32>, ArrayRef) {
+    let offsets = lists.value_offsets();
+    let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
+    (
+        OffsetBuffer::from_lengths(lists.offsets().lengths()),
+        lists.values().slice(first, last - first),
+    )
+}
+
+/// The list that an item belongs to.
+pub fn owner_of(offsets: &[i32], item: usize) -> usize {
+    offsets.partition_point(|&start| start as usize <= item) - 1
+}
+
+/// Every conversion between plain values. Arrow's own is used where it gives Spark's answer.
+fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    use DataType::{Binary, Boolean, Date32, Decimal128, Float64, Int8, Int64, Timestamp, Utf8};
+    Ok(match (values.data_type(), to) {
+        (from, _) if from == to => values.clone(),
+        (Utf8, Binary) | (Binary, Utf8) => arrow_cast(values, to)?,
+        (_, Utf8) => to_text(values)?,
+        (Utf8, _) => from_text(values.as_string(), to)?,
+        (Boolean, _) => convert_or_null(&arrow_cast(values, &Int8)?, to)?,
+        (_, Boolean) => {
+            let numbers = convert_or_null(values, &Float64)?;
+            Arc::new(BooleanArray::from_unary(numbers.as_primitive::<Float64Type>(), |x| x != 0.0))
+        }
+        (Date32, _) => timestamps(
+            values
+                .as_primitive::<Date32Type>()
+                .unary_opt(|days| i64::from(days).checked_mul(MICROS_PER_DAY)),
+        ),
+        (Timestamp(..), _) => from_timestamp(values.as_primitive(), to)?,
+        (from, Timestamp(..)) if from.is_floating() => {
+            let seconds = arrow_cast(values, &Float64)?;
+            timestamps(seconds.as_primitive::<Float64Type>().unary_opt(|seconds| {
+                let micros = seconds * MICROS_PER_SECOND as f64;
+                (micros.abs() < i64::MAX as f64).then_some(micros as i64)
+            }))
+        }
+        (from, Decimal128(..)) if from.is_floating() => {
+            let (digits, numbers) = (digits(to)?, arrow_cast(values, &Float64)?);
+            digits.array(numbers.as_primitive::<Float64Type>().unary_opt(|x| {
+                decimal::from_double(x).and_then(|(value, scale)| digits.hold(value, scale))
+            }))
+        }
+        (Decimal128(..), _) => from_decimal(values, to)?,
+        (_, Decimal128(..) | Timestamp(..)) => {
+            let wide = arrow_cast(values, &Int64)?;
+            let exact = wide.as_primitive::<Int64Type>().unary(i128::from);
+            from_decimal(&Digits::bounded(20, 0).array(exact), to)?
+        }
+        _ => arrow_cast(values, to)?,
+    })
+}
+
+fn digits(of: &DataType) -> Result<Digits> {
+    Digits::of(of).ok_or_else(|| Error::Internal(format!("{of} is not a decimal type")))
+}
+
+fn timestamps(micros: TimestampMicrosecondArray) -> ArrayRef {
+    Arc::new(micros.with_data_type(types::timestamp()))
+}
+
+fn to_text(values: &ArrayRef) -> Result<ArrayRef> {
+    let print = printer(values, Style::Cast)?;
+    let (mut texts, mut text) = (StringBuilder::new(), Vec::new());
+    for row in 0..values.len() {
+        text.clear();
+        let printed = values.is_valid(row).then(|| print(row, &mut text));
+        texts.append_option(printed.and_then(|()| str::from_utf8(&text).ok()));
+    }
+    Ok(Arc::new(texts.finish()))
+}
+
+fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
+    fn each<T, A: FromIterator<Option<T>>>(
+        texts: &StringArray,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> A {
+        texts.iter().map(|text| parse(text?.trim_matches(|c| c <= ' '))).collect()
+    }
+    Ok(match to {
+        DataType::Boolean => Arc::new(each::<_, BooleanArray>(texts, boolean)),
+        DataType::Float32 => Arc::new(each::<_, Float32Array>(texts, float::<f32>)),
+        DataType::Float64 => Arc::new(each::<_, Float64Array>(texts, float::<f64>)),
+        DataType::Date32 => Arc::new(each::<_, Date32Array>(texts, calendar::parse_date)),
+        DataType::Timestamp(..) => timestamps(each(texts, calendar::parse_timestamp)),
+        DataType::Decimal128(..) => {
+            let digits = digits(to)?;
+            digits.array(each(texts, |text| {
+                decimal::parse(text).and_then(|(value, scale)| digits.hold(value, scale))
+            }))
+        }
+        _ => arrow_cast(&each::<i64, Int64Array>(texts, |text| text.parse().ok()), to)?,
+    })
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let truth = among(["true", "t", "yes", "y", "1"]);
+    (truth || among(["false", "f", "no", "n", "0"])).then_some(truth)
+}
+
+/// Java also takes a number with the suffix of a literal, as in `1.5d`.
+fn float<T: FromStr>(text: &str) -> Option<T> {
+    text.parse().ok().or_else(|| {
+        let number = text.strip_suffix(['d', 'D', 'f', 'F'])?;
+        number.parse().ok().filter(|_| !number.ends_with(char::is_alphabetic))
+    })
+}
+
+fn from_timestamp(micros: &TimestampMicrosecondArray, to: &DataType) -> Result<ArrayRef> {
+    if *to == DataType::Date32 {
+        let days = micros.unary::<_, Date32Type>(|micros| micros.div_euclid(MICROS_PER_DAY) as i32);
+        Ok(Arc::new(days))
+    } else if to.is_integer() {
+        let seconds = micros.unary::<_, Int64Type>(|micros| micros.div_euclid(MICROS_PER_SECOND));
+        Ok(arrow_cast(&seconds, to)?)
+    } else {
+        from_decimal(&Digits::bounded(20, 6).array(micros.unary(i128::from)), to)
+    }
+}
+
+fn from_decimal(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let scale = digits(values.data_type())?.scale;
+    let values = values.as_primitive::<Decimal128Type>();
+    // Whole units, with the rest cut off.
+    let units = |per_one: i64| {
+        let one = 10_i128.pow(scale as u32);
+        move |value: i128| i64::try_from(value.checked_mul(per_one.into())? / one).ok()
+    };
+    Ok(match to {
+        DataType::Decimal128(..) => {
+            let digits = digits(to)?;
+            digits.array(values.unary_opt(|value| digits.hold(i256::from_i128(value), scale)))
+        }
+        DataType::Timestamp(..) => {
+            timestamps(values.unary_opt::<_, TimestampMicrosecondType>(units(MICROS_PER_SECOND)))
+        }
+        _ if to.is_integer() => arrow_cast(&values.unary_opt::<_, Int64Type>(units(1)), to)?,
+        _ => arrow_cast(&values.unary::<_, Float64Type>(|x| decimal::to_double(x, scale)), to)?,
+    })
+}

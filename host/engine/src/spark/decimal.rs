@@ -1,0 +1,129 @@
+//! Exact decimal numbers: an integer, and a scale that says how many of its digits follow the point.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{ArrayRef, Decimal128Array};
+use arrow::datatypes::{DataType, i256};
+
+const MOST_DIGITS: i32 = 38;
+
+/// The precision and scale of a DECIMAL.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Digits {
+    pub precision: i32,
+    pub scale: i32,
+}
+
+impl Digits {
+    /// The DECIMAL that holds every value of an exact type.
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        let (precision, scale) = match *data_type {
+            DataType::Int8 => (3, 0),
+            DataType::Int16 => (5, 0),
+            DataType::Int32 => (10, 0),
+            DataType::Int64 => (20, 0),
+            DataType::Decimal128(precision, scale) => (precision.into(), scale.into()),
+            _ => return None,
+        };
+        Some(Self { precision, scale })
+    }
+
+    /// Cuts each of the two to what a DECIMAL allows.
+    pub fn bounded(precision: i32, scale: i32) -> Self {
+        Self { precision: precision.min(MOST_DIGITS), scale: scale.min(MOST_DIGITS) }
+    }
+
+    /// Keeps the digits before the point, and gives up those after it down to `least_scale`.
+    pub fn fitted(whole: i32, scale: i32, least_scale: i32) -> Self {
+        let kept = scale.min((MOST_DIGITS - whole).max(least_scale));
+        Self::bounded(whole + scale, kept)
+    }
+
+    /// The digits before the point.
+    pub fn whole(self) -> i32 {
+        self.precision - self.scale
+    }
+
+    pub fn wider(self, other: Self) -> Self {
+        Self::fitted(self.whole().max(other.whole()), self.scale.max(other.scale), 0)
+    }
+
+    pub fn data_type(self) -> DataType {
+        DataType::Decimal128(self.precision as u8, self.scale as i8)
+    }
+
+    pub fn array(self, values: Decimal128Array) -> ArrayRef {
+        Arc::new(values.with_data_type(self.data_type()))
+    }
+
+    /// `value`, which has `scale`, in this type. `None` if it is too large.
+    pub fn hold(self, value: i256, scale: i32) -> Option<i128> {
+        let value = shift(value, self.scale - scale)?;
+        (value.checked_abs()? < power(self.precision)?).then(|| value.as_i128())
+    }
+
+    /// `a / b` in this type, where `scale` is the scale of `a` less that of `b`.
+    pub fn quotient(self, a: i256, b: i256, scale: i32) -> Option<i128> {
+        let gain = self.scale - scale;
+        self.hold(divide(shift(a, gain.max(0))?, shift(b, (-gain).max(0))?), self.scale)
+    }
+}
+
+pub(super) fn power(exponent: i32) -> Option<i256> {
+    static POWERS: LazyLock<Vec<i256>> = LazyLock::new(|| {
+        std::iter::successors(Some(i256::ONE), |power| power.checked_mul(10.into())).collect()
+    });
+    POWERS.get(usize::try_from(exponent).ok()?).copied()
+}
+
+/// `value` times ten to the power `places`, with halves rounded away from zero.
+pub(super) fn shift(value: i256, places: i32) -> Option<i256> {
+    match places {
+        _ if places == 0 || value == i256::ZERO => Some(value),
+        1.. => value.checked_mul(power(places)?),
+        _ => Some(power(-places).map_or(i256::ZERO, |unit| divide(value, unit))),
+    }
+}
+
+/// `a / b` with halves rounded away from zero. `b` is not zero.
+fn divide(a: i256, b: i256) -> i256 {
+    let (quotient, remainder) = (a / b, (a % b).wrapping_abs());
+    let rounds_up = remainder >= b.wrapping_abs() - remainder;
+    if rounds_up { quotient + a.signum() * b.signum() } else { quotient }
+}
+
+/// Reads a number such as `-12.50` or `1e3` as an integer and its scale.
+pub(super) fn parse(text: &str) -> Option<(i256, i32)> {
+    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let unsigned = number.strip_prefix(['+', '-']).unwrap_or(number);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let digits = || whole.bytes().chain(fraction.bytes());
+    if digits().next().is_none() || !digits().all(|digit| digit.is_ascii_digit()) {
+        return None;
+    }
+    let mut scale = fraction.len() as i64 - i64::from(exponent.parse::<i32>().ok()?);
+    let (mut value, full) = (i256::ZERO, power(70)?);
+    for digit in digits() {
+        // Digits this far down cannot change how a DECIMAL's 38 are rounded.
+        if value < full {
+            value = value * i256::from(10) + i256::from(i32::from(digit - b'0'));
+        } else {
+            scale -= 1;
+        }
+    }
+    Some((if number.starts_with('-') { -value } else { value }, scale.clamp(-999, 999) as i32))
+}
+
+/// The decimal number that a finite DOUBLE prints as.
+pub(super) fn from_double(value: f64) -> Option<(i256, i32)> {
+    parse(ryu::Buffer::new().format(value))
+}
+
+/// The DOUBLE nearest to a decimal number.
+pub(super) fn to_double(value: i128, scale: i32) -> f64 {
+    // Both operands are exact here, so the one division rounds correctly.
+    if value.unsigned_abs() < 1 << 53 && (0..=18).contains(&scale) {
+        return value as f64 / 10_i64.pow(scale as u32) as f64;
+    }
+    format!("{value}e{}", -scale).parse().unwrap_or(f64::NAN)
+}

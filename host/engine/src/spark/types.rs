@@ -1,0 +1,158 @@
+//! SQL's types as Arrow types, and how Spark reconciles two of them.
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion_sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
+
+use super::cast::convert;
+use super::decimal::Digits;
+use super::{Bound, Unfit};
+use crate::Mistake;
+use crate::expr::Expr;
+
+/// TIMESTAMP: microseconds since 1970, in UTC.
+pub fn timestamp() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
+}
+
+/// Whether it is an ARRAY or a STRUCT.
+pub fn is_nested(of: &DataType) -> bool {
+    matches!(of, DataType::List(_) | DataType::Struct(_))
+}
+
+/// The name of a type in SQL.
+pub fn name(of: &DataType) -> String {
+    match of {
+        DataType::Null => "NULL".into(),
+        DataType::Boolean => "BOOLEAN".into(),
+        DataType::Int8 => "TINYINT".into(),
+        DataType::Int16 => "SMALLINT".into(),
+        DataType::Int32 => "INT".into(),
+        DataType::Int64 => "BIGINT".into(),
+        DataType::Float32 => "FLOAT".into(),
+        DataType::Float64 => "DOUBLE".into(),
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
+            format!("DECIMAL({precision},{scale})")
+        }
+        DataType::Utf8 => "STRING".into(),
+        DataType::Binary => "BINARY".into(),
+        DataType::Date32 => "DATE".into(),
+        DataType::Timestamp(..) => "TIMESTAMP".into(),
+        DataType::List(item) => format!("ARRAY<{}>", name(item.data_type())),
+        DataType::Struct(fields) => {
+            let fields = fields.iter().map(|f| format!("{}: {}", f.name(), name(f.data_type())));
+            format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
+    use ast::DataType as Sql;
+    Ok(match written {
+        Sql::Boolean => DataType::Boolean,
+        Sql::TinyInt(None) => DataType::Int8,
+        Sql::SmallInt(None) => DataType::Int16,
+        Sql::Int(None) | Sql::Integer(None) => DataType::Int32,
+        Sql::BigInt(None) => DataType::Int64,
+        Sql::Float(ExactNumberInfo::None) | Sql::Real => DataType::Float32,
+        Sql::Double(ExactNumberInfo::None) => DataType::Float64,
+        Sql::Decimal(digits) | Sql::Dec(digits) | Sql::Numeric(digits) => {
+            let (precision, scale) = match *digits {
+                ExactNumberInfo::None => (10, 0),
+                ExactNumberInfo::Precision(precision) => (precision, 0),
+                ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+            };
+            if !(1..=38).contains(&precision) || !(0..=precision as i64).contains(&scale) {
+                let rule = "DECIMAL(p, s) needs p from 1 to 38, and s from 0 to p";
+                return Err(Mistake::new(format!("there is no type {written}")).help(rule));
+            }
+            DataType::Decimal128(precision as u8, scale as i8)
+        }
+        Sql::String(None) => DataType::Utf8,
+        Sql::Binary(None) => DataType::Binary,
+        Sql::Date => DataType::Date32,
+        Sql::Timestamp(None, TimezoneInfo::None) => timestamp(),
+        Sql::Array(ArrayElemTypeDef::AngleBracket(item)) => {
+            DataType::new_list(from_sql(item)?, true)
+        }
+        Sql::Struct(fields, _) if !fields.is_empty() => {
+            let fields = fields.iter().map(|field| {
+                let name = field.field_name.as_ref();
+                let name = name.ok_or_else(|| Mistake::new("a STRUCT's field needs a name"))?;
+                Ok(Field::new(&name.value, from_sql(&field.field_type)?, true))
+            });
+            DataType::Struct(fields.collect::<Result<_, Mistake>>()?)
+        }
+        _ => {
+            return Err(Mistake::unsupported(format!("the type {written}")).help(
+                "the types are STRING, BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, \
+                 DECIMAL(p, s), DATE, TIMESTAMP, BINARY, ARRAY<…> and STRUCT<…>",
+            ));
+        }
+    })
+}
+
+/// The type that values of both `a` and `b` become when they meet.
+pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::{Date32, Float64, Int64, List, Null, Struct, Timestamp, Utf8};
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        (Utf8, other) | (other, Utf8) if other.is_integer() => Int64,
+        (Utf8, other) | (other, Utf8) if other.is_numeric() => Float64,
+        (Utf8, other) | (other, Utf8) if !is_nested(other) => other.clone(),
+        (Date32, Timestamp(..)) | (Timestamp(..), Date32) => timestamp(),
+        _ if a.is_integer() && b.is_integer() => {
+            std::cmp::max_by_key(a, b, |of| of.primitive_width()).clone()
+        }
+        _ if a.is_numeric() && b.is_numeric() => match (Digits::of(a), Digits::of(b)) {
+            (Some(a), Some(b)) => a.wider(b).data_type(),
+            _ => Float64,
+        },
+        (List(a), List(b)) => DataType::new_list(wider(a.data_type(), b.data_type())?, true),
+        (Struct(a), Struct(b)) if a.len() == b.len() => {
+            let fields = a.iter().zip(b).map(|(a, b)| {
+                let both = wider(a.data_type(), b.data_type())?;
+                a.name().eq_ignore_ascii_case(b.name()).then(|| Field::new(a.name(), both, true))
+            });
+            Struct(fields.collect::<Option<_>>()?)
+        }
+        _ => return None,
+    })
+}
+
+/// Converts all of `values` to the one type that can hold each of them.
+pub(crate) fn widen(values: Vec<Expr>) -> Bound<(Vec<Expr>, DataType)> {
+    // Strings come first, so that the order of the others does not change the outcome.
+    let (strings, others): (Vec<_>, Vec<_>) =
+        values.iter().map(|value| &value.data_type).partition(|of| **of == DataType::Utf8);
+    let common = strings.into_iter().chain(others).try_fold(DataType::Null, |a, b| wider(&a, b));
+    let common = common.ok_or(Unfit::Types)?;
+    let values = values.into_iter().map(|value| convert(value, &common)).collect::<Bound<_>>()?;
+    Ok((values, common))
+}
+
+/// Converts a function's argument to the type of its parameter, where Spark does that unasked.
+pub(crate) fn coerce(argument: Expr, to: &DataType) -> Bound {
+    let from = &argument.data_type;
+    let unasked = match (from, to) {
+        (DataType::Null, _) => true,
+        (DataType::Utf8, other) | (other, DataType::Utf8) => !is_nested(other),
+        _ => {
+            from == to
+                || is_nested(from)
+                || from.is_numeric() && to.is_numeric()
+                || from.is_temporal() && to.is_temporal()
+        }
+    };
+    if unasked { convert(argument, to) } else { Err(Unfit::Types) }
+}
+
+/// The argument as a number. A string or a bare NULL counts as a DOUBLE.
+pub(crate) fn numeric(argument: Expr) -> Bound {
+    if argument.data_type.is_numeric() {
+        Ok(argument)
+    } else {
+        coerce(argument, &DataType::Float64)
+    }
+}

@@ -1,0 +1,151 @@
+//! Files that are written out of sight, and appear whole or not at all.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::connector::{Mark, Staged};
+use crate::failure_point::FailurePoint;
+use crate::{IoContext, Result};
+
+/// A batch may write to any number of files, but a process may hold only so many open.
+const MOST_OPEN_FILES: usize = 64;
+
+/// A hidden folder whose files are renamed into a visible one on the same file system.
+#[derive(Debug)]
+pub struct Staging {
+    hidden: PathBuf,
+    visible: PathBuf,
+    /// The hidden name of each file of this batch, by its path within `visible`.
+    names: BTreeMap<String, String>,
+    open: HashMap<String, File>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Move {
+    from: String,
+    to: String,
+}
+
+impl Staging {
+    /// Touches nothing yet.
+    pub fn new(hidden: PathBuf, visible: PathBuf) -> Self {
+        Self { hidden, visible, names: BTreeMap::new(), open: HashMap::new() }
+    }
+
+    /// Leaves the hidden folder in place, and empty.
+    pub fn discard(&mut self) -> Result<()> {
+        create_folder(&self.hidden)?;
+        for entry in fs::read_dir(&self.hidden).doing("list", &self.hidden)? {
+            let path = entry.doing("list", &self.hidden)?.path();
+            fs::remove_file(&path).doing("remove", &path)?;
+        }
+        Ok(())
+    }
+
+    /// Whether this batch has begun the file that will appear at `target`.
+    pub fn has_begun(&self, target: &str) -> bool {
+        self.names.contains_key(target)
+    }
+
+    /// Adds `bytes` to the file that will appear at `target` within the visible folder.
+    pub fn append(&mut self, batch: &Mark, target: &str, bytes: &[u8]) -> Result<()> {
+        let count = self.names.len();
+        let name =
+            self.names.entry(target.into()).or_insert_with(|| format!("{batch}-{count}.tmp"));
+        let path = self.hidden.join(&name);
+        let mut file = match self.open.remove(name) {
+            Some(file) => file,
+            None => File::options().create(true).append(true).open(&path).doing("create", &path)?,
+        };
+        file.write_all(bytes).doing("write", &path)?;
+        if self.open.len() == MOST_OPEN_FILES {
+            self.open.clear();
+        }
+        self.open.insert(name.clone(), file);
+        Ok(())
+    }
+
+    /// Syncs the files of this batch, and lists them.
+    pub fn stage(&mut self) -> Result<Option<Staged>> {
+        if self.names.is_empty() {
+            return Ok(None);
+        }
+        self.open.clear();
+        let names = std::mem::take(&mut self.names);
+        let moves: Vec<Move> = names.into_iter().map(|(to, from)| Move { from, to }).collect();
+        for file in &moves {
+            sync(&self.hidden.join(&file.from))?;
+        }
+        sync(&self.hidden)?;
+        Ok(Some(Staged(serde_json::to_string(&moves)?)))
+    }
+
+    /// Whether every staged file is still waiting to be published.
+    pub fn holds_all(&self, staged: &Staged) -> Result<bool> {
+        let moves: Vec<Move> = serde_json::from_str(&staged.0)?;
+        Ok(moves.iter().all(|file| self.hidden.join(&file.from).exists()))
+    }
+
+    /// Renames the staged files into place. One that is gone was renamed by an earlier attempt.
+    pub fn publish(&self, staged: &Staged) -> Result<()> {
+        let mut folders = BTreeSet::new();
+        for file in serde_json::from_str::<Vec<Move>>(&staged.0)? {
+            let (from, to) = (self.hidden.join(file.from), self.visible.join(file.to));
+            let folder = to.parent().unwrap_or(&self.visible);
+            if folders.insert(folder.to_owned()) {
+                create_folder(folder)?;
+            }
+            if from.try_exists().doing("find", &from)? {
+                fs::rename(&from, &to).doing("publish", &to)?;
+                FailurePoint::Renamed.pass();
+            }
+        }
+        folders.iter().try_for_each(|folder| sync(folder))
+    }
+}
+
+/// Creates a folder and any missing ones above it, so that they outlast a power cut.
+pub fn create_folder(folder: &Path) -> Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    let parent = parent_of(folder);
+    create_folder(parent)?;
+    match fs::create_dir(folder) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists && folder.is_dir() => {}
+        created => created.doing("create the folder", folder)?,
+    }
+    sync(parent)
+}
+
+/// Gives a file new content in one step, so that it outlasts a power cut.
+pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    let draft = path.with_added_extension("tmp");
+    let mut file = File::create(&draft).doing("create", &draft)?;
+    write(&mut file).and_then(|()| file.sync_all()).doing("write", &draft)?;
+    fs::rename(&draft, path).doing("replace", path)?;
+    sync(parent_of(path))
+}
+
+/// Holds `path` against other processes for as long as the file is kept. `None` if one has it.
+pub fn lock(path: &Path) -> Result<Option<File>> {
+    let file = File::options().create(true).append(true).open(path).doing("create", path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        Err(fs::TryLockError::Error(cause)) => Err(cause).doing("lock", path),
+    }
+}
+
+/// The folder that holds `path`, which is `.` for a bare name.
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).doing("sync", path)
+}
