@@ -1,0 +1,120 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand};
+
+/// Exactly-once stream processing with WebAssembly functions, in one binary.
+#[derive(Debug, Parser)]
+#[command(name = "wasmhost", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a job until it is stopped, or until its input ends
+    #[command(after_help = EXAMPLES)]
+    Run(Run),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  wasmhost run job.sql --once
+  wasmhost run --plugin jsonparse.wasm < events.jsonl
+  wasmhost run --from orders --sql 'SELECT city, count(*) FROM input GROUP BY city'
+
+Exit codes: 0 done, 1 failed while running, 2 the job cannot be used as given,
+3 done but something was rejected.";
+
+const WITHOUT_A_FILE: &str = "A job without a file";
+
+#[derive(Debug, Args)]
+pub struct Run {
+    /// The job file
+    #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "to", "sql", "options"])]
+    pub job: Option<PathBuf>,
+
+    /// A WebAssembly component whose functions the job may call. strlen.wasm and jsonparse.wasm are built in
+    #[arg(long = "plugin", value_name = "FILE")]
+    pub plugins: Vec<PathBuf>,
+
+    /// Where the job remembers its progress [default: under .wasmhost/ if it writes files]
+    #[arg(long, value_name = "DIR")]
+    pub checkpoint: Option<PathBuf>,
+
+    /// Process what is there now, then exit
+    #[arg(long)]
+    pub once: bool,
+
+    /// Forget the checkpoint's progress and totals, read all input again, and add to the outputs
+    #[arg(long)]
+    pub start_over: bool,
+
+    /// The time between batches, such as 5s [default: as soon as there is data]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub trigger: Option<Duration>,
+
+    /// Stop without committing when more of the recent records than this are rejected, such as 5%. 0 stops at the first
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    pub max_rejected: Option<f64>,
+
+    /// The memory that each instance of a plugin may use
+    #[arg(long, value_name = "SIZE", default_value = "256MiB")]
+    pub plugin_memory: ByteSize,
+
+    /// The time that a plugin may take for one record
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = some_time)]
+    pub plugin_timeout: Duration,
+
+    /// The number of workers [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = threads)]
+    pub threads: Option<NonZeroUsize>,
+
+    /// The file or folder to read [default: standard input]
+    #[arg(long, value_name = "PATH", help_heading = WITHOUT_A_FILE)]
+    pub from: Option<String>,
+
+    /// The folder to write JSON to, or CSV if its name ends in .csv [default: standard output]
+    #[arg(long, value_name = "DIR", help_heading = WITHOUT_A_FILE)]
+    pub to: Option<String>,
+
+    /// The query, on a source called `input` [default: the first plugin function that takes one string]
+    #[arg(long, value_name = "QUERY", help_heading = WITHOUT_A_FILE)]
+    pub sql: Option<String>,
+
+    /// An option of the source, such as header=false or format=csv
+    #[arg(long = "option", value_name = "K=V", value_parser = pair, help_heading = WITHOUT_A_FILE)]
+    pub options: Vec<(String, String)>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text
+        .strip_suffix('%')
+        .or((text == "0").then_some(text))
+        .and_then(|number| number.parse().ok());
+    let percent: Option<f64> = percent.filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("expected 0, or a percentage such as 5%")
+}
+
+fn some_time(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|cause| cause.to_string())?;
+    let is_sensible = !time.is_zero() && time <= Duration::from_secs(24 * 3600);
+    if is_sensible { Ok(time) } else { Err("expected more than nothing, and at most a day".into()) }
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|count: &NonZeroUsize| count.get() <= 1024)
+        .ok_or("expected a number from 1 to 1024")
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}

@@ -1,0 +1,35 @@
+//! The `wasmhost` command.
+
+mod arguments;
+mod inline;
+mod log;
+mod plugins;
+mod report;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command};
+use crate::report::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Parsing and planning recurse as deep as the longest statement allows. Only what is used is paid for.
+const STACK_BYTES: usize = 512 << 20;
+
+fn main() -> ExitCode {
+    let Arguments { command: Command::Run(arguments) } = Arguments::parse();
+    log::start();
+    let thread = std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES);
+    let exit = match thread.spawn(move || run::run(&arguments)) {
+        Ok(job) => job.join().unwrap_or(Exit::Failed),
+        Err(cause) => {
+            tracing::error!("cannot start a thread: {cause}");
+            Exit::Failed
+        }
+    };
+    ExitCode::from(exit as u8)
+}

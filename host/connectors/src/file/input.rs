@@ -1,0 +1,213 @@
+//! Opens the files of a source or a table, each at the place where its reading left off.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::{Field, SchemaRef};
+use encoding_rs::Encoding;
+use serde_json::{Map, Value};
+use wasmhost_engine::job::Declaration;
+use wasmhost_engine::spark::cast::cast;
+use wasmhost_engine::{Failures, Mistake};
+
+use super::hive;
+use super::listing::{Found, Stamp, extension, list};
+use crate::format::csv::{HEAD_BYTES, Head};
+use crate::format::{
+    Cursor, Format, Framing, Layout, Parser, Splitter, Syntax, json, same_name, strings,
+};
+
+/// Files that would read as garbage, by their extensions.
+const UNSUPPORTED: [&str; 12] =
+    ["gz", "zst", "bz2", "xz", "zip", "snappy", "lz4", "parquet", "avro", "orc", "xlsx", "xls"];
+
+/// A path, and how the files there are read.
+pub struct Input {
+    pub root: PathBuf,
+    pub schema: SchemaRef,
+    format: Format,
+}
+
+/// The text of a file from some place on.
+pub type Text = Box<dyn Read + Send>;
+
+/// A file that is being read.
+pub struct Reader {
+    pub layout: Arc<Layout>,
+    pub splitter: Splitter<Text>,
+}
+
+/// Why a file cannot be read now.
+#[derive(Debug)]
+pub enum Trouble {
+    /// It is no longer as it was listed.
+    Changed,
+    /// There is too little of it to tell how it is laid out.
+    Incomplete,
+    Refused(String),
+}
+
+impl From<io::Error> for Trouble {
+    fn from(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::NotFound => Self::Changed,
+            _ => Self::Refused(format!("cannot read it: {cause}")),
+        }
+    }
+}
+
+impl Input {
+    pub fn new(root: PathBuf, format: Format, declared: &Declaration) -> Result<Self, Mistake> {
+        let problem = match root.metadata() {
+            Ok(metadata) if metadata.is_dir() || metadata.is_file() => None,
+            Ok(_) => Some("it is neither a file nor a folder".into()),
+            Err(cause) => Some(cause.to_string()),
+        };
+        if let Some(problem) = problem {
+            let mistake =
+                Mistake::new(format!("{declared} cannot read {}: {problem}", root.display()));
+            return Err(mistake.help("a path in a job file is relative to that file"));
+        }
+        let columns = format.columns(declared.columns.as_ref())?;
+        let mut input = Self { root, schema: strings([]), format };
+        input.schema = columns.map_or_else(|| input.columns_from_header(), Ok)?;
+        Ok(input)
+    }
+
+    /// The header and the folders of the oldest file that has one, as STRING columns.
+    fn columns_from_header(&self) -> Result<SchemaRef, Mistake> {
+        let from = |file: &Found| {
+            let Syntax::Csv(options) = &self.format.syntax else { return None };
+            let head = self.head(file).ok()?;
+            let mut names =
+                Head { bytes: &head, is_all: head.len() < HEAD_BYTES, options }.names()?;
+            names.extend(hive::values(&file.relative).into_iter().map(|(key, _)| key));
+            let is_first =
+                |at: &usize| !names[..*at].iter().any(|earlier| same_name(earlier, &names[*at]));
+            Some(strings((0..names.len()).filter(is_first).map(|at| names[at].clone())))
+        };
+        list(&self.root).files.iter().find_map(from).ok_or_else(|| {
+            Mistake::new(format!(
+                "{} has no CSV header to take the columns from",
+                self.root.display()
+            ))
+            .help("put a file there first, or declare the columns in a job file")
+        })
+    }
+
+    /// The text of a file from `offset` on, as far as it went when it was listed.
+    pub fn text(&self, found: &Found, offset: u64) -> Result<Text, Trouble> {
+        if let Some(extension) =
+            extension(&found.path).filter(|extension| UNSUPPORTED.contains(&extension.as_str()))
+        {
+            return Err(Trouble::Refused(format!(".{extension} files are not supported")));
+        }
+        let mut file = File::open(&found.path)?;
+        let now = Stamp::of(&file.metadata()?);
+        if now != found.stamp
+            && (now.identity != found.stamp.identity || now.size <= found.stamp.size)
+        {
+            return Err(Trouble::Changed);
+        }
+        let mut start = Vec::new();
+        (&file).take(3).read_to_end(&mut start)?;
+        // Only text that is stored as it is read has offsets to seek to.
+        if self.format.encoding.is_none()
+            && Encoding::for_bom(&start).is_none_or(|(bom, _)| bom == encoding_rs::UTF_8)
+        {
+            let offset = offset + Encoding::for_bom(&start).map_or(0, |(_, length)| length as u64);
+            file.seek(SeekFrom::Start(offset))?;
+            return Ok(Box::new(file.take(found.stamp.size.saturating_sub(offset))));
+        }
+        file.rewind()?;
+        let mut text = self.format.decode(file.take(found.stamp.size));
+        io::copy(&mut (&mut text).take(offset), &mut io::sink())?;
+        Ok(Box::new(text))
+    }
+
+    /// Opens a file to read on from `cursor`. `settled` says that its writer has finished.
+    pub fn open(&self, found: &Found, cursor: Cursor, settled: bool) -> Result<Reader, Trouble> {
+        let (layout, start) = self.layout(found, settled)?;
+        let (text, header) = (
+            self.text(found, cursor.taken.length)?,
+            (start as u64).saturating_sub(cursor.taken.length),
+        );
+        let mut splitter = Splitter::new(text, cursor, layout.framing, layout.most_record_bytes);
+        splitter.pass(header as usize)?;
+        Ok(Reader { layout: Arc::new(layout), splitter })
+    }
+
+    fn head(&self, found: &Found) -> Result<Vec<u8>, Trouble> {
+        let mut head = Vec::new();
+        self.text(found, 0)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+        Ok(head)
+    }
+
+    /// How a file is laid out, and where its records begin.
+    fn layout(&self, found: &Found, settled: bool) -> Result<(Layout, usize), Trouble> {
+        let (folders, mut context) = (hive::values(&found.relative), Map::new());
+        let constants = self.schema.fields().iter().map(|field| folder_value(&folders, field));
+        let mut constants = constants.collect::<Result<Vec<_>, _>>()?;
+        if !folders.is_empty() {
+            context.insert("folders".into(), folders.into_iter().collect());
+        }
+        let (parser, framing, start) = match &self.format.syntax {
+            Syntax::Text => {
+                constants[0] = None;
+                (Parser::Text, Framing::Lines, 0)
+            }
+            Syntax::Json => {
+                let head = self.head(found)?;
+                let (framing, start) = json::framing(&head, settled || head.len() == HEAD_BYTES)
+                    .ok_or(Trouble::Incomplete)?;
+                (Parser::Json, framing, start)
+            }
+            Syntax::Csv(options) => {
+                let bytes = self.head(found)?;
+                let may_grow = !settled && bytes.len() < HEAD_BYTES;
+                let head =
+                    Head { bytes: &bytes, is_all: settled && bytes.len() < HEAD_BYTES, options };
+                if head.is_empty() && bytes.len() < HEAD_BYTES {
+                    return Err(Trouble::Incomplete);
+                }
+                let columns = self.schema.fields().iter().zip(&constants);
+                let columns: Vec<_> = columns
+                    .map(|(field, folder)| (field.name().as_str(), folder.is_none()))
+                    .collect();
+                // So far there may be only a title, with the header still to come.
+                let reading = head.read(&columns).map_err(|cause| {
+                    if may_grow { Trouble::Incomplete } else { Trouble::Refused(cause) }
+                })?;
+                let separator = reading.parser.separator;
+                context.insert("separator".into(), char::from(separator).to_string().into());
+                context.extend(reading.header.map(|names| ("header".into(), Value::from(names))));
+                (Parser::Csv(reading.parser), Framing::Csv { separator }, reading.start)
+            }
+        };
+        let (name, schema, most_record_bytes) =
+            (found.path.display().to_string(), self.schema.clone(), self.format.most_record_bytes);
+        Ok((Layout { name, schema, framing, parser, constants, most_record_bytes, context }, start))
+    }
+}
+
+/// The value that a file's folders give a column, if they give it one. The innermost wins.
+fn folder_value(
+    folders: &[(String, Option<String>)],
+    column: &Field,
+) -> Result<Option<ArrayRef>, Trouble> {
+    let Some((key, value)) = folders.iter().rfind(|(key, _)| same_name(key, column.name())) else {
+        return Ok(None);
+    };
+    let refuse = |cause: String| Trouble::Refused(format!("its folder's `{key}`: {cause}"));
+    if column.data_type().is_nested() {
+        return Err(refuse("a folder cannot give an ARRAY or a STRUCT".into()));
+    }
+    let (text, mut failures): (ArrayRef, _) =
+        (Arc::new(StringArray::from(vec![value.clone()])), Failures::default());
+    let value = cast(&text, column.data_type(), &mut failures)
+        .map_err(|cause| refuse(cause.to_string()))?;
+    failures.into_sorted().pop().map_or(Ok(Some(value)), |(_, cause)| Err(refuse(cause)))
+}

@@ -1,0 +1,16 @@
+//! Files and folders, as sources, tables and sinks.
+
+mod hive;
+mod input;
+mod ledger;
+mod listing;
+mod sink;
+mod source;
+mod table;
+mod watcher;
+
+pub use input::Input;
+pub use listing::{format_of, would_list};
+pub use sink::FileSink;
+pub use source::FileSource;
+pub use table::FileTable;

@@ -1,0 +1,236 @@
+//! A folder as a sink. Its files are staged out of sight, and renamed into place once committed.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema};
+use wasmhost_engine::connector::{Encoder, Mark, Piece, Sink, Staged};
+use wasmhost_engine::failure_point::FailurePoint;
+use wasmhost_engine::job::{OptionReader, OutputMode};
+use wasmhost_engine::plan::Output;
+use wasmhost_engine::spark::print::{Style, or_else, printer};
+use wasmhost_engine::staging::{self, Staging};
+use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result};
+
+use super::hive;
+use crate::format::{csv, json, same_name};
+
+/// Holds the mark, the lock and what is staged. Readers pass over names with a dot before them.
+const OWN_FOLDER: &str = ".wasmhost-sink";
+const LONGEST_NAME: usize = 255;
+
+pub struct FileSink {
+    folder: PathBuf,
+    staging: Staging,
+    encoder: Arc<FileEncoder>,
+    /// The columns that the files hold.
+    schema: Schema,
+    is_complete: bool,
+    _lock: Option<File>,
+}
+
+struct FileEncoder {
+    /// `None` is JSON.
+    csv: Option<csv::Writer>,
+    /// The columns that name folders, and those that go in the files.
+    partitions: Vec<usize>,
+    contents: Vec<usize>,
+}
+
+impl FileSink {
+    pub fn new(
+        folder: Option<PathBuf>,
+        format: &str,
+        output: &Output,
+        options: &mut OptionReader,
+    ) -> Option<Self> {
+        let (schema, is_complete) = (&output.schema, output.mode == OutputMode::Complete);
+        let csv = (format == "csv").then(|| csv::Writer::new(options));
+        if let Some(Err(mistake)) = csv.as_ref().map(|_| csv::check_flat(schema)) {
+            options.refuse(mistake);
+        }
+        let partitions = options.get("partitionBy", |names| match is_complete {
+            true => {
+                Err("a complete table is one file; use outputMode = 'update' to partition".into())
+            }
+            false => partition_columns(names, schema),
+        });
+        let (folder, partitions) = (folder?, partitions.unwrap_or_default());
+        let contents: Vec<usize> =
+            (0..schema.fields().len()).filter(|column| !partitions.contains(column)).collect();
+        Some(Self {
+            staging: Staging::new(folder.join(OWN_FOLDER).join("staged"), folder.clone()),
+            folder,
+            schema: schema.project(&contents).ok()?,
+            encoder: Arc::new(FileEncoder { csv, partitions, contents }),
+            is_complete,
+            _lock: None,
+        })
+    }
+
+    fn own(&self, name: &str) -> PathBuf {
+        self.folder.join(OWN_FOLDER).join(name)
+    }
+
+    fn mark(&self) -> Result<Option<Mark>> {
+        let path = self.own("mark");
+        match fs::read(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)).doing("read", &path),
+        }
+    }
+}
+
+fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String> {
+    let mut columns = Vec::new();
+    for name in names.split(',').map(str::trim) {
+        let found =
+            schema.fields().iter().enumerate().find(|(_, field)| same_name(field.name(), name));
+        let Some((column, field)) = found else {
+            let all: Vec<&str> =
+                schema.fields().iter().map(|field| field.name().as_str()).collect();
+            return Err(format!("the query has no column `{name}`, only `{}`", all.join("`, `")));
+        };
+        if field.data_type().is_nested()
+            || *field.data_type() == DataType::Binary
+            || columns.contains(&column)
+        {
+            return Err(format!(
+                "`{name}` is given twice, or has a type that cannot name a folder"
+            ));
+        }
+        columns.push(column);
+    }
+    if columns.len() == schema.fields().len() {
+        Err("no column is left for the files".into())
+    } else {
+        Ok(columns)
+    }
+}
+
+impl Sink for FileSink {
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    fn encoder(&self) -> Arc<dyn Encoder> {
+        self.encoder.clone()
+    }
+
+    fn open(&mut self) -> Result<Option<Mark>> {
+        let claimed = staging::create_folder(&self.folder.join(OWN_FOLDER))
+            .and_then(|()| staging::lock(&self.own("lock")));
+        self._lock = claimed.map_err(|cause| Mistake::new(cause.to_string()))?;
+        if self._lock.is_none() {
+            let mistake = Mistake::new(format!(
+                "another sink or another process is writing to {}",
+                self.folder.display()
+            ));
+            return Err(mistake.help("give each sink a folder of its own").into());
+        }
+        self.mark()
+    }
+
+    fn discard(&mut self) -> Result<()> {
+        self.staging.discard()
+    }
+
+    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
+        let extension = if self.encoder.csv.is_some() { "csv" } else { "json" };
+        let name = if self.is_complete { "00000".into() } else { batch.to_string() };
+        let target = format!("{}part-{name}.{extension}", piece.route);
+        if let Some(csv) = self.encoder.csv.as_ref().filter(|_| !self.staging.has_begun(&target)) {
+            self.staging.append(batch, &target, &csv.header(&self.schema)?)?;
+        }
+        self.staging.append(batch, &target, &piece.bytes)
+    }
+
+    fn stage(&mut self, _: &Mark) -> Result<Option<Staged>> {
+        self.staging.stage()
+    }
+
+    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<()> {
+        // The mark goes first, so that no row is ever visible without it.
+        if self.mark()?.as_ref() != Some(batch) {
+            if !self.staging.holds_all(staged)? {
+                let (folder, batch) = (self.folder.display(), batch.batch);
+                return Err(Error::Failed(format!(
+                    "the staged files of batch {batch} are gone from {folder}; pass --start-over to read all input again"
+                )));
+            }
+            let json = serde_json::to_vec(batch)?;
+            staging::replace(&self.own("mark"), |file| file.write_all(&json))?;
+            FailurePoint::Marked.pass();
+        }
+        self.staging.publish(staged)
+    }
+}
+
+impl Encoder for FileEncoder {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>> {
+        let contents = rows.project(&self.contents)?;
+        let pieces = self.partition(rows, failures)?.into_iter().map(|(route, rows)| {
+            let bytes = match &self.csv {
+                Some(csv) => csv.write(&contents, &rows)?,
+                None => json::write(&contents, rows.into_iter())?,
+            };
+            Ok(Piece { route, bytes })
+        });
+        pieces.collect()
+    }
+}
+
+impl FileEncoder {
+    /// The folders that `table` has rows for, each with those rows.
+    fn partition(
+        &self,
+        table: &RecordBatch,
+        failures: &mut Failures,
+    ) -> Result<Vec<(String, Vec<usize>)>> {
+        if self.partitions.is_empty() {
+            return Ok(vec![(String::new(), (0..table.num_rows()).collect())]);
+        }
+        let printers = self
+            .partitions
+            .iter()
+            .map(|at| Ok(or_else(table.column(*at), "", printer(table.column(*at), Style::Cast)?)));
+        let printers = printers.collect::<Result<Vec<_>>>()?;
+        // A row's key is its values, each ended by a byte that text cannot hold.
+        let (mut groups, mut places) = (Vec::<(Vec<u8>, Vec<usize>)>::new(), HashMap::new());
+        let (mut key, mut place) = (Vec::new(), 0);
+        for row in 0..table.num_rows() {
+            key.clear();
+            for print in &printers {
+                print(row, &mut key);
+                key.push(0xFF);
+            }
+            if groups.get(place).is_none_or(|(previous, _)| *previous != key) {
+                place = places.get(&key).copied().unwrap_or(groups.len());
+                if place == groups.len() {
+                    places.insert(key.clone(), place);
+                    groups.push((key.clone(), Vec::new()));
+                }
+            }
+            groups[place].1.push(row);
+        }
+
+        let routes = groups.into_iter().map(|(key, rows)| {
+            let mut route = String::new();
+            for (column, value) in self.partitions.iter().zip(key.split(|byte| *byte == 0xFF)) {
+                let name = table.schema_ref().field(*column).name();
+                let folder = hive::folder(name, &String::from_utf8_lossy(value));
+                if folder.len() > LONGEST_NAME {
+                    let reason = format!("its `{name}` is too long for the name of a folder, which has at most {LONGEST_NAME} bytes");
+                    rows.iter().for_each(|row| failures.push(*row, &reason));
+                }
+                route += &(folder + "/");
+            }
+            (route, rows)
+        });
+        Ok(routes.collect())
+    }
+}

@@ -1,0 +1,110 @@
+//! A file or a folder as a table: read whole, and again whenever it changes.
+
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use wasmhost_engine::Result;
+use wasmhost_engine::connector::{Decoded, Refresh, Table, Watch};
+
+use super::input::{Input, Trouble};
+use super::listing::{Found, Listing, list};
+use super::watcher::{BRIEFLY_QUIET, Watcher};
+use crate::format::{Cursor, Cut};
+
+/// A table is held in memory, and Arrow's offsets have 32 bits.
+const MOST_BYTES: usize = 1 << 30;
+
+pub struct FileTable {
+    input: Input,
+    watcher: Watcher,
+    /// The files as they were when they were last read, well or badly.
+    loaded: Option<Listing>,
+}
+
+impl FileTable {
+    pub fn new(input: Input) -> Self {
+        Self { input, watcher: Watcher::default(), loaded: None }
+    }
+
+    fn load(&self, listing: &Listing) -> Result<Refresh> {
+        if let Some((path, cause)) = listing.errors.first() {
+            return Ok(Refresh::Broken(format!("{}: {cause}", path.display())));
+        }
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        for file in &listing.files {
+            if let Some(cause) = self.read(file, &mut parts, &mut bytes)? {
+                return Ok(Refresh::Broken(cause));
+            }
+        }
+        Ok(Refresh::Loaded(concat_batches(&self.input.schema, &parts)?))
+    }
+
+    /// Adds a file's rows to `parts`, or says why it cannot. One bad record spoils a table, since
+    /// every row that would have matched it would silently get another answer.
+    fn read(
+        &self,
+        file: &Found,
+        parts: &mut Vec<RecordBatch>,
+        bytes: &mut usize,
+    ) -> Result<Option<String>> {
+        let broken =
+            |cause: &dyn std::fmt::Display| Ok(Some(format!("{}: {cause}", file.path.display())));
+        let mut reader = match self.input.open(file, Cursor::default(), true) {
+            Ok(reader) => reader,
+            Err(Trouble::Refused(cause)) => return broken(&cause),
+            Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),
+        };
+        loop {
+            let chunk = match reader.splitter.cut(true) {
+                Ok(Cut::Block(block)) => reader.layout.chunk(block),
+                Ok(Cut::Drained | Cut::Unended) => return Ok(None),
+                Ok(Cut::Stuck(cause)) => return broken(&cause),
+                Err(cause) => return broken(&cause),
+            };
+            let Decoded { rows, failures } = chunk.decode()?;
+            if let Some((record, reason)) = failures.into_sorted().first() {
+                return Ok(chunk
+                    .originals(&[*record])
+                    .first()
+                    .map(|original| format!("{}: {reason}", original.position)));
+            }
+            *bytes += chunk.size();
+            if *bytes > MOST_BYTES {
+                return broken(&"a table may hold at most 1 GiB");
+            }
+            parts.push(rows);
+        }
+    }
+}
+
+impl Table for FileTable {
+    fn schema(&self) -> SchemaRef {
+        self.input.schema.clone()
+    }
+
+    fn open(&mut self, watch: &Watch) -> Result<()> {
+        self.watcher = Watcher::start(&self.input.root, watch);
+        Ok(())
+    }
+
+    fn refresh(&mut self) -> Result<Refresh> {
+        self.watcher.take_news();
+        let listing = list(&self.input.root);
+        if self.loaded.as_ref() == Some(&listing) {
+            return Ok(Refresh::Unchanged);
+        }
+        let waits = listing.files.iter().map(|file| self.watcher.settles_in(file, BRIEFLY_QUIET));
+        if let Some(wait) = waits.max().filter(|wait| !wait.is_zero()) {
+            return Ok(Refresh::Writing(wait));
+        }
+        let refresh = self.load(&listing)?;
+        if list(&self.input.root) != listing {
+            // It changed under our hands, so what was read may be half of each version.
+            return Ok(Refresh::Writing(Duration::ZERO));
+        }
+        self.loaded = Some(listing);
+        Ok(refresh)
+    }
+}

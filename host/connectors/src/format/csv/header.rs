@@ -1,0 +1,199 @@
+//! Finds a file's separator and header, and which field holds which column. It never guesses: a
+//! file that could be read in two ways is refused, with the option that settles it.
+
+use super::numbers::Notation;
+use super::{Options, Parser};
+use crate::format::{Framing, same_name};
+
+/// How much of a file is searched for its header.
+pub const HEAD_BYTES: usize = 256 << 10;
+const MOST_TITLE_ROWS: usize = 30;
+const SEPARATORS: [u8; 4] = *b",;\t|";
+
+/// The beginning of a file.
+pub struct Head<'a> {
+    pub bytes: &'a [u8],
+    /// Nothing follows it, so its last line counts even without an end.
+    pub is_all: bool,
+    pub options: &'a Options,
+}
+
+/// What the beginning of a file says about the rest.
+pub struct Reading {
+    pub parser: Parser,
+    /// The header's fields, if there is one.
+    pub header: Option<Vec<String>>,
+    /// Where the records begin.
+    pub start: usize,
+}
+
+/// One of the first rows, as it reads with some separator.
+struct Row {
+    separator: u8,
+    /// Without padding. An empty one is called `_c` and its place, as in Spark.
+    names: Vec<String>,
+    filled: usize,
+    end: usize,
+}
+
+impl Row {
+    fn places<'a>(&'a self, column: &'a str) -> impl Iterator<Item = usize> + 'a {
+        (0..self.names.len()).filter(move |place| same_name(&self.names[*place], column))
+    }
+}
+
+impl Head<'_> {
+    /// Whether it has no row yet, not even a header.
+    pub fn is_empty(&self) -> bool {
+        self.readings().iter().any(Vec::is_empty)
+    }
+
+    /// `columns` are the declared names, each with whether the file must supply it. One that its
+    /// folder supplies may stand in the file as well.
+    pub fn read(&self, columns: &[(&str, bool)]) -> Result<Reading, String> {
+        let (readings, options) = (self.readings(), self.options);
+        let needed: Vec<&str> =
+            columns.iter().filter(|(_, needed)| *needed).map(|(name, _)| *name).collect();
+        let naming = readings.iter().filter_map(|rows| {
+            rows.iter().find(|row| needed.iter().all(|name| row.places(name).next().is_some()))
+        });
+        let named = naming.min_by_key(|row| row.end).filter(|_| options.header != Some(false));
+        if let Some(row) = named.filter(|_| !options.by_position) {
+            return match needed.iter().find(|name| row.places(name).count() > 1) {
+                Some(name) => Err(format!(
+                    "its header names `{name}` twice; set enforceSchema = true to take columns by position"
+                )),
+                None => Ok(self.reading(
+                    row,
+                    needed.iter().flat_map(|name| row.places(name)).collect(),
+                    true,
+                )),
+            };
+        }
+
+        let firsts: Vec<&Row> = readings.iter().filter_map(|rows| rows.first()).collect();
+        let widest =
+            firsts.iter().rev().max_by_key(|row| row.names.len()).ok_or("it has no header")?;
+        let fits = |row: &&&Row| [columns.len(), needed.len()].contains(&row.names.len());
+        let row = *firsts.iter().find(fits).unwrap_or(widest);
+        if options.header.is_none() && !options.by_position {
+            let missing: Vec<&str> = needed
+                .iter()
+                .copied()
+                .filter(|name| widest.places(name).next().is_none())
+                .collect();
+            return Err(format!(
+                "no header names `{}`; to take columns by position set header = true, or header = false if there is none",
+                missing.join("`, `")
+            ));
+        }
+        let has_header = options.header.unwrap_or(named.is_some());
+        let standing: Vec<_> = columns
+            .iter()
+            .filter(|(_, is_needed)| *is_needed || row.names.len() >= columns.len())
+            .collect();
+        if has_header && !options.by_position {
+            check_positions(row, &standing.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
+        }
+        let places =
+            standing.iter().enumerate().filter(|(_, (_, needed))| *needed).map(|(place, _)| place);
+        let mut reading = self.reading(row, places.collect(), has_header);
+        // Where nothing vouches for the first row, it may be the odd one out.
+        if !has_header && !options.by_position || reading.parser.width < standing.len() {
+            reading.parser.width = standing.len();
+        }
+        Ok(reading)
+    }
+
+    /// The names of the columns, for a source that declares none.
+    pub fn names(&self) -> Option<Vec<String>> {
+        let readings = self.readings();
+        // A title has one cell, and comes before rows that agree on having more.
+        let headers = readings.iter().filter_map(|rows| {
+            let title = rows.iter().take_while(|row| row.filled == 1).count();
+            let table = rows
+                .get(title..)
+                .filter(|table| table.len() > 1 && table[0].filled == table[0].names.len());
+            let table = table
+                .filter(|table| table.iter().all(|row| row.names.len() == table[0].names.len()));
+            table.unwrap_or(rows).first()
+        });
+        let names = headers.rev().max_by_key(|row| row.names.len())?.names.clone();
+        let numbered = (0..names.len()).map(|place| format!("_c{place}"));
+        Some(if self.options.header == Some(false) { numbered.collect() } else { names })
+    }
+
+    fn reading(&self, row: &Row, places: Vec<usize>, is_header: bool) -> Reading {
+        let notation = Notation::new(self.options.locale, row.separator);
+        Reading {
+            parser: Parser { separator: row.separator, width: row.names.len(), places, notation },
+            header: is_header.then(|| row.names.clone()),
+            start: if is_header { row.end } else { 0 },
+        }
+    }
+
+    /// The first rows, for each separator that the file might have.
+    fn readings(&self) -> Vec<Vec<Row>> {
+        let separators = self.options.separator.map_or(SEPARATORS.to_vec(), |given| vec![given]);
+        separators.into_iter().map(|separator| self.rows(separator)).collect()
+    }
+
+    fn rows(&self, separator: u8) -> Vec<Row> {
+        let framing = Framing::Csv { separator };
+        let bytes = if self.is_all { self.bytes } else { &self.bytes[..framing.whole(self.bytes)] };
+        let records: Vec<_> = framing.records(bytes).take(MOST_TITLE_ROWS + 1).collect();
+        let rows_end = records.last().map_or(0, |record| record.end);
+        let mut reader = ::csv::ReaderBuilder::new();
+        reader
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(separator)
+            .buffer_capacity(rows_end.max(1));
+        let rows = records.into_iter().map(|record| {
+            let fields = reader
+                .from_reader(&bytes[record.clone()])
+                .into_byte_records()
+                .flatten()
+                .next()
+                .unwrap_or_default();
+            let cells: Vec<String> =
+                fields.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
+            let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
+            let named = |(place, cell): (usize, String)| {
+                if cell.is_empty() { format!("_c{place}") } else { cell }
+            };
+            Row {
+                separator,
+                names: cells.into_iter().enumerate().map(named).collect(),
+                filled,
+                end: record.end,
+            }
+        });
+        rows.collect()
+    }
+}
+
+/// A header with other names will do, if nothing in it speaks against the declared order.
+fn check_positions(header: &Row, columns: &[&str]) -> Result<(), String> {
+    let remedy =
+        "declare the names that it has, or set enforceSchema = true to take columns by position";
+    if header.names.len() != columns.len() {
+        let (found, declared) = (header.names.len(), columns.len());
+        let missing: Vec<&str> =
+            columns.iter().copied().filter(|name| header.places(name).next().is_none()).collect();
+        let missing = missing.join("`, `");
+        return Err(format!(
+            "its header lacks `{missing}`, and has {found} columns where {declared} are declared; {remedy}"
+        ));
+    }
+    match columns
+        .iter()
+        .enumerate()
+        .find(|(place, name)| header.places(name).any(|found| found != *place))
+    {
+        Some((_, name)) => Err(format!(
+            "its header lacks some declared names, and has `{name}` in another place; {remedy}"
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,61 @@
+//! CSV, and its kin with other separators.
+
+mod header;
+mod numbers;
+mod read;
+mod write;
+
+use arrow::datatypes::Schema;
+pub use header::{HEAD_BYTES, Head};
+use num_format::Locale;
+pub use read::Parser;
+use wasmhost_engine::Mistake;
+use wasmhost_engine::job::{OptionReader, flag};
+use wasmhost_engine::spark::types::is_nested;
+pub use write::Writer;
+
+/// How to read it.
+#[derive(Debug)]
+pub struct Options {
+    /// `None` demands a header that names the columns.
+    header: Option<bool>,
+    by_position: bool,
+    /// `None` leaves it to the header to show.
+    separator: Option<u8>,
+    locale: Option<Locale>,
+}
+
+impl Options {
+    pub fn new(options: &mut OptionReader) -> Self {
+        Self {
+            header: options.get("header", flag),
+            by_position: options.get("enforceSchema", flag).unwrap_or(false),
+            separator: separator(options),
+            locale: options.get("locale", |tag| {
+                let language = tag.split(['-', '_']).next().unwrap_or(tag);
+                let locale = Locale::from_name(tag.replace('_', "-"))
+                    .or_else(|_| Locale::from_name(language));
+                locale.map_err(|_| "expected a language tag such as `en-US` or `de-DE`".into())
+            }),
+        }
+    }
+}
+
+fn separator(options: &mut OptionReader) -> Option<u8> {
+    let parse = |text: &str| match text.as_bytes() {
+        br"\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("expected one ASCII character, other than a quote or a line break".into()),
+    };
+    options.get("sep", parse).or(options.get("delimiter", parse))
+}
+
+pub fn check_flat(schema: &Schema) -> Result<(), Mistake> {
+    match schema.fields().iter().find(|field| is_nested(field.data_type())) {
+        Some(field) => {
+            Err(Mistake::new(format!("{}, which CSV cannot hold", super::describe(field)))
+                .help("use JSON"))
+        }
+        None => Ok(()),
+    }
+}

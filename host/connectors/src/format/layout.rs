@@ -1,0 +1,134 @@
+//! Parses the blocks of one file or stream into rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::SchemaRef;
+use bytesize::ByteSize;
+use wasmhost_engine::connector::{Chunk, Decoded, Original};
+use wasmhost_engine::{Failures, Result};
+
+use super::framing::{Framing, count_lines};
+use super::splitter::Block;
+use super::{csv, json};
+
+/// How much is kept of a record that is over the limit.
+const KEPT_BYTES: usize = 1024;
+
+/// All that is needed to parse any block of one input.
+pub struct Layout {
+    /// What positions call the input.
+    pub name: String,
+    pub schema: SchemaRef,
+    pub framing: Framing,
+    pub parser: Parser,
+    /// For each column, the one value that it has throughout, if it does not come from the records.
+    pub constants: Vec<Option<ArrayRef>>,
+    pub most_record_bytes: usize,
+    /// What is kept with each rejected record.
+    pub context: serde_json::Map<String, serde_json::Value>,
+}
+
+pub enum Parser {
+    Text,
+    Json,
+    Csv(csv::Parser),
+}
+
+impl Layout {
+    pub fn chunk(self: &Arc<Self>, block: Block) -> Box<dyn Chunk> {
+        Box::new(TextChunk { layout: self.clone(), block })
+    }
+}
+
+struct TextChunk {
+    layout: Arc<Layout>,
+    block: Block,
+}
+
+impl TextChunk {
+    fn records(&self) -> impl Iterator<Item = Range<usize>> {
+        let framing =
+            if self.block.rest_of.is_some() { Framing::Lines } else { self.layout.framing };
+        framing.records(&self.block.bytes)
+    }
+
+    /// The text of each record, or `None` for one that is not fit to be parsed.
+    fn texts(&self, failures: &mut Failures) -> Vec<Option<&str>> {
+        let (Block { bytes, rest_of, .. }, most) = (&self.block, self.layout.most_record_bytes);
+        let all = simdutf8::basic::from_utf8(bytes).ok();
+        failures.map(self.records().map(Some), |record| {
+            if let Some(beginning) = rest_of {
+                return Err(format!(
+                    "it is the rest of a line that was already read as `{beginning}`"
+                ));
+            }
+            if record.len() > most {
+                return Err(format!(
+                    "it is longer than maxRecordBytes, which is {}",
+                    ByteSize(most as u64)
+                ));
+            }
+            let text = all
+                .and_then(|all| all.get(record.clone()))
+                .or_else(|| str::from_utf8(&bytes[record]).ok());
+            text.ok_or_else(|| {
+                "it is not UTF-8; set the option `encoding`, such as to 'windows-1252'".into()
+            })
+        })
+    }
+}
+
+impl Chunk for TextChunk {
+    fn size(&self) -> usize {
+        self.block.bytes.len()
+    }
+
+    fn decode(&self) -> Result<Decoded> {
+        let (Layout { schema, parser, constants, .. }, mut failures) =
+            (&*self.layout, Failures::default());
+        let texts = self.texts(&mut failures);
+        let rows = texts.len();
+        let wanted =
+            schema.fields().iter().zip(constants).filter(|(_, constant)| constant.is_none());
+        let wanted = wanted.map(|(field, _)| field.clone()).collect();
+        let mut parsed = match parser {
+            Parser::Text => vec![Arc::new(StringArray::from(texts)) as ArrayRef],
+            Parser::Json => json::read(&texts, &wanted, &mut failures)?,
+            Parser::Csv(parser) => parser.read(&texts, &wanted, &mut failures)?,
+        }
+        .into_iter();
+        let columns =
+            schema.fields().iter().zip(constants).map(|(field, constant)| match constant {
+                Some(value) => take(value, &UInt32Array::from_value(0, rows), None),
+                None => {
+                    Ok(parsed.next().unwrap_or_else(|| new_null_array(field.data_type(), rows)))
+                }
+            });
+        Ok(Decoded {
+            rows: RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?,
+            failures,
+        })
+    }
+
+    fn originals(&self, numbers: &[usize]) -> Vec<Original> {
+        let (Layout { name, context, most_record_bytes, .. }, bytes) =
+            (&*self.layout, &self.block.bytes);
+        let (mut wanted, mut line, mut counted) = (numbers.iter().peekable(), self.block.line, 0);
+        let records =
+            self.records().enumerate().filter(|(number, _)| wanted.next_if_eq(&number).is_some());
+        let originals = records.map(|(_, record)| {
+            line += count_lines(&bytes[counted..record.start]);
+            counted = record.start;
+            let too_long = record.len() > *most_record_bytes;
+            let kept = if too_long { record.len().min(KEPT_BYTES) } else { record.len() };
+            let bytes = bytes[record][..kept].to_vec();
+            let original =
+                Original { position: format!("{name}:{line}"), bytes, context: context.clone() };
+            if too_long || self.block.rest_of.is_some() { original.for_good() } else { original }
+        });
+        originals.collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! Bytes to rows, and rows to bytes.
+//!
+//! Reading has two halves. A [`Splitter`] cuts a stream into blocks of whole records, which is
+//! quick and must be done in order. A [`Layout`] then parses each block, on any worker.
+
+pub mod csv;
+mod framing;
+pub mod json;
+mod layout;
+mod splitter;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bytesize::ByteSize;
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+pub use framing::Framing;
+pub use layout::{Layout, Parser};
+pub use splitter::{Checksum, Cursor, Cut, Splitter};
+use wasmhost_engine::Mistake;
+use wasmhost_engine::job::OptionReader;
+use wasmhost_engine::spark::types;
+
+/// How the records of a source are written.
+#[derive(Debug)]
+pub struct Format {
+    pub syntax: Syntax,
+    /// `None` is UTF-8. A byte order mark wins over either.
+    pub encoding: Option<&'static Encoding>,
+    pub most_record_bytes: usize,
+}
+
+#[derive(Debug)]
+pub enum Syntax {
+    Csv(csv::Options),
+    Json,
+    Text,
+}
+
+impl Format {
+    pub fn new(name: &str, options: &mut OptionReader) -> Self {
+        let syntax = match name {
+            "csv" => Syntax::Csv(csv::Options::new(options)),
+            "json" => Syntax::Json,
+            _ => Syntax::Text,
+        };
+        let encoding = options.get("encoding", |label| {
+            let encoding = Encoding::for_label_no_replacement(label.as_bytes());
+            encoding.ok_or("expected a name such as `UTF-8` or `windows-1252`".into())
+        });
+        let most = options.get("maxRecordBytes", |size| {
+            let size =
+                size.parse().ok().filter(|size| (ByteSize(1)..=ByteSize::mib(256)).contains(size));
+            size.ok_or("expected a size of at most `256MiB`".into())
+        });
+        Self {
+            syntax,
+            encoding: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),
+            most_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
+        }
+    }
+
+    /// `input` as UTF-8. What is already meant to be UTF-8 is left as it is, even if it is not.
+    pub fn decode<R: Read>(&self, input: R) -> impl Read + use<R> {
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder
+            .encoding(self.encoding)
+            .bom_override(true)
+            .strip_bom(true)
+            .utf8_passthru(true)
+            .build(input)
+    }
+
+    /// The columns of a source that declared these, or `None` if they must come from a header.
+    pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Mistake> {
+        let Some(schema) = declared else {
+            return match self.syntax {
+                Syntax::Csv(_) => Ok(None),
+                Syntax::Text => Ok(Some(strings(["value".into()]))),
+                Syntax::Json => Err(Mistake::new("JSON needs its columns declared")
+                    .help("list them after the name, as in `(id BIGINT, name STRING)`")),
+            };
+        };
+        match &self.syntax {
+            Syntax::Text if *schema.field(0).data_type() != DataType::Utf8 => Err(Mistake::new(
+                "the first column takes each line of text, so it must be a STRING",
+            )),
+            Syntax::Csv(_) => csv::check_flat(schema).map(|()| Some(schema.clone())),
+            _ => Ok(Some(schema.clone())),
+        }
+    }
+}
+
+/// STRING columns of these names.
+pub fn strings(names: impl IntoIterator<Item = String>) -> SchemaRef {
+    let fields = names.into_iter().map(|name| Field::new(name, DataType::Utf8, true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Whether two names of columns are the same one.
+pub fn same_name(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+fn describe(field: &Field) -> String {
+    format!("column `{}` is {}", field.name(), types::name(field.data_type()))
+}

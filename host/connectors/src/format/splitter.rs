@@ -1,0 +1,243 @@
+//! Cuts a stream that may still be growing into blocks of whole records.
+
+use std::io::{self, Read};
+
+use crc32fast::Hasher;
+use serde::{Deserialize, Serialize};
+
+use super::framing::{Framing, count_lines};
+
+/// Small enough for a block and the columns made of it to stay in a core's cache.
+const BLOCK_BYTES: usize = 256 << 10;
+const TAIL_BYTES: usize = 1024;
+
+/// The length and CRC-32 of some bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum {
+    pub length: u64,
+    pub crc: u32,
+}
+
+impl Checksum {
+    /// The checksum of the same bytes with `more` after them.
+    pub fn and(self, more: &[u8]) -> Self {
+        let mut hasher = Hasher::new_with_initial(self.crc);
+        hasher.update(more);
+        Self { length: self.length + more.len() as u64, crc: hasher.finalize() }
+    }
+}
+
+/// How much of a stream has been taken, with enough about it to know it again.
+#[derive(Debug, Clone, Default)]
+pub struct Cursor {
+    pub taken: Checksum,
+    /// From the start to the end of the first record.
+    pub first: Option<Checksum>,
+    /// The last bytes that were taken.
+    pub tail: Vec<u8>,
+    pub lines: u64,
+}
+
+/// Whole records.
+#[derive(Debug)]
+pub struct Block {
+    pub bytes: Vec<u8>,
+    /// The line that it begins on, from 1.
+    pub line: u64,
+    /// Set if it is the rest of a line whose beginning, given here, was taken as a record.
+    pub rest_of: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Cut {
+    Block(Block),
+    /// All that there is has been taken.
+    Drained,
+    /// What is left may be only the beginning of a record.
+    Unended,
+    /// What is left cannot be cut, for this reason.
+    Stuck(String),
+}
+
+pub struct Splitter<R> {
+    pub input: R,
+    pub cursor: Cursor,
+    framing: Framing,
+    most_record_bytes: usize,
+    buffer: Vec<u8>,
+    /// The line under way is too long, and has been rejected already.
+    skipping: bool,
+}
+
+impl<R: Read> Splitter<R> {
+    /// `input` gives what follows `cursor`. It reads as ended whenever it has no more for now.
+    pub fn new(input: R, cursor: Cursor, framing: Framing, most_record_bytes: usize) -> Self {
+        Self { input, cursor, framing, most_record_bytes, buffer: Vec::new(), skipping: false }
+    }
+
+    /// Whether it has read bytes that it has not given out.
+    pub fn holds_bytes(&self) -> bool {
+        !self.buffer.is_empty()
+    }
+
+    /// Takes bytes that are no records, such as a header.
+    pub fn pass(&mut self, length: usize) -> io::Result<()> {
+        self.fill(length)?;
+        self.take(self.buffer.len());
+        Ok(())
+    }
+
+    /// The next block. If the input is `settled`, its end is also the end of a record.
+    pub fn cut(&mut self, settled: bool) -> io::Result<Cut> {
+        loop {
+            // Doubling keeps the search for the end of a long record linear.
+            let wanted = BLOCK_BYTES.max(self.buffer.len());
+            let at_end = self.fill(wanted)? < wanted;
+            let rest = self.finish_line(at_end && settled);
+            if let Some(cut) = rest.or_else(|| self.records(at_end && settled)) {
+                return Ok(cut);
+            }
+            if at_end {
+                return Ok(if self.buffer.is_empty() { Cut::Drained } else { Cut::Unended });
+            }
+        }
+    }
+
+    fn fill(&mut self, wanted: usize) -> io::Result<usize> {
+        self.buffer.reserve(wanted);
+        (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)
+    }
+
+    fn is_within_line(&self) -> bool {
+        self.framing.is_by_line() && !matches!(self.cursor.tail.last(), None | Some(b'\n' | b'\r'))
+    }
+
+    /// Deals with what remains of a line of which some has been taken.
+    fn finish_line(&mut self, is_all: bool) -> Option<Cut> {
+        if self.cursor.tail.ends_with(b"\r") && self.buffer.starts_with(b"\n") {
+            self.take(1);
+            self.cursor.lines -= 1;
+        }
+        if !self.is_within_line() {
+            return None;
+        }
+        let (end, length) = match Framing::Lines.first(&self.buffer) {
+            Some((rest, length)) => (rest.end, length),
+            None if is_all || self.skipping || self.buffer.len() > self.most_record_bytes => {
+                (self.buffer.len(), self.buffer.len())
+            }
+            None => return None,
+        };
+        let begun =
+            self.cursor.tail.rsplit(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        let (rest_of, line) =
+            (Some(String::from_utf8_lossy(begun).into_owned()), self.cursor.lines + 1);
+        let mut bytes = self.take(length);
+        bytes.truncate(end);
+        let is_news = !self.skipping && !bytes.is_empty();
+        self.skipping = self.is_within_line() && (self.skipping || end > self.most_record_bytes);
+        is_news.then_some(Cut::Block(Block { bytes, line, rest_of }))
+    }
+
+    fn records(&mut self, is_all: bool) -> Option<Cut> {
+        if self.buffer.is_empty() || self.is_within_line() {
+            return None;
+        }
+        let (line, too_long) = (self.cursor.lines + 1, self.buffer.len() > self.most_record_bytes);
+        let length = match (self.framing.whole(&self.buffer), self.framing) {
+            (0, _) if !is_all && !too_long => return None,
+            (0, Framing::JsonValues { in_array }) => {
+                return Some(self.end_of_json(in_array, too_long));
+            }
+            (0, framing)
+                if framing.is_within_quotes(&self.buffer)
+                    && (!too_long || count_lines(&self.buffer) > 0) =>
+            {
+                let within = if too_long { " within maxRecordBytes" } else { "" };
+                return Some(Cut::Stuck(format!(
+                    "the quote opened on line {line} is not closed{within}"
+                )));
+            }
+            (0, _) => {
+                self.skipping = too_long;
+                self.buffer.len()
+            }
+            (whole, _) => whole,
+        };
+        if self.cursor.first.is_none()
+            && let Some(record) = self.framing.records(&self.buffer[..length]).next()
+        {
+            // With its line's end, so that `12` is not taken to begin with the record `1`.
+            self.cursor.first =
+                Some(self.cursor.taken.and(&self.buffer[..length.min(record.end + 1)]));
+        }
+        Some(Cut::Block(Block { bytes: self.take(length), line, rest_of: None }))
+    }
+
+    /// An array's closing bracket is never taken, so a file can grow by items written over it.
+    fn end_of_json(&self, in_array: bool, too_long: bool) -> Cut {
+        let rest = self.buffer.trim_ascii();
+        let line = self.cursor.lines + 1;
+        match rest.strip_prefix(b",").unwrap_or(rest).trim_ascii() {
+            b"]" if in_array => Cut::Drained,
+            b"" if !in_array => Cut::Drained,
+            [b']', ..] => {
+                Cut::Stuck(format!("there is more after the JSON array, past line {line}"))
+            }
+            _ if too_long => Cut::Stuck(format!(
+                "the JSON value after line {line} does not end within maxRecordBytes"
+            )),
+            _ => Cut::Stuck(format!("the JSON is cut short after line {line}")),
+        }
+    }
+
+    fn take(&mut self, length: usize) -> Vec<u8> {
+        let rest = self.buffer.split_off(length);
+        let bytes = std::mem::replace(&mut self.buffer, rest);
+        let Cursor { taken, tail, lines, .. } = &mut self.cursor;
+        *taken = taken.and(&bytes);
+        *lines += count_lines(&bytes);
+        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Each record with its line, from input that arrives in these pieces.
+    fn records(framing: Framing, pieces: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
+        let (mut splitter, mut found) =
+            (Splitter::new(VecDeque::new(), Cursor::default(), framing, 1000), Vec::new());
+        for (index, piece) in pieces.iter().enumerate() {
+            splitter.input.extend(*piece);
+            while let Cut::Block(Block { bytes, line, .. }) =
+                splitter.cut(index + 1 == pieces.len()).unwrap()
+            {
+                let records = framing.records(&bytes);
+                found.extend(
+                    records.map(|at| (line + count_lines(&bytes[..at.start]), bytes[at].to_vec())),
+                );
+            }
+        }
+        found
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn records_do_not_depend_on_how_the_bytes_arrive(text in "[ab,\"\r\n]{1,60}", size in 1..8_usize, csv: bool) {
+            let framing = if csv { Framing::Csv { separator: b',' } } else { Framing::Lines };
+            let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
+            prop_assert_eq!(records(framing, &pieces), records(framing, &[text.as_bytes()]));
+        }
+    }
+}

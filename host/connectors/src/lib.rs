@@ -1,0 +1,144 @@
+//! Where records come from and where rows go.
+//!
+//! | Connector | As | Guarantee |
+//! |---|---|---|
+//! | `csv`, `json`, `text` | source, table | Each record is read once, whatever crashes. |
+//! | `csv`, `json` | sink | Each row is written once, and files appear whole. |
+//! | `stdin` | source | At most once: what was read cannot be read again. |
+//! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
+//!
+//! `format` turns bytes into rows and back, and knows nothing of files. `file` finds and tracks
+//! files, and knows nothing of what is in them.
+
+mod file;
+mod format;
+mod grid;
+mod printing;
+mod stdin;
+
+use std::path::{Path, PathBuf};
+
+use wasmhost_engine::connector::{Sink, Source, Table};
+use wasmhost_engine::job::{Declaration, OptionReader};
+use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
+use wasmhost_engine::{Mistake, Mistakes};
+
+pub use crate::file::format_of;
+use crate::file::{FileSink, FileSource, FileTable, Input};
+use crate::format::Format;
+
+/// The connector of the source that reads standard input.
+pub const STANDARD_INPUT: &str = "stdin";
+
+/// Makes the connectors that a job declares. They read options and headers, and change nothing.
+#[derive(Debug)]
+pub struct Connectors {
+    base: PathBuf,
+    /// The paths that are read, each with the declaration that reads it.
+    read: Vec<(PathBuf, String)>,
+    reads_stdin: bool,
+}
+
+impl Connectors {
+    /// The job's paths are relative to `base`.
+    pub fn new(base: &Path) -> Self {
+        Self { base: base.into(), read: Vec::new(), reads_stdin: false }
+    }
+
+    /// A source. What is wrong with it is noted in `mistakes`.
+    pub fn source(
+        &mut self,
+        declared: &Declaration,
+        mistakes: &mut Mistakes,
+    ) -> Option<Box<dyn Source>> {
+        let connector =
+            mistakes.check(choose(declared, &["csv", "json", "text", STANDARD_INPUT]))?;
+        OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Source>> {
+            if connector != STANDARD_INPUT {
+                let input = self.input(connector, declared, options);
+                return Some(Box::new(FileSource::new(input, options)?));
+            }
+            if std::mem::replace(&mut self.reads_stdin, true) {
+                options.refuse(Mistake::new("only one source can read standard input"));
+            }
+            Some(Box::new(stdin::Stdin::new(declared, options)?))
+        })
+    }
+
+    /// A table. What is wrong with it is noted in `mistakes`.
+    pub fn table(
+        &mut self,
+        declared: &Declaration,
+        mistakes: &mut Mistakes,
+    ) -> Option<Box<dyn Table>> {
+        let connector = mistakes.check(choose(declared, &["csv", "json", "text"]))?;
+        OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Table>> {
+            Some(Box::new(FileTable::new(self.input(connector, declared, options)?)))
+        })
+    }
+
+    /// A sink, once all sources and tables are made. What is wrong with it is noted in `mistakes`.
+    pub fn sink(&self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
+        let declared = &output.declaration;
+        let connector =
+            mistakes.check(choose(declared, &["csv", "json", "console", STANDARD_OUTPUT]))?;
+        OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
+            match connector {
+                "console" => Some(Box::new(printing::console(output, options))),
+                STANDARD_OUTPUT => Some(Box::new(printing::standard_output(output))),
+                format => {
+                    let folder = self.path(options);
+                    if let Some(Err(mistake)) =
+                        folder.as_deref().map(|folder| self.check_unread(folder))
+                    {
+                        options.refuse(mistake);
+                    }
+                    Some(Box::new(FileSink::new(folder, format, output, options)?))
+                }
+            }
+        })
+    }
+
+    /// Refuses a folder that the job is to write to, if the job would read what it writes there.
+    pub fn check_unread(&self, folder: &Path) -> Result<(), Mistake> {
+        match self.read.iter().find(|(path, _)| file::would_list(path, folder)) {
+            Some((_, reader)) => {
+                let mistake = Mistake::new(format!(
+                    "{reader} would read what the job writes to {}",
+                    folder.display()
+                ));
+                Err(mistake.help("write to a folder outside its path"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn input(
+        &mut self,
+        format: &str,
+        declared: &Declaration,
+        options: &mut OptionReader,
+    ) -> Option<Input> {
+        let path = self.path(options);
+        let format = Format::new(format, options);
+        self.read.push((path.clone()?, declared.to_string()));
+        Input::new(path?, format, declared).map_err(|mistake| options.refuse(mistake)).ok()
+    }
+
+    fn path(&self, options: &mut OptionReader) -> Option<PathBuf> {
+        options.require("path", |path| match path.split_once("://") {
+            Some(("file", local)) => Ok(local.into()),
+            Some((scheme, _)) => Err(format!("{scheme}:// is not supported, only local paths are")),
+            None if path.is_empty() => Err("it is empty".into()),
+            None => Ok(self.base.join(path)),
+        })
+    }
+}
+
+fn choose(declared: &Declaration, connectors: &[&'static str]) -> Result<&'static str, Mistake> {
+    let name = &declared.connector;
+    connectors.iter().copied().find(|connector| *connector == name.key()).ok_or_else(|| {
+        let mistake = Mistake::unsupported(format!("`USING {name}` for {declared}"));
+        mistake.at(name.span).suggest(&name.text, connectors.iter().copied())
+    })
+}

@@ -1,0 +1,136 @@
+//! The sinks that print: Spark's console, and plain standard output.
+//!
+//! They print before the commit, so a crash can repeat a batch and never loses one.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use wasmhost_engine::connector::{Encoder, Mark, Piece, Sink, Staged};
+use wasmhost_engine::job::{OptionReader, count, flag};
+use wasmhost_engine::plan::Output;
+use wasmhost_engine::{Error, Failures, IoContext, Result};
+
+use crate::format::json;
+use crate::grid;
+
+/// A terminal gets a new table after this many rows, so that they need not all be held.
+const TABLE_ROWS: usize = 1000;
+
+pub struct Printer {
+    form: Form,
+    names: Vec<String>,
+    /// The rows of this batch that are still to be drawn. `None` until it has been given any.
+    held: Option<Vec<Vec<String>>>,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    JsonLines,
+    /// Every row, in full.
+    Table,
+    /// The first rows of each batch, under its number.
+    Console {
+        rows: usize,
+        widest: Option<usize>,
+    },
+}
+
+pub fn console(output: &Output, options: &mut OptionReader) -> Printer {
+    let rows = options.get("numRows", count).unwrap_or(20);
+    let widest = options.get("truncate", flag).unwrap_or(true).then_some(20);
+    Printer::new(Form::Console { rows, widest }, output)
+}
+
+pub fn standard_output(output: &Output) -> Printer {
+    Printer::new(if io::stdout().is_terminal() { Form::Table } else { Form::JsonLines }, output)
+}
+
+impl Printer {
+    fn new(form: Form, output: &Output) -> Self {
+        Self {
+            form,
+            names: output.schema.fields().iter().map(|field| field.name().clone()).collect(),
+            held: None,
+        }
+    }
+
+    fn draw(&mut self, batch: &Mark) -> Result<()> {
+        let Some(held) = self.held.take() else { return Ok(()) };
+        let Form::Console { rows, widest } = self.form else {
+            return print(grid::draw(&self.names, &held, None).as_bytes());
+        };
+        let (rule, table) =
+            ("-".repeat(43), grid::draw(&self.names, &held[..held.len().min(rows)], widest));
+        let plural = if rows == 1 { "" } else { "s" };
+        let more = if held.len() > rows {
+            format!("only showing top {rows} row{plural}\n")
+        } else {
+            String::new()
+        };
+        print(format!("{rule}\nBatch: {}\n{rule}\n{table}{more}\n", batch.batch).as_bytes())
+    }
+}
+
+impl Encoder for Form {
+    fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Piece>> {
+        let bytes = match self {
+            Self::JsonLines => json::write(table, 0..table.num_rows())?,
+            Self::Table => serde_json::to_vec(&grid::cells(table, usize::MAX)?)?,
+            // One more than is shown, to know whether there are more.
+            Self::Console { rows, .. } => {
+                serde_json::to_vec(&grid::cells(table, rows.saturating_add(1))?)?
+            }
+        };
+        Ok(vec![Piece { route: String::new(), bytes }])
+    }
+}
+
+impl Sink for Printer {
+    fn is_durable(&self) -> bool {
+        false
+    }
+
+    fn encoder(&self) -> Arc<dyn Encoder> {
+        Arc::new(self.form)
+    }
+
+    fn open(&mut self) -> Result<Option<Mark>> {
+        Ok(None)
+    }
+
+    fn discard(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
+        if matches!(self.form, Form::JsonLines) {
+            return print(&piece.bytes);
+        }
+        let held = self.held.get_or_insert_default();
+        held.extend(serde_json::from_slice::<Vec<Vec<String>>>(&piece.bytes)?);
+        match self.form {
+            Form::Console { rows, .. } => held.truncate(rows.saturating_add(1)),
+            _ if held.len() >= TABLE_ROWS => self.draw(batch)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>> {
+        self.draw(batch).map(|()| None)
+    }
+
+    fn publish(&mut self, _: &Mark, _: &Staged) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn print(bytes: &[u8]) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Err(Error::OutputClosed),
+        written => written.doing("write to", Path::new("standard output")),
+    }
+}
