@@ -1,14 +1,18 @@
 //! Checks a document against RFC 8259 in one pass, allocating nothing.
 //!
 //! The host checks a guest's time at every function entry and every turn of a loop. So the common
-//! path is inlined into one function, and strings are crossed eight bytes at a turn.
+//! path is inlined into one function, and strings are crossed 16 bytes at a turn.
 
 use std::fmt;
+
+use wide::u8x16;
 
 use crate::value::Value;
 
 /// As deep as Spark reads, and well within the guest's stack.
 const DEEPEST: usize = 1000;
+
+const LANES: usize = 16;
 
 /// Why a document was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,26 +142,34 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         let mut has_escapes = false;
         self.at += 1;
-        loop {
-            if let Some(word) = self.rest().first_chunk() {
-                let ordinary = ordinary_bytes(u64::from_le_bytes(*word));
-                self.at += ordinary;
-                if ordinary == word.len() {
-                    continue;
-                }
-            }
+        // Most strings are short and plain, and need not pay for entering the loop.
+        self.skip_ordinary();
+        while self.peek() != b'"' {
             match self.peek() {
-                b'"' => break,
                 b'\\' => {
                     has_escapes = true;
                     self.escape()?;
                 }
                 ..0x20 => return self.expected("a closing quote"),
-                _ => self.at += 1,
+                _ => {}
             }
+            self.skip_ordinary();
         }
         self.at += 1;
         Ok(Value::new(self.json, start, self.at, has_escapes))
+    }
+
+    /// Moves past up to 16 bytes of a string, and stops at a quote, backslash or control character.
+    #[inline(always)]
+    fn skip_ordinary(&mut self) {
+        let bytes = self.json.as_bytes();
+        // Near the end, the last 16 bytes serve, less those that are behind us.
+        let from = self.at.min(bytes.len().saturating_sub(LANES));
+        let special = match bytes[from..].first_chunk() {
+            Some(window) => special_bytes(*window),
+            None => special_bytes_of_short(bytes),
+        };
+        self.at += ((special | 1 << LANES) >> (self.at - from)).trailing_zeros() as usize;
     }
 
     #[inline(always)]
@@ -242,14 +254,17 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// How many of eight bytes come before the first quote, backslash or control character.
+/// A bit for each byte that is a quote, a backslash or a control character.
 #[inline(always)]
-fn ordinary_bytes(word: u64) -> usize {
-    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
-    // A byte below the bound borrows, which sets its top bit. That may mark later bytes wrongly,
-    // but never an earlier one.
-    let below = |word: u64, bound: u8| word.wrapping_sub(each(bound));
-    let special = below(word, 0x20) | below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1);
-    let is_ascii = !word & each(0x80);
-    (special & is_ascii).trailing_zeros() as usize / 8
+fn special_bytes(window: [u8; LANES]) -> u32 {
+    let (bytes, each) = (u8x16::from_array(window), u8x16::splat);
+    let is_control = bytes.min(each(0x1F)).simd_eq(bytes);
+    (is_control | bytes.simd_eq(each(b'"')) | bytes.simd_eq(each(b'\\'))).to_bitmask()
+}
+
+#[cold]
+fn special_bytes_of_short(document: &[u8]) -> u32 {
+    let mut window = [0; LANES];
+    window[..document.len()].copy_from_slice(document);
+    special_bytes(window)
 }
