@@ -12,7 +12,7 @@ use wasmhost_engine::connector::{Chunk, Poll, Progress, Source, Watch};
 use wasmhost_engine::job::{Declaration, OptionReader};
 use wasmhost_engine::{IoContext, Result};
 
-use crate::format::{Cursor, Cut, Format, Framing, Layout, Parser, Splitter};
+use crate::format::{Cursor, Cut, Format, Framing, Layout, Parser, Splitter, decode};
 
 const NAME: &str = "stdin";
 const READ_BYTES: usize = 256 << 10;
@@ -24,7 +24,6 @@ const BULK_BYTES: usize = 1024;
 const LINGER: Duration = Duration::from_millis(50);
 
 pub struct Stdin {
-    format: Arc<Format>,
     layout: Arc<Layout>,
     splitter: Splitter<Arrivals>,
 }
@@ -57,9 +56,13 @@ impl Stdin {
             most_record_bytes,
             context,
         };
-        let splitter =
-            Splitter::new(Arrivals::default(), Cursor::default(), framing, most_record_bytes);
-        Some(Self { format: Arc::new(format), layout: Arc::new(layout), splitter })
+        let splitter = Splitter::new(
+            Arrivals::default(),
+            Cursor { encoding: format.encoding, ..Cursor::default() },
+            framing,
+            most_record_bytes,
+        );
+        Some(Self { layout: Arc::new(layout), splitter })
     }
 }
 
@@ -104,9 +107,9 @@ impl Source for Stdin {
     fn open(&mut self, _: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
         let (sender, reads) = sync_channel(READS_AHEAD);
         self.splitter.input.reads = Some(reads);
-        let (format, control) = (self.format.clone(), watch.control.clone());
+        let (encoding, control) = (self.splitter.cursor.encoding, watch.control.clone());
         let read_all = move || {
-            let (mut input, mut buffer) = (format.decode(io::stdin()), vec![0; READ_BYTES]);
+            let (mut input, mut buffer) = (decode(io::stdin(), encoding), vec![0; READ_BYTES]);
             loop {
                 let read = match input.read(&mut buffer) {
                     Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,

@@ -17,7 +17,7 @@ use super::hive;
 use super::listing::{Found, Stamp, extension, list};
 use crate::format::csv::{HEAD_BYTES, Head};
 use crate::format::{
-    Cursor, Format, Framing, Layout, Parser, Splitter, Syntax, json, same_name, strings,
+    Cursor, Format, Framing, Layout, Parser, Splitter, Syntax, decode, json, same_name, strings,
 };
 
 /// Files that would read as garbage, by their extensions.
@@ -81,9 +81,8 @@ impl Input {
     fn columns_from_header(&self) -> Result<SchemaRef, Mistake> {
         let from = |file: &Found| {
             let Syntax::Csv(options) = &self.format.syntax else { return None };
-            let head = self.head(file).ok()?;
-            let mut names =
-                Head { bytes: &head, is_all: head.len() < HEAD_BYTES, options }.names()?;
+            let head = Self::head(file, self.format.encoding).ok()?;
+            let mut names = Head::new(&head, head.len() < HEAD_BYTES, options).names()?;
             names.extend(hive::values(&file.relative).into_iter().map(|(key, _)| key));
             let is_first =
                 |at: &usize| !names[..*at].iter().any(|earlier| same_name(earlier, &names[*at]));
@@ -99,7 +98,11 @@ impl Input {
     }
 
     /// The text of a file from `offset` on, as far as it went when it was listed.
-    pub fn text(&self, found: &Found, offset: u64) -> Result<Text, Trouble> {
+    pub fn text(
+        found: &Found,
+        encoding: Option<&'static Encoding>,
+        offset: u64,
+    ) -> Result<Text, Trouble> {
         if let Some(extension) =
             extension(&found.path).filter(|extension| UNSUPPORTED.contains(&extension.as_str()))
         {
@@ -115,7 +118,7 @@ impl Input {
         let mut start = Vec::new();
         (&file).take(3).read_to_end(&mut start)?;
         // Only text that is stored as it is read has offsets to seek to.
-        if self.format.encoding.is_none()
+        if encoding.is_none()
             && Encoding::for_bom(&start).is_none_or(|(bom, _)| bom == encoding_rs::UTF_8)
         {
             let offset = offset + Encoding::for_bom(&start).map_or(0, |(_, length)| length as u64);
@@ -123,16 +126,21 @@ impl Input {
             return Ok(Box::new(file.take(found.stamp.size.saturating_sub(offset))));
         }
         file.rewind()?;
-        let mut text = self.format.decode(file.take(found.stamp.size));
+        let mut text = decode(file.take(found.stamp.size), encoding);
         io::copy(&mut (&mut text).take(offset), &mut io::sink())?;
         Ok(Box::new(text))
     }
 
+    /// The place before a file's first byte.
+    pub fn beginning(&self) -> Cursor {
+        Cursor { encoding: self.format.encoding, ..Cursor::default() }
+    }
+
     /// Opens a file to read on from `cursor`. `settled` says that its writer has finished.
     pub fn open(&self, found: &Found, cursor: Cursor, settled: bool) -> Result<Reader, Trouble> {
-        let (layout, start) = self.layout(found, settled)?;
+        let (layout, start) = self.layout(found, cursor.encoding, settled)?;
         let (text, header) = (
-            self.text(found, cursor.taken.length)?,
+            Self::text(found, cursor.encoding, cursor.taken.length)?,
             (start as u64).saturating_sub(cursor.taken.length),
         );
         let mut splitter = Splitter::new(text, cursor, layout.framing, layout.most_record_bytes);
@@ -140,14 +148,19 @@ impl Input {
         Ok(Reader { layout: Arc::new(layout), splitter })
     }
 
-    fn head(&self, found: &Found) -> Result<Vec<u8>, Trouble> {
+    fn head(found: &Found, encoding: Option<&'static Encoding>) -> Result<Vec<u8>, Trouble> {
         let mut head = Vec::new();
-        self.text(found, 0)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+        Self::text(found, encoding, 0)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
         Ok(head)
     }
 
     /// How a file is laid out, and where its records begin.
-    fn layout(&self, found: &Found, settled: bool) -> Result<(Layout, usize), Trouble> {
+    fn layout(
+        &self,
+        found: &Found,
+        encoding: Option<&'static Encoding>,
+        settled: bool,
+    ) -> Result<(Layout, usize), Trouble> {
         let (folders, mut context) = (hive::values(&found.relative), Map::new());
         let constants = self.schema.fields().iter().map(|field| folder_value(&folders, field));
         let mut constants = constants.collect::<Result<Vec<_>, _>>()?;
@@ -160,17 +173,17 @@ impl Input {
                 (Parser::Text, Framing::Lines, 0)
             }
             Syntax::Json => {
-                let head = self.head(found)?;
+                let head = Self::head(found, encoding)?;
                 let (framing, start) = json::framing(&head, settled || head.len() == HEAD_BYTES)
                     .ok_or(Trouble::Incomplete)?;
                 (Parser::Json, framing, start)
             }
             Syntax::Csv(options) => {
-                let bytes = self.head(found)?;
+                let bytes = Self::head(found, encoding)?;
                 let may_grow = !settled && bytes.len() < HEAD_BYTES;
-                let head =
-                    Head { bytes: &bytes, is_all: settled && bytes.len() < HEAD_BYTES, options };
-                if head.is_empty() && bytes.len() < HEAD_BYTES {
+                let head = Head::new(&bytes, settled && bytes.len() < HEAD_BYTES, options);
+                if bytes.len() < HEAD_BYTES && bytes.iter().all(|byte| b" \t\r\n,;".contains(byte))
+                {
                     return Err(Trouble::Incomplete);
                 }
                 let columns = self.schema.fields().iter().zip(&constants);

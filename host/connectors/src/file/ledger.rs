@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read};
 use std::time::{Duration, SystemTime};
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use wasmhost_engine::Result;
 use wasmhost_engine::checkpoint::from_json;
@@ -26,6 +27,8 @@ struct Position {
     stamp: Stamp,
     /// All of it, as it was then, has been read.
     finished: bool,
+    /// A file is read to its end as it was begun, or the offsets would point elsewhere.
+    encoding: Option<String>,
     taken: Checksum,
     first: Option<Checksum>,
     tail: Checksum,
@@ -77,7 +80,6 @@ impl Ledger {
     pub fn review(
         &mut self,
         mut files: Vec<Found>,
-        input: &Input,
         mut is_settled: impl FnMut(&Found) -> bool,
     ) -> Vec<(Found, Verdict)> {
         // An empty file is not judged: it is about to be written. Nor is a second link to a file.
@@ -86,15 +88,19 @@ impl Ledger {
 
         let by_identity: HashMap<_, _> =
             self.positions.iter().map(|(key, at)| (at.stamp.identity, *key)).collect();
+        let by_both: HashMap<_, _> = self
+            .positions
+            .iter()
+            .map(|(key, at)| ((at.stamp.identity, at.name.clone()), *key))
+            .collect();
         let mut owners = Vec::new();
         for file in &files {
-            let key = by_identity.get(&file.stamp.identity);
-            let mut owner = key.map(|key| self.owner(*key, file, input, &mut is_settled));
-            if let Some(overwritten) =
-                owner.take_if(|owner| matches!(owner.likeness, Ok(Likeness::Other)))
-            {
-                self.forget(overwritten.key);
-            }
+            let unmoved = by_both.get(&(file.stamp.identity, name_of(file)));
+            let key = unmoved.or(by_identity.get(&file.stamp.identity));
+            let mut owner = key.map(|key| self.owner(*key, file, &mut is_settled));
+            // Under another name it may be another file's position still: some file systems deal their inodes anew when they are mounted.
+            let overwritten = owner.take_if(|owner| matches!(owner.likeness, Ok(Likeness::Other)));
+            overwritten.and(unmoved).into_iter().for_each(|key| self.forget(*key));
             owners.push(owner);
         }
 
@@ -105,7 +111,7 @@ impl Ledger {
         for (file, owner) in files.into_iter().zip(owners) {
             let namesake = || {
                 let key = *by_name.get(&name_of(&file)).filter(|key| !present.contains(key))?;
-                Some(self.owner(key, &file, input, &mut is_settled))
+                Some(self.owner(key, &file, &mut is_settled))
             };
             let verdict = match owner.or_else(namesake) {
                 None | Some(Owner { likeness: Ok(Likeness::Other), .. }) => {
@@ -131,14 +137,8 @@ impl Ledger {
         verdicts
     }
 
-    fn owner(
-        &self,
-        key: Key,
-        file: &Found,
-        input: &Input,
-        is_settled: &mut impl FnMut(&Found) -> bool,
-    ) -> Owner {
-        Owner { key, likeness: self.positions[&key].compare(file, input, is_settled) }
+    fn owner(&self, key: Key, file: &Found, is_settled: &mut impl FnMut(&Found) -> bool) -> Owner {
+        Owner { key, likeness: self.positions[&key].compare(file, is_settled) }
     }
 
     /// Puts a file at its beginning, under a new key or in place of an old one.
@@ -153,6 +153,7 @@ impl Ledger {
             name,
             stamp,
             finished: false,
+            encoding: None,
             taken,
             first: None,
             tail,
@@ -166,22 +167,25 @@ impl Ledger {
 
     /// Where to read on from.
     pub fn cursor(&self, key: Key, file: &Found, input: &Input) -> Result<Cursor, Trouble> {
-        let Position { taken, first, tail: expected, lines, .. } = self.positions[&key];
-        let mut tail = Vec::new();
-        if expected.length > 0 {
-            input
-                .text(file, taken.length.saturating_sub(expected.length))?
-                .take(expected.length)
-                .read_to_end(&mut tail)?;
+        let at @ &Position { taken, first, lines, .. } = &self.positions[&key];
+        if taken.length == 0 {
+            return Ok(input.beginning());
         }
-        let is_intact = Checksum::default().and(&tail) == expected;
-        if is_intact { Ok(Cursor { taken, first, tail, lines }) } else { Err(Trouble::Changed) }
+        let (encoding, mut tail) = (at.encoding(), Vec::new());
+        Input::text(file, encoding, taken.length.saturating_sub(at.tail.length))?
+            .take(at.tail.length)
+            .read_to_end(&mut tail)?;
+        if Checksum::default().and(&tail) != at.tail {
+            return Err(Trouble::Refused("what was read of it has been overwritten".into()));
+        }
+        Ok(Cursor { encoding, taken, first, tail, lines })
     }
 
     pub fn advance(&mut self, key: Key, cursor: &Cursor) {
         self.change(key, |at| {
             (at.taken, at.first, at.lines) = (cursor.taken, cursor.first, cursor.lines);
             at.tail = Checksum::default().and(&cursor.tail);
+            at.encoding = cursor.encoding.map(|encoding| encoding.name().into());
         });
     }
 
@@ -245,10 +249,13 @@ struct Owner {
 }
 
 impl Position {
+    fn encoding(&self) -> Option<&'static Encoding> {
+        Encoding::for_label(self.encoding.as_ref()?.as_bytes())
+    }
+
     fn compare(
         &self,
         file: &Found,
-        input: &Input,
         is_settled: &mut impl FnMut(&Found) -> bool,
     ) -> Result<Likeness, Trouble> {
         if file.stamp == self.stamp {
@@ -256,7 +263,7 @@ impl Position {
         }
         // `None` where the file is too short to tell.
         let holds = |start: u64, expected: Checksum| -> Result<Option<bool>, Trouble> {
-            let found = checksum(input.text(file, start)?.take(expected.length))?;
+            let found = checksum(Input::text(file, self.encoding(), start)?.take(expected.length))?;
             Ok((found.length == expected.length).then_some(found == expected))
         };
         let same_start = self.first.map(|first| holds(0, first)).transpose()?.flatten();

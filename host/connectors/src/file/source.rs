@@ -82,9 +82,8 @@ impl FileSource {
     fn scan(&mut self) {
         let (began, quiet) = (Instant::now(), self.quiet());
         let Listing { files, errors } = list(&self.input.root);
-        let verdicts = self
-            .ledger
-            .review(files, &self.input, |file| self.watcher.settles_in(file, quiet).is_zero());
+        let verdicts =
+            self.ledger.review(files, |file| self.watcher.settles_in(file, quiet).is_zero());
         self.next_scan = Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCAN_COST_FACTOR);
 
         let listed: HashSet<_> = verdicts

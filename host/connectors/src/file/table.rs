@@ -11,7 +11,7 @@ use wasmhost_engine::connector::{Decoded, Refresh, Table, Watch};
 use super::input::{Input, Trouble};
 use super::listing::{Found, Listing, list};
 use super::watcher::{BRIEFLY_QUIET, Watcher};
-use crate::format::{Cursor, Cut};
+use crate::format::Cut;
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
 const MOST_BYTES: usize = 1 << 30;
@@ -51,7 +51,7 @@ impl FileTable {
     ) -> Result<Option<String>> {
         let broken =
             |cause: &dyn std::fmt::Display| Ok(Some(format!("{}: {cause}", file.path.display())));
-        let mut reader = match self.input.open(file, Cursor::default(), true) {
+        let mut reader = match self.input.open(file, self.input.beginning(), true) {
             Ok(reader) => reader,
             Err(Trouble::Refused(cause)) => return broken(&cause),
             Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),

@@ -62,17 +62,6 @@ impl Format {
         }
     }
 
-    /// `input` as UTF-8. What is already meant to be UTF-8 is left as it is, even if it is not.
-    pub fn decode<R: Read>(&self, input: R) -> impl Read + use<R> {
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder
-            .encoding(self.encoding)
-            .bom_override(true)
-            .strip_bom(true)
-            .utf8_passthru(true)
-            .build(input)
-    }
-
     /// The columns of a source that declared these, or `None` if they must come from a header.
     pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Mistake> {
         let Some(schema) = declared else {
@@ -91,6 +80,16 @@ impl Format {
             _ => Ok(Some(schema.clone())),
         }
     }
+}
+
+/// `input` as UTF-8. What is already meant to be UTF-8 is left as it is, even if it is not.
+pub fn decode(input: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .bom_override(true)
+        .strip_bom(true)
+        .utf8_passthru(true)
+        .build(input)
 }
 
 /// STRING columns of these names.

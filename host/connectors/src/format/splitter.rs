@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use crc32fast::Hasher;
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::framing::{Framing, count_lines};
@@ -30,6 +31,8 @@ impl Checksum {
 /// How much of a stream has been taken, with enough about it to know it again.
 #[derive(Debug, Clone, Default)]
 pub struct Cursor {
+    /// What the stream was decoded from. Its lengths count the bytes that this gave.
+    pub encoding: Option<&'static Encoding>,
     pub taken: Checksum,
     /// From the start to the end of the first record.
     pub first: Option<Checksum>,
@@ -98,7 +101,7 @@ impl<R: Read> Splitter<R> {
                 return Ok(cut);
             }
             if at_end {
-                return Ok(if self.buffer.is_empty() { Cut::Drained } else { Cut::Unended });
+                return Ok(if self.is_at_rest() { Cut::Drained } else { Cut::Unended });
             }
         }
     }
@@ -106,6 +109,11 @@ impl<R: Read> Splitter<R> {
     fn fill(&mut self, wanted: usize) -> io::Result<usize> {
         self.buffer.reserve(wanted);
         (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)
+    }
+
+    /// Whether nothing is left, and nothing is missing either, as an array's closing bracket may be.
+    fn is_at_rest(&self) -> bool {
+        self.buffer.is_empty() && self.framing != (Framing::JsonValues { in_array: true })
     }
 
     fn is_within_line(&self) -> bool {
@@ -140,7 +148,7 @@ impl<R: Read> Splitter<R> {
     }
 
     fn records(&mut self, is_all: bool) -> Option<Cut> {
-        if self.buffer.is_empty() || self.is_within_line() {
+        if self.is_at_rest() || self.is_within_line() {
             return None;
         }
         let (line, too_long) = (self.cursor.lines + 1, self.buffer.len() > self.most_record_bytes);

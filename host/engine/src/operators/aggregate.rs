@@ -13,7 +13,7 @@ use datafusion_physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctio
 use datafusion_physical_expr::expressions::Column;
 
 use super::key_set::KeySet;
-use super::packed::{Packer, unpack};
+use super::packed::{Packed, unpack};
 use super::pipeline::batch;
 use crate::Result;
 use crate::checkpoint::{StoredGroup, StoredGroups};
@@ -113,11 +113,10 @@ impl Aggregate {
             merge(&mut accumulators, &old, &known, page.len())?;
 
             let totals = finish(accumulators)?;
-            let mut packer = Packer::new(&totals)?;
-            for (row, key) in page_keys.iter().enumerate() {
-                stored.save(key, packer.pack(row))?;
+            for (key, totals) in page_keys.iter().zip(Packed::new(&totals, page.len())?.iter()) {
+                stored.save(key, totals)?;
             }
-            changed(self.rows(page_keys, totals.clone())?)?;
+            changed(self.rows(page_keys, totals)?)?;
         }
         Ok(())
     }
@@ -152,8 +151,8 @@ impl Groups {
     }
 
     fn add(&mut self, keys: &[ArrayRef], inputs: &[ArrayRef], rows: usize) -> Result<()> {
-        let mut packer = Packer::new(keys)?;
-        let numbers: Vec<usize> = (0..rows).map(|row| self.keys.add(packer.pack(row))).collect();
+        let numbers: Vec<usize> =
+            Packed::new(keys, rows)?.iter().map(|key| self.keys.add(key)).collect();
         for (accumulator, input) in self.accumulators.iter_mut().zip(inputs) {
             accumulator.update_batch(
                 std::slice::from_ref(input),

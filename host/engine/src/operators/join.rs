@@ -6,7 +6,7 @@ use arrow::compute::{concat_batches, take};
 
 use super::frame::{Frame, Slot, row_sizes};
 use super::key_set::KeySet;
-use super::packed::Packer;
+use super::packed::Packed;
 use super::pipeline::{Context, Grown, Pipeline, by_record};
 use crate::expr::Expr;
 use crate::{Failures, Result};
@@ -87,9 +87,9 @@ fn each_key(columns: &[ArrayRef], rows: usize, mut visit: impl FnMut(usize, &[u8
     let nulls = columns
         .iter()
         .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
-    let mut packer = Packer::new(columns)?;
+    let keys = Packed::new(columns, rows)?;
     for row in (0..rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
-        visit(row, packer.pack(row));
+        visit(row, keys.get(row));
     }
     Ok(())
 }

@@ -28,23 +28,49 @@ use crate::{Error, Result};
 
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
-/// Packs the rows of some columns, one at a time.
-pub struct Packer<'a> {
-    writers: Vec<Writer<'a>>,
-    row: Vec<u8>,
+/// Packed rows, end to end.
+#[derive(Default)]
+pub struct Packed {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
 }
 
-impl<'a> Packer<'a> {
-    pub fn new(columns: &'a [ArrayRef]) -> Result<Self> {
-        let writers = columns.iter().map(|column| writer(column)).collect::<Result<_>>()?;
-        Ok(Self { writers, row: Vec::new() })
+impl Packed {
+    pub fn new(columns: &[ArrayRef], rows: usize) -> Result<Self> {
+        let writers = writers(columns)?;
+        let mut packed = Self { bytes: Vec::new(), ends: Vec::with_capacity(rows) };
+        for row in 0..rows {
+            packed.push(|bytes| writers.iter().for_each(|write| write(row, bytes)));
+        }
+        Ok(packed)
     }
 
-    pub fn pack(&mut self, row: usize) -> &[u8] {
-        self.row.clear();
-        self.writers.iter().for_each(|write| write(row, &mut self.row));
-        &self.row
+    pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.bytes);
+        self.ends.push(self.bytes.len());
     }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn get(&self, row: usize) -> &[u8] {
+        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.bytes[start..self.ends[row]]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    /// The memory that they take, in bytes.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.ends)
+    }
+}
+
+fn writers(columns: &[ArrayRef]) -> Result<Vec<Writer<'_>>> {
+    columns.iter().map(|column| writer(column)).collect()
 }
 
 fn writer(array: &dyn Array) -> Result<Writer<'_>> {
@@ -76,7 +102,7 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
             present(array, |row, out| block(out, |out| out.extend_from_slice(values.value(row))))
         }
         DataType::Struct(_) => {
-            let fields = Packer::new(array.as_struct().columns())?.writers;
+            let fields = writers(array.as_struct().columns())?;
             present(array, move |row, out| {
                 block(out, |out| fields.iter().for_each(|f| f(row, out)))
             })
@@ -196,8 +222,7 @@ mod tests {
     use super::*;
 
     fn packed(columns: &[ArrayRef]) -> Vec<Vec<u8>> {
-        let mut packer = Packer::new(columns).unwrap();
-        (0..columns[0].len()).map(|row| packer.pack(row).to_vec()).collect()
+        Packed::new(columns, columns[0].len()).unwrap().iter().map(<[u8]>::to_vec).collect()
     }
 
     #[test]

@@ -28,6 +28,8 @@ pub struct Desugar<'a> {
     pub common_tables: Vec<(String, Vec<String>)>,
     /// Names that stand for other expressions, outside aggregates.
     pub aliases: Vec<(Expr, Expr)>,
+    /// The keys of USING, each with the one of its two columns that the bare name means.
+    pub shared_keys: Vec<(Expr, Expr)>,
     pub subqueries: usize,
     depth: usize,
 }
@@ -41,8 +43,8 @@ pub fn fold(name: &Ident) -> Ident {
 
 impl<'a> Desugar<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
-        let (calls, common_tables, aliases) = (Vec::new(), Vec::new(), Vec::new());
-        Self { catalog, calls, common_tables, aliases, subqueries: 0, depth: 0 }
+        let (calls, common_tables, aliases, shared_keys) = Default::default();
+        Self { catalog, calls, common_tables, aliases, shared_keys, subqueries: 0, depth: 0 }
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Rewritten {
@@ -62,7 +64,11 @@ impl<'a> Desugar<'a> {
         match whole {
             Expr::Identifier(name) => {
                 let column = Expr::Identifier(fold(name));
-                let alias = self.aliases.iter().find(|(alias, _)| *alias == column);
+                let alias = self
+                    .aliases
+                    .iter()
+                    .chain(&self.shared_keys)
+                    .find(|(alias, _)| *alias == column);
                 Ok(alias.map_or(column, |(_, expr)| expr.clone()))
             }
             Expr::CompoundIdentifier(path) => {
@@ -175,6 +181,11 @@ impl<'a> Desugar<'a> {
         };
         let test = self.operator(name, span, operands)?;
         Ok(if negated { self.call(Call::operator("NOT", span)?, vec![test]) } else { test })
+    }
+
+    /// What follows WHERE, HAVING or ON. As the one operand of AND it is checked to be BOOLEAN.
+    pub fn condition(&mut self, condition: &Expr) -> Rewritten {
+        self.operator("AND", condition.span(), [condition])
     }
 
     /// The generator of a LATERAL VIEW.

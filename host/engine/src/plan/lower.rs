@@ -113,10 +113,8 @@ impl<'a> Scope<'a> {
     }
 
     fn condition(&self, expr: &Logical) -> Lowered<Expr> {
-        let value = self.term(expr)?.expr;
-        let given = types::name(&value.data_type);
-        compare::condition(value)
-            .map_err(|_| Mistake::new(format!("a condition must be BOOLEAN, not {given}")))
+        compare::condition(self.term(expr)?.expr)
+            .map_err(|_| Mistake::new("a condition must be BOOLEAN"))
     }
 }
 
@@ -237,8 +235,7 @@ fn split_condition<'a>(
     let across = |a: &'a Logical, b: &'a Logical| {
         [(a, b), (b, a)].into_iter().find(|(a, b)| within(a, stream) && within(b, table))
     };
-    let mut equalities: Vec<_> = plan.on.iter().filter_map(|(a, b)| across(a, b)).collect();
-    let mut others = Vec::new();
+    let (mut equalities, mut others) = (Vec::new(), Vec::new());
     for condition in plan.filter.iter().flat_map(conjuncts) {
         match as_call(condition) {
             Some((call, [a, b]))

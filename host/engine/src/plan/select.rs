@@ -1,15 +1,15 @@
 //! Prepares the clauses of a query for DataFusion, and refuses those that a stream cannot have.
 //!
-//! `*` is spelled out here because after `LEFT JOIN … USING` DataFusion may pick the table's key,
-//! which is NULL where nothing matched, and because it would lose how names were written.
+//! `*` and `USING` are spelled out here. Left to itself DataFusion loses how names were written,
+//! and after `LEFT JOIN … USING` may pick the table's key, which is NULL where nothing matched.
 
 use std::collections::HashSet;
 
 use datafusion_sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, LateralView,
-    ObjectName, ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    SetExpr, Spanned, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins, Value,
-    WildcardAdditionalOptions,
+    BinaryOperator, Distinct, Expr, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator,
+    LateralView, ObjectName, ObjectNamePart, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, Spanned, TableAlias, TableAliasColumnDef,
+    TableFactor, TableWithJoins, Value, WildcardAdditionalOptions,
 };
 
 use super::desugar::{Desugar, fold};
@@ -29,8 +29,14 @@ struct Visible {
 }
 
 impl Visible {
-    fn is(&self, name: &Ident) -> bool {
-        self.name.to_lowercase() == name.value.to_lowercase()
+    fn column(&self) -> Expr {
+        Expr::CompoundIdentifier(
+            [&self.owner, &self.name].map(|part| fold(&Ident::new(part))).into(),
+        )
+    }
+
+    fn is(&self, name: &str) -> bool {
+        self.name.to_lowercase() == name.to_lowercase()
     }
 }
 
@@ -98,6 +104,7 @@ impl Desugar<'_> {
             return Err(mistake.help("join a table with `JOIN … ON` or `JOIN … USING`"));
         };
         let mut visible = self.joins(from)?;
+        self.shared_keys = shared_keys(&visible);
         for view in std::mem::take(&mut select.lateral_views) {
             visible.push(self.lateral_view(from, view)?);
         }
@@ -115,7 +122,7 @@ impl Desugar<'_> {
         }
 
         if let Some(condition) = &mut select.selection {
-            *condition = self.expr(condition)?;
+            *condition = self.condition(condition)?;
         }
         let mut keys = Vec::new();
         if let GroupByExpr::Expressions(exprs, _) = &mut select.group_by {
@@ -132,7 +139,7 @@ impl Desugar<'_> {
             let aliases =
                 columns.iter().map(|(expr, name)| (Expr::Identifier(fold(name)), expr.clone()));
             self.aliases = aliases.filter(|(name, _)| !keys.contains(name)).collect();
-            *condition = self.expr(condition)?;
+            *condition = self.condition(condition)?;
             self.aliases.clear();
         }
 
@@ -202,11 +209,13 @@ impl Desugar<'_> {
                     return Err(mistake.help("a join is INNER, LEFT, LEFT SEMI or LEFT ANTI"));
                 }
             };
-            match constraint {
-                JoinConstraint::On(condition) => *condition = self.expr(condition)?,
-                JoinConstraint::Using(keys) => share_keys(keys, &mut left, &mut right)?,
+            let condition = match constraint {
+                JoinConstraint::On(condition) => condition.clone(),
+                JoinConstraint::Using(keys) => equate(keys, &mut left, &mut right)?,
                 _ => return Err(Mistake::new("a join needs ON or USING").at(span)),
-            }
+            };
+            self.shared_keys = shared_keys(&[left.as_slice(), &right].concat());
+            *constraint = JoinConstraint::On(self.condition(&condition)?);
             left.extend(right.into_iter().filter(|_| widens));
         }
         Ok(left)
@@ -216,7 +225,7 @@ impl Desugar<'_> {
         let (own_name, names, alias) = match relation {
             TableFactor::Table { name: path, alias, args: None, sample: None, .. } => {
                 let name = simple(path)?;
-                *path = folded(&name);
+                *path = vec![fold(&Ident::with_span(name.span, &name.text))].into();
                 let names = match self.common_tables.iter().rfind(|(key, _)| *key == name.key()) {
                     Some((_, names)) => names.clone(),
                     None => {
@@ -277,32 +286,45 @@ impl Desugar<'_> {
     }
 }
 
-/// As in Spark, the keys of `USING` come first and stand once.
-fn share_keys(
-    keys: &mut [ObjectName],
+/// The condition that `USING` stands for. As in Spark, its keys then come first and stand once.
+fn equate(
+    keys: &[ObjectName],
     left: &mut Vec<Visible>,
     right: &mut [Visible],
-) -> Result<(), Mistake> {
-    for key in keys.iter_mut().rev() {
+) -> Result<Expr, Mistake> {
+    let binary =
+        |left, op, right| Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) };
+    let mut equalities = Vec::new();
+    for key in keys.iter().rev() {
         let name = simple(key)?;
-        *key = folded(&name);
         let find = |side: &[Visible]| {
-            let place = side
-                .iter()
-                .position(|column| !column.repeated && column.name.to_lowercase() == name.key());
-            place.ok_or_else(|| {
+            let mut places =
+                (0..side.len()).filter(|at| !side[*at].repeated && side[*at].is(&name.text));
+            places.next().filter(|_| places.next().is_none()).ok_or_else(|| {
                 let mistake =
-                    Mistake::new(format!("both sides of the join need a column `{name}`"));
+                    Mistake::new(format!("each side of the join needs one column `{name}`"));
                 mistake
                     .at(name.span)
                     .suggest(&name.text, side.iter().map(|column| column.name.as_str()))
             })
         };
-        let shared = left.remove(find(left)?);
+        let (shared, copy) = (left.remove(find(left)?), &mut right[find(right)?]);
+        equalities.push(binary(shared.column(), BinaryOperator::Eq, copy.column()));
         left.insert(0, shared);
-        right[find(right)?].repeated = true;
+        copy.repeated = true;
     }
-    Ok(())
+    let all = equalities.into_iter().reduce(|a, b| binary(a, BinaryOperator::And, b));
+    all.ok_or_else(|| Mistake::new("USING needs a column"))
+}
+
+/// The bare names that mean one column only because `USING` has hidden the other.
+fn shared_keys(visible: &[Visible]) -> Vec<(Expr, Expr)> {
+    let keys = visible.iter().filter(|copy| copy.repeated).filter_map(|copy| {
+        let mut shown = visible.iter().filter(|column| !column.repeated && column.is(&copy.name));
+        let shared = shown.next().filter(|_| shown.next().is_none())?;
+        Some((Expr::Identifier(fold(&Ident::new(&copy.name))), shared.column()))
+    });
+    keys.collect()
 }
 
 fn star(
@@ -313,15 +335,12 @@ fn star(
     for name in except
         .flat_map(|names| [&names.first_element].into_iter().chain(&names.additional_elements))
     {
-        if columns.extract_if(.., |column| column.is(name)).count() == 0 {
+        if columns.extract_if(.., |column| column.is(&name.value)).count() == 0 {
             return Err(Mistake::new(format!("there is no column `{}`", name.value)).at(name.span));
         }
     }
-    let spelled_out = columns.into_iter().map(|column| {
-        let name = Ident::with_span(options.wildcard_token.0.span, &column.name);
-        (Expr::CompoundIdentifier(vec![fold(&Ident::new(&column.owner)), fold(&name)]), name)
-    });
-    Ok(spelled_out.collect())
+    let name = |column: &Visible| Ident::with_span(options.wildcard_token.0.span, &column.name);
+    Ok(columns.into_iter().map(|column| (column.column(), name(column))).collect())
 }
 
 /// Folds an alias, and gives the names that it leaves the columns with.
@@ -339,10 +358,6 @@ fn rename(names: Vec<String>, alias: &mut TableAlias) -> Result<Vec<String>, Mis
 
 fn named(name: Ident, columns: Vec<TableAliasColumnDef>) -> TableAlias {
     TableAlias { explicit: true, name, columns, at: None }
-}
-
-fn folded(name: &Name) -> ObjectName {
-    vec![fold(&Ident::with_span(name.span, &name.text))].into()
 }
 
 /// A name of one part.

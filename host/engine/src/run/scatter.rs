@@ -32,9 +32,16 @@ struct Dealer<'a> {
     full: bool,
 }
 
+/// A chunk, with its place in the batch and the source that it came from.
+struct Dealt {
+    number: u64,
+    source: usize,
+    chunk: Box<dyn Chunk>,
+}
+
 impl Dealer<'_> {
-    /// The next chunk, with its number and its source. Sources take turns.
-    fn deal(&mut self) -> Result<Option<(u64, usize, Box<dyn Chunk>)>> {
+    /// Sources take turns.
+    fn deal(&mut self) -> Result<Option<Dealt>> {
         self.full |= self.bytes >= MOST_INPUT_BYTES
             || self.began.elapsed() >= LONGEST
             || self.control.is_stopping();
@@ -44,7 +51,7 @@ impl Dealer<'_> {
             if let Some(chunk) = source.next_chunk()? {
                 self.bytes += chunk.size();
                 self.dealt += 1;
-                return Ok(Some((self.dealt - 1, *index, chunk)));
+                return Ok(Some(Dealt { number: self.dealt - 1, source: *index, chunk }));
             }
             self.sources.remove(turn);
         }
@@ -68,7 +75,7 @@ pub fn scatter(
     let (dealer, turnstile) = (Mutex::new(dealer), Turnstile::new(outputs));
     let most_group_bytes = MOST_GROUP_BYTES / workers.len();
     let work = |worker: &mut Worker| loop {
-        let Some((number, source, chunk)) = lock(&dealer).deal()? else { return Ok(()) };
+        let Some(Dealt { number, source, chunk }) = lock(&dealer).deal()? else { return Ok(()) };
         worker.process(batch, source, chunk.as_ref(), &turnstile.ticket(number))?;
         if worker.groups_size() > most_group_bytes {
             lock(&dealer).full = true;

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use sha2::{Digest, Sha256};
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 use wasmhost_sandbox::Instance;
 
 use crate::connector::{Refresh, Table, Watch};
@@ -62,7 +62,10 @@ impl<'a> Tables<'a> {
         for at in 0..self.tables.len() {
             let rows = match self.tables[at].table.refresh()? {
                 Refresh::Unchanged => continue,
-                Refresh::Writing(wait) => return Ok(Some(wait)),
+                Refresh::Writing(wait) => {
+                    debug!("table `{}` is being written", self.tables[at].name);
+                    return Ok(Some(wait));
+                }
                 Refresh::Loaded(rows) => Ok(rows),
                 Refresh::Broken(cause) => Err(cause),
             };

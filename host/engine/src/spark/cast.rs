@@ -81,6 +81,7 @@ pub fn cast(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Result
             Ok(Arc::new(StructArray::try_new(fields.clone(), columns, values.nulls().cloned())?))
         }
         (from, _) => {
+            let values = &finite_if_needed(values, to)?;
             let converted = convert_or_null(values, to)?;
             if converted.null_count() > values.null_count() {
                 let problem = match from {
@@ -96,6 +97,18 @@ pub fn cast(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Result
             Ok(converted)
         }
     }
+}
+
+/// Spark gives NULL, and no error, for NaN or an infinity as a DECIMAL.
+fn finite_if_needed(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if !values.data_type().is_floating() || !matches!(to, DataType::Decimal128(..)) {
+        return Ok(values.clone());
+    }
+    let wide = arrow_cast(values, &DataType::Float64)?;
+    Ok(nullif(
+        values,
+        &BooleanArray::from_unary(wide.as_primitive::<Float64Type>(), |x| !x.is_finite()),
+    )?)
 }
 
 /// The items that `lists` really holds, which for a slice is less than it refers to.
@@ -144,6 +157,15 @@ fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             digits.array(numbers.as_primitive::<Float64Type>().unary_opt(|x| {
                 decimal::from_double(x).and_then(|(value, scale)| digits.hold(value, scale))
             }))
+        }
+        // The largest BIGINT has no DOUBLE of its own, so Spark lets the next one stand for it.
+        (from, Int64) if from.is_floating() => {
+            let fits = |x: f64| (x.abs() <= i64::MAX as f64).then_some(x as i64);
+            Arc::new(
+                arrow_cast(values, &Float64)?
+                    .as_primitive::<Float64Type>()
+                    .unary_opt::<_, Int64Type>(fits),
+            )
         }
         (Decimal128(..), _) => from_decimal(values, to)?,
         (_, Decimal128(..) | Timestamp(..)) => {
@@ -205,6 +227,13 @@ fn boolean(text: &str) -> Option<bool> {
 
 /// Java also takes a number with the suffix of a literal, as in `1.5d`.
 fn float<T: FromStr>(text: &str) -> Option<T> {
+    // It takes a signed NaN only as `NaN`, where Rust takes any letter case.
+    if text
+        .strip_prefix(['+', '-'])
+        .is_some_and(|rest| rest != "NaN" && rest.eq_ignore_ascii_case("nan"))
+    {
+        return None;
+    }
     text.parse().ok().or_else(|| {
         let number = text.strip_suffix(['d', 'D', 'f', 'F'])?;
         number.parse().ok().filter(|_| !number.ends_with(char::is_alphabetic))

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 
 use super::cast::convert;
-use super::types::{coerce, is_nested, widen};
+use super::types::{coerce, is_nested, name, widen};
 use super::{Bound, Unfit, exactly};
 use crate::expr::{Arguments, Expr, Node};
 
@@ -83,7 +83,8 @@ pub(crate) fn connective(decisive: bool, arguments: Vec<Expr>) -> Bound {
 }
 
 pub(crate) fn condition(value: Expr) -> Bound {
-    coerce(value, &DataType::Boolean)
+    let refusal = format!("a condition must be BOOLEAN, not {}", name(&value.data_type));
+    coerce(value, &DataType::Boolean).map_err(|_| Unfit::Because(refusal))
 }
 
 fn predicate(

@@ -2,6 +2,7 @@
 //! file that could be read in two ways is refused, with the option that settles it.
 
 use super::numbers::Notation;
+use super::read::Record;
 use super::{Options, Parser};
 use crate::format::{Framing, same_name};
 
@@ -10,12 +11,11 @@ pub const HEAD_BYTES: usize = 256 << 10;
 const MOST_TITLE_ROWS: usize = 30;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
-/// The beginning of a file.
+/// The first rows of a file.
 pub struct Head<'a> {
-    pub bytes: &'a [u8],
-    /// Nothing follows it, so its last line counts even without an end.
-    pub is_all: bool,
-    pub options: &'a Options,
+    /// The rows, for each separator that the file might have.
+    readings: Vec<Vec<Row>>,
+    options: &'a Options,
 }
 
 /// What the beginning of a file says about the rest.
@@ -32,7 +32,9 @@ struct Row {
     separator: u8,
     /// Without padding. An empty one is called `_c` and its place, as in Spark.
     names: Vec<String>,
+    /// How many of them are not empty, and how many there are up to the last of those.
     filled: usize,
+    named: usize,
     end: usize,
 }
 
@@ -42,16 +44,20 @@ impl Row {
     }
 }
 
-impl Head<'_> {
-    /// Whether it has no row yet, not even a header.
-    pub fn is_empty(&self) -> bool {
-        self.readings().iter().any(Vec::is_empty)
+impl<'a> Head<'a> {
+    /// If `bytes` are all of the file, their last line counts even without an end.
+    pub fn new(bytes: &[u8], is_all: bool, options: &'a Options) -> Self {
+        let separators = options.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+        Self {
+            readings: separators.iter().map(|separator| rows(bytes, is_all, *separator)).collect(),
+            options,
+        }
     }
 
     /// `columns` are the declared names, each with whether the file must supply it. One that its
     /// folder supplies may stand in the file as well.
     pub fn read(&self, columns: &[(&str, bool)]) -> Result<Reading, String> {
-        let (readings, options) = (self.readings(), self.options);
+        let Self { readings, options } = self;
         let needed: Vec<&str> =
             columns.iter().filter(|(_, needed)| *needed).map(|(name, _)| *name).collect();
         let naming = readings.iter().filter_map(|rows| {
@@ -72,8 +78,11 @@ impl Head<'_> {
         }
 
         let firsts: Vec<&Row> = readings.iter().filter_map(|rows| rows.first()).collect();
-        let widest =
-            firsts.iter().rev().max_by_key(|row| row.names.len()).ok_or("it has no header")?;
+        let widest = firsts
+            .iter()
+            .rev()
+            .max_by_key(|row| row.names.len())
+            .ok_or("its first row has no end, as if a quote were not closed")?;
         let fits = |row: &&&Row| [columns.len(), needed.len()].contains(&row.names.len());
         let row = *firsts.iter().find(fits).unwrap_or(widest);
         if options.header.is_none() && !options.by_position {
@@ -99,17 +108,16 @@ impl Head<'_> {
             standing.iter().enumerate().filter(|(_, (_, needed))| *needed).map(|(place, _)| place);
         let mut reading = self.reading(row, places.collect(), has_header);
         // Where nothing vouches for the first row, it may be the odd one out.
-        if !has_header && !options.by_position || reading.parser.width < standing.len() {
-            reading.parser.width = standing.len();
+        if !has_header && !options.by_position || row.names.len() < standing.len() {
+            reading.parser.widths = standing.len()..=standing.len();
         }
         Ok(reading)
     }
 
     /// The names of the columns, for a source that declares none.
     pub fn names(&self) -> Option<Vec<String>> {
-        let readings = self.readings();
         // A title has one cell, and comes before rows that agree on having more.
-        let headers = readings.iter().filter_map(|rows| {
+        let headers = self.readings.iter().filter_map(|rows| {
             let title = rows.iter().take_while(|row| row.filled == 1).count();
             let table = rows
                 .get(title..)
@@ -126,51 +134,39 @@ impl Head<'_> {
     fn reading(&self, row: &Row, places: Vec<usize>, is_header: bool) -> Reading {
         let notation = Notation::new(self.options.locale, row.separator);
         Reading {
-            parser: Parser { separator: row.separator, width: row.names.len(), places, notation },
+            parser: Parser {
+                separator: row.separator,
+                widths: row.named..=row.names.len(),
+                places,
+                notation,
+            },
             header: is_header.then(|| row.names.clone()),
             start: if is_header { row.end } else { 0 },
         }
     }
+}
 
-    /// The first rows, for each separator that the file might have.
-    fn readings(&self) -> Vec<Vec<Row>> {
-        let separators = self.options.separator.map_or(SEPARATORS.to_vec(), |given| vec![given]);
-        separators.into_iter().map(|separator| self.rows(separator)).collect()
-    }
-
-    fn rows(&self, separator: u8) -> Vec<Row> {
-        let framing = Framing::Csv { separator };
-        let bytes = if self.is_all { self.bytes } else { &self.bytes[..framing.whole(self.bytes)] };
-        let records: Vec<_> = framing.records(bytes).take(MOST_TITLE_ROWS + 1).collect();
-        let rows_end = records.last().map_or(0, |record| record.end);
-        let mut reader = ::csv::ReaderBuilder::new();
-        reader
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(separator)
-            .buffer_capacity(rows_end.max(1));
-        let rows = records.into_iter().map(|record| {
-            let fields = reader
-                .from_reader(&bytes[record.clone()])
-                .into_byte_records()
-                .flatten()
-                .next()
-                .unwrap_or_default();
-            let cells: Vec<String> =
-                fields.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
-            let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
-            let named = |(place, cell): (usize, String)| {
-                if cell.is_empty() { format!("_c{place}") } else { cell }
-            };
-            Row {
-                separator,
-                names: cells.into_iter().enumerate().map(named).collect(),
-                filled,
-                end: record.end,
+fn rows(bytes: &[u8], is_all: bool, separator: u8) -> Vec<Row> {
+    let framing = Framing::Csv { separator };
+    let whole = framing.records(bytes).take(MOST_TITLE_ROWS + 1).take_while(|record| {
+        record.end < bytes.len() || is_all && !framing.is_within_quotes(&bytes[record.clone()])
+    });
+    let mut fields = Record::new(separator);
+    let rows = whole.map(|record| {
+        let (text, bounds) = fields.split(&bytes[record.clone()]);
+        let cells = bounds.windows(2).map(|cell| String::from_utf8_lossy(&text[cell[0]..cell[1]]));
+        let mut row = Row { separator, names: Vec::new(), filled: 0, named: 0, end: record.end };
+        for (place, cell) in cells.enumerate() {
+            if cell.trim().is_empty() {
+                row.names.push(format!("_c{place}"));
+            } else {
+                row.names.push(cell.trim().into());
+                (row.filled, row.named) = (row.filled + 1, place + 1);
             }
-        });
-        rows.collect()
-    }
+        }
+        row
+    });
+    rows.collect()
 }
 
 /// A header with other names will do, if nothing in it speaks against the declared order.

@@ -33,9 +33,10 @@ impl Options {
             separator: separator(options),
             locale: options.get("locale", |tag| {
                 let language = tag.split(['-', '_']).next().unwrap_or(tag);
-                let locale = Locale::from_name(tag.replace('_', "-"))
-                    .or_else(|_| Locale::from_name(language));
-                locale.map_err(|_| "expected a language tag such as `en-US` or `de-DE`".into())
+                let locale = [&tag.replace('_', "-"), language]
+                    .into_iter()
+                    .find_map(|name| Locale::from_name(name).ok());
+                locale.ok_or("expected a language tag such as `en-US` or `de-DE`".into())
             }),
         }
     }

@@ -1,10 +1,11 @@
 //! CSV records to columns.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields};
-use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+use csv_core::{Reader, ReaderBuilder};
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::{Failures, Result};
 
@@ -13,8 +14,8 @@ use super::numbers::Notation;
 /// How the records of one file are read.
 pub struct Parser {
     pub separator: u8,
-    /// How many fields a record has.
-    pub(super) width: usize,
+    /// How many fields a record has. Those after the fewest have no name in the header.
+    pub(super) widths: RangeInclusive<usize>,
     /// For each column that is read, the field that holds it.
     pub(super) places: Vec<usize>,
     pub(super) notation: Notation,
@@ -27,22 +28,24 @@ impl Parser {
         columns: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
-        let bytes =
-            records.iter().flatten().map(|record| record.len()).sum::<usize>() / self.width.max(1);
+        let bytes = records.iter().flatten().map(|record| record.len()).sum::<usize>()
+            / self.widths.end().max(&1);
         let mut texts: Vec<_> =
             columns.iter().map(|_| StringBuilder::with_capacity(records.len(), bytes)).collect();
         let is_text: Vec<bool> =
             columns.iter().map(|column| *column.data_type() == DataType::Utf8).collect();
         let mut fields = Record::new(self.separator);
         for (row, record) in records.iter().enumerate() {
-            let split = record.map(|record| fields.split(record, self.width)).transpose();
+            let split =
+                record.map(|record| self.check(fields.split(record.as_bytes()))).transpose();
             let split = split.unwrap_or_else(|reason| {
                 failures.push(row, reason);
                 None
             });
             for ((texts, place), is_text) in texts.iter_mut().zip(&self.places).zip(&is_text) {
-                let field =
-                    split.and_then(|(text, bounds)| text.get(bounds[*place]..bounds[place + 1]));
+                let field = split.and_then(|(text, bounds)| {
+                    text.get(*bounds.get(*place)?..*bounds.get(place + 1)?)
+                });
                 let field = field.map(|field| if *is_text { field } else { field.trim() });
                 texts.append_option(field.filter(|field| !field.is_empty()));
             }
@@ -52,6 +55,18 @@ impl Parser {
             .zip(columns)
             .map(|(texts, column)| self.convert(texts.finish(), column, failures));
         typed.collect()
+    }
+
+    /// Empty fields after the last are a spreadsheet's habit, and no fault.
+    fn check<'a>(
+        &self,
+        (bytes, bounds): (&'a [u8], &'a [usize]),
+    ) -> Result<(&'a str, &'a [usize]), String> {
+        let (fields, (fewest, most)) = (bounds.len() - 1, self.widths.clone().into_inner());
+        if fields < fewest || bounds.get(most).is_some_and(|end| *end < bytes.len()) {
+            return Err(format!("it has {fields} fields where {fewest} are expected"));
+        }
+        Ok((str::from_utf8(bytes).map_err(|cause| cause.to_string())?, bounds))
     }
 
     fn convert(
@@ -74,7 +89,7 @@ impl Parser {
 }
 
 /// The fields of one record at a time.
-struct Record {
+pub(super) struct Record {
     reader: Reader,
     bytes: Vec<u8>,
     /// 0, then where each field ends.
@@ -82,34 +97,23 @@ struct Record {
 }
 
 impl Record {
-    fn new(separator: u8) -> Self {
+    pub fn new(separator: u8) -> Self {
         let mut reader = ReaderBuilder::new().delimiter(separator).build();
         // The reader drops a byte order mark from the first input that it sees, so it sees this.
         reader.read_record(b"\n", &mut [0], &mut [0]);
         Self { reader, bytes: Vec::new(), bounds: Vec::new() }
     }
 
-    /// The fields end to end, and their bounds. Empty ones after the last are a spreadsheet's habit.
-    fn split(&mut self, record: &str, width: usize) -> Result<(&str, &[usize]), String> {
+    /// The fields end to end, and their bounds.
+    pub fn split(&mut self, record: &[u8]) -> (&[u8], &[usize]) {
         if self.bytes.len() <= record.len() {
             self.bytes.resize(record.len() + 1, 0);
             self.bounds.resize(record.len() + 3, 0);
         }
         let (_, _, length, fields) =
-            self.reader.read_record(record.as_bytes(), &mut self.bytes, &mut self.bounds[1..]);
-        let (ended, .., last) = self.reader.read_record(
-            b"\n",
-            &mut self.bytes[length..],
-            &mut self.bounds[1 + fields..],
-        );
-        debug_assert_eq!(ended, ReadRecordResult::Record, "framing passes on only whole records");
-        let fields = fields + last;
-        if fields < width || self.bounds[width] < length {
-            return Err(format!("it has {fields} fields where {width} are expected"));
-        }
-        Ok((
-            str::from_utf8(&self.bytes[..length]).map_err(|cause| cause.to_string())?,
-            &self.bounds,
-        ))
+            self.reader.read_record(record, &mut self.bytes, &mut self.bounds[1..]);
+        let (bytes, bounds) = (&mut self.bytes[length..], &mut self.bounds[1 + fields..]);
+        let (.., last) = self.reader.read_record(b"\n", bytes, bounds);
+        (&self.bytes[..length], &self.bounds[..=fields + last])
     }
 }

@@ -66,11 +66,24 @@ pub(super) fn whole(arguments: Vec<Expr>, up: bool) -> Bound {
                 Ok(result.array(values.as_primitive::<Decimal128Type>().unary(round)))
             }))
         }
-        None => Ok(convert(value, &DataType::Float64)?.map(DataType::Int64, move |values, _| {
-            let round = |x: f64| (if up { x.ceil() } else { x.floor() }) as i64;
-            let values = values.as_primitive::<Float64Type>();
-            Ok(Arc::new(values.unary::<_, arrow::datatypes::Int64Type>(round)))
-        })),
+        None => {
+            let whole =
+                convert(value, &DataType::Float64)?.map(DataType::Float64, move |values, _| {
+                    let round = |x: f64| {
+                        if x.is_nan() {
+                            0.0
+                        } else if up {
+                            x.ceil()
+                        } else {
+                            x.floor()
+                        }
+                    };
+                    Ok(Arc::new(
+                        values.as_primitive::<Float64Type>().unary::<_, Float64Type>(round),
+                    ))
+                });
+            convert(whole, &DataType::Int64)
+        }
     }
 }
 
