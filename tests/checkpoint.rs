@@ -1,0 +1,192 @@
+//! What a checkpoint accepts, what it refuses, and what it costs.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rusqlite::Connection;
+use serde_json::json;
+use wasmhost_engine::checkpoint::FORMAT;
+use wasmhost_engine::failure_point::VARIABLE;
+
+use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
+
+const COPY: &str =
+    "CREATE SOURCE s (k STRING, v BIGINT) USING csv OPTIONS (path = 'in', header = false);
+                    CREATE SINK o USING json OPTIONS (path = 'out');
+                    INSERT INTO o SELECT k, v FROM s";
+
+fn total() -> String {
+    COPY.replace("k, v FROM s", "k, sum(v) AS total, max(v) AS most FROM s GROUP BY k")
+}
+
+/// A job that has read one record.
+fn ran(sql: &str) -> Scratch {
+    let scratch = Scratch::with_job(sql);
+    scratch.put("in/1.csv", "a,5\n");
+    scratch.once().exits(DONE);
+    scratch
+}
+
+fn database(scratch: &Scratch) -> Connection {
+    Connection::open(scratch.path("ckpt/checkpoint.db")).unwrap()
+}
+
+#[test]
+fn a_second_process_is_refused_on_the_checkpoint_and_on_the_output() {
+    let scratch = Scratch::with_job(COPY);
+    scratch.put("in/1.csv", "a,5\n");
+    let _first = scratch.start(&[]);
+    scratch.wait_for_rows(1);
+    scratch.once().exits(UNUSABLE).says("in use by another process");
+    scratch.run(&["job.sql", "--once"], "").exits(UNUSABLE).says("is writing to out");
+}
+
+#[test]
+fn a_change_to_what_stored_state_means_is_refused_with_the_difference() {
+    let scratch = ran(&total());
+    for (old, new, difference) in [
+        ("sum(v)", "min(v)", "- o: total sum(s.v)"),
+        ("sum(v)", "sum(v + 1)", "+ o: total sum((s.v + 1))"),
+        ("v BIGINT", "v DOUBLE", "+ o: total sum(s.v) as DOUBLE"),
+        ("FROM s", "FROM (SELECT upper(k) AS k, v FROM s)", "+ o: key upper(s.k)"),
+        ("'out'", "'out', outputMode = 'update'", "+ o: outputMode update"),
+    ] {
+        scratch.put("job.sql", total().replace(old, new));
+        scratch.once().exits(UNUSABLE).says(difference).says("--start-over");
+    }
+    assert_eq!(scratch.rows("out"), [json!({"k": "a", "total": 5, "most": 5})]);
+}
+
+#[test]
+fn new_filters_names_and_orders_keep_the_stored_state() {
+    let scratch = ran(&total());
+    let query = "max(amount) * 2 AS twice, SUM(amount) AS Sum, K FROM (SELECT k, v AS amount FROM s WHERE v < 50) GROUP BY 3";
+    scratch.put("job.sql", COPY.replace("k, v FROM s", query));
+    scratch.put("in/2.csv", "a,1\na,100\n");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.rows("out"), [json!({"twice": 10, "Sum": 6, "K": "a"})]);
+}
+
+#[test]
+fn a_renamed_source_is_not_read_again() {
+    let scratch = ran(COPY);
+    scratch.put("job.sql", COPY.replace("SOURCE s", "SOURCE t").replace("FROM s", "FROM t"));
+    scratch.once().exits(UNUSABLE).says("- source s");
+    assert_eq!(scratch.rows("out").len(), 1);
+}
+
+#[test]
+fn a_lost_checkpoint_is_refused_until_the_user_starts_over() {
+    let scratch = ran(COPY);
+    scratch.remove("ckpt");
+    scratch.once().exits(UNUSABLE).says("may have been lost");
+    assert_eq!(scratch.rows("out").len(), 1);
+    scratch.once_with(&["--start-over"]).exits(DONE);
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.rows("out").len(), 2);
+}
+
+#[test]
+fn starting_over_forgets_the_totals() {
+    let scratch = ran(&total());
+    scratch.put("job.sql", total().replace("sum(v)", "count(v)"));
+    scratch.once_with(&["--start-over"]).exits(DONE);
+    assert_eq!(scratch.rows("out"), [json!({"k": "a", "total": 1, "most": 5})]);
+}
+
+#[test]
+fn a_restored_checkpoint_is_refused() {
+    let scratch = ran(COPY);
+    scratch.copy(&scratch.path("ckpt"), "backup");
+    scratch.put("in/2.csv", "b,6\n");
+    scratch.once().exits(DONE);
+    scratch.remove("ckpt");
+    scratch.rename("backup", "ckpt");
+    scratch.once().exits(UNUSABLE).says("copied or restored");
+    assert_eq!(scratch.rows("out").len(), 2);
+}
+
+#[test]
+fn files_may_be_taken_from_an_output_but_the_output_may_not_vanish() {
+    let scratch = ran(COPY);
+    fs::remove_file(&scratch.visible("out")[0]).unwrap();
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.rows("out").len(), 0);
+    scratch.remove("out");
+    scratch.once().exits(UNUSABLE).says("lacks the mark");
+}
+
+#[test]
+fn committed_rows_are_never_dropped_in_silence() {
+    let scratch = Scratch::with_job(COPY);
+    scratch.put("in/1.csv", "a,5\n");
+    finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+    scratch.put("job.sql", COPY.replace("INSERT INTO o", ""));
+    scratch.once().exits(UNUSABLE).says("holds rows for sink `o`");
+    scratch.put("job.sql", COPY);
+    scratch.remove("out");
+    scratch.once().exits(FAILED).says("staged files of batch 0 are gone");
+}
+
+#[test]
+fn a_job_that_writes_files_has_a_private_checkpoint_beside_it() {
+    let scratch = Scratch::new();
+    scratch.put("jobs/copy.sql", COPY);
+    scratch.put("jobs/in/1.csv", "a,5\n");
+    for _ in 0..2 {
+        scratch.run(&["jobs/copy.sql", "--once"], "").exits(DONE);
+    }
+    assert_eq!(scratch.rows("jobs/out").len(), 1);
+    assert_eq!(
+        fs::metadata(scratch.path("jobs/.wasmhost/copy")).unwrap().permissions().mode() & 0o777,
+        0o700
+    );
+}
+
+#[test]
+fn what_is_not_a_usable_checkpoint_is_refused() {
+    let scratch = ran(COPY);
+    database(&scratch).pragma_update(None, "user_version", FORMAT + 1).unwrap();
+    scratch.once().exits(UNUSABLE).says("only a newer wasmhost");
+    scratch.put(
+        "ckpt/checkpoint.db",
+        "not a database, though long enough to be taken for one".repeat(9),
+    );
+    scratch.once().exits(UNUSABLE).says("checkpoint ckpt");
+    scratch.put("notes/todo.txt", "mine");
+    scratch
+        .run(&["job.sql", "--checkpoint", "notes"], "")
+        .exits(UNUSABLE)
+        .says("is not a checkpoint");
+}
+
+#[test]
+fn a_batch_stores_only_the_groups_that_it_changed() {
+    let scratch = ran(&total());
+    scratch.put("in/many.csv", (0..5000).map(|key| format!("k{key},1\n")).collect::<String>());
+    scratch.once().exits(DONE);
+    scratch.put("in/few.csv", "k7,1\nnew,1\nk7,1\n");
+    scratch.once().exits(DONE);
+    let latest = "SELECT count(*) FROM groups WHERE batch = (SELECT max(batch) FROM groups)";
+    assert_eq!(database(&scratch).query_one(latest, [], |row| row.get(0)), Ok(2));
+    assert_eq!(scratch.rows("out").len(), 5002);
+}
+
+#[test]
+fn the_checkpoint_does_not_grow_with_the_number_of_batches() {
+    let scratch = Scratch::with_job(&total());
+    let size_after = |batches: std::ops::Range<i64>| {
+        let job = scratch.start(&[]);
+        for batch in batches {
+            scratch.append("in/log.csv", "a,1\n");
+            // The same name with other content, as from an export that is overwritten.
+            scratch.put("in/export.csv", format!("b,{batch}\n"));
+            let expected = [json!(batch + 1), json!(batch * (batch + 1) / 2)];
+            scratch.wait_until("the batch", || scratch.column("out", "total") == expected);
+        }
+        assert_eq!(job.stop(), Some(DONE));
+        let all = files(&scratch.path("ckpt"), |_| true);
+        (all.len(), all.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>())
+    };
+    assert_eq!(size_after(0..5), size_after(5..120));
+}

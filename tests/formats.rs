@@ -1,0 +1,207 @@
+//! Files as people save them, and as we write them.
+
+use serde_json::{Value, json};
+
+use crate::harness::{DONE, Outcome, SOME_REJECTED, Scratch, sorted};
+
+const CLEAN: &str = "id,name,amount\n1,Zoë,1.5\n2,Ann,2000\n";
+const LINES: &str =
+    "{\"id\":1,\"name\":\"Zoë\",\"amount\":1.5}\n{\"id\":2,\"name\":\"Ann\",\"amount\":2000}\n";
+
+fn clean_rows() -> [Value; 2] {
+    [
+        json!({"id": 1, "name": "Zoë", "amount": 1.5}),
+        json!({"id": 2, "name": "Ann", "amount": 2000.0}),
+    ]
+}
+
+/// Prints one file, with rejected records going to standard error.
+fn read(format: &str, options: &str, content: impl AsRef<[u8]>) -> Outcome {
+    let source = format!(
+        "CREATE SOURCE s (id INT, name STRING, amount DOUBLE) USING {format} OPTIONS (path = 'in', {options})"
+    );
+    let scratch = Scratch::with_job(&format!("{source}; SELECT * FROM s"));
+    scratch.put("in/data", content);
+    scratch.run(&["job.sql", "--once"], "")
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|c| c as u8).collect()
+}
+
+#[test]
+fn csv_as_people_save_it_gives_the_clean_result() {
+    let semicolons = CLEAN.replace(',', ";");
+    let forms: [(&str, Vec<u8>); 19] = [
+        ("", format!("\u{feff}{CLEAN}").into()),
+        ("", utf16(CLEAN)),
+        ("", CLEAN.replace('\n', "\r\n").into()),
+        ("", CLEAN.replace('\n', "\r").into()),
+        ("", CLEAN.trim_end().into()),
+        ("", CLEAN.replace(',', "\t").into()),
+        ("", CLEAN.replace(',', "|").into()),
+        ("", semicolons.clone().into()),
+        (
+            "",
+            format!("sep=;\n{}", semicolons.replace("1.5", "1,5").replace("2000", "2.000,00"))
+                .into(),
+        ),
+        ("", format!("Sales, first \"half\"\n,,\n{}\n,,\n", CLEAN.replace("\n2", "\n\n2")).into()),
+        ("", " AMOUNT ,note,Name,id,\n 1.5 ,\"a\nb\",\"Zoë\",1,\n2e3,,Ann, 2,,\n".into()),
+        ("header = true", CLEAN.replace("id,name,amount", "no,name,sum").into()),
+        ("header = false", CLEAN.replace("id,name,amount\n", "").into()),
+        ("header = false", semicolons.replace("id;name;amount\n", "").into()),
+        ("header = true, enforceSchema = true", CLEAN.replace("id,name", "name,id").into()),
+        ("encoding = 'windows-1252'", latin1(CLEAN)),
+        ("locale = 'de-DE'", semicolons.replace("1.5", "1,5").replace("2000", "2.000").into()),
+        ("locale = 'en-US'", CLEAN.replace("2000", "\"2,000\"").into()),
+        ("sep = '#'", CLEAN.replace(',', "#").into()),
+    ];
+    for (options, content) in forms {
+        let outcome = read("csv", options, &content);
+        assert_eq!(
+            outcome.rows(),
+            clean_rows(),
+            "{}\n{}",
+            String::from_utf8_lossy(&content),
+            outcome.stderr
+        );
+        outcome.exits(DONE);
+    }
+}
+
+#[test]
+fn csv_that_could_mean_two_things_names_the_option_that_settles_it() {
+    let forms: [(&str, Vec<u8>, &str); 8] = [
+        ("", "1,Zoë,1.5\n".into(), "header = false"),
+        ("", "no,name,sum\n1,Zoë,1.5\n".into(), "header = true"),
+        ("header = true", "name,no,sum\nZoë,1,1.5\n".into(), "`name` in another place"),
+        ("header = true", "a,b\n1,Zoë\n".into(), "2 columns where 3"),
+        ("", "id,name,amount,ID\n1,Zoë,1.5,7\n".into(), "twice"),
+        ("", "id;name;amount\n1;Zoë;1.500\n".into(), "`locale`"),
+        ("", "id,name,amount\n1,Zoë,\"1,500\"\n".into(), "`locale`"),
+        ("", latin1("id,name,amount\n1,Zoë,1.5\n"), "`encoding`"),
+    ];
+    for (options, content, cause) in forms {
+        assert_eq!(read("csv", options, content).exits(SOME_REJECTED).says(cause).stdout, "");
+    }
+}
+
+#[test]
+fn json_as_people_save_it_gives_the_clean_result() {
+    let pretty = |value: &Value| serde_json::to_string_pretty(value).unwrap();
+    let forms: [Vec<u8>; 6] = [
+        format!("\u{feff}{}", LINES.replace('\n', "\r\n\r\n")).into(),
+        utf16(LINES),
+        pretty(&json!(clean_rows())).into(),
+        json!(clean_rows()).to_string().into(),
+        clean_rows().iter().map(pretty).collect::<Vec<_>>().join("\n").into(),
+        LINES.replace("\"id\":1", "\"x\":[{}],\"ID\":\"1\"").replace('ë', "\\u00eb").into(),
+    ];
+    for content in forms {
+        assert_eq!(read("json", "", content).exits(DONE).rows(), clean_rows());
+    }
+}
+
+#[test]
+fn a_bad_record_costs_only_itself() {
+    let json =
+        ["{\"id\": 3, \"name\": \"cut", "{\"id\": \"three\"}", "[1]", &"[".repeat(9999), "{} {}"]
+            .map(|bad| ("json", LINES, bad.to_owned()));
+    let csv = ["3,Cy", "3,Cy,1,surplus", "three,Cy,1"].map(|bad| ("csv", CLEAN, bad.to_owned()));
+    for (format, clean, bad) in json.into_iter().chain(csv) {
+        let (first, last) = clean.trim_end().rsplit_once('\n').unwrap();
+        let outcome = read(format, "", format!("{first}\n{bad}\n{last}\n"))
+            .exits(SOME_REJECTED)
+            .says("rejected 1 record");
+        assert_eq!(outcome.rows(), clean_rows(), "{bad}");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_not_taken_for_a_shorter_one() {
+    let outcome = read("csv", "", format!("{CLEAN}3,\"Cy,3\n4,Di,4\n")).exits(SOME_REJECTED);
+    assert_eq!(outcome.says("the quote opened on line 4 is not closed").rows(), clean_rows());
+    let outcome = read("json", "", json!(clean_rows()).to_string().trim_end_matches(']'))
+        .exits(SOME_REJECTED);
+    assert_eq!(outcome.says("cut short").rows(), clean_rows());
+}
+
+#[test]
+fn nested_json_fills_arrays_and_structs() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (at STRUCT<Lat: DOUBLE, tags: ARRAY<INT>>, raw STRING) USING json OPTIONS (path = 'in');
+         SELECT at.lat, explode(at.tags) AS tag, raw FROM s",
+    );
+    scratch.put("in/a.json", "{\"at\": {\"lat\": 1.5, \"tags\": [7, null]}, \"raw\": {\"a\": 1}}\n{\"at\": {\"tags\": [8, true]}}\n{}\n");
+    let rows = scratch.once().exits(SOME_REJECTED).says("field `at`: field `tags`: 'true'").rows();
+    assert_eq!(
+        rows,
+        [
+            json!({"lat": 1.5, "tag": 7, "raw": "{\"a\": 1}"}),
+            json!({"lat": 1.5, "raw": "{\"a\": 1}"})
+        ]
+    );
+}
+
+#[test]
+fn any_value_names_one_folder_inside_the_output_and_reads_back() {
+    let source = "CREATE SOURCE s (id INT, name STRING) USING json OPTIONS (path = 'in');";
+    let scratch = Scratch::with_job(&format!(
+        "{source} CREATE SINK o USING json OPTIONS (path = 'out', partitionBy = 'name'); INSERT INTO o SELECT * FROM s"
+    ));
+    let names = ["a/b", "../../up", "x=y:50%", "é\0\n", "draft.tmp"].map(str::to_owned);
+    // More folders than a sink keeps files open.
+    let names = names.into_iter().chain((0..100).map(|n| n.to_string()));
+    let rows: Vec<Value> =
+        names.map(|name| json!({"id": 1, "name": name})).chain([json!({"id": 1})]).collect();
+    scratch.put("in/a.json", json!(rows).to_string());
+    scratch.put("in/b.json", json!({"id": 2, "name": "long".repeat(70)}).to_string());
+    scratch.once().exits(SOME_REJECTED).says("too long for the name of a folder");
+    for folder in
+        ["a%2Fb", "..%2F..%2Fup", "x%3Dy%3A50%25", "é%00%0A", "__HIVE_DEFAULT_PARTITION__"]
+    {
+        assert_eq!(scratch.rows(&format!("out/name={folder}")), [json!({"id": 1})]);
+    }
+    scratch.put("back.sql", source.replace("'in'", "'out'") + "SELECT * FROM s");
+    assert_eq!(sorted(scratch.run(&["back.sql", "--once"], "").exits(DONE).rows()), sorted(rows));
+}
+
+#[test]
+fn csv_output_is_quoted_and_holds_no_formula() {
+    let scratch = Scratch::new();
+    let texts = "a,\"b\"\n=1+1\n-cmd|x\n@SUM(A1)\n-1.5e3\n+47 (22) 555-0100\n@ada\n";
+    let arguments =
+        ["--to", "out.csv", "--sql", "SELECT value, -1 AS n, NULL AS nothing FROM input"];
+    scratch.run(&arguments, texts).exits(DONE).says("escapeFormulas");
+    assert_eq!(
+        scratch.read(&scratch.visible("out.csv")[0]),
+        "value,n,nothing\n\"a,\"\"b\"\"\",-1,\n'=1+1,-1,\n'-cmd|x,-1,\n'@SUM(A1),-1,\n-1.5e3,-1,\n+47 (22) 555-0100,-1,\n@ada,-1,\n"
+    );
+}
+
+#[test]
+fn every_type_that_is_written_reads_back_the_same() {
+    let columns = "b BOOLEAN, n BIGINT, x DOUBLE, p DECIMAL(5,2), s STRING, bytes BINARY, d DATE, ts TIMESTAMP";
+    let row = json!({"b": true, "n": i64::MIN, "x": "-Infinity", "p": -0.25, "s": " \"a\"\r\n\u{1}é", "bytes": "/wA=", "d": "0044-03-15", "ts": "1969-12-31T23:59:59.000001Z"});
+    for format in ["csv", "json"] {
+        let source = |format: &str, path: &str| {
+            format!("CREATE SOURCE s ({columns}) USING {format} OPTIONS (path = '{path}');")
+        };
+        let sink = format!(
+            "CREATE SINK o USING {format} OPTIONS (path = 'out'); INSERT INTO o SELECT * FROM s"
+        );
+        let scratch = Scratch::with_job(&(source("json", "in") + &sink));
+        scratch.put("in/a.json", row.to_string());
+        scratch.once().exits(DONE);
+        scratch.put("back.sql", source(format, "out") + "SELECT * FROM s");
+        assert_eq!(
+            scratch.run(&["back.sql", "--once"], "").exits(DONE).rows(),
+            std::slice::from_ref(&row)
+        );
+    }
+}

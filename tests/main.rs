@@ -1,0 +1,14 @@
+//! The `wasmhost` binary as its users run it. One test binary, since each link is slow.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+mod cases;
+mod checkpoint;
+mod command;
+mod docs;
+mod formats;
+mod harness;
+mod mistakes;
+mod model;
+mod rejected;
+mod spark;
+mod watching;
