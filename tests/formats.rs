@@ -36,7 +36,7 @@ fn latin1(text: &str) -> Vec<u8> {
 #[test]
 fn csv_as_people_save_it_gives_the_clean_result() {
     let semicolons = CLEAN.replace(',', ";");
-    let forms: [(&str, Vec<u8>); 19] = [
+    let forms: [(&str, Vec<u8>); 21] = [
         ("", format!("\u{feff}{CLEAN}").into()),
         ("", utf16(CLEAN)),
         ("", CLEAN.replace('\n', "\r\n").into()),
@@ -45,6 +45,8 @@ fn csv_as_people_save_it_gives_the_clean_result() {
         ("", CLEAN.replace(',', "\t").into()),
         ("", CLEAN.replace(',', "|").into()),
         ("", semicolons.clone().into()),
+        ("", CLEAN.replace(',', ", ").replace("Ann", "\"Ann\"").into()),
+        ("", CLEAN.replace("\n1,", "\n1.0,").into()),
         (
             "",
             format!("sep=;\n{}", semicolons.replace("1.5", "1,5").replace("2000", "2.000,00"))
@@ -129,6 +131,16 @@ fn a_file_that_is_cut_short_is_not_taken_for_a_shorter_one() {
     let outcome = read("json", "", json!(clean_rows()).to_string().trim_end_matches(']'))
         .exits(SOME_REJECTED);
     assert_eq!(outcome.says("cut short").rows(), clean_rows());
+}
+
+#[test]
+fn a_date_is_read_only_if_it_begins_with_its_year() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (day DATE) USING csv OPTIONS (path = 'in'); SELECT * FROM s",
+    );
+    scratch.put("in/a.csv", "day\n2024-02-29\n2024/2/29\n45351\n2024\n03/04/2024\n");
+    let outcome = scratch.once().exits(SOME_REJECTED).says("rejected 3 records");
+    assert_eq!(outcome.rows(), vec![json!({"day": "2024-02-29"}); 2]);
 }
 
 #[test]

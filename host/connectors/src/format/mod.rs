@@ -8,6 +8,7 @@ mod framing;
 pub mod json;
 mod layout;
 mod splitter;
+mod typed;
 
 use std::io::Read;
 use std::sync::Arc;

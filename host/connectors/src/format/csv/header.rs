@@ -35,6 +35,7 @@ struct Row {
     /// How many of them are not empty, and how many there are up to the last of those.
     filled: usize,
     named: usize,
+    spaced: bool,
     end: usize,
 }
 
@@ -139,6 +140,7 @@ impl<'a> Head<'a> {
                 widths: row.named..=row.names.len(),
                 places,
                 notation,
+                spaced: is_header && row.spaced,
             },
             header: is_header.then(|| row.names.clone()),
             start: if is_header { row.end } else { 0 },
@@ -155,7 +157,9 @@ fn rows(bytes: &[u8], is_all: bool, separator: u8) -> Vec<Row> {
     let rows = whole.map(|record| {
         let (text, bounds) = fields.split(&bytes[record.clone()]);
         let cells = bounds.windows(2).map(|cell| String::from_utf8_lossy(&text[cell[0]..cell[1]]));
-        let mut row = Row { separator, names: Vec::new(), filled: 0, named: 0, end: record.end };
+        let spaced = bounds.len() > 2 && cells.clone().skip(1).all(|cell| cell.starts_with(' '));
+        let mut row =
+            Row { separator, names: Vec::new(), filled: 0, named: 0, spaced, end: record.end };
         for (place, cell) in cells.enumerate() {
             if cell.trim().is_empty() {
                 row.names.push(format!("_c{place}"));

@@ -1,15 +1,16 @@
 //! CSV records to columns.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields};
 use csv_core::{Reader, ReaderBuilder};
-use wasmhost_engine::spark::cast::cast;
+
 use wasmhost_engine::{Failures, Result};
 
 use super::numbers::Notation;
+use crate::format::Framing;
+use crate::format::typed::typed;
 
 /// How the records of one file are read.
 pub struct Parser {
@@ -19,6 +20,8 @@ pub struct Parser {
     /// For each column that is read, the field that holds it.
     pub(super) places: Vec<usize>,
     pub(super) notation: Notation,
+    /// The header has a space after every separator, so the records are taken to have one too.
+    pub(super) spaced: bool,
 }
 
 impl Parser {
@@ -36,8 +39,12 @@ impl Parser {
             columns.iter().map(|column| *column.data_type() == DataType::Utf8).collect();
         let mut fields = Record::new(self.separator);
         for (row, record) in records.iter().enumerate() {
-            let split =
-                record.map(|record| self.check(fields.split(record.as_bytes()))).transpose();
+            let split = record
+                .map(|record| match self.spaced {
+                    true => self.check(fields.split(&unspaced(record.as_bytes(), self.separator)?)),
+                    false => self.check(fields.split(record.as_bytes())),
+                })
+                .transpose();
             let split = split.unwrap_or_else(|reason| {
                 failures.push(row, reason);
                 None
@@ -79,13 +86,25 @@ impl Parser {
         if column.data_type().is_numeric() && !self.notation.leaves_alone(texts.value_data()) {
             texts = own.map(&texts, |number| self.notation.plain(number));
         }
-        let values = match column.data_type() {
-            DataType::Binary => crate::format::json::from_base64(&texts, &mut own),
-            other => cast(&(Arc::new(texts) as ArrayRef), other, &mut own)?,
-        };
+        let values = typed(texts, column.data_type(), &mut own)?;
         failures.absorb(own.within(&format!("column `{}`", column.name())), |row| row);
         Ok(values)
     }
+}
+
+/// Drops the space after each separator, which would also keep a quote from opening.
+fn unspaced(record: &[u8], separator: u8) -> Result<Vec<u8>, String> {
+    let (mut tight, mut is_quoted, mut after_separator) = (Vec::new(), false, false);
+    for &byte in record {
+        if !(after_separator && byte == b' ') {
+            tight.push(byte);
+        }
+        is_quoted ^= byte == b'"';
+        after_separator = byte == separator && !is_quoted;
+    }
+    let framing = Framing::Csv { separator };
+    let is_one_record = framing.first(&tight).is_none() && !framing.is_within_quotes(&tight);
+    if is_one_record { Ok(tight) } else { Err("a quote in it is not closed".into()) }
 }
 
 /// The fields of one record at a time.

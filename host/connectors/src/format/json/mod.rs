@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub use read::{framing, from_base64, read};
+pub use read::{framing, read};
 pub use write::write;

@@ -7,15 +7,16 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, ListArray, StringArray, StructArray};
+use arrow::array::{ArrayRef, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
-use base64::prelude::{BASE64_STANDARD, Engine};
+
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use wasmhost_engine::spark::cast::{cast, owner_of};
+use wasmhost_engine::spark::cast::owner_of;
 use wasmhost_engine::{Failures, Result};
 
+use crate::format::typed::typed;
 use crate::format::{Framing, same_name};
 
 /// How a file that begins with `head` is framed, and where its records begin. `None` if it is too
@@ -86,10 +87,7 @@ fn convert(values: &[Option<&str>], to: &DataType, failures: &mut Failures) -> R
                 .iter()
                 .map(|value| value.filter(|value| *to == DataType::Utf8 || *value != r#""""#));
             let texts: StringArray = failures.map(present, |value| text(value, to));
-            match to {
-                DataType::Binary => Ok(from_base64(&texts, failures)),
-                _ => cast(&(Arc::new(texts) as ArrayRef), to, failures),
-            }
+            typed(texts, to, failures)
         }
     }
 }
@@ -101,17 +99,9 @@ fn text<'a>(value: &'a str, to: &DataType) -> Result<Cow<'a, str>, String> {
         Some(_) => {
             serde_json::from_str::<String>(value).map(Cow::Owned).map_err(|cause| explain(&cause))
         }
-        // A cast would take 2024 for a year, where its writer meant seconds, or milliseconds.
-        None if to.is_temporal() || *to == DataType::Binary => Err("expected a string".into()),
+        None if *to == DataType::Binary => Err("expected a string".into()),
         None => Ok(value.into()),
     }
-}
-
-/// Bytes from the form that they have in a text file.
-pub fn from_base64(texts: &StringArray, failures: &mut Failures) -> ArrayRef {
-    let bytes: BinaryArray = failures
-        .map(texts, |text| BASE64_STANDARD.decode(text).map_err(|_| "expected Base64".into()));
-    Arc::new(bytes)
 }
 
 fn unless_null(value: &RawValue) -> Option<&str> {
