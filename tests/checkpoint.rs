@@ -45,11 +45,12 @@ fn a_second_process_is_refused_on_the_checkpoint_and_on_the_output() {
 fn a_change_to_what_stored_state_means_is_refused_with_the_difference() {
     let scratch = ran(&total());
     for (old, new, difference) in [
+        ("USING json", "USING csv", "+ o: csv"),
         ("sum(v)", "min(v)", "- o: total sum(s.v)"),
         ("sum(v)", "sum(v + 1)", "+ o: total sum((s.v + 1))"),
         ("v BIGINT", "v DOUBLE", "+ o: total sum(s.v) as DOUBLE"),
         ("FROM s", "FROM (SELECT upper(k) AS k, v FROM s)", "+ o: key upper(s.k)"),
-        ("'out'", "'out', outputMode = 'update'", "+ o: outputMode update"),
+        ("'out'", "'out', outputMode = 'update'", "+ o: json with outputMode update"),
     ] {
         scratch.put("job.sql", total().replace(old, new));
         scratch.once().exits(UNUSABLE).says(difference).says("--start-over");
@@ -65,6 +66,42 @@ fn new_filters_names_and_orders_keep_the_stored_state() {
     scratch.put("in/2.csv", "a,1\na,100\n");
     scratch.once().exits(DONE);
     assert_eq!(scratch.rows("out"), [json!({"twice": 10, "Sum": 6, "K": "a"})]);
+}
+
+#[test]
+fn totals_stay_with_their_queries_when_those_change_places() {
+    let job = |first: i32, second: i32| {
+        let query = |k| format!("SELECT {k} AS k, sum(v) AS total FROM s WHERE k = {k};");
+        COPY.replace("INSERT INTO o SELECT k, v FROM s", &(query(first) + &query(second)))
+    };
+    let scratch = Scratch::with_job(&job(1, 2));
+    scratch.put("in/1.csv", "1,1\n2,100\n");
+    scratch.once().exits(DONE);
+    scratch.put("job.sql", job(2, 1));
+    scratch.put("in/2.csv", "1,1\n2,100\n");
+    assert_eq!(
+        scratch.once().exits(DONE).rows(),
+        [json!({"k": 2, "total": 200}), json!({"k": 1, "total": 2})]
+    );
+}
+
+#[test]
+fn a_checkpoint_that_is_deleted_under_its_job_stops_it() {
+    let scratch = Scratch::with_job(COPY);
+    scratch.put("in/1.csv", "a,5\n");
+    let mut job = scratch.start(&[]);
+    scratch.wait_for_rows(1);
+    scratch.rename("ckpt", "doomed");
+    scratch.remove("doomed");
+    scratch.put("in/2.csv", "b,6\n");
+    assert_eq!((job.0.wait().unwrap().code(), scratch.rows("out").len()), (Some(FAILED), 1));
+}
+
+#[test]
+fn a_complete_table_replaces_no_file_of_somebody_elses() {
+    let scratch = Scratch::with_job(&total());
+    scratch.put("out/part-00000.json", "mine");
+    scratch.once().exits(UNUSABLE).says("would be replaced");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::harness::{DONE, Running, Scratch, UNUSABLE};
+use crate::harness::{DONE, Running, SOME_REJECTED, Scratch, UNUSABLE};
 
 #[test]
 fn a_plugin_alone_is_applied_to_each_line() {
@@ -48,6 +48,17 @@ fn from_takes_its_columns_from_the_header_and_the_folders() {
     let options =
         ["--from", "pairs.txt", "--once", "--option", "format=csv", "--option", "header=false"];
     assert_eq!(scratch.run(&options, "").exits(DONE).rows(), [json!({"_c0": "a", "_c1": "b"})]);
+}
+
+#[test]
+fn from_does_not_take_csv_for_text_because_something_else_came_first() {
+    let scratch = Scratch::new();
+    scratch.put("in/a.txt", "one\n");
+    scratch.put("in/b.csv", "a,b\n1,2\n");
+    let outcome =
+        scratch.run(&["--from", "in", "--once"], "").exits(SOME_REJECTED).says("format=csv");
+    assert_eq!(outcome.rows(), [json!({"value": "one"})]);
+    scratch.run(&["--from", "in", "--to", "out.parquet"], "").exits(UNUSABLE).says("parquet");
 }
 
 #[test]
@@ -111,7 +122,7 @@ fn each_line_is_answered_while_standard_input_stays_open_and_a_signal_ends_the_j
     );
     let (mut input, mut answers) =
         (job.0.stdin.take().unwrap(), BufReader::new(job.0.stdout.take().unwrap()).lines());
-    for line in ["first", "second"] {
+    for line in ["1", "second"] {
         writeln!(input, "{line}").unwrap();
         assert_eq!(answers.next().unwrap().unwrap(), json!({"value": line}).to_string());
     }

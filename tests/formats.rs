@@ -78,7 +78,10 @@ fn csv_as_people_save_it_gives_the_clean_result() {
 
 #[test]
 fn csv_that_could_mean_two_things_names_the_option_that_settles_it() {
-    let forms: [(&str, Vec<u8>, &str); 8] = [
+    let forms: [(&str, Vec<u8>, &str); 11] = [
+        ("", "a,b,c\n1,Zoë,1\nid,name,amount\n2,Ann,2\n".into(), "look like records"),
+        ("header = false", "1;Ng, Zoë;1,5\n".into(), "`sep`"),
+        ("", "id,name,amount\n1,\"Zoë,1\n2,\"Ann\",2\n".into(), "after its closing quote"),
         ("", "1,Zoë,1.5\n".into(), "header = false"),
         ("", "no,name,sum\n1,Zoë,1.5\n".into(), "header = true"),
         ("header = true", "name,no,sum\nZoë,1,1.5\n".into(), "`name` in another place"),

@@ -68,6 +68,46 @@ fn a_corrected_copy_is_reported_and_read_only_on_request() {
 }
 
 #[test]
+fn a_copy_that_is_saved_in_another_way_or_corrected_in_place_is_not_read_twice() {
+    let scratch = Scratch::with_job(COPY);
+    let lines = |middle: i32| format!("id\n1\n{middle}\n{}", "\n".repeat(5000));
+    scratch.put("in/a.csv", lines(2));
+    scratch.once().exits(DONE);
+    fs::write(scratch.path("in/a.csv"), lines(3)).unwrap();
+    scratch.append("in/a.csv", "4\n");
+    scratch.once().exits(SOME_REJECTED).says("onReplace");
+    scratch.put("in/a.csv", "Exported at 11:00\r\n\"id\"\r\n\"1\"\r\n\"2\"\r\n");
+    scratch.once().exits(SOME_REJECTED).says("onReplace");
+    assert_ids(&scratch, &[1, 2]);
+}
+
+#[test]
+fn a_source_that_names_one_file_finishes_it_after_it_is_rotated() {
+    let scratch = Scratch::with_job(&COPY.replace("'in'", "'in/app.log'"));
+    scratch.put("in/app.log", "id\n1\n");
+    scratch.put("in/app.log.2", "id\n0\n");
+    scratch.once().exits(DONE);
+    scratch.append("in/app.log", "2\n");
+    scratch.rename("in/app.log", "in/app.log.1");
+    scratch.put("in/app.log", "id\n3\n");
+    scratch.once().exits(DONE);
+    assert_ids(&scratch, &[1, 2, 3]);
+}
+
+#[test]
+fn a_file_that_is_overwritten_while_it_waits_its_turn_gives_no_torn_record() {
+    let scratch =
+        Scratch::with_job(&COPY.replace("'in'", "'in', header = false, maxFilesPerTrigger = 1"));
+    scratch.put("in/a.csv", "1\n");
+    scratch.put("in/b.csv", "111\n222\n");
+    let _job = scratch.start(&["--trigger", "500ms"]);
+    scratch.wait_for_rows(1);
+    fs::write(scratch.path("in/b.csv"), "123456\n789012\n").unwrap();
+    scratch.wait_until("the last record", || scratch.column("out", "id").contains(&789_012.into()));
+    assert!(!scratch.column("out", "id").contains(&7.into()));
+}
+
+#[test]
 fn a_new_encoding_does_not_make_a_growing_file_a_new_one() {
     let scratch = Scratch::with_job(COPY);
     scratch.put("in/a.csv", b"id,name\n1,caf\xe9\n2,tea\n");

@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, Schema};
-use wasmhost_connectors::{STANDARD_INPUT, format_of};
+use wasmhost_connectors::{BY_NAME, STANDARD_INPUT};
 use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
 use wasmhost_engine::{Mistake, Result};
 use wasmhost_sandbox::Plugin;
@@ -28,16 +28,21 @@ pub fn declarations(arguments: &Run) -> Vec<Declaration> {
         Some(from) => {
             let (format, options): (Vec<_>, Vec<_>) =
                 options.partition(|(key, _)| key.eq_ignore_ascii_case("format"));
-            let format =
-                format.last().map_or_else(|| format_of(Path::new(from)), |(_, format)| format);
+            let format = format.last().map_or(BY_NAME, |(_, format)| format);
             declare(Kind::Source, SOURCE, format, [("path", from)].into_iter().chain(options))
         }
     };
     let sink = path(&arguments.to).map(|to| {
-        let is_csv = Path::new(to)
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
-        declare(Kind::Sink, SINK, if is_csv { "csv" } else { "json" }, [("path", to)])
+        let extension =
+            Path::new(to).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match extension.as_str() {
+            "tsv" => declare(Kind::Sink, SINK, "csv", [("path", to), ("sep", "\t")]),
+            // Those that there is no connector for are then refused by name.
+            format @ ("csv" | "parquet" | "avro" | "orc" | "xlsx") => {
+                declare(Kind::Sink, SINK, format, [("path", to)])
+            }
+            _ => declare(Kind::Sink, SINK, "json", [("path", to)]),
+        }
     });
     [source].into_iter().chain(sink).collect()
 }

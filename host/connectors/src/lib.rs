@@ -23,12 +23,14 @@ use wasmhost_engine::job::{Declaration, OptionReader};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Mistakes};
 
-pub use crate::file::format_of;
 use crate::file::{FileSink, FileSource, FileTable, Input};
 use crate::format::Format;
 
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
+
+/// The connector of a source that is CSV or text, as the names of its files say.
+pub const BY_NAME: &str = "auto";
 
 /// Makes the connectors that a job declares. They read options and headers, and change nothing.
 #[derive(Debug)]
@@ -52,7 +54,7 @@ impl Connectors {
         mistakes: &mut Mistakes,
     ) -> Option<Box<dyn Source>> {
         let connector =
-            mistakes.check(choose(declared, &["csv", "json", "text", STANDARD_INPUT]))?;
+            mistakes.check(choose(declared, &["csv", "json", "text", BY_NAME, STANDARD_INPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Source>> {
             if connector != STANDARD_INPUT {
                 let input = self.input(connector, declared, options);
@@ -120,9 +122,13 @@ impl Connectors {
         options: &mut OptionReader,
     ) -> Option<Input> {
         let path = self.path(options);
-        let format = Format::new(format, options);
+        let is_guess = format == BY_NAME;
+        let is_csv = is_guess && path.as_deref().is_some_and(file::holds_csv);
+        let format = Format::new(if is_csv { "csv" } else { format }, options);
         self.read.push((path.clone()?, declared.to_string()));
-        Input::new(path?, format, declared).map_err(|mistake| options.refuse(mistake)).ok()
+        Input::new(path?, format, is_guess && !is_csv, declared)
+            .map_err(|mistake| options.refuse(mistake))
+            .ok()
     }
 
     fn path(&self, options: &mut OptionReader) -> Option<PathBuf> {

@@ -1,7 +1,7 @@
 //! Standard input as a stream of lines.
 
 use std::collections::BTreeMap;
-use std::io::{self, Cursor as Bytes, Read};
+use std::io::{self, BufRead, Cursor as Bytes, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
@@ -46,7 +46,7 @@ impl Stdin {
             .ok()??;
         let (framing, most_record_bytes, constants) =
             (Framing::Lines, format.most_record_bytes, vec![None; schema.fields().len()]);
-        let context = serde_json::Map::new();
+        let (context, is_decoded) = (Arc::default(), format.encoding.is_some());
         let layout = Layout {
             name: NAME.into(),
             schema,
@@ -55,6 +55,7 @@ impl Stdin {
             constants,
             most_record_bytes,
             context,
+            is_decoded,
         };
         let splitter = Splitter::new(
             Arrivals::default(),
@@ -109,7 +110,12 @@ impl Source for Stdin {
         self.splitter.input.reads = Some(reads);
         let (encoding, control) = (self.splitter.cursor.encoding, watch.control.clone());
         let read_all = move || {
-            let (mut input, mut buffer) = (decode(io::stdin(), encoding), vec![0; READ_BYTES]);
+            let (mut raw, mut buffer) = (io::stdin().lock(), vec![0; READ_BYTES]);
+            // The decoder waits for three bytes, which would hold up a first line such as `7`.
+            let is_plain = encoding.is_none()
+                && raw.fill_buf().is_ok_and(|start| start.first().is_none_or(u8::is_ascii));
+            let mut input: Box<dyn Read> =
+                if is_plain { Box::new(raw) } else { Box::new(decode(raw, encoding)) };
             loop {
                 let read = match input.read(&mut buffer) {
                     Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
@@ -122,7 +128,7 @@ impl Source for Stdin {
                 control.wake();
             }
             drop(sender);
-            control.wake();
+            control.hurry();
         };
         std::thread::Builder::new()
             .name(NAME.into())

@@ -79,22 +79,16 @@ pub struct Decoded {
 }
 
 /// A record as it came, with all that is needed to read it again.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Original {
     /// Where it was found, such as `orders/a.csv:12`.
     pub position: String,
     /// Its bytes.
     pub bytes: Vec<u8>,
     /// What its reading depends on besides, such as the header of its file.
-    pub context: serde_json::Map<String, serde_json::Value>,
-}
-
-impl Original {
-    /// Notes that it is not a whole record, so that feeding it in again would make no sense.
-    pub fn for_good(mut self) -> Self {
-        self.context.insert("retry".into(), false.into());
-        self
-    }
+    pub context: Arc<serde_json::Map<String, serde_json::Value>>,
+    /// False if it is cut short or stands in for something else, and cannot be fed in again.
+    pub is_whole: bool,
 }
 
 /// Rows that joins look up.

@@ -9,15 +9,16 @@ use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{Field, SchemaRef};
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
-use wasmhost_engine::job::Declaration;
+use wasmhost_engine::job::{Declaration, Span};
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::{Failures, Mistake};
 
 use super::hive;
-use super::listing::{Found, Stamp, extension, list};
+use super::listing::{Found, Stamp, extension, is_csv, list};
 use crate::format::csv::{HEAD_BYTES, Head};
 use crate::format::{
-    Cursor, Format, Framing, Layout, Parser, Splitter, Syntax, decode, json, same_name, strings,
+    Cursor, Cut, Format, Framing, Layout, Parser, Splitter, Syntax, decode, json, same_name,
+    strings,
 };
 
 /// Files that would read as garbage, by their extensions.
@@ -29,6 +30,8 @@ pub struct Input {
     pub root: PathBuf,
     pub schema: SchemaRef,
     format: Format,
+    /// Nobody has said that the files are text, so one that is named as CSV is not taken for it.
+    is_text_by_guess: bool,
 }
 
 /// The text of a file from some place on.
@@ -38,6 +41,37 @@ pub type Text = Box<dyn Read + Send>;
 pub struct Reader {
     pub layout: Arc<Layout>,
     pub splitter: Splitter<Text>,
+}
+
+/// A file that reads only for as long as it is the one that was listed, or has grown from it.
+struct Listed(File, Stamp);
+
+impl Read for Listed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(file, listed) = self;
+        let (length, now) = (file.read(buffer)?, Stamp::of(&file.metadata()?));
+        let has_grown = now.identity == listed.identity && now.size > listed.size;
+        if has_grown || now.looks_like(*listed) {
+            Ok(length)
+        } else {
+            Err(io::ErrorKind::NotFound.into())
+        }
+    }
+}
+
+impl Reader {
+    /// The next block. The file's end ends a record only if it is `settled`, and still is.
+    pub fn cut(&mut self, file: &Found, settled: bool) -> Result<Cut, Trouble> {
+        match self.splitter.cut(false)? {
+            Cut::Unended
+                if settled && !Stamp::of(&file.path.metadata()?).looks_like(file.stamp) =>
+            {
+                Err(Trouble::Changed)
+            }
+            Cut::Unended if settled => Ok(self.splitter.cut(true)?),
+            cut => Ok(cut),
+        }
+    }
 }
 
 /// Why a file cannot be read now.
@@ -60,7 +94,12 @@ impl From<io::Error> for Trouble {
 }
 
 impl Input {
-    pub fn new(root: PathBuf, format: Format, declared: &Declaration) -> Result<Self, Mistake> {
+    pub fn new(
+        root: PathBuf,
+        format: Format,
+        is_text_by_guess: bool,
+        declared: &Declaration,
+    ) -> Result<Self, Mistake> {
         let problem = match root.metadata() {
             Ok(metadata) if metadata.is_dir() || metadata.is_file() => None,
             Ok(_) => Some("it is neither a file nor a folder".into()),
@@ -69,10 +108,15 @@ impl Input {
         if let Some(problem) = problem {
             let mistake =
                 Mistake::new(format!("{declared} cannot read {}: {problem}", root.display()));
-            return Err(mistake.help("a path in a job file is relative to that file"));
+            let is_in_a_job_file = declared.name.span != Span::empty();
+            return Err(if is_in_a_job_file {
+                mistake.help("a path is relative to the job file")
+            } else {
+                mistake
+            });
         }
         let columns = format.columns(declared.columns.as_ref())?;
-        let mut input = Self { root, schema: strings([]), format };
+        let mut input = Self { root, schema: strings([]), format, is_text_by_guess };
         input.schema = columns.map_or_else(|| input.columns_from_header(), Ok)?;
         Ok(input)
     }
@@ -109,12 +153,6 @@ impl Input {
             return Err(Trouble::Refused(format!(".{extension} files are not supported")));
         }
         let mut file = File::open(&found.path)?;
-        let now = Stamp::of(&file.metadata()?);
-        if now != found.stamp
-            && (now.identity != found.stamp.identity || now.size <= found.stamp.size)
-        {
-            return Err(Trouble::Changed);
-        }
         let mut start = Vec::new();
         (&file).take(3).read_to_end(&mut start)?;
         // Only text that is stored as it is read has offsets to seek to.
@@ -123,10 +161,12 @@ impl Input {
         {
             let offset = offset + Encoding::for_bom(&start).map_or(0, |(_, length)| length as u64);
             file.seek(SeekFrom::Start(offset))?;
-            return Ok(Box::new(file.take(found.stamp.size.saturating_sub(offset))));
+            return Ok(Box::new(
+                Listed(file, found.stamp).take(found.stamp.size.saturating_sub(offset)),
+            ));
         }
         file.rewind()?;
-        let mut text = decode(file.take(found.stamp.size), encoding);
+        let mut text = decode(Listed(file, found.stamp).take(found.stamp.size), encoding);
         io::copy(&mut (&mut text).take(offset), &mut io::sink())?;
         Ok(Box::new(text))
     }
@@ -146,6 +186,15 @@ impl Input {
         let mut splitter = Splitter::new(text, cursor, layout.framing, layout.most_record_bytes);
         splitter.pass(header as usize)?;
         Ok(Reader { layout: Arc::new(layout), splitter })
+    }
+
+    /// The checksum of a file's first record, if it has one that can be found.
+    pub fn first_record(&self, found: &Found, cursor: Cursor, settled: bool) -> Option<u32> {
+        let mut reader = self.open(found, cursor, settled).ok()?;
+        while reader.splitter.cursor.first.is_none()
+            && matches!(reader.cut(found, settled), Ok(Cut::Block(_)))
+        {}
+        reader.splitter.cursor.first
     }
 
     fn head(found: &Found, encoding: Option<&'static Encoding>) -> Result<Vec<u8>, Trouble> {
@@ -168,6 +217,9 @@ impl Input {
             context.insert("folders".into(), folders.into_iter().collect());
         }
         let (parser, framing, start) = match &self.format.syntax {
+            Syntax::Text if self.is_text_by_guess && is_csv(&found.path) => {
+                return Err(Trouble::Refused("it is CSV, but no CSV file was the oldest here when the job began; pass --option format=csv or format=text".into()));
+            }
             Syntax::Text => {
                 constants[0] = None;
                 (Parser::Text, Framing::Lines, 0)
@@ -202,7 +254,19 @@ impl Input {
         };
         let (name, schema, most_record_bytes) =
             (found.path.display().to_string(), self.schema.clone(), self.format.most_record_bytes);
-        Ok((Layout { name, schema, framing, parser, constants, most_record_bytes, context }, start))
+        Ok((
+            Layout {
+                name,
+                schema,
+                framing,
+                parser,
+                constants,
+                most_record_bytes,
+                context: context.into(),
+                is_decoded: encoding.is_some(),
+            },
+            start,
+        ))
     }
 }
 

@@ -19,6 +19,9 @@ use crate::format::{Checksum, Cursor};
 
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// Of a file that has grown in place and is longer than this, only the last that was read is checked.
+const CHECKED_BYTES: u64 = 4 << 20;
+
 /// What the checkpoint holds for one file. Offsets count bytes of its text as UTF-8.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Position {
@@ -30,10 +33,13 @@ struct Position {
     /// A file is read to its end as it was begun, or the offsets would point elsewhere.
     encoding: Option<String>,
     taken: Checksum,
-    first: Option<Checksum>,
+    first: Option<u32>,
     tail: Checksum,
     lines: u64,
     missing_since_ns: Option<u64>,
+    /// The corrected copy that was last compared with it, so as not to read that through again.
+    #[serde(skip)]
+    corrected_by: Option<Stamp>,
 }
 
 /// A number for a file, which stays the same through renames.
@@ -80,11 +86,12 @@ impl Ledger {
     pub fn review(
         &mut self,
         mut files: Vec<Found>,
+        input: &Input,
         mut is_settled: impl FnMut(&Found) -> bool,
     ) -> Vec<(Found, Verdict)> {
         // An empty file is not judged: it is about to be written. Nor is a second link to a file.
         let mut seen = HashSet::new();
-        files.retain(|file| file.stamp.size > 0 && seen.insert(file.stamp.identity));
+        files.retain(|file| file.stamp.size > 0 && seen.insert((file.device, file.stamp.identity)));
 
         let by_identity: HashMap<_, _> =
             self.positions.iter().map(|(key, at)| (at.stamp.identity, *key)).collect();
@@ -96,8 +103,10 @@ impl Ledger {
         let mut owners = Vec::new();
         for file in &files {
             let unmoved = by_both.get(&(file.stamp.identity, name_of(file)));
-            let key = unmoved.or(by_identity.get(&file.stamp.identity));
-            let mut owner = key.map(|key| self.owner(*key, file, &mut is_settled));
+            let key = unmoved
+                .or(by_identity.get(&file.stamp.identity))
+                .filter(|key| self.positions.contains_key(key));
+            let mut owner = key.map(|key| self.owner(*key, file, input, &mut is_settled));
             // Under another name it may be another file's position still: some file systems deal their inodes anew when they are mounted.
             let overwritten = owner.take_if(|owner| matches!(owner.likeness, Ok(Likeness::Other)));
             overwritten.and(unmoved).into_iter().for_each(|key| self.forget(*key));
@@ -111,7 +120,7 @@ impl Ledger {
         for (file, owner) in files.into_iter().zip(owners) {
             let namesake = || {
                 let key = *by_name.get(&name_of(&file)).filter(|key| !present.contains(key))?;
-                Some(self.owner(key, &file, &mut is_settled))
+                Some(self.owner(key, &file, input, &mut is_settled))
             };
             let verdict = match owner.or_else(namesake) {
                 None | Some(Owner { likeness: Ok(Likeness::Other), .. }) => {
@@ -123,7 +132,12 @@ impl Ledger {
                         Ok(Likeness::Same) => {
                             self.follow(key, &file).then_some(Verdict::Unread(key))
                         }
-                        Ok(_) => Some(Verdict::Corrected(key)),
+                        Ok(_) => {
+                            self.positions
+                                .entry(key)
+                                .and_modify(|at| at.corrected_by = Some(file.stamp));
+                            Some(Verdict::Corrected(key))
+                        }
                         Err(trouble) => Some(Verdict::Trouble(trouble)),
                     }
                 }
@@ -137,8 +151,19 @@ impl Ledger {
         verdicts
     }
 
-    fn owner(&self, key: Key, file: &Found, is_settled: &mut impl FnMut(&Found) -> bool) -> Owner {
-        Owner { key, likeness: self.positions[&key].compare(file, is_settled) }
+    fn owner(
+        &self,
+        key: Key,
+        file: &Found,
+        input: &Input,
+        is_settled: &mut impl FnMut(&Found) -> bool,
+    ) -> Owner {
+        Owner { key, likeness: self.positions[&key].compare(file, input, is_settled) }
+    }
+
+    /// Whether some of this very file has been read, under any name.
+    pub fn knows(&self, file: &Found) -> bool {
+        self.positions.values().any(|at| at.stamp.identity == file.stamp.identity)
     }
 
     /// Puts a file at its beginning, under a new key or in place of an old one.
@@ -159,6 +184,7 @@ impl Ledger {
             tail,
             lines: 0,
             missing_since_ns: None,
+            corrected_by: None,
         };
         self.positions.insert(key, position);
         self.changed.insert(key);
@@ -256,29 +282,34 @@ impl Position {
     fn compare(
         &self,
         file: &Found,
+        input: &Input,
         is_settled: &mut impl FnMut(&Found) -> bool,
     ) -> Result<Likeness, Trouble> {
         if file.stamp == self.stamp {
             return Ok(Likeness::Same);
         }
-        // `None` where the file is too short to tell.
-        let holds = |start: u64, expected: Checksum| -> Result<Option<bool>, Trouble> {
-            let found = checksum(Input::text(file, self.encoding(), start)?.take(expected.length))?;
-            Ok((found.length == expected.length).then_some(found == expected))
-        };
-        let same_start = self.first.map(|first| holds(0, first)).transpose()?.flatten();
-        if same_start == Some(false) {
-            return Ok(Likeness::Other);
+        if self.corrected_by == Some(file.stamp) {
+            return Ok(Likeness::Corrected);
         }
-        // A log that grew is not read through again for every line that it gains.
-        let grew = file.stamp.identity == self.stamp.identity && file.stamp.size > self.stamp.size;
-        let end = if grew { self.tail } else { self.taken };
-        match (same_start, holds(self.taken.length.saturating_sub(end.length), end)?) {
-            (_, Some(true)) => Ok(Likeness::Same),
-            (None, Some(false)) => Ok(Likeness::Other),
-            _ if !is_settled(file) => Err(Trouble::Incomplete),
-            (Some(_), _) => Ok(Likeness::Corrected),
-            (None, _) => Ok(Likeness::Other),
+        let has_grown =
+            file.stamp.identity == self.stamp.identity && file.stamp.size > self.stamp.size;
+        let expected =
+            if has_grown && self.taken.length > CHECKED_BYTES { self.tail } else { self.taken };
+        let text =
+            Input::text(file, self.encoding(), self.taken.length.saturating_sub(expected.length))?;
+        let found = checksum(text.take(expected.length))?;
+        if found == expected {
+            return Ok(Likeness::Same);
+        }
+        let settled = is_settled(file);
+        let first = input.first_record(file, input.beginning(), settled);
+        match (self.first, first) {
+            (Some(old), Some(new)) if old != new => Ok(Likeness::Other),
+            (None, _) if found.length == expected.length => Ok(Likeness::Other),
+            // It may be on its way to being the same again.
+            _ if !settled => Err(Trouble::Incomplete),
+            (Some(_), Some(_)) => Ok(Likeness::Corrected),
+            _ => Ok(Likeness::Other),
         }
     }
 }

@@ -5,10 +5,11 @@ use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
+use wasmhost_engine::staging::parent_of;
 
 /// One file, whatever it is called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,9 +26,20 @@ pub struct Stamp {
     pub identity: Identity,
     pub size: u64,
     pub modified_ns: u64,
+    /// Unlike the time of modification, this one cannot be set back.
+    changed_ns: i64,
 }
 
 impl Stamp {
+    /// Whether it is the same file, and at most renamed or given other permissions.
+    pub fn looks_like(self, other: Self) -> bool {
+        Self { changed_ns: 0, ..self } == Self { changed_ns: 0, ..other }
+    }
+
+    pub fn age(self) -> Duration {
+        Duration::from_nanos(nanoseconds(SystemTime::now()).saturating_sub(self.identity.born_ns))
+    }
+
     pub fn of(metadata: &Metadata) -> Self {
         let identity =
             Identity { inode: metadata.ino(), born_ns: metadata.created().map_or(0, nanoseconds) };
@@ -35,6 +47,10 @@ impl Stamp {
             identity,
             size: metadata.len(),
             modified_ns: metadata.modified().map_or(0, nanoseconds),
+            changed_ns: metadata
+                .ctime()
+                .wrapping_mul(1_000_000_000)
+                .wrapping_add(metadata.ctime_nsec()),
         }
     }
 }
@@ -49,6 +65,8 @@ pub struct Found {
     pub path: PathBuf,
     /// Its path within the folder that was listed, or its name if it was named itself.
     pub relative: PathBuf,
+    /// Good only until the next mount, and so no part of its identity.
+    pub device: u64,
     pub stamp: Stamp,
 }
 
@@ -74,6 +92,7 @@ pub fn list(root: &Path) -> Listing {
                 listing.files.push(Found {
                     path: entry.into_path(),
                     relative,
+                    device: metadata.dev(),
                     stamp: Stamp::of(&metadata),
                 });
             }
@@ -94,7 +113,22 @@ pub fn list(root: &Path) -> Listing {
     listing
 }
 
-fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
+/// The files beside `file` that log rotation may have renamed it to.
+pub fn rotations(file: &Path) -> Vec<Found> {
+    let stem = file.file_stem().unwrap_or_default().as_encoded_bytes();
+    let beside =
+        parent_of(file).read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let alike = beside.filter(|name| {
+        name.as_encoded_bytes().starts_with(stem) && Some(&**name) != file.file_name()
+    });
+    alike
+        .map(|name| file.with_file_name(name))
+        .filter(|path| path.is_file())
+        .flat_map(|path| list(&path).files)
+        .collect()
+}
+
+pub fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
     let name = name.to_string_lossy();
     if is_folder && name.contains('=') {
         // What follows the sign is data, and may end in anything.
@@ -112,18 +146,21 @@ pub fn would_list(root: &Path, folder: &Path) -> bool {
             .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
     };
     let (Some(root), Some(folder)) = (real(root), real(folder)) else { return false };
+    let is_partition = |name: &OsStr| name.as_encoded_bytes().contains(&b'=');
     folder
-        .strip_prefix(root)
+        .strip_prefix(&root)
         .is_ok_and(|within| !within.iter().any(|name| is_passed_over(name, true)))
+        || root.strip_prefix(&folder).is_ok_and(|within| within.iter().all(is_partition))
 }
 
-/// The format that the name of a file, or of the first in a folder, speaks of: `csv` or `text`.
-pub fn format_of(path: &Path) -> &'static str {
-    let first = list(path).files.into_iter().next();
-    match first.and_then(|file| extension(&file.path)).as_deref() {
-        Some("csv" | "tsv") => "csv",
-        _ => "text",
-    }
+/// Whether its name says that a file is CSV.
+pub fn is_csv(path: &Path) -> bool {
+    matches!(extension(path).as_deref(), Some("csv" | "tsv"))
+}
+
+/// Whether a file, or the oldest in a folder, is CSV by its name.
+pub fn holds_csv(path: &Path) -> bool {
+    list(path).files.first().is_some_and(|file| is_csv(&file.path))
 }
 
 /// In lower case.

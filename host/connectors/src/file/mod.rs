@@ -10,7 +10,7 @@ mod table;
 mod watcher;
 
 pub use input::Input;
-pub use listing::{format_of, would_list};
+pub use listing::{holds_csv, would_list};
 pub use sink::FileSink;
 pub use source::FileSource;
 pub use table::FileTable;

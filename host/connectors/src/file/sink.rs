@@ -21,6 +21,8 @@ use crate::format::{csv, json, same_name};
 
 /// Holds the mark, the lock and what is staged. Readers pass over names with a dot before them.
 const OWN_FOLDER: &str = ".wasmhost-sink";
+/// A complete table always has the same name, so that one rename replaces it.
+const COMPLETE: &str = "00000";
 const LONGEST_NAME: usize = 255;
 
 pub struct FileSink {
@@ -70,6 +72,10 @@ impl FileSink {
             is_complete,
             _lock: None,
         })
+    }
+
+    fn file_name(&self, part: impl std::fmt::Display) -> String {
+        format!("part-{part}.{}", if self.encoder.csv.is_some() { "csv" } else { "json" })
     }
 
     fn own(&self, name: &str) -> PathBuf {
@@ -132,7 +138,15 @@ impl Sink for FileSink {
             ));
             return Err(mistake.help("give each sink a folder of its own").into());
         }
-        self.mark()
+        let (mark, table) = (self.mark()?, self.folder.join(self.file_name(COMPLETE)));
+        if self.is_complete && mark.is_none() && table.exists() {
+            let mistake = Mistake::new(format!(
+                "{} would be replaced, and no job has written it",
+                table.display()
+            ));
+            return Err(mistake.help("move it away, or write to another folder").into());
+        }
+        Ok(mark)
     }
 
     fn discard(&mut self) -> Result<()> {
@@ -140,9 +154,8 @@ impl Sink for FileSink {
     }
 
     fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
-        let extension = if self.encoder.csv.is_some() { "csv" } else { "json" };
-        let name = if self.is_complete { "00000".into() } else { batch.to_string() };
-        let target = format!("{}part-{name}.{extension}", piece.route);
+        let name = if self.is_complete { self.file_name(COMPLETE) } else { self.file_name(batch) };
+        let target = piece.route + &name;
         if let Some(csv) = self.encoder.csv.as_ref().filter(|_| !self.staging.has_begun(&target)) {
             self.staging.append(batch, &target, &csv.header(&self.schema)?)?;
         }

@@ -11,13 +11,18 @@ use wasmhost_engine::job::{OptionReader, count, one_of};
 
 use super::input::{Input, Reader, Trouble};
 use super::ledger::{Key, Ledger, Verdict};
-use super::listing::{Found, Listing, Stamp, list};
+use super::listing::{Found, Identity, Listing, Stamp, list, rotations};
 use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher};
 use crate::format::Cut;
 
 /// Without events a scan comes this often, or less so if it would take 1/200 of the time.
 const SCAN_INTERVAL: Duration = Duration::from_secs(2);
 const SCAN_COST_FACTOR: u32 = 200;
+/// However many events there are, scans take at most a fifth of the time.
+const REST_FACTOR: u32 = 4;
+/// A new file that is still open is left alone this long. It may be a draft that is about to be
+/// renamed over another, as with `sed -i`.
+const DRAFT_AGE: Duration = Duration::from_secs(1);
 
 pub struct FileSource {
     input: Input,
@@ -27,12 +32,13 @@ pub struct FileSource {
     watcher: Watcher,
     phase: Phase,
     next_scan: Instant,
+    rested: Instant,
     queue: VecDeque<Due>,
     current: Option<(Due, Reader)>,
     /// How many files this batch has begun.
     begun: usize,
     /// Files that are not settled, and can go no further until they are or until they change.
-    waiting: HashMap<PathBuf, Stamp>,
+    waiting: HashMap<Identity, Stamp>,
     /// What has been reported, so that it is reported again only when it changes.
     refused: HashMap<PathBuf, Option<Stamp>>,
     refusals: Vec<String>,
@@ -66,6 +72,7 @@ impl FileSource {
             watcher: Watcher::default(),
             phase: Phase::Watching,
             next_scan: Instant::now(),
+            rested: Instant::now(),
             queue: VecDeque::new(),
             current: None,
             begun: 0,
@@ -81,10 +88,26 @@ impl FileSource {
 
     fn scan(&mut self) {
         let (began, quiet) = (Instant::now(), self.quiet());
-        let Listing { files, errors } = list(&self.input.root);
-        let verdicts =
-            self.ledger.review(files, |file| self.watcher.settles_in(file, quiet).is_zero());
-        self.next_scan = Instant::now() + SCAN_INTERVAL.max(began.elapsed() * SCAN_COST_FACTOR);
+        let Listing { mut files, errors } = list(&self.input.root);
+        if !self.input.root.is_dir() {
+            files.splice(
+                ..0,
+                rotations(&self.input.root).into_iter().filter(|file| self.ledger.knows(file)),
+            );
+        }
+        let is_draft = |file: &mut Found| {
+            file.stamp.age() < DRAFT_AGE && self.watcher.is_open(file) && !self.ledger.knows(file)
+        };
+        let drafts = files
+            .extract_if(.., is_draft)
+            .map(|draft| DRAFT_AGE.saturating_sub(draft.stamp.age()))
+            .min();
+        let verdicts = self
+            .ledger
+            .review(files, &self.input, |file| self.watcher.settles_in(file, quiet).is_zero());
+        let (now, cost) = (Instant::now(), began.elapsed());
+        self.next_scan = now + drafts.unwrap_or(SCAN_INTERVAL.max(cost * SCAN_COST_FACTOR));
+        self.rested = now + cost * REST_FACTOR;
 
         let listed: HashSet<_> = verdicts
             .iter()
@@ -96,12 +119,15 @@ impl FileSource {
         let waited = std::mem::take(&mut self.waiting);
         for (file, verdict) in verdicts {
             let is_refused = self.refused.get(&file.path) == Some(&Some(file.stamp));
-            if is_refused || self.phase == Phase::Last && !waited.contains_key(&file.path) {
+            if is_refused || self.phase == Phase::Last && !waited.contains_key(&file.stamp.identity)
+            {
                 continue;
             }
             let settled = self.watcher.settles_in(&file, quiet).is_zero();
             match verdict {
-                _ if !settled && waited.get(&file.path) == Some(&file.stamp) => self.wait(file),
+                _ if !settled && waited.get(&file.stamp.identity) == Some(&file.stamp) => {
+                    self.wait(file)
+                }
                 Verdict::Unread(key) => self.queue.push_back(Due { key, file, settled }),
                 Verdict::Corrected(old) if self.read_corrected => {
                     self.queue.push_back(Due {
@@ -140,7 +166,7 @@ impl FileSource {
             _ if self.waiting.is_empty() => settles,
             _ => self.next_scan.max(settles),
         };
-        self.waiting.insert(file.path, file.stamp);
+        self.waiting.insert(file.stamp.identity, file.stamp);
     }
 
     fn refuse(&mut self, path: PathBuf, stamp: Option<Stamp>, cause: &str) {
@@ -189,8 +215,11 @@ impl Source for FileSource {
             if self.phase == Phase::Ended || self.phase == Phase::Last && self.waiting.is_empty() {
                 return Ok(Poll::Ended);
             }
+            if self.watcher.take_news() {
+                self.next_scan = self.next_scan.min(self.rested);
+            }
             let wait = self.next_scan.saturating_duration_since(Instant::now());
-            if !self.watcher.take_news() && !wait.is_zero() {
+            if !wait.is_zero() {
                 return Ok(Poll::Idle(wait));
             }
             self.scan();
@@ -202,7 +231,7 @@ impl Source for FileSource {
 
     fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
         while let Some((due, mut reader)) = self.current.take().or_else(|| self.open_next()) {
-            let trouble = match reader.splitter.cut(due.settled) {
+            let trouble = match reader.cut(&due.file, due.settled) {
                 Ok(Cut::Block(block)) => {
                     let chunk = reader.layout.chunk(block);
                     self.current = Some((due, reader));
@@ -211,7 +240,7 @@ impl Source for FileSource {
                 Ok(Cut::Drained) => None,
                 Ok(Cut::Unended) => Some(Trouble::Incomplete),
                 Ok(Cut::Stuck(cause)) => Some(Trouble::Refused(cause)),
-                Err(cause) => Some(cause.into()),
+                Err(trouble) => Some(trouble),
             };
             self.ledger.advance(due.key, &reader.splitter.cursor);
             match trouble {

@@ -57,11 +57,12 @@ impl FileTable {
             Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),
         };
         loop {
-            let chunk = match reader.splitter.cut(true) {
+            let chunk = match reader.cut(file, true) {
                 Ok(Cut::Block(block)) => reader.layout.chunk(block),
-                Ok(Cut::Drained | Cut::Unended) => return Ok(None),
-                Ok(Cut::Stuck(cause)) => return broken(&cause),
-                Err(cause) => return broken(&cause),
+                Ok(Cut::Drained | Cut::Unended) | Err(Trouble::Changed | Trouble::Incomplete) => {
+                    return Ok(None);
+                }
+                Ok(Cut::Stuck(cause)) | Err(Trouble::Refused(cause)) => return broken(&cause),
             };
             let Decoded { rows, failures } = chunk.decode()?;
             if let Some((record, reason)) = failures.into_sorted().first() {

@@ -3,11 +3,12 @@
 //! Events only make a job look sooner. They can be lost, so whoever listens must also scan.
 
 use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf, absolute};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::event::{AccessKind, AccessMode, CreateKind, ModifyKind};
 use notify::{
     Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
 };
@@ -16,7 +17,7 @@ use wasmhost_engine::connector::Watch;
 use wasmhost_engine::run::lock;
 use wasmhost_engine::staging::parent_of;
 
-use super::listing::{Found, Stamp, nanoseconds};
+use super::listing::{Found, Stamp, is_passed_over, nanoseconds};
 
 /// A file that has not changed for this long is finished, though nobody was seen to close it.
 pub const QUIET: Duration = Duration::from_secs(10);
@@ -62,7 +63,7 @@ impl Watcher {
         };
         let handler = move |event: notify::Result<Event>| {
             let event = event.unwrap_or_default();
-            if event.paths.is_empty() || event.paths.iter().any(|path| path.starts_with(&root)) {
+            if event.paths.is_empty() || event.paths.iter().any(|path| is_listed(&root, path)) {
                 lock(&heard).note(event);
                 watch.control.wake();
             }
@@ -83,13 +84,20 @@ impl Watcher {
         std::mem::take(&mut heard.news)
     }
 
+    fn last_heard(&self, file: &Found) -> Option<(Option<Stamp>, Instant)> {
+        lock(&self.heard).recent.get(&absolute(&file.path).ok()?).copied()
+    }
+
+    /// Whether someone was seen to begin writing it, and not to close it.
+    pub fn is_open(&self, file: &Found) -> bool {
+        matches!(self.last_heard(file), Some((None, _)))
+    }
+
     /// How long until a file counts as finished, if it takes `quiet` and nothing more happens.
     /// One that was seen to be written to and not closed always takes [`QUIET`].
     pub fn settles_in(&mut self, file: &Found, quiet: Duration) -> Duration {
-        let last =
-            absolute(&file.path).ok().and_then(|path| lock(&self.heard).recent.get(&path).copied());
-        let quiet = match last {
-            Some((Some(closed), _)) if closed == file.stamp => return Duration::ZERO,
+        let quiet = match self.last_heard(file) {
+            Some((Some(closed), _)) if closed.looks_like(file.stamp) => return Duration::ZERO,
             Some((None, _)) => QUIET,
             _ => quiet,
         };
@@ -108,11 +116,23 @@ impl Watcher {
     }
 }
 
+/// Whether a listing of `root` could show `path`, which may be a folder.
+fn is_listed(root: &Path, path: &Path) -> bool {
+    path.strip_prefix(root)
+        .is_ok_and(|within| !within.iter().any(|name| is_passed_over(name, true)))
+}
+
 impl Heard {
     fn note(&mut self, event: Event) {
         self.news = true;
         for path in event.paths {
             let closed = match event.kind {
+                EventKind::Create(CreateKind::File)
+                    if path.metadata().is_ok_and(|file| file.nlink() == 1)
+                        && !path.is_symlink() =>
+                {
+                    None
+                }
                 EventKind::Modify(ModifyKind::Data(_)) => None,
                 EventKind::Modify(ModifyKind::Name(_))
                 | EventKind::Access(AccessKind::Close(AccessMode::Write)) => {

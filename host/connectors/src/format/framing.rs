@@ -103,6 +103,28 @@ fn csv_end(bytes: &[u8], separator: u8) -> Result<usize, Unended> {
     }
 }
 
+/// Whether a quoted field goes on after its closing quote. A parser would drop the quotes and
+/// carry on, though one stray quote has perhaps swallowed the lines up to the next.
+pub fn has_stray_quote(record: &[u8], separator: u8) -> bool {
+    let (mut quotes, mut is_quoted) = (memchr_iter(b'"', record), false);
+    while let Some(at) = quotes.next() {
+        if !is_quoted {
+            is_quoted = at == 0 || record[at - 1] == separator;
+        } else if record.get(at + 1) == Some(&b'"') {
+            quotes.next();
+        } else if record[at + 1..]
+            .iter()
+            .find(|byte| **byte != b' ' || separator == b' ')
+            .is_some_and(|next| *next != separator)
+        {
+            return true;
+        } else {
+            is_quoted = false;
+        }
+    }
+    false
+}
+
 /// The first value, found by its brackets alone. Whether it is sound JSON is the parser's to say.
 fn json_value(bytes: &[u8]) -> Option<Range<usize>> {
     let start = bytes.iter().position(|byte| *byte != b',' && !byte.is_ascii_whitespace())?;

@@ -28,7 +28,9 @@ pub struct Layout {
     pub constants: Vec<Option<ArrayRef>>,
     pub most_record_bytes: usize,
     /// What is kept with each rejected record.
-    pub context: serde_json::Map<String, serde_json::Value>,
+    pub context: Arc<serde_json::Map<String, serde_json::Value>>,
+    /// The bytes were decoded from another encoding, which puts U+FFFD for what it cannot read.
+    pub is_decoded: bool,
 }
 
 pub enum Parser {
@@ -74,6 +76,11 @@ impl TextChunk {
             let text = all
                 .and_then(|all| all.get(record.clone()))
                 .or_else(|| str::from_utf8(&bytes[record]).ok());
+            if self.layout.is_decoded
+                && text.is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
+            {
+                return Err("it has bytes that mean nothing in the given `encoding`".into());
+            }
             text.ok_or_else(|| {
                 "it is not UTF-8; set the option `encoding`, such as to 'windows-1252'".into()
             })
@@ -125,9 +132,13 @@ impl Chunk for TextChunk {
             let too_long = record.len() > *most_record_bytes;
             let kept = if too_long { record.len().min(KEPT_BYTES) } else { record.len() };
             let bytes = bytes[record][..kept].to_vec();
-            let original =
-                Original { position: format!("{name}:{line}"), bytes, context: context.clone() };
-            if too_long || self.block.rest_of.is_some() { original.for_good() } else { original }
+            let is_whole = !too_long && self.block.rest_of.is_none();
+            Original {
+                position: format!("{name}:{line}"),
+                bytes,
+                context: context.clone(),
+                is_whole,
+            }
         });
         originals.collect()
     }

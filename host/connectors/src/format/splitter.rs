@@ -10,6 +10,8 @@ use super::framing::{Framing, count_lines};
 
 /// Small enough for a block and the columns made of it to stay in a core's cache.
 const BLOCK_BYTES: usize = 256 << 10;
+/// Tiny records would otherwise make a block of far more rows than bytes suggest.
+const BLOCK_LINES: usize = 16_384;
 const TAIL_BYTES: usize = 1024;
 
 /// The length and CRC-32 of some bytes.
@@ -34,8 +36,8 @@ pub struct Cursor {
     /// What the stream was decoded from. Its lengths count the bytes that this gave.
     pub encoding: Option<&'static Encoding>,
     pub taken: Checksum,
-    /// From the start to the end of the first record.
-    pub first: Option<Checksum>,
+    /// A checksum of the first record that does not depend on its quotes, padding or separators.
+    pub first: Option<u32>,
     /// The last bytes that were taken.
     pub tail: Vec<u8>,
     pub lines: u64,
@@ -92,9 +94,8 @@ impl<R: Read> Splitter<R> {
 
     /// The next block. If the input is `settled`, its end is also the end of a record.
     pub fn cut(&mut self, settled: bool) -> io::Result<Cut> {
+        let mut wanted = BLOCK_BYTES.saturating_sub(self.buffer.len());
         loop {
-            // Doubling keeps the search for the end of a long record linear.
-            let wanted = BLOCK_BYTES.max(self.buffer.len());
             let at_end = self.fill(wanted)? < wanted;
             let rest = self.finish_line(at_end && settled);
             if let Some(cut) = rest.or_else(|| self.records(at_end && settled)) {
@@ -103,6 +104,8 @@ impl<R: Read> Splitter<R> {
             if at_end {
                 return Ok(if self.is_at_rest() { Cut::Drained } else { Cut::Unended });
             }
+            // Doubling keeps the search for the end of a long record linear.
+            wanted = BLOCK_BYTES.max(self.buffer.len());
         }
     }
 
@@ -152,7 +155,7 @@ impl<R: Read> Splitter<R> {
             return None;
         }
         let (line, too_long) = (self.cursor.lines + 1, self.buffer.len() > self.most_record_bytes);
-        let length = match (self.framing.whole(&self.buffer), self.framing) {
+        let length = match (self.whole(), self.framing) {
             (0, _) if !is_all && !too_long => return None,
             (0, Framing::JsonValues { in_array }) => {
                 return Some(self.end_of_json(in_array, too_long));
@@ -175,11 +178,21 @@ impl<R: Read> Splitter<R> {
         if self.cursor.first.is_none()
             && let Some(record) = self.framing.records(&self.buffer[..length]).next()
         {
-            // With its line's end, so that `12` is not taken to begin with the record `1`.
-            self.cursor.first =
-                Some(self.cursor.taken.and(&self.buffer[..length.min(record.end + 1)]));
+            let text = self.buffer[record].iter().take(self.most_record_bytes);
+            let text: Vec<u8> =
+                text.filter(|byte| !b"\" \t\r\n,;|".contains(byte)).copied().collect();
+            self.cursor.first = Some(crc32fast::hash(&text));
         }
         Some(Cut::Block(Block { bytes: self.take(length), line, rest_of: None }))
+    }
+
+    /// How many bytes of the buffer make the next block of whole records.
+    fn whole(&self) -> usize {
+        let ends = || memchr::memchr_iter(b'\n', &self.buffer);
+        let cap = (ends().count() > BLOCK_LINES).then(|| ends().nth(BLOCK_LINES)).flatten();
+        let capped =
+            cap.map(|end| self.framing.whole(&self.buffer[..=end])).filter(|length| *length > 0);
+        capped.unwrap_or_else(|| self.framing.whole(&self.buffer))
     }
 
     /// An array's closing bracket is never taken, so a file can grow by items written over it.

@@ -7,7 +7,7 @@ mod shape;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub(crate) use commit::{Commit, StoredGroup, StoredGroups};
@@ -27,7 +27,7 @@ const LOCK: &str = "lock";
 pub(crate) struct Checkpoint {
     database: Connection,
     folder: Option<PathBuf>,
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 /// What the checkpoint knows of one sink.
@@ -50,13 +50,13 @@ impl Checkpoint {
         let lock = claim(folder).map_err(unusable)?;
         let database = Connection::open(folder.join(DATABASE)).map_err(Error::from);
         let database = database.and_then(prepare).map_err(unusable)?;
-        Ok(Self { database, folder: Some(folder.into()), _lock: Some(lock) })
+        Ok(Self { database, folder: Some(folder.into()), lock: Some(lock) })
     }
 
     /// One that is gone when the process ends.
     pub fn temporary() -> Result<Self> {
         // For an empty name SQLite spills to a private file, so large state needs no memory.
-        Ok(Self { database: prepare(Connection::open("")?)?, folder: None, _lock: None })
+        Ok(Self { database: prepare(Connection::open("")?)?, folder: None, lock: None })
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -64,6 +64,16 @@ impl Checkpoint {
     }
 
     pub fn begin(&mut self) -> Result<Commit<'_>> {
+        // SQLite would go on writing to a file that is gone, and the outputs would outrun it.
+        if self
+            .lock
+            .as_ref()
+            .is_some_and(|lock| lock.metadata().is_ok_and(|file| file.nlink() == 0))
+        {
+            return Err(Error::Failed(
+                "the checkpoint was deleted while the job was running".into(),
+            ));
+        }
         Ok(Commit::new(self.database.transaction()?))
     }
 

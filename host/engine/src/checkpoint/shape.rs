@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Mistake;
-use crate::plan::Plan;
+use crate::plan::{Plan, STANDARD_OUTPUT};
 use crate::spark::types;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Shape {
     sources: BTreeSet<String>,
-    /// The output mode of each sink.
-    modes: BTreeMap<String, String>,
+    /// The connector and the output mode of each declared sink.
+    sinks: BTreeMap<String, String>,
     /// For each query that has an aggregate, one line for its source and each key and total.
     aggregates: BTreeMap<String, BTreeSet<String>>,
 }
@@ -22,7 +22,11 @@ impl Shape {
         let mut shape = Self::default();
         for query in &plan.queries {
             let (source, output) = (plan.sources[query.source].key(), &plan.outputs[query.output]);
-            shape.modes.insert(output.declaration.name.key(), output.mode.to_string());
+            let (sink, connector) =
+                (output.declaration.name.key(), output.declaration.connector.key());
+            if connector != STANDARD_OUTPUT {
+                shape.sinks.insert(sink, format!("{connector} with outputMode {}", output.mode));
+            }
             if let Some(grouping) = &query.grouping {
                 let aggregate = &grouping.aggregate;
                 let keys = aggregate.keys.iter().map(|key| ("key", key));
@@ -30,9 +34,10 @@ impl Shape {
                 let lines = parts.map(|(role, part)| {
                     format!("{role} {} as {}", part.name(), types::name(part.data_type()))
                 });
-                shape
-                    .aggregates
-                    .insert(query.name.clone(), lines.chain([format!("from {source}")]).collect());
+                shape.aggregates.insert(
+                    grouping.name.clone(),
+                    lines.chain([format!("from {source}")]).collect(),
+                );
             }
             shape.sources.insert(source);
         }
@@ -49,12 +54,9 @@ impl Shape {
             lines.extend(old.difference(new).map(|line| format!("- {query}: {line}")));
             lines.extend(new.difference(old).map(|line| format!("+ {query}: {line}")));
         }
-        for (sink, new) in &self.modes {
-            if let Some(old) = stored.modes.get(sink).filter(|old| *old != new) {
-                lines.extend([
-                    format!("- {sink}: outputMode {old}"),
-                    format!("+ {sink}: outputMode {new}"),
-                ]);
+        for (sink, new) in &self.sinks {
+            if let Some(old) = stored.sinks.get(sink).filter(|old| *old != new) {
+                lines.extend([format!("- {sink}: {old}"), format!("+ {sink}: {new}")]);
             }
         }
         // A source under a new name would be read again from its beginning.

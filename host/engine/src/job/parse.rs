@@ -44,6 +44,11 @@ impl StatementParser<'_> {
     fn add_to(&mut self, job: &mut Job) -> Result<(), Mistake> {
         let span = self.parser.peek_token_ref().span;
         if self.take("CREATE") {
+            // Spark's habits. Nothing outlives a job, so there is nothing to replace and all is temporary.
+            if self.take("OR") {
+                self.word(&["REPLACE"])?;
+            }
+            let _ = self.take("TEMPORARY") || self.take("TEMP");
             match self.word(&["SOURCE", "TABLE", "SINK", "VIEW", "PLUGIN"])? {
                 "SOURCE" => job.declarations.push(self.declaration(Kind::Source)?),
                 "TABLE" => job.declarations.push(self.declaration(Kind::Table)?),

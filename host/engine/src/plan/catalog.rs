@@ -336,6 +336,10 @@ impl From<DataFusionError> for Mistake {
             DataFusionError::NotImplemented(what) => {
                 (Mistake::new(format!("not supported: {what}")), None)
             }
+            // This one quotes the query as it was rewritten.
+            other if other.message().starts_with("HAVING clause references") => {
+                (Mistake::new("HAVING needs GROUP BY or an aggregate"), None)
+            }
             other => (Mistake::new(other.message()), None),
         };
         let at = |place: datafusion_common::Location| Location::new(place.line, place.column);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use sha2::{Digest, Sha256};
 
-use super::Grouping;
 use crate::Mistake;
 use crate::expr::{Expr, Node};
 use crate::operators::aggregate::Aggregate;
@@ -35,6 +34,9 @@ pub enum Origin {
     },
 }
 
+/// The source that a query reads, its steps from there, and any aggregate with the steps after it.
+pub type Finished = (usize, Pipeline, Option<(Aggregate, Pipeline)>);
+
 pub struct Flow {
     pub origin: Origin,
     /// The slots that the origin fills.
@@ -56,11 +58,16 @@ pub struct Slots {
 }
 
 impl Slots {
-    /// A slot that the origin or a step will fill.
-    pub fn reserve(&mut self, data_type: &DataType, mut meaning: String) -> Slot {
-        if meaning.len() > LONGEST_MEANING {
-            meaning = format!("sha256:{:x}", Sha256::digest(&meaning));
-        }
+    /// A slot that the origin or a step will fill. Equal meanings must be equal values, so a second
+    /// explosion of one array, or a second join to one table, is numbered.
+    pub fn reserve(&mut self, data_type: &DataType, meaning: &str) -> Slot {
+        let is_free = |name: &String| self.terms.iter().all(|term| term.meaning != *name);
+        let numbered = (2..).map(|number| shortened(format!("{meaning} #{number}")));
+        let distinct = [shortened(meaning.into())].into_iter().chain(numbered).find(is_free);
+        self.push(data_type, distinct.unwrap_or_default())
+    }
+
+    fn push(&mut self, data_type: &DataType, meaning: String) -> Slot {
         let slot = self.terms.len();
         self.terms.push(Term { expr: Expr::column(slot, data_type.clone()), meaning });
         slot
@@ -73,7 +80,7 @@ impl Slots {
         {
             return slot;
         }
-        let slot = self.reserve(&term.expr.data_type, term.meaning);
+        let slot = self.push(&term.expr.data_type, shortened(term.meaning));
         self.postponed.push((slot, term.expr));
         slot
     }
@@ -81,6 +88,14 @@ impl Slots {
     /// The term that reads a slot.
     pub fn read(&self, slot: Slot) -> Term {
         self.terms[slot].clone()
+    }
+}
+
+fn shortened(meaning: String) -> String {
+    if meaning.len() > LONGEST_MEANING {
+        format!("sha256:{:x}", Sha256::digest(&meaning))
+    } else {
+        meaning
     }
 }
 
@@ -93,23 +108,41 @@ impl Flow {
     pub fn scan(origin: Origin, name: &str, schema: &Schema) -> Self {
         let mut slots = Slots::default();
         let reserve = |field: &Arc<Field>| {
-            slots.reserve(field.data_type(), format!("{name}.{}", field.name().to_lowercase()))
+            slots.reserve(field.data_type(), &format!("{name}.{}", field.name().to_lowercase()))
         };
         let input = schema.fields().iter().map(reserve).collect();
         Self::new(origin, slots, input)
     }
 
+    /// Filters as early as it can, as Spark does: ahead of all that the condition does not need,
+    /// but never ahead of an earlier filter, which may be its guard.
     pub fn filter(&mut self, condition: Expr) {
-        let mut needed = BTreeSet::new();
+        let (mut needed, mut ahead, mut behind) = (BTreeSet::new(), Vec::new(), Vec::new());
         condition.reads(&mut needed);
-        for (slot, expr) in self.slots.postponed.iter().rev() {
-            if needed.contains(slot) {
+        ahead.push(Operation::Filter(condition));
+        for (slot, expr) in std::mem::take(&mut self.slots.postponed).into_iter().rev() {
+            if needed.contains(&slot) {
                 expr.reads(&mut needed);
+                ahead.push(Operation::Compute(slot, expr));
+            } else {
+                self.slots.postponed.insert(0, (slot, expr));
             }
         }
-        let due = self.slots.postponed.extract_if(.., |(slot, _)| needed.contains(slot));
-        self.operations.extend(due.map(|(slot, expr)| Operation::Compute(slot, expr)));
-        self.operations.push(Operation::Filter(condition));
+        while let Some(operation) = self.operations.pop_if(|operation| match operation {
+            Operation::Compute(..) => true,
+            Operation::Filter(_) => false,
+            Operation::Explode { item, .. } => !needed.contains(item),
+            Operation::Join(join) => !join.columns.iter().any(|slot| needed.contains(slot)),
+        }) {
+            match &operation {
+                Operation::Compute(slot, expr) if needed.contains(slot) => {
+                    expr.reads(&mut needed);
+                    ahead.push(operation);
+                }
+                _ => behind.push(operation),
+            }
+        }
+        self.operations.extend(behind.into_iter().chain(ahead).rev());
     }
 
     /// Adds a step that may repeat rows. All else is computed first, so that it is computed once.
@@ -159,15 +192,11 @@ impl Flow {
         self.finish(&names)
     }
 
-    /// The source that the query reads, its steps from there, and its aggregate if it has one.
-    pub fn into_query(
-        self,
-        names: &[String],
-    ) -> Result<(usize, Pipeline, Option<Grouping>), Mistake> {
+    pub fn into_query(self, names: &[String]) -> Result<Finished, Mistake> {
         match self.finish(names) {
             (Origin::Source(source), pipeline) => Ok((source, pipeline, None)),
             (Origin::Groups { source, pipeline: before, aggregate }, pipeline) => {
-                Ok((source, *before, Some(Grouping { aggregate: *aggregate, pipeline })))
+                Ok((source, *before, Some((*aggregate, pipeline))))
             }
             (Origin::Table(_), _) => Err(Mistake::new("this query reads only a table")
                 .help("a table is for joins; declare it with CREATE SOURCE to stream its rows")),

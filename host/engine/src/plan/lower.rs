@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field};
 use datafusion_common::{DFSchema, JoinType};
 use datafusion_expr::utils::grouping_set_to_exprlist;
@@ -94,7 +95,7 @@ impl<'a> Scope<'a> {
             }
             Logical::Literal(value, _) => {
                 let value = value.to_array()?;
-                Ok(Term { meaning: literal_text(&value, 0), expr: Expr::literal(value) })
+                Ok(Term { meaning: literal_meaning(&value), expr: Expr::literal(value) })
             }
             _ if let Some((call, arguments)) = as_call(expr) => {
                 let (arguments, meaning) = self.arguments(call, arguments)?;
@@ -118,6 +119,15 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// Tells literals apart that print alike, such as `2` and `2L`.
+fn literal_meaning(value: &ArrayRef) -> String {
+    match (value.data_type(), literal_text(value, 0)) {
+        (DataType::Null | DataType::Boolean | DataType::Int32, text) => text,
+        (DataType::Utf8, text) => format!("'{}'", text[1..text.len() - 1].replace('\'', "''")),
+        (other, text) => format!("{} {text}", types::name(other)),
+    }
+}
+
 fn project(mut flow: Flow, projection: &logical_plan::Projection) -> Lowered {
     let (mut columns, mut explode) = (Vec::new(), None);
     for expr in &projection.expr {
@@ -130,7 +140,7 @@ fn project(mut flow: Flow, projection: &logical_plan::Projection) -> Lowered {
             continue;
         };
         let (mut arguments, meaning) = scope.arguments(call, arguments)?;
-        let item = flow.slots.reserve(&call.item_type(arguments.clone())?, meaning);
+        let item = flow.slots.reserve(&call.item_type(arguments.clone())?, &meaning);
         let array = flow.slots.define(Term { expr: arguments.remove(0), meaning: String::new() });
         if explode.replace(Operation::Explode { array, item, outer: *outer }).is_some() {
             return Err(Mistake::new("a SELECT can explode only one array").at(call.span));
@@ -180,9 +190,10 @@ fn join(
         let mistake = Mistake::new("a join needs `=` between the source and the table");
         return Err(mistake.help("add one to ON, with AND"));
     }
-    let (mut keys, mut side_columns) = (Vec::new(), Vec::new());
+    let (mut keys, mut side_columns, mut looked_up) = (Vec::new(), Vec::new(), Vec::new());
     for (of_stream, of_side) in equalities {
-        let a = Scope::of(&stream, stream_schema).term(of_stream)?.expr;
+        let Term { expr: a, meaning } = Scope::of(&stream, stream_schema).term(of_stream)?;
+        looked_up.push(meaning);
         let b = Scope::of(&side, side_schema).term(of_side)?.expr;
         let pair =
             Call::operator("=", Span::empty())?.explained(vec![a, b], compare::comparable)?;
@@ -193,9 +204,12 @@ fn join(
         }
     }
 
-    let brought = side.columns.iter().map(|slot| side.slots.read(*slot));
-    let columns: Vec<Slot> =
-        brought.map(|term| stream.slots.reserve(&term.expr.data_type, term.meaning)).collect();
+    looked_up.sort();
+    let bring = |slot: &Slot| {
+        let Term { expr, meaning } = side.slots.read(*slot);
+        stream.slots.reserve(&expr.data_type, &format!("{meaning}[{}]", looked_up.join(", ")))
+    };
+    let columns: Vec<Slot> = side.columns.iter().map(bring).collect();
     side_columns.extend(&side.columns);
     lookups.push(TableSide { table, keys: keys.len(), pipeline: side.finish_with(side_columns).1 });
 
@@ -265,7 +279,7 @@ fn aggregate(mut before: Flow, plan: &logical_plan::Aggregate) -> Lowered {
     for key in grouping_set_to_exprlist(&plan.group_expr)? {
         let Term { expr, meaning } = Scope::of(&before, plan.input.schema()).term(key)?;
         let (_, slot) = keys.entry(meaning.clone()).or_insert_with(|| {
-            let slot = after.reserve(&expr.data_type, meaning.clone());
+            let slot = after.reserve(&expr.data_type, &meaning);
             (before.slots.define(Term { expr: compare::canonical(expr), meaning }), slot)
         });
         columns.push(*slot);
@@ -288,7 +302,7 @@ fn aggregate(mut before: Flow, plan: &logical_plan::Aggregate) -> Lowered {
             let kept_as = total.data_type(&input.data_type);
             let (.., slot) =
                 totals.entry((meaning.clone(), types::name(&kept_as))).or_insert_with(|| {
-                    let slot = after.reserve(&kept_as, meaning.clone());
+                    let slot = after.reserve(&kept_as, &meaning);
                     (total, before.slots.define(Term { expr: input, meaning }), slot)
                 });
             after.read(*slot).expr

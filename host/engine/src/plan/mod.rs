@@ -18,6 +18,7 @@ mod select;
 use std::collections::HashSet;
 
 use arrow::datatypes::SchemaRef;
+use sha2::{Digest, Sha256};
 use wasmhost_sandbox::Plugin;
 
 use self::catalog::Catalog;
@@ -65,6 +66,8 @@ pub(crate) struct Query {
 }
 
 pub(crate) struct Grouping {
+    /// What the checkpoint knows its groups by.
+    pub name: String,
     pub aggregate: Aggregate,
     /// From groups to the rows of the sink.
     pub pipeline: Pipeline,
@@ -104,7 +107,29 @@ impl Plan {
             let mistake = Mistake::new("the job has no query");
             return Err(mistake.help("add an INSERT INTO a sink, or a bare SELECT").into());
         }
+        plan.name_groupings();
         Ok(plan)
+    }
+
+    /// An aggregate is known by its sink, so that its query may be edited. Where a sink has several,
+    /// only their text can tell them apart: their order might change.
+    fn name_groupings(&mut self) {
+        let mut names: Vec<&mut String> = self
+            .queries
+            .iter_mut()
+            .filter_map(|query| Some(&mut query.grouping.as_mut()?.name))
+            .collect();
+        let written: Vec<String> = names.iter().map(|name| name.to_string()).collect();
+        let sink =
+            |name: &str| name.rsplit_once('#').map_or(String::new(), |(sink, _)| sink.to_owned());
+        for (at, name) in names.iter_mut().enumerate() {
+            let twins = written[..at].iter().filter(|earlier| earlier == name).count();
+            if written.iter().filter(|other| sink(other) == sink(name)).count() == 1 {
+                **name = sink(name);
+            } else {
+                name.push_str(&"'".repeat(twins));
+            }
+        }
     }
 
     fn add(
@@ -121,6 +146,18 @@ impl Plan {
         };
         let flow = lower::lower(&logical, catalog, &mut self.lookups)?;
         let (source, pipeline, grouping) = flow.into_query(&names)?;
+        let grouping = grouping.map(|(aggregate, pipeline)| {
+            let sink = if matches!(statement.target, Target::StandardOutput) {
+                "(select)".into()
+            } else {
+                declaration.name.key()
+            };
+            Grouping {
+                name: format!("{sink}#{:.8x}", Sha256::digest(statement.query.to_string())),
+                aggregate,
+                pipeline,
+            }
+        });
 
         let mode = mode_of(&declaration, grouping.is_some())?;
         let schema =

@@ -175,10 +175,10 @@ impl Desugar<'_> {
                     .filter(|column| column.owner == owner.key())
                     .collect::<Vec<_>>()
                 {
-                    none if none.is_empty() => {
-                        Err(Mistake::new(format!("FROM has no source, table or view `{owner}`"))
-                            .at(owner.span))
-                    }
+                    none if none.is_empty() => Err(Mistake::new(format!(
+                        "`{owner}.*` needs a source, table or view of that name in FROM"
+                    ))
+                    .at(owner.span)),
                     columns => star(columns, &options),
                 }
             }

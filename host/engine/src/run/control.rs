@@ -13,6 +13,7 @@ struct Signals {
     woken: Mutex<bool>,
     changed: Condvar,
     stopping: AtomicBool,
+    hurrying: AtomicBool,
 }
 
 impl Control {
@@ -26,6 +27,16 @@ impl Control {
     pub fn stop(&self) {
         self.0.stopping.store(true, Ordering::Relaxed);
         self.wake();
+    }
+
+    /// Tells the job that its input has ended, so that waiting for a trigger can gather no more.
+    pub fn hurry(&self) {
+        self.0.hurrying.store(true, Ordering::Relaxed);
+        self.wake();
+    }
+
+    pub(super) fn is_hurrying(&self) -> bool {
+        self.0.hurrying.load(Ordering::Relaxed)
     }
 
     /// Whether it has been asked to stop.

@@ -35,6 +35,7 @@ use crate::Result;
 use crate::checkpoint::{Checkpoint, Commit, Shape};
 use crate::connector::{Encoder, Mark, Poll, Sink, Source, Table, Watch};
 use crate::failure_point::FailurePoint;
+use crate::job::OutputMode;
 use crate::plan::Plan;
 
 /// A stream of bad records gets one line in the log this often.
@@ -110,7 +111,10 @@ pub fn run(
                 .filter_map(|poll| if let Poll::Idle(wait) = poll { Some(*wait) } else { None });
             control.sleep(waits.min().unwrap_or_default());
         } else if let Some(trigger) = settings.trigger.filter(|_| !backlog && !settings.once) {
-            while began.elapsed() < trigger && !control.is_stopping() {
+            while began.elapsed() < trigger
+                && !control.is_stopping()
+                && !(control.is_hurrying() && polls.len() == 1)
+            {
                 control.sleep(trigger.saturating_sub(began.elapsed()));
             }
         }
@@ -240,7 +244,7 @@ impl<'a> Running<'a> {
         if let Some(example) =
             tally.example.as_ref().filter(|_| is_due && self.checkpoint.folder().is_some())
         {
-            warn!("batch {} rejected {rejected}, such as {example}", mark.batch);
+            warn!("batch {} rejected {rejected} in all, among them {example}", mark.batch);
             self.last_warning = Some(Instant::now());
         }
     }
@@ -263,6 +267,14 @@ fn recover(
         commit.start_over()?;
         commit.set_shape(&shape)?;
         marks.iter().try_for_each(|(sink, mark)| commit.adopt(sink, mark))?;
+        // A complete table must not go on showing the totals that are now forgotten.
+        let complete = plan
+            .queries
+            .iter()
+            .filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
+        for grouping in complete.filter_map(|query| query.grouping.as_ref()) {
+            commit.groups(&grouping.name, 0)?.set_owed_since(Some(0))?;
+        }
         // Numbers go on, so that the names of files still sort in the order of their writing.
         commit.set_next_batch(
             marks.iter().map(|(_, mark)| mark.batch + 1).fold(next_batch, i64::max),

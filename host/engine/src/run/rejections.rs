@@ -37,13 +37,15 @@ struct Line<'a> {
     record_base64: Option<String>,
     #[serde(flatten)]
     context: &'a serde_json::Map<String, serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry: Option<bool>,
     version: u32,
 }
 
 impl Rejection<'_> {
     /// Appends it as one line of JSON.
     pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
-        let Original { position, bytes, context } = self.original;
+        let Original { position, bytes, context, is_whole } = self.original;
         let line = Line {
             source: self.source,
             position,
@@ -52,6 +54,7 @@ impl Rejection<'_> {
             query: self.query,
             record_base64: str::from_utf8(bytes).is_err().then(|| BASE64_STANDARD.encode(bytes)),
             context,
+            retry: (!is_whole).then_some(false),
             version: FORMAT,
         };
         serde_json::to_writer(&mut *out, &line)?;
@@ -82,7 +85,7 @@ impl RejectionLimit {
 
     /// Counts a batch in, and fails if it must not be committed.
     pub fn admit(&mut self, records: u64, rejected: u64, example: Option<&str>) -> Result<()> {
-        let Some(share) = self.share.filter(|_| records > 0) else { return Ok(()) };
+        let Some(share) = self.share.filter(|_| records + rejected > 0) else { return Ok(()) };
         self.recent.push_front((records, rejected));
         let (mut all, mut bad) = (0, 0);
         self.recent.retain(|(records, rejected)| {
@@ -93,7 +96,7 @@ impl RejectionLimit {
             needed
         });
         match example {
-            Some(example) if bad as f64 / all as f64 > share => Err(Error::Failed(format!(
+            Some(example) if bad as f64 / all.max(1) as f64 > share => Err(Error::Failed(format!(
                 "{bad} of the last {all} records were rejected, which is over --max-rejected; \
                  the batch was not committed. One of them is {example}"
             ))),

@@ -85,7 +85,7 @@ impl<'a> Tables<'a> {
             Ok(rows) if rows.num_rows() == 0 => "it is empty".into(),
             Ok(rows) => match self.index(at, rows, plugins)? {
                 Ok(()) => {
-                    info!("table `{name}` has {} rows", rows.num_rows());
+                    info!("loaded table `{name}`; rows: {}", rows.num_rows());
                     return self.tables[at].keep(rows);
                 }
                 Err(cause) => cause,

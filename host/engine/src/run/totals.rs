@@ -1,5 +1,7 @@
 //! The end of a batch for an aggregate: store the groups that changed, and write its rows.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 
 use super::outputs::Outputs;
@@ -26,7 +28,7 @@ pub fn settle(
     let mut wrote_table = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let Some(grouping) = &query.grouping else { continue };
-        let stored = commit.groups(&query.name, batch.mark.batch)?;
+        let stored = commit.groups(&grouping.name, batch.mark.batch)?;
         let complete = batch.plan.outputs[query.output].mode == OutputMode::Complete;
         let groups: Vec<_> =
             workers.iter_mut().filter_map(|worker| worker.groups[index].take()).collect();
@@ -103,9 +105,9 @@ fn describe(groups: &RecordBatch, keys: usize, row: usize, batch: i64) -> Origin
         .map(|(key, values)| format!("{} = {}", key.name(), literal_text(values, row)))
         .collect();
     Original {
-        position: format!("batch {batch}"),
+        position: format!("a group in batch {batch}"),
         bytes: keys.join(", ").into(),
-        ..Original::default()
+        context: Arc::default(),
+        is_whole: false,
     }
-    .for_good()
 }

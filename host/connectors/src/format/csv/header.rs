@@ -62,20 +62,19 @@ impl<'a> Head<'a> {
         let needed: Vec<&str> =
             columns.iter().filter(|(_, needed)| *needed).map(|(name, _)| *name).collect();
         let naming = readings.iter().filter_map(|rows| {
-            rows.iter().find(|row| needed.iter().all(|name| row.places(name).next().is_some()))
+            let at = rows
+                .iter()
+                .position(|row| needed.iter().all(|name| row.places(name).next().is_some()))?;
+            Some((&rows[at], &rows[..at]))
         });
-        let named = naming.min_by_key(|row| row.end).filter(|_| options.header != Some(false));
-        if let Some(row) = named.filter(|_| !options.by_position) {
-            return match needed.iter().find(|name| row.places(name).count() > 1) {
-                Some(name) => Err(format!(
-                    "its header names `{name}` twice; set enforceSchema = true to take columns by position"
-                )),
-                None => Ok(self.reading(
-                    row,
-                    needed.iter().flat_map(|name| row.places(name)).collect(),
-                    true,
-                )),
-            };
+        let named = naming.min_by_key(|(row, _)| row.end).filter(|_| options.header != Some(false));
+        if let Some((row, titles)) = named.filter(|_| !options.by_position) {
+            check_names(row, titles, &needed, options)?;
+            return Ok(self.reading(
+                row,
+                needed.iter().flat_map(|name| row.places(name)).collect(),
+                true,
+            ));
         }
 
         let firsts: Vec<&Row> = readings.iter().filter_map(|rows| rows.first()).collect();
@@ -84,8 +83,8 @@ impl<'a> Head<'a> {
             .rev()
             .max_by_key(|row| row.names.len())
             .ok_or("its first row has no end, as if a quote were not closed")?;
-        let fits = |row: &&&Row| [columns.len(), needed.len()].contains(&row.names.len());
-        let row = *firsts.iter().find(fits).unwrap_or(widest);
+        let fits = |row: &Row| [columns.len(), needed.len()].contains(&row.names.len());
+        let row = firsts.iter().find(|row| fits(row)).unwrap_or(widest);
         if options.header.is_none() && !options.by_position {
             let missing: Vec<&str> = needed
                 .iter()
@@ -97,6 +96,16 @@ impl<'a> Head<'a> {
                 missing.join("`, `")
             ));
         }
+        let mut steady = readings.iter().filter(|rows| {
+            rows.first().is_some_and(|row| row.names.len() > 1) && rows.iter().all(fits)
+        });
+        let row = match (steady.next(), steady.next()) {
+            (Some(_), Some(_)) => {
+                return Err("more than one separator would fit its rows; set `sep`".into());
+            }
+            (Some(rows), None) if row.names.len() > 1 => &rows[0],
+            _ => row,
+        };
         let has_header = options.header.unwrap_or(named.is_some());
         let standing: Vec<_> = columns
             .iter()
@@ -171,6 +180,27 @@ fn rows(bytes: &[u8], is_all: bool, separator: u8) -> Vec<Row> {
         row
     });
     rows.collect()
+}
+
+/// A header that names the columns will do, unless it does so twice or may itself be a record.
+fn check_names(
+    header: &Row,
+    titles: &[Row],
+    columns: &[&str],
+    options: &Options,
+) -> Result<(), String> {
+    let remedy = "set enforceSchema = true and header = true to take columns by position";
+    if let Some(name) = columns.iter().find(|name| header.places(name).count() > 1) {
+        return Err(format!("its header names `{name}` twice; {remedy}"));
+    }
+    // In a file of one column every title is as wide as a record.
+    let may_be_records = header.named > 1 || options.header == Some(true);
+    if may_be_records && titles.iter().filter(|title| title.filled == header.named).count() > 1 {
+        return Err(format!(
+            "the rows above the one that names the columns look like records; remove them, or {remedy}"
+        ));
+    }
+    Ok(())
 }
 
 /// A header with other names will do, if nothing in it speaks against the declared order.

@@ -9,7 +9,7 @@ use csv_core::{Reader, ReaderBuilder};
 use wasmhost_engine::{Failures, Result};
 
 use super::numbers::Notation;
-use crate::format::Framing;
+use crate::format::framing::{Framing, has_stray_quote};
 use crate::format::typed::typed;
 
 /// How the records of one file are read.
@@ -39,12 +39,7 @@ impl Parser {
             columns.iter().map(|column| *column.data_type() == DataType::Utf8).collect();
         let mut fields = Record::new(self.separator);
         for (row, record) in records.iter().enumerate() {
-            let split = record
-                .map(|record| match self.spaced {
-                    true => self.check(fields.split(&unspaced(record.as_bytes(), self.separator)?)),
-                    false => self.check(fields.split(record.as_bytes())),
-                })
-                .transpose();
+            let split = record.map(|record| self.split(record.as_bytes(), &mut fields)).transpose();
             let split = split.unwrap_or_else(|reason| {
                 failures.push(row, reason);
                 None
@@ -64,14 +59,23 @@ impl Parser {
         typed.collect()
     }
 
-    /// Empty fields after the last are a spreadsheet's habit, and no fault.
-    fn check<'a>(
+    /// A record's fields. Empty ones after the last are a spreadsheet's habit, and no fault.
+    fn split<'a>(
         &self,
-        (bytes, bounds): (&'a [u8], &'a [usize]),
+        record: &[u8],
+        fields: &'a mut Record,
     ) -> Result<(&'a str, &'a [usize]), String> {
+        let tight = self.spaced.then(|| unspaced(record, self.separator)).transpose()?;
+        let record = tight.as_deref().unwrap_or(record);
+        let (bytes, bounds) = fields.split(record);
+        // Only quotes make the fields shorter than the record without its separators.
+        if bytes.len() + bounds.len() - 2 < record.len() && has_stray_quote(record, self.separator)
+        {
+            return Err("a quoted field goes on after its closing quote; a quote within one is written twice".into());
+        }
         let (fields, (fewest, most)) = (bounds.len() - 1, self.widths.clone().into_inner());
         if fields < fewest || bounds.get(most).is_some_and(|end| *end < bytes.len()) {
-            return Err(format!("it has {fields} fields where {fewest} are expected"));
+            return Err(format!("expected {fewest} fields, found {fields}"));
         }
         Ok((str::from_utf8(bytes).map_err(|cause| cause.to_string())?, bounds))
     }
