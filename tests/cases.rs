@@ -103,5 +103,6 @@ fn a_crash_at_any_step_of_any_commit_gives_the_uninterrupted_result() {
             case.finish(&scratch, &format!("after a crash at {at}"));
         }
     }
-    assert_eq!(reached.len(), FailurePoint::ALL.len());
+    // Only a transaction has the point `sent`.
+    assert_eq!(reached.len(), FailurePoint::ALL.len() - 1);
 }

@@ -43,9 +43,13 @@ pub struct Run {
     #[arg(long = "plugin", value_name = "FILE")]
     pub plugins: Vec<PathBuf>,
 
-    /// Where the job remembers its progress [default: under .wasmhost/ if it writes files]
+    /// Where the job remembers its progress [default: under .wasmhost/ if it writes files or Kafka]
     #[arg(long, value_name = "DIR")]
     pub checkpoint: Option<PathBuf>,
+
+    /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job file's]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub name: Option<String>,
 
     /// Process what is there now, then exit
     #[arg(long)]
@@ -75,11 +79,11 @@ pub struct Run {
     #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
 
-    /// The file or folder to read [default: standard input]
+    /// The file, folder or kafka://HOST:PORT/TOPIC to read [default: standard input]
     #[arg(long, value_name = "PATH", help_heading = WITHOUT_A_FILE)]
     pub from: Option<String>,
 
-    /// The folder to write JSON to, or CSV if its name ends in .csv [default: standard output]
+    /// The kafka://HOST:PORT/TOPIC or the folder to write to: JSON, or CSV if its name ends in .csv [default: standard output]
     #[arg(long, value_name = "DIR", help_heading = WITHOUT_A_FILE)]
     pub to: Option<String>,
 
@@ -87,7 +91,7 @@ pub struct Run {
     #[arg(long, value_name = "QUERY", help_heading = WITHOUT_A_FILE)]
     pub sql: Option<String>,
 
-    /// An option of the source, such as header=false or format=csv
+    /// An option of the source, such as header=false or format=csv. Those named kafka.* also serve --to
     #[arg(long = "option", value_name = "K=V", value_parser = pair, help_heading = WITHOUT_A_FILE)]
     pub options: Vec<(String, String)>,
 }

@@ -5,8 +5,9 @@
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, Schema};
-use wasmhost_connectors::{BY_NAME, STANDARD_INPUT};
+use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, is_keyed, is_message};
 use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
+use wasmhost_engine::plan::Output;
 use wasmhost_engine::{Mistake, Result};
 use wasmhost_sandbox::Plugin;
 
@@ -14,37 +15,65 @@ use crate::arguments::Run;
 
 const SOURCE: &str = "input";
 const SINK: &str = "output";
+const SERVERS: &str = "kafka.bootstrap.servers";
 
 /// The path that `--from` or `--to` names. `-` is the standard stream.
 pub fn path(flag: &Option<String>) -> Option<&str> {
     flag.as_deref().filter(|path| *path != "-")
 }
 
+/// The brokers and the topic of `kafka://HOST:PORT/TOPIC`.
+fn topic(path: &str) -> Option<(&str, &str)> {
+    let address = path.strip_prefix("kafka://")?;
+    Some(address.split_once('/').unwrap_or((address, "")))
+}
+
 /// The source, and the sink if it is not standard output.
 pub fn declarations(arguments: &Run) -> Vec<Declaration> {
+    let (from, to) = (path(&arguments.from), path(&arguments.to));
     let options = arguments.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    let source = match path(&arguments.from) {
-        None => declare(Kind::Source, SOURCE, STANDARD_INPUT, options),
-        Some(from) => {
-            let (format, options): (Vec<_>, Vec<_>) =
-                options.partition(|(key, _)| key.eq_ignore_ascii_case("format"));
-            let format = format.last().map_or(BY_NAME, |(_, format)| format);
-            declare(Kind::Source, SOURCE, format, [("path", from)].into_iter().chain(options))
+    let is_kafkas = |(key, _): &(&str, &str)| key.to_lowercase().starts_with("kafka.");
+    let is_only_for_sink = from.and_then(topic).is_none() && to.and_then(topic).is_some();
+    let source = source(
+        from,
+        options.clone().filter(|option| !(is_only_for_sink && is_kafkas(option))).collect(),
+    );
+    [source].into_iter().chain(to.map(|to| sink(to, options.filter(is_kafkas).collect()))).collect()
+}
+
+fn source(from: Option<&str>, mut options: Vec<(&str, &str)>) -> Declaration {
+    let Some(from) = from else { return declare(Kind::Source, SOURCE, STANDARD_INPUT, options) };
+    if let Some((servers, topic)) = topic(from) {
+        let address = [(SERVERS, servers), ("subscribe", topic)];
+        return declare(Kind::Source, SOURCE, KAFKA, address.into_iter().chain(options));
+    }
+    let format = options.extract_if(.., |(key, _)| key.eq_ignore_ascii_case("format")).last();
+    let format = format.map_or(BY_NAME, |(_, format)| format);
+    declare(Kind::Source, SOURCE, format, [("path", from)].into_iter().chain(options))
+}
+
+fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
+    if let Some((servers, topic)) = topic(to) {
+        let address = [(SERVERS, servers), ("topic", topic)];
+        return declare(Kind::Sink, SINK, KAFKA, address.into_iter().chain(kafka_options));
+    }
+    let extension = Path::new(to).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match extension.as_str() {
+        "tsv" => declare(Kind::Sink, SINK, "csv", [("path", to), ("sep", "\t")]),
+        // Those that there is no connector for are then refused by name.
+        format @ ("csv" | "parquet" | "avro" | "orc" | "xlsx") => {
+            declare(Kind::Sink, SINK, format, [("path", to)])
         }
-    };
-    let sink = path(&arguments.to).map(|to| {
-        let extension =
-            Path::new(to).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match extension.as_str() {
-            "tsv" => declare(Kind::Sink, SINK, "csv", [("path", to), ("sep", "\t")]),
-            // Those that there is no connector for are then refused by name.
-            format @ ("csv" | "parquet" | "avro" | "orc" | "xlsx") => {
-                declare(Kind::Sink, SINK, format, [("path", to)])
-            }
-            _ => declare(Kind::Sink, SINK, "json", [("path", to)]),
-        }
-    });
-    [source].into_iter().chain(sink).collect()
+        _ => declare(Kind::Sink, SINK, "json", [("path", to)]),
+    }
+}
+
+/// Sends rows that are no messages as they stand to `--to` as JSON, since it takes no options.
+pub fn choose_format(output: &mut Output) {
+    let sink = &mut output.declaration;
+    if sink.name == Name::new(SINK) && is_keyed(sink) && !is_message(&output.schema) {
+        sink.options.push(Setting { key: Name::new("format"), value: Name::new("json") });
+    }
 }
 
 fn declare<'a>(
@@ -75,9 +104,15 @@ pub fn redirect(job: &mut Job, arguments: &Run) {
 
 /// The first plugin function that takes one string, on each record. A list that it returns is
 /// spread to rows, and a record to columns. With no plugin, the records themselves.
-pub fn default_query(plugins: &[Plugin], input: &Schema) -> Result<String> {
+pub fn default_query(arguments: &Run, plugins: &[Plugin], input: &Schema) -> Result<String> {
     if plugins.is_empty() {
-        return Ok(format!("SELECT * FROM {SOURCE}"));
+        let is_topic = |flag| path(flag).and_then(topic).is_some();
+        let columns = match (is_topic(&arguments.from), is_topic(&arguments.to)) {
+            (true, true) => "key, value",
+            (true, false) => "CAST(key AS STRING), CAST(value AS STRING), * EXCEPT (key, value)",
+            (false, _) => "*",
+        };
+        return Ok(format!("SELECT {columns} FROM {SOURCE}"));
     }
     let help = format!(
         "say what to call with --sql, as in --sql 'SELECT f({}) FROM {SOURCE}'",
@@ -108,8 +143,8 @@ pub fn default_query(plugins: &[Plugin], input: &Schema) -> Result<String> {
     Ok(format!("SELECT {} FROM ({rows})", columns.join(", ")))
 }
 
-/// A folder's name for the checkpoint of this `--from` and `--to`, which no other pair shares.
-pub fn checkpoint_name(arguments: &Run) -> PathBuf {
+/// A name for the job of this `--from` and `--to`, which no other pair shares.
+pub fn name(arguments: &Run) -> String {
     // `./in/` and `in` are the same job.
     let tidy = |flag| {
         Path::new(path(flag).unwrap_or(STANDARD_INPUT))
@@ -122,5 +157,5 @@ pub fn checkpoint_name(arguments: &Run) -> PathBuf {
         path.file_name().unwrap_or_default().to_string_lossy().chars().take(24).collect::<String>()
     };
     let both = format!("{}\0{}", from.display(), to.display());
-    format!("{}-to-{}-{:08x}", last(&from), last(&to), crc32fast::hash(both.as_bytes())).into()
+    format!("{}-to-{}-{:08x}", last(&from), last(&to), crc32fast::hash(both.as_bytes()))
 }

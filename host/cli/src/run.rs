@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{IsTerminal, stdin};
 use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tracing::info;
-use wasmhost_connectors::{Connectors, STANDARD_INPUT};
+use wasmhost_connectors::{Connectors, STANDARD_INPUT, is_keyed};
 use wasmhost_engine::job::{Job, Kind};
-use wasmhost_engine::plan::Plan;
+use wasmhost_engine::plan::{Ends, Plan};
 use wasmhost_engine::run::{Connections, Control, Settings};
 use wasmhost_engine::{Error, Mistake, Mistakes, Result};
 
@@ -51,7 +51,14 @@ fn assemble(arguments: &Run, text: &mut JobText) -> Result<(Plan, Connections, S
         job.declarations.splice(..0, inline::declarations(arguments));
     }
 
-    let (mut connectors, mut mistakes) = (Connectors::new(base), Mistakes::default());
+    let own_name = arguments
+        .job
+        .as_deref()
+        .and_then(Path::file_stem)
+        .map(|stem| stem.to_string_lossy().into_owned());
+    let own_name = own_name.unwrap_or_else(|| inline::name(arguments));
+    let (mut connectors, mut mistakes) =
+        (Connectors::new(base, arguments.name.as_ref().unwrap_or(&own_name)), Mistakes::default());
     let sources: Vec<_> = job
         .declared(Kind::Source)
         .filter_map(|source| connectors.source(source, &mut mistakes))
@@ -66,11 +73,13 @@ fn assemble(arguments: &Run, text: &mut JobText) -> Result<(Plan, Connections, S
 
     let plugins = plugins::load(arguments, &job, base)?;
     if arguments.job.is_none() && arguments.sql.is_none() {
-        text.text = inline::default_query(&plugins, &source_columns[0])?;
+        text.text = inline::default_query(arguments, &plugins, &source_columns[0])?;
         job.statements = parse(text)?.statements;
     }
     inline::redirect(&mut job, arguments);
-    let plan = Plan::new(&job, &source_columns, &table_columns, plugins)?;
+    let ends = Ends { sources: &source_columns, tables: &table_columns, is_keyed };
+    let mut plan = Plan::new(&job, &ends, plugins)?;
+    plan.outputs.iter_mut().for_each(inline::choose_format);
 
     let mut mistakes = Mistakes::default();
     let sinks: Vec<_> =
@@ -79,7 +88,7 @@ fn assemble(arguments: &Run, text: &mut JobText) -> Result<(Plan, Connections, S
     let checkpoint = arguments
         .checkpoint
         .clone()
-        .or_else(|| needs_one.then(|| default_checkpoint(arguments, base)));
+        .or_else(|| needs_one.then(|| base.join(CHECKPOINTS).join(own_name)));
     mistakes.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
     mistakes.finish()?;
 
@@ -118,12 +127,6 @@ fn read(path: &Path) -> Result<JobText, Mistake> {
 
 fn parse(job: &JobText) -> Result<Job> {
     Job::parse(&job.text, &|name| std::env::var(name).ok())
-}
-
-fn default_checkpoint(arguments: &Run, base: &Path) -> PathBuf {
-    let name = arguments.job.as_deref().and_then(Path::file_stem);
-    base.join(CHECKPOINTS)
-        .join(name.map_or_else(|| inline::checkpoint_name(arguments), PathBuf::from))
 }
 
 fn stdin_is_a_file() -> bool {

@@ -4,6 +4,8 @@
 //! |---|---|---|
 //! | `csv`, `json`, `text` | source, table | Each record is read once, whatever crashes. |
 //! | `csv`, `json` | sink | Each row is written once, and files appear whole. |
+//! | `kafka` | source | Each record is read once, whatever crashes. |
+//! | `kafka` | sink | Each row is sent once, as `read_committed` consumers see it. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
 //!
@@ -13,9 +15,11 @@
 mod file;
 mod format;
 mod grid;
+mod kafka;
 mod printing;
 mod stdin;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use wasmhost_engine::connector::{Sink, Source, Table};
@@ -25,6 +29,8 @@ use wasmhost_engine::{Mistake, Mistakes};
 
 use crate::file::{FileSink, FileSource, FileTable, Input};
 use crate::format::Format;
+pub use crate::kafka::is_message;
+use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
@@ -32,19 +38,31 @@ pub const STANDARD_INPUT: &str = "stdin";
 /// The connector of a source that is CSV or text, as the names of its files say.
 pub const BY_NAME: &str = "auto";
 
+/// The connector for topics.
+pub const KAFKA: &str = "kafka";
+
+/// Whether a sink's readers take each row to replace the last one with its key.
+pub fn is_keyed(sink: &Declaration) -> bool {
+    sink.connector.key() == KAFKA
+}
+
 /// Makes the connectors that a job declares. They read options and headers, and change nothing.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Connectors {
     base: PathBuf,
+    job: String,
     /// The paths that are read, each with the declaration that reads it.
     read: Vec<(PathBuf, String)>,
     reads_stdin: bool,
+    /// The brokers and topics that are read, and the brokers and ids that are written as.
+    subscriptions: Vec<(String, Subscription)>,
+    producers: HashSet<(String, String)>,
 }
 
 impl Connectors {
-    /// The job's paths are relative to `base`.
-    pub fn new(base: &Path) -> Self {
-        Self { base: base.into(), read: Vec::new(), reads_stdin: false }
+    /// The job's paths are relative to `base`, and Kafka knows it by the name `job`.
+    pub fn new(base: &Path, job: &str) -> Self {
+        Self { base: base.into(), job: job.into(), ..Self::default() }
     }
 
     /// A source. What is wrong with it is noted in `mistakes`.
@@ -53,9 +71,14 @@ impl Connectors {
         declared: &Declaration,
         mistakes: &mut Mistakes,
     ) -> Option<Box<dyn Source>> {
-        let connector =
-            mistakes.check(choose(declared, &["csv", "json", "text", BY_NAME, STANDARD_INPUT]))?;
+        let connector = mistakes
+            .check(choose(declared, &["csv", "json", "text", KAFKA, BY_NAME, STANDARD_INPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Source>> {
+            if connector == KAFKA {
+                let source = KafkaSource::new(&self.job, declared, options)?;
+                self.subscriptions.push(source.reads());
+                return Some(Box::new(source));
+            }
             if connector != STANDARD_INPUT {
                 let input = self.input(connector, declared, options);
                 return Some(Box::new(FileSource::new(input, options)?));
@@ -80,14 +103,19 @@ impl Connectors {
     }
 
     /// A sink, once all sources and tables are made. What is wrong with it is noted in `mistakes`.
-    pub fn sink(&self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
+    pub fn sink(&mut self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
         let declared = &output.declaration;
-        let connector =
-            mistakes.check(choose(declared, &["csv", "json", "console", STANDARD_OUTPUT]))?;
+        let connector = mistakes
+            .check(choose(declared, &["csv", "json", KAFKA, "console", STANDARD_OUTPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
             match connector {
                 "console" => Some(Box::new(printing::console(output, options))),
                 STANDARD_OUTPUT => Some(Box::new(printing::standard_output(output))),
+                KAFKA => {
+                    let sink = KafkaSink::new(&self.job, output, options)?;
+                    self.claim(&sink).map_err(|mistake| options.refuse(mistake)).ok()?;
+                    Some(Box::new(sink))
+                }
                 format => {
                     let folder = self.path(options);
                     if let Some(Err(mistake)) =
@@ -113,6 +141,24 @@ impl Connectors {
             }
             None => Ok(()),
         }
+    }
+
+    fn claim(&mut self, sink: &KafkaSink) -> Result<(), Mistake> {
+        let (servers, topic, id) = sink.writes();
+        let is_read = |topic: &&str| {
+            self.subscriptions.iter().any(|(at, reads)| at == servers && reads.includes(topic))
+        };
+        if let Some(topic) = topic.filter(is_read) {
+            return Err(Mistake::new(format!(
+                "the job would read what it writes to topic `{topic}`"
+            )));
+        }
+        if !self.producers.insert((servers.into(), id.into())) {
+            let mistake =
+                Mistake::new(format!("two sinks would write as `{id}`, and fence each other"));
+            return Err(mistake.help("let both queries INSERT INTO one sink"));
+        }
+        Ok(())
     }
 
     fn input(

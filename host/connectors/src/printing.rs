@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use wasmhost_engine::connector::{Encoder, Mark, Piece, Sink, Staged};
+use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, count, flag};
 use wasmhost_engine::plan::Output;
 use wasmhost_engine::{Error, Failures, IoContext, Result};
@@ -96,8 +96,8 @@ impl Sink for Printer {
         Arc::new(self.form)
     }
 
-    fn open(&mut self) -> Result<Option<Mark>> {
-        Ok(None)
+    fn open(&mut self, _: &Opening) -> Result<Bearing> {
+        Ok(Bearing::Unmarked)
     }
 
     fn discard(&mut self) -> Result<()> {
@@ -122,8 +122,8 @@ impl Sink for Printer {
         self.draw(batch).map(|()| None)
     }
 
-    fn publish(&mut self, _: &Mark, _: &Staged) -> Result<()> {
-        Ok(())
+    fn publish(&mut self, _: &Mark, _: &Staged) -> Result<Option<Refused>> {
+        Ok(None)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::{Failures, Result};
 /// A stream of records.
 ///
 /// After `open`, each batch calls `poll` once, then `next_chunk` until it gives `None` or the
-/// batch is full, then `progress`. If a batch does not commit the process ends, so a source never
+/// batch is full, then `progress` and `committed`. If a batch does not commit the process ends, so a source never
 /// has to go back.
 pub trait Source: Send {
     /// The columns of its records.
@@ -28,6 +29,8 @@ pub trait Source: Send {
     fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>>;
     /// What has changed since the last call, given that every chunk taken so far commits.
     fn progress(&mut self) -> Result<Progress>;
+    /// The checkpoint now holds that progress. Nothing may depend on this call.
+    fn committed(&mut self) {}
 }
 
 /// How a source or a table waits for input.
@@ -123,12 +126,12 @@ pub enum Refresh {
 /// `discard`. Each batch calls `write` any number of times, then `stage`; once the checkpoint
 /// holds the result, `publish`.
 pub trait Sink: Send {
-    /// Whether it keeps what it is given. Such a sink bears marks and needs a checkpoint.
+    /// Whether it keeps what it is given. Such a sink needs a checkpoint.
     fn is_durable(&self) -> bool;
     /// What workers turn rows into pieces with, side by side.
     fn encoder(&self) -> Arc<dyn Encoder>;
     /// Claims the output, and reads the mark of the last batch published there.
-    fn open(&mut self) -> Result<Option<Mark>>;
+    fn open(&mut self, opening: &Opening) -> Result<Bearing>;
     /// Removes what an earlier run staged and did not commit.
     fn discard(&mut self) -> Result<()>;
     /// Takes the next piece of the batch.
@@ -136,7 +139,46 @@ pub trait Sink: Send {
     /// Makes the batch durable, but not visible. `None` means that nothing is left to publish.
     fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>>;
     /// Recovery repeats this call, so a second one changes nothing.
-    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<()>;
+    /// If the output refuses some rows, they are rejected and the call is made again for the rest.
+    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>>;
+}
+
+/// What a sink is opened with.
+#[derive(Debug)]
+pub struct Opening<'a> {
+    /// How to wait for an output that is not there yet.
+    pub watch: &'a Watch,
+    /// A place in the checkpoint for a durable sink to stage in, if it has none of its own.
+    pub folder: PathBuf,
+    /// The checkpoint has no batch for this sink, so any mark will get the run refused.
+    pub is_new: bool,
+}
+
+/// What an output says of the last batch that was published there.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Bearing {
+    /// It keeps no marks.
+    Unmarked,
+    /// That batch, or `None` if there has been none.
+    Marked(Option<Mark>),
+    /// It has no mark, and its marks vanish with age, so that proves nothing.
+    Expired,
+}
+
+impl Bearing {
+    /// The mark of a batch, if it has one.
+    pub fn mark(&self) -> Option<&Mark> {
+        if let Self::Marked(mark) = self { mark.as_ref() } else { None }
+    }
+}
+
+/// Committed rows that an output will never take.
+#[derive(Debug)]
+pub struct Refused {
+    /// Each of them, and why.
+    pub rows: Vec<(Original, String)>,
+    /// What is left to publish.
+    pub rest: Staged,
 }
 
 /// Turns rows into the bytes that a sink writes.

@@ -21,6 +21,9 @@ pub enum Error {
     /// Whoever was reading standard output has gone.
     #[error("standard output was closed")]
     OutputClosed,
+    /// The job was asked to stop while it was waiting for something. Nobody need act.
+    #[error("stopped")]
+    Stopped,
     /// One of our own assumptions does not hold.
     #[error("internal error, please report it: {0}")]
     Internal(String),

@@ -20,7 +20,9 @@ pub enum FailurePoint {
     Staged,
     /// The checkpoint holds the batch, and nothing of it is visible.
     Committed,
-    /// An output bears the batch's mark, and none of its files.
+    /// A transaction holds the batch's messages, and not its mark.
+    Sent,
+    /// An output has been given the batch's mark, and shows none of its rows.
     Marked,
     /// One staged file has become visible.
     Renamed,
@@ -32,10 +34,11 @@ pub enum FailurePoint {
 
 impl FailurePoint {
     /// Every point, in the order that a batch passes them.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Written,
         Self::Staged,
         Self::Committed,
+        Self::Sent,
         Self::Marked,
         Self::Renamed,
         Self::Published,

@@ -38,12 +38,7 @@ impl Staging {
 
     /// Leaves the hidden folder in place, and empty.
     pub fn discard(&mut self) -> Result<()> {
-        create_folder(&self.hidden)?;
-        for entry in fs::read_dir(&self.hidden).doing("list", &self.hidden)? {
-            let path = entry.doing("list", &self.hidden)?.path();
-            fs::remove_file(&path).doing("remove", &path)?;
-        }
-        Ok(())
+        empty_folder(&self.hidden)
     }
 
     /// Whether this batch has begun the file that will appear at `target`.
@@ -122,6 +117,16 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     sync(parent)
 }
 
+/// Creates a folder, or removes the files that are in it.
+pub fn empty_folder(folder: &Path) -> Result<()> {
+    create_folder(folder)?;
+    for entry in fs::read_dir(folder).doing("list", folder)? {
+        let path = entry.doing("list", folder)?.path();
+        fs::remove_file(&path).doing("remove", &path)?;
+    }
+    Ok(())
+}
+
 /// Gives a file new content in one step, so that it outlasts a power cut.
 pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     let draft = path.with_added_extension("tmp");
@@ -146,6 +151,7 @@ pub fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn sync(path: &Path) -> Result<()> {
+/// Makes a file, or the names in a folder, outlast a power cut.
+pub fn sync(path: &Path) -> Result<()> {
     File::open(path).and_then(|file| file.sync_all()).doing("sync", path)
 }

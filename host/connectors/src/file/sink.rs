@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
-use wasmhost_engine::connector::{Encoder, Mark, Piece, Sink, Staged};
+use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::job::{OptionReader, OutputMode};
 use wasmhost_engine::plan::Output;
@@ -127,7 +127,7 @@ impl Sink for FileSink {
         self.encoder.clone()
     }
 
-    fn open(&mut self) -> Result<Option<Mark>> {
+    fn open(&mut self, _: &Opening) -> Result<Bearing> {
         let claimed = staging::create_folder(&self.folder.join(OWN_FOLDER))
             .and_then(|()| staging::lock(&self.own("lock")));
         self._lock = claimed.map_err(|cause| Mistake::new(cause.to_string()))?;
@@ -146,7 +146,7 @@ impl Sink for FileSink {
             ));
             return Err(mistake.help("move it away, or write to another folder").into());
         }
-        Ok(mark)
+        Ok(Bearing::Marked(mark))
     }
 
     fn discard(&mut self) -> Result<()> {
@@ -166,7 +166,7 @@ impl Sink for FileSink {
         self.staging.stage()
     }
 
-    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<()> {
+    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
         // The mark goes first, so that no row is ever visible without it.
         if self.mark()?.as_ref() != Some(batch) {
             if !self.staging.holds_all(staged)? {
@@ -179,7 +179,7 @@ impl Sink for FileSink {
             staging::replace(&self.own("mark"), |file| file.write_all(&json))?;
             FailurePoint::Marked.pass();
         }
-        self.staging.publish(staged)
+        self.staging.publish(staged).map(|()| None)
     }
 }
 

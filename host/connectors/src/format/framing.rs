@@ -51,6 +51,11 @@ impl Framing {
         matches!(self, Self::Csv { separator } if csv_end(bytes, separator) == Err(Unended::WithinQuotes))
     }
 
+    /// Whether `bytes` are one record without its end.
+    pub fn is_one_record(self, bytes: &[u8]) -> bool {
+        self.first(bytes).is_none() && !self.is_within_quotes(bytes)
+    }
+
     /// The records of a block, but for blank ones. The last needs no end.
     pub fn records(self, block: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let mut at = 0;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array};
 use arrow::compute::take;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, SchemaRef};
 use bytesize::ByteSize;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::{Failures, Result};
@@ -37,6 +37,31 @@ pub enum Parser {
     Text,
     Json,
     Csv(csv::Parser),
+}
+
+impl Parser {
+    /// Columns for `fields` from the text of each record. Text gives only the first of them.
+    pub fn read(
+        &self,
+        texts: Vec<Option<&str>>,
+        fields: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
+        match self {
+            Self::Text => Ok(vec![Arc::new(StringArray::from(texts))]),
+            Self::Json => json::read(&texts, fields, failures),
+            Self::Csv(parser) => parser.read(&texts, fields, failures),
+        }
+    }
+
+    /// The text of a record that has come by itself, and not been cut from a stream.
+    pub fn one_record<'a>(&self, bytes: &'a [u8]) -> Result<&'a str, String> {
+        let text =
+            str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?.trim_end_matches(['\r', '\n']);
+        let Self::Csv(csv::Parser { separator, .. }) = *self else { return Ok(text) };
+        let is_one = !text.is_empty() && Framing::Csv { separator }.is_one_record(text.as_bytes());
+        if is_one { Ok(text) } else { Err("it is not exactly one row of CSV".into()) }
+    }
 }
 
 impl Layout {
@@ -101,12 +126,7 @@ impl Chunk for TextChunk {
         let wanted =
             schema.fields().iter().zip(constants).filter(|(_, constant)| constant.is_none());
         let wanted = wanted.map(|(field, _)| field.clone()).collect();
-        let mut parsed = match parser {
-            Parser::Text => vec![Arc::new(StringArray::from(texts)) as ArrayRef],
-            Parser::Json => json::read(&texts, &wanted, &mut failures)?,
-            Parser::Csv(parser) => parser.read(&texts, &wanted, &mut failures)?,
-        }
-        .into_iter();
+        let mut parsed = parser.read(texts, &wanted, &mut failures)?.into_iter();
         let columns =
             schema.fields().iter().zip(constants).map(|(field, constant)| match constant {
                 Some(value) => take(value, &UInt32Array::from_value(0, rows), None),

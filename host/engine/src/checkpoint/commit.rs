@@ -37,12 +37,10 @@ impl<'a> Commit<'a> {
         )?)
     }
 
-    /// Takes the mark that an output already bears as this checkpoint's own.
-    pub fn adopt(&self, sink: &str, mark: &Mark) -> Result<()> {
-        self.run(
-            "INSERT INTO outputs (sink, published) VALUES (?, ?)",
-            params![sink, serde_json::to_string(mark)?],
-        )
+    /// Takes what an output already bears as this checkpoint's own doing.
+    pub fn adopt(&self, sink: &str, mark: Option<&Mark>) -> Result<()> {
+        let mark = mark.map(serde_json::to_string).transpose()?;
+        self.run("REPLACE INTO outputs (sink, published) VALUES (?, ?)", params![sink, mark])
     }
 
     pub fn set_position(&self, source: &str, key: &str, position: Option<&str>) -> Result<()> {

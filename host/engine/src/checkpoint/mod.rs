@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use commit::{Commit, StoredGroup, StoredGroups};
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 pub(crate) use shape::Shape;
 
 use crate::connector::{Mark, Staged};
@@ -61,6 +62,11 @@ impl Checkpoint {
 
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
+    }
+
+    /// A place for the things of one table or sink, under a name that is safe whatever it is called.
+    pub fn place(&self, kind: &str, owner: &str) -> Option<PathBuf> {
+        Some(self.folder()?.join(kind).join(format!("{:.16x}", Sha256::digest(owner))))
     }
 
     pub fn begin(&mut self) -> Result<Commit<'_>> {

@@ -22,7 +22,7 @@ impl std::fmt::Debug for Setting {
 #[derive(Debug)]
 pub struct OptionReader<'a> {
     declaration: &'a Declaration,
-    known: Vec<&'static str>,
+    known: Vec<&'a str>,
     mistakes: &'a mut Mistakes,
 }
 
@@ -62,6 +62,30 @@ impl<'a> OptionReader<'a> {
             self.refuse(Mistake::new(format!("{} needs the option `{name}`", self.declaration)));
         }
         self.get(name, parse)
+    }
+
+    /// How many of these options are given, well or badly.
+    pub fn count_of(&self, names: &[&str]) -> usize {
+        names.iter().filter(|name| self.find(name).is_some()).count()
+    }
+
+    /// The values of all options whose names begin with `prefix`. `parse` is given the rest of the name too.
+    pub fn all_under<T>(
+        &mut self,
+        prefix: &str,
+        parse: impl Fn(&str, &str) -> Result<T, String>,
+    ) -> Vec<T> {
+        let mut values = Vec::new();
+        for setting in &self.declaration.options {
+            if let Some(name) = setting.key.key().strip_prefix(prefix) {
+                self.known.push(&setting.key.text);
+                values.extend(
+                    self.mistakes
+                        .check(setting.parse(self.declaration, |value| parse(name, value))),
+                );
+            }
+        }
+        values
     }
 
     /// Notes a mistake in the declaration as a whole.

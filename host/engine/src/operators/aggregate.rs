@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion_expr::{EmitTo, GroupsAccumulator};
@@ -17,7 +17,9 @@ use super::packed::{Packed, unpack};
 use super::pipeline::batch;
 use crate::Result;
 use crate::checkpoint::{StoredGroup, StoredGroups};
+use crate::expr::Expr;
 use crate::spark::aggregates::Total;
+use crate::spark::print::{Style, printer};
 
 /// How many groups go through the rest of the query at a time.
 const PAGE: usize = 4096;
@@ -169,6 +171,32 @@ impl Groups {
         let numbers: Vec<usize> = numbers.collect();
         merge(&mut self.accumulators, &finish(other.accumulators)?, &numbers, self.keys.len())
     }
+}
+
+/// One key as its text, with a NUL for NULL. Any other number of keys as a JSON array of theirs.
+pub fn group_key(keys: Vec<Expr>) -> Expr {
+    Expr::call(keys, DataType::Utf8, |keys, _| {
+        let columns = keys.arrays()?;
+        let printers = columns
+            .iter()
+            .map(|column| Ok((column.logical_nulls(), printer(column, Style::File)?)));
+        let printers = printers.collect::<Result<Vec<_>>>()?;
+        let key_of = |row: usize| {
+            let texts = printers.iter().map(|(nulls, print)| {
+                let mut text = Vec::new();
+                nulls
+                    .as_ref()
+                    .is_none_or(|nulls| nulls.is_valid(row))
+                    .then(|| print(row, &mut text))?;
+                String::from_utf8(text).ok()
+            });
+            match texts.collect::<Vec<_>>().as_slice() {
+                [only] => only.clone().unwrap_or("\0".into()),
+                several => serde_json::json!(several).to_string(),
+            }
+        };
+        Ok(Arc::new(StringArray::from_iter_values((0..keys.rows).map(key_of))))
+    })
 }
 
 /// The state of each of these accumulators is its value, so totals merge as they are.

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::Mistake;
 use crate::expr::{Expr, Node};
-use crate::operators::aggregate::Aggregate;
+use crate::operators::aggregate::{Aggregate, group_key};
 use crate::operators::frame::Slot;
 use crate::operators::pipeline::{Operation, Pipeline, Step};
 
@@ -154,6 +154,16 @@ impl Flow {
     fn compute_postponed(&mut self) {
         let due = self.slots.postponed.drain(..);
         self.operations.extend(due.map(|(slot, expr)| Operation::Compute(slot, expr)));
+    }
+
+    /// Adds a column that tells each row's group, if it has groups.
+    pub fn add_group_key(&mut self) -> bool {
+        let Origin::Groups { aggregate, .. } = &self.origin else { return false };
+        let keys =
+            self.input[..aggregate.keys.len()].iter().map(|slot| self.slots.read(*slot).expr);
+        let expr = group_key(keys.collect());
+        self.columns.push(self.slots.define(Term { expr, meaning: String::new() }));
+        true
     }
 
     /// Its columns, under these names.

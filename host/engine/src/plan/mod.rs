@@ -31,6 +31,21 @@ use crate::{Mistake, Mistakes, Result};
 /// The connector of the sink that a bare `SELECT` gets.
 pub const STANDARD_OUTPUT: &str = "stdout";
 
+/// The last column of an aggregate whose sink is keyed and that has no column `key`: its group's
+/// keys as text.
+pub const GROUP_KEY: &str = "(group)";
+
+/// What planning must know of a job's connectors.
+#[derive(Debug)]
+pub struct Ends<'a> {
+    /// The columns of each source, in the order of their declarations.
+    pub sources: &'a [SchemaRef],
+    /// The same for tables.
+    pub tables: &'a [SchemaRef],
+    /// Whether a sink's readers take each row to replace the last one with its key.
+    pub is_keyed: fn(&Declaration) -> bool,
+}
+
 /// A job that has been checked and can be run.
 pub struct Plan {
     pub(crate) plugins: Vec<Plugin>,
@@ -74,13 +89,8 @@ pub(crate) struct Grouping {
 }
 
 impl Plan {
-    /// Plans `job`. `sources` and `tables` give their columns, in the order of their declarations.
-    pub fn new(
-        job: &Job,
-        sources: &[SchemaRef],
-        tables: &[SchemaRef],
-        plugins: Vec<Plugin>,
-    ) -> Result<Self> {
+    /// Plans `job`, or says all that is wrong with it.
+    pub fn new(job: &Job, ends: &Ends, plugins: Vec<Plugin>) -> Result<Self> {
         check_names(job)?;
         let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
         let mut plan = Self {
@@ -91,10 +101,10 @@ impl Plan {
             queries: Vec::new(),
             outputs: Vec::new(),
         };
-        let mut catalog = Catalog::new(&plan, sources, tables)?;
+        let mut catalog = Catalog::new(&plan, ends.sources, ends.tables)?;
         let mut mistakes = Mistakes::default();
         for statement in &job.statements {
-            let added = plan.add(job, statement, &mut catalog);
+            let added = plan.add(job, ends, statement, &mut catalog);
             let failed =
                 mistakes.check(added.map_err(|mistake| mistake.at(statement.span))).is_none();
             // Whatever uses a broken view would only report the same mistake again.
@@ -135,16 +145,24 @@ impl Plan {
     fn add(
         &mut self,
         job: &Job,
+        ends: &Ends,
         statement: &Statement,
         catalog: &mut Catalog,
     ) -> Result<(), Mistake> {
-        let (logical, names) = catalog.resolve(statement.query.clone())?;
+        let (logical, mut names) = catalog.resolve(statement.query.clone())?;
         let declaration = match &statement.target {
             Target::View(name) => return catalog.add_view(name, logical, names),
             Target::Sink(name) => find_sink(job, name)?.clone(),
             Target::StandardOutput => self.standard_output(),
         };
-        let flow = lower::lower(&logical, catalog, &mut self.lookups)?;
+        let mut flow = lower::lower(&logical, catalog, &mut self.lookups)?;
+        let is_keyed = (ends.is_keyed)(&declaration);
+        if is_keyed
+            && !names.iter().any(|name| name.eq_ignore_ascii_case("key"))
+            && flow.add_group_key()
+        {
+            names.push(GROUP_KEY.into());
+        }
         let (source, pipeline, grouping) = flow.into_query(&names)?;
         let grouping = grouping.map(|(aggregate, pipeline)| {
             let sink = if matches!(statement.target, Target::StandardOutput) {
@@ -159,7 +177,7 @@ impl Plan {
             }
         });
 
-        let mode = mode_of(&declaration, grouping.is_some())?;
+        let mode = mode_of(&declaration, grouping.is_some(), is_keyed)?;
         let schema =
             grouping.as_ref().map_or(&pipeline, |grouping| &grouping.pipeline).schema.clone();
         let mut name = declaration.name.key();
@@ -199,7 +217,8 @@ impl Plan {
             return Err(mistake.help("give each query a sink of its own"));
         }
         let keys = |output: &Output| -> Vec<String> {
-            output.schema.fields().iter().map(|field| field.name().to_lowercase()).collect()
+            let names = output.schema.fields().iter().map(|field| field.name().to_lowercase());
+            names.filter(|name| name != GROUP_KEY).collect()
         };
         if keys(old) != keys(&new) {
             let mistake =
@@ -232,9 +251,9 @@ fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Mistake> 
     })
 }
 
-fn mode_of(sink: &Declaration, aggregates: bool) -> Result<OutputMode, Mistake> {
+fn mode_of(sink: &Declaration, aggregates: bool, is_keyed: bool) -> Result<OutputMode, Mistake> {
     match (sink.mode, aggregates) {
-        (None, true) => Ok(OutputMode::Complete),
+        (None, true) => Ok(if is_keyed { OutputMode::Update } else { OutputMode::Complete }),
         (None | Some(OutputMode::Append | OutputMode::Update), false) => Ok(OutputMode::Append),
         (Some(OutputMode::Append), true) => {
             Err(Mistake::new(format!("{sink} only appends, but an aggregate's rows keep changing"))

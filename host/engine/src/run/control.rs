@@ -44,6 +44,11 @@ impl Control {
         self.0.stopping.load(Ordering::Relaxed)
     }
 
+    /// Sleeps for `time`, unless the job is asked to stop.
+    pub fn pause(&self, time: Duration) {
+        drop(self.0.changed.wait_timeout_while(lock(&self.0.woken), time, |_| !self.is_stopping()));
+    }
+
     /// Sleeps until woken, but no longer than `longest`.
     pub(super) fn sleep(&self, longest: Duration) {
         let slept =

@@ -12,6 +12,7 @@
 
 mod control;
 mod outputs;
+mod recovery;
 mod rejections;
 mod scatter;
 mod tables;
@@ -31,11 +32,11 @@ use self::outputs::Outputs;
 use self::rejections::RejectionLimit;
 use self::tables::Tables;
 use self::worker::{Batch, Tally, Worker};
-use crate::Result;
-use crate::checkpoint::{Checkpoint, Commit, Shape};
+use crate::checkpoint::{Checkpoint, Commit};
 use crate::connector::{Encoder, Mark, Poll, Sink, Source, Table, Watch};
 use crate::failure_point::FailurePoint;
-use crate::job::OutputMode;
+use crate::{Error, Result};
+
 use crate::plan::Plan;
 
 /// A stream of bad records gets one line in the log this often.
@@ -90,37 +91,17 @@ pub fn run(
     settings: &Settings,
     control: &Control,
 ) -> Result<Summary> {
-    let mut job = Running::start(plan, connections, settings, control)?;
-    // At the start even without input, so that a table which does not load is reported at once.
-    job.refresh_tables()?;
-    while !control.is_stopping() {
-        let began = Instant::now();
-        let polls =
-            job.sources.iter_mut().map(|(_, source)| source.poll()).collect::<Result<Vec<_>>>()?;
-        let (ready, ended) =
-            (polls.contains(&Poll::Ready), polls.iter().all(|poll| *poll == Poll::Ended));
-        if ready && !job.refresh_tables()? {
-            break;
-        }
-        let backlog = job.batch(&polls, ended || !settings.once)?;
-        if ended {
-            break;
-        } else if !ready {
-            let waits = polls
-                .iter()
-                .filter_map(|poll| if let Poll::Idle(wait) = poll { Some(*wait) } else { None });
-            control.sleep(waits.min().unwrap_or_default());
-        } else if let Some(trigger) = settings.trigger.filter(|_| !backlog && !settings.once) {
-            while began.elapsed() < trigger
-                && !control.is_stopping()
-                && !(control.is_hurrying() && polls.len() == 1)
-            {
-                control.sleep(trigger.saturating_sub(began.elapsed()));
-            }
-        }
+    let mut job = match Running::start(plan, connections, settings, control) {
+        Err(Error::Stopped) => return Ok(Summary::default()),
+        started => started?,
+    };
+    match job.run(settings) {
+        Ok(()) | Err(Error::Stopped) => Ok(Summary {
+            refused_files: job.summary.refused_files + job.tables.refused,
+            ..job.summary
+        }),
+        Err(error) => Err(error),
     }
-    job.summary.refused_files += job.tables.refused;
-    Ok(job.summary)
 }
 
 struct Running<'a> {
@@ -150,9 +131,10 @@ impl<'a> Running<'a> {
             settings.checkpoint.as_deref().map_or_else(Checkpoint::temporary, Checkpoint::open)?;
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
         let mut outputs = Outputs::new(plan, sinks, checkpoint.folder());
-        recover(plan, &mut checkpoint, &mut outputs, settings.start_over)?;
-
         let watch = Watch { once: settings.once, control: control.clone() };
+        let rejected =
+            recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
+
         let is_read = |index: &usize| plan.queries.iter().any(|query| query.source == *index);
         let mut sources: Vec<_> =
             sources.into_iter().enumerate().filter(|(index, _)| is_read(index)).collect();
@@ -163,26 +145,61 @@ impl<'a> Running<'a> {
             plan,
             control,
             sources,
-            tables: Tables::open(plan, tables, &watch, checkpoint.folder())?,
+            tables: Tables::open(plan, tables, &watch, &checkpoint)?,
             checkpoint,
             outputs,
             encoders,
             workers: (0..settings.threads.get()).map(|_| Worker::new(plan)).collect(),
             limit: RejectionLimit::new(settings.max_rejected),
             last_warning: None,
-            summary: Summary::default(),
+            summary: Summary { rejected, ..Summary::default() },
         })
     }
 
-    /// Waits for tables that are being written. False if the job was stopped meanwhile.
-    fn refresh_tables(&mut self) -> Result<bool> {
+    fn run(&mut self, settings: &Settings) -> Result<()> {
+        // At the start even without input, so that a table which does not load is reported at once.
+        self.refresh_tables()?;
+        while !self.control.is_stopping() {
+            let began = Instant::now();
+            let polls = self.sources.iter_mut().map(|(_, source)| source.poll());
+            let polls = polls.collect::<Result<Vec<_>>>()?;
+            let (ready, ended) =
+                (polls.contains(&Poll::Ready), polls.iter().all(|poll| *poll == Poll::Ended));
+            if ready {
+                self.refresh_tables()?;
+            }
+            let backlog = self.batch(&polls, ended || !settings.once)?;
+            if ended {
+                break;
+            } else if !ready {
+                let waits = polls.iter().filter_map(|poll| {
+                    if let Poll::Idle(wait) = poll { Some(*wait) } else { None }
+                });
+                self.control.sleep(waits.min().unwrap_or_default());
+            } else if let Some(trigger) = settings.trigger.filter(|_| !backlog && !settings.once) {
+                self.await_trigger(began, trigger);
+            }
+        }
+        Ok(())
+    }
+
+    fn await_trigger(&self, began: Instant, trigger: Duration) {
+        let is_pointless =
+            || self.control.is_stopping() || self.control.is_hurrying() && self.sources.len() == 1;
+        while began.elapsed() < trigger && !is_pointless() {
+            self.control.sleep(trigger.saturating_sub(began.elapsed()));
+        }
+    }
+
+    /// Waits for tables that are being written.
+    fn refresh_tables(&mut self) -> Result<()> {
         while let Some(wait) = self.tables.refresh(&mut self.workers[0].plugins)? {
             self.control.sleep(wait);
             if self.control.is_stopping() {
-                return Ok(false);
+                return Err(Error::Stopped);
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Processes and commits what the sources have. Says whether it had to leave some.
@@ -214,16 +231,19 @@ impl<'a> Running<'a> {
             self.summary.refused_files += progress.refusals.len() as u64;
         }
         if records == 0 && !wrote_table {
-            // Files were at most renamed or forgotten, which is not worth a batch's number.
-            return commit.finish().map(|()| backlog);
+            // Positions have at most moved without records, which is not worth a batch's number.
+            commit.finish()?;
+            self.sources.iter_mut().for_each(|(_, source)| source.committed());
+            return Ok(backlog);
         }
         store_history(plan, &mark, &tally, &commit)?;
         let pending = outputs.stage(&mark, &commit)?;
         // Commit first: a crash after publishing would repeat these rows.
         commit.finish()?;
         FailurePoint::Committed.pass();
-        outputs.publish(&pending, &mut self.checkpoint)?;
+        self.sources.iter_mut().for_each(|(_, source)| source.committed());
         self.report(&mark, &tally);
+        self.summary.rejected += self.outputs.publish(pending, &mut self.checkpoint)?;
         Ok(backlog)
     }
 
@@ -248,45 +268,6 @@ impl<'a> Running<'a> {
             self.last_warning = Some(Instant::now());
         }
     }
-}
-
-/// Checks that job, checkpoint and outputs belong together, then finishes the last run's work.
-fn recover(
-    plan: &Plan,
-    checkpoint: &mut Checkpoint,
-    outputs: &mut Outputs,
-    start_over: bool,
-) -> Result<()> {
-    let (shape, next_batch) = (Shape::of(plan), checkpoint.next_batch()?);
-    if next_batch > 0 && !start_over {
-        shape.check_against(&checkpoint.shape()?)?;
-    }
-    let marks = outputs.open()?;
-    if start_over {
-        let commit = checkpoint.begin()?;
-        commit.start_over()?;
-        commit.set_shape(&shape)?;
-        marks.iter().try_for_each(|(sink, mark)| commit.adopt(sink, mark))?;
-        // A complete table must not go on showing the totals that are now forgotten.
-        let complete = plan
-            .queries
-            .iter()
-            .filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
-        for grouping in complete.filter_map(|query| query.grouping.as_ref()) {
-            commit.groups(&grouping.name, 0)?.set_owed_since(Some(0))?;
-        }
-        // Numbers go on, so that the names of files still sort in the order of their writing.
-        commit.set_next_batch(
-            marks.iter().map(|(_, mark)| mark.batch + 1).fold(next_batch, i64::max),
-        )?;
-        commit.finish()?;
-    }
-    let pending = outputs.reconcile(&marks, checkpoint)?;
-    outputs.publish(&pending, checkpoint)?;
-    outputs.discard()?;
-    let commit = checkpoint.begin()?;
-    commit.set_shape(&shape)?;
-    commit.finish()
 }
 
 fn store_history(plan: &Plan, mark: &Mark, tally: &Tally, commit: &Commit) -> Result<()> {

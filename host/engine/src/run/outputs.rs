@@ -3,25 +3,31 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::checkpoint::{Checkpoint, Commit, StoredOutput};
-use crate::connector::{Mark, Piece, Sink, Staged};
+use tracing::warn;
+
+use super::rejections::Rejection;
+use crate::checkpoint::{Checkpoint, Commit};
+use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
+use crate::job::Name;
 use crate::plan::Plan;
 use crate::staging::Staging;
-use crate::{IoContext, Mistake, Result};
+use crate::{IoContext, Result};
 
 pub struct Outputs {
     /// Each sink, under the name that the checkpoint knows it by.
     sinks: Vec<(String, Box<dyn Sink>)>,
     /// `None` without a checkpoint. Rejected records then go to standard error.
     rejected: Option<Staging>,
+    /// For each sink, the source that its rows are laid to if it refuses them.
+    sources: Vec<Name>,
 }
 
 /// What is staged, and is to be published once it is committed.
 #[derive(Default)]
 pub struct Pending {
-    sinks: Vec<(usize, Mark, Staged)>,
-    rejected: Option<Staged>,
+    pub sinks: Vec<(usize, Mark, Staged)>,
+    pub rejected: Option<Staged>,
 }
 
 impl Outputs {
@@ -29,42 +35,28 @@ impl Outputs {
         let names = plan.outputs.iter().map(|output| output.declaration.name.key());
         let rejected =
             checkpoint.map(|folder| Staging::new(folder.join("staged"), folder.join("rejected")));
-        Self { sinks: names.zip(sinks).collect(), rejected }
+        let first_query = |output| plan.queries.iter().find(|query| query.output == output);
+        let sources = (0..sinks.len())
+            .filter_map(first_query)
+            .map(|query| plan.sources[query.source].clone())
+            .collect();
+        Self { sinks: names.zip(sinks).collect(), rejected, sources }
     }
 
-    /// Claims the outputs, and gives the mark of each that bears one.
-    pub fn open(&mut self) -> Result<Vec<(String, Mark)>> {
-        let mut marks = Vec::new();
-        for (name, sink) in &mut self.sinks {
-            marks.extend(sink.open()?.map(|mark| (name.clone(), mark)));
-        }
-        Ok(marks)
-    }
-
-    /// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
-    pub fn reconcile(&self, marks: &[(String, Mark)], checkpoint: &Checkpoint) -> Result<Pending> {
-        let mut stored = checkpoint.outputs()?;
-        let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
-        for (index, (name, _)) in
-            self.sinks.iter().enumerate().filter(|(_, (_, sink))| sink.is_durable())
-        {
-            let StoredOutput { published, pending } = stored.remove(name).unwrap_or_default();
-            let found = marks.iter().find(|(sink, _)| sink == name).map(|(_, mark)| mark);
-            if found != published.as_ref()
-                && found.is_none_or(|found| pending.as_ref().is_none_or(|(mark, _)| mark != found))
-            {
-                return Err(foreign_output(name, found, published.as_ref()).into());
-            }
-            owed.sinks.extend(pending.map(|(mark, staged)| (index, mark, staged)));
-        }
-        match stored.iter().find(|(_, output)| output.pending.is_some()) {
-            Some((name, _)) => Err(Mistake::new(format!(
-                "the checkpoint holds rows for sink `{name}`, which the job no longer has"
-            ))
-            .help("run the job once more with that sink, so that they are written")
-            .into()),
-            None => Ok(owed),
-        }
+    /// Claims the outputs, and says what each bears.
+    pub fn open(
+        &mut self,
+        checkpoint: &Checkpoint,
+        watch: &Watch,
+        start_over: bool,
+    ) -> Result<Vec<(String, Bearing)>> {
+        let stored = checkpoint.outputs()?;
+        let open = |(name, sink): &mut (String, Box<dyn Sink>)| {
+            let folder = checkpoint.place("outbox", name).unwrap_or_default();
+            let is_new = !start_over && !stored.contains_key(name);
+            Ok((name.clone(), sink.open(&Opening { watch, folder, is_new })?))
+        };
+        self.sinks.iter_mut().map(open).collect()
     }
 
     /// Removes what an earlier run staged and did not commit.
@@ -99,51 +91,70 @@ impl Outputs {
                 FailurePoint::Staged.pass();
             }
         }
-        pending.rejected = self.rejected.as_mut().map(Staging::stage).transpose()?.flatten();
-        pending.rejected.iter().try_for_each(|staged| commit.set_staged_rejections(staged))?;
+        pending.rejected = self.stage_rejections(commit)?;
         Ok(pending)
     }
 
-    /// Makes committed output visible, and records that it is.
-    pub fn publish(&mut self, pending: &Pending, checkpoint: &mut Checkpoint) -> Result<()> {
+    /// Makes committed output visible, and records that it is. Says how many rows were refused.
+    pub fn publish(&mut self, pending: Pending, checkpoint: &mut Checkpoint) -> Result<u64> {
         if pending.sinks.is_empty() && pending.rejected.is_none() {
-            return Ok(());
+            return Ok(0);
         }
-        for (index, mark, staged) in &pending.sinks {
-            self.sinks[*index].1.publish(mark, staged)?;
+        self.publish_rejections(pending.rejected)?;
+        let mut count = 0;
+        for (index, mark, mut staged) in pending.sinks {
+            while let Some(refused) = self.sinks[index].1.publish(&mark, &staged)? {
+                self.set_aside(index, &mark, &refused, checkpoint)?;
+                count += refused.rows.len() as u64;
+                staged = refused.rest;
+            }
             FailurePoint::Published.pass();
-        }
-        if let (Some(staging), Some(staged)) = (&self.rejected, &pending.rejected) {
-            staging.publish(staged)?;
         }
         checkpoint.record_published()?;
         FailurePoint::Recorded.pass();
-        Ok(())
+        Ok(count)
     }
-}
 
-fn foreign_output(sink: &str, found: Option<&Mark>, expected: Option<&Mark>) -> Mistake {
-    let (problem, remedy) = match (found, expected) {
-        (None, _) => (
-            "lacks the mark of this checkpoint's last batch, so it was moved, emptied or replaced"
-                .into(),
-            "put the output back",
-        ),
-        (Some(found), None) => (
-            format!(
-                "already holds batches up to {}, which this checkpoint knows nothing of; it may have been lost",
-                found.batch
-            ),
-            "use the checkpoint that wrote them, or write elsewhere",
-        ),
-        (Some(found), Some(expected)) => (
-            format!(
-                "ends with batch {found}, but this checkpoint's last is {expected}; it was copied or restored, and rows would be written twice",
-            ),
-            "use the checkpoint that wrote it",
-        ),
-    };
-    Mistake::new(format!("the output of sink `{sink}` {problem}")).help(format!(
-        "{remedy}; or pass --start-over to read all input again and add to what is there"
-    ))
+    /// Rejects rows that a sink has refused, in a commit of their own that also takes them out of
+    /// what the sink has staged. So a crash neither loses them nor rejects them twice.
+    fn set_aside(
+        &mut self,
+        sink: usize,
+        batch: &Mark,
+        refused: &Refused,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<()> {
+        let (name, source, mut lines) =
+            (self.sinks[sink].0.clone(), self.sources[sink].clone(), Vec::new());
+        for (original, reason) in &refused.rows {
+            Rejection { source: &source.text, query: Some(&name), original, reason }
+                .write(&mut lines)?;
+        }
+        self.reject(&Mark::new(batch.batch), &lines)?;
+        let commit = checkpoint.begin()?;
+        let staged = self.stage_rejections(&commit)?;
+        commit.set_staged(&name, batch, &refused.rest)?;
+        commit.count("rejected", &source.key(), refused.rows.len() as u64)?;
+        commit.finish()?;
+        FailurePoint::Committed.pass();
+        refused
+            .rows
+            .iter()
+            .take(1)
+            .for_each(|(_, reason)| warn!("batch {}: {reason}", batch.batch));
+        self.publish_rejections(staged)
+    }
+
+    fn stage_rejections(&mut self, commit: &Commit) -> Result<Option<Staged>> {
+        let staged = self.rejected.as_mut().map(Staging::stage).transpose()?.flatten();
+        staged.iter().try_for_each(|staged| commit.set_staged_rejections(staged))?;
+        Ok(staged)
+    }
+
+    fn publish_rejections(&self, staged: Option<Staged>) -> Result<()> {
+        self.rejected
+            .as_ref()
+            .zip(staged)
+            .map_or(Ok(()), |(staging, staged)| staging.publish(&staged))
+    }
 }

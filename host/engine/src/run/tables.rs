@@ -2,16 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use sha2::{Digest, Sha256};
+
 use tracing::{debug, info, warn};
 use wasmhost_sandbox::Instance;
 
+use crate::checkpoint::Checkpoint;
 use crate::connector::{Refresh, Table, Watch};
 use crate::job::Name;
 use crate::operators::join::Lookup;
@@ -42,14 +43,13 @@ impl<'a> Tables<'a> {
         plan: &'a Plan,
         tables: Vec<Box<dyn Table>>,
         watch: &Watch,
-        checkpoint: Option<&Path>,
+        checkpoint: &Checkpoint,
     ) -> Result<Self> {
         let mut tracked = Vec::new();
         for (index, (mut table, name)) in tables.into_iter().zip(&plan.tables).enumerate() {
             if plan.lookups.iter().any(|side| side.table == index) {
                 table.open(watch)?;
-                let file = format!("{:.16x}.arrow", Sha256::digest(name.key()));
-                let kept_at = checkpoint.map(|folder| folder.join("tables").join(file));
+                let kept_at = checkpoint.place("tables", &name.key());
                 tracked.push(Tracked { index, name, table, kept_at, in_use: false });
             }
         }

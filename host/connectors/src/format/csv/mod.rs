@@ -31,15 +31,19 @@ impl Options {
             header: options.get("header", flag),
             by_position: options.get("enforceSchema", flag).unwrap_or(false),
             separator: separator(options),
-            locale: options.get("locale", |tag| {
-                let language = tag.split(['-', '_']).next().unwrap_or(tag);
-                let locale = [&tag.replace('_', "-"), language]
-                    .into_iter()
-                    .find_map(|name| Locale::from_name(name).ok());
-                locale.ok_or("expected a language tag such as `en-US` or `de-DE`".into())
-            }),
+            locale: locale(options),
         }
     }
+}
+
+fn locale(options: &mut OptionReader) -> Option<Locale> {
+    options.get("locale", |tag| {
+        let language = tag.split(['-', '_']).next().unwrap_or(tag);
+        let locale = [&tag.replace('_', "-"), language]
+            .into_iter()
+            .find_map(|name| Locale::from_name(name).ok());
+        locale.ok_or("expected a language tag such as `en-US` or `de-DE`".into())
+    })
 }
 
 fn separator(options: &mut OptionReader) -> Option<u8> {

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields};
 use csv_core::{Reader, ReaderBuilder};
 
+use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::{Failures, Result};
 
 use super::numbers::Notation;
@@ -25,6 +26,19 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// For records that have no header: `width` fields, by position.
+    pub fn headless(options: &mut OptionReader, width: usize) -> Self {
+        let separator = super::separator(options).unwrap_or(b',');
+        let notation = Notation::new(super::locale(options), separator);
+        Self {
+            separator,
+            widths: width..=width,
+            places: (0..width).collect(),
+            notation,
+            spaced: false,
+        }
+    }
+
     pub fn read(
         &self,
         records: &[Option<&str>],
@@ -106,8 +120,7 @@ fn unspaced(record: &[u8], separator: u8) -> Result<Vec<u8>, String> {
         is_quoted ^= byte == b'"';
         after_separator = byte == separator && !is_quoted;
     }
-    let framing = Framing::Csv { separator };
-    let is_one_record = framing.first(&tight).is_none() && !framing.is_within_quotes(&tight);
+    let is_one_record = Framing::Csv { separator }.is_one_record(&tight);
     if is_one_record { Ok(tight) } else { Err("a quote in it is not closed".into()) }
 }
 

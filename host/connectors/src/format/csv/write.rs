@@ -2,12 +2,14 @@
 
 use std::sync::Once;
 
-use arrow::array::RecordBatch;
+use arrow::array::{BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use tracing::warn;
 use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::print::{Style, or_else, printer};
 use wasmhost_engine::{Error, Result};
+
+use crate::format::Framing;
 
 pub struct Writer {
     header: bool,
@@ -24,6 +26,23 @@ impl Writer {
             escape_formulas: options.get("escapeFormulas", flag).unwrap_or(true),
             warned: Once::new(),
         }
+    }
+
+    /// For rows that go one by one to programs, and not to a spreadsheet.
+    pub fn for_values(options: &mut OptionReader) -> Self {
+        let separator = super::separator(options).unwrap_or(b',');
+        Self { header: false, separator, escape_formulas: false, warned: Once::new() }
+    }
+
+    /// Each row by itself, without a line's end.
+    pub fn values(&self, table: &RecordBatch) -> Result<BinaryArray> {
+        let lines = self.write(table, &(0..table.num_rows()).collect::<Vec<_>>())?;
+        let (framing, mut rest) = (Framing::Csv { separator: self.separator }, lines.as_slice());
+        let next = || {
+            let (record, length) = framing.first(rest)?;
+            rest.split_off(..length).map(|line| Some(&line[record]))
+        };
+        Ok(std::iter::from_fn(next).collect::<Vec<_>>().into())
     }
 
     /// What each file begins with.

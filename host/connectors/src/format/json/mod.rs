@@ -4,4 +4,4 @@ mod read;
 mod write;
 
 pub use read::{framing, read};
-pub use write::write;
+pub use write::{values, write};

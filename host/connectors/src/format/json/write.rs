@@ -1,6 +1,6 @@
 //! Rows to JSON Lines, as Spark writes them.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Fields};
 use wasmhost_engine::Result;
 use wasmhost_engine::spark::print::{Printer, Style, enclose, or_else, printer};
@@ -18,6 +18,12 @@ pub fn write(table: &RecordBatch, rows: impl ExactSizeIterator<Item = usize>) ->
         }
     }
     Ok(out)
+}
+
+/// Each row by itself, without a line's end.
+pub fn values(table: &RecordBatch) -> Result<BinaryArray> {
+    let lines = write(table, 0..table.num_rows())?;
+    Ok(BinaryArray::from_vec(lines.split(|byte| *byte == b'\n').take(table.num_rows()).collect()))
 }
 
 /// Leaves out the fields that are NULL.

@@ -1,0 +1,297 @@
+//! Reaching a cluster, and waiting for one that cannot be reached.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+use tracing::{debug, info, warn};
+use wasmhost_engine::connector::Watch;
+use wasmhost_engine::run::lock;
+use wasmhost_engine::{Error, Mistake, Result};
+
+use super::native::{self, Description};
+use super::properties::Properties;
+
+/// The longest that any call blocks, and so the longest that a signal goes unheard.
+pub const CALL: Duration = Duration::from_secs(2);
+/// How long `--once` waits for a cluster.
+pub const BOUNDED_WAIT: Duration = Duration::from_secs(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+pub struct Cluster {
+    pub properties: Properties,
+    pub watch: Watch,
+    /// Asks about topics, and hears why connections fail.
+    probe: Closing<BaseProducer<Listener>>,
+    /// A login that has worked once and fails later may be the broker's fault, and is waited for.
+    has_answered: Cell<bool>,
+    outage: Cell<Option<Outage>>,
+}
+
+#[derive(Clone, Copy)]
+struct Outage {
+    began: Instant,
+    is_reported: bool,
+}
+
+impl Cluster {
+    pub fn new(properties: &Properties, watch: &Watch) -> Result<Self> {
+        let probe = client(
+            &properties.config(&[], &[("allow.auto.create.topics", "false")]),
+            Listener::default(),
+        )?;
+        Ok(Self {
+            properties: properties.clone(),
+            watch: watch.clone(),
+            probe,
+            has_answered: false.into(),
+            outage: None.into(),
+        })
+    }
+
+    /// Repeats `call` until it succeeds, or until there is no point. `action` completes "cannot …".
+    pub fn insist<T>(&self, action: &str, mut call: impl FnMut() -> KafkaResult<T>) -> Result<T> {
+        loop {
+            match self.attempt(action, &mut call)? {
+                Ok(answer) => return Ok(answer),
+                Err(pause) => self.watch.control.pause(pause),
+            }
+        }
+    }
+
+    /// Makes `call` once. If it may succeed later, gives the time to wait before the next.
+    pub fn attempt<T>(
+        &self,
+        action: &str,
+        call: impl FnOnce() -> KafkaResult<T>,
+    ) -> Result<Result<T, Duration>> {
+        let began = Instant::now();
+        match call() {
+            Ok(answer) => {
+                self.answered();
+                Ok(Ok(answer))
+            }
+            Err(error) if is_for_good(&error) => Err(Error::Failed(format!(
+                "Kafka at {}: cannot {action}: {}",
+                self.properties.servers,
+                explain(&error)
+            ))),
+            Err(error) => self.bear(action, began, &explain(&error)).map(Err),
+        }
+    }
+
+    /// Notes that the cluster has answered.
+    pub fn answered(&self) {
+        self.has_answered.set(true);
+        if self.outage.take().is_some_and(|outage| outage.is_reported) {
+            info!("Kafka at {} is back", self.properties.servers);
+        }
+    }
+
+    /// Notes that something has not worked `since` then, and gives the time to wait for it.
+    pub fn bear(&self, action: &str, since: Instant, symptom: &str) -> Result<Duration> {
+        self.probe.poll(Duration::from_millis(5));
+        let heard = lock(&self.probe.context().trouble).take();
+        if let Some((_, cause)) =
+            heard.as_ref().filter(|(is_login, _)| *is_login && !self.has_answered.get())
+        {
+            return Err(Mistake::new(format!(
+                "cannot log in to Kafka at {}: {cause}",
+                self.properties.servers
+            ))
+            .into());
+        }
+        if self.watch.control.is_stopping() {
+            return Err(Error::Stopped);
+        }
+        let mut outage = self.outage.get().unwrap_or(Outage { began: since, is_reported: false });
+        let (servers, lasted) = (&self.properties.servers, outage.began.elapsed());
+        let cause = heard.as_ref().map_or(symptom, |(_, cause)| cause);
+        if self.watch.once && lasted >= BOUNDED_WAIT {
+            return Err(Error::Failed(format!(
+                "gave up on Kafka at {servers} after {BOUNDED_WAIT:?}: cannot {action}: {cause}"
+            )));
+        }
+        // A coordinator that is still loading, or a leader that has moved, is no news.
+        if !outage.is_reported && lasted >= CALL {
+            warn!("waiting for Kafka at {servers}: cannot {action}: {cause}");
+            outage.is_reported = true;
+        }
+        self.outage.set(Some(outage));
+        Ok((lasted / 4).clamp(Duration::from_millis(10), LONGEST_PAUSE))
+    }
+
+    /// Those of `topics` that exist.
+    pub fn describe(&self, topics: &[String]) -> KafkaResult<BTreeMap<String, Description>> {
+        self.probe.poll(Duration::ZERO);
+        let described = native::describe(self.probe.client(), topics, CALL)?.into_iter();
+        let existing =
+            described.filter(|(_, found)| !matches!(found, Err(Code::UnknownTopicOrPartition)));
+        existing
+            .map(|(name, found)| Ok((name, found.map_err(KafkaError::MetadataFetch)?)))
+            .collect()
+    }
+
+    pub fn topic_names(&self) -> KafkaResult<Vec<String>> {
+        let metadata = self.probe.client().fetch_metadata(None, CALL)?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    /// Creates `topic` if it is absent, with the broker's defaults, and waits until it is known.
+    pub fn ensure(&self, topic: &str) -> Result<()> {
+        let exists = || Ok(!self.describe(&[topic.to_owned()])?.is_empty());
+        if self.insist(&format!("look up topic `{topic}`"), exists)? {
+            return Ok(());
+        }
+        let admin: Closing<AdminClient<_>> =
+            client(&self.properties.config(&[], &[]), Listener::default())?;
+        let (new, options) = (
+            NewTopic::new(topic, -1, TopicReplication::Fixed(-1)),
+            AdminOptions::new().request_timeout(Some(CALL)),
+        );
+        self.insist(&format!("create topic `{topic}`"), || {
+            match futures_executor::block_on(admin.create_topics([&new], &options))?.pop() {
+                Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
+                    Err(KafkaError::AdminOp(code))
+                }
+                _ => exists()?
+                    .then_some(())
+                    .ok_or(KafkaError::AdminOp(Code::UnknownTopicOrPartition)),
+            }
+        })?;
+        info!("created topic `{topic}`");
+        Ok(())
+    }
+}
+
+/// Whether trying again cannot help.
+pub fn is_for_good(error: &KafkaError) -> bool {
+    if let KafkaError::Transaction(error) = error {
+        return !error.is_retriable();
+    }
+    matches!(
+        error.rdkafka_error_code().or(if let KafkaError::AdminOp(code) = error {
+            Some(*code)
+        } else {
+            None
+        }),
+        Some(
+            Code::Fatal
+                | Code::TopicAuthorizationFailed
+                | Code::GroupAuthorizationFailed
+                | Code::ClusterAuthorizationFailed
+                | Code::PolicyViolation
+                | Code::InvalidTopic
+                | Code::InvalidReplicationFactor
+                | Code::UnsupportedFeature
+                | Code::UnsupportedVersion
+        )
+    )
+}
+
+pub fn explain(error: &KafkaError) -> String {
+    match error {
+        KafkaError::Transaction(error) => error.string(),
+        KafkaError::AdminOp(code) => code.to_string(),
+        other => {
+            other.rdkafka_error_code().map_or_else(|| other.to_string(), |code| code.to_string())
+        }
+    }
+}
+
+pub fn client<T, C>(config: &ClientConfig, context: C) -> Result<Closing<T>>
+where
+    T: FromClientConfigAndContext<C> + Send + 'static,
+    C: ClientContext,
+{
+    match config.create_with_context(context) {
+        Ok(client) => Ok(Closing(Some(client))),
+        Err(KafkaError::ClientCreation(cause)) => {
+            Err(Mistake::new(format!("the `kafka.*` options cannot be used: {cause}")).into())
+        }
+        // Any other message would repeat the value of an option.
+        Err(_) => Err(Mistake::new("the `kafka.*` options cannot be used").into()),
+    }
+}
+
+/// A client that is given only a moment to close, since it would wait long for an absent broker.
+pub struct Closing<T: Send + 'static>(Option<T>);
+
+impl<T: Send> Deref for Closing<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("a client is taken only when it is dropped")
+    }
+}
+
+impl<T: Send> DerefMut for Closing<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("a client is taken only when it is dropped")
+    }
+}
+
+impl<T: Send> Drop for Closing<T> {
+    fn drop(&mut self) {
+        let (client, (closed, waiting)) = (self.0.take(), mpsc::channel::<()>());
+        let _ = std::thread::Builder::new().spawn(move || drop((client, closed)));
+        let _ = waiting.recv_timeout(CALL / 2);
+    }
+}
+
+/// Hears what a client reports by the way.
+#[derive(Default)]
+pub struct Listener {
+    /// Why a connection last failed, and whether it was refused for who we are or who it is.
+    trouble: Mutex<Option<(bool, String)>>,
+    /// How many such reports there have been. A poll that meets one returns nothing.
+    pub reports: AtomicU64,
+    pub commit_failure: Mutex<Option<KafkaError>>,
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
+        debug!("librdkafka: {message}");
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let is_login = match error.rdkafka_error_code() {
+            // It follows every other failure, and says less.
+            Some(Code::AllBrokersDown) => return,
+            Some(Code::Authentication) => !reason.contains("transport failure"),
+            Some(Code::SSL) => reason.contains("certificate"),
+            _ => false,
+        };
+        let mut trouble = lock(&self.trouble);
+        if is_login || !matches!(*trouble, Some((true, _))) {
+            *trouble = Some((is_login, reason.split(" (after ").next().unwrap_or(reason).into()));
+        }
+    }
+}
+
+impl ConsumerContext for Listener {
+    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
+        *lock(&self.commit_failure) = result.err();
+    }
+}
+
+impl ProducerContext for Listener {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, _: &DeliveryResult, (): ()) {}
+}

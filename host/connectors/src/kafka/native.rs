@@ -1,0 +1,135 @@
+//! What librdkafka can do and the rdkafka crate does not offer, or not without a panic.
+#![allow(unsafe_code, reason = "there is no safe binding for these calls")]
+
+use std::ffi::{CStr, CString};
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::bindings as c;
+use rdkafka::client::Client;
+use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+
+pub struct Description {
+    /// New whenever the topic is created. All zeros on a broker that has no such thing.
+    pub id: String,
+    pub partitions: i32,
+}
+
+/// What the cluster knows of each of `topics`, by name. It creates none of them.
+pub fn describe(
+    client: &Client<impl ClientContext>,
+    topics: &[String],
+    timeout: Duration,
+) -> KafkaResult<Vec<(String, Result<Description, RDKafkaErrorCode>)>> {
+    if topics.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names =
+        topics.iter().map(|topic| CString::new(topic.as_str())).collect::<Result<Vec<_>, _>>()?;
+    let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    // SAFETY: `client` and `names` outlive the calls, and librdkafka copies what it keeps of its
+    // arguments. Each object made here is destroyed once, and all is copied out of the event first.
+    unsafe {
+        let queue = c::rd_kafka_queue_new(client.native_ptr());
+        let options = c::rd_kafka_AdminOptions_new(
+            client.native_ptr(),
+            c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY,
+        );
+        c::rd_kafka_AdminOptions_set_request_timeout(
+            options,
+            timeout.as_millis() as i32,
+            null_mut(),
+            0,
+        );
+        let collection =
+            c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+        c::rd_kafka_DescribeTopics(client.native_ptr(), collection, options, queue);
+        // The request's own timeout ends this wait, with an event that says so.
+        let event = c::rd_kafka_queue_poll(queue, -1);
+        let result = match event.is_null() {
+            true => Err(KafkaError::Canceled),
+            false => descriptions(event),
+        };
+        c::rd_kafka_event_destroy(event);
+        c::rd_kafka_TopicCollection_destroy(collection);
+        c::rd_kafka_AdminOptions_destroy(options);
+        c::rd_kafka_queue_destroy(queue);
+        result
+    }
+}
+
+/// # Safety
+/// `event` must be a live answer to `DescribeTopics`.
+unsafe fn descriptions(
+    event: *mut c::rd_kafka_event_t,
+) -> KafkaResult<Vec<(String, Result<Description, RDKafkaErrorCode>)>> {
+    // SAFETY: the event owns `count` descriptions, and every string that they point to.
+    unsafe {
+        let error = c::rd_kafka_event_error(event);
+        if error.is_error() {
+            return Err(KafkaError::AdminOp(error.into()));
+        }
+        let (mut count, text) = (0, |text| CStr::from_ptr(text).to_string_lossy().into_owned());
+        let topics = c::rd_kafka_DescribeTopics_result_topics(
+            c::rd_kafka_event_DescribeTopics_result(event),
+            &mut count,
+        );
+        let described = (0..count).map(|index| {
+            let (topic, mut partitions) = (*topics.add(index), 0);
+            let error = c::rd_kafka_error_code(c::rd_kafka_TopicDescription_error(topic));
+            let description = if error.is_error() {
+                Err(error.into())
+            } else {
+                c::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let id =
+                    text(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(topic)));
+                Ok(Description { id, partitions: partitions as i32 })
+            };
+            (text(c::rd_kafka_TopicDescription_name(topic)), description)
+        });
+        Ok(described.collect())
+    }
+}
+
+/// The end of a partition as of the consumer's last fetch. It asks no broker.
+pub fn last_known_end(
+    client: &Client<impl ClientContext>,
+    topic: &str,
+    partition: i32,
+) -> Option<i64> {
+    let (topic, mut low, mut high) = (CString::new(topic).ok()?, -1, -1);
+    // SAFETY: all four pointers are live for the call, which keeps none of them.
+    unsafe {
+        c::rd_kafka_get_watermark_offsets(
+            client.native_ptr(),
+            topic.as_ptr(),
+            partition,
+            &mut low,
+            &mut high,
+        )
+    };
+    (high >= 0).then_some(high)
+}
+
+/// A message's headers. The crate's own accessor panics on a name that is not UTF-8.
+pub fn headers(message: &BorrowedMessage) -> Vec<(String, Option<Vec<u8>>)> {
+    let (mut all, mut found) = (null_mut(), Vec::new());
+    let (mut name, mut value, mut size) = (null(), null(), 0);
+    // SAFETY: the message owns its headers, and outlives this call, which copies them. A name ends
+    // with a NUL, and a value that is not null has `size` bytes.
+    unsafe {
+        if c::rd_kafka_message_headers(message.ptr(), &mut all).is_error() {
+            return found;
+        }
+        while !c::rd_kafka_header_get_all(all, found.len(), &mut name, &mut value, &mut size)
+            .is_error()
+        {
+            let bytes = (!value.is_null())
+                .then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec());
+            found.push((CStr::from_ptr(name).to_string_lossy().into_owned(), bytes));
+        }
+    }
+    found
+}

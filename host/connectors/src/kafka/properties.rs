@@ -1,0 +1,86 @@
+//! The `kafka.*` options, which go to librdkafka.
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+use regex::Regex;
+use wasmhost_engine::job::OptionReader;
+
+/// Exactly once depends on how these are set.
+const OURS: [&str; 4] = [
+    "auto.offset.reset",
+    "enable.auto.commit",
+    "enable.partition.eof",
+    "delivery.report.only.error",
+];
+
+/// They may hold passwords, so there is no way to print them.
+#[derive(Clone)]
+pub struct Properties {
+    pub servers: String,
+    given: Vec<(String, String)>,
+}
+
+impl Properties {
+    pub fn new(options: &mut OptionReader) -> Option<Self> {
+        let servers = options.require("kafka.bootstrap.servers", |servers| match servers.trim() {
+            "" => Err("it is empty".into()),
+            servers => Ok(servers.to_owned()),
+        });
+        let given = options.all_under("kafka.", translate).concat();
+        Some(Self { servers: servers?, given })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.given.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The settings of one client: `defaults`, then the user's, then `fixed`.
+    pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
+        let common = [("client.id", "wasmhost"), ("reconnect.backoff.max.ms", "2000")];
+        // Each of these belongs to one client alone, which gives it among the fixed ones.
+        let given =
+            self.given.iter().filter(|(key, _)| key != "group.id" && key != "transactional.id");
+        let given = given.map(|(key, value)| (key.as_str(), value.as_str()));
+        let all = common
+            .into_iter()
+            .chain(defaults.iter().copied())
+            .chain(given)
+            .chain(fixed.iter().copied());
+        let mut config: ClientConfig =
+            all.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        config.set_log_level(if self.get("debug").is_some() {
+            RDKafkaLogLevel::Debug
+        } else {
+            RDKafkaLogLevel::Error
+        });
+        config
+    }
+}
+
+/// One option as librdkafka's properties, each checked.
+fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>, String> {
+    if OURS.contains(&name) {
+        return Err("wasmhost sets it; to choose where a job starts, use startingOffsets".into());
+    }
+    if name == "sasl.jaas.config" {
+        return login(value).ok_or("expected username=\"…\" and password=\"…\" in it".into());
+    }
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(vec![(name.into(), value.into())]),
+        Err(KafkaError::ClientConfig(_, problem, ..)) => {
+            Err(problem.replace(&format!("\"{value}\""), "given"))
+        }
+        Err(_) => Err("it cannot be passed to librdkafka".into()),
+    }
+}
+
+/// Java's way to give a user and a password, which is the one that Spark's users have at hand.
+fn login(jaas: &str) -> Option<Vec<(String, String)>> {
+    let property = |name: &str| {
+        let quoted = Regex::new(&format!(r#"\b{name}\s*=\s*(?:"([^"]*)"|'([^']*)')"#)).ok()?;
+        let (_, [value]) = quoted.captures(jaas)?.extract();
+        Some((format!("sasl.{name}"), value.to_owned()))
+    };
+    ["username", "password"].into_iter().map(property).collect()
+}

@@ -1,0 +1,77 @@
+//! A topic's mark, kept as the note on an offset of a consumer group that has no members.
+//!
+//! Such an offset can be committed within a transaction, goes when its topic is deleted, and puts
+//! nothing in the topic for consumers to trip over. It also expires, a week after its last commit.
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use wasmhost_engine::connector::{Bearing, Mark};
+use wasmhost_engine::{Error, Mistake, Result};
+
+use crate::kafka::cluster::{CALL, Closing, Cluster, Listener, client};
+
+pub struct Marks {
+    consumer: Closing<BaseConsumer<Listener>>,
+    group: String,
+    pub topic: String,
+}
+
+impl Marks {
+    /// With `settled`, reading waits for any open transaction that has written the mark.
+    pub fn new(cluster: &Cluster, group: &str, topic: &str, settled: bool) -> Result<Self> {
+        let isolation = if settled { "read_committed" } else { "read_uncommitted" };
+        let fixed =
+            [("group.id", group), ("isolation.level", isolation), ("enable.auto.commit", "false")];
+        let consumer = client(
+            &cluster.properties.config(&[("retry.backoff.ms", "10")], &fixed),
+            Listener::default(),
+        )?;
+        Ok(Self { consumer, group: group.into(), topic: topic.into() })
+    }
+
+    /// The mark, and the offset that it is on.
+    pub fn read(&self, cluster: &Cluster) -> Result<(Bearing, i64)> {
+        let stored =
+            cluster.insist(&format!("read the mark in consumer group `{}`", self.group), || {
+                let answer =
+                    self.consumer.committed_offsets(self.entry(Offset::Invalid, "")?, CALL)?;
+                let entries = answer.elements();
+                entries.iter().try_for_each(|entry| entry.error())?;
+                Ok(entries.iter().find_map(|entry| match entry.offset() {
+                    Offset::Offset(offset) => Some((entry.metadata().to_owned(), offset)),
+                    _ => None,
+                }))
+            })?;
+        let Some((note, offset)) = stored else { return Ok((Bearing::Expired, 0)) };
+        let foreign = |_| {
+            Mistake::new(format!(
+                "consumer group `{}` holds something other than this job's mark",
+                self.group
+            ))
+        };
+        Ok((Bearing::Marked(serde_json::from_str(&note).map_err(foreign)?), offset))
+    }
+
+    /// What to commit within a transaction, for the topic to bear `mark`.
+    pub fn to_commit(
+        &self,
+        mark: Option<&Mark>,
+        offset: i64,
+    ) -> Result<(TopicPartitionList, ConsumerGroupMetadata)> {
+        // Nobody polls this consumer otherwise, and its reports would pile up.
+        while self.consumer.poll(std::time::Duration::ZERO).is_some() {}
+        let entry = self.entry(Offset::Offset(offset), &serde_json::to_string(&mark)?).ok();
+        entry
+            .zip(self.consumer.group_metadata())
+            .ok_or_else(|| Error::Internal("a mark has no group".into()))
+    }
+
+    fn entry(&self, offset: Offset, note: &str) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        let mut entry = list.add_partition(&self.topic, 0);
+        entry.set_offset(offset)?;
+        entry.set_metadata(note);
+        Ok(list)
+    }
+}

@@ -1,0 +1,167 @@
+//! A topic as a sink: staged in an outbox, and published in one transaction with the batch's mark.
+
+mod encoder;
+mod marks;
+mod outbox;
+mod publisher;
+mod sender;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use encoder::is_message;
+use serde::{Deserialize, Serialize};
+use wasmhost_engine::checkpoint::from_json;
+use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
+use wasmhost_engine::job::{OptionReader, one_of};
+use wasmhost_engine::plan::Output;
+use wasmhost_engine::{Error, IoContext, Result, staging};
+
+use self::encoder::MessageEncoder;
+use self::marks::Marks;
+use self::publisher::Publisher;
+use super::cluster::Cluster;
+use super::properties::Properties;
+
+/// Bears the marks of sinks whose rows choose their own topics. It never holds a message.
+const TOPIC_FOR_MARKS: &str = "wasmhost.marks";
+
+pub struct KafkaSink {
+    properties: Properties,
+    encoder: Arc<MessageEncoder>,
+    /// The transactional id, which also names the group that holds the mark.
+    id: String,
+    is_transactional: bool,
+    folder: PathBuf,
+    outbox: Option<File>,
+    publisher: Option<Publisher>,
+}
+
+/// What the checkpoint holds of a staged batch. Its outbox is named after its mark.
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    /// The numbers of the messages that the broker has refused.
+    skip: BTreeSet<usize>,
+    /// All others have been sent, without a transaction.
+    is_sent: bool,
+}
+
+impl KafkaSink {
+    pub fn new(job: &str, output: &Output, options: &mut OptionReader) -> Option<Self> {
+        let properties = Properties::new(options);
+        let most_bytes =
+            properties.as_ref().and_then(|given| given.get("message.max.bytes")?.parse().ok());
+        let encoder = MessageEncoder::new(&output.schema, most_bytes.unwrap_or(1_000_000), options);
+        let is_transactional = options
+            .get("delivery", one_of(&[("exactly-once", true), ("at-least-once", false)]))
+            .unwrap_or(true);
+        let (properties, target) =
+            (properties?, encoder.topic.clone().unwrap_or_else(|| output.declaration.name.key()));
+        let id = properties
+            .get("transactional.id")
+            .map_or_else(|| format!("wasmhost.{job}.to.{target}"), str::to_owned);
+        Some(Self {
+            properties,
+            encoder: Arc::new(encoder),
+            id,
+            is_transactional,
+            folder: PathBuf::new(),
+            outbox: None,
+            publisher: None,
+        })
+    }
+
+    /// Its brokers, its topic if it has only one, and what it writes as.
+    pub fn writes(&self) -> (&str, Option<&str>, &str) {
+        (&self.properties.servers, self.encoder.topic.as_deref(), &self.id)
+    }
+
+    fn outbox_of(&self, batch: &Mark) -> PathBuf {
+        self.folder.join(batch.to_string())
+    }
+
+    fn publisher(&mut self) -> Result<&mut Publisher> {
+        self.publisher
+            .as_mut()
+            .ok_or_else(|| Error::Internal("a sink was used before it was opened".into()))
+    }
+}
+
+impl Sink for KafkaSink {
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    fn encoder(&self) -> Arc<dyn Encoder> {
+        self.encoder.clone()
+    }
+
+    fn open(&mut self, opening: &Opening) -> Result<Bearing> {
+        self.folder = opening.folder.clone();
+        let cluster = Cluster::new(&self.properties, opening.watch)?;
+        let (topic, id) =
+            (self.encoder.topic.as_deref(), self.is_transactional.then_some(self.id.as_str()));
+        if topic.is_some() || id.is_some() {
+            cluster.ensure(topic.unwrap_or(TOPIC_FOR_MARKS))?;
+        }
+        let topic = topic.unwrap_or(TOPIC_FOR_MARKS);
+        if let Some(id) = id.filter(|_| opening.is_new) {
+            // A start that is bound to be refused must not fence the job that is rightly running.
+            let (bearing, _) = Marks::new(&cluster, id, topic, false)?.read(&cluster)?;
+            if bearing.mark().is_some() {
+                return Ok(bearing);
+            }
+        }
+        let (publisher, bearing) = Publisher::open(cluster, topic, id)?;
+        self.publisher = Some(publisher);
+        Ok(bearing)
+    }
+
+    fn discard(&mut self) -> Result<()> {
+        staging::empty_folder(&self.folder)
+    }
+
+    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
+        let path = self.outbox_of(batch);
+        let outbox = match &mut self.outbox {
+            _ if piece.bytes.is_empty() => return Ok(()),
+            Some(outbox) => outbox,
+            none => none.insert(File::create(&path).doing("create", &path)?),
+        };
+        outbox.write_all(&piece.bytes).doing("write", &path)
+    }
+
+    fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>> {
+        let Some(outbox) = self.outbox.take() else { return Ok(None) };
+        outbox.sync_all().doing("sync", &self.outbox_of(batch))?;
+        staging::sync(&self.folder)?;
+        self.publisher()?.freshen_mark()?;
+        Ok(Some(Staged(serde_json::to_string(&Note::default())?)))
+    }
+
+    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
+        let (mut note, path): (Note, _) = (from_json(&staged.0)?, self.outbox_of(batch));
+        let publisher = self.publisher()?;
+        // Without a mark to tell, an outbox that is gone has been sent.
+        let is_sent = note.is_sent
+            || publisher.has_published(batch)
+            || !publisher.is_transactional() && !path.exists();
+        let refusals = if is_sent {
+            Vec::new()
+        } else {
+            publisher.publish(Some(batch), Some(&path), &note.skip)?
+        };
+        if refusals.is_empty() {
+            // If this fails, the next start removes it.
+            let _ = fs::remove_file(&path);
+            return Ok(None);
+        }
+        note.is_sent = !publisher.is_transactional();
+        note.skip.extend(refusals.iter().map(|(number, ..)| number));
+        let rows = refusals.into_iter().map(|(_, original, reason)| (original, reason)).collect();
+        Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&note)?) }))
+    }
+}

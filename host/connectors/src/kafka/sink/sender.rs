@@ -1,0 +1,224 @@
+//! One producer: it sends messages and finds out what became of them.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{
+    BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig,
+};
+use rdkafka::{ClientContext, Message as _};
+use tracing::debug;
+use wasmhost_engine::run::lock;
+use wasmhost_engine::{Error, Result};
+
+use super::outbox::Message;
+use crate::kafka::cluster::{CALL, Closing, Cluster, client, explain};
+
+const DEFAULTS: [(&str, &str); 6] = [
+    // Java's, so that a key goes to the same partition as from any other producer.
+    ("partitioner", "murmur2_random"),
+    ("enable.idempotence", "true"),
+    // A batch comes all at once, so there is nothing to wait for.
+    ("linger.ms", "2"),
+    // A transaction that follows hard on another is told to try again.
+    ("retry.backoff.ms", "5"),
+    ("queue.buffering.max.kbytes", "32768"),
+    // As long as the transaction lasts, or without one for ever.
+    ("message.timeout.ms", "0"),
+];
+
+/// Long enough to send the largest batch over a slow link.
+const TRANSACTION_TIMEOUT: (&str, &str) = ("transaction.timeout.ms", "300000");
+
+pub struct Sender {
+    producer: Closing<BaseProducer<Receipts>>,
+    id: Option<String>,
+}
+
+/// What came back from the brokers.
+#[derive(Default)]
+pub struct Receipts {
+    /// The number of each message that was not delivered, and why.
+    failures: Mutex<Vec<(usize, Code)>>,
+    has_failures: AtomicBool,
+    /// The topic that bears the mark, and where its partition 0 is known to have got to.
+    marked_topic: String,
+    reached: AtomicI64,
+}
+
+/// Whether a step of a transaction went through, or the transaction must be aborted and repeated.
+pub type Step = Result<(), String>;
+
+impl Sender {
+    /// With a transactional `id`, this fences every earlier producer of that id and settles its
+    /// transaction.
+    pub fn new(
+        cluster: &Cluster,
+        id: Option<&str>,
+        marked_topic: &str,
+        batch_bytes: usize,
+    ) -> Result<Self> {
+        let batch_bytes = batch_bytes.to_string();
+        let fixed: Vec<_> = id
+            .map(|id| ("transactional.id", id))
+            .into_iter()
+            .chain([("batch.size", batch_bytes.as_str())])
+            .collect();
+        let config =
+            cluster.properties.config(&[&DEFAULTS[..], &[TRANSACTION_TIMEOUT]].concat(), &fixed);
+        let receipts = Receipts { marked_topic: marked_topic.into(), ..Receipts::default() };
+        let sender = Self { producer: client(&config, receipts)?, id: id.map(str::to_owned) };
+        if let Some(id) = id {
+            let action =
+                format!("begin transactions as `{id}` (delivery = 'at-least-once' needs none)");
+            cluster.insist(&action, || sender.producer.init_transactions(CALL))?;
+        }
+        Ok(sender)
+    }
+
+    /// Makes a transactional call until it is answered. Without transactions it does nothing.
+    pub fn step(
+        &self,
+        cluster: &Cluster,
+        call: impl Fn(&BaseProducer<Receipts>) -> KafkaResult<()>,
+    ) -> Result<Step> {
+        if self.id.is_none() {
+            return Ok(Ok(()));
+        }
+        let outcome = cluster.insist("finish a transaction", || match call(&self.producer) {
+            Err(KafkaError::Transaction(error))
+                if error.txn_requires_abort() && !is_denial(error.code()) =>
+            {
+                Ok(Err(error.string()))
+            }
+            other => other.map(Ok),
+        });
+        outcome.map_err(|error| self.fatal().unwrap_or(error))
+    }
+
+    /// Queues a message. False if an earlier one has failed, so that there is no point in more.
+    pub fn send(&self, cluster: &Cluster, number: usize, message: &Message) -> Result<bool> {
+        let add = |all: OwnedHeaders, (key, value): &(&str, Option<&[u8]>)| {
+            all.insert(Header { key, value: *value })
+        };
+        let mut record = BaseRecord {
+            topic: message.topic,
+            partition: message.partition,
+            key: message.key,
+            payload: message.value,
+            timestamp: message.timestamp_ms,
+            headers: (!message.headers.is_empty())
+                .then(|| message.headers.iter().fold(OwnedHeaders::new(), add)),
+            delivery_opaque: number,
+        };
+        while let Err((error, returned)) = self.producer.send(record) {
+            match error.rdkafka_error_code().unwrap_or(Code::Fail) {
+                Code::QueueFull => self.drain(cluster, self.producer.in_flight_count() * 3 / 4)?,
+                code => {
+                    self.producer.context().fail(number, code);
+                    break;
+                }
+            }
+            record = returned;
+        }
+        // Without a transaction nothing can be taken back, so all the rest may as well be sent.
+        Ok(self.id.is_none() || !self.producer.context().has_failures.load(Ordering::Relaxed))
+    }
+
+    /// Waits until all that was queued is answered for, and gives the messages that failed.
+    pub fn flush(&self, cluster: &Cluster) -> Result<Vec<(usize, Code)>> {
+        self.drain(cluster, 0)?;
+        self.fatal().map_or(Ok(()), Err)?;
+        let receipts = self.producer.context();
+        receipts.has_failures.store(false, Ordering::Relaxed);
+        let failures = std::mem::take(&mut *lock(&receipts.failures));
+        match failures.iter().find(|(_, code)| is_denial(*code)) {
+            Some((_, code)) => Err(Error::Failed(format!("cannot write to Kafka: {code}"))),
+            None => Ok(failures),
+        }
+    }
+
+    /// The crate's own flush looks only every 100 ms, and hears no signal.
+    fn drain(&self, cluster: &Cluster, most_left: i32) -> Result<()> {
+        let (mut left, mut since) = (i32::MAX, Instant::now());
+        while left > most_left {
+            self.producer.poll(Duration::from_millis(1));
+            if self.id.is_some() && self.producer.context().has_failures.load(Ordering::Relaxed) {
+                self.producer.purge(PurgeConfig::default().queue().non_blocking());
+            }
+            let now_left = self.producer.in_flight_count();
+            if std::mem::replace(&mut left, now_left) > now_left {
+                since = Instant::now();
+                cluster.answered();
+            } else if since.elapsed() >= CALL {
+                self.fatal().map_or(Ok(()), Err)?;
+                let pause = cluster.bear("send", since, "no broker takes the messages")?;
+                self.producer.poll(pause.min(CALL / 4));
+            }
+        }
+        Ok(())
+    }
+
+    /// An offset at the end of the marked topic's first partition, so that the mark shows no lag.
+    pub fn reached(&self) -> i64 {
+        self.producer.context().reached.load(Ordering::Relaxed)
+    }
+
+    fn fatal(&self) -> Option<Error> {
+        let (code, reason) = self.producer.client().fatal_error()?;
+        Some(Error::Failed(match (code, &self.id) {
+            (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, Some(id)) => {
+                format!(
+                    "this job was fenced: another copy of it has begun to write as `{id}`, or its transaction timed out. \
+                 Nothing was lost or repeated; give each job that shares a topic its own --name"
+                )
+            }
+            _ => {
+                format!("cannot write to Kafka: {} ({reason})", explain(&KafkaError::Global(code)))
+            }
+        }))
+    }
+}
+
+/// No row is to blame for these, and no second try will help.
+fn is_denial(code: Code) -> bool {
+    matches!(
+        code,
+        Code::TopicAuthorizationFailed
+            | Code::GroupAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+            | Code::UnknownTopic
+    )
+}
+
+impl Receipts {
+    fn fail(&self, number: usize, code: Code) {
+        lock(&self.failures).push((number, code));
+        self.has_failures.store(true, Ordering::Relaxed);
+    }
+}
+
+impl ClientContext for Receipts {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
+        debug!("librdkafka: {message}");
+    }
+}
+
+impl ProducerContext for Receipts {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult, number: usize) {
+        match result {
+            Ok(message) if message.partition() == 0 && message.topic() == self.marked_topic => {
+                // Past the message, and past the marker that will end its transaction.
+                self.reached.store(message.offset() + 2, Ordering::Relaxed);
+            }
+            Ok(_) => {}
+            Err((error, _)) => self.fail(number, error.rdkafka_error_code().unwrap_or(Code::Fail)),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The partitions that a source reads, and how far it may go in each.
+
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+
+use super::positions::Partition;
+
+pub struct Lane {
+    pub partition: Partition,
+    /// The offset that this batch must stay below.
+    pub limit: i64,
+    /// The offset that this run must stay below: with `--once`, the partition's end at the start.
+    pub end: i64,
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    /// In the order of their partitions.
+    pub all: Vec<Lane>,
+    /// Messages come in long runs of one partition, so the last one's lane is tried first.
+    last: usize,
+}
+
+impl Lanes {
+    pub fn new(ends: impl Iterator<Item = (Partition, i64)>) -> Self {
+        Self {
+            all: ends.map(|(partition, end)| Lane { partition, limit: 0, end }).collect(),
+            last: 0,
+        }
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.all.iter().map(|lane| &lane.partition)
+    }
+
+    pub fn get(&self, partition: &Partition) -> Option<&Lane> {
+        self.all.binary_search_by(|lane| lane.partition.cmp(partition)).ok().map(|at| &self.all[at])
+    }
+
+    pub fn of(&mut self, message: &BorrowedMessage) -> Option<&Lane> {
+        let wanted = (message.topic(), message.partition());
+        let order = |lane: &Lane| (&*lane.partition.topic, lane.partition.number).cmp(&wanted);
+        if self.all.get(self.last).is_none_or(|lane| order(lane).is_ne()) {
+            self.last = self.all.binary_search_by(order).ok()?;
+        }
+        self.all.get(self.last)
+    }
+
+    /// The lane with this number, if only one topic has such a partition.
+    pub fn only(&self, number: i32) -> Option<&Lane> {
+        let mut candidates = self.all.iter().filter(|lane| lane.partition.number == number);
+        candidates.next().filter(|_| candidates.next().is_none())
+    }
+}
+
+/// Says in a line what is being read.
+pub fn describe(lanes: &Lanes) -> String {
+    let mut topics: Vec<&str> = lanes.partitions().map(|partition| &*partition.topic).collect();
+    topics.dedup();
+    match topics.as_slice() {
+        [] => "there is no topic to read yet".into(),
+        [topic] => format!("reading topic `{topic}`"),
+        _ => format!("reading topics `{}`", topics.join("`, `")),
+    }
+}

@@ -1,0 +1,248 @@
+//! Messages as a chunk, and the columns that they give.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
+    StructArray, TimestampMicrosecondArray,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message as _, Timestamp};
+use serde_json::{Map, json};
+use wasmhost_engine::connector::{Chunk, Decoded, Original};
+use wasmhost_engine::job::{Declaration, OptionReader, flag, one_of};
+use wasmhost_engine::spark::types;
+use wasmhost_engine::{Failures, Mistake, Result};
+
+use super::positions::Partition;
+use crate::format::{Parser, csv};
+use crate::kafka::native;
+
+/// What messages are turned into.
+pub struct Columns {
+    pub schema: SchemaRef,
+    /// What reads the declared columns out of each value. Without one the columns are Spark's.
+    parser: Option<Parser>,
+}
+
+impl Columns {
+    pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
+        let is_csv = options.get("format", one_of(&[("json", false), ("csv", true)]));
+        let mistake = match (&declared.columns, is_csv) {
+            (Some(schema), Some(true)) => {
+                let parser = csv::Parser::headless(options, schema.fields().len());
+                csv::check_flat(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
+                return Some(Self { schema: schema.clone(), parser: Some(Parser::Csv(parser)) });
+            }
+            (Some(schema), Some(false)) => {
+                return Some(Self { schema: schema.clone(), parser: Some(Parser::Json) });
+            }
+            (None, None) => {
+                let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
+                return Some(Self { schema: sparks_columns(with_headers), parser: None });
+            }
+            (Some(_), None) => {
+                "declared columns are read from each value, so they need format = 'json' or 'csv'"
+            }
+            (None, Some(_)) => "with `format`, the columns must be declared in a job file",
+        };
+        options.refuse(Mistake::new(mistake));
+        None
+    }
+}
+
+fn header_fields() -> Fields {
+    vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)]
+        .into()
+}
+
+fn sparks_columns(with_headers: bool) -> SchemaRef {
+    let columns = [
+        ("key", DataType::Binary),
+        ("value", DataType::Binary),
+        ("topic", DataType::Utf8),
+        ("partition", DataType::Int32),
+        ("offset", DataType::Int64),
+        ("timestamp", types::timestamp()),
+        ("timestampType", DataType::Int32),
+    ];
+    let headers = with_headers
+        .then(|| ("headers", DataType::new_list(DataType::Struct(header_fields()), true)));
+    let fields = columns.into_iter().chain(headers).map(|(name, of)| Field::new(name, of, true));
+    Arc::new(Schema::new(fields.collect::<Fields>()))
+}
+
+pub struct Messages {
+    columns: Arc<Columns>,
+    /// All keys and values, end to end.
+    bytes: Vec<u8>,
+    header_bytes: usize,
+    /// The messages in order, in runs that are of one partition.
+    runs: Vec<(Partition, Vec<Message>)>,
+    count: usize,
+}
+
+struct Message {
+    offset: i64,
+    timestamp: Timestamp,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+    headers: Vec<(String, Option<Vec<u8>>)>,
+}
+
+impl Messages {
+    pub fn new(columns: &Arc<Columns>) -> Self {
+        Self {
+            columns: columns.clone(),
+            bytes: Vec::new(),
+            header_bytes: 0,
+            runs: Vec::new(),
+            count: 0,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn push(&mut self, partition: &Partition, message: &BorrowedMessage) {
+        let mut keep = |part: Option<&[u8]>| {
+            let start = self.bytes.len();
+            self.bytes.extend_from_slice(part?);
+            Some(start..self.bytes.len())
+        };
+        let (key, value, headers) =
+            (keep(message.key()), keep(message.payload()), native::headers(message));
+        self.header_bytes += headers
+            .iter()
+            .map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len))
+            .sum::<usize>();
+        let message = Message {
+            offset: message.offset(),
+            timestamp: message.timestamp(),
+            key,
+            value,
+            headers,
+        };
+        match self.runs.last_mut() {
+            Some((last, run)) if last == partition => run.push(message),
+            _ => self.runs.push((partition.clone(), vec![message])),
+        }
+        self.count += 1;
+    }
+
+    /// The offset that follows each run.
+    pub fn ends(&self) -> impl Iterator<Item = (&Partition, i64)> {
+        self.runs.iter().filter_map(|(partition, run)| Some((partition, run.last()?.offset + 1)))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&Partition, &Message)> + Clone {
+        self.runs
+            .iter()
+            .flat_map(|(partition, run)| run.iter().map(move |message| (partition, message)))
+    }
+
+    fn part(&self, range: &Option<Range<usize>>) -> Option<&[u8]> {
+        Some(&self.bytes[range.clone()?])
+    }
+
+    fn sparks_columns(&self) -> Result<Vec<ArrayRef>> {
+        let (partitions, messages) =
+            (self.iter().map(|(of, _)| of), self.iter().map(|(_, message)| message));
+        let micros =
+            messages.clone().map(|message| message.timestamp.to_millis()?.checked_mul(1000));
+        let kinds = messages.clone().map(|message| match message.timestamp {
+            Timestamp::NotAvailable => -1,
+            Timestamp::CreateTime(_) => 0,
+            Timestamp::LogAppendTime(_) => 1,
+        });
+        let mut columns: Vec<ArrayRef> = vec![
+            Arc::new(
+                messages.clone().map(|message| self.part(&message.key)).collect::<BinaryArray>(),
+            ),
+            Arc::new(
+                messages.clone().map(|message| self.part(&message.value)).collect::<BinaryArray>(),
+            ),
+            Arc::new(partitions.clone().map(|of| Some(&*of.topic)).collect::<StringArray>()),
+            Arc::new(Int32Array::from_iter_values(partitions.map(|of| of.number))),
+            Arc::new(Int64Array::from_iter_values(messages.clone().map(|message| message.offset))),
+            Arc::new(
+                micros.collect::<TimestampMicrosecondArray>().with_data_type(types::timestamp()),
+            ),
+            Arc::new(Int32Array::from_iter_values(kinds)),
+        ];
+        if let Some(DataType::List(item)) =
+            self.columns.schema.fields().last().map(|field| field.data_type())
+        {
+            let headers = messages.clone().flat_map(|message| &message.headers);
+            let names: StringArray = headers.clone().map(|(name, _)| Some(name)).collect();
+            let values: BinaryArray = headers.map(|(_, value)| value.as_ref()).collect();
+            let pairs = StructArray::try_new(
+                header_fields(),
+                vec![Arc::new(names), Arc::new(values)],
+                None,
+            )?;
+            let counts = messages.map(|message| message.headers.len());
+            // As in Spark, no headers at all is NULL.
+            let present = counts.clone().map(|count| count > 0).collect();
+            columns.push(Arc::new(ListArray::try_new(
+                item.clone(),
+                OffsetBuffer::from_lengths(counts),
+                Arc::new(pairs),
+                Some(present),
+            )?));
+        }
+        Ok(columns)
+    }
+}
+
+impl Chunk for Messages {
+    fn size(&self) -> usize {
+        self.bytes.len() + self.header_bytes + self.count * size_of::<Message>()
+    }
+
+    fn decode(&self) -> Result<Decoded> {
+        let (Columns { schema, parser }, mut failures) = (&*self.columns, Failures::default());
+        let columns = match parser {
+            None => self.sparks_columns()?,
+            Some(parser) => {
+                // A tombstone has no value, and so NULL in every column.
+                let values = self.iter().map(|(_, message)| self.part(&message.value));
+                let texts: Vec<_> = failures.map(values, |value| parser.one_record(value));
+                parser.read(texts, schema.fields(), &mut failures)?
+            }
+        };
+        Ok(Decoded { rows: RecordBatch::try_new(schema.clone(), columns)?, failures })
+    }
+
+    fn originals(&self, numbers: &[usize]) -> Vec<Original> {
+        let all: Vec<_> = self.iter().collect();
+        let encoded = |bytes: Option<&[u8]>| bytes.map(|bytes| BASE64_STANDARD.encode(bytes));
+        let originals = numbers.iter().map(|number| {
+            let (Partition { topic, number: partition }, message) = all[*number];
+            let headers = message.headers.iter().map(
+                |(name, value)| json!({"key": name, "value_base64": encoded(value.as_deref())}),
+            );
+            let kafka = json!({
+                "topic": &**topic,
+                "partition": partition,
+                "offset": message.offset,
+                "timestamp_ms": message.timestamp.to_millis(),
+                "key_base64": encoded(self.part(&message.key)),
+                "headers": headers.collect::<Vec<_>>(),
+                "tombstone": message.value.is_none(),
+            });
+            Original {
+                position: format!("{topic}:{partition}@{}", message.offset),
+                bytes: self.part(&message.value).unwrap_or_default().to_vec(),
+                context: Map::from_iter([("kafka".into(), kafka)]).into(),
+                is_whole: true,
+            }
+        });
+        originals.collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Topics as a stream. The checkpoint says where to read; no consumer group has a say in it.
+
+mod lanes;
+mod messages;
+mod mirror;
+mod positions;
+mod reader;
+mod subscription;
+mod survey;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+pub use subscription::Subscription;
+use wasmhost_engine::connector::{Chunk, Poll, Progress, Source, Watch};
+use wasmhost_engine::job::{Declaration, OptionReader, count, flag};
+use wasmhost_engine::{Error, Result};
+
+use self::messages::Columns;
+use self::positions::Positions;
+use self::reader::Reader;
+use self::subscription::Start;
+use super::properties::Properties;
+
+pub struct KafkaSource {
+    settings: Arc<Settings>,
+    reader: Option<Reader>,
+}
+
+struct Settings {
+    properties: Properties,
+    subscription: Subscription,
+    start: Start,
+    columns: Arc<Columns>,
+    fail_on_loss: bool,
+    most_messages: usize,
+    /// The consumer group that progress is mirrored to.
+    group: String,
+}
+
+impl KafkaSource {
+    pub fn new(job: &str, declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
+        let (properties, subscription) = (Properties::new(options), Subscription::new(options));
+        let (start, columns) = (Start::new(options), Columns::new(declared, options));
+        let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
+        let most_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);
+        let (properties, subscription, columns) = (properties?, subscription?, Arc::new(columns?));
+        let group = properties
+            .get("group.id")
+            .map_or_else(|| format!("wasmhost.{job}.{}", declared.name.key()), str::to_owned);
+        let settings = Settings {
+            properties,
+            subscription,
+            start,
+            columns,
+            fail_on_loss,
+            most_messages,
+            group,
+        };
+        Some(Self { settings: Arc::new(settings), reader: None })
+    }
+
+    /// Its brokers, and what it reads there.
+    pub fn reads(&self) -> (String, Subscription) {
+        (self.settings.properties.servers.clone(), self.settings.subscription.clone())
+    }
+
+    fn reader(&mut self) -> Result<&mut Reader> {
+        self.reader
+            .as_mut()
+            .ok_or_else(|| Error::Internal("a source was used before it was opened".into()))
+    }
+}
+
+impl Source for KafkaSource {
+    fn schema(&self) -> SchemaRef {
+        self.settings.columns.schema.clone()
+    }
+
+    fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
+        self.reader =
+            Some(Reader::open(self.settings.clone(), Positions::restore(positions)?, watch)?);
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Poll> {
+        self.reader()?.poll()
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
+        Ok(self.reader()?.take()?.map(|messages| Box::new(messages) as _))
+    }
+
+    fn progress(&mut self) -> Result<Progress> {
+        Ok(Progress { positions: self.reader()?.take_changes()?, refusals: Vec::new() })
+    }
+
+    fn committed(&mut self) {
+        self.reader.iter_mut().for_each(Reader::committed);
+    }
+}

@@ -1,0 +1,118 @@
+//! The start of a run: checks that job, checkpoint and outputs belong together, then finishes the
+//! last run's work.
+
+use super::outputs::{Outputs, Pending};
+use crate::checkpoint::{Checkpoint, Shape, StoredOutput};
+use crate::connector::{Bearing, Mark, Watch};
+use crate::job::OutputMode;
+use crate::plan::Plan;
+use crate::{Mistake, Result};
+
+/// Says how many rows of the last run's work were refused.
+pub fn recover(
+    plan: &Plan,
+    checkpoint: &mut Checkpoint,
+    outputs: &mut Outputs,
+    watch: &Watch,
+    start_over: bool,
+) -> Result<u64> {
+    let shape = Shape::of(plan);
+    if checkpoint.next_batch()? > 0 && !start_over {
+        shape.check_against(&checkpoint.shape()?)?;
+    }
+    let bearings = outputs.open(checkpoint, watch, start_over)?;
+    if start_over {
+        forget(plan, &bearings, checkpoint)?;
+    }
+    let pending = reconcile(&bearings, checkpoint)?;
+    let commit = checkpoint.begin()?;
+    commit.set_shape(&shape)?;
+    for (sink, _) in bearings.iter().filter(|(_, bearing)| *bearing == Bearing::Expired) {
+        commit.adopt(sink, None)?;
+    }
+    commit.finish()?;
+    let refused = outputs.publish(pending, checkpoint)?;
+    outputs.discard()?;
+    Ok(refused)
+}
+
+/// Starts over, with the outputs as they are.
+fn forget(plan: &Plan, bearings: &[(String, Bearing)], checkpoint: &mut Checkpoint) -> Result<()> {
+    let marks = bearings.iter().filter_map(|(_, bearing)| bearing.mark());
+    // Numbers go on, so that the names of files still sort in the order of their writing.
+    let next_batch = marks.map(|mark| mark.batch + 1).fold(checkpoint.next_batch()?, i64::max);
+    let commit = checkpoint.begin()?;
+    commit.start_over()?;
+    commit.set_shape(&Shape::of(plan))?;
+    commit.set_next_batch(next_batch)?;
+    bearings.iter().try_for_each(|(sink, bearing)| commit.adopt(sink, bearing.mark()))?;
+    // A complete table must not go on showing the totals that are now forgotten.
+    let complete =
+        plan.queries.iter().filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
+    for grouping in complete.filter_map(|query| query.grouping.as_ref()) {
+        commit.groups(&grouping.name, 0)?.set_owed_since(Some(0))?;
+    }
+    commit.finish()
+}
+
+/// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
+fn reconcile(bearings: &[(String, Bearing)], checkpoint: &Checkpoint) -> Result<Pending> {
+    let mut stored = checkpoint.outputs()?;
+    let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
+    for (index, (sink, bearing)) in bearings.iter().enumerate() {
+        let StoredOutput { published, pending } = stored.remove(sink).unwrap_or_default();
+        match (bearing, &pending) {
+            (Bearing::Unmarked, _) | (Bearing::Expired, None) => {}
+            (Bearing::Expired, Some((mark, _))) => return Err(cannot_tell(sink, mark).into()),
+            (Bearing::Marked(Some(found)), Some((mark, _))) if found == mark => {}
+            (Bearing::Marked(found), _) if *found == published => {}
+            (Bearing::Marked(found), _) => {
+                return Err(foreign(sink, found.as_ref(), published.as_ref()).into());
+            }
+        }
+        owed.sinks.extend(pending.map(|(mark, staged)| (index, mark, staged)));
+    }
+    if let Some((sink, _)) = stored.iter().find(|(_, output)| output.pending.is_some()) {
+        let mistake = Mistake::new(format!(
+            "the checkpoint holds rows for sink `{sink}`, which the job no longer has"
+        ));
+        return Err(mistake
+            .help("run the job once more with that sink, so that they are written")
+            .into());
+    }
+    Ok(owed)
+}
+
+fn cannot_tell(sink: &str, mark: &Mark) -> Mistake {
+    Mistake::new(format!(
+        "cannot tell whether batch {} reached sink `{sink}`: its mark has expired, or was deleted",
+        mark.batch
+    ))
+    .help("to send that batch, perhaps a second time, run once with delivery = 'at-least-once'")
+}
+
+fn foreign(sink: &str, found: Option<&Mark>, expected: Option<&Mark>) -> Mistake {
+    let (problem, remedy) = match (found, expected) {
+        (None, _) => (
+            "lacks the mark of this checkpoint's last batch, so it was moved or replaced".into(),
+            "put the output back",
+        ),
+        (Some(found), None) => (
+            format!(
+                "already holds batches up to {}, which this checkpoint knows nothing of; \
+                 it may have been lost",
+                found.batch
+            ),
+            "use the checkpoint that wrote them, or write elsewhere",
+        ),
+        (Some(found), Some(expected)) => (
+            format!(
+                "ends with batch {found}, but this checkpoint's last is {expected}; \
+                 it was copied or restored, and rows would be written twice",
+            ),
+            "use the checkpoint that wrote it",
+        ),
+    };
+    Mistake::new(format!("the output of sink `{sink}` {problem}"))
+        .help(format!("{remedy}; or pass --start-over to read all input again and add to it"))
+}
