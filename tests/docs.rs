@@ -10,7 +10,7 @@ use std::process::Command;
 use crate::harness::{BINARY, DONE, Scratch, files, finish, repository};
 
 /// Each command of a page, with its output.
-fn transcript(page: &str) -> Vec<(&str, String)> {
+pub fn transcript(page: &str) -> Vec<(&str, String)> {
     let blocks = page.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
     let mut commands: Vec<(&str, String)> = Vec::new();
     for line in blocks.flat_map(str::lines) {
@@ -22,28 +22,41 @@ fn transcript(page: &str) -> Vec<(&str, String)> {
     commands
 }
 
-#[test]
-fn documented_commands_print_what_the_pages_show() {
+/// A folder with the examples, and nothing that a run in this checkout has left among them.
+pub fn with_examples() -> Scratch {
+    let (scratch, examples) = (Scratch::new(), repository("examples"));
+    for file in files(&examples, |name| name != "output" && name != ".wasmhost") {
+        scratch.put(
+            Path::new("examples").join(file.strip_prefix(&examples).unwrap()),
+            fs::read(&file).unwrap(),
+        );
+    }
+    scratch
+}
+
+/// A command as a user would type it, with its errors among its output.
+pub fn shell(scratch: &Scratch, command: &str) -> Command {
     let path = format!(
         "{}:{}",
         Path::new(BINARY).parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
+    // The binary under test is the one that Cargo would build and start.
+    let script = format!("exec 2>&1; {}", command.replace("cargo run --", "wasmhost"));
+    let mut shell = scratch.command("sh");
+    shell.env("PATH", path).args(["-c", &script]);
+    shell
+}
+
+#[test]
+fn documented_commands_print_what_the_pages_show() {
+    // The Kafka guide needs a broker and two terminals, and has a test of its own.
+    let pages = files(&repository("docs"), |name| name != "kafka-guide.md");
     let mut count = 0;
-    for page in [repository("README.md")].into_iter().chain(files(&repository("docs"), |_| true)) {
-        let (scratch, examples) = (Scratch::new(), repository("examples"));
-        // Not what a run in this checkout has left there.
-        for file in files(&examples, |name| name != "output" && name != ".wasmhost") {
-            scratch.put(
-                Path::new("examples").join(file.strip_prefix(&examples).unwrap()),
-                fs::read(&file).unwrap(),
-            );
-        }
+    for page in [repository("README.md")].into_iter().chain(pages) {
+        let scratch = with_examples();
         for (command, expected) in transcript(&fs::read_to_string(&page).unwrap()) {
-            // The binary under test is the one that Cargo would build and start.
-            let script = format!("exec 2>&1; {}", command.replace("cargo run --", "wasmhost"));
-            let printed =
-                finish(scratch.command("sh").env("PATH", &path).args(["-c", &script]), b"").stdout;
+            let printed = finish(&mut shell(&scratch, command), b"").stdout;
             assert_eq!(printed.trim_end(), expected.trim_end(), "{}: {command}", page.display());
             count += 1;
         }

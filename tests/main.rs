@@ -7,6 +7,7 @@ mod command;
 mod docs;
 mod formats;
 mod harness;
+mod kafka;
 mod mistakes;
 mod model;
 mod rejected;

@@ -1,14 +1,14 @@
 //! `wasmhost run`: puts a job together from its file or its flags, and runs it.
 
 use std::fs::File;
-use std::io::{IsTerminal, stdin};
+use std::io::stdin;
 use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
 use std::path::Path;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use tracing::info;
+
 use wasmhost_connectors::{Connectors, STANDARD_INPUT, is_keyed};
 use wasmhost_engine::job::{Job, Kind};
 use wasmhost_engine::plan::{Ends, Plan};
@@ -94,11 +94,6 @@ fn assemble(arguments: &Run, text: &mut JobText) -> Result<(Plan, Connections, S
 
     let only_stdin =
         job.declared(Kind::Source).all(|source| source.connector.key() == STANDARD_INPUT);
-    if only_stdin && stdin().is_terminal() {
-        info!("reading records from the terminal, one on each line; Ctrl-D ends them");
-    } else if !only_stdin && !arguments.once {
-        info!("watching for input; Ctrl-C stops, and --once would stop when all is read");
-    }
     let settings = Settings {
         checkpoint,
         start_over: arguments.start_over,

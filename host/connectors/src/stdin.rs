@@ -1,13 +1,14 @@
 //! Standard input as a stream of lines.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Cursor as Bytes, Read};
+use std::io::{self, BufRead, Cursor as Bytes, IsTerminal, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use tracing::info;
 use wasmhost_engine::connector::{Chunk, Poll, Progress, Source, Watch};
 use wasmhost_engine::job::{Declaration, OptionReader};
 use wasmhost_engine::{IoContext, Result};
@@ -106,6 +107,9 @@ impl Source for Stdin {
     }
 
     fn open(&mut self, _: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
+        if io::stdin().is_terminal() {
+            info!("reading records from the terminal, one on each line; Ctrl-D ends them");
+        }
         let (sender, reads) = sync_channel(READS_AHEAD);
         self.splitter.input.reads = Some(reads);
         let (encoding, control) = (self.splitter.cursor.encoding, watch.control.clone());

@@ -8,6 +8,7 @@ use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -170,6 +171,17 @@ impl Cluster {
         })?;
         info!("created topic `{topic}`");
         Ok(())
+    }
+}
+
+/// Has a client ask about a topic now, and not in some minutes. Gives its number of partitions.
+pub fn refresh(client: &Client<impl ClientContext>, topic: &str) -> KafkaResult<i32> {
+    let metadata = client.fetch_metadata(Some(topic), CALL)?;
+    let count = metadata.topics().first().map_or(0, |topic| topic.partitions().len());
+    if count > 0 {
+        Ok(count as i32)
+    } else {
+        Err(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition))
     }
 }
 

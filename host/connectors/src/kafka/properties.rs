@@ -37,7 +37,12 @@ impl Properties {
 
     /// The settings of one client: `defaults`, then the user's, then `fixed`.
     pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
-        let common = [("client.id", "wasmhost"), ("reconnect.backoff.max.ms", "2000")];
+        let common = [
+            ("client.id", "wasmhost"),
+            ("reconnect.backoff.max.ms", "2000"),
+            // Starting over from the bootstrap servers has no back-off, and spins while all are down.
+            ("metadata.recovery.strategy", "none"),
+        ];
         // Each of these belongs to one client alone, which gives it among the fixed ones.
         let given =
             self.given.iter().filter(|(key, _)| key != "group.id" && key != "transactional.id");

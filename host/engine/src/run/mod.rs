@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use control::{Control, lock};
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use self::outputs::Outputs;
 use self::rejections::RejectionLimit;
@@ -159,6 +159,7 @@ impl<'a> Running<'a> {
     fn run(&mut self, settings: &Settings) -> Result<()> {
         // At the start even without input, so that a table which does not load is reported at once.
         self.refresh_tables()?;
+        let mut has_waited = settings.once;
         while !self.control.is_stopping() {
             let began = Instant::now();
             let polls = self.sources.iter_mut().map(|(_, source)| source.poll());
@@ -175,7 +176,14 @@ impl<'a> Running<'a> {
                 let waits = polls.iter().filter_map(|poll| {
                     if let Poll::Idle(wait) = poll { Some(*wait) } else { None }
                 });
-                self.control.sleep(waits.min().unwrap_or_default());
+                let wait = waits.min().unwrap_or_default();
+                // A source with no time at which to look again is a pipe, which ends by itself.
+                if wait < Duration::MAX && !std::mem::replace(&mut has_waited, true) {
+                    info!(
+                        "watching for input; Ctrl-C stops, and --once would stop when all is read"
+                    );
+                }
+                self.control.sleep(wait);
             } else if let Some(trigger) = settings.trigger.filter(|_| !backlog && !settings.once) {
                 self.await_trigger(began, trigger);
             }

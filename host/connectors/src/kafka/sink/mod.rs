@@ -1,5 +1,6 @@
 //! A topic as a sink: staged in an outbox, and published in one transaction with the batch's mark.
 
+mod blame;
 mod encoder;
 mod marks;
 mod outbox;
@@ -20,6 +21,7 @@ use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::Output;
 use wasmhost_engine::{Error, IoContext, Result, staging};
 
+use self::blame::Refusals;
 use self::encoder::MessageEncoder;
 use self::marks::Marks;
 use self::publisher::Publisher;
@@ -145,14 +147,15 @@ impl Sink for KafkaSink {
     fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
         let (mut note, path): (Note, _) = (from_json(&staged.0)?, self.outbox_of(batch));
         let publisher = self.publisher()?;
-        // Without a mark to tell, an outbox that is gone has been sent.
-        let is_sent = note.is_sent
-            || publisher.has_published(batch)
-            || !publisher.is_transactional() && !path.exists();
-        let refusals = if is_sent {
-            Vec::new()
+        let refusals = if note.is_sent || publisher.has_published(batch) {
+            Refusals::new()
+        } else if publisher.is_transactional() {
+            publisher.transact(batch, &path, &note.skip)?
+        } else if path.try_exists().doing("find", &path)? {
+            publisher.send_plainly(&path, &note.skip)?
         } else {
-            publisher.publish(Some(batch), Some(&path), &note.skip)?
+            // With no mark to say so, an outbox that is gone has been sent.
+            Refusals::new()
         };
         if refusals.is_empty() {
             // If this fails, the next start removes it.
@@ -160,8 +163,8 @@ impl Sink for KafkaSink {
             return Ok(None);
         }
         note.is_sent = !publisher.is_transactional();
-        note.skip.extend(refusals.iter().map(|(number, ..)| number));
-        let rows = refusals.into_iter().map(|(_, original, reason)| (original, reason)).collect();
+        note.skip.extend(refusals.keys());
+        let rows = refusals.into_values().collect();
         Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&note)?) }))
     }
 }

@@ -4,21 +4,24 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer;
-use serde_json::{Map, json};
-use wasmhost_engine::connector::{Bearing, Mark, Original};
+
+use wasmhost_engine::connector::{Bearing, Mark};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::{Error, IoContext, Result};
 
+use super::blame::{self, Blame, Refusals};
 use super::marks::Marks;
-use super::outbox::{Message, Reader};
+use super::outbox::Reader;
 use super::sender::{Sender, Step};
 use crate::kafka::cluster::{CALL, Cluster};
 
 /// A mark that is older than this is written again before a batch depends on its being there.
 const MARK_FRESHNESS: Duration = Duration::from_secs(600);
+
+/// Invalid messages are found one by one, so the user is told after this many.
+const REFUSALS_AT_A_TIME: usize = 64;
 
 pub struct Publisher {
     cluster: Cluster,
@@ -38,9 +41,6 @@ struct Marking {
     offset: i64,
     written: Option<Instant>,
 }
-
-/// A message that the broker will never take: its number, itself, and why.
-pub type Refusal = (usize, Original, String);
 
 impl Publisher {
     /// Claims `topic` as `id`, and says what it bears. Without an id there are no transactions.
@@ -81,73 +81,62 @@ impl Publisher {
         let is_stale = |marking: &&Marking| {
             marking.written.is_none_or(|written| written.elapsed() >= MARK_FRESHNESS)
         };
-        match self.marking.as_ref().filter(is_stale) {
-            Some(marking) => {
-                self.publish(marking.mark.clone().as_ref(), None, &BTreeSet::new()).map(drop)
+        let Some(mark) = self.marking.as_ref().filter(is_stale).map(|marking| marking.mark.clone())
+        else {
+            return Ok(());
+        };
+        let began = Instant::now();
+        loop {
+            self.begin()?;
+            match self.commit(mark.as_ref(), |_| {})? {
+                Ok(()) => return Ok(()),
+                Err(cause) => self.abort().and_then(|()| self.back_off(began, &cause))?,
             }
-            None => Ok(()),
         }
     }
 
-    /// Sends the outbox, but for the messages to `skip`. If it gives refusals, it must be called
-    /// again without those. In a transaction, nothing has been sent then.
-    pub fn publish(
+    /// Sends the outbox in a transaction, but for the messages to `skip`. If it gives refusals,
+    /// nothing has been sent.
+    pub fn transact(
         &mut self,
-        mark: Option<&Mark>,
-        outbox: Option<&Path>,
+        batch: &Mark,
+        outbox: &Path,
         skip: &BTreeSet<usize>,
-    ) -> Result<Vec<Refusal>> {
-        let (mut only, began) = (None::<BTreeSet<usize>>, Instant::now());
-        let mut refusals = Vec::new();
+    ) -> Result<Refusals> {
+        let mut first_failure = None;
         loop {
-            let mut step =
-                self.sender.step(&self.cluster, |producer| producer.begin_transaction())?;
-            if let Some(path) = outbox {
-                self.send(path, |number| {
-                    !skip.contains(&number)
-                        && only.as_ref().is_none_or(|only| only.contains(&number))
-                })?;
-            }
-            let failures: BTreeMap<usize, Code> =
-                self.sender.flush(&self.cluster)?.into_iter().collect();
-            if let Some((_, code)) = failures.first_key_value() {
-                step = Err(code.to_string());
-            }
-            let Err(cause) =
-                (if step.is_ok() { self.commit(mark, outbox.is_some())? } else { step })
-            else {
-                return Ok(refusals);
+            self.begin()?;
+            let failures = self.send(outbox, |number| !skip.contains(&number))?;
+            let step = match failures.values().next() {
+                Some(code) => Err(code.to_string()),
+                None => self.commit(Some(batch), FailurePoint::pass)?,
             };
-            self.sender
-                .step(&self.cluster, |producer| producer.abort_transaction(CALL))?
-                .map_err(Error::Failed)?;
-
-            let (refused, largest_crowded) =
-                outbox.map_or(Ok(Default::default()), |path| self.judge(path, &failures))?;
-            if let Some(size) = largest_crowded {
-                self.send_fewer_at_once(size)?;
-            } else if refused.is_empty() {
-                self.cluster.watch.control.pause(self.cluster.bear("send", began, &cause)?);
-            }
-            refusals.extend(refused);
-            if self.marking.is_none() {
-                only = Some(
-                    failures
-                        .into_keys()
-                        .filter(|number| refusals.iter().all(|(refused, ..)| refused != number))
-                        .collect(),
-                );
-            } else if !refusals.is_empty() {
+            let Err(cause) = step else { return Ok(Refusals::new()) };
+            self.abort()?;
+            let refusals = self.sift(outbox, failures)?;
+            if !refusals.is_empty() {
                 return Ok(refusals);
             }
+            self.back_off(*first_failure.get_or_insert_with(Instant::now), &cause)?;
         }
+    }
+
+    /// Sends the outbox without a transaction. All has been sent then, but for the refusals.
+    pub fn send_plainly(&mut self, outbox: &Path, skip: &BTreeSet<usize>) -> Result<Refusals> {
+        let failures = self.send(outbox, |number| !skip.contains(&number))?;
+        self.sift(outbox, failures)
     }
 
     pub fn is_transactional(&self) -> bool {
         self.marking.is_some()
     }
 
-    fn send(&mut self, outbox: &Path, is_wanted: impl Fn(usize) -> bool) -> Result<()> {
+    /// Gives the messages that were not delivered.
+    fn send(
+        &mut self,
+        outbox: &Path,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<BTreeMap<usize, Code>> {
         let (mut last_topic, mut reader) =
             (String::new(), Reader::open(outbox).doing("read", outbox)?);
         for number in 0.. {
@@ -162,18 +151,32 @@ impl Publisher {
                 break;
             }
         }
-        Ok(())
+        Ok(self.sender.flush(&self.cluster)?.into_iter().collect())
     }
 
-    fn commit(&mut self, mark: Option<&Mark>, has_messages: bool) -> Result<Step> {
+    fn begin(&self) -> Result<()> {
+        self.sender
+            .step(&self.cluster, |producer| producer.begin_transaction())?
+            .map_err(Error::Failed)
+    }
+
+    fn abort(&mut self) -> Result<()> {
+        if self.sender.is_stuck {
+            return self.reconnect();
+        }
+        match self.sender.step(&self.cluster, |producer| producer.abort_transaction(CALL)) {
+            // A broker may deny knowing a transaction that failed early. A new producer settles it.
+            Err(Error::Failed(_)) | Ok(Err(_)) if !self.sender.is_fenced() => self.reconnect(),
+            aborted => aborted?.map_err(Error::Failed),
+        }
+    }
+
+    fn commit(&mut self, mark: Option<&Mark>, pass: fn(FailurePoint)) -> Result<Step> {
         let Self { cluster, sender, marking: Some(marking), .. } = self else { return Ok(Ok(())) };
-        let pass = |point: FailurePoint| has_messages.then(|| point.pass());
         pass(FailurePoint::Sent);
         marking.offset = marking.offset.max(sender.reached());
-        let (offsets, group) = marking.marks.to_commit(mark, marking.offset)?;
-        let mut step = sender.step(cluster, |producer| {
-            producer.send_offsets_to_transaction(&offsets, &group, CALL)
-        })?;
+        let mut step =
+            sender.add_offsets(cluster, marking.marks.to_commit(mark, marking.offset)?)?;
         if step.is_ok() {
             pass(FailurePoint::Marked);
             step = sender.step(cluster, |producer| producer.commit_transaction(CALL))?;
@@ -184,48 +187,50 @@ impl Publisher {
         Ok(step)
     }
 
-    /// The failed messages that are themselves to blame. Also the size of the largest that was
-    /// too large only perhaps, since a broker judges all that travel together as one.
-    fn judge(
-        &self,
-        outbox: &Path,
-        failures: &BTreeMap<usize, Code>,
-    ) -> Result<(Vec<Refusal>, Option<usize>)> {
-        let (mut refusals, mut largest_crowded) = (Vec::new(), None);
-        let mut reader = Reader::open(outbox).doing("read", outbox)?;
-        for number in 0..failures.last_key_value().map_or(0, |(last, _)| last + 1) {
-            let Some(message) = reader.next().doing("read", outbox)? else { break };
-            match failures.get(&number) {
-                Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
-                    if message.size() < self.batch_bytes && self.batch_bytes > 1 =>
-                {
-                    largest_crowded = largest_crowded.max(Some(message.size()));
-                }
-                Some(
-                    code @ (Code::MessageSizeTooLarge
-                    | Code::MessageBatchTooLarge
-                    | Code::InvalidRecord
-                    | Code::InvalidMessage
-                    | Code::InvalidTimestamp
-                    | Code::UnknownPartition),
-                ) => {
-                    refusals.push((
-                        number,
-                        original(&message),
-                        format!("topic `{}` refuses its message: {code}", message.topic),
-                    ));
+    /// Finds the messages that are to blame for `failures`, by sending ever smaller groups of the
+    /// suspects. In a transaction those trials are aborted. Without one they count, and go on
+    /// until every other message is delivered.
+    fn sift(&mut self, outbox: &Path, mut failures: BTreeMap<usize, Code>) -> Result<Refusals> {
+        let (mut found, mut groups, began) = (Refusals::new(), Vec::new(), Instant::now());
+        let is_trial = self.is_transactional();
+        loop {
+            let partitions = |topic: &str| self.sender.partitions(&self.cluster, topic);
+            let Blame { refusals, mut suspects, largest_crowded, unlucky } =
+                blame::assign(outbox, &failures, self.batch_bytes, partitions)?;
+            match (largest_crowded, unlucky.first()) {
+                (Some(size), _) => self.send_fewer_at_once(size)?,
+                (None, Some(first)) if !is_trial => {
+                    self.back_off(began, &failures[first].to_string())?
                 }
                 _ => {}
             }
+            found.extend(refusals);
+            groups.extend((!is_trial).then_some(unlucky));
+            groups.extend([suspects.split_off(suspects.len() / 2), suspects]);
+            groups.retain(|group| !group.is_empty());
+            let Some(group) =
+                groups.pop().filter(|_| !is_trial || found.len() < REFUSALS_AT_A_TIME)
+            else {
+                return Ok(found);
+            };
+            is_trial.then(|| self.begin()).transpose()?;
+            failures = self.send(outbox, |number| group.binary_search(&number).is_ok())?;
+            is_trial.then(|| self.abort()).transpose()?;
         }
-        Ok((refusals, largest_crowded))
+    }
+
+    fn back_off(&self, since: Instant, cause: &str) -> Result<()> {
+        self.cluster.bear("send", since, cause).map(|pause| self.cluster.watch.control.pause(pause))
     }
 
     /// Halves the size of requests, until each is taken or holds one message alone.
     fn send_fewer_at_once(&mut self, largest: usize) -> Result<()> {
-        let half = self.batch_bytes / 2;
         // Stopping at the largest one is enough for it to travel alone.
-        self.batch_bytes = half.max(largest).max(1);
+        self.batch_bytes = largest.max(self.batch_bytes / 2);
+        self.reconnect()
+    }
+
+    fn reconnect(&mut self) -> Result<()> {
         let (id, topic) = self
             .marking
             .as_ref()
@@ -244,18 +249,5 @@ impl Publisher {
             }
             _ => Ok(()),
         }
-    }
-}
-
-/// The record is no longer known by now, so its message stands in for it.
-fn original(message: &Message) -> Original {
-    let kafka = json!({"topic": message.topic, "key_base64": message.key.map(|key| BASE64_STANDARD.encode(key))});
-    let (position, bytes) =
-        (format!("a message for {}", message.topic), message.value.unwrap_or_default().to_vec());
-    Original {
-        position,
-        bytes,
-        context: Map::from_iter([("kafka".into(), kafka)]).into(),
-        is_whole: false,
     }
 }

@@ -1,22 +1,24 @@
 //! One producer: it sends messages and finds out what became of them.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig,
 };
-use rdkafka::{ClientContext, Message as _};
+use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 use tracing::debug;
 use wasmhost_engine::run::lock;
 use wasmhost_engine::{Error, Result};
 
 use super::outbox::Message;
-use crate::kafka::cluster::{CALL, Closing, Cluster, client, explain};
+use crate::kafka::cluster::{CALL, Closing, Cluster, client, explain, refresh};
 
 const DEFAULTS: [(&str, &str); 6] = [
     // Java's, so that a key goes to the same partition as from any other producer.
@@ -35,8 +37,10 @@ const DEFAULTS: [(&str, &str); 6] = [
 const TRANSACTION_TIMEOUT: (&str, &str) = ("transaction.timeout.ms", "300000");
 
 pub struct Sender {
-    producer: Closing<BaseProducer<Receipts>>,
+    producer: Arc<Closing<BaseProducer<Receipts>>>,
     id: Option<String>,
+    /// A call has not returned, so no other can be made.
+    pub is_stuck: bool,
 }
 
 /// What came back from the brokers.
@@ -45,6 +49,7 @@ pub struct Receipts {
     /// The number of each message that was not delivered, and why.
     failures: Mutex<Vec<(usize, Code)>>,
     has_failures: AtomicBool,
+    count: AtomicU64,
     /// The topic that bears the mark, and where its partition 0 is known to have got to.
     marked_topic: String,
     reached: AtomicI64,
@@ -71,7 +76,11 @@ impl Sender {
         let config =
             cluster.properties.config(&[&DEFAULTS[..], &[TRANSACTION_TIMEOUT]].concat(), &fixed);
         let receipts = Receipts { marked_topic: marked_topic.into(), ..Receipts::default() };
-        let sender = Self { producer: client(&config, receipts)?, id: id.map(str::to_owned) };
+        let sender = Self {
+            producer: Arc::new(client(&config, receipts)?),
+            is_stuck: false,
+            id: id.map(str::to_owned),
+        };
         if let Some(id) = id {
             let action =
                 format!("begin transactions as `{id}` (delivery = 'at-least-once' needs none)");
@@ -80,15 +89,12 @@ impl Sender {
         Ok(sender)
     }
 
-    /// Makes a transactional call until it is answered. Without transactions it does nothing.
+    /// Makes a transactional call until it is answered.
     pub fn step(
         &self,
         cluster: &Cluster,
         call: impl Fn(&BaseProducer<Receipts>) -> KafkaResult<()>,
     ) -> Result<Step> {
-        if self.id.is_none() {
-            return Ok(Ok(()));
-        }
         let outcome = cluster.insist("finish a transaction", || match call(&self.producer) {
             Err(KafkaError::Transaction(error))
                 if error.txn_requires_abort() && !is_denial(error.code()) =>
@@ -98,6 +104,30 @@ impl Sender {
             other => other.map(Ok),
         });
         outcome.map_err(|error| self.fatal().unwrap_or(error))
+    }
+
+    /// Adds offsets to the transaction. librdkafka does not keep to this call's timeout, and never
+    /// returns from it if its coordinator leaves the cluster, so it is made on another thread.
+    pub fn add_offsets(
+        &mut self,
+        cluster: &Cluster,
+        offsets: (TopicPartitionList, ConsumerGroupMetadata),
+    ) -> Result<Step> {
+        let (offsets, is_stuck) = (Arc::new(offsets), Cell::new(false));
+        let step = self.step(cluster, |_| {
+            let (producer, offsets, (answer, answered)) =
+                (self.producer.clone(), offsets.clone(), mpsc::channel());
+            let call = move || {
+                answer.send(producer.send_offsets_to_transaction(&offsets.0, &offsets.1, CALL))
+            };
+            let _ = std::thread::Builder::new().spawn(call);
+            answered.recv_timeout(CALL * 2).unwrap_or_else(|_| {
+                is_stuck.set(true);
+                Ok(())
+            })
+        })?;
+        self.is_stuck = is_stuck.get();
+        Ok(if self.is_stuck { Err("the coordinator does not answer".into()) } else { step })
     }
 
     /// Queues a message. False if an earlier one has failed, so that there is no point in more.
@@ -144,14 +174,14 @@ impl Sender {
 
     /// The crate's own flush looks only every 100 ms, and hears no signal.
     fn drain(&self, cluster: &Cluster, most_left: i32) -> Result<()> {
-        let (mut left, mut since) = (i32::MAX, Instant::now());
-        while left > most_left {
+        let count = || self.producer.context().count.load(Ordering::Relaxed);
+        let (mut answered, mut since) = (count(), Instant::now());
+        while self.producer.in_flight_count() > most_left {
             self.producer.poll(Duration::from_millis(1));
             if self.id.is_some() && self.producer.context().has_failures.load(Ordering::Relaxed) {
                 self.producer.purge(PurgeConfig::default().queue().non_blocking());
             }
-            let now_left = self.producer.in_flight_count();
-            if std::mem::replace(&mut left, now_left) > now_left {
+            if std::mem::replace(&mut answered, count()) < answered {
                 since = Instant::now();
                 cluster.answered();
             } else if since.elapsed() >= CALL {
@@ -163,15 +193,27 @@ impl Sender {
         Ok(())
     }
 
+    /// Asks how many partitions a topic has, which also brings the producer up to date.
+    pub fn partitions(&self, cluster: &Cluster, topic: &str) -> Result<i32> {
+        cluster.insist("look up a topic", || refresh(self.producer.client(), topic))
+    }
+
     /// An offset at the end of the marked topic's first partition, so that the mark shows no lag.
     pub fn reached(&self) -> i64 {
         self.producer.context().reached.load(Ordering::Relaxed)
     }
 
+    pub fn is_fenced(&self) -> bool {
+        matches!(
+            self.producer.client().fatal_error(),
+            Some((Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, _))
+        )
+    }
+
     fn fatal(&self) -> Option<Error> {
         let (code, reason) = self.producer.client().fatal_error()?;
-        Some(Error::Failed(match (code, &self.id) {
-            (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, Some(id)) => {
+        Some(Error::Failed(match &self.id {
+            Some(id) if self.is_fenced() => {
                 format!(
                     "this job was fenced: another copy of it has begun to write as `{id}`, or its transaction timed out. \
                  Nothing was lost or repeated; give each job that shares a topic its own --name"
@@ -212,6 +254,7 @@ impl ProducerContext for Receipts {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult, number: usize) {
+        self.count.fetch_add(1, Ordering::Relaxed);
         match result {
             Ok(message) if message.partition() == 0 && message.topic() == self.marked_topic => {
                 // Past the message, and past the marker that will end its transaction.

@@ -116,6 +116,7 @@ impl Reader {
             .map(|partition| Ok((partition, place(partition)?)))
             .collect::<Result<BTreeMap<_, _>>>()?;
         let (times, extents) = cluster.insist("look up the offsets", || {
+            survey::introduce(consumer, found)?;
             let times = places.iter().filter_map(|(partition, place)| {
                 Some((*partition, Offset::Offset(place.as_time()?)))
             });

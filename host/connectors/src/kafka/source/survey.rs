@@ -1,6 +1,6 @@
 //! Asks the cluster which partitions there are, and what each of them holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
@@ -8,7 +8,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::positions::{Extent, Partition};
 use super::subscription::Subscription;
-use crate::kafka::cluster::{CALL, Cluster, Listener};
+use crate::kafka::cluster::{CALL, Cluster, Listener, refresh};
 
 /// The subscribed partitions, each with the id of its topic; and in words, those that are missing.
 pub struct Found {
@@ -44,6 +44,13 @@ pub fn partitions(cluster: &Cluster, subscription: &Subscription) -> KafkaResult
         }
     }
     Ok(found)
+}
+
+/// Makes sure that the consumer knows of all that was found.
+pub fn introduce(consumer: &BaseConsumer<Listener>, found: &Found) -> KafkaResult<()> {
+    let topics: BTreeSet<&str> =
+        found.partitions.keys().map(|partition| &*partition.topic).collect();
+    topics.into_iter().try_for_each(|topic| refresh(consumer.client(), topic).map(drop))
 }
 
 pub fn extents(

@@ -1,0 +1,36 @@
+"""kafka.sql on Spark Structured Streaming, with its built-in JSON function: [--once].
+
+With --once it prints the seconds that its batches took, which leaves out Spark's start-up.
+"""
+
+import os
+import sys
+
+from pyspark.sql import SparkSession
+
+
+def main() -> None:
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    spark = (
+        SparkSession.builder.master("local[*]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.jars.packages", "org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0")
+        .getOrCreate()
+    )
+    servers = {"kafka.bootstrap.servers": os.environ["KAFKA"]}
+    source = {"subscribe": os.environ["FROM"], "startingOffsets": "earliest"}
+    lines = spark.readStream.format("kafka").options(**servers, **source).load()
+    rows = lines.selectExpr(
+        "get_json_object(CAST(value AS STRING), '$.NAME') AS key",
+        "get_json_object(CAST(value AS STRING), '$.NUM') AS value",
+    )
+    sink = {"topic": os.environ["TO"], "checkpointLocation": "ckpt"}
+    writer = rows.writeStream.format("kafka").options(**servers, **sink)
+    query = (writer.trigger(availableNow=True) if "--once" in sys.argv else writer).start()
+    query.awaitTermination()
+    print(sum(batch["durationMs"]["addBatch"] for batch in query.recentProgress) / 1000)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+//! Kafka, on real brokers that these tests start and stop. A mock fences nobody and hides no
+//! aborted record, so it could show nothing about delivery.
+
+mod connecting;
+mod delivery;
+mod guide;
+mod node;
+mod reading;
+mod writing;
