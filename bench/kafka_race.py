@@ -12,7 +12,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
@@ -48,7 +48,8 @@ def running(command: list[str], settings: dict[str, str]) -> Iterator[subprocess
             print(Path(log.name).read_text()[-2000:], file=sys.stderr)
             raise
         finally:
-            subprocess.run(["pkill", f"-{signal.SIGKILL}", "-g", str(process.pid)])
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 

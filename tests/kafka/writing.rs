@@ -6,7 +6,7 @@ use serde_json::json;
 use wasmhost_engine::failure_point::VARIABLE;
 
 use super::node::{SHARED, fresh_name, text};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, finish};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, finish, sorted};
 
 /// A job that sends `query`, on the CSV `records` as `s (k, v)`, to a sink with these options.
 pub fn sending(options: &str, query: &str, records: &str) -> Scratch {
@@ -176,8 +176,14 @@ fn rows_that_the_broker_refuses_are_rejected_once_and_the_rest_are_sent_once() {
             first.stderr
         );
         scratch.once();
-        SHARED.assert_values(&topic, &fillers.iter().map(String::as_str).collect::<Vec<_>>());
-        let rejected = crate::harness::sorted(scratch.column("ckpt/rejected", "record"));
+        let messages = SHARED.await_committed(&topic, fillers.len());
+        let mut sent: Vec<&str> = messages.iter().map(|message| text(message.payload())).collect();
+        // Without a transaction, those that travelled with a refused row come again after the others.
+        if delivery == "at-least-once" {
+            sent.sort_unstable();
+        }
+        assert_eq!(sent, fillers, "{delivery} {crash}");
+        let rejected = sorted(scratch.column("ckpt/rejected", "record"));
         assert_eq!(
             json!(rejected),
             json!(["elsewhere", "keyless", "x".repeat(9000)]),

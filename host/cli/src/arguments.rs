@@ -39,7 +39,8 @@ pub struct Run {
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "to", "sql", "options"])]
     pub job: Option<PathBuf>,
 
-    /// A WebAssembly component whose functions the job may call. strlen.wasm and jsonparse.wasm are built in
+    /// A WebAssembly component whose functions the job may call. strlen.wasm and jsonparse.wasm are
+    /// built in
     #[arg(long = "plugin", value_name = "FILE")]
     pub plugins: Vec<PathBuf>,
 
@@ -47,7 +48,8 @@ pub struct Run {
     #[arg(long, value_name = "DIR")]
     pub checkpoint: Option<PathBuf>,
 
-    /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job file's]
+    /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job
+    /// file's]
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
 
@@ -63,7 +65,8 @@ pub struct Run {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub trigger: Option<Duration>,
 
-    /// Stop without committing when more of the recent records than this are rejected, such as 5%. 0 stops at the first
+    /// Stop without committing when more of the recent records than this are rejected, such as 5%.
+    /// 0 stops at the first
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub max_rejected: Option<f64>,
 
@@ -83,15 +86,18 @@ pub struct Run {
     #[arg(long, value_name = "PATH", help_heading = WITHOUT_A_FILE)]
     pub from: Option<String>,
 
-    /// The kafka://HOST:PORT/TOPIC or the folder to write to: JSON, or CSV if its name ends in .csv [default: standard output]
+    /// The kafka://HOST:PORT/TOPIC or the folder to write to: JSON, or CSV if its name ends in .csv
+    /// [default: standard output]
     #[arg(long, value_name = "DIR", help_heading = WITHOUT_A_FILE)]
     pub to: Option<String>,
 
-    /// The query, on a source called `input` [default: the first plugin function that takes one string]
+    /// The query, on a source called `input` [default: the first plugin function that takes one
+    /// string]
     #[arg(long, value_name = "QUERY", help_heading = WITHOUT_A_FILE)]
     pub sql: Option<String>,
 
-    /// An option of the source, such as header=false or format=csv. Those named kafka.* also serve --to
+    /// An option of the source, such as header=false or format=csv. Those named kafka.* also serve
+    /// --to
     #[arg(long = "option", value_name = "K=V", value_parser = pair, help_heading = WITHOUT_A_FILE)]
     pub options: Vec<(String, String)>,
 }

@@ -119,7 +119,8 @@ pub fn default_query(arguments: &Run, plugins: &[Plugin], input: &Schema) -> Res
         input.field(0).name()
     );
     let mut functions = plugins.iter().flat_map(Plugin::functions);
-    let function = functions.find(|function| matches!(function.parameters.as_slice(), [only] if only.data_type == DataType::Utf8));
+    let function = functions
+        .find(|function| function.parameters.iter().map(|p| &p.data_type).eq([&DataType::Utf8]));
     let function = function
         .ok_or_else(|| Mistake::new("no function of the plugins takes one string").help(&help))?;
     let column = match input.fields().as_ref() {

@@ -17,7 +17,8 @@ use crate::report::Exit;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Parsing and planning recurse as deep as the longest statement allows. Only what is used is paid for.
+/// Parsing and planning recurse as deep as the longest statement allows. Only what is used is paid
+/// for.
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {

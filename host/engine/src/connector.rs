@@ -16,8 +16,8 @@ use crate::{Failures, Result};
 /// A stream of records.
 ///
 /// After `open`, each batch calls `poll` once, then `next_chunk` until it gives `None` or the
-/// batch is full, then `progress` and `committed`. If a batch does not commit the process ends, so a source never
-/// has to go back.
+/// batch is full, then `progress` and `committed`. If a batch does not commit the process ends, so
+/// a source never has to go back.
 pub trait Source: Send {
     /// The columns of its records.
     fn schema(&self) -> SchemaRef;

@@ -28,7 +28,8 @@ pub(crate) enum Node {
     Column(Slot),
     /// An array of one value.
     Constant(ArrayRef),
-    /// A constant that was written as one. Spark types `2` and `1 + 1` differently beside a DECIMAL.
+    /// A constant that was written as one. Spark types `2` and `1 + 1` differently beside a
+    /// DECIMAL.
     Literal(ArrayRef),
     Call(Kernel),
     Plugin {

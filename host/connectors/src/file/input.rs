@@ -218,7 +218,11 @@ impl Input {
         }
         let (parser, framing, start) = match &self.format.syntax {
             Syntax::Text if self.is_text_by_guess && is_csv(&found.path) => {
-                return Err(Trouble::Refused("it is CSV, but no CSV file was the oldest here when the job began; pass --option format=csv or format=text".into()));
+                return Err(Trouble::Refused(
+                    "it is CSV, but no CSV file was the oldest here when the job began; \
+                     pass --option format=csv or format=text"
+                        .into(),
+                ));
             }
             Syntax::Text => {
                 constants[0] = None;

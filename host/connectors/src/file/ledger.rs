@@ -19,7 +19,8 @@ use crate::format::{Checksum, Cursor};
 
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Of a file that has grown in place and is longer than this, only the last that was read is checked.
+/// Of a file that has grown in place and is longer than this, only the last that was read is
+/// checked.
 const CHECKED_BYTES: u64 = 4 << 20;
 
 /// What the checkpoint holds for one file. Offsets count bytes of its text as UTF-8.
@@ -107,7 +108,8 @@ impl Ledger {
                 .or(by_identity.get(&file.stamp.identity))
                 .filter(|key| self.positions.contains_key(key));
             let mut owner = key.map(|key| self.owner(*key, file, input, &mut is_settled));
-            // Under another name it may be another file's position still: some file systems deal their inodes anew when they are mounted.
+            // Under another name it may be another file's position still: some file systems deal
+            // their inodes anew when they are mounted.
             let overwritten = owner.take_if(|owner| matches!(owner.likeness, Ok(Likeness::Other)));
             overwritten.and(unmoved).into_iter().for_each(|key| self.forget(*key));
             owners.push(owner);

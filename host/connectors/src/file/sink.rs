@@ -172,7 +172,8 @@ impl Sink for FileSink {
             if !self.staging.holds_all(staged)? {
                 let (folder, batch) = (self.folder.display(), batch.batch);
                 return Err(Error::Failed(format!(
-                    "the staged files of batch {batch} are gone from {folder}; pass --start-over to read all input again"
+                    "the staged files of batch {batch} are gone from {folder}; pass \
+                     --start-over to read all input again"
                 )));
             }
             let json = serde_json::to_vec(batch)?;
@@ -237,7 +238,10 @@ impl FileEncoder {
                 let name = table.schema_ref().field(*column).name();
                 let folder = hive::folder(name, &String::from_utf8_lossy(value));
                 if folder.len() > LONGEST_NAME {
-                    let reason = format!("its `{name}` is too long for the name of a folder, which has at most {LONGEST_NAME} bytes");
+                    let reason = format!(
+                        "its `{name}` is too long for the name of a folder, which has at most \
+                         {LONGEST_NAME} bytes"
+                    );
                     rows.iter().for_each(|row| failures.push(*row, &reason));
                 }
                 route += &(folder + "/");

@@ -48,7 +48,8 @@ impl Framing {
 
     /// Whether `bytes`, which hold no whole record, end within a quoted field.
     pub fn is_within_quotes(self, bytes: &[u8]) -> bool {
-        matches!(self, Self::Csv { separator } if csv_end(bytes, separator) == Err(Unended::WithinQuotes))
+        let Self::Csv { separator } = self else { return false };
+        csv_end(bytes, separator) == Err(Unended::WithinQuotes)
     }
 
     /// Whether `bytes` are one record without its end.

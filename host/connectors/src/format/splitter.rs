@@ -114,7 +114,8 @@ impl<R: Read> Splitter<R> {
         (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)
     }
 
-    /// Whether nothing is left, and nothing is missing either, as an array's closing bracket may be.
+    /// Whether nothing is left, and nothing is missing either, as an array's closing bracket may
+    /// be.
     fn is_at_rest(&self) -> bool {
         self.buffer.is_empty() && self.framing != (Framing::JsonValues { in_array: true })
     }

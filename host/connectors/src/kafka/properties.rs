@@ -40,7 +40,8 @@ impl Properties {
         let common = [
             ("client.id", "wasmhost"),
             ("reconnect.backoff.max.ms", "2000"),
-            // Starting over from the bootstrap servers has no back-off, and spins while all are down.
+            // Starting over from the bootstrap servers has no back-off, and spins while all are
+            // down.
             ("metadata.recovery.strategy", "none"),
         ];
         // Each of these belongs to one client alone, which gives it among the fixed ones.

@@ -64,7 +64,8 @@ impl Checkpoint {
         self.folder.as_deref()
     }
 
-    /// A place for the things of one table or sink, under a name that is safe whatever it is called.
+    /// A place for the things of one table or sink, under a name that is safe whatever it is
+    /// called.
     pub fn place(&self, kind: &str, owner: &str) -> Option<PathBuf> {
         Some(self.folder()?.join(kind).join(format!("{:.16x}", Sha256::digest(owner))))
     }
@@ -123,7 +124,8 @@ impl Checkpoint {
     pub fn record_published(&mut self) -> Result<()> {
         Ok(self.database.execute_batch(
             "BEGIN;
-             UPDATE outputs SET published = pending, pending = NULL, staged = NULL WHERE pending IS NOT NULL;
+             UPDATE outputs SET published = pending, pending = NULL, staged = NULL
+                 WHERE pending IS NOT NULL;
              UPDATE job SET staged_rejections = NULL WHERE staged_rejections IS NOT NULL;
              COMMIT;",
         )?)

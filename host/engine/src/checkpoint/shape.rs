@@ -68,7 +68,13 @@ impl Shape {
         if lines.is_empty() {
             return Ok(());
         }
-        Err(Mistake::new(format!("the job no longer fits its checkpoint:\n  {}", lines.join("\n  ")))
-            .help("undo the change, or pass --start-over to forget the checkpoint and read all input again"))
+        Err(Mistake::new(format!(
+            "the job no longer fits its checkpoint:\n  {}",
+            lines.join("\n  ")
+        ))
+        .help(
+            "undo the change, or pass --start-over to forget the checkpoint and \
+                 read all input again",
+        ))
     }
 }

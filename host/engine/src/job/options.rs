@@ -69,7 +69,8 @@ impl<'a> OptionReader<'a> {
         names.iter().filter(|name| self.find(name).is_some()).count()
     }
 
-    /// The values of all options whose names begin with `prefix`. `parse` is given the rest of the name too.
+    /// The values of all options whose names begin with `prefix`. `parse` is given the rest of the
+    /// name too.
     pub fn all_under<T>(
         &mut self,
         prefix: &str,

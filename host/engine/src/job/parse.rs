@@ -44,7 +44,8 @@ impl StatementParser<'_> {
     fn add_to(&mut self, job: &mut Job) -> Result<(), Mistake> {
         let span = self.parser.peek_token_ref().span;
         if self.take("CREATE") {
-            // Spark's habits. Nothing outlives a job, so there is nothing to replace and all is temporary.
+            // Spark's habits. Nothing outlives a job, so there is nothing to replace and all is
+            // temporary.
             if self.take("OR") {
                 self.word(&["REPLACE"])?;
             }

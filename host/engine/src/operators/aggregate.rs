@@ -68,7 +68,8 @@ impl Aggregate {
     pub fn groups(&self) -> Result<Groups> {
         let mut groups = Groups { keys: KeySet::default(), accumulators: self.accumulators()? };
         if self.keys.is_empty() {
-            // Without GROUP BY there is one group even if no row reaches it. NULLs count for nothing.
+            // Without GROUP BY there is one group even if no row reaches it. NULLs count for
+            // nothing.
             let nulls: Vec<_> = self.inputs.iter().map(|input| new_null_array(input, 1)).collect();
             groups.add(&[], &nulls, 1)?;
         }

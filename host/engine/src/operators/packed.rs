@@ -238,26 +238,33 @@ mod tests {
 
     type Row = (Option<String>, Option<i32>, Option<bool>, Option<i64>, Option<Vec<Option<i32>>>);
 
+    fn columns_of(rows: &[Row]) -> [ArrayRef; 6] {
+        let texts: ArrayRef =
+            Arc::new(rows.iter().map(|row| row.0.clone()).collect::<StringArray>());
+        let inner = Fields::from(vec![Field::new("text", DataType::Utf8, true)]);
+        let present = rows.iter().map(|row| row.2 != Some(false)).collect();
+        [
+            texts.clone(),
+            Arc::new(rows.iter().map(|row| row.1).collect::<Date32Array>()),
+            Arc::new(rows.iter().map(|row| row.2).collect::<BooleanArray>()),
+            Arc::new(rows.iter().map(|row| row.3.map(i128::from)).collect::<Decimal128Array>()),
+            Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(
+                rows.iter().map(|row| row.4.clone()),
+            )),
+            Arc::new(StructArray::new(inner, vec![texts], Some(present))),
+        ]
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1),  ..Default::default() })]
 
         #[test]
         fn what_is_packed_unpacks_the_same(rows in prop::collection::vec(any::<Row>(), 2..12)) {
-            let texts: ArrayRef = Arc::new(rows.iter().map(|row| row.0.clone()).collect::<StringArray>());
-            let inner = Fields::from(vec![Field::new("text", DataType::Utf8, true)]);
-            let present = rows.iter().map(|row| row.2 != Some(false)).collect();
-            let columns: [ArrayRef; 6] = [
-                texts.clone(),
-                Arc::new(rows.iter().map(|row| row.1).collect::<Date32Array>()),
-                Arc::new(rows.iter().map(|row| row.2).collect::<BooleanArray>()),
-                Arc::new(rows.iter().map(|row| row.3.map(i128::from)).collect::<Decimal128Array>()),
-                Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(rows.iter().map(|row| row.4.clone()))),
-                Arc::new(StructArray::new(inner, vec![texts], Some(present))),
-            ];
-            let columns = columns.map(|column| column.slice(1, rows.len() - 1));
-            let fields = columns.iter().map(|c| Field::new("c", c.data_type().clone(), true)).collect();
+            let columns = columns_of(&rows).map(|column| column.slice(1, rows.len() - 1));
+            let fields = columns.iter().map(|c| Field::new("c", c.data_type().clone(), true));
             let packed = packed(&columns);
-            prop_assert_eq!(unpack(packed.iter().map(Vec::as_slice).collect(), &fields).unwrap(), columns);
+            let unpacked = unpack(packed.iter().map(Vec::as_slice).collect(), &fields.collect());
+            prop_assert_eq!(unpacked.unwrap(), columns);
         }
     }
 }

@@ -121,8 +121,8 @@ impl Plan {
         Ok(plan)
     }
 
-    /// An aggregate is known by its sink, so that its query may be edited. Where a sink has several,
-    /// only their text can tell them apart: their order might change.
+    /// An aggregate is known by its sink, so that its query may be edited. Where a sink has
+    /// several, only their text can tell them apart: their order might change.
     fn name_groupings(&mut self) {
         let mut names: Vec<&mut String> = self
             .queries

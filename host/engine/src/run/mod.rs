@@ -1,6 +1,7 @@
 //! The batch loop.
 //!
-//! Each batch fixes its input, brings the tables up to date, and lets the workers loose on it. Then:
+//! Each batch fixes its input, brings the tables up to date, and lets the workers loose on it.
+//! Then:
 //!
 //! 1. **Stage.** Its output becomes durable, but not visible.
 //! 2. **Commit.** One transaction stores positions, changed groups, and what is staged.

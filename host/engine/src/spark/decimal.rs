@@ -1,4 +1,5 @@
-//! Exact decimal numbers: an integer, and a scale that says how many of its digits follow the point.
+//! Exact decimal numbers: an integer, and a scale that says how many of its digits follow the
+//! point.
 
 use std::sync::{Arc, LazyLock};
 

@@ -92,7 +92,8 @@ impl<'a> Head<'a> {
                 .filter(|name| widest.places(name).next().is_none())
                 .collect();
             return Err(format!(
-                "no header names `{}`; to take columns by position set header = true, or header = false if there is none",
+                "no header names `{}`; to take columns by position set header = true, \
+                 or header = false if there is none",
                 missing.join("`, `")
             ));
         }
@@ -197,7 +198,8 @@ fn check_names(
     let may_be_records = header.named > 1 || options.header == Some(true);
     if may_be_records && titles.iter().filter(|title| title.filled == header.named).count() > 1 {
         return Err(format!(
-            "the rows above the one that names the columns look like records; remove them, or {remedy}"
+            "the rows above the one that names the columns look like records; \
+             remove them, or {remedy}"
         ));
     }
     Ok(())
@@ -213,7 +215,8 @@ fn check_positions(header: &Row, columns: &[&str]) -> Result<(), String> {
             columns.iter().copied().filter(|name| header.places(name).next().is_none()).collect();
         let missing = missing.join("`, `");
         return Err(format!(
-            "its header lacks `{missing}`, and has {found} columns where {declared} are declared; {remedy}"
+            "its header lacks `{missing}`, and has {found} columns where {declared} \
+             are declared; {remedy}"
         ));
     }
     match columns

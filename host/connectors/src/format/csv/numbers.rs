@@ -34,7 +34,8 @@ impl Notation {
         let number = number.trim();
         let unsure = || {
             format!(
-                "'{number}' depends on where it was written; set the option `locale`, such as to 'en-US' or 'de-DE'"
+                "'{number}' depends on where it was written; set the option `locale`, \
+                 such as to 'en-US' or 'de-DE'"
             )
         };
         match self {

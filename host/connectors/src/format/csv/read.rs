@@ -85,7 +85,9 @@ impl Parser {
         // Only quotes make the fields shorter than the record without its separators.
         if bytes.len() + bounds.len() - 2 < record.len() && has_stray_quote(record, self.separator)
         {
-            return Err("a quoted field goes on after its closing quote; a quote within one is written twice".into());
+            return Err("a quoted field goes on after its closing quote; a quote within one is \
+                 written twice"
+                .into());
         }
         let (fields, (fewest, most)) = (bounds.len() - 1, self.widths.clone().into_inner());
         if fields < fewest || bounds.get(most).is_some_and(|end| *end < bytes.len()) {

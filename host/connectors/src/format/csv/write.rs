@@ -90,7 +90,10 @@ impl Writer {
     fn defused(&self, mut text: Vec<u8>) -> Vec<u8> {
         if self.escape_formulas && is_formula(&text) {
             self.warned.call_once(|| {
-                warn!("text that a spreadsheet would run as a formula is written with ' before it; set escapeFormulas = false to write it as it is");
+                warn!(
+                    "text that a spreadsheet would run as a formula is written with ' \
+                     before it; set escapeFormulas = false to write it as it is"
+                );
             });
             text.insert(0, b'\'');
         }

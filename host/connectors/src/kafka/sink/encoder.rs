@@ -1,7 +1,7 @@
 //! Rows to messages.
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Int32Type, Schema, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
 use wasmhost_engine::connector::{Encoder, Piece};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::GROUP_KEY;
@@ -81,8 +81,11 @@ impl MessageEncoder {
 
 fn check_parts(schema: &Schema) -> Result<(), Mistake> {
     if !is_message(schema) {
-        return Err(Mistake::new("a Kafka sink takes `value`, and perhaps `key`, `headers`, `timestamp`, `topic` and `partition`")
-            .help("name the columns so, or send whole rows with format = 'json' or 'csv'"));
+        return Err(Mistake::new(
+            "a Kafka sink takes `value`, and perhaps `key`, `headers`, `timestamp`, \
+             `topic` and `partition`",
+        )
+        .help("name the columns so, or send whole rows with format = 'json' or 'csv'"));
     }
     let is_bytes = |field: &Field| matches!(field.data_type(), DataType::Utf8 | DataType::Binary);
     for field in schema.fields() {
@@ -94,7 +97,8 @@ fn check_parts(schema: &Schema) -> Result<(), Mistake> {
             ("timestamp", of) => (*of == types::timestamp(), "a TIMESTAMP"),
             ("headers", of) => {
                 let item = if let DataType::List(item) = of { item.data_type() } else { of };
-                let is_pair = matches!(item, DataType::Struct(pair) if pair.len() == 2 && pair.iter().all(|part| is_bytes(part)));
+                let is_two = |parts: &Fields| parts.len() == 2 && parts.iter().all(|p| is_bytes(p));
+                let is_pair = matches!(item, DataType::Struct(parts) if is_two(parts));
                 (is_pair && item != of, "an ARRAY<STRUCT<key: STRING, value: BINARY>>")
             }
             _ => continue,

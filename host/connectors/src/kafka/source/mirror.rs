@@ -1,4 +1,5 @@
-//! Copies committed positions to a consumer group, for lag monitors to see. Nothing reads them back.
+//! Copies committed positions to a consumer group, for lag monitors to see. Nothing reads them
+//! back.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

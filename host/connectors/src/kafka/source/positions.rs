@@ -69,7 +69,8 @@ impl Positions {
         }
     }
 
-    /// Makes sure that a partition can be read on from its position, or from `start` if it has none.
+    /// Makes sure that a partition can be read on from its position, or from `start` if it has
+    /// none.
     pub fn settle(
         &mut self,
         partition: &Partition,
@@ -82,7 +83,8 @@ impl Positions {
         let (next, was) = known.map_or((start, topic_id), |known| (known.next, &known.topic_id));
         let loss = if was != topic_id {
             Some(format!(
-                "the topic was deleted and created again; whatever it held from offset {next} on is gone"
+                "the topic was deleted and created again; whatever it held from offset \
+                 {next} on is gone"
             ))
         } else if next < *first {
             Some(format!("offsets {next} to {} are gone, and were never read", first - 1))

@@ -226,7 +226,8 @@ impl Reader {
         if once && self.idle_since.get_or_insert_with(Instant::now).elapsed() >= BOUNDED_WAIT {
             let servers = &self.settings.properties.servers;
             return Err(Error::Failed(format!(
-                "gave up on Kafka at {servers}: it has records, but has sent none for {BOUNDED_WAIT:?}"
+                "gave up on Kafka at {servers}: it has records, but has sent none for \
+                 {BOUNDED_WAIT:?}"
             )));
         }
         Ok(Poll::Idle(

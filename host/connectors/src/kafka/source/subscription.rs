@@ -100,16 +100,19 @@ impl Start {
             Self::each(json, time)
                 .ok_or(r#"expected JSON such as {"fruit": {"0": 1709214330000}}"#.into())
         });
-        let offsets = options.get("startingOffsets", |text| match text.trim().to_lowercase().as_str() {
-            "earliest" => Ok(Self::Everywhere(Place::Earliest)),
-            "latest" => Ok(Self::Everywhere(Place::Latest)),
-            _ => Self::each(text, |offset| match offset {
-                -2 => Some(Place::Earliest),
-                -1 => Some(Place::Latest),
-                _ => (offset >= 0).then_some(Place::Offset(offset)),
-            })
-            .ok_or(r#"expected `earliest`, `latest` or JSON such as {"fruit": {"0": 23, "1": -2}}"#.into()),
-        });
+        let offsets =
+            options.get("startingOffsets", |text| match text.trim().to_lowercase().as_str() {
+                "earliest" => Ok(Self::Everywhere(Place::Earliest)),
+                "latest" => Ok(Self::Everywhere(Place::Latest)),
+                _ => Self::each(text, |offset| match offset {
+                    -2 => Some(Place::Earliest),
+                    -1 => Some(Place::Latest),
+                    _ => (offset >= 0).then_some(Place::Offset(offset)),
+                })
+                .ok_or(
+                    r#"expected `earliest`, `latest` or JSON such as {"fruit": {"0": 23}}"#.into(),
+                ),
+            });
         timestamp.or(timestamps).or(offsets).unwrap_or(Self::Everywhere(Place::Earliest))
     }
 
