@@ -56,6 +56,14 @@ fn a_certificate_that_is_not_trusted_is_refused() {
 }
 
 #[test]
+fn a_password_in_an_address_is_refused_and_not_repeated() {
+    let from = format!("kafka://ada:hunter2@{}/a", SHARED.address);
+    let refused =
+        Scratch::new().run(&["--from", &from], "").exits(UNUSABLE).says("kafka.sasl.password");
+    assert!(!refused.stderr.contains("hunter2"));
+}
+
+#[test]
 fn a_missing_topic_is_named_and_not_created() {
     let (scratch, topic) = (Scratch::new(), fresh_name());
     for _ in 0..2 {
@@ -100,6 +108,10 @@ fn mistakes_in_kafka_options_are_named() {
     };
     for (scratch, cause) in [
         (source("", ""), "exactly one of"),
+        (
+            source("", "subscribe = 'a', kafka.security.protocol = 'SASL_SSL'"),
+            "kafka.sasl.mechanism",
+        ),
         (
             source("", "subscribe = 'a', startingOffset = 'latest'"),
             "did you mean `startingOffsets`?",

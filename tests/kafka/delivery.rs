@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use futures_executor::block_on;
-use rdkafka::Message;
 use rdkafka::admin::AdminOptions;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Message, TopicPartitionList};
 use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
 
-use super::node::{Node, SHARED, fresh_name, text};
+use super::node::{Node, PATIENCE, SHARED, fresh_name, text};
 use super::writing::sending;
-use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, finish};
+use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
 
 /// Numbers in one topic, which a job copies to a topic and to files, and counts to a third topic.
 struct Pipeline {
@@ -112,9 +113,7 @@ fn a_broker_that_is_killed_mid_run_is_waited_for_and_nothing_is_lost_or_repeated
     // The kill comes while a transaction is being filled.
     pipeline.feed(&node, 150_000);
     let outbox = pipeline.scratch.path("ckpt/outbox");
-    pipeline
-        .scratch
-        .wait_until("an outbox", || !crate::harness::files(&outbox, |_| true).is_empty());
+    pipeline.scratch.wait_until("an outbox", || !files(&outbox, |_| true).is_empty());
     node.kill();
     pipeline
         .scratch
@@ -141,8 +140,12 @@ fn a_second_copy_of_the_job_fences_the_first() {
     first.put("in/1.csv", "k,2\n");
     assert_eq!(job.0.wait().unwrap().code(), Some(FAILED));
     assert!(first.read("log").contains("was fenced"), "{}", first.read("log"));
+    // Its checkpoint is stale now, and starting it again does the second no harm.
+    let _job = second.start(&[]);
+    second.wait_until("the second to be running", || second.read("log").contains("watching"));
     first.once().exits(UNUSABLE).says("copied or restored");
-    SHARED.assert_values(&topic, &["1", "2"]);
+    second.put("in/2.csv", "k,3\n");
+    SHARED.assert_values(&topic, &["1", "2", "3"]);
 }
 
 #[test]
@@ -166,13 +169,10 @@ fn a_lost_checkpoint_is_refused_without_harm_and_another_name_may_share_the_topi
 }
 
 fn has_mark(topic: &str) -> bool {
-    use rdkafka::consumer::{BaseConsumer, Consumer};
-    let (group, mut first) =
-        (format!("wasmhost.job.to.{topic}"), rdkafka::TopicPartitionList::new());
+    let (group, mut first) = (format!("wasmhost.job.to.{topic}"), TopicPartitionList::new());
     first.add_partition(topic, 0);
-    let found = SHARED
-        .client::<BaseConsumer>(&[("group.id", &group)])
-        .committed_offsets(first, super::node::PATIENCE);
+    let found =
+        SHARED.client::<BaseConsumer>(&[("group.id", &group)]).committed_offsets(first, PATIENCE);
     found.is_ok_and(|found| found.elements()[0].metadata().contains("batch"))
 }
 

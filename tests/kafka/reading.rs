@@ -199,6 +199,7 @@ fn a_topic_that_was_created_again_is_not_taken_for_the_old_one() {
     SHARED.produce(&topic, 0, &["new 0", "new 1"]);
     stopped.once().exits(FAILED).says("deleted and created again");
     assert_eq!(job.0.wait().unwrap().code(), Some(FAILED));
+    assert_values(&running, &["old"]);
     for scratch in [stopped, running] {
         scratch.put("job.sql", copying(&format!("subscribe = '{topic}', failOnDataLoss = false")));
         scratch.once().exits(DONE);

@@ -33,8 +33,13 @@ fn columns_choose_each_part_of_a_message_and_absent_topics_are_created() {
     let (known, absent) = (SHARED.topic(3), fresh_name());
     let query = "SELECT k AS topic, v AS value, 7 AS key, length(v) AS partition, TIMESTAMP '2024-02-29 13:45:30.25' AS timestamp,
                         array(named_struct('key', 'h', 'value', v)) AS headers FROM s";
-    let scratch = sending("", query, &format!("{known},ab\n{absent},\nno topic!,a\n"));
-    scratch.once_with(&["--name", &known]).exits(SOME_REJECTED).says("a topic's name has");
+    SHARED.create(&format!("{known}.x"), 1, &[]);
+    let scratch = sending("", query, &format!("{known},ab\n{absent},\nno topic!,a\n{known}_x,\n"));
+    scratch
+        .once_with(&["--name", &known])
+        .exits(SOME_REJECTED)
+        .says("a topic's name has")
+        .says("InvalidTopic");
     let [message] = &SHARED.await_committed(&known, 1)[..] else { panic!("expected one") };
     let header = message.headers().unwrap().get(0);
     assert_eq!(
@@ -177,12 +182,15 @@ fn rows_that_the_broker_refuses_are_rejected_once_and_the_rest_are_sent_once() {
         );
         scratch.once();
         let messages = SHARED.await_committed(&topic, fillers.len());
-        let mut sent: Vec<&str> = messages.iter().map(|message| text(message.payload())).collect();
-        // Without a transaction, those that travelled with a refused row come again after the others.
-        if delivery == "at-least-once" {
-            sent.sort_unstable();
-        }
-        assert_eq!(sent, fillers, "{delivery} {crash}");
+        let sent: Vec<&str> = messages.iter().map(|message| text(message.payload())).collect();
+
+        let last_copies = (0..sent.len())
+            .filter(|at| delivery == "exactly-once" || !sent[at + 1..].contains(&sent[*at]));
+        assert_eq!(
+            last_copies.map(|at| sent[at]).collect::<Vec<_>>(),
+            fillers,
+            "{delivery} {crash}"
+        );
         let rejected = sorted(scratch.column("ckpt/rejected", "record"));
         assert_eq!(
             json!(rejected),

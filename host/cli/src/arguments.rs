@@ -96,8 +96,7 @@ pub struct Run {
     #[arg(long, value_name = "QUERY", help_heading = WITHOUT_A_FILE)]
     pub sql: Option<String>,
 
-    /// An option of the source, such as header=false or format=csv. Those named kafka.* also serve
-    /// --to
+    /// An option of the source, such as format=csv. `delivery` and kafka.* serve --to as well
     #[arg(long = "option", value_name = "K=V", value_parser = pair, help_heading = WITHOUT_A_FILE)]
     pub options: Vec<(String, String)>,
 }

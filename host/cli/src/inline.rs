@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use arrow::datatypes::{DataType, Schema};
 use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, is_keyed, is_message};
 use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
-use wasmhost_engine::plan::Output;
+use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Result};
 use wasmhost_sandbox::Plugin;
 
@@ -32,13 +32,15 @@ fn topic(path: &str) -> Option<(&str, &str)> {
 pub fn declarations(arguments: &Run) -> Vec<Declaration> {
     let (from, to) = (path(&arguments.from), path(&arguments.to));
     let options = arguments.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    let is_kafkas = |(key, _): &(&str, &str)| key.to_lowercase().starts_with("kafka.");
-    let is_only_for_sink = from.and_then(topic).is_none() && to.and_then(topic).is_some();
-    let source = source(
-        from,
-        options.clone().filter(|option| !(is_only_for_sink && is_kafkas(option))).collect(),
-    );
-    [source].into_iter().chain(to.map(|to| sink(to, options.filter(is_kafkas).collect()))).collect()
+    let (reads_kafka, writes_kafka) =
+        (from.and_then(topic).is_some(), to.and_then(topic).is_some());
+    let is_kafkas = |key: &str| key.to_lowercase().starts_with("kafka.");
+    let is_sinks =
+        |key: &str| writes_kafka && (is_kafkas(key) || key.eq_ignore_ascii_case("delivery"));
+    let for_source =
+        options.clone().filter(|(key, _)| !is_sinks(key) || reads_kafka && is_kafkas(key));
+    let sink = to.map(|to| sink(to, options.filter(|(key, _)| is_sinks(key)).collect()));
+    [source(from, for_source.collect())].into_iter().chain(sink).collect()
 }
 
 fn source(from: Option<&str>, mut options: Vec<(&str, &str)>) -> Declaration {
@@ -147,13 +149,13 @@ pub fn default_query(arguments: &Run, plugins: &[Plugin], input: &Schema) -> Res
 /// A name for the job of this `--from` and `--to`, which no other pair shares.
 pub fn name(arguments: &Run) -> String {
     // `./in/` and `in` are the same job.
-    let tidy = |flag| {
-        Path::new(path(flag).unwrap_or(STANDARD_INPUT))
+    let tidy = |flag, stream| {
+        Path::new(path(flag).unwrap_or(stream))
             .components()
             .filter(|part| part.as_os_str() != ".")
             .collect::<PathBuf>()
     };
-    let (from, to) = (tidy(&arguments.from), tidy(&arguments.to));
+    let (from, to) = (tidy(&arguments.from, STANDARD_INPUT), tidy(&arguments.to, STANDARD_OUTPUT));
     let last = |path: &Path| {
         path.file_name().unwrap_or_default().to_string_lossy().chars().take(24).collect::<String>()
     };

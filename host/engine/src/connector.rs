@@ -150,8 +150,16 @@ pub struct Opening<'a> {
     pub watch: &'a Watch,
     /// A place in the checkpoint for a durable sink to stage in, if it has none of its own.
     pub folder: PathBuf,
-    /// The checkpoint has no batch for this sink, so any mark will get the run refused.
-    pub is_new: bool,
+    pub(crate) start_over: bool,
+    /// The last batch that the checkpoint has for this sink, published or not.
+    pub(crate) last: Option<&'a Mark>,
+}
+
+impl Opening<'_> {
+    /// Whether the run is bound to be refused if the output bears `mark`, or has borne it lately.
+    pub fn is_refused_for(&self, mark: &Mark) -> bool {
+        !self.start_over && self.last.is_none_or(|last| mark.batch >= last.batch && mark != last)
+    }
 }
 
 /// What an output says of the last batch that was published there.

@@ -148,10 +148,11 @@ impl Cluster {
     }
 
     /// Creates `topic` if it is absent, with the broker's defaults, and waits until it is known.
-    pub fn ensure(&self, topic: &str) -> Result<()> {
+    /// False if no topic may have that name, as `a_b` may not where there is an `a.b`.
+    pub fn ensure(&self, topic: &str) -> Result<bool> {
         let exists = || Ok(!self.describe(&[topic.to_owned()])?.is_empty());
         if self.insist(&format!("look up topic `{topic}`"), exists)? {
-            return Ok(());
+            return Ok(true);
         }
         let admin: Closing<AdminClient<_>> =
             client(&self.properties.config(&[], &[]), Listener::default())?;
@@ -159,18 +160,24 @@ impl Cluster {
             NewTopic::new(topic, -1, TopicReplication::Fixed(-1)),
             AdminOptions::new().request_timeout(Some(CALL)),
         );
-        self.insist(&format!("create topic `{topic}`"), || {
-            match futures_executor::block_on(admin.create_topics([&new], &options))?.pop() {
+        let created =
+            self.insist(&format!("create topic `{topic}`"), || match futures_executor::block_on(
+                admin.create_topics([&new], &options),
+            )?
+            .pop()
+            {
+                Some(Err((_, Code::InvalidTopic))) => Ok(false),
                 Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
                     Err(KafkaError::AdminOp(code))
                 }
                 _ => exists()?
-                    .then_some(())
+                    .then_some(true)
                     .ok_or(KafkaError::AdminOp(Code::UnknownTopicOrPartition)),
-            }
-        })?;
-        info!("created topic `{topic}`");
-        Ok(())
+            })?;
+        if created {
+            info!("created topic `{topic}`");
+        }
+        Ok(created)
     }
 }
 

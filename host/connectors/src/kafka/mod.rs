@@ -12,6 +12,9 @@ pub use source::{KafkaSource, Subscription};
 /// Parses the name of a topic.
 fn topic(name: &str) -> Result<String, String> {
     let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if name.starts_with("__") {
+        return Err("topics that begin with `__` are Kafka's own".into());
+    }
     if (1..=249).contains(&name.len()) && name.chars().all(is_legal) && name != "." && name != ".."
     {
         return Ok(name.into());

@@ -4,6 +4,7 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use regex::Regex;
+use wasmhost_engine::Mistake;
 use wasmhost_engine::job::OptionReader;
 
 /// Exactly once depends on how these are set.
@@ -25,14 +26,34 @@ impl Properties {
     pub fn new(options: &mut OptionReader) -> Option<Self> {
         let servers = options.require("kafka.bootstrap.servers", |servers| match servers.trim() {
             "" => Err("it is empty".into()),
+            servers if servers.contains('@') => {
+                Err("a user and a password go in kafka.sasl.username and kafka.sasl.password"
+                    .into())
+            }
             servers => Ok(servers.to_owned()),
         });
         let given = options.all_under("kafka.", translate).concat();
-        Some(Self { servers: servers?, given })
+        let properties = Self { servers: servers?, given };
+        let is_sasl = properties
+            .get("security.protocol")
+            .is_some_and(|protocol| protocol.to_lowercase().starts_with("sasl"));
+        if is_sasl
+            && properties.get("sasl.mechanism").or(properties.get("sasl.mechanisms")).is_none()
+        {
+            options.refuse(Mistake::new(
+                "SASL needs kafka.sasl.mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
+            ));
+        }
+        Some(properties)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.given.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The most bytes that a message may have.
+    pub fn most_message_bytes(&self) -> usize {
+        self.get("message.max.bytes").and_then(|most| most.parse().ok()).unwrap_or(1_000_000)
     }
 
     /// The settings of one client: `defaults`, then the user's, then `fixed`.

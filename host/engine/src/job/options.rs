@@ -94,7 +94,9 @@ impl<'a> OptionReader<'a> {
         self.mistakes.push(mistake.at(self.declaration.name.span));
     }
 
-    fn note_unknown(self) {
+    fn note_unknown(mut self) {
+        self.known.sort_unstable();
+        self.known.dedup();
         for Setting { key, .. } in &self.declaration.options {
             if !self.known.iter().any(|name| name.eq_ignore_ascii_case(&key.text)) {
                 let mistake = Mistake::new(format!("{} has no option `{key}`", self.declaration));

@@ -158,6 +158,8 @@ impl<'a> Running<'a> {
     }
 
     fn run(&mut self, settings: &Settings) -> Result<()> {
+        // Where a new source starts is stored before anything can delay or fail the first batch.
+        self.batch(&[], false)?;
         // At the start even without input, so that a table which does not load is reported at once.
         self.refresh_tables()?;
         let mut has_waited = settings.once;
@@ -252,7 +254,12 @@ impl<'a> Running<'a> {
         FailurePoint::Committed.pass();
         self.sources.iter_mut().for_each(|(_, source)| source.committed());
         self.report(&mark, &tally);
-        self.summary.rejected += self.outputs.publish(pending, &mut self.checkpoint)?;
+        let published = self.outputs.publish(pending, &mut self.checkpoint);
+        let refused = published.inspect_err(|_| {
+            warn!("batch {} is committed, and the next start will finish writing it", mark.batch)
+        })?;
+        self.summary.rejected += refused;
+        self.summary.rows_written += tally.rows_written.saturating_sub(refused);
         Ok(backlog)
     }
 
@@ -265,7 +272,7 @@ impl<'a> Running<'a> {
         );
         self.summary.records += records;
         self.summary.rejected += rejected;
-        self.summary.rows_written += tally.rows_written;
+
         self.summary.unmatched += tally.unmatched.iter().sum::<u64>();
 
         // Without a checkpoint each rejected record is on standard error already.

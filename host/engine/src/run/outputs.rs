@@ -53,8 +53,10 @@ impl Outputs {
         let stored = checkpoint.outputs()?;
         let open = |(name, sink): &mut (String, Box<dyn Sink>)| {
             let folder = checkpoint.place("outbox", name).unwrap_or_default();
-            let is_new = !start_over && !stored.contains_key(name);
-            Ok((name.clone(), sink.open(&Opening { watch, folder, is_new })?))
+            let last = stored
+                .get(name)
+                .and_then(|of| of.pending.as_ref().map(|(mark, _)| mark).or(of.published.as_ref()));
+            Ok((name.clone(), sink.open(&Opening { watch, folder, start_over, last })?))
         };
         self.sinks.iter_mut().map(open).collect()
     }

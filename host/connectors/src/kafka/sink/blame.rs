@@ -22,8 +22,6 @@ pub struct Blame {
     pub suspects: Vec<usize>,
     /// The size of the largest message that was too large perhaps only in company.
     pub largest_crowded: Option<usize>,
-    /// Those that may go through if they are sent again.
-    pub unlucky: Vec<usize>,
 }
 
 /// `batch_bytes` is the most that could travel together. `partitions` counts a topic's afresh.
@@ -57,13 +55,11 @@ pub fn assign(
                 }
                 message.partition >= counts.get(message.topic).copied()
             }
-            _ => is_invalid(code),
+            _ => is_invalid(code) || *code == Code::InvalidTopic,
         };
         if is_at_fault {
             let reason = format!("topic `{}` refuses its message: {code}", message.topic);
             blame.refusals.insert(number, (original(&message), reason));
-        } else {
-            blame.unlucky.push(number);
         }
     }
     Ok(blame)

@@ -7,24 +7,22 @@ mod outbox;
 mod publisher;
 mod sender;
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use encoder::is_message;
-use serde::{Deserialize, Serialize};
+
 use wasmhost_engine::checkpoint::from_json;
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::Output;
-use wasmhost_engine::{Error, IoContext, Result, staging};
+use wasmhost_engine::{Error, IoContext, Mistake, Result, staging};
 
-use self::blame::Refusals;
 use self::encoder::MessageEncoder;
 use self::marks::Marks;
-use self::publisher::Publisher;
+use self::publisher::{Left, Publisher};
 use super::cluster::Cluster;
 use super::properties::Properties;
 
@@ -42,21 +40,11 @@ pub struct KafkaSink {
     publisher: Option<Publisher>,
 }
 
-/// What the checkpoint holds of a staged batch. Its outbox is named after its mark.
-#[derive(Default, Serialize, Deserialize)]
-struct Note {
-    /// The numbers of the messages that the broker has refused.
-    skip: BTreeSet<usize>,
-    /// All others have been sent, without a transaction.
-    is_sent: bool,
-}
-
 impl KafkaSink {
     pub fn new(job: &str, output: &Output, options: &mut OptionReader) -> Option<Self> {
         let properties = Properties::new(options);
-        let most_bytes =
-            properties.as_ref().and_then(|given| given.get("message.max.bytes")?.parse().ok());
-        let encoder = MessageEncoder::new(&output.schema, most_bytes.unwrap_or(1_000_000), options);
+        let most_bytes = properties.as_ref().map_or(0, Properties::most_message_bytes);
+        let encoder = MessageEncoder::new(&output.schema, most_bytes, options);
         let is_transactional = options
             .get("delivery", one_of(&[("exactly-once", true), ("at-least-once", false)]))
             .unwrap_or(true);
@@ -106,14 +94,18 @@ impl Sink for KafkaSink {
         let cluster = Cluster::new(&self.properties, opening.watch)?;
         let (topic, id) =
             (self.encoder.topic.as_deref(), self.is_transactional.then_some(self.id.as_str()));
-        if topic.is_some() || id.is_some() {
-            cluster.ensure(topic.unwrap_or(TOPIC_FOR_MARKS))?;
-        }
+        let is_needed = topic.is_some() || id.is_some();
         let topic = topic.unwrap_or(TOPIC_FOR_MARKS);
-        if let Some(id) = id.filter(|_| opening.is_new) {
+        if is_needed && !cluster.ensure(topic)? {
+            return Err(Mistake::new(format!(
+                "Kafka allows no topic `{topic}`; one may differ from it only in `.` and `_`"
+            ))
+            .into());
+        }
+        if let Some(id) = id {
             // A start that is bound to be refused must not fence the job that is rightly running.
             let (bearing, _) = Marks::new(&cluster, id, topic, false)?.read(&cluster)?;
-            if bearing.mark().is_some() {
+            if bearing.mark().is_some_and(|mark| opening.is_refused_for(mark)) {
                 return Ok(bearing);
             }
         }
@@ -141,30 +133,22 @@ impl Sink for KafkaSink {
         outbox.sync_all().doing("sync", &self.outbox_of(batch))?;
         staging::sync(&self.folder)?;
         self.publisher()?.freshen_mark()?;
-        Ok(Some(Staged(serde_json::to_string(&Note::default())?)))
+        Ok(Some(Staged(serde_json::to_string(&Left::default())?)))
     }
 
     fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
-        let (mut note, path): (Note, _) = (from_json(&staged.0)?, self.outbox_of(batch));
+        let (mut left, path): (Left, _) = (from_json(&staged.0)?, self.outbox_of(batch));
         let publisher = self.publisher()?;
-        let refusals = if note.is_sent || publisher.has_published(batch) {
-            Refusals::new()
-        } else if publisher.is_transactional() {
-            publisher.transact(batch, &path, &note.skip)?
-        } else if path.try_exists().doing("find", &path)? {
-            publisher.send_plainly(&path, &note.skip)?
-        } else {
-            // With no mark to say so, an outbox that is gone has been sent.
-            Refusals::new()
-        };
-        if refusals.is_empty() {
-            // If this fails, the next start removes it.
-            let _ = fs::remove_file(&path);
-            return Ok(None);
+        // With no mark to say so, an outbox that is gone has been sent.
+        let is_gone = !publisher.is_transactional() && !path.try_exists().doing("find", &path)?;
+        if !is_gone && !publisher.has_published(batch) {
+            let rows: Vec<_> = publisher.publish(batch, &path, &mut left)?.into_values().collect();
+            if !rows.is_empty() {
+                return Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&left)?) }));
+            }
         }
-        note.is_sent = !publisher.is_transactional();
-        note.skip.extend(refusals.keys());
-        let rows = refusals.into_values().collect();
-        Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&note)?) }))
+        // If this fails, the next start removes it.
+        let _ = fs::remove_file(&path);
+        Ok(None)
     }
 }

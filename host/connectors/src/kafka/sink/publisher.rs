@@ -1,12 +1,13 @@
 //! Sends an outbox in one transaction with its mark, however many attempts that takes.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer;
 
+use serde::{Deserialize, Serialize};
 use wasmhost_engine::connector::{Bearing, Mark};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::{Error, IoContext, Result};
@@ -28,9 +29,19 @@ pub struct Publisher {
     sender: Sender,
     /// `None` without transactions.
     marking: Option<Marking>,
-    topics: HashSet<String>,
+    /// The topics that have been asked for, and whether each could exist.
+    topics: BTreeMap<String, bool>,
     /// The most that goes in one request to one partition.
     batch_bytes: usize,
+}
+
+/// Which messages of an outbox are still to be sent. The checkpoint holds this as what is staged.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Left {
+    /// Those before it have been sent, without a transaction.
+    from: usize,
+    /// These have been refused.
+    skip: BTreeSet<usize>,
 }
 
 struct Marking {
@@ -66,7 +77,13 @@ impl Publisher {
             });
         }
         Ok((
-            Self { cluster, sender, marking, topics: HashSet::from([topic.into()]), batch_bytes },
+            Self {
+                cluster,
+                sender,
+                marking,
+                topics: BTreeMap::from([(topic.into(), true)]),
+                batch_bytes,
+            },
             bearing,
         ))
     }
@@ -95,36 +112,34 @@ impl Publisher {
         }
     }
 
-    /// Sends the outbox in a transaction, but for the messages to `skip`. If it gives refusals,
-    /// nothing has been sent.
-    pub fn transact(
-        &mut self,
-        batch: &Mark,
-        outbox: &Path,
-        skip: &BTreeSet<usize>,
-    ) -> Result<Refusals> {
+    /// Sends what is `left` of the outbox. If it gives refusals, it must be called again for the rest.
+    pub fn publish(&mut self, batch: &Mark, outbox: &Path, left: &mut Left) -> Result<Refusals> {
+        if !left.skip.is_empty() && self.cluster.watch.control.is_stopping() {
+            return Err(Error::Stopped);
+        }
         let mut first_failure = None;
         loop {
             self.begin()?;
-            let failures = self.send(outbox, |number| !skip.contains(&number))?;
-            let step = match failures.values().next() {
+            let failures =
+                self.send(outbox, |number| number >= left.from && !left.skip.contains(&number))?;
+            // The others were only withdrawn because of these.
+            let step = match failures.values().min_by_key(|code| matches!(code, Code::PurgeQueue)) {
                 Some(code) => Err(code.to_string()),
                 None => self.commit(Some(batch), FailurePoint::pass)?,
             };
             let Err(cause) = step else { return Ok(Refusals::new()) };
             self.abort()?;
+            if let Some(first) = failures.keys().next().filter(|_| !self.is_transactional()) {
+                // Later ones that got through are repeated, so that each key still ends with its last.
+                left.from = *first;
+            }
             let refusals = self.sift(outbox, failures)?;
             if !refusals.is_empty() {
+                left.skip.extend(refusals.keys());
                 return Ok(refusals);
             }
             self.back_off(*first_failure.get_or_insert_with(Instant::now), &cause)?;
         }
-    }
-
-    /// Sends the outbox without a transaction. All has been sent then, but for the refusals.
-    pub fn send_plainly(&mut self, outbox: &Path, skip: &BTreeSet<usize>) -> Result<Refusals> {
-        let failures = self.send(outbox, |number| !skip.contains(&number))?;
-        self.sift(outbox, failures)
     }
 
     pub fn is_transactional(&self) -> bool {
@@ -137,17 +152,18 @@ impl Publisher {
         outbox: &Path,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<BTreeMap<usize, Code>> {
-        let (mut last_topic, mut reader) =
-            (String::new(), Reader::open(outbox).doing("read", outbox)?);
+        let mut reader = Reader::open(outbox).doing("read", outbox)?;
         for number in 0.. {
             let Some(message) = reader.next().doing("read", outbox)? else { break };
-            if message.topic != last_topic {
-                last_topic = message.topic.into();
-                if self.topics.insert(last_topic.clone()) {
-                    self.cluster.ensure(message.topic)?;
-                }
+            if !is_wanted(number) {
+                continue;
             }
-            if is_wanted(number) && !self.sender.send(&self.cluster, number, &message)? {
+            if !self.topics.contains_key(message.topic) {
+                self.topics.insert(message.topic.into(), self.cluster.ensure(message.topic)?);
+            }
+            if !self.topics[message.topic] {
+                self.sender.fail(number, Code::InvalidTopic);
+            } else if !self.sender.send(&self.cluster, number, &message)? {
                 break;
             }
         }
@@ -187,35 +203,24 @@ impl Publisher {
         Ok(step)
     }
 
-    /// Finds the messages that are to blame for `failures`, by sending ever smaller groups of the
-    /// suspects. In a transaction those trials are aborted. Without one they count, and go on
-    /// until every other message is delivered.
+    /// Finds the messages that are to blame for `failures`, by trying ever smaller groups of the
+    /// suspects in transactions that are aborted.
     fn sift(&mut self, outbox: &Path, mut failures: BTreeMap<usize, Code>) -> Result<Refusals> {
-        let (mut found, mut groups, began) = (Refusals::new(), Vec::new(), Instant::now());
-        let is_trial = self.is_transactional();
+        let (mut found, mut groups) = (Refusals::new(), Vec::new());
         loop {
             let partitions = |topic: &str| self.sender.partitions(&self.cluster, topic);
-            let Blame { refusals, mut suspects, largest_crowded, unlucky } =
+            let Blame { refusals, mut suspects, largest_crowded } =
                 blame::assign(outbox, &failures, self.batch_bytes, partitions)?;
-            match (largest_crowded, unlucky.first()) {
-                (Some(size), _) => self.send_fewer_at_once(size)?,
-                (None, Some(first)) if !is_trial => {
-                    self.back_off(began, &failures[first].to_string())?
-                }
-                _ => {}
-            }
+            largest_crowded.map(|size| self.send_fewer_at_once(size)).transpose()?;
             found.extend(refusals);
-            groups.extend((!is_trial).then_some(unlucky));
             groups.extend([suspects.split_off(suspects.len() / 2), suspects]);
             groups.retain(|group| !group.is_empty());
-            let Some(group) =
-                groups.pop().filter(|_| !is_trial || found.len() < REFUSALS_AT_A_TIME)
-            else {
+            let Some(group) = groups.pop().filter(|_| found.len() < REFUSALS_AT_A_TIME) else {
                 return Ok(found);
             };
-            is_trial.then(|| self.begin()).transpose()?;
+            self.begin()?;
             failures = self.send(outbox, |number| group.binary_search(&number).is_ok())?;
-            is_trial.then(|| self.abort()).transpose()?;
+            self.abort()?;
         }
     }
 
@@ -238,14 +243,10 @@ impl Publisher {
             .unzip();
         self.sender = Sender::new(&self.cluster, id, topic.unwrap_or_default(), self.batch_bytes)?;
         // The new producer has fenced whoever might have fenced the old one.
-        match &self.marking {
-            Some(marking)
-                if marking.marks.read(&self.cluster)?.0.mark() != marking.mark.as_ref() =>
-            {
-                Err(Error::Failed(format!(
-                    "another copy of this job has written as `{}`",
-                    marking.id
-                )))
+        let Some(Marking { marks, mark, id, .. }) = &self.marking else { return Ok(()) };
+        match marks.read(&self.cluster)?.0 {
+            Bearing::Marked(found) if found != *mark => {
+                Err(Error::Failed(format!("another copy of this job has written as `{id}`")))
             }
             _ => Ok(()),
         }

@@ -20,7 +20,7 @@ use wasmhost_engine::{Error, Result};
 use super::outbox::Message;
 use crate::kafka::cluster::{CALL, Closing, Cluster, client, explain, refresh};
 
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 5] = [
     // Java's, so that a key goes to the same partition as from any other producer.
     ("partitioner", "murmur2_random"),
     ("enable.idempotence", "true"),
@@ -28,7 +28,6 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("linger.ms", "2"),
     // A transaction that follows hard on another is told to try again.
     ("retry.backoff.ms", "5"),
-    ("queue.buffering.max.kbytes", "32768"),
     // As long as the transaction lasts, or without one for ever.
     ("message.timeout.ms", "0"),
 ];
@@ -68,13 +67,17 @@ impl Sender {
         batch_bytes: usize,
     ) -> Result<Self> {
         let batch_bytes = batch_bytes.to_string();
+        let queue_kib = (cluster.properties.most_message_bytes() / 512).max(32 << 10).to_string();
         let fixed: Vec<_> = id
             .map(|id| ("transactional.id", id))
             .into_iter()
             .chain([("batch.size", batch_bytes.as_str())])
             .collect();
-        let config =
-            cluster.properties.config(&[&DEFAULTS[..], &[TRANSACTION_TIMEOUT]].concat(), &fixed);
+        let config = cluster.properties.config(
+            &[&DEFAULTS[..], &[TRANSACTION_TIMEOUT, ("queue.buffering.max.kbytes", &queue_kib)]]
+                .concat(),
+            &fixed,
+        );
         let receipts = Receipts { marked_topic: marked_topic.into(), ..Receipts::default() };
         let sender = Self {
             producer: Arc::new(client(&config, receipts)?),
@@ -89,12 +92,15 @@ impl Sender {
         Ok(sender)
     }
 
-    /// Makes a transactional call until it is answered.
+    /// Makes a transactional call until it is answered. Without transactions it does nothing.
     pub fn step(
         &self,
         cluster: &Cluster,
         call: impl Fn(&BaseProducer<Receipts>) -> KafkaResult<()>,
     ) -> Result<Step> {
+        if self.id.is_none() {
+            return Ok(Ok(()));
+        }
         let outcome = cluster.insist("finish a transaction", || match call(&self.producer) {
             Err(KafkaError::Transaction(error))
                 if error.txn_requires_abort() && !is_denial(error.code()) =>
@@ -147,16 +153,25 @@ impl Sender {
         };
         while let Err((error, returned)) = self.producer.send(record) {
             match error.rdkafka_error_code().unwrap_or(Code::Fail) {
+                Code::QueueFull if self.producer.in_flight_count() == 0 => {
+                    return Err(Error::Failed(
+                        "a message is larger than kafka.queue.buffering.max.kbytes".into(),
+                    ));
+                }
                 Code::QueueFull => self.drain(cluster, self.producer.in_flight_count() * 3 / 4)?,
                 code => {
-                    self.producer.context().fail(number, code);
+                    self.fail(number, code);
                     break;
                 }
             }
             record = returned;
         }
-        // Without a transaction nothing can be taken back, so all the rest may as well be sent.
-        Ok(self.id.is_none() || !self.producer.context().has_failures.load(Ordering::Relaxed))
+        Ok(!self.producer.context().has_failures.load(Ordering::Relaxed))
+    }
+
+    /// Counts a message as not delivered.
+    pub fn fail(&self, number: usize, code: Code) {
+        self.producer.context().fail(number, code);
     }
 
     /// Waits until all that was queued is answered for, and gives the messages that failed.
@@ -178,7 +193,7 @@ impl Sender {
         let (mut answered, mut since) = (count(), Instant::now());
         while self.producer.in_flight_count() > most_left {
             self.producer.poll(Duration::from_millis(1));
-            if self.id.is_some() && self.producer.context().has_failures.load(Ordering::Relaxed) {
+            if self.producer.context().has_failures.load(Ordering::Relaxed) {
                 self.producer.purge(PurgeConfig::default().queue().non_blocking());
             }
             if std::mem::replace(&mut answered, count()) < answered {
@@ -186,7 +201,11 @@ impl Sender {
                 cluster.answered();
             } else if since.elapsed() >= CALL {
                 self.fatal().map_or(Ok(()), Err)?;
-                let pause = cluster.bear("send", since, "no broker takes the messages")?;
+                let pause = cluster.bear(
+                    "send",
+                    since,
+                    "no broker takes the messages; has their topic been deleted?",
+                )?;
                 self.producer.poll(pause.min(CALL / 4));
             }
         }

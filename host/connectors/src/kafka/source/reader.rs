@@ -27,7 +27,12 @@ const CHUNK_BYTES: usize = 512 << 10;
 /// How often to look for new topics and partitions, and to see that the cluster is still there.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 
-const DEFAULTS: [(&str, &str); 4] = [
+/// A topic cannot be deleted, created, filled and fetched from in less.
+const ID_INTERVAL: Duration = Duration::from_millis(200);
+
+const DEFAULTS: [(&str, &str); 5] = [
+    // Otherwise the search for the group's coordinator spins while all brokers are down.
+    ("enable.sparse.connections", "false"),
     ("isolation.level", "read_committed"),
     // The default of a second would stall a consumer that has only just filled its queue.
     ("fetch.queue.backoff.ms", "5"),
@@ -53,6 +58,7 @@ pub struct Reader {
     is_lost: bool,
     is_missing_reported: bool,
     next_survey: Instant,
+    ids_checked: Instant,
     /// Since when the consumer has had nothing to give.
     idle_since: Option<Instant>,
 }
@@ -92,6 +98,7 @@ impl Reader {
             is_lost: false,
             is_missing_reported: false,
             next_survey: Instant::now() + SURVEY_INTERVAL,
+            ids_checked: Instant::now(),
             idle_since: None,
         };
         let extents = reader.settle(&found)?;
@@ -158,14 +165,33 @@ impl Reader {
         self.positions.next(&lane.partition).filter(|next| *next < lane.end)
     }
 
-    fn survey(&mut self) -> Result<()> {
+    /// The consumer would read on in a topic that was created again, from the old one's offset.
+    fn has_the_same_topics(&mut self) -> bool {
+        if self.is_lost || self.ids_checked.elapsed() < ID_INTERVAL {
+            return !self.is_lost;
+        }
+        self.ids_checked = Instant::now();
+        let mut topics: Vec<String> =
+            self.lanes.partitions().map(|of| of.topic.to_string()).collect();
+        topics.dedup();
+        // A cluster that does not answer has not sent anything new either.
+        let described = self.cluster.describe(&topics).unwrap_or_default();
+        self.lanes.partitions().all(|partition| {
+            described
+                .get(&*partition.topic)
+                .is_none_or(|now| self.positions.is_same_topic(partition, &now.id))
+        })
+    }
+
+    /// Looks for changes in the cluster. If it does not answer, gives the time to wait for it.
+    fn survey(&mut self) -> Result<Duration> {
         let found = match self.cluster.attempt("look up the topics", || {
             survey::partitions(&self.cluster, &self.settings.subscription)
         })? {
             Ok(found) => found,
             Err(pause) => {
                 self.next_survey = Instant::now() + pause;
-                return Ok(());
+                return Ok(pause);
             }
         };
         self.next_survey = Instant::now() + SURVEY_INTERVAL;
@@ -193,7 +219,7 @@ impl Reader {
                 partitions.map(|partition| (partition.clone(), end(&partition))),
             ))?;
         }
-        Ok(())
+        Ok(Duration::ZERO)
     }
 
     pub fn poll(&mut self) -> Result<Poll> {
@@ -215,6 +241,10 @@ impl Reader {
                     partition.number,
                 )
                 .unwrap_or(0);
+            }
+            if !self.has_the_same_topics() {
+                self.is_lost = true;
+                return Ok(Poll::Idle(self.survey()?.min(mirror::INTERVAL)));
             }
             (self.room, self.idle_since) = (self.settings.most_messages, None);
             return Ok(Poll::Ready);
@@ -304,6 +334,7 @@ impl Reader {
             .partitions()
             .filter_map(|partition| Some((partition.clone(), self.positions.next(partition)?)));
         self.mirror.note(known.collect());
+        self.mirror.tick(&self.consumer, &self.settings.group);
     }
 }
 

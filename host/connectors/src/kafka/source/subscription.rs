@@ -32,6 +32,9 @@ impl Subscription {
         let partitions = options.get(names[2], |json| {
             let assigned: BTreeMap<String, Vec<i32>> = serde_json::from_str(json)
                 .map_err(|_| r#"expected JSON such as {"fruit": [0, 1]}"#)?;
+            if assigned.is_empty() || assigned.values().any(Vec::is_empty) {
+                return Err("it assigns no partition".into());
+            }
             assigned.keys().try_for_each(|name| topic(name).map(drop)).map(|()| assigned)
         });
         let distinct = |mut topics: Vec<String>| {
