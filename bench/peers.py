@@ -14,8 +14,8 @@ def with_duckdb(workload: str) -> None:
 
     queries = {
         "join": f"""
-            FROM read_csv('{DATA}/orders/*/*.csv', all_varchar = true)
-            JOIN read_csv('{DATA}/customers.csv', all_varchar = true) USING (customer_id)""",
+            FROM read_csv('{DATA}/orders/*/*.csv', all_varchar = true) o
+            JOIN read_csv('{DATA}/customers.csv', all_varchar = true) c USING (customer_id)""",
         "sum": f"""
             SELECT NAME AS name, sum(CAST(NUM AS DOUBLE)) AS total
             FROM read_ndjson('{DATA}/lines/*', columns = {{NAME: 'VARCHAR', NUM: 'VARCHAR'}})
