@@ -155,11 +155,10 @@ impl Input {
         let mut file = File::open(&found.path)?;
         let mut start = Vec::new();
         (&file).take(3).read_to_end(&mut start)?;
+        let bom = Encoding::for_bom(&start);
         // Only text that is stored as it is read has offsets to seek to.
-        if encoding.is_none()
-            && Encoding::for_bom(&start).is_none_or(|(bom, _)| bom == encoding_rs::UTF_8)
-        {
-            let offset = offset + Encoding::for_bom(&start).map_or(0, |(_, length)| length as u64);
+        if encoding.is_none() && bom.is_none_or(|(bom, _)| bom == encoding_rs::UTF_8) {
+            let offset = offset + bom.map_or(0, |(_, length)| length as u64);
             file.seek(SeekFrom::Start(offset))?;
             return Ok(Box::new(
                 Listed(file, found.stamp).take(found.stamp.size.saturating_sub(offset)),

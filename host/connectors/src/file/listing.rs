@@ -128,7 +128,7 @@ pub fn rotations(file: &Path) -> Vec<Found> {
         .collect()
 }
 
-pub fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
+fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
     let name = name.to_string_lossy();
     if is_folder && name.contains('=') {
         // What follows the sign is data, and may end in anything.
@@ -136,6 +136,12 @@ pub fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
     }
     [".", "_", "~$"].iter().any(|start| name.starts_with(start))
         || [".tmp", ".part", ".crdownload", "._COPYING_"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a listing of `root` could show `path`, which may be a folder.
+pub fn is_listed(root: &Path, path: &Path) -> bool {
+    path.strip_prefix(root)
+        .is_ok_and(|within| !within.iter().any(|name| is_passed_over(name, true)))
 }
 
 /// Whether a listing of `root` would show what is put in `folder`, which need not exist yet.
@@ -147,9 +153,7 @@ pub fn would_list(root: &Path, folder: &Path) -> bool {
     };
     let (Some(root), Some(folder)) = (real(root), real(folder)) else { return false };
     let is_partition = |name: &OsStr| name.as_encoded_bytes().contains(&b'=');
-    folder
-        .strip_prefix(&root)
-        .is_ok_and(|within| !within.iter().any(|name| is_passed_over(name, true)))
+    is_listed(&root, &folder)
         || root.strip_prefix(&folder).is_ok_and(|within| within.iter().all(is_partition))
 }
 

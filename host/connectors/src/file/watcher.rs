@@ -17,7 +17,7 @@ use wasmhost_engine::connector::Watch;
 use wasmhost_engine::run::lock;
 use wasmhost_engine::staging::parent_of;
 
-use super::listing::{Found, Stamp, is_passed_over, nanoseconds};
+use super::listing::{Found, Stamp, is_listed, nanoseconds};
 
 /// A file that has not changed for this long is finished, though nobody was seen to close it.
 pub const QUIET: Duration = Duration::from_secs(10);
@@ -114,12 +114,6 @@ impl Watcher {
         };
         quiet.saturating_sub(age)
     }
-}
-
-/// Whether a listing of `root` could show `path`, which may be a folder.
-fn is_listed(root: &Path, path: &Path) -> bool {
-    path.strip_prefix(root)
-        .is_ok_and(|within| !within.iter().any(|name| is_passed_over(name, true)))
 }
 
 impl Heard {

@@ -9,7 +9,7 @@ use super::arithmetic::{Operator, narrow, overflow};
 use super::cast::convert;
 use super::compare::canonical;
 use super::decimal::Digits;
-use super::types::{is_nested, numeric};
+use super::types::numeric;
 use super::{Bound, Unfit};
 use crate::expr::Expr;
 
@@ -116,7 +116,7 @@ fn extreme(total: Total, value: Expr, keep: Keep) -> Bound {
         DataType::Boolean => {
             convert(keep(total, convert(value, &DataType::Int8)?), &DataType::Boolean)
         }
-        other if is_nested(&other) => Err(Unfit::Types),
+        other if other.is_nested() => Err(Unfit::Types),
         _ => Ok(keep(total, canonical(value))),
     }
 }

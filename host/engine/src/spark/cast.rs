@@ -42,7 +42,7 @@ fn check(from: &DataType, to: &DataType) -> Bound<()> {
     let possible = match (from, to) {
         _ if from == to => true,
         (Null, _) | (_, Utf8) => true,
-        (Utf8, to) => !types::is_nested(to),
+        (Utf8, to) => !to.is_nested(),
         (Boolean | Timestamp(..), other) | (other, Boolean | Timestamp(..))
             if other.is_numeric() =>
         {

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 
 use super::cast::convert;
-use super::types::{coerce, is_nested, name, widen};
+use super::types::{coerce, name, widen};
 use super::{Bound, Unfit, exactly};
 use crate::expr::{Arguments, Expr, Node};
 
@@ -19,7 +19,7 @@ pub(crate) type Test = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowE
 /// Brings `values` to one type, and to a form in which equal values have equal bits.
 pub(crate) fn comparable(values: Vec<Expr>) -> Bound<Vec<Expr>> {
     let (values, common) = widen(values)?;
-    if is_nested(&common) {
+    if common.is_nested() {
         return Err(Unfit::Because("comparing arrays or structs is not supported".into()));
     }
     let common = if common.is_null() { DataType::Boolean } else { common };

@@ -14,11 +14,6 @@ pub fn timestamp() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
 }
 
-/// Whether it is an ARRAY or a STRUCT.
-pub fn is_nested(of: &DataType) -> bool {
-    matches!(of, DataType::List(_) | DataType::Struct(_))
-}
-
 /// The name of a type in SQL.
 pub fn name(of: &DataType) -> String {
     match of {
@@ -100,7 +95,7 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         (Null, other) | (other, Null) => other.clone(),
         (Utf8, other) | (other, Utf8) if other.is_integer() => Int64,
         (Utf8, other) | (other, Utf8) if other.is_numeric() => Float64,
-        (Utf8, other) | (other, Utf8) if !is_nested(other) => other.clone(),
+        (Utf8, other) | (other, Utf8) if !other.is_nested() => other.clone(),
         (Date32, Timestamp(..)) | (Timestamp(..), Date32) => timestamp(),
         _ if a.is_integer() && b.is_integer() => {
             std::cmp::max_by_key(a, b, |of| of.primitive_width()).clone()
@@ -137,10 +132,10 @@ pub(crate) fn coerce(argument: Expr, to: &DataType) -> Bound {
     let from = &argument.data_type;
     let unasked = match (from, to) {
         (DataType::Null, _) => true,
-        (DataType::Utf8, other) | (other, DataType::Utf8) => !is_nested(other),
+        (DataType::Utf8, other) | (other, DataType::Utf8) => !other.is_nested(),
         _ => {
             from == to
-                || is_nested(from)
+                || from.is_nested()
                 || from.is_numeric() && to.is_numeric()
                 || from.is_temporal() && to.is_temporal()
         }

@@ -43,6 +43,11 @@ impl Row {
     fn places<'a>(&'a self, column: &'a str) -> impl Iterator<Item = usize> + 'a {
         (0..self.names.len()).filter(move |place| same_name(&self.names[*place], column))
     }
+
+    /// Those of `columns` that it does not name.
+    fn lacks<'a>(&self, columns: &[&'a str]) -> Vec<&'a str> {
+        columns.iter().copied().filter(|name| self.places(name).next().is_none()).collect()
+    }
 }
 
 impl<'a> Head<'a> {
@@ -86,15 +91,10 @@ impl<'a> Head<'a> {
         let fits = |row: &Row| [columns.len(), needed.len()].contains(&row.names.len());
         let row = firsts.iter().find(|row| fits(row)).unwrap_or(widest);
         if options.header.is_none() && !options.by_position {
-            let missing: Vec<&str> = needed
-                .iter()
-                .copied()
-                .filter(|name| widest.places(name).next().is_none())
-                .collect();
             return Err(format!(
                 "no header names `{}`; to take columns by position set header = true, \
                  or header = false if there is none",
-                missing.join("`, `")
+                widest.lacks(&needed).join("`, `")
             ));
         }
         let mut steady = readings.iter().filter(|rows| {
@@ -211,9 +211,7 @@ fn check_positions(header: &Row, columns: &[&str]) -> Result<(), String> {
         "declare the names that it has, or set enforceSchema = true to take columns by position";
     if header.names.len() != columns.len() {
         let (found, declared) = (header.names.len(), columns.len());
-        let missing: Vec<&str> =
-            columns.iter().copied().filter(|name| header.places(name).next().is_none()).collect();
-        let missing = missing.join("`, `");
+        let missing = header.lacks(columns).join("`, `");
         return Err(format!(
             "its header lacks `{missing}`, and has {found} columns where {declared} \
              are declared; {remedy}"

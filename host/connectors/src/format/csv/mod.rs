@@ -11,7 +11,6 @@ use num_format::Locale;
 pub use read::Parser;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::{OptionReader, flag};
-use wasmhost_engine::spark::types::is_nested;
 pub use write::Writer;
 
 /// How to read it.
@@ -56,7 +55,7 @@ fn separator(options: &mut OptionReader) -> Option<u8> {
 }
 
 pub fn check_flat(schema: &Schema) -> Result<(), Mistake> {
-    match schema.fields().iter().find(|field| is_nested(field.data_type())) {
+    match schema.fields().iter().find(|field| field.data_type().is_nested()) {
         Some(field) => {
             Err(Mistake::new(format!("{}, which CSV cannot hold", super::describe(field)))
                 .help("use JSON"))

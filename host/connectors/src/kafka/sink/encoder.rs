@@ -91,7 +91,7 @@ fn check_parts(schema: &Schema) -> Result<(), Mistake> {
     for field in schema.fields() {
         let (fits, wanted) = match (field.name().to_lowercase().as_str(), field.data_type()) {
             (_, DataType::Null) => continue,
-            ("key" | "value", of) => (!types::is_nested(of), "text, bytes or a number"),
+            ("key" | "value", of) => (!of.is_nested(), "text, bytes or a number"),
             ("topic", of) => (*of == DataType::Utf8, "a STRING"),
             ("partition", of) => (of.is_integer(), "an INT"),
             ("timestamp", of) => (*of == types::timestamp(), "a TIMESTAMP"),

@@ -33,6 +33,12 @@ impl Lanes {
         self.all.iter().map(|lane| &lane.partition)
     }
 
+    pub fn topics(&self) -> Vec<String> {
+        let mut topics: Vec<String> = self.partitions().map(|of| of.topic.to_string()).collect();
+        topics.dedup();
+        topics
+    }
+
     pub fn get(&self, partition: &Partition) -> Option<&Lane> {
         self.all.binary_search_by(|lane| lane.partition.cmp(partition)).ok().map(|at| &self.all[at])
     }
@@ -55,11 +61,9 @@ impl Lanes {
 
 /// Says in a line what is being read.
 pub fn describe(lanes: &Lanes) -> String {
-    let mut topics: Vec<&str> = lanes.partitions().map(|partition| &*partition.topic).collect();
-    topics.dedup();
-    match topics.as_slice() {
+    match lanes.topics().as_slice() {
         [] => "there is no topic to read yet".into(),
         [topic] => format!("reading topic `{topic}`"),
-        _ => format!("reading topics `{}`", topics.join("`, `")),
+        topics => format!("reading topics `{}`", topics.join("`, `")),
     }
 }

@@ -171,11 +171,9 @@ impl Reader {
             return !self.is_lost;
         }
         self.ids_checked = Instant::now();
-        let mut topics: Vec<String> =
-            self.lanes.partitions().map(|of| of.topic.to_string()).collect();
-        topics.dedup();
+
         // A cluster that does not answer has not sent anything new either.
-        let described = self.cluster.describe(&topics).unwrap_or_default();
+        let described = self.cluster.describe(&self.lanes.topics()).unwrap_or_default();
         self.lanes.partitions().all(|partition| {
             described
                 .get(&*partition.topic)
