@@ -1,17 +1,18 @@
-//! Copies committed positions to a consumer group, for lag monitors to see. Nothing reads them
-//! back.
+//! Copies committed positions to a consumer group, for lag monitors to see. No job starts from
+//! them.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
 use tracing::warn;
 use wasmhost_engine::run::lock;
 
 use super::positions::Partition;
 use super::survey;
-use crate::kafka::cluster::{Listener, explain, is_for_good};
+use crate::kafka::cluster::{CALL, Listener, explain, is_for_good};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -45,13 +46,32 @@ impl Mirror {
         }
     }
 
-    pub fn send(&mut self, consumer: &BaseConsumer<Listener>) {
-        if self.is_behind && !self.is_refused && !self.committed.is_empty() {
-            let offsets = survey::list(
-                self.committed.iter().map(|(partition, next)| (partition, Offset::Offset(*next))),
-            );
-            self.is_behind =
-                offsets.and_then(|offsets| consumer.commit(&offsets, CommitMode::Async)).is_err();
+    /// Sends the last positions, unless the group has them. Asking also waits for the group's
+    /// coordinator: of two commits made before it is found, the group may keep the earlier.
+    pub fn finish(&mut self, consumer: &BaseConsumer<Listener>) {
+        if self.is_wanted() {
+            let held = self.offsets().and_then(|offsets| consumer.committed_offsets(offsets, CALL));
+            self.is_behind = !held.is_ok_and(|held| survey::unlist(&held) == self.committed);
+            self.send(consumer);
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        !self.is_refused && !self.committed.is_empty()
+    }
+
+    fn offsets(&self) -> KafkaResult<TopicPartitionList> {
+        survey::list(
+            self.committed.iter().map(|(partition, next)| (partition, Offset::Offset(*next))),
+        )
+    }
+
+    fn send(&mut self, consumer: &BaseConsumer<Listener>) {
+        if self.is_behind && self.is_wanted() {
+            self.is_behind = self
+                .offsets()
+                .and_then(|offsets| consumer.commit(&offsets, CommitMode::Async))
+                .is_err();
             self.last_sent = Some(Instant::now());
         }
     }

@@ -338,7 +338,7 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.mirror.send(&self.consumer);
+        self.mirror.finish(&self.consumer);
     }
 }
 
