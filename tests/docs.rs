@@ -1,13 +1,16 @@
 //! The commands in the README and the manual work, and print what they are said to.
 //!
 //! In a `console` block, a line after `$ ` is a command and the lines below it are its output.
+//! A block whose first line has a path after its language is written to that path.
 //! The blocks of one page run in order, in one folder that starts with a copy of `examples/`.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{BINARY, DONE, Scratch, files, finish, repository};
+use regex::Regex;
+
+use crate::harness::{Scratch, files, finish, repository};
 
 /// Each command of a page, with its output.
 pub fn transcript(page: &str) -> Vec<(&str, String)> {
@@ -36,16 +39,18 @@ pub fn with_examples() -> Scratch {
 
 /// A command as a user would type it, with its errors among its output.
 pub fn shell(scratch: &Scratch, command: &str) -> Command {
-    let path = format!(
-        "{}:{}",
-        Path::new(BINARY).parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
     // The binary under test is the one that Cargo would build and start.
     let script = format!("exec 2>&1; {}", command.replace("cargo run --", "wasmhost"));
-    let mut shell = scratch.command("sh");
-    shell.env("PATH", path).args(["-c", &script]);
+    let mut shell = scratch.with_toolchains("sh");
+    // As for a new user, no plugin has been compiled before.
+    shell.env("XDG_CACHE_HOME", scratch.path(".cache")).args(["-c", &script]);
     shell
+}
+
+/// Without the times, sizes and hashes, which change from one build to the next.
+fn steady(output: &str) -> String {
+    let varying = Regex::new(r"\d+\.\d (s|.iB)\b|[0-9a-f]{64}").unwrap();
+    varying.replace_all(output.trim_end(), "…").into_owned()
 }
 
 #[test]
@@ -55,36 +60,17 @@ fn documented_commands_print_what_the_pages_show() {
     let mut count = 0;
     for page in [repository("README.md")].into_iter().chain(pages) {
         let scratch = with_examples();
-        for (command, expected) in transcript(&fs::read_to_string(&page).unwrap()) {
-            let printed = finish(&mut shell(&scratch, command), b"").stdout;
-            assert_eq!(printed.trim_end(), expected.trim_end(), "{}: {command}", page.display());
-            count += 1;
+        for block in fs::read_to_string(&page).unwrap().split("```").skip(1).step_by(2) {
+            let (heading, text) = block.split_once('\n').unwrap();
+            if let Some((_, path)) = heading.split_once(' ') {
+                fs::write(scratch.path(path), text).unwrap();
+            }
+            for (command, expected) in transcript(&format!("```{block}```")) {
+                let printed = finish(&mut shell(&scratch, command), b"").stdout;
+                assert_eq!(steady(&printed), steady(&expected), "{}: {command}", page.display());
+                count += 1;
+            }
         }
     }
     assert!(count > 5);
-}
-
-/// The first block of a page that is in this language.
-fn block<'a>(page: &'a str, language: &str) -> &'a str {
-    page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
-}
-
-#[test]
-fn the_guides_own_plugin_builds_and_runs() {
-    let page = fs::read_to_string(repository("docs/plugins.md")).unwrap();
-    let scratch = Scratch::new();
-    scratch.put("mail/Cargo.toml", block(&page, "toml"));
-    scratch.put("mail/src/lib.rs", block(&page, "rust"));
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mail-target");
-    fs::create_dir_all(&built).unwrap();
-    std::os::unix::fs::symlink(built, scratch.path("mail/target")).unwrap();
-    std::os::unix::fs::symlink(repository(""), scratch.path("wasmhost")).unwrap();
-
-    let rust =
-        finish(Command::new(repository("plugins/build")).arg("--path"), b"").exits(DONE).stdout;
-    let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), rust.trim_end());
-    let mut shell = scratch.command("sh");
-    shell.current_dir(scratch.path("mail")).env("PATH", path).env_remove("CARGO_TARGET_DIR");
-    let rows = finish(shell.args(["-ec", block(&page, "sh")]), b"").exits(DONE).stdout;
-    assert_eq!(rows, block(&page, "json"));
 }

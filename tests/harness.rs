@@ -218,7 +218,8 @@ pub fn finish(command: &mut Command, input: &[u8]) -> Outcome {
     });
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(!stderr.contains("panicked") && !stderr.contains("internal error"), "{stderr}");
+    // A guest's panic may be quoted, but without a thread's name.
+    assert!(!stderr.contains("thread '") && !stderr.contains("internal error"), "{stderr}");
     Outcome { status: output.status, stdout, stderr }
 }
 
@@ -234,7 +235,8 @@ pub fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
 
 /// The files under `folder`, leaving out those under a name that is not `wanted`.
 pub fn files(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    let entries =
+        WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
     let entries =
         entries.filter_entry(|entry| wanted(&entry.file_name().to_string_lossy())).flatten();
     entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect()

@@ -10,6 +10,7 @@ mod harness;
 mod kafka;
 mod mistakes;
 mod model;
+mod plugins;
 mod rejected;
 mod spark;
 mod watching;

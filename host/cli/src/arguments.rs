@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
+use wasmhost_sandbox::Limits;
+
+use crate::authoring::Language;
 
 /// Exactly-once stream processing with WebAssembly functions, in one binary.
 #[derive(Debug, Parser)]
@@ -20,6 +23,9 @@ pub enum Command {
     /// Run a job until it is stopped, or until its input ends
     #[command(after_help = EXAMPLES)]
     Run(Run),
+    /// Write, build and try plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
 }
 
 const EXAMPLES: &str = "\
@@ -70,13 +76,8 @@ pub struct Run {
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub max_rejected: Option<f64>,
 
-    /// The memory that each instance of a plugin may use
-    #[arg(long, value_name = "SIZE", default_value = "256MiB")]
-    pub plugin_memory: ByteSize,
-
-    /// The time that a plugin may take for one record
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = some_time)]
-    pub plugin_timeout: Duration,
+    #[command(flatten)]
+    pub limits: PluginLimits,
 
     /// The number of workers [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads)]
@@ -101,6 +102,89 @@ pub struct Run {
     pub options: Vec<(String, String)>,
 }
 
+#[derive(Debug, Args)]
+pub struct PluginLimits {
+    /// The memory that each instance of a plugin may use
+    #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULT.memory)]
+    pub plugin_memory: ByteSize,
+
+    /// The time that a plugin may take for one record
+    #[arg(long, value_name = "TIME", default_value_t = Limits::DEFAULT.timeout.into(), value_parser = some_time)]
+    pub plugin_timeout: humantime::Duration,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum PluginCommand {
+    /// Make a folder with the sources of a small plugin
+    New {
+        /// The folder, which also names the plugin and its first function
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+
+        /// The language to write it in
+        #[arg(long, value_name = "LANGUAGE", default_value = "rust", ignore_case = true)]
+        lang: Language,
+    },
+    /// Build the sources in a folder NAME into NAME/NAME.wasm
+    Build(Build),
+    /// Show a plugin's hash, functions and imports
+    Inspect(Inspect),
+    /// Call one function, and print its result as JSON
+    #[command(after_help = CALL_EXAMPLES)]
+    Call(Call),
+}
+
+const CALL_EXAMPLES: &str = r#"Examples:
+  wasmhost plugin call jsonparse.wasm jsonparse '{"a": [7]}' 'a[0]'
+  wasmhost plugin call --json strlen.wasm strlen null"#;
+
+#[derive(Debug, Args)]
+pub struct Build {
+    /// The folder that `plugin new` made
+    #[arg(value_name = "DIR", default_value = ".")]
+    pub folder: PathBuf,
+
+    /// Only write the bindings in DIR/generated, for an editor or a linter
+    #[arg(long)]
+    pub generate_only: bool,
+
+    #[command(flatten)]
+    pub limits: PluginLimits,
+}
+
+#[derive(Debug, Args)]
+pub struct Inspect {
+    /// The plugin
+    pub file: PathBuf,
+
+    #[command(flatten)]
+    pub limits: PluginLimits,
+}
+
+#[derive(Debug, Args)]
+pub struct Call {
+    /// The plugin
+    pub file: PathBuf,
+
+    /// The function's name
+    pub function: String,
+
+    /// One for each parameter: text as it is, an ARRAY or a STRUCT as JSON, BINARY as Base64
+    #[arg(value_name = "ARGUMENT", allow_negative_numbers = true)]
+    pub arguments: Vec<String>,
+
+    /// Read every argument as JSON, so that a STRING can be null too
+    #[arg(long)]
+    pub json: bool,
+
+    /// A setting, as in CREATE PLUGIN … OPTIONS
+    #[arg(long = "option", value_name = "K=V", value_parser = pair)]
+    pub options: Vec<(String, String)>,
+
+    #[command(flatten)]
+    pub limits: PluginLimits,
+}
+
 fn share(text: &str) -> Result<f64, &'static str> {
     let percent = text
         .strip_suffix('%')
@@ -110,10 +194,14 @@ fn share(text: &str) -> Result<f64, &'static str> {
     percent.map(|percent| percent / 100.0).ok_or("expected 0, or a percentage such as 5%")
 }
 
-fn some_time(text: &str) -> Result<Duration, String> {
+fn some_time(text: &str) -> Result<humantime::Duration, String> {
     let time = humantime::parse_duration(text).map_err(|cause| cause.to_string())?;
     let is_sensible = !time.is_zero() && time <= Duration::from_secs(24 * 3600);
-    if is_sensible { Ok(time) } else { Err("expected more than nothing, and at most a day".into()) }
+    if is_sensible {
+        Ok(time.into())
+    } else {
+        Err("expected more than nothing, and at most a day".into())
+    }
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {

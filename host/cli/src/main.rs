@@ -1,7 +1,9 @@
 //! The `wasmhost` command.
 
 mod arguments;
+mod authoring;
 mod inline;
+mod loader;
 mod log;
 mod plugins;
 mod report;
@@ -12,7 +14,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::arguments::{Arguments, Command};
-use crate::report::Exit;
+use crate::report::{Exit, JobText};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -22,10 +24,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {
-    let Arguments { command: Command::Run(arguments) } = Arguments::parse();
+    let Arguments { command } = Arguments::parse();
     log::start();
     let thread = std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES);
-    let exit = match thread.spawn(move || run::run(&arguments)) {
+    let exit = match thread.spawn(move || execute(&command)) {
         Ok(job) => job.join().unwrap_or(Exit::Failed),
         Err(cause) => {
             tracing::error!("cannot start a thread: {cause}");
@@ -33,4 +35,13 @@ fn main() -> ExitCode {
         }
     };
     ExitCode::from(exit as u8)
+}
+
+fn execute(command: &Command) -> Exit {
+    let mut text = JobText::default();
+    let outcome = match command {
+        Command::Run(arguments) => run::run(arguments, &mut text),
+        Command::Plugin(command) => authoring::run(command),
+    };
+    outcome.unwrap_or_else(|error| report::failure(&error, &text))
 }

@@ -1,51 +1,63 @@
-//! Finds and loads the plugins that a job names.
+//! Gathers the plugins that a job and its command line name.
 
-use std::borrow::Cow;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use wasmhost_engine::job::{Job, Span};
+use wasmhost_engine::job::{Job, PluginDeclaration, Span};
 use wasmhost_engine::{Mistake, Mistakes, Result};
-use wasmhost_sandbox::{Limits, Plugin, Sandbox, bundled};
+use wasmhost_sandbox::{Plugin, Settings, Wasm};
 
 use crate::arguments::Run;
+use crate::loader::{self, Loader};
+
+struct Wanted {
+    name: PathBuf,
+    span: Span,
+    wasm: Wasm,
+    settings: Settings,
+}
 
 /// The plugins of `--plugin`, then those of `CREATE PLUGIN`, whose paths are relative to `base`.
 pub fn load(arguments: &Run, job: &Job, base: &Path) -> Result<Vec<Plugin>> {
-    let flagged = arguments.plugins.iter().map(|name| (name.clone(), Path::new(""), Span::empty()));
-    let declared = job.plugins.iter().map(|name| (PathBuf::from(&name.text), base, name.span));
-    let wanted: Vec<_> = flagged.chain(declared).collect();
-    if wanted.is_empty() {
-        return Ok(Vec::new());
+    let mut mistakes = Mistakes::default();
+    let flagged = arguments.plugins.iter().map(|name| flagged(name));
+    let declared = job.plugins.iter().map(|plugin| declared(plugin, base));
+    let mut wanted = Vec::<Wanted>::new();
+    for new in flagged.chain(declared).filter_map(|wanted| mistakes.check(wanted)) {
+        // The same plugin may well be named both on the command line and, with settings, in the job.
+        let is_same = |old: &&mut Wanted| {
+            old.wasm.sha256() == new.wasm.sha256()
+                && (old.settings.is_empty() || old.settings == new.settings)
+        };
+        match wanted.iter_mut().find(is_same) {
+            Some(old) => *old = new,
+            None => wanted.push(new),
+        }
     }
-    let limits = Limits { memory: arguments.plugin_memory, timeout: arguments.plugin_timeout };
-    let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
-    let sandbox =
-        Sandbox::new(limits, cache.as_deref()).map_err(|cause| Mistake::new(cause.to_string()))?;
-
-    let (mut plugins, mut mistakes) = (Vec::<Plugin>::new(), Mistakes::default());
-    for (name, base, span) in wanted {
-        let loaded = load_one(&sandbox, &name, base).map_err(|mistake| mistake.at(span));
-        // The same plugin may well be named both in the job and on the command line.
-        let is_new = |new: &Plugin| plugins.iter().all(|old| old.sha256() != new.sha256());
-        plugins.extend(mistakes.check(loaded).filter(is_new));
+    let mut plugins = Vec::new();
+    if !wanted.is_empty() {
+        let loader = Loader::new(&arguments.limits)?;
+        for Wanted { name, span, wasm, settings } in wanted {
+            let loaded = loader.load(&name, &wasm, settings);
+            plugins.extend(mistakes.check(loaded.map_err(|mistake| mistake.at(span))));
+        }
     }
     mistakes.finish()?;
     Ok(plugins)
 }
 
-fn load_one(sandbox: &Sandbox, name: &Path, base: &Path) -> Result<Plugin, Mistake> {
-    let path = base.join(name);
-    let wasm = match (std::fs::read(&path), name.to_str().and_then(bundled)) {
-        (Ok(wasm), _) => Cow::Owned(wasm),
-        (Err(cause), Some(wasm)) if cause.kind() == ErrorKind::NotFound => Cow::Borrowed(wasm),
-        (Err(cause), _) => {
-            let mistake = Mistake::new(format!("cannot read plugin {}: {cause}", path.display()));
-            return Err(mistake.help(
-                "strlen.wasm and jsonparse.wasm are built in; any other is the path of a file",
-            ));
-        }
-    };
-    let loaded = sandbox.load(&name.to_string_lossy(), &wasm);
-    loaded.map_err(|cause| Mistake::new(format!("cannot load plugin {}: {cause}", path.display())))
+fn flagged(name: &Path) -> Result<Wanted, Mistake> {
+    let wasm = loader::read(name, Path::new(""))?;
+    Ok(Wanted { name: name.into(), span: Span::empty(), wasm, settings: Settings::default() })
+}
+
+fn declared(plugin: &PluginDeclaration, base: &Path) -> Result<Wanted, Mistake> {
+    let (name, span) = (PathBuf::from(&plugin.file.text), plugin.file.span);
+    let wasm = loader::read(&name, base).map_err(|mistake| mistake.at(span))?;
+    if let Some(pin) = plugin.sha256.as_ref().filter(|pin| pin.key() != wasm.sha256()) {
+        let mistake = Mistake::new(format!("plugin {} is not the pinned version", plugin.file));
+        return Err(mistake.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())));
+    }
+    let options = plugin.options.iter();
+    let settings = options.map(|it| (it.key.text.clone(), it.value.text.clone())).collect();
+    Ok(Wanted { name, span, wasm, settings })
 }

@@ -62,7 +62,7 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
     if rejected + refused_files > 0 && !was_stopped { Exit::SomeRejected } else { Exit::Done }
 }
 
-fn counted(count: u64, thing: &str) -> String {
+pub fn counted(count: u64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 

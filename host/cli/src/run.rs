@@ -22,12 +22,7 @@ use crate::{inline, plugins};
 /// Where checkpoints go by default, beside the job.
 const CHECKPOINTS: &str = ".wasmhost";
 
-pub fn run(arguments: &Run) -> Exit {
-    let mut text = JobText::default();
-    try_run(arguments, &mut text).unwrap_or_else(|error| report::failure(&error, &text))
-}
-
-fn try_run(arguments: &Run, text: &mut JobText) -> Result<Exit> {
+pub fn run(arguments: &Run, text: &mut JobText) -> Result<Exit> {
     let control = Control::default();
     stop_on_signals(&control)?;
     let (plan, connections, settings) = assemble(arguments, text)?;

@@ -29,6 +29,7 @@ use wasmhost_engine::{Mistake, Mistakes};
 
 use crate::file::{FileSink, FileSource, FileTable, Input};
 use crate::format::Format;
+pub use crate::format::json::{from_json, to_json};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 

@@ -1,9 +1,8 @@
 //! What can go wrong, sorted by who must act.
 
-use std::time::Duration;
-
 use arrow::error::ArrowError;
-use bytesize::ByteSize;
+
+use crate::{Fault, Settings};
 
 /// Why a file cannot serve as a plugin.
 #[derive(Debug, thiserror::Error)]
@@ -53,23 +52,6 @@ pub enum Failure {
     Fault(#[from] Fault),
 }
 
-/// What ends an instance.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// The guest trapped, exited, or broke the component model's rules.
-    #[error("trapped: {0}")]
-    Trap(String),
-    /// The guest's calls nested too deeply.
-    #[error("overflowed its stack")]
-    StackOverflow,
-    /// The guest, or what it returned, needed more memory than the limit.
-    #[error("exceeded the memory limit of {0}")]
-    Memory(ByteSize),
-    /// The guest ran or slept for longer than the limit.
-    #[error("exceeded the time limit of {0:?}")]
-    Time(Duration),
-}
-
 /// Why a whole chunk has no results.
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -84,12 +66,18 @@ pub enum CallError {
     Arrow(#[from] ArrowError),
 }
 
+impl LoadError {
+    pub(crate) fn invalid(cause: impl std::fmt::Display) -> Self {
+        Self::Invalid(format!("{cause:#}"))
+    }
+}
+
 impl Failure {
     /// A guest chooses its reasons, and each is stored with a rejected record.
     const LONGEST_REASON_BYTES: usize = 1024;
 
-    pub(crate) fn refused(reason: &str) -> Self {
-        Self::Refused(shorten(reason, Self::LONGEST_REASON_BYTES))
+    pub(crate) fn refused(reason: String, settings: &Settings) -> Self {
+        Self::Refused(shorten(&settings.conceal(reason), Self::LONGEST_REASON_BYTES))
     }
 }
 

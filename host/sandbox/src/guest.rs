@@ -3,27 +3,30 @@
 use std::sync::Arc;
 
 use wasmtime::component::{self, ComponentExportIndex, Func, InstancePre};
-use wasmtime::{Store, Trap, UpdateDeadline};
+use wasmtime::{Store, UpdateDeadline};
 
-use crate::limits::{MemoryMeter, Stopwatch};
+use crate::imports::Wasi;
+use crate::limits::{MOST_HANDLES, MemoryMeter, Stopwatch};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::wasi::Wasi;
-use crate::{Fault, Limits};
+use crate::transcript::Transcript;
+use crate::{Fault, Limits, Settings};
 
 /// All that it takes to start a guest.
 pub(crate) struct Blueprint {
     pub(crate) linked: InstancePre<State>,
     pub(crate) limits: Limits,
-    pub(crate) log: Arc<Log>,
+    pub(crate) settings: Settings,
+    pub(crate) log: Log,
     /// Must be running whenever a guest is started or entered, or its time goes unchecked.
     pub(crate) ticker: Arc<Ticker>,
 }
 
 /// What the host keeps for one guest.
 pub(crate) struct State {
+    pub(crate) blueprint: Arc<Blueprint>,
     pub(crate) wasi: Wasi,
-    pub(crate) log: Arc<Log>,
+    pub(crate) transcript: Transcript,
     pub(crate) stopwatch: Stopwatch,
     memory: MemoryMeter,
 }
@@ -32,29 +35,33 @@ pub(crate) struct State {
 pub(crate) struct Guest {
     store: Store<State>,
     instance: component::Instance,
-    limits: Limits,
 }
 
 impl Guest {
-    pub(crate) fn start(blueprint: &Blueprint) -> Result<Self, Fault> {
-        let limits = blueprint.limits;
+    pub(crate) fn start(blueprint: &Arc<Blueprint>) -> Result<Self, Fault> {
+        let (limits, transcript) = (blueprint.limits, Transcript::default());
         let state = State {
-            wasi: Wasi::new(&blueprint.log),
-            log: Arc::clone(&blueprint.log),
+            blueprint: Arc::clone(blueprint),
+            wasi: Wasi::new(&transcript),
+            transcript,
             stopwatch: Stopwatch::new(limits.timeout),
             memory: MemoryMeter::new(limits.memory),
         };
         let mut store = Store::new(blueprint.linked.engine(), state);
         store.limiter(|state| &mut state.memory);
         store.set_hostcall_fuel(limits.result_bytes());
+        store.set_max_component_handles(MOST_HANDLES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|mut store| {
             store.data_mut().stopwatch.remaining()?;
             Ok(UpdateDeadline::Continue(1))
         });
-        let instance =
-            blueprint.linked.instantiate(&mut store).map_err(|error| fault(&error, limits))?;
-        Ok(Self { store, instance, limits })
+        let instance = blueprint.linked.instantiate(&mut store);
+        Ok(Self { instance: store.data().conclude(instance)?, store })
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.store.data().blueprint.settings
     }
 
     /// Runs `call` on an exported function, with the whole time limit before it.
@@ -68,21 +75,22 @@ impl Guest {
             .get_func(&mut self.store, export)
             .ok_or_else(|| Fault::Trap("the export is not a function of the guest".into()))?;
         self.store.data_mut().stopwatch.reset();
-        call(function, &mut self.store).map_err(|error| fault(&error, self.limits))
+        let outcome = call(function, &mut self.store);
+        self.store.data().conclude(outcome)
     }
 }
 
-fn fault(error: &wasmtime::Error, limits: Limits) -> Fault {
-    if let Some(fault) = error.downcast_ref::<Fault>() {
-        return fault.clone();
+impl State {
+    /// Ends a call. What the guest printed goes to the log, unless it explains a trap.
+    fn conclude<T>(&self, outcome: wasmtime::Result<T>) -> Result<T, Fault> {
+        let Blueprint { limits, settings, log, .. } = &*self.blueprint;
+        let outcome = outcome.map_err(|error| Fault::of(&error, *limits));
+        match (outcome, self.transcript.take().map(|words| settings.conceal(words))) {
+            (Err(Fault::Trap(cause)), Some(words)) => Err(Fault::trap_after(&words, &cause)),
+            (outcome, words) => {
+                words.inspect(|words| log.print(words));
+                outcome
+            }
+        }
     }
-    if error.downcast_ref::<Trap>() == Some(&Trap::StackOverflow) {
-        return Fault::StackOverflow;
-    }
-    let cause = error.root_cause().to_string();
-    // Wasmtime keeps the type of this error private.
-    if cause.contains("fuel allocated for hostcalls") {
-        return Fault::Memory(limits.memory);
-    }
-    Fault::Trap(cause.trim_start_matches("wasm trap: ").to_owned())
 }

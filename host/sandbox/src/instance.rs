@@ -5,7 +5,7 @@ use std::{fmt, slice};
 use wasmtime::component::Val;
 
 use crate::columns::Setback;
-use crate::guest::Guest;
+use crate::guest::{Blueprint, Guest};
 use crate::plugin::Loaded;
 use crate::{Answers, Argument, CallError, Failure, Fault, Function, Plugin, chunk, values};
 
@@ -112,12 +112,19 @@ impl Call<'_> {
                 Ok(returned)
             })
         };
-        let mut returned = self.attempt(call)?;
-        if returned.is_err() {
+        let Blueprint { log, settings, .. } = &*self.plugin.blueprint;
+        let returned = match self.attempt(call)? {
+            Ok(returned) => Ok(returned),
             // A leak or a collector may be to blame, so the record gets a fresh guest to itself.
-            returned = self.attempt(call)?;
-        }
-        Ok(returned.map_err(Failure::from).and_then(values::outcome))
+            Err(fault) => self.attempt(call)?.inspect(|_| {
+                let name = &self.function.name;
+                log.warn(format_args!("{name} needed a fresh instance, since it {fault}"));
+            }),
+        };
+        let refused = |reason| Failure::refused(reason, settings);
+        Ok(returned
+            .map_err(Failure::from)
+            .and_then(|value| values::outcome(value).map_err(refused)))
     }
 
     /// Runs `work` on the guest, starting one if need be, and discards the guest if it fails.

@@ -1,6 +1,6 @@
 //! Calls the functions of a WebAssembly component on Arrow arrays.
 //!
-//! A [`Sandbox`] compiles a file into a [`Plugin`], whose exports are its [`Function`]s. Each
+//! A [`Sandbox`] compiles a [`Wasm`] file into a [`Plugin`], whose exports are its [`Function`]s. Each
 //! worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
 //!
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
@@ -13,35 +13,34 @@
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
 
+mod cache;
 mod chunk;
 mod columns;
 mod error;
+mod fault;
 mod guest;
+mod imports;
 mod instance;
 mod limits;
 mod log;
 mod plugin;
 mod sandbox;
 mod screen;
+mod settings;
 mod shape;
 mod signature;
 mod ticker;
+mod transcript;
 mod values;
-mod wasi;
+mod wasm;
 
 pub use chunk::{Answers, Argument};
-pub use error::{CallError, Failure, Fault, LoadError};
+pub use error::{CallError, Failure, LoadError};
+pub use fault::Fault;
 pub use instance::Instance;
 pub use limits::Limits;
 pub use plugin::Plugin;
 pub use sandbox::Sandbox;
+pub use settings::Settings;
 pub use signature::{Function, Parameter, Unusable};
-
-/// The plugin that ships inside the host as `file_name`, such as `strlen.wasm`.
-pub fn bundled(file_name: &str) -> Option<&'static [u8]> {
-    match file_name {
-        "jsonparse.wasm" => Some(include_bytes!("../bundled/jsonparse.wasm")),
-        "strlen.wasm" => Some(include_bytes!("../bundled/strlen.wasm")),
-        _ => None,
-    }
-}
+pub use wasm::Wasm;

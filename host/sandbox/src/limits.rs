@@ -7,6 +7,9 @@ use wasmtime::ResourceLimiter;
 
 use crate::Fault;
 
+/// Handles, streams and timers live in the host's memory, where the memory limit does not see them.
+pub(crate) const MOST_HANDLES: usize = 10_000;
+
 /// What a plugin may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -16,13 +19,10 @@ pub struct Limits {
     pub timeout: Duration,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { memory: ByteSize::mib(256), timeout: Duration::from_secs(5) }
-    }
-}
-
 impl Limits {
+    /// Room for an interpreter, and time for any function that could keep up with a stream.
+    pub const DEFAULT: Self = Self { memory: ByteSize::mib(256), timeout: Duration::from_secs(5) };
+
     /// How much the host will hold of what a guest returns.
     ///
     /// A chunk's results come to at most twice this, which the ceiling keeps within reach of

@@ -1,15 +1,7 @@
-//! Passes what guests print to `tracing`, without letting them flood it.
+//! Passes guests' words to `tracing`, without letting them flood it.
 
-use std::io;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
-
-use bytes::Bytes;
-use tokio::io::AsyncWrite;
-use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
-use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::error::shorten;
 
@@ -37,16 +29,14 @@ impl Log {
     /// Logs a guest's words.
     pub(crate) fn print(&self, text: &str) {
         for line in text.lines().filter(|line| !line.is_empty()).take_while(|_| self.admit()) {
-            // Control characters would reach the terminal of whoever reads the log.
-            let line = shorten(line, LONGEST_LINE_BYTES).replace(char::is_control, " ");
-            tracing::info!("{}: {line}", self.plugin);
+            tracing::info!("{}: {}", self.plugin, tame(line));
         }
     }
 
     /// Logs the host's complaint about a guest.
     pub(crate) fn warn(&self, complaint: std::fmt::Arguments) {
         if self.admit() {
-            tracing::warn!("{}: {complaint}", self.plugin);
+            tracing::warn!("{}: {}", self.plugin, tame(&complaint.to_string()));
         }
     }
 
@@ -66,93 +56,7 @@ impl Log {
     }
 }
 
-/// A guest's standard output or error. Clones write to the same line.
-#[derive(Clone)]
-pub(crate) struct Printer(Arc<Mutex<Line>>);
-
-struct Line {
-    log: Arc<Log>,
-    bytes: Vec<u8>,
-}
-
-impl Printer {
-    pub(crate) fn new(log: Arc<Log>) -> Self {
-        Self(Arc::new(Mutex::new(Line { log, bytes: Vec::new() })))
-    }
-
-    fn print(&self, bytes: &[u8]) {
-        let mut line = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        for &byte in bytes {
-            if byte == b'\n' {
-                line.end();
-            } else if line.bytes.len() <= LONGEST_LINE_BYTES {
-                line.bytes.push(byte);
-            }
-        }
-    }
-}
-
-impl Line {
-    fn end(&mut self) {
-        self.log.print(&String::from_utf8_lossy(&self.bytes));
-        self.bytes.clear();
-    }
-}
-
-impl Drop for Line {
-    fn drop(&mut self) {
-        self.end();
-    }
-}
-
-impl IsTerminal for Printer {
-    fn is_terminal(&self) -> bool {
-        false
-    }
-}
-
-impl StdoutStream for Printer {
-    // The default would start a background task for each stream that a guest opens.
-    fn p2_stream(&self) -> Box<dyn OutputStream> {
-        Box::new(self.clone())
-    }
-
-    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
-        Box::new(self.clone())
-    }
-}
-
-impl OutputStream for Printer {
-    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.print(&bytes);
-        Ok(())
-    }
-
-    fn flush(&mut self) -> StreamResult<()> {
-        Ok(())
-    }
-
-    fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(64 * 1024)
-    }
-}
-
-#[wasmtime_wasi::async_trait]
-impl Pollable for Printer {
-    async fn ready(&mut self) {}
-}
-
-impl AsyncWrite for Printer {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.print(bytes);
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
+/// Control characters would reach the terminal of whoever reads the log.
+fn tame(line: &str) -> String {
+    shorten(line, LONGEST_LINE_BYTES).replace(char::is_control, " ")
 }

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use wasmtime::component::types::ComponentItem;
+
 use crate::columns::FastPath;
 use crate::guest::{Blueprint, Guest};
 use crate::signature::Exports;
-use crate::{Function, Instance, LoadError, Unusable};
+use crate::{Function, Instance, LoadError, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
@@ -17,11 +19,15 @@ pub(crate) struct Loaded {
     sha256: String,
     exports: Exports,
     pub(crate) fast_path: Option<FastPath>,
-    pub(crate) blueprint: Blueprint,
+    pub(crate) blueprint: Arc<Blueprint>,
 }
 
 impl Plugin {
-    pub(crate) fn new(name: &str, sha256: String, blueprint: Blueprint) -> Result<Self, LoadError> {
+    pub(crate) fn new(
+        name: &str,
+        sha256: &str,
+        blueprint: Arc<Blueprint>,
+    ) -> Result<Self, LoadError> {
         let component = blueprint.linked.component();
         let fast_path = {
             let _ticking = blueprint.ticker.run();
@@ -29,7 +35,8 @@ impl Plugin {
             FastPath::discover(component, &mut trial)?
         };
         let exports = Exports::of(component, fast_path.as_ref());
-        Ok(Self(Arc::new(Loaded { name: name.to_owned(), sha256, exports, fast_path, blueprint })))
+        let (name, sha256) = (name.to_owned(), sha256.to_owned());
+        Ok(Self(Arc::new(Loaded { name, sha256, exports, fast_path, blueprint })))
     }
 
     /// The name that it was loaded under.
@@ -50,6 +57,21 @@ impl Plugin {
     /// The functions that cannot be called, each with the reason.
     pub fn unusable(&self) -> &[Unusable] {
         &self.0.exports.unusable
+    }
+
+    /// The names of the interfaces that it imports.
+    pub fn imports(&self) -> Vec<String> {
+        let component = self.0.blueprint.linked.component();
+        let ty = component.component_type();
+        let imports = ty.imports(component.engine());
+        let interfaces =
+            imports.filter(|(_, import)| matches!(import.ty, ComponentItem::ComponentInstance(_)));
+        interfaces.map(|(name, _)| name.to_owned()).collect()
+    }
+
+    /// Whether it imports `config`, without which settings cannot reach it.
+    pub fn takes_settings(&self) -> bool {
+        self.imports().iter().any(|name| name == imports::CONFIG)
     }
 
     /// An instance for one worker. It costs nothing until its first call.

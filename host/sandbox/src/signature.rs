@@ -16,8 +16,7 @@ pub struct Function {
     pub parameters: Vec<Parameter>,
     /// The type of its results, any of which may be NULL.
     pub returns: DataType,
-    /// Whether it takes whole chunks through the `columns` interface.
-    pub fast_path: bool,
+
     pub(crate) result: Shape,
     pub(crate) export: ComponentExportIndex,
     /// The number by which the `columns` interface knows it.
@@ -99,6 +98,11 @@ fn is_plumbing(interface: &str) -> bool {
 }
 
 impl Function {
+    /// Whether it takes whole chunks through the `columns` interface.
+    pub fn has_fast_path(&self) -> bool {
+        self.number.is_some()
+    }
+
     fn new(
         name: &str,
         ty: &ComponentFunc,
@@ -123,7 +127,7 @@ impl Function {
             name: name.to_owned(),
             parameters,
             returns: result.data_type(),
-            fast_path: number.is_some(),
+
             result,
             export,
             number,

@@ -14,7 +14,6 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use wasmtime::component::Val;
 
-use crate::Failure;
 use crate::shape::{DATE_FIELD, Shape, TIMESTAMP_FIELD};
 
 /// The value in `row`, which has passed the screen, so that no cast here loses anything.
@@ -180,11 +179,11 @@ fn field(value: &Val, index: usize) -> Option<&Val> {
 }
 
 /// Separates a `result`'s two cases; any other value is a success.
-pub(crate) fn outcome(returned: Val) -> Result<Val, Failure> {
+pub(crate) fn outcome(returned: Val) -> Result<Val, String> {
     match returned {
         Val::Result(Ok(Some(value))) => Ok(*value),
-        Val::Result(Err(Some(error))) => Err(Failure::refused(&describe(&error))),
-        Val::Result(_) => Err(Failure::refused("returned an error")),
+        Val::Result(Err(Some(error))) => Err(describe(&error)),
+        Val::Result(_) => Err("returned an error".into()),
         value => Ok(value),
     }
 }

@@ -61,6 +61,11 @@ pub mod glue {
     pub use crate::value::{Input, Item, Output, Value};
 }
 
+/// The value of a setting from `CREATE PLUGIN … OPTIONS`; outside WebAssembly, always `None`.
+pub fn setting(name: &str) -> Option<String> {
+    cfg!(target_family = "wasm").then(|| bindings::wasmhost::plugin::config::get(name)).flatten()
+}
+
 /// Writes a line to the host's log; outside WebAssembly, to standard error.
 pub fn log(message: &str) {
     if cfg!(target_family = "wasm") {

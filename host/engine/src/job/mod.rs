@@ -16,8 +16,8 @@ use crate::Result;
 /// The statements of a job file.
 #[derive(Debug, Default)]
 pub struct Job {
-    /// The files named by `CREATE PLUGIN`.
-    pub plugins: Vec<Name>,
+    /// What `CREATE PLUGIN` names.
+    pub plugins: Vec<PluginDeclaration>,
     /// Sources, tables and sinks.
     pub declarations: Vec<Declaration>,
     /// Views, inserts and bare selects, in order.
@@ -67,6 +67,17 @@ impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
+}
+
+/// `CREATE PLUGIN`.
+#[derive(Debug, Clone)]
+pub struct PluginDeclaration {
+    /// The path of its file.
+    pub file: Name,
+    /// The hash of the only version that may run, if it is pinned.
+    pub sha256: Option<Name>,
+    /// Its settings.
+    pub options: Vec<Setting>,
 }
 
 /// What a declaration declares.

@@ -10,7 +10,7 @@ use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::options::substitute;
 use super::tokens::{Spark, tokenize};
 use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
-use super::{Statement, Target, one_of};
+use super::{PluginDeclaration, Statement, Target, one_of};
 use crate::spark::types;
 use crate::{Mistake, Mistakes, Result};
 
@@ -76,16 +76,14 @@ impl StatementParser<'_> {
         Err(self.expected("the end of the statement").help("statements end with `;`"))
     }
 
-    fn plugin(&mut self) -> Result<Name, Mistake> {
-        let TokenWithSpan { token: Token::SingleQuotedString(text), span } =
-            self.parser.peek_token()
-        else {
-            return Err(self.expected("the plugin's file in quotes"));
+    fn plugin(&mut self) -> Result<PluginDeclaration, Mistake> {
+        let file = self.quoted("the plugin's file in quotes")?;
+        let pin = |this: &mut Self| {
+            this.take("SHA256").then(|| this.quoted("the hash in quotes")).transpose()
         };
-        self.parser.advance_token();
-        self.refuse("OPTIONS", "giving a plugin OPTIONS")?;
-        self.refuse("SHA256", "pinning a plugin with SHA256")?;
-        Ok(Name { text, span })
+        let (sha256, options) = (pin(self)?, self.options()?);
+        let sha256 = if sha256.is_none() { pin(self)? } else { sha256 };
+        Ok(PluginDeclaration { file, sha256, options })
     }
 
     fn declaration(&mut self, kind: Kind) -> Result<Declaration, Mistake> {
@@ -96,12 +94,10 @@ impl StatementParser<'_> {
         let columns = self.at("(").then(|| self.columns()).transpose()?;
         self.word(&["USING"])?;
         let connector = self.name()?;
-        let options = if self.take("OPTIONS") { self.list(Self::setting)? } else { Vec::new() };
-        distinct("option", options.iter().map(|setting| &setting.key))?;
-
-        let (modes, options): (Vec<_>, _) = options.into_iter().partition(|setting: &Setting| {
-            kind == Kind::Sink && setting.key.text.eq_ignore_ascii_case(OutputMode::OPTION)
-        });
+        let (modes, options): (Vec<_>, _) =
+            self.options()?.into_iter().partition(|setting: &Setting| {
+                kind == Kind::Sink && setting.key.text.eq_ignore_ascii_case(OutputMode::OPTION)
+            });
         let mut declaration = Declaration { kind, name, columns, connector, options, mode: None };
         if let Some(mode) = modes.first() {
             declaration.mode = Some(mode.parse(&declaration, one_of(OutputMode::NAMES))?);
@@ -122,6 +118,12 @@ impl StatementParser<'_> {
         distinct("column", columns.iter().map(|(name, _)| name))?;
         let fields = columns.into_iter().map(|(name, of)| Field::new(name.text, of, true));
         Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+    }
+
+    fn options(&mut self) -> Result<Vec<Setting>, Mistake> {
+        let options = if self.take("OPTIONS") { self.list(Self::setting)? } else { Vec::new() };
+        distinct("option", options.iter().map(|setting| &setting.key))?;
+        Ok(options)
     }
 
     /// `key = value`. As in Spark the sign may be left out, and the key may be quoted or dotted.
@@ -191,11 +193,11 @@ impl StatementParser<'_> {
         found
     }
 
-    fn refuse(&self, word: &str, feature: &str) -> Result<(), Mistake> {
-        if self.at(word) {
-            return Err(Mistake::unsupported(feature).at(self.parser.peek_token_ref().span));
+    fn quoted(&mut self, what: &str) -> Result<Name, Mistake> {
+        match self.parser.peek_token_ref().token {
+            Token::SingleQuotedString(_) => self.name(),
+            _ => Err(self.expected(what)),
         }
-        Ok(())
     }
 
     fn expected(&self, what: &str) -> Mistake {

@@ -5,6 +5,8 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use wasmtime::component::{ComponentType, Lift};
 
+use crate::Settings;
+
 #[derive(ComponentType, Lift)]
 #[component(record)]
 pub(super) struct Answers {
@@ -34,6 +36,7 @@ impl Answers {
         self,
         data_type: &DataType,
         rows: usize,
+        settings: &Settings,
     ) -> Result<crate::Answers, String> {
         let (mut columns, failures) = (self.columns.into_iter(), self.failures);
         let values = make_array(array(data_type, rows, &mut columns)?);
@@ -43,8 +46,10 @@ impl Answers {
         let in_chunk = failures.last().is_none_or(|last| (last.row as usize) < rows);
         require(in_chunk, "`failures` names a row outside the chunk")?;
         let failures = failures
-            .iter()
-            .map(|failure| (failure.row as usize, crate::Failure::refused(&failure.reason)))
+            .into_iter()
+            .map(|Failure { row, reason }| {
+                (row as usize, crate::Failure::refused(reason, settings))
+            })
             .collect();
         Ok(crate::Answers { values, failures })
     }

@@ -63,7 +63,7 @@ impl FastPath {
             let parameters: CallParameters = (number, rows.try_into()?, &arguments);
             call.typed(&*store)?.call(store, parameters)
         })?;
-        answers.validate(&function.returns, rows).map_err(Setback::Malformed)
+        answers.validate(&function.returns, rows, guest.settings()).map_err(Setback::Malformed)
     }
 }
 

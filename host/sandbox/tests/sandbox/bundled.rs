@@ -1,12 +1,12 @@
 //! The plugins that ship inside the host.
 
 use arrow::array::AsArray;
-use wasmhost_sandbox::{Argument, Limits, Plugin, bundled};
+use wasmhost_sandbox::{Argument, Limits, Plugin, Wasm};
 
 use crate::harness::{answers, call, load, shown, strings};
 
 fn shipped(file_name: &str) -> Plugin {
-    load(bundled(file_name).unwrap(), Limits::default())
+    load(Wasm::bundled(file_name).unwrap().bytes(), Limits::DEFAULT)
 }
 
 #[test]
@@ -18,7 +18,8 @@ fn strlen_counts_characters() {
 #[test]
 fn jsonparse_offers_json_fields_first() {
     let plugin = shipped("jsonparse.wasm");
-    let offered: Vec<_> = plugin.functions().iter().map(|f| (&*f.name, f.fast_path)).collect();
+    let offered: Vec<_> =
+        plugin.functions().iter().map(|f| (&*f.name, f.has_fast_path())).collect();
     assert_eq!(offered, [("json_fields", true), ("jsonparse", true)]);
     assert_eq!(
         answers(&plugin, "json_fields", &[strings(&[r#"{"NAME":"Apple","NUM":null}"#])]),

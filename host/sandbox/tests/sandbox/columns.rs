@@ -2,7 +2,7 @@
 
 use wasmhost_sandbox::{LoadError, Sandbox};
 
-use crate::harness::{TIGHT, answers, ints, load, logged, module};
+use crate::harness::{TIGHT, answers, ints, load, load_in, logged, module};
 
 /// What a guest answers for a chunk of two rows, whatever it is asked.
 #[derive(Clone, Copy, Debug)]
@@ -127,6 +127,6 @@ fn a_value_that_the_type_cannot_hold_fails_its_row() {
 fn a_columns_export_of_another_type_is_refused_at_load() {
     let wat =
         r#"(component (instance $none) (export "wasmhost:plugin/columns@0.1.0" (instance $none)))"#;
-    let loaded = Sandbox::new(TIGHT, None).unwrap().load("guest", &wat::parse_str(wat).unwrap());
+    let loaded = load_in(&Sandbox::new(TIGHT, None).unwrap(), &wat::parse_str(wat).unwrap());
     assert!(matches!(loaded, Err(LoadError::Columns(_))), "{loaded:?}");
 }

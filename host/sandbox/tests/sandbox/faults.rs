@@ -9,6 +9,7 @@ use crate::harness::{SPECIMEN, TIGHT, answers, call, ints, load, logged, longs, 
 static CRAMPED_SPECIMEN: LazyLock<Plugin> = LazyLock::new(|| load(&SPECIMEN, TIGHT));
 
 const TRAP: &str = "! trapped: wasm `unreachable` instruction executed";
+const OVERFLOW: &str = "! overflowed its stack";
 const MEMORY: &str = "! exceeded the memory limit of 16.0 MiB";
 const TIME: &str = "! exceeded the time limit of 300ms";
 
@@ -21,13 +22,13 @@ fn each_fault_costs_one_record_and_has_its_own_reason() {
     let unruly = guest(include_str!("guests/unruly.wat"));
     assert_eq!(
         answers(&unruly, "act", &[ints(&[0, 1, 2, 3, 4, 5, 6])]),
-        ["0", TRAP, "! overflowed its stack", TIME, MEMORY, MEMORY, "6"]
+        ["0", TRAP, OVERFLOW, TIME, MEMORY, MEMORY, "6"]
     );
 }
 
 #[test]
 fn a_chunk_that_faults_is_replayed_record_by_record() {
-    for (order, reason) in [("panic", TRAP), ("spin", TIME), ("hoard", MEMORY)] {
+    for (order, reason) in [("recurse", OVERFLOW), ("spin", TIME), ("hoard", MEMORY)] {
         let orders = strings(&["a", order, "b"]);
         assert_eq!(answers(&CRAMPED_SPECIMEN, "obey", &[orders]), ["a", reason, "b"]);
     }
@@ -39,14 +40,17 @@ fn a_leak_costs_no_record() {
 }
 
 #[test]
-fn a_panic_message_reaches_the_log() {
-    let log = logged(|| drop(call(&CRAMPED_SPECIMEN, "obey", &[strings(&["panic"])])));
-    assert!(log.contains("guest: told to"), "{log}");
+fn a_panic_message_is_in_the_reason_and_not_in_the_log() {
+    let log = logged(|| {
+        let reason = &answers(&CRAMPED_SPECIMEN, "obey", &[strings(&["panic"])])[0];
+        assert!(reason.starts_with("! trapped: panicked at") && reason.ends_with("\ntold to"));
+    });
+    assert_eq!(log, "");
 }
 
 #[test]
 fn a_flood_of_log_lines_is_cut_off() {
-    let plugin = load(&SPECIMEN, Default::default());
+    let plugin = load(&SPECIMEN, wasmhost_sandbox::Limits::DEFAULT);
     let log = logged(|| drop(call(&plugin, "obey", &[strings(&["chatter"])])));
     assert_eq!(log.lines().count(), 101);
     assert!(log.contains("guest: line 99") && log.contains("dropping the rest"), "{log}");

@@ -8,7 +8,7 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytesize::ByteSize;
-use wasmhost_sandbox::{Answers, Argument, Limits, Plugin, Sandbox};
+use wasmhost_sandbox::{Answers, Argument, Limits, LoadError, Plugin, Sandbox, Settings, Wasm};
 use wit_component::StringEncoding;
 use wit_parser::Resolve;
 
@@ -31,14 +31,18 @@ pub static BOTH_PATHS: LazyLock<[Plugin; 2]> = LazyLock::new(|| {
             plain[at + "plugin/".len()] = b'x';
         }
     }
-    let [fast, plain] = [&SPECIMEN, &plain].map(|wasm| load(wasm, Limits::default()));
-    assert!(fast.functions().iter().all(|function| function.fast_path));
-    assert!(plain.functions().iter().all(|function| !function.fast_path));
+    let [fast, plain] = [&SPECIMEN, &plain].map(|wasm| load(wasm, Limits::DEFAULT));
+    assert!(fast.functions().iter().all(|function| function.has_fast_path()));
+    assert!(plain.functions().iter().all(|function| !function.has_fast_path()));
     [fast, plain]
 });
 
 pub fn load(wasm: &[u8], limits: Limits) -> Plugin {
-    Sandbox::new(limits, None).unwrap().load("guest", wasm).unwrap()
+    load_in(&Sandbox::new(limits, None).unwrap(), wasm).unwrap()
+}
+
+pub fn load_in(sandbox: &Sandbox, wasm: &[u8]) -> Result<Plugin, LoadError> {
+    sandbox.load("guest", &Wasm::new(wasm.to_vec()), Settings::default())
 }
 
 /// A core module that carries the one world of `wit`, as wit-bindgen would leave it.

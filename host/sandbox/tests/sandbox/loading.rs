@@ -1,12 +1,13 @@
 //! Which files become plugins, what they offer, and the cache of their code.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use wasmhost_sandbox::{Instance, Plugin, Sandbox};
+use wasmhost_sandbox::{Instance, Plugin, Sandbox, Wasm};
 
-use crate::harness::{BOTH_PATHS, TIGHT, answers, ints, load, module};
+use crate::harness::{BOTH_PATHS, TIGHT, answers, ints, load, load_in, logged, module};
 
 fn assorted() -> Vec<u8> {
     module(include_str!("guests/assorted.wit"), include_str!("guests/assorted.wat"))
@@ -26,7 +27,7 @@ fn exports_at_the_top_level_and_in_interfaces_are_functions() {
 #[test]
 fn the_sdk_keeps_functions_in_the_order_written() {
     let names: Vec<_> = BOTH_PATHS[0].functions().iter().map(|function| &function.name).collect();
-    assert_eq!(names[names.len() - 5..], ["nth_char", "double", "repeat", "calls", "obey"]);
+    assert_eq!(names[names.len() - 5..], ["twice", "repeat", "setting", "calls", "obey"]);
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn a_file_that_cannot_serve_is_refused_with_the_cause() {
         (wat(&starting("(func $f unreachable) (start $f)")), "starting: trapped"),
         (wat(&starting("(memory 1000)")), "starting: exceeded the memory limit"),
     ] {
-        let error = sandbox.load("guest", &wasm).unwrap_err().to_string();
+        let error = load_in(&sandbox, &wasm).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -74,44 +75,56 @@ fn no_damage_to_a_file_causes_a_panic() {
     for at in 0..wasm.len() {
         let mut flipped = wasm.clone();
         flipped[at] ^= 1 << (at % 8);
-        drop(sandbox.load("guest", &flipped));
-        drop(sandbox.load("guest", &wasm[..at]));
+        drop(load_in(&sandbox, &flipped));
+        drop(load_in(&sandbox, &wasm[..at]));
     }
 }
 
-fn load_with_cache(cache: &Path) {
-    let plugin = Sandbox::new(TIGHT, Some(cache)).unwrap().load("guest", &assorted()).unwrap();
-    assert_eq!(answers(&plugin, "seven", &[]), ["7"]);
+/// Says whether the code was there already.
+fn load_with_cache(cache: &Path) -> bool {
+    let sandbox = Sandbox::new(TIGHT, Some(cache)).unwrap();
+    let was_there = sandbox.has_compiled(&Wasm::new(assorted()));
+    assert_eq!(answers(&load_in(&sandbox, &assorted()).unwrap(), "seven", &[]), ["7"]);
+    was_there
 }
 
-/// The one file of compiled code under `folder`. Wasmtime's own notes all have an extension.
-fn cached_code(folder: &Path) -> Option<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).find_map(|path| {
-        if path.is_dir() {
-            return cached_code(&path);
-        }
-        (!path.file_name()?.to_str()?.contains('.')).then_some(path)
-    })
+fn cached_code(cache: &Path) -> PathBuf {
+    fs::read_dir(cache.join("compiled")).unwrap().next().unwrap().unwrap().path()
 }
 
 #[test]
 fn compiled_code_is_reused_and_rebuilt_when_damaged() {
     let cache = tempfile::tempdir().unwrap();
-    load_with_cache(cache.path());
-    let code = cached_code(cache.path()).unwrap();
-    let written = || fs::metadata(&code).unwrap().modified().unwrap();
-    let (first_written, bytes) = (written(), fs::read(&code).unwrap());
-    load_with_cache(cache.path());
-    assert_eq!(written(), first_written);
+    assert!(!load_with_cache(cache.path()));
+    let code = cached_code(cache.path());
+    let inode = || fs::metadata(&code).unwrap().ino();
+    let (first_inode, bytes) = (inode(), fs::read(&code).unwrap());
+    assert!(load_with_cache(cache.path()));
+    assert_eq!(inode(), first_inode);
 
-    fs::write(&code, &bytes[..bytes.len() / 2]).unwrap();
+    let flipped = (0..bytes.len()).step_by(bytes.len() / 20).map(|at| {
+        let mut flipped = bytes.clone();
+        flipped[at] ^= 1;
+        flipped
+    });
+    for damaged in flipped.chain([vec![], bytes[..bytes.len() / 2].to_vec()]) {
+        fs::write(&code, damaged).unwrap();
+        assert!(logged(|| _ = load_with_cache(cache.path())).contains("is damaged"));
+        assert_eq!(fs::read(&code).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn a_cache_that_others_can_write_to_is_not_trusted() {
+    let cache = tempfile::tempdir().unwrap();
     load_with_cache(cache.path());
-    assert_eq!(fs::read(&code).unwrap(), bytes);
+    fs::set_permissions(cache.path().join("compiled"), fs::Permissions::from_mode(0o777)).unwrap();
+    assert!(!load_with_cache(cache.path()));
 }
 
 #[test]
 fn an_unusable_cache_folder_means_no_cache() {
-    load_with_cache(tempfile::NamedTempFile::new().unwrap().path());
+    assert!(!load_with_cache(tempfile::NamedTempFile::new().unwrap().path()));
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn null_gives_null_without_a_call_unless_the_parameter_is_an_option() {
 #[test]
 fn a_number_out_of_range_either_way_fails_its_row() {
     expect(
-        "double",
+        "twice",
         &[longs(&[-1, 21, i64::MAX])],
         &[
             "! argument `n`: -1 is out of range for u64",
@@ -112,13 +112,13 @@ fn a_long_reason_is_cut_short() {
 #[test]
 fn a_call_that_contradicts_the_signature_is_the_hosts_error() {
     let plugin = &BOTH_PATHS[0];
-    let double = number_of(plugin, "double");
+    let twice = number_of(plugin, "twice");
     for (function, arguments) in [
         (999, vec![]),
-        (double, vec![]),
-        (double, vec![Argument::Column(ints(&[1, 2]))]),
-        (double, vec![Argument::Column(longs(&[1]))]),
-        (double, vec![Argument::Constant(longs(&[1, 2]))]),
+        (twice, vec![]),
+        (twice, vec![Argument::Column(ints(&[1, 2]))]),
+        (twice, vec![Argument::Column(longs(&[1]))]),
+        (twice, vec![Argument::Constant(longs(&[1, 2]))]),
     ] {
         let outcome = plugin.instance().call(function, &arguments, 2);
         assert!(matches!(outcome, Err(CallError::Mismatch(_))), "{outcome:?}");

@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub use read::{framing, read};
-pub use write::{values, write};
+pub use read::{framing, from_json, read};
+pub use write::{to_json, values, write};

@@ -60,6 +60,12 @@ pub fn read(
     columns.collect()
 }
 
+/// An array of one value of type `to`, from its JSON.
+pub fn from_json(text: &str, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+    let value = serde_json::from_str(text).map_err(|cause| failures.push(0, explain(&cause)));
+    convert(&[value.ok().and_then(unless_null)], to, failures)
+}
+
 fn convert(values: &[Option<&str>], to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
     let nulls = || Some(NullBuffer::from_iter(values.iter().map(Option::is_some)));
     match to {

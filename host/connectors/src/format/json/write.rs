@@ -26,6 +26,13 @@ pub fn values(table: &RecordBatch) -> Result<BinaryArray> {
     Ok(BinaryArray::from_vec(lines.split(|byte| *byte == b'\n').take(table.num_rows()).collect()))
 }
 
+/// The value in one row of `array`.
+pub fn to_json(array: &dyn Array, row: usize) -> Result<String> {
+    let mut out = Vec::new();
+    or_else(array, "null", value(array)?)(row, &mut out);
+    Ok(String::from_utf8_lossy(&out).into_owned())
+}
+
 /// Leaves out the fields that are NULL.
 fn object<'a>(fields: &Fields, columns: &'a [ArrayRef]) -> Result<Printer<'a>> {
     let members = fields.iter().zip(columns).map(|(field, column)| {

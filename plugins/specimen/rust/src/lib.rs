@@ -1,4 +1,4 @@
-//! The guest of the sandbox's tests: every type in both directions, and every way to misbehave.
+//! A guest for tests: every type in both directions, and every way to misbehave.
 
 #![cfg(target_family = "wasm")]
 
@@ -79,20 +79,30 @@ fn same_parcel(value: Option<Parcel<'_>>) -> Option<Parcel<'_>> {
 }
 
 #[udf]
+fn count_chars(text: &str) -> u32 {
+    text.chars().count() as u32
+}
+
+#[udf]
 fn nth_char(text: &str, place: u8, fallback: Option<char>) -> Result<(char, Vec<bool>), String> {
     let found = text.chars().nth(place.into()).or(fallback);
-    let found = found.ok_or_else(|| format!("{text:?} has no character {place}"))?;
+    let found = found.ok_or_else(|| format!("\"{text}\" has no character {place}"))?;
     Ok((found, text.chars().map(|character| character == found).collect()))
 }
 
 #[udf]
-fn double(n: u64) -> u64 {
+fn twice(n: u64) -> u64 {
     n.wrapping_mul(2)
 }
 
 #[udf]
 fn repeat(text: &str, times: u32) -> String {
     text.repeat(times as usize)
+}
+
+#[udf]
+fn setting(name: &str) -> Option<String> {
+    wasmhost_sdk::setting(name)
 }
 
 /// How often this instance has been asked.
@@ -108,10 +118,16 @@ fn obey(order: &str) -> &str {
     match order {
         "panic" => panic!("told to"),
         "spin" => while black_box(true) {},
+        "recurse" => _ = descend(),
         "hoard" => drop(black_box(vec![1_u8; 1 << 30])),
         "leak" => drop(black_box(vec![1_u8; 1 << 20].leak())),
         "chatter" => (0..1000).for_each(|line| wasmhost_sdk::log(&format!("line {line}"))),
         _ => {}
     }
     order
+}
+
+fn descend() -> u8 {
+    let frame = black_box([1; 1024]);
+    if black_box(true) { descend() + black_box(&frame)[0] } else { 0 }
 }

@@ -1,8 +1,7 @@
-//! What a guest can import: all of WASI 0.2, granting only clocks and random numbers, and `log`.
+//! What a guest can import: `config`, `log`, and all of WASI 0.2, of which it is granted only
+//! clocks and random numbers.
 
-use std::sync::Arc;
-
-use wasmtime::component::{HasData, Linker, Resource, ResourceTable};
+use wasmtime::component::{HasData, Linker, Resource, ResourceTable, WasmStr};
 use wasmtime::{Engine, Result, StoreContextMut};
 use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::p2::bindings::io::poll as async_poll;
@@ -11,11 +10,11 @@ use wasmtime_wasi::runtime::in_tokio;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::guest::State;
-use crate::limits::Stopwatch;
-use crate::log::{Log, Printer};
+use crate::limits::{MOST_HANDLES, Stopwatch};
+use crate::transcript::Transcript;
 
-/// Streams and timers live in the host's memory, where the memory limit does not see them.
-const MOST_RESOURCES: usize = 10_000;
+pub(crate) const CONFIG: &str = "wasmhost:plugin/config@0.1.0";
+const LOG: &str = "wasmhost:plugin/log@0.1.0";
 
 /// One instance's view of the system.
 pub(crate) struct Wasi {
@@ -25,13 +24,11 @@ pub(crate) struct Wasi {
 
 impl Wasi {
     /// A context starts with no files, environment, arguments, input or network.
-    pub(crate) fn new(log: &Arc<Log>) -> Self {
-        let context = WasiCtx::builder()
-            .stdout(Printer::new(Arc::clone(log)))
-            .stderr(Printer::new(Arc::clone(log)))
-            .build();
+    pub(crate) fn new(transcript: &Transcript) -> Self {
+        let context =
+            WasiCtx::builder().stdout(transcript.clone()).stderr(transcript.clone()).build();
         let mut resources = ResourceTable::new();
-        resources.set_max_capacity(MOST_RESOURCES);
+        resources.set_max_capacity(MOST_HANDLES);
         Self { context, resources }
     }
 }
@@ -50,10 +47,18 @@ pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
         resources: &mut state.wasi.resources,
         stopwatch: &mut state.stopwatch,
     })?;
-    linker.instance("wasmhost:plugin/log@0.1.0")?.func_wrap(
+    linker.instance(CONFIG)?.func_wrap(
+        "get",
+        |store: StoreContextMut<State>, (name,): (WasmStr,)| {
+            Ok((store.data().blueprint.settings.get(&name.to_str(&store)?).map(String::from),))
+        },
+    )?;
+    linker.instance(LOG)?.func_wrap(
         "write",
-        |store: StoreContextMut<State>, (message,): (String,)| {
-            store.data().log.print(&message);
+        |store: StoreContextMut<State>, (message,): (WasmStr,)| {
+            let transcript = &store.data().transcript;
+            transcript.print(message.to_str(&store)?.as_bytes());
+            transcript.print(b"\n");
             Ok(())
         },
     )?;

@@ -1,0 +1,67 @@
+//! `wasmhost plugin call`: one function, once.
+
+use std::path::Path;
+
+use arrow::datatypes::DataType;
+use tracing::error;
+use wasmhost_connectors::{from_json, to_json};
+use wasmhost_engine::{Failures, Mistake, Result};
+use wasmhost_sandbox::{Argument, Function, Parameter, Plugin};
+
+use super::inspect::signature;
+use super::print;
+use crate::arguments::Call;
+use crate::loader::{self, Loader};
+use crate::report::{Exit, counted};
+
+pub fn call(call: &Call) -> Result<Exit> {
+    let wasm = loader::read(&call.file, Path::new(""))?;
+    let settings = call.options.iter().cloned().collect();
+    let plugin = Loader::new(&call.limits)?.load(&call.file, &wasm, settings)?;
+    let (number, function) = find(&plugin, &call.function)?;
+    let (wanted, given) = (function.parameters.len(), call.arguments.len());
+    if given != wanted {
+        let message = format!(
+            "`{}` takes {}, not {given}",
+            function.name,
+            counted(wanted as u64, "argument")
+        );
+        return Err(Mistake::new(message).help(signature(function)).into());
+    }
+    let pairs = function.parameters.iter().zip(&call.arguments);
+    let arguments = pairs.map(|(parameter, text)| argument(parameter, text, call.json));
+    let answers = plugin.instance().call(number, &arguments.collect::<Result<Vec<_>>>()?, 1)?;
+    if let Some((_, failure)) = answers.failures.first() {
+        let reason = failure.to_string().replace(|it: char| it.is_control() && it != '\n', " ");
+        error!("{}: {reason}", function.name);
+        return Ok(Exit::SomeRejected);
+    }
+    print(&to_json(&answers.values, 0)?)?;
+    Ok(Exit::Done)
+}
+
+fn find<'a>(plugin: &'a Plugin, given: &str) -> Result<(usize, &'a Function), Mistake> {
+    let name = given.to_lowercase().replace('-', "_");
+    let found = plugin.functions().iter().enumerate().find(|(_, function)| function.name == name);
+    found.ok_or_else(|| match plugin.unusable().iter().find(|function| function.name == name) {
+        Some(unusable) => Mistake::new(format!("`{name}` cannot be called: {}", unusable.reason)),
+        None => Mistake::new(format!("{} has no function `{given}`", plugin.name()))
+            .suggest(&name, plugin.functions().iter().map(|function| function.name.as_str())),
+    })
+}
+
+fn argument(parameter: &Parameter, text: &str, is_json: bool) -> Result<Argument> {
+    let Parameter { name, data_type, .. } = parameter;
+    let json = match data_type {
+        _ if is_json || data_type.is_nested() => text.to_owned(),
+        DataType::Utf8 => serde_json::to_string(text)?,
+        _ if text.eq_ignore_ascii_case("null") => "null".to_owned(),
+        _ => serde_json::to_string(text)?,
+    };
+    let mut failures = Failures::default();
+    let value = from_json(&json, data_type, &mut failures)?;
+    match failures.into_sorted().first() {
+        Some((_, problem)) => Err(Mistake::new(format!("argument `{name}`: {problem}")).into()),
+        None => Ok(Argument::Column(value)),
+    }
+}

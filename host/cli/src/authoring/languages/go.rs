@@ -1,0 +1,73 @@
+//! Go, through wit-bindgen and the standard compiler.
+
+use heck::ToSnakeCase;
+use wasmhost_engine::{Error, Mistake, Result};
+use wit_component::{StringEncoding, embed_component_metadata};
+
+use super::{Toolchain, template};
+use crate::authoring::project::{GENERATED, Project, World};
+use crate::authoring::tool::Tool;
+
+pub static TOOLCHAIN: Toolchain = Toolchain {
+    template: template!("go": "go.mod", "go.sum", "plugin.wit", "functions/functions.go"),
+    generate,
+    compile,
+};
+
+const ROOM: &str = include_str!("../../../../../plugins/support/go/room.go");
+
+const INSTALL: &str =
+    "install Go 1.25 or later from https://go.dev/dl, or with: snap install go --classic";
+const BUILT: &str = "generated/plugin.wasm";
+
+fn generate(project: &Project) -> Result<()> {
+    let (module, world) = (module(project)?, project.prepare_wit()?);
+    let generated = format!("{module}/{GENERATED}");
+    // wit-bindgen looks for the author's code among its own, in `export_local_plugin_functions`.
+    // It is in `functions`.
+    let imports = world.exported_interfaces().into_iter().map(|(full, own)| {
+        let package = format!("export_{}", full.split('@').next().unwrap_or(&full).to_snake_case());
+        let authors = format!("{package} \"{module}/{}\"", own.to_snake_case());
+        (format!("\"{generated}/{package}\""), authors)
+    });
+    let imports: Vec<_> = imports.collect();
+    let options = wit_bindgen_go::Opts { pkg_name: Some(generated.clone()), ..Default::default() };
+    for (file, code) in world.bindings(options.build())?.iter() {
+        let code = String::from_utf8_lossy(code).lines().map(with_entry).collect();
+        let code =
+            imports.iter().fold(code, |code: String, (theirs, ours)| code.replace(theirs, ours));
+        project.write_generated(file, code)?;
+    }
+    project.write_generated("wit_exports/room.go", ROOM)?;
+    let main =
+        format!("package main\n\nimport _ \"{generated}/wit_exports\"\n\nfunc main() {{}}\n");
+    project.write_generated("main.go", main)
+}
+
+/// A line of the bindings, and if it opens an exported function, the call that [`ROOM`] needs there.
+fn with_entry(line: &str) -> String {
+    let name = line.strip_prefix("func wasm_export_");
+    let is_entry = name.is_some_and(|name| !name.starts_with("post_return_"));
+    format!("{line}\n{}", if is_entry { "\tenter()\n" } else { "" })
+}
+
+fn compile(project: &Project) -> Result<Vec<u8>> {
+    Tool::new(project, "go", INSTALL)
+        .env("GOOS", "wasip1")
+        .env("GOARCH", "wasm")
+        .args(["build", "-buildmode=c-shared", "-ldflags=-checklinkname=0", "-trimpath"])
+        .args(["-o", BUILT, &format!("./{GENERATED}")])
+        .run()?;
+    let (mut module, World { resolve, id }) = (project.read(BUILT)?, project.prepare_wit()?);
+    embed_component_metadata(&mut module, &resolve, id, StringEncoding::UTF8)
+        .map_err(|cause| Error::Internal(format!("{cause:#}")))?;
+    Ok(module)
+}
+
+fn module(project: &Project) -> Result<String, Mistake> {
+    let text = project.read("go.mod")?;
+    let text = String::from_utf8_lossy(&text);
+    let name =
+        text.lines().find_map(|line| line.strip_prefix("module ")?.split_whitespace().next());
+    name.map(String::from).ok_or_else(|| Mistake::new("go.mod has no `module` line"))
+}

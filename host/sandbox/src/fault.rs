@@ -1,0 +1,95 @@
+//! What ends an instance, and how Wasmtime's errors are told apart.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use wasmtime::{Trap, WasmBacktrace};
+
+use crate::Limits;
+use crate::error::shorten;
+
+/// Go says why it panics first and Python last, so this much is kept of either end.
+const LAST_WORDS_BYTES: usize = 1536;
+
+/// Rust and C keep a stack in their own memory, and overflow it by leaving that memory. An access
+/// out of bounds is taken for that if calls are nested this deep.
+pub(crate) const DEEP_FRAMES: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+/// What ends an instance.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// The guest trapped, exited, or broke the component model's rules. If it printed anything in
+    /// that call, such as a panic's message, that is here too, and may have several lines.
+    #[error("trapped: {0}")]
+    Trap(String),
+    /// The guest's calls nested too deeply.
+    #[error("overflowed its stack")]
+    StackOverflow,
+    /// The guest, or what it returned, needed more memory than the limit.
+    #[error("exceeded the memory limit of {0}")]
+    Memory(ByteSize),
+    /// The guest ran or slept for longer than the limit.
+    #[error("exceeded the time limit of {0:?}")]
+    Time(Duration),
+}
+
+impl Fault {
+    pub(crate) fn of(error: &wasmtime::Error, limits: Limits) -> Self {
+        if let Some(fault) = error.downcast_ref::<Self>() {
+            return fault.clone();
+        }
+        let frames = error.downcast_ref::<WasmBacktrace>().map_or(0, |trace| trace.frames().len());
+        match error.downcast_ref() {
+            Some(Trap::StackOverflow) => return Self::StackOverflow,
+            Some(Trap::MemoryOutOfBounds) if frames >= DEEP_FRAMES.get() => {
+                return Self::StackOverflow;
+            }
+            _ => {}
+        }
+        let cause = error.root_cause().to_string();
+        // Wasmtime keeps the type of this error private.
+        if cause.contains("fuel allocated for hostcalls") {
+            return Self::Memory(limits.memory);
+        }
+        Self::Trap(shorten(cause.trim_start_matches("wasm trap: "), LAST_WORDS_BYTES))
+    }
+
+    /// A trap that came after the guest had printed `words`.
+    pub(crate) fn trap_after(words: &str, cause: &str) -> Self {
+        let lines: Vec<_> = words.lines().filter(|line| !is_boilerplate(line)).collect();
+        let mut words = lines.join("\n").trim().to_owned();
+        let head_end = words.floor_char_boundary(LAST_WORDS_BYTES);
+        let tail_start = words.ceil_char_boundary(words.len().saturating_sub(LAST_WORDS_BYTES));
+        if head_end < tail_start {
+            words.replace_range(head_end..tail_start, "\n…\n");
+        }
+        // That instruction is how every language aborts, so it adds nothing to the words.
+        let is_abort = Trap::UnreachableCodeReached.to_string().ends_with(cause);
+        Self::Trap(if is_abort && !words.is_empty() {
+            words
+        } else {
+            format!("{words}\n{cause}").trim_start().to_owned()
+        })
+    }
+}
+
+/// The glue of Python and JavaScript is written in Rust, and reports an exception as its own panic.
+fn is_boilerplate(line: &str) -> bool {
+    line == "Python function threw an unexpected exception"
+        || line.starts_with("note: run with `RUST_BACKTRACE=1`")
+        || line.starts_with("thread '<unnamed>'") && line.contains("runtime/src/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_last_words_keep_both_ends() {
+        let words = format!("first\n{}\nlast\n", "🍎".repeat(10_000));
+        let reason = Fault::trap_after(&words, "cause").to_string();
+        assert!(reason.starts_with("trapped: first\n🍎") && reason.ends_with("🍎\nlast\ncause"));
+        assert!(reason.len() < 3 * LAST_WORDS_BYTES);
+    }
+}

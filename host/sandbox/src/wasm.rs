@@ -1,0 +1,76 @@
+//! A plugin's file: a component, or a core module that can be made into one.
+
+use std::borrow::Cow;
+use std::panic;
+
+use sha2::{Digest, Sha256};
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as PREVIEW_1,
+    WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as PREVIEW_1_ADAPTER,
+};
+use wit_component::ComponentEncoder;
+
+use crate::LoadError;
+
+const WASM_MAGIC: &[u8] = b"\0asm";
+const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
+
+/// The bytes of a plugin's file, which have not been checked yet.
+pub struct Wasm {
+    bytes: Cow<'static, [u8]>,
+    sha256: String,
+}
+
+impl Wasm {
+    /// Takes any bytes.
+    pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Self {
+        let bytes = bytes.into();
+        Self { sha256: format!("{:x}", Sha256::digest(&bytes)), bytes }
+    }
+
+    /// The plugin that ships inside the host as `file_name`, such as `strlen.wasm`.
+    pub fn bundled(file_name: &str) -> Option<Self> {
+        Some(Self::new(match file_name {
+            "jsonparse.wasm" => &include_bytes!("../bundled/jsonparse.wasm")[..],
+            "strlen.wasm" => include_bytes!("../bundled/strlen.wasm"),
+            _ => return None,
+        }))
+    }
+
+    /// As they were given.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The hash of the bytes, in lower-case hex.
+    pub fn sha256(&self) -> &str {
+        &self.sha256
+    }
+
+    /// The bytes, or if they are a core module that carries its WIT, a component made of that.
+    pub fn component(&self) -> Result<Cow<'_, [u8]>, LoadError> {
+        if self.bytes.starts_with(CORE_MODULE_HEADER) {
+            // wit-component expects a toolchain's output, and asserts things that damage makes false.
+            panic::catch_unwind(|| wrap(&self.bytes))
+                .unwrap_or_else(|_| Err(LoadError::invalid("its WIT types cannot be read")))
+                .map(Cow::Owned)
+        } else if self.bytes.starts_with(WASM_MAGIC) {
+            Ok(Cow::Borrowed(&self.bytes))
+        } else {
+            Err(LoadError::NotWasm)
+        }
+    }
+}
+
+fn wrap(module: &[u8]) -> Result<Vec<u8>, LoadError> {
+    let (without_wit, _) = wit_component::metadata::decode(module).map_err(LoadError::invalid)?;
+    if without_wit.is_none() {
+        return Err(LoadError::NoWit);
+    }
+    let mut encoder = ComponentEncoder::default().module(module).map_err(LoadError::invalid)?;
+    // The libraries of C and Go speak WASI 0.1.
+    if module.windows(PREVIEW_1.len()).any(|bytes| bytes == PREVIEW_1.as_bytes()) {
+        encoder = encoder.adapter(PREVIEW_1, PREVIEW_1_ADAPTER).map_err(LoadError::invalid)?;
+    }
+    encoder.encode().map_err(LoadError::invalid)
+}

@@ -1,0 +1,8 @@
+//! Plugins in every language, each built from its source by `wasmhost plugin build`.
+
+mod authoring;
+mod conformance;
+mod examples;
+mod sandbox;
+mod settings;
+pub mod toolchains;
