@@ -218,8 +218,7 @@ pub fn finish(command: &mut Command, input: &[u8]) -> Outcome {
     });
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    // A guest's panic may be quoted, but without a thread's name.
-    assert!(!stderr.contains("thread '") && !stderr.contains("internal error"), "{stderr}");
+    assert!(!stderr.contains("panicked") && !stderr.contains("internal error"), "{stderr}");
     Outcome { status: output.status, stdout, stderr }
 }
 

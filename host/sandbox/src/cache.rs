@@ -16,7 +16,7 @@ use wasmtime::component::Component;
 
 use crate::Wasm;
 
-/// About twenty versions of a Python plugin. The files that were used longest ago go first.
+/// About thirty versions of a Python plugin. The files that were used longest ago go first.
 const MOST_BYTES: u64 = 1 << 30;
 
 pub(crate) struct Cache {
@@ -51,7 +51,7 @@ impl Cache {
         component
     }
 
-    #[allow(unsafe_code, reason = "a Python plugin takes many seconds to compile")]
+    #[allow(unsafe_code, reason = "a Python plugin takes seconds to compile")]
     fn read(&self, mut file: File, wasm: &Wasm) -> Option<Component> {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;

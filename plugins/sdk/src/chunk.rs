@@ -37,7 +37,12 @@ pub fn answer_record<T>(function: impl FnOnce() -> T) -> T {
 /// `wasm32-unknown-unknown` has no standard error, so a panic would otherwise be a bare trap.
 fn log_panics() {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| panic::set_hook(Box::new(|panic| crate::log(&panic.to_string()))));
+    HOOK.call_once(|| {
+        panic::set_hook(Box::new(|panic| {
+            let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+            crate::log(&format!("panic{place}: {}", panic.payload_as_str().unwrap_or_default()));
+        }));
+    });
 }
 
 impl Argument {

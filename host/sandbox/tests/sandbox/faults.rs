@@ -43,7 +43,7 @@ fn a_leak_costs_no_record() {
 fn a_panic_message_is_in_the_reason_and_not_in_the_log() {
     let log = logged(|| {
         let reason = &answers(&CRAMPED_SPECIMEN, "obey", &[strings(&["panic"])])[0];
-        assert!(reason.starts_with("! trapped: panicked at") && reason.ends_with("\ntold to"));
+        assert!(reason.starts_with("! trapped: panic at") && reason.ends_with(": told to"));
     });
     assert_eq!(log, "");
 }
