@@ -2,15 +2,20 @@
 //!
 //! In a `console` block, a line after `$ ` is a command and the lines below it are its output.
 //! A block whose first line has a path after its language is written to that path.
+//! A command that ends in `&` goes on until `kill %1`. Meanwhile each other one is repeated until it
+//! prints what is shown, as by a reader who was too quick.
 //! The blocks of one page run in order, in one folder that starts with a copy of `examples/`.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use crate::harness::{Scratch, files, finish, repository};
+use crate::harness::{DONE, Running, Scratch, files, finish, repository};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Each command of a page, with its output.
 pub fn transcript(page: &str) -> Vec<(&str, String)> {
@@ -28,7 +33,9 @@ pub fn transcript(page: &str) -> Vec<(&str, String)> {
 /// A folder with the examples, and nothing that a run in this checkout has left among them.
 pub fn with_examples() -> Scratch {
     let (scratch, examples) = (Scratch::new(), repository("examples"));
-    for file in files(&examples, |name| name != "output" && name != ".wasmhost") {
+    for file in
+        files(&examples, |name| !["output", ".wasmhost", "generated", "price.wasm"].contains(&name))
+    {
         scratch.put(
             Path::new("examples").join(file.strip_prefix(&examples).unwrap()),
             fs::read(&file).unwrap(),
@@ -49,7 +56,7 @@ pub fn shell(scratch: &Scratch, command: &str) -> Command {
 
 /// Without the times, sizes and hashes, which change from one build to the next.
 fn steady(output: &str) -> String {
-    let varying = Regex::new(r"\d+\.\d (s|.iB)\b|[0-9a-f]{64}").unwrap();
+    let varying = Regex::new(r"\d+\.\d (n?s|.iB)\b|[0-9a-f]{64}").unwrap();
     varying.replace_all(output.trim_end(), "…").into_owned()
 }
 
@@ -59,15 +66,29 @@ fn documented_commands_print_what_the_pages_show() {
     let pages = files(&repository("docs"), |name| name != "kafka-guide.md");
     let mut count = 0;
     for page in [repository("README.md")].into_iter().chain(pages) {
-        let scratch = with_examples();
+        let (scratch, mut background) = (with_examples(), None);
         for block in fs::read_to_string(&page).unwrap().split("```").skip(1).step_by(2) {
             let (heading, text) = block.split_once('\n').unwrap();
             if let Some((_, path)) = heading.split_once(' ') {
                 fs::write(scratch.path(path), text).unwrap();
             }
             for (command, expected) in transcript(&format!("```{block}```")) {
-                let printed = finish(&mut shell(&scratch, command), b"").stdout;
-                assert_eq!(steady(&printed), steady(&expected), "{}: {command}", page.display());
+                let printed = || steady(&finish(&mut shell(&scratch, command), b"").stdout);
+                if let Some(command) = command.strip_suffix(" &") {
+                    background =
+                        Some(Running(shell(&scratch, &format!("exec {command}")).spawn().unwrap()));
+                } else if command == "kill %1" {
+                    assert_eq!(background.take().unwrap().stop(), Some(DONE));
+                } else {
+                    let (deadline, mut last) = (Instant::now() + PATIENCE, printed());
+                    while last != steady(&expected)
+                        && background.is_some()
+                        && Instant::now() < deadline
+                    {
+                        last = printed();
+                    }
+                    assert_eq!(last, steady(&expected), "{}: {command}", page.display());
+                }
                 count += 1;
             }
         }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
 mod cases;
+mod changes;
 mod checkpoint;
 mod command;
 mod docs;

@@ -1,6 +1,7 @@
 //! Kafka, on real brokers that these tests start and stop. A mock fences nobody and hides no
 //! aborted record, so it could show nothing about delivery.
 
+mod changes;
 mod connecting;
 mod delivery;
 mod guide;

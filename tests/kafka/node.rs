@@ -200,11 +200,13 @@ pub fn fresh_name() -> String {
     format!("t{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-pub fn send<'a>(
+pub fn send<'a, T: rdkafka::message::ToBytes + ?Sized + 'a>(
     producer: &BaseProducer,
-    records: impl IntoIterator<Item = BaseRecord<'a, str, str>>,
+    records: impl IntoIterator<Item = BaseRecord<'a, T, T>>,
 ) {
-    records.into_iter().for_each(|record| producer.send(record).unwrap());
+    records
+        .into_iter()
+        .for_each(|record| producer.send(record).map_err(|(error, _)| error).unwrap());
     producer.flush(PATIENCE).unwrap();
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::toolchains::{in_each_language, specimen};
-use crate::harness::{BINARY, DONE, Scratch, UNUSABLE, finish};
+use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
 
 fn project(name: &str, language: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -99,8 +99,46 @@ fn javascript_has_packages_a_console_and_fresh_random_numbers() {
 
 #[test]
 fn python_has_the_modules_that_its_library_imports_late() {
-    let outcome = Scratch::new().plugin(&["call", specimen("python"), "obey", "date 29.02.2024"]);
-    assert_eq!(outcome.exits(DONE).stdout, "\"2024-02-29\"\n");
+    for (order, answer) in [("date 29.02.2024", "2024-02-29"), ("commonest abb", "b")] {
+        let outcome = Scratch::new().plugin(&["call", specimen("python"), "obey", order]);
+        assert_eq!(outcome.exits(DONE).rows(), [answer]);
+    }
+}
+
+#[test]
+fn javascript_is_held_to_its_declarations() {
+    let scratch = project("p", "javascript");
+    scratch.put(
+        "p/plugin.wit",
+        "package local:plugin; world plugin { include wasmhost:plugin/imports@0.1.0;
+        export p: func(code: string) -> tuple<list<option<u8>>, s64>; }",
+    );
+    scratch.plugin(&["build", "p"]).exits(UNUSABLE).says("declares p, which plugin.js does not");
+    scratch.put("p/plugin.js", "console.log('built'); export const p = (code) => eval(code);");
+    scratch.plugin(&["build", "p"]).exits(DONE);
+    let call = |code| scratch.plugin(&["call", "p/p.wasm", "p", code]);
+    assert_eq!(
+        call("[[255, null], -(2n ** 63n)]").rows(),
+        [json!({"_1": [255, null], "_2": i64::MIN})]
+    );
+    assert_eq!(call("[[7n], 8]").rows(), [json!({"_1": [7], "_2": 8})]);
+    for code in ["[[256], 0n]", "[[-1], 0n]", "[[NaN], 0n]", "[[1.5], 0n]", "[[], 2n ** 63n]"] {
+        call(code).exits(SOME_REJECTED).says("is not a value of");
+    }
+}
+
+#[test]
+fn rust_projects_of_one_name_can_share_a_target_folder() {
+    let scratch = project("a/twin", "rust");
+    scratch.plugin(&["new", "b/twin"]).exits(DONE);
+    scratch.put("b/twin/src/lib.rs", scratch.read("a/twin/src/lib.rs").replace("\"#\"", "\"b\""));
+    for (twin, answer) in [("a/twin", "#"), ("b/twin", "b")] {
+        scratch.plugin(&["build", twin]).exits(DONE);
+        assert_eq!(
+            scratch.plugin(&["call", &format!("{twin}/twin.wasm"), "twin", "1"]).rows(),
+            [answer]
+        );
+    }
 }
 
 #[test]

@@ -14,6 +14,12 @@ impl Example {
         Self(scratch, name)
     }
 
+    /// The rows of a query on these lines.
+    fn query(&self, query: &str, lines: &str) -> Vec<Value> {
+        let file = format!("{0}/{0}.wasm", self.1);
+        self.0.run(&["--plugin", &file, "--once", "--sql", query], lines).rows()
+    }
+
     /// The function's result, or the message that rejects the record.
     fn call(&self, arguments: &[&str]) -> Value {
         let file = format!("{0}/{0}.wasm", self.1);
@@ -103,4 +109,25 @@ fn cards_masks_only_numbers_that_pass_the_check() {
     ] {
         assert_eq!(cards.call(&["mask_cards", text]), masked);
     }
+}
+
+#[test]
+fn top_k_finds_the_frequent_among_more_values_than_it_can_count() {
+    let top = Example::build("top-k");
+    let query = "SELECT top_k(value, 2) AS top FROM input";
+    let counted = json!([{"value": "b", "count": 3}, {"value": "a", "count": 1}]);
+    assert_eq!(top.query(query, "b\nc\nb\na\nb\n"), [json!({"top": counted})]);
+
+    let lines = (0..3000).map(|n| format!("{}\n", ["x", "x", "y", &n.to_string()][n % 4]));
+    let found = &top.query(query, &lines.collect::<String>())[0]["top"];
+    assert_eq!([&found[0]["value"], &found[1]["value"]], ["x", "y"]);
+    assert!((1500 - 3000 / 16..=1500).contains(&found[0]["count"].as_u64().unwrap()));
+}
+
+#[test]
+fn spikes_scores_a_value_against_its_own_keys_past() {
+    let query = "SELECT value FROM (SELECT value, spike_score(substring(value, 2))
+        OVER (PARTITION BY substring(value, 1, 1)) AS score FROM input) WHERE abs(score) > 4";
+    let lines = "a10\nb500\na11\nb510\n".repeat(4) + "aNaN\nb505\na505\n";
+    assert_eq!(Example::build("spikes").query(query, &lines), [json!({"value": "a505"})]);
 }

@@ -5,4 +5,5 @@ mod conformance;
 mod examples;
 mod sandbox;
 mod settings;
+mod stateful;
 pub mod toolchains;

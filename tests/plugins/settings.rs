@@ -19,9 +19,9 @@ fn a_setting_that_a_guest_quotes_reaches_no_log_and_no_checkpoint() {
         scratch.put("in/a", "refuse\npanic\nchatter\n");
         // Its lines are what `obey` prints.
         let mut job = scratch.job(&["--once"]);
-        job.env("KEY", "told to\nline 7\nhunter2").env("WASMHOST_LOG", "debug");
+        job.env("KEY", "told to\nline 7\n\\é\"hunter2").env("WASMHOST_LOG", "debug");
         let log = finish(&mut job, b"").exits(SOME_REJECTED).says("line 6\n").stderr;
-        let stored = files(&scratch.path("ckpt"), |_| true).into_iter();
+        let stored = files(&scratch.path("ckpt"), |name| name != "plugins").into_iter();
         let stored = stored.flat_map(|file| std::fs::read(file).unwrap()).collect::<Vec<_>>();
         let all = log + &String::from_utf8_lossy(&stored);
         assert!(all.contains("***\\\" has no character"), "{all}");
@@ -42,7 +42,10 @@ fn a_plugin_named_by_the_flag_too_keeps_its_settings() {
 fn settings_that_cannot_reach_a_plugin_are_refused() {
     let job =
         "CREATE PLUGIN 'strlen.wasm' OPTIONS (unit = 'bytes'); SELECT strlen(value) FROM input";
-    Scratch::new().run(&["--sql", job], "").exits(UNUSABLE).says("strlen.wasm reads no settings");
+    Scratch::new()
+        .run(&["--sql", job], "")
+        .exits(UNUSABLE)
+        .says("strlen.wasm: it reads no settings");
 }
 
 #[test]

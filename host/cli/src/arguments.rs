@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use wasmhost_sandbox::Limits;
 
-use crate::authoring::Language;
+use crate::authoring::PluginCommand;
 
 /// Exactly-once stream processing with WebAssembly functions, in one binary.
 #[derive(Debug, Parser)]
@@ -23,6 +23,10 @@ pub enum Command {
     /// Run a job until it is stopped, or until its input ends
     #[command(after_help = EXAMPLES)]
     Run(Run),
+    /// Show a job's progress, plugin versions and rejected records
+    Status(StatusArguments),
+    /// Feed rejected records through a job again, whether it is running or not
+    Retry(Retry),
     /// Write, build and try plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -37,9 +41,9 @@ Examples:
 Exit codes: 0 done, 1 failed while running, 2 the job cannot be used as given,
 3 done but something was rejected.";
 
-const WITHOUT_A_FILE: &str = "A job without a file";
+pub const WITHOUT_A_FILE: &str = "A job without a file";
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct Run {
     /// The job file
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "to", "sql", "options"])]
@@ -66,6 +70,10 @@ pub struct Run {
     /// Forget the checkpoint's progress and totals, read all input again, and add to the outputs
     #[arg(long)]
     pub start_over: bool,
+
+    /// Run the plugin files as they are, even a version that was refused
+    #[arg(long)]
+    pub force_plugins: bool,
 
     /// The time between batches, such as 5s [default: as soon as there is data]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -103,86 +111,51 @@ pub struct Run {
 }
 
 #[derive(Debug, Args)]
+pub struct StatusArguments {
+    /// The checkpoint's folder, or a job file that has the default one
+    pub checkpoint: PathBuf,
+
+    /// Print all of it, as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Retry {
+    /// Take only the records whose reason contains this
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+
+    /// Delete the records instead
+    #[arg(long)]
+    pub discard: bool,
+
+    /// Print the records that would be taken, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+
+    #[command(flatten)]
+    pub run: Run,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
 pub struct PluginLimits {
     /// The memory that each instance of a plugin may use
-    #[arg(long, value_name = "SIZE", default_value_t = Limits::DEFAULT.memory)]
+    #[arg(long, value_name = "SIZE", default_value_t = Self::default().plugin_memory)]
     pub plugin_memory: ByteSize,
 
     /// The time that a plugin may take for one record
-    #[arg(long, value_name = "TIME", default_value_t = Limits::DEFAULT.timeout.into(), value_parser = some_time)]
+    #[arg(long, value_name = "TIME", default_value_t = Self::default().plugin_timeout, value_parser = some_time)]
     pub plugin_timeout: humantime::Duration,
 }
 
-#[derive(Debug, Subcommand)]
-pub enum PluginCommand {
-    /// Make a folder with the sources of a small plugin
-    New {
-        /// The folder, which also names the plugin and its first function
-        #[arg(value_name = "DIR")]
-        folder: PathBuf,
-
-        /// The language to write it in
-        #[arg(long, value_name = "LANGUAGE", default_value = "rust", ignore_case = true)]
-        lang: Language,
-    },
-    /// Build the sources in a folder NAME into NAME/NAME.wasm
-    Build(Build),
-    /// Show a plugin's hash, functions and imports
-    Inspect(Inspect),
-    /// Call one function, and print its result as JSON
-    #[command(after_help = CALL_EXAMPLES)]
-    Call(Call),
-}
-
-const CALL_EXAMPLES: &str = r#"Examples:
-  wasmhost plugin call jsonparse.wasm jsonparse '{"a": [7]}' 'a[0]'
-  wasmhost plugin call --json strlen.wasm strlen null"#;
-
-#[derive(Debug, Args)]
-pub struct Build {
-    /// The folder that `plugin new` made
-    #[arg(value_name = "DIR", default_value = ".")]
-    pub folder: PathBuf,
-
-    /// Only write the bindings in DIR/generated, for an editor or a linter
-    #[arg(long)]
-    pub generate_only: bool,
-
-    #[command(flatten)]
-    pub limits: PluginLimits,
-}
-
-#[derive(Debug, Args)]
-pub struct Inspect {
-    /// The plugin
-    pub file: PathBuf,
-
-    #[command(flatten)]
-    pub limits: PluginLimits,
-}
-
-#[derive(Debug, Args)]
-pub struct Call {
-    /// The plugin
-    pub file: PathBuf,
-
-    /// The function's name
-    pub function: String,
-
-    /// One for each parameter: text as it is, an ARRAY or a STRUCT as JSON, BINARY as Base64
-    #[arg(value_name = "ARGUMENT", allow_negative_numbers = true)]
-    pub arguments: Vec<String>,
-
-    /// Read every argument as JSON, so that a STRING can be null too
-    #[arg(long)]
-    pub json: bool,
-
-    /// A setting, as in CREATE PLUGIN … OPTIONS
-    #[arg(long = "option", value_name = "K=V", value_parser = pair)]
-    pub options: Vec<(String, String)>,
-
-    #[command(flatten)]
-    pub limits: PluginLimits,
+impl Default for PluginLimits {
+    fn default() -> Self {
+        Self {
+            plugin_memory: Limits::DEFAULT.memory,
+            plugin_timeout: Limits::DEFAULT.timeout.into(),
+        }
+    }
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -211,7 +184,7 @@ fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {
         .ok_or("expected a number from 1 to 1024")
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }

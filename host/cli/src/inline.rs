@@ -2,6 +2,9 @@
 //!
 //! Paths and options go straight into declarations and never through SQL, so they stay text.
 
+use std::fs::File;
+use std::io::stdin;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, Schema};
@@ -9,7 +12,7 @@ use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, is_keyed, is_message};
 use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Result};
-use wasmhost_sandbox::Plugin;
+use wasmhost_sandbox::{self as sandbox, Plugin};
 
 use crate::arguments::Run;
 
@@ -120,7 +123,8 @@ pub fn default_query(arguments: &Run, plugins: &[Plugin], input: &Schema) -> Res
         "say what to call with --sql, as in --sql 'SELECT f({}) FROM {SOURCE}'",
         input.field(0).name()
     );
-    let mut functions = plugins.iter().flat_map(Plugin::functions);
+    let functions = plugins.iter().flat_map(Plugin::functions);
+    let mut functions = functions.filter(|function| function.kind() == sandbox::Kind::Scalar);
     let function = functions
         .find(|function| function.parameters.iter().map(|p| &p.data_type).eq([&DataType::Utf8]));
     let function = function
@@ -161,4 +165,10 @@ pub fn name(arguments: &Run) -> String {
     };
     let both = format!("{}\0{}", from.display(), to.display());
     format!("{}-to-{}-{:08x}", last(&from), last(&to), crc32fast::hash(both.as_bytes()))
+}
+
+pub fn stdin_is_a_file() -> bool {
+    let metadata =
+        stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata());
+    metadata.is_ok_and(|metadata| metadata.is_file())
 }

@@ -2,12 +2,15 @@
 
 use std::io::{ErrorKind, IsTerminal};
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::{Level, info};
 use wasmhost_engine::Mistake;
+use wasmhost_engine::plugins::Load;
 use wasmhost_sandbox::{Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::arguments::PluginLimits;
@@ -28,39 +31,57 @@ pub fn read(name: &Path, base: &Path) -> Result<Wasm, Mistake> {
     })
 }
 
-pub struct Loader(Sandbox);
+pub struct Loader {
+    limits: Limits,
+    /// Made when it is first needed, since many jobs have no plugin.
+    sandbox: OnceLock<Result<Sandbox, String>>,
+    /// A spinner may be drawn only from this thread. While a job runs, it would garble the output.
+    foreground: ThreadId,
+}
 
 impl Loader {
-    pub fn new(limits: &PluginLimits) -> Result<Self, Mistake> {
+    pub fn new(limits: &PluginLimits) -> Self {
         let limits = Limits { memory: limits.plugin_memory, timeout: limits.plugin_timeout.into() };
-        let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
-        let sandbox = Sandbox::new(limits, cache.as_deref());
-        sandbox.map(Self).map_err(|cause| Mistake::new(cause.to_string()))
+        Self { limits, sandbox: OnceLock::new(), foreground: thread::current().id() }
+    }
+
+    pub fn for_job(limits: &PluginLimits) -> Load {
+        let loader = Self::new(limits);
+        Arc::new(move |file, wasm| loader.compile(&file.name, wasm, file.settings.clone()))
     }
 
     pub fn load(&self, name: &Path, wasm: &Wasm, settings: Settings) -> Result<Plugin, Mistake> {
-        let (name, size) = (name.to_string_lossy(), ByteSize(wasm.bytes().len() as u64));
-        let (began, has_settings) = (Instant::now(), !settings.is_empty());
-        let is_slow = size >= LARGE && !self.0.has_compiled(wasm);
-        let spinner = is_slow.then(|| announce(format!("compiling {name} ({size})")));
-        let loaded = self.0.load(&name, wasm, settings);
-        drop(spinner);
+        let name = name.display().to_string();
+        self.compile(&name, wasm, settings)
+            .map_err(|cause| Mistake::new(format!("cannot load plugin {name}: {cause}")))
+    }
 
-        let plugin =
-            loaded.map_err(|cause| Mistake::new(format!("cannot load plugin {name}: {cause}")))?;
+    fn compile(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, String> {
+        let sandbox = self.sandbox.get_or_init(|| {
+            let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
+            Sandbox::new(self.limits, cache.as_deref()).map_err(|cause| cause.to_string())
+        });
+        let (sandbox, size) = (sandbox.as_ref()?, ByteSize(wasm.bytes().len() as u64));
+        let (began, has_settings) = (Instant::now(), !settings.is_empty());
+        let is_slow = size >= LARGE && !sandbox.has_compiled(wasm);
+        let is_foreground = thread::current().id() == self.foreground;
+        let spinner =
+            is_slow.then(|| announce(format!("compiling {name} ({size})"), is_foreground));
+        let plugin = sandbox.load(name, wasm, settings).map_err(|cause| cause.to_string())?;
+        drop(spinner);
         if is_slow {
             info!("compiled {name} in {:.1} s", began.elapsed().as_secs_f64());
         }
         if has_settings && !plugin.takes_settings() {
-            return Err(Mistake::new(format!("plugin {name} reads no settings")));
+            return Err("it reads no settings".into());
         }
         Ok(plugin)
     }
 }
 
 /// A spinner with the time so far, or away from a terminal, a line in the log.
-fn announce(work: String) -> ProgressBar {
-    if !std::io::stderr().is_terminal() || !tracing::enabled!(Level::INFO) {
+fn announce(work: String, may_draw: bool) -> ProgressBar {
+    if !may_draw || !std::io::stderr().is_terminal() || !tracing::enabled!(Level::INFO) {
         info!("{work}");
         return ProgressBar::hidden();
     }

@@ -1,17 +1,22 @@
 //! The `wasmhost` command.
 
 mod arguments;
+mod assembly;
 mod authoring;
 mod inline;
 mod loader;
 mod log;
 mod plugins;
 mod report;
+mod retry;
 mod run;
+mod signals;
+mod status;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use wasmhost_engine::Error;
 
 use crate::arguments::{Arguments, Command};
 use crate::report::{Exit, JobText};
@@ -41,7 +46,19 @@ fn execute(command: &Command) -> Exit {
     let mut text = JobText::default();
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments, &mut text),
-        Command::Plugin(command) => authoring::run(command),
+        Command::Retry(arguments) => retry::retry(arguments, &mut text),
+        Command::Status(arguments) => status::status(arguments),
+        Command::Plugin(command) => authoring::run(command, &mut text),
     };
-    outcome.unwrap_or_else(|error| report::failure(&error, &text))
+    let only_prints = match command {
+        Command::Run(_) => false,
+        Command::Retry(retry) => retry.dry_run,
+        Command::Status(_) | Command::Plugin(_) => true,
+    };
+    match outcome {
+        Ok(exit) => exit,
+        // `| head` has seen enough.
+        Err(Error::OutputClosed) if only_prints => Exit::Done,
+        Err(error) => report::failure(&error, &text),
+    }
 }

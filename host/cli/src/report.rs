@@ -1,6 +1,6 @@
 //! How a run ends: what the user is told, and the exit code.
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 
 use miette::{
@@ -60,6 +60,14 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
         warn!("could not use {}", counted(refused_files, "file"));
     }
     if rejected + refused_files > 0 && !was_stopped { Exit::SomeRejected } else { Exit::Done }
+}
+
+/// Writes a line of a command's result to standard output.
+pub fn print(line: &str) -> Result<(), Error> {
+    writeln!(std::io::stdout(), "{line}").map_err(|cause| match cause.kind() {
+        ErrorKind::BrokenPipe => Error::OutputClosed,
+        _ => Error::Failed(format!("cannot write to standard output: {cause}")),
+    })
 }
 
 pub fn counted(count: u64, thing: &str) -> String {

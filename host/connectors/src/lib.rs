@@ -16,6 +16,7 @@ mod file;
 mod format;
 mod grid;
 mod kafka;
+mod place;
 mod printing;
 mod stdin;
 
@@ -33,6 +34,8 @@ pub use crate::format::json::{from_json, to_json};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 
+pub use crate::place::Place;
+
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
 
@@ -45,6 +48,11 @@ pub const KAFKA: &str = "kafka";
 /// Whether a sink's readers take each row to replace the last one with its key.
 pub fn is_keyed(sink: &Declaration) -> bool {
     sink.connector.key() == KAFKA
+}
+
+/// Whether a sink keeps what it is given, so that its job needs a checkpoint.
+pub fn is_durable(sink: &Declaration) -> bool {
+    !["console", STANDARD_OUTPUT].contains(&sink.connector.key().as_str())
 }
 
 /// Makes the connectors that a job declares. They read options and headers, and change nothing.

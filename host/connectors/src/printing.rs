@@ -88,10 +88,6 @@ impl Encoder for Form {
 }
 
 impl Sink for Printer {
-    fn is_durable(&self) -> bool {
-        false
-    }
-
     fn encoder(&self) -> Arc<dyn Encoder> {
         Arc::new(self.form)
     }

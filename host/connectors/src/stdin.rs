@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use tracing::info;
-use wasmhost_engine::connector::{Chunk, Poll, Progress, Source, Watch};
+use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
 use wasmhost_engine::job::{Declaration, OptionReader};
 use wasmhost_engine::{IoContext, Result};
 
@@ -165,5 +165,9 @@ impl Source for Stdin {
 
     fn progress(&mut self) -> Result<Progress> {
         Ok(Progress::default())
+    }
+
+    fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
+        self.layout.decode_again(records, self.splitter.cursor.encoding)
     }
 }

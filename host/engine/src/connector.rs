@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+use crate::operators::frame::Frame;
 use crate::run::Control;
 use crate::{Failures, Result};
 
@@ -31,6 +32,9 @@ pub trait Source: Send {
     fn progress(&mut self) -> Result<Progress>;
     /// The checkpoint now holds that progress. Nothing may depend on this call.
     fn committed(&mut self) {}
+    /// Parses records that a [`Chunk`] of this source once gave as originals, under the options
+    /// that it has now. It needs no `open`, and leaves the positions alone.
+    fn decode_again(&self, records: &[Original]) -> Result<Decoded>;
 }
 
 /// How a source or a table waits for input.
@@ -53,6 +57,18 @@ pub enum Poll {
     Ended,
 }
 
+impl Poll {
+    /// How long a job may sleep when its sources have given these answers.
+    pub(crate) fn shortest_wait(polls: &[Self]) -> Duration {
+        let waits = polls.iter().filter_map(|poll| match poll {
+            Self::Ready => Some(Duration::ZERO),
+            Self::Idle(wait) => Some(*wait),
+            Self::Ended => None,
+        });
+        waits.min().unwrap_or_default()
+    }
+}
+
 /// What a source has done in one batch.
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -73,12 +89,19 @@ pub trait Chunk: Send {
 }
 
 /// The records of a chunk, as columns.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Decoded {
     /// One row for each record, in order. Those that failed hold nothing of use.
     pub rows: RecordBatch,
     /// The records that cannot be parsed.
     pub failures: Failures,
+}
+
+impl Decoded {
+    /// The records that could be parsed.
+    pub(crate) fn parsed(&self) -> Result<Frame> {
+        Frame::new(&self.rows).filter(&self.failures.survivors(self.rows.num_rows()))
+    }
 }
 
 /// A record as it came, with all that is needed to read it again.
@@ -92,6 +115,13 @@ pub struct Original {
     pub context: Arc<serde_json::Map<String, serde_json::Value>>,
     /// False if it is cut short or stands in for something else, and cannot be fed in again.
     pub is_whole: bool,
+}
+
+impl Original {
+    /// For what is rejected and is no record.
+    pub(crate) fn stand_in(position: String, text: String) -> Self {
+        Self { position, bytes: text.into(), context: Arc::default(), is_whole: false }
+    }
 }
 
 /// Rows that joins look up.
@@ -126,8 +156,6 @@ pub enum Refresh {
 /// `discard`. Each batch calls `write` any number of times, then `stage`; once the checkpoint
 /// holds the result, `publish`.
 pub trait Sink: Send {
-    /// Whether it keeps what it is given. Such a sink needs a checkpoint.
-    fn is_durable(&self) -> bool;
     /// What workers turn rows into pieces with, side by side.
     fn encoder(&self) -> Arc<dyn Encoder>;
     /// Claims the output, and reads the mark of the last batch published there.

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, UInt32Array, new_null_array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::DataType;
-use wasmhost_sandbox::{Argument, Instance};
+use wasmhost_sandbox::{Argument, Function};
 
 use crate::operators::frame::{Frame, Slot};
+use crate::plugins::Instances;
 use crate::{Failures, Result};
 
 /// Computes a column from its arguments.
@@ -32,16 +33,20 @@ pub(crate) enum Node {
     /// DECIMAL.
     Literal(ArrayRef),
     Call(Kernel),
-    Plugin {
-        plugin: usize,
-        function: usize,
-        name: String,
-    },
+    /// A scalar function, or the result of an aggregate from its state.
+    Plugin(PluginFunction),
     /// The inputs are a condition and a result, any number of times, then the last resort.
     Case,
     Coalesce,
     /// AND or OR: the first input to have this value decides.
     Until(bool),
+}
+
+/// A function, as it was when the job was planned, and the place of its plugin among the job's.
+#[derive(Debug, Clone)]
+pub(crate) struct PluginFunction {
+    pub plugin: usize,
+    pub function: Arc<Function>,
 }
 
 impl Expr {
@@ -81,6 +86,11 @@ impl Expr {
         Self { node: Node::Call(Arc::new(kernel)), inputs, data_type }
     }
 
+    pub fn plugin(callee: &PluginFunction, inputs: Vec<Expr>) -> Self {
+        let data_type = callee.function.returns.clone();
+        Self { node: Node::Plugin(callee.clone()), inputs, data_type }
+    }
+
     /// A call on this expression alone.
     pub fn map(
         self,
@@ -105,10 +115,15 @@ impl Expr {
         self.inputs.iter().for_each(|input| input.reads(slots));
     }
 
+    pub fn calls(&self, plugin: usize) -> bool {
+        matches!(&self.node, Node::Plugin(callee) if callee.plugin == plugin)
+            || self.inputs.iter().any(|input| input.calls(plugin))
+    }
+
     pub fn evaluate(
         &self,
         frame: &Frame,
-        plugins: &mut [Instance],
+        plugins: &mut Instances,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
         Evaluation { frame, plugins, failures }.array(self, None)
@@ -157,7 +172,7 @@ type Wanted<'a> = Option<&'a UInt32Array>;
 
 struct Evaluation<'a> {
     frame: &'a Frame,
-    plugins: &'a mut [Instance],
+    plugins: &'a mut Instances,
     failures: &'a mut Failures,
 }
 
@@ -185,13 +200,9 @@ impl Evaluation<'_> {
             Node::Call(kernel) => {
                 kernel(&Arguments { values: self.inputs(expr, wanted)?, rows }, &mut failures)?
             }
-            Node::Plugin { plugin, function, name } => {
+            Node::Plugin(function) => {
                 let arguments = self.inputs(expr, wanted)?;
-                let answers = self.plugins[*plugin].call(*function, &arguments, rows)?;
-                for (row, failure) in answers.failures {
-                    failures.push(row, format!("{name}: {failure}"));
-                }
-                answers.values
+                self.plugins.call(function, arguments, rows, &mut failures)?
             }
             Node::Case => self.case(&expr.inputs, wanted)?,
             Node::Coalesce => self.coalesce(&expr.inputs, wanted)?,

@@ -30,10 +30,12 @@ pub enum FailurePoint {
     Published,
     /// The checkpoint knows that the batch is published.
     Recorded,
+    /// The checkpoint has a new version of a plugin, which has run no batch yet.
+    Swapped,
 }
 
 impl FailurePoint {
-    /// Every point, in the order that a batch passes them.
+    /// The points that a batch passes, in order.
     pub const ALL: [Self; 8] = [
         Self::Written,
         Self::Staged,
@@ -55,7 +57,10 @@ impl FailurePoint {
         static ARMED: LazyLock<Option<(FailurePoint, AtomicU64)>> = LazyLock::new(|| {
             let setting = std::env::var(VARIABLE).ok()?;
             let (name, passes) = setting.split_once(':').unwrap_or((&setting, "1"));
-            let point = FailurePoint::ALL.into_iter().find(|point| point.name() == name)?;
+            let point = FailurePoint::ALL
+                .into_iter()
+                .chain([FailurePoint::Swapped])
+                .find(|point| point.name() == name)?;
             Some((point, AtomicU64::new(passes.parse().ok()?)))
         });
         if let Some((point, passes)) = &*ARMED

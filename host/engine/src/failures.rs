@@ -6,7 +6,7 @@ use arrow::array::BooleanArray;
 ///
 /// Whoever notes a failure leaves NULL in that row and goes on. A row may be noted more than
 /// once; its first reason is the one that users see.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Failures(Vec<(usize, String)>);
 
 impl Failures {

@@ -9,6 +9,7 @@
 //!    is noted in [`Failures`] and costs only the record that it came from.
 //! 4. [`run`] is the batch loop. It hands chunks to workers, then stages, commits and publishes.
 //! 5. [`checkpoint`] is what a commit stores, and what a restart checks.
+//! 6. [`plugins`] changes the code under a running job, and [`retry`] feeds it rejected records.
 //!
 //! The engine knows no format and no broker. It meets the outside through the traits in
 //! [`connector`], and users' code through `wasmhost-sandbox`.
@@ -22,6 +23,8 @@ mod failures;
 pub mod job;
 mod operators;
 pub mod plan;
+pub mod plugins;
+pub mod retry;
 pub mod run;
 pub mod spark;
 pub mod staging;

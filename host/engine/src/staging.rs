@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -21,19 +22,28 @@ pub struct Staging {
     visible: PathBuf,
     /// The hidden name of each file of this batch, by its path within `visible`.
     names: BTreeMap<String, String>,
+    /// The visible files that this batch takes away, unless it replaces them.
+    withdrawn: BTreeSet<String>,
     open: HashMap<String, File>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Move {
-    from: String,
+    /// `None` removes the visible file.
+    from: Option<String>,
     to: String,
 }
 
 impl Staging {
     /// Touches nothing yet.
     pub fn new(hidden: PathBuf, visible: PathBuf) -> Self {
-        Self { hidden, visible, names: BTreeMap::new(), open: HashMap::new() }
+        Self {
+            hidden,
+            visible,
+            names: BTreeMap::new(),
+            withdrawn: BTreeSet::new(),
+            open: HashMap::new(),
+        }
     }
 
     /// Leaves the hidden folder in place, and empty.
@@ -64,17 +74,23 @@ impl Staging {
         Ok(())
     }
 
+    /// Has the file at `target` go when the batch is published, unless the batch writes it anew.
+    pub fn withdraw(&mut self, target: &str) {
+        self.withdrawn.insert(target.into());
+    }
+
     /// Syncs the files of this batch, and lists them.
     pub fn stage(&mut self) -> Result<Option<Staged>> {
-        if self.names.is_empty() {
+        if self.names.is_empty() && self.withdrawn.is_empty() {
             return Ok(None);
         }
         self.open.clear();
-        let names = std::mem::take(&mut self.names);
-        let moves: Vec<Move> = names.into_iter().map(|(to, from)| Move { from, to }).collect();
-        for file in &moves {
-            sync(&self.hidden.join(&file.from))?;
-        }
+        let (names, mut withdrawn) = (take(&mut self.names), take(&mut self.withdrawn));
+        names.values().try_for_each(|name| sync(&self.hidden.join(name)))?;
+        withdrawn.retain(|target| !names.contains_key(target));
+        let moves = names.into_iter().map(|(to, from)| Move { from: Some(from), to });
+        let moves: Vec<_> =
+            moves.chain(withdrawn.into_iter().map(|to| Move { from: None, to })).collect();
         sync(&self.hidden)?;
         Ok(Some(Staged(serde_json::to_string(&moves)?)))
     }
@@ -82,22 +98,26 @@ impl Staging {
     /// Whether every staged file is still waiting to be published.
     pub fn holds_all(&self, staged: &Staged) -> Result<bool> {
         let moves: Vec<Move> = serde_json::from_str(&staged.0)?;
-        Ok(moves.iter().all(|file| self.hidden.join(&file.from).exists()))
+        Ok(moves.iter().flat_map(|file| &file.from).all(|from| self.hidden.join(from).exists()))
     }
 
     /// Renames the staged files into place. One that is gone was renamed by an earlier attempt.
     pub fn publish(&self, staged: &Staged) -> Result<()> {
         let mut folders = BTreeSet::new();
         for file in serde_json::from_str::<Vec<Move>>(&staged.0)? {
-            let (from, to) = (self.hidden.join(file.from), self.visible.join(file.to));
+            let to = self.visible.join(file.to);
             let folder = to.parent().unwrap_or(&self.visible);
             if folders.insert(folder.to_owned()) {
                 create_folder(folder)?;
             }
-            if from.try_exists().doing("find", &from)? {
-                fs::rename(&from, &to).doing("publish", &to)?;
-                FailurePoint::Renamed.pass();
+            match file.from.map(|from| self.hidden.join(from)) {
+                None => remove(&to)?,
+                Some(from) if from.try_exists().doing("find", &from)? => {
+                    fs::rename(&from, &to).doing("publish", &to)?;
+                }
+                Some(_) => continue,
             }
+            FailurePoint::Renamed.pass();
         }
         folders.iter().try_for_each(|folder| sync(folder))
     }
@@ -121,10 +141,17 @@ pub fn create_folder(folder: &Path) -> Result<()> {
 pub fn empty_folder(folder: &Path) -> Result<()> {
     create_folder(folder)?;
     for entry in fs::read_dir(folder).doing("list", folder)? {
-        let path = entry.doing("list", folder)?.path();
-        fs::remove_file(&path).doing("remove", &path)?;
+        remove(&entry.doing("list", folder)?.path())?;
     }
     Ok(())
+}
+
+/// Removes a file, unless it is gone already.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.doing("remove", path),
+    }
 }
 
 /// Gives a file new content in one step, so that it outlasts a power cut.
@@ -144,6 +171,11 @@ pub fn lock(path: &Path) -> Result<Option<File>> {
         Err(fs::TryLockError::WouldBlock) => Ok(None),
         Err(fs::TryLockError::Error(cause)) => Err(cause).doing("lock", path),
     }
+}
+
+/// Whether someone holds `file` as [`lock`] does. If not, it is held against them while it is open.
+pub fn is_locked(file: &File) -> bool {
+    matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock))
 }
 
 /// The folder that holds `path`, which is `.` for a bare name.

@@ -31,7 +31,8 @@ impl Cache {
         // Whoever can write here can run code outside the sandbox.
         let metadata = fs::metadata(&folder)?;
         if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
-            return Err(io::Error::other("other users can write to it"));
+            tracing::warn!("{} is not used, since other users can write to it", folder.display());
+            return Err(io::ErrorKind::PermissionDenied.into());
         }
         Ok(Self { folder, engine: engine.clone() })
     }

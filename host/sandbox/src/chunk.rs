@@ -30,13 +30,19 @@ pub struct Answers {
 }
 
 impl Argument {
-    pub(crate) fn array(&self) -> &ArrayRef {
+    /// Its values.
+    pub fn array(&self) -> &ArrayRef {
         let (Self::Column(array) | Self::Constant(array)) = self;
         array
     }
 
     pub(crate) fn is_constant(&self) -> bool {
         matches!(self, Self::Constant(_))
+    }
+
+    /// The value for `row` alone.
+    pub fn row(&self, row: usize) -> Self {
+        Self::Column(self.array().slice(self.index(row), 1))
     }
 
     /// Where in the array the value for `row` is.
@@ -67,7 +73,7 @@ pub(crate) fn answer(
     Ok(triage.widen(screen_results(function, answers)?, &called)?)
 }
 
-fn check_signature(
+pub(crate) fn check_signature(
     function: &Function,
     arguments: &[Argument],
     rows: usize,
@@ -91,13 +97,13 @@ fn check_signature(
 }
 
 /// Sorts rows into those to call for, those that fail, and the rest, which are NULL.
-struct Triage {
-    callable: BooleanBuffer,
-    failures: BTreeMap<usize, Failure>,
+pub(crate) struct Triage {
+    pub(crate) callable: BooleanBuffer,
+    pub(crate) failures: BTreeMap<usize, Failure>,
 }
 
 impl Triage {
-    fn new(parameters: &[Parameter], arguments: &[Argument], rows: usize) -> Self {
+    pub(crate) fn new(parameters: &[Parameter], arguments: &[Argument], rows: usize) -> Self {
         let mut callable = BooleanBuffer::new_set(rows);
         for (parameter, argument) in parameters.iter().zip(arguments) {
             match argument.array().nulls() {

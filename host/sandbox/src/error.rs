@@ -77,6 +77,7 @@ impl Failure {
     const LONGEST_REASON_BYTES: usize = 1024;
 
     pub(crate) fn refused(reason: String, settings: &Settings) -> Self {
+        let reason = if reason.is_empty() { "returned an error".into() } else { reason };
         Self::Refused(shorten(&settings.conceal(reason), Self::LONGEST_REASON_BYTES))
     }
 }

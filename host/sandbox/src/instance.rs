@@ -2,7 +2,8 @@
 
 use std::{fmt, slice};
 
-use wasmtime::component::Val;
+use bytesize::ByteSize;
+use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::columns::Setback;
 use crate::guest::{Blueprint, Guest};
@@ -21,7 +22,12 @@ impl Instance {
         Self { plugin, guest: None }
     }
 
-    /// Applies the `function`th of [`Plugin::functions`] to a chunk of `rows` rows.
+    /// The plugin that it is a copy of.
+    pub fn plugin(&self) -> &Plugin {
+        &self.plugin
+    }
+
+    /// Applies the `function`th of [`Plugin::functions`], a scalar one, to a chunk of `rows` rows.
     ///
     /// It blocks, so it must not be called from async code.
     pub fn call(
@@ -30,17 +36,33 @@ impl Instance {
         arguments: &[Argument],
         rows: usize,
     ) -> Result<Answers, CallError> {
+        self.with_call(function, |call| {
+            let function = call.function;
+            if function.state.is_some() {
+                return Err(CallError::Mismatch(format!("{} needs a state", function.name)));
+            }
+            chunk::answer(function, arguments, rows, |arguments, rows| {
+                match call.by_columns(arguments, rows)? {
+                    Some(answers) => Ok(answers),
+                    None => call.each_record(&function.export, rows, |call, row, record| {
+                        record.extend(call.arguments(arguments, row));
+                        true
+                    }),
+                }
+            })
+        })
+    }
+
+    pub(crate) fn with_call<T>(
+        &mut self,
+        function: usize,
+        work: impl FnOnce(&mut Call) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
         let function = self.plugin.functions().get(function).ok_or_else(|| {
             CallError::Mismatch(format!("{} has no function {function}", self.plugin.name()))
         })?;
-        let mut call = Call { plugin: &self.plugin.0, function, guest: &mut self.guest };
-        let _ticking = call.plugin.blueprint.ticker.run();
-        chunk::answer(function, arguments, rows, |arguments, rows| {
-            match call.by_columns(arguments, rows)? {
-                Some(answers) => Ok(answers),
-                None => call.by_records(arguments, rows),
-            }
-        })
+        let _ticking = self.plugin.0.blueprint.ticker.run();
+        work(&mut Call { plugin: &self.plugin.0, function, guest: &mut self.guest })
     }
 }
 
@@ -50,9 +72,10 @@ impl fmt::Debug for Instance {
     }
 }
 
-struct Call<'a> {
+/// One function's work on one chunk.
+pub(crate) struct Call<'a> {
     plugin: &'a Loaded,
-    function: &'a Function,
+    pub(crate) function: &'a Function,
     guest: &'a mut Option<Guest>,
 }
 
@@ -80,31 +103,51 @@ impl Call<'_> {
         Ok(outcome.ok())
     }
 
-    fn by_records(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
-        let limits = self.plugin.blueprint.limits;
-        let mut room = Room::new(limits.result_bytes(), rows);
-        let mut results = Vec::with_capacity(rows);
-        let mut failures = Vec::new();
-        let mut record = Vec::with_capacity(arguments.len());
-        for row in 0..rows {
+    /// Calls `export` for each row for which `fill` gives the arguments and says so.
+    pub(crate) fn each_record(
+        &mut self,
+        export: &ComponentExportIndex,
+        rows: usize,
+        fill: impl Fn(&Self, usize, &mut Vec<Val>) -> bool,
+    ) -> Result<Answers, CallError> {
+        let (mut room, mut record) = (self.room(rows), Vec::new());
+        let (mut results, mut failures) = (vec![None; rows], Vec::new());
+        for (row, result) in results.iter_mut().enumerate() {
             record.clear();
-            record.extend(self.function.parameters.iter().zip(arguments).map(
-                |(parameter, argument)| {
-                    values::from_array(&parameter.shape, argument.array(), argument.index(row))
-                },
-            ));
-            let result = self.one_record(&record)?.and_then(|value| {
-                let fits = room.take(values::size_bytes(&value));
-                if fits { Ok(value) } else { Err(Fault::Memory(limits.memory).into()) }
-            });
-            results.push(result.map_err(|failure| failures.push((row, failure))).ok());
+            if fill(self, row, &mut record) {
+                let value = self.one_record(export, &record)?.and_then(|value| {
+                    values::check_result(&value)?;
+                    room.take(values::size_bytes(&value))?;
+                    Ok(value)
+                });
+                *result = value.map_err(|failure| failures.push((row, failure))).ok();
+            }
         }
         let mut results = results.iter().map(Option::as_ref);
         Ok(Answers { values: values::to_array(&self.function.returns, &mut results)?, failures })
     }
 
-    fn one_record(&mut self, record: &[Val]) -> Result<Result<Val, Failure>, CallError> {
-        let export = &self.function.export;
+    pub(crate) fn arguments(
+        &self,
+        arguments: &[Argument],
+        row: usize,
+    ) -> impl Iterator<Item = Val> {
+        self.function.parameters.iter().zip(arguments).map(move |(parameter, argument)| {
+            values::from_array(&parameter.shape, argument.array(), argument.index(row))
+        })
+    }
+
+    pub(crate) fn room(&self, rows: usize) -> Room {
+        let limits = self.plugin.blueprint.limits;
+        let reserve_bytes = limits.result_bytes();
+        Room { share_bytes: reserve_bytes / rows.max(1), reserve_bytes, limit: limits.memory }
+    }
+
+    pub(crate) fn one_record(
+        &mut self,
+        export: &ComponentExportIndex,
+        record: &[Val],
+    ) -> Result<Result<Val, Failure>, CallError> {
         let call = |guest: &mut Guest| {
             guest.enter(export, |function, store| {
                 let mut returned = Val::Bool(false);
@@ -148,18 +191,16 @@ impl Call<'_> {
 ///
 /// Every row is sure of an equal share, so that a greedy neighbour cannot fail an ordinary row.
 /// Larger results draw on a reserve.
-struct Room {
+pub(crate) struct Room {
     share_bytes: usize,
     reserve_bytes: usize,
+    limit: ByteSize,
 }
 
 impl Room {
-    fn new(bytes: usize, rows: usize) -> Self {
-        Self { share_bytes: bytes / rows.max(1), reserve_bytes: bytes }
-    }
-
-    fn take(&mut self, bytes: usize) -> bool {
+    pub(crate) fn take(&mut self, bytes: usize) -> Result<(), Fault> {
         let left = self.reserve_bytes.checked_sub(bytes.saturating_sub(self.share_bytes));
-        left.inspect(|&left| self.reserve_bytes = left).is_some()
+        self.reserve_bytes = left.ok_or(Fault::Memory(self.limit))?;
+        Ok(())
     }
 }

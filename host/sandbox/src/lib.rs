@@ -10,6 +10,8 @@
 //!
 //! Both ways share the first and the last step, so they agree on NULLs and on errors.
 //!
+//! Aggregates and scans are called record by record, with states that the caller keeps (`stateful`).
+//!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
 
@@ -17,6 +19,7 @@ mod cache;
 mod chunk;
 mod columns;
 mod error;
+mod exports;
 mod fault;
 mod guest;
 mod imports;
@@ -29,6 +32,7 @@ mod screen;
 mod settings;
 mod shape;
 mod signature;
+mod stateful;
 mod ticker;
 mod transcript;
 mod values;
@@ -42,5 +46,6 @@ pub use limits::Limits;
 pub use plugin::Plugin;
 pub use sandbox::Sandbox;
 pub use settings::Settings;
-pub use signature::{Function, Parameter, Unusable};
+pub use signature::{Function, Kind, Parameter, State, Unusable};
+pub use stateful::Stepped;
 pub use wasm::Wasm;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use wasmtime::component::types::ComponentItem;
 
 use crate::columns::FastPath;
+use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
-use crate::signature::Exports;
+
 use crate::{Function, Instance, LoadError, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
@@ -52,6 +53,11 @@ impl Plugin {
     /// The functions that can be called, in the order of their declaration.
     pub fn functions(&self) -> &[Function] {
         &self.0.exports.functions
+    }
+
+    /// The function called `name`, and its place among them.
+    pub fn function(&self, name: &str) -> Option<(usize, &Function)> {
+        self.functions().iter().enumerate().find(|(_, function)| function.name == name)
     }
 
     /// The functions that cannot be called, each with the reason.

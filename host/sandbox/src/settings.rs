@@ -10,7 +10,7 @@ const SHORTEST_SECRET_BYTES: usize = 4;
 pub struct Settings {
     /// With their names in lower case.
     values: Vec<(String, String)>,
-    /// Each line of each value, the longest first, since one may hold another.
+    /// The longest first, since one may hold another.
     secrets: Vec<String>,
 }
 
@@ -18,9 +18,12 @@ impl FromIterator<(String, String)> for Settings {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
         let values: Vec<_> =
             pairs.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
-        let lines = values.iter().flat_map(|(_, value)| value.lines()).map(str::trim);
+        let lines = values.iter().flat_map(|(_, value)| value.lines());
+        // A message that quotes a line may escape some of it, and then has only what is between.
+        let is_escaped = |it: char| !matches!(it, ' '..='~') || "\\\"'".contains(it);
+        let parts = lines.flat_map(|line| line.split(is_escaped).chain([line])).map(str::trim);
         let mut secrets: Vec<_> =
-            lines.filter(|line| line.len() >= SHORTEST_SECRET_BYTES).map(String::from).collect();
+            parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES).map(String::from).collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self { values, secrets }
     }

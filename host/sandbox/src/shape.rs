@@ -1,5 +1,7 @@
 //! The WIT types that have an Arrow form.
 
+use std::fmt;
+
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use wasmtime::component::Type;
 
@@ -8,7 +10,7 @@ pub(crate) const DATE_FIELD: &str = "days-since-epoch";
 /// The only field of the `wit/` package's `timestamp`.
 pub(crate) const TIMESTAMP_FIELD: &str = "micros-since-epoch";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
     Bool,
     S8,
@@ -107,6 +109,27 @@ impl Shape {
             }
             Self::Tuple(fields) => struct_type((1..).map(|place| format!("_{place}")), fields),
             Self::Option(value) => value.data_type(),
+        }
+    }
+}
+
+/// As in WIT, with each name spelled out. Checkpoints hold this, so its form must not change.
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Enum(cases) => write!(f, "enum {{ {} }}", cases.join(", ")),
+            Self::Bytes => f.write_str("list<u8>"),
+            Self::List(item) => write!(f, "list<{item}>"),
+            Self::Option(value) => write!(f, "option<{value}>"),
+            Self::Record { names, fields } => {
+                let fields = names.iter().zip(fields).map(|(name, of)| format!("{name}: {of}"));
+                write!(f, "record {{ {} }}", fields.collect::<Vec<_>>().join(", "))
+            }
+            Self::Tuple(fields) => {
+                let fields: Vec<_> = fields.iter().map(Self::to_string).collect();
+                write!(f, "tuple<{}>", fields.join(", "))
+            }
+            plain => f.write_str(&format!("{plain:?}").to_lowercase()),
         }
     }
 }

@@ -14,6 +14,8 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use wasmtime::component::Val;
 
+use crate::Failure;
+use crate::screen::Misfit;
 use crate::shape::{DATE_FIELD, Shape, TIMESTAMP_FIELD};
 
 /// The value in `row`, which has passed the screen, so that no cast here loses anything.
@@ -145,7 +147,7 @@ fn long(value: &Val) -> Option<i64> {
     match *value {
         Val::U32(number) => Some(number.into()),
         Val::S64(number) => Some(number),
-        // As on the fast path; the screen catches those that turn negative.
+        // Only a state can be large enough to turn negative, and it turns back.
         Val::U64(number) => Some(number.cast_signed()),
         _ => None,
     }
@@ -183,7 +185,7 @@ pub(crate) fn outcome(returned: Val) -> Result<Val, String> {
     match returned {
         Val::Result(Ok(Some(value))) => Ok(*value),
         Val::Result(Err(Some(error))) => Err(describe(&error)),
-        Val::Result(_) => Err("returned an error".into()),
+        Val::Result(_) => Err(String::new()),
         value => Ok(value),
     }
 }
@@ -210,16 +212,41 @@ fn join(parts: impl Iterator<Item = String>) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
+/// Refuses the one thing that a plain export can return and SQL cannot hold.
+pub(crate) fn check_result(value: &Val) -> Result<(), Failure> {
+    match value {
+        Val::U64(number) if number.cast_signed() < 0 => {
+            let misfit = Misfit::OutOfRange { value: number.cast_signed(), wit_type: "u64" };
+            Err(Failure::Result(misfit.in_result()))
+        }
+        Val::List(items) | Val::Tuple(items) => items.iter().try_for_each(check_result),
+        Val::Record(fields) => fields.iter().try_for_each(|(_, value)| check_result(value)),
+        Val::Option(Some(value)) => check_result(value),
+        _ => Ok(()),
+    }
+}
+
 /// Roughly how much of the host's memory `value` takes, and never less than its text and items.
 pub(crate) fn size_bytes(value: &Val) -> usize {
+    size(value, size_of::<Val>())
+}
+
+/// Its text, and a byte for each item: the order of what it takes in an array.
+pub(crate) fn content_bytes(value: &Val) -> usize {
+    size(value, 1)
+}
+
+fn size(value: &Val, item_bytes: usize) -> usize {
     let inside = match value {
         Val::String(text) | Val::Enum(text) => text.len(),
-        Val::List(items) | Val::Tuple(items) => items.iter().map(size_bytes).sum(),
-        Val::Record(fields) => {
-            fields.iter().map(|(name, value)| name.len() + size_bytes(value)).sum()
+        Val::List(items) | Val::Tuple(items) => {
+            items.iter().map(|item| size(item, item_bytes)).sum()
         }
-        Val::Option(Some(value)) => size_bytes(value),
+        Val::Record(fields) => {
+            fields.iter().map(|(name, value)| name.len() + size(value, item_bytes)).sum()
+        }
+        Val::Option(Some(value)) => size(value, item_bytes),
         _ => 0,
     };
-    size_of::<Val>() + inside
+    item_bytes + inside
 }

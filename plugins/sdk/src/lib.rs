@@ -16,6 +16,19 @@
 //! fast path, which loops over a chunk and allocates nothing for borrowed values. On any other
 //! target the function is left as it is, so it can be tested like any other.
 //!
+//! On a module, [`udf`] exports an aggregate or a scan, whose state the host keeps:
+//!
+//! ```
+//! #[wasmhost_sdk::udf]
+//! mod is_first {
+//!     pub fn scan(seen: Option<bool>) -> (Option<bool>, bool) {
+//!         (Some(true), seen.is_none())
+//!     }
+//! }
+//!
+//! assert_eq!(is_first::scan(None), (Some(true), true));
+//! ```
+//!
 //! | Rust | SQL |
 //! |---|---|
 //! | `bool`, `f32`, `f64` | BOOLEAN, FLOAT, DOUBLE |

@@ -152,3 +152,33 @@ void exports_functions_obey(plugin_string_t *order, plugin_string_t *result) {
   }
   *result = *order;
 }
+
+void exports_joined_merge(plugin_string_t *earlier, plugin_string_t *later,
+                          plugin_string_t *result) {
+  result->len = earlier->len + later->len;
+  result->ptr = result->len ? malloc(result->len) : NULL;
+  if (result->ptr) {
+    memcpy(result->ptr, earlier->ptr, earlier->len);
+    memcpy(result->ptr + earlier->len, later->ptr, later->len);
+  }
+  plugin_string_free(earlier);
+  plugin_string_free(later);
+}
+
+bool exports_joined_step(plugin_string_t *state, plugin_string_t *part, plugin_string_t *result,
+                         plugin_string_t *error) {
+  bool is_bad = is(part, "bad");
+  exports_joined_merge(state ? state : &(plugin_string_t){part->ptr, 0}, part, result);
+  if (is_bad) {
+    plugin_string_free(result);
+    plugin_string_dup(error, "a bad part");
+  }
+  return !is_bad;
+}
+
+void exports_joined_finish(plugin_string_t *state, plugin_string_t *result) { *result = *state; }
+
+void exports_running_scan(uint64_t *before, uint64_t n, plugin_tuple2_option_u64_u64_t *result) {
+  uint64_t sum = (before ? *before : 0) + n;
+  *result = (plugin_tuple2_option_u64_u64_t){{n != 0, sum}, sum};
+}

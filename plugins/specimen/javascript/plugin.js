@@ -75,3 +75,26 @@ export const functions = {
     return order;
   },
 };
+
+export const joined = {
+  /** @type {(state: string | null, part: string) => string} */
+  step(state, part) {
+    if (part === "bad") {
+      throw "a bad part";
+    }
+    return (state ?? "") + part;
+  },
+
+  /** @type {(earlier: string, later: string) => string} */
+  merge: (earlier, later) => earlier + later,
+
+  finish: same,
+};
+
+export const running = {
+  /** @type {(before: bigint | null, n: bigint) => [bigint | null, bigint]} */
+  scan(before, n) {
+    const sum = ((before ?? 0n) + n) % (1n << 64n);
+    return [n ? sum : null, sum];
+  },
+};

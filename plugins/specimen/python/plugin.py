@@ -1,8 +1,10 @@
 """A guest for tests: every type in both directions, and every way to misbehave."""
 
+import contextlib
 import itertools
 import os
 import socket
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
@@ -89,6 +91,8 @@ class Functions(exports.Functions):
                     print("line", line)
             case ["date", text]:
                 return str(datetime.strptime(text.encode("cp1252").decode(), "%d.%m.%Y").date())
+            case ["commonest", text]:
+                return Counter(text).most_common(1)[0][0]
             case ["read", path]:
                 return Path(path).read_text()
             case ["write", path]:
@@ -100,3 +104,24 @@ class Functions(exports.Functions):
             case ["send", port]:
                 socket.socket(type=socket.SOCK_DGRAM).sendto(b"!", ("127.0.0.1", int(port)))
         return order
+
+
+class Joined(exports.Joined):
+    def step(self, state: str | None, part: str) -> str:
+        if part == "bad":
+            # This kind of block changes the exceptions that pass through it.
+            with contextlib.contextmanager(lambda: (yield))():
+                raise Err("a bad part")
+        return (state or "") + part
+
+    def merge(self, earlier: str, later: str) -> str:
+        return earlier + later
+
+    def finish(self, state: str) -> str:
+        return state
+
+
+class Running(exports.Running):
+    def scan(self, sum: int | None, n: int) -> tuple[int | None, int]:
+        sum = ((sum or 0) + n) % (1 << 64)
+        return sum if n else None, sum

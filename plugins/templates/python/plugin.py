@@ -1,4 +1,4 @@
-"""The functions that plugin.wit declares. Keep every import at the top of its file.
+"""The functions that plugin.wit declares.
 
 - To reject a record, `raise Err(reason)`, after `from componentize_py_types import Err`.
 - To read a setting, call `config.get("name")`, after `from wit_world.imports import config`.

@@ -7,10 +7,11 @@ use tracing::info;
 use wasmhost_engine::{IoContext, Mistake, Result};
 use wasmhost_sandbox::{Settings, Wasm};
 
+use super::arguments::Build;
 use super::project::{GENERATED, Project};
-use super::{Language, inspect, print};
-use crate::arguments::Build;
+use super::{Language, inspect};
 use crate::loader::Loader;
+use crate::report::print;
 
 pub fn build(arguments: &Build) -> Result<()> {
     let project = Project::open(&arguments.folder)?;
@@ -26,7 +27,14 @@ pub fn build(arguments: &Build) -> Result<()> {
         .map_err(|cause| Mistake::new(format!("cannot make {}: {cause}", output.display())))?;
     let wasm = Wasm::new(component.into_owned());
     // This also fills the cache, so that the plugin's first job starts at once.
-    let plugin = Loader::new(&arguments.limits)?.load(&output, &wasm, Settings::default())?;
+    let plugin = Loader::new(&arguments.limits).load(&output, &wasm, Settings::default())?;
+
+    if plugin.functions().is_empty() && plugin.unusable().is_empty() {
+        let mistake = Mistake::new(format!("{} would export no function", output.display()));
+        return Err(mistake
+            .help("`export` an interface in plugin.wit, or in Rust, add a `#[udf]`")
+            .into());
+    }
 
     // A job that is using the file must never see half of it.
     let draft = project.path(GENERATED).join("component.wasm");

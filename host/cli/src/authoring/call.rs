@@ -5,20 +5,19 @@ use std::path::Path;
 use arrow::datatypes::DataType;
 use tracing::error;
 use wasmhost_connectors::{from_json, to_json};
+use wasmhost_engine::plugins::{once, signature};
 use wasmhost_engine::{Failures, Mistake, Result};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin};
 
-use super::inspect::signature;
-use super::print;
-use crate::arguments::Call;
+use super::arguments::Call;
 use crate::loader::{self, Loader};
-use crate::report::{Exit, counted};
+use crate::report::{Exit, counted, print};
 
 pub fn call(call: &Call) -> Result<Exit> {
     let wasm = loader::read(&call.file, Path::new(""))?;
     let settings = call.options.iter().cloned().collect();
-    let plugin = Loader::new(&call.limits)?.load(&call.file, &wasm, settings)?;
-    let (number, function) = find(&plugin, &call.function)?;
+    let plugin = Loader::new(&call.limits).load(&call.file, &wasm, settings)?;
+    let function = find(&plugin, &call.function)?;
     let (wanted, given) = (function.parameters.len(), call.arguments.len());
     if given != wanted {
         let message = format!(
@@ -30,7 +29,12 @@ pub fn call(call: &Call) -> Result<Exit> {
     }
     let pairs = function.parameters.iter().zip(&call.arguments);
     let arguments = pairs.map(|(parameter, text)| argument(parameter, text, call.json));
-    let answers = plugin.instance().call(number, &arguments.collect::<Result<Vec<_>>>()?, 1)?;
+    let answers = once(
+        &mut plugin.instance(),
+        &function.name,
+        None,
+        &arguments.collect::<Result<Vec<_>>>()?,
+    )?;
     if let Some((_, failure)) = answers.failures.first() {
         let reason = failure.to_string().replace(|it: char| it.is_control() && it != '\n', " ");
         error!("{}: {reason}", function.name);
@@ -40,9 +44,9 @@ pub fn call(call: &Call) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn find<'a>(plugin: &'a Plugin, given: &str) -> Result<(usize, &'a Function), Mistake> {
+fn find<'a>(plugin: &'a Plugin, given: &str) -> Result<&'a Function, Mistake> {
     let name = given.to_lowercase().replace('-', "_");
-    let found = plugin.functions().iter().enumerate().find(|(_, function)| function.name == name);
+    let found = plugin.function(&name).map(|(_, function)| function);
     found.ok_or_else(|| match plugin.unusable().iter().find(|function| function.name == name) {
         Some(unusable) => Mistake::new(format!("`{name}` cannot be called: {}", unusable.reason)),
         None => Mistake::new(format!("{} has no function `{given}`", plugin.name()))

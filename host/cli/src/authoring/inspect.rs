@@ -4,16 +4,16 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use wasmhost_engine::Result;
-use wasmhost_engine::spark::types;
-use wasmhost_sandbox::{Function, Plugin, Settings};
+use wasmhost_engine::plugins::signature;
+use wasmhost_sandbox::{Kind, Plugin, Settings};
 
-use super::print;
-use crate::arguments::Inspect;
+use super::arguments::Inspect;
 use crate::loader::{self, Loader};
+use crate::report::print;
 
 pub fn inspect(Inspect { file, limits }: &Inspect) -> Result<()> {
     let wasm = loader::read(file, Path::new(""))?;
-    let plugin = Loader::new(limits)?.load(file, &wasm, Settings::default())?;
+    let plugin = Loader::new(limits).load(file, &wasm, Settings::default())?;
     let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
         true => format!("{title}: none"),
         false => format!("{title}:\n  {}", lines.join("\n  ")),
@@ -30,18 +30,17 @@ pub fn inspect(Inspect { file, limits }: &Inspect) -> Result<()> {
 /// A line for each function, usable or not.
 pub fn functions(plugin: &Plugin) -> Vec<String> {
     let usable = plugin.functions().iter().map(|function| {
-        let path = if function.has_fast_path() { "fast path" } else { "per record" };
+        let state = function.state.as_ref().map(|state| state.wit()).unwrap_or_default();
+        let path = match function.kind() {
+            Kind::Scalar if function.has_fast_path() => "fast path".into(),
+            Kind::Scalar => "per record".into(),
+            Kind::Aggregate => format!("aggregate; state: {state}"),
+            Kind::Scan => format!("scan; state: {state}"),
+        };
         format!("{}  [{path}]", signature(function))
     });
     let unusable = plugin.unusable().iter();
     usable.chain(unusable.map(|it| format!("{}  [unusable: {}]", it.name, it.reason))).collect()
-}
-
-pub fn signature(function: &Function) -> String {
-    let parameters = function.parameters.iter();
-    let parameters: Vec<_> =
-        parameters.map(|it| format!("{} {}", it.name, types::name(&it.data_type))).collect();
-    format!("{}({}) -> {}", function.name, parameters.join(", "), types::name(&function.returns))
 }
 
 /// Toolchains import most of WASI whether it is used or not, which looks alarming without this.

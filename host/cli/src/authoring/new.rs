@@ -26,7 +26,8 @@ const KEYWORDS: &str = "abstract and as assert async await become bool borrow bo
     unsized use variant virtual where while with world yield";
 
 pub fn new(folder: &Path, language: Language) -> Result<()> {
-    if folder.is_file() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    if folder.is_file() || entries.any(|entry| entry.file_name() != ".git") {
         let mistake = Mistake::new(format!("{} is there already", folder.display()));
         return Err(mistake.help("name a folder that is new or empty").into());
     }

@@ -21,6 +21,7 @@ pub static OUR_WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 
 pub struct Project {
     pub folder: PathBuf,
+    pub whole_path: PathBuf,
     pub name: String,
 }
 
@@ -32,12 +33,13 @@ pub struct World {
 
 impl Project {
     pub fn open(folder: &Path) -> Result<Self, Mistake> {
-        let whole = folder.canonicalize().map_err(|cause| {
+        let whole_path = folder.canonicalize().map_err(|cause| {
             Mistake::new(format!("cannot open {}: {cause}", folder.display()))
                 .help("`wasmhost plugin new` makes a plugin's folder")
         })?;
-        let name = whole.file_name().unwrap_or("plugin".as_ref()).to_string_lossy().into_owned();
-        Ok(Self { folder: folder.into(), name })
+        let name =
+            whole_path.file_name().unwrap_or("plugin".as_ref()).to_string_lossy().into_owned();
+        Ok(Self { folder: folder.into(), whole_path, name })
     }
 
     pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {

@@ -25,11 +25,14 @@ use crate::format::{
 const UNSUPPORTED: [&str; 12] =
     ["gz", "zst", "bz2", "xz", "zip", "snappy", "lz4", "parquet", "avro", "orc", "xlsx", "xls"];
 
+/// Where a rejected record has the values of its file's folders.
+pub(super) const FOLDERS: &str = "folders";
+
 /// A path, and how the files there are read.
 pub struct Input {
     pub root: PathBuf,
     pub schema: SchemaRef,
-    format: Format,
+    pub(super) format: Format,
     /// Nobody has said that the files are text, so one that is named as CSV is not taken for it.
     is_text_by_guess: bool,
 }
@@ -209,11 +212,11 @@ impl Input {
         encoding: Option<&'static Encoding>,
         settled: bool,
     ) -> Result<(Layout, usize), Trouble> {
-        let (folders, mut context) = (hive::values(&found.relative), Map::new());
-        let constants = self.schema.fields().iter().map(|field| folder_value(&folders, field));
-        let mut constants = constants.collect::<Result<Vec<_>, _>>()?;
+        let folders = hive::values(&found.relative);
+        let (constants, mut context) =
+            (self.constants(&folders).map_err(Trouble::Refused)?, Map::new());
         if !folders.is_empty() {
-            context.insert("folders".into(), folders.into_iter().collect());
+            context.insert(FOLDERS.into(), folders.into_iter().collect());
         }
         let (parser, framing, start) = match &self.format.syntax {
             Syntax::Text if self.is_text_by_guess && is_csv(&found.path) => {
@@ -223,10 +226,7 @@ impl Input {
                         .into(),
                 ));
             }
-            Syntax::Text => {
-                constants[0] = None;
-                (Parser::Text, Framing::Lines, 0)
-            }
+            Syntax::Text => (Parser::Text, Framing::Lines, 0),
             Syntax::Json => {
                 let head = Self::head(found, encoding)?;
                 let (framing, start) = json::framing(&head, settled || head.len() == HEAD_BYTES)
@@ -241,17 +241,14 @@ impl Input {
                 {
                     return Err(Trouble::Incomplete);
                 }
-                let columns = self.schema.fields().iter().zip(&constants);
-                let columns: Vec<_> = columns
-                    .map(|(field, folder)| (field.name().as_str(), folder.is_none()))
-                    .collect();
                 // So far there may be only a title, with the header still to come.
-                let reading = head.read(&columns).map_err(|cause| {
+                let reading = head.read(&self.supplied(&constants)).map_err(|cause| {
                     if may_grow { Trouble::Incomplete } else { Trouble::Refused(cause) }
                 })?;
                 let separator = reading.parser.separator;
-                context.insert("separator".into(), char::from(separator).to_string().into());
-                context.extend(reading.header.map(|names| ("header".into(), Value::from(names))));
+                if let Ok(Value::Object(first_row)) = serde_json::to_value(reading.first_row) {
+                    context.extend(first_row);
+                }
                 (Parser::Csv(reading.parser), Framing::Csv { separator }, reading.start)
             }
         };
@@ -271,17 +268,36 @@ impl Input {
             start,
         ))
     }
+
+    /// For each column, the value that these folders give it.
+    pub(super) fn constants(
+        &self,
+        folders: &[(String, Option<String>)],
+    ) -> Result<Vec<Option<ArrayRef>>, String> {
+        let constants = self.schema.fields().iter().map(|field| folder_value(folders, field));
+        let mut constants = constants.collect::<Result<Vec<_>, _>>()?;
+        if let Syntax::Text = self.format.syntax {
+            constants[0] = None;
+        }
+        Ok(constants)
+    }
+
+    /// The name of each column, and whether the file must supply it.
+    pub(super) fn supplied(&self, constants: &[Option<ArrayRef>]) -> Vec<(&str, bool)> {
+        let columns = self.schema.fields().iter().zip(constants);
+        columns.map(|(field, folder)| (field.name().as_str(), folder.is_none())).collect()
+    }
 }
 
 /// The value that a file's folders give a column, if they give it one. The innermost wins.
 fn folder_value(
     folders: &[(String, Option<String>)],
     column: &Field,
-) -> Result<Option<ArrayRef>, Trouble> {
+) -> Result<Option<ArrayRef>, String> {
     let Some((key, value)) = folders.iter().rfind(|(key, _)| same_name(key, column.name())) else {
         return Ok(None);
     };
-    let refuse = |cause: String| Trouble::Refused(format!("its folder's `{key}`: {cause}"));
+    let refuse = |cause: String| format!("its folder's `{key}`: {cause}");
     if column.data_type().is_nested() {
         return Err(refuse("a folder cannot give an ARRAY or a STRUCT".into()));
     }

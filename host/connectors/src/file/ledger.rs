@@ -15,6 +15,7 @@ use wasmhost_engine::checkpoint::from_json;
 
 use super::input::{Input, Trouble};
 use super::listing::{Found, Stamp, nanoseconds};
+use crate::Place;
 use crate::format::{Checksum, Cursor};
 
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -41,6 +42,12 @@ struct Position {
     /// The corrected copy that was last compared with it, so as not to read that through again.
     #[serde(skip)]
     corrected_by: Option<Stamp>,
+}
+
+/// A stored position for people, if it is a file's.
+pub fn describe(stored: &str) -> Option<Place> {
+    let Position { name, lines, taken, finished, .. } = serde_json::from_str(stored).ok()?;
+    Some(Place::File { file: name, lines, bytes: taken.length, finished })
 }
 
 /// A number for a file, which stays the same through renames.

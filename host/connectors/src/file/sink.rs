@@ -119,10 +119,6 @@ fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String>
 }
 
 impl Sink for FileSink {
-    fn is_durable(&self) -> bool {
-        true
-    }
-
     fn encoder(&self) -> Arc<dyn Encoder> {
         self.encoder.clone()
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use wasmhost_engine::Result;
-use wasmhost_engine::connector::{Chunk, Poll, Progress, Source, Watch};
+use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
 use super::input::{Input, Reader, Trouble};
@@ -249,6 +249,10 @@ impl Source for FileSource {
             }
         }
         Ok(None)
+    }
+
+    fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
+        self.input.decode_again(records)
     }
 
     fn progress(&mut self) -> Result<Progress> {

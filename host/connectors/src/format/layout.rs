@@ -1,5 +1,6 @@
 //! Parses the blocks of one file or stream into rows.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_arr
 use arrow::compute::take;
 use arrow::datatypes::{Fields, SchemaRef};
 use bytesize::ByteSize;
+use encoding_rs::Encoding;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::{Failures, Result};
 
@@ -68,61 +70,52 @@ impl Layout {
     pub fn chunk(self: &Arc<Self>, block: Block) -> Box<dyn Chunk> {
         Box::new(TextChunk { layout: self.clone(), block })
     }
-}
 
-struct TextChunk {
-    layout: Arc<Layout>,
-    block: Block,
-}
-
-impl TextChunk {
-    fn records(&self) -> impl Iterator<Item = Range<usize>> {
-        let framing =
-            if self.block.rest_of.is_some() { Framing::Lines } else { self.layout.framing };
-        framing.records(&self.block.bytes)
+    /// Parses rejected records. Those that were not UTF-8 are read in `encoding`, if one is now set.
+    pub fn decode_again(
+        &self,
+        records: &[Original],
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Decoded> {
+        let texts = records.iter().map(|Original { bytes, .. }| {
+            let text = str::from_utf8(bytes).ok().map(Cow::from);
+            text.or_else(|| encoding?.decode_without_bom_handling_and_without_replacement(bytes))
+        });
+        let (texts, mut failures) = (texts.collect::<Vec<_>>(), Failures::default());
+        let texts = failures.map(records.iter().zip(&texts).map(Some), |(record, text)| {
+            let text = self.fit(record.bytes.len(), text.as_deref())?;
+            // Its line may have been edited.
+            if let Parser::Csv(_) = self.parser {
+                self.parser.one_record(text.as_bytes())
+            } else {
+                Ok(text)
+            }
+        });
+        self.decode(texts, failures)
     }
 
-    /// The text of each record, or `None` for one that is not fit to be parsed.
-    fn texts(&self, failures: &mut Failures) -> Vec<Option<&str>> {
-        let (Block { bytes, rest_of, .. }, most) = (&self.block, self.layout.most_record_bytes);
-        let all = simdutf8::basic::from_utf8(bytes).ok();
-        failures.map(self.records().map(Some), |record| {
-            if let Some(beginning) = rest_of {
-                return Err(format!(
-                    "it is the rest of a line that was already read as `{beginning}`"
-                ));
-            }
-            if record.len() > most {
-                return Err(format!(
-                    "it is longer than maxRecordBytes, which is {}",
-                    ByteSize(most as u64)
-                ));
-            }
-            let text = all
-                .and_then(|all| all.get(record.clone()))
-                .or_else(|| str::from_utf8(&bytes[record]).ok());
-            if self.layout.is_decoded
-                && text.is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
-            {
-                return Err("it has bytes that mean nothing in the given `encoding`".into());
-            }
-            text.ok_or_else(|| {
-                "it is not UTF-8; set the option `encoding`, such as to 'windows-1252'".into()
-            })
+    /// The `text` of a record of this many bytes, if it is fit to be parsed.
+    #[inline]
+    fn fit<'a>(&self, bytes: usize, text: Option<&'a str>) -> Result<&'a str, String> {
+        if bytes > self.most_record_bytes {
+            let most = ByteSize(self.most_record_bytes as u64);
+            return Err(format!("it is longer than maxRecordBytes, which is {most}"));
+        }
+        if text.is_some_and(|text| self.is_garbled(text)) {
+            return Err("it has bytes that mean nothing in the given `encoding`".into());
+        }
+        text.ok_or_else(|| {
+            "it is not UTF-8; set the option `encoding`, such as to 'windows-1252'".into()
         })
     }
-}
 
-impl Chunk for TextChunk {
-    fn size(&self) -> usize {
-        self.block.bytes.len()
+    /// Whether decoding has lost some of its bytes.
+    fn is_garbled(&self, text: &str) -> bool {
+        self.is_decoded && text.contains(char::REPLACEMENT_CHARACTER)
     }
 
-    fn decode(&self) -> Result<Decoded> {
-        let (Layout { schema, parser, constants, .. }, mut failures) =
-            (&*self.layout, Failures::default());
-        let texts = self.texts(&mut failures);
-        let rows = texts.len();
+    fn decode(&self, texts: Vec<Option<&str>>, mut failures: Failures) -> Result<Decoded> {
+        let (Self { schema, parser, constants, .. }, rows) = (self, texts.len());
         let wanted =
             schema.fields().iter().zip(constants).filter(|(_, constant)| constant.is_none());
         let wanted = wanted.map(|(field, _)| field.clone()).collect();
@@ -139,6 +132,47 @@ impl Chunk for TextChunk {
             failures,
         })
     }
+}
+
+struct TextChunk {
+    layout: Arc<Layout>,
+    block: Block,
+}
+
+impl TextChunk {
+    fn records(&self) -> impl Iterator<Item = Range<usize>> {
+        let framing =
+            if self.block.rest_of.is_some() { Framing::Lines } else { self.layout.framing };
+        framing.records(&self.block.bytes)
+    }
+
+    /// The text of each record, or `None` for one that is not fit to be parsed.
+    fn texts(&self, failures: &mut Failures) -> Vec<Option<&str>> {
+        let Block { bytes, rest_of, .. } = &self.block;
+        let all = simdutf8::basic::from_utf8(bytes).ok();
+        failures.map(self.records().map(Some), |record| {
+            if let Some(beginning) = rest_of {
+                return Err(format!(
+                    "it is the rest of a line that was already read as `{beginning}`"
+                ));
+            }
+            let text = all
+                .and_then(|all| all.get(record.clone()))
+                .or_else(|| str::from_utf8(&bytes[record.clone()]).ok());
+            self.layout.fit(record.len(), text)
+        })
+    }
+}
+
+impl Chunk for TextChunk {
+    fn size(&self) -> usize {
+        self.block.bytes.len()
+    }
+
+    fn decode(&self) -> Result<Decoded> {
+        let mut failures = Failures::default();
+        self.layout.decode(self.texts(&mut failures), failures)
+    }
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
         let (Layout { name, context, most_record_bytes, .. }, bytes) =
@@ -152,7 +186,8 @@ impl Chunk for TextChunk {
             let too_long = record.len() > *most_record_bytes;
             let kept = if too_long { record.len().min(KEPT_BYTES) } else { record.len() };
             let bytes = bytes[record][..kept].to_vec();
-            let is_whole = !too_long && self.block.rest_of.is_none();
+            let is_garbled = self.layout.is_garbled(&String::from_utf8_lossy(&bytes));
+            let is_whole = !too_long && !is_garbled && self.block.rest_of.is_none();
             Original {
                 position: format!("{name}:{line}"),
                 bytes,

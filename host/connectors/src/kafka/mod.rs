@@ -7,7 +7,7 @@ mod sink;
 mod source;
 
 pub use sink::{KafkaSink, is_message};
-pub use source::{KafkaSource, Subscription};
+pub use source::{KafkaSource, Subscription, describe};
 
 /// Parses the name of a topic.
 fn topic(name: &str) -> Result<String, String> {

@@ -2,7 +2,7 @@
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::Shape;
+use super::{ChangedStates, Shape, store_name};
 use crate::Result;
 use crate::connector::{Mark, Staged};
 
@@ -33,7 +33,8 @@ impl<'a> Commit<'a> {
     pub fn start_over(&self) -> Result<()> {
         Ok(self.0.execute_batch(
             "DELETE FROM positions; DELETE FROM groups; DELETE FROM aggregates;
-             DELETE FROM outputs; DELETE FROM counters;",
+             DELETE FROM states; DELETE FROM stores; DELETE FROM outputs; DELETE FROM counters;
+             UPDATE job SET first_batch = next_batch;",
         )?)
     }
 
@@ -66,13 +67,34 @@ impl<'a> Commit<'a> {
         self.run("UPDATE job SET staged_rejections = ?", params![staged.0])
     }
 
-    /// Notes that this version ran from `batch` on, unless it was running already.
-    pub fn set_plugin_version(&self, plugin: &str, sha256: &str, batch: i64) -> Result<()> {
+    /// Notes that this version runs from the next batch on, unless it is running already.
+    pub fn set_plugin_version(&self, plugin: &str, sha256: &str) -> Result<()> {
         self.run(
-            "REPLACE INTO plugin_versions SELECT ?1, ?2, ?3 WHERE ?3 IS NOT
+            "DELETE FROM refused_versions WHERE plugin = ? AND sha256 = ?",
+            params![plugin, sha256],
+        )?;
+        // A version that has run no batch leaves no entry.
+        self.run(
+            "DELETE FROM plugin_versions
+             WHERE plugin = ?1 AND first_batch = (SELECT next_batch FROM job) AND sha256 <> ?2",
+            params![plugin, sha256],
+        )?;
+        self.run(
+            "INSERT INTO plugin_versions SELECT ?1, next_batch, ?2 FROM job WHERE ?2 IS NOT
              (SELECT sha256 FROM plugin_versions WHERE plugin = ?1 ORDER BY first_batch DESC LIMIT 1)",
-            params![plugin, batch, sha256],
+            params![plugin, sha256],
         )
+    }
+
+    pub fn refuse_plugin_version(&self, plugin: &str, sha256: &str, reason: &str) -> Result<()> {
+        self.run(
+            "REPLACE INTO refused_versions SELECT ?, ?, next_batch, ? FROM job",
+            params![plugin, sha256, reason],
+        )
+    }
+
+    pub fn save_states(&self, states: ChangedStates) -> Result<()> {
+        states.save(&self.0)
     }
 
     pub fn count(&self, counter: &str, subject: &str, more: u64) -> Result<()> {
@@ -91,7 +113,7 @@ impl<'a> Commit<'a> {
         let id = self
             .0
             .query_one("SELECT id FROM aggregates WHERE query = ?", [query], |row| row.get(0))?;
-        Ok(StoredGroups { commit: self, id, batch })
+        Ok(StoredGroups { commit: self, query: query.into(), id, batch })
     }
 
     fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
@@ -103,6 +125,7 @@ impl<'a> Commit<'a> {
 /// The stored groups of one aggregate.
 pub struct StoredGroups<'a> {
     commit: &'a Commit<'a>,
+    query: String,
     id: i64,
     batch: i64,
 }
@@ -130,6 +153,11 @@ impl StoredGroups<'_> {
             );
         }
         Ok(found)
+    }
+
+    /// What a plugin's aggregate has stored for each of `keys`. Empty if nothing.
+    pub fn states(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
+        ChangedStates::default().load(&self.commit.0, &store_name(&self.query, meaning), keys)
     }
 
     pub fn save(&self, key: &[u8], totals: &[u8]) -> Result<()> {

@@ -3,18 +3,25 @@
 //! A job without a checkpoint runs the same code on a temporary database.
 
 mod commit;
+mod components;
 mod shape;
+mod snapshot;
+mod states;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub(crate) use commit::{Commit, StoredGroup, StoredGroups};
+pub(crate) use components::Components;
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 pub(crate) use shape::Shape;
+pub use snapshot::{ByName, RefusedVersion, Snapshot, Version};
+pub(crate) use states::ChangedStates;
 
 use crate::connector::{Mark, Staged};
 use crate::{Error, IoContext, Mistake, Result, staging};
@@ -24,6 +31,10 @@ pub const FORMAT: i64 = 1;
 
 const DATABASE: &str = "checkpoint.db";
 const LOCK: &str = "lock";
+
+/// [`is_in_use`] holds the lock for an instant, so a job that finds it taken tries again.
+const LOCK_ATTEMPTS: usize = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) struct Checkpoint {
     database: Connection,
@@ -42,12 +53,7 @@ pub(crate) struct StoredOutput {
 impl Checkpoint {
     /// Opens and locks the checkpoint in `folder`, which is created if need be.
     pub fn open(folder: &Path) -> Result<Self> {
-        let unusable = |cause: Error| match cause {
-            Error::Failed(cause) | Error::Internal(cause) => {
-                Mistake::new(format!("checkpoint {}: {cause}", folder.display())).into()
-            }
-            other => other,
-        };
+        let unusable = |cause| unusable(folder, cause);
         let lock = claim(folder).map_err(unusable)?;
         let database = Connection::open(folder.join(DATABASE)).map_err(Error::from);
         let database = database.and_then(prepare).map_err(unusable)?;
@@ -86,6 +92,30 @@ impl Checkpoint {
 
     pub fn next_batch(&self) -> Result<i64> {
         Ok(self.database.query_one("SELECT next_batch FROM job", [], |row| row.get(0))?)
+    }
+
+    /// The first batch since the job last started over.
+    pub fn first_batch(&self) -> Result<i64> {
+        Ok(self.database.query_one("SELECT first_batch FROM job", [], |row| row.get(0))?)
+    }
+
+    pub fn components(&self) -> Option<Components> {
+        self.folder().map(Components::of)
+    }
+
+    pub fn refused_hashes(&self, plugin: &str) -> Result<HashSet<String>> {
+        refused_hashes(&self.database, plugin)
+    }
+
+    /// The state of each key in `store`, as `changed` has it or else as it is stored.
+    pub fn states(
+        &mut self,
+        changed: &ChangedStates,
+        store: &str,
+        keys: &[&[u8]],
+    ) -> Result<Vec<Vec<u8>>> {
+        // One transaction locks the file once, where each lookup by itself would.
+        changed.load(&*self.database.transaction()?, store, keys)
     }
 
     pub fn shape(&self) -> Result<Shape> {
@@ -132,6 +162,31 @@ impl Checkpoint {
     }
 }
 
+/// What stands in the way of opening a checkpoint is for its user to clear.
+fn unusable(folder: &Path, cause: Error) -> Error {
+    match cause {
+        Error::Failed(cause) | Error::Internal(cause) => {
+            Mistake::new(format!("checkpoint {}: {cause}", folder.display())).into()
+        }
+        other => other,
+    }
+}
+
+/// Whether a process is running on the checkpoint in `folder`.
+pub fn is_in_use(folder: &Path) -> bool {
+    File::open(folder.join(LOCK)).is_ok_and(|lock| staging::is_locked(&lock))
+}
+
+/// The name of the states that one call keeps within one query.
+pub(crate) fn store_name(query: &str, meaning: &str) -> String {
+    format!("{query}: {meaning}")
+}
+
+fn refused_hashes(database: &Connection, plugin: &str) -> Result<HashSet<String>> {
+    let mut select = database.prepare("SELECT sha256 FROM refused_versions WHERE plugin = ?")?;
+    Ok(select.query_map([plugin], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
 /// Makes `folder` ours alone, unless it is somebody's folder of other things.
 fn claim(folder: &Path) -> Result<File> {
     staging::create_folder(folder)?;
@@ -146,20 +201,30 @@ fn claim(folder: &Path) -> Result<File> {
         }
         fs::set_permissions(folder, Permissions::from_mode(0o700)).doing("protect", folder)?;
     }
-    staging::lock(&folder.join(LOCK))?.ok_or_else(|| {
-        let mistake =
-            Mistake::new(format!("checkpoint {} is in use by another process", folder.display()));
-        mistake.help("stop that job first, or give this one another --checkpoint").into()
-    })
+    for _ in 0..LOCK_ATTEMPTS {
+        if let Some(lock) = staging::lock(&folder.join(LOCK))? {
+            return Ok(lock);
+        }
+        std::thread::sleep(LOCK_PAUSE);
+    }
+    let mistake =
+        Mistake::new(format!("checkpoint {} is in use by another process", folder.display()));
+    Err(mistake.help("stop that job first, or give this one another --checkpoint").into())
 }
 
-fn prepare(mut database: Connection) -> Result<Connection> {
+/// The format of a database that this release can open, or 0 if it is new.
+fn check_format(database: &Connection) -> Result<i64> {
     let format: i64 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if format > FORMAT {
         return Err(Error::Failed(format!(
             "it has format {format}, which only a newer wasmhost can open; this one knows {FORMAT}"
         )));
     }
+    Ok(format)
+}
+
+fn prepare(mut database: Connection) -> Result<Connection> {
+    let format = check_format(&database)?;
     // The log is folded back early and cut short, so that it never outweighs a small state.
     database.execute_batch(
         "PRAGMA journal_mode = WAL;
@@ -172,7 +237,7 @@ fn prepare(mut database: Connection) -> Result<Connection> {
         let creation = database.transaction()?;
         creation.execute_batch(include_str!("schema.sql"))?;
         creation.execute(
-            "INSERT INTO job VALUES (0, ?, NULL)",
+            "INSERT INTO job VALUES (0, 0, ?, NULL)",
             [serde_json::to_string(&Shape::default())?],
         )?;
         creation.pragma_update(None, "user_version", FORMAT)?;

@@ -3,6 +3,8 @@
 -- One row.
 CREATE TABLE job (
     next_batch INTEGER NOT NULL,
+    -- The first batch since the job last started over.
+    first_batch INTEGER NOT NULL,
     -- JSON: what the stored positions and groups mean.
     shape TEXT NOT NULL,
     -- Rejected records that are committed, and perhaps not yet visible.
@@ -32,6 +34,20 @@ CREATE TABLE groups (
     PRIMARY KEY (aggregate, key)
 ) STRICT, WITHOUT ROWID;
 
+-- The calls of plugins' aggregates and scans, each named by its query and its meaning.
+CREATE TABLE stores (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+) STRICT;
+
+-- Packed in the same way.
+CREATE TABLE states (
+    store INTEGER,
+    key BLOB,
+    state BLOB NOT NULL,
+    PRIMARY KEY (store, key)
+) STRICT, WITHOUT ROWID;
+
 -- Marks are JSON. `pending` and `staged` are set from the commit until the publishing is recorded.
 CREATE TABLE outputs (
     sink TEXT PRIMARY KEY,
@@ -47,7 +63,15 @@ CREATE TABLE plugin_versions (
     PRIMARY KEY (plugin, first_batch)
 ) STRICT, WITHOUT ROWID;
 
--- `records` and `rejected` for each source, and `unmatched` for each table.
+CREATE TABLE refused_versions (
+    plugin TEXT,
+    sha256 TEXT,
+    batch INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (plugin, sha256)
+) STRICT, WITHOUT ROWID;
+
+-- `records`, `rejected`, `recovered` and `discarded` for each source, and `unmatched` for each table.
 CREATE TABLE counters (
     counter TEXT,
     subject TEXT,

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Mistake;
-use crate::plan::{Plan, STANDARD_OUTPUT};
+use crate::operators::stateful::Stateful;
+use crate::plan::{Grouping, Plan, STANDARD_OUTPUT};
 use crate::spark::types;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -13,8 +14,9 @@ pub struct Shape {
     sources: BTreeSet<String>,
     /// The connector and the output mode of each declared sink.
     sinks: BTreeMap<String, String>,
-    /// For each query that has an aggregate, one line for its source and each key and total.
-    aggregates: BTreeMap<String, BTreeSet<String>>,
+    /// For each query that has an aggregate or a scan, one line for its source and for each key,
+    /// total and state.
+    states: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Shape {
@@ -27,17 +29,18 @@ impl Shape {
             if connector != STANDARD_OUTPUT {
                 shape.sinks.insert(sink, format!("{connector} with outputMode {}", output.mode));
             }
-            if let Some(grouping) = &query.grouping {
-                let aggregate = &grouping.aggregate;
-                let keys = aggregate.keys.iter().map(|key| ("key", key));
-                let parts = keys.chain(aggregate.totals.iter().map(|total| ("total", total)));
-                let lines = parts.map(|(role, part)| {
-                    format!("{role} {} as {}", part.name(), types::name(part.data_type()))
-                });
-                shape.aggregates.insert(
-                    grouping.name.clone(),
-                    lines.chain([format!("from {source}")]).collect(),
-                );
+            if let Some(name) = &query.state {
+                let mut lines = BTreeSet::from([format!("from {source}")]);
+                lines.extend(query.pipeline.scans().map(|scan| scan.call.description()));
+                if let Some(Grouping { aggregate, .. }) = &query.grouping {
+                    let keys = aggregate.keys.iter().map(|key| ("key", key));
+                    let parts = keys.chain(aggregate.totals.iter().map(|total| ("total", total)));
+                    lines.extend(parts.map(|(role, part)| {
+                        format!("{role} {} as {}", part.name(), types::name(part.data_type()))
+                    }));
+                    lines.extend(aggregate.folds.iter().map(Stateful::description));
+                }
+                shape.states.insert(name.clone(), lines);
             }
             shape.sources.insert(source);
         }
@@ -47,10 +50,9 @@ impl Shape {
     /// Refuses a job of this shape on a checkpoint that was `stored` by another.
     pub fn check_against(&self, stored: &Self) -> Result<(), Mistake> {
         let (mut lines, none) = (Vec::new(), BTreeSet::new());
-        let queries: BTreeSet<_> = stored.aggregates.keys().chain(self.aggregates.keys()).collect();
+        let queries: BTreeSet<_> = stored.states.keys().chain(self.states.keys()).collect();
         for query in queries {
-            let [old, new] =
-                [stored, self].map(|shape| shape.aggregates.get(query).unwrap_or(&none));
+            let [old, new] = [stored, self].map(|shape| shape.states.get(query).unwrap_or(&none));
             lines.extend(old.difference(new).map(|line| format!("- {query}: {line}")));
             lines.extend(new.difference(old).map(|line| format!("+ {query}: {line}")));
         }

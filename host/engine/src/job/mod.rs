@@ -30,6 +30,15 @@ impl Job {
         parse::job(text, environment)
     }
 
+    /// The sinks that some INSERT names.
+    pub fn written(&self) -> impl Iterator<Item = &Declaration> {
+        self.declared(Kind::Sink).filter(|sink| {
+            let mut targets = self.statements.iter().map(|statement| &statement.target);
+            targets
+                .any(|target| matches!(target, Target::Sink(name) if name.key() == sink.name.key()))
+        })
+    }
+
     /// The declarations of one kind, in order.
     pub fn declared(&self, kind: Kind) -> impl Iterator<Item = &Declaration> {
         self.declarations.iter().filter(move |declaration| declaration.kind == kind)

@@ -1,6 +1,8 @@
 //! GROUP BY. Each worker folds its chunks into groups of its own; the commit merges those, and
 //! then adds what is stored for the same keys. Stored groups that the batch did not touch are
 //! neither read nor written, and none is held in memory between batches.
+//!
+//! The states of plugins' aggregates are kept apart, by `stateful`, and join the totals on the way out.
 
 use std::sync::Arc;
 
@@ -14,21 +16,23 @@ use datafusion_physical_expr::expressions::Column;
 
 use super::key_set::KeySet;
 use super::packed::{Packed, unpack};
-use super::pipeline::batch;
-use crate::Result;
+use super::pipeline::{Context, batch};
+use super::stateful::{self, Stateful};
 use crate::checkpoint::{StoredGroup, StoredGroups};
 use crate::expr::Expr;
 use crate::spark::aggregates::Total;
 use crate::spark::print::{Style, printer};
+use crate::{Failures, Result};
 
 /// How many groups go through the rest of the query at a time.
 const PAGE: usize = 4096;
 
-/// Takes rows of keys and inputs, and gives rows of keys and totals.
+/// Takes rows of keys, inputs and plugins' arguments, and gives rows of keys, totals and states.
 pub struct Aggregate {
     /// The names of these fields say what they mean, and are what a restart compares.
     pub keys: Fields,
     pub totals: Fields,
+    pub folds: Vec<Stateful>,
     inputs: Vec<DataType>,
     functions: Vec<AggregateFunctionExpr>,
     schema: SchemaRef,
@@ -42,7 +46,11 @@ pub struct Groups {
 
 impl Aggregate {
     /// Each total comes with its meaning and the type of its input.
-    pub fn new(keys: Fields, totals: &[(String, Total, DataType)]) -> Result<Self> {
+    pub fn new(
+        keys: Fields,
+        totals: &[(String, Total, DataType)],
+        folds: Vec<Stateful>,
+    ) -> Result<Self> {
         let functions = totals.iter().map(|(_, total, input)| {
             let function = match total {
                 Total::Count => count::count_udaf(),
@@ -61,8 +69,11 @@ impl Aggregate {
             .iter()
             .map(|(name, total, of)| Field::new(name, total.data_type(of), true))
             .collect();
-        let schema = Arc::new(Schema::new(keys.iter().chain(&totals).cloned().collect::<Fields>()));
-        Ok(Self { keys, totals, inputs, functions, schema })
+        let states = folds
+            .iter()
+            .map(|fold| Field::new(&fold.meaning, fold.state_type.clone(), true).into());
+        let fields: Fields = keys.iter().chain(&totals).cloned().chain(states).collect();
+        Ok(Self { keys, totals, folds, inputs, functions, schema: Arc::new(Schema::new(fields)) })
     }
 
     pub fn groups(&self) -> Result<Groups> {
@@ -76,9 +87,20 @@ impl Aggregate {
         Ok(groups)
     }
 
-    pub fn fold(&self, groups: &mut Groups, rows: &RecordBatch) -> Result<()> {
+    /// If it notes failures, it has taken none of the rows.
+    pub fn fold(
+        &self,
+        groups: &mut Groups,
+        rows: &RecordBatch,
+        context: &mut Context,
+        failures: &mut Failures,
+    ) -> Result<()> {
         let (keys, inputs) = rows.columns().split_at(self.keys.len());
-        groups.add(keys, inputs, rows.num_rows())
+        let (inputs, arguments) = inputs.split_at(self.inputs.len());
+        if !self.folds.is_empty() {
+            stateful::fold(&self.folds, keys, arguments, rows.num_rows(), context, failures)?;
+        }
+        if failures.is_empty() { groups.add(keys, inputs, rows.num_rows()) } else { Ok(()) }
     }
 
     /// Adds the workers' groups to those stored, and shows `changed` the result, page by page.
@@ -119,7 +141,7 @@ impl Aggregate {
             for (key, totals) in page_keys.iter().zip(Packed::new(&totals, page.len())?.iter()) {
                 stored.save(key, totals)?;
             }
-            changed(self.rows(page_keys, totals)?)?;
+            changed(self.rows(page_keys, totals, stored)?)?;
         }
         Ok(())
     }
@@ -132,14 +154,21 @@ impl Aggregate {
     ) -> Result<()> {
         stored.scan(PAGE, |page: &[StoredGroup]| {
             let totals = unpack(page.iter().map(|group| &*group.totals).collect(), &self.totals)?;
-            let rows = self.rows(page.iter().map(|group| &*group.key).collect(), totals)?;
+            let rows = self.rows(page.iter().map(|group| &*group.key).collect(), totals, stored)?;
             visit(rows, page.iter().map(|group| group.batch).collect())
         })
     }
 
-    fn rows(&self, keys: Vec<&[u8]>, totals: Vec<ArrayRef>) -> Result<RecordBatch> {
-        let rows = keys.len();
-        batch(&self.schema, [unpack(keys, &self.keys)?, totals].concat(), rows)
+    fn rows(
+        &self,
+        keys: Vec<&[u8]>,
+        totals: Vec<ArrayRef>,
+        stored: &StoredGroups,
+    ) -> Result<RecordBatch> {
+        let states =
+            self.folds.iter().map(|fold| fold.unpack(&stored.states(&fold.meaning, &keys)?));
+        let (states, rows) = (states.collect::<Result<_>>()?, keys.len());
+        batch(&self.schema, [unpack(keys, &self.keys)?, totals, states].concat(), rows)
     }
 
     fn accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {

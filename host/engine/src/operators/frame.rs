@@ -21,14 +21,17 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Puts the columns of `rows` in `slots`, and makes each row a record.
-    pub fn new(rows: &RecordBatch, slots: &[Slot]) -> Self {
-        let records = UInt32Array::from_iter_values(0..rows.num_rows() as u32);
-        let mut frame = Self { columns: Vec::new(), records };
-        slots
-            .iter()
-            .zip(rows.columns())
-            .for_each(|(slot, column)| frame.set(*slot, column.clone()));
+    /// Puts the columns of `rows` in the first slots, and makes each row a record.
+    pub fn new(rows: &RecordBatch) -> Self {
+        let columns = rows.columns().iter().cloned().map(Some).collect();
+        Self { columns, records: UInt32Array::from_iter_values(0..rows.num_rows() as u32) }
+    }
+
+    /// With its first columns moved to `slots`.
+    pub fn placed(&self, slots: &[Slot]) -> Self {
+        let mut frame = Self { columns: Vec::new(), records: self.records.clone() };
+        let columns = slots.iter().zip(self.columns.iter().flatten());
+        columns.for_each(|(slot, column)| frame.set(*slot, column.clone()));
         frame
     }
 
@@ -43,6 +46,10 @@ impl Frame {
     pub fn column(&self, slot: Slot) -> Result<&ArrayRef> {
         let column = self.columns.get(slot).and_then(Option::as_ref);
         column.ok_or_else(|| Error::Internal(format!("slot {slot} is empty")))
+    }
+
+    pub fn columns(&self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
+        slots.iter().map(|slot| self.column(*slot).cloned()).collect()
     }
 
     pub fn set(&mut self, slot: Slot, column: ArrayRef) {
@@ -78,8 +85,11 @@ impl Frame {
             return Ok(None);
         }
         let cut = self.records().partition_point(|record| *record <= first.midpoint(last));
-        let part = |start, rows| self.map(|column| Ok(column.slice(start, rows)));
-        Ok(Some([part(0, cut)?, part(cut, self.rows() - cut)?]))
+        Ok(Some([self.slice(0, cut)?, self.slice(cut, self.rows() - cut)?]))
+    }
+
+    pub fn slice(&self, start: usize, rows: usize) -> Result<Self> {
+        self.map(|column| Ok(column.slice(start, rows)))
     }
 
     /// About how many bytes a copy of each row would take.

@@ -7,7 +7,7 @@ use arrow::compute::{concat_batches, take};
 use super::frame::{Frame, Slot, row_sizes};
 use super::key_set::KeySet;
 use super::packed::Packed;
-use super::pipeline::{Context, Grown, Pipeline, by_record};
+use super::pipeline::{Context, Finished, Grown, Pipeline, by_record};
 use crate::expr::Expr;
 use crate::{Failures, Result};
 
@@ -57,11 +57,15 @@ impl Lookup {
         context: &mut Context,
     ) -> Result<Result<Self, String>> {
         let mut parts = Vec::new();
-        let frame = Frame::new(table, &side.pipeline.input);
-        let failures = side.pipeline.run(frame, context, &mut |rows, _| {
-            parts.push(rows.clone());
-            Ok(())
-        })?;
+
+        let failures = side.pipeline.run(
+            &Frame::new(table),
+            context,
+            &mut |Finished { rows, .. }, _, _| {
+                parts.push(rows.clone());
+                Ok(())
+            },
+        )?;
         if let Some((row, reason)) = failures.into_sorted().first() {
             return Ok(Err(format!("row {}: {reason}", row + 1)));
         }
@@ -110,9 +114,9 @@ impl Join {
         context: &mut Context,
     ) -> Result<Grown> {
         let lookup = &context.lookups[self.lookup];
-        let keys = self.keys.iter().map(|slot| frame.column(*slot).cloned());
+
         let mut found = Vec::with_capacity(frame.rows());
-        each_key(&keys.collect::<Result<Vec<_>>>()?, frame.rows(), |row, key| {
+        each_key(&frame.columns(&self.keys)?, frame.rows(), |row, key| {
             found.extend(lookup.keys.find(key).map(|key| (row, key)));
         })?;
 

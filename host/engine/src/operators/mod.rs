@@ -6,3 +6,4 @@ pub mod join;
 mod key_set;
 mod packed;
 pub mod pipeline;
+pub mod stateful;

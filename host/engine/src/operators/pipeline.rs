@@ -1,4 +1,4 @@
-//! The steps that need no state: compute, filter, explode and join.
+//! The steps from a source to an aggregate or a sink: compute, filter, explode, join and scan.
 
 use std::collections::HashSet;
 
@@ -6,12 +6,13 @@ use arrow::array::UInt32Array;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
-use wasmhost_sandbox::Instance;
 
 use super::frame::{Frame, Slot};
 use super::join::{Join, Lookup};
+use super::stateful::{Scan, States};
 use crate::expr::Expr;
-use crate::{Failures, Result};
+use crate::plugins::Instances;
+use crate::{Error, Failures, Result};
 
 /// A step that would make more than this is given fewer records at a time.
 const COMFORTABLE_BYTES: usize = 16 << 20;
@@ -43,40 +44,70 @@ pub enum Operation {
         outer: bool,
     },
     Join(Join),
+    Scan(Scan),
 }
 
 /// What steps use, and what they leave besides rows.
 pub struct Context<'a> {
-    pub plugins: &'a mut [Instance],
+    pub plugins: &'a mut Instances,
     pub lookups: &'a [Lookup],
     /// For each lookup, how many rows found no match.
     pub unmatched: &'a mut [u64],
+    /// Absent for the rows of a table or of an aggregate, which no step keeps a state for.
+    pub states: Option<&'a dyn States>,
+    /// The records that have changed the state of a scan, and so cannot be fed in again.
+    pub scanned: Vec<u32>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        plugins: &'a mut Instances,
+        lookups: &'a [Lookup],
+        unmatched: &'a mut [u64],
+    ) -> Self {
+        Self { plugins, lookups, unmatched, states: None, scanned: Vec::new() }
+    }
+
+    pub fn states(&self) -> Result<&'a dyn States> {
+        self.states.ok_or_else(|| Error::Internal("a step has no place for its state".into()))
+    }
+}
+
+/// Rows that have been through all steps.
+#[derive(Clone, Copy)]
+pub struct Finished<'a> {
+    pub rows: &'a RecordBatch,
+    /// The record that each came from.
+    pub records: &'a [u32],
 }
 
 /// Takes finished rows. If it notes failures it has taken none, and is called again without them.
-pub type Emit<'a> = &'a mut dyn FnMut(&RecordBatch, &mut Failures) -> Result<()>;
+pub type Emit<'a> = &'a mut dyn FnMut(Finished, &mut Context, &mut Failures) -> Result<()>;
 
-/// What a step that multiplies rows made of a frame.
+/// What a step made of a frame.
 pub enum Grown {
     Rows(Frame, Failures),
     /// Nothing, since it would take this many bytes.
     TooLarge(usize),
+    /// Nothing, since it must be repeated without these records.
+    Again(Failures),
 }
 
 impl Pipeline {
     /// Takes the rows of `frame` through all steps to `emit`, and returns the records that failed.
     /// No row of those has reached `emit`.
-    pub fn run(&self, frame: Frame, context: &mut Context, emit: Emit) -> Result<Failures> {
+    pub fn run(&self, frame: &Frame, context: &mut Context, emit: Emit) -> Result<Failures> {
         let mut rejected = Failures::default();
         // Halves wait here, the earlier one last, with the step that they go on from.
-        let mut waiting = vec![(frame, 0)];
+        let mut waiting = vec![(frame.placed(&self.input), 0)];
         while let Some((frame, at)) = waiting.pop() {
             if frame.rows() == 0 {
                 continue;
             }
             let Some(step) = self.steps.get(at) else {
                 let mut failures = Failures::default();
-                emit(&self.rows(&frame)?, &mut failures)?;
+                let rows = &batch(&self.schema, frame.columns(&self.output)?, frame.rows())?;
+                emit(Finished { rows, records: frame.records() }, context, &mut failures)?;
                 if !failures.is_empty() {
                     let failures = by_record(&frame, failures);
                     waiting.push((without(frame, failures, &mut rejected)?, at));
@@ -89,6 +120,9 @@ impl Pipeline {
             match step.apply(frame.clone(), room, context)? {
                 Grown::Rows(frame, failures) => {
                     waiting.push((without(frame, failures, &mut rejected)?, at + 1));
+                }
+                Grown::Again(failures) => {
+                    waiting.push((without(frame, failures, &mut rejected)?, at))
                 }
                 Grown::TooLarge(bytes) => match frame.halves()? {
                     Some([first, second]) => waiting.extend([(second, at), (first, at)]),
@@ -104,9 +138,18 @@ impl Pipeline {
         Ok(rejected)
     }
 
-    fn rows(&self, frame: &Frame) -> Result<RecordBatch> {
-        let columns = self.output.iter().map(|slot| frame.column(*slot).cloned());
-        batch(&self.schema, columns.collect::<Result<_>>()?, frame.rows())
+    /// Whether a computed column or a filter calls this plugin. A table's rows meet no other calls.
+    pub fn calls(&self, plugin: usize) -> bool {
+        self.steps.iter().any(|step| {
+            matches!(&step.operation, Operation::Compute(_, expr) | Operation::Filter(expr) if expr.calls(plugin))
+        })
+    }
+
+    pub fn scans(&self) -> impl Iterator<Item = &Scan> {
+        self.steps.iter().filter_map(|step| match &step.operation {
+            Operation::Scan(scan) => Some(scan),
+            _ => None,
+        })
     }
 }
 
@@ -139,6 +182,7 @@ impl Step {
                 explode(&frame, &lists, *item, *outer, room)
             }
             Operation::Join(join) => join.apply(frame, &self.live, room, context),
+            Operation::Scan(scan) => scan.apply(frame, &self.live, context),
         }
     }
 }

@@ -12,8 +12,10 @@ use datafusion_expr::{
     ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
 
+use wasmhost_sandbox::Kind;
+
 use crate::Mistake;
-use crate::expr::{Expr, Node};
+use crate::expr::{Expr, PluginFunction};
 use crate::job::Span;
 use crate::spark::aggregates::{Aggregate, Keep};
 use crate::spark::functions::{self, Function, OPERATORS};
@@ -31,19 +33,28 @@ pub struct Call {
 pub enum Callee {
     Literal(ArrayRef),
     Builtin(Function),
+    /// A scalar function or an aggregate.
     Plugin(PluginFunction),
-    Cast { to: DataType, or_null: bool },
+    /// Its arguments are followed by the keys of PARTITION BY.
+    Scan(PluginFunction),
+    Cast {
+        to: DataType,
+        or_null: bool,
+    },
     Field(String),
-    Explode { outer: bool },
+    Explode {
+        outer: bool,
+    },
     Aggregate(Aggregate),
 }
 
-#[derive(Debug, Clone)]
-pub struct PluginFunction {
-    pub plugin: usize,
-    pub function: usize,
-    pub parameters: Vec<DataType>,
-    pub returns: DataType,
+impl Callee {
+    pub fn is_aggregate(&self) -> bool {
+        match self {
+            Self::Plugin(callee) => callee.function.kind() == Kind::Aggregate,
+            other => matches!(other, Self::Aggregate(_)),
+        }
+    }
 }
 
 impl Call {
@@ -65,7 +76,9 @@ impl Call {
         self.explained(arguments, |arguments| match &self.callee {
             Callee::Literal(value) => Ok(Expr::literal(value.clone())),
             Callee::Builtin(function) => function(arguments),
-            Callee::Plugin(function) => function.bind(&self.name, arguments),
+            Callee::Plugin(callee) => Ok(Expr::plugin(callee, callee.coerce(arguments)?)),
+            // Only its type is ever asked for, since lowering makes a step of it.
+            Callee::Scan(callee) => Ok(Expr::null(&callee.function.returns)),
             Callee::Cast { to, or_null } => {
                 let [value] = exactly(arguments)?;
                 if *or_null { cast::try_convert(value, to) } else { cast::convert(value, to) }
@@ -111,8 +124,9 @@ impl Call {
                 Unfit::Types => format!("`{}` cannot take ({given})", self.name),
                 Unfit::Because(reason) => reason,
             });
-            if let Callee::Plugin(function) = &self.callee {
-                mistake = mistake.help(format!("it takes ({})", listed(&function.parameters)));
+            if let Callee::Plugin(callee) | Callee::Scan(callee) = &self.callee {
+                let wanted = callee.function.parameters.iter().map(|it| &it.data_type);
+                mistake = mistake.help(format!("it takes ({})", listed(wanted)));
             }
             mistake.at(self.span)
         })
@@ -128,6 +142,15 @@ impl Call {
                     types::name(to)
                 )
             }
+            (Callee::Scan(callee), _) => {
+                let (arguments, keys) = arguments.split_at(callee.function.parameters.len());
+                format!(
+                    "{}({}) OVER (PARTITION BY {})",
+                    self.name,
+                    arguments.join(", "),
+                    keys.join(", ")
+                )
+            }
             (Callee::Field(_), [whole]) => format!("{whole}{}", self.name),
             (_, [a, b]) if !self.name.contains(char::is_lowercase) => {
                 format!("({a} {} {b})", self.name)
@@ -137,22 +160,22 @@ impl Call {
     }
 }
 
-fn listed<'a>(of: impl IntoIterator<Item = &'a DataType>) -> String {
+pub fn listed<'a>(of: impl IntoIterator<Item = &'a DataType>) -> String {
     of.into_iter().map(types::name).collect::<Vec<_>>().join(", ")
 }
 
 impl PluginFunction {
-    fn bind(&self, name: &str, arguments: Vec<Expr>) -> Bound {
-        if arguments.len() != self.parameters.len() {
+    /// The arguments, in the types of its parameters.
+    pub fn coerce(&self, arguments: Vec<Expr>) -> Bound<Vec<Expr>> {
+        let parameters = &self.function.parameters;
+        if arguments.len() != parameters.len() {
             return Err(Unfit::Types);
         }
-        let inputs =
-            arguments.into_iter().zip(&self.parameters).map(|(a, to)| types::coerce(a, to));
-        Ok(Expr {
-            node: Node::Plugin { plugin: self.plugin, function: self.function, name: name.into() },
-            inputs: inputs.collect::<Bound<_>>()?,
-            data_type: self.returns.clone(),
-        })
+        arguments
+            .into_iter()
+            .zip(parameters)
+            .map(|(a, to)| types::coerce(a, &to.data_type))
+            .collect()
     }
 }
 
@@ -235,6 +258,9 @@ impl AggregateUDFImpl for Call {
     }
 
     fn return_type(&self, types: &[DataType]) -> datafusion_common::Result<DataType> {
+        if let Callee::Plugin(_) = self.callee {
+            return Ok(self.bind(stand_ins(types))?.data_type);
+        }
         let keep: Keep = &mut |total, input| Expr::column(0, total.data_type(&input.data_type));
         Ok(self.bind_aggregate(stand_ins(types), keep)?.data_type)
     }

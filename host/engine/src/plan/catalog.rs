@@ -1,6 +1,7 @@
 //! What the names in a query can refer to, and DataFusion's view of it.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -20,12 +21,14 @@ use datafusion_expr::{
 };
 use datafusion_sql::planner::SqlToRel;
 use datafusion_sql::sqlparser::ast::{self, JoinOperator, TableFactor};
-use wasmhost_sandbox::Plugin;
+use wasmhost_sandbox::{Kind, Plugin};
 
-use super::call::{Call, Callee, PluginFunction};
+use super::call::{Call, Callee};
 use super::desugar::Desugar;
-use super::{Plan, lower};
+use super::scope::call_of;
+use super::{Ends, Plan, lower};
 use crate::Mistake;
+use crate::expr::PluginFunction;
 use crate::job::{Location, Name, Span};
 use crate::spark::aggregates::AGGREGATES;
 use crate::spark::functions::FUNCTIONS;
@@ -36,6 +39,8 @@ pub struct Catalog {
     relations: Vec<Relation>,
     /// A function of a plugin that has no SQL form is here too, as the reason why.
     functions: HashMap<String, Result<Callee, String>>,
+    /// The functions of plugins that have been asked for.
+    pub uses: RefCell<BTreeMap<String, PluginFunction>>,
 }
 
 /// Something that a query can select from.
@@ -53,15 +58,15 @@ pub enum Content {
 }
 
 impl Catalog {
-    pub fn new(plan: &Plan, sources: &[SchemaRef], tables: &[SchemaRef]) -> Result<Self, Mistake> {
+    pub fn new(plan: &Plan, ends: &Ends, plugins: &[Plugin]) -> Result<Self, Mistake> {
         let relations = |names: &[Name], schemas: &[SchemaRef], content: fn(usize) -> Content| {
             let pairs = names.iter().cloned().zip(schemas.iter().cloned()).enumerate();
             pairs
                 .map(|(at, (name, schema))| Relation { name, schema, content: content(at) })
                 .collect::<Vec<_>>()
         };
-        let mut all = relations(&plan.sources, sources, Content::Source);
-        all.extend(relations(&plan.tables, tables, Content::Table));
+        let mut all = relations(&plan.sources, ends.sources, Content::Source);
+        all.extend(relations(&plan.tables, ends.tables, Content::Table));
 
         let scalars = FUNCTIONS.iter().map(|(name, function)| (*name, Callee::Builtin(*function)));
         let aggregates =
@@ -71,8 +76,8 @@ impl Catalog {
         let builtins = scalars.chain(aggregates).chain(generators);
         let mut functions: HashMap<_, _> =
             builtins.map(|(name, callee)| (name.into(), Ok(callee))).collect();
-        functions.extend(plugin_functions(&plan.plugins)?);
-        Ok(Self { relations: all, functions })
+        functions.extend(plugin_functions(plugins)?);
+        Ok(Self { relations: all, functions, uses: RefCell::default() })
     }
 
     pub fn relation(&self, name: &Name) -> Result<&Relation, Mistake> {
@@ -86,6 +91,9 @@ impl Catalog {
     pub fn function(&self, name: &Name) -> Result<Call, Mistake> {
         match self.functions.get(&name.key()) {
             Some(Ok(callee)) => {
+                if let Callee::Plugin(function) | Callee::Scan(function) = callee {
+                    self.uses.borrow_mut().insert(name.key(), function.clone());
+                }
                 Ok(Call { name: name.key(), span: name.span, callee: callee.clone() })
             }
             Some(Err(reason)) => {
@@ -143,11 +151,10 @@ fn plugin_functions(
     let mut all: HashMap<_, _> =
         unusable.map(|f| (f.name.clone(), Err(f.reason.clone()))).collect();
     for (plugin, owner) in plugins.iter().enumerate() {
-        for (function, signature) in owner.functions().iter().enumerate() {
-            let parameters = signature.parameters.iter().map(|p| p.data_type.clone()).collect();
-            let returns = signature.returns.clone();
-            let callee = Callee::Plugin(PluginFunction { plugin, function, parameters, returns });
-            if let Some(Ok(Callee::Plugin(earlier))) =
+        for signature in owner.functions() {
+            let callee = if signature.kind() == Kind::Scan { Callee::Scan } else { Callee::Plugin };
+            let callee = callee(PluginFunction { plugin, function: signature.clone().into() });
+            if let Some(Ok(Callee::Plugin(earlier) | Callee::Scan(earlier))) =
                 all.insert(signature.name.to_lowercase(), Ok(callee))
             {
                 let (a, b, name) = (plugins[earlier.plugin].name(), owner.name(), &signature.name);
@@ -172,7 +179,7 @@ struct Provider<'a> {
 impl Provider<'_> {
     fn call(&self, number: &str, aggregate: bool) -> Option<Call> {
         let call = self.calls.get(number.parse::<usize>().ok()?)?;
-        (matches!(call.callee, Callee::Aggregate(_)) == aggregate).then(|| call.clone())
+        (call.callee.is_aggregate() == aggregate).then(|| call.clone())
     }
 }
 
@@ -244,7 +251,7 @@ impl ExprPlanner for Hooks {
         raw: RawScalarExpr,
         _: &DFSchema,
     ) -> Planned<PlannerResult<RawScalarExpr>> {
-        Ok(PlannerResult::Planned(match lower::call_of(&raw.func) {
+        Ok(PlannerResult::Planned(match call_of(&raw.func) {
             Some(Call { callee: Callee::Literal(value), .. }) => {
                 Expr::Literal(ScalarValue::try_from_array(value, 0)?, None)
             }

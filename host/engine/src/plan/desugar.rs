@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, NullArray, StringArray};
 use datafusion_sql::sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, DuplicateTreatment,
     Expr, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Spanned,
-    Subscript, TrimWhereField, UnaryOperator, Value,
+    Subscript, TrimWhereField, UnaryOperator, Value, WindowSpec, WindowType,
 };
 
 use super::call::{Call, Callee};
@@ -15,6 +15,7 @@ use super::catalog::Catalog;
 use super::select::simple;
 use crate::Mistake;
 use crate::job::{Name, Span};
+use crate::plugins::signature;
 use crate::spark::{literal, types};
 
 /// Planning and evaluation both recurse through an expression.
@@ -200,9 +201,8 @@ impl<'a> Desugar<'a> {
 
     fn function(&mut self, function: &ast::Function) -> Rewritten {
         let call = self.catalog.function(&simple(&function.name)?)?;
-        let is_aggregate = matches!(call.callee, Callee::Aggregate(_));
+        let is_aggregate = call.callee.is_aggregate();
         let list = match &function.args {
-            _ if function.over.is_some() => return Err(Mistake::unsupported("OVER")),
             FunctionArguments::List(list)
                 if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) =>
             {
@@ -218,6 +218,13 @@ impl<'a> Desugar<'a> {
             }
             _ => return Err(Mistake::unsupported(format!("`{function}`"))),
         };
+
+        let keys = partition(&call, function, list.args.len())?;
+        if let (Some(_), Callee::Plugin(callee)) = (&function.filter, &call.callee)
+            && callee.function.parameters.iter().all(|parameter| parameter.is_optional())
+        {
+            return Err(Mistake::unsupported("FILTER on an aggregate that is called for NULL too"));
+        }
 
         let hidden = if is_aggregate { std::mem::take(&mut self.aliases) } else { Vec::new() };
         let (one, null) = (Expr::value(Value::Number("1".into(), false)), Expr::value(Value::Null));
@@ -235,6 +242,9 @@ impl<'a> Desugar<'a> {
                 }
                 None => self.expr(argument)?,
             });
+        }
+        for key in keys {
+            arguments.push(self.expr(key)?);
         }
         self.aliases.extend(hidden);
         Ok(self.call(call, arguments))
@@ -325,6 +335,30 @@ impl<'a> Desugar<'a> {
             over: None,
         })
     }
+}
+
+/// The keys in the OVER clause of a call with this many `arguments`. Only a scan has one.
+fn partition<'e>(
+    call: &Call,
+    written: &'e ast::Function,
+    arguments: usize,
+) -> Result<&'e [Expr], Mistake> {
+    let Callee::Scan(callee) = &call.callee else {
+        return if written.over.is_some() { Err(Mistake::unsupported("OVER")) } else { Ok(&[]) };
+    };
+    let problem = match &written.over {
+        _ if arguments != callee.function.parameters.len() => "has another number of parameters",
+        Some(WindowType::WindowSpec(WindowSpec {
+            window_name: None,
+            partition_by,
+            order_by,
+            window_frame: None,
+        })) if order_by.is_empty() => return Ok(partition_by),
+        Some(_) => "takes records as they arrive, so its OVER has only PARTITION BY",
+        None => "keeps a state for each key, so it needs OVER",
+    };
+    let help = format!("it is {}", signature(&callee.function));
+    Err(Mistake::new(format!("`{}` {problem}", call.name)).help(help))
 }
 
 /// The operands of `a OR b OR c …`, which may be too many to nest.

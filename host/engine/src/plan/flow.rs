@@ -115,7 +115,7 @@ impl Flow {
     }
 
     /// Filters as early as it can, as Spark does: ahead of all that the condition does not need,
-    /// but never ahead of an earlier filter, which may be its guard.
+    /// but never ahead of an earlier filter, which may be its guard, or of a scan.
     pub fn filter(&mut self, condition: Expr) {
         let (mut needed, mut ahead, mut behind) = (BTreeSet::new(), Vec::new(), Vec::new());
         condition.reads(&mut needed);
@@ -130,7 +130,7 @@ impl Flow {
         }
         while let Some(operation) = self.operations.pop_if(|operation| match operation {
             Operation::Compute(..) => true,
-            Operation::Filter(_) => false,
+            Operation::Filter(_) | Operation::Scan(_) => false,
             Operation::Explode { item, .. } => !needed.contains(item),
             Operation::Join(join) => !join.columns.iter().any(|slot| needed.contains(slot)),
         }) {
@@ -145,7 +145,8 @@ impl Flow {
         self.operations.extend(behind.into_iter().chain(ahead).rev());
     }
 
-    /// Adds a step that may repeat rows. All else is computed first, so that it is computed once.
+    /// Adds a step that may repeat rows or change a state. All else is computed first, so that it is
+    /// computed once, and fails before that.
     pub fn multiply(&mut self, operation: Operation) {
         self.compute_postponed();
         self.operations.push(operation);
@@ -183,6 +184,8 @@ impl Flow {
             match &operation {
                 Operation::Compute(slot, _) if !live.remove(slot) => continue,
                 Operation::Compute(_, expr) | Operation::Filter(expr) => expr.reads(&mut live),
+                Operation::Scan(scan) if !live.remove(&scan.result) => continue,
+                Operation::Scan(scan) => live.extend(scan.keys.iter().chain(&scan.arguments)),
                 Operation::Explode { array, .. } => live.extend([array]),
                 Operation::Join(join) => {
                     live.extend(&join.keys);

@@ -42,7 +42,12 @@ fn text(expr: &Expr) -> String {
                 _ => "1".into(),
             });
             let name = function.name.to_string().to_lowercase();
-            format!("{name}({})", arguments.collect::<Vec<_>>().join(", "))
+            let over = function.over.as_ref().map(|over| format!(" OVER {over}"));
+            format!(
+                "{name}({}){}",
+                arguments.collect::<Vec<_>>().join(", "),
+                over.unwrap_or_default()
+            )
         }
         other => other.to_string(),
     }

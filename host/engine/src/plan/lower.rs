@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field};
 use datafusion_common::{DFSchema, JoinType};
 use datafusion_expr::utils::grouping_set_to_exprlist;
-use datafusion_expr::{Expr as Logical, LogicalPlan, ScalarUDF, logical_plan};
+use datafusion_expr::{Expr as Logical, LogicalPlan, logical_plan};
 
 use super::call::{Call, Callee};
 use super::catalog::{Catalog, Content};
 use super::flow::{Flow, Origin, Slots, Term};
+use super::scans::{Scanned, add_scans, has_scan};
+use super::scope::{Scope, as_call};
 use crate::Mistake;
 use crate::expr::Expr;
 use crate::job::{Name, Span};
@@ -18,7 +19,7 @@ use crate::operators::aggregate::Aggregate;
 use crate::operators::frame::Slot;
 use crate::operators::join::{Join, JoinKind, TableSide};
 use crate::operators::pipeline::Operation;
-use crate::spark::print::literal_text;
+use crate::operators::stateful::Stateful;
 use crate::spark::{compare, types};
 
 type Lowered<T = Flow> = Result<T, Mistake>;
@@ -55,18 +56,6 @@ pub fn lower(plan: &LogicalPlan, catalog: &Catalog, lookups: &mut Vec<TableSide>
     }
 }
 
-pub fn call_of(function: &ScalarUDF) -> Option<&Call> {
-    function.inner().downcast_ref()
-}
-
-fn as_call(expr: &Logical) -> Option<(&Call, &[Logical])> {
-    match expr {
-        Logical::Alias(alias) => as_call(&alias.expr),
-        Logical::ScalarFunction(function) => Some((call_of(&function.func)?, &function.args)),
-        _ => None,
-    }
-}
-
 /// The conditions that AND joins.
 fn conjuncts(condition: &Logical) -> Vec<&Logical> {
     match as_call(condition) {
@@ -75,68 +64,20 @@ fn conjuncts(condition: &Logical) -> Vec<&Logical> {
     }
 }
 
-/// The columns that an expression can refer to.
-struct Scope<'a> {
-    schema: &'a DFSchema,
-    columns: &'a [Slot],
-    slots: &'a Slots,
-}
-
-impl<'a> Scope<'a> {
-    fn of(flow: &'a Flow, schema: &'a DFSchema) -> Self {
-        Self { schema, columns: &flow.columns, slots: &flow.slots }
-    }
-
-    fn term(&self, expr: &Logical) -> Lowered<Term> {
-        match expr {
-            Logical::Alias(alias) => self.term(&alias.expr),
-            Logical::Column(column) => {
-                Ok(self.slots.read(self.columns[self.schema.index_of_column(column)?]))
-            }
-            Logical::Literal(value, _) => {
-                let value = value.to_array()?;
-                Ok(Term { meaning: literal_meaning(&value), expr: Expr::literal(value) })
-            }
-            _ if let Some((call, arguments)) = as_call(expr) => {
-                let (arguments, meaning) = self.arguments(call, arguments)?;
-                Ok(Term { expr: call.bind(arguments)?, meaning })
-            }
-            _ => Err(Mistake::new("an aggregate cannot stand here")),
-        }
-    }
-
-    /// The arguments of a call, and the meaning of the whole.
-    fn arguments(&self, call: &Call, arguments: &[Logical]) -> Lowered<(Vec<Expr>, String)> {
-        let terms =
-            arguments.iter().map(|argument| self.term(argument).map(|t| (t.expr, t.meaning)));
-        let (exprs, meanings): (_, Vec<_>) = terms.collect::<Lowered<_>>()?;
-        Ok((exprs, call.meaning(&meanings)))
-    }
-
-    fn condition(&self, expr: &Logical) -> Lowered<Expr> {
-        compare::condition(self.term(expr)?.expr)
-            .map_err(|_| Mistake::new("a condition must be BOOLEAN"))
-    }
-}
-
-/// Tells literals apart that print alike, such as `2` and `2L`.
-fn literal_meaning(value: &ArrayRef) -> String {
-    match (value.data_type(), literal_text(value, 0)) {
-        (DataType::Null | DataType::Boolean | DataType::Int32, text) => text,
-        (DataType::Utf8, text) => format!("'{}'", text[1..text.len() - 1].replace('\'', "''")),
-        (other, text) => format!("{} {text}", types::name(other)),
-    }
-}
-
 fn project(mut flow: Flow, projection: &logical_plan::Projection) -> Lowered {
-    let (mut columns, mut explode) = (Vec::new(), None);
-    for expr in &projection.expr {
-        let scope = Scope::of(&flow, projection.input.schema());
+    let (mut columns, mut explode) = (vec![0; projection.expr.len()], None);
+    let (schema, mut scanned) = (projection.input.schema(), Scanned::new());
+    // Scans come last, so that a record which fails in another column has changed no state.
+    let mut exprs: Vec<_> = projection.expr.iter().enumerate().collect();
+    exprs.sort_by_key(|(_, expr)| has_scan(expr));
+    for (place, expr) in exprs {
+        add_scans(expr, &mut flow, schema, &mut scanned)?;
+        let scope = Scope::of(&flow, schema).with(&scanned);
         let Some((call @ Call { callee: Callee::Explode { outer }, .. }, arguments)) =
             as_call(expr)
         else {
             let term = scope.term(expr)?;
-            columns.push(flow.slots.define(term));
+            columns[place] = flow.slots.define(term);
             continue;
         };
         let (mut arguments, meaning) = scope.arguments(call, arguments)?;
@@ -145,7 +86,7 @@ fn project(mut flow: Flow, projection: &logical_plan::Projection) -> Lowered {
         if explode.replace(Operation::Explode { array, item, outer: *outer }).is_some() {
             return Err(Mistake::new("a SELECT can explode only one array").at(call.span));
         }
-        columns.push(item);
+        columns[place] = item;
     }
     explode.into_iter().for_each(|explode| flow.multiply(explode));
     flow.columns = columns;
@@ -217,7 +158,7 @@ fn join(
         if stream_first { (&stream.columns, &columns) } else { (&columns, &stream.columns) };
     let (both, schema) =
         ([a.as_slice(), b].concat(), plan.left.schema().join(plan.right.schema())?);
-    let scope = Scope { schema: &schema, columns: &both, slots: &stream.slots };
+    let scope = Scope::new(&schema, &both, &stream.slots);
     let conditions =
         conditions.iter().map(|expr| scope.condition(expr)).collect::<Lowered<Vec<_>>>()?;
     let all = Call::operator("AND", Span::empty())?;
@@ -285,7 +226,7 @@ fn aggregate(mut before: Flow, plan: &logical_plan::Aggregate) -> Lowered {
         columns.push(*slot);
     }
 
-    let mut totals = BTreeMap::new();
+    let (mut totals, mut folds) = (BTreeMap::new(), BTreeMap::new());
     for expr in &plan.aggr_expr {
         let Logical::AggregateFunction(function) = expr else { continue };
         let Some(call) = function.func.inner().downcast_ref::<Call>() else { continue };
@@ -296,6 +237,19 @@ fn aggregate(mut before: Flow, plan: &logical_plan::Aggregate) -> Lowered {
             let Term { expr, meaning } = before.slots.read(slot);
             arguments.push(expr);
             meanings.push(meaning);
+        }
+        if let Callee::Plugin(callee) = &call.callee {
+            let arguments = call.explained(arguments, |arguments| callee.coerce(arguments))?;
+            let meaning = call.meaning(&meanings);
+            let (.., state) = folds.entry(meaning.clone()).or_insert_with(|| {
+                let fold = Stateful::new(callee.clone(), meaning.clone());
+                let define = |expr| before.slots.define(Term { expr, meaning: String::new() });
+                let state = after.reserve(&fold.state_type, &format!("state of {meaning}"));
+                (fold, arguments.into_iter().map(define).collect::<Vec<_>>(), state)
+            });
+            let expr = Expr::plugin(callee, vec![after.read(*state).expr]);
+            columns.push(after.define(Term { expr, meaning }));
+            continue;
         }
         let expr = call.bind_aggregate(arguments, &mut |total, input| {
             let meaning = format!("{}({})", total.name(), meanings.join(", "));
@@ -316,11 +270,16 @@ fn aggregate(mut before: Flow, plan: &logical_plan::Aggregate) -> Lowered {
     let kept = totals
         .iter()
         .map(|((meaning, _), (total, slot, _))| (meaning.clone(), *total, type_of(slot)));
-    let aggregate = Aggregate::new(key_fields, &kept.collect::<Vec<_>>());
-    let aggregate = aggregate.map_err(|error| Mistake::new(error.to_string()))?.into();
-
-    let (fed, filled) =
+    let kept: Vec<_> = kept.collect();
+    let (mut fed, mut filled): (Vec<_>, Vec<_>) =
         keys.into_values().chain(totals.into_values().map(|(_, a, b)| (a, b))).unzip();
+    let folds = folds.into_values().map(|(fold, arguments, state)| {
+        fed.extend(arguments);
+        filled.push(state);
+        fold
+    });
+    let aggregate = Aggregate::new(key_fields, &kept, folds.collect());
+    let aggregate = aggregate.map_err(|error| Mistake::new(error.to_string()))?.into();
     let pipeline = before.finish_with(fed).1.into();
     let mut flow = Flow::new(Origin::Groups { source, pipeline, aggregate }, after, filled);
     flow.columns = columns;

@@ -13,6 +13,8 @@ mod desugar;
 mod flow;
 mod label;
 mod lower;
+mod scans;
+mod scope;
 mod select;
 
 use std::collections::HashSet;
@@ -22,6 +24,7 @@ use sha2::{Digest, Sha256};
 use wasmhost_sandbox::Plugin;
 
 use self::catalog::Catalog;
+use crate::expr::PluginFunction;
 use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
 use crate::operators::join::TableSide;
@@ -48,7 +51,8 @@ pub struct Ends<'a> {
 
 /// A job that has been checked and can be run.
 pub struct Plan {
-    pub(crate) plugins: Vec<Plugin>,
+    /// The functions of plugins that the job calls.
+    pub(crate) uses: Vec<PluginFunction>,
     /// The names of the sources and of the tables, in the order of their declarations.
     pub(crate) sources: Vec<Name>,
     pub(crate) tables: Vec<Name>,
@@ -77,31 +81,38 @@ pub(crate) struct Query {
     /// From records to the rows of the sink, or of the aggregate if there is one.
     pub pipeline: Pipeline,
     pub grouping: Option<Grouping>,
+    /// What the checkpoint knows its groups and states by, if it has an aggregate or a scan.
+    pub state: Option<String>,
     pub output: usize,
 }
 
 pub(crate) struct Grouping {
-    /// What the checkpoint knows its groups by.
-    pub name: String,
     pub aggregate: Aggregate,
     /// From groups to the rows of the sink.
     pub pipeline: Pipeline,
 }
 
+impl Query {
+    /// Its aggregate, with the name that the checkpoint knows the groups by.
+    pub fn grouped(&self) -> Option<(&Grouping, &str)> {
+        self.grouping.as_ref().zip(self.state.as_deref())
+    }
+}
+
 impl Plan {
     /// Plans `job`, or says all that is wrong with it.
-    pub fn new(job: &Job, ends: &Ends, plugins: Vec<Plugin>) -> Result<Self> {
+    pub fn new(job: &Job, ends: &Ends, plugins: &[Plugin]) -> Result<Self> {
         check_names(job)?;
         let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
         let mut plan = Self {
-            plugins,
+            uses: Vec::new(),
             sources: names(Kind::Source),
             tables: names(Kind::Table),
             lookups: Vec::new(),
             queries: Vec::new(),
             outputs: Vec::new(),
         };
-        let mut catalog = Catalog::new(&plan, ends.sources, ends.tables)?;
+        let mut catalog = Catalog::new(&plan, ends, plugins)?;
         let mut mistakes = Mistakes::default();
         for statement in &job.statements {
             let added = plan.add(job, ends, statement, &mut catalog);
@@ -117,18 +128,16 @@ impl Plan {
             let mistake = Mistake::new("the job has no query");
             return Err(mistake.help("add an INSERT INTO a sink, or a bare SELECT").into());
         }
-        plan.name_groupings();
+        plan.uses = catalog.uses.into_inner().into_values().collect();
+        plan.name_states();
         Ok(plan)
     }
 
-    /// An aggregate is known by its sink, so that its query may be edited. Where a sink has
+    /// A query's state is known by its sink, so that its query may be edited. Where a sink has
     /// several, only their text can tell them apart: their order might change.
-    fn name_groupings(&mut self) {
-        let mut names: Vec<&mut String> = self
-            .queries
-            .iter_mut()
-            .filter_map(|query| Some(&mut query.grouping.as_mut()?.name))
-            .collect();
+    fn name_states(&mut self) {
+        let mut names: Vec<&mut String> =
+            self.queries.iter_mut().filter_map(|query| query.state.as_mut()).collect();
         let written: Vec<String> = names.iter().map(|name| name.to_string()).collect();
         let sink =
             |name: &str| name.rsplit_once('#').map_or(String::new(), |(sink, _)| sink.to_owned());
@@ -164,17 +173,14 @@ impl Plan {
             names.push(GROUP_KEY.into());
         }
         let (source, pipeline, grouping) = flow.into_query(&names)?;
-        let grouping = grouping.map(|(aggregate, pipeline)| {
+        let grouping = grouping.map(|(aggregate, pipeline)| Grouping { aggregate, pipeline });
+        let state = (grouping.is_some() || pipeline.scans().next().is_some()).then(|| {
             let sink = if matches!(statement.target, Target::StandardOutput) {
                 "(select)".into()
             } else {
                 declaration.name.key()
             };
-            Grouping {
-                name: format!("{sink}#{:.8x}", Sha256::digest(statement.query.to_string())),
-                aggregate,
-                pipeline,
-            }
+            format!("{sink}#{:.8x}", Sha256::digest(statement.query.to_string()))
         });
 
         let mode = mode_of(&declaration, grouping.is_some(), is_keyed)?;
@@ -185,7 +191,7 @@ impl Plan {
         if let earlier @ 1.. = self.queries.iter().filter(|query| query.output == output).count() {
             name += &format!("#{}", earlier + 1);
         }
-        self.queries.push(Query { name, source, pipeline, grouping, output });
+        self.queries.push(Query { name, source, pipeline, grouping, state, output });
         Ok(())
     }
 

@@ -14,6 +14,7 @@ struct Signals {
     changed: Condvar,
     stopping: AtomicBool,
     hurrying: AtomicBool,
+    news: AtomicBool,
 }
 
 impl Control {
@@ -37,6 +38,20 @@ impl Control {
 
     pub(super) fn is_hurrying(&self) -> bool {
         self.0.hurrying.load(Ordering::Relaxed)
+    }
+
+    /// Has the job end the batch under way soon, since something awaits it between batches.
+    pub(super) fn announce(&self) {
+        self.0.news.store(true, Ordering::SeqCst);
+        self.wake();
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.0.news.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn take_news(&self) {
+        self.0.news.store(false, Ordering::SeqCst);
     }
 
     /// Whether it has been asked to stop.

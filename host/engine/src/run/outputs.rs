@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tracing::warn;
 
-use super::rejections::Rejection;
+use super::rejections::{FOLDER, Rejection};
 use crate::checkpoint::{Checkpoint, Commit};
 use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
@@ -18,7 +18,7 @@ pub struct Outputs {
     /// Each sink, under the name that the checkpoint knows it by.
     sinks: Vec<(String, Box<dyn Sink>)>,
     /// `None` without a checkpoint. Rejected records then go to standard error.
-    rejected: Option<Staging>,
+    pub rejected: Option<Staging>,
     /// For each sink, the source that its rows are laid to if it refuses them.
     sources: Vec<Name>,
 }
@@ -34,7 +34,7 @@ impl Outputs {
     pub fn new(plan: &Plan, sinks: Vec<Box<dyn Sink>>, checkpoint: Option<&Path>) -> Self {
         let names = plan.outputs.iter().map(|output| output.declaration.name.key());
         let rejected =
-            checkpoint.map(|folder| Staging::new(folder.join("staged"), folder.join("rejected")));
+            checkpoint.map(|folder| Staging::new(folder.join("staged"), folder.join(FOLDER)));
         let first_query = |output| plan.queries.iter().find(|query| query.output == output);
         let sources = (0..sinks.len())
             .filter_map(first_query)

@@ -1,13 +1,17 @@
 //! Rejected records: the form in which they are kept, and the limit on how many there may be.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::connector::Original;
 use crate::{Error, Result};
+
+/// Where they are within a checkpoint.
+pub const FOLDER: &str = "rejected";
 
 /// The version of the lines in `rejected/`.
 const FORMAT: u32 = 1;
@@ -24,22 +28,46 @@ pub struct Rejection<'a> {
     pub reason: &'a str,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    source: &'a str,
-    position: &'a str,
-    record: &'a str,
-    reason: &'a str,
+/// A rejected record as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Line<'a> {
+    pub source: Cow<'a, str>,
+    position: Cow<'a, str>,
+    record: Cow<'a, str>,
+    pub reason: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    query: Option<&'a str>,
+    pub query: Option<Cow<'a, str>>,
     /// Present when `record` is not the exact bytes, since they are not UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     record_base64: Option<String>,
     #[serde(flatten)]
-    context: &'a serde_json::Map<String, serde_json::Value>,
+    context: Cow<'a, serde_json::Map<String, serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry: Option<bool>,
     version: u32,
+}
+
+impl Line<'_> {
+    /// What stands for the reason of a line that `read` does not understand.
+    pub const UNREADABLE: &'static str = "the line is damaged, or of a newer wasmhost";
+
+    pub fn read(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().filter(|line: &Self| line.version <= FORMAT)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.retry != Some(false)
+    }
+
+    pub fn into_original(self) -> Option<Original> {
+        let is_whole = self.is_whole();
+        let bytes = match self.record_base64 {
+            Some(encoded) => BASE64_STANDARD.decode(encoded).ok()?,
+            None => self.record.into_owned().into(),
+        };
+        let context = self.context.into_owned().into();
+        Some(Original { position: self.position.into(), bytes, context, is_whole })
+    }
 }
 
 impl Rejection<'_> {
@@ -47,13 +75,13 @@ impl Rejection<'_> {
     pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         let Original { position, bytes, context, is_whole } = self.original;
         let line = Line {
-            source: self.source,
-            position,
-            record: &String::from_utf8_lossy(bytes),
-            reason: self.reason,
-            query: self.query,
+            source: self.source.into(),
+            position: position.into(),
+            record: String::from_utf8_lossy(bytes),
+            reason: self.reason.into(),
+            query: self.query.map(Cow::from),
             record_base64: str::from_utf8(bytes).is_err().then(|| BASE64_STANDARD.encode(bytes)),
-            context,
+            context: Cow::Borrowed(context),
             retry: (!is_whole).then_some(false),
             version: FORMAT,
         };

@@ -1,29 +1,31 @@
 //! Deals the input of a batch out to the workers, and decides where the batch ends.
 
+use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::feed::{Feed, Work};
 use super::outputs::Outputs;
+use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
 use super::{Control, lock};
-use crate::connector::{Chunk, Source};
 use crate::{Error, Result};
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
 const MOST_INPUT_BYTES: usize = 256 << 20;
 const MOST_GROUP_BYTES: usize = 64 << 20;
+const MOST_STATE_BYTES: usize = 64 << 20;
 const LONGEST: Duration = Duration::from_secs(5);
 
 /// Room for the deepest expression in an unoptimised build, and for a plugin's own stack.
-const STACK_BYTES: usize = 16 << 20;
+pub const STACK_BYTES: usize = 16 << 20;
 
-/// The sources that have input, each with its place in the plan.
-pub type Ready<'a> = Vec<(usize, &'a mut Box<dyn Source>)>;
-
-struct Dealer<'a> {
-    sources: Ready<'a>,
+pub struct Dealer<'a> {
+    /// What has been taken from the feed already, and so must be part of this batch.
+    taken: VecDeque<Work>,
+    feed: &'a mut dyn Feed,
     control: &'a Control,
     dealt: u64,
     bytes: usize,
@@ -32,52 +34,50 @@ struct Dealer<'a> {
     full: bool,
 }
 
-/// A chunk, with its place in the batch and the source that it came from.
-struct Dealt {
-    number: u64,
-    source: usize,
-    chunk: Box<dyn Chunk>,
-}
+impl<'a> Dealer<'a> {
+    pub fn new(taken: Vec<Work>, feed: &'a mut dyn Feed, control: &'a Control) -> Self {
+        let (taken, began) = (taken.into(), Instant::now());
+        Self { taken, feed, control, dealt: 0, bytes: 0, began, full: false }
+    }
 
-impl Dealer<'_> {
-    /// Sources take turns.
-    fn deal(&mut self) -> Result<Option<Dealt>> {
+    /// The next chunk, with its place in the batch.
+    fn deal(&mut self) -> Result<Option<(u64, Work)>> {
         self.full |= self.bytes >= MOST_INPUT_BYTES
             || self.began.elapsed() >= LONGEST
-            || self.control.is_stopping();
-        while !self.full && !self.sources.is_empty() {
-            let turn = self.dealt as usize % self.sources.len();
-            let (index, source) = &mut self.sources[turn];
-            if let Some(chunk) = source.next_chunk()? {
-                self.bytes += chunk.size();
-                self.dealt += 1;
-                return Ok(Some(Dealt { number: self.dealt - 1, source: *index, chunk }));
-            }
-            self.sources.remove(turn);
-        }
-        Ok(None)
+            || self.control.is_stopping()
+            || self.control.has_news();
+        let work = match self.taken.pop_front() {
+            None if !self.full => self.feed.next()?,
+            taken => taken,
+        };
+        Ok(work.map(|work| {
+            self.bytes += work.chunk.size();
+            self.dealt += 1;
+            (self.dealt - 1, work)
+        }))
     }
 }
 
-/// Runs all workers until the sources have no more or the batch is full. Says whether it is full.
+/// Runs all workers until the feed has no more or the batch is full. Says whether it is full.
 ///
 /// There is no queue: a worker reads its own chunk and writes its own result, so the data stays in
 /// one core's cache and at most one chunk a worker is in memory.
 pub fn scatter(
     batch: &Batch,
-    sources: Ready,
+    dealer: Dealer,
     workers: &mut [Worker],
+    states: &mut BatchStates,
     outputs: &mut Outputs,
-    control: &Control,
 ) -> Result<bool> {
-    let dealer =
-        Dealer { sources, control, dealt: 0, bytes: 0, began: Instant::now(), full: false };
-    let (dealer, turnstile) = (Mutex::new(dealer), Turnstile::new(outputs));
+    let (dealer, states, outputs) =
+        (Mutex::new(dealer), Turnstile::new(states), Turnstile::new(outputs));
     let most_group_bytes = MOST_GROUP_BYTES / workers.len();
     let work = |worker: &mut Worker| loop {
-        let Some(Dealt { number, source, chunk }) = lock(&dealer).deal()? else { return Ok(()) };
-        worker.process(batch, source, chunk.as_ref(), &turnstile.ticket(number))?;
-        if worker.groups_size() > most_group_bytes {
+        let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
+        worker.process(batch, &work, states.ticket(number), &outputs.ticket(number))?;
+        if worker.groups_size() > most_group_bytes
+            || states.peek(|states| states.changed.bytes()) > MOST_STATE_BYTES
+        {
             lock(&dealer).full = true;
         }
     };

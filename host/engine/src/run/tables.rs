@@ -3,22 +3,22 @@
 use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 
 use tracing::{debug, info, warn};
-use wasmhost_sandbox::Instance;
 
+use super::Control;
 use crate::checkpoint::Checkpoint;
 use crate::connector::{Refresh, Table, Watch};
 use crate::job::Name;
 use crate::operators::join::Lookup;
 use crate::operators::pipeline::Context;
 use crate::plan::Plan;
-use crate::{Mistake, Result, staging};
+use crate::plugins::Instances;
+use crate::{Error, Mistake, Result, staging};
 
 pub struct Tables<'a> {
     plan: &'a Plan,
@@ -35,6 +35,8 @@ struct Tracked<'a> {
     /// Where the checkpoint keeps its last good copy, so that a restart changes nothing.
     kept_at: Option<PathBuf>,
     in_use: bool,
+    /// The copy in use, if plugins work on it, so that another version of them can too.
+    rows: Option<RecordBatch>,
 }
 
 impl<'a> Tables<'a> {
@@ -50,35 +52,63 @@ impl<'a> Tables<'a> {
             if plan.lookups.iter().any(|side| side.table == index) {
                 table.open(watch)?;
                 let kept_at = checkpoint.place("tables", &name.key());
-                tracked.push(Tracked { index, name, table, kept_at, in_use: false });
+                tracked.push(Tracked { index, name, table, kept_at, in_use: false, rows: None });
             }
         }
         let lookups = plan.lookups.iter().map(|_| Lookup::default()).collect();
         Ok(Self { plan, tables: tracked, lookups, refused: 0 })
     }
 
-    /// Reloads what has changed. If a table is being written, gives the time to wait instead.
-    pub fn refresh(&mut self, plugins: &mut [Instance]) -> Result<Option<Duration>> {
-        for at in 0..self.tables.len() {
-            let rows = match self.tables[at].table.refresh()? {
-                Refresh::Unchanged => continue,
+    /// Reloads what has changed, and waits for tables that are being written.
+    pub fn refresh(&mut self, plugins: &mut Instances, control: &Control) -> Result<()> {
+        let mut at = 0;
+        while let Some(tracked) = self.tables.get_mut(at) {
+            match tracked.table.refresh()? {
+                Refresh::Unchanged => {}
                 Refresh::Writing(wait) => {
-                    debug!("table `{}` is being written", self.tables[at].name);
-                    return Ok(Some(wait));
+                    debug!("table `{}` is being written", tracked.name);
+                    control.sleep(wait);
+                    if control.is_stopping() {
+                        return Err(Error::Stopped);
+                    }
+                    at = 0;
+                    continue;
                 }
-                Refresh::Loaded(rows) => Ok(rows),
-                Refresh::Broken(cause) => Err(cause),
-            };
-            self.adopt(at, rows, plugins)?;
+                Refresh::Loaded(rows) => self.adopt(at, Ok(rows), plugins)?,
+                Refresh::Broken(cause) => self.adopt(at, Err(cause), plugins)?,
+            }
+            at += 1;
         }
-        Ok(None)
+        Ok(())
+    }
+
+    /// Makes the lookups that call one of the `plugins` anew, or if one cannot be made, none.
+    pub fn rebuild(
+        &mut self,
+        plugin: usize,
+        plugins: &mut Instances,
+    ) -> Result<Result<(), String>> {
+        let (mut context, mut built) = (Context::new(plugins, &[], &mut []), Vec::new());
+        for (place, side) in self.plan.lookups.iter().enumerate() {
+            let table = self.tables.iter().find(|table| table.index == side.table);
+            if let Some(Tracked { rows: Some(rows), name, .. }) =
+                table.filter(|_| side.pipeline.calls(plugin))
+            {
+                match Lookup::build(side, rows, &mut context)? {
+                    Ok(lookup) => built.push((place, lookup)),
+                    Err(cause) => return Ok(Err(format!("it fails on table `{name}`, {cause}"))),
+                }
+            }
+        }
+        built.into_iter().for_each(|(place, lookup)| self.lookups[place] = lookup);
+        Ok(Ok(()))
     }
 
     fn adopt(
         &mut self,
         at: usize,
         copy: Result<RecordBatch, String>,
-        plugins: &mut [Instance],
+        plugins: &mut Instances,
     ) -> Result<()> {
         let name = self.tables[at].name;
         let problem = match &copy {
@@ -120,9 +150,9 @@ impl<'a> Tables<'a> {
         &mut self,
         at: usize,
         rows: &RecordBatch,
-        plugins: &mut [Instance],
+        plugins: &mut Instances,
     ) -> Result<Result<(), String>> {
-        let mut context = Context { plugins, lookups: &[], unmatched: &mut [] };
+        let mut context = Context::new(plugins, &[], &mut []);
         let (table, mut built) = (&mut self.tables[at], Vec::new());
         for (place, side) in
             self.plan.lookups.iter().enumerate().filter(|(_, side)| side.table == table.index)
@@ -132,6 +162,10 @@ impl<'a> Tables<'a> {
                 Err(cause) => return Ok(Err(cause)),
             }
         }
+        let calls = |place: usize| {
+            self.plan.uses.iter().any(|it| self.plan.lookups[place].pipeline.calls(it.plugin))
+        };
+        table.rows = built.iter().any(|(place, _)| calls(*place)).then(|| rows.clone());
         built.into_iter().for_each(|(place, lookup)| self.lookups[place] = lookup);
         table.in_use = true;
         Ok(Ok(()))

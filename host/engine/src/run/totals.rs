@@ -1,7 +1,5 @@
 //! The end of a batch for an aggregate: store the groups that changed, and write its rows.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 
 use super::outputs::Outputs;
@@ -27,8 +25,8 @@ pub fn settle(
 ) -> Result<bool> {
     let mut wrote_table = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
-        let Some(grouping) = &query.grouping else { continue };
-        let stored = commit.groups(&grouping.name, batch.mark.batch)?;
+        let Some((grouping, name)) = query.grouped() else { continue };
+        let stored = commit.groups(name, batch.mark.batch)?;
         let complete = batch.plan.outputs[query.output].mode == OutputMode::Complete;
         let groups: Vec<_> =
             workers.iter_mut().filter_map(|worker| worker.groups[index].take()).collect();
@@ -77,17 +75,22 @@ impl Results<'_> {
     fn write(&mut self, groups: &RecordBatch, is_news: impl Fn(usize) -> bool) -> Result<()> {
         let Self { batch, query, grouping, worker, outputs } = self;
         let Tally { unmatched, rows_written, .. } = &mut worker.tally;
-        let mut context =
-            Context { plugins: &mut worker.plugins, lookups: batch.lookups, unmatched };
-        let frame = Frame::new(groups, &grouping.pipeline.input);
-        let failures = grouping.pipeline.run(frame, &mut context, &mut |rows, failures| {
-            let pieces = batch.encode(query.output, rows, failures, rows_written)?;
-            pieces.into_iter().try_for_each(|piece| outputs.write(batch.mark, query.output, piece))
-        })?;
+        let mut context = Context::new(&mut worker.plugins, batch.lookups, unmatched);
+        let failures = grouping.pipeline.run(
+            &Frame::new(groups),
+            &mut context,
+            &mut |finished, _, failures| {
+                let pieces = batch.encode(query.output, finished.rows, failures, rows_written)?;
+                pieces
+                    .into_iter()
+                    .try_for_each(|piece| outputs.write(batch.mark, query.output, piece))
+            },
+        )?;
 
         let (source, mut lines) = (&batch.plan.sources[query.source].text, Vec::new());
         for (row, reason) in failures.into_sorted().iter().filter(|(row, _)| is_news(*row)) {
-            let original = &describe(groups, grouping.aggregate.keys.len(), *row, batch.mark.batch);
+            let position = format!("a group in batch {}", batch.mark.batch);
+            let original = &Original::stand_in(position, describe(grouping, groups, *row));
             worker.tally.reject(
                 &Rejection { source, query: Some(&query.name), original, reason },
                 &mut lines,
@@ -99,15 +102,10 @@ impl Results<'_> {
 }
 
 /// No one record is to blame for a group's failure, so its keys stand in for one.
-fn describe(groups: &RecordBatch, keys: usize, row: usize, batch: i64) -> Original {
-    let columns = groups.schema_ref().fields().iter().zip(groups.columns()).take(keys);
+pub fn describe(grouping: &Grouping, groups: &RecordBatch, row: usize) -> String {
+    let columns = grouping.aggregate.keys.iter().zip(groups.columns());
     let keys: Vec<_> = columns
         .map(|(key, values)| format!("{} = {}", key.name(), literal_text(values, row)))
         .collect();
-    Original {
-        position: format!("a group in batch {batch}"),
-        bytes: keys.join(", ").into(),
-        context: Arc::default(),
-        is_whole: false,
-    }
+    keys.join(", ")
 }

@@ -30,6 +30,11 @@ impl<T> Turnstile<T> {
         Self { queue: Mutex::default(), moved: Condvar::new(), inner: Mutex::new(inner) }
     }
 
+    /// Looks at the `T` out of turn.
+    pub fn peek<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        look(&lock(&self.inner))
+    }
+
     /// Each number must be taken exactly once, or those after it wait for ever.
     pub fn ticket(&self, number: u64) -> Ticket<'_, T> {
         Ticket { turnstile: self, number }

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use wasmhost_sandbox::{Instance, Plugin};
 
+use super::feed::Work;
 use super::outputs::Outputs;
 use super::rejections::Rejection;
+use super::states::Turn;
 use super::turnstile::Ticket;
-use crate::connector::{Chunk, Decoded, Encoder, Mark, Piece};
+use crate::connector::{Encoder, Mark, Piece};
 use crate::operators::aggregate::Groups;
 use crate::operators::frame::Frame;
 use crate::operators::join::Lookup;
-use crate::operators::pipeline::Context;
+use crate::operators::pipeline::{Context, Finished};
 use crate::plan::Plan;
+use crate::plugins::{Instances, Slot};
 use crate::{Failures, Result};
 
 /// A worker with more output than this waits for its turn to write before it makes more.
@@ -29,7 +31,7 @@ pub struct Batch<'a> {
 }
 
 pub struct Worker {
-    pub plugins: Vec<Instance>,
+    pub plugins: Instances,
     /// For each query, the groups of this batch.
     pub groups: Vec<Option<Groups>>,
     pub tally: Tally,
@@ -53,6 +55,14 @@ impl Tally {
     pub fn new(plan: &Plan) -> Self {
         let (records, rejected) = (vec![0; plan.sources.len()], vec![0; plan.sources.len()]);
         Self { records, rejected, unmatched: vec![0; plan.lookups.len()], ..Self::default() }
+    }
+
+    pub fn all_records(&self) -> u64 {
+        self.records.iter().sum()
+    }
+
+    pub fn all_rejected(&self) -> u64 {
+        self.rejected.iter().sum()
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -92,10 +102,9 @@ impl Batch<'_> {
 }
 
 impl Worker {
-    pub fn new(plan: &Plan) -> Self {
-        let plugins = plan.plugins.iter().map(Plugin::instance).collect();
+    pub fn new(plan: &Plan, plugins: &[Arc<Slot>]) -> Self {
         Self {
-            plugins,
+            plugins: Instances::new(plugins),
             groups: plan.queries.iter().map(|_| None).collect(),
             tally: Tally::new(plan),
         }
@@ -109,47 +118,41 @@ impl Worker {
     pub fn process(
         &mut self,
         batch: &Batch,
-        source: usize,
-        chunk: &dyn Chunk,
+        work: &Work,
+        turn: Turn,
         ticket: &Ticket<&mut Outputs>,
     ) -> Result<()> {
-        let Decoded { rows, failures } = chunk.decode()?;
-        self.tally.records[source] += rows.num_rows() as u64;
-        let parsed = failures.survivors(rows.num_rows());
-        let mut rejected = vec![(None, failures.into_sorted())];
+        let (plan, decoded) = (batch.plan, work.chunk.decode()?);
+        self.tally.records[work.source] += decoded.rows.num_rows() as u64;
+        let frame = decoded.parsed()?;
+        // A record that is for one query stays so, even if this time it cannot be parsed.
+        let mut rejected =
+            vec![Rejected { query: work.query, failures: decoded.failures, scanned: Vec::new() }];
         let mut held: Vec<(usize, Piece)> = Vec::new();
         let write = |held: &mut Vec<(usize, Piece)>, outputs: &mut Outputs| {
             held.drain(..).try_for_each(|(output, piece)| outputs.write(batch.mark, output, piece))
         };
 
-        let queries = batch.plan.queries.iter().zip(&mut self.groups);
-        for (query, groups) in
-            queries.filter(|(query, _)| query.source == source && rows.num_rows() > 0)
-        {
-            if let (Some(grouping), None) = (&query.grouping, &groups) {
-                *groups = Some(grouping.aggregate.groups()?);
-            }
-            let frame = Frame::new(&rows, &query.pipeline.input).filter(&parsed)?;
-            let Tally { unmatched, rows_written, .. } = &mut self.tally;
-            let mut context =
-                Context { plugins: &mut self.plugins, lookups: batch.lookups, unmatched };
-            let failures = query.pipeline.run(frame, &mut context, &mut |rows, failures| {
-                if let (Some(grouping), Some(groups)) = (&query.grouping, groups.as_mut()) {
-                    return grouping.aggregate.fold(groups, rows);
-                }
-                let pieces = batch.encode(query.output, rows, failures, rows_written)?;
-                held.extend(pieces.into_iter().map(|piece| (query.output, piece)));
+        let mut rows_written = 0;
+        for query in work.queries(plan).filter(|_| decoded.rows.num_rows() > 0) {
+            let output = plan.queries[query].output;
+            let emit = &mut |finished: Finished, failures: &mut Failures| {
+                let pieces = batch.encode(output, finished.rows, failures, &mut rows_written)?;
+                held.extend(pieces.into_iter().map(|piece| (output, piece)));
                 if held.iter().map(|(_, piece)| piece.bytes.len()).sum::<usize>() > MOST_HELD_BYTES
                 {
                     ticket.enter(|outputs| write(&mut held, outputs))?;
                 }
                 Ok(())
-            })?;
-            rejected.push((Some(query.name.as_str()), failures.into_sorted()));
+            };
+            let (failures, scanned) =
+                self.run_query(plan, query, &frame, batch.lookups, &turn, emit)?;
+            rejected.push(Rejected { query: Some(query), failures, scanned });
         }
+        drop(turn);
+        self.tally.rows_written += rows_written;
 
-        let lines =
-            self.rejection_lines(&batch.plan.sources[source].text, source, chunk, &rejected)?;
+        let lines = self.rejection_lines(plan, work, rejected)?;
         if held.is_empty() && lines.is_empty() {
             return Ok(());
         }
@@ -158,29 +161,71 @@ impl Worker {
         })
     }
 
+    /// Takes records through the `index`th query, into its groups or else to `emit`. Gives those
+    /// that failed, and those that have changed the state of a scan.
+    pub fn run_query(
+        &mut self,
+        plan: &Plan,
+        index: usize,
+        frame: &Frame,
+        lookups: &[Lookup],
+        turn: &Turn,
+        emit: &mut dyn FnMut(Finished, &mut Failures) -> Result<()>,
+    ) -> Result<(Failures, Vec<u32>)> {
+        let (query, groups) = (&plan.queries[index], &mut self.groups[index]);
+        if let (Some(grouping), None) = (&query.grouping, &groups) {
+            *groups = Some(grouping.aggregate.groups()?);
+        }
+        let states = (turn, query.state.as_deref().unwrap_or_default());
+        let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
+        context.states = Some(&states);
+        let failures = query.pipeline.run(
+            frame,
+            &mut context,
+            &mut |finished, context, failures| match query.grouping.as_ref().zip(groups.as_mut()) {
+                Some((grouping, groups)) => {
+                    grouping.aggregate.fold(groups, finished.rows, context, failures)
+                }
+                None => emit(finished, failures),
+            },
+        )?;
+        Ok((failures, context.scanned))
+    }
+
     /// A record gets a line for each query that rejected it, and counts once.
     fn rejection_lines(
         &mut self,
-        name: &str,
-        source: usize,
-        chunk: &dyn Chunk,
-        rejected: &[RejectedBy],
+        plan: &Plan,
+        work: &Work,
+        rejected: Vec<Rejected>,
     ) -> Result<Vec<u8>> {
         let (mut lines, mut records) = (Vec::new(), BTreeSet::<usize>::new());
-        for (query, failures) in rejected.iter().filter(|(_, failures)| !failures.is_empty()) {
-            let numbers: Vec<usize> = failures.iter().map(|(record, _)| *record).collect();
-            for (original, (_, reason)) in chunk.originals(&numbers).iter().zip(failures) {
+        let source = &plan.sources[work.source].text;
+        for Rejected { query, failures, mut scanned } in
+            rejected.into_iter().filter(|it| !it.failures.is_empty())
+        {
+            let query = query.map(|query| plan.queries[query].name.as_str());
+            let (numbers, reasons): (Vec<_>, Vec<_>) = failures.into_sorted().into_iter().unzip();
+            scanned.sort_unstable();
+            for ((mut original, reason), number) in
+                work.chunk.originals(&numbers).into_iter().zip(&reasons).zip(&numbers)
+            {
+                original.is_whole &= scanned.binary_search(&(*number as u32)).is_err();
                 self.tally.reject(
-                    &Rejection { source: name, query: *query, original, reason },
+                    &Rejection { source, query, original: &original, reason },
                     &mut lines,
                 )?;
             }
             records.extend(numbers);
         }
-        self.tally.rejected[source] += records.len() as u64;
+        self.tally.rejected[work.source] += records.len() as u64;
         Ok(lines)
     }
 }
 
-/// A query, or `None` for the parser, and the records that it rejected, with the reasons.
-type RejectedBy<'a> = (Option<&'a str>, Vec<(usize, String)>);
+/// The records of a chunk that one query has rejected, or with `None`, the parser.
+struct Rejected {
+    query: Option<usize>,
+    failures: Failures,
+    scanned: Vec<u32>,
+}

@@ -101,7 +101,7 @@ fn both_paths_agree_on_values_nulls_and_errors() {
     assert_eq!(count_call(), ["1"]);
     let pure =
         |function: &&Function| !["repeat", "calls", "obey"].contains(&function.name.as_str());
-    for function in fast.functions().iter().filter(pure) {
+    for function in fast.functions().iter().filter(pure).filter(|it| it.has_fast_path()) {
         let number = number_of(fast, &function.name);
         let mut runner = TestRunner::new(Config {
             cases: 100,

@@ -32,7 +32,7 @@ pub static BOTH_PATHS: LazyLock<[Plugin; 2]> = LazyLock::new(|| {
         }
     }
     let [fast, plain] = [&SPECIMEN, &plain].map(|wasm| load(wasm, Limits::DEFAULT));
-    assert!(fast.functions().iter().all(|function| function.has_fast_path()));
+    assert!(fast.functions().iter().all(|it| it.has_fast_path() == it.state.is_none()));
     assert!(plain.functions().iter().all(|function| !function.has_fast_path()));
     [fast, plain]
 });

@@ -27,7 +27,7 @@ fn exports_at_the_top_level_and_in_interfaces_are_functions() {
 #[test]
 fn the_sdk_keeps_functions_in_the_order_written() {
     let names: Vec<_> = BOTH_PATHS[0].functions().iter().map(|function| &function.name).collect();
-    assert_eq!(names[names.len() - 5..], ["twice", "repeat", "setting", "calls", "obey"]);
+    assert_eq!(names[names.len() - 5..], ["setting", "calls", "obey", "joined", "running"]);
 }
 
 #[test]
@@ -41,6 +41,28 @@ fn unusable_functions_are_listed_with_their_reasons() {
             "top_level: an earlier export has the same name",
         ]
     );
+}
+
+#[test]
+fn an_interface_that_is_almost_an_aggregate_or_a_scan_says_what_it_lacks() {
+    let wit = "package test:near;
+        world near {
+          export tally: interface {
+            step: func(state: option<s32>) -> s32;
+            finish: func(state: s32) -> s32;
+          }
+          export count: interface { scan: func(state: option<s32>) -> s32; }
+          export plain: interface { scan: func(n: s32) -> s32; }
+        }";
+    let wat = r#"(module
+        (func (export "tally#step") (export "count#scan") (param i32 i32) (result i32) (i32.const 0))
+        (func (export "tally#finish") (export "plain#scan") (param i32) (result i32) (i32.const 0)))"#;
+    let plugin = load(&module(wit, wat), TIGHT);
+    let unusable = Vec::from_iter(
+        plugin.unusable().iter().map(|it| format!("{}: {:.18}", it.name, it.reason)),
+    );
+    assert_eq!(unusable, ["tally: an aggregate needs", "count: a scan needs scan("]);
+    assert_eq!(answers(&plugin, "scan", &[ints(&[1])]), ["0"]);
 }
 
 #[test]

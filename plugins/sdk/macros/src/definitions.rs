@@ -43,7 +43,7 @@ impl<'file> Definition<'file> {
     /// The type that wit-bindgen generates for it.
     pub fn plain(&self) -> TokenStream {
         let name = names::generated_type(self.name);
-        quote!(__bindings::exports::functions::#name)
+        quote!(__bindings::wasmhost::udf::types::#name)
     }
 
     pub fn wit(&self) -> String {

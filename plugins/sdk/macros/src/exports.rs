@@ -5,17 +5,24 @@ use quote::{format_ident, quote};
 
 use crate::definitions::Definition;
 use crate::names;
-use crate::signature::Signature;
+use crate::signature::{Interface, Signature};
 
 const TYPES_WIT: &str = include_str!("../../../../wit/types.wit");
 
-pub fn generate(functions: &[Signature], definitions: &[Definition]) -> TokenStream {
-    let world = world(functions, definitions);
+/// `scalars` are the functions at the top level of the file, and `modules` those with a state.
+pub fn generate(
+    scalars: &Interface,
+    modules: &[Interface],
+    definitions: &[Definition],
+) -> TokenStream {
+    let all = [scalars].into_iter().chain(modules);
+    let interfaces: Vec<_> = all.filter(|interface| !interface.functions.is_empty()).collect();
+    let world = world(&interfaces, definitions);
     let impls = definitions.iter().map(Definition::impls);
-    let plain_exports = functions.iter().map(plain_export);
-    let wit_names = functions.iter().map(|function| names::wit(function.name));
-    let numbers = 0..functions.len() as u32;
-    let chunk_calls = functions.iter().map(chunk_call);
+    let guests = interfaces.iter().copied().map(guest);
+    let wit_names = scalars.functions.iter().map(|function| names::wit(function.name));
+    let numbers = 0..scalars.functions.len() as u32;
+    let chunk_calls = scalars.functions.iter().map(chunk_call);
     quote! {
         // A second file would define this again, and its name would explain the error.
         #[doc(hidden)]
@@ -45,15 +52,14 @@ pub fn generate(functions: &[Signature], definitions: &[Definition]) -> TokenStr
 
             struct __Plugin;
 
-            impl __bindings::exports::functions::Guest for __Plugin {
-                #(#plain_exports)*
-            }
+            #(#guests)*
 
             impl __glue::Columns for __Plugin {
                 fn functions() -> Vec<String> {
                     vec![#(String::from(#wit_names)),*]
                 }
 
+                #[allow(unused_variables)]
                 fn call(function: u32, rows: u32, arguments: Vec<__glue::Argument>) -> __glue::Answers {
                     match function {
                         #(#numbers => #chunk_calls,)*
@@ -68,21 +74,28 @@ pub fn generate(functions: &[Signature], definitions: &[Definition]) -> TokenStr
     }
 }
 
-/// The functions go in an interface: at the top level, one named `strlen` or `log` would replace
-/// the C library's symbol of that name.
-fn world(functions: &[Signature], definitions: &[Definition]) -> String {
-    let definitions: String = definitions.iter().map(Definition::wit).collect();
-    let functions: String = functions.iter().map(wit_function).collect();
+/// Even scalar functions go in an interface: at the top level, one named `strlen` or `log` would
+/// replace the C library's symbol of that name. The author's types have one that all can use.
+fn world(interfaces: &[&Interface], definitions: &[Definition]) -> String {
+    let times = "use wasmhost:plugin/types@0.1.0.{date as sql-date, timestamp as sql-timestamp};";
+    let own: String = definitions
+        .iter()
+        .map(|it| format!("use types.{{{}}};", names::wit_type(it.name)))
+        .collect();
+    let exports = interfaces.iter().map(|interface| {
+        let functions: String = interface.functions.iter().map(wit_function).collect();
+        format!(
+            "export %{}: interface {{ {times} {own} {functions} }}",
+            names::wit(&interface.name())
+        )
+    });
+    let (exports, definitions): (String, String) =
+        (exports.collect(), definitions.iter().map(Definition::wit).collect());
     format!(
         "package wasmhost:udf;
          package wasmhost:plugin@0.1.0 {{ {TYPES_WIT} }}
-         world udf {{
-           export functions: interface {{
-             use wasmhost:plugin/types@0.1.0.{{date as sql-date, timestamp as sql-timestamp}};
-             {definitions}
-             {functions}
-           }}
-         }}"
+         interface types {{ {times} {definitions} }}
+         world udf {{ {exports} }}"
     )
 }
 
@@ -98,13 +111,20 @@ fn wit_function(function: &Signature) -> String {
     format!("%{}: func({}) -> {result};", names::wit(function.name), parameters.join(", "))
 }
 
-fn plain_export(function: &Signature) -> TokenStream {
+fn guest(interface: &Interface) -> TokenStream {
+    let (name, module) = (names::generated_member(&interface.name()), interface.module.iter());
+    let path = quote!(self #(::#module)*);
+    let exports = interface.functions.iter().map(|function| plain_export(&path, function));
+    quote!(impl __bindings::exports::#name::Guest for __Plugin { #(#exports)* })
+}
+
+fn plain_export(path: &TokenStream, function: &Signature) -> TokenStream {
     let (name, export) = (function.name, names::generated_member(function.name));
     let arguments: Vec<_> =
         (0..function.parameters.len()).map(|place| format_ident!("argument_{place}")).collect();
     let types = function.parameters.iter().map(|(_, ty)| &ty.plain);
     let value = &function.value.plain;
-    let call = quote!(self::#name(#(__glue::Input::from_plain(&#arguments)),*));
+    let call = quote!(#path::#name(#(__glue::Input::from_plain(&#arguments)),*));
     let (result, body) = if function.is_fallible {
         let body = quote! {
             #call.map(|value| __glue::Output::to_plain(&value)).map_err(|error| error.to_string())

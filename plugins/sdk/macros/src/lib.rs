@@ -16,14 +16,15 @@ use std::fs;
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{Error, File, Item, ItemFn, Result};
+use syn::{Error, File, Ident, Item, Result};
 
-use crate::signature::Signature;
+use crate::signature::{Interface, Signature};
 use crate::types::Types;
 
-/// Exports a function to SQL, under its own name.
+/// Exports a function to SQL, under its own name. On a module, it exports the aggregate (`step`,
+/// `merge` and `finish`) or the scan (`scan`) that the module holds, under the module's name.
 ///
-/// A plugin's `#[udf]` functions, and the structs and enums in their signatures, all stand at the
+/// A plugin's `#[udf]` items, and the structs and enums in their signatures, all stand at the
 /// top level of one file. What they call can be anywhere.
 #[proc_macro_attribute]
 pub fn udf(
@@ -50,33 +51,48 @@ fn expand(options: TokenStream, item: TokenStream, file: Option<&File>) -> Resul
     if !options.is_empty() {
         return Err(Error::new_spanned(options, "`#[udf]` takes no options"));
     }
-    let function: ItemFn = syn::parse2(item)
-        .map_err(|error| Error::new(error.span(), "`#[udf]` belongs on a function"))?;
+    let item: Item = syn::parse2(item)?;
+    let name = udf_name(&item)
+        .ok_or_else(|| Error::new_spanned(&item, "`#[udf]` belongs on a function or a module"))?;
     let items = file.map_or(&[][..], |file| &file.items);
-    let functions: Vec<_> = items.iter().filter_map(as_udf).collect();
-    let Some(place) = functions.iter().position(|other| other.sig.ident == function.sig.ident)
-    else {
+    let udfs: Vec<_> = items.iter().filter(|item| is_udf(item)).collect();
+    let Some(place) = udfs.iter().position(|other| udf_name(other) == Some(name)) else {
         // Editors and doc tests have no file to read, and need no exports.
         return Ok(quote! {
             #[cfg(target_family = "wasm")]
-            compile_error!("write `#[udf]` on a function at the top level of its file");
+            compile_error!("write `#[udf]` on an item at the top level of its file");
         });
     };
 
-    // `function` is the copy whose spans put an error in the right place.
-    Signature::of(&function.sig, &mut Types::new(items))?;
-    if place > 0 {
-        return Ok(TokenStream::new());
-    }
-    let mut types = Types::new(items);
-    let signatures: Result<Vec<_>> =
-        functions.iter().map(|function| Signature::of(&function.sig, &mut types)).collect();
-    // Another function's mistake is for its own attribute to report.
-    Ok(signatures.map(|all| exports::generate(&all, types.definitions())).unwrap_or_default())
+    // `item` is the copy whose spans put an error in the right place.
+    generate(&[&item], items)?;
+    // Another item's mistake is for its own attribute to report.
+    Ok(if place == 0 { generate(&udfs, items).unwrap_or_default() } else { TokenStream::new() })
 }
 
-fn as_udf(item: &Item) -> Option<&ItemFn> {
-    let Item::Fn(function) = item else { return None };
-    let mut names = function.attrs.iter().filter_map(|attribute| attribute.path().segments.last());
-    names.any(|name| name.ident == "udf").then_some(function)
+fn generate(udfs: &[&Item], file: &[Item]) -> Result<TokenStream> {
+    let (mut types, mut functions, mut modules) = (Types::new(file), Vec::new(), Vec::new());
+    for udf in udfs {
+        match udf {
+            Item::Fn(function) => functions.push(Signature::of(&function.sig, &mut types)?),
+            Item::Mod(module) => modules.push(Interface::of(module, &mut types)?),
+            _ => {}
+        }
+    }
+    Ok(exports::generate(&Interface { module: None, functions }, &modules, types.definitions()))
+}
+
+fn udf_name(item: &Item) -> Option<&Ident> {
+    match item {
+        Item::Fn(function) => Some(&function.sig.ident),
+        Item::Mod(module) => Some(&module.ident),
+        _ => None,
+    }
+}
+
+fn is_udf(item: &Item) -> bool {
+    let (Item::Fn(syn::ItemFn { attrs, .. }) | Item::Mod(syn::ItemMod { attrs, .. })) = item else {
+        return false;
+    };
+    attrs.iter().filter_map(|it| it.path().segments.last()).any(|name| name.ident == "udf")
 }

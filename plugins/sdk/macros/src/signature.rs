@@ -1,6 +1,7 @@
 //! Checks that a function can be exported, and maps its types.
 
-use syn::{Error, FnArg, GenericParam, Ident, Pat, Result, ReturnType};
+use quote::format_ident;
+use syn::{Error, FnArg, GenericParam, Ident, Item, ItemMod, Pat, Result, ReturnType};
 
 use crate::types::{Direction, Mapped, Types, split};
 
@@ -10,6 +11,40 @@ pub struct Signature<'file> {
     /// Without the `Result` around it, if there is one.
     pub value: Mapped,
     pub is_fallible: bool,
+}
+
+/// Functions that are exported together.
+pub struct Interface<'file> {
+    /// `None` for the top level of the file.
+    pub module: Option<&'file Ident>,
+    pub functions: Vec<Signature<'file>>,
+}
+
+impl<'file> Interface<'file> {
+    /// The aggregate or the scan that `module` holds. Its other items are the author's business.
+    pub fn of(module: &'file ItemMod, types: &mut Types) -> Result<Self> {
+        let items = module.content.iter().flat_map(|(_, items)| items);
+        let find = |name: &str| {
+            items.clone().find_map(|item| match item {
+                Item::Fn(function) if function.sig.ident == name => Some(&function.sig),
+                _ => None,
+            })
+        };
+        let parts = match (find("scan"), ["step", "merge", "finish"].map(find)) {
+            (Some(scan), [None, None, None]) => vec![scan],
+            (None, [Some(step), Some(merge), Some(finish)]) => vec![step, merge, finish],
+            _ => {
+                let rule = "a `#[udf]` module has either `step`, `merge` and `finish`, or `scan`";
+                return Err(Error::new_spanned(&module.ident, rule));
+            }
+        };
+        let functions = parts.into_iter().map(|part| Signature::of(part, types));
+        Ok(Self { module: Some(&module.ident), functions: functions.collect::<Result<_>>()? })
+    }
+
+    pub fn name(&self) -> Ident {
+        self.module.cloned().unwrap_or_else(|| format_ident!("functions"))
+    }
 }
 
 impl<'file> Signature<'file> {

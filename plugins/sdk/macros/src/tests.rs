@@ -3,7 +3,7 @@ use quote::ToTokens;
 /// The compile error for the first function of `source`.
 fn error(source: &str) -> String {
     let file = syn::parse_file(source).unwrap();
-    let function = file.items.iter().find_map(super::as_udf).unwrap().to_token_stream();
+    let function = file.items.iter().find(|item| super::is_udf(item)).unwrap().to_token_stream();
     super::expand(Default::default(), function, Some(&file)).unwrap_err().to_string()
 }
 
@@ -13,6 +13,7 @@ fn each_mistake_is_explained() {
         ("#[udf] fn f(n: usize) -> u8 {}", "`usize` has no SQL form; use bool"),
         ("#[udf] fn f(s: &mut str) -> u8 {}", "has no SQL form"),
         ("#[udf] fn f() -> Elsewhere {}", "from the top level of this file"),
+        ("#[udf] mod m { fn step() -> u8 {} }", "either `step`, `merge` and `finish`, or `scan`"),
         ("#[udf] fn f(n: u8) {}", "must return a value"),
         ("#[udf] async fn f() -> u8 {}", "cannot be async"),
         ("#[udf] fn f<T>(t: T) -> u8 {}", "generic only over lifetimes"),

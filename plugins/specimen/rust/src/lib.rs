@@ -131,3 +131,26 @@ fn descend() -> u8 {
     let frame = black_box([1; 1024]);
     if black_box(true) { descend() + black_box(&frame)[0] } else { 0 }
 }
+
+#[udf]
+mod joined {
+    pub fn step(state: Option<String>, part: &str) -> Result<String, &'static str> {
+        if part == "bad" { Err("a bad part") } else { Ok(state.unwrap_or_default() + part) }
+    }
+
+    pub fn merge(earlier: String, later: &str) -> String {
+        earlier + later
+    }
+
+    pub fn finish(state: &str) -> &str {
+        state
+    }
+}
+
+#[udf]
+mod running {
+    pub fn scan(sum: Option<u64>, n: u64) -> (Option<u64>, u64) {
+        let sum = sum.unwrap_or(0).wrapping_add(n);
+        ((n != 0).then_some(sum), sum)
+    }
+}

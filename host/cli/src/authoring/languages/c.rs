@@ -59,7 +59,9 @@ fn installed_target(project: &Project) -> Result<&'static str, Mistake> {
 }
 
 fn clang(project: &Project, target: &str) -> Tool {
-    let in_sdk = env::var_os("WASI_SDK_PATH").map(|sdk| PathBuf::from(sdk).join("bin/clang"));
+    let in_sdk = env::var_os("WASI_SDK_PATH")
+        .filter(|sdk| !sdk.is_empty())
+        .map(|sdk| PathBuf::from(sdk).join("bin/clang"));
     Tool::new(project, in_sdk.unwrap_or("clang".into()), INSTALL).args([
         &format!("--target={target}"),
         "-mexec-model=reactor",

@@ -25,7 +25,8 @@ fn generate(project: &Project) -> Result<()> {
     let generated = format!("{module}/{GENERATED}");
     // wit-bindgen looks for the author's code among its own, in `export_local_plugin_functions`.
     // It is in `functions`.
-    let imports = world.exported_interfaces().into_iter().map(|(full, own)| {
+    let top_level = ("wit-world".into(), "functions".into());
+    let imports = world.exported_interfaces().into_iter().chain([top_level]).map(|(full, own)| {
         let package = format!("export_{}", full.split('@').next().unwrap_or(&full).to_snake_case());
         let authors = format!("{package} \"{module}/{}\"", own.to_snake_case());
         (format!("\"{generated}/{package}\""), authors)

@@ -1,9 +1,12 @@
 //! JavaScript, through jco on QuickJS, which is smaller and quicker to call than its default engine.
 
+use heck::ToLowerCamelCase;
 use include_dir::{Dir, include_dir};
+use serde_json::{Value, json};
 use wasmhost_engine::Result;
+use wit_bindgen_core::wit_parser::{Function, Resolve, Type, TypeDefKind, WorldId, WorldItem};
 
-use super::{Toolchain, template};
+use super::{Toolchain, template, with_top_level_hint};
 use crate::authoring::project::{Project, WIT_FOLDER, World};
 use crate::authoring::tool::Tool;
 
@@ -11,8 +14,6 @@ pub static TOOLCHAIN: Toolchain =
     Toolchain { template: template!("javascript": "plugin.js", "plugin.wit"), generate, compile };
 
 static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/javascript");
-
-const MAIN: &str = "import \"./prelude.js\";\nexport * from \"../plugin.js\";\n";
 
 /// The author's world, and what the prelude imports.
 const WORLD: &str = "with-prelude";
@@ -27,7 +28,7 @@ fn generate(project: &Project) -> Result<()> {
     let world = format!("world {WORLD} {{ include %{authors}; import wasi:random/random@0.2.0; }}");
     project.write(format!("{WIT_FOLDER}/{WORLD}.wit"), world)?;
     project.unpack(&SUPPORT, "")?;
-    project.write_generated("main.js", MAIN)
+    project.write_generated("main.js", main(&resolve, id))
 }
 
 fn compile(project: &Project) -> Result<Vec<u8>> {
@@ -47,6 +48,80 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
         ])
         .args(bundling.into_iter().filter(|_| has_packages))
         // Its standard output only names the file in `generated`.
-        .answer()?;
+        .answer()
+        .map_err(with_top_level_hint)?;
     Ok(project.read(BUILT)?)
+}
+
+/// The entry module, which exports the author's functions through `checked.js`.
+fn main(resolve: &Resolve, world: WorldId) -> String {
+    let checked = |owner: &str, function: &Function| {
+        let name = function.name.to_lower_camel_case();
+        let types =
+            [function.result].into_iter().chain(function.params.iter().map(|it| Some(it.ty)));
+        let shapes: Value =
+            types.map(|ty| ty.map_or(Value::Null, |ty| integers(resolve, ty))).collect();
+        let path = format!("{owner}.{name}").replacen("plugin.", "", 1);
+        (format!("checked({owner}, \"{name}\", {shapes}, \"{path}\")"), name)
+    };
+    let exports =
+        resolve.worlds[world].exports.iter().enumerate().filter_map(|(at, (key, item))| {
+            let (value, name) = match item {
+                WorldItem::Function(function) => checked("plugin", function),
+                WorldItem::Interface { id, .. } => {
+                    let interface = &resolve.interfaces[*id];
+                    let name = interface
+                        .name
+                        .clone()
+                        .unwrap_or(resolve.name_world_key(key))
+                        .to_lower_camel_case();
+                    let members = interface
+                        .functions
+                        .values()
+                        .map(|it| checked(&format!("plugin.{name}"), it));
+                    let members: String =
+                        members.map(|(value, name)| format!("  {name}: {value},\n")).collect();
+                    (format!("{{\n{members}}}"), name)
+                }
+                WorldItem::Type { .. } => return None,
+            };
+            Some(format!("const export{at} = {value};\nexport {{ export{at} as {name} }};\n"))
+        });
+    format!(
+        "import \"./prelude.js\";\nimport * as plugin from \"../plugin.js\";\n\
+         import {{ checked }} from \"./checked.js\";\nimport {{ endBuild }} from \"./console.js\";\n\
+         {}endBuild();\n",
+        exports.collect::<String>()
+    )
+}
+
+/// Where a type has integers, as a `Shape` of `checked.js`.
+fn integers(resolve: &Resolve, ty: Type) -> Value {
+    let fields = |fields: Vec<(String, Type)>| {
+        let shapes = fields.into_iter().map(|(name, ty)| (name, integers(resolve, ty)));
+        let shapes: serde_json::Map<_, _> = shapes.collect();
+        if shapes.values().all(Value::is_null) { Value::Null } else { json!({"fields": shapes}) }
+    };
+    let id = match ty {
+        Type::Id(id) => id,
+        Type::Bool | Type::F32 | Type::F64 | Type::Char | Type::String | Type::ErrorContext => {
+            return Value::Null;
+        }
+        integer => return format!("{integer:?}").to_lowercase().into(),
+    };
+    match &resolve.types[id].kind {
+        TypeDefKind::Type(inner) | TypeDefKind::Option(inner) => integers(resolve, *inner),
+        TypeDefKind::Result(result) => result.ok.map_or(Value::Null, |ok| integers(resolve, ok)),
+        TypeDefKind::List(item) => match integers(resolve, *item) {
+            Value::Null => Value::Null,
+            items => json!({"items": items}),
+        },
+        TypeDefKind::Record(record) => {
+            fields(record.fields.iter().map(|it| (it.name.to_lower_camel_case(), it.ty)).collect())
+        }
+        TypeDefKind::Tuple(tuple) => {
+            fields(tuple.types.iter().enumerate().map(|(at, ty)| (at.to_string(), *ty)).collect())
+        }
+        _ => Value::Null,
+    }
 }

@@ -32,6 +32,13 @@ pub struct Toolchain {
     pub compile: fn(&Project) -> Result<Vec<u8>>,
 }
 
+/// For the toolchains that run a plugin's top level while they build it.
+fn with_top_level_hint(mistake: Mistake) -> Mistake {
+    let hint =
+        "if that says `unknown import`, read settings inside a function, not at the top level";
+    if mistake.help.is_some() { mistake } else { mistake.help(hint) }
+}
+
 /// Files of `plugins/templates`, for [`Toolchain::template`].
 macro_rules! template {
     ($language:literal: $($file:literal),*) => {

@@ -4,7 +4,7 @@ use std::fs;
 
 use wasmhost_engine::{IoContext, Result};
 
-use super::{Toolchain, template};
+use super::{Toolchain, template, with_top_level_hint};
 use crate::authoring::project::{GENERATED, Project, WIT_FOLDER};
 use crate::authoring::tool::Tool;
 
@@ -32,7 +32,8 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
     componentize_py(project)
         .args(["componentize", "wasmhost_main", "--output", BUILT])
         .args(["--python-path", ".", "--python-path", GENERATED])
-        .run()?;
+        .run()
+        .map_err(with_top_level_hint)?;
     Ok(project.read(BUILT)?)
 }
 

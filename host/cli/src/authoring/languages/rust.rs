@@ -31,9 +31,11 @@ fn generate(project: &Project) -> Result<()> {
 fn compile(project: &Project) -> Result<Vec<u8>> {
     let target = installed_target(project)?;
     let messages = Tool::new(project, "cargo", INSTALL)
-        .args(["build", "--release", "--lib", "--message-format=json-render-diagnostics"])
+        .args(["rustc", "--release", "--lib", "--message-format=json-render-diagnostics"])
         .args(["--target", target, "--config"])
         .args([format!("target.{target}.rustflags = ['-Ctarget-feature=+simd128']")])
+        // Cargo takes two projects of one name for the same, if they share a target folder.
+        .args(["--", &format!("-Cmetadata={}", project.whole_path.display())])
         .answer()?;
     // A crate is reported after those that it depends on.
     let built = messages.lines().rev().find_map(|line| {

@@ -1,6 +1,8 @@
 //! Finds a file's separator and header, and which field holds which column. It never guesses: a
 //! file that could be read in two ways is refused, with the option that settles it.
 
+use serde::{Deserialize, Serialize};
+
 use super::numbers::Notation;
 use super::read::Record;
 use super::{Options, Parser};
@@ -21,10 +23,23 @@ pub struct Head<'a> {
 /// What the beginning of a file says about the rest.
 pub struct Reading {
     pub parser: Parser,
-    /// The header's fields, if there is one.
-    pub header: Option<Vec<String>>,
+    /// What to keep with a rejected record, to read it again.
+    pub first_row: FirstRow,
     /// Where the records begin.
     pub start: usize,
+}
+
+/// What the reading of a file depends on. Rejected records hold it, so its form must not change.
+#[derive(Serialize, Deserialize)]
+pub struct FirstRow {
+    separator: char,
+    /// Its names, if it is a header, and otherwise how many fields it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    header: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fields: Option<u16>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    spaced: bool,
 }
 
 /// One of the first rows, as it reads with some separator.
@@ -58,6 +73,26 @@ impl<'a> Head<'a> {
             readings: separators.iter().map(|separator| rows(bytes, is_all, *separator)).collect(),
             options,
         }
+    }
+
+    /// Stands for the file that had this first row.
+    pub fn recalled(first: FirstRow, options: &'a Options) -> Self {
+        let unnamed = |place: usize| format!("_c{place}");
+        let has_header = first.header.is_some();
+        let names = first
+            .header
+            .unwrap_or_else(|| (0..first.fields.unwrap_or(1).into()).map(unnamed).collect());
+        let is_filled = |place: &usize| !has_header || names[*place] != unnamed(*place);
+        let filled: Vec<_> = (0..names.len()).filter(is_filled).collect();
+        let row = Row {
+            separator: options.separator.unwrap_or(first.separator as u8),
+            names,
+            filled: filled.len(),
+            named: filled.last().map_or(0, |last| last + 1),
+            spaced: first.spaced,
+            end: 0,
+        };
+        Self { readings: vec![vec![row]], options }
     }
 
     /// `columns` are the declared names, each with whether the file must supply it. One that its
@@ -152,7 +187,12 @@ impl<'a> Head<'a> {
                 notation,
                 spaced: is_header && row.spaced,
             },
-            header: is_header.then(|| row.names.clone()),
+            first_row: FirstRow {
+                separator: row.separator.into(),
+                header: is_header.then(|| row.names.clone()),
+                fields: row.names.len().try_into().ok().filter(|_| !is_header),
+                spaced: is_header && row.spaced,
+            },
             start: if is_header { row.end } else { 0 },
         }
     }

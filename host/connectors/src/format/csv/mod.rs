@@ -6,7 +6,7 @@ mod read;
 mod write;
 
 use arrow::datatypes::Schema;
-pub use header::{HEAD_BYTES, Head};
+pub use header::{FirstRow, HEAD_BYTES, Head};
 use num_format::Locale;
 pub use read::Parser;
 use wasmhost_engine::Mistake;

@@ -81,10 +81,6 @@ impl KafkaSink {
 }
 
 impl Sink for KafkaSink {
-    fn is_durable(&self) -> bool {
-        true
-    }
-
     fn encoder(&self) -> Arc<dyn Encoder> {
         self.encoder.clone()
     }

@@ -9,15 +9,16 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use base64::prelude::{BASE64_STANDARD, Engine};
+
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
-use serde_json::{Map, json};
+
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::job::{Declaration, OptionReader, flag, one_of};
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Failures, Mistake, Result};
 
+use super::envelope::{Envelope, Headers, timestamp_type};
 use super::positions::Partition;
 use crate::format::{Parser, csv};
 use crate::kafka::native;
@@ -91,7 +92,7 @@ struct Message {
     timestamp: Timestamp,
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
-    headers: Vec<(String, Option<Vec<u8>>)>,
+    headers: Headers,
 }
 
 impl Messages {
@@ -110,24 +111,45 @@ impl Messages {
     }
 
     pub fn push(&mut self, partition: &Partition, message: &BorrowedMessage) {
-        let mut keep = |part: Option<&[u8]>| {
+        let parts = [message.key(), message.payload()];
+        self.add(partition, message.offset(), message.timestamp(), parts, native::headers(message));
+    }
+
+    /// Parses rejected records.
+    pub fn decode_again(columns: &Arc<Columns>, records: &[Original]) -> Result<Decoded> {
+        let (mut messages, mut failures) = (Self::new(columns), Failures::default());
+        for (row, record) in records.iter().enumerate() {
+            let Envelope { partition, offset, timestamp, key, headers, is_tombstone } =
+                Envelope::from_context(&record.context).unwrap_or_else(|| {
+                    failures.push(row, "its line has no `kafka` that can be read");
+                    Envelope::blank()
+                });
+            let value = Some(&*record.bytes).filter(|_| !is_tombstone);
+            messages.add(&partition, offset, timestamp, [key.as_deref(), value], headers);
+        }
+        let decoded = messages.decode()?;
+        failures.absorb(decoded.failures, |row| row);
+        Ok(Decoded { rows: decoded.rows, failures })
+    }
+
+    fn add(
+        &mut self,
+        partition: &Partition,
+        offset: i64,
+        timestamp: Timestamp,
+        key_and_value: [Option<&[u8]>; 2],
+        headers: Headers,
+    ) {
+        let [key, value] = key_and_value.map(|part| {
             let start = self.bytes.len();
             self.bytes.extend_from_slice(part?);
             Some(start..self.bytes.len())
-        };
-        let (key, value, headers) =
-            (keep(message.key()), keep(message.payload()), native::headers(message));
+        });
         self.header_bytes += headers
             .iter()
             .map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len))
             .sum::<usize>();
-        let message = Message {
-            offset: message.offset(),
-            timestamp: message.timestamp(),
-            key,
-            value,
-            headers,
-        };
+        let message = Message { offset, timestamp, key, value, headers };
         match self.runs.last_mut() {
             Some((last, run)) if last == partition => run.push(message),
             _ => self.runs.push((partition.clone(), vec![message])),
@@ -155,11 +177,7 @@ impl Messages {
             (self.iter().map(|(of, _)| of), self.iter().map(|(_, message)| message));
         let micros =
             messages.clone().map(|message| message.timestamp.to_millis()?.checked_mul(1000));
-        let kinds = messages.clone().map(|message| match message.timestamp {
-            Timestamp::NotAvailable => -1,
-            Timestamp::CreateTime(_) => 0,
-            Timestamp::LogAppendTime(_) => 1,
-        });
+        let kinds = messages.clone().map(|message| timestamp_type(message.timestamp));
         let mut columns: Vec<ArrayRef> = vec![
             Arc::new(
                 messages.clone().map(|message| self.part(&message.key)).collect::<BinaryArray>(),
@@ -221,25 +239,20 @@ impl Chunk for Messages {
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
         let all: Vec<_> = self.iter().collect();
-        let encoded = |bytes: Option<&[u8]>| bytes.map(|bytes| BASE64_STANDARD.encode(bytes));
         let originals = numbers.iter().map(|number| {
-            let (Partition { topic, number: partition }, message) = all[*number];
-            let headers = message.headers.iter().map(
-                |(name, value)| json!({"key": name, "value_base64": encoded(value.as_deref())}),
-            );
-            let kafka = json!({
-                "topic": &**topic,
-                "partition": partition,
-                "offset": message.offset,
-                "timestamp_ms": message.timestamp.to_millis(),
-                "key_base64": encoded(self.part(&message.key)),
-                "headers": headers.collect::<Vec<_>>(),
-                "tombstone": message.value.is_none(),
-            });
+            let (partition, message) = all[*number];
+            let envelope = Envelope {
+                partition: partition.clone(),
+                offset: message.offset,
+                timestamp: message.timestamp,
+                key: self.part(&message.key).map(<[u8]>::to_vec),
+                headers: message.headers.clone(),
+                is_tombstone: message.value.is_none(),
+            };
             Original {
-                position: format!("{topic}:{partition}@{}", message.offset),
+                position: format!("{}:{}@{}", partition.topic, partition.number, message.offset),
                 bytes: self.part(&message.value).unwrap_or_default().to_vec(),
-                context: Map::from_iter([("kafka".into(), kafka)]).into(),
+                context: envelope.into_context().into(),
                 is_whole: true,
             }
         });

@@ -1,5 +1,6 @@
 //! Topics as a stream. The checkpoint says where to read; no consumer group has a say in it.
 
+mod envelope;
 mod lanes;
 mod messages;
 mod mirror;
@@ -12,12 +13,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+pub use positions::describe;
 pub use subscription::Subscription;
-use wasmhost_engine::connector::{Chunk, Poll, Progress, Source, Watch};
+use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
 use wasmhost_engine::job::{Declaration, OptionReader, count, flag};
 use wasmhost_engine::{Error, Result};
 
-use self::messages::Columns;
+use self::messages::{Columns, Messages};
 use self::positions::Positions;
 use self::reader::Reader;
 use self::subscription::Start;
@@ -94,6 +96,10 @@ impl Source for KafkaSource {
 
     fn progress(&mut self) -> Result<Progress> {
         Ok(Progress { positions: self.reader()?.take_changes()?, refusals: Vec::new() })
+    }
+
+    fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
+        Messages::decode_again(&self.settings.columns, records)
     }
 
     fn committed(&mut self) {

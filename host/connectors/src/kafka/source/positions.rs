@@ -8,6 +8,8 @@ use tracing::warn;
 use wasmhost_engine::checkpoint::from_json;
 use wasmhost_engine::{Error, Result};
 
+use crate::Place;
+
 /// Stored once the starting offsets have been resolved, even if there was no partition then.
 const STARTED: &str = "started";
 
@@ -23,6 +25,17 @@ struct Position {
     /// The offset to read next.
     next: i64,
     topic_id: String,
+}
+
+/// A stored position for people, if it is a partition's.
+pub fn describe(key: &str, stored: &str) -> Option<Place> {
+    let ((topic, number), Position { next, .. }) =
+        key.rsplit_once(':').zip(serde_json::from_str(stored).ok())?;
+    Some(Place::Partition {
+        topic: topic.into(),
+        partition: number.parse().ok()?,
+        next_offset: next,
+    })
 }
 
 /// A partition as the cluster has it now.

@@ -1,0 +1,59 @@
+//! `wasmhost retry`.
+
+use std::path::Path;
+
+use tracing::info;
+use wasmhost_engine::checkpoint::Snapshot;
+use wasmhost_engine::retry::{Request, each_stored, hand_over};
+use wasmhost_engine::{Mistake, Result};
+
+use crate::arguments::Retry;
+use crate::assembly::Draft;
+use crate::report::{Exit, JobText, counted, print};
+use crate::signals;
+
+pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
+    if arguments.run.start_over {
+        return Err(
+            Mistake::new("--start-over would read all input again, which is not a retry").into()
+        );
+    }
+    let draft = Draft::parse(&arguments.run, text)?;
+    let checkpoint = draft.checkpoint.clone().ok_or_else(|| {
+        Mistake::new("a job that only prints keeps no rejected records")
+            .help("if it ran with --checkpoint, give that here too")
+    })?;
+    drop(Snapshot::open(&checkpoint)?);
+    let request = Request { reason: arguments.reason.clone(), discard: arguments.discard };
+    if arguments.dry_run {
+        return list(&checkpoint, &request);
+    }
+    let outcome = match hand_over(&checkpoint, &request)? {
+        Some(outcome) => outcome,
+        None => {
+            let (control, (plan, connections, settings)) =
+                (signals::listen()?, draft.assemble(text)?);
+            wasmhost_engine::run::retry(&plan, connections, &settings, &control, request)?
+        }
+    };
+    info!("{outcome}");
+    Ok(if outcome.rejected > 0 { Exit::SomeRejected } else { Exit::Done })
+}
+
+/// Prints the records that `request` would take.
+fn list(checkpoint: &Path, request: &Request) -> Result<Exit> {
+    let mut count = 0;
+    each_stored(checkpoint, |stored| {
+        if !request.asks_for(stored.reason) || !(stored.can_be_retried || request.discard) {
+            return Ok(());
+        }
+        count += 1;
+        print(&String::from_utf8_lossy(stored.json))
+    })?;
+    info!(
+        "would {} {}",
+        if request.discard { "discard" } else { "retry" },
+        counted(count, "record")
+    );
+    Ok(Exit::Done)
+}

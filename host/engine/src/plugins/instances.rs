@@ -1,0 +1,118 @@
+//! One worker's copies of a job's plugins.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::ArrayRef;
+use wasmhost_sandbox::{Answers, Argument, CallError, Function, Instance, Kind, Stepped};
+
+use super::Slot;
+use super::trial::Sample;
+use crate::expr::PluginFunction;
+use crate::{Error, Failures, Result};
+
+pub struct Instances {
+    slots: Vec<(Arc<Slot>, Instance)>,
+    /// The time spent in calls.
+    pub time: Duration,
+}
+
+impl Instances {
+    /// Of the versions that are running now.
+    pub fn new(slots: &[Arc<Slot>]) -> Self {
+        let slots = slots.iter().map(|slot| (slot.clone(), slot.running().instance()));
+        Self { slots: slots.collect(), time: Duration::ZERO }
+    }
+
+    /// Takes up the version that is now running of one of the plugins.
+    pub fn renew(&mut self, plugin: usize) {
+        let (slot, instance) = &mut self.slots[plugin];
+        *instance = slot.running().instance();
+    }
+
+    /// Calls a scalar function, or an aggregate's `finish` on its states.
+    pub fn call(
+        &mut self,
+        callee: &PluginFunction,
+        arguments: Vec<Argument>,
+        rows: usize,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let answers = if callee.function.kind() == Kind::Aggregate {
+            self.timed(callee, |instance, number| instance.finish(number, arguments[0].array()))?
+        } else {
+            let answers =
+                self.timed(callee, |instance, number| instance.call(number, &arguments, rows))?;
+            self.remember(callee, arguments, None, &answers)?;
+            answers
+        };
+        Ok(values(callee, answers, failures))
+    }
+
+    /// Takes rows through an aggregate's `step`, or a scan. `keys` gives each row's place in
+    /// `states`. Returns the next states, and a scan's results.
+    pub fn step(
+        &mut self,
+        callee: &PluginFunction,
+        states: &ArrayRef,
+        keys: &[usize],
+        arguments: &[ArrayRef],
+        failures: &mut Failures,
+    ) -> Result<(ArrayRef, ArrayRef)> {
+        let arguments: Vec<_> = arguments.iter().cloned().map(Argument::Column).collect();
+        let Stepped { states: next, answers } =
+            self.timed(callee, |instance, number| instance.step(number, states, keys, &arguments))?;
+        self.remember(callee, arguments, Some((states.clone(), keys.to_vec())), &answers)?;
+        Ok((next, values(callee, answers, failures)))
+    }
+
+    /// Merges an aggregate's states, pair by pair. `None` if any pair fails.
+    pub fn merge(
+        &mut self,
+        callee: &PluginFunction,
+        earlier: &ArrayRef,
+        later: &ArrayRef,
+    ) -> Result<Option<ArrayRef>> {
+        self.timed(callee, |instance, number| instance.merge(number, earlier, later))
+    }
+
+    fn timed<T>(
+        &mut self,
+        callee: &PluginFunction,
+        call: impl FnOnce(&mut Instance, usize) -> Result<T, CallError>,
+    ) -> Result<T> {
+        let ((number, _), began) = (self.find(callee)?, Instant::now());
+        let outcome = call(&mut self.slots[callee.plugin].1, number);
+        self.time += began.elapsed();
+        Ok(outcome?)
+    }
+
+    /// By name, since another version may have its functions in another order.
+    fn find(
+        &self,
+        PluginFunction { plugin, function }: &PluginFunction,
+    ) -> Result<(usize, &Function)> {
+        let found = self.slots[*plugin].1.plugin().function(&function.name);
+        found.ok_or_else(|| Error::Internal(format!("`{}` is gone", function.name)))
+    }
+
+    fn remember(
+        &self,
+        callee: &PluginFunction,
+        arguments: Vec<Argument>,
+        states: Option<(ArrayRef, Vec<usize>)>,
+        answers: &Answers,
+    ) -> Result<()> {
+        let (_, function) = self.find(callee)?;
+        let sample = Sample::new(function, arguments, states, answers);
+        self.slots[callee.plugin].0.recent.add(&function.name, sample);
+        Ok(())
+    }
+}
+
+fn values(callee: &PluginFunction, answers: Answers, failures: &mut Failures) -> ArrayRef {
+    for (row, failure) in answers.failures {
+        failures.push(row, format!("{}: {failure}", callee.function.name));
+    }
+    answers.values
+}

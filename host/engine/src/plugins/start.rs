@@ -1,0 +1,137 @@
+//! Chooses the version of each plugin that a run begins with.
+//!
+//! If a file has changed since the last run, this run begins with the version in the checkpoint,
+//! and the file's is swapped in like any other. So a version that would have been refused a moment
+//! before a restart does not get in through it.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use wasmhost_sandbox::{Function, Plugin, Wasm};
+
+use super::{Load, PluginFile, Plugins, Recent, Slot, Starting, check_signatures, check_states};
+use crate::checkpoint::Snapshot;
+use crate::plan::Plan;
+use crate::{Mistake, Mistakes, Result};
+
+struct Choice {
+    file: PluginFile,
+    key: String,
+    wasm: Wasm,
+    is_refused: bool,
+    /// The version that ran last, if the file holds another and that one is to begin.
+    kept: Option<(Wasm, Plugin)>,
+}
+
+/// Loads the `files`, each with what it holds now, and has `plan` make the job's plan with them.
+/// Without a `checkpoint` to consult, each runs as it is.
+pub fn start(
+    files: Vec<(PluginFile, Wasm)>,
+    load: &Load,
+    checkpoint: Option<&Path>,
+    mut plan: impl FnMut(&[Plugin]) -> Result<Plan>,
+) -> Result<(Plan, Plugins)> {
+    // Whatever is wrong with the checkpoint is reported when it is opened for the run.
+    let history = checkpoint.and_then(|folder| Snapshot::open(folder).ok());
+    let names: Vec<_> = files.iter().map(|(file, _)| file.name.clone()).collect();
+    let choose = |(file, wasm)| Choice::new(file, wasm, &names, history.as_ref(), load);
+    let mut choices: Vec<_> = files.into_iter().map(choose).collect();
+
+    let mut attempt = |choices: &[Choice]| {
+        let mut mistakes = Mistakes::default();
+        let plugins = choices.iter().filter_map(|choice| mistakes.check(choice.plugin(load)));
+        let plugins: Vec<_> = plugins.collect();
+        mistakes.finish()?;
+        Ok((plan(&plugins)?, plugins))
+    };
+    let mut planned: Result<_> = attempt(&choices);
+    if planned.is_err() && choices.iter().any(|choice| choice.kept.is_some()) {
+        // The job has been changed to need what only the files have.
+        choices.iter_mut().for_each(|choice| choice.kept = None);
+        planned = attempt(&choices);
+    }
+    let mut planned = planned?;
+    for index in 0..choices.len() {
+        if choices[index].is_retyped(&uses(&planned.0, index), load) {
+            let kept = choices[index].kept.take();
+            match attempt(&choices) {
+                Ok(retyped) => planned = retyped,
+                Err(_) => choices[index].kept = kept,
+            }
+        }
+    }
+
+    let (plan, plugins) = planned;
+    let starting = choices.into_iter().zip(plugins).enumerate();
+    let starting =
+        starting.map(|(at, (choice, plugin))| choice.begin(plugin, uses(&plan, at), load));
+    let plugins = Plugins(starting.collect());
+    Ok((plan, plugins))
+}
+
+fn uses(plan: &Plan, plugin: usize) -> Vec<Function> {
+    let used = plan.uses.iter().filter(|used| used.plugin == plugin);
+    used.map(|used| Function::clone(&used.function)).collect()
+}
+
+impl Choice {
+    fn new(
+        file: PluginFile,
+        wasm: Wasm,
+        names: &[String],
+        history: Option<&Snapshot>,
+        load: &Load,
+    ) -> Self {
+        // The way to a file depends on where the job is started from, so it counts only if it must.
+        let own = Path::new(&file.name).file_name();
+        let is_unique = names.iter().filter(|name| Path::new(name).file_name() == own).count() == 1;
+        let key =
+            own.filter(|_| is_unique).map_or(file.name.clone(), |own| own.display().to_string());
+
+        let refused = history.and_then(|history| history.refused_hashes(&key).ok());
+        let is_refused = refused.is_some_and(|refused| refused.contains(wasm.sha256()));
+        let kept = history
+            .and_then(|history| history.last_component(&key))
+            .filter(|kept| kept.sha256() != wasm.sha256() && file.check_pin(kept).is_ok())
+            .and_then(|kept| load(&file, &kept).ok().map(|plugin| (kept, plugin)));
+        Self { file, key, wasm, is_refused, kept }
+    }
+
+    fn plugin(&self, load: &Load) -> Result<Plugin, Mistake> {
+        if let Some((_, plugin)) = &self.kept {
+            return Ok(plugin.clone());
+        }
+        self.file.check_pin(&self.wasm)?;
+        load(&self.file, &self.wasm).map_err(|cause| {
+            Mistake::new(format!("cannot load plugin {}: {cause}", self.file.name))
+                .at(self.file.span)
+        })
+    }
+
+    /// Whether the file brings new signatures. No swap can, so a restart is the way to change them.
+    fn is_retyped(&self, uses: &[Function], load: &Load) -> bool {
+        let is_open = self.kept.is_some() && !self.is_refused && self.file.pin.is_none();
+        is_open
+            && load(&self.file, &self.wasm).is_ok_and(|new| {
+                check_states(uses, &new).is_ok() && check_signatures(uses, &new).is_err()
+            })
+    }
+
+    fn begin(self, plugin: Plugin, uses: Vec<Function>, load: &Load) -> Starting {
+        let Self { file, key, wasm, kept, .. } = self;
+        let (running, load) = (Mutex::new(plugin), load.clone());
+        let slot = Arc::new(Slot {
+            file,
+            key,
+            uses,
+            load,
+            running,
+            refused: Mutex::default(),
+            recent: Recent::default(),
+        });
+        match kept {
+            Some((running, _)) => Starting { slot, running, other: Some(wasm) },
+            None => Starting { slot, running: wasm, other: None },
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One batch after another: process, stage, commit, publish.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::{debug, warn};
+
+use super::feed::Feed;
+use super::outputs::Outputs;
+use super::scatter::{Dealer, scatter};
+use super::states::BatchStates;
+use super::swaps::Swaps;
+use super::tables::Tables;
+use super::worker::{Batch, Tally, Worker};
+use super::{Control, Settings, Summary, recovery, totals};
+use crate::Result;
+use crate::checkpoint::Checkpoint;
+use crate::connector::{Encoder, Mark, Sink, Table, Watch};
+use crate::failure_point::FailurePoint;
+use crate::plan::Plan;
+use crate::plugins::Plugins;
+
+/// A stream of bad records gets one line in the log this often.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// All of a running job but its input.
+pub struct Batches<'a> {
+    pub plan: &'a Plan,
+    pub control: &'a Control,
+    pub checkpoint: Checkpoint,
+    pub tables: Tables<'a>,
+    pub workers: Vec<Worker>,
+    pub swaps: Swaps,
+    pub summary: Summary,
+    outputs: Outputs,
+    encoders: Vec<Arc<dyn Encoder>>,
+    last_warning: Option<Instant>,
+}
+
+impl<'a> Batches<'a> {
+    /// Opens the checkpoint and the outputs, and finishes the last run's work.
+    pub fn start(
+        plan: &'a Plan,
+        plugins: &Plugins,
+        tables: Vec<Box<dyn Table>>,
+        sinks: Vec<Box<dyn Sink>>,
+        settings: &Settings,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let mut checkpoint =
+            settings.checkpoint.as_deref().map_or_else(Checkpoint::temporary, Checkpoint::open)?;
+        let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
+        let mut outputs = Outputs::new(plan, sinks, checkpoint.folder());
+        let watch = Watch { once: settings.once, control: control.clone() };
+        let rejected =
+            recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
+        let swaps = Swaps::start(plugins, &mut checkpoint)?;
+        Ok(Self {
+            plan,
+            control,
+            tables: Tables::open(plan, tables, &watch, &checkpoint)?,
+            checkpoint,
+            workers: (0..settings.threads.get()).map(|_| Worker::new(plan, &swaps.slots)).collect(),
+            swaps,
+            summary: Summary { rejected, ..Summary::default() },
+            outputs,
+            encoders,
+            last_warning: None,
+        })
+    }
+
+    /// Waits for tables that are being written.
+    pub fn refresh_tables(&mut self) -> Result<()> {
+        self.tables.refresh(&mut self.workers[0].plugins, self.control)
+    }
+
+    /// Processes and commits what `feed` has. Says whether it had to leave some.
+    pub fn run(&mut self, feed: &mut dyn Feed, tables_due: bool) -> Result<bool> {
+        let mut taken = Vec::from_iter(feed.next()?);
+        if !taken.is_empty() && self.swaps.awaits_records() {
+            // Sources take turns, so this is a chunk of each.
+            for _ in 1..self.plan.sources.len() {
+                taken.extend(feed.next()?);
+            }
+            self.swap_on_trial(&taken)?;
+        }
+        let Self { plan, workers, outputs, .. } = self;
+        let mark = Mark::new(self.checkpoint.next_batch()?);
+        let batch =
+            Batch { plan, mark: &mark, lookups: &self.tables.lookups, encoders: &self.encoders };
+        let mut states = BatchStates::new(&mut self.checkpoint);
+        let backlog = !taken.is_empty()
+            && scatter(
+                &batch,
+                Dealer::new(taken, feed, self.control),
+                workers,
+                &mut states,
+                outputs,
+            )?;
+
+        let changed = states.changed;
+        let commit = self.checkpoint.begin()?;
+        commit.save_states(changed)?;
+        let wrote_table = totals::settle(&batch, workers, &commit, outputs, tables_due)?;
+        let mut tally = Tally::new(plan);
+        for worker in workers {
+            tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
+        }
+        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_table {
+            // Positions have at most moved without records, which is not worth a batch's number.
+            commit.finish()?;
+            feed.committed();
+            return Ok(backlog);
+        }
+        commit.set_next_batch(mark.batch + 1)?;
+        for (side, rows) in plan.lookups.iter().zip(&tally.unmatched) {
+            commit.count("unmatched", &plan.tables[side.table].key(), *rows)?;
+        }
+        let pending = outputs.stage(&mark, &commit)?;
+        // Commit first: a crash after publishing would repeat these rows.
+        commit.finish()?;
+        FailurePoint::Committed.pass();
+        feed.committed();
+        self.report(&mark, &tally);
+        let published = self.outputs.publish(pending, &mut self.checkpoint);
+        let refused = published.inspect_err(|_| {
+            warn!("batch {} is committed, and the next start will finish writing it", mark.batch)
+        })?;
+        self.summary.rejected += refused;
+        self.summary.rows_written += tally.rows_written.saturating_sub(refused);
+        Ok(backlog)
+    }
+
+    fn report(&mut self, mark: &Mark, tally: &Tally) {
+        let (records, rejected) = (tally.all_records(), tally.all_rejected());
+        debug!(
+            "batch {}: {records} records in, {} rows out, {rejected} rejected",
+            mark.batch, tally.rows_written
+        );
+        self.summary.records += records;
+        self.summary.rejected += rejected;
+        self.summary.unmatched += tally.unmatched.iter().sum::<u64>();
+
+        // Without a checkpoint each rejected record is on standard error already.
+        let is_due = self.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+        if let Some(example) =
+            tally.example.as_ref().filter(|_| is_due && self.checkpoint.folder().is_some())
+        {
+            warn!("batch {} rejected {rejected} in all, among them {example}", mark.batch);
+            self.last_warning = Some(Instant::now());
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Where the records of a batch come from.
+
+use tracing::warn;
+
+use super::outputs::Outputs;
+use super::rejections::RejectionLimit;
+use super::worker::Tally;
+use crate::Result;
+use crate::checkpoint::Commit;
+use crate::connector::{Chunk, Mark, Poll, Progress, Source};
+use crate::plan::Plan;
+
+/// The input of one batch, which calls `next` until it gives `None` or the batch is full, then
+/// `close` and `committed`.
+pub trait Feed: Send {
+    fn next(&mut self) -> Result<Option<Work>>;
+    /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
+    /// Says whether anything was taken.
+    fn close(
+        &mut self,
+        tally: &Tally,
+        commit: &Commit,
+        outputs: &mut Outputs,
+        mark: &Mark,
+    ) -> Result<bool>;
+    /// The checkpoint now holds that. Nothing may depend on this call.
+    fn committed(&mut self) {}
+}
+
+/// A chunk, and where it is to go.
+pub struct Work {
+    pub source: usize,
+    /// The only query that takes it. Otherwise all those of its source do.
+    pub query: Option<usize>,
+    pub chunk: Box<dyn Chunk>,
+}
+
+impl Work {
+    /// The places of the queries that take it.
+    pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = usize> {
+        let takes = |at: &usize| {
+            self.query.is_none_or(|only| only == *at) && plan.queries[*at].source == self.source
+        };
+        (0..plan.queries.len()).filter(takes)
+    }
+}
+
+/// The new records of a job's sources.
+pub struct Fresh<'a> {
+    plan: &'a Plan,
+    /// In the order of their declarations.
+    pub sources: Vec<Box<dyn Source>>,
+    /// The places of those that are open, since some query reads them.
+    open: Vec<usize>,
+    /// Those that have input for this batch, in the order of their turns.
+    ready: Vec<usize>,
+    limit: RejectionLimit,
+    /// How many files could not be understood.
+    pub refused_files: u64,
+}
+
+impl<'a> Fresh<'a> {
+    /// `open` is called for each source that a query reads, with its name.
+    pub fn open(
+        plan: &'a Plan,
+        mut sources: Vec<Box<dyn Source>>,
+        max_rejected: Option<f64>,
+        mut open: impl FnMut(&mut dyn Source, &str) -> Result<()>,
+    ) -> Result<Self> {
+        let is_read = |index: &usize| plan.queries.iter().any(|query| query.source == *index);
+        let read: Vec<_> = (0..sources.len()).filter(is_read).collect();
+        read.iter().try_for_each(|at| open(sources[*at].as_mut(), &plan.sources[*at].key()))?;
+        let limit = RejectionLimit::new(max_rejected);
+        Ok(Self { plan, sources, open: read, ready: Vec::new(), limit, refused_files: 0 })
+    }
+
+    /// Fixes the input of the next batch, and gives what each source has said.
+    pub fn poll(&mut self) -> Result<Vec<Poll>> {
+        let polls = self.open.iter().map(|index| self.sources[*index].poll());
+        let polls = polls.collect::<Result<Vec<_>>>()?;
+        let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
+        self.ready = ready.map(|(index, _)| *index).collect();
+        Ok(polls)
+    }
+
+    /// For a reader that commits nothing, and so would never hear of them.
+    pub fn warn_of_files(&mut self) -> Result<()> {
+        (0..self.open.len()).try_for_each(|at| self.progress(self.open[at]).map(drop))
+    }
+
+    fn progress(&mut self, source: usize) -> Result<Progress> {
+        let (name, progress) = (&self.plan.sources[source], self.sources[source].progress()?);
+        progress.refusals.iter().for_each(|refusal| warn!("source `{name}`: {refusal}"));
+        self.refused_files += progress.refusals.len() as u64;
+        Ok(progress)
+    }
+
+    pub fn has_one_source(&self) -> bool {
+        self.open.len() == 1
+    }
+}
+
+impl Feed for Fresh<'_> {
+    fn next(&mut self) -> Result<Option<Work>> {
+        while let Some(&source) = self.ready.first() {
+            if let Some(chunk) = self.sources[source].next_chunk()? {
+                self.ready.rotate_left(1);
+                return Ok(Some(Work { source, query: None, chunk }));
+            }
+            self.ready.remove(0);
+        }
+        Ok(None)
+    }
+
+    fn close(&mut self, tally: &Tally, commit: &Commit, _: &mut Outputs, _: &Mark) -> Result<bool> {
+        self.limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
+        for index in self.open.clone() {
+            let name = self.plan.sources[index].key();
+            for (key, position) in self.progress(index)?.positions {
+                commit.set_position(&name, &key, position.as_deref())?;
+            }
+            commit.count("records", &name, tally.records[index])?;
+            commit.count("rejected", &name, tally.rejected[index])?;
+        }
+        Ok(tally.all_records() > 0)
+    }
+
+    fn committed(&mut self) {
+        self.open.iter().for_each(|index| self.sources[*index].committed());
+    }
+}

@@ -1,0 +1,93 @@
+//! The loop of a job that reads its sources: when a batch begins, and what happens in between.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use tracing::info;
+
+use super::Settings;
+use super::batches::Batches;
+use super::feed::Fresh;
+use super::lookout::{Lookout, News};
+use crate::Result;
+use crate::connector::Poll;
+use crate::retry::{Asked, Retry};
+
+pub struct Watching<'a, 'b> {
+    pub batches: &'b mut Batches<'a>,
+    pub fresh: &'b mut Fresh<'a>,
+    pub lookout: Lookout,
+    /// The first is under way.
+    pub retries: VecDeque<(Asked, Retry)>,
+}
+
+impl Watching<'_, '_> {
+    pub fn run(&mut self, settings: &Settings) -> Result<()> {
+        let (control, mut has_waited) = (self.batches.control, settings.once);
+        while !control.is_stopping() {
+            self.attend()?;
+            let (began, polls) = (Instant::now(), self.fresh.poll()?);
+            let (ready, ended) =
+                (polls.contains(&Poll::Ready), polls.iter().all(|poll| *poll == Poll::Ended));
+            if ready {
+                self.batches.refresh_tables()?;
+            }
+            let backlog = self.batches.run(self.fresh, ended || !settings.once)?;
+            if ended {
+                break;
+            } else if !ready {
+                let wait = Poll::shortest_wait(&polls);
+                // A source with no time at which to look again is a pipe, which ends by itself.
+                if wait < Duration::MAX && !std::mem::replace(&mut has_waited, true) {
+                    info!(
+                        "watching for input; Ctrl-C stops, and --once would stop when all is read"
+                    );
+                }
+                self.rest(wait);
+            } else if let Some(trigger) = settings.trigger.filter(|_| !backlog && !settings.once) {
+                self.await_trigger(began, trigger)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn await_trigger(&mut self, began: Instant, trigger: Duration) -> Result<()> {
+        let (control, has_one_source) = (self.batches.control, self.fresh.has_one_source());
+        let is_pointless = || control.is_stopping() || control.is_hurrying() && has_one_source;
+        while began.elapsed() < trigger && !is_pointless() {
+            self.attend()?;
+            self.rest(trigger.saturating_sub(began.elapsed()));
+        }
+        Ok(())
+    }
+
+    fn rest(&self, longest: Duration) {
+        // Waiting for a table may have used up the wake that came with the news.
+        if self.retries.is_empty() && !self.batches.control.has_news() {
+            self.batches.control.sleep(longest);
+        }
+    }
+
+    /// Acts on the lookout's news, and gives a retry one batch, so that it takes turns with the input.
+    fn attend(&mut self) -> Result<()> {
+        self.batches.control.take_news();
+        let News { versions, requests } = self.lookout.take();
+        for (index, version) in versions {
+            self.batches.consider(index, version)?;
+        }
+        self.retries.extend(requests.into_iter().map(|asked| {
+            let retry = Retry::new(asked.request.clone(), None);
+            (asked, retry)
+        }));
+        if let Some((asked, mut retry)) = self.retries.pop_front() {
+            match retry.advance(self.batches, &mut self.fresh.sources)? {
+                Some(outcome) => {
+                    info!("{outcome}");
+                    asked.answer(&outcome);
+                }
+                None => self.retries.push_front((asked, retry)),
+            }
+        }
+        Ok(())
+    }
+}

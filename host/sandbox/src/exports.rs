@@ -1,0 +1,171 @@
+//! Reads a component's exports as functions over Arrow types.
+
+use wasmtime::component::types::{ComponentFunc, ComponentItem};
+use wasmtime::component::{Component, ComponentExportIndex, Type};
+
+use crate::columns::FastPath;
+use crate::shape::{Shape, snake_case};
+use crate::{Function, Parameter, State, Unusable};
+
+#[derive(Default)]
+pub(crate) struct Exports {
+    pub(crate) functions: Vec<Function>,
+    pub(crate) unusable: Vec<Unusable>,
+}
+
+/// An exported function of WIT.
+struct Export {
+    name: String,
+    ty: ComponentFunc,
+    index: ComponentExportIndex,
+}
+
+impl Exports {
+    /// Those at the top level and inside interfaces, in the order of their declaration.
+    pub(crate) fn of(component: &Component, fast_path: Option<&FastPath>) -> Self {
+        let (mut exports, engine) = (Self::default(), component.engine());
+        for (name, item) in component.component_type().exports(engine) {
+            let mut members: Vec<_> = match item.ty {
+                ComponentItem::ComponentInstance(_) if is_plumbing(name) => continue,
+                ComponentItem::ComponentInstance(interface) => {
+                    let index = component.get_export_index(None, name);
+                    let names = interface.exports(engine).map(|(name, _)| name);
+                    names.filter_map(|name| Export::find(component, index.as_ref(), name)).collect()
+                }
+                _ => {
+                    exports.add_scalars(Export::find(component, None, name), fast_path);
+                    continue;
+                }
+            };
+            // `top-k` is what matters of `local:plugin/top-k@1.0.0`.
+            let name = name.rsplit('/').next().and_then(|name| name.split('@').next());
+            let name = snake_case(name.unwrap_or_default());
+            if let Some(function) = take_stateful(&name, &mut members) {
+                exports.add(name, function);
+            }
+            exports.add_scalars(members, fast_path);
+        }
+        exports
+    }
+
+    fn add_scalars(&mut self, all: impl IntoIterator<Item = Export>, fast: Option<&FastPath>) {
+        for export in all {
+            let name = snake_case(&export.name);
+            let number = fast.and_then(|fast| fast.number_of(&export.name));
+            let function = export.function(&name).map(|function| Function { number, ..function });
+            self.add(name, function);
+        }
+    }
+
+    fn add(&mut self, name: String, function: Result<Function, String>) {
+        let is_taken = self.functions.iter().any(|function| function.name == name);
+        match if is_taken { Err("an earlier export has the same name".into()) } else { function } {
+            Ok(function) => self.functions.push(function),
+            Err(reason) => self.unusable.push(Unusable { name, reason }),
+        }
+    }
+}
+
+/// Whether an interface is ours or a toolchain's, not the author's. componentize-py adds `exports`.
+fn is_plumbing(interface: &str) -> bool {
+    interface.starts_with("wasmhost:plugin/") || interface == "exports"
+}
+
+/// Takes out of an interface the members that make it an aggregate or a scan, if it is one.
+fn take_stateful(name: &str, members: &mut Vec<Export>) -> Option<Result<Function, String>> {
+    let has = |name: &str| members.iter().any(|member| member.name == name);
+    if has("step") && (has("merge") || has("finish")) {
+        let parts = ["step", "merge", "finish"]
+            .map(|part| members.extract_if(.., |member| member.name == part).next());
+        return Some(aggregate(name, parts));
+    }
+    let takes_state =
+        |member: &Export| matches!(member.ty.params().next(), Some((_, Type::Option(_))));
+    let member = members.extract_if(.., |it| it.name == "scan" && takes_state(it)).next()?;
+    Some(scan(name, &member))
+}
+
+fn aggregate(name: &str, parts: [Option<Export>; 3]) -> Result<Function, String> {
+    let rule = "an aggregate needs step(option<S>, …) -> S, merge(S, S) -> S and finish(S) -> R";
+    let [Some(step), Some(merge), Some(finish)] = parts else { return Err(rule.into()) };
+    let [mut step, merge, finish] =
+        [step.function(name)?, merge.function(name)?, finish.function(name)?];
+    let shape = take_state(&mut step).ok_or(rule)?;
+    let takes_states = |function: &Function, count| {
+        function.parameters.iter().map(|it| &it.shape).eq(std::iter::repeat_n(&shape, count))
+    };
+    let gives_states = step.result == shape && merge.result == shape;
+    if !(gives_states && takes_states(&merge, 2) && takes_states(&finish, 1)) {
+        return Err(rule.into());
+    }
+    let closing = Some([merge.export, finish.export]);
+    let state = Some(State { data_type: shape.data_type(), shape, closing });
+    Ok(Function { state, returns: finish.returns, result: finish.result, ..step })
+}
+
+fn scan(name: &str, export: &Export) -> Result<Function, String> {
+    let mut scan = export.function(name)?;
+    if let (Some(shape), Shape::Tuple(results)) = (take_state(&mut scan), &scan.result)
+        && let [Shape::Option(next), result] = &results[..]
+        && **next == shape
+    {
+        let state = Some(State { data_type: shape.data_type(), shape, closing: None });
+        return Ok(Function { state, returns: result.data_type(), result: result.clone(), ..scan });
+    }
+    Err("a scan needs scan(option<S>, …) -> tuple<option<S>, R>".into())
+}
+
+/// Removes a first parameter `option<S>`, and gives `S`.
+fn take_state(function: &mut Function) -> Option<Shape> {
+    let Shape::Option(state) = function.parameters.first()?.shape.clone() else { return None };
+    function.parameters.remove(0);
+    Some(*state)
+}
+
+impl Export {
+    fn find(
+        component: &Component,
+        interface: Option<&ComponentExportIndex>,
+        name: &str,
+    ) -> Option<Self> {
+        let (ComponentItem::ComponentFunc(ty), index) = component.get_export(interface, name)?
+        else {
+            return None;
+        };
+        Some(Self { name: name.into(), ty, index })
+    }
+
+    /// As a scalar function that is called `name`.
+    fn function(&self, name: &str) -> Result<Function, String> {
+        if self.name.starts_with('[') {
+            return Err("it belongs to a resource".into());
+        }
+        if self.ty.async_() {
+            return Err("it is async".into());
+        }
+        let parameters = self.ty.params().map(|(name, ty)| parameter(name, &ty));
+        let parameters = parameters.collect::<Result<_, _>>()?;
+        let value = match self.ty.results().next() {
+            Some(Type::Result(result)) => result.ok(),
+            other => other,
+        };
+        let result = Shape::of(&value.ok_or("it returns no value")?)
+            .map_err(|kind| format!("its result uses {kind}, which has no SQL form"))?;
+        Ok(Function {
+            name: name.to_owned(),
+            parameters,
+            returns: result.data_type(),
+            state: None,
+            result,
+            export: self.index,
+            number: None,
+        })
+    }
+}
+
+fn parameter(wit_name: &str, ty: &Type) -> Result<Parameter, String> {
+    let name = snake_case(wit_name);
+    let shape = Shape::of(ty)
+        .map_err(|kind| format!("parameter `{name}` uses {kind}, which has no SQL form"))?;
+    Ok(Parameter { name, data_type: shape.data_type(), shape })
+}

@@ -1,0 +1,178 @@
+//! Calls aggregates and scans. Their states come from the caller and go back to it, as arrays in
+//! which NULL is no state.
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::compute::concat;
+use arrow::datatypes::DataType;
+use wasmtime::component::{ComponentExportIndex, Val};
+
+use crate::chunk::{self, Triage};
+use crate::instance::{Call, Room};
+use crate::{Answers, Argument, CallError, Failure, Instance, State, values};
+
+/// The states as `Val`s take many times the memory of their array, so only this much is held.
+const MOST_HELD_BYTES: usize = 8 << 20;
+
+/// What a chunk made of the states of its keys.
+#[derive(Debug)]
+pub struct Stepped {
+    /// One for each key. A row that failed has left no trace in it.
+    pub states: ArrayRef,
+    /// One for each row. An aggregate's values are all NULL.
+    pub answers: Answers,
+}
+
+impl Instance {
+    /// Takes each row through `step` or `scan`, in order for each key. `keys` gives each row's
+    /// place in `states`. A row with NULL for a parameter that is no `option` is passed over.
+    pub fn step(
+        &mut self,
+        function: usize,
+        states: &dyn Array,
+        keys: &[usize],
+        arguments: &[Argument],
+    ) -> Result<Stepped, CallError> {
+        self.with_call(function, |call| {
+            let (function, state, rows) = (call.function, state_of(call, states)?, keys.len());
+            chunk::check_signature(function, arguments, rows)?;
+            let Triage { callable, mut failures } =
+                Triage::new(&function.parameters, arguments, rows);
+            let mut order: Vec<usize> = callable.set_indices().collect();
+            order.sort_by_key(|row| keys[*row]);
+            let mut order = order.into_iter().peekable();
+
+            let (mut next, mut results) = (States::new(state), vec![None; rows]);
+            let mut room = call.room(rows);
+            for key in 0..states.len() {
+                let mut record = vec![Val::Option(value(state, states, key).map(Box::new))];
+                while let Some(row) = order.next_if(|row| keys[*row] == key) {
+                    record.truncate(1);
+                    record.extend(call.arguments(arguments, row));
+                    let returned = call.one_record(&function.export, &record)?;
+                    match returned.and_then(|returned| part(state, returned, &record[0], &mut room))
+                    {
+                        Ok(parts) => (record[0], results[row]) = parts,
+                        Err(failure) => _ = failures.insert(row, failure),
+                    }
+                }
+                next.push(record.swap_remove(0))?;
+            }
+            let values =
+                values::to_array(&function.returns, &mut results.iter().map(Option::as_ref))?;
+            let answers = Answers { values, failures: failures.into_iter().collect() };
+            Ok(Stepped { states: next.finish()?, answers })
+        })
+    }
+
+    /// Merges each of an aggregate's `earlier` states with the `later` one in its place. `None` if
+    /// any of the calls fails.
+    pub fn merge(
+        &mut self,
+        function: usize,
+        earlier: &dyn Array,
+        later: &dyn Array,
+    ) -> Result<Option<ArrayRef>, CallError> {
+        self.with_call(function, |call| {
+            let state = state_of(call, earlier).and(state_of(call, later))?;
+            let ([merge, _], mut merged) = (closing(call, state)?, States::new(state));
+            let mut room = call.room(earlier.len());
+            for key in 0..earlier.len() {
+                let both = match [earlier, later].map(|states| value(state, states, key)) {
+                    [Some(earlier), Some(later)] => [earlier, later],
+                    [earlier, later] => {
+                        merged.push(Val::Option(earlier.or(later).map(Box::new)))?;
+                        continue;
+                    }
+                };
+                match call.one_record(merge, &both)? {
+                    Ok(new) if room.take(growth(&both, &new)).is_ok() => merged.push(new)?,
+                    _ => return Ok(None),
+                }
+            }
+            merged.finish().map(Some)
+        })
+    }
+
+    /// An aggregate's result for each of `states`.
+    pub fn finish(&mut self, function: usize, states: &dyn Array) -> Result<Answers, CallError> {
+        self.with_call(function, |call| {
+            let state = state_of(call, states)?;
+            let [_, finish] = closing(call, state)?;
+            call.each_record(finish, states.len(), |_, key, record| {
+                record.extend(value(state, states, key));
+                !record.is_empty()
+            })
+        })
+    }
+}
+
+fn state_of<'a>(call: &Call<'a>, states: &dyn Array) -> Result<&'a State, CallError> {
+    let (name, given) = (&call.function.name, states.data_type());
+    let state = call.function.state.as_ref().filter(|state| state.data_type == *given);
+    state.ok_or_else(|| CallError::Mismatch(format!("{name} has no state of {given}")))
+}
+
+fn closing<'a>(call: &Call, state: &'a State) -> Result<&'a [ComponentExportIndex; 2], CallError> {
+    let mismatch = || CallError::Mismatch(format!("{} is no aggregate", call.function.name));
+    state.closing.as_ref().ok_or_else(mismatch)
+}
+
+fn value(state: &State, states: &dyn Array, key: usize) -> Option<Val> {
+    states.is_valid(key).then(|| values::from_array(&state.shape, states, key))
+}
+
+/// What `step` or `scan` returned, as the next state, which is an `option`, and any result.
+fn part(
+    state: &State,
+    returned: Val,
+    before: &Val,
+    room: &mut Room,
+) -> Result<(Val, Option<Val>), Failure> {
+    let (next, result) = match returned {
+        Val::Tuple(mut both) if state.closing.is_none() => {
+            let result = both.pop();
+            (both.swap_remove(0), result)
+        }
+        next => (Val::Option(Some(Box::new(next))), None),
+    };
+    result.iter().try_for_each(values::check_result)?;
+    room.take(growth([before], &next) + result.as_ref().map_or(0, values::size_bytes))?;
+    Ok((next, result))
+}
+
+fn growth<'a>(before: impl IntoIterator<Item = &'a Val>, after: &Val) -> usize {
+    values::content_bytes(after).saturating_sub(before.into_iter().map(values::content_bytes).sum())
+}
+
+/// An array of states in the making.
+struct States<'a> {
+    data_type: &'a DataType,
+    done: Vec<ArrayRef>,
+    held: Vec<Val>,
+    held_bytes: usize,
+}
+
+impl<'a> States<'a> {
+    fn new(State { data_type, .. }: &'a State) -> Self {
+        let done = vec![new_null_array(data_type, 0)];
+        Self { data_type, done, held: Vec::new(), held_bytes: 0 }
+    }
+
+    fn push(&mut self, state: Val) -> Result<(), CallError> {
+        self.held_bytes += values::size_bytes(&state);
+        self.held.push(state);
+        if self.held_bytes > MOST_HELD_BYTES { self.convert() } else { Ok(()) }
+    }
+
+    fn convert(&mut self) -> Result<(), CallError> {
+        self.done.push(values::to_array(self.data_type, &mut self.held.iter().map(Some))?);
+        self.held.clear();
+        self.held_bytes = 0;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<ArrayRef, CallError> {
+        self.convert()?;
+        Ok(concat(&self.done.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+}

@@ -1,0 +1,54 @@
+//! `wasmhost plugin diff`.
+
+use serde_json::json;
+
+use super::guests::{JOB, PLUGIN, picky, plain};
+use crate::harness::{BINARY, DONE, Outcome, Scratch, files, finish};
+
+fn diff(scratch: &Scratch, more: &[&str], input: &str) -> Outcome {
+    let mut command = scratch.command(BINARY);
+    finish(command.args(["plugin", "diff", "p.wasm", "new.wasm"]).args(more), input.as_bytes())
+        .exits(DONE)
+}
+
+#[test]
+fn it_shows_the_records_that_differ_and_each_versions_speed() {
+    let scratch = Scratch::new();
+    scratch.put("p.wasm", picky(1, 2));
+    scratch.put("new.wasm", picky(1, 3));
+    let sql = ["--sql", "SELECT stamp(value) AS v FROM input"];
+    let outcome =
+        diff(&scratch, &sql, "1\n2\n3\n6\n").says("differences: 2 of 4 records\np.wasm: ");
+    let (rows, rejected) = (json!([{"v": 1}]), json!({"rejected": "stamp: not in 1"}));
+    assert_eq!(
+        outcome.says(" ns a record\nnew.wasm: ").rows(),
+        [
+            json!({"position": "stdin:2", "record": "2", "old": rejected, "new": rows}),
+            json!({"position": "stdin:3", "record": "3", "old": rows, "new": rejected}),
+        ]
+    );
+    diff(&scratch, &[&sql[..], &["--limit", "2"]].concat(), "1\n2\n3\n").says("1 of 2 records");
+}
+
+#[test]
+fn it_compares_a_jobs_groups_too_and_writes_nothing() {
+    let scratch = Scratch::with_job(&format!(
+        "{JOB}; CREATE SINK t USING json OPTIONS (path = 'totals');
+         INSERT INTO t SELECT n % 2 AS odd, sum(stamp(n) * (n % 2)) AS total FROM s GROUP BY 1"
+    ));
+    scratch.put("p.wasm", plain(1));
+    scratch.put("new.wasm", plain(2));
+    scratch.feed(2);
+    scratch.once_with(&PLUGIN).exits(DONE);
+    scratch.feed(2);
+    let contents =
+        || files(&scratch.path(""), |_| true).into_iter().map(|file| std::fs::read(file).unwrap());
+    let before: Vec<_> = contents().collect();
+    let rows = diff(&scratch, &["job.sql"], "").says("4 of 4 records, and 1 group").rows();
+    assert_eq!(
+        (&rows[3]["query"], &rows[3]["new"]),
+        (&json!("o"), &json!([{"n": 3, "version": 2}]))
+    );
+    assert_eq!([&rows[4]["old"][0]["total"], &rows[4]["new"][0]["total"]], [2, 4]);
+    assert!(contents().eq(before));
+}

@@ -1,0 +1,122 @@
+//! Swaps, bad versions, retries and kills in a seeded order. No record may be lost or repeated.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::process::Stdio;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::Value;
+use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+
+use super::guests::{PLUGIN, bad_versions, picky, plain};
+use crate::harness::{DONE, Running, Scratch, finish, sorted};
+
+/// What follows the source `s (n BIGINT)` and the sink `copies`. Two queries reject records.
+pub const QUERIES: &str = "
+    CREATE SINK o USING json OPTIONS (path = 'out');
+    CREATE SINK totals USING json OPTIONS (path = 'totals');
+    INSERT INTO copies SELECT n AS value FROM s WHERE stamp(n) > 0;
+    INSERT INTO o SELECT n, stamp(n) AS version FROM s;
+    INSERT INTO totals SELECT count(*) AS records, sum(n) AS total FROM s WHERE stamp(n + 1) > 0";
+
+#[derive(Debug, Clone)]
+enum Event {
+    Feed(usize),
+    /// A version that rejects the multiples of this.
+    Swap(i64),
+    BadVersion(usize),
+    /// Perhaps with a point at which it dies, should it have to do the work itself.
+    Retry(Option<String>),
+    /// Kills the job, and starts it with a point at which to die.
+    Restart(Option<String>),
+}
+
+fn events(seed: u64) -> Vec<(Event, u64)> {
+    let points = Vec::from_iter(FailurePoint::ALL.into_iter().chain([FailurePoint::Swapped]));
+    let point = (prop::sample::select(points), 1..4)
+        .prop_map(|(at, passes)| format!("{}:{passes}", at.name()));
+    let event = prop_oneof![
+        4 => (1..20_usize).prop_map(Event::Feed),
+        3 => (2..6_i64).prop_map(Event::Swap),
+        // Not the one with other signatures, which a restart is allowed to take.
+        1 => prop::sample::select(&[0, 2, 3, 4][..]).prop_map(Event::BadVersion),
+        2 => prop::option::of(point.clone()).prop_map(Event::Retry),
+        2 => prop::option::of(point).prop_map(Event::Restart),
+    ];
+    let mut runner =
+        TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
+    prop::collection::vec((event, 0..150_u64), 40).new_tree(&mut runner).unwrap().current()
+}
+
+/// Puts a job of [`QUERIES`] through the storm, and gives how many records `feed` was asked for.
+pub fn weather(scratch: &Scratch, seed: u64, mut feed: impl FnMut(usize)) -> usize {
+    let start = |point: &Option<String>| {
+        let log = File::options().create(true).append(true).open(scratch.path("log")).unwrap();
+        let mut job = scratch.job(&PLUGIN);
+        job.env(VARIABLE, point.clone().unwrap_or_default()).stdin(Stdio::null()).stderr(log);
+        Running(job.spawn().unwrap())
+    };
+    scratch.put("p.wasm", picky(1, 3));
+    feed(10);
+    scratch.once_with(&PLUGIN);
+    let (mut job, mut fed) = (start(&None), 10);
+    for (version, (event, pause)) in (2..).zip(events(seed)) {
+        match &event {
+            Event::Feed(count) => (_, fed) = (feed(*count), fed + count),
+            Event::Swap(divisor) => scratch.put("p.wasm", picky(version, *divisor)),
+            Event::BadVersion(kind) => scratch.put("p.wasm", &bad_versions()[*kind].0),
+            Event::Retry(point) => {
+                finish(
+                    scratch.retrying(&PLUGIN).env(VARIABLE, point.clone().unwrap_or_default()),
+                    b"",
+                );
+            }
+            Event::Restart(point) => {
+                drop(job);
+                job = start(point);
+            }
+        }
+        // Not to wait for anything, but so that the next event meets the job at another moment.
+        std::thread::sleep(Duration::from_millis(pause));
+    }
+    drop(job);
+
+    scratch.put("p.wasm", plain(100));
+    scratch.once_with(&PLUGIN);
+    scratch.retry(&PLUGIN).exits(DONE);
+    assert_eq!(scratch.rows("ckpt/rejected"), [] as [Value; 0], "seed {seed}");
+    assert_eq!(
+        sorted(scratch.column("out", "n")),
+        sorted((0..fed).map(Value::from).collect()),
+        "seed {seed}"
+    );
+    assert_eq!(scratch.column("totals", "records"), [fed], "seed {seed}");
+    assert_eq!(scratch.column("totals", "total"), [fed * (fed - 1) / 2], "seed {seed}");
+    let batches =
+        scratch.visible("out").into_iter().map(|file| crate::harness::lines(&scratch.read(file)));
+    let versions =
+        batches.map(|rows| BTreeSet::from_iter(rows.iter().map(|row| row["version"].as_i64())));
+    let versions: Vec<_> = versions.collect();
+    assert!(versions.iter().all(|versions| versions.len() == 1), "a batch mixes versions");
+    assert!(BTreeSet::from_iter(versions).len() > 2, "the storm was too weak to show anything");
+    fed
+}
+
+#[test]
+fn files_weather_it() {
+    for seed in 1..=3 {
+        let scratch = Scratch::with_job(&format!(
+            "CREATE SOURCE s (n BIGINT) USING csv OPTIONS (path = 'in', header = false);
+             CREATE SINK copies USING json OPTIONS (path = 'copies');
+             {QUERIES}"
+        ));
+        let fed = weather(&scratch, seed, |count| _ = scratch.feed(count));
+        assert_eq!(
+            sorted(scratch.column("copies", "value")),
+            sorted((0..fed).map(Value::from).collect())
+        );
+    }
+}
