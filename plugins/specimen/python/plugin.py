@@ -5,6 +5,7 @@ import itertools
 import os
 import socket
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -22,6 +23,12 @@ LEAKED: list[bytearray] = []
 
 def descend() -> int:
     return descend() + 1
+
+
+@contextlib.contextmanager
+def block() -> Iterator[None]:
+    """This kind changes the exceptions that pass through it."""
+    yield
 
 
 class Functions(exports.Functions):
@@ -109,8 +116,7 @@ class Functions(exports.Functions):
 class Joined(exports.Joined):
     def step(self, state: str | None, part: str) -> str:
         if part == "bad":
-            # This kind of block changes the exceptions that pass through it.
-            with contextlib.contextmanager(lambda: (yield))():
+            with block():
                 raise Err("a bad part")
         return (state or "") + part
 
