@@ -18,6 +18,9 @@ use crate::arguments::PluginLimits;
 /// From this size on, compiling takes long enough to look like a hang.
 const LARGE: ByteSize = ByteSize::mib(1);
 
+/// Beside a job that keeps every core busy, this leaves a compilation a tenth of the time.
+const NICENESS: i32 = 10;
+
 /// The file `name` under `base`, or if there is none, the bundled plugin of that name.
 pub fn read(name: &Path, base: &Path) -> Result<Wasm, Mistake> {
     let path = base.join(name);
@@ -67,7 +70,8 @@ impl Loader {
         let is_foreground = thread::current().id() == self.foreground;
         let spinner =
             is_slow.then(|| announce(format!("compiling {name} ({size})"), is_foreground));
-        let plugin = sandbox.load(name, wasm, settings).map_err(|cause| cause.to_string())?;
+        let load = || sandbox.load(name, wasm, settings).map_err(|cause| cause.to_string());
+        let plugin = if is_slow && !is_foreground { politely(load)? } else { load() }?;
         drop(spinner);
         if is_slow {
             info!("compiled {name} in {:.1} s", began.elapsed().as_secs_f64());
@@ -77,6 +81,16 @@ impl Loader {
         }
         Ok(plugin)
     }
+}
+
+/// Runs a compilation on threads that give way to those of the job.
+fn politely<T: Send>(compile: impl FnOnce() -> T + Send) -> Result<T, String> {
+    let pool = rayon_core::ThreadPoolBuilder::new()
+        .stack_size(8 << 20)
+        // On Linux that is the calling thread alone.
+        .start_handler(|_| _ = rustix::process::nice(NICENESS))
+        .build();
+    Ok(pool.map_err(|cause| cause.to_string())?.install(compile))
 }
 
 /// A spinner with the time so far, or away from a terminal, a line in the log.

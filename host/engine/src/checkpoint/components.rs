@@ -9,6 +9,9 @@ use wasmhost_sandbox::Wasm;
 
 use crate::{IoContext, Result, staging};
 
+/// A batch's own sync may have to wait for ours, so ours are kept short.
+const SYNCED_BYTES: usize = 512 << 10;
+
 #[derive(Clone)]
 pub struct Components(PathBuf);
 
@@ -26,8 +29,10 @@ impl Components {
     pub fn draft(&self, wasm: &Wasm) -> Result<TempPath> {
         staging::create_folder(&self.0)?;
         let mut draft = NamedTempFile::new_in(&self.0).doing("write to", &self.0)?;
-        let written = draft.write_all(wasm.bytes()).and_then(|()| draft.as_file().sync_all());
-        written.doing("write to", &self.0)?;
+        for piece in wasm.bytes().chunks(SYNCED_BYTES) {
+            let written = draft.write_all(piece).and_then(|()| draft.as_file().sync_data());
+            written.doing("write to", &self.0)?;
+        }
         Ok(draft.into_temp_path())
     }
 
