@@ -41,10 +41,13 @@ fn it_compares_a_jobs_groups_too_and_writes_nothing() {
     scratch.feed(2);
     scratch.once_with(&PLUGIN).exits(DONE);
     scratch.feed(2);
+    scratch.put("third.wasm", plain(3));
     let contents =
         || files(&scratch.path(""), |_| true).into_iter().map(|file| std::fs::read(file).unwrap());
     let before: Vec<_> = contents().collect();
-    let rows = diff(&scratch, &["job.sql"], "").says("4 of 4 records, and 1 group").rows();
+    let rows = diff(&scratch, &["job.sql", "--plugin", "third.wasm"], "")
+        .says("4 of 4 records, and 1 group")
+        .rows();
     assert_eq!(
         (&rows[3]["query"], &rows[3]["new"]),
         (&json!("o"), &json!([{"n": 3, "version": 2}]))

@@ -107,6 +107,33 @@ fn a_record_goes_only_through_the_queries_that_rejected_it() {
 }
 
 #[test]
+fn a_record_finds_its_query_among_others_that_were_added_moved_or_edited() {
+    let [a, b, c] = ["'a'", "'b'", "'c'"].map(|name| format!("SELECT {name} AS q FROM s"));
+    let picky = |query: &str| format!("{query} WHERE stamp(n) > 0");
+    for (queries, recovered) in [
+        (vec![picky(&b), a.clone()], &["b"][..]),
+        (vec![c.clone(), a.clone(), picky(&b)], &["b"]),
+        (vec![b.clone(), a.clone()], &["b"]),
+        (vec![format!("{a} WHERE true"), b.clone()], &["b"]),
+        (vec![a.clone()], &[]),
+        (vec![a.clone(), c.clone(), b.clone()], &[]),
+    ] {
+        let job = |queries: &[String]| {
+            let inserts = queries.iter().map(|query| format!("INSERT INTO o {query};"));
+            JOB.split("INSERT").next().unwrap().to_owned() + &inserts.collect::<String>()
+        };
+        let scratch = Scratch::with_job(&job(&[a.clone(), picky(&b)]));
+        scratch.put("p.wasm", super::guests::picky(1, 3));
+        scratch.feed(1);
+        scratch.once_with(&PLUGIN).exits(SOME_REJECTED);
+        scratch.put("p.wasm", plain(2));
+        scratch.put("job.sql", job(&queries));
+        scratch.retry(&PLUGIN).exits(DONE);
+        assert_eq!(scratch.column("out", "q")[1..], *recovered, "{queries:?}");
+    }
+}
+
+#[test]
 fn a_record_is_read_again_as_its_file_was() {
     for (options, file, content) in [
         ("", "city=Oslo/a.csv", &b"Report\nx;N;name\n;1,5;\"a\nb\"\n"[..]),
@@ -137,9 +164,11 @@ fn bytes_that_are_not_utf8_survive_until_their_encoding_is_named() {
         format!("CREATE SOURCE s USING text OPTIONS (path = 'in'{more}); SELECT * FROM s")
     };
     let scratch = Scratch::with_job(&job(""));
-    scratch.put("in/a.txt", b"caf\xe9 \x80\n");
+    scratch.put("in/a.txt", b"caf\xe9 \x80\nna\xefve\n");
     scratch.once().exits(SOME_REJECTED);
-    scratch.retry(&[]).exits(SOME_REJECTED);
+    let lines = &scratch.visible("ckpt/rejected")[0];
+    scratch.put(lines, scratch.read(lines).replace("na\u{fffd}ve", "mended"));
+    assert_eq!(scratch.retry(&[]).exits(SOME_REJECTED).rows(), [json!({"value": "mended"})]);
     scratch.put("job.sql", job(", encoding = 'windows-1252'"));
     assert_eq!(scratch.retry(&[]).exits(DONE).rows(), [json!({"value": "café €"})]);
 }

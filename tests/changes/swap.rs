@@ -164,6 +164,8 @@ fn a_pinned_plugin_is_never_swapped() {
     drop(job);
     assert_eq!(scratch.version_after_restart(&[]), 1);
     scratch.once_with(&["--force-plugins"]).exits(UNUSABLE).says("is not the pinned version");
+    scratch.put("job.sql", JOB);
+    assert_eq!(scratch.version_after_restart(&[]), 2);
 }
 
 #[test]
@@ -202,4 +204,54 @@ fn the_stream_flows_while_python_compiles_and_state_survives_the_change_of_langu
     assert!(!scratch.read("log").contains("compiled p.wasm"));
     scratch.wait_for_swap(&python);
     assert_eq!(scratch.feed_and_see(), 20);
+}
+
+#[test]
+fn a_version_waits_until_it_can_be_tried_wherever_its_function_is_called() {
+    // The lines of the first batch after the change. In a long one, no call is in the first chunk.
+    let long = "-1\n".repeat(100_000) + "5\n";
+    for (query, lines) in [
+        ("SELECT stamp(count(*)) AS version FROM s", "5\n"),
+        ("SELECT stamp(n) AS version FROM s WHERE n > 0", &long),
+        ("SELECT stamp(n) AS version FROM s", "oops\n"),
+    ] {
+        let scratch =
+            Scratch::with_job(&JOB.replace("SELECT n, stamp(n) AS version FROM s", query));
+        scratch.put("p.wasm", plain(1));
+        assert_eq!(scratch.version_after_restart(&[]), 1);
+        scratch.put("p.wasm", stamp(2, "(unreachable)"));
+        scratch.put("in/next.csv", lines);
+        scratch.once_with(&PLUGIN);
+        assert_eq!(scratch.version_after_restart(&[]), 1, "{query}");
+        assert_eq!(scratch.status()["plugins"]["p.wasm"]["versions"].as_array().unwrap().len(), 1);
+        scratch.put("p.wasm", plain(3));
+        assert_eq!(scratch.version_after_restart(&[]), 3, "{query}");
+    }
+}
+
+#[test]
+fn a_waiting_version_is_dropped_when_its_file_is_overwritten() {
+    let scratch = Scratch::with_job(JOB);
+    scratch.put("p.wasm", plain(1));
+    let _job = scratch.start(&PLUGIN);
+    scratch.wait_for_log("watching for input");
+    let [_, retyped, ..] = bad_versions();
+    for (wasm, words) in [(plain(2), "will be tried"), retyped] {
+        scratch.put("p.wasm", wasm);
+        scratch.wait_for_log(words);
+    }
+    assert_eq!(scratch.feed_and_see(), 1);
+}
+
+#[test]
+fn a_refused_version_stays_out_when_the_job_needs_another_plugins_file() {
+    let scratch = Scratch::with_job(&format!("CREATE PLUGIN 'q.wasm'; {JOB}"));
+    scratch.put("q.wasm", wat::parse_str("(component)").unwrap());
+    for wasm in [plain(1), stamp(2, "(unreachable)")] {
+        scratch.put("p.wasm", wasm);
+        assert_eq!(scratch.version_after_restart(&[]), 1);
+    }
+    scratch.put("q.wasm", fs::read(specimen("c")).unwrap());
+    scratch.put("job.sql", scratch.read("job.sql").replace("stamp(n)", "twice(stamp(n))"));
+    assert_eq!(scratch.version_after_restart(&[]), 2);
 }

@@ -212,6 +212,8 @@ fn a_state_survives_a_swap_and_another_type_of_state_is_refused() {
     scratch.wait_for_rows(1);
     scratch.put("p.wasm", total("s64", ADD, "(i64.mul (local.get 0) (i64.const 10))"));
     scratch.wait_for_log("runs from batch 1");
+    scratch.put("p.wasm", total("s64", "unreachable", "(local.get 0)"));
+    scratch.wait_for_log("refused version");
     scratch.put("p.wasm", total("u64", ADD, "(local.get 0)"));
     scratch.wait_for_log("the state of `total` is u64, but s64 is stored");
     scratch.put("in/2.csv", ",,2\n");

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::columns::Setback;
-use crate::guest::{Blueprint, Guest};
+use crate::guest::Guest;
 use crate::plugin::Loaded;
 use crate::{Answers, Argument, CallError, Failure, Fault, Function, Plugin, chunk, values};
 
@@ -137,6 +137,10 @@ impl Call<'_> {
         })
     }
 
+    pub(crate) fn warn(&self, complaint: fmt::Arguments) {
+        self.plugin.blueprint.log.warn(complaint);
+    }
+
     pub(crate) fn room(&self, rows: usize) -> Room {
         let limits = self.plugin.blueprint.limits;
         let reserve_bytes = limits.result_bytes();
@@ -155,13 +159,13 @@ impl Call<'_> {
                 Ok(returned)
             })
         };
-        let Blueprint { log, settings, .. } = &*self.plugin.blueprint;
+        let settings = &self.plugin.blueprint.settings;
         let returned = match self.attempt(call)? {
             Ok(returned) => Ok(returned),
             // A leak or a collector may be to blame, so the record gets a fresh guest to itself.
             Err(fault) => self.attempt(call)?.inspect(|_| {
                 let name = &self.function.name;
-                log.warn(format_args!("{name} needed a fresh instance, since it {fault}"));
+                self.warn(format_args!("{name} needed a fresh instance, since it {fault}"));
             }),
         };
         let refused = |reason| Failure::refused(reason, settings);

@@ -64,14 +64,14 @@ impl Instance {
         })
     }
 
-    /// Merges each of an aggregate's `earlier` states with the `later` one in its place. `None` if
-    /// any of the calls fails.
+    /// Merges each of an aggregate's `earlier` states with the `later` one in its place. It ends at
+    /// the first failure, which it also logs, since no record will have it for a reason.
     pub fn merge(
         &mut self,
         function: usize,
         earlier: &dyn Array,
         later: &dyn Array,
-    ) -> Result<Option<ArrayRef>, CallError> {
+    ) -> Result<Result<ArrayRef, Failure>, CallError> {
         self.with_call(function, |call| {
             let state = state_of(call, earlier).and(state_of(call, later))?;
             let ([merge, _], mut merged) = (closing(call, state)?, States::new(state));
@@ -84,12 +84,21 @@ impl Instance {
                         continue;
                     }
                 };
-                match call.one_record(merge, &both)? {
-                    Ok(new) if room.take(growth(&both, &new)).is_ok() => merged.push(new)?,
-                    _ => return Ok(None),
+                let new = call
+                    .one_record(merge, &both)?
+                    .and_then(|new| Ok(room.take(growth(&both, &new)).map(|()| new)?));
+                match new {
+                    Ok(new) => merged.push(new)?,
+                    Err(failure) => {
+                        call.warn(format_args!(
+                            "`merge` of {} failed: {failure}",
+                            call.function.name
+                        ));
+                        return Ok(Err(failure));
+                    }
                 }
             }
-            merged.finish().map(Some)
+            merged.finish().map(Ok)
         })
     }
 

@@ -8,20 +8,23 @@ use tracing::info;
 use wasmhost_connectors::to_json;
 use wasmhost_engine::Result;
 use wasmhost_engine::plan::Plan;
+use wasmhost_engine::plugins::PluginFile;
 use wasmhost_engine::run::Connections;
 use wasmhost_engine::run::diff::{Comparison, Difference, Outcome};
+use wasmhost_sandbox::{Settings, Wasm};
 
 use super::arguments::Diff;
 use crate::arguments::Run;
 use crate::assembly::Draft;
+use crate::loader::Loader;
 use crate::report::{JobText, counted, print};
 use crate::{plugins, signals};
 
 pub fn diff(arguments: &Diff, text: &mut JobText) -> Result<()> {
     let (control, run) = (signals::listen()?, arguments.as_run());
     let [old, new] = [&arguments.old, &arguments.new];
-    let (old_plan, old_connections) = side(&run, [old, new], text)?;
-    let (new_plan, new_connections) = side(&run, [new, old], text)?;
+    let (old_plan, old_connections) = side(&run, old, text)?;
+    let (new_plan, new_connections) = side(&run, new, text)?;
     let Comparison { records, differing_records, differing_groups, times } =
         wasmhost_engine::run::diff::diff(
             [(&old_plan, old_connections), (&new_plan, new_connections)],
@@ -42,17 +45,21 @@ pub fn diff(arguments: &Diff, text: &mut JobText) -> Result<()> {
     Ok(())
 }
 
-/// The job with `this` version. It takes the place and the settings of a plugin that the job names
-/// and that is either version.
-fn side(run: &Run, [this, other]: [&Path; 2], text: &mut JobText) -> Result<(Plan, Connections)> {
+/// The job with `this` version, which takes the place and the settings of any plugin there that has
+/// one of its functions.
+fn side(run: &Run, this: &Path, text: &mut JobText) -> Result<(Plan, Connections)> {
     let mut draft = Draft::parse(run, text)?;
     draft.checkpoint = None;
-    let [(mut file, wasm), (_, other)] = [plugins::flagged(this)?, plugins::flagged(other)?];
+    let ((mut file, wasm), loader) = (plugins::flagged(this)?, Loader::new(&run.limits));
     let mut files = plugins::gather(&run.plugins, &draft.job, draft.base)?;
-    for (named, _) in
-        files.extract_if(.., |(_, it)| [wasm.sha256(), other.sha256()].contains(&it.sha256()))
-    {
-        file.settings = named.settings;
+    let load = |file: &PluginFile, wasm: &Wasm| loader.load(&file.path, wasm, Settings::default());
+    let version = load(&file, &wasm)?;
+    let is_replaced = |(file, wasm): &mut (PluginFile, Wasm)| {
+        load(file, wasm)
+            .is_ok_and(|it| it.functions().iter().any(|it| version.function(&it.name).is_some()))
+    };
+    for (replaced, _) in files.extract_if(.., is_replaced) {
+        file.settings = replaced.settings;
     }
     files.insert(0, (file, wasm));
     draft.plan(Ok(files), text)

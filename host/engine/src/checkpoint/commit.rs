@@ -93,6 +93,14 @@ impl<'a> Commit<'a> {
         )
     }
 
+    /// Forgets the refusals for a reason that no longer holds.
+    pub fn pardon_plugin_versions(&self, plugin: &str, reason: &str) -> Result<()> {
+        self.run(
+            "DELETE FROM refused_versions WHERE plugin = ? AND reason = ?",
+            params![plugin, reason],
+        )
+    }
+
     pub fn save_states(&self, states: ChangedStates) -> Result<()> {
         states.save(&self.0)
     }

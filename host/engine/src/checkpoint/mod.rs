@@ -4,6 +4,7 @@
 
 mod commit;
 mod components;
+mod lineage;
 mod shape;
 mod snapshot;
 mod states;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub(crate) use commit::{Commit, StoredGroup, StoredGroups};
 pub(crate) use components::Components;
+pub(crate) use lineage::Lineage;
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -24,6 +26,7 @@ pub use snapshot::{ByName, RefusedVersion, Snapshot, Version};
 pub(crate) use states::ChangedStates;
 
 use crate::connector::{Mark, Staged};
+use crate::plan::Query;
 use crate::{Error, IoContext, Mistake, Result, staging};
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
@@ -122,6 +125,17 @@ impl Checkpoint {
         from_json(
             &self.database.query_one("SELECT shape FROM job", [], |row| row.get::<_, String>(0))?,
         )
+    }
+
+    /// Notes the queries of this run, and gives the name of each.
+    pub fn name_queries(&mut self, queries: &[Query]) -> Result<Vec<String>> {
+        let stored: String =
+            self.database.query_one("SELECT lineage FROM job", [], |row| row.get(0))?;
+        let mut lineage: Lineage = from_json(&stored)?;
+        let names = lineage.follow(queries);
+        let update = "UPDATE job SET lineage = ?1 WHERE lineage <> ?1";
+        self.database.execute(update, [serde_json::to_string(&lineage)?])?;
+        Ok(names)
     }
 
     pub fn positions(&self, source: &str) -> Result<BTreeMap<String, String>> {
@@ -237,7 +251,7 @@ fn prepare(mut database: Connection) -> Result<Connection> {
         let creation = database.transaction()?;
         creation.execute_batch(include_str!("schema.sql"))?;
         creation.execute(
-            "INSERT INTO job VALUES (0, 0, ?, NULL)",
+            "INSERT INTO job VALUES (0, 0, ?, '[]', NULL)",
             [serde_json::to_string(&Shape::default())?],
         )?;
         creation.pragma_update(None, "user_version", FORMAT)?;

@@ -7,6 +7,8 @@ CREATE TABLE job (
     first_batch INTEGER NOT NULL,
     -- JSON: what the stored positions and groups mean.
     shape TEXT NOT NULL,
+    -- JSON: the numbers by which rejected records know their queries.
+    lineage TEXT NOT NULL,
     -- Rejected records that are committed, and perhaps not yet visible.
     staged_rejections TEXT
 ) STRICT;

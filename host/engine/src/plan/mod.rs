@@ -38,6 +38,9 @@ pub const STANDARD_OUTPUT: &str = "stdout";
 /// keys as text.
 pub const GROUP_KEY: &str = "(group)";
 
+/// What stands for the sink of any bare `SELECT`.
+const BARE: &str = "(select)";
+
 /// What planning must know of a job's connectors.
 #[derive(Debug)]
 pub struct Ends<'a> {
@@ -75,8 +78,10 @@ pub struct Output {
 
 /// One `INSERT` or bare `SELECT`.
 pub(crate) struct Query {
-    /// The name of its sink, with `#2` and so on for further queries that share it.
-    pub name: String,
+    /// The name of its sink. All bare SELECTs have the same.
+    pub sink: String,
+    /// Tells it from the other queries of that sink.
+    pub text_hash: String,
     pub source: usize,
     /// From records to the rows of the sink, or of the aggregate if there is one.
     pub pipeline: Pipeline,
@@ -93,6 +98,15 @@ pub(crate) struct Grouping {
 }
 
 impl Query {
+    /// What rejected records call it, if it has this number among the queries of its sink.
+    pub fn name(&self, number: usize) -> String {
+        match (self.sink.as_str(), number) {
+            (BARE, _) => format!("(select {number})"),
+            (sink, 1) => sink.into(),
+            (sink, _) => format!("{sink}#{number}"),
+        }
+    }
+
     /// Its aggregate, with the name that the checkpoint knows the groups by.
     pub fn grouped(&self) -> Option<(&Grouping, &str)> {
         self.grouping.as_ref().zip(self.state.as_deref())
@@ -174,24 +188,18 @@ impl Plan {
         }
         let (source, pipeline, grouping) = flow.into_query(&names)?;
         let grouping = grouping.map(|(aggregate, pipeline)| Grouping { aggregate, pipeline });
-        let state = (grouping.is_some() || pipeline.scans().next().is_some()).then(|| {
-            let sink = if matches!(statement.target, Target::StandardOutput) {
-                "(select)".into()
-            } else {
-                declaration.name.key()
-            };
-            format!("{sink}#{:.8x}", Sha256::digest(statement.query.to_string()))
-        });
+        let is_bare = matches!(statement.target, Target::StandardOutput);
+        let sink = if is_bare { BARE.into() } else { declaration.name.key() };
+        let text_hash = format!("{:.8x}", Sha256::digest(statement.query.to_string()));
+        let has_state = grouping.is_some() || pipeline.scans().next().is_some();
+        let state = has_state.then(|| format!("{sink}#{text_hash}"));
 
         let mode = mode_of(&declaration, grouping.is_some(), is_keyed)?;
         let schema =
             grouping.as_ref().map_or(&pipeline, |grouping| &grouping.pipeline).schema.clone();
-        let mut name = declaration.name.key();
+
         let output = self.add_output(Output { declaration, schema, mode })?;
-        if let earlier @ 1.. = self.queries.iter().filter(|query| query.output == output).count() {
-            name += &format!("#{}", earlier + 1);
-        }
-        self.queries.push(Query { name, source, pipeline, grouping, state, output });
+        self.queries.push(Query { sink, text_hash, source, pipeline, grouping, state, output });
         Ok(())
     }
 

@@ -73,7 +73,7 @@ impl Instances {
         earlier: &ArrayRef,
         later: &ArrayRef,
     ) -> Result<Option<ArrayRef>> {
-        self.timed(callee, |instance, number| instance.merge(number, earlier, later))
+        Ok(self.timed(callee, |instance, number| instance.merge(number, earlier, later))?.ok())
     }
 
     fn timed<T>(

@@ -18,7 +18,7 @@ pub(crate) use instances::Instances;
 pub use start::start;
 use tempfile::TempPath;
 pub use trial::once;
-pub(crate) use trial::{LONGEST_TRIAL, MOST_TRIED_ROWS, Recent, Verdict};
+pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
 use wasmhost_sandbox::{Function, Kind, Plugin, Settings, Wasm};
 pub(crate) use watch::{Look, Watched};
 
@@ -26,6 +26,9 @@ use crate::Mistake;
 use crate::job::{Name, Span};
 use crate::run::lock;
 use crate::spark::types;
+
+/// The reason for refusing a version that is no worse than that. Checkpoints hold it.
+pub(crate) const NOT_PINNED: &str = "it is not the pinned version";
 
 /// A plugin as a job names it.
 pub struct PluginFile {
@@ -101,7 +104,7 @@ impl Slot {
     }
 
     fn load(&self, wasm: &Wasm) -> Result<Plugin, String> {
-        self.file.check_pin(wasm).map_err(|_| "it is not the pinned version")?;
+        self.file.check_pin(wasm).map_err(|_| NOT_PINNED)?;
         (self.load)(&self.file, wasm).map_err(|cause| format!("it does not load: {cause}"))
     }
 

@@ -44,11 +44,19 @@ pub fn start(
         mistakes.finish()?;
         Ok((plan(&plugins)?, plugins))
     };
+    // The job may have been changed to need what only some of the files have. As few as will do
+    // are taken. If none will, the mistakes are those of the files.
     let mut planned: Result<_> = attempt(&choices);
-    if planned.is_err() && choices.iter().any(|choice| choice.kept.is_some()) {
-        // The job has been changed to need what only the files have.
-        choices.iter_mut().for_each(|choice| choice.kept = None);
+    let changed: Vec<_> = (0..choices.len()).filter(|at| choices[*at].kept.is_some()).collect();
+    for files in subsets(&changed) {
+        if planned.is_ok() {
+            break;
+        }
+        let kept: Vec<_> = files.iter().map(|at| choices[*at].kept.take()).collect();
         planned = attempt(&choices);
+        if planned.is_err() {
+            files.iter().zip(kept).for_each(|(at, kept)| choices[*at].kept = kept);
+        }
     }
     let mut planned = planned?;
     for index in 0..choices.len() {
@@ -67,6 +75,19 @@ pub fn start(
         starting.map(|(at, (choice, plugin))| choice.begin(plugin, uses(&plan, at), load));
     let plugins = Plugins(starting.collect());
     Ok((plan, plugins))
+}
+
+/// The subsets that are not empty, the smallest first. Past six items, only each alone and all.
+fn subsets(items: &[usize]) -> Vec<Vec<usize>> {
+    if items.len() > 6 {
+        return items.iter().map(|item| vec![*item]).chain([items.to_vec()]).collect();
+    }
+    let members = |mask: usize| {
+        (0..items.len()).filter(|at| mask >> at & 1 == 1).map(|at| items[at]).collect()
+    };
+    let mut subsets: Vec<Vec<_>> = (1..1 << items.len()).map(members).collect();
+    subsets.sort_by_key(Vec::len);
+    subsets
 }
 
 fn uses(plan: &Plan, plugin: usize) -> Vec<Function> {

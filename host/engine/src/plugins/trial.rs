@@ -1,6 +1,7 @@
 //! Keeps a plugin's latest calls, and repeats them on a new version.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use wasmhost_sandbox::{
 use crate::run::lock;
 
 /// For each function, a trial ends at the first of these.
-pub const MOST_TRIED_ROWS: usize = 1000;
+const MOST_TRIED_ROWS: usize = 1000;
 pub const LONGEST_TRIAL: Duration = Duration::from_secs(1);
 
 /// For each function, calls before the latest are kept only up to this size.
@@ -34,11 +35,16 @@ pub struct Sample {
     states: Option<(ArrayRef, Vec<usize>)>,
     /// The rows for which the guest was called, and gave a result.
     handled: BooleanBuffer,
+    has_failed: bool,
 }
 
 /// The latest samples of each function of one plugin.
 #[derive(Default)]
-pub struct Recent(Mutex<BTreeMap<String, Window>>);
+pub struct Recent {
+    functions: Mutex<BTreeMap<String, Window>>,
+    /// Whether any call has failed since [`forget_failures`](Self::forget_failures).
+    has_failed: AtomicBool,
+}
 
 #[derive(Default, Clone)]
 struct Window {
@@ -68,7 +74,7 @@ impl Sample {
                 _ => handled,
             };
         }
-        Self { arguments, states, handled }
+        Self { arguments, states, handled, has_failed: !answers.failures.is_empty() }
     }
 
     fn rows(&self) -> usize {
@@ -85,8 +91,15 @@ impl Sample {
     fn repeat(&self, row: usize, instance: &mut Instance, function: &str) -> Option<Failure> {
         let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.row(row)).collect();
         let state = self.states.as_ref().map(|(states, keys)| states.slice(keys[row], 1));
-        match once(instance, function, state, &arguments) {
-            Ok(answers) => answers.failures.into_iter().next().map(|(_, failure)| failure),
+        let failure =
+            once(instance, function, state, &arguments).and_then(|answers| {
+                match answers.failures.into_iter().next() {
+                    Some((_, failure)) => Ok(Some(failure)),
+                    None => merge_fault(instance, function, &arguments),
+                }
+            });
+        match failure {
+            Ok(failure) => failure,
             Err(CallError::Start(fault)) => Some(fault.into()),
             Err(other) => Some(Failure::Refused(other.to_string())),
         }
@@ -95,10 +108,11 @@ impl Sample {
 
 impl Recent {
     pub fn add(&self, function: &str, sample: Sample) {
+        self.has_failed.fetch_or(sample.has_failed, Ordering::Relaxed);
         if sample.rows() == 0 {
             return;
         }
-        let mut functions = lock(&self.0);
+        let mut functions = lock(&self.functions);
         let Window { samples, rows, bytes } = functions.entry(function.into()).or_default();
         (*rows, *bytes) = (*rows + sample.rows(), *bytes + sample.bytes());
         while let Some(oldest) = samples
@@ -110,12 +124,21 @@ impl Recent {
     }
 
     pub fn is_empty(&self) -> bool {
-        lock(&self.0).is_empty()
+        lock(&self.functions).is_empty()
+    }
+
+    /// Whether the running version has shown what it can do, or that it can do nothing.
+    pub fn is_telling(&self) -> bool {
+        self.has_failed.load(Ordering::Relaxed) || !self.is_empty()
+    }
+
+    pub fn forget_failures(&self) {
+        self.has_failed.store(false, Ordering::Relaxed);
     }
 
     pub fn trial(&self, running: &Plugin, new: &Plugin) -> Verdict {
         // A copy, so that the workers are not held up.
-        let functions = lock(&self.0).clone();
+        let functions = lock(&self.functions).clone();
         let mut instances = [running.instance(), new.instance()];
         match functions.iter().find_map(|(name, window)| window.objection(name, &mut instances)) {
             Some(reason) => Verdict::Refused(reason),
@@ -151,6 +174,20 @@ impl Window {
             format!("`{function}` rejects all of the records that it was tried on: {failure}")
         })
     }
+}
+
+/// For an aggregate, the fault of merging the state of one row with itself.
+fn merge_fault(
+    instance: &mut Instance,
+    function: &str,
+    arguments: &[Argument],
+) -> Result<Option<Failure>, CallError> {
+    let found = instance.plugin().function(function).filter(|(_, it)| it.kind() == Kind::Aggregate);
+    let none = found
+        .and_then(|(number, it)| Some((number, new_null_array(&it.state.as_ref()?.data_type, 1))));
+    let Some((number, none)) = none else { return Ok(None) };
+    let state = instance.step(number, &none, &[0], arguments)?.states;
+    Ok(instance.merge(number, &state, &state)?.err().filter(|it| matches!(it, Failure::Fault(_))))
 }
 
 /// Calls a function of any kind on one row, starting from `state` if there is one. An aggregate

@@ -78,10 +78,10 @@ impl Watched {
     /// Takes `wasm` for what the file holds now. If it does not load, `patience` puts off saying so.
     pub fn examine(&mut self, wasm: &Wasm, patience: Duration) -> Look {
         (self.sha256, self.doubt) = (wasm.sha256().into(), None);
-        if lock(&self.slot.refused).contains(wasm.sha256()) {
-            return Look::Unchanged;
-        }
         let refusal = |reason| Refusal { sha256: wasm.sha256().into(), reason };
+        if lock(&self.slot.refused).contains(wasm.sha256()) {
+            return Look::Examined(Err(refusal("it was refused before".into())));
+        }
         let plugin = match self.slot.load(wasm) {
             Ok(plugin) => plugin,
             Err(reason) if patience.is_zero() => return Look::Examined(Err(refusal(reason))),
@@ -94,7 +94,7 @@ impl Watched {
         let fits = check_states(uses, &plugin).and_then(|()| check_signatures(uses, &plugin));
         let is_tried = match fits.map_or_else(Verdict::Refused, |()| self.slot.try_out(&plugin)) {
             Verdict::Refused(reason) => return Look::Examined(Err(refusal(reason))),
-            verdict => matches!(verdict, Verdict::Passed),
+            verdict => matches!(verdict, Verdict::Passed) || uses.is_empty(),
         };
         match self.components.as_ref().map(|components| components.draft(wasm)).transpose() {
             Ok(draft) => Look::Examined(Ok(Candidate { plugin, is_tried, draft })),

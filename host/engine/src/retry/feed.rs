@@ -36,6 +36,8 @@ pub struct Retry {
 struct Taking<'a> {
     retry: &'a mut Retry,
     plan: &'a Plan,
+    /// What rejected records call each query.
+    names: &'a [String],
     sources: &'a mut [Box<dyn Source>],
     /// The files that lines were taken from, and last, the one that is being read.
     files: Vec<Reading>,
@@ -79,10 +81,16 @@ impl Retry {
         }
         batches.refresh_tables()?;
         let (files, discarded, plan) = (Vec::new(), Vec::new(), batches.plan);
+        let (names, summary, before) = (&batches.names.clone(), batches.summary, self.outcome);
         batches.run(
-            &mut Taking { retry: self, plan, sources, files, carried: None, discarded },
+            &mut Taking { retry: self, plan, names, sources, files, carried: None, discarded },
             true,
         )?;
+        // To the summary of a running job these are no new records, and no new rejections.
+        let gone =
+            self.outcome.recovered + self.outcome.discarded - before.recovered - before.discarded;
+        batches.summary.records = summary.records;
+        batches.summary.rejected = summary.rejected.saturating_sub(gone);
         Ok(self.parts.iter().all(VecDeque::is_empty).then_some(self.outcome))
     }
 }
@@ -121,7 +129,7 @@ impl Taking<'_> {
 
     /// The next record to feed in. Those to discard are dealt with on the way.
     fn next_record(&mut self) -> Result<Option<Taken>> {
-        let (plan, request) = (self.plan, self.retry.request.clone());
+        let (plan, names, request) = (self.plan, self.names, self.retry.request.clone());
         while let Some((file, json)) = self.next_line()? {
             let line = Line::read(&json);
             if !request.asks_for(line.as_ref().map_or(Line::UNREADABLE, |line| &line.reason)) {
@@ -133,7 +141,7 @@ impl Taking<'_> {
                     .push(line.map(|line| line.source.to_lowercase()).unwrap_or_default());
             } else if let Some(line) =
                 line.filter(|line| line.is_whole() && !file.part.is_superseded)
-                && let Some(taken) = route(plan, &line).zip(line.into_original())
+                && let Some(taken) = route(plan, names, &line).zip(line.into_original())
             {
                 file.taken.push(file.lines);
                 return Ok(Some(taken));
@@ -146,11 +154,11 @@ impl Taking<'_> {
 }
 
 /// The source and the query of a line, if the job still has them.
-fn route(plan: &Plan, line: &Line) -> Option<(usize, Option<usize>)> {
+fn route(plan: &Plan, names: &[String], line: &Line) -> Option<(usize, Option<usize>)> {
     let source = plan.sources.iter().position(|name| name.key() == line.source.to_lowercase())?;
     let mut queries = plan.queries.iter().enumerate().filter(|(_, query)| query.source == source);
     let (query, _) =
-        queries.find(|(_, query)| line.query.as_ref().is_none_or(|it| *it == query.name))?;
+        queries.find(|(at, _)| line.query.as_ref().is_none_or(|it| *it == names[*at]))?;
     Some((source, line.query.as_ref().map(|_| query)))
 }
 
@@ -193,7 +201,7 @@ impl Feed for Taking<'_> {
         for run in self.discarded.chunk_by(|a, b| a == b).filter(|run| !run[0].is_empty()) {
             commit.count("discarded", &run[0], run.len() as u64)?;
         }
-        outcome.rejected += tally.all_rejected();
+        outcome.rejected += tally.rejected.iter().sum::<u64>();
         outcome.discarded += self.discarded.len() as u64;
 
         // The batch was full before it came to the carried record, which is the last line read.

@@ -28,9 +28,9 @@ pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>
     loop {
         let is_running = is_in_use(checkpoint);
         match &sent {
-            // A job that is still starting, or that will end by itself, has no mailbox.
-            None if is_running && folder.is_dir() => {
+            None if is_running => {
                 info!("the job is running, so the request goes to it");
+                staging::create_folder(&folder)?;
                 sent = Some(send(&folder, request).doing("write to", &folder)?);
             }
             None => {}

@@ -26,6 +26,8 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// All of a running job but its input.
 pub struct Batches<'a> {
     pub plan: &'a Plan,
+    /// What rejected records call each query.
+    pub names: Vec<String>,
     pub control: &'a Control,
     pub checkpoint: Checkpoint,
     pub tables: Tables<'a>,
@@ -57,6 +59,7 @@ impl<'a> Batches<'a> {
         let swaps = Swaps::start(plugins, &mut checkpoint)?;
         Ok(Self {
             plan,
+            names: checkpoint.name_queries(&plan.queries)?,
             control,
             tables: Tables::open(plan, tables, &watch, &checkpoint)?,
             checkpoint,
@@ -77,26 +80,31 @@ impl<'a> Batches<'a> {
     /// Processes and commits what `feed` has. Says whether it had to leave some.
     pub fn run(&mut self, feed: &mut dyn Feed, tables_due: bool) -> Result<bool> {
         let mut taken = Vec::from_iter(feed.next()?);
-        if !taken.is_empty() && self.swaps.awaits_records() {
+        if self.swaps.awaits_records() {
             // Sources take turns, so this is a chunk of each.
             for _ in 1..self.plan.sources.len() {
                 taken.extend(feed.next()?);
             }
             self.swap_on_trial(&taken)?;
         }
+        let waiting = self.swaps.waiting();
+        let must_end = || {
+            self.control.is_stopping()
+                || self.control.has_news()
+                || waiting.iter().any(|slot| slot.recent.is_telling())
+        };
         let Self { plan, workers, outputs, .. } = self;
         let mark = Mark::new(self.checkpoint.next_batch()?);
-        let batch =
-            Batch { plan, mark: &mark, lookups: &self.tables.lookups, encoders: &self.encoders };
+        let batch = Batch {
+            plan,
+            names: &self.names,
+            mark: &mark,
+            lookups: &self.tables.lookups,
+            encoders: &self.encoders,
+        };
         let mut states = BatchStates::new(&mut self.checkpoint);
         let backlog = !taken.is_empty()
-            && scatter(
-                &batch,
-                Dealer::new(taken, feed, self.control),
-                workers,
-                &mut states,
-                outputs,
-            )?;
+            && scatter(&batch, Dealer::new(taken, feed, &must_end), workers, &mut states, outputs)?;
 
         let changed = states.changed;
         let commit = self.checkpoint.begin()?;

@@ -17,7 +17,7 @@ use super::{Connections, Control};
 use crate::checkpoint::Checkpoint;
 use crate::connector::{Original, Poll, Table, Watch};
 use crate::operators::frame::Frame;
-use crate::operators::pipeline::{Context, Finished};
+use crate::operators::pipeline::Finished;
 use crate::plan::Plan;
 use crate::plugins::Plugins;
 use crate::{Failures, Result};
@@ -60,6 +60,7 @@ pub type Report<'a> = &'a mut dyn FnMut(Difference) -> Result<()>;
 
 struct Side<'a> {
     plan: &'a Plan,
+    names: Vec<String>,
     checkpoint: Checkpoint,
     tables: Tables<'a>,
     worker: Worker,
@@ -95,11 +96,11 @@ pub fn diff(
     }
     fresh.warn_of_files()?;
 
-    for (index, query) in old_plan.queries.iter().enumerate() {
+    for index in 0..old_plan.queries.len() {
         let [old, new] = sides.each_mut().map(|side| side.groups(index));
         for (keys, outcomes) in differences(&old?, &new?) {
             let original = &Original::stand_in("a group".into(), keys.clone());
-            report(Difference { original, query: &query.name, outcomes })?;
+            report(Difference { original, query: &sides[0].names[index], outcomes })?;
             comparison.differing_groups += 1;
         }
     }
@@ -121,7 +122,7 @@ fn compare_records(
         let (old, new) = (old?, new?);
         let (numbers, outcomes): (Vec<usize>, Vec<_>) = differences(&old, &new).unzip();
         for (original, outcomes) in work.chunk.originals(&numbers).iter().zip(outcomes) {
-            report(Difference { original, query: &plan.queries[query].name, outcomes })?;
+            report(Difference { original, query: &sides[0].names[query], outcomes })?;
         }
         differing.extend(numbers);
     }
@@ -146,11 +147,17 @@ impl<'a> Side<'a> {
         tables: Vec<Box<dyn Table>>,
         watch: &Watch,
     ) -> Result<Self> {
-        let (checkpoint, mut worker) =
+        let (mut checkpoint, mut worker) =
             (Checkpoint::temporary()?, Worker::new(plan, &plugins.slots()));
         let mut tables = Tables::open(plan, tables, watch, &checkpoint)?;
         tables.refresh(&mut worker.plugins, &watch.control)?;
-        Ok(Self { plan, checkpoint, tables, worker })
+        Ok(Self {
+            plan,
+            names: checkpoint.name_queries(&plan.queries)?,
+            checkpoint,
+            tables,
+            worker,
+        })
     }
 
     /// What one query makes of each record. One that only adds to a group has no outcome.
@@ -173,25 +180,20 @@ impl<'a> Side<'a> {
 
     /// What one query makes of each group, by its keys.
     fn groups(&mut self, query: usize) -> Result<Outcomes<String>> {
-        let (mut all, Worker { plugins, groups, tally }) = (Outcomes::new(), &mut self.worker);
-        let grouped = self.plan.queries[query].grouped().zip(groups[query].take());
-        let Some(((grouping, name), groups)) = grouped else { return Ok(all) };
-        let commit = self.checkpoint.begin()?;
-        let mut context = Context::new(plugins, &self.tables.lookups, &mut tally.unmatched);
-        grouping.aggregate.commit(
-            groups,
-            std::iter::empty(),
-            &commit.groups(name, 0)?,
-            |rows| {
-                let (frame, mut outcomes) = (Frame::new(&rows), Outcomes::new());
+        let (mut all, commit) = (Outcomes::new(), self.checkpoint.begin()?);
+        self.worker.preview_groups(
+            self.plan,
+            query,
+            &commit,
+            &self.tables.lookups,
+            &mut |grouping, rows, context| {
+                let mut outcomes = Outcomes::new();
                 let failures =
-                    grouping.pipeline.run(&frame, &mut context, &mut |finished, _, _| {
+                    grouping.pipeline.run(&Frame::new(rows), context, &mut |finished, _, _| {
                         note_rows(finished, &mut outcomes)
                     })?;
                 let outcomes = with_failures(outcomes, failures).into_iter();
-                all.extend(
-                    outcomes.map(|(row, outcome)| (describe(grouping, &rows, row), outcome)),
-                );
+                all.extend(outcomes.map(|(row, outcome)| (describe(grouping, rows, row), outcome)));
                 Ok(())
             },
         )?;

@@ -120,7 +120,11 @@ impl Feed for Fresh<'_> {
                 commit.set_position(&name, &key, position.as_deref())?;
             }
             commit.count("records", &name, tally.records[index])?;
-            commit.count("rejected", &name, tally.rejected[index])?;
+            commit.count(
+                "rejected",
+                &name,
+                tally.rejected[index] + tally.rejected_groups[index],
+            )?;
         }
         Ok(tally.all_records() > 0)
     }

@@ -61,10 +61,11 @@ impl Line<'_> {
 
     pub fn into_original(self) -> Option<Original> {
         let is_whole = self.is_whole();
-        let bytes = match self.record_base64 {
-            Some(encoded) => BASE64_STANDARD.decode(encoded).ok()?,
-            None => self.record.into_owned().into(),
-        };
+        let exact =
+            self.record_base64.map(|encoded| BASE64_STANDARD.decode(encoded)).transpose().ok()?;
+        // Unless someone has mended the text.
+        let exact = exact.filter(|bytes| String::from_utf8_lossy(bytes) == self.record);
+        let bytes = exact.unwrap_or_else(|| self.record.into_owned().into());
         let context = self.context.into_owned().into();
         Some(Original { position: self.position.into(), bytes, context, is_whole })
     }

@@ -6,11 +6,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::feed::{Feed, Work};
+use super::lock;
 use super::outputs::Outputs;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
-use super::{Control, lock};
 use crate::{Error, Result};
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
@@ -26,7 +26,8 @@ pub struct Dealer<'a> {
     /// What has been taken from the feed already, and so must be part of this batch.
     taken: VecDeque<Work>,
     feed: &'a mut dyn Feed,
-    control: &'a Control,
+    /// Whether something calls for the batch to end early.
+    must_end: &'a (dyn Fn() -> bool + Sync),
     dealt: u64,
     bytes: usize,
     began: Instant,
@@ -35,17 +36,19 @@ pub struct Dealer<'a> {
 }
 
 impl<'a> Dealer<'a> {
-    pub fn new(taken: Vec<Work>, feed: &'a mut dyn Feed, control: &'a Control) -> Self {
+    pub fn new(
+        taken: Vec<Work>,
+        feed: &'a mut dyn Feed,
+        must_end: &'a (dyn Fn() -> bool + Sync),
+    ) -> Self {
         let (taken, began) = (taken.into(), Instant::now());
-        Self { taken, feed, control, dealt: 0, bytes: 0, began, full: false }
+        Self { taken, feed, must_end, dealt: 0, bytes: 0, began, full: false }
     }
 
     /// The next chunk, with its place in the batch.
     fn deal(&mut self) -> Result<Option<(u64, Work)>> {
-        self.full |= self.bytes >= MOST_INPUT_BYTES
-            || self.began.elapsed() >= LONGEST
-            || self.control.is_stopping()
-            || self.control.has_news();
+        self.full |=
+            self.bytes >= MOST_INPUT_BYTES || self.began.elapsed() >= LONGEST || (self.must_end)();
         let work = match self.taken.pop_front() {
             None if !self.full => self.feed.next()?,
             taken => taken,

@@ -14,10 +14,14 @@ use super::worker::Worker;
 use crate::Result;
 use crate::checkpoint::Checkpoint;
 use crate::failure_point::FailurePoint;
+use crate::operators::frame::Frame;
 use crate::plugins::{
-    Candidate, Instances, LONGEST_TRIAL, Look, MOST_TRIED_ROWS, Plugins, Refusal, Slot, Starting,
+    Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, Plugins, Refusal, Slot, Starting,
     Verdict, Watched,
 };
+
+/// Of each page of groups, since any of them may hang too.
+const REHEARSED_GROUPS: usize = 16;
 
 pub struct Swaps {
     pub slots: Vec<Arc<Slot>>,
@@ -37,6 +41,9 @@ impl Swaps {
                 components.keep(components.draft(running)?, running.sha256())?;
             }
             commit.set_plugin_version(&slot.key, running.sha256())?;
+            if slot.file.pin.is_none() {
+                commit.pardon_plugin_versions(&slot.key, NOT_PINNED)?;
+            }
             hashes.push(running.sha256().to_owned());
         }
         commit.finish()?;
@@ -47,6 +54,12 @@ impl Swaps {
     pub fn awaits_records(&self) -> bool {
         self.untried.iter().any(Option::is_some)
     }
+
+    /// The plugins that have a version waiting.
+    pub fn waiting(&self) -> Vec<Arc<Slot>> {
+        let pairs = self.slots.iter().zip(&self.untried);
+        pairs.filter(|(_, untried)| untried.is_some()).map(|(slot, _)| slot.clone()).collect()
+    }
 }
 
 impl Batches<'_> {
@@ -56,15 +69,18 @@ impl Batches<'_> {
         for (index, Starting { slot, running, other }) in plugins.0.into_iter().enumerate() {
             *lock(&slot.refused) = self.checkpoint.refused_hashes(&slot.key)?;
             let mut watched = Watched::new(slot.clone(), self.checkpoint.components());
-            match other.map(|wasm| watched.examine(&wasm, Duration::ZERO)) {
-                Some(Look::Examined(version)) => self.consider(index, version)?,
-                Some(_) => info!(
+            if other.as_ref().is_some_and(|wasm| lock(&slot.refused).contains(wasm.sha256())) {
+                info!(
                     "plugin {} runs version {:.12} from the checkpoint, and not its file; \
-                     `wasmhost status` says why",
+                     `wasmhost status` says why, and --force-plugins would try the file",
                     slot.file.name,
                     running.sha256()
-                ),
-                None => {}
+                );
+            }
+            if let Some(Look::Examined(version)) =
+                other.map(|it| watched.examine(&it, Duration::ZERO))
+            {
+                self.consider(index, version)?;
             }
             all.push(watched);
         }
@@ -73,11 +89,11 @@ impl Batches<'_> {
 
     /// Acts on what the file of the `index`th plugin was found to hold.
     pub fn consider(&mut self, index: usize, version: Result<Candidate, Refusal>) -> Result<()> {
+        self.swaps.untried[index] = None;
         let candidate = match version {
             Ok(candidate) => candidate,
             Err(refusal) => return self.refuse(index, refusal),
         };
-        self.swaps.untried[index] = None;
         let slot = &self.swaps.slots[index];
         if candidate.plugin.sha256() == slot.running().sha256() {
             return Ok(());
@@ -87,37 +103,40 @@ impl Batches<'_> {
         }
         let (name, sha256) = (&slot.file.name, candidate.plugin.sha256());
         info!("plugin {name}: version {sha256:.12} will be tried on the next records");
+        slot.recent.forget_failures();
         self.swaps.untried[index] = Some(candidate);
         Ok(())
     }
 
-    /// Decides on the versions that were waiting for records, now that the `next` ones are here.
+    /// Decides on the versions that were waiting, as far as the records so far and the `next` allow.
     pub fn swap_on_trial(&mut self, next: &[Work]) -> Result<()> {
-        let mut waiting = self.swaps.slots.iter().zip(&self.swaps.untried);
-        if waiting.any(|(slot, untried)| untried.is_some() && slot.recent.is_empty()) {
+        if self.swaps.waiting().iter().any(|slot| slot.recent.is_empty()) {
             next.iter().try_for_each(|work| self.rehearse(work))?;
         }
         for index in 0..self.swaps.slots.len() {
-            let Some(candidate) = self.swaps.untried[index].take() else { continue };
+            let is_telling = self.swaps.slots[index].recent.is_telling();
+            let Some(candidate) = self.swaps.untried[index].take_if(|_| is_telling) else {
+                continue;
+            };
             match self.swaps.slots[index].try_out(&candidate.plugin) {
                 Verdict::Refused(reason) => self
                     .refuse(index, Refusal { sha256: candidate.plugin.sha256().into(), reason })?,
-                // If the running version handles none of these records, no other can do worse.
+                // If the running version fails on all that it is given, no other can do worse.
                 Verdict::Passed | Verdict::Untried => self.swap(index, candidate)?,
             }
         }
         Ok(())
     }
 
-    /// Takes the first records of a chunk through the running versions, for a trial to repeat
+    /// Takes the records of a chunk through the running versions, for a trial to repeat
     /// their calls. Nothing else comes of it. It starts small, since any of them may hang.
     fn rehearse(&mut self, work: &Work) -> Result<()> {
         let (decoded, began) = (work.chunk.decode()?, Instant::now());
         let mut worker = Worker::new(self.plan, &self.swaps.slots);
         let mut states = BatchStates::new(&mut self.checkpoint);
-        let states = Turnstile::new(&mut states);
-        let (turn, frame) = (states.ticket(0), decoded.parsed()?);
-        let (rows, mut done) = (frame.rows().min(MOST_TRIED_ROWS), 0);
+        let (turnstile, frame) = (Turnstile::new(&mut states), decoded.parsed()?);
+        let turn = turnstile.ticket(0);
+        let (rows, mut done) = (frame.rows(), 0);
         while done < rows && began.elapsed() < LONGEST_TRIAL {
             let part = frame.slice(done, done.clamp(1, rows - done))?;
             for query in work.queries(self.plan) {
@@ -126,7 +145,26 @@ impl Batches<'_> {
             }
             done += part.rows();
         }
-        Ok(())
+        drop(turn);
+        let changed = states.changed;
+        // It is never finished.
+        let commit = self.checkpoint.begin()?;
+        commit.save_states(changed)?;
+        work.queries(self.plan).try_for_each(|query| {
+            worker.preview_groups(
+                self.plan,
+                query,
+                &commit,
+                &self.tables.lookups,
+                &mut |grouping, rows, context| {
+                    let first = Frame::new(&rows.slice(0, rows.num_rows().min(REHEARSED_GROUPS)));
+                    if began.elapsed() < 2 * LONGEST_TRIAL {
+                        grouping.pipeline.run(&first, context, &mut |_, _, _| Ok(()))?;
+                    }
+                    Ok(())
+                },
+            )
+        })
     }
 
     fn swap(&mut self, index: usize, Candidate { plugin, draft, .. }: Candidate) -> Result<()> {
@@ -172,13 +210,15 @@ impl Batches<'_> {
     }
 
     fn refuse(&mut self, index: usize, Refusal { sha256, reason }: Refusal) -> Result<()> {
-        let (slot, commit) = (&self.swaps.slots[index], self.checkpoint.begin()?);
+        let slot = &self.swaps.slots[index];
+        if !lock(&slot.refused).insert(sha256.clone()) {
+            return Ok(());
+        }
+        let commit = self.checkpoint.begin()?;
         commit.refuse_plugin_version(&slot.key, &sha256, &reason)?;
         commit.finish()?;
-        lock(&slot.refused).insert(sha256.clone());
         warn!(
-            "plugin {}: refused version {sha256:.12}, and {:.12} goes on: {}. \
-             A restart with --force-plugins would run it",
+            "plugin {}: refused version {sha256:.12}, and {:.12} goes on: {}",
             slot.file.name,
             slot.running().sha256(),
             reason.replace(char::is_control, " ")

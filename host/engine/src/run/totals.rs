@@ -30,7 +30,14 @@ pub fn settle(
         let complete = batch.plan.outputs[query.output].mode == OutputMode::Complete;
         let groups: Vec<_> =
             workers.iter_mut().filter_map(|worker| worker.groups[index].take()).collect();
-        let mut results = Results { batch, query, grouping, worker: &mut workers[0], outputs };
+        let mut results = Results {
+            batch,
+            name: &batch.names[index],
+            query,
+            grouping,
+            worker: &mut workers[0],
+            outputs,
+        };
 
         let mut groups = groups.into_iter();
         if let Some(first) = groups.next() {
@@ -58,6 +65,7 @@ pub fn settle(
 /// Takes groups through the rest of their query, to its sink.
 struct Results<'a> {
     batch: &'a Batch<'a>,
+    name: &'a str,
     query: &'a Query,
     grouping: &'a Grouping,
     worker: &'a mut Worker,
@@ -73,7 +81,7 @@ impl Results<'_> {
     }
 
     fn write(&mut self, groups: &RecordBatch, is_news: impl Fn(usize) -> bool) -> Result<()> {
-        let Self { batch, query, grouping, worker, outputs } = self;
+        let Self { batch, name, query, grouping, worker, outputs } = self;
         let Tally { unmatched, rows_written, .. } = &mut worker.tally;
         let mut context = Context::new(&mut worker.plugins, batch.lookups, unmatched);
         let failures = grouping.pipeline.run(
@@ -91,11 +99,10 @@ impl Results<'_> {
         for (row, reason) in failures.into_sorted().iter().filter(|(row, _)| is_news(*row)) {
             let position = format!("a group in batch {}", batch.mark.batch);
             let original = &Original::stand_in(position, describe(grouping, groups, *row));
-            worker.tally.reject(
-                &Rejection { source, query: Some(&query.name), original, reason },
-                &mut lines,
-            )?;
-            worker.tally.rejected[query.source] += 1;
+            worker
+                .tally
+                .reject(&Rejection { source, query: Some(name), original, reason }, &mut lines)?;
+            worker.tally.rejected_groups[query.source] += 1;
         }
         outputs.reject(batch.mark, &lines)
     }

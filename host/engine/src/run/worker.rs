@@ -10,12 +10,13 @@ use super::outputs::Outputs;
 use super::rejections::Rejection;
 use super::states::Turn;
 use super::turnstile::Ticket;
+use crate::checkpoint::Commit;
 use crate::connector::{Encoder, Mark, Piece};
 use crate::operators::aggregate::Groups;
 use crate::operators::frame::Frame;
 use crate::operators::join::Lookup;
 use crate::operators::pipeline::{Context, Finished};
-use crate::plan::Plan;
+use crate::plan::{Grouping, Plan};
 use crate::plugins::{Instances, Slot};
 use crate::{Failures, Result};
 
@@ -25,6 +26,8 @@ const MOST_HELD_BYTES: usize = 4 << 20;
 /// What is the same for all workers throughout a batch.
 pub struct Batch<'a> {
     pub plan: &'a Plan,
+    /// What rejected records call each query.
+    pub names: &'a [String],
     pub mark: &'a Mark,
     pub lookups: &'a [Lookup],
     pub encoders: &'a [Arc<dyn Encoder>],
@@ -42,8 +45,9 @@ pub struct Worker {
 pub struct Tally {
     /// For each source, the records read.
     pub records: Vec<u64>,
-    /// For each source, the records or groups rejected.
+    /// For each source, the records rejected, and the groups.
     pub rejected: Vec<u64>,
+    pub rejected_groups: Vec<u64>,
     /// For each lookup, the rows that found no match.
     pub unmatched: Vec<u64>,
     pub rows_written: u64,
@@ -53,8 +57,14 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(plan: &Plan) -> Self {
-        let (records, rejected) = (vec![0; plan.sources.len()], vec![0; plan.sources.len()]);
-        Self { records, rejected, unmatched: vec![0; plan.lookups.len()], ..Self::default() }
+        let [records, rejected, rejected_groups] = [(); 3].map(|()| vec![0; plan.sources.len()]);
+        Self {
+            records,
+            rejected,
+            rejected_groups,
+            unmatched: vec![0; plan.lookups.len()],
+            ..Self::default()
+        }
     }
 
     pub fn all_records(&self) -> u64 {
@@ -62,7 +72,7 @@ impl Tally {
     }
 
     pub fn all_rejected(&self) -> u64 {
-        self.rejected.iter().sum()
+        self.rejected.iter().chain(&self.rejected_groups).sum()
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -71,6 +81,7 @@ impl Tally {
         };
         add(&mut self.records, other.records);
         add(&mut self.rejected, other.rejected);
+        add(&mut self.rejected_groups, other.rejected_groups);
         add(&mut self.unmatched, other.unmatched);
         self.rows_written += other.rows_written;
         self.example = self.example.take().or(other.example);
@@ -152,7 +163,7 @@ impl Worker {
         drop(turn);
         self.tally.rows_written += rows_written;
 
-        let lines = self.rejection_lines(plan, work, rejected)?;
+        let lines = self.rejection_lines(batch, work, rejected)?;
         if held.is_empty() && lines.is_empty() {
             return Ok(());
         }
@@ -192,19 +203,38 @@ impl Worker {
         Ok((failures, context.scanned))
     }
 
+    /// Adds the groups of the `index`th query to those in `commit`, and shows `visit` what its last
+    /// steps make of each page of them. Nothing is written to a sink.
+    pub fn preview_groups(
+        &mut self,
+        plan: &Plan,
+        index: usize,
+        commit: &Commit,
+        lookups: &[Lookup],
+        visit: &mut dyn FnMut(&Grouping, &RecordBatch, &mut Context) -> Result<()>,
+    ) -> Result<()> {
+        let grouped = plan.queries[index].grouped().zip(self.groups[index].take());
+        let Some(((grouping, name), groups)) = grouped else { return Ok(()) };
+        let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
+        let stored = commit.groups(name, 0)?;
+        grouping.aggregate.commit(groups, std::iter::empty(), &stored, |rows| {
+            visit(grouping, &rows, &mut context)
+        })
+    }
+
     /// A record gets a line for each query that rejected it, and counts once.
     fn rejection_lines(
         &mut self,
-        plan: &Plan,
+        batch: &Batch,
         work: &Work,
         rejected: Vec<Rejected>,
     ) -> Result<Vec<u8>> {
         let (mut lines, mut records) = (Vec::new(), BTreeSet::<usize>::new());
-        let source = &plan.sources[work.source].text;
+        let source = &batch.plan.sources[work.source].text;
         for Rejected { query, failures, mut scanned } in
             rejected.into_iter().filter(|it| !it.failures.is_empty())
         {
-            let query = query.map(|query| plan.queries[query].name.as_str());
+            let query = query.map(|query| batch.names[query].as_str());
             let (numbers, reasons): (Vec<_>, Vec<_>) = failures.into_sorted().into_iter().unzip();
             scanned.sort_unstable();
             for ((mut original, reason), number) in
