@@ -166,15 +166,16 @@ impl Scratch {
     }
 
     #[track_caller]
-    pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+    pub fn wait_until(&self, what: &str, holds: impl FnMut() -> bool) {
+        self.wait_up_to(Duration::from_secs(60), what, holds);
+    }
+
+    #[track_caller]
+    pub fn wait_up_to(&self, longest: Duration, what: &str, mut holds: impl FnMut() -> bool) {
         let began = Instant::now();
         while !holds() {
             let log = || fs::read_to_string(self.path("log")).unwrap_or_default();
-            assert!(
-                began.elapsed() < Duration::from_secs(60),
-                "still waiting for {what}\n{}",
-                log()
-            );
+            assert!(began.elapsed() < longest, "still waiting for {what}\n{}", log());
             std::thread::sleep(Duration::from_millis(10));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -202,6 +203,10 @@ fn the_stream_flows_while_python_compiles_and_state_survives_the_change_of_langu
     scratch.wait_for_log("compiling p.wasm");
     assert_eq!([scratch.feed_and_see(), scratch.feed_and_see()], [10, 15]);
     assert!(!scratch.read("log").contains("compiled p.wasm"));
+    // It gives way to every other test.
+    scratch.wait_up_to(Duration::from_secs(900), "Python", || {
+        scratch.read("log").contains("compiled")
+    });
     scratch.wait_for_swap(&python);
     assert_eq!(scratch.feed_and_see(), 20);
 }

@@ -18,8 +18,8 @@ use crate::arguments::PluginLimits;
 /// From this size on, compiling takes long enough to look like a hang.
 const LARGE: ByteSize = ByteSize::mib(1);
 
-/// Beside a job that keeps every core busy, this leaves a compilation a tenth of the time.
-const NICENESS: i32 = 10;
+/// Beside a job that keeps every core busy, this leaves a compilation a quarter of the time.
+const NICENESS: i32 = 5;
 
 /// The file `name` under `base`, or if there is none, the bundled plugin of that name.
 pub fn read(name: &Path, base: &Path) -> Result<Wasm, Mistake> {
