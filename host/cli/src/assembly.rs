@@ -46,7 +46,7 @@ impl<'a> Draft<'a> {
         let base = arguments.job.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         let mut job = parse(text)?;
         if arguments.job.is_none() {
-            job.declarations.splice(..0, inline::declarations(arguments));
+            job.declare_first(inline::declarations(arguments));
         }
         let (own_name, default) = match &arguments.job {
             Some(path) => (

@@ -97,6 +97,7 @@ fn declare<'a>(
         connector: Name::new(connector),
         options: options.collect(),
         mode: None,
+        wants_metadata: false,
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use crate::operators::frame::Frame;
@@ -35,6 +35,16 @@ pub trait Source: Send {
     /// Parses records that a [`Chunk`] of this source once gave as originals, under the options
     /// that it has now. It needs no `open`, and leaves the positions alone.
     fn decode_again(&self, records: &[Original]) -> Result<Decoded>;
+}
+
+/// The name of the column that tells which file a record came from. `*` leaves it out.
+pub const METADATA: &str = "_metadata";
+
+/// The last column of a source of files whose declaration
+/// [wants it](crate::job::Declaration::wants_metadata).
+pub fn metadata_field() -> Field {
+    let parts = ["file_path", "file_name"].map(|name| Field::new(name, DataType::Utf8, true));
+    Field::new_struct(METADATA, parts.to_vec(), true)
 }
 
 /// How a source or a table waits for input.

@@ -22,12 +22,22 @@ pub struct Job {
     pub declarations: Vec<Declaration>,
     /// Views, inserts and bare selects, in order.
     pub statements: Vec<Statement>,
+    /// Its text asks which files records came from.
+    names_files: bool,
 }
 
 impl Job {
     /// Parses a job. `environment` gives the value of `${NAME}` in an option.
     pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         parse::job(text, environment)
+    }
+
+    /// Adds declarations ahead of those that it has.
+    pub fn declare_first(&mut self, mut declarations: Vec<Declaration>) {
+        for declaration in &mut declarations {
+            declaration.wants_metadata = self.names_files && declaration.kind == Kind::Source;
+        }
+        self.declarations.splice(..0, declarations);
     }
 
     /// The sinks that some INSERT names.
@@ -115,6 +125,8 @@ pub struct Declaration {
     pub options: Vec<Setting>,
     /// A sink's `outputMode`, if it gives one.
     pub mode: Option<OutputMode>,
+    /// It is a source, and the job asks which files its records came from.
+    pub wants_metadata: bool,
 }
 
 /// Reads as in "source \`orders\`".

@@ -11,6 +11,7 @@ use super::options::substitute;
 use super::tokens::{Spark, tokenize};
 use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
 use super::{PluginDeclaration, Statement, Target, one_of};
+use crate::connector::METADATA;
 use crate::spark::types;
 use crate::{Mistake, Mistakes, Result};
 
@@ -18,8 +19,15 @@ use crate::{Mistake, Mistakes, Result};
 const MOST_TOKENS: usize = 50_000;
 
 pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Job> {
-    let (mut job, mut mistakes) = (Job::default(), Mistakes::default());
-    for tokens in tokenize(text)?.split(|token| token.token == Token::SemiColon) {
+    let tokens = tokenize(text)?;
+    let has = |name: &str| {
+        let is_it =
+            |token: &_| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
+        tokens.iter().any(|token| is_it(&token.token))
+    };
+    let names_files = has(METADATA) || has("input_file_name");
+    let (mut job, mut mistakes) = (Job { names_files, ..Job::default() }, Mistakes::default());
+    for tokens in tokens.split(|token| token.token == Token::SemiColon) {
         let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
         if tokens.len() > MOST_TOKENS {
             let message = format!("a statement may have at most {MOST_TOKENS} words and signs");
@@ -31,6 +39,8 @@ pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> R
         mistakes.check(statement.add_to(&mut job).map_err(|mistake| mistake.at(last.span)));
     }
     mistakes.finish()?;
+    let declarations = std::mem::take(&mut job.declarations);
+    job.declare_first(declarations);
     Ok(job)
 }
 
@@ -98,7 +108,15 @@ impl StatementParser<'_> {
             self.options()?.into_iter().partition(|setting: &Setting| {
                 kind == Kind::Sink && setting.key.text.eq_ignore_ascii_case(OutputMode::OPTION)
             });
-        let mut declaration = Declaration { kind, name, columns, connector, options, mode: None };
+        let mut declaration = Declaration {
+            kind,
+            name,
+            columns,
+            connector,
+            options,
+            mode: None,
+            wants_metadata: false,
+        };
         if let Some(mode) = modes.first() {
             declaration.mode = Some(mode.parse(&declaration, one_of(OutputMode::NAMES))?);
         }

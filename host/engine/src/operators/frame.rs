@@ -117,11 +117,23 @@ pub fn row_sizes<'a>(columns: impl Iterator<Item = &'a Arc<dyn Array>>, rows: us
             DataType::Struct(_) => {
                 add(&mut row_sizes(column.as_struct().columns().iter(), rows).into_iter());
             }
-            DataType::List(_) => add(&mut column.as_list::<i32>().iter().map(|items| {
-                items.map_or(0, |items| row_sizes([&items].into_iter(), items.len()).iter().sum())
-            })),
+            DataType::List(_) => {
+                let lists = column.as_list::<i32>();
+                add(&mut list_sizes(lists.value_offsets(), lists.values()).into_iter());
+            }
+            DataType::Map(..) => {
+                let maps = column.as_map();
+                add(&mut list_sizes(maps.value_offsets(), maps.entries()).into_iter());
+            }
             other => add(&mut std::iter::repeat(other.primitive_width().unwrap_or(1))),
         }
     }
     sizes
+}
+
+fn list_sizes(offsets: &[i32], items: &dyn Array) -> Vec<usize> {
+    let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+    let mut sizes =
+        row_sizes([&items.slice(first, last - first)].into_iter(), last - first).into_iter();
+    offsets.windows(2).map(|ends| sizes.by_ref().take((ends[1] - ends[0]) as usize).sum()).collect()
 }

@@ -214,6 +214,7 @@ impl Plan {
             connector: Name::new(STANDARD_OUTPUT),
             options: Vec::new(),
             mode: None,
+            wants_metadata: false,
         }
     }
 

@@ -1,19 +1,66 @@
 //! Dates and times of day, in the Gregorian calendar and in UTC.
 
-use arrow::array::timezone::Tz;
-use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, TimeDelta, TimeZone};
+use chrono::{Datelike, Days, NaiveDate};
+
+use super::zone::Zone;
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
 pub(super) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+
+pub(super) const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub(super) const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// The calendar repeats after 400 years, which lets chrono answer for days beyond its range.
 const DAYS_PER_ERA: i64 = 146_097;
 
 /// The year, month and day that is `days` after the first of 1970.
 pub(super) fn date(days: i64) -> [i64; 3] {
-    let within = NaiveDate::default() + Days::new(days.rem_euclid(DAYS_PER_ERA) as u64);
+    let within = within_era(days);
     let year = i64::from(within.year()) + days.div_euclid(DAYS_PER_ERA) * 400;
     [year, within.month().into(), within.day().into()]
+}
+
+/// The day of the same name in the 400 years from 1970.
+pub(super) fn within_era(days: i64) -> NaiveDate {
+    NaiveDate::default() + Days::new(days.rem_euclid(DAYS_PER_ERA) as u64)
+}
+
+/// The days from the first of 1970 to a date, if there is such a date.
+pub(super) fn days(year: i64, month: i64, day: i64) -> Option<i64> {
+    let (month, day) = (month.try_into().ok()?, day.try_into().ok()?);
+    let within = NaiveDate::from_ymd_opt(year.rem_euclid(400) as i32, month, day)?;
+    let eras = year.div_euclid(400).checked_mul(DAYS_PER_ERA)?;
+    eras.checked_add((within - NaiveDate::default()).num_days())
+}
+
+/// From 1.
+pub(super) fn day_of_year(days: i64) -> i64 {
+    within_era(days).ordinal().into()
+}
+
+/// From 0 for Monday.
+pub(super) fn weekday(days: i64) -> i64 {
+    (days + 3).rem_euclid(7)
+}
+
+/// The timestamp of an hour, minute, second and microsecond on a day.
+pub(super) fn timestamp(days: i64, [hour, minute, second, micros]: [i64; 4]) -> Option<i64> {
+    let of_day = ((hour * 60 + minute) * 60 + second) * MICROS_PER_SECOND + micros;
+    days.checked_mul(MICROS_PER_DAY)?.checked_add(of_day)
 }
 
 /// The hour, minute, second and microsecond of a timestamp.
@@ -47,48 +94,15 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
         }
     }
     let local = date.and_hms_micro_opt(parts[0], parts[1], parts[2], micros)?;
-    Some(to_utc(local, scanner.0.trim_start())?.and_utc().timestamp_micros())
-}
-
-fn to_utc(local: NaiveDateTime, zone: &str) -> Option<NaiveDateTime> {
-    let offset = ["UTC", "GMT", "UT"].iter().find_map(|name| zone.strip_prefix(name));
-    let offset = offset.unwrap_or(zone);
-    let seconds = if zone == "Z" || offset.is_empty() {
-        0
-    } else if let Some(east) = offset.strip_prefix('+') {
-        offset_seconds(east)?
-    } else if let Some(west) = offset.strip_prefix('-') {
-        -offset_seconds(west)?
-    } else {
-        // As in Java, a time that the clocks skipped counts by the offset before the change.
-        let region: Tz = zone.parse().ok()?;
-        let before = local.checked_sub_signed(TimeDelta::days(1))?;
-        let known = [local, before].into_iter().find_map(|time| {
-            Some(time - region.from_local_datetime(&time).earliest()?.naive_utc())
-        });
-        known?.num_seconds()
+    let zone = match scanner.0.trim_start() {
+        "" => Zone::UTC,
+        name => Zone::named(name)?,
     };
-    local.checked_sub_signed(TimeDelta::seconds(seconds))
-}
-
-/// Reads `2`, `02`, `2:30`, `0230` or `02:30:00`.
-fn offset_seconds(text: &str) -> Option<i64> {
-    let parts: Vec<&str> = match text.len() {
-        4 | 6 if !text.contains(':') => {
-            (0..text.len()).step_by(2).map(|at| text.get(at..at + 2)).collect::<Option<_>>()?
-        }
-        _ => text.split(':').collect(),
-    };
-    let mut seconds = 0;
-    for (part, unit) in parts.iter().zip([3600, 60, 1]) {
-        let mut scanner = Scanner(part);
-        seconds += scanner.number(1, 2).filter(|n| *n < 60 && scanner.0.is_empty())? * unit;
-    }
-    (parts.len() <= 3 && seconds <= 18 * 3600).then_some(seconds.into())
+    zone.to_utc(local.and_utc().timestamp_micros())
 }
 
 /// The text that is still to be read.
-struct Scanner<'a>(&'a str);
+pub(super) struct Scanner<'a>(pub &'a str);
 
 impl<'a> Scanner<'a> {
     /// Stops before a space or a `T`, or at the end.
@@ -109,13 +123,13 @@ impl<'a> Scanner<'a> {
         self.0.strip_prefix(c).map(|rest| self.0 = rest).is_some()
     }
 
-    fn digits(&mut self) -> &'a str {
+    pub fn digits(&mut self) -> &'a str {
         let digits;
         (digits, self.0) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
         digits
     }
 
-    fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
+    pub fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
         Some(self.digits()).filter(|digits| (fewest..=most).contains(&digits.len()))?.parse().ok()
     }
 }

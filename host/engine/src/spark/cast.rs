@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Date32Array, Float32Array, Float64Array, Int64Array,
-    ListArray, StringArray, StringBuilder, StructArray, TimestampMicrosecondArray, new_null_array,
+    StringArray, StringBuilder, StructArray, TimestampMicrosecondArray, new_null_array,
 };
-use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast as arrow_cast, nullif};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType, i256,
@@ -15,6 +14,7 @@ use arrow::datatypes::{
 
 use super::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use super::decimal::{self, Digits};
+use super::lists::Lists;
 use super::print::{Style, printer, quote};
 use super::{Bound, Unfit, types};
 use crate::expr::Expr;
@@ -53,6 +53,9 @@ fn check(from: &DataType, to: &DataType) -> Bound<()> {
             from.len() == to.len()
                 && from.iter().zip(to).all(|(a, b)| check(a.data_type(), b.data_type()).is_ok())
         }
+        _ if let Some((from, to)) = types::map_parts(from).zip(types::map_parts(to)) => {
+            check(from.0, to.0).and(check(from.1, to.1)).is_ok()
+        }
         _ => from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal(),
     };
     let refusal = || format!("{} cannot be cast to {}", types::name(from), types::name(to));
@@ -65,12 +68,13 @@ pub fn cast(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Result
         (from, _) if from == to => Ok(values.clone()),
         (DataType::Null, _) => Ok(new_null_array(to, values.len())),
         (DataType::List(_), DataType::List(item)) => {
-            let lists = values.as_list::<i32>();
-            let (offsets, items) = items_of(lists);
-            let mut within = Failures::default();
-            let items = cast(&items, item.data_type(), &mut within)?;
-            failures.absorb(within, |item| owner_of(&offsets, item));
-            Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, lists.nulls().cloned())?))
+            let each = |items: &_, failures: &mut _| cast(items, item.data_type(), failures);
+            Lists::of(values)?.map(failures, each)?.into_arrays()
+        }
+        (DataType::Map(..), _) if let Some((key, value)) = types::map_parts(to) => {
+            let entry = DataType::Struct(types::pair_fields(key, value));
+            let each = |entries: &_, failures: &mut _| cast(entries, &entry, failures);
+            Lists::of(values)?.map(failures, each)?.into_maps(failures)
         }
         (DataType::Struct(_), DataType::Struct(fields)) => {
             let absent = arrow::compute::is_null(values)?;
@@ -109,21 +113,6 @@ fn finite_if_needed(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         values,
         &BooleanArray::from_unary(wide.as_primitive::<Float64Type>(), |x| !x.is_finite()),
     )?)
-}
-
-/// The items that `lists` really holds, which for a slice is less than it refers to.
-fn items_of(lists: &ListArray) -> (OffsetBuffer<i32>, ArrayRef) {
-    let offsets = lists.value_offsets();
-    let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
-    (
-        OffsetBuffer::from_lengths(lists.offsets().lengths()),
-        lists.values().slice(first, last - first),
-    )
-}
-
-/// The list that an item belongs to.
-pub fn owner_of(offsets: &[i32], item: usize) -> usize {
-    offsets.partition_point(|&start| start as usize <= item) - 1
 }
 
 /// Every conversion between plain values. Arrow's own is used where it gives Spark's answer.

@@ -10,9 +10,13 @@ pub mod cast;
 pub(crate) mod compare;
 mod decimal;
 pub(crate) mod functions;
+pub mod json;
+pub mod lists;
 pub(crate) mod literal;
 pub mod print;
+pub mod time_pattern;
 pub mod types;
+mod zone;
 
 use crate::expr::Expr;
 

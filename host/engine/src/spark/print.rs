@@ -63,6 +63,18 @@ pub fn printer(array: &dyn Array, style: Style) -> Result<Printer<'_>> {
                 enclose(out, *b"[]", ", ", items, |at, out| item(at as usize, out));
             })
         }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            let (key, value) = (printer(maps.keys(), style)?, nullable(maps.values(), style)?);
+            Box::new(move |row, out| {
+                let entries = maps.value_offsets()[row]..maps.value_offsets()[row + 1];
+                enclose(out, *b"{}", ", ", entries, |at, out| {
+                    key(at as usize, out);
+                    put(out, " -> ");
+                    value(at as usize, out);
+                });
+            })
+        }
         DataType::Struct(_) => {
             let fields = array.as_struct().columns().iter().map(|field| nullable(field, style));
             let fields = fields.collect::<Result<Vec<_>>>()?;
@@ -120,7 +132,7 @@ pub(crate) fn quote(array: &dyn Array, row: usize) -> String {
     text
 }
 
-fn each<'a, T: ArrowPrimitiveType>(
+pub(super) fn each<'a, T: ArrowPrimitiveType>(
     array: &'a dyn Array,
     print: impl Fn(T::Native, &mut Vec<u8>) + 'a,
 ) -> Printer<'a> {
@@ -128,7 +140,7 @@ fn each<'a, T: ArrowPrimitiveType>(
     Box::new(move |row, out| print(values[row], out))
 }
 
-fn put(out: &mut Vec<u8>, text: &str) {
+pub(super) fn put(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
 }
 
@@ -159,7 +171,7 @@ fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
     }
 }
 
-fn padded(value: impl itoa::Integer, width: usize, out: &mut Vec<u8>) {
+pub(super) fn padded(value: impl itoa::Integer, width: usize, out: &mut Vec<u8>) {
     let mut digits = itoa::Buffer::new();
     let digits = digits.format(value);
     out.resize(out.len() + width.saturating_sub(digits.len()), b'0');

@@ -1,6 +1,6 @@
 //! SQL's types as Arrow types, and how Spark reconciles two of them.
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use datafusion_sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 
 use super::cast::convert;
@@ -12,6 +12,31 @@ use crate::expr::Expr;
 /// TIMESTAMP: microseconds since 1970, in UTC.
 pub fn timestamp() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
+}
+
+pub(super) const ENTRIES: &str = "entries";
+
+/// `MAP<key, value>`.
+pub fn map(key: &DataType, value: &DataType) -> DataType {
+    let entry = DataType::Struct(entry_fields(key, value));
+    DataType::Map(Field::new(ENTRIES, entry, false).into(), false)
+}
+
+/// The types of a MAP's keys and values.
+pub fn map_parts(of: &DataType) -> Option<(&DataType, &DataType)> {
+    let DataType::Map(entry, _) = of else { return None };
+    let DataType::Struct(pair) = entry.data_type() else { return None };
+    Some((pair[0].data_type(), pair[1].data_type()))
+}
+
+/// The fields of a map's entry, within the map.
+pub(super) fn entry_fields(key: &DataType, value: &DataType) -> Fields {
+    vec![Field::new("key", key.clone(), false), Field::new("value", value.clone(), true)].into()
+}
+
+/// The same as a STRUCT, all of whose fields can be NULL.
+pub(super) fn pair_fields(key: &DataType, value: &DataType) -> Fields {
+    vec![Field::new("key", key.clone(), true), Field::new("value", value.clone(), true)].into()
 }
 
 /// The name of a type in SQL.
@@ -36,6 +61,9 @@ pub fn name(of: &DataType) -> String {
         DataType::Struct(fields) => {
             let fields = fields.iter().map(|f| format!("{}: {}", f.name(), name(f.data_type())));
             format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
+        }
+        _ if let Some((key, value)) = map_parts(of) => {
+            format!("MAP<{}, {}>", name(key), name(value))
         }
         other => other.to_string(),
     }
@@ -70,6 +98,7 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
         Sql::Array(ArrayElemTypeDef::AngleBracket(item)) => {
             DataType::new_list(from_sql(item)?, true)
         }
+        Sql::Map(key, value, _) => map(&from_sql(key)?, &from_sql(value)?),
         Sql::Struct(fields, _) if !fields.is_empty() => {
             let fields = fields.iter().map(|field| {
                 let name = field.field_name.as_ref();
@@ -81,7 +110,7 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
         _ => {
             return Err(Mistake::unsupported(format!("the type {written}")).help(
                 "the types are STRING, BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, \
-                 DECIMAL(p, s), DATE, TIMESTAMP, BINARY, ARRAY<…> and STRUCT<…>",
+                 DECIMAL(p, s), DATE, TIMESTAMP, BINARY, ARRAY<…>, MAP<…> and STRUCT<…>",
             ));
         }
     })
@@ -112,7 +141,10 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
             });
             Struct(fields.collect::<Option<_>>()?)
         }
-        _ => return None,
+        _ => {
+            let (a, b) = (map_parts(a)?, map_parts(b)?);
+            map(&wider(a.0, b.0)?, &wider(a.1, b.1)?)
+        }
     })
 }
 

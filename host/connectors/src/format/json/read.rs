@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Fields};
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use wasmhost_engine::spark::cast::owner_of;
+use wasmhost_engine::spark::lists::owner_of;
 use wasmhost_engine::{Failures, Result};
 
 use crate::format::typed::typed;
