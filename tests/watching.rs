@@ -151,7 +151,7 @@ fn a_file_that_cannot_be_understood_stops_no_other_and_resumes_when_mended() {
     scratch
         .once()
         .exits(SOME_REJECTED)
-        .says(".gz files are not supported")
+        .says("the gzip archive is cut short")
         .says("'x' is not a valid INT")
         .says("3 files");
     scratch.put("in/a.csv", "id\n1\n2\n");

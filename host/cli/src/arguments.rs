@@ -95,8 +95,8 @@ pub struct Run {
     #[arg(long, value_name = "PATH", help_heading = WITHOUT_A_FILE)]
     pub from: Option<String>,
 
-    /// The kafka://HOST:PORT/TOPIC or the folder to write to: JSON, or CSV if its name ends in .csv
-    /// [default: standard output]
+    /// The kafka://HOST:PORT/TOPIC or the folder to write to: JSON, unless its name ends in .csv,
+    /// .tsv, .txt or .parquet. Add .gz or .zst to compress [default: standard output]
     #[arg(long, value_name = "DIR", help_heading = WITHOUT_A_FILE)]
     pub to: Option<String>,
 

@@ -62,15 +62,25 @@ fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
         let address = [(SERVERS, servers), ("topic", topic)];
         return declare(Kind::Sink, SINK, KAFKA, address.into_iter().chain(kafka_options));
     }
-    let extension = Path::new(to).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    match extension.as_str() {
-        "tsv" => declare(Kind::Sink, SINK, "csv", [("path", to), ("sep", "\t")]),
+    let name = Path::new(to).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
+    let compression = match extensions.pop_if(|last| ["gz", "zst"].contains(last)) {
+        Some("gz") => Some(("compression", "gzip")),
+        packed => packed.and(Some(("compression", "zstd"))),
+    };
+    let (format, separator) = match extensions.pop().unwrap_or_default() {
+        "tsv" => ("csv", Some(("sep", "\t"))),
+        "txt" => ("text", None),
         // Those that there is no connector for are then refused by name.
-        format @ ("csv" | "parquet" | "avro" | "orc" | "xlsx") => {
-            declare(Kind::Sink, SINK, format, [("path", to)])
-        }
-        _ => declare(Kind::Sink, SINK, "json", [("path", to)]),
-    }
+        format @ ("csv" | "parquet" | "avro" | "orc" | "xlsx") => (format, None),
+        _ => ("json", None),
+    };
+    declare(
+        Kind::Sink,
+        SINK,
+        format,
+        [("path", to)].into_iter().chain(separator).chain(compression),
+    )
 }
 
 /// Sends rows that are no messages as they stand to `--to` as JSON, since it takes no options.

@@ -2,8 +2,8 @@
 //!
 //! | Connector | As | Guarantee |
 //! |---|---|---|
-//! | `csv`, `json`, `text` | source, table | Each record is read once, whatever crashes. |
-//! | `csv`, `json` | sink | Each row is written once, and files appear whole. |
+//! | `csv`, `json`, `text`, `parquet` | source, table | Each record is read once, whatever crashes. |
+//! | The same | sink | Each row is written once, and files appear whole. |
 //! | `kafka` | source | Each record is read once, whatever crashes. |
 //! | `kafka` | sink | Each row is sent once, as `read_committed` consumers see it. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
@@ -28,9 +28,9 @@ use wasmhost_engine::job::{Declaration, OptionReader};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Mistakes};
 
-use crate::file::{FileSink, FileSource, FileTable, Input};
-use crate::format::Format;
+use crate::file::{FileSink, FileSource, FileTable, Input, Selection};
 pub use crate::format::json::{from_json, to_json};
+use crate::format::{Format, MostRatio};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 
@@ -39,8 +39,11 @@ pub use crate::place::Place;
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
 
-/// The connector of a source that is CSV or text, as the names of its files say.
+/// The connector of a source that is CSV, Parquet or text, as the names of its files say.
 pub const BY_NAME: &str = "auto";
+
+/// The connectors for files.
+const FORMATS: [&str; 4] = ["csv", "json", "text", "parquet"];
 
 /// The connector for topics.
 pub const KAFKA: &str = "kafka";
@@ -62,6 +65,8 @@ pub struct Connectors {
     job: String,
     /// The paths that are read, each with the declaration that reads it.
     read: Vec<(PathBuf, String)>,
+    /// The places among those of the paths whose files are taken away once they are read.
+    cleaned: Vec<usize>,
     reads_stdin: bool,
     /// The brokers and topics that are read, and the brokers and ids that are written as.
     subscriptions: Vec<(String, Subscription)>,
@@ -80,8 +85,7 @@ impl Connectors {
         declared: &Declaration,
         mistakes: &mut Mistakes,
     ) -> Option<Box<dyn Source>> {
-        let connector = mistakes
-            .check(choose(declared, &["csv", "json", "text", KAFKA, BY_NAME, STANDARD_INPUT]))?;
+        let connector = mistakes.check(choose(declared, &[KAFKA, BY_NAME, STANDARD_INPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Source>> {
             if connector == KAFKA {
                 let source = KafkaSource::new(&self.job, declared, options)?;
@@ -90,7 +94,10 @@ impl Connectors {
             }
             if connector != STANDARD_INPUT {
                 let input = self.input(connector, declared, options);
-                return Some(Box::new(FileSource::new(input, options)?));
+                let source = FileSource::new(input, &self.base, options)?;
+                self.cleaned.extend(source.cleans().then(|| self.read.len() - 1));
+                self.check_unshared(options);
+                return Some(Box::new(source));
             }
             if std::mem::replace(&mut self.reads_stdin, true) {
                 options.refuse(Mistake::new("only one source can read standard input"));
@@ -105,17 +112,18 @@ impl Connectors {
         declared: &Declaration,
         mistakes: &mut Mistakes,
     ) -> Option<Box<dyn Table>> {
-        let connector = mistakes.check(choose(declared, &["csv", "json", "text"]))?;
+        let connector = mistakes.check(choose(declared, &[]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Table>> {
-            Some(Box::new(FileTable::new(self.input(connector, declared, options)?)))
+            let input = self.input(connector, declared, options)?;
+            self.check_unshared(options);
+            Some(Box::new(FileTable::new(input)))
         })
     }
 
     /// A sink, once all sources and tables are made. What is wrong with it is noted in `mistakes`.
     pub fn sink(&mut self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
         let declared = &output.declaration;
-        let connector = mistakes
-            .check(choose(declared, &["csv", "json", KAFKA, "console", STANDARD_OUTPUT]))?;
+        let connector = mistakes.check(choose(declared, &[KAFKA, "console", STANDARD_OUTPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
             match connector {
                 "console" => Some(Box::new(printing::console(output, options))),
@@ -152,6 +160,23 @@ impl Connectors {
         }
     }
 
+    /// Refuses the latest path that is read if it shares files with another, and one of the two
+    /// takes them away.
+    fn check_unshared(&self, options: &mut OptionReader) {
+        let Some(((path, reader), earlier)) = self.read.split_last() else { return };
+        for (place, (other_path, other)) in earlier.iter().enumerate() {
+            let is_cleaned = self.cleaned.iter().any(|at| [place, earlier.len()].contains(at));
+            if is_cleaned
+                && (file::would_list(path, other_path) || file::would_list(other_path, path))
+            {
+                let mistake = Mistake::new(format!(
+                    "{other} and {reader} share files, which `cleanSource` would take from one of them"
+                ));
+                options.refuse(mistake.help("let both queries read one source"));
+            }
+        }
+    }
+
     fn claim(&mut self, sink: &KafkaSink) -> Result<(), Mistake> {
         let (servers, topic, id) = sink.writes();
         let is_read = |topic: &&str| {
@@ -176,28 +201,34 @@ impl Connectors {
         declared: &Declaration,
         options: &mut OptionReader,
     ) -> Option<Input> {
-        let path = self.path(options);
-        let is_guess = format == BY_NAME;
-        let is_csv = is_guess && path.as_deref().is_some_and(file::holds_csv);
-        let format = Format::new(if is_csv { "csv" } else { format }, options);
-        self.read.push((path.clone()?, declared.to_string()));
-        Input::new(path?, format, is_guess && !is_csv, declared)
+        let files = Selection::new(self.path(options), options);
+        let guess = files.as_ref().filter(|_| format == BY_NAME).map(file::format_by_name);
+        let format = Format::new(guess.unwrap_or(format), options);
+        let (most_ratio, files) = (MostRatio::new(options), files?);
+        self.read.push((files.root.clone(), declared.to_string()));
+        Input::new(files, format, most_ratio, guess == Some("text"), declared)
             .map_err(|mistake| options.refuse(mistake))
             .ok()
     }
 
     fn path(&self, options: &mut OptionReader) -> Option<PathBuf> {
-        options.require("path", |path| match path.split_once("://") {
-            Some(("file", local)) => Ok(local.into()),
-            Some((scheme, _)) => Err(format!("{scheme}:// is not supported, only local paths are")),
-            None if path.is_empty() => Err("it is empty".into()),
-            None => Ok(self.base.join(path)),
-        })
+        options.require("path", |path| local_path(&self.base, path))
     }
 }
 
-fn choose(declared: &Declaration, connectors: &[&'static str]) -> Result<&'static str, Mistake> {
-    let name = &declared.connector;
+/// `path` as an option gives it, which is relative to `base`.
+fn local_path(base: &Path, path: &str) -> Result<PathBuf, String> {
+    match path.split_once("://") {
+        Some(("file", local)) => Ok(local.into()),
+        Some((scheme, _)) => Err(format!("{scheme}:// is not supported, only local paths are")),
+        None if path.is_empty() => Err("it is empty".into()),
+        None => Ok(base.join(path)),
+    }
+}
+
+/// The declared connector, if it is for files or one of `others`.
+fn choose(declared: &Declaration, others: &[&'static str]) -> Result<&'static str, Mistake> {
+    let (name, connectors) = (&declared.connector, [&FORMATS, others].concat());
     connectors.iter().copied().find(|connector| *connector == name.key()).ok_or_else(|| {
         let mistake = Mistake::unsupported(format!("`USING {name}` for {declared}"));
         mistake.at(name.span).suggest(&name.text, connectors.iter().copied())

@@ -14,9 +14,9 @@ pub enum Place {
     File {
         /// Its path within the source's.
         file: String,
-        /// The lines that have been read.
+        /// The lines that have been read, or the rows of Parquet.
         lines: u64,
-        /// Their bytes, as UTF-8.
+        /// Their bytes, unpacked and as UTF-8. For Parquet, those of the whole file.
         bytes: u64,
         /// Whether that was all of it.
         finished: bool,

@@ -76,7 +76,7 @@ impl Printer {
 impl Encoder for Form {
     fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Piece>> {
         let bytes = match self {
-            Self::JsonLines => json::write(table, 0..table.num_rows())?,
+            Self::JsonLines => json::write(table, 0..table.num_rows(), &Default::default())?,
             Self::Table => serde_json::to_vec(&grid::cells(table, usize::MAX)?)?,
             // One more than is shown, to know whether there are more.
             Self::Console { rows, .. } => {

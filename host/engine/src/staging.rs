@@ -13,7 +13,7 @@ use crate::failure_point::FailurePoint;
 use crate::{IoContext, Result};
 
 /// A batch may write to any number of files, but a process may hold only so many open.
-const MOST_OPEN_FILES: usize = 64;
+const MOST_OPEN_FILES: usize = 32;
 
 /// A hidden folder whose files are renamed into a visible one on the same file system.
 #[derive(Debug)]
@@ -71,6 +71,20 @@ impl Staging {
             self.open.clear();
         }
         self.open.insert(name.clone(), file);
+        Ok(())
+    }
+
+    /// Replaces each file of this batch with what `make` writes from it, one at a time.
+    pub fn rewrite(&mut self, make: impl Fn(File, File) -> io::Result<()>) -> Result<()> {
+        self.open.clear();
+        for name in self.names.values_mut() {
+            let draft = self.hidden.join(&name);
+            name.insert_str(0, "made-");
+            let made = self.hidden.join(&name);
+            let file = File::create(&made).doing("create", &made)?;
+            make(File::open(&draft).doing("read", &draft)?, file).doing("write", &made)?;
+            remove(&draft)?;
+        }
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Which files a path holds now.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io::ErrorKind;
@@ -7,12 +9,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
+use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::staging::parent_of;
 
+use crate::format::Packing;
+
 /// One file, whatever it is called.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     inode: u64,
     /// Inodes are reused at once, but not with the same time of birth. 0 where none is kept.
@@ -20,9 +26,8 @@ pub struct Identity {
 }
 
 /// One file in one state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
-    #[serde(flatten)]
     pub identity: Identity,
     pub size: u64,
     pub modified_ns: u64,
@@ -37,7 +42,15 @@ impl Stamp {
     }
 
     pub fn age(self) -> Duration {
-        Duration::from_nanos(nanoseconds(SystemTime::now()).saturating_sub(self.identity.born_ns))
+        since(self.identity.born_ns).unwrap_or_default()
+    }
+
+    pub fn since_modified(self) -> Option<Duration> {
+        since(self.modified_ns)
+    }
+
+    pub fn since_changed(self) -> Option<Duration> {
+        since(self.changed_ns as u64)
     }
 
     pub fn of(metadata: &Metadata) -> Self {
@@ -55,6 +68,11 @@ impl Stamp {
     }
 }
 
+/// `None` for a time that is still to come.
+fn since(time_ns: u64) -> Option<Duration> {
+    nanoseconds(SystemTime::now()).checked_sub(time_ns).map(Duration::from_nanos)
+}
+
 /// Since 1970.
 pub fn nanoseconds(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
@@ -68,6 +86,15 @@ pub struct Found {
     /// Good only until the next mount, and so no part of its identity.
     pub device: u64,
     pub stamp: Stamp,
+    /// One that is not is read only if a selected file was renamed or copied to it.
+    pub is_selected: bool,
+}
+
+impl Found {
+    /// What its position calls it.
+    pub fn name(&self) -> Cow<'_, str> {
+        self.relative.to_string_lossy()
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -78,54 +105,87 @@ pub struct Listing {
     pub errors: Vec<(PathBuf, String)>,
 }
 
-/// The files at or under `root`, but for those that their names mark as hidden or unfinished.
-pub fn list(root: &Path) -> Listing {
-    let mut listing = Listing::default();
-    let is_wanted = |entry: &DirEntry| {
-        entry.depth() == 0 || !is_passed_over(entry.file_name(), entry.file_type().is_dir())
-    };
-    for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_wanted) {
-        match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
-            Ok((metadata, entry)) if metadata.is_file() => {
-                let within = entry.path().strip_prefix(root).ok().filter(|_| entry.depth() > 0);
-                let relative = within.unwrap_or(entry.file_name().as_ref()).into();
-                listing.files.push(Found {
-                    path: entry.into_path(),
-                    relative,
-                    device: metadata.dev(),
-                    stamp: Stamp::of(&metadata),
-                });
-            }
-            Ok(_) => {}
-            Err(error) => match error.io_error() {
-                Some(cause) if cause.kind() == ErrorKind::NotFound => {}
-                cause => {
-                    let cause = cause
-                        .map_or("it links to a folder that holds it".into(), ToString::to_string);
-                    listing.errors.push((error.path().unwrap_or(root).into(), cause));
-                }
-            },
-        }
-    }
-    listing
-        .files
-        .sort_by(|a, b| (a.stamp.modified_ns, &a.path).cmp(&(b.stamp.modified_ns, &b.path)));
-    listing
+/// The files at or under a path, but for those that their names mark as hidden or unfinished.
+pub struct Selection {
+    pub root: PathBuf,
+    /// What their names must match.
+    pattern: Option<GlobMatcher>,
 }
 
-/// The files beside `file` that log rotation may have renamed it to.
-pub fn rotations(file: &Path) -> Vec<Found> {
-    let stem = file.file_stem().unwrap_or_default().as_encoded_bytes();
-    let beside =
-        parent_of(file).read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let alike = beside.filter(|name| {
-        name.as_encoded_bytes().starts_with(stem) && Some(&**name) != file.file_name()
-    });
-    alike
-        .map(|name| file.with_file_name(name))
-        .filter(|path| path.is_file())
-        .flat_map(|path| list(&path).files)
-        .collect()
+impl Selection {
+    pub fn new(root: Option<PathBuf>, options: &mut OptionReader) -> Option<Self> {
+        let pattern = options.get("pathGlobFilter", |pattern| match Glob::new(pattern) {
+            _ if pattern.contains('/') => Err("it is matched with a file's name alone".into()),
+            Ok(glob) => Ok(glob.compile_matcher()),
+            Err(cause) => Err(cause.kind().to_string()),
+        });
+        Some(Self { root: root?, pattern })
+    }
+
+    pub fn list(&self) -> Listing {
+        let mut listing = self.walk([self.root.clone()]);
+        listing.files.retain(|file| file.is_selected);
+        listing
+    }
+
+    /// With the files that are not selected, and that rotation may have made of one that is.
+    pub fn list_with_neighbours(&self) -> Listing {
+        let root = &self.root;
+        if root.is_dir() {
+            return self.walk([root.clone()]);
+        }
+        let stem = root.file_stem().unwrap_or_default().as_encoded_bytes();
+        let beside = parent_of(root).read_dir().into_iter().flatten().flatten();
+        let alike =
+            beside.map(|it| it.file_name()).filter(|it| it.as_encoded_bytes().starts_with(stem));
+        let others =
+            alike.map(|name| root.with_file_name(name)).filter(|it| it != root && it.is_file());
+        self.walk(others.chain([root.clone()]))
+    }
+
+    /// The same, at or under these paths within the root. `None` unless that is a folder.
+    pub fn list_only(&self, paths: &BTreeSet<PathBuf>) -> Option<Listing> {
+        self.root.is_dir().then(|| self.walk(paths.iter().map(|path| self.root.join(path))))
+    }
+
+    fn walk(&self, starts: impl IntoIterator<Item = PathBuf>) -> Listing {
+        let (Self { root, pattern }, mut listing) = (self, Listing::default());
+        let is_wanted = |entry: &DirEntry| {
+            !is_passed_over(entry.file_name(), entry.file_type().is_dir()) || entry.path() == root
+        };
+        let walks = starts.into_iter().map(|start| WalkDir::new(start).follow_links(true));
+        for entry in walks.flat_map(|walk| walk.into_iter().filter_entry(is_wanted)) {
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                Ok((metadata, entry)) if metadata.is_file() => {
+                    let (name, within) = (entry.file_name(), entry.path().strip_prefix(root).ok());
+                    let relative = within.filter(|within| !within.as_os_str().is_empty());
+                    listing.files.push(Found {
+                        relative: relative.unwrap_or(name.as_ref()).into(),
+                        device: metadata.dev(),
+                        stamp: Stamp::of(&metadata),
+                        is_selected: within.is_some() && pattern.iter().all(|it| it.is_match(name)),
+                        path: entry.into_path(),
+                    });
+                }
+                Ok(_) => {}
+                Err(error) => match error.io_error() {
+                    Some(cause) if cause.kind() == ErrorKind::NotFound => {}
+                    cause => {
+                        let cause = cause.map_or(
+                            "it links to a folder that holds it".into(),
+                            ToString::to_string,
+                        );
+                        listing.errors.push((error.path().unwrap_or(root).into(), cause));
+                    }
+                },
+            }
+        }
+        listing.files.sort_unstable_by(|a, b| {
+            let [a, b] = [a, b].map(|file| (file.stamp.modified_ns, file.path.as_os_str()));
+            a.cmp(&b)
+        });
+        listing
+    }
 }
 
 fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
@@ -157,17 +217,22 @@ pub fn would_list(root: &Path, folder: &Path) -> bool {
         || root.strip_prefix(&folder).is_ok_and(|within| within.iter().all(is_partition))
 }
 
-/// Whether its name says that a file is CSV.
-pub fn is_csv(path: &Path) -> bool {
-    matches!(extension(path).as_deref(), Some("csv" | "tsv"))
+/// The format that a file's name says it has. Where it says none, that is text.
+pub fn format_of(path: &Path) -> &'static str {
+    match extension(path).as_deref() {
+        Some("csv" | "tsv") => "csv",
+        Some("parquet") => "parquet",
+        _ => "text",
+    }
 }
 
-/// Whether a file, or the oldest in a folder, is CSV by its name.
-pub fn holds_csv(path: &Path) -> bool {
-    list(path).files.first().is_some_and(|file| is_csv(&file.path))
+/// The format of the oldest of `files`, by its name.
+pub fn format_by_name(files: &Selection) -> &'static str {
+    files.list().files.first().map_or("text", |oldest| format_of(&oldest.path))
 }
 
-/// In lower case.
+/// In lower case, and without that of gzip or zstd.
 pub fn extension(path: &Path) -> Option<String> {
-    Some(path.extension()?.to_string_lossy().to_lowercase())
+    let name = if Packing::of(path).is_some() { path.file_stem()?.as_ref() } else { path };
+    Some(name.extension()?.to_string_lossy().to_lowercase())
 }

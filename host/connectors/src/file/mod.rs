@@ -1,18 +1,28 @@
 //! Files and folders, as sources, tables and sinks.
+//!
+//! A `source` has a `watcher` and its own `pace` to say when to look. It then takes a `listing`,
+//! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
+//! what is unread. `input` is what it shares with a `table`.
 
-mod again;
+mod cleaner;
 mod hive;
 mod input;
 mod ledger;
 mod listing;
+mod pace;
+mod position;
+mod provenance;
+mod reader;
+mod review;
+mod rotation;
 mod sink;
 mod source;
 mod table;
 mod watcher;
 
 pub use input::Input;
-pub use ledger::describe;
-pub use listing::{holds_csv, would_list};
+pub use listing::{Selection, format_by_name, would_list};
+pub use position::describe;
 pub use sink::FileSink;
 pub use source::FileSource;
 pub use table::FileTable;

@@ -17,27 +17,27 @@ use wasmhost_engine::staging::{self, Staging};
 use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result};
 
 use super::hive;
-use crate::format::{csv, json, same_name};
+use crate::format::{Writer, same_name};
 
 /// Holds the mark, the lock and what is staged. Readers pass over names with a dot before them.
 const OWN_FOLDER: &str = ".wasmhost-sink";
 /// A complete table always has the same name, so that one rename replaces it.
-const COMPLETE: &str = "00000";
+const COMPLETE: &str = "part-00000";
 const LONGEST_NAME: usize = 255;
 
 pub struct FileSink {
     folder: PathBuf,
     staging: Staging,
     encoder: Arc<FileEncoder>,
-    /// The columns that the files hold.
-    schema: Schema,
+    /// How the names of its files end, and how those of an earlier run may.
+    suffix: String,
+    other_suffixes: Vec<String>,
     is_complete: bool,
     _lock: Option<File>,
 }
 
 struct FileEncoder {
-    /// `None` is JSON.
-    csv: Option<csv::Writer>,
+    writer: Writer,
     /// The columns that name folders, and those that go in the files.
     partitions: Vec<usize>,
     contents: Vec<usize>,
@@ -51,31 +51,26 @@ impl FileSink {
         options: &mut OptionReader,
     ) -> Option<Self> {
         let (schema, is_complete) = (&output.schema, output.mode == OutputMode::Complete);
-        let csv = (format == "csv").then(|| csv::Writer::new(options));
-        if let Some(Err(mistake)) = csv.as_ref().map(|_| csv::check_flat(schema)) {
-            options.refuse(mistake);
-        }
         let partitions = options.get("partitionBy", |names| match is_complete {
             true => {
                 Err("a complete table is one file; use outputMode = 'update' to partition".into())
             }
             false => partition_columns(names, schema),
         });
-        let (folder, partitions) = (folder?, partitions.unwrap_or_default());
+        let partitions = partitions.unwrap_or_default();
         let contents: Vec<usize> =
             (0..schema.fields().len()).filter(|column| !partitions.contains(column)).collect();
+        let writer = Writer::new(format, &schema.project(&contents).ok()?, options)?;
+        let (folder, (suffix, other_suffixes)) = (folder?, writer.suffixes());
         Some(Self {
             staging: Staging::new(folder.join(OWN_FOLDER).join("staged"), folder.clone()),
             folder,
-            schema: schema.project(&contents).ok()?,
-            encoder: Arc::new(FileEncoder { csv, partitions, contents }),
+            suffix,
+            other_suffixes,
+            encoder: Arc::new(FileEncoder { writer, partitions, contents }),
             is_complete,
             _lock: None,
         })
-    }
-
-    fn file_name(&self, part: impl std::fmt::Display) -> String {
-        format!("part-{part}.{}", if self.encoder.csv.is_some() { "csv" } else { "json" })
     }
 
     fn own(&self, name: &str) -> PathBuf {
@@ -134,8 +129,9 @@ impl Sink for FileSink {
             ));
             return Err(mistake.help("give each sink a folder of its own").into());
         }
-        let (mark, table) = (self.mark()?, self.folder.join(self.file_name(COMPLETE)));
-        if self.is_complete && mark.is_none() && table.exists() {
+        let (mark, suffixes) = (self.mark()?, self.other_suffixes.iter().chain([&self.suffix]));
+        let mut tables = suffixes.map(|suffix| self.folder.join(format!("{COMPLETE}{suffix}")));
+        if let Some(table) = tables.find(|it| self.is_complete && mark.is_none() && it.exists()) {
             let mistake = Mistake::new(format!(
                 "{} would be replaced, and no job has written it",
                 table.display()
@@ -150,15 +146,24 @@ impl Sink for FileSink {
     }
 
     fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
-        let name = if self.is_complete { self.file_name(COMPLETE) } else { self.file_name(batch) };
-        let target = piece.route + &name;
-        if let Some(csv) = self.encoder.csv.as_ref().filter(|_| !self.staging.has_begun(&target)) {
-            self.staging.append(batch, &target, &csv.header(&self.schema)?)?;
+        let target = match self.is_complete {
+            true => format!("{COMPLETE}{}", self.suffix),
+            false => format!("{}part-{batch}{}", piece.route, self.suffix),
+        };
+        if !self.staging.has_begun(&target) {
+            self.staging.append(batch, &target, &self.encoder.writer.header)?;
+            for suffix in self.other_suffixes.iter().filter(|_| self.is_complete) {
+                self.staging.withdraw(&format!("{COMPLETE}{suffix}"));
+            }
         }
         self.staging.append(batch, &target, &piece.bytes)
     }
 
     fn stage(&mut self, _: &Mark) -> Result<Option<Staged>> {
+        let writer = &self.encoder.writer;
+        if !writer.is_plain() {
+            self.staging.rewrite(|draft, file| writer.finish(draft, file))?;
+        }
         self.staging.stage()
     }
 
@@ -184,11 +189,7 @@ impl Encoder for FileEncoder {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>> {
         let contents = rows.project(&self.contents)?;
         let pieces = self.partition(rows, failures)?.into_iter().map(|(route, rows)| {
-            let bytes = match &self.csv {
-                Some(csv) => csv.write(&contents, &rows)?,
-                None => json::write(&contents, rows.into_iter())?,
-            };
-            Ok(Piece { route, bytes })
+            Ok(Piece { route, bytes: self.writer.encode(&contents, &rows, failures)? })
         });
         pieces.collect()
     }

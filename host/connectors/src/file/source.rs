@@ -1,7 +1,8 @@
 //! A file or a folder as a stream: each record of each file once, the oldest file first.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::mem::take;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
@@ -9,17 +10,16 @@ use wasmhost_engine::Result;
 use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
-use super::input::{Input, Reader, Trouble};
-use super::ledger::{Key, Ledger, Verdict};
-use super::listing::{Found, Identity, Listing, Stamp, list, rotations};
+use super::cleaner::Cleaner;
+use super::input::Input;
+use super::ledger::{Key, Ledger};
+use super::listing::{Found, Identity, Listing, Stamp};
+use super::pace::{Look, Pace, Phase};
+use super::reader::Reader;
+use super::review::{Review, Verdict};
 use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher};
-use crate::format::Cut;
+use crate::format::Trouble;
 
-/// Without events a scan comes this often, or less so if it would take 1/200 of the time.
-const SCAN_INTERVAL: Duration = Duration::from_secs(2);
-const SCAN_COST_FACTOR: u32 = 200;
-/// However many events there are, scans take at most a fifth of the time.
-const REST_FACTOR: u32 = 4;
 /// A new file that is still open is left alone this long. It may be a draft that is about to be
 /// renamed over another, as with `sed -i`.
 const DRAFT_AGE: Duration = Duration::from_secs(1);
@@ -28,29 +28,21 @@ pub struct FileSource {
     input: Input,
     read_corrected: bool,
     most_files: usize,
+    cleaner: Option<Cleaner>,
     ledger: Ledger,
     watcher: Watcher,
-    phase: Phase,
-    next_scan: Instant,
-    rested: Instant,
+    pace: Pace,
     queue: VecDeque<Due>,
-    current: Option<(Due, Reader)>,
+    current: Option<(Key, Reader)>,
     /// How many files this batch has begun.
     begun: usize,
     /// Files that are not settled, and can go no further until they are or until they change.
     waiting: HashMap<Identity, Stamp>,
+    /// The paths within the root that the next glance is for, besides those that events name.
+    revisits: BTreeSet<PathBuf>,
     /// What has been reported, so that it is reported again only when it changes.
     refused: HashMap<PathBuf, Option<Stamp>>,
     refusals: Vec<String>,
-}
-
-/// Which scan comes next. With `--once` the second is only for the files that had to wait.
-#[derive(PartialEq)]
-enum Phase {
-    Watching,
-    First,
-    Last,
-    Ended,
 }
 
 /// A file with something to read.
@@ -61,112 +53,124 @@ struct Due {
 }
 
 impl FileSource {
-    pub fn new(input: Option<Input>, options: &mut OptionReader) -> Option<Self> {
+    /// The paths in `options` are relative to `base`.
+    pub fn new(input: Option<Input>, base: &Path, options: &mut OptionReader) -> Option<Self> {
         let read_corrected = options.get("onReplace", one_of(&[("report", false), ("read", true)]));
         let most_files = options.get("maxFilesPerTrigger", count);
+        let root = input.as_ref().map(|input| input.files.root.as_path());
         Some(Self {
+            cleaner: Cleaner::new(root, base, options),
             input: input?,
             read_corrected: read_corrected.unwrap_or(false),
             most_files: most_files.unwrap_or(usize::MAX),
             ledger: Ledger::default(),
             watcher: Watcher::default(),
-            phase: Phase::Watching,
-            next_scan: Instant::now(),
-            rested: Instant::now(),
+            pace: Pace::new(false),
             queue: VecDeque::new(),
             current: None,
             begun: 0,
             waiting: HashMap::new(),
+            revisits: BTreeSet::new(),
             refused: HashMap::new(),
             refusals: Vec::new(),
         })
     }
 
-    fn quiet(&self) -> Duration {
-        if self.phase == Phase::Watching { QUIET } else { BRIEFLY_QUIET }
+    /// Whether it takes away the files that it has read.
+    pub fn cleans(&self) -> bool {
+        self.cleaner.is_some()
     }
 
-    fn scan(&mut self) {
-        let (began, quiet) = (Instant::now(), self.quiet());
-        let Listing { mut files, errors } = list(&self.input.root);
-        if !self.input.root.is_dir() {
-            files.splice(
-                ..0,
-                rotations(&self.input.root).into_iter().filter(|file| self.ledger.knows(file)),
-            );
-        }
-        let is_draft = |file: &mut Found| {
-            file.stamp.age() < DRAFT_AGE && self.watcher.is_open(file) && !self.ledger.knows(file)
-        };
-        let drafts = files
-            .extract_if(.., is_draft)
-            .map(|draft| DRAFT_AGE.saturating_sub(draft.stamp.age()))
-            .min();
-        let verdicts = self
-            .ledger
-            .review(files, &self.input, |file| self.watcher.settles_in(file, quiet).is_zero());
-        let (now, cost) = (Instant::now(), began.elapsed());
-        self.next_scan = now + drafts.unwrap_or(SCAN_INTERVAL.max(cost * SCAN_COST_FACTOR));
-        self.rested = now + cost * REST_FACTOR;
+    fn review(&mut self) -> Review<'_> {
+        Review { ledger: &mut self.ledger, input: &self.input, watcher: &mut self.watcher }
+    }
 
-        let listed: HashSet<_> = verdicts
-            .iter()
-            .map(|(file, _)| &file.path)
-            .chain(errors.iter().map(|(path, _)| path))
-            .collect();
-        self.refused.retain(|path, _| listed.contains(path));
+    fn look(&mut self, look: Look) {
+        let (began, is_last) = (Instant::now(), self.pace.phase == Phase::Last);
+        let Some(Listing { mut files, errors }) = self.list(look) else { return self.pace.doubt() };
+        let is_draft = |file: &mut Found| {
+            file.stamp.age() < DRAFT_AGE
+                && self.watcher.is_open(file)
+                && self.ledger.of(file).is_none()
+        };
+        let drafts: Vec<_> = files.extract_if(.., is_draft).collect();
+        let verdicts = self.review().judge(files, look == Look::Scan);
+        self.pace.looked(look, began);
+
+        if look == Look::Scan {
+            let open = verdicts.iter().filter(|(_, verdict)| !matches!(verdict, Verdict::Read(_)));
+            let open = open.map(|(file, _)| &file.path).chain(errors.iter().map(|(path, _)| path));
+            let open: HashSet<_> = open.collect();
+            self.refused.retain(|path, _| open.contains(path));
+        }
         errors.into_iter().for_each(|(path, cause)| self.refuse(path, None, &cause));
-        let waited = std::mem::take(&mut self.waiting);
+        drafts.iter().for_each(|it| self.revisit(it, DRAFT_AGE.saturating_sub(it.stamp.age())));
+        let waited = take(&mut self.waiting);
         for (file, verdict) in verdicts {
-            let is_refused = self.refused.get(&file.path) == Some(&Some(file.stamp));
-            if is_refused || self.phase == Phase::Last && !waited.contains_key(&file.stamp.identity)
-            {
-                continue;
-            }
-            let settled = self.watcher.settles_in(&file, quiet).is_zero();
-            match verdict {
-                _ if !settled && waited.get(&file.stamp.identity) == Some(&file.stamp) => {
-                    self.wait(file)
-                }
-                Verdict::Unread(key) => self.queue.push_back(Due { key, file, settled }),
-                Verdict::Corrected(old) if self.read_corrected => {
-                    self.queue.push_back(Due {
-                        key: self.ledger.begin(&file, Some(old)),
-                        file,
-                        settled,
-                    });
-                }
-                Verdict::Corrected(_) => {
-                    let cause = "it begins like the file that was read under this name, and differs further on; \
-                                 it is not read again unless onReplace = 'read'";
-                    self.refuse(file.path, Some(file.stamp), cause);
-                }
-                Verdict::Trouble(trouble) => self.set_aside(file, trouble),
+            let waited = waited.get(&file.stamp.identity);
+            if waited.is_some() || !is_last {
+                self.act(verdict, waited == Some(&file.stamp), file);
             }
         }
-        self.phase = match self.phase {
-            Phase::Watching => Phase::Watching,
-            Phase::First => Phase::Last,
-            Phase::Last | Phase::Ended => Phase::Ended,
-        };
+    }
+
+    /// `None` if a glance will not do.
+    fn list(&mut self, look: Look) -> Option<Listing> {
+        let (news, mut paths) = (self.watcher.take_news(), take(&mut self.revisits));
+        if look == Look::Scan {
+            return Some(self.input.files.list_with_neighbours());
+        }
+        paths.extend(news?);
+        let (listing, review) = (self.input.files.list_only(&paths)?, self.review());
+        listing.files.iter().all(|file| review.stands_alone(file)).then_some(listing)
+    }
+
+    /// `is_stalled` says that the file had to wait, and has not changed since.
+    fn act(&mut self, verdict: Verdict, is_stalled: bool, file: Found) {
+        match verdict {
+            Verdict::Read(key) => self.hand_over(key, &file),
+            _ if self.refused.get(&file.path) == Some(&Some(file.stamp)) => {}
+            Verdict::Held(wait) => self.wait(&file, wait),
+            _ if is_stalled && !self.watcher.is_settled(&file) => {
+                self.set_aside(file, Trouble::Incomplete)
+            }
+            Verdict::Unread(key) => self.enqueue(key, file),
+            Verdict::Corrected(old) if self.read_corrected => {
+                self.ledger.forget(old);
+                let key = self.ledger.begin(&file);
+                self.enqueue(key, file);
+            }
+            Verdict::Corrected(_) => {
+                let cause = "it begins like the file that was read under this name, and differs \
+                             further on; it is not read again unless onReplace = 'read'";
+                self.refuse(file.path, Some(file.stamp), cause);
+            }
+            Verdict::Trouble(trouble) => self.set_aside(file, trouble),
+        }
+    }
+
+    fn enqueue(&mut self, key: Key, file: Found) {
+        self.queue.push_back(Due { key, settled: self.watcher.is_settled(&file), file });
     }
 
     fn set_aside(&mut self, file: Found, trouble: Trouble) {
         match trouble {
-            Trouble::Changed | Trouble::Incomplete => self.wait(file),
+            Trouble::Changed | Trouble::Incomplete => {
+                let settles = self.watcher.settles_in(&file);
+                self.wait(&file, settles);
+            }
             Trouble::Refused(cause) => self.refuse(file.path, Some(file.stamp), &cause),
         }
     }
 
-    fn wait(&mut self, file: Found) {
-        let settles = Instant::now() + self.watcher.settles_in(&file, self.quiet());
-        // The last scan waits for all of them, where a watching one comes for each.
-        self.next_scan = match self.phase {
-            Phase::Watching => self.next_scan.min(settles),
-            _ if self.waiting.is_empty() => settles,
-            _ => self.next_scan.max(settles),
-        };
+    fn wait(&mut self, file: &Found, wait: Duration) {
         self.waiting.insert(file.stamp.identity, file.stamp);
+        self.revisit(file, wait);
+    }
+
+    fn revisit(&mut self, file: &Found, wait: Duration) {
+        self.revisits.insert(file.relative.clone());
+        self.pace.come_back_in(wait);
     }
 
     fn refuse(&mut self, path: PathBuf, stamp: Option<Stamp>, cause: &str) {
@@ -175,22 +179,47 @@ impl FileSource {
         }
     }
 
+    /// Notes that a file need not be opened again until it changes.
+    fn finish(&mut self, key: Key, file: &Found) {
+        self.ledger.change(key, |at| at.finished = true);
+        self.hand_over(key, file);
+    }
+
+    fn hand_over(&mut self, key: Key, file: &Found) {
+        if let Some(cleaner) = self.cleaner.as_mut().filter(|_| file.is_selected) {
+            cleaner.note(file, self.ledger[key].has_lost, self.watcher.quiet);
+        }
+    }
+
     /// Opens the next file that can be read, unless the batch has had its share.
-    fn open_next(&mut self) -> Option<(Due, Reader)> {
+    fn open_next(&mut self) -> Option<(Key, Reader)> {
         while self.begun < self.most_files {
-            let due = self.queue.pop_front()?;
-            let cursor = self.ledger.cursor(due.key, &due.file, &self.input);
-            match cursor.and_then(|cursor| self.input.open(&due.file, cursor, due.settled)) {
+            let Due { key, file, settled } = self.queue.pop_front()?;
+            let cursor = self.ledger[key].cursor(&file, &self.input);
+            match cursor.and_then(|cursor| self.input.open(&file, cursor, settled)) {
                 Ok(reader) => {
                     self.begun += 1;
-                    return Some((due, reader));
+                    return Some((key, reader));
                 }
                 // Nothing but blank lines, and nothing more to come.
-                Err(Trouble::Incomplete) if due.settled => self.ledger.finish(due.key),
-                Err(trouble) => self.set_aside(due.file, trouble),
+                Err(Trouble::Incomplete) if settled => self.finish(key, &file),
+                Err(trouble) => self.set_aside(file, trouble),
             }
         }
         None
+    }
+
+    fn has_input(&self) -> bool {
+        self.current.is_some() || !self.queue.is_empty()
+    }
+
+    /// How long until the next look. `None` if there is to be none.
+    fn next_look(&self) -> Option<(Look, Duration)> {
+        match self.pace.phase {
+            Phase::Ended => None,
+            Phase::Last if self.waiting.is_empty() => None,
+            _ => Some(self.pace.next()),
+        }
     }
 }
 
@@ -200,52 +229,44 @@ impl Source for FileSource {
     }
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
+        let quiet = if watch.once { BRIEFLY_QUIET } else { QUIET };
         self.ledger = Ledger::restore(positions)?;
-        self.watcher = Watcher::start(&self.input.root, watch);
-        self.phase = if watch.once { Phase::First } else { Phase::Watching };
+        self.watcher = Watcher::start(&self.input.files.root, quiet, watch);
+        self.pace = Pace::new(watch.once);
         Ok(())
     }
 
     fn poll(&mut self) -> Result<Poll> {
         self.begun = 0;
-        loop {
-            if self.current.is_some() || !self.queue.is_empty() {
-                return Ok(Poll::Ready);
-            }
-            if self.phase == Phase::Ended || self.phase == Phase::Last && self.waiting.is_empty() {
-                return Ok(Poll::Ended);
-            }
-            if self.watcher.take_news() {
-                self.next_scan = self.next_scan.min(self.rested);
-            }
-            let wait = self.next_scan.saturating_duration_since(Instant::now());
-            if !wait.is_zero() {
-                return Ok(Poll::Idle(wait));
-            }
-            self.scan();
-            if self.queue.is_empty() && self.phase == Phase::Watching {
-                return Ok(Poll::Idle(self.next_scan.saturating_duration_since(Instant::now())));
+        if self.watcher.has_news() {
+            self.pace.come_back_in(Duration::ZERO);
+        }
+        // A glance may call for a scan.
+        for _ in 0..2 {
+            match self.next_look() {
+                Some((look, Duration::ZERO)) if !self.has_input() => self.look(look),
+                _ => break,
             }
         }
+        if self.has_input() {
+            return Ok(Poll::Ready);
+        }
+        let waits =
+            [self.next_look().map(|it| it.1), self.cleaner.as_ref().and_then(Cleaner::wait)];
+        Ok(waits.into_iter().flatten().min().map_or(Poll::Ended, Poll::Idle))
     }
 
     fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
-        while let Some((due, mut reader)) = self.current.take().or_else(|| self.open_next()) {
-            let trouble = match reader.cut(&due.file, due.settled) {
-                Ok(Cut::Block(block)) => {
-                    let chunk = reader.layout.chunk(block);
-                    self.current = Some((due, reader));
-                    return Ok(Some(chunk));
-                }
-                Ok(Cut::Drained) => None,
-                Ok(Cut::Unended) => Some(Trouble::Incomplete),
-                Ok(Cut::Stuck(cause)) => Some(Trouble::Refused(cause)),
-                Err(trouble) => Some(trouble),
-            };
-            self.ledger.advance(due.key, &reader.splitter.cursor);
-            match trouble {
-                Some(trouble) => self.set_aside(due.file, trouble),
-                None => self.ledger.finish(due.key),
+        while let Some((key, mut reader)) = self.current.take().or_else(|| self.open_next()) {
+            let outcome = reader.next_chunk();
+            if let Ok(Some(chunk)) = outcome {
+                self.current = Some((key, reader));
+                return Ok(Some(chunk));
+            }
+            self.ledger.change(key, |at| at.advance(reader.cursor()));
+            match outcome {
+                Ok(_) => self.finish(key, &reader.file),
+                Err(trouble) => self.set_aside(reader.file, trouble),
             }
         }
         Ok(None)
@@ -256,12 +277,13 @@ impl Source for FileSource {
     }
 
     fn progress(&mut self) -> Result<Progress> {
-        if let Some((due, reader)) = &self.current {
-            self.ledger.advance(due.key, &reader.splitter.cursor);
+        if let Some((key, reader)) = &self.current {
+            self.ledger.change(*key, |at| at.advance(reader.cursor()));
         }
-        Ok(Progress {
-            positions: self.ledger.take_changes()?,
-            refusals: std::mem::take(&mut self.refusals),
-        })
+        Ok(Progress { positions: self.ledger.take_changes()?, refusals: take(&mut self.refusals) })
+    }
+
+    fn committed(&mut self) {
+        self.cleaner.iter_mut().for_each(Cleaner::sweep);
     }
 }

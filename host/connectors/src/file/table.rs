@@ -8,10 +8,10 @@ use arrow::datatypes::SchemaRef;
 use wasmhost_engine::Result;
 use wasmhost_engine::connector::{Decoded, Refresh, Table, Watch};
 
-use super::input::{Input, Trouble};
-use super::listing::{Found, Listing, list};
+use super::input::Input;
+use super::listing::{Found, Listing};
 use super::watcher::{BRIEFLY_QUIET, Watcher};
-use crate::format::Cut;
+use crate::format::Trouble;
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
 const MOST_BYTES: usize = 1 << 30;
@@ -33,7 +33,7 @@ impl FileTable {
             return Ok(Refresh::Broken(format!("{}: {cause}", path.display())));
         }
         let (mut parts, mut bytes) = (Vec::new(), 0);
-        for file in &listing.files {
+        for file in listing.files.iter().filter(|file| file.stamp.size > 0) {
             if let Some(cause) = self.read(file, &mut parts, &mut bytes)? {
                 return Ok(Refresh::Broken(cause));
             }
@@ -57,12 +57,10 @@ impl FileTable {
             Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),
         };
         loop {
-            let chunk = match reader.cut(file, true) {
-                Ok(Cut::Block(block)) => reader.layout.chunk(block),
-                Ok(Cut::Drained | Cut::Unended) | Err(Trouble::Changed | Trouble::Incomplete) => {
-                    return Ok(None);
-                }
-                Ok(Cut::Stuck(cause)) | Err(Trouble::Refused(cause)) => return broken(&cause),
+            let chunk = match reader.next_chunk() {
+                Ok(Some(chunk)) => chunk,
+                Ok(None) | Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),
+                Err(Trouble::Refused(cause)) => return broken(&cause),
             };
             let Decoded { rows, failures } = chunk.decode()?;
             if let Some((record, reason)) = failures.into_sorted().first() {
@@ -86,22 +84,22 @@ impl Table for FileTable {
     }
 
     fn open(&mut self, watch: &Watch) -> Result<()> {
-        self.watcher = Watcher::start(&self.input.root, watch);
+        self.watcher = Watcher::start(&self.input.files.root, BRIEFLY_QUIET, watch);
         Ok(())
     }
 
     fn refresh(&mut self) -> Result<Refresh> {
         self.watcher.take_news();
-        let listing = list(&self.input.root);
+        let listing = self.input.files.list();
         if self.loaded.as_ref() == Some(&listing) {
             return Ok(Refresh::Unchanged);
         }
-        let waits = listing.files.iter().map(|file| self.watcher.settles_in(file, BRIEFLY_QUIET));
+        let waits = listing.files.iter().map(|file| self.watcher.settles_in(file));
         if let Some(wait) = waits.max().filter(|wait| !wait.is_zero()) {
             return Ok(Refresh::Writing(wait));
         }
         let refresh = self.load(&listing)?;
-        if list(&self.input.root) != listing {
+        if self.input.files.list() != listing {
             // It changed under our hands, so what was read may be half of each version.
             return Ok(Refresh::Writing(Duration::ZERO));
         }

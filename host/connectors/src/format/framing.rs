@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr2, memchr3, memrchr2};
+use memchr::{memchr_iter, memchr2, memchr2_iter, memrchr2};
+
+use super::csv::{Dialect, Unended};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
@@ -11,7 +13,7 @@ pub enum Framing {
     /// Every line that is not blank.
     JsonLines,
     /// Lines, but a quoted field may hold line breaks.
-    Csv { separator: u8 },
+    Csv(Dialect),
     /// JSON values that span lines, with anything from nothing to commas between them.
     JsonValues { in_array: bool },
 }
@@ -25,7 +27,7 @@ impl Framing {
     pub fn first(self, bytes: &[u8]) -> Option<(Range<usize>, usize)> {
         let end = match self {
             Self::Lines | Self::JsonLines => memchr2(b'\n', b'\r', bytes)?,
-            Self::Csv { separator } => csv_end(bytes, separator).ok()?,
+            Self::Csv(dialect) => dialect.end(bytes).ok()?,
             Self::JsonValues { .. } => {
                 return json_value(bytes).map(|value| (value.clone(), value.end));
             }
@@ -35,7 +37,7 @@ impl Framing {
 
     /// How many of `bytes` are records that have an end.
     pub fn whole(self, bytes: &[u8]) -> usize {
-        let is_quoted = matches!(self, Self::Csv { .. }) && memchr(b'"', bytes).is_some();
+        let is_quoted = matches!(self, Self::Csv(dialect) if dialect.may_span_lines(bytes));
         if self.is_by_line() && !is_quoted {
             return memrchr2(b'\n', b'\r', bytes).map_or(0, |end| end + 1);
         }
@@ -48,8 +50,7 @@ impl Framing {
 
     /// Whether `bytes`, which hold no whole record, end within a quoted field.
     pub fn is_within_quotes(self, bytes: &[u8]) -> bool {
-        let Self::Csv { separator } = self else { return false };
-        csv_end(bytes, separator) == Err(Unended::WithinQuotes)
+        matches!(self, Self::Csv(dialect) if dialect.end(bytes) == Err(Unended::WithinQuotes))
     }
 
     /// Whether `bytes` are one record without its end.
@@ -69,10 +70,10 @@ impl Framing {
         all.filter(move |record| !self.is_blank(&block[record.clone()]))
     }
 
-    fn is_blank(self, record: &[u8]) -> bool {
+    pub fn is_blank(self, record: &[u8]) -> bool {
         match self {
             Self::Lines => false,
-            Self::Csv { separator } => {
+            Self::Csv(Dialect { separator, .. }) => {
                 record.iter().all(|byte| *byte == separator || byte.is_ascii_whitespace())
             }
             _ => record.trim_ascii_start().is_empty(),
@@ -86,49 +87,33 @@ pub fn count_lines(bytes: &[u8]) -> u64 {
     (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
-#[derive(PartialEq)]
-enum Unended {
-    WithinQuotes,
-    OutsideQuotes,
+/// Whether some of `json` is within more than `most` brackets.
+pub fn nests_deeper(json: &[u8], most: usize) -> bool {
+    if json.len() <= most || memchr2_iter(b'{', b'[', json).nth(most).is_none() {
+        return false;
+    }
+    let (mut at, mut depth) = (0, 0_usize);
+    while let Some(byte) = json.get(at).filter(|_| depth <= most) {
+        match byte {
+            b'"' => at = end_of_string(json, at).unwrap_or(json.len()),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        at += 1;
+    }
+    depth > most
 }
 
-/// The first line break outside quotes. As for the parser, a quote opens only at a field's start.
-fn csv_end(bytes: &[u8], separator: u8) -> Result<usize, Unended> {
-    let (mut at, mut closed_at) = (0, None);
+/// The quote that closes the string which opens `at`.
+fn end_of_string(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        let found = at + memchr3(b'\n', b'\r', b'"', &bytes[at..]).ok_or(Unended::OutsideQuotes)?;
-        if bytes[found] != b'"' {
-            return Ok(found);
+        at += 1 + memchr2(b'"', b'\\', json.get(at + 1..)?)?;
+        if json[at] == b'"' {
+            return Some(at);
         }
-        at = found + 1;
-        // Straight after a closing quote, another one is the second half of `""`.
-        if found == 0 || bytes[found - 1] == separator || closed_at == Some(found) {
-            at += memchr(b'"', &bytes[at..]).ok_or(Unended::WithinQuotes)? + 1;
-            closed_at = Some(at);
-        }
+        at += 1;
     }
-}
-
-/// Whether a quoted field goes on after its closing quote. A parser would drop the quotes and
-/// carry on, though one stray quote has perhaps swallowed the lines up to the next.
-pub fn has_stray_quote(record: &[u8], separator: u8) -> bool {
-    let (mut quotes, mut is_quoted) = (memchr_iter(b'"', record), false);
-    while let Some(at) = quotes.next() {
-        if !is_quoted {
-            is_quoted = at == 0 || record[at - 1] == separator;
-        } else if record.get(at + 1) == Some(&b'"') {
-            quotes.next();
-        } else if record[at + 1..]
-            .iter()
-            .find(|byte| **byte != b' ' || separator == b' ')
-            .is_some_and(|next| *next != separator)
-        {
-            return true;
-        } else {
-            is_quoted = false;
-        }
-    }
-    false
 }
 
 /// The first value, found by its brackets alone. Whether it is sound JSON is the parser's to say.
@@ -137,13 +122,7 @@ fn json_value(bytes: &[u8]) -> Option<Range<usize>> {
     let (mut at, mut depth) = (start, 0_usize);
     loop {
         match bytes.get(at)? {
-            b'"' => loop {
-                at += 1 + memchr2(b'"', b'\\', bytes.get(at + 1..)?)?;
-                if bytes[at] == b'"' {
-                    break;
-                }
-                at += 1;
-            },
+            b'"' => at = end_of_string(bytes, at)?,
             b'{' | b'[' => depth += 1,
             b'}' | b']' if depth == 1 => return Some(start..at + 1),
             b'}' | b']' if depth > 1 => depth -= 1,
@@ -173,7 +152,7 @@ mod tests {
         #[test]
         fn csv_is_cut_where_its_parser_ends_a_record(text in "[a,\"\"\r\n]{0,40}") {
             let (mut rest, mut pieces) = (text.as_bytes(), Vec::new());
-            while let Some((record, length)) = (Framing::Csv { separator: b',' }).first(rest) {
+            while let Some((record, length)) = Framing::Csv(Dialect::default()).first(rest) {
                 let parsed = parse(&rest[record]);
                 prop_assert!(parsed.len() <= 1);
                 pieces.extend(parsed);

@@ -4,40 +4,32 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array};
-use arrow::compute::take;
-use arrow::datatypes::{Fields, SchemaRef};
-use bytesize::ByteSize;
+use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::{Failures, Result};
 
 use super::framing::{Framing, count_lines};
 use super::splitter::Block;
-use super::{csv, json};
+use super::{NOT_UTF8, Origin, csv, json, too_long};
 
 /// How much is kept of a record that is over the limit.
 const KEPT_BYTES: usize = 1024;
 
 /// All that is needed to parse any block of one input.
 pub struct Layout {
-    /// What positions call the input.
-    pub name: String,
-    pub schema: SchemaRef,
+    pub origin: Origin,
     pub framing: Framing,
     pub parser: Parser,
-    /// For each column, the one value that it has throughout, if it does not come from the records.
-    pub constants: Vec<Option<ArrayRef>>,
     pub most_record_bytes: usize,
-    /// What is kept with each rejected record.
-    pub context: Arc<serde_json::Map<String, serde_json::Value>>,
     /// The bytes were decoded from another encoding, which puts U+FFFD for what it cannot read.
     pub is_decoded: bool,
 }
 
 pub enum Parser {
     Text,
-    Json,
+    Json(json::Parser),
     Csv(csv::Parser),
 }
 
@@ -51,7 +43,7 @@ impl Parser {
     ) -> Result<Vec<ArrayRef>> {
         match self {
             Self::Text => Ok(vec![Arc::new(StringArray::from(texts))]),
-            Self::Json => json::read(&texts, fields, failures),
+            Self::Json(parser) => parser.read(texts, fields, failures),
             Self::Csv(parser) => parser.read(&texts, fields, failures),
         }
     }
@@ -60,8 +52,8 @@ impl Parser {
     pub fn one_record<'a>(&self, bytes: &'a [u8]) -> Result<&'a str, String> {
         let text =
             str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?.trim_end_matches(['\r', '\n']);
-        let Self::Csv(csv::Parser { separator, .. }) = *self else { return Ok(text) };
-        let is_one = !text.is_empty() && Framing::Csv { separator }.is_one_record(text.as_bytes());
+        let Self::Csv(csv::Parser { dialect, .. }) = *self else { return Ok(text) };
+        let is_one = !text.is_empty() && Framing::Csv(dialect).is_one_record(text.as_bytes());
         if is_one { Ok(text) } else { Err("it is not exactly one row of CSV".into()) }
     }
 }
@@ -69,6 +61,13 @@ impl Parser {
 impl Layout {
     pub fn chunk(self: &Arc<Self>, block: Block) -> Box<dyn Chunk> {
         Box::new(TextChunk { layout: self.clone(), block })
+    }
+
+    /// Whether `block` has a record that will be rejected, and not kept whole.
+    pub fn loses_some(&self, Block { bytes, .. }: &Block) -> bool {
+        let most = self.most_record_bytes;
+        bytes.len() > most && self.framing.records(bytes).any(|record| record.len() > most)
+            || self.is_decoded && self.is_garbled(&String::from_utf8_lossy(bytes))
     }
 
     /// Parses rejected records. Those that were not UTF-8 are read in `encoding`, if one is now set.
@@ -98,15 +97,12 @@ impl Layout {
     #[inline]
     fn fit<'a>(&self, bytes: usize, text: Option<&'a str>) -> Result<&'a str, String> {
         if bytes > self.most_record_bytes {
-            let most = ByteSize(self.most_record_bytes as u64);
-            return Err(format!("it is longer than maxRecordBytes, which is {most}"));
+            return Err(too_long(self.most_record_bytes));
         }
         if text.is_some_and(|text| self.is_garbled(text)) {
             return Err("it has bytes that mean nothing in the given `encoding`".into());
         }
-        text.ok_or_else(|| {
-            "it is not UTF-8; set the option `encoding`, such as to 'windows-1252'".into()
-        })
+        text.ok_or_else(|| format!("it {NOT_UTF8}"))
     }
 
     /// Whether decoding has lost some of its bytes.
@@ -115,22 +111,9 @@ impl Layout {
     }
 
     fn decode(&self, texts: Vec<Option<&str>>, mut failures: Failures) -> Result<Decoded> {
-        let (Self { schema, parser, constants, .. }, rows) = (self, texts.len());
-        let wanted =
-            schema.fields().iter().zip(constants).filter(|(_, constant)| constant.is_none());
-        let wanted = wanted.map(|(field, _)| field.clone()).collect();
-        let mut parsed = parser.read(texts, &wanted, &mut failures)?.into_iter();
-        let columns =
-            schema.fields().iter().zip(constants).map(|(field, constant)| match constant {
-                Some(value) => take(value, &UInt32Array::from_value(0, rows), None),
-                None => {
-                    Ok(parsed.next().unwrap_or_else(|| new_null_array(field.data_type(), rows)))
-                }
-            });
-        Ok(Decoded {
-            rows: RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?,
-            failures,
-        })
+        let rows = texts.len();
+        let parsed = self.parser.read(texts, &self.origin.wanted(), &mut failures)?;
+        self.origin.complete(parsed, rows, failures)
     }
 }
 
@@ -175,8 +158,7 @@ impl Chunk for TextChunk {
     }
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
-        let (Layout { name, context, most_record_bytes, .. }, bytes) =
-            (&*self.layout, &self.block.bytes);
+        let (Layout { origin, most_record_bytes, .. }, bytes) = (&*self.layout, &self.block.bytes);
         let (mut wanted, mut line, mut counted) = (numbers.iter().peekable(), self.block.line, 0);
         let records =
             self.records().enumerate().filter(|(number, _)| wanted.next_if_eq(&number).is_some());
@@ -188,12 +170,7 @@ impl Chunk for TextChunk {
             let bytes = bytes[record][..kept].to_vec();
             let is_garbled = self.layout.is_garbled(&String::from_utf8_lossy(&bytes));
             let is_whole = !too_long && !is_garbled && self.block.rest_of.is_none();
-            Original {
-                position: format!("{name}:{line}"),
-                bytes,
-                context: context.clone(),
-                is_whole,
-            }
+            origin.original(line, bytes, is_whole)
         });
         originals.collect()
     }

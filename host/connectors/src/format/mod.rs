@@ -1,16 +1,22 @@
 //! Bytes to rows, and rows to bytes.
 //!
-//! Reading has two halves. A [`Splitter`] cuts a stream into blocks of whole records, which is
-//! quick and must be done in order. A [`Layout`] then parses each block, on any worker.
+//! Reading text has two halves. A [`Splitter`] cuts a stream into blocks of whole records, which
+//! is quick and must be done in order. A [`Layout`], which the stream's `head` decides, then parses
+//! each block on any worker. [`parquet`] has the same halves. A [`Writer`] goes the other way.
 
 pub mod csv;
 mod framing;
+mod head;
 pub mod json;
 mod layout;
+mod origin;
+mod packing;
+pub mod parquet;
 mod splitter;
 mod typed;
+mod writer;
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -19,10 +25,15 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use framing::Framing;
 pub use layout::{Layout, Parser};
+pub use origin::Origin;
+pub use packing::{MostRatio, Packing};
 pub use splitter::{Checksum, Cursor, Cut, Splitter};
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::spark::types;
+pub use writer::Writer;
+
+const NOT_UTF8: &str = "is not UTF-8; set the option `encoding`, such as to 'windows-1252'";
 
 /// How the records of a source are written.
 #[derive(Debug)]
@@ -36,40 +47,64 @@ pub struct Format {
 #[derive(Debug)]
 pub enum Syntax {
     Csv(csv::Options),
-    Json,
+    Json(json::Parser),
     Text,
+    Parquet,
+}
+
+/// Why a file or a stream cannot be read now.
+#[derive(Debug)]
+pub enum Trouble {
+    /// It is no longer as it was listed.
+    Changed,
+    /// There is too little of it to go on.
+    Incomplete,
+    Refused(String),
+}
+
+impl Trouble {
+    /// What is still being written is not judged.
+    pub fn if_settled(self, settled: bool) -> Self {
+        if settled { self } else { Self::Incomplete }
+    }
+}
+
+impl From<io::Error> for Trouble {
+    fn from(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::NotFound => Self::Changed,
+            _ => Self::Refused(format!("cannot read it: {cause}")),
+        }
+    }
 }
 
 impl Format {
     pub fn new(name: &str, options: &mut OptionReader) -> Self {
         let syntax = match name {
             "csv" => Syntax::Csv(csv::Options::new(options)),
-            "json" => Syntax::Json,
+            "json" => Syntax::Json(json::Parser::new(options)),
+            "parquet" => Syntax::Parquet,
             _ => Syntax::Text,
         };
-        let encoding = options.get("encoding", |label| {
-            let encoding = Encoding::for_label_no_replacement(label.as_bytes());
-            encoding.ok_or("expected a name such as `UTF-8` or `windows-1252`".into())
-        });
         let most = options.get("maxRecordBytes", |size| {
             let size =
                 size.parse().ok().filter(|size| (ByteSize(1)..=ByteSize::mib(256)).contains(size));
             size.ok_or("expected a size of at most `256MiB`".into())
         });
         Self {
+            encoding: if matches!(syntax, Syntax::Parquet) { None } else { encoding(options) },
             syntax,
-            encoding: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),
             most_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
         }
     }
 
-    /// The columns of a source that declared these, or `None` if they must come from a header.
+    /// The columns of a source that declared these, or `None` if they must come from its input.
     pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Mistake> {
         let Some(schema) = declared else {
             return match self.syntax {
-                Syntax::Csv(_) => Ok(None),
+                Syntax::Csv(_) | Syntax::Parquet => Ok(None),
                 Syntax::Text => Ok(Some(strings(["value".into()]))),
-                Syntax::Json => Err(Mistake::new("JSON needs its columns declared")
+                Syntax::Json(_) => Err(Mistake::new("JSON needs its columns declared")
                     .help("list them after the name, as in `(id BIGINT, name STRING)`")),
             };
         };
@@ -77,10 +112,21 @@ impl Format {
             Syntax::Text if *schema.field(0).data_type() != DataType::Utf8 => Err(Mistake::new(
                 "the first column takes each line of text, so it must be a STRING",
             )),
-            Syntax::Csv(_) => csv::check_flat(schema).map(|()| Some(schema.clone())),
-            _ => Ok(Some(schema.clone())),
+            Syntax::Csv(_) => csv::check_flat(schema),
+            Syntax::Json(_) => json::check_keys(schema),
+            Syntax::Text | Syntax::Parquet => Ok(()),
         }
+        .map(|()| Some(schema.clone()))
     }
+}
+
+/// The option `encoding`, unless it is UTF-8.
+fn encoding(options: &mut OptionReader) -> Option<&'static Encoding> {
+    let encoding = options.get("encoding", |label| {
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes());
+        encoding.ok_or("expected a name such as `UTF-8` or `windows-1252`".into())
+    });
+    encoding.filter(|encoding| *encoding != encoding_rs::UTF_8)
 }
 
 /// `input` as UTF-8. What is already meant to be UTF-8 is left as it is, even if it is not.
@@ -106,4 +152,8 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 fn describe(field: &Field) -> String {
     format!("column `{}` is {}", field.name(), types::name(field.data_type()))
+}
+
+fn too_long(most_record_bytes: usize) -> String {
+    format!("it is longer than maxRecordBytes, which is {}", ByteSize(most_record_bytes as u64))
 }

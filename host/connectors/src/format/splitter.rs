@@ -40,7 +40,19 @@ pub struct Cursor {
     pub first: Option<u32>,
     /// The last bytes that were taken.
     pub tail: Vec<u8>,
+    /// Lines, or the rows of Parquet.
     pub lines: u64,
+    /// Some record was rejected, and not all of it was kept.
+    pub has_lost: bool,
+}
+
+impl Cursor {
+    /// Moves on over `bytes`, without counting their lines.
+    pub fn pass(&mut self, bytes: &[u8]) {
+        self.taken = self.taken.and(bytes);
+        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+    }
 }
 
 /// Whole records.
@@ -80,14 +92,9 @@ impl<R: Read> Splitter<R> {
         Self { input, cursor, framing, most_record_bytes, buffer: Vec::new(), skipping: false }
     }
 
-    /// Whether it has read bytes that it has not given out.
-    pub fn holds_bytes(&self) -> bool {
-        !self.buffer.is_empty()
-    }
-
-    /// Takes bytes that are no records, such as a header.
-    pub fn pass(&mut self, length: usize) -> io::Result<()> {
-        self.fill(length)?;
+    /// Takes what is left of the stream's first `length` bytes, which are no records.
+    pub fn pass_header(&mut self, length: usize) -> io::Result<()> {
+        self.fill((length as u64).saturating_sub(self.cursor.taken.length) as usize)?;
         self.take(self.buffer.len());
         Ok(())
     }
@@ -216,11 +223,8 @@ impl<R: Read> Splitter<R> {
     fn take(&mut self, length: usize) -> Vec<u8> {
         let rest = self.buffer.split_off(length);
         let bytes = std::mem::replace(&mut self.buffer, rest);
-        let Cursor { taken, tail, lines, .. } = &mut self.cursor;
-        *taken = taken.and(&bytes);
-        *lines += count_lines(&bytes);
-        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        self.cursor.pass(&bytes);
+        self.cursor.lines += count_lines(&bytes);
         bytes
     }
 }
@@ -257,7 +261,7 @@ mod tests {
 
         #[test]
         fn records_do_not_depend_on_how_the_bytes_arrive(text in "[ab,\"\r\n]{1,60}", size in 1..8_usize, csv: bool) {
-            let framing = if csv { Framing::Csv { separator: b',' } } else { Framing::Lines };
+            let framing = if csv { Framing::Csv(Default::default()) } else { Framing::Lines };
             let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
             prop_assert_eq!(records(framing, &pieces), records(framing, &[text.as_bytes()]));
         }

@@ -3,15 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::numbers::Notation;
-use super::read::Record;
-use super::{Options, Parser};
+use super::dialect::{Record, Split};
+use super::{Dialect, Options, Parser};
 use crate::format::{Framing, same_name};
 
-/// How much of a file is searched for its header.
-pub const HEAD_BYTES: usize = 256 << 10;
 const MOST_TITLE_ROWS: usize = 30;
-const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// The first rows of a file.
 pub struct Head<'a> {
@@ -29,7 +25,7 @@ pub struct Reading {
     pub start: usize,
 }
 
-/// What the reading of a file depends on. Rejected records hold it, so its form must not change.
+/// What the reading of a file depends on. Rejected records hold it.
 #[derive(Serialize, Deserialize)]
 pub struct FirstRow {
     separator: char,
@@ -44,7 +40,7 @@ pub struct FirstRow {
 
 /// One of the first rows, as it reads with some separator.
 struct Row {
-    separator: u8,
+    dialect: Dialect,
     /// Without padding. An empty one is called `_c` and its place, as in Spark.
     names: Vec<String>,
     /// How many of them are not empty, and how many there are up to the last of those.
@@ -68,11 +64,8 @@ impl Row {
 impl<'a> Head<'a> {
     /// If `bytes` are all of the file, their last line counts even without an end.
     pub fn new(bytes: &[u8], is_all: bool, options: &'a Options) -> Self {
-        let separators = options.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
-        Self {
-            readings: separators.iter().map(|separator| rows(bytes, is_all, *separator)).collect(),
-            options,
-        }
+        let readings = options.dialects.iter().map(|dialect| rows(bytes, is_all, *dialect));
+        Self { readings: readings.collect(), options }
     }
 
     /// Stands for the file that had this first row.
@@ -84,8 +77,10 @@ impl<'a> Head<'a> {
             .unwrap_or_else(|| (0..first.fields.unwrap_or(1).into()).map(unnamed).collect());
         let is_filled = |place: &usize| !has_header || names[*place] != unnamed(*place);
         let filled: Vec<_> = (0..names.len()).filter(is_filled).collect();
+        let dialect =
+            options.dialects.iter().find(|it| first.separator == char::from(it.separator));
         let row = Row {
-            separator: options.separator.unwrap_or(first.separator as u8),
+            dialect: *dialect.unwrap_or(&options.dialects[0]),
             names,
             filled: filled.len(),
             named: filled.last().map_or(0, |last| last + 1),
@@ -178,17 +173,12 @@ impl<'a> Head<'a> {
     }
 
     fn reading(&self, row: &Row, places: Vec<usize>, is_header: bool) -> Reading {
-        let notation = Notation::new(self.options.locale, row.separator);
+        let mut parser = Parser::new(self.options, row.dialect, places);
+        (parser.widths, parser.spaced) = (row.named..=row.names.len(), is_header && row.spaced);
         Reading {
-            parser: Parser {
-                separator: row.separator,
-                widths: row.named..=row.names.len(),
-                places,
-                notation,
-                spaced: is_header && row.spaced,
-            },
+            parser,
             first_row: FirstRow {
-                separator: row.separator.into(),
+                separator: row.dialect.separator.into(),
                 header: is_header.then(|| row.names.clone()),
                 fields: row.names.len().try_into().ok().filter(|_| !is_header),
                 spaced: is_header && row.spaced,
@@ -198,19 +188,24 @@ impl<'a> Head<'a> {
     }
 }
 
-fn rows(bytes: &[u8], is_all: bool, separator: u8) -> Vec<Row> {
-    let framing = Framing::Csv { separator };
+fn rows(bytes: &[u8], is_all: bool, dialect: Dialect) -> Vec<Row> {
+    let framing = Framing::Csv(dialect);
     let whole = framing.records(bytes).take(MOST_TITLE_ROWS + 1).take_while(|record| {
         record.end < bytes.len() || is_all && !framing.is_within_quotes(&bytes[record.clone()])
     });
-    let mut fields = Record::new(separator);
+    let mut fields = Record::new(dialect);
     let rows = whole.map(|record| {
-        let (text, bounds) = fields.split(&bytes[record.clone()]);
-        let cells = bounds.windows(2).map(|cell| String::from_utf8_lossy(&text[cell[0]..cell[1]]));
-        let spaced = bounds.len() > 2 && cells.clone().skip(1).all(|cell| cell.starts_with(' '));
+        let mut cells = |spaced| -> Vec<String> {
+            let Split { bytes, bounds, .. } = fields.split(&bytes[record.clone()], spaced);
+            let cells = bounds.windows(2).map(|cell| &bytes[cell[0]..cell[1]]);
+            cells.map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
+        };
+        let loose = cells(false);
+        let spaced = loose.len() > 1 && loose[1..].iter().all(|cell| cell.starts_with(' '));
+        let cells = if spaced { cells(true) } else { loose };
         let mut row =
-            Row { separator, names: Vec::new(), filled: 0, named: 0, spaced, end: record.end };
-        for (place, cell) in cells.enumerate() {
+            Row { dialect, names: Vec::new(), filled: 0, named: 0, spaced, end: record.end };
+        for (place, cell) in cells.iter().enumerate() {
             if cell.trim().is_empty() {
                 row.names.push(format!("_c{place}"));
             } else {

@@ -1,17 +1,24 @@
 //! CSV, and its kin with other separators.
 
+mod dialect;
 mod header;
 mod numbers;
 mod read;
 mod write;
 
 use arrow::datatypes::Schema;
-pub use header::{FirstRow, HEAD_BYTES, Head};
+pub use dialect::{Dialect, Unended};
+pub use header::{FirstRow, Head};
 use num_format::Locale;
 pub use read::Parser;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::{OptionReader, flag};
 pub use write::Writer;
+
+use super::typed::Patterns;
+
+/// The separators that a file is tried with, unless it is given one.
+const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// How to read it.
 #[derive(Debug)]
@@ -19,18 +26,32 @@ pub struct Options {
     /// `None` demands a header that names the columns.
     header: Option<bool>,
     by_position: bool,
-    /// `None` leaves it to the header to show.
-    separator: Option<u8>,
+    /// Those that a file might have. It is left to the header to show which.
+    dialects: Vec<Dialect>,
     locale: Option<Locale>,
+    null: Option<String>,
+    patterns: Patterns,
 }
 
 impl Options {
     pub fn new(options: &mut OptionReader) -> Self {
+        let mut read = Self::headless(options);
+        read.header = options.get("header", flag);
+        read.by_position = options.get("enforceSchema", flag).unwrap_or(false);
+        let is_multi_line = options.get("multiLine", flag).unwrap_or(true);
+        read.dialects.iter_mut().for_each(|dialect| dialect.is_multi_line = is_multi_line);
+        read
+    }
+
+    /// For records that come one by one.
+    fn headless(options: &mut OptionReader) -> Self {
         Self {
-            header: options.get("header", flag),
-            by_position: options.get("enforceSchema", flag).unwrap_or(false),
-            separator: separator(options),
+            header: Some(false),
+            by_position: false,
+            dialects: dialects(options),
             locale: locale(options),
+            null: null(options),
+            patterns: Patterns::new(options),
         }
     }
 }
@@ -45,13 +66,34 @@ fn locale(options: &mut OptionReader) -> Option<Locale> {
     })
 }
 
-fn separator(options: &mut OptionReader) -> Option<u8> {
-    let parse = |text: &str| match text.as_bytes() {
+fn null(options: &mut OptionReader) -> Option<String> {
+    options.get("nullValue", |text| Ok(text.into()))
+}
+
+/// The dialects that the options leave open, the most usual first. There is at least one.
+fn dialects(options: &mut OptionReader) -> Vec<Dialect> {
+    let character = |text: &str, taken: &[Option<u8>]| match text.as_bytes() {
         br"\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("expected one ASCII character, other than a quote or a line break".into()),
+        [byte] if taken.contains(&Some(*byte)) => Err("it is the quote or the escape too".into()),
+        [byte] if !b"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("expected one ASCII character, other than a line break".to_owned()),
     };
-    options.get("sep", parse).or(options.get("delimiter", parse))
+    // As in Spark, both the empty string and NUL stand for no character.
+    let optional = |text: &str| match text {
+        "" | "\0" => Ok(None),
+        _ => character(text, &[]).map(Some),
+    };
+    let quote = options.get("quote", optional).unwrap_or(Some(b'"'));
+    let escape = options.get("escape", optional).flatten().filter(|escape| Some(*escape) != quote);
+    let given = ["sep", "delimiter"]
+        .map(|name| options.get(name, |text| character(text, &[quote, escape])))
+        .into_iter()
+        .find_map(|separator| separator);
+    let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref).iter();
+    separators
+        .filter(|separator| ![quote, escape].contains(&Some(**separator)))
+        .map(|&separator| Dialect { separator, quote, escape, ..Dialect::default() })
+        .collect()
 }
 
 pub fn check_flat(schema: &Schema) -> Result<(), Mistake> {

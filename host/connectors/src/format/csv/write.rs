@@ -2,18 +2,23 @@
 
 use std::sync::Once;
 
-use arrow::array::{BinaryArray, RecordBatch};
+use ::csv::{QuoteStyle, WriterBuilder};
+use arrow::array::{Array, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use tracing::warn;
 use wasmhost_engine::job::{OptionReader, flag};
-use wasmhost_engine::spark::print::{Style, or_else, printer};
-use wasmhost_engine::{Error, Result};
+use wasmhost_engine::spark::json::Notation;
+use wasmhost_engine::{Error, Mistake, Result};
 
+use super::Dialect;
 use crate::format::Framing;
+use crate::format::typed::time_notation;
 
 pub struct Writer {
     header: bool,
-    separator: u8,
+    dialect: Dialect,
+    null: String,
+    notation: Notation,
     escape_formulas: bool,
     warned: Once,
 }
@@ -22,22 +27,31 @@ impl Writer {
     pub fn new(options: &mut OptionReader) -> Self {
         Self {
             header: options.get("header", flag).unwrap_or(true),
-            separator: super::separator(options).unwrap_or(b','),
             escape_formulas: options.get("escapeFormulas", flag).unwrap_or(true),
-            warned: Once::new(),
+            ..Self::for_values(options)
         }
     }
 
     /// For rows that go one by one to programs, and not to a spreadsheet.
     pub fn for_values(options: &mut OptionReader) -> Self {
-        let separator = super::separator(options).unwrap_or(b',');
-        Self { header: false, separator, escape_formulas: false, warned: Once::new() }
+        let dialect = super::dialects(options)[0];
+        if dialect.quote.is_none() {
+            options.refuse(Mistake::new("CSV needs a `quote` for values that hold its separator"));
+        }
+        Self {
+            header: false,
+            dialect,
+            null: super::null(options).unwrap_or_default(),
+            notation: time_notation(options),
+            escape_formulas: false,
+            warned: Once::new(),
+        }
     }
 
     /// Each row by itself, without a line's end.
     pub fn values(&self, table: &RecordBatch) -> Result<BinaryArray> {
         let lines = self.write(table, &(0..table.num_rows()).collect::<Vec<_>>())?;
-        let (framing, mut rest) = (Framing::Csv { separator: self.separator }, lines.as_slice());
+        let (framing, mut rest) = (Framing::Csv(self.dialect), lines.as_slice());
         let next = || {
             let (record, length) = framing.first(rest)?;
             rest.split_off(..length).map(|line| Some(&line[record]))
@@ -47,48 +61,86 @@ impl Writer {
 
     /// What each file begins with.
     pub fn header(&self, schema: &Schema) -> Result<Vec<u8>> {
-        self.records(|writer| {
-            let names =
-                schema.fields().iter().map(|field| self.defused(field.name().clone().into_bytes()));
-            if self.header { writer.write_record(names) } else { Ok(()) }
-        })
+        let names = schema.fields().iter().map(|field| {
+            let mut name = field.name().clone().into_bytes();
+            self.defuse(&mut name);
+            self.escape(&mut name);
+            name
+        });
+        let mut out = Vec::new();
+        if self.header {
+            self.records(&mut out, QuoteStyle::Necessary, |writer| writer.write_record(names))?;
+        }
+        Ok(out)
     }
 
     pub fn write(&self, table: &RecordBatch, rows: &[usize]) -> Result<Vec<u8>> {
         let columns = table.columns().iter().map(|column| {
             let is_text = matches!(column.data_type(), DataType::Utf8);
-            Ok((or_else(column, "", printer(column, Style::File)?), is_text))
+            Ok((column.logical_nulls(), self.notation.printer(column)?, is_text))
         });
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        let mut field = Vec::new();
-        self.records(|writer| {
+        let (mut out, mut field) = (Vec::new(), Vec::new());
+        let mut write = |rows: &[usize], writer: &mut ::csv::Writer<&mut Vec<u8>>| {
             for row in rows {
-                for (print, is_text) in &columns {
+                for (nulls, print, is_text) in &columns {
                     field.clear();
-                    print(*row, &mut field);
-                    if *is_text {
-                        field = self.defused(std::mem::take(&mut field));
+                    if nulls.as_ref().is_some_and(|nulls| nulls.is_null(*row)) {
+                        field.extend(self.null.bytes());
+                    } else {
+                        print(*row, &mut field);
+                        if *is_text {
+                            self.defuse(&mut field);
+                        }
                     }
+                    self.escape(&mut field);
                     writer.write_field(&field)?;
                 }
                 writer.write_record(None::<&[u8]>)?;
             }
             Ok(())
-        })
+        };
+        // Without quotes a reader would pass over such a row.
+        let is_blank = |row: &usize| table.columns().iter().all(|it| self.is_blank(it, *row));
+        for run in rows.chunk_by(|a, b| is_blank(a) == is_blank(b)) {
+            let style = if is_blank(&run[0]) { QuoteStyle::Always } else { QuoteStyle::Necessary };
+            self.records(&mut out, style, |writer| write(run, writer))?;
+        }
+        Ok(out)
+    }
+
+    fn is_blank(&self, column: &dyn Array, row: usize) -> bool {
+        let text = match column.data_type() {
+            of if of.is_null() || column.is_null(row) => self.null.as_bytes(),
+            DataType::Utf8 => column.as_string::<i32>().value(row).as_bytes(),
+            DataType::Binary => return column.as_binary::<i32>().value(row).is_empty(),
+            _ => return false,
+        };
+        Framing::Csv(self.dialect).is_blank(text)
     }
 
     fn records(
         &self,
+        out: &mut Vec<u8>,
+        style: QuoteStyle,
         write: impl FnOnce(&mut ::csv::Writer<&mut Vec<u8>>) -> ::csv::Result<()>,
-    ) -> Result<Vec<u8>> {
-        let mut out = Vec::new();
-        let written =
-            write(&mut ::csv::WriterBuilder::new().delimiter(self.separator).from_writer(&mut out));
-        written.map(|()| out).map_err(|cause| Error::Internal(cause.to_string()))
+    ) -> Result<()> {
+        let Dialect { separator, quote, escape, .. } = self.dialect;
+        let mut builder = WriterBuilder::new();
+        builder.delimiter(separator).quote(quote.unwrap_or_default()).quote_style(style);
+        builder.double_quote(escape.is_none()).escape(escape.unwrap_or_default());
+        write(&mut builder.from_writer(out)).map_err(|cause| Error::Internal(cause.to_string()))
     }
 
-    fn defused(&self, mut text: Vec<u8>) -> Vec<u8> {
-        if self.escape_formulas && is_formula(&text) {
+    /// The writer quotes a field that holds the escape, but does not escape it in turn.
+    fn escape(&self, field: &mut Vec<u8>) {
+        if let Some(escape) = self.dialect.escape.filter(|escape| field.contains(escape)) {
+            *field = field.split(|byte| *byte == escape).collect::<Vec<_>>().join(&[escape; 2][..]);
+        }
+    }
+
+    fn defuse(&self, text: &mut Vec<u8>) {
+        if self.escape_formulas && is_formula(text) {
             self.warned.call_once(|| {
                 warn!(
                     "text that a spreadsheet would run as a formula is written with ' \
@@ -97,7 +149,6 @@ impl Writer {
             });
             text.insert(0, b'\'');
         }
-        text
     }
 }
 

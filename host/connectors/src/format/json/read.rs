@@ -4,98 +4,214 @@
 //! as a whole. Nothing of a bad record is ever half appended, so it cannot spoil the next.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, StringArray, StructArray};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Fields};
-
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use wasmhost_engine::spark::lists::owner_of;
-use wasmhost_engine::{Failures, Result};
+use wasmhost_engine::job::{OptionReader, count, flag};
+use wasmhost_engine::spark::cast::cast;
+use wasmhost_engine::spark::lists::{Lists, entries, owner_of};
+use wasmhost_engine::spark::types;
+use wasmhost_engine::{Failures, Mistake, Result};
 
-use crate::format::typed::typed;
-use crate::format::{Framing, same_name};
+use super::members::{Entries, Object, unless_null};
+use crate::format::framing::nests_deeper;
+use crate::format::typed::Patterns;
+use crate::format::{Framing, describe};
 
-/// How a file that begins with `head` is framed, and where its records begin. `None` if it is too
-/// early to tell.
-pub fn framing(head: &[u8], is_all: bool) -> Option<(Framing, usize)> {
-    let text = head.trim_ascii_start();
-    let after_first = text.get(1..).unwrap_or_default();
-    Some(match (text.first(), after_first.trim_ascii_start().first()) {
-        (_, None) if !is_all => return None,
-        (Some(b'['), None | Some(b'{' | b']')) => {
-            (Framing::JsonValues { in_array: true }, head.len() - after_first.len())
-        }
-        (Some(b'{'), Some(b'"')) if matches!(after_first, [b'\r' | b'\n', ..]) => {
-            (Framing::JsonValues { in_array: false }, 0)
-        }
-        _ => (Framing::JsonLines, 0),
-    })
+/// So many seconds after 1970 is the year 5138. A larger number counts some smaller unit.
+const MOST_SECONDS: u64 = 100_000_000_000;
+
+#[derive(Debug, Clone)]
+pub struct Parser {
+    patterns: Patterns,
+    most_depth: usize,
+    /// Whether an object may span lines. `None` leaves it to the first one to show.
+    is_multi_line: Option<bool>,
 }
 
-/// The columns of `fields`, from the text of one object for each row.
-pub fn read(
-    objects: &[Option<&str>],
-    fields: &Fields,
-    failures: &mut Failures,
-) -> Result<Vec<ArrayRef>> {
-    let mut texts = vec![vec![None; objects.len()]; fields.len()];
-    for (row, object) in objects.iter().enumerate() {
-        let Some(object) = object else { continue };
-        let mut parser = serde_json::Deserializer::from_str(object);
-        let parsed = parser.deserialize_map(Object { fields, texts: &mut texts, row });
-        if let Err(cause) = parsed.and_then(|()| parser.end()) {
-            failures.push(row, explain(&cause));
+impl Default for Parser {
+    fn default() -> Self {
+        Self { patterns: Patterns::default(), most_depth: 128, is_multi_line: None }
+    }
+}
+
+impl Parser {
+    pub fn new(options: &mut OptionReader) -> Self {
+        Self { is_multi_line: options.get("multiLine", flag), ..Self::for_values(options) }
+    }
+
+    /// For records that come one by one.
+    pub fn for_values(options: &mut OptionReader) -> Self {
+        let usual = Self::default();
+        let most_depth = options.get("maxNestingDepth", count).unwrap_or(usual.most_depth);
+        Self { patterns: Patterns::new(options), most_depth, ..usual }
+    }
+
+    /// How a file that begins with `head` is framed, and where its records begin. `None` if it is
+    /// too early to tell.
+    pub fn framing(&self, head: &[u8], is_all: bool) -> Option<(Framing, usize)> {
+        let text = head.trim_ascii_start();
+        let after_first = text.get(1..).unwrap_or_default();
+        let second = after_first.trim_ascii_start();
+        let gap = &after_first[..after_first.len() - second.len()];
+        let is_indented = text.starts_with(b"{")
+            && second.starts_with(b"\"")
+            && gap.iter().any(|byte| b"\r\n".contains(byte));
+        Some(match (text.first(), second.first()) {
+            (_, None) if !is_all => return None,
+            (Some(b'['), None | Some(b'{' | b']')) => {
+                (Framing::JsonValues { in_array: true }, head.len() - after_first.len())
+            }
+            _ if self.is_multi_line.unwrap_or(is_indented) => {
+                (Framing::JsonValues { in_array: false }, 0)
+            }
+            _ => (Framing::JsonLines, 0),
+        })
+    }
+
+    /// The columns of `fields`, from the text of one object for each row.
+    pub fn read(
+        &self,
+        objects: Vec<Option<&str>>,
+        fields: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
+        let most = self.most_depth;
+        let objects: Vec<_> = failures.map(objects, |it| match nests_deeper(it.as_bytes(), most) {
+            true => Err(format!("it is nested deeper than maxNestingDepth, which is {most}")),
+            false => Ok(it),
+        });
+        self.columns(&objects, fields, failures)
+    }
+
+    fn columns(
+        &self,
+        objects: &[Option<&str>],
+        fields: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
+        let mut texts = vec![vec![None; objects.len()]; fields.len()];
+        for (row, object) in objects.iter().enumerate() {
+            let Some(object) = object else { continue };
+            let mut parser = serde_json::Deserializer::from_str(object);
+            let parsed = parser.deserialize_map(Object { fields, texts: &mut texts, row });
+            if let Err(cause) = parsed.and_then(|()| parser.end()) {
+                failures.push(row, explain(&cause));
+            }
+        }
+        let columns = texts.iter().zip(fields).map(|(texts, field)| {
+            let mut own = Failures::default();
+            let column = self.convert(texts, field.data_type(), &mut own);
+            failures.absorb(own.within(&format!("field `{}`", field.name())), |row| row);
+            column
+        });
+        columns.collect()
+    }
+
+    fn convert(
+        &self,
+        values: &[Option<&str>],
+        to: &DataType,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        match to {
+            DataType::Struct(fields) => {
+                let columns = self.columns(values, fields, failures)?;
+                Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls(values))?))
+            }
+            DataType::List(item) => {
+                let items = |items: Vec<&RawValue>, failures: &mut _| {
+                    let items: Vec<_> = items.into_iter().map(unless_null).collect();
+                    self.convert(&items, item.data_type(), failures)
+                };
+                lists(values, failures, |list: Vec<_>| list, items)?.into_arrays()
+            }
+            _ if let Some((key, value)) = types::map_parts(to) => {
+                let items = |members: Vec<(String, _)>, failures: &mut _| {
+                    let (keys, values): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+                    let keys = cast(&(Arc::new(StringArray::from(keys)) as _), key, failures)?;
+                    entries(keys, self.convert(&values, value, failures)?)
+                };
+                lists(values, failures, |Entries(members)| members, items)?.into_maps(failures)
+            }
+            DataType::Timestamp(..) => self.timestamps(values, to, failures),
+            _ => self.plain(values.iter().copied(), to, failures),
         }
     }
-    let columns = texts.iter().zip(fields).map(|(texts, field)| {
-        let mut own = Failures::default();
-        let column = convert(texts, field.data_type(), &mut own);
-        failures.absorb(own.within(&format!("field `{}`", field.name())), |row| row);
-        column
-    });
-    columns.collect()
+
+    fn plain<'a>(
+        &self,
+        values: impl Iterator<Item = Option<&'a str>>,
+        to: &DataType,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let can_be_empty = matches!(to, DataType::Utf8 | DataType::Binary);
+        let present = values.map(|value| value.filter(|value| can_be_empty || *value != r#""""#));
+        let texts: StringArray = failures.map(present, |value| text(value, to));
+        self.patterns.typed(texts, to, failures)
+    }
+
+    /// As in Spark, a whole number counts seconds since 1970.
+    fn timestamps(
+        &self,
+        values: &[Option<&str>],
+        to: &DataType,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let numbers = values.iter().map(|value| value.and_then(|value| value.parse::<i64>().ok()));
+        let is_number: BooleanArray = numbers.clone().map(|it| Some(it.is_some())).collect();
+        let seconds: Int64Array = failures.map(numbers, |number| {
+            (number.unsigned_abs() < MOST_SECONDS).then_some(number).ok_or_else(|| {
+                format!("{number} is too large to count seconds since 1970; declare it as BIGINT")
+            })
+        });
+        let others = values.iter().zip(is_number.values()).map(|(it, is)| it.filter(|_| !is));
+        let written = self.plain(others, to, failures)?;
+        Ok(zip(&is_number, &cast(&(Arc::new(seconds) as _), to, failures)?, &written)?)
+    }
+}
+
+/// Refuses a MAP whose keys no key of an object could give.
+pub fn check_keys(schema: &Schema) -> Result<(), Mistake> {
+    let has_nested_keys = |field: &&Field| {
+        types::map_parts(field.data_type()).is_some_and(|(key, _)| key.is_nested())
+    };
+    schema.flattened_fields().into_iter().find(has_nested_keys).map_or(Ok(()), |field| {
+        Err(Mistake::new(format!("{}, but the keys of JSON are text", describe(field))))
+    })
 }
 
 /// An array of one value of type `to`, from its JSON.
 pub fn from_json(text: &str, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
     let value = serde_json::from_str(text).map_err(|cause| failures.push(0, explain(&cause)));
-    convert(&[value.ok().and_then(unless_null)], to, failures)
+    Parser::default().convert(&[value.ok().and_then(unless_null)], to, failures)
 }
 
-fn convert(values: &[Option<&str>], to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
-    let nulls = || Some(NullBuffer::from_iter(values.iter().map(Option::is_some)));
-    match to {
-        DataType::Struct(fields) => Ok(Arc::new(StructArray::try_new(
-            fields.clone(),
-            read(values, fields, failures)?,
-            nulls(),
-        )?)),
-        DataType::List(item) => {
-            let lists: Vec<Option<Vec<&RawValue>>> = failures.map(values.iter().copied(), |list| {
-                serde_json::from_str(list).map_err(|cause| explain(&cause))
-            });
-            let offsets = OffsetBuffer::from_lengths(
-                lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)),
-            );
-            let items: Vec<_> =
-                lists.iter().flatten().flatten().map(|item| unless_null(item)).collect();
-            let mut own = Failures::default();
-            let items = convert(&items, item.data_type(), &mut own)?;
-            failures.absorb(own, |item| owner_of(&offsets, item));
-            Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, nulls())?))
-        }
-        _ => {
-            let present = values
-                .iter()
-                .map(|value| value.filter(|value| *to == DataType::Utf8 || *value != r#""""#));
-            let texts: StringArray = failures.map(present, |value| text(value, to));
-            typed(texts, to, failures)
-        }
-    }
+/// Parses each of `values` as a whole that has `parts`, and has `convert` type all those at once.
+fn lists<'a, Whole: Deserialize<'a>, Part>(
+    values: &[Option<&'a str>],
+    failures: &mut Failures,
+    parts: impl Fn(Whole) -> Vec<Part>,
+    convert: impl FnOnce(Vec<Part>, &mut Failures) -> Result<ArrayRef>,
+) -> Result<Lists> {
+    let lists: Vec<Option<Vec<Part>>> = failures.map(values.iter().copied(), |whole| {
+        serde_json::from_str(whole).map(&parts).map_err(|cause| explain(&cause))
+    });
+    let offsets =
+        OffsetBuffer::from_lengths(lists.iter().map(|it| it.as_ref().map_or(0, Vec::len)));
+    let mut own = Failures::default();
+    let items = convert(lists.into_iter().flatten().flatten().collect(), &mut own)?;
+    failures.absorb(own, |item| owner_of(&offsets, item));
+    Ok(Lists { offsets, items, nulls: nulls(values) })
+}
+
+fn nulls(values: &[Option<&str>]) -> Option<NullBuffer> {
+    Some(values.iter().map(Option::is_some).collect())
 }
 
 /// A string's content, or any other value as it was written.
@@ -110,10 +226,6 @@ fn text<'a>(value: &'a str, to: &DataType) -> Result<Cow<'a, str>, String> {
     }
 }
 
-fn unless_null(value: &RawValue) -> Option<&str> {
-    Some(value.get()).filter(|text| *text != "null")
-}
-
 fn explain(cause: &serde_json::Error) -> String {
     let message = cause.to_string();
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
@@ -121,58 +233,5 @@ fn explain(cause: &serde_json::Error) -> String {
         Some((_, "a sequence")) if cause.is_data() => "expected a JSON array".into(),
         Some((_, expected)) if cause.is_data() => format!("expected {expected}"),
         _ => format!("malformed JSON: {message} at column {}", cause.column()),
-    }
-}
-
-/// Notes the text of each wanted field of one object.
-struct Object<'a, 'de> {
-    fields: &'a Fields,
-    texts: &'a mut [Vec<Option<&'de str>>],
-    row: usize,
-}
-
-impl<'de> Visitor<'de> for Object<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some(key) = object.next_key_seed(Key(self.fields))? {
-            match key {
-                // A key in other letters does not displace a value that the field has.
-                Some((field, exact)) if exact || self.texts[field][self.row].is_none() => {
-                    self.texts[field][self.row] = unless_null(object.next_value()?);
-                }
-                _ => _ = object.next_value::<IgnoredAny>()?,
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Finds the field that a key names, and says whether in the same letter case.
-struct Key<'a>(&'a Fields);
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = Option<(usize, bool)>;
-
-    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<Self::Value, D::Error> {
-        key.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Key<'_> {
-    type Value = Option<(usize, bool)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        let exact = self.0.iter().position(|field| field.name() == key);
-        let any_case = || self.0.iter().position(|field| same_name(field.name(), key));
-        Ok(exact.or_else(any_case).map(|field| (field, exact.is_some())))
     }
 }

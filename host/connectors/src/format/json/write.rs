@@ -2,12 +2,25 @@
 
 use arrow::array::{Array, BinaryArray, RecordBatch};
 use wasmhost_engine::Result;
+use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::json::{Notation, object, value};
 
+use crate::format::typed::time_notation;
+
+/// How the options of a sink want values written.
+pub fn notation(options: &mut OptionReader) -> Notation {
+    let null_fields = options.get("ignoreNullFields", flag) == Some(false);
+    Notation { null_fields, ..time_notation(options) }
+}
+
 /// One line for each of these rows of `table`.
-pub fn write(table: &RecordBatch, rows: impl ExactSizeIterator<Item = usize>) -> Result<Vec<u8>> {
-    let (notation, count) = (Notation::default(), rows.len());
-    let print = object(table.schema_ref().fields(), table.columns(), &notation)?;
+pub fn write(
+    table: &RecordBatch,
+    rows: impl ExactSizeIterator<Item = usize>,
+    notation: &Notation,
+) -> Result<Vec<u8>> {
+    let count = rows.len();
+    let print = object(table.schema_ref().fields(), table.columns(), notation)?;
     let mut out = Vec::new();
     for (done, row) in rows.enumerate() {
         print(row, &mut out);
@@ -21,8 +34,8 @@ pub fn write(table: &RecordBatch, rows: impl ExactSizeIterator<Item = usize>) ->
 }
 
 /// Each row by itself, without a line's end.
-pub fn values(table: &RecordBatch) -> Result<BinaryArray> {
-    let lines = write(table, 0..table.num_rows())?;
+pub fn values(table: &RecordBatch, notation: &Notation) -> Result<BinaryArray> {
+    let lines = write(table, 0..table.num_rows(), notation)?;
     Ok(BinaryArray::from_vec(lines.split(|byte| *byte == b'\n').take(table.num_rows()).collect()))
 }
 

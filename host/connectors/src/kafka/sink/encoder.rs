@@ -6,6 +6,7 @@ use wasmhost_engine::connector::{Encoder, Piece};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::GROUP_KEY;
 use wasmhost_engine::spark::cast::cast;
+use wasmhost_engine::spark::json::Notation;
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Failures, Mistake, Result};
 
@@ -53,7 +54,7 @@ enum Form {
     /// Each column is a part of the message.
     Parts,
     /// The whole row is the value, and a column `key` is the key as well.
-    Json,
+    Json(Notation),
     Csv(csv::Writer),
 }
 
@@ -61,7 +62,7 @@ impl MessageEncoder {
     pub fn new(schema: &Schema, most_bytes: usize, options: &mut OptionReader) -> Self {
         let form = match options.get("format", one_of(&[("json", false), ("csv", true)])) {
             Some(true) => Form::Csv(csv::Writer::for_values(options)),
-            Some(false) => Form::Json,
+            Some(false) => Form::Json(json::notation(options)),
             None => Form::Parts,
         };
         let has_topic = options.count_of(&["topic"]) > 0
@@ -72,7 +73,7 @@ impl MessageEncoder {
             }
             Form::Parts => check_parts(schema),
             Form::Csv(_) => csv::check_flat(schema),
-            Form::Json => Ok(()),
+            Form::Json(_) => Ok(()),
         };
         checked.err().into_iter().for_each(|mistake| options.refuse(mistake));
         Self { topic: options.get("topic", topic), form, most_bytes }
@@ -127,7 +128,7 @@ impl Encoder for MessageEncoder {
             .project(&(0..rows.num_columns() - usize::from(group.is_some())).collect::<Vec<_>>())?;
         let values = match &self.form {
             Form::Parts => part("value").map(|values| bytes(values, failures)).transpose()?,
-            Form::Json => Some(json::values(&shown)?),
+            Form::Json(notation) => Some(json::values(&shown, notation)?),
             Form::Csv(csv) => Some(csv.values(&shown)?),
         };
         let keys = group.or(column("key")).map(|keys| bytes(keys, failures)).transpose()?;

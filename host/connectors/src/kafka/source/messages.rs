@@ -20,7 +20,7 @@ use wasmhost_engine::{Failures, Mistake, Result};
 
 use super::envelope::{Envelope, Headers, timestamp_type};
 use super::positions::Partition;
-use crate::format::{Parser, csv};
+use crate::format::{Parser, csv, json};
 use crate::kafka::native;
 
 /// What messages are turned into.
@@ -40,7 +40,9 @@ impl Columns {
                 return Some(Self { schema: schema.clone(), parser: Some(Parser::Csv(parser)) });
             }
             (Some(schema), Some(false)) => {
-                return Some(Self { schema: schema.clone(), parser: Some(Parser::Json) });
+                let parser = json::Parser::for_values(options);
+                json::check_keys(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
+                return Some(Self { schema: schema.clone(), parser: Some(Parser::Json(parser)) });
             }
             (None, None) => {
                 let with_headers = options.get("includeHeaders", flag).unwrap_or(false);

@@ -1,0 +1,92 @@
+//! When a source next looks at its files, and at how many of them.
+//!
+//! A *scan* lists them all, and is the truth. A *glance* takes only those that events have named or
+//! that had to wait, and so costs the same in a folder of any size.
+
+use std::time::{Duration, Instant};
+
+/// Without events a scan comes this often, or less so if it would take 1/200 of the time.
+const SCAN_INTERVAL: Duration = Duration::from_secs(2);
+const SCAN_COST_FACTOR: u32 = 200;
+/// However many events there are, scans take at most a fifth of the time, and so do glances.
+const REST_FACTOR: u32 = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Look {
+    Scan,
+    Glance,
+}
+
+/// Which scan comes next. With `--once` the second is only for the files that had to wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Watching,
+    First,
+    Last,
+    Ended,
+}
+
+pub struct Pace {
+    pub phase: Phase,
+    next_scan: Instant,
+    next_glance: Option<Instant>,
+    /// The earliest that events may bring on a scan, and a glance.
+    may_scan: Instant,
+    may_glance: Instant,
+    /// A glance has met something that only a scan can make sense of.
+    is_in_doubt: bool,
+}
+
+impl Pace {
+    pub fn new(once: bool) -> Self {
+        let now = Instant::now();
+        Self {
+            phase: if once { Phase::First } else { Phase::Watching },
+            next_scan: now,
+            next_glance: None,
+            may_scan: now,
+            may_glance: now,
+            is_in_doubt: false,
+        }
+    }
+
+    /// The next look, and how long until it is due.
+    pub fn next(&self) -> (Look, Duration) {
+        let glance = self.next_glance.filter(|due| *due < self.next_scan && !self.is_in_doubt);
+        let (look, due) = glance.map_or((Look::Scan, self.next_scan), |due| (Look::Glance, due));
+        (look, due.saturating_duration_since(Instant::now()))
+    }
+
+    /// Notes a look that is over.
+    pub fn looked(&mut self, look: Look, began: Instant) {
+        let (now, cost) = (Instant::now(), began.elapsed());
+        self.next_glance = None;
+        if look == Look::Glance {
+            self.may_glance = now + cost * REST_FACTOR;
+            return;
+        }
+        (self.may_scan, self.is_in_doubt) = (now + cost * REST_FACTOR, false);
+        (self.phase, self.next_scan) = match self.phase {
+            Phase::Watching => (Phase::Watching, now + SCAN_INTERVAL.max(cost * SCAN_COST_FACTOR)),
+            Phase::First => (Phase::Last, now),
+            Phase::Last | Phase::Ended => (Phase::Ended, now),
+        };
+    }
+
+    /// Has a file looked at again after `wait`. The last scan waits for all such files, where a
+    /// watching source comes for each.
+    pub fn come_back_in(&mut self, wait: Duration) {
+        let due = Instant::now() + wait;
+        if self.phase == Phase::Watching {
+            let due = due.max(self.may_glance);
+            self.next_glance = Some(self.next_glance.map_or(due, |other| other.min(due)));
+        } else {
+            self.next_scan = self.next_scan.max(due);
+        }
+    }
+
+    /// Makes the next look a scan, and soon.
+    pub fn doubt(&mut self) {
+        (self.is_in_doubt, self.next_scan) = (true, self.next_scan.min(self.may_scan));
+    }
+}

@@ -1,0 +1,139 @@
+//! The columns that a file's path gives: those of its folders, and `_metadata`.
+
+use std::path::{Component, Path, PathBuf, absolute};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray, StructArray};
+use arrow::datatypes::{DataType, Field};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use serde_json::{Map, Value};
+use wasmhost_engine::Failures;
+use wasmhost_engine::connector::{Original, metadata_field};
+use wasmhost_engine::spark::cast::cast;
+
+use super::hive;
+use super::input::Input;
+use super::listing::Found;
+use crate::format::{Origin, Syntax, same_name};
+
+/// Where a rejected record has the values of its file's folders, and its file's address.
+const FOLDERS: &str = "folders";
+const FILE_PATH: &str = "file_path";
+
+/// What Java escapes in the path of a URI.
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'[')
+    .add(b'\\')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+
+type Folders = Vec<(String, Option<String>)>;
+
+impl Input {
+    pub(super) fn origin(&self, file: &Found) -> Result<Origin, String> {
+        let (folders, mut context) = (hive::values(&file.relative), Map::new());
+        if !folders.is_empty() {
+            context.insert(FOLDERS.into(), folders.iter().cloned().collect());
+        }
+        let address = self.has_metadata().then(|| address(&file.path));
+        context.extend(address.clone().map(|address| (FILE_PATH.into(), address.into())));
+        Ok(Origin {
+            name: file.path.display().to_string(),
+            schema: self.schema.clone(),
+            constants: self.constants(&folders, &address.unwrap_or_default())?,
+            context: context.into(),
+        })
+    }
+
+    /// The origin of a rejected record, whose file may be gone.
+    pub(super) fn recalled_origin(&self, record: &Original) -> Result<Origin, String> {
+        let folders = record.context.get(FOLDERS).and_then(Value::as_object).into_iter().flatten();
+        let folders = folders.map(|(key, value)| (key.clone(), value.as_str().map(String::from)));
+        let address = match record.context.get(FILE_PATH).and_then(Value::as_str) {
+            Some(address) => address.into(),
+            // The job had no use for it when the record was rejected.
+            None => address(Origin::name_in(record).as_ref()),
+        };
+        let constants = self.constants(&folders.collect(), &address)?;
+        Ok(Origin { constants, ..Origin::new("", self.schema.clone()) })
+    }
+
+    fn has_metadata(&self) -> bool {
+        self.schema.fields().last().is_some_and(|last| **last == metadata_field())
+    }
+
+    /// For each column, the value that a file in these folders and at this address gives it.
+    fn constants(&self, folders: &Folders, address: &str) -> Result<Vec<Option<ArrayRef>>, String> {
+        let constants = self.schema.fields().iter().map(|field| folder_value(folders, field));
+        let mut constants = constants.collect::<Result<Vec<_>, _>>()?;
+        if let Syntax::Text = self.format.syntax {
+            constants[0] = None;
+        }
+        if let Some(last) = constants.last_mut().filter(|_| self.has_metadata()) {
+            *last = metadata(address);
+        }
+        Ok(constants)
+    }
+}
+
+/// The value that a file's folders give a column, if they give it one. The innermost wins.
+fn folder_value(folders: &Folders, column: &Field) -> Result<Option<ArrayRef>, String> {
+    let Some((key, value)) = folders.iter().rfind(|(key, _)| same_name(key, column.name())) else {
+        return Ok(None);
+    };
+    let refuse = |cause: String| format!("its folder's `{key}`: {cause}");
+    if column.data_type().is_nested() {
+        return Err(refuse("a folder cannot give an ARRAY, a MAP or a STRUCT".into()));
+    }
+    let mut failures = Failures::default();
+    let value = cast(&text(value.as_deref()), column.data_type(), &mut failures)
+        .map_err(|cause| refuse(cause.to_string()))?;
+    failures.into_sorted().pop().map_or(Ok(Some(value)), |(_, cause)| Err(refuse(cause)))
+}
+
+fn metadata(address: &str) -> Option<ArrayRef> {
+    let DataType::Struct(parts) = metadata_field().data_type().clone() else { return None };
+    let values = [Some(address), address.rsplit('/').next()].map(text);
+    Some(Arc::new(StructArray::new(parts, values.into(), None)))
+}
+
+fn text(value: Option<&str>) -> ArrayRef {
+    Arc::new(StringArray::from(vec![value]))
+}
+
+/// A file's URI, as Spark writes it. Letters beyond ASCII stand as they are.
+fn address(file: &Path) -> String {
+    let mut address = String::from("file:");
+    for c in full_path(file).to_string_lossy().chars() {
+        if c.is_ascii() || c.is_whitespace() || c.is_control() {
+            address.extend(percent_encode(c.encode_utf8(&mut [0; 4]).as_bytes(), ESCAPED));
+        } else {
+            address.push(c);
+        }
+    }
+    address
+}
+
+/// From the root, and without `..`. Links are left as they are.
+pub fn full_path(path: &Path) -> PathBuf {
+    let mut full = PathBuf::new();
+    for part in absolute(path).as_deref().unwrap_or(path).components() {
+        if part == Component::ParentDir {
+            full.pop();
+        } else {
+            full.push(part);
+        }
+    }
+    full
+}

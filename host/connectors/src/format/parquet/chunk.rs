@@ -1,0 +1,154 @@
+//! Decoded rows as a chunk.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema};
+use wasmhost_engine::connector::{Chunk, Decoded, Original};
+use wasmhost_engine::{Failures, Result};
+
+use super::types::{conform, find, natural};
+use crate::format::{Origin, json, too_long};
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Consecutive rows, in the types that their file has.
+pub struct Rows {
+    origin: Arc<Origin>,
+    stored: RecordBatch,
+    /// How many rows of the file come before them.
+    before: u64,
+    bytes: usize,
+    /// The limit, if this is one row that is over it.
+    exceeded: Option<usize>,
+}
+
+impl Rows {
+    /// Cuts `batch` into chunks. A row that is over the limit is one by itself.
+    pub fn cut(
+        batch: &RecordBatch,
+        before: u64,
+        origin: &Arc<Origin>,
+        most_record_bytes: usize,
+    ) -> VecDeque<Self> {
+        let (sizes, mut start) = (row_sizes(batch.columns(), batch.num_rows()), 0);
+        let mut chunks = VecDeque::new();
+        while let Some(&first) = sizes.get(start) {
+            let (exceeded, mut bytes) =
+                (Some(most_record_bytes).filter(|most| first > *most), first);
+            let more = sizes[start + 1..].iter().take_while(|size| {
+                let fits = **size <= most_record_bytes && bytes + **size <= CHUNK_BYTES;
+                (exceeded.is_none() && fits).then(|| bytes += **size).is_some()
+            });
+            let count = 1 + more.count();
+            let (stored, before) = (batch.slice(start, count), before + start as u64);
+            chunks.push_back(Self { origin: origin.clone(), stored, before, bytes, exceeded });
+            start += count;
+        }
+        chunks
+    }
+
+    pub fn count(&self) -> usize {
+        self.stored.num_rows()
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        self.exceeded.is_some()
+    }
+
+    fn column(&self, name: &str) -> Option<&ArrayRef> {
+        find(self.stored.schema_ref().fields(), name).map(|at| self.stored.column(at))
+    }
+
+    /// One row as JSON, and whether it can be read again from that.
+    fn json(&self, row: usize) -> Result<(String, bool)> {
+        let (mut members, mut is_whole) = (Vec::new(), true);
+        for field in &self.origin.wanted() {
+            let Some(stored) = self.column(field.name()).map(|it| it.slice(row, 1)) else {
+                continue;
+            };
+            let mut failures = Failures::default();
+            let mut value = conform(&stored, field.data_type(), &mut failures)?;
+            if !failures.is_empty() {
+                let mut lost = Failures::default();
+                value = conform(&stored, &natural(stored.data_type()), &mut lost)?;
+                // Their Base64 would pass for the text that they are not.
+                is_whole &= lost.is_empty() && !has_bytes(value.data_type());
+            }
+            members.push((Field::new(field.name(), value.data_type().clone(), true), value));
+        }
+        let (fields, values): (Vec<_>, _) = members.into_iter().unzip();
+        let row = StructArray::try_new_with_length(fields.into(), values, None, 1)?;
+        Ok((json::to_json(&row, 0)?, is_whole))
+    }
+}
+
+impl Chunk for Rows {
+    fn size(&self) -> usize {
+        self.bytes
+    }
+
+    fn decode(&self) -> Result<Decoded> {
+        if let Some(most) = self.exceeded {
+            return self.origin.all_failed(1, &too_long(most));
+        }
+        let (wanted, mut failures) = (self.origin.wanted(), Failures::default());
+        let columns = wanted.iter().map(|field| {
+            let Some(stored) = self.column(field.name()) else {
+                return Ok(new_null_array(field.data_type(), self.count()));
+            };
+            let mut own = Failures::default();
+            let column = conform(stored, field.data_type(), &mut own);
+            failures.absorb(own.within(&format!("column `{}`", field.name())), |row| row);
+            column
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        self.origin.complete(columns, self.count(), failures)
+    }
+
+    fn originals(&self, numbers: &[usize]) -> Vec<Original> {
+        let originals = numbers.iter().map(|row| {
+            let json = (!self.is_too_long()).then(|| self.json(*row).ok()).flatten();
+            let (json, is_whole) = json.unwrap_or_default();
+            self.origin.original(self.before + *row as u64 + 1, json.into(), is_whole)
+        });
+        originals.collect()
+    }
+}
+
+fn has_bytes(of: &DataType) -> bool {
+    let whole = Schema::new(vec![Field::new("", of.clone(), true)]);
+    whole.flattened_fields().iter().any(|part| *part.data_type() == DataType::Binary)
+}
+
+/// The bytes of each row once it no longer shares any with another.
+fn row_sizes(columns: &[ArrayRef], rows: usize) -> Vec<usize> {
+    let mut totals = vec![0; rows];
+    for column in columns {
+        totals.iter_mut().zip(sizes(column)).for_each(|(total, size)| *total += size);
+    }
+    totals
+}
+
+fn sizes(values: &dyn Array) -> Vec<usize> {
+    let of_lists = |offsets: &[i32], items: Vec<usize>| {
+        let lists = offsets.windows(2).map(|list| &items[list[0] as usize..list[1] as usize]);
+        lists.map(|items| items.len() + items.iter().sum::<usize>()).collect()
+    };
+    match values.data_type() {
+        DataType::Utf8View => {
+            values.as_string_view().iter().map(|text| text.map_or(0, str::len)).collect()
+        }
+        DataType::BinaryView => {
+            values.as_binary_view().iter().map(|bytes| bytes.map_or(0, <[u8]>::len)).collect()
+        }
+        DataType::Struct(_) => row_sizes(values.as_struct().columns(), values.len()),
+        DataType::List(_) => {
+            of_lists(values.as_list::<i32>().offsets(), sizes(values.as_list::<i32>().values()))
+        }
+        DataType::Map(..) => of_lists(values.as_map().offsets(), sizes(values.as_map().entries())),
+        DataType::FixedSizeBinary(width) => vec![*width as usize; values.len()],
+        other => vec![other.primitive_width().unwrap_or(1); values.len()],
+    }
+}

@@ -1,0 +1,133 @@
+//! Takes the rows of a file in order, and holds few of them at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ::parquet::arrow::ProjectionMask;
+use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use ::parquet::file::metadata::RowGroupMetaData;
+use arrow::array::RecordBatch;
+use wasmhost_engine::connector::Chunk;
+use wasmhost_engine::spark::types;
+
+use super::chunk::Rows;
+use super::footer::{Footer, damaged, guarded};
+use super::types::{find, fits, natural};
+use crate::format::{Cursor, MostRatio, Origin, Trouble};
+
+/// How much is decoded at once, as far as the footer lets us foresee it.
+const BATCH_BYTES: u64 = 1 << 20;
+const BATCH_ROWS: u64 = 8192;
+/// The room that a value takes while it is decoded, besides its bytes.
+const VALUE_BYTES: u64 = 16;
+
+pub struct Reader {
+    /// It counts rows as lines. Its bytes are all of the file's, whatever has been read.
+    pub cursor: Cursor,
+    footer: Footer,
+    origin: Arc<Origin>,
+    columns: ProjectionMask,
+    most_record_bytes: usize,
+    /// The row group under way, and the row that it ends before.
+    group: Option<(ParquetRecordBatchReader, u64)>,
+    decoded: VecDeque<Rows>,
+}
+
+impl Reader {
+    pub fn new(
+        footer: Footer,
+        origin: Origin,
+        cursor: Cursor,
+        most_record_bytes: usize,
+        most_ratio: MostRatio,
+    ) -> Result<Self, Trouble> {
+        let roots = places(&footer, &origin).map_err(Trouble::Refused)?;
+        let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
+        let groups = footer.metadata.metadata().row_groups().iter();
+        let unpacked = groups.map(|group| unpacked_bytes(group, &columns));
+        most_ratio.admit(cursor.taken.length, unpacked.fold(0, u64::saturating_add))?;
+        let (origin, decoded) = (Arc::new(origin), VecDeque::new());
+        Ok(Self { cursor, footer, origin, columns, most_record_bytes, group: None, decoded })
+    }
+
+    /// Decodes more rows, unless some are waiting to be [taken](Self::take).
+    pub fn fill(&mut self) -> Result<(), Trouble> {
+        if !self.decoded.is_empty() {
+            return Ok(());
+        }
+        if self.group.as_ref().is_none_or(|(_, end)| *end <= self.cursor.lines) {
+            self.group = self.open_group()?;
+        }
+        let Some((batches, end)) = &mut self.group else { return Ok(()) };
+        let batch: Option<RecordBatch> = guarded(|| batches.next().transpose())?;
+        let batch =
+            batch.filter(|it| (1..=*end - self.cursor.lines).contains(&(it.num_rows() as _)));
+        let batch = batch.ok_or_else(|| damaged("it has other rows than its footer counts"))?;
+        self.decoded = Rows::cut(&batch, self.cursor.lines, &self.origin, self.most_record_bytes);
+        Ok(())
+    }
+
+    pub fn take(&mut self) -> Option<Box<dyn Chunk>> {
+        let rows = self.decoded.pop_front()?;
+        self.cursor.lines += rows.count() as u64;
+        self.cursor.has_lost |= rows.is_too_long();
+        self.cursor.first.get_or_insert_with(|| crc32fast::hash(&rows.originals(&[0])[0].bytes));
+        Some(Box::new(rows))
+    }
+
+    /// The row group that has the next row, from that row on.
+    fn open_group(&self) -> Result<Option<(ParquetRecordBatchReader, u64)>, Trouble> {
+        let (Footer { file, metadata }, mut end) = (&self.footer, 0_u64);
+        let mut groups = metadata.metadata().row_groups().iter().enumerate();
+        let found = groups.find(|(_, group)| {
+            end = end.saturating_add(group.num_rows().unsigned_abs());
+            end > self.cursor.lines
+        });
+        let Some((index, group)) = found else { return Ok(None) };
+        let rows = group.num_rows().unsigned_abs();
+        let row_bytes = unpacked_bytes(group, &self.columns) / rows;
+        let (file, read) = (file.try_clone()?, self.cursor.lines - (end - rows));
+        let batches = guarded(|| {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
+                .with_row_groups(vec![index])
+                .with_projection(self.columns.clone())
+                .with_offset(read as usize)
+                .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize)
+                .build()
+        })?;
+        Ok(Some((batches, end)))
+    }
+}
+
+/// The places of the file's columns that are wanted. As in Spark, one that it lacks is NULL.
+fn places(footer: &Footer, origin: &Origin) -> Result<Vec<usize>, String> {
+    let (stored, wanted) = (footer.metadata.schema().fields(), origin.wanted());
+    let mut places = Vec::new();
+    for field in &wanted {
+        let Some(place) = find(stored, field.name()) else { continue };
+        if !fits(stored[place].data_type(), field.data_type()) {
+            let [has, declared] =
+                [&natural(stored[place].data_type()), field.data_type()].map(types::name);
+            return Err(format!(
+                "its column `{}` is {has}, and cannot be read as {declared}; declare it as it is",
+                field.name()
+            ));
+        }
+        places.push(place);
+    }
+    match wanted.first().filter(|_| places.is_empty()) {
+        Some(first) => Err(format!("it has no `{}`, nor any other of the columns", first.name())),
+        None => Ok(places),
+    }
+}
+
+/// At least a byte a row. The items of lists count extra, since a run of any length packs to nothing.
+fn unpacked_bytes(group: &RowGroupMetaData, columns: &ProjectionMask) -> u64 {
+    let rows = group.num_rows().unsigned_abs();
+    let read = group.columns().iter().enumerate().filter(|(leaf, _)| columns.leaf_included(*leaf));
+    let sizes = read.flat_map(|(_, column)| {
+        let items = column.num_values().unsigned_abs().saturating_sub(rows);
+        [column.uncompressed_size().unsigned_abs(), items.saturating_mul(VALUE_BYTES)]
+    });
+    sizes.fold(rows, u64::saturating_add)
+}

@@ -1,0 +1,155 @@
+//! Standard input as a stream of text, CSV or JSON.
+
+mod arrivals;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::mem::{replace, take};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::SchemaRef;
+use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
+use wasmhost_engine::job::{Declaration, OptionReader, one_of};
+use wasmhost_engine::{IoContext, Mistake, Result};
+
+use self::arrivals::{Arrivals, LINGER};
+use crate::format::{Cursor, Cut, Format, Layout, Origin, Splitter, Trouble};
+
+const NAME: &str = "stdin";
+
+pub struct Stdin {
+    format: Format,
+    schema: SchemaRef,
+    state: State,
+    refusals: Vec<String>,
+}
+
+enum State {
+    Unopened,
+    /// Too little has arrived to tell how it is laid out.
+    Beginning(Arrivals),
+    Reading(Arc<Layout>, Splitter<Arrivals>),
+    Ended,
+}
+
+impl Stdin {
+    /// CSV without declared columns waits here for its header.
+    pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
+        let name = options.get("format", one_of(&["text", "csv", "json"].map(|name| (name, name))));
+        let format = Format::new(name.unwrap_or("text"), options);
+        let found = format.columns(declared.columns.as_ref()).and_then(|declared| match declared {
+            Some(schema) => Ok((schema, State::Unopened)),
+            None => await_header(&format).map_err(|trouble| {
+                let cause = match trouble {
+                    Trouble::Refused(cause) => format!(": {cause}"),
+                    _ => String::new(),
+                };
+                Mistake::new(format!("{NAME} has no CSV header to take the columns from{cause}"))
+            }),
+        });
+        let (schema, state) = found.map_err(|mistake| options.refuse(mistake)).ok()?;
+        Some(Self { format, schema, state, refusals: Vec::new() })
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::new(NAME, self.schema.clone())
+    }
+
+    /// Goes on to the records, if enough has arrived.
+    fn begin(&mut self, mut input: Arrivals) -> io::Result<State> {
+        let (most, encoding) = (self.format.head_bytes(), self.format.encoding);
+        while input.unread().len() < most && input.take_in(Duration::ZERO)? {}
+        let head = &input.unread()[..input.unread().len().min(most)];
+        Ok(match self.format.layout(self.origin(), head, input.ended, encoding.is_some()) {
+            Ok((layout, start)) => {
+                let (cursor, most) = (Cursor::default(), layout.most_record_bytes);
+                let mut splitter = Splitter::new(input, cursor, layout.framing, most);
+                splitter.pass_header(start)?;
+                State::Reading(Arc::new(layout), splitter)
+            }
+            Err(Trouble::Refused(cause)) => self.refuse(&cause),
+            Err(_) if input.ended => State::Ended,
+            Err(_) => State::Beginning(input),
+        })
+    }
+
+    /// Unlike a file it cannot be mended, so this is the end of it.
+    fn refuse(&mut self, cause: &str) -> State {
+        self.refusals.push(format!("{NAME}: {cause}"));
+        State::Ended
+    }
+
+    fn look(&mut self) -> io::Result<Poll> {
+        self.state = match replace(&mut self.state, State::Ended) {
+            State::Beginning(input) => self.begin(input)?,
+            other => other,
+        };
+        Ok(match &mut self.state {
+            State::Reading(_, Splitter { input, .. }) => match input.has_bytes()? || input.ended {
+                true => Poll::Ready,
+                false => Poll::Idle(Duration::MAX),
+            },
+            State::Unopened | State::Beginning(_) => Poll::Idle(Duration::MAX),
+            State::Ended => Poll::Ended,
+        })
+    }
+}
+
+fn await_header(format: &Format) -> Result<(SchemaRef, State), Trouble> {
+    let (mut input, most) = (Arrivals::start(format.encoding)?, format.head_bytes());
+    loop {
+        input.take_in(Duration::MAX)?;
+        // What came first may be a title.
+        while input.unread().len() < most && input.take_in(LINGER)? {}
+        let head = &input.unread()[..input.unread().len().min(most)];
+        match format.header(head, input.ended) {
+            Err(Trouble::Incomplete) if !input.ended && head.len() < most => {}
+            columns => return Ok((columns?, State::Beginning(input))),
+        }
+    }
+}
+
+impl Source for Stdin {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn open(&mut self, _: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
+        let input = match replace(&mut self.state, State::Ended) {
+            State::Beginning(input) => input,
+            _ => Arrivals::start(self.format.encoding).doing("read", Path::new(NAME))?,
+        };
+        input.control.get_or_init(|| watch.control.clone());
+        self.state = State::Beginning(input);
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Poll> {
+        self.look().doing("read", Path::new(NAME))
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
+        while let State::Reading(layout, splitter) = &mut self.state {
+            let ended = splitter.input.ended;
+            match splitter.cut(ended).doing("read", Path::new(NAME))? {
+                Cut::Block(block) => return Ok(Some(layout.chunk(block))),
+                Cut::Stuck(cause) => self.state = self.refuse(&cause),
+                _ if ended => self.state = State::Ended,
+                // It has ended just now, which ends its last line too.
+                _ if splitter.input.ended => {}
+                _ => break,
+            }
+        }
+        Ok(None)
+    }
+
+    fn progress(&mut self) -> Result<Progress> {
+        Ok(Progress { refusals: take(&mut self.refusals), ..Progress::default() })
+    }
+
+    fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
+        self.format.decode_again(records, &self.schema, |_| Ok(self.origin()))
+    }
+}
