@@ -83,8 +83,8 @@ impl Input {
 
     /// A file's own columns, and then those of its folders as STRING.
     fn columns_of(&self, file: &Found) -> Result<Vec<FieldRef>, Trouble> {
-        let own = if self.is_parquet() {
-            Footer::read(File::open(&file.path)?)?.columns()
+        let own = if let Syntax::Parquet { most_depth } = self.format.syntax {
+            Footer::read(File::open(&file.path)?, most_depth)?.columns()
         } else {
             self.check_name(file)?;
             self.format.header(&self.head(file, self.format.encoding)?, true)?
@@ -100,6 +100,6 @@ impl Input {
     }
 
     pub(super) fn is_parquet(&self) -> bool {
-        matches!(self.format.syntax, Syntax::Parquet)
+        matches!(self.format.syntax, Syntax::Parquet { .. })
     }
 }

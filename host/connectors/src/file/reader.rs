@@ -10,7 +10,7 @@ use wasmhost_engine::connector::Chunk;
 use super::input::Input;
 use super::listing::{Found, Stamp, extension, format_of};
 use crate::format::parquet::{self, Footer};
-use crate::format::{Cursor, Cut, Layout, Packing, Splitter, Trouble, decode};
+use crate::format::{Cursor, Cut, Layout, Packing, Splitter, Syntax, Trouble, decode};
 
 /// Files that would read as garbage, by their extensions.
 const UNSUPPORTED: [&str; 14] = [
@@ -80,9 +80,12 @@ impl Input {
 
     /// Opens a file to read on from `cursor`. `settled` says that its writer has finished.
     pub fn open(&self, file: &Found, cursor: Cursor, settled: bool) -> Result<Reader, Trouble> {
-        let records = match self.is_parquet() {
-            true => self.open_parquet(file, cursor, settled)?,
-            false => self.open_text(file, cursor, settled)?,
+        let records = match self.format.syntax {
+            Syntax::Parquet { most_depth } => {
+                let footer = Footer::read(File::open(&file.path)?, most_depth);
+                self.open_parquet(file, cursor, footer.map_err(|it| it.if_settled(settled))?)?
+            }
+            _ => self.open_text(file, cursor, settled)?,
         };
         Ok(Reader { file: file.clone(), settled, records })
     }
@@ -107,10 +110,9 @@ impl Input {
         &self,
         file: &Found,
         mut at: Cursor,
-        settled: bool,
+        footer: Footer,
     ) -> Result<Records, Trouble> {
         let origin = self.origin(file).map_err(Trouble::Refused)?;
-        let footer = Footer::read(File::open(&file.path)?).map_err(|it| it.if_settled(settled))?;
         // No part of the file stands for the rows that are read, so it is known again by all of it.
         each_part(Listed::open(file, at.taken.length)?, |bytes| at.pass(bytes))?;
         let most_bytes = self.format.most_record_bytes;

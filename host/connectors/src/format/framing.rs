@@ -106,7 +106,7 @@ pub fn nests_deeper(json: &[u8], most: usize) -> bool {
 }
 
 /// The quote that closes the string which opens `at`.
-fn end_of_string(json: &[u8], mut at: usize) -> Option<usize> {
+pub fn end_of_string(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += 1 + memchr2(b'"', b'\\', json.get(at + 1..)?)?;
         if json[at] == b'"' {

@@ -45,7 +45,7 @@ impl Format {
         check_not_wide(head)?;
         let is_short = head.len() < HEAD_BYTES;
         let (parser, framing, start) = match &self.syntax {
-            Syntax::Text | Syntax::Parquet => (Parser::Text, Framing::Lines, 0),
+            Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines, 0),
             Syntax::Json(parser) => {
                 let found = parser.framing(head, settled || !is_short);
                 let (framing, start) = found.ok_or(Trouble::Incomplete)?;
@@ -99,7 +99,7 @@ impl Format {
             Syntax::Text => Parser::Text,
             Syntax::Json(parser) => Parser::Json(parser.clone()),
             // A row of Parquet is kept as JSON.
-            Syntax::Parquet => Parser::Json(json::Parser::default()),
+            Syntax::Parquet { .. } => Parser::Json(json::Parser::default()),
             Syntax::Csv(options) => {
                 let first = FirstRow::deserialize(&*record.context).or(Err("it was not CSV"))?;
                 Parser::Csv(Head::recalled(first, options).read(&origin.supplied())?.parser)

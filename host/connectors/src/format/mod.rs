@@ -29,10 +29,11 @@ pub use origin::Origin;
 pub use packing::{MostRatio, Packing};
 pub use splitter::{Checksum, Cursor, Cut, Splitter};
 use wasmhost_engine::Mistake;
-use wasmhost_engine::job::OptionReader;
+use wasmhost_engine::job::{OptionReader, count};
 use wasmhost_engine::spark::types;
 pub use writer::Writer;
 
+const USUAL_DEPTH: usize = 128;
 const NOT_UTF8: &str = "is not UTF-8; set the option `encoding`, such as to 'windows-1252'";
 
 /// How the records of a source are written.
@@ -49,7 +50,7 @@ pub enum Syntax {
     Csv(csv::Options),
     Json(json::Parser),
     Text,
-    Parquet,
+    Parquet { most_depth: usize },
 }
 
 /// Why a file or a stream cannot be read now.
@@ -83,7 +84,7 @@ impl Format {
         let syntax = match name {
             "csv" => Syntax::Csv(csv::Options::new(options)),
             "json" => Syntax::Json(json::Parser::new(options)),
-            "parquet" => Syntax::Parquet,
+            "parquet" => Syntax::Parquet { most_depth: most_depth(options) },
             _ => Syntax::Text,
         };
         let most = options.get("maxRecordBytes", |size| {
@@ -92,7 +93,11 @@ impl Format {
             size.ok_or("expected a size of at most `256MiB`".into())
         });
         Self {
-            encoding: if matches!(syntax, Syntax::Parquet) { None } else { encoding(options) },
+            encoding: if matches!(syntax, Syntax::Parquet { .. }) {
+                None
+            } else {
+                encoding(options)
+            },
             syntax,
             most_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
         }
@@ -102,7 +107,7 @@ impl Format {
     pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Mistake> {
         let Some(schema) = declared else {
             return match self.syntax {
-                Syntax::Csv(_) | Syntax::Parquet => Ok(None),
+                Syntax::Csv(_) | Syntax::Parquet { .. } => Ok(None),
                 Syntax::Text => Ok(Some(strings(["value".into()]))),
                 Syntax::Json(_) => Err(Mistake::new("JSON needs its columns declared")
                     .help("list them after the name, as in `(id BIGINT, name STRING)`")),
@@ -114,10 +119,15 @@ impl Format {
             )),
             Syntax::Csv(_) => csv::check_flat(schema),
             Syntax::Json(_) => json::check_keys(schema),
-            Syntax::Text | Syntax::Parquet => Ok(()),
+            Syntax::Text | Syntax::Parquet { .. } => Ok(()),
         }
         .map(|()| Some(schema.clone()))
     }
+}
+
+/// How many arrays and objects a value may be within, its record among them.
+fn most_depth(options: &mut OptionReader) -> usize {
+    options.get("maxNestingDepth", count).unwrap_or(USUAL_DEPTH)
 }
 
 /// The option `encoding`, unless it is UTF-8.

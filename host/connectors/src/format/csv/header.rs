@@ -113,11 +113,9 @@ impl<'a> Head<'a> {
         }
 
         let firsts: Vec<&Row> = readings.iter().filter_map(|rows| rows.first()).collect();
-        let widest = firsts
-            .iter()
-            .rev()
-            .max_by_key(|row| row.names.len())
-            .ok_or("its first row has no end, as if a quote were not closed")?;
+        let widest = firsts.iter().rev().max_by_key(|row| row.names.len()).ok_or(
+            "its first row does not end within 256 KiB, or has a quote that is not closed",
+        )?;
         let fits = |row: &Row| [columns.len(), needed.len()].contains(&row.names.len());
         let row = firsts.iter().find(|row| fits(row)).unwrap_or(widest);
         if options.header.is_none() && !options.by_position {

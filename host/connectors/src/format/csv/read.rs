@@ -89,7 +89,12 @@ impl Parser {
         fault.map_or(Ok(()), Err)?;
         let (fields, (fewest, most)) = (bounds.len() - 1, self.widths.clone().into_inner());
         if fields < fewest || bounds.get(most).is_some_and(|end| *end < bytes.len()) {
-            return Err(format!("expected {fewest} fields, found {fields}"));
+            return Err(match most {
+                1 => {
+                    format!("expected 1 field, found {fields}; if it is one, set the option `sep`")
+                }
+                _ => format!("expected {fewest} fields, found {fields}"),
+            });
         }
         Ok((str::from_utf8(bytes).map_err(|cause| cause.to_string())?, bounds))
     }

@@ -102,8 +102,12 @@ impl Writer {
         };
         // Without quotes a reader would pass over such a row.
         let is_blank = |row: &usize| table.columns().iter().all(|it| self.is_blank(it, *row));
-        for run in rows.chunk_by(|a, b| is_blank(a) == is_blank(b)) {
-            let style = if is_blank(&run[0]) { QuoteStyle::Always } else { QuoteStyle::Necessary };
+        // A header of one name shows no separator, so a reader would split at commas.
+        let is_misleading = table.num_columns() == 1 && self.dialect.separator != b',';
+        let needs_quotes = |row: &usize| is_misleading || is_blank(row);
+        for run in rows.chunk_by(|a, b| needs_quotes(a) == needs_quotes(b)) {
+            let style =
+                if needs_quotes(&run[0]) { QuoteStyle::Always } else { QuoteStyle::Necessary };
             self.records(&mut out, style, |writer| write(run, writer))?;
         }
         Ok(out)

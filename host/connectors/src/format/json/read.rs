@@ -12,16 +12,16 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use wasmhost_engine::job::{OptionReader, count, flag};
+use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::spark::lists::{Lists, entries, owner_of};
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Failures, Mistake, Result};
 
 use super::members::{Entries, Object, unless_null};
-use crate::format::framing::nests_deeper;
+use crate::format::framing::{end_of_string, nests_deeper};
 use crate::format::typed::Patterns;
-use crate::format::{Framing, describe};
+use crate::format::{Framing, USUAL_DEPTH, describe, most_depth};
 
 /// So many seconds after 1970 is the year 5138. A larger number counts some smaller unit.
 const MOST_SECONDS: u64 = 100_000_000_000;
@@ -36,7 +36,7 @@ pub struct Parser {
 
 impl Default for Parser {
     fn default() -> Self {
-        Self { patterns: Patterns::default(), most_depth: 128, is_multi_line: None }
+        Self { patterns: Patterns::default(), most_depth: USUAL_DEPTH, is_multi_line: None }
     }
 }
 
@@ -47,9 +47,8 @@ impl Parser {
 
     /// For records that come one by one.
     pub fn for_values(options: &mut OptionReader) -> Self {
-        let usual = Self::default();
-        let most_depth = options.get("maxNestingDepth", count).unwrap_or(usual.most_depth);
-        Self { patterns: Patterns::new(options), most_depth, ..usual }
+        let most_depth = most_depth(options);
+        Self { patterns: Patterns::new(options), most_depth, is_multi_line: None }
     }
 
     /// How a file that begins with `head` is framed, and where its records begin. `None` if it is
@@ -86,7 +85,16 @@ impl Parser {
             true => Err(format!("it is nested deeper than maxNestingDepth, which is {most}")),
             false => Ok(it),
         });
-        self.columns(&objects, fields, failures)
+        let mut first = Failures::default();
+        let columns = self.columns(&objects, fields, &mut first)?;
+        let mut failed =
+            first.clone().into_sorted().into_iter().filter_map(|(row, _)| objects[row]);
+        if !failed.any(|object| matches!(quote_non_numbers(object), Cow::Owned(_))) {
+            failures.absorb(first, |row| row);
+            return Ok(columns);
+        }
+        let mended: Vec<_> = objects.iter().map(|object| object.map(quote_non_numbers)).collect();
+        self.columns(&mended.iter().map(Option::as_deref).collect::<Vec<_>>(), fields, failures)
     }
 
     fn columns(
@@ -208,6 +216,22 @@ fn lists<'a, Whole: Deserialize<'a>, Part>(
     let items = convert(lists.into_iter().flatten().flatten().collect(), &mut own)?;
     failures.absorb(own, |item| owner_of(&offsets, item));
     Ok(Lists { offsets, items, nulls: nulls(values) })
+}
+
+/// Python writes a bare `NaN` or `Infinity`, and Spark reads it, though JSON has no such number.
+fn quote_non_numbers(json: &str) -> Cow<'_, str> {
+    let (mut quoted, mut copied, mut at) = (String::new(), 0, 0);
+    while let Some(rest @ [first, ..]) = json.as_bytes().get(at..) {
+        let words = ["NaN", "Infinity", "-Infinity"];
+        if *first == b'"' {
+            at = end_of_string(json.as_bytes(), at).unwrap_or(json.len());
+        } else if let Some(word) = words.iter().find(|word| rest.starts_with(word.as_bytes())) {
+            quoted.extend([&json[copied..at], "\"", word, "\""]);
+            (copied, at) = (at + word.len(), at + word.len() - 1);
+        }
+        at += 1;
+    }
+    if copied == 0 { json.into() } else { (quoted + &json[copied..]).into() }
 }
 
 fn nulls(values: &[Option<&str>]) -> Option<NullBuffer> {

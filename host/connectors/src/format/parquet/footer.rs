@@ -3,16 +3,24 @@
 use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
 use ::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use ::parquet::basic::Type;
+use ::parquet::file::FOOTER_SIZE;
+use ::parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use ::parquet::schema::types::ColumnDescPtr;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 
+use super::depth::depth;
 use super::types::natural_fields;
 use crate::format::Trouble;
+
+/// The library needs room on the stack for each level, and the whole footer in memory.
+const DEEPEST: usize = 256;
+const MOST_BYTES: usize = 256 << 20;
 
 pub struct Footer {
     pub(super) file: File,
@@ -20,11 +28,20 @@ pub struct Footer {
 }
 
 impl Footer {
-    pub fn read(file: File) -> Result<Self, Trouble> {
+    pub fn read(file: File, most_depth: usize) -> Result<Self, Trouble> {
+        let bytes = footer_bytes(&file)?;
+        // An ARRAY or a MAP is two groups, and the row itself one.
+        if depth(&bytes).is_some_and(|groups| groups / 2 >= most_depth.min(DEEPEST)) {
+            return Err(Trouble::Refused(format!(
+                "its columns are nested deeper than maxNestingDepth, which is {most_depth} and \
+                 for Parquet at most {DEEPEST}"
+            )));
+        }
         // What the writer's own library made of the types is of no account.
         let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = guarded(|| {
-            let plain = ArrowReaderMetadata::load(&file, options())?;
+            let decoded = Arc::new(ParquetMetaDataReader::decode_metadata(&bytes)?);
+            let plain = ArrowReaderMetadata::try_new(decoded, options())?;
             let leaves = &mut plain.parquet_schema().columns().iter();
             let fields = plain.schema().fields().iter().map(|field| preferred(field, leaves));
             let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
@@ -37,6 +54,22 @@ impl Footer {
     pub fn columns(&self) -> SchemaRef {
         Arc::new(Schema::new(natural_fields(self.metadata.schema().fields())))
     }
+}
+
+fn footer_bytes(file: &File) -> Result<Vec<u8>, Trouble> {
+    let before = |end: u64, length: usize| {
+        end.checked_sub(length as u64).ok_or_else(|| damaged("it is shorter than its footer"))
+    };
+    let (end, mut tail) = (before(file.metadata()?.len(), FOOTER_SIZE)?, [0; FOOTER_SIZE]);
+    file.read_exact_at(&mut tail, end)?;
+    let tail = FooterTail::try_new(&tail).map_err(damaged)?;
+    let start = before(end, tail.metadata_length())?;
+    if tail.is_encrypted_footer() || tail.metadata_length() > MOST_BYTES {
+        return Err(Trouble::Refused("its footer is encrypted, or over 256 MiB".into()));
+    }
+    let mut bytes = vec![0; tail.metadata_length()];
+    file.read_exact_at(&mut bytes, start)?;
+    Ok(bytes)
 }
 
 /// How a column is best decoded. Views of a dictionary take no room until we have seen how long

@@ -4,6 +4,7 @@
 //! them the declared `types`, on any worker.
 
 mod chunk;
+mod depth;
 mod footer;
 mod read;
 mod types;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ::parquet::arrow::ProjectionMask;
 use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use ::parquet::basic::Compression;
 use ::parquet::file::metadata::RowGroupMetaData;
 use arrow::array::RecordBatch;
 use wasmhost_engine::connector::Chunk;
@@ -84,6 +85,7 @@ impl Reader {
             end > self.cursor.lines
         });
         let Some((index, group)) = found else { return Ok(None) };
+        check_codecs(group)?;
         let rows = group.num_rows().unsigned_abs();
         let row_bytes = unpacked_bytes(group, &self.columns) / rows;
         let (file, read) = (file.try_clone()?, self.cursor.lines - (end - rows));
@@ -119,6 +121,15 @@ fn places(footer: &Footer, origin: &Origin) -> Result<Vec<usize>, String> {
         Some(first) => Err(format!("it has no `{}`, nor any other of the columns", first.name())),
         None => Ok(places),
     }
+}
+
+fn check_codecs(group: &RowGroupMetaData) -> Result<(), Trouble> {
+    let mut codecs = group.columns().iter().map(|column| column.compression());
+    if codecs.any(|codec| matches!(codec, Compression::BROTLI(_) | Compression::LZO)) {
+        let cause = "it is compressed with Brotli or LZO; snappy, gzip, zstd and LZ4 are supported";
+        return Err(Trouble::Refused(cause.into()));
+    }
+    Ok(())
 }
 
 /// At least a byte a row. The items of lists count extra, since a run of any length packs to nothing.
