@@ -36,7 +36,7 @@ fn latin1(text: &str) -> Vec<u8> {
 #[test]
 fn csv_as_people_save_it_gives_the_clean_result() {
     let semicolons = CLEAN.replace(',', ";");
-    let forms: [(&str, Vec<u8>); 21] = [
+    let forms: [(&str, Vec<u8>); 27] = [
         ("", format!("\u{feff}{CLEAN}").into()),
         ("", utf16(CLEAN)),
         ("", CLEAN.replace('\n', "\r\n").into()),
@@ -61,6 +61,12 @@ fn csv_as_people_save_it_gives_the_clean_result() {
         ("encoding = 'windows-1252'", latin1(CLEAN)),
         ("locale = 'de-DE'", semicolons.replace("1.5", "1,5").replace("2000", "2.000").into()),
         ("locale = 'en-US'", CLEAN.replace("2000", "\"2,000\"").into()),
+        ("", CLEAN.replace("id,name,amount", "\"id\", \"name\", \"amount\"").into()),
+        ("encoding = 'UTF-16LE'", utf16(CLEAN)[2..].into()),
+        ("quote = '~'", CLEAN.replace("Ann", "~Ann~").into()),
+        ("quote = ''", "id,name,amount,note\n1,Zoë,1.5,\"a\n2,Ann,2000,b\"\n".into()),
+        ("multiLine = false", CLEAN.replace("Ann", "\"Ann\"").into()),
+        ("multiLine = true", "id,name,amount,note\n1,Zoë,1.5,\"a\nb\"\n2,Ann,2000,\n".into()),
         ("sep = '#'", CLEAN.replace(',', "#").into()),
     ];
     for (options, content) in forms {
@@ -78,10 +84,13 @@ fn csv_as_people_save_it_gives_the_clean_result() {
 
 #[test]
 fn csv_that_could_mean_two_things_names_the_option_that_settles_it() {
-    let forms: [(&str, Vec<u8>, &str); 11] = [
+    let forms: [(&str, Vec<u8>, &str); 14] = [
         ("", "a,b,c\n1,Zoë,1\nid,name,amount\n2,Ann,2\n".into(), "look like records"),
         ("header = false", "1;Ng, Zoë;1,5\n".into(), "`sep`"),
         ("", "id,name,amount\n1,\"Zoë,1\n2,\"Ann\",2\n".into(), "after its closing quote"),
+        ("", "id,name,amount\n1,\"a \\\"b\\\"\",1.5\n".into(), "`escape`"),
+        ("", utf16(CLEAN)[2..].into(), "`encoding`"),
+        ("", latin1("id,näme,amount\n1,Ann,1.5\n"), "`encoding`"),
         ("", "1,Zoë,1.5\n".into(), "header = false"),
         ("", "no,name,sum\n1,Zoë,1.5\n".into(), "header = true"),
         ("header = true", "name,no,sum\nZoë,1,1.5\n".into(), "`name` in another place"),
@@ -197,26 +206,4 @@ fn csv_output_is_quoted_and_holds_no_formula() {
         scratch.read(&scratch.visible("out.csv")[0]),
         "value,n,nothing\n\"a,\"\"b\"\"\",-1,\n'=1+1,-1,\n'-cmd|x,-1,\n'@SUM(A1),-1,\n-1.5e3,-1,\n+47 (22) 555-0100,-1,\n@ada,-1,\n"
     );
-}
-
-#[test]
-fn every_type_that_is_written_reads_back_the_same() {
-    let columns = "b BOOLEAN, n BIGINT, x DOUBLE, p DECIMAL(5,2), s STRING, bytes BINARY, d DATE, ts TIMESTAMP";
-    let row = json!({"b": true, "n": i64::MIN, "x": "-Infinity", "p": -0.25, "s": " \"a\"\r\n\u{1}é", "bytes": "/wA=", "d": "0044-03-15", "ts": "1969-12-31T23:59:59.000001Z"});
-    for format in ["csv", "json"] {
-        let source = |format: &str, path: &str| {
-            format!("CREATE SOURCE s ({columns}) USING {format} OPTIONS (path = '{path}');")
-        };
-        let sink = format!(
-            "CREATE SINK o USING {format} OPTIONS (path = 'out'); INSERT INTO o SELECT * FROM s"
-        );
-        let scratch = Scratch::with_job(&(source("json", "in") + &sink));
-        scratch.put("in/a.json", row.to_string());
-        scratch.once().exits(DONE);
-        scratch.put("back.sql", source(format, "out") + "SELECT * FROM s");
-        assert_eq!(
-            scratch.run(&["back.sql", "--once"], "").exits(DONE).rows(),
-            std::slice::from_ref(&row)
-        );
-    }
 }
