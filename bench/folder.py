@@ -1,6 +1,5 @@
 """Times a restart, and the pick-up of one new file, when many files have been read already."""
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -14,6 +13,7 @@ CREATE SOURCE s (id BIGINT, name STRING) USING csv OPTIONS (path = 'in');
 CREATE SINK o USING json OPTIONS (path = 'out');
 INSERT INTO o SELECT * FROM s;
 """
+FILES, RUNS = 100_000, 5
 PATIENCE_SECONDS = 120
 
 
@@ -59,23 +59,18 @@ def restart_and_pick_up(command: list[str | Path], folder: Folder) -> tuple[floa
     return restart, pick_up, usage.ru_maxrss / 1024
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("--files", type=int, default=100_000)
-    parser.add_argument("--runs", type=int, default=5)
-    options = parser.parse_args()
+def main(binary: Path) -> None:
     os.environ["WASMHOST_LOG"] = "warn"
-    command = [options.binary.resolve(), "run", "job.sql"]
+    command = [binary.resolve(), "run", "job.sql"]
     with tempfile.TemporaryDirectory() as work:
         folder = Folder(Path(work))
-        for _ in range(options.files):
+        for _ in range(FILES):
             folder.add()
         began = time.perf_counter()
         subprocess.run([*command, "--once"], cwd=work, check=True)
-        print(f"Reading {options.files:,} files took {time.perf_counter() - began:.1f} s.\n")
+        print(f"Reading {FILES:,} files took {time.perf_counter() - began:.1f} s.\n")
         os.sync()
-        runs = [restart_and_pick_up(command, folder) for _ in range(options.runs)]
+        runs = [restart_and_pick_up(command, folder) for _ in range(RUNS)]
         rows = [row for part in folder.parts() for row in part.read_text().splitlines()]
         if not len(rows) == len(set(rows)) == folder.files:
             sys.exit("not every file was read once")
@@ -87,4 +82,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

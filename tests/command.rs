@@ -44,6 +44,14 @@ fn from_takes_its_columns_from_the_header_and_the_folders() {
     scratch.put("it's ${here}/day=mon/a.csv", "Report\nCode;Full name\n011;Ann\n");
     let outcome = scratch.run(&["--from", "it's ${here}", "--once"], "").exits(DONE);
     assert_eq!(outcome.stdout, "{\"Code\":\"011\",\"Full name\":\"Ann\",\"day\":\"mon\"}\n");
+    // A data frame leaves its index without a name, and a spreadsheet pads its title.
+    for (text, first) in [
+        (",n\n0,a\n1,b\n", json!({"_c0": "0", "n": "a"})),
+        ("Report,,\nid,n,\n0,a,\n1,b\n", json!({"id": "0", "n": "a"})),
+    ] {
+        scratch.put("a.csv", text);
+        assert_eq!(scratch.run(&["--from", "a.csv", "--once"], "").exits(DONE).rows()[0], first);
+    }
     scratch.put("pairs.txt", "a|b\n");
     let options =
         ["--from", "pairs.txt", "--once", "--option", "format=csv", "--option", "header=false"];

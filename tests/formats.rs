@@ -36,7 +36,7 @@ fn latin1(text: &str) -> Vec<u8> {
 #[test]
 fn csv_as_people_save_it_gives_the_clean_result() {
     let semicolons = CLEAN.replace(',', ";");
-    let forms: [(&str, Vec<u8>); 27] = [
+    let forms: [(&str, Vec<u8>); 28] = [
         ("", format!("\u{feff}{CLEAN}").into()),
         ("", utf16(CLEAN)),
         ("", CLEAN.replace('\n', "\r\n").into()),
@@ -63,6 +63,7 @@ fn csv_as_people_save_it_gives_the_clean_result() {
         ("locale = 'en-US'", CLEAN.replace("2000", "\"2,000\"").into()),
         ("", CLEAN.replace("id,name,amount", "\"id\", \"name\", \"amount\"").into()),
         ("encoding = 'UTF-16LE'", utf16(CLEAN)[2..].into()),
+        ("", semicolons.replace("2000", "2\u{a0}000,0").into()),
         ("quote = '~'", CLEAN.replace("Ann", "~Ann~").into()),
         ("quote = ''", "id,name,amount,note\n1,Zoë,1.5,\"a\n2,Ann,2000,b\"\n".into()),
         ("multiLine = false", CLEAN.replace("Ann", "\"Ann\"").into()),

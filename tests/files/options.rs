@@ -97,6 +97,15 @@ fn a_record_may_be_nested_to_the_limit_and_no_deeper() {
 }
 
 #[test]
+fn an_item_of_an_array_that_is_over_the_size_limit_costs_only_itself() {
+    let long = json!({"id": 2, "x": vec![json!({"s": "]}\\\""}); 100_000]});
+    let content = serde_json::to_string_pretty(&json!([{"id": 1}, long, {"id": 3}])).unwrap();
+    let (rows, reasons) = read("id INT", "json", "maxRecordBytes = '1KiB'", &content);
+    assert_eq!(rows, json!([{"id": 1}, {"id": 3}]));
+    assert!(reasons.len() == 1 && reasons[0].contains("maxRecordBytes"), "{reasons:?}");
+}
+
+#[test]
 fn a_glob_chooses_files_by_their_names_at_any_depth() {
     let scratch = Scratch::new();
     scratch.put("in/notes.txt", "not CSV\n");
@@ -158,4 +167,25 @@ fn standard_input_may_be_csv_or_json() {
         scratch.put("job.sql", source + "; SELECT * FROM s");
         assert_eq!(scratch.run(&["job.sql"], input).exits(code).stdout, expected);
     }
+}
+
+#[test]
+fn a_record_knows_its_file_as_spark_names_it_even_when_it_is_retried() {
+    let job = |id: &str| {
+        format!(
+            "CREATE SOURCE s (id {id}) USING csv OPTIONS (path = 'in/../in', header = false);
+             CREATE SINK o USING json OPTIONS (path = 'out');
+             INSERT INTO o SELECT id, _metadata.file_path AS path, _metadata.file_name AS name FROM s"
+        )
+    };
+    let scratch = Scratch::with_job(&job("INT"));
+    scratch.put("in/é%/a b#[1].csv", "1\nx\n");
+    scratch.once().exits(SOME_REJECTED);
+    scratch.remove("in/é%");
+    scratch.put("job.sql", job("STRING"));
+    retry(&scratch).exits(DONE);
+    let (folder, name) = (scratch.path("in").canonicalize().unwrap(), "a%20b%23%5B1%5D.csv");
+    let path = format!("file:{}/é%25/{name}", folder.display());
+    let expected = [json!(1), json!("x")].map(|id| json!({"id": id, "path": path, "name": name}));
+    assert_eq!(scratch.rows("out"), expected);
 }

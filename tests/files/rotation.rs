@@ -10,12 +10,28 @@ fn lines(options: &str) -> Scratch {
     copying(&format!("USING text OPTIONS ({options})"))
 }
 
+/// A job that has read the line `a` from this file.
+fn having_read(file: &str) -> Scratch {
+    let scratch = lines("path = 'in'");
+    scratch.put(file, "a\n");
+    assert_lines(&scratch, "a");
+    scratch
+}
+
 #[track_caller]
 fn assert_lines(scratch: &Scratch, expected: &str) {
     scratch.once().exits(DONE);
     let mut found = scratch.column("out", "value");
     found.sort_by_key(ToString::to_string);
     assert_eq!(found, expected.split(' ').collect::<Vec<_>>());
+}
+
+/// The lines are `a`, `b` and `c`, both before the next rotation renames a copy and after it.
+#[track_caller]
+fn assert_stays_read(scratch: &Scratch, copy: &str, older: &str) {
+    assert_lines(scratch, "a b c");
+    scratch.rename(copy, older);
+    assert_lines(scratch, "a b c");
 }
 
 fn copy_and_truncate(scratch: &Scratch, copy: &str) {
@@ -47,9 +63,7 @@ fn a_log_that_is_copied_and_emptied_gives_each_line_once() {
 
 #[test]
 fn a_log_that_is_compressed_as_it_ages_gives_each_line_once() {
-    let scratch = lines("path = 'in'");
-    scratch.put("in/app.log", "a\n");
-    scratch.once().exits(DONE);
+    let scratch = having_read("in/app.log");
     scratch.rename("in/app.log", "in/app.log.1");
     scratch.put("in/app.log", "b\n");
     scratch.once().exits(DONE);
@@ -58,9 +72,7 @@ fn a_log_that_is_compressed_as_it_ages_gives_each_line_once() {
     for name in ["in/app.log", "in/app.log.1"] {
         fs::remove_file(scratch.path(name)).unwrap();
     }
-    assert_lines(&scratch, "a b c");
-    scratch.rename("in/app.log.2.gz", "in/app.log.3.gz");
-    assert_lines(&scratch, "a b c");
+    assert_stays_read(&scratch, "in/app.log.2.gz", "in/app.log.3.gz");
 }
 
 #[test]
@@ -80,16 +92,12 @@ fn a_running_job_does_not_read_the_copy_that_it_sees_before_the_log_is_emptied()
     log.write_all(b"c\n").unwrap();
     scratch.wait_for_rows(3);
     assert_eq!(job.stop(), Some(DONE));
-    assert_lines(&scratch, "a b c");
-    scratch.rename("in/app.log.1", "in/app.log.2");
-    assert_lines(&scratch, "a b c");
+    assert_stays_read(&scratch, "in/app.log.1", "in/app.log.2");
 }
 
 #[test]
 fn a_file_with_such_a_name_is_read_if_nothing_was_rotated() {
-    let scratch = lines("path = 'in'");
-    scratch.put("in/data.txt", "a\n");
-    scratch.once().exits(DONE);
+    let scratch = having_read("in/data.txt");
     scratch.put("in/data-2.txt", "a\n");
     assert_lines(&scratch, "a a");
     fs::remove_file(scratch.path("in/data.txt")).unwrap();

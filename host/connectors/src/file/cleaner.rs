@@ -23,6 +23,8 @@ pub struct Cleaner {
     spent: HashMap<PathBuf, (Stamp, Instant)>,
     /// Those that stay, and have been reported.
     kept: HashSet<PathBuf>,
+    /// A reader that never commits, such as `plugin diff`, never sweeps and must not wait to.
+    has_swept: bool,
 }
 
 impl Cleaner {
@@ -44,7 +46,14 @@ impl Cleaner {
             Some(archive) if device(archive) != device(root) => {
                 "`sourceArchiveDir` must be on the same file system as the `path`"
             }
-            _ => return Some(Self { archive, spent: HashMap::new(), kept: HashSet::new() }),
+            _ => {
+                return Some(Self {
+                    archive,
+                    spent: HashMap::new(),
+                    kept: HashSet::new(),
+                    has_swept: false,
+                });
+            }
         };
         options.refuse(Mistake::new(problem));
         None
@@ -63,12 +72,13 @@ impl Cleaner {
 
     /// How long until there is something to sweep.
     pub fn wait(&self) -> Option<Duration> {
-        let soonest = self.spent.values().map(|(_, due)| due).min()?;
+        let soonest = self.spent.values().map(|(_, due)| due).min().filter(|_| self.has_swept)?;
         Some(soonest.saturating_duration_since(Instant::now()))
     }
 
     /// All that was noted must have been committed.
     pub fn sweep(&mut self) {
+        self.has_swept = true;
         let now = Instant::now();
         let due: Vec<_> = self.spent.extract_if(|_, (_, due)| *due <= now).collect();
         let open = if due.is_empty() { HashSet::new() } else { open_for_writing() };

@@ -116,6 +116,33 @@ pub fn end_of_string(json: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+/// Follows the brackets of a JSON value that is too long to be held, a part at a time.
+#[derive(Default)]
+pub struct Brackets {
+    depth: usize,
+    is_quoted: bool,
+    is_escaped: bool,
+}
+
+impl Brackets {
+    /// How many bytes of this part are the value's, if it ends here.
+    pub fn close(&mut self, part: &[u8]) -> Option<usize> {
+        let last = part.iter().position(|byte| {
+            match byte {
+                _ if self.is_escaped => self.is_escaped = false,
+                b'"' => self.is_quoted = !self.is_quoted,
+                _ if self.is_quoted => self.is_escaped = *byte == b'\\',
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' if self.depth <= 1 => return true,
+                b'}' | b']' => self.depth -= 1,
+                _ => {}
+            }
+            false
+        });
+        last.map(|last| last + 1)
+    }
+}
+
 /// The first value, found by its brackets alone. Whether it is sound JSON is the parser's to say.
 fn json_value(bytes: &[u8]) -> Option<Range<usize>> {
     let start = bytes.iter().position(|byte| *byte != b',' && !byte.is_ascii_whitespace())?;

@@ -43,7 +43,7 @@ impl Parser {
     ) -> Result<Vec<ArrayRef>> {
         match self {
             Self::Text => Ok(vec![Arc::new(StringArray::from(texts))]),
-            Self::Json(parser) => parser.read(texts, fields, failures),
+            Self::Json(parser) => parser.read(&texts, fields, failures),
             Self::Csv(parser) => parser.read(&texts, fields, failures),
         }
     }

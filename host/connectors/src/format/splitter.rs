@@ -6,7 +6,7 @@ use crc32fast::Hasher;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::framing::{Framing, count_lines};
+use super::framing::{Brackets, Framing, count_lines};
 
 /// Small enough for a block and the columns made of it to stay in a core's cache.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -84,12 +84,29 @@ pub struct Splitter<R> {
     buffer: Vec<u8>,
     /// The line under way is too long, and has been rejected already.
     skipping: bool,
+    oversized: Option<Oversized>,
+}
+
+/// A JSON value that is too long, and whose end is being sought. Until that is found none of it
+/// counts as taken, since a later run could not tell how deep within it the cursor was.
+struct Oversized {
+    beginning: Block,
+    brackets: Brackets,
+    passed: Cursor,
 }
 
 impl<R: Read> Splitter<R> {
     /// `input` gives what follows `cursor`. It reads as ended whenever it has no more for now.
     pub fn new(input: R, cursor: Cursor, framing: Framing, most_record_bytes: usize) -> Self {
-        Self { input, cursor, framing, most_record_bytes, buffer: Vec::new(), skipping: false }
+        Self {
+            input,
+            cursor,
+            framing,
+            most_record_bytes,
+            buffer: Vec::new(),
+            skipping: false,
+            oversized: None,
+        }
     }
 
     /// Takes what is left of the stream's first `length` bytes, which are no records.
@@ -104,8 +121,9 @@ impl<R: Read> Splitter<R> {
         let mut wanted = BLOCK_BYTES.saturating_sub(self.buffer.len());
         loop {
             let at_end = self.fill(wanted)? < wanted;
-            let rest = self.finish_line(at_end && settled);
-            if let Some(cut) = rest.or_else(|| self.records(at_end && settled)) {
+            let is_all = at_end && settled;
+            let cut = self.finish_line(is_all).or_else(|| self.records(is_all));
+            if let Some(cut) = cut.or_else(|| self.finish_oversized(is_all)) {
                 return Ok(cut);
             }
             if at_end {
@@ -124,7 +142,9 @@ impl<R: Read> Splitter<R> {
     /// Whether nothing is left, and nothing is missing either, as an array's closing bracket may
     /// be.
     fn is_at_rest(&self) -> bool {
-        self.buffer.is_empty() && self.framing != (Framing::JsonValues { in_array: true })
+        self.buffer.is_empty()
+            && self.oversized.is_none()
+            && self.framing != (Framing::JsonValues { in_array: true })
     }
 
     fn is_within_line(&self) -> bool {
@@ -158,16 +178,29 @@ impl<R: Read> Splitter<R> {
         is_news.then_some(Cut::Block(Block { bytes, line, rest_of }))
     }
 
+    /// Passes over more of a value that is too long. Its beginning stands for it, to be rejected.
+    fn finish_oversized(&mut self, is_all: bool) -> Option<Cut> {
+        let Oversized { beginning, brackets, passed } = self.oversized.as_mut()?;
+        let end = brackets.close(&self.buffer);
+        let part = self.buffer.drain(..end.unwrap_or(self.buffer.len()));
+        passed.pass(part.as_slice());
+        passed.lines += count_lines(part.as_slice());
+        if end.is_none() {
+            return is_all.then(|| cut_short(beginning.line));
+        }
+        let Oversized { beginning, passed, .. } = self.oversized.take()?;
+        self.cursor = passed;
+        Some(Cut::Block(beginning))
+    }
+
     fn records(&mut self, is_all: bool) -> Option<Cut> {
-        if self.is_at_rest() || self.is_within_line() {
+        if self.is_at_rest() || self.is_within_line() || self.oversized.is_some() {
             return None;
         }
         let (line, too_long) = (self.cursor.lines + 1, self.buffer.len() > self.most_record_bytes);
         let length = match (self.whole(), self.framing) {
             (0, _) if !is_all && !too_long => return None,
-            (0, Framing::JsonValues { in_array }) => {
-                return Some(self.end_of_json(in_array, too_long));
-            }
+            (0, Framing::JsonValues { in_array }) => return self.end_of_json(in_array, too_long),
             (0, framing)
                 if framing.is_within_quotes(&self.buffer)
                     && (!too_long || count_lines(&self.buffer) > 0) =>
@@ -204,20 +237,26 @@ impl<R: Read> Splitter<R> {
     }
 
     /// An array's closing bracket is never taken, so a file can grow by items written over it.
-    fn end_of_json(&self, in_array: bool, too_long: bool) -> Cut {
+    fn end_of_json(&mut self, in_array: bool, too_long: bool) -> Option<Cut> {
         let rest = self.buffer.trim_ascii();
         let line = self.cursor.lines + 1;
-        match rest.strip_prefix(b",").unwrap_or(rest).trim_ascii() {
+        Some(match rest.strip_prefix(b",").unwrap_or(rest).trim_ascii() {
             b"]" if in_array => Cut::Drained,
             b"" if !in_array => Cut::Drained,
             [b']', ..] => {
                 Cut::Stuck(format!("there is more after the JSON array, past line {line}"))
             }
+            [b'{' | b'[', ..] if too_long => {
+                let beginning = Block { bytes: self.buffer.clone(), line, rest_of: None };
+                let (brackets, passed) = (Brackets::default(), self.cursor.clone());
+                self.oversized = Some(Oversized { beginning, brackets, passed });
+                return None;
+            }
             _ if too_long => Cut::Stuck(format!(
                 "the JSON value after line {line} does not end within maxRecordBytes"
             )),
-            _ => Cut::Stuck(format!("the JSON is cut short after line {line}")),
-        }
+            _ => cut_short(line),
+        })
     }
 
     fn take(&mut self, length: usize) -> Vec<u8> {
@@ -227,6 +266,10 @@ impl<R: Read> Splitter<R> {
         self.cursor.lines += count_lines(&bytes);
         bytes
     }
+}
+
+fn cut_short(line: u64) -> Cut {
+    Cut::Stuck(format!("the JSON is cut short after line {line}"))
 }
 
 #[cfg(test)]

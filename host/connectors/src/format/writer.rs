@@ -30,7 +30,7 @@ enum Form {
     Csv(csv::Writer),
     Json(Notation),
     Text,
-    Parquet(parquet::Writer),
+    Parquet(Box<parquet::Writer>),
 }
 
 impl Writer {
@@ -40,7 +40,10 @@ impl Writer {
             "csv" => (Form::Csv(csv::Writer::new(options)), csv::check_flat(schema)),
             "json" => (Form::Json(json::notation(options)), Ok(())),
             "text" => (Form::Text, check_text(schema)),
-            _ => (Form::Parquet(parquet::Writer::new(schema, options)), parquet::check(schema)),
+            _ => (
+                Form::Parquet(parquet::Writer::new(schema, options).into()),
+                parquet::check(schema),
+            ),
         };
         let mut writer = Self { form, encoding: None, packing: None, header: Vec::new() };
         if !matches!(writer.form, Form::Parquet(_)) {

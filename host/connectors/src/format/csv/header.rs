@@ -155,15 +155,16 @@ impl<'a> Head<'a> {
 
     /// The names of the columns, for a source that declares none.
     pub fn names(&self) -> Option<Vec<String>> {
-        // A title has one cell, and comes before rows that agree on having more.
+        // A title has only a first cell, and comes before rows that agree on having more.
         let headers = self.readings.iter().filter_map(|rows| {
-            let title = rows.iter().take_while(|row| row.filled == 1).count();
-            let table = rows
-                .get(title..)
-                .filter(|table| table.len() > 1 && table[0].filled == table[0].names.len());
-            let table = table
-                .filter(|table| table.iter().all(|row| row.names.len() == table[0].names.len()));
-            table.unwrap_or(rows).first()
+            let (titles, table) = rows.split_at(rows.iter().take_while(|it| it.named == 1).count());
+            let header = table.first().filter(|header| {
+                let is_as_wide = |row: &Row| row.names.len() == header.names.len();
+                // A spreadsheet pads its titles to the width of the table.
+                let agree = table.iter().all(is_as_wide) || titles.iter().all(is_as_wide);
+                table.len() > 1 && header.filled == header.named && agree
+            });
+            header.or(rows.first())
         });
         let names = headers.rev().max_by_key(|row| row.names.len())?.names.clone();
         let numbered = (0..names.len()).map(|place| format!("_c{place}"));

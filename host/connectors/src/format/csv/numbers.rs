@@ -43,6 +43,9 @@ impl Notation {
                 .ok_or_else(|| format!("'{number}' is not a number in locale {}", locale.name())),
             Self::Plain if number.contains(',') => Err(unsure()),
             Self::Plain => Ok(number.into()),
+            Self::Either if number.contains(char::is_whitespace) => {
+                rewrite(number, Locale::fr).ok_or_else(unsure)
+            }
             Self::Either => match rewrite(number, Locale::de) {
                 Some(german) if number.contains(',') || german == number => Ok(german),
                 Some(_) if number.matches('.').count() == 1 => Err(unsure()),

@@ -26,6 +26,9 @@ use crate::format::{Framing, USUAL_DEPTH, describe, most_depth};
 /// So many seconds after 1970 is the year 5138. A larger number counts some smaller unit.
 const MOST_SECONDS: u64 = 100_000_000_000;
 
+/// For each row, the JSON of a value unless it is null.
+type Texts<'a> = [Option<&'a str>];
+
 #[derive(Debug, Clone)]
 pub struct Parser {
     patterns: Patterns,
@@ -76,15 +79,16 @@ impl Parser {
     /// The columns of `fields`, from the text of one object for each row.
     pub fn read(
         &self,
-        objects: Vec<Option<&str>>,
+        objects: &Texts,
         fields: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
         let most = self.most_depth;
-        let objects: Vec<_> = failures.map(objects, |it| match nests_deeper(it.as_bytes(), most) {
-            true => Err(format!("it is nested deeper than maxNestingDepth, which is {most}")),
-            false => Ok(it),
-        });
+        let objects: Vec<_> =
+            failures.map(objects.iter().copied(), |it| match nests_deeper(it.as_bytes(), most) {
+                true => Err(format!("it is nested deeper than maxNestingDepth, which is {most}")),
+                false => Ok(it),
+            });
         let mut first = Failures::default();
         let columns = self.columns(&objects, fields, &mut first)?;
         let mut failed =
@@ -99,7 +103,7 @@ impl Parser {
 
     fn columns(
         &self,
-        objects: &[Option<&str>],
+        objects: &Texts,
         fields: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
@@ -121,12 +125,7 @@ impl Parser {
         columns.collect()
     }
 
-    fn convert(
-        &self,
-        values: &[Option<&str>],
-        to: &DataType,
-        failures: &mut Failures,
-    ) -> Result<ArrayRef> {
+    fn convert(&self, values: &Texts, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
         match to {
             DataType::Struct(fields) => {
                 let columns = self.columns(values, fields, failures)?;
@@ -167,7 +166,7 @@ impl Parser {
     /// As in Spark, a whole number counts seconds since 1970.
     fn timestamps(
         &self,
-        values: &[Option<&str>],
+        values: &Texts,
         to: &DataType,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
@@ -202,7 +201,7 @@ pub fn from_json(text: &str, to: &DataType, failures: &mut Failures) -> Result<A
 
 /// Parses each of `values` as a whole that has `parts`, and has `convert` type all those at once.
 fn lists<'a, Whole: Deserialize<'a>, Part>(
-    values: &[Option<&'a str>],
+    values: &Texts<'a>,
     failures: &mut Failures,
     parts: impl Fn(Whole) -> Vec<Part>,
     convert: impl FnOnce(Vec<Part>, &mut Failures) -> Result<ArrayRef>,
@@ -234,7 +233,7 @@ fn quote_non_numbers(json: &str) -> Cow<'_, str> {
     if copied == 0 { json.into() } else { (quoted + &json[copied..]).into() }
 }
 
-fn nulls(values: &[Option<&str>]) -> Option<NullBuffer> {
+fn nulls(values: &Texts) -> Option<NullBuffer> {
     Some(values.iter().map(Option::is_some).collect())
 }
 
