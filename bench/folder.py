@@ -61,7 +61,7 @@ def restart_and_pick_up(command: list[str | Path], folder: Folder) -> tuple[floa
 
 def main(binary: Path) -> None:
     os.environ["WASMHOST_LOG"] = "warn"
-    command = [binary.resolve(), "run", "job.sql"]
+    command: list[str | Path] = [binary.resolve(), "run", "job.sql"]
     with tempfile.TemporaryDirectory() as work:
         folder = Folder(Path(work))
         for _ in range(FILES):
