@@ -30,7 +30,7 @@ enum State {
     Unopened,
     /// Too little has arrived to tell how it is laid out.
     Beginning(Arrivals),
-    Reading(Arc<Layout>, Splitter<Arrivals>),
+    Reading(Arc<Layout>, Box<Splitter<Arrivals>>),
     Ended,
 }
 
@@ -67,7 +67,7 @@ impl Stdin {
                 let (cursor, most) = (Cursor::default(), layout.most_record_bytes);
                 let mut splitter = Splitter::new(input, cursor, layout.framing, most);
                 splitter.pass_header(start)?;
-                State::Reading(Arc::new(layout), splitter)
+                State::Reading(Arc::new(layout), splitter.into())
             }
             Err(Trouble::Refused(cause)) => self.refuse(&cause),
             Err(_) if input.ended => State::Ended,
@@ -87,10 +87,12 @@ impl Stdin {
             other => other,
         };
         Ok(match &mut self.state {
-            State::Reading(_, Splitter { input, .. }) => match input.has_bytes()? || input.ended {
-                true => Poll::Ready,
-                false => Poll::Idle(Duration::MAX),
-            },
+            State::Reading(_, splitter) => {
+                match splitter.input.has_bytes()? || splitter.input.ended {
+                    true => Poll::Ready,
+                    false => Poll::Idle(Duration::MAX),
+                }
+            }
             State::Unopened | State::Beginning(_) => Poll::Idle(Duration::MAX),
             State::Ended => Poll::Ended,
         })
