@@ -13,6 +13,7 @@ mod kafka;
 mod mistakes;
 mod model;
 mod plugins;
+mod queries;
 mod rejected;
 mod spark;
 mod watching;

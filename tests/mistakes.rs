@@ -80,16 +80,23 @@ fn queries_that_are_wrong_or_unsupported_are_named() {
         ("SELECT city FROM shops", "only a table"),
         ("SELECT 1 + explode(array(id)) FROM orders", "whole column"),
         ("SELECT max(n) FROM (SELECT count(*) AS n FROM orders)", "aggregate over an aggregate"),
-        ("SELECT DISTINCT id FROM orders", "DISTINCT"),
-        ("SELECT count(DISTINCT id) FROM orders", "DISTINCT"),
+        ("SELECT upper(DISTINCT shop) FROM orders", "not an aggregate"),
+        ("SELECT sum(max(id)) FROM orders", "another aggregate"),
+        ("SELECT count(*) FROM orders GROUP BY map(id, id)", "MAP cannot"),
+        ("SELECT soundex(shop) FROM orders", "`soundex` is unknown or not supported"),
+        ("SELECT INTERVAL 1 HOUR FROM orders", "writing an interval"),
+        ("SELECT date_format(shop, 'YYYY') FROM orders", "the year is `y`"),
+        ("SELECT from_json(shop, 'a NUMBER') FROM orders", "the schema cannot be used"),
         ("SELECT id FROM orders ORDER BY id", "ORDER BY"),
         ("SELECT id FROM orders LIMIT 1", "LIMIT"),
         ("SELECT id FROM orders TABLESAMPLE (5 PERCENT)", "TABLESAMPLE"),
         ("SELECT id FROM orders GROUP BY id WITH ROLLUP", "ROLLUP"),
         ("SELECT sum(id) OVER () FROM orders", "OVER"),
-        ("SELECT id FROM orders UNION ALL SELECT id FROM orders", "UNION"),
+        ("SELECT id FROM orders UNION ALL SELECT id, shop FROM orders", "has 1 columns"),
+        ("SELECT id FROM orders UNION ALL SELECT count(*) FROM orders", "both be streams"),
+        ("SELECT id FROM orders EXCEPT SELECT id FROM orders", "EXCEPT"),
         ("SELECT id FROM orders WHERE shop IN (SELECT shop FROM shops)", "SEMI JOIN"),
-        ("SELECT split(shop, '(?=a)') FROM orders", "`(?` in a regular expression"),
+        ("SELECT split(shop, '(?x)a') FROM orders", "the flag `x` is not supported"),
         ("SELECT 'open FROM orders", "unterminated"),
     ] {
         refused(&JOB.replace("SELECT id FROM orders", query), &[]).says(cause);
@@ -130,6 +137,16 @@ fn a_query_of_any_size_runs_or_is_refused() {
         .says("nested too deeply");
     refused(&selecting(format!("id{}", " + 1".repeat(20_000))), &[]).says("levels deep");
     refused(&selecting(format!("id{}", " + 1".repeat(30_000))), &[]).says("at most 50000");
+    refused(&selecting(format!("{}id{}", "nullif(".repeat(22), ", 0)".repeat(22))), &[])
+        .says("too large");
+    let views = (1..40).map(|n| {
+        format!("CREATE VIEW v{n} AS SELECT * FROM v{0} UNION ALL SELECT * FROM v{0};", n - 1)
+    });
+    refused(
+        &format!("{JOB} CREATE VIEW v0 AS SELECT id FROM orders; {}", views.collect::<String>()),
+        &[],
+    )
+    .says("spelled out");
     let query = format!(
         "SELECT value{} AS n FROM input WHERE false{}",
         " + 1".repeat(190),

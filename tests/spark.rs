@@ -1,9 +1,12 @@
 //! The same answers as Spark, which `spark/record.py` has asked.
 
 use std::collections::HashMap;
+use std::convert::identity;
 use std::fs;
 
+use regex::Regex;
 use serde_json::Value;
+use wasmhost_engine::spark::builtins::{Builtin, FAMILIES};
 
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, lines, repository, sorted};
 
@@ -29,9 +32,10 @@ fn expressions(kind: &str) -> Vec<(String, String)> {
 fn selecting(cases: &[(String, String)]) -> Scratch {
     let source =
         format!("CREATE SOURCE sample ({}) USING json OPTIONS (path = 'in');\n", columns("sample"));
-    let queries = cases.iter().enumerate().map(|(n, (sql, _))| {
-        format!("SELECT {n} AS n, named_struct('v', {sql}) AS r FROM sample;\n")
-    });
+    let queries = cases
+        .iter()
+        .enumerate()
+        .map(|(n, (sql, _))| format!("SELECT {n} AS n, {sql} AS v FROM sample;\n"));
     let scratch = Scratch::with_job(&(source + &queries.collect::<String>()));
     scratch.put("in/sample.json", read("sample.json"));
     scratch
@@ -42,38 +46,45 @@ fn expressions_give_what_spark_gives() {
     let cases = expressions("row");
     let outcome = selecting(&cases).once();
     let differing = cases.iter().enumerate().filter_map(|(n, (sql, spark))| {
-        let ours = outcome
-            .stdout
-            .lines()
-            .find_map(|line| line.strip_prefix(&format!("{{\"n\":{n},\"r\":"))?.strip_suffix('}'));
-        (ours != Some(spark)).then(|| format!("{sql}: Spark has {spark}, we have {ours:?}\n"))
+        let ours = outcome.stdout.lines().find_map(|line| {
+            line.strip_prefix(&format!("{{\"n\":{n}")).filter(|rest| rest.starts_with([',', '}']))
+        });
+        let ours = ours.map(|rest| format!("{{{}", rest.trim_start_matches(',')));
+        (ours.as_ref() != Some(spark))
+            .then(|| format!("{sql}: Spark has {spark}, we have {ours:?}\n"))
     });
     assert_eq!(differing.collect::<String>(), "", "{}", outcome.stderr);
     outcome.exits(DONE);
 }
 
+/// The cases that the job's check has no mistake for.
+fn accepted(cases: Vec<(String, String)>) -> Vec<(String, String)> {
+    let outcome = selecting(&cases).once().exits(UNUSABLE);
+    let is_accepted =
+        |(line, _): &(usize, _)| !outcome.stderr.contains(&format!("job.sql:{line}:"));
+    (2..).zip(cases).filter(is_accepted).map(|(_, case)| case).collect()
+}
+
 #[test]
-fn what_spark_fails_on_is_rejected() {
-    let cases = expressions("rejected");
+fn what_spark_fails_on_is_rejected_unless_it_is_a_pattern_that_could_never_work() {
+    let all = expressions("rejected");
+    let cases = accepted(all.clone());
+    let mut refused = all.iter().filter(|case| !cases.contains(case));
+    assert_eq!(refused.find(|(sql, _)| !sql.contains("RLIKE") && !sql.contains("format")), None);
+
     let scratch = selecting(&cases);
     let outcome = scratch.once().exits(SOME_REJECTED);
     let accepted = outcome
         .rows()
         .into_iter()
-        .map(|row| format!("{}: {}\n", cases[row["n"].as_u64().unwrap() as usize].0, row["r"]));
+        .map(|row| format!("{}: {}\n", cases[row["n"].as_u64().unwrap() as usize].0, row["v"]));
     assert_eq!(accepted.collect::<String>(), "");
     assert_eq!(scratch.rows("ckpt/rejected").len(), cases.len());
 }
 
 #[test]
 fn what_spark_refuses_is_refused() {
-    let cases = expressions("refused");
-    let outcome = selecting(&cases).once().exits(UNUSABLE);
-    let accepted = cases
-        .iter()
-        .enumerate()
-        .filter(|(n, _)| !outcome.stderr.contains(&format!("job.sql:{}:", n + 2)));
-    assert_eq!(accepted.map(|(_, (sql, _))| sql).collect::<Vec<_>>(), [] as [&String; 0]);
+    assert_eq!(accepted(expressions("refused")), []);
 }
 
 #[test]
@@ -99,7 +110,9 @@ fn queries_give_what_spark_gives_across_restarts() {
     for (n, case) in cases.iter().enumerate() {
         let spark = case["rows"].as_array().unwrap().iter().cloned().map(rounded).collect();
         let ours = scratch.rows(&format!("out/{n}")).into_iter().map(rounded).collect();
-        assert_eq!(sorted(ours), sorted(spark), "{}", case["sql"]);
+        let order =
+            if case["sql"].as_str().unwrap().contains("ORDER BY") { identity } else { sorted };
+        assert_eq!(order(ours), order(spark), "{}", case["sql"]);
     }
 }
 
@@ -109,4 +122,50 @@ fn rounded(mut row: Value) -> Value {
         *value = format!("{:.10e}", value.as_f64().unwrap()).into();
     }
     row
+}
+
+fn calls(sql: &str, name: &str) -> bool {
+    let is_call = |(at, _)| !sql[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+    sql.match_indices(&format!("{name}(")).any(is_call)
+}
+
+#[test]
+fn every_function_has_been_compared_with_spark() {
+    let queries = lines(&read("queries.jsonl")).into_iter().map(|case| case["sql"].to_string());
+    let answered = [expressions("row"), expressions("rejected")].concat().into_iter();
+    let asked: Vec<String> = answered.map(|(sql, _)| sql).chain(queries).collect();
+    let names = FAMILIES.iter().flat_map(|(_, functions)| *functions).flat_map(Builtin::names);
+    let missing = names.filter(|name| !asked.iter().any(|sql| calls(sql, name)));
+    // Its answer depends on where the test runs, so `queries` checks it.
+    assert_eq!(missing.collect::<Vec<_>>(), ["input_file_name"]);
+}
+
+const REFERENCE: &str = "\
+# Functions
+
+Each of these gives what Spark 4 gives, apart from the [known differences](sql.md#differences-from-spark).
+Any other is refused by name, unless a [plugin](plugins.md) has it. Unless a function says otherwise,
+it gives NULL if an argument is NULL, and an aggregate passes over NULLs. Where Spark raises an error,
+the record is rejected.
+
+This page is made from the code by `./dev reference`.
+";
+
+/// With `WASMHOST_WRITE_REFERENCE` set, it writes the page instead.
+#[test]
+fn the_reference_says_what_the_code_does() {
+    let (mut page, spaces) = (REFERENCE.to_owned(), Regex::new(" +").unwrap());
+    for (title, functions) in FAMILIES {
+        page += &format!("\n## {title}\n\n| Function | Gives |\n|---|---|\n");
+        for Builtin { usage, aliases, about, .. } in *functions {
+            let aliases: String = aliases.iter().map(|alias| format!(", `{alias}`")).collect();
+            page +=
+                &format!("| `{usage}`{aliases} | {} |\n", spaces.replace_all(about.trim(), " "));
+        }
+    }
+    let path = repository("docs/functions.md");
+    if std::env::var_os("WASMHOST_WRITE_REFERENCE").is_some() {
+        fs::write(&path, &page).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == page, "run ./dev reference");
 }

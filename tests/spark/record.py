@@ -8,10 +8,12 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from pyspark.errors import AnalysisException, PySparkException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 HERE = Path(__file__).parent
+CORRECTIONS = HERE / "../../host/engine/src/spark/aggregates/corrections.jsonl"
 Answer = dict[str, object]
 
 
@@ -36,17 +38,19 @@ def expression(spark: SparkSession, sql: str) -> Answer:
     """The row as Spark writes it, or whether it refuses the query or fails on the value."""
     try:
         frame = spark.sql(f"SELECT {sql} AS v FROM sample")
-    except AnalysisException as error:
-        return {"refused": error.getCondition()}
+    except PySparkException as error:
+        return {"refused": error.getCondition() or type(error).__name__}
     try:
         return {"row": frame.selectExpr("to_json(struct(v))").collect()[0][0]}
     except PySparkException as error:
-        return {"rejected": error.getCondition()}
+        return {"rejected": error.getCondition() or type(error).__name__}
+    except Py4JJavaError as error:
+        return {"rejected": error.java_exception.getClass().getSimpleName()}
 
 
 def query(spark: SparkSession, sql: str) -> Answer:
-    rows = spark.sql(sql).selectExpr("to_json(struct(*))").collect()
-    return {"rows": [json.loads(text) for text in sorted(row[0] for row in rows)]}
+    texts = [row[0] for row in spark.sql(sql).selectExpr("to_json(struct(*))").collect()]
+    return {"rows": [json.loads(text) for text in (texts if "ORDER BY" in sql else sorted(texts))]}
 
 
 def record(spark: SparkSession, name: str, ask: Callable[[SparkSession, str], Answer]) -> None:
@@ -56,10 +60,19 @@ def record(spark: SparkSession, name: str, ask: Callable[[SparkSession, str], An
     path.write_text("".join(json.dumps(a, ensure_ascii=False) + "\n" for a in answers), "utf-8")
 
 
+def record_corrections(spark: SparkSession) -> None:
+    """The constants of HyperLogLog++, which `approx_count_distinct` needs to give Spark's answers."""
+    helper = spark._jvm.org.apache.spark.sql.catalyst.util.HyperLogLogPlusPlusHelper
+    tables = zip(helper.THRESHOLDS(), helper.RAW_ESTIMATE_DATA(), helper.BIAS_DATA(), strict=True)
+    lines = [{"threshold": t, "estimates": list(e), "biases": list(b)} for t, e, b in tables]
+    CORRECTIONS.write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+
+
 def main() -> None:
     spark = session()
     record(spark, "expressions.jsonl", expression)
     record(spark, "queries.jsonl", query)
+    record_corrections(spark)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use datafusion_sql::sqlparser::tokenizer::Span;
+use sqlparser::tokenizer::Span;
 
 /// The result of anything that can stop a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,6 +24,9 @@ pub enum Error {
     /// The job was asked to stop while it was waiting for something. Nobody need act.
     #[error("stopped")]
     Stopped,
+    /// Some values are too large to compute together. A pipeline then takes fewer records at a time.
+    #[error("it makes a value of over {} MiB", crate::expr::MOST_BYTES >> 20)]
+    TooLarge,
     /// One of our own assumptions does not hold.
     #[error("internal error, please report it: {0}")]
     Internal(String),
@@ -134,13 +137,10 @@ impl From<wasmhost_sandbox::CallError> for Error {
 
 impl From<arrow::error::ArrowError> for Error {
     fn from(cause: arrow::error::ArrowError) -> Self {
-        Self::Internal(cause.to_string())
-    }
-}
-
-impl From<datafusion_common::DataFusionError> for Error {
-    fn from(cause: datafusion_common::DataFusionError) -> Self {
-        Self::Internal(cause.to_string())
+        match cause {
+            arrow::error::ArrowError::OffsetOverflowError(_) => Self::TooLarge,
+            _ => Self::Internal(cause.to_string()),
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 //! The modules, in the order that a job meets them:
 //!
 //! 1. [`job`] parses the job file into declarations and queries.
-//! 2. [`plan`] has DataFusion resolve each query, then lowers it to a list of steps. What an
-//!    operator, a cast or a function means is in [`spark`], since Spark's SQL is our dialect.
+//! 2. [`plan`] resolves each query to lists of steps. What an operator, a cast or a function means
+//!    is in [`spark`], since Spark's SQL is our dialect.
 //! 3. `expr` and `operators` execute those steps on Arrow arrays. A row that cannot be computed
 //!    is noted in [`Failures`] and costs only the record that it came from.
 //! 4. [`run`] is the batch loop. It hands chunks to workers, then stages, commits and publishes.
@@ -22,6 +22,7 @@ pub mod failure_point;
 mod failures;
 pub mod job;
 mod operators;
+mod packed;
 pub mod plan;
 pub mod plugins;
 pub mod retry;

@@ -115,12 +115,12 @@ impl<'a> Commit<'a> {
         )
     }
 
-    /// The groups of a query's aggregate. Those that are saved count as changed by `batch`.
-    pub fn groups(&self, query: &str, batch: i64) -> Result<StoredGroups<'_>> {
-        self.run("INSERT OR IGNORE INTO aggregates (query) VALUES (?)", params![query])?;
-        let id = self
-            .0
-            .query_one("SELECT id FROM aggregates WHERE query = ?", [query], |row| row.get(0))?;
+    /// The groups of one of a query's aggregates. Those that are saved count as changed by `batch`.
+    pub fn groups(&self, query: &str, place: usize, batch: i64) -> Result<StoredGroups<'_>> {
+        let key = params![query, place as i64];
+        self.run("INSERT OR IGNORE INTO aggregates (query, place) VALUES (?, ?)", key)?;
+        let select = "SELECT id FROM aggregates WHERE query = ? AND place = ?";
+        let id = self.0.prepare_cached(select)?.query_one(key, |row| row.get(0))?;
         Ok(StoredGroups { commit: self, query: query.into(), id, batch })
     }
 

@@ -22,12 +22,15 @@ CREATE TABLE positions (
 
 CREATE TABLE aggregates (
     id INTEGER PRIMARY KEY,
-    query TEXT NOT NULL UNIQUE,
+    query TEXT NOT NULL,
+    -- Among the aggregates of its query.
+    place INTEGER NOT NULL,
     -- The first batch whose changes no complete table shows yet.
-    owed_since INTEGER
+    owed_since INTEGER,
+    UNIQUE (query, place)
 ) STRICT;
 
--- Keys and totals are packed as operators/packed.rs describes.
+-- Keys and totals are packed as packed.rs describes.
 CREATE TABLE groups (
     aggregate INTEGER,
     key BLOB,
@@ -36,7 +39,8 @@ CREATE TABLE groups (
     PRIMARY KEY (aggregate, key)
 ) STRICT, WITHOUT ROWID;
 
--- The calls of plugins' aggregates and scans, each named by its query and its meaning.
+-- What keeps a state for each key: a plugin's aggregate or scan, or DISTINCT. Each is named
+-- by its query and its meaning.
 CREATE TABLE stores (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE

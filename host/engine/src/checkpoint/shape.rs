@@ -5,17 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Mistake;
-use crate::operators::stateful::Stateful;
-use crate::plan::{Grouping, Plan, STANDARD_OUTPUT};
-use crate::spark::types;
+use crate::plan::{Plan, STANDARD_OUTPUT};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Shape {
     sources: BTreeSet<String>,
     /// The connector and the output mode of each declared sink.
     sinks: BTreeMap<String, String>,
-    /// For each query that has an aggregate or a scan, one line for its source and for each key,
-    /// total and state.
+    /// For each query that keeps anything, one line for each source, key, total and state.
     states: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -23,26 +20,28 @@ impl Shape {
     pub fn of(plan: &Plan) -> Self {
         let mut shape = Self::default();
         for query in &plan.queries {
-            let (source, output) = (plan.sources[query.source].key(), &plan.outputs[query.output]);
+            let sources = || query.sources().map(|source| plan.sources[source].key());
+            let output = &plan.outputs[query.output];
             let (sink, connector) =
                 (output.declaration.name.key(), output.declaration.connector.key());
             if connector != STANDARD_OUTPUT {
                 shape.sinks.insert(sink, format!("{connector} with outputMode {}", output.mode));
             }
             if let Some(name) = &query.state {
-                let mut lines = BTreeSet::from([format!("from {source}")]);
-                lines.extend(query.pipeline.scans().map(|scan| scan.call.description()));
-                if let Some(Grouping { aggregate, .. }) = &query.grouping {
-                    let keys = aggregate.keys.iter().map(|key| ("key", key));
-                    let parts = keys.chain(aggregate.totals.iter().map(|total| ("total", total)));
-                    lines.extend(parts.map(|(role, part)| {
-                        format!("{role} {} as {}", part.name(), types::name(part.data_type()))
-                    }));
-                    lines.extend(aggregate.folds.iter().map(Stateful::description));
+                let mut lines: BTreeSet<_> =
+                    sources().map(|source| format!("from {source}")).collect();
+                lines.extend(query.inputs.iter().flat_map(|input| input.pipeline.states()));
+                for (place, grouping) in query.groupings.iter().enumerate() {
+                    let which = if place > 0 {
+                        format!(" in aggregate {}", place + 1)
+                    } else {
+                        String::new()
+                    };
+                    lines.extend(grouping.aggregate.description().map(|line| line + &which));
                 }
                 shape.states.insert(name.clone(), lines);
             }
-            shape.sources.insert(source);
+            shape.sources.extend(sources());
         }
         shape
     }

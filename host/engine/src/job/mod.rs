@@ -1,5 +1,6 @@
 //! A job as its author wrote it: plugins, sources, tables, sinks and queries.
 
+mod dialect;
 mod options;
 mod parse;
 mod tokens;
@@ -7,9 +8,10 @@ mod tokens;
 use std::fmt;
 
 use arrow::datatypes::SchemaRef;
-use datafusion_sql::sqlparser::ast;
-pub use datafusion_sql::sqlparser::tokenizer::{Location, Span};
 pub use options::{OptionReader, Setting, count, flag, one_of};
+pub(crate) use parse::data_type;
+use sqlparser::ast;
+pub use sqlparser::tokenizer::{Location, Span};
 
 use crate::Result;
 

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion_sql::sqlparser::parser::{Parser, ParserError};
-use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::dialect::Spark;
 use super::options::substitute;
-use super::tokens::{Spark, tokenize};
+use super::tokens::tokenize;
 use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
 use super::{PluginDeclaration, Statement, Target, one_of};
 use crate::connector::METADATA;
@@ -42,6 +43,17 @@ pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> R
     let declarations = std::mem::take(&mut job.declarations);
     job.declare_first(declarations);
     Ok(job)
+}
+
+/// Reads a type, or columns such as `a INT, b STRING` as a STRUCT.
+pub(crate) fn data_type(text: &str) -> Result<DataType, Mistake> {
+    let read = |text: &str| {
+        let mut parser = Parser::new(&Spark).with_tokens_with_locations(tokenize(text)?);
+        let written = parser.parse_data_type()?;
+        parser.expect_token(&Token::EOF)?;
+        types::from_sql(&written)
+    };
+    read(text).or_else(|_| read(&format!("STRUCT<{text} >")))
 }
 
 struct StatementParser<'a> {

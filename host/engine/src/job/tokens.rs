@@ -1,62 +1,9 @@
-//! Spark's grammar and its literals, where sqlparser's idea of them differs.
+//! Spark's literals, where sqlparser's idea of them differs.
 
-use datafusion_sql::sqlparser::ast::Expr;
-use datafusion_sql::sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
-use datafusion_sql::sqlparser::parser::{Parser, ParserError};
-use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::dialect::Spark;
 use crate::Mistake;
-
-/// sqlparser's Spark dialect, which has no backslash escapes and binds `||` too tightly.
-#[derive(Debug)]
-pub(super) struct Spark;
-
-macro_rules! supports {
-    ($($feature:ident),*) => { $(fn $feature(&self) -> bool { true })* };
-}
-
-impl Dialect for Spark {
-    supports!(
-        supports_bang_not_operator,
-        supports_filter_during_aggregation,
-        supports_group_by_expr,
-        supports_group_by_with_modifier,
-        supports_lambda_functions,
-        supports_long_type_as_bigint,
-        supports_map_literal_with_angle_brackets,
-        supports_nested_comments,
-        supports_select_item_multi_column_alias,
-        supports_select_wildcard_except,
-        supports_string_literal_backslash_escape,
-        supports_struct_literal
-    );
-
-    fn is_delimited_identifier_start(&self, c: char) -> bool {
-        c == '`'
-    }
-
-    fn is_identifier_start(&self, c: char) -> bool {
-        c.is_alphabetic() || c == '_'
-    }
-
-    fn is_identifier_part(&self, c: char) -> bool {
-        c.is_alphanumeric() || c == '_'
-    }
-
-    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        (parser.peek_token_ref().token == Token::StringConcat)
-            .then(|| Ok(self.prec_value(Precedence::PlusMinus)))
-    }
-
-    fn parse_infix(
-        &self,
-        parser: &mut Parser,
-        left: &Expr,
-        precedence: u8,
-    ) -> Option<Result<Expr, ParserError>> {
-        SparkSqlDialect.parse_infix(parser, left, precedence)
-    }
-}
 
 /// The tokens of `text`, without white space. A number keeps its suffix, as in `2.5D`, and every
 /// kind of string becomes a single-quoted one that holds its value.

@@ -6,83 +6,84 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array};
-use arrow::compute::take;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use datafusion_expr::{EmitTo, GroupsAccumulator};
-use datafusion_functions_aggregate::{count, min_max, sum};
-use datafusion_physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
-use datafusion_physical_expr::expressions::Column;
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::{not, nullif, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
+use super::distinct::first_seen;
 use super::key_set::KeySet;
-use super::packed::{Packed, unpack};
 use super::pipeline::{Context, batch};
 use super::stateful::{self, Stateful};
+use super::totals::{Total, Totals};
 use crate::checkpoint::{StoredGroup, StoredGroups};
 use crate::expr::Expr;
-use crate::spark::aggregates::Total;
+use crate::packed::{Packed, unpack};
 use crate::spark::print::{Style, printer};
+use crate::spark::types;
 use crate::{Failures, Result};
 
 /// How many groups go through the rest of the query at a time.
 const PAGE: usize = 4096;
 
-/// Takes rows of keys, inputs and plugins' arguments, and gives rows of keys, totals and states.
+/// Takes rows of keys, totals' inputs, distinct values and plugins' arguments, and gives rows of
+/// keys, totals and states.
 pub struct Aggregate {
     /// The names of these fields say what they mean, and are what a restart compares.
     pub keys: Fields,
-    pub totals: Fields,
-    pub folds: Vec<Stateful>,
-    inputs: Vec<DataType>,
-    functions: Vec<AggregateFunctionExpr>,
+    totals: Fields,
+    kinds: Vec<Total>,
+    distinct: Vec<DistinctValues>,
+    folds: Vec<Stateful>,
     schema: SchemaRef,
+}
+
+/// The values that each group has seen, for the totals that take each of them only once.
+pub struct DistinctValues {
+    /// What the checkpoint knows them by, within its query.
+    pub meaning: String,
+    /// The places of those totals.
+    pub totals: Vec<usize>,
 }
 
 /// Groups with their totals so far.
 pub struct Groups {
     keys: KeySet,
-    accumulators: Vec<Box<dyn GroupsAccumulator>>,
+    totals: Vec<Box<dyn Totals>>,
 }
 
 impl Aggregate {
-    /// Each total comes with its meaning and the type of its input.
     pub fn new(
         keys: Fields,
-        totals: &[(String, Total, DataType)],
+        totals: Vec<(Field, Total)>,
+        distinct: Vec<DistinctValues>,
         folds: Vec<Stateful>,
-    ) -> Result<Self> {
-        let functions = totals.iter().map(|(_, total, input)| {
-            let function = match total {
-                Total::Count => count::count_udaf(),
-                Total::Sum => sum::sum_udaf(),
-                Total::Min => min_max::min_udaf(),
-                Total::Max => min_max::max_udaf(),
-            };
-            let schema = Schema::new(vec![Field::new("input", input.clone(), true)]);
-            let builder =
-                AggregateExprBuilder::new(function, vec![Arc::new(Column::new("input", 0))]);
-            builder.schema(Arc::new(schema)).alias(total.name()).build()
-        });
-        let functions = functions.collect::<Result<_, _>>()?;
-        let inputs = totals.iter().map(|(.., input)| input.clone()).collect();
-        let totals: Fields = totals
-            .iter()
-            .map(|(name, total, of)| Field::new(name, total.data_type(of), true))
-            .collect();
+    ) -> Self {
+        let (totals, kinds): (Vec<_>, _) = totals.into_iter().unzip();
+        let totals = Fields::from(totals);
         let states = folds
             .iter()
             .map(|fold| Field::new(&fold.meaning, fold.state_type.clone(), true).into());
         let fields: Fields = keys.iter().chain(&totals).cloned().chain(states).collect();
-        Ok(Self { keys, totals, folds, inputs, functions, schema: Arc::new(Schema::new(fields)) })
+        Self { keys, totals, kinds, distinct, folds, schema: Arc::new(Schema::new(fields)) }
+    }
+
+    /// For each key, total and state, what a restart compares.
+    pub fn description(&self) -> impl Iterator<Item = String> {
+        let line = |role: &'static str| {
+            move |part: &FieldRef| {
+                format!("{role} {} as {}", part.name(), types::name(part.data_type()))
+            }
+        };
+        let parts = self.keys.iter().map(line("key")).chain(self.totals.iter().map(line("total")));
+        let distinct = self.distinct.iter().map(|values| values.meaning.clone());
+        parts.chain(distinct).chain(self.folds.iter().map(Stateful::description))
     }
 
     pub fn groups(&self) -> Result<Groups> {
-        let mut groups = Groups { keys: KeySet::default(), accumulators: self.accumulators()? };
+        let mut groups = Groups { keys: KeySet::default(), totals: self.start()? };
         if self.keys.is_empty() {
-            // Without GROUP BY there is one group even if no row reaches it. NULLs count for
-            // nothing.
-            let nulls: Vec<_> = self.inputs.iter().map(|input| new_null_array(input, 1)).collect();
-            groups.add(&[], &nulls, 1)?;
+            // Without GROUP BY there is one group even if no row reaches it.
+            groups.keys.add(&[]);
         }
         Ok(groups)
     }
@@ -95,30 +96,44 @@ impl Aggregate {
         context: &mut Context,
         failures: &mut Failures,
     ) -> Result<()> {
-        let (keys, inputs) = rows.columns().split_at(self.keys.len());
-        let (inputs, arguments) = inputs.split_at(self.inputs.len());
+        let (keys, rest) = rows.columns().split_at(self.keys.len());
+        let (inputs, rest) = rest.split_at(self.totals.len());
+        let ((values, arguments), rows) = (rest.split_at(self.distinct.len()), rows.num_rows());
         if !self.folds.is_empty() {
-            stateful::fold(&self.folds, keys, arguments, rows.num_rows(), context, failures)?;
+            stateful::fold(&self.folds, keys, arguments, rows, context, failures)?;
         }
-        if failures.is_empty() { groups.add(keys, inputs, rows.num_rows()) } else { Ok(()) }
+        if !failures.is_empty() {
+            return Ok(());
+        }
+        let mut inputs = inputs.to_vec();
+        for (distinct, values) in self.distinct.iter().zip(values) {
+            let both = [keys, std::slice::from_ref(values)].concat();
+            let repeated = not(&first_seen(&distinct.meaning, &both, rows, context)?)?;
+            for total in &distinct.totals {
+                inputs[*total] = nullif(&inputs[*total], &repeated)?;
+            }
+        }
+        let numbers: Vec<_> =
+            Packed::new(keys, rows)?.iter().map(|key| groups.keys.add(key)).collect();
+        add(&mut groups.totals, &inputs, &numbers, groups.keys.len());
+        Ok(())
     }
 
     /// Adds the workers' groups to those stored, and shows `changed` the result, page by page.
     pub fn commit(
         &self,
-        mut groups: Groups,
-        others: impl Iterator<Item = Groups>,
+        workers: Vec<Groups>,
         stored: &StoredGroups,
         mut changed: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        for other in others {
-            groups.absorb(other)?;
-        }
-        let Groups { keys, accumulators } = groups;
+        let mut others = workers.into_iter();
+        let Some(mut groups) = others.next() else { return Ok(()) };
+        others.try_for_each(|other| groups.absorb(other))?;
+        let Groups { keys, totals } = groups;
         if keys.len() == 0 {
             return Ok(());
         }
-        let new = finish(accumulators)?;
+        let new = finish(totals, keys.len())?;
         // In key order the store's pages are visited once each, and the output is repeatable.
         let mut order: Vec<u32> = (0..keys.len() as u32).collect();
         order.sort_unstable_by_key(|number| keys.get(*number as usize));
@@ -126,18 +141,18 @@ impl Aggregate {
         for page in order.chunks(PAGE) {
             let page_keys: Vec<&[u8]> =
                 page.iter().map(|number| keys.get(*number as usize)).collect();
-            let mut accumulators = self.accumulators()?;
+            let mut totals = self.start()?;
             let page = UInt32Array::from(page.to_vec());
             let new = new.iter().map(|totals| take(totals, &page, None));
             let all: Vec<usize> = (0..page.len()).collect();
-            merge(&mut accumulators, &new.collect::<Result<Vec<_>, _>>()?, &all, page.len())?;
+            add(&mut totals, &new.collect::<Result<Vec<_>, _>>()?, &all, page.len());
 
             let (known, old): (Vec<usize>, Vec<Vec<u8>>) =
                 stored.load(&page_keys)?.into_iter().unzip();
             let old = unpack(old.iter().map(Vec::as_slice).collect(), &self.totals)?;
-            merge(&mut accumulators, &old, &known, page.len())?;
+            add(&mut totals, &old, &known, page.len());
 
-            let totals = finish(accumulators)?;
+            let totals = finish(totals, page.len())?;
             for (key, totals) in page_keys.iter().zip(Packed::new(&totals, page.len())?.iter()) {
                 stored.save(key, totals)?;
             }
@@ -171,35 +186,22 @@ impl Aggregate {
         batch(&self.schema, [unpack(keys, &self.keys)?, totals, states].concat(), rows)
     }
 
-    fn accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
-        self.functions.iter().map(|function| Ok(function.create_groups_accumulator()?)).collect()
+    fn start(&self) -> Result<Vec<Box<dyn Totals>>> {
+        self.kinds.iter().zip(&self.totals).map(|(kind, of)| kind.start(of.data_type())).collect()
     }
 }
 
 impl Groups {
     /// The memory that they take, in bytes.
     pub fn size(&self) -> usize {
-        self.keys.size() + self.accumulators.iter().map(|totals| totals.size()).sum::<usize>()
-    }
-
-    fn add(&mut self, keys: &[ArrayRef], inputs: &[ArrayRef], rows: usize) -> Result<()> {
-        let numbers: Vec<usize> =
-            Packed::new(keys, rows)?.iter().map(|key| self.keys.add(key)).collect();
-        for (accumulator, input) in self.accumulators.iter_mut().zip(inputs) {
-            accumulator.update_batch(
-                std::slice::from_ref(input),
-                &numbers,
-                None,
-                self.keys.len(),
-            )?;
-        }
-        Ok(())
+        self.keys.size() + self.totals.iter().map(|totals| totals.size()).sum::<usize>()
     }
 
     fn absorb(&mut self, other: Groups) -> Result<()> {
         let numbers = (0..other.keys.len()).map(|number| self.keys.add(other.keys.get(number)));
         let numbers: Vec<usize> = numbers.collect();
-        merge(&mut self.accumulators, &finish(other.accumulators)?, &numbers, self.keys.len())
+        add(&mut self.totals, &finish(other.totals, numbers.len())?, &numbers, self.keys.len());
+        Ok(())
     }
 }
 
@@ -229,19 +231,10 @@ pub fn group_key(keys: Vec<Expr>) -> Expr {
     })
 }
 
-/// The state of each of these accumulators is its value, so totals merge as they are.
-fn merge(
-    accumulators: &mut [Box<dyn GroupsAccumulator>],
-    totals: &[ArrayRef],
-    groups: &[usize],
-    count: usize,
-) -> Result<()> {
-    for (accumulator, totals) in accumulators.iter_mut().zip(totals) {
-        accumulator.merge_batch(std::slice::from_ref(totals), groups, count)?;
-    }
-    Ok(())
+fn add(totals: &mut [Box<dyn Totals>], values: &[ArrayRef], groups: &[usize], count: usize) {
+    totals.iter_mut().zip(values).for_each(|(totals, values)| totals.add(values, groups, count));
 }
 
-fn finish(accumulators: Vec<Box<dyn GroupsAccumulator>>) -> Result<Vec<ArrayRef>> {
-    accumulators.into_iter().map(|mut totals| Ok(totals.evaluate(EmitTo::All)?)).collect()
+fn finish(totals: Vec<Box<dyn Totals>>, count: usize) -> Result<Vec<ArrayRef>> {
+    totals.into_iter().map(|totals| totals.finish(count)).collect()
 }

@@ -1,9 +1,10 @@
 //! Rows on their way through a query.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{FilterBuilder, take};
+use arrow::compute::{FilterBuilder, interleave, take};
 use arrow::datatypes::DataType;
 
 use crate::{Error, Result};
@@ -16,23 +17,42 @@ pub type Slot = usize;
 /// Rows stay in the order of their records, so the rows of one record are always adjacent.
 #[derive(Clone)]
 pub struct Frame {
-    columns: Vec<Option<ArrayRef>>,
+    columns: BTreeMap<Slot, ArrayRef>,
     records: UInt32Array,
 }
 
 impl Frame {
     /// Puts the columns of `rows` in the first slots, and makes each row a record.
     pub fn new(rows: &RecordBatch) -> Self {
-        let columns = rows.columns().iter().cloned().map(Some).collect();
-        Self { columns, records: UInt32Array::from_iter_values(0..rows.num_rows() as u32) }
+        Self::of(rows.columns().iter().cloned().enumerate(), (0..rows.num_rows() as u32).collect())
+    }
+
+    pub fn of(columns: impl IntoIterator<Item = (Slot, ArrayRef)>, records: Vec<u32>) -> Self {
+        Self { columns: columns.into_iter().collect(), records: records.into() }
     }
 
     /// With its first columns moved to `slots`.
     pub fn placed(&self, slots: &[Slot]) -> Self {
-        let mut frame = Self { columns: Vec::new(), records: self.records.clone() };
-        let columns = slots.iter().zip(self.columns.iter().flatten());
-        columns.for_each(|(slot, column)| frame.set(*slot, column.clone()));
-        frame
+        let columns = slots.iter().copied().zip(self.columns.values().cloned()).collect();
+        Self { columns, records: self.records.clone() }
+    }
+
+    /// These columns of the rows of all `parts`, in the order of their records.
+    pub fn merged(parts: &[Self], slots: &[Slot]) -> Result<Self> {
+        let rows = parts
+            .iter()
+            .enumerate()
+            .flat_map(|(part, of)| (0..of.rows()).map(move |row| (part, row)));
+        let (mut picks, record) =
+            (Vec::from_iter(rows), |&(part, row): &(usize, usize)| parts[part].records()[row]);
+        picks.sort_by_key(record);
+        let column = |slot: &Slot| {
+            let columns = parts.iter().map(|part| part.column(*slot).map(AsRef::as_ref));
+            Ok((*slot, interleave(&columns.collect::<Result<Vec<_>>>()?, &picks)?))
+        };
+        let columns =
+            slots.iter().filter(|_| !parts.is_empty()).map(column).collect::<Result<Vec<_>>>()?;
+        Ok(Self::of(columns, picks.iter().map(record).collect()))
     }
 
     pub fn rows(&self) -> usize {
@@ -44,8 +64,7 @@ impl Frame {
     }
 
     pub fn column(&self, slot: Slot) -> Result<&ArrayRef> {
-        let column = self.columns.get(slot).and_then(Option::as_ref);
-        column.ok_or_else(|| Error::Internal(format!("slot {slot} is empty")))
+        self.columns.get(&slot).ok_or_else(|| Error::Internal(format!("slot {slot} is empty")))
     }
 
     pub fn columns(&self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
@@ -53,15 +72,12 @@ impl Frame {
     }
 
     pub fn set(&mut self, slot: Slot, column: ArrayRef) {
-        self.columns.resize(self.columns.len().max(slot + 1), None);
-        self.columns[slot] = Some(column);
+        self.columns.insert(slot, column);
     }
 
-    /// Lets go of the columns that are not in `slots`, so that no later step copies them.
+    /// Lets go of the columns that are not in the ascending `slots`, so that no later step copies them.
     pub fn retain(&mut self, slots: &[Slot]) {
-        for (slot, column) in self.columns.iter_mut().enumerate() {
-            column.take_if(|_| slots.binary_search(&slot).is_err());
-        }
+        self.columns.retain(|slot, _| slots.binary_search(slot).is_ok());
     }
 
     /// The rows for which `keep` is true.
@@ -94,11 +110,11 @@ impl Frame {
 
     /// About how many bytes a copy of each row would take.
     pub fn sizes(&self) -> Vec<usize> {
-        row_sizes(self.columns.iter().flatten(), self.rows())
+        row_sizes(self.columns.values(), self.rows())
     }
 
     fn map(&self, change: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
-        let columns = self.columns.iter().map(|column| column.as_deref().map(&change).transpose());
+        let columns = self.columns.iter().map(|(slot, column)| Ok((*slot, change(column)?)));
         let records = change(&self.records)?.as_primitive().clone();
         Ok(Self { columns: columns.collect::<Result<_>>()?, records })
     }

@@ -1,14 +1,16 @@
 //! Joining a stream to a table.
 
+use std::collections::BTreeSet;
+
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat_batches, take};
 
 use super::frame::{Frame, Slot, row_sizes};
 use super::key_set::KeySet;
-use super::packed::Packed;
-use super::pipeline::{Context, Finished, Grown, Pipeline, by_record};
+use super::pipeline::{Context, Emit, Grown, Pipeline, by_record};
 use crate::expr::Expr;
+use crate::packed::Packed;
 use crate::{Failures, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +22,7 @@ pub enum JoinKind {
 }
 
 /// The stream's side of a join.
+#[derive(Clone)]
 pub struct Join {
     pub kind: JoinKind,
     /// Which of the job's lookups holds the table's side.
@@ -57,17 +60,15 @@ impl Lookup {
         context: &mut Context,
     ) -> Result<Result<Self, String>> {
         let mut parts = Vec::new();
-
-        let failures = side.pipeline.run(
-            &Frame::new(table),
-            context,
-            &mut |Finished { rows, .. }, _, _| {
-                parts.push(rows.clone());
-                Ok(())
-            },
-        )?;
-        if let Some((row, reason)) = failures.into_sorted().first() {
-            return Ok(Err(format!("row {}: {reason}", row + 1)));
+        let keep: Emit = &mut |finished, _, _| {
+            parts.push(finished.rows.clone());
+            Ok(())
+        };
+        let failures = side.pipeline.run(&Frame::new(table), context, keep)?.into_sorted();
+        let later = Pipeline::release(&[&side.pipeline], context, keep)?;
+        let failures = failures.iter().map(|(row, reason)| format!("row {}: {reason}", row + 1));
+        if let Some(failure) = failures.chain(later).next() {
+            return Ok(Err(failure));
         }
         let rows = concat_batches(&side.pipeline.schema, &parts)?;
         let (key_columns, columns) = rows.columns().split_at(side.keys);
@@ -175,16 +176,16 @@ impl Join {
         frame: &Frame,
         context: &mut Context,
     ) -> Result<(Pairs, Failures)> {
-        let mut read = Vec::new();
+        let mut read = BTreeSet::new();
         condition.reads(&mut read);
-        read.sort_unstable();
+        let read = Vec::from_iter(read);
         let mut frame = frame.clone();
         frame.retain(&read);
         let (lookup, table) = (&context.lookups[self.lookup], pairs.table.clone().into());
         let candidates = self.combine(&frame, pairs.stream.clone(), &table, lookup, &read)?;
 
         let mut failures = Failures::default();
-        let holds = condition.evaluate(&candidates, context.plugins, &mut failures)?;
+        let holds = condition.evaluate(&candidates, context, &mut failures)?;
         let all = pairs.stream.into_iter().zip(pairs.table).zip(holds.as_boolean());
         let (stream, table) = all.filter_map(|(pair, holds)| holds?.then_some(pair)).unzip();
         Ok((Pairs { stream, table }, by_record(&candidates, failures)))

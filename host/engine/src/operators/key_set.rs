@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::packed::Packed;
+use crate::packed::Packed;
 
 /// Numbers keys from 0, in the order that they are first seen. A key costs no allocation.
 #[derive(Default)]

@@ -1,24 +1,27 @@
-//! The steps from a source to an aggregate or a sink: compute, filter, explode, join and scan.
+//! The steps that take rows from where they start to an aggregate or a sink.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use arrow::array::UInt32Array;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 
+use super::distinct::Distinct;
 use super::frame::{Frame, Slot};
 use super::join::{Join, Lookup};
+use super::moment::Moment;
+use super::sort::{Sort, Waiting};
 use super::stateful::{Scan, States};
-use crate::expr::Expr;
+use super::union::union;
+use crate::expr::{Expr, MOST_BYTES};
 use crate::plugins::Instances;
 use crate::{Error, Failures, Result};
 
 /// A step that would make more than this is given fewer records at a time.
-const COMFORTABLE_BYTES: usize = 16 << 20;
-/// The rows of one record go through together, so there is a limit to them.
-const MOST_BYTES_OF_A_RECORD: usize = 256 << 20;
+pub const COMFORTABLE_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub struct Pipeline {
     /// Where each column of the input goes.
     pub input: Vec<Slot>,
@@ -28,12 +31,14 @@ pub struct Pipeline {
     pub schema: SchemaRef,
 }
 
+#[derive(Clone)]
 pub struct Step {
     pub operation: Operation,
     /// The slots that are still needed after it, in order.
     pub live: Vec<Slot>,
 }
 
+#[derive(Clone)]
 pub enum Operation {
     Compute(Slot, Expr),
     Filter(Expr),
@@ -45,6 +50,33 @@ pub enum Operation {
     },
     Join(Join),
     Scan(Scan),
+    Distinct(Distinct),
+    /// The rows of each of these branches, which keep none.
+    Union(Vec<Vec<Step>>),
+    /// Rows wait here until [`Pipeline::release`].
+    Sort(Sort),
+}
+
+impl From<Operation> for Step {
+    fn from(operation: Operation) -> Self {
+        Self { operation, live: Vec::new() }
+    }
+}
+
+impl Operation {
+    /// Whether anything is left of rows once they are through it, so that it cannot be repeated.
+    pub fn keeps_rows(&self) -> bool {
+        matches!(self, Self::Sort(_)) || self.state().is_some()
+    }
+
+    /// What a restart compares, if it keeps a state.
+    pub fn state(&self) -> Option<String> {
+        match self {
+            Self::Scan(scan) => Some(scan.call.description()),
+            Self::Distinct(distinct) => Some(distinct.meaning.clone()),
+            _ => None,
+        }
+    }
 }
 
 /// What steps use, and what they leave besides rows.
@@ -55,8 +87,11 @@ pub struct Context<'a> {
     pub unmatched: &'a mut [u64],
     /// Absent for the rows of a table or of an aggregate, which no step keeps a state for.
     pub states: Option<&'a dyn States>,
-    /// The records that have changed the state of a scan, and so cannot be fed in again.
-    pub scanned: Vec<u32>,
+    /// The records that have left a trace, such as in a state, and so cannot be fed in again.
+    pub spent: Vec<u32>,
+    pub moment: Moment,
+    /// The rows at each sort, by its number.
+    sorts: BTreeMap<usize, Waiting>,
 }
 
 impl<'a> Context<'a> {
@@ -65,7 +100,8 @@ impl<'a> Context<'a> {
         lookups: &'a [Lookup],
         unmatched: &'a mut [u64],
     ) -> Self {
-        Self { plugins, lookups, unmatched, states: None, scanned: Vec::new() }
+        let (spent, sorts) = Default::default();
+        Self { plugins, lookups, unmatched, states: None, spent, moment: Moment::now(0), sorts }
     }
 
     pub fn states(&self) -> Result<&'a dyn States> {
@@ -97,60 +133,102 @@ impl Pipeline {
     /// Takes the rows of `frame` through all steps to `emit`, and returns the records that failed.
     /// No row of those has reached `emit`.
     pub fn run(&self, frame: &Frame, context: &mut Context, emit: Emit) -> Result<Failures> {
-        let mut rejected = Failures::default();
-        // Halves wait here, the earlier one last, with the step that they go on from.
-        let mut waiting = vec![(frame.placed(&self.input), 0)];
-        while let Some((frame, at)) = waiting.pop() {
-            if frame.rows() == 0 {
-                continue;
-            }
-            let Some(step) = self.steps.get(at) else {
-                let mut failures = Failures::default();
-                let rows = &batch(&self.schema, frame.columns(&self.output)?, frame.rows())?;
-                emit(Finished { rows, records: frame.records() }, context, &mut failures)?;
-                if !failures.is_empty() {
-                    let failures = by_record(&frame, failures);
-                    waiting.push((without(frame, failures, &mut rejected)?, at));
-                }
-                continue;
-            };
-            let records = frame.records();
-            let several = records.first() != records.last();
-            let room = if several { COMFORTABLE_BYTES } else { MOST_BYTES_OF_A_RECORD };
-            match step.apply(frame.clone(), room, context)? {
-                Grown::Rows(frame, failures) => {
-                    waiting.push((without(frame, failures, &mut rejected)?, at + 1));
-                }
-                Grown::Again(failures) => {
-                    waiting.push((without(frame, failures, &mut rejected)?, at))
-                }
-                Grown::TooLarge(bytes) => match frame.halves()? {
-                    Some([first, second]) => waiting.extend([(second, at), (first, at)]),
-                    None => {
-                        let (made, most) = (bytes >> 20, room >> 20);
-                        let reason =
-                            format!("it makes {made} MiB of rows; the limit is {most} MiB");
-                        rejected.push(records[0] as usize, reason);
-                    }
-                },
-            }
+        self.run_from(0, frame.placed(&self.input), context, emit)
+    }
+
+    /// Once all rows have been [run](Self::run) through `pipelines`, lets those at their sorts go on.
+    /// Gives the reasons of those that then fail, since they no longer belong to any record.
+    pub fn release(pipelines: &[&Self], context: &mut Context, emit: Emit) -> Result<Vec<String>> {
+        let mut reasons = Vec::new();
+        while let Some((number, waiting)) = context.sorts.pop_first() {
+            // Pipelines that share a sort have the same steps from there on.
+            let found = pipelines.iter().find_map(|pipeline| {
+                pipeline.steps.iter().enumerate().find_map(|(at, step)| match &step.operation {
+                    Operation::Sort(sort) if sort.number == number => Some((pipeline, at, sort)),
+                    _ => None,
+                })
+            });
+            let Some((pipeline, at, sort)) = found else { continue };
+            sort.release(waiting, &pipeline.steps[at].live, |page| {
+                let failures = pipeline.run_from(at + 1, page, context, emit)?;
+                reasons.extend(failures.into_sorted().into_iter().map(|(_, reason)| reason));
+                Ok(())
+            })?;
         }
-        Ok(rejected)
+        Ok(reasons)
+    }
+
+    fn run_from(
+        &self,
+        at: usize,
+        frame: Frame,
+        context: &mut Context,
+        emit: Emit,
+    ) -> Result<Failures> {
+        run_steps(&self.steps[at..], frame, context, &mut |frame, context, failures| {
+            let rows = &batch(&self.schema, frame.columns(&self.output)?, frame.rows())?;
+            emit(Finished { rows, records: frame.records() }, context, failures)
+        })
     }
 
     /// Whether a computed column or a filter calls this plugin. A table's rows meet no other calls.
     pub fn calls(&self, plugin: usize) -> bool {
-        self.steps.iter().any(|step| {
-            matches!(&step.operation, Operation::Compute(_, expr) | Operation::Filter(expr) if expr.calls(plugin))
-        })
+        self.steps.iter().any(|step| step.calls(plugin))
     }
 
-    pub fn scans(&self) -> impl Iterator<Item = &Scan> {
-        self.steps.iter().filter_map(|step| match &step.operation {
-            Operation::Scan(scan) => Some(scan),
-            _ => None,
-        })
+    /// For each step that keeps a state, what a restart compares.
+    pub fn states(&self) -> impl Iterator<Item = String> {
+        self.steps.iter().filter_map(|step| step.operation.state())
     }
+}
+
+/// As [`Pipeline::run`], with the rows that reach the end as they are.
+pub(super) fn run_steps(
+    steps: &[Step],
+    frame: Frame,
+    context: &mut Context,
+    end: &mut dyn FnMut(&Frame, &mut Context, &mut Failures) -> Result<()>,
+) -> Result<Failures> {
+    let mut rejected = Failures::default();
+    // Halves wait here, the earlier one last, with the step that they go on from.
+    let mut waiting = vec![(frame, 0)];
+    while let Some((frame, at)) = waiting.pop() {
+        if frame.rows() == 0 {
+            continue;
+        }
+        let Some(step) = steps.get(at) else {
+            let mut failures = Failures::default();
+            end(&frame, context, &mut failures)?;
+            if !failures.is_empty() {
+                let failures = by_record(&frame, failures);
+                waiting.push((without(frame, failures, &mut rejected)?, at));
+            }
+            continue;
+        };
+        let records = frame.records();
+        let several = records.first() != records.last();
+        let room = if several { COMFORTABLE_BYTES } else { MOST_BYTES };
+        let excess = match step.apply(frame.clone(), room, context) {
+            Ok(Grown::Rows(frame, failures)) => {
+                waiting.push((without(frame, failures, &mut rejected)?, at + 1));
+                continue;
+            }
+            Ok(Grown::Again(failures)) => {
+                waiting.push((without(frame, failures, &mut rejected)?, at));
+                continue;
+            }
+            Ok(Grown::TooLarge(bytes)) => {
+                format!("it makes {} MiB of rows; the limit is {} MiB", bytes >> 20, room >> 20)
+            }
+            Err(error @ Error::TooLarge) => error.to_string(),
+            Err(error) => return Err(error),
+        };
+        match frame.halves()? {
+            Some([first, second]) => waiting.extend([(second, at), (first, at)]),
+            None => rejected.push(records[0] as usize, excess),
+        }
+    }
+    Ok(rejected)
 }
 
 /// A batch that knows its length even if it has no columns.
@@ -160,18 +238,26 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 }
 
 impl Step {
+    fn calls(&self, plugin: usize) -> bool {
+        match &self.operation {
+            Operation::Compute(_, expr) | Operation::Filter(expr) => expr.calls(plugin),
+            Operation::Union(branches) => branches.iter().flatten().any(|it| it.calls(plugin)),
+            _ => false,
+        }
+    }
+
     /// The failures that it returns are those of records.
     fn apply(&self, mut frame: Frame, room: usize, context: &mut Context) -> Result<Grown> {
         let mut failures = Failures::default();
         match &self.operation {
             Operation::Compute(slot, expr) => {
-                frame.set(*slot, expr.evaluate(&frame, context.plugins, &mut failures)?);
+                frame.set(*slot, expr.evaluate(&frame, context, &mut failures)?);
                 frame.retain(&self.live);
                 let failures = by_record(&frame, failures);
                 Ok(Grown::Rows(frame, failures))
             }
             Operation::Filter(condition) => {
-                let keep = condition.evaluate(&frame, context.plugins, &mut failures)?;
+                let keep = condition.evaluate(&frame, context, &mut failures)?;
                 frame.retain(&self.live);
                 let failures = by_record(&frame, failures);
                 Ok(Grown::Rows(frame.filter(keep.as_boolean())?, failures))
@@ -183,6 +269,15 @@ impl Step {
             }
             Operation::Join(join) => join.apply(frame, &self.live, room, context),
             Operation::Scan(scan) => scan.apply(frame, &self.live, context),
+            Operation::Distinct(distinct) => distinct.apply(frame, &self.live, context),
+            Operation::Union(branches) => union(branches, &frame, &self.live, room, context),
+            Operation::Sort(sort) => {
+                let waiting = context.sorts.remove(&sort.number);
+                let mut waiting = waiting.map_or_else(Waiting::new, Ok)?;
+                sort.add(&frame, &self.live, &mut waiting)?;
+                context.sorts.insert(sort.number, waiting);
+                Ok(Grown::Rows(frame.slice(0, 0)?, failures))
+            }
         }
     }
 }
@@ -218,7 +313,7 @@ pub fn by_record(frame: &Frame, of_rows: Failures) -> Failures {
 }
 
 /// Drops every row of the records that failed, and adds those to `rejected`.
-fn without(frame: Frame, failures: Failures, rejected: &mut Failures) -> Result<Frame> {
+pub fn without(frame: Frame, failures: Failures, rejected: &mut Failures) -> Result<Frame> {
     if failures.is_empty() {
         return Ok(frame);
     }

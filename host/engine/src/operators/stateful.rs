@@ -8,9 +8,9 @@ use arrow::datatypes::{DataType, Field};
 
 use super::frame::{Frame, Slot};
 use super::key_set::KeySet;
-use super::packed::{Packed, unpack};
 use super::pipeline::{Context, Grown, by_record};
 use crate::expr::PluginFunction;
+use crate::packed::{Packed, unpack};
 use crate::{Error, Failures, Result};
 
 /// More at once would not fit an array.
@@ -25,6 +25,7 @@ pub trait States {
 }
 
 /// One call in a query of a function with a state.
+#[derive(Clone)]
 pub struct Stateful {
     pub callee: PluginFunction,
     /// What the checkpoint knows its states by, within its query.
@@ -33,6 +34,7 @@ pub struct Stateful {
 }
 
 /// `function(arguments) OVER (PARTITION BY keys)`.
+#[derive(Clone)]
 pub struct Scan {
     pub call: Stateful,
     pub arguments: Vec<Slot>,
@@ -41,20 +43,20 @@ pub struct Scan {
 }
 
 /// The keys of some rows.
-struct Keys {
+pub struct Keys {
     distinct: KeySet,
     /// Each row's place among those.
-    numbers: Vec<usize>,
+    pub numbers: Vec<usize>,
 }
 
 impl Keys {
-    fn of(columns: &[ArrayRef], rows: usize) -> Result<Self> {
+    pub fn of(columns: &[ArrayRef], rows: usize) -> Result<Self> {
         let mut distinct = KeySet::default();
         let numbers = Packed::new(columns, rows)?.iter().map(|key| distinct.add(key)).collect();
         Ok(Self { distinct, numbers })
     }
 
-    fn packed(&self) -> Vec<&[u8]> {
+    pub fn packed(&self) -> Vec<&[u8]> {
         (0..self.distinct.len()).map(|number| self.distinct.get(number)).collect()
     }
 }
@@ -118,7 +120,7 @@ impl Scan {
         let survives =
             failures.survivors(frame.records().last().map_or(0, |last| *last as usize + 1));
         context
-            .scanned
+            .spent
             .extend(frame.records().iter().filter(|record| survives.value(**record as usize)));
         frame.set(self.result, results);
         frame.retain(live);

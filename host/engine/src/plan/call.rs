@@ -1,271 +1,381 @@
-//! A call in a query: what it refers to, and how DataFusion is told its type.
+//! Calls of functions: built-in ones, and plugins'.
 
-use std::hash::{Hash, Hasher};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion_common::{DataFusionError, internal_err};
-use datafusion_expr::function::AccumulatorArgs;
-use datafusion_expr::{
-    Accumulator, AggregateUDFImpl, ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs,
-    ScalarUDFImpl, Signature, TypeSignature, Volatility,
+use arrow::array::{BooleanArray, Int32Array};
+use sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, LambdaFunction,
+    NullTreatment, WindowSpec, WindowType,
 };
+use wasmhost_sandbox::Kind as PluginKind;
 
-use wasmhost_sandbox::Kind;
-
+use super::aggregation::Call;
+use super::bind::{Binder, constant, explained};
+use super::catalog::Callee;
+use super::flow::{Names, Term};
+use super::label::name_of;
+use super::scope::Column;
+use super::{Planned, simple};
 use crate::Mistake;
 use crate::expr::{Expr, PluginFunction};
-use crate::job::Span;
-use crate::spark::aggregates::{Aggregate, Keep};
-use crate::spark::functions::{self, Function, OPERATORS};
-use crate::spark::{Bound, Unfit, cast, exactly, types};
+use crate::job::Name;
+use crate::operators::frame::Slot;
+use crate::operators::pipeline::Operation;
+use crate::operators::stateful::{Scan, Stateful};
+use crate::plugins::signature;
+use crate::spark::builtins::Kind;
+use crate::spark::compare::canonical;
+use crate::spark::{Bound, Lambdas, Unfit, types};
 
-/// One place where a query calls something. Two are equal if they call the same, wherever they are.
-#[derive(Debug, Clone)]
-pub struct Call {
-    pub name: String,
-    pub span: Span,
-    pub callee: Callee,
+/// An argument, and its name if it has one.
+type Argument = (Term, Option<String>);
+
+fn written_arguments(function: &ast::Function) -> &[FunctionArg] {
+    if let FunctionArguments::List(list) = &function.args { &list.args } else { &[] }
 }
 
-#[derive(Debug, Clone)]
-pub enum Callee {
-    Literal(ArrayRef),
-    Builtin(Function),
-    /// A scalar function or an aggregate.
-    Plugin(PluginFunction),
-    /// Its arguments are followed by the keys of PARTITION BY.
-    Scan(PluginFunction),
-    Cast {
-        to: DataType,
-        or_null: bool,
-    },
-    Field(String),
-    Explode {
-        outer: bool,
-    },
-    Aggregate(Aggregate),
+/// Those of a call's arguments that are expressions.
+pub fn plain_arguments(function: &ast::Function) -> impl Iterator<Item = &ast::Expr> {
+    written_arguments(function).iter().filter_map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    })
 }
 
-impl Callee {
-    pub fn is_aggregate(&self) -> bool {
-        match self {
-            Self::Plugin(callee) => callee.function.kind() == Kind::Aggregate,
-            other => matches!(other, Self::Aggregate(_)),
-        }
-    }
-}
-
-impl Call {
-    pub fn operator(name: &str, span: Span) -> Result<Self, Mistake> {
-        match OPERATORS.iter().find(|(symbol, _)| *symbol == name) {
-            Some((_, function)) => {
-                Ok(Self { name: name.into(), span, callee: Callee::Builtin(*function) })
+impl Binder<'_, '_> {
+    pub fn function(&mut self, written: &ast::Function) -> Planned<Term> {
+        let name = simple(&written.name)?;
+        let callee = self.planner.catalog.function(&name)?;
+        let is_distinct = match &written.args {
+            FunctionArguments::None => false,
+            FunctionArguments::List(list)
+                if list.clauses.is_empty() && written.within_group.is_empty() =>
+            {
+                list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
             }
-            None => Err(Mistake::unsupported(format!("the operator `{name}`")).at(span)),
-        }
-    }
-
-    pub fn field(name: &str, span: Span) -> Self {
-        Self { name: format!(".{}", name.to_lowercase()), span, callee: Callee::Field(name.into()) }
-    }
-
-    /// The expression that computes the call for one row.
-    pub fn bind(&self, arguments: Vec<Expr>) -> Result<Expr, Mistake> {
-        self.explained(arguments, |arguments| match &self.callee {
-            Callee::Literal(value) => Ok(Expr::literal(value.clone())),
-            Callee::Builtin(function) => function(arguments),
-            Callee::Plugin(callee) => Ok(Expr::plugin(callee, callee.coerce(arguments)?)),
-            // Only its type is ever asked for, since lowering makes a step of it.
-            Callee::Scan(callee) => Ok(Expr::null(&callee.function.returns)),
-            Callee::Cast { to, or_null } => {
-                let [value] = exactly(arguments)?;
-                if *or_null { cast::try_convert(value, to) } else { cast::convert(value, to) }
-            }
-            Callee::Field(name) => {
-                exactly(arguments).and_then(|[whole]| functions::field(whole, name))
-            }
-            Callee::Explode { .. } => Err(Unfit::Because(format!(
-                "`{}` must be a whole column of SELECT, or stand in LATERAL VIEW",
-                self.name
-            ))),
-            Callee::Aggregate(_) => {
-                Err(Unfit::Because(format!("`{}` cannot stand here", self.name)))
-            }
-        })
-    }
-
-    /// The expression that computes an aggregate from the totals that it asks `keep` for.
-    pub fn bind_aggregate(&self, arguments: Vec<Expr>, keep: Keep) -> Result<Expr, Mistake> {
-        self.explained(arguments, |arguments| match (&self.callee, exactly(arguments)?) {
-            (Callee::Aggregate(aggregate), [value]) => aggregate(value, keep),
-            _ => Err(Unfit::Types),
-        })
-    }
-
-    /// The type of the items that `explode` makes rows of.
-    pub fn item_type(&self, arguments: Vec<Expr>) -> Result<DataType, Mistake> {
-        self.explained(arguments, |arguments| match exactly(arguments)? {
-            [Expr { data_type: DataType::List(item), .. }] => Ok(item.data_type().clone()),
-            _ => Err(Unfit::Types),
-        })
-    }
-
-    /// Runs `bind`, and turns its refusal into a mistake at this call.
-    pub fn explained<T>(
-        &self,
-        arguments: Vec<Expr>,
-        bind: impl FnOnce(Vec<Expr>) -> Bound<T>,
-    ) -> Result<T, Mistake> {
-        let given = listed(arguments.iter().map(|argument| &argument.data_type));
-        bind(arguments).map_err(|unfit| {
-            let mut mistake = Mistake::new(match unfit {
-                Unfit::Types => format!("`{}` cannot take ({given})", self.name),
-                Unfit::Because(reason) => reason,
-            });
-            if let Callee::Plugin(callee) | Callee::Scan(callee) = &self.callee {
-                let wanted = callee.function.parameters.iter().map(|it| &it.data_type);
-                mistake = mistake.help(format!("it takes ({})", listed(wanted)));
-            }
-            mistake.at(self.span)
-        })
-    }
-
-    /// The call as text. Checkpoints hold this, so its form must not change.
-    pub fn meaning(&self, arguments: &[String]) -> String {
-        match (&self.callee, arguments) {
-            (Callee::Cast { to, or_null }, [value]) => {
-                format!(
-                    "{}CAST({value} AS {})",
-                    if *or_null { "TRY_" } else { "" },
-                    types::name(to)
-                )
-            }
-            (Callee::Scan(callee), _) => {
-                let (arguments, keys) = arguments.split_at(callee.function.parameters.len());
-                format!(
-                    "{}({}) OVER (PARTITION BY {})",
-                    self.name,
-                    arguments.join(", "),
-                    keys.join(", ")
-                )
-            }
-            (Callee::Field(_), [whole]) => format!("{whole}{}", self.name),
-            (_, [a, b]) if !self.name.contains(char::is_lowercase) => {
-                format!("({a} {} {b})", self.name)
-            }
-            _ => format!("{}({})", self.name, arguments.join(", ")),
-        }
-    }
-}
-
-pub fn listed<'a>(of: impl IntoIterator<Item = &'a DataType>) -> String {
-    of.into_iter().map(types::name).collect::<Vec<_>>().join(", ")
-}
-
-impl PluginFunction {
-    /// The arguments, in the types of its parameters.
-    pub fn coerce(&self, arguments: Vec<Expr>) -> Bound<Vec<Expr>> {
-        let parameters = &self.function.parameters;
-        if arguments.len() != parameters.len() {
-            return Err(Unfit::Types);
-        }
-        arguments
-            .into_iter()
-            .zip(parameters)
-            .map(|(a, to)| types::coerce(a, &to.data_type))
-            .collect()
-    }
-}
-
-impl PartialEq for Call {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Call {}
-
-impl Hash for Call {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
-
-impl From<Mistake> for DataFusionError {
-    fn from(mistake: Mistake) -> Self {
-        Self::External(Box::new(mistake))
-    }
-}
-
-/// Binding checks the arguments, so DataFusion is told to let any through.
-static ANYTHING: LazyLock<Signature> = LazyLock::new(|| {
-    Signature::one_of(
-        vec![TypeSignature::Nullary, TypeSignature::VariadicAny],
-        Volatility::Immutable,
-    )
-});
-
-fn stand_ins(types: &[DataType]) -> Vec<Expr> {
-    types.iter().map(|of| Expr::column(0, of.clone())).collect()
-}
-
-/// DataFusion only ever asks for a call's type. Lowering replaces it before anything runs.
-impl ScalarUDFImpl for Call {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn signature(&self) -> &Signature {
-        &ANYTHING
-    }
-
-    fn return_type(&self, types: &[DataType]) -> datafusion_common::Result<DataType> {
-        Ok(self.bind(stand_ins(types))?.data_type)
-    }
-
-    fn return_field_from_args(
-        &self,
-        given: ReturnFieldArgs,
-    ) -> datafusion_common::Result<FieldRef> {
-        let mut arguments = Vec::new();
-        for (field, literal) in given.arg_fields.iter().zip(given.scalar_arguments) {
-            arguments.push(match literal {
-                Some(value) => Expr::literal(value.to_array()?),
-                None => Expr::column(0, field.data_type().clone()),
-            });
-        }
-        let data_type = match self.callee {
-            Callee::Explode { .. } => self.item_type(arguments)?,
-            _ => self.bind(arguments)?.data_type,
+            _ => return Err(Mistake::unsupported(format!("`{written}`"))),
         };
-        Ok(Arc::new(Field::new(&self.name, data_type, true)))
+        let is_aggregate = match &callee {
+            Callee::Plugin(callee) => callee.function.kind() == PluginKind::Aggregate,
+            Callee::Builtin(kind) => matches!(kind, Kind::Aggregate(_)),
+        };
+        match &callee {
+            _ if !is_aggregate
+                && (is_distinct
+                    || written.filter.is_some()
+                    || written.null_treatment.is_some()) =>
+            {
+                Err(Mistake::new(format!("`{name}` is not an aggregate")))
+            }
+            Callee::Plugin(callee) if callee.function.kind() == PluginKind::Scan => {
+                self.scan(&name, callee, written)
+            }
+            _ if written.over.is_some() => Err(Mistake::unsupported(format!("OVER with `{name}`"))),
+            _ if is_aggregate => self.aggregate(&name, &callee, written, is_distinct),
+            Callee::Builtin(Kind::Higher(function)) => self.higher(&name, *function, written),
+            _ => {
+                self.arguments(written).and_then(|arguments| self.apply(&name, &callee, arguments))
+            }
+        }
+        .map_err(|mistake| mistake.at(name.span))
     }
 
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
-        internal_err!("`{}` was not lowered", self.name)
+    /// A call that has a syntax of its own.
+    pub fn syntax<'e>(
+        &mut self,
+        name: &str,
+        arguments: impl IntoIterator<Item = &'e ast::Expr>,
+    ) -> Planned<Term> {
+        let arguments =
+            arguments.into_iter().map(|it| self.argument(it)).collect::<Planned<_>>()?;
+        let name = Name::new(name);
+        self.apply(&name, &self.planner.catalog.function(&name)?, arguments)
+    }
+
+    fn argument(&mut self, written: &ast::Expr) -> Planned<Argument> {
+        match written {
+            ast::Expr::Named { expr, name } => Ok((self.term(expr)?, Some(name.value.clone()))),
+            _ => Ok((self.term(written)?, name_of(written))),
+        }
+    }
+
+    fn arguments(&mut self, written: &ast::Function) -> Planned<Vec<Argument>> {
+        let mut all = Vec::new();
+        for argument in written_arguments(written) {
+            let columns = match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => {
+                    all.push(self.argument(expr)?);
+                    continue;
+                }
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => self.star(None)?,
+                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(owner)) => {
+                    self.star(Some(owner))?
+                }
+                other => return Err(Mistake::unsupported(format!("the argument `{other}`"))),
+            };
+            all.extend(columns.into_iter().map(|column| (column.term, Some(column.name.text))));
+        }
+        Ok(all)
+    }
+
+    fn apply(&mut self, name: &Name, callee: &Callee, arguments: Vec<Argument>) -> Planned<Term> {
+        let (terms, names): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        let (key, (exprs, meanings)) = (name.key(), split(terms));
+        let mut meaning = format!("{key}({})", meanings.join(", "));
+        let expr = match callee {
+            Callee::Plugin(callee) => Expr::plugin(callee, coerced(&key, callee, exprs)?),
+            Callee::Builtin(Kind::Scalar(function)) => explained(&key, exprs, function)?,
+            Callee::Builtin(Kind::Named(function)) => {
+                let expr = explained(&key, exprs, |exprs| function(exprs, names))?;
+                meaning += &format!(" AS {}", types::name(&expr.data_type));
+                expr
+            }
+            Callee::Builtin(Kind::Random(function)) => {
+                let randoms = &mut self.planner.randoms;
+                let number =
+                    randoms.iter().position(|span| *span == name.span).unwrap_or(randoms.len());
+                randoms.extend((number == randoms.len()).then_some(name.span));
+                meaning += &format!(" #{}", number + 1);
+                explained(&key, exprs, function)?
+            }
+            Callee::Builtin(Kind::OfFile(function)) if exprs.is_empty() => {
+                let file = self.file.clone().inspect(|file| self.touch(file, name.clone()));
+                explained(&key, Vec::from_iter(file), function)?
+            }
+            Callee::Builtin(Kind::Generator(_)) => {
+                let message =
+                    format!("`{name}` must be a whole column of SELECT, or stand in LATERAL VIEW");
+                return Err(Mistake::new(message));
+            }
+            Callee::Builtin(_) => explained(&key, exprs, |_| Err(Unfit::Types))?,
+        };
+        Ok(Term::new(expr, meaning))
+    }
+
+    fn aggregate(
+        &mut self,
+        name: &Name,
+        callee: &Callee,
+        written: &ast::Function,
+        is_distinct: bool,
+    ) -> Planned<Term> {
+        let Some(mut aggregation) = self.aggregation.take() else {
+            return Err(Mistake::new(format!("an aggregate cannot stand in {}", self.clause)));
+        };
+        // Its arguments are of single rows, and see only their columns.
+        let hidden = (std::mem::take(&mut self.aliases), std::mem::take(&mut self.variables));
+        let (clause, touched) =
+            (std::mem::replace(&mut self.clause, "another aggregate"), self.touched.len());
+        let counts_rows = name.key() == "count"
+            && !is_distinct
+            && matches!(
+                written_arguments(written),
+                [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
+            );
+        let mut arguments = match counts_rows {
+            true => vec![constant(Arc::new(Int32Array::from(vec![1])))],
+            false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
+        };
+        if let Some(treatment) = written.null_treatment {
+            super::refuse(&[(
+                !["first", "last", "any_value"].iter().any(|it| name.key().starts_with(it)),
+                &format!("{treatment} with `{name}`"),
+            )])?;
+            arguments.push(constant(Arc::new(BooleanArray::from(vec![
+                treatment == NullTreatment::IgnoreNulls,
+            ]))));
+        }
+        let filter = written
+            .filter
+            .as_ref()
+            .map(|it| Ok::<_, Mistake>(Term { expr: self.condition(it)?, ..self.term(it)? }));
+        let filter = filter.transpose()?;
+        ((self.aliases, self.variables), self.clause) = (hidden, clause);
+        self.touched.truncate(touched);
+
+        let mut call: Call = aggregation.call(arguments, filter, is_distinct);
+        let (key, meaning) = (name.key(), call.meaning(&name.key()));
+        let expr = match callee {
+            Callee::Builtin(Kind::Aggregate(function)) => {
+                explained(&key, call.exprs(), |exprs| function(exprs, &mut call))?
+            }
+            Callee::Plugin(callee) if !is_distinct => {
+                if written.filter.is_some()
+                    && callee.function.parameters.iter().all(|it| it.is_optional())
+                {
+                    return Err(Mistake::unsupported(
+                        "FILTER on an aggregate that is called for NULL too",
+                    ));
+                }
+                call.fold(callee, &meaning, coerced(&key, callee, call.exprs())?)
+            }
+            _ => return Err(Mistake::unsupported("DISTINCT with a plugin's aggregate")),
+        };
+        (self.aggregation, self.totals_used) = (Some(aggregation), self.totals_used + 1);
+        Ok(Term::new(expr, meaning))
+    }
+
+    /// `function(arguments) OVER (PARTITION BY keys)`.
+    fn scan(
+        &mut self,
+        name: &Name,
+        callee: &PluginFunction,
+        written: &ast::Function,
+    ) -> Planned<Term> {
+        let refuse = |problem| {
+            Mistake::new(format!("`{name}` {problem}"))
+                .help(format!("it is {}", signature(&callee.function)))
+        };
+        let keys = match &written.over {
+            _ if written_arguments(written).len() != callee.function.parameters.len() => {
+                return Err(refuse("has another number of parameters"));
+            }
+            Some(WindowType::WindowSpec(WindowSpec {
+                window_name: None,
+                partition_by,
+                order_by,
+                window_frame: None,
+            })) if order_by.is_empty() => partition_by,
+            Some(_) => {
+                return Err(refuse(
+                    "takes records as they arrive, so its OVER has only PARTITION BY",
+                ));
+            }
+            None => return Err(refuse("keeps a state for each key, so it needs OVER")),
+        };
+        if !self.may_scan || !self.variables.is_empty() {
+            let mistake = Mistake::new("OVER can stand only in the columns of a SELECT");
+            return Err(mistake.help("select it in a view, and use that column here"));
+        }
+        let (arguments, of_arguments) =
+            split(self.arguments(written)?.into_iter().map(|(term, _)| term));
+        let (keys, of_keys) =
+            split(keys.iter().map(|key| self.term(key)).collect::<Planned<Vec<_>>>()?);
+        let meaning = format!(
+            "{}({}) OVER (PARTITION BY {})",
+            name.key(),
+            of_arguments.join(", "),
+            of_keys.join(", ")
+        );
+        let result =
+            |slot| Term::new(Expr::column(slot, callee.function.returns.clone()), meaning.clone());
+        if let Some((earlier, _)) = self.later.scans.iter().find(|(_, earlier)| *earlier == meaning)
+        {
+            return Ok(result(earlier.result));
+        }
+        // Keys of another type are packed differently, and would find no state.
+        let store =
+            format!("{meaning} by ({})", types::listed(keys.iter().map(|key| &key.data_type)));
+        let call = Stateful::new(callee.clone(), self.planner.stores.claim(store));
+        let keys = explained("PARTITION BY", keys, |keys| {
+            keys.into_iter().map(canonical).collect::<Bound<Vec<_>>>()
+        })?;
+        let [arguments, keys] = [coerced(&name.key(), callee, arguments)?, keys].map(|exprs| {
+            exprs.into_iter().map(|it| self.later.slot_of(it, &self.planner.slots)).collect()
+        });
+        let slot = self.planner.slots.next();
+        self.later.scans.push((Scan { call, arguments, keys, result: slot }, meaning.clone()));
+        Ok(result(slot))
+    }
+
+    fn higher(
+        &mut self,
+        name: &Name,
+        function: fn(Vec<Expr>, &mut dyn Lambdas) -> Bound,
+        written: &ast::Function,
+    ) -> Planned<Term> {
+        let (mut terms, mut lambdas) = (Vec::new(), Vec::new());
+        for argument in plain_arguments(written) {
+            match argument {
+                ast::Expr::Lambda(lambda) => lambdas.push(lambda),
+                plain => terms.push(self.term(plain)?),
+            }
+        }
+        let (exprs, meanings) = split(terms);
+        let mut written = Written { binder: self, lambdas, meanings };
+        let expr = explained(&name.key(), exprs, |exprs| function(exprs, &mut written))?;
+        Ok(Term::new(expr, format!("{}({})", name.key(), written.meanings.join(", "))))
+    }
+
+    /// If `written` is a call of a generator, the columns that it gives.
+    pub fn generator(
+        &mut self,
+        written: &ast::Expr,
+        outer: bool,
+        brought: &mut Names,
+    ) -> Planned<Option<Vec<Column>>> {
+        let ast::Expr::Function(written) = written else { return Ok(None) };
+        let name = simple(&written.name)?;
+        let Callee::Builtin(Kind::Generator(function)) = self.planner.catalog.function(&name)?
+        else {
+            return Ok(None);
+        };
+        let arguments = self.arguments(written)?;
+        let rows = self
+            .apply(&name, &Callee::Builtin(Kind::Scalar(function)), arguments)
+            .map_err(|it| it.at(name.span))?;
+
+        let slots = &self.planner.slots;
+        let (item, column) = slots
+            .reserve(&types::item(&rows.expr.data_type).unwrap_or(rows.expr.data_type.clone()));
+        let (array, outer) =
+            (self.later.slot_of(rows.expr, slots), outer || name.key().ends_with("_outer"));
+        if self.later.explosion.replace((Operation::Explode { array, item, outer }, item)).is_some()
+        {
+            return Err(Mistake::new("a SELECT can have only one generator")
+                .help("use LATERAL VIEW")
+                .at(name.span));
+        }
+        let columns = self.fields(Term::new(column, brought.claim(rows.meaning)))?.into_iter();
+        Ok(Some(
+            columns
+                .map(|it| Column::new(Name { span: name.span, ..it.name }, self.define(it.term)))
+                .collect(),
+        ))
     }
 }
 
-impl AggregateUDFImpl for Call {
-    fn name(&self) -> &str {
-        &self.name
+/// The lambdas of one call.
+struct Written<'b, 'a, 'p> {
+    binder: &'b mut Binder<'a, 'p>,
+    lambdas: Vec<&'b LambdaFunction>,
+    /// Of the call's arguments so far.
+    meanings: Vec<String>,
+}
+
+impl Lambdas for Written<'_, '_, '_> {
+    fn arities(&self) -> Vec<usize> {
+        self.lambdas.iter().map(|lambda| lambda.params.len()).collect()
     }
 
-    fn signature(&self) -> &Signature {
-        &ANYTHING
+    fn variable(&mut self) -> Slot {
+        self.binder.planner.slots.next()
     }
 
-    fn return_type(&self, types: &[DataType]) -> datafusion_common::Result<DataType> {
-        if let Callee::Plugin(_) = self.callee {
-            return Ok(self.bind(stand_ins(types))?.data_type);
+    fn body(&mut self, place: usize, parameters: Vec<Expr>) -> Bound {
+        let (lambda, outer) = (self.lambdas[place], self.binder.variables.len());
+        for ((number, parameter), expr) in (outer + 1..).zip(lambda.params.iter()).zip(parameters) {
+            let term = Term::new(expr, format!("${number}"));
+            self.binder.variables.push(Column::new(parameter.name.clone().into(), term));
         }
-        let keep: Keep = &mut |total, input| Expr::column(0, total.data_type(&input.data_type));
-        Ok(self.bind_aggregate(stand_ins(types), keep)?.data_type)
+        let body = self.binder.term(&lambda.body).map_err(Unfit::Within)?;
+        self.binder.variables.truncate(outer);
+        self.meanings.push(format!("-> {}", body.meaning));
+        Ok(body.expr)
     }
+}
 
-    fn accumulator(&self, _: AccumulatorArgs) -> datafusion_common::Result<Box<dyn Accumulator>> {
-        internal_err!("`{}` was not lowered", self.name)
-    }
+fn split(terms: impl IntoIterator<Item = Term>) -> (Vec<Expr>, Vec<String>) {
+    terms.into_iter().map(|term| (term.expr, term.meaning)).unzip()
+}
+
+/// The arguments of a plugin's function, in the types of its parameters.
+fn coerced(name: &str, callee: &PluginFunction, arguments: Vec<Expr>) -> Planned<Vec<Expr>> {
+    let wanted: Vec<_> = callee.function.parameters.iter().map(|it| &it.data_type).collect();
+    let coerce = |arguments: Vec<Expr>| match arguments.len() == wanted.len() {
+        true => arguments.into_iter().zip(&wanted).map(|(it, to)| types::coerce(it, to)).collect(),
+        false => Err(Unfit::Types),
+    };
+    explained(name, arguments, coerce)
+        .map_err(|mistake| mistake.help(format!("it takes ({})", types::listed(wanted))))
 }

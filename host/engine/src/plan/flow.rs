@@ -1,218 +1,264 @@
-//! A query under construction: the steps so far, and what each slot holds.
+//! A query under construction: its steps so far, and its columns.
 
-use std::collections::BTreeSet;
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema};
 use sha2::{Digest, Sha256};
 
-use crate::Mistake;
+use super::scope::Column;
 use crate::expr::{Expr, Node};
-use crate::operators::aggregate::{Aggregate, group_key};
 use crate::operators::frame::Slot;
 use crate::operators::pipeline::{Operation, Pipeline, Step};
 
 /// Views that build on each other can spell out to any length. A longer meaning is kept as a hash.
 const LONGEST_MEANING: usize = 2000;
 
-/// An expression, and what it means in terms of the job's sources and tables.
+/// An expression, and what it means in terms of the job's sources and tables. Equal meanings are
+/// equal values. Checkpoints hold meanings, so their form must not change.
 #[derive(Clone)]
 pub struct Term {
     pub expr: Expr,
     pub meaning: String,
 }
 
-/// Where the rows of a flow come from.
+impl Term {
+    pub fn new(expr: Expr, meaning: String) -> Self {
+        match meaning.len() {
+            ..=LONGEST_MEANING => Self { expr, meaning },
+            _ => Self { expr, meaning: format!("sha256:{:x}", Sha256::digest(&meaning)) },
+        }
+    }
+}
+
+/// Hands out the slots of one query.
+#[derive(Clone, Default)]
+pub struct Slots(Rc<Cell<Slot>>);
+
+impl Slots {
+    pub fn next(&self) -> Slot {
+        self.0.replace(self.0.get() + 1)
+    }
+
+    /// The next slot, and the expression that reads it.
+    pub fn reserve(&self, data_type: &DataType) -> (Slot, Expr) {
+        let slot = self.next();
+        (slot, Expr::column(slot, data_type.clone()))
+    }
+}
+
+/// Names that must differ.
+#[derive(Default)]
+pub struct Names(HashSet<String>);
+
+impl Names {
+    /// `name`, with a number if it is taken.
+    pub fn claim(&mut self, name: String) -> String {
+        let numbered = (2..).map(|number| format!("{name} #{number}"));
+        [name.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(|it| self.0.insert(it.clone()))
+            .unwrap_or_default()
+    }
+}
+
+/// Where rows start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Source(usize),
     Table(usize),
-    /// The groups of an aggregate, which `pipeline` feeds from a source.
-    Groups {
-        source: usize,
-        pipeline: Box<Pipeline>,
-        aggregate: Box<Aggregate>,
-    },
+    /// The groups of one of the query's aggregates.
+    Groups(usize),
 }
 
-/// The source that a query reads, its steps from there, and any aggregate with the steps after it.
-pub type Finished = (usize, Pipeline, Option<(Aggregate, Pipeline)>);
+/// The way from one origin.
+struct Lane {
+    origin: Origin,
+    /// The slots that the origin fills.
+    input: Vec<Slot>,
+    steps: Vec<Step>,
+}
 
 pub struct Flow {
-    pub origin: Origin,
-    /// The slots that the origin fills.
-    pub input: Vec<Slot>,
-    /// The slots of the columns that the logical plan has at this point.
-    pub columns: Vec<Slot>,
+    /// One, unless there has been a union. A later step is added to each.
+    lanes: Vec<Lane>,
+    pub columns: Vec<Column>,
+    /// The column that tells a record's file, which outlives any SELECT.
+    pub file: Option<Expr>,
+    /// For the groups of an aggregate, their keys as text.
+    pub group_key: Option<Expr>,
+    /// The meanings of what steps have brought in, such as a second explosion of one array.
+    pub brought: Names,
     pub slots: Slots,
-    operations: Vec<Operation>,
-}
-
-/// What each slot holds, and how to compute those that no step has needed yet.
-///
-/// Computing late lets a filter drop rows first, so that a column which only makes sense for the
-/// rows that pass, and would fail on the others, works as it does in Spark.
-#[derive(Default)]
-pub struct Slots {
-    terms: Vec<Term>,
+    /// Columns that no step has needed yet. Computing late lets a filter drop rows first, so that
+    /// a column which would fail on those rows works as it does in Spark.
     postponed: Vec<(Slot, Expr)>,
 }
 
-impl Slots {
-    /// A slot that the origin or a step will fill. Equal meanings must be equal values, so a second
-    /// explosion of one array, or a second join to one table, is numbered.
-    pub fn reserve(&mut self, data_type: &DataType, meaning: &str) -> Slot {
-        let is_free = |name: &String| self.terms.iter().all(|term| term.meaning != *name);
-        let numbered = (2..).map(|number| shortened(format!("{meaning} #{number}")));
-        let distinct = [shortened(meaning.into())].into_iter().chain(numbered).find(is_free);
-        self.push(data_type, distinct.unwrap_or_default())
+impl Flow {
+    pub fn new(origin: Origin, input: Vec<Slot>, slots: &Slots) -> Self {
+        let (columns, file, group_key, brought, postponed) = Default::default();
+        let lanes = vec![Lane { origin, input, steps: Vec::new() }];
+        Self { lanes, columns, file, group_key, brought, slots: slots.clone(), postponed }
     }
 
-    fn push(&mut self, data_type: &DataType, meaning: String) -> Slot {
-        let slot = self.terms.len();
-        self.terms.push(Term { expr: Expr::column(slot, data_type.clone()), meaning });
-        slot
+    /// That of its first lane. All are of one kind.
+    pub fn origin(&self) -> Origin {
+        self.lanes[0].origin
     }
 
-    /// A slot that holds the value of `term`.
-    pub fn define(&mut self, term: Term) -> Slot {
-        if let Node::Column(slot) = term.expr.node
-            && self.terms[slot].meaning == term.meaning
-        {
+    pub fn postpone(&mut self, slot: Slot, expr: Expr) {
+        self.postponed.push((slot, expr));
+    }
+
+    /// A slot that holds the value of `expr`.
+    pub fn slot_of(&mut self, expr: Expr) -> Slot {
+        if let Node::Column(slot) = expr.node {
             return slot;
         }
-        let slot = self.push(&term.expr.data_type, shortened(term.meaning));
-        self.postponed.push((slot, term.expr));
+        let slot = self.slots.next();
+        self.postpone(slot, expr);
         slot
-    }
-
-    /// The term that reads a slot.
-    pub fn read(&self, slot: Slot) -> Term {
-        self.terms[slot].clone()
-    }
-}
-
-fn shortened(meaning: String) -> String {
-    if meaning.len() > LONGEST_MEANING {
-        format!("sha256:{:x}", Sha256::digest(&meaning))
-    } else {
-        meaning
-    }
-}
-
-impl Flow {
-    pub fn new(origin: Origin, slots: Slots, input: Vec<Slot>) -> Self {
-        Self { origin, columns: input.clone(), input, slots, operations: Vec::new() }
-    }
-
-    /// All rows of a source or a table.
-    pub fn scan(origin: Origin, name: &str, schema: &Schema) -> Self {
-        let mut slots = Slots::default();
-        let reserve = |field: &Arc<Field>| {
-            slots.reserve(field.data_type(), &format!("{name}.{}", field.name().to_lowercase()))
-        };
-        let input = schema.fields().iter().map(reserve).collect();
-        Self::new(origin, slots, input)
     }
 
     /// Filters as early as it can, as Spark does: ahead of all that the condition does not need,
-    /// but never ahead of an earlier filter, which may be its guard, or of a scan.
+    /// but never ahead of an earlier filter, which may be its guard, or of a step that keeps rows.
     pub fn filter(&mut self, condition: Expr) {
-        let (mut needed, mut ahead, mut behind) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let mut needed = BTreeSet::new();
         condition.reads(&mut needed);
-        ahead.push(Operation::Filter(condition));
-        for (slot, expr) in std::mem::take(&mut self.slots.postponed).into_iter().rev() {
+        let mut ahead = vec![Operation::Filter(condition)];
+        for (slot, expr) in std::mem::take(&mut self.postponed).into_iter().rev() {
             if needed.contains(&slot) {
                 expr.reads(&mut needed);
                 ahead.push(Operation::Compute(slot, expr));
             } else {
-                self.slots.postponed.insert(0, (slot, expr));
+                self.postponed.push((slot, expr));
             }
         }
-        while let Some(operation) = self.operations.pop_if(|operation| match operation {
-            Operation::Compute(..) => true,
-            Operation::Filter(_) | Operation::Scan(_) => false,
-            Operation::Explode { item, .. } => !needed.contains(item),
-            Operation::Join(join) => !join.columns.iter().any(|slot| needed.contains(slot)),
-        }) {
-            match &operation {
-                Operation::Compute(slot, expr) if needed.contains(slot) => {
-                    expr.reads(&mut needed);
-                    ahead.push(operation);
-                }
-                _ => behind.push(operation),
-            }
-        }
-        self.operations.extend(behind.into_iter().chain(ahead).rev());
+        self.postponed.reverse();
+        self.lanes.iter_mut().for_each(|lane| lane.hoist(ahead.clone(), needed.clone()));
     }
 
-    /// Adds a step that may repeat rows or change a state. All else is computed first, so that it is
+    /// Adds a step that may repeat rows or keep them. All else is computed first, so that it is
     /// computed once, and fails before that.
-    pub fn multiply(&mut self, operation: Operation) {
+    pub fn add(&mut self, operation: Operation) {
         self.compute_postponed();
-        self.operations.push(operation);
+        if operation.keeps_rows() {
+            self.gather();
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.steps.push(operation.clone().into()));
     }
 
     fn compute_postponed(&mut self) {
-        let due = self.slots.postponed.drain(..);
-        self.operations.extend(due.map(|(slot, expr)| Operation::Compute(slot, expr)));
-    }
-
-    /// Adds a column that tells each row's group, if it has groups.
-    pub fn add_group_key(&mut self) -> bool {
-        let Origin::Groups { aggregate, .. } = &self.origin else { return false };
-        let keys =
-            self.input[..aggregate.keys.len()].iter().map(|slot| self.slots.read(*slot).expr);
-        let expr = group_key(keys.collect());
-        self.columns.push(self.slots.define(Term { expr, meaning: String::new() }));
-        true
-    }
-
-    /// Its columns, under these names.
-    pub fn schema(&self, names: &[String]) -> SchemaRef {
-        let types = self.columns.iter().map(|slot| self.slots.read(*slot).expr.data_type);
-        let fields = names.iter().zip(types).map(|(name, of)| Field::new(name, of, true));
-        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
-    }
-
-    /// The steps that its columns need, and no others.
-    pub fn finish(mut self, names: &[String]) -> (Origin, Pipeline) {
-        self.compute_postponed();
-        let schema = self.schema(names);
-        let (mut steps, mut live) = (Vec::new(), BTreeSet::from_iter(self.columns.clone()));
-        for operation in self.operations.into_iter().rev() {
-            let after = live.iter().copied().collect();
-            match &operation {
-                Operation::Compute(slot, _) if !live.remove(slot) => continue,
-                Operation::Compute(_, expr) | Operation::Filter(expr) => expr.reads(&mut live),
-                Operation::Scan(scan) if !live.remove(&scan.result) => continue,
-                Operation::Scan(scan) => live.extend(scan.keys.iter().chain(&scan.arguments)),
-                Operation::Explode { array, .. } => live.extend([array]),
-                Operation::Join(join) => {
-                    live.extend(&join.keys);
-                    join.condition.iter().for_each(|condition| condition.reads(&mut live));
-                }
-            }
-            steps.push(Step { operation, live: after });
+        for (slot, expr) in self.postponed.drain(..) {
+            let step = Step::from(Operation::Compute(slot, expr));
+            self.lanes.iter_mut().for_each(|lane| lane.steps.push(step.clone()));
         }
-        steps.reverse();
-        (self.origin, Pipeline { input: self.input, steps, output: self.columns, schema })
+    }
+
+    /// Takes in the rows of `other`. Only the slots that both fill may be read from now on.
+    pub fn unite(&mut self, mut other: Self) {
+        self.compute_postponed();
+        other.compute_postponed();
+        self.lanes.append(&mut other.lanes);
+    }
+
+    /// Makes one step of the lanes that have one origin, unless they keep rows.
+    fn gather(&mut self) {
+        let is_plain = |lane: &Lane| !lane.steps.iter().any(|step| step.operation.keeps_rows());
+        let mut rest = std::mem::take(&mut self.lanes);
+        while !rest.is_empty() {
+            let mut lane = rest.remove(0);
+            let twins = rest
+                .extract_if(.., |it| it.origin == lane.origin && is_plain(it) && is_plain(&lane));
+            let mut branches: Vec<_> = twins.map(|twin| twin.steps).collect();
+            if !branches.is_empty() {
+                branches.insert(0, lane.steps);
+                lane.steps = vec![Operation::Union(branches).into()];
+            }
+            self.lanes.push(lane);
+        }
+    }
+
+    /// For each origin, the steps that these named columns need, and no others.
+    pub fn finish(mut self, columns: Vec<(String, Expr)>) -> Vec<(Origin, Pipeline)> {
+        let fields =
+            columns.iter().map(|(name, expr)| Field::new(name, expr.data_type.clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let output: Vec<Slot> = columns.into_iter().map(|(_, expr)| self.slot_of(expr)).collect();
+        self.compute_postponed();
+        self.gather();
+        let pipeline = |Lane { origin, input, steps }| {
+            let steps = needed(steps, &mut output.iter().copied().collect());
+            (origin, Pipeline { input, steps, output: output.clone(), schema: schema.clone() })
+        };
+        self.lanes.into_iter().map(pipeline).collect()
     }
 
     /// As [`finish`](Self::finish), for rows that nobody sees the names of.
-    pub fn finish_with(mut self, columns: Vec<Slot>) -> (Origin, Pipeline) {
-        let names = vec![String::new(); columns.len()];
-        self.columns = columns;
-        self.finish(&names)
+    pub fn finish_with(self, columns: Vec<Expr>) -> Vec<(Origin, Pipeline)> {
+        self.finish(columns.into_iter().map(|expr| (String::new(), expr)).collect())
     }
+}
 
-    pub fn into_query(self, names: &[String]) -> Result<Finished, Mistake> {
-        match self.finish(names) {
-            (Origin::Source(source), pipeline) => Ok((source, pipeline, None)),
-            (Origin::Groups { source, pipeline: before, aggregate }, pipeline) => {
-                Ok((source, *before, Some((*aggregate, pipeline))))
+impl Lane {
+    /// Puts the steps `ahead`, which come last first and read `needed`, as early as they can go.
+    fn hoist(&mut self, ahead: Vec<Operation>, mut needed: BTreeSet<Slot>) {
+        let (mut ahead, mut behind) =
+            (Vec::from_iter(ahead.into_iter().map(Step::from)), Vec::new());
+        while let Some(step) = self.steps.pop_if(|step| match &step.operation {
+            Operation::Compute(..) => true,
+            Operation::Explode { item, .. } => !needed.contains(item),
+            Operation::Join(join) => !join.columns.iter().any(|slot| needed.contains(slot)),
+            _ => false,
+        }) {
+            match &step.operation {
+                Operation::Compute(slot, expr) if needed.contains(slot) => {
+                    expr.reads(&mut needed);
+                    ahead.push(step);
+                }
+                _ => behind.push(step),
             }
-            (Origin::Table(_), _) => Err(Mistake::new("this query reads only a table")
-                .help("a table is for joins; declare it with CREATE SOURCE to stream its rows")),
         }
+        self.steps.extend(behind.into_iter().chain(ahead).rev());
     }
+}
+
+/// Those of `steps` that the slots in `live` need. It leaves there the slots that these read.
+fn needed(steps: Vec<Step>, live: &mut BTreeSet<Slot>) -> Vec<Step> {
+    let mut kept = Vec::new();
+    for Step { mut operation, .. } in steps.into_iter().rev() {
+        let after = live.clone();
+        match &mut operation {
+            Operation::Compute(slot, _) if !live.remove(slot) => continue,
+            Operation::Compute(_, expr) | Operation::Filter(expr) => expr.reads(live),
+            Operation::Scan(scan) if !live.remove(&scan.result) => continue,
+            Operation::Scan(scan) => live.extend(scan.keys.iter().chain(&scan.arguments)),
+            Operation::Explode { array, item, .. } => {
+                live.remove(item);
+                live.insert(*array);
+            }
+            Operation::Join(join) => {
+                live.extend(&join.keys);
+                join.condition.iter().for_each(|condition| condition.reads(live));
+                live.retain(|slot| !join.columns.contains(slot));
+            }
+            Operation::Distinct(distinct) => live.extend(&distinct.keys),
+            Operation::Sort(sort) => live.extend(sort.keys.iter().map(|key| key.slot)),
+            Operation::Union(branches) => {
+                live.clear();
+                for branch in branches {
+                    let mut own = after.clone();
+                    *branch = needed(std::mem::take(branch), &mut own);
+                    live.append(&mut own);
+                }
+            }
+        }
+        kept.push(Step { operation, live: after.into_iter().collect() });
+    }
+    kept.reverse();
+    kept
 }

@@ -1,8 +1,6 @@
 //! The name of a selected column that has no alias, as Spark would give it.
 
-use datafusion_sql::sqlparser::ast::{
-    AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value,
-};
+use sqlparser::ast::{AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value};
 
 pub fn label(expr: &Expr) -> String {
     match expr {
@@ -11,43 +9,42 @@ pub fn label(expr: &Expr) -> String {
         {
             text(inner)
         }
-        Expr::Function(function)
-            if function.name.to_string().to_lowercase().starts_with("explode") =>
-        {
-            "col".into()
-        }
         _ => text(expr),
+    }
+}
+
+/// The name of the column or the field that it is.
+pub fn name_of(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Identifier(name) => Some(name.value.clone()),
+        Expr::CompoundIdentifier(path) => Some(path.last()?.value.clone()),
+        Expr::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
+            AccessExpr::Dot(name) => name_of(name),
+            AccessExpr::Subscript(_) => None,
+        },
+        _ => None,
     }
 }
 
 fn text(expr: &Expr) -> String {
     match expr {
-        Expr::Identifier(name) => name.value.clone(),
-        Expr::CompoundIdentifier(path) if let Some(name) = path.last() => name.value.clone(),
-        Expr::CompoundFieldAccess { access_chain, .. }
-            if let Some(AccessExpr::Dot(name)) = access_chain.last() =>
-        {
-            text(name)
-        }
+        _ if let Some(name) = name_of(expr) => name,
         Expr::Nested(inner) => text(inner),
         Expr::Value(literal) if let Value::SingleQuotedString(text) = &literal.value => {
             text.clone()
         }
         Expr::BinaryOp { left, op, right } => format!("({} {op} {})", text(left), text(right)),
-        Expr::Function(function)
-            if let (FunctionArguments::List(list), None) = (&function.args, &function.filter) =>
-        {
+        Expr::Function(function) if let FunctionArguments::List(list) = &function.args => {
             let arguments = list.args.iter().map(|argument| match argument {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => text(argument),
                 _ => "1".into(),
             });
             let name = function.name.to_string().to_lowercase();
-            let over = function.over.as_ref().map(|over| format!(" OVER {over}"));
-            format!(
-                "{name}({}){}",
-                arguments.collect::<Vec<_>>().join(", "),
-                over.unwrap_or_default()
-            )
+            let distinct = if list.duplicate_treatment.is_some() { "DISTINCT " } else { "" };
+            let filter = function.filter.iter().map(|it| format!(" FILTER (WHERE {})", text(it)));
+            let after: String =
+                filter.chain(function.over.iter().map(|it| format!(" OVER {it}"))).collect();
+            format!("{name}({distinct}{}){after}", arguments.collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),
     }

@@ -1,35 +1,45 @@
 //! From a parsed job to what the workers run. Whatever cannot be run is refused here.
 //!
-//! A query goes through three stages:
-//!
-//! 1. `select` and `desugar` put Spark's SQL in a form that DataFusion reads the same way: names
-//!    in lower case, `*` spelled out, and every operator a call of something in `call`.
-//! 2. DataFusion, asking `catalog`, resolves names and gives a logical plan.
-//! 3. `lower` walks that plan and builds a `flow` of steps, without those that nothing needs.
+//! A `query` is walked from its FROM clause outwards, and each clause adds steps to a `flow`.
+//! Expressions are bound on the way, by `bind` and `call`: `names` resolves columns and
+//! `catalog` the rest, and every operator, cast and function is looked up in [`crate::spark`]. So what is
+//! not defined there is refused. At the end the flow drops the steps that no column needs.
 
+mod aggregation;
+mod bind;
 mod call;
 mod catalog;
-mod desugar;
 mod flow;
+mod from;
+mod join;
 mod label;
-mod lower;
-mod scans;
+mod later;
+mod names;
+mod query;
 mod scope;
 mod select;
 
 use std::collections::HashSet;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use sha2::{Digest, Sha256};
+use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
 use wasmhost_sandbox::Plugin;
 
 use self::catalog::Catalog;
-use crate::expr::PluginFunction;
+use self::flow::Flow;
+pub(crate) use self::flow::Origin;
+use self::query::Planner;
+use self::scope::Column;
+use crate::expr::{Expr, PluginFunction};
 use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
 use crate::operators::join::TableSide;
 use crate::operators::pipeline::Pipeline;
+use crate::spark::{cast, types};
 use crate::{Mistake, Mistakes, Result};
+
+type Planned<T = Flow> = Result<T, Mistake>;
 
 /// The connector of the sink that a bare `SELECT` gets.
 pub const STANDARD_OUTPUT: &str = "stdout";
@@ -82,13 +92,20 @@ pub(crate) struct Query {
     pub sink: String,
     /// Tells it from the other queries of that sink.
     pub text_hash: String,
-    pub source: usize,
-    /// From records to the rows of the sink, or of the aggregate if there is one.
-    pub pipeline: Pipeline,
-    pub grouping: Option<Grouping>,
-    /// What the checkpoint knows its groups and states by, if it has an aggregate or a scan.
+    pub inputs: Vec<Input>,
+    /// Several only in a union of aggregates.
+    pub groupings: Vec<Grouping>,
+    /// What the checkpoint knows its groups and states by, if it keeps any.
     pub state: Option<String>,
     pub output: usize,
+}
+
+/// The way from records to the rows of the sink, or of an aggregate.
+pub(crate) struct Input {
+    pub origin: Origin,
+    pub pipeline: Pipeline,
+    /// The place of that aggregate among the query's.
+    pub aggregate: Option<usize>,
 }
 
 pub(crate) struct Grouping {
@@ -107,9 +124,21 @@ impl Query {
         }
     }
 
-    /// Its aggregate, with the name that the checkpoint knows the groups by.
-    pub fn grouped(&self) -> Option<(&Grouping, &str)> {
-        self.grouping.as_ref().zip(self.state.as_deref())
+    /// The sources that it reads.
+    pub fn sources(&self) -> impl Iterator<Item = usize> {
+        self.inputs.iter().filter_map(|input| match input.origin {
+            Origin::Source(source) => Some(source),
+            _ => None,
+        })
+    }
+
+    pub fn reads(&self, source: usize) -> bool {
+        self.sources().any(|read| read == source)
+    }
+
+    /// The source under which a rejected row counts, since that belongs to no one record.
+    pub fn first_source(&self) -> usize {
+        self.sources().next().unwrap_or_default()
     }
 }
 
@@ -165,41 +194,63 @@ impl Plan {
         }
     }
 
-    fn add(
+    fn add<'a>(
         &mut self,
         job: &Job,
         ends: &Ends,
-        statement: &Statement,
-        catalog: &mut Catalog,
-    ) -> Result<(), Mistake> {
-        let (logical, mut names) = catalog.resolve(statement.query.clone())?;
+        statement: &'a Statement,
+        catalog: &mut Catalog<'a>,
+    ) -> Planned<()> {
         let declaration = match &statement.target {
-            Target::View(name) => return catalog.add_view(name, logical, names),
+            Target::View(name) => {
+                // It may never be used, and its mistakes are to be told once.
+                Planner::new(catalog, &mut Vec::new()).query(&statement.query, false)?;
+                catalog.add_view(name, &statement.query);
+                return Ok(());
+            }
             Target::Sink(name) => find_sink(job, name)?.clone(),
             Target::StandardOutput => self.standard_output(),
         };
-        let mut flow = lower::lower(&logical, catalog, &mut self.lookups)?;
+        let mut planner = Planner::new(catalog, &mut self.lookups);
+        let mut flow =
+            planner.query(&statement.query, declaration.mode == Some(OutputMode::Complete))?;
+        let Planner { mut inputs, aggregates, needs_table, .. } = planner;
+
         let is_keyed = (ends.is_keyed)(&declaration);
-        if is_keyed
-            && !names.iter().any(|name| name.eq_ignore_ascii_case("key"))
-            && flow.add_group_key()
-        {
-            names.push(GROUP_KEY.into());
+        let mode = mode_of(&declaration, !aggregates.is_empty(), is_keyed)?;
+        if let Some(clause) = needs_table.filter(|_| mode != OutputMode::Complete) {
+            let mistake = Mistake::new(format!("{clause} needs a complete table"));
+            return Err(mistake.help(format!("set outputMode to 'complete' for {declaration}")));
         }
-        let (source, pipeline, grouping) = flow.into_query(&names)?;
-        let grouping = grouping.map(|(aggregate, pipeline)| Grouping { aggregate, pipeline });
+        let mut columns = written(std::mem::take(&mut flow.columns))?;
+        if is_keyed && !columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("key")) {
+            columns.extend(flow.group_key.take().map(|key| (GROUP_KEY.into(), key)));
+        }
+        let (ways, mut aggregates, mut groupings) =
+            (flow.finish(columns), aggregates.into_iter(), Vec::new());
+        let schema = ways[0].1.schema.clone();
+        for (origin, pipeline) in ways {
+            match origin {
+                Origin::Source(_) => inputs.push(Input { origin, pipeline, aggregate: None }),
+                // Aggregates were numbered in the order of their lanes.
+                Origin::Groups(_) => groupings
+                    .extend(aggregates.next().map(|aggregate| Grouping { aggregate, pipeline })),
+                Origin::Table(_) => {
+                    return Err(Mistake::new("this query reads only a table").help(
+                        "a table is for joins; declare it with CREATE SOURCE to stream its rows",
+                    ));
+                }
+            }
+        }
+
         let is_bare = matches!(statement.target, Target::StandardOutput);
         let sink = if is_bare { BARE.into() } else { declaration.name.key() };
         let text_hash = format!("{:.8x}", Sha256::digest(statement.query.to_string()));
-        let has_state = grouping.is_some() || pipeline.scans().next().is_some();
+        let has_state =
+            !groupings.is_empty() || inputs.iter().any(|it| it.pipeline.states().next().is_some());
         let state = has_state.then(|| format!("{sink}#{text_hash}"));
-
-        let mode = mode_of(&declaration, grouping.is_some(), is_keyed)?;
-        let schema =
-            grouping.as_ref().map_or(&pipeline, |grouping| &grouping.pipeline).schema.clone();
-
         let output = self.add_output(Output { declaration, schema, mode })?;
-        self.queries.push(Query { sink, text_hash, source, pipeline, grouping, state, output });
+        self.queries.push(Query { sink, text_hash, inputs, groupings, state, output });
         Ok(())
     }
 
@@ -241,6 +292,39 @@ impl Plan {
             return Err(mistake.help(format!("the first gives `{}`", keys(old).join("`, `"))));
         }
         Ok(index)
+    }
+}
+
+/// The columns as a sink takes them: with names that differ, and intervals as text.
+fn written(columns: Vec<Column>) -> Planned<Vec<(String, Expr)>> {
+    let mut seen = HashSet::new();
+    let column = |Column { name, term, .. }| {
+        if !seen.insert(name.key()) {
+            let mistake = Mistake::new(format!("two columns are called `{name}`"));
+            return Err(mistake.at(name.span).help("rename one with AS, or join with USING"));
+        }
+        let expr = match types::is_interval(&term.expr.data_type) {
+            true => cast::convert(term.expr, &DataType::Utf8),
+            false => Ok(term.expr),
+        };
+        let refusal =
+            |_| Mistake::unsupported("writing an interval other than the difference of two times");
+        Ok((name.text, expr.map_err(refusal).map_err(|mistake| mistake.at(name.span))?))
+    };
+    columns.into_iter().map(column).collect()
+}
+
+/// Refuses the first of these features that is present.
+fn refuse(features: &[(bool, &str)]) -> Planned<()> {
+    let found = features.iter().find(|(present, _)| *present);
+    found.map_or(Ok(()), |(_, feature)| Err(Mistake::unsupported(feature)))
+}
+
+/// A name of one part.
+fn simple(path: &ObjectName) -> Planned<Name> {
+    match path.0.as_slice() {
+        [ObjectNamePart::Identifier(name)] => Ok(name.clone().into()),
+        _ => Err(Mistake::unsupported(format!("the dotted name `{path}`")).at(path.span())),
     }
 }
 

@@ -1,98 +1,109 @@
-//! From one of DataFusion's expressions to ours.
+//! The columns that a name can refer to.
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
-use datafusion_common::DFSchema;
-use datafusion_expr::{Expr as Logical, ScalarUDF};
+use sqlparser::ast::{Ident, WildcardAdditionalOptions};
 
-use super::call::{Call, Callee};
-use super::flow::{Flow, Slots, Term};
+use super::flow::Term;
 use crate::Mistake;
-use crate::expr::Expr;
-use crate::operators::frame::Slot;
-use crate::spark::print::literal_text;
-use crate::spark::{compare, types};
+use crate::job::Name;
 
-type Lowered<T> = Result<T, Mistake>;
-
-pub fn call_of(function: &ScalarUDF) -> Option<&Call> {
-    function.inner().downcast_ref()
+#[derive(Clone)]
+pub struct Column {
+    /// The name or alias of what it belongs to, in lower case.
+    pub owner: String,
+    /// As it was written.
+    pub name: Name,
+    pub term: Term,
+    pub reach: Reach,
 }
 
-pub fn as_call(expr: &Logical) -> Option<(&Call, &[Logical])> {
-    match expr {
-        Logical::Alias(alias) => as_call(&alias.expr),
-        Logical::ScalarFunction(function) => Some((call_of(&function.func)?, &function.args)),
-        _ => None,
+/// How a column can be asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Any,
+    /// `*` leaves it out.
+    ByName,
+    /// It is the second copy of a `USING` key.
+    ByOwner,
+}
+
+impl Column {
+    pub fn new(name: Name, term: Term) -> Self {
+        Self { owner: String::new(), name, term, reach: Reach::Any }
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.name.key() == name.to_lowercase()
     }
 }
 
-/// The columns that an expression can refer to.
-pub struct Scope<'a> {
-    schema: &'a DFSchema,
-    columns: &'a [Slot],
-    slots: &'a Slots,
-    /// The scans that have been made steps, with the slots of their results.
-    scanned: &'a [(&'a Logical, Slot)],
-}
-
-impl<'a> Scope<'a> {
-    pub fn of(flow: &'a Flow, schema: &'a DFSchema) -> Self {
-        Self::new(schema, &flow.columns, &flow.slots)
-    }
-
-    pub fn new(schema: &'a DFSchema, columns: &'a [Slot], slots: &'a Slots) -> Self {
-        Self { schema, columns, slots, scanned: &[] }
-    }
-
-    pub fn with(self, scanned: &'a [(&'a Logical, Slot)]) -> Self {
-        Self { scanned, ..self }
-    }
-
-    pub fn term(&self, expr: &Logical) -> Lowered<Term> {
-        match expr {
-            Logical::Alias(alias) => self.term(&alias.expr),
-            Logical::Column(column) => {
-                Ok(self.slots.read(self.columns[self.schema.index_of_column(column)?]))
-            }
-            Logical::Literal(value, _) => {
-                let value = value.to_array()?;
-                Ok(Term { meaning: literal_meaning(&value), expr: Expr::literal(value) })
-            }
-            _ if let Some((Call { callee: Callee::Scan(_), span, .. }, _)) = as_call(expr) => {
-                let found = self.scanned.iter().find(|(scan, _)| *scan == expr);
-                found.map(|(_, slot)| self.slots.read(*slot)).ok_or_else(|| {
-                    let mistake = Mistake::new("OVER can stand only in the columns of a SELECT");
-                    mistake.at(*span).help("select it in a view, and use that column here")
-                })
-            }
-            _ if let Some((call, arguments)) = as_call(expr) => {
-                let (arguments, meaning) = self.arguments(call, arguments)?;
-                Ok(Term { expr: call.bind(arguments)?, meaning })
-            }
-            _ => Err(Mistake::new("an aggregate cannot stand here")),
+/// The column that `path` begins with, and the fields that follow. `None` if there is none.
+pub fn find<'a>(
+    columns: &'a [Column],
+    path: &'a [Ident],
+) -> Result<Option<(&'a Column, &'a [Ident])>, Mistake> {
+    let owned = |column: &&Column| matches!(path, [owner, name, ..] if column.owner == owner.value.to_lowercase() && column.is(&name.value));
+    let bare = |column: &&Column| column.reach != Reach::ByOwner && column.is(&path[0].value);
+    let (found, used) = match columns.iter().filter(owned).collect::<Vec<_>>() {
+        none if none.is_empty() => (columns.iter().filter(bare).collect(), 1),
+        some => (some, 2),
+    };
+    match found.as_slice() {
+        [] => Ok(None),
+        [column] => Ok(Some((column, &path[used..]))),
+        _ => {
+            Err(Mistake::new(format!("more than one column is called `{}`", dotted(&path[..used])))
+                .help("put its source or table before it, as in `orders.id`"))
         }
     }
-
-    /// The arguments of a call, and the meaning of the whole.
-    pub fn arguments(&self, call: &Call, arguments: &[Logical]) -> Lowered<(Vec<Expr>, String)> {
-        let terms =
-            arguments.iter().map(|argument| self.term(argument).map(|t| (t.expr, t.meaning)));
-        let (exprs, meanings): (_, Vec<_>) = terms.collect::<Lowered<_>>()?;
-        Ok((exprs, call.meaning(&meanings)))
-    }
-
-    pub fn condition(&self, expr: &Logical) -> Lowered<Expr> {
-        compare::condition(self.term(expr)?.expr)
-            .map_err(|_| Mistake::new("a condition must be BOOLEAN"))
-    }
 }
 
-/// Tells literals apart that print alike, such as `2` and `2L`.
-fn literal_meaning(value: &ArrayRef) -> String {
-    match (value.data_type(), literal_text(value, 0)) {
-        (DataType::Null | DataType::Boolean | DataType::Int32, text) => text,
-        (DataType::Utf8, text) => format!("'{}'", text[1..text.len() - 1].replace('\'', "''")),
-        (other, text) => format!("{} {text}", types::name(other)),
+/// Says that `path` is none of `columns`.
+pub fn unknown(columns: &[Column], path: &[Ident]) -> Mistake {
+    let spelled = |column: &Column| match path.len() {
+        1 => column.name.text.clone(),
+        _ => format!("{}.{}", column.owner, column.name),
+    };
+    let (given, valid): (_, Vec<_>) = (dotted(path), columns.iter().map(spelled).collect());
+    Mistake::new(format!("there is no column `{given}`"))
+        .suggest(&given, valid.iter().map(String::as_str))
+}
+
+fn dotted(path: &[Ident]) -> String {
+    path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
+}
+
+/// `columns` without those that `* EXCEPT (…)` names.
+pub fn except(
+    mut columns: Vec<Column>,
+    options: &WildcardAdditionalOptions,
+) -> Result<Vec<Column>, Mistake> {
+    let lists = options.opt_except.iter();
+    for name in
+        lists.flat_map(|names| [&names.first_element].into_iter().chain(&names.additional_elements))
+    {
+        if columns.extract_if(.., |column| column.is(&name.value)).count() == 0 {
+            return Err(unknown(&columns, std::slice::from_ref(name)).at(name.span));
+        }
     }
+    columns.iter_mut().for_each(|column| column.name.span = options.wildcard_token.0.span);
+    Ok(columns)
+}
+
+/// Gives `columns` these names, if there are any.
+pub fn rename<'a>(
+    columns: &mut Vec<Column>,
+    names: impl ExactSizeIterator<Item = &'a Ident>,
+) -> Result<(), Mistake> {
+    if names.len() > 0 {
+        columns.retain(|column| column.reach == Reach::Any);
+    }
+    let given = names.len();
+    for (place, name) in names.enumerate() {
+        if given != columns.len() {
+            let message = format!("{given} names are given to {} columns", columns.len());
+            return Err(Mistake::new(message).at(name.span));
+        }
+        columns[place].name = name.clone().into();
+    }
+    Ok(())
 }

@@ -156,7 +156,7 @@ impl Taking<'_> {
 /// The source and the query of a line, if the job still has them.
 fn route(plan: &Plan, names: &[String], line: &Line) -> Option<(usize, Option<usize>)> {
     let source = plan.sources.iter().position(|name| name.key() == line.source.to_lowercase())?;
-    let mut queries = plan.queries.iter().enumerate().filter(|(_, query)| query.source == source);
+    let mut queries = plan.queries.iter().enumerate().filter(|(_, query)| query.reads(source));
     let (query, _) =
         queries.find(|(at, _)| line.query.as_ref().is_none_or(|it| *it == names[*at]))?;
     Some((source, line.query.as_ref().map(|_| query)))

@@ -17,6 +17,7 @@ use crate::Result;
 use crate::checkpoint::Checkpoint;
 use crate::connector::{Encoder, Mark, Sink, Table, Watch};
 use crate::failure_point::FailurePoint;
+use crate::operators::moment::Moment;
 use crate::plan::Plan;
 use crate::plugins::Plugins;
 
@@ -99,6 +100,7 @@ impl<'a> Batches<'a> {
             plan,
             names: &self.names,
             mark: &mark,
+            moment: Moment::now(mark.batch),
             lookups: &self.tables.lookups,
             encoders: &self.encoders,
         };

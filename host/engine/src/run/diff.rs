@@ -82,6 +82,8 @@ pub fn diff(
         Side::new(old_plan, &old.plugins, old.tables, &watch)?,
         Side::new(new_plan, &new.plugins, new.tables, &watch)?,
     ];
+    // The two sides must agree on what time it is.
+    sides[1].worker.moment = sides[0].worker.moment;
     let mut comparison = Comparison::default();
     while comparison.records < most && !control.is_stopping() {
         if let Some(work) = fresh.next()? {
@@ -118,7 +120,7 @@ fn compare_records(
     let frame = frame.slice(0, (frame.rows() as u64).min(most - comparison.records) as usize)?;
     let mut differing = BTreeSet::new();
     for query in work.queries(plan) {
-        let [old, new] = sides.each_mut().map(|side| side.records(query, &frame));
+        let [old, new] = sides.each_mut().map(|side| side.records(query, (work.source, &frame)));
         let (old, new) = (old?, new?);
         let (numbers, outcomes): (Vec<usize>, Vec<_>) = differences(&old, &new).unzip();
         for (original, outcomes) in work.chunk.originals(&numbers).iter().zip(outcomes) {
@@ -161,12 +163,12 @@ impl<'a> Side<'a> {
     }
 
     /// What one query makes of each record. One that only adds to a group has no outcome.
-    fn records(&mut self, query: usize, frame: &Frame) -> Result<Outcomes<usize>> {
+    fn records(&mut self, query: usize, records: (usize, &Frame)) -> Result<Outcomes<usize>> {
         let (mut outcomes, mut states) = (Outcomes::new(), BatchStates::new(&mut self.checkpoint));
         let (failures, _) = self.worker.run_query(
             self.plan,
             query,
-            frame,
+            records,
             &self.tables.lookups,
             &Turnstile::new(&mut states).ticket(0),
             &mut |finished, _| note_rows(finished, &mut outcomes),

@@ -39,7 +39,7 @@ impl Work {
     /// The places of the queries that take it.
     pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = usize> {
         let takes = |at: &usize| {
-            self.query.is_none_or(|only| only == *at) && plan.queries[*at].source == self.source
+            self.query.is_none_or(|only| only == *at) && plan.queries[*at].reads(self.source)
         };
         (0..plan.queries.len()).filter(takes)
     }
@@ -67,7 +67,7 @@ impl<'a> Fresh<'a> {
         max_rejected: Option<f64>,
         mut open: impl FnMut(&mut dyn Source, &str) -> Result<()>,
     ) -> Result<Self> {
-        let is_read = |index: &usize| plan.queries.iter().any(|query| query.source == *index);
+        let is_read = |index: &usize| plan.queries.iter().any(|query| query.reads(*index));
         let read: Vec<_> = (0..sources.len()).filter(is_read).collect();
         read.iter().try_for_each(|at| open(sources[*at].as_mut(), &plan.sources[*at].key()))?;
         let limit = RejectionLimit::new(max_rejected);

@@ -38,7 +38,7 @@ impl Outputs {
         let first_query = |output| plan.queries.iter().find(|query| query.output == output);
         let sources = (0..sinks.len())
             .filter_map(first_query)
-            .map(|query| plan.sources[query.source].clone())
+            .map(|query| plan.sources[query.first_source()].clone())
             .collect();
         Self { sinks: names.zip(sinks).collect(), rejected, sources }
     }

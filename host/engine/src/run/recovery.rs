@@ -5,7 +5,7 @@ use super::outputs::{Outputs, Pending};
 use crate::checkpoint::{Checkpoint, Shape, StoredOutput};
 use crate::connector::{Bearing, Mark, Watch};
 use crate::job::OutputMode;
-use crate::plan::{Plan, Query};
+use crate::plan::Plan;
 use crate::{Mistake, Result};
 
 /// Says how many rows of the last run's work were refused.
@@ -49,8 +49,8 @@ fn forget(plan: &Plan, bearings: &[(String, Bearing)], checkpoint: &mut Checkpoi
     // A complete table must not go on showing the totals that are now forgotten.
     let complete =
         plan.queries.iter().filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
-    for (_, name) in complete.filter_map(Query::grouped) {
-        commit.groups(name, 0)?.set_owed_since(Some(0))?;
+    for name in complete.filter_map(|query| query.state.as_ref()) {
+        commit.groups(name, 0, 0)?.set_owed_since(Some(0))?;
     }
     commit.finish()
 }

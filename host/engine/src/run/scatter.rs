@@ -11,6 +11,7 @@ use super::outputs::Outputs;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
+use crate::operators::moment::Moment;
 use crate::{Error, Result};
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
@@ -77,6 +78,7 @@ pub fn scatter(
     let most_group_bytes = MOST_GROUP_BYTES / workers.len();
     let work = |worker: &mut Worker| loop {
         let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
+        worker.moment = Moment { chunk: number, ..batch.moment };
         worker.process(batch, &work, states.ticket(number), &outputs.ticket(number))?;
         if worker.groups_size() > most_group_bytes
             || states.peek(|states| states.changed.bytes()) > MOST_STATE_BYTES

@@ -141,7 +141,14 @@ impl Batches<'_> {
             let part = frame.slice(done, done.clamp(1, rows - done))?;
             for query in work.queries(self.plan) {
                 let lookups = &self.tables.lookups;
-                worker.run_query(self.plan, query, &part, lookups, &turn, &mut |_, _| Ok(()))?;
+                worker.run_query(
+                    self.plan,
+                    query,
+                    (work.source, &part),
+                    lookups,
+                    &turn,
+                    &mut |_, _| Ok(()),
+                )?;
             }
             done += part.rows();
         }

@@ -5,14 +5,14 @@ use arrow::array::RecordBatch;
 use super::outputs::Outputs;
 use super::rejections::Rejection;
 use super::worker::{Batch, Tally, Worker};
-use crate::Result;
 use crate::checkpoint::Commit;
 use crate::connector::Original;
 use crate::job::OutputMode;
 use crate::operators::frame::Frame;
-use crate::operators::pipeline::Context;
-use crate::plan::{Grouping, Query};
+use crate::operators::pipeline::{Context, Finished, Pipeline};
+use crate::plan::Grouping;
 use crate::spark::print::literal_text;
+use crate::{Failures, Result};
 
 /// Merges the workers' groups into `commit`, and writes what each sink's mode calls for. Complete
 /// tables are written only if `tables_due`; otherwise they stay owed. Says whether one was.
@@ -25,86 +25,107 @@ pub fn settle(
 ) -> Result<bool> {
     let mut wrote_table = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
-        let Some((grouping, name)) = query.grouped() else { continue };
-        let stored = commit.groups(name, batch.mark.batch)?;
-        let complete = batch.plan.outputs[query.output].mode == OutputMode::Complete;
-        let groups: Vec<_> =
-            workers.iter_mut().filter_map(|worker| worker.groups[index].take()).collect();
-        let mut results = Results {
-            batch,
-            name: &batch.names[index],
-            query,
-            grouping,
-            worker: &mut workers[0],
-            outputs,
+        let Some(name) = query.state.as_ref().filter(|_| !query.groupings.is_empty()) else {
+            continue;
         };
-
-        let mut groups = groups.into_iter();
-        if let Some(first) = groups.next() {
-            grouping.aggregate.commit(first, groups, &stored, |changed| {
-                if complete { Ok(()) } else { results.write(&changed, |_| true) }
-            })?;
-            if complete && stored.owed_since()?.is_none() {
-                stored.set_owed_since(Some(batch.mark.batch))?;
-            }
+        let stored =
+            (0..query.groupings.len()).map(|place| commit.groups(name, place, batch.mark.batch));
+        let stored = stored.collect::<Result<Vec<_>>>()?;
+        let complete = batch.plan.outputs[query.output].mode == OutputMode::Complete;
+        let mut groups: Vec<_> = workers
+            .iter_mut()
+            .map(|it| std::mem::take(&mut it.groups[index]).into_iter())
+            .collect();
+        if complete && groups.iter().any(|it| it.len() > 0) && stored[0].owed_since()?.is_none() {
+            stored[0].set_owed_since(Some(batch.mark.batch))?;
         }
-        if let Some(since) = stored.owed_since()?.filter(|_| tables_due) {
+
+        let Worker { plugins, tally, .. } = &mut workers[0];
+        let mut unmatched = std::mem::take(&mut tally.unmatched);
+        let mut context = Context::new(plugins, batch.lookups, &mut unmatched);
+        context.moment = batch.moment;
+        let mut results = Results { batch, index, tally, outputs };
+        for (grouping, stored) in query.groupings.iter().zip(&stored) {
+            grouping.aggregate.commit(
+                groups.iter_mut().filter_map(Iterator::next).collect(),
+                stored,
+                |changed| {
+                    if complete {
+                        Ok(())
+                    } else {
+                        results.write(grouping, &changed, &mut context, |_| true)
+                    }
+                },
+            )?;
+        }
+        if let Some(since) = stored[0].owed_since()?.filter(|_| tables_due) {
             // Even a table without rows must replace the one before it.
-            results.begin_table()?;
-            // A row that fails in every table is rejected only in the first since it changed.
-            grouping.aggregate.scan(&stored, |groups, changed| {
-                results.write(&groups, |row| changed[row] >= since)
+            let nothing = RecordBatch::new_empty(query.groupings[0].pipeline.schema.clone());
+            results.emit(Finished { rows: &nothing, records: &[] }, &mut Failures::default())?;
+            for (grouping, stored) in query.groupings.iter().zip(&stored) {
+                // A row that fails in every table is rejected only in the first since it changed.
+                grouping.aggregate.scan(stored, |groups, changed| {
+                    results.write(grouping, &groups, &mut context, |row| changed[row] >= since)
+                })?;
+            }
+            let pipelines: Vec<_> = query.groupings.iter().map(|it| &it.pipeline).collect();
+            let reasons = Pipeline::release(&pipelines, &mut context, &mut |rows, _, failures| {
+                results.emit(rows, failures)
             })?;
-            stored.set_owed_since(None)?;
+            reasons.iter().try_for_each(|reason| {
+                results.reject("a row of the sorted table".into(), reason)
+            })?;
+            stored[0].set_owed_since(None)?;
             wrote_table = true;
         }
+        workers[0].tally.unmatched = unmatched;
     }
     Ok(wrote_table)
 }
 
-/// Takes groups through the rest of their query, to its sink.
+/// Takes the rows that the `index`th query makes at the end of a batch to its sink.
 struct Results<'a> {
     batch: &'a Batch<'a>,
-    name: &'a str,
-    query: &'a Query,
-    grouping: &'a Grouping,
-    worker: &'a mut Worker,
+    index: usize,
+    tally: &'a mut Tally,
     outputs: &'a mut Outputs,
 }
 
 impl Results<'_> {
-    fn begin_table(&mut self) -> Result<()> {
-        let Self { batch, query, grouping, outputs, .. } = self;
-        let nothing = RecordBatch::new_empty(grouping.pipeline.schema.clone());
-        let pieces = batch.encode(query.output, &nothing, &mut Default::default(), &mut 0)?;
-        pieces.into_iter().try_for_each(|piece| outputs.write(batch.mark, query.output, piece))
+    fn write(
+        &mut self,
+        grouping: &Grouping,
+        groups: &RecordBatch,
+        context: &mut Context,
+        is_news: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        let emit = &mut |rows: Finished, _: &mut Context, failures: &mut Failures| {
+            self.emit(rows, failures)
+        };
+        let failures = grouping.pipeline.run(&Frame::new(groups), context, emit)?.into_sorted();
+        let mut news = failures.iter().filter(|(row, _)| is_news(*row));
+        news.try_for_each(|(row, reason)| self.reject(describe(grouping, groups, *row), reason))
     }
 
-    fn write(&mut self, groups: &RecordBatch, is_news: impl Fn(usize) -> bool) -> Result<()> {
-        let Self { batch, name, query, grouping, worker, outputs } = self;
-        let Tally { unmatched, rows_written, .. } = &mut worker.tally;
-        let mut context = Context::new(&mut worker.plugins, batch.lookups, unmatched);
-        let failures = grouping.pipeline.run(
-            &Frame::new(groups),
-            &mut context,
-            &mut |finished, _, failures| {
-                let pieces = batch.encode(query.output, finished.rows, failures, rows_written)?;
-                pieces
-                    .into_iter()
-                    .try_for_each(|piece| outputs.write(batch.mark, query.output, piece))
-            },
-        )?;
+    fn emit(&mut self, finished: Finished, failures: &mut Failures) -> Result<()> {
+        let (batch, output) = (self.batch, self.batch.plan.queries[self.index].output);
+        let pieces = batch.encode(output, finished.rows, failures, &mut self.tally.rows_written)?;
+        pieces.into_iter().try_for_each(|piece| self.outputs.write(batch.mark, output, piece))
+    }
 
-        let (source, mut lines) = (&batch.plan.sources[query.source].text, Vec::new());
-        for (row, reason) in failures.into_sorted().iter().filter(|(row, _)| is_news(*row)) {
-            let position = format!("a group in batch {}", batch.mark.batch);
-            let original = &Original::stand_in(position, describe(grouping, groups, *row));
-            worker
-                .tally
-                .reject(&Rejection { source, query: Some(name), original, reason }, &mut lines)?;
-            worker.tally.rejected_groups[query.source] += 1;
-        }
-        outputs.reject(batch.mark, &lines)
+    fn reject(&mut self, what: String, reason: &str) -> Result<()> {
+        let Batch { plan, names, mark, .. } = self.batch;
+        let (source, mut lines) = (plan.queries[self.index].first_source(), Vec::new());
+        let original = &Original::stand_in(format!("a group in batch {}", mark.batch), what);
+        let rejection = Rejection {
+            source: &plan.sources[source].text,
+            query: Some(&names[self.index]),
+            original,
+            reason,
+        };
+        self.tally.reject(&rejection, &mut lines)?;
+        self.tally.rejected_groups[source] += 1;
+        self.outputs.reject(mark, &lines)
     }
 }
 

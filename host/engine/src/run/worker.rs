@@ -15,8 +15,9 @@ use crate::connector::{Encoder, Mark, Piece};
 use crate::operators::aggregate::Groups;
 use crate::operators::frame::Frame;
 use crate::operators::join::Lookup;
-use crate::operators::pipeline::{Context, Finished};
-use crate::plan::{Grouping, Plan};
+use crate::operators::moment::Moment;
+use crate::operators::pipeline::{Context, Finished, without};
+use crate::plan::{Grouping, Origin, Plan};
 use crate::plugins::{Instances, Slot};
 use crate::{Failures, Result};
 
@@ -29,14 +30,17 @@ pub struct Batch<'a> {
     /// What rejected records call each query.
     pub names: &'a [String],
     pub mark: &'a Mark,
+    pub moment: Moment,
     pub lookups: &'a [Lookup],
     pub encoders: &'a [Arc<dyn Encoder>],
 }
 
 pub struct Worker {
     pub plugins: Instances,
-    /// For each query, the groups of this batch.
-    pub groups: Vec<Option<Groups>>,
+    /// For each query, the groups of this batch: of each of its aggregates, or of none.
+    pub groups: Vec<Vec<Groups>>,
+    /// Of the chunk that it is working on.
+    pub moment: Moment,
     pub tally: Tally,
 }
 
@@ -116,7 +120,8 @@ impl Worker {
     pub fn new(plan: &Plan, plugins: &[Arc<Slot>]) -> Self {
         Self {
             plugins: Instances::new(plugins),
-            groups: plan.queries.iter().map(|_| None).collect(),
+            groups: plan.queries.iter().map(|_| Vec::new()).collect(),
+            moment: Moment::now(0),
             tally: Tally::new(plan),
         }
     }
@@ -138,7 +143,7 @@ impl Worker {
         let frame = decoded.parsed()?;
         // A record that is for one query stays so, even if this time it cannot be parsed.
         let mut rejected =
-            vec![Rejected { query: work.query, failures: decoded.failures, scanned: Vec::new() }];
+            vec![Rejected { query: work.query, failures: decoded.failures, spent: Vec::new() }];
         let mut held: Vec<(usize, Piece)> = Vec::new();
         let write = |held: &mut Vec<(usize, Piece)>, outputs: &mut Outputs| {
             held.drain(..).try_for_each(|(output, piece)| outputs.write(batch.mark, output, piece))
@@ -156,9 +161,9 @@ impl Worker {
                 }
                 Ok(())
             };
-            let (failures, scanned) =
-                self.run_query(plan, query, &frame, batch.lookups, &turn, emit)?;
-            rejected.push(Rejected { query: Some(query), failures, scanned });
+            let (failures, spent) =
+                self.run_query(plan, query, (work.source, &frame), batch.lookups, &turn, emit)?;
+            rejected.push(Rejected { query: Some(query), failures, spent });
         }
         drop(turn);
         self.tally.rows_written += rows_written;
@@ -172,39 +177,54 @@ impl Worker {
         })
     }
 
-    /// Takes records through the `index`th query, into its groups or else to `emit`. Gives those
-    /// that failed, and those that have changed the state of a scan.
+    /// Takes records of a source through the `index`th query, into its groups or else to `emit`.
+    /// Gives those that failed, and those that cannot be fed in again.
     pub fn run_query(
         &mut self,
         plan: &Plan,
         index: usize,
-        frame: &Frame,
+        (source, frame): (usize, &Frame),
         lookups: &[Lookup],
         turn: &Turn,
         emit: &mut dyn FnMut(Finished, &mut Failures) -> Result<()>,
     ) -> Result<(Failures, Vec<u32>)> {
         let (query, groups) = (&plan.queries[index], &mut self.groups[index]);
-        if let (Some(grouping), None) = (&query.grouping, &groups) {
-            *groups = Some(grouping.aggregate.groups()?);
+        if groups.is_empty() {
+            *groups =
+                query.groupings.iter().map(|it| it.aggregate.groups()).collect::<Result<_>>()?;
         }
         let states = (turn, query.state.as_deref().unwrap_or_default());
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         context.states = Some(&states);
-        let failures = query.pipeline.run(
-            frame,
-            &mut context,
-            &mut |finished, context, failures| match query.grouping.as_ref().zip(groups.as_mut()) {
-                Some((grouping, groups)) => {
-                    grouping.aggregate.fold(groups, finished.rows, context, failures)
-                }
-                None => emit(finished, failures),
-            },
-        )?;
-        Ok((failures, context.scanned))
+        context.moment = self.moment;
+
+        let (mut frame, mut failed, mut rejected) = (frame.clone(), None, Failures::default());
+        for input in query.inputs.iter().filter(|input| input.origin == Origin::Source(source)) {
+            // A source that is read twice: only what has gone one way goes the next.
+            if let Some(failed) = failed.take() {
+                frame = without(frame, failed, &mut rejected)?;
+                context.spent.extend(frame.records());
+            }
+            failed = Some(input.pipeline.run(
+                &frame,
+                &mut context,
+                &mut |finished, context, failures| {
+                    let Some(at) = input.aggregate else { return emit(finished, failures) };
+                    query.groupings[at].aggregate.fold(
+                        &mut groups[at],
+                        finished.rows,
+                        context,
+                        failures,
+                    )
+                },
+            )?);
+        }
+        rejected.absorb(failed.unwrap_or_default(), |record| record);
+        Ok((rejected, context.spent))
     }
 
-    /// Adds the groups of the `index`th query to those in `commit`, and shows `visit` what its last
-    /// steps make of each page of them. Nothing is written to a sink.
+    /// Adds the groups of the `index`th query to those in `commit`, and shows `visit` each page of
+    /// them. Nothing is written to a sink.
     pub fn preview_groups(
         &mut self,
         plan: &Plan,
@@ -213,13 +233,15 @@ impl Worker {
         lookups: &[Lookup],
         visit: &mut dyn FnMut(&Grouping, &RecordBatch, &mut Context) -> Result<()>,
     ) -> Result<()> {
-        let grouped = plan.queries[index].grouped().zip(self.groups[index].take());
-        let Some(((grouping, name), groups)) = grouped else { return Ok(()) };
+        let (query, all) = (&plan.queries[index], std::mem::take(&mut self.groups[index]));
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
-        let stored = commit.groups(name, 0)?;
-        grouping.aggregate.commit(groups, std::iter::empty(), &stored, |rows| {
-            visit(grouping, &rows, &mut context)
-        })
+        for (place, (grouping, groups)) in query.groupings.iter().zip(all).enumerate() {
+            let stored = commit.groups(query.state.as_deref().unwrap_or_default(), place, 0)?;
+            grouping
+                .aggregate
+                .commit(vec![groups], &stored, |rows| visit(grouping, &rows, &mut context))?;
+        }
+        Ok(())
     }
 
     /// A record gets a line for each query that rejected it, and counts once.
@@ -231,16 +253,16 @@ impl Worker {
     ) -> Result<Vec<u8>> {
         let (mut lines, mut records) = (Vec::new(), BTreeSet::<usize>::new());
         let source = &batch.plan.sources[work.source].text;
-        for Rejected { query, failures, mut scanned } in
+        for Rejected { query, failures, mut spent } in
             rejected.into_iter().filter(|it| !it.failures.is_empty())
         {
             let query = query.map(|query| batch.names[query].as_str());
             let (numbers, reasons): (Vec<_>, Vec<_>) = failures.into_sorted().into_iter().unzip();
-            scanned.sort_unstable();
+            spent.sort_unstable();
             for ((mut original, reason), number) in
                 work.chunk.originals(&numbers).into_iter().zip(&reasons).zip(&numbers)
             {
-                original.is_whole &= scanned.binary_search(&(*number as u32)).is_err();
+                original.is_whole &= spent.binary_search(&(*number as u32)).is_err();
                 self.tally.reject(
                     &Rejection { source, query, original: &original, reason },
                     &mut lines,
@@ -257,5 +279,5 @@ impl Worker {
 struct Rejected {
     query: Option<usize>,
     failures: Failures,
-    scanned: Vec<u32>,
+    spent: Vec<u32>,
 }

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 use super::cast::{cast, convert};
 use super::decimal::{Digits, shift};
 use super::types::{self, wider};
-use super::{Bound, Unfit, exactly};
+use super::{Bound, Unfit, exactly, interval};
 use crate::expr::{Expr, Node};
 use crate::{Failures, Result};
 
@@ -20,15 +20,20 @@ pub(crate) enum Operator {
     Multiply,
     Divide,
     Remainder,
+    /// `pmod`
+    Modulo,
     /// `DIV`
     WholeDivide,
 }
 
-use Operator::{Add, Divide, Multiply, Remainder, Subtract, WholeDivide};
+use Operator::{Add, Divide, Modulo, Multiply, Remainder, Subtract, WholeDivide};
 
 impl Operator {
     pub fn bind(self, arguments: Vec<Expr>) -> Bound {
         let [a, b] = exactly(arguments)?;
+        if [&a, &b].iter().any(|operand| operand.data_type.is_temporal()) {
+            return interval::arithmetic(self, a, b);
+        }
         let common = wider(&a.data_type, &b.data_type).ok_or(Unfit::Types)?;
         match common {
             DataType::Decimal128(..) => {
@@ -60,6 +65,9 @@ impl Operator {
                     Subtract => a.checked_sub(b),
                     Multiply => a.checked_mul(b),
                     Remainder => Some(a.wrapping_rem(b)),
+                    Modulo => {
+                        Some(positive(a.wrapping_rem(b), |r| r.wrapping_add(b).wrapping_rem(b)))
+                    }
                     Divide | WholeDivide => a.checked_div(b),
                 };
                 exact.ok_or_else(|| overflow(&result))
@@ -80,6 +88,7 @@ impl Operator {
                     Subtract => a - b,
                     Multiply => a * b,
                     Remainder => a % b,
+                    Modulo => positive(a % b, |r| (r + b) % b),
                     Divide | WholeDivide => a / b,
                 })
             });
@@ -94,7 +103,7 @@ impl Operator {
             Add | Subtract => fitted(x.whole().max(y.whole()) + 1, scale),
             Multiply => fitted(x.whole() + y.whole() + 1, x.scale + y.scale),
             Divide => fitted(x.whole() + y.scale, (x.scale + y.precision + 1).max(6)),
-            Remainder => fitted(x.whole().min(y.whole()), scale),
+            Remainder | Modulo => fitted(x.whole().min(y.whole()), scale),
             WholeDivide => Digits::bounded(38, 0),
         };
         let compute = move |a: i256, b: i256| {
@@ -105,6 +114,8 @@ impl Operator {
                 Multiply => result.hold(a * b, x.scale + y.scale),
                 Divide => result.quotient(a, b, x.scale - y.scale),
                 Remainder => aligned().and_then(|(a, b)| result.hold(a % b, scale)),
+                Modulo => aligned()
+                    .and_then(|(a, b)| result.hold(positive(a % b, |r| (r + b) % b), scale)),
                 WholeDivide => aligned().and_then(|(a, b)| result.hold(a / b, 0)),
             }
         };
@@ -120,9 +131,13 @@ impl Operator {
     }
 
     fn check_divisor(self, is_zero: bool) -> Result<(), String> {
-        let divides = matches!(self, Divide | Remainder | WholeDivide);
+        let divides = matches!(self, Divide | Remainder | Modulo | WholeDivide);
         if is_zero && divides { Err("division by zero".into()) } else { Ok(()) }
     }
+}
+
+fn positive<T: Default + PartialOrd>(remainder: T, raise: impl Fn(T) -> T) -> T {
+    if remainder < T::default() { raise(remainder) } else { remainder }
 }
 
 /// An operand beside a DECIMAL. A whole number that is written out has only the digits it needs.
@@ -148,6 +163,9 @@ fn as_decimal(operand: Expr, common: &DataType) -> Bound<(Expr, Digits)> {
 /// Unary minus, and with `only_negatives` the absolute value.
 pub(crate) fn negate(arguments: Vec<Expr>, only_negatives: bool) -> Bound {
     let [value] = exactly(arguments)?;
+    if types::is_interval(&value.data_type) {
+        return interval::negate(value, only_negatives);
+    }
     let value = types::numeric(value)?;
     let result = value.data_type.clone();
     Ok(value.map(result.clone(), move |values, failures| {

@@ -47,6 +47,18 @@ pub(super) fn days(year: i64, month: i64, day: i64) -> Option<i64> {
     eras.checked_add((within - NaiveDate::default()).num_days())
 }
 
+/// The same day `months` later, or the last of that month if it is shorter.
+pub(super) fn add_months(from: i64, months: i64) -> Option<i64> {
+    let [year, month, day] = date(from);
+    let all = (year * 12 + month - 1).checked_add(months)?;
+    (day.min(28)..=day).rev().find_map(|day| days(all.div_euclid(12), all.rem_euclid(12) + 1, day))
+}
+
+/// [`add_months`] for a timestamp.
+pub(super) fn add_months_to_time(micros: i64, months: i64) -> Option<i64> {
+    timestamp(add_months(micros.div_euclid(MICROS_PER_DAY), months)?, time(micros))
+}
+
 /// From 1.
 pub(super) fn day_of_year(days: i64) -> i64 {
     within_era(days).ordinal().into()

@@ -16,7 +16,7 @@ use super::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use super::decimal::{self, Digits};
 use super::lists::Lists;
 use super::print::{Style, printer, quote};
-use super::{Bound, Unfit, types};
+use super::{Bound, Unfit, interval, types};
 use crate::expr::Expr;
 use crate::{Error, Failures, Result};
 
@@ -38,10 +38,14 @@ pub(crate) fn try_convert(value: Expr, to: &DataType) -> Bound {
 }
 
 fn check(from: &DataType, to: &DataType) -> Bound<()> {
-    use DataType::{Boolean, List, Null, Struct, Timestamp, Utf8};
+    use DataType::{Boolean, Duration, List, Null, Struct, Timestamp, Utf8};
     let possible = match (from, to) {
         _ if from == to => true,
-        (Null, _) | (_, Utf8) => true,
+        (Null, _) | (Duration(_), Duration(_)) => true,
+        _ if types::is_interval(from) || types::is_interval(to) => {
+            interval::last_field(from).is_some() && (*to == Utf8 || to.is_integer())
+        }
+        (_, Utf8) => true,
         (Utf8, to) => !to.is_nested(),
         (Boolean | Timestamp(..), other) | (other, Boolean | Timestamp(..))
             if other.is_numeric() =>
@@ -56,7 +60,7 @@ fn check(from: &DataType, to: &DataType) -> Bound<()> {
         _ if let Some((from, to)) = types::map_parts(from).zip(types::map_parts(to)) => {
             check(from.0, to.0).and(check(from.1, to.1)).is_ok()
         }
-        _ => from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal(),
+        _ => from.is_numeric() && to.is_numeric() || types::is_time(from) && types::is_time(to),
     };
     let refusal = || format!("{} cannot be cast to {}", types::name(from), types::name(to));
     if possible { Ok(()) } else { Err(Unfit::Because(refusal())) }
@@ -123,6 +127,10 @@ fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Utf8, Binary) | (Binary, Utf8) => arrow_cast(values, to)?,
         (_, Utf8) => to_text(values)?,
         (Utf8, _) => from_text(values.as_string(), to)?,
+        (from, _) if let Some(unit) = interval::last_field(from).filter(|_| to.is_integer()) => {
+            let ticks = arrow_cast(values, &Int64)?;
+            arrow_cast(&ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(|n| n / unit), to)?
+        }
         (Boolean, _) => convert_or_null(&arrow_cast(values, &Int8)?, to)?,
         (_, Boolean) => {
             let numbers = convert_or_null(values, &Float64)?;

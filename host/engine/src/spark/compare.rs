@@ -2,43 +2,94 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum, StructArray};
 use arrow::compute::kernels::cmp;
 use arrow::compute::{and_kleene, is_null, not, or_kleene};
-use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 
 use super::cast::convert;
-use super::types::{coerce, name, widen};
-use super::{Bound, Unfit, exactly};
+use super::lists::Lists;
+use super::types::{self, coerce, name, widen};
+use super::{Bound, Unfit, because, exactly};
 use crate::expr::{Arguments, Expr, Node};
+use crate::packed::Packed;
+use crate::{Failures, Result};
 
 /// One of Arrow's kernels that test two values.
 pub(crate) type Test = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;
 
-/// Brings `values` to one type, and to a form in which equal values have equal bits.
+/// Brings `values` to one plain type, in which they compare as Spark's do.
 pub(crate) fn comparable(values: Vec<Expr>) -> Bound<Vec<Expr>> {
-    let (values, common) = widen(values)?;
-    if common.is_nested() {
-        return Err(Unfit::Because("comparing arrays or structs is not supported".into()));
-    }
-    let common = if common.is_null() { DataType::Boolean } else { common };
-    values.into_iter().map(|value| Ok(canonical(convert(value, &common)?))).collect()
+    let by_place = |value: Expr| convert(value.clone(), &unnamed(&value.data_type));
+    let (values, common) = widen(values.into_iter().map(by_place).collect::<Bound<_>>()?)?;
+    let plain = |value| match &common {
+        DataType::Null => convert(value, &DataType::Boolean),
+        _ if common.is_nested() => Ok(packed(canonical(value)?)),
+        _ => canonical(value),
+    };
+    values.into_iter().map(plain).collect()
+}
+
+/// Structs compare field by field, whatever those are called.
+fn unnamed(of: &DataType) -> DataType {
+    let DataType::Struct(fields) = of else { return of.clone() };
+    let field = |(place, field): (usize, &FieldRef)| {
+        Field::new(place.to_string(), unnamed(field.data_type()), true)
+    };
+    DataType::Struct(fields.iter().enumerate().map(field).collect())
+}
+
+/// Refuses a type that has no order.
+pub(crate) fn orderable(of: &DataType) -> Bound<()> {
+    let has_map = types::has(of, |of| matches!(of, DataType::Map(..)));
+    if has_map { Err(because("a MAP cannot be compared, sorted or grouped")) } else { Ok(()) }
+}
+
+/// The value in a form in which equal values have equal bits.
+pub(crate) fn canonical(value: Expr) -> Bound {
+    orderable(&value.data_type)?;
+    let of = value.data_type.clone();
+    Ok(match types::has(&of, DataType::is_floating) {
+        true => value.map(of, |values, _| one_of_each(values)),
+        false => value,
+    })
 }
 
 /// To Spark the two zeros are one value, and so are all NaNs, which rank above infinity.
-pub(crate) fn canonical(value: Expr) -> Expr {
-    match value.data_type {
-        DataType::Float32 => value.map(DataType::Float32, |values, _| {
+pub(super) fn one_of_each(values: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match values.data_type() {
+        of if !types::has(of, DataType::is_floating) => values.clone(),
+        DataType::Float32 => {
             let one = |x: f32| if x.is_nan() { f32::NAN } else { x + 0.0 };
-            Ok(Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(one)))
-        }),
-        DataType::Float64 => value.map(DataType::Float64, |values, _| {
+            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(one))
+        }
+        DataType::Float64 => {
             let one = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
-            Ok(Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(one)))
-        }),
-        _ => value,
-    }
+            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(one))
+        }
+        DataType::Struct(fields) => {
+            let columns = values.as_struct().columns().iter().map(one_of_each);
+            let (columns, nulls) = (columns.collect::<Result<_>>()?, values.nulls().cloned());
+            Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?)
+        }
+        of => {
+            let none = &mut Failures::default();
+            Lists::of(values)?.map(none, |items, _| one_of_each(items))?.into_column(of, none)?
+        }
+    })
+}
+
+/// For each value, bytes that compare as it does. NULL is the least.
+pub(super) fn ranks(values: &ArrayRef) -> Result<Packed> {
+    Packed::new(&[one_of_each(values)?], values.len())
+}
+
+/// The value as bytes, unless it is NULL.
+pub(crate) fn packed(value: Expr) -> Expr {
+    value.map(DataType::Binary, |values, _| {
+        Packed::new(std::slice::from_ref(values), values.len())?.into_column(values.logical_nulls())
+    })
 }
 
 pub(crate) fn comparison(test: Test, arguments: Vec<Expr>) -> Bound {

@@ -66,7 +66,8 @@ impl Digits {
     /// `a / b` in this type, where `scale` is the scale of `a` less that of `b`.
     pub fn quotient(self, a: i256, b: i256, scale: i32) -> Option<i128> {
         let gain = self.scale - scale;
-        self.hold(divide(shift(a, gain.max(0))?, shift(b, (-gain).max(0))?), self.scale)
+        let (a, b) = (shift(a, gain.max(0))?, shift(b, (-gain).max(0))?);
+        self.hold(Rounding::HalfUp.divide(a, b), self.scale)
     }
 }
 
@@ -82,15 +83,39 @@ pub(super) fn shift(value: i256, places: i32) -> Option<i256> {
     match places {
         _ if places == 0 || value == i256::ZERO => Some(value),
         1.. => value.checked_mul(power(places)?),
-        _ => Some(power(-places).map_or(i256::ZERO, |unit| divide(value, unit))),
+        _ => Some(Rounding::HalfUp.cut(value, -places)),
     }
 }
 
-/// `a / b` with halves rounded away from zero. `b` is not zero.
-fn divide(a: i256, b: i256) -> i256 {
-    let (quotient, remainder) = (a / b, (a % b).wrapping_abs());
-    let rounds_up = remainder >= b.wrapping_abs() - remainder;
-    if rounds_up { quotient + a.signum() * b.signum() } else { quotient }
+/// Where a number goes when it loses digits.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Rounding {
+    /// To the nearest, with halves away from zero.
+    HalfUp,
+    HalfEven,
+    Ceiling,
+    Floor,
+}
+
+impl Rounding {
+    /// `value` without its last `digits` digits.
+    pub fn cut(self, value: i256, digits: i32) -> i256 {
+        self.divide(value, power(digits).unwrap_or(i256::MAX))
+    }
+
+    /// `a / b`, where `b` is not zero.
+    pub fn divide(self, a: i256, b: i256) -> i256 {
+        let (quotient, remainder, sign) = (a / b, (a % b).wrapping_abs(), a.signum() * b.signum());
+        let to_half = remainder.cmp(&(b.wrapping_abs() - remainder));
+        let goes_out = match self {
+            _ if remainder == i256::ZERO => false,
+            Self::HalfUp => to_half.is_ge(),
+            Self::HalfEven => to_half.is_gt() || to_half.is_eq() && quotient.as_i128() & 1 == 1,
+            Self::Ceiling => sign.is_positive(),
+            Self::Floor => sign.is_negative(),
+        };
+        if goes_out { quotient + sign } else { quotient }
+    }
 }
 
 /// Reads a number such as `-12.50` or `1e3` as an integer and its scale.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::take;
+use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field};
 
 use super::types;
@@ -50,6 +50,34 @@ impl Lists {
         Ok(Self { offsets: OffsetBuffer::new(offsets.into()), items, nulls: Some(present.into()) })
     }
 
+    /// For each row, the items that `pick` chooses, given the row and the places of its items.
+    pub fn pick<Places: IntoIterator<Item = usize>>(
+        &self,
+        mut pick: impl FnMut(usize, Range<usize>) -> Option<Places>,
+    ) -> Result<Self> {
+        Self::gather(&self.items, self.rows().enumerate().map(|(row, items)| pick(row, items?)))
+    }
+
+    /// The items of each of `parts`, one after the other. NULL where any of them is.
+    pub fn joined(parts: &[Self]) -> Result<Self> {
+        let items: Vec<_> = parts.iter().map(|part| part.items.as_ref()).collect();
+        let rows = (0..parts[0].offsets.len() - 1).map(|row| {
+            let mut start = 0;
+            let ranges = parts.iter().map(|part| {
+                let shift = start;
+                start += part.items.len();
+                part.row(row).map(|items| items.start + shift..items.end + shift)
+            });
+            Some(ranges.collect::<Option<Vec<_>>>()?.into_iter().flatten())
+        });
+        Self::gather(&concat(&items)?, rows)
+    }
+
+    /// For each item, its row.
+    pub fn owners(&self) -> impl Iterator<Item = usize> {
+        self.offsets.lengths().enumerate().flat_map(|(row, size)| std::iter::repeat_n(row, size))
+    }
+
     /// The places of one row's items, unless it is NULL.
     pub fn row(&self, row: usize) -> Option<Range<usize>> {
         let present = self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
@@ -71,6 +99,15 @@ impl Lists {
         let items = change(&self.items, &mut of_items)?;
         failures.absorb(of_items, |item| owner_of(&self.offsets, item));
         Ok(Self { items, ..self })
+    }
+
+    /// As a column of the kind of `like`: ARRAY or MAP.
+    pub fn into_column(self, like: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+        if matches!(like, DataType::Map(..)) {
+            self.into_maps(failures)
+        } else {
+            self.into_arrays()
+        }
     }
 
     /// As a column of type ARRAY.

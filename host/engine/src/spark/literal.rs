@@ -42,3 +42,8 @@ pub(crate) fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Mistak
         None => value.map_err(|error| Mistake::new(error.to_string())),
     }
 }
+
+/// The bytes that hexadecimal digits stand for. An odd number of them begins with half a byte.
+pub(crate) fn unhex(digits: &str) -> Option<Vec<u8>> {
+    hex::decode("0".repeat(digits.len() % 2) + digits).ok()
+}

@@ -3,21 +3,29 @@
 //! Where Spark would raise an error for a value, the row fails with a reason. Where we cannot give
 //! Spark's answer, the job is refused when it is planned.
 
-pub(crate) mod aggregates;
+mod aggregates;
 pub(crate) mod arithmetic;
+pub mod builtins;
 mod calendar;
 pub mod cast;
 pub(crate) mod compare;
 mod decimal;
-pub(crate) mod functions;
+mod functions;
+pub(crate) mod interval;
 pub mod json;
 pub mod lists;
 pub(crate) mod literal;
+mod per_row;
 pub mod print;
+mod regex;
 pub mod time_pattern;
 pub mod types;
 mod zone;
 
+pub(crate) use aggregates::Keeper;
+pub(crate) use functions::{Lambdas, field, operator, structure};
+
+use crate::Mistake;
 use crate::expr::Expr;
 
 /// A call that has been checked against its arguments.
@@ -29,6 +37,12 @@ pub(crate) enum Unfit {
     /// Their number or their types are wrong. The planner says what they were.
     Types,
     Because(String),
+    /// There is a mistake within one of them.
+    Within(Mistake),
+}
+
+fn because(reason: impl Into<String>) -> Unfit {
+    Unfit::Because(reason.into())
 }
 
 /// The arguments, if there are exactly `N`.

@@ -10,6 +10,7 @@ use arrow::datatypes::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::calendar::{self, MICROS_PER_DAY};
+use super::{interval, types};
 use crate::{Error, Result};
 
 /// Appends the value in a row of some array to a buffer. The value must not be NULL.
@@ -47,6 +48,7 @@ pub fn printer(array: &dyn Array, style: Style) -> Result<Printer<'_>> {
         DataType::Timestamp(..) => each::<TimestampMicrosecondType>(array, move |micros, out| {
             timestamp(micros, style, out)
         }),
+        of if types::is_interval(of) => interval::printer(array)?,
         DataType::Utf8 => {
             let values = array.as_string::<i32>();
             Box::new(|row, out| put(out, values.value(row)))
@@ -149,7 +151,7 @@ fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
 }
 
 /// Java's way: plain from 0.001 up to ten million, else as `1.0E7`, and always with a point.
-fn float<T: ryu::Float + std::fmt::LowerExp + Into<f64>>(value: T, out: &mut Vec<u8>) {
+pub(super) fn float<T: ryu::Float + std::fmt::LowerExp + Into<f64>>(value: T, out: &mut Vec<u8>) {
     let wide: f64 = value.into();
     if wide.is_infinite() {
         put(out, if wide > 0.0 { "Infinity" } else { "-Infinity" });

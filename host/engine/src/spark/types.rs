@@ -1,7 +1,7 @@
 //! SQL's types as Arrow types, and how Spark reconciles two of them.
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
-use datafusion_sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
+use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
+use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 
 use super::cast::convert;
 use super::decimal::Digits;
@@ -27,6 +27,42 @@ pub fn map_parts(of: &DataType) -> Option<(&DataType, &DataType)> {
     let DataType::Map(entry, _) = of else { return None };
     let DataType::Struct(pair) = entry.data_type() else { return None };
     Some((pair[0].data_type(), pair[1].data_type()))
+}
+
+/// The type of an ARRAY's items, or a STRUCT of a MAP's key and value.
+pub(crate) fn item(of: &DataType) -> Option<DataType> {
+    match of {
+        DataType::List(item) => Some(item.data_type().clone()),
+        _ => map_parts(of).map(|(key, value)| DataType::Struct(pair_fields(key, value))),
+    }
+}
+
+/// `ARRAY<item>`.
+pub(crate) fn array(item: &DataType) -> DataType {
+    DataType::new_list(item.clone(), true)
+}
+
+/// Whether it is DATE or TIMESTAMP.
+pub(crate) fn is_time(of: &DataType) -> bool {
+    matches!(of, DataType::Date32 | DataType::Timestamp(..))
+}
+
+pub(crate) fn is_interval(of: &DataType) -> bool {
+    matches!(of, DataType::Duration(_) | DataType::Interval(_))
+}
+
+/// Whether it, or any type within it, passes `test`.
+pub(crate) fn has(of: &DataType, test: fn(&DataType) -> bool) -> bool {
+    test(of)
+        || match of {
+            DataType::Struct(fields) => fields.iter().any(|field| has(field.data_type(), test)),
+            _ => item(of).is_some_and(|item| has(&item, test)),
+        }
+}
+
+/// The names of types, with commas between them.
+pub(crate) fn listed<'a>(of: impl IntoIterator<Item = &'a DataType>) -> String {
+    of.into_iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 /// The fields of a map's entry, within the map.
@@ -57,6 +93,10 @@ pub fn name(of: &DataType) -> String {
         DataType::Binary => "BINARY".into(),
         DataType::Date32 => "DATE".into(),
         DataType::Timestamp(..) => "TIMESTAMP".into(),
+        DataType::Duration(TimeUnit::Second) => "INTERVAL DAY".into(),
+        DataType::Duration(TimeUnit::Microsecond) => "INTERVAL DAY TO SECOND".into(),
+        DataType::Duration(_) => "INTERVAL".into(),
+        DataType::Interval(IntervalUnit::YearMonth) => "INTERVAL YEAR TO MONTH".into(),
         DataType::List(item) => format!("ARRAY<{}>", name(item.data_type())),
         DataType::Struct(fields) => {
             let fields = fields.iter().map(|f| format!("{}: {}", f.name(), name(f.data_type())));
@@ -75,6 +115,8 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
         Sql::Boolean => DataType::Boolean,
         Sql::TinyInt(None) => DataType::Int8,
         Sql::SmallInt(None) => DataType::Int16,
+        Sql::Custom(..) if written.to_string().eq_ignore_ascii_case("byte") => DataType::Int8,
+        Sql::Custom(..) if written.to_string().eq_ignore_ascii_case("short") => DataType::Int16,
         Sql::Int(None) | Sql::Integer(None) => DataType::Int32,
         Sql::BigInt(None) => DataType::Int64,
         Sql::Float(ExactNumberInfo::None) | Sql::Real => DataType::Float32,
@@ -91,7 +133,7 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
             }
             DataType::Decimal128(precision as u8, scale as i8)
         }
-        Sql::String(None) => DataType::Utf8,
+        Sql::String(None) | Sql::Varchar(Some(_)) => DataType::Utf8,
         Sql::Binary(None) => DataType::Binary,
         Sql::Date => DataType::Date32,
         Sql::Timestamp(None, TimezoneInfo::None) => timestamp(),
@@ -118,10 +160,12 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
 
 /// The type that values of both `a` and `b` become when they meet.
 pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::{Date32, Float64, Int64, List, Null, Struct, Timestamp, Utf8};
+    use DataType::{Date32, Duration, Float64, Int64, List, Null, Struct, Timestamp, Utf8};
     Some(match (a, b) {
         _ if a == b => a.clone(),
         (Null, other) | (other, Null) => other.clone(),
+        (Duration(a), Duration(b)) => Duration(*a.max(b)),
+        _ if is_interval(a) || is_interval(b) => return None,
         (Utf8, other) | (other, Utf8) if other.is_integer() => Int64,
         (Utf8, other) | (other, Utf8) if other.is_numeric() => Float64,
         (Utf8, other) | (other, Utf8) if !other.is_nested() => other.clone(),
@@ -148,6 +192,11 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
+/// False for a string beside a number or a time, which some functions do not reconcile.
+pub(super) fn is_like(a: &DataType, b: &DataType) -> bool {
+    ![(a, b), (b, a)].iter().any(|(a, b)| **a == DataType::Utf8 && b.is_primitive())
+}
+
 /// Converts all of `values` to the one type that can hold each of them.
 pub(crate) fn widen(values: Vec<Expr>) -> Bound<(Vec<Expr>, DataType)> {
     // Strings come first, so that the order of the others does not change the outcome.
@@ -169,10 +218,18 @@ pub(crate) fn coerce(argument: Expr, to: &DataType) -> Bound {
             from == to
                 || from.is_nested()
                 || from.is_numeric() && to.is_numeric()
-                || from.is_temporal() && to.is_temporal()
+                || is_time(from) && is_time(to)
+                || is_interval(from) && is_interval(to)
         }
     };
     if unasked { convert(argument, to) } else { Err(Unfit::Types) }
+}
+
+/// The argument, if it is of a type of whole numbers that `widest` holds, or a string.
+pub(crate) fn integer(argument: Expr, widest: &DataType) -> Bound {
+    let of = &argument.data_type;
+    let fits = of.is_integer() && of.primitive_width() <= widest.primitive_width();
+    if fits || !of.is_numeric() { coerce(argument, widest) } else { Err(Unfit::Types) }
 }
 
 /// The argument as a number. A string or a bare NULL counts as a DOUBLE.

@@ -1,18 +1,120 @@
-//! Functions on text.
+//! Functions on text. Positions count characters, from 1.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringArray};
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::kernels::comparison;
+use arrow::datatypes::DataType;
 
-use crate::Failures;
-use crate::expr::Expr;
+use super::{arrays, at_least, constant_text};
+use crate::expr::{Expr, Node};
+use crate::spark::builtins::{Builtin, builtins};
 use crate::spark::compare::{Test, tested};
-use crate::spark::types::coerce;
-use crate::spark::{Bound, Unfit, exactly};
+use crate::spark::lists::Lists;
+use crate::spark::per_row::{Defaults, Fallible, collect, constant, per_row, room_for};
+use crate::spark::types::{self, coerce};
+use crate::spark::{Bound, Unfit, because, exactly};
 
-/// Arrow cannot hold more than 2 GiB of text in one array.
-const MOST_BYTES: usize = 1 << 30;
+pub const ALL: &[Builtin] = builtins! {
+    /// Its characters, or the bytes of a BINARY.
+    "length(text)" or "char_length" or "character_length" or "len" => Scalar(|args| match is_binary(&args) {
+        true => per_row(args, |bytes: &[u8]| bytes.len() as i32),
+        false => per_row(args, length),
+    });
+    /// Its bytes.
+    "octet_length(text)" => Scalar(|args| per_row(as_bytes(args)?, |bytes: &[u8]| bytes.len() as i32));
+    /// Its bits.
+    "bit_length(text)" => Scalar(|args| per_row(as_bytes(args)?, |bytes: &[u8]| (bytes.len() * 8) as i32));
+    /// In lower case.
+    "lower(text)" or "lcase" => Scalar(|args| per_row(args, str::to_lowercase));
+    /// In upper case.
+    "upper(text)" or "ucase" => Scalar(|args| per_row(args, str::to_uppercase));
+    /// In lower case, with a capital at the start and after each space.
+    "initcap(text)" => Scalar(|args| per_row(args, initcap));
+    /// Without spaces, or these characters, at either end. `trim(LEADING 'x' FROM text)` works too.
+    "trim([characters, ]text)" => Scalar(|args| trim(reversed(args), true, true));
+    /// The same, at its start.
+    "ltrim([characters, ]text)" => Scalar(|args| trim(reversed(args), true, false));
+    /// The same, at its end.
+    "rtrim([characters, ]text)" => Scalar(|args| trim(reversed(args), false, true));
+    /// `trim`, with the text first.
+    "btrim(text[, characters])" => Scalar(|args| trim(args, true, true));
+    /// Cut to this length, or filled up to it at its start.
+    "lpad(text, length[, filler])" => Scalar(|args| pad(args, true));
+    /// Cut to this length, or filled up to it at its end.
+    "rpad(text, length[, filler])" => Scalar(|args| pad(args, false));
+    /// Its first `n` characters.
+    "left(text, n)" => Scalar(|args| per_row(args, |text: &str, n: i32| substring(text, 1, n).to_owned()));
+    /// Its last `n` characters.
+    "right(text, n)" => Scalar(|args| per_row(args, |text: &str, n: i32| substring(text, -n.max(0), n).to_owned()));
+    /// From a position, which counts from 1, or back from the end if it is negative.
+    "substring(text, position[, length])" or "substr" => Scalar(|args| match is_binary(&args) {
+        true => per_row(args.or(2, i32::MAX), |bytes: &[u8], position: i32, length: i32| {
+            let part = part(position, length, || bytes.len());
+            bytes[part.start.min(bytes.len())..part.end.min(bytes.len())].to_vec()
+        }),
+        false => per_row(args.or(2, i32::MAX), |text: &str, position: i32, length: i32| {
+            substring(text, position, length).to_owned()
+        }),
+    });
+    /// All before the `n`th delimiter, or if `n` is negative, after the `n`th from the end.
+    "substring_index(text, delimiter, n)" => Scalar(|args| per_row(args, substring_index));
+    /// The `n`th part, from 1, or back from the end if `n` is negative. Empty if there is none.
+    "split_part(text, delimiter, n)" => Scalar(|args| per_row(args, split_part));
+    /// The position of `part`, or 0.
+    "instr(text, part)" => Scalar(|args| per_row(args, |text: &str, part: &str| locate(part, text, Some(1))));
+    /// The same, from `start` on. `position(part IN text)` works too.
+    "locate(part, text[, start])" or "position" => Scalar(|args| per_row(args.or(2, 1), locate));
+    /// The place of `item` in a list with commas, from 1, or 0.
+    "find_in_set(item, list)" => Scalar(|args| per_row(args, |item: &str, list: &str| {
+        list.split(',').position(|it| it == item).map_or(0, |place| place as i32 + 1)
+    }));
+    /// Whether `part` is in it.
+    "contains(text, part)" => Scalar(|args| test(comparison::contains, args));
+    /// Whether it starts with `part`.
+    "startswith(text, part)" => Scalar(|args| test(comparison::starts_with, args));
+    /// Whether it ends with `part`.
+    "endswith(text, part)" => Scalar(|args| test(comparison::ends_with, args));
+    /// With `new`, or nothing, for each `old`.
+    "replace(text, old[, new])" => Scalar(replace);
+    /// With each character of `from` replaced by the one at its place in `to`, or dropped.
+    "translate(text, from, to)" => Scalar(|args| per_row(args, |text: &str, from: &str, to: &str| {
+        let translated = |c| from.chars().position(|it| it == c).map_or(Some(c), |at| to.chars().nth(at));
+        text.chars().filter_map(translated).collect::<String>()
+    }));
+    /// With `new` in place of the characters from a position. `PLACING … FROM … FOR …` works too.
+    "overlay(text, new, position[, length])" => Scalar(|args| per_row(args.or(3, -1), overlay));
+    /// With `X` for capitals, `x` for other letters and `n` for digits, or these. NULL keeps a kind.
+    "mask(text[, upper[, lower[, digit[, other]]]])" => Scalar(mask);
+    /// Strings, BINARY values or arrays, end to end. NULL if any is.
+    "concat(a, …)" => Scalar(concat);
+    /// Strings and arrays of strings, with a separator between them. It passes over NULLs.
+    "concat_ws(separator, a, …)" => Scalar(concat_ws);
+    /// `n` times over.
+    "repeat(text, n)" => Scalar(|args| per_row(args, repeat));
+    /// `n` spaces.
+    "space(n)" => Scalar(|args| per_row(args, |n: i32| repeat(" ", n)));
+    /// A string or an array, backwards.
+    "reverse(text)" => Scalar(|args| match exactly(args)? {
+        [array @ Expr { data_type: DataType::List(_), .. }] => Ok(arrays::reverse(array)),
+        [text] => per_row(vec![text], |text: &str| text.chars().rev().collect::<String>()),
+    });
+    /// The code of its first character, or 0.
+    "ascii(text)" => Scalar(|args| per_row(args, |text: &str| text.chars().next().map_or(0, |c| c as i32)));
+    /// The character whose code is `n % 256`.
+    "chr(n)" or "char" => Scalar(|args| per_row(args, |n: i64| String::from_iter((n >= 0).then_some(char::from(n as u8)))));
+    /// How many characters must be added, dropped or changed to make one of the other.
+    "levenshtein(a, b)" => Scalar(|args| per_row(args, |a: &str, b: &str| {
+        let steps = a.len().checked_mul(b.len()).filter(|steps| *steps <= 1 << 30);
+        steps.map(|_| strsim::levenshtein(a, b) as i32).ok_or("the texts are too long to compare".to_owned())
+    }));
+    /// A random UUID.
+    "uuid()" => Random(|args| exactly(args).map(|[]| {
+        Expr::leaf(Node::Now, types::timestamp()).map(DataType::Utf8, |rows, failures| {
+            collect(rows.len(), failures, &mut |_| Ok(Some(uuid::Uuid::new_v4().to_string())))
+        })
+    }));
+};
 
 pub(super) fn text(argument: Expr) -> Bound {
     coerce(argument, &DataType::Utf8)
@@ -22,127 +124,199 @@ fn texts(arguments: Vec<Expr>) -> Bound<Vec<Expr>> {
     arguments.into_iter().map(text).collect()
 }
 
-fn value(texts: &ArrayRef, row: usize) -> Option<&str> {
-    texts.is_valid(row).then(|| texts.as_string::<i32>().value(row))
+fn is_binary(arguments: &[Expr]) -> bool {
+    arguments.first().is_some_and(|first| first.data_type == DataType::Binary)
 }
 
-/// Joins each row's parts into one string. A row that there is no room for fails.
-fn join<'a, Parts: Iterator<Item = &'a str> + Clone>(
-    rows: impl Iterator<Item = Option<Parts>>,
-    failures: &mut Failures,
-) -> ArrayRef {
-    let mut room = MOST_BYTES;
-    let joined: StringArray = failures.map(rows, |parts| {
-        let size = parts.clone().map(str::len).sum();
-        room = room.checked_sub(size).ok_or("the result is too large")?;
-        Ok(parts.collect::<String>())
-    });
-    Arc::new(joined)
+fn as_bytes(arguments: Vec<Expr>) -> Bound<Vec<Expr>> {
+    if is_binary(&arguments) { Ok(arguments) } else { texts(arguments) }
 }
 
-/// `parts` with `separator` between them.
-fn separated<'a>(
-    parts: impl Iterator<Item = &'a str> + Clone,
-    separator: &'a str,
-) -> impl Iterator<Item = &'a str> + Clone {
-    parts.flat_map(move |part| [separator, part]).skip(1)
+fn reversed(mut arguments: Vec<Expr>) -> Vec<Expr> {
+    arguments.reverse();
+    arguments
 }
 
-pub(super) fn concat(arguments: Vec<Expr>) -> Bound {
-    Ok(Expr::call(texts(arguments)?, DataType::Utf8, |inputs, failures| {
-        let columns = inputs.arrays()?;
-        let rows = (0..inputs.rows).map(|row| {
-            let complete = columns.iter().all(|column| column.is_valid(row));
-            complete.then(|| columns.iter().filter_map(move |column| value(column, row)))
-        });
-        Ok(join(rows, failures))
-    }))
+pub(super) fn length(text: &str) -> i32 {
+    text.chars().count() as i32
 }
 
-pub(super) fn concat_ws(arguments: Vec<Expr>) -> Bound {
-    if arguments.is_empty() {
+/// Where the character at this place begins, counting from 0. The end if there is none.
+pub(super) fn byte_at(text: &str, place: usize) -> usize {
+    text.char_indices().nth(place).map_or(text.len(), |(byte, _)| byte)
+}
+
+/// The places, from 0, that `substring` takes. Position 0 is taken as 1.
+fn part(position: i32, length: i32, size: impl Fn() -> usize) -> Range<usize> {
+    let start = match i64::from(position) {
+        back @ ..0 => size() as i64 + back,
+        forward => (forward - 1).max(0),
+    };
+    start.max(0) as usize..(start + i64::from(length.max(0))).max(0) as usize
+}
+
+fn substring(text: &str, position: i32, length: i32) -> &str {
+    let part = part(position, length, || text.chars().count());
+    let rest = &text[byte_at(text, part.start)..];
+    &rest[..byte_at(rest, part.len())]
+}
+
+fn initcap(text: &str) -> String {
+    let (mut out, mut starts_word) = (String::with_capacity(text.len()), true);
+    for c in text.to_lowercase().chars() {
+        match c {
+            _ if !starts_word => out.push(c),
+            // The letters that are two in one have a form with one capital.
+            'ǆ' | 'ǉ' | 'ǌ' | 'ǳ' => out.extend(char::from_u32(u32::from(c) - 1)),
+            _ => {
+                let mut capitals = c.to_uppercase();
+                out.extend(
+                    capitals.next().into_iter().chain(capitals.flat_map(char::to_lowercase)),
+                );
+            }
+        }
+        starts_word = c == ' ';
+    }
+    out
+}
+
+fn trim(arguments: Vec<Expr>, start: bool, end: bool) -> Bound {
+    per_row(arguments.or(1, " "), move |text: &str, characters: &str| {
+        let text = text.trim_start_matches(|c| start && characters.contains(c));
+        text.trim_end_matches(|c| end && characters.contains(c)).to_owned()
+    })
+}
+
+fn pad(arguments: Vec<Expr>, before: bool) -> Bound {
+    if is_binary(&arguments) {
         return Err(Unfit::Types);
     }
-    Ok(Expr::call(texts(arguments)?, DataType::Utf8, |inputs, failures| {
-        let columns = inputs.arrays()?;
-        let rows = (0..inputs.rows).map(|row| {
-            let parts = columns[1..].iter().filter_map(move |column| value(column, row));
-            Some(separated(parts, value(&columns[0], row)?))
-        });
-        Ok(join(rows, failures))
-    }))
+    per_row(arguments.or(2, " "), move |text: &str, size: i32, filler: &str| -> Fallible<String> {
+        let (text, missing) =
+            (substring(text, 1, size), (size.max(0) - length(text)).max(0) as usize);
+        room_for(missing)?;
+        let filler: String = filler.chars().cycle().take(missing).collect();
+        Ok(if before { filler + text } else { text.to_owned() + &filler })
+    })
 }
 
-pub(super) fn replace(mut arguments: Vec<Expr>) -> Bound {
-    if arguments.len() == 2 {
-        arguments.push(Expr::constant(Arc::new(StringArray::from(vec![""]))));
+fn substring_index(text: &str, delimiter: &str, n: i32) -> String {
+    if delimiter.is_empty() || n == 0 {
+        return String::new();
     }
-    Ok(Expr::call(texts(exactly::<3>(arguments)?.into())?, DataType::Utf8, |inputs, failures| {
-        let columns = inputs.arrays()?;
-        let rows = (0..inputs.rows).map(|row| {
-            let [text, old, new] = [0, 1, 2].map(|index| value(&columns[index], row));
-            let most = if old?.is_empty() { 1 } else { usize::MAX };
-            Some(separated(text?.splitn(most, old?), new?))
-        });
-        Ok(join(rows, failures))
-    }))
+    // As in Spark, delimiters may overlap.
+    let mut starts =
+        text.char_indices().map(|(at, _)| at).filter(|at| text[*at..].starts_with(delimiter));
+    let skipped = n.unsigned_abs() as usize - 1;
+    let part = match n {
+        1.. => starts.nth(skipped).map(|at| &text[..at]),
+        _ => starts.nth_back(skipped).map(|at| &text[at + delimiter.len()..]),
+    };
+    part.unwrap_or(text).into()
 }
 
-/// A function from one string to another of about its size.
-pub(super) fn change(arguments: Vec<Expr>, function: fn(&str) -> String) -> Bound {
-    let [argument] = exactly(arguments)?;
-    Ok(text(argument)?.map(DataType::Utf8, move |texts, _| {
-        let changed = texts.as_string::<i32>().iter().map(|text| text.map(function));
-        Ok(Arc::new(changed.collect::<StringArray>()))
-    }))
+fn split_part(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
+    let parts = || text.splitn(if delimiter.is_empty() { 1 } else { usize::MAX }, delimiter);
+    let place = match n {
+        0 => return Err("parts count from 1, or back from -1".into()),
+        1.. => Some(n as usize - 1),
+        _ => parts().count().checked_sub(n.unsigned_abs() as usize),
+    };
+    Ok(place.and_then(|place| parts().nth(place)).unwrap_or_default().into())
 }
 
-pub(super) fn test(test: Test, arguments: Vec<Expr>) -> Bound {
+fn locate(part: &str, text: &str, start: Option<i32>) -> i32 {
+    let Some(start @ 1..) = start else { return 0 };
+    let from = if part.is_empty() { 0 } else { byte_at(text, start as usize - 1) };
+    text[from..].find(part).map_or(0, |at| length(&text[..from + at]) + 1)
+}
+
+fn test(test: Test, arguments: Vec<Expr>) -> Bound {
     Ok(tested(test, texts(exactly::<2>(arguments)?.into())?))
 }
 
-/// Characters of a STRING, or bytes of a BINARY.
-pub(super) fn length(arguments: Vec<Expr>) -> Bound {
-    let [argument] = exactly(arguments)?;
-    if argument.data_type == DataType::Binary {
-        let length = |values: &ArrayRef, _: &mut Failures| {
-            Ok(arrow::compute::kernels::length::length(values)?)
+pub(super) fn replace(arguments: Vec<Expr>) -> Bound {
+    per_row(arguments.or(2, ""), |text: &str, old: &str, new: &str| {
+        join(text.splitn(if old.is_empty() { 1 } else { usize::MAX }, old), new)
+    })
+}
+
+fn overlay(text: &str, new: &str, position: i32, replaced: i32) -> String {
+    let replaced = if replaced < 0 { length(new) } else { replaced };
+    let after = substring(text, position.wrapping_add(replaced), i32::MAX);
+    [substring(text, 1, position.wrapping_sub(1)), new, after].concat()
+}
+
+fn mask(arguments: Vec<Expr>) -> Bound {
+    let mut arguments = at_least(1, arguments)?;
+    let mut masks = [Some('X'), Some('x'), Some('n'), None];
+    for (given, mask) in arguments.drain(1..arguments.len().min(5)).zip(&mut masks) {
+        *mask = match constant_text(&given) {
+            Some(text) if length(text) == 1 => text.chars().next(),
+            None if given.data_type.is_null() => None,
+            _ => return Err(because("`mask` takes constants of one character, or NULL")),
         };
-        return Ok(argument.map(DataType::Int32, length));
     }
-    Ok(text(argument)?.map(DataType::Int32, |texts, _| {
-        let lengths =
-            texts.as_string::<i32>().iter().map(|text| Some(text?.chars().count() as i32));
-        Ok(Arc::new(lengths.collect::<Int32Array>()))
+    let kinds: [fn(char) -> bool; 3] = [char::is_uppercase, char::is_lowercase, char::is_numeric];
+    let masked = move |c| masks[kinds.iter().position(|is| is(c)).unwrap_or(3)].unwrap_or(c);
+    per_row(arguments, move |text: &str| text.chars().map(masked).collect::<String>())
+}
+
+fn repeat(text: &str, n: i32) -> Fallible<String> {
+    room_for(text.len() * n.max(0) as usize).map(|()| text.repeat(n.max(0) as usize))
+}
+
+/// `parts` with `separator` between them.
+pub(super) fn join<'a>(
+    parts: impl Iterator<Item = &'a str>,
+    separator: &'a str,
+) -> Fallible<String> {
+    let mut joined = String::new();
+    for part in parts.flat_map(|part| [separator, part]).skip(1) {
+        room_for(joined.len() + part.len())?;
+        joined += part;
+    }
+    Ok(joined)
+}
+
+pub(super) fn value(texts: &ArrayRef, row: usize) -> Option<&str> {
+    texts.is_valid(row).then(|| texts.as_string::<i32>().value(row))
+}
+
+pub(super) fn concat(arguments: Vec<Expr>) -> Bound {
+    if arguments.iter().any(|argument| argument.data_type.is_nested()) {
+        return arrays::concat(arguments);
+    }
+    if is_binary(&arguments) && arguments.iter().all(|it| it.data_type == DataType::Binary) {
+        let append = |a: &[u8], b: &[u8]| [a, b].concat();
+        let empty = constant(Vec::<u8>::new());
+        return arguments.into_iter().try_fold(empty, |a, b| per_row(vec![a, b], append));
+    }
+    Ok(Expr::call(texts(arguments)?, DataType::Utf8, |inputs, failures| {
+        let columns = inputs.arrays()?;
+        collect(inputs.rows, failures, &mut |row| {
+            let complete = columns.iter().all(|column| column.is_valid(row));
+            complete.then(|| join(columns.iter().filter_map(|it| value(it, row)), "")).transpose()
+        })
     }))
 }
 
-/// Positions count from 1, or back from the end if they are negative. 0 is taken as 1.
-pub(super) fn substring(mut arguments: Vec<Expr>) -> Bound {
-    if arguments.len() == 2 {
-        arguments.push(Expr::constant(Arc::new(Int32Array::from(vec![i32::MAX]))));
-    }
-    let [whole, position, length] = exactly(arguments)?;
-    if whole.data_type == DataType::Binary {
-        return Err(Unfit::Types);
-    }
-    let integer = |argument| coerce(argument, &DataType::Int32);
-    let inputs = vec![text(whole)?, integer(position)?, integer(length)?];
-    Ok(Expr::call(inputs, DataType::Utf8, |inputs, _| {
+fn concat_ws(arguments: Vec<Expr>) -> Bound {
+    let mut parts = at_least(1, arguments)?.into_iter();
+    let separator = parts.next().map(text);
+    let lists = parts.map(|part| match part.data_type {
+        DataType::List(_) => coerce(part, &types::array(&DataType::Utf8)),
+        _ => arrays::array(vec![text(part)?]),
+    });
+    let inputs = separator.into_iter().chain(lists).collect::<Bound<_>>()?;
+    Ok(Expr::call(inputs, DataType::Utf8, |inputs, failures| {
         let columns = inputs.arrays()?;
-        let [positions, lengths] = [1, 2].map(|index| columns[index].as_primitive::<Int32Type>());
-        let rows = columns[0].as_string::<i32>().iter().zip(positions).zip(lengths);
-        let parts = rows.map(|((text, position), length)| {
-            let text = text?;
-            let start = match i64::from(position?) {
-                back @ ..0 => text.chars().count() as i64 + back,
-                forward => (forward - 1).max(0),
-            };
-            let byte = |at: i64| {
-                text.char_indices().nth(at.max(0) as usize).map_or(text.len(), |(byte, _)| byte)
-            };
-            Some(text.get(byte(start)..byte(start + i64::from(length?))).unwrap_or(""))
-        });
-        Ok(Arc::new(parts.collect::<StringArray>()))
+        let lists = columns[1..].iter().map(|it| Lists::of(it)).collect::<Result<Vec<_>, _>>()?;
+        collect(inputs.rows, failures, &mut |row| {
+            let parts = lists.iter().flat_map(|list| {
+                list.row(row).unwrap_or_default().filter_map(|item| value(&list.items, item))
+            });
+            value(&columns[0], row).map(|separator| join(parts, separator)).transpose()
+        })
     }))
 }

@@ -1,182 +1,40 @@
-//! Typed expressions, and their evaluation on the columns of a frame.
-//!
-//! DataFusion's own evaluator fails a whole array for one bad value. Ours notes the row in
-//! [`Failures`] and goes on, and never evaluates a branch for a row that does not take it.
+//! Computes an expression for the rows of a frame.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, TimestampMicrosecondArray, UInt32Array, new_null_array,
+};
 use arrow::compute::{interleave, take};
-use arrow::datatypes::DataType;
-use wasmhost_sandbox::{Argument, Function};
+use wasmhost_sandbox::Argument;
 
-use crate::operators::frame::{Frame, Slot};
-use crate::plugins::Instances;
+use super::{Arguments, Expr, Node, spread};
+use crate::operators::frame::Frame;
+use crate::operators::pipeline::Context;
+use crate::spark::types;
 use crate::{Failures, Result};
 
-/// Computes a column from its arguments.
-pub(crate) type Kernel = Arc<dyn Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync>;
-
-#[derive(Clone)]
-pub(crate) struct Expr {
-    pub node: Node,
-    pub inputs: Vec<Expr>,
-    pub data_type: DataType,
-}
-
-#[derive(Clone)]
-pub(crate) enum Node {
-    Column(Slot),
-    /// An array of one value.
-    Constant(ArrayRef),
-    /// A constant that was written as one. Spark types `2` and `1 + 1` differently beside a
-    /// DECIMAL.
-    Literal(ArrayRef),
-    Call(Kernel),
-    /// A scalar function, or the result of an aggregate from its state.
-    Plugin(PluginFunction),
-    /// The inputs are a condition and a result, any number of times, then the last resort.
-    Case,
-    Coalesce,
-    /// AND or OR: the first input to have this value decides.
-    Until(bool),
-}
-
-/// A function, as it was when the job was planned, and the place of its plugin among the job's.
-#[derive(Debug, Clone)]
-pub(crate) struct PluginFunction {
-    pub plugin: usize,
-    pub function: Arc<Function>,
-}
-
 impl Expr {
-    pub fn column(slot: Slot, data_type: DataType) -> Self {
-        Self { node: Node::Column(slot), inputs: Vec::new(), data_type }
-    }
-
-    pub fn constant(value: ArrayRef) -> Self {
-        let data_type = value.data_type().clone();
-        Self { node: Node::Constant(value), inputs: Vec::new(), data_type }
-    }
-
-    pub fn literal(value: ArrayRef) -> Self {
-        Self { node: Node::Literal(value.clone()), ..Self::constant(value) }
-    }
-
-    pub fn null(data_type: &DataType) -> Self {
-        Self::constant(new_null_array(data_type, 1))
-    }
-
-    /// A call of `kernel`. One on constants is made now, unless it fails: then it fails per row.
-    pub fn call(
-        inputs: Vec<Expr>,
-        data_type: DataType,
-        kernel: impl Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
-    ) -> Self {
-        let constants =
-            inputs.iter().map(|input| input.as_constant().cloned().map(Argument::Constant));
-        if let Some(values) = constants.collect() {
-            let mut failures = Failures::default();
-            if let Ok(value) = kernel(&Arguments { values, rows: 1 }, &mut failures)
-                && failures.is_empty()
-            {
-                return Self::constant(value);
-            }
-        }
-        Self { node: Node::Call(Arc::new(kernel)), inputs, data_type }
-    }
-
-    pub fn plugin(callee: &PluginFunction, inputs: Vec<Expr>) -> Self {
-        let data_type = callee.function.returns.clone();
-        Self { node: Node::Plugin(callee.clone()), inputs, data_type }
-    }
-
-    /// A call on this expression alone.
-    pub fn map(
-        self,
-        data_type: DataType,
-        kernel: impl Fn(&ArrayRef, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
-    ) -> Self {
-        Self::call(vec![self], data_type, move |input, failures| kernel(&input.array(0)?, failures))
-    }
-
-    pub fn as_constant(&self) -> Option<&ArrayRef> {
-        match &self.node {
-            Node::Constant(value) | Node::Literal(value) => Some(value),
-            _ => None,
-        }
-    }
-
-    /// Adds the slots that it reads to `slots`.
-    pub fn reads(&self, slots: &mut impl Extend<Slot>) {
-        if let Node::Column(slot) = self.node {
-            slots.extend([slot]);
-        }
-        self.inputs.iter().for_each(|input| input.reads(slots));
-    }
-
-    pub fn calls(&self, plugin: usize) -> bool {
-        matches!(&self.node, Node::Plugin(callee) if callee.plugin == plugin)
-            || self.inputs.iter().any(|input| input.calls(plugin))
-    }
-
     pub fn evaluate(
         &self,
         frame: &Frame,
-        plugins: &mut Instances,
+        context: &mut Context,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
-        Evaluation { frame, plugins, failures }.array(self, None)
-    }
-}
-
-/// What a kernel is called with.
-pub(crate) struct Arguments {
-    values: Vec<Argument>,
-    pub rows: usize,
-}
-
-impl Arguments {
-    /// One argument, with a value for every row.
-    pub fn array(&self, index: usize) -> Result<ArrayRef> {
-        spread(&self.values[index], self.rows)
-    }
-
-    pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
-        self.values.iter().map(|value| spread(value, self.rows)).collect()
-    }
-
-    /// The arguments as they are, for kernels that take a constant as such.
-    pub fn values(&self) -> &[Argument] {
-        &self.values
-    }
-
-    /// One argument, for Arrow's kernels.
-    pub fn datum(&self, index: usize) -> Box<dyn Datum> {
-        match &self.values[index] {
-            Argument::Column(column) => Box::new(column.clone()),
-            Argument::Constant(value) => Box::new(arrow::array::Scalar::new(value.clone())),
-        }
-    }
-}
-
-fn spread(value: &Argument, rows: usize) -> Result<ArrayRef> {
-    match value {
-        Argument::Column(column) => Ok(column.clone()),
-        Argument::Constant(value) => Ok(take(value, &UInt32Array::from_value(0, rows), None)?),
+        Evaluation { frame, context, failures }.array(self, None)
     }
 }
 
 /// The rows of the frame that an expression is wanted for, in order. `None` is all of them.
 type Wanted<'a> = Option<&'a UInt32Array>;
 
-struct Evaluation<'a> {
+struct Evaluation<'a, 'b> {
     frame: &'a Frame,
-    plugins: &'a mut Instances,
+    context: &'a mut Context<'b>,
     failures: &'a mut Failures,
 }
 
-impl Evaluation<'_> {
+impl Evaluation<'_, '_> {
     fn count(&self, wanted: Wanted) -> usize {
         wanted.map_or(self.frame.rows(), UInt32Array::len)
     }
@@ -202,11 +60,26 @@ impl Evaluation<'_> {
             }
             Node::Plugin(function) => {
                 let arguments = self.inputs(expr, wanted)?;
-                self.plugins.call(function, arguments, rows, &mut failures)?
+                self.context.plugins.call(function, arguments, rows, &mut failures)?
             }
             Node::Case => self.case(&expr.inputs, wanted)?,
             Node::Coalesce => self.coalesce(&expr.inputs, wanted)?,
             Node::Until(decisive) => self.until(*decisive, &expr.inputs, wanted)?,
+            Node::Now => {
+                let now = TimestampMicrosecondArray::from_value(self.context.moment.micros, rows);
+                Arc::new(now.with_data_type(types::timestamp()))
+            }
+            Node::Arrival => {
+                let places = (0..rows).map(|at| wanted.map_or(at as u32, |rows| rows.value(at)));
+                self.context.moment.arrivals(self.frame, places)?
+            }
+            Node::Lambda(lambda) => {
+                let (arguments, captured) =
+                    (self.inputs(expr, wanted)?, lambda.captured(self.frame));
+                let captured = wanted.map_or(Ok(captured.clone()), |rows| captured.take(rows))?;
+                let arguments = Arguments { values: arguments, rows }.arrays()?;
+                lambda.apply(&arguments, &captured, self.context, &mut failures)?
+            }
         };
         self.failures.absorb(failures, |row| wanted.map_or(row, |rows| rows.value(row) as usize));
         Ok(Argument::Column(column))

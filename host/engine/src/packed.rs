@@ -6,25 +6,26 @@
 //! | Type | Bytes |
 //! |---|---|
 //! | BOOLEAN | 0 or 1 |
-//! | numbers, DATE, TIMESTAMP | Arrow's value, big-endian, with the top bit flipped |
+//! | numbers, times | Arrow's value, big-endian, with the top bit flipped; all bits of a negative float |
 //! | STRING | each byte of its UTF-8 plus one, then 0 |
-//! | BINARY | a block of its bytes |
-//! | STRUCT | a block of its fields |
-//! | ARRAY | a block that holds a block for each item |
+//! | BINARY | its bytes, with 255 after each 0, then 0 and 0 |
+//! | STRUCT | its fields |
+//! | ARRAY, MAP | 1 and an item, for each item or entry, then 0 |
 //!
-//! A block is its length as four big-endian bytes, then its content. Strings and exact numbers
-//! therefore sort as bytes the way that they sort as values.
+//! Packed rows therefore sort as bytes the way that Spark sorts their values.
 
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, StringArray,
-    StructArray, make_array, new_null_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray, StructArray,
+    make_array, new_null_array,
 };
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 
-use crate::{Error, Result};
+use crate::spark::lists::Lists;
+use crate::spark::types;
+use crate::{Error, Failures, Result};
 
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
@@ -63,6 +64,13 @@ impl Packed {
         (0..self.len()).map(|row| self.get(row))
     }
 
+    /// As a column of type BINARY, with NULL in the rows that `nulls` says.
+    pub fn into_column(self, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let offsets = OffsetBuffer::try_from_lengths(self.iter().map(<[u8]>::len));
+        let offsets = offsets.map_err(|_| Error::TooLarge)?;
+        Ok(Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?))
+    }
+
     /// The memory that they take, in bytes.
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&*self.ends)
@@ -99,40 +107,48 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
         }
         DataType::Binary => {
             let values = array.as_binary::<i32>();
-            present(array, |row, out| block(out, |out| out.extend_from_slice(values.value(row))))
+            present(array, |row, out| {
+                for part in values.value(row).split_inclusive(|byte| *byte == 0) {
+                    out.extend_from_slice(part);
+                    out.extend(part.ends_with(&[0]).then_some(255));
+                }
+                out.extend([0, 0]);
+            })
         }
         DataType::Struct(_) => {
             let fields = writers(array.as_struct().columns())?;
-            present(array, move |row, out| {
-                block(out, |out| fields.iter().for_each(|f| f(row, out)))
-            })
+            present(array, move |row, out| fields.iter().for_each(|field| field(row, out)))
         }
-        DataType::List(_) => {
-            let lists = array.as_list::<i32>();
-            let (offsets, item) = (lists.value_offsets(), writer(lists.values())?);
+        DataType::List(_) | DataType::Map(..) => {
+            let lists = Lists::of(array)?;
+            let items = Packed::new(std::slice::from_ref(&lists.items), lists.items.len())?;
             present(array, move |row, out| {
-                let items = offsets[row] as usize..offsets[row + 1] as usize;
-                block(out, |out| items.for_each(|at| block(out, |out| item(at, out))));
+                for item in lists.row(row).unwrap_or_default() {
+                    out.push(1);
+                    out.extend_from_slice(items.get(item));
+                }
+                out.push(0);
             })
         }
         other => {
-            let (width, data) = (width(other)?, array.to_data());
+            let (width, is_float, data) = (width(other)?, other.is_floating(), array.to_data());
             let values = data.buffers()[0].slice(data.offset() * width);
             present(array, move |row, out| {
                 let start = out.len();
                 out.extend(values[row * width..][..width].iter().rev());
-                out[start] ^= 0x80;
+                if is_float && out[start] >= 0x80 {
+                    invert(&mut out[start..]);
+                } else {
+                    out[start] ^= 0x80;
+                }
             })
         }
     })
 }
 
-fn block(out: &mut Vec<u8>, content: impl FnOnce(&mut Vec<u8>)) {
-    let start = out.len();
-    out.extend_from_slice(&[0; 4]);
-    content(out);
-    let length = (out.len() - start - 4) as u32;
-    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+/// Reverses the order of packed values.
+pub fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 
 fn width(of: &DataType) -> Result<usize> {
@@ -146,11 +162,10 @@ pub fn unpack(mut rows: Vec<&[u8]>, fields: &Fields) -> Result<Vec<ArrayRef>> {
 }
 
 /// Takes one value off the front of each row. A row that is used up gives NULL.
-fn column(rows: &mut [&[u8]], of: &DataType) -> Result<ArrayRef> {
+pub fn column(rows: &mut [&[u8]], of: &DataType) -> Result<ArrayRef> {
     let mut values = Vec::with_capacity(rows.len());
     for row in rows {
-        let present = row.split_off_first() == Some(&1);
-        values.push(present.then(|| next_value(row, of)).transpose()?);
+        values.push(next_value(row, of)?);
     }
     let nulls = Some(NullBuffer::from_iter(values.iter().map(Option::is_some)));
     let or_empty = values.iter().map(|value| value.unwrap_or_default());
@@ -164,30 +179,44 @@ fn column(rows: &mut [&[u8]], of: &DataType) -> Result<ArrayRef> {
             let bytes: Buffer = or_empty.flatten().map(|byte| byte - 1).collect();
             Arc::new(StringArray::try_new(offsets, bytes, nulls)?)
         }
-        DataType::Binary => Arc::new(BinaryArray::from(values)),
+        DataType::Binary => {
+            let mut plain = Packed::default();
+            for value in or_empty {
+                let mut parts = value.split_inclusive(|byte| *byte == 0);
+                plain.push(|out| {
+                    out.extend_from_slice(parts.next().unwrap_or_default());
+                    parts.for_each(|part| out.extend_from_slice(&part[1..]));
+                });
+            }
+            plain.into_column(nulls)?
+        }
         DataType::Struct(fields) => Arc::new(StructArray::try_new(
             fields.clone(),
             unpack(or_empty.collect(), fields)?,
             nulls,
         )?),
-        DataType::List(item) => {
+        _ if let Some(item) = types::item(of) => {
             let (mut items, mut offsets) = (Vec::new(), vec![0]);
-            for mut blocks in or_empty {
-                while !blocks.is_empty() {
-                    items.push(next_value(&mut blocks, &DataType::Binary)?);
+            for mut rest in or_empty {
+                while rest.split_off_first().is_some() {
+                    items.push(rest);
+                    next_value(&mut rest, &item)?;
                 }
                 offsets.push(items.len() as i32);
             }
-            let (offsets, items) =
-                (OffsetBuffer::new(offsets.into()), column(&mut items, item.data_type())?);
-            Arc::new(ListArray::try_new(item.clone(), offsets, items, nulls)?)
+            let (offsets, items) = (OffsetBuffer::new(offsets.into()), column(&mut items, &item)?);
+            Lists { offsets, items, nulls }.into_column(of, &mut Failures::default())?
         }
         other => {
             let width = width(other)?;
             let mut bytes = MutableBuffer::from_len_zeroed(values.len() * width);
             for (native, packed) in bytes.chunks_mut(width).zip(or_empty) {
                 native.iter_mut().rev().zip(packed).for_each(|(native, packed)| *native = *packed);
-                native[width - 1] ^= 0x80;
+                if other.is_floating() && native[width - 1] < 0x80 {
+                    invert(native);
+                } else {
+                    native[width - 1] ^= 0x80;
+                }
             }
             let data = ArrayData::builder(other.clone()).len(values.len()).nulls(nulls);
             make_array(data.add_buffer(bytes.into()).build()?)
@@ -195,26 +224,40 @@ fn column(rows: &mut [&[u8]], of: &DataType) -> Result<ArrayRef> {
     })
 }
 
-fn next_value<'a>(row: &mut &'a [u8], of: &DataType) -> Result<&'a [u8]> {
-    let value = match of {
-        DataType::Boolean => row.split_off(..1),
-        DataType::Utf8 => {
-            let end = row.iter().position(|byte| *byte == 0);
-            end.and_then(|end| Some(&row.split_off(..=end)?[..end]))
+/// Takes a value off the front of `row`. Unless it is NULL, gives its bytes without what ends them.
+fn next_value<'a>(row: &mut &'a [u8], of: &DataType) -> Result<Option<&'a [u8]>> {
+    if row.split_off_first() != Some(&1) {
+        return Ok(None);
+    }
+    let mut rest = *row;
+    let (length, end) = match of {
+        DataType::Boolean => (Some(1), 0),
+        DataType::Utf8 => (row.iter().position(|byte| *byte == 0), 1),
+        DataType::Binary => (row.windows(2).position(|pair| pair == [0, 0]), 2),
+        DataType::Struct(fields) => {
+            for field in fields {
+                next_value(&mut rest, field.data_type())?;
+            }
+            (Some(row.len() - rest.len()), 0)
         }
-        DataType::Binary | DataType::Struct(_) | DataType::List(_) => {
-            let length = row.split_off(..4).and_then(|length| length.try_into().ok());
-            length.and_then(|length| row.split_off(..u32::from_be_bytes(length) as usize))
+        _ if let Some(item) = types::item(of) => {
+            while let [1, more @ ..] = rest {
+                rest = more;
+                next_value(&mut rest, &item)?;
+            }
+            (Some(row.len() - rest.len()), 1)
         }
-        other => row.split_off(..width(other)?),
+        other => (Some(width(other)?), 0),
     };
-    value
-        .ok_or_else(|| Error::Failed("the checkpoint is damaged: stored state is cut short".into()))
+    match length.and_then(|length| Some(&row.split_off(..length + end)?[..length])) {
+        None => Err(Error::Failed("the checkpoint is damaged: stored state is cut short".into())),
+        value => Ok(value),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Date32Array, Decimal128Array, Float64Array, Int32Array};
+    use arrow::array::{Date32Array, Decimal128Array, Float64Array, Int32Array, ListArray};
     use arrow::datatypes::{Field, Int32Type};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -233,7 +276,7 @@ mod tests {
             Arc::new(Float64Array::from(vec![None])),
             Arc::new(BinaryArray::from_vec(vec![b"\0"])),
         ];
-        assert_eq!(packed(&columns)[0], b"\x01bc\0\x01\x80\0\x01\x02\0\x01\0\0\0\x01\0");
+        assert_eq!(packed(&columns)[0], b"\x01bc\0\x01\x80\0\x01\x02\0\x01\0\xFF\0\0");
     }
 
     type Row = (Option<String>, Option<i32>, Option<bool>, Option<i64>, Option<Vec<Option<i32>>>);
@@ -257,6 +300,25 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1),  ..Default::default() })]
+
+        #[test]
+        fn packed_rows_sort_as_their_values(
+            rows in prop::collection::vec(
+                (prop::collection::vec(prop::sample::select(&[0, 1, 255_u8][..]), 0..3), -3..3_i32),
+                1..20,
+            )
+        ) {
+            let columns: [ArrayRef; 2] = [
+                Arc::new(BinaryArray::from_iter_values(rows.iter().map(|row| &row.0))),
+                Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row.1.into()))),
+            ];
+            let mut both: Vec<_> = packed(&columns).into_iter().zip(&rows).collect();
+            let fields = columns.iter().map(|c| Field::new("c", c.data_type().clone(), true));
+            let unpacked = unpack(both.iter().map(|it| &*it.0).collect(), &fields.collect());
+            prop_assert_eq!(unpacked.unwrap(), columns);
+            both.sort();
+            prop_assert!(both.iter().map(|it| it.1).is_sorted());
+        }
 
         #[test]
         fn what_is_packed_unpacks_the_same(rows in prop::collection::vec(any::<Row>(), 2..12)) {

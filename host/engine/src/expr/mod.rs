@@ -1,0 +1,196 @@
+//! Typed expressions, and their evaluation on the columns of a frame.
+//!
+//! Arrow's kernels fail a whole array for one bad value. Ours note the row in [`Failures`] and go
+//! on, and a branch is never evaluated for a row that does not take it.
+
+mod evaluate;
+mod lambda;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Datum, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+pub(crate) use lambda::Lambda;
+use wasmhost_sandbox::{Argument, Function};
+
+use crate::operators::frame::{Slot, row_sizes};
+use crate::{Error, Failures, Result};
+
+/// The most that one column of a frame may take, and so the most for one value.
+pub(crate) const MOST_BYTES: usize = 256 << 20;
+
+/// Refuses to make a column of this many bytes if it is too large.
+pub(crate) fn admit(bytes: usize) -> Result<()> {
+    if bytes > MOST_BYTES { Err(Error::TooLarge) } else { Ok(()) }
+}
+
+/// Computes a column from its arguments.
+pub(crate) type Kernel = Arc<dyn Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Expr {
+    pub node: Node,
+    pub inputs: Vec<Expr>,
+    pub data_type: DataType,
+}
+
+#[derive(Clone)]
+pub(crate) enum Node {
+    Column(Slot),
+    /// An array of one value.
+    Constant(ArrayRef),
+    /// A constant that was written as one. Spark types `2` and `1 + 1` differently beside a
+    /// DECIMAL.
+    Literal(ArrayRef),
+    Call(Kernel),
+    /// A scalar function, or the result of an aggregate from its state.
+    Plugin(PluginFunction),
+    /// The inputs are a condition and a result, any number of times, then the last resort.
+    Case,
+    Coalesce,
+    /// AND or OR: the first input to have this value decides.
+    Until(bool),
+    /// The time at which the batch began.
+    Now,
+    /// Bytes that sort in the order in which rows arrived.
+    Arrival,
+    Lambda(Arc<Lambda>),
+}
+
+/// A function, as it was when the job was planned, and the place of its plugin among the job's.
+#[derive(Debug, Clone)]
+pub(crate) struct PluginFunction {
+    pub plugin: usize,
+    pub function: Arc<Function>,
+}
+
+impl Expr {
+    /// One without inputs.
+    pub fn leaf(node: Node, data_type: DataType) -> Self {
+        Self { node, inputs: Vec::new(), data_type }
+    }
+
+    pub fn column(slot: Slot, data_type: DataType) -> Self {
+        Self::leaf(Node::Column(slot), data_type)
+    }
+
+    pub fn constant(value: ArrayRef) -> Self {
+        let data_type = value.data_type().clone();
+        Self::leaf(Node::Constant(value), data_type)
+    }
+
+    pub fn literal(value: ArrayRef) -> Self {
+        Self { node: Node::Literal(value.clone()), ..Self::constant(value) }
+    }
+
+    pub fn null(data_type: &DataType) -> Self {
+        Self::constant(new_null_array(data_type, 1))
+    }
+
+    /// A call of `kernel`. One on constants is made now, unless it fails: then it fails per row.
+    pub fn call(
+        inputs: Vec<Expr>,
+        data_type: DataType,
+        kernel: impl Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let constants =
+            inputs.iter().map(|input| input.as_constant().cloned().map(Argument::Constant));
+        if let Some(values) = constants.collect() {
+            let mut failures = Failures::default();
+            if let Ok(value) = kernel(&Arguments { values, rows: 1 }, &mut failures)
+                && failures.is_empty()
+            {
+                return Self::constant(value);
+            }
+        }
+        Self { node: Node::Call(Arc::new(kernel)), inputs, data_type }
+    }
+
+    pub fn plugin(callee: &PluginFunction, inputs: Vec<Expr>) -> Self {
+        let data_type = callee.function.returns.clone();
+        Self { node: Node::Plugin(callee.clone()), inputs, data_type }
+    }
+
+    /// A call on this expression alone.
+    pub fn map(
+        self,
+        data_type: DataType,
+        kernel: impl Fn(&ArrayRef, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::call(vec![self], data_type, move |input, failures| kernel(&input.array(0)?, failures))
+    }
+
+    pub fn as_constant(&self) -> Option<&ArrayRef> {
+        match &self.node {
+            Node::Constant(value) | Node::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Adds the slots that it reads to `slots`.
+    pub fn reads(&self, slots: &mut BTreeSet<Slot>) {
+        match &self.node {
+            Node::Column(slot) => slots.extend([slot]),
+            Node::Lambda(lambda) => slots.extend(&lambda.captures),
+            _ => {}
+        }
+        self.inputs.iter().for_each(|input| input.reads(slots));
+    }
+
+    pub fn calls(&self, plugin: usize) -> bool {
+        matches!(&self.node, Node::Plugin(callee) if callee.plugin == plugin)
+            || self.parts().any(|input| input.calls(plugin))
+    }
+
+    /// How many expressions it is made of.
+    pub fn size(&self) -> usize {
+        1 + self.parts().map(Self::size).sum::<usize>()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        let body = if let Node::Lambda(lambda) = &self.node { Some(&lambda.body) } else { None };
+        self.inputs.iter().chain(body)
+    }
+}
+
+/// What a kernel is called with.
+pub(crate) struct Arguments {
+    values: Vec<Argument>,
+    pub rows: usize,
+}
+
+impl Arguments {
+    /// One argument, with a value for every row.
+    pub fn array(&self, index: usize) -> Result<ArrayRef> {
+        spread(&self.values[index], self.rows)
+    }
+
+    pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
+        self.values.iter().map(|value| spread(value, self.rows)).collect()
+    }
+
+    /// The arguments as they are, for kernels that take a constant as such.
+    pub fn values(&self) -> &[Argument] {
+        &self.values
+    }
+
+    /// One argument, for Arrow's kernels.
+    pub fn datum(&self, index: usize) -> Box<dyn Datum> {
+        match &self.values[index] {
+            Argument::Column(column) => Box::new(column.clone()),
+            Argument::Constant(value) => Box::new(arrow::array::Scalar::new(value.clone())),
+        }
+    }
+}
+
+fn spread(value: &Argument, rows: usize) -> Result<ArrayRef> {
+    match value {
+        Argument::Column(column) => Ok(column.clone()),
+        Argument::Constant(value) => {
+            admit(row_sizes([value].into_iter(), 1)[0] * rows)?;
+            Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What an aggregate keeps for each group. Every built-in aggregate is made of these few kinds.
+//!
+//! A row's input is the total of that row alone, and two totals combine to one. So the same code
+//! adds rows, merges workers and brings in what is stored, in any order.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray,
+};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Decimal256Type, Float64Type, Int64Type,
+    TimestampMicrosecondType,
+};
+
+use crate::packed::Packed;
+use crate::{Error, Result};
+
+/// Makes a pile of bytes shorter, without changing what it says.
+pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;
+
+/// How two totals combine. NULL is no total.
+#[derive(Clone)]
+pub enum Total {
+    Sum,
+    Min,
+    Max,
+    /// An operation on the bits of a BIGINT.
+    Bits(fn(i64, i64) -> i64),
+    /// Bytes, which are put end to end, and tidied before they are stored.
+    Pile(Tidy),
+}
+
+/// One total for each of some groups, which are numbered from 0.
+pub trait Totals: Send {
+    /// Combines each of `values` with the total of its group. There are now `count` groups.
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize);
+    fn finish(self: Box<Self>, count: usize) -> Result<ArrayRef>;
+    /// The memory that they take, in bytes.
+    fn size(&self) -> usize;
+}
+
+impl Total {
+    /// Totals of this type, for no groups yet.
+    pub fn start(&self, of: &DataType) -> Result<Box<dyn Totals>> {
+        Ok(match (self, of) {
+            (Self::Bits(combine), _) => Numbers::<Int64Type>::boxed(of, *combine),
+            (_, DataType::Binary) => {
+                Box::new(Bytes { total: self.clone(), values: Vec::new(), size: 0 })
+            }
+            (_, DataType::Int64) => self.numbers::<Int64Type>(of),
+            (_, DataType::Float64) => self.numbers::<Float64Type>(of),
+            (_, DataType::Decimal128(..)) => self.numbers::<Decimal128Type>(of),
+            (_, DataType::Decimal256(..)) => self.numbers::<Decimal256Type>(of),
+            (_, DataType::Date32) => self.numbers::<Date32Type>(of),
+            (_, DataType::Timestamp(..)) => self.numbers::<TimestampMicrosecondType>(of),
+            _ => return Err(Error::Internal(format!("there is no total of type {of}"))),
+        })
+    }
+
+    fn numbers<T: ArrowPrimitiveType>(&self, of: &DataType) -> Box<dyn Totals> {
+        let combine: fn(T::Native, T::Native) -> T::Native = match self {
+            Self::Min => |a, b| if b.is_lt(a) { b } else { a },
+            Self::Max => |a, b| if b.is_gt(a) { b } else { a },
+            _ => ArrowNativeTypeOp::add_wrapping,
+        };
+        Numbers::<T>::boxed(of, combine)
+    }
+}
+
+struct Numbers<T: ArrowPrimitiveType> {
+    values: Vec<Option<T::Native>>,
+    combine: fn(T::Native, T::Native) -> T::Native,
+    data_type: DataType,
+}
+
+impl<T: ArrowPrimitiveType> Numbers<T> {
+    fn boxed(of: &DataType, combine: fn(T::Native, T::Native) -> T::Native) -> Box<dyn Totals> {
+        Box::new(Self { values: Vec::new(), combine, data_type: of.clone() })
+    }
+}
+
+impl<T: ArrowPrimitiveType> Totals for Numbers<T> {
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
+        self.values.resize(count, None);
+        for (value, group) in values.as_primitive::<T>().iter().zip(groups) {
+            let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
+            *total = Some(total.map_or(value, |total| (self.combine)(total, value)));
+        }
+    }
+
+    fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
+        self.values.resize(count, None);
+        Ok(Arc::new(PrimitiveArray::<T>::from_iter(self.values).with_data_type(self.data_type)))
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(&*self.values)
+    }
+}
+
+/// No input is empty, so that stands for no total.
+struct Bytes {
+    total: Total,
+    values: Vec<Vec<u8>>,
+    size: usize,
+}
+
+impl Totals for Bytes {
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
+        self.values.resize(count, Vec::new());
+        for (value, group) in values.as_binary::<i32>().iter().zip(groups) {
+            let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
+            match self.total {
+                Total::Min if !total.is_empty() && **total <= *value => continue,
+                Total::Max if **total >= *value => continue,
+                Total::Min | Total::Max => {
+                    self.size -= total.len();
+                    total.clear();
+                }
+                _ => {}
+            }
+            total.extend_from_slice(value);
+            self.size += value.len();
+        }
+    }
+
+    fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
+        self.values.resize(count, Vec::new());
+        let (present, mut all) =
+            (self.values.iter().map(|it| !it.is_empty()).collect(), Packed::default());
+        for value in self.values {
+            let value = match &self.total {
+                Total::Pile(tidy) if !value.is_empty() => tidy(value),
+                _ => value,
+            };
+            all.push(|out| out.extend_from_slice(&value));
+        }
+        all.into_column(Some(present))
+    }
+
+    fn size(&self) -> usize {
+        self.size + size_of_val(&*self.values)
+    }
+}

@@ -1,0 +1,31 @@
+//! UNION ALL of branches that read the same records. They go through as one step, so that a record
+//! which fails in one branch gives no rows in any.
+
+use super::frame::{Frame, Slot};
+use super::pipeline::{Context, Grown, Step, run_steps};
+use crate::{Failures, Result};
+
+pub fn union(
+    branches: &[Vec<Step>],
+    frame: &Frame,
+    live: &[Slot],
+    room: usize,
+    context: &mut Context,
+) -> Result<Grown> {
+    let (mut parts, mut bytes, mut failures) = (Vec::new(), 0, Failures::default());
+    for branch in branches {
+        let failed = run_steps(branch, frame.clone(), context, &mut |part, _, _| {
+            let mut part = part.clone();
+            part.retain(live);
+            bytes += part.sizes().iter().sum::<usize>();
+            parts.extend((bytes <= room).then_some(part));
+            Ok(())
+        })?;
+        failures.absorb(failed, |record| record);
+    }
+    Ok(if bytes > room {
+        Grown::TooLarge(bytes)
+    } else {
+        Grown::Rows(Frame::merged(&parts, live)?, failures)
+    })
+}

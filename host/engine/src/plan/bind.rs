@@ -1,0 +1,332 @@
+//! From an expression as it was written to a typed one.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryArray, BooleanArray, NullArray, StringArray};
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, BinaryOperator, CastKind, Spanned, UnaryOperator, Value};
+
+use super::Planned;
+use super::aggregation::Aggregation;
+use super::flow::{Flow, Term};
+use super::later::Later;
+use super::names::Prefer;
+use super::query::Planner;
+use super::scope::Column;
+use crate::Mistake;
+use crate::expr::Expr;
+use crate::job::Name;
+use crate::operators::frame::Slot;
+use crate::spark::print::literal_text;
+use crate::spark::{self, Bound, Unfit, cast, exactly, interval, literal, types};
+
+/// Planning and evaluation both recurse through an expression.
+pub const DEEPEST: usize = 200;
+/// Some functions use an argument twice, so a short text can stand for a vast expression.
+const LARGEST: usize = 200_000;
+
+/// Binds the expressions of one clause.
+pub struct Binder<'a, 'p> {
+    pub planner: &'a mut Planner<'p>,
+    pub columns: &'a [Column],
+    pub clause: &'static str,
+    pub file: Option<Expr>,
+    /// The columns of the SELECT so far, and the meanings of those that have an aggregate in them.
+    pub aliases: Vec<Column>,
+    pub total_aliases: Vec<String>,
+    pub prefer: Prefer,
+    /// The parameters of the enclosing lambdas, the innermost last.
+    pub variables: Vec<Column>,
+    /// Present where an aggregate may stand.
+    pub aggregation: Option<Aggregation>,
+    /// How often an aggregate has been used, directly or through an alias.
+    pub totals_used: usize,
+    pub may_scan: bool,
+    pub later: Later,
+    /// The columns that have been named outside aggregates.
+    pub touched: Vec<(Slot, Name)>,
+    depth: usize,
+}
+
+impl<'a, 'p> Binder<'a, 'p> {
+    pub fn new(planner: &'a mut Planner<'p>, columns: &'a [Column], clause: &'static str) -> Self {
+        let (file, aliases, total_aliases, prefer, variables, aggregation) = Default::default();
+        let (totals_used, may_scan, later, touched, depth) = Default::default();
+        Self {
+            planner,
+            columns,
+            clause,
+            file,
+            aliases,
+            total_aliases,
+            prefer,
+            variables,
+            aggregation,
+            totals_used,
+            may_scan,
+            later,
+            touched,
+            depth,
+        }
+    }
+
+    /// For the rows of `flow`.
+    pub fn reading(self, flow: &Flow) -> Self {
+        Self { file: flow.file.clone(), ..self }
+    }
+
+    pub fn term(&mut self, written: &ast::Expr) -> Planned<Term> {
+        if self.depth == DEEPEST {
+            return Err(Mistake::new(format!(
+                "an expression may be at most {DEEPEST} levels deep"
+            )));
+        }
+        self.depth += 1;
+        let term = self.bind(written).map_err(|mistake| mistake.at(written.span()))?;
+        self.depth -= 1;
+        let of = &term.expr.data_type;
+        match term.expr.size() {
+            LARGEST.. => {
+                Err(Mistake::new("the expression is too large")
+                    .help("give its parts names in a view"))
+            }
+            _ if of.is_nested() && types::has(of, types::is_interval) => {
+                Err(Mistake::unsupported("an interval within an array, a map or a struct"))
+            }
+            _ => Ok(self.keyed(term)),
+        }
+        .map_err(|mistake| mistake.at(written.span()))
+    }
+
+    /// What follows WHERE, HAVING or ON.
+    pub fn condition(&mut self, written: &ast::Expr) -> Planned<Expr> {
+        let condition = self.term(written).and_then(|term| operator("AND", vec![term]));
+        Ok(condition.map_err(|mistake| mistake.at(written.span()))?.expr)
+    }
+
+    pub fn define(&mut self, term: Term) -> Term {
+        self.later.define(term, &self.planner.slots)
+    }
+
+    /// What means the same as a key of GROUP BY is that key.
+    pub fn keyed(&self, term: Term) -> Term {
+        match self.aggregation.as_ref().and_then(|it| it.key(&term.meaning)) {
+            Some(key) if term.expr.as_constant().is_none() => Term { expr: key, ..term },
+            _ => term,
+        }
+    }
+
+    fn bind(&mut self, whole: &ast::Expr) -> Planned<Term> {
+        use ast::Expr as Sql;
+        match whole {
+            Sql::Identifier(name) => self.column(std::slice::from_ref(name)),
+            Sql::CompoundIdentifier(path) => self.column(path),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
+            Sql::Nested(inner) => self.term(inner),
+            Sql::Value(written) => value(&written.value).map(constant),
+            Sql::TypedString(typed) => {
+                match (types::from_sql(&typed.data_type)?, &typed.value.value) {
+                    (time, Value::SingleQuotedString(text)) if types::is_time(&time) => {
+                        literal::typed(text, &time).map(constant)
+                    }
+                    _ => Err(Mistake::unsupported(format!("`{whole}`"))),
+                }
+            }
+            Sql::Interval(written) => {
+                let text = written.value.to_string();
+                let refusal = || {
+                    Mistake::new(format!("{text} is not an interval"))
+                        .help("write one as `INTERVAL 1 DAY 2 HOURS`; months do not mix with days")
+                };
+                interval::literal(text.trim_matches('\'')).map(constant).ok_or_else(refusal)
+            }
+            Sql::UnaryOp { op, expr } => match (op, expr.as_ref()) {
+                (UnaryOperator::Minus, Sql::Value(written))
+                    if let Value::Number(digits, _) = &written.value =>
+                {
+                    literal::number(&format!("-{digits}")).map(constant)
+                }
+                (UnaryOperator::BangNot, _) => self.operator("NOT", [&**expr]),
+                _ => self.operator(&op.to_string(), [&**expr]),
+            },
+            Sql::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                self.operator(&op.to_string(), chain(whole, op))
+            }
+            Sql::BinaryOp { left, op, right } => self.operator(&op.to_string(), [&**left, right]),
+            Sql::Cast { kind, expr, data_type, format: None } => {
+                let (Term { expr, meaning }, to) = (self.term(expr)?, types::from_sql(data_type)?);
+                let (name, convert): (_, fn(Expr, &DataType) -> Bound) = match kind {
+                    CastKind::TryCast => ("TRY_CAST", cast::try_convert),
+                    _ => ("CAST", cast::convert),
+                };
+                let expr = explained(name, vec![expr], |one| {
+                    exactly(one).and_then(|[it]| convert(it, &to))
+                })?;
+                Ok(Term::new(expr, format!("{name}({meaning} AS {})", types::name(&to))))
+            }
+            Sql::Case { operand, conditions, else_result, .. } => {
+                let mut parts = Vec::new();
+                for branch in conditions {
+                    parts.push(match operand {
+                        Some(operand) => self.operator("=", [&**operand, &branch.condition])?,
+                        None => self.term(&branch.condition)?,
+                    });
+                    parts.push(self.term(&branch.result)?);
+                }
+                parts.push(self.term(else_result.as_deref().unwrap_or(&Sql::value(Value::Null)))?);
+                operator("CASE", parts)
+            }
+            Sql::Function(function) => self.function(function),
+            Sql::Tuple(parts) => self.syntax("struct", parts),
+            Sql::Position { expr, r#in } => self.syntax("position", [&**expr, r#in]),
+            Sql::Substring { expr, substring_from, substring_for, .. } => {
+                let start = Sql::value(Value::Number("1".into(), false));
+                let bounds = [substring_from.as_deref().unwrap_or(&start)]
+                    .into_iter()
+                    .chain(substring_for.as_deref());
+                self.syntax("substring", [&**expr].into_iter().chain(bounds))
+            }
+            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.syntax(
+                "overlay",
+                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+            ),
+            Sql::Subquery(_) | Sql::InSubquery { .. } | Sql::Exists { .. } => {
+                let mistake = Mistake::unsupported("a subquery within an expression");
+                Err(mistake.help("use LEFT SEMI JOIN or LEFT ANTI JOIN"))
+            }
+            _ => self.test(whole),
+        }
+    }
+
+    /// The tests that can be written with NOT inside them.
+    fn test(&mut self, whole: &ast::Expr) -> Planned<Term> {
+        use ast::Expr as Sql;
+        let [yes, no] = [true, false].map(|truth| Sql::value(Value::Boolean(truth)));
+        let (name, operands, negated): (_, Vec<&Sql>, _) = match whole {
+            Sql::IsNull(value) | Sql::IsUnknown(value) => ("IS NULL", vec![value], false),
+            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => ("IS NULL", vec![value], true),
+            Sql::IsTrue(value) => ("<=>", vec![value, &yes], false),
+            Sql::IsNotTrue(value) => ("<=>", vec![value, &yes], true),
+            Sql::IsFalse(value) => ("<=>", vec![value, &no], false),
+            Sql::IsNotFalse(value) => ("<=>", vec![value, &no], true),
+            Sql::IsNotDistinctFrom(a, b) => ("<=>", vec![a, b], false),
+            Sql::IsDistinctFrom(a, b) => ("<=>", vec![a, b], true),
+            Sql::Between { expr, low, high, negated } => {
+                ("BETWEEN", vec![expr, low, high], *negated)
+            }
+            Sql::InList { expr, list, negated } => {
+                ("IN", [&**expr].into_iter().chain(list).collect(), *negated)
+            }
+            Sql::RLike { expr, pattern, negated, .. } => ("RLIKE", vec![expr, pattern], *negated),
+            Sql::Like { expr, pattern, negated, any, escape_char }
+            | Sql::ILike { expr, pattern, negated, any, escape_char } => {
+                let name = if matches!(whole, Sql::Like { .. }) { "LIKE" } else { "ILIKE" };
+                let (joiner, patterns) = patterns(pattern, *any);
+                let like = |pattern| {
+                    let operands = [&**expr, pattern].into_iter().chain(escape_char.as_deref());
+                    negate_if(*negated, self.operator(name, operands)?)
+                };
+                let mut tests = patterns.into_iter().map(like).collect::<Planned<Vec<_>>>()?;
+                return if tests.len() == 1 {
+                    Ok(tests.remove(0))
+                } else {
+                    operator(joiner, tests)
+                };
+            }
+            other => return Err(Mistake::unsupported(format!("`{other}`"))),
+        };
+        negate_if(negated, self.operator(name, operands)?)
+    }
+
+    fn operator<'e>(
+        &mut self,
+        symbol: &str,
+        operands: impl IntoIterator<Item = &'e ast::Expr>,
+    ) -> Planned<Term> {
+        operator(symbol, operands.into_iter().map(|it| self.term(it)).collect::<Planned<_>>()?)
+    }
+}
+
+/// Runs `bind`, and turns its refusal into a mistake.
+pub fn explained<T>(
+    name: &str,
+    arguments: Vec<Expr>,
+    bind: impl FnOnce(Vec<Expr>) -> Bound<T>,
+) -> Planned<T> {
+    let given = types::listed(arguments.iter().map(|argument| &argument.data_type));
+    bind(arguments).map_err(|unfit| match unfit {
+        Unfit::Types => Mistake::new(format!("`{name}` cannot take ({given})")),
+        Unfit::Because(reason) => Mistake::new(reason),
+        Unfit::Within(mistake) => mistake,
+    })
+}
+
+pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
+    let function = spark::operator(symbol)
+        .ok_or_else(|| Mistake::unsupported(format!("the operator `{symbol}`")))?;
+    let (exprs, meanings): (_, Vec<_>) =
+        operands.into_iter().map(|it| (it.expr, it.meaning)).unzip();
+    let meaning = match meanings.as_slice() {
+        [a, b] => format!("({a} {symbol} {b})"),
+        _ => format!("{symbol}({})", meanings.join(", ")),
+    };
+    Ok(Term::new(explained(symbol, exprs, function)?, meaning))
+}
+
+fn negate_if(negated: bool, test: Term) -> Planned<Term> {
+    if negated { operator("NOT", vec![test]) } else { Ok(test) }
+}
+
+/// The patterns of `LIKE ANY (…)` or `LIKE ALL (…)`, and what joins their tests.
+fn patterns(written: &ast::Expr, any: bool) -> (&'static str, Vec<&ast::Expr>) {
+    match written {
+        ast::Expr::Tuple(all) if any => ("OR", all.iter().collect()),
+        ast::Expr::Function(all) if all.name.to_string().eq_ignore_ascii_case("all") => {
+            ("AND", super::call::plain_arguments(all).collect())
+        }
+        _ => ("AND", vec![written]),
+    }
+}
+
+/// The operands of `a OR b OR c …`, which may be too many to nest.
+fn chain<'e>(whole: &'e ast::Expr, joiner: &BinaryOperator) -> Vec<&'e ast::Expr> {
+    let (mut operands, mut rest) = (Vec::new(), vec![whole]);
+    while let Some(next) = rest.pop() {
+        match next {
+            ast::Expr::BinaryOp { left, op, right } if op == joiner => {
+                rest.extend([&**right, left])
+            }
+            ast::Expr::Nested(inner) => rest.push(inner),
+            operand => operands.push(operand),
+        }
+    }
+    operands
+}
+
+/// The conditions that AND joins.
+pub fn conjuncts(condition: &ast::Expr) -> Vec<&ast::Expr> {
+    chain(condition, &BinaryOperator::And)
+}
+
+fn value(written: &Value) -> Planned<ArrayRef> {
+    match written {
+        Value::Null => Ok(Arc::new(NullArray::new(1))),
+        Value::Boolean(truth) => Ok(Arc::new(BooleanArray::from(vec![*truth]))),
+        Value::Number(digits, _) => literal::number(digits),
+        Value::SingleQuotedString(text) => Ok(Arc::new(StringArray::from(vec![text.as_str()]))),
+        Value::HexStringLiteral(digits) if let Some(bytes) = literal::unhex(digits) => {
+            Ok(Arc::new(BinaryArray::from_iter_values([bytes])))
+        }
+        other => Err(Mistake::unsupported(format!("the literal `{other}`"))),
+    }
+}
+
+/// Its meaning tells literals apart that print alike, such as `2` and `2L`.
+pub fn constant(value: ArrayRef) -> Term {
+    let meaning = match (value.data_type(), literal_text(&value, 0)) {
+        (DataType::Null | DataType::Boolean | DataType::Int32, text) => text,
+        (DataType::Utf8, text) => format!("'{}'", text[1..text.len() - 1].replace('\'', "''")),
+        (other, text) => format!("{} {text}", types::name(other)),
+    };
+    Term::new(Expr::literal(value), meaning)
+}

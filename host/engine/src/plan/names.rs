@@ -1,0 +1,137 @@
+//! What a name within an expression refers to, and the fields and items that follow it.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, AccessExpr, Ident, ObjectName, Subscript};
+
+use super::Planned;
+use super::bind::{Binder, DEEPEST, explained, operator};
+use super::flow::Term;
+use super::scope::{self, Column, Reach};
+use crate::Mistake;
+use crate::expr::{Expr, Node};
+use crate::job::{Name, Span};
+use crate::spark::{self, types};
+
+/// What a name means if both a column and an alias have it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Prefer {
+    #[default]
+    Columns,
+    /// The column only if it is a key of GROUP BY.
+    Keys,
+    Aliases,
+}
+
+impl Binder<'_, '_> {
+    /// A column, a lambda's parameter or an alias, and perhaps fields of it.
+    pub fn column(&mut self, path: &[Ident]) -> Planned<Term> {
+        let variable = self.variables.iter().rfind(|it| it.is(&path[0].value));
+        let alias = self.aliases.iter().find(|it| it.is(&path[0].value));
+        let column = match (variable.or(alias.filter(|_| self.prefer == Prefer::Aliases)), alias) {
+            (Some(_), _) => None,
+            (None, Some(_)) if self.prefer == Prefer::Keys => {
+                let is_key = |it: &Column| {
+                    self.aggregation.as_ref().is_some_and(|all| all.key(&it.term.meaning).is_some())
+                };
+                scope::find(self.columns, path).ok().flatten().filter(|(it, _)| is_key(it))
+            }
+            _ => scope::find(self.columns, path)?,
+        };
+        let (term, fields) = match (column, variable.or(alias)) {
+            (Some((column, fields)), _) => {
+                (self.read(column, path[0].span.union(&path[path.len() - 1].span)), fields)
+            }
+            (None, Some(other)) => {
+                self.totals_used += usize::from(self.total_aliases.contains(&other.term.meaning));
+                (other.term.clone(), &path[1..])
+            }
+            (None, None) => return Err(scope::unknown(self.columns, path)),
+        };
+        fields.iter().try_fold(self.keyed(term), |whole, name| self.field(whole, &name.value))
+    }
+
+    pub fn touch(&mut self, column: &Expr, name: Name) {
+        if let Node::Column(slot) = column.node {
+            self.touched.push((slot, name));
+        }
+    }
+
+    fn read(&mut self, column: &Column, span: Span) -> Term {
+        self.touch(&column.term.expr, Name { span, ..column.name.clone() });
+        self.keyed(column.term.clone())
+    }
+
+    pub fn field(&self, whole: Term, name: &str) -> Planned<Term> {
+        // A map's keys differ by letter case, and a struct's fields do not.
+        let is_map = types::map_parts(&whole.expr.data_type).is_some();
+        let name = if is_map { name.into() } else { name.to_lowercase() };
+        let expr =
+            explained(&name, vec![whole.expr], |mut one| spark::field(one.remove(0), &name))?;
+        Ok(self.keyed(Term::new(expr, format!("{}.{name}", whole.meaning))))
+    }
+
+    /// `root.a[0].b`, where `root.a` may be a column of a table as well as a field of a column.
+    pub fn access(&mut self, root: &ast::Expr, mut steps: &[AccessExpr]) -> Planned<Term> {
+        let mut whole = match root {
+            ast::Expr::Identifier(first) => {
+                let mut path = vec![first.clone()];
+                while let [AccessExpr::Dot(ast::Expr::Identifier(next)), rest @ ..] = steps {
+                    path.push(next.clone());
+                    steps = rest;
+                }
+                self.column(&path)?
+            }
+            _ => self.term(root)?,
+        };
+        if steps.len() > DEEPEST {
+            return Err(Mistake::new(format!(
+                "an expression may be at most {DEEPEST} levels deep"
+            )));
+        }
+        for step in steps {
+            whole = match step {
+                AccessExpr::Dot(ast::Expr::Identifier(name)) => self.field(whole, &name.value)?,
+                AccessExpr::Subscript(Subscript::Index { index }) => {
+                    let item = operator("[]", vec![whole, self.term(index)?])?;
+                    self.keyed(item)
+                }
+                other => return Err(Mistake::unsupported(format!("`{other}`"))),
+            };
+        }
+        Ok(whole)
+    }
+
+    /// What `*` stands for, or `owner.*`, where that may be a struct too.
+    pub fn star(&mut self, owner: Option<&ObjectName>) -> Planned<Vec<Column>> {
+        let path: Vec<Ident> =
+            owner.iter().flat_map(|it| &it.0).filter_map(|part| part.as_ident().cloned()).collect();
+        let is_meant = |column: &&Column| match path.as_slice() {
+            [] => column.reach == Reach::Any,
+            [owner] => column.reach != Reach::ByName && column.owner == owner.value.to_lowercase(),
+            _ => false,
+        };
+        let columns: Vec<&Column> = self.columns.iter().filter(is_meant).collect();
+        if path.is_empty() || !columns.is_empty() {
+            return Ok(columns
+                .into_iter()
+                .map(|it| Column::new(it.name.clone(), self.read(it, Span::empty())))
+                .collect());
+        }
+        let whole = self.column(&path)?;
+        self.fields(whole)
+    }
+
+    /// The fields of a struct, as columns.
+    pub fn fields(&self, whole: Term) -> Planned<Vec<Column>> {
+        let DataType::Struct(fields) = &whole.expr.data_type else {
+            return Err(Mistake::new(format!(
+                "`.*` cannot take {}",
+                types::name(&whole.expr.data_type)
+            )));
+        };
+        fields
+            .iter()
+            .map(|it| Ok(Column::new(Name::new(it.name()), self.field(whole.clone(), it.name())?)))
+            .collect()
+    }
+}

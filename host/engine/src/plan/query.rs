@@ -1,0 +1,243 @@
+//! A whole query: WITH, UNION, DISTINCT, ORDER BY and LIMIT.
+
+use std::mem::discriminant;
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, LimitClause, OrderBy, SetExpr, SetOperator, SetQuantifier, Spanned};
+
+use super::aggregation::Aggregation;
+use super::bind::{Binder, explained};
+use super::catalog::Catalog;
+use super::flow::{Flow, Names, Origin, Slots, Term};
+use super::{Input, Planned, refuse};
+use crate::Mistake;
+use crate::expr::Expr;
+use crate::job::Span;
+use crate::operators::aggregate::Aggregate;
+use crate::operators::distinct::Distinct;
+use crate::operators::frame::Slot;
+use crate::operators::join::TableSide;
+use crate::operators::pipeline::Operation;
+use crate::operators::sort::{Sort, SortKey};
+use crate::spark::compare::canonical;
+use crate::spark::types::{self, widen};
+
+/// Planning recurses through queries within queries, and views that build on each other can spell
+/// out to any size.
+const DEEPEST: usize = 100;
+const MOST_SLOTS: Slot = 50_000;
+
+/// What the parts of one statement's query share.
+pub struct Planner<'a> {
+    pub catalog: &'a Catalog<'a>,
+    /// The table's side of each of the job's joins.
+    pub lookups: &'a mut Vec<TableSide>,
+    pub slots: Slots,
+    /// The slots of each source and table that has been read.
+    pub read: Vec<(Origin, Vec<Slot>)>,
+    /// The tables of the enclosing WITH clauses.
+    pub common: Vec<&'a ast::Cte>,
+    /// The aggregates so far, and the ways to them.
+    pub aggregates: Vec<Aggregate>,
+    pub inputs: Vec<Input>,
+    /// The meanings of the states that it keeps.
+    pub stores: Names,
+    /// Where each call of a random function stands.
+    pub randoms: Vec<Span>,
+    /// The clause, if any, that makes sense only for a complete table.
+    pub needs_table: Option<&'static str>,
+    depth: usize,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(catalog: &'a Catalog<'a>, lookups: &'a mut Vec<TableSide>) -> Self {
+        let (slots, read, common, aggregates, inputs, stores, randoms, needs_table, depth) =
+            Default::default();
+        Self {
+            catalog,
+            lookups,
+            slots,
+            read,
+            common,
+            aggregates,
+            inputs,
+            stores,
+            randoms,
+            needs_table,
+            depth,
+        }
+    }
+
+    /// With `as_table`, its own DISTINCT makes groups, which can be written as a complete table.
+    pub fn query(&mut self, query: &'a ast::Query, as_table: bool) -> Planned {
+        refuse(&[
+            (query.fetch.is_some(), "FETCH"),
+            (query.with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE"),
+            (!query.locks.is_empty() || query.for_clause.is_some(), "FOR"),
+        ])?;
+        let (outer, order) = (self.common.len(), query.order_by.as_ref());
+        self.common.extend(query.with.iter().flat_map(|with| &with.cte_tables));
+        let (mut flow, keys) = self.body(&query.body, order, as_table || order.is_some())?;
+        self.common.truncate(outer);
+
+        let keys = match (keys, order) {
+            (None, Some(order)) => {
+                let columns = flow.columns.clone();
+                let mut binder = Binder::new(self, &columns, "ORDER BY");
+                let keys = binder.sort_keys(order, &columns)?;
+                binder.later.add_to(&mut flow, None);
+                keys
+            }
+            (keys, _) => keys.unwrap_or_default(),
+        };
+        let (offset, limit) = match &query.limit_clause {
+            None => (None, None),
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => (
+                offset.as_ref().map(|offset| count(&offset.value)).transpose()?,
+                limit.as_ref().map(count).transpose()?,
+            ),
+            Some(other) => return Err(Mistake::unsupported(format!("`{other}`"))),
+        };
+        if order.is_some() || offset.or(limit).is_some() {
+            let sort = Sort { keys, offset: offset.unwrap_or(0), limit, ..Sort::default() };
+            let (clause, span) =
+                order.map_or(("LIMIT", Span::empty()), |it| ("ORDER BY", it.span()));
+            self.sort(&mut flow, sort, clause).map_err(|mistake| mistake.at(span))?;
+        }
+        Ok(flow)
+    }
+
+    /// A SELECT gives the keys of `order` too, since they may be of columns that it leaves out.
+    fn body(
+        &mut self,
+        body: &'a SetExpr,
+        order: Option<&OrderBy>,
+        as_table: bool,
+    ) -> Planned<(Flow, Option<Vec<SortKey>>)> {
+        self.depth += 1;
+        if self.depth > DEEPEST || self.slots.next() > MOST_SLOTS {
+            let size = format!("{DEEPEST} levels or {MOST_SLOTS} columns");
+            return Err(Mistake::new(format!(
+                "with its views spelled out, the query has over {size}"
+            )));
+        }
+        let planned = match body {
+            SetExpr::Select(select) => {
+                let is_distinct = select.distinct == Some(ast::Distinct::Distinct);
+                let selected = self.select(select, order.filter(|_| !is_distinct));
+                let (flow, keys) =
+                    selected.map_err(|mistake| mistake.at(select.select_token.0.span))?;
+                (if is_distinct { self.distinct(flow, as_table)? } else { flow }, keys)
+            }
+            SetExpr::Query(inner) => (self.query(inner, as_table)?, None),
+            SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } => {
+                let both =
+                    union([self.body(left, None, false)?.0, self.body(right, None, false)?.0]);
+                let both = both.map_err(|mistake| mistake.at(right.span()))?;
+                match set_quantifier {
+                    SetQuantifier::All => (both, None),
+                    SetQuantifier::None | SetQuantifier::Distinct => {
+                        (self.distinct(both, as_table)?, None)
+                    }
+                    other => return Err(Mistake::unsupported(format!("UNION {other}"))),
+                }
+            }
+            SetExpr::SetOperation { op, .. } => return Err(Mistake::unsupported(op)),
+            _ => return Err(Mistake::unsupported("a query that is not a SELECT")),
+        };
+        self.depth -= 1;
+        Ok(planned)
+    }
+
+    fn distinct(&mut self, mut flow: Flow, as_table: bool) -> Planned {
+        let mut columns = std::mem::take(&mut flow.columns);
+        let is_stream = matches!(flow.origin(), Origin::Source(_));
+        if is_stream && as_table {
+            let mut aggregation = Aggregation::new(&self.slots);
+            for column in &mut columns {
+                column.term = aggregation.add_key(column.term.clone())?;
+            }
+            flow = aggregation.finish(flow, self)?;
+            flow.columns = columns;
+            return Ok(flow);
+        }
+        let mut keys = Vec::new();
+        for Term { expr, .. } in columns.iter_mut().map(|column| &mut column.term) {
+            let slot = flow.slot_of(explained("DISTINCT", vec![expr.clone()], |mut one| {
+                canonical(one.remove(0))
+            })?);
+            *expr = Expr::column(slot, expr.data_type.clone());
+            keys.push(slot);
+        }
+        if is_stream {
+            let meanings: Vec<_> =
+                columns.iter().map(|column| column.term.meaning.as_str()).collect();
+            let of = types::listed(columns.iter().map(|column| &column.term.expr.data_type));
+            let meaning = self.stores.claim(format!("distinct {} as ({of})", meanings.join(", ")));
+            flow.add(Operation::Distinct(Distinct { meaning, keys }));
+        } else {
+            let keys =
+                keys.into_iter().map(|slot| SortKey { slot, descending: false, nulls_first: true });
+            let sort = Sort { keys: keys.collect(), distinct: true, ..Sort::default() };
+            self.sort(&mut flow, sort, "DISTINCT after an aggregate")?;
+        }
+        flow.columns = columns;
+        Ok(flow)
+    }
+
+    fn sort(&mut self, flow: &mut Flow, sort: Sort, clause: &'static str) -> Planned<()> {
+        match flow.origin() {
+            Origin::Table(_) => {}
+            Origin::Groups(_) => self.needs_table = Some(clause),
+            Origin::Source(_) => {
+                let mistake =
+                    Mistake::new(format!("{clause} needs an aggregate, since a stream has no end"));
+                return Err(mistake.help("add GROUP BY, and write a complete table"));
+            }
+        }
+        flow.add(Operation::Sort(Sort { number: self.slots.next(), ..sort }));
+        Ok(())
+    }
+}
+
+/// What follows LIMIT or OFFSET.
+fn count(written: &ast::Expr) -> Planned<i64> {
+    let number = written.to_string().parse::<u32>().map(i64::from);
+    number.map_err(|_| Mistake::new("a number of rows must be a whole number").at(written.span()))
+}
+
+/// The rows of both, under the names of the first.
+fn union(mut sides: [Flow; 2]) -> Planned {
+    let [a, b] = sides.each_ref().map(|side| side.columns.len());
+    if a != b {
+        return Err(Mistake::new(format!("one side of UNION has {a} columns, and the other {b}")));
+    }
+    if discriminant(&sides[0].origin()) != discriminant(&sides[1].origin()) {
+        return Err(Mistake::new(
+            "the sides of UNION must both be streams, both aggregates or both tables",
+        ));
+    }
+    let shared = |sides: &mut [Flow; 2], pair: [Expr; 2]| -> Planned<Expr> {
+        let (pair, common) = explained("UNION", pair.into(), widen)?;
+        let (slot, column) = sides[0].slots.reserve(&common);
+        sides.iter_mut().zip(pair).for_each(|(side, expr)| side.postpone(slot, expr));
+        Ok(column)
+    };
+    for place in 0..a {
+        let [a, b] = sides.each_ref().map(|side| side.columns[place].term.clone());
+        let meaning = format!("({} UNION {})", a.meaning, b.meaning);
+        sides[0].columns[place].term = Term::new(shared(&mut sides, [a.expr, b.expr])?, meaning);
+    }
+    let hidden: [fn(&mut Flow) -> &mut Option<Expr>; 2] =
+        [|it| &mut it.file, |it| &mut it.group_key];
+    for column in hidden {
+        let pair = sides.each_mut().map(|side| column(side).take());
+        if pair.iter().any(Option::is_some) {
+            let pair = pair.map(|expr| expr.unwrap_or(Expr::null(&DataType::Null)));
+            *column(&mut sides[0]) = Some(shared(&mut sides, pair)?);
+        }
+    }
+    let [mut first, second] = sides;
+    first.unite(second);
+    Ok(first)
+}

@@ -1,0 +1,105 @@
+//! Aggregates that keep some of the values themselves, packed so that they sort as bytes.
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+
+use super::{Keeper, items, pile, push_item};
+use crate::expr::{Expr, Node};
+use crate::operators::totals::Total;
+use crate::spark::cast::convert;
+use crate::spark::compare::{canonical, missing, packed};
+use crate::spark::functions::conditionals::case;
+use crate::spark::functions::constant_number;
+use crate::spark::functions::maps::{field_at, structure};
+use crate::spark::lists::Lists;
+use crate::spark::per_row::{Defaults, constant, per_row};
+use crate::spark::{Bound, Unfit, exactly, types};
+
+pub fn extreme(name: &str, total: Total, value: Expr, keeper: &mut dyn Keeper) -> Bound {
+    let (of, value) = (value.data_type.clone(), canonical(value)?);
+    let kept_as = match of {
+        DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..) => of.clone(),
+        _ if of.is_integer() || of == DataType::Boolean => DataType::Int64,
+        _ if of.is_floating() => DataType::Float64,
+        _ => return Ok(unpacked(keeper.keep(&typed(name, &of), total, packed(value))?, of)),
+    };
+    convert(keeper.keep(name, total, convert(value, &kept_as)?)?, &of)
+}
+
+/// The name of a total of packed values, which mean nothing without their type.
+fn typed(name: &str, of: &DataType) -> String {
+    format!("{name}<{}>", types::name(of))
+}
+
+fn unpacked(bytes: Expr, of: DataType) -> Expr {
+    bytes.map(of.clone(), move |bytes, _| {
+        let mut rows: Vec<_> =
+            bytes.as_binary::<i32>().iter().map(Option::unwrap_or_default).collect();
+        crate::packed::column(&mut rows, &of)
+    })
+}
+
+/// `then`, or NULL if `value` is.
+pub fn unless_null(value: Expr, then: Expr) -> Bound {
+    case(vec![missing(vec![value])?, Expr::null(&DataType::Null), then])
+}
+
+pub fn by(name: &str, total: Total, [value, rank]: [Expr; 2], keeper: &mut dyn Keeper) -> Bound {
+    let pair = structure([("rank", canonical(rank.clone())?), ("value", value)])?;
+    let of = pair.data_type.clone();
+    let kept = keeper.keep(&typed(name, &of), total, unless_null(rank, packed(pair))?)?;
+    field_at(unpacked(kept, of), 1)
+}
+
+fn arrival() -> Expr {
+    Expr::leaf(Node::Arrival, DataType::Binary)
+}
+
+pub fn by_arrival(
+    name: &str,
+    total: Total,
+    arguments: Vec<Expr>,
+    keeper: &mut dyn Keeper,
+) -> Bound {
+    let [value, ignore_nulls] = exactly(arguments.or(1, false))?;
+    let ignore_nulls = constant_number(&ignore_nulls).ok_or(Unfit::Types)? != 0.0;
+    let rank = if ignore_nulls { unless_null(value.clone(), arrival())? } else { arrival() };
+    by(name, total, [value, rank], keeper)
+}
+
+/// The bytes of a moment of [`arrival`].
+const STAMP: usize = 20;
+
+pub fn list(value: Expr, keeper: &mut dyn Keeper) -> Bound {
+    collect("collect_list", arrival(), STAMP, value, keeper)
+}
+
+pub fn set(value: Expr, keeper: &mut dyn Keeper) -> Bound {
+    collect("collect_set", constant(Vec::<u8>::new()), 0, canonical(value)?, keeper)
+}
+
+/// Keeps each value after a `prefix` of `width` bytes, in order and without repeats.
+fn collect(name: &str, prefix: Expr, width: usize, value: Expr, keeper: &mut dyn Keeper) -> Bound {
+    let of = value.data_type.clone();
+    let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
+        let mut pile = Vec::new();
+        push_item(&mut pile, &[prefix, value].concat());
+        pile
+    })?;
+    let tidy = pile(|pile| {
+        let (mut all, mut tidy) = (Vec::from_iter(items(&pile)), Vec::with_capacity(pile.len()));
+        all.sort();
+        all.dedup();
+        all.into_iter().for_each(|item| push_item(&mut tidy, item));
+        tidy
+    });
+    Ok(keeper.keep(&typed(name, &of), tidy, alone)?.map(types::array(&of), move |piles, _| {
+        let (mut values, mut rows) = (Vec::new(), Vec::new());
+        for pile in piles.as_binary::<i32>() {
+            let start = values.len();
+            values.extend(items(pile.unwrap_or_default()).filter_map(|item| item.get(width..)));
+            rows.push(Some(start..values.len()));
+        }
+        Lists::gather(&crate::packed::column(&mut values, &of)?, rows)?.into_arrays()
+    }))
+}

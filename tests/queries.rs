@@ -1,0 +1,97 @@
+//! What queries promise on a stream, which a batch in Spark cannot show.
+
+use serde_json::json;
+
+use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+
+const SOURCES: &str = "\
+CREATE SOURCE a (n INT) USING csv OPTIONS (path = 'a');
+CREATE SOURCE b (n BIGINT) USING csv OPTIONS (path = 'b');
+CREATE SINK o USING json OPTIONS (path = 'out');
+INSERT INTO o ";
+
+fn running(query: &str) -> Scratch {
+    let scratch = Scratch::with_job(&format!("{SOURCES}{query}"));
+    scratch.put("a/1.csv", "n\n1\n0\n2\n");
+    scratch.put("b/1.csv", "n\n2\n3\n");
+    scratch
+}
+
+#[test]
+fn a_record_that_fails_in_one_branch_of_a_union_gives_no_rows_and_is_retried_whole() {
+    let scratch =
+        running("SELECT n FROM a UNION ALL SELECT 10 DIV n FROM a UNION ALL SELECT -n FROM b");
+    scratch.once().exits(SOME_REJECTED);
+    assert_eq!(
+        sorted(scratch.column("out", "n")),
+        sorted([1, 10, 2, 5, -2, -3].map(Into::into).into())
+    );
+
+    scratch.put("job.sql", scratch.read("job.sql").replace("DIV n", "DIV (n + 1)"));
+    finish(scratch.command(BINARY).args(["retry", "job.sql", "--checkpoint", "ckpt"]), b"")
+        .exits(DONE);
+    assert_eq!(scratch.column("out", "n")[6..], [0, 10]);
+}
+
+#[test]
+fn a_filter_guards_the_columns_of_a_union() {
+    let scratch = running(
+        "SELECT x FROM (SELECT n, 10 DIV n AS x FROM a UNION ALL SELECT n, n FROM a) WHERE n > 1",
+    );
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("out", "x"), [5, 2]);
+}
+
+#[test]
+fn distinct_rows_of_two_sources_come_once_across_restarts() {
+    let scratch = running("SELECT n FROM a UNION SELECT n FROM b");
+    scratch.once().exits(DONE);
+    scratch.put("b/2.csv", "n\n0\n4\n3\n4\n");
+    scratch.once().exits(DONE);
+    assert_eq!(sorted(scratch.column("out", "n")), [0, 1, 2, 3, 4]);
+    scratch.put("job.sql", scratch.read("job.sql").replace("n FROM a", "n + 1 FROM a"));
+    scratch.once().exits(UNUSABLE).says("no longer fits");
+}
+
+#[test]
+fn a_union_of_aggregates_is_one_sorted_table() {
+    let scratch = running(
+        "SELECT 'a' AS of, sum(n) AS total FROM a UNION ALL SELECT 'b', sum(n) FROM b ORDER BY total DESC",
+    );
+    scratch.once().exits(DONE);
+    scratch.put("a/2.csv", "n\n4\n");
+    scratch.once().exits(DONE);
+    assert_eq!(
+        scratch.rows("out"),
+        [json!({"of": "a", "total": 7}), json!({"of": "b", "total": 5})]
+    );
+}
+
+#[test]
+fn a_sorted_table_cannot_be_written_as_updates() {
+    let scratch = running("SELECT n, count(*) FROM a GROUP BY n ORDER BY n");
+    scratch
+        .put("job.sql", scratch.read("job.sql").replace("'out'", "'out', outputMode = 'update'"));
+    scratch.once().exits(UNUSABLE).says("ORDER BY needs a complete table");
+}
+
+#[test]
+fn the_file_of_a_record_is_a_column_that_a_star_leaves_out() {
+    let scratch =
+        running("SELECT *, _metadata.file_name, input_file_name() AS url FROM b WHERE n = 3");
+    scratch.once().exits(DONE);
+    let url = format!("file://{}", scratch.path("b/1.csv").canonicalize().unwrap().display());
+    assert_eq!(scratch.rows("out"), [json!({"n": 3, "file_name": "1.csv", "url": url})]);
+}
+
+#[test]
+fn a_value_too_large_to_make_costs_only_its_record() {
+    for making in
+        ["length(repeat('ab', n))", "size(array_repeat(n, n))", "length(lpad('', n, 'x'))"]
+    {
+        let scratch = running(&format!("SELECT {making} > 0 AS made FROM a"));
+        scratch.put("a/1.csv", "n\n1\n2000000000\n2\n");
+        scratch.once().exits(SOME_REJECTED).says("over 256 MiB");
+        assert_eq!(scratch.column("out", "made"), [true, true]);
+    }
+}
