@@ -41,6 +41,7 @@ pub fn with_examples() -> Scratch {
             fs::read(&file).unwrap(),
         );
     }
+    scratch.copy_sources("plugins/examples/access-log", "plugins/examples/access-log");
     scratch
 }
 

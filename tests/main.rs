@@ -6,6 +6,7 @@ mod changes;
 mod checkpoint;
 mod command;
 mod docs;
+mod event_time;
 mod files;
 mod formats;
 mod harness;

@@ -76,7 +76,7 @@ fn queries_that_are_wrong_or_unsupported_are_named() {
         ("SELECT id FROM orders JOIN shops ON id > 1", "needs `=`"),
         ("SELECT id FROM shops LEFT JOIN orders USING (shop)", "on the left"),
         ("SELECT id FROM orders FULL JOIN shops USING (shop)", "full or cross join"),
-        ("SELECT a.id FROM orders a JOIN orders b USING (id)", "two streams"),
+        ("SELECT a.id FROM orders a JOIN orders b USING (id)", "without a watermark on each"),
         ("SELECT city FROM shops", "only a table"),
         ("SELECT 1 + explode(array(id)) FROM orders", "whole column"),
         ("SELECT max(n) FROM (SELECT count(*) AS n FROM orders)", "aggregate over an aggregate"),

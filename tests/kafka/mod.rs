@@ -4,6 +4,7 @@
 mod changes;
 mod connecting;
 mod delivery;
+mod event_time;
 mod guide;
 mod node;
 mod reading;

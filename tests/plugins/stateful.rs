@@ -47,6 +47,27 @@ fn keeps_states_through_a_restart_and_a_failed_call(language: &str) {
     );
 }
 
+#[test]
+fn an_aggregate_works_in_windows_and_in_sessions_that_join_late() {
+    let scratch = job("
+        CREATE VIEW timed WATERMARK FOR ts AS ts - INTERVAL 30 SECONDS AS SELECT *, timestamp_seconds(n) AS ts FROM s;
+        CREATE SINK windows USING json OPTIONS (path = 'out');
+        CREATE SINK sessions USING json OPTIONS (path = 'parts');
+        INSERT INTO windows SELECT joined(part) AS parts FROM timed GROUP BY window(ts, '10 seconds');
+        INSERT INTO sessions SELECT joined(part) AS parts FROM timed GROUP BY k, session_window(ts, '5 seconds')");
+    for (number, records) in
+        ["k,a,1\nk,c,9\nk,e,20\n", "k,b,5\nk,d,9\n", "k,z,100\n"].iter().enumerate()
+    {
+        scratch.put(format!("in/{number}.csv"), records);
+        scratch.once_with(&["--plugin", specimen("rust")]).exits(DONE);
+    }
+    assert_eq!(scratch.column("out", "parts"), ["acbd", "e"]);
+    assert_eq!(scratch.column("parts", "parts"), ["abcd", "e"]);
+    let database = rusqlite::Connection::open(scratch.path("ckpt/checkpoint.db")).unwrap();
+    let states = database.query_one("SELECT count(*) FROM states", [], |row| row.get(0));
+    assert_eq!(states, Ok(2), "those of the last record alone");
+}
+
 type Record = (u8, &'static str, u8);
 
 /// The scan's results, and the aggregate's rows.

@@ -84,6 +84,10 @@ pub struct Run {
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub max_rejected: Option<f64>,
 
+    /// Stop without committing when joins of streams hold more than this in memory
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    pub max_state: ByteSize,
+
     #[command(flatten)]
     pub limits: PluginLimits,
 

@@ -84,6 +84,7 @@ impl<'a> Draft<'a> {
             once: arguments.once || only_stdin && inline::stdin_is_a_file(),
             trigger: arguments.trigger,
             max_rejected: arguments.max_rejected,
+            max_state_bytes: arguments.max_state.as_u64() as usize,
             threads: arguments
                 .threads
                 .or(std::thread::available_parallelism().ok())

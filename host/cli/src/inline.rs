@@ -100,15 +100,9 @@ fn declare<'a>(
     let options = options
         .into_iter()
         .map(|(key, value)| Setting { key: Name::new(key), value: Name::new(value) });
-    Declaration {
-        kind,
-        name: Name::new(name),
-        columns: None,
-        connector: Name::new(connector),
-        options: options.collect(),
-        mode: None,
-        wants_metadata: false,
-    }
+    let mut declaration = Declaration::new(kind, Name::new(name), Name::new(connector));
+    declaration.options = options.collect();
+    declaration
 }
 
 /// Sends the job's bare queries to `--to`, if there is one.

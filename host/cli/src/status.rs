@@ -28,6 +28,8 @@ struct Status {
     sources: BTreeMap<String, Source>,
     /// For each table, the rows that found no match in it.
     unmatched: BTreeMap<String, i64>,
+    /// By their columns. One has no time until every lane that is behind has shown one.
+    watermarks: BTreeMap<String, Option<String>>,
     plugins: BTreeMap<String, Plugin>,
     /// What is in `rejected/` now, the most frequent first.
     rejected: Vec<Reason>,
@@ -95,10 +97,11 @@ impl Status {
             (name, Plugin { versions, refused })
         });
         let (plugins, batches) = (plugins.collect(), snapshot.batches()?);
+        let watermarks = snapshot.watermarks()?;
         // While it is open, the job cannot fold its log back into the database.
         drop(snapshot);
         let (running, rejected) = (is_in_use(checkpoint), reasons(checkpoint)?);
-        Ok(Self { running, batches, sources, unmatched, plugins, rejected })
+        Ok(Self { running, batches, sources, unmatched, watermarks, plugins, rejected })
     }
 
     fn lines(&self) -> Vec<String> {
@@ -115,6 +118,9 @@ impl Status {
         }
         for (name, rows) in &self.unmatched {
             lines.push(format!("table {name}: {} found no match", counted(*rows as u64, "row")));
+        }
+        for (name, time) in &self.watermarks {
+            lines.push(format!("watermark for {name}: {}", time.as_deref().unwrap_or("none yet")));
         }
         for (name, Plugin { versions, refused }) in &self.plugins {
             lines.push(format!("plugin {name}:"));

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use crate::operators::frame::Frame;
@@ -17,7 +18,7 @@ use crate::{Failures, Result};
 /// A stream of records.
 ///
 /// After `open`, each batch calls `poll` once, then `next_chunk` until it gives `None` or the
-/// batch is full, then `progress` and `committed`. If a batch does not commit the process ends, so
+/// batch is full, then `behind`, `progress` and `committed`. If a batch does not commit the process ends, so
 /// a source never has to go back.
 pub trait Source: Send {
     /// The columns of its records.
@@ -27,7 +28,14 @@ pub trait Source: Send {
     /// Fixes the input of the next batch: what arrives after this call belongs to a later one.
     fn poll(&mut self) -> Result<Poll>;
     /// Takes the next records. Workers take turns at this, so parsing waits for the [`Chunk`].
-    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>>;
+    fn next_chunk(&mut self) -> Result<Option<Taken>>;
+    /// The lanes that are known to have input which has not been taken. They hold back a watermark.
+    fn behind(&self) -> Vec<Lane>;
+    /// Shows `visit` the next records of each lane that is behind, `wanted` and not begun, without
+    /// taking them. A source that reads its lanes side by side has none.
+    fn glimpse(&self, _wanted: &dyn Fn(Lane) -> bool, _visit: Glimpse) -> Result<()> {
+        Ok(())
+    }
     /// What has changed since the last call, given that every chunk taken so far commits.
     fn progress(&mut self) -> Result<Progress>;
     /// The checkpoint now holds that progress. Nothing may depend on this call.
@@ -35,6 +43,35 @@ pub trait Source: Send {
     /// Parses records that a [`Chunk`] of this source once gave as originals, under the options
     /// that it has now. It needs no `open`, and leaves the positions alone.
     fn decode_again(&self, records: &[Original]) -> Result<Decoded>;
+}
+
+/// A part of a source whose records keep their order: a file, or a partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Lane(u64);
+
+impl Lane {
+    /// The lane of that name, for as long as the process runs.
+    pub fn of(name: impl Hash) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(name))
+    }
+}
+
+/// Looks at the next records of a lane.
+pub type Glimpse<'a> = &'a mut dyn FnMut(Lane, &dyn Chunk) -> Result<()>;
+
+/// The next records of a source.
+pub struct Taken {
+    /// Those records.
+    pub chunk: Box<dyn Chunk>,
+    /// For each run of them that is of one lane, the lane and the number of its first record.
+    pub lanes: Vec<(Lane, usize)>,
+}
+
+/// The columns of a source of database changes: a row as it was, and as it is now. Either is NULL
+/// if there is none.
+pub fn changes_schema(declared: &Schema) -> Schema {
+    let row = |name| Field::new_struct(name, declared.fields().clone(), true);
+    Schema::new(vec![row("before"), row("after")])
 }
 
 /// The name of the column that tells which file a record came from. `*` leaves it out.

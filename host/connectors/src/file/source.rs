@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use wasmhost_engine::Result;
-use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
+use wasmhost_engine::connector::{
+    Decoded, Glimpse, Lane, Original, Poll, Progress, Source, Taken, Watch,
+};
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
 use super::cleaner::Cleaner;
@@ -256,12 +258,13 @@ impl Source for FileSource {
         Ok(waits.into_iter().flatten().min().map_or(Poll::Ended, Poll::Idle))
     }
 
-    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
+    fn next_chunk(&mut self) -> Result<Option<Taken>> {
         while let Some((key, mut reader)) = self.current.take().or_else(|| self.open_next()) {
             let outcome = reader.next_chunk();
             if let Ok(Some(chunk)) = outcome {
+                let lanes = vec![(Lane::of(reader.file.stamp.identity), 0)];
                 self.current = Some((key, reader));
-                return Ok(Some(chunk));
+                return Ok(Some(Taken { chunk, lanes }));
             }
             self.ledger.change(key, |at| at.advance(reader.cursor()));
             match outcome {
@@ -270,6 +273,26 @@ impl Source for FileSource {
             }
         }
         Ok(None)
+    }
+
+    fn behind(&self) -> Vec<Lane> {
+        let open = self.current.iter().map(|(_, reader)| &reader.file);
+        let files =
+            open.chain(self.queue.iter().map(|due| &due.file)).map(|file| &file.stamp.identity);
+        files.chain(self.waiting.keys()).map(Lane::of).collect()
+    }
+
+    /// A file that gives trouble is reported when its turn comes.
+    fn glimpse(&self, wanted: &dyn Fn(Lane) -> bool, visit: Glimpse) -> Result<()> {
+        for Due { key, file, settled } in &self.queue {
+            let lane = Lane::of(file.stamp.identity);
+            let cursor = wanted(lane).then(|| self.ledger[*key].cursor(file, &self.input));
+            let first = cursor.map(|cursor| self.input.open(file, cursor?, *settled)?.next_chunk());
+            if let Some(Ok(Some(chunk))) = first {
+                visit(lane, &*chunk)?;
+            }
+        }
+        Ok(())
     }
 
     fn decode_again(&self, records: &[Original]) -> Result<Decoded> {

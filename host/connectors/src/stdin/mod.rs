@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
+use wasmhost_engine::connector::{Decoded, Lane, Original, Poll, Progress, Source, Taken, Watch};
 use wasmhost_engine::job::{Declaration, OptionReader, one_of};
 use wasmhost_engine::{IoContext, Mistake, Result};
 
@@ -132,11 +132,16 @@ impl Source for Stdin {
         self.look().doing("read", Path::new(NAME))
     }
 
-    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
+    fn next_chunk(&mut self) -> Result<Option<Taken>> {
         while let State::Reading(layout, splitter) = &mut self.state {
             let ended = splitter.input.ended;
             match splitter.cut(ended).doing("read", Path::new(NAME))? {
-                Cut::Block(block) => return Ok(Some(layout.chunk(block))),
+                Cut::Block(block) => {
+                    return Ok(Some(Taken {
+                        chunk: layout.chunk(block),
+                        lanes: vec![(Lane::of(NAME), 0)],
+                    }));
+                }
                 Cut::Stuck(cause) => self.state = self.refuse(&cause),
                 _ if ended => self.state = State::Ended,
                 // It has ended just now, which ends its last line too.
@@ -145,6 +150,11 @@ impl Source for Stdin {
             }
         }
         Ok(None)
+    }
+
+    /// It has one lane, and one lane cannot be behind another.
+    fn behind(&self) -> Vec<Lane> {
+        Vec::new()
     }
 
     fn progress(&mut self) -> Result<Progress> {

@@ -1,13 +1,14 @@
 //! The one transaction in which a batch is stored.
 
-use rusqlite::{OptionalExtension, Transaction, params};
+use rusqlite::{Transaction, params};
 
-use super::{ChangedStates, Shape, store_name};
+use super::states::id_of;
+use super::{ChangedStates, Shape};
 use crate::Result;
 use crate::connector::{Mark, Staged};
 
 /// Changes that all count once [`finish`](Self::finish) returns, and otherwise not at all.
-pub struct Commit<'a>(Transaction<'a>);
+pub struct Commit<'a>(pub(super) Transaction<'a>);
 
 impl<'a> Commit<'a> {
     pub(super) fn new(transaction: Transaction<'a>) -> Self {
@@ -33,7 +34,8 @@ impl<'a> Commit<'a> {
     pub fn start_over(&self) -> Result<()> {
         Ok(self.0.execute_batch(
             "DELETE FROM positions; DELETE FROM groups; DELETE FROM aggregates;
-             DELETE FROM states; DELETE FROM stores; DELETE FROM outputs; DELETE FROM counters;
+             DELETE FROM states; DELETE FROM stores; DELETE FROM watermarks;
+             DELETE FROM outputs; DELETE FROM counters;
              UPDATE job SET first_batch = next_batch;",
         )?)
     }
@@ -105,6 +107,24 @@ impl<'a> Commit<'a> {
         states.save(&self.0)
     }
 
+    /// Forgets the states of a store that expire by `watermark`.
+    pub fn expire_states(&self, store: &str, watermark: i64) -> Result<()> {
+        let delete = "DELETE FROM states INDEXED BY expiring WHERE store = ? AND expires <= ?";
+        self.run(delete, params![id_of(&self.0, store)?, watermark])
+    }
+
+    pub fn set_watermark(
+        &self,
+        [query, name, source]: [&str; 3],
+        newest: i64,
+        watermark: i64,
+    ) -> Result<()> {
+        self.run(
+            "REPLACE INTO watermarks VALUES (?, ?, ?, ?, ?)",
+            params![query, name, source, newest, watermark],
+        )
+    }
+
     pub fn count(&self, counter: &str, subject: &str, more: u64) -> Result<()> {
         if more == 0 {
             return Ok(());
@@ -115,96 +135,8 @@ impl<'a> Commit<'a> {
         )
     }
 
-    /// The groups of one of a query's aggregates. Those that are saved count as changed by `batch`.
-    pub fn groups(&self, query: &str, place: usize, batch: i64) -> Result<StoredGroups<'_>> {
-        let key = params![query, place as i64];
-        self.run("INSERT OR IGNORE INTO aggregates (query, place) VALUES (?, ?)", key)?;
-        let select = "SELECT id FROM aggregates WHERE query = ? AND place = ?";
-        let id = self.0.prepare_cached(select)?.query_one(key, |row| row.get(0))?;
-        Ok(StoredGroups { commit: self, query: query.into(), id, batch })
-    }
-
-    fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
+    pub(super) fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
         self.0.prepare_cached(statement)?.execute(values)?;
         Ok(())
-    }
-}
-
-/// The stored groups of one aggregate.
-pub struct StoredGroups<'a> {
-    commit: &'a Commit<'a>,
-    query: String,
-    id: i64,
-    batch: i64,
-}
-
-pub struct StoredGroup {
-    pub key: Vec<u8>,
-    pub totals: Vec<u8>,
-    /// The batch that last changed it.
-    pub batch: i64,
-}
-
-impl StoredGroups<'_> {
-    /// The totals of those of `keys` that have any, each with the place of its key.
-    pub fn load(&self, keys: &[&[u8]]) -> Result<Vec<(usize, Vec<u8>)>> {
-        let mut select = self
-            .commit
-            .0
-            .prepare_cached("SELECT totals FROM groups WHERE aggregate = ? AND key = ?")?;
-        let mut found = Vec::new();
-        for (place, key) in keys.iter().enumerate() {
-            found.extend(
-                select
-                    .query_row(params![self.id, key], |row| Ok((place, row.get(0)?)))
-                    .optional()?,
-            );
-        }
-        Ok(found)
-    }
-
-    /// What a plugin's aggregate has stored for each of `keys`. Empty if nothing.
-    pub fn states(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
-        ChangedStates::default().load(&self.commit.0, &store_name(&self.query, meaning), keys)
-    }
-
-    pub fn save(&self, key: &[u8], totals: &[u8]) -> Result<()> {
-        self.commit.run(
-            "REPLACE INTO groups VALUES (?, ?, ?, ?)",
-            params![self.id, key, totals, self.batch],
-        )
-    }
-
-    /// Shows `visit` all groups in the order of their keys, `page` at a time.
-    pub fn scan(
-        &self,
-        page: usize,
-        mut visit: impl FnMut(&[StoredGroup]) -> Result<()>,
-    ) -> Result<()> {
-        let select = "SELECT key, totals, batch FROM groups WHERE aggregate = ? ORDER BY key";
-        let mut select = self.commit.0.prepare_cached(select)?;
-        let mut groups = select.query_map([self.id], |row| {
-            Ok(StoredGroup { key: row.get(0)?, totals: row.get(1)?, batch: row.get(2)? })
-        })?;
-        loop {
-            match groups.by_ref().take(page).collect::<Result<Vec<_>, _>>()? {
-                none if none.is_empty() => return Ok(()),
-                some => visit(&some)?,
-            }
-        }
-    }
-
-    /// The first batch whose changes no complete table shows yet.
-    pub fn owed_since(&self) -> Result<Option<i64>> {
-        Ok(self.commit.0.query_one(
-            "SELECT owed_since FROM aggregates WHERE id = ?",
-            [self.id],
-            |row| row.get(0),
-        )?)
-    }
-
-    pub fn set_owed_since(&self, batch: Option<i64>) -> Result<()> {
-        self.commit
-            .run("UPDATE aggregates SET owed_since = ? WHERE id = ?", params![batch, self.id])
     }
 }

@@ -4,6 +4,7 @@
 
 mod commit;
 mod components;
+mod groups;
 mod lineage;
 mod shape;
 mod snapshot;
@@ -15,15 +16,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use commit::{Commit, StoredGroup, StoredGroups};
+pub(crate) use commit::Commit;
 pub(crate) use components::Components;
+pub(crate) use groups::{StoredGroup, StoredGroups};
 pub(crate) use lineage::Lineage;
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 pub(crate) use shape::Shape;
 pub use snapshot::{ByName, RefusedVersion, Snapshot, Version};
-pub(crate) use states::ChangedStates;
+pub(crate) use states::{Change, ChangedStates};
 
 use crate::connector::{Mark, Staged};
 use crate::plan::Query;
@@ -119,6 +121,29 @@ impl Checkpoint {
     ) -> Result<Vec<Vec<u8>>> {
         // One transaction locks the file once, where each lookup by itself would.
         changed.load(&*self.database.transaction()?, store, keys)
+    }
+
+    /// Shows `visit` each state of `store`, in the order of their keys.
+    pub fn each_state(
+        &self,
+        store: &str,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut select =
+            self.database.prepare("SELECT state FROM states WHERE store = ? ORDER BY key")?;
+        let states = select
+            .query_map([states::id_of(&self.database, store)?], |row| row.get::<_, Vec<u8>>(0))?;
+        states.into_iter().try_for_each(|state| visit(&state?))
+    }
+
+    /// The newest time that a source has shown to a query's watermark, and where that stands.
+    pub fn watermark(&self, query: &str, name: &str, source: &str) -> Result<Option<(i64, i64)>> {
+        let select =
+            "SELECT newest, watermark FROM watermarks WHERE query = ? AND name = ? AND source = ?";
+        Ok(self
+            .database
+            .query_one(select, [query, name, source], |row| row.try_into())
+            .optional()?)
     }
 
     pub fn shape(&self) -> Result<Shape> {

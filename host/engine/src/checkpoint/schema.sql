@@ -36,22 +36,40 @@ CREATE TABLE groups (
     key BLOB,
     totals BLOB NOT NULL,
     batch INTEGER NOT NULL,
+    -- The watermark that closes it. All times are microseconds since 1970.
+    expires INTEGER,
     PRIMARY KEY (aggregate, key)
 ) STRICT, WITHOUT ROWID;
 
--- What keeps a state for each key: a plugin's aggregate or scan, or DISTINCT. Each is named
--- by its query and its meaning.
+CREATE INDEX closing ON groups (aggregate, expires) WHERE expires IS NOT NULL;
+
+-- What keeps a state for each key: a plugin's aggregate or scan, DISTINCT, or a side of a
+-- stream join. Each is named by its query and its meaning.
 CREATE TABLE stores (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE
 ) STRICT;
 
--- Packed in the same way.
+-- Packed in the same way. A join has the blocks of its log here, as operators/buffer.rs describes.
 CREATE TABLE states (
     store INTEGER,
     key BLOB,
     state BLOB NOT NULL,
+    -- The watermark at which it is forgotten.
+    expires INTEGER,
     PRIMARY KEY (store, key)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX expiring ON states (store, expires) WHERE expires IS NOT NULL;
+
+-- For each WATERMARK that a query uses, and each source that feeds it.
+CREATE TABLE watermarks (
+    query TEXT,
+    name TEXT,
+    source TEXT,
+    newest INTEGER NOT NULL,
+    watermark INTEGER NOT NULL,
+    PRIMARY KEY (query, name, source)
 ) STRICT, WITHOUT ROWID;
 
 -- Marks are JSON. `pending` and `staged` are set from the commit until the publishing is recorded.

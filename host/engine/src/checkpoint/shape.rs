@@ -31,6 +31,9 @@ impl Shape {
                 let mut lines: BTreeSet<_> =
                     sources().map(|source| format!("from {source}")).collect();
                 lines.extend(query.inputs.iter().flat_map(|input| input.pipeline.states()));
+                lines.extend(
+                    query.timers.iter().map(|timer| format!("watermark for {}", timer.name)),
+                );
                 for (place, grouping) in query.groupings.iter().enumerate() {
                     let which = if place > 0 {
                         format!(" in aggregate {}", place + 1)

@@ -76,6 +76,13 @@ impl Snapshot {
         self.by_name(select, |row| Ok((row.get(1)?, row.get(2)?)))
     }
 
+    /// Where each watermark stands, as text: that of the source and query that are furthest behind.
+    pub fn watermarks(&self) -> Result<BTreeMap<String, Option<String>>> {
+        let select = "SELECT name, strftime('%FT%H:%M:%fZ', min(watermark) / 1e6, 'unixepoch') FROM watermarks GROUP BY name";
+        let mut select = self.database.prepare(select)?;
+        Ok(select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+
     /// The versions of each plugin, the oldest first.
     pub fn versions(&self) -> Result<ByName<Version>> {
         let select = "SELECT plugin, sha256, first_batch FROM plugin_versions ORDER BY first_batch";

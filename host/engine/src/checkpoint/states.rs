@@ -1,4 +1,4 @@
-//! The states of plugins' aggregates and scans: one value for each key, in stores known by name.
+//! The states of scans, DISTINCT and the like: one value for each key, in stores known by name.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,10 +6,15 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::Result;
 
+/// A key, its state, and the watermark at which that is to be forgotten.
+pub type Change<'a> = (&'a [u8], &'a [u8], Option<i64>);
+
+type Store = BTreeMap<Vec<u8>, (Vec<u8>, Option<i64>)>;
+
 /// What the batch under way has made of some states. An empty one is to be forgotten.
 #[derive(Default)]
 pub struct ChangedStates {
-    stores: HashMap<String, BTreeMap<Vec<u8>, Vec<u8>>>,
+    stores: HashMap<String, Store>,
     bytes: usize,
 }
 
@@ -19,12 +24,12 @@ impl ChangedStates {
         self.bytes
     }
 
-    pub fn set<'a>(&mut self, store: &str, states: impl Iterator<Item = (&'a [u8], &'a [u8])>) {
+    pub fn set<'a>(&mut self, store: &str, states: impl Iterator<Item = Change<'a>>) {
         let store = self.stores.entry(store.into()).or_default();
-        for (key, state) in states {
+        for (key, state, expires) in states {
             self.bytes += state.len();
-            match store.insert(key.into(), state.into()) {
-                Some(old) => self.bytes -= old.len(),
+            match store.insert(key.into(), (state.into(), expires)) {
+                Some((old, _)) => self.bytes -= old.len(),
                 None => self.bytes += key.len() + 2 * size_of::<Vec<u8>>(),
             }
         }
@@ -41,7 +46,7 @@ impl ChangedStates {
         let mut select =
             database.prepare_cached("SELECT state FROM states WHERE store = ? AND key = ?")?;
         let state = |key: &&[u8]| match changed.and_then(|changed| changed.get(*key)) {
-            Some(state) => Ok(state.clone()),
+            Some((state, _)) => Ok(state.clone()),
             None => {
                 let stored = select.query_row(params![id, key], |row| row.get(0)).optional()?;
                 Ok(stored.unwrap_or_default())
@@ -52,15 +57,14 @@ impl ChangedStates {
 
     pub(super) fn save(self, database: &Connection) -> Result<()> {
         for (store, states) in self.stores {
-            database.execute("INSERT OR IGNORE INTO stores (name) VALUES (?)", [&store])?;
-            let id = id_of(database, &store)?;
-            let mut replace = database.prepare_cached("REPLACE INTO states VALUES (?, ?, ?)")?;
+            let id = claim_id(database, &store)?;
+            let mut replace = database.prepare_cached("REPLACE INTO states VALUES (?, ?, ?, ?)")?;
             let mut delete =
                 database.prepare_cached("DELETE FROM states WHERE store = ? AND key = ?")?;
-            for (key, state) in states {
+            for (key, (state, expires)) in states {
                 match state.is_empty() {
                     true => delete.execute(params![id, key])?,
-                    false => replace.execute(params![id, key, state])?,
+                    false => replace.execute(params![id, key, state, expires])?,
                 };
             }
         }
@@ -68,7 +72,12 @@ impl ChangedStates {
     }
 }
 
-fn id_of(database: &Connection, store: &str) -> Result<Option<i64>> {
+fn claim_id(database: &Connection, store: &str) -> Result<Option<i64>> {
+    database.prepare_cached("INSERT OR IGNORE INTO stores (name) VALUES (?)")?.execute([store])?;
+    id_of(database, store)
+}
+
+pub(super) fn id_of(database: &Connection, store: &str) -> Result<Option<i64>> {
     let mut select = database.prepare_cached("SELECT id FROM stores WHERE name = ?")?;
     Ok(select.query_row([store], |row| row.get(0)).optional()?)
 }

@@ -46,6 +46,12 @@ impl Evaluation<'_, '_> {
     fn value(&mut self, expr: &Expr, wanted: Wanted) -> Result<Argument> {
         let rows = self.count(wanted);
         let mut failures = Failures::default();
+        let times = |micros| -> ArrayRef {
+            Arc::new(
+                TimestampMicrosecondArray::from_value(micros, rows)
+                    .with_data_type(types::timestamp()),
+            )
+        };
         let column = match &expr.node {
             Node::Constant(value) | Node::Literal(value) => {
                 return Ok(Argument::Constant(value.clone()));
@@ -65,10 +71,8 @@ impl Evaluation<'_, '_> {
             Node::Case => self.case(&expr.inputs, wanted)?,
             Node::Coalesce => self.coalesce(&expr.inputs, wanted)?,
             Node::Until(decisive) => self.until(*decisive, &expr.inputs, wanted)?,
-            Node::Now => {
-                let now = TimestampMicrosecondArray::from_value(self.context.moment.micros, rows);
-                Arc::new(now.with_data_type(types::timestamp()))
-            }
+            Node::Now => times(self.context.moment.micros),
+            Node::Watermark => times(self.context.watermark),
             Node::Arrival => {
                 let places = (0..rows).map(|at| wanted.map_or(at as u32, |rows| rows.value(at)));
                 self.context.moment.arrivals(self.frame, places)?

@@ -54,6 +54,8 @@ pub(crate) enum Node {
     Until(bool),
     /// The time at which the batch began.
     Now,
+    /// That of the query, as it was when the batch began.
+    Watermark,
     /// Bytes that sort in the order in which rows arrived.
     Arrival,
     Lambda(Arc<Lambda>),
@@ -142,6 +144,11 @@ impl Expr {
     pub fn calls(&self, plugin: usize) -> bool {
         matches!(&self.node, Node::Plugin(callee) if callee.plugin == plugin)
             || self.parts().any(|input| input.calls(plugin))
+    }
+
+    /// Whether it may give another value for the same row later.
+    pub fn varies(&self) -> bool {
+        matches!(self.node, Node::Now) || self.parts().any(Self::varies)
     }
 
     /// How many expressions it is made of.

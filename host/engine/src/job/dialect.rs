@@ -8,7 +8,7 @@ use sqlparser::ast::{
 use sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Span, Token};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use crate::spark::interval::Unit;
 
@@ -92,6 +92,27 @@ impl Dialect for Spark {
         parser.advance_token();
         Some(parse(parser, name))
     }
+}
+
+/// What stands for `WITHIN WATERMARK` as the last key of a `DISTINCT ON`.
+pub(crate) const WITHIN_WATERMARK: &str = "(within watermark)";
+
+/// sqlparser has no place for those words after the keys, so they are moved in among them.
+pub(super) fn within_watermark(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+    let mut tokens = tokens.to_vec();
+    for at in 2..tokens.len() {
+        let three = &mut tokens[at - 2..=at];
+        if three
+            .iter()
+            .zip([")", "within", "watermark"])
+            .all(|(it, word)| it.token.to_string().eq_ignore_ascii_case(word))
+        {
+            let moved =
+                [Token::Comma, Token::make_word(WITHIN_WATERMARK, Some('`')), Token::RParen];
+            three.iter_mut().zip(moved).for_each(|(it, token)| it.token = token);
+        }
+    }
+    tokens
 }
 
 fn call(name: &str, span: Span, arguments: Vec<Expr>) -> Expr {

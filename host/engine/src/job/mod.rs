@@ -8,6 +8,7 @@ mod tokens;
 use std::fmt;
 
 use arrow::datatypes::SchemaRef;
+pub(crate) use dialect::WITHIN_WATERMARK;
 pub use options::{OptionReader, Setting, count, flag, one_of};
 pub(crate) use parse::data_type;
 use sqlparser::ast;
@@ -129,6 +130,40 @@ pub struct Declaration {
     pub mode: Option<OutputMode>,
     /// It is a source, and the job asks which files its records came from.
     pub wants_metadata: bool,
+    /// The columns of a table's `PRIMARY KEY`, if it has one.
+    pub primary_key: Vec<Name>,
+    pub(crate) watermark: Option<Watermark>,
+}
+
+impl Declaration {
+    /// One with no columns and no options.
+    pub fn new(kind: Kind, name: Name, connector: Name) -> Self {
+        let (columns, options, mode, wants_metadata, primary_key, watermark) = Default::default();
+        Self {
+            kind,
+            name,
+            columns,
+            connector,
+            options,
+            mode,
+            wants_metadata,
+            primary_key,
+            watermark,
+        }
+    }
+
+    /// Whether its records are changes to a table of a database. A source of those has the columns
+    /// of [`changes_schema`](crate::connector::changes_schema).
+    pub fn is_changelog(&self) -> bool {
+        self.options.iter().any(|it| it.key.key() == "format" && it.value.key() == "debezium-json")
+    }
+}
+
+/// `WATERMARK FOR column AS column - delay`.
+#[derive(Debug, Clone)]
+pub(crate) struct Watermark {
+    pub column: Name,
+    pub delay: Option<ast::Expr>,
 }
 
 /// Reads as in "source \`orders\`".
@@ -177,7 +212,7 @@ pub struct Statement {
 
 #[derive(Debug)]
 pub(crate) enum Target {
-    View(Name),
+    View(Name, Option<Box<Watermark>>),
     Sink(Name),
     StandardOutput,
 }

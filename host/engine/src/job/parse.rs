@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema};
+use sqlparser::ast::{BinaryOperator, Expr};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::dialect::Spark;
+use super::dialect::{Spark, within_watermark};
 use super::options::substitute;
 use super::tokens::tokenize;
 use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
-use super::{PluginDeclaration, Statement, Target, one_of};
+use super::{PluginDeclaration, Statement, Target, Watermark, one_of};
 use crate::connector::METADATA;
 use crate::spark::types;
 use crate::{Mistake, Mistakes, Result};
@@ -35,7 +36,7 @@ pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> R
             mistakes.push(Mistake::new(message).at(first.span));
             continue;
         }
-        let parser = Parser::new(&Spark).with_tokens_with_locations(tokens.to_vec());
+        let parser = Parser::new(&Spark).with_tokens_with_locations(within_watermark(tokens));
         let mut statement = StatementParser { parser, environment, last: last.span };
         mistakes.check(statement.add_to(&mut job).map_err(|mistake| mistake.at(last.span)));
     }
@@ -78,8 +79,13 @@ impl StatementParser<'_> {
                 "SINK" => job.declarations.push(self.declaration(Kind::Sink)?),
                 "VIEW" => {
                     let name = self.name()?;
+                    let is_bracketed = self.take("(");
+                    let watermark = self.watermark()?.map(Box::new);
+                    if is_bracketed {
+                        self.word(&[if watermark.is_some() { ")" } else { "WATERMARK" }])?;
+                    }
                     self.word(&["AS"])?;
-                    job.statements.push(self.query(name.span, Target::View(name))?);
+                    job.statements.push(self.query(name.span, Target::View(name, watermark))?);
                 }
                 _ => job.plugins.push(self.plugin()?),
             }
@@ -113,41 +119,75 @@ impl StatementParser<'_> {
         if kind == Kind::Sink && self.at("(") {
             return Err(self.expected("`USING`").help("a sink has the columns of its query"));
         }
-        let columns = self.at("(").then(|| self.columns()).transpose()?;
+        let mut declaration = Declaration::new(kind, name, Name::new(""));
+        if self.at("(") {
+            self.columns(&mut declaration)?;
+        }
         self.word(&["USING"])?;
-        let connector = self.name()?;
-        let (modes, options): (Vec<_>, _) =
-            self.options()?.into_iter().partition(|setting: &Setting| {
-                kind == Kind::Sink && setting.key.text.eq_ignore_ascii_case(OutputMode::OPTION)
-            });
-        let mut declaration = Declaration {
-            kind,
-            name,
-            columns,
-            connector,
-            options,
-            mode: None,
-            wants_metadata: false,
-        };
+        declaration.connector = self.name()?;
+        let modes: Vec<_>;
+        (modes, declaration.options) = self.options()?.into_iter().partition(|setting| {
+            kind == Kind::Sink && setting.key.text.eq_ignore_ascii_case(OutputMode::OPTION)
+        });
         if let Some(mode) = modes.first() {
             declaration.mode = Some(mode.parse(&declaration, one_of(OutputMode::NAMES))?);
         }
         Ok(declaration)
     }
 
-    fn columns(&mut self) -> Result<SchemaRef, Mistake> {
+    /// Columns, and among them perhaps a source's watermark or a table's primary key.
+    fn columns(&mut self, of: &mut Declaration) -> Result<(), Mistake> {
         let columns = self.list(|this| {
-            let name = this.name()?;
-            if name.key() == "watermark" && this.at("FOR") {
-                return Err(Mistake::unsupported("WATERMARK").at(name.span));
-            }
             let span = this.parser.peek_token_ref().span;
+            let misplaced = |rule: &str| Err(Mistake::new(rule).at(span));
+            if let Some(watermark) = this.watermark()? {
+                let is_wrong = of.watermark.replace(watermark).is_some() || of.kind != Kind::Source;
+                return if is_wrong {
+                    misplaced("only a source or a view has a watermark, and only one")
+                } else {
+                    Ok(None)
+                };
+            } else if this.take_both("PRIMARY", "KEY") {
+                of.primary_key = this.list(Self::name)?;
+                this.take_both("NOT", "ENFORCED");
+                return Ok(None);
+            }
+            let (name, span) = (this.name()?, this.parser.peek_token_ref().span);
             let data_type = types::from_sql(&this.parser.parse_data_type()?);
-            Ok((name, data_type.map_err(|mistake| mistake.at(span))?))
+            if this.take_both("PRIMARY", "KEY") {
+                of.primary_key.push(name.clone());
+            }
+            Ok(Some((name, data_type.map_err(|mistake| mistake.at(span))?)))
         })?;
+        let columns: Vec<_> = columns.into_iter().flatten().collect();
         distinct("column", columns.iter().map(|(name, _)| name))?;
-        let fields = columns.into_iter().map(|(name, of)| Field::new(name.text, of, true));
-        Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+        let is_unknown = |key: &&Name| columns.iter().all(|(name, _)| name.key() != key.key());
+        if let Some(key) = of.primary_key.iter().find(is_unknown) {
+            return Err(Mistake::new(format!("there is no column `{key}`")).at(key.span));
+        }
+        let fields: Vec<_> =
+            columns.into_iter().map(|(name, of)| Field::new(name.text, of, true)).collect();
+        of.columns = (!fields.is_empty()).then(|| Arc::new(Schema::new(fields)));
+        Ok(())
+    }
+
+    fn watermark(&mut self) -> Result<Option<Watermark>, Mistake> {
+        if !self.take_both("WATERMARK", "FOR") {
+            return Ok(None);
+        }
+        let column = self.name()?;
+        self.word(&["AS"])?;
+        let (time, delay) = match self.parser.parse_expr()? {
+            Expr::BinaryOp { left, op: BinaryOperator::Minus, right } => (*left, Some(*right)),
+            time => (time, None),
+        };
+        if !matches!(time, Expr::Identifier(name) if name.value.to_lowercase() == column.key()) {
+            let mistake = Mistake::new("a watermark is its column, less a delay").at(column.span);
+            return Err(mistake.help(format!(
+                "write `WATERMARK FOR {column} AS {column} - INTERVAL 10 MINUTES`"
+            )));
+        }
+        Ok(Some(Watermark { column, delay }))
     }
 
     fn options(&mut self) -> Result<Vec<Setting>, Mistake> {
@@ -221,6 +261,12 @@ impl StatementParser<'_> {
             self.parser.advance_token();
         }
         found
+    }
+
+    fn take_both(&mut self, first: &str, second: &str) -> bool {
+        let is_next =
+            self.parser.peek_nth_token_ref(1).token.to_string().eq_ignore_ascii_case(second);
+        is_next && self.take(first) && self.take(second)
     }
 
     fn quoted(&mut self, what: &str) -> Result<Name, Mistake> {

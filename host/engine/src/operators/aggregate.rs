@@ -6,13 +6,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
-use arrow::compute::{not, nullif, take};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::{cast, not, nullif, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, Schema, SchemaRef};
 
+use super::PAGE;
+use super::clock::Expiry;
 use super::distinct::first_seen;
 use super::key_set::KeySet;
 use super::pipeline::{Context, batch};
+use super::sessions::Merger;
 use super::stateful::{self, Stateful};
 use super::totals::{Total, Totals};
 use crate::checkpoint::{StoredGroup, StoredGroups};
@@ -21,9 +24,6 @@ use crate::packed::{Packed, unpack};
 use crate::spark::print::{Style, printer};
 use crate::spark::types;
 use crate::{Failures, Result};
-
-/// How many groups go through the rest of the query at a time.
-const PAGE: usize = 4096;
 
 /// Takes rows of keys, totals' inputs, distinct values and plugins' arguments, and gives rows of
 /// keys, totals and states.
@@ -35,6 +35,18 @@ pub struct Aggregate {
     distinct: Vec<DistinctValues>,
     folds: Vec<Stateful>,
     schema: SchemaRef,
+    pub lifecycle: Lifecycle,
+}
+
+/// How groups join and end.
+#[derive(Default)]
+pub struct Lifecycle {
+    /// The key by which the watermark closes a group, if any does.
+    pub expiry: Option<Expiry>,
+    /// The last key is a session.
+    pub has_sessions: bool,
+    /// Rows can be taken back, and a group is forgotten when that has left nothing of it.
+    pub is_corrected: bool,
 }
 
 /// The values that each group has seen, for the totals that take each of them only once.
@@ -57,6 +69,7 @@ impl Aggregate {
         totals: Vec<(Field, Total)>,
         distinct: Vec<DistinctValues>,
         folds: Vec<Stateful>,
+        lifecycle: Lifecycle,
     ) -> Self {
         let (totals, kinds): (Vec<_>, _) = totals.into_iter().unzip();
         let totals = Fields::from(totals);
@@ -64,7 +77,15 @@ impl Aggregate {
             .iter()
             .map(|fold| Field::new(&fold.meaning, fold.state_type.clone(), true).into());
         let fields: Fields = keys.iter().chain(&totals).cloned().chain(states).collect();
-        Self { keys, totals, kinds, distinct, folds, schema: Arc::new(Schema::new(fields)) }
+        Self {
+            keys,
+            totals,
+            kinds,
+            distinct,
+            folds,
+            schema: Arc::new(Schema::new(fields)),
+            lifecycle,
+        }
     }
 
     /// For each key, total and state, what a restart compares.
@@ -76,7 +97,11 @@ impl Aggregate {
         };
         let parts = self.keys.iter().map(line("key")).chain(self.totals.iter().map(line("total")));
         let distinct = self.distinct.iter().map(|values| values.meaning.clone());
-        parts.chain(distinct).chain(self.folds.iter().map(Stateful::description))
+        let closing = self
+            .lifecycle
+            .expiry
+            .map(|it| format!("closed {} µs after key {}", it.after, it.at + 1));
+        parts.chain(closing).chain(distinct).chain(self.folds.iter().map(Stateful::description))
     }
 
     pub fn groups(&self) -> Result<Groups> {
@@ -108,7 +133,7 @@ impl Aggregate {
         let mut inputs = inputs.to_vec();
         for (distinct, values) in self.distinct.iter().zip(values) {
             let both = [keys, std::slice::from_ref(values)].concat();
-            let repeated = not(&first_seen(&distinct.meaning, &both, rows, context)?)?;
+            let repeated = not(&first_seen(&distinct.meaning, &both, rows, None, context)?)?;
             for total in &distinct.totals {
                 inputs[*total] = nullif(&inputs[*total], &repeated)?;
             }
@@ -124,7 +149,8 @@ impl Aggregate {
         &self,
         workers: Vec<Groups>,
         stored: &StoredGroups,
-        mut changed: impl FnMut(RecordBatch) -> Result<()>,
+        context: &mut Context,
+        mut changed: impl FnMut(RecordBatch, &mut Context) -> Result<()>,
     ) -> Result<()> {
         let mut others = workers.into_iter();
         let Some(mut groups) = others.next() else { return Ok(()) };
@@ -139,26 +165,77 @@ impl Aggregate {
         order.sort_unstable_by_key(|number| keys.get(*number as usize));
 
         for page in order.chunks(PAGE) {
-            let page_keys: Vec<&[u8]> =
-                page.iter().map(|number| keys.get(*number as usize)).collect();
-            let mut totals = self.start()?;
-            let page = UInt32Array::from(page.to_vec());
+            let own: Vec<&[u8]> = page.iter().map(|number| keys.get(*number as usize)).collect();
+            let merge =
+                if self.lifecycle.has_sessions { Merger::by_session } else { Merger::by_key };
+            let Merger { keys, new: of_new, old, members } = merge(&own, stored)?;
+
+            let (mut totals, page) = (self.start()?, UInt32Array::from(page.to_vec()));
             let new = new.iter().map(|totals| take(totals, &page, None));
-            let all: Vec<usize> = (0..page.len()).collect();
-            add(&mut totals, &new.collect::<Result<Vec<_>, _>>()?, &all, page.len());
+            add(&mut totals, &new.collect::<Result<Vec<_>, _>>()?, &of_new, keys.len());
+            let (of_old, old): (Vec<usize>, Vec<&[u8]>) =
+                old.iter().map(|(group, totals)| (group, &**totals)).unzip();
+            add(&mut totals, &unpack(old, &self.totals)?, &of_old, keys.len());
 
-            let (known, old): (Vec<usize>, Vec<Vec<u8>>) =
-                stored.load(&page_keys)?.into_iter().unzip();
-            let old = unpack(old.iter().map(Vec::as_slice).collect(), &self.totals)?;
-            add(&mut totals, &old, &known, page.len());
-
-            let totals = finish(totals, page.len())?;
-            for (key, totals) in page_keys.iter().zip(Packed::new(&totals, page.len())?.iter()) {
-                stored.save(key, totals)?;
-            }
-            changed(self.rows(page_keys, totals, stored)?)?;
+            members.iter().flatten().try_for_each(|member| stored.forget(member))?;
+            self.folds
+                .iter()
+                .try_for_each(|fold| fold.unite(&keys, &members, stored, context.plugins))?;
+            let keys: Vec<&[u8]> = keys.iter().map(Vec::as_slice).collect();
+            let rows = self.rows(keys.clone(), finish(totals, keys.len())?, stored)?;
+            self.save(&keys, &rows, stored)?;
+            changed(rows, context)?;
         }
         Ok(())
+    }
+
+    fn save(&self, keys: &[&[u8]], rows: &RecordBatch, stored: &StoredGroups) -> Result<()> {
+        let totals = &rows.columns()[self.keys.len()..][..self.totals.len()];
+        let expires = self.lifecycle.expiry.map(|it| it.of(rows.column(it.at)));
+        // What rounding has left in a sum of doubles does not count.
+        let exact =
+            totals.iter().filter(|it| self.lifecycle.is_corrected && !it.data_type().is_floating());
+        let remains =
+            exact.map(|it| cast(it, &DataType::Float64)).collect::<Result<Vec<_>, _>>()?;
+        for (row, (key, totals)) in
+            keys.iter().zip(Packed::new(totals, keys.len())?.iter()).enumerate()
+        {
+            let is_nothing = |it: &ArrayRef| {
+                it.is_null(row) || it.as_primitive::<Float64Type>().value(row) == 0.0
+            };
+            match self.lifecycle.is_corrected
+                && !self.keys.is_empty()
+                && remains.iter().all(is_nothing)
+            {
+                true => stored.forget(key)?,
+                false => stored.save(key, totals, expires.as_ref().map(|all| all[row]))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the groups that the watermark has closed, and shows them to `closed`, page by page.
+    pub fn close(
+        &self,
+        stored: &StoredGroups,
+        watermark: i64,
+        mut closed: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let page = stored.take_expired(watermark, PAGE)?;
+            if page.is_empty() {
+                return Ok(());
+            }
+            closed(self.stored_rows(&page, stored)?)?;
+            let stores = self
+                .folds
+                .iter()
+                .map(|it| &it.meaning)
+                .chain(self.distinct.iter().map(|it| &it.meaning));
+            for meaning in stores {
+                page.iter().try_for_each(|group| stored.forget_states(meaning, &group.key))?;
+            }
+        }
     }
 
     /// Shows `visit` every stored group, page by page, with the batch that last changed each.
@@ -168,10 +245,13 @@ impl Aggregate {
         mut visit: impl FnMut(RecordBatch, Vec<i64>) -> Result<()>,
     ) -> Result<()> {
         stored.scan(PAGE, |page: &[StoredGroup]| {
-            let totals = unpack(page.iter().map(|group| &*group.totals).collect(), &self.totals)?;
-            let rows = self.rows(page.iter().map(|group| &*group.key).collect(), totals, stored)?;
-            visit(rows, page.iter().map(|group| group.batch).collect())
+            visit(self.stored_rows(page, stored)?, page.iter().map(|group| group.batch).collect())
         })
+    }
+
+    fn stored_rows(&self, page: &[StoredGroup], stored: &StoredGroups) -> Result<RecordBatch> {
+        let totals = unpack(page.iter().map(|group| &*group.totals).collect(), &self.totals)?;
+        self.rows(page.iter().map(|group| &*group.key).collect(), totals, stored)
     }
 
     fn rows(

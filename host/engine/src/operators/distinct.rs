@@ -2,6 +2,7 @@
 
 use arrow::array::{ArrayRef, BooleanArray};
 
+use super::clock::Expiry;
 use super::frame::{Frame, Slot};
 use super::pipeline::{Context, Grown};
 use super::stateful::Keys;
@@ -16,11 +17,16 @@ pub struct Distinct {
     /// What the checkpoint knows the keys by, within its query.
     pub meaning: String,
     pub keys: Vec<Slot>,
+    /// Without one, keys are remembered for good.
+    pub expiry: Option<Expiry>,
 }
 
 impl Distinct {
     pub fn apply(&self, mut frame: Frame, live: &[Slot], context: &mut Context) -> Result<Grown> {
-        let keep = first_seen(&self.meaning, &frame.columns(&self.keys)?, frame.rows(), context)?;
+        let expires =
+            self.expiry.map(|it| frame.column(it.at).map(|times| it.of(times))).transpose()?;
+        let keys = frame.columns(&self.keys)?;
+        let keep = first_seen(&self.meaning, &keys, frame.rows(), expires.as_deref(), context)?;
         frame.retain(live);
         let frame = frame.filter(&keep)?;
         context.spent.extend(frame.records());
@@ -28,18 +34,20 @@ impl Distinct {
     }
 }
 
-/// Which rows have `keys` that no row before them had. From now on all count as seen.
+/// Which rows have `keys` that no row before them had. Those count as seen until they expire.
 pub fn first_seen(
     meaning: &str,
     keys: &[ArrayRef],
     rows: usize,
+    expires: Option<&[i64]>,
     context: &Context,
 ) -> Result<BooleanArray> {
     let (keys, states) = (Keys::of(keys, rows)?, context.states()?);
-    let mut packed = keys.packed();
+    let packed = keys.packed();
     let mut is_new: Vec<bool> = states.load(meaning, &packed)?.iter().map(Vec::is_empty).collect();
-    let mut flags = is_new.iter();
-    packed.retain(|_| flags.next() == Some(&true));
-    states.save(meaning, &packed, &vec![SEEN; packed.len()]);
-    Ok(keys.numbers.iter().map(|key| Some(std::mem::take(&mut is_new[*key]))).collect())
+    let firsts: Vec<bool> =
+        keys.numbers.iter().map(|key| std::mem::take(&mut is_new[*key])).collect();
+    let seen = |row: usize| (packed[keys.numbers[row]], SEEN, expires.map(|all| all[row]));
+    states.save(meaning, &mut (0..rows).filter(|row| firsts[*row]).map(seen));
+    Ok(firsts.into())
 }

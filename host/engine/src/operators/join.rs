@@ -88,7 +88,11 @@ impl Lookup {
 }
 
 /// Calls `visit` with each row's packed key, unless part of it is NULL and so equals nothing.
-fn each_key(columns: &[ArrayRef], rows: usize, mut visit: impl FnMut(usize, &[u8])) -> Result<()> {
+pub fn each_key(
+    columns: &[ArrayRef],
+    rows: usize,
+    mut visit: impl FnMut(usize, &[u8]),
+) -> Result<()> {
     let nulls = columns
         .iter()
         .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));

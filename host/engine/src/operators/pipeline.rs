@@ -1,19 +1,23 @@
 //! The steps that take rows from where they start to an aggregate or a sink.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use arrow::array::UInt32Array;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 
+use super::clock::{Clock, NO_WATERMARK, Sighting};
 use super::distinct::Distinct;
 use super::frame::{Frame, Slot};
 use super::join::{Join, Lookup};
 use super::moment::Moment;
 use super::sort::{Sort, Waiting};
 use super::stateful::{Scan, States};
+use super::stream_join::StreamJoin;
 use super::union::union;
+use crate::connector::Lane;
 use crate::expr::{Expr, MOST_BYTES};
 use crate::plugins::Instances;
 use crate::{Error, Failures, Result};
@@ -51,6 +55,9 @@ pub enum Operation {
     Join(Join),
     Scan(Scan),
     Distinct(Distinct),
+    Clock(Clock),
+    /// Rows enter the join on its left side, 0, or on its right.
+    StreamJoin(Arc<StreamJoin>, usize),
     /// The rows of each of these branches, which keep none.
     Union(Vec<Vec<Step>>),
     /// Rows wait here until [`Pipeline::release`].
@@ -74,6 +81,7 @@ impl Operation {
         match self {
             Self::Scan(scan) => Some(scan.call.description()),
             Self::Distinct(distinct) => Some(distinct.meaning.clone()),
+            Self::StreamJoin(join, side) => Some(join.sides[*side].meaning.clone()),
             _ => None,
         }
     }
@@ -90,6 +98,10 @@ pub struct Context<'a> {
     /// The records that have left a trace, such as in a state, and so cannot be fed in again.
     pub spent: Vec<u32>,
     pub moment: Moment,
+    pub watermark: i64,
+    /// The lanes of the chunk's records, and what the clocks have seen in them.
+    pub lanes: &'a [(Lane, usize)],
+    pub sightings: Vec<Sighting>,
     /// The rows at each sort, by its number.
     sorts: BTreeMap<usize, Waiting>,
 }
@@ -100,8 +112,20 @@ impl<'a> Context<'a> {
         lookups: &'a [Lookup],
         unmatched: &'a mut [u64],
     ) -> Self {
-        let (spent, sorts) = Default::default();
-        Self { plugins, lookups, unmatched, states: None, spent, moment: Moment::now(0), sorts }
+        let (states, spent, lanes, sightings, sorts) = Default::default();
+        let (moment, watermark) = (Moment::now(0), NO_WATERMARK);
+        Self {
+            plugins,
+            lookups,
+            unmatched,
+            states,
+            spent,
+            moment,
+            watermark,
+            lanes,
+            sightings,
+            sorts,
+        }
     }
 
     pub fn states(&self) -> Result<&'a dyn States> {
@@ -169,6 +193,18 @@ impl Pipeline {
             let rows = &batch(&self.schema, frame.columns(&self.output)?, frame.rows())?;
             emit(Finished { rows, records: frame.records() }, context, failures)
         })
+    }
+
+    /// Takes `frame` through the first steps, up to any that keeps rows, and drops what comes of it.
+    pub fn rehearse(&self, frame: &Frame, context: &mut Context) -> Result<()> {
+        let harmless = self.steps.iter().take_while(|step| !step.operation.keeps_rows()).count();
+        run_steps(
+            &self.steps[..harmless],
+            frame.placed(&self.input),
+            context,
+            &mut |_, _, _| Ok(()),
+        )
+        .map(drop)
     }
 
     /// Whether a computed column or a filter calls this plugin. A table's rows meet no other calls.
@@ -270,6 +306,10 @@ impl Step {
             Operation::Join(join) => join.apply(frame, &self.live, room, context),
             Operation::Scan(scan) => scan.apply(frame, &self.live, context),
             Operation::Distinct(distinct) => distinct.apply(frame, &self.live, context),
+            Operation::Clock(clock) => clock.apply(frame, &self.live, context),
+            Operation::StreamJoin(join, side) => {
+                join.apply(*side, frame, &self.live, room, context)
+            }
             Operation::Union(branches) => union(branches, &frame, &self.live, room, context),
             Operation::Sort(sort) => {
                 let waiting = context.sorts.remove(&sort.number);

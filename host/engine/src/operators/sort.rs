@@ -6,12 +6,10 @@
 use arrow::datatypes::{Field, Fields};
 use rusqlite::{Connection, params};
 
+use super::PAGE;
 use super::frame::{Frame, Slot};
 use crate::Result;
 use crate::packed::{Packed, invert, unpack};
-
-/// How many rows go on at a time.
-const PAGE: usize = 4096;
 
 #[derive(Clone, Default)]
 pub struct Sort {

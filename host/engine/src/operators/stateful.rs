@@ -6,11 +6,14 @@
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
+use super::buffer::Buffer;
 use super::frame::{Frame, Slot};
 use super::key_set::KeySet;
 use super::pipeline::{Context, Grown, by_record};
+use crate::checkpoint::{Change, StoredGroups};
 use crate::expr::PluginFunction;
 use crate::packed::{Packed, unpack};
+use crate::plugins::Instances;
 use crate::{Error, Failures, Result};
 
 /// More at once would not fit an array.
@@ -21,7 +24,14 @@ const MOST_LOADED_BYTES: usize = 1 << 30;
 /// The first call waits for the chunk's turn, and no other chunk has one until this one is done.
 pub trait States {
     fn load(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>>;
-    fn save(&self, meaning: &str, keys: &[&[u8]], states: &[&[u8]]);
+    /// Each key comes with its state, and the watermark at which that is to be forgotten.
+    fn save(&self, meaning: &str, states: &mut dyn Iterator<Item = Change>);
+    /// Lends the rows that the two sides of a stream join hold.
+    fn buffers(
+        &self,
+        join: usize,
+        borrow: &mut dyn FnMut(&mut [Buffer; 2]) -> Result<()>,
+    ) -> Result<()>;
 }
 
 /// One call in a query of a function with a state.
@@ -86,6 +96,30 @@ impl Stateful {
         Ok(unpack(states.iter().map(Vec::as_slice).collect(), &field)?.remove(0))
     }
 
+    /// Stores under each of `keys` the merger of the states of its `members`, and forgets those.
+    pub fn unite(
+        &self,
+        keys: &[Vec<u8>],
+        members: &[Vec<Vec<u8>>],
+        stored: &StoredGroups,
+        plugins: &mut Instances,
+    ) -> Result<()> {
+        for (key, members) in keys.iter().zip(members).filter(|(_, members)| members.len() > 1) {
+            let members: Vec<&[u8]> = members.iter().map(Vec::as_slice).collect();
+            let states = self.unpack(&stored.states(&self.meaning, &members)?)?;
+            let mut united = states.slice(0, 1);
+            for next in 1..members.len() {
+                united = plugins.merge(&self.callee, &united, &states.slice(next, 1))?.ok_or_else(|| {
+                    let name = &self.callee.function.name;
+                    Error::Failed(format!("`merge` of `{name}` fails on two parts of one session; nothing is lost, so mend the plugin and run again"))
+                })?;
+            }
+            members.iter().try_for_each(|member| stored.forget_states(&self.meaning, member))?;
+            stored.save_state(&self.meaning, key, Packed::new(&[united], 1)?.get(0))?;
+        }
+        Ok(())
+    }
+
     fn load(&self, keys: &Keys, context: &Context) -> Result<ArrayRef> {
         self.unpack(&context.states()?.load(&self.meaning, &keys.packed())?)
     }
@@ -94,7 +128,9 @@ impl Stateful {
         let packed = Packed::new(std::slice::from_ref(&states), states.len())?;
         let packed = packed.iter().enumerate();
         let packed = packed.map(|(key, state)| if states.is_null(key) { &[] } else { state });
-        context.states()?.save(&self.meaning, &keys.packed(), &packed.collect::<Vec<_>>());
+        let mut states =
+            keys.packed().into_iter().zip(packed).map(|(key, state)| (key, state, None));
+        context.states()?.save(&self.meaning, &mut states);
         Ok(())
     }
 }

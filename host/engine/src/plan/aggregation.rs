@@ -7,13 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow::datatypes::Field;
 
 use super::bind::explained;
+use super::changes::uncorrectable;
 use super::flow::{Flow, Origin, Slots, Term};
 use super::query::Planner;
 use super::{Input, Planned};
 use crate::Mistake;
 use crate::expr::{Expr, Node, PluginFunction};
-use crate::operators::aggregate::{Aggregate, DistinctValues, group_key};
+use crate::operators::aggregate::{Aggregate, DistinctValues, Lifecycle, group_key};
+use crate::operators::changes::{is_positive, presence, weighted};
+use crate::operators::clock::Expiry;
 use crate::operators::frame::Slot;
+use crate::operators::pipeline::Operation;
 use crate::operators::stateful::Stateful;
 use crate::operators::totals::Total;
 use crate::spark::compare::{canonical, packed};
@@ -31,6 +35,10 @@ pub struct Aggregation {
     folds: BTreeMap<String, (Stateful, Vec<Expr>, Slot)>,
     /// How many calls of aggregates there have been.
     pub calls: usize,
+    /// Present if its rows are database changes.
+    pub weight: Option<Expr>,
+    /// The meaning of the session that its rows are in, if any.
+    pub session: Option<String>,
 }
 
 /// What rows bring in, and where groups have it.
@@ -55,8 +63,8 @@ pub struct Call<'a> {
 
 impl Aggregation {
     pub fn new(slots: &Slots) -> Self {
-        let (ahead, keys, totals, distinct, folds, calls) = Default::default();
-        Self { slots: slots.clone(), ahead, keys, totals, distinct, folds, calls }
+        let (ahead, keys, totals, distinct, folds, calls, weight, session) = Default::default();
+        Self { slots: slots.clone(), ahead, keys, totals, distinct, folds, calls, weight, session }
     }
 
     pub fn is_needed(&self) -> bool {
@@ -76,9 +84,24 @@ impl Aggregation {
         self.keys.get(meaning).map(Kept::read)
     }
 
+    fn is_session(&self, key: &String) -> bool {
+        self.session.as_ref() == Some(key)
+    }
+
+    /// A session comes last, so that those of one key are stored together.
+    fn ordered_keys(&self) -> impl Iterator<Item = (&String, &Kept)> {
+        let keys = |sessions| {
+            self.keys.iter().filter(move |(meaning, _)| self.is_session(meaning) == sessions)
+        };
+        keys(false).chain(keys(true))
+    }
+
     /// The slots that groups fill, in order.
     pub fn filled(&self) -> Vec<Slot> {
-        let kept = self.keys.values().chain(self.totals.values().map(|(kept, ..)| kept));
+        let kept = self
+            .ordered_keys()
+            .map(|(_, kept)| kept)
+            .chain(self.totals.values().map(|(kept, ..)| kept));
         kept.map(|kept| kept.slot).chain(self.folds.values().map(|(.., slot)| *slot)).collect()
     }
 
@@ -105,22 +128,76 @@ impl Aggregation {
         column
     }
 
+    /// Has its sums take back the rows of negative weight.
+    fn correct(&mut self, weight: &Expr, before: &Flow) -> Planned<()> {
+        let is_sum = |(_, total, distinct): &(_, Total, Option<String>)| {
+            matches!(total, Total::Sum) && distinct.is_none()
+        };
+        let other =
+            self.totals.iter().find(|(_, total)| !is_sum(total)).map(|((meaning, _), _)| meaning);
+        if let Some(meaning) = other.or(self.folds.keys().next()) {
+            return Err(uncorrectable(&format!("`{meaning}`")));
+        }
+        let inputs =
+            self.ahead.iter().map(|(_, expr)| expr).chain(self.keys.values().map(|key| &key.input));
+        if inputs.into_iter().any(Expr::varies)
+            || before.has(|step| match step {
+                Operation::Compute(_, expr) | Operation::Filter(expr) => expr.varies(),
+                other => !matches!(other, Operation::Explode { .. }),
+            })
+        {
+            return Err(uncorrectable(
+                "what has been through a join, DISTINCT, a scan, the clock or chance",
+            ));
+        }
+        self.totals
+            .values_mut()
+            .for_each(|(kept, ..)| kept.input = weighted(kept.input.clone(), weight.clone()));
+        let rows = Kept { input: weight.clone(), slot: self.slots.next() };
+        self.totals.insert(("rows".into(), String::new()), (rows, Total::Sum, None));
+        Ok(())
+    }
+
+    fn lifecycle(&self, before: &mut Flow, planner: &mut Planner) -> Planned<Lifecycle> {
+        let has_sessions = self.keys.keys().any(|meaning| self.is_session(meaning));
+        if has_sessions && !self.distinct.is_empty() {
+            return Err(Mistake::unsupported("DISTINCT within a session")
+                .help("count with `size(collect_set(…))`"));
+        } else if has_sessions && planner.weight(before).is_some() {
+            return Err(uncorrectable("a session"));
+        }
+        let timed = self.ordered_keys().enumerate().filter_map(|(at, (meaning, kept))| {
+            // A time is over once it is passed. So is a session, which a row at its very end would extend.
+            let passed = self.is_session(meaning) || !kept.input.data_type.is_nested();
+            Some((at, before.timed.get(meaning).filter(|_| !planner.is_complete)?.clone(), passed))
+        });
+        let timed = timed.last().filter(|(at, ..)| !has_sessions || at + 1 == self.keys.len());
+        let expiry = timed.map(|(at, timed, passed)| {
+            planner.require_punctual(before, &timed);
+            Expiry { at, after: timed.lag.saturating_add(passed.into()) }
+        });
+        Ok(Lifecycle { expiry, has_sessions, is_corrected: planner.weight(before).is_some() })
+    }
+
     /// Ends `before` in this aggregate, and gives the flow of its groups.
-    pub fn finish(self, mut before: Flow, planner: &mut Planner) -> Planned {
+    pub fn finish(mut self, mut before: Flow, planner: &mut Planner) -> Planned {
         match before.origin() {
-            Origin::Source(_) => {}
+            Origin::Source(_) | Origin::Expired(_) => {}
             Origin::Table(_) => return Err(Mistake::unsupported("an aggregate over a table")),
             Origin::Groups(_) => {
                 return Err(Mistake::unsupported("an aggregate over an aggregate"));
             }
         }
+        let lifecycle = self.lifecycle(&mut before, planner)?;
+        planner.weight(&before).map(|weight| self.correct(&weight, &before)).transpose()?;
         let number = planner.aggregates.len();
         let mut after = Flow::new(Origin::Groups(number), self.filled(), &self.slots);
         after.group_key = Some(group_key(self.keys.values().map(Kept::read).collect()));
 
         let field =
             |meaning: &String, kept: &Kept| Field::new(meaning, kept.input.data_type.clone(), true);
-        let keys = self.keys.iter().map(|(meaning, kept)| field(meaning, kept)).collect();
+        let keys = self.ordered_keys().map(|(meaning, kept)| field(meaning, kept)).collect();
+        let mut fed: Vec<Expr> = self.ordered_keys().map(|(_, kept)| kept.input.clone()).collect();
         let totals = self
             .totals
             .iter()
@@ -138,14 +215,17 @@ impl Aggregation {
         });
         let (totals, distinct) = (totals.collect(), distinct.collect());
 
-        let kept = self.keys.into_values().chain(self.totals.into_values().map(|(kept, ..)| kept));
-        let mut fed: Vec<Expr> =
-            kept.map(|kept| kept.input).chain(self.distinct.into_values()).collect();
+        fed.extend(
+            self.totals
+                .into_values()
+                .map(|(kept, ..)| kept.input)
+                .chain(self.distinct.into_values()),
+        );
         let folds = self.folds.into_values().map(|(fold, arguments, _)| {
             fed.extend(arguments);
             Stateful { meaning: planner.stores.claim(fold.meaning), ..fold }
         });
-        let aggregate = Aggregate::new(keys, totals, distinct, folds.collect());
+        let aggregate = Aggregate::new(keys, totals, distinct, folds.collect(), lifecycle);
         planner.aggregates.push(aggregate);
 
         self.ahead.into_iter().for_each(|(slot, expr)| before.postpone(slot, expr));
@@ -206,6 +286,12 @@ impl Call<'_> {
 
 impl Keeper for Call<'_> {
     fn keep(&mut self, name: &str, total: Total, input: Expr) -> spark::Bound {
+        // Once its last value is taken back, a sum is NULL and not 0.
+        if self.aggregation.weight.is_some() && name == "sum" {
+            let count = self.keep("count", Total::Sum, presence(input.clone()))?;
+            let sum = self.keep("signed sum", total, input)?;
+            return Ok(only_if(Some(&Term::new(is_positive(count), String::new())), sum));
+        }
         let distinct = self.is_distinct.then(|| self.distinct_values()).transpose()?;
         let id =
             (Term::new(input.clone(), self.meaning(name)).meaning, types::name(&input.data_type));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, Int32Array};
+use arrow::datatypes::DataType;
 use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, LambdaFunction,
     NullTreatment, WindowSpec, WindowType,
@@ -141,6 +142,16 @@ impl Binder<'_, '_> {
             Callee::Builtin(Kind::OfFile(function)) if exprs.is_empty() => {
                 let file = self.file.clone().inspect(|file| self.touch(file, name.clone()));
                 explained(&key, Vec::from_iter(file), function)?
+            }
+            Callee::Builtin(Kind::Window(_)) => {
+                let term = Term::new(Expr::null(&DataType::Null), meaning);
+                let window = self.columns.iter().find(|column| column.term.meaning == term.meaning);
+                let rule = format!(
+                    "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have only one"
+                );
+                return window
+                    .map(|column| self.read(column, name.span))
+                    .ok_or_else(|| Mistake::new(rule));
             }
             Callee::Builtin(Kind::Generator(_)) => {
                 let message =
@@ -297,6 +308,27 @@ impl Binder<'_, '_> {
         Ok(Term::new(expr, format!("{}({})", name.key(), written.meanings.join(", "))))
     }
 
+    /// If `written` is a call of a function of windows: its name, the array of them, and its time.
+    pub fn windows(&mut self, written: &ast::Expr) -> Planned<Option<(Name, Term, Term)>> {
+        let Some((name, Kind::Window(function), written)) = self.builtin(written)? else {
+            return Ok(None);
+        };
+        let arguments = self.arguments(written)?;
+        let time = arguments.first().map(|(time, _)| time.clone());
+        let windows = self.apply(&name, &Callee::Builtin(Kind::Scalar(function)), arguments)?;
+        Ok(time.map(|time| (Name { text: name.key(), ..name }, windows, time)))
+    }
+
+    fn builtin<'e>(
+        &self,
+        written: &'e ast::Expr,
+    ) -> Planned<Option<(Name, Kind, &'e ast::Function)>> {
+        let ast::Expr::Function(written) = written else { return Ok(None) };
+        let name = simple(&written.name)?;
+        let Callee::Builtin(kind) = self.planner.catalog.function(&name)? else { return Ok(None) };
+        Ok(Some((name, kind, written)))
+    }
+
     /// If `written` is a call of a generator, the columns that it gives.
     pub fn generator(
         &mut self,
@@ -304,10 +336,7 @@ impl Binder<'_, '_> {
         outer: bool,
         brought: &mut Names,
     ) -> Planned<Option<Vec<Column>>> {
-        let ast::Expr::Function(written) = written else { return Ok(None) };
-        let name = simple(&written.name)?;
-        let Callee::Builtin(Kind::Generator(function)) = self.planner.catalog.function(&name)?
-        else {
+        let Some((name, Kind::Generator(function), written)) = self.builtin(written)? else {
             return Ok(None);
         };
         let arguments = self.arguments(written)?;

@@ -7,11 +7,11 @@ use arrow::datatypes::SchemaRef;
 use sqlparser::ast;
 use wasmhost_sandbox::Plugin;
 
+use super::Ends;
 use super::flow::Origin;
-use super::{Ends, Plan};
 use crate::Mistake;
 use crate::expr::PluginFunction;
-use crate::job::Name;
+use crate::job::{Declaration, Job, Kind, Name, Watermark};
 use crate::spark::builtins::{self, Builtin};
 
 pub struct Catalog<'a> {
@@ -24,9 +24,9 @@ pub struct Catalog<'a> {
 
 /// Something that a query can select from.
 pub enum Relation<'a> {
-    Stored(Origin, SchemaRef),
+    Stored(Origin, SchemaRef, &'a Declaration),
     /// It is planned anew wherever it is used.
-    View(&'a ast::Query),
+    View(&'a ast::Query, Option<&'a Watermark>),
 }
 
 #[derive(Clone)]
@@ -36,14 +36,16 @@ pub enum Callee {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(plan: &Plan, ends: &Ends, plugins: &[Plugin]) -> Result<Self, Mistake> {
-        let stored = |names: &[Name], schemas: &[SchemaRef], origin: fn(usize) -> Origin| {
-            let relations =
-                (0..).zip(schemas).map(|(at, of)| Relation::Stored(origin(at), of.clone()));
-            names.iter().cloned().zip(relations).collect::<Vec<_>>()
+    pub fn new(job: &'a Job, ends: &Ends, plugins: &[Plugin]) -> Result<Self, Mistake> {
+        let stored = |kind, schemas: &[SchemaRef], origin: fn(usize) -> Origin| {
+            let all = job.declared(kind).zip(schemas).enumerate();
+            all.map(|(at, (it, of))| {
+                (it.name.clone(), Relation::Stored(origin(at), of.clone(), it))
+            })
+            .collect::<Vec<_>>()
         };
-        let mut relations = stored(&plan.sources, ends.sources, Origin::Source);
-        relations.extend(stored(&plan.tables, ends.tables, Origin::Table));
+        let mut relations = stored(Kind::Source, ends.sources, Origin::Source);
+        relations.extend(stored(Kind::Table, ends.tables, Origin::Table));
 
         let builtins = Builtin::all().flat_map(|builtin| {
             builtin.names().map(|name| (name.into(), Ok(Callee::Builtin(builtin.kind))))
@@ -52,8 +54,13 @@ impl<'a> Catalog<'a> {
         Ok(Self { relations, functions, uses: RefCell::default() })
     }
 
-    pub fn add_view(&mut self, name: &Name, query: &'a ast::Query) {
-        self.relations.push((name.clone(), Relation::View(query)));
+    pub fn add_view(
+        &mut self,
+        name: &Name,
+        query: &'a ast::Query,
+        watermark: Option<&'a Watermark>,
+    ) {
+        self.relations.push((name.clone(), Relation::View(query, watermark)));
     }
 
     pub fn relation(&self, name: &Name) -> Result<&Relation<'a>, Mistake> {

@@ -1,7 +1,7 @@
 //! A query under construction: its steps so far, and its columns.
 
 use std::cell::Cell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,9 +9,11 @@ use arrow::datatypes::{DataType, Field, Schema};
 use sha2::{Digest, Sha256};
 
 use super::scope::Column;
+use super::time::Timed;
 use crate::expr::{Expr, Node};
 use crate::operators::frame::Slot;
 use crate::operators::pipeline::{Operation, Pipeline, Step};
+use crate::operators::stream_join::Side;
 
 /// Views that build on each other can spell out to any length. A longer meaning is kept as a hash.
 const LONGEST_MEANING: usize = 2000;
@@ -72,6 +74,8 @@ pub enum Origin {
     Table(usize),
     /// The groups of one of the query's aggregates.
     Groups(usize),
+    /// The rows for which one of its outer joins of streams has found no partner.
+    Expired(usize),
 }
 
 /// The way from one origin.
@@ -90,6 +94,10 @@ pub struct Flow {
     pub file: Option<Expr>,
     /// For the groups of an aggregate, their keys as text.
     pub group_key: Option<Expr>,
+    /// For database changes, 1 for a row that is added and -1 for one that is taken back.
+    pub weight: Option<Expr>,
+    /// The columns that are held to a watermark, by their meanings.
+    pub timed: BTreeMap<String, Timed>,
     /// The meanings of what steps have brought in, such as a second explosion of one array.
     pub brought: Names,
     pub slots: Slots,
@@ -100,14 +108,40 @@ pub struct Flow {
 
 impl Flow {
     pub fn new(origin: Origin, input: Vec<Slot>, slots: &Slots) -> Self {
-        let (columns, file, group_key, brought, postponed) = Default::default();
+        let (columns, file, group_key, weight, timed, brought, postponed) = Default::default();
         let lanes = vec![Lane { origin, input, steps: Vec::new() }];
-        Self { lanes, columns, file, group_key, brought, slots: slots.clone(), postponed }
+        Self {
+            lanes,
+            columns,
+            file,
+            group_key,
+            weight,
+            timed,
+            brought,
+            slots: slots.clone(),
+            postponed,
+        }
     }
 
     /// That of its first lane. All are of one kind.
     pub fn origin(&self) -> Origin {
         self.lanes[0].origin
+    }
+
+    pub fn origins(&self) -> Vec<Origin> {
+        self.lanes.iter().map(|lane| lane.origin).collect()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        matches!(self.origin(), Origin::Source(_))
+    }
+
+    /// Whether any of its steps so far passes `test`.
+    pub fn has(&self, test: impl Fn(&Operation) -> bool) -> bool {
+        let postponed =
+            self.postponed.iter().map(|(slot, expr)| Operation::Compute(*slot, expr.clone()));
+        self.lanes.iter().flat_map(|lane| &lane.steps).any(|step| test(&step.operation))
+            || postponed.into_iter().any(|it| test(&it))
     }
 
     pub fn postpone(&mut self, slot: Slot, expr: Expr) {
@@ -127,9 +161,26 @@ impl Flow {
     /// Filters as early as it can, as Spark does: ahead of all that the condition does not need,
     /// but never ahead of an earlier filter, which may be its guard, or of a step that keeps rows.
     pub fn filter(&mut self, condition: Expr) {
-        let mut needed = BTreeSet::new();
-        condition.reads(&mut needed);
-        let mut ahead = vec![Operation::Filter(condition)];
+        let (ahead, needed) = self.with_needs(&condition, Operation::Filter(condition.clone()));
+        self.lanes.iter_mut().for_each(|lane| lane.hoist(ahead.clone(), needed.clone()));
+    }
+
+    /// Adds a step that reads only what `expr` does, and leaves all else postponed.
+    pub fn add_reading(&mut self, expr: &Expr, operation: Operation) {
+        let (steps, _) = self.with_needs(expr, operation);
+        self.lanes
+            .iter_mut()
+            .for_each(|lane| lane.steps.extend(steps.iter().rev().cloned().map(Step::from)));
+    }
+
+    /// `operation`, and then backwards the postponed columns that `expr` needs, with all that they read.
+    fn with_needs(
+        &mut self,
+        expr: &Expr,
+        operation: Operation,
+    ) -> (Vec<Operation>, BTreeSet<Slot>) {
+        let (mut ahead, mut needed) = (vec![operation], BTreeSet::new());
+        expr.reads(&mut needed);
         for (slot, expr) in std::mem::take(&mut self.postponed).into_iter().rev() {
             if needed.contains(&slot) {
                 expr.reads(&mut needed);
@@ -139,7 +190,7 @@ impl Flow {
             }
         }
         self.postponed.reverse();
-        self.lanes.iter_mut().for_each(|lane| lane.hoist(ahead.clone(), needed.clone()));
+        (ahead, needed)
     }
 
     /// Adds a step that may repeat rows or keep them. All else is computed first, so that it is
@@ -246,7 +297,15 @@ fn needed(steps: Vec<Step>, live: &mut BTreeSet<Slot>) -> Vec<Step> {
                 join.condition.iter().for_each(|condition| condition.reads(live));
                 live.retain(|slot| !join.columns.contains(slot));
             }
-            Operation::Distinct(distinct) => live.extend(&distinct.keys),
+            Operation::Distinct(it) => {
+                live.extend(it.keys.iter().copied().chain(it.expiry.map(|it| it.at)))
+            }
+            Operation::Clock(clock) if !live.remove(&clock.output) => continue,
+            Operation::Clock(clock) => live.extend([clock.input]),
+            Operation::StreamJoin(join, side) => {
+                let Side { keys, columns, .. } = &join.sides[*side];
+                *live = keys.iter().chain(columns).copied().collect();
+            }
             Operation::Sort(sort) => live.extend(sort.keys.iter().map(|key| key.slot)),
             Operation::Union(branches) => {
                 live.clear();

@@ -1,7 +1,7 @@
 //! FROM: sources, tables, views, subqueries and LATERAL VIEW.
 
 use arrow::datatypes::Schema;
-use sqlparser::ast::{LateralView, Spanned, TableAlias, TableFactor, TableWithJoins};
+use sqlparser::ast::{Expr as Sql, LateralView, Spanned, TableAlias, TableFactor, TableWithJoins};
 
 use super::bind::Binder;
 use super::catalog::Relation;
@@ -15,12 +15,13 @@ use crate::expr::Expr;
 use crate::job::Name;
 
 impl<'a> Planner<'a> {
-    pub fn joins(&mut self, from: &'a TableWithJoins) -> Planned {
+    /// `filter` is the WHERE that follows, if any.
+    pub fn joins(&mut self, from: &'a TableWithJoins, filter: Option<&Sql>) -> Planned {
         let first = self.relation(&from.relation)?;
         from.joins.iter().try_fold(first, |left, join| {
             let joined = self
                 .relation(&join.relation)
-                .and_then(|right| self.join(left, right, &join.join_operator));
+                .and_then(|right| self.join(left, right, &join.join_operator, filter));
             joined.map_err(|mistake| mistake.at(join.relation.span()))
         })
     }
@@ -35,26 +36,37 @@ impl<'a> Planner<'a> {
                 aliased(self.query(subquery, false)?, String::new(), alias.as_ref())
             }
             TableFactor::NestedJoin { table_with_joins, alias: None } => {
-                self.joins(table_with_joins)
+                self.joins(table_with_joins, None)
             }
             other => Err(Mistake::unsupported(format!("`{other}` in FROM")).at(other.span())),
         }
     }
 
-    fn named(&mut self, name: &Name) -> Planned {
+    pub fn named(&mut self, name: &Name) -> Planned {
         let common =
             self.common.iter().rposition(|it| it.alias.name.value.to_lowercase() == name.key());
-        let (query, alias) = match common.map(|place| self.common[place]) {
-            Some(common) => (&*common.query, Some(&common.alias)),
+        let (query, alias, watermark) = match common.map(|place| self.common[place]) {
+            Some(common) => (&*common.query, Some(&common.alias), None),
             None => match self.catalog.relation(name)? {
-                Relation::Stored(origin, schema) => return Ok(self.scan(*origin, name, schema)),
-                Relation::View(query) => (*query, None),
+                Relation::Stored(origin, schema, declared) => {
+                    let mut flow = self.scan(*origin, name, schema);
+                    if declared.is_changelog() && flow.is_stream() {
+                        self.changes(&mut flow, name)?;
+                    }
+                    declared
+                        .watermark
+                        .iter()
+                        .try_for_each(|it| self.watermark(&mut flow, name, it))?;
+                    return Ok(flow);
+                }
+                Relation::View(query, watermark) => (*query, None, *watermark),
             },
         };
         // It sees only the WITH names that stood before it.
         let hidden = self.common.split_off(common.unwrap_or(0));
-        let flow = self.query(query, false)?;
+        let mut flow = self.query(query, false)?;
         self.common.extend(hidden);
+        watermark.iter().try_for_each(|it| self.watermark(&mut flow, name, it))?;
         aliased(flow, name.key(), alias)
     }
 

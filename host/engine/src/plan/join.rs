@@ -18,14 +18,20 @@ use crate::spark::compare::{comparable, connective};
 
 /// What a pair of rows must meet.
 #[derive(Default)]
-struct Matching {
+pub struct Matching {
     /// Values that must be equal: the left side's, then the right side's.
-    keys: Vec<[Term; 2]>,
-    others: Vec<Expr>,
+    pub keys: Vec<[Term; 2]>,
+    pub others: Vec<Expr>,
 }
 
 impl Planner<'_> {
-    pub fn join(&mut self, mut left: Flow, mut right: Flow, operator: &JoinOperator) -> Planned {
+    pub fn join(
+        &mut self,
+        mut left: Flow,
+        mut right: Flow,
+        operator: &JoinOperator,
+        filter: Option<&ast::Expr>,
+    ) -> Planned {
         let (kind, constraint) = match operator {
             JoinOperator::Join(on) | JoinOperator::Inner(on) => (JoinKind::Inner, on),
             JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, on),
@@ -48,17 +54,27 @@ impl Planner<'_> {
                 return Err(Mistake::unsupported("joining two tables")
                     .help("join each of them to the source"));
             }
-            (_, Origin::Table(_)) => false,
-            (Origin::Table(_), _) if kind == JoinKind::Inner => true,
+            (_, Origin::Table(_)) => Some(false),
+            (Origin::Table(_), _) if kind == JoinKind::Inner => Some(true),
             (Origin::Table(_), _) => {
                 return Err(Mistake::new("the source must be on the left of this join"));
             }
+            _ if left.weight.is_some() || right.weight.is_some() => {
+                return Err(Mistake::unsupported("joining a stream to database changes")
+                    .help("declare the changes with CREATE TABLE and a PRIMARY KEY"));
+            }
+            (Origin::Source(_), Origin::Source(_)) => None,
             _ => {
-                return Err(Mistake::unsupported("joining two streams")
-                    .help("declare one side with CREATE TABLE"));
+                return Err(Mistake::unsupported("joining an aggregate to a stream or to another"));
             }
         };
-        let brought = own_slots(if table_first { &mut left } else { &mut right });
+        let brought = match table_first {
+            Some(first) => own_slots(if first { &mut left } else { &mut right }),
+            None => {
+                self.set_apart([&mut left, &mut right]);
+                Vec::new()
+            }
+        };
         let matching = match constraint {
             JoinConstraint::On(condition) => self.on(condition, &left, &right)?,
             JoinConstraint::Using(keys) => using(keys, &mut left.columns, &mut right.columns)?,
@@ -68,6 +84,16 @@ impl Planner<'_> {
             let mistake = Mistake::new("a join needs `=` between its two sides");
             return Err(mistake.help("add one to ON, with AND"));
         }
+        let Some(table_first) = table_first else {
+            let on = if let JoinConstraint::On(on) = constraint { Some(on) } else { None };
+            let conditions = on.into_iter().chain(filter.filter(|_| kind == JoinKind::Inner));
+            return self.join_streams(
+                [left, right],
+                kind,
+                matching,
+                &Vec::from_iter(conditions.flat_map(conjuncts)),
+            );
+        };
         let sides = if table_first { [right, left] } else { [left, right] };
         self.look_up(sides, brought, kind, matching, table_first)
     }
@@ -148,7 +174,7 @@ fn reads<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> BTreeSet<Slot> {
 }
 
 /// Moves each column to a slot that no other side has, and that a join can fill with NULL.
-fn own_slots(side: &mut Flow) -> Vec<Slot> {
+pub fn own_slots(side: &mut Flow) -> Vec<Slot> {
     let mut columns = std::mem::take(&mut side.columns);
     let moved = columns.iter_mut().map(|Column { term, .. }| {
         let (slot, column) = side.slots.reserve(&term.expr.data_type);

@@ -2,12 +2,19 @@
 
 use sqlparser::ast::{AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value};
 
+use super::time::SESSION;
+
 pub fn label(expr: &Expr) -> String {
     match expr {
         Expr::Cast { expr: inner, .. }
             if matches!(**inner, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) =>
         {
             text(inner)
+        }
+        Expr::Function(function)
+            if let name @ ("window" | SESSION) = &*function.name.to_string().to_lowercase() =>
+        {
+            name.into()
         }
         _ => text(expr),
     }

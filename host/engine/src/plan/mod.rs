@@ -9,6 +9,7 @@ mod aggregation;
 mod bind;
 mod call;
 mod catalog;
+mod changes;
 mod flow;
 mod from;
 mod join;
@@ -18,8 +19,11 @@ mod names;
 mod query;
 mod scope;
 mod select;
+mod stream_join;
+mod time;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use sha2::{Digest, Sha256};
@@ -36,6 +40,7 @@ use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
 use crate::operators::join::TableSide;
 use crate::operators::pipeline::Pipeline;
+use crate::operators::stream_join::StreamJoin;
 use crate::spark::{cast, types};
 use crate::{Mistake, Mistakes, Result};
 
@@ -95,9 +100,28 @@ pub(crate) struct Query {
     pub inputs: Vec<Input>,
     /// Several only in a union of aggregates.
     pub groupings: Vec<Grouping>,
+    /// Its joins of streams, each before those that it feeds.
+    pub joins: Vec<Arc<StreamJoin>>,
+    /// Its watermark is the earliest of theirs.
+    pub timers: Vec<Timer>,
+    /// The meanings of the states that the watermark lets it forget.
+    pub expiring: Vec<String>,
     /// What the checkpoint knows its groups and states by, if it keeps any.
     pub state: Option<String>,
     pub output: usize,
+}
+
+/// A `WATERMARK`, for the records of one source.
+pub(crate) struct Timer {
+    /// Its source or view, and its column.
+    pub name: String,
+    /// The number of the step that sees its times.
+    pub clock: usize,
+    pub source: usize,
+    /// In microseconds.
+    pub delay: i64,
+    /// Some step forgets by it.
+    is_used: bool,
 }
 
 /// The way from records to the rows of the sink, or of an aggregate.
@@ -122,6 +146,11 @@ impl Query {
             (sink, 1) => sink.into(),
             (sink, _) => format!("{sink}#{number}"),
         }
+    }
+
+    /// Empty if it keeps nothing.
+    pub fn state_name(&self) -> &str {
+        self.state.as_deref().unwrap_or_default()
     }
 
     /// The sources that it reads.
@@ -155,14 +184,14 @@ impl Plan {
             queries: Vec::new(),
             outputs: Vec::new(),
         };
-        let mut catalog = Catalog::new(&plan, ends, plugins)?;
+        let mut catalog = Catalog::new(job, ends, plugins)?;
         let mut mistakes = Mistakes::default();
         for statement in &job.statements {
             let added = plan.add(job, ends, statement, &mut catalog);
             let failed =
                 mistakes.check(added.map_err(|mistake| mistake.at(statement.span))).is_none();
             // Whatever uses a broken view would only report the same mistake again.
-            if failed && matches!(statement.target, Target::View(_)) {
+            if failed && matches!(statement.target, Target::View(..)) {
                 break;
             }
         }
@@ -202,22 +231,32 @@ impl Plan {
         catalog: &mut Catalog<'a>,
     ) -> Planned<()> {
         let declaration = match &statement.target {
-            Target::View(name) => {
+            Target::View(name, watermark) => {
                 // It may never be used, and its mistakes are to be told once.
-                Planner::new(catalog, &mut Vec::new()).query(&statement.query, false)?;
-                catalog.add_view(name, &statement.query);
+                let lookups = &mut Vec::new();
+                let mut planner = Planner::new(catalog, lookups, false);
+                let mut flow = planner.query(&statement.query, false)?;
+                watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))?;
+                catalog.add_view(name, &statement.query, watermark.as_deref());
                 return Ok(());
             }
             Target::Sink(name) => find_sink(job, name)?.clone(),
             Target::StandardOutput => self.standard_output(),
         };
-        let mut planner = Planner::new(catalog, &mut self.lookups);
-        let mut flow =
-            planner.query(&statement.query, declaration.mode == Some(OutputMode::Complete))?;
-        let Planner { mut inputs, aggregates, needs_table, .. } = planner;
+        let is_complete = declaration.mode == Some(OutputMode::Complete);
+        let mut planner = Planner::new(catalog, &mut self.lookups, is_complete);
+        let mut flow = planner.query(&statement.query, is_complete)?;
+        if planner.weight(&flow).is_some() {
+            return Err(changes::uncorrectable("a row that has been written"));
+        }
+        let Planner {
+            mut inputs, aggregates, needs_table, joins, mut timers, mut expiring, ..
+        } = planner;
+        timers.retain(|timer| timer.is_used);
+        expiring.extend(joins.iter().flat_map(|join| &join.sides).map(|side| side.meaning.clone()));
 
         let is_keyed = (ends.is_keyed)(&declaration);
-        let mode = mode_of(&declaration, !aggregates.is_empty(), is_keyed)?;
+        let mode = mode_of(&declaration, &aggregates, is_keyed)?;
         if let Some(clause) = needs_table.filter(|_| mode != OutputMode::Complete) {
             let mistake = Mistake::new(format!("{clause} needs a complete table"));
             return Err(mistake.help(format!("set outputMode to 'complete' for {declaration}")));
@@ -231,7 +270,9 @@ impl Plan {
         let schema = ways[0].1.schema.clone();
         for (origin, pipeline) in ways {
             match origin {
-                Origin::Source(_) => inputs.push(Input { origin, pipeline, aggregate: None }),
+                Origin::Source(_) | Origin::Expired(_) => {
+                    inputs.push(Input { origin, pipeline, aggregate: None })
+                }
                 // Aggregates were numbered in the order of their lanes.
                 Origin::Groups(_) => groupings
                     .extend(aggregates.next().map(|aggregate| Grouping { aggregate, pipeline })),
@@ -250,7 +291,17 @@ impl Plan {
             !groupings.is_empty() || inputs.iter().any(|it| it.pipeline.states().next().is_some());
         let state = has_state.then(|| format!("{sink}#{text_hash}"));
         let output = self.add_output(Output { declaration, schema, mode })?;
-        self.queries.push(Query { sink, text_hash, inputs, groupings, state, output });
+        self.queries.push(Query {
+            sink,
+            text_hash,
+            inputs,
+            groupings,
+            joins,
+            timers,
+            expiring,
+            state,
+            output,
+        });
         Ok(())
     }
 
@@ -258,15 +309,8 @@ impl Plan {
     fn standard_output(&self) -> Declaration {
         let earlier =
             self.outputs.iter().filter(|output| output.declaration.name.text.starts_with('('));
-        Declaration {
-            kind: Kind::Sink,
-            name: Name::new(format!("(select {})", earlier.count() + 1)),
-            columns: None,
-            connector: Name::new(STANDARD_OUTPUT),
-            options: Vec::new(),
-            mode: None,
-            wants_metadata: false,
-        }
+        let name = Name::new(format!("(select {})", earlier.count() + 1));
+        Declaration::new(Kind::Sink, name, Name::new(STANDARD_OUTPUT))
     }
 
     fn add_output(&mut self, new: Output) -> Result<usize, Mistake> {
@@ -332,7 +376,7 @@ fn simple(path: &ObjectName) -> Planned<Name> {
 fn check_names(job: &Job) -> Result<()> {
     let declared = job.declarations.iter().map(|d| (d.kind == Kind::Sink, &d.name));
     let views = job.statements.iter().filter_map(|statement| match &statement.target {
-        Target::View(name) => Some((false, name)),
+        Target::View(name, _) => Some((false, name)),
         _ => None,
     });
     let (mut seen, mut mistakes) = (HashSet::new(), Mistakes::default());
@@ -350,18 +394,33 @@ fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Mistake> 
     })
 }
 
-fn mode_of(sink: &Declaration, aggregates: bool, is_keyed: bool) -> Result<OutputMode, Mistake> {
-    match (sink.mode, aggregates) {
-        (None, true) => Ok(if is_keyed { OutputMode::Update } else { OutputMode::Complete }),
-        (None | Some(OutputMode::Append | OutputMode::Update), false) => Ok(OutputMode::Append),
-        (Some(OutputMode::Append), true) => {
-            Err(Mistake::new(format!("{sink} only appends, but an aggregate's rows keep changing"))
-                .help("set outputMode to 'update' or 'complete'"))
-        }
-        (Some(OutputMode::Complete), false) => Err(Mistake::new(format!(
-            "{sink} wants a complete table, but this query has no aggregate"
-        ))
-        .help("remove outputMode, or add GROUP BY")),
-        (Some(mode), true) => Ok(mode),
+fn mode_of(sink: &Declaration, aggregates: &[Aggregate], is_keyed: bool) -> Planned<OutputMode> {
+    use OutputMode::{Append, Complete, Update};
+    let all_close = aggregates.iter().all(|it| it.lifecycle.expiry.is_some());
+    let has_sessions = aggregates.iter().any(|it| it.lifecycle.has_sessions);
+    let refuse =
+        |problem: &str, help: &str| Err(Mistake::new(format!("{sink} {problem}")).help(help));
+    match sink.mode {
+        Some(Complete) if aggregates.is_empty() => refuse(
+            "wants a complete table, but this query has no aggregate",
+            "remove outputMode, or add GROUP BY",
+        ),
+        _ if aggregates.is_empty() => Ok(Append),
+        None | Some(Append) if all_close => Ok(Append),
+        Some(Append) => refuse(
+            "only appends, but an aggregate's rows keep changing",
+            "set outputMode to 'update' or 'complete', or group by a window of a column with a WATERMARK",
+        ),
+        Some(Update) if has_sessions => refuse(
+            "takes updates, but a session's key changes as it grows",
+            "set outputMode to 'append' or 'complete'",
+        ),
+        Some(mode) => Ok(mode),
+        None if is_keyed && !has_sessions => Ok(Update),
+        None if aggregates.iter().any(|it| it.lifecycle.expiry.is_some()) => refuse(
+            "needs an outputMode, since only some of these aggregates close their groups",
+            "set it to 'update' or 'complete'",
+        ),
+        None => Ok(Complete),
     }
 }

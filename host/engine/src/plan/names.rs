@@ -5,6 +5,7 @@ use sqlparser::ast::{self, AccessExpr, Ident, ObjectName, Subscript};
 
 use super::Planned;
 use super::bind::{Binder, DEEPEST, explained, operator};
+use super::changes::CHANGE_TYPE;
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
 use crate::Mistake;
@@ -56,7 +57,8 @@ impl Binder<'_, '_> {
         }
     }
 
-    fn read(&mut self, column: &Column, span: Span) -> Term {
+    pub fn read(&mut self, column: &Column, span: Span) -> Term {
+        self.planner.names_change_type |= column.reach == Reach::ByName && column.is(CHANGE_TYPE);
         self.touch(&column.term.expr, Name { span, ..column.name.clone() });
         self.keyed(column.term.clone())
     }

@@ -1,6 +1,8 @@
 //! A whole query: WITH, UNION, DISTINCT, ORDER BY and LIMIT.
 
+use std::collections::BTreeMap;
 use std::mem::discriminant;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, LimitClause, OrderBy, SetExpr, SetOperator, SetQuantifier, Spanned};
@@ -9,16 +11,18 @@ use super::aggregation::Aggregation;
 use super::bind::{Binder, explained};
 use super::catalog::Catalog;
 use super::flow::{Flow, Names, Origin, Slots, Term};
-use super::{Input, Planned, refuse};
+use super::{Input, Planned, Timer, refuse};
 use crate::Mistake;
 use crate::expr::Expr;
 use crate::job::Span;
 use crate::operators::aggregate::Aggregate;
+use crate::operators::clock::Expiry;
 use crate::operators::distinct::Distinct;
 use crate::operators::frame::Slot;
 use crate::operators::join::TableSide;
 use crate::operators::pipeline::Operation;
 use crate::operators::sort::{Sort, SortKey};
+use crate::operators::stream_join::StreamJoin;
 use crate::spark::compare::canonical;
 use crate::spark::types::{self, widen};
 
@@ -46,13 +50,24 @@ pub struct Planner<'a> {
     pub randoms: Vec<Span>,
     /// The clause, if any, that makes sense only for a complete table.
     pub needs_table: Option<&'static str>,
+    /// The sink asks for a complete table, so nothing is late and no group closes.
+    pub is_complete: bool,
+    pub timers: Vec<Timer>,
+    pub joins: Vec<Arc<StreamJoin>>,
+    /// The meanings of the states that expire.
+    pub expiring: Vec<String>,
+    pub names_change_type: bool,
     depth: usize,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(catalog: &'a Catalog<'a>, lookups: &'a mut Vec<TableSide>) -> Self {
-        let (slots, read, common, aggregates, inputs, stores, randoms, needs_table, depth) =
-            Default::default();
+    pub fn new(
+        catalog: &'a Catalog<'a>,
+        lookups: &'a mut Vec<TableSide>,
+        is_complete: bool,
+    ) -> Self {
+        let (slots, read, common, aggregates, inputs, stores, randoms) = Default::default();
+        let (needs_table, timers, joins, expiring, names_change_type, depth) = Default::default();
         Self {
             catalog,
             lookups,
@@ -64,6 +79,11 @@ impl<'a> Planner<'a> {
             stores,
             randoms,
             needs_table,
+            is_complete,
+            timers,
+            joins,
+            expiring,
+            names_change_type,
             depth,
         }
     }
@@ -150,46 +170,79 @@ impl<'a> Planner<'a> {
     }
 
     fn distinct(&mut self, mut flow: Flow, as_table: bool) -> Planned {
-        let mut columns = std::mem::take(&mut flow.columns);
-        let is_stream = matches!(flow.origin(), Origin::Source(_));
-        if is_stream && as_table {
-            let mut aggregation = Aggregation::new(&self.slots);
+        if flow.is_stream() && as_table {
+            let (mut aggregation, mut columns) =
+                (Aggregation::new(&self.slots), std::mem::take(&mut flow.columns));
+            aggregation.weight = flow.weight.clone();
             for column in &mut columns {
                 column.term = aggregation.add_key(column.term.clone())?;
             }
             flow = aggregation.finish(flow, self)?;
             flow.columns = columns;
-            return Ok(flow);
-        }
-        let mut keys = Vec::new();
-        for Term { expr, .. } in columns.iter_mut().map(|column| &mut column.term) {
-            let slot = flow.slot_of(explained("DISTINCT", vec![expr.clone()], |mut one| {
-                canonical(one.remove(0))
-            })?);
-            *expr = Expr::column(slot, expr.data_type.clone());
-            keys.push(slot);
-        }
-        if is_stream {
-            let meanings: Vec<_> =
-                columns.iter().map(|column| column.term.meaning.as_str()).collect();
-            let of = types::listed(columns.iter().map(|column| &column.term.expr.data_type));
-            let meaning = self.stores.claim(format!("distinct {} as ({of})", meanings.join(", ")));
-            flow.add(Operation::Distinct(Distinct { meaning, keys }));
         } else {
+            let keys = flow.columns.iter().map(|column| column.term.clone()).collect();
+            self.first_of_each(&mut flow, keys, false)?;
+        }
+        Ok(flow)
+    }
+
+    /// Lets only the first row with each of the values of `terms` pass.
+    pub fn first_of_each(
+        &mut self,
+        flow: &mut Flow,
+        terms: Vec<Term>,
+        within_watermark: bool,
+    ) -> Planned<()> {
+        let exprs = terms.iter().map(|term| term.expr.clone()).collect();
+        let exprs = explained("DISTINCT", exprs, |all| {
+            all.into_iter().map(canonical).collect::<Result<Vec<_>, _>>()
+        })?;
+        let of = types::listed(exprs.iter().map(|expr| &expr.data_type));
+        let keys: Vec<Slot> = exprs.into_iter().map(|expr| flow.slot_of(expr)).collect();
+        if !flow.is_stream() {
             let keys =
                 keys.into_iter().map(|slot| SortKey { slot, descending: false, nulls_first: true });
-            let sort = Sort { keys: keys.collect(), distinct: true, ..Sort::default() };
-            self.sort(&mut flow, sort, "DISTINCT after an aggregate")?;
+            return self.sort(
+                flow,
+                Sort { keys: keys.collect(), distinct: true, ..Sort::default() },
+                "DISTINCT after an aggregate",
+            );
         }
-        flow.columns = columns;
-        Ok(flow)
+        // A key that is the time itself cannot come again once that is late.
+        let among_keys = terms
+            .iter()
+            .find_map(|it| flow.timed.get(&it.meaning).filter(|_| it.expr.data_type.is_temporal()));
+        let timed = match (among_keys, within_watermark) {
+            (Some(timed), _) => Some((timed.clone(), 0)),
+            (None, false) => None,
+            (None, true) => {
+                let timed = flow.timed.values().next().ok_or_else(|| {
+                    Mistake::new("WITHIN WATERMARK needs a source or view with a WATERMARK")
+                })?;
+                Some((timed.clone(), timed.delay))
+            }
+        };
+        let meanings: Vec<_> = terms.iter().map(|term| term.meaning.as_str()).collect();
+        let how_long = if timed.is_some() { "within the watermark" } else { "for good" };
+        let meaning =
+            self.stores.claim(format!("distinct {} as ({of}) {how_long}", meanings.join(", ")));
+        let expiry = timed.map(|(timed, window)| {
+            self.require_punctual(flow, &timed);
+            self.expiring.push(meaning.clone());
+            Expiry {
+                at: flow.slot_of(timed.time),
+                after: window.saturating_add(timed.lag).saturating_add(1),
+            }
+        });
+        flow.add(Operation::Distinct(Distinct { meaning, keys, expiry }));
+        Ok(())
     }
 
     fn sort(&mut self, flow: &mut Flow, sort: Sort, clause: &'static str) -> Planned<()> {
         match flow.origin() {
             Origin::Table(_) => {}
             Origin::Groups(_) => self.needs_table = Some(clause),
-            Origin::Source(_) => {
+            Origin::Source(_) | Origin::Expired(_) => {
                 let mistake =
                     Mistake::new(format!("{clause} needs an aggregate, since a stream has no end"));
                 return Err(mistake.help("add GROUP BY, and write a complete table"));
@@ -223,13 +276,20 @@ fn union(mut sides: [Flow; 2]) -> Planned {
         sides.iter_mut().zip(pair).for_each(|(side, expr)| side.postpone(slot, expr));
         Ok(column)
     };
+    let mut timed = BTreeMap::new();
     for place in 0..a {
         let [a, b] = sides.each_ref().map(|side| side.columns[place].term.clone());
         let meaning = format!("({} UNION {})", a.meaning, b.meaning);
-        sides[0].columns[place].term = Term::new(shared(&mut sides, [a.expr, b.expr])?, meaning);
+        let both =
+            sides[0].timed.get(&a.meaning).cloned().zip(sides[1].timed.get(&b.meaning).cloned());
+        let term = Term::new(shared(&mut sides, [a.expr, b.expr])?, meaning);
+        let both = both.filter(|_| term.expr.data_type == types::timestamp());
+        timed.extend(both.map(|(a, b)| (term.meaning.clone(), a.either(b, term.expr.clone()))));
+        sides[0].columns[place].term = term;
     }
-    let hidden: [fn(&mut Flow) -> &mut Option<Expr>; 2] =
-        [|it| &mut it.file, |it| &mut it.group_key];
+    sides[0].timed = timed;
+    let hidden: [fn(&mut Flow) -> &mut Option<Expr>; 3] =
+        [|it| &mut it.file, |it| &mut it.group_key, |it| &mut it.weight];
     for column in hidden {
         let pair = sides.each_mut().map(|side| column(side).take());
         if pair.iter().any(Option::is_some) {

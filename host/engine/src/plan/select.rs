@@ -7,14 +7,15 @@ use sqlparser::ast::{
 
 use super::aggregation::{Aggregation, first_missing};
 use super::bind::{Binder, conjuncts, explained};
-use super::flow::{Flow, Names, Origin, Term};
+use super::flow::{Flow, Names, Term};
 use super::label::label;
 use super::names::Prefer;
 use super::query::Planner;
-use super::scope::{self, Column, except, rename};
+use super::scope::{self, Column, Reach, except, rename};
+use super::time::SESSION;
 use super::{Planned, refuse};
 use crate::Mistake;
-use crate::job::Name;
+use crate::job::{Name, WITHIN_WATERMARK};
 use crate::operators::sort::SortKey;
 use crate::spark::compare::canonical;
 
@@ -25,8 +26,12 @@ impl<'a> Planner<'a> {
         order: Option<&OrderBy>,
     ) -> Planned<(Flow, Option<Vec<SortKey>>)> {
         let mut flow = self.rows(select)?;
+        self.window(&mut flow, select)?;
         let visible = std::mem::take(&mut flow.columns);
-        let aggregation = self.group_by(select, &visible, &mut flow)?;
+        let mut aggregation = self.group_by(select, &visible, &mut flow)?;
+        let session = visible.iter().find(|it| it.reach == Reach::ByName && it.is(SESSION));
+        (aggregation.weight, aggregation.session) =
+            (flow.weight.clone(), session.map(|it| it.term.meaning.clone()));
 
         let mut binder = Binder::new(self, &visible, "SELECT").reading(&flow);
         binder.may_scan = true;
@@ -39,11 +44,19 @@ impl<'a> Planner<'a> {
             select.having.as_ref().map(|condition| binder.condition(condition)).transpose()?;
         let keys = order.map(|order| binder.sort_keys(order, &columns)).transpose()?;
 
+        binder.prefer = Prefer::Aliases;
+        let on =
+            if let Some(Distinct::On(keys)) = &select.distinct { keys.as_slice() } else { &[] };
+        let is_mark = |key: &&ast::Expr| matches!(key, ast::Expr::Identifier(it) if it.value == WITHIN_WATERMARK);
+        let distinct = on
+            .iter()
+            .filter(|key| !is_mark(key))
+            .map(|key| binder.term(key).map(|it| binder.define(it)));
+        let distinct = distinct.collect::<Planned<Vec<_>>>()?;
+
         let Binder { aggregation, later, touched, .. } = binder;
         let aggregation = aggregation.filter(Aggregation::is_needed);
-        if !later.scans.is_empty()
-            && (aggregation.is_some() || !matches!(flow.origin(), Origin::Source(_)))
-        {
+        if !later.scans.is_empty() && (aggregation.is_some() || !flow.is_stream()) {
             return Err(Mistake::unsupported("OVER on a table, or with or after an aggregate"));
         }
         if let Some(aggregation) = aggregation {
@@ -59,11 +72,16 @@ impl<'a> Planner<'a> {
                 return Err(Mistake::new(message).at(name.span));
             }
             flow = aggregation.finish(flow, self)?;
+        } else if session.is_some() {
+            return Err(Mistake::new(format!("`{SESSION}` must be a key of GROUP BY")));
         } else if having.is_some() {
             return Err(Mistake::new("HAVING needs GROUP BY or an aggregate"));
         }
         later.add_to(&mut flow, having);
         flow.columns = columns;
+        if !on.is_empty() {
+            self.first_of_each(&mut flow, distinct, on.iter().any(|key| is_mark(&key)))?;
+        }
         Ok((flow, keys))
     }
 
@@ -72,7 +90,6 @@ impl<'a> Planner<'a> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) =
             &select.group_by;
         refuse(&[
-            (matches!(select.distinct, Some(Distinct::On(_))), "DISTINCT ON"),
             (select.into.is_some(), "SELECT INTO"),
             (select.top.is_some(), "TOP"),
             (select.qualify.is_some(), "QUALIFY"),
@@ -88,7 +105,7 @@ impl<'a> Planner<'a> {
             let mistake = Mistake::new("FROM must name one source, or one chain of joins");
             return Err(mistake.help("join a table with `JOIN … ON` or `JOIN … USING`"));
         };
-        let mut flow = self.joins(from)?;
+        let mut flow = self.joins(from, select.selection.as_ref())?;
         select.lateral_views.iter().try_for_each(|view| self.lateral_view(&mut flow, view))?;
         for condition in select.selection.iter().flat_map(conjuncts) {
             let condition =

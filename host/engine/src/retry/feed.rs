@@ -181,7 +181,8 @@ impl Feed for Taking<'_> {
             }
         }
         let decoded = self.sources[source].decode_again(&originals)?;
-        Ok(Some(Work { source, query, chunk: Box::new(Again { bytes, originals, decoded }) }))
+        let chunk = Box::new(Again { bytes, originals, decoded });
+        Ok(Some(Work { source, query, chunk, lanes: Vec::new() }))
     }
 
     fn close(

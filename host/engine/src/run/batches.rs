@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use tracing::{debug, warn};
 
+use super::buffers::{self, Buffers};
 use super::feed::Feed;
 use super::outputs::Outputs;
 use super::scatter::{Dealer, scatter};
 use super::states::BatchStates;
 use super::swaps::Swaps;
 use super::tables::Tables;
+use super::watermarks::Watermarks;
 use super::worker::{Batch, Tally, Worker};
 use super::{Control, Settings, Summary, recovery, totals};
 use crate::Result;
@@ -35,6 +37,9 @@ pub struct Batches<'a> {
     pub workers: Vec<Worker>,
     pub swaps: Swaps,
     pub summary: Summary,
+    pub watermarks: Watermarks,
+    buffers: Buffers,
+    most_state_bytes: usize,
     outputs: Outputs,
     encoders: Vec<Arc<dyn Encoder>>,
     last_warning: Option<Instant>,
@@ -58,8 +63,13 @@ impl<'a> Batches<'a> {
         let rejected =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         let swaps = Swaps::start(plugins, &mut checkpoint)?;
+        let (watermarks, most_state_bytes) =
+            (Watermarks::restore(plan, &checkpoint)?, settings.max_state_bytes);
         Ok(Self {
             plan,
+            buffers: buffers::restore(plan, &checkpoint, &watermarks.now(), most_state_bytes)?,
+            watermarks,
+            most_state_bytes,
             names: checkpoint.name_queries(&plan.queries)?,
             control,
             tables: Tables::open(plan, tables, &watch, &checkpoint)?,
@@ -104,19 +114,32 @@ impl<'a> Batches<'a> {
             lookups: &self.tables.lookups,
             encoders: &self.encoders,
         };
-        let mut states = BatchStates::new(&mut self.checkpoint);
+        let before = self.watermarks.now();
+        workers.iter_mut().for_each(|worker| worker.watermarks.clone_from(&before));
+        let mut states = BatchStates::new(&mut self.checkpoint, &mut self.buffers);
         let backlog = !taken.is_empty()
             && scatter(&batch, Dealer::new(taken, feed, &must_end), workers, &mut states, outputs)?;
 
-        let changed = states.changed;
+        if backlog {
+            self.watermarks.look_ahead(&batch, &mut workers[0], feed)?;
+        }
+        self.watermarks.advance(plan, workers, feed);
+        let watermarks = self.watermarks.now();
+        totals::expire_joins(&batch, &mut workers[0], &mut states, &watermarks, outputs)?;
+        let mut changed = states.changed;
+        buffers::check_size(plan, &self.buffers, self.most_state_bytes)?;
+        buffers::log(plan, &mut self.buffers, &watermarks, mark.batch, &mut changed);
+
         let commit = self.checkpoint.begin()?;
         commit.save_states(changed)?;
-        let wrote_table = totals::settle(&batch, workers, &commit, outputs, tables_due)?;
+        self.watermarks.save(plan, &commit)?;
+        let wrote_table =
+            totals::settle(&batch, workers, &commit, outputs, &watermarks, tables_due)?;
         let mut tally = Tally::new(plan);
         for worker in workers {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }
-        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_table {
+        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_table && watermarks == before {
             // Positions have at most moved without records, which is not worth a batch's number.
             commit.finish()?;
             feed.committed();

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 
-use super::feed::{Feed, Fresh, Work};
+use super::buffers::Buffers;
+use super::feed::{Feed, Fresh, Rows, Work};
 use super::states::BatchStates;
 use super::tables::Tables;
 use super::totals::describe;
@@ -62,6 +63,7 @@ struct Side<'a> {
     plan: &'a Plan,
     names: Vec<String>,
     checkpoint: Checkpoint,
+    buffers: Buffers,
     tables: Tables<'a>,
     worker: Worker,
 }
@@ -120,7 +122,7 @@ fn compare_records(
     let frame = frame.slice(0, (frame.rows() as u64).min(most - comparison.records) as usize)?;
     let mut differing = BTreeSet::new();
     for query in work.queries(plan) {
-        let [old, new] = sides.each_mut().map(|side| side.records(query, (work.source, &frame)));
+        let [old, new] = sides.each_mut().map(|side| side.records(query, work.rows(&frame)));
         let (old, new) = (old?, new?);
         let (numbers, outcomes): (Vec<usize>, Vec<_>) = differences(&old, &new).unzip();
         for (original, outcomes) in work.chunk.originals(&numbers).iter().zip(outcomes) {
@@ -157,14 +159,16 @@ impl<'a> Side<'a> {
             plan,
             names: checkpoint.name_queries(&plan.queries)?,
             checkpoint,
+            buffers: Buffers::new(),
             tables,
             worker,
         })
     }
 
     /// What one query makes of each record. One that only adds to a group has no outcome.
-    fn records(&mut self, query: usize, records: (usize, &Frame)) -> Result<Outcomes<usize>> {
-        let (mut outcomes, mut states) = (Outcomes::new(), BatchStates::new(&mut self.checkpoint));
+    fn records(&mut self, query: usize, records: Rows) -> Result<Outcomes<usize>> {
+        let (mut outcomes, mut states) =
+            (Outcomes::new(), BatchStates::new(&mut self.checkpoint, &mut self.buffers));
         let (failures, _) = self.worker.run_query(
             self.plan,
             query,

@@ -7,13 +7,27 @@ use super::rejections::RejectionLimit;
 use super::worker::Tally;
 use crate::Result;
 use crate::checkpoint::Commit;
-use crate::connector::{Chunk, Mark, Poll, Progress, Source};
-use crate::plan::Plan;
+use crate::connector::{Chunk, Glimpse, Lane, Mark, Poll, Progress, Source, Taken};
+use crate::operators::frame::Frame;
+use crate::plan::{Origin, Plan};
 
 /// The input of one batch, which calls `next` until it gives `None` or the batch is full, then
 /// `close` and `committed`.
 pub trait Feed: Send {
     fn next(&mut self) -> Result<Option<Work>>;
+    /// The lanes of a source that have input left, or `None` if that is not known.
+    fn behind(&self, _source: usize) -> Option<Vec<Lane>> {
+        None
+    }
+    /// As [`Source::glimpse`].
+    fn glimpse(
+        &self,
+        _source: usize,
+        _wanted: &dyn Fn(Lane) -> bool,
+        _visit: Glimpse,
+    ) -> Result<()> {
+        Ok(())
+    }
     /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
     /// Says whether anything was taken.
     fn close(
@@ -33,9 +47,23 @@ pub struct Work {
     /// The only query that takes it. Otherwise all those of its source do.
     pub query: Option<usize>,
     pub chunk: Box<dyn Chunk>,
+    pub lanes: Vec<(Lane, usize)>,
+}
+
+/// Rows that enter a query.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub origin: Origin,
+    pub frame: &'a Frame,
+    pub lanes: &'a [(Lane, usize)],
 }
 
 impl Work {
+    /// `frame` holds some of its records.
+    pub fn rows<'a>(&'a self, frame: &'a Frame) -> Rows<'a> {
+        Rows { origin: Origin::Source(self.source), frame, lanes: &self.lanes }
+    }
+
     /// The places of the queries that take it.
     pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = usize> {
         let takes = |at: &usize| {
@@ -54,6 +82,7 @@ pub struct Fresh<'a> {
     open: Vec<usize>,
     /// Those that have input for this batch, in the order of their turns.
     ready: Vec<usize>,
+    has_polled: bool,
     limit: RejectionLimit,
     /// How many files could not be understood.
     pub refused_files: u64,
@@ -71,7 +100,15 @@ impl<'a> Fresh<'a> {
         let read: Vec<_> = (0..sources.len()).filter(is_read).collect();
         read.iter().try_for_each(|at| open(sources[*at].as_mut(), &plan.sources[*at].key()))?;
         let limit = RejectionLimit::new(max_rejected);
-        Ok(Self { plan, sources, open: read, ready: Vec::new(), limit, refused_files: 0 })
+        Ok(Self {
+            plan,
+            sources,
+            open: read,
+            ready: Vec::new(),
+            has_polled: false,
+            limit,
+            refused_files: 0,
+        })
     }
 
     /// Fixes the input of the next batch, and gives what each source has said.
@@ -80,7 +117,17 @@ impl<'a> Fresh<'a> {
         let polls = polls.collect::<Result<Vec<_>>>()?;
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
         self.ready = ready.map(|(index, _)| *index).collect();
+        self.has_polled = true;
         Ok(polls)
+    }
+
+    /// Leaves out of this batch each source that `is_ahead` of another which is in it.
+    pub fn hold_back(&mut self, is_ahead: impl Fn(usize, usize) -> bool) {
+        for source in self.ready.clone() {
+            if self.ready.iter().any(|other| is_ahead(source, *other)) {
+                self.ready.retain(|it| *it != source);
+            }
+        }
     }
 
     /// For a reader that commits nothing, and so would never hear of them.
@@ -103,13 +150,21 @@ impl<'a> Fresh<'a> {
 impl Feed for Fresh<'_> {
     fn next(&mut self) -> Result<Option<Work>> {
         while let Some(&source) = self.ready.first() {
-            if let Some(chunk) = self.sources[source].next_chunk()? {
+            if let Some(Taken { chunk, lanes }) = self.sources[source].next_chunk()? {
                 self.ready.rotate_left(1);
-                return Ok(Some(Work { source, query: None, chunk }));
+                return Ok(Some(Work { source, query: None, chunk, lanes }));
             }
             self.ready.remove(0);
         }
         Ok(None)
+    }
+
+    fn behind(&self, source: usize) -> Option<Vec<Lane>> {
+        self.has_polled.then(|| self.sources[source].behind())
+    }
+
+    fn glimpse(&self, source: usize, wanted: &dyn Fn(Lane) -> bool, visit: Glimpse) -> Result<()> {
+        self.sources[source].glimpse(wanted, visit)
     }
 
     fn close(&mut self, tally: &Tally, commit: &Commit, _: &mut Outputs, _: &Mark) -> Result<bool> {

@@ -11,11 +11,13 @@
 //! A start publishes what was committed and discards the rest. Nothing is computed again after its
 //! commit, so plugins need not be deterministic.
 //!
-//! `batches` does that for the input of a `feed`. `watching` decides when, and between two batches
+//! `batches` does that for the input of a `feed`, and moves the `watermarks` before it stages.
+//! `watching` decides when, and between two batches
 //! acts on what the `lookout` has found: `swaps` of plugins, and retries.
 
 pub(crate) mod batches;
 mod bell;
+mod buffers;
 mod control;
 pub mod diff;
 pub(crate) mod feed;
@@ -30,6 +32,7 @@ mod tables;
 mod totals;
 mod turnstile;
 mod watching;
+mod watermarks;
 pub(crate) mod worker;
 
 use std::collections::VecDeque;
@@ -62,6 +65,8 @@ pub struct Settings {
     pub trigger: Option<Duration>,
     /// The share of recent records, from 0 to 1, that may be rejected.
     pub max_rejected: Option<f64>,
+    /// The memory that the rows held by joins of streams may take.
+    pub max_state_bytes: usize,
     /// The number of workers.
     pub threads: NonZeroUsize,
 }

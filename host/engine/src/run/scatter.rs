@@ -81,7 +81,7 @@ pub fn scatter(
         worker.moment = Moment { chunk: number, ..batch.moment };
         worker.process(batch, &work, states.ticket(number), &outputs.ticket(number))?;
         if worker.groups_size() > most_group_bytes
-            || states.peek(|states| states.changed.bytes()) > MOST_STATE_BYTES
+            || states.peek(|states| states.growth()) > MOST_STATE_BYTES
         {
             lock(&dealer).full = true;
         }

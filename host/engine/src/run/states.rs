@@ -1,36 +1,60 @@
-//! The states of plugins while a batch is under way.
+//! The states of a job while a batch is under way.
 
+use super::buffers::{self, Buffers};
 use super::turnstile::Ticket;
 use crate::Result;
-use crate::checkpoint::{ChangedStates, Checkpoint, store_name};
+use crate::checkpoint::{Change, ChangedStates, Checkpoint, store_name};
+use crate::operators::buffer::Buffer;
 use crate::operators::stateful::States;
 
 /// What the batch has changed, over what the checkpoint holds.
 pub struct BatchStates<'a> {
     checkpoint: &'a mut Checkpoint,
     pub changed: ChangedStates,
+    pub buffers: &'a mut Buffers,
+    /// What those took when it began.
+    bytes_before: usize,
 }
 
 impl<'a> BatchStates<'a> {
-    pub fn new(checkpoint: &'a mut Checkpoint) -> Self {
-        Self { checkpoint, changed: ChangedStates::default() }
+    pub fn new(checkpoint: &'a mut Checkpoint, buffers: &'a mut Buffers) -> Self {
+        Self {
+            checkpoint,
+            changed: ChangedStates::default(),
+            bytes_before: buffers::bytes(buffers),
+            buffers,
+        }
+    }
+
+    /// About how much more memory they take than when the batch began.
+    pub fn growth(&self) -> usize {
+        self.changed.bytes() + buffers::bytes(self.buffers).saturating_sub(self.bytes_before)
     }
 }
 
 /// One chunk's turn at them.
 pub type Turn<'a, 'b, 'c> = Ticket<'a, &'b mut BatchStates<'c>>;
 
-/// A turn, and the name of the query that takes it.
-impl States for (&Turn<'_, '_, '_>, &str) {
+/// A turn, and the place and the name of the query that takes it.
+impl States for (&Turn<'_, '_, '_>, usize, &str) {
     fn load(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
-        let (turn, query) = self;
-        turn.enter(|BatchStates { checkpoint, changed }| {
+        let (turn, _, query) = self;
+        turn.enter(|BatchStates { checkpoint, changed, .. }| {
             checkpoint.states(changed, &store_name(query, meaning), keys)
         })
     }
 
-    fn save(&self, meaning: &str, keys: &[&[u8]], states: &[&[u8]]) {
-        let ((turn, query), pairs) = (self, keys.iter().copied().zip(states.iter().copied()));
-        turn.enter(|batch| batch.changed.set(&store_name(query, meaning), pairs));
+    fn save(&self, meaning: &str, states: &mut dyn Iterator<Item = Change>) {
+        let (turn, _, query) = self;
+        turn.enter(|batch| batch.changed.set(&store_name(query, meaning), states));
+    }
+
+    fn buffers(
+        &self,
+        join: usize,
+        borrow: &mut dyn FnMut(&mut [Buffer; 2]) -> Result<()>,
+    ) -> Result<()> {
+        let (turn, query, _) = self;
+        turn.enter(|batch| borrow(batch.buffers.entry((*query, join)).or_default()))
     }
 }

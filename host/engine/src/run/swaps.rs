@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::batches::Batches;
+use super::buffers::Buffers;
 use super::feed::Work;
 use super::lock;
 use super::states::BatchStates;
@@ -133,7 +134,8 @@ impl Batches<'_> {
     fn rehearse(&mut self, work: &Work) -> Result<()> {
         let (decoded, began) = (work.chunk.decode()?, Instant::now());
         let mut worker = Worker::new(self.plan, &self.swaps.slots);
-        let mut states = BatchStates::new(&mut self.checkpoint);
+        let buffers = &mut Buffers::new();
+        let mut states = BatchStates::new(&mut self.checkpoint, buffers);
         let (turnstile, frame) = (Turnstile::new(&mut states), decoded.parsed()?);
         let turn = turnstile.ticket(0);
         let (rows, mut done) = (frame.rows(), 0);
@@ -144,7 +146,7 @@ impl Batches<'_> {
                 worker.run_query(
                     self.plan,
                     query,
-                    (work.source, &part),
+                    work.rows(&part),
                     lookups,
                     &turn,
                     &mut |_, _| Ok(()),

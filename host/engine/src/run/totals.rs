@@ -1,18 +1,74 @@
-//! The end of a batch for an aggregate: store the groups that changed, and write its rows.
+//! The end of a batch: store the groups that changed, and write what that or the watermark has made
+//! due.
 
 use arrow::array::RecordBatch;
 
+use super::feed::Rows;
 use super::outputs::Outputs;
 use super::rejections::Rejection;
+use super::states::BatchStates;
+use super::turnstile::Turnstile;
 use super::worker::{Batch, Tally, Worker};
-use crate::checkpoint::Commit;
+use crate::checkpoint::{Commit, store_name};
 use crate::connector::Original;
 use crate::job::OutputMode;
 use crate::operators::frame::Frame;
+use crate::operators::moment::Moment;
 use crate::operators::pipeline::{Context, Finished, Pipeline};
-use crate::plan::Grouping;
+use crate::plan::{Grouping, Origin};
 use crate::spark::print::literal_text;
 use crate::{Failures, Result};
+
+/// Has joins of streams forget the rows that have expired. Those of an outer join that found no
+/// partner go through the rest of their query.
+pub fn expire_joins(
+    batch: &Batch,
+    worker: &mut Worker,
+    states: &mut BatchStates,
+    watermarks: &[i64],
+    outputs: &mut Outputs,
+) -> Result<()> {
+    // They arrive after all records of the batch.
+    worker.moment = Moment { chunk: u32::MAX.into(), ..batch.moment };
+    let mut tally = Tally::new(batch.plan);
+    for (index, query) in batch.plan.queries.iter().enumerate() {
+        let mut results = Results { batch, index, tally: &mut tally, outputs };
+        for join in &query.joins {
+            while let Some(alone) = join.expire(
+                states.buffers.entry((index, join.number)).or_default(),
+                watermarks[index],
+            )? {
+                let rows = Rows {
+                    origin: Origin::Expired(join.number),
+                    frame: &Frame::new(&alone),
+                    lanes: &[],
+                };
+                let emit =
+                    &mut |rows: Finished, failures: &mut Failures| results.emit(rows, failures);
+                let (failures, _) = worker.run_query(
+                    batch.plan,
+                    index,
+                    rows,
+                    batch.lookups,
+                    &Turnstile::new(&mut *states).ticket(0),
+                    emit,
+                )?;
+                for (row, reason) in failures.into_sorted() {
+                    let values = alone.columns()[..join.sides[0].columns.len()]
+                        .iter()
+                        .map(|it| literal_text(it, row));
+                    results.reject(
+                        "a row without a partner",
+                        values.collect::<Vec<_>>().join(", "),
+                        &reason,
+                    )?;
+                }
+            }
+        }
+    }
+    worker.tally.absorb(tally);
+    Ok(())
+}
 
 /// Merges the workers' groups into `commit`, and writes what each sink's mode calls for. Complete
 /// tables are written only if `tables_due`; otherwise they stay owed. Says whether one was.
@@ -21,22 +77,30 @@ pub fn settle(
     workers: &mut [Worker],
     commit: &Commit,
     outputs: &mut Outputs,
+    watermarks: &[i64],
     tables_due: bool,
 ) -> Result<bool> {
     let mut wrote_table = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
+        let has_moved = watermarks[index] > workers[0].watermarks[index];
+        for meaning in query.expiring.iter().filter(|_| has_moved) {
+            commit.expire_states(&store_name(query.state_name(), meaning), watermarks[index])?;
+        }
         let Some(name) = query.state.as_ref().filter(|_| !query.groupings.is_empty()) else {
             continue;
         };
         let stored =
             (0..query.groupings.len()).map(|place| commit.groups(name, place, batch.mark.batch));
         let stored = stored.collect::<Result<Vec<_>>>()?;
-        let complete = batch.plan.outputs[query.output].mode == OutputMode::Complete;
+        let mode = batch.plan.outputs[query.output].mode;
         let mut groups: Vec<_> = workers
             .iter_mut()
             .map(|it| std::mem::take(&mut it.groups[index]).into_iter())
             .collect();
-        if complete && groups.iter().any(|it| it.len() > 0) && stored[0].owed_since()?.is_none() {
+        if mode == OutputMode::Complete
+            && groups.iter().any(|it| it.len() > 0)
+            && stored[0].owed_since()?.is_none()
+        {
             stored[0].set_owed_since(Some(batch.mark.batch))?;
         }
 
@@ -46,17 +110,23 @@ pub fn settle(
         context.moment = batch.moment;
         let mut results = Results { batch, index, tally, outputs };
         for (grouping, stored) in query.groupings.iter().zip(&stored) {
-            grouping.aggregate.commit(
-                groups.iter_mut().filter_map(Iterator::next).collect(),
-                stored,
-                |changed| {
-                    if complete {
-                        Ok(())
-                    } else {
-                        results.write(grouping, &changed, &mut context, |_| true)
-                    }
-                },
-            )?;
+            let (aggregate, own) =
+                (&grouping.aggregate, groups.iter_mut().filter_map(Iterator::next).collect());
+            let mut write = |due, groups: RecordBatch, context: &mut Context| {
+                if mode == due {
+                    results.write(grouping, &groups, context, |_| true)
+                } else {
+                    Ok(())
+                }
+            };
+            aggregate.commit(own, stored, &mut context, |changed, context| {
+                write(OutputMode::Update, changed, context)
+            })?;
+            if has_moved {
+                aggregate.close(stored, watermarks[index], |closed| {
+                    write(OutputMode::Append, closed, &mut context)
+                })?;
+            }
         }
         if let Some(since) = stored[0].owed_since()?.filter(|_| tables_due) {
             // Even a table without rows must replace the one before it.
@@ -72,9 +142,9 @@ pub fn settle(
             let reasons = Pipeline::release(&pipelines, &mut context, &mut |rows, _, failures| {
                 results.emit(rows, failures)
             })?;
-            reasons.iter().try_for_each(|reason| {
-                results.reject("a row of the sorted table".into(), reason)
-            })?;
+            reasons
+                .iter()
+                .try_for_each(|reason| results.reject("a sorted row", String::new(), reason))?;
             stored[0].set_owed_since(None)?;
             wrote_table = true;
         }
@@ -104,7 +174,9 @@ impl Results<'_> {
         };
         let failures = grouping.pipeline.run(&Frame::new(groups), context, emit)?.into_sorted();
         let mut news = failures.iter().filter(|(row, _)| is_news(*row));
-        news.try_for_each(|(row, reason)| self.reject(describe(grouping, groups, *row), reason))
+        news.try_for_each(|(row, reason)| {
+            self.reject("a group", describe(grouping, groups, *row), reason)
+        })
     }
 
     fn emit(&mut self, finished: Finished, failures: &mut Failures) -> Result<()> {
@@ -113,10 +185,10 @@ impl Results<'_> {
         pieces.into_iter().try_for_each(|piece| self.outputs.write(batch.mark, output, piece))
     }
 
-    fn reject(&mut self, what: String, reason: &str) -> Result<()> {
+    fn reject(&mut self, kind: &str, what: String, reason: &str) -> Result<()> {
         let Batch { plan, names, mark, .. } = self.batch;
         let (source, mut lines) = (plan.queries[self.index].first_source(), Vec::new());
-        let original = &Original::stand_in(format!("a group in batch {}", mark.batch), what);
+        let original = &Original::stand_in(format!("{kind} in batch {}", mark.batch), what);
         let rejection = Rejection {
             source: &plan.sources[source].text,
             query: Some(&names[self.index]),

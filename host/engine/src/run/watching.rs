@@ -23,7 +23,7 @@ pub struct Watching<'a, 'b> {
 
 impl Watching<'_, '_> {
     pub fn run(&mut self, settings: &Settings) -> Result<()> {
-        let (control, mut has_waited) = (self.batches.control, settings.once);
+        let (control, mut has_waited, mut backlog) = (self.batches.control, settings.once, false);
         while !control.is_stopping() {
             self.attend()?;
             let (began, polls) = (Instant::now(), self.fresh.poll()?);
@@ -32,7 +32,12 @@ impl Watching<'_, '_> {
             if ready {
                 self.batches.refresh_tables()?;
             }
-            let backlog = self.batches.run(self.fresh, ended || !settings.once)?;
+            if backlog {
+                // A join would have to hold all that one side reads ahead of the other.
+                self.fresh
+                    .hold_back(|a, b| self.batches.watermarks.is_ahead(self.batches.plan, a, b));
+            }
+            backlog = self.batches.run(self.fresh, ended || !settings.once)?;
             if ended {
                 break;
             } else if !ready {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::feed::Work;
+use super::feed::{Rows, Work};
 use super::outputs::Outputs;
 use super::rejections::Rejection;
 use super::states::Turn;
@@ -13,7 +13,7 @@ use super::turnstile::Ticket;
 use crate::checkpoint::Commit;
 use crate::connector::{Encoder, Mark, Piece};
 use crate::operators::aggregate::Groups;
-use crate::operators::frame::Frame;
+use crate::operators::clock::{NO_WATERMARK, Sighting};
 use crate::operators::join::Lookup;
 use crate::operators::moment::Moment;
 use crate::operators::pipeline::{Context, Finished, without};
@@ -41,6 +41,10 @@ pub struct Worker {
     pub groups: Vec<Vec<Groups>>,
     /// Of the chunk that it is working on.
     pub moment: Moment,
+    /// For each query, as it was when the batch began.
+    pub watermarks: Vec<i64>,
+    /// What clocks have seen in this batch, each with its query and its source.
+    pub sightings: Vec<(usize, usize, Sighting)>,
     pub tally: Tally,
 }
 
@@ -122,6 +126,8 @@ impl Worker {
             plugins: Instances::new(plugins),
             groups: plan.queries.iter().map(|_| Vec::new()).collect(),
             moment: Moment::now(0),
+            watermarks: vec![NO_WATERMARK; plan.queries.len()],
+            sightings: Vec::new(),
             tally: Tally::new(plan),
         }
     }
@@ -162,7 +168,7 @@ impl Worker {
                 Ok(())
             };
             let (failures, spent) =
-                self.run_query(plan, query, (work.source, &frame), batch.lookups, &turn, emit)?;
+                self.run_query(plan, query, work.rows(&frame), batch.lookups, &turn, emit)?;
             rejected.push(Rejected { query: Some(query), failures, spent });
         }
         drop(turn);
@@ -177,13 +183,13 @@ impl Worker {
         })
     }
 
-    /// Takes records of a source through the `index`th query, into its groups or else to `emit`.
+    /// Takes records through the `index`th query, into its groups or else to `emit`.
     /// Gives those that failed, and those that cannot be fed in again.
     pub fn run_query(
         &mut self,
         plan: &Plan,
         index: usize,
-        (source, frame): (usize, &Frame),
+        Rows { origin, frame, lanes }: Rows,
         lookups: &[Lookup],
         turn: &Turn,
         emit: &mut dyn FnMut(Finished, &mut Failures) -> Result<()>,
@@ -193,13 +199,14 @@ impl Worker {
             *groups =
                 query.groupings.iter().map(|it| it.aggregate.groups()).collect::<Result<_>>()?;
         }
-        let states = (turn, query.state.as_deref().unwrap_or_default());
+        let states = (turn, index, query.state_name());
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         context.states = Some(&states);
-        context.moment = self.moment;
+        (context.moment, context.watermark, context.lanes) =
+            (self.moment, self.watermarks[index], lanes);
 
         let (mut frame, mut failed, mut rejected) = (frame.clone(), None, Failures::default());
-        for input in query.inputs.iter().filter(|input| input.origin == Origin::Source(source)) {
+        for input in query.inputs.iter().filter(|input| input.origin == origin) {
             // A source that is read twice: only what has gone one way goes the next.
             if let Some(failed) = failed.take() {
                 frame = without(frame, failed, &mut rejected)?;
@@ -219,6 +226,9 @@ impl Worker {
                 },
             )?);
         }
+        if let Origin::Source(source) = origin {
+            self.sightings.extend(context.sightings.drain(..).map(|it| (index, source, it)));
+        }
         rejected.absorb(failed.unwrap_or_default(), |record| record);
         Ok((rejected, context.spent))
     }
@@ -236,10 +246,10 @@ impl Worker {
         let (query, all) = (&plan.queries[index], std::mem::take(&mut self.groups[index]));
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         for (place, (grouping, groups)) in query.groupings.iter().zip(all).enumerate() {
-            let stored = commit.groups(query.state.as_deref().unwrap_or_default(), place, 0)?;
-            grouping
-                .aggregate
-                .commit(vec![groups], &stored, |rows| visit(grouping, &rows, &mut context))?;
+            let stored = commit.groups(query.state_name(), place, 0)?;
+            grouping.aggregate.commit(vec![groups], &stored, &mut context, |rows, context| {
+                visit(grouping, &rows, context)
+            })?;
         }
         Ok(())
     }

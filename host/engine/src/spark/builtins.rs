@@ -31,6 +31,8 @@ pub(crate) enum Kind {
     Higher(fn(Vec<Expr>, &mut dyn Lambdas) -> Bound),
     /// It gives an array of structs, each of which becomes a row.
     Generator(Function),
+    /// It gives an array of windows, each of which becomes a row.
+    Window(Function),
     /// It gives its result in terms of the totals that it asks for.
     Aggregate(fn(Vec<Expr>, &mut dyn Keeper) -> Bound),
     /// It takes nothing, and is given the hidden column that tells a record's file, if there is one.
@@ -63,6 +65,7 @@ pub const FAMILIES: &[(&str, &[Builtin])] = &[
     ("Hashes", functions::hashes::ALL),
     ("Dates and times", functions::dates::ALL),
     ("Converting dates and times", functions::times::ALL),
+    ("Windows", functions::windows::ALL),
     ("Arrays", functions::arrays::ALL),
     ("Comparing the items of arrays", functions::sets::ALL),
     ("Structs and maps", functions::maps::ALL),
@@ -123,6 +126,7 @@ mod tests {
             "%5.1f%s",
             "yyyy[SSS]",
             "hour",
+            "1 hour",
             "month",
             "UTC",
             "a://é?#",
@@ -170,7 +174,9 @@ mod tests {
         let spelled = |slot: &usize| literal_text(values[*slot].as_constant().unwrap(), 0);
         let mut unsound = Vec::new();
         let named = Builtin::all().filter_map(|it| match it.kind {
-            Kind::Scalar(function) | Kind::Generator(function) => Some((it.usage, function)),
+            Kind::Scalar(function) | Kind::Generator(function) | Kind::Window(function) => {
+                Some((it.usage, function))
+            }
             _ => None,
         });
         let symbols = ["+", "-", "*", "/", "%", "DIV", "&", "<", "IN", "LIKE", "[]"];

@@ -23,6 +23,7 @@ pub mod types;
 mod zone;
 
 pub(crate) use aggregates::Keeper;
+pub(crate) use functions::windows::constant_micros;
 pub(crate) use functions::{Lambdas, field, operator, structure};
 
 use crate::Mistake;

@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
 
-use wasmhost_engine::connector::{Chunk, Decoded, Original};
+use wasmhost_engine::connector::{Chunk, Decoded, Lane, Original};
 use wasmhost_engine::job::{Declaration, OptionReader, flag, one_of};
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Failures, Mistake, Result};
@@ -157,6 +157,16 @@ impl Messages {
             _ => self.runs.push((partition.clone(), vec![message])),
         }
         self.count += 1;
+    }
+
+    /// The partition of each run, and the number of its first message.
+    pub fn lanes(&self) -> Vec<(Lane, usize)> {
+        let mut next = 0;
+        let first = |(partition, run): &(_, Vec<_>)| {
+            next += run.len();
+            (Lane::of(partition), next - run.len())
+        };
+        self.runs.iter().map(first).collect()
     }
 
     /// The offset that follows each run.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 pub use positions::describe;
 pub use subscription::Subscription;
-use wasmhost_engine::connector::{Chunk, Decoded, Original, Poll, Progress, Source, Watch};
+use wasmhost_engine::connector::{Decoded, Lane, Original, Poll, Progress, Source, Taken, Watch};
 use wasmhost_engine::job::{Declaration, OptionReader, count, flag};
 use wasmhost_engine::{Error, Result};
 
@@ -90,8 +90,12 @@ impl Source for KafkaSource {
         self.reader()?.poll()
     }
 
-    fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
-        Ok(self.reader()?.take()?.map(|messages| Box::new(messages) as _))
+    fn next_chunk(&mut self) -> Result<Option<Taken>> {
+        Ok(self.reader()?.take()?.map(|it| Taken { lanes: it.lanes(), chunk: Box::new(it) }))
+    }
+
+    fn behind(&self) -> Vec<Lane> {
+        self.reader.iter().flat_map(Reader::behind).map(Lane::of).collect()
     }
 
     fn progress(&mut self) -> Result<Progress> {

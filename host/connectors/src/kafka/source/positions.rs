@@ -13,7 +13,7 @@ use crate::Place;
 /// Stored once the starting offsets have been resolved, even if there was no partition then.
 const STARTED: &str = "started";
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
     pub topic: Arc<str>,
     pub number: i32,

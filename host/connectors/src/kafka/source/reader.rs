@@ -322,6 +322,17 @@ impl Reader {
         Ok(())
     }
 
+    /// The partitions that have more to read, or that the consumer has not heard from yet.
+    pub fn behind(&self) -> impl Iterator<Item = &Partition> {
+        let is_behind = |lane: &&Lane| {
+            let Partition { topic, number } = &lane.partition;
+            let known = || native::last_known_end(self.consumer.client(), topic, *number);
+            let end = if lane.end < i64::MAX { Some(lane.end) } else { known() };
+            self.next_in(lane).is_some_and(|next| end.is_none_or(|end| next < end))
+        };
+        self.lanes.all.iter().filter(is_behind).map(|lane| &lane.partition)
+    }
+
     pub fn take_changes(&mut self) -> Result<Vec<(String, Option<String>)>> {
         self.positions.take_changes()
     }

@@ -17,6 +17,7 @@ pub(super) mod sets;
 pub(super) mod strings;
 pub(super) mod times;
 pub(super) mod urls;
+pub(super) mod windows;
 
 use arrow::array::AsArray;
 use arrow::compute::kernels::cmp;

@@ -1,0 +1,170 @@
+//! Moves each query's watermark at the end of a batch.
+//!
+//! A watermark is the newest time seen, less its delay. But while some lane of a source has input
+//! that is not read yet, only what that lane has shown counts: being behind makes nothing late. A
+//! lane that is caught up holds nothing back. A query with several watermarks goes by the earliest.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use super::feed::Feed;
+use super::worker::{Batch, Worker};
+use crate::Result;
+use crate::checkpoint::{Checkpoint, Commit};
+use crate::connector::Lane;
+use crate::operators::clock::{NO_WATERMARK, Sighting};
+use crate::operators::pipeline::Context;
+use crate::plan::{Origin, Plan, Query, Timer};
+
+/// How many records of a lane that is not begun are asked for a time.
+const GLIMPSED_RECORDS: usize = 4;
+
+/// With more lanes than this that are caught up, those are forgotten.
+const MOST_LANES: usize = 10_000;
+
+/// For each query, the progress of each of its timers.
+pub struct Watermarks(Vec<Vec<Progress>>);
+
+struct Progress {
+    newest: i64,
+    watermark: i64,
+    /// The newest time in each lane. It is not stored, so after a restart a lane must show it again.
+    lanes: HashMap<Lane, i64>,
+    is_changed: bool,
+}
+
+impl Watermarks {
+    pub fn restore(plan: &Plan, checkpoint: &Checkpoint) -> Result<Self> {
+        let restore = |query: &Query, timer: &Timer| {
+            let stored = checkpoint.watermark(
+                query.state_name(),
+                &timer.name,
+                &plan.sources[timer.source].key(),
+            )?;
+            let (newest, watermark) = stored.unwrap_or((NO_WATERMARK, NO_WATERMARK));
+            Ok(Progress { newest, watermark, lanes: HashMap::new(), is_changed: false })
+        };
+        let all = plan
+            .queries
+            .iter()
+            .map(|query| query.timers.iter().map(|it| restore(query, it)).collect());
+        all.collect::<Result<_>>().map(Self)
+    }
+
+    /// That of each query.
+    pub fn now(&self) -> Vec<i64> {
+        self.0
+            .iter()
+            .map(|timers| timers.iter().map(|it| it.watermark).min().unwrap_or(NO_WATERMARK))
+            .collect()
+    }
+
+    /// Whether a query that reads both sources has got further in the first.
+    pub fn is_ahead(&self, plan: &Plan, first: usize, second: usize) -> bool {
+        plan.queries.iter().zip(&self.0).any(|(query, timers)| {
+            let of = |source| {
+                query
+                    .timers
+                    .iter()
+                    .zip(timers)
+                    .filter(|(it, _)| it.source == source)
+                    .map(|(_, it)| it.watermark)
+                    .min()
+            };
+            of(first)
+                .zip(of(second))
+                .is_some_and(|(first, second)| first > second && second > NO_WATERMARK)
+        })
+    }
+
+    /// Learns where in time the lanes begin that are waiting for their turn. Until then they hold
+    /// back everything, and a long backlog would close no window.
+    pub fn look_ahead(
+        &mut self,
+        batch: &Batch,
+        worker: &mut Worker,
+        feed: &dyn Feed,
+    ) -> Result<()> {
+        let mut unmatched = vec![0; batch.lookups.len()];
+        for (query, timers) in batch.plan.queries.iter().zip(&mut self.0) {
+            for (timer, progress) in query.timers.iter().zip(timers) {
+                let lanes = RefCell::new(&mut progress.lanes);
+                feed.glimpse(
+                    timer.source,
+                    &|lane| !lanes.borrow().contains_key(&lane),
+                    &mut |lane, chunk| {
+                        let (records, all) = (chunk.decode()?.parsed()?, [(lane, 0)]);
+                        let mut context =
+                            Context::new(&mut worker.plugins, batch.lookups, &mut unmatched);
+                        context.lanes = &all;
+                        for input in query
+                            .inputs
+                            .iter()
+                            .filter(|it| it.origin == Origin::Source(timer.source))
+                        {
+                            for record in 0..records.rows().min(GLIMPSED_RECORDS) {
+                                input
+                                    .pipeline
+                                    .rehearse(&records.slice(record, 1)?, &mut context)?;
+                            }
+                        }
+                        let times = context
+                            .sightings
+                            .iter()
+                            .filter(|it| it.clock == timer.clock)
+                            .map(|it| it.micros);
+                        lanes.borrow_mut().insert(lane, times.min().unwrap_or(NO_WATERMARK));
+                        Ok(())
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in what the workers have seen, given what `feed` has still to give.
+    pub fn advance(&mut self, plan: &Plan, workers: &mut [Worker], feed: &dyn Feed) {
+        for (query, source, Sighting { clock, lane, micros }) in
+            workers.iter_mut().flat_map(|it| it.sightings.drain(..))
+        {
+            let place = plan.queries[query]
+                .timers
+                .iter()
+                .position(|it| (it.clock, it.source) == (clock, source));
+            let Some(progress) = place.map(|place| &mut self.0[query][place]) else { continue };
+            progress.is_changed |= micros > progress.newest;
+            progress.newest = progress.newest.max(micros);
+            progress.lanes.entry(lane).and_modify(|it| *it = micros.max(*it)).or_insert(micros);
+        }
+        let timers = plan.queries.iter().flat_map(|query| &query.timers);
+        for (timer, progress) in timers.zip(self.0.iter_mut().flatten()) {
+            let Some(behind) = feed.behind(timer.source) else { continue };
+            let shown =
+                behind.iter().map(|lane| progress.lanes.get(lane).copied().unwrap_or(NO_WATERMARK));
+            let watermark = shown.fold(progress.newest, i64::min).saturating_sub(timer.delay);
+            if watermark > progress.watermark {
+                (progress.watermark, progress.is_changed) = (watermark, true);
+            }
+            if progress.lanes.len() > MOST_LANES + behind.len() {
+                let behind = HashSet::<Lane>::from_iter(behind);
+                progress.lanes.retain(|lane, _| behind.contains(lane));
+            }
+        }
+    }
+
+    pub fn save(&mut self, plan: &Plan, commit: &Commit) -> Result<()> {
+        for (query, timers) in plan.queries.iter().zip(&mut self.0) {
+            for (timer, progress) in query.timers.iter().zip(timers).filter(|(_, it)| it.is_changed)
+            {
+                let source = plan.sources[timer.source].key();
+                commit.set_watermark(
+                    [query.state_name(), &timer.name, &source],
+                    progress.newest,
+                    progress.watermark,
+                )?;
+                progress.is_changed = false;
+            }
+        }
+        Ok(())
+    }
+}
