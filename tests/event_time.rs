@@ -226,6 +226,36 @@ fn a_join_stops_at_the_limit_on_state_and_resumes_with_a_higher_one() {
 }
 
 #[test]
+fn an_aggregate_that_outgrows_the_limit_is_named() {
+    let scratch = job("", &[("lists", "SELECT size(collect_list(id)) AS n FROM a")]);
+    scratch.put("a/1.csv", "1,1,1\n".repeat(5000));
+    scratch
+        .once_with(&["--max-state", "100KiB"])
+        .exits(FAILED)
+        .says("`collect_list<INT>(raw_a.id)`");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("lists", "n"), [5000]);
+}
+
+#[test]
+fn a_backlog_of_files_in_order_of_time_needs_little_state() {
+    let scratch = job(
+        "",
+        &[("pairs", &format!("SELECT count(*) AS n {PAIRS} GROUP BY window(a.ts, '1 day')"))],
+    );
+    for (folder, file) in ["a", "b"].into_iter().flat_map(|it| (0..12).map(move |file| (it, file)))
+    {
+        let lines = (file * 1000..(file + 1) * 1000).map(|time| format!("0,{time},{time}\n"));
+        scratch.put(format!("{folder}/{file:02}.csv"), lines.collect::<String>());
+    }
+    scratch.once_with(&["--max-state", "2MiB", "--threads", "1"]).exits(DONE);
+    scratch.put("a/last.csv", "0,0,999999\n");
+    scratch.put("b/last.csv", "0,0,999999\n");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("pairs", "n"), [12_000]);
+}
+
+#[test]
 fn what_could_not_end_or_be_written_is_refused_with_the_remedy() {
     for (sink, query, cause) in [
         (

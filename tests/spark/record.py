@@ -65,7 +65,9 @@ def record_corrections(spark: SparkSession) -> None:
     helper = spark._jvm.org.apache.spark.sql.catalyst.util.HyperLogLogPlusPlusHelper
     tables = zip(helper.THRESHOLDS(), helper.RAW_ESTIMATE_DATA(), helper.BIAS_DATA(), strict=True)
     lines = [{"threshold": t, "estimates": list(e), "biases": list(b)} for t, e, b in tables]
-    CORRECTIONS.write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+    CORRECTIONS.write_text(
+        "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
+    )
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ pub struct Run {
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub max_rejected: Option<f64>,
 
-    /// Stop without committing when joins of streams hold more than this in memory
+    /// Stop without committing when joins of streams, or very large groups, need more memory than this
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     pub max_state: ByteSize,
 

@@ -40,7 +40,8 @@ pub fn failure(error: &Error, job: &JobText) -> Exit {
 
 /// `was_stopped` by a signal, which a service manager must not take for a failure.
 pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) -> Exit {
-    let Summary { records, rows_written, unmatched, rejected, refused_files } = *summary;
+    let Summary { records, rows_written, unmatched, rejected, refused_files, open_windows } =
+        *summary;
     // A job that only prints has shown its work already.
     if checkpoint.is_some() {
         let unmatched = (unmatched > 0)
@@ -51,6 +52,9 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
             counted(rows_written, "row"),
             unmatched.unwrap_or_default()
         );
+    }
+    if open_windows > 0 {
+        info!("the watermark has not yet closed {}", counted(open_windows, "window"));
     }
     if rejected > 0 {
         let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));

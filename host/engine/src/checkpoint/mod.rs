@@ -146,6 +146,12 @@ impl Checkpoint {
             .optional()?)
     }
 
+    /// How many groups wait for a watermark to close them.
+    pub fn open_windows(&self) -> Result<u64> {
+        let count = "SELECT count(*) FROM groups INDEXED BY closing WHERE expires IS NOT NULL";
+        Ok(self.database.query_one(count, [], |row| row.get::<_, i64>(0))? as u64)
+    }
+
     pub fn shape(&self) -> Result<Shape> {
         from_json(
             &self.database.query_one("SELECT shape FROM job", [], |row| row.get::<_, String>(0))?,

@@ -164,7 +164,7 @@ impl Aggregate {
         let mut order: Vec<u32> = (0..keys.len() as u32).collect();
         order.sort_unstable_by_key(|number| keys.get(*number as usize));
 
-        for page in order.chunks(PAGE) {
+        for page in order.chunks(self.page()) {
             let own: Vec<&[u8]> = page.iter().map(|number| keys.get(*number as usize)).collect();
             let merge =
                 if self.lifecycle.has_sessions { Merger::by_session } else { Merger::by_key };
@@ -222,7 +222,7 @@ impl Aggregate {
         mut closed: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         loop {
-            let page = stored.take_expired(watermark, PAGE)?;
+            let page = stored.take_expired(watermark, self.page())?;
             if page.is_empty() {
                 return Ok(());
             }
@@ -244,7 +244,7 @@ impl Aggregate {
         stored: &StoredGroups,
         mut visit: impl FnMut(RecordBatch, Vec<i64>) -> Result<()>,
     ) -> Result<()> {
-        stored.scan(PAGE, |page: &[StoredGroup]| {
+        stored.scan(self.page(), |page: &[StoredGroup]| {
             visit(self.stored_rows(page, stored)?, page.iter().map(|group| group.batch).collect())
         })
     }
@@ -264,6 +264,11 @@ impl Aggregate {
             self.folds.iter().map(|fold| fold.unpack(&stored.states(&fold.meaning, &keys)?));
         let (states, rows) = (states.collect::<Result<_>>()?, keys.len());
         batch(&self.schema, [unpack(keys, &self.keys)?, totals, states].concat(), rows)
+    }
+
+    /// How many groups it takes at a time: few if each may hold many values.
+    fn page(&self) -> usize {
+        if self.kinds.iter().any(|kind| matches!(kind, Total::Pile(_))) { PAGE / 32 } else { PAGE }
     }
 
     fn start(&self) -> Result<Vec<Box<dyn Totals>>> {

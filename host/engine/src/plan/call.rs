@@ -1,17 +1,10 @@
 //! Calls of functions: built-in ones, and plugins'.
 
-use std::sync::Arc;
-
-use arrow::array::{BooleanArray, Int32Array};
 use arrow::datatypes::DataType;
-use sqlparser::ast::{
-    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, LambdaFunction,
-    NullTreatment, WindowSpec, WindowType,
-};
+use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
 use wasmhost_sandbox::Kind as PluginKind;
 
-use super::aggregation::Call;
-use super::bind::{Binder, constant, explained};
+use super::bind::{Binder, explained};
 use super::catalog::Callee;
 use super::flow::{Names, Term};
 use super::label::name_of;
@@ -20,18 +13,14 @@ use super::{Planned, simple};
 use crate::Mistake;
 use crate::expr::{Expr, PluginFunction};
 use crate::job::Name;
-use crate::operators::frame::Slot;
 use crate::operators::pipeline::Operation;
-use crate::operators::stateful::{Scan, Stateful};
-use crate::plugins::signature;
 use crate::spark::builtins::Kind;
-use crate::spark::compare::canonical;
-use crate::spark::{Bound, Lambdas, Unfit, types};
+use crate::spark::{Unfit, types};
 
 /// An argument, and its name if it has one.
 type Argument = (Term, Option<String>);
 
-fn written_arguments(function: &ast::Function) -> &[FunctionArg] {
+pub fn written_arguments(function: &ast::Function) -> &[FunctionArg] {
     if let FunctionArguments::List(list) = &function.args { &list.args } else { &[] }
 }
 
@@ -100,7 +89,7 @@ impl Binder<'_, '_> {
         }
     }
 
-    fn arguments(&mut self, written: &ast::Function) -> Planned<Vec<Argument>> {
+    pub fn arguments(&mut self, written: &ast::Function) -> Planned<Vec<Argument>> {
         let mut all = Vec::new();
         for argument in written_arguments(written) {
             let columns = match argument {
@@ -163,151 +152,6 @@ impl Binder<'_, '_> {
         Ok(Term::new(expr, meaning))
     }
 
-    fn aggregate(
-        &mut self,
-        name: &Name,
-        callee: &Callee,
-        written: &ast::Function,
-        is_distinct: bool,
-    ) -> Planned<Term> {
-        let Some(mut aggregation) = self.aggregation.take() else {
-            return Err(Mistake::new(format!("an aggregate cannot stand in {}", self.clause)));
-        };
-        // Its arguments are of single rows, and see only their columns.
-        let hidden = (std::mem::take(&mut self.aliases), std::mem::take(&mut self.variables));
-        let (clause, touched) =
-            (std::mem::replace(&mut self.clause, "another aggregate"), self.touched.len());
-        let counts_rows = name.key() == "count"
-            && !is_distinct
-            && matches!(
-                written_arguments(written),
-                [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
-            );
-        let mut arguments = match counts_rows {
-            true => vec![constant(Arc::new(Int32Array::from(vec![1])))],
-            false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
-        };
-        if let Some(treatment) = written.null_treatment {
-            super::refuse(&[(
-                !["first", "last", "any_value"].iter().any(|it| name.key().starts_with(it)),
-                &format!("{treatment} with `{name}`"),
-            )])?;
-            arguments.push(constant(Arc::new(BooleanArray::from(vec![
-                treatment == NullTreatment::IgnoreNulls,
-            ]))));
-        }
-        let filter = written
-            .filter
-            .as_ref()
-            .map(|it| Ok::<_, Mistake>(Term { expr: self.condition(it)?, ..self.term(it)? }));
-        let filter = filter.transpose()?;
-        ((self.aliases, self.variables), self.clause) = (hidden, clause);
-        self.touched.truncate(touched);
-
-        let mut call: Call = aggregation.call(arguments, filter, is_distinct);
-        let (key, meaning) = (name.key(), call.meaning(&name.key()));
-        let expr = match callee {
-            Callee::Builtin(Kind::Aggregate(function)) => {
-                explained(&key, call.exprs(), |exprs| function(exprs, &mut call))?
-            }
-            Callee::Plugin(callee) if !is_distinct => {
-                if written.filter.is_some()
-                    && callee.function.parameters.iter().all(|it| it.is_optional())
-                {
-                    return Err(Mistake::unsupported(
-                        "FILTER on an aggregate that is called for NULL too",
-                    ));
-                }
-                call.fold(callee, &meaning, coerced(&key, callee, call.exprs())?)
-            }
-            _ => return Err(Mistake::unsupported("DISTINCT with a plugin's aggregate")),
-        };
-        (self.aggregation, self.totals_used) = (Some(aggregation), self.totals_used + 1);
-        Ok(Term::new(expr, meaning))
-    }
-
-    /// `function(arguments) OVER (PARTITION BY keys)`.
-    fn scan(
-        &mut self,
-        name: &Name,
-        callee: &PluginFunction,
-        written: &ast::Function,
-    ) -> Planned<Term> {
-        let refuse = |problem| {
-            Mistake::new(format!("`{name}` {problem}"))
-                .help(format!("it is {}", signature(&callee.function)))
-        };
-        let keys = match &written.over {
-            _ if written_arguments(written).len() != callee.function.parameters.len() => {
-                return Err(refuse("has another number of parameters"));
-            }
-            Some(WindowType::WindowSpec(WindowSpec {
-                window_name: None,
-                partition_by,
-                order_by,
-                window_frame: None,
-            })) if order_by.is_empty() => partition_by,
-            Some(_) => {
-                return Err(refuse(
-                    "takes records as they arrive, so its OVER has only PARTITION BY",
-                ));
-            }
-            None => return Err(refuse("keeps a state for each key, so it needs OVER")),
-        };
-        if !self.may_scan || !self.variables.is_empty() {
-            let mistake = Mistake::new("OVER can stand only in the columns of a SELECT");
-            return Err(mistake.help("select it in a view, and use that column here"));
-        }
-        let (arguments, of_arguments) =
-            split(self.arguments(written)?.into_iter().map(|(term, _)| term));
-        let (keys, of_keys) =
-            split(keys.iter().map(|key| self.term(key)).collect::<Planned<Vec<_>>>()?);
-        let meaning = format!(
-            "{}({}) OVER (PARTITION BY {})",
-            name.key(),
-            of_arguments.join(", "),
-            of_keys.join(", ")
-        );
-        let result =
-            |slot| Term::new(Expr::column(slot, callee.function.returns.clone()), meaning.clone());
-        if let Some((earlier, _)) = self.later.scans.iter().find(|(_, earlier)| *earlier == meaning)
-        {
-            return Ok(result(earlier.result));
-        }
-        // Keys of another type are packed differently, and would find no state.
-        let store =
-            format!("{meaning} by ({})", types::listed(keys.iter().map(|key| &key.data_type)));
-        let call = Stateful::new(callee.clone(), self.planner.stores.claim(store));
-        let keys = explained("PARTITION BY", keys, |keys| {
-            keys.into_iter().map(canonical).collect::<Bound<Vec<_>>>()
-        })?;
-        let [arguments, keys] = [coerced(&name.key(), callee, arguments)?, keys].map(|exprs| {
-            exprs.into_iter().map(|it| self.later.slot_of(it, &self.planner.slots)).collect()
-        });
-        let slot = self.planner.slots.next();
-        self.later.scans.push((Scan { call, arguments, keys, result: slot }, meaning.clone()));
-        Ok(result(slot))
-    }
-
-    fn higher(
-        &mut self,
-        name: &Name,
-        function: fn(Vec<Expr>, &mut dyn Lambdas) -> Bound,
-        written: &ast::Function,
-    ) -> Planned<Term> {
-        let (mut terms, mut lambdas) = (Vec::new(), Vec::new());
-        for argument in plain_arguments(written) {
-            match argument {
-                ast::Expr::Lambda(lambda) => lambdas.push(lambda),
-                plain => terms.push(self.term(plain)?),
-            }
-        }
-        let (exprs, meanings) = split(terms);
-        let mut written = Written { binder: self, lambdas, meanings };
-        let expr = explained(&name.key(), exprs, |exprs| function(exprs, &mut written))?;
-        Ok(Term::new(expr, format!("{}({})", name.key(), written.meanings.join(", "))))
-    }
-
     /// If `written` is a call of a function of windows: its name, the array of them, and its time.
     pub fn windows(&mut self, written: &ast::Expr) -> Planned<Option<(Name, Term, Term)>> {
         let Some((name, Kind::Window(function), written)) = self.builtin(written)? else {
@@ -364,42 +208,12 @@ impl Binder<'_, '_> {
     }
 }
 
-/// The lambdas of one call.
-struct Written<'b, 'a, 'p> {
-    binder: &'b mut Binder<'a, 'p>,
-    lambdas: Vec<&'b LambdaFunction>,
-    /// Of the call's arguments so far.
-    meanings: Vec<String>,
-}
-
-impl Lambdas for Written<'_, '_, '_> {
-    fn arities(&self) -> Vec<usize> {
-        self.lambdas.iter().map(|lambda| lambda.params.len()).collect()
-    }
-
-    fn variable(&mut self) -> Slot {
-        self.binder.planner.slots.next()
-    }
-
-    fn body(&mut self, place: usize, parameters: Vec<Expr>) -> Bound {
-        let (lambda, outer) = (self.lambdas[place], self.binder.variables.len());
-        for ((number, parameter), expr) in (outer + 1..).zip(lambda.params.iter()).zip(parameters) {
-            let term = Term::new(expr, format!("${number}"));
-            self.binder.variables.push(Column::new(parameter.name.clone().into(), term));
-        }
-        let body = self.binder.term(&lambda.body).map_err(Unfit::Within)?;
-        self.binder.variables.truncate(outer);
-        self.meanings.push(format!("-> {}", body.meaning));
-        Ok(body.expr)
-    }
-}
-
-fn split(terms: impl IntoIterator<Item = Term>) -> (Vec<Expr>, Vec<String>) {
+pub fn split(terms: impl IntoIterator<Item = Term>) -> (Vec<Expr>, Vec<String>) {
     terms.into_iter().map(|term| (term.expr, term.meaning)).unzip()
 }
 
 /// The arguments of a plugin's function, in the types of its parameters.
-fn coerced(name: &str, callee: &PluginFunction, arguments: Vec<Expr>) -> Planned<Vec<Expr>> {
+pub fn coerced(name: &str, callee: &PluginFunction, arguments: Vec<Expr>) -> Planned<Vec<Expr>> {
     let wanted: Vec<_> = callee.function.parameters.iter().map(|it| &it.data_type).collect();
     let coerce = |arguments: Vec<Expr>| match arguments.len() == wanted.len() {
         true => arguments.into_iter().zip(&wanted).map(|(it, to)| types::coerce(it, to)).collect(),

@@ -14,18 +14,21 @@ mod flow;
 mod from;
 mod join;
 mod label;
+mod lambda;
 mod later;
 mod names;
+mod output;
 mod query;
 mod scope;
 mod select;
+mod stateful;
 mod stream_join;
 mod time;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use sha2::{Digest, Sha256};
 use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
 use wasmhost_sandbox::Plugin;
@@ -33,15 +36,15 @@ use wasmhost_sandbox::Plugin;
 use self::catalog::Catalog;
 use self::flow::Flow;
 pub(crate) use self::flow::Origin;
+pub use self::output::Output;
+use self::output::{find_sink, mode_of, written};
 use self::query::Planner;
-use self::scope::Column;
-use crate::expr::{Expr, PluginFunction};
+use crate::expr::PluginFunction;
 use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
 use crate::operators::join::TableSide;
 use crate::operators::pipeline::Pipeline;
 use crate::operators::stream_join::StreamJoin;
-use crate::spark::{cast, types};
 use crate::{Mistake, Mistakes, Result};
 
 type Planned<T = Flow> = Result<T, Mistake>;
@@ -78,17 +81,6 @@ pub struct Plan {
     pub(crate) queries: Vec<Query>,
     /// The sinks that are written to.
     pub outputs: Vec<Output>,
-}
-
-/// A sink, and what it will be given.
-#[derive(Debug)]
-pub struct Output {
-    /// The sink as it was declared.
-    pub declaration: Declaration,
-    /// The columns of its rows.
-    pub schema: SchemaRef,
-    /// Which rows each batch gives it.
-    pub mode: OutputMode,
 }
 
 /// One `INSERT` or bare `SELECT`.
@@ -304,58 +296,6 @@ impl Plan {
         });
         Ok(())
     }
-
-    /// A sink of its own for each bare `SELECT`, under a name that no declared one can have.
-    fn standard_output(&self) -> Declaration {
-        let earlier =
-            self.outputs.iter().filter(|output| output.declaration.name.text.starts_with('('));
-        let name = Name::new(format!("(select {})", earlier.count() + 1));
-        Declaration::new(Kind::Sink, name, Name::new(STANDARD_OUTPUT))
-    }
-
-    fn add_output(&mut self, new: Output) -> Result<usize, Mistake> {
-        let sink = &new.declaration;
-        let Some(index) = self.outputs.iter().position(|old| old.declaration.name == sink.name)
-        else {
-            self.outputs.push(new);
-            return Ok(self.outputs.len() - 1);
-        };
-        let old = &self.outputs[index];
-        if [old.mode, new.mode].contains(&OutputMode::Complete) {
-            let mistake =
-                Mistake::new(format!("{sink} holds one complete table, so it takes one INSERT"));
-            return Err(mistake.help("give each query a sink of its own"));
-        }
-        let keys = |output: &Output| -> Vec<String> {
-            let names = output.schema.fields().iter().map(|field| field.name().to_lowercase());
-            names.filter(|name| name != GROUP_KEY).collect()
-        };
-        if keys(old) != keys(&new) {
-            let mistake =
-                Mistake::new(format!("every INSERT into {sink} must give the same columns"));
-            return Err(mistake.help(format!("the first gives `{}`", keys(old).join("`, `"))));
-        }
-        Ok(index)
-    }
-}
-
-/// The columns as a sink takes them: with names that differ, and intervals as text.
-fn written(columns: Vec<Column>) -> Planned<Vec<(String, Expr)>> {
-    let mut seen = HashSet::new();
-    let column = |Column { name, term, .. }| {
-        if !seen.insert(name.key()) {
-            let mistake = Mistake::new(format!("two columns are called `{name}`"));
-            return Err(mistake.at(name.span).help("rename one with AS, or join with USING"));
-        }
-        let expr = match types::is_interval(&term.expr.data_type) {
-            true => cast::convert(term.expr, &DataType::Utf8),
-            false => Ok(term.expr),
-        };
-        let refusal =
-            |_| Mistake::unsupported("writing an interval other than the difference of two times");
-        Ok((name.text, expr.map_err(refusal).map_err(|mistake| mistake.at(name.span))?))
-    };
-    columns.into_iter().map(column).collect()
 }
 
 /// Refuses the first of these features that is present.
@@ -385,42 +325,4 @@ fn check_names(job: &Job) -> Result<()> {
         mistakes.push(Mistake::new(format!("the name `{name}` is taken")).at(name.span));
     }
     mistakes.finish()
-}
-
-fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Mistake> {
-    job.declared(Kind::Sink).find(|sink| sink.name.key() == name.key()).ok_or_else(|| {
-        let sinks = job.declared(Kind::Sink).map(|sink| sink.name.text.as_str());
-        Mistake::new(format!("there is no sink `{name}`")).suggest(&name.text, sinks)
-    })
-}
-
-fn mode_of(sink: &Declaration, aggregates: &[Aggregate], is_keyed: bool) -> Planned<OutputMode> {
-    use OutputMode::{Append, Complete, Update};
-    let all_close = aggregates.iter().all(|it| it.lifecycle.expiry.is_some());
-    let has_sessions = aggregates.iter().any(|it| it.lifecycle.has_sessions);
-    let refuse =
-        |problem: &str, help: &str| Err(Mistake::new(format!("{sink} {problem}")).help(help));
-    match sink.mode {
-        Some(Complete) if aggregates.is_empty() => refuse(
-            "wants a complete table, but this query has no aggregate",
-            "remove outputMode, or add GROUP BY",
-        ),
-        _ if aggregates.is_empty() => Ok(Append),
-        None | Some(Append) if all_close => Ok(Append),
-        Some(Append) => refuse(
-            "only appends, but an aggregate's rows keep changing",
-            "set outputMode to 'update' or 'complete', or group by a window of a column with a WATERMARK",
-        ),
-        Some(Update) if has_sessions => refuse(
-            "takes updates, but a session's key changes as it grows",
-            "set outputMode to 'append' or 'complete'",
-        ),
-        Some(mode) => Ok(mode),
-        None if is_keyed && !has_sessions => Ok(Update),
-        None if aggregates.iter().any(|it| it.lifecycle.expiry.is_some()) => refuse(
-            "needs an outputMode, since only some of these aggregates close their groups",
-            "set it to 'update' or 'complete'",
-        ),
-        None => Ok(Complete),
-    }
 }

@@ -111,6 +111,7 @@ impl<'a> Batches<'a> {
             names: &self.names,
             mark: &mark,
             moment: Moment::now(mark.batch),
+            most_state_bytes: self.most_state_bytes,
             lookups: &self.tables.lookups,
             encoders: &self.encoders,
         };

@@ -68,12 +68,21 @@ pub fn check_size(plan: &Plan, buffers: &Buffers, most: usize) -> Result<()> {
         buffers.iter().filter(|_| bytes(buffers) > most).max_by_key(|(_, both)| size(both));
     let Some((&(index, number), both)) = largest else { return Ok(()) };
     let (query, [left, right]) = (&plan.queries[index], both.each_ref().map(|it| it.bytes() >> 10));
-    Err(Error::Failed(format!(
-        "state is over the limit of {} KiB: the join of {} for sink `{}` holds {left} KiB on its left and {right} KiB on its right. \
-         Nothing is lost. Run again with a higher --max-state; to hold less, see that both sources keep up, shorten the \
-         watermarks' delays, or select fewer columns",
-        most >> 10,
-        query.joins[number].title,
-        query.sink,
-    )))
+    let holder = format!(
+        "the join of {} for sink `{}` holds {left} KiB on its left and {right} KiB on its right",
+        query.joins[number].title, query.sink,
+    );
+    Err(over_limit(
+        most,
+        &holder,
+        "see that both sources keep up, shorten the delays, or select fewer columns",
+    ))
+}
+
+pub fn over_limit(most: usize, holder: &str, remedy: &str) -> Error {
+    Error::Failed(format!(
+        "state is over the limit of {} KiB: {holder}. Nothing is lost. Run again with a higher \
+         --max-state; to hold less, {remedy}",
+        most >> 10
+    ))
 }

@@ -65,7 +65,7 @@ pub struct Settings {
     pub trigger: Option<Duration>,
     /// The share of recent records, from 0 to 1, that may be rejected.
     pub max_rejected: Option<f64>,
-    /// The memory that the rows held by joins of streams may take.
+    /// The memory that joins of streams may take, and one page of groups.
     pub max_state_bytes: usize,
     /// The number of workers.
     pub threads: NonZeroUsize,
@@ -96,6 +96,8 @@ pub struct Summary {
     pub rejected: u64,
     /// Files that could not be understood.
     pub refused_files: u64,
+    /// Windows that wait for the watermark at the end.
+    pub open_windows: u64,
 }
 
 /// Runs a job until its input ends, or `control` stops it.
@@ -121,6 +123,7 @@ pub fn run(
     match read_sources(&mut batches, &mut fresh, plugins, settings) {
         Ok(()) | Err(Error::Stopped) => Ok(Summary {
             refused_files: fresh.refused_files + batches.tables.refused,
+            open_windows: batches.checkpoint.open_windows()?,
             ..batches.summary
         }),
         Err(error) => Err(error),

@@ -75,13 +75,14 @@ pub fn scatter(
 ) -> Result<bool> {
     let (dealer, states, outputs) =
         (Mutex::new(dealer), Turnstile::new(states), Turnstile::new(outputs));
+    let most_state_bytes = MOST_STATE_BYTES.min(batch.most_state_bytes / 4);
     let most_group_bytes = MOST_GROUP_BYTES / workers.len();
     let work = |worker: &mut Worker| loop {
         let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
         worker.moment = Moment { chunk: number, ..batch.moment };
         worker.process(batch, &work, states.ticket(number), &outputs.ticket(number))?;
         if worker.groups_size() > most_group_bytes
-            || states.peek(|states| states.growth()) > MOST_STATE_BYTES
+            || states.peek(|states| states.growth()) > most_state_bytes
         {
             lock(&dealer).full = true;
         }

@@ -3,6 +3,7 @@
 
 use arrow::array::RecordBatch;
 
+use super::buffers::over_limit;
 use super::feed::Rows;
 use super::outputs::Outputs;
 use super::rejections::Rejection;
@@ -15,7 +16,7 @@ use crate::job::OutputMode;
 use crate::operators::frame::Frame;
 use crate::operators::moment::Moment;
 use crate::operators::pipeline::{Context, Finished, Pipeline};
-use crate::plan::{Grouping, Origin};
+use crate::plan::{Grouping, Origin, Query};
 use crate::spark::print::literal_text;
 use crate::{Failures, Result};
 
@@ -120,6 +121,7 @@ pub fn settle(
                 }
             };
             aggregate.commit(own, stored, &mut context, |changed, context| {
+                check_size(&changed, query, batch.most_state_bytes)?;
                 write(OutputMode::Update, changed, context)
             })?;
             if has_moved {
@@ -151,6 +153,23 @@ pub fn settle(
         workers[0].tally.unmatched = unmatched;
     }
     Ok(wrote_table)
+}
+
+/// Groups are on disk, but those of one page are in memory together, and some grow with their rows.
+fn check_size(groups: &RecordBatch, query: &Query, most: usize) -> Result<()> {
+    let sizes = groups.columns().iter().map(|column| column.get_buffer_memory_size());
+    let largest = sizes.clone().zip(groups.schema_ref().fields()).max_by_key(|(size, _)| *size);
+    let Some((size, field)) = largest.filter(|_| sizes.sum::<usize>() > most) else {
+        return Ok(());
+    };
+    let holder = format!(
+        "`{}` for sink `{}` holds {} KiB in {} groups",
+        field.name(),
+        query.sink,
+        size >> 10,
+        groups.num_rows()
+    );
+    Err(over_limit(most, &holder, "make the groups smaller, as with a window"))
 }
 
 /// Takes the rows that the `index`th query makes at the end of a batch to its sink.

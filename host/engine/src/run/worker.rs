@@ -31,6 +31,7 @@ pub struct Batch<'a> {
     pub names: &'a [String],
     pub mark: &'a Mark,
     pub moment: Moment,
+    pub most_state_bytes: usize,
     pub lookups: &'a [Lookup],
     pub encoders: &'a [Arc<dyn Encoder>],
 }
