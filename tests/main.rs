@@ -5,6 +5,7 @@ mod cases;
 mod changes;
 mod checkpoint;
 mod command;
+mod debezium;
 mod docs;
 mod event_time;
 mod files;

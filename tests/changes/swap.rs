@@ -171,13 +171,25 @@ fn a_pinned_plugin_is_never_swapped() {
 
 #[test]
 fn a_table_that_a_plugin_works_on_follows_the_swap() {
-    let scratch = Scratch::with_job(
+    swap_under_table("(k BIGINT) USING csv OPTIONS (path = 't', header = false)", "0\n1\n");
+}
+
+#[test]
+fn a_table_of_database_changes_follows_the_swap_too() {
+    swap_under_table(
+        "(k BIGINT PRIMARY KEY) USING json OPTIONS (path = 't', format = 'debezium-json')",
+        r#"[{"op": "c", "after": {"k": 0}}, {"op": "c", "after": {"k": 1}}]"#,
+    );
+}
+
+fn swap_under_table(declaration: &str, content: &str) {
+    let scratch = Scratch::with_job(&format!(
         "CREATE SOURCE s (n BIGINT) USING csv OPTIONS (path = 'in', header = false);
-         CREATE TABLE t (k BIGINT) USING csv OPTIONS (path = 't.csv', header = false);
+         CREATE TABLE t {declaration};
          CREATE SINK o USING json OPTIONS (path = 'out');
          INSERT INTO o SELECT version FROM s JOIN (SELECT k, stamp(k) AS version FROM t) ON k = n % 2",
-    );
-    scratch.put("t.csv", "0\n1\n");
+    ));
+    scratch.put("t", content);
     scratch.put("p.wasm", plain(1));
     let _job = scratch.start(&PLUGIN);
     assert_eq!(scratch.feed_and_see(), 1);

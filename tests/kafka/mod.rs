@@ -3,6 +3,7 @@
 
 mod changes;
 mod connecting;
+mod debezium;
 mod delivery;
 mod event_time;
 mod guide;

@@ -6,6 +6,7 @@
 //! | The same | sink | Each row is written once, and files appear whole. |
 //! | `kafka` | source | Each record is read once, whatever crashes. |
 //! | `kafka` | sink | Each row is sent once, as `read_committed` consumers see it. |
+//! | `json`, `kafka` with `debezium-json` | table | Each change is applied once, whatever crashes. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
 //!
@@ -16,6 +17,7 @@ mod file;
 mod format;
 mod grid;
 mod kafka;
+mod live;
 mod place;
 mod printing;
 mod stdin;
@@ -23,14 +25,14 @@ mod stdin;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use wasmhost_engine::connector::{Sink, Source, Table};
-use wasmhost_engine::job::{Declaration, OptionReader};
+use wasmhost_engine::connector::{Log, Sink, Source, Table};
+use wasmhost_engine::job::{Declaration, OptionReader, one_of};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Mistakes};
 
 use crate::file::{FileSink, FileSource, FileTable, Input, Selection};
 pub use crate::format::json::{from_json, to_json};
-use crate::format::{Format, MostRatio};
+use crate::format::{Format, MostRatio, debezium};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 
@@ -86,6 +88,7 @@ impl Connectors {
         mistakes: &mut Mistakes,
     ) -> Option<Box<dyn Source>> {
         let connector = mistakes.check(choose(declared, &[KAFKA, BY_NAME, STANDARD_INPUT]))?;
+        mistakes.check(live::check_key(declared));
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Source>> {
             if connector == KAFKA {
                 let source = KafkaSource::new(&self.job, declared, options)?;
@@ -107,17 +110,47 @@ impl Connectors {
     }
 
     /// A table. What is wrong with it is noted in `mistakes`.
-    pub fn table(
+    pub fn table(&mut self, declared: &Declaration, mistakes: &mut Mistakes) -> Option<Table> {
+        let connector = mistakes.check(choose(declared, &[KAFKA]))?;
+        mistakes.check(live::check_key(declared));
+        if connector == KAFKA && !declared.is_changelog() {
+            let mistake = Mistake::new(format!("{declared} needs format = '{}'", debezium::NAME));
+            let help =
+                "a topic is a table only if it holds a database's changes; else CREATE SOURCE";
+            mistakes.push(mistake.at(declared.name.span).help(help));
+            return None;
+        }
+        OptionReader::read(declared, mistakes, |options| {
+            if connector == KAFKA {
+                return live::table(declared, self.topic_log(declared, options)?);
+            }
+            let input = self.input(connector, declared, options);
+            self.check_unshared(options);
+            if !declared.is_changelog() {
+                return Some(Table::Whole(Box::new(FileTable::new(input?))));
+            }
+            let log = FileSource::new(input, &self.base, options)?;
+            if log.cleans() {
+                options.refuse(Mistake::new(
+                    "a table takes no `cleanSource`: it may need its files again",
+                ));
+            }
+            live::table(declared, Box::new(log))
+        })
+    }
+
+    fn topic_log(
         &mut self,
         declared: &Declaration,
-        mistakes: &mut Mistakes,
-    ) -> Option<Box<dyn Table>> {
-        let connector = mistakes.check(choose(declared, &[]))?;
-        OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Table>> {
-            let input = self.input(connector, declared, options)?;
-            self.check_unshared(options);
-            Some(Box::new(FileTable::new(input)))
-        })
+        options: &mut OptionReader,
+    ) -> Option<Box<dyn Log>> {
+        let source = KafkaSource::new(&self.job, declared, options)?;
+        let (servers, subscription) = source.reads();
+        if subscription.named().len() != 1 {
+            options.refuse(Mistake::new("a table follows one topic, which `subscribe` names"));
+        }
+        self.subscriptions.push((servers, subscription));
+        Some(Box::new(source))
     }
 
     /// A sink, once all sources and tables are made. What is wrong with it is noted in `mistakes`.
@@ -203,7 +236,9 @@ impl Connectors {
     ) -> Option<Input> {
         let files = Selection::new(self.path(options), options);
         let guess = files.as_ref().filter(|_| format == BY_NAME).map(file::format_by_name);
-        let format = Format::new(guess.unwrap_or(format), options);
+        let formats = ["json", debezium::NAME].map(|name| (name, name));
+        let dialect = (format == "json").then(|| options.get("format", one_of(&formats))).flatten();
+        let format = Format::new(dialect.or(guess).unwrap_or(format), declared, options);
         let (most_ratio, files) = (MostRatio::new(options), files?);
         self.read.push((files.root.clone(), declared.to_string()));
         Input::new(files, format, most_ratio, guess == Some("text"), declared)

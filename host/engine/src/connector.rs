@@ -172,10 +172,70 @@ impl Original {
 }
 
 /// Rows that joins look up.
+pub enum Table {
+    /// It is read whole whenever it changes.
+    Whole(Box<dyn WholeTable>),
+    /// It follows the changes to a table of a database.
+    Live(LiveTable),
+}
+
+impl Table {
+    /// Its columns.
+    pub fn schema(&self) -> SchemaRef {
+        match self {
+            Self::Whole(table) => table.schema(),
+            Self::Live(table) => table.columns.clone(),
+        }
+    }
+}
+
+/// A table that is made of changes.
+pub struct LiveTable {
+    /// Those that are declared.
+    pub columns: SchemaRef,
+    /// The places of those that tell its rows apart.
+    pub key: Vec<usize>,
+    /// All that its rows depend on. If this changes, they are made anew.
+    pub meaning: String,
+    /// The changes, with the columns of [`edits_schema`].
+    pub log: Box<dyn Log>,
+}
+
+/// The columns of the changes to a live table.
+///
+/// | Column | Holds |
+/// |---|---|
+/// | `before` | The key of a row to take away. |
+/// | `after` | A row to put in. |
+/// | `_kept` | If `after` is not whole, a byte for each column: 1 if it keeps its old value. |
+/// | `_truncates` | Whether all rows go. |
+/// | `_order` | A number that is larger for a later change, if that is known. |
+pub fn edits_schema(declared: &Schema) -> Schema {
+    let more = [
+        ("_kept", DataType::Binary),
+        ("_truncates", DataType::Boolean),
+        ("_order", DataType::Decimal128(38, 0)),
+    ];
+    let more = more.map(|(name, of)| Field::new(name, of, true).into());
+    Schema::new([&changes_schema(declared).fields()[..], &more].concat())
+}
+
+/// A source that can be read up to date.
+///
+/// Each batch calls `mark_end` once its own input is fixed, and then reads as from any source until
+/// `has_reached_mark` or [`Poll::Ended`].
+pub trait Log: Source {
+    /// Notes where it ends now.
+    fn mark_end(&mut self) -> Result<()>;
+    /// Whether all records before the mark have been taken.
+    fn has_reached_mark(&mut self) -> Result<bool>;
+}
+
+/// A table that is read whole.
 ///
 /// After `open`, each batch calls `refresh` once its input is fixed, and again for as long as the
 /// answer is [`Refresh::Writing`].
-pub trait Table: Send {
+pub trait WholeTable: Send {
     /// Its columns.
     fn schema(&self) -> SchemaRef;
     /// Starts watching for changes.

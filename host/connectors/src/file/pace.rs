@@ -33,8 +33,9 @@ pub struct Pace {
     /// The earliest that events may bring on a scan, and a glance.
     may_scan: Instant,
     may_glance: Instant,
-    /// A glance has met something that only a scan can make sense of.
-    is_in_doubt: bool,
+    /// A scan is owed, as when a glance has met something that only a scan can make sense of.
+    pub is_in_doubt: bool,
+    pub started: Instant,
 }
 
 impl Pace {
@@ -47,6 +48,7 @@ impl Pace {
             may_scan: now,
             may_glance: now,
             is_in_doubt: false,
+            started: now,
         }
     }
 
@@ -83,6 +85,11 @@ impl Pace {
         } else {
             self.next_scan = self.next_scan.max(due);
         }
+    }
+
+    /// Makes the next look a scan, and due at once.
+    pub fn insist(&mut self) {
+        (self.is_in_doubt, self.next_scan) = (true, Instant::now());
     }
 
     /// Makes the next look a scan, and soon.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 use wasmhost_engine::Result;
 use wasmhost_engine::connector::{
-    Decoded, Glimpse, Lane, Original, Poll, Progress, Source, Taken, Watch,
+    Decoded, Glimpse, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
 };
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
@@ -222,6 +222,23 @@ impl FileSource {
             Phase::Last if self.waiting.is_empty() => None,
             _ => Some(self.pace.next()),
         }
+    }
+}
+
+/// With `--once` it is simply read until it has ended.
+impl Log for FileSource {
+    fn mark_end(&mut self) -> Result<()> {
+        if self.pace.phase == Phase::Watching {
+            self.pace.insist();
+        }
+        Ok(())
+    }
+
+    fn has_reached_mark(&mut self) -> Result<bool> {
+        // A file that was closed just before the start is known to be whole only once it is quiet.
+        let may_be_whole = !self.waiting.is_empty() && self.pace.started.elapsed() < QUIET;
+        let has_more = self.pace.is_in_doubt || self.has_input() || may_be_whole;
+        Ok(self.pace.phase == Phase::Watching && !has_more)
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use wasmhost_engine::Result;
-use wasmhost_engine::connector::{Decoded, Refresh, Table, Watch};
+use wasmhost_engine::connector::{Decoded, Refresh, Watch, WholeTable};
 
 use super::input::Input;
 use super::listing::{Found, Listing};
@@ -78,7 +78,7 @@ impl FileTable {
     }
 }
 
-impl Table for FileTable {
+impl WholeTable for FileTable {
     fn schema(&self) -> SchemaRef {
         self.input.schema.clone()
     }

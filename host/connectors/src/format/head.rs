@@ -44,12 +44,14 @@ impl Format {
     ) -> Result<(Layout, usize), Trouble> {
         check_not_wide(head)?;
         let is_short = head.len() < HEAD_BYTES;
-        let (parser, framing, start) = match &self.syntax {
-            Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines, 0),
-            Syntax::Json(parser) => {
-                let found = parser.framing(head, settled || !is_short);
-                let (framing, start) = found.ok_or(Trouble::Incomplete)?;
-                (Parser::Json(parser.clone()), framing, start)
+        let framing_of = |json: &json::Parser| {
+            json.framing(head, settled || !is_short).ok_or(Trouble::Incomplete)
+        };
+        let (parser, (framing, start)) = match &self.syntax {
+            Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, (Framing::Lines, 0)),
+            Syntax::Json(parser) => (Parser::Json(parser.clone()), framing_of(parser)?),
+            Syntax::Debezium(parser) => {
+                (Parser::Debezium(parser.clone()), framing_of(&json::Parser::default())?)
             }
             Syntax::Csv(_) if is_short && head.iter().all(|byte| b" \t\r\n,;".contains(byte)) => {
                 return Err(Trouble::Incomplete);
@@ -63,7 +65,7 @@ impl Format {
                     Arc::make_mut(&mut origin.context).extend(first_row);
                 }
                 let framing = Framing::Csv(reading.parser.dialect);
-                (Parser::Csv(reading.parser), framing, reading.start)
+                (Parser::Csv(reading.parser), (framing, reading.start))
             }
         };
         let most_record_bytes = self.most_record_bytes;
@@ -98,6 +100,7 @@ impl Format {
         let parser = match &self.syntax {
             Syntax::Text => Parser::Text,
             Syntax::Json(parser) => Parser::Json(parser.clone()),
+            Syntax::Debezium(parser) => Parser::Debezium(parser.clone()),
             // A row of Parquet is kept as JSON.
             Syntax::Parquet { .. } => Parser::Json(json::Parser::default()),
             Syntax::Csv(options) => {

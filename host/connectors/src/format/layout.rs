@@ -12,7 +12,7 @@ use wasmhost_engine::{Failures, Result};
 
 use super::framing::{Framing, count_lines};
 use super::splitter::Block;
-use super::{NOT_UTF8, Origin, csv, json, too_long};
+use super::{NOT_UTF8, Origin, csv, debezium, json, too_long};
 
 /// How much is kept of a record that is over the limit.
 const KEPT_BYTES: usize = 1024;
@@ -30,6 +30,7 @@ pub struct Layout {
 pub enum Parser {
     Text,
     Json(json::Parser),
+    Debezium(debezium::Parser),
     Csv(csv::Parser),
 }
 
@@ -44,6 +45,7 @@ impl Parser {
         match self {
             Self::Text => Ok(vec![Arc::new(StringArray::from(texts))]),
             Self::Json(parser) => parser.read(&texts, fields, failures),
+            Self::Debezium(parser) => parser.read(&texts, &[], failures),
             Self::Csv(parser) => parser.read(&texts, fields, failures),
         }
     }

@@ -5,6 +5,7 @@
 //! each block on any worker. [`parquet`] has the same halves. A [`Writer`] goes the other way.
 
 pub mod csv;
+pub mod debezium;
 mod framing;
 mod head;
 pub mod json;
@@ -29,7 +30,7 @@ pub use origin::Origin;
 pub use packing::{MostRatio, Packing};
 pub use splitter::{Checksum, Cursor, Cut, Splitter};
 use wasmhost_engine::Mistake;
-use wasmhost_engine::job::{OptionReader, count};
+use wasmhost_engine::job::{Declaration, OptionReader, count};
 use wasmhost_engine::spark::types;
 pub use writer::Writer;
 
@@ -49,6 +50,7 @@ pub struct Format {
 pub enum Syntax {
     Csv(csv::Options),
     Json(json::Parser),
+    Debezium(debezium::Parser),
     Text,
     Parquet { most_depth: usize },
 }
@@ -80,10 +82,11 @@ impl From<io::Error> for Trouble {
 }
 
 impl Format {
-    pub fn new(name: &str, options: &mut OptionReader) -> Self {
+    pub fn new(name: &str, declared: &Declaration, options: &mut OptionReader) -> Self {
         let syntax = match name {
             "csv" => Syntax::Csv(csv::Options::new(options)),
             "json" => Syntax::Json(json::Parser::new(options)),
+            debezium::NAME => Syntax::Debezium(debezium::Parser::new(declared, options)),
             "parquet" => Syntax::Parquet { most_depth: most_depth(options) },
             _ => Syntax::Text,
         };
@@ -109,8 +112,10 @@ impl Format {
             return match self.syntax {
                 Syntax::Csv(_) | Syntax::Parquet { .. } => Ok(None),
                 Syntax::Text => Ok(Some(strings(["value".into()]))),
-                Syntax::Json(_) => Err(Mistake::new("JSON needs its columns declared")
-                    .help("list them after the name, as in `(id BIGINT, name STRING)`")),
+                Syntax::Json(_) | Syntax::Debezium(_) => {
+                    Err(Mistake::new("JSON needs its columns declared")
+                        .help("list them after the name, as in `(id BIGINT, name STRING)`"))
+                }
             };
         };
         match &self.syntax {
@@ -119,6 +124,9 @@ impl Format {
             )),
             Syntax::Csv(_) => csv::check_flat(schema),
             Syntax::Json(_) => json::check_keys(schema),
+            Syntax::Debezium(parser) => {
+                return json::check_keys(schema).map(|()| Some(parser.schema()));
+            }
             Syntax::Text | Syntax::Parquet { .. } => Ok(()),
         }
         .map(|()| Some(schema.clone()))

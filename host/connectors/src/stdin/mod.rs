@@ -15,7 +15,7 @@ use wasmhost_engine::job::{Declaration, OptionReader, one_of};
 use wasmhost_engine::{IoContext, Mistake, Result};
 
 use self::arrivals::{Arrivals, LINGER};
-use crate::format::{Cursor, Cut, Format, Layout, Origin, Splitter, Trouble};
+use crate::format::{Cursor, Cut, Format, Layout, Origin, Splitter, Trouble, debezium};
 
 const NAME: &str = "stdin";
 
@@ -37,8 +37,9 @@ enum State {
 impl Stdin {
     /// CSV without declared columns waits here for its header.
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let name = options.get("format", one_of(&["text", "csv", "json"].map(|name| (name, name))));
-        let format = Format::new(name.unwrap_or("text"), options);
+        let names = ["text", "csv", "json", debezium::NAME].map(|name| (name, name));
+        let name = options.get("format", one_of(&names));
+        let format = Format::new(name.unwrap_or("text"), declared, options);
         let found = format.columns(declared.columns.as_ref()).and_then(|declared| match declared {
             Some(schema) => Ok((schema, State::Unopened)),
             None => await_header(&format).map_err(|trouble| {

@@ -35,6 +35,7 @@ impl<'a> Commit<'a> {
         Ok(self.0.execute_batch(
             "DELETE FROM positions; DELETE FROM groups; DELETE FROM aggregates;
              DELETE FROM states; DELETE FROM stores; DELETE FROM watermarks;
+             DELETE FROM live_rows; DELETE FROM live_tables;
              DELETE FROM outputs; DELETE FROM counters;
              UPDATE job SET first_batch = next_batch;",
         )?)

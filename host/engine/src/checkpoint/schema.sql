@@ -72,6 +72,24 @@ CREATE TABLE watermarks (
     PRIMARY KEY (query, name, source)
 ) STRICT, WITHOUT ROWID;
 
+-- The tables that follow a database. Their positions and counters are under the same names.
+CREATE TABLE live_tables (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    meaning TEXT NOT NULL,
+    -- Where its last truncation stands among the database's changes, as rows.rs writes it.
+    truncated BLOB
+) STRICT;
+
+-- Keys and rows are packed. `written` is as `truncated`.
+CREATE TABLE live_rows (
+    owner INTEGER,
+    key BLOB,
+    row BLOB NOT NULL,
+    written BLOB,
+    PRIMARY KEY (owner, key)
+) STRICT, WITHOUT ROWID;
+
 -- Marks are JSON. `pending` and `staged` are set from the commit until the publishing is recorded.
 CREATE TABLE outputs (
     sink TEXT PRIMARY KEY,

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::buffer::NullBuffer;
-use arrow::compute::{concat_batches, take};
+use arrow::array::{AsArray, BooleanArray, UInt32Array};
 
-use super::frame::{Frame, Slot, row_sizes};
-use super::key_set::KeySet;
-use super::pipeline::{Context, Emit, Grown, Pipeline, by_record};
+use super::frame::{Frame, Slot};
+use super::lookup::{Found, Lookup, each_key};
+use super::pipeline::{Context, Grown, by_record};
 use crate::expr::Expr;
-use crate::packed::Packed;
 use crate::{Failures, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,75 +31,6 @@ pub struct Join {
     pub condition: Option<Expr>,
 }
 
-/// The table's side of a join.
-pub struct TableSide {
-    pub table: usize,
-    /// Gives the keys, then the columns.
-    pub pipeline: Pipeline,
-    pub keys: usize,
-}
-
-/// The rows of a table's side, by key.
-#[derive(Default)]
-pub struct Lookup {
-    keys: KeySet,
-    /// The rows of key `k` are `starts[k]..starts[k + 1]`.
-    starts: Vec<u32>,
-    columns: Vec<ArrayRef>,
-    sizes: Vec<usize>,
-}
-
-impl Lookup {
-    /// Indexes a table, or says which of its rows cannot be used and why.
-    pub fn build(
-        side: &TableSide,
-        table: &RecordBatch,
-        context: &mut Context,
-    ) -> Result<Result<Self, String>> {
-        let mut parts = Vec::new();
-        let keep: Emit = &mut |finished, _, _| {
-            parts.push(finished.rows.clone());
-            Ok(())
-        };
-        let failures = side.pipeline.run(&Frame::new(table), context, keep)?.into_sorted();
-        let later = Pipeline::release(&[&side.pipeline], context, keep)?;
-        let failures = failures.iter().map(|(row, reason)| format!("row {}: {reason}", row + 1));
-        if let Some(failure) = failures.chain(later).next() {
-            return Ok(Err(failure));
-        }
-        let rows = concat_batches(&side.pipeline.schema, &parts)?;
-        let (key_columns, columns) = rows.columns().split_at(side.keys);
-
-        let (mut keys, mut keyed) = (KeySet::default(), Vec::new());
-        each_key(key_columns, rows.num_rows(), |row, key| keyed.push((keys.add(key), row as u32)))?;
-        keyed.sort_unstable();
-        let mut starts = vec![0];
-        for run in keyed.chunk_by(|a, b| a.0 == b.0) {
-            starts.push(starts[starts.len() - 1] + run.len() as u32);
-        }
-        let order = UInt32Array::from_iter_values(keyed.iter().map(|(_, row)| *row));
-        let columns = columns.iter().map(|column| take(column, &order, None));
-        let columns: Vec<ArrayRef> = columns.collect::<Result<_, _>>()?;
-        Ok(Ok(Self { keys, starts, sizes: row_sizes(columns.iter(), order.len()), columns }))
-    }
-}
-
-/// Calls `visit` with each row's packed key, unless part of it is NULL and so equals nothing.
-pub fn each_key(
-    columns: &[ArrayRef],
-    rows: usize,
-    mut visit: impl FnMut(usize, &[u8]),
-) -> Result<()> {
-    let nulls = columns
-        .iter()
-        .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
-    let keys = Packed::new(columns, rows)?;
-    for row in (0..rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
-        visit(row, keys.get(row));
-    }
-    Ok(())
-}
-
 /// Rows of the stream, each beside a row of the table.
 #[derive(Default)]
 struct Pairs {
@@ -122,23 +50,26 @@ impl Join {
 
         let mut found = Vec::with_capacity(frame.rows());
         each_key(&frame.columns(&self.keys)?, frame.rows(), |row, key| {
-            found.extend(lookup.keys.find(key).map(|key| (row, key)));
+            found.extend(lookup.find(key).map(|rows| (row, rows)));
         })?;
 
         let widens = matches!(self.kind, JoinKind::Inner | JoinKind::Left);
         let most = if widens || self.condition.is_some() { usize::MAX } else { 1 };
-        let matches = |key: usize| (lookup.starts[key]..lookup.starts[key + 1]).take(most);
         let sizes = frame.sizes();
-        let size = |&(row, key): &(usize, usize)| {
-            matches(key).map(|other| sizes[row] + lookup.sizes[other as usize]).sum::<usize>()
+        let size = |(row, found): &(usize, Found)| {
+            lookup
+                .rows(found)
+                .take(most)
+                .map(|other| sizes[*row] + lookup.size(other))
+                .sum::<usize>()
         };
         let bytes = found.iter().map(size).sum();
         if bytes > room {
             return Ok(Grown::TooLarge(bytes));
         }
         let mut pairs = Pairs::default();
-        for (row, key) in found {
-            pairs.table.extend(matches(key));
+        for (row, found) in found {
+            pairs.table.extend(lookup.rows(&found).take(most));
             pairs.stream.resize(pairs.table.len(), row as u32);
         }
 
@@ -205,9 +136,9 @@ impl Join {
         wanted: &[Slot],
     ) -> Result<Frame> {
         let mut joined = frame.take(&stream.into())?;
-        for (slot, column) in self.columns.iter().zip(&lookup.columns) {
+        for (column, slot) in self.columns.iter().enumerate() {
             if wanted.contains(slot) {
-                joined.set(*slot, take(column, table, None)?);
+                joined.set(*slot, lookup.take(column, table)?);
             }
         }
         Ok(joined)

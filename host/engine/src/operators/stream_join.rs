@@ -12,7 +12,7 @@ use arrow::datatypes::{Fields, Schema, TimestampMicrosecondType};
 
 use super::buffer::{Buffer, Place, Row};
 use super::frame::{Frame, Slot};
-use super::join::each_key;
+use super::lookup::each_key;
 use super::pipeline::{Context, Grown, batch, by_record};
 use crate::expr::Expr;
 use crate::packed::{Packed, unpack};

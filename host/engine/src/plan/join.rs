@@ -12,7 +12,8 @@ use super::{Planned, simple};
 use crate::Mistake;
 use crate::expr::Expr;
 use crate::operators::frame::Slot;
-use crate::operators::join::{Join, JoinKind, TableSide};
+use crate::operators::join::{Join, JoinKind};
+use crate::operators::lookup::TableSide;
 use crate::operators::pipeline::Operation;
 use crate::spark::compare::{comparable, connective};
 

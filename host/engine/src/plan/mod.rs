@@ -42,7 +42,7 @@ use self::query::Planner;
 use crate::expr::PluginFunction;
 use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
-use crate::operators::join::TableSide;
+use crate::operators::lookup::TableSide;
 use crate::operators::pipeline::Pipeline;
 use crate::operators::stream_join::StreamJoin;
 use crate::{Mistake, Mistakes, Result};

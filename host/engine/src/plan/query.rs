@@ -19,7 +19,7 @@ use crate::operators::aggregate::Aggregate;
 use crate::operators::clock::Expiry;
 use crate::operators::distinct::Distinct;
 use crate::operators::frame::Slot;
-use crate::operators::join::TableSide;
+use crate::operators::lookup::TableSide;
 use crate::operators::pipeline::Operation;
 use crate::operators::sort::{Sort, SortKey};
 use crate::operators::stream_join::StreamJoin;

@@ -50,7 +50,7 @@ impl<'a> Batches<'a> {
     pub fn start(
         plan: &'a Plan,
         plugins: &Plugins,
-        tables: Vec<Box<dyn Table>>,
+        tables: Vec<Table>,
         sinks: Vec<Box<dyn Sink>>,
         settings: &Settings,
         control: &'a Control,
@@ -83,9 +83,15 @@ impl<'a> Batches<'a> {
         })
     }
 
-    /// Waits for tables that are being written.
+    /// Waits for tables that are being written, or are behind their databases.
     pub fn refresh_tables(&mut self) -> Result<()> {
-        self.tables.refresh(&mut self.workers[0].plugins, self.control)
+        let Self { tables, workers, checkpoint, outputs, control, .. } = self;
+        tables.refresh(&mut workers[0].plugins, checkpoint, outputs, control)
+    }
+
+    /// Takes in changes to tables while no batch needs them, lest they age out unread.
+    pub fn follow_tables(&mut self) -> Result<()> {
+        self.tables.follow(&mut self.checkpoint, &mut self.outputs, self.control)
     }
 
     /// Processes and commits what `feed` has. Says whether it had to leave some.

@@ -9,6 +9,7 @@ use arrow::array::RecordBatch;
 
 use super::buffers::Buffers;
 use super::feed::{Feed, Fresh, Rows, Work};
+use super::outputs::Outputs;
 use super::states::BatchStates;
 use super::tables::Tables;
 use super::totals::describe;
@@ -145,16 +146,12 @@ fn differences<'a, K: Ord + Clone>(
 }
 
 impl<'a> Side<'a> {
-    fn new(
-        plan: &'a Plan,
-        plugins: &Plugins,
-        tables: Vec<Box<dyn Table>>,
-        watch: &Watch,
-    ) -> Result<Self> {
+    fn new(plan: &'a Plan, plugins: &Plugins, tables: Vec<Table>, watch: &Watch) -> Result<Self> {
         let (mut checkpoint, mut worker) =
             (Checkpoint::temporary()?, Worker::new(plan, &plugins.slots()));
         let mut tables = Tables::open(plan, tables, watch, &checkpoint)?;
-        tables.refresh(&mut worker.plugins, &watch.control)?;
+        let mut outputs = Outputs::new(plan, Vec::new(), None);
+        tables.refresh(&mut worker.plugins, &mut checkpoint, &mut outputs, &watch.control)?;
         Ok(Self {
             plan,
             names: checkpoint.name_queries(&plan.queries)?,

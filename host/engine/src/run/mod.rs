@@ -76,7 +76,7 @@ pub struct Connections {
     /// In the order of their declarations.
     pub sources: Vec<Box<dyn Source>>,
     /// In the order of their declarations.
-    pub tables: Vec<Box<dyn Table>>,
+    pub tables: Vec<Table>,
     /// In the order of [`Plan::outputs`].
     pub sinks: Vec<Box<dyn Sink>>,
     /// Those that the plan was made with.
@@ -122,8 +122,9 @@ pub fn run(
     };
     match read_sources(&mut batches, &mut fresh, plugins, settings) {
         Ok(()) | Err(Error::Stopped) => Ok(Summary {
-            refused_files: fresh.refused_files + batches.tables.refused,
             open_windows: batches.checkpoint.open_windows()?,
+            refused_files: fresh.refused_files + batches.tables.refused(),
+            rejected: batches.summary.rejected + batches.tables.rejected(),
             ..batches.summary
         }),
         Err(error) => Err(error),

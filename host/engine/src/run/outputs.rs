@@ -147,7 +147,7 @@ impl Outputs {
         self.publish_rejections(staged)
     }
 
-    fn stage_rejections(&mut self, commit: &Commit) -> Result<Option<Staged>> {
+    pub fn stage_rejections(&mut self, commit: &Commit) -> Result<Option<Staged>> {
         let staged = self.rejected.as_mut().map(Staging::stage).transpose()?.flatten();
         staged.iter().try_for_each(|staged| commit.set_staged_rejections(staged))?;
         Ok(staged)

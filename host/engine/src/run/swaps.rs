@@ -215,7 +215,7 @@ impl Batches<'_> {
                 )));
             }
         }
-        self.tables.rebuild(index, &mut Instances::new(slots))
+        self.tables.rebuild(index, &mut Instances::new(slots), &self.checkpoint)
     }
 
     fn refuse(&mut self, index: usize, Refusal { sha256, reason }: Refusal) -> Result<()> {

@@ -31,6 +31,8 @@ impl Watching<'_, '_> {
                 (polls.contains(&Poll::Ready), polls.iter().all(|poll| *poll == Poll::Ended));
             if ready {
                 self.batches.refresh_tables()?;
+            } else {
+                self.batches.follow_tables()?;
             }
             if backlog {
                 // A join would have to hold all that one side reads ahead of the other.

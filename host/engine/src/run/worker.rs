@@ -14,7 +14,7 @@ use crate::checkpoint::Commit;
 use crate::connector::{Encoder, Mark, Piece};
 use crate::operators::aggregate::Groups;
 use crate::operators::clock::{NO_WATERMARK, Sighting};
-use crate::operators::join::Lookup;
+use crate::operators::lookup::Lookup;
 use crate::operators::moment::Moment;
 use crate::operators::pipeline::{Context, Finished, without};
 use crate::plan::{Grouping, Origin, Plan};

@@ -20,9 +20,9 @@ pub fn unless_null(value: &RawValue) -> Option<&str> {
 #[derive(Default)]
 pub struct Entries<'de>(pub Vec<(String, Option<&'de str>)>);
 
-impl<'de> Deserialize<'de> for Entries<'de> {
+impl<'de: 'a, 'a> Deserialize<'de> for Entries<'a> {
     fn deserialize<D: Deserializer<'de>>(object: D) -> Result<Self, D::Error> {
-        object.deserialize_map(Self::default())
+        object.deserialize_map(Entries::default())
     }
 }
 

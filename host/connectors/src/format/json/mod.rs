@@ -4,5 +4,6 @@ mod members;
 mod read;
 mod write;
 
-pub use read::{Parser, check_keys, from_json};
+pub use members::Entries;
+pub use read::{Parser, check_keys, explain, from_json};
 pub use write::{notation, to_json, values, write};

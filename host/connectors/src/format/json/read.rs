@@ -116,6 +116,16 @@ impl Parser {
                 failures.push(row, explain(&cause));
             }
         }
+        self.convert_each(&texts, fields, failures)
+    }
+
+    /// The columns of `fields`, from the JSON of each one's values.
+    pub fn convert_each(
+        &self,
+        texts: &[Vec<Option<&str>>],
+        fields: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
         let columns = texts.iter().zip(fields).map(|(texts, field)| {
             let mut own = Failures::default();
             let column = self.convert(texts, field.data_type(), &mut own);
@@ -249,7 +259,8 @@ fn text<'a>(value: &'a str, to: &DataType) -> Result<Cow<'a, str>, String> {
     }
 }
 
-fn explain(cause: &serde_json::Error) -> String {
+/// Why JSON could not be parsed, without a line number.
+pub fn explain(cause: &serde_json::Error) -> String {
     let message = cause.to_string();
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
     match message.rsplit_once(", expected ") {

@@ -20,7 +20,7 @@ use wasmhost_engine::{Failures, Mistake, Result};
 
 use super::envelope::{Envelope, Headers, timestamp_type};
 use super::positions::Partition;
-use crate::format::{Parser, csv, json};
+use crate::format::{Parser, csv, debezium, json};
 use crate::kafka::native;
 
 /// What messages are turned into.
@@ -32,17 +32,24 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let is_csv = options.get("format", one_of(&[("json", false), ("csv", true)]));
-        let mistake = match (&declared.columns, is_csv) {
-            (Some(schema), Some(true)) => {
+        let names = ["json", "csv", debezium::NAME].map(|name| (name, name));
+        let mistake = match (&declared.columns, options.get("format", one_of(&names))) {
+            (Some(schema), Some("csv")) => {
                 let parser = csv::Parser::headless(options, schema.fields().len());
                 csv::check_flat(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
                 return Some(Self { schema: schema.clone(), parser: Some(Parser::Csv(parser)) });
             }
-            (Some(schema), Some(false)) => {
-                let parser = json::Parser::for_values(options);
-                json::check_keys(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
-                return Some(Self { schema: schema.clone(), parser: Some(Parser::Json(parser)) });
+            (Some(declared_columns), Some(format)) => {
+                let (schema, parser) = if format == debezium::NAME {
+                    let parser = debezium::Parser::new(declared, options);
+                    (parser.schema(), Parser::Debezium(parser))
+                } else {
+                    (declared_columns.clone(), Parser::Json(json::Parser::for_values(options)))
+                };
+                json::check_keys(declared_columns)
+                    .map_err(|mistake| options.refuse(mistake))
+                    .ok()?;
+                return Some(Self { schema, parser: Some(parser) });
             }
             (None, None) => {
                 let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
@@ -243,7 +250,12 @@ impl Chunk for Messages {
                 // A tombstone has no value, and so NULL in every column.
                 let values = self.iter().map(|(_, message)| self.part(&message.value));
                 let texts: Vec<_> = failures.map(values, |value| parser.one_record(value));
-                parser.read(texts, schema.fields(), &mut failures)?
+                if let Parser::Debezium(parser) = parser {
+                    let keys = Vec::from_iter(self.iter().map(|(_, it)| self.part(&it.key)));
+                    parser.read(&texts, &keys, &mut failures)?
+                } else {
+                    parser.read(texts, schema.fields(), &mut failures)?
+                }
             }
         };
         Ok(Decoded { rows: RecordBatch::try_new(schema.clone(), columns)?, failures })

@@ -1,6 +1,7 @@
 //! Topics as a stream. The checkpoint says where to read; no consumer group has a say in it.
 
 mod envelope;
+mod horizon;
 mod lanes;
 mod messages;
 mod mirror;
@@ -15,19 +16,23 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 pub use positions::describe;
 pub use subscription::Subscription;
-use wasmhost_engine::connector::{Decoded, Lane, Original, Poll, Progress, Source, Taken, Watch};
-use wasmhost_engine::job::{Declaration, OptionReader, count, flag};
+use wasmhost_engine::connector::{
+    Decoded, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
+};
+use wasmhost_engine::job::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_engine::{Error, Result};
 
+use self::horizon::Horizon;
 use self::messages::{Columns, Messages};
 use self::positions::Positions;
 use self::reader::Reader;
-use self::subscription::Start;
+use self::subscription::{Place, Start};
 use super::properties::Properties;
 
 pub struct KafkaSource {
     settings: Arc<Settings>,
     reader: Option<Reader>,
+    horizon: Horizon,
 }
 
 struct Settings {
@@ -44,7 +49,9 @@ struct Settings {
 impl KafkaSource {
     pub fn new(job: &str, declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
         let (properties, subscription) = (Properties::new(options), Subscription::new(options));
-        let (start, columns) = (Start::new(options), Columns::new(declared, options));
+        // A table that began any later would lack rows, and must not do so unasked.
+        let first = if declared.kind == Kind::Table { Place::Offset(0) } else { Place::Earliest };
+        let (start, columns) = (Start::new(options, first), Columns::new(declared, options));
         let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
         let most_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);
         let (properties, subscription, columns) = (properties?, subscription?, Arc::new(columns?));
@@ -60,7 +67,7 @@ impl KafkaSource {
             most_messages,
             group,
         };
-        Some(Self { settings: Arc::new(settings), reader: None })
+        Some(Self { settings: Arc::new(settings), reader: None, horizon: Horizon::default() })
     }
 
     /// Its brokers, and what it reads there.
@@ -69,9 +76,21 @@ impl KafkaSource {
     }
 
     fn reader(&mut self) -> Result<&mut Reader> {
-        self.reader
-            .as_mut()
-            .ok_or_else(|| Error::Internal("a source was used before it was opened".into()))
+        opened(&mut self.reader)
+    }
+}
+
+fn opened(reader: &mut Option<Reader>) -> Result<&mut Reader> {
+    reader.as_mut().ok_or_else(|| Error::Internal("a source was used before it was opened".into()))
+}
+
+impl Log for KafkaSource {
+    fn mark_end(&mut self) -> Result<()> {
+        self.horizon.mark(opened(&mut self.reader)?)
+    }
+
+    fn has_reached_mark(&mut self) -> Result<bool> {
+        self.horizon.is_reached(opened(&mut self.reader)?)
     }
 }
 

@@ -43,7 +43,7 @@ const DEFAULTS: [(&str, &str); 5] = [
 
 pub struct Reader {
     settings: Arc<Settings>,
-    cluster: Cluster,
+    pub cluster: Cluster,
     consumer: Closing<BaseConsumer<Listener>>,
     positions: Positions,
     mirror: Mirror,
@@ -52,6 +52,8 @@ pub struct Reader {
     held: Messages,
     /// How many more messages this batch may take.
     room: usize,
+    /// Where each partition ended before the consumer was last told its place.
+    known_ends: BTreeMap<Partition, i64>,
     /// The numbers of partitions whose end the consumer has met.
     drained: Vec<i32>,
     /// The consumer has lost its place, and waits to be told a new one.
@@ -94,6 +96,7 @@ impl Reader {
             mirror: Mirror::default(),
             lanes: Lanes::default(),
             room: 0,
+            known_ends: BTreeMap::new(),
             drained: Vec::new(),
             is_lost: false,
             is_missing_reported: false,
@@ -139,6 +142,7 @@ impl Reader {
             positions.settle(partition, extent, start, settings.fail_on_loss)?;
         }
         positions.has_started = true;
+        self.known_ends = extents.iter().map(|(of, extent)| (of.clone(), extent.end)).collect();
         Ok(extents)
     }
 
@@ -316,10 +320,16 @@ impl Reader {
             self.positions.advance(&partition, next.min(end));
         }
         // Compaction can leave a gap at the very end, and the event of meeting it names no topic.
-        let met = self.drained.drain(..).filter_map(|number| self.lanes.only(number));
-        met.filter(|lane| lane.end < i64::MAX)
-            .for_each(|lane| self.positions.advance(&lane.partition, lane.end));
+        for lane in self.drained.drain(..).filter_map(|number| self.lanes.only(number)) {
+            let known = self.known_ends.get(&lane.partition).copied().unwrap_or(0);
+            self.positions.advance(&lane.partition, known.min(lane.end));
+        }
         Ok(())
+    }
+
+    /// The partitions that this run may read on in, each with the offset to read next.
+    pub fn unfinished(&self) -> impl Iterator<Item = (&Partition, i64)> {
+        self.lanes.all.iter().filter_map(|lane| Some((&lane.partition, self.next_in(lane)?)))
     }
 
     /// The partitions that have more to read, or that the consumer has not heard from yet.

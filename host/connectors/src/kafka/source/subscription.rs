@@ -89,7 +89,7 @@ pub enum Place {
 
 impl Start {
     /// As in Spark, a timestamp wins over timestamps for each partition, and those over offsets.
-    pub fn new(options: &mut OptionReader) -> Self {
+    pub fn new(options: &mut OptionReader, default: Place) -> Self {
         let time = |millis: i64| (millis >= 0).then_some(Place::Time(millis));
         let timestamp = options.get("startingTimestamp", |millis| {
             millis
@@ -116,7 +116,7 @@ impl Start {
                     r#"expected `earliest`, `latest` or JSON such as {"fruit": {"0": 23}}"#.into(),
                 ),
             });
-        timestamp.or(timestamps).or(offsets).unwrap_or(Self::Everywhere(Place::Earliest))
+        timestamp.or(timestamps).or(offsets).unwrap_or(Self::Everywhere(default))
     }
 
     fn each(json: &str, place: impl Fn(i64) -> Option<Place>) -> Option<Self> {

@@ -1,0 +1,137 @@
+//! Changes as a table.
+
+use serde_json::{Value, json};
+use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+
+use super::{
+    ASKING, FORMS, ORDERS, PRODUCTS, assert_is_the_databases, event, events, without_times,
+};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, finish, sorted};
+
+const FORMAT: &str = "format = 'debezium-json'";
+const SHOPS: &str = "id INT PRIMARY KEY, shop STRING";
+const ALL: &str = "SELECT * FROM asked";
+
+fn job(columns: &str, options: &str, query: &str) -> String {
+    format!(
+        "CREATE TABLE t ({columns}) USING json OPTIONS (path = 'changes', {options}); {ASKING}; {query}"
+    )
+}
+
+fn following(columns: &str, options: &str, query: &str) -> Scratch {
+    let scratch = Scratch::with_job(&job(columns, options, query));
+    scratch.put("changes/a.json", "");
+    scratch
+}
+
+/// Starts the job again, and gives what the table then holds.
+#[track_caller]
+fn ask(scratch: &Scratch, code: i32) -> Vec<Value> {
+    scratch.append("in/asks.txt", "?\n");
+    sorted(scratch.once().exits(code).rows())
+}
+
+fn shop(id: i32, name: &str) -> Value {
+    json!({"id": id, "shop": name})
+}
+
+fn insert(row: Value) -> String {
+    event("c", Value::Null, row)
+}
+
+#[test]
+fn recorded_values_of_each_type_are_the_databases() {
+    let times = ["placed", "packed", "paid"]
+        .map(|it| format!("date_format({it}, 'yyyy-MM-dd HH:mm:ss.SSSSSS') AS {it}"))
+        .join(", ");
+    let query = format!(
+        "SELECT id, shop, items, barcode, is_paid, total, rate, weight, due, {times} FROM asked"
+    );
+    for (form, options) in FORMS {
+        let scratch = following(&format!("{ORDERS}, PRIMARY KEY (id)"), options, &query);
+        scratch.append("changes/a.json", events(form, "orders").concat());
+        assert_is_the_databases(ask(&scratch, DONE), "orders");
+    }
+}
+
+#[test]
+fn recorded_changes_that_hold_only_keys_give_the_databases_rows_through_a_crash_after_each() {
+    for (form, options) in FORMS {
+        let scratch = following(PRODUCTS, without_times(options), ALL);
+        for event in [events(form, "products"), events(form, "others")].concat() {
+            scratch.append("changes/a.json", event);
+            let mut job = scratch.job(&["--once"]);
+            let crashed = finish(job.env(VARIABLE, FailurePoint::Committed.name()), b"");
+            assert_eq!(crashed.status.code(), None, "{}", crashed.stderr);
+        }
+        std::fs::remove_file(scratch.path("changes/a.json")).unwrap();
+        assert_is_the_databases(ask(&scratch, DONE), "products");
+    }
+}
+
+#[test]
+fn a_truncation_takes_the_same_rows_whether_it_comes_early_or_late() {
+    let mut others = events("with-schema", "products");
+    let truncation =
+        others.remove(others.iter().position(|it| it.contains(r#""op":"t""#)).unwrap());
+    for log in [truncation.clone() + &others.concat(), others.concat() + &truncation] {
+        let scratch = following(PRODUCTS, FORMAT, ALL);
+        scratch.append("changes/a.json", log);
+        assert_is_the_databases(ask(&scratch, DONE), "products");
+    }
+}
+
+#[test]
+fn a_table_whose_rows_are_all_deleted_is_empty() {
+    let scratch = following(SHOPS, FORMAT, ALL);
+    scratch.append("changes/a.json", insert(shop(1, "north")));
+    assert_eq!(ask(&scratch, DONE), [shop(1, "north")]);
+    scratch.append("changes/a.json", event("d", json!({"id": 1}), Value::Null));
+    assert_eq!(ask(&scratch, DONE), [Value::Null; 0]);
+}
+
+#[test]
+fn a_bad_event_is_rejected_once_whatever_crashes_and_is_not_retried() {
+    for point in [FailurePoint::Committed, FailurePoint::Renamed, FailurePoint::Recorded] {
+        let scratch = following(SHOPS, FORMAT, ALL);
+        let bad = [json!({"shop": "keyless"}), shop(3, "__debezium_unavailable_value")].map(insert);
+        let log = [insert(shop(1, "north")), bad.concat(), insert(shop(2, "south"))];
+        scratch.append("changes/a.json", log.concat());
+        finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
+        assert_eq!(ask(&scratch, DONE), [shop(1, "north"), shop(2, "south")]);
+        assert_eq!(
+            scratch.column("ckpt/rejected", "position"),
+            ["changes/a.json:2", "changes/a.json:3"]
+        );
+        assert_eq!(scratch.column("ckpt/rejected", "retry"), [false; 2]);
+        assert_eq!(scratch.status()["sources"]["t (table)"]["rejected"], 2);
+    }
+}
+
+#[test]
+fn a_job_without_input_still_takes_in_changes() {
+    let scratch = following(SHOPS, FORMAT, ALL);
+    let _job = scratch.start(&[]);
+    scratch.wait_for_log("watching for input");
+    scratch.append("changes/a.json", insert(shop(1, "north")));
+    scratch.wait_until("the change", || scratch.status()["sources"]["t (table)"]["records"] == 1);
+}
+
+#[test]
+fn a_table_that_is_declared_anew_is_read_again() {
+    let scratch = following(PRODUCTS, FORMAT, ALL);
+    scratch.append("changes/a.json", events("plain", "products").concat());
+    scratch.once().exits(SOME_REJECTED).says("decimalEncoding");
+    scratch.put("job.sql", job(PRODUCTS, without_times(FORMS[1].1), ALL));
+    assert_is_the_databases(ask(&scratch, DONE), "products");
+}
+
+#[test]
+fn a_row_that_a_join_fails_on_is_left_out_and_named() {
+    let query = "SELECT id FROM asks JOIN t ON length(value) = CAST(shop AS INT)";
+    let scratch = following(SHOPS, FORMAT, query);
+    scratch.append("changes/a.json", [shop(1, "north"), shop(2, "1")].map(insert).concat());
+    scratch.append("in/asks.txt", "?\n");
+    let outcome = scratch.once().exits(SOME_REJECTED).says("leaves out rows of table `t`");
+    assert_eq!(outcome.says("north").rows(), [json!({"id": 2})]);
+}
