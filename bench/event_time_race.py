@@ -1,6 +1,5 @@
 """Times a windowed count and a join of two streams beside Spark, and shows that memory is flat."""
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -9,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from files_race import HERE, Run, sql
+from files_race import HERE, Run, arguments, sql
 
 ROWS_OF_A_FILE = 250_000
 
@@ -68,11 +67,7 @@ def race(binary: Path, data: Path, rows: int, runs: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    options = parser.parse_args()
+    options = arguments(__doc__)
     binary = options.binary.resolve()
     with tempfile.TemporaryDirectory() as folder:
         few, many = Path(folder, "few"), Path(folder, "many")

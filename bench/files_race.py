@@ -76,12 +76,16 @@ def run(engine: str, workload: str, binary: Path, data: Path) -> Run:
         return Run(seconds, usage.ru_maxrss / 1024, digest)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--runs", type=int, default=3)
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = arguments(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         data, binary = Path(folder), options.binary.resolve()
         generate(data, options.rows)

@@ -210,6 +210,42 @@ fn copies_are_dropped_for_good_or_within_the_watermark() {
 }
 
 #[test]
+fn a_pair_that_fails_takes_no_other_along() {
+    let scratch = job(
+        "",
+        &[("pairs", &format!("SELECT 10 DIV a.id AS n {PAIRS} AND 10 DIV (a.id - 1) <> 0"))],
+    );
+    scratch.put("a/1.csv", "0,7,100\n1,7,100\n2,7,100\n0,8,100\n");
+    scratch.once().exits(DONE);
+    scratch.put("a/2.csv", "5,9,200\n");
+    scratch.put("b/1.csv", "1,7,101\n2,7,102\n3,0,200\n");
+    scratch.once().exits(SOME_REJECTED);
+    // The row whose condition could not be computed has found no partner.
+    assert_eq!(scratch.column("pairs", "n"), [5, 5, 10]);
+    assert_eq!(scratch.column("ckpt/rejected", "reason"), ["division by zero"; 5]);
+
+    scratch.put("job.sql", scratch.read("job.sql").replace("LEFT JOIN", "JOIN"));
+    scratch.once().exits(UNUSABLE).says("no longer fits");
+}
+
+#[test]
+fn a_record_without_a_time_is_rejected_wherever_its_window_is_made() {
+    let scratch = job(
+        "",
+        &[
+            (
+                "outer",
+                "SELECT count(*) FROM (SELECT window(ts, '1 minute') AS w FROM a) GROUP BY w",
+            ),
+            ("every", "SELECT session_window(ts, '1 minute'), count(*) FROM a GROUP BY ALL"),
+        ],
+    );
+    scratch.put("a/1.csv", "1,1,\n");
+    scratch.once().exits(SOME_REJECTED);
+    assert_eq!(scratch.column("ckpt/rejected", "query"), ["outer", "every"]);
+}
+
+#[test]
 fn a_join_stops_at_the_limit_on_state_and_resumes_with_a_higher_one() {
     let scratch = job("", &[("pairs", &format!("SELECT a.id, b.id AS partner {PAIRS}"))]);
     scratch.put("a/1.csv", (0..2000).map(|id| format!("{id},{id},100\n")).collect::<String>());
@@ -240,7 +276,7 @@ fn an_aggregate_that_outgrows_the_limit_is_named() {
 #[test]
 fn a_backlog_of_files_in_order_of_time_needs_little_state() {
     let scratch = job(
-        "",
+        ", maxFilesPerTrigger = 1",
         &[("pairs", &format!("SELECT count(*) AS n {PAIRS} GROUP BY window(a.ts, '1 day')"))],
     );
     for (folder, file) in ["a", "b"].into_iter().flat_map(|it| (0..12).map(move |file| (it, file)))

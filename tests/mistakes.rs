@@ -76,7 +76,7 @@ fn queries_that_are_wrong_or_unsupported_are_named() {
         ("SELECT id FROM orders JOIN shops ON id > 1", "needs `=`"),
         ("SELECT id FROM shops LEFT JOIN orders USING (shop)", "on the left"),
         ("SELECT id FROM orders FULL JOIN shops USING (shop)", "full or cross join"),
-        ("SELECT a.id FROM orders a JOIN orders b USING (id)", "without a watermark on each"),
+        ("SELECT a.id FROM orders a JOIN orders b USING (id)", "without a watermarked TIMESTAMP"),
         ("SELECT city FROM shops", "only a table"),
         ("SELECT 1 + explode(array(id)) FROM orders", "whole column"),
         ("SELECT max(n) FROM (SELECT count(*) AS n FROM orders)", "aggregate over an aggregate"),
@@ -95,7 +95,7 @@ fn queries_that_are_wrong_or_unsupported_are_named() {
         ("SELECT id FROM orders UNION ALL SELECT id, shop FROM orders", "has 1 columns"),
         ("SELECT id FROM orders UNION ALL SELECT count(*) FROM orders", "both be streams"),
         ("SELECT id FROM orders EXCEPT SELECT id FROM orders", "EXCEPT"),
-        ("SELECT id FROM orders WHERE shop IN (SELECT shop FROM shops)", "SEMI JOIN"),
+        ("SELECT id FROM orders WHERE shop NOT IN (SELECT shop FROM shops)", "SEMI JOIN"),
         ("SELECT split(shop, '(?x)a') FROM orders", "the flag `x` is not supported"),
         ("SELECT 'open FROM orders", "unterminated"),
     ] {

@@ -9,8 +9,8 @@ use arrow::compute::{interleave, take};
 use wasmhost_sandbox::Argument;
 
 use super::{Arguments, Expr, Node, spread};
+use crate::operators::context::Context;
 use crate::operators::frame::Frame;
-use crate::operators::pipeline::Context;
 use crate::spark::types;
 use crate::{Failures, Result};
 

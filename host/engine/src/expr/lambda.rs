@@ -8,8 +8,9 @@ use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::DataType;
 
 use super::{Expr, Node, admit};
+use crate::operators::context::Context;
 use crate::operators::frame::{Frame, Slot, row_sizes};
-use crate::operators::pipeline::{COMFORTABLE_BYTES, Context};
+use crate::operators::pipeline::COMFORTABLE_BYTES;
 use crate::spark::lists::Lists;
 use crate::{Failures, Result};
 

@@ -12,9 +12,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, Schema, S
 
 use super::PAGE;
 use super::clock::Expiry;
+use super::context::Context;
 use super::distinct::first_seen;
 use super::key_set::KeySet;
-use super::pipeline::{Context, batch};
+use super::pipeline::batch;
 use super::sessions::Merger;
 use super::stateful::{self, Stateful};
 use super::totals::{Total, Totals};

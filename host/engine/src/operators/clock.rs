@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 
+use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::pipeline::{Context, Grown};
+use super::pipeline::Grown;
 use crate::connector::Lane;
 use crate::expr::{Expr, Node};
 use crate::spark::print::quote;
@@ -28,12 +29,13 @@ pub struct Clock {
     pub output: Slot,
 }
 
-/// The newest time that one clock has seen in one lane.
+/// The oldest and the newest time that one clock has seen in one lane.
 #[derive(Debug, Clone, Copy)]
 pub struct Sighting {
     pub clock: usize,
     pub lane: Lane,
-    pub micros: i64,
+    pub oldest: i64,
+    pub newest: i64,
 }
 
 impl Clock {
@@ -44,12 +46,14 @@ impl Clock {
             let start =
                 frame.records()[..rows].partition_point(|record| (*record as usize) < *first);
             let own = times.as_primitive::<TimestampMicrosecondType>().slice(start, rows - start);
-            let newest =
-                own.iter().flatten().filter(|time| *time <= now + FURTHEST_AHEAD_MICROS).max();
+            let sound = own.iter().flatten().filter(|time| *time <= now + FURTHEST_AHEAD_MICROS);
             // The watermark never passes the clock, so no time in the future makes the present late.
+            let ends = sound
+                .map(|time| (time.min(now), time.min(now)))
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
             let sighting =
-                |time: i64| Sighting { clock: self.number, lane: *lane, micros: time.min(now) };
-            context.sightings.extend(newest.map(sighting));
+                |(oldest, newest)| Sighting { clock: self.number, lane: *lane, oldest, newest };
+            context.sightings.extend(ends.map(sighting));
             rows = start;
         }
         frame.set(self.output, times);

@@ -3,8 +3,9 @@
 use arrow::array::{ArrayRef, BooleanArray};
 
 use super::clock::Expiry;
+use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::pipeline::{Context, Grown};
+use super::pipeline::Grown;
 use super::stateful::Keys;
 use crate::{Failures, Result};
 

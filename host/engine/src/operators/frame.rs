@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Ar
 use arrow::compute::{FilterBuilder, interleave, take};
 use arrow::datatypes::DataType;
 
+use crate::spark::print::quote;
 use crate::{Error, Result};
 
 /// The number of a column within one query. Each is filled once, by the input or by one step.
@@ -53,6 +54,16 @@ impl Frame {
         let columns =
             slots.iter().filter(|_| !parts.is_empty()).map(column).collect::<Result<Vec<_>>>()?;
         Ok(Self::of(columns, picks.iter().map(record).collect()))
+    }
+
+    /// The same rows, as those of these records.
+    pub fn of_records(&self, records: Vec<u32>) -> Self {
+        Self::of(self.columns.clone(), records)
+    }
+
+    /// The values of a row, for a message.
+    pub fn describe(&self, row: usize) -> String {
+        self.columns.values().map(|column| quote(column, row)).collect::<Vec<_>>().join(", ")
     }
 
     pub fn rows(&self) -> usize {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use arrow::array::{AsArray, BooleanArray, UInt32Array};
 
+use super::context::Context;
 use super::frame::{Frame, Slot};
 use super::lookup::{Found, Lookup, each_key};
-use super::pipeline::{Context, Grown, by_record};
+use super::pipeline::{Grown, by_record};
 use crate::expr::Expr;
 use crate::{Failures, Result};
 

@@ -7,9 +7,10 @@ use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat_batches, interleave, take};
 
+use super::context::Context;
 use super::frame::{Frame, row_sizes};
 use super::key_set::KeySet;
-use super::pipeline::{Context, Emit, Pipeline};
+use super::pipeline::{Emit, Pipeline};
 use crate::Result;
 use crate::packed::Packed;
 

@@ -4,6 +4,7 @@ pub mod aggregate;
 pub mod buffer;
 pub mod changes;
 pub mod clock;
+pub mod context;
 pub mod distinct;
 pub mod frame;
 pub mod join;

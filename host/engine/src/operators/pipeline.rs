@@ -1,6 +1,6 @@
 //! The steps that take rows from where they start to an aggregate or a sink.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::UInt32Array;
@@ -8,19 +8,16 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBa
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 
-use super::clock::{Clock, NO_WATERMARK, Sighting};
+use super::clock::Clock;
+use super::context::Context;
 use super::distinct::Distinct;
 use super::frame::{Frame, Slot};
 use super::join::Join;
-use super::lookup::Lookup;
-use super::moment::Moment;
 use super::sort::{Sort, Waiting};
-use super::stateful::{Scan, States};
+use super::stateful::Scan;
 use super::stream_join::StreamJoin;
 use super::union::union;
-use crate::connector::Lane;
 use crate::expr::{Expr, MOST_BYTES};
-use crate::plugins::Instances;
 use crate::{Error, Failures, Result};
 
 /// A step that would make more than this is given fewer records at a time.
@@ -88,52 +85,6 @@ impl Operation {
     }
 }
 
-/// What steps use, and what they leave besides rows.
-pub struct Context<'a> {
-    pub plugins: &'a mut Instances,
-    pub lookups: &'a [Lookup],
-    /// For each lookup, how many rows found no match.
-    pub unmatched: &'a mut [u64],
-    /// Absent for the rows of a table or of an aggregate, which no step keeps a state for.
-    pub states: Option<&'a dyn States>,
-    /// The records that have left a trace, such as in a state, and so cannot be fed in again.
-    pub spent: Vec<u32>,
-    pub moment: Moment,
-    pub watermark: i64,
-    /// The lanes of the chunk's records, and what the clocks have seen in them.
-    pub lanes: &'a [(Lane, usize)],
-    pub sightings: Vec<Sighting>,
-    /// The rows at each sort, by its number.
-    sorts: BTreeMap<usize, Waiting>,
-}
-
-impl<'a> Context<'a> {
-    pub fn new(
-        plugins: &'a mut Instances,
-        lookups: &'a [Lookup],
-        unmatched: &'a mut [u64],
-    ) -> Self {
-        let (states, spent, lanes, sightings, sorts) = Default::default();
-        let (moment, watermark) = (Moment::now(0), NO_WATERMARK);
-        Self {
-            plugins,
-            lookups,
-            unmatched,
-            states,
-            spent,
-            moment,
-            watermark,
-            lanes,
-            sightings,
-            sorts,
-        }
-    }
-
-    pub fn states(&self) -> Result<&'a dyn States> {
-        self.states.ok_or_else(|| Error::Internal("a step has no place for its state".into()))
-    }
-}
-
 /// Rows that have been through all steps.
 #[derive(Clone, Copy)]
 pub struct Finished<'a> {
@@ -148,6 +99,8 @@ pub type Emit<'a> = &'a mut dyn FnMut(Finished, &mut Context, &mut Failures) -> 
 /// What a step made of a frame.
 pub enum Grown {
     Rows(Frame, Failures),
+    /// Rows that are each of two records, so that one which fails takes no other along.
+    Paired(Frame),
     /// Nothing, since it would take this many bytes.
     TooLarge(usize),
     /// Nothing, since it must be repeated without these records.
@@ -219,12 +172,27 @@ impl Pipeline {
     }
 }
 
+type End<'a> = &'a mut dyn FnMut(&Frame, &mut Context, &mut Failures) -> Result<()>;
+
+/// Takes rows through `steps` as if each were a record. Those that fail become orphans.
+fn run_apart(steps: &[Step], frame: &Frame, context: &mut Context, end: End) -> Result<()> {
+    let (apart, spent) =
+        (frame.of_records((0..frame.rows() as u32).collect()), context.spent.len());
+    let failures = run_steps(steps, apart, context, &mut |rows, context, failures| {
+        let records = rows.records().iter().map(|row| frame.records()[*row as usize]);
+        end(&rows.of_records(records.collect()), context, failures)
+    })?;
+    context.spent.truncate(spent);
+    context.orphan(frame, failures);
+    Ok(())
+}
+
 /// As [`Pipeline::run`], with the rows that reach the end as they are.
 pub(super) fn run_steps(
     steps: &[Step],
     frame: Frame,
     context: &mut Context,
-    end: &mut dyn FnMut(&Frame, &mut Context, &mut Failures) -> Result<()>,
+    end: End,
 ) -> Result<Failures> {
     let mut rejected = Failures::default();
     // Halves wait here, the earlier one last, with the step that they go on from.
@@ -246,6 +214,10 @@ pub(super) fn run_steps(
         let several = records.first() != records.last();
         let room = if several { COMFORTABLE_BYTES } else { MOST_BYTES };
         let excess = match step.apply(frame.clone(), room, context) {
+            Ok(Grown::Paired(frame)) => {
+                run_apart(&steps[at + 1..], &frame, context, end)?;
+                continue;
+            }
             Ok(Grown::Rows(frame, failures)) => {
                 waiting.push((without(frame, failures, &mut rejected)?, at + 1));
                 continue;

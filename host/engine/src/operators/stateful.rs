@@ -7,9 +7,10 @@ use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
 use super::buffer::Buffer;
+use super::context::Context;
 use super::frame::{Frame, Slot};
 use super::key_set::KeySet;
-use super::pipeline::{Context, Grown, by_record};
+use super::pipeline::{Grown, by_record};
 use crate::checkpoint::{Change, StoredGroups};
 use crate::expr::PluginFunction;
 use crate::packed::{Packed, unpack};

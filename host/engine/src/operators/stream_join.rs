@@ -11,9 +11,10 @@ use arrow::array::{AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{Fields, Schema, TimestampMicrosecondType};
 
 use super::buffer::{Buffer, Place, Row};
+use super::context::Context;
 use super::frame::{Frame, Slot};
 use super::lookup::each_key;
-use super::pipeline::{Context, Grown, batch, by_record};
+use super::pipeline::{Grown, batch};
 use crate::expr::Expr;
 use crate::packed::{Packed, unpack};
 use crate::{Failures, Result};
@@ -109,9 +110,7 @@ impl StreamJoin {
         other.columns.iter().zip(columns).for_each(|(slot, column)| joined.set(*slot, column));
         let mut failures = Failures::default();
         let holds = self.condition.evaluate(&joined, context, &mut failures)?;
-        if !failures.is_empty() {
-            return Ok(Grown::Again(by_record(&joined, failures)));
-        }
+        context.orphan(&joined, failures);
 
         let (mut matched, awaits_match) =
             (vec![false; rows], |side: usize| self.is_outer && side == 0);
@@ -133,9 +132,8 @@ impl StreamJoin {
             }
             Ok(())
         })?;
-        context.spent.extend(frame.records());
         joined.retain(live);
-        Ok(Grown::Rows(joined.filter(holds.as_boolean())?, failures))
+        Ok(Grown::Paired(joined.filter(holds.as_boolean())?))
     }
 
     /// Takes out rows that have expired, up to a page of those that an outer join must still write.

@@ -1,8 +1,9 @@
 //! UNION ALL of branches that read the same records. They go through as one step, so that a record
 //! which fails in one branch gives no rows in any.
 
+use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::pipeline::{Context, Grown, Step, run_steps};
+use super::pipeline::{Grown, Step, run_steps};
 use crate::{Failures, Result};
 
 pub fn union(

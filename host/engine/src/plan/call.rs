@@ -7,7 +7,7 @@ use wasmhost_sandbox::Kind as PluginKind;
 use super::bind::{Binder, explained};
 use super::catalog::Callee;
 use super::flow::{Names, Term};
-use super::label::name_of;
+use super::label::{key_of, name_of};
 use super::scope::Column;
 use super::{Planned, simple};
 use crate::Mistake;
@@ -85,7 +85,7 @@ impl Binder<'_, '_> {
     fn argument(&mut self, written: &ast::Expr) -> Planned<Argument> {
         match written {
             ast::Expr::Named { expr, name } => Ok((self.term(expr)?, Some(name.value.clone()))),
-            _ => Ok((self.term(written)?, name_of(written))),
+            _ => Ok((self.term(written)?, name_of(written).or_else(|| key_of(written)))),
         }
     }
 

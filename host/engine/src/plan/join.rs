@@ -25,7 +25,31 @@ pub struct Matching {
     pub others: Vec<Expr>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// `WHERE value IN (subquery)`, which is a semi join.
+    pub fn among(&mut self, stream: Flow, value: &ast::Expr, subquery: &'a ast::Query) -> Planned {
+        let value = Binder::new(self, &stream.columns, "WHERE").reading(&stream).term(value)?;
+        let mut table = self.query(subquery, false)?;
+        let brought = own_slots(&mut table);
+        let keys = match (stream.origin(), table.origin(), table.columns.as_slice()) {
+            (Origin::Source(_) | Origin::Groups(_), Origin::Table(_), [only]) => {
+                vec![[value, only.term.clone()]]
+            }
+            _ => {
+                return Err(Mistake::new(
+                    "IN looks for the values of a stream in one column of a table",
+                ));
+            }
+        };
+        self.look_up(
+            [stream, table],
+            brought,
+            JoinKind::Semi,
+            Matching { keys, others: Vec::new() },
+            false,
+        )
+    }
+
     pub fn join(
         &mut self,
         mut left: Flow,

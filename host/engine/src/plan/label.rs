@@ -1,6 +1,8 @@
 //! The name of a selected column that has no alias, as Spark would give it.
 
-use sqlparser::ast::{AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value};
+use sqlparser::ast::{
+    AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Subscript, Value,
+};
 
 use super::time::SESSION;
 
@@ -31,6 +33,17 @@ pub fn name_of(expr: &Expr) -> Option<String> {
         },
         _ => None,
     }
+}
+
+/// The `key` of `map['key']`.
+pub fn key_of(expr: &Expr) -> Option<String> {
+    let Expr::CompoundFieldAccess { access_chain, .. } = expr else { return None };
+    let AccessExpr::Subscript(Subscript::Index { index: Expr::Value(key) }) =
+        access_chain.last()?
+    else {
+        return None;
+    };
+    key.clone().into_string()
 }
 
 fn text(expr: &Expr) -> String {

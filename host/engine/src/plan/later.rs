@@ -36,9 +36,24 @@ impl Later {
         Term { expr, meaning }
     }
 
+    /// The columns that are to differ in each row of the generator, such as `uuid()`.
+    fn due_after_explosion(&self) -> BTreeSet<Slot> {
+        let Some((Operation::Explode { array, .. }, _)) = &self.explosion else {
+            return BTreeSet::new();
+        };
+        let of_scans =
+            self.scans.iter().flat_map(|(scan, _)| scan.arguments.iter().chain(&scan.keys));
+        let mut needed: BTreeSet<Slot> = of_scans.chain([array]).copied().collect();
+        let is_due = |(slot, expr): &&(Slot, Expr)| {
+            needed.contains(slot).then(|| expr.reads(&mut needed)).is_none() && expr.varies()
+        };
+        self.columns.iter().rev().filter(is_due).map(|(slot, _)| *slot).collect()
+    }
+
     /// Each step comes after all columns that do not need it, so that a record which fails in one
     /// of those has changed no state. `having` comes before the steps.
     pub fn add_to(self, flow: &mut Flow, having: Option<Expr>) {
+        let after_explosion = self.due_after_explosion();
         let scans =
             self.scans.into_iter().map(|(scan, _)| (Operation::Scan(scan.clone()), scan.result));
         let (mut steps, mut columns) = (Vec::from_iter(scans.chain(self.explosion)), self.columns);
@@ -47,7 +62,8 @@ impl Later {
             let ready = columns.extract_if(.., |(slot, expr)| {
                 let mut read = BTreeSet::new();
                 expr.reads(&mut read);
-                read.is_disjoint(&waiting) || !waiting.insert(*slot)
+                let is_early = !steps.is_empty() && after_explosion.contains(slot);
+                read.is_disjoint(&waiting) && !is_early || !waiting.insert(*slot)
             });
             ready.for_each(|(slot, expr)| flow.postpone(slot, expr));
         };

@@ -28,7 +28,11 @@ impl Binder<'_, '_> {
     pub fn column(&mut self, path: &[Ident]) -> Planned<Term> {
         let variable = self.variables.iter().rfind(|it| it.is(&path[0].value));
         let alias = self.aliases.iter().find(|it| it.is(&path[0].value));
-        let column = match (variable.or(alias.filter(|_| self.prefer == Prefer::Aliases)), alias) {
+        let is_preferred = |it: &&Column| {
+            self.prefer == Prefer::Aliases
+                && (path.len() == 1 || it.term.expr.data_type.is_nested())
+        };
+        let column = match (variable.or(alias.filter(is_preferred)), alias) {
             (Some(_), _) => None,
             (None, Some(_)) if self.prefer == Prefer::Keys => {
                 let is_key = |it: &Column| {

@@ -103,7 +103,7 @@ pub(super) fn mode_of(
         None | Some(Append) if all_close => Ok(Append),
         Some(Append) => refuse(
             "only appends, but an aggregate's rows keep changing",
-            "set outputMode to 'update' or 'complete', or group by a window of a column with a WATERMARK",
+            "set outputMode to 'update' or 'complete', or group by a whole `window(…)` of the very column that has a WATERMARK",
         ),
         Some(Update) if has_sessions => refuse(
             "takes updates, but a session's key changes as it grows",

@@ -108,6 +108,11 @@ impl<'a> Planner<'a> {
         let mut flow = self.joins(from, select.selection.as_ref())?;
         select.lateral_views.iter().try_for_each(|view| self.lateral_view(&mut flow, view))?;
         for condition in select.selection.iter().flat_map(conjuncts) {
+            if let ast::Expr::InSubquery { expr, subquery, negated: false } = condition {
+                flow =
+                    self.among(flow, expr, subquery).map_err(|mistake| mistake.at(expr.span()))?;
+                continue;
+            }
             let condition =
                 Binder::new(self, &flow.columns, "WHERE").reading(&flow).condition(condition)?;
             flow.filter(condition);
@@ -146,11 +151,7 @@ impl<'a> Planner<'a> {
         };
         let keys: Vec<Term> = match written {
             Some(keys) => keys.iter().map(key).collect::<Planned<_>>()?,
-            None => columns
-                .iter()
-                .filter_map(plain)
-                .filter(|it| it.expr.as_constant().is_none())
-                .collect(),
+            None => columns.iter().filter_map(plain).collect(),
         };
         binder.later.columns.into_iter().for_each(|(slot, expr)| flow.postpone(slot, expr));
         keys.into_iter().try_for_each(|key| aggregation.add_key(key).map(drop))?;

@@ -56,7 +56,7 @@ impl Planner<'_> {
         if !matches!(kind, JoinKind::Inner | JoinKind::Left) {
             return Err(Mistake::unsupported("a semi or anti join of two streams"));
         }
-        let (times, later) = self.bound(&flows, conditions)?;
+        let (times, later) = self.bound(&flows, &keys, conditions)?;
         let reaches = [later.clone(), -later.end()..=-later.start()];
         let keys = keys.into_iter().map(|pair| {
             let meanings = pair.each_ref().map(|it| it.meaning.clone());
@@ -82,7 +82,7 @@ impl Planner<'_> {
                 .position(|it| matches!(it.expr.node, Node::Column(slot) if slot == time));
             let side = Side {
                 meaning: format!(
-                    "rows of ({texts}) by ({key_texts}), held {lifetime} µs past column {}",
+                    "rows of ({texts}) by ({key_texts}), held {lifetime} µs past column {}, {kind:?}",
                     place.unwrap_or(0) + 1
                 ),
                 keys: keys.iter().map(|(exprs, _)| flow.slot_of(exprs[at].clone())).collect(),
@@ -130,6 +130,7 @@ impl Planner<'_> {
     fn bound(
         &mut self,
         flows: &[Flow; 2],
+        keys: &[[Term; 2]],
         conditions: &[&ast::Expr],
     ) -> Planned<([Timed; 2], RangeInclusive<i64>)> {
         let both = [flows[0].columns.as_slice(), &flows[1].columns].concat();
@@ -140,7 +141,7 @@ impl Planner<'_> {
         });
         let (Some((a, _)), Some((b, _))) = (lefts.first(), rights.first()) else {
             let mistake = Mistake::new(
-                "a join of two streams would hold their rows for ever without a watermark on each",
+                "a join of two streams would hold their rows for ever without a watermarked TIMESTAMP on each side",
             );
             return Err(mistake.help(
                 "add `WATERMARK FOR time AS time - INTERVAL 10 MINUTES` to both, and a bound on their times to ON; \
@@ -151,7 +152,11 @@ impl Planner<'_> {
             lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right)))
         {
             let times = [left.0, right.0].map(|column| column.term.meaning.as_str());
-            let (mut least, mut most) = (None::<i128>, None::<i128>);
+            let equal = keys
+                .iter()
+                .any(|pair| pair.each_ref().map(|it| it.meaning.as_str()) == times)
+                .then_some(0_i128);
+            let (mut least, mut most) = (equal, equal);
             for (larger, smaller, by) in conditions.iter().flat_map(|it| inequalities(it)) {
                 let mut sum = |written| Binder::new(self, &both, "ON").sum(written, times);
                 match sum(larger).zip(sum(smaller)).map(|(a, b)| add(a, b, -1)) {

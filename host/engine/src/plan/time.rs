@@ -136,9 +136,9 @@ impl Planner<'_> {
                 continue;
             };
             let timed = flow.timed.get(&time.meaning).cloned();
-            // Checked here already, since a row without a time is in no window and would vanish.
-            if let Some(timed) = timed.as_ref().filter(|_| !keys.is_empty() && !self.is_complete) {
-                self.require_punctual(flow, timed);
+            // A row without a time is in no window, and would vanish. Whether it is late is asked later.
+            if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
+                flow.add(Operation::Filter(punctual(timed.time.clone(), i64::MAX)));
             }
             flow.timed.extend(timed.map(|timed| (meaning.clone(), timed)));
             let (item, window) =

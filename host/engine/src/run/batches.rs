@@ -127,9 +127,7 @@ impl<'a> Batches<'a> {
         let backlog = !taken.is_empty()
             && scatter(&batch, Dealer::new(taken, feed, &must_end), workers, &mut states, outputs)?;
 
-        if backlog {
-            self.watermarks.look_ahead(&batch, &mut workers[0], feed)?;
-        }
+        self.watermarks.look_ahead(&batch, &mut workers[0], feed)?;
         self.watermarks.advance(plan, workers, feed);
         let watermarks = self.watermarks.now();
         totals::expire_joins(&batch, &mut workers[0], &mut states, &watermarks, outputs)?;

@@ -6,16 +6,15 @@ use arrow::array::RecordBatch;
 use super::buffers::over_limit;
 use super::feed::Rows;
 use super::outputs::Outputs;
-use super::rejections::Rejection;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Tally, Worker};
 use crate::checkpoint::{Commit, store_name};
-use crate::connector::Original;
 use crate::job::OutputMode;
+use crate::operators::context::{Context, Orphan};
 use crate::operators::frame::Frame;
 use crate::operators::moment::Moment;
-use crate::operators::pipeline::{Context, Finished, Pipeline};
+use crate::operators::pipeline::{Finished, Pipeline};
 use crate::plan::{Grouping, Origin, Query};
 use crate::spark::print::literal_text;
 use crate::{Failures, Result};
@@ -35,40 +34,22 @@ pub fn expire_joins(
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let mut results = Results { batch, index, tally: &mut tally, outputs };
         for join in &query.joins {
-            while let Some(alone) = join.expire(
-                states.buffers.entry((index, join.number)).or_default(),
-                watermarks[index],
-            )? {
-                let rows = Rows {
-                    origin: Origin::Expired(join.number),
-                    frame: &Frame::new(&alone),
-                    lanes: &[],
-                };
+            let (origin, key) = (Origin::Expired(join.number), (index, join.number));
+            while let Some(alone) =
+                join.expire(states.buffers.entry(key).or_default(), watermarks[index])?
+            {
+                let (rows, only) = (
+                    Rows { origin, frame: &Frame::new(&alone), lanes: &[] },
+                    Turnstile::new(&mut *states),
+                );
                 let emit =
                     &mut |rows: Finished, failures: &mut Failures| results.emit(rows, failures);
-                let (failures, _) = worker.run_query(
-                    batch.plan,
-                    index,
-                    rows,
-                    batch.lookups,
-                    &Turnstile::new(&mut *states).ticket(0),
-                    emit,
-                )?;
-                for (row, reason) in failures.into_sorted() {
-                    let values = alone.columns()[..join.sides[0].columns.len()]
-                        .iter()
-                        .map(|it| literal_text(it, row));
-                    results.reject(
-                        "a row without a partner",
-                        values.collect::<Vec<_>>().join(", "),
-                        &reason,
-                    )?;
-                }
+                worker.run_query(batch.plan, index, rows, batch.lookups, &only.ticket(0), emit)?;
             }
         }
     }
     worker.tally.absorb(tally);
-    Ok(())
+    outputs.reject(batch.mark, &worker.orphan_lines(batch)?)
 }
 
 /// Merges the workers' groups into `commit`, and writes what each sink's mode calls for. Complete
@@ -204,19 +185,12 @@ impl Results<'_> {
         pieces.into_iter().try_for_each(|piece| self.outputs.write(batch.mark, output, piece))
     }
 
-    fn reject(&mut self, kind: &str, what: String, reason: &str) -> Result<()> {
-        let Batch { plan, names, mark, .. } = self.batch;
-        let (source, mut lines) = (plan.queries[self.index].first_source(), Vec::new());
-        let original = &Original::stand_in(format!("{kind} in batch {}", mark.batch), what);
-        let rejection = Rejection {
-            source: &plan.sources[source].text,
-            query: Some(&names[self.index]),
-            original,
-            reason,
-        };
-        self.tally.reject(&rejection, &mut lines)?;
-        self.tally.rejected_groups[source] += 1;
-        self.outputs.reject(mark, &lines)
+    fn reject(&mut self, kind: &str, values: String, reason: &str) -> Result<()> {
+        let orphan = Orphan { values, reason: reason.into() };
+        self.outputs.reject(
+            self.batch.mark,
+            &self.tally.reject_orphan(self.batch, self.index, kind, orphan)?,
+        )
     }
 }
 

@@ -4,20 +4,19 @@
 //! that is not read yet, only what that lane has shown counts: being behind makes nothing late. A
 //! lane that is caught up holds nothing back. A query with several watermarks goes by the earliest.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use super::feed::Feed;
 use super::worker::{Batch, Worker};
 use crate::Result;
 use crate::checkpoint::{Checkpoint, Commit};
-use crate::connector::Lane;
+use crate::connector::{Chunk, Lane};
 use crate::operators::clock::{NO_WATERMARK, Sighting};
-use crate::operators::pipeline::Context;
+use crate::operators::context::Context;
 use crate::plan::{Origin, Plan, Query, Timer};
 
 /// How many records of a lane that is not begun are asked for a time.
-const GLIMPSED_RECORDS: usize = 4;
+const GLIMPSED_RECORDS: usize = 1024;
 
 /// With more lanes than this that are caught up, those are forgotten.
 const MOST_LANES: usize = 10_000;
@@ -85,38 +84,18 @@ impl Watermarks {
         worker: &mut Worker,
         feed: &dyn Feed,
     ) -> Result<()> {
-        let mut unmatched = vec![0; batch.lookups.len()];
         for (query, timers) in batch.plan.queries.iter().zip(&mut self.0) {
             for (timer, progress) in query.timers.iter().zip(timers) {
-                let lanes = RefCell::new(&mut progress.lanes);
+                let mut found = Vec::new();
                 feed.glimpse(
                     timer.source,
-                    &|lane| !lanes.borrow().contains_key(&lane),
+                    &|lane| !progress.lanes.contains_key(&lane),
                     &mut |lane, chunk| {
-                        let (records, all) = (chunk.decode()?.parsed()?, [(lane, 0)]);
-                        let mut context =
-                            Context::new(&mut worker.plugins, batch.lookups, &mut unmatched);
-                        context.lanes = &all;
-                        for input in query
-                            .inputs
-                            .iter()
-                            .filter(|it| it.origin == Origin::Source(timer.source))
-                        {
-                            for record in 0..records.rows().min(GLIMPSED_RECORDS) {
-                                input
-                                    .pipeline
-                                    .rehearse(&records.slice(record, 1)?, &mut context)?;
-                            }
-                        }
-                        let times = context
-                            .sightings
-                            .iter()
-                            .filter(|it| it.clock == timer.clock)
-                            .map(|it| it.micros);
-                        lanes.borrow_mut().insert(lane, times.min().unwrap_or(NO_WATERMARK));
+                        found.push((lane, oldest_time(chunk, lane, query, timer, batch, worker)?));
                         Ok(())
                     },
                 )?;
+                progress.lanes.extend(found);
             }
         }
         Ok(())
@@ -124,7 +103,7 @@ impl Watermarks {
 
     /// Takes in what the workers have seen, given what `feed` has still to give.
     pub fn advance(&mut self, plan: &Plan, workers: &mut [Worker], feed: &dyn Feed) {
-        for (query, source, Sighting { clock, lane, micros }) in
+        for (query, source, Sighting { clock, lane, newest: micros, .. }) in
             workers.iter_mut().flat_map(|it| it.sightings.drain(..))
         {
             let place = plan.queries[query]
@@ -167,4 +146,24 @@ impl Watermarks {
         }
         Ok(())
     }
+}
+
+/// The oldest time that `timer` would see among the first records of `chunk`.
+fn oldest_time(
+    chunk: &dyn Chunk,
+    lane: Lane,
+    query: &Query,
+    timer: &Timer,
+    batch: &Batch,
+    worker: &mut Worker,
+) -> Result<i64> {
+    let (records, lanes, mut unmatched) =
+        (chunk.decode()?.parsed()?, [(lane, 0)], vec![0; batch.lookups.len()]);
+    let first = records.slice(0, records.rows().min(GLIMPSED_RECORDS))?;
+    let mut context = Context::new(&mut worker.plugins, batch.lookups, &mut unmatched);
+    context.lanes = &lanes;
+    let mut inputs = query.inputs.iter().filter(|it| it.origin == Origin::Source(timer.source));
+    inputs.try_for_each(|input| input.pipeline.rehearse(&first, &mut context))?;
+    let own = context.sightings.iter().filter(|it| it.clock == timer.clock);
+    Ok(own.map(|it| it.oldest).min().unwrap_or(NO_WATERMARK))
 }

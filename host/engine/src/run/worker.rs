@@ -11,12 +11,13 @@ use super::rejections::Rejection;
 use super::states::Turn;
 use super::turnstile::Ticket;
 use crate::checkpoint::Commit;
-use crate::connector::{Encoder, Mark, Piece};
+use crate::connector::{Encoder, Mark, Original, Piece};
 use crate::operators::aggregate::Groups;
 use crate::operators::clock::{NO_WATERMARK, Sighting};
+use crate::operators::context::{Context, Orphan};
 use crate::operators::lookup::Lookup;
 use crate::operators::moment::Moment;
-use crate::operators::pipeline::{Context, Finished, without};
+use crate::operators::pipeline::{Finished, without};
 use crate::plan::{Grouping, Origin, Plan};
 use crate::plugins::{Instances, Slot};
 use crate::{Failures, Result};
@@ -46,6 +47,8 @@ pub struct Worker {
     pub watermarks: Vec<i64>,
     /// What clocks have seen in this batch, each with its query and its source.
     pub sightings: Vec<(usize, usize, Sighting)>,
+    /// Those of each query that are still to be written.
+    orphans: Vec<(usize, Orphan)>,
     pub tally: Tally,
 }
 
@@ -96,6 +99,26 @@ impl Tally {
         self.example = self.example.take().or(other.example);
     }
 
+    /// The line that rejects this `kind` of row of the `query`th query.
+    pub fn reject_orphan(
+        &mut self,
+        batch: &Batch,
+        query: usize,
+        kind: &str,
+        orphan: Orphan,
+    ) -> Result<Vec<u8>> {
+        let (place, mut line) = (batch.plan.queries[query].first_source(), Vec::new());
+        let (source, reason) = (&batch.plan.sources[place].text, &orphan.reason);
+        let original =
+            &Original::stand_in(format!("{kind} in batch {}", batch.mark.batch), orphan.values);
+        self.reject(
+            &Rejection { source, query: Some(&batch.names[query]), original, reason },
+            &mut line,
+        )?;
+        self.rejected_groups[place] += 1;
+        Ok(line)
+    }
+
     /// Adds a rejected record to `lines`.
     pub fn reject(&mut self, rejection: &Rejection, lines: &mut Vec<u8>) -> Result<()> {
         self.example.get_or_insert_with(|| rejection.to_string());
@@ -129,6 +152,7 @@ impl Worker {
             moment: Moment::now(0),
             watermarks: vec![NO_WATERMARK; plan.queries.len()],
             sightings: Vec::new(),
+            orphans: Vec::new(),
             tally: Tally::new(plan),
         }
     }
@@ -175,7 +199,8 @@ impl Worker {
         drop(turn);
         self.tally.rows_written += rows_written;
 
-        let lines = self.rejection_lines(batch, work, rejected)?;
+        let lines =
+            [self.rejection_lines(batch, work, rejected)?, self.orphan_lines(batch)?].concat();
         if held.is_empty() && lines.is_empty() {
             return Ok(());
         }
@@ -229,8 +254,11 @@ impl Worker {
         }
         if let Origin::Source(source) = origin {
             self.sightings.extend(context.sightings.drain(..).map(|it| (index, source, it)));
+            rejected.absorb(failed.unwrap_or_default(), |record| record);
+        } else {
+            context.orphan(&frame, failed.unwrap_or_default());
         }
-        rejected.absorb(failed.unwrap_or_default(), |record| record);
+        self.orphans.extend(context.orphans.drain(..).map(|it| (index, it)));
         Ok((rejected, context.spent))
     }
 
@@ -253,6 +281,11 @@ impl Worker {
             })?;
         }
         Ok(())
+    }
+
+    pub fn orphan_lines(&mut self, batch: &Batch) -> Result<Vec<u8>> {
+        let line = |(query, orphan)| self.tally.reject_orphan(batch, query, "a joined row", orphan);
+        Ok(self.orphans.drain(..).map(line).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// A record gets a line for each query that rejected it, and counts once.

@@ -98,8 +98,8 @@ mod tests {
     use super::super::print::literal_text;
     use super::super::{cast::convert, operator, structure};
     use super::*;
+    use crate::operators::context::Context;
     use crate::operators::frame::Frame;
-    use crate::operators::pipeline::Context;
     use crate::plugins::Instances;
     use crate::{Error, Failures};
 
