@@ -134,6 +134,10 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
             let (width, is_float, data) = (width(other)?, other.is_floating(), array.to_data());
             let values = data.buffers()[0].slice(data.offset() * width);
             present(array, move |row, out| {
+                if let (Ok(word), false) = (values[row * width..][..width].try_into(), is_float) {
+                    return out
+                        .extend_from_slice(&(u64::from_le_bytes(word) ^ 1 << 63).to_be_bytes());
+                }
                 let start = out.len();
                 out.extend(values[row * width..][..width].iter().rev());
                 if is_float && out[start] >= 0x80 {

@@ -167,7 +167,7 @@ impl Lookup {
 }
 
 /// Calls `visit` with each row's packed key, unless part of it is NULL and so equals nothing.
-pub fn each_key(
+pub(super) fn each_key(
     columns: &[ArrayRef],
     rows: usize,
     mut visit: impl FnMut(usize, &[u8]),

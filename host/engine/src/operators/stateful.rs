@@ -11,6 +11,7 @@ use super::context::Context;
 use super::frame::{Frame, Slot};
 use super::key_set::KeySet;
 use super::pipeline::{Grown, by_record};
+use super::stream_join::StreamJoin;
 use crate::checkpoint::{Change, StoredGroups};
 use crate::expr::PluginFunction;
 use crate::packed::{Packed, unpack};
@@ -28,11 +29,7 @@ pub trait States {
     /// Each key comes with its state, and the watermark at which that is to be forgotten.
     fn save(&self, meaning: &str, states: &mut dyn Iterator<Item = Change>);
     /// Lends the rows that the two sides of a stream join hold.
-    fn buffers(
-        &self,
-        join: usize,
-        borrow: &mut dyn FnMut(&mut [Buffer; 2]) -> Result<()>,
-    ) -> Result<()>;
+    fn buffers(&self, join: &StreamJoin, borrow: &mut dyn FnMut(&mut [Buffer; 2]));
 }
 
 /// One call in a query of a function with a state.

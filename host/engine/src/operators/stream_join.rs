@@ -7,13 +7,12 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, new_null_array};
+use arrow::array::{Array, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{Fields, Schema, TimestampMicrosecondType};
 
-use super::buffer::{Buffer, Place, Row};
+use super::buffer::{Buffer, Place};
 use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::lookup::each_key;
 use super::pipeline::{Grown, batch};
 use crate::expr::Expr;
 use crate::packed::{Packed, unpack};
@@ -65,6 +64,13 @@ struct Pairs {
 }
 
 impl StreamJoin {
+    /// Empty ones, for its two sides.
+    pub fn buffers(&self) -> [Buffer; 2] {
+        self.sides
+            .each_ref()
+            .map(|side| Buffer::new(side.reach.end().saturating_sub(*side.reach.start())))
+    }
+
     /// Takes rows of the side at `place`.
     pub fn apply(
         &self,
@@ -77,26 +83,28 @@ impl StreamJoin {
         let (own, other, rows) = (&self.sides[place], &self.sides[1 - place], frame.rows());
         let times = frame.column(own.time)?.as_primitive::<TimestampMicrosecondType>().values();
         let (keys, sizes) = (frame.columns(&own.keys)?, frame.sizes());
-        let (mut pairs, mut bytes, mut keyed) = (Pairs::default(), 0, vec![false; rows]);
+        // A key with a NULL in it equals nothing.
+        let is_whole = |row: &usize| keys.iter().all(|key| key.is_valid(*row));
+        let (packed_keys, keyed) =
+            (Packed::new(&keys, rows)?, Vec::from_iter((0..rows).filter(is_whole)));
         let values = Packed::new(&frame.columns(&own.columns)?, rows)?;
-        let packed_keys = Packed::new(&keys, rows)?;
 
-        context.states()?.buffers(self.number, &mut |buffers| {
-            each_key(&keys, rows, |row, key| {
-                keyed[row] = true;
+        let (mut pairs, mut bytes) = (Pairs::default(), 0);
+        context.states()?.buffers(self, &mut |buffers| {
+            for &row in &keyed {
                 let [from, to] =
                     [own.reach.start(), own.reach.end()].map(|it| times[row].saturating_add(*it));
-                for (at, held) in buffers[1 - place].find(key, from..=to) {
-                    bytes += sizes[row] + held.values().len();
+                for (at, held) in buffers[1 - place].find(packed_keys.get(row), from..=to) {
+                    bytes += sizes[row] + held.len();
                     if bytes > room {
-                        break;
+                        return;
                     }
                     pairs.arrived.push(row as u32);
-                    pairs.places.push(*at);
-                    pairs.held.push(|out| out.extend_from_slice(held.values()));
+                    pairs.places.push(at);
+                    pairs.held.push(|out| out.extend_from_slice(held));
                 }
-            })
-        })?;
+            }
+        });
         if bytes > room {
             return Ok(Grown::TooLarge(bytes));
         }
@@ -114,7 +122,7 @@ impl StreamJoin {
 
         let (mut matched, awaits_match) =
             (vec![false; rows], |side: usize| self.is_outer && side == 0);
-        context.states()?.buffers(self.number, &mut |buffers| {
+        context.states()?.buffers(self, &mut |buffers| {
             for pair in holds
                 .as_boolean()
                 .iter()
@@ -126,28 +134,26 @@ impl StreamJoin {
                     buffers[0].mark_matched(pairs.places[pair]);
                 }
             }
-            // A key with a NULL in it equals nothing.
-            for row in (0..rows).filter(|row| keyed[*row] || awaits_match(place)) {
+            for row in (0..rows).filter(|row| awaits_match(place) || is_whole(row)) {
                 buffers[place].add(packed_keys.get(row), times[row], values.get(row), matched[row]);
             }
-            Ok(())
-        })?;
+        });
         joined.retain(live);
         Ok(Grown::Paired(joined.filter(holds.as_boolean())?))
     }
 
-    /// Takes out rows that have expired, up to a page of those that an outer join must still write.
-    /// Gives those, with NULLs on their right.
+    /// Gives a page of the expired rows that an outer join must still write, with NULLs on their
+    /// right. Once there are no more, it forgets what has expired.
     pub fn expire(&self, buffers: &mut [Buffer; 2], watermark: i64) -> Result<Option<RecordBatch>> {
         let ([left, right], [lefts, rights]) = (&self.sides, buffers);
-        while rights.expire(right.expired(watermark)).is_some() {}
-        let expired = std::iter::from_fn(|| lefts.expire(left.expired(watermark)));
-        let alone: Vec<Row> =
-            expired.filter(|row| self.is_outer && !row.is_matched).take(super::PAGE).collect();
-        if alone.is_empty() {
+        let alone =
+            self.is_outer.then(|| lefts.take_unmatched(left.expired(watermark), super::PAGE));
+        let Some(alone) = alone.filter(|alone| alone.len() > 0) else {
+            lefts.forget(left.expired(watermark));
+            rights.forget(right.expired(watermark));
             return Ok(None);
-        }
-        let mut columns = unpack(alone.iter().map(Row::values).collect(), &left.fields)?;
+        };
+        let mut columns = unpack(alone.iter().collect(), &left.fields)?;
         columns.extend(
             right.fields.iter().map(|field| new_null_array(field.data_type(), alone.len())),
         );

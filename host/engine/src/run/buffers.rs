@@ -4,11 +4,17 @@ use std::collections::HashMap;
 
 use crate::checkpoint::{ChangedStates, Checkpoint, store_name};
 use crate::operators::buffer::Buffer;
+use crate::operators::stream_join::StreamJoin;
 use crate::plan::Plan;
 use crate::{Error, Result};
 
 /// The rows of both sides of stream joins, by the place of the query and the number of the join.
 pub type Buffers = HashMap<(usize, usize), [Buffer; 2]>;
+
+/// Those of a join of the query at this place.
+pub fn of<'a>(buffers: &'a mut Buffers, query: usize, join: &StreamJoin) -> &'a mut [Buffer; 2] {
+    buffers.entry((query, join.number)).or_insert_with(|| join.buffers())
+}
 
 /// About how much memory they take.
 pub fn bytes(buffers: &Buffers) -> usize {
@@ -30,7 +36,7 @@ pub fn restore(
                 join.sides[side].expired(watermarks[index]),
             );
             checkpoint.each_state(&store, |block| {
-                buffers.entry((index, join.number)).or_default()[side].restore(block, expired)?;
+                of(&mut buffers, index, join)[side].restore(block, expired)?;
                 check_size(plan, &buffers, most)
             })?;
         }

@@ -6,6 +6,7 @@ use crate::Result;
 use crate::checkpoint::{Change, ChangedStates, Checkpoint, store_name};
 use crate::operators::buffer::Buffer;
 use crate::operators::stateful::States;
+use crate::operators::stream_join::StreamJoin;
 
 /// What the batch has changed, over what the checkpoint holds.
 pub struct BatchStates<'a> {
@@ -49,12 +50,8 @@ impl States for (&Turn<'_, '_, '_>, usize, &str) {
         turn.enter(|batch| batch.changed.set(&store_name(query, meaning), states));
     }
 
-    fn buffers(
-        &self,
-        join: usize,
-        borrow: &mut dyn FnMut(&mut [Buffer; 2]) -> Result<()>,
-    ) -> Result<()> {
+    fn buffers(&self, join: &StreamJoin, borrow: &mut dyn FnMut(&mut [Buffer; 2])) {
         let (turn, query, _) = self;
-        turn.enter(|batch| borrow(batch.buffers.entry((*query, join)).or_default()))
+        turn.enter(|batch| borrow(buffers::of(batch.buffers, *query, join)));
     }
 }

@@ -3,7 +3,7 @@
 
 use arrow::array::RecordBatch;
 
-use super::buffers::over_limit;
+use super::buffers::{self, over_limit};
 use super::feed::Rows;
 use super::outputs::Outputs;
 use super::states::BatchStates;
@@ -34,9 +34,9 @@ pub fn expire_joins(
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let mut results = Results { batch, index, tally: &mut tally, outputs };
         for join in &query.joins {
-            let (origin, key) = (Origin::Expired(join.number), (index, join.number));
+            let origin = Origin::Expired(join.number);
             while let Some(alone) =
-                join.expire(states.buffers.entry(key).or_default(), watermarks[index])?
+                join.expire(buffers::of(states.buffers, index, join), watermarks[index])?
             {
                 let (rows, only) = (
                     Rows { origin, frame: &Frame::new(&alone), lanes: &[] },

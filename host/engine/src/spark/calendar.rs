@@ -92,25 +92,25 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
     let mut scanner = Scanner(text);
     let date = scanner.date()?;
     let (mut parts, mut micros) = ([0; 3], 0);
-    if scanner.skip(' ') || scanner.skip('T') {
+    if scanner.skip(b' ') || scanner.skip(b'T') {
         for (index, part) in parts.iter_mut().enumerate() {
-            if index == 0 || scanner.skip(':') {
+            if index == 0 || scanner.skip(b':') {
                 *part = scanner.number(1, 2)?;
             } else if !scanner.0.is_empty() {
                 return None;
             }
         }
-        if scanner.skip('.') {
+        if scanner.skip(b'.') {
             let digits = scanner.digits().bytes().chain(std::iter::repeat(b'0')).take(6);
             micros = digits.fold(0, |micros, digit| micros * 10 + u32::from(digit - b'0'));
         }
     }
-    let local = date.and_hms_micro_opt(parts[0], parts[1], parts[2], micros)?;
-    let zone = match scanner.0.trim_start() {
-        "" => Zone::UTC,
-        name => Zone::named(name)?,
-    };
-    zone.to_utc(local.and_utc().timestamp_micros())
+    let local =
+        date.and_hms_micro_opt(parts[0], parts[1], parts[2], micros)?.and_utc().timestamp_micros();
+    match scanner.0 {
+        "" | "Z" => Some(local),
+        name => Zone::named(name.trim_start())?.to_utc(local),
+    }
 }
 
 /// The text that is still to be read.
@@ -119,20 +119,22 @@ pub(super) struct Scanner<'a>(pub &'a str);
 impl<'a> Scanner<'a> {
     /// Stops before a space or a `T`, or at the end.
     fn date(&mut self) -> Option<NaiveDate> {
-        let sign = if !self.skip('+') && self.skip('-') { -1 } else { 1 };
+        let sign = if !self.skip(b'+') && self.skip(b'-') { -1 } else { 1 };
         let year = sign * self.number(4, 7)? as i32;
         let mut parts = [1; 2];
         for part in &mut parts {
             if !self.0.is_empty() {
-                *part = self.skip('-').then(|| self.number(1, 2))??;
+                *part = self.skip(b'-').then(|| self.number(1, 2))??;
             }
         }
         let ended = self.0.is_empty() || self.0.starts_with([' ', 'T']);
         NaiveDate::from_ymd_opt(year, parts[0], parts[1]).filter(|_| ended)
     }
 
-    fn skip(&mut self, c: char) -> bool {
-        self.0.strip_prefix(c).map(|rest| self.0 = rest).is_some()
+    fn skip(&mut self, c: u8) -> bool {
+        let is_next = self.0.as_bytes().first() == Some(&c);
+        self.0 = &self.0[usize::from(is_next)..];
+        is_next
     }
 
     pub fn digits(&mut self) -> &'a str {
@@ -142,6 +144,10 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
-        Some(self.digits()).filter(|digits| (fewest..=most).contains(&digits.len()))?.parse().ok()
+        let digits =
+            Some(self.digits()).filter(|digits| (fewest..=most).contains(&digits.len()))?;
+        digits.bytes().try_fold(0_u32, |number, digit| {
+            number.checked_mul(10)?.checked_add((digit - b'0').into())
+        })
     }
 }
