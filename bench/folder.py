@@ -77,7 +77,7 @@ def main(binary: Path) -> None:
     restarts, pick_ups, peaks = zip(*runs, strict=True)
     print("| Until the new file's row is visible | Median seconds | Longest |\n|---|---|---|")
     for name, seconds in [("From a restart", restarts), ("From its arrival", pick_ups)]:
-        print(f"| {name} | {statistics.median(seconds):.2f} | {max(seconds):.2f} |")
+        print(f"| {name} | {statistics.median(seconds):.3f} | {max(seconds):.3f} |")
     print(f"\nThe job held at most {max(peaks):.0f} MiB.")
 
 

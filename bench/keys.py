@@ -62,9 +62,10 @@ def main(binary: Path) -> None:
             for job in jobs:
                 job.process.terminate()
                 job.process.wait()
-    print("| Groups stored | Median ms |\n|---|---|")
+    print("| Groups stored | Median ms | Mean ms |\n|---|---|---|")
     for stored, seconds in zip(STORED, zip(*rounds, strict=True), strict=True):
-        print(f"| {stored:,} | {statistics.median(seconds) * 1000:.1f} |")
+        median, mean = statistics.median(seconds) * 1000, statistics.mean(seconds) * 1000
+        print(f"| {stored:,} | {median:.1f} | {mean:.1f} |")
 
 
 if __name__ == "__main__":

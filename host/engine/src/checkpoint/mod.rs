@@ -94,6 +94,7 @@ impl Checkpoint {
                 "the checkpoint was deleted while the job was running".into(),
             ));
         }
+        fit_log(&self.database)?;
         Ok(Commit::new(self.database.transaction()?))
     }
 
@@ -272,12 +273,9 @@ fn check_format(database: &Connection) -> Result<i64> {
 
 fn prepare(mut database: Connection) -> Result<Connection> {
     let format = check_format(&database)?;
-    // The log is folded back early and cut short, so that it never outweighs a small state.
     database.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
-         PRAGMA wal_autocheckpoint = 64;
-         PRAGMA journal_size_limit = 524288;
          PRAGMA cache_size = -16384;",
     )?;
     if format == 0 {
@@ -291,6 +289,15 @@ fn prepare(mut database: Connection) -> Result<Connection> {
         creation.commit()?;
     }
     Ok(database)
+}
+
+/// Sizes SQLite's log to the database. It must not outweigh a small one, but folding it back into a
+/// large one means scattered writes, which cost less when there are many at a time.
+fn fit_log(database: &Connection) -> Result<()> {
+    let pages: i64 = database.pragma_query_value(None, "page_count", |row| row.get(0))?;
+    let in_log = (pages / 8).clamp(64, 16_384);
+    database.pragma_update(None, "wal_autocheckpoint", in_log)?;
+    Ok(database.pragma_update(None, "journal_size_limit", 2 * in_log * 4096)?)
 }
 
 /// Reads JSON that an earlier run stored.
