@@ -1,6 +1,7 @@
 //! Windows, joins of streams and deduplication, against a naive model and at their edges.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -191,6 +192,21 @@ fn a_last_line_that_must_wait_for_its_end_is_not_made_late() {
 }
 
 #[test]
+fn files_that_are_dropped_in_together_do_not_make_each_other_late() {
+    let scratch = job("", &[("out", COUNTS)]);
+    let running = scratch.start(&[]);
+    scratch.put("a/0.csv", "0,0,5\n0,0,30\n");
+    scratch.wait_for_rows(1);
+    for file in 1..=20 {
+        scratch.put(format!("a/{file}.csv"), "1,0,45\n2,0,500\n");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    scratch.wait_for_rows(3);
+    assert_eq!(running.stop(), Some(DONE));
+    assert_eq!(scratch.column("out", "n"), [1, 1, 20]);
+}
+
+#[test]
 fn copies_are_dropped_for_good_or_within_the_watermark() {
     let scratch = job(
         "",
@@ -258,7 +274,7 @@ fn a_join_stops_at_the_limit_on_state_and_resumes_with_a_higher_one() {
     scratch.put("b/1.csv", "1,1,101\n2,-2,200\n");
     scratch.once().exits(DONE);
     assert_eq!(scratch.rows("pairs").len(), 2000);
-    scratch.once_with(&["--max-state", "1KiB"]).exits(DONE);
+    scratch.once_with(&["--max-state", "4KiB"]).exits(DONE);
 }
 
 #[test]

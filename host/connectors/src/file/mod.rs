@@ -4,6 +4,7 @@
 //! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
 //! what is unread. `input` is what it shares with a `table`.
 
+mod burst;
 mod cleaner;
 mod hive;
 mod input;

@@ -12,6 +12,7 @@ use wasmhost_engine::connector::{
 };
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
+use super::burst::Burst;
 use super::cleaner::Cleaner;
 use super::input::Input;
 use super::ledger::{Key, Ledger};
@@ -34,6 +35,7 @@ pub struct FileSource {
     ledger: Ledger,
     watcher: Watcher,
     pace: Pace,
+    burst: Burst,
     queue: VecDeque<Due>,
     current: Option<(Key, Reader)>,
     /// How many files this batch has begun.
@@ -68,6 +70,7 @@ impl FileSource {
             ledger: Ledger::default(),
             watcher: Watcher::default(),
             pace: Pace::new(false),
+            burst: Burst::default(),
             queue: VecDeque::new(),
             current: None,
             begun: 0,
@@ -152,6 +155,9 @@ impl FileSource {
     }
 
     fn enqueue(&mut self, key: Key, file: Found) {
+        if self.pace.phase == Phase::Watching && self.ledger[key].first.is_none() {
+            self.burst.note_file();
+        }
         self.queue.push_back(Due { key, settled: self.watcher.is_settled(&file), file });
     }
 
@@ -267,11 +273,12 @@ impl Source for FileSource {
                 _ => break,
             }
         }
+        let burst = self.burst.check();
         if self.has_input() {
             return Ok(Poll::Ready);
         }
         let waits =
-            [self.next_look().map(|it| it.1), self.cleaner.as_ref().and_then(Cleaner::wait)];
+            [self.next_look().map(|it| it.1), self.cleaner.as_ref().and_then(Cleaner::wait), burst];
         Ok(waits.into_iter().flatten().min().map_or(Poll::Ended, Poll::Idle))
     }
 
@@ -296,7 +303,8 @@ impl Source for FileSource {
         let open = self.current.iter().map(|(_, reader)| &reader.file);
         let files =
             open.chain(self.queue.iter().map(|due| &due.file)).map(|file| &file.stamp.identity);
-        files.chain(self.waiting.keys()).map(Lane::of).collect()
+        let coming = self.burst.is_on().then(|| Lane::of("the files that may follow"));
+        files.chain(self.waiting.keys()).map(Lane::of).chain(coming).collect()
     }
 
     /// A file that gives trouble is reported when its turn comes.

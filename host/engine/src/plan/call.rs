@@ -60,7 +60,9 @@ impl Binder<'_, '_> {
             Callee::Plugin(callee) if callee.function.kind() == PluginKind::Scan => {
                 self.scan(&name, callee, written)
             }
-            _ if written.over.is_some() => Err(Mistake::unsupported(format!("OVER with `{name}`"))),
+            _ if written.over.is_some() => {
+                Err(Mistake::new(format!("OVER is not supported for `{name}`")))
+            }
             _ if is_aggregate => self.aggregate(&name, &callee, written, is_distinct),
             Callee::Builtin(Kind::Higher(function)) => self.higher(&name, *function, written),
             _ => {

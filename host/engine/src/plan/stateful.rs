@@ -34,6 +34,7 @@ impl Binder<'_, '_> {
         let hidden = (std::mem::take(&mut self.aliases), std::mem::take(&mut self.variables));
         let (clause, touched) =
             (std::mem::replace(&mut self.clause, "another aggregate"), self.touched.len());
+        let may_scan = std::mem::take(&mut self.may_scan);
         let counts_rows = name.key() == "count"
             && !is_distinct
             && matches!(
@@ -58,7 +59,7 @@ impl Binder<'_, '_> {
             .as_ref()
             .map(|it| Ok::<_, Mistake>(Term { expr: self.condition(it)?, ..self.term(it)? }));
         let filter = filter.transpose()?;
-        ((self.aliases, self.variables), self.clause) = (hidden, clause);
+        ((self.aliases, self.variables), self.clause, self.may_scan) = (hidden, clause, may_scan);
         self.touched.truncate(touched);
 
         let mut call = aggregation.call(arguments, filter, is_distinct);
