@@ -7,24 +7,13 @@ import os
 import sys
 from pathlib import Path
 
-from pyspark.sql import SparkSession
+from spark_session import start
 
 SOURCES = {"shown": "ad BIGINT, page STRING, at TIMESTAMP", "clicked": "ad BIGINT, at TIMESTAMP"}
 
 
 def main(job: Path) -> None:
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    spark = (
-        SparkSession.builder.master("local[*]")
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.sql.session.timeZone", "UTC")
-        # With its default of 200, Spark would spend most of its time on state stores.
-        .config("spark.sql.shuffle.partitions", os.cpu_count() or 1)
-        .config("spark.driver.memory", "12g")
-        .getOrCreate()
-    )
-    spark.sparkContext.setLogLevel("ERROR")
+    spark = start({"spark.driver.memory": "12g"})
     for name, columns in SOURCES.items():
         rows = spark.readStream.schema(columns).csv(f"{os.environ['DATA']}/{name}", header=True)
         rows.withWatermark("at", "1 minute").createOrReplaceTempView(name)

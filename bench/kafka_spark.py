@@ -6,18 +6,11 @@ With --once it prints the seconds that its batches took, which leaves out Spark'
 import os
 import sys
 
-from pyspark.sql import SparkSession
+from spark_session import start
 
 
 def main() -> None:
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    spark = (
-        SparkSession.builder.master("local[*]")
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.jars.packages", "org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0")
-        .getOrCreate()
-    )
+    spark = start({"spark.jars.packages": "org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0"})
     servers = {"kafka.bootstrap.servers": os.environ["KAFKA"]}
     source = {"subscribe": os.environ["FROM"], "startingOffsets": "earliest"}
     lines = spark.readStream.format("kafka").options(**servers, **source).load()

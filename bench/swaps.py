@@ -147,7 +147,9 @@ def main() -> None:
             statistics.median(memory[tenth : 2 * tenth]),
             statistics.median(memory[-tenth:]),
         )
-        print(f"MiB: {early:.0f} in the second tenth of the swaps, and {late:.0f} in the last")
+        print(
+            f"\nThe job held {early:.0f} MiB in the second tenth of the swaps, and {late:.0f} in the last."
+        )
         job.finish()
     finally:
         job.process.kill()

@@ -95,3 +95,36 @@ fn a_value_too_large_to_make_costs_only_its_record() {
         assert_eq!(scratch.column("out", "made"), [true, true]);
     }
 }
+
+#[test]
+fn groups_too_many_for_one_worker_add_up_across_workers_and_runs() {
+    let scratch = running(
+        "SELECT concat(repeat('k', n % 30), n) AS k, n, count(*) AS c FROM a GROUP BY 1, 2",
+    );
+    let file =
+        |step: usize| String::from_iter((3..120_000).step_by(step).map(|n| format!("{n}\n")));
+    for steps in [[1, 2], [3, 1000]] {
+        steps
+            .iter()
+            .for_each(|step| scratch.put(format!("a/by{step}.csv"), format!("n\n{}", file(*step))));
+        scratch.once_with(&["--threads", "2"]).exits(DONE);
+    }
+    let rows = scratch.rows("out");
+    assert_eq!(rows.len(), 120_000);
+    for row in rows.iter().filter(|row| row["n"].as_u64() > Some(2)) {
+        let is_in = |step: &&u64| (row["n"].as_u64().unwrap() - 3).is_multiple_of(**step);
+        assert_eq!(row["c"], [1, 2, 3, 1000].iter().filter(is_in).count(), "{row}");
+    }
+}
+
+#[test]
+fn a_column_that_no_query_uses_is_still_checked() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (a STRING, day STRING, b STRING, n INT) USING csv OPTIONS (path = 'in');
+         CREATE SINK o USING json OPTIONS (path = 'out');
+         INSERT INTO o SELECT b, day FROM s",
+    );
+    scratch.put("in/day=1/1.csv", "a,b,n\nx,one,1\nx,two,many\n\"x\"y,three,3\n");
+    scratch.once().exits(SOME_REJECTED);
+    assert_eq!(scratch.rows("out"), [json!({"b": "one", "day": "1"})]);
+}

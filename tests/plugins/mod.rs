@@ -5,5 +5,6 @@ mod conformance;
 mod examples;
 mod sandbox;
 mod settings;
+mod sharing;
 mod stateful;
 pub mod toolchains;

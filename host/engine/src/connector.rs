@@ -131,6 +131,10 @@ pub trait Chunk: Send {
     fn size(&self) -> usize;
     /// Parses the records.
     fn decode(&self) -> Result<Decoded>;
+    /// As [`decode`](Self::decode), and the same records fail. A column that is not used may be NULL.
+    fn decode_only(&self, _is_used: &[bool]) -> Result<Decoded> {
+        self.decode()
+    }
     /// The records with these ascending numbers, in a form fit to keep.
     fn originals(&self, numbers: &[usize]) -> Vec<Original>;
 }

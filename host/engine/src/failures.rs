@@ -1,6 +1,6 @@
 //! Failures of single rows.
 
-use arrow::array::BooleanArray;
+use arrow::array::{BooleanArray, BooleanBufferBuilder};
 
 /// The rows of an array that could not be computed, and why.
 ///
@@ -33,9 +33,10 @@ impl Failures {
 
     /// Which of `rows` rows did not fail.
     pub fn survivors(&self, rows: usize) -> BooleanArray {
-        let mut survives = vec![true; rows];
-        self.0.iter().for_each(|(row, _)| survives[*row] = false);
-        survives.into()
+        let mut survives = BooleanBufferBuilder::new(rows);
+        survives.append_n(rows, true);
+        self.0.iter().for_each(|(row, _)| survives.set_bit(*row, false));
+        survives.finish().into()
     }
 
     /// Each failed row once, in order, with its first reason.

@@ -24,6 +24,7 @@ use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 
 use crate::spark::lists::Lists;
+use crate::spark::print::{part_of, put_part};
 use crate::spark::types;
 use crate::{Error, Failures, Result};
 
@@ -39,7 +40,8 @@ pub struct Packed {
 impl Packed {
     pub fn new(columns: &[ArrayRef], rows: usize) -> Result<Self> {
         let writers = writers(columns)?;
-        let mut packed = Self { bytes: Vec::new(), ends: Vec::with_capacity(rows) };
+        let mut packed =
+            Self { bytes: Vec::with_capacity(16 * rows), ends: Vec::with_capacity(rows) };
         for row in 0..rows {
             packed.push(|bytes| writers.iter().for_each(|write| write(row, bytes)));
         }
@@ -55,6 +57,7 @@ impl Packed {
         self.ends.len()
     }
 
+    #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.bytes[start..self.ends[row]]
@@ -100,8 +103,13 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
         }
         DataType::Utf8 => {
             let values = array.as_string::<i32>();
-            present(array, |row, out| {
-                out.extend(values.value(row).bytes().map(|byte| byte + 1));
+            let (first, last) =
+                (values.offsets().first() as usize, values.offsets().last() as usize);
+            let raised =
+                Vec::from_iter(values.value_data()[first..last].iter().map(|byte| byte + 1));
+            present(array, move |row, out| {
+                let part = part_of(values, row);
+                put_part(out, &raised, part.start - first..part.end - first);
                 out.push(0);
             })
         }

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::{Mark, Staged};
@@ -14,6 +15,9 @@ use crate::{IoContext, Result};
 
 /// A batch may write to any number of files, but a process may hold only so many open.
 const MOST_OPEN_FILES: usize = 32;
+
+/// A large file is sent to the disk each time that it has grown by this much.
+const WRITE_BEHIND_BYTES: usize = 4 << 20;
 
 /// A hidden folder whose files are renamed into a visible one on the same file system.
 #[derive(Debug)]
@@ -24,7 +28,10 @@ pub struct Staging {
     names: BTreeMap<String, String>,
     /// The visible files that this batch takes away, unless it replaces them.
     withdrawn: BTreeSet<String>,
-    open: HashMap<String, File>,
+    /// Each with the bytes that it has gained since it was last sent to the disk.
+    open: HashMap<String, (File, usize)>,
+    /// Its files will be [rewritten](Self::rewrite), and so need never reach the disk.
+    pub holds_drafts: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +50,7 @@ impl Staging {
             names: BTreeMap::new(),
             withdrawn: BTreeSet::new(),
             open: HashMap::new(),
+            holds_drafts: false,
         }
     }
 
@@ -62,15 +70,22 @@ impl Staging {
         let name =
             self.names.entry(target.into()).or_insert_with(|| format!("{batch}-{count}.tmp"));
         let path = self.hidden.join(&name);
-        let mut file = match self.open.remove(name) {
-            Some(file) => file,
-            None => File::options().create(true).append(true).open(&path).doing("create", &path)?,
+        let create = || File::options().create(true).append(true).open(&path);
+        let (mut file, mut unsent) = match self.open.remove(name) {
+            Some(open) => open,
+            None => (create().doing("create", &path)?, 0),
         };
         file.write_all(bytes).doing("write", &path)?;
+        unsent += bytes.len();
+        if unsent >= WRITE_BEHIND_BYTES && !self.holds_drafts {
+            // The disk then works while we do, and the sync finds little left. It is only advice.
+            _ = fadvise(&file, 0, None, Advice::DontNeed);
+            unsent = 0;
+        }
         if self.open.len() == MOST_OPEN_FILES {
             self.open.clear();
         }
-        self.open.insert(name.clone(), file);
+        self.open.insert(name.clone(), (file, unsent));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, UInt64Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{filter, nullif, take};
+use arrow::compute::{concat, filter, nullif, take};
 use arrow::error::ArrowError;
 
 use crate::{CallError, Failure, Function, Parameter, screen};
@@ -40,6 +40,13 @@ impl Argument {
         matches!(self, Self::Constant(_))
     }
 
+    fn is_variant_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Column(ours), Self::Column(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => self.is_constant() && other.is_constant(),
+        }
+    }
+
     /// The value for `row` alone.
     pub fn row(&self, row: usize) -> Self {
         Self::Column(self.array().slice(self.index(row), 1))
@@ -56,21 +63,53 @@ impl Argument {
     }
 }
 
-/// Answers a chunk, giving `call` only the rows that the guest can take, and their number.
+/// Rows that the guest can take, for calls that differ only in their constants.
+#[derive(Clone, Copy)]
+pub(crate) struct Chunk<'a> {
+    /// A constant has one value for each variant.
+    pub(crate) arguments: &'a [Argument],
+    pub(crate) rows: usize,
+    pub(crate) variants: usize,
+}
+
+impl Chunk<'_> {
+    pub(crate) fn variant(&self, variant: usize) -> Vec<Argument> {
+        let pick = |argument: &Argument| match argument {
+            Argument::Constant(values) => Argument::Constant(values.slice(variant, 1)),
+            column => column.clone(),
+        };
+        self.arguments.iter().map(pick).collect()
+    }
+}
+
+/// Answers each of `calls`. Neighbours that can be variants of one chunk go to `call` together.
 pub(crate) fn answer(
     function: &Function,
-    arguments: &[Argument],
+    calls: &[&[Argument]],
     rows: usize,
-    call: impl FnOnce(&[Argument], usize) -> Result<Answers, CallError>,
-) -> Result<Answers, CallError> {
-    check_signature(function, arguments, rows)?;
-    let triage = Triage::new(&function.parameters, arguments, rows);
-    if triage.callable.count_set_bits() == rows {
-        return Ok(screen_results(function, call(arguments, rows)?)?);
+    mut call: impl FnMut(Chunk) -> Result<Vec<Answers>, CallError>,
+) -> Result<Vec<Answers>, CallError> {
+    calls.iter().try_for_each(|arguments| check_signature(function, arguments, rows))?;
+    let triaged = calls.iter().map(|it| (*it, Triage::new(&function.parameters, it, rows)));
+    let (triaged, mut all) = (Vec::from_iter(triaged), Vec::new());
+    for variants in triaged.chunk_by(|(a, of_a), (b, of_b)| {
+        of_a.callable == of_b.callable && a.iter().zip(*b).all(|(a, b)| a.is_variant_of(b))
+    }) {
+        let callable = BooleanArray::from(variants[0].1.callable.clone());
+        let joined = variants[0].0.iter().enumerate().map(|(place, argument)| match argument {
+            Argument::Column(array) => filter(array, &callable).map(Argument::Column),
+            Argument::Constant(_) => {
+                let values = variants.iter().map(|(it, _)| it[place].array().as_ref());
+                concat(&values.collect::<Vec<_>>()).map(Argument::Constant)
+            }
+        });
+        let arguments = &joined.collect::<Result<Vec<_>, _>>()?;
+        let chunk = Chunk { arguments, rows: callable.true_count(), variants: variants.len() };
+        for (answers, (_, triage)) in call(chunk)?.into_iter().zip(variants) {
+            all.push(triage.widen(screen_results(function, answers)?)?);
+        }
     }
-    let called: Vec<usize> = triage.callable.set_indices().collect();
-    let answers = call(&triage.narrow(arguments)?, called.len())?;
-    Ok(triage.widen(screen_results(function, answers)?, &called)?)
+    Ok(all)
 }
 
 pub(crate) fn check_signature(
@@ -134,22 +173,17 @@ impl Triage {
         Self { callable, failures }
     }
 
-    fn narrow(&self, arguments: &[Argument]) -> Result<Vec<Argument>, ArrowError> {
-        let callable = BooleanArray::from(self.callable.clone());
-        let narrow = |argument: &Argument| match argument {
-            Argument::Column(array) => filter(array, &callable).map(Argument::Column),
-            Argument::Constant(array) => Ok(Argument::Constant(Arc::clone(array))),
-        };
-        arguments.iter().map(narrow).collect()
-    }
-
-    /// Puts the answers for the rows in `called` back in their places.
-    fn widen(mut self, answers: Answers, called: &[usize]) -> Result<Answers, ArrowError> {
-        let mut next = 0..;
+    /// Puts the answers for the rows that were called back in their places.
+    fn widen(&self, answers: Answers) -> Result<Answers, ArrowError> {
+        if answers.values.len() == self.callable.len() {
+            return Ok(answers);
+        }
+        let (called, mut next) = (Vec::from_iter(self.callable.set_indices()), 0..);
         let sources = self.callable.iter().map(|called| if called { next.next() } else { None });
         let values = take(&answers.values, &UInt64Array::from_iter(sources), None)?;
-        self.failures.extend(answers.failures.into_iter().map(|(index, why)| (called[index], why)));
-        Ok(Answers { values, failures: self.failures.into_iter().collect() })
+        let mut failures = self.failures.clone();
+        failures.extend(answers.failures.into_iter().map(|(index, why)| (called[index], why)));
+        Ok(Answers { values, failures: failures.into_iter().collect() })
     }
 }
 

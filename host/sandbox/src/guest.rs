@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use wasmtime::component::{self, ComponentExportIndex, Func, InstancePre};
+use wasmtime::component::{self, ComponentExportIndex, Func, InstancePre, Val};
 use wasmtime::{Store, UpdateDeadline};
 
 use crate::imports::Wasi;
 use crate::limits::{MOST_HANDLES, MemoryMeter, Stopwatch};
 use crate::log::Log;
+use crate::plain::Plain;
 use crate::ticker::Ticker;
 use crate::transcript::Transcript;
 use crate::{Fault, Limits, Settings};
@@ -35,6 +36,8 @@ pub(crate) struct State {
 pub(crate) struct Guest {
     store: Store<State>,
     instance: component::Instance,
+    /// The export that was last called for a record.
+    latest: Option<(ComponentExportIndex, Plain)>,
 }
 
 impl Guest {
@@ -57,7 +60,7 @@ impl Guest {
             Ok(UpdateDeadline::Continue(1))
         });
         let instance = blueprint.linked.instantiate(&mut store);
-        Ok(Self { instance: store.data().conclude(instance)?, store })
+        Ok(Self { instance: store.data().conclude(instance)?, store, latest: None })
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -70,25 +73,49 @@ impl Guest {
         export: &ComponentExportIndex,
         call: impl FnOnce(Func, &mut Store<State>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        let function = self
-            .instance
-            .get_func(&mut self.store, export)
-            .ok_or_else(|| Fault::Trap("the export is not a function of the guest".into()))?;
+        let function = self.function(export)?;
         self.store.data_mut().stopwatch.reset();
         let outcome = call(function, &mut self.store);
         self.store.data().conclude(outcome)
+    }
+
+    /// As [`enter`](Self::enter), for a plain export.
+    #[inline(always)]
+    pub(crate) fn call(
+        &mut self,
+        export: &ComponentExportIndex,
+        record: &[Val],
+    ) -> Result<Val, Fault> {
+        let plain = match &self.latest {
+            Some((latest, plain)) if latest == export => plain,
+            _ => {
+                let plain = Plain::new(self.function(export)?, &self.store);
+                &self.latest.insert((*export, plain)).1
+            }
+        };
+        self.store.data_mut().stopwatch.reset();
+        let outcome = plain.call(&mut self.store, record);
+        self.store.data().conclude(outcome)
+    }
+
+    fn function(&mut self, export: &ComponentExportIndex) -> Result<Func, Fault> {
+        let function = self.instance.get_func(&mut self.store, export);
+        function.ok_or_else(|| Fault::Trap("the export is not a function of the guest".into()))
     }
 }
 
 impl State {
     /// Ends a call. What the guest printed goes to the log, unless it explains a trap.
+    #[inline(always)]
     fn conclude<T>(&self, outcome: wasmtime::Result<T>) -> Result<T, Fault> {
         let Blueprint { limits, settings, log, .. } = &*self.blueprint;
         let outcome = outcome.map_err(|error| Fault::of(&error, *limits));
-        match (outcome, self.transcript.take().map(|words| settings.conceal(words))) {
-            (Err(Fault::Trap(cause)), Some(words)) => Err(Fault::trap_after(&words, &cause)),
-            (outcome, words) => {
-                words.inspect(|words| log.print(words));
+        let Some(words) = self.transcript.take() else { return outcome };
+        let words = settings.conceal(words);
+        match outcome {
+            Err(Fault::Trap(cause)) => Err(Fault::trap_after(&words, &cause)),
+            outcome => {
+                log.print(&words);
                 outcome
             }
         }

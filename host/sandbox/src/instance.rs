@@ -1,10 +1,12 @@
 //! Runs chunks on a guest, and replaces the guest when it faults.
 
-use std::{fmt, slice};
+use std::fmt;
 
+use arrow::array::AsArray;
 use bytesize::ByteSize;
 use wasmtime::component::{ComponentExportIndex, Val};
 
+use crate::chunk::Chunk;
 use crate::columns::Setback;
 use crate::guest::Guest;
 use crate::plugin::Loaded;
@@ -36,19 +38,27 @@ impl Instance {
         arguments: &[Argument],
         rows: usize,
     ) -> Result<Answers, CallError> {
+        Ok(self.call_each(function, &[arguments], rows)?.swap_remove(0))
+    }
+
+    /// As [`call`](Self::call), once for each of `calls`. On the fast path, those that differ only
+    /// in their constants share one copy of their columns, and the guest's parsing of them.
+    pub fn call_each(
+        &mut self,
+        function: usize,
+        calls: &[&[Argument]],
+        rows: usize,
+    ) -> Result<Vec<Answers>, CallError> {
         self.with_call(function, |call| {
             let function = call.function;
             if function.state.is_some() {
                 return Err(CallError::Mismatch(format!("{} needs a state", function.name)));
             }
-            chunk::answer(function, arguments, rows, |arguments, rows| {
-                match call.by_columns(arguments, rows)? {
-                    Some(answers) => Ok(answers),
-                    None => call.each_record(&function.export, rows, |call, row, record| {
-                        record.extend(call.arguments(arguments, row));
-                        true
-                    }),
-                }
+            chunk::answer(function, calls, rows, |chunk| match call.by_columns(chunk)? {
+                Some(answers) => Ok(answers),
+                None => (0..chunk.variants)
+                    .map(|variant| call.plainly(&chunk.variant(variant), chunk.rows))
+                    .collect(),
             })
         })
     }
@@ -81,18 +91,13 @@ pub(crate) struct Call<'a> {
 
 impl Call<'_> {
     /// `None` if there is no fast path, or the chunk has to be replayed.
-    fn by_columns(
-        &mut self,
-        arguments: &[Argument],
-        rows: usize,
-    ) -> Result<Option<Answers>, CallError> {
+    fn by_columns(&mut self, chunk: Chunk) -> Result<Option<Vec<Answers>>, CallError> {
         let (plugin, function) = (self.plugin, self.function);
-        let (Some(fast_path), Some(number), 1..) = (&plugin.fast_path, function.number, rows)
+        let (Some(fast_path), Some(number), 1..) = (&plugin.fast_path, function.number, chunk.rows)
         else {
             return Ok(None);
         };
-        let outcome =
-            self.attempt(|guest| fast_path.call(guest, number, function, arguments, rows))?;
+        let outcome = self.attempt(|guest| fast_path.call(guest, number, function, chunk))?;
         // A fault needs no warning: it comes back as some record's reason, or does not matter.
         if let Err(Setback::Malformed(rule)) = &outcome {
             plugin.blueprint.log.warn(format_args!(
@@ -103,7 +108,23 @@ impl Call<'_> {
         Ok(outcome.ok())
     }
 
-    /// Calls `export` for each row for which `fill` gives the arguments and says so.
+    fn plainly(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
+        self.each_record(&self.function.export, rows, |call, row, record| {
+            match (&mut record[..], arguments) {
+                // The commonest record is one string, whose buffer can serve again.
+                ([Val::String(text)], [only]) => {
+                    only.array().as_string::<i32>().value(only.index(row)).clone_into(text);
+                }
+                _ => {
+                    record.clear();
+                    record.extend(call.arguments(arguments, row));
+                }
+            }
+            true
+        })
+    }
+
+    /// Calls `export` for each row for which `fill` replaces the last row's arguments and says so.
     pub(crate) fn each_record(
         &mut self,
         export: &ComponentExportIndex,
@@ -113,7 +134,6 @@ impl Call<'_> {
         let (mut room, mut record) = (self.room(rows), Vec::new());
         let (mut results, mut failures) = (vec![None; rows], Vec::new());
         for (row, result) in results.iter_mut().enumerate() {
-            record.clear();
             if fill(self, row, &mut record) {
                 let value = self.one_record(export, &record)?.and_then(|value| {
                     values::check_result(&value)?;
@@ -147,18 +167,13 @@ impl Call<'_> {
         Room { share_bytes: reserve_bytes / rows.max(1), reserve_bytes, limit: limits.memory }
     }
 
+    #[inline(always)]
     pub(crate) fn one_record(
         &mut self,
         export: &ComponentExportIndex,
         record: &[Val],
     ) -> Result<Result<Val, Failure>, CallError> {
-        let call = |guest: &mut Guest| {
-            guest.enter(export, |function, store| {
-                let mut returned = Val::Bool(false);
-                function.call(store, record, slice::from_mut(&mut returned))?;
-                Ok(returned)
-            })
-        };
+        let call = |guest: &mut Guest| guest.call(export, record);
         let settings = &self.plugin.blueprint.settings;
         let returned = match self.attempt(call)? {
             Ok(returned) => Ok(returned),
@@ -175,6 +190,7 @@ impl Call<'_> {
     }
 
     /// Runs `work` on the guest, starting one if need be, and discards the guest if it fails.
+    #[inline(always)]
     fn attempt<T, E>(
         &mut self,
         work: impl FnOnce(&mut Guest) -> Result<T, E>,

@@ -5,7 +5,7 @@
 //!
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
 //! 2. The rest go to the guest as flat buffers, if it exports `columns` (`columns`). Otherwise, or
-//!    if that call faults, they go through the plain export one by one (`values`).
+//!    if that call faults, they go through the plain export one by one (`plain`, `values`).
 //! 3. The results are screened too, and put back in their rows.
 //!
 //! Both ways share the first and the last step, so they agree on NULLs and on errors.
@@ -26,6 +26,7 @@ mod imports;
 mod instance;
 mod limits;
 mod log;
+mod plain;
 mod plugin;
 mod sandbox;
 mod screen;

@@ -108,6 +108,7 @@ impl Instance {
             let state = state_of(call, states)?;
             let [_, finish] = closing(call, state)?;
             call.each_record(finish, states.len(), |_, key, record| {
+                record.clear();
                 record.extend(value(state, states, key));
                 !record.is_empty()
             })

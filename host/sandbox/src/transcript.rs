@@ -2,6 +2,8 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
@@ -15,11 +17,19 @@ const KEPT_BYTES: usize = 128 << 10;
 
 /// A guest's standard output, standard error and `log`. Clones write to the same text.
 #[derive(Clone, Default)]
-pub(crate) struct Transcript(Arc<Mutex<Vec<u8>>>);
+pub(crate) struct Transcript(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    text: Mutex<Vec<u8>>,
+    /// Spares the many calls that print nothing the lock. Only the guest's own thread uses it.
+    has_text: AtomicBool,
+}
 
 impl Transcript {
     pub(crate) fn print(&self, bytes: &[u8]) {
         let mut text = self.lock();
+        self.0.has_text.store(true, Relaxed);
         for piece in bytes.chunks(KEPT_BYTES) {
             text.extend_from_slice(piece);
             if text.len() > 3 * KEPT_BYTES {
@@ -30,13 +40,15 @@ impl Transcript {
     }
 
     /// What was printed since the last time, if anything.
+    #[inline]
     pub(crate) fn take(&self) -> Option<String> {
+        self.0.has_text.load(Relaxed).then(|| self.0.has_text.store(false, Relaxed))?;
         let text = std::mem::take(&mut *self.lock());
         (!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned())
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.text.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -181,6 +181,7 @@ fn field(value: &Val, index: usize) -> Option<&Val> {
 }
 
 /// Separates a `result`'s two cases; any other value is a success.
+#[inline]
 pub(crate) fn outcome(returned: Val) -> Result<Val, String> {
     match returned {
         Val::Result(Ok(Some(value))) => Ok(*value),

@@ -1,18 +1,15 @@
 //! Checks a document against RFC 8259 in one pass, allocating nothing.
 //!
 //! The host checks a guest's time at every function entry and every turn of a loop. So the common
-//! path is inlined into one function, and strings are crossed 16 bytes at a turn.
+//! path is inlined into one function, and a plain string is crossed without a loop.
 
 use std::fmt;
 
-use wide::u8x16;
-
-use crate::value::Value;
+use crate::stops;
+use crate::value::{Child, Kind, Value};
 
 /// As deep as Spark reads, and well within the guest's stack.
 const DEEPEST: usize = 1000;
-
-const LANES: usize = 16;
 
 /// Why a document was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,35 +41,46 @@ impl fmt::Display for Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
-/// Where a child stands in its object or array.
-pub enum Key<'a> {
-    Name(Value<'a>),
-    Index(usize),
-}
-
-/// Checks all of `json`, and shows `visit` each child of its outermost value.
+/// Checks all of `json`, and shows `visit` each child of each container, after its own children.
 #[inline(always)]
-pub fn document<'a>(json: &'a str, visit: impl FnMut(Key<'a>, Value<'a>)) -> Result<Value<'a>> {
+pub fn document(json: &str, visit: &mut impl FnMut(Child)) -> Result<Kind> {
     let mut scanner = Scanner { json, at: 0 };
-    let value = match scanner.peek_token() {
-        b'{' | b'[' => scanner.container(1, visit)?,
-        _ => scanner.value(0)?,
+    let kind = match scanner.peek_token() {
+        b'{' => scanner.object(1, visit).map(|()| Kind::Object)?,
+        _ => scanner.value(0, visit)?.kind,
     };
     scanner.peek_token();
-    if scanner.at < json.len() { scanner.expected("the end of the document") } else { Ok(value) }
+    if scanner.at < json.len() { scanner.expected("the end of the document") } else { Ok(kind) }
 }
 
 /// Checks an inner container, and returns where it ends.
 ///
 /// The only recursion. It makes its own scanner, so that the caller's can stay in registers.
 #[inline(never)]
-fn skip_container(json: &str, at: usize, depth: usize) -> Result<usize> {
+fn container(json: &str, at: usize, depth: usize, visit: &mut impl FnMut(Child)) -> Result<usize> {
     if depth > DEEPEST {
         return Err(Error::TooDeep);
     }
     let mut scanner = Scanner { json, at };
-    scanner.container(depth, |_, _| {})?;
+    match scanner.peek() {
+        b'{' => scanner.object(depth, visit)?,
+        _ => scanner.array(depth, visit)?,
+    }
     Ok(scanner.at)
+}
+
+/// Checks the rest of a string that is not plain from `at` on.
+#[inline(never)]
+fn closing_quote(json: &str, at: usize) -> Result<usize> {
+    let mut scanner = Scanner { json, at };
+    loop {
+        match scanner.peek() {
+            b'"' => return Ok(scanner.at),
+            b'\\' => scanner.escape()?,
+            _ => return scanner.expected("a closing quote"),
+        }
+        scanner.at = stops::next(json.as_bytes(), scanner.at);
+    }
 }
 
 struct Scanner<'a> {
@@ -82,32 +90,48 @@ struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     #[inline(always)]
-    fn container(
-        &mut self,
-        depth: usize,
-        mut visit: impl FnMut(Key<'a>, Value<'a>),
-    ) -> Result<Value<'a>> {
-        let start = self.at;
-        let is_object = self.peek() == b'{';
-        let close = if is_object { b'}' } else { b']' };
-        self.at += 1;
-        if self.peek_token() != close {
-            for index in 0.. {
-                let key = if is_object { Key::Name(self.key()?) } else { Key::Index(index) };
-                visit(key, self.value(depth)?);
-                match self.peek_token() {
-                    b',' => self.at += 1,
-                    byte if byte == close => break,
-                    _ => return self.expected(if is_object { "`,` or `}`" } else { "`,` or `]`" }),
-                }
-            }
+    fn object(&mut self, depth: usize, visit: &mut impl FnMut(Child)) -> Result<()> {
+        let mut has_more = self.open(b'}');
+        while has_more {
+            let (key, value) = (self.key()?, self.value(depth, visit)?);
+            visit(Child { depth, key, value });
+            has_more = self.go_on(b'}', "`,` or `}`")?;
         }
-        self.at += 1;
-        Ok(Value::new(self.json, start, self.at, false))
+        Ok(())
     }
 
     #[inline(always)]
-    fn key(&mut self) -> Result<Value<'a>> {
+    fn array(&mut self, depth: usize, visit: &mut impl FnMut(Child)) -> Result<()> {
+        let mut has_more = self.open(b']');
+        while has_more {
+            let value = self.value(depth, visit)?;
+            visit(Child { depth, key: Value::NULL, value });
+            has_more = self.go_on(b']', "`,` or `]`")?;
+        }
+        Ok(())
+    }
+
+    /// Enters a container, and says whether it has a child. If not, it leaves it too.
+    #[inline(always)]
+    fn open(&mut self, close: u8) -> bool {
+        self.at += 1;
+        self.peek_token();
+        !self.take(close)
+    }
+
+    /// Passes what follows a child, and says whether another comes.
+    #[inline(always)]
+    fn go_on(&mut self, close: u8, expected: &'static str) -> Result<bool> {
+        let byte = self.peek_token();
+        if byte != b',' && byte != close {
+            return self.expected(expected);
+        }
+        self.at += 1;
+        Ok(byte == b',')
+    }
+
+    #[inline(always)]
+    fn key(&mut self) -> Result<Value> {
         if self.peek_token() != b'"' {
             return self.expected("a key in quotes");
         }
@@ -121,55 +145,34 @@ impl<'a> Scanner<'a> {
 
     /// Reads a value that has `depth` containers around it.
     #[inline(always)]
-    fn value(&mut self, depth: usize) -> Result<Value<'a>> {
+    fn value(&mut self, depth: usize, visit: &mut impl FnMut(Child)) -> Result<Value> {
         let first = self.peek_token();
         if first == b'"' {
             return self.string();
         }
         let start = self.at;
-        match first {
-            b'{' | b'[' => self.at = skip_container(self.json, start, depth + 1)?,
-            b'-' | b'0'..=b'9' => self.number()?,
-            b't' => self.word(b"true")?,
-            b'f' => self.word(b"false")?,
-            _ => self.word(b"null")?,
-        }
-        Ok(Value::new(self.json, start, self.at, false))
-    }
-
-    #[inline(always)]
-    fn string(&mut self) -> Result<Value<'a>> {
-        let start = self.at;
-        let mut has_escapes = false;
-        self.at += 1;
-        // Most strings are short and plain, and need not pay for entering the loop.
-        self.skip_ordinary();
-        while self.peek() != b'"' {
-            match self.peek() {
-                b'\\' => {
-                    has_escapes = true;
-                    self.escape()?;
-                }
-                ..0x20 => return self.expected("a closing quote"),
-                _ => {}
+        let kind = match first {
+            b'{' | b'[' => {
+                self.at = container(self.json, start, depth + 1, visit)?;
+                if first == b'{' { Kind::Object } else { Kind::Array }
             }
-            self.skip_ordinary();
-        }
-        self.at += 1;
-        Ok(Value::new(self.json, start, self.at, has_escapes))
+            b't' => self.word(b"true").map(|()| Kind::Literal)?,
+            b'f' => self.word(b"false").map(|()| Kind::Literal)?,
+            b'-' | b'0'..=b'9' => self.number().map(|()| Kind::Literal)?,
+            _ => self.word(b"null").map(|()| Kind::Null)?,
+        };
+        Ok(Value { kind, start, end: self.at })
     }
 
-    /// Moves past up to 16 bytes of a string, and stops at a quote, backslash or control character.
     #[inline(always)]
-    fn skip_ordinary(&mut self) {
-        let bytes = self.json.as_bytes();
-        // Near the end, the last 16 bytes serve, less those that are behind us.
-        let from = self.at.min(bytes.len().saturating_sub(LANES));
-        let special = match bytes[from..].first_chunk() {
-            Some(window) => special_bytes(*window),
-            None => special_bytes_of_short(bytes),
-        };
-        self.at += ((special | 1 << LANES) >> (self.at - from)).trailing_zeros() as usize;
+    fn string(&mut self) -> Result<Value> {
+        let (start, mut kind) = (self.at + 1, Kind::PlainString);
+        self.at = stops::next(self.json.as_bytes(), start);
+        if self.peek() != b'"' {
+            (self.at, kind) = (closing_quote(self.json, self.at)?, Kind::EscapedString);
+        }
+        self.at += 1;
+        Ok(Value { kind, start, end: self.at - 1 })
     }
 
     #[inline(always)]
@@ -226,10 +229,13 @@ impl<'a> Scanner<'a> {
     /// Skips white space, and then peeks.
     #[inline(always)]
     fn peek_token(&mut self) -> u8 {
-        // Most tokens follow no space, and need not pay for entering the loop.
+        // Most tokens follow no space or one, and need not pay for entering the loop.
         let byte = self.peek();
         if byte > b' ' {
             return byte;
+        }
+        if self.take(b' ') && self.peek() > b' ' {
+            return self.peek();
         }
         while matches!(self.peek(), b' ' | b'\t' | b'\n' | b'\r') {
             self.at += 1;
@@ -252,19 +258,4 @@ impl<'a> Scanner<'a> {
     fn expected<T>(&self, expected: &'static str) -> Result<T> {
         Err(Error::Malformed { expected, offset: self.at })
     }
-}
-
-/// A bit for each byte that is a quote, a backslash or a control character.
-#[inline(always)]
-fn special_bytes(window: [u8; LANES]) -> u32 {
-    let (bytes, each) = (u8x16::from_array(window), u8x16::splat);
-    let is_control = bytes.min(each(0x1F)).simd_eq(bytes);
-    (is_control | bytes.simd_eq(each(b'"')) | bytes.simd_eq(each(b'\\'))).to_bitmask()
-}
-
-#[cold]
-fn special_bytes_of_short(document: &[u8]) -> u32 {
-    let mut window = [0; LANES];
-    window[..document.len()].copy_from_slice(document);
-    special_bytes(window)
 }

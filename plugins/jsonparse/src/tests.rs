@@ -5,8 +5,17 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::value::RawValue;
+use wasmhost_sdk::Parse;
 
-use super::*;
+use super::{Cow, Document, Error, Field};
+
+fn jsonparse<'a>(json: &'a str, path: &str) -> Result<Option<Cow<'a, str>>, Error> {
+    super::jsonparse(&Document::parse(json, None)?, path)
+}
+
+fn json_fields(json: &str) -> Result<Vec<Field<'_>>, Error> {
+    super::json_fields(&Document::parse(json, None)?)
+}
 
 fn get(json: &str, path: &str) -> Option<String> {
     jsonparse(json, path).unwrap().map(String::from)
@@ -49,6 +58,20 @@ fn nesting_is_bounded() {
 }
 
 #[test]
+fn any_number_of_members_and_keys_of_any_length_are_told_apart() {
+    let key = |n: usize| format!("{0}{n}{0}", "k".repeat(n % 12));
+    let members: Vec<_> = (0..1500).map(|n| format!(r#""{}":{n}"#, key(n))).collect();
+    for count in [1023, 1024, 1500] {
+        let json = format!("{{{}}}", members[..count].join(","));
+        let document = Document::parse(&json, None).unwrap();
+        for n in (0..1500).step_by(7).chain(1020..1030) {
+            let found = super::jsonparse(&document, &key(n)).unwrap();
+            assert_eq!(found.map(|it| it.parse().unwrap()), (n < count).then_some(n));
+        }
+    }
+}
+
+#[test]
 fn only_an_object_has_fields() {
     assert_eq!(json_fields(" {} "), Ok(vec![]));
     assert_eq!(json_fields("[1]"), Err(Error::NotAnObject));
@@ -56,7 +79,8 @@ fn only_an_object_has_fields() {
 
 const SPACE: &str = "[ \t\r\n]{0,2}";
 const KEY: &str = r#""([abé]|\\u0061){1,2}""#;
-const STRING: &str = r#""([ !#-\[\]-ÿ🍎]|\\["\\/bfnrt]|\\u[0-9a-cA-C]{4}|\\ud83c\\udf4e){0,20}""#;
+const STRING: &str =
+    r#""([ !#-\[\]-ÿ🍎]|\\["\\/bfnrt]|\\u[0-9a-cA-C]{4}|\\ud83c\\udf4e){0,20}"|"[a-z]{0,140}""#;
 const LITERAL: &str = r"true|false|null|-?(0|[1-9][0-9]{0,3})(\.[0-9]{1,3})?([eE][-+]?[0-9])?";
 
 fn spaced(token: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
@@ -109,8 +133,11 @@ proptest! {
     fn every_path_gives_what_serde_json_finds(json in documents()) {
         let mut all = Vec::new();
         expectations(serde_json::from_str(&json).unwrap(), "", &mut all);
+        let too_large_to_index = format!("[{json}{}]", ",0".repeat(1024));
         for (path, expected) in all {
-            prop_assert_eq!(get(&json, &path), expected, "at {}", path);
+            prop_assert_eq!(&get(&json, &path), &expected, "at {}", path);
+            let dot = if path.starts_with('[') { "" } else { "." };
+            prop_assert_eq!(get(&too_large_to_index, &format!("[0]{dot}{path}")), expected);
         }
     }
 

@@ -2,58 +2,85 @@
 
 use std::borrow::Cow;
 
+/// Keeps positions, not a slice, since most values are passed over without a look.
 #[derive(Clone, Copy)]
-pub struct Value<'a> {
-    document: &'a str,
-    start: usize,
-    end: usize,
-    /// Whether it is a string with a backslash in it.
-    has_escapes: bool,
+pub struct Value {
+    pub kind: Kind,
+    /// Those of a string leave out its quotes.
+    pub start: usize,
+    pub end: usize,
 }
 
-impl<'a> Value<'a> {
-    /// Keeps positions, not a slice, since most values are passed over without a look.
-    #[inline]
-    pub fn new(document: &'a str, start: usize, end: usize, has_escapes: bool) -> Self {
-        Self { document, start, end, has_escapes }
-    }
+/// As wide as a position, so that a value is stored without being packed.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[repr(u32)]
+pub enum Kind {
+    PlainString,
+    /// A number, `true` or `false`.
+    Literal,
+    Object,
+    Array,
+    /// A string with a backslash in it. The kinds above this have the text that is written.
+    EscapedString,
+    Null,
+}
 
-    /// As written.
-    pub fn json(self) -> &'a str {
-        &self.document[self.start..self.end]
-    }
+/// A member of an object, or an item of an array.
+#[derive(Clone, Copy)]
+pub struct Child {
+    /// How many containers are around it.
+    pub depth: usize,
+    /// That of an item is `null`.
+    pub key: Value,
+    pub value: Value,
+}
 
-    pub fn is_object(self) -> bool {
-        self.json().starts_with('{')
-    }
+impl Value {
+    pub const NULL: Self = Self { kind: Kind::Null, start: 0, end: 0 };
 
-    #[inline]
-    pub fn to_sql(self) -> Option<Cow<'a, str>> {
-        match self.document.as_bytes()[self.start] {
-            b'n' => None,
-            b'"' => Some(self.text()),
-            _ => Some(self.json().into()),
-        }
-    }
-
-    /// The text of a string.
-    #[inline]
-    pub fn text(self) -> Cow<'a, str> {
-        let written = &self.document[self.start + 1..self.end - 1];
-        if self.has_escapes { unescape(written).into() } else { written.into() }
-    }
-
-    /// What follows the text of this string in `path`, if `path` starts with it.
     #[inline(always)]
-    pub fn strip_from(self, path: &str) -> Option<&str> {
-        if self.has_escapes {
-            return path.strip_prefix(&*self.text());
-        }
-        let text = &self.document.as_bytes()[self.start + 1..self.end - 1];
-        let (head, rest) = path.split_at_checked(text.len())?;
-        // `==` would call memcmp, which costs more in WebAssembly than comparing a short key.
-        head.bytes().zip(text).all(|(a, &b)| a == b).then_some(rest)
+    pub fn written(self, document: &str) -> &str {
+        document.get(self.start..self.end).unwrap_or_default()
     }
+
+    /// The text of a string, and the JSON of anything else but `null`.
+    #[inline(always)]
+    pub fn text(self, document: &str) -> Option<Cow<'_, str>> {
+        if self.kind < Kind::EscapedString {
+            return Some(self.written(document).into());
+        }
+        (self.kind != Kind::Null).then(|| unescape(self.written(document)).into())
+    }
+
+    /// Whether it is a string of this text.
+    #[inline(always)]
+    pub fn is(self, document: &str, text: &str) -> bool {
+        if self.kind != Kind::PlainString {
+            return self.kind == Kind::EscapedString && unescapes_to(self.written(document), text);
+        }
+        self.end - self.start == text.len()
+            && are_same(&document.as_bytes()[self.start..][..text.len()], text.as_bytes())
+    }
+}
+
+/// For texts of one length. `==` calls memcmp, which is a loop over single bytes in WebAssembly.
+#[inline(always)]
+fn are_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn at_both_ends<const HALF: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<HALF>() == b.first_chunk() && a.last_chunk::<HALF>() == b.last_chunk()
+    }
+    match a.len() {
+        ..=2 => at_both_ends::<1>(a, b),
+        3 => at_both_ends::<2>(a, b),
+        4..=8 => at_both_ends::<4>(a, b),
+        length => at_both_ends::<8>(a, b) && (length <= 16 || a == b),
+    }
+}
+
+#[cold]
+fn unescapes_to(written: &str, text: &str) -> bool {
+    unescape(written) == text
 }
 
 fn unescape(mut written: &str) -> String {

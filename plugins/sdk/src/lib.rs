@@ -34,6 +34,7 @@
 //! | `bool`, `f32`, `f64` | BOOLEAN, FLOAT, DOUBLE |
 //! | `i8`, `u8`, `i16`, `u16`, `i32`; `u32`, `i64`, `u64` | INT; BIGINT |
 //! | `&str`, `String`, `Cow<str>`, `char`, an enum without fields | STRING |
+//! | `&T` where `T:` [`Parse`], as a parameter | STRING |
 //! | `&[u8]`, `Vec<u8>` | BINARY |
 //! | [`Date`], [`Timestamp`] | DATE, TIMESTAMP |
 //! | `Vec<T>` | ARRAY |
@@ -43,10 +44,12 @@
 
 mod chunk;
 mod nested;
+mod parse;
 mod scalars;
 mod value;
 
 pub use bindings::wasmhost::plugin::types::{Date, Timestamp};
+pub use parse::Parse;
 pub use wasmhost_sdk_macros::udf;
 
 #[doc(hidden)]
@@ -69,8 +72,9 @@ pub mod glue {
     pub use crate::bindings::exports::wasmhost::plugin::columns::{
         Answers, Argument, Column, Guest as Columns,
     };
-    pub use crate::chunk::{Builder, answer_chunk, answer_record};
+    pub use crate::chunk::{Builder, Call, answer_chunk, answer_record, reason};
     pub use crate::nested::Fields;
+    pub use crate::parse::Parsed;
     pub use crate::value::{Input, Item, Output, Value};
 }
 

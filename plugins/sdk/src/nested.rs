@@ -14,7 +14,7 @@ impl<'call, T: Input<'call>> Input<'call> for Option<T> {
         plain.as_ref().map(T::from_plain)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(columns: &'call [Column], row: usize) -> Self {
         columns[0].is_valid(row).then(|| T::read(columns, row))
     }
@@ -25,7 +25,7 @@ impl<T: Output> Output for Option<T> {
         self.as_ref().map(T::to_plain)
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, columns: &mut [Builder]) {
         match self {
             Some(value) => value.write(columns),
@@ -81,13 +81,13 @@ impl Fields {
     pub const FIRST: Self = Self { next: 1 };
 
     /// Reads the next field.
-    #[inline]
+    #[inline(always)]
     pub fn read<'call, T: Input<'call>>(&mut self, columns: &'call [Column], row: usize) -> T {
         T::read(&columns[self.pass::<T>()..], row)
     }
 
     /// Appends to the next field.
-    #[inline]
+    #[inline(always)]
     pub fn write<T: Output>(&mut self, columns: &mut [Builder], value: &T) {
         value.write(&mut columns[self.pass::<T>()..]);
     }
@@ -97,7 +97,7 @@ impl Fields {
         T::pad(&mut columns[self.pass::<T>()..]);
     }
 
-    #[inline]
+    #[inline(always)]
     fn pass<T: Value>(&mut self) -> usize {
         self.next += T::COLUMNS;
         self.next - T::COLUMNS

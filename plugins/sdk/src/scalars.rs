@@ -21,7 +21,7 @@ macro_rules! fixed_width {
                 *plain
             }
 
-            #[inline]
+            #[inline(always)]
             fn read(columns: &[Column], row: usize) -> Self {
                 let load: fn($stored) -> Self = $load;
                 load(<$stored>::from_le_bytes(columns[0].fixed(row)))
@@ -33,7 +33,7 @@ macro_rules! fixed_width {
                 *self
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, columns: &mut [Builder]) {
                 let store: fn(Self) -> $stored = $store;
                 columns[0].push_fixed(store(*self).to_le_bytes());
@@ -70,7 +70,7 @@ impl Input<'_> for bool {
         *plain
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(columns: &[Column], row: usize) -> Self {
         columns[0].flag(row)
     }
@@ -81,7 +81,7 @@ impl Output for bool {
         *self
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, columns: &mut [Builder]) {
         columns[0].push_flag(*self);
     }
@@ -100,7 +100,7 @@ impl Input<'_> for char {
         *plain
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(columns: &[Column], row: usize) -> Self {
         <&str>::read(columns, row).chars().next().unwrap_or_default()
     }
@@ -111,7 +111,7 @@ impl Output for char {
         *self
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, columns: &mut [Builder]) {
         columns[0].push_text(self.encode_utf8(&mut [0; 4]));
     }
@@ -121,9 +121,9 @@ impl Output for char {
     }
 }
 
-/// A type that is a range of a column's `$buffer`, and may borrow it for `'a`.
+/// A type that is a range of a column's buffer, and may borrow it for `'a`.
 macro_rules! variable_width {
-    ($ty:ty as $plain:ty, $buffer:ident, $push:ident) => {
+    ($ty:ty as $plain:ty, $read:ident, $push:ident) => {
         impl<'a> Value for $ty {
             type Plain = $plain;
         }
@@ -133,9 +133,9 @@ macro_rules! variable_width {
                 plain[..].into()
             }
 
-            #[inline]
+            #[inline(always)]
             fn read(columns: &'call [Column], row: usize) -> Self {
-                columns[0].$buffer[columns[0].range(row)].into()
+                columns[0].$read(row).into()
             }
         }
 
@@ -144,7 +144,7 @@ macro_rules! variable_width {
                 self[..].into()
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, columns: &mut [Builder]) {
                 columns[0].$push(self);
             }
@@ -159,8 +159,8 @@ macro_rules! variable_width {
 variable_width!(&'a str as String, text, push_text);
 variable_width!(Cow<'a, str> as String, text, push_text);
 variable_width!(String as String, text, push_text);
-variable_width!(&'a [u8] as Vec<u8>, data, push_bytes);
-variable_width!(Vec<u8> as Vec<u8>, data, push_bytes);
+variable_width!(&'a [u8] as Vec<u8>, bytes, push_bytes);
+variable_width!(Vec<u8> as Vec<u8>, bytes, push_bytes);
 
 macro_rules! items {
     ($($ty:ty),+) => { $(impl Item for $ty {})+ };

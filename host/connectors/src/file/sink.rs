@@ -62,8 +62,10 @@ impl FileSink {
             (0..schema.fields().len()).filter(|column| !partitions.contains(column)).collect();
         let writer = Writer::new(format, &schema.project(&contents).ok()?, options)?;
         let (folder, (suffix, other_suffixes)) = (folder?, writer.suffixes());
+        let mut staging = Staging::new(folder.join(OWN_FOLDER).join("staged"), folder.clone());
+        staging.holds_drafts = !writer.is_plain();
         Some(Self {
-            staging: Staging::new(folder.join(OWN_FOLDER).join("staged"), folder.clone()),
+            staging,
             folder,
             suffix,
             other_suffixes,
@@ -160,9 +162,8 @@ impl Sink for FileSink {
     }
 
     fn stage(&mut self, _: &Mark) -> Result<Option<Staged>> {
-        let writer = &self.encoder.writer;
-        if !writer.is_plain() {
-            self.staging.rewrite(|draft, file| writer.finish(draft, file))?;
+        if self.staging.holds_drafts {
+            self.staging.rewrite(|draft, file| self.encoder.writer.finish(draft, file))?;
         }
         self.staging.stage()
     }

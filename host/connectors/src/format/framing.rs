@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::{memchr_iter, memchr2, memchr2_iter, memrchr2};
 
 use super::csv::{Dialect, Unended};
+use super::marks::Marks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
@@ -25,14 +26,30 @@ impl Framing {
 
     /// The first record of `bytes` and where what follows it begins, if it has an end.
     pub fn first(self, bytes: &[u8]) -> Option<(Range<usize>, usize)> {
+        self.record_at(0, &mut self.marks(bytes))
+    }
+
+    /// The bytes that have a say in where a line's record ends.
+    fn marks(self, bytes: &[u8]) -> Marks<'_, 4> {
+        let [quote, escape] = match self {
+            Self::Csv(dialect) if dialect.is_multi_line => [dialect.quote, dialect.escape],
+            _ => [None; 2],
+        };
+        Marks::new(bytes, [b'\n', b'\r', quote.unwrap_or(b'\n'), escape.unwrap_or(b'\n')])
+    }
+
+    /// As [`first`](Self::first), from `start` on.
+    #[inline(always)]
+    fn record_at(self, start: usize, marks: &mut Marks<4>) -> Option<(Range<usize>, usize)> {
         let end = match self {
-            Self::Lines | Self::JsonLines => memchr2(b'\n', b'\r', bytes)?,
-            Self::Csv(dialect) => dialect.end(bytes).ok()?,
+            Self::Lines | Self::JsonLines => marks.next_from(start)?,
+            Self::Csv(dialect) => dialect.end(start, marks).ok()?,
             Self::JsonValues { .. } => {
-                return json_value(bytes).map(|value| (value.clone(), value.end));
+                let value = json_value(&marks.bytes[start..])?;
+                return Some((start + value.start..start + value.end, start + value.end));
             }
         };
-        Some((0..end, end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 }))
+        Some((start..end, end + if marks.bytes[end..].starts_with(b"\r\n") { 2 } else { 1 }))
     }
 
     /// How many of `bytes` are records that have an end.
@@ -41,16 +58,16 @@ impl Framing {
         if self.is_by_line() && !is_quoted {
             return memrchr2(b'\n', b'\r', bytes).map_or(0, |end| end + 1);
         }
-        let mut whole = 0;
-        while let Some((_, length)) = self.first(&bytes[whole..]) {
-            whole += length;
+        let (mut whole, mut marks) = (0, self.marks(bytes));
+        while let Some((_, next)) = self.record_at(whole, &mut marks) {
+            whole = next;
         }
         whole
     }
 
     /// Whether `bytes`, which hold no whole record, end within a quoted field.
     pub fn is_within_quotes(self, bytes: &[u8]) -> bool {
-        matches!(self, Self::Csv(dialect) if dialect.end(bytes) == Err(Unended::WithinQuotes))
+        matches!(self, Self::Csv(dialect) if dialect.end(0, &mut self.marks(bytes)) == Err(Unended::WithinQuotes))
     }
 
     /// Whether `bytes` are one record without its end.
@@ -60,16 +77,23 @@ impl Framing {
 
     /// The records of a block, but for blank ones. The last needs no end.
     pub fn records(self, block: &[u8]) -> impl Iterator<Item = Range<usize>> {
-        let mut at = 0;
-        let all = std::iter::from_fn(move || {
-            let (start, rest) = (at, &block[at..]);
-            let (record, length) = self.first(rest).unwrap_or((0..rest.len(), rest.len()));
-            at += length;
-            (length > 0).then_some(start + record.start..start + record.end)
-        });
-        all.filter(move |record| !self.is_blank(&block[record.clone()]))
+        let (mut at, mut marks, end) = (0, self.marks(block), block.len());
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                while at < end {
+                    let record;
+                    (record, at) = self.record_at(at, &mut marks).unwrap_or((at..end, end));
+                    if !self.is_blank(&block[record.clone()]) {
+                        return Some(record);
+                    }
+                }
+                None
+            },
+        )
     }
 
+    #[inline]
     pub fn is_blank(self, record: &[u8]) -> bool {
         match self {
             Self::Lines => false,

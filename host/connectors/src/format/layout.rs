@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::{ArrayRef, StringBuilder};
 use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
@@ -36,17 +36,24 @@ pub enum Parser {
 
 impl Parser {
     /// Columns for `fields` from the text of each record. Text gives only the first of them.
+    /// One for which `is_used` says false may be NULL.
     pub fn read(
         &self,
         texts: Vec<Option<&str>>,
         fields: &Fields,
+        is_used: &[bool],
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
         match self {
-            Self::Text => Ok(vec![Arc::new(StringArray::from(texts))]),
+            Self::Text => {
+                let bytes = texts.iter().flatten().map(|text| text.len()).sum();
+                let mut column = StringBuilder::with_capacity(texts.len(), bytes);
+                column.extend(texts);
+                Ok(vec![Arc::new(column.finish())])
+            }
             Self::Json(parser) => parser.read(&texts, fields, failures),
             Self::Debezium(parser) => parser.read(&texts, &[], failures),
-            Self::Csv(parser) => parser.read(&texts, fields, failures),
+            Self::Csv(parser) => parser.read(&texts, fields, is_used, failures),
         }
     }
 
@@ -92,11 +99,11 @@ impl Layout {
                 Ok(text)
             }
         });
-        self.decode(texts, failures)
+        self.decode(texts, &[], failures)
     }
 
     /// The `text` of a record of this many bytes, if it is fit to be parsed.
-    #[inline]
+    #[inline(always)]
     fn fit<'a>(&self, bytes: usize, text: Option<&'a str>) -> Result<&'a str, String> {
         if bytes > self.most_record_bytes {
             return Err(too_long(self.most_record_bytes));
@@ -112,9 +119,16 @@ impl Layout {
         self.is_decoded && text.contains(char::REPLACEMENT_CHARACTER)
     }
 
-    fn decode(&self, texts: Vec<Option<&str>>, mut failures: Failures) -> Result<Decoded> {
-        let rows = texts.len();
-        let parsed = self.parser.read(texts, &self.origin.wanted(), &mut failures)?;
+    fn decode(
+        &self,
+        texts: Vec<Option<&str>>,
+        is_used: &[bool],
+        mut failures: Failures,
+    ) -> Result<Decoded> {
+        let (rows, columns) = (texts.len(), is_used.iter().zip(&self.origin.constants));
+        let is_used =
+            Vec::from_iter(columns.filter_map(|(it, constant)| constant.is_none().then_some(*it)));
+        let parsed = self.parser.read(texts, &self.origin.wanted(), &is_used, &mut failures)?;
         self.origin.complete(parsed, rows, failures)
     }
 }
@@ -134,18 +148,21 @@ impl TextChunk {
     /// The text of each record, or `None` for one that is not fit to be parsed.
     fn texts(&self, failures: &mut Failures) -> Vec<Option<&str>> {
         let Block { bytes, rest_of, .. } = &self.block;
-        let all = simdutf8::basic::from_utf8(bytes).ok();
-        failures.map(self.records().map(Some), |record| {
-            if let Some(beginning) = rest_of {
-                return Err(format!(
-                    "it is the rest of a line that was already read as `{beginning}`"
-                ));
-            }
-            let text = all
-                .and_then(|all| all.get(record.clone()))
-                .or_else(|| str::from_utf8(&bytes[record.clone()]).ok());
-            self.layout.fit(record.len(), text)
-        })
+        let (all, mut texts) = (simdutf8::basic::from_utf8(bytes).ok(), Vec::new());
+        for record in self.records() {
+            let text = all.map_or_else(
+                || str::from_utf8(&bytes[record.clone()]).ok(),
+                |all| all.get(record.clone()),
+            );
+            let text = match rest_of {
+                Some(begun) => {
+                    Err(format!("it is the rest of a line that was already read as `{begun}`"))
+                }
+                None => self.layout.fit(record.len(), text),
+            };
+            texts.push(text.map_err(|reason| failures.push(texts.len(), reason)).ok());
+        }
+        texts
     }
 }
 
@@ -155,8 +172,12 @@ impl Chunk for TextChunk {
     }
 
     fn decode(&self) -> Result<Decoded> {
+        self.decode_only(&[])
+    }
+
+    fn decode_only(&self, is_used: &[bool]) -> Result<Decoded> {
         let mut failures = Failures::default();
-        self.layout.decode(self.texts(&mut failures), failures)
+        self.layout.decode(self.texts(&mut failures), is_used, failures)
     }
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {

@@ -10,6 +10,7 @@ mod framing;
 mod head;
 pub mod json;
 mod layout;
+mod marks;
 mod origin;
 mod packing;
 pub mod parquet;

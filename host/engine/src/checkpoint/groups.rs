@@ -1,10 +1,15 @@
 //! The groups of an aggregate, within a commit.
 
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Row, ToSql, params, params_from_iter};
 
 use super::states::id_of;
 use super::{ChangedStates, Commit, store_name};
 use crate::Result;
+
+/// Stepping over this many stored groups costs about as much as a new search.
+const MOST_STEPS: usize = 3;
+/// Starting a statement costs about as much as storing a group.
+const SAVED_AT_ONCE: usize = 64;
 
 impl Commit<'_> {
     /// The groups of one of a query's aggregates. Those that are saved count as changed by `batch`.
@@ -39,19 +44,23 @@ impl StoredGroup {
 }
 
 impl StoredGroups<'_> {
-    /// The totals of those of `keys` that have any, each with the place of its key.
+    /// The totals of those of the ascending `keys` that have any, each with the place of its key.
     pub fn load(&self, keys: &[&[u8]]) -> Result<Vec<(usize, Vec<u8>)>> {
-        let mut select = self
-            .commit
-            .0
-            .prepare_cached("SELECT totals FROM groups WHERE aggregate = ? AND key = ?")?;
-        let mut found = Vec::new();
-        for (place, key) in keys.iter().enumerate() {
-            found.extend(
-                select
-                    .query_row(params![self.id, key], |row| Ok((place, row.get(0)?)))
-                    .optional()?,
-            );
+        let select = "SELECT key, totals FROM groups WHERE aggregate = ? AND key >= ? ORDER BY key";
+        let (mut select, mut found) = (self.commit.0.prepare_cached(select)?, Vec::new());
+        let mut next = 0;
+        while let Some(first) = keys.get(next) {
+            let (mut stored, mut steps) = (select.query(params![self.id, first])?, 0);
+            while steps < MOST_STEPS && next < keys.len() {
+                let Some(row) = stored.next()? else { return Ok(found) };
+                let key = row.get_ref(0)?.as_blob().map_err(rusqlite::Error::from)?;
+                next += keys[next..].iter().take_while(|wanted| **wanted < key).count();
+                steps += 1;
+                if keys.get(next) == Some(&key) {
+                    found.push((next, row.get(1)?));
+                    (next, steps) = (next + 1, 0);
+                }
+            }
         }
         Ok(found)
     }
@@ -77,11 +86,22 @@ impl StoredGroups<'_> {
         )
     }
 
-    pub fn save(&self, key: &[u8], totals: &[u8], expires: Option<i64>) -> Result<()> {
-        self.commit.run(
-            "REPLACE INTO groups VALUES (?, ?, ?, ?, ?)",
-            params![self.id, key, totals, self.batch, expires],
-        )
+    /// Each group is its key, its totals and when it expires.
+    pub fn save(&self, groups: &[(&[u8], &[u8], Option<i64>)]) -> Result<()> {
+        let (many, rest) = groups.split_at(groups.len() / SAVED_AT_ONCE * SAVED_AT_ONCE);
+        for (groups, at_once) in [(many, SAVED_AT_ONCE), (rest, 1)] {
+            let rows = vec!["(?1, ?2, ?, ?, ?)"; at_once].join(", ");
+            let mut replace = self.commit.0.prepare_cached(&format!(
+                "REPLACE INTO groups (aggregate, batch, key, totals, expires) VALUES {rows}"
+            ))?;
+            for some in groups.chunks(at_once) {
+                let own = some.iter().flat_map(|it| [&it.0 as &dyn ToSql, &it.1, &it.2]);
+                replace.execute(params_from_iter(
+                    params![self.id, self.batch].iter().copied().chain(own),
+                ))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn forget(&self, key: &[u8]) -> Result<()> {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, TimestampMicrosecondArray, UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, StructArray, TimestampMicrosecondArray, UInt32Array,
+    new_null_array,
 };
 use arrow::compute::{interleave, take};
 use wasmhost_sandbox::Argument;
 
-use super::{Arguments, Expr, Node, spread};
+use super::{Arguments, Expr, Node, PluginFunction, spread};
 use crate::operators::context::Context;
 use crate::operators::frame::Frame;
 use crate::spark::types;
@@ -66,8 +67,9 @@ impl Evaluation<'_, '_> {
             }
             Node::Plugin(function) => {
                 let arguments = self.inputs(expr, wanted)?;
-                self.context.plugins.call(function, arguments, rows, &mut failures)?
+                self.context.plugins.call(function, &arguments, rows, &mut failures)?
             }
+            Node::Variants(function) => self.variants(function, expr, wanted, &mut failures)?,
             Node::Case => self.case(&expr.inputs, wanted)?,
             Node::Coalesce => self.coalesce(&expr.inputs, wanted)?,
             Node::Until(decisive) => self.until(*decisive, &expr.inputs, wanted)?,
@@ -91,6 +93,26 @@ impl Evaluation<'_, '_> {
 
     fn inputs(&mut self, expr: &Expr, wanted: Wanted) -> Result<Vec<Argument>> {
         expr.inputs.iter().map(|input| self.value(input, wanted)).collect()
+    }
+
+    fn variants(
+        &mut self,
+        callee: &PluginFunction,
+        expr: &Expr,
+        wanted: Wanted,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let width = callee.function.parameters.len();
+        let first = expr.inputs[..width].iter().map(|input| self.value(input, wanted));
+        let first = first.collect::<Result<Vec<_>>>()?;
+        let arguments = expr.inputs.iter().zip(first.iter().cycle()).map(|(input, first)| {
+            input.as_constant().cloned().map_or_else(|| first.clone(), Argument::Constant)
+        });
+        let (arguments, rows) = (Vec::from_iter(arguments), self.count(wanted));
+        let calls = Vec::from_iter(arguments.chunks(width));
+        let columns = self.context.plugins.call_each(callee, &calls, rows, failures)?;
+        let fields = columns.into_iter().map(|column| ("", column));
+        Ok(Arc::new(StructArray::try_from(Vec::from_iter(fields))?))
     }
 
     /// Evaluates `expr` for those of the wanted rows that are at `places` among them.

@@ -47,6 +47,9 @@ pub(crate) enum Node {
     Call(Kernel),
     /// A scalar function, or the result of an aggregate from its state.
     Plugin(PluginFunction),
+    /// Several calls of a scalar function that differ only in their constants, as the fields of a
+    /// STRUCT. The inputs are those of one call after another.
+    Variants(PluginFunction),
     /// The inputs are a condition and a result, any number of times, then the last resort.
     Case,
     Coalesce,
@@ -97,6 +100,11 @@ impl Expr {
         data_type: DataType,
         kernel: impl Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
+        Self::call_shared(inputs, data_type, Arc::new(kernel))
+    }
+
+    /// As [`call`](Self::call). Calls that share a kernel and their inputs are known to be equal.
+    pub fn call_shared(inputs: Vec<Expr>, data_type: DataType, kernel: Kernel) -> Self {
         let constants =
             inputs.iter().map(|input| input.as_constant().cloned().map(Argument::Constant));
         if let Some(values) = constants.collect() {
@@ -107,7 +115,7 @@ impl Expr {
                 return Self::constant(value);
             }
         }
-        Self { node: Node::Call(Arc::new(kernel)), inputs, data_type }
+        Self { node: Node::Call(kernel), inputs, data_type }
     }
 
     pub fn plugin(callee: &PluginFunction, inputs: Vec<Expr>) -> Self {
@@ -142,7 +150,7 @@ impl Expr {
     }
 
     pub fn calls(&self, plugin: usize) -> bool {
-        matches!(&self.node, Node::Plugin(callee) if callee.plugin == plugin)
+        matches!(&self.node, Node::Plugin(callee) | Node::Variants(callee) if callee.plugin == plugin)
             || self.parts().any(|input| input.calls(plugin))
     }
 

@@ -1,5 +1,5 @@
-//! GROUP BY. Each worker folds its chunks into groups of its own; the commit merges those, and
-//! then adds what is stored for the same keys. Stored groups that the batch did not touch are
+//! GROUP BY. Each worker folds its chunks into groups of its own; those are merged, and the commit
+//! adds what is stored for the same keys. Stored groups that the batch did not touch are
 //! neither read nor written, and none is held in memory between batches.
 //!
 //! The states of plugins' aggregates are kept apart, by `stateful`, and join the totals on the way out.
@@ -145,25 +145,20 @@ impl Aggregate {
         Ok(())
     }
 
-    /// Adds the workers' groups to those stored, and shows `changed` the result, page by page.
+    /// Adds `groups` to those stored, and shows `changed` the result, page by page.
     pub fn commit(
         &self,
-        workers: Vec<Groups>,
+        Groups { keys, totals }: Groups,
         stored: &StoredGroups,
         context: &mut Context,
         mut changed: impl FnMut(RecordBatch, &mut Context) -> Result<()>,
     ) -> Result<()> {
-        let mut others = workers.into_iter();
-        let Some(mut groups) = others.next() else { return Ok(()) };
-        others.try_for_each(|other| groups.absorb(other))?;
-        let Groups { keys, totals } = groups;
         if keys.len() == 0 {
             return Ok(());
         }
         let new = finish(totals, keys.len())?;
         // In key order the store's pages are visited once each, and the output is repeatable.
-        let mut order: Vec<u32> = (0..keys.len() as u32).collect();
-        order.sort_unstable_by_key(|number| keys.get(*number as usize));
+        let (keys, order) = keys.into_sorted();
 
         for page in order.chunks(self.page()) {
             let own: Vec<&[u8]> = page.iter().map(|number| keys.get(*number as usize)).collect();
@@ -198,9 +193,8 @@ impl Aggregate {
             totals.iter().filter(|it| self.lifecycle.is_corrected && !it.data_type().is_floating());
         let remains =
             exact.map(|it| cast(it, &DataType::Float64)).collect::<Result<Vec<_>, _>>()?;
-        for (row, (key, totals)) in
-            keys.iter().zip(Packed::new(totals, keys.len())?.iter()).enumerate()
-        {
+        let (packed, mut kept) = (Packed::new(totals, keys.len())?, Vec::new());
+        for (row, (key, totals)) in keys.iter().zip(packed.iter()).enumerate() {
             let is_nothing = |it: &ArrayRef| {
                 it.is_null(row) || it.as_primitive::<Float64Type>().value(row) == 0.0
             };
@@ -209,10 +203,10 @@ impl Aggregate {
                 && remains.iter().all(is_nothing)
             {
                 true => stored.forget(key)?,
-                false => stored.save(key, totals, expires.as_ref().map(|all| all[row]))?,
+                false => kept.push((*key, totals, expires.as_ref().map(|all| all[row]))),
             }
         }
-        Ok(())
+        stored.save(&kept)
     }
 
     /// Forgets the groups that the watermark has closed, and shows them to `closed`, page by page.
@@ -283,7 +277,7 @@ impl Groups {
         self.keys.size() + self.totals.iter().map(|totals| totals.size()).sum::<usize>()
     }
 
-    fn absorb(&mut self, other: Groups) -> Result<()> {
+    pub fn absorb(&mut self, other: Groups) -> Result<()> {
         let numbers = (0..other.keys.len()).map(|number| self.keys.add(other.keys.get(number)));
         let numbers: Vec<usize> = numbers.collect();
         add(&mut self.totals, &finish(other.totals, numbers.len())?, &numbers, self.keys.len());

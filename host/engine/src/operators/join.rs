@@ -57,21 +57,23 @@ impl Join {
         let widens = matches!(self.kind, JoinKind::Inner | JoinKind::Left);
         let most = if widens || self.condition.is_some() { usize::MAX } else { 1 };
         let sizes = frame.sizes();
-        let size = |(row, found): &(usize, Found)| {
-            lookup
-                .rows(found)
-                .take(most)
-                .map(|other| sizes[*row] + lookup.size(other))
-                .sum::<usize>()
-        };
-        let bytes = found.iter().map(size).sum();
-        if bytes > room {
-            return Ok(Grown::TooLarge(bytes));
+        let at_most =
+            |(row, found): &(usize, Found)| found.most() * (sizes[*row] + lookup.largest());
+        if found.iter().map(at_most).sum::<usize>() > room {
+            let each = found.iter().flat_map(|(row, found)| {
+                lookup.rows(found).take(most).map(|other| sizes[*row] + lookup.size(other))
+            });
+            let bytes = each.sum();
+            if bytes > room {
+                return Ok(Grown::TooLarge(bytes));
+            }
         }
         let mut pairs = Pairs::default();
         for (row, found) in found {
-            pairs.table.extend(lookup.rows(&found).take(most));
-            pairs.stream.resize(pairs.table.len(), row as u32);
+            for other in lookup.rows(&found).take(most) {
+                pairs.stream.push(row as u32);
+                pairs.table.push(other);
+            }
         }
 
         let mut failures = Failures::default();

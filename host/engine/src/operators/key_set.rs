@@ -10,10 +10,20 @@ use crate::packed::Packed;
 /// Numbers keys from 0, in the order that they are first seen. A key costs no allocation.
 #[derive(Default)]
 pub struct KeySet {
-    numbers: HashTable<u32>,
+    entries: HashTable<Entry>,
     hasher: RandomState,
     keys: Packed,
 }
+
+/// In a large set each look at memory misses the cache, so an entry tells a short key by itself.
+struct Entry {
+    ends: [u64; 2],
+    length: u32,
+    number: u32,
+}
+
+/// A key of up to this length is no more than its ends.
+const SHORT: usize = 16;
 
 impl KeySet {
     pub fn len(&self) -> usize {
@@ -24,24 +34,74 @@ impl KeySet {
         self.keys.get(number)
     }
 
+    #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
-        let same = |number: &u32| self.get(*number as usize) == key;
-        self.numbers.find(self.hasher.hash_one(key), same).map(|number| *number as usize)
+        let sought = Entry::new(key, 0);
+        let same = |entry: &Entry| {
+            (entry.ends, entry.length) == (sought.ends, sought.length)
+                && (key.len() <= SHORT || self.get(entry.number as usize) == key)
+        };
+        let hash = sought.hash(&self.hasher, || key);
+        self.entries.find(hash, same).map(|entry| entry.number as usize)
     }
 
     /// The number of `key`, which is the next one if it is new.
+    #[inline]
     pub fn add(&mut self, key: &[u8]) -> usize {
-        self.find(key).unwrap_or_else(|| {
-            let number = self.len();
-            self.keys.push(|bytes| bytes.extend_from_slice(key));
-            let hash = |number: &u32| self.hasher.hash_one(self.keys.get(*number as usize));
-            self.numbers.insert_unique(self.hasher.hash_one(key), number as u32, hash);
-            number
-        })
+        self.find(key).unwrap_or_else(|| self.insert(key))
+    }
+
+    fn insert(&mut self, key: &[u8]) -> usize {
+        let entry = Entry::new(key, self.len());
+        self.keys.push(|bytes| bytes.extend_from_slice(key));
+        let hash = |it: &Entry| it.hash(&self.hasher, || self.keys.get(it.number as usize));
+        self.entries.insert_unique(hash(&entry), entry, hash);
+        self.len() - 1
+    }
+
+    /// Its keys, and their numbers in the order of the keys.
+    pub fn into_sorted(self) -> (Packed, Vec<u32>) {
+        let Self { entries, keys, .. } = self;
+        drop(entries);
+        // Most keys differ in their first bytes, which then spare a look at them.
+        let head = |key: &[u8]| std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
+        let heads = keys.iter().map(|key| u128::from_be_bytes(head(key)));
+        let mut order = Vec::from_iter(heads.map(|it| [(it >> 64) as u64, it as u64]).zip(0_u32..));
+        let whole = |number: &u32| keys.get(*number as usize);
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| whole(&a.1).cmp(whole(&b.1))));
+        let order = order.iter().map(|(_, number)| *number).collect();
+        (keys, order)
     }
 
     /// The memory that it takes, in bytes.
     pub fn size(&self) -> usize {
-        self.numbers.allocation_size() + self.keys.size()
+        self.entries.allocation_size() + self.keys.size()
+    }
+}
+
+impl Entry {
+    #[inline]
+    fn new(key: &[u8], number: usize) -> Self {
+        Self { ends: ends(key), length: key.len() as u32, number: number as u32 }
+    }
+
+    #[inline]
+    fn hash<'a>(&self, hasher: &RandomState, key: impl FnOnce() -> &'a [u8]) -> u64 {
+        match self.length as usize {
+            ..=SHORT => hasher.hash_one((self.ends[0], self.ends[1])),
+            _ => hasher.hash_one(key()),
+        }
+    }
+}
+
+/// The first and the last bytes of `key`, which overlap if it is short.
+#[inline]
+fn ends(key: &[u8]) -> [u64; 2] {
+    if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        [*first, *last].map(u64::from_le_bytes)
+    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        [*first, *last].map(|end| u32::from_le_bytes(end).into())
+    } else {
+        [key.iter().fold(0, |all, byte| all << 8 | u64::from(*byte)), 0]
     }
 }

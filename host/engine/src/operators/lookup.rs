@@ -47,12 +47,20 @@ pub struct Index {
     starts: Vec<u32>,
     columns: Vec<ArrayRef>,
     sizes: Vec<usize>,
+    largest: usize,
     /// For each row, the row of the table that it was made of.
     origins: Vec<u32>,
 }
 
 /// The rows that have one key, in the base and in the patch.
 pub struct Found([Range<u32>; 2]);
+
+impl Found {
+    /// How many there are, if none is gone.
+    pub fn most(&self) -> usize {
+        self.0[0].len() + self.0[1].len()
+    }
+}
 
 /// A row of a table on which a table's side fails.
 pub struct LeftOut {
@@ -99,13 +107,23 @@ impl Index {
         let columns = columns.iter().map(|column| take(column, &order, None));
         let columns: Vec<ArrayRef> = columns.collect::<Result<_, _>>()?;
         let sizes = row_sizes(columns.iter(), order.len());
+        let largest = sizes.iter().copied().max().unwrap_or(0);
         let origins = keyed.iter().map(|(_, row)| origins[*row as usize]).collect();
-        Ok((Self { keys, starts, columns, sizes, origins }, failures.chain(later).next()))
+        Ok((Self { keys, starts, columns, sizes, largest, origins }, failures.chain(later).next()))
     }
 
+    #[inline]
     fn find(&self, key: &[u8]) -> Range<u32> {
-        let number = (self.len() > 0).then(|| self.keys.find(key)).flatten();
-        number.map_or(0..0, |number| self.starts[number]..self.starts[number + 1])
+        match (self.len() > 0).then(|| self.keys.find(key)).flatten() {
+            None => 0..0,
+            // A look at `starts` would most likely miss the cache.
+            Some(number) if self.has_unique_keys() => number as u32..number as u32 + 1,
+            Some(number) => self.starts[number]..self.starts[number + 1],
+        }
+    }
+
+    fn has_unique_keys(&self) -> bool {
+        self.keys.len() == self.sizes.len()
     }
 
     fn len(&self) -> u32 {
@@ -128,6 +146,7 @@ impl Lookup {
         self.patch = patch;
     }
 
+    #[inline]
     pub fn find(&self, key: &[u8]) -> Option<Found> {
         let ranges = [self.base.find(key), self.patch.find(key)];
         ranges.iter().any(|range| !range.is_empty()).then_some(Found(ranges))
@@ -147,6 +166,11 @@ impl Lookup {
     pub fn size(&self, row: u32) -> usize {
         let (index, row) = self.place(row);
         [&self.base, &self.patch][index].sizes[row]
+    }
+
+    /// The greatest [`size`](Self::size).
+    pub fn largest(&self) -> usize {
+        self.base.largest.max(self.patch.largest)
     }
 
     /// One column of these rows.

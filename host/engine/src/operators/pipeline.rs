@@ -1,10 +1,10 @@
 //! The steps that take rows from where they start to an aggregate or a sink.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::UInt32Array;
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array,
+};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 
@@ -27,6 +27,8 @@ pub const COMFORTABLE_BYTES: usize = 16 << 20;
 pub struct Pipeline {
     /// Where each column of the input goes.
     pub input: Vec<Slot>,
+    /// For each column of the input, whether anything depends on it.
+    pub is_used: Vec<bool>,
     pub steps: Vec<Step>,
     /// Where each column of the output comes from.
     pub output: Vec<Slot>,
@@ -330,11 +332,13 @@ pub fn without(frame: Frame, failures: Failures, rejected: &mut Failures) -> Res
     if failures.is_empty() {
         return Ok(frame);
     }
-    let mut failed = HashSet::new();
+    let (records, mut keep) = (frame.records(), BooleanBufferBuilder::new(frame.rows()));
+    keep.append_n(frame.rows(), true);
     for (record, reason) in failures.into_sorted() {
-        failed.insert(record as u32);
+        let [first, end] =
+            [record, record + 1].map(|n| records.partition_point(|it| *it < n as u32));
+        (first..end).for_each(|row| keep.set_bit(row, false));
         rejected.push(record, reason);
     }
-    let keep: Vec<bool> = frame.records().iter().map(|record| !failed.contains(record)).collect();
-    frame.filter(&BooleanArray::from(keep))
+    frame.filter(&keep.finish().into())
 }

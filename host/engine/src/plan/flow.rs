@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::scope::Column;
 use super::time::Timed;
+use super::variants::share_calls;
 use crate::expr::{Expr, Node};
 use crate::operators::frame::Slot;
 use crate::operators::pipeline::{Operation, Pipeline, Step};
@@ -243,8 +244,13 @@ impl Flow {
         self.compute_postponed();
         self.gather();
         let pipeline = |Lane { origin, input, steps }| {
-            let steps = needed(steps, &mut output.iter().copied().collect());
-            (origin, Pipeline { input, steps, output: output.clone(), schema: schema.clone() })
+            let mut live = BTreeSet::from_iter(output.iter().copied());
+            let mut steps = needed(steps, &mut live.clone());
+            share_calls(&mut steps, &self.slots);
+            let steps = needed(steps, &mut live);
+            let is_used = input.iter().map(|slot| live.contains(slot)).collect();
+            let (output, schema) = (output.clone(), schema.clone());
+            (origin, Pipeline { input, is_used, steps, output, schema })
         };
         self.lanes.into_iter().map(pipeline).collect()
     }

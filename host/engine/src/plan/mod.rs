@@ -24,6 +24,7 @@ mod select;
 mod stateful;
 mod stream_join;
 mod time;
+mod variants;
 
 use std::collections::HashSet;
 use std::sync::Arc;

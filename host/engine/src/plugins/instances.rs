@@ -34,19 +34,32 @@ impl Instances {
     pub fn call(
         &mut self,
         callee: &PluginFunction,
-        arguments: Vec<Argument>,
+        arguments: &[Argument],
         rows: usize,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
-        let answers = if callee.function.kind() == Kind::Aggregate {
-            self.timed(callee, |instance, number| instance.finish(number, arguments[0].array()))?
-        } else {
-            let answers =
-                self.timed(callee, |instance, number| instance.call(number, &arguments, rows))?;
-            self.remember(callee, arguments, None, &answers)?;
-            answers
-        };
+        if callee.function.kind() != Kind::Aggregate {
+            return Ok(self.call_each(callee, &[arguments], rows, failures)?.swap_remove(0));
+        }
+        let answers =
+            self.timed(callee, |instance, number| instance.finish(number, arguments[0].array()))?;
         Ok(values(callee, answers, failures))
+    }
+
+    /// Makes several calls of a scalar function on the same rows.
+    pub fn call_each(
+        &mut self,
+        callee: &PluginFunction,
+        calls: &[&[Argument]],
+        rows: usize,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
+        let all = self.timed(callee, |instance, number| instance.call_each(number, calls, rows))?;
+        let each = calls.iter().zip(all).map(|(arguments, answers)| {
+            self.remember(callee, arguments.to_vec(), None, &answers)?;
+            Ok(values(callee, answers, failures))
+        });
+        each.collect()
     }
 
     /// Takes rows through an aggregate's `step`, or a scan. `keys` gives each row's place in

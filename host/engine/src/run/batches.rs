@@ -139,7 +139,7 @@ impl<'a> Batches<'a> {
         commit.save_states(changed)?;
         self.watermarks.save(plan, &commit)?;
         let wrote_table =
-            totals::settle(&batch, workers, &commit, outputs, &watermarks, tables_due)?;
+            totals::settle(&batch, &mut workers[0], &commit, outputs, &watermarks, tables_due)?;
         let mut tally = Tally::new(plan);
         for worker in workers {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));

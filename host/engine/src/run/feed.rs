@@ -64,6 +64,14 @@ impl Work {
         Rows { origin: Origin::Source(self.source), frame, lanes: &self.lanes }
     }
 
+    /// For each of its columns, whether any query depends on it.
+    pub fn used_columns(&self, plan: &Plan) -> Vec<bool> {
+        let inputs = self.queries(plan).flat_map(|query| &plan.queries[query].inputs);
+        let own = inputs.filter(|input| input.origin == Origin::Source(self.source));
+        let either = |a: Vec<bool>, b: Vec<bool>| a.iter().zip(b).map(|(a, b)| *a || b).collect();
+        own.map(|input| input.pipeline.is_used.clone()).reduce(either).unwrap_or_default()
+    }
+
     /// The places of the queries that take it.
     pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = usize> {
         let takes = |at: &usize| {

@@ -11,14 +11,21 @@ use super::outputs::Outputs;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
+use crate::operators::aggregate::Groups;
 use crate::operators::moment::Moment;
 use crate::{Error, Result};
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
 const MOST_INPUT_BYTES: usize = 256 << 20;
-const MOST_GROUP_BYTES: usize = 64 << 20;
+const MOST_GROUP_BYTES: usize = 128 << 20;
 const MOST_STATE_BYTES: usize = 64 << 20;
 const LONGEST: Duration = Duration::from_secs(5);
+
+/// Storing groups takes far longer than reading as many bytes, so a batch that has many may read
+/// this many times their size.
+const INPUT_FOR_GROUPS: usize = 32;
+/// A worker with more groups than this adds them to those of all, so that a key is held only once.
+const MOST_OWN_GROUP_BYTES: usize = 4 << 20;
 
 /// Room for the deepest expression in an unoptimised build, and for a plugin's own stack.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -31,6 +38,8 @@ pub struct Dealer<'a> {
     must_end: &'a (dyn Fn() -> bool + Sync),
     dealt: u64,
     bytes: usize,
+    /// The size of the groups that the workers have put together.
+    group_bytes: usize,
     began: Instant,
     /// The batch takes no more, though there may be more.
     full: bool,
@@ -43,13 +52,15 @@ impl<'a> Dealer<'a> {
         must_end: &'a (dyn Fn() -> bool + Sync),
     ) -> Self {
         let (taken, began) = (taken.into(), Instant::now());
-        Self { taken, feed, must_end, dealt: 0, bytes: 0, began, full: false }
+        Self { taken, feed, must_end, dealt: 0, bytes: 0, group_bytes: 0, began, full: false }
     }
 
     /// The next chunk, with its place in the batch.
     fn deal(&mut self) -> Result<Option<(u64, Work)>> {
-        self.full |=
-            self.bytes >= MOST_INPUT_BYTES || self.began.elapsed() >= LONGEST || (self.must_end)();
+        self.full |= self.bytes >= MOST_INPUT_BYTES.max(INPUT_FOR_GROUPS * self.group_bytes)
+            || self.group_bytes >= MOST_GROUP_BYTES
+            || self.began.elapsed() >= LONGEST
+            || (self.must_end)();
         let work = match self.taken.pop_front() {
             None if !self.full => self.feed.next()?,
             taken => taken,
@@ -63,6 +74,7 @@ impl<'a> Dealer<'a> {
 }
 
 /// Runs all workers until the feed has no more or the batch is full. Says whether it is full.
+/// The first worker is left with the groups of all.
 ///
 /// There is no queue: a worker reads its own chunk and writes its own result, so the data stays in
 /// one core's cache and at most one chunk a worker is in memory.
@@ -76,14 +88,17 @@ pub fn scatter(
     let (dealer, states, outputs) =
         (Mutex::new(dealer), Turnstile::new(states), Turnstile::new(outputs));
     let most_state_bytes = MOST_STATE_BYTES.min(batch.most_state_bytes / 4);
-    let most_group_bytes = MOST_GROUP_BYTES / workers.len();
+    let pool = Mutex::new(Vec::from_iter(batch.plan.queries.iter().map(|_| Vec::new())));
     let work = |worker: &mut Worker| loop {
         let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
         worker.moment = Moment { chunk: number, ..batch.moment };
         worker.process(batch, &work, states.ticket(number), &outputs.ticket(number))?;
-        if worker.groups_size() > most_group_bytes
-            || states.peek(|states| states.growth()) > most_state_bytes
-        {
+        if size(&worker.groups) > MOST_OWN_GROUP_BYTES {
+            let pool = &mut *lock(&pool);
+            hand_over(&mut worker.groups, pool)?;
+            lock(&dealer).group_bytes = size(pool);
+        }
+        if states.peek(|states| states.growth()) > most_state_bytes {
             lock(&dealer).full = true;
         }
     };
@@ -99,5 +114,25 @@ pub fn scatter(
             thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })?;
+    let mut pool = std::mem::take(&mut *lock(&pool));
+    workers.iter_mut().try_for_each(|worker| hand_over(&mut worker.groups, &mut pool))?;
+    workers[0].groups = pool;
     Ok(lock(&dealer).full)
+}
+
+/// Moves the groups of each query's aggregates.
+fn hand_over(from: &mut [Vec<Groups>], to: &mut [Vec<Groups>]) -> Result<()> {
+    for (from, to) in from.iter_mut().zip(to) {
+        match to.is_empty() {
+            true => to.append(from),
+            false => {
+                to.iter_mut().zip(from.drain(..)).try_for_each(|(to, from)| to.absorb(from))?
+            }
+        }
+    }
+    Ok(())
+}
+
+fn size(groups: &[Vec<Groups>]) -> usize {
+    groups.iter().flatten().map(Groups::size).sum()
 }

@@ -52,11 +52,11 @@ pub fn expire_joins(
     outputs.reject(batch.mark, &worker.orphan_lines(batch)?)
 }
 
-/// Merges the workers' groups into `commit`, and writes what each sink's mode calls for. Complete
+/// Merges the groups that `worker` holds into `commit`, and writes what each sink's mode calls for. Complete
 /// tables are written only if `tables_due`; otherwise they stay owed. Says whether one was.
 pub fn settle(
     batch: &Batch,
-    workers: &mut [Worker],
+    worker: &mut Worker,
     commit: &Commit,
     outputs: &mut Outputs,
     watermarks: &[i64],
@@ -64,7 +64,7 @@ pub fn settle(
 ) -> Result<bool> {
     let mut wrote_table = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
-        let has_moved = watermarks[index] > workers[0].watermarks[index];
+        let has_moved = watermarks[index] > worker.watermarks[index];
         for meaning in query.expiring.iter().filter(|_| has_moved) {
             commit.expire_states(&store_name(query.state_name(), meaning), watermarks[index])?;
         }
@@ -75,25 +75,18 @@ pub fn settle(
             (0..query.groupings.len()).map(|place| commit.groups(name, place, batch.mark.batch));
         let stored = stored.collect::<Result<Vec<_>>>()?;
         let mode = batch.plan.outputs[query.output].mode;
-        let mut groups: Vec<_> = workers
-            .iter_mut()
-            .map(|it| std::mem::take(&mut it.groups[index]).into_iter())
-            .collect();
-        if mode == OutputMode::Complete
-            && groups.iter().any(|it| it.len() > 0)
-            && stored[0].owed_since()?.is_none()
-        {
+        let mut groups = std::mem::take(&mut worker.groups[index]).into_iter();
+        if mode == OutputMode::Complete && groups.len() > 0 && stored[0].owed_since()?.is_none() {
             stored[0].set_owed_since(Some(batch.mark.batch))?;
         }
 
-        let Worker { plugins, tally, .. } = &mut workers[0];
+        let Worker { plugins, tally, .. } = &mut *worker;
         let mut unmatched = std::mem::take(&mut tally.unmatched);
         let mut context = Context::new(plugins, batch.lookups, &mut unmatched);
         context.moment = batch.moment;
         let mut results = Results { batch, index, tally, outputs };
         for (grouping, stored) in query.groupings.iter().zip(&stored) {
-            let (aggregate, own) =
-                (&grouping.aggregate, groups.iter_mut().filter_map(Iterator::next).collect());
+            let aggregate = &grouping.aggregate;
             let mut write = |due, groups: RecordBatch, context: &mut Context| {
                 if mode == due {
                     results.write(grouping, &groups, context, |_| true)
@@ -101,10 +94,12 @@ pub fn settle(
                     Ok(())
                 }
             };
-            aggregate.commit(own, stored, &mut context, |changed, context| {
-                check_size(&changed, query, batch.most_state_bytes)?;
-                write(OutputMode::Update, changed, context)
-            })?;
+            if let Some(own) = groups.next() {
+                aggregate.commit(own, stored, &mut context, |changed, context| {
+                    check_size(&changed, query, batch.most_state_bytes)?;
+                    write(OutputMode::Update, changed, context)
+                })?;
+            }
             if has_moved {
                 aggregate.close(stored, watermarks[index], |closed| {
                     write(OutputMode::Append, closed, &mut context)
@@ -131,7 +126,7 @@ pub fn settle(
             stored[0].set_owed_since(None)?;
             wrote_table = true;
         }
-        workers[0].tally.unmatched = unmatched;
+        worker.tally.unmatched = unmatched;
     }
     Ok(wrote_table)
 }

@@ -157,11 +157,6 @@ impl Worker {
         }
     }
 
-    /// The memory that its groups take, in bytes.
-    pub fn groups_size(&self) -> usize {
-        self.groups.iter().flatten().map(Groups::size).sum()
-    }
-
     pub fn process(
         &mut self,
         batch: &Batch,
@@ -169,7 +164,8 @@ impl Worker {
         turn: Turn,
         ticket: &Ticket<&mut Outputs>,
     ) -> Result<()> {
-        let (plan, decoded) = (batch.plan, work.chunk.decode()?);
+        let plan = batch.plan;
+        let decoded = work.chunk.decode_only(&work.used_columns(plan))?;
         self.tally.records[work.source] += decoded.rows.num_rows() as u64;
         let frame = decoded.parsed()?;
         // A record that is for one query stays so, even if this time it cannot be parsed.
@@ -276,7 +272,7 @@ impl Worker {
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         for (place, (grouping, groups)) in query.groupings.iter().zip(all).enumerate() {
             let stored = commit.groups(query.state_name(), place, 0)?;
-            grouping.aggregate.commit(vec![groups], &stored, &mut context, |rows, context| {
+            grouping.aggregate.commit(groups, &stored, &mut context, |rows, context| {
                 visit(grouping, &rows, context)
             })?;
         }

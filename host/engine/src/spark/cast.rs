@@ -1,7 +1,7 @@
 //! `CAST`, which fails row by row.
 
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Date32Array, Float32Array, Float64Array, Int64Array,
@@ -17,8 +17,12 @@ use super::decimal::{self, Digits};
 use super::lists::Lists;
 use super::print::{Style, printer, quote};
 use super::{Bound, Unfit, interval, types};
-use crate::expr::Expr;
+use crate::expr::{Expr, Kernel};
 use crate::{Error, Failures, Result};
+
+/// Shared, so that two plugin calls on a Kafka `value` are seen to have one argument.
+static TO_TEXT: LazyLock<Kernel> =
+    LazyLock::new(|| Arc::new(|input, failures| cast(&input.array(0)?, &DataType::Utf8, failures)));
 
 /// `CAST(value AS to)`.
 pub(crate) fn convert(value: Expr, to: &DataType) -> Bound {
@@ -26,6 +30,9 @@ pub(crate) fn convert(value: Expr, to: &DataType) -> Bound {
         return Ok(value);
     }
     check(&value.data_type, to)?;
+    if *to == DataType::Utf8 {
+        return Ok(Expr::call_shared(vec![value], DataType::Utf8, TO_TEXT.clone()));
+    }
     let target = to.clone();
     Ok(value.map(to.clone(), move |values, failures| cast(values, &target, failures)))
 }
@@ -198,12 +205,12 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         texts: &StringArray,
         parse: impl Fn(&str) -> Option<T>,
     ) -> A {
-        texts.iter().map(|text| parse(text?.trim_matches(|c| c <= ' '))).collect()
+        texts.iter().map(|text| parse(trim(text?))).collect()
     }
     Ok(match to {
         DataType::Boolean => Arc::new(each::<_, BooleanArray>(texts, boolean)),
         DataType::Float32 => Arc::new(each::<_, Float32Array>(texts, float::<f32>)),
-        DataType::Float64 => Arc::new(each::<_, Float64Array>(texts, float::<f64>)),
+        DataType::Float64 => Arc::new(each::<_, Float64Array>(texts, double)),
         DataType::Date32 => Arc::new(each::<_, Date32Array>(texts, calendar::parse_date)),
         DataType::Timestamp(..) => timestamps(each(texts, calendar::parse_timestamp)),
         DataType::Decimal128(..) => {
@@ -216,10 +223,27 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
+#[inline]
+fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [(b'!'..), .., (b'!'..)] => text,
+        _ => text.trim_matches(|c| c <= ' '),
+    }
+}
+
 fn boolean(text: &str) -> Option<bool> {
     let among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     let truth = among(["true", "t", "yes", "y", "1"]);
     (truth || among(["false", "f", "no", "n", "0"])).then_some(truth)
+}
+
+/// Up to 15 digits make an exact DOUBLE, and most numbers are no more than that.
+#[inline]
+fn double(text: &str) -> Option<f64> {
+    let digit =
+        |number: u64, byte: u8| byte.is_ascii_digit().then(|| number * 10 + u64::from(byte - b'0'));
+    let whole = (1..=15).contains(&text.len()).then(|| text.bytes().try_fold(0, digit)).flatten();
+    whole.map_or_else(|| float(text), |whole| Some(whole as f64))
 }
 
 /// Java also takes a number with the suffix of a literal, as in `1.5d`.

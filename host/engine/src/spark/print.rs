@@ -1,8 +1,9 @@
 //! Values as text.
 
 use std::io::Write;
+use std::ops::Range;
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray};
+use arrow::array::{Array, ArrowPrimitiveType, AsArray, StringArray};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
@@ -51,7 +52,7 @@ pub fn printer(array: &dyn Array, style: Style) -> Result<Printer<'_>> {
         of if types::is_interval(of) => interval::printer(array)?,
         DataType::Utf8 => {
             let values = array.as_string::<i32>();
-            Box::new(|row, out| put(out, values.value(row)))
+            Box::new(|row, out| put_part(out, values.value_data(), part_of(values, row)))
         }
         DataType::Binary => {
             let values = array.as_binary::<i32>();
@@ -144,6 +145,29 @@ pub(super) fn each<'a, T: ArrowPrimitiveType>(
 
 pub(super) fn put(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
+}
+
+/// Appends a part of `bytes`. Copying a fixed length and taking back the excess needs no call, and
+/// no branch that the processor could guess wrong.
+#[inline(always)]
+pub fn put_part(out: &mut Vec<u8>, bytes: &[u8], part: Range<usize>) {
+    match bytes[part.start..].first_chunk::<SHORT_PART>() {
+        Some(more) if part.len() <= SHORT_PART => {
+            let end = out.len() + part.len();
+            out.extend_from_slice(more);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&bytes[part]),
+    }
+}
+
+/// The longest part that [`put_part`] is quick for, if as many bytes follow its start.
+pub const SHORT_PART: usize = 32;
+
+/// Where the value in `row` lies among the bytes of `texts`.
+#[inline(always)]
+pub fn part_of(texts: &StringArray, row: usize) -> Range<usize> {
+    texts.value_offsets()[row] as usize..texts.value_offsets()[row + 1] as usize
 }
 
 fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {

@@ -3,7 +3,6 @@
 use arrow::array::{Array, AsArray};
 use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 use arrow::datatypes::DataType;
-use simdutf8::basic::{Utf8Error, from_utf8};
 use wasmtime::component::{ComponentType, Lower};
 
 #[derive(ComponentType, Lower)]
@@ -43,11 +42,13 @@ impl Buffers {
         Self { constant: argument.is_constant(), levels }
     }
 
-    pub(super) fn as_argument(&self) -> Result<Argument<'_>, Utf8Error> {
+    #[allow(unsafe_code, reason = "checking the text again costs a third of a short call")]
+    pub(super) fn as_argument(&self) -> Argument<'_> {
         let columns = self.levels.iter().map(|Level { validity, offsets, data, text }| {
-            Ok(Column { validity, offsets, data, text: from_utf8(text)? })
+            // SAFETY: `flatten` cuts it from a string array, between two of that array's offsets.
+            Column { validity, offsets, data, text: unsafe { str::from_utf8_unchecked(text) } }
         });
-        Ok(Argument { constant: self.constant, columns: columns.collect::<Result<_, _>>()? })
+        Argument { constant: self.constant, columns: columns.collect() }
     }
 }
 

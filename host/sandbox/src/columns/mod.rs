@@ -6,12 +6,13 @@ mod encode;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 
+use crate::chunk::Chunk;
 use crate::guest::Guest;
-use crate::{Answers, Argument, Fault, Function, LoadError};
+use crate::{Answers, Fault, Function, LoadError};
 
 const INTERFACE: &str = "wasmhost:plugin/columns@0.1.0";
 
-type CallParameters<'a> = (u32, u32, &'a [encode::Argument<'a>]);
+type CallParameters<'a> = (u32, u32, u32, &'a [encode::Argument<'a>]);
 
 /// A plugin's `columns` export.
 pub(crate) struct FastPath {
@@ -37,7 +38,7 @@ impl FastPath {
             return Ok(None);
         };
         let functions = find::<(), (Vec<String>,)>(component, &interface, "functions")?;
-        let call = find::<CallParameters, (decode::Answers,)>(component, &interface, "call")?;
+        let call = find::<CallParameters, (Vec<decode::Answers>,)>(component, &interface, "call")?;
         let (wit_names,) = guest
             .enter(&functions, |function, store| function.typed(&*store)?.call(store, ()))
             .map_err(LoadError::Start)?;
@@ -48,22 +49,26 @@ impl FastPath {
         self.wit_names.iter().position(|name| name == wit_name)?.try_into().ok()
     }
 
+    /// Gives the answers for each variant of the chunk.
     pub(crate) fn call(
         &self,
         guest: &mut Guest,
         number: u32,
         function: &Function,
-        arguments: &[Argument],
-        rows: usize,
-    ) -> Result<Answers, Setback> {
+        Chunk { arguments, rows, variants }: Chunk,
+    ) -> Result<Vec<Answers>, Setback> {
         let buffers: Vec<_> = arguments.iter().map(encode::Buffers::of).collect();
-        let (answers,): (decode::Answers,) = guest.enter(&self.call, |call, store| {
-            let arguments: Vec<_> =
-                buffers.iter().map(encode::Buffers::as_argument).collect::<Result<_, _>>()?;
-            let parameters: CallParameters = (number, rows.try_into()?, &arguments);
+        let (all,): (Vec<decode::Answers>,) = guest.enter(&self.call, |call, store| {
+            let arguments: Vec<_> = buffers.iter().map(encode::Buffers::as_argument).collect();
+            let parameters: CallParameters =
+                (number, rows.try_into()?, variants.try_into()?, &arguments);
             call.typed(&*store)?.call(store, parameters)
         })?;
-        answers.validate(&function.returns, rows, guest.settings()).map_err(Setback::Malformed)
+        if all.len() != variants {
+            return Err(Setback::Malformed("there must be one answer for each variant".into()));
+        }
+        let validate = |it: decode::Answers| it.validate(&function.returns, rows, guest.settings());
+        all.into_iter().map(validate).collect::<Result<_, _>>().map_err(Setback::Malformed)
     }
 }
 

@@ -7,6 +7,7 @@ use crate::harness::{TIGHT, answers, ints, load, load_in, logged, module};
 /// What a guest answers for a chunk of two rows, whatever it is asked.
 #[derive(Clone, Copy, Debug)]
 struct Reply {
+    variants: i32,
     columns: i32,
     validity: &'static [u8],
     offsets: &'static [i32],
@@ -15,6 +16,7 @@ struct Reply {
 }
 
 const SOUND: Reply = Reply {
+    variants: 1,
     columns: 1,
     validity: &[],
     offsets: &[0, 1, 3],
@@ -54,8 +56,8 @@ impl Reply {
                  (func (export "f") (param i32) (result i32) (i32.const 8))
                  (func (export "wasmhost:plugin/columns@0.1.0#functions") (result i32) (i32.const 16))
                  (func (export "wasmhost:plugin/columns@0.1.0#call")
-                   (param i32 i32 i32 i32) (result i32) (i32.const 32)))"#,
-            name_and_names = words(&[0, 1, 8, 1]),
+                   (param i32 i32 i32 i32 i32) (result i32) (i32.const 24)))"#,
+            name_and_names = words(&[0, 1, 8, 1, 32, self.variants]),
             answers = words(&[100, self.columns, 500, failures]),
             column = words(&[200, validity, 300, offsets, 400, text, 400, text]),
             validity = bytes(self.validity),
@@ -81,6 +83,8 @@ fn buffers_laid_out_as_documented_are_accepted() {
 #[test]
 fn malformed_buffers_send_the_chunk_through_the_plain_export() {
     for reply in [
+        Reply { variants: 0, ..SOUND },
+        Reply { variants: 2, ..SOUND },
         Reply { columns: 0, ..SOUND },
         Reply { columns: 2, ..SOUND },
         Reply { columns: i32::MAX, ..SOUND },

@@ -1,6 +1,6 @@
 //! Generates a plugin's world, its plain exports and its `columns` export.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 use crate::definitions::Definition;
@@ -60,7 +60,12 @@ pub fn generate(
                 }
 
                 #[allow(unused_variables)]
-                fn call(function: u32, rows: u32, arguments: Vec<__glue::Argument>) -> __glue::Answers {
+                fn call(
+                    function: u32,
+                    rows: u32,
+                    variants: u32,
+                    arguments: Vec<__glue::Argument>,
+                ) -> Vec<__glue::Answers> {
                     match function {
                         #(#numbers => #chunk_calls,)*
                         _ => unreachable!("the host called the unknown function {function}"),
@@ -103,7 +108,7 @@ fn wit_function(function: &Signature) -> String {
     let parameters: Vec<_> = function
         .parameters
         .iter()
-        .map(|(name, ty)| format!("%{}: {}", names::wit(name), ty.wit))
+        .map(|it| format!("%{}: {}", names::wit(it.name), it.ty.wit))
         .collect();
     let value = &function.value.wit;
     let result =
@@ -120,14 +125,20 @@ fn guest(interface: &Interface) -> TokenStream {
 
 fn plain_export(path: &TokenStream, function: &Signature) -> TokenStream {
     let (name, export) = (function.name, names::generated_member(function.name));
-    let arguments: Vec<_> =
-        (0..function.parameters.len()).map(|place| format_ident!("argument_{place}")).collect();
-    let types = function.parameters.iter().map(|(_, ty)| &ty.plain);
+    let arguments = argument_names(function);
+    let types = function.parameters.iter().map(|parameter| &parameter.ty.plain);
     let value = &function.value.plain;
-    let call = quote!(#path::#name(#(__glue::Input::from_plain(&#arguments)),*));
+    let values = function.parameters.iter().zip(&arguments).map(|(parameter, argument)| {
+        if parameter.is_parsed {
+            quote!(&::wasmhost_sdk::Parse::parse(&#argument, None).map_err(__glue::reason)?)
+        } else {
+            quote!(__glue::Input::from_plain(&#argument))
+        }
+    });
+    let call = quote!(#path::#name(#(#values),*));
     let (result, body) = if function.is_fallible {
         let body = quote! {
-            #call.map(|value| __glue::Output::to_plain(&value)).map_err(|error| error.to_string())
+            #call.map(|value| __glue::Output::to_plain(&value)).map_err(__glue::reason)
         };
         (quote!(Result<#value, String>), body)
     } else {
@@ -141,13 +152,25 @@ fn plain_export(path: &TokenStream, function: &Signature) -> TokenStream {
 }
 
 fn chunk_call(function: &Signature) -> TokenStream {
-    let name = function.name;
-    let places = 0..function.parameters.len();
-    let call = quote!(self::#name(#(arguments[#places].get(row)),*));
-    let result = if function.is_fallible {
-        call
-    } else {
-        quote!(Ok::<_, ::std::convert::Infallible>(#call))
-    };
-    quote!(__glue::answer_chunk(rows, |row| #result))
+    let (name, arguments) = (function.name, argument_names(function));
+    let each = function.parameters.iter().zip(&arguments).enumerate();
+    let (bindings, values): (Vec<_>, Vec<_>) = each
+        .map(|(place, (parameter, argument))| match parameter.is_parsed {
+            true => (
+                quote!(let mut #argument = __glue::Parsed::new(&arguments[#place], variants);),
+                quote!(#argument.get(call)?),
+            ),
+            false => (quote!(let #argument = &arguments[#place];), quote!(#argument.get(call))),
+        })
+        .unzip();
+    let call = quote!(self::#name(#(#values),*));
+    let result = if function.is_fallible { call } else { quote!(Ok::<_, &str>(#call)) };
+    quote!({
+        #(#bindings)*
+        __glue::answer_chunk(rows, variants, |call, answered| answered.add(&#result))
+    })
+}
+
+fn argument_names(function: &Signature) -> Vec<Ident> {
+    (0..function.parameters.len()).map(|place| format_ident!("argument_{place}")).collect()
 }

@@ -1,16 +1,23 @@
 //! Checks that a function can be exported, and maps its types.
 
 use quote::format_ident;
-use syn::{Error, FnArg, GenericParam, Ident, Item, ItemMod, Pat, Result, ReturnType};
+use syn::{Error, FnArg, GenericParam, Ident, Item, ItemMod, Pat, Result, ReturnType, Type};
 
 use crate::types::{Direction, Mapped, Types, split};
 
 pub struct Signature<'file> {
     pub name: &'file Ident,
-    pub parameters: Vec<(&'file Ident, Mapped)>,
+    pub parameters: Vec<Parameter<'file>>,
     /// Without the `Result` around it, if there is one.
     pub value: Mapped,
     pub is_fallible: bool,
+}
+
+pub struct Parameter<'file> {
+    pub name: &'file Ident,
+    pub ty: Mapped,
+    /// It is a reference to something that is made from a string.
+    pub is_parsed: bool,
 }
 
 /// Functions that are exported together.
@@ -66,20 +73,29 @@ impl<'file> Signature<'file> {
             .filter(|(name, _)| *name == "Result")
             .and_then(|(_, arguments)| arguments.first().copied());
         let parameters = function.inputs.iter().map(|input| parameter(input, types));
+        let parameters = parameters.collect::<Result<Vec<_>>>()?;
+        if let Some(parsed) = parameters.iter().find(|it| it.is_parsed && success.is_none()) {
+            let rule = "a reference is parsed from a STRING, which can fail, so return a `Result`";
+            return Err(Error::new_spanned(parsed.name, rule));
+        }
         Ok(Self {
             name: &function.ident,
-            parameters: parameters.collect::<Result<_>>()?,
+            parameters,
             value: types.map(success.unwrap_or(returned), Direction::Output)?,
             is_fallible: success.is_some(),
         })
     }
 }
 
-fn parameter<'file>(input: &'file FnArg, types: &mut Types) -> Result<(&'file Ident, Mapped)> {
+fn parameter<'file>(input: &'file FnArg, types: &mut Types) -> Result<Parameter<'file>> {
     if let FnArg::Typed(typed) = input
         && let Pat::Ident(pattern) = &*typed.pat
     {
-        return Ok((&pattern.ident, types.map(&typed.ty, Direction::Input)?));
+        let is_parsed = matches!(&*typed.ty, Type::Reference(to)
+            if to.mutability.is_none() && split(&to.elem).is_some_and(|(name, _)| name != "str"));
+        let ty =
+            if is_parsed { Mapped::string() } else { types.map(&typed.ty, Direction::Input)? };
+        return Ok(Parameter { name: &pattern.ident, ty, is_parsed });
     }
     Err(Error::new_spanned(input, "write this parameter as `name: Type`"))
 }

@@ -12,6 +12,7 @@ fn each_mistake_is_explained() {
     for (source, explanation) in [
         ("#[udf] fn f(n: usize) -> u8 {}", "`usize` has no SQL form; use bool"),
         ("#[udf] fn f(s: &mut str) -> u8 {}", "has no SQL form"),
+        ("#[udf] fn f(p: &Pattern) -> u8 {}", "so return a `Result`"),
         ("#[udf] fn f() -> Elsewhere {}", "from the top level of this file"),
         ("#[udf] mod m { fn step() -> u8 {} }", "either `step`, `merge` and `finish`, or `scan`"),
         ("#[udf] fn f(n: u8) {}", "must return a value"),

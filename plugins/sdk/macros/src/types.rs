@@ -176,7 +176,7 @@ impl Mapped {
         Self { wit: wit.into(), plain }
     }
 
-    fn string() -> Self {
+    pub fn string() -> Self {
         Self::new("string", quote!(String))
     }
 }

@@ -1,9 +1,12 @@
 //! The characters that give CSV its structure, and one record taken apart by them.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use memchr::{memchr, memchr_iter, memchr2, memchr3};
+use memchr::{memchr, memchr_iter};
+
+use crate::format::marks::Marks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dialect {
@@ -34,36 +37,64 @@ impl Dialect {
         self.is_multi_line && self.quote.is_some_and(|quote| memchr(quote, bytes).is_some())
     }
 
-    /// The line break that ends the first record. A quote opens only at a field's start.
-    pub fn end(self, bytes: &[u8]) -> Result<usize, Unended> {
-        let Some(quote) = self.quote.filter(|_| self.is_multi_line) else {
-            return memchr2(b'\n', b'\r', bytes).ok_or(Unended::OutsideQuotes);
-        };
-        let (mut at, mut closed_at) = (0, None);
+    /// The line break that ends the record at `start`. A quote opens only at a field's start.
+    ///
+    /// `marks` finds line breaks, and if a field may hold them, quotes and escapes.
+    #[inline(always)]
+    pub(crate) fn end(self, start: usize, marks: &mut Marks<4>) -> Result<usize, Unended> {
+        let (bytes, mut at, mut opens_at) = (marks.bytes, start, start);
         loop {
-            let found =
-                at + memchr3(b'\n', b'\r', quote, &bytes[at..]).ok_or(Unended::OutsideQuotes)?;
-            if bytes[found] != quote {
+            let found = marks.next_from(at).ok_or(Unended::OutsideQuotes)?;
+            if matches!(bytes[found], b'\n' | b'\r') {
                 return Ok(found);
             }
             at = found + 1;
-            // Straight after a closing quote, another one is the second half of `""`.
-            if found == 0 || bytes[found - 1] == self.separator || closed_at == Some(found) {
-                at += self.closing(quote, &bytes[at..]).ok_or(Unended::WithinQuotes)? + 1;
-                closed_at = Some(at);
+            if Some(bytes[found]) == self.quote
+                && (found == opens_at || bytes[found - 1] == self.separator)
+            {
+                at = self.closing(at, marks).ok_or(Unended::WithinQuotes)? + 1;
+                // Straight after a closing quote, another one is the second half of `""`.
+                opens_at = at;
             }
         }
     }
 
-    /// The first quote that is not escaped.
-    fn closing(self, quote: u8, bytes: &[u8]) -> Option<usize> {
-        let mut at = 0;
+    /// The first quote from `at` on that is not escaped.
+    #[inline(always)]
+    fn closing(self, mut at: usize, marks: &mut Marks<4>) -> Option<usize> {
         loop {
-            at += memchr2(quote, self.escape.unwrap_or(quote), bytes.get(at..)?)?;
-            if bytes[at] == quote {
-                return Some(at);
+            at = marks.next_from(at)?;
+            match Some(marks.bytes[at]) {
+                quote if quote == self.quote => return Some(at),
+                other => at += if other == self.escape { 2 } else { 1 },
             }
-            at += 2;
+        }
+    }
+
+    /// Notes where each field lies in `record`, unless it takes more than that to read one: if a
+    /// quote is anywhere but around a field, or there is an escape.
+    #[inline]
+    pub fn find_fields(self, record: &[u8], fields: &mut Vec<Range<usize>>) -> Option<()> {
+        let Self { separator, quote, escape, .. } = self;
+        let wanted = [separator, quote.unwrap_or(separator), escape.unwrap_or(separator)];
+        let (mut marks, mut start) = (Marks::new(record, wanted), 0);
+        fields.clear();
+        loop {
+            let mut end = marks.next_from(start).unwrap_or(record.len());
+            if end == start && quote.is_some() && record.get(end).copied() == quote {
+                end = marks.next_from(end + 1)?;
+                while record[end] == separator {
+                    end = marks.next_from(end + 1)?;
+                }
+                fields.push((Some(record[end]) == quote).then_some(start + 1..end)?);
+                end += 1;
+            } else {
+                fields.push(start..end);
+            }
+            match record.get(end) {
+                Some(byte) => start = (*byte == separator).then_some(end + 1)?,
+                None => return Some(()),
+            }
         }
     }
 
@@ -177,5 +208,36 @@ impl Record {
             )
         };
         Split { bytes: &self.bytes[..length], bounds: &self.bounds[..=fields + last], fault }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..Default::default() })]
+
+        #[test]
+        fn fields_found_in_place_are_those_that_the_parser_gives(
+            text in r#"([,,"\\ é]|a{1,40}|,"[a,\n]{0,3}",){1,12}"#,
+            quote in prop::option::weighted(0.9, Just(b'"')),
+            escape in prop::option::of(Just(b'\\')),
+        ) {
+            let dialect = Dialect { quote, escape, ..Dialect::default() };
+            let (mut found, mut record) = (Vec::new(), Record::new(dialect));
+            let is_one = crate::format::Framing::Csv(dialect).is_one_record(text.as_bytes());
+            if is_one && dialect.find_fields(text.as_bytes(), &mut found).is_some() {
+                let Split { bytes, bounds, fault } = record.split(text.as_bytes(), false);
+                let parsed = Vec::from_iter(bounds.windows(2).map(|ends| &bytes[ends[0]..ends[1]]));
+                let found = Vec::from_iter(found.into_iter().map(|field| text[field].as_bytes()));
+                prop_assert_eq!((found, None), (parsed, fault));
+            } else {
+                prop_assert!(text.contains(['"', '\\']));
+            }
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! CSV records to columns.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
-use arrow::array::{ArrayRef, StringArray, StringBuilder};
+use arrow::array::{ArrayRef, StringArray, StringBuilder, new_null_array};
 use arrow::datatypes::{DataType, Field, Fields};
 use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::{Failures, Result};
@@ -26,6 +26,15 @@ pub struct Parser {
     patterns: Patterns,
 }
 
+/// The texts of a column so far.
+struct Wanted {
+    column: usize,
+    /// Among the fields of a record.
+    place: usize,
+    is_text: bool,
+    texts: StringBuilder,
+}
+
 impl Parser {
     pub(super) fn new(options: &Options, dialect: Dialect, places: Vec<usize>) -> Self {
         Self {
@@ -45,58 +54,71 @@ impl Parser {
         Self::new(&options, options.dialects[0], (0..width).collect())
     }
 
+    /// Any text is a STRING, so such a column is left NULL unless it `is_used`.
     pub fn read(
         &self,
         records: &[Option<&str>],
         columns: &Fields,
+        is_used: &[bool],
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
         let bytes = records.iter().flatten().map(|record| record.len()).sum::<usize>()
             / self.widths.end().max(&1);
-        let mut texts: Vec<_> =
-            columns.iter().map(|_| StringBuilder::with_capacity(records.len(), bytes)).collect();
-        let is_text: Vec<bool> =
-            columns.iter().map(|column| *column.data_type() == DataType::Utf8).collect();
-        let (mut fields, null) = (Record::new(self.dialect), self.null.as_deref());
-        for (row, record) in records.iter().enumerate() {
-            let split = record.map(|record| self.split(record.as_bytes(), &mut fields)).transpose();
-            let split = split.unwrap_or_else(|reason| {
-                failures.push(row, reason);
-                None
-            });
-            for ((texts, place), is_text) in texts.iter_mut().zip(&self.places).zip(&is_text) {
-                let field = split.and_then(|(text, bounds)| {
-                    text.get(*bounds.get(*place)?..*bounds.get(place + 1)?)
-                });
-                let field = field.map(|field| if *is_text { field } else { field.trim() });
-                texts.append_option(field.filter(|it| !it.is_empty() && Some(*it) != null));
+        let mut wanted = Vec::new();
+        for (column, (field, place)) in columns.iter().zip(&self.places).enumerate() {
+            let is_text = *field.data_type() == DataType::Utf8;
+            if !is_text || is_used.get(column) != Some(&false) {
+                let texts = StringBuilder::with_capacity(records.len(), bytes);
+                wanted.push(Wanted { column, place: *place, is_text, texts });
             }
         }
-        let typed = texts
-            .iter_mut()
-            .zip(columns)
-            .map(|(texts, column)| self.convert(texts.finish(), column, failures));
-        typed.collect()
+        let (mut parser, mut fields) = (Record::new(self.dialect), Vec::new());
+        for (row, record) in records.iter().enumerate() {
+            let text = record.and_then(|record| {
+                self.split(record, &mut parser, &mut fields)
+                    .map_err(|why| failures.push(row, why))
+                    .ok()
+            });
+            for Wanted { place, is_text, texts, .. } in &mut wanted {
+                let field = text.and_then(|text| text.get(fields.get(*place)?.clone()));
+                let field = field.map(|field| if *is_text { field } else { field.trim() });
+                texts.append_option(
+                    field.filter(|it| !it.is_empty() && Some(*it) != self.null.as_deref()),
+                );
+            }
+        }
+        let mut typed = vec![new_null_array(&DataType::Utf8, records.len()); columns.len()];
+        for Wanted { column, mut texts, .. } in wanted {
+            typed[column] = self.convert(texts.finish(), &columns[column], failures)?;
+        }
+        Ok(typed)
     }
 
-    /// A record's fields. Empty ones after the last are a spreadsheet's habit, and no fault.
+    /// Some text, and in `fields` where those of `record` lie in it. Empty ones after the last are
+    /// a spreadsheet's habit, and no fault.
+    #[inline]
     fn split<'a>(
         &self,
-        record: &[u8],
-        fields: &'a mut Record,
-    ) -> Result<(&'a str, &'a [usize]), String> {
-        let Split { bytes, bounds, fault } = fields.split(record, self.spaced);
-        fault.map_or(Ok(()), Err)?;
-        let (fields, (fewest, most)) = (bounds.len() - 1, self.widths.clone().into_inner());
-        if fields < fewest || bounds.get(most).is_some_and(|end| *end < bytes.len()) {
+        record: &'a str,
+        parser: &'a mut Record,
+        fields: &mut Vec<Range<usize>>,
+    ) -> Result<&'a str, String> {
+        let mut text = record;
+        if self.spaced || self.dialect.find_fields(record.as_bytes(), fields).is_none() {
+            let Split { bytes, bounds, fault } = parser.split(record.as_bytes(), self.spaced);
+            fault.map_or(Ok(()), Err)?;
+            fields.clear();
+            fields.extend(bounds.windows(2).map(|ends| ends[0]..ends[1]));
+            text = str::from_utf8(bytes).map_err(|cause| cause.to_string())?;
+        }
+        let (found, (fewest, most)) = (fields.len(), self.widths.clone().into_inner());
+        if found < fewest || fields.iter().skip(most).any(|field| !field.is_empty()) {
             return Err(match most {
-                1 => {
-                    format!("expected 1 field, found {fields}; if it is one, set the option `sep`")
-                }
-                _ => format!("expected {fewest} fields, found {fields}"),
+                1 => format!("expected 1 field, found {found}; if it is one, set the option `sep`"),
+                _ => format!("expected {fewest} fields, found {found}"),
             });
         }
-        Ok((str::from_utf8(bytes).map_err(|cause| cause.to_string())?, bounds))
+        Ok(text)
     }
 
     fn convert(

@@ -254,7 +254,7 @@ impl Chunk for Messages {
                     let keys = Vec::from_iter(self.iter().map(|(_, it)| self.part(&it.key)));
                     parser.read(&texts, &keys, &mut failures)?
                 } else {
-                    parser.read(texts, schema.fields(), &mut failures)?
+                    parser.read(texts, schema.fields(), &[], &mut failures)?
                 }
             }
         };

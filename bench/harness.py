@@ -1,0 +1,81 @@
+"""What the races share: their arguments, and one timed run of an engine."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mib: float
+    digest: str
+
+
+def arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    return parser.parse_args()
+
+
+def sql(script: str) -> str:
+    """Asks DuckDB in a process of its own: a child's peak memory starts from its parent's."""
+    program = "import duckdb, sys; print(duckdb.execute(sys.stdin.read()).fetchall())"
+    script = f"SET enable_progress_bar = false; {script}"
+    return subprocess.check_output([sys.executable, "-c", program], input=script, text=True)
+
+
+def once(binary: Path, job: str, *flags: str) -> Command:
+    return [binary, "run", HERE / f"{job}.sql", "--once", "--checkpoint", "ckpt", *flags]
+
+
+def run(command: Command, data: Path, digest: Callable[[Path], str]) -> Run:
+    """Runs a command that reads $DATA and writes $OUT. If it prints a number, that is its time."""
+    with tempfile.TemporaryDirectory() as work:
+        settings = os.environ | {"DATA": str(data), "OUT": f"{work}/out", "WASMHOST_LOG": "error"}
+        # No engine pays for writing back what the one before it left in the page cache.
+        os.sync()
+        began = time.perf_counter()
+        process = subprocess.Popen(command, cwd=work, env=settings, stdout=subprocess.PIPE)
+        printed = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = float(printed or time.perf_counter() - began)
+        # 3 says that some records were rejected, which the digest would show.
+        if os.waitstatus_to_exitcode(status) not in (0, 3):
+            sys.exit(f"this failed: {' '.join(map(str, command))}")
+        return Run(seconds, usage.ru_maxrss / 1024, digest(Path(work, "out")))
+
+
+def race(
+    entrants: Sequence[tuple[Command, Path]], runs: int, digest: Callable[[Path], str]
+) -> list[Run]:
+    """Runs each command on its data in turn, and gives each one's median time and highest peak."""
+    rounds = [[run(*entrant, digest) for entrant in entrants] for _ in range(runs)]
+    if len({one.digest for round_ in rounds for one in round_}) != 1:
+        sys.exit(f"these disagree: {entrants}")
+    return [
+        Run(statistics.median(it.seconds for it in own), max(it.peak_mib for it in own), "")
+        for own in zip(*rounds, strict=True)
+    ]
+
+
+def table(*columns: str) -> None:
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
