@@ -194,7 +194,8 @@ impl Sender {
         while self.producer.in_flight_count() > most_left {
             self.producer.poll(Duration::from_millis(1));
             if self.producer.context().has_failures.load(Ordering::Relaxed) {
-                self.producer.purge(PurgeConfig::default().queue().non_blocking());
+                // It must block: a purge that lags behind would strike the next attempt's messages.
+                self.producer.purge(PurgeConfig::default().queue());
             }
             if std::mem::replace(&mut answered, count()) < answered {
                 since = Instant::now();
