@@ -67,7 +67,11 @@ def race(
     if len({one.digest for round_ in rounds for one in round_}) != 1:
         sys.exit(f"these disagree: {entrants}")
     return [
-        Run(statistics.median(it.seconds for it in own), max(it.peak_mib for it in own), "")
+        Run(
+            statistics.median(it.seconds for it in own),
+            max(it.peak_mib for it in own),
+            own[0].digest,
+        )
         for own in zip(*rounds, strict=True)
     ]
 
