@@ -6,23 +6,42 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
+use clap_complete::Shell;
 use wasmhost_sandbox::Limits;
 
 use crate::authoring::PluginCommand;
+use crate::log;
 
 /// Exactly-once stream processing with WebAssembly functions, in one binary.
 #[derive(Debug, Parser)]
-#[command(name = "wasmhost", version)]
+#[command(name = "wasmhost", version, after_long_help = ENVIRONMENT)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
+
+    /// The form of the log on standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Log"
+    )]
+    pub log_format: log::Format,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Run a job until it is stopped, or until its input ends
     #[command(after_help = EXAMPLES)]
-    Run(Run),
+    Run {
+        #[command(flatten)]
+        run: Run,
+        #[command(flatten)]
+        listening: Listening,
+    },
+    /// Report a job's mistakes, or print its plan and whether its checkpoint fits. No record is read
+    Check(Run),
     /// Show a job's progress, plugin versions and rejected records
     Status(StatusArguments),
     /// Feed rejected records through a job again, whether it is running or not
@@ -30,7 +49,20 @@ pub enum Command {
     /// Write, build and try plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+    /// Write a man page for each of these commands
+    Man {
+        /// Where they go, such as ~/.local/share/man/man1
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
+
+const ENVIRONMENT: &str = "WASMHOST_LOG sets the level of the log: error, warn, info or debug.";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,6 +76,7 @@ Exit codes: 0 done, 1 failed while running, 2 the job cannot be used as given,
 pub const WITHOUT_A_FILE: &str = "A job without a file";
 
 #[derive(Debug, Default, Args)]
+#[group(skip)]
 pub struct Run {
     /// The job file
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "to", "sql", "options"])]
@@ -99,8 +132,9 @@ pub struct Run {
     #[arg(long, value_name = "PATH", help_heading = WITHOUT_A_FILE)]
     pub from: Option<String>,
 
-    /// The kafka://HOST:PORT/TOPIC or the folder to write to: JSON, unless its name ends in .csv,
-    /// .tsv, .txt or .parquet. Add .gz or .zst to compress [default: standard output]
+    /// The kafka://HOST:PORT/TOPIC, statsd://HOST:PORT or folder to write to. A folder gets JSON,
+    /// unless its name ends in .csv, .tsv, .txt or .parquet. Add .gz or .zst to compress [default:
+    /// standard output]
     #[arg(long, value_name = "DIR", help_heading = WITHOUT_A_FILE)]
     pub to: Option<String>,
 
@@ -112,6 +146,23 @@ pub struct Run {
     /// An option of the source, such as format=csv. `delivery` and kafka.* serve --to as well
     #[arg(long = "option", value_name = "K=V", value_parser = pair, help_heading = WITHOUT_A_FILE)]
     pub options: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Watching")]
+pub struct Listening {
+    /// Serve a status page, /metrics and /healthz. A bare port is for this machine alone, and
+    /// 0.0.0.0:PORT for everyone
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+
+    /// A name with dots by which it may be reached, such as jobs.example.com. Repeatable
+    #[arg(long = "listen-name", value_name = "NAME", requires = "listen")]
+    pub listen_names: Vec<String>,
+
+    /// Show rejected records and their reasons on the page, though they may be personal
+    #[arg(long, requires = "listen")]
+    pub show_records: bool,
 }
 
 #[derive(Debug, Args)]

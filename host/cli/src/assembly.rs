@@ -1,15 +1,19 @@
-//! Puts a job together from its file or its flags.
+//! Puts a job together from its file or its flags, and goes on past mistakes to find them all.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use wasmhost_connectors::{Connectors, STANDARD_INPUT, is_durable, is_keyed};
+use arrow::datatypes::SchemaRef;
+use wasmhost_connectors::{
+    Connectors, STANDARD_INPUT, is_durable, is_keyed, presumed_columns, presumed_output,
+};
+use wasmhost_engine::connector::{Sink, Table};
 use wasmhost_engine::job::{Job, Kind};
-use wasmhost_engine::plan::{Ends, Plan};
-use wasmhost_engine::plugins::{self, PluginFile};
+use wasmhost_engine::plan::{Ends, Output, Plan};
+use wasmhost_engine::plugins::{self, PluginFile, Plugins};
 use wasmhost_engine::run::{Connections, Settings};
-use wasmhost_engine::{Mistake, Mistakes, Result};
-use wasmhost_sandbox::Wasm;
+use wasmhost_engine::{Error, Mistake, Mistakes, Result};
+use wasmhost_sandbox::{Plugin, Wasm};
 
 use crate::arguments::Run;
 use crate::inline;
@@ -25,8 +29,13 @@ pub struct Draft<'a> {
     pub job: Job,
     /// What its paths are relative to.
     pub base: &'a Path,
-    connectors: Connectors,
+    /// What Kafka and the status page call it.
+    pub name: String,
     pub checkpoint: Option<PathBuf>,
+    connectors: Connectors,
+    /// What its queries give their sinks, as far as the last attempt at planning got.
+    outputs: Option<Vec<Output>>,
+    mistakes: Mistakes,
 }
 
 /// The checkpoint that a job file has by default.
@@ -44,7 +53,8 @@ impl<'a> Draft<'a> {
             }
         };
         let base = arguments.job.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        let mut job = parse(text)?;
+        let mut mistakes = Mistakes::default();
+        let mut job = parse(text, &mut mistakes)?;
         if arguments.job.is_none() {
             job.declare_first(inline::declarations(arguments));
         }
@@ -55,30 +65,29 @@ impl<'a> Draft<'a> {
             ),
             None => (inline::name(arguments), Path::new(CHECKPOINTS).join(inline::name(arguments))),
         };
-        let needs_one = inline::path(&arguments.to).is_some() || job.written().any(is_durable);
+        let needs_one = inline::has_durable_sink(&job) || job.written().any(is_durable);
         let checkpoint = arguments.checkpoint.clone().or(needs_one.then_some(default));
-        let connectors = Connectors::new(base, arguments.name.as_ref().unwrap_or(&own_name));
-        Ok(Self { arguments, job, base, connectors, checkpoint })
+        let name = arguments.name.clone().unwrap_or(own_name);
+        let connectors = Connectors::new(base, &name);
+        Ok(Self { arguments, job, base, name, checkpoint, connectors, outputs: None, mistakes })
+    }
+
+    /// Fails if a statement could not be parsed. For those who may never assemble it.
+    pub fn parsed(mut self) -> Result<Self> {
+        std::mem::take(&mut self.mistakes).finish().map(|()| self)
+    }
+
+    /// Whether one of its sources is standard input.
+    pub fn reads_stdin(&self) -> bool {
+        self.job.declared(Kind::Source).any(|source| source.connector.key() == STANDARD_INPUT)
     }
 
     /// Checks everything that can be checked without changing anything.
-    pub fn assemble(mut self, text: &mut JobText) -> Result<(Plan, Connections, Settings)> {
-        let files = crate::plugins::gather(&self.arguments.plugins, &self.job, self.base);
-        let (plan, mut connections) = self.plan(files, text)?;
-        let Self { arguments, job, mut connectors, checkpoint, .. } = self;
-        let mut mistakes = Mistakes::default();
-        connections.sinks = plan
-            .outputs
-            .iter()
-            .filter_map(|output| connectors.sink(output, &mut mistakes))
-            .collect();
-        mistakes.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
-        mistakes.finish()?;
-
-        let only_stdin =
-            job.declared(Kind::Source).all(|source| source.connector.key() == STANDARD_INPUT);
+    pub fn assemble(self, text: &mut JobText) -> Result<(Plan, Connections, Settings)> {
+        let arguments = self.arguments;
+        let only_stdin = self.reads_stdin() && self.job.declared(Kind::Source).count() == 1;
         let settings = Settings {
-            checkpoint,
+            checkpoint: self.checkpoint.clone(),
             start_over: arguments.start_over,
             // A redirected file is all there already, so only its final totals are of interest.
             once: arguments.once || only_stdin && inline::stdin_is_a_file(),
@@ -90,43 +99,96 @@ impl<'a> Draft<'a> {
                 .or(std::thread::available_parallelism().ok())
                 .unwrap_or(NonZeroUsize::MIN),
         };
+        let files = crate::plugins::gather(&arguments.plugins, &self.job, self.base);
+        let (plan, connections) = self.connect(files, text)?;
         Ok((plan, connections, settings))
     }
 
-    /// The plan with these plugins, and all of its connections but the sinks.
-    pub fn plan(
-        &mut self,
+    /// The plan with these plugins, and its connections.
+    pub fn connect(
+        mut self,
         files: Result<Vec<(PluginFile, Wasm)>>,
         text: &mut JobText,
     ) -> Result<(Plan, Connections)> {
-        let Self { arguments, job, connectors, checkpoint, .. } = self;
-        let mut mistakes = Mistakes::default();
-        let sources: Vec<_> = job
-            .declared(Kind::Source)
-            .filter_map(|source| connectors.source(source, &mut mistakes))
-            .collect();
-        let tables: Vec<_> = job
-            .declared(Kind::Table)
-            .filter_map(|table| connectors.table(table, &mut mistakes))
-            .collect();
-        mistakes.finish()?;
-        let source_columns: Vec<_> = sources.iter().map(|source| source.schema()).collect();
-        let table_columns: Vec<_> = tables.iter().map(|table| table.schema()).collect();
-        let ends = Ends { sources: &source_columns, tables: &table_columns, is_keyed };
+        let Self { job, connectors, mistakes, .. } = &mut self;
+        let sources = job.declared(Kind::Source).map(|it| connectors.source(it, mistakes));
+        let sources: Vec<_> = sources.collect();
+        let tables = job.declared(Kind::Table).map(|it| connectors.table(it, mistakes));
+        let tables: Vec<_> = tables.collect();
+        let ends = Ends {
+            sources: &self.columns(Kind::Source, &sources, |source| source.schema()),
+            tables: &self.columns(Kind::Table, &tables, Table::schema),
+            is_keyed,
+            lacks_plugins: false,
+        };
 
-        let is_afresh = arguments.force_plugins || arguments.start_over;
-        let history = checkpoint.as_deref().filter(|_| !is_afresh);
-        let (mut plan, plugins) =
-            plugins::start(files?, &Loader::for_job(&arguments.limits), history, |plugins| {
-                if arguments.job.is_none() && arguments.sql.is_none() {
-                    text.text = inline::default_query(arguments, plugins, &source_columns[0])?;
-                    job.statements = parse(text)?.statements;
-                }
-                inline::redirect(job, arguments);
-                Plan::new(job, &ends, plugins)
-            })?;
+        let planned = files.and_then(|files| self.start(files, &ends, text));
+        let planned = self.mistakes.absorb(planned)?;
+        if self.outputs.is_none() {
+            let without = self.plan(&Ends { lacks_plugins: true, ..ends }, &[], text);
+            self.mistakes.absorb(without)?;
+        }
+        let sinks = self.sinks();
+        self.mistakes.finish()?;
+        let (plan, plugins) = planned.ok_or(Error::Internal("a job has no plan".into()))?;
+        let (sources, tables) = (sources.into_iter().flatten(), tables.into_iter().flatten());
+        Ok((
+            plan,
+            Connections { sources: sources.collect(), tables: tables.collect(), sinks, plugins },
+        ))
+    }
+
+    fn columns<T>(
+        &self,
+        kind: Kind,
+        made: &[Option<T>],
+        of: impl Fn(&T) -> SchemaRef,
+    ) -> Vec<Option<SchemaRef>> {
+        let pairs = made.iter().zip(self.job.declared(kind));
+        pairs
+            .map(|(made, declared)| made.as_ref().map(&of).or(presumed_columns(declared)))
+            .collect()
+    }
+
+    fn start(
+        &mut self,
+        files: Vec<(PluginFile, Wasm)>,
+        ends: &Ends,
+        text: &mut JobText,
+    ) -> Result<(Plan, Plugins)> {
+        let Run { force_plugins, start_over, limits, .. } = self.arguments;
+        let history = self.checkpoint.clone().filter(|_| !force_plugins && !start_over);
+        let plan = |plugins: &[Plugin]| self.plan(ends, plugins, text);
+        plugins::start(files, &Loader::for_job(limits), history.as_deref(), plan)
+    }
+
+    fn plan(&mut self, ends: &Ends, plugins: &[Plugin], text: &mut JobText) -> Result<Plan> {
+        let (arguments, mut mistakes) = (self.arguments, Mistakes::default());
+        self.outputs = Some(Vec::new());
+        if arguments.job.is_none() && arguments.sql.is_none() {
+            // A source without columns is a mistake already, and any query will do.
+            let columns = ends.sources.iter().flatten().next();
+            text.text = inline::default_query(arguments, plugins, columns)?;
+            self.job.statements = parse(text, &mut mistakes)?.statements;
+        }
+        inline::redirect(&mut self.job, arguments);
+        let mut plan = Plan::new(&self.job, ends, plugins, &mut mistakes)?;
         plan.outputs.iter_mut().for_each(inline::choose_format);
-        Ok((plan, Connections { sources, tables, sinks: Vec::new(), plugins }))
+        self.outputs = Some(plan.outputs.clone());
+        mistakes.finish().map(|()| plan)
+    }
+
+    fn sinks(&mut self) -> Vec<Box<dyn Sink>> {
+        let Self { job, connectors, mistakes, checkpoint, .. } = self;
+        let outputs = self.outputs.take().unwrap_or_default();
+        let sinks = outputs.iter().filter_map(|it| connectors.sink(it, mistakes)).collect();
+        for sink in job.written() {
+            if outputs.iter().all(|output| output.declaration.name != sink.name) {
+                connectors.sink(&presumed_output(sink), mistakes);
+            }
+        }
+        mistakes.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
+        sinks
     }
 }
 
@@ -141,6 +203,6 @@ fn read(path: &Path) -> Result<JobText, Mistake> {
     }
 }
 
-fn parse(job: &JobText) -> Result<Job> {
-    Job::parse(&job.text, &|name| std::env::var(name).ok())
+fn parse(job: &JobText, mistakes: &mut Mistakes) -> Result<Job> {
+    Job::parse(&job.text, &|name| std::env::var(name).ok(), mistakes)
 }

@@ -7,8 +7,8 @@ use std::io::stdin;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use arrow::datatypes::{DataType, Schema};
-use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, is_keyed, is_message};
+use arrow::datatypes::{DataType, SchemaRef};
+use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, STATSD, is_durable, is_message};
 use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Result};
@@ -62,6 +62,10 @@ fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
         let address = [(SERVERS, servers), ("topic", topic)];
         return declare(Kind::Sink, SINK, KAFKA, address.into_iter().chain(kafka_options));
     }
+    if let Some(address) = to.strip_prefix("statsd://") {
+        let (address, prefix) = address.split_once('/').unwrap_or((address, "wasmhost"));
+        return declare(Kind::Sink, SINK, STATSD, [("address", address), ("prefix", prefix)]);
+    }
     let name = Path::new(to).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
     let compression = match extensions.pop_if(|last| ["gz", "zst"].contains(last)) {
@@ -83,10 +87,16 @@ fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
     )
 }
 
+/// Whether the job has a `--to` that keeps what it is given.
+pub fn has_durable_sink(job: &Job) -> bool {
+    job.declared(Kind::Sink).any(|sink| sink.name == Name::new(SINK) && is_durable(sink))
+}
+
 /// Sends rows that are no messages as they stand to `--to` as JSON, since it takes no options.
 pub fn choose_format(output: &mut Output) {
     let sink = &mut output.declaration;
-    if sink.name == Name::new(SINK) && is_keyed(sink) && !is_message(&output.schema) {
+    if sink.name == Name::new(SINK) && sink.connector.key() == KAFKA && !is_message(&output.schema)
+    {
         sink.options.push(Setting { key: Name::new("format"), value: Name::new("json") });
     }
 }
@@ -114,8 +124,12 @@ pub fn redirect(job: &mut Job, arguments: &Run) {
 
 /// The first plugin function that takes one string, on each record. A list that it returns is
 /// spread to rows, and a record to columns. With no plugin, the records themselves.
-pub fn default_query(arguments: &Run, plugins: &[Plugin], input: &Schema) -> Result<String> {
-    if plugins.is_empty() {
+pub fn default_query(
+    arguments: &Run,
+    plugins: &[Plugin],
+    input: Option<&SchemaRef>,
+) -> Result<String> {
+    let Some(input) = input.filter(|_| !plugins.is_empty()) else {
         let is_topic = |flag| path(flag).and_then(topic).is_some();
         let columns = match (is_topic(&arguments.from), is_topic(&arguments.to)) {
             (true, true) => "key, value",
@@ -123,7 +137,7 @@ pub fn default_query(arguments: &Run, plugins: &[Plugin], input: &Schema) -> Res
             (false, _) => "*",
         };
         return Ok(format!("SELECT {columns} FROM {SOURCE}"));
-    }
+    };
     let help = format!(
         "say what to call with --sql, as in --sql 'SELECT f({}) FROM {SOURCE}'",
         input.field(0).name()

@@ -1,6 +1,6 @@
 //! Reads and loads one plugin's file, for every command that needs one.
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tracing::{Level, info};
+use tracing::info;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::plugins::Load;
+use wasmhost_engine::terminal::PROGRESS;
 use wasmhost_sandbox::{Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::arguments::PluginLimits;
+use crate::log;
 
 /// From this size on, compiling takes long enough to look like a hang.
 const LARGE: ByteSize = ByteSize::mib(1);
@@ -94,8 +96,8 @@ fn politely<T: Send>(compile: impl FnOnce() -> T + Send) -> Result<T, String> {
 }
 
 /// A spinner with the time so far, or away from a terminal, a line in the log.
-fn announce(work: String, may_draw: bool) -> ProgressBar {
-    if !may_draw || !std::io::stderr().is_terminal() || !tracing::enabled!(Level::INFO) {
+fn announce(work: String, is_foreground: bool) -> ProgressBar {
+    if !is_foreground || !log::may_draw() {
         info!("{work}");
         return ProgressBar::hidden();
     }
@@ -104,6 +106,7 @@ fn announce(work: String, may_draw: bool) -> ProgressBar {
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
         .with_message(work)
         .with_finish(ProgressFinish::AndClear);
+    let spinner = PROGRESS.add(spinner);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }

@@ -1,27 +1,68 @@
 //! The log: one line an event on standard error, since standard output is for results.
 
 use std::fmt;
+use std::io::{self, Write};
+use std::sync::OnceLock;
 
+use clap::ValueEnum;
+use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+use wasmhost_engine::terminal;
 
 /// Holds `error`, `warn`, `info` or `debug`.
 const VARIABLE: &str = "WASMHOST_LOG";
 
-pub fn start() {
-    let level =
-        std::env::var(VARIABLE).ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-    let ours = Targets::new().with_target("wasmhost", level);
-    tracing_subscriber::registry().with(lines.event_format(Plain)).with(ours).init();
+static FORMAT: OnceLock<Format> = OnceLock::new();
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
 }
 
-/// No time and no module: whatever collects a service's log adds the one, and users need neither.
+pub fn start(format: Format) {
+    let level =
+        std::env::var(VARIABLE).ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Aside).log_internal_errors(false);
+    let lines = match FORMAT.get_or_init(|| format) {
+        Format::Text => lines.event_format(Plain).boxed(),
+        Format::Json => lines.json().flatten_event(true).with_target(false).boxed(),
+    };
+    let ours = Targets::new().with_target("wasmhost", level);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+pub fn is_json() -> bool {
+    FORMAT.get() == Some(&Format::Json)
+}
+
+/// Whether progress may be drawn: a person is reading the log, and has not asked for quiet.
+pub fn may_draw() -> bool {
+    // Only a terminal has a foreground, and a job in its background would draw over the prompt.
+    let foreground = rustix::termios::tcgetpgrp(io::stderr());
+    foreground == Ok(rustix::process::getpgrp()) && !is_json() && tracing::enabled!(Level::INFO)
+}
+
+/// Standard error, with the lines of progress out of the way.
+struct Aside;
+
+impl Write for Aside {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        terminal::aside(|| io::stderr().write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The message alone. Whatever collects a service's log adds the time, and the other fields repeat
+/// parts of the message for programs.
 struct Plain;
 
 impl<S, N> FormatEvent<S, N> for Plain
@@ -29,18 +70,19 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(
-        &self,
-        context: &FmtContext<S, N>,
-        mut line: Writer,
-        event: &Event,
-    ) -> fmt::Result {
-        match *event.metadata().level() {
-            Level::ERROR => line.write_str("error: ")?,
-            Level::WARN => line.write_str("warning: ")?,
-            _ => {}
-        }
-        context.format_fields(line.by_ref(), event)?;
-        writeln!(line)
+    fn format_event(&self, _: &FmtContext<S, N>, mut line: Writer, event: &Event) -> fmt::Result {
+        let level = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        };
+        let mut message = String::new();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            if field.name() == "message" {
+                message = format!("{value:?}");
+            }
+        });
+        // The name of a file must not reach the terminal as a command.
+        writeln!(line, "{level}{}", message.replace(|c: char| c.is_control() && c != '\n', " "))
     }
 }

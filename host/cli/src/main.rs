@@ -3,9 +3,14 @@
 mod arguments;
 mod assembly;
 mod authoring;
+mod check;
+mod figures;
 mod inline;
+mod listen;
+mod live_line;
 mod loader;
 mod log;
+mod manual;
 mod plugins;
 mod report;
 mod retry;
@@ -29,8 +34,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
-    log::start();
+    let Arguments { command, log_format } = Arguments::parse();
+    log::start(log_format);
     let thread = std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES);
     let exit = match thread.spawn(move || execute(&command)) {
         Ok(job) => job.join().unwrap_or(Exit::Failed),
@@ -45,15 +50,18 @@ fn main() -> ExitCode {
 fn execute(command: &Command) -> Exit {
     let mut text = JobText::default();
     let outcome = match command {
-        Command::Run(arguments) => run::run(arguments, &mut text),
+        Command::Run { run, listening } => run::run(run, listening, &mut text),
+        Command::Check(arguments) => check::check(arguments, &mut text),
         Command::Retry(arguments) => retry::retry(arguments, &mut text),
         Command::Status(arguments) => status::status(arguments),
         Command::Plugin(command) => authoring::run(command, &mut text),
+        Command::Completions { shell } => manual::completions(*shell),
+        Command::Man { folder } => manual::man(folder),
     };
     let only_prints = match command {
-        Command::Run(_) => false,
+        Command::Run { .. } => false,
         Command::Retry(retry) => retry.dry_run,
-        Command::Status(_) | Command::Plugin(_) => true,
+        _ => true,
     };
     match outcome {
         Ok(exit) => exit,

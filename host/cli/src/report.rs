@@ -12,6 +12,8 @@ use wasmhost_engine::job::{Location, Span};
 use wasmhost_engine::run::Summary;
 use wasmhost_engine::{Error, Mistake};
 
+use crate::log;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -33,7 +35,13 @@ pub fn failure(error: &Error, job: &JobText) -> Exit {
         return Exit::Failed;
     };
     for mistake in mistakes {
-        let _ = write!(std::io::stderr(), "{}", render(mistake, job));
+        if log::is_json() {
+            let (at, help) = (mistake.span.map(|span| span.start), mistake.help.as_deref());
+            let (line, column) = at.map(|at| (at.line, at.column)).unzip();
+            error!(file = at.map(|_| &job.name), line, column, help, "{mistake}");
+        } else {
+            let _ = write!(std::io::stderr(), "{}", render(mistake, job));
+        }
     }
     Exit::Unusable
 }
@@ -47,6 +55,9 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
         let unmatched = (unmatched > 0)
             .then(|| format!("; {} found no match in a table", counted(unmatched, "row")));
         info!(
+            records,
+            rows = rows_written,
+            rejected,
             "read {} and wrote {}{}",
             counted(records, "record"),
             counted(rows_written, "row"),
@@ -58,10 +69,10 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
     }
     if rejected > 0 {
         let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));
-        warn!("rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
+        warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
     }
     if refused_files > 0 {
-        warn!("could not use {}", counted(refused_files, "file"));
+        warn!(refused_files, "could not use {}", counted(refused_files, "file"));
     }
     if rejected + refused_files > 0 && !was_stopped { Exit::SomeRejected } else { Exit::Done }
 }

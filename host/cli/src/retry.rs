@@ -18,7 +18,7 @@ pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
             Mistake::new("--start-over would read all input again, which is not a retry").into()
         );
     }
-    let draft = Draft::parse(&arguments.run, text)?;
+    let draft = Draft::parse(&arguments.run, text)?.parsed()?;
     let checkpoint = draft.checkpoint.clone().ok_or_else(|| {
         Mistake::new("a job that only prints keeps no rejected records")
             .help("if it ran with --checkpoint, give that here too")
@@ -36,7 +36,7 @@ pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
             wasmhost_engine::run::retry(&plan, connections, &settings, &control, request)?
         }
     };
-    info!("{outcome}");
+    info!(recovered = outcome.recovered, rejected = outcome.rejected, "{outcome}");
     Ok(if outcome.rejected > 0 { Exit::SomeRejected } else { Exit::Done })
 }
 

@@ -2,16 +2,23 @@
 
 use wasmhost_engine::{Error, Result};
 
-use crate::arguments::Run;
+use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
+use crate::live_line::LiveLine;
 use crate::report::{self, Exit, JobText};
-use crate::signals;
+use crate::{listen, signals};
 
-pub fn run(arguments: &Run, text: &mut JobText) -> Result<Exit> {
+pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
     let control = signals::listen()?;
-    let (plan, connections, settings) = Draft::parse(arguments, text)?.assemble(text)?;
+    let draft = Draft::parse(arguments, text)?;
+    let (name, reads_stdin) = (draft.name.clone(), draft.reads_stdin());
+    let (plan, connections, settings) = draft.assemble(text)?;
+    listen::start(listening, name, &plan, &control)?;
+    let line = LiveLine::start(&plan, reads_stdin, &control);
+    let outcome = wasmhost_engine::run::run(&plan, connections, &settings, &control);
+    drop(line);
     let checkpoint = settings.checkpoint.as_deref();
-    match wasmhost_engine::run::run(&plan, connections, &settings, &control) {
+    match outcome {
         // `| head` has seen enough, and nothing else depends on this job.
         Err(Error::OutputClosed) if checkpoint.is_none() => Ok(Exit::Done),
         outcome => Ok(report::success(&outcome?, checkpoint, control.is_stopping())),

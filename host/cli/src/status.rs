@@ -87,7 +87,7 @@ impl Status {
                 } = count;
             }
         }
-        for (name, positions) in snapshot.positions()? {
+        for (name, positions) in snapshot.all_positions()? {
             let places = positions.iter().filter_map(|(key, stored)| Place::of(key, stored));
             sources.entry(name).or_default().positions = places.collect();
         }
@@ -96,7 +96,7 @@ impl Status {
             let refused = refused.remove(&name).unwrap_or_default();
             (name, Plugin { versions, refused })
         });
-        let (plugins, batches) = (plugins.collect(), snapshot.batches()?);
+        let (plugins, batches) = (plugins.collect(), snapshot.next_batch()?);
         let watermarks = snapshot.watermarks()?;
         // While it is open, the job cannot fold its log back into the database.
         drop(snapshot);

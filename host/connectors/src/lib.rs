@@ -9,6 +9,7 @@
 //! | `json`, `kafka` with `debezium-json` | table | Each change is applied once, whatever crashes. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
+//! | `statsd` | sink | Sent at least once, over UDP, which may lose it. |
 //!
 //! `format` turns bytes into rows and back, and knows nothing of files. `file` finds and tracks
 //! files, and knows nothing of what is in them.
@@ -20,13 +21,15 @@ mod kafka;
 mod live;
 mod place;
 mod printing;
+mod statsd;
 mod stdin;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use wasmhost_engine::connector::{Log, Sink, Source, Table};
-use wasmhost_engine::job::{Declaration, OptionReader, one_of};
+use wasmhost_engine::job::{self, Declaration, OptionReader, OutputMode};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Mistakes};
 
@@ -50,14 +53,46 @@ const FORMATS: [&str; 4] = ["csv", "json", "text", "parquet"];
 /// The connector for topics.
 pub const KAFKA: &str = "kafka";
 
+/// The connector for gauges.
+pub const STATSD: &str = "statsd";
+
+/// The connectors of the sinks that print.
+const PRINTERS: [&str; 2] = ["console", STANDARD_OUTPUT];
+
 /// Whether a sink's readers take each row to replace the last one with its key.
 pub fn is_keyed(sink: &Declaration) -> bool {
-    sink.connector.key() == KAFKA
+    [KAFKA, STATSD].contains(&sink.connector.key().as_str())
+}
+
+/// Whether a sink writes to standard output.
+pub fn prints(sink: &Declaration) -> bool {
+    PRINTERS.contains(&sink.connector.key().as_str())
 }
 
 /// Whether a sink keeps what it is given, so that its job needs a checkpoint.
 pub fn is_durable(sink: &Declaration) -> bool {
-    !["console", STANDARD_OUTPUT].contains(&sink.connector.key().as_str())
+    !prints(sink) && sink.connector.key() != STATSD
+}
+
+/// The columns of a source or a table that could not be made, if its declaration alone tells them.
+pub fn presumed_columns(declared: &Declaration) -> Option<SchemaRef> {
+    declared.columns.clone().filter(|_| !declared.is_changelog() && !declared.wants_metadata)
+}
+
+/// For a sink whose query has mistakes, columns that it would take, so that its options can be
+/// checked all the same.
+pub fn presumed_output(sink: &Declaration) -> Output {
+    let partitions = sink.options.iter().filter(|it| it.key.key() == "partitionby");
+    let names = partitions.flat_map(|it| it.value.text.split(',')).map(str::trim).chain(["value"]);
+    let names = names.chain((sink.connector.key() == KAFKA).then_some("topic"));
+    let of = if sink.connector.key() == STATSD { DataType::Int64 } else { DataType::Utf8 };
+    let fields: Vec<_> = names.map(|name| Field::new(name, of.clone(), true)).collect();
+    Output {
+        declaration: sink.clone(),
+        is_key: vec![false; fields.len()],
+        schema: Schema::new(fields).into(),
+        mode: sink.mode.unwrap_or(OutputMode::Append),
+    }
 }
 
 /// Makes the connectors that a job declares. They read options and headers, and change nothing.
@@ -156,11 +191,13 @@ impl Connectors {
     /// A sink, once all sources and tables are made. What is wrong with it is noted in `mistakes`.
     pub fn sink(&mut self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
         let declared = &output.declaration;
-        let connector = mistakes.check(choose(declared, &[KAFKA, "console", STANDARD_OUTPUT]))?;
+        let connector =
+            mistakes.check(choose(declared, &[KAFKA, STATSD, "console", STANDARD_OUTPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
             match connector {
                 "console" => Some(Box::new(printing::console(output, options))),
                 STANDARD_OUTPUT => Some(Box::new(printing::standard_output(output))),
+                STATSD => Some(Box::new(statsd::Statsd::new(output, options)?)),
                 KAFKA => {
                     let sink = KafkaSink::new(&self.job, output, options)?;
                     self.claim(&sink).map_err(|mistake| options.refuse(mistake)).ok()?;
@@ -236,8 +273,8 @@ impl Connectors {
     ) -> Option<Input> {
         let files = Selection::new(self.path(options), options);
         let guess = files.as_ref().filter(|_| format == BY_NAME).map(file::format_by_name);
-        let formats = ["json", debezium::NAME].map(|name| (name, name));
-        let dialect = (format == "json").then(|| options.get("format", one_of(&formats))).flatten();
+        let formats = job::format(&["json", debezium::NAME]);
+        let dialect = (format == "json").then(|| options.get("format", formats)).flatten();
         let format = Format::new(dialect.or(guess).unwrap_or(format), declared, options);
         let (most_ratio, files) = (MostRatio::new(options), files?);
         self.read.push((files.root.clone(), declared.to_string()));

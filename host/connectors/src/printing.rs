@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, count, flag};
 use wasmhost_engine::plan::Output;
-use wasmhost_engine::{Error, Failures, IoContext, Result};
+use wasmhost_engine::{Error, Failures, IoContext, Result, terminal};
 
 use crate::format::json;
 use crate::grid;
@@ -124,8 +124,8 @@ impl Sink for Printer {
 }
 
 fn print(bytes: &[u8]) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(bytes).and_then(|()| out.flush()) {
+    let write = || io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+    match if io::stdout().is_terminal() { terminal::aside(write) } else { write() } {
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Err(Error::OutputClosed),
         written => written.doing("write to", Path::new("standard output")),
     }

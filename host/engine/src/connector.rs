@@ -31,6 +31,8 @@ pub trait Source: Send {
     fn next_chunk(&mut self) -> Result<Option<Taken>>;
     /// The lanes that are known to have input which has not been taken. They hold back a watermark.
     fn behind(&self) -> Vec<Lane>;
+    /// How much input it knows of and has not given. This may take a look at every lane.
+    fn backlog(&self) -> Option<Backlog>;
     /// Shows `visit` the next records of each lane that is behind, `wanted` and not begun, without
     /// taking them. A source that reads its lanes side by side has none.
     fn glimpse(&self, _wanted: &dyn Fn(Lane) -> bool, _visit: Glimpse) -> Result<()> {
@@ -43,6 +45,15 @@ pub trait Source: Send {
     /// Parses records that a [`Chunk`] of this source once gave as originals, under the options
     /// that it has now. It needs no `open`, and leaves the positions alone.
     fn decode_again(&self, records: &[Original]) -> Result<Decoded>;
+}
+
+/// Input that is waiting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backlog {
+    /// Of files, as they are stored.
+    Bytes(u64),
+    /// Of topics, by their offsets.
+    Records(u64),
 }
 
 /// A part of a source whose records keep their order: a file, or a partition.
@@ -269,6 +280,10 @@ pub enum Refresh {
 pub trait Sink: Send {
     /// What workers turn rows into pieces with, side by side.
     fn encoder(&self) -> Arc<dyn Encoder>;
+    /// The mark that it bears, if that can be told without claiming it or asking a service.
+    fn peek(&self) -> Result<Bearing> {
+        Ok(Bearing::Unmarked)
+    }
     /// Claims the output, and reads the mark of the last batch published there.
     fn open(&mut self, opening: &Opening) -> Result<Bearing>;
     /// Removes what an earlier run staged and did not commit.

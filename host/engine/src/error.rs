@@ -42,12 +42,22 @@ pub struct Mistake {
     pub span: Option<Span>,
     /// What to do about it.
     pub help: Option<String>,
+    /// It may only follow from another, and is not told beside one.
+    is_echo: bool,
+}
+
+impl Error {
+    /// Something in the checkpoint is not as it was written.
+    pub fn damaged(cause: impl Display) -> Self {
+        let help = "move it away, and pass --start-over to read all input again";
+        Mistake::new(format!("the checkpoint is damaged: {cause}")).help(help).into()
+    }
 }
 
 impl Mistake {
     /// A mistake with no place and no remedy yet.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), span: None, help: None }
+        Self { message: message.into(), span: None, help: None, is_echo: false }
     }
 
     /// Refuses a feature by name.
@@ -59,6 +69,11 @@ impl Mistake {
     pub fn at(mut self, span: Span) -> Self {
         self.span = self.span.or((span != Span::empty()).then_some(span));
         self
+    }
+
+    /// Marks it as one that may only follow from another, if that is so.
+    pub(crate) fn echo_if(self, is_echo: bool) -> Self {
+        Self { is_echo, ..self }
     }
 
     /// Adds the remedy.
@@ -89,9 +104,25 @@ impl Mistake {
 pub struct Mistakes(Vec<Mistake>);
 
 impl Mistakes {
-    /// Notes one more.
+    /// Notes one more, unless it is known: a view's are found wherever it is used.
     pub fn push(&mut self, mistake: Mistake) {
-        self.0.push(mistake);
+        if !self.0.contains(&mistake) {
+            self.0.push(mistake);
+        }
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Gives the value, or notes the mistakes for which there is none. Other errors are passed on.
+    pub fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(Error::Unusable(all)) => all.into_iter().for_each(|mistake| self.push(mistake)),
+            other => return other.map(Some),
+        }
+        Ok(None)
     }
 
     /// Gives the value, or notes why there is none.
@@ -99,8 +130,12 @@ impl Mistakes {
         result.map_err(|mistake| self.push(mistake)).ok()
     }
 
-    /// Fails if any were noted.
-    pub fn finish(self) -> Result<()> {
+    /// Fails if any were noted. They are told in the order of the job's text.
+    pub fn finish(mut self) -> Result<()> {
+        if self.0.iter().any(|mistake| !mistake.is_echo) {
+            self.0.retain(|mistake| !mistake.is_echo);
+        }
+        self.0.sort_by_key(|mistake| mistake.span.map(|span| span.start));
         if self.0.is_empty() { Ok(()) } else { Err(Error::Unusable(self.0)) }
     }
 }
@@ -125,7 +160,12 @@ impl From<Mistake> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
-        Self::Failed(format!("cannot use the checkpoint: {cause}"))
+        use rusqlite::ffi::{SQLITE_CORRUPT, SQLITE_IOERR_DATA, SQLITE_NOTADB};
+        match cause.sqlite_extended_error_code() {
+            Some(SQLITE_IOERR_DATA) => Self::damaged("a page of it fails its checksum"),
+            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::damaged(cause),
+            _ => Self::Failed(format!("cannot use the checkpoint: {cause}")),
+        }
     }
 }
 

@@ -10,17 +10,20 @@
 //! 4. [`run`] is the batch loop. It hands chunks to workers, then stages, commits and publishes.
 //! 5. [`checkpoint`] is what a commit stores, and what a restart checks.
 //! 6. [`plugins`] changes the code under a running job, and [`retry`] feeds it rejected records.
+//! 7. [`monitor`] is what a running job shows of itself.
 //!
 //! The engine knows no format and no broker. It meets the outside through the traits in
 //! [`connector`], and users' code through `wasmhost-sandbox`.
 
 pub mod checkpoint;
+pub mod checksum;
 pub mod connector;
 mod error;
 mod expr;
 pub mod failure_point;
 mod failures;
 pub mod job;
+pub mod monitor;
 mod operators;
 mod packed;
 pub mod plan;
@@ -29,6 +32,7 @@ pub mod retry;
 pub mod run;
 pub mod spark;
 pub mod staging;
+pub mod terminal;
 
 pub use error::{Error, IoContext, Mistake, Mistakes, Result};
 pub use failures::Failures;

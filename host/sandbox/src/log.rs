@@ -29,14 +29,19 @@ impl Log {
     /// Logs a guest's words.
     pub(crate) fn print(&self, text: &str) {
         for line in text.lines().filter(|line| !line.is_empty()).take_while(|_| self.admit()) {
-            tracing::info!("{}: {}", self.plugin, tame(line));
+            tracing::info!(plugin = self.plugin, "{}: {}", self.plugin, tame(line));
         }
     }
 
     /// Logs the host's complaint about a guest.
     pub(crate) fn warn(&self, complaint: std::fmt::Arguments) {
         if self.admit() {
-            tracing::warn!("{}: {}", self.plugin, tame(&complaint.to_string()));
+            tracing::warn!(
+                plugin = self.plugin,
+                "{}: {}",
+                self.plugin,
+                tame(&complaint.to_string())
+            );
         }
     }
 

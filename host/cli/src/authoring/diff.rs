@@ -62,7 +62,7 @@ fn side(run: &Run, this: &Path, text: &mut JobText) -> Result<(Plan, Connections
         file.settings = replaced.settings;
     }
     files.insert(0, (file, wasm));
-    draft.plan(Ok(files), text)
+    draft.connect(Ok(files), text)
 }
 
 fn json(Difference { original, query, outcomes }: &Difference) -> Result<String> {

@@ -30,7 +30,8 @@ pub struct Reader {
 }
 
 enum Records {
-    Text(Arc<Layout>, Splitter<Content>),
+    /// The file shares its offset with the one that is being read.
+    Text(Arc<Layout>, Splitter<Content>, File),
     Parquet(parquet::Reader),
 }
 
@@ -43,7 +44,7 @@ impl Reader {
             false => Err(Trouble::Changed),
         };
         let (layout, splitter) = match records {
-            Records::Text(layout, splitter) => (layout, splitter),
+            Records::Text(layout, splitter, _) => (layout, splitter),
             Records::Parquet(rows) => {
                 let filled = rows.fill();
                 return check_unchanged().and(filled).map(|()| rows.take());
@@ -64,9 +65,18 @@ impl Reader {
         }
     }
 
+    /// About how much of the file, as it is stored, is still to be taken.
+    pub fn unread_bytes(&self) -> u64 {
+        let size = self.file.stamp.size;
+        match &self.records {
+            Records::Text(.., stored) => size.saturating_sub(rustix::fs::tell(stored).unwrap_or(0)),
+            Records::Parquet(rows) => (size as f64 * rows.unread_share()) as u64,
+        }
+    }
+
     pub fn cursor(&self) -> &Cursor {
         match &self.records {
-            Records::Text(_, splitter) => &splitter.cursor,
+            Records::Text(_, splitter, _) => &splitter.cursor,
             Records::Parquet(rows) => &rows.cursor,
         }
     }
@@ -100,10 +110,11 @@ impl Input {
         let head = self.head(file, cursor.encoding)?;
         let (layout, start) =
             self.format.layout(origin, &head, settled, cursor.encoding.is_some())?;
-        let text = self.content(file, cursor.encoding, cursor.taken.length)?;
+        let stored = File::open(&file.path)?;
+        let text = self.content_in(&stored, file, cursor.encoding, cursor.taken.length)?;
         let mut splitter = Splitter::new(text, cursor, layout.framing, layout.most_record_bytes);
         splitter.pass_header(start)?;
-        Ok(Records::Text(Arc::new(layout), splitter))
+        Ok(Records::Text(Arc::new(layout), splitter, stored))
     }
 
     fn open_parquet(
@@ -167,18 +178,29 @@ impl Input {
         encoding: Option<&'static Encoding>,
         offset: u64,
     ) -> io::Result<Content> {
+        self.content_in(&File::open(&file.path)?, file, encoding, offset)
+    }
+
+    fn content_in(
+        &self,
+        opened: &File,
+        file: &Found,
+        encoding: Option<&'static Encoding>,
+        offset: u64,
+    ) -> io::Result<Content> {
+        let from = |offset| Listed::at(opened.try_clone()?, file, offset);
         let stored: Content = match Packing::of(&file.path) {
-            _ if self.is_parquet() => return Ok(Box::new(Listed::open(file, offset)?)),
-            Some(packing) => packing.unpack(Listed::open(file, 0)?)?,
+            _ if self.is_parquet() => return Ok(Box::new(from(offset)?)),
+            Some(packing) => packing.unpack(from(0)?)?,
             None => {
                 let mut start = Vec::new();
-                Listed::open(file, 0)?.take(3).read_to_end(&mut start)?;
+                from(0)?.take(3).read_to_end(&mut start)?;
                 let (marked, skip) = Encoding::for_bom(&start).unwrap_or((encoding_rs::UTF_8, 0));
                 // Only text that is stored as it is read has offsets to seek to.
                 if encoding.is_none() && marked == encoding_rs::UTF_8 {
-                    return Ok(Box::new(Listed::open(file, offset + skip as u64)?));
+                    return Ok(Box::new(from(offset + skip as u64)?));
                 }
-                Box::new(Listed::open(file, 0)?)
+                Box::new(from(0)?)
             }
         };
         let mut text = decode(stored, encoding);
@@ -193,7 +215,10 @@ struct Listed(File, Stamp);
 impl Listed {
     /// From `offset` on, as far as it went when it was listed.
     fn open(found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
-        let mut file = File::open(&found.path)?;
+        Self::at(File::open(&found.path)?, found, offset)
+    }
+
+    fn at(mut file: File, found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
         file.seek(SeekFrom::Start(offset))?;
         Ok(Self(file, found.stamp).take(found.stamp.size.saturating_sub(offset)))
     }

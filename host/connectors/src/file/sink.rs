@@ -120,6 +120,10 @@ impl Sink for FileSink {
         self.encoder.clone()
     }
 
+    fn peek(&self) -> Result<Bearing> {
+        self.mark().map(Bearing::Marked)
+    }
+
     fn open(&mut self, _: &Opening) -> Result<Bearing> {
         let claimed = staging::create_folder(&self.folder.join(OWN_FOLDER))
             .and_then(|()| staging::lock(&self.own("lock")));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 use wasmhost_engine::Result;
 use wasmhost_engine::connector::{
-    Decoded, Glimpse, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
+    Backlog, Decoded, Glimpse, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
 };
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
@@ -21,7 +21,7 @@ use super::pace::{Look, Pace, Phase};
 use super::reader::Reader;
 use super::review::{Review, Verdict};
 use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher};
-use crate::format::Trouble;
+use crate::format::{Packing, Trouble};
 
 /// A new file that is still open is left alone this long. It may be a draft that is about to be
 /// renamed over another, as with `sed -i`.
@@ -305,6 +305,15 @@ impl Source for FileSource {
             open.chain(self.queue.iter().map(|due| &due.file)).map(|file| &file.stamp.identity);
         let coming = self.burst.is_on().then(|| Lane::of("the files that may follow"));
         files.chain(self.waiting.keys()).map(Lane::of).chain(coming).collect()
+    }
+
+    fn backlog(&self) -> Option<Backlog> {
+        let unread = |Due { key, file, .. }: &Due| match Packing::of(&file.path) {
+            Some(_) => file.stamp.size,
+            None => file.stamp.size.saturating_sub(self.ledger[*key].length()),
+        };
+        let open = self.current.iter().map(|(_, reader)| reader.unread_bytes());
+        Some(Backlog::Bytes(open.chain(self.queue.iter().map(unread)).sum()))
     }
 
     /// A file that gives trouble is reported when its turn comes.

@@ -10,8 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use wasmhost_engine::connector::{Decoded, Lane, Original, Poll, Progress, Source, Taken, Watch};
-use wasmhost_engine::job::{Declaration, OptionReader, one_of};
+use wasmhost_engine::connector::{
+    Backlog, Decoded, Lane, Original, Poll, Progress, Source, Taken, Watch,
+};
+use wasmhost_engine::job::{self, Declaration, OptionReader};
 use wasmhost_engine::{IoContext, Mistake, Result};
 
 use self::arrivals::{Arrivals, LINGER};
@@ -37,8 +39,7 @@ enum State {
 impl Stdin {
     /// CSV without declared columns waits here for its header.
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let names = ["text", "csv", "json", debezium::NAME].map(|name| (name, name));
-        let name = options.get("format", one_of(&names));
+        let name = options.get("format", job::format(&["text", "csv", "json", debezium::NAME]));
         let format = Format::new(name.unwrap_or("text"), declared, options);
         let found = format.columns(declared.columns.as_ref()).and_then(|declared| match declared {
             Some(schema) => Ok((schema, State::Unopened)),
@@ -156,6 +157,10 @@ impl Source for Stdin {
     /// It has one lane, and one lane cannot be behind another.
     fn behind(&self) -> Vec<Lane> {
         Vec::new()
+    }
+
+    fn backlog(&self) -> Option<Backlog> {
+        None
     }
 
     fn progress(&mut self) -> Result<Progress> {

@@ -4,32 +4,37 @@
 
 mod commit;
 mod components;
+mod contents;
 mod groups;
 mod lineage;
+mod pages;
 mod rows;
 mod shape;
 mod snapshot;
 mod states;
+mod witness;
 
-use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Permissions};
+use std::ops::Deref;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use commit::Commit;
 pub(crate) use components::Components;
+pub(crate) use contents::StoredOutput;
+pub use contents::{ByName, Contents, RefusedVersion, Version};
 pub(crate) use groups::{StoredGroup, StoredGroups};
 pub(crate) use lineage::Lineage;
 pub(crate) use rows::StoredRows;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OpenFlags};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 pub(crate) use shape::Shape;
-pub use snapshot::{ByName, RefusedVersion, Snapshot, Version};
+pub use snapshot::Snapshot;
 pub(crate) use states::{Change, ChangedStates};
 
-use crate::connector::{Mark, Staged};
+use self::witness::Witness;
 use crate::plan::Query;
 use crate::{Error, IoContext, Mistake, Result, staging};
 
@@ -44,33 +49,40 @@ const LOCK_ATTEMPTS: usize = 10;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) struct Checkpoint {
-    database: Connection,
+    contents: Contents,
     folder: Option<PathBuf>,
+    witness: Option<Witness>,
     lock: Option<File>,
 }
 
-/// What the checkpoint knows of one sink.
-#[derive(Debug, Default)]
-pub(crate) struct StoredOutput {
-    pub published: Option<Mark>,
-    /// A batch that is committed, and perhaps not yet visible.
-    pub pending: Option<(Mark, Staged)>,
+impl Deref for Checkpoint {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        &self.contents
+    }
 }
 
 impl Checkpoint {
     /// Opens and locks the checkpoint in `folder`, which is created if need be.
     pub fn open(folder: &Path) -> Result<Self> {
-        let unusable = |cause| unusable(folder, cause);
-        let lock = claim(folder).map_err(unusable)?;
-        let database = Connection::open(folder.join(DATABASE)).map_err(Error::from);
-        let database = database.and_then(prepare).map_err(unusable)?;
-        Ok(Self { database, folder: Some(folder.into()), lock: Some(lock) })
+        let open = || {
+            let lock = Some(claim(folder)?);
+            let contents = prepare(pages::open(&folder.join(DATABASE), OpenFlags::default())?)?;
+            contents.verify()?;
+            // A commit that a crash has left unsynced must be durable before we act on it.
+            contents.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+            let witness = Some(Witness::open(folder)?);
+            Ok(Self { contents, folder: Some(folder.into()), witness, lock })
+        };
+        open().map_err(|cause| unusable(folder, cause))
     }
 
     /// One that is gone when the process ends.
     pub fn temporary() -> Result<Self> {
         // For an empty name SQLite spills to a private file, so large state needs no memory.
-        Ok(Self { database: prepare(Connection::open("")?)?, folder: None, lock: None })
+        let contents = prepare(Connection::open("")?)?;
+        Ok(Self { contents, folder: None, witness: None, lock: None })
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -95,24 +107,16 @@ impl Checkpoint {
             ));
         }
         fit_log(&self.database)?;
-        Ok(Commit::new(self.database.transaction()?))
+        Ok(Commit::new(self.contents.database.transaction()?))
     }
 
-    pub fn next_batch(&self) -> Result<i64> {
-        Ok(self.database.query_one("SELECT next_batch FROM job", [], |row| row.get(0))?)
-    }
-
-    /// The first batch since the job last started over.
-    pub fn first_batch(&self) -> Result<i64> {
-        Ok(self.database.query_one("SELECT first_batch FROM job", [], |row| row.get(0))?)
+    /// To be called once a commit has changed the number of the next batch.
+    pub fn witness(&self, next_batch: i64) {
+        self.witness.iter().for_each(|witness| witness.note(next_batch));
     }
 
     pub fn components(&self) -> Option<Components> {
         self.folder().map(Components::of)
-    }
-
-    pub fn refused_hashes(&self, plugin: &str) -> Result<HashSet<String>> {
-        refused_hashes(&self.database, plugin)
     }
 
     /// The state of each key in `store`, as `changed` has it or else as it is stored.
@@ -123,7 +127,7 @@ impl Checkpoint {
         keys: &[&[u8]],
     ) -> Result<Vec<Vec<u8>>> {
         // One transaction locks the file once, where each lookup by itself would.
-        changed.load(&*self.database.transaction()?, store, keys)
+        changed.load(&*self.contents.database.transaction()?, store, keys)
     }
 
     /// Shows `visit` each state of `store`, in the order of their keys.
@@ -139,28 +143,6 @@ impl Checkpoint {
         states.into_iter().try_for_each(|state| visit(&state?))
     }
 
-    /// The newest time that a source has shown to a query's watermark, and where that stands.
-    pub fn watermark(&self, query: &str, name: &str, source: &str) -> Result<Option<(i64, i64)>> {
-        let select =
-            "SELECT newest, watermark FROM watermarks WHERE query = ? AND name = ? AND source = ?";
-        Ok(self
-            .database
-            .query_one(select, [query, name, source], |row| row.try_into())
-            .optional()?)
-    }
-
-    /// How many groups wait for a watermark to close them.
-    pub fn open_windows(&self) -> Result<u64> {
-        let count = "SELECT count(*) FROM groups INDEXED BY closing WHERE expires IS NOT NULL";
-        Ok(self.database.query_one(count, [], |row| row.get::<_, i64>(0))? as u64)
-    }
-
-    pub fn shape(&self) -> Result<Shape> {
-        from_json(
-            &self.database.query_one("SELECT shape FROM job", [], |row| row.get::<_, String>(0))?,
-        )
-    }
-
     /// Notes the queries of this run, and gives the name of each.
     pub fn name_queries(&mut self, queries: &[Query]) -> Result<Vec<String>> {
         let stored: String =
@@ -170,32 +152,6 @@ impl Checkpoint {
         let update = "UPDATE job SET lineage = ?1 WHERE lineage <> ?1";
         self.database.execute(update, [serde_json::to_string(&lineage)?])?;
         Ok(names)
-    }
-
-    pub fn positions(&self, source: &str) -> Result<BTreeMap<String, String>> {
-        let mut select =
-            self.database.prepare("SELECT key, position FROM positions WHERE source = ?")?;
-        let rows = select.query_map([source], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    pub fn outputs(&self) -> Result<BTreeMap<String, StoredOutput>> {
-        let mut select =
-            self.database.prepare("SELECT sink, published, pending, staged FROM outputs")?;
-        let (mut rows, mut outputs) = (select.query([])?, BTreeMap::new());
-        while let Some(row) = rows.next()? {
-            let mark = |column| {
-                row.get::<_, Option<String>>(column)?.as_deref().map(from_json).transpose()
-            };
-            let pending = mark(2)?.zip(row.get::<_, Option<String>>(3)?.map(Staged));
-            outputs.insert(row.get(0)?, StoredOutput { published: mark(1)?, pending });
-        }
-        Ok(outputs)
-    }
-
-    pub fn staged_rejections(&self) -> Result<Option<Staged>> {
-        let select = "SELECT staged_rejections FROM job WHERE staged_rejections IS NOT NULL";
-        Ok(self.database.query_one(select, [], |row| row.get(0).map(Staged)).optional()?)
     }
 
     /// Notes that all that was staged is now visible.
@@ -212,12 +168,21 @@ impl Checkpoint {
 
 /// What stands in the way of opening a checkpoint is for its user to clear.
 fn unusable(folder: &Path, cause: Error) -> Error {
-    match cause {
+    // To us the pages of a later format may look damaged, so its number is read without a check.
+    let plain =
+        Connection::open_with_flags(folder.join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY);
+    let format = plain.ok().and_then(|database| format_of(&database).ok());
+    match format.and_then(|format| admit(format).err()).unwrap_or(cause) {
         Error::Failed(cause) | Error::Internal(cause) => {
             Mistake::new(format!("checkpoint {}: {cause}", folder.display())).into()
         }
         other => other,
     }
+}
+
+/// How many batches the checkpoint in `folder` is known to have committed, at the least.
+pub(crate) fn witnessed(folder: &Path) -> i64 {
+    Witness::read(folder).unwrap_or(0)
 }
 
 /// Whether a process is running on the checkpoint in `folder`.
@@ -230,23 +195,26 @@ pub(crate) fn store_name(query: &str, meaning: &str) -> String {
     format!("{query}: {meaning}")
 }
 
-fn refused_hashes(database: &Connection, plugin: &str) -> Result<HashSet<String>> {
-    let mut select = database.prepare("SELECT sha256 FROM refused_versions WHERE plugin = ?")?;
-    Ok(select.query_map([plugin], |row| row.get(0))?.collect::<Result<_, _>>()?)
+/// Whether `folder` has yet to become a checkpoint. It fails if it is somebody's folder of other
+/// things.
+pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
+    if folder.join(LOCK).exists() || folder.join(DATABASE).exists() {
+        return Ok(false);
+    }
+    let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
+    // The root of a volume that was mounted for the purpose has `lost+found` in it.
+    let Some(name) = names.find(|name| name != "lost+found" && name != LOCK) else {
+        return Ok(true);
+    };
+    let (folder, name) = (folder.display(), name.display());
+    let mistake = Mistake::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
+    Err(mistake.help("give --checkpoint a new or empty folder").into())
 }
 
-/// Makes `folder` ours alone, unless it is somebody's folder of other things.
+/// Makes `folder` ours alone.
 fn claim(folder: &Path) -> Result<File> {
     staging::create_folder(folder)?;
-    if !folder.join(LOCK).exists() && !folder.join(DATABASE).exists() {
-        let entries = fs::read_dir(folder).doing("list", folder)?.flatten();
-        let mut names = entries.map(|entry| entry.file_name());
-        // The root of a volume that was mounted for the purpose has `lost+found` in it.
-        if let Some(name) = names.find(|name| name != "lost+found" && name != LOCK) {
-            let (folder, name) = (folder.display(), name.display());
-            let mistake = Mistake::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
-            return Err(mistake.help("give --checkpoint a new or empty folder").into());
-        }
+    if is_vacant(folder)? {
         fs::set_permissions(folder, Permissions::from_mode(0o700)).doing("protect", folder)?;
     }
     for _ in 0..LOCK_ATTEMPTS {
@@ -262,7 +230,14 @@ fn claim(folder: &Path) -> Result<File> {
 
 /// The format of a database that this release can open, or 0 if it is new.
 fn check_format(database: &Connection) -> Result<i64> {
-    let format: i64 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    admit(format_of(database)?)
+}
+
+fn format_of(database: &Connection) -> Result<i64> {
+    Ok(database.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+fn admit(format: i64) -> Result<i64> {
     if format > FORMAT {
         return Err(Error::Failed(format!(
             "it has format {format}, which only a newer wasmhost can open; this one knows {FORMAT}"
@@ -271,7 +246,7 @@ fn check_format(database: &Connection) -> Result<i64> {
     Ok(format)
 }
 
-fn prepare(mut database: Connection) -> Result<Connection> {
+fn prepare(mut database: Connection) -> Result<Contents> {
     let format = check_format(&database)?;
     database.execute_batch(
         "PRAGMA journal_mode = WAL;
@@ -288,7 +263,7 @@ fn prepare(mut database: Connection) -> Result<Connection> {
         creation.pragma_update(None, "user_version", FORMAT)?;
         creation.commit()?;
     }
-    Ok(database)
+    Ok(Contents { database })
 }
 
 /// Sizes SQLite's log to the database. It must not outweigh a small one, but folding it back into a
@@ -302,6 +277,5 @@ fn fit_log(database: &Connection) -> Result<()> {
 
 /// Reads JSON that an earlier run stored.
 pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json)
-        .map_err(|cause| Mistake::new(format!("the checkpoint is damaged: {cause}")).into())
+    serde_json::from_str(json).map_err(Error::damaged)
 }

@@ -150,8 +150,16 @@ impl Expr {
     }
 
     pub fn calls(&self, plugin: usize) -> bool {
-        matches!(&self.node, Node::Plugin(callee) | Node::Variants(callee) if callee.plugin == plugin)
-            || self.parts().any(|input| input.calls(plugin))
+        self.callees().iter().any(|callee| callee.plugin == plugin)
+    }
+
+    /// The functions of plugins that it calls, the innermost first.
+    pub fn callees(&self) -> Vec<&PluginFunction> {
+        let mut all: Vec<_> = self.parts().flat_map(Self::callees).collect();
+        if let Node::Plugin(callee) | Node::Variants(callee) = &self.node {
+            all.push(callee);
+        }
+        all
     }
 
     /// Whether it may give another value for the same row later.

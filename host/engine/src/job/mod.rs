@@ -5,16 +5,17 @@ mod options;
 mod parse;
 mod tokens;
 
+use std::collections::HashSet;
 use std::fmt;
 
 use arrow::datatypes::SchemaRef;
 pub(crate) use dialect::WITHIN_WATERMARK;
-pub use options::{OptionReader, Setting, count, flag, one_of};
+pub use options::{OptionReader, Setting, count, flag, format, one_of};
 pub(crate) use parse::data_type;
 use sqlparser::ast;
 pub use sqlparser::tokenizer::{Location, Span};
 
-use crate::Result;
+use crate::{Mistakes, Result};
 
 /// The statements of a job file.
 #[derive(Debug, Default)]
@@ -27,12 +28,28 @@ pub struct Job {
     pub statements: Vec<Statement>,
     /// Its text asks which files records came from.
     names_files: bool,
+    /// The words of the statements that could not be parsed, in lower case.
+    unparsed: HashSet<String>,
 }
 
 impl Job {
-    /// Parses a job. `environment` gives the value of `${NAME}` in an option.
-    pub fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        parse::job(text, environment)
+    /// Parses a job. `environment` gives the value of `${NAME}` in an option. A statement that
+    /// cannot be parsed is noted in `mistakes`, and left out.
+    pub fn parse(
+        text: &str,
+        environment: &dyn Fn(&str) -> Option<String>,
+        mistakes: &mut Mistakes,
+    ) -> Result<Self> {
+        parse::job(text, environment, mistakes)
+    }
+
+    /// Whether a statement that was left out has this word, and so may have declared it.
+    pub(crate) fn has_lost(&self, word: &str) -> bool {
+        self.unparsed.contains(word)
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.unparsed.is_empty()
     }
 
     /// Adds declarations ahead of those that it has.

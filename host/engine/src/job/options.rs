@@ -143,6 +143,12 @@ pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, Stri
     }
 }
 
+/// Parses the name of one of these formats. Any other is no secret, and is refused by name.
+pub fn format(names: &[&'static str]) -> impl Fn(&str) -> Result<&'static str, String> {
+    let choices: Vec<_> = names.iter().map(|name| (*name, *name)).collect();
+    move |text| one_of(&choices)(text).map_err(|help| format!("`{text}` is not supported; {help}"))
+}
+
 /// Fills in `${NAME}` and `${NAME:-default}`, as a shell does.
 pub(super) fn substitute(
     value: &str,

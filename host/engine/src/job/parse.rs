@@ -20,7 +20,11 @@ use crate::{Mistake, Mistakes, Result};
 /// A chain of operators nests as deep as it is long, and dropping it takes stack to match.
 const MOST_TOKENS: usize = 50_000;
 
-pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Job> {
+pub(super) fn job(
+    text: &str,
+    environment: &dyn Fn(&str) -> Option<String>,
+    mistakes: &mut Mistakes,
+) -> Result<Job> {
     let tokens = tokenize(text)?;
     let has = |name: &str| {
         let is_it =
@@ -28,19 +32,23 @@ pub(super) fn job(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> R
         tokens.iter().any(|token| is_it(&token.token))
     };
     let names_files = has(METADATA) || has("input_file_name");
-    let (mut job, mut mistakes) = (Job { names_files, ..Job::default() }, Mistakes::default());
+    let mut job = Job { names_files, ..Job::default() };
     for tokens in tokens.split(|token| token.token == Token::SemiColon) {
         let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
-        if tokens.len() > MOST_TOKENS {
+        let parsed = if tokens.len() > MOST_TOKENS {
             let message = format!("a statement may have at most {MOST_TOKENS} words and signs");
-            mistakes.push(Mistake::new(message).at(first.span));
-            continue;
+            Err(Mistake::new(message).at(first.span))
+        } else {
+            let parser = Parser::new(&Spark).with_tokens_with_locations(within_watermark(tokens));
+            StatementParser { parser, environment, last: last.span }.add_to(&mut job)
+        };
+        if mistakes.check(parsed.map_err(|mistake| mistake.at(last.span))).is_none() {
+            job.unparsed.extend(tokens.iter().map(|it| match &it.token {
+                Token::Word(word) => word.value.to_lowercase(),
+                other => other.to_string(),
+            }));
         }
-        let parser = Parser::new(&Spark).with_tokens_with_locations(within_watermark(tokens));
-        let mut statement = StatementParser { parser, environment, last: last.span };
-        mistakes.check(statement.add_to(&mut job).map_err(|mistake| mistake.at(last.span)));
     }
-    mistakes.finish()?;
     let declarations = std::mem::take(&mut job.declarations);
     job.declare_first(declarations);
     Ok(job)
@@ -66,6 +74,7 @@ struct StatementParser<'a> {
 impl StatementParser<'_> {
     fn add_to(&mut self, job: &mut Job) -> Result<(), Mistake> {
         let span = self.parser.peek_token_ref().span;
+        let statements = job.statements.len();
         if self.take("CREATE") {
             // Spark's habits. Nothing outlives a job, so there is nothing to replace and all is
             // temporary.
@@ -101,6 +110,8 @@ impl StatementParser<'_> {
         if self.parser.peek_token_ref().token == Token::EOF {
             return Ok(());
         }
+        // A query that was cut short would have mistakes that its author did not make.
+        job.statements.truncate(statements);
         Err(self.expected("the end of the statement").help("statements end with `;`"))
     }
 

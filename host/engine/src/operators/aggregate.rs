@@ -105,6 +105,24 @@ impl Aggregate {
         parts.chain(closing).chain(distinct).chain(self.folds.iter().map(Stateful::description))
     }
 
+    pub fn key_meanings(&self) -> String {
+        self.keys.iter().map(|key| key.name().as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What it keeps and for how long, in words.
+    pub fn outline(&self) -> String {
+        let kept = self.schema.fields().iter().skip(self.keys.len()).map(|it| it.name().as_str());
+        let kept: Vec<_> = kept.chain(self.distinct.iter().map(|it| it.meaning.as_str())).collect();
+        let what = if kept.is_empty() { "a row".into() } else { kept.join(", ") };
+        let each = if self.keys.is_empty() { "" } else { " for each " };
+        let until = match self.lifecycle {
+            Lifecycle { expiry: Some(_), .. } => "until the watermark closes it",
+            Lifecycle { is_corrected: true, .. } => "while it has rows",
+            _ => "for good",
+        };
+        format!("{what}{each}{}, {until}", self.key_meanings())
+    }
+
     pub fn groups(&self) -> Result<Groups> {
         let mut groups = Groups { keys: KeySet::default(), totals: self.start()? };
         if self.keys.is_empty() {

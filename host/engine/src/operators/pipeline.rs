@@ -45,12 +45,15 @@ pub struct Step {
 #[derive(Clone)]
 pub enum Operation {
     Compute(Slot, Expr),
-    Filter(Expr),
+    /// With what it does, in words.
+    Filter(Expr, Arc<str>),
     /// One row for each item of an array. With `outer`, one for an empty array too.
     Explode {
         array: Slot,
         item: Slot,
         outer: bool,
+        /// What an item is, in words.
+        noun: &'static str,
     },
     Join(Join),
     Scan(Scan),
@@ -251,7 +254,7 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 impl Step {
     fn calls(&self, plugin: usize) -> bool {
         match &self.operation {
-            Operation::Compute(_, expr) | Operation::Filter(expr) => expr.calls(plugin),
+            Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.calls(plugin),
             Operation::Union(branches) => branches.iter().flatten().any(|it| it.calls(plugin)),
             _ => false,
         }
@@ -267,13 +270,13 @@ impl Step {
                 let failures = by_record(&frame, failures);
                 Ok(Grown::Rows(frame, failures))
             }
-            Operation::Filter(condition) => {
+            Operation::Filter(condition, _) => {
                 let keep = condition.evaluate(&frame, context, &mut failures)?;
                 frame.retain(&self.live);
                 let failures = by_record(&frame, failures);
                 Ok(Grown::Rows(frame.filter(keep.as_boolean())?, failures))
             }
-            Operation::Explode { array, item, outer } => {
+            Operation::Explode { array, item, outer, .. } => {
                 let lists = frame.column(*array)?.clone();
                 frame.retain(&self.live);
                 explode(&frame, &lists, *item, *outer, room)

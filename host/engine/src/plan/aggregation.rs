@@ -142,7 +142,7 @@ impl Aggregation {
             self.ahead.iter().map(|(_, expr)| expr).chain(self.keys.values().map(|key| &key.input));
         if inputs.into_iter().any(Expr::varies)
             || before.has(|step| match step {
-                Operation::Compute(_, expr) | Operation::Filter(expr) => expr.varies(),
+                Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.varies(),
                 other => !matches!(other, Operation::Explode { .. }),
             })
         {

@@ -104,6 +104,12 @@ impl<'a, 'p> Binder<'a, 'p> {
         Ok(condition.map_err(|mistake| mistake.at(written.span()))?.expr)
     }
 
+    /// Notes that a name is unknown, and gives what stands in for it.
+    pub fn unknown(&self, mistake: Mistake) -> Term {
+        self.planner.catalog.unknown.borrow_mut().push(mistake);
+        constant(Arc::new(NullArray::new(1)))
+    }
+
     pub fn define(&mut self, term: Term) -> Term {
         self.later.define(term, &self.planner.slots)
     }

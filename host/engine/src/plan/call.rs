@@ -35,7 +35,10 @@ pub fn plain_arguments(function: &ast::Function) -> impl Iterator<Item = &ast::E
 impl Binder<'_, '_> {
     pub fn function(&mut self, written: &ast::Function) -> Planned<Term> {
         let name = simple(&written.name)?;
-        let callee = self.planner.catalog.function(&name)?;
+        let callee = match self.planner.catalog.function(&name) {
+            Ok(callee) => callee,
+            Err(mistake) => return Ok(self.unknown(mistake)),
+        };
         let is_distinct = match &written.args {
             FunctionArguments::None => false,
             FunctionArguments::List(list)
@@ -171,7 +174,9 @@ impl Binder<'_, '_> {
     ) -> Planned<Option<(Name, Kind, &'e ast::Function)>> {
         let ast::Expr::Function(written) = written else { return Ok(None) };
         let name = simple(&written.name)?;
-        let Callee::Builtin(kind) = self.planner.catalog.function(&name)? else { return Ok(None) };
+        let Ok(Callee::Builtin(kind)) = self.planner.catalog.function(&name) else {
+            return Ok(None);
+        };
         Ok(Some((name, kind, written)))
     }
 
@@ -195,7 +200,11 @@ impl Binder<'_, '_> {
             .reserve(&types::item(&rows.expr.data_type).unwrap_or(rows.expr.data_type.clone()));
         let (array, outer) =
             (self.later.slot_of(rows.expr, slots), outer || name.key().ends_with("_outer"));
-        if self.later.explosion.replace((Operation::Explode { array, item, outer }, item)).is_some()
+        if self
+            .later
+            .explosion
+            .replace((Operation::Explode { array, item, outer, noun: "item" }, item))
+            .is_some()
         {
             return Err(Mistake::new("a SELECT can have only one generator")
                 .help("use LATERAL VIEW")

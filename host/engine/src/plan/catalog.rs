@@ -15,6 +15,11 @@ use crate::job::{Declaration, Job, Kind, Name, Watermark};
 use crate::spark::builtins::{self, Builtin};
 
 pub struct Catalog<'a> {
+    job: &'a Job,
+    lacks_plugins: bool,
+    /// The columns and functions that were not found. NULL stands in for each, so that planning
+    /// goes on to the next.
+    pub unknown: RefCell<Vec<Mistake>>,
     relations: Vec<(Name, Relation<'a>)>,
     /// A function of a plugin that has no SQL form is here too, as the reason why.
     functions: HashMap<String, Result<Callee, String>>,
@@ -37,10 +42,10 @@ pub enum Callee {
 
 impl<'a> Catalog<'a> {
     pub fn new(job: &'a Job, ends: &Ends, plugins: &[Plugin]) -> Result<Self, Mistake> {
-        let stored = |kind, schemas: &[SchemaRef], origin: fn(usize) -> Origin| {
+        let stored = |kind, schemas: &[Option<SchemaRef>], origin: fn(usize) -> Origin| {
             let all = job.declared(kind).zip(schemas).enumerate();
-            all.map(|(at, (it, of))| {
-                (it.name.clone(), Relation::Stored(origin(at), of.clone(), it))
+            all.filter_map(|(at, (it, of))| {
+                Some((it.name.clone(), Relation::Stored(origin(at), of.clone()?, it)))
             })
             .collect::<Vec<_>>()
         };
@@ -51,7 +56,9 @@ impl<'a> Catalog<'a> {
             builtin.names().map(|name| (name.into(), Ok(Callee::Builtin(builtin.kind))))
         });
         let functions = builtins.chain(plugin_functions(plugins)?).collect();
-        Ok(Self { relations, functions, uses: RefCell::default() })
+        let (lacks_plugins, (unknown, uses)) =
+            (ends.lacks_plugins || job.has_lost("plugin"), Default::default());
+        Ok(Self { job, lacks_plugins, unknown, relations, functions, uses })
     }
 
     pub fn add_view(
@@ -68,7 +75,11 @@ impl<'a> Catalog<'a> {
         found.map(|(_, relation)| relation).ok_or_else(|| {
             let names = self.relations.iter().map(|(name, _)| name.text.as_str());
             let mistake = Mistake::new(format!("there is no source, table or view `{name}`"));
-            mistake.at(name.span).suggest(&name.text, names)
+            let is_declared =
+                |it: &Declaration| it.kind != Kind::Sink && it.name.key() == name.key();
+            let is_echo =
+                self.job.has_lost(&name.key()) || self.job.declarations.iter().any(is_declared);
+            mistake.at(name.span).suggest(&name.text, names).echo_if(is_echo)
         })
     }
 
@@ -88,7 +99,8 @@ impl<'a> Catalog<'a> {
                 names.sort_unstable();
                 Err(Mistake::new(format!("the function `{name}` is unknown or not supported"))
                     .help("if a plugin has it, name the file with --plugin or CREATE PLUGIN")
-                    .suggest(&name.text, names))
+                    .suggest(&name.text, names)
+                    .echo_if(self.lacks_plugins))
             }
         }
         .map_err(|mistake| mistake.at(name.span))

@@ -26,7 +26,7 @@ impl Planner<'_> {
         let (item, change) =
             self.slots.reserve(&types::item(&rows.data_type).unwrap_or(DataType::Null));
         let array = flow.slot_of(rows);
-        flow.add(Operation::Explode { array, item, outer: false });
+        flow.add(Operation::Explode { array, item, outer: false, noun: "old and new row" });
 
         let part = |whole: &Expr, name: &str| {
             explained(name, vec![whole.clone()], |mut one| field(one.remove(0), name))

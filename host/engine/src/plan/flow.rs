@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use sha2::{Digest, Sha256};
+use sqlparser::ast;
 
 use super::scope::Column;
 use super::time::Timed;
@@ -161,8 +162,9 @@ impl Flow {
 
     /// Filters as early as it can, as Spark does: ahead of all that the condition does not need,
     /// but never ahead of an earlier filter, which may be its guard, or of a step that keeps rows.
-    pub fn filter(&mut self, condition: Expr) {
-        let (ahead, needed) = self.with_needs(&condition, Operation::Filter(condition.clone()));
+    pub fn filter(&mut self, condition: Expr, written: &ast::Expr) {
+        let filter = Operation::Filter(condition.clone(), format!("keep where {written}").into());
+        let (ahead, needed) = self.with_needs(&condition, filter);
         self.lanes.iter_mut().for_each(|lane| lane.hoist(ahead.clone(), needed.clone()));
     }
 
@@ -291,7 +293,7 @@ fn needed(steps: Vec<Step>, live: &mut BTreeSet<Slot>) -> Vec<Step> {
         let after = live.clone();
         match &mut operation {
             Operation::Compute(slot, _) if !live.remove(slot) => continue,
-            Operation::Compute(_, expr) | Operation::Filter(expr) => expr.reads(live),
+            Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.reads(live),
             Operation::Scan(scan) if !live.remove(&scan.result) => continue,
             Operation::Scan(scan) => live.extend(scan.keys.iter().chain(&scan.arguments)),
             Operation::Explode { array, item, .. } => {

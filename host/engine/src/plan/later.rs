@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use sqlparser::ast;
+
 use super::flow::{Flow, Slots, Term};
 use crate::expr::{Expr, Node};
 use crate::operators::frame::Slot;
@@ -52,7 +54,7 @@ impl Later {
 
     /// Each step comes after all columns that do not need it, so that a record which fails in one
     /// of those has changed no state. `having` comes before the steps.
-    pub fn add_to(self, flow: &mut Flow, having: Option<Expr>) {
+    pub fn add_to(self, flow: &mut Flow, having: Option<(Expr, &ast::Expr)>) {
         let after_explosion = self.due_after_explosion();
         let scans =
             self.scans.into_iter().map(|(scan, _)| (Operation::Scan(scan.clone()), scan.result));
@@ -68,7 +70,7 @@ impl Later {
             ready.for_each(|(slot, expr)| flow.postpone(slot, expr));
         };
         postpone_ready(flow, &steps);
-        having.into_iter().for_each(|condition| flow.filter(condition));
+        having.into_iter().for_each(|(condition, written)| flow.filter(condition, written));
         while !steps.is_empty() {
             flow.add(steps.remove(0).0);
             postpone_ready(flow, &steps);

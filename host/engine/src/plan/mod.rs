@@ -17,6 +17,7 @@ mod label;
 mod lambda;
 mod later;
 mod names;
+mod outline;
 mod output;
 mod query;
 mod scope;
@@ -37,6 +38,7 @@ use wasmhost_sandbox::Plugin;
 use self::catalog::Catalog;
 use self::flow::Flow;
 pub(crate) use self::flow::Origin;
+pub use self::outline::{Outline, Way};
 pub use self::output::Output;
 use self::output::{find_sink, mode_of, written};
 use self::query::Planner;
@@ -63,12 +65,14 @@ const BARE: &str = "(select)";
 /// What planning must know of a job's connectors.
 #[derive(Debug)]
 pub struct Ends<'a> {
-    /// The columns of each source, in the order of their declarations.
-    pub sources: &'a [SchemaRef],
+    /// The columns of each source, in the order of their declarations, if they are known.
+    pub sources: &'a [Option<SchemaRef>],
     /// The same for tables.
-    pub tables: &'a [SchemaRef],
+    pub tables: &'a [Option<SchemaRef>],
     /// Whether a sink's readers take each row to replace the last one with its key.
     pub is_keyed: fn(&Declaration) -> bool,
+    /// The plugins cannot be loaded, so an unknown function may be one of theirs.
+    pub lacks_plugins: bool,
 }
 
 /// A job that has been checked and can be run.
@@ -165,9 +169,14 @@ impl Query {
 }
 
 impl Plan {
-    /// Plans `job`, or says all that is wrong with it.
-    pub fn new(job: &Job, ends: &Ends, plugins: &[Plugin]) -> Result<Self> {
-        check_names(job)?;
+    /// Plans `job`. If it notes `mistakes`, the plan lacks those queries and must not be run.
+    pub fn new(
+        job: &Job,
+        ends: &Ends,
+        plugins: &[Plugin],
+        mistakes: &mut Mistakes,
+    ) -> Result<Self> {
+        check_names(job, mistakes);
         let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
         let mut plan = Self {
             uses: Vec::new(),
@@ -178,20 +187,18 @@ impl Plan {
             outputs: Vec::new(),
         };
         let mut catalog = Catalog::new(job, ends, plugins)?;
-        let mut mistakes = Mistakes::default();
         for statement in &job.statements {
             let added = plan.add(job, ends, statement, &mut catalog);
-            let failed =
-                mistakes.check(added.map_err(|mistake| mistake.at(statement.span))).is_none();
-            // Whatever uses a broken view would only report the same mistake again.
-            if failed && matches!(statement.target, Target::View(..)) {
-                break;
+            let unknown = catalog.unknown.take();
+            // What else went wrong may be due to the stand-ins.
+            if unknown.is_empty() {
+                mistakes.check(added.map_err(|mistake| mistake.at(statement.span)));
             }
+            unknown.into_iter().for_each(|mistake| mistakes.push(mistake));
         }
-        mistakes.finish()?;
-        if plan.queries.is_empty() {
-            let mistake = Mistake::new("the job has no query");
-            return Err(mistake.help("add an INSERT INTO a sink, or a bare SELECT").into());
+        if job.statements.iter().all(|it| matches!(it.target, Target::View(..))) {
+            let mistake = Mistake::new("the job has no query").echo_if(!job.is_whole());
+            mistakes.push(mistake.help("add an INSERT INTO a sink, or a bare SELECT"));
         }
         plan.uses = catalog.uses.into_inner().into_values().collect();
         plan.name_states();
@@ -225,13 +232,14 @@ impl Plan {
     ) -> Planned<()> {
         let declaration = match &statement.target {
             Target::View(name, watermark) => {
-                // It may never be used, and its mistakes are to be told once.
+                // It may never be used, and its mistakes are to be told even so.
                 let lookups = &mut Vec::new();
                 let mut planner = Planner::new(catalog, lookups, false);
-                let mut flow = planner.query(&statement.query, false)?;
-                watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))?;
+                let planned = planner.query(&statement.query, false).and_then(|mut flow| {
+                    watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))
+                });
                 catalog.add_view(name, &statement.query, watermark.as_deref());
-                return Ok(());
+                return planned;
             }
             Target::Sink(name) => find_sink(job, name)?.clone(),
             Target::StandardOutput => self.standard_output(),
@@ -254,6 +262,8 @@ impl Plan {
             let mistake = Mistake::new(format!("{clause} needs a complete table"));
             return Err(mistake.help(format!("set outputMode to 'complete' for {declaration}")));
         }
+        let keys: Vec<_> = aggregates.iter().flat_map(|it| &it.keys).map(|it| it.name()).collect();
+        let is_key = flow.columns.iter().map(|it| keys.contains(&&it.term.meaning)).collect();
         let mut columns = written(std::mem::take(&mut flow.columns))?;
         if is_keyed && !columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("key")) {
             columns.extend(flow.group_key.take().map(|key| (GROUP_KEY.into(), key)));
@@ -277,13 +287,16 @@ impl Plan {
             }
         }
 
+        if !catalog.unknown.borrow().is_empty() {
+            return Ok(());
+        }
         let is_bare = matches!(statement.target, Target::StandardOutput);
         let sink = if is_bare { BARE.into() } else { declaration.name.key() };
         let text_hash = format!("{:.8x}", Sha256::digest(statement.query.to_string()));
         let has_state =
             !groupings.is_empty() || inputs.iter().any(|it| it.pipeline.states().next().is_some());
         let state = has_state.then(|| format!("{sink}#{text_hash}"));
-        let output = self.add_output(Output { declaration, schema, mode })?;
+        let output = self.add_output(Output { declaration, schema, is_key, mode })?;
         self.queries.push(Query {
             sink,
             text_hash,
@@ -314,16 +327,15 @@ fn simple(path: &ObjectName) -> Planned<Name> {
 }
 
 /// Sources, tables and views share one set of names. Sinks have their own.
-fn check_names(job: &Job) -> Result<()> {
+fn check_names(job: &Job, mistakes: &mut Mistakes) {
     let declared = job.declarations.iter().map(|d| (d.kind == Kind::Sink, &d.name));
     let views = job.statements.iter().filter_map(|statement| match &statement.target {
         Target::View(name, _) => Some((false, name)),
         _ => None,
     });
-    let (mut seen, mut mistakes) = (HashSet::new(), Mistakes::default());
+    let mut seen = HashSet::new();
     for (_, name) in declared.chain(views).filter(|(sink, name)| !seen.insert((*sink, name.key())))
     {
         mistakes.push(Mistake::new(format!("the name `{name}` is taken")).at(name.span));
     }
-    mistakes.finish()
 }

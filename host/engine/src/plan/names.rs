@@ -42,15 +42,14 @@ impl Binder<'_, '_> {
             }
             _ => scope::find(self.columns, path)?,
         };
+        let span = path[0].span.union(&path[path.len() - 1].span);
         let (term, fields) = match (column, variable.or(alias)) {
-            (Some((column, fields)), _) => {
-                (self.read(column, path[0].span.union(&path[path.len() - 1].span)), fields)
-            }
+            (Some((column, fields)), _) => (self.read(column, span), fields),
             (None, Some(other)) => {
                 self.totals_used += usize::from(self.total_aliases.contains(&other.term.meaning));
                 (other.term.clone(), &path[1..])
             }
-            (None, None) => return Err(scope::unknown(self.columns, path)),
+            (None, None) => return Ok(self.unknown(scope::unknown(self.columns, path).at(span))),
         };
         fields.iter().try_fold(self.keyed(term), |whole, name| self.field(whole, &name.value))
     }

@@ -13,12 +13,14 @@ use crate::operators::aggregate::Aggregate;
 use crate::spark::{cast, types};
 
 /// A sink, and what it will be given.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Output {
     /// The sink as it was declared.
     pub declaration: Declaration,
     /// The columns of its rows.
     pub schema: SchemaRef,
+    /// For each of them, whether it is a key of GROUP BY.
+    pub is_key: Vec<bool>,
     /// Which rows each batch gives it.
     pub mode: OutputMode,
 }
@@ -80,7 +82,9 @@ pub(super) fn written(columns: Vec<Column>) -> Planned<Vec<(String, Expr)>> {
 pub(super) fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Mistake> {
     job.declared(Kind::Sink).find(|sink| sink.name.key() == name.key()).ok_or_else(|| {
         let sinks = job.declared(Kind::Sink).map(|sink| sink.name.text.as_str());
-        Mistake::new(format!("there is no sink `{name}`")).suggest(&name.text, sinks)
+        Mistake::new(format!("there is no sink `{name}`"))
+            .suggest(&name.text, sinks)
+            .echo_if(job.has_lost(&name.key()))
     })
 }
 

@@ -77,7 +77,7 @@ impl<'a> Planner<'a> {
         } else if having.is_some() {
             return Err(Mistake::new("HAVING needs GROUP BY or an aggregate"));
         }
-        later.add_to(&mut flow, having);
+        later.add_to(&mut flow, having.zip(select.having.as_ref()));
         flow.columns = columns;
         if !on.is_empty() {
             self.first_of_each(&mut flow, distinct, on.iter().any(|key| is_mark(&key)))?;
@@ -113,9 +113,9 @@ impl<'a> Planner<'a> {
                     self.among(flow, expr, subquery).map_err(|mistake| mistake.at(expr.span()))?;
                 continue;
             }
-            let condition =
+            let bound =
                 Binder::new(self, &flow.columns, "WHERE").reading(&flow).condition(condition)?;
-            flow.filter(condition);
+            flow.filter(bound, condition);
         }
         Ok(flow)
     }

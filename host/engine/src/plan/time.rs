@@ -111,7 +111,8 @@ impl Planner<'_> {
     /// Has the rows whose time is late rejected, ahead of a step that forgets by that time.
     pub fn require_punctual(&mut self, flow: &mut Flow, timed: &Timed) {
         timed.timers.iter().for_each(|timer| self.timers[*timer].is_used = true);
-        flow.add(Operation::Filter(punctual(timed.time.clone(), timed.lag)));
+        let condition = punctual(timed.time.clone(), timed.lag);
+        flow.add(Operation::Filter(condition, "reject what is late".into()));
     }
 
     /// If the SELECT has a window among its keys or columns, makes a row of each that a row is in.
@@ -138,13 +139,14 @@ impl Planner<'_> {
             let timed = flow.timed.get(&time.meaning).cloned();
             // A row without a time is in no window, and would vanish. Whether it is late is asked later.
             if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
-                flow.add(Operation::Filter(punctual(timed.time.clone(), i64::MAX)));
+                let condition = punctual(timed.time.clone(), i64::MAX);
+                flow.add(Operation::Filter(condition, "reject what has no time".into()));
             }
             flow.timed.extend(timed.map(|timed| (meaning.clone(), timed)));
             let (item, window) =
                 self.slots.reserve(&types::item(&expr.data_type).unwrap_or(DataType::Null));
             let array = flow.slot_of(expr);
-            flow.add(Operation::Explode { array, item, outer: false });
+            flow.add(Operation::Explode { array, item, outer: false, noun: "window" });
             flow.columns
                 .iter_mut()
                 .filter(|it| it.is(&name.text))

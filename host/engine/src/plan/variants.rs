@@ -48,8 +48,8 @@ fn share(call: &Expr, steps: &mut [Step], slots: &Slots) -> Option<Operation> {
 fn certain_calls(steps: &mut [Step]) -> Vec<&mut Expr> {
     let mut calls = Vec::new();
     for step in steps {
-        let is_last = matches!(step.operation, Operation::Filter(_));
-        let (Operation::Compute(_, expr) | Operation::Filter(expr)) = &mut step.operation else {
+        let is_last = matches!(step.operation, Operation::Filter(..));
+        let (Operation::Compute(_, expr) | Operation::Filter(expr, _)) = &mut step.operation else {
             break;
         };
         collect(expr, &mut calls);

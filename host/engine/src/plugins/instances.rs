@@ -1,7 +1,7 @@
 //! One worker's copies of a job's plugins.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrow::array::ArrayRef;
 use wasmhost_sandbox::{Answers, Argument, CallError, Function, Instance, Kind, Stepped};
@@ -9,19 +9,21 @@ use wasmhost_sandbox::{Answers, Argument, CallError, Function, Instance, Kind, S
 use super::Slot;
 use super::trial::Sample;
 use crate::expr::PluginFunction;
+use crate::monitor::Usage;
 use crate::{Error, Failures, Result};
 
 pub struct Instances {
     slots: Vec<(Arc<Slot>, Instance)>,
-    /// The time spent in calls.
-    pub time: Duration,
+    /// For each plugin, since that was last taken.
+    pub usage: Vec<Usage>,
 }
 
 impl Instances {
     /// Of the versions that are running now.
     pub fn new(slots: &[Arc<Slot>]) -> Self {
+        let usage = vec![Usage::default(); slots.len()];
         let slots = slots.iter().map(|slot| (slot.clone(), slot.running().instance()));
-        Self { slots: slots.collect(), time: Duration::ZERO }
+        Self { slots: slots.collect(), usage }
     }
 
     /// Takes up the version that is now running of one of the plugins.
@@ -43,7 +45,7 @@ impl Instances {
         }
         let answers =
             self.timed(callee, |instance, number| instance.finish(number, arguments[0].array()))?;
-        Ok(values(callee, answers, failures))
+        Ok(self.values(callee, answers, failures))
     }
 
     /// Makes several calls of a scalar function on the same rows.
@@ -57,7 +59,7 @@ impl Instances {
         let all = self.timed(callee, |instance, number| instance.call_each(number, calls, rows))?;
         let each = calls.iter().zip(all).map(|(arguments, answers)| {
             self.remember(callee, arguments.to_vec(), None, &answers)?;
-            Ok(values(callee, answers, failures))
+            Ok(self.values(callee, answers, failures))
         });
         each.collect()
     }
@@ -76,7 +78,7 @@ impl Instances {
         let Stepped { states: next, answers } =
             self.timed(callee, |instance, number| instance.step(number, states, keys, &arguments))?;
         self.remember(callee, arguments, Some((states.clone(), keys.to_vec())), &answers)?;
-        Ok((next, values(callee, answers, failures)))
+        Ok((next, self.values(callee, answers, failures)))
     }
 
     /// Merges an aggregate's states, pair by pair. `None` if any pair fails.
@@ -96,7 +98,7 @@ impl Instances {
     ) -> Result<T> {
         let ((number, _), began) = (self.find(callee)?, Instant::now());
         let outcome = call(&mut self.slots[callee.plugin].1, number);
-        self.time += began.elapsed();
+        self.usage[callee.plugin].time += began.elapsed();
         Ok(outcome?)
     }
 
@@ -121,11 +123,17 @@ impl Instances {
         self.slots[callee.plugin].0.recent.add(&function.name, sample);
         Ok(())
     }
-}
 
-fn values(callee: &PluginFunction, answers: Answers, failures: &mut Failures) -> ArrayRef {
-    for (row, failure) in answers.failures {
-        failures.push(row, format!("{}: {failure}", callee.function.name));
+    fn values(
+        &mut self,
+        callee: &PluginFunction,
+        answers: Answers,
+        failures: &mut Failures,
+    ) -> ArrayRef {
+        for (row, failure) in answers.failures {
+            self.usage[callee.plugin].note(&failure);
+            failures.push(row, format!("{}: {failure}", callee.function.name));
+        }
+        answers.values
     }
-    answers.values
 }

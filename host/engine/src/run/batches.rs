@@ -1,9 +1,9 @@
 //! One batch after another: process, stage, commit, publish.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::buffers::{self, Buffers};
 use super::feed::Feed;
@@ -14,7 +14,7 @@ use super::swaps::Swaps;
 use super::tables::Tables;
 use super::watermarks::Watermarks;
 use super::worker::{Batch, Tally, Worker};
-use super::{Control, Settings, Summary, recovery, totals};
+use super::{Control, Settings, Summary, recovery, reporting, totals};
 use crate::Result;
 use crate::checkpoint::Checkpoint;
 use crate::connector::{Encoder, Mark, Sink, Table, Watch};
@@ -22,9 +22,6 @@ use crate::failure_point::FailurePoint;
 use crate::operators::moment::Moment;
 use crate::plan::Plan;
 use crate::plugins::Plugins;
-
-/// A stream of bad records gets one line in the log this often.
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// All of a running job but its input.
 pub struct Batches<'a> {
@@ -38,11 +35,11 @@ pub struct Batches<'a> {
     pub swaps: Swaps,
     pub summary: Summary,
     pub watermarks: Watermarks,
-    buffers: Buffers,
+    pub(super) buffers: Buffers,
     most_state_bytes: usize,
     outputs: Outputs,
     encoders: Vec<Arc<dyn Encoder>>,
-    last_warning: Option<Instant>,
+    pub(super) last_warning: Option<Instant>,
 }
 
 impl<'a> Batches<'a> {
@@ -55,10 +52,11 @@ impl<'a> Batches<'a> {
         settings: &Settings,
         control: &'a Control,
     ) -> Result<Self> {
+        reporting::introduce(plan, plugins, control.monitor());
         let mut checkpoint =
             settings.checkpoint.as_deref().map_or_else(Checkpoint::temporary, Checkpoint::open)?;
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
-        let mut outputs = Outputs::new(plan, sinks, checkpoint.folder());
+        let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), control);
         let watch = Watch { once: settings.once, control: control.clone() };
         let rejected =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
@@ -96,6 +94,7 @@ impl<'a> Batches<'a> {
 
     /// Processes and commits what `feed` has. Says whether it had to leave some.
     pub fn run(&mut self, feed: &mut dyn Feed, tables_due: bool) -> Result<bool> {
+        let began = Instant::now();
         let mut taken = Vec::from_iter(feed.next()?);
         if self.swaps.awaits_records() {
             // Sources take turns, so this is a chunk of each.
@@ -157,35 +156,18 @@ impl<'a> Batches<'a> {
         let pending = outputs.stage(&mark, &commit)?;
         // Commit first: a crash after publishing would repeat these rows.
         commit.finish()?;
+        self.checkpoint.witness(mark.batch + 1);
         FailurePoint::Committed.pass();
         feed.committed();
         self.report(&mark, &tally);
         let published = self.outputs.publish(pending, &mut self.checkpoint);
         let refused = published.inspect_err(|_| {
-            warn!("batch {} is committed, and the next start will finish writing it", mark.batch)
+            warn!(
+                batch = mark.batch,
+                "batch {} is committed, and the next start will finish writing it", mark.batch
+            )
         })?;
-        self.summary.rejected += refused;
-        self.summary.rows_written += tally.rows_written.saturating_sub(refused);
+        self.report_published(began, &tally, &refused);
         Ok(backlog)
-    }
-
-    fn report(&mut self, mark: &Mark, tally: &Tally) {
-        let (records, rejected) = (tally.all_records(), tally.all_rejected());
-        debug!(
-            "batch {}: {records} records in, {} rows out, {rejected} rejected",
-            mark.batch, tally.rows_written
-        );
-        self.summary.records += records;
-        self.summary.rejected += rejected;
-        self.summary.unmatched += tally.unmatched.iter().sum::<u64>();
-
-        // Without a checkpoint each rejected record is on standard error already.
-        let is_due = self.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
-        if let Some(example) =
-            tally.example.as_ref().filter(|_| is_due && self.checkpoint.folder().is_some())
-        {
-            warn!("batch {} rejected {rejected} in all, among them {example}", mark.batch);
-            self.last_warning = Some(Instant::now());
-        }
     }
 }

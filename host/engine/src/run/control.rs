@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// Wakes a job, or asks it to stop. Clones reach the same job.
+use crate::monitor::Monitor;
+
+/// Watches a job, wakes it, or asks it to stop. Clones reach the same job.
 #[derive(Debug, Clone, Default)]
 pub struct Control(Arc<Signals>);
 
@@ -15,9 +17,15 @@ struct Signals {
     stopping: AtomicBool,
     hurrying: AtomicBool,
     news: AtomicBool,
+    monitor: Monitor,
 }
 
 impl Control {
+    /// What the job shows of itself.
+    pub fn monitor(&self) -> &Monitor {
+        &self.0.monitor
+    }
+
     /// Ends the job's sleep, or its next one, since there may be news.
     pub fn wake(&self) {
         *lock(&self.0.woken) = true;

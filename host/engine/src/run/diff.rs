@@ -79,8 +79,10 @@ pub fn diff(
     report: Report,
 ) -> Result<Comparison> {
     let watch = Watch { once: true, control: control.clone() };
-    let mut fresh =
-        Fresh::open(old_plan, old.sources, None, |source, _| source.open(BTreeMap::new(), &watch))?;
+    super::reporting::introduce(old_plan, &old.plugins, control.monitor());
+    let mut fresh = Fresh::open(old_plan, old.sources, None, control, |source, _| {
+        source.open(BTreeMap::new(), &watch)
+    })?;
     let mut sides = [
         Side::new(old_plan, &old.plugins, old.tables, &watch)?,
         Side::new(new_plan, &new.plugins, new.tables, &watch)?,
@@ -109,7 +111,10 @@ pub fn diff(
             comparison.differing_groups += 1;
         }
     }
-    Ok(Comparison { times: sides.map(|side| side.worker.plugins.time), ..comparison })
+    Ok(Comparison {
+        times: sides.map(|side| side.worker.plugins.usage.iter().map(|it| it.time).sum()),
+        ..comparison
+    })
 }
 
 fn compare_records(
@@ -150,7 +155,7 @@ impl<'a> Side<'a> {
         let (mut checkpoint, mut worker) =
             (Checkpoint::temporary()?, Worker::new(plan, &plugins.slots()));
         let mut tables = Tables::open(plan, tables, watch, &checkpoint)?;
-        let mut outputs = Outputs::new(plan, Vec::new(), None);
+        let mut outputs = Outputs::new(plan, Vec::new(), None, &watch.control);
         tables.refresh(&mut worker.plugins, &mut checkpoint, &mut outputs, &watch.control)?;
         Ok(Self {
             plan,

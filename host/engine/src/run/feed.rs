@@ -1,7 +1,10 @@
 //! Where the records of a batch come from.
 
+use std::time::Instant;
+
 use tracing::warn;
 
+use super::Control;
 use super::outputs::Outputs;
 use super::rejections::RejectionLimit;
 use super::worker::Tally;
@@ -10,6 +13,9 @@ use crate::checkpoint::Commit;
 use crate::connector::{Chunk, Glimpse, Lane, Mark, Poll, Progress, Source, Taken};
 use crate::operators::frame::Frame;
 use crate::plan::{Origin, Plan};
+
+/// Measuring a backlog of many files is slow, so it may take only one part in this many of the time.
+const BACKLOG_SPACING: u32 = 200;
 
 /// The input of one batch, which calls `next` until it gives `None` or the batch is full, then
 /// `close` and `committed`.
@@ -92,6 +98,8 @@ pub struct Fresh<'a> {
     ready: Vec<usize>,
     has_polled: bool,
     limit: RejectionLimit,
+    control: Control,
+    backlog_due: Instant,
     /// How many files could not be understood.
     pub refused_files: u64,
 }
@@ -102,6 +110,7 @@ impl<'a> Fresh<'a> {
         plan: &'a Plan,
         mut sources: Vec<Box<dyn Source>>,
         max_rejected: Option<f64>,
+        control: &Control,
         mut open: impl FnMut(&mut dyn Source, &str) -> Result<()>,
     ) -> Result<Self> {
         let is_read = |index: &usize| plan.queries.iter().any(|query| query.reads(*index));
@@ -115,6 +124,8 @@ impl<'a> Fresh<'a> {
             ready: Vec::new(),
             has_polled: false,
             limit,
+            control: control.clone(),
+            backlog_due: Instant::now(),
             refused_files: 0,
         })
     }
@@ -126,7 +137,24 @@ impl<'a> Fresh<'a> {
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
         self.ready = ready.map(|(index, _)| *index).collect();
         self.has_polled = true;
+        if self.ready.is_empty() {
+            self.backlog_due = Instant::now();
+        }
+        self.note_backlog();
         Ok(polls)
+    }
+
+    /// Tells the monitor that the job is getting on, and how far it has to go.
+    fn note_backlog(&mut self) {
+        self.control.monitor().note_progress();
+        let began = Instant::now();
+        if began >= self.backlog_due {
+            for &at in &self.open {
+                let backlog = self.sources[at].backlog();
+                self.control.monitor().update(|readings| readings.sources[at].backlog = backlog);
+            }
+            self.backlog_due = began + began.elapsed() * BACKLOG_SPACING;
+        }
     }
 
     /// Leaves out of this batch each source that `is_ahead` of another which is in it.
@@ -145,7 +173,10 @@ impl<'a> Fresh<'a> {
 
     fn progress(&mut self, source: usize) -> Result<Progress> {
         let (name, progress) = (&self.plan.sources[source], self.sources[source].progress()?);
-        progress.refusals.iter().for_each(|refusal| warn!("source `{name}`: {refusal}"));
+        progress
+            .refusals
+            .iter()
+            .for_each(|refusal| warn!(source = %name, "source `{name}`: {refusal}"));
         self.refused_files += progress.refusals.len() as u64;
         Ok(progress)
     }
@@ -160,6 +191,7 @@ impl Feed for Fresh<'_> {
         while let Some(&source) = self.ready.first() {
             if let Some(Taken { chunk, lanes }) = self.sources[source].next_chunk()? {
                 self.ready.rotate_left(1);
+                self.note_backlog();
                 return Ok(Some(Work { source, query: None, chunk, lanes }));
             }
             self.ready.remove(0);
@@ -193,6 +225,7 @@ impl Feed for Fresh<'_> {
     }
 
     fn committed(&mut self) {
+        self.note_backlog();
         self.open.iter().for_each(|index| self.sources[*index].committed());
     }
 }

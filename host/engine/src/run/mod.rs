@@ -13,7 +13,7 @@
 //!
 //! `batches` does that for the input of a `feed`, and moves the `watermarks` before it stages.
 //! `watching` decides when, and between two batches
-//! acts on what the `lookout` has found: `swaps` of plugins, and retries.
+//! acts on what the `lookout` has found: `swaps` of plugins, and retries. `reporting` tells of it all.
 
 pub(crate) mod batches;
 mod bell;
@@ -25,6 +25,7 @@ mod lookout;
 pub(crate) mod outputs;
 mod recovery;
 pub(crate) mod rejections;
+mod reporting;
 mod scatter;
 mod states;
 mod swaps;
@@ -41,6 +42,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use control::{Control, lock};
+pub use recovery::{Fit, fit};
 
 use self::batches::Batches;
 use self::feed::Fresh;
@@ -116,7 +118,7 @@ pub fn run(
     let open = |source: &mut dyn Source, name: &str| {
         source.open(batches.checkpoint.positions(name)?, &watch)
     };
-    let mut fresh = match Fresh::open(plan, sources, settings.max_rejected, open) {
+    let mut fresh = match Fresh::open(plan, sources, settings.max_rejected, control, open) {
         Err(Error::Stopped) => return Ok(batches.summary),
         opened => opened?,
     };
@@ -124,7 +126,8 @@ pub fn run(
         Ok(()) | Err(Error::Stopped) => Ok(Summary {
             open_windows: batches.checkpoint.open_windows()?,
             refused_files: fresh.refused_files + batches.tables.refused(),
-            rejected: batches.summary.rejected + batches.tables.rejected(),
+            rejected: batches.summary.rejected
+                + batches.tables.rejected().map(|(_, count)| count).sum::<u64>(),
             ..batches.summary
         }),
         Err(error) => Err(error),

@@ -5,14 +5,16 @@ use std::path::Path;
 
 use tracing::warn;
 
-use super::rejections::{FOLDER, Rejection};
+use super::Control;
+use super::rejections::{FOLDER, Line, Rejection};
 use crate::checkpoint::{Checkpoint, Commit};
 use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
+use crate::monitor::{Notice, RECENT_REJECTIONS};
 use crate::plan::Plan;
 use crate::staging::Staging;
-use crate::{IoContext, Result};
+use crate::{IoContext, Result, terminal};
 
 pub struct Outputs {
     /// Each sink, under the name that the checkpoint knows it by.
@@ -20,7 +22,10 @@ pub struct Outputs {
     /// `None` without a checkpoint. Rejected records then go to standard error.
     pub rejected: Option<Staging>,
     /// For each sink, the source that its rows are laid to if it refuses them.
-    sources: Vec<Name>,
+    sources: Vec<(usize, Name)>,
+    /// The first of the rejections that are still to be published.
+    notices: Vec<Notice>,
+    control: Control,
 }
 
 /// What is staged, and is to be published once it is committed.
@@ -31,16 +36,22 @@ pub struct Pending {
 }
 
 impl Outputs {
-    pub fn new(plan: &Plan, sinks: Vec<Box<dyn Sink>>, checkpoint: Option<&Path>) -> Self {
+    pub fn new(
+        plan: &Plan,
+        sinks: Vec<Box<dyn Sink>>,
+        checkpoint: Option<&Path>,
+        control: &Control,
+    ) -> Self {
         let names = plan.outputs.iter().map(|output| output.declaration.name.key());
         let rejected =
             checkpoint.map(|folder| Staging::new(folder.join("staged"), folder.join(FOLDER)));
         let first_query = |output| plan.queries.iter().find(|query| query.output == output);
         let sources = (0..sinks.len())
             .filter_map(first_query)
-            .map(|query| plan.sources[query.first_source()].clone())
+            .map(|query| (query.first_source(), plan.sources[query.first_source()].clone()))
             .collect();
-        Self { sinks: names.zip(sinks).collect(), rejected, sources }
+        let (sinks, control) = (names.zip(sinks).collect(), control.clone());
+        Self { sinks, rejected, sources, notices: Vec::new(), control }
     }
 
     /// Claims the outputs, and says what each bears.
@@ -74,12 +85,15 @@ impl Outputs {
     }
 
     pub fn reject(&mut self, batch: &Mark, lines: &[u8]) -> Result<()> {
+        let first = lines.split(|byte| *byte == b'\n').take(RECENT_REJECTIONS - self.notices.len());
+        self.notices.extend(
+            first.filter(|line| !line.is_empty()).filter_map(Line::read).map(Line::into_notice),
+        );
         match &mut self.rejected {
             _ if lines.is_empty() => Ok(()),
             Some(staging) => staging.append(batch, &format!("part-{batch}.jsonl"), lines),
-            None => {
-                std::io::stderr().write_all(lines).doing("write to", Path::new("standard error"))
-            }
+            None => terminal::aside(|| std::io::stderr().write_all(lines))
+                .doing("write to", Path::new("standard error")),
         }
     }
 
@@ -97,24 +111,25 @@ impl Outputs {
         Ok(pending)
     }
 
-    /// Makes committed output visible, and records that it is. Says how many rows were refused.
-    pub fn publish(&mut self, pending: Pending, checkpoint: &mut Checkpoint) -> Result<u64> {
-        if pending.sinks.is_empty() && pending.rejected.is_none() {
-            return Ok(0);
-        }
+    /// Makes committed output visible, and records that it is. Says how many rows each sink refused.
+    pub fn publish(&mut self, pending: Pending, checkpoint: &mut Checkpoint) -> Result<Vec<u64>> {
+        let mut counts = vec![0; self.sinks.len()];
+        let is_empty = pending.sinks.is_empty() && pending.rejected.is_none();
         self.publish_rejections(pending.rejected)?;
-        let mut count = 0;
+        if is_empty {
+            return Ok(counts);
+        }
         for (index, mark, mut staged) in pending.sinks {
             while let Some(refused) = self.sinks[index].1.publish(&mark, &staged)? {
                 self.set_aside(index, &mark, &refused, checkpoint)?;
-                count += refused.rows.len() as u64;
+                counts[index] += refused.rows.len() as u64;
                 staged = refused.rest;
             }
             FailurePoint::Published.pass();
         }
         checkpoint.record_published()?;
         FailurePoint::Recorded.pass();
-        Ok(count)
+        Ok(counts)
     }
 
     /// Rejects rows that a sink has refused, in a commit of their own that also takes them out of
@@ -126,7 +141,7 @@ impl Outputs {
         refused: &Refused,
         checkpoint: &mut Checkpoint,
     ) -> Result<()> {
-        let (name, source, mut lines) =
+        let (name, (place, source), mut lines) =
             (self.sinks[sink].0.clone(), self.sources[sink].clone(), Vec::new());
         for (original, reason) in &refused.rows {
             Rejection { source: &source.text, query: Some(&name), original, reason }
@@ -139,11 +154,11 @@ impl Outputs {
         commit.count("rejected", &source.key(), refused.rows.len() as u64)?;
         commit.finish()?;
         FailurePoint::Committed.pass();
-        refused
-            .rows
-            .iter()
-            .take(1)
-            .for_each(|(_, reason)| warn!("batch {}: {reason}", batch.batch));
+        let (batch, rejected) = (batch.batch, refused.rows.len() as u64);
+        self.control.monitor().update(|readings| readings.sources[place].rejected += rejected);
+        if let Some((_, reason)) = refused.rows.first() {
+            warn!(batch, rejected, sink = name, "batch {batch}: {reason}");
+        }
         self.publish_rejections(staged)
     }
 
@@ -153,7 +168,11 @@ impl Outputs {
         Ok(staged)
     }
 
-    fn publish_rejections(&self, staged: Option<Staged>) -> Result<()> {
+    fn publish_rejections(&mut self, staged: Option<Staged>) -> Result<()> {
+        self.control.monitor().update(|readings| {
+            self.notices.drain(..).for_each(|notice| readings.rejections.push_front(notice));
+            readings.rejections.truncate(RECENT_REJECTIONS);
+        });
         self.rejected
             .as_ref()
             .zip(staged)

@@ -1,12 +1,53 @@
 //! The start of a run: checks that job, checkpoint and outputs belong together, then finishes the
 //! last run's work.
 
+use std::path::Path;
+
 use super::outputs::{Outputs, Pending};
-use crate::checkpoint::{Checkpoint, Shape, StoredOutput};
-use crate::connector::{Bearing, Mark, Watch};
+use crate::checkpoint::{self, Checkpoint, Contents, Shape, Snapshot, StoredOutput};
+use crate::connector::{Bearing, Mark, Sink, Watch};
 use crate::job::OutputMode;
 use crate::plan::Plan;
-use crate::{Mistake, Result};
+use crate::{Error, Mistake, Mistakes, Result};
+
+/// How a job would begin with a checkpoint that it is not refused for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    /// There is none yet.
+    New,
+    /// It would go on with this batch.
+    Resumes(i64),
+}
+
+/// Makes the checks of a start, as far as they can be made without changing or claiming anything.
+pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path) -> Result<Fit> {
+    checkpoint::is_vacant(folder)?;
+    // First, since a running job would be ahead of the snapshot.
+    let witnessed = checkpoint::witnessed(folder);
+    let (found, none) = (Snapshot::find(folder)?, Checkpoint::temporary()?);
+    let stored: &Contents = found.as_deref().unwrap_or(&none);
+    stored.verify()?;
+    let mut mistakes = Mistakes::default();
+    mistakes.absorb(check(&Shape::of(plan), stored, witnessed))?;
+    if !checkpoint::is_in_use(folder) {
+        let names = plan.outputs.iter().map(|output| output.declaration.name.key());
+        let bearings = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
+        mistakes.absorb(reconcile(&bearings.collect::<Result<Vec<_>>>()?, stored))?;
+    }
+    mistakes.finish()?;
+    found.map_or(Ok(Fit::New), |stored| stored.next_batch().map(Fit::Resumes))
+}
+
+/// Refuses a checkpoint that has lost commits, or that a job of another `shape` has stored.
+fn check(shape: &Shape, stored: &Contents, witnessed: i64) -> Result<()> {
+    match stored.next_batch()? {
+        kept if kept < witnessed => {
+            Err(Error::damaged(format!("it holds {kept} of the {witnessed} batches that it had")))
+        }
+        0 => Ok(()),
+        _ => Ok(shape.check_against(&stored.shape()?)?),
+    }
+}
 
 /// Says how many rows of the last run's work were refused.
 pub fn recover(
@@ -17,8 +58,8 @@ pub fn recover(
     start_over: bool,
 ) -> Result<u64> {
     let shape = Shape::of(plan);
-    if checkpoint.next_batch()? > 0 && !start_over {
-        shape.check_against(&checkpoint.shape()?)?;
+    if !start_over {
+        check(&shape, checkpoint, checkpoint.folder().map_or(0, checkpoint::witnessed))?;
     }
     let bearings = outputs.open(checkpoint, watch, start_over)?;
     if start_over {
@@ -33,7 +74,7 @@ pub fn recover(
     commit.finish()?;
     let refused = outputs.publish(pending, checkpoint)?;
     outputs.discard()?;
-    Ok(refused)
+    Ok(refused.iter().sum())
 }
 
 /// Starts over, with the outputs as they are.
@@ -52,11 +93,13 @@ fn forget(plan: &Plan, bearings: &[(String, Bearing)], checkpoint: &mut Checkpoi
     for name in complete.filter_map(|query| query.state.as_ref()) {
         commit.groups(name, 0, 0)?.set_owed_since(Some(0))?;
     }
-    commit.finish()
+    commit.finish()?;
+    checkpoint.witness(next_batch);
+    Ok(())
 }
 
 /// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
-fn reconcile(bearings: &[(String, Bearing)], checkpoint: &Checkpoint) -> Result<Pending> {
+fn reconcile(bearings: &[(String, Bearing)], checkpoint: &Contents) -> Result<Pending> {
     let mut stored = checkpoint.outputs()?;
     let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
     for (index, (sink, bearing)) in bearings.iter().enumerate() {

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fmt;
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::Original;
+use crate::monitor::Notice;
 use crate::{Error, Result};
 
 /// Where they are within a checkpoint.
@@ -18,6 +20,9 @@ const FORMAT: u32 = 1;
 
 /// `--max-rejected` judges the latest batches, as many as it takes to have this many records.
 const RECENT_RECORDS: u64 = 1000;
+
+/// How much of a record or a reason the monitor keeps.
+const NOTICED_BYTES: usize = 500;
 
 /// A record that did not go through, and why.
 pub struct Rejection<'a> {
@@ -57,6 +62,21 @@ impl Line<'_> {
 
     pub fn is_whole(&self) -> bool {
         self.retry != Some(false)
+    }
+
+    pub fn into_notice(self) -> Notice {
+        let start = |text: &str| match text.split_at(text.floor_char_boundary(NOTICED_BYTES)) {
+            (all, "") => all.to_owned(),
+            (start, _) => format!("{start}…"),
+        };
+        Notice {
+            time: SystemTime::now(),
+            source: self.source.into(),
+            position: start(&self.position),
+            query: self.query.map(String::from),
+            reason: start(&self.reason),
+            record: start(&self.record),
+        }
     }
 
     pub fn into_original(self) -> Option<Original> {

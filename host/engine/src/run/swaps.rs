@@ -85,7 +85,7 @@ impl Batches<'_> {
             }
             all.push(watched);
         }
-        Ok(all)
+        self.report_versions().map(|()| all)
     }
 
     /// Acts on what the file of the `index`th plugin was found to hold.
@@ -196,7 +196,12 @@ impl Batches<'_> {
         commit.set_plugin_version(&slot.key, &sha256)?;
         commit.finish()?;
         FailurePoint::Swapped.pass();
-        info!("plugin {}: version {sha256:.12} runs from batch {batch}", slot.file.name);
+        let plugin = &slot.file.name;
+        info!(
+            plugin,
+            sha256, batch, "plugin {plugin}: version {sha256:.12} runs from batch {batch}"
+        );
+        self.report_versions()?;
         components.iter().try_for_each(|components| components.remove(old.sha256()))
     }
 
@@ -227,11 +232,13 @@ impl Batches<'_> {
         commit.refuse_plugin_version(&slot.key, &sha256, &reason)?;
         commit.finish()?;
         warn!(
+            plugin = slot.file.name,
+            sha256,
             "plugin {}: refused version {sha256:.12}, and {:.12} goes on: {}",
             slot.file.name,
             slot.running().sha256(),
             reason.replace(char::is_control, " ")
         );
-        Ok(())
+        self.report_versions()
     }
 }

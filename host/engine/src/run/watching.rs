@@ -11,6 +11,7 @@ use super::feed::Fresh;
 use super::lookout::{Lookout, News};
 use crate::Result;
 use crate::connector::Poll;
+use crate::monitor::Activity;
 use crate::retry::{Asked, Retry};
 
 pub struct Watching<'a, 'b> {
@@ -40,6 +41,7 @@ impl Watching<'_, '_> {
                     .hold_back(|a, b| self.batches.watermarks.is_ahead(self.batches.plan, a, b));
             }
             backlog = self.batches.run(self.fresh, ended || !settings.once)?;
+            self.batches.report_state(self.fresh.refused_files)?;
             if ended {
                 break;
             } else if !ready {
@@ -71,6 +73,7 @@ impl Watching<'_, '_> {
     fn rest(&self, longest: Duration) {
         // Waiting for a table may have used up the wake that came with the news.
         if self.retries.is_empty() && !self.batches.control.has_news() {
+            self.batches.control.monitor().update(|it| it.activity = Activity::Resting);
             self.batches.control.sleep(longest);
         }
     }

@@ -62,7 +62,8 @@ pub struct Tally {
     pub rejected_groups: Vec<u64>,
     /// For each lookup, the rows that found no match.
     pub unmatched: Vec<u64>,
-    pub rows_written: u64,
+    /// For each sink.
+    pub rows_written: Vec<u64>,
     /// One rejection, to tell the user of.
     pub example: Option<String>,
 }
@@ -75,7 +76,8 @@ impl Tally {
             rejected,
             rejected_groups,
             unmatched: vec![0; plan.lookups.len()],
-            ..Self::default()
+            rows_written: vec![0; plan.outputs.len()],
+            example: None,
         }
     }
 
@@ -95,7 +97,7 @@ impl Tally {
         add(&mut self.rejected, other.rejected);
         add(&mut self.rejected_groups, other.rejected_groups);
         add(&mut self.unmatched, other.unmatched);
-        self.rows_written += other.rows_written;
+        add(&mut self.rows_written, other.rows_written);
         self.example = self.example.take().or(other.example);
     }
 
@@ -133,13 +135,13 @@ impl Batch<'_> {
         output: usize,
         rows: &RecordBatch,
         failures: &mut Failures,
-        written: &mut u64,
+        written: &mut [u64],
     ) -> Result<Vec<Piece>> {
         let pieces = self.encoders[output].encode(rows, failures)?;
         if !failures.is_empty() {
             return Ok(Vec::new());
         }
-        *written += rows.num_rows() as u64;
+        written[output] += rows.num_rows() as u64;
         Ok(pieces)
     }
 }
@@ -176,7 +178,7 @@ impl Worker {
             held.drain(..).try_for_each(|(output, piece)| outputs.write(batch.mark, output, piece))
         };
 
-        let mut rows_written = 0;
+        let mut rows_written = std::mem::take(&mut self.tally.rows_written);
         for query in work.queries(plan).filter(|_| decoded.rows.num_rows() > 0) {
             let output = plan.queries[query].output;
             let emit = &mut |finished: Finished, failures: &mut Failures| {
@@ -193,7 +195,7 @@ impl Worker {
             rejected.push(Rejected { query: Some(query), failures, spent });
         }
         drop(turn);
-        self.tally.rows_written += rows_written;
+        self.tally.rows_written = rows_written;
 
         let lines =
             [self.rejection_lines(batch, work, rejected)?, self.orphan_lines(batch)?].concat();

@@ -110,3 +110,88 @@ fn span(offsets: &[i32], rows: usize) -> Result<usize, String> {
 fn require(rule_holds: bool, complaint: &str) -> Result<(), String> {
     if rule_holds { Ok(()) } else { Err(complaint.to_owned()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::Field;
+    use arrow::util::display::array_value_to_string;
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn any_type(random: &mut Rng, depth: u8) -> DataType {
+        let mut inner = || Field::new("inner", any_type(random, depth + 1), true);
+        match (depth < 3).then(|| [inner(), inner()]).zip(random.choice([0, 1, 2, 3])) {
+            Some(([item, _], 0)) => DataType::List(item.into()),
+            Some((fields, 1)) => DataType::Struct(fields.to_vec().into()),
+            _ => [DataType::Boolean, DataType::Utf8, DataType::Binary, DataType::Int64]
+                [random.usize(..4)]
+            .clone(),
+        }
+    }
+
+    /// Adds the columns of `rows` random values, laid out as they should be.
+    fn sound(data_type: &DataType, rows: usize, random: &mut Rng, columns: &mut Vec<Column>) {
+        let lengths: Vec<i32> = (0..rows).map(|_| 2 * random.i32(0..3)).collect();
+        let offsets: Vec<i32> = (0..=rows).map(|row| lengths[..row].iter().sum()).collect();
+        let (span, has_nulls) = (offsets[rows] as usize, random.bool());
+        let mut bytes = |length: usize| Vec::from_iter((0..length).map(|_| random.u8(..)));
+        let (validity, text) =
+            (bytes(usize::from(has_nulls) * rows.div_ceil(8)), "é".repeat(span / 2));
+        let data = bytes(match data_type {
+            DataType::Boolean => rows.div_ceil(8),
+            DataType::Binary => span,
+            _ => 8 * rows,
+        });
+        columns.push(Column { validity, offsets, data, text });
+        match data_type {
+            DataType::List(item) => sound(item.data_type(), span, random, columns),
+            DataType::Struct(all) => {
+                all.iter().for_each(|it| sound(it.data_type(), rows, random, columns))
+            }
+            _ => {}
+        }
+    }
+
+    fn harm(columns: &mut Vec<Column>, random: &mut Rng) {
+        let place = random.usize(..columns.len());
+        let Column { validity, offsets, data, text } = &mut columns[place];
+        let at = random.usize(..offsets.len());
+        match random.u8(..8) {
+            0 => offsets[at] += random.i32(-3..4),
+            1 => offsets[at] = [i32::MIN, -1, 0, i32::MAX][random.usize(..4)],
+            2 => offsets.truncate(at),
+            3 => validity.resize(random.usize(..4), 0xFF),
+            4 => data.resize(random.usize(..=data.len() + 8), 0),
+            5 => *text = "a🍎".repeat(text.len() / 5),
+            6 => columns.swap(place, 0),
+            _ => drop(columns.remove(place)),
+        }
+    }
+
+    #[test]
+    fn changed_buffers_are_refused_or_make_an_array_whose_every_value_can_be_read() {
+        let (mut refused, cases) =
+            (0, if std::env::var_os("WASMHOST_SOAK").is_some() { 1_000_000 } else { 5000 });
+        for seed in 0..cases {
+            let (random, mut columns) = (&mut Rng::with_seed(seed), Vec::new());
+            let (data_type, rows, is_harmed) =
+                (any_type(random, 0), random.usize(1..12), seed % 8 > 0);
+            sound(&data_type, rows, random, &mut columns);
+            if is_harmed {
+                harm(&mut columns, random);
+            }
+            let answers = Answers { columns, failures: Vec::new() };
+            let Ok(answers) = answers.validate(&data_type, rows, &Settings::default()) else {
+                assert!(is_harmed, "seed {seed}");
+                refused += 1;
+                continue;
+            };
+            assert_eq!((answers.values.data_type(), answers.values.len()), (&data_type, rows));
+            assert!(answers.values.to_data().validate_full().is_ok(), "seed {seed}");
+            assert!((0..rows).all(|row| array_value_to_string(&answers.values, row).is_ok()));
+        }
+        println!("{cases} answers, of which {refused} were refused");
+        assert!(refused > 0);
+    }
+}

@@ -68,6 +68,12 @@ impl Reader {
         Ok(())
     }
 
+    /// How much of the file's rows are still to be taken, from 0 to 1.
+    pub fn unread_share(&self) -> f64 {
+        let rows = self.footer.metadata.metadata().file_metadata().num_rows().max(1);
+        (1.0 - self.cursor.lines as f64 / rows as f64).max(0.0)
+    }
+
     pub fn take(&mut self) -> Option<Box<dyn Chunk>> {
         let rows = self.decoded.pop_front()?;
         self.cursor.lines += rows.count() as u64;

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
 use wasmhost_engine::connector::{Encoder, Piece};
-use wasmhost_engine::job::{OptionReader, one_of};
+use wasmhost_engine::job::{self, OptionReader};
 use wasmhost_engine::plan::GROUP_KEY;
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::spark::json::Notation;
@@ -60,9 +60,9 @@ enum Form {
 
 impl MessageEncoder {
     pub fn new(schema: &Schema, most_bytes: usize, options: &mut OptionReader) -> Self {
-        let form = match options.get("format", one_of(&[("json", false), ("csv", true)])) {
-            Some(true) => Form::Csv(csv::Writer::for_values(options)),
-            Some(false) => Form::Json(json::notation(options)),
+        let form = match options.get("format", job::format(&["json", "csv"])) {
+            Some("csv") => Form::Csv(csv::Writer::for_values(options)),
+            Some(_) => Form::Json(json::notation(options)),
             None => Form::Parts,
         };
         let has_topic = options.count_of(&["topic"]) > 0

@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub use encoder::is_message;
 
 use wasmhost_engine::checkpoint::from_json;
+use wasmhost_engine::checksum::{self, Summing};
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::Output;
@@ -36,7 +37,9 @@ pub struct KafkaSink {
     id: String,
     is_transactional: bool,
     folder: PathBuf,
-    outbox: Option<File>,
+    outbox: Option<Summing<File>>,
+    /// The outbox to be published was written by this process, or checked by it.
+    is_trusted: bool,
     publisher: Option<Publisher>,
 }
 
@@ -60,6 +63,7 @@ impl KafkaSink {
             is_transactional,
             folder: PathBuf::new(),
             outbox: None,
+            is_trusted: false,
             publisher: None,
         })
     }
@@ -119,25 +123,30 @@ impl Sink for KafkaSink {
         let outbox = match &mut self.outbox {
             _ if piece.bytes.is_empty() => return Ok(()),
             Some(outbox) => outbox,
-            none => none.insert(File::create(&path).doing("create", &path)?),
+            none => none.insert(Summing::new(File::create(&path).doing("create", &path)?)),
         };
         outbox.write_all(&piece.bytes).doing("write", &path)
     }
 
     fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>> {
-        let Some(outbox) = self.outbox.take() else { return Ok(None) };
+        let Some((outbox, sum)) = self.outbox.take().map(Summing::finish) else { return Ok(None) };
+        self.is_trusted = true;
         outbox.sync_all().doing("sync", &self.outbox_of(batch))?;
         staging::sync(&self.folder)?;
         self.publisher()?.freshen_mark()?;
-        Ok(Some(Staged(serde_json::to_string(&Left::default())?)))
+        Ok(Some(Staged(serde_json::to_string(&Left::all(sum))?)))
     }
 
     fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
         let (mut left, path): (Left, _) = (from_json(&staged.0)?, self.outbox_of(batch));
+        let is_trusted = std::mem::replace(&mut self.is_trusted, true);
         let publisher = self.publisher()?;
         // With no mark to say so, an outbox that is gone has been sent.
         let is_gone = !publisher.is_transactional() && !path.try_exists().doing("find", &path)?;
         if !is_gone && !publisher.has_published(batch) {
+            if !is_trusted && checksum::of(&path).doing("read", &path)? != left.checksum {
+                return Err(Error::damaged(format!("{} fails its checksum", path.display())));
+            }
             let rows: Vec<_> = publisher.publish(batch, &path, &mut left)?.into_values().collect();
             if !rows.is_empty() {
                 return Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&left)?) }));

@@ -42,6 +42,15 @@ pub struct Left {
     from: usize,
     /// These have been refused.
     skip: BTreeSet<usize>,
+    /// Of the whole outbox.
+    pub checksum: u32,
+}
+
+impl Left {
+    /// All of an outbox.
+    pub fn all(checksum: u32) -> Self {
+        Self { checksum, ..Self::default() }
+    }
 }
 
 struct Marking {

@@ -14,7 +14,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
 
 use wasmhost_engine::connector::{Chunk, Decoded, Lane, Original};
-use wasmhost_engine::job::{Declaration, OptionReader, flag, one_of};
+use wasmhost_engine::job::{self, Declaration, OptionReader, flag};
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Failures, Mistake, Result};
 
@@ -32,8 +32,8 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let names = ["json", "csv", debezium::NAME].map(|name| (name, name));
-        let mistake = match (&declared.columns, options.get("format", one_of(&names))) {
+        let formats = job::format(&["json", "csv", debezium::NAME]);
+        let mistake = match (&declared.columns, options.get("format", formats)) {
             (Some(schema), Some("csv")) => {
                 let parser = csv::Parser::headless(options, schema.fields().len());
                 csv::check_flat(schema).map_err(|mistake| options.refuse(mistake)).ok()?;

@@ -17,7 +17,7 @@ use arrow::datatypes::SchemaRef;
 pub use positions::describe;
 pub use subscription::Subscription;
 use wasmhost_engine::connector::{
-    Decoded, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
+    Backlog, Decoded, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
 };
 use wasmhost_engine::job::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_engine::{Error, Result};
@@ -115,6 +115,10 @@ impl Source for KafkaSource {
 
     fn behind(&self) -> Vec<Lane> {
         self.reader.iter().flat_map(Reader::behind).map(Lane::of).collect()
+    }
+
+    fn backlog(&self) -> Option<Backlog> {
+        self.reader.as_ref().map(|reader| Backlog::Records(reader.lag()))
     }
 
     fn progress(&mut self) -> Result<Progress> {

@@ -335,12 +335,25 @@ impl Reader {
     /// The partitions that have more to read, or that the consumer has not heard from yet.
     pub fn behind(&self) -> impl Iterator<Item = &Partition> {
         let is_behind = |lane: &&Lane| {
-            let Partition { topic, number } = &lane.partition;
-            let known = || native::last_known_end(self.consumer.client(), topic, *number);
-            let end = if lane.end < i64::MAX { Some(lane.end) } else { known() };
-            self.next_in(lane).is_some_and(|next| end.is_none_or(|end| next < end))
+            self.next_in(lane).is_some_and(|next| self.end_of(lane).is_none_or(|end| next < end))
         };
         self.lanes.all.iter().filter(is_behind).map(|lane| &lane.partition)
+    }
+
+    /// How many offsets are still to be read, in all partitions.
+    pub fn lag(&self) -> u64 {
+        let lag = |lane: &Lane| {
+            let end = self.end_of(lane).or(self.known_ends.get(&lane.partition).copied());
+            u64::try_from(end? - self.next_in(lane)?).ok()
+        };
+        self.lanes.all.iter().filter_map(lag).sum()
+    }
+
+    /// Where this run stops in it, or else where it ended at the last fetch.
+    fn end_of(&self, Lane { partition, end, .. }: &Lane) -> Option<i64> {
+        let client = self.consumer.client();
+        let known = || native::last_known_end(client, &partition.topic, partition.number);
+        if *end < i64::MAX { Some(*end) } else { known() }
     }
 
     pub fn take_changes(&mut self) -> Result<Vec<(String, Option<String>)>> {

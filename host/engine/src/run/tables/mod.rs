@@ -16,6 +16,7 @@ use self::live::{Live, Update};
 use super::Control;
 use super::outputs::Outputs;
 use crate::checkpoint::Checkpoint;
+use crate::checksum::{Summing, is_sealed};
 use crate::connector::{Poll, Refresh, Table, Watch, WholeTable};
 use crate::job::Name;
 use crate::operators::context::Context;
@@ -91,9 +92,9 @@ impl<'a> Tables<'a> {
         self.refused + self.followed.iter().map(|it| it.live.refused_files).sum::<u64>()
     }
 
-    /// How many changes were rejected.
-    pub fn rejected(&self) -> u64 {
-        self.followed.iter().map(|it| it.live.rejected).sum()
+    /// The place of each live table, and how many of its changes were rejected.
+    pub fn rejected(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.followed.iter().map(|it| (it.index, it.live.rejected))
     }
 
     /// Brings all lookups up to date, and waits for the tables for as long as that takes.
@@ -222,7 +223,8 @@ impl<'a> Tables<'a> {
             Ok(rows) if rows.num_rows() == 0 => "it is empty".into(),
             Ok(rows) => match self.index(at, rows, plugins)? {
                 Ok(()) => {
-                    info!("loaded table `{name}`; rows: {}", rows.num_rows());
+                    let count = rows.num_rows();
+                    info!(table = %name, rows = count, "loaded table `{name}`; rows: {count}");
                     return self.tables[at].keep(rows);
                 }
                 Err(cause) => cause,
@@ -246,7 +248,8 @@ impl<'a> Tables<'a> {
             }
         }
         warn!(
-            "table `{name}` keeps its last good copy, since the new one does not load: {problem}"
+            table = %name,
+        "table `{name}` keeps its last good copy, since the new one does not load: {problem}"
         );
         self.refused += 1;
         Ok(())
@@ -287,16 +290,19 @@ impl Tracked<'_> {
         let Some(path) = &self.kept_at else { return Ok(()) };
         staging::create_folder(staging::parent_of(path))?;
         staging::replace(path, |file| {
-            let mut writer = StreamWriter::try_new(BufWriter::new(file), &rows.schema())
+            let mut summing = Summing::new(file);
+            let mut writer = StreamWriter::try_new(BufWriter::new(&mut summing), &rows.schema())
                 .map_err(io::Error::other)?;
-            writer.write(rows).and_then(|()| writer.finish()).map_err(io::Error::other)
+            writer.write(rows).and_then(|()| writer.finish()).map_err(io::Error::other)?;
+            drop(writer);
+            summing.seal()
         })
     }
 
-    /// The last good copy of an earlier run, if it has the columns that are declared now.
+    /// The last good copy of an earlier run, if it is whole and has the columns that are declared now.
     fn kept(&self) -> Option<RecordBatch> {
-        let mut reader =
-            StreamReader::try_new_buffered(File::open(self.kept_at.as_ref()?).ok()?, None).ok()?;
+        let path = self.kept_at.as_ref().filter(|path| is_sealed(path))?;
+        let mut reader = StreamReader::try_new_buffered(File::open(path).ok()?, None).ok()?;
         reader.next()?.ok().filter(|rows| rows.schema() == self.table.schema())
     }
 }

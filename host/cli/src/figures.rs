@@ -1,0 +1,57 @@
+//! Numbers as the live line and the status page show them.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use wasmhost_engine::connector::Backlog;
+use wasmhost_engine::monitor::Readings;
+
+/// The input that all sources have waiting.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Lag {
+    /// `None` if no source counts its backlog in that unit.
+    pub bytes: Option<u64>,
+    pub records: Option<u64>,
+}
+
+impl Lag {
+    pub fn of(readings: &Readings) -> Self {
+        let mut lag = Self::default();
+        for backlog in readings.sources.iter().filter_map(|source| source.backlog) {
+            match backlog {
+                Backlog::Bytes(bytes) => *lag.bytes.get_or_insert(0) += bytes,
+                Backlog::Records(records) => *lag.records.get_or_insert(0) += records,
+            }
+        }
+        lag
+    }
+
+    /// `None` if nothing is waiting.
+    pub fn text(self) -> Option<String> {
+        let bytes = self.bytes.filter(|it| *it > 0).map(size);
+        let records = self.records.filter(|it| *it > 0).map(|it| counted(it, "record"));
+        bytes.into_iter().chain(records).reduce(|bytes, records| format!("{bytes} and {records}"))
+    }
+}
+
+pub fn count(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+pub fn counted(number: u64, thing: &str) -> String {
+    format!("{} {thing}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    ByteSize(bytes).to_string()
+}
+
+pub fn time(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{:.1} ms", time.as_secs_f64() * 1e3),
+        1..120 => format!("{:.1} s", time.as_secs_f64()),
+        seconds @ 120..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}

@@ -1,0 +1,60 @@
+//! `--listen`: health, metrics and the status page, over HTTP.
+//!
+//! The `server` answers from the job's monitor alone, so it can neither change the job nor hold it
+//! up. `metrics` and `page` are two views of the same readings, and the page draws a `chart` of each
+//! series in the `history`.
+
+mod chart;
+mod history;
+mod metrics;
+mod page;
+mod server;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Mutex;
+
+use tracing::info;
+use wasmhost_engine::plan::{Outline, Plan};
+use wasmhost_engine::run::Control;
+use wasmhost_engine::{Error, Mistake, Result};
+
+use self::history::History;
+use crate::arguments::Listening;
+
+/// All that the server knows.
+struct Site {
+    job: String,
+    queries: Vec<Outline>,
+    control: Control,
+    history: Mutex<History>,
+    /// The names of hosts that it answers to, besides those that no other site can have.
+    names: Vec<String>,
+    shows_records: bool,
+}
+
+/// If `listening` asks for it, serves on a thread of its own until the process ends.
+pub fn start(listening: &Listening, job: String, plan: &Plan, control: &Control) -> Result<()> {
+    let Some(address) = &listening.listen else { return Ok(()) };
+    let listener = match address.trim_start_matches(':').parse() {
+        Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
+        Err(_) => TcpListener::bind(address),
+    };
+    let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let (url, listener) = bound.map(|(at, it)| (format!("http://{at}/"), it)).map_err(|cause| {
+        Mistake::new(format!("cannot listen on {address}: {cause}"))
+            .help("give a port that is free, such as 9090, or an address, such as 0.0.0.0:9090")
+    })?;
+    let own_name = address.rsplit_once(':').map(|(host, _)| host.to_owned());
+    let site = Site {
+        job,
+        queries: plan.outline(),
+        control: control.clone(),
+        history: Mutex::new(History::new()),
+        names: listening.listen_names.iter().cloned().chain(own_name).collect(),
+        shows_records: listening.show_records,
+    };
+    server::start(listener, site)
+        .map_err(|cause| Error::Failed(format!("cannot serve: {cause}")))?;
+    info!(url, "the status page is at {url}");
+    Ok(())
+}

@@ -1,0 +1,204 @@
+//! The status page. Every text in it is escaped by the template.
+
+use std::cmp::Reverse;
+use std::time::SystemTime;
+
+use chrono::{DateTime, Utc};
+use maud::{DOCTYPE, Markup, html};
+use wasmhost_engine::monitor::{Notice, PluginReadings, Readings};
+use wasmhost_engine::plan::Outline;
+use wasmhost_engine::run::lock;
+
+use super::Site;
+use super::chart::chart;
+use crate::figures::{Lag, count, counted, size, time};
+
+/// Of each plugin. `wasmhost status --json` has all.
+const MOST_VERSIONS: usize = 8;
+
+pub fn render(site: &Site, readings: &Readings) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (site.job) " · wasmhost" }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href="page.css";
+                script type="module" src="page.js" {}
+            }
+            body {
+                p #gone role="alert" hidden { "The job does not answer. This is how it last stood." }
+                main {
+                    (site.summary(readings))
+                    section {
+                        h2 { "Flow" }
+                        @for (at, query) in site.queries.iter().enumerate() {
+                            (flow(at, query, readings))
+                        }
+                    }
+                    (site.charts(readings))
+                    @if !readings.plugins.is_empty() { (site.plugins(&readings.plugins)) }
+                    (site.rejections(readings))
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+impl Site {
+    fn summary(&self, readings: &Readings) -> Markup {
+        let (trouble, history) = (readings.trouble(), lock(&self.history));
+        let rate = history.throughput().first().map_or(0.0, |(_, rate)| rate.round());
+        let figures = [
+            ("Records in", count(readings.records())),
+            ("Rows out", count(readings.rows())),
+            ("Rejected", count(readings.rejected())),
+            ("Records a second", count(rate as u64)),
+            ("Lag", Lag::of(readings).text().unwrap_or("none".into())),
+            ("Last batch", readings.last_batch.map_or("none".into(), |(took, _)| time(took))),
+            ("State", size(readings.stored_bytes)),
+        ];
+        html! {
+            header {
+                h1 { (self.job) }
+                span .badge .bad[trouble.is_some()] { (trouble.unwrap_or("running")) }
+                @if readings.refused_files > 0 {
+                    span .badge .bad { "could not use " (counted(readings.refused_files, "file")) }
+                }
+                span .quiet {
+                    "up for " (time(history.began.elapsed()))
+                    " · wasmhost " (env!("CARGO_PKG_VERSION"))
+                    " · " a href="metrics" { "metrics" }
+                }
+            }
+            dl { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } }
+        }
+    }
+
+    fn charts(&self, readings: &Readings) -> Markup {
+        let (history, Lag { bytes, records }) = (lock(&self.history), Lag::of(readings));
+        html! {
+            div .charts {
+                (chart("Records a second", &history.throughput(), count))
+                @if bytes.is_some() { (chart("Lag in files", &history.lag(|it| it.bytes), size)) }
+                @if records.is_some() {
+                    (chart("Lag in topics", &history.lag(|it| it.records), count))
+                }
+            }
+        }
+    }
+
+    fn plugins(&self, plugins: &[PluginReadings]) -> Markup {
+        html! {
+            section {
+                h2 { "Plugins" }
+                @for plugin @ PluginReadings { name, usage, .. } in plugins {
+                    h3 {
+                        (name) " "
+                        span .quiet {
+                            (time(usage.time)) " in calls · " (counted(usage.errors, "error"))
+                            " · " (counted(usage.faults.iter().sum(), "fault"))
+                        }
+                    }
+                    (self.versions(plugin))
+                }
+            }
+        }
+    }
+
+    fn versions(&self, PluginReadings { versions, refused, .. }: &PluginReadings) -> Markup {
+        let ran = versions.iter().rev().enumerate().map(|(age, it)| {
+            (it.first_batch, &it.sha256, if age == 0 { "running" } else { "replaced" }, None)
+        });
+        // A reason may quote the record on which the version failed.
+        let refused = refused.iter().rev().map(|it| {
+            (it.batch, &it.sha256, "refused", Some(&it.reason).filter(|_| self.shows_records))
+        });
+        let mut all: Vec<_> = ran.take(MOST_VERSIONS).chain(refused.take(MOST_VERSIONS)).collect();
+        all.sort_by_key(|(batch, ..)| Reverse(*batch));
+        html! {
+            table {
+                @for (batch, sha256, fate, reason) in all {
+                    tr {
+                        td .fixed { code title=(sha256) { (format!("{sha256:.12}")) } }
+                        td .fixed { span .badge .(fate) { (fate) } }
+                        td .fixed { (if fate == "refused" { "at" } else { "from" }) " batch " (batch) }
+                        td { @if let Some(reason) = reason { (reason) } }
+                    }
+                }
+            }
+        }
+    }
+
+    fn rejections(&self, Readings { rejections, .. }: &Readings) -> Markup {
+        html! {
+            section {
+                h2 { "Recent rejections" }
+                @if rejections.is_empty() {
+                    p .quiet { "None in this run." }
+                } @else {
+                    table {
+                        tr {
+                            th { "Time" } th { "Source" } th { "Position" } th { "Rejected by" }
+                            @if self.shows_records { th { "Reason" } th { "Record" } }
+                        }
+                        @for notice in rejections { (self.rejection(notice)) }
+                    }
+                    @if !self.shows_records {
+                        p .quiet {
+                            "Records and reasons may be personal. "
+                            code { "--show-records" } " shows them here."
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn rejection(
+        &self,
+        Notice { time, source, position, query, reason, record }: &Notice,
+    ) -> Markup {
+        html! {
+            tr {
+                td .fixed { (clock(*time)) }
+                td .fixed { (source) }
+                td { @if self.shows_records { (position) } @else { (without_values(position)) } }
+                td .fixed { @if let Some(query) = query { "query " (query) } @else { "the parser" } }
+                @if self.shows_records { td { (reason) } td { code { (record) } } }
+            }
+        }
+    }
+}
+
+fn flow(place: usize, query: &Outline, readings: &Readings) -> Markup {
+    let Outline { output, sink: (sink, connector), mode, ways, .. } = query;
+    let rows = readings.sinks.get(*output).map_or(0, |(_, rows)| *rows);
+    let watermark = readings.watermarks.get(place);
+    let watermark = watermark.and_then(|(_, micros)| DateTime::from_timestamp_micros((*micros)?));
+    html! {
+        @for way in ways {
+            @let (place, source) = &way.source;
+            @let records = readings.sources.get(*place).map_or(0, |source| source.records);
+            ol .flow {
+                li .end { b { (source) } small { (counted(records, "record")) } }
+                @for step in &way.steps { li { (step) } }
+                li .end { b { (sink) } small { (connector) ", " (mode) ", " (counted(rows, "row")) } }
+            }
+        }
+        @if let Some(watermark) = watermark { p .quiet { "The watermark is at " (watermark) "." } }
+    }
+}
+
+fn clock(time: SystemTime) -> String {
+    DateTime::<Utc>::from(time).format("%F %T UTC").to_string()
+}
+
+/// The values of `key=value` folders are part of a record.
+fn without_values(position: &str) -> String {
+    let part = |part: &str| part.split_once('=').map_or(part.into(), |(key, _)| format!("{key}=…"));
+    position.split('/').map(part).collect::<Vec<_>>().join("/")
+}

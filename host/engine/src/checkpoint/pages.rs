@@ -1,0 +1,142 @@
+//! A checksum in every page of the database, which SQLite does not have by itself. Without it, a
+//! flipped bit in a total or a position would be read as the truth.
+//!
+//! It is a layer between SQLite and its files: a page gets its stamp as it is written, and reading
+//! one whose stamp is wrong fails. SQLite's own tools can read such a database, but not change it.
+#![allow(unsafe_code, reason = "SQLite offers such a layer only through its C interface")]
+
+use std::ffi::{CStr, c_int, c_void};
+use std::path::Path;
+use std::ptr::null;
+use std::slice;
+use std::sync::{Once, OnceLock};
+
+use rusqlite::ffi::{self, sqlite3_file, sqlite3_filename, sqlite3_io_methods, sqlite3_vfs};
+use rusqlite::{Connection, OpenFlags, Result};
+
+const NAME: &CStr = c"wasmhost";
+
+/// The end of each page, which SQLite is told to leave alone.
+const STAMP_BYTES: usize = 16;
+
+/// What a file of ours points to. SQLite sees only the first field.
+#[repr(C)]
+struct Methods {
+    ours: sqlite3_io_methods,
+    plain: sqlite3_io_methods,
+}
+
+/// Those of the database, and those of its log.
+static METHODS: [OnceLock<Methods>; 2] = [OnceLock::new(), OnceLock::new()];
+
+/// Opens a database whose pages have stamps, or an empty one.
+pub fn open(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    static REGISTERED: Once = Once::new();
+    // SAFETY: SQLite always has a default VFS, and the copy of it is never freed.
+    REGISTERED.call_once(|| unsafe {
+        let plain = *ffi::sqlite3_vfs_find(null());
+        let ours = sqlite3_vfs { zName: NAME.as_ptr(), xOpen: Some(open_file), ..plain };
+        ffi::sqlite3_vfs_register(Box::leak(Box::new(ours)), 0);
+    });
+    let (database, mut bytes) =
+        (Connection::open_with_flags_and_vfs(path, flags, NAME)?, STAMP_BYTES as c_int);
+    // SAFETY: the connection is open, and this request takes a pointer to an int.
+    unsafe {
+        let (request, bytes) = (ffi::SQLITE_FCNTL_RESERVE_BYTES, (&raw mut bytes).cast());
+        ffi::sqlite3_file_control(database.handle(), null(), request, bytes);
+    }
+    Ok(database)
+}
+
+/// SQLite has taken the checksum for its log by the time that we see a page, so a stamp must not
+/// change that. It runs over pairs of words as `a += x + b; b += y + a`, and there the last two
+/// words of a stamp cancel the first.
+fn stamp(content: &[u8]) -> [u8; STAMP_BYTES] {
+    let sum = crc32fast::hash(content);
+    let words = [sum, 0, sum.wrapping_mul(2).wrapping_neg(), sum.wrapping_neg()];
+    std::array::from_fn(|at| words[at / 4].to_ne_bytes()[at % 4])
+}
+
+/// Whatever else SQLite reads or writes has a header's length, or a page's and a header's.
+fn is_page(length: c_int) -> bool {
+    length >= 512 && length.count_ones() == 1
+}
+
+// SAFETY, for all that follows: SQLite calls these with an open file and a buffer of the length
+// that it gives. Only `open_file` puts our methods in a file, always as part of a `Methods`.
+
+unsafe extern "C" fn open_file(
+    vfs: *mut sqlite3_vfs,
+    name: sqlite3_filename,
+    file: *mut sqlite3_file,
+    flags: c_int,
+    given_flags: *mut c_int,
+) -> c_int {
+    unsafe {
+        let Some(open) = (*ffi::sqlite3_vfs_find(null())).xOpen else { return ffi::SQLITE_MISUSE };
+        let outcome = open(vfs, name, file, flags, given_flags);
+        let kinds = [ffi::SQLITE_OPEN_MAIN_DB, ffi::SQLITE_OPEN_WAL];
+        let kind = kinds.iter().position(|kind| flags & kind != 0);
+        if let (ffi::SQLITE_OK, Some(kind)) = (outcome, kind) {
+            let plain = *(*file).pMethods;
+            let ours = sqlite3_io_methods {
+                xRead: Some(read),
+                xWrite: Some(write),
+                xDeviceCharacteristics: Some(abilities),
+                ..plain
+            };
+            let methods = METHODS[kind].get_or_init(|| Methods { ours, plain });
+            (*file).pMethods = std::ptr::from_ref(methods).cast();
+        }
+        outcome
+    }
+}
+
+unsafe fn plain(file: *mut sqlite3_file) -> &'static sqlite3_io_methods {
+    unsafe { &(*(*file).pMethods.cast::<Methods>()).plain }
+}
+
+unsafe extern "C" fn read(
+    file: *mut sqlite3_file,
+    buffer: *mut c_void,
+    length: c_int,
+    offset: i64,
+) -> c_int {
+    unsafe {
+        let Some(read) = plain(file).xRead else { return ffi::SQLITE_MISUSE };
+        let outcome = read(file, buffer, length, offset);
+        let is_short = outcome == ffi::SQLITE_IOERR_SHORT_READ;
+        if !is_page(length) || !(outcome == ffi::SQLITE_OK || is_short) {
+            return outcome;
+        }
+        let page = slice::from_raw_parts(buffer.cast::<u8>(), length as usize);
+        let (content, found) = page.split_at(page.len() - STAMP_BYTES);
+        let is_new = is_short && offset == 0 && page[0] == 0;
+        if is_new || found == stamp(content) { outcome } else { ffi::SQLITE_IOERR_DATA }
+    }
+}
+
+unsafe extern "C" fn write(
+    file: *mut sqlite3_file,
+    buffer: *const c_void,
+    length: c_int,
+    offset: i64,
+) -> c_int {
+    unsafe {
+        let Some(write) = plain(file).xWrite else { return ffi::SQLITE_MISUSE };
+        if !is_page(length) {
+            return write(file, buffer, length, offset);
+        }
+        let content = slice::from_raw_parts(buffer.cast::<u8>(), length as usize - STAMP_BYTES);
+        let page = [content, &stamp(content)].concat();
+        write(file, page.as_ptr().cast(), length, offset)
+    }
+}
+
+/// Has SQLite read whole pages only, since a part of one cannot be checked.
+unsafe extern "C" fn abilities(file: *mut sqlite3_file) -> c_int {
+    unsafe {
+        let all = plain(file).xDeviceCharacteristics.map_or(0, |abilities| abilities(file));
+        all & !ffi::SQLITE_IOCAP_SUBPAGE_READ
+    }
+}

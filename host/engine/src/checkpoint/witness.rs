@@ -1,0 +1,38 @@
+//! The number of batches, noted once more outside the database.
+//!
+//! If SQLite's log is lost or damaged, the database quietly goes back to an earlier commit. The
+//! witness is written after each commit and never synced, so it can only be ahead if that happened.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::{IoContext, Result};
+
+const NAME: &str = "witness";
+
+pub struct Witness(File);
+
+impl Witness {
+    pub fn open(checkpoint: &Path) -> Result<Self> {
+        let path = checkpoint.join(NAME);
+        let file = File::options().create(true).write(true).truncate(false).open(&path);
+        file.doing("create", &path).map(Self)
+    }
+
+    /// If this fails the witness lags, which is always allowed.
+    pub fn note(&self, batches: i64) {
+        _ = self.0.write_all_at(encode(batches).as_flattened(), 0);
+    }
+
+    /// What it last noted, unless it is itself lost or damaged.
+    pub fn read(checkpoint: &Path) -> Option<i64> {
+        let bytes = fs::read(checkpoint.join(NAME)).ok()?;
+        let batches = i64::from_le_bytes(*bytes.first_chunk()?);
+        (bytes == encode(batches).as_flattened()).then_some(batches)
+    }
+}
+
+fn encode(batches: i64) -> [[u8; 8]; 2] {
+    [batches, !batches].map(i64::to_le_bytes)
+}

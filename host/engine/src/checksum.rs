@@ -1,0 +1,56 @@
+//! CRC-32 for the files of a checkpoint, so that damage is never taken for data.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+/// The checksum of any bytes that end with the checksum of the others.
+const SEALED: u32 = 0x2144_DF1C;
+
+/// A writer that keeps the checksum of all that goes through it.
+#[derive(Debug)]
+pub struct Summing<W> {
+    inner: W,
+    hasher: crc32fast::Hasher,
+}
+
+impl<W: Write> Summing<W> {
+    /// Writes to `inner`.
+    pub fn new(inner: W) -> Self {
+        Self { inner, hasher: crc32fast::Hasher::new() }
+    }
+
+    /// Ends the bytes with their checksum, for [`is_sealed`].
+    pub fn seal(mut self) -> io::Result<()> {
+        self.inner.write_all(&self.hasher.finalize().to_le_bytes())
+    }
+
+    /// The writer, and the checksum.
+    pub fn finish(self) -> (W, u32) {
+        (self.inner, self.hasher.finalize())
+    }
+}
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..length]);
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+/// The checksum of a file.
+pub fn of(path: &Path) -> io::Result<u32> {
+    let mut sum = Summing::new(io::sink());
+    io::copy(&mut File::open(path)?, &mut sum)?;
+    Ok(sum.finish().1)
+}
+
+/// Whether a file is as it was when it was [sealed](Summing::seal).
+pub fn is_sealed(path: &Path) -> bool {
+    of(path).is_ok_and(|sum| sum == SEALED)
+}
