@@ -189,12 +189,43 @@ fn what_is_not_a_usable_checkpoint_is_refused() {
         "ckpt/checkpoint.db",
         "not a database, though long enough to be taken for one".repeat(9),
     );
-    scratch.once().exits(UNUSABLE).says("checkpoint ckpt");
+    scratch.once().exits(UNUSABLE).says("the checkpoint is damaged");
     scratch.put("notes/todo.txt", "mine");
     scratch
         .run(&["job.sql", "--checkpoint", "notes"], "")
         .exits(UNUSABLE)
         .says("is not a checkpoint");
+}
+
+#[test]
+fn a_changed_bit_in_a_total_is_refused() {
+    let scratch = Scratch::with_job(&total());
+    scratch.put("in/1.csv", "a,123456789\n");
+    scratch.once().exits(DONE);
+    let mut bytes = fs::read(scratch.path("ckpt/checkpoint.db")).unwrap();
+    let totals: Vec<u8> =
+        database(&scratch).query_one("SELECT totals FROM groups", [], |row| row.get(0)).unwrap();
+    let at = bytes.windows(totals.len()).position(|found| found == totals).unwrap();
+    bytes[at + totals.len() - 1] ^= 1;
+    scratch.put("ckpt/checkpoint.db", bytes);
+    scratch.once().exits(UNUSABLE).says("fails its checksum");
+}
+
+#[test]
+fn after_a_crash_a_lost_log_is_refused_and_one_that_sqlite_has_folded_in_is_not() {
+    for is_lost in [true, false] {
+        let scratch = ran(&total());
+        scratch.put("in/2.csv", "a,1\n");
+        finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+        if is_lost {
+            fs::remove_file(scratch.path("ckpt/checkpoint.db-wal")).unwrap();
+            scratch.once().exits(UNUSABLE).says("it holds 2 of the 3 batches");
+        } else {
+            database(&scratch).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+            scratch.once().exits(DONE);
+            assert_eq!(scratch.column("out", "total"), [6]);
+        }
+    }
 }
 
 #[test]

@@ -3,19 +3,25 @@
 
 mod cases;
 mod changes;
+mod check;
 mod checkpoint;
 mod command;
 mod debezium;
 mod docs;
 mod event_time;
+mod faults;
 mod files;
 mod formats;
 mod harness;
 mod kafka;
+mod listening;
+mod logging;
 mod mistakes;
 mod model;
 mod plugins;
 mod queries;
 mod rejected;
 mod spark;
+mod statsd;
+mod stored;
 mod watching;

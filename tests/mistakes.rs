@@ -104,11 +104,23 @@ fn queries_that_are_wrong_or_unsupported_are_named() {
 }
 
 #[test]
-fn several_mistakes_are_reported_together() {
-    refused(&format!("{JOB} SELECT a FROM orders; SELECT b FROM orders"), &[])
-        .says("`a`")
-        .says("`b`");
-    refused(&JOB.replace("path", "pth"), &[]).says("source `orders`").says("table `shops`");
+fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
+    let topic = "USING kafka OPTIONS (kafka.bootstrap.servers = 'localhost:1', subscribe = 't'";
+    for (old, new, name) in [
+        ("'out'", "'s3a://bucket/out'", "s3a://"),
+        ("'in'", "'gs://bucket/in'", "gs://"),
+        ("'in'", "'hdfs://node/in'", "hdfs://"),
+        ("'shops.csv'", "'https://example.com/shops.csv'", "https://"),
+        ("USING json", "USING orc", "`USING orc` for sink `o`"),
+        ("USING json", "USING delta", "`USING delta` for sink `o`"),
+        ("USING json", "USING iceberg", "`USING iceberg` for sink `o`"),
+        ("city STRING) USING csv", "city STRING) USING jdbc", "`USING jdbc` for table `shops`"),
+        ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'avro'"), "`avro`"),
+        ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'protobuf'"), "`protobuf`"),
+        ("SELECT id", "SELECT from_avro(shop, '')", "`from_avro` is unknown or"),
+    ] {
+        refused(&JOB.replace(old, new), &[]).says(name).says(" not supported");
+    }
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod debezium;
 mod delivery;
 mod event_time;
 mod guide;
+mod monitoring;
 mod node;
 mod reading;
+mod stored;
 mod writing;

@@ -1,0 +1,67 @@
+//! What users have stored opens in every later release.
+//!
+//! `stored/format-N/` holds a job as it was left by a crash, with the input that is still `later`,
+//! and all that must have been written in the end. Such a folder is never changed. When the format
+//! is, `cargo test store_this_format -- --ignored` adds another.
+
+use std::fs;
+use std::path::PathBuf;
+
+use wasmhost_engine::checkpoint::FORMAT;
+use wasmhost_engine::failure_point::VARIABLE;
+
+use crate::faults::workload::{add_input, set_up, written};
+use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, files, finish, repository};
+
+pub fn folder(format: i64) -> PathBuf {
+    repository(&format!("tests/stored/format-{format}"))
+}
+
+/// Copies all files of `scratch` into the repository, but for SQLite's index of its log.
+pub fn store(scratch: &Scratch, part: &str) {
+    let folder = folder(FORMAT).join(part);
+    assert!(!folder.exists(), "a stored format is never written again");
+    for file in files(&scratch.path(""), |name| !name.ends_with("-shm")) {
+        let copy = folder.join(file.strip_prefix(scratch.path("")).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, copy).unwrap();
+    }
+}
+
+#[test]
+fn a_checkpoint_of_each_format_resumes_with_every_kind_of_state() {
+    for format in 1..=FORMAT {
+        let scratch = Scratch::new();
+        scratch.copy(&folder(format).join("files"), "");
+        let shown =
+            finish(scratch.command(BINARY).args(["check", "job.sql", "--checkpoint", "ckpt"]), b"");
+        assert!(shown.exits(DONE).stdout.contains("checkpoint ckpt fits"));
+        assert_eq!(scratch.status()["sources"]["sales"]["records"], 28);
+
+        // The table comes from the checkpoint's copy, and the live one from its rows.
+        scratch.put("in/shops.csv", "");
+        fs::remove_file(scratch.path("in/colours/0.json")).unwrap();
+        scratch.copy(&scratch.path("later"), "in");
+        let printed = scratch.once().exits(SOME_REJECTED).stdout;
+        assert_eq!(written(&scratch).concat(), scratch.read("expected.txt"));
+        assert_eq!(printed, "", "each item was seen before");
+        scratch.retry(&["--reason", "fields"]).exits(SOME_REJECTED).says("4 rejected again");
+    }
+}
+
+#[test]
+#[ignore = "it writes to the repository"]
+fn store_this_format() {
+    let (whole, scratch) = (set_up(), set_up());
+    add_input(&whole, "in", 0..4);
+    whole.once().exits(SOME_REJECTED);
+    scratch.put("expected.txt", written(&whole).concat());
+
+    add_input(&scratch, "in", 0..1);
+    scratch.once().exits(SOME_REJECTED);
+    add_input(&scratch, "in", 1..2);
+    add_input(&scratch, "later", 2..4);
+    let crashed = finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+    assert_eq!(crashed.status.code(), None);
+    store(&scratch, "files");
+}
