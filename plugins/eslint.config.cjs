@@ -2,4 +2,14 @@ module.exports = [
   { ignores: ["**/generated/", "**/target/"] },
   require("@eslint/js").configs.recommended,
   { languageOptions: { globals: { console: "readonly", URL: "readonly" } } },
+  {
+    files: ["**/listen/page.js"],
+    languageOptions: {
+      globals: Object.fromEntries(
+        "AbortSignal DOMParser document fetch getSelection location setInterval"
+          .split(" ")
+          .map((name) => [name, "readonly"]),
+      ),
+    },
+  },
 ];
