@@ -17,6 +17,7 @@ def main() -> None:
     linked = {" ".join(line.split()[:2]) for line in tree.splitlines()}
     metadata = cargo("metadata", "--format-version=1", "--filter-platform=host-tuple")
     owners: dict[str, list[str]] = defaultdict(list)
+    print("These crates are used unchanged, and Cargo fetches their sources by name and version.\n")
     for crate in json.loads(metadata)["packages"]:
         name, folder = f"{crate['name']} v{crate['version']}", Path(crate["manifest_path"]).parent
         if name not in linked or crate["source"] is None:

@@ -106,7 +106,7 @@ fn a_changed_query_runs_or_is_refused() {
         .into_iter()
         .for_each(|name| scratch.put(name, spark_file(name)));
 
-    let (mut ran, rounds) = (0, scale(10, 250));
+    let (mut ran, rounds) = (0, scale(10, 1000));
     for seed in 0..rounds {
         let random = &mut Rng::with_seed(seed);
         let mut queries: Vec<_> = (0..IN_A_RUN).map(|_| mutate_sql(&corpus, random)).collect();
@@ -145,7 +145,7 @@ fn a_changed_job_is_checked_or_refused() {
     ["orders", "clicks", "changes"]
         .into_iter()
         .for_each(|it| scratch.copy(&examples.join(it).join("input"), "input"));
-    let rounds = scale(100, 2000);
+    let rounds = scale(100, 5000);
     for seed in 0..rounds {
         let job = mutate_sql(&corpus, &mut Rng::with_seed(seed));
         scratch.put("job.sql", &job);
@@ -186,7 +186,7 @@ fn formats() -> Vec<(String, &'static str, Vec<u8>)> {
             .collect::<String>()
     };
     let debezium = "(id INT, total DECIMAL(10, 2), placed TIMESTAMP) USING json \
-        OPTIONS (format = 'debezium-json', decimalEncoding = 'base64',";
+        OPTIONS (format = 'debezium-json', decimalEncoding = 'base64', timestampUnit = 'microseconds',";
 
     let maker = Scratch::with_job(&format!(
         "CREATE SOURCE s {json} path = 'in'); CREATE SINK o USING parquet OPTIONS (path = 'out', compression = 'none');
