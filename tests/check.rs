@@ -79,10 +79,14 @@ fn mistakes_of_every_stage_are_told_at_once_and_what_follows_from_them_is_not() 
          CREATE SINK o USING json OPTIONS (path = 'out', partitionBy = 'k', compresion = 'gzip');
          CREATE VIEW named AS SELECT uper(k) AS k, w AS v FROM s;
          CREATE VIEW typed AS SELECT v + true AS v FROM s;
-         INSERT INTO o SELECT k, sum(vv) AS total FROM named GROUP BY k;
+         INSERT INTO o SELECT k, sum(value) AS total FROM named GROUP BY k;
          SELECT v FROM typed;
          SELECT k FROM broken;
          INSERT INTO p SELECT k FROM s;
+         CREATE SINK unused USING avro;
+         CREATE VIEW slipped AS SELECT kk FROM s;
+         SELECT k, summ(other) FROM slipped;
+         SELECT i FROM s LATERAL VIEW explod(array(1)) t AS i;
          SELECT k FROM s WHERE",
     );
     let expected = [
@@ -92,9 +96,14 @@ fn mistakes_of_every_stage_are_told_at_once_and_what_follows_from_them_is_not() 
         (4, "`uper` is unknown"),
         (4, "no column `w`"),
         (5, "`+` cannot take"),
-        (6, "no column `vv`"),
+        (6, "no column `value`"),
         (9, "no sink `p`"),
-        (10, "expected an expression"),
+        (10, "`USING avro`"),
+        (11, "no column `kk`"),
+        (12, "`summ` is unknown"),
+        (12, "no column `other`"),
+        (13, "`explod` is unknown"),
+        (14, "expected an expression"),
     ];
     assert_eq!(found.len(), expected.len(), "{found:#?}");
     for ((line, message), (expected_line, words)) in found.iter().zip(expected) {

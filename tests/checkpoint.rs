@@ -208,7 +208,7 @@ fn a_changed_bit_in_a_total_is_refused() {
     let at = bytes.windows(totals.len()).position(|found| found == totals).unwrap();
     bytes[at + totals.len() - 1] ^= 1;
     scratch.put("ckpt/checkpoint.db", bytes);
-    scratch.once().exits(UNUSABLE).says("fails its checksum");
+    scratch.once().exits(UNUSABLE).says("is not as it was written");
 }
 
 #[test]

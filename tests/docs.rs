@@ -2,8 +2,8 @@
 //!
 //! In a `console` block, a line after `$ ` is a command and the lines below it are its output.
 //! A block whose first line has a path after its language is written to that path.
-//! A command that ends in `&` goes on until `kill %1`. Meanwhile each other one is repeated until it
-//! prints what is shown, as by a reader who was too quick.
+//! A command that ends in `&` goes on until `kill %1`. Meanwhile each other one is repeated until
+//! it prints what is shown, as by a reader who was too quick.
 //! The blocks of one page run in order, in one folder that starts with a copy of `examples/`.
 
 use std::fs;

@@ -121,6 +121,9 @@ fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
     ] {
         refused(&JOB.replace(old, new), &[]).says(name).says(" not supported");
     }
+    let scratch = Scratch::new();
+    scratch.put("a.avro", "Obj");
+    scratch.run(&["--from", "a.avro"], "").exits(UNUSABLE).says(".avro files are not supported");
 }
 
 #[test]

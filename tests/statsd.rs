@@ -81,6 +81,18 @@ fn a_name_from_data_cannot_add_a_metric_or_take_that_of_another() {
 }
 
 #[test]
+fn a_number_that_is_made_of_keys_names_its_gauge_even_in_a_union() {
+    let server = Server::new();
+    let scratch = server.job(
+        "SELECT n + 1 AS next, count(*) AS sales FROM s GROUP BY n
+         UNION ALL SELECT 0, count(*) * 10 FROM s",
+    );
+    scratch.put("in/1.json", "{\"n\":7}\n");
+    scratch.once().exits(DONE);
+    assert_eq!(server.lines(), ["shop.8.sales:1|g", "shop.0.sales:10|g"]);
+}
+
+#[test]
 fn many_gauges_are_cut_into_datagrams_between_lines() {
     let server = Server::new();
     let scratch = server

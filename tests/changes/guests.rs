@@ -65,7 +65,8 @@ pub fn sha256(wasm: &[u8]) -> String {
 }
 
 impl Scratch {
-    /// Adds a file with `count` numbers that follow those in `in/`, and gives how many there are now.
+    /// Adds a file with `count` numbers that follow those in `in/`, and gives how many there are
+    /// now.
     pub fn feed(&self, count: usize) -> usize {
         let fed: usize =
             self.visible("in").iter().map(|file| self.read(file).lines().count()).sum();

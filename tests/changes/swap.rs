@@ -42,7 +42,8 @@ fn a_file_that_is_renamed_written_in_place_or_linked_anew_takes_over() {
         assert_eq!(scratch.feed_and_see(), 2);
         scratch.append("p.wasm", &wasm[30..]);
     };
-    // As Kubernetes does it: the file is a link through a link to a folder, and that one is renamed.
+    // As Kubernetes does it: the file is a link through a link to a folder, and that one is
+    // renamed.
     let link = |target: &str, name: &str| {
         symlink(target, scratch.path("link")).unwrap();
         scratch.rename("link", name);

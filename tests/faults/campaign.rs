@@ -4,6 +4,7 @@
 //! `WASMHOST_TRIAL=17` repeats one trial.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::io::Read;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -130,7 +131,7 @@ impl Trial<'_> {
         let has_finished = matches!(outcome.status.code(), Some(DONE | SOME_REJECTED));
         match outcome.status.code() {
             None => assert!(kind == "kill" || fault == KillAtATime, "{story} {}", outcome.status),
-            Some(FAILED | UNUSABLE) => {
+            Some(FAILED) => {
                 let is_told =
                     !cause.is_empty() && cause.split('|').any(|words| log.contains(words));
                 assert!(is_told, "{story} it stopped for another cause:\n{log}");
@@ -151,11 +152,19 @@ impl Trial<'_> {
 
     fn restart(&mut self) -> bool {
         let (before, story) = (written(&self.disk.job), &self.story);
+        let database = |disk: &Disk| {
+            let read = |ending| fs::read(disk.job.path(format!("ckpt/checkpoint.{ending}")));
+            ["db", "db-wal"].map(|ending| read(ending).unwrap_or_default())
+        };
+        let found = database(&self.disk);
         let Outcome { status, stderr: log, .. } = finish(&mut job(&mut self.disk, "none", 0), b"");
         let is_refused = status.code() == Some(UNUSABLE) && self.struck.contains(&Damage);
         if is_refused {
             assert!(log.contains("checkpoint"), "{story}\n{log}");
             assert_eq!(written(&self.disk.job), before, "{story}\n{log}");
+            // SQLite removes a log that has no database.
+            let is_kept = found[0].is_empty() || found == database(&self.disk);
+            assert!(is_kept || !log.contains("damaged"), "{story}\n{log}");
         } else {
             assert!(matches!(status.code(), Some(DONE | SOME_REJECTED)), "{story} {status}\n{log}");
             assert_eq!(written(&self.disk.job), self.usual.lines, "{story}\n{log}");

@@ -22,7 +22,8 @@ pub fn set_up() -> Scratch {
     scratch
 }
 
-/// Puts these files of each source under `folder`. Each has a repeat and a bad record among its sales.
+/// Puts these files of each source under `folder`. Each has a repeat and a bad record among its
+/// sales.
 pub fn add_input(scratch: &Scratch, folder: &str, files: Range<usize>) {
     let time = |seconds: usize| format!("2024-06-01 09:{:02}:{:02}", seconds / 60, seconds % 60);
     for file in files {

@@ -10,7 +10,8 @@ use crate::harness::{DONE, Scratch, finish};
 const JOB: &str = "
     CREATE SOURCE s (n BIGINT) USING csv OPTIONS (path = 'in', header = false, nullValue = 'hunter2');
     CREATE SINK o USING json OPTIONS (path = 'out');
-    INSERT INTO o SELECT n, stamp(n) AS version FROM s WHERE n < 100";
+    INSERT INTO o SELECT n, stamp(n) AS version FROM s
+    WHERE n < 100 AND md5(concat(n, 'hunter2')) IS NOT NULL";
 
 const MARKUP: &str = "<img src=x onerror=document.title=1>";
 
@@ -58,7 +59,8 @@ fn the_page_shows_the_job_and_nothing_personal_or_secret() {
     let page = visit(&format!("http://{}/", site.address));
     let [first, second] = [picky(1, 7), plain(2)].map(|wasm| sha256(&wasm));
     for words in [
-        "<li>keep where n &lt; 100</li><li>call stamp</li>",
+        "<li>keep where n &lt; 100</li>",
+        "IS NOT NULL</li><li>call stamp</li>",
         "<dt>Records in</dt><dd>3</dd>",
         "<dt>Rejected</dt><dd>2</dd>",
         "aria-label=\"Lag in files\"",

@@ -72,6 +72,26 @@ fn metrics_follow_a_plugin_through_its_faults_and_a_swap() {
 }
 
 #[test]
+fn a_job_is_starting_until_its_table_is_written() {
+    let scratch = Scratch::with_job(&format!(
+        "CREATE TABLE t (n INT) USING csv OPTIONS (path = 't.csv', header = false); \
+         {COPY} JOIN t USING (n)"
+    ));
+    let mut table = std::fs::File::create(scratch.path("t.csv")).unwrap();
+    table.write_all(b"1\n").unwrap();
+    let site = Site::start(&scratch, &[]);
+    let mut looks = 0;
+    scratch.wait_until("many looks after the checkpoint is open", || {
+        table.write_all(b"1\n").unwrap();
+        assert_eq!(site.get("/healthz"), (503, "starting\n".into()));
+        looks += usize::from(scratch.path("ckpt/staged").exists());
+        looks == 30
+    });
+    drop(table);
+    site.await_metric(&scratch, "healthy", 1.0);
+}
+
+#[test]
 fn a_bare_port_is_for_this_machine_and_only_our_own_names_are_answered() {
     let scratch = Scratch::with_job(COPY);
     let site = Site::start(&scratch, &["--listen-name", "jobs.example.com"]);

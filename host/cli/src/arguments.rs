@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
 use wasmhost_sandbox::Limits;
@@ -40,8 +41,15 @@ pub enum Command {
         #[command(flatten)]
         listening: Listening,
     },
-    /// Report a job's mistakes, or print its plan and whether its checkpoint fits. No record is read
-    Check(Run),
+    /// Report a job's mistakes, or print its plan and whether its checkpoint fits. No record is
+    /// read
+    Check {
+        #[command(flatten)]
+        run: Run,
+        // So that any command line of `run` can be checked.
+        #[command(flatten)]
+        listening: Listening,
+    },
     /// Show a job's progress, plugin versions and rejected records
     Status(StatusArguments),
     /// Feed rejected records through a job again, whether it is running or not
@@ -93,7 +101,7 @@ pub struct Run {
 
     /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job
     /// file's]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub name: Option<String>,
 
     /// Process what is there now, then exit
@@ -117,7 +125,8 @@ pub struct Run {
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub max_rejected: Option<f64>,
 
-    /// Stop without committing when joins of streams, or very large groups, need more memory than this
+    /// Stop without committing when joins of streams, or very large groups, need more memory than
+    /// this
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     pub max_state: ByteSize,
 
@@ -200,7 +209,8 @@ pub struct PluginLimits {
     pub plugin_memory: ByteSize,
 
     /// The time that a plugin may take for one record
-    #[arg(long, value_name = "TIME", default_value_t = Self::default().plugin_timeout, value_parser = some_time)]
+    #[arg(long, value_name = "TIME", value_parser = some_time)]
+    #[arg(default_value_t = Self::default().plugin_timeout)]
     pub plugin_timeout: humantime::Duration,
 }
 

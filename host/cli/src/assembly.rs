@@ -23,7 +23,7 @@ use crate::report::JobText;
 /// Where checkpoints go by default, beside the job.
 const CHECKPOINTS: &str = ".wasmhost";
 
-/// A job that has been parsed, and no more.
+/// A job on its way from text to plan, with the mistakes that have been found so far.
 pub struct Draft<'a> {
     arguments: &'a Run,
     pub job: Job,
@@ -93,7 +93,7 @@ impl<'a> Draft<'a> {
             once: arguments.once || only_stdin && inline::stdin_is_a_file(),
             trigger: arguments.trigger,
             max_rejected: arguments.max_rejected,
-            max_state_bytes: arguments.max_state.as_u64() as usize,
+            most_state_bytes: arguments.max_state.as_u64() as usize,
             threads: arguments
                 .threads
                 .or(std::thread::available_parallelism().ok())
@@ -182,9 +182,10 @@ impl<'a> Draft<'a> {
         let Self { job, connectors, mistakes, checkpoint, .. } = self;
         let outputs = self.outputs.take().unwrap_or_default();
         let sinks = outputs.iter().filter_map(|it| connectors.sink(it, mistakes)).collect();
-        for sink in job.written() {
+        for sink in job.declared(Kind::Sink) {
             if outputs.iter().all(|output| output.declaration.name != sink.name) {
-                connectors.sink(&presumed_output(sink), mistakes);
+                // Apart from the others, since it claims nothing.
+                Connectors::default().sink(&presumed_output(sink), mistakes);
             }
         }
         mistakes.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));

@@ -21,8 +21,8 @@ pub fn check(arguments: &Run, text: &mut JobText) -> Result<Exit> {
     }
     print(&match settings.checkpoint.as_deref() {
         None => "no checkpoint: each run reads all input".into(),
-        Some(folder) if settings.start_over => verdict(folder, "would be started over"),
-        Some(folder) => match fit(&plan, &connections.sinks, folder)? {
+        Some(folder) => match fit(&plan, &connections.sinks, folder, settings.start_over)? {
+            Fit::StartsOver => verdict(folder, "would be started over"),
             Fit::New => verdict(folder, "would be new"),
             Fit::Resumes(batch) => verdict(folder, &format!("fits, and its next batch is {batch}")),
         },

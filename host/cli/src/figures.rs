@@ -7,6 +7,8 @@ use indicatif::HumanCount;
 use wasmhost_engine::connector::Backlog;
 use wasmhost_engine::monitor::Readings;
 
+use crate::report::counted;
+
 /// The input that all sources have waiting.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Lag {
@@ -30,17 +32,13 @@ impl Lag {
     /// `None` if nothing is waiting.
     pub fn text(self) -> Option<String> {
         let bytes = self.bytes.filter(|it| *it > 0).map(size);
-        let records = self.records.filter(|it| *it > 0).map(|it| counted(it, "record"));
+        let records = self.records.filter(|it| *it > 0).map(|it| counted(count(it), "record"));
         bytes.into_iter().chain(records).reduce(|bytes, records| format!("{bytes} and {records}"))
     }
 }
 
 pub fn count(count: u64) -> String {
     HumanCount(count).to_string()
-}
-
-pub fn counted(number: u64, thing: &str) -> String {
-    format!("{} {thing}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 pub fn size(bytes: u64) -> String {

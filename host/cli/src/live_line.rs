@@ -82,7 +82,7 @@ impl Painter {
         let mut parts = self.counts(readings);
         let backlog = lag.text().filter(|_| self.lasted >= BACKLOG_INTERVALS);
         parts.splice(..0, backlog.iter().map(|left| format!("{left} left")));
-        parts.splice(..0, readings.trouble().map(String::from));
+        parts.splice(..0, readings.trouble());
         if !log::may_draw() {
             self.bar = None;
             return;

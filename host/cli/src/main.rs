@@ -51,7 +51,7 @@ fn execute(command: &Command) -> Exit {
     let mut text = JobText::default();
     let outcome = match command {
         Command::Run { run, listening } => run::run(run, listening, &mut text),
-        Command::Check(arguments) => check::check(arguments, &mut text),
+        Command::Check { run, .. } => check::check(run, &mut text),
         Command::Retry(arguments) => retry::retry(arguments, &mut text),
         Command::Status(arguments) => status::status(arguments),
         Command::Plugin(command) => authoring::run(command, &mut text),

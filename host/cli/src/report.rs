@@ -85,8 +85,9 @@ pub fn print(line: &str) -> Result<(), Error> {
     })
 }
 
-pub fn counted(count: u64, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+pub fn counted(count: impl ToString, thing: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
 }
 
 fn render(mistake: &Mistake, job: &JobText) -> String {

@@ -87,7 +87,7 @@ impl Status {
                 } = count;
             }
         }
-        for (name, positions) in snapshot.all_positions()? {
+        for (name, positions) in snapshot.positions_by_source()? {
             let places = positions.iter().filter_map(|(key, stored)| Place::of(key, stored));
             sources.entry(name).or_default().positions = places.collect();
         }

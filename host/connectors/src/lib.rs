@@ -20,6 +20,7 @@ mod grid;
 mod kafka;
 mod live;
 mod place;
+mod presumed;
 mod printing;
 mod statsd;
 mod stdin;
@@ -27,9 +28,8 @@ mod stdin;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use wasmhost_engine::connector::{Log, Sink, Source, Table};
-use wasmhost_engine::job::{self, Declaration, OptionReader, OutputMode};
+use wasmhost_engine::job::{self, Declaration, OptionReader};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
 use wasmhost_engine::{Mistake, Mistakes};
 
@@ -40,6 +40,7 @@ pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 
 pub use crate::place::Place;
+pub use crate::presumed::{presumed_columns, presumed_output};
 
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
@@ -56,8 +57,7 @@ pub const KAFKA: &str = "kafka";
 /// The connector for gauges.
 pub const STATSD: &str = "statsd";
 
-/// The connectors of the sinks that print.
-const PRINTERS: [&str; 2] = ["console", STANDARD_OUTPUT];
+const CONSOLE: &str = "console";
 
 /// Whether a sink's readers take each row to replace the last one with its key.
 pub fn is_keyed(sink: &Declaration) -> bool {
@@ -66,33 +66,12 @@ pub fn is_keyed(sink: &Declaration) -> bool {
 
 /// Whether a sink writes to standard output.
 pub fn prints(sink: &Declaration) -> bool {
-    PRINTERS.contains(&sink.connector.key().as_str())
+    [CONSOLE, STANDARD_OUTPUT].contains(&sink.connector.key().as_str())
 }
 
 /// Whether a sink keeps what it is given, so that its job needs a checkpoint.
 pub fn is_durable(sink: &Declaration) -> bool {
     !prints(sink) && sink.connector.key() != STATSD
-}
-
-/// The columns of a source or a table that could not be made, if its declaration alone tells them.
-pub fn presumed_columns(declared: &Declaration) -> Option<SchemaRef> {
-    declared.columns.clone().filter(|_| !declared.is_changelog() && !declared.wants_metadata)
-}
-
-/// For a sink whose query has mistakes, columns that it would take, so that its options can be
-/// checked all the same.
-pub fn presumed_output(sink: &Declaration) -> Output {
-    let partitions = sink.options.iter().filter(|it| it.key.key() == "partitionby");
-    let names = partitions.flat_map(|it| it.value.text.split(',')).map(str::trim).chain(["value"]);
-    let names = names.chain((sink.connector.key() == KAFKA).then_some("topic"));
-    let of = if sink.connector.key() == STATSD { DataType::Int64 } else { DataType::Utf8 };
-    let fields: Vec<_> = names.map(|name| Field::new(name, of.clone(), true)).collect();
-    Output {
-        declaration: sink.clone(),
-        is_key: vec![false; fields.len()],
-        schema: Schema::new(fields).into(),
-        mode: sink.mode.unwrap_or(OutputMode::Append),
-    }
 }
 
 /// Makes the connectors that a job declares. They read options and headers, and change nothing.
@@ -192,10 +171,10 @@ impl Connectors {
     pub fn sink(&mut self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
         let declared = &output.declaration;
         let connector =
-            mistakes.check(choose(declared, &[KAFKA, STATSD, "console", STANDARD_OUTPUT]))?;
+            mistakes.check(choose(declared, &[KAFKA, STATSD, CONSOLE, STANDARD_OUTPUT]))?;
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
             match connector {
-                "console" => Some(Box::new(printing::console(output, options))),
+                CONSOLE => Some(Box::new(printing::console(output, options))),
                 STANDARD_OUTPUT => Some(Box::new(printing::standard_output(output))),
                 STATSD => Some(Box::new(statsd::Statsd::new(output, options)?)),
                 KAFKA => {
@@ -240,7 +219,8 @@ impl Connectors {
                 && (file::would_list(path, other_path) || file::would_list(other_path, path))
             {
                 let mistake = Mistake::new(format!(
-                    "{other} and {reader} share files, which `cleanSource` would take from one of them"
+                    "{other} and {reader} share files, which `cleanSource` would take from \
+                     one of them"
                 ));
                 options.refuse(mistake.help("let both queries read one source"));
             }

@@ -92,6 +92,10 @@ impl Sink for Printer {
         Arc::new(self.form)
     }
 
+    fn peek(&self) -> Result<Bearing> {
+        Ok(Bearing::Unmarked)
+    }
+
     fn open(&mut self, _: &Opening) -> Result<Bearing> {
         Ok(Bearing::Unmarked)
     }

@@ -170,6 +170,10 @@ impl Sink for Statsd {
         self.gauges.clone()
     }
 
+    fn peek(&self) -> Result<Bearing> {
+        Ok(Bearing::Unmarked)
+    }
+
     fn open(&mut self, _: &Opening) -> Result<Bearing> {
         let connect = || {
             // Servers mostly listen on IPv4 alone, and nothing would tell us that one does.
@@ -182,7 +186,7 @@ impl Sink for Statsd {
             socket.map(|socket| (socket, target))
         };
         let unknown =
-            |cause| Mistake::new(format!("cannot find StatsD at {}: {cause}", self.address));
+            |cause| Error::Failed(format!("cannot find StatsD at {}: {cause}", self.address));
         self.target = Some(connect().map_err(unknown)?);
         Ok(Bearing::Unmarked)
     }

@@ -18,8 +18,8 @@ use crate::{Failures, Result};
 /// A stream of records.
 ///
 /// After `open`, each batch calls `poll` once, then `next_chunk` until it gives `None` or the
-/// batch is full, then `behind`, `progress` and `committed`. If a batch does not commit the process ends, so
-/// a source never has to go back.
+/// batch is full, then `behind`, `progress` and `committed`. If a batch does not commit the process
+/// ends, so a source never has to go back.
 pub trait Source: Send {
     /// The columns of its records.
     fn schema(&self) -> SchemaRef;
@@ -142,7 +142,8 @@ pub trait Chunk: Send {
     fn size(&self) -> usize;
     /// Parses the records.
     fn decode(&self) -> Result<Decoded>;
-    /// As [`decode`](Self::decode), and the same records fail. A column that is not used may be NULL.
+    /// As [`decode`](Self::decode), and the same records fail. A column that is not used may be
+    /// NULL.
     fn decode_only(&self, _is_used: &[bool]) -> Result<Decoded> {
         self.decode()
     }
@@ -276,14 +277,12 @@ pub enum Refresh {
 ///
 /// A run starts with `open`, then `publish` if the last commit may not be visible yet, then
 /// `discard`. Each batch calls `write` any number of times, then `stage`; once the checkpoint
-/// holds the result, `publish`.
+/// holds the result, `publish`. A check of the job calls only `peek`.
 pub trait Sink: Send {
     /// What workers turn rows into pieces with, side by side.
     fn encoder(&self) -> Arc<dyn Encoder>;
     /// The mark that it bears, if that can be told without claiming it or asking a service.
-    fn peek(&self) -> Result<Bearing> {
-        Ok(Bearing::Unmarked)
-    }
+    fn peek(&self) -> Result<Bearing>;
     /// Claims the output, and reads the mark of the last batch published there.
     fn open(&mut self, opening: &Opening) -> Result<Bearing>;
     /// Removes what an earlier run staged and did not commit.

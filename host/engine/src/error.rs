@@ -24,7 +24,8 @@ pub enum Error {
     /// The job was asked to stop while it was waiting for something. Nobody need act.
     #[error("stopped")]
     Stopped,
-    /// Some values are too large to compute together. A pipeline then takes fewer records at a time.
+    /// Some values are too large to compute together. A pipeline then takes fewer records at a
+    /// time.
     #[error("it makes a value of over {} MiB", crate::expr::MOST_BYTES >> 20)]
     TooLarge,
     /// One of our own assumptions does not hold.
@@ -84,19 +85,24 @@ impl Mistake {
 
     /// Offers the valid name that is nearest to `given`, or all of them if they are few.
     pub fn suggest<'a>(self, given: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
-        let given = given.to_lowercase();
         let valid: Vec<&str> = valid.into_iter().collect();
-        let distance = |name: &&str| strsim::damerau_levenshtein(&given, &name.to_lowercase());
-        match valid.iter().copied().min_by_key(distance) {
-            Some(name) if distance(&name) <= given.len().div_ceil(3) => {
-                self.help(format!("did you mean `{name}`?"))
-            }
+        match valid.iter().copied().min_by_key(|name| distance(given, name)) {
+            Some(name) if is_near(given, name) => self.help(format!("did you mean `{name}`?")),
             Some(_) if valid.len() <= 12 => {
                 self.help(format!("the choices are `{}`", valid.join("`, `")))
             }
             _ => self,
         }
     }
+}
+
+fn distance(a: &str, b: &str) -> usize {
+    strsim::damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
+}
+
+/// Whether `given` could be a slip for `name`.
+pub(crate) fn is_near(given: &str, name: &str) -> bool {
+    distance(given, name) <= given.len().div_ceil(3)
 }
 
 /// Gathers mistakes, so that one attempt reports all of them.
@@ -162,7 +168,7 @@ impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         use rusqlite::ffi::{SQLITE_CORRUPT, SQLITE_IOERR_DATA, SQLITE_NOTADB};
         match cause.sqlite_extended_error_code() {
-            Some(SQLITE_IOERR_DATA) => Self::damaged("a page of it fails its checksum"),
+            Some(SQLITE_IOERR_DATA) => Self::damaged("a page of it is not as it was written"),
             Some(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::damaged(cause),
             _ => Self::Failed(format!("cannot use the checkpoint: {cause}")),
         }

@@ -25,8 +25,8 @@ pub struct Monitor(Mutex<Readings>);
 pub struct Readings {
     /// What it is doing.
     pub activity: Activity,
-    /// How many of its connectors are waiting for a service that does not answer.
-    pub outages: usize,
+    /// For each connector that is waiting for a service, the name of that.
+    pub outages: Vec<&'static str>,
     /// The batches that it has committed.
     pub batches: u64,
     /// The time that all of those took.
@@ -50,7 +50,7 @@ pub struct Readings {
     /// In the order in which the job names them.
     pub plugins: Vec<PluginReadings>,
     /// The latest first.
-    pub rejections: VecDeque<Notice>,
+    pub rejections: VecDeque<RecentRejection>,
 }
 
 /// What a job is doing.
@@ -115,7 +115,7 @@ pub struct Usage {
 
 /// A record that was rejected.
 #[derive(Debug, Clone)]
-pub struct Notice {
+pub struct RecentRejection {
     /// When it was.
     pub time: SystemTime,
     /// The source or table that it came from.
@@ -137,26 +137,36 @@ impl Monitor {
     }
 
     /// Notes that a service has stopped answering, or that it is back.
-    pub fn note_outage(&self, has_begun: bool) {
-        self.update(|it| it.outages = if has_begun { it.outages + 1 } else { it.outages - 1 });
+    pub fn note_outage(&self, service: &'static str, has_begun: bool) {
+        self.update(|Readings { outages, .. }| {
+            match outages.iter().position(|it| *it == service) {
+                _ if has_begun => outages.push(service),
+                known => _ = known.map(|place| outages.remove(place)),
+            }
+        });
     }
 
     pub(crate) fn update(&self, change: impl FnOnce(&mut Readings)) {
         change(&mut lock(&self.0));
     }
 
+    /// A job that is starting goes on doing so.
     pub(crate) fn note_progress(&self) {
-        self.update(|it| it.activity = Activity::Working(Instant::now()));
+        self.update(|readings| {
+            if readings.activity != Activity::Starting {
+                readings.activity = Activity::Working(Instant::now());
+            }
+        });
     }
 }
 
 impl Readings {
     /// Why it is not processing records as they come, if it is not.
-    pub fn trouble(&self) -> Option<&'static str> {
+    pub fn trouble(&self) -> Option<String> {
         match self.activity {
-            _ if self.outages > 0 => Some("waiting for Kafka"),
-            Activity::Starting => Some("starting"),
-            Activity::Working(since) if since.elapsed() >= STUCK_AFTER => Some("stuck"),
+            _ if let Some(service) = self.outages.first() => Some(format!("waiting for {service}")),
+            Activity::Starting => Some("starting".into()),
+            Activity::Working(since) if since.elapsed() >= STUCK_AFTER => Some("stuck".into()),
             Activity::Working(_) | Activity::Resting => None,
         }
     }

@@ -6,12 +6,13 @@ use std::io::{self, ErrorKind, Write};
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Advice, fadvise};
+use rustix::fs::{Access, Advice, access, fadvise};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::connector::{Mark, Staged};
 use crate::failure_point::FailurePoint;
-use crate::{IoContext, Result};
+use crate::{IoContext, Mistake, Result};
 
 /// A batch may write to any number of files, but a process may hold only so many open.
 const MOST_OPEN_FILES: usize = 32;
@@ -150,6 +151,18 @@ impl Staging {
         }
         folders.iter().try_for_each(|folder| sync(folder))
     }
+}
+
+/// Refuses a place for a folder where trying again, as after a full disk, would not help.
+pub fn check_place(folder: &Path) -> Result<(), Mistake> {
+    let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."));
+    let problem = match access(nearest, Access::WRITE_OK | Access::EXEC_OK) {
+        _ if !nearest.is_dir() => "is not a folder",
+        Err(Errno::ACCESS | Errno::PERM) => "may not be written by this user",
+        _ => return Ok(()),
+    };
+    let (folder, nearest) = (folder.display(), nearest.display());
+    Err(Mistake::new(format!("cannot create the folder {folder}: {nearest} {problem}")))
 }
 
 /// Creates a folder and any missing ones above it, so that they outlast a power cut.

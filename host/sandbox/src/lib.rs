@@ -1,7 +1,7 @@
 //! Calls the functions of a WebAssembly component on Arrow arrays.
 //!
-//! A [`Sandbox`] compiles a [`Wasm`] file into a [`Plugin`], whose exports are its [`Function`]s. Each
-//! worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
+//! A [`Sandbox`] compiles a [`Wasm`] file into a [`Plugin`], whose exports are its [`Function`]s.
+//! Each worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
 //!
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
 //! 2. The rest go to the guest as flat buffers, if it exports `columns` (`columns`). Otherwise, or
@@ -10,7 +10,8 @@
 //!
 //! Both ways share the first and the last step, so they agree on NULLs and on errors.
 //!
-//! Aggregates and scans are called record by record, with states that the caller keeps (`stateful`).
+//! Aggregates and scans are called record by record, with states that the caller keeps
+//! (`stateful`).
 //!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.

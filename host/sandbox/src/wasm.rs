@@ -50,7 +50,8 @@ impl Wasm {
     /// The bytes, or if they are a core module that carries its WIT, a component made of that.
     pub fn component(&self) -> Result<Cow<'_, [u8]>, LoadError> {
         if self.bytes.starts_with(CORE_MODULE_HEADER) {
-            // wit-component expects a toolchain's output, and asserts things that damage makes false.
+            // wit-component expects a toolchain's output, and asserts things that damage makes
+            // false.
             panic::catch_unwind(|| wrap(&self.bytes))
                 .unwrap_or_else(|_| Err(LoadError::invalid("its WIT types cannot be read")))
                 .map(Cow::Owned)

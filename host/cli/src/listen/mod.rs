@@ -1,8 +1,8 @@
 //! `--listen`: health, metrics and the status page, over HTTP.
 //!
 //! The `server` answers from the job's monitor alone, so it can neither change the job nor hold it
-//! up. `metrics` and `page` are two views of the same readings, and the page draws a `chart` of each
-//! series in the `history`.
+//! up. `metrics` and `page` are two views of the same readings, and the page draws a `chart` of
+//! each series in the `history`.
 
 mod chart;
 mod history;
@@ -35,7 +35,7 @@ struct Site {
 /// If `listening` asks for it, serves on a thread of its own until the process ends.
 pub fn start(listening: &Listening, job: String, plan: &Plan, control: &Control) -> Result<()> {
     let Some(address) = &listening.listen else { return Ok(()) };
-    let listener = match address.trim_start_matches(':').parse() {
+    let listener = match address.strip_prefix(':').unwrap_or(address).parse() {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
         Err(_) => TcpListener::bind(address),
     };

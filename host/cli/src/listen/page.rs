@@ -5,13 +5,14 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
-use wasmhost_engine::monitor::{Notice, PluginReadings, Readings};
+use wasmhost_engine::monitor::{PluginReadings, Readings, RecentRejection};
 use wasmhost_engine::plan::Outline;
 use wasmhost_engine::run::lock;
 
 use super::Site;
 use super::chart::chart;
-use crate::figures::{Lag, count, counted, size, time};
+use crate::figures::{Lag, count, size, time};
+use crate::report::counted;
 
 /// Of each plugin. `wasmhost status --json` has all.
 const MOST_VERSIONS: usize = 8;
@@ -29,7 +30,9 @@ pub fn render(site: &Site, readings: &Readings) -> String {
                 script type="module" src="page.js" {}
             }
             body {
-                p #gone role="alert" hidden { "The job does not answer. This is how it last stood." }
+                p #gone role="alert" hidden {
+                    "The job does not answer. This is how it last stood."
+                }
                 main {
                     (site.summary(readings))
                     section {
@@ -64,7 +67,7 @@ impl Site {
         html! {
             header {
                 h1 { (self.job) }
-                span .badge .bad[trouble.is_some()] { (trouble.unwrap_or("running")) }
+                span .badge .bad[trouble.is_some()] { (trouble.as_deref().unwrap_or("running")) }
                 @if readings.refused_files > 0 {
                     span .badge .bad { "could not use " (counted(readings.refused_files, "file")) }
                 }
@@ -99,8 +102,8 @@ impl Site {
                     h3 {
                         (name) " "
                         span .quiet {
-                            (time(usage.time)) " in calls · " (counted(usage.errors, "error"))
-                            " · " (counted(usage.faults.iter().sum(), "fault"))
+                            (time(usage.time)) " in calls · " (counted(count(usage.errors), "error"))
+                            " · " (counted(count(usage.faults.iter().sum()), "fault"))
                         }
                     }
                     (self.versions(plugin))
@@ -125,7 +128,8 @@ impl Site {
                     tr {
                         td .fixed { code title=(sha256) { (format!("{sha256:.12}")) } }
                         td .fixed { span .badge .(fate) { (fate) } }
-                        td .fixed { (if fate == "refused" { "at" } else { "from" }) " batch " (batch) }
+                        @let when = if fate == "refused" { "at" } else { "from" };
+                        td .fixed { (when) " batch " (batch) }
                         td { @if let Some(reason) = reason { (reason) } }
                     }
                 }
@@ -145,7 +149,7 @@ impl Site {
                             th { "Time" } th { "Source" } th { "Position" } th { "Rejected by" }
                             @if self.shows_records { th { "Reason" } th { "Record" } }
                         }
-                        @for notice in rejections { (self.rejection(notice)) }
+                        @for rejection in rejections { (self.rejection(rejection)) }
                     }
                     @if !self.shows_records {
                         p .quiet {
@@ -160,14 +164,16 @@ impl Site {
 
     fn rejection(
         &self,
-        Notice { time, source, position, query, reason, record }: &Notice,
+        RecentRejection { time, source, position, query, reason, record }: &RecentRejection,
     ) -> Markup {
         html! {
             tr {
                 td .fixed { (clock(*time)) }
                 td .fixed { (source) }
                 td { @if self.shows_records { (position) } @else { (without_values(position)) } }
-                td .fixed { @if let Some(query) = query { "query " (query) } @else { "the parser" } }
+                td .fixed {
+                    @if let Some(query) = query { "query " (query) } @else { "the parser" }
+                }
                 @if self.shows_records { td { (reason) } td { code { (record) } } }
             }
         }
@@ -184,12 +190,23 @@ fn flow(place: usize, query: &Outline, readings: &Readings) -> Markup {
             @let (place, source) = &way.source;
             @let records = readings.sources.get(*place).map_or(0, |source| source.records);
             ol .flow {
-                li .end { b { (source) } small { (counted(records, "record")) } }
-                @for step in &way.steps { li { (step) } }
-                li .end { b { (sink) } small { (connector) ", " (mode) ", " (counted(rows, "row")) } }
+                li .end { b { (source) } small { (counted(count(records), "record")) } }
+                @for step in &way.steps { li { (without_texts(step)) } }
+                li .end {
+                    b { (sink) }
+                    small { (connector) ", " (mode) ", " (counted(count(rows), "row")) }
+                }
             }
         }
         @if let Some(watermark) = watermark { p .quiet { "The watermark is at " (watermark) "." } }
+    }
+}
+
+/// Text in a query may be a secret, such as the salt of a hash, or a person's name.
+fn without_texts(step: &str) -> String {
+    match (step.split_once(['\'', '"']), step.rsplit_once(['\'', '"'])) {
+        (Some((before, _)), Some((_, after))) => format!("{before}'…'{after}"),
+        _ => step.into(),
     }
 }
 

@@ -108,7 +108,7 @@ impl Site {
         let readings = self.control.monitor().read();
         let (kind, body) = match request.uri().path() {
             "/healthz" => match readings.trouble() {
-                Some(trouble) => return refuse(StatusCode::SERVICE_UNAVAILABLE, trouble),
+                Some(trouble) => return refuse(StatusCode::SERVICE_UNAVAILABLE, &trouble),
                 None => (TEXT, "ok\n".into()),
             },
             "/metrics" => match metrics::render(&readings) {

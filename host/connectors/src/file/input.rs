@@ -46,6 +46,11 @@ impl Input {
                 mistake
             });
         }
+        if let Some(cause) =
+            super::reader::unsupported(&files.root).filter(|_| files.root.is_file())
+        {
+            return Err(Mistake::new(format!("{declared}: {cause}")));
+        }
         let columns = format.columns(declared.columns.as_ref())?;
         let mut input = Self { files, schema: strings([]), format, most_ratio, is_text_by_guess };
         let mut fields = match columns {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -17,6 +18,12 @@ const UNSUPPORTED: [&str; 14] = [
     "bz2", "xz", "zip", "7z", "tar", "tgz", "snappy", "lz4", "deflate", "avro", "orc", "xlsx",
     "xls", "ods",
 ];
+
+/// Why a file of this name is never read, if it is not.
+pub fn unsupported(path: &Path) -> Option<String> {
+    let found = extension(path).filter(|it| UNSUPPORTED.contains(&it.as_str()));
+    found.map(|extension| format!(".{extension} files are not supported"))
+}
 
 /// The content of a file from some place on.
 type Content = Box<dyn Read + Send>;
@@ -149,9 +156,8 @@ impl Input {
 
     /// Refuses a file whose name says that it is not the text that we would take it for.
     pub(super) fn check_name(&self, file: &Found) -> Result<(), Trouble> {
-        let unsupported = extension(&file.path).filter(|it| UNSUPPORTED.contains(&it.as_str()));
-        Err(Trouble::Refused(match (format_of(&file.path), unsupported) {
-            (_, Some(extension)) => format!(".{extension} files are not supported"),
+        Err(Trouble::Refused(match (format_of(&file.path), unsupported(&file.path)) {
+            (_, Some(cause)) => cause,
             (format @ ("csv" | "parquet"), _) if self.is_text_by_guess => format!(
                 "it is named as {format}, but the oldest file here was not when the job began; \
                  pass --option format={format} or format=text"

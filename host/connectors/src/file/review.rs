@@ -23,7 +23,8 @@ pub enum Verdict {
     Unread(Key),
     /// It begins like a file that was read and goes on otherwise.
     Corrected(Key),
-    /// It may be a copy whose original is about to be emptied or removed. Look again after this long.
+    /// It may be a copy whose original is about to be emptied or removed. Look again after this
+    /// long.
     Held(Duration),
     Trouble(Trouble),
 }

@@ -121,20 +121,7 @@ impl Sink for FileSink {
     }
 
     fn peek(&self) -> Result<Bearing> {
-        self.mark().map(Bearing::Marked)
-    }
-
-    fn open(&mut self, _: &Opening) -> Result<Bearing> {
-        let claimed = staging::create_folder(&self.folder.join(OWN_FOLDER))
-            .and_then(|()| staging::lock(&self.own("lock")));
-        self._lock = claimed.map_err(|cause| Mistake::new(cause.to_string()))?;
-        if self._lock.is_none() {
-            let mistake = Mistake::new(format!(
-                "another sink or another process is writing to {}",
-                self.folder.display()
-            ));
-            return Err(mistake.help("give each sink a folder of its own").into());
-        }
+        staging::check_place(&self.folder.join(OWN_FOLDER))?;
         let (mark, suffixes) = (self.mark()?, self.other_suffixes.iter().chain([&self.suffix]));
         let mut tables = suffixes.map(|suffix| self.folder.join(format!("{COMPLETE}{suffix}")));
         if let Some(table) = tables.find(|it| self.is_complete && mark.is_none() && it.exists()) {
@@ -145,6 +132,20 @@ impl Sink for FileSink {
             return Err(mistake.help("move it away, or write to another folder").into());
         }
         Ok(Bearing::Marked(mark))
+    }
+
+    fn open(&mut self, _: &Opening) -> Result<Bearing> {
+        staging::check_place(&self.folder.join(OWN_FOLDER))?;
+        staging::create_folder(&self.folder.join(OWN_FOLDER))?;
+        self._lock = staging::lock(&self.own("lock"))?;
+        if self._lock.is_none() {
+            let mistake = Mistake::new(format!(
+                "another sink or another process is writing to {}",
+                self.folder.display()
+            ));
+            return Err(mistake.help("give each sink a folder of its own").into());
+        }
+        self.peek()
     }
 
     fn discard(&mut self) -> Result<()> {

@@ -67,7 +67,8 @@ impl Framing {
 
     /// Whether `bytes`, which hold no whole record, end within a quoted field.
     pub fn is_within_quotes(self, bytes: &[u8]) -> bool {
-        matches!(self, Self::Csv(dialect) if dialect.end(0, &mut self.marks(bytes)) == Err(Unended::WithinQuotes))
+        let Self::Csv(dialect) = self else { return false };
+        dialect.end(0, &mut self.marks(bytes)) == Err(Unended::WithinQuotes)
     }
 
     /// Whether `bytes` are one record without its end.

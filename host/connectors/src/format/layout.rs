@@ -79,7 +79,8 @@ impl Layout {
             || self.is_decoded && self.is_garbled(&String::from_utf8_lossy(bytes))
     }
 
-    /// Parses rejected records. Those that were not UTF-8 are read in `encoding`, if one is now set.
+    /// Parses rejected records. Those that were not UTF-8 are read in `encoding`, if one is now
+    /// set.
     pub fn decode_again(
         &self,
         records: &[Original],

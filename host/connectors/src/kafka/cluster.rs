@@ -95,7 +95,7 @@ impl Cluster {
         self.has_answered.set(true);
         if self.outage.take().is_some_and(|outage| outage.is_reported) {
             info!("Kafka at {} is back", self.properties.servers);
-            self.watch.control.monitor().note_outage(false);
+            self.watch.control.monitor().note_outage("Kafka", false);
         }
     }
 
@@ -126,7 +126,7 @@ impl Cluster {
         // A coordinator that is still loading, or a leader that has moved, is no news.
         if !outage.is_reported && lasted >= CALL {
             warn!("waiting for Kafka at {servers}: cannot {action}: {cause}");
-            self.watch.control.monitor().note_outage(true);
+            self.watch.control.monitor().note_outage("Kafka", true);
             outage.is_reported = true;
         }
         self.outage.set(Some(outage));

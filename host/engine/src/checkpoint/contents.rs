@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Serialize;
 
-use super::{Shape, from_json};
-use crate::Result;
+use super::{Shape, check_format, from_json};
 use crate::connector::{Mark, Staged};
+use crate::{Error, Result};
+
+const MOST_VERIFIED_BYTES: u64 = 64 << 20;
 
 /// The database of a checkpoint, for reading.
 pub struct Contents {
@@ -64,7 +66,7 @@ impl Contents {
     }
 
     /// The keys and positions that each source has stored.
-    pub fn all_positions(&self) -> Result<ByName<(String, String)>> {
+    pub fn positions_by_source(&self) -> Result<ByName<(String, String)>> {
         let select = "SELECT source, key, position FROM positions ORDER BY length(key), key";
         self.by_name(select, |row| Ok((row.get(1)?, row.get(2)?)))
     }
@@ -123,7 +125,8 @@ impl Contents {
 
     /// The size of the pages that are in use.
     pub(crate) fn stored_bytes(&self) -> Result<u64> {
-        let pages = self.count("PRAGMA page_count")? - self.count("PRAGMA freelist_count")?;
+        let pages =
+            self.count("PRAGMA page_count")?.saturating_sub(self.count("PRAGMA freelist_count")?);
         Ok(pages * self.count("PRAGMA page_size")?)
     }
 
@@ -151,10 +154,31 @@ impl Contents {
         Ok(self.database.query_one(select, [], |row| row.get(0).map(Staged)).optional()?)
     }
 
-    /// Reads the first 256 MiB of pages, so that damage is found before anything is changed. Any
-    /// other page is checked when it is needed, since a start must not take long.
+    /// Refuses a newer format, and a database with fewer batches than were `witnessed`.
+    /// Says whether it holds a checkpoint yet.
+    pub(super) fn check(&self, witnessed: i64) -> Result<bool> {
+        let is_begun = check_format(&self.database)? > 0;
+        match if is_begun { self.next_batch()? } else { 0 } {
+            kept if kept < witnessed => Err(Error::damaged(format!(
+                "it holds {kept} of the {witnessed} batches that it had"
+            ))),
+            _ => Ok(is_begun),
+        }
+    }
+
+    /// Reads every page, so that damage is found before anything is changed. In a large database
+    /// that would hold up each start, so there a page is checked when it is needed.
     pub(crate) fn verify(&self) -> Result<()> {
-        self.count("SELECT count(*) FROM (SELECT 1 FROM dbstat LIMIT 65536)").map(drop)
+        if self.stored_bytes()? > MOST_VERIFIED_BYTES {
+            return Ok(());
+        }
+        let verdict: String =
+            self.database.query_one("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict == "ok" {
+            Ok(())
+        } else {
+            Err(Error::damaged("a page of it is not as it was written"))
+        }
     }
 
     fn count(&self, select: &str) -> Result<u64> {

@@ -108,14 +108,16 @@ impl StoredGroups<'_> {
         self.commit.run("DELETE FROM groups WHERE aggregate = ? AND key = ?", params![self.id, key])
     }
 
-    /// Shows `visit` the keys from below `beyond` down to `first`, with their totals, while it says true.
+    /// Shows `visit` the keys from below `beyond` down to `first`, with their totals, while it says
+    /// true.
     pub fn backwards(
         &self,
         first: &[u8],
         beyond: &[u8],
         mut visit: impl FnMut(Vec<u8>, Vec<u8>) -> bool,
     ) -> Result<()> {
-        let select = "SELECT key, totals FROM groups WHERE aggregate = ? AND key >= ? AND key < ? ORDER BY key DESC";
+        let select = "SELECT key, totals FROM groups
+                      WHERE aggregate = ? AND key >= ? AND key < ? ORDER BY key DESC";
         let mut select = self.commit.0.prepare_cached(select)?;
         let mut rows = select.query(params![self.id, first, beyond])?;
         while let Some(row) = rows.next()?

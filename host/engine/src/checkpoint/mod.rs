@@ -27,6 +27,7 @@ pub use contents::{ByName, Contents, RefusedVersion, Version};
 pub(crate) use groups::{StoredGroup, StoredGroups};
 pub(crate) use lineage::Lineage;
 pub(crate) use rows::StoredRows;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -68,14 +69,20 @@ impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self> {
         let open = || {
             let lock = Some(claim(folder)?);
-            let contents = prepare(pages::open(&folder.join(DATABASE), OpenFlags::default())?)?;
-            contents.verify()?;
+            let database = pages::open(&folder.join(DATABASE), OpenFlags::default())?;
+            // One that is refused must stay as it was found, its log too.
+            database.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            let found = Contents { database };
+            found.check(Witness::read(folder))?;
+            found.verify()?;
+            found.database.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            let contents = prepare(found.database)?;
             // A commit that a crash has left unsynced must be durable before we act on it.
-            contents.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+            contents.database.query_one("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
             let witness = Some(Witness::open(folder)?);
             Ok(Self { contents, folder: Some(folder.into()), witness, lock })
         };
-        open().map_err(|cause| unusable(folder, cause))
+        open().map_err(|cause| explain(folder, cause))
     }
 
     /// One that is gone when the process ends.
@@ -166,23 +173,16 @@ impl Checkpoint {
     }
 }
 
-/// What stands in the way of opening a checkpoint is for its user to clear.
-fn unusable(folder: &Path, cause: Error) -> Error {
+/// Says why the checkpoint in `folder` could not be opened.
+fn explain(folder: &Path, cause: Error) -> Error {
     // To us the pages of a later format may look damaged, so its number is read without a check.
-    let plain =
-        Connection::open_with_flags(folder.join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
+    let plain = Connection::open_with_flags(folder.join(DATABASE), flags);
     let format = plain.ok().and_then(|database| format_of(&database).ok());
     match format.and_then(|format| admit(format).err()).unwrap_or(cause) {
-        Error::Failed(cause) | Error::Internal(cause) => {
-            Mistake::new(format!("checkpoint {}: {cause}", folder.display())).into()
-        }
+        Error::Failed(cause) => Error::Failed(format!("checkpoint {}: {cause}", folder.display())),
         other => other,
     }
-}
-
-/// How many batches the checkpoint in `folder` is known to have committed, at the least.
-pub(crate) fn witnessed(folder: &Path) -> i64 {
-    Witness::read(folder).unwrap_or(0)
 }
 
 /// Whether a process is running on the checkpoint in `folder`.
@@ -198,6 +198,7 @@ pub(crate) fn store_name(query: &str, meaning: &str) -> String {
 /// Whether `folder` has yet to become a checkpoint. It fails if it is somebody's folder of other
 /// things.
 pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
+    staging::check_place(folder)?;
     if folder.join(LOCK).exists() || folder.join(DATABASE).exists() {
         return Ok(false);
     }
@@ -213,8 +214,8 @@ pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
 
 /// Makes `folder` ours alone.
 fn claim(folder: &Path) -> Result<File> {
-    staging::create_folder(folder)?;
     if is_vacant(folder)? {
+        staging::create_folder(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700)).doing("protect", folder)?;
     }
     for _ in 0..LOCK_ATTEMPTS {
@@ -239,20 +240,20 @@ fn format_of(database: &Connection) -> Result<i64> {
 
 fn admit(format: i64) -> Result<i64> {
     if format > FORMAT {
-        return Err(Error::Failed(format!(
-            "it has format {format}, which only a newer wasmhost can open; this one knows {FORMAT}"
-        )));
+        let mistake = Mistake::new(format!(
+            "the checkpoint has format {format}, which only a newer wasmhost can open; \
+             this one knows {FORMAT}"
+        ));
+        return Err(mistake.help("upgrade wasmhost").into());
     }
     Ok(format)
 }
 
 fn prepare(mut database: Connection) -> Result<Contents> {
     let format = check_format(&database)?;
-    database.execute_batch(
-        "PRAGMA journal_mode = WAL;
-         PRAGMA synchronous = FULL;
-         PRAGMA cache_size = -16384;",
-    )?;
+    // It answers with a row, and a failure to write shows only in the step after that.
+    database.query_one("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
+    database.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
     if format == 0 {
         let creation = database.transaction()?;
         creation.execute_batch(include_str!("schema.sql"))?;

@@ -3,6 +3,8 @@
 //!
 //! It is a layer between SQLite and its files: a page gets its stamp as it is written, and reading
 //! one whose stamp is wrong fails. SQLite's own tools can read such a database, but not change it.
+//! A stamp vouches for a page's bytes, not for its place or its age: the log does not tell us
+//! those.
 #![allow(unsafe_code, reason = "SQLite offers such a layer only through its C interface")]
 
 use std::ffi::{CStr, c_int, c_void};
@@ -41,11 +43,14 @@ pub fn open(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let (database, mut bytes) =
         (Connection::open_with_flags_and_vfs(path, flags, NAME)?, STAMP_BYTES as c_int);
     // SAFETY: the connection is open, and this request takes a pointer to an int.
-    unsafe {
+    let outcome = unsafe {
         let (request, bytes) = (ffi::SQLITE_FCNTL_RESERVE_BYTES, (&raw mut bytes).cast());
-        ffi::sqlite3_file_control(database.handle(), null(), request, bytes);
+        ffi::sqlite3_file_control(database.handle(), null(), request, bytes)
+    };
+    match outcome {
+        ffi::SQLITE_OK => Ok(database),
+        code => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)),
     }
-    Ok(database)
 }
 
 /// SQLite has taken the checksum for its log by the time that we see a page, so a stamp must not

@@ -1,13 +1,14 @@
 //! A look into a checkpoint that takes no lock and changes nothing, so its job may be running.
 
+use std::io::ErrorKind;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use rusqlite::OpenFlags;
+use rusqlite::{Connection, OpenFlags};
 use wasmhost_sandbox::Wasm;
 
-use super::{Components, Contents, DATABASE, check_format, pages, unusable};
-use crate::{Mistake, Result};
+use super::{Components, Contents, DATABASE, Witness, explain, pages};
+use crate::{IoContext, Mistake, Result};
 
 /// A checkpoint as it was after one commit.
 pub struct Snapshot {
@@ -24,16 +25,21 @@ impl Snapshot {
 
     /// `None` if no job has begun a checkpoint in `folder`.
     pub(crate) fn find(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(DATABASE);
+        // The witness first, since a running job would get ahead of the snapshot.
+        let (witnessed, path) = (Witness::read(folder), folder.join(DATABASE));
         let open = || {
-            let database = pages::open(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let database = match path.try_exists() {
+                Ok(true) => pages::open(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+                Err(cause) if cause.kind() != ErrorKind::NotADirectory => {
+                    return Err(cause).doing("read", &path);
+                }
+                _ => Connection::open_in_memory()?,
+            };
             database.execute_batch("BEGIN")?;
-            Ok((check_format(&database)? > 0).then_some(Contents { database }))
+            let contents = Contents { database };
+            Ok(contents.check(witnessed)?.then_some(contents))
         };
-        if path.try_exists().is_ok_and(|exists| !exists) {
-            return Ok(None);
-        }
-        let contents = open().map_err(|cause| unusable(folder, cause))?;
+        let contents = open().map_err(|cause| explain(folder, cause))?;
         Ok(contents.map(|contents| Self { contents, folder: folder.into() }))
     }
 

@@ -25,11 +25,11 @@ impl Witness {
         _ = self.0.write_all_at(encode(batches).as_flattened(), 0);
     }
 
-    /// What it last noted, unless it is itself lost or damaged.
-    pub fn read(checkpoint: &Path) -> Option<i64> {
-        let bytes = fs::read(checkpoint.join(NAME)).ok()?;
-        let batches = i64::from_le_bytes(*bytes.first_chunk()?);
-        (bytes == encode(batches).as_flattened()).then_some(batches)
+    /// What it last noted, or 0 if it is itself lost or damaged.
+    pub fn read(checkpoint: &Path) -> i64 {
+        let bytes = fs::read(checkpoint.join(NAME)).unwrap_or_default();
+        let batches = bytes.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
+        if bytes == encode(batches).as_flattened() { batches } else { 0 }
     }
 }
 

@@ -70,7 +70,10 @@ impl Dialect for Spark {
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
         let [first, second, third] = parser.peek_tokens_ref();
         let Token::Word(word) = &first.token else { return None };
-        let opens_query = matches!(&third.token, Token::Word(it) if matches!(it.keyword, Keyword::SELECT | Keyword::WITH));
+        let opens_query = matches!(
+            &third.token,
+            Token::Word(it) if [Keyword::SELECT, Keyword::WITH].contains(&it.keyword)
+        );
         let is_call = second.token == Token::LParen && !opens_query;
         let parse: fn(&mut Parser, Ident) -> Parsed = match word.value.to_lowercase().as_str() {
             "interval" if word.quote_style.is_none() => interval,

@@ -2,7 +2,8 @@
 //! adds what is stored for the same keys. Stored groups that the batch did not touch are
 //! neither read nor written, and none is held in memory between batches.
 //!
-//! The states of plugins' aggregates are kept apart, by `stateful`, and join the totals on the way out.
+//! The states of plugins' aggregates are kept apart, by `stateful`, and join the totals on the way
+//! out.
 
 use std::sync::Arc;
 

@@ -4,9 +4,10 @@
 //! join's bound, each with an index of its own. So a search looks into two small indexes at most,
 //! however many rows have its key, and a period that has expired is dropped whole.
 //!
-//! The checkpoint has a log of them: each batch appends the rows that it added or matched, in blocks
-//! that go when their last row expires. A row of the log is its time, its number, whether it has
-//! matched, and its key and its values, each packed and after its length. Numbers are little-endian.
+//! The checkpoint has a log of them: each batch appends the rows that it added or matched, in
+//! blocks that go when their last row expires. A row of the log is its time, its number, whether it
+//! has matched, and its key and its values, each packed and after its length. Numbers are
+//! little-endian.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};

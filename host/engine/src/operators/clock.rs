@@ -47,7 +47,8 @@ impl Clock {
                 frame.records()[..rows].partition_point(|record| (*record as usize) < *first);
             let own = times.as_primitive::<TimestampMicrosecondType>().slice(start, rows - start);
             let sound = own.iter().flatten().filter(|time| *time <= now + FURTHEST_AHEAD_MICROS);
-            // The watermark never passes the clock, so no time in the future makes the present late.
+            // The watermark never passes the clock, so no time in the future makes the present
+            // late.
             let ends = sound
                 .map(|time| (time.min(now), time.min(now)))
                 .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));

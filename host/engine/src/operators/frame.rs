@@ -86,7 +86,8 @@ impl Frame {
         self.columns.insert(slot, column);
     }
 
-    /// Lets go of the columns that are not in the ascending `slots`, so that no later step copies them.
+    /// Lets go of the columns that are not in the ascending `slots`, so that no later step copies
+    /// them.
     pub fn retain(&mut self, slots: &[Slot]) {
         self.columns.retain(|slot, _| slots.binary_search(slot).is_ok());
     }

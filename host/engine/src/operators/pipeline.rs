@@ -1,5 +1,6 @@
 //! The steps that take rows from where they start to an aggregate or a sink.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -119,7 +120,8 @@ impl Pipeline {
         self.run_from(0, frame.placed(&self.input), context, emit)
     }
 
-    /// Once all rows have been [run](Self::run) through `pipelines`, lets those at their sorts go on.
+    /// Once all rows have been [run](Self::run) through `pipelines`, lets those at their sorts go
+    /// on.
     /// Gives the reasons of those that then fail, since they no longer belong to any record.
     pub fn release(pipelines: &[&Self], context: &mut Context, emit: Emit) -> Result<Vec<String>> {
         let mut reasons = Vec::new();
@@ -154,7 +156,8 @@ impl Pipeline {
         })
     }
 
-    /// Takes `frame` through the first steps, up to any that keeps rows, and drops what comes of it.
+    /// Takes `frame` through the first steps, up to any that keeps rows, and drops what comes of
+    /// it.
     pub fn rehearse(&self, frame: &Frame, context: &mut Context) -> Result<()> {
         let harmless = self.steps.iter().take_while(|step| !step.operation.keeps_rows()).count();
         run_steps(
@@ -169,6 +172,13 @@ impl Pipeline {
     /// Whether a computed column or a filter calls this plugin. A table's rows meet no other calls.
     pub fn calls(&self, plugin: usize) -> bool {
         self.steps.iter().any(|step| step.calls(plugin))
+    }
+
+    /// For each column of the output, whether it depends on the input's columns from `first` on.
+    pub fn depends_on(&self, first: usize) -> Vec<bool> {
+        let mut slots = BTreeSet::from_iter(self.input.iter().skip(first).copied());
+        self.steps.iter().for_each(|step| step.spread(&mut slots));
+        self.output.iter().map(|slot| slots.contains(slot)).collect()
     }
 
     /// For each step that keeps a state, what a restart compares.
@@ -252,6 +262,30 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 }
 
 impl Step {
+    /// Adds the slots that it fills from any of `slots`. It is not one that keeps a state.
+    fn spread(&self, slots: &mut BTreeSet<Slot>) {
+        let mut read = BTreeSet::new();
+        let filled = match &self.operation {
+            Operation::Compute(slot, expr) => {
+                expr.reads(&mut read);
+                std::slice::from_ref(slot)
+            }
+            Operation::Explode { array, item, .. } => {
+                read.insert(*array);
+                std::slice::from_ref(item)
+            }
+            Operation::Join(join) => {
+                read.extend(&join.keys);
+                &join.columns
+            }
+            Operation::Union(all) => return all.iter().flatten().for_each(|it| it.spread(slots)),
+            _ => return,
+        };
+        if !read.is_disjoint(slots) {
+            slots.extend(filled);
+        }
+    }
+
     fn calls(&self, plugin: usize) -> bool {
         match &self.operation {
             Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.calls(plugin),

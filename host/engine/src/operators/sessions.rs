@@ -39,7 +39,8 @@ impl Merger {
             let ((others, first, _), last) =
                 (parts(run[0]), run.iter().map(|key| parts(key).2).max());
             let mut all: Vec<_> = run.iter().map(|key| (key.to_vec(), None)).collect();
-            // Stored sessions are apart from each other, so the first that ends too soon is the last.
+            // Stored sessions are apart from each other, so the first that ends too soon is the
+            // last.
             let beyond = [others, &[1], last.unwrap_or(first), &[2]].concat();
             stored.backwards(others, &beyond, |key, totals| {
                 let touches = parts(&key).2 >= first;

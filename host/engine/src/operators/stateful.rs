@@ -109,7 +109,8 @@ impl Stateful {
             for next in 1..members.len() {
                 united = plugins.merge(&self.callee, &united, &states.slice(next, 1))?.ok_or_else(|| {
                     let name = &self.callee.function.name;
-                    Error::Failed(format!("`merge` of `{name}` fails on two parts of one session; nothing is lost, so mend the plugin and run again"))
+                    Error::Failed(format!("`merge` of `{name}` fails on two parts of one session; nothing is lost, \
+                         so mend the plugin and run again"))
                 })?;
             }
             members.iter().try_for_each(|member| stored.forget_states(&self.meaning, member))?;

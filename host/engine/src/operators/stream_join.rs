@@ -1,7 +1,8 @@
 //! Joining two streams within a time bound.
 //!
-//! A row that arrives is paired with those that the other side holds, and is then held itself, until
-//! the watermark shows that no partner can still come. So each pair is made once, by its later row.
+//! A row that arrives is paired with those that the other side holds, and is then held itself,
+//! until the watermark shows that no partner can still come. So each pair is made once, by its
+//! later row.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

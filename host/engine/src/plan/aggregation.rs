@@ -167,7 +167,8 @@ impl Aggregation {
             return Err(uncorrectable("a session"));
         }
         let timed = self.ordered_keys().enumerate().filter_map(|(at, (meaning, kept))| {
-            // A time is over once it is passed. So is a session, which a row at its very end would extend.
+            // A time is over once it is passed. So is a session, which a row at its very end would
+            // extend.
             let passed = self.is_session(meaning) || !kept.input.data_type.is_nested();
             Some((at, before.timed.get(meaning).filter(|_| !planner.is_complete)?.clone(), passed))
         });
@@ -307,7 +308,8 @@ impl Keeper for Call<'_> {
     }
 }
 
-/// The first slot that one of `exprs` reads and that is not `available`, nor filled by an earlier one.
+/// The first slot that one of `exprs` reads and that is not `available`, nor filled by an earlier
+/// one.
 pub fn first_missing<'a>(
     exprs: impl Iterator<Item = (Option<Slot>, &'a Expr)>,
     available: Vec<Slot>,

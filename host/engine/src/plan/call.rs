@@ -37,7 +37,11 @@ impl Binder<'_, '_> {
         let name = simple(&written.name)?;
         let callee = match self.planner.catalog.function(&name) {
             Ok(callee) => callee,
-            Err(mistake) => return Ok(self.unknown(mistake)),
+            Err(mistake) => {
+                // They may have unknown names of their own.
+                _ = self.arguments(written);
+                return Ok(self.unknown(mistake));
+            }
         };
         let is_distinct = match &written.args {
             FunctionArguments::None => false,
@@ -141,7 +145,8 @@ impl Binder<'_, '_> {
                 let term = Term::new(Expr::null(&DataType::Null), meaning);
                 let window = self.columns.iter().find(|column| column.term.meaning == term.meaning);
                 let rule = format!(
-                    "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have only one"
+                    "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have \
+                 only one"
                 );
                 return window
                     .map(|column| self.read(column, name.span))

@@ -55,7 +55,9 @@ impl Planner<'_> {
 
 /// Refuses `what` between database changes and their aggregate.
 pub fn uncorrectable(what: &str) -> Mistake {
-    Mistake::new(format!("{what} cannot be corrected when a row of the database is updated or deleted")).help(format!(
-        "only sum, count and avg can, so join after them; or name the column `{CHANGE_TYPE}` to take each change as a plain row"
+    let problem = "cannot be corrected when a row of the database is updated or deleted";
+    Mistake::new(format!("{what} {problem}")).help(format!(
+        "only sum, count and avg can, so join after them; or name the column `{CHANGE_TYPE}` to \
+         take each change as a plain row"
     ))
 }

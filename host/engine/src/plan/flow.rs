@@ -176,7 +176,8 @@ impl Flow {
             .for_each(|lane| lane.steps.extend(steps.iter().rev().cloned().map(Step::from)));
     }
 
-    /// `operation`, and then backwards the postponed columns that `expr` needs, with all that they read.
+    /// `operation`, and then backwards the postponed columns that `expr` needs, with all that they
+    /// read.
     fn with_needs(
         &mut self,
         expr: &Expr,

@@ -94,6 +94,10 @@ impl<'a> Planner<'a> {
         let (owner, visible) = (simple(&view.lateral_view_name)?, flow.columns.clone());
         let mut binder = Binder::new(self, &visible, "LATERAL VIEW").reading(flow);
         let generated = binder.generator(&view.lateral_view, view.outer, &mut flow.brought)?;
+        if generated.is_none() {
+            // Its name may be misspelt.
+            binder.term(&view.lateral_view)?;
+        }
         let mut columns = generated.ok_or_else(|| {
             Mistake::new("LATERAL VIEW takes a generator, such as `explode(…)`")
                 .at(view.lateral_view.span())

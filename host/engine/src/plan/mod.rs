@@ -2,8 +2,8 @@
 //!
 //! A `query` is walked from its FROM clause outwards, and each clause adds steps to a `flow`.
 //! Expressions are bound on the way, by `bind` and `call`: `names` resolves columns and
-//! `catalog` the rest, and every operator, cast and function is looked up in [`crate::spark`]. So what is
-//! not defined there is refused. At the end the flow drops the steps that no column needs.
+//! `catalog` the rest, and every operator, cast and function is looked up in [`crate::spark`]. So
+//! what is not defined there is refused. At the end the flow drops the steps that no column needs.
 
 mod aggregation;
 mod bind;
@@ -262,8 +262,6 @@ impl Plan {
             let mistake = Mistake::new(format!("{clause} needs a complete table"));
             return Err(mistake.help(format!("set outputMode to 'complete' for {declaration}")));
         }
-        let keys: Vec<_> = aggregates.iter().flat_map(|it| &it.keys).map(|it| it.name()).collect();
-        let is_key = flow.columns.iter().map(|it| keys.contains(&&it.term.meaning)).collect();
         let mut columns = written(std::mem::take(&mut flow.columns))?;
         if is_keyed && !columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("key")) {
             columns.extend(flow.group_key.take().map(|key| (GROUP_KEY.into(), key)));
@@ -290,6 +288,11 @@ impl Plan {
         if !catalog.unknown.borrow().is_empty() {
             return Ok(());
         }
+        let of_totals =
+            groupings.iter().map(|it: &Grouping| it.pipeline.depends_on(it.aggregate.keys.len()));
+        let of_totals: Vec<_> = of_totals.collect();
+        let is_key = |at: usize| !groupings.is_empty() && of_totals.iter().all(|of| !of[at]);
+        let is_key = (0..schema.fields().len()).map(is_key).collect();
         let is_bare = matches!(statement.target, Target::StandardOutput);
         let sink = if is_bare { BARE.into() } else { declaration.name.key() };
         let text_hash = format!("{:.8x}", Sha256::digest(statement.query.to_string()));

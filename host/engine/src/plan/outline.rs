@@ -28,7 +28,7 @@ pub struct Outline {
 pub struct Way {
     /// The source's place among those that are declared, and its name.
     pub source: (usize, String),
-    /// What is done on the way, in order. Computing columns with built-in functions is left out.
+    /// What is done on the way, in order. A built-in function is not a step of its own.
     pub steps: Vec<String>,
 }
 

@@ -19,7 +19,7 @@ pub struct Output {
     pub declaration: Declaration,
     /// The columns of its rows.
     pub schema: SchemaRef,
-    /// For each of them, whether it is a key of GROUP BY.
+    /// For each of them, whether it belongs to a group and depends on none of its totals.
     pub is_key: Vec<bool>,
     /// Which rows each batch gives it.
     pub mode: OutputMode,
@@ -107,7 +107,8 @@ pub(super) fn mode_of(
         None | Some(Append) if all_close => Ok(Append),
         Some(Append) => refuse(
             "only appends, but an aggregate's rows keep changing",
-            "set outputMode to 'update' or 'complete', or group by a whole `window(…)` of the very column that has a WATERMARK",
+            "set outputMode to 'update' or 'complete', or group by a whole `window(…)` of the \
+             very column that has a WATERMARK",
         ),
         Some(Update) if has_sessions => refuse(
             "takes updates, but a session's key changes as it grows",

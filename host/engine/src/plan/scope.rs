@@ -4,6 +4,7 @@ use sqlparser::ast::{Ident, WildcardAdditionalOptions};
 
 use super::flow::Term;
 use crate::Mistake;
+use crate::error::is_near;
 use crate::job::Name;
 
 #[derive(Clone)]
@@ -41,7 +42,10 @@ pub fn find<'a>(
     columns: &'a [Column],
     path: &'a [Ident],
 ) -> Result<Option<(&'a Column, &'a [Ident])>, Mistake> {
-    let owned = |column: &&Column| matches!(path, [owner, name, ..] if column.owner == owner.value.to_lowercase() && column.is(&name.value));
+    let owned = |column: &&Column| match path {
+        [owner, name, ..] => column.owner == owner.value.to_lowercase() && column.is(&name.value),
+        _ => false,
+    };
     let bare = |column: &&Column| column.reach != Reach::ByOwner && column.is(&path[0].value);
     let (found, used) = match columns.iter().filter(owned).collect::<Vec<_>>() {
         none if none.is_empty() => (columns.iter().filter(bare).collect(), 1),
@@ -64,8 +68,13 @@ pub fn unknown(columns: &[Column], path: &[Ident]) -> Mistake {
         _ => format!("{}.{}", column.owner, column.name),
     };
     let (given, valid): (_, Vec<_>) = (dotted(path), columns.iter().map(spelled).collect());
+    // What would have given it may be misspelt itself, and have NULL standing in for it.
+    let is_stand_in =
+        |it: &Column| it.term.expr.data_type.is_null() && is_near(&given, &it.name.text);
+    let is_window = path[0].value.to_lowercase().ends_with("window");
     Mistake::new(format!("there is no column `{given}`"))
         .suggest(&given, valid.iter().map(String::as_str))
+        .echo_if(is_window || columns.iter().any(is_stand_in))
 }
 
 fn dotted(path: &[Ident]) -> String {

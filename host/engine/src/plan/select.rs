@@ -47,7 +47,10 @@ impl<'a> Planner<'a> {
         binder.prefer = Prefer::Aliases;
         let on =
             if let Some(Distinct::On(keys)) = &select.distinct { keys.as_slice() } else { &[] };
-        let is_mark = |key: &&ast::Expr| matches!(key, ast::Expr::Identifier(it) if it.value == WITHIN_WATERMARK);
+        let is_mark = |key: &&ast::Expr| match key {
+            ast::Expr::Identifier(name) => name.value == WITHIN_WATERMARK,
+            _ => false,
+        };
         let distinct = on
             .iter()
             .filter(|key| !is_mark(key))

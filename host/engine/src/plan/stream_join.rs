@@ -141,10 +141,12 @@ impl Planner<'_> {
         });
         let (Some((a, _)), Some((b, _))) = (lefts.first(), rights.first()) else {
             let mistake = Mistake::new(
-                "a join of two streams would hold their rows for ever without a watermarked TIMESTAMP on each side",
+                "a join of two streams would hold their rows for ever without a watermarked \
+                 TIMESTAMP on each side",
             );
             return Err(mistake.help(
-                "add `WATERMARK FOR time AS time - INTERVAL 10 MINUTES` to both, and a bound on their times to ON; \
+                "add `WATERMARK FOR time AS time - INTERVAL 10 MINUTES` to both, and a bound \
+                 on their times to ON; \
                  or declare one side with CREATE TABLE",
             ));
         };
@@ -174,8 +176,14 @@ impl Planner<'_> {
             }
         }
         let [a, b] = [a, b].map(|it| format!("{}.{}", it.owner, it.name));
-        Err(Mistake::new("a join of two streams would hold their rows for ever without both a lower and an upper bound on their times")
-            .help(format!("add to ON a condition such as `AND {b} BETWEEN {a} AND {a} + INTERVAL 1 HOUR`")))
+        Err(Mistake::new(
+            "a join of two streams would hold their rows for ever without both a \
+             lower and an upper bound on their times",
+        )
+        .help(format!(
+            "add to ON a condition such as \
+             `AND {b} BETWEEN {a} AND {a} + INTERVAL 1 HOUR`"
+        )))
     }
 }
 

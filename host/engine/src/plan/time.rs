@@ -64,7 +64,8 @@ impl Planner<'_> {
             ));
         } else if flow.has(|it| matches!(it, Operation::StreamJoin(..))) || !flow.is_stream() {
             return Err(refuse(
-                "a watermark must come before any aggregate or join of streams, and is not for tables",
+                "a watermark must come before any aggregate or join of streams, and is not for \
+                 tables",
             ));
         }
         let delay = match &declared.delay {
@@ -137,7 +138,8 @@ impl Planner<'_> {
                 continue;
             };
             let timed = flow.timed.get(&time.meaning).cloned();
-            // A row without a time is in no window, and would vanish. Whether it is late is asked later.
+            // A row without a time is in no window, and would vanish. Whether it is late is asked
+            // later.
             if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
                 let condition = punctual(timed.time.clone(), i64::MAX);
                 flow.add(Operation::Filter(condition, "reject what has no time".into()));

@@ -75,7 +75,8 @@ impl Watched {
         }
     }
 
-    /// Takes `wasm` for what the file holds now. If it does not load, `patience` puts off saying so.
+    /// Takes `wasm` for what the file holds now. If it does not load, `patience` puts off saying
+    /// so.
     pub fn examine(&mut self, wasm: &Wasm, patience: Duration) -> Look {
         (self.sha256, self.doubt) = (wasm.sha256().into(), None);
         let refusal = |reason| Refusal { sha256: wasm.sha256().into(), reason };

@@ -62,7 +62,7 @@ impl<'a> Batches<'a> {
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         let swaps = Swaps::start(plugins, &mut checkpoint)?;
         let (watermarks, most_state_bytes) =
-            (Watermarks::restore(plan, &checkpoint)?, settings.max_state_bytes);
+            (Watermarks::restore(plan, &checkpoint)?, settings.most_state_bytes);
         Ok(Self {
             plan,
             buffers: buffers::restore(plan, &checkpoint, &watermarks.now(), most_state_bytes)?,

@@ -14,7 +14,8 @@ use crate::connector::{Chunk, Glimpse, Lane, Mark, Poll, Progress, Source, Taken
 use crate::operators::frame::Frame;
 use crate::plan::{Origin, Plan};
 
-/// Measuring a backlog of many files is slow, so it may take only one part in this many of the time.
+/// Measuring a backlog of many files is slow, so it may take only one part in this many of the
+/// time.
 const BACKLOG_SPACING: u32 = 200;
 
 /// The input of one batch, which calls `next` until it gives `None` or the batch is full, then

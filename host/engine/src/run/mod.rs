@@ -12,8 +12,8 @@
 //! commit, so plugins need not be deterministic.
 //!
 //! `batches` does that for the input of a `feed`, and moves the `watermarks` before it stages.
-//! `watching` decides when, and between two batches
-//! acts on what the `lookout` has found: `swaps` of plugins, and retries. `reporting` tells of it all.
+//! `watching` decides when, and between two batches acts on what the `lookout` has found: `swaps`
+//! of plugins, and retries. `reporting` keeps the log and the monitor up to date.
 
 pub(crate) mod batches;
 mod bell;
@@ -68,7 +68,7 @@ pub struct Settings {
     /// The share of recent records, from 0 to 1, that may be rejected.
     pub max_rejected: Option<f64>,
     /// The memory that joins of streams may take, and one page of groups.
-    pub max_state_bytes: usize,
+    pub most_state_bytes: usize,
     /// The number of workers.
     pub threads: NonZeroUsize,
 }

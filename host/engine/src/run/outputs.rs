@@ -11,7 +11,7 @@ use crate::checkpoint::{Checkpoint, Commit};
 use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
-use crate::monitor::{Notice, RECENT_REJECTIONS};
+use crate::monitor::{RECENT_REJECTIONS, RecentRejection};
 use crate::plan::Plan;
 use crate::staging::Staging;
 use crate::{IoContext, Result, terminal};
@@ -23,8 +23,8 @@ pub struct Outputs {
     pub rejected: Option<Staging>,
     /// For each sink, the source that its rows are laid to if it refuses them.
     sources: Vec<(usize, Name)>,
-    /// The first of the rejections that are still to be published.
-    notices: Vec<Notice>,
+    /// The last of the rejections that are still to be published, the latest first.
+    recent: Vec<RecentRejection>,
     control: Control,
 }
 
@@ -51,7 +51,7 @@ impl Outputs {
             .map(|query| (query.first_source(), plan.sources[query.first_source()].clone()))
             .collect();
         let (sinks, control) = (names.zip(sinks).collect(), control.clone());
-        Self { sinks, rejected, sources, notices: Vec::new(), control }
+        Self { sinks, rejected, sources, recent: Vec::new(), control }
     }
 
     /// Claims the outputs, and says what each bears.
@@ -85,10 +85,10 @@ impl Outputs {
     }
 
     pub fn reject(&mut self, batch: &Mark, lines: &[u8]) -> Result<()> {
-        let first = lines.split(|byte| *byte == b'\n').take(RECENT_REJECTIONS - self.notices.len());
-        self.notices.extend(
-            first.filter(|line| !line.is_empty()).filter_map(Line::read).map(Line::into_notice),
-        );
+        let last = lines.rsplit(|byte| *byte == b'\n').skip(1).take(RECENT_REJECTIONS);
+        let last: Vec<_> = last.filter_map(Line::read).map(Line::into_recent).collect();
+        self.recent.splice(..0, last);
+        self.recent.truncate(RECENT_REJECTIONS);
         match &mut self.rejected {
             _ if lines.is_empty() => Ok(()),
             Some(staging) => staging.append(batch, &format!("part-{batch}.jsonl"), lines),
@@ -111,7 +111,8 @@ impl Outputs {
         Ok(pending)
     }
 
-    /// Makes committed output visible, and records that it is. Says how many rows each sink refused.
+    /// Makes committed output visible, and records that it is. Says how many rows each sink
+    /// refused.
     pub fn publish(&mut self, pending: Pending, checkpoint: &mut Checkpoint) -> Result<Vec<u64>> {
         let mut counts = vec![0; self.sinks.len()];
         let is_empty = pending.sinks.is_empty() && pending.rejected.is_none();
@@ -170,7 +171,7 @@ impl Outputs {
 
     fn publish_rejections(&mut self, staged: Option<Staged>) -> Result<()> {
         self.control.monitor().update(|readings| {
-            self.notices.drain(..).for_each(|notice| readings.rejections.push_front(notice));
+            self.recent.drain(..).rev().for_each(|it| readings.rejections.push_front(it));
             readings.rejections.truncate(RECENT_REJECTIONS);
         });
         self.rejected

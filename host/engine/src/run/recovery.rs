@@ -8,7 +8,7 @@ use crate::checkpoint::{self, Checkpoint, Contents, Shape, Snapshot, StoredOutpu
 use crate::connector::{Bearing, Mark, Sink, Watch};
 use crate::job::OutputMode;
 use crate::plan::Plan;
-use crate::{Error, Mistake, Mistakes, Result};
+use crate::{Mistake, Mistakes, Result};
 
 /// How a job would begin with a checkpoint that it is not refused for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,36 +17,38 @@ pub enum Fit {
     New,
     /// It would go on with this batch.
     Resumes(i64),
+    /// It would forget what is there.
+    StartsOver,
 }
 
 /// Makes the checks of a start, as far as they can be made without changing or claiming anything.
-pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path) -> Result<Fit> {
+pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool) -> Result<Fit> {
     checkpoint::is_vacant(folder)?;
-    // First, since a running job would be ahead of the snapshot.
-    let witnessed = checkpoint::witnessed(folder);
     let (found, none) = (Snapshot::find(folder)?, Checkpoint::temporary()?);
     let stored: &Contents = found.as_deref().unwrap_or(&none);
     stored.verify()?;
+    let names = plan.outputs.iter().map(|output| output.declaration.name.key());
+    let bearings = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
+    let bearings = bearings.collect::<Result<Vec<_>>>()?;
+    if start_over {
+        return Ok(Fit::StartsOver);
+    }
     let mut mistakes = Mistakes::default();
-    mistakes.absorb(check(&Shape::of(plan), stored, witnessed))?;
+    mistakes.absorb(check(&Shape::of(plan), stored))?;
+    // The outputs of a running job may be ahead of the snapshot.
     if !checkpoint::is_in_use(folder) {
-        let names = plan.outputs.iter().map(|output| output.declaration.name.key());
-        let bearings = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
-        mistakes.absorb(reconcile(&bearings.collect::<Result<Vec<_>>>()?, stored))?;
+        mistakes.absorb(reconcile(&bearings, stored))?;
     }
     mistakes.finish()?;
     found.map_or(Ok(Fit::New), |stored| stored.next_batch().map(Fit::Resumes))
 }
 
-/// Refuses a checkpoint that has lost commits, or that a job of another `shape` has stored.
-fn check(shape: &Shape, stored: &Contents, witnessed: i64) -> Result<()> {
-    match stored.next_batch()? {
-        kept if kept < witnessed => {
-            Err(Error::damaged(format!("it holds {kept} of the {witnessed} batches that it had")))
-        }
-        0 => Ok(()),
-        _ => Ok(shape.check_against(&stored.shape()?)?),
+/// Refuses a checkpoint that a job of another `shape` has stored.
+fn check(shape: &Shape, stored: &Contents) -> Result<()> {
+    if stored.next_batch()? > 0 {
+        shape.check_against(&stored.shape()?)?;
     }
+    Ok(())
 }
 
 /// Says how many rows of the last run's work were refused.
@@ -59,7 +61,7 @@ pub fn recover(
 ) -> Result<u64> {
     let shape = Shape::of(plan);
     if !start_over {
-        check(&shape, checkpoint, checkpoint.folder().map_or(0, checkpoint::witnessed))?;
+        check(&shape, checkpoint)?;
     }
     let bearings = outputs.open(checkpoint, watch, start_over)?;
     if start_over {

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::Original;
-use crate::monitor::Notice;
+use crate::monitor::RecentRejection;
 use crate::{Error, Result};
 
 /// Where they are within a checkpoint.
@@ -22,7 +22,7 @@ const FORMAT: u32 = 1;
 const RECENT_RECORDS: u64 = 1000;
 
 /// How much of a record or a reason the monitor keeps.
-const NOTICED_BYTES: usize = 500;
+const SHOWN_BYTES: usize = 500;
 
 /// A record that did not go through, and why.
 pub struct Rejection<'a> {
@@ -64,12 +64,12 @@ impl Line<'_> {
         self.retry != Some(false)
     }
 
-    pub fn into_notice(self) -> Notice {
-        let start = |text: &str| match text.split_at(text.floor_char_boundary(NOTICED_BYTES)) {
+    pub fn into_recent(self) -> RecentRejection {
+        let start = |text: &str| match text.split_at(text.floor_char_boundary(SHOWN_BYTES)) {
             (all, "") => all.to_owned(),
             (start, _) => format!("{start}…"),
         };
-        Notice {
+        RecentRejection {
             time: SystemTime::now(),
             source: self.source.into(),
             position: start(&self.position),

@@ -109,7 +109,8 @@ impl Batches<'_> {
         Ok(())
     }
 
-    /// Decides on the versions that were waiting, as far as the records so far and the `next` allow.
+    /// Decides on the versions that were waiting, as far as the records so far and the `next`
+    /// allow.
     pub fn swap_on_trial(&mut self, next: &[Work]) -> Result<()> {
         if self.swaps.waiting().iter().any(|slot| slot.recent.is_empty()) {
             next.iter().try_for_each(|work| self.rehearse(work))?;

@@ -52,8 +52,9 @@ pub fn expire_joins(
     outputs.reject(batch.mark, &worker.orphan_lines(batch)?)
 }
 
-/// Merges the groups that `worker` holds into `commit`, and writes what each sink's mode calls for. Complete
-/// tables are written only if `tables_due`; otherwise they stay owed. Says whether one was.
+/// Merges the groups that `worker` holds into `commit`, and writes what each sink's mode calls for.
+/// Complete tables are written only if `tables_due`; otherwise they stay owed. Says whether one
+/// was.
 pub fn settle(
     batch: &Batch,
     worker: &mut Worker,

@@ -25,6 +25,7 @@ pub struct Watching<'a, 'b> {
 impl Watching<'_, '_> {
     pub fn run(&mut self, settings: &Settings) -> Result<()> {
         let (control, mut has_waited, mut backlog) = (self.batches.control, settings.once, false);
+        control.monitor().update(|it| it.activity = Activity::Working(Instant::now()));
         while !control.is_stopping() {
             self.attend()?;
             let (began, polls) = (Instant::now(), self.fresh.poll()?);
@@ -78,7 +79,8 @@ impl Watching<'_, '_> {
         }
     }
 
-    /// Acts on the lookout's news, and gives a retry one batch, so that it takes turns with the input.
+    /// Acts on the lookout's news, and gives a retry one batch, so that it takes turns with the
+    /// input.
     fn attend(&mut self) -> Result<()> {
         self.batches.control.take_news();
         let News { versions, requests } = self.lookout.take();

@@ -27,7 +27,8 @@ pub struct Watermarks(Vec<Vec<Progress>>);
 struct Progress {
     newest: i64,
     watermark: i64,
-    /// The newest time in each lane. It is not stored, so after a restart a lane must show it again.
+    /// The newest time in each lane. It is not stored, so after a restart a lane must show it
+    /// again.
     lanes: HashMap<Lane, i64>,
     is_changed: bool,
 }

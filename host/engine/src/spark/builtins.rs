@@ -35,7 +35,8 @@ pub(crate) enum Kind {
     Window(Function),
     /// It gives its result in terms of the totals that it asks for.
     Aggregate(fn(Vec<Expr>, &mut dyn Keeper) -> Bound),
-    /// It takes nothing, and is given the hidden column that tells a record's file, if there is one.
+    /// It takes nothing, and is given the hidden column that tells a record's file, if there is
+    /// one.
     OfFile(Function),
 }
 

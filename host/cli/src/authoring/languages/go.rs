@@ -45,7 +45,8 @@ fn generate(project: &Project) -> Result<()> {
     project.write_generated("main.go", main)
 }
 
-/// A line of the bindings, and if it opens an exported function, the call that [`ROOM`] needs there.
+/// A line of the bindings, and if it opens an exported function, the call that [`ROOM`] needs
+/// there.
 fn with_entry(line: &str) -> String {
     let name = line.strip_prefix("func wasm_export_");
     let is_entry = name.is_some_and(|name| !name.starts_with("post_return_"));

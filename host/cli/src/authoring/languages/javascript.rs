@@ -1,4 +1,5 @@
-//! JavaScript, through jco on QuickJS, which is smaller and quicker to call than its default engine.
+//! JavaScript, through jco on QuickJS, which is smaller and quicker to call than its default
+//! engine.
 
 use heck::ToLowerCamelCase;
 use include_dir::{Dir, include_dir};

@@ -138,7 +138,8 @@ fn check_codecs(group: &RowGroupMetaData) -> Result<(), Trouble> {
     Ok(())
 }
 
-/// At least a byte a row. The items of lists count extra, since a run of any length packs to nothing.
+/// At least a byte a row. The items of lists count extra, since a run of any length packs to
+/// nothing.
 fn unpacked_bytes(group: &RowGroupMetaData, columns: &ProjectionMask) -> u64 {
     let rows = group.num_rows().unsigned_abs();
     let read = group.columns().iter().enumerate().filter(|(leaf, _)| columns.leaf_included(*leaf));

@@ -89,6 +89,11 @@ impl Sink for KafkaSink {
         self.encoder.clone()
     }
 
+    /// Its mark is with the brokers.
+    fn peek(&self) -> Result<Bearing> {
+        Ok(Bearing::Unmarked)
+    }
+
     fn open(&mut self, opening: &Opening) -> Result<Bearing> {
         self.folder = opening.folder.clone();
         let cluster = Cluster::new(&self.properties, opening.watch)?;

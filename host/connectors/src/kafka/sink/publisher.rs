@@ -121,7 +121,8 @@ impl Publisher {
         }
     }
 
-    /// Sends what is `left` of the outbox. If it gives refusals, it must be called again for the rest.
+    /// Sends what is `left` of the outbox. If it gives refusals, it must be called again for the
+    /// rest.
     pub fn publish(&mut self, batch: &Mark, outbox: &Path, left: &mut Left) -> Result<Refusals> {
         if !left.skip.is_empty() && self.cluster.watch.control.is_stopping() {
             return Err(Error::Stopped);
@@ -139,7 +140,8 @@ impl Publisher {
             let Err(cause) = step else { return Ok(Refusals::new()) };
             self.abort()?;
             if let Some(first) = failures.keys().next().filter(|_| !self.is_transactional()) {
-                // Later ones that got through are repeated, so that each key still ends with its last.
+                // Later ones that got through are repeated, so that each key still ends with its
+                // last.
                 left.from = *first;
             }
             let refusals = self.sift(outbox, failures)?;

@@ -235,8 +235,9 @@ impl Sender {
         Some(Error::Failed(match &self.id {
             Some(id) if self.is_fenced() => {
                 format!(
-                    "this job was fenced: another copy of it has begun to write as `{id}`, or its transaction timed out. \
-                 Nothing was lost or repeated; give each job that shares a topic its own --name"
+                    "this job was fenced: another copy of it has begun to write as `{id}`, or its \
+                     transaction timed out. Nothing was lost or repeated; give each job that \
+                     shares a topic its own --name"
                 )
             }
             _ => {

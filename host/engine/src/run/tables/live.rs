@@ -135,6 +135,7 @@ impl Live {
         commit.finish()?;
         if records > 0 {
             debug!("`{name}`: {records} changes in, {rejected} rejected");
+            self.watch.control.monitor().note_progress();
             FailurePoint::Committed.pass();
         }
         log.committed();

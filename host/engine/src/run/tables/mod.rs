@@ -249,7 +249,7 @@ impl<'a> Tables<'a> {
         }
         warn!(
             table = %name,
-        "table `{name}` keeps its last good copy, since the new one does not load: {problem}"
+            "table `{name}` keeps its last good copy, since the new one does not load: {problem}"
         );
         self.refused += 1;
         Ok(())
@@ -299,7 +299,8 @@ impl Tracked<'_> {
         })
     }
 
-    /// The last good copy of an earlier run, if it is whole and has the columns that are declared now.
+    /// The last good copy of an earlier run, if it is whole and has the columns that are declared
+    /// now.
     fn kept(&self) -> Option<RecordBatch> {
         let path = self.kept_at.as_ref().filter(|path| is_sealed(path))?;
         let mut reader = StreamReader::try_new_buffered(File::open(path).ok()?, None).ok()?;

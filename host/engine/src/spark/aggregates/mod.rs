@@ -79,8 +79,8 @@ pub const ALL: &[Builtin] = builtins! {
     "corr(x, y)" => Aggregate(|args, keeper| moments::of_pairs(args, keeper, |it| it.correlation()));
     /// About how many distinct values there are, with this relative standard error, or 0.05.
     "approx_count_distinct(value[, error])" => Aggregate(cardinality::estimate);
-    /// The value at a share from 0 to 1 of their order, or at each of an array of shares. Its rank is
-    /// off by at most their number over `accuracy`, which is 10,000 by default.
+    /// The value at a share from 0 to 1 of their order, or at each of an array of shares. Its rank
+    /// is off by at most their number over `accuracy`, which is 10,000 by default.
     "percentile_approx(x, share[, accuracy])" or "approx_percentile" => Aggregate(percentiles::approximate);
     /// The exact percentile, between two values if need be. It keeps every value.
     "percentile(x, share)" => Aggregate(percentiles::exact);

@@ -28,7 +28,8 @@ pub const ALL: &[Builtin] = builtins! {
     "array(a, …)" => Scalar(array);
     /// An array that has the value `n` times.
     "array_repeat(value, n)" => Scalar(repeat);
-    /// The numbers, dates or times from `first` to `last`. The step is 1 or a day, up or down, unless it is given.
+    /// The numbers, dates or times from `first` to `last`. The step is 1 or a day, up or down,
+    /// unless it is given.
     "sequence(first, last[, step])" => Scalar(sequence);
     /// How many items an array or a map has.
     "size(array)" or "array_size" or "cardinality" => Scalar(size);

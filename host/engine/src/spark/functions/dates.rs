@@ -49,8 +49,8 @@ pub const ALL: &[Builtin] = builtins! {
     "monthname(date)" => Scalar(|args| per_row(args, |Date(day)| &MONTHS[calendar::date(day.into())[1] as usize - 1][..3]));
     /// Its day of the week, in three letters.
     "dayname(date)" => Scalar(|args| per_row(args, |Date(day)| &WEEKDAYS[calendar::weekday(day.into()) as usize][..3]));
-    /// Its `year`, `yearofweek`, `quarter`, `month`, `week`, `day`, `doy`, `dow`, `dow_iso`, `hour`,
-    /// `minute` or `second`. `extract(field FROM time)` works too.
+    /// Its `year`, `yearofweek`, `quarter`, `month`, `week`, `day`, `doy`, `dow`, `dow_iso`,
+    /// `hour`, `minute` or `second`. `extract(field FROM time)` works too.
     "date_part(field, time)" or "datepart" => Scalar(|args| {
         let [field, time] = exactly(args)?;
         part(&constant_text(&field).ok_or_else(|| because("the field must be a constant"))?.to_lowercase(), vec![time])

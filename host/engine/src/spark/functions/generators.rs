@@ -14,7 +14,8 @@ use crate::spark::lists::Lists;
 use crate::spark::{Bound, Unfit, because, exactly, types};
 
 pub const ALL: &[Builtin] = builtins! {
-    /// A row with `col` for each item of an array, or with `key` and `value` for each entry of a map.
+    /// A row with `col` for each item of an array, or with `key` and `value` for each entry of a
+    /// map.
     "explode(array)" or "explode_outer" => Generator(explode);
     /// The same, after a column `pos` that counts from 0.
     "posexplode(array)" or "posexplode_outer" => Generator(|args| with_position(explode(args)?));

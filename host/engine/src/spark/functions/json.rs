@@ -21,10 +21,12 @@ pub const ALL: &[Builtin] = builtins! {
     /// The value at a path such as `$.a[0]['b c']` or `$.a[*].b`, as text. NULL if there is none,
     /// or the document is malformed.
     "get_json_object(json, path)" => Scalar(|args| per_row(args, |text: &str, path: &Path| path.find(&Json::parse(text, false)?)));
-    /// The value of a type, or of a struct with columns such as `a INT, b STRING`. What does not fit
-    /// is NULL. It takes a map of `mode`, `dateFormat` and `timestampFormat`; `FAILFAST` rejects the record.
+    /// The value of a type, or of a struct with columns such as `a INT, b STRING`. What does not
+    /// fit is NULL. It takes a map of `mode`, `dateFormat` and `timestampFormat`; `FAILFAST`
+    /// rejects the record.
     "from_json(json, schema[, options])" => Scalar(from_json);
-    /// A struct, an array or a map as JSON. It takes a map of `ignoreNullFields`, `dateFormat` and `timestampFormat`.
+    /// A struct, an array or a map as JSON. It takes a map of `ignoreNullFields`, `dateFormat` and
+    /// `timestampFormat`.
     "to_json(value[, options])" => Scalar(to_json);
     /// How many items an array has.
     "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| match Json::parse(text, false)? {

@@ -20,7 +20,8 @@ use crate::spark::{Bound, Unfit, because, exactly};
 use crate::{Failures, Result};
 
 pub const ALL: &[Builtin] = builtins! {
-    /// A struct of these, under their own names or those after `AS`. `struct(*)` takes every column.
+    /// A struct of these, under their own names or those after `AS`. `struct(*)` takes every
+    /// column.
     "struct(a, …)" => Named(|args, names| {
         structure((1..).zip(names).map(|(place, name)| name.unwrap_or(format!("col{place}"))).zip(args))
     });

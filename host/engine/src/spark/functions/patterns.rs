@@ -18,7 +18,8 @@ pub const ALL: &[Builtin] = builtins! {
     "ilike(text, pattern)" => Scalar(|args| like(args, true));
     /// `text RLIKE regex`: whether there is a match anywhere.
     "rlike(text, regex)" or "regexp" or "regexp_like" => Scalar(rlike);
-    /// A group of the first match: by default the first, and with 0 all of it. Empty if there is none.
+    /// A group of the first match: by default the first, and with 0 all of it. Empty if there is
+    /// none.
     "regexp_extract(text, regex[, group])" => Scalar(|args| per_row(args.or(2, 1), |text: &str, regex: &Regex, n: i32| {
         regex.matches(text).next().map_or(Ok(String::new()), |found| group(&found?, n).map(String::from))
     }));

@@ -84,7 +84,8 @@ pub const ALL: &[Builtin] = builtins! {
     }));
     /// With `new` in place of the characters from a position. `PLACING … FROM … FOR …` works too.
     "overlay(text, new, position[, length])" => Scalar(|args| per_row(args.or(3, -1), overlay));
-    /// With `X` for capitals, `x` for other letters and `n` for digits, or these. NULL keeps a kind.
+    /// With `X` for capitals, `x` for other letters and `n` for digits, or these. NULL keeps a
+    /// kind.
     "mask(text[, upper[, lower[, digit[, other]]]])" => Scalar(mask);
     /// Strings, BINARY values or arrays, end to end. NULL if any is.
     "concat(a, …)" => Scalar(concat);

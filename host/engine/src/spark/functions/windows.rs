@@ -19,9 +19,11 @@ use crate::spark::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// Each period of this length that the time is in, as a column `window` with a `start` and an
-    /// `end`. One begins every `slide`, counted from `offset` after 1970. See [event time](event-time.md).
+    /// `end`. One begins every `slide`, counted from `offset` after 1970. See [event
+    /// time](event-time.md).
     "window(time, length[, slide[, offset]])" => Window(window);
-    /// As a key of GROUP BY, a column `session_window`: a run of rows, each within `gap` of the one before.
+    /// As a key of GROUP BY, a column `session_window`: a run of rows, each within `gap` of the one
+    /// before.
     "session_window(time, gap)" => Window(session);
     /// The last microsecond of a window.
     "window_time(window)" => Scalar(|args| {
