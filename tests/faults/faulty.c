@@ -23,7 +23,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum call { WRITE = 'w', SYNC = 's', RENAME = 'r', CREATE = 'c', REMOVE = 'u' };
+enum call { WRITE = 'w', SYNC = 's', RENAME = 'r', CREATE = 'c', OTHER = 'u' };
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static char root[PATH_MAX], kind[16];
@@ -180,7 +180,8 @@ int open64(const char *path, int flags, ...) {
   va_start(more, flags);
   mode_t mode = flags & O_CREAT ? va_arg(more, mode_t) : 0600;
   va_end(more);
-  return flags & O_CREAT && fails(CREATE, inside(path)) ? -1 : openat(AT_FDCWD, path, flags, mode);
+  enum call call = access(path, F_OK) == 0 ? OTHER : CREATE;
+  return flags & O_CREAT && fails(call, inside(path)) ? -1 : openat(AT_FDCWD, path, flags, mode);
 }
 
 int mkdir(const char *path, mode_t mode) {
@@ -192,5 +193,5 @@ int rename(const char *from, const char *to) {
 }
 
 int unlink(const char *path) {
-  return fails(REMOVE, inside(path)) ? -1 : unlinkat(AT_FDCWD, path, 0);
+  return fails(OTHER, inside(path)) ? -1 : unlinkat(AT_FDCWD, path, 0);
 }
