@@ -219,7 +219,7 @@ fn after_a_crash_a_lost_log_is_refused_and_one_that_sqlite_has_folded_in_is_not(
         finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
         if is_lost {
             fs::remove_file(scratch.path("ckpt/checkpoint.db-wal")).unwrap();
-            scratch.once().exits(UNUSABLE).says("it holds 2 of the 3 batches");
+            scratch.once().exits(UNUSABLE).says("commits that it had");
         } else {
             database(&scratch).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
             scratch.once().exits(DONE);

@@ -167,7 +167,9 @@ impl Trial<'_> {
             assert!(is_kept || !log.contains("damaged"), "{story}\n{log}");
         } else {
             assert!(matches!(status.code(), Some(DONE | SOME_REJECTED)), "{story} {status}\n{log}");
-            assert_eq!(written(&self.disk.job), self.usual.lines, "{story}\n{log}");
+            let (lines, due) = (written(&self.disk.job), &self.usual.lines);
+            let difference = lines.iter().zip(due).find(|(line, due)| line != due);
+            assert!(lines == *due, "{story} {difference:?}\n{log}");
         }
         is_refused
     }

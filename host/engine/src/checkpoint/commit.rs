@@ -3,20 +3,34 @@
 use rusqlite::{Transaction, params};
 
 use super::states::id_of;
-use super::{ChangedStates, Shape};
+use super::{ChangedStates, Shape, Witness};
 use crate::Result;
 use crate::connector::{Mark, Staged};
 
 /// Changes that all count once [`finish`](Self::finish) returns, and otherwise not at all.
-pub struct Commit<'a>(pub(super) Transaction<'a>);
+pub struct Commit<'a> {
+    pub(super) database: Transaction<'a>,
+    witness: Option<&'a Witness>,
+    changes_before: u64,
+}
 
 impl<'a> Commit<'a> {
-    pub(super) fn new(transaction: Transaction<'a>) -> Self {
-        Self(transaction)
+    pub(super) fn new(database: Transaction<'a>, witness: Option<&'a Witness>) -> Self {
+        Self { changes_before: database.total_changes(), database, witness }
     }
 
     pub fn finish(self) -> Result<()> {
-        Ok(self.0.commit()?)
+        if self.database.total_changes() == self.changes_before {
+            return Ok(self.database.commit()?);
+        }
+        let count =
+            "UPDATE job SET commits = commits + 1 RETURNING commits, staged_rejections NOTNULL";
+        let (commits, rejects) =
+            self.database.prepare_cached(count)?.query_one([], |row| row.try_into())?;
+        self.database.commit()?;
+        // An output's mark would show that this commit was lost, but rejected records bear none.
+        self.witness.iter().for_each(|witness| witness.note(commits, rejects));
+        Ok(())
     }
 
     pub fn set_next_batch(&self, batch: i64) -> Result<()> {
@@ -32,7 +46,7 @@ impl<'a> Commit<'a> {
 
     /// Forgets all that was read, added up and written.
     pub fn start_over(&self) -> Result<()> {
-        Ok(self.0.execute_batch(
+        Ok(self.database.execute_batch(
             "DELETE FROM positions; DELETE FROM groups; DELETE FROM aggregates;
              DELETE FROM states; DELETE FROM stores; DELETE FROM watermarks;
              DELETE FROM live_rows; DELETE FROM live_tables;
@@ -105,13 +119,13 @@ impl<'a> Commit<'a> {
     }
 
     pub fn save_states(&self, states: ChangedStates) -> Result<()> {
-        states.save(&self.0)
+        states.save(&self.database)
     }
 
     /// Forgets the states of a store that expire by `watermark`.
     pub fn expire_states(&self, store: &str, watermark: i64) -> Result<()> {
         let delete = "DELETE FROM states INDEXED BY expiring WHERE store = ? AND expires <= ?";
-        self.run(delete, params![id_of(&self.0, store)?, watermark])
+        self.run(delete, params![id_of(&self.database, store)?, watermark])
     }
 
     pub fn set_watermark(
@@ -137,7 +151,7 @@ impl<'a> Commit<'a> {
     }
 
     pub(super) fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
-        self.0.prepare_cached(statement)?.execute(values)?;
+        self.database.prepare_cached(statement)?.execute(values)?;
         Ok(())
     }
 }

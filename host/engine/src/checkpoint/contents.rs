@@ -154,13 +154,13 @@ impl Contents {
         Ok(self.database.query_one(select, [], |row| row.get(0).map(Staged)).optional()?)
     }
 
-    /// Refuses a newer format, and a database with fewer batches than were `witnessed`.
+    /// Refuses a newer format, and a database with fewer commits than were `witnessed`.
     /// Says whether it holds a checkpoint yet.
     pub(super) fn check(&self, witnessed: i64) -> Result<bool> {
         let is_begun = check_format(&self.database)? > 0;
-        match if is_begun { self.next_batch()? } else { 0 } {
+        match if is_begun { self.count("SELECT commits FROM job")? as i64 } else { 0 } {
             kept if kept < witnessed => Err(Error::damaged(format!(
-                "it holds {kept} of the {witnessed} batches that it had"
+                "it holds {kept} of the {witnessed} commits that it had"
             ))),
             _ => Ok(is_begun),
         }

@@ -17,7 +17,7 @@ impl Commit<'_> {
         let key = params![query, place as i64];
         self.run("INSERT OR IGNORE INTO aggregates (query, place) VALUES (?, ?)", key)?;
         let select = "SELECT id FROM aggregates WHERE query = ? AND place = ?";
-        let id = self.0.prepare_cached(select)?.query_one(key, |row| row.get(0))?;
+        let id = self.database.prepare_cached(select)?.query_one(key, |row| row.get(0))?;
         Ok(StoredGroups { commit: self, query: query.into(), id, batch })
     }
 }
@@ -47,7 +47,7 @@ impl StoredGroups<'_> {
     /// The totals of those of the ascending `keys` that have any, each with the place of its key.
     pub fn load(&self, keys: &[&[u8]]) -> Result<Vec<(usize, Vec<u8>)>> {
         let select = "SELECT key, totals FROM groups WHERE aggregate = ? AND key >= ? ORDER BY key";
-        let (mut select, mut found) = (self.commit.0.prepare_cached(select)?, Vec::new());
+        let (mut select, mut found) = (self.commit.database.prepare_cached(select)?, Vec::new());
         let mut next = 0;
         while let Some(first) = keys.get(next) {
             let (mut stored, mut steps) = (select.query(params![self.id, first])?, 0);
@@ -67,7 +67,11 @@ impl StoredGroups<'_> {
 
     /// What a plugin's aggregate has stored for each of `keys`. Empty if nothing.
     pub fn states(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
-        ChangedStates::default().load(&self.commit.0, &store_name(&self.query, meaning), keys)
+        ChangedStates::default().load(
+            &self.commit.database,
+            &store_name(&self.query, meaning),
+            keys,
+        )
     }
 
     pub fn save_state(&self, meaning: &str, key: &[u8], state: &[u8]) -> Result<()> {
@@ -78,8 +82,10 @@ impl StoredGroups<'_> {
 
     /// Forgets the states of one meaning whose keys begin with `key`.
     pub fn forget_states(&self, meaning: &str, key: &[u8]) -> Result<()> {
-        let (store, beyond) =
-            (id_of(&self.commit.0, &store_name(&self.query, meaning))?, [key, &[2]].concat());
+        let (store, beyond) = (
+            id_of(&self.commit.database, &store_name(&self.query, meaning))?,
+            [key, &[2]].concat(),
+        );
         self.commit.run(
             "DELETE FROM states WHERE store = ? AND key >= ? AND key < ?",
             params![store, key, beyond],
@@ -91,7 +97,7 @@ impl StoredGroups<'_> {
         let (many, rest) = groups.split_at(groups.len() / SAVED_AT_ONCE * SAVED_AT_ONCE);
         for (groups, at_once) in [(many, SAVED_AT_ONCE), (rest, 1)] {
             let rows = vec!["(?1, ?2, ?, ?, ?)"; at_once].join(", ");
-            let mut replace = self.commit.0.prepare_cached(&format!(
+            let mut replace = self.commit.database.prepare_cached(&format!(
                 "REPLACE INTO groups (aggregate, batch, key, totals, expires) VALUES {rows}"
             ))?;
             for some in groups.chunks(at_once) {
@@ -118,7 +124,7 @@ impl StoredGroups<'_> {
     ) -> Result<()> {
         let select = "SELECT key, totals FROM groups
                       WHERE aggregate = ? AND key >= ? AND key < ? ORDER BY key DESC";
-        let mut select = self.commit.0.prepare_cached(select)?;
+        let mut select = self.commit.database.prepare_cached(select)?;
         let mut rows = select.query(params![self.id, first, beyond])?;
         while let Some(row) = rows.next()?
             && visit(row.get(0)?, row.get(1)?)
@@ -130,7 +136,7 @@ impl StoredGroups<'_> {
     pub fn take_expired(&self, watermark: i64, page: usize) -> Result<Vec<StoredGroup>> {
         let select = "SELECT key, totals, batch FROM groups INDEXED BY closing
                       WHERE aggregate = ? AND expires <= ? ORDER BY expires, key LIMIT ?";
-        let mut select = self.commit.0.prepare_cached(select)?;
+        let mut select = self.commit.database.prepare_cached(select)?;
         let groups = select.query_map([self.id, watermark, page as i64], StoredGroup::read)?;
         let groups = groups.collect::<Result<Vec<_>, _>>()?;
         groups.iter().try_for_each(|group| self.forget(&group.key))?;
@@ -144,7 +150,7 @@ impl StoredGroups<'_> {
         mut visit: impl FnMut(&[StoredGroup]) -> Result<()>,
     ) -> Result<()> {
         let select = "SELECT key, totals, batch FROM groups WHERE aggregate = ? ORDER BY key";
-        let mut select = self.commit.0.prepare_cached(select)?;
+        let mut select = self.commit.database.prepare_cached(select)?;
         let mut groups = select.query_map([self.id], StoredGroup::read)?;
         loop {
             match groups.by_ref().take(page).collect::<Result<Vec<_>, _>>()? {
@@ -156,7 +162,7 @@ impl StoredGroups<'_> {
 
     /// The first batch whose changes no complete table shows yet.
     pub fn owed_since(&self) -> Result<Option<i64>> {
-        Ok(self.commit.0.query_one(
+        Ok(self.commit.database.query_one(
             "SELECT owed_since FROM aggregates WHERE id = ?",
             [self.id],
             |row| row.get(0),

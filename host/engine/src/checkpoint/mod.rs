@@ -114,12 +114,7 @@ impl Checkpoint {
             ));
         }
         fit_log(&self.database)?;
-        Ok(Commit::new(self.contents.database.transaction()?))
-    }
-
-    /// To be called once a commit has changed the number of the next batch.
-    pub fn witness(&self, next_batch: i64) {
-        self.witness.iter().for_each(|witness| witness.note(next_batch));
+        Ok(Commit::new(self.contents.database.transaction()?, self.witness.as_ref()))
     }
 
     pub fn components(&self) -> Option<Components> {
@@ -254,11 +249,13 @@ fn prepare(mut database: Connection) -> Result<Contents> {
     // It answers with a row, and a failure to write shows only in the step after that.
     database.query_one("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
     database.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
+    // Room for every statement of a batch, which would otherwise be parsed each time.
+    database.set_prepared_statement_cache_capacity(64);
     if format == 0 {
         let creation = database.transaction()?;
         creation.execute_batch(include_str!("schema.sql"))?;
         creation.execute(
-            "INSERT INTO job VALUES (0, 0, ?, '[]', NULL)",
+            "INSERT INTO job VALUES (0, 0, ?, '[]', NULL, 0)",
             [serde_json::to_string(&Shape::default())?],
         )?;
         creation.pragma_update(None, "user_version", FORMAT)?;

@@ -21,7 +21,7 @@ impl Checkpoint {
 impl Commit<'_> {
     /// The rows of `table`. If they had another `meaning` they are forgotten, as are its positions.
     pub fn rows(&self, table: &str, meaning: &str) -> Result<StoredRows<'_>> {
-        if let Some(rows) = StoredRows::find(&self.0, table, meaning)? {
+        if let Some(rows) = StoredRows::find(&self.database, table, meaning)? {
             return Ok(rows);
         }
         let forget =
@@ -32,7 +32,7 @@ impl Commit<'_> {
             "REPLACE INTO live_tables (name, meaning) VALUES (?, ?)",
             params![table, meaning],
         )?;
-        Ok(StoredRows { database: &self.0, id: self.0.last_insert_rowid() })
+        Ok(StoredRows { database: &self.database, id: self.database.last_insert_rowid() })
     }
 }
 

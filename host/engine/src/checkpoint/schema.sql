@@ -10,7 +10,9 @@ CREATE TABLE job (
     -- JSON: the numbers by which rejected records know their queries.
     lineage TEXT NOT NULL,
     -- Rejected records that are committed, and perhaps not yet visible.
-    staged_rejections TEXT
+    staged_rejections TEXT,
+    -- How many commits have changed anything, as the witness counts them.
+    commits INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE positions (

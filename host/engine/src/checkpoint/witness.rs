@@ -1,7 +1,7 @@
-//! The number of batches, noted once more outside the database.
+//! The number of commits, noted once more outside the database.
 //!
 //! If SQLite's log is lost or damaged, the database quietly goes back to an earlier commit. The
-//! witness is written after each commit and never synced, so it can only be ahead if that happened.
+//! witness is written after each commit, so it can only be ahead if that happened.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -20,19 +20,21 @@ impl Witness {
         file.doing("create", &path).map(Self)
     }
 
-    /// If this fails the witness lags, which is always allowed.
-    pub fn note(&self, batches: i64) {
-        _ = self.0.write_all_at(encode(batches).as_flattened(), 0);
+    /// If this fails or is not synced, the witness may lag, which is always allowed.
+    pub fn note(&self, commits: i64, is_synced: bool) {
+        if self.0.write_all_at(encode(commits).as_flattened(), 0).is_ok() && is_synced {
+            _ = self.0.sync_data();
+        }
     }
 
     /// What it last noted, or 0 if it is itself lost or damaged.
     pub fn read(checkpoint: &Path) -> i64 {
         let bytes = fs::read(checkpoint.join(NAME)).unwrap_or_default();
-        let batches = bytes.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
-        if bytes == encode(batches).as_flattened() { batches } else { 0 }
+        let commits = bytes.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
+        if bytes == encode(commits).as_flattened() { commits } else { 0 }
     }
 }
 
-fn encode(batches: i64) -> [[u8; 8]; 2] {
-    [batches, !batches].map(i64::to_le_bytes)
+fn encode(commits: i64) -> [[u8; 8]; 2] {
+    [commits, !commits].map(i64::to_le_bytes)
 }

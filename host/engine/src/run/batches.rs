@@ -156,7 +156,6 @@ impl<'a> Batches<'a> {
         let pending = outputs.stage(&mark, &commit)?;
         // Commit first: a crash after publishing would repeat these rows.
         commit.finish()?;
-        self.checkpoint.witness(mark.batch + 1);
         FailurePoint::Committed.pass();
         feed.committed();
         self.report(&mark, &tally);

@@ -95,9 +95,7 @@ fn forget(plan: &Plan, bearings: &[(String, Bearing)], checkpoint: &mut Checkpoi
     for name in complete.filter_map(|query| query.state.as_ref()) {
         commit.groups(name, 0, 0)?.set_owed_since(Some(0))?;
     }
-    commit.finish()?;
-    checkpoint.witness(next_batch);
-    Ok(())
+    commit.finish()
 }
 
 /// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
