@@ -32,7 +32,7 @@ pub struct JobText {
 pub fn failure(error: &Error, job: &JobText) -> Exit {
     let Error::Unusable(mistakes) = error else {
         error!("{error}");
-        return Exit::Failed;
+        return if matches!(error, Error::Damaged(_)) { Exit::Unusable } else { Exit::Failed };
     };
     for mistake in mistakes {
         if log::is_json() {

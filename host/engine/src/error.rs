@@ -15,6 +15,12 @@ pub enum Error {
     /// The job, its plugins or its checkpoint cannot be used as given: its author must act.
     #[error("{}", .0.iter().map(|mistake| mistake.message.as_str()).collect::<Vec<_>>().join("; "))]
     Unusable(Vec<Mistake>),
+    /// Something in the checkpoint is not as it was written. Trying again will not help.
+    #[error(
+        "the checkpoint is damaged: {0}; move it away, and pass --start-over to read all input \
+         again"
+    )]
+    Damaged(String),
     /// The machine let the job down: its operator must act, and can then restart it.
     #[error("{0}")]
     Failed(String),
@@ -45,14 +51,6 @@ pub struct Mistake {
     pub help: Option<String>,
     /// It may only follow from another, and is not told beside one.
     is_echo: bool,
-}
-
-impl Error {
-    /// Something in the checkpoint is not as it was written.
-    pub fn damaged(cause: impl Display) -> Self {
-        let help = "move it away, and pass --start-over to read all input again";
-        Mistake::new(format!("the checkpoint is damaged: {cause}")).help(help).into()
-    }
 }
 
 impl Mistake {
@@ -168,8 +166,8 @@ impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         use rusqlite::ffi::{SQLITE_CORRUPT, SQLITE_IOERR_DATA, SQLITE_NOTADB};
         match cause.sqlite_extended_error_code() {
-            Some(SQLITE_IOERR_DATA) => Self::damaged("a page of it is not as it was written"),
-            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::damaged(cause),
+            Some(SQLITE_IOERR_DATA) => Self::Damaged("a page is not as it was written".into()),
+            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::Damaged(cause.to_string()),
             _ => Self::Failed(format!("cannot use the checkpoint: {cause}")),
         }
     }

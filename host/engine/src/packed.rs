@@ -262,7 +262,7 @@ fn next_value<'a>(row: &mut &'a [u8], of: &DataType) -> Result<Option<&'a [u8]>>
         other => (Some(width(other)?), 0),
     };
     match length.and_then(|length| Some(&row.split_off(..length + end)?[..length])) {
-        None => Err(Error::Failed("the checkpoint is damaged: stored state is cut short".into())),
+        None => Err(Error::Damaged("stored state is cut short".into())),
         value => Ok(value),
     }
 }

@@ -175,7 +175,10 @@ impl Sink for FileSink {
 
     fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
         // The mark goes first, so that no row is ever visible without it.
-        if self.mark()?.as_ref() != Some(batch) {
+        if self.mark()?.as_ref() == Some(batch) {
+            // The run that wrote it may have ended before it was synced.
+            staging::sync(&self.folder.join(OWN_FOLDER))?;
+        } else {
             if !self.staging.holds_all(staged)? {
                 let (folder, batch) = (self.folder.display(), batch.batch);
                 return Err(Error::Failed(format!(

@@ -159,7 +159,7 @@ impl Contents {
     pub(super) fn check(&self, witnessed: i64) -> Result<bool> {
         let is_begun = check_format(&self.database)? > 0;
         match if is_begun { self.count("SELECT commits FROM job")? as i64 } else { 0 } {
-            kept if kept < witnessed => Err(Error::damaged(format!(
+            kept if kept < witnessed => Err(Error::Damaged(format!(
                 "it holds {kept} of the {witnessed} commits that it had"
             ))),
             _ => Ok(is_begun),
@@ -177,7 +177,7 @@ impl Contents {
         if verdict == "ok" {
             Ok(())
         } else {
-            Err(Error::damaged("a page of it is not as it was written"))
+            Err(Error::Damaged("a page is not as it was written".into()))
         }
     }
 

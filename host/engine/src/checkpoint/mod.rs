@@ -176,6 +176,7 @@ fn explain(folder: &Path, cause: Error) -> Error {
     let format = plain.ok().and_then(|database| format_of(&database).ok());
     match format.and_then(|format| admit(format).err()).unwrap_or(cause) {
         Error::Failed(cause) => Error::Failed(format!("checkpoint {}: {cause}", folder.display())),
+        Error::Damaged(cause) => Error::Damaged(format!("{cause}, in {}", folder.display())),
         other => other,
     }
 }
@@ -275,5 +276,5 @@ fn fit_log(database: &Connection) -> Result<()> {
 
 /// Reads JSON that an earlier run stored.
 pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(Error::damaged)
+    serde_json::from_str(json).map_err(|cause| Error::Damaged(cause.to_string()))
 }

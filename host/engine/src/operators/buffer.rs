@@ -208,8 +208,7 @@ impl Buffer {
     /// Takes in a block of the log, but for its rows up to the time `expired`.
     pub fn restore(&mut self, mut block: &[u8], expired: i64) -> Result<()> {
         while !block.is_empty() {
-            let damaged =
-                || Error::Failed("the checkpoint is damaged: a join's rows are cut short".into());
+            let damaged = || Error::Damaged("a join's rows are cut short".into());
             let (time, number, is_matched, [key, values]) =
                 next_row(&mut block).ok_or_else(damaged)?;
             let (next, place) =

@@ -150,7 +150,7 @@ impl Sink for KafkaSink {
         let is_gone = !publisher.is_transactional() && !path.try_exists().doing("find", &path)?;
         if !is_gone && !publisher.has_published(batch) {
             if !is_trusted && checksum::of(&path).doing("read", &path)? != left.checksum {
-                return Err(Error::damaged(format!("{} fails its checksum", path.display())));
+                return Err(Error::Damaged(format!("{} fails its checksum", path.display())));
             }
             let rows: Vec<_> = publisher.publish(batch, &path, &mut left)?.into_values().collect();
             if !rows.is_empty() {
