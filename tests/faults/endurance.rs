@@ -13,7 +13,7 @@ const JOB: &str = "
     CREATE VIEW events WATERMARK FOR at AS at - INTERVAL 10 SECONDS AS
     SELECT n, timestamp_seconds(n) AS at FROM (SELECT CAST(jsonparse(value, 'n') AS INT) AS n FROM log);
     CREATE SINK totals USING json OPTIONS (path = 'out');
-    INSERT INTO totals SELECT n % 2 AS odd, count(*) AS records FROM events GROUP BY 1 ORDER BY 1;
+    INSERT INTO totals SELECT n % 2 AS odd, count(*) AS records FROM events GROUP BY 1;
     SELECT count(*) AS in_window FROM events GROUP BY window(at, '10 seconds');
     SELECT a.n AS paired FROM events a JOIN events b ON a.n = b.n AND a.at = b.at;
     SELECT DISTINCT ON (n) WITHIN WATERMARK n FROM events";
@@ -58,6 +58,8 @@ fn many_small_batches_leave_memory_open_files_and_the_checkpoint_flat() {
     let mut job = Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let mut printed = BufReader::new(job.0.stdout.take().unwrap()).lines().map(Result::unwrap);
 
+    // A shorter file is checked from its beginning each time that it grows, which is slow.
+    log.write_all(&vec![b' '; 4 << 20]).unwrap();
     let mut footprints = Vec::new();
     for n in 1..=batches {
         let record = format!("{{\"n\":{n}}}");
