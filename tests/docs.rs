@@ -64,7 +64,8 @@ fn steady(output: &str) -> String {
 #[test]
 fn documented_commands_print_what_the_pages_show() {
     // The Kafka guide needs a broker and two terminals, and has a test of its own.
-    let pages = files(&repository("docs"), |name| name != "kafka-guide.md");
+    let pages =
+        files(&repository("docs"), |name| name.ends_with(".md") && name != "kafka-guide.md");
     let mut count = 0;
     for page in [repository("README.md")].into_iter().chain(pages) {
         let (scratch, mut background) = (with_examples(), None);

@@ -128,7 +128,10 @@ impl<'a> Draft<'a> {
             let without = self.plan(&Ends { lacks_plugins: true, ..ends }, &[], text);
             self.mistakes.absorb(without)?;
         }
-        let sinks = self.sinks();
+        // The last attempt need not be the one that was chosen.
+        let outputs =
+            planned.as_ref().map(|(plan, _)| plan.outputs.clone()).or(self.outputs.take());
+        let sinks = self.sinks(&outputs.unwrap_or_default());
         self.mistakes.finish()?;
         let (plan, plugins) = planned.ok_or(Error::Internal("a job has no plan".into()))?;
         let (sources, tables) = (sources.into_iter().flatten(), tables.into_iter().flatten());
@@ -178,9 +181,8 @@ impl<'a> Draft<'a> {
         mistakes.finish().map(|()| plan)
     }
 
-    fn sinks(&mut self) -> Vec<Box<dyn Sink>> {
+    fn sinks(&mut self, outputs: &[Output]) -> Vec<Box<dyn Sink>> {
         let Self { job, connectors, mistakes, checkpoint, .. } = self;
-        let outputs = self.outputs.take().unwrap_or_default();
         let sinks = outputs.iter().filter_map(|it| connectors.sink(it, mistakes)).collect();
         for sink in job.declared(Kind::Sink) {
             if outputs.iter().all(|output| output.declaration.name != sink.name) {

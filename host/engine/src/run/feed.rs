@@ -138,11 +138,14 @@ impl<'a> Fresh<'a> {
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
         self.ready = ready.map(|(index, _)| *index).collect();
         self.has_polled = true;
-        if self.ready.is_empty() {
-            self.backlog_due = Instant::now();
-        }
         self.note_backlog();
         Ok(polls)
+    }
+
+    /// As the job is about to sleep, so that what the monitor shows meanwhile is true.
+    pub fn note_backlog_now(&mut self) {
+        self.backlog_due = Instant::now();
+        self.note_backlog();
     }
 
     /// Tells the monitor that the job is getting on, and how far it has to go.

@@ -71,9 +71,10 @@ impl Watching<'_, '_> {
         Ok(())
     }
 
-    fn rest(&self, longest: Duration) {
+    fn rest(&mut self, longest: Duration) {
         // Waiting for a table may have used up the wake that came with the news.
         if self.retries.is_empty() && !self.batches.control.has_news() {
+            self.fresh.note_backlog_now();
             self.batches.control.monitor().update(|it| it.activity = Activity::Resting);
             self.batches.control.sleep(longest);
         }
