@@ -42,11 +42,9 @@ def main() -> None:
         table("Job", "wasmhost, s", "Peak MiB", "Spark, s", "Times as fast")
         for job in ["window", "stream_join"]:
             spark = [sys.executable, f"{HERE}/event_time_spark.py", f"{HERE}/{job}.sql"]
-            # Spark takes minutes, so it runs once.
-            (ours,) = race([(once(options.binary, job), few)], options.runs, digest)
-            theirs = run(spark, few, digest)
-            if ours.digest != theirs.digest:
-                sys.exit(f"the engines disagree on {job}")
+            ours, theirs = race(
+                [(once(options.binary, job), few), (spark, few)], options.runs, digest
+            )
             times = f"{theirs.seconds / ours.seconds:.1f}"
             row(job, f"{ours.seconds:.2f}", f"{ours.peak_mib:.0f}", f"{theirs.seconds:.1f}", times)
         generate(many, 10 * options.rows)

@@ -67,11 +67,7 @@ def race(
     if len({one.digest for round_ in rounds for one in round_}) != 1:
         sys.exit(f"these disagree: {entrants}")
     return [
-        Run(
-            statistics.median(it.seconds for it in own),
-            max(it.peak_mib for it in own),
-            own[0].digest,
-        )
+        Run(statistics.median(it.seconds for it in own), max(it.peak_mib for it in own), "")
         for own in zip(*rounds, strict=True)
     ]
 

@@ -35,5 +35,6 @@ fn sleeping_counts_against_the_time_limit() {
 #[test]
 fn prints_reach_the_log_as_whole_lines_without_control_characters() {
     let log = logged(|| drop(call(&system(), "greet", &[])));
-    assert!(log.contains("guest: hello \n") && log.contains("guest: world\n"), "{log}");
+    let has_line = |words| log.contains(&format!("guest: {words} plugin=\"guest\"\n"));
+    assert!(has_line("hello ") && has_line("world"), "{log}");
 }
