@@ -198,7 +198,10 @@ pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
     if folder.join(LOCK).exists() || folder.join(DATABASE).exists() {
         return Ok(false);
     }
-    let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
+    if !folder.exists() {
+        return Ok(true);
+    }
+    let mut names = fs::read_dir(folder).doing("list", folder)?.flatten().map(|it| it.file_name());
     // The root of a volume that was mounted for the purpose has `lost+found` in it.
     let Some(name) = names.find(|name| name != "lost+found" && name != LOCK) else {
         return Ok(true);

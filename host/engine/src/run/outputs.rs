@@ -11,10 +11,13 @@ use crate::checkpoint::{Checkpoint, Commit};
 use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
-use crate::monitor::{RECENT_REJECTIONS, RecentRejection};
+use crate::monitor::RECENT_REJECTIONS;
 use crate::plan::Plan;
 use crate::staging::Staging;
 use crate::{IoContext, Result, terminal};
+
+/// Rejections are shown when they are published, or once there are this many bytes of them.
+const MOST_UNSHOWN_BYTES: usize = 1 << 20;
 
 pub struct Outputs {
     /// Each sink, under the name that the checkpoint knows it by.
@@ -23,8 +26,8 @@ pub struct Outputs {
     pub rejected: Option<Staging>,
     /// For each sink, the source that its rows are laid to if it refuses them.
     sources: Vec<(usize, Name)>,
-    /// The last of the rejections that are still to be published, the latest first.
-    recent: Vec<RecentRejection>,
+    /// The lines of the rejections that the monitor has yet to see.
+    unshown: Vec<u8>,
     control: Control,
 }
 
@@ -51,7 +54,7 @@ impl Outputs {
             .map(|query| (query.first_source(), plan.sources[query.first_source()].clone()))
             .collect();
         let (sinks, control) = (names.zip(sinks).collect(), control.clone());
-        Self { sinks, rejected, sources, recent: Vec::new(), control }
+        Self { sinks, rejected, sources, unshown: Vec::new(), control }
     }
 
     /// Claims the outputs, and says what each bears.
@@ -85,10 +88,10 @@ impl Outputs {
     }
 
     pub fn reject(&mut self, batch: &Mark, lines: &[u8]) -> Result<()> {
-        let last = lines.rsplit(|byte| *byte == b'\n').skip(1).take(RECENT_REJECTIONS);
-        let last: Vec<_> = last.filter_map(Line::read).map(Line::into_recent).collect();
-        self.recent.splice(..0, last);
-        self.recent.truncate(RECENT_REJECTIONS);
+        self.unshown.extend_from_slice(lines);
+        if self.unshown.len() > MOST_UNSHOWN_BYTES {
+            self.show_rejections();
+        }
         match &mut self.rejected {
             _ if lines.is_empty() => Ok(()),
             Some(staging) => staging.append(batch, &format!("part-{batch}.jsonl"), lines),
@@ -169,11 +172,18 @@ impl Outputs {
         Ok(staged)
     }
 
-    fn publish_rejections(&mut self, staged: Option<Staged>) -> Result<()> {
+    fn show_rejections(&mut self) {
+        let lines = std::mem::take(&mut self.unshown);
+        let last = lines.rsplit(|byte| *byte == b'\n').skip(1).take(RECENT_REJECTIONS);
+        let last: Vec<_> = last.filter_map(Line::read).map(Line::into_recent).collect();
         self.control.monitor().update(|readings| {
-            self.recent.drain(..).rev().for_each(|it| readings.rejections.push_front(it));
+            last.into_iter().rev().for_each(|it| readings.rejections.push_front(it));
             readings.rejections.truncate(RECENT_REJECTIONS);
         });
+    }
+
+    fn publish_rejections(&mut self, staged: Option<Staged>) -> Result<()> {
+        self.show_rejections();
         self.rejected
             .as_ref()
             .zip(staged)
