@@ -25,6 +25,7 @@ mod lookout;
 pub(crate) mod outputs;
 mod recovery;
 pub(crate) mod rejections;
+mod relay;
 mod reporting;
 mod scatter;
 mod states;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::feed::{Feed, Work};
 use super::lock;
 use super::outputs::Outputs;
+use super::relay::Relay;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
@@ -76,8 +77,8 @@ impl<'a> Dealer<'a> {
 /// Runs all workers until the feed has no more or the batch is full. Says whether it is full.
 /// The first worker is left with the groups of all.
 ///
-/// There is no queue: a worker reads its own chunk and writes its own result, so the data stays in
-/// one core's cache and at most one chunk a worker is in memory.
+/// There is no queue: a worker reads its own chunk and as a rule writes its own result, so the data
+/// stays in one core's cache and at most one chunk a worker is in memory.
 pub fn scatter(
     batch: &Batch,
     dealer: Dealer,
@@ -85,14 +86,14 @@ pub fn scatter(
     states: &mut BatchStates,
     outputs: &mut Outputs,
 ) -> Result<bool> {
-    let (dealer, states, outputs) =
-        (Mutex::new(dealer), Turnstile::new(states), Turnstile::new(outputs));
+    let (dealer, states, relay) =
+        (Mutex::new(dealer), Turnstile::new(states), Relay::new(batch.mark, outputs));
     let most_state_bytes = MOST_STATE_BYTES.min(batch.most_state_bytes / 4);
     let pool = Mutex::new(Vec::from_iter(batch.plan.queries.iter().map(|_| Vec::new())));
     let work = |worker: &mut Worker| loop {
         let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
         worker.moment = Moment { chunk: number, ..batch.moment };
-        worker.process(batch, &work, states.ticket(number), &outputs.ticket(number))?;
+        worker.process(batch, &work, states.ticket(number), relay.leg(number))?;
         if size(&worker.groups) > MOST_OWN_GROUP_BYTES {
             let pool = &mut *lock(&pool);
             hand_over(&mut worker.groups, pool)?;
@@ -114,6 +115,7 @@ pub fn scatter(
             thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })?;
+    relay.finish(lock(&dealer).dealt)?;
     let mut pool = std::mem::take(&mut *lock(&pool));
     workers.iter_mut().try_for_each(|worker| hand_over(&mut worker.groups, &mut pool))?;
     workers[0].groups = pool;

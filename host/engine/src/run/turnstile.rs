@@ -42,6 +42,11 @@ impl<T> Turnstile<T> {
 }
 
 impl<T> Ticket<'_, T> {
+    /// Whether all earlier tickets are dropped.
+    pub fn has_turn(&self) -> bool {
+        lock(&self.turnstile.queue).turn == self.number
+    }
+
     /// Waits until all earlier tickets are dropped.
     pub fn enter<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         let Turnstile { queue, moved, inner } = self.turnstile;

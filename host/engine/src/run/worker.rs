@@ -6,10 +6,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::feed::{Rows, Work};
-use super::outputs::Outputs;
 use super::rejections::Rejection;
+use super::relay::{Leg, Made};
 use super::states::Turn;
-use super::turnstile::Ticket;
 use crate::checkpoint::Commit;
 use crate::connector::{Encoder, Mark, Original, Piece};
 use crate::operators::aggregate::Groups;
@@ -159,13 +158,7 @@ impl Worker {
         }
     }
 
-    pub fn process(
-        &mut self,
-        batch: &Batch,
-        work: &Work,
-        turn: Turn,
-        ticket: &Ticket<&mut Outputs>,
-    ) -> Result<()> {
+    pub fn process(&mut self, batch: &Batch, work: &Work, turn: Turn, leg: Leg) -> Result<()> {
         let plan = batch.plan;
         let decoded = work.chunk.decode_only(&work.used_columns(plan))?;
         self.tally.records[work.source] += decoded.rows.num_rows() as u64;
@@ -173,20 +166,17 @@ impl Worker {
         // A record that is for one query stays so, even if this time it cannot be parsed.
         let mut rejected =
             vec![Rejected { query: work.query, failures: decoded.failures, spent: Vec::new() }];
-        let mut held: Vec<(usize, Piece)> = Vec::new();
-        let write = |held: &mut Vec<(usize, Piece)>, outputs: &mut Outputs| {
-            held.drain(..).try_for_each(|(output, piece)| outputs.write(batch.mark, output, piece))
-        };
+        let mut made = Made::default();
 
         let mut rows_written = std::mem::take(&mut self.tally.rows_written);
         for query in work.queries(plan).filter(|_| decoded.rows.num_rows() > 0) {
             let output = plan.queries[query].output;
             let emit = &mut |finished: Finished, failures: &mut Failures| {
                 let pieces = batch.encode(output, finished.rows, failures, &mut rows_written)?;
-                held.extend(pieces.into_iter().map(|piece| (output, piece)));
-                if held.iter().map(|(_, piece)| piece.bytes.len()).sum::<usize>() > MOST_HELD_BYTES
-                {
-                    ticket.enter(|outputs| write(&mut held, outputs))?;
+                made.pieces.extend(pieces.into_iter().map(|piece| (output, piece)));
+                let held: usize = made.pieces.iter().map(|(_, piece)| piece.bytes.len()).sum();
+                if held > MOST_HELD_BYTES {
+                    leg.write(std::mem::take(&mut made))?;
                 }
                 Ok(())
             };
@@ -197,14 +187,9 @@ impl Worker {
         drop(turn);
         self.tally.rows_written = rows_written;
 
-        let lines =
-            [self.rejection_lines(batch, work, rejected)?, self.orphan_lines(batch)?].concat();
-        if held.is_empty() && lines.is_empty() {
-            return Ok(());
-        }
-        ticket.enter(|outputs| {
-            write(&mut held, outputs).and_then(|()| outputs.reject(batch.mark, &lines))
-        })
+        made.rejections = self.rejection_lines(batch, work, rejected)?;
+        made.rejections.extend(self.orphan_lines(batch)?);
+        leg.finish(made)
     }
 
     /// Takes records through the `index`th query, into its groups or else to `emit`.
