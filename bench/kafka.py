@@ -1,6 +1,7 @@
 """Topic to jsonparse to topic, beside Spark on the same broker: throughput, then delay."""
 
 import argparse
+import itertools
 import os
 import signal
 import socket
@@ -117,7 +118,7 @@ def delays_ms(broker: Broker, command: list[str]) -> list[float]:
         broker.produce(settings["FROM"], ticks(1))
         next(results)
         threading.Thread(target=broker.produce, args=(settings["FROM"], ticks(count))).start()
-        delays = [(-next(results) + time.monotonic_ns()) / 1e6 for _ in range(count)]
+        delays = [(time.monotonic_ns() - sent) / 1e6 for sent in itertools.islice(results, count)]
     return delays[RATE * WARM_SECONDS :]
 
 

@@ -86,6 +86,8 @@ class Job:
             sys.exit("a swap did not happen")
         before = len(self.batches)
         while len(self.batches) == before:
+            if self.process.poll() is not None:
+                sys.exit("the job died")
             time.sleep(0.001)
         return self.batches[before] - began
 

@@ -340,3 +340,23 @@ fn what_could_not_end_or_be_written_is_refused_with_the_remedy() {
         job("", &[(sink, query)]).once().exits(UNUSABLE).says(cause);
     }
 }
+
+#[test]
+fn a_pair_that_fails_in_on_is_rejected_and_not_written() {
+    let query = format!("SELECT b.id {PAIRS} AND coalesce(10 DIV b.id, 0) < 99");
+    let scratch = job("", &[("out", &query.replace("LEFT ", ""))]);
+    scratch.put("a/1.csv", "1,1,100\n");
+    scratch.put("b/1.csv", "0,1,100\n2,1,101\n");
+    scratch.once().says("division by zero");
+    assert_eq!(scratch.column("out", "id"), [2]);
+}
+
+#[test]
+fn where_may_name_what_comes_after_a_join_of_streams() {
+    let query = format!("SELECT x {PAIRS} LATERAL VIEW explode(array(1, 2)) t AS x WHERE x > 1");
+    let scratch = job("", &[("out", &query.replace("LEFT ", ""))]);
+    scratch.put("a/1.csv", "1,1,100\n");
+    scratch.put("b/1.csv", "2,1,101\n");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("out", "x"), [2]);
+}

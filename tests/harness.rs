@@ -186,6 +186,15 @@ impl Scratch {
     }
 }
 
+/// Jobs in the background must not have panicked either.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_no_panic(&fs::read_to_string(self.path("log")).unwrap_or_default());
+        }
+    }
+}
+
 /// A job that is killed when this is dropped.
 pub struct Running(pub Child);
 
@@ -219,8 +228,12 @@ pub fn finish(command: &mut Command, input: &[u8]) -> Outcome {
     });
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(!stderr.contains("panicked") && !stderr.contains("internal error"), "{stderr}");
+    assert_no_panic(&stderr);
     Outcome { status: output.status, stdout, stderr }
+}
+
+fn assert_no_panic(log: &str) {
+    assert!(!log.contains("panicked") && !log.contains("internal error"), "{log}");
 }
 
 pub fn lines(text: &str) -> Vec<Value> {

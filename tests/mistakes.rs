@@ -172,3 +172,20 @@ fn a_query_of_any_size_runs_or_is_refused() {
         "{\"n\":197}\n"
     );
 }
+
+#[test]
+fn what_would_be_ignored_is_refused() {
+    let parquet = JOB.replace("USING json", "USING parquet");
+    refused(&format!("{parquet} INSERT INTO o SELECT shop AS id FROM orders"), &[])
+        .says("`id` must have one type in every INSERT");
+    for (column, cause) in [
+        ("explode(DISTINCT array(id))", "is not supported"),
+        ("explode(array(id)) OVER ()", "is not supported"),
+        ("transform(array(id), *, x -> x)", "a named argument of `transform`"),
+    ] {
+        refused(&JOB.replace("SELECT id", &format!("SELECT {column}")), &[]).says(cause);
+    }
+    refused(&JOB.replace("'in'", r"'in', quote = '\t', sep = '\\t'"), &[]).says("the quote");
+    let twice = ["--option", "format=csv", "--option", "FORMAT=text"];
+    Scratch::new().run(&twice, "").exits(UNUSABLE).says("option `FORMAT` is given twice");
+}

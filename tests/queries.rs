@@ -128,3 +128,18 @@ fn a_column_that_no_query_uses_is_still_checked() {
     scratch.once().exits(SOME_REJECTED);
     assert_eq!(scratch.rows("out"), [json!({"b": "one", "day": "1"})]);
 }
+
+#[test]
+fn a_list_keeps_the_equal_rows_of_both_branches_of_a_union() {
+    let scratch =
+        running("SELECT collect_list(n) AS ns FROM (SELECT n FROM b UNION ALL SELECT n FROM b)");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("out", "ns"), [json!([2, 2, 3, 3])]);
+}
+
+#[test]
+fn a_replacement_that_names_no_group_rejects_its_record() {
+    let scratch = running("SELECT regexp_replace(string(n), '(?<two>2)', '${tow}') AS s FROM b");
+    scratch.once().exits(SOME_REJECTED).says("has no group `tow`");
+    assert_eq!(scratch.column("out", "s"), ["3"]);
+}

@@ -55,3 +55,14 @@ fn it_compares_a_jobs_groups_too_and_writes_nothing() {
     assert_eq!([&rows[4]["old"][0]["total"], &rows[4]["new"][0]["total"]], [2, 4]);
     assert!(contents().eq(before));
 }
+
+#[test]
+fn it_sees_through_sorts_and_unions_of_csv_on_standard_input() {
+    let scratch = Scratch::new();
+    scratch.put("p.wasm", plain(1));
+    scratch.put("new.wasm", plain(2));
+    let sql = "SELECT sum(stamp(bigint(n))) AS total FROM input
+               UNION ALL SELECT count(*) FROM input ORDER BY total";
+    let rows = diff(&scratch, &["--option", "format=csv", "--sql", sql], "n\n7\n").rows();
+    assert_eq!([&rows[0]["old"][0]["total"], &rows[0]["new"][0]["total"]], [1, 2]);
+}

@@ -104,3 +104,12 @@ fn a_file_with_such_a_name_is_read_if_nothing_was_rotated() {
     scratch.put("in/data-3.txt", "a\nb\n");
     assert_lines(&scratch, "a a a b");
 }
+
+#[test]
+fn a_link_to_the_current_log_is_read_once_whichever_name_sorts_first() {
+    let scratch = lines("path = 'in/app.log'");
+    scratch.put("in/app-2024-02-29.log", "a\n");
+    std::os::unix::fs::symlink("app-2024-02-29.log", scratch.path("in/app.log")).unwrap();
+    assert_lines(&scratch, "a");
+    assert_lines(&scratch, "a");
+}

@@ -199,3 +199,18 @@ fn rows_that_the_broker_refuses_are_rejected_once_and_the_rest_are_sent_once() {
         );
     }
 }
+
+#[test]
+fn an_aggregate_is_written_to_a_sink_that_a_plain_query_has_named_first() {
+    let topic = SHARED.topic(1);
+    let scratch = Scratch::with_job(&format!(
+        "CREATE SOURCE s USING text OPTIONS (path = 'in');
+         CREATE SINK o USING kafka OPTIONS ({}, topic = '{topic}');
+         INSERT INTO o SELECT value FROM s;
+         INSERT INTO o SELECT string(count(*)) AS value FROM s",
+        SHARED.option()
+    ));
+    scratch.put("in/1.txt", "a\n");
+    scratch.once().exits(DONE);
+    SHARED.assert_values(&topic, &["a", "1"]);
+}

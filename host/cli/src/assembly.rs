@@ -56,7 +56,7 @@ impl<'a> Draft<'a> {
         let mut mistakes = Mistakes::default();
         let mut job = parse(text, &mut mistakes)?;
         if arguments.job.is_none() {
-            job.declare_first(inline::declarations(arguments));
+            job.declare_first(inline::declarations(arguments)?);
         }
         let (own_name, default) = match &arguments.job {
             Some(path) => (
@@ -65,7 +65,7 @@ impl<'a> Draft<'a> {
             ),
             None => (inline::name(arguments), Path::new(CHECKPOINTS).join(inline::name(arguments))),
         };
-        let needs_one = inline::has_durable_sink(&job) || job.written().any(is_durable);
+        let needs_one = inline::has_durable_sink(&job, arguments) || job.written().any(is_durable);
         let checkpoint = arguments.checkpoint.clone().or(needs_one.then_some(default));
         let name = arguments.name.clone().unwrap_or(own_name);
         let connectors = Connectors::new(base, &name);
@@ -176,7 +176,7 @@ impl<'a> Draft<'a> {
         }
         inline::redirect(&mut self.job, arguments);
         let mut plan = Plan::new(&self.job, ends, plugins, &mut mistakes)?;
-        plan.outputs.iter_mut().for_each(inline::choose_format);
+        inline::choose_format(&mut plan.outputs, arguments);
         self.outputs = Some(plan.outputs.clone());
         mistakes.finish().map(|()| plan)
     }

@@ -2,6 +2,7 @@
 //!
 //! Paths and options go straight into declarations and never through SQL, so they stay text.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::stdin;
 use std::os::fd::AsFd;
@@ -32,7 +33,8 @@ fn topic(path: &str) -> Option<(&str, &str)> {
 }
 
 /// The source, and the sink if it is not standard output.
-pub fn declarations(arguments: &Run) -> Vec<Declaration> {
+pub fn declarations(arguments: &Run) -> Result<Vec<Declaration>, Mistake> {
+    check_once(arguments.options.iter().map(|(key, _)| key))?;
     let (from, to) = (path(&arguments.from), path(&arguments.to));
     let options = arguments.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let (reads_kafka, writes_kafka) =
@@ -43,7 +45,16 @@ pub fn declarations(arguments: &Run) -> Vec<Declaration> {
     let for_source =
         options.clone().filter(|(key, _)| !is_sinks(key) || reads_kafka && is_kafkas(key));
     let sink = to.map(|to| sink(to, options.filter(|(key, _)| is_sinks(key)).collect()));
-    [source(from, for_source.collect())].into_iter().chain(sink).collect()
+    let all = Vec::from_iter([source(from, for_source.collect())].into_iter().chain(sink));
+    // `--from` and `--to` give options too.
+    all.iter().try_for_each(|it| check_once(it.options.iter().map(|it| &it.key.text)))?;
+    Ok(all)
+}
+
+fn check_once<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Mistake> {
+    let mut seen = HashSet::new();
+    let again = keys.find(|key| !seen.insert(key.to_lowercase()));
+    again.map_or(Ok(()), |key| Err(Mistake::new(format!("option `{key}` is given twice"))))
 }
 
 fn source(from: Option<&str>, mut options: Vec<(&str, &str)>) -> Declaration {
@@ -88,17 +99,21 @@ fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
 }
 
 /// Whether the job has a `--to` that keeps what it is given.
-pub fn has_durable_sink(job: &Job) -> bool {
-    job.declared(Kind::Sink).any(|sink| sink.name == Name::new(SINK) && is_durable(sink))
+pub fn has_durable_sink(job: &Job, arguments: &Run) -> bool {
+    job.declared(Kind::Sink).any(|sink| is_to(sink, arguments) && is_durable(sink))
 }
 
 /// Sends rows that are no messages as they stand to `--to` as JSON, since it takes no options.
-pub fn choose_format(output: &mut Output) {
-    let sink = &mut output.declaration;
-    if sink.name == Name::new(SINK) && sink.connector.key() == KAFKA && !is_message(&output.schema)
-    {
-        sink.options.push(Setting { key: Name::new("format"), value: Name::new("json") });
+pub fn choose_format(outputs: &mut [Output], arguments: &Run) {
+    for Output { declaration: sink, schema, .. } in outputs {
+        if is_to(sink, arguments) && sink.connector.key() == KAFKA && !is_message(schema) {
+            sink.options.push(Setting { key: Name::new("format"), value: Name::new("json") });
+        }
     }
+}
+
+fn is_to(sink: &Declaration, arguments: &Run) -> bool {
+    path(&arguments.to).is_some() && sink.name.text == SINK
 }
 
 fn declare<'a>(

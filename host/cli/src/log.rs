@@ -26,15 +26,23 @@ pub enum Format {
 }
 
 pub fn start(format: Format) {
-    let level =
-        std::env::var(VARIABLE).ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let asked = std::env::var(VARIABLE).ok().filter(|level| !level.is_empty());
+    let level = asked.map_or(Ok(Level::INFO), |level| level.parse());
     let lines = tracing_subscriber::fmt::layer().with_writer(|| Aside).log_internal_errors(false);
     let lines = match FORMAT.get_or_init(|| format) {
         Format::Text => lines.event_format(Plain).boxed(),
         Format::Json => lines.json().flatten_event(true).with_target(false).boxed(),
     };
-    let ours = Targets::new().with_target("wasmhost", level);
+    let ours = Targets::new().with_target("wasmhost", *level.as_ref().unwrap_or(&Level::INFO));
     tracing_subscriber::registry().with(lines).with(ours).init();
+    if level.is_err() {
+        tracing::warn!("{VARIABLE} must be error, warn, info or debug");
+    }
+}
+
+/// A name or a value from the input must not reach the terminal as a command.
+pub fn printable(text: &str) -> String {
+    text.replace(|it: char| it.is_control() && it != '\n', " ")
 }
 
 pub fn is_json() -> bool {
@@ -82,7 +90,6 @@ where
                 message = format!("{value:?}");
             }
         });
-        // The name of a file must not reach the terminal as a command.
-        writeln!(line, "{level}{}", message.replace(|c: char| c.is_control() && c != '\n', " "))
+        writeln!(line, "{level}{}", printable(&message))
     }
 }

@@ -16,11 +16,12 @@ pub fn gather(flags: &[PathBuf], job: &Job, base: &Path) -> Result<Vec<(PluginFi
     let declared = job.plugins.iter().map(|plugin| declared(plugin, base));
     let all = flags.iter().map(|name| flagged(name)).chain(declared);
     for (file, wasm) in all.filter_map(|named| mistakes.check(named)) {
-        // The same plugin may well be named both on the command line and, with settings, in the
-        // job.
+        // The same file may well be named both on the command line and, with settings, in the job.
         let same = files.iter_mut().find(|(earlier, same)| {
             same.sha256() == wasm.sha256()
+                && earlier.path.canonicalize().ok() == file.path.canonicalize().ok()
                 && (earlier.settings.is_empty() || earlier.settings == file.settings)
+                && (earlier.pin.is_none() || file.pin.is_none())
         });
         match same {
             Some((earlier, _)) => {

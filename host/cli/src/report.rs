@@ -92,10 +92,10 @@ pub fn counted(count: impl ToString, thing: &str) -> String {
 
 fn render(mistake: &Mistake, job: &JobText) -> String {
     let snippet = mistake.span.map(|span| snippet(span, job));
-    let help = mistake.help.as_ref().map(|help| format!("help: {help}\n"));
+    let help = mistake.help.as_ref().map(|help| format!("help: {}\n", log::printable(help)));
     format!(
         "error: {}\n{}{}",
-        mistake.message,
+        log::printable(&mistake.message),
         snippet.unwrap_or_default(),
         help.unwrap_or_default()
     )

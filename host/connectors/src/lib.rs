@@ -2,17 +2,18 @@
 //!
 //! | Connector | As | Guarantee |
 //! |---|---|---|
-//! | `csv`, `json`, `text`, `parquet` | source, table | Each record is read once, whatever crashes. |
+//! | The four formats of files | source, table | Each record is read once, whatever crashes. |
 //! | The same | sink | Each row is written once, and files appear whole. |
 //! | `kafka` | source | Each record is read once, whatever crashes. |
 //! | `kafka` | sink | Each row is sent once, as `read_committed` consumers see it. |
-//! | `json`, `kafka` with `debezium-json` | table | Each change is applied once, whatever crashes. |
+//! | Any with `debezium-json` | table | Each change is applied once, whatever crashes. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
 //! | `statsd` | sink | Sent at least once, over UDP, which may lose it. |
 //!
-//! `format` turns bytes into rows and back, and knows nothing of files. `file` finds and tracks
-//! files, and knows nothing of what is in them.
+//! `format` turns bytes into rows and back, and knows nothing of files. `file` finds, opens and
+//! tracks files. `kafka`, `stdin`, `statsd` and `printing` are the other connectors, and `live`
+//! makes a table of a database's changes.
 
 mod file;
 mod format;
@@ -172,6 +173,14 @@ impl Connectors {
         let declared = &output.declaration;
         let connector =
             mistakes.check(choose(declared, &[KAFKA, STATSD, CONSOLE, STANDARD_OUTPUT]))?;
+        // The others write any value as text.
+        let is_typed = [KAFKA, STATSD, "parquet"].contains(&connector);
+        if let Some(column) = output.mixed_column.as_ref().filter(|_| is_typed) {
+            let mistake = Mistake::new(format!(
+                "`{column}` must have one type in every INSERT into {declared}"
+            ));
+            mistakes.push(mistake.at(declared.name.span).help("CAST it where it differs"));
+        }
         OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
             match connector {
                 CONSOLE => Some(Box::new(printing::console(output, options))),

@@ -24,5 +24,6 @@ pub fn presumed_output(sink: &Declaration) -> Output {
         is_key: vec![false; fields.len()],
         schema: Schema::new(fields).into(),
         mode: sink.mode.unwrap_or(OutputMode::Append),
+        mixed_column: None,
     }
 }

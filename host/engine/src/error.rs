@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use sqlparser::tokenizer::Span;
+use wasmhost_sandbox::CallError;
 
 /// The result of anything that can stop a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -173,9 +174,13 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-impl From<wasmhost_sandbox::CallError> for Error {
-    fn from(cause: wasmhost_sandbox::CallError) -> Self {
-        Self::Failed(cause.to_string())
+impl From<CallError> for Error {
+    fn from(cause: CallError) -> Self {
+        match cause {
+            CallError::Start(_) => Self::Failed(cause.to_string()),
+            CallError::Mismatch(_) => Self::Internal(cause.to_string()),
+            CallError::Arrow(cause) => cause.into(),
+        }
     }
 }
 

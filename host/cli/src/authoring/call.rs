@@ -36,8 +36,7 @@ pub fn call(call: &Call) -> Result<Exit> {
         &arguments.collect::<Result<Vec<_>>>()?,
     )?;
     if let Some((_, failure)) = answers.failures.first() {
-        let reason = failure.to_string().replace(|it: char| it.is_control() && it != '\n', " ");
-        error!("{}: {reason}", function.name);
+        error!("{}: {failure}", function.name);
         return Ok(Exit::SomeRejected);
     }
     print(&to_json(&answers.values, 0)?)?;

@@ -5,9 +5,11 @@ use std::path::Path;
 use arrow::array::{Array, StructArray};
 use serde_json::to_string as quoted;
 use tracing::info;
-use wasmhost_connectors::to_json;
+use wasmhost_connectors::{STANDARD_INPUT, to_json};
 use wasmhost_engine::Result;
-use wasmhost_engine::plan::Plan;
+use wasmhost_engine::connector::Source;
+use wasmhost_engine::job::Kind;
+use wasmhost_engine::plan::{FIRST_SELECT, Plan};
 use wasmhost_engine::plugins::PluginFile;
 use wasmhost_engine::run::Connections;
 use wasmhost_engine::run::diff::{Comparison, Difference, Outcome};
@@ -23,8 +25,8 @@ use crate::{plugins, signals};
 pub fn diff(arguments: &Diff, text: &mut JobText) -> Result<()> {
     let (control, run) = (signals::listen()?, arguments.as_run());
     let [old, new] = [&arguments.old, &arguments.new];
-    let (old_plan, old_connections) = side(&run, old, text)?;
-    let (new_plan, new_connections) = side(&run, new, text)?;
+    let (old_plan, old_connections) = side(&run, old, &[], text)?;
+    let (new_plan, new_connections) = side(&run, new, &old_connections.sources, text)?;
     let Comparison { records, differing_records, differing_groups, times } =
         wasmhost_engine::run::diff::diff(
             [(&old_plan, old_connections), (&new_plan, new_connections)],
@@ -46,10 +48,21 @@ pub fn diff(arguments: &Diff, text: &mut JobText) -> Result<()> {
 }
 
 /// The job with `this` version, which takes the place and the settings of any plugin there that has
-/// one of its functions.
-fn side(run: &Run, this: &Path, text: &mut JobText) -> Result<(Plan, Connections)> {
+/// one of its functions. Standard input has one header, so it gets the columns of `other_sources`.
+fn side(
+    run: &Run,
+    this: &Path,
+    other_sources: &[Box<dyn Source>],
+    text: &mut JobText,
+) -> Result<(Plan, Connections)> {
     let mut draft = Draft::parse(run, text)?;
     draft.checkpoint = None;
+    let sources = draft.job.declarations.iter_mut().filter(|it| it.kind == Kind::Source);
+    for (source, other) in sources.zip(other_sources) {
+        if source.connector.key() == STANDARD_INPUT {
+            source.columns.get_or_insert_with(|| other.schema());
+        }
+    }
     let ((mut file, wasm), loader) = (plugins::flagged(this)?, Loader::new(&run.limits));
     let mut files = plugins::gather(&run.plugins, &draft.job, draft.base)?;
     let load = |file: &PluginFile, wasm: &Wasm| loader.load(&file.path, wasm, Settings::default());
@@ -80,7 +93,7 @@ fn json(Difference { original, query, outcomes }: &Difference) -> Result<String>
     let (position, record) =
         (quoted(&original.position)?, quoted(&String::from_utf8_lossy(&original.bytes))?);
     // A bare SELECT has no name worth showing.
-    let query = if *query == "(select 1)" {
+    let query = if *query == FIRST_SELECT {
         String::new()
     } else {
         format!(r#""query":{},"#, quoted(query)?)

@@ -38,7 +38,10 @@ impl Ledger {
         ledger.by_name.0.reserve(stored.len());
         ledger.by_identity.0.reserve(stored.len());
         for (key, position) in stored {
-            ledger.insert(from_json(&key)?, from_json(&position)?);
+            // Any other key was left by a source of this name that read topics.
+            if let Ok(key) = key.parse() {
+                ledger.insert(key, from_json(&position)?);
+            }
         }
         Ok(ledger)
     }

@@ -1,7 +1,7 @@
 //! Which files a path holds now.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io::ErrorKind;
@@ -125,6 +125,7 @@ impl Selection {
     pub fn list(&self) -> Listing {
         let mut listing = self.walk([self.root.clone()]);
         listing.files.retain(|file| file.is_selected);
+        keep_one_link(&mut listing.files);
         listing
     }
 
@@ -186,6 +187,14 @@ impl Selection {
         });
         listing
     }
+}
+
+/// Of several links to a file, keeps the first that is selected, or else the first.
+pub fn keep_one_link(files: &mut Vec<Found>) {
+    let id = |file: &Found| (file.device, file.stamp.identity);
+    let mut seen = HashSet::with_capacity(files.len());
+    files.retain(|file| !file.is_selected || seen.insert(id(file)));
+    files.retain(|file| file.is_selected || seen.insert(id(file)));
 }
 
 fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::input::Input;
 use super::ledger::{Key, Ledger};
-use super::listing::Found;
+use super::listing::{Found, keep_one_link};
 use super::position::Likeness;
 use super::rotation::originals;
 use super::watcher::Watcher;
@@ -67,8 +67,7 @@ impl Review<'_> {
     pub fn judge(&mut self, mut files: Vec<Found>, are_all: bool) -> Vec<(Found, Verdict)> {
         // An empty file is not judged: it is about to be written. Nor is a second link to a file.
         let empty: Vec<_> = files.extract_if(.., |file| file.stamp.size == 0).collect();
-        let mut seen = HashSet::with_capacity(files.len());
-        files.retain(|file| seen.insert((file.device, file.stamp.identity)));
+        keep_one_link(&mut files);
 
         let mut claims = self.claims(&files);
         let held = self.find_copies(&files, &empty, &mut claims);

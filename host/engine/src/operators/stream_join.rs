@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch, new_null_array};
+use arrow::compute::and;
 use arrow::datatypes::{Fields, Schema, TimestampMicrosecondType};
 
 use super::buffer::{Buffer, Place};
@@ -119,16 +120,13 @@ impl StreamJoin {
         other.columns.iter().zip(columns).for_each(|(slot, column)| joined.set(*slot, column));
         let mut failures = Failures::default();
         let holds = self.condition.evaluate(&joined, context, &mut failures)?;
+        let holds = and(holds.as_boolean(), &failures.survivors(joined.rows()))?;
         context.orphan(&joined, failures);
 
         let (mut matched, awaits_match) =
             (vec![false; rows], |side: usize| self.is_outer && side == 0);
         context.states()?.buffers(self, &mut |buffers| {
-            for pair in holds
-                .as_boolean()
-                .iter()
-                .enumerate()
-                .filter_map(|(pair, holds)| holds?.then_some(pair))
+            for pair in holds.iter().enumerate().filter_map(|(pair, holds)| holds?.then_some(pair))
             {
                 matched[pairs.arrived[pair] as usize] = true;
                 if awaits_match(1 - place) {
@@ -140,7 +138,7 @@ impl StreamJoin {
             }
         });
         joined.retain(live);
-        Ok(Grown::Paired(joined.filter(holds.as_boolean())?))
+        Ok(Grown::Paired(joined.filter(&holds)?))
     }
 
     /// Gives a page of the expired rows that an outer join must still write, with NULLs on their

@@ -146,7 +146,7 @@ impl Binder<'_, '_> {
                 let window = self.columns.iter().find(|column| column.term.meaning == term.meaning);
                 let rule = format!(
                     "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have \
-                 only one"
+                     only one"
                 );
                 return window
                     .map(|column| self.read(column, name.span))
@@ -182,6 +182,15 @@ impl Binder<'_, '_> {
         let Ok(Callee::Builtin(kind)) = self.planner.catalog.function(&name) else {
             return Ok(None);
         };
+        let has_clauses = matches!(&written.args, FunctionArguments::List(list)
+            if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
+            || written.filter.is_some()
+            || written.over.is_some()
+            || written.null_treatment.is_some()
+            || !written.within_group.is_empty();
+        if has_clauses && matches!(kind, Kind::Generator(_) | Kind::Window(_)) {
+            return Err(Mistake::unsupported(format!("`{written}`")).at(name.span));
+        }
         Ok(Some((name, kind, written)))
     }
 

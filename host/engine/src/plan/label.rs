@@ -1,7 +1,8 @@
 //! The name of a selected column that has no alias, as Spark would give it.
 
 use sqlparser::ast::{
-    AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Subscript, Value,
+    AccessExpr, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Subscript, Value,
 };
 
 use super::time::SESSION;
@@ -60,7 +61,8 @@ fn text(expr: &Expr) -> String {
                 _ => "1".into(),
             });
             let name = function.name.to_string().to_lowercase();
-            let distinct = if list.duplicate_treatment.is_some() { "DISTINCT " } else { "" };
+            let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
+            let distinct = if is_distinct { "DISTINCT " } else { "" };
             let filter = function.filter.iter().map(|it| format!(" FILTER (WHERE {})", text(it)));
             let after: String =
                 filter.chain(function.over.iter().map(|it| format!(" OVER {it}"))).collect();

@@ -4,9 +4,10 @@ use sqlparser::ast::{self, LambdaFunction};
 
 use super::Planned;
 use super::bind::{Binder, explained};
-use super::call::{plain_arguments, split};
+use super::call::{plain_arguments, split, written_arguments};
 use super::flow::Term;
 use super::scope::Column;
+use crate::Mistake;
 use crate::expr::Expr;
 use crate::job::Name;
 use crate::operators::frame::Slot;
@@ -19,6 +20,9 @@ impl Binder<'_, '_> {
         function: fn(Vec<Expr>, &mut dyn Lambdas) -> Bound,
         written: &ast::Function,
     ) -> Planned<Term> {
+        if plain_arguments(written).count() < written_arguments(written).len() {
+            return Err(Mistake::unsupported(format!("`*` or a named argument of `{name}`")));
+        }
         let (mut terms, mut lambdas) = (Vec::new(), Vec::new());
         for argument in plain_arguments(written) {
             match argument {

@@ -59,6 +59,9 @@ pub const STANDARD_OUTPUT: &str = "stdout";
 /// keys as text.
 pub const GROUP_KEY: &str = "(group)";
 
+/// What rejected records call the first bare `SELECT`.
+pub const FIRST_SELECT: &str = "(select 1)";
+
 /// What stands for the sink of any bare `SELECT`.
 const BARE: &str = "(select)";
 
@@ -274,7 +277,7 @@ impl Plan {
                 Origin::Source(_) | Origin::Expired(_) => {
                     inputs.push(Input { origin, pipeline, aggregate: None })
                 }
-                // Aggregates were numbered in the order of their lanes.
+                // Aggregates were numbered in the order of their routes.
                 Origin::Groups(_) => groupings
                     .extend(aggregates.next().map(|aggregate| Grouping { aggregate, pipeline })),
                 Origin::Table(_) => {
@@ -299,7 +302,8 @@ impl Plan {
         let has_state =
             !groupings.is_empty() || inputs.iter().any(|it| it.pipeline.states().next().is_some());
         let state = has_state.then(|| format!("{sink}#{text_hash}"));
-        let output = self.add_output(Output { declaration, schema, is_key, mode })?;
+        let output = Output { declaration, schema, is_key, mode, mixed_column: None };
+        let output = self.add_output(output, !groupings.is_empty())?;
         self.queries.push(Query {
             sink,
             text_hash,

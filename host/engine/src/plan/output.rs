@@ -23,6 +23,8 @@ pub struct Output {
     pub is_key: Vec<bool>,
     /// Which rows each batch gives it.
     pub mode: OutputMode,
+    /// A column that has another type in a later query than in the first, if there is one.
+    pub mixed_column: Option<String>,
 }
 
 impl Plan {
@@ -34,27 +36,42 @@ impl Plan {
         Declaration::new(Kind::Sink, name, Name::new(STANDARD_OUTPUT))
     }
 
-    pub(super) fn add_output(&mut self, new: Output) -> Result<usize, Mistake> {
+    /// `has_groups` says that the query of `new` has an aggregate, and so cares about the mode.
+    pub(super) fn add_output(&mut self, new: Output, has_groups: bool) -> Result<usize, Mistake> {
         let sink = &new.declaration;
         let Some(index) = self.outputs.iter().position(|old| old.declaration.name == sink.name)
         else {
             self.outputs.push(new);
             return Ok(self.outputs.len() - 1);
         };
-        let old = &self.outputs[index];
+        let old = &mut self.outputs[index];
         if [old.mode, new.mode].contains(&OutputMode::Complete) {
             let mistake =
                 Mistake::new(format!("{sink} holds one complete table, so it takes one INSERT"));
             return Err(mistake.help("give each query a sink of its own"));
         }
-        let keys = |output: &Output| -> Vec<String> {
+        let names = |output: &Output| -> Vec<String> {
             let names = output.schema.fields().iter().map(|field| field.name().to_lowercase());
             names.filter(|name| name != GROUP_KEY).collect()
         };
-        if keys(old) != keys(&new) {
+        if names(old) != names(&new) {
             let mistake =
                 Mistake::new(format!("every INSERT into {sink} must give the same columns"));
-            return Err(mistake.help(format!("the first gives `{}`", keys(old).join("`, `"))));
+            return Err(mistake.help(format!("the first gives `{}`", names(old).join("`, `"))));
+        }
+        let had_groups =
+            self.queries.iter().any(|it| it.output == index && !it.groupings.is_empty());
+        if has_groups && had_groups && old.mode != new.mode {
+            let mistake = Mistake::new(format!(
+                "{sink} needs an outputMode, since only some of its aggregates close their groups"
+            ));
+            return Err(mistake.help("set it to 'update'"));
+        } else if has_groups {
+            old.mode = new.mode;
+        }
+        let mut pairs = old.schema.fields().iter().zip(new.schema.fields());
+        if let Some((field, _)) = pairs.find(|(a, b)| a.data_type() != b.data_type()) {
+            old.mixed_column = Some(field.name().clone());
         }
         Ok(index)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::sync::Arc;
 
+use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, LimitClause, OrderBy, SetExpr, SetOperator, SetQuantifier, Spanned};
 
@@ -288,12 +289,15 @@ fn union(mut sides: [Flow; 2]) -> Planned {
         sides[0].columns[place].term = term;
     }
     sides[0].timed = timed;
+    // Beside database changes, each row of a plain stream is one that is added.
+    let (null, added) =
+        (Expr::null(&DataType::Null), Expr::constant(Arc::new(Int64Array::from(vec![1]))));
     let hidden: [fn(&mut Flow) -> &mut Option<Expr>; 3] =
         [|it| &mut it.file, |it| &mut it.group_key, |it| &mut it.weight];
-    for column in hidden {
+    for (column, absent) in hidden.into_iter().zip([&null, &null, &added]) {
         let pair = sides.each_mut().map(|side| column(side).take());
         if pair.iter().any(Option::is_some) {
-            let pair = pair.map(|expr| expr.unwrap_or(Expr::null(&DataType::Null)));
+            let pair = pair.map(|expr| expr.unwrap_or(absent.clone()));
             *column(&mut sides[0]) = Some(shared(&mut sides, pair)?);
         }
     }

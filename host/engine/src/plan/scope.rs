@@ -3,6 +3,7 @@
 use sqlparser::ast::{Ident, WildcardAdditionalOptions};
 
 use super::flow::Term;
+use super::time::SESSION;
 use crate::Mistake;
 use crate::error::is_near;
 use crate::job::Name;
@@ -71,7 +72,7 @@ pub fn unknown(columns: &[Column], path: &[Ident]) -> Mistake {
     // What would have given it may be misspelt itself, and have NULL standing in for it.
     let is_stand_in =
         |it: &Column| it.term.expr.data_type.is_null() && is_near(&given, &it.name.text);
-    let is_window = path[0].value.to_lowercase().ends_with("window");
+    let is_window = ["window", SESSION].contains(&&*path[0].value.to_lowercase());
     Mistake::new(format!("there is no column `{given}`"))
         .suggest(&given, valid.iter().map(String::as_str))
         .echo_if(is_window || columns.iter().any(is_stand_in))

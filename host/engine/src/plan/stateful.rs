@@ -46,10 +46,9 @@ impl Binder<'_, '_> {
             false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
         };
         if let Some(treatment) = written.null_treatment {
-            refuse(&[(
-                !["first", "last", "any_value"].iter().any(|it| name.key().starts_with(it)),
-                &format!("{treatment} with `{name}`"),
-            )])?;
+            let picks = ["first", "first_value", "last", "last_value", "any_value"];
+            let is_pick = matches!(callee, Callee::Builtin(_)) && picks.contains(&&*name.key());
+            refuse(&[(!is_pick, &format!("{treatment} with `{name}`"))])?;
             arguments.push(constant(Arc::new(BooleanArray::from(vec![
                 treatment == NullTreatment::IgnoreNulls,
             ]))));

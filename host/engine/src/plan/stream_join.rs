@@ -82,7 +82,8 @@ impl Planner<'_> {
                 .position(|it| matches!(it.expr.node, Node::Column(slot) if slot == time));
             let side = Side {
                 meaning: format!(
-                    "rows of ({texts}) by ({key_texts}), held {lifetime} µs past column {}, {kind:?}",
+                    "rows of ({texts}) by ({key_texts}), held {lifetime} µs past column {}, \
+                     {kind:?}",
                     place.unwrap_or(0) + 1
                 ),
                 keys: keys.iter().map(|(exprs, _)| flow.slot_of(exprs[at].clone())).collect(),
@@ -212,7 +213,11 @@ fn add(a: Sum, b: Sum, sign: i128) -> Sum {
 impl Binder<'_, '_> {
     /// `written`, if it is made of `times` and constant intervals by adding and subtracting.
     fn sum(&mut self, written: &ast::Expr, times: [&str; 2]) -> Option<Sum> {
-        let Term { expr, meaning } = self.term(written).ok()?;
+        let known = self.planner.catalog.unknown.borrow().len();
+        let term = self.term(written);
+        // WHERE may name columns that a later join brings. It is bound in earnest after that.
+        self.planner.catalog.unknown.borrow_mut().truncate(known);
+        let Term { expr, meaning } = term.ok()?;
         match written {
             _ if times.contains(&meaning.as_str()) => {
                 Some([(meaning == times[0]).into(), (meaning == times[1]).into(), 0])

@@ -88,7 +88,9 @@ impl Instances {
         earlier: &ArrayRef,
         later: &ArrayRef,
     ) -> Result<Option<ArrayRef>> {
-        Ok(self.timed(callee, |instance, number| instance.merge(number, earlier, later))?.ok())
+        let merged =
+            self.timed(callee, |instance, number| instance.merge(number, earlier, later))?;
+        Ok(merged.inspect_err(|failure| self.usage[callee.plugin].note(failure)).ok())
     }
 
     fn timed<T>(

@@ -7,6 +7,7 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use tracing::warn;
 use wasmhost_sandbox::{Function, Plugin, Wasm};
 
 use super::{Load, PluginFile, Plugins, Recent, Slot, Starting, check_signatures, check_states};
@@ -21,6 +22,8 @@ struct Choice {
     is_refused: bool,
     /// The version that ran last, if the file holds another and that one is to begin.
     kept: Option<(Wasm, Plugin)>,
+    /// Why that version does not load now, if it does not.
+    kept_fault: Option<String>,
 }
 
 /// Loads the `files`, each with what it holds now, and has `plan` make the job's plan with them.
@@ -114,13 +117,24 @@ impl Choice {
         let kept = history
             .and_then(|history| history.last_component(&key))
             .filter(|kept| kept.sha256() != wasm.sha256() && file.check_pin(kept).is_ok())
-            .and_then(|kept| load(&file, &kept).ok().map(|plugin| (kept, plugin)));
-        Self { file, key, wasm, is_refused, kept }
+            .map(|kept| load(&file, &kept).map(|plugin| (kept, plugin)));
+        let kept_fault = kept.as_ref().and_then(|kept| kept.as_ref().err().cloned());
+        if let Some(cause) = kept_fault.as_ref().filter(|_| !is_refused) {
+            warn!("the last version of {} no longer loads, so its file runs: {cause}", file.name);
+        }
+        Self { file, key, wasm, is_refused, kept: kept.and_then(Result::ok), kept_fault }
     }
 
     fn plugin(&self, load: &Load) -> Result<Plugin, Mistake> {
         if let Some((_, plugin)) = &self.kept {
             return Ok(plugin.clone());
+        }
+        if let Some(cause) = self.kept_fault.as_ref().filter(|_| self.is_refused) {
+            let mistake = Mistake::new(format!(
+                "plugin {} was refused, and the version before it no longer loads: {cause}",
+                self.file.name
+            ));
+            return Err(mistake.at(self.file.span).help("mend either, or pass --force-plugins"));
         }
         self.file.check_pin(&self.wasm)?;
         load(&self.file, &self.wasm).map_err(|cause| {

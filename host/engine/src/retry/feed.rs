@@ -42,9 +42,12 @@ struct Taking<'a> {
     /// The files that lines were taken from, and last, the one that is being read.
     files: Vec<Reading>,
     /// A record that was taken, and did not fit the last chunk.
-    carried: Option<Taken>,
+    carried: Option<(Address, Original)>,
     /// For each line that was deleted, its source.
     discarded: Vec<String>,
+    /// The first batch of this run, and how many of the lines that were taken are that new.
+    first_of_run: i64,
+    taken_of_run: u64,
 }
 
 struct Reading {
@@ -56,8 +59,12 @@ struct Reading {
     is_done: bool,
 }
 
-/// A record, with its source and the only query that it is for.
-type Taken = ((usize, Option<usize>), Original);
+/// A record's source, and the only query that it is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Address {
+    source: usize,
+    query: Option<usize>,
+}
 
 impl Retry {
     pub fn new(request: Request, max_rejected: Option<f64>) -> Self {
@@ -80,17 +87,24 @@ impl Retry {
             self.parts = Some(parts(folder, batches.checkpoint.first_batch()?)?.into());
         }
         batches.refresh_tables()?;
-        let (files, discarded, plan) = (Vec::new(), Vec::new(), batches.plan);
-        let (names, summary, before) = (&batches.names.clone(), batches.summary, self.outcome);
-        batches.run(
-            &mut Taking { retry: self, plan, names, sources, files, carried: None, discarded },
-            true,
-        )?;
-        // To the summary of a running job these are no new records, and no new rejections.
-        let gone =
-            self.outcome.recovered + self.outcome.discarded - before.recovered - before.discarded;
-        batches.summary.records = summary.records;
-        batches.summary.rejected = summary.rejected.saturating_sub(gone);
+        let (names, records, first_of_run) =
+            (&batches.names.clone(), batches.summary.records, batches.first_of_run);
+        let mut taking = Taking {
+            retry: self,
+            plan: batches.plan,
+            names,
+            sources,
+            files: Vec::new(),
+            carried: None,
+            discarded: Vec::new(),
+            first_of_run,
+            taken_of_run: 0,
+        };
+        batches.run(&mut taking, true)?;
+        // To the summary of a running job these are no new records, and its own are rejected no
+        // longer.
+        batches.summary.records = records;
+        batches.summary.rejected = batches.summary.rejected.saturating_sub(taking.taken_of_run);
         Ok(self.parts.iter().all(VecDeque::is_empty).then_some(self.outcome))
     }
 }
@@ -128,7 +142,7 @@ impl Taking<'_> {
     }
 
     /// The next record to feed in. Those to discard are dealt with on the way.
-    fn next_record(&mut self) -> Result<Option<Taken>> {
+    fn next_record(&mut self) -> Result<Option<(Address, Original)>> {
         let (plan, names, request) = (self.plan, self.names, self.retry.request.clone());
         while let Some((file, json)) = self.next_line()? {
             let line = Line::read(&json);
@@ -141,7 +155,7 @@ impl Taking<'_> {
                     .push(line.map(|line| line.source.to_lowercase()).unwrap_or_default());
             } else if let Some(line) =
                 line.filter(|line| line.is_whole() && !file.part.is_superseded)
-                && let Some(taken) = route(plan, names, &line).zip(line.into_original())
+                && let Some(taken) = address(plan, names, &line).zip(line.into_original())
             {
                 file.taken.push(file.lines);
                 return Ok(Some(taken));
@@ -154,23 +168,23 @@ impl Taking<'_> {
 }
 
 /// The source and the query of a line, if the job still has them.
-fn route(plan: &Plan, names: &[String], line: &Line) -> Option<(usize, Option<usize>)> {
+fn address(plan: &Plan, names: &[String], line: &Line) -> Option<Address> {
     let source = plan.sources.iter().position(|name| name.key() == line.source.to_lowercase())?;
     let mut queries = plan.queries.iter().enumerate().filter(|(_, query)| query.reads(source));
     let (query, _) =
         queries.find(|(at, _)| line.query.as_ref().is_none_or(|it| *it == names[*at]))?;
-    Some((source, line.query.as_ref().map(|_| query)))
+    Some(Address { source, query: line.query.as_ref().map(|_| query) })
 }
 
 impl Feed for Taking<'_> {
     fn next(&mut self) -> Result<Option<Work>> {
         let first =
             self.carried.take().map_or_else(|| self.next_record(), |taken| Ok(Some(taken)))?;
-        let Some(((source, query), first)) = first else { return Ok(None) };
+        let Some((address @ Address { source, query }, first)) = first else { return Ok(None) };
         let (mut bytes, mut originals) = (size(&first), vec![first]);
         while bytes < CHUNK_BYTES {
             match self.next_record()? {
-                Some((route, original)) if route == (source, query) => {
+                Some((next, original)) if next == address => {
                     bytes += size(&original);
                     originals.push(original);
                 }
@@ -213,6 +227,9 @@ impl Feed for Taking<'_> {
         let has_taken = self.files.iter().any(|file| !file.taken.is_empty());
         for mut file in self.files.drain(..) {
             file.rewrite(outputs, mark)?;
+            if file.part.batch >= self.first_of_run {
+                self.taken_of_run += file.taken.len() as u64;
+            }
             if let (false, Some(parts)) = (file.is_done, parts.as_mut()) {
                 *passed = file.lines - file.taken.len();
                 parts.push_front(file.part);

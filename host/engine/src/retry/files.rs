@@ -5,13 +5,15 @@ use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::checkpoint::Snapshot;
-use crate::run::rejections::{FOLDER, Line};
+use crate::run::rejections::{FOLDER, Line, batch_of};
 use crate::{IoContext, Result};
 
 /// A file of rejected records.
 pub(super) struct Part {
     pub name: String,
     pub path: PathBuf,
+    /// The batch that rejected them.
+    pub batch: i64,
     /// The job has started over since, and so has read its records again.
     pub is_superseded: bool,
 }
@@ -36,9 +38,8 @@ pub(super) fn parts(checkpoint: &Path, first_batch: i64) -> Result<Vec<Part>> {
     };
     let parts = entries.flatten().filter_map(|entry| {
         let name = entry.file_name().into_string().ok()?;
-        let (batch, _) = name.strip_prefix("part-")?.strip_suffix(".jsonl")?.split_once('-')?;
-        let is_superseded = batch.parse::<i64>().ok()? < first_batch;
-        Some(Part { path: entry.path(), name, is_superseded })
+        let batch = batch_of(&name)?;
+        Some(Part { path: entry.path(), name, batch, is_superseded: batch < first_batch })
     });
     let mut parts: Vec<_> = parts.collect();
     parts.sort_by(|a, b| a.name.cmp(&b.name));

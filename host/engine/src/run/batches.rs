@@ -34,6 +34,8 @@ pub struct Batches<'a> {
     pub workers: Vec<Worker>,
     pub swaps: Swaps,
     pub summary: Summary,
+    /// The number of the first batch of this run.
+    pub first_of_run: i64,
     pub watermarks: Watermarks,
     pub(super) buffers: Buffers,
     most_state_bytes: usize,
@@ -67,6 +69,7 @@ impl<'a> Batches<'a> {
             plan,
             buffers: buffers::restore(plan, &checkpoint, &watermarks.now(), most_state_bytes)?,
             watermarks,
+            first_of_run: checkpoint.next_batch()?,
             most_state_bytes,
             names: checkpoint.name_queries(&plan.queries)?,
             control,

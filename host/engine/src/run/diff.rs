@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 
 use super::buffers::Buffers;
 use super::feed::{Feed, Fresh, Rows, Work};
@@ -19,7 +20,7 @@ use super::{Connections, Control};
 use crate::checkpoint::Checkpoint;
 use crate::connector::{Original, Poll, Table, Watch};
 use crate::operators::frame::Frame;
-use crate::operators::pipeline::Finished;
+use crate::operators::pipeline::{Finished, Operation};
 use crate::plan::Plan;
 use crate::plugins::Plugins;
 use crate::{Failures, Result};
@@ -105,8 +106,8 @@ pub fn diff(
 
     for index in 0..old_plan.queries.len() {
         let [old, new] = sides.each_mut().map(|side| side.groups(index));
-        for (keys, outcomes) in differences(&old?, &new?) {
-            let original = &Original::stand_in("a group".into(), keys.clone());
+        for ((_, keys), outcomes) in differences(&old?, &new?) {
+            let original = &Original::stand_in("a group".into(), keys);
             report(Difference { original, query: &sides[0].names[index], outcomes })?;
             comparison.differing_groups += 1;
         }
@@ -186,22 +187,26 @@ impl<'a> Side<'a> {
         Ok(with_failures(outcomes, failures))
     }
 
-    /// What one query makes of each group, by its keys.
-    fn groups(&mut self, query: usize) -> Result<Outcomes<String>> {
+    /// What one query makes of each group, by the place of its aggregate and by its keys.
+    fn groups(&mut self, query: usize) -> Result<Outcomes<(usize, String)>> {
         let (mut all, commit) = (Outcomes::new(), self.checkpoint.begin()?);
         self.worker.preview_groups(
             self.plan,
             query,
             &commit,
             &self.tables.lookups,
-            &mut |grouping, rows, context| {
-                let mut outcomes = Outcomes::new();
+            &mut |place, rows, context| {
+                let grouping = &self.plan.queries[query].groupings[place];
+                // A sort would part the rows from their groups.
+                let (mut unsorted, mut outcomes) = (grouping.pipeline.clone(), Outcomes::new());
+                unsorted.steps.retain(|step| !matches!(step.operation, Operation::Sort(_)));
                 let failures =
-                    grouping.pipeline.run(&Frame::new(rows), context, &mut |finished, _, _| {
+                    unsorted.run(&Frame::new(rows), context, &mut |finished, _, _| {
                         note_rows(finished, &mut outcomes)
                     })?;
-                let outcomes = with_failures(outcomes, failures).into_iter();
-                all.extend(outcomes.map(|(row, outcome)| (describe(grouping, rows, row), outcome)));
+                for (row, outcome) in with_failures(outcomes, failures) {
+                    all.insert((place, describe(grouping, rows, row)), outcome);
+                }
                 Ok(())
             },
         )?;
@@ -212,7 +217,11 @@ impl<'a> Side<'a> {
 fn note_rows(Finished { rows, records }: Finished, outcomes: &mut Outcomes<usize>) -> Result<()> {
     let mut start = 0;
     for run in records.chunk_by(|a, b| a == b) {
-        outcomes.insert(run[0] as usize, Outcome::Rows(rows.slice(start, run.len())));
+        let (record, mut made) = (run[0] as usize, rows.slice(start, run.len()));
+        if let Some(Outcome::Rows(earlier)) = outcomes.get(&record) {
+            made = concat_batches(&made.schema(), [earlier, &made])?;
+        }
+        outcomes.insert(record, Outcome::Rows(made));
         start += run.len();
     }
     Ok(())

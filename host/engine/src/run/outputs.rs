@@ -6,7 +6,7 @@ use std::path::Path;
 use tracing::warn;
 
 use super::Control;
-use super::rejections::{FOLDER, Line, Rejection};
+use super::rejections::{FOLDER, Line, Rejection, file_name};
 use crate::checkpoint::{Checkpoint, Commit};
 use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
@@ -94,7 +94,7 @@ impl Outputs {
         }
         match &mut self.rejected {
             _ if lines.is_empty() => Ok(()),
-            Some(staging) => staging.append(batch, &format!("part-{batch}.jsonl"), lines),
+            Some(staging) => staging.append(batch, &file_name(batch), lines),
             None => terminal::aside(|| std::io::stderr().write_all(lines))
                 .doing("write to", Path::new("standard error")),
         }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::connector::Original;
+use crate::connector::{Mark, Original};
 use crate::monitor::RecentRejection;
 use crate::{Error, Result};
 
@@ -23,6 +23,16 @@ const RECENT_RECORDS: u64 = 1000;
 
 /// How much of a record or a reason the monitor keeps.
 const SHOWN_BYTES: usize = 500;
+
+/// The name of the file of those that a batch rejects.
+pub fn file_name(batch: &Mark) -> String {
+    format!("part-{batch}.jsonl")
+}
+
+/// The number of the batch, if this is a [`file_name`].
+pub fn batch_of(name: &str) -> Option<i64> {
+    name.strip_prefix("part-")?.strip_suffix(".jsonl")?.split_once('-')?.0.parse().ok()
+}
 
 /// A record that did not go through, and why.
 pub struct Rejection<'a> {

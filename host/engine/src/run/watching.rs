@@ -89,6 +89,7 @@ impl Watching<'_, '_> {
             self.batches.consider(index, version)?;
         }
         self.retries.extend(requests.into_iter().map(|asked| {
+            // No limit on rejections: a retry that fails must not end the job.
             let retry = Retry::new(asked.request.clone(), None);
             (asked, retry)
         }));

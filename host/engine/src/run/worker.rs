@@ -17,7 +17,7 @@ use crate::operators::context::{Context, Orphan};
 use crate::operators::lookup::Lookup;
 use crate::operators::moment::Moment;
 use crate::operators::pipeline::{Finished, without};
-use crate::plan::{Grouping, Origin, Plan};
+use crate::plan::{Origin, Plan};
 use crate::plugins::{Instances, Slot};
 use crate::{Failures, Result};
 
@@ -56,7 +56,7 @@ pub struct Worker {
 pub struct Tally {
     /// For each source, the records read.
     pub records: Vec<u64>,
-    /// For each source, the records rejected, and the groups.
+    /// For each source, the records rejected, and the rows that no one record is to blame for.
     pub rejected: Vec<u64>,
     pub rejected_groups: Vec<u64>,
     /// For each lookup, the rows that found no match.
@@ -246,21 +246,21 @@ impl Worker {
     }
 
     /// Adds the groups of the `index`th query to those in `commit`, and shows `visit` each page of
-    /// them. Nothing is written to a sink.
+    /// them, with the place of its aggregate. Nothing is written to a sink.
     pub fn preview_groups(
         &mut self,
         plan: &Plan,
         index: usize,
         commit: &Commit,
         lookups: &[Lookup],
-        visit: &mut dyn FnMut(&Grouping, &RecordBatch, &mut Context) -> Result<()>,
+        visit: &mut dyn FnMut(usize, &RecordBatch, &mut Context) -> Result<()>,
     ) -> Result<()> {
         let (query, all) = (&plan.queries[index], std::mem::take(&mut self.groups[index]));
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         for (place, (grouping, groups)) in query.groupings.iter().zip(all).enumerate() {
             let stored = commit.groups(query.state_name(), place, 0)?;
             grouping.aggregate.commit(groups, &stored, &mut context, |rows, context| {
-                visit(grouping, &rows, context)
+                visit(place, &rows, context)
             })?;
         }
         Ok(())

@@ -37,6 +37,10 @@ impl Regex {
         self.0.is_match(text).map_err(gave_up)
     }
 
+    pub fn has_group(&self, name: &str) -> bool {
+        self.0.capture_names().any(|known| known == Some(name))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.as_str().is_empty()
     }

@@ -72,8 +72,7 @@ fn null(options: &mut OptionReader) -> Option<String> {
 
 /// The dialects that the options leave open, the most usual first. There is at least one.
 fn dialects(options: &mut OptionReader) -> Vec<Dialect> {
-    let character = |text: &str, taken: &[Option<u8>]| match text.as_bytes() {
-        br"\t" => Ok(b'\t'),
+    let character = |text: &str, taken: &[Option<u8>]| match text.replace(r"\t", "\t").as_bytes() {
         [byte] if taken.contains(&Some(*byte)) => Err("it is the quote or the escape too".into()),
         [byte] if !b"\r\n".contains(byte) => Ok(*byte),
         _ => Err("expected one ASCII character, other than a line break".to_owned()),

@@ -118,7 +118,9 @@ impl Parser {
                 (Role::Table { key }, Some(Some(event))) => self.edit(&event, key),
                 // Compaction leaves nothing of a delete but its tombstone.
                 (Role::Table { key: columns }, None) => {
-                    let before = key().and_then(|key| self.key(&key, columns).ok());
+                    let names = || columns.iter().map(|at| self.columns[*at].name());
+                    let key = key().filter(|key| names().all(|name| key.has(name)));
+                    let before = key.map(|key| self.key(&key, columns)).transpose()?;
                     Ok(Change { before, ..Change::default() })
                 }
                 _ => Ok(Change::default()),

@@ -35,13 +35,14 @@ impl Rows {
         let (sizes, mut start) = (row_sizes(batch.columns(), batch.num_rows()), 0);
         let mut chunks = VecDeque::new();
         while let Some(&first) = sizes.get(start) {
-            let (exceeded, mut bytes) =
-                (Some(most_record_bytes).filter(|most| first > *most), first);
-            let more = sizes[start + 1..].iter().take_while(|size| {
-                let fits = **size <= most_record_bytes && bytes + **size <= CHUNK_BYTES;
-                (exceeded.is_none() && fits).then(|| bytes += **size).is_some()
-            });
-            let count = 1 + more.count();
+            let exceeded = Some(most_record_bytes).filter(|most| first > *most);
+            let (mut count, mut bytes) = (1, first);
+            for &size in &sizes[start + 1..] {
+                if exceeded.is_some() || size > most_record_bytes || bytes + size > CHUNK_BYTES {
+                    break;
+                }
+                (count, bytes) = (count + 1, bytes + size);
+            }
             let (stored, before) = (batch.slice(start, count), before + start as u64);
             chunks.push_back(Self { origin: origin.clone(), stored, before, bytes, exceeded });
             start += count;
@@ -53,8 +54,18 @@ impl Rows {
         self.stored.num_rows()
     }
 
-    pub fn is_too_long(&self) -> bool {
-        self.exceeded.is_some()
+    /// Whether it has a row that will be rejected, and not kept whole.
+    pub fn loses_some(&self) -> bool {
+        let mut failures = Failures::default();
+        for field in &self.origin.wanted() {
+            // Text and plain numbers can always be kept as they are stored.
+            let is_plain = |of: &DataType| of.is_integer() || of.is_floating() || of.is_string();
+            if let Some(stored) = self.column(field.name()).filter(|it| !is_plain(it.data_type())) {
+                _ = conform(stored, field.data_type(), &mut failures);
+            }
+        }
+        let failed = Vec::from_iter(failures.into_sorted().into_iter().map(|(row, _)| row));
+        self.exceeded.is_some() || self.originals(&failed).iter().any(|it| !it.is_whole)
     }
 
     fn column(&self, name: &str) -> Option<&ArrayRef> {
@@ -109,7 +120,7 @@ impl Chunk for Rows {
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
         let originals = numbers.iter().map(|row| {
-            let json = (!self.is_too_long()).then(|| self.json(*row).ok()).flatten();
+            let json = self.exceeded.is_none().then(|| self.json(*row).ok()).flatten();
             let (json, is_whole) = json.unwrap_or_default();
             self.origin.original(self.before + *row as u64 + 1, json.into(), is_whole)
         });

@@ -30,8 +30,9 @@ pub struct Footer {
 impl Footer {
     pub fn read(file: File, most_depth: usize) -> Result<Self, Trouble> {
         let bytes = footer_bytes(&file)?;
+        let groups = depth(&bytes).ok_or_else(|| damaged("its footer cannot be read"))?;
         // An ARRAY or a MAP is two groups, and the row itself one.
-        if depth(&bytes).is_some_and(|groups| groups / 2 >= most_depth.min(DEEPEST)) {
+        if groups / 2 >= most_depth.min(DEEPEST) {
             return Err(Trouble::Refused(format!(
                 "its columns are nested deeper than maxNestingDepth, which is {most_depth} and \
                  for Parquet at most {DEEPEST}"

@@ -77,7 +77,7 @@ impl Reader {
     pub fn take(&mut self) -> Option<Box<dyn Chunk>> {
         let rows = self.decoded.pop_front()?;
         self.cursor.lines += rows.count() as u64;
-        self.cursor.has_lost |= rows.is_too_long();
+        self.cursor.has_lost |= rows.loses_some();
         self.cursor.first.get_or_insert_with(|| crc32fast::hash(&rows.originals(&[0])[0].bytes));
         Some(Box::new(rows))
     }

@@ -68,9 +68,8 @@ impl MessageEncoder {
         let has_topic = options.count_of(&["topic"]) > 0
             || matches!(form, Form::Parts) && find(schema, "topic").is_some();
         let checked = match form {
-            _ if !has_topic => {
-                Err(Mistake::new("a Kafka sink needs the option `topic`, or a column of that name"))
-            }
+            _ if !has_topic => Err(Mistake::new("a Kafka sink needs the option `topic`")
+                .help("without `format`, a column of that name will do")),
             Form::Parts => check_parts(schema),
             Form::Csv(_) => csv::check_flat(schema),
             Form::Json(_) => Ok(()),

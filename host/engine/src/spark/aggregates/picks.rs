@@ -78,7 +78,8 @@ pub fn set(value: Expr, keeper: &mut dyn Keeper) -> Bound {
     collect("collect_set", constant(Vec::<u8>::new()), 0, canonical(value)?, keeper)
 }
 
-/// Keeps each value after a `prefix` of `width` bytes, in order and without repeats.
+/// Keeps each value after a `prefix` of `width` bytes, in order. Without a prefix it keeps no
+/// repeats. With one it does, since the branches of a union give a record's rows the same stamp.
 fn collect(name: &str, prefix: Expr, width: usize, value: Expr, keeper: &mut dyn Keeper) -> Bound {
     let of = value.data_type.clone();
     let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
@@ -86,10 +87,12 @@ fn collect(name: &str, prefix: Expr, width: usize, value: Expr, keeper: &mut dyn
         push_item(&mut pile, &[prefix, value].concat());
         pile
     })?;
-    let tidy = pile(|pile| {
+    let tidy = pile(move |pile| {
         let (mut all, mut tidy) = (Vec::from_iter(items(&pile)), Vec::with_capacity(pile.len()));
         all.sort();
-        all.dedup();
+        if width == 0 {
+            all.dedup();
+        }
         all.into_iter().for_each(|item| push_item(&mut tidy, item));
         tidy
     });

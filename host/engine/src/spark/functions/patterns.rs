@@ -124,13 +124,13 @@ fn replace(whole: &str, regex: &Regex, new: &str, position: i32) -> Fallible<Str
     for found in regex.matches(text).take_while(|_| position == 1 || !text.is_empty()) {
         let found = found?;
         out += &text[std::mem::replace(&mut done, span(&found).end)..span(&found).start];
-        expand(new, &found, &mut out)?;
+        expand(new, regex, &found, &mut out)?;
     }
     Ok(out + &text[done..])
 }
 
 /// Appends `new`, with the groups that it names. A backslash makes the next character plain.
-fn expand(mut new: &str, found: &Match, out: &mut String) -> Fallible<()> {
+fn expand(mut new: &str, regex: &Regex, found: &Match, out: &mut String) -> Fallible<()> {
     let stray = || String::from("the replacement has a stray `$` or backslash");
     while let Some(at) = new.find(['$', '\\']) {
         *out += &new[..at];
@@ -140,6 +140,9 @@ fn expand(mut new: &str, found: &Match, out: &mut String) -> Fallible<()> {
             (plain, plain.len())
         } else if let Some((name, _)) = rest.strip_prefix('{').and_then(|rest| rest.split_once('}'))
         {
+            if !regex.has_group(name) {
+                return Err(format!("the regular expression has no group `{name:.80}`"));
+            }
             (found.name(name).map_or("", |group| group.as_str()), name.len() + 2)
         } else {
             // It takes as many digits as make the number of a group, and at least one.
