@@ -87,7 +87,7 @@ fn one_record_a_batch_gives_the_same_result() {
 fn a_crash_at_any_step_of_any_commit_gives_the_uninterrupted_result() {
     let mut reached = BTreeSet::new();
     for (case, point) in
-        Case::all().iter().flat_map(|case| FailurePoint::ALL.map(|point| (case, point)))
+        Case::all().iter().flat_map(|case| FailurePoint::OF_A_BATCH.map(|point| (case, point)))
     {
         for passes in 1.. {
             let (scratch, at) = (case.set_up(), format!("{}:{passes}", point.name()));
@@ -104,5 +104,5 @@ fn a_crash_at_any_step_of_any_commit_gives_the_uninterrupted_result() {
         }
     }
     // Only a transaction has the point `sent`.
-    assert_eq!(reached.len(), FailurePoint::ALL.len() - 1);
+    assert_eq!(reached.len(), FailurePoint::OF_A_BATCH.len() - 1);
 }

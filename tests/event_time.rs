@@ -93,7 +93,9 @@ fn pairs(left: &[Event], right: &[Event]) -> Vec<(Event, Option<usize>)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 12, max_shrink_iters: 20, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7), cases: 12, max_shrink_iters: 20, failure_persistence: None, ..Default::default()
+    })]
 
     /// Each run finds some events of each source, spread over two files that overlap in time.
     #[test]
@@ -125,7 +127,7 @@ proptest! {
                     scratch.append(format!("{folder}/{half}-{}.csv", run / 2), lines(some.iter().filter(|it| it.id % 2 == half)));
                 }
             }
-            finish(scratch.job(&["--once"]).env(VARIABLE, crash.get(&FailurePoint::ALL).name()), b"");
+            finish(scratch.job(&["--once"]).env(VARIABLE, crash.get(&FailurePoint::OF_A_BATCH).name()), b"");
             scratch.once().exits(DONE);
         }
         // One last event closes all that came before it.

@@ -184,6 +184,27 @@ impl Scratch {
     pub fn wait_for_rows(&self, count: usize) {
         self.wait_until(&format!("{count} rows"), || self.rows("out").len() >= count);
     }
+
+    /// `wasmhost retry` on `job.sql` and the checkpoint `ckpt`.
+    pub fn retrying(&self, more: &[&str]) -> Command {
+        let mut command = self.command(BINARY);
+        command.args(["retry", "job.sql", "--checkpoint", "ckpt"]).args(more);
+        command
+    }
+
+    pub fn retry(&self, more: &[&str]) -> Outcome {
+        finish(&mut self.retrying(more), b"")
+    }
+
+    pub fn status(&self) -> Value {
+        let shown = finish(self.command(BINARY).args(["status", "ckpt", "--json"]), b"");
+        serde_json::from_str(&shown.exits(DONE).stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str) {
+        self.wait_until(words, || self.read("log").contains(words));
+    }
 }
 
 /// Jobs in the background must not have panicked either.

@@ -78,7 +78,7 @@ proptest! {
     #[test]
     fn any_batches_and_crashes_give_the_models_result(
         runs in prop::collection::vec(
-            (prop::collection::vec((prop::option::of(0..4_u8), -3..4_i64), 1..30), prop::sample::select(&FailurePoint::ALL), 1..5),
+            (prop::collection::vec((prop::option::of(0..4_u8), -3..4_i64), 1..30), prop::sample::select(&FailurePoint::OF_A_BATCH), 1..5),
             1..6,
         ),
     ) {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, sorted};
 
 const SOURCES: &str = "\
 CREATE SOURCE a (n INT) USING csv OPTIONS (path = 'a');
@@ -28,8 +28,7 @@ fn a_record_that_fails_in_one_branch_of_a_union_gives_no_rows_and_is_retried_who
     );
 
     scratch.put("job.sql", scratch.read("job.sql").replace("DIV n", "DIV (n + 1)"));
-    finish(scratch.command(BINARY).args(["retry", "job.sql", "--checkpoint", "ckpt"]), b"")
-        .exits(DONE);
+    scratch.retry(&[]).exits(DONE);
     assert_eq!(scratch.column("out", "n")[6..], [0, 10]);
 }
 

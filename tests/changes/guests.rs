@@ -1,9 +1,8 @@
 //! Versions of a small plugin, and a job that shows which of them took each record.
 
-use serde_json::Value;
 use wasmhost_sandbox::Wasm;
 
-use crate::harness::{BINARY, DONE, Outcome, Scratch, finish};
+use crate::harness::Scratch;
 
 pub const PLUGIN: [&str; 2] = ["--plugin", "p.wasm"];
 
@@ -81,26 +80,5 @@ impl Scratch {
     pub fn feed_and_see(&self) -> i64 {
         self.wait_for_rows(self.feed(5));
         self.column("out", "version").last().unwrap().as_i64().unwrap()
-    }
-
-    /// `wasmhost retry` on `job.sql` and the checkpoint `ckpt`.
-    pub fn retrying(&self, more: &[&str]) -> std::process::Command {
-        let mut command = self.command(BINARY);
-        command.args(["retry", "job.sql", "--checkpoint", "ckpt"]).args(more);
-        command
-    }
-
-    pub fn retry(&self, more: &[&str]) -> Outcome {
-        finish(&mut self.retrying(more), b"")
-    }
-
-    pub fn status(&self) -> Value {
-        let shown = finish(self.command(BINARY).args(["status", "ckpt", "--json"]), b"");
-        serde_json::from_str(&shown.exits(DONE).stdout).unwrap()
-    }
-
-    #[track_caller]
-    pub fn wait_for_log(&self, words: &str) {
-        self.wait_until(words, || self.read("log").contains(words));
     }
 }

@@ -50,7 +50,7 @@ fn a_record_comes_back_once_or_stays_with_its_new_reason() {
 
 #[test]
 fn a_crash_at_any_point_of_a_retry_neither_loses_nor_repeats_a_record() {
-    for point in FailurePoint::ALL.into_iter().chain([FailurePoint::Swapped]) {
+    for point in FailurePoint::all() {
         for passes in 1.. {
             let scratch = stopped();
             scratch.put("p.wasm", picky(2, 2));

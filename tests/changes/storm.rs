@@ -35,7 +35,7 @@ enum Event {
 }
 
 fn events(seed: u64) -> Vec<(Event, u64)> {
-    let points = Vec::from_iter(FailurePoint::ALL.into_iter().chain([FailurePoint::Swapped]));
+    let points = Vec::from_iter(FailurePoint::all());
     let point = (prop::sample::select(points), 1..4)
         .prop_map(|(at, passes)| format!("{}:{passes}", at.name()));
     let event = prop_oneof![
@@ -65,7 +65,10 @@ pub fn weather(scratch: &Scratch, seed: u64, mut feed: impl FnMut(usize)) -> usi
     let (mut job, mut fed) = (start(&None), 10);
     for (version, (event, pause)) in (2..).zip(events(seed)) {
         match &event {
-            Event::Feed(count) => (_, fed) = (feed(*count), fed + count),
+            Event::Feed(count) => {
+                feed(*count);
+                fed += count;
+            }
             Event::Swap(divisor) => scratch.put("p.wasm", picky(version, *divisor)),
             Event::BadVersion(kind) => scratch.put("p.wasm", &bad_versions()[*kind].0),
             Event::Retry(point) => {

@@ -85,7 +85,7 @@ proptest! {
 
     #[test]
     fn a_source_gives_the_models_totals_through_any_batches_and_crashes(
-        runs in prop::collection::vec((statements(60), prop::sample::select(&FailurePoint::ALL)), 2..7),
+        runs in prop::collection::vec((statements(60), prop::sample::select(&FailurePoint::OF_A_BATCH)), 2..7),
     ) {
         let scratch = Scratch::with_job(&format!(
             "CREATE SOURCE s ({COLUMNS}) {CHANGES};

@@ -22,7 +22,7 @@ fn recorded_changes_give_the_databases_totals_through_a_crash_after_each() {
     for (form, options) in FORMS {
         let scratch = Scratch::with_job(&job(ORDERS, options, TOTALS));
         let all = [events(form, "others"), events(form, "orders")].concat();
-        for (event, point) in all.iter().zip(FailurePoint::ALL.iter().cycle()) {
+        for (event, point) in all.iter().zip(FailurePoint::OF_A_BATCH.iter().cycle()) {
             scratch.append("in/log.json", event);
             finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
         }

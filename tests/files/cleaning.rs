@@ -20,7 +20,7 @@ fn contents(scratch: &Scratch, folder: &str) -> Vec<String> {
 
 #[test]
 fn a_crash_at_any_step_leaves_each_record_once_and_each_file_in_the_archive() {
-    for point in FailurePoint::ALL {
+    for point in FailurePoint::OF_A_BATCH {
         let scratch = copying(&source(&format!("{ARCHIVE}, maxFilesPerTrigger = 1")));
         let files = ["id\n1\n", "id\n2\n", "id\n3\n"];
         files.iter().zip(1..).for_each(|(text, n)| scratch.put(format!("in/day/{n}.csv"), text));

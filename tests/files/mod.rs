@@ -11,7 +11,7 @@ use std::io::Write;
 
 use flate2::write::GzEncoder;
 
-use crate::harness::{Outcome, Scratch, finish};
+use crate::harness::Scratch;
 
 /// A job that copies `in` to JSON in `out`. `source` is all that comes after its name.
 fn copying(source: &str) -> Scratch {
@@ -24,11 +24,6 @@ fn copy_job(source: &str) -> String {
          CREATE SINK o USING json OPTIONS (path = 'out');
          INSERT INTO o SELECT * FROM s"
     )
-}
-
-fn retry(scratch: &Scratch) -> Outcome {
-    let mut command = scratch.command(crate::harness::BINARY);
-    finish(command.args(["retry", "job.sql", "--checkpoint", "ckpt"]), b"")
 }
 
 fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {

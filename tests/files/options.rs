@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{copy_job, copying, retry};
+use super::{copy_job, copying};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE};
 
 /// The rows that one file gives, and the reasons for the records that it does not.
@@ -57,7 +57,7 @@ fn an_ambiguous_date_names_its_option_and_is_read_once_that_is_set() {
         assert!(json!(scratch.rows("ckpt/rejected")).to_string().contains("`timestampFormat`"));
         let patterns = "dateFormat = 'dd/MM/yyyy', timestampFormat = 'd MMM yyyy h:mm a'";
         scratch.put("job.sql", copy_job(&source(patterns)));
-        retry(&scratch).exits(DONE);
+        scratch.retry(&[]).exits(DONE);
         let expected = [json!({"d": "2024-04-03"}), json!({"t": "2024-03-04T13:05:00.000Z"})];
         assert_eq!(scratch.rows("out"), expected);
     }
@@ -183,7 +183,7 @@ fn a_record_knows_its_file_as_spark_names_it_even_when_it_is_retried() {
     scratch.once().exits(SOME_REJECTED);
     scratch.remove("in/é%");
     scratch.put("job.sql", job("STRING"));
-    retry(&scratch).exits(DONE);
+    scratch.retry(&[]).exits(DONE);
     let (folder, name) = (scratch.path("in").canonicalize().unwrap(), "a%20b%23%5B1%5D.csv");
     let path = format!("file:{}/é%25/{name}", folder.display());
     let expected = [json!(1), json!("x")].map(|id| json!({"id": id, "path": path, "name": name}));

@@ -14,7 +14,7 @@ use parquet::schema::parser::parse_message_type;
 use serde_json::json;
 use wasmhost_engine::failure_point::VARIABLE;
 
-use super::{copy_job, copying, retry};
+use super::{copy_job, copying};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, finish};
 
 fn file<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
@@ -85,7 +85,7 @@ fn a_value_that_its_declared_type_would_change_is_rejected_and_can_be_retried() 
     );
     scratch.once().exits(SOME_REJECTED).says("a.parquet:2: column `N`: it is not a whole number");
     scratch.put("job.sql", copy_job(&source("N DOUBLE, absent STRING")));
-    retry(&scratch).exits(DONE);
+    scratch.retry(&[]).exits(DONE);
     assert_eq!(json!(scratch.column("out", "N")), json!([7, 0, 7.5, 3e9]));
 }
 

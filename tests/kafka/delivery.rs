@@ -83,7 +83,7 @@ impl Pipeline {
 #[test]
 fn a_crash_at_any_step_leaves_topics_and_files_exact() {
     let mut pipeline = Pipeline::new(&SHARED);
-    for point in FailurePoint::ALL {
+    for point in FailurePoint::OF_A_BATCH {
         // Once in each of the job's three sinks, where they all pass the point.
         let sinks = match point {
             FailurePoint::Committed | FailurePoint::Renamed | FailurePoint::Recorded => 1,

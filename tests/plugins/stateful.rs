@@ -102,7 +102,7 @@ proptest! {
         runs in prop::collection::vec(
             (
                 prop::collection::vec((0..4_u8, prop::sample::select(&["a", "b", "c", "bad"][..]), 0..4_u8), 1..30),
-                prop::sample::select(&FailurePoint::ALL),
+                prop::sample::select(&FailurePoint::OF_A_BATCH),
                 1..4,
             ),
             1..6,

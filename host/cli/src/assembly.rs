@@ -17,8 +17,8 @@ use wasmhost_sandbox::{Plugin, Wasm};
 
 use crate::arguments::Run;
 use crate::inline;
+use crate::job_text::JobText;
 use crate::loader::Loader;
-use crate::report::JobText;
 
 /// Where checkpoints go by default, beside the job.
 const CHECKPOINTS: &str = ".wasmhost";

@@ -9,7 +9,8 @@ use wasmhost_engine::run::{Fit, fit};
 
 use crate::arguments::Run;
 use crate::assembly::Draft;
-use crate::report::{Exit, JobText, print};
+use crate::job_text::JobText;
+use crate::report::{Exit, print};
 
 pub fn check(arguments: &Run, text: &mut JobText) -> Result<Exit> {
     let (plan, connections, settings) = Draft::parse(arguments, text)?.assemble(text)?;

@@ -1,4 +1,4 @@
-//! Numbers as the live line and the status page show them.
+//! Numbers as people read them.
 
 use std::time::Duration;
 
@@ -6,8 +6,6 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use wasmhost_engine::connector::Backlog;
 use wasmhost_engine::monitor::Readings;
-
-use crate::report::counted;
 
 /// The input that all sources have waiting.
 #[derive(Debug, Default, Clone, Copy)]
@@ -52,4 +50,9 @@ pub fn time(time: Duration) -> String {
         seconds @ 120..7200 => format!("{} min", seconds / 60),
         seconds => format!("{} h", seconds / 3600),
     }
+}
+
+pub fn counted(count: impl ToString, thing: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
 }

@@ -6,6 +6,7 @@ mod authoring;
 mod check;
 mod figures;
 mod inline;
+mod job_text;
 mod listen;
 mod live_line;
 mod loader;
@@ -24,7 +25,8 @@ use clap::Parser;
 use wasmhost_engine::Error;
 
 use crate::arguments::{Arguments, Command};
-use crate::report::{Exit, JobText};
+use crate::job_text::JobText;
+use crate::report::Exit;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -9,7 +9,9 @@ use wasmhost_engine::{Mistake, Result};
 
 use crate::arguments::Retry;
 use crate::assembly::Draft;
-use crate::report::{Exit, JobText, counted, print};
+use crate::figures::counted;
+use crate::job_text::JobText;
+use crate::report::{Exit, print};
 use crate::signals;
 
 pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {

@@ -4,8 +4,9 @@ use wasmhost_engine::{Error, Result};
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
+use crate::job_text::JobText;
 use crate::live_line::LiveLine;
-use crate::report::{self, Exit, JobText};
+use crate::report::{self, Exit};
 use crate::{listen, signals};
 
 pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {

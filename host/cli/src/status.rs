@@ -7,12 +7,13 @@ use std::path::Path;
 use serde::Serialize;
 use wasmhost_connectors::Place;
 use wasmhost_engine::Result;
-use wasmhost_engine::checkpoint::{RefusedVersion, Snapshot, Version, is_in_use};
+use wasmhost_engine::checkpoint::{Counter, RefusedVersion, Snapshot, Version, is_in_use};
 use wasmhost_engine::retry::{each_stored, pattern};
 
 use crate::arguments::StatusArguments;
 use crate::assembly::default_checkpoint;
-use crate::report::{Exit, counted, print};
+use crate::figures::counted;
+use crate::report::{Exit, print};
 
 /// Of a longer list, only this many lines are shown. The JSON has all.
 const MOST_LINES: usize = 10;
@@ -78,12 +79,12 @@ impl Status {
         let (mut sources, mut unmatched) = (BTreeMap::<_, Source>::new(), BTreeMap::new());
         for (name, counters) in snapshot.counters()? {
             for (counter, count) in counters {
-                *match counter.as_str() {
-                    "records" => &mut sources.entry(name.clone()).or_default().records,
-                    "rejected" => &mut sources.entry(name.clone()).or_default().rejected,
-                    "recovered" => &mut sources.entry(name.clone()).or_default().recovered,
-                    "discarded" => &mut sources.entry(name.clone()).or_default().discarded,
-                    _ => unmatched.entry(name.clone()).or_default(),
+                *match counter {
+                    Counter::Records => &mut sources.entry(name.clone()).or_default().records,
+                    Counter::Rejected => &mut sources.entry(name.clone()).or_default().rejected,
+                    Counter::Recovered => &mut sources.entry(name.clone()).or_default().recovered,
+                    Counter::Discarded => &mut sources.entry(name.clone()).or_default().discarded,
+                    Counter::Unmatched => unmatched.entry(name.clone()).or_default(),
                 } = count;
             }
         }

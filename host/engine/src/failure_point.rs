@@ -36,7 +36,7 @@ pub enum FailurePoint {
 
 impl FailurePoint {
     /// The points that a batch passes, in order.
-    pub const ALL: [Self; 8] = [
+    pub const OF_A_BATCH: [Self; 8] = [
         Self::Written,
         Self::Staged,
         Self::Committed,
@@ -46,6 +46,11 @@ impl FailurePoint {
         Self::Published,
         Self::Recorded,
     ];
+
+    /// Those, and the one of a swap.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::OF_A_BATCH.into_iter().chain([Self::Swapped])
+    }
 
     /// The name that [`VARIABLE`] takes.
     pub fn name(self) -> String {
@@ -57,10 +62,7 @@ impl FailurePoint {
         static ARMED: LazyLock<Option<(FailurePoint, AtomicU64)>> = LazyLock::new(|| {
             let setting = std::env::var(VARIABLE).ok()?;
             let (name, passes) = setting.split_once(':').unwrap_or((&setting, "1"));
-            let point = FailurePoint::ALL
-                .into_iter()
-                .chain([FailurePoint::Swapped])
-                .find(|point| point.name() == name)?;
+            let point = FailurePoint::all().find(|point| point.name() == name)?;
             Some((point, AtomicU64::new(passes.parse().ok()?)))
         });
         if let Some((point, passes)) = &*ARMED

@@ -18,6 +18,7 @@
 pub mod checkpoint;
 pub mod checksum;
 pub mod connector;
+pub mod disk;
 mod error;
 mod expr;
 pub mod failure_point;
@@ -34,5 +35,12 @@ pub mod spark;
 pub mod staging;
 pub mod terminal;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use error::{Error, IoContext, Mistake, Mistakes, Result};
 pub use failures::Failures;
+
+/// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -8,7 +8,7 @@ use wasmhost_sandbox::{Failure, Fault};
 
 use crate::checkpoint::{RefusedVersion, Version};
 use crate::connector::Backlog;
-use crate::run::lock;
+use crate::lock;
 
 /// How many of the latest rejections are kept.
 pub(crate) const RECENT_REJECTIONS: usize = 20;

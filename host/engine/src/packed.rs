@@ -6,12 +6,13 @@
 //! | Type | Bytes |
 //! |---|---|
 //! | BOOLEAN | 0 or 1 |
-//! | numbers, times | Arrow's value, big-endian, with the top bit flipped; all bits of a negative float |
+//! | numbers, times | Arrow's value, big-endian, with the top bit flipped |
 //! | STRING | each byte of its UTF-8 plus one, then 0 |
 //! | BINARY | its bytes, with 255 after each 0, then 0 and 0 |
 //! | STRUCT | its fields |
 //! | ARRAY, MAP | 1 and an item, for each item or entry, then 0 |
 //!
+//! A negative float has all its bits flipped.
 //! Packed rows therefore sort as bytes the way that Spark sorts their values.
 
 use std::sync::Arc;

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::mem::take;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rustix::fs::{Access, Advice, access, fadvise};
-use rustix::io::Errno;
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::{Mark, Staged};
+use crate::disk::{create_folder, empty_folder, remove, sync};
 use crate::failure_point::FailurePoint;
-use crate::{IoContext, Mistake, Result};
+use crate::{IoContext, Result};
 
 /// A batch may write to any number of files, but a process may hold only so many open.
 const MOST_OPEN_FILES: usize = 32;
@@ -151,81 +151,4 @@ impl Staging {
         }
         folders.iter().try_for_each(|folder| sync(folder))
     }
-}
-
-/// Refuses a place for a folder where trying again, as after a full disk, would not help.
-pub fn check_place(folder: &Path) -> Result<(), Mistake> {
-    let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."));
-    let problem = match access(nearest, Access::WRITE_OK | Access::EXEC_OK) {
-        _ if !nearest.is_dir() => "is not a folder",
-        Err(Errno::ACCESS | Errno::PERM) => "may not be written by this user",
-        _ => return Ok(()),
-    };
-    let (folder, nearest) = (folder.display(), nearest.display());
-    Err(Mistake::new(format!("cannot create the folder {folder}: {nearest} {problem}")))
-}
-
-/// Creates a folder and any missing ones above it, so that they outlast a power cut.
-pub fn create_folder(folder: &Path) -> Result<()> {
-    if folder.is_dir() {
-        return Ok(());
-    }
-    let parent = parent_of(folder);
-    create_folder(parent)?;
-    match fs::create_dir(folder) {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists && folder.is_dir() => {}
-        created => created.doing("create the folder", folder)?,
-    }
-    sync(parent)
-}
-
-/// Creates a folder, or removes the files that are in it.
-pub fn empty_folder(folder: &Path) -> Result<()> {
-    create_folder(folder)?;
-    for entry in fs::read_dir(folder).doing("list", folder)? {
-        remove(&entry.doing("list", folder)?.path())?;
-    }
-    Ok(())
-}
-
-/// Removes a file, unless it is gone already.
-pub fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.doing("remove", path),
-    }
-}
-
-/// Gives a file new content in one step, so that it outlasts a power cut.
-pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-    let draft = path.with_added_extension("tmp");
-    let mut file = File::create(&draft).doing("create", &draft)?;
-    write(&mut file).and_then(|()| file.sync_all()).doing("write", &draft)?;
-    fs::rename(&draft, path).doing("replace", path)?;
-    sync(parent_of(path))
-}
-
-/// Holds `path` against other processes for as long as the file is kept. `None` if one has it.
-pub fn lock(path: &Path) -> Result<Option<File>> {
-    let file = File::options().create(true).append(true).open(path).doing("create", path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(fs::TryLockError::WouldBlock) => Ok(None),
-        Err(fs::TryLockError::Error(cause)) => Err(cause).doing("lock", path),
-    }
-}
-
-/// Whether someone holds `file` as [`lock`] does. If not, it is held against them while it is open.
-pub fn is_locked(file: &File) -> bool {
-    matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock))
-}
-
-/// The folder that holds `path`, which is `.` for a bare name.
-pub fn parent_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Makes a file, or the names in a folder, outlast a power cut.
-pub fn sync(path: &Path) -> Result<()> {
-    File::open(path).and_then(|file| file.sync_all()).doing("sync", path)
 }

@@ -10,8 +10,9 @@ use wasmhost_engine::{Failures, Mistake, Result};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin};
 
 use super::arguments::Call;
+use crate::figures::counted;
 use crate::loader::{self, Loader};
-use crate::report::{Exit, counted, print};
+use crate::report::{Exit, print};
 
 pub fn call(call: &Call) -> Result<Exit> {
     let wasm = loader::read(&call.file, Path::new(""))?;

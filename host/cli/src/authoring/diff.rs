@@ -18,8 +18,10 @@ use wasmhost_sandbox::{Settings, Wasm};
 use super::arguments::Diff;
 use crate::arguments::Run;
 use crate::assembly::Draft;
+use crate::figures::counted;
+use crate::job_text::JobText;
 use crate::loader::Loader;
-use crate::report::{JobText, counted, print};
+use crate::report::print;
 use crate::{plugins, signals};
 
 pub fn diff(arguments: &Diff, text: &mut JobText) -> Result<()> {

@@ -17,7 +17,8 @@ use wasmhost_engine::Result;
 
 pub use self::arguments::PluginCommand;
 use self::languages::Language;
-use crate::report::{Exit, JobText};
+use crate::job_text::JobText;
+use crate::report::Exit;
 
 pub fn run(command: &PluginCommand, text: &mut JobText) -> Result<Exit> {
     match command {

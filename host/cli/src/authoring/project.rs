@@ -10,6 +10,8 @@ use wit_bindgen_core::{Files, WorldGenerator};
 
 /// The subfolder for all that is made from the sources, or copied out of this binary.
 pub const GENERATED: &str = "generated";
+/// Where a toolchain is to leave what it has built.
+pub const BUILT: &str = "generated/plugin.wasm";
 
 /// The functions' declarations, which every language but Rust has.
 pub const WIT_FILE: &str = "plugin.wit";

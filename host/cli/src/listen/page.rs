@@ -5,14 +5,14 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
+use wasmhost_engine::lock;
 use wasmhost_engine::monitor::{PluginReadings, Readings, RecentRejection};
 use wasmhost_engine::plan::Outline;
-use wasmhost_engine::run::lock;
 
 use super::Site;
 use super::chart::chart;
+use crate::figures::counted;
 use crate::figures::{Lag, count, size, time};
-use crate::report::counted;
 
 /// Of each plugin. `wasmhost status --json` has all.
 const MOST_VERSIONS: usize = 8;

@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
-use wasmhost_engine::run::lock;
+use wasmhost_engine::lock;
 
 use super::{Site, history, metrics, page};
 

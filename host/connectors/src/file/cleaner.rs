@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 use wasmhost_engine::job::{OptionReader, one_of};
-use wasmhost_engine::{Error, IoContext, Mistake, Result, staging};
+use wasmhost_engine::{Error, IoContext, Mistake, Result, disk};
 
 use super::listing::{Found, Stamp, would_list};
 use super::provenance::full_path;
@@ -91,13 +91,13 @@ impl Cleaner {
 
     fn clean(&self, file: &Path, read: Stamp, open: &HashSet<PathBuf>) -> Result<()> {
         let target = self.archive.as_ref().map(|archive| within(archive, file));
-        target.iter().try_for_each(|target| staging::create_folder(staging::parent_of(target)))?;
+        target.iter().try_for_each(|target| disk::create_folder(disk::parent_of(target)))?;
         let is_done = file.canonicalize().is_ok_and(|real| !open.contains(&real))
             && file.metadata().is_ok_and(|now| Stamp::of(&now).looks_like(read));
         match target {
             _ if !is_done => Ok(()),
             Some(target) => fs::rename(file, vacant(&target)?).doing("archive", file),
-            None => staging::remove(file),
+            None => disk::remove(file),
         }
     }
 

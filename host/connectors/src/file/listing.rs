@@ -12,8 +12,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
+use wasmhost_engine::disk::parent_of;
 use wasmhost_engine::job::OptionReader;
-use wasmhost_engine::staging::parent_of;
 
 use crate::format::Packing;
 

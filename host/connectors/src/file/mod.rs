@@ -6,6 +6,7 @@
 
 mod burst;
 mod cleaner;
+mod content;
 mod hive;
 mod input;
 mod ledger;

@@ -5,9 +5,9 @@ use std::io::Read;
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
+use super::content::each_part;
 use super::input::Input;
 use super::listing::{Found, Stamp};
-use super::reader::each_part;
 use crate::Place;
 use crate::format::{Checksum, Cursor, Trouble};
 

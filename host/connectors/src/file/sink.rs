@@ -13,8 +13,8 @@ use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::job::{OptionReader, OutputMode};
 use wasmhost_engine::plan::Output;
 use wasmhost_engine::spark::print::{Style, or_else, printer};
-use wasmhost_engine::staging::{self, Staging};
-use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result};
+use wasmhost_engine::staging::Staging;
+use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result, disk};
 
 use super::hive;
 use crate::format::{Writer, same_name};
@@ -121,7 +121,7 @@ impl Sink for FileSink {
     }
 
     fn peek(&self) -> Result<Bearing> {
-        staging::check_place(&self.folder.join(OWN_FOLDER))?;
+        disk::check_place(&self.folder.join(OWN_FOLDER))?;
         let (mark, suffixes) = (self.mark()?, self.other_suffixes.iter().chain([&self.suffix]));
         let mut tables = suffixes.map(|suffix| self.folder.join(format!("{COMPLETE}{suffix}")));
         if let Some(table) = tables.find(|it| self.is_complete && mark.is_none() && it.exists()) {
@@ -135,9 +135,9 @@ impl Sink for FileSink {
     }
 
     fn open(&mut self, _: &Opening) -> Result<Bearing> {
-        staging::check_place(&self.folder.join(OWN_FOLDER))?;
-        staging::create_folder(&self.folder.join(OWN_FOLDER))?;
-        self._lock = staging::lock(&self.own("lock"))?;
+        disk::check_place(&self.folder.join(OWN_FOLDER))?;
+        disk::create_folder(&self.folder.join(OWN_FOLDER))?;
+        self._lock = disk::claim(&self.own("lock"))?;
         if self._lock.is_none() {
             let mistake = Mistake::new(format!(
                 "another sink or another process is writing to {}",
@@ -177,7 +177,7 @@ impl Sink for FileSink {
         // The mark goes first, so that no row is ever visible without it.
         if self.mark()?.as_ref() == Some(batch) {
             // The run that wrote it may have ended before it was synced.
-            staging::sync(&self.folder.join(OWN_FOLDER))?;
+            disk::sync(&self.folder.join(OWN_FOLDER))?;
         } else {
             if !self.staging.holds_all(staged)? {
                 let (folder, batch) = (self.folder.display(), batch.batch);
@@ -187,7 +187,7 @@ impl Sink for FileSink {
                 )));
             }
             let json = serde_json::to_vec(batch)?;
-            staging::replace(&self.own("mark"), |file| file.write_all(&json))?;
+            disk::replace(&self.own("mark"), |file| file.write_all(&json))?;
             FailurePoint::Marked.pass();
         }
         self.staging.publish(staged).map(|()| None)

@@ -14,8 +14,8 @@ use notify::{
 };
 use tracing::warn;
 use wasmhost_engine::connector::Watch;
-use wasmhost_engine::run::lock;
-use wasmhost_engine::staging::parent_of;
+use wasmhost_engine::disk::parent_of;
+use wasmhost_engine::lock;
 
 use super::listing::{Found, Stamp, is_listed};
 

@@ -2,23 +2,19 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::Client;
-use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
-use tracing::{debug, info, warn};
+use rdkafka::producer::{BaseProducer, Producer};
+use tracing::{info, warn};
 use wasmhost_engine::connector::Watch;
-use wasmhost_engine::run::lock;
+use wasmhost_engine::lock;
 use wasmhost_engine::{Error, Mistake, Result};
 
+use super::client::{Closing, Complaint, Listener, client};
 use super::native::{self, Description};
 use super::properties::Properties;
 
@@ -102,9 +98,9 @@ impl Cluster {
     /// Notes that something has not worked `since` then, and gives the time to wait for it.
     pub fn bear(&self, action: &str, since: Instant, symptom: &str) -> Result<Duration> {
         self.probe.poll(Duration::from_millis(5));
-        let heard = lock(&self.probe.context().trouble).take();
-        if let Some((_, cause)) =
-            heard.as_ref().filter(|(is_login, _)| *is_login && !self.has_answered.get())
+        let heard = lock(&self.probe.context().complaint).take();
+        if let Some(Complaint { cause, .. }) =
+            heard.as_ref().filter(|it| it.is_login && !self.has_answered.get())
         {
             return Err(Mistake::new(format!(
                 "cannot log in to Kafka at {}: {cause}",
@@ -117,7 +113,7 @@ impl Cluster {
         }
         let mut outage = self.outage.get().unwrap_or(Outage { began: since, is_reported: false });
         let (servers, lasted) = (&self.properties.servers, outage.began.elapsed());
-        let cause = heard.as_ref().map_or(symptom, |(_, cause)| cause);
+        let cause = heard.as_ref().map_or(symptom, |it| &it.cause);
         if self.watch.once && lasted >= BOUNDED_WAIT {
             return Err(Error::Failed(format!(
                 "gave up on Kafka at {servers} after {BOUNDED_WAIT:?}: cannot {action}: {cause}"
@@ -162,20 +158,16 @@ impl Cluster {
             NewTopic::new(topic, -1, TopicReplication::Fixed(-1)),
             AdminOptions::new().request_timeout(Some(CALL)),
         );
-        let created =
-            self.insist(&format!("create topic `{topic}`"), || match futures_executor::block_on(
-                admin.create_topics([&new], &options),
-            )?
-            .pop()
-            {
+        let create =
+            || match futures_executor::block_on(admin.create_topics([&new], &options))?.pop() {
                 Some(Err((_, Code::InvalidTopic))) => Ok(false),
                 Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
                     Err(KafkaError::AdminOp(code))
                 }
-                _ => exists()?
-                    .then_some(true)
-                    .ok_or(KafkaError::AdminOp(Code::UnknownTopicOrPartition)),
-            })?;
+                _ if exists()? => Ok(true),
+                _ => Err(KafkaError::AdminOp(Code::UnknownTopicOrPartition)),
+            };
+        let created = self.insist(&format!("create topic `{topic}`"), create)?;
         if created {
             info!("created topic `{topic}`");
         }
@@ -227,92 +219,4 @@ pub fn explain(error: &KafkaError) -> String {
             other.rdkafka_error_code().map_or_else(|| other.to_string(), |code| code.to_string())
         }
     }
-}
-
-pub fn client<T, C>(config: &ClientConfig, context: C) -> Result<Closing<T>>
-where
-    T: FromClientConfigAndContext<C> + Send + 'static,
-    C: ClientContext,
-{
-    match config.create_with_context(context) {
-        Ok(client) => Ok(Closing(Some(client))),
-        Err(KafkaError::ClientCreation(cause)) => {
-            Err(Mistake::new(format!("the `kafka.*` options cannot be used: {cause}")).into())
-        }
-        // Any other message would repeat the value of an option.
-        Err(_) => Err(Mistake::new("the `kafka.*` options cannot be used").into()),
-    }
-}
-
-/// A client that is given only a moment to close, since it would wait long for an absent broker.
-pub struct Closing<T: Send + 'static>(Option<T>);
-
-impl<T: Send> Deref for Closing<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        self.0.as_ref().expect("a client is taken only when it is dropped")
-    }
-}
-
-impl<T: Send> DerefMut for Closing<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        self.0.as_mut().expect("a client is taken only when it is dropped")
-    }
-}
-
-impl<T: Send> Drop for Closing<T> {
-    fn drop(&mut self) {
-        let (client, (closed, waiting)) = (self.0.take(), mpsc::channel::<()>());
-        let _ = std::thread::Builder::new().spawn(move || drop((client, closed)));
-        let _ = waiting.recv_timeout(CALL / 2);
-    }
-}
-
-/// Hears what a client reports by the way.
-#[derive(Default)]
-pub struct Listener {
-    /// Why a connection last failed, and whether it was refused for who we are or who it is.
-    trouble: Mutex<Option<(bool, String)>>,
-    /// How many such reports there have been. A poll that meets one returns nothing.
-    pub reports: AtomicU64,
-    pub commit_failure: Mutex<Option<KafkaError>>,
-}
-
-impl ClientContext for Listener {
-    fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
-        self.reports.fetch_add(1, Ordering::Relaxed);
-        debug!("librdkafka: {message}");
-    }
-
-    fn stats_raw(&self, _: &[u8]) {
-        self.reports.fetch_add(1, Ordering::Relaxed);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        let is_login = match error.rdkafka_error_code() {
-            // It follows every other failure, and says less.
-            Some(Code::AllBrokersDown) => return,
-            Some(Code::Authentication) => !reason.contains("transport failure"),
-            Some(Code::SSL) => reason.contains("certificate"),
-            _ => false,
-        };
-        let mut trouble = lock(&self.trouble);
-        if is_login || !matches!(*trouble, Some((true, _))) {
-            *trouble = Some((is_login, reason.split(" (after ").next().unwrap_or(reason).into()));
-        }
-    }
-}
-
-impl ConsumerContext for Listener {
-    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        self.reports.fetch_add(1, Ordering::Relaxed);
-        *lock(&self.commit_failure) = result.err();
-    }
-}
-
-impl ProducerContext for Listener {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, _: &DeliveryResult, (): ()) {}
 }

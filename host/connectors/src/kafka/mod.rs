@@ -1,5 +1,6 @@
 //! Kafka topics as sources and sinks. Only this module uses rdkafka.
 
+mod client;
 mod cluster;
 mod native;
 mod properties;

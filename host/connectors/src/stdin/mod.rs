@@ -17,9 +17,8 @@ use wasmhost_engine::job::{self, Declaration, OptionReader};
 use wasmhost_engine::{IoContext, Mistake, Result};
 
 use self::arrivals::{Arrivals, LINGER};
+use crate::STANDARD_INPUT as NAME;
 use crate::format::{Cursor, Cut, Format, Layout, Origin, Splitter, Trouble, debezium};
-
-const NAME: &str = "stdin";
 
 pub struct Stdin {
     format: Format,

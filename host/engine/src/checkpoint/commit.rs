@@ -3,7 +3,7 @@
 use rusqlite::{Transaction, params};
 
 use super::states::id_of;
-use super::{ChangedStates, Shape, Witness};
+use super::{ChangedStates, Counter, Shape, Witness};
 use crate::Result;
 use crate::connector::{Mark, Staged};
 
@@ -98,7 +98,8 @@ impl<'a> Commit<'a> {
         )?;
         self.run(
             "INSERT INTO plugin_versions SELECT ?1, next_batch, ?2 FROM job WHERE ?2 IS NOT
-             (SELECT sha256 FROM plugin_versions WHERE plugin = ?1 ORDER BY first_batch DESC LIMIT 1)",
+             (SELECT sha256 FROM plugin_versions WHERE plugin = ?1
+              ORDER BY first_batch DESC LIMIT 1)",
             params![plugin, sha256],
         )
     }
@@ -140,13 +141,13 @@ impl<'a> Commit<'a> {
         )
     }
 
-    pub fn count(&self, counter: &str, subject: &str, more: u64) -> Result<()> {
+    pub fn count(&self, counter: Counter, subject: &str, more: u64) -> Result<()> {
         if more == 0 {
             return Ok(());
         }
         self.run(
             "INSERT INTO counters VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
-            params![counter, subject, more as i64],
+            params![counter.name(), subject, more as i64],
         )
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 use wasmhost_sandbox::Wasm;
 
-use crate::{IoContext, Result, staging};
+use crate::{IoContext, Result, disk};
 
 /// A batch's own sync may have to wait for ours, so ours are kept short.
 const SYNCED_BYTES: usize = 512 << 10;
@@ -27,7 +27,7 @@ impl Components {
 
     /// Does the slow part of keeping a version. The draft is removed if it is dropped.
     pub fn draft(&self, wasm: &Wasm) -> Result<TempPath> {
-        staging::create_folder(&self.0)?;
+        disk::create_folder(&self.0)?;
         let mut draft = NamedTempFile::new_in(&self.0).doing("write to", &self.0)?;
         for piece in wasm.bytes().chunks(SYNCED_BYTES) {
             let written = draft.write_all(piece).and_then(|()| draft.as_file().sync_data());
@@ -39,18 +39,18 @@ impl Components {
     pub fn keep(&self, draft: TempPath, sha256: &str) -> Result<()> {
         let path = self.path(sha256);
         draft.persist(&path).map_err(|failed| failed.error).doing("write", &path)?;
-        staging::sync(&self.0)
+        disk::sync(&self.0)
     }
 
     pub fn remove(&self, sha256: &str) -> Result<()> {
-        staging::remove(&self.path(sha256))
+        disk::remove(&self.path(sha256))
     }
 
     /// Removes all but these versions, and so what a crash has left behind.
     pub fn retain(&self, hashes: &[String]) -> Result<()> {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut others = files.filter(|file| hashes.iter().all(|hash| self.path(hash) != *file));
-        others.try_for_each(|file| staging::remove(&file))
+        others.try_for_each(|file| disk::remove(&file))
     }
 
     fn path(&self, sha256: &str) -> PathBuf {

@@ -16,6 +16,31 @@ pub struct Contents {
     pub(super) database: Connection,
 }
 
+/// What is counted for a source or a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Counter {
+    /// The records read.
+    Records,
+    /// Those of them that were rejected.
+    Rejected,
+    /// Those that a retry has brought back.
+    Recovered,
+    /// Those that a retry has deleted.
+    Discarded,
+    /// The rows that found no match in a table.
+    Unmatched,
+}
+
+impl Counter {
+    const ALL: [Self; 5] =
+        [Self::Records, Self::Rejected, Self::Recovered, Self::Discarded, Self::Unmatched];
+
+    /// As it is stored.
+    pub(super) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 /// A version of a plugin that has run.
 #[derive(Debug, Clone, Serialize)]
 pub struct Version {
@@ -59,9 +84,11 @@ impl Contents {
     }
 
     /// The counters of each source and table.
-    pub fn counters(&self) -> Result<ByName<(String, i64)>> {
+    pub fn counters(&self) -> Result<ByName<(Counter, i64)>> {
         self.by_name("SELECT subject, counter, count FROM counters", |row| {
-            Ok((row.get(1)?, row.get(2)?))
+            let name: String = row.get(1)?;
+            let counter = Counter::ALL.into_iter().find(|counter| counter.name() == name);
+            Ok((counter.ok_or(rusqlite::Error::InvalidColumnName(name))?, row.get(2)?))
         })
     }
 

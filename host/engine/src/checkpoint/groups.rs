@@ -82,6 +82,7 @@ impl StoredGroups<'_> {
 
     /// Forgets the states of one meaning whose keys begin with `key`.
     pub fn forget_states(&self, meaning: &str, key: &[u8]) -> Result<()> {
+        // A packed value begins with 0 or 1, so a 2 is beyond every longer key.
         let (store, beyond) = (
             id_of(&self.commit.database, &store_name(&self.query, meaning))?,
             [key, &[2]].concat(),

@@ -23,7 +23,7 @@ use std::time::Duration;
 pub(crate) use commit::Commit;
 pub(crate) use components::Components;
 pub(crate) use contents::StoredOutput;
-pub use contents::{ByName, Contents, RefusedVersion, Version};
+pub use contents::{ByName, Contents, Counter, RefusedVersion, Version};
 pub(crate) use groups::{StoredGroup, StoredGroups};
 pub(crate) use lineage::Lineage;
 pub(crate) use rows::StoredRows;
@@ -37,7 +37,7 @@ pub(crate) use states::{Change, ChangedStates};
 
 use self::witness::Witness;
 use crate::plan::Query;
-use crate::{Error, IoContext, Mistake, Result, staging};
+use crate::{Error, IoContext, Mistake, Result, disk};
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
 pub const FORMAT: i64 = 1;
@@ -183,7 +183,7 @@ fn explain(folder: &Path, cause: Error) -> Error {
 
 /// Whether a process is running on the checkpoint in `folder`.
 pub fn is_in_use(folder: &Path) -> bool {
-    File::open(folder.join(LOCK)).is_ok_and(|lock| staging::is_locked(&lock))
+    File::open(folder.join(LOCK)).is_ok_and(|lock| disk::is_locked(&lock))
 }
 
 /// The name of the states that one call keeps within one query.
@@ -194,7 +194,7 @@ pub(crate) fn store_name(query: &str, meaning: &str) -> String {
 /// Whether `folder` has yet to become a checkpoint. It fails if it is somebody's folder of other
 /// things.
 pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
-    staging::check_place(folder)?;
+    disk::check_place(folder)?;
     if folder.join(LOCK).exists() || folder.join(DATABASE).exists() {
         return Ok(false);
     }
@@ -214,11 +214,11 @@ pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
 /// Makes `folder` ours alone.
 fn claim(folder: &Path) -> Result<File> {
     if is_vacant(folder)? {
-        staging::create_folder(folder)?;
+        disk::create_folder(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700)).doing("protect", folder)?;
     }
     for _ in 0..LOCK_ATTEMPTS {
-        if let Some(lock) = staging::lock(&folder.join(LOCK))? {
+        if let Some(lock) = disk::claim(&folder.join(LOCK))? {
             return Ok(lock);
         }
         std::thread::sleep(LOCK_PAUSE);

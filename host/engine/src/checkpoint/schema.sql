@@ -115,7 +115,8 @@ CREATE TABLE refused_versions (
     PRIMARY KEY (plugin, sha256)
 ) STRICT, WITHOUT ROWID;
 
--- `records`, `rejected`, `recovered` and `discarded` for each source, and `unmatched` for each table.
+-- `records`, `rejected`, `recovered` and `discarded` for each source, and `unmatched` for each
+-- table.
 CREATE TABLE counters (
     counter TEXT,
     subject TEXT,

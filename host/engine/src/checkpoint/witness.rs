@@ -21,8 +21,8 @@ impl Witness {
     }
 
     /// If this fails or is not synced, the witness may lag, which is always allowed.
-    pub fn note(&self, commits: i64, is_synced: bool) {
-        if self.0.write_all_at(encode(commits).as_flattened(), 0).is_ok() && is_synced {
+    pub fn note(&self, commits: i64, must_sync: bool) {
+        if self.0.write_all_at(encode(commits).as_flattened(), 0).is_ok() && must_sync {
             _ = self.0.sync_data();
         }
     }

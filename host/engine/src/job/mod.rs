@@ -155,17 +155,16 @@ pub struct Declaration {
 impl Declaration {
     /// One with no columns and no options.
     pub fn new(kind: Kind, name: Name, connector: Name) -> Self {
-        let (columns, options, mode, wants_metadata, primary_key, watermark) = Default::default();
         Self {
             kind,
             name,
-            columns,
+            columns: None,
             connector,
-            options,
-            mode,
-            wants_metadata,
-            primary_key,
-            watermark,
+            options: Vec::new(),
+            mode: None,
+            wants_metadata: false,
+            primary_key: Vec::new(),
+            watermark: None,
         }
     }
 

@@ -16,7 +16,7 @@ use super::clock::Expiry;
 use super::context::Context;
 use super::distinct::first_seen;
 use super::key_set::KeySet;
-use super::pipeline::batch;
+use super::pipeline::rows_of;
 use super::sessions::Merger;
 use super::stateful::{self, Stateful};
 use super::totals::{Total, Totals};
@@ -253,7 +253,7 @@ impl Aggregate {
     }
 
     /// Shows `visit` every stored group, page by page, with the batch that last changed each.
-    pub fn scan(
+    pub fn each_page(
         &self,
         stored: &StoredGroups,
         mut visit: impl FnMut(RecordBatch, Vec<i64>) -> Result<()>,
@@ -277,7 +277,7 @@ impl Aggregate {
         let states =
             self.folds.iter().map(|fold| fold.unpack(&stored.states(&fold.meaning, &keys)?));
         let (states, rows) = (states.collect::<Result<_>>()?, keys.len());
-        batch(&self.schema, [unpack(keys, &self.keys)?, totals, states].concat(), rows)
+        rows_of(&self.schema, [unpack(keys, &self.keys)?, totals, states].concat(), rows)
     }
 
     /// How many groups it takes at a time: few if each may hold many values.

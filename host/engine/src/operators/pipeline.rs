@@ -151,7 +151,7 @@ impl Pipeline {
         emit: Emit,
     ) -> Result<Failures> {
         run_steps(&self.steps[at..], frame, context, &mut |frame, context, failures| {
-            let rows = &batch(&self.schema, frame.columns(&self.output)?, frame.rows())?;
+            let rows = &rows_of(&self.schema, frame.columns(&self.output)?, frame.rows())?;
             emit(Finished { rows, records: frame.records() }, context, failures)
         })
     }
@@ -256,7 +256,7 @@ pub(super) fn run_steps(
 }
 
 /// A batch that knows its length even if it has no columns.
-pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+pub fn rows_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }

@@ -41,7 +41,8 @@ impl Waiting {
         let database = Connection::open("")?;
         database.execute_batch(
             "PRAGMA journal_mode = OFF;
-             CREATE TABLE rows (key BLOB, tie INTEGER, row BLOB, PRIMARY KEY (key, tie)) WITHOUT ROWID;
+             CREATE TABLE rows (key BLOB, tie INTEGER, row BLOB, PRIMARY KEY (key, tie))
+                 WITHOUT ROWID;
              BEGIN;",
         )?;
         Ok(Self { database, fields: Fields::empty(), count: 0 })

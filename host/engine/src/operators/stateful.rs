@@ -107,10 +107,13 @@ impl Stateful {
             let states = self.unpack(&stored.states(&self.meaning, &members)?)?;
             let mut united = states.slice(0, 1);
             for next in 1..members.len() {
-                united = plugins.merge(&self.callee, &united, &states.slice(next, 1))?.ok_or_else(|| {
-                    let name = &self.callee.function.name;
-                    Error::Failed(format!("`merge` of `{name}` fails on two parts of one session; nothing is lost, \
-                         so mend the plugin and run again"))
+                let merged = plugins.merge(&self.callee, &united, &states.slice(next, 1))?;
+                united = merged.ok_or_else(|| {
+                    Error::Failed(format!(
+                        "`merge` of `{}` fails on two parts of one session; nothing is lost, so \
+                         mend the plugin and run again",
+                        self.callee.function.name
+                    ))
                 })?;
             }
             members.iter().try_for_each(|member| stored.forget_states(&self.meaning, member))?;

@@ -15,7 +15,7 @@ use arrow::datatypes::{Fields, Schema, TimestampMicrosecondType};
 use super::buffer::{Buffer, Place};
 use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::pipeline::{Grown, batch};
+use super::pipeline::{Grown, rows_of};
 use crate::expr::Expr;
 use crate::packed::{Packed, unpack};
 use crate::{Failures, Result};
@@ -157,6 +157,6 @@ impl StreamJoin {
             right.fields.iter().map(|field| new_null_array(field.data_type(), alone.len())),
         );
         let fields: Fields = left.fields.iter().chain(&right.fields).cloned().collect();
-        batch(&Arc::new(Schema::new(fields)), columns, alone.len()).map(Some)
+        rows_of(&Arc::new(Schema::new(fields)), columns, alone.len()).map(Some)
     }
 }

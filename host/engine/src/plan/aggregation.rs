@@ -33,8 +33,7 @@ pub struct Aggregation {
     distinct: BTreeMap<String, Expr>,
     /// Plugins' aggregates, with their arguments and the slots of their states.
     folds: BTreeMap<String, (Stateful, Vec<Expr>, Slot)>,
-    /// How many calls of aggregates there have been.
-    pub calls: usize,
+    has_calls: bool,
     /// Present if its rows are database changes.
     pub weight: Option<Expr>,
     /// The meaning of the session that its rows are in, if any.
@@ -63,12 +62,22 @@ pub struct Call<'a> {
 
 impl Aggregation {
     pub fn new(slots: &Slots) -> Self {
-        let (ahead, keys, totals, distinct, folds, calls, weight, session) = Default::default();
-        Self { slots: slots.clone(), ahead, keys, totals, distinct, folds, calls, weight, session }
+        let (ahead, keys, totals, distinct, folds, has_calls, weight, session) = Default::default();
+        Self {
+            slots: slots.clone(),
+            ahead,
+            keys,
+            totals,
+            distinct,
+            folds,
+            has_calls,
+            weight,
+            session,
+        }
     }
 
     pub fn is_needed(&self) -> bool {
-        self.calls > 0 || !self.keys.is_empty()
+        self.has_calls || !self.keys.is_empty()
     }
 
     /// Gives the key as groups have it.
@@ -112,7 +121,7 @@ impl Aggregation {
         filter: Option<Term>,
         is_distinct: bool,
     ) -> Call<'_> {
-        self.calls += 1;
+        self.has_calls = true;
         let filter = filter.map(|it| Term { expr: self.once(it.expr), ..it });
         let argument = |Term { expr, meaning }| match expr.as_constant() {
             Some(_) => Term { expr, meaning },

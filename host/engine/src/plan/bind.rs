@@ -8,6 +8,7 @@ use sqlparser::ast::{self, BinaryOperator, CastKind, Spanned, UnaryOperator, Val
 
 use super::Planned;
 use super::aggregation::Aggregation;
+use super::call::{plain_arguments, split};
 use super::flow::{Flow, Term};
 use super::later::Later;
 use super::names::Prefer;
@@ -77,9 +78,7 @@ impl<'a, 'p> Binder<'a, 'p> {
 
     pub fn term(&mut self, written: &ast::Expr) -> Planned<Term> {
         if self.depth == DEEPEST {
-            return Err(Mistake::new(format!(
-                "an expression may be at most {DEEPEST} levels deep"
-            )));
+            return Err(too_deep());
         }
         self.depth += 1;
         let term = self.bind(written).map_err(|mistake| mistake.at(written.span()))?;
@@ -253,6 +252,10 @@ impl<'a, 'p> Binder<'a, 'p> {
     }
 }
 
+pub fn too_deep() -> Mistake {
+    Mistake::new(format!("an expression may be at most {DEEPEST} levels deep"))
+}
+
 /// Runs `bind`, and turns its refusal into a mistake.
 pub fn explained<T>(
     name: &str,
@@ -270,8 +273,7 @@ pub fn explained<T>(
 pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
     let function = spark::operator(symbol)
         .ok_or_else(|| Mistake::unsupported(format!("the operator `{symbol}`")))?;
-    let (exprs, meanings): (_, Vec<_>) =
-        operands.into_iter().map(|it| (it.expr, it.meaning)).unzip();
+    let (exprs, meanings) = split(operands);
     let meaning = match meanings.as_slice() {
         [a, b] => format!("({a} {symbol} {b})"),
         _ => format!("{symbol}({})", meanings.join(", ")),
@@ -288,7 +290,7 @@ fn patterns(written: &ast::Expr, any: bool) -> (&'static str, Vec<&ast::Expr>) {
     match written {
         ast::Expr::Tuple(all) if any => ("OR", all.iter().collect()),
         ast::Expr::Function(all) if all.name.to_string().eq_ignore_ascii_case("all") => {
-            ("AND", super::call::plain_arguments(all).collect())
+            ("AND", plain_arguments(all).collect())
         }
         _ => ("AND", vec![written]),
     }

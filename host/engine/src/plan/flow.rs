@@ -81,7 +81,7 @@ pub enum Origin {
 }
 
 /// The way from one origin.
-struct Lane {
+struct Route {
     origin: Origin,
     /// The slots that the origin fills.
     input: Vec<Slot>,
@@ -90,7 +90,7 @@ struct Lane {
 
 pub struct Flow {
     /// One, unless there has been a union. A later step is added to each.
-    lanes: Vec<Lane>,
+    routes: Vec<Route>,
     pub columns: Vec<Column>,
     /// The column that tells a record's file, which outlives any SELECT.
     pub file: Option<Expr>,
@@ -111,9 +111,9 @@ pub struct Flow {
 impl Flow {
     pub fn new(origin: Origin, input: Vec<Slot>, slots: &Slots) -> Self {
         let (columns, file, group_key, weight, timed, brought, postponed) = Default::default();
-        let lanes = vec![Lane { origin, input, steps: Vec::new() }];
+        let routes = vec![Route { origin, input, steps: Vec::new() }];
         Self {
-            lanes,
+            routes,
             columns,
             file,
             group_key,
@@ -125,13 +125,13 @@ impl Flow {
         }
     }
 
-    /// That of its first lane. All are of one kind.
+    /// That of its first route, which is never one of expired rows.
     pub fn origin(&self) -> Origin {
-        self.lanes[0].origin
+        self.routes[0].origin
     }
 
     pub fn origins(&self) -> Vec<Origin> {
-        self.lanes.iter().map(|lane| lane.origin).collect()
+        self.routes.iter().map(|route| route.origin).collect()
     }
 
     pub fn is_stream(&self) -> bool {
@@ -142,7 +142,7 @@ impl Flow {
     pub fn has(&self, test: impl Fn(&Operation) -> bool) -> bool {
         let postponed =
             self.postponed.iter().map(|(slot, expr)| Operation::Compute(*slot, expr.clone()));
-        self.lanes.iter().flat_map(|lane| &lane.steps).any(|step| test(&step.operation))
+        self.routes.iter().flat_map(|route| &route.steps).any(|step| test(&step.operation))
             || postponed.into_iter().any(|it| test(&it))
     }
 
@@ -165,15 +165,15 @@ impl Flow {
     pub fn filter(&mut self, condition: Expr, written: &ast::Expr) {
         let filter = Operation::Filter(condition.clone(), format!("keep where {written}").into());
         let (ahead, needed) = self.with_needs(&condition, filter);
-        self.lanes.iter_mut().for_each(|lane| lane.hoist(ahead.clone(), needed.clone()));
+        self.routes.iter_mut().for_each(|route| route.hoist(ahead.clone(), needed.clone()));
     }
 
     /// Adds a step that reads only what `expr` does, and leaves all else postponed.
     pub fn add_reading(&mut self, expr: &Expr, operation: Operation) {
         let (steps, _) = self.with_needs(expr, operation);
-        self.lanes
+        self.routes
             .iter_mut()
-            .for_each(|lane| lane.steps.extend(steps.iter().rev().cloned().map(Step::from)));
+            .for_each(|route| route.steps.extend(steps.iter().rev().cloned().map(Step::from)));
     }
 
     /// `operation`, and then backwards the postponed columns that `expr` needs, with all that they
@@ -204,13 +204,13 @@ impl Flow {
         if operation.keeps_rows() {
             self.gather();
         }
-        self.lanes.iter_mut().for_each(|lane| lane.steps.push(operation.clone().into()));
+        self.routes.iter_mut().for_each(|route| route.steps.push(operation.clone().into()));
     }
 
     fn compute_postponed(&mut self) {
         for (slot, expr) in self.postponed.drain(..) {
             let step = Step::from(Operation::Compute(slot, expr));
-            self.lanes.iter_mut().for_each(|lane| lane.steps.push(step.clone()));
+            self.routes.iter_mut().for_each(|route| route.steps.push(step.clone()));
         }
     }
 
@@ -218,23 +218,23 @@ impl Flow {
     pub fn unite(&mut self, mut other: Self) {
         self.compute_postponed();
         other.compute_postponed();
-        self.lanes.append(&mut other.lanes);
+        self.routes.append(&mut other.routes);
     }
 
-    /// Makes one step of the lanes that have one origin, unless they keep rows.
+    /// Makes one step of the routes that have one origin, unless they keep rows.
     fn gather(&mut self) {
-        let is_plain = |lane: &Lane| !lane.steps.iter().any(|step| step.operation.keeps_rows());
-        let mut rest = std::mem::take(&mut self.lanes);
+        let is_plain = |route: &Route| !route.steps.iter().any(|step| step.operation.keeps_rows());
+        let mut rest = std::mem::take(&mut self.routes);
         while !rest.is_empty() {
-            let mut lane = rest.remove(0);
+            let mut route = rest.remove(0);
             let twins = rest
-                .extract_if(.., |it| it.origin == lane.origin && is_plain(it) && is_plain(&lane));
+                .extract_if(.., |it| it.origin == route.origin && is_plain(it) && is_plain(&route));
             let mut branches: Vec<_> = twins.map(|twin| twin.steps).collect();
             if !branches.is_empty() {
-                branches.insert(0, lane.steps);
-                lane.steps = vec![Operation::Union(branches).into()];
+                branches.insert(0, route.steps);
+                route.steps = vec![Operation::Union(branches).into()];
             }
-            self.lanes.push(lane);
+            self.routes.push(route);
         }
     }
 
@@ -246,7 +246,7 @@ impl Flow {
         let output: Vec<Slot> = columns.into_iter().map(|(_, expr)| self.slot_of(expr)).collect();
         self.compute_postponed();
         self.gather();
-        let pipeline = |Lane { origin, input, steps }| {
+        let pipeline = |Route { origin, input, steps }| {
             let mut live = BTreeSet::from_iter(output.iter().copied());
             let mut steps = needed(steps, &mut live.clone());
             share_calls(&mut steps, &self.slots);
@@ -255,7 +255,7 @@ impl Flow {
             let (output, schema) = (output.clone(), schema.clone());
             (origin, Pipeline { input, is_used, steps, output, schema })
         };
-        self.lanes.into_iter().map(pipeline).collect()
+        self.routes.into_iter().map(pipeline).collect()
     }
 
     /// As [`finish`](Self::finish), for rows that nobody sees the names of.
@@ -264,7 +264,7 @@ impl Flow {
     }
 }
 
-impl Lane {
+impl Route {
     /// Puts the steps `ahead`, which come last first and read `needed`, as early as they can go.
     fn hoist(&mut self, ahead: Vec<Operation>, mut needed: BTreeSet<Slot>) {
         let (mut ahead, mut behind) =

@@ -49,7 +49,7 @@ impl<'a> Planner<'a> {
             Some(common) => (&*common.query, Some(&common.alias), None),
             None => match self.catalog.relation(name)? {
                 Relation::Stored(origin, schema, declared) => {
-                    let mut flow = self.scan(*origin, name, schema);
+                    let mut flow = self.all_of(*origin, name, schema);
                     if declared.is_changelog() && flow.is_stream() {
                         self.changes(&mut flow, name)?;
                     }
@@ -71,7 +71,7 @@ impl<'a> Planner<'a> {
     }
 
     /// All rows of a source or a table. However often it is read, its columns have the same slots.
-    fn scan(&mut self, origin: Origin, name: &Name, schema: &Schema) -> Flow {
+    fn all_of(&mut self, origin: Origin, name: &Name, schema: &Schema) -> Flow {
         let known =
             self.read.iter().find(|(read, _)| *read == origin).map(|(_, slots)| slots.clone());
         let input =

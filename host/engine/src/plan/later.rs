@@ -47,7 +47,11 @@ impl Later {
             self.scans.iter().flat_map(|(scan, _)| scan.arguments.iter().chain(&scan.keys));
         let mut needed: BTreeSet<Slot> = of_scans.chain([array]).copied().collect();
         let is_due = |(slot, expr): &&(Slot, Expr)| {
-            needed.contains(slot).then(|| expr.reads(&mut needed)).is_none() && expr.varies()
+            if needed.contains(slot) {
+                expr.reads(&mut needed);
+                return false;
+            }
+            expr.varies()
         };
         self.columns.iter().rev().filter(is_due).map(|(slot, _)| *slot).collect()
     }
@@ -65,7 +69,11 @@ impl Later {
                 let mut read = BTreeSet::new();
                 expr.reads(&mut read);
                 let is_early = !steps.is_empty() && after_explosion.contains(slot);
-                read.is_disjoint(&waiting) && !is_early || !waiting.insert(*slot)
+                let is_ready = read.is_disjoint(&waiting) && !is_early;
+                if !is_ready {
+                    waiting.insert(*slot);
+                }
+                is_ready
             });
             ready.for_each(|(slot, expr)| flow.postpone(slot, expr));
         };

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, AccessExpr, Ident, ObjectName, Subscript};
 
 use super::Planned;
-use super::bind::{Binder, DEEPEST, explained, operator};
+use super::bind::{Binder, DEEPEST, explained, operator, too_deep};
 use super::changes::CHANGE_TYPE;
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
@@ -89,9 +89,7 @@ impl Binder<'_, '_> {
             _ => self.term(root)?,
         };
         if steps.len() > DEEPEST {
-            return Err(Mistake::new(format!(
-                "an expression may be at most {DEEPEST} levels deep"
-            )));
+            return Err(too_deep());
         }
         for step in steps {
             whole = match step {

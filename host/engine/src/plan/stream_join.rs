@@ -22,7 +22,12 @@ use crate::spark::compare::{comparable, connective};
 use crate::spark::{constant_micros, types};
 
 /// So many times the left side's time, so many times the right's, and so many microseconds.
-type Sum = [i128; 3];
+#[derive(Clone, Copy)]
+struct Sum {
+    left: i128,
+    right: i128,
+    micros: i128,
+}
 
 impl Planner<'_> {
     /// Gives both sides slots and meanings of their own, since they may be one source.
@@ -163,9 +168,11 @@ impl Planner<'_> {
             for (larger, smaller, by) in conditions.iter().flat_map(|it| inequalities(it)) {
                 let mut sum = |written| Binder::new(self, &both, "ON").sum(written, times);
                 match sum(larger).zip(sum(smaller)).map(|(a, b)| add(a, b, -1)) {
-                    Some([-1, 1, rest]) => least = least.max(Some(by - rest)),
-                    Some([1, -1, rest]) => {
-                        most = Some(most.map_or(rest - by, |it| it.min(rest - by)))
+                    Some(Sum { left: -1, right: 1, micros }) => {
+                        least = least.max(Some(by - micros))
+                    }
+                    Some(Sum { left: 1, right: -1, micros }) => {
+                        most = Some(most.map_or(micros - by, |it| it.min(micros - by)))
                     }
                     _ => {}
                 }
@@ -207,7 +214,11 @@ fn inequalities(condition: &ast::Expr) -> Vec<(&ast::Expr, &ast::Expr, i128)> {
 }
 
 fn add(a: Sum, b: Sum, sign: i128) -> Sum {
-    [0, 1, 2].map(|at| a[at] + sign * b[at])
+    Sum {
+        left: a.left + sign * b.left,
+        right: a.right + sign * b.right,
+        micros: a.micros + sign * b.micros,
+    }
 }
 
 impl Binder<'_, '_> {
@@ -220,9 +231,12 @@ impl Binder<'_, '_> {
         let Term { expr, meaning } = term.ok()?;
         match written {
             _ if times.contains(&meaning.as_str()) => {
-                Some([(meaning == times[0]).into(), (meaning == times[1]).into(), 0])
+                let [left, right] = times.map(|time| (meaning == time).into());
+                Some(Sum { left, right, micros: 0 })
             }
-            _ if let Some(micros) = constant_micros(&expr) => Some([0, 0, micros.into()]),
+            _ if let Some(micros) = constant_micros(&expr) => {
+                Some(Sum { left: 0, right: 0, micros: micros.into() })
+            }
             ast::Expr::Nested(inner) => self.sum(inner, times),
             ast::Expr::BinaryOp {
                 left,

@@ -24,7 +24,7 @@ pub(crate) use watch::{Look, Watched};
 
 use crate::Mistake;
 use crate::job::{Name, Span};
-use crate::run::lock;
+use crate::lock;
 use crate::spark::types;
 
 /// The reason for refusing a version that is no worse than that. Checkpoints hold it.

@@ -11,7 +11,7 @@ use wasmhost_sandbox::{
     Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, Stepped,
 };
 
-use crate::run::lock;
+use crate::lock;
 
 /// For each function, a trial ends at the first of these.
 const MOST_TRIED_ROWS: usize = 1000;

@@ -10,7 +10,7 @@ use wasmhost_sandbox::Wasm;
 
 use super::{Candidate, Refusal, Slot, Verdict, check_signatures, check_states};
 use crate::checkpoint::Components;
-use crate::run::lock;
+use crate::lock;
 
 /// A file that does not load may be half written, so it is refused only after resting this long.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@ use std::io::{BufReader, Seek};
 
 use super::files::{Part, parts};
 use super::{Outcome, Request};
-use crate::checkpoint::Commit;
+use crate::checkpoint::{Commit, Counter};
 use crate::connector::{Chunk, Decoded, Mark, Original, Source};
 use crate::plan::Plan;
 use crate::run::batches::Batches;
@@ -210,11 +210,11 @@ impl Feed for Taking<'_> {
         limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
         for (source, name) in self.plan.sources.iter().enumerate() {
             let recovered = tally.records[source].saturating_sub(tally.rejected[source]);
-            commit.count("recovered", &name.key(), recovered)?;
+            commit.count(Counter::Recovered, &name.key(), recovered)?;
             outcome.recovered += recovered;
         }
         for run in self.discarded.chunk_by(|a, b| a == b).filter(|run| !run[0].is_empty()) {
-            commit.count("discarded", &run[0], run.len() as u64)?;
+            commit.count(Counter::Discarded, &run[0], run.len() as u64)?;
         }
         outcome.rejected += tally.rejected.iter().sum::<u64>();
         outcome.discarded += self.discarded.len() as u64;

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use super::{Outcome, Request};
 use crate::checkpoint::is_in_use;
-use crate::{IoContext, Result, staging};
+use crate::{IoContext, Result, disk};
 
 const FOLDER: &str = "requests";
 const INTERVAL: Duration = Duration::from_millis(20);
@@ -30,7 +30,7 @@ pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>
         match &sent {
             None if is_running => {
                 info!("the job is running, so the request goes to it");
-                staging::create_folder(&folder)?;
+                disk::create_folder(&folder)?;
                 sent = Some(send(&folder, request).doing("write to", &folder)?);
             }
             None => {}
@@ -74,7 +74,7 @@ pub struct Asked {
 impl Mailbox {
     pub fn open(checkpoint: &Path) -> Result<Self> {
         let folder = checkpoint.join(FOLDER);
-        staging::create_folder(&folder)?;
+        disk::create_folder(&folder)?;
         Ok(Self { folder, collected: HashSet::new() })
     }
 
@@ -98,7 +98,7 @@ impl Asked {
         let (mut file, mut text) =
             (File::options().read(true).append(true).open(path).ok()?, String::new());
         file.read_to_string(&mut text).ok().filter(|length| *length > 0)?;
-        if !staging::is_locked(&file) {
+        if !disk::is_locked(&file) {
             let _ = fs::remove_file(path);
             return None;
         }

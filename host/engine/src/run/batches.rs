@@ -16,7 +16,7 @@ use super::watermarks::Watermarks;
 use super::worker::{Batch, Tally, Worker};
 use super::{Control, Settings, Summary, recovery, reporting, totals};
 use crate::Result;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Counter};
 use crate::connector::{Encoder, Mark, Sink, Table, Watch};
 use crate::failure_point::FailurePoint;
 use crate::operators::moment::Moment;
@@ -96,7 +96,7 @@ impl<'a> Batches<'a> {
     }
 
     /// Processes and commits what `feed` has. Says whether it had to leave some.
-    pub fn run(&mut self, feed: &mut dyn Feed, tables_due: bool) -> Result<bool> {
+    pub fn run(&mut self, feed: &mut dyn Feed, complete_due: bool) -> Result<bool> {
         let began = Instant::now();
         let mut taken = Vec::from_iter(feed.next()?);
         if self.swaps.awaits_records() {
@@ -140,13 +140,14 @@ impl<'a> Batches<'a> {
         let commit = self.checkpoint.begin()?;
         commit.save_states(changed)?;
         self.watermarks.save(plan, &commit)?;
-        let wrote_table =
-            totals::settle(&batch, &mut workers[0], &commit, outputs, &watermarks, tables_due)?;
+        let wrote_complete =
+            totals::settle(&batch, &mut workers[0], &commit, outputs, &watermarks, complete_due)?;
         let mut tally = Tally::new(plan);
         for worker in workers {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }
-        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_table && watermarks == before {
+        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_complete && watermarks == before
+        {
             // Positions have at most moved without records, which is not worth a batch's number.
             commit.finish()?;
             feed.committed();
@@ -154,7 +155,7 @@ impl<'a> Batches<'a> {
         }
         commit.set_next_batch(mark.batch + 1)?;
         for (side, rows) in plan.lookups.iter().zip(&tally.unmatched) {
-            commit.count("unmatched", &plan.tables[side.table].key(), *rows)?;
+            commit.count(Counter::Unmatched, &plan.tables[side.table].key(), *rows)?;
         }
         let pending = outputs.stage(&mark, &commit)?;
         // Commit first: a crash after publishing would repeat these rows.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tracing::warn;
 
-use crate::staging::parent_of;
+use crate::disk::parent_of;
 
 /// Links may form a loop.
 const MOST_LINKS: usize = 40;

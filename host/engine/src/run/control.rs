@@ -1,9 +1,10 @@
 //! How other threads reach a running job.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::lock;
 use crate::monitor::Monitor;
 
 /// Watches a job, wakes it, or asks it to stop. Clones reach the same job.
@@ -78,9 +79,4 @@ impl Control {
             self.0.changed.wait_timeout_while(lock(&self.0.woken), longest, |woken| !*woken);
         *slept.unwrap_or_else(PoisonError::into_inner).0 = false;
     }
-}
-
-/// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,7 @@ use super::outputs::Outputs;
 use super::rejections::RejectionLimit;
 use super::worker::Tally;
 use crate::Result;
-use crate::checkpoint::Commit;
+use crate::checkpoint::{Commit, Counter};
 use crate::connector::{Chunk, Glimpse, Lane, Mark, Poll, Progress, Source, Taken};
 use crate::operators::frame::Frame;
 use crate::plan::{Origin, Plan};
@@ -218,11 +218,11 @@ impl Feed for Fresh<'_> {
             for (key, position) in self.progress(index)?.positions {
                 commit.set_position(&name, &key, position.as_deref())?;
             }
-            commit.count("records", &name, tally.records[index])?;
+            commit.count(Counter::Records, &name, tally.records[index])?;
             commit.count(
-                "rejected",
+                Counter::Rejected,
                 &name,
-                tally.rejected[index] + tally.rejected_groups[index],
+                tally.rejected[index] + tally.rejected_rows[index],
             )?;
         }
         Ok(tally.all_records() > 0)

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
+use super::Control;
 use super::bell::{Bell, folders_behind};
 use super::scatter::STACK_BYTES;
-use super::{Control, lock};
+use crate::lock;
 use crate::plugins::{Candidate, Look, Refusal, Watched};
 use crate::retry::{Asked, Mailbox};
 use crate::{Error, Result};

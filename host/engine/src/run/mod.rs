@@ -42,7 +42,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use control::{Control, lock};
+pub use control::Control;
 pub use recovery::{Fit, fit};
 
 use self::batches::Batches;
@@ -97,7 +97,7 @@ pub struct Summary {
     pub unmatched: u64,
     /// Records and groups rejected.
     pub rejected: u64,
-    /// Files that could not be understood.
+    /// Files, copies of tables and rows of live tables that could not be used.
     pub refused_files: u64,
     /// Windows that wait for the watermark at the end.
     pub open_windows: u64,

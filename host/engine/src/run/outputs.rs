@@ -7,7 +7,7 @@ use tracing::warn;
 
 use super::Control;
 use super::rejections::{FOLDER, Line, Rejection, file_name};
-use crate::checkpoint::{Checkpoint, Commit};
+use crate::checkpoint::{Checkpoint, Commit, Counter};
 use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
@@ -155,7 +155,7 @@ impl Outputs {
         let commit = checkpoint.begin()?;
         let staged = self.stage_rejections(&commit)?;
         commit.set_staged(&name, batch, &refused.rest)?;
-        commit.count("rejected", &source.key(), refused.rows.len() as u64)?;
+        commit.count(Counter::Rejected, &source.key(), refused.rows.len() as u64)?;
         commit.finish()?;
         FailurePoint::Committed.pass();
         let (batch, rejected) = (batch.batch, refused.rows.len() as u64);

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::lock;
 use super::outputs::Outputs;
 use super::turnstile::{Ticket, Turnstile};
 use crate::Result;
 use crate::connector::{Mark, Piece};
+use crate::lock;
 
 /// Once this many chunks have left their output to later ones, the next waits for its turn.
 const MOST_LEFT: usize = 4;

@@ -50,7 +50,7 @@ impl Batches<'_> {
         self.control.monitor().update(|readings| {
             for (at, source) in readings.sources.iter_mut().enumerate() {
                 source.records += tally.records[at];
-                source.rejected += tally.rejected[at] + tally.rejected_groups[at];
+                source.rejected += tally.rejected[at] + tally.rejected_rows[at];
             }
             for (side, rows) in self.plan.lookups.iter().zip(&tally.unmatched) {
                 readings.tables[side.table].unmatched += rows;

@@ -6,12 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::feed::{Feed, Work};
-use super::lock;
 use super::outputs::Outputs;
 use super::relay::Relay;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
+use crate::lock;
 use crate::operators::aggregate::Groups;
 use crate::operators::moment::Moment;
 use crate::{Error, Result};
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
 const MOST_INPUT_BYTES: usize = 256 << 20;
 const MOST_GROUP_BYTES: usize = 128 << 20;
-const MOST_STATE_BYTES: usize = 64 << 20;
+const MOST_GROWTH_BYTES: usize = 64 << 20;
 const LONGEST: Duration = Duration::from_secs(5);
 
 /// Storing groups takes far longer than reading as many bytes, so a batch that has many may read
@@ -88,7 +88,7 @@ pub fn scatter(
 ) -> Result<bool> {
     let (dealer, states, relay) =
         (Mutex::new(dealer), Turnstile::new(states), Relay::new(batch.mark, outputs));
-    let most_state_bytes = MOST_STATE_BYTES.min(batch.most_state_bytes / 4);
+    let most_growth_bytes = MOST_GROWTH_BYTES.min(batch.most_state_bytes / 4);
     let pool = Mutex::new(Vec::from_iter(batch.plan.queries.iter().map(|_| Vec::new())));
     let work = |worker: &mut Worker| loop {
         let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
@@ -99,7 +99,7 @@ pub fn scatter(
             hand_over(&mut worker.groups, pool)?;
             lock(&dealer).group_bytes = size(pool);
         }
-        if states.peek(|states| states.growth()) > most_state_bytes {
+        if states.peek(|states| states.growth()) > most_growth_bytes {
             lock(&dealer).full = true;
         }
     };

@@ -36,22 +36,25 @@ impl<'a> BatchStates<'a> {
 /// One chunk's turn at them.
 pub type Turn<'a, 'b, 'c> = Ticket<'a, &'b mut BatchStates<'c>>;
 
-/// A turn, and the place and the name of the query that takes it.
-impl States for (&Turn<'_, '_, '_>, usize, &str) {
+/// A turn, and the query that takes it.
+pub struct QueryTurn<'t, 'a, 'b, 'c> {
+    pub turn: &'t Turn<'a, 'b, 'c>,
+    pub place: usize,
+    pub name: &'t str,
+}
+
+impl States for QueryTurn<'_, '_, '_, '_> {
     fn load(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
-        let (turn, _, query) = self;
-        turn.enter(|BatchStates { checkpoint, changed, .. }| {
-            checkpoint.states(changed, &store_name(query, meaning), keys)
+        self.turn.enter(|BatchStates { checkpoint, changed, .. }| {
+            checkpoint.states(changed, &store_name(self.name, meaning), keys)
         })
     }
 
     fn save(&self, meaning: &str, states: &mut dyn Iterator<Item = Change>) {
-        let (turn, _, query) = self;
-        turn.enter(|batch| batch.changed.set(&store_name(query, meaning), states));
+        self.turn.enter(|batch| batch.changed.set(&store_name(self.name, meaning), states));
     }
 
     fn buffers(&self, join: &StreamJoin, borrow: &mut dyn FnMut(&mut [Buffer; 2])) {
-        let (turn, query, _) = self;
-        turn.enter(|batch| borrow(buffers::of(batch.buffers, *query, join)));
+        self.turn.enter(|batch| borrow(buffers::of(batch.buffers, self.place, join)));
     }
 }

@@ -8,13 +8,13 @@ use tracing::{info, warn};
 use super::batches::Batches;
 use super::buffers::Buffers;
 use super::feed::Work;
-use super::lock;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::Worker;
 use crate::Result;
 use crate::checkpoint::Checkpoint;
 use crate::failure_point::FailurePoint;
+use crate::lock;
 use crate::operators::frame::Frame;
 use crate::plugins::{
     Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, Plugins, Refusal, Slot, Starting,

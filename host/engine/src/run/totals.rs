@@ -53,7 +53,7 @@ pub fn expire_joins(
 }
 
 /// Merges the groups that `worker` holds into `commit`, and writes what each sink's mode calls for.
-/// Complete tables are written only if `tables_due`; otherwise they stay owed. Says whether one
+/// Complete tables are written only if `complete_due`; otherwise they stay owed. Says whether one
 /// was.
 pub fn settle(
     batch: &Batch,
@@ -61,9 +61,9 @@ pub fn settle(
     commit: &Commit,
     outputs: &mut Outputs,
     watermarks: &[i64],
-    tables_due: bool,
+    complete_due: bool,
 ) -> Result<bool> {
-    let mut wrote_table = false;
+    let mut wrote_complete = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let has_moved = watermarks[index] > worker.watermarks[index];
         for meaning in query.expiring.iter().filter(|_| has_moved) {
@@ -107,13 +107,13 @@ pub fn settle(
                 })?;
             }
         }
-        if let Some(since) = stored[0].owed_since()?.filter(|_| tables_due) {
+        if let Some(since) = stored[0].owed_since()?.filter(|_| complete_due) {
             // Even a table without rows must replace the one before it.
             let nothing = RecordBatch::new_empty(query.groupings[0].pipeline.schema.clone());
             results.emit(Finished { rows: &nothing, records: &[] }, &mut Failures::default())?;
             for (grouping, stored) in query.groupings.iter().zip(&stored) {
                 // A row that fails in every table is rejected only in the first since it changed.
-                grouping.aggregate.scan(stored, |groups, changed| {
+                grouping.aggregate.each_page(stored, |groups, changed| {
                     results.write(grouping, &groups, &mut context, |row| changed[row] >= since)
                 })?;
             }
@@ -125,11 +125,11 @@ pub fn settle(
                 .iter()
                 .try_for_each(|reason| results.reject("a sorted row", String::new(), reason))?;
             stored[0].set_owed_since(None)?;
-            wrote_table = true;
+            wrote_complete = true;
         }
         worker.tally.unmatched = unmatched;
     }
-    Ok(wrote_table)
+    Ok(wrote_complete)
 }
 
 /// Groups are on disk, but those of one page are in memory together, and some grow with their rows.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::lock;
+use crate::lock;
 
 /// Lets the holders of tickets 0, 1, 2 and so on use a `T`, in that order.
 pub struct Turnstile<T> {

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use super::feed::{Rows, Work};
 use super::rejections::Rejection;
 use super::relay::{Leg, Made};
-use super::states::Turn;
+use super::states::{QueryTurn, Turn};
 use crate::checkpoint::Commit;
 use crate::connector::{Encoder, Mark, Original, Piece};
 use crate::operators::aggregate::Groups;
@@ -58,7 +58,7 @@ pub struct Tally {
     pub records: Vec<u64>,
     /// For each source, the records rejected, and the rows that no one record is to blame for.
     pub rejected: Vec<u64>,
-    pub rejected_groups: Vec<u64>,
+    pub rejected_rows: Vec<u64>,
     /// For each lookup, the rows that found no match.
     pub unmatched: Vec<u64>,
     /// For each sink.
@@ -69,11 +69,11 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(plan: &Plan) -> Self {
-        let [records, rejected, rejected_groups] = [(); 3].map(|()| vec![0; plan.sources.len()]);
+        let [records, rejected, rejected_rows] = [(); 3].map(|()| vec![0; plan.sources.len()]);
         Self {
             records,
             rejected,
-            rejected_groups,
+            rejected_rows,
             unmatched: vec![0; plan.lookups.len()],
             rows_written: vec![0; plan.outputs.len()],
             example: None,
@@ -85,7 +85,7 @@ impl Tally {
     }
 
     pub fn all_rejected(&self) -> u64 {
-        self.rejected.iter().chain(&self.rejected_groups).sum()
+        self.rejected.iter().chain(&self.rejected_rows).sum()
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -94,7 +94,7 @@ impl Tally {
         };
         add(&mut self.records, other.records);
         add(&mut self.rejected, other.rejected);
-        add(&mut self.rejected_groups, other.rejected_groups);
+        add(&mut self.rejected_rows, other.rejected_rows);
         add(&mut self.unmatched, other.unmatched);
         add(&mut self.rows_written, other.rows_written);
         self.example = self.example.take().or(other.example);
@@ -116,7 +116,7 @@ impl Tally {
             &Rejection { source, query: Some(&batch.names[query]), original, reason },
             &mut line,
         )?;
-        self.rejected_groups[place] += 1;
+        self.rejected_rows[place] += 1;
         Ok(line)
     }
 
@@ -208,7 +208,7 @@ impl Worker {
             *groups =
                 query.groupings.iter().map(|it| it.aggregate.groups()).collect::<Result<_>>()?;
         }
-        let states = (turn, index, query.state_name());
+        let states = QueryTurn { turn, place: index, name: query.state_name() };
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         context.states = Some(&states);
         (context.moment, context.watermark, context.lanes) =

@@ -7,7 +7,7 @@ use heck::ToSnakeCase;
 use wasmhost_engine::{IoContext, Mistake, Result};
 
 use super::{Toolchain, template};
-use crate::authoring::project::Project;
+use crate::authoring::project::{BUILT, Project};
 use crate::authoring::tool::Tool;
 
 pub static TOOLCHAIN: Toolchain =
@@ -18,7 +18,6 @@ const TARGETS: [&str; 2] = ["wasm32-wasip1", "wasm32-wasi"];
 const INSTALL: &str = "on Debian or Ubuntu, install it with: \
     apt-get install clang lld wasi-libc libclang-rt-dev-wasm32\n      \
     elsewhere, unpack the WASI SDK and set WASI_SDK_PATH to its folder";
-const BUILT: &str = "generated/plugin.wasm";
 
 fn generate(project: &Project) -> Result<()> {
     let world = project.prepare_wit()?;

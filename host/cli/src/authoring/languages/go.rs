@@ -5,7 +5,7 @@ use wasmhost_engine::{Error, Mistake, Result};
 use wit_component::{StringEncoding, embed_component_metadata};
 
 use super::{Toolchain, template};
-use crate::authoring::project::{GENERATED, Project, World};
+use crate::authoring::project::{BUILT, GENERATED, Project, World};
 use crate::authoring::tool::Tool;
 
 pub static TOOLCHAIN: Toolchain = Toolchain {
@@ -18,7 +18,6 @@ const ROOM: &str = include_str!("../../../../../plugins/support/go/room.go");
 
 const INSTALL: &str =
     "install Go 1.25 or later from https://go.dev/dl, or with: snap install go --classic";
-const BUILT: &str = "generated/plugin.wasm";
 
 fn generate(project: &Project) -> Result<()> {
     let (module, world) = (module(project)?, project.prepare_wit()?);

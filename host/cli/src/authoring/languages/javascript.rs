@@ -8,7 +8,7 @@ use wasmhost_engine::Result;
 use wit_bindgen_core::wit_parser::{Function, Resolve, Type, TypeDefKind, WorldId, WorldItem};
 
 use super::{Toolchain, template, with_top_level_hint};
-use crate::authoring::project::{Project, WIT_FOLDER, World};
+use crate::authoring::project::{BUILT, Project, WIT_FOLDER, World};
 use crate::authoring::tool::Tool;
 
 pub static TOOLCHAIN: Toolchain =
@@ -21,7 +21,6 @@ const WORLD: &str = "with-prelude";
 
 const INSTALL: &str =
     "with Node.js 20 or later, install it with: npm install --global @bytecodealliance/jco@1.42.0";
-const BUILT: &str = "generated/plugin.wasm";
 
 fn generate(project: &Project) -> Result<()> {
     let World { resolve, id } = project.prepare_wit()?;

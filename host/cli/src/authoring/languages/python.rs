@@ -5,7 +5,7 @@ use std::fs;
 use wasmhost_engine::{IoContext, Result};
 
 use super::{Toolchain, template, with_top_level_hint};
-use crate::authoring::project::{GENERATED, Project, WIT_FOLDER};
+use crate::authoring::project::{BUILT, GENERATED, Project, WIT_FOLDER};
 use crate::authoring::tool::Tool;
 
 pub static TOOLCHAIN: Toolchain =
@@ -15,7 +15,6 @@ const MAIN: &str = include_str!("../../../../../plugins/support/python/wasmhost_
 
 const INSTALL: &str = "install it with: pip install componentize-py==0.25.1";
 const STUBS: &str = "generated/python";
-const BUILT: &str = "generated/plugin.wasm";
 
 /// The stubs are for editors and type checkers. A build makes bindings of its own.
 fn generate(project: &Project) -> Result<()> {

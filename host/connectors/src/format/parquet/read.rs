@@ -17,8 +17,8 @@ use super::types::{find, fits, natural};
 use crate::format::{Cursor, MostRatio, Origin, Trouble};
 
 /// How much is decoded at once, as far as the footer lets us foresee it.
-const BATCH_BYTES: u64 = 1 << 20;
-const BATCH_ROWS: u64 = 8192;
+const DECODED_BYTES: u64 = 1 << 20;
+const DECODED_ROWS: u64 = 8192;
 /// The room that a value takes while it is decoded, besides its bytes.
 const VALUE_BYTES: u64 = 16;
 
@@ -100,7 +100,7 @@ impl Reader {
                 .with_row_groups(vec![index])
                 .with_projection(self.columns.clone())
                 .with_offset(read as usize)
-                .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize)
+                .with_batch_size((DECODED_BYTES / row_bytes).clamp(1, DECODED_ROWS) as usize)
                 .build()
         })?;
         Ok(Some((batches, end)))

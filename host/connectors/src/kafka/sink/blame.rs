@@ -24,11 +24,11 @@ pub struct Blame {
     pub largest_crowded: Option<usize>,
 }
 
-/// `batch_bytes` is the most that could travel together. `partitions` counts a topic's afresh.
+/// `request_bytes` is the most that could travel together. `partitions` counts a topic's afresh.
 pub fn assign(
     outbox: &Path,
     failures: &BTreeMap<usize, Code>,
-    batch_bytes: usize,
+    request_bytes: usize,
     partitions: impl Fn(&str) -> Result<i32>,
 ) -> Result<Blame> {
     let is_invalid = |code: &Code| matches!(code, Code::InvalidRecord | Code::InvalidTimestamp);
@@ -44,7 +44,7 @@ pub fn assign(
                 continue;
             }
             Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
-                let crowded = Some(message.size().max(1)).filter(|size| *size < batch_bytes);
+                let crowded = Some(message.size().max(1)).filter(|size| *size < request_bytes);
                 blame.largest_crowded = blame.largest_crowded.max(crowded);
                 crowded.is_none()
             }

@@ -9,7 +9,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use wasmhost_engine::connector::{Bearing, Mark};
 use wasmhost_engine::{Error, Mistake, Result};
 
-use crate::kafka::cluster::{CALL, Closing, Cluster, Listener, client};
+use crate::kafka::client::{Closing, Listener, client};
+use crate::kafka::cluster::{CALL, Cluster};
 
 pub struct Marks {
     consumer: Closing<BaseConsumer<Listener>>,

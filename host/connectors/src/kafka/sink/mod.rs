@@ -19,7 +19,7 @@ use wasmhost_engine::checksum::{self, Summing};
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::Output;
-use wasmhost_engine::{Error, IoContext, Mistake, Result, staging};
+use wasmhost_engine::{Error, IoContext, Mistake, Result, disk};
 
 use self::encoder::MessageEncoder;
 use self::marks::Marks;
@@ -120,7 +120,7 @@ impl Sink for KafkaSink {
     }
 
     fn discard(&mut self) -> Result<()> {
-        staging::empty_folder(&self.folder)
+        disk::empty_folder(&self.folder)
     }
 
     fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
@@ -137,7 +137,7 @@ impl Sink for KafkaSink {
         let Some((outbox, sum)) = self.outbox.take().map(Summing::finish) else { return Ok(None) };
         self.is_trusted = true;
         outbox.sync_all().doing("sync", &self.outbox_of(batch))?;
-        staging::sync(&self.folder)?;
+        disk::sync(&self.folder)?;
         self.publisher()?.freshen_mark()?;
         Ok(Some(Staged(serde_json::to_string(&Left::all(sum))?)))
     }

@@ -32,7 +32,7 @@ pub struct Publisher {
     /// The topics that have been asked for, and whether each could exist.
     topics: BTreeMap<String, bool>,
     /// The most that goes in one request to one partition.
-    batch_bytes: usize,
+    request_bytes: usize,
 }
 
 /// Which messages of an outbox are still to be sent. The checkpoint holds this as what is staged.
@@ -65,14 +65,14 @@ struct Marking {
 impl Publisher {
     /// Claims `topic` as `id`, and says what it bears. Without an id there are no transactions.
     pub fn open(cluster: Cluster, topic: &str, id: Option<&str>) -> Result<(Self, Bearing)> {
-        let batch_bytes = cluster
+        let request_bytes = cluster
             .properties
             .get("batch.size")
             .and_then(|size| size.parse().ok())
             .unwrap_or(1_000_000);
         let marks = id.map(|id| Marks::new(&cluster, id, topic, true)).transpose()?;
         // Fence first: until then an older copy could still change the mark.
-        let sender = Sender::new(&cluster, id, topic, batch_bytes)?;
+        let sender = Sender::new(&cluster, id, topic, request_bytes)?;
         let (mut marking, mut bearing) = (None, Bearing::Unmarked);
         if let Some((marks, id)) = marks.zip(id) {
             let offset;
@@ -91,7 +91,7 @@ impl Publisher {
                 sender,
                 marking,
                 topics: BTreeMap::from([(topic.into(), true)]),
-                batch_bytes,
+                request_bytes,
             },
             bearing,
         ))
@@ -221,7 +221,7 @@ impl Publisher {
         loop {
             let partitions = |topic: &str| self.sender.partitions(&self.cluster, topic);
             let Blame { refusals, mut suspects, largest_crowded } =
-                blame::assign(outbox, &failures, self.batch_bytes, partitions)?;
+                blame::assign(outbox, &failures, self.request_bytes, partitions)?;
             largest_crowded.map(|size| self.send_fewer_at_once(size)).transpose()?;
             found.extend(refusals);
             groups.extend([suspects.split_off(suspects.len() / 2), suspects]);
@@ -242,7 +242,7 @@ impl Publisher {
     /// Halves the size of requests, until each is taken or holds one message alone.
     fn send_fewer_at_once(&mut self, largest: usize) -> Result<()> {
         // Stopping at the largest one is enough for it to travel alone.
-        self.batch_bytes = largest.max(self.batch_bytes / 2);
+        self.request_bytes = largest.max(self.request_bytes / 2);
         self.reconnect()
     }
 
@@ -252,7 +252,8 @@ impl Publisher {
             .as_ref()
             .map(|marking| (marking.id.as_str(), marking.marks.topic.as_str()))
             .unzip();
-        self.sender = Sender::new(&self.cluster, id, topic.unwrap_or_default(), self.batch_bytes)?;
+        self.sender =
+            Sender::new(&self.cluster, id, topic.unwrap_or_default(), self.request_bytes)?;
         // The new producer has fenced whoever might have fenced the old one.
         let Some(Marking { marks, mark, id, .. }) = &self.marking else { return Ok(()) };
         match marks.read(&self.cluster)?.0 {

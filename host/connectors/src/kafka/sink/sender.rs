@@ -14,11 +14,12 @@ use rdkafka::producer::{
 };
 use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 use tracing::debug;
-use wasmhost_engine::run::lock;
+use wasmhost_engine::lock;
 use wasmhost_engine::{Error, Result};
 
 use super::outbox::Message;
-use crate::kafka::cluster::{CALL, Closing, Cluster, client, explain, refresh};
+use crate::kafka::client::{Closing, client};
+use crate::kafka::cluster::{CALL, Cluster, explain, refresh};
 
 const DEFAULTS: [(&str, &str); 5] = [
     // Java's, so that a key goes to the same partition as from any other producer.
@@ -64,14 +65,14 @@ impl Sender {
         cluster: &Cluster,
         id: Option<&str>,
         marked_topic: &str,
-        batch_bytes: usize,
+        request_bytes: usize,
     ) -> Result<Self> {
-        let batch_bytes = batch_bytes.to_string();
+        let request_bytes = request_bytes.to_string();
         let queue_kib = (cluster.properties.most_message_bytes() / 512).max(32 << 10).to_string();
         let fixed: Vec<_> = id
             .map(|id| ("transactional.id", id))
             .into_iter()
-            .chain([("batch.size", batch_bytes.as_str())])
+            .chain([("batch.size", request_bytes.as_str())])
             .collect();
         let config = cluster.properties.config(
             &[&DEFAULTS[..], &[TRANSACTION_TIMEOUT, ("queue.buffering.max.kbytes", &queue_kib)]]
@@ -197,8 +198,8 @@ impl Sender {
                 // It must block: a purge that lags behind would strike the next attempt's messages.
                 self.producer.purge(PurgeConfig::default().queue());
             }
-            if std::mem::replace(&mut answered, count()) < answered {
-                since = Instant::now();
+            if count() > answered {
+                (answered, since) = (count(), Instant::now());
                 cluster.answered();
             } else if since.elapsed() >= CALL {
                 self.fatal().map_or(Ok(()), Err)?;

@@ -10,7 +10,8 @@ use wasmhost_engine::Result;
 use super::positions::Partition;
 use super::reader::Reader;
 use super::survey;
-use crate::kafka::cluster::{CALL, Closing, Listener, client};
+use crate::kafka::client::{Closing, Listener, client};
+use crate::kafka::cluster::CALL;
 
 #[derive(Default)]
 pub struct Horizon {

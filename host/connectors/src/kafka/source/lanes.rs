@@ -5,7 +5,7 @@ use rdkafka::message::BorrowedMessage;
 
 use super::positions::Partition;
 
-pub struct Lane {
+pub struct Assigned {
     pub partition: Partition,
     /// The offset that this batch must stay below.
     pub limit: i64,
@@ -14,17 +14,17 @@ pub struct Lane {
 }
 
 #[derive(Default)]
-pub struct Lanes {
+pub struct Assignment {
     /// In the order of their partitions.
-    pub all: Vec<Lane>,
+    pub all: Vec<Assigned>,
     /// Messages come in long runs of one partition, so the last one's lane is tried first.
     last: usize,
 }
 
-impl Lanes {
+impl Assignment {
     pub fn new(ends: impl Iterator<Item = (Partition, i64)>) -> Self {
         Self {
-            all: ends.map(|(partition, end)| Lane { partition, limit: 0, end }).collect(),
+            all: ends.map(|(partition, end)| Assigned { partition, limit: 0, end }).collect(),
             last: 0,
         }
     }
@@ -39,13 +39,13 @@ impl Lanes {
         topics
     }
 
-    pub fn get(&self, partition: &Partition) -> Option<&Lane> {
+    pub fn get(&self, partition: &Partition) -> Option<&Assigned> {
         self.all.binary_search_by(|lane| lane.partition.cmp(partition)).ok().map(|at| &self.all[at])
     }
 
-    pub fn of(&mut self, message: &BorrowedMessage) -> Option<&Lane> {
+    pub fn of(&mut self, message: &BorrowedMessage) -> Option<&Assigned> {
         let wanted = (message.topic(), message.partition());
-        let order = |lane: &Lane| (&*lane.partition.topic, lane.partition.number).cmp(&wanted);
+        let order = |lane: &Assigned| (&*lane.partition.topic, lane.partition.number).cmp(&wanted);
         if self.all.get(self.last).is_none_or(|lane| order(lane).is_ne()) {
             self.last = self.all.binary_search_by(order).ok()?;
         }
@@ -53,14 +53,14 @@ impl Lanes {
     }
 
     /// The lane with this number, if only one topic has such a partition.
-    pub fn only(&self, number: i32) -> Option<&Lane> {
+    pub fn only(&self, number: i32) -> Option<&Assigned> {
         let mut candidates = self.all.iter().filter(|lane| lane.partition.number == number);
         candidates.next().filter(|_| candidates.next().is_none())
     }
 }
 
 /// Says in a line what is being read.
-pub fn describe(lanes: &Lanes) -> String {
+pub fn describe(lanes: &Assignment) -> String {
     match lanes.topics().as_slice() {
         [] => "there is no topic to read yet".into(),
         [topic] => format!("reading topic `{topic}`"),

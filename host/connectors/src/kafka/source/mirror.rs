@@ -8,11 +8,12 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use tracing::warn;
-use wasmhost_engine::run::lock;
+use wasmhost_engine::lock;
 
 use super::positions::Partition;
 use super::survey;
-use crate::kafka::cluster::{CALL, Listener, explain, is_for_good};
+use crate::kafka::client::Listener;
+use crate::kafka::cluster::{CALL, explain, is_for_good};
 
 pub const INTERVAL: Duration = Duration::from_secs(1);
 

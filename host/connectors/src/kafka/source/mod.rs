@@ -26,7 +26,7 @@ use self::horizon::Horizon;
 use self::messages::{Columns, Messages};
 use self::positions::Positions;
 use self::reader::Reader;
-use self::subscription::{Place, Start};
+use self::subscription::{Start, StartAt};
 use super::properties::Properties;
 
 pub struct KafkaSource {
@@ -50,7 +50,8 @@ impl KafkaSource {
     pub fn new(job: &str, declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
         let (properties, subscription) = (Properties::new(options), Subscription::new(options));
         // A table that began any later would lack rows, and must not do so unasked.
-        let first = if declared.kind == Kind::Table { Place::Offset(0) } else { Place::Earliest };
+        let first =
+            if declared.kind == Kind::Table { StartAt::Offset(0) } else { StartAt::Earliest };
         let (start, columns) = (Start::new(options, first), Columns::new(declared, options));
         let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
         let most_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);

@@ -14,13 +14,14 @@ use wasmhost_engine::connector::{Chunk, Poll, Watch};
 use wasmhost_engine::{Error, Mistake, Result};
 
 use super::Settings;
-use super::lanes::{Lane, Lanes, describe};
+use super::lanes::{Assigned, Assignment, describe};
 use super::messages::Messages;
 use super::mirror::{self, Mirror};
 use super::positions::{Extent, Partition, Positions};
-use super::subscription::Place;
+use super::subscription::StartAt;
 use super::survey::{self, Found};
-use crate::kafka::cluster::{BOUNDED_WAIT, Closing, Cluster, Listener, client, explain};
+use crate::kafka::client::{Closing, Listener, client};
+use crate::kafka::cluster::{BOUNDED_WAIT, Cluster, explain};
 use crate::kafka::native;
 
 const CHUNK_BYTES: usize = 512 << 10;
@@ -47,7 +48,7 @@ pub struct Reader {
     consumer: Closing<BaseConsumer<Listener>>,
     positions: Positions,
     mirror: Mirror,
-    lanes: Lanes,
+    lanes: Assignment,
     /// Messages that the consumer has given up, and that no batch has taken.
     held: Messages,
     /// How many more messages this batch may take.
@@ -94,7 +95,7 @@ impl Reader {
             consumer,
             positions,
             mirror: Mirror::default(),
-            lanes: Lanes::default(),
+            lanes: Assignment::default(),
             room: 0,
             known_ends: BTreeMap::new(),
             drained: Vec::new(),
@@ -106,7 +107,7 @@ impl Reader {
         };
         let extents = reader.settle(&found)?;
         let end = |extent: Extent| if watch.once { extent.end } else { i64::MAX };
-        reader.assign(Lanes::new(
+        reader.assign(Assignment::new(
             extents.into_iter().map(|(partition, extent)| (partition, end(extent))),
         ))?;
         Ok(reader)
@@ -117,7 +118,7 @@ impl Reader {
         let Self { cluster, consumer, settings, positions, .. } = self;
         // A partition that appears after the first start holds nothing that is older than the job.
         let place = |partition: &Partition| match positions.has_started {
-            true => Ok(Place::Earliest),
+            true => Ok(StartAt::Earliest),
             false => settings.start.place(&partition.topic, partition.number),
         };
         let places = found
@@ -134,10 +135,10 @@ impl Reader {
         })?;
         for (partition, extent) in &extents {
             let start = match places[partition] {
-                Place::Earliest => extent.first,
-                Place::Latest => extent.end,
-                Place::Offset(offset) => offset,
-                Place::Time(_) => times.get(partition).copied().unwrap_or(extent.end),
+                StartAt::Earliest => extent.first,
+                StartAt::Latest => extent.end,
+                StartAt::Offset(offset) => offset,
+                StartAt::Time(_) => times.get(partition).copied().unwrap_or(extent.end),
             };
             positions.settle(partition, extent, start, settings.fail_on_loss)?;
         }
@@ -147,7 +148,7 @@ impl Reader {
     }
 
     /// Has the consumer drop what it holds, and go on from the positions.
-    fn assign(&mut self, lanes: Lanes) -> Result<()> {
+    fn assign(&mut self, lanes: Assignment) -> Result<()> {
         if !self.cluster.watch.once
             && (lanes.all.is_empty() || !lanes.partitions().eq(self.lanes.partitions()))
         {
@@ -165,7 +166,7 @@ impl Reader {
     }
 
     /// The offset to read next, unless this run has finished with the lane.
-    fn next_in(&self, lane: &Lane) -> Option<i64> {
+    fn next_in(&self, lane: &Assigned) -> Option<i64> {
         self.positions.next(&lane.partition).filter(|next| *next < lane.end)
     }
 
@@ -217,7 +218,7 @@ impl Reader {
             let new_end = if self.cluster.watch.once { 0 } else { i64::MAX };
             let end =
                 |partition: &Partition| self.lanes.get(partition).map_or(new_end, |lane| lane.end);
-            self.assign(Lanes::new(
+            self.assign(Assignment::new(
                 partitions.map(|partition| (partition.clone(), end(&partition))),
             ))?;
         }
@@ -236,7 +237,7 @@ impl Reader {
             self.take()?;
         }
         if self.held.count() > 0 {
-            for Lane { partition, limit, .. } in &mut self.lanes.all {
+            for Assigned { partition, limit, .. } in &mut self.lanes.all {
                 *limit = native::last_known_end(
                     self.consumer.client(),
                     &partition.topic,
@@ -282,7 +283,7 @@ impl Reader {
         {
             match receive(consumer) {
                 Some(Ok(message)) => match lanes.of(&message) {
-                    Some(Lane { partition, end, .. }) if message.offset() >= *end => {
+                    Some(Assigned { partition, end, .. }) if message.offset() >= *end => {
                         let lane = survey::list([(partition, Offset::End)].into_iter());
                         lane.and_then(|lane| consumer.pause(&lane)).map_err(failed)?;
                         positions.advance(partition, *end);
@@ -334,7 +335,7 @@ impl Reader {
 
     /// The partitions that have more to read, or that the consumer has not heard from yet.
     pub fn behind(&self) -> impl Iterator<Item = &Partition> {
-        let is_behind = |lane: &&Lane| {
+        let is_behind = |lane: &&Assigned| {
             self.next_in(lane).is_some_and(|next| self.end_of(lane).is_none_or(|end| next < end))
         };
         self.lanes.all.iter().filter(is_behind).map(|lane| &lane.partition)
@@ -342,7 +343,7 @@ impl Reader {
 
     /// How many offsets are still to be read, in all partitions.
     pub fn lag(&self) -> u64 {
-        let lag = |lane: &Lane| {
+        let lag = |lane: &Assigned| {
             let end = self.end_of(lane).or(self.known_ends.get(&lane.partition).copied());
             u64::try_from(end? - self.next_in(lane)?).ok()
         };
@@ -350,7 +351,7 @@ impl Reader {
     }
 
     /// Where this run stops in it, or else where it ended at the last fetch.
-    fn end_of(&self, Lane { partition, end, .. }: &Lane) -> Option<i64> {
+    fn end_of(&self, Assigned { partition, end, .. }: &Assigned) -> Option<i64> {
         let client = self.consumer.client();
         let known = || native::last_known_end(client, &partition.topic, partition.number);
         if *end < i64::MAX { Some(*end) } else { known() }

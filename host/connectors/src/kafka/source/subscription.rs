@@ -74,12 +74,12 @@ impl Subscription {
 /// Where a new checkpoint starts.
 #[derive(Debug)]
 pub enum Start {
-    Everywhere(Place),
-    Each(BTreeMap<String, BTreeMap<i32, Place>>),
+    Everywhere(StartAt),
+    Each(BTreeMap<String, BTreeMap<i32, StartAt>>),
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Place {
+pub enum StartAt {
     Earliest,
     Latest,
     Offset(i64),
@@ -89,8 +89,8 @@ pub enum Place {
 
 impl Start {
     /// As in Spark, a timestamp wins over timestamps for each partition, and those over offsets.
-    pub fn new(options: &mut OptionReader, default: Place) -> Self {
-        let time = |millis: i64| (millis >= 0).then_some(Place::Time(millis));
+    pub fn new(options: &mut OptionReader, default: StartAt) -> Self {
+        let time = |millis: i64| (millis >= 0).then_some(StartAt::Time(millis));
         let timestamp = options.get("startingTimestamp", |millis| {
             millis
                 .parse()
@@ -105,12 +105,12 @@ impl Start {
         });
         let offsets =
             options.get("startingOffsets", |text| match text.trim().to_lowercase().as_str() {
-                "earliest" => Ok(Self::Everywhere(Place::Earliest)),
-                "latest" => Ok(Self::Everywhere(Place::Latest)),
+                "earliest" => Ok(Self::Everywhere(StartAt::Earliest)),
+                "latest" => Ok(Self::Everywhere(StartAt::Latest)),
                 _ => Self::each(text, |offset| match offset {
-                    -2 => Some(Place::Earliest),
-                    -1 => Some(Place::Latest),
-                    _ => (offset >= 0).then_some(Place::Offset(offset)),
+                    -2 => Some(StartAt::Earliest),
+                    -1 => Some(StartAt::Latest),
+                    _ => (offset >= 0).then_some(StartAt::Offset(offset)),
                 })
                 .ok_or(
                     r#"expected `earliest`, `latest` or JSON such as {"fruit": {"0": 23}}"#.into(),
@@ -119,7 +119,7 @@ impl Start {
         timestamp.or(timestamps).or(offsets).unwrap_or(Self::Everywhere(default))
     }
 
-    fn each(json: &str, place: impl Fn(i64) -> Option<Place>) -> Option<Self> {
+    fn each(json: &str, place: impl Fn(i64) -> Option<StartAt>) -> Option<Self> {
         let numbers: BTreeMap<String, BTreeMap<i32, i64>> = serde_json::from_str(json).ok()?;
         let places = |of: BTreeMap<i32, i64>| {
             of.into_iter().map(|(partition, n)| Some((partition, place(n)?))).collect::<Option<_>>()
@@ -131,7 +131,7 @@ impl Start {
             .map(Self::Each)
     }
 
-    pub fn place(&self, topic: &str, partition: i32) -> Result<Place, Mistake> {
+    pub fn place(&self, topic: &str, partition: i32) -> Result<StartAt, Mistake> {
         match self {
             Self::Everywhere(place) => Ok(*place),
             Self::Each(places) => {
@@ -148,7 +148,7 @@ impl Start {
     }
 }
 
-impl Place {
+impl StartAt {
     pub fn as_time(self) -> Option<i64> {
         if let Self::Time(millis) = self { Some(millis) } else { None }
     }

@@ -8,7 +8,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::positions::{Extent, Partition};
 use super::subscription::Subscription;
-use crate::kafka::cluster::{CALL, Cluster, Listener, refresh};
+use crate::kafka::client::Listener;
+use crate::kafka::cluster::{CALL, Cluster, refresh};
 
 /// The subscribed partitions, each with the id of its topic; and in words, those that are missing.
 pub struct Found {

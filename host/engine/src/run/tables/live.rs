@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use tracing::{debug, warn};
 
 use super::edits::{self, Touched};
-use crate::checkpoint::{Checkpoint, StoredRows};
+use crate::checkpoint::{Checkpoint, Counter, StoredRows};
 use crate::connector::{LiveTable, Mark, Poll, Taken, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
@@ -129,8 +129,8 @@ impl Live {
         for (key, position) in &progress.positions {
             commit.set_position(name, key, position.as_deref())?;
         }
-        commit.count("records", name, records)?;
-        commit.count("rejected", name, rejected)?;
+        commit.count(Counter::Records, name, records)?;
+        commit.count(Counter::Rejected, name, rejected)?;
         let staged = outputs.stage_rejections(&commit)?;
         commit.finish()?;
         if records > 0 {

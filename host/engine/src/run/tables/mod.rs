@@ -23,7 +23,7 @@ use crate::operators::context::Context;
 use crate::operators::lookup::{Index, Lookup, TableSide};
 use crate::plan::Plan;
 use crate::plugins::Instances;
-use crate::{Error, Mistake, Result, staging};
+use crate::{Error, Mistake, Result, disk};
 
 pub struct Tables<'a> {
     plan: &'a Plan,
@@ -288,8 +288,8 @@ fn sides(plan: &Plan, table: usize) -> impl Iterator<Item = (usize, &TableSide)>
 impl Tracked<'_> {
     fn keep(&self, rows: &RecordBatch) -> Result<()> {
         let Some(path) = &self.kept_at else { return Ok(()) };
-        staging::create_folder(staging::parent_of(path))?;
-        staging::replace(path, |file| {
+        disk::create_folder(disk::parent_of(path))?;
+        disk::replace(path, |file| {
             let mut summing = Summing::new(file);
             let mut writer = StreamWriter::try_new(BufWriter::new(&mut summing), &rows.schema())
                 .map_err(io::Error::other)?;

@@ -21,7 +21,7 @@ use crate::spark::types::numeric;
 use crate::spark::{Bound, Unfit};
 
 /// Totals, and what makes the result of them.
-type Staged = (Vec<Expr>, Box<dyn FnOnce(Vec<Expr>) -> Bound>);
+type Summed = (Vec<Expr>, Box<dyn FnOnce(Vec<Expr>) -> Bound>);
 
 pub fn count(values: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
     if values.is_empty() {
@@ -46,7 +46,7 @@ pub fn or_zero(count: Expr) -> Bound {
     coalesce(vec![count, constant(0_i64)])
 }
 
-pub fn sum(value: Expr, keeper: &mut dyn Keeper) -> Bound<Staged> {
+pub fn sum(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
     let value = numeric(value)?;
     Ok(match Digits::of(&value.data_type) {
         None => (vec![double_sum(value, keeper)?], Box::new(only)),
@@ -77,7 +77,7 @@ pub fn sum(value: Expr, keeper: &mut dyn Keeper) -> Bound<Staged> {
     })
 }
 
-pub fn average(value: Expr, keeper: &mut dyn Keeper) -> Bound<Staged> {
+pub fn average(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
     let value = numeric(value)?;
     let count = count(vec![value.clone()], keeper)?;
     let DataType::Decimal128(precision, scale) = value.data_type else {

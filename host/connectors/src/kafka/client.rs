@@ -1,0 +1,110 @@
+//! Making one of librdkafka's clients, hearing what it reports, and closing it.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, mpsc};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+use tracing::debug;
+use wasmhost_engine::{Mistake, Result, lock};
+
+use super::cluster::CALL;
+
+pub fn client<T, C>(config: &ClientConfig, context: C) -> Result<Closing<T>>
+where
+    T: FromClientConfigAndContext<C> + Send + 'static,
+    C: ClientContext,
+{
+    match config.create_with_context(context) {
+        Ok(client) => Ok(Closing(Some(client))),
+        Err(KafkaError::ClientCreation(cause)) => {
+            Err(Mistake::new(format!("the `kafka.*` options cannot be used: {cause}")).into())
+        }
+        // Any other message would repeat the value of an option.
+        Err(_) => Err(Mistake::new("the `kafka.*` options cannot be used").into()),
+    }
+}
+
+/// A client that is given only a moment to close, since it would wait long for an absent broker.
+pub struct Closing<T: Send + 'static>(Option<T>);
+
+impl<T: Send> Deref for Closing<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("a client is taken only when it is dropped")
+    }
+}
+
+impl<T: Send> DerefMut for Closing<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("a client is taken only when it is dropped")
+    }
+}
+
+impl<T: Send> Drop for Closing<T> {
+    fn drop(&mut self) {
+        let (client, (closed, waiting)) = (self.0.take(), mpsc::channel::<()>());
+        let _ = std::thread::Builder::new().spawn(move || drop((client, closed)));
+        let _ = waiting.recv_timeout(CALL / 2);
+    }
+}
+
+/// Why a connection last failed.
+pub struct Complaint {
+    /// It was refused for who we are, or for who the broker is.
+    pub is_login: bool,
+    pub cause: String,
+}
+
+/// Hears what a client reports by the way.
+#[derive(Default)]
+pub struct Listener {
+    pub complaint: Mutex<Option<Complaint>>,
+    /// How many such reports there have been. A poll that meets one returns nothing.
+    pub reports: AtomicU64,
+    pub commit_failure: Mutex<Option<KafkaError>>,
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
+        debug!("librdkafka: {message}");
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let is_login = match error.rdkafka_error_code() {
+            // It follows every other failure, and says less.
+            Some(Code::AllBrokersDown) => return,
+            Some(Code::Authentication) => !reason.contains("transport failure"),
+            Some(Code::SSL) => reason.contains("certificate"),
+            _ => false,
+        };
+        let mut last = lock(&self.complaint);
+        if is_login || !last.as_ref().is_some_and(|last| last.is_login) {
+            let cause = reason.split(" (after ").next().unwrap_or(reason).into();
+            *last = Some(Complaint { is_login, cause });
+        }
+    }
+}
+
+impl ConsumerContext for Listener {
+    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
+        *lock(&self.commit_failure) = result.err();
+    }
+}
+
+impl ProducerContext for Listener {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, _: &DeliveryResult, (): ()) {}
+}
