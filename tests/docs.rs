@@ -61,39 +61,42 @@ fn steady(output: &str) -> String {
     varying.replace_all(output.trim_end(), "…").into_owned()
 }
 
-#[test]
-fn documented_commands_print_what_the_pages_show() {
-    // The Kafka guide needs a broker and two terminals, and has a test of its own.
-    let pages =
-        files(&repository("docs"), |name| name.ends_with(".md") && name != "kafka-guide.md");
+/// Runs the commands of a page, each after the shell's commands `before`, and counts them.
+pub fn follow(page: &Path, before: &str) -> usize {
     let mut count = 0;
-    for page in [repository("README.md")].into_iter().chain(pages) {
-        let (scratch, mut background) = (with_examples(), None);
-        for block in fs::read_to_string(&page).unwrap().split("```").skip(1).step_by(2) {
-            let (heading, text) = block.split_once('\n').unwrap();
-            if let Some((_, path)) = heading.split_once(' ') {
-                fs::write(scratch.path(path), text).unwrap();
-            }
-            for (command, expected) in transcript(&format!("```{block}```")) {
-                let printed = || steady(&finish(&mut shell(&scratch, command), b"").stdout);
-                if let Some(command) = command.strip_suffix(" &") {
-                    background =
-                        Some(Running(shell(&scratch, &format!("exec {command}")).spawn().unwrap()));
-                } else if command == "kill %1" {
-                    assert_eq!(background.take().unwrap().stop(), Some(DONE));
-                } else {
-                    let (deadline, mut last) = (Instant::now() + PATIENCE, printed());
-                    while last != steady(&expected)
-                        && background.is_some()
-                        && Instant::now() < deadline
-                    {
-                        last = printed();
-                    }
-                    assert_eq!(last, steady(&expected), "{}: {command}", page.display());
+    let (scratch, mut background) = (with_examples(), None);
+    for block in fs::read_to_string(page).unwrap().split("```").skip(1).step_by(2) {
+        let (heading, text) = block.split_once('\n').unwrap();
+        if let Some((_, path)) = heading.split_once(' ') {
+            fs::write(scratch.path(path), text).unwrap();
+        }
+        for (command, expected) in transcript(&format!("```{block}```")) {
+            let printed =
+                || steady(&finish(&mut shell(&scratch, &format!("{before}{command}")), b"").stdout);
+            if let Some(command) = command.strip_suffix(" &") {
+                background =
+                    Some(Running(shell(&scratch, &format!("exec {command}")).spawn().unwrap()));
+            } else if command == "kill %1" {
+                assert_eq!(background.take().unwrap().stop(), Some(DONE));
+            } else {
+                let (deadline, mut last) = (Instant::now() + PATIENCE, printed());
+                while last != steady(&expected) && background.is_some() && Instant::now() < deadline
+                {
+                    last = printed();
                 }
-                count += 1;
+                assert_eq!(last, steady(&expected), "{}: {command}", page.display());
             }
+            count += 1;
         }
     }
-    assert!(count > 5);
+    count
+}
+
+#[test]
+fn documented_commands_print_what_the_pages_show() {
+    // These need a broker or Spark, and have tests of their own.
+    let is_plain =
+        |name: &str| name.ends_with(".md") && !["kafka-guide.md", "spark.md"].contains(&name);
+    let pages = [repository("README.md")].into_iter().chain(files(&repository("docs"), is_plain));
+    assert!(pages.map(|page| follow(&page, "")).sum::<usize>() > 5);
 }

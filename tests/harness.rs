@@ -135,9 +135,13 @@ impl Scratch {
 
     /// Starts `job.sql`, and leaves it running with its output going to `log`.
     pub fn start(&self, more: &[&str]) -> Running {
+        self.start_command(self.job(more))
+    }
+
+    pub fn start_command(&self, mut command: Command) -> Running {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
         Running(
-            self.job(more)
+            command
                 .stdin(Stdio::null())
                 .stdout(log.try_clone().unwrap())
                 .stderr(log)

@@ -5,6 +5,7 @@ mod cases;
 mod changes;
 mod check;
 mod checkpoint;
+mod cluster;
 mod command;
 mod debezium;
 mod docs;

@@ -8,7 +8,7 @@ mod delivery;
 mod event_time;
 mod guide;
 mod monitoring;
-mod node;
+pub mod node;
 mod reading;
 mod stored;
 mod writing;

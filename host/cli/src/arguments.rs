@@ -127,7 +127,7 @@ pub struct Run {
 
     /// Stop without committing when joins of streams, or very large groups, need more memory than
     /// this
-    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    #[arg(long, value_name = "SIZE", default_value_t = Self::MOST_STATE)]
     pub max_state: ByteSize,
 
     #[command(flatten)]
@@ -136,6 +136,10 @@ pub struct Run {
     /// The number of workers [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
+
+    /// Run the job on Apache Spark instead, such as at spark://HOST:7077
+    #[arg(long, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
+    pub master: Option<String>,
 
     /// The file, folder or kafka://HOST:PORT/TOPIC to read [default: standard input]
     #[arg(long, value_name = "PATH", help_heading = WITHOUT_A_FILE)]
@@ -155,6 +159,10 @@ pub struct Run {
     /// An option of the source, such as format=csv. `delivery` and kafka.* serve --to as well
     #[arg(long = "option", value_name = "K=V", value_parser = pair, help_heading = WITHOUT_A_FILE)]
     pub options: Vec<(String, String)>,
+}
+
+impl Run {
+    pub const MOST_STATE: ByteSize = ByteSize::gib(1);
 }
 
 #[derive(Debug, Args)]

@@ -83,7 +83,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Checks everything that can be checked without changing anything.
-    pub fn assemble(self, text: &mut JobText) -> Result<(Plan, Connections, Settings)> {
+    pub fn assemble(&mut self, text: &mut JobText) -> Result<(Plan, Connections, Settings)> {
         let arguments = self.arguments;
         let only_stdin = self.reads_stdin() && self.job.declared(Kind::Source).count() == 1;
         let settings = Settings {
@@ -106,11 +106,11 @@ impl<'a> Draft<'a> {
 
     /// The plan with these plugins, and its connections.
     pub fn connect(
-        mut self,
+        &mut self,
         files: Result<Vec<(PluginFile, Wasm)>>,
         text: &mut JobText,
     ) -> Result<(Plan, Connections)> {
-        let Self { job, connectors, mistakes, .. } = &mut self;
+        let Self { job, connectors, mistakes, .. } = self;
         let sources = job.declared(Kind::Source).map(|it| connectors.source(it, mistakes));
         let sources: Vec<_> = sources.collect();
         let tables = job.declared(Kind::Table).map(|it| connectors.table(it, mistakes));
@@ -132,7 +132,7 @@ impl<'a> Draft<'a> {
         let outputs =
             planned.as_ref().map(|(plan, _)| plan.outputs.clone()).or(self.outputs.take());
         let sinks = self.sinks(&outputs.unwrap_or_default());
-        self.mistakes.finish()?;
+        std::mem::take(&mut self.mistakes).finish()?;
         let (plan, plugins) = planned.ok_or(Error::Internal("a job has no plan".into()))?;
         let (sources, tables) = (sources.into_iter().flatten(), tables.into_iter().flatten());
         Ok((

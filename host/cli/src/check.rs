@@ -4,22 +4,23 @@ use std::path::Path;
 
 use wasmhost_engine::Result;
 use wasmhost_engine::checkpoint::is_in_use;
-use wasmhost_engine::plan::Outline;
+use wasmhost_engine::plan::{Outline, Plan};
 use wasmhost_engine::run::{Fit, fit};
 
-use crate::arguments::Run;
+use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
 use crate::job_text::JobText;
+use crate::master;
 use crate::report::{Exit, print};
 
-pub fn check(arguments: &Run, text: &mut JobText) -> Result<Exit> {
-    let (plan, connections, settings) = Draft::parse(arguments, text)?.assemble(text)?;
-    for (number, query) in (1..).zip(plan.outline()) {
-        // A query may spell a control character, which must not reach the terminal as one.
-        lines(number, &query)
-            .iter()
-            .try_for_each(|it| print(&it.replace(char::is_control, " ")))?;
+pub fn check(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
+    if arguments.master.is_some() {
+        show(&master::prepare(arguments, listening, text)?.0)?;
+        print("nothing in it is refused for Spark; its checkpoint is checked when it starts")?;
+        return Ok(Exit::Done);
     }
+    let (plan, connections, settings) = Draft::parse(arguments, text)?.assemble(text)?;
+    show(&plan)?;
     print(&match settings.checkpoint.as_deref() {
         None => "no checkpoint: each run reads all input".into(),
         Some(folder) => match fit(&plan, &connections.sinks, folder, settings.start_over)? {
@@ -29,6 +30,12 @@ pub fn check(arguments: &Run, text: &mut JobText) -> Result<Exit> {
         },
     })?;
     Ok(Exit::Done)
+}
+
+fn show(plan: &Plan) -> Result<()> {
+    let mut lines = (1..).zip(plan.outline()).flat_map(|(number, query)| lines(number, &query));
+    // A query may spell a control character, which must not reach the terminal as one.
+    lines.try_for_each(|line| print(&line.replace(char::is_control, " ")))
 }
 
 fn verdict(checkpoint: &Path, words: &str) -> String {

@@ -12,6 +12,7 @@ mod live_line;
 mod loader;
 mod log;
 mod manual;
+mod master;
 mod plugins;
 mod report;
 mod retry;
@@ -52,8 +53,11 @@ fn main() -> ExitCode {
 fn execute(command: &Command) -> Exit {
     let mut text = JobText::default();
     let outcome = match command {
+        Command::Run { run, listening } if run.master.is_some() => {
+            master::run(run, listening, &mut text)
+        }
         Command::Run { run, listening } => run::run(run, listening, &mut text),
-        Command::Check { run, .. } => check::check(run, &mut text),
+        Command::Check { run, listening } => check::check(run, listening, &mut text),
         Command::Retry(arguments) => retry::retry(arguments, &mut text),
         Command::Status(arguments) => status::status(arguments),
         Command::Plugin(command) => authoring::run(command, &mut text),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use tracing::info;
 use wasmhost_engine::checkpoint::Snapshot;
+use wasmhost_engine::plan::not_on_spark;
 use wasmhost_engine::retry::{Request, each_stored, hand_over};
 use wasmhost_engine::{Mistake, Result};
 
@@ -20,7 +21,10 @@ pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
             Mistake::new("--start-over would read all input again, which is not a retry").into()
         );
     }
-    let draft = Draft::parse(&arguments.run, text)?.parsed()?;
+    if arguments.run.master.is_some() {
+        return Err(not_on_spark("`retry`").into());
+    }
+    let mut draft = Draft::parse(&arguments.run, text)?.parsed()?;
     let checkpoint = draft.checkpoint.clone().ok_or_else(|| {
         Mistake::new("a job that only prints keeps no rejected records")
             .help("if it ran with --checkpoint, give that here too")

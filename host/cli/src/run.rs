@@ -11,7 +11,7 @@ use crate::{listen, signals};
 
 pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
     let control = signals::listen()?;
-    let draft = Draft::parse(arguments, text)?;
+    let mut draft = Draft::parse(arguments, text)?;
     let (name, reads_stdin) = (draft.name.clone(), draft.reads_stdin());
     let (plan, connections, settings) = draft.assemble(text)?;
     listen::start(listening, name, &plan, &control)?;

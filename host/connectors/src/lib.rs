@@ -13,11 +13,12 @@
 //!
 //! `format` turns bytes into rows and back, and knows nothing of files. `file` finds, opens and
 //! tracks files. `kafka`, `stdin`, `statsd` and `printing` are the other connectors, and `live`
-//! makes a table of a database's changes.
+//! makes a table of a database's changes. `handover` describes any of them to Spark.
 
 mod file;
 mod format;
 mod grid;
+mod handover;
 mod kafka;
 mod live;
 mod place;
@@ -37,6 +38,7 @@ use wasmhost_engine::{Mistake, Mistakes};
 use crate::file::{FileSink, FileSource, FileTable, Input, Selection};
 pub use crate::format::json::{from_json, to_json};
 use crate::format::{Format, MostRatio, debezium};
+pub use crate::handover::{Handover, check_for_spark};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 /// A shorter value, such as `1` or `no`, turns up everywhere, and hiding it would give it away.
 const SHORTEST_SECRET_BYTES: usize = 4;
 
-/// Names and values for a guest's `config` import. There is no way to print them.
+/// Names and values for a guest's `config` import. They cannot be printed by accident.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Settings {
     /// With their names in lower case.
@@ -33,6 +33,11 @@ impl Settings {
     /// Whether the job gave none.
     pub fn is_empty(&self) -> bool {
         self.values.is_empty()
+    }
+
+    /// The names and values themselves, to hand to a sandbox in another process.
+    pub fn reveal(&self) -> &[(String, String)] {
+        &self.values
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {

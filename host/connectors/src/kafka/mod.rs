@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+pub mod java;
 mod native;
 mod properties;
 mod sink;

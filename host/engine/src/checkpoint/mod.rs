@@ -44,6 +44,8 @@ pub const FORMAT: i64 = 1;
 
 const DATABASE: &str = "checkpoint.db";
 const LOCK: &str = "lock";
+/// What the Python package marks the checkpoint of a job on Spark with.
+const OF_SPARK: &str = "spark.json";
 
 /// [`is_in_use`] holds the lock for an instant, so a job that finds it taken tries again.
 const LOCK_ATTEMPTS: usize = 10;
@@ -195,6 +197,7 @@ pub(crate) fn store_name(query: &str, meaning: &str) -> String {
 /// things.
 pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
     disk::check_place(folder)?;
+    check_not_sparks(folder)?;
     if folder.join(LOCK).exists() || folder.join(DATABASE).exists() {
         return Ok(false);
     }
@@ -209,6 +212,14 @@ pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
     let (folder, name) = (folder.display(), name.display());
     let mistake = Mistake::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
     Err(mistake.help("give --checkpoint a new or empty folder").into())
+}
+
+fn check_not_sparks(folder: &Path) -> Result<(), Mistake> {
+    if !folder.join(OF_SPARK).exists() {
+        return Ok(());
+    }
+    let mistake = Mistake::new(format!("{} is the checkpoint of a job on Spark", folder.display()));
+    Err(mistake.help("only `run --master` can use it; without that, give another --checkpoint"))
 }
 
 /// Makes `folder` ours alone.

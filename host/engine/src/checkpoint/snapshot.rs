@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags};
 use wasmhost_sandbox::Wasm;
 
-use super::{Components, Contents, DATABASE, Witness, explain, pages};
+use super::{Components, Contents, DATABASE, Witness, check_not_sparks, explain, pages};
 use crate::{IoContext, Mistake, Result};
 
 /// A checkpoint as it was after one commit.
@@ -25,6 +25,7 @@ impl Snapshot {
 
     /// `None` if no job has begun a checkpoint in `folder`.
     pub(crate) fn find(folder: &Path) -> Result<Option<Self>> {
+        check_not_sparks(folder)?;
         // The witness first, since a running job would get ahead of the snapshot.
         let (witnessed, path) = (Witness::read(folder), folder.join(DATABASE));
         let open = || {

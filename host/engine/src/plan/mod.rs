@@ -4,6 +4,8 @@
 //! Expressions are bound on the way, by `bind` and `call`: `names` resolves columns and
 //! `catalog` the rest, and every operator, cast and function is looked up in [`crate::spark`]. So
 //! what is not defined there is refused. At the end the flow drops the steps that no column needs.
+//!
+//! `translation` turns a query that has been planned into SQL for Spark itself.
 
 mod aggregation;
 mod bind;
@@ -17,6 +19,7 @@ mod label;
 mod lambda;
 mod later;
 mod names;
+mod notes;
 mod outline;
 mod output;
 mod query;
@@ -25,6 +28,7 @@ mod select;
 mod stateful;
 mod stream_join;
 mod time;
+mod translation;
 mod variants;
 
 use std::collections::HashSet;
@@ -38,10 +42,12 @@ use wasmhost_sandbox::Plugin;
 use self::catalog::Catalog;
 use self::flow::Flow;
 pub(crate) use self::flow::Origin;
+use self::notes::Notes;
 pub use self::outline::{Outline, Way};
 pub use self::output::Output;
 use self::output::{find_sink, mode_of, written};
 use self::query::Planner;
+pub use self::translation::{Translation, not_on_spark, type_name};
 use crate::expr::PluginFunction;
 use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
@@ -109,6 +115,7 @@ pub(crate) struct Query {
     /// What the checkpoint knows its groups and states by, if it keeps any.
     pub state: Option<String>,
     pub output: usize,
+    notes: Notes,
 }
 
 /// A `WATERMARK`, for the records of one source.
@@ -254,7 +261,14 @@ impl Plan {
             return Err(changes::uncorrectable("a row that has been written"));
         }
         let Planner {
-            mut inputs, aggregates, needs_table, joins, mut timers, mut expiring, ..
+            mut inputs,
+            aggregates,
+            needs_table,
+            joins,
+            mut timers,
+            mut expiring,
+            mut notes,
+            ..
         } = planner;
         timers.retain(|timer| timer.is_used);
         expiring.extend(joins.iter().flat_map(|join| &join.sides).map(|side| side.meaning.clone()));
@@ -291,8 +305,9 @@ impl Plan {
         if !catalog.unknown.borrow().is_empty() {
             return Ok(());
         }
-        let of_totals =
-            groupings.iter().map(|it: &Grouping| it.pipeline.depends_on(it.aggregate.keys.len()));
+        inputs.iter().for_each(|input| notes.keep(&input.pipeline.steps));
+        groupings.iter().for_each(|it: &Grouping| notes.keep(&it.pipeline.steps));
+        let of_totals = groupings.iter().map(|it| it.pipeline.depends_on(it.aggregate.keys.len()));
         let of_totals: Vec<_> = of_totals.collect();
         let is_key = |at: usize| !groupings.is_empty() && of_totals.iter().all(|of| !of[at]);
         let is_key = (0..schema.fields().len()).map(is_key).collect();
@@ -314,6 +329,7 @@ impl Plan {
             expiring,
             state,
             output,
+            notes,
         });
         Ok(())
     }

@@ -46,6 +46,7 @@ impl Binder<'_, '_> {
         let (term, fields) = match (column, variable.or(alias)) {
             (Some((column, fields)), _) => (self.read(column, span), fields),
             (None, Some(other)) => {
+                self.planner.notes.aliases.extend(variable.is_none().then_some(path[0].span));
                 self.totals_used += usize::from(self.total_aliases.contains(&other.term.meaning));
                 (other.term.clone(), &path[1..])
             }

@@ -12,6 +12,7 @@ use super::aggregation::Aggregation;
 use super::bind::{Binder, explained};
 use super::catalog::Catalog;
 use super::flow::{Flow, Names, Origin, Slots, Term};
+use super::notes::Notes;
 use super::{Input, Planned, Timer, refuse};
 use crate::Mistake;
 use crate::expr::Expr;
@@ -58,6 +59,7 @@ pub struct Planner<'a> {
     /// The meanings of the states that expire.
     pub expiring: Vec<String>,
     pub names_change_type: bool,
+    pub notes: Notes,
     depth: usize,
 }
 
@@ -85,6 +87,7 @@ impl<'a> Planner<'a> {
             joins,
             expiring,
             names_change_type,
+            notes: Notes::default(),
             depth,
         }
     }

@@ -15,6 +15,7 @@ use super::scope::{self, Column, Reach, except, rename};
 use super::time::SESSION;
 use super::{Planned, refuse};
 use crate::Mistake;
+use crate::expr::Node;
 use crate::job::{Name, WITHIN_WATERMARK};
 use crate::operators::sort::SortKey;
 use crate::spark::compare::canonical;
@@ -63,6 +64,7 @@ impl<'a> Planner<'a> {
             return Err(Mistake::unsupported("OVER on a table, or with or after an aggregate"));
         }
         if let Some(aggregation) = aggregation {
+            self.notes.keys.entry(select.select_token.0.span).or_default();
             let computed = later.columns.iter().map(|(slot, expr)| (Some(*slot), expr));
             let available =
                 aggregation.filled().into_iter().chain(later.explosion.as_ref().map(|it| it.1));
@@ -157,6 +159,8 @@ impl<'a> Planner<'a> {
             None => columns.iter().filter_map(plain).collect(),
         };
         binder.later.columns.into_iter().for_each(|(slot, expr)| flow.postpone(slot, expr));
+        let meanings = keys.iter().map(|key| key.meaning.clone()).collect();
+        self.notes.keys.insert(select.select_token.0.span, meanings);
         keys.into_iter().try_for_each(|key| aggregation.add_key(key).map(drop))?;
         Ok(aggregation)
     }
@@ -208,7 +212,11 @@ impl Binder<'_, '_> {
                 None => {
                     let (name, term) =
                         (Name { text: label(expr), span: expr.span() }, self.term(expr)?);
-                    (vec![Column::new(name, self.define(term))], false)
+                    let term = self.define(term);
+                    if let Node::Column(slot) = term.expr.node {
+                        self.planner.notes.columns.entry(name.span).or_default().push(slot);
+                    }
+                    (vec![Column::new(name, term)], false)
                 }
             };
             rename(&mut columns, names.iter())?;

@@ -89,6 +89,11 @@ pub(crate) struct Refusal {
 }
 
 impl Plugins {
+    /// Each, with the version that is to run.
+    pub fn running(&self) -> impl Iterator<Item = (&PluginFile, &Wasm)> {
+        self.0.iter().map(|starting| (&starting.slot.file, &starting.running))
+    }
+
     pub(crate) fn slots(&self) -> Vec<Arc<Slot>> {
         self.0.iter().map(|starting| starting.slot.clone()).collect()
     }

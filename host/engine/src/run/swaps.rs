@@ -166,9 +166,10 @@ impl Batches<'_> {
                 query,
                 &commit,
                 &self.tables.lookups,
-                &mut |grouping, rows, context| {
+                &mut |place, rows, context| {
                     let first = Frame::new(&rows.slice(0, rows.num_rows().min(REHEARSED_GROUPS)));
                     if began.elapsed() < 2 * LONGEST_TRIAL {
+                        let grouping = &self.plan.queries[query].groupings[place];
                         grouping.pipeline.run(&first, context, &mut |_, _, _| Ok(()))?;
                     }
                     Ok(())

@@ -10,7 +10,7 @@ use arrow::datatypes::Schema;
 pub use dialect::{Dialect, Unended};
 pub use header::{FirstRow, Head};
 use num_format::Locale;
-pub use read::Parser;
+pub use read::{Arrangement, Parser};
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::{OptionReader, flag};
 pub use write::Writer;

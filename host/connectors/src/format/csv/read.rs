@@ -4,12 +4,15 @@ use std::ops::{Range, RangeInclusive};
 
 use arrow::array::{ArrayRef, StringArray, StringBuilder, new_null_array};
 use arrow::datatypes::{DataType, Field, Fields};
+use serde::Serialize;
+use serde_json::Value;
 use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::{Failures, Result};
 
 use super::dialect::{Record, Split};
 use super::numbers::Notation;
 use super::{Dialect, Options};
+use crate::format::Origin;
 use crate::format::typed::Patterns;
 
 /// How the records of one file are read.
@@ -24,6 +27,17 @@ pub struct Parser {
     notation: Notation,
     null: Option<String>,
     patterns: Patterns,
+}
+
+/// Where a file has which column, for a reader other than ours.
+#[derive(Serialize)]
+pub struct Arrangement {
+    separator: char,
+    spaced: bool,
+    header: Option<Value>,
+    width: usize,
+    /// The name of each column that is read, and the field that holds it.
+    places: Vec<(String, usize)>,
 }
 
 /// The texts of a column so far.
@@ -45,6 +59,17 @@ impl Parser {
             notation: Notation::new(options.locale, dialect.separator),
             null: options.null.clone(),
             patterns: options.patterns.clone(),
+        }
+    }
+
+    pub fn arrangement(&self, origin: &Origin) -> Arrangement {
+        let names = origin.wanted().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+        Arrangement {
+            separator: self.dialect.separator.into(),
+            spaced: self.spaced,
+            header: origin.context.get("header").cloned(),
+            width: *self.widths.end(),
+            places: names.into_iter().zip(self.places.clone()).collect(),
         }
     }
 

@@ -1,0 +1,74 @@
+//! What the oldest file shows of all, for Spark, which cannot judge each file by itself.
+
+use std::fs::File;
+use std::io::Read;
+
+use encoding_rs::{Encoding, UTF_8};
+use serde::Serialize;
+use wasmhost_engine::Mistake;
+use wasmhost_engine::plan::not_on_spark;
+
+use super::hive;
+use super::input::Input;
+use super::listing::Found;
+use crate::format::csv::Arrangement;
+use crate::format::{Framing, Parser, Syntax, Trouble};
+
+#[derive(Serialize)]
+pub struct Sample {
+    #[serde(skip)]
+    pub format: &'static str,
+    /// The keys of the folders above it. `None` if there is no file yet.
+    folders: Option<Vec<String>>,
+    /// If it is CSV.
+    arrangement: Option<Arrangement>,
+}
+
+impl Input {
+    pub fn sample(&self) -> Result<Sample, Mistake> {
+        let format = match self.format.syntax {
+            Syntax::Csv(_) => "csv",
+            Syntax::Json(_) | Syntax::Debezium(_) => "json",
+            Syntax::Text => "text",
+            Syntax::Parquet { .. } => "parquet",
+        };
+        for file in self.files.list().files.iter().filter(|file| file.stamp.size > 0) {
+            match self.arrangement(file) {
+                Ok(arrangement) => {
+                    let keys = hive::values(&file.relative).into_iter().map(|(key, _)| key);
+                    return Ok(Sample { format, folders: Some(keys.collect()), arrangement });
+                }
+                Err(Trouble::Refused(cause)) => {
+                    return Err(Mistake::new(format!("{}: {cause}", file.path.display())));
+                }
+                Err(Trouble::Changed | Trouble::Incomplete) => {}
+            }
+        }
+        Ok(Sample { format, folders: None, arrangement: None })
+    }
+
+    fn arrangement(&self, file: &Found) -> Result<Option<Arrangement>, Trouble> {
+        if self.is_parquet() {
+            return Ok(None);
+        }
+        let refuse = |what| Err(Trouble::Refused(not_on_spark(what).message));
+        let mut start = Vec::new();
+        File::open(&file.path)?.take(3).read_to_end(&mut start)?;
+        if Encoding::for_bom(&start).is_some_and(|(encoding, _)| encoding != UTF_8) {
+            return refuse("UTF-16");
+        }
+        self.check_name(file)?;
+        let (origin, head) = (self.origin(file).map_err(Trouble::Refused)?, self.head(file, None)?);
+        let (layout, start) = self.format.layout(origin, &head, true, false)?;
+        match (layout.framing, &layout.parser) {
+            (Framing::JsonValues { .. }, _) => refuse("JSON other than one object on each line"),
+            (framing, Parser::Csv(_))
+                if framing.records(&head).next().is_some_and(|it| it.end < start) =>
+            {
+                refuse("a title above the header")
+            }
+            (_, Parser::Csv(parser)) => Ok(Some(parser.arrangement(&layout.origin))),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Sources, tables and sinks as the Python package needs them to make Spark's, for `--master`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use arrow::datatypes::{Field, Schema};
+use serde::Serialize;
+use wasmhost_engine::connector::metadata_field;
+use wasmhost_engine::job::{Declaration, Kind, OptionReader, Setting};
+use wasmhost_engine::plan::{GROUP_KEY, Output, not_on_spark, type_name};
+use wasmhost_engine::{Mistake, Mistakes};
+
+use crate::file::Sample;
+use crate::format::{debezium, same_name};
+use crate::{Connectors, KAFKA, STANDARD_INPUT, STATSD, kafka, local_path};
+
+/// The options that Spark has no equal of, besides some of Kafka's.
+const REFUSED: [&str; 9] = [
+    "cleanSource",
+    "encoding",
+    "locale",
+    "maxCompressionRatio",
+    "maxNestingDepth",
+    "maxRecordBytes",
+    "onReplace",
+    "sourceArchiveDir",
+    "kafka.transactional.id",
+];
+
+/// A source, a table or a sink. Its options may hold secrets, so it cannot be printed.
+#[derive(Serialize)]
+pub struct Handover {
+    name: String,
+    connector: String,
+    /// The name and the type of each.
+    columns: Vec<(String, String)>,
+    /// By their names in lower case. Kafka's are those of its Java client.
+    options: BTreeMap<String, String>,
+    /// Absolute, if it is for files.
+    path: Option<PathBuf>,
+    /// How the files that are read look.
+    sample: Option<Sample>,
+    has_metadata: bool,
+    is_keyed_by_group: bool,
+}
+
+/// Notes in `mistakes` what Spark cannot do of all that `declared` asks for.
+pub fn check_for_spark(declared: &Declaration, mistakes: &mut Mistakes) {
+    let connector = declared.connector.key();
+    if [STANDARD_INPUT, STATSD].contains(&connector.as_str()) {
+        mistakes.push(not_on_spark(format!("`{connector}`")).at(declared.connector.span));
+    }
+    for Setting { key, value } in &declared.options {
+        let is_refused_value = match (key.key().as_str(), value.key().as_str()) {
+            ("format", format) => format == debezium::NAME,
+            ("multiline", "true") => connector == "json",
+            ("compression", "zstd") => connector != "parquet",
+            ("delivery", "exactly-once") => true,
+            _ => false,
+        };
+        if is_refused_value {
+            mistakes.push(not_on_spark(format!("`{key} = '{value}'`")).at(value.span));
+        } else if REFUSED.iter().any(|name| same_name(name, &key.text))
+            || key.key().strip_prefix("kafka.").is_some_and(|name| !kafka::java::knows(name))
+        {
+            mistakes.push(not_on_spark(format!("the option `{key}`")).at(key.span));
+        }
+    }
+}
+
+impl Handover {
+    /// A source or a table that has been made with these `columns`. Paths are relative to `base`.
+    pub fn input(declared: &Declaration, columns: &Schema, base: &Path) -> Result<Self, Mistake> {
+        let mut handover = Self::new(declared, columns, base);
+        if handover.path.is_some() {
+            let input = OptionReader::read(declared, &mut Mistakes::default(), |options| {
+                Connectors::new(base, "").input(&handover.connector, declared, options)
+            });
+            let input = input.ok_or_else(|| Mistake::new(format!("{declared} is gone")))?;
+            let sample = input.sample().map_err(|mistake| mistake.at(declared.name.span))?;
+            (handover.connector, handover.sample) = (sample.format.into(), Some(sample));
+        }
+        Ok(handover)
+    }
+
+    /// A sink that has been made for `output`.
+    pub fn output(output: &Output, base: &Path) -> Result<Self, Mistake> {
+        let handover = Self::new(&output.declaration, &output.schema, base);
+        let is_parts = handover.connector == KAFKA && !handover.options.contains_key("format");
+        if is_parts && handover.columns.iter().any(|(name, _)| same_name(name, "timestamp")) {
+            let mistake = not_on_spark("setting a message's `timestamp`");
+            return Err(mistake.at(output.declaration.name.span).help("leave that column out"));
+        }
+        Ok(handover)
+    }
+
+    fn new(declared: &Declaration, columns: &Schema, base: &Path) -> Self {
+        let options = declared.options.iter().map(|it| (it.key.key(), it.value.text.clone()));
+        let mut options: BTreeMap<_, _> =
+            options.filter(|(key, _)| !key.starts_with("kafka.")).collect();
+        options.extend(kafka::java::options(declared));
+        let path = options.remove("path").and_then(|path| local_path(base, &path).ok());
+        let is_metadata =
+            |field: &Field| declared.kind == Kind::Source && *field == metadata_field();
+        let fields =
+            columns.fields().iter().filter(|it| it.name() != GROUP_KEY && !is_metadata(it));
+        Self {
+            name: declared.name.text.clone(),
+            connector: declared.connector.key(),
+            columns: fields.map(|it| (it.name().clone(), type_name(it.data_type()))).collect(),
+            options,
+            path: path.and_then(|path| std::path::absolute(path).ok()),
+            sample: None,
+            has_metadata: columns.fields().iter().any(|field| is_metadata(field)),
+            is_keyed_by_group: columns.field_with_name(GROUP_KEY).is_ok(),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+MEMORY_BYTES: int
+TIMEOUT_SECONDS: float
+VERSION: str
+
+class LoadError(ValueError): ...
+
+class Instance:
+    def __init__(
+        self,
+        name: str,
+        wasm: bytes,
+        settings: Sequence[tuple[str, str]],
+        memory_bytes: int,
+        timeout_seconds: float,
+    ) -> None: ...
+    def functions(self) -> list[tuple[str, list[pa.Field], pa.DataType, bool]]: ...
+    def call(
+        self, name: str, arguments: Sequence[pa.Array], rows: int
+    ) -> tuple[pa.Array, pa.Array]: ...
+
+def bundled(name: str) -> bytes | None: ...

@@ -1,0 +1,142 @@
+"""Keeps the records that are rejected. Executors stage them, and the driver gathers each batch's.
+
+The functions here are those that host/engine/src/plan/translation/mod.rs counts on.
+"""
+
+import base64
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import TaskContext
+from pyspark.sql import Column, SparkSession
+from pyspark.sql import functions as F
+
+from wasmhost.job import disk, events
+from wasmhost.job.spec import PluginSpec
+from wasmhost.plugin import Plugin
+from wasmhost.spark import Shipped, define, raising
+
+# What Spark tells each task of its batch. It starts some tasks before it hands us the batch.
+PROPERTIES = "sql.streaming.queryId", "streaming.sql.batchId"
+
+# How many files the present task has staged for each site.
+_staged: Counter[tuple[int, str]] = Counter()
+
+
+def define_functions(spark: SparkSession, plugins: list[PluginSpec], staged: Path) -> None:
+    disk.remove(staged)
+    define(spark, "wasmhost_keep", _keep(staged), pa.bool_())
+    for spec in plugins:
+        plugin = Plugin(
+            spec["name"],
+            wasm=base64.b64decode(spec["wasm_base64"]),
+            settings=dict(spec["settings"]),
+            memory_bytes=spec["memory_bytes"],
+            timeout_seconds=spec["timeout_seconds"],
+        )
+        shipped = Shipped(spark, plugin)
+        for name, function in plugin.functions.items():
+            each = _each(shipped, name, staged)
+            define(spark, f"wasmhost_each_{name}", each, pa.list_(function.returns))
+            define(spark, f"wasmhost_{name}", raising(shipped, name), function.returns)
+
+
+def keep(site: str, record: Column, reason: Column) -> Column:
+    """A filter that rejects the rows which have a `reason`."""
+    # Spark moves no later filter ahead of one that may vary, so none can hide a bad record.
+    varies = F.spark_partition_id() >= 0
+    record = F.when(reason.isNotNull() & varies, record)
+    return F.call_function("wasmhost_keep", F.lit(site), record, reason)
+
+
+def _keep(staged: Path) -> Callable[..., pa.Array]:
+    def call(site: pa.Array, records: pa.Array, reasons: pa.Array) -> pa.Array:
+        return pc.invert(_reject(staged, site, records, reasons))
+
+    return call
+
+
+def _each(shipped: Shipped, name: str, staged: Path) -> Callable[..., pa.Array]:
+    def call(site: pa.Array, records: pa.Array, *arguments: pa.Array) -> pa.Array:
+        values, reasons = shipped.call(name, *arguments, rows=len(site))
+        kept = pc.invert(_reject(staged, site, records, reasons))
+        ends = pc.cumulative_sum(kept.cast(pa.int32()))
+        offsets = pa.concat_arrays([pa.array([0], pa.int32()), ends])
+        return pa.ListArray.from_arrays(offsets, values.filter(kept))
+
+    return call
+
+
+def _reject(staged: Path, site: pa.Array, records: pa.Array, reasons: pa.Array) -> pa.Array:
+    """Stages the rows that have both a record and a reason, and says which they are."""
+    rejected = pc.and_(records.is_valid(), reasons.is_valid())
+    if rejected.true_count:
+        task, name = TaskContext.get(), site[0].as_py()
+        key = task.taskAttemptId(), name
+        if all(attempt != key[0] for attempt, _ in _staged):
+            _staged.clear()
+        _staged[key] += 1
+        # A task that is tried again writes the same files again, and so adds nothing.
+        file = f"{task.partitionId():06}-{name}-{_staged[key]:06}"
+        pairs = zip(
+            records.filter(rejected).to_pylist(),
+            reasons.filter(rejected).cast(pa.binary()).to_pylist(),
+            strict=True,
+        )
+        draft = Path(staged, *map(task.getLocalProperty, PROPERTIES), f".{key[0]}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text("".join(_line(reason, **record) for record, reason in pairs))
+        draft.replace(draft.with_name(file))
+    return rejected
+
+
+def _line(reason: bytes, source: str, position: str, record: bytes | None) -> str:
+    record = record or b""
+    text = record.decode(errors="replace")
+    line = {"source": source, "position": position, "record": text}
+    line["reason"] = reason.decode(errors="replace")
+    if text.encode() != record:
+        line["record_base64"] = base64.b64encode(record).decode()
+    return json.dumps(line) + "\n"
+
+
+class Rejections:
+    """Those of one query. Without a folder to keep them in, they go to the binary's log."""
+
+    def __init__(self, query: str, kept: Path | None, suffix: str) -> None:
+        self.query, self.kept, self.suffix = query, kept, suffix
+        self.count = 0
+
+    def publish(self, staged: Path, batch: int) -> None:
+        """If a crash has the batch run again, its file is replaced."""
+        before, first = self.count, next(_lines(staged), None)
+        if self.kept is None:
+            for line in self._counted(staged):
+                events.tell("record", line)
+            return
+        file = self.kept / f"part-{batch:010}-{self.suffix}.jsonl"
+        if first is None:
+            file.unlink(missing_ok=True)
+            return
+        self.kept.mkdir(exist_ok=True)
+        disk.replace(file, (f"{line}\n".encode() for line in self._counted(staged)))
+        events.tell(
+            "warning",
+            f"batch {batch} of `{self.query}` rejected {self.count - before} in all, among them "
+            f"{first['position']}: {first['reason']}",
+        )
+
+    def _counted(self, staged: Path) -> Iterator[str]:
+        for line in _lines(staged):
+            self.count += 1
+            line |= {"query": self.query, "retry": False, "version": 1}
+            yield json.dumps(line, ensure_ascii=False, separators=(",", ":"))
+
+
+def _lines(staged: Path) -> Iterator[dict[str, object]]:
+    for file in sorted(staged.glob("[0-9]*")):
+        yield from map(json.loads, file.read_text().splitlines())

@@ -1,0 +1,228 @@
+"""Sources and tables as DataFrames: their declared columns, and then each row's record."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from wasmhost.job import values
+from wasmhost.job.events import SPARK_ERRORS, Unusable, explain
+from wasmhost.job.rejections import keep
+from wasmhost.job.spec import RECORD, Arrangement, End, chosen, csv_dialect, flag, for_kafka, quoted
+
+BAD = "wasmhost_bad"
+NOT_UTF8 = "it is not UTF-8"
+# Spark passes over names that begin with `.` or `_` by itself.
+UNFINISHED = r"^~\$|\.(tmp|part|crdownload)$"
+KAFKA_OPTIONS = [
+    "subscribe",
+    "subscribepattern",
+    "assign",
+    "startingoffsets",
+    "startingtimestamp",
+    "includeheaders",
+    "startingoffsetsbytimestamp",
+    "failondataloss",
+    "maxoffsetspertrigger",
+]
+
+
+@dataclass
+class Records:
+    """Records that have been taken apart, and not yet given their types."""
+
+    frame: DataFrame
+    record: Column
+    # By the names of the declared columns: those that are text still, and those that are done.
+    texts: dict[str, Column] = field(default_factory=dict)
+    done: dict[str, Column] = field(default_factory=dict)
+    problems: list[Column] = field(default_factory=list)
+    is_json: bool = False
+
+
+def source(spark: SparkSession, end: End, site: str) -> DataFrame:
+    rows, can_fail = _typed(spark, end, is_stream=True)
+    if can_fail:
+        rows = rows.where(keep(site, F.col(RECORD), F.col(BAD)))
+    return rows.drop(BAD)
+
+
+def table(spark: SparkSession, end: End, copy: Path) -> DataFrame:
+    """A copy of it as it is now. Spark would read a file that changes up to its old length."""
+    rows, _ = _typed(spark, end, is_stream=False)
+    try:
+        if bad := rows.where(F.col(BAD).isNotNull()).select(f"{RECORD}.position", BAD).first():
+            raise Unusable(f"table `{end['name']}` does not load: {bad[0]}: {bad[1]}")
+        rows = rows.drop(BAD, RECORD)
+        rows.write.parquet(f"file:{copy}", mode="overwrite")
+    except SPARK_ERRORS as error:
+        raise Unusable(f"table `{end['name']}` does not load: {explain(error)}") from None
+    return spark.read.schema(rows.schema).parquet(_address(copy)).withColumn(RECORD, F.lit(0))
+
+
+def _typed(spark: SparkSession, end: End, is_stream: bool) -> tuple[DataFrame, bool]:
+    """The rows, each with the reason why it is bad, and whether any can be."""
+    if end["connector"] == "kafka":
+        records, others = _messages(spark, end), []
+        position = F.format_string("%s:%d@%d", "topic", "partition", "offset")
+    else:
+        records, position = _files(spark, end, is_stream), F.col("file.file_path")
+        others = [F.col("file").alias("_metadata")] * end["has_metadata"]
+    columns, problems, folders = [], records.problems, _folders(end)
+    for name, of in end["columns"]:
+        value = records.done.get(name, F.lit(None).cast(of))
+        if (text := records.texts.get(name)) is not None:
+            value = values.convert(text, of, end, records.is_json)
+        if name.lower() in folders:
+            has_folder, in_folder = _folder(name)
+            typed = values.convert(in_folder, of, end | {"options": {}}, is_json=False)
+            value = F.when(has_folder, typed).otherwise(value)
+            text = F.when(has_folder, in_folder).otherwise(text)
+        if text is not None and of != "STRING":
+            problems.append(values.complaint(name, text, value, of))
+        columns.append(value.alias(name))
+    record = F.struct(
+        F.lit(end["name"]).alias("source"),
+        position.alias("position"),
+        records.record.cast("BINARY").alias("record"),
+    )
+    reason = F.coalesce(*problems, F.lit(None).cast("STRING"))
+    rows = records.frame.select(*columns, *others, record.alias(RECORD), reason.alias(BAD))
+    return rows, bool(problems)
+
+
+def _messages(spark: SparkSession, end: End) -> Records:
+    defaults = {"startingoffsets": "earliest", "kafka.isolation.level": "read_committed"}
+    options = defaults | chosen(end, *KAFKA_OPTIONS) | for_kafka(end)
+    frame, value = spark.readStream.load(format="kafka", **options), F.col("value")
+    match end["options"].get("format", "").lower():
+        case "json":
+            return _json(frame, value.cast("STRING"), end)
+        case "csv":
+            names = [name for name, _ in end["columns"]]
+            dialect = csv_dialect(end) | {"columnNameOfCorruptRecord": BAD}
+            fields = F.from_csv(value.cast("STRING"), _strings(_unnamed(len(names))), dialect)
+            frame = frame.withColumn("fields", F.explode(F.array(fields)))
+            texts = {name: F.col(f"fields._c{place}") for place, name in enumerate(names)}
+            return _csv(Records(frame, value), texts, F.col(f"fields.{BAD}"), end)
+    return Records(frame, value, done={name: F.col(name) for name, _ in end["columns"]})
+
+
+def _files(spark: SparkSession, end: End, is_stream: bool) -> Records:
+    def load(format: str, schema: str, **more: str) -> DataFrame:
+        # By default Spark passes over subfolders, and files a week older than the newest.
+        options = {"recursiveFileLookup": "true", "maxFileAge": "36500d"} | more
+        options |= chosen(end, "pathglobfilter", "maxfilespertrigger")
+        reader = spark.readStream if is_stream else spark.read
+        frame = reader.load(_address(Path(end["path"] or "")), format, schema, **options)
+        frame = frame.where(~F.col("_metadata.file_name").rlike(UNFINISHED))
+        # The declared columns may have any names, even those that we use.
+        own = [F.col(quoted(name)).alias(f"_c{at}") for at, name in enumerate(frame.columns)]
+        return frame.select(
+            *own, F.struct("_metadata.file_path", "_metadata.file_name").alias("file")
+        )
+
+    names, line = [name for name, _ in end["columns"]], F.col("_c0")
+    match end["connector"]:
+        case "text":
+            problem = F.when(~F.is_valid_utf8(line), NOT_UTF8)
+            return Records(load("text", "value STRING"), line, {names[0]: line}, problems=[problem])
+        case "json":
+            return _json(load("text", "value STRING").where(line.rlike(r"\S")), line, end)
+        case "parquet":
+            schema = ", ".join(f"{quoted(name)} {of}" for name, of in end["columns"])
+            done = {name: F.col(f"_c{place}") for place, name in enumerate(names)}
+            return Records(load("parquet", schema), _as_json(done), done=done)
+
+    found = _arrangement(end)
+    options = csv_dialect(end) | {
+        "sep": found["separator"].replace("\\", "\\\\"),
+        "header": str(found["header"] is not None),
+        # Unless this is false, Spark reads a file with another header by position.
+        "enforceSchema": str(flag(end, "enforceschema", False)),
+        "multiLine": str(flag(end, "multiline", True)),
+        "ignoreLeadingWhiteSpace": str(found["spaced"]),
+        "columnNameOfCorruptRecord": BAD,
+    }
+    fields = _unnamed(found["width"])
+    frame = load("csv", _strings(found["header"] or fields), **options)
+    frame = frame.where(F.concat_ws("", *fields).rlike(r"\S"))
+    texts, bad = (
+        {name: F.col(fields[at]) for name, at in found["places"]},
+        F.col(f"_c{len(fields)}"),
+    )
+    return _csv(Records(frame, F.coalesce(bad, _as_json(texts))), texts, bad, end)
+
+
+def _arrangement(end: End) -> Arrangement:
+    """That of the oldest file, or while there is none, the declared one."""
+    if end["sample"] and end["sample"]["arrangement"]:
+        return end["sample"]["arrangement"]
+    names = [name for name, _ in end["columns"]]
+    return {
+        "separator": csv_dialect(end)["sep"].replace("\\t", "\t"),
+        "spaced": False,
+        "header": names if flag(end, "header", True) else None,
+        "width": len(names),
+        "places": [(name, place) for place, name in enumerate(names)],
+    }
+
+
+def _csv(records: Records, texts: dict[str, Column], bad: Column, end: End) -> Records:
+    null = end["options"].get("nullvalue", "")
+    records.texts = {name: F.when(~text.isin("", null), text) for name, text in texts.items()}
+    records.problems = [
+        F.when(bad.isNotNull(), "it has too few or too many fields"),
+        # Spark has put that character in place of the bytes.
+        F.when(F.concat_ws("", *texts.values()).contains("\ufffd"), NOT_UTF8),
+    ]
+    return records
+
+
+def _json(frame: DataFrame, text: Column, end: End) -> Records:
+    # As a generator it is computed once, and not again for each column.
+    frame = frame.withColumn("members", F.explode(F.array(values.members(text))))
+    texts = {name: values.member(F.col("members"), name) for name, _ in end["columns"]}
+    problems = [
+        F.when(~F.is_valid_utf8(text), NOT_UTF8),
+        F.when(text.isNotNull() & F.col("members").isNull(), "it is not an object of JSON"),
+    ]
+    return Records(frame, text, texts, problems=problems, is_json=True)
+
+
+def _folders(end: End) -> list[str]:
+    """The columns that folders may fill."""
+    if not end["sample"]:
+        return []
+    keys = end["sample"]["folders"]
+    flat = [name for name, of in end["columns"] if not of.endswith(">")]
+    return [key.lower() for key in (flat if keys is None else keys)]
+
+
+def _folder(key: str) -> tuple[Column, Column]:
+    """Whether a record's file is in a folder `key=value`, and that value."""
+    path = F.url_decode(F.replace(F.col("file.file_path"), F.lit("+"), F.lit("%2B")))
+    pattern = rf"(?is).*/\Q{key}\E=([^/]*)/"
+    escaped = F.regexp_extract(path, pattern, 1)
+    value = F.coalesce(F.try_url_decode(F.replace(escaped, F.lit("+"), F.lit("%2B"))), escaped)
+    return path.rlike(pattern), F.when(~escaped.isin("", "__HIVE_DEFAULT_PARTITION__"), value)
+
+
+def _address(path: Path) -> str:
+    """Spark takes a path for a pattern, and streams a single file only if a pattern names it."""
+    folder, name = (re.sub(r"([\\*?\[\]{},])", r"\\\1", it) for it in (str(path.parent), path.name))
+    return f"file:{folder}/{{{name}}}" if path.is_file() else f"file:{folder}/{name}"
+
+
+def _as_json(columns: dict[str, Column]) -> Column:
+    return F.to_json(F.struct(*(column.alias(name) for name, column in columns.items())))
+
+
+def _unnamed(count: int) -> list[str]:
+    return [f"_c{place}" for place in range(count)]
+
+
+def _strings(names: list[str]) -> str:
+    return ", ".join(f"{quoted(name)} STRING" for name in [*names, BAD])

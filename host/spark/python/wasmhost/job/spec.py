@@ -1,0 +1,93 @@
+"""A job as the binary sends it: see `Spec` in host/cli/src/master/mod.rs."""
+
+from typing import TypedDict
+
+# The last column of every source and query: where a row's record came from, and its bytes.
+RECORD = "wasmhost_record"
+
+
+class Arrangement(TypedDict):
+    separator: str
+    spaced: bool
+    header: list[str] | None
+    width: int
+    places: list[tuple[str, int]]
+
+
+class Sample(TypedDict):
+    folders: list[str] | None
+    arrangement: Arrangement | None
+
+
+class End(TypedDict):
+    """A source, a table or a sink. The names of its options are in lower case."""
+
+    name: str
+    connector: str
+    columns: list[tuple[str, str]]
+    options: dict[str, str]
+    path: str | None
+    sample: Sample | None
+    has_metadata: bool
+    is_keyed_by_group: bool
+
+
+class PluginSpec(TypedDict):
+    name: str
+    wasm_base64: str
+    settings: list[tuple[str, str]]
+    memory_bytes: int
+    timeout_seconds: float
+
+
+class QuerySpec(TypedDict):
+    sql: str
+    sink: End
+    mode: str
+    sources: list[int]
+    state: str | None
+
+
+class Spec(TypedDict):
+    version: str
+    name: str
+    master: str
+    checkpoint: str | None
+    once: bool
+    start_over: bool
+    trigger_ms: int | None
+    cores: int | None
+    plugins: list[PluginSpec]
+    sources: list[End]
+    tables: list[End]
+    queries: list[QuerySpec]
+
+
+def flag(end: End, option: str, default: bool) -> bool:
+    return end["options"].get(option, str(default)).lower() == "true"
+
+
+def chosen(end: End, *names: str) -> dict[str, str]:
+    """Those of its options that have one of these names."""
+    return {name: value for name, value in end["options"].items() if name in names}
+
+
+def for_kafka(end: End) -> dict[str, str]:
+    return {name: value for name, value in end["options"].items() if name.startswith("kafka.")}
+
+
+def csv_dialect(end: End) -> dict[str, str]:
+    """Spark's options for the CSV that wasmhost would read or write."""
+    options = end["options"]
+    quote = options.get("quote", '"')
+    return {
+        "sep": options.get("sep", options.get("delimiter", ",")),
+        "quote": quote,
+        "escape": options.get("escape") or quote,
+        "ignoreLeadingWhiteSpace": "false",
+        "ignoreTrailingWhiteSpace": "false",
+    }
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

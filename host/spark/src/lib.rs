@@ -1,0 +1,111 @@
+//! The sandbox as a Python module. `wasmhost/plugin.py` is its only caller.
+//!
+//! Arrays cross through Arrow's C interface, so no row becomes a Python object. `calls` takes them
+//! through the sandbox as the engine would.
+
+mod calls;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use arrow::array::{Array, ArrayData, make_array};
+use arrow::datatypes::{DataType, Field};
+use arrow_pyarrow::PyArrowType;
+use bytesize::ByteSize;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use wasmhost_sandbox::{self as sandbox, Kind, Limits, Sandbox, Wasm};
+
+pyo3::create_exception!(wasmhost, LoadError, PyValueError, "A file cannot serve as a plugin.");
+
+/// A function's name, its parameters, the type of its result, and whether it has the fast path.
+type Signature = (String, Vec<PyArrowType<Field>>, PyArrowType<DataType>, bool);
+
+/// A plugin, with one instance of it.
+#[pyclass(frozen, module = "wasmhost._sandbox")]
+struct Instance {
+    plugin: sandbox::Plugin,
+    instance: Mutex<sandbox::Instance>,
+}
+
+#[pymethods]
+impl Instance {
+    #[new]
+    fn new(
+        python: Python,
+        name: &str,
+        wasm: &[u8],
+        settings: Vec<(String, String)>,
+        memory_bytes: u64,
+        timeout_seconds: f64,
+    ) -> PyResult<Self> {
+        let timeout = Duration::try_from_secs_f64(timeout_seconds).ok().filter(|it| !it.is_zero());
+        let timeout =
+            timeout.ok_or_else(|| PyValueError::new_err("the timeout must be above 0"))?;
+        let (limits, has_settings) =
+            (Limits { memory: ByteSize(memory_bytes), timeout }, !settings.is_empty());
+        let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
+        let plugin = python.detach(|| {
+            let (wasm, settings) = (Wasm::new(wasm.to_vec()), settings.into_iter().collect());
+            Sandbox::new(limits, cache.as_deref())?.load(name, &wasm, settings)
+        });
+        let refusal =
+            |cause: &str| LoadError::new_err(format!("cannot load plugin {name}: {cause}"));
+        match plugin.map_err(|cause| refusal(&cause.to_string()))? {
+            plugin if has_settings && !plugin.takes_settings() => {
+                Err(refusal("it reads no settings"))
+            }
+            plugin => Ok(Self { instance: Mutex::new(plugin.instance()), plugin }),
+        }
+    }
+
+    /// The scalar ones.
+    fn functions(&self) -> Vec<Signature> {
+        let scalars = self.plugin.functions().iter().filter(|it| it.kind() == Kind::Scalar);
+        let signature = |function: &sandbox::Function| {
+            let parameters = function.parameters.iter();
+            let parameters = parameters.map(|it| Field::new(&it.name, it.data_type.clone(), true));
+            let (name, returns) = (function.name.clone(), function.returns.clone());
+            (name, parameters.map(PyArrowType).collect(), returns.into(), function.has_fast_path())
+        };
+        scalars.map(signature).collect()
+    }
+
+    /// The results, and the reasons of the rows that have none.
+    fn call(
+        &self,
+        python: Python,
+        name: &str,
+        arguments: Vec<PyArrowType<ArrayData>>,
+        rows: usize,
+    ) -> PyResult<(PyArrowType<ArrayData>, PyArrowType<ArrayData>)> {
+        let arguments = Vec::from_iter(arguments.into_iter().map(|array| make_array(array.0)));
+        let answers = python.detach(|| {
+            let instance = &mut self.instance.lock().unwrap_or_else(PoisonError::into_inner);
+            calls::call(instance, name, &arguments, rows)
+        });
+        let (values, reasons) = answers.map_err(|cause| match cause {
+            sandbox::CallError::Mismatch(cause) => pyo3::exceptions::PyTypeError::new_err(cause),
+            other => PyRuntimeError::new_err(other.to_string()),
+        })?;
+        Ok((values.to_data().into(), reasons.to_data().into()))
+    }
+}
+
+/// The plugin that ships inside wasmhost under this name.
+#[pyfunction]
+fn bundled(name: &str) -> Option<Vec<u8>> {
+    Wasm::bundled(name).map(|wasm| wasm.bytes().to_vec())
+}
+
+#[pymodule]
+fn _sandbox(module: &Bound<PyModule>) -> PyResult<()> {
+    // What guests print goes to standard error, which in Spark is an executor's log.
+    _ = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().try_init();
+    module.add_class::<Instance>()?;
+    module.add_function(wrap_pyfunction!(bundled, module)?)?;
+    module.add("LoadError", module.py().get_type::<LoadError>())?;
+    module.add("MEMORY_BYTES", Limits::DEFAULT.memory.as_u64())?;
+    module.add("TIMEOUT_SECONDS", Limits::DEFAULT.timeout.as_secs_f64())?;
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))
+}

@@ -1,0 +1,51 @@
+"""The package by itself. `./dev test` runs this where nothing else is installed."""
+
+import json
+import random
+import unittest
+
+import pyarrow as pa
+import wasmhost
+
+
+class Calls(unittest.TestCase):
+    plugin = wasmhost.Plugin("jsonparse.wasm")
+
+    def test_a_refused_row_costs_only_itself(self):
+        documents = pa.array([b'{"a": 1}', b"{", None, b'{"a": "\xff"}', b'{"a": "x"}'])
+        values, reasons = self.plugin.call("jsonparse", documents.view(pa.string()), "a")
+        self.assertEqual(values.to_pylist(), ["1", None, None, None, "x"])
+        self.assertEqual(reasons.is_valid().to_pylist(), [False, True, False, True, False])
+        self.assertIn("jsonparse: argument `json`", reasons[3].as_py())
+
+    def test_arrays_of_any_length_and_offset_agree_with_python(self):
+        seeded = random.Random(1)
+        for rows in [0, 1, 2, 40_000]:
+            objects = [
+                {"a": str(seeded.random()), "b": "é" * seeded.randrange(9)} for _ in range(rows)
+            ]
+            paths = [seeded.choice("abc") for _ in range(rows)]
+            texts = pa.chunked_array([["skipped", *map(json.dumps, objects)], []]).slice(1)
+            values, _ = self.plugin.call("jsonparse", texts, pa.array(paths, pa.string()))
+            self.assertEqual(values.to_pylist(), list(map(dict.get, objects, paths)))
+
+    def test_it_has_the_fast_path_and_nested_results(self):
+        self.assertTrue(self.plugin.functions["json_fields"].has_fast_path)
+        values, _ = self.plugin.call("json_fields", '{"a": null}')
+        self.assertEqual(values.to_pylist(), [[{"name": "a", "value": None}]])
+
+    def test_the_memory_limit_holds(self):
+        plugin = wasmhost.Plugin("strlen.wasm", memory_bytes=4 << 20)
+        values, reasons = plugin.call("strlen", pa.array(["a" * (8 << 20), "abc"]))
+        self.assertEqual(values.to_pylist(), [None, 3])
+        self.assertIn("memory", reasons[0].as_py())
+
+    def test_mistakes_are_named(self):
+        for error, words, attempt in [
+            (wasmhost.LoadError, "not a WebAssembly file", lambda: wasmhost.Plugin(__file__)),
+            (FileNotFoundError, "absent.wasm", lambda: wasmhost.Plugin("absent.wasm")),
+            (TypeError, "no function `strlen`", lambda: self.plugin.call("strlen", "a")),
+            (ValueError, "length", lambda: self.plugin.call("jsonparse", pa.array(["{}"]), rows=2)),
+        ]:
+            with self.assertRaisesRegex(error, words):
+                attempt()

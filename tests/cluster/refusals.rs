@@ -1,0 +1,63 @@
+//! What Spark cannot do in the same way, and what is missing for it, is named before the start.
+
+use crate::harness::{FAILED, Scratch, UNUSABLE, finish};
+
+const JOB: &str = "
+    CREATE PLUGIN 'strlen.wasm';
+    CREATE SOURCE s (k STRING, n INT) USING csv OPTIONS (path = 'in');
+    CREATE SINK o USING json OPTIONS (path = 'out');
+    INSERT INTO o SELECT k FROM s";
+
+#[test]
+fn what_spark_cannot_do_is_refused_by_name() {
+    let kafka =
+        "kafka OPTIONS (kafka.bootstrap.servers = '127.0.0.1:1', topic = 't', format = 'json',";
+    for (old, new, name) in [
+        ("SELECT k", "SELECT DISTINCT k", "DISTINCT on a stream"),
+        ("SELECT k", "SELECT count(DISTINCT k)", "DISTINCT within an aggregate"),
+        ("SELECT k", "SELECT strlen(max(k))", "a call of `strlen` on groups"),
+        ("SELECT k", "SELECT transform(array(k), x -> strlen(x))", "in a lambda"),
+        ("SELECT k", "SELECT max(k) AS k FROM s UNION ALL SELECT min(k)", "a UNION of aggregates"),
+        ("SELECT k", "SELECT k FROM s; INSERT INTO o SELECT k", "a second INSERT"),
+        ("'in'", "'in', cleanSource = 'delete'", "the option `cleanSource`"),
+        ("csv OPTIONS (path = 'in'", "stdin OPTIONS (format = 'csv'", "`stdin`"),
+        (
+            "json OPTIONS (path = 'out'",
+            &format!("{kafka} delivery = 'exactly-once'"),
+            "exactly-once",
+        ),
+        ("json OPTIONS (path = 'out'", &format!("{kafka} kafka.debug = 'all'"), "`kafka.debug`"),
+    ] {
+        let scratch = Scratch::with_job(&JOB.replace(old, new));
+        scratch.once_with(&["--master", "local"]).exits(UNUSABLE).says(name).says("with --master");
+        assert!(!scratch.path("ckpt").exists() && !scratch.path("out").exists());
+    }
+    let scratch = Scratch::with_job(JOB);
+    scratch.put("in/a.csv", "Sales\nk,n\na,1\n");
+    let outcome = scratch.once_with(&["--master", "local", "--max-rejected", "0"]).exits(UNUSABLE);
+    outcome.says("--max-rejected is not supported").says("a title above the header");
+}
+
+#[test]
+fn each_missing_tool_is_named_with_its_command() {
+    let scratch = Scratch::with_job(JOB);
+    finish(scratch.command("python3").args(["-m", "venv", "--without-pip", "bare"]), b"").exits(0);
+    let lacking = |python: &str| {
+        let mut job = scratch.job(&["--master", "local"]);
+        finish(job.env("PYSPARK_PYTHON", python).env("JAVA_HOME", "bare"), b"").exits(UNUSABLE)
+    };
+    lacking("bare/bin/python")
+        .says("bare/bin/python -m pip install 'pyspark")
+        .says("bare/bin/python -m pip install ./host/spark")
+        .says("apt-get install default-jre-headless");
+    lacking("nowhere/python").says("needs Python 3.11");
+}
+
+#[test]
+fn a_master_that_is_not_there_is_named_at_once() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let scratch = Scratch::with_job(JOB);
+    finish(&mut scratch.job_on(&format!("spark://{closed}"), &[]), b"")
+        .exits(FAILED)
+        .says("cannot reach Spark's master");
+}
