@@ -104,6 +104,8 @@ fn the_orders_example_survives_a_worker_and_then_its_driver() {
 
     // As if the driver had been killed between publishing a batch and Spark's commit of it.
     let Trial { native, spark } = &trial;
+    let lock = fs::File::open(spark.path("ckpt/lock")).unwrap();
+    lock.lock().and_then(|()| lock.unlock()).unwrap();
     for query in fs::read_dir(spark.path("ckpt/queries")).unwrap() {
         let [offsets, commits] =
             ["offsets", "commits"].map(|log| query.as_ref().unwrap().path().join(log));

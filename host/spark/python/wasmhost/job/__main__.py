@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -61,8 +62,8 @@ def run(spec: Spec, stopping: threading.Event, cleanup: ExitStack) -> int:
 def listen(stopping: threading.Event) -> None:
     while sys.stdin.readline():
         stopping.set()
-    # The binary has been killed. Spark's own process follows when it finds us gone.
-    os._exit(1)
+    # The binary has been killed. Spark is in our group, and must not outlive our locks.
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def main() -> None:

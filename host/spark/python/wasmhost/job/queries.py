@@ -22,7 +22,9 @@ class Query:
         self.name = spec["sink"]["name"].lower()
         self.sink = open_sink(spec, checkpoint, job["start_over"])
         kept = Path(checkpoint.folder, "rejected") if job["checkpoint"] else None
-        self.rejections = Rejections(self.name, kept, f"{checkpoint.id}-{checkpoint.place(spec).name}")
+        self.rejections = Rejections(
+            self.name, kept, f"{checkpoint.id}-{checkpoint.place(spec).name}"
+        )
         self.failure: str | None = None
         self._busy, self._is_stopping = threading.Lock(), False
         self._written: int | None = None
