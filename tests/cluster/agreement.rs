@@ -8,7 +8,7 @@ const ENDS: &str = "
     CREATE PLUGIN 'jsonparse.wasm';
     CREATE PLUGIN 'strlen.wasm';
     CREATE SOURCE s (id INT, doc STRING, n INT, day STRING) USING csv OPTIONS (path = 'in [1]');
-    CREATE SOURCE j (id INT, at TIMESTAMP, tags ARRAY<INT>) USING json OPTIONS (path = 'j.json');
+    CREATE SOURCE j (id INT, at TIMESTAMP, tags ARRAY<INT>, v STRING) USING json OPTIONS (path = 'j.json');
     CREATE TABLE t (k STRING, `the name` STRING) USING csv OPTIONS (path = 't.csv');
     CREATE VIEW parsed AS SELECT *, jsonparse(doc, 'k') AS k, CAST(jsonparse(doc, 'x') AS INT) AS x FROM s;";
 
@@ -28,7 +28,7 @@ const QUERIES: [(&str, &str); 8] = [
     ),
     (
         "json",
-        "SELECT k, strlen(k) AS length, total FROM
+        "SELECT k, strlen(k) AS length, 1 / (total - 6) AS odd FROM
          (SELECT upper(jsonparse(doc, 'k')) AS k, sum(int(jsonparse(doc, 'x'))) AS total FROM s GROUP BY ALL)",
     ),
     ("json", "SELECT *, _metadata.file_name FROM j"),
@@ -61,10 +61,12 @@ fn queries_give_the_same_rows_and_reject_the_same_records() {
             format!("\u{feff}N;id;doc\r\n{}\r\n", records.join("\r\n")),
         );
         scratch.put("in [1]/2.csv.part", "unfinished");
+        scratch.put("in [1]/draft.tmp/3.csv", "unfinished");
         scratch.put("t.csv", "the name,k\n=1+1,a\n\"a \"\"b\"\" \",b\n");
         let objects = [
             r#"{"ID": "1", "at": "2024-02-29T13:45:30.123456+01:00", "tags": [1, null]}"#,
-            r#"{"id": 2.0, "at": 1700000000}"#,
+            r#"{"id": 2.0, "at": 1700000000, "v": 1.10}"#,
+            r#"{"id": 5}{"id": 6}"#,
             r#"{"id": 3, "at": "03/04/2024"}"#,
             r#"{"id": 4, "tags": [true]}"#,
             "",

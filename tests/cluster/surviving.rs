@@ -44,7 +44,8 @@ impl Trial {
 
         feed(1);
         // Tasks stage what they reject, and the driver takes it only when the batch is done.
-        let is_under_way = |file: &std::path::PathBuf| !file.parent().unwrap().ends_with("0");
+        let is_under_way =
+            |file: &std::path::PathBuf| !file.ancestors().nth(3).unwrap().ends_with("0");
         spark.wait_up_to(PATIENCE, "a task", || {
             spark.visible("ckpt/staged").iter().any(is_under_way)
         });
@@ -183,11 +184,13 @@ fn a_windowed_job_survives_a_worker() {
         CREATE VIEW hits WATERMARK FOR at AS at - INTERVAL 10 MINUTES AS
         SELECT CAST(jsonparse(value, 'at') AS TIMESTAMP) AS at, jsonparse(value, 'page') AS page FROM log;
         INSERT INTO o SELECT window.start, page, count(*) AS hits FROM hits
-        GROUP BY window(at, '5 minutes'), page";
+        WHERE page <> 'skipped' GROUP BY window(at, '5 minutes'), page";
     let trial = Trial { native: Scratch::with_job(job), spark: Scratch::with_job(job) };
     let feed = |round: usize| {
         let line = |n: usize| match n % 5000 {
             9 => "not JSON\n".into(),
+            // Though it is dropped, it moves the watermark.
+            10 => format!("{{\"at\":\"2024-03-01 0{}:09:00\",\"page\":\"skipped\"}}\n", round + 1),
             _ => format!(
                 "{{\"at\":\"2024-03-01 0{round}:{:02}:30\",\"page\":\"p{}\"}}\n",
                 n % 60,

@@ -10,7 +10,7 @@ use wasmhost_engine::job::{Declaration, Kind, OptionReader, Setting};
 use wasmhost_engine::plan::{GROUP_KEY, Output, not_on_spark, type_name};
 use wasmhost_engine::{Mistake, Mistakes};
 
-use crate::file::Sample;
+use crate::format::csv::Arrangement;
 use crate::format::{debezium, same_name};
 use crate::{Connectors, KAFKA, STANDARD_INPUT, STATSD, kafka, local_path};
 
@@ -38,8 +38,8 @@ pub struct Handover {
     options: BTreeMap<String, String>,
     /// Absolute, if it is for files.
     path: Option<PathBuf>,
-    /// How the files that are read look.
-    sample: Option<Sample>,
+    /// That of the oldest file that is read, if it is CSV.
+    arrangement: Option<Arrangement>,
     has_metadata: bool,
     is_keyed_by_group: bool,
 }
@@ -78,7 +78,7 @@ impl Handover {
             });
             let input = input.ok_or_else(|| Mistake::new(format!("{declared} is gone")))?;
             let sample = input.sample().map_err(|mistake| mistake.at(declared.name.span))?;
-            (handover.connector, handover.sample) = (sample.format.into(), Some(sample));
+            (handover.connector, handover.arrangement) = (sample.format.into(), sample.arrangement);
         }
         Ok(handover)
     }
@@ -92,6 +92,11 @@ impl Handover {
             return Err(mistake.at(output.declaration.name.span).help("leave that column out"));
         }
         Ok(handover)
+    }
+
+    /// Whether it is a source of CSV that has no file yet to show how they are laid out.
+    pub fn lacks_a_file(&self) -> bool {
+        self.connector == "csv" && self.arrangement.is_none()
     }
 
     fn new(declared: &Declaration, columns: &Schema, base: &Path) -> Self {
@@ -110,7 +115,7 @@ impl Handover {
             columns: fields.map(|it| (it.name().clone(), type_name(it.data_type()))).collect(),
             options,
             path: path.and_then(|path| std::path::absolute(path).ok()),
-            sample: None,
+            arrangement: None,
             has_metadata: columns.fields().iter().any(|field| is_metadata(field)),
             is_keyed_by_group: columns.field_with_name(GROUP_KEY).is_ok(),
         }

@@ -4,9 +4,11 @@ mod driver;
 mod tools;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
+use tracing::info;
 use wasmhost_connectors::{Handover, check_for_spark};
 use wasmhost_engine::job::Kind;
 use wasmhost_engine::plan::{Plan, not_on_spark};
@@ -55,8 +57,20 @@ struct Query {
 
 pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
     let control = signals::listen()?;
-    let (_, spec) = prepare(arguments, listening, text)?;
-    driver::run(&tools::python()?, &spec, &control)
+    let (_, mut spec) = prepare(arguments, listening, text)?;
+    let python = tools::python()?;
+    let must_wait = |spec: &Spec| !spec.once && spec.sources.iter().any(Handover::lacks_a_file);
+    if must_wait(&spec) {
+        info!("waiting for a first file of CSV, to learn its header");
+    }
+    while must_wait(&spec) {
+        control.pause(Duration::from_secs(1));
+        if control.is_stopping() {
+            return Ok(Exit::Done);
+        }
+        (_, spec) = prepare(arguments, listening, text)?;
+    }
+    driver::run(&python, &spec, &control)
 }
 
 /// Checks the job as any other, and then refuses all that Spark cannot do in the same way.

@@ -26,7 +26,6 @@ mod watcher;
 pub use input::Input;
 pub use listing::{Selection, format_by_name, would_list};
 pub use position::describe;
-pub use sample::Sample;
 pub use sink::FileSink;
 pub use source::FileSource;
 pub use table::FileTable;

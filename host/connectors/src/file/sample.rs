@@ -4,24 +4,18 @@ use std::fs::File;
 use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8};
-use serde::Serialize;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::plan::not_on_spark;
 
-use super::hive;
 use super::input::Input;
 use super::listing::Found;
 use crate::format::csv::Arrangement;
 use crate::format::{Framing, Parser, Syntax, Trouble};
 
-#[derive(Serialize)]
 pub struct Sample {
-    #[serde(skip)]
     pub format: &'static str,
-    /// The keys of the folders above it. `None` if there is no file yet.
-    folders: Option<Vec<String>>,
-    /// If it is CSV.
-    arrangement: Option<Arrangement>,
+    /// `None` unless it is CSV, and there is a file already.
+    pub arrangement: Option<Arrangement>,
 }
 
 impl Input {
@@ -34,17 +28,14 @@ impl Input {
         };
         for file in self.files.list().files.iter().filter(|file| file.stamp.size > 0) {
             match self.arrangement(file) {
-                Ok(arrangement) => {
-                    let keys = hive::values(&file.relative).into_iter().map(|(key, _)| key);
-                    return Ok(Sample { format, folders: Some(keys.collect()), arrangement });
-                }
+                Ok(arrangement) => return Ok(Sample { format, arrangement }),
                 Err(Trouble::Refused(cause)) => {
                     return Err(Mistake::new(format!("{}: {cause}", file.path.display())));
                 }
                 Err(Trouble::Changed | Trouble::Incomplete) => {}
             }
         }
-        Ok(Sample { format, folders: None, arrangement: None })
+        Ok(Sample { format, arrangement: None })
     }
 
     fn arrangement(&self, file: &Found) -> Result<Option<Arrangement>, Trouble> {

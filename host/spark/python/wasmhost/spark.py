@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Refused", "register"]
 
+# A function from arrays to an array, and the type of that.
+Form = tuple[Callable[..., pa.Array], pa.DataType]
+
 # Spark keeps an executor's Python processes from task to task, and so they keep their instances.
 _loaded: dict[str, Plugin] = {}
 
@@ -83,22 +86,25 @@ def raising(shipped: Shipped, name: str) -> Callable[..., pa.Array]:
     return call
 
 
-def _forms(
-    shipped: Shipped, function: Function
-) -> dict[str, tuple[Callable[..., pa.Array], pa.DataType]]:
+def checking(shipped: Shipped, function: Function) -> Form:
+    name = function.name
+
+    def call(*arguments: pa.Array) -> pa.Array:
+        return pa.StructArray.from_arrays(shipped.call(name, *arguments), ["value", "reason"])
+
+    return call, pa.struct({"value": function.returns, "reason": pa.string()})
+
+
+def _forms(shipped: Shipped, function: Function) -> dict[str, Form]:
     name, returns = function.name, function.returns
-    pair = pa.struct({"value": returns, "reason": pa.string()})
 
     def attempt(*arguments: pa.Array) -> pa.Array:
         return shipped.call(name, *arguments).values
 
-    def checked(*arguments: pa.Array) -> pa.Array:
-        return pa.StructArray.from_arrays(shipped.call(name, *arguments), ["value", "reason"])
-
     return {
         name: (raising(shipped, name), returns),
         f"try_{name}": (attempt, returns),
-        f"checked_{name}": (checked, pair),
+        f"checked_{name}": checking(shipped, function),
     }
 
 

@@ -136,7 +136,6 @@ impl<'a> Translator<'a> {
 
     fn rewrite(&mut self, expr: &mut Expr, scope: &mut Scope<'a>, place: &Place) -> Planned<()> {
         // A lateral view cannot see the aliases. But a second call would draw another value.
-        let is_random = |kind| matches!(kind, Kind::Random(_));
         if let Some(meant) = self.alias(expr, scope).filter(|it| !self.calls(it, scope, is_random))
         {
             self.aliases += 1;
@@ -184,7 +183,7 @@ impl<'a> Translator<'a> {
             }
             _ => operands(expr).into_iter().try_for_each(|it| self.rewrite(it, scope, place))?,
         }
-        if let Some(attempt) = attempt(expr) {
+        if let Some(attempt) = attempt(expr).filter(|_| !self.calls(expr, scope, is_random)) {
             self.check(expr, attempt, scope, place);
         }
         Ok(())
@@ -277,9 +276,10 @@ impl<'a> Translator<'a> {
         });
         let (name, arguments) = (&function.name, Vec::from_iter(arguments));
         let (sql, guard) = (written.to_string(), place.guard.as_deref());
+        let varies = plain_arguments(written).any(|it| self.calls(it, scope, is_random));
         if place.stage == Stage::AsItIs {
             return Ok(format!("wasmhost_{name}({})", arguments.join(", ")));
-        } else if let Some(column) = scope.find(&sql, guard, place.stage) {
+        } else if let Some(column) = scope.find(&sql, guard, place.stage).filter(|_| !varies) {
             return Ok(column);
         }
         let Some(record) = scope.record.as_ref().filter(|_| place.stage != Stage::Beyond) else {
@@ -332,6 +332,10 @@ impl<'a> Translator<'a> {
         );
         *expr = verbatim(column);
     }
+}
+
+fn is_random(kind: Kind) -> bool {
+    matches!(kind, Kind::Random(_))
 }
 
 fn name(function: &Function) -> String {

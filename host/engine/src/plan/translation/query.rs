@@ -309,7 +309,13 @@ impl<'a> Translator<'a> {
         {
             hidden.push((owner.to_lowercase(), METADATA.into()));
         }
-        Ok((format!("({sql}){watermark} AS {}", name(&owner)), (!is_table).then_some(record)))
+        // Spark moves no filter past one that may vary, so records that are dropped still move the
+        // watermark.
+        let sql = match watermark.as_str() {
+            "" => sql,
+            _ => format!("SELECT * FROM ({sql}){watermark} WHERE spark_partition_id() >= 0"),
+        };
+        Ok((format!("({sql}) AS {}", name(&owner)), (!is_table).then_some(record)))
     }
 
     fn has_metadata(&self, name: &Name) -> bool {

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import wasmhost
-from wasmhost.job import events, rejections, session, sources
+from wasmhost.job import events, rejections, session, sources, values
 from wasmhost.job.checkpoint import Checkpoint
 from wasmhost.job.events import Unusable, explain
 from wasmhost.job.queries import Query
@@ -34,6 +34,7 @@ def run(spec: Spec, stopping: threading.Event, cleanup: ExitStack) -> int:
 
     spark = cleanup.enter_context(session.start(spec))
     rejections.define_functions(spark, spec["plugins"], checkpoint.staged)
+    values.define_members(spark)
     for place, end in enumerate(spec["sources"]):
         rows = sources.source(spark, end, f"source_{place}")
         rows.createTempView(f"wasmhost_source_{place}")

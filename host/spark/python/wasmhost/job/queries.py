@@ -13,6 +13,9 @@ from wasmhost.job.rejections import PROPERTIES, Rejections
 from wasmhost.job.sinks import open_sink
 from wasmhost.job.spec import RECORD, QuerySpec, Spec
 
+# A stop waits this long for a batch, which may have no worker left to run on.
+PATIENCE_SECONDS = 60
+
 
 class Query:
     """Claims its sink, which needs no Spark yet."""
@@ -88,13 +91,15 @@ class Query:
             self.failure = self.failure or explain(error)
         return is_active
 
+    def _is_at_rest(self) -> bool:
+        if self._busy.locked():
+            return False
+        return self._written in (None, self.checkpoint.last_batch(self.spec, "commits"))
+
     def stop(self) -> None:
         """Lets the batch under way commit, so that a restart need not write it again."""
         self._is_stopping = True
-        with self._busy:
-            written = self._written
-        while self.stream.isActive and written is not None:
-            if self.checkpoint.last_batch(self.spec, "commits") == written:
-                break
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.stream.isActive and time.monotonic() < deadline and not self._is_at_rest():
             time.sleep(0.05)
         self.stream.stop()

@@ -5,7 +5,8 @@ The functions here are those that host/engine/src/plan/translation/mod.rs counts
 
 import base64
 import json
-from collections import Counter
+import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,9 +23,6 @@ from wasmhost.spark import Shipped, define, raising
 
 # What Spark tells each task of its batch. It starts some tasks before it hands us the batch.
 PROPERTIES = "sql.streaming.queryId", "streaming.sql.batchId"
-
-# How many files the present task has staged for each site.
-_staged: Counter[tuple[int, str]] = Counter()
 
 
 def define_functions(spark: SparkSession, plugins: list[PluginSpec], staged: Path) -> None:
@@ -75,22 +73,17 @@ def _reject(staged: Path, site: pa.Array, records: pa.Array, reasons: pa.Array) 
     """Stages the rows that have both a record and a reason, and says which they are."""
     rejected = pc.and_(records.is_valid(), reasons.is_valid())
     if rejected.true_count:
-        task, name = TaskContext.get(), site[0].as_py()
-        key = task.taskAttemptId(), name
-        if all(attempt != key[0] for attempt, _ in _staged):
-            _staged.clear()
-        _staged[key] += 1
-        # A task that is tried again writes the same files again, and so adds nothing.
-        file = f"{task.partitionId():06}-{name}-{_staged[key]:06}"
+        task = TaskContext.get()
+        work = f"{task.partitionId():06}-{site[0].as_py()}"
+        folder = Path(staged, *map(task.getLocalProperty, PROPERTIES), work)
+        file = folder / f"{task.taskAttemptId():012}" / f"{time.time_ns()}-{os.getpid()}"
         pairs = zip(
             records.filter(rejected).to_pylist(),
             reasons.filter(rejected).cast(pa.binary()).to_pylist(),
             strict=True,
         )
-        draft = Path(staged, *map(task.getLocalProperty, PROPERTIES), f".{key[0]}")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text("".join(_line(reason, **record) for record, reason in pairs))
-        draft.replace(draft.with_name(file))
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("".join(_line(reason, **record) for record, reason in pairs))
     return rejected
 
 
@@ -138,5 +131,7 @@ class Rejections:
 
 
 def _lines(staged: Path) -> Iterator[dict[str, object]]:
-    for file in sorted(staged.glob("[0-9]*")):
-        yield from map(json.loads, file.read_text().splitlines())
+    for work in sorted(staged.glob("*")):
+        # A task may have been tried several times, and only the last has run to its end.
+        for file in sorted(max(work.iterdir(), default=work).iterdir()):
+            yield from map(json.loads, file.read_text().splitlines())

@@ -19,6 +19,8 @@ MEANING = {
     # Otherwise a row with too many or too few fields would pass.
     "spark.sql.csv.parser.columnPruning.enabled": "false",
     "spark.sql.csv.filterPushdown.enabled": "false",
+    # Of the attempts at a task, the last must be the one that counts.
+    "spark.speculation": "false",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
 }
 PARTITIONS = "spark.sql.shuffle.partitions"

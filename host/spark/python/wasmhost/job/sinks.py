@@ -111,7 +111,7 @@ class Folder:
             for path in [*files, *{file.parent for file in files}]:
                 disk.sync(path)
             self._set_mark(batch)
-        folders = set()
+        folders: set[Path] = set()
         for file in files:
             task, piece = re.findall(r"part-(\d+)-.*c(\d+)\.", file.name)[0]
             name = (

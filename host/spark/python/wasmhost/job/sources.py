@@ -1,21 +1,18 @@
 """Sources and tables as DataFrames: their declared columns, and then each row's record."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from wasmhost.job import values
+from wasmhost.job import paths, values
 from wasmhost.job.events import SPARK_ERRORS, Unusable, explain
 from wasmhost.job.rejections import keep
 from wasmhost.job.spec import RECORD, Arrangement, End, chosen, csv_dialect, flag, for_kafka, quoted
 
 BAD = "wasmhost_bad"
 NOT_UTF8 = "it is not UTF-8"
-# Spark passes over names that begin with `.` or `_` by itself.
-UNFINISHED = r"^~\$|\.(tmp|part|crdownload)$"
 KAFKA_OPTIONS = [
     "subscribe",
     "subscribepattern",
@@ -59,7 +56,7 @@ def table(spark: SparkSession, end: End, copy: Path) -> DataFrame:
         rows.write.parquet(f"file:{copy}", mode="overwrite")
     except SPARK_ERRORS as error:
         raise Unusable(f"table `{end['name']}` does not load: {explain(error)}") from None
-    return spark.read.schema(rows.schema).parquet(_address(copy)).withColumn(RECORD, F.lit(0))
+    return spark.read.schema(rows.schema).parquet(paths.address(copy)).withColumn(RECORD, F.lit(0))
 
 
 def _typed(spark: SparkSession, end: End, is_stream: bool) -> tuple[DataFrame, bool]:
@@ -70,13 +67,13 @@ def _typed(spark: SparkSession, end: End, is_stream: bool) -> tuple[DataFrame, b
     else:
         records, position = _files(spark, end, is_stream), F.col("file.file_path")
         others = [F.col("file").alias("_metadata")] * end["has_metadata"]
-    columns, problems, folders = [], records.problems, _folders(end)
+    columns, problems = [], records.problems
     for name, of in end["columns"]:
         value = records.done.get(name, F.lit(None).cast(of))
         if (text := records.texts.get(name)) is not None:
             value = values.convert(text, of, end, records.is_json)
-        if name.lower() in folders:
-            has_folder, in_folder = _folder(name)
+        if end["path"] and not of.endswith(">"):
+            has_folder, in_folder = paths.folder(F.col("within"), name)
             typed = values.convert(in_folder, of, end | {"options": {}}, is_json=False)
             value = F.when(has_folder, typed).otherwise(value)
             text = F.when(has_folder, in_folder).otherwise(text)
@@ -94,7 +91,11 @@ def _typed(spark: SparkSession, end: End, is_stream: bool) -> tuple[DataFrame, b
 
 
 def _messages(spark: SparkSession, end: End) -> Records:
-    defaults = {"startingoffsets": "earliest", "kafka.isolation.level": "read_committed"}
+    defaults = {
+        "startingoffsets": "earliest",
+        "startingoffsetsbytimestampstrategy": "latest",
+        "kafka.isolation.level": "read_committed",
+    }
     options = defaults | chosen(end, *KAFKA_OPTIONS) | for_kafka(end)
     frame, value = spark.readStream.load(format="kafka", **options), F.col("value")
     match end["options"].get("format", "").lower():
@@ -104,7 +105,7 @@ def _messages(spark: SparkSession, end: End) -> Records:
             names = [name for name, _ in end["columns"]]
             dialect = csv_dialect(end) | {"columnNameOfCorruptRecord": BAD}
             fields = F.from_csv(value.cast("STRING"), _strings(_unnamed(len(names))), dialect)
-            frame = frame.withColumn("fields", F.explode(F.array(fields)))
+            frame = frame.withColumn("fields", _once(fields))
             texts = {name: F.col(f"fields._c{place}") for place, name in enumerate(names)}
             return _csv(Records(frame, value), texts, F.col(f"fields.{BAD}"), end)
     return Records(frame, value, done={name: F.col(name) for name, _ in end["columns"]})
@@ -116,13 +117,13 @@ def _files(spark: SparkSession, end: End, is_stream: bool) -> Records:
         options = {"recursiveFileLookup": "true", "maxFileAge": "36500d"} | more
         options |= chosen(end, "pathglobfilter", "maxfilespertrigger")
         reader = spark.readStream if is_stream else spark.read
-        frame = reader.load(_address(Path(end["path"] or "")), format, schema, **options)
-        frame = frame.where(~F.col("_metadata.file_name").rlike(UNFINISHED))
+        root = Path(end["path"] or "").resolve()
+        frame = reader.load(paths.address(root), format, schema, **options)
+        frame = frame.where(~paths.within(root).rlike(paths.UNFINISHED))
         # The declared columns may have any names, even those that we use.
         own = [F.col(quoted(name)).alias(f"_c{at}") for at, name in enumerate(frame.columns)]
-        return frame.select(
-            *own, F.struct("_metadata.file_path", "_metadata.file_name").alias("file")
-        )
+        file = F.struct("_metadata.file_path", "_metadata.file_name").alias("file")
+        return frame.select(*own, file, _once(paths.within(root)).alias("within"))
 
     names, line = [name for name, _ in end["columns"]], F.col("_c0")
     match end["connector"]:
@@ -147,7 +148,15 @@ def _files(spark: SparkSession, end: End, is_stream: bool) -> Records:
         "columnNameOfCorruptRecord": BAD,
     }
     fields = _unnamed(found["width"])
-    frame = load("csv", _strings(found["header"] or fields), **options)
+    by_position = flag(end, "enforceschema", False) or found["header"] is None
+    header = fields if by_position else found["header"] or []
+    if not by_position and (set(header) & set(fields) or len(set(header)) < len(header)):
+        raise Unusable(
+            f"a header with an empty or a repeated name, as `{end['name']}` has, is not supported "
+            "with --master",
+            "declare all its columns in order, and set enforceSchema = true",
+        )
+    frame = load("csv", _strings(header), **options)
     frame = frame.where(F.concat_ws("", *fields).rlike(r"\S"))
     texts, bad = (
         {name: F.col(fields[at]) for name, at in found["places"]},
@@ -158,8 +167,8 @@ def _files(spark: SparkSession, end: End, is_stream: bool) -> Records:
 
 def _arrangement(end: End) -> Arrangement:
     """That of the oldest file, or while there is none, the declared one."""
-    if end["sample"] and end["sample"]["arrangement"]:
-        return end["sample"]["arrangement"]
+    if end["arrangement"]:
+        return end["arrangement"]
     names = [name for name, _ in end["columns"]]
     return {
         "separator": csv_dialect(end)["sep"].replace("\\t", "\t"),
@@ -182,38 +191,15 @@ def _csv(records: Records, texts: dict[str, Column], bad: Column, end: End) -> R
 
 
 def _json(frame: DataFrame, text: Column, end: End) -> Records:
-    # As a generator it is computed once, and not again for each column.
-    frame = frame.withColumn("members", F.explode(F.array(values.members(text))))
-    texts = {name: values.member(F.col("members"), name) for name, _ in end["columns"]}
-    problems = [
-        F.when(~F.is_valid_utf8(text), NOT_UTF8),
-        F.when(text.isNotNull() & F.col("members").isNull(), "it is not an object of JSON"),
-    ]
-    return Records(frame, text, texts, problems=problems, is_json=True)
+    frame = frame.withColumn("members", _once(F.call_function(values.MEMBERS, text)))
+    texts = {name: values.member(F.col("members.value"), name) for name, _ in end["columns"]}
+    problem = F.regexp_replace("members.reason", "^json_fields: ", "")
+    return Records(frame, text, texts, problems=[problem], is_json=True)
 
 
-def _folders(end: End) -> list[str]:
-    """The columns that folders may fill."""
-    if not end["sample"]:
-        return []
-    keys = end["sample"]["folders"]
-    flat = [name for name, of in end["columns"] if not of.endswith(">")]
-    return [key.lower() for key in (flat if keys is None else keys)]
-
-
-def _folder(key: str) -> tuple[Column, Column]:
-    """Whether a record's file is in a folder `key=value`, and that value."""
-    path = F.url_decode(F.replace(F.col("file.file_path"), F.lit("+"), F.lit("%2B")))
-    pattern = rf"(?is).*/\Q{key}\E=([^/]*)/"
-    escaped = F.regexp_extract(path, pattern, 1)
-    value = F.coalesce(F.try_url_decode(F.replace(escaped, F.lit("+"), F.lit("%2B"))), escaped)
-    return path.rlike(pattern), F.when(~escaped.isin("", "__HIVE_DEFAULT_PARTITION__"), value)
-
-
-def _address(path: Path) -> str:
-    """Spark takes a path for a pattern, and streams a single file only if a pattern names it."""
-    folder, name = (re.sub(r"([\\*?\[\]{},])", r"\\\1", it) for it in (str(path.parent), path.name))
-    return f"file:{folder}/{{{name}}}" if path.is_file() else f"file:{folder}/{name}"
+def _once(value: Column) -> Column:
+    """As a generator it is computed once, and not again wherever it is used."""
+    return F.explode(F.array(value))
 
 
 def _as_json(columns: dict[str, Column]) -> Column:

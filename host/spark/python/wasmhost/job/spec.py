@@ -14,11 +14,6 @@ class Arrangement(TypedDict):
     places: list[tuple[str, int]]
 
 
-class Sample(TypedDict):
-    folders: list[str] | None
-    arrangement: Arrangement | None
-
-
 class End(TypedDict):
     """A source, a table or a sink. The names of its options are in lower case."""
 
@@ -27,7 +22,7 @@ class End(TypedDict):
     columns: list[tuple[str, str]]
     options: dict[str, str]
     path: str | None
-    sample: Sample | None
+    arrangement: Arrangement | None
     has_metadata: bool
     is_keyed_by_group: bool
 

@@ -3,22 +3,28 @@
 Spark's own readers would give NULL for a bad value, or read `1,5` as 15.
 """
 
-from pyspark.sql import Column
+from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
+from wasmhost._sandbox import bundled
 from wasmhost.job.spec import End
+from wasmhost.plugin import Plugin
+from wasmhost.spark import Shipped, checking, define
 
+MEMBERS = "wasmhost__members"
 WHOLE = ("TINYINT", "SMALLINT", "INT", "BIGINT")
 
 
-def members(json: Column) -> Column:
-    """The keys of an object, each with the text of its value. NULL for anything else."""
-    return F.map_entries(F.from_json(json, "MAP<STRING, STRING>", {"allowSingleQuotes": "false"}))
+def define_members(spark: SparkSession) -> None:
+    """Gives an object's members as they are written. Spark would pass numbers through a double."""
+    plugin = Plugin("jsonparse.wasm", wasm=bundled("jsonparse.wasm"))
+    body, returns = checking(Shipped(spark, plugin), plugin.functions["json_fields"])
+    define(spark, MEMBERS, body, returns)
 
 
 def member(entries: Column, name: str) -> Column:
     """Keys match in any letter case, and the last one counts."""
-    named = F.filter(entries, lambda entry: F.lower(entry["key"]) == name.lower())
+    named = F.filter(entries, lambda entry: F.lower(entry["name"]) == name.lower())
     return F.try_element_at(named, F.lit(-1))["value"]
 
 
