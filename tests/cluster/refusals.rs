@@ -57,7 +57,7 @@ fn each_missing_tool_is_named_with_its_command() {
 fn a_master_that_is_not_there_is_named_at_once() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let scratch = Scratch::with_job(JOB);
-    finish(&mut scratch.job_on(&format!("spark://{closed}"), &[]), b"")
+    finish(&mut scratch.job_on(&format!("spark://{closed}"), &["--once"]), b"")
         .exits(FAILED)
         .says("cannot reach Spark's master");
 }
