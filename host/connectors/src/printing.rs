@@ -10,9 +10,9 @@ use arrow::array::RecordBatch;
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, count, flag};
 use wasmhost_engine::plan::Output;
+use wasmhost_engine::spark::json;
 use wasmhost_engine::{Error, Failures, IoContext, Result, terminal};
 
-use crate::format::json;
 use crate::grid;
 
 /// A terminal gets a new table after this many rows, so that they need not all be held.
@@ -76,7 +76,7 @@ impl Printer {
 impl Encoder for Form {
     fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Piece>> {
         let bytes = match self {
-            Self::JsonLines => json::write(table, 0..table.num_rows(), &Default::default())?,
+            Self::JsonLines => json::lines(table, &Default::default())?,
             Self::Table => serde_json::to_vec(&grid::cells(table, usize::MAX)?)?,
             // One more than is shown, to know whether there are more.
             Self::Console { rows, .. } => {

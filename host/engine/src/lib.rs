@@ -34,6 +34,8 @@ pub mod run;
 pub mod spark;
 pub mod staging;
 pub mod terminal;
+pub mod texts;
+mod write_behind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -25,8 +25,8 @@ use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 
 use crate::spark::lists::Lists;
-use crate::spark::print::{part_of, put_part};
 use crate::spark::types;
+use crate::texts::{SHORT, overwrite, part_of, put_part};
 use crate::{Error, Failures, Result};
 
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -40,6 +40,11 @@ pub struct Packed {
 
 impl Packed {
     pub fn new(columns: &[ArrayRef], rows: usize) -> Result<Self> {
+        if let [only] = columns
+            && let Some(texts) = only.as_string_opt().filter(|it| it.null_count() == 0)
+        {
+            return Ok(Self::of_texts(texts));
+        }
         let writers = writers(columns)?;
         let mut packed =
             Self { bytes: Vec::with_capacity(16 * rows), ends: Vec::with_capacity(rows) };
@@ -47,6 +52,25 @@ impl Packed {
             packed.push(|bytes| writers.iter().for_each(|write| write(row, bytes)));
         }
         Ok(packed)
+    }
+
+    /// The most usual key is one string, and the size of that is known beforehand.
+    fn of_texts(texts: &StringArray) -> Self {
+        let length = (texts.offsets().last() - texts.offsets().first()) as usize;
+        // All is raised by one at the end, which makes a 0 of each 255.
+        let size = length + 2 * texts.len();
+        let (mut bytes, mut end) = (vec![0; size + SHORT], 0);
+        let (out, source) = (&mut bytes[..], texts.value_data());
+        let ends = Vec::from_iter(texts.offsets().windows(2).map(move |bounds| {
+            out[end] = 0;
+            end = overwrite::<SHORT>(out, end + 1, source, bounds[0] as usize..bounds[1] as usize);
+            out[end] = u8::MAX;
+            end += 1;
+            end
+        }));
+        bytes.truncate(size);
+        bytes.iter_mut().for_each(|byte| *byte = byte.wrapping_add(1));
+        Self { bytes, ends }
     }
 
     pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
@@ -64,8 +88,9 @@ impl Packed {
         &self.bytes[start..self.ends[row]]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.len()).map(|row| self.get(row))
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let mut start = 0;
+        self.ends.iter().map(move |end| &self.bytes[std::mem::replace(&mut start, *end)..*end])
     }
 
     /// As a column of type BINARY, with NULL in the rows that `nulls` says.

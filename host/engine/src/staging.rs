@@ -6,19 +6,16 @@ use std::io::{self, Write};
 use std::mem::take;
 use std::path::PathBuf;
 
-use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::{Mark, Staged};
 use crate::disk::{create_folder, empty_folder, remove, sync};
 use crate::failure_point::FailurePoint;
+use crate::write_behind::WriteBehind;
 use crate::{IoContext, Result};
 
 /// A batch may write to any number of files, but a process may hold only so many open.
 const MOST_OPEN_FILES: usize = 32;
-
-/// A large file is sent to the disk each time that it has grown by this much.
-const WRITE_BEHIND_BYTES: usize = 4 << 20;
 
 /// A hidden folder whose files are renamed into a visible one on the same file system.
 #[derive(Debug)]
@@ -29,8 +26,8 @@ pub struct Staging {
     names: BTreeMap<String, String>,
     /// The visible files that this batch takes away, unless it replaces them.
     withdrawn: BTreeSet<String>,
-    /// Each with the bytes that it has gained since it was last sent to the disk.
-    open: HashMap<String, (File, usize)>,
+    open: HashMap<String, File>,
+    write_behind: WriteBehind,
     /// Its files will be [rewritten](Self::rewrite), and so need never reach the disk.
     pub holds_drafts: bool,
 }
@@ -51,6 +48,7 @@ impl Staging {
             names: BTreeMap::new(),
             withdrawn: BTreeSet::new(),
             open: HashMap::new(),
+            write_behind: WriteBehind::default(),
             holds_drafts: false,
         }
     }
@@ -72,21 +70,15 @@ impl Staging {
             self.names.entry(target.into()).or_insert_with(|| format!("{batch}-{count}.tmp"));
         let path = self.hidden.join(&name);
         let create = || File::options().create(true).append(true).open(&path);
-        let (mut file, mut unsent) = match self.open.remove(name) {
-            Some(open) => open,
-            None => (create().doing("create", &path)?, 0),
-        };
+        let mut file = self.open.remove(name).map_or_else(create, Ok).doing("create", &path)?;
         file.write_all(bytes).doing("write", &path)?;
-        unsent += bytes.len();
-        if unsent >= WRITE_BEHIND_BYTES && !self.holds_drafts {
-            // The disk then works while we do, and the sync finds little left. It is only advice.
-            _ = fadvise(&file, 0, None, Advice::DontNeed);
-            unsent = 0;
+        if !self.holds_drafts {
+            self.write_behind.note(&path, bytes.len())?;
         }
         if self.open.len() == MOST_OPEN_FILES {
             self.open.clear();
         }
-        self.open.insert(name.clone(), (file, unsent));
+        self.open.insert(name.clone(), file);
         Ok(())
     }
 
@@ -115,6 +107,7 @@ impl Staging {
             return Ok(None);
         }
         self.open.clear();
+        self.write_behind.finish()?;
         let (names, mut withdrawn) = (take(&mut self.names), take(&mut self.withdrawn));
         names.values().try_for_each(|name| sync(&self.hidden.join(name)))?;
         withdrawn.retain(|target| !names.contains_key(target));

@@ -1,14 +1,65 @@
 //! Folders named `key=value`, escaped as Hive and Spark do it.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::Path;
 
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::partition;
 use percent_encoding::percent_decode_str;
+use wasmhost_engine::spark::print::{Style, or_else, printer};
+use wasmhost_engine::{Failures, Result};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+const LONGEST_NAME: usize = 255;
+
+/// The paths of the folders that these columns name, each with the rows that go there.
+pub fn routes(keys: &RecordBatch, failures: &mut Failures) -> Result<Vec<(String, UInt32Array)>> {
+    let routes = groups(keys)?.into_iter().map(|(values, rows)| {
+        let mut route = String::new();
+        for (field, value) in keys.schema_ref().fields().iter().zip(values.split(|it| *it == END)) {
+            let (name, value) = (field.name(), String::from_utf8_lossy(value));
+            let folder = folder(name, &value);
+            if folder.len() > LONGEST_NAME {
+                let reason = format!(
+                    "its `{name}` is too long for the name of a folder, which has at most \
+                     {LONGEST_NAME} bytes"
+                );
+                rows.iter().for_each(|row| failures.push(*row as usize, &reason));
+            }
+            route += &(folder + "/");
+        }
+        (route, rows.into())
+    });
+    Ok(routes.collect())
+}
+
+/// Follows each value of a group. Text cannot hold it.
+const END: u8 = 0xFF;
+
+/// The values of the rows as text, each with the rows that have them.
+fn groups(keys: &RecordBatch) -> Result<Vec<(Vec<u8>, Vec<u32>)>> {
+    let printers = keys.columns().iter().map(|it| Ok(or_else(it, "", printer(it, Style::Cast)?)));
+    let printers = printers.collect::<Result<Vec<_>>>()?;
+    let (mut groups, mut places, mut values) = (Vec::new(), HashMap::new(), Vec::new());
+    for run in partition(keys.columns())?.ranges() {
+        values.clear();
+        for print in &printers {
+            print(run.start, &mut values);
+            values.push(END);
+        }
+        let place = places.get(&values).copied().unwrap_or(groups.len());
+        if place == groups.len() {
+            places.insert(values.clone(), place);
+            groups.push((values.clone(), Vec::new()));
+        }
+        groups[place].1.extend(run.start as u32..run.end as u32);
+    }
+    Ok(groups)
+}
 
 /// The folder for a value. It is one name, whatever the value holds. An empty value is NULL.
-pub fn folder(key: &str, value: &str) -> String {
+fn folder(key: &str, value: &str) -> String {
     format!("{}={}", escape(key), escape(if value.is_empty() { NULL } else { value }))
 }
 

@@ -1,18 +1,17 @@
 //! A folder as a sink. Its files are staged out of sight, and renamed into place once committed.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::job::{OptionReader, OutputMode};
 use wasmhost_engine::plan::Output;
-use wasmhost_engine::spark::print::{Style, or_else, printer};
 use wasmhost_engine::staging::Staging;
 use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result, disk};
 
@@ -23,7 +22,6 @@ use crate::format::{Writer, same_name};
 const OWN_FOLDER: &str = ".wasmhost-sink";
 /// A complete table always has the same name, so that one rename replaces it.
 const COMPLETE: &str = "part-00000";
-const LONGEST_NAME: usize = 255;
 
 pub struct FileSink {
     folder: PathBuf,
@@ -197,63 +195,21 @@ impl Sink for FileSink {
 impl Encoder for FileEncoder {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>> {
         let contents = rows.project(&self.contents)?;
-        let pieces = self.partition(rows, failures)?.into_iter().map(|(route, rows)| {
-            Ok(Piece { route, bytes: self.writer.encode(&contents, &rows, failures)? })
+        if self.partitions.is_empty() {
+            let bytes = self.writer.encode(&contents, failures)?;
+            return Ok(vec![Piece { route: String::new(), bytes }]);
+        }
+        let pieces = hive::routes(&rows.project(&self.partitions)?, failures)?.into_iter();
+        let pieces = pieces.map(|(route, places)| {
+            let part = match places.len() == contents.num_rows() {
+                true => contents.clone(),
+                false => take_record_batch(&contents, &places)?,
+            };
+            let mut own = Failures::default();
+            let bytes = self.writer.encode(&part, &mut own)?;
+            failures.absorb(own, |row| places.value(row) as usize);
+            Ok(Piece { route, bytes })
         });
         pieces.collect()
-    }
-}
-
-impl FileEncoder {
-    /// The folders that `table` has rows for, each with those rows.
-    fn partition(
-        &self,
-        table: &RecordBatch,
-        failures: &mut Failures,
-    ) -> Result<Vec<(String, Vec<usize>)>> {
-        if self.partitions.is_empty() {
-            return Ok(vec![(String::new(), (0..table.num_rows()).collect())]);
-        }
-        let printers = self
-            .partitions
-            .iter()
-            .map(|at| Ok(or_else(table.column(*at), "", printer(table.column(*at), Style::Cast)?)));
-        let printers = printers.collect::<Result<Vec<_>>>()?;
-        // A row's key is its values, each ended by a byte that text cannot hold.
-        let (mut groups, mut places) = (Vec::<(Vec<u8>, Vec<usize>)>::new(), HashMap::new());
-        let (mut key, mut place) = (Vec::new(), 0);
-        for row in 0..table.num_rows() {
-            key.clear();
-            for print in &printers {
-                print(row, &mut key);
-                key.push(0xFF);
-            }
-            if groups.get(place).is_none_or(|(previous, _)| *previous != key) {
-                place = places.get(&key).copied().unwrap_or(groups.len());
-                if place == groups.len() {
-                    places.insert(key.clone(), place);
-                    groups.push((key.clone(), Vec::new()));
-                }
-            }
-            groups[place].1.push(row);
-        }
-
-        let routes = groups.into_iter().map(|(key, rows)| {
-            let mut route = String::new();
-            for (column, value) in self.partitions.iter().zip(key.split(|byte| *byte == 0xFF)) {
-                let name = table.schema_ref().field(*column).name();
-                let folder = hive::folder(name, &String::from_utf8_lossy(value));
-                if folder.len() > LONGEST_NAME {
-                    let reason = format!(
-                        "its `{name}` is too long for the name of a folder, which has at most \
-                         {LONGEST_NAME} bytes"
-                    );
-                    rows.iter().for_each(|row| failures.push(*row, &reason));
-                }
-                route += &(folder + "/");
-            }
-            (route, rows)
-        });
-        Ok(routes.collect())
     }
 }

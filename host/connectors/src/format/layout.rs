@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringBuilder};
+use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
+use wasmhost_engine::texts::Texts;
 use wasmhost_engine::{Failures, Result};
 
 use super::framing::{Framing, count_lines};
@@ -47,9 +48,9 @@ impl Parser {
         match self {
             Self::Text => {
                 let bytes = texts.iter().flatten().map(|text| text.len()).sum();
-                let mut column = StringBuilder::with_capacity(texts.len(), bytes);
-                column.extend(texts);
-                Ok(vec![Arc::new(column.finish())])
+                let mut column = Texts::with_capacity(texts.len(), bytes);
+                texts.into_iter().for_each(|text| column.push(text));
+                Ok(vec![Arc::new(column.finish()?)])
             }
             Self::Json(parser) => parser.read(&texts, fields, failures),
             Self::Debezium(parser) => parser.read(&texts, &[], failures),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::take;
 use arrow::datatypes::{Fields, SchemaRef};
 use serde_json::{Map, Value};
 use wasmhost_engine::connector::{Decoded, Original, metadata_field};
+use wasmhost_engine::texts::take;
 use wasmhost_engine::{Failures, Result};
 
 pub struct Origin {
@@ -48,10 +48,10 @@ impl Origin {
     ) -> Result<Decoded> {
         let (columns, mut parsed) = (self.schema.fields().iter(), parsed.into_iter());
         let columns = columns.zip(&self.constants).map(|(field, constant)| match constant {
-            Some(value) => take(value, &UInt32Array::from_value(0, rows), None),
+            Some(value) => take(value, &UInt32Array::from_value(0, rows)),
             None => Ok(parsed.next().unwrap_or_else(|| new_null_array(field.data_type(), rows))),
         });
-        let rows = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_, _>>()?)?;
+        let rows = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?;
         Ok(Decoded { rows, failures })
     }
 

@@ -77,7 +77,10 @@ impl Patterns {
                 Arc::new(micros.with_data_type(to.clone()))
             }
             None => {
-                let texts: StringArray = failures.map(texts, year_first);
+                let texts = match texts.iter().flatten().all(is_usual) {
+                    true => texts.clone(),
+                    false => failures.map(texts, year_first),
+                };
                 cast(&(Arc::new(texts) as ArrayRef), to, &mut failures)?
             }
         };
@@ -92,9 +95,24 @@ impl Patterns {
     }
 }
 
+/// As `str::trim`, which decodes characters even where there is nothing to trim.
+#[inline]
+pub fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
+}
+
+/// Whether [`year_first`] is sure to leave it as it is.
+fn is_usual(text: &str) -> bool {
+    let [a, b, c, d, b'-', .., b'!'..=b'~'] = text.as_bytes() else { return false };
+    [a, b, c, d].into_iter().all(u8::is_ascii_digit)
+}
+
 /// A cast would take a spreadsheet's count of days, such as 45351, for a year.
 fn year_first(text: &str) -> Result<Cow<'_, str>, String> {
-    let text = text.trim();
+    let text = trim(text);
     match text.bytes().position(|byte| !byte.is_ascii_digit() && byte != b'.') {
         Some(4) if text[4..].starts_with('/') => Ok(text.replacen('/', "-", 2).into()),
         Some(4) => Ok(text.into()),

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Schema};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::spark::cast::cast;
-use wasmhost_engine::spark::json::Notation;
+use wasmhost_engine::spark::json::{Notation, lines};
 use wasmhost_engine::{Failures, Mistake, Result};
 
 use super::{Packing, csv, json, parquet};
@@ -81,30 +81,26 @@ impl Writer {
         (suffix(self.packing), others.filter(|it| *it != self.packing).map(suffix).collect())
     }
 
-    /// These rows of `table`, as a piece of a draft. It is of no use if some of them fail.
-    pub fn encode(
-        &self,
-        table: &RecordBatch,
-        rows: &[usize],
-        failures: &mut Failures,
-    ) -> Result<Vec<u8>> {
-        if let Some(bytes) = self.transcode(self.print(table, rows, failures)?) {
+    /// The rows of `table`, as a piece of a draft. It is of no use if some of them fail.
+    pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.transcode(self.print(table, failures)?) {
             return Ok(bytes);
         }
-        for row in rows {
-            if self.transcode(self.print(table, &[*row], failures)?).is_none() {
-                failures.push(*row, self.unwritable("it"));
+        for row in 0..table.num_rows() {
+            let alone = self.print(&table.slice(row, 1), &mut Failures::default())?;
+            if self.transcode(alone).is_none() {
+                failures.push(row, self.unwritable("it"));
             }
         }
         Ok(Vec::new())
     }
 
-    fn print(&self, table: &RecordBatch, rows: &[usize], failed: &mut Failures) -> Result<Vec<u8>> {
+    fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
         match &self.form {
-            Form::Csv(csv) => csv.write(table, rows),
-            Form::Json(notation) => json::write(table, rows.iter().copied(), notation),
-            Form::Text => lines(table, rows, failed),
-            Form::Parquet(_) => parquet::draft(table, rows),
+            Form::Csv(csv) => csv.write(table),
+            Form::Json(notation) => lines(table, notation),
+            Form::Text => text_lines(table, failures),
+            Form::Parquet(_) => parquet::draft(table),
         }
     }
 
@@ -149,13 +145,13 @@ fn check_text(schema: &Schema) -> Result<(), Mistake> {
 }
 
 /// As in Spark, NULL is an empty line.
-fn lines(table: &RecordBatch, rows: &[usize], failures: &mut Failures) -> Result<Vec<u8>> {
+fn text_lines(table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
     let texts = cast(table.column(0), &DataType::Utf8, failures)?;
     let mut out = Vec::new();
-    for row in rows {
-        let text = if texts.is_null(*row) { "" } else { texts.as_string::<i32>().value(*row) };
+    for (row, text) in texts.as_string::<i32>().iter().enumerate() {
+        let text = text.unwrap_or_default();
         if text.contains(['\r', '\n']) {
-            failures.push(*row, "it has a line break, and so is not one line of text");
+            failures.push(row, "it has a line break, and so is not one line of text");
         }
         out.extend(text.bytes().chain([b'\n']));
     }

@@ -264,6 +264,8 @@ fn prepare(mut database: Connection) -> Result<Contents> {
     // It answers with a row, and a failure to write shows only in the step after that.
     database.query_one("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
     database.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
+    // A statement that stores many groups keeps a copy of each page that it changes, until it ends.
+    database.execute_batch("PRAGMA temp_store = MEMORY")?;
     // Room for every statement of a batch, which would otherwise be parsed each time.
     database.set_prepared_statement_cache_capacity(64);
     if format == 0 {

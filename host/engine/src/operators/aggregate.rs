@@ -158,8 +158,7 @@ impl Aggregate {
                 inputs[*total] = nullif(&inputs[*total], &repeated)?;
             }
         }
-        let numbers: Vec<_> =
-            Packed::new(keys, rows)?.iter().map(|key| groups.keys.add(key)).collect();
+        let numbers = groups.keys.add_all(&Packed::new(keys, rows)?);
         add(&mut groups.totals, &inputs, &numbers, groups.keys.len());
         Ok(())
     }
@@ -297,8 +296,7 @@ impl Groups {
     }
 
     pub fn absorb(&mut self, other: Groups) -> Result<()> {
-        let numbers = (0..other.keys.len()).map(|number| self.keys.add(other.keys.get(number)));
-        let numbers: Vec<usize> = numbers.collect();
+        let numbers = self.keys.add_all(other.keys.keys());
         add(&mut self.totals, &finish(other.totals, numbers.len())?, &numbers, self.keys.len());
         Ok(())
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{FilterBuilder, interleave, take};
+use arrow::compute::{FilterBuilder, interleave};
 use arrow::datatypes::DataType;
 
 use crate::spark::print::quote;
+use crate::texts::take;
 use crate::{Error, Result};
 
 /// The number of a column within one query. Each is filled once, by the input or by one step.
@@ -103,7 +104,7 @@ impl Frame {
 
     /// The rows at these ascending places, each as often as it is named.
     pub fn take(&self, places: &UInt32Array) -> Result<Self> {
-        self.map(|column| Ok(take(column, places, None)?))
+        self.map(|column| take(column, places))
     }
 
     /// Two frames of whole records, unless this one has only a single record.
@@ -134,26 +135,25 @@ impl Frame {
 
 /// About how many bytes each of `rows` rows takes in `columns` together.
 pub fn row_sizes<'a>(columns: impl Iterator<Item = &'a Arc<dyn Array>>, rows: usize) -> Vec<usize> {
+    fn add(sizes: &mut [usize], more: impl IntoIterator<Item = usize>) {
+        sizes.iter_mut().zip(more).for_each(|(size, more)| *size += size_of::<u32>() + more);
+    }
     let mut sizes = vec![size_of::<u32>(); rows];
     for column in columns {
-        let mut add = |more: &mut dyn Iterator<Item = usize>| {
-            sizes.iter_mut().zip(more).for_each(|(size, more)| *size += size_of::<u32>() + more);
-        };
+        let sizes = &mut sizes;
         match column.data_type() {
-            DataType::Utf8 => add(&mut column.as_string::<i32>().offsets().lengths()),
-            DataType::Binary => add(&mut column.as_binary::<i32>().offsets().lengths()),
-            DataType::Struct(_) => {
-                add(&mut row_sizes(column.as_struct().columns().iter(), rows).into_iter());
-            }
+            DataType::Utf8 => add(sizes, column.as_string::<i32>().offsets().lengths()),
+            DataType::Binary => add(sizes, column.as_binary::<i32>().offsets().lengths()),
+            DataType::Struct(_) => add(sizes, row_sizes(column.as_struct().columns().iter(), rows)),
             DataType::List(_) => {
                 let lists = column.as_list::<i32>();
-                add(&mut list_sizes(lists.value_offsets(), lists.values()).into_iter());
+                add(sizes, list_sizes(lists.value_offsets(), lists.values()));
             }
             DataType::Map(..) => {
                 let maps = column.as_map();
-                add(&mut list_sizes(maps.value_offsets(), maps.entries()).into_iter());
+                add(sizes, list_sizes(maps.value_offsets(), maps.entries()));
             }
-            other => add(&mut std::iter::repeat(other.primitive_width().unwrap_or(1))),
+            other => add(sizes, std::iter::repeat(other.primitive_width().unwrap_or(1))),
         }
     }
     sizes

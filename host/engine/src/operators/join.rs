@@ -6,9 +6,10 @@ use arrow::array::{AsArray, BooleanArray, UInt32Array};
 
 use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::lookup::{Found, Lookup, each_key};
+use super::lookup::{Found, Lookup};
 use super::pipeline::{Grown, by_record};
 use crate::expr::Expr;
+use crate::packed::Packed;
 use crate::{Failures, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,19 +50,15 @@ impl Join {
     ) -> Result<Grown> {
         let lookup = &context.lookups[self.lookup];
 
-        let mut found = Vec::with_capacity(frame.rows());
-        each_key(&frame.columns(&self.keys)?, frame.rows(), |row, key| {
-            found.extend(lookup.find(key).map(|rows| (row, rows)));
-        })?;
+        let found = lookup.find_all(&Packed::new(&frame.columns(&self.keys)?, frame.rows())?);
 
         let widens = matches!(self.kind, JoinKind::Inner | JoinKind::Left);
         let most = if widens || self.condition.is_some() { usize::MAX } else { 1 };
         let sizes = frame.sizes();
-        let at_most =
-            |(row, found): &(usize, Found)| found.most() * (sizes[*row] + lookup.largest());
-        if found.iter().map(at_most).sum::<usize>() > room {
-            let each = found.iter().flat_map(|(row, found)| {
-                lookup.rows(found).take(most).map(|other| sizes[*row] + lookup.size(other))
+        let at_most = |(found, size): (&Found, &usize)| found.most() * (size + lookup.largest());
+        if found.iter().zip(&sizes).map(at_most).sum::<usize>() > room {
+            let each = found.iter().zip(&sizes).flat_map(|(found, size)| {
+                lookup.rows(found).take(most).map(move |other| size + lookup.size(other))
             });
             let bytes = each.sum();
             if bytes > room {
@@ -69,8 +66,8 @@ impl Join {
             }
         }
         let mut pairs = Pairs::default();
-        for (row, found) in found {
-            for other in lookup.rows(&found).take(most) {
+        for (row, found) in found.iter().enumerate() {
+            for other in lookup.rows(found).take(most) {
                 pairs.stream.push(row as u32);
                 pairs.table.push(other);
             }

@@ -16,6 +16,7 @@ pub struct KeySet {
 }
 
 /// In a large set each look at memory misses the cache, so an entry tells a short key by itself.
+#[derive(Clone, Copy, Default)]
 struct Entry {
     ends: [u64; 2],
     length: u32,
@@ -24,6 +25,9 @@ struct Entry {
 
 /// A key of up to this length is no more than its ends.
 const SHORT: usize = 16;
+
+/// How many keys are sought side by side.
+const ABREAST: usize = 64;
 
 impl KeySet {
     pub fn len(&self) -> usize {
@@ -37,12 +41,60 @@ impl KeySet {
     #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
         let sought = Entry::new(key, 0);
-        let same = |entry: &Entry| {
-            (entry.ends, entry.length) == (sought.ends, sought.length)
-                && (key.len() <= SHORT || self.get(entry.number as usize) == key)
-        };
         let hash = sought.hash(&self.hasher, || key);
-        self.entries.find(hash, same).map(|entry| entry.number as usize)
+        let found = self.entries.find(hash, |entry| self.is(entry, &sought, key));
+        found.map(|entry| entry.number as usize)
+    }
+
+    /// Whether `entry` is that of `key`, of which `sought` was made.
+    #[inline(always)]
+    fn is(&self, entry: &Entry, sought: &Entry, key: &[u8]) -> bool {
+        (entry.ends[0], entry.ends[1], entry.length)
+            == (sought.ends[0], sought.ends[1], sought.length)
+            && (key.len() <= SHORT || self.get(entry.number as usize) == key)
+    }
+
+    /// The number of each of `keys`, if it has one.
+    ///
+    /// The likeliest entries are fetched in a loop that does nothing else, so that the processor
+    /// waits for many at once.
+    pub fn find_all(&self, keys: &Packed) -> Vec<Option<u32>> {
+        let (mut numbers, mut keys) = (Vec::with_capacity(keys.len()), keys.iter());
+        let mut sought = [(&[][..], Entry::default(), 0); ABREAST];
+        let (mut places, mut likeliest) = ([None; ABREAST], [None; ABREAST]);
+        while keys.len() > 0 {
+            let count = keys.len().min(ABREAST);
+            for (sought, key) in sought.iter_mut().zip(&mut keys) {
+                let entry = Entry::new(key, 0);
+                *sought = (key, entry, entry.hash(&self.hasher, || key));
+            }
+            for (place, (.., hash)) in places.iter_mut().zip(&sought[..count]) {
+                *place = self.entries.find(*hash, |_| true);
+            }
+            for (likeliest, place) in likeliest.iter_mut().zip(&places[..count]) {
+                *likeliest = place.copied();
+            }
+            numbers.extend(likeliest.iter().zip(&sought[..count]).map(
+                |(entry, (key, sought, _))| match entry.as_ref()? {
+                    entry if self.is(entry, sought, key) => Some(entry.number),
+                    _ => self.find(key).map(|number| number as u32),
+                },
+            ));
+        }
+        numbers
+    }
+
+    /// As [`add`](Self::add), for each of `keys`.
+    pub fn add_all(&mut self, keys: &Packed) -> Vec<usize> {
+        let found = self.find_all(keys).into_iter().enumerate();
+        found
+            .map(|(row, it)| it.map_or_else(|| self.add(keys.get(row)), |it| it as usize))
+            .collect()
+    }
+
+    /// Its keys, in the order of their numbers.
+    pub fn keys(&self) -> &Packed {
+        &self.keys
     }
 
     /// The number of `key`, which is the next one if it is new.

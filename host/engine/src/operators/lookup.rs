@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{concat_batches, interleave, take};
+use arrow::compute::{concat_batches, interleave};
 
 use super::context::Context;
 use super::frame::{Frame, row_sizes};
@@ -13,6 +13,7 @@ use super::key_set::KeySet;
 use super::pipeline::{Emit, Pipeline};
 use crate::Result;
 use crate::packed::Packed;
+use crate::texts::take;
 
 /// The table's side of a join.
 pub struct TableSide {
@@ -96,30 +97,38 @@ impl Index {
         let rows = concat_batches(&side.pipeline.schema, &parts)?;
         let (key_columns, columns) = rows.columns().split_at(side.keys);
 
-        let (mut keys, mut keyed) = (KeySet::default(), Vec::new());
-        each_key(key_columns, rows.num_rows(), |row, key| keyed.push((keys.add(key), row as u32)))?;
+        let (mut keys, packed) = (KeySet::default(), Packed::new(key_columns, rows.num_rows())?);
+        // A key with a NULL in it equals nothing, so it is left out, and then no such key is found.
+        let nulls = key_columns
+            .iter()
+            .fold(None, |all, it| NullBuffer::union(all.as_ref(), it.logical_nulls().as_ref()));
+        let whole =
+            (0..packed.len()).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row)));
+        let mut keyed = Vec::from_iter(whole.map(|row| (keys.add(packed.get(row)), row as u32)));
         keyed.sort_unstable();
         let mut starts = vec![0];
         for run in keyed.chunk_by(|a, b| a.0 == b.0) {
             starts.push(starts[starts.len() - 1] + run.len() as u32);
         }
         let order = UInt32Array::from_iter_values(keyed.iter().map(|(_, row)| *row));
-        let columns = columns.iter().map(|column| take(column, &order, None));
-        let columns: Vec<ArrayRef> = columns.collect::<Result<_, _>>()?;
+        let columns = columns.iter().map(|column| take(column, &order));
+        let columns: Vec<ArrayRef> = columns.collect::<Result<_>>()?;
         let sizes = row_sizes(columns.iter(), order.len());
         let largest = sizes.iter().copied().max().unwrap_or(0);
         let origins = keyed.iter().map(|(_, row)| origins[*row as usize]).collect();
         Ok((Self { keys, starts, columns, sizes, largest, origins }, failures.chain(later).next()))
     }
 
-    #[inline]
-    fn find(&self, key: &[u8]) -> Range<u32> {
-        match (self.len() > 0).then(|| self.keys.find(key)).flatten() {
+    /// The rows that have each of `keys`.
+    fn find_all(&self, keys: &Packed) -> impl Iterator<Item = Range<u32>> {
+        let numbers =
+            if self.len() > 0 { self.keys.find_all(keys) } else { vec![None; keys.len()] };
+        numbers.into_iter().map(|number| match number {
             None => 0..0,
             // A look at `starts` would most likely miss the cache.
-            Some(number) if self.has_unique_keys() => number as u32..number as u32 + 1,
-            Some(number) => self.starts[number]..self.starts[number + 1],
-        }
+            Some(number) if self.has_unique_keys() => number..number + 1,
+            Some(number) => self.starts[number as usize]..self.starts[number as usize + 1],
+        })
     }
 
     fn has_unique_keys(&self) -> bool {
@@ -146,10 +155,10 @@ impl Lookup {
         self.patch = patch;
     }
 
-    #[inline]
-    pub fn find(&self, key: &[u8]) -> Option<Found> {
-        let ranges = [self.base.find(key), self.patch.find(key)];
-        ranges.iter().any(|range| !range.is_empty()).then_some(Found(ranges))
+    /// What has each of `keys`.
+    pub fn find_all(&self, keys: &Packed) -> Vec<Found> {
+        let both = self.base.find_all(keys).zip(self.patch.find_all(keys));
+        both.map(|(base, patch)| Found([base, patch])).collect()
     }
 
     /// The numbers of the rows that were found.
@@ -177,7 +186,7 @@ impl Lookup {
     pub fn take(&self, column: usize, rows: &UInt32Array) -> Result<ArrayRef> {
         let base = &self.base.columns[column];
         if self.patch.len() == 0 {
-            return Ok(take(base, rows, None)?);
+            return take(base, rows);
         }
         let null = new_null_array(base.data_type(), 1);
         let places = rows.iter().map(|row| row.map_or((2, 0), |row| self.place(row)));
@@ -188,20 +197,4 @@ impl Lookup {
     fn place(&self, row: u32) -> (usize, usize) {
         row.checked_sub(self.base.len()).map_or((0, row as usize), |row| (1, row as usize))
     }
-}
-
-/// Calls `visit` with each row's packed key, unless part of it is NULL and so equals nothing.
-pub(super) fn each_key(
-    columns: &[ArrayRef],
-    rows: usize,
-    mut visit: impl FnMut(usize, &[u8]),
-) -> Result<()> {
-    let nulls = columns
-        .iter()
-        .fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
-    let keys = Packed::new(columns, rows)?;
-    for row in (0..rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
-        visit(row, keys.get(row));
-    }
-    Ok(())
 }

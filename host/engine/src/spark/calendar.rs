@@ -118,6 +118,7 @@ pub(super) struct Scanner<'a>(pub &'a str);
 
 impl<'a> Scanner<'a> {
     /// Stops before a space or a `T`, or at the end.
+    #[inline(always)]
     fn date(&mut self) -> Option<NaiveDate> {
         let sign = if !self.skip(b'+') && self.skip(b'-') { -1 } else { 1 };
         let year = sign * self.number(4, 7)? as i32;
@@ -131,19 +132,30 @@ impl<'a> Scanner<'a> {
         NaiveDate::from_ymd_opt(year, parts[0], parts[1]).filter(|_| ended)
     }
 
+    #[inline(always)]
     fn skip(&mut self, c: u8) -> bool {
         let is_next = self.0.as_bytes().first() == Some(&c);
         self.0 = &self.0[usize::from(is_next)..];
         is_next
     }
 
+    #[inline(always)]
     pub fn digits(&mut self) -> &'a str {
         let digits;
         (digits, self.0) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
         digits
     }
 
+    #[inline(always)]
     pub fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
+        // Most parts of a time have two digits.
+        if let [tens @ b'0'..=b'9', ones @ b'0'..=b'9', ref rest @ ..] = *self.0.as_bytes()
+            && (fewest..=most).contains(&2)
+            && !rest.first().is_some_and(u8::is_ascii_digit)
+        {
+            self.0 = &self.0[2..];
+            return Some(((tens - b'0') * 10 + (ones - b'0')).into());
+        }
         let digits =
             Some(self.digits()).filter(|digits| (fewest..=most).contains(&digits.len()))?;
         digits.bytes().try_fold(0_u32, |number, digit| {

@@ -1,9 +1,8 @@
 //! Values as text.
 
 use std::io::Write;
-use std::ops::Range;
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray, StringArray};
+use arrow::array::{Array, ArrowPrimitiveType, AsArray};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
@@ -12,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::calendar::{self, MICROS_PER_DAY};
 use super::{interval, types};
+use crate::texts::{part_of, put_part};
 use crate::{Error, Result};
 
 /// Appends the value in a row of some array to a buffer. The value must not be NULL.
@@ -145,29 +145,6 @@ pub(super) fn each<'a, T: ArrowPrimitiveType>(
 
 pub(super) fn put(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
-}
-
-/// Appends a part of `bytes`. Copying a fixed length and taking back the excess needs no call, and
-/// no branch that the processor could guess wrong.
-#[inline(always)]
-pub fn put_part(out: &mut Vec<u8>, bytes: &[u8], part: Range<usize>) {
-    match bytes[part.start..].first_chunk::<SHORT_PART>() {
-        Some(more) if part.len() <= SHORT_PART => {
-            let end = out.len() + part.len();
-            out.extend_from_slice(more);
-            out.truncate(end);
-        }
-        _ => out.extend_from_slice(&bytes[part]),
-    }
-}
-
-/// The longest part that [`put_part`] is quick for, if as many bytes follow its start.
-pub const SHORT_PART: usize = 32;
-
-/// Where the value in `row` lies among the bytes of `texts`.
-#[inline(always)]
-pub fn part_of(texts: &StringArray, row: usize) -> Range<usize> {
-    texts.value_offsets()[row] as usize..texts.value_offsets()[row + 1] as usize
 }
 
 fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {

@@ -2,18 +2,19 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use arrow::array::{ArrayRef, StringArray, StringBuilder, new_null_array};
+use arrow::array::{ArrayRef, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Fields};
 use serde::Serialize;
 use serde_json::Value;
 use wasmhost_engine::job::OptionReader;
+use wasmhost_engine::texts::Texts;
 use wasmhost_engine::{Failures, Result};
 
 use super::dialect::{Record, Split};
 use super::numbers::Notation;
 use super::{Dialect, Options};
 use crate::format::Origin;
-use crate::format::typed::Patterns;
+use crate::format::typed::{Patterns, trim};
 
 /// How the records of one file are read.
 pub struct Parser {
@@ -46,7 +47,7 @@ struct Wanted {
     /// Among the fields of a record.
     place: usize,
     is_text: bool,
-    texts: StringBuilder,
+    texts: Texts,
 }
 
 impl Parser {
@@ -93,11 +94,11 @@ impl Parser {
         for (column, (field, place)) in columns.iter().zip(&self.places).enumerate() {
             let is_text = *field.data_type() == DataType::Utf8;
             if !is_text || is_used.get(column) != Some(&false) {
-                let texts = StringBuilder::with_capacity(records.len(), bytes);
+                let texts = Texts::with_capacity(records.len(), bytes);
                 wanted.push(Wanted { column, place: *place, is_text, texts });
             }
         }
-        let (mut parser, mut fields) = (Record::new(self.dialect), Vec::new());
+        let (mut parser, mut fields) = (None, Vec::new());
         for (row, record) in records.iter().enumerate() {
             let text = record.and_then(|record| {
                 self.split(record, &mut parser, &mut fields)
@@ -106,15 +107,13 @@ impl Parser {
             });
             for Wanted { place, is_text, texts, .. } in &mut wanted {
                 let field = text.and_then(|text| text.get(fields.get(*place)?.clone()));
-                let field = field.map(|field| if *is_text { field } else { field.trim() });
-                texts.append_option(
-                    field.filter(|it| !it.is_empty() && Some(*it) != self.null.as_deref()),
-                );
+                let field = field.map(|field| if *is_text { field } else { trim(field) });
+                texts.push(field.filter(|it| !it.is_empty() && Some(*it) != self.null.as_deref()));
             }
         }
         let mut typed = vec![new_null_array(&DataType::Utf8, records.len()); columns.len()];
-        for Wanted { column, mut texts, .. } in wanted {
-            typed[column] = self.convert(texts.finish(), &columns[column], failures)?;
+        for Wanted { column, texts, .. } in wanted {
+            typed[column] = self.convert(texts.finish()?, &columns[column], failures)?;
         }
         Ok(typed)
     }
@@ -125,11 +124,13 @@ impl Parser {
     fn split<'a>(
         &self,
         record: &'a str,
-        parser: &'a mut Record,
+        parser: &'a mut Option<Record>,
         fields: &mut Vec<Range<usize>>,
     ) -> Result<&'a str, String> {
         let mut text = record;
         if self.spaced || self.dialect.find_fields(record.as_bytes(), fields).is_none() {
+            // Making one costs as much as reading hundreds of records, and most chunks need none.
+            let parser = parser.get_or_insert_with(|| Record::new(self.dialect));
             let Split { bytes, bounds, fault } = parser.split(record.as_bytes(), self.spaced);
             fault.map_or(Ok(()), Err)?;
             fields.clear();

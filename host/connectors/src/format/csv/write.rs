@@ -50,7 +50,7 @@ impl Writer {
 
     /// Each row by itself, without a line's end.
     pub fn values(&self, table: &RecordBatch) -> Result<BinaryArray> {
-        let lines = self.write(table, &(0..table.num_rows()).collect::<Vec<_>>())?;
+        let lines = self.write(table)?;
         let (framing, mut rest) = (Framing::Csv(self.dialect), lines.as_slice());
         let next = || {
             let (record, length) = framing.first(rest)?;
@@ -74,7 +74,7 @@ impl Writer {
         Ok(out)
     }
 
-    pub fn write(&self, table: &RecordBatch, rows: &[usize]) -> Result<Vec<u8>> {
+    pub fn write(&self, table: &RecordBatch) -> Result<Vec<u8>> {
         let columns = table.columns().iter().map(|column| {
             let is_text = matches!(column.data_type(), DataType::Utf8);
             Ok((column.logical_nulls(), self.notation.printer(column)?, is_text))
@@ -105,6 +105,7 @@ impl Writer {
         // A header of one name shows no separator, so a reader would split at commas.
         let is_misleading = table.num_columns() == 1 && self.dialect.separator != b',';
         let needs_quotes = |row: &usize| is_misleading || is_blank(row);
+        let rows = Vec::from_iter(0..table.num_rows());
         for run in rows.chunk_by(|a, b| needs_quotes(a) == needs_quotes(b)) {
             let style =
                 if needs_quotes(&run[0]) { QuoteStyle::Always } else { QuoteStyle::Necessary };

@@ -3,7 +3,7 @@
 use arrow::array::{Array, BinaryArray, RecordBatch};
 use wasmhost_engine::Result;
 use wasmhost_engine::job::{OptionReader, flag};
-use wasmhost_engine::spark::json::{Notation, object, value};
+use wasmhost_engine::spark::json::{Notation, lines, value};
 
 use crate::format::typed::time_notation;
 
@@ -13,29 +13,9 @@ pub fn notation(options: &mut OptionReader) -> Notation {
     Notation { null_fields, ..time_notation(options) }
 }
 
-/// One line for each of these rows of `table`.
-pub fn write(
-    table: &RecordBatch,
-    rows: impl ExactSizeIterator<Item = usize>,
-    notation: &Notation,
-) -> Result<Vec<u8>> {
-    let count = rows.len();
-    let print = object(table.schema_ref().fields(), table.columns(), notation)?;
-    let mut out = Vec::new();
-    for (done, row) in rows.enumerate() {
-        print(row, &mut out);
-        out.push(b'\n');
-        // By now the size of a line is known well enough to spare the buffer its growing.
-        if done == 31 {
-            out.reserve(out.len().min(32 << 10) * count / 30);
-        }
-    }
-    Ok(out)
-}
-
 /// Each row by itself, without a line's end.
 pub fn values(table: &RecordBatch, notation: &Notation) -> Result<BinaryArray> {
-    let lines = write(table, 0..table.num_rows(), notation)?;
+    let lines = lines(table, notation)?;
     Ok(BinaryArray::from_vec(lines.split(|byte| *byte == b'\n').take(table.num_rows()).collect()))
 }
 

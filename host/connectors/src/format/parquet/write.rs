@@ -6,8 +6,7 @@ use std::sync::Arc;
 use ::parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use ::parquet::basic::Compression;
 use ::parquet::file::properties::WriterProperties;
-use arrow::array::{RecordBatch, UInt64Array};
-use arrow::compute::take_record_batch;
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -33,11 +32,10 @@ pub fn check(schema: &Schema) -> Result<(), Mistake> {
     })
 }
 
-/// These rows of `table`, as a piece of a draft.
-pub fn draft(table: &RecordBatch, rows: &[usize]) -> Result<Vec<u8>> {
+/// The rows of `table`, as a piece of a draft.
+pub fn draft(table: &RecordBatch) -> Result<Vec<u8>> {
     let mut stream = StreamWriter::try_new(Vec::new(), table.schema_ref())?;
-    let places = UInt64Array::from_iter_values(rows.iter().map(|row| *row as u64));
-    stream.write(&take_record_batch(table, &places)?)?;
+    stream.write(table)?;
     Ok(stream.into_inner()?)
 }
 

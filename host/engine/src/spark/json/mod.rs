@@ -1,11 +1,13 @@
 //! JSON, as Spark's functions read it and as Spark writes it.
 
 mod document;
+mod lines;
 mod path;
 mod read;
 mod write;
 
 pub(super) use document::Json;
+pub use lines::lines;
 pub(super) use path::Path;
 pub(super) use read::Reader;
-pub use write::{Notation, object, value};
+pub use write::{Notation, value};

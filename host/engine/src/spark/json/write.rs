@@ -1,13 +1,10 @@
 //! Values as JSON.
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Date32Type, Fields, TimestampMicrosecondType};
 
 use crate::Result;
-use crate::spark::print::{
-    Printer, SHORT_PART, Style, each, enclose, or_else, part_of, printer, put_part,
-};
+use crate::spark::print::{Printer, Style, each, enclose, or_else, printer, put};
 use crate::spark::time_pattern::TimePattern;
 
 /// The options of Spark that say how values are written.
@@ -37,70 +34,29 @@ impl Notation {
 }
 
 /// A printer for the rows of `columns`, each as an object.
-pub fn object<'a>(
+fn object<'a>(
     fields: &Fields,
     columns: &'a [ArrayRef],
     notation: &'a Notation,
 ) -> Result<Printer<'a>> {
-    let members =
-        fields.iter().zip(columns).map(|(field, it)| Member::new(field.name(), it, notation));
+    let members = fields.iter().zip(columns).map(|(field, column)| {
+        let shown = column.logical_nulls().filter(|_| !notation.null_fields);
+        Ok((shown, key(field.name())?, value(column, notation)?))
+    });
     let members = members.collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, out| {
-        let start = out.len();
-        members.iter().for_each(|member| member.print(row, out));
-        match out.get_mut(start) {
-            Some(first_comma) => *first_comma = b'{',
-            None => out.push(b'{'),
-        }
-        out.push(b'}');
+        let shown =
+            members.iter().filter(|(shown, ..)| shown.as_ref().is_none_or(|it| it.is_valid(row)));
+        enclose(out, *b"{}", ",", shown, |(_, key, print), out| {
+            put(out, key);
+            print(row, out);
+        });
     }))
 }
 
-/// One column of the objects being written.
-struct Member<'a> {
-    /// A comma, its key and a colon. The padding after them is for [`put_part`].
-    key: Vec<u8>,
-    key_length: usize,
-    /// The rows that have it.
-    shown: Option<NullBuffer>,
-    content: Content<'a>,
-}
-
-enum Content<'a> {
-    /// Strings that need no escapes, which are most of what is written.
-    Plain(&'a StringArray),
-    Printed(Printer<'a>),
-}
-
-impl<'a> Member<'a> {
-    fn new(name: &str, column: &'a ArrayRef, notation: &'a Notation) -> Result<Self> {
-        let mut key = format!(",{}:", serde_json::to_string(name)?).into_bytes();
-        let key_length = key.len();
-        key.resize(key_length.max(SHORT_PART), 0);
-        let shown = column.logical_nulls().filter(|nulls| nulls.null_count() > 0);
-        let (shown, content) = match column.as_string_opt() {
-            _ if notation.null_fields && shown.is_some() => {
-                (None, Content::Printed(value(column, notation)?))
-            }
-            Some(texts) if !needs_escape(texts.value_data()) => (shown, Content::Plain(texts)),
-            _ => (shown, Content::Printed(present(column, notation)?)),
-        };
-        Ok(Self { key, key_length, shown, content })
-    }
-
-    #[inline]
-    fn print(&self, row: usize, out: &mut Vec<u8>) {
-        if self.shown.as_ref().is_some_and(|shown| shown.is_null(row)) {
-            return;
-        }
-        put_part(out, &self.key, 0..self.key_length);
-        match &self.content {
-            Content::Plain(texts) => {
-                quoted(out, |out| put_part(out, texts.value_data(), part_of(texts, row)));
-            }
-            Content::Printed(print) => print(row, out),
-        }
-    }
+/// What comes before the value of a member.
+pub(super) fn key(name: &str) -> Result<String> {
+    Ok(serde_json::to_string(name)? + ":")
 }
 
 /// A printer for the values of `array`, NULLs among them.
@@ -154,7 +110,7 @@ fn present<'a>(array: &'a dyn Array, notation: &'a Notation) -> Result<Printer<'
 }
 
 /// One pass without an early exit, so that it is vectorised.
-fn needs_escape(bytes: &[u8]) -> bool {
+pub(super) fn needs_escape(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |any, byte| any | (*byte < b' ') | (*byte == b'"') | (*byte == b'\\'))
 }
 
@@ -162,7 +118,9 @@ fn needs_escape(bytes: &[u8]) -> bool {
 fn escaped(print: Printer) -> Printer {
     Box::new(move |row, out| {
         let start = out.len();
-        quoted(out, |out| print(row, out));
+        out.push(b'"');
+        print(row, out);
+        out.push(b'"');
         let content = &out[start + 1..out.len() - 1];
         if needs_escape(content) {
             let text = String::from_utf8_lossy(content).into_owned();
@@ -170,11 +128,4 @@ fn escaped(print: Printer) -> Printer {
             _ = serde_json::to_writer(out, &text);
         }
     })
-}
-
-#[inline]
-fn quoted(out: &mut Vec<u8>, print: impl FnOnce(&mut Vec<u8>)) {
-    out.push(b'"');
-    print(out);
-    out.push(b'"');
 }
