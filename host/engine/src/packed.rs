@@ -135,7 +135,7 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
                 Vec::from_iter(values.value_data()[first..last].iter().map(|byte| byte + 1));
             present(array, move |row, out| {
                 let part = part_of(values, row);
-                put_part(out, &raised, part.start - first..part.end - first);
+                put_part::<SHORT>(out, &raised, part.start - first..part.end - first);
                 out.push(0);
             })
         }

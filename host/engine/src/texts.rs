@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// The longest string that is copied without a call.
 pub(crate) const SHORT: usize = 32;
+/// The same for a line.
+const LINE: usize = 128;
 
 /// The strings of a column so far.
 pub struct Texts {
@@ -77,6 +79,17 @@ pub fn take(array: &dyn Array, places: &UInt32Array) -> Result<ArrayRef> {
     Ok(Arc::new(taken.finish()?))
 }
 
+/// A column of these parts of `text`, which are about as long as lines are.
+pub fn cut(text: &str, parts: impl Iterator<Item = Range<usize>>) -> Result<StringArray> {
+    let mut texts = Texts::with_capacity(0, text.len() + LINE);
+    for part in parts {
+        assert!(text.get(part.clone()).is_some(), "a part must be whole characters");
+        put_part::<LINE>(&mut texts.bytes, text.as_bytes(), part);
+        texts.offsets.push(texts.bytes.len() as i32);
+    }
+    texts.finish()
+}
+
 /// Where the value in `row` lies among the bytes of `texts`.
 #[inline(always)]
 pub(crate) fn part_of(texts: &StringArray, row: usize) -> Range<usize> {
@@ -86,9 +99,9 @@ pub(crate) fn part_of(texts: &StringArray, row: usize) -> Range<usize> {
 /// Appends a part of `bytes`. It copies too much and takes back the excess, which needs no branch
 /// that the processor could guess wrong.
 #[inline(always)]
-pub(crate) fn put_part(out: &mut Vec<u8>, bytes: &[u8], part: Range<usize>) {
-    match bytes[part.start..].first_chunk::<SHORT>() {
-        Some(more) if part.len() <= SHORT => {
+pub(crate) fn put_part<const LENGTH: usize>(out: &mut Vec<u8>, bytes: &[u8], part: Range<usize>) {
+    match bytes[part.start..].first_chunk::<LENGTH>() {
+        Some(more) if part.len() <= LENGTH => {
             let end = out.len() + part.len();
             out.extend_from_slice(more);
             out.truncate(end);

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
-use wasmhost_engine::texts::Texts;
+use wasmhost_engine::texts::{self, Texts};
 use wasmhost_engine::{Failures, Result};
 
 use super::framing::{Framing, count_lines};
+use super::marks::Marks;
 use super::splitter::Block;
 use super::{NOT_UTF8, Origin, csv, debezium, json, too_long};
 
@@ -147,6 +148,23 @@ impl TextChunk {
         framing.records(&self.block.bytes)
     }
 
+    /// All of it as a column of text, if it is for one and no line needs a closer look.
+    fn plain_lines(&self) -> Option<Result<StringArray>> {
+        let (Block { bytes, rest_of, .. }, layout) = (&self.block, &self.layout);
+        let is_plain = matches!(layout.parser, Parser::Text)
+            && rest_of.is_none()
+            && bytes.ends_with(b"\n")
+            && memchr::memchr(b'\r', bytes).is_none();
+        let text = is_plain.then(|| simdutf8::basic::from_utf8(bytes).ok())?;
+        let text = layout.fit(bytes.len(), text).ok()?;
+        let (mut ends, mut start) = (Marks::new(bytes, [b'\n']), 0);
+        let lines = std::iter::from_fn(|| {
+            let end = ends.next_from(start)?;
+            Some(std::mem::replace(&mut start, end + 1)..end)
+        });
+        Some(texts::cut(text, lines))
+    }
+
     /// The text of each record, or `None` for one that is not fit to be parsed.
     fn texts(&self, failures: &mut Failures) -> Vec<Option<&str>> {
         let Block { bytes, rest_of, .. } = &self.block;
@@ -179,6 +197,10 @@ impl Chunk for TextChunk {
 
     fn decode_only(&self, is_used: &[bool]) -> Result<Decoded> {
         let mut failures = Failures::default();
+        if let Some(lines) = self.plain_lines().transpose()? {
+            let rows = lines.len();
+            return self.layout.origin.complete(vec![Arc::new(lines)], rows, failures);
+        }
         self.layout.decode(self.texts(&mut failures), is_used, failures)
     }
 

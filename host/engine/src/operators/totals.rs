@@ -44,7 +44,7 @@ impl Total {
     /// Totals of this type, for no groups yet.
     pub fn start(&self, of: &DataType) -> Result<Box<dyn Totals>> {
         Ok(match (self, of) {
-            (Self::Bits(combine), _) => Numbers::<Int64Type>::boxed(of, *combine),
+            (Self::Bits(combine), _) => numbers::<Int64Type>(of, *combine),
             (_, DataType::Binary) => {
                 Box::new(Bytes { total: self.clone(), values: Vec::new(), size: 0 })
             }
@@ -59,28 +59,32 @@ impl Total {
     }
 
     fn numbers<T: ArrowPrimitiveType>(&self, of: &DataType) -> Box<dyn Totals> {
-        let combine: fn(T::Native, T::Native) -> T::Native = match self {
-            Self::Min => |a, b| if b.is_lt(a) { b } else { a },
-            Self::Max => |a, b| if b.is_gt(a) { b } else { a },
-            _ => ArrowNativeTypeOp::add_wrapping,
-        };
-        Numbers::<T>::boxed(of, combine)
+        match self {
+            Self::Min => numbers::<T>(of, |a, b| if b.is_lt(a) { b } else { a }),
+            Self::Max => numbers::<T>(of, |a, b| if b.is_gt(a) { b } else { a }),
+            _ => numbers::<T>(of, ArrowNativeTypeOp::add_wrapping),
+        }
     }
 }
 
-struct Numbers<T: ArrowPrimitiveType> {
+struct Numbers<T: ArrowPrimitiveType, Combine> {
     values: Vec<Option<T::Native>>,
-    combine: fn(T::Native, T::Native) -> T::Native,
+    combine: Combine,
     data_type: DataType,
 }
 
-impl<T: ArrowPrimitiveType> Numbers<T> {
-    fn boxed(of: &DataType, combine: fn(T::Native, T::Native) -> T::Native) -> Box<dyn Totals> {
-        Box::new(Self { values: Vec::new(), combine, data_type: of.clone() })
-    }
+fn numbers<T: ArrowPrimitiveType>(
+    of: &DataType,
+    combine: impl Fn(T::Native, T::Native) -> T::Native + Send + 'static,
+) -> Box<dyn Totals> {
+    Box::new(Numbers::<T, _> { values: Vec::new(), combine, data_type: of.clone() })
 }
 
-impl<T: ArrowPrimitiveType> Totals for Numbers<T> {
+impl<T, Combine> Totals for Numbers<T, Combine>
+where
+    T: ArrowPrimitiveType,
+    Combine: Fn(T::Native, T::Native) -> T::Native + Send,
+{
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, None);
         for (value, group) in values.as_primitive::<T>().iter().zip(groups) {

@@ -4,12 +4,15 @@ use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Date32Array, Float32Array, Float64Array, Int64Array,
-    StringArray, StringBuilder, StructArray, TimestampMicrosecondArray, new_null_array,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, BooleanBufferBuilder,
+    PrimitiveArray, StringArray, StringBuilder, StructArray, TimestampMicrosecondArray,
+    new_null_array,
 };
+use arrow::buffer::NullBuffer;
 use arrow::compute::{cast as arrow_cast, nullif};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType, i256,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
+    TimestampMicrosecondType, i256,
 };
 
 use super::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
@@ -201,26 +204,40 @@ fn to_text(values: &ArrayRef) -> Result<ArrayRef> {
 }
 
 fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
-    fn each<T, A: FromIterator<Option<T>>>(
-        texts: &StringArray,
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> A {
-        texts.iter().map(|text| parse(trim(text?))).collect()
-    }
     Ok(match to {
-        DataType::Boolean => Arc::new(each::<_, BooleanArray>(texts, boolean)),
-        DataType::Float32 => Arc::new(each::<_, Float32Array>(texts, float::<f32>)),
-        DataType::Float64 => Arc::new(each::<_, Float64Array>(texts, double)),
-        DataType::Date32 => Arc::new(each::<_, Date32Array>(texts, calendar::parse_date)),
-        DataType::Timestamp(..) => timestamps(each(texts, calendar::parse_timestamp)),
+        DataType::Boolean => {
+            Arc::new(BooleanArray::from_iter(texts.iter().map(|text| boolean(trim(text?)))))
+        }
+        DataType::Float32 => Arc::new(parsed::<Float32Type>(texts, float)),
+        DataType::Float64 => Arc::new(parsed::<Float64Type>(texts, double)),
+        DataType::Date32 => Arc::new(parsed::<Date32Type>(texts, calendar::parse_date)),
+        DataType::Timestamp(..) => timestamps(parsed(texts, calendar::parse_timestamp)),
         DataType::Decimal128(..) => {
             let digits = digits(to)?;
-            digits.array(each(texts, |text| {
+            digits.array(parsed(texts, |text| {
                 decimal::parse(text).and_then(|(value, scale)| digits.hold(value, scale))
             }))
         }
-        _ => arrow_cast(&each::<i64, Int64Array>(texts, |text| text.parse().ok()), to)?,
+        _ => arrow_cast(&parsed::<Int64Type>(texts, |text| text.parse().ok()), to)?,
     })
+}
+
+/// What `parse` makes of each text. Collecting options would take as long as parsing a number.
+fn parsed<T: ArrowPrimitiveType>(
+    texts: &StringArray,
+    parse: impl Fn(&str) -> Option<T::Native>,
+) -> PrimitiveArray<T> {
+    let mut is_valid = BooleanBufferBuilder::new(texts.len());
+    is_valid.append_n(texts.len(), true);
+    let values = Vec::from_iter((0..texts.len()).map(|row| {
+        let value = texts.is_valid(row).then(|| parse(trim(texts.value(row)))).flatten();
+        value.unwrap_or_else(|| {
+            is_valid.set_bit(row, false);
+            T::Native::default()
+        })
+    }));
+    let nulls = Some(NullBuffer::new(is_valid.finish())).filter(|it| it.null_count() > 0);
+    PrimitiveArray::new(values.into(), nulls)
 }
 
 #[inline]

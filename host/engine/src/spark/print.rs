@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::calendar::{self, MICROS_PER_DAY};
 use super::{interval, types};
-use crate::texts::{part_of, put_part};
+use crate::texts::{SHORT, part_of, put_part};
 use crate::{Error, Result};
 
 /// Appends the value in a row of some array to a buffer. The value must not be NULL.
@@ -52,7 +52,7 @@ pub fn printer(array: &dyn Array, style: Style) -> Result<Printer<'_>> {
         of if types::is_interval(of) => interval::printer(array)?,
         DataType::Utf8 => {
             let values = array.as_string::<i32>();
-            Box::new(|row, out| put_part(out, values.value_data(), part_of(values, row)))
+            Box::new(|row, out| put_part::<SHORT>(out, values.value_data(), part_of(values, row)))
         }
         DataType::Binary => {
             let values = array.as_binary::<i32>();
