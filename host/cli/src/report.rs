@@ -57,14 +57,19 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
     if open_windows > 0 {
         info!("the watermark has not yet closed {}", counted(open_windows, "window"));
     }
-    if rejected > 0 {
-        let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));
-        warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
-    }
+    rejections(rejected, checkpoint);
     if refused_files > 0 {
         warn!(refused_files, "could not use {}", counted(refused_files, "file"));
     }
     if rejected + refused_files > 0 && !was_stopped { Exit::SomeRejected } else { Exit::Done }
+}
+
+/// Tells of rejected records, if there are any.
+pub fn rejections(rejected: u64, checkpoint: Option<&Path>) {
+    if rejected > 0 {
+        let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));
+        warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
+    }
 }
 
 /// Writes a line of a command's result to standard output.

@@ -15,7 +15,7 @@ use crate::format::{debezium, same_name};
 use crate::{Connectors, KAFKA, STANDARD_INPUT, STATSD, kafka, local_path};
 
 /// The options that Spark has no equal of, besides some of Kafka's.
-const REFUSED: [&str; 9] = [
+const REFUSED: [&str; 8] = [
     "cleanSource",
     "encoding",
     "locale",
@@ -24,7 +24,6 @@ const REFUSED: [&str; 9] = [
     "maxRecordBytes",
     "onReplace",
     "sourceArchiveDir",
-    "kafka.transactional.id",
 ];
 
 /// A source, a table or a sink. Its options may hold secrets, so it cannot be printed.

@@ -17,8 +17,7 @@ use wasmhost_engine::run::Control;
 use wasmhost_engine::{Error, IoContext, Mistake, Result};
 
 use super::Spec;
-use crate::figures::counted;
-use crate::report::Exit;
+use crate::report::{self, Exit};
 
 /// How many of Spark's last lines are shown if the driver dies without a word of its own.
 const LAST_LINES: usize = 20;
@@ -72,13 +71,8 @@ pub fn run(python: &Path, spec: &Spec, control: &Control) -> Result<Exit> {
     });
     driver.wait().doing("wait for", python)?;
     let rejected = rejected?;
-    if rejected == 0 {
-        return Ok(Exit::Done);
-    }
-    let place =
-        spec.checkpoint.as_ref().map(|it| format!("; see {}", it.join("rejected").display()));
-    warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
-    Ok(if control.is_stopping() { Exit::Done } else { Exit::SomeRejected })
+    report::rejections(rejected, spec.checkpoint.as_deref());
+    Ok(if rejected > 0 && !control.is_stopping() { Exit::SomeRejected } else { Exit::Done })
 }
 
 /// Gives the number of records that were rejected, once the driver and Spark have ended.
