@@ -197,6 +197,36 @@ fn any_value_names_one_folder_inside_the_output_and_reads_back() {
 }
 
 #[test]
+fn a_row_that_its_partition_cannot_hold_costs_its_own_record() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (k INT, text STRING) USING json OPTIONS (path = 'in');
+         CREATE SINK o USING text OPTIONS (path = 'out', partitionBy = 'k');
+         INSERT INTO o SELECT * FROM s",
+    );
+    let rows = [(1, "a"), (2, "b"), (1, "c"), (2, "d\nd"), (2, "e"), (1, "f")];
+    scratch
+        .put("in/a.json", json!(rows.map(|(k, text)| json!({"k": k, "text": text}))).to_string());
+    scratch.once().exits(SOME_REJECTED).says("it has a line break");
+    let written = scratch.visible("out").into_iter().map(|file| scratch.read(file));
+    assert_eq!(Vec::from_iter(written), ["a\nc\nf\n", "b\ne\n"]);
+}
+
+#[test]
+fn lines_of_any_length_are_the_same_whatever_ends_them() {
+    let lines = Vec::from_iter((0..300).map(|n| "é".repeat(n / 2) + &"x".repeat(n % 2)));
+    for end in ["\n", "\r\n", "\r"] {
+        let scratch = Scratch::with_job(
+            "CREATE SOURCE s USING text OPTIONS (path = 'in');
+             CREATE SINK o USING json OPTIONS (path = 'out');
+             INSERT INTO o SELECT * FROM s",
+        );
+        scratch.put("in/a.txt", lines.join(end) + end);
+        scratch.once().exits(DONE);
+        assert_eq!(scratch.column("out", "value"), lines);
+    }
+}
+
+#[test]
 fn csv_output_is_quoted_and_holds_no_formula() {
     let scratch = Scratch::new();
     let texts = "a,\"b\"\n=1+1\n-cmd|x\n@SUM(A1)\n-1.5e3\n+47 (22) 555-0100\n@ada\n";

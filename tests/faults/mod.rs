@@ -5,6 +5,7 @@ mod campaign;
 mod disk;
 mod endurance;
 mod fuzz;
+mod large;
 pub mod workload;
 
 use crate::harness::BINARY;

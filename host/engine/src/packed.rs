@@ -359,6 +359,15 @@ mod tests {
         }
 
         #[test]
+        fn a_string_is_packed_the_same_with_no_null_beside_it(
+            texts in prop::collection::vec("[a\0é]{0,40}", 1..12),
+        ) {
+            let rows = texts.len();
+            let column: ArrayRef = Arc::new(StringArray::from_iter(texts.into_iter().map(Some).chain([None])));
+            prop_assert_eq!(&packed(&[column.slice(1, rows - 1)]), &packed(&[column])[1..rows]);
+        }
+
+        #[test]
         fn what_is_packed_unpacks_the_same(rows in prop::collection::vec(any::<Row>(), 2..12)) {
             let columns = columns_of(&rows).map(|column| column.slice(1, rows.len() - 1));
             let fields = columns.iter().map(|c| Field::new("c", c.data_type().clone(), true));

@@ -157,3 +157,37 @@ fn ends(key: &[u8]) -> [u64; 2] {
         [key.iter().fold(0, |all, byte| all << 8 | u64::from(*byte)), 0]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 50, ..Default::default() })]
+
+        /// The long keys differ only between their ends.
+        #[test]
+        fn keys_are_numbered_as_a_map_numbers_them(
+            chunks in prop::collection::vec(prop::collection::vec("[a\0]{0,10}|x{8}[ab]{0,8}x{8}", 0..400), 1..4),
+        ) {
+            let (mut set, mut map) = (KeySet::default(), HashMap::new());
+            for chunk in chunks {
+                let mut keys = Packed::default();
+                chunk.iter().for_each(|key| keys.push(|out| out.extend(key.bytes())));
+                let known = Vec::from_iter(chunk.iter().map(|key| map.get(key).map(|it| *it as u32)));
+                prop_assert_eq!(set.find_all(&keys), known);
+
+                let numbers = chunk.into_iter().map(|key| {
+                    let next = map.len();
+                    *map.entry(key).or_insert(next)
+                });
+                prop_assert_eq!(set.add_all(&keys), Vec::from_iter(numbers));
+            }
+        }
+    }
+}
