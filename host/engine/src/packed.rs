@@ -26,7 +26,7 @@ use arrow::datatypes::{DataType, Fields};
 
 use crate::spark::lists::Lists;
 use crate::spark::types;
-use crate::texts::{SHORT, overwrite, part_of, put_part};
+use crate::texts::{SHORT, bytes_of, overwrite, part_of, put_part};
 use crate::{Error, Failures, Result};
 
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -56,9 +56,7 @@ impl Packed {
 
     /// The most usual key is one string, and the size of that is known beforehand.
     fn of_texts(texts: &StringArray) -> Self {
-        let length = (texts.offsets().last() - texts.offsets().first()) as usize;
-        // All is raised by one at the end, which makes a 0 of each 255.
-        let size = length + 2 * texts.len();
+        let size = bytes_of(texts).len() + 2 * texts.len();
         let (mut bytes, mut end) = (vec![0; size + SHORT], 0);
         let (out, source) = (&mut bytes[..], texts.value_data());
         let ends = Vec::from_iter(texts.offsets().windows(2).map(move |bounds| {
@@ -69,6 +67,7 @@ impl Packed {
             end
         }));
         bytes.truncate(size);
+        // This also makes a 1 of the 0 before each string, and a 0 of the 255 after it.
         bytes.iter_mut().for_each(|byte| *byte = byte.wrapping_add(1));
         Self { bytes, ends }
     }
@@ -129,10 +128,8 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
         }
         DataType::Utf8 => {
             let values = array.as_string::<i32>();
-            let (first, last) =
-                (values.offsets().first() as usize, values.offsets().last() as usize);
-            let raised =
-                Vec::from_iter(values.value_data()[first..last].iter().map(|byte| byte + 1));
+            let first = values.offsets().first() as usize;
+            let raised = Vec::from_iter(bytes_of(values).iter().map(|byte| byte + 1));
             present(array, move |row, out| {
                 let part = part_of(values, row);
                 put_part::<SHORT>(out, &raised, part.start - first..part.end - first);

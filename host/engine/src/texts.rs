@@ -45,8 +45,8 @@ impl Texts {
     pub fn finish(mut self) -> Result<StringArray> {
         check_size(self.bytes.len())?;
         let (offsets, nulls) = (OffsetBuffer::new(self.offsets.into()), self.nulls.finish());
-        // SAFETY: Whole strings were put end to end, each with its offset and its bit, and no
-        // offset has overflowed.
+        // SAFETY: Whole strings were put end to end, each with its offset, and no offset has
+        // overflowed. There is a bit for each string, or for none.
         Ok(unsafe { StringArray::new_unchecked(offsets, self.bytes.into(), nulls) })
     }
 }
@@ -88,6 +88,11 @@ pub fn cut(text: &str, parts: impl Iterator<Item = Range<usize>>) -> Result<Stri
         texts.offsets.push(texts.bytes.len() as i32);
     }
     texts.finish()
+}
+
+/// The bytes of all rows of `texts`, which may be a slice of a longer column.
+pub(crate) fn bytes_of(texts: &StringArray) -> &[u8] {
+    &texts.value_data()[texts.offsets().first() as usize..texts.offsets().last() as usize]
 }
 
 /// Where the value in `row` lies among the bytes of `texts`.

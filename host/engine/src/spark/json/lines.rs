@@ -10,7 +10,7 @@ use arrow::buffer::NullBuffer;
 
 use super::write::{Notation, key, needs_escape, value};
 use crate::Result;
-use crate::texts::{SHORT, overwrite};
+use crate::texts::{SHORT, bytes_of, overwrite};
 
 /// One line for each row.
 pub fn lines(table: &RecordBatch, notation: &Notation) -> Result<Vec<u8>> {
@@ -87,8 +87,7 @@ type Values<'a> = (Cow<'a, [u8]>, Vec<usize>);
 /// The column's own bytes, if it is of strings that need no escapes.
 fn plain(column: &dyn Array) -> Option<Values<'_>> {
     let texts = column.as_string_opt::<i32>()?;
-    let (first, last) = (texts.offsets().first(), texts.offsets().last());
-    let bytes = &texts.value_data()[first as usize..last as usize];
+    let (bytes, first) = (bytes_of(texts), texts.offsets().first());
     let bounds = texts.offsets().iter().map(|offset| (offset - first) as usize);
     (!needs_escape(bytes)).then(|| (bytes.into(), bounds.collect()))
 }

@@ -1,11 +1,12 @@
 //! Values as JSON.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Date32Type, Fields, TimestampMicrosecondType};
 
 use crate::Result;
 use crate::spark::print::{Printer, Style, each, enclose, or_else, printer, put};
 use crate::spark::time_pattern::TimePattern;
+use crate::texts::{SHORT, bytes_of, part_of, put_part};
 
 /// The options of Spark that say how values are written.
 #[derive(Debug, Default, Clone)]
@@ -41,7 +42,11 @@ fn object<'a>(
 ) -> Result<Printer<'a>> {
     let members = fields.iter().zip(columns).map(|(field, column)| {
         let shown = column.logical_nulls().filter(|_| !notation.null_fields);
-        Ok((shown, key(field.name())?, value(column, notation)?))
+        let print = match column.as_string_opt() {
+            Some(texts) if !needs_escape(bytes_of(texts)) => or_else(texts, "null", plain(texts)),
+            _ => value(column, notation)?,
+        };
+        Ok((shown, key(field.name())?, print))
     });
     let members = members.collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, out| {
@@ -52,6 +57,15 @@ fn object<'a>(
             print(row, out);
         });
     }))
+}
+
+/// A printer for strings that need no escapes.
+fn plain(texts: &StringArray) -> Printer<'_> {
+    Box::new(|row, out| {
+        out.push(b'"');
+        put_part::<SHORT>(out, texts.value_data(), part_of(texts, row));
+        out.push(b'"');
+    })
 }
 
 /// What comes before the value of a member.
