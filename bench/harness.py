@@ -42,9 +42,11 @@ def once(binary: Path, job: str, *flags: str) -> Command:
     return [binary, "run", HERE / f"{job}.sql", "--once", "--checkpoint", "ckpt", *flags]
 
 
-def run(command: Command, data: Path, digest: Callable[[Path], str]) -> Run:
+def run(
+    command: Command, data: Path, digest: Callable[[Path], str], within: Path | None = None
+) -> Run:
     """Runs a command that reads $DATA and writes $OUT. If it prints a number, that is its time."""
-    with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory(dir=within) as work:
         settings = os.environ | {"DATA": str(data), "OUT": f"{work}/out", "WASMHOST_LOG": "error"}
         # No engine pays for writing back what the one before it left in the page cache.
         os.sync()
@@ -60,10 +62,13 @@ def run(command: Command, data: Path, digest: Callable[[Path], str]) -> Run:
 
 
 def race(
-    entrants: Sequence[tuple[Command, Path]], runs: int, digest: Callable[[Path], str]
+    entrants: Sequence[tuple[Command, Path]],
+    runs: int,
+    digest: Callable[[Path], str],
+    within: Path | None = None,
 ) -> list[Run]:
     """Runs each command on its data in turn, and gives each one's median time and highest peak."""
-    rounds = [[run(*entrant, digest) for entrant in entrants] for _ in range(runs)]
+    rounds = [[run(*entrant, digest, within) for entrant in entrants] for _ in range(runs)]
     if len({one.digest for round_ in rounds for one in round_}) != 1:
         sys.exit(f"these disagree: {entrants}")
     return [

@@ -8,6 +8,8 @@ from pathlib import Path
 from harness import arguments, once, race, row, run, table
 from workloads import WORKLOADS, Workload
 
+IN_MEMORY = Path("/dev/shm")
+
 
 def spoil(clean: Path, dirty: Path) -> None:
     """Copies the input, and after every 99 records adds the first third of the last one."""
@@ -24,6 +26,7 @@ def measure(workload: Workload, folder: Path, options: argparse.Namespace) -> li
     spoil(files, folder / "dirty")
     entrants = [(usual, files), (alone, files), (usual, folder / "dirty")]
     clean, single, dirty = race(entrants, options.runs, workload.digest)
+    fast, slow = race(entrants[:2], options.runs, workload.digest, within=IN_MEMORY)
 
     one = workload.generate(folder / "one", options.rows, files=1)
     both, each = race([(usual, one), (alone, one)], options.runs, workload.digest)
@@ -32,6 +35,7 @@ def measure(workload: Workload, folder: Path, options: argparse.Namespace) -> li
     return [
         f"{single.seconds / clean.seconds:.2f}",
         f"{each.seconds / both.seconds:.2f}",
+        f"{slow.seconds / fast.seconds:.2f}",
         f"{dirty.seconds / clean.seconds:.2f}",
         f"{clean.peak_mib:.0f}",
         f"{long.peak_mib:.0f}",
@@ -44,6 +48,7 @@ def main() -> None:
         "Job",
         "Times as fast as on one thread",
         "The same on one file",
+        "The same writing to memory",
         "Time with 1% malformed",
         "Peak MiB",
         "At ten times the records",

@@ -218,11 +218,13 @@ fn lines_of_any_length_are_the_same_whatever_ends_them() {
         let scratch = Scratch::with_job(
             "CREATE SOURCE s USING text OPTIONS (path = 'in');
              CREATE SINK o USING json OPTIONS (path = 'out');
-             INSERT INTO o SELECT * FROM s",
+             INSERT INTO o SELECT value, 1 DIV (octet_length(value) - 201) AS n FROM s",
         );
         scratch.put("in/a.txt", lines.join(end) + end);
-        scratch.once().exits(DONE);
-        assert_eq!(scratch.column("out", "value"), lines);
+        scratch.once().exits(SOME_REJECTED);
+        assert_eq!(scratch.column("out", "value"), [&lines[..201], &lines[202..]].concat());
+        assert_eq!(scratch.column("ckpt/rejected", "record"), lines[201..202]);
+        assert_eq!(scratch.column("ckpt/rejected", "position"), ["in/a.txt:202"]);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, StringArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
@@ -71,7 +72,7 @@ impl Parser {
 
 impl Layout {
     pub fn chunk(self: &Arc<Self>, block: Block) -> Box<dyn Chunk> {
-        Box::new(TextChunk { layout: self.clone(), block })
+        Box::new(TextChunk { layout: self.clone(), block, plain_offsets: OnceLock::new() })
     }
 
     /// Whether `block` has a record that will be rejected, and not kept whole.
@@ -139,6 +140,8 @@ impl Layout {
 struct TextChunk {
     layout: Arc<Layout>,
     block: Block,
+    /// Those of its [`plain_lines`](Self::plain_lines), which spare a search for the rejected ones.
+    plain_offsets: OnceLock<OffsetBuffer<i32>>,
 }
 
 impl TextChunk {
@@ -163,6 +166,25 @@ impl TextChunk {
             Some(std::mem::replace(&mut start, end + 1)..end)
         });
         Some(texts::cut(text, lines))
+    }
+
+    /// The line that each of these records begins on, and where it lies. The numbers ascend.
+    fn places(&self, numbers: &[usize]) -> Vec<(u64, Range<usize>)> {
+        let (bytes, mut line) = (&self.block.bytes, self.block.line);
+        if let Some(offsets) = self.plain_offsets.get() {
+            // The column lacks the line break of each line before it.
+            let place = |n: usize| offsets[n] as usize + n..offsets[n + 1] as usize + n;
+            return Vec::from_iter(numbers.iter().map(|n| (line + *n as u64, place(*n))));
+        }
+        let (mut wanted, mut counted) = (numbers.iter().peekable(), 0);
+        let records =
+            self.records().enumerate().filter(|(number, _)| wanted.next_if_eq(&number).is_some());
+        let places = records.map(|(_, record)| {
+            line +=
+                count_lines(&bytes[std::mem::replace(&mut counted, record.start)..record.start]);
+            (line, record)
+        });
+        places.collect()
     }
 
     /// The text of each record, or `None` for one that is not fit to be parsed.
@@ -199,6 +221,7 @@ impl Chunk for TextChunk {
         let mut failures = Failures::default();
         if let Some(lines) = self.plain_lines().transpose()? {
             let rows = lines.len();
+            self.plain_offsets.get_or_init(|| lines.offsets().clone());
             return self.layout.origin.complete(vec![Arc::new(lines)], rows, failures);
         }
         self.layout.decode(self.texts(&mut failures), is_used, failures)
@@ -206,12 +229,7 @@ impl Chunk for TextChunk {
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
         let (Layout { origin, most_record_bytes, .. }, bytes) = (&*self.layout, &self.block.bytes);
-        let (mut wanted, mut line, mut counted) = (numbers.iter().peekable(), self.block.line, 0);
-        let records =
-            self.records().enumerate().filter(|(number, _)| wanted.next_if_eq(&number).is_some());
-        let originals = records.map(|(_, record)| {
-            line += count_lines(&bytes[counted..record.start]);
-            counted = record.start;
+        let originals = self.places(numbers).into_iter().map(|(line, record)| {
             let too_long = record.len() > *most_record_bytes;
             let kept = if too_long { record.len().min(KEPT_BYTES) } else { record.len() };
             let bytes = bytes[record][..kept].to_vec();
