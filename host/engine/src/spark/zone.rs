@@ -1,9 +1,9 @@
 //! Time zones, by the names that Java knows them by.
 
-use chrono::{DateTime, Offset, TimeDelta, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 
-use super::calendar::{MICROS_PER_SECOND, Scanner};
+use super::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, Scanner};
 
 /// Java's old names of three letters, where the zone database has none or means something else.
 const SHORT_NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney \
@@ -46,7 +46,7 @@ impl Zone {
         let seconds = match self {
             Self::Fixed(seconds) => seconds,
             Self::Region(region) => {
-                let instant = DateTime::from_timestamp_micros(micros)?.naive_utc();
+                let instant = within_table(micros)?;
                 region.offset_from_utc_datetime(&instant).fix().local_minus_utc().into()
             }
         };
@@ -59,7 +59,7 @@ impl Zone {
         let seconds = match self {
             Self::Fixed(seconds) => seconds,
             Self::Region(region) => {
-                let local = DateTime::from_timestamp_micros(micros)?.naive_utc();
+                let local = within_table(micros)?;
                 let offset = |time| region.offset_from_local_datetime(&time).earliest();
                 let day_before = || offset(local.checked_sub_signed(TimeDelta::days(1))?);
                 offset(local).or_else(day_before)?.fix().local_minus_utc().into()
@@ -67,6 +67,28 @@ impl Zone {
         };
         micros.checked_sub(seconds * MICROS_PER_SECOND)
     }
+}
+
+/// The time itself, or if it is past chrono-tz's table, one in the table with the same offset.
+///
+/// The table ends with 2099, while in Java a zone's last rules hold for ever. They name days such
+/// as the second Sunday of March, and none between New Year and March. So two years that begin
+/// with March on the same weekday change their clocks on the same days.
+fn within_table(micros: i64) -> Option<NaiveDateTime> {
+    /// 2099-03-01.
+    const LAST_MARCH: i64 = 47_176 * MICROS_PER_DAY;
+    /// Dates and weekdays repeat after 400 years.
+    const CYCLE: i64 = 146_097 * MICROS_PER_DAY;
+    let time = |micros| Some(DateTime::from_timestamp_micros(micros)?.naive_utc());
+    if micros < LAST_MARCH {
+        return time(micros);
+    }
+    let time = time(LAST_MARCH + (micros - LAST_MARCH) % CYCLE)?;
+    let march = |year| NaiveDate::from_ymd_opt(year, 3, 1);
+    let own = march(time.year() - i32::from(time.month() < 3))?;
+    // Until 2087, some zones have changes that follow no rule.
+    let twin = (2088..2099).filter_map(march).find(|twin| twin.weekday() == own.weekday())?;
+    Some(time - (own - twin))
 }
 
 /// Reads `2`, `02`, `2:30`, `0230` or `02:30:00`.
@@ -83,4 +105,31 @@ fn offset_seconds(text: &str) -> Option<i64> {
         seconds += scanner.number(1, 2).filter(|n| *n < 60 && scanner.0.is_empty())? * unit;
     }
     (parts.len() <= 3 && seconds <= 18 * 3600).then_some(seconds.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::Weekday;
+
+    use super::*;
+
+    const HOUR: i64 = 3600 * MICROS_PER_SECOND;
+
+    #[test]
+    fn clocks_go_on_changing_by_their_last_rules() {
+        let zone = Zone::named("America/New_York").unwrap();
+        for year in (2090..2510).chain([9999, 200_000]) {
+            let sunday = |month, nth| {
+                let day = NaiveDate::from_weekday_of_month_opt(year, month, Weekday::Sun, nth);
+                day.unwrap().and_hms_opt(0, 0, 0).unwrap().and_utc().timestamp_micros()
+            };
+            let (spring, autumn) = (sunday(3, 2) + 7 * HOUR, sunday(11, 1) + 6 * HOUR);
+            for (instant, behind) in [(spring - 1, 5), (spring, 4), (autumn - 1, 4), (autumn, 5)] {
+                assert_eq!(zone.to_local(instant), Some(instant - behind * HOUR), "{year}");
+            }
+            // Half past two is skipped in spring, and half past one comes twice in autumn.
+            assert_eq!(zone.to_utc(sunday(3, 2) + 5 * HOUR / 2), Some(spring + HOUR / 2));
+            assert_eq!(zone.to_utc(sunday(11, 1) + 3 * HOUR / 2), Some(autumn - HOUR / 2));
+        }
+    }
 }
