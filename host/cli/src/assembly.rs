@@ -1,5 +1,7 @@
 //! Puts a job together from its file or its flags, and goes on past mistakes to find them all.
 
+use std::fs::File;
+use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +24,9 @@ use crate::loader::Loader;
 
 /// Where checkpoints go by default, beside the job.
 const CHECKPOINTS: &str = ".wasmhost";
+
+/// Each byte may be a token, which takes about a hundred.
+const MAX_JOB_BYTES: usize = 4 << 20;
 
 /// A job on its way from text to plan, with the mistakes that have been found so far.
 pub struct Draft<'a> {
@@ -197,8 +202,14 @@ impl<'a> Draft<'a> {
 
 fn read(path: &Path) -> Result<JobText, Mistake> {
     let name = path.display().to_string();
-    let bytes = std::fs::read(path)
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_JOB_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|cause| Mistake::new(format!("cannot read job {name}: {cause}")))?;
+    if bytes.len() > MAX_JOB_BYTES {
+        let limit = MAX_JOB_BYTES >> 20;
+        return Err(Mistake::new(format!("job {name} is over the limit of {limit} MiB")));
+    }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(JobText { name, text: text.into_owned() }),
         _ => Err(Mistake::new(format!("job {name} is not text in UTF-8"))

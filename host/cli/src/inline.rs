@@ -29,7 +29,14 @@ pub fn path(flag: &Option<String>) -> Option<&str> {
 /// The brokers and the topic of `kafka://HOST:PORT/TOPIC`.
 fn topic(path: &str) -> Option<(&str, &str)> {
     let address = path.strip_prefix("kafka://")?;
-    Some(address.split_once('/').unwrap_or((address, "")))
+    Some(split_address(address).unwrap_or((address, "")))
+}
+
+/// The host and the path. A password ahead of the host stays whole, so that it can be masked.
+fn split_address(address: &str) -> Option<(&str, &str)> {
+    let host = address.rfind('@').unwrap_or(0);
+    let slash = host + address[host..].find('/')?;
+    Some((&address[..slash], &address[slash + 1..]))
 }
 
 /// The source, and the sink if it is not standard output.
@@ -74,7 +81,7 @@ fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
         return declare(Kind::Sink, SINK, KAFKA, address.into_iter().chain(kafka_options));
     }
     if let Some(address) = to.strip_prefix("statsd://") {
-        let (address, prefix) = address.split_once('/').unwrap_or((address, "wasmhost"));
+        let (address, prefix) = split_address(address).unwrap_or((address, "wasmhost"));
         return declare(Kind::Sink, SINK, STATSD, [("address", address), ("prefix", prefix)]);
     }
     let name = Path::new(to).file_name().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -1,15 +1,20 @@
 //! The text of a job, and a mistake shown in its place there.
 
 use std::io::IsTerminal;
+use std::ops::Range;
 
 use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
-    MietteSpanContents, Report, SourceCode, SourceOffset, SourceSpan, SpanContents,
+    MietteSpanContents, Report, SourceCode, SourceSpan, SpanContents,
 };
 use wasmhost_engine::Mistake;
-use wasmhost_engine::job::{Location, Span};
+use wasmhost_engine::job::Span;
+use wasmhost_engine::job::secrets::Secrets;
 
 use crate::log;
+
+/// So much of a line is shown on either side of a mistake, and twice as much of the mistake.
+const CONTEXT_BYTES: usize = 400;
 
 #[derive(Debug, Default, Clone)]
 pub struct JobText {
@@ -17,8 +22,9 @@ pub struct JobText {
     pub text: String,
 }
 
-pub fn render(mistake: &Mistake, job: &JobText) -> String {
-    let snippet = mistake.span.map(|span| snippet(span, job));
+/// `secrets` are those of the job called `name`.
+pub fn render(mistake: &Mistake, name: &str, secrets: &Secrets) -> String {
+    let snippet = mistake.span.map(|span| Snippet::new(span, name, secrets).draw());
     let help = mistake.help.as_ref().map(|help| format!("help: {}\n", log::printable(help)));
     format!(
         "error: {}\n{}{}",
@@ -28,50 +34,65 @@ pub fn render(mistake: &Mistake, job: &JobText) -> String {
     )
 }
 
-/// The lines of `span`, with it underlined.
-fn snippet(span: Span, job: &JobText) -> String {
-    let offset = |at: Location| {
-        SourceOffset::from_location(&job.text, at.line as usize, at.column as usize).offset()
-    };
-    let place = MietteDiagnostic::new("")
-        .with_label(LabeledSpan::underline(offset(span.start)..offset(span.end)));
-    let place = Report::new(place).with_source_code(job.clone());
-    let in_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let theme =
-        if in_colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
-    let mut drawn = String::new();
-    let _ = GraphicalReportHandler::new_themed(theme).render_report(&mut drawn, place.as_ref());
-    // The first line is miette's heading for the message, which we write ourselves.
-    drawn.split_inclusive('\n').skip(1).collect()
+/// The lines of a mistake, and none of their neighbours.
+struct Snippet {
+    name: String,
+    lines: String,
+    /// The mistake's place in `lines`, and in the job.
+    place: Range<usize>,
+    span: Span,
 }
 
-/// Shows whole lines and none of their neighbours, which miette has no setting for.
-impl SourceCode for JobText {
+impl Snippet {
+    fn new(span: Span, name: &str, secrets: &Secrets) -> Self {
+        let (text, Range { start, end }) = secrets.masked(span);
+        let end = end.min(text.floor_char_boundary(start + 2 * CONTEXT_BYTES));
+        let before = text[..start].rsplit('\n').next().unwrap_or_default();
+        let after = text[end..].lines().next().unwrap_or_default();
+        let head = &before[before.ceil_char_boundary(before.len().saturating_sub(CONTEXT_BYTES))..];
+        let tail = &after[..after.floor_char_boundary(CONTEXT_BYTES)];
+        let cut = |kept: &str, whole: &str| if kept.len() < whole.len() { "…" } else { "" };
+        let printable =
+            |part: &str| part.split('\t').map(log::printable).collect::<Vec<_>>().join("\t");
+        let [head, own, tail] = [
+            printable(&[cut(head, before), head].concat()),
+            printable(&text[start..end]),
+            printable(&[tail, cut(tail, after), "\n"].concat()),
+        ];
+        let place = head.len()..head.len() + own.len();
+        Self { name: name.into(), lines: head + &own + &tail, place, span }
+    }
+
+    /// With the mistake underlined.
+    fn draw(self) -> String {
+        let place =
+            MietteDiagnostic::new("").with_label(LabeledSpan::underline(self.place.clone()));
+        let place = Report::new(place).with_source_code(self);
+        let in_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let theme =
+            if in_colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+        let mut drawn = String::new();
+        let _ = GraphicalReportHandler::new_themed(theme).render_report(&mut drawn, place.as_ref());
+        // The first line is miette's heading for the message, which we write ourselves.
+        drawn.split_inclusive('\n').skip(1).collect()
+    }
+}
+
+impl SourceCode for Snippet {
     fn read_span<'a>(
         &'a self,
-        span: &SourceSpan,
+        _: &SourceSpan,
         _: usize,
         _: usize,
     ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (before, _) =
-            self.text.split_at_checked(span.offset()).ok_or(MietteError::OutOfBounds)?;
-        let (_, after) = self
-            .text
-            .split_at_checked(span.offset() + span.len())
-            .ok_or(MietteError::OutOfBounds)?;
-        let start = before.rfind('\n').map_or(0, |end| end + 1);
-        let end =
-            self.text.len() - after.len() + after.find('\n').map_or(after.len(), |end| end + 1);
-        let (lines, line, column) =
-            (&self.text[start..end], before.matches('\n').count(), before[start..].chars().count());
-        let (name, count) = (self.name.clone(), lines.lines().count());
+        let at = self.span.start;
         Ok(Box::new(MietteSpanContents::new_named(
-            name,
-            lines.as_bytes(),
-            (start..end).into(),
-            line,
-            column,
-            count,
+            self.name.clone(),
+            self.lines.as_bytes(),
+            (0..self.lines.len()).into(),
+            at.line.saturating_sub(1) as usize,
+            at.column.saturating_sub(1) as usize,
+            self.lines.lines().count(),
         )))
     }
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::plugins::Load;
 use wasmhost_engine::terminal::PROGRESS;
-use wasmhost_sandbox::{Limits, Plugin, Sandbox, Settings, Wasm};
+use wasmhost_sandbox::{Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::arguments::PluginLimits;
 use crate::log;
@@ -23,17 +24,32 @@ const LARGE: ByteSize = ByteSize::mib(1);
 /// Beside a job that keeps every core busy, this leaves a compilation a quarter of the time.
 const NICENESS: i32 = 5;
 
+const COMPILER_FLAG: &str = "--serve-as-compiler";
+
 /// The file `name` under `base`, or if there is none, the bundled plugin of that name.
 pub fn read(name: &Path, base: &Path) -> Result<Wasm, Mistake> {
     let path = base.join(name);
-    std::fs::read(&path).map(Wasm::new).or_else(|cause| {
-        let name = name.to_str().filter(|_| cause.kind() == ErrorKind::NotFound);
-        name.and_then(Wasm::bundled).ok_or_else(|| {
-            Mistake::new(format!("cannot read plugin {}: {cause}", path.display())).help(
+    Wasm::read(&path).or_else(|cause| {
+        let mistake = Mistake::new(format!("cannot read plugin {}: {cause}", path.display()));
+        if cause.kind() != ErrorKind::NotFound {
+            return Err(mistake);
+        }
+        name.to_str().and_then(Wasm::bundled).ok_or_else(|| {
+            mistake.help(
                 "strlen.wasm and jsonparse.wasm are built in; any other is the path of a file",
             )
         })
     })
+}
+
+/// Compiles one plugin and exits, if a [`Loader`] has started this process for that.
+pub fn serve_if_compiler() {
+    if std::env::args_os().skip(1).eq([COMPILER_FLAG]) {
+        for signal in [SIGINT, SIGTERM] {
+            let _ = signal_hook::flag::register(signal, Arc::default());
+        }
+        Compiler::serve();
+    }
 }
 
 pub struct Loader {
@@ -64,7 +80,13 @@ impl Loader {
     fn compile(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, String> {
         let sandbox = self.sandbox.get_or_init(|| {
             let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
-            Sandbox::new(self.limits, cache.as_deref()).map_err(|cause| cause.to_string())
+            // This very program, even if an upgrade has since replaced its file.
+            let compiler = Compiler {
+                program: "/proc/self/exe".into(),
+                arguments: vec![COMPILER_FLAG.into()],
+            };
+            let sandbox = Sandbox::new(self.limits, cache.as_deref());
+            sandbox.map(|it| it.with_compiler(compiler)).map_err(|cause| cause.to_string())
         });
         let (sandbox, size) = (sandbox.as_ref()?, ByteSize(wasm.bytes().len() as u64));
         let (began, has_settings) = (Instant::now(), !settings.is_empty());
@@ -85,14 +107,17 @@ impl Loader {
     }
 }
 
-/// Runs a compilation on threads that give way to those of the job.
+/// Runs a compilation so that it gives way to the job.
 fn politely<T: Send>(compile: impl FnOnce() -> T + Send) -> Result<T, String> {
-    let pool = rayon_core::ThreadPoolBuilder::new()
-        .stack_size(8 << 20)
-        // On Linux that is the calling thread alone.
-        .start_handler(|_| _ = rustix::process::nice(NICENESS))
-        .build();
-    Ok(pool.map_err(|cause| cause.to_string())?.install(compile))
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, || {
+            // On Linux that is the calling thread alone, and the processes that it starts.
+            _ = rustix::process::nice(NICENESS);
+            compile()
+        });
+        let outcome = thread.map_err(|cause| cause.to_string())?.join();
+        Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// A spinner with the time so far, or away from a terminal, a line in the log.

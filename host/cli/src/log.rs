@@ -12,6 +12,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+use wasmhost_engine::job::secrets::mask_credentials;
 use wasmhost_engine::terminal;
 
 /// Holds `error`, `warn`, `info` or `debug`.
@@ -56,12 +57,14 @@ pub fn may_draw() -> bool {
     foreground == Ok(rustix::process::getpgrp()) && !is_json() && tracing::enabled!(Level::INFO)
 }
 
-/// Standard error, with the lines of progress out of the way.
+/// Standard error, with the lines of progress out of the way. Any message may quote a URL.
 struct Aside;
 
 impl Write for Aside {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        terminal::aside(|| io::stderr().write_all(line)).map(|()| line.len())
+        let text = String::from_utf8_lossy(line);
+        terminal::aside(|| io::stderr().write_all(mask_credentials(&text).as_bytes()))
+            .map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

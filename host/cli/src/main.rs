@@ -37,7 +37,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {
-    let Arguments { command, log_format } = Arguments::parse();
+    loader::serve_if_compiler();
+    let Arguments { command, log_format } =
+        Arguments::try_parse().unwrap_or_else(|error| report::without_secrets(error).exit());
     log::start(log_format);
     let thread = std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES);
     let exit = match thread.spawn(move || execute(&command)) {

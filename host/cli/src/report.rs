@@ -3,8 +3,10 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use clap::error::{ContextKind, ContextValue};
 use tracing::{error, info, warn};
 use wasmhost_engine::Error;
+use wasmhost_engine::job::secrets::{MASK, Secrets, mask_credentials};
 use wasmhost_engine::run::Summary;
 
 use crate::figures::counted;
@@ -24,16 +26,40 @@ pub fn failure(error: &Error, job: &JobText) -> Exit {
         error!("{error}");
         return if matches!(error, Error::Damaged(_)) { Exit::Unusable } else { Exit::Failed };
     };
+    let secrets = Secrets::of(&job.text);
     for mistake in mistakes {
+        let mistake = secrets.conceal(mistake, &|name| std::env::var(name).ok());
         if log::is_json() {
             let (at, help) = (mistake.span.map(|span| span.start), mistake.help.as_deref());
             let (line, column) = at.map(|at| (at.line, at.column)).unzip();
             error!(file = at.map(|_| &job.name), line, column, help, "{mistake}");
         } else {
-            let _ = write!(std::io::stderr(), "{}", render(mistake, job));
+            let _ = write!(std::io::stderr(), "{}", render(&mistake, &job.name, &secrets));
         }
     }
     Exit::Unusable
+}
+
+/// A mistake in the command line, without what it quotes of an option's value or a URL's login.
+pub fn without_secrets(mut error: clap::Error) -> clap::Error {
+    let quoted = |error: &clap::Error, kind| error.get(kind).map(ContextValue::to_string);
+    let is_option =
+        quoted(&error, ContextKind::InvalidArg).is_some_and(|it| it.starts_with("--option"));
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        let Some(given) = quoted(&error, kind) else { continue };
+        let shown = match given.split_once('=') {
+            _ if is_option && kind == ContextKind::InvalidValue && !given.is_empty() => MASK.into(),
+            Some((name, _)) if !name.contains('<') => format!("{}={MASK}", mask_credentials(name)),
+            _ => mask_credentials(&given).into_owned(),
+        };
+        if shown != given {
+            // Its tip would quote the same.
+            error.remove(ContextKind::Suggested);
+            error.insert(kind, ContextValue::String(shown));
+        }
+    }
+    error
 }
 
 /// `was_stopped` by a signal, which a service manager must not take for a failure.

@@ -16,8 +16,11 @@ pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result
     let (plan, connections, settings) = draft.assemble(text)?;
     listen::start(listening, name, &plan, &control)?;
     let line = LiveLine::start(&plan, reads_stdin, &control);
+    let plugins = connections.plugins.running();
+    let plugins = Vec::from_iter(plugins.map(|(it, _)| (it.name.clone(), it.settings.clone())));
     let outcome = wasmhost_engine::run::run(&plan, connections, &settings, &control);
     drop(line);
+    plugins.iter().for_each(|(name, settings)| settings.warn_of_unread(name));
     let checkpoint = settings.checkpoint.as_deref();
     match outcome {
         // `| head` has seen enough, and nothing else depends on this job.

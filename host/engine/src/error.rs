@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use sqlparser::tokenizer::Span;
 use wasmhost_sandbox::CallError;
@@ -33,8 +34,15 @@ pub enum Error {
     Stopped,
     /// Some values are too large to compute together. A pipeline then takes fewer records at a
     /// time.
-    #[error("it makes a value of over {} MiB", crate::expr::MOST_BYTES >> 20)]
+    #[error(
+        "it makes a value of over {} MiB, or values of over {} MiB together",
+        crate::expr::MOST_BYTES >> 20,
+        crate::expr::MAX_RECORD_BYTES >> 20
+    )]
     TooLarge,
+    /// A call has used up this much time. Whoever set the limit fails the row.
+    #[error("takes over {:.1} s of processor time", .0.as_secs_f64())]
+    TooSlow(Duration),
     /// One of our own assumptions does not hold.
     #[error("internal error, please report it: {0}")]
     Internal(String),
@@ -96,7 +104,9 @@ impl Mistake {
 }
 
 fn distance(a: &str, b: &str) -> usize {
-    strsim::damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
+    // It takes time and memory by the product of the lengths.
+    let [a, b] = [a, b].map(|name| name[..name.floor_char_boundary(200)].to_lowercase());
+    strsim::damerau_levenshtein(&a, &b)
 }
 
 /// Whether `given` could be a slip for `name`.
@@ -109,9 +119,13 @@ pub(crate) fn is_near(given: &str, name: &str) -> bool {
 pub struct Mistakes(Vec<Mistake>);
 
 impl Mistakes {
+    /// Nobody reads more, and a file of data that is given as a job has millions.
+    const MAX: usize = 100;
+
     /// Notes one more, unless it is known: a view's are found wherever it is used.
     pub fn push(&mut self, mistake: Mistake) {
-        if !self.0.contains(&mistake) {
+        let alike = self.0.iter().filter(|it| it.is_echo == mistake.is_echo);
+        if alike.count() < Self::MAX && !self.0.contains(&mistake) {
             self.0.push(mistake);
         }
     }

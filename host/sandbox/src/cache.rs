@@ -1,7 +1,6 @@
 //! Keeps compiled code between runs.
 //!
-//! Wasmtime's own cache has no checksum, so it would run the machine code of a damaged file. Here
-//! each file is the code followed by its CRC-32.
+//! Wasmtime's own cache has no checksum, so it would run the machine code of a damaged file.
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File};
@@ -14,7 +13,7 @@ use std::time::SystemTime;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::Wasm;
+use crate::{Wasm, code};
 
 /// About thirty versions of a Python plugin. The files that were used longest ago go first.
 const MOST_BYTES: u64 = 1 << 30;
@@ -52,22 +51,15 @@ impl Cache {
         component
     }
 
-    #[allow(unsafe_code, reason = "a Python plugin takes seconds to compile")]
     fn read(&self, mut file: File, wasm: &Wasm) -> Option<Component> {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
-        let (code, _) =
-            bytes.split_last_chunk().filter(|(code, sum)| checksum(wasm, code) == **sum)?;
-        // SAFETY: These are the bytes that `put` had from Wasmtime: only this user can write to
-        // the folder, and the checksum shows that they are whole.
-        unsafe { Component::deserialize(&self.engine, code) }.ok()
+        code::unseal(&self.engine, wasm, &bytes)
     }
 
     pub(crate) fn put(&self, wasm: &Wasm, component: &Component) -> wasmtime::Result<()> {
-        let code = component.serialize()?;
         let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(&code)?;
-        draft.write_all(&checksum(wasm, &code))?;
+        draft.write_all(&code::seal(wasm, component)?)?;
         draft.persist(self.path(wasm))?;
         Ok(trim(&self.folder, MOST_BYTES)?)
     }
@@ -78,14 +70,6 @@ impl Cache {
             .hash(&mut compiler);
         self.folder.join(format!("{}-{:016x}", wasm.sha256(), compiler.finish()))
     }
-}
-
-/// It covers the plugin's hash too, so that one plugin's file does not pass for another's.
-fn checksum(wasm: &Wasm, code: &[u8]) -> [u8; 4] {
-    let mut crc = crc32fast::Hasher::new();
-    crc.update(wasm.sha256().as_bytes());
-    crc.update(code);
-    crc.finalize().to_le_bytes()
 }
 
 fn trim(folder: &Path, most_bytes: u64) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use arrow::error::ArrowError;
 
-use crate::{Fault, Settings};
+use crate::{Fault, Settings, Wasm};
 
 /// Why a file cannot serve as a plugin.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,12 @@ pub enum LoadError {
     /// The file begins as WebAssembly does, but does not compile.
     #[error("damaged or unsupported WebAssembly: {0}")]
     Invalid(String),
+    /// The file is larger than any plugin may be.
+    #[error("it is over the limit of {} MiB", Wasm::MAX_BYTES >> 20)]
+    TooLarge,
+    /// The compiler's process gave no code, for this reason.
+    #[error("{0}")]
+    Compiler(String),
     /// A core module's exports have no types to make signatures from.
     #[error("a core module without WIT types; build it as a component, or with wit-bindgen")]
     NoWit,

@@ -72,7 +72,9 @@ impl Instance {
             CallError::Mismatch(format!("{} has no function {function}", self.plugin.name()))
         })?;
         let _ticking = self.plugin.0.blueprint.ticker.run();
-        work(&mut Call { plugin: &self.plugin.0, function, guest: &mut self.guest })
+        let outcome = work(&mut Call { plugin: &self.plugin.0, function, guest: &mut self.guest });
+        self.plugin.0.blueprint.settings.note_call(self.plugin.name());
+        outcome
     }
 }
 

@@ -1,7 +1,7 @@
 //! Calls the functions of a WebAssembly component on Arrow arrays.
 //!
-//! A [`Sandbox`] compiles a [`Wasm`] file into a [`Plugin`], whose exports are its [`Function`]s.
-//! Each worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
+//! A [`Sandbox`] has a [`Compiler`] make a [`Wasm`] file into a [`Plugin`], whose exports are its
+//! [`Function`]s. Each worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
 //!
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
 //! 2. The rest go to the guest as flat buffers, if it exports `columns` (`columns`). Otherwise, or
@@ -18,7 +18,9 @@
 
 mod cache;
 mod chunk;
+mod code;
 mod columns;
+mod compiler;
 mod error;
 mod exports;
 mod fault;
@@ -41,6 +43,7 @@ mod values;
 mod wasm;
 
 pub use chunk::{Answers, Argument};
+pub use compiler::Compiler;
 pub use error::{CallError, Failure, LoadError};
 pub use fault::Fault;
 pub use instance::Instance;

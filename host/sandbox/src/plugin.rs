@@ -32,7 +32,10 @@ impl Plugin {
         let component = blueprint.linked.component();
         let fast_path = {
             let _ticking = blueprint.ticker.run();
-            let mut trial = Guest::start(&blueprint).map_err(LoadError::Start)?;
+            // A guest may well refuse to start without the setting that is misspelt.
+            let trial =
+                Guest::start(&blueprint).inspect_err(|_| blueprint.settings.note_call(name));
+            let mut trial = trial.map_err(LoadError::Start)?;
             FastPath::discover(component, &mut trial)?
         };
         let exports = Exports::of(component, fast_path.as_ref());

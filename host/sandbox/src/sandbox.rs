@@ -11,12 +11,13 @@ use crate::fault::DEEP_FRAMES;
 use crate::guest::{Blueprint, State};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::{Limits, LoadError, Plugin, Settings, Wasm, imports};
+use crate::{Compiler, Limits, LoadError, Plugin, Settings, Wasm, imports};
 
 /// Loads plugins. One serves a whole process.
 pub struct Sandbox {
     linker: Linker<State>,
     cache: Option<Cache>,
+    compiler: Option<Compiler>,
     ticker: Arc<Ticker>,
     limits: Limits,
 }
@@ -27,14 +28,18 @@ impl Sandbox {
         Self::start(limits, cache).map_err(|error| LoadError::Runtime(format!("{error:#}")))
     }
 
+    /// Has plugins compiled by `compiler`. Without one, compiling has no limit of time or memory,
+    /// which will do only for trusted files.
+    pub fn with_compiler(self, compiler: Compiler) -> Self {
+        Self { compiler: Some(compiler), ..self }
+    }
+
     fn start(limits: Limits, cache: Option<&Path>) -> wasmtime::Result<Sandbox> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_max_frames(Some(DEEP_FRAMES));
-        let engine = Engine::new(&config)?;
+        let engine = engine()?;
         let cache = cache.and_then(|folder| Cache::open(folder, &engine).map_err(not_cached).ok());
         let linker = imports::linker(&engine)?;
         let ticker = Arc::new(Ticker::spawn(move || engine.increment_epoch())?);
-        Ok(Self { linker, cache, ticker, limits })
+        Ok(Self { linker, cache, compiler: None, ticker, limits })
     }
 
     /// Whether [`load`](Self::load) will find the code in the cache, and so be quick.
@@ -62,13 +67,19 @@ impl Sandbox {
         if let Some(component) = self.cache.as_ref().and_then(|cache| cache.get(wasm)) {
             return Ok(component);
         }
-        let component = Component::from_binary(self.linker.engine(), &wasm.component()?)
-            .map_err(LoadError::invalid)?;
+        let component = match &self.compiler {
+            Some(compiler) => compiler.compile(self.linker.engine(), wasm)?,
+            None => wasm.compile(self.linker.engine())?,
+        };
         if let Some(cache) = &self.cache {
             cache.put(wasm, &component).unwrap_or_else(not_cached);
         }
         Ok(component)
     }
+}
+
+pub(crate) fn engine() -> wasmtime::Result<Engine> {
+    Engine::new(Config::new().epoch_interruption(true).wasm_backtrace_max_frames(Some(DEEP_FRAMES)))
 }
 
 fn not_cached(cause: impl std::fmt::Display) {

@@ -1,17 +1,43 @@
 //! What a job tells a plugin, all of which counts as secret.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::error::shorten;
 
 /// A shorter value, such as `1` or `no`, turns up everywhere, and hiding it would give it away.
 const SHORTEST_SECRET_BYTES: usize = 4;
 
+/// A guest chooses the names that it asks for, and may take them from records.
+const MAX_MISSED_NAMES: usize = 8;
+const MAX_NAME_BYTES: usize = 60;
+
 /// Names and values for a guest's `config` import. They cannot be printed by accident.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// With their names in lower case.
     values: Vec<(String, String)>,
     /// The longest first, since one may hold another.
     secrets: Vec<String>,
+    /// Shared by all clones, and so by all instances and versions of a plugin.
+    usage: Arc<Mutex<Usage>>,
+}
+
+/// What guests have asked for. Only they know which names they read.
+#[derive(Default)]
+struct Usage {
+    /// The names that were given, and neither asked for nor warned of.
+    unread: BTreeSet<String>,
+    /// The names that were asked for, and not given.
+    missed: BTreeSet<String>,
+    was_called: bool,
+}
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
 }
 
 impl FromIterator<(String, String)> for Settings {
@@ -25,7 +51,8 @@ impl FromIterator<(String, String)> for Settings {
         let mut secrets: Vec<_> =
             parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES).map(String::from).collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
-        Self { values, secrets }
+        let unread = values.iter().map(|(name, _)| name.clone()).collect();
+        Self { values, secrets, usage: Arc::new(Mutex::new(Usage { unread, ..Usage::default() })) }
     }
 }
 
@@ -40,13 +67,54 @@ impl Settings {
         &self.values
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        let name = name.to_lowercase();
-        self.values.iter().rfind(|(known, _)| *known == name).map(|(_, value)| value.as_str())
+    /// Warns of those that `plugin` has not asked for, if it has been called. For a run's end.
+    pub fn warn_of_unread(&self, plugin: &str) {
+        let mut usage = self.usage();
+        if usage.was_called {
+            usage.warn(plugin);
+        }
+    }
+
+    /// Notes that a guest has run. If it missed one name and left another unread, that is most
+    /// likely a misspelling, and the warning does not wait for an end that may never come.
+    pub(crate) fn note_call(&self, plugin: &str) {
+        let mut usage = self.usage();
+        usage.was_called = true;
+        if !usage.missed.is_empty() {
+            usage.warn(plugin);
+        }
+    }
+
+    pub(crate) fn get(&self, asked: &str) -> Option<&str> {
+        let name = asked.to_lowercase();
+        let found = self.values.iter().rfind(|(known, _)| *known == name);
+        let mut usage = self.usage();
+        usage.unread.remove(&name);
+        if found.is_none() && !usage.unread.is_empty() && usage.missed.len() < MAX_MISSED_NAMES {
+            usage.missed.insert(shorten(&self.conceal(asked.into()), MAX_NAME_BYTES));
+        }
+        found.map(|(_, value)| value.as_str())
+    }
+
+    fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A guest's words without the secrets, which an error message quotes all too easily.
     pub(crate) fn conceal(&self, words: String) -> String {
         self.secrets.iter().fold(words, |words, secret| words.replace(secret, "***"))
+    }
+}
+
+impl Usage {
+    fn warn(&mut self, plugin: &str) {
+        for name in std::mem::take(&mut self.unread) {
+            let missed = Vec::from_iter(self.missed.iter().map(|it| it.escape_debug().to_string()));
+            let instead = match missed.join("`, `").as_str() {
+                "" => String::new(),
+                names => format!("; it found no `{names}`"),
+            };
+            tracing::warn!(plugin, "{plugin} has not asked for its setting `{name}`{instead}");
+        }
     }
 }

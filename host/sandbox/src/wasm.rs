@@ -1,13 +1,18 @@
 //! A plugin's file: a component, or a core module that can be made into one.
 
 use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
 use std::panic;
+use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as PREVIEW_1,
     WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as PREVIEW_1_ADAPTER,
 };
+use wasmtime::Engine;
+use wasmtime::component::Component;
 use wit_component::ComponentEncoder;
 
 use crate::LoadError;
@@ -22,6 +27,22 @@ pub struct Wasm {
 }
 
 impl Wasm {
+    /// The size of the largest plugin. One in Python has about 21 MiB.
+    pub const MAX_BYTES: usize = 256 << 20;
+
+    /// Reads a file, unless it is too large.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let (file, limit) = (File::open(path)?, Self::MAX_BYTES as u64);
+        let mut bytes = Vec::new();
+        // A pipe or a device has no length to go by.
+        if file.metadata()?.len() > limit
+            || file.take(limit + 1).read_to_end(&mut bytes)? > Self::MAX_BYTES
+        {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, LoadError::TooLarge));
+        }
+        Ok(Self::new(bytes))
+    }
+
     /// Takes any bytes.
     pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Self {
         let bytes = bytes.into();
@@ -49,17 +70,27 @@ impl Wasm {
 
     /// The bytes, or if they are a core module that carries its WIT, a component made of that.
     pub fn component(&self) -> Result<Cow<'_, [u8]>, LoadError> {
+        if self.bytes.len() > Self::MAX_BYTES {
+            return Err(LoadError::TooLarge);
+        } else if !self.bytes.starts_with(WASM_MAGIC) {
+            return Err(LoadError::NotWasm);
+        }
+        // Wasmtime and wit-component take a section's word for its length, and panic if it is cut.
+        let mut sections = wasmparser::Parser::new(0).parse_all(&self.bytes);
+        sections.try_for_each(|section| section.map(drop)).map_err(LoadError::invalid)?;
         if self.bytes.starts_with(CORE_MODULE_HEADER) {
             // wit-component expects a toolchain's output, and asserts things that damage makes
             // false.
             panic::catch_unwind(|| wrap(&self.bytes))
                 .unwrap_or_else(|_| Err(LoadError::invalid("its WIT types cannot be read")))
                 .map(Cow::Owned)
-        } else if self.bytes.starts_with(WASM_MAGIC) {
-            Ok(Cow::Borrowed(&self.bytes))
         } else {
-            Err(LoadError::NotWasm)
+            Ok(Cow::Borrowed(&self.bytes))
         }
+    }
+
+    pub(crate) fn compile(&self, engine: &Engine) -> Result<Component, LoadError> {
+        Component::from_binary(engine, &self.component()?).map_err(LoadError::invalid)
     }
 }
 

@@ -5,6 +5,8 @@
 
 mod calls;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use arrow_pyarrow::PyArrowType;
 use bytesize::ByteSize;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use wasmhost_sandbox::{self as sandbox, Kind, Limits, Sandbox, Wasm};
+use wasmhost_sandbox::{self as sandbox, Compiler, Kind, Limits, Sandbox, Wasm};
 
 pyo3::create_exception!(wasmhost, LoadError, PyValueError, "A file cannot serve as a plugin.");
 
@@ -38,16 +40,19 @@ impl Instance {
         settings: Vec<(String, String)>,
         memory_bytes: u64,
         timeout_seconds: f64,
+        compiler: (PathBuf, Vec<OsString>),
     ) -> PyResult<Self> {
         let timeout = Duration::try_from_secs_f64(timeout_seconds).ok().filter(|it| !it.is_zero());
         let timeout =
             timeout.ok_or_else(|| PyValueError::new_err("the timeout must be above 0"))?;
         let (limits, has_settings) =
             (Limits { memory: ByteSize(memory_bytes), timeout }, !settings.is_empty());
+        let (program, arguments) = compiler;
         let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
         let plugin = python.detach(|| {
             let (wasm, settings) = (Wasm::new(wasm.to_vec()), settings.into_iter().collect());
-            Sandbox::new(limits, cache.as_deref())?.load(name, &wasm, settings)
+            let sandbox = Sandbox::new(limits, cache.as_deref())?;
+            sandbox.with_compiler(Compiler { program, arguments }).load(name, &wasm, settings)
         });
         let refusal =
             |cause: &str| LoadError::new_err(format!("cannot load plugin {name}: {cause}"));
@@ -98,12 +103,20 @@ fn bundled(name: &str) -> Option<Vec<u8>> {
     Wasm::bundled(name).map(|wasm| wasm.bytes().to_vec())
 }
 
+/// Compiles the plugin on standard input, and ends the process.
+#[pyfunction]
+fn serve_as_compiler() {
+    Compiler::serve()
+}
+
 #[pymodule]
 fn _sandbox(module: &Bound<PyModule>) -> PyResult<()> {
     // What guests print goes to standard error, which in Spark is an executor's log.
     _ = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().try_init();
     module.add_class::<Instance>()?;
     module.add_function(wrap_pyfunction!(bundled, module)?)?;
+    module.add_function(wrap_pyfunction!(serve_as_compiler, module)?)?;
+    module.add("MAX_FILE_BYTES", Wasm::MAX_BYTES)?;
     module.add("LoadError", module.py().get_type::<LoadError>())?;
     module.add("MEMORY_BYTES", Limits::DEFAULT.memory.as_u64())?;
     module.add("TIMEOUT_SECONDS", Limits::DEFAULT.timeout.as_secs_f64())?;

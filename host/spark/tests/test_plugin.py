@@ -8,6 +8,15 @@ import pyarrow as pa
 import wasmhost
 
 
+class Loading(unittest.TestCase):
+    def test_a_file_that_is_cut_short_or_too_large_is_refused(self):
+        whole = wasmhost.Plugin("strlen.wasm").wasm
+        with self.assertRaisesRegex(wasmhost.LoadError, "damaged or unsupported"):
+            wasmhost.Plugin("cut.wasm", wasm=whole[: len(whole) // 2])
+        with self.assertRaisesRegex(wasmhost.LoadError, "over the limit of 256 MiB"):
+            wasmhost.Plugin("/dev/zero")
+
+
 class Calls(unittest.TestCase):
     plugin = wasmhost.Plugin("jsonparse.wasm")
 

@@ -7,7 +7,7 @@ use tracing::error;
 use wasmhost_connectors::{from_json, to_json};
 use wasmhost_engine::plugins::{once, signature};
 use wasmhost_engine::{Failures, Mistake, Result};
-use wasmhost_sandbox::{Argument, Function, Parameter, Plugin};
+use wasmhost_sandbox::{Argument, Function, Parameter, Plugin, Settings};
 
 use super::arguments::Call;
 use crate::figures::counted;
@@ -16,8 +16,8 @@ use crate::report::{Exit, print};
 
 pub fn call(call: &Call) -> Result<Exit> {
     let wasm = loader::read(&call.file, Path::new(""))?;
-    let settings = call.options.iter().cloned().collect();
-    let plugin = Loader::new(&call.limits).load(&call.file, &wasm, settings)?;
+    let settings: Settings = call.options.iter().cloned().collect();
+    let plugin = Loader::new(&call.limits).load(&call.file, &wasm, settings.clone())?;
     let function = find(&plugin, &call.function)?;
     let (wanted, given) = (function.parameters.len(), call.arguments.len());
     if given != wanted {
@@ -36,6 +36,7 @@ pub fn call(call: &Call) -> Result<Exit> {
         None,
         &arguments.collect::<Result<Vec<_>>>()?,
     )?;
+    settings.warn_of_unread(plugin.name());
     if let Some((_, failure)) = answers.failures.first() {
         error!("{}: {failure}", function.name);
         return Ok(Exit::SomeRejected);

@@ -1,5 +1,6 @@
 //! Computes an expression for the rows of a frame.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -9,11 +10,18 @@ use arrow::array::{
 use arrow::compute::{interleave, take};
 use wasmhost_sandbox::Argument;
 
-use super::{Arguments, Expr, Node, PluginFunction, spread};
+use super::{
+    Arguments, Expr, MAX_RECORD_BYTES, Node, PluginFunction, TimeLimit, admit, size_in_bytes,
+    spread,
+};
 use crate::operators::context::Context;
-use crate::operators::frame::Frame;
+use crate::operators::frame::{Frame, Slot};
 use crate::spark::types;
-use crate::{Failures, Result};
+use crate::{Error, Failures, Result};
+
+/// A frame of several records that would grow past this is halved. Its halves keep all of it in
+/// memory, as theirs do in turn, so this is far below the limit for one record.
+const MAX_FRAME_BYTES: usize = 64 << 20;
 
 impl Expr {
     pub fn evaluate(
@@ -22,8 +30,30 @@ impl Expr {
         context: &mut Context,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
-        Evaluation { frame, context, failures }.array(self, None)
+        let limit = if frame.has_several_records() { MAX_FRAME_BYTES } else { MAX_RECORD_BYTES };
+        let room = limit.checked_sub(frame.size_in_bytes()).ok_or(Error::TooLarge)?;
+        let column = self.evaluate_in(&Scope::default(), frame, context, failures)?;
+        if size_in_bytes(&column) > room { Err(Error::TooLarge) } else { Ok(column) }
     }
+
+    pub(super) fn evaluate_in(
+        &self,
+        scope: &Scope,
+        frame: &Frame,
+        context: &mut Context,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let (constants, held_bytes) = (&scope.constants, scope.held_bytes + frame.size_in_bytes());
+        Evaluation { frame, constants, held_bytes, context, failures }.array(self, None)
+    }
+}
+
+/// What the body of a lambda has from the expression around it.
+#[derive(Default, Clone)]
+pub(super) struct Scope {
+    /// The slots that have one value for all rows, and are not in the frame.
+    pub constants: BTreeMap<Slot, ArrayRef>,
+    pub held_bytes: usize,
 }
 
 /// The rows of the frame that an expression is wanted for, in order. `None` is all of them.
@@ -31,6 +61,9 @@ type Wanted<'a> = Option<&'a UInt32Array>;
 
 struct Evaluation<'a, 'b> {
     frame: &'a Frame,
+    constants: &'a BTreeMap<Slot, ArrayRef>,
+    /// The size of the frame, and of the values that wait for a call to take them.
+    held_bytes: usize,
     context: &'a mut Context<'b>,
     failures: &'a mut Failures,
 }
@@ -45,6 +78,44 @@ impl Evaluation<'_, '_> {
     }
 
     fn value(&mut self, expr: &Expr, wanted: Wanted) -> Result<Argument> {
+        let held_before = self.held_bytes;
+        let value = self.compute(expr, wanted)?;
+        let is_copy = wanted.is_some() && matches!(value, Argument::Column(_));
+        if !expr.inputs.is_empty() || is_copy {
+            let bytes = size_in_bytes(value.array());
+            admit(bytes)?;
+            self.held_bytes = held_before + bytes;
+        }
+        if self.held_bytes > MAX_RECORD_BYTES { Err(Error::TooLarge) } else { Ok(value) }
+    }
+
+    /// Whether it has one value for all rows.
+    fn is_uniform(&self, expr: &Expr) -> bool {
+        let is_constant = |slot| self.constants.contains_key(slot);
+        let is_pure = match &expr.node {
+            Node::Column(slot) => is_constant(slot),
+            Node::Lambda(lambda) => lambda.is_pure && lambda.captures.iter().all(is_constant),
+            Node::Constant(_) | Node::Literal(_) | Node::Call(_) => true,
+            Node::Case | Node::Coalesce | Node::Until(_) => true,
+            Node::Plugin(_) | Node::Variants(_) => false,
+            Node::Now | Node::Watermark | Node::Arrival => false,
+        };
+        is_pure && expr.inputs.iter().all(|input| self.is_uniform(input))
+    }
+
+    /// Computes a uniform expression for one row, on behalf of all.
+    fn once(&mut self, expr: &Expr, wanted: Wanted) -> Result<Argument> {
+        let others = std::mem::take(self.failures);
+        let value = self.array(expr, Some(&UInt32Array::from(vec![0])));
+        for (_, reason) in std::mem::replace(self.failures, others).into_sorted() {
+            for at in 0..self.count(wanted) {
+                self.failures.push(wanted.map_or(at, |rows| rows.value(at) as usize), &reason);
+            }
+        }
+        value.map(Argument::Constant)
+    }
+
+    fn compute(&mut self, expr: &Expr, wanted: Wanted) -> Result<Argument> {
         let rows = self.count(wanted);
         let mut failures = Failures::default();
         let times = |micros| -> ArrayRef {
@@ -58,6 +129,10 @@ impl Evaluation<'_, '_> {
                 return Ok(Argument::Constant(value.clone()));
             }
             _ if rows == 0 => new_null_array(&expr.data_type, 0),
+            Node::Column(slot) if let Some(value) = self.constants.get(slot) => {
+                return Ok(Argument::Constant(value.clone()));
+            }
+            _ if rows > 1 && self.is_uniform(expr) => return self.once(expr, wanted),
             Node::Column(slot) => match wanted {
                 Some(wanted) => take(self.frame.column(*slot)?, wanted, None)?,
                 None => self.frame.column(*slot)?.clone(),
@@ -67,7 +142,8 @@ impl Evaluation<'_, '_> {
             }
             Node::Plugin(function) => {
                 let arguments = self.inputs(expr, wanted)?;
-                self.context.plugins.call(function, &arguments, rows, &mut failures)?
+                let plugins = &mut self.context.plugins;
+                TimeLimit::excluding(|| plugins.call(function, &arguments, rows, &mut failures))?
             }
             Node::Variants(function) => self.variants(function, expr, wanted, &mut failures)?,
             Node::Case => self.case(&expr.inputs, wanted)?,
@@ -84,7 +160,9 @@ impl Evaluation<'_, '_> {
                     (self.inputs(expr, wanted)?, lambda.captured(self.frame));
                 let captured = wanted.map_or(Ok(captured.clone()), |rows| captured.take(rows))?;
                 let arguments = Arguments { values: arguments, rows }.arrays()?;
-                lambda.apply(&arguments, &captured, self.context, &mut failures)?
+                let scope =
+                    Scope { constants: self.constants.clone(), held_bytes: self.held_bytes };
+                lambda.apply(&arguments, &captured, &scope, self.context, &mut failures)?
             }
         };
         self.failures.absorb(failures, |row| wanted.map_or(row, |rows| rows.value(row) as usize));
@@ -110,7 +188,8 @@ impl Evaluation<'_, '_> {
         });
         let (arguments, rows) = (Vec::from_iter(arguments), self.count(wanted));
         let calls = Vec::from_iter(arguments.chunks(width));
-        let columns = self.context.plugins.call_each(callee, &calls, rows, failures)?;
+        let plugins = &mut self.context.plugins;
+        let columns = TimeLimit::excluding(|| plugins.call_each(callee, &calls, rows, failures))?;
         let fields = columns.into_iter().map(|column| ("", column));
         Ok(Arc::new(StructArray::try_from(Vec::from_iter(fields))?))
     }

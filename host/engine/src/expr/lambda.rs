@@ -1,23 +1,34 @@
 //! An expression that is computed for each item of an array.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array, new_null_array};
 use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::DataType;
 
-use super::{Expr, Node, admit};
+use super::evaluate::Scope;
+use super::{Expr, Node, TimeLimit, admit, size_in_bytes};
 use crate::operators::context::Context;
-use crate::operators::frame::{Frame, Slot, row_sizes};
+use crate::operators::frame::{Frame, Slot};
 use crate::operators::pipeline::COMFORTABLE_BYTES;
 use crate::spark::lists::Lists;
-use crate::{Failures, Result};
+use crate::spark::types;
+use crate::{Error, Failures, Result};
+
+/// Each item gets a copy of its row's captured columns. A row whose copies would take more than
+/// this goes alone instead, with those columns as constants.
+const MAX_COPIED_BYTES: usize = 64 << 10;
+/// The body takes so many items at a time, since each may fail with a reason.
+const MAX_ITEMS: usize = 1 << 18;
 
 pub(crate) struct Lambda {
     pub body: Expr,
     /// The columns of the row that the body reads, in order.
     pub captures: Vec<Slot>,
+    /// The body gives equal results for equal values.
+    pub is_pure: bool,
     item: Slot,
     /// For a fold, where the body finds what it made of the items before.
     total: Option<Slot>,
@@ -40,7 +51,8 @@ impl Lambda {
         let mut reads = BTreeSet::new();
         body.reads(&mut reads);
         let captures = reads.into_iter().filter(|slot| *slot != item && Some(*slot) != total);
-        Node::Lambda(Arc::new(Self { captures: captures.collect(), body, item, total }))
+        let is_pure = !body.varies() && body.callees().is_empty();
+        Node::Lambda(Arc::new(Self { captures: captures.collect(), is_pure, body, item, total }))
     }
 
     pub(super) fn captured(&self, frame: &Frame) -> Frame {
@@ -53,37 +65,117 @@ impl Lambda {
         &self,
         arguments: &[ArrayRef],
         captured: &Frame,
+        scope: &Scope,
         context: &mut Context,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
-        let lists = Lists::of(&arguments[0])?;
+        let mut waiting = self.groups(&arguments[0], captured);
+        waiting.reverse();
+        let (mut parts, mut scope) = (Vec::new(), scope.clone());
+        let held_before = scope.held_bytes;
+        while let Some(rows) = waiting.pop() {
+            let own = Vec::from_iter(arguments.iter().map(|it| it.slice(rows.start, rows.len())));
+            let (lists, captured) = (Lists::of(&own[0])?, captured.slice(rows.start, rows.len())?);
+            let bytes = size_in_bytes(&lists.items) + captured.size_in_bytes();
+            let (limit, mut failed) =
+                (TimeLimit::start(bytes, lists.items.len()), Failures::default());
+            let part =
+                match self.apply_to(lists, own.get(1), captured, &scope, context, &mut failed) {
+                    Err(Error::TooSlow(_)) if limit.is_outermost() && rows.len() > 1 => {
+                        waiting.extend(rows.rev().map(|row| row..row + 1));
+                        continue;
+                    }
+                    Err(cause @ Error::TooSlow(_)) if limit.is_outermost() => {
+                        failed = Failures::default();
+                        failed.push(0, format!("the lambda {cause}"));
+                        let of = &self.body.data_type;
+                        new_null_array(&self.total.map_or(types::array(of), |_| of.clone()), 1)
+                    }
+                    part => part?,
+                };
+            failures.absorb(failed, |row| rows.start + row);
+            scope.held_bytes += size_in_bytes(&part);
+            admit(scope.held_bytes - held_before)?;
+            parts.push(part);
+        }
+        joined(&parts)
+    }
+
+    /// The rows that go through the body together.
+    fn groups(&self, lists: &ArrayRef, captured: &Frame) -> Vec<Range<usize>> {
+        let (mut groups, mut room) = (Vec::<Range<usize>>::new(), 0);
+        let counts = lists.as_list::<i32>().offsets().lengths();
+        for (row, (count, size)) in counts.zip(captured.sizes()).enumerate() {
+            let bytes = count * size;
+            let is_alone = bytes > MAX_COPIED_BYTES && !self.captures.is_empty();
+            match groups.last_mut() {
+                Some(group) if bytes < room && !is_alone => group.end += 1,
+                _ => {
+                    groups.push(row..row + 1);
+                    room = COMFORTABLE_BYTES;
+                }
+            }
+            room = if is_alone { 0 } else { room.saturating_sub(bytes) };
+        }
+        groups
+    }
+
+    /// For one group. Only a fold has a `start`.
+    fn apply_to(
+        &self,
+        lists: Lists,
+        start: Option<&ArrayRef>,
+        mut captured: Frame,
+        scope: &Scope,
+        context: &mut Context,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let mut scope = scope.clone();
+        if captured.rows() == 1 {
+            let alone = std::mem::replace(&mut captured, Frame::of([], vec![0]));
+            scope.constants.extend(alone.into_columns());
+        }
+        let mut has_failed = vec![false; captured.rows()];
         let mut body = |rows: &[u32], variables: &[(Slot, ArrayRef)]| {
             let (mut frame, mut failed) =
                 (captured.take(&rows.to_vec().into())?, Failures::default());
             variables.iter().for_each(|(slot, column)| frame.set(*slot, column.clone()));
-            let values = self.body.evaluate(&frame, context, &mut failed)?;
-            failures.absorb(failed, |at| rows[at] as usize);
+            TimeLimit::check()?;
+            let values = self.body.evaluate_in(&scope, &frame, context, &mut failed)?;
+            TimeLimit::check()?;
+            for (at, reason) in failed.into_sorted() {
+                if !std::mem::replace(&mut has_failed[rows[at] as usize], true) {
+                    failures.push(rows[at] as usize, reason);
+                }
+            }
             Ok(values)
         };
-        match self.total {
-            Some(total) => self.fold_items(&lists, total, &arguments[1], &mut body),
-            None => self.map_items(lists, &captured.sizes(), &mut body),
+        match self.total.zip(start) {
+            Some((total, start)) => self.fold_items(&lists, total, start, &mut body),
+            None => self.map_items(lists, &mut body),
         }
     }
 
-    /// Each item gets a copy of its row's captured columns, so items go through a few at a time.
-    fn map_items(&self, lists: Lists, row_bytes: &[usize], body: Body) -> Result<ArrayRef> {
+    /// Items go through fewer at a time if the body makes too much of them on the way.
+    fn map_items(&self, lists: Lists, body: Body) -> Result<ArrayRef> {
         let owners: Vec<u32> = lists.owners().map(|row| row as u32).collect();
-        let most = COMFORTABLE_BYTES.div_ceil(row_bytes.iter().copied().max().unwrap_or(1));
         let (mut parts, mut bytes) = (vec![new_empty_array(&self.body.data_type)], 0);
-        for (number, rows) in owners.chunks(most).enumerate() {
-            let part = body(rows, &[(self.item, lists.items.slice(number * most, rows.len()))])?;
-            bytes += row_sizes([&part].into_iter(), rows.len()).iter().sum::<usize>();
-            admit(bytes)?;
-            parts.push(part);
+        let (mut done, mut most) = (0, MAX_ITEMS);
+        while done < owners.len() {
+            let count = most.min(owners.len() - done);
+            match body(&owners[done..done + count], &[(self.item, lists.items.slice(done, count))])
+            {
+                Err(Error::TooLarge) if count > 1 => most = count.div_ceil(16),
+                part => {
+                    let part = part?;
+                    bytes += size_in_bytes(&part);
+                    admit(bytes)?;
+                    parts.push(part);
+                    done += count;
+                }
+            }
         }
-        let items = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        Lists { items, ..lists }.into_arrays()
+        Lists { items: joined(&parts)?, ..lists }.into_arrays()
     }
 
     /// Takes the first items of all rows together, then the second items, and so on.
@@ -99,7 +191,7 @@ impl Lambda {
         let mut totals =
             take(start, &open.iter().map(|(row, _)| *row).collect::<UInt32Array>(), None)?;
         // The result of each row is a row of one of `ended`, the first of which is a NULL.
-        let mut ended = vec![arrow::array::new_null_array(start.data_type(), 1)];
+        let mut ended = vec![new_null_array(start.data_type(), 1)];
         let mut picks = vec![(0, 0); start.len()];
         while !open.is_empty() {
             let (done, going): (Vec<u32>, Vec<u32>) =
@@ -120,6 +212,10 @@ impl Lambda {
         }
         Ok(interleave(&ended.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &picks)?)
     }
+}
+
+fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
 /// Computes the body for these rows of the captured columns, beside the values of its variables.

@@ -5,6 +5,8 @@
 
 mod evaluate;
 mod lambda;
+mod memory;
+mod time_limit;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,18 +15,15 @@ use arrow::array::{ArrayRef, Datum, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 pub(crate) use lambda::Lambda;
+pub(crate) use memory::{MAX_RECORD_BYTES, MOST_BYTES, admit, size_in_bytes, size_of_rows};
+pub(crate) use time_limit::TimeLimit;
 use wasmhost_sandbox::{Argument, Function};
 
-use crate::operators::frame::{Slot, row_sizes};
-use crate::{Error, Failures, Result};
+use crate::operators::frame::Slot;
+use crate::{Failures, Result};
 
-/// The most that one column of a frame may take, and so the most for one value.
-pub(crate) const MOST_BYTES: usize = 256 << 20;
-
-/// Refuses to make a column of this many bytes if it is too large.
-pub(crate) fn admit(bytes: usize) -> Result<()> {
-    if bytes > MOST_BYTES { Err(Error::TooLarge) } else { Ok(()) }
-}
+/// A plan holds no computed constant that is larger by this much than the literals that make it.
+const MAX_FOLDED_BYTES: usize = 64 << 10;
 
 /// Computes a column from its arguments.
 pub(crate) type Kernel = Arc<dyn Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync>;
@@ -94,7 +93,8 @@ impl Expr {
         Self::constant(new_null_array(data_type, 1))
     }
 
-    /// A call of `kernel`. One on constants is made now, unless it fails: then it fails per row.
+    /// A call of `kernel`. One on constants is made now, unless it fails or is large: then
+    /// it is made for each chunk.
     pub fn call(
         inputs: Vec<Expr>,
         data_type: DataType,
@@ -109,7 +109,16 @@ impl Expr {
             inputs.iter().map(|input| input.as_constant().cloned().map(Argument::Constant));
         if let Some(values) = constants.collect() {
             let mut failures = Failures::default();
-            if let Ok(value) = kernel(&Arguments { values, rows: 1 }, &mut failures)
+            let literals = inputs.iter().filter_map(|input| match &input.node {
+                Node::Literal(value) => Some(size_in_bytes(value)),
+                _ => None,
+            });
+            let fold = || -> Result<ArrayRef> {
+                let value = kernel(&Arguments { values, rows: 1 }, &mut failures)?;
+                admit(size_in_bytes(&value)).map(|()| value)
+            };
+            let limit = MAX_FOLDED_BYTES + literals.sum::<usize>();
+            if let Ok(value) = memory::with_value_limit(limit, fold)
                 && failures.is_empty()
             {
                 return Self::constant(value);
@@ -191,7 +200,15 @@ impl Arguments {
     }
 
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
+        let constants = self.values.iter().filter(|it| matches!(it, Argument::Constant(_)));
+        admit(constants.map(|it| size_in_bytes(it.array())).sum::<usize>() * self.rows)?;
         self.values.iter().map(|value| spread(value, self.rows)).collect()
+    }
+
+    /// One argument without a copy for each row, and by what to multiply a row to find its value.
+    pub fn shared(&self, index: usize) -> (&ArrayRef, usize) {
+        let value = &self.values[index];
+        (value.array(), usize::from(matches!(value, Argument::Column(_))))
     }
 
     /// The arguments as they are, for kernels that take a constant as such.
@@ -211,8 +228,9 @@ impl Arguments {
 fn spread(value: &Argument, rows: usize) -> Result<ArrayRef> {
     match value {
         Argument::Column(column) => Ok(column.clone()),
+        Argument::Constant(value) if rows == 1 => Ok(value.clone()),
         Argument::Constant(value) => {
-            admit(row_sizes([value].into_iter(), 1)[0] * rows)?;
+            admit(size_in_bytes(value) * rows)?;
             Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
         }
     }

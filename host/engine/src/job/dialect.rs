@@ -6,10 +6,12 @@ use sqlparser::ast::{
     Interval, Value,
 };
 use sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
-use sqlparser::keywords::Keyword;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
+use super::keywords::{ends_column, may_follow_operand, opens_query};
+use crate::plan::DEEPEST_EXPRESSION;
 use crate::spark::interval::Unit;
 
 type Parsed = Result<Expr, ParserError>;
@@ -64,24 +66,40 @@ impl Dialect for Spark {
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+        // sqlparser copies all that is to the left of each DIV.
+        let mut chain = std::iter::successors(Some(left), |expr| match expr {
+            Expr::BinaryOp { left, .. } => Some(&**left),
+            _ => None,
+        });
+        if parser.peek_keyword(Keyword::DIV) && chain.nth(DEEPEST_EXPRESSION).is_some() {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
         SparkSqlDialect.parse_infix(parser, left, precedence)
+    }
+
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        !RESERVED_FOR_COLUMN_ALIAS.contains(keyword)
+            || *keyword != Keyword::FROM && ends_column(&parser.peek_token_ref().token)
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
         let [first, second, third] = parser.peek_tokens_ref();
         let Token::Word(word) = &first.token else { return None };
-        let opens_query = matches!(
-            &third.token,
-            Token::Word(it) if [Keyword::SELECT, Keyword::WITH].contains(&it.keyword)
-        );
-        let is_call = second.token == Token::LParen && !opens_query;
+        let is_call = second.token == Token::LParen && !opens_query(&third.token);
+        let is_bare = !matches!(second.token, Token::LParen | Token::Arrow);
         let parse: fn(&mut Parser, Ident) -> Parsed = match word.value.to_lowercase().as_str() {
-            "interval" if word.quote_style.is_none() => interval,
+            "interval" if word.quote_style.is_none() && second.token != Token::Arrow => interval,
+            "array" | "struct" | "trim" if is_bare => |_, name| Ok(Expr::Identifier(name)),
+            // sqlparser refuses to select it without quotes.
+            "from" if may_follow_operand(&second.token) => {
+                |_, name| Ok(Expr::Identifier(Ident { quote_style: Some('`'), ..name }))
+            }
             _ if !is_call => return None,
             "array" | "ceil" | "exists" | "floor" | "struct" => {
                 |parser, name| parser.parse_function(vec![name].into())
             }
             "extract" => extract,
+            "position" => position,
             "trim" => trim,
             "timestampadd" | "dateadd" | "date_add" => {
                 |parser, name| by_unit(parser, name, "timestampadd")
@@ -152,6 +170,21 @@ fn extract(parser: &mut Parser, name: Ident) -> Parsed {
     parser.expect_token(&Token::RParen).map(|_| call("date_part", name.span, vec![field, time]))
 }
 
+/// `position(part IN text)`, or with plain arguments. sqlparser would parse the first one twice, and
+/// so take time with the power of their nesting.
+fn position(parser: &mut Parser, name: Ident) -> Parsed {
+    parser.expect_token(&Token::LParen)?;
+    let first = parser.parse_subexpr(Spark.prec_value(Precedence::Between))?;
+    let parsed = if parser.parse_keyword(Keyword::IN) {
+        Expr::Position { expr: first.into(), r#in: parser.parse_expr()?.into() }
+    } else {
+        parser.expect_token(&Token::Comma)?;
+        let others = parser.parse_comma_separated(Parser::parse_expr)?;
+        call(&name.value, name.span, [first].into_iter().chain(others).collect())
+    };
+    parser.expect_token(&Token::RParen).map(|_| parsed)
+}
+
 /// `trim([LEADING] [characters] FROM text)`, or with plain arguments.
 fn trim(parser: &mut Parser, name: Ident) -> Parsed {
     parser.expect_token(&Token::LParen)?;
@@ -161,7 +194,9 @@ fn trim(parser: &mut Parser, name: Ident) -> Parsed {
             Some(Keyword::TRAILING) => "rtrim",
             _ => "trim",
         };
-    let _ = parser.parse_keyword(Keyword::FROM);
+    if parser.peek_nth_token_ref(1).token != Token::RParen {
+        let _ = parser.parse_keyword(Keyword::FROM);
+    }
     let mut arguments = vec![parser.parse_expr()?];
     if parser.parse_keyword(Keyword::FROM) || parser.consume_token(&Token::Comma) {
         arguments.push(parser.parse_expr()?);

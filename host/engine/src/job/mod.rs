@@ -1,8 +1,11 @@
 //! A job as its author wrote it: plugins, sources, tables, sinks and queries.
 
 mod dialect;
+mod keywords;
+mod lines;
 mod options;
 mod parse;
+pub mod secrets;
 mod tokens;
 
 use std::collections::HashSet;
@@ -10,6 +13,7 @@ use std::fmt;
 
 use arrow::datatypes::SchemaRef;
 pub(crate) use dialect::WITHIN_WATERMARK;
+use lines::Lines;
 pub use options::{OptionReader, Setting, count, flag, format, one_of};
 pub(crate) use parse::data_type;
 use sqlparser::ast;

@@ -1,5 +1,6 @@
 //! The `OPTIONS` of a declaration.
 
+use super::secrets::{MASK, is_public, without_value};
 use super::{Declaration, Kind, Name, OutputMode, Span};
 use crate::{Mistake, Mistakes};
 
@@ -116,7 +117,10 @@ impl Setting {
         owner: &Declaration,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Result<T, Mistake> {
-        parse(&self.value.text).map_err(|problem| {
+        parse(&self.value.text).map_err(|mut problem| {
+            if !is_public(&self.key.text) {
+                problem = without_value(&problem, &self.value.text, MASK);
+            }
             Mistake::new(format!("option `{}` of {owner}: {problem}", self.key)).at(self.value.span)
         })
     }
@@ -165,6 +169,10 @@ pub(super) fn substitute(
                 environment(name).filter(|value| !value.is_empty()).unwrap_or(default.into())
             }
             None => environment(reference).ok_or_else(|| {
+                // What is no name may well be part of a password.
+                if !reference.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                    return Mistake::new("`${…}` must hold the name of a variable").at(span);
+                }
                 Mistake::new(format!("the environment variable `{reference}` is not set"))
                     .at(span)
                     .help(format!("set it, or give a default: `${{{reference}:-default}}`"))

@@ -9,6 +9,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::{Spark, within_watermark};
+use super::keywords::{mark_foreign, mark_operands, opens_query};
 use super::options::substitute;
 use super::tokens::tokenize;
 use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
@@ -39,8 +40,21 @@ pub(super) fn job(
             let message = format!("a statement may have at most {MOST_TOKENS} words and signs");
             Err(Mistake::new(message).at(first.span))
         } else {
-            let parser = Parser::new(&Spark).with_tokens_with_locations(within_watermark(tokens));
-            StatementParser { parser, environment, last: last.span }.add_to(&mut job)
+            let mut tokens = within_watermark(tokens);
+            mark_foreign(&mut tokens);
+            let mut marked = tokens.clone();
+            mark_operands(&mut marked);
+            let mut add = |tokens| {
+                let parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
+                StatementParser { parser, environment, last: last.span }.add_to(&mut job)
+            };
+            // Which keywords are operands is a guess, which must cost no query that parses without.
+            let is_query = |it: &TokenWithSpan| opens_query(&it.token);
+            if marked != tokens && tokens.iter().any(is_query) {
+                add(marked).or_else(|_| add(tokens))
+            } else {
+                add(tokens)
+            }
         };
         if mistakes.check(parsed.map_err(|mistake| mistake.at(last.span))).is_none() {
             job.unparsed.extend(tokens.iter().map(|it| match &it.token {

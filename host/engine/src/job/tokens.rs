@@ -1,6 +1,6 @@
 //! Spark's literals, where sqlparser's idea of them differs.
 
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Spark;
 use crate::Mistake;
@@ -8,11 +8,14 @@ use crate::Mistake;
 /// The tokens of `text`, without white space. A number keeps its suffix, as in `2.5D`, and every
 /// kind of string becomes a single-quoted one that holds its value.
 pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
-    let raw = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location().map_err(
-        |error| {
-            Mistake::new(error.message.to_lowercase()).at(error.location.span_to(error.location))
-        },
-    )?;
+    let mut raw = Vec::new();
+    let mut tokenizer = Tokenizer::new(&Spark, text).with_unescape(false);
+    if let Err(error) = tokenizer.tokenize_with_location_into_buf(&mut raw) {
+        let message = error.message.to_lowercase();
+        let at = unclosed_string(&raw).filter(|_| message.starts_with("unterminated string"));
+        let at = at.unwrap_or(error.location);
+        return Err(Mistake::new(message).at(at.span_to(at)));
+    }
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
     for TokenWithSpan { token, mut span } in raw {
         let touching = tokens.last().filter(|last| last.span.end == span.start);
@@ -39,6 +42,18 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
         tokens.push(TokenWithSpan { token, span });
     }
     Ok(tokens)
+}
+
+/// The first string that seems to end where another was to begin. The last quote is the one that is
+/// left over, but it is seldom the one that lacks its mate.
+fn unclosed_string(tokens: &[TokenWithSpan]) -> Option<Location> {
+    tokens.windows(2).find_map(|pair| match (&pair[0].token, &pair[1].token) {
+        (_, Token::Whitespace(_) | Token::Comma | Token::RParen | Token::SemiColon) => None,
+        (Token::SingleQuotedString(text) | Token::DoubleQuotedString(text), _) => {
+            (text.len() > 2 && text.ends_with([' ', '=', '(', ','])).then_some(pair[0].span.start)
+        }
+        _ => None,
+    })
 }
 
 fn unescape(raw: &str, quote: char) -> Token {

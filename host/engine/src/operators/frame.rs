@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Ar
 use arrow::compute::{FilterBuilder, interleave};
 use arrow::datatypes::DataType;
 
+use crate::expr::size_in_bytes;
 use crate::spark::print::quote;
 use crate::texts::take;
 use crate::{Error, Result};
@@ -83,6 +84,10 @@ impl Frame {
         slots.iter().map(|slot| self.column(*slot).cloned()).collect()
     }
 
+    pub fn into_columns(self) -> BTreeMap<Slot, ArrayRef> {
+        self.columns
+    }
+
     pub fn set(&mut self, slot: Slot, column: ArrayRef) {
         self.columns.insert(slot, column);
     }
@@ -119,6 +124,15 @@ impl Frame {
 
     pub fn slice(&self, start: usize, rows: usize) -> Result<Self> {
         self.map(|column| Ok(column.slice(start, rows)))
+    }
+
+    /// About how many bytes a copy of it would take.
+    pub fn size_in_bytes(&self) -> usize {
+        self.columns.values().map(|column| size_in_bytes(column)).sum()
+    }
+
+    pub fn has_several_records(&self) -> bool {
+        self.records().first() != self.records().last()
     }
 
     /// About how many bytes a copy of each row would take.

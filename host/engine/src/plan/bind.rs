@@ -83,6 +83,11 @@ impl<'a, 'p> Binder<'a, 'p> {
         self.depth += 1;
         let term = self.bind(written).map_err(|mistake| mistake.at(written.span()))?;
         self.depth -= 1;
+        self.planner
+            .catalog
+            .budget
+            .add_expression(&term.expr)
+            .map_err(|it| it.at(written.span()))?;
         let of = &term.expr.data_type;
         match term.expr.size() {
             LARGEST.. => {
@@ -262,9 +267,9 @@ pub fn explained<T>(
     arguments: Vec<Expr>,
     bind: impl FnOnce(Vec<Expr>) -> Bound<T>,
 ) -> Planned<T> {
-    let given = types::listed(arguments.iter().map(|argument| &argument.data_type));
+    let given = Vec::from_iter(arguments.iter().map(|argument| argument.data_type.clone()));
     bind(arguments).map_err(|unfit| match unfit {
-        Unfit::Types => Mistake::new(format!("`{name}` cannot take ({given})")),
+        Unfit::Types => Mistake::new(format!("`{name}` cannot take ({})", types::listed(&given))),
         Unfit::Because(reason) => Mistake::new(reason),
         Unfit::Within(mistake) => mistake,
     })

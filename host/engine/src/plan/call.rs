@@ -35,6 +35,11 @@ pub fn plain_arguments(function: &ast::Function) -> impl Iterator<Item = &ast::E
 impl Binder<'_, '_> {
     pub fn function(&mut self, written: &ast::Function) -> Planned<Term> {
         let name = simple(&written.name)?;
+        // Without brackets, `current_date` is a column if there is one.
+        let mut named = self.variables.iter().chain(self.columns);
+        if written.args == FunctionArguments::None && named.any(|column| column.is(&name.text)) {
+            return self.column(&[ast::Ident::with_span(name.span, name.text)]);
+        }
         let callee = match self.planner.catalog.function(&name) {
             Ok(callee) => callee,
             Err(mistake) => {

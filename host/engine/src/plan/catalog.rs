@@ -8,6 +8,7 @@ use sqlparser::ast;
 use wasmhost_sandbox::Plugin;
 
 use super::Ends;
+use super::budget::Budget;
 use super::flow::Origin;
 use crate::Mistake;
 use crate::expr::PluginFunction;
@@ -20,6 +21,7 @@ pub struct Catalog<'a> {
     /// The columns and functions that were not found. NULL stands in for each, so that planning
     /// goes on to the next.
     pub unknown: RefCell<Vec<Mistake>>,
+    pub budget: Budget,
     relations: Vec<(Name, Relation<'a>)>,
     /// A function of a plugin that has no SQL form is here too, as the reason why.
     functions: HashMap<String, Result<Callee, String>>,
@@ -56,9 +58,9 @@ impl<'a> Catalog<'a> {
             builtin.names().map(|name| (name.into(), Ok(Callee::Builtin(builtin.kind))))
         });
         let functions = builtins.chain(plugin_functions(plugins)?).collect();
-        let (lacks_plugins, (unknown, uses)) =
+        let (lacks_plugins, (unknown, budget, uses)) =
             (ends.lacks_plugins || job.has_lost("plugin"), Default::default());
-        Ok(Self { job, lacks_plugins, unknown, relations, functions, uses })
+        Ok(Self { job, lacks_plugins, unknown, budget, relations, functions, uses })
     }
 
     pub fn add_view(

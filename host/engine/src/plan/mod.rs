@@ -9,6 +9,7 @@
 
 mod aggregation;
 mod bind;
+mod budget;
 mod call;
 mod catalog;
 mod changes;
@@ -39,6 +40,7 @@ use sha2::{Digest, Sha256};
 use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
 use wasmhost_sandbox::Plugin;
 
+pub(crate) use self::bind::DEEPEST as DEEPEST_EXPRESSION;
 use self::catalog::Catalog;
 use self::flow::Flow;
 pub(crate) use self::flow::Origin;
@@ -205,6 +207,9 @@ impl Plan {
                 mistakes.check(added.map_err(|mistake| mistake.at(statement.span)));
             }
             unknown.into_iter().for_each(|mistake| mistakes.push(mistake));
+            if catalog.budget.is_spent() {
+                break;
+            }
         }
         if job.statements.iter().all(|it| matches!(it.target, Target::View(..))) {
             let mistake = Mistake::new("the job has no query").echo_if(!job.is_whole());
@@ -245,7 +250,8 @@ impl Plan {
                 // It may never be used, and its mistakes are to be told even so.
                 let lookups = &mut Vec::new();
                 let mut planner = Planner::new(catalog, lookups, false);
-                let planned = planner.query(&statement.query, false).and_then(|mut flow| {
+                let planned = catalog.budget.lend(|| {
+                    let mut flow = planner.query(&statement.query, false)?;
                     watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))
                 });
                 catalog.add_view(name, &statement.query, watermark.as_deref());

@@ -68,6 +68,7 @@ impl Binder<'_, '_> {
     }
 
     pub fn field(&self, whole: Term, name: &str) -> Planned<Term> {
+        self.planner.catalog.budget.add_expression(&whole.expr)?;
         // A map's keys differ by letter case, and a struct's fields do not.
         let is_map = types::map_parts(&whole.expr.data_type).is_some();
         let name = if is_map { name.into() } else { name.to_lowercase() };
@@ -116,6 +117,8 @@ impl Binder<'_, '_> {
         };
         let columns: Vec<&Column> = self.columns.iter().filter(is_meant).collect();
         if path.is_empty() || !columns.is_empty() {
+            let budget = &self.planner.catalog.budget;
+            columns.iter().try_for_each(|it| budget.add_expression(&it.term.expr))?;
             return Ok(columns
                 .into_iter()
                 .map(|it| Column::new(it.name.clone(), self.read(it, Span::empty())))

@@ -2,6 +2,7 @@
 
 use super::{Input, Origin, Plan, Query};
 use crate::job::OutputMode;
+use crate::job::secrets::mask_credentials;
 use crate::operators::join::JoinKind;
 use crate::operators::pipeline::{Operation, Step};
 use crate::spark::types;
@@ -75,7 +76,7 @@ impl Plan {
             }
             lines.push(match operation {
                 Operation::Compute(..) => continue,
-                Operation::Filter(_, purpose) => purpose.to_string(),
+                Operation::Filter(_, purpose) => mask_credentials(purpose).into_owned(),
                 Operation::Explode { noun, .. } => format!("take each {noun}"),
                 Operation::Join(join) => {
                     let kind = match join.kind {

@@ -34,6 +34,9 @@ impl Column {
     }
 
     pub fn is(&self, name: &str) -> bool {
+        if name.is_ascii() && self.name.text.is_ascii() {
+            return name.eq_ignore_ascii_case(&self.name.text);
+        }
         self.name.key() == name.to_lowercase()
     }
 }

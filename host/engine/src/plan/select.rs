@@ -40,6 +40,7 @@ impl<'a> Planner<'a> {
         let columns =
             binder.items(&select.projection, &mut flow.brought)?.into_iter().map(|(it, _)| it);
         let columns: Vec<Column> = columns.collect();
+        binder.planner.catalog.budget.add_select(columns.len(), visible.len())?;
         (binder.may_scan, binder.prefer) = (false, Prefer::Keys);
         let having =
             select.having.as_ref().map(|condition| binder.condition(condition)).transpose()?;
@@ -132,9 +133,12 @@ impl<'a> Planner<'a> {
         flow: &mut Flow,
     ) -> Planned<Aggregation> {
         let mut aggregation = Aggregation::new(&self.slots);
+        let all = vec![ast::Expr::Identifier("all".into())];
         let written = match &select.group_by {
             GroupByExpr::Expressions(none, _) if none.is_empty() => return Ok(aggregation),
             GroupByExpr::Expressions(keys, _) => Some(keys),
+            // As in Spark, a column of that name comes first.
+            GroupByExpr::All(_) if visible.iter().any(|column| column.is("all")) => Some(&all),
             GroupByExpr::All(_) => None,
         };
         // A key may be one of the columns, so those are bound here as they would be without keys.
@@ -236,7 +240,9 @@ impl Binder<'_, '_> {
         let mut keys: Vec<(Term, &OrderByOptions)> = Vec::new();
         match &order.kind {
             OrderByKind::All(options) => {
-                keys.extend(columns.iter().map(|it| (it.term.clone(), options)))
+                let named = columns.iter().find(|column| column.is("all"));
+                let sorted = named.map_or(columns, std::slice::from_ref);
+                keys.extend(sorted.iter().map(|it| (it.term.clone(), options)))
             }
             OrderByKind::Expressions(written) => {
                 for key in written {

@@ -57,12 +57,12 @@ impl Watched {
         }
         // A file that is gone leaves the running version alone.
         if stamp.is_some() && stamp != self.read {
-            let bytes = fs::read(&self.slot.file.path);
+            let wasm = Wasm::read(&self.slot.file.path);
             if self.stamp() != stamp {
                 return Look::Unsettled;
             }
             self.read = stamp;
-            match bytes.map(Wasm::new) {
+            match wasm {
                 Ok(wasm) if wasm.sha256() != self.sha256 => return self.examine(&wasm, PATIENCE),
                 Ok(_) => {}
                 Err(cause) => tracing::warn!("cannot read plugin {}: {cause}", self.slot.file.name),

@@ -18,6 +18,7 @@ pub(crate) mod literal;
 mod per_row;
 pub mod print;
 mod regex;
+mod search;
 pub mod time_pattern;
 pub mod types;
 mod zone;

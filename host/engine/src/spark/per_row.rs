@@ -16,7 +16,7 @@ use wasmhost_sandbox::Argument;
 
 use super::types::{self, coerce};
 use super::{Bound, Unfit, exactly, interval};
-use crate::expr::{Expr, admit};
+use crate::expr::{Expr, TimeLimit, admit};
 use crate::{Error, Failures, Result};
 
 /// A DATE, as days since 1970.
@@ -221,7 +221,7 @@ impl Value for Vec<String> {
     }
 
     fn size(&self) -> usize {
-        self.iter().map(|text| text.len() + size_of::<i32>()).sum()
+        self.iter().map(|text| text.len() + size_of::<String>()).sum()
     }
 }
 
@@ -263,6 +263,9 @@ pub(super) fn collect<T: Value>(
         let value = compute(row).map_err(|reason| failures.push(row, reason)).unwrap_or_default();
         bytes += value.as_ref().map_or(0, T::size);
         admit(bytes)?;
+        if row % 64 == 63 {
+            TimeLimit::check()?;
+        }
         values.push(value);
     }
     Ok(T::column(values))

@@ -3,24 +3,27 @@
 
 use std::fmt::Write;
 
-use fancy_regex::{Captures, RegexBuilder};
+use fancy_regex::RegexBuilder;
 
 use super::per_row::{Compiled, Fallible};
+use super::search::Search;
 
 /// A search that needs to go back more often than this fails its row.
 const MOST_BACKTRACKS: usize = 30_000_000;
+pub(super) const MAX_PATTERN_BYTES: usize = 1 << 20;
 const DEEPEST_CLASS: usize = 32;
 
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
 pub(super) struct Regex(fancy_regex::Regex);
 
-pub(super) type Match<'t> = Captures<'t, str>;
-
 impl Compiled for Regex {
     fn compile(pattern: &str) -> Fallible<Self> {
         let refuse =
             |cause| format!("the regular expression '{pattern:.80}' cannot be used: {cause}");
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(refuse(format!("it has over {} MiB", MAX_PATTERN_BYTES >> 20)));
+        }
         let rewritten =
             Rewriter { rest: pattern, flags: Flags::default() }.whole().map_err(refuse)?;
         let built = RegexBuilder::new(&rewritten).backtrack_limit(MOST_BACKTRACKS).build();
@@ -33,8 +36,8 @@ impl Compiled for Regex {
 }
 
 impl Regex {
-    pub fn is_match(&self, text: &str) -> Fallible<bool> {
-        self.0.is_match(text).map_err(gave_up)
+    pub fn search<'a>(&'a self, text: &'a str) -> Search<'a> {
+        Search::new(&self.0, text)
     }
 
     pub fn has_group(&self, name: &str) -> bool {
@@ -44,29 +47,6 @@ impl Regex {
     pub fn is_empty(&self) -> bool {
         self.0.as_str().is_empty()
     }
-
-    /// The matches in `text`. As in Java, an empty one may come right after another.
-    pub fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = Fallible<Match<'t>>> {
-        let mut from = Some(0);
-        std::iter::from_fn(move || {
-            let found =
-                self.0.captures_from_pos(text, from.take()?).map_err(gave_up).transpose()?;
-            from = found.as_ref().ok().map(span).and_then(|span| match span.is_empty() {
-                true => Some(span.end + text[span.end..].chars().next()?.len_utf8()),
-                false => Some(span.end),
-            });
-            Some(found)
-        })
-    }
-}
-
-/// Where in its text a match is.
-pub(super) fn span(found: &Match) -> std::ops::Range<usize> {
-    found.get(0).map_or(0..0, |whole| whole.range())
-}
-
-fn gave_up(_: fancy_regex::Error) -> String {
-    "the regular expression takes too many steps".into()
 }
 
 #[derive(Default, Clone, Copy)]

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+MAX_FILE_BYTES: int
 MEMORY_BYTES: int
 TIMEOUT_SECONDS: float
 VERSION: str
@@ -16,6 +17,7 @@ class Instance:
         settings: Sequence[tuple[str, str]],
         memory_bytes: int,
         timeout_seconds: float,
+        compiler: tuple[str, Sequence[str]],
     ) -> None: ...
     def functions(self) -> list[tuple[str, list[pa.Field], pa.DataType, bool]]: ...
     def call(
@@ -23,3 +25,4 @@ class Instance:
     ) -> tuple[pa.Array, pa.Array]: ...
 
 def bundled(name: str) -> bytes | None: ...
+def serve_as_compiler() -> None: ...

@@ -1,5 +1,6 @@
 """A plugin, and calls of it on Arrow arrays."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
@@ -8,7 +9,19 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from wasmhost._sandbox import MEMORY_BYTES, TIMEOUT_SECONDS, Instance, bundled
+from wasmhost import _sandbox
+from wasmhost._sandbox import MAX_FILE_BYTES, MEMORY_BYTES, TIMEOUT_SECONDS, Instance, bundled
+
+# A plugin is compiled by a Python of its own. It loads only the module, since pyarrow is slow to.
+_COMPILER = """
+import importlib.util, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+spec = importlib.util.spec_from_file_location("_sandbox", sys.argv[1])
+module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+module.serve_as_compiler()
+"""
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,10 @@ class Plugin:
         self.memory_bytes = memory_bytes
         self.timeout_seconds = timeout_seconds
         pairs = list(self.settings.items())
-        self._instance = Instance(self.name, self.wasm, pairs, memory_bytes, timeout_seconds)
+        compiler = (sys.executable, ["-P", "-S", "-c", _COMPILER, _sandbox.__file__])
+        self._instance = Instance(
+            self.name, self.wasm, pairs, memory_bytes, timeout_seconds, compiler
+        )
         self.functions = {it[0]: Function(*it) for it in self._instance.functions()}
 
     def call(self, function: str, *arguments: object, rows: int | None = None) -> Answers:
@@ -75,7 +91,9 @@ class Plugin:
 
 def _read(name: str) -> bytes:
     try:
-        return Path(name).read_bytes()
+        with Path(name).open("rb") as file:
+            # That is enough for the sandbox to refuse a file that is too large.
+            return file.read(MAX_FILE_BYTES + 1)
     except FileNotFoundError:
         if (wasm := bundled(name)) is None:
             raise

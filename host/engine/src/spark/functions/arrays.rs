@@ -1,5 +1,6 @@
 //! Functions that make arrays, or take items out of them by place.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -12,7 +13,7 @@ use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use super::strings::{join, text, value};
 use super::{at_least, constant_text, maps};
 use crate::Result;
-use crate::expr::{Expr, admit};
+use crate::expr::{Arguments, Expr, admit, size_in_bytes, size_of_rows};
 use crate::operators::frame::row_sizes;
 use crate::spark::builtins::{Builtin, builtins};
 use crate::spark::calendar::MICROS_PER_DAY;
@@ -198,21 +199,45 @@ pub(in crate::spark) fn subscript(arguments: Vec<Expr>) -> Bound {
     }
 }
 
+/// An argument of arrays or maps. A constant one is not copied for each row.
+pub(super) struct SharedLists {
+    pub lists: Lists,
+    /// By what to multiply a row to find its list.
+    pub step: usize,
+    rows: usize,
+}
+
+impl SharedLists {
+    pub fn of(inputs: &Arguments, index: usize) -> Result<Self> {
+        let (column, step) = inputs.shared(index);
+        Ok(Self { lists: Lists::of(column)?, step, rows: inputs.rows })
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Option<Range<usize>>> {
+        (0..self.rows).map(|row| self.lists.row(row * self.step))
+    }
+}
+
+/// The `items` at `places`, which may all name one that is large.
+pub(super) fn take_items(items: &dyn Array, places: &UInt32Array) -> Result<ArrayRef> {
+    if admit(size_in_bytes(items).saturating_mul(places.len())).is_err() {
+        let places = places.iter().flatten().map(|at| at as usize);
+        admit(places.map(|at| size_of_rows(items, at..at + 1)).sum())?;
+    }
+    Ok(take(items, places, None)?)
+}
+
 /// The item that `find` chooses, given the second argument and the array's size.
 fn item(arguments: Vec<Expr>, find: fn(i32, usize) -> Fallible<Option<usize>>) -> Bound {
     let [whole, index] = exactly(arguments)?;
     let Ok(of) = item_type(&whole) else { return maps::value_of(whole, index) };
     Ok(Expr::call(vec![whole, coerce(index, &DataType::Int32)?], of, move |inputs, failures| {
-        let (lists, indices) = (Lists::of(&inputs.array(0)?)?, inputs.array(1)?);
+        let (lists, indices) = (SharedLists::of(inputs, 0)?, inputs.array(1)?);
         let asked = lists.rows().zip(indices.as_primitive::<Int32Type>()).map(|(a, b)| a.zip(b));
         let places: Vec<_> = failures.map(asked, |(items, index)| {
             Ok(find(index, items.len())?.map(|at| (items.start + at) as u32))
         });
-        Ok(take(
-            &lists.items,
-            &places.into_iter().map(Option::flatten).collect::<UInt32Array>(),
-            None,
-        )?)
+        take_items(&lists.lists.items, &places.into_iter().map(Option::flatten).collect())
     }))
 }
 
@@ -222,7 +247,7 @@ fn slice(arguments: Vec<Expr>) -> Bound {
     let inputs = vec![array, coerce(start, &DataType::Int32)?, coerce(length, &DataType::Int32)?];
     Ok(Expr::call(inputs, result, |inputs, failures| {
         let (lists, starts, lengths) =
-            (Lists::of(&inputs.array(0)?)?, inputs.array(1)?, inputs.array(2)?);
+            (SharedLists::of(inputs, 0)?, inputs.array(1)?, inputs.array(2)?);
         let bounds =
             starts.as_primitive::<Int32Type>().iter().zip(lengths.as_primitive::<Int32Type>());
         let asked = lists
@@ -231,12 +256,12 @@ fn slice(arguments: Vec<Expr>) -> Bound {
             .map(|(items, (start, length))| Some((items?, start?, length?)));
         let rows: Vec<_> = failures.map(asked, |(items, start, length)| {
             let length = usize::try_from(length).map_err(|_| "a length cannot be negative")?;
-            Ok(items
-                .clone()
-                .skip(from_one(start, items.len())?.unwrap_or(items.len()))
-                .take(length))
+            let first = items.start + from_one(start, items.len())?.unwrap_or(items.len());
+            Ok(first..items.end.min(first + length))
         });
-        Lists::gather(&lists.items, rows)?.into_arrays()
+        let items = &lists.lists.items;
+        admit(rows.iter().flatten().map(|part| size_of_rows(items, Range::clone(part))).sum())?;
+        Lists::gather(items, rows)?.into_arrays()
     }))
 }
 
@@ -301,6 +326,7 @@ pub(super) fn zip(arrays: Vec<Expr>, names: Vec<String>) -> Bound {
             let longest =
                 |row| all.iter().try_fold(0, |most, lists| Some(lists.row(row)?.len().max(most)));
             let sizes: Vec<Option<usize>> = (0..inputs.rows).map(longest).collect();
+            admit(sizes.iter().flatten().sum::<usize>() * all.len() * size_of::<u32>())?;
             let column = |lists: &Lists| {
                 let places = lists.rows().zip(&sizes).flat_map(|(items, size)| {
                     let places = items.unwrap_or_default().map(|item| Some(item as u32));

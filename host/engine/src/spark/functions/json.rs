@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StringArray, StructArray};
+use arrow::array::{Array, AsArray, StringBuilder, StructArray};
 use arrow::datatypes::DataType;
 
 use super::maps::fields;
 use super::strings::{text, value};
 use super::{at_least, constant_text};
-use crate::expr::Expr;
+use crate::expr::{Expr, admit};
 use crate::job;
 use crate::spark::builtins::{Builtin, builtins};
-use crate::spark::json::{self, Json, Notation, Path, Reader};
+use crate::spark::json::{self, Json, Keys, Notation, Path, Reader};
 use crate::spark::per_row::{collect, per_row};
 use crate::spark::time_pattern::TimePattern;
 use crate::spark::{Bound, Unfit, because, types};
@@ -20,7 +20,9 @@ use crate::spark::{Bound, Unfit, because, types};
 pub const ALL: &[Builtin] = builtins! {
     /// The value at a path such as `$.a[0]['b c']` or `$.a[*].b`, as text. NULL if there is none,
     /// or the document is malformed.
-    "get_json_object(json, path)" => Scalar(|args| per_row(args, |text: &str, path: &Path| path.find(&Json::parse(text, false)?)));
+    "get_json_object(json, path)" => Scalar(|args| per_row(args, |text: &str, path: &Path| {
+        Json::parse(text).map(|document| path.find(&document?))
+    }));
     /// The value of a type, or of a struct with columns such as `a INT, b STRING`. What does not
     /// fit is NULL. It takes a map of `mode`, `dateFormat` and `timestampFormat`; `FAILFAST`
     /// rejects the record.
@@ -29,15 +31,15 @@ pub const ALL: &[Builtin] = builtins! {
     /// `timestampFormat`.
     "to_json(value[, options])" => Scalar(to_json);
     /// How many items an array has.
-    "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| match Json::parse(text, false)? {
+    "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
         Json::Array(items) => Some(items.len() as i32),
         _ => None,
-    }));
+    })));
     /// The keys of an object.
-    "json_object_keys(json)" => Scalar(|args| per_row(args, |text: &str| match Json::parse(text, false)? {
+    "json_object_keys(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
         Json::Object(members) => Some(members.into_iter().map(|(key, _)| key.into_owned()).collect::<Vec<_>>()),
         _ => None,
-    }));
+    })));
 };
 
 /// Takes the map of options off the end of `arguments`, if they are one more than `required`.
@@ -126,20 +128,29 @@ fn to_json(mut arguments: Vec<Expr>) -> Bound {
 pub(super) fn tuple(arguments: Vec<Expr>) -> Bound {
     let inputs = at_least(2, arguments)?.into_iter().map(text).collect::<Bound<Vec<_>>>()?;
     let fields = fields((0..inputs.len() - 1).map(|place| (format!("c{place}"), DataType::Utf8)));
-    Ok(Expr::call(inputs, DataType::Struct(fields.clone()), move |inputs, _| {
-        let columns = inputs.arrays()?;
-        let texts = columns[0].as_string::<i32>().iter();
-        let documents: Vec<_> = texts.map(|text| Json::parse(text?, false)).collect();
-        let column = |keys| {
-            let member = |(row, document): (usize, &Option<Json>)| {
-                Some(document.as_ref()?.member(value(keys, row)?)?.text().into_owned())
-            };
-            Arc::new(documents.iter().enumerate().map(member).collect::<StringArray>()) as _
-        };
-        Ok(Arc::new(StructArray::try_new(
-            fields.clone(),
-            columns[1..].iter().map(column).collect(),
-            None,
-        )?))
+    Ok(Expr::call(inputs, DataType::Struct(fields.clone()), move |inputs, failures| {
+        let texts = inputs.array(0)?;
+        let documents = Json::parse_all(texts.as_string::<i32>().iter(), false, failures)?;
+        let names = Vec::from_iter((1..=fields.len()).map(|at| inputs.shared(at)));
+        let name = |at: usize, row: usize| value(names[at].0, row * names[at].1);
+        let keys =
+            |row| Keys::new((0..names.len()).map(|at| name(at, row).unwrap_or_default()).collect());
+        let varies = names.iter().any(|(_, step)| *step > 0);
+        let mut columns = Vec::from_iter(fields.iter().map(|_| StringBuilder::new()));
+        let (mut members, mut wanted, mut bytes) = (vec![None; fields.len()], keys(0), 0);
+        for (row, document) in documents.iter().enumerate() {
+            if varies {
+                wanted = keys(row);
+            }
+            document.iter().for_each(|it| wanted.find(it, |at, member| members[at] = Some(member)));
+            for (at, column) in columns.iter_mut().enumerate() {
+                let text = name(at, row).and(members[at].take()).map(Json::text);
+                bytes += size_of::<i32>() + text.as_ref().map_or(0, |text| text.len());
+                admit(bytes)?;
+                column.append_option(text);
+            }
+        }
+        let columns = columns.iter_mut().map(|column| Arc::new(column.finish()) as _);
+        Ok(Arc::new(StructArray::try_new(fields.clone(), columns.collect(), None)?))
     }))
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array};
-use arrow::compute::{is_null, nullif, take};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field, Fields};
 
-use super::arrays::{all_lists, array, item_type};
+use super::arrays::{SharedLists, all_lists, array, item_type, take_items};
 use super::constant_text;
 use super::sets::{Ranked, Search};
 use crate::expr::Expr;
@@ -56,7 +56,7 @@ pub const ALL: &[Builtin] = builtins! {
     "map_contains_key(map, key)" => Scalar(|args| {
         let [map, key] = exactly(args)?;
         look_up(map, key, |_| DataType::Boolean, |_, search, failures| {
-            collect(search.values.len(), failures, &mut |row| Ok(search.find(row).map(|found| found.is_some())))
+            collect(search.rows(), failures, &mut |row| Ok(search.find(row).map(|found| found.is_some())))
         })
     });
 };
@@ -183,8 +183,8 @@ pub(super) fn to_entries(map: Expr) -> Bound {
 /// `map[key]`.
 pub(super) fn value_of(map: Expr, key: Expr) -> Bound {
     look_up(map, key, DataType::clone, |values, search, _| {
-        let place = |row| Some((search.array.lists.row(row)?.start + search.find(row)??) as u32);
-        Ok(take(values, &(0..search.values.len()).map(place).collect::<UInt32Array>(), None)?)
+        let place = |row| Some((search.items(row)?.start + search.find(row)??) as u32);
+        take_items(values, &(0..search.rows()).map(place).collect())
     })
 }
 
@@ -198,13 +198,8 @@ fn look_up(
     let (of_keys, of_values) = types::map_parts(&map.data_type).ok_or(Unfit::Types)?;
     let (key, result) = (coerce(key, of_keys)?, result(of_values));
     Ok(Expr::call(vec![map, key], result, move |inputs, failures| {
-        let lists = Lists::of(&inputs.array(0)?)?;
-        let (keys, values) =
-            (lists.items.as_struct().column(0), lists.items.as_struct().column(1).clone());
-        let search = Search {
-            array: Ranked { ranks: ranks(keys)?, lists },
-            values: ranks(&inputs.array(1)?)?,
-        };
-        kernel(&values, &search, failures)
+        let maps = SharedLists::of(inputs, 0)?;
+        let [keys, values] = [0, 1].map(|at| maps.lists.items.as_struct().column(at).clone());
+        kernel(&values, &Search::new(maps, &keys, inputs)?, failures)
     }))
 }

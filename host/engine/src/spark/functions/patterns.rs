@@ -4,11 +4,12 @@ use arrow::datatypes::DataType;
 
 use super::strings::{byte_at, length};
 use super::{constant_text, maps};
-use crate::expr::Expr;
+use crate::expr::{Expr, TimeLimit};
 use crate::spark::builtins::{Builtin, builtins};
 use crate::spark::lists::{Lists, entries};
 use crate::spark::per_row::{Compiled, Defaults, Fallible, collect, per_row, room_for};
-use crate::spark::regex::{Match, Regex, span};
+use crate::spark::regex::{MAX_PATTERN_BYTES, Regex};
+use crate::spark::search::{Match, span};
 use crate::spark::{Bound, because, types};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -21,22 +22,22 @@ pub const ALL: &[Builtin] = builtins! {
     /// A group of the first match: by default the first, and with 0 all of it. Empty if there is
     /// none.
     "regexp_extract(text, regex[, group])" => Scalar(|args| per_row(args.or(2, 1), |text: &str, regex: &Regex, n: i32| {
-        regex.matches(text).next().map_or(Ok(String::new()), |found| group(&found?, n).map(String::from))
+        regex.search(text).matches().next().map_or(Ok(String::new()), |found| group(&found?, n).map(String::from))
     }));
     /// The same for every match.
     "regexp_extract_all(text, regex[, group])" => Scalar(|args| per_row(args.or(2, 1), extract_all));
     /// The first match, or NULL.
     "regexp_substr(text, regex)" => Scalar(|args| per_row(args, |text: &str, regex: &Regex| {
         let part = |found| Some(text[span(&found)].to_owned()).filter(|part| !part.is_empty());
-        regex.matches(text).next().map(|found| found.map(part))
+        regex.search(text).matches().next().map(|found| found.map(part))
     }));
     /// The position of the first match, or 0.
     "regexp_instr(text, regex)" => Scalar(|args| per_row(args, |text: &str, regex: &Regex| -> Fallible<i32> {
-        regex.matches(text).next().map_or(Ok(0), |found| Ok(length(&text[..span(&found?).start]) + 1))
+        regex.search(text).matches().next().map_or(Ok(0), |found| Ok(length(&text[..span(&found?).start]) + 1))
     }));
     /// How many matches there are.
     "regexp_count(text, regex)" => Scalar(|args| per_row(args, |text: &str, regex: &Regex| {
-        regex.matches(text).try_fold(0, |count, found| found.map(|_| count + 1))
+        regex.search(text).matches().try_fold(0, |count, found| found.map(|_| count + 1))
     }));
     /// With `new` for each match from a position on. `$1` in it is the first group.
     "regexp_replace(text, regex, new[, position])" => Scalar(|args| per_row(args.or(3, 1), replace));
@@ -51,6 +52,9 @@ struct Like(regex::Regex);
 
 impl Compiled for Like {
     fn compile(pattern: &str) -> Fallible<Self> {
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(TOO_LONG.into());
+        }
         let (mut regex, mut rest) = (String::from("(?s)^"), pattern.chars());
         while let Some(c) = rest.next() {
             regex += &match c {
@@ -62,10 +66,11 @@ impl Compiled for Like {
                 _ => regex::escape(&c.to_string()),
             };
         }
-        regex::Regex::new(&(regex + "$")).map(Self).map_err(|_| "the pattern is too long".into())
+        regex::Regex::new(&(regex + "$")).map(Self).map_err(|_| TOO_LONG.into())
     }
 }
 
+const TOO_LONG: &str = "the pattern is too long";
 const STRAY_ESCAPE: &str = "in LIKE, an escape must precede `%`, `_` or another";
 
 /// Takes the text, the pattern, and perhaps the character of ESCAPE.
@@ -95,12 +100,12 @@ fn with_backslashes(pattern: &str, escape: char) -> Fallible<String> {
 }
 
 pub(super) fn rlike(arguments: Vec<Expr>) -> Bound {
-    per_row(arguments, |text: &str, regex: &Regex| regex.is_match(text))
+    per_row(arguments, |text: &str, regex: &Regex| regex.search(text).is_match())
 }
 
 fn group<'t>(found: &Match<'t>, number: i32) -> Fallible<&'t str> {
     match usize::try_from(number).ok().filter(|number| *number < found.len()) {
-        Some(number) => Ok(found.get(number).map_or("", |group| group.as_str())),
+        Some(number) => Ok(found.get(number).map_or("", |group| group.text)),
         None => Err(format!("the regular expression has no group {number}")),
     }
 }
@@ -112,7 +117,7 @@ fn extract_all(text: &str, regex: &Regex, number: i32) -> Fallible<Vec<String>> 
         bytes += part.len() + size_of::<String>();
         room_for(bytes).map(|()| part.to_owned())
     };
-    regex.matches(text).map(extract).collect()
+    regex.search(text).matches().map(extract).collect()
 }
 
 fn replace(whole: &str, regex: &Regex, new: &str, position: i32) -> Fallible<String> {
@@ -121,7 +126,7 @@ fn replace(whole: &str, regex: &Regex, new: &str, position: i32) -> Fallible<Str
     }
     let (kept, text) = whole.split_at(byte_at(whole, position as usize - 1));
     let (mut out, mut done) = (kept.to_owned(), 0);
-    for found in regex.matches(text).take_while(|_| position == 1 || !text.is_empty()) {
+    for found in regex.search(text).matches().take_while(|_| position == 1 || !text.is_empty()) {
         let found = found?;
         out += &text[std::mem::replace(&mut done, span(&found).end)..span(&found).start];
         expand(new, regex, &found, &mut out)?;
@@ -143,7 +148,7 @@ fn expand(mut new: &str, regex: &Regex, found: &Match, out: &mut String) -> Fall
             if !regex.has_group(name) {
                 return Err(format!("the regular expression has no group `{name:.80}`"));
             }
-            (found.name(name).map_or("", |group| group.as_str()), name.len() + 2)
+            (found.name(name).map_or("", |group| group.text), name.len() + 2)
         } else {
             // It takes as many digits as make the number of a group, and at least one.
             let digits = rest.bytes().take(4).take_while(u8::is_ascii_digit).count();
@@ -164,13 +169,14 @@ fn expand(mut new: &str, regex: &Regex, found: &Match, out: &mut String) -> Fall
 
 fn split(text: &str, regex: &Regex, limit: i32) -> Fallible<Vec<String>> {
     let (mut parts, mut done) = (Vec::new(), 0);
-    for found in regex.matches(text) {
+    for found in regex.search(text).matches() {
         let between = span(&found?);
         if parts.len() as i32 + 1 == limit || regex.is_empty() && between.end == text.len() {
             break;
         }
         // A match of nothing at the very start makes no part.
         if between.end > 0 {
+            room_for(parts.len() * size_of::<String>())?;
             parts.push(text[std::mem::replace(&mut done, between.end)..between.start].to_owned());
         }
     }
@@ -181,8 +187,9 @@ fn split(text: &str, regex: &Regex, limit: i32) -> Fallible<Vec<String>> {
 fn str_to_map(arguments: Vec<Expr>) -> Bound {
     // Each pair gives three strings: its key, its value, and whether it has one.
     let triples = |text: &str, between: &Regex, within: &Regex| -> Fallible<Vec<String>> {
-        let mut all = Vec::new();
+        let (mut all, _limit) = (Vec::new(), TimeLimit::start(text.len(), 0));
         for pair in split(text, between, -1)? {
+            room_for(all.len() * size_of::<String>())?;
             let mut parts = split(&pair, within, 2)?.into_iter();
             let (key, value) = (parts.next().unwrap_or_default(), parts.next());
             let has_value = if value.is_some() { "yes" } else { "" };

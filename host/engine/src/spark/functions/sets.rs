@@ -1,15 +1,15 @@
 //! Functions that compare the items of arrays.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 
-use super::arrays::{all_lists, concat, item_type};
+use super::arrays::{SharedLists, all_lists, concat, item_type};
 use super::constant_number;
-use crate::expr::Expr;
+use crate::expr::{Arguments, Expr, admit, size_in_bytes};
 use crate::packed::Packed;
 use crate::spark::builtins::{Builtin, builtins};
 use crate::spark::cast::convert;
@@ -24,7 +24,7 @@ pub const ALL: &[Builtin] = builtins! {
     /// Whether it has the value. NULL if not, and it has a NULL.
     "array_contains(array, value)" => Scalar(|args| search(args, Some(DataType::Boolean), |it, failures| {
         collect(it.rows(), failures, &mut |row| Ok(it.find(row).and_then(|found| {
-            (found.is_some() || !it.array.has_null(row)).then_some(found.is_some())
+            (found.is_some() || !it.has_null(row)).then_some(found.is_some())
         })))
     }));
     /// The first place of the value, from 1, or 0.
@@ -32,12 +32,7 @@ pub const ALL: &[Builtin] = builtins! {
         collect(it.rows(), failures, &mut |row| Ok(it.find(row).map(|found| found.map_or(0, |at| at as i64 + 1))))
     }));
     /// Without the value.
-    "array_remove(array, value)" => Scalar(|args| search(args, None, |it, _| {
-        it.array.lists.pick(|row, items| {
-            let unwanted = it.wanted(row)?;
-            Some(items.filter(move |item| it.array.ranks.get(*item) != unwanted))
-        })?.into_arrays()
-    }));
+    "array_remove(array, value)" => Scalar(|args| search(args, None, |it, _| it.without()));
     /// Without repeats.
     "array_distinct(array)" => Scalar(|args| exactly(args).and_then(|[array]| distinct(array)));
     /// The items of either, without repeats.
@@ -80,10 +75,6 @@ impl Ranked {
         Some(self.lists.row(row)?.map(|item| self.ranks.get(item)).collect())
     }
 
-    fn has_null(&self, row: usize) -> bool {
-        self.lists.row(row).is_some_and(|mut items| items.any(|item| self.ranks.get(item) == NULL))
-    }
-
     /// Those of `items` that repeat no earlier one.
     pub fn firsts(&self, items: Range<usize>) -> impl Iterator<Item = usize> {
         let mut seen = HashSet::new();
@@ -93,13 +84,31 @@ impl Ranked {
 
 /// Arrays, and for each a value to look for.
 pub(super) struct Search {
-    pub array: Ranked,
-    pub values: Packed,
+    array: Ranked,
+    /// By what to multiply a row to find its array.
+    step: usize,
+    /// If many rows share one array, the first place of each of its items.
+    index: Option<HashMap<Vec<u8>, usize>>,
+    values: Packed,
 }
 
 impl Search {
-    fn rows(&self) -> usize {
+    /// Looks for the second of `inputs` among `keys`, which has one for each item of `lists`.
+    pub fn new(lists: SharedLists, keys: &ArrayRef, inputs: &Arguments) -> Result<Self> {
+        let SharedLists { lists, step, .. } = lists;
+        let array = Ranked { ranks: ranks(keys)?, lists };
+        let index = (step == 0 && inputs.rows.min(keys.len()) > 16)
+            .then(|| (0..keys.len()).rev().map(|at| (array.ranks.get(at).to_vec(), at)).collect());
+        Ok(Self { array, step, index, values: ranks(&inputs.array(1)?)? })
+    }
+
+    pub fn rows(&self) -> usize {
         self.values.len()
+    }
+
+    /// The places of the items of a row's array.
+    pub fn items(&self, row: usize) -> Option<Range<usize>> {
+        self.array.lists.row(row * self.step)
     }
 
     fn wanted(&self, row: usize) -> Option<&[u8]> {
@@ -108,8 +117,29 @@ impl Search {
 
     /// The value's place within its array, if any. `None` if either is NULL.
     pub fn find(&self, row: usize) -> Option<Option<usize>> {
-        let (mut items, wanted) = (self.array.lists.row(row)?, self.wanted(row)?);
-        Some(items.position(|item| self.array.ranks.get(item) == wanted))
+        Some(self.position(self.items(row)?, self.wanted(row)?))
+    }
+
+    fn has_null(&self, row: usize) -> bool {
+        self.items(row).is_some_and(|items| self.position(items, NULL).is_some())
+    }
+
+    fn position(&self, mut items: Range<usize>, rank: &[u8]) -> Option<usize> {
+        match &self.index {
+            Some(index) => index.get(rank).copied(),
+            None => items.position(|item| self.array.ranks.get(item) == rank),
+        }
+    }
+
+    /// Each array without its value.
+    fn without(&self) -> Result<ArrayRef> {
+        let items = &self.array.lists.items;
+        admit(size_in_bytes(items) * if self.step == 0 { self.rows() } else { 1 })?;
+        let rows = (0..self.rows()).map(|row| {
+            let unwanted = self.wanted(row)?;
+            Some(self.items(row)?.filter(move |item| self.array.ranks.get(*item) != unwanted))
+        });
+        Lists::gather(items, rows)?.into_arrays()
     }
 }
 
@@ -126,8 +156,9 @@ fn search(
     orderable(&common)?;
     let inputs = vec![convert(array, &types::array(&common))?, convert(value, &common)?];
     Ok(Expr::call(inputs, result.unwrap_or(types::array(&common)), move |inputs, failures| {
-        let array = Ranked::of(Lists::of(&inputs.array(0)?)?)?;
-        kernel(&Search { array, values: ranks(&inputs.array(1)?)? }, failures)
+        let lists = SharedLists::of(inputs, 0)?;
+        let items = lists.lists.items.clone();
+        kernel(&Search::new(lists, &items, inputs)?, failures)
     }))
 }
 

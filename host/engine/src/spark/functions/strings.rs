@@ -1,13 +1,15 @@
 //! Functions on text. Positions count characters, from 1.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::kernels::comparison;
 use arrow::datatypes::DataType;
 
 use super::{arrays, at_least, constant_text};
-use crate::expr::{Expr, Node};
+use crate::expr::{Expr, Node, TimeLimit};
 use crate::spark::builtins::{Builtin, builtins};
 use crate::spark::compare::{Test, tested};
 use crate::spark::lists::Lists;
@@ -70,7 +72,7 @@ pub const ALL: &[Builtin] = builtins! {
         list.split(',').position(|it| it == item).map_or(0, |place| place as i32 + 1)
     }));
     /// Whether `part` is in it.
-    "contains(text, part)" => Scalar(|args| test(comparison::contains, args));
+    "contains(text, part)" => Scalar(contains);
     /// Whether it starts with `part`.
     "startswith(text, part)" => Scalar(|args| test(comparison::starts_with, args));
     /// Whether it ends with `part`.
@@ -78,10 +80,7 @@ pub const ALL: &[Builtin] = builtins! {
     /// With `new`, or nothing, for each `old`.
     "replace(text, old[, new])" => Scalar(replace);
     /// With each character of `from` replaced by the one at its place in `to`, or dropped.
-    "translate(text, from, to)" => Scalar(|args| per_row(args, |text: &str, from: &str, to: &str| {
-        let translated = |c| from.chars().position(|it| it == c).map_or(Some(c), |at| to.chars().nth(at));
-        text.chars().filter_map(translated).collect::<String>()
-    }));
+    "translate(text, from, to)" => Scalar(|args| per_row(args, translate));
     /// With `new` in place of the characters from a position. `PLACING … FROM … FOR …` works too.
     "overlay(text, new, position[, length])" => Scalar(|args| per_row(args.or(3, -1), overlay));
     /// With `X` for capitals, `x` for other letters and `n` for digits, or these. NULL keeps a
@@ -181,10 +180,41 @@ fn initcap(text: &str) -> String {
     out
 }
 
+/// Finds characters among some, in a time that does not grow with their number.
+enum Alphabet<'a> {
+    Short(&'a str),
+    Long(HashMap<char, usize>),
+}
+
+impl<'a> Alphabet<'a> {
+    fn new(characters: &'a str) -> Self {
+        if characters.len() <= 256 {
+            return Self::Short(characters);
+        }
+        let mut places = HashMap::new();
+        characters.chars().enumerate().for_each(|(at, c)| _ = places.entry(c).or_insert(at));
+        Self::Long(places)
+    }
+
+    /// The first place of `c`.
+    fn place(&self, c: char) -> Option<usize> {
+        match self {
+            Self::Short(characters) => characters.chars().position(|it| it == c),
+            Self::Long(places) => places.get(&c).copied(),
+        }
+    }
+}
+
+fn translate(text: &str, from: &str, to: &str) -> String {
+    let (from, to) = (Alphabet::new(from), Vec::from_iter(to.chars()));
+    text.chars().filter_map(|c| from.place(c).map_or(Some(c), |at| to.get(at).copied())).collect()
+}
+
 fn trim(arguments: Vec<Expr>, start: bool, end: bool) -> Bound {
     per_row(arguments.or(1, " "), move |text: &str, characters: &str| {
-        let text = text.trim_start_matches(|c| start && characters.contains(c));
-        text.trim_end_matches(|c| end && characters.contains(c)).to_owned()
+        let characters = Alphabet::new(characters);
+        let text = text.trim_start_matches(|c| start && characters.place(c).is_some());
+        text.trim_end_matches(|c| end && characters.place(c).is_some()).to_owned()
     })
 }
 
@@ -195,25 +225,31 @@ fn pad(arguments: Vec<Expr>, before: bool) -> Bound {
     per_row(arguments.or(2, " "), move |text: &str, size: i32, filler: &str| -> Fallible<String> {
         let (text, missing) =
             (substring(text, 1, size), (size.max(0) - length(text)).max(0) as usize);
-        room_for(missing)?;
+        room_for(missing * filler.len() / filler.chars().count().max(1))?;
         let filler: String = filler.chars().cycle().take(missing).collect();
         Ok(if before { filler + text } else { text.to_owned() + &filler })
     })
 }
 
-fn substring_index(text: &str, delimiter: &str, n: i32) -> String {
-    if delimiter.is_empty() || n == 0 {
-        return String::new();
-    }
-    // As in Spark, delimiters may overlap.
-    let mut starts =
-        text.char_indices().map(|(at, _)| at).filter(|at| text[*at..].starts_with(delimiter));
-    let skipped = n.unsigned_abs() as usize - 1;
-    let part = match n {
-        1.. => starts.nth(skipped).map(|at| &text[..at]),
-        _ => starts.nth_back(skipped).map(|at| &text[at + delimiter.len()..]),
+fn substring_index(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
+    let (Some(first), Some(last)) = (delimiter.chars().next(), delimiter.chars().next_back())
+    else {
+        return Ok(String::new());
     };
-    part.unwrap_or(text).into()
+    // As in Spark, delimiters may overlap, so a long one can be compared at every place.
+    let (mut rest, mut part, _limit) = (text, "", TimeLimit::start(text.len(), 0));
+    for _ in 0..n.unsigned_abs() {
+        TimeLimit::step(delimiter.len()).map_err(|cause| format!("`substring_index` {cause}"))?;
+        let found = if n > 0 { rest.find(delimiter) } else { rest.rfind(delimiter) };
+        let Some(at) = found else { return Ok(text.into()) };
+        (part, rest) = if n > 0 {
+            (&text[..text.len() - rest.len() + at], &rest[at + first.len_utf8()..])
+        } else {
+            let end = at + delimiter.len();
+            (&text[end..], &rest[..end - last.len_utf8()])
+        };
+    }
+    Ok(part.into())
 }
 
 fn split_part(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
@@ -234,6 +270,19 @@ fn locate(part: &str, text: &str, start: Option<i32>) -> i32 {
 
 fn test(test: Test, arguments: Vec<Expr>) -> Bound {
     Ok(tested(test, texts(exactly::<2>(arguments)?.into())?))
+}
+
+/// Arrow's kernel cannot be stopped, as a lambda must be that searches one text for each item.
+fn contains(arguments: Vec<Expr>) -> Bound {
+    let pair = texts(exactly::<2>(arguments)?.into())?;
+    Ok(Expr::call(pair, DataType::Boolean, |inputs, failures| {
+        let ((text, 0), (parts, step)) = (inputs.shared(0), inputs.shared(1)) else {
+            return Ok(Arc::new(comparison::contains(&*inputs.datum(0), &*inputs.datum(1))?));
+        };
+        collect(inputs.rows, failures, &mut |row| {
+            Ok(value(text, 0).zip(value(parts, row * step)).map(|(text, part)| text.contains(part)))
+        })
+    }))
 }
 
 pub(super) fn replace(arguments: Vec<Expr>) -> Bound {

@@ -3,10 +3,18 @@
 
 use std::borrow::Cow;
 
+use foldhash::HashMap;
+
+use crate::expr::admit;
+use crate::spark::per_row::Fallible;
 use crate::spark::print::{enclose, float, put};
+use crate::{Failures, Result};
 
 /// Spark's parser gives up at this depth too.
 const DEEPEST: usize = 1000;
+/// A value of two bytes takes about this much once it is parsed.
+const VALUE_BYTES: usize = 64;
+const MAX_VALUES: usize = 4_000_000;
 
 #[derive(Debug)]
 pub enum Json<'a> {
@@ -20,19 +28,27 @@ pub enum Json<'a> {
 }
 
 impl<'a> Json<'a> {
-    /// `None` if it is malformed. With `infinite`, `NaN` and `Infinity` are numbers.
-    pub fn parse(text: &'a str, infinite: bool) -> Option<Self> {
-        let mut parser = Parser { rest: text, infinite };
-        let value = parser.value(0)?;
-        let is_bare = matches!(value, Self::Null | Self::Boolean(_) | Self::Number(_));
-        (!is_bare || parser.rest.chars().next().is_none_or(is_space)).then_some(value)
+    /// `None` if it is malformed. `NaN` and `Infinity` are not numbers.
+    pub fn parse(text: &'a str) -> Fallible<Option<Self>> {
+        Parser { rest: text, infinite: false, values: 0 }.document()
     }
 
-    /// An object's last value for `key` that is not null.
-    pub fn member(&self, key: &str) -> Option<&Self> {
-        let Self::Object(members) = self else { return None };
-        let mut values = members.iter().filter(|(name, _)| name == key).map(|(_, value)| value);
-        values.rfind(|value| !matches!(value, Self::Null))
+    /// The same for a column, whose documents are all in memory at once. With `infinite`, `NaN` and
+    /// `Infinity` are numbers.
+    pub fn parse_all(
+        texts: impl Iterator<Item = Option<&'a str>>,
+        infinite: bool,
+        failures: &mut Failures,
+    ) -> Result<Vec<Option<Self>>> {
+        let (mut documents, mut bytes) = (Vec::new(), 0);
+        for (row, text) in texts.enumerate() {
+            let mut parser = Parser { rest: text.unwrap_or_default(), infinite, values: 0 };
+            let document = parser.document().map_err(|reason| failures.push(row, reason));
+            bytes += document.as_ref().map_or(0, |_| parser.values * VALUE_BYTES);
+            admit(bytes)?;
+            documents.push(document.unwrap_or_default());
+        }
+        Ok(documents)
     }
 
     /// A string's own text, or any other value as JSON.
@@ -65,6 +81,42 @@ impl<'a> Json<'a> {
     }
 }
 
+/// Finds the values of some keys in objects, in a time that does not grow with both at once.
+pub struct Keys<'k> {
+    names: Vec<&'k str>,
+    /// The places of each name, if there are too many to search for one by one.
+    index: Option<HashMap<&'k str, Vec<usize>>>,
+}
+
+impl<'k> Keys<'k> {
+    pub fn new(names: Vec<&'k str>) -> Self {
+        let index = (names.len() > 16).then(|| {
+            let mut index = HashMap::<_, Vec<_>>::default();
+            names
+                .iter()
+                .enumerate()
+                .for_each(|(at, name)| index.entry(*name).or_default().push(at));
+            index
+        });
+        Self { names, index }
+    }
+
+    /// Tells `found` of each member that is not null, and of its key's place. The last one counts.
+    pub fn find<'a>(&self, object: &'a Json<'a>, mut found: impl FnMut(usize, &'a Json<'a>)) {
+        let Json::Object(members) = object else { return };
+        for (key, value) in members.iter().filter(|(_, value)| !matches!(value, Json::Null)) {
+            match &self.index {
+                Some(index) => {
+                    index.get(&**key).into_iter().flatten().for_each(|at| found(*at, value))
+                }
+                None => (0..self.names.len())
+                    .filter(|at| self.names[*at] == key)
+                    .for_each(|at| found(at, value)),
+            }
+        }
+    }
+}
+
 pub fn is_whole(number: &str) -> bool {
     number.bytes().all(|c| c.is_ascii_digit() || c == b'-')
 }
@@ -76,9 +128,20 @@ fn is_space(c: char) -> bool {
 struct Parser<'a> {
     rest: &'a str,
     infinite: bool,
+    /// How many it has begun to read.
+    values: usize,
 }
 
 impl<'a> Parser<'a> {
+    fn document(&mut self) -> Fallible<Option<Json<'a>>> {
+        let value = self.value(0);
+        if self.values > MAX_VALUES {
+            return Err(format!("the JSON has over {} million values", MAX_VALUES / 1_000_000));
+        }
+        let is_bare = matches!(value, Some(Json::Null | Json::Boolean(_) | Json::Number(_)));
+        Ok(value.filter(|_| !is_bare || self.rest.chars().next().is_none_or(is_space)))
+    }
+
     fn skip(&mut self, word: &str) -> bool {
         self.rest.strip_prefix(word).map(|rest| self.rest = rest).is_some()
     }
@@ -91,7 +154,11 @@ impl<'a> Parser<'a> {
 
     fn value(&mut self, depth: usize) -> Option<Json<'a>> {
         self.rest = self.rest.trim_start_matches(is_space);
-        Some(match self.rest.bytes().next().filter(|_| depth <= DEEPEST)? {
+        self.values += 1;
+        if depth > DEEPEST || self.values > MAX_VALUES {
+            return None;
+        }
+        Some(match self.rest.bytes().next()? {
             b'"' | b'\'' => Json::Text(self.string()?),
             b'[' => Json::Array(self.list("]", |this| this.value(depth + 1))?),
             b'{' => Json::Object(self.list("}", |this| {
@@ -232,7 +299,7 @@ mod tests {
         fn within_json_it_agrees_with_serde(pieces in prop::collection::vec(prop::sample::select(PIECES), 0..7)) {
             let text = format!("[{}]", pieces.concat());
             let theirs = serde_json::Deserializer::from_str(&text).into_iter::<Value>().next();
-            let ours = Json::parse(&text, false).and_then(|it| serde_json::from_str(&it.to_json()).ok());
+            let ours = Json::parse(&text).unwrap().and_then(|it| serde_json::from_str(&it.to_json()).ok());
             prop_assert_eq!(ours.map(evened), theirs.and_then(Result::ok).map(evened));
         }
     }

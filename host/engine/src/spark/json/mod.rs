@@ -6,7 +6,7 @@ mod path;
 mod read;
 mod write;
 
-pub(super) use document::Json;
+pub(super) use document::{Json, Keys};
 pub use lines::lines;
 pub(super) use path::Path;
 pub(super) use read::Reader;

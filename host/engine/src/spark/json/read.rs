@@ -12,7 +12,8 @@ use arrow::datatypes::{DataType, Fields};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Notation;
-use super::document::{Json, is_whole};
+use super::document::{Json, Keys, is_whole};
+use crate::expr::admit;
 use crate::spark::cast::cast;
 use crate::spark::lists::{Lists, entries};
 use crate::spark::per_row::{Timestamp, Value};
@@ -52,16 +53,18 @@ impl Reader {
     ) -> Result<ArrayRef> {
         let wants_structs =
             matches!(to, DataType::List(item) if matches!(item.data_type(), DataType::Struct(_)));
-        let parse = |text| match Json::parse(text, true) {
+        let adapt = |document| match document {
             Some(object @ Json::Object(_)) if wants_structs => Json::Array(vec![object]),
             // This fits no type that a whole document can have.
             None | Some(Json::Null) => Json::Boolean(false),
             Some(document) => document,
         };
-        let documents: Vec<_> =
-            texts.iter().map(|text| text.filter(|it| !it.trim().is_empty()).map(parse)).collect();
+        let documents = Json::parse_all(texts.iter(), true, failures)?.into_iter().zip(texts);
+        let documents = Vec::from_iter(documents.map(|(document, text)| {
+            text.is_some_and(|it| !it.trim().is_empty()).then(|| adapt(document))
+        }));
         let (values, fits) =
-            self.column(&documents.iter().map(Option::as_ref).collect::<Vec<_>>(), to)?;
+            self.column(&Vec::from_iter(documents.iter().map(Option::as_ref)), to, &mut 0)?;
         let corrupt =
             texts.iter().zip(&fits).map(|(text, fit)| text.filter(|_| *fit != Fit::Whole));
         let corrupt: ArrayRef = Arc::new(corrupt.collect::<StringArray>());
@@ -83,10 +86,16 @@ impl Reader {
         Ok(Arc::new(StructArray::try_new(fields.clone(), columns, Some(nulls))?))
     }
 
-    fn column(&self, values: &Values, to: &DataType) -> Result<(ArrayRef, Vec<Fit>)> {
+    /// `cells` counts those of all structs so far. Even `{}` has one for each field.
+    fn column(
+        &self,
+        values: &Values,
+        to: &DataType,
+        cells: &mut usize,
+    ) -> Result<(ArrayRef, Vec<Fit>)> {
         let (column, mut fits) = match to {
-            DataType::Struct(fields) => self.structs(values, fields)?,
-            _ if to.is_nested() => self.lists(values, to)?,
+            DataType::Struct(fields) => self.structs(values, fields, cells)?,
+            _ if to.is_nested() => self.lists(values, to, cells)?,
             _ => (self.plain(values, to)?, vec![Fit::Whole; values.len()]),
         };
         for (row, fit) in fits.iter_mut().enumerate() {
@@ -97,12 +106,22 @@ impl Reader {
         Ok((column, fits))
     }
 
-    fn structs(&self, values: &Values, fields: &Fields) -> Result<(ArrayRef, Vec<Fit>)> {
+    fn structs(
+        &self,
+        values: &Values,
+        fields: &Fields,
+        cells: &mut usize,
+    ) -> Result<(ArrayRef, Vec<Fit>)> {
+        *cells += values.len() * fields.len();
+        admit(*cells * size_of::<Option<&Json>>())?;
         let (mut columns, mut fits) = (Vec::new(), vec![Fit::Whole; values.len()]);
-        for field in fields {
-            let members: Vec<_> =
-                values.iter().map(|value| (*value)?.member(field.name())).collect();
-            let (column, own) = self.column(&members, field.data_type())?;
+        let mut members = vec![vec![None; values.len()]; fields.len()];
+        let keys = Keys::new(fields.iter().map(|field| field.name().as_str()).collect());
+        for (row, value) in values.iter().enumerate() {
+            value.inspect(|value| keys.find(value, |at, member| members[at][row] = Some(member)));
+        }
+        for (field, members) in fields.iter().zip(members) {
+            let (column, own) = self.column(&members, field.data_type(), cells)?;
             fits.iter_mut().zip(own).for_each(|(fit, own)| *fit = own.min(Fit::Partly).max(*fit));
             columns.push(column);
         }
@@ -110,7 +129,12 @@ impl Reader {
         Ok((Arc::new(StructArray::try_new(fields.clone(), columns, Some(nulls))?), fits))
     }
 
-    fn lists(&self, values: &Values, to: &DataType) -> Result<(ArrayRef, Vec<Fit>)> {
+    fn lists(
+        &self,
+        values: &Values,
+        to: &DataType,
+        cells: &mut usize,
+    ) -> Result<(ArrayRef, Vec<Fit>)> {
         let (mut keys, mut items, mut rows) = (Vec::new(), Vec::new(), Vec::new());
         for value in values {
             let start = items.len();
@@ -131,10 +155,10 @@ impl Reader {
         }
         let (items, of_items) = match (types::map_parts(to), types::item(to)) {
             (Some((_, of)), _) => {
-                let (values, fits) = self.column(&items, of)?;
+                let (values, fits) = self.column(&items, of, cells)?;
                 (entries(Arc::new(StringArray::from_iter_values(keys)), values)?, fits)
             }
-            (None, of) => self.column(&items, &of.unwrap_or(DataType::Null))?,
+            (None, of) => self.column(&items, &of.unwrap_or(DataType::Null), cells)?,
         };
         let worst = |items: &Option<_>| {
             items.clone().and_then(|at: std::ops::Range<_>| of_items[at].iter().copied().max())
