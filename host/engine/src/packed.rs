@@ -312,6 +312,7 @@ mod tests {
             Arc::new(BinaryArray::from_vec(vec![b"\0"])),
         ];
         assert_eq!(packed(&columns)[0], b"\x01bc\0\x01\x80\0\x01\x02\0\x01\0\xFF\0\0");
+        assert_eq!(packed(&columns[..1])[0], b"\x01bc\0");
     }
 
     type Row = (Option<String>, Option<i32>, Option<bool>, Option<i64>, Option<Vec<Option<i32>>>);

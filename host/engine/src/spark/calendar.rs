@@ -146,20 +146,18 @@ impl<'a> Scanner<'a> {
         digits
     }
 
+    /// A number of `fewest` to `most` digits. Over nine would not fit.
     #[inline(always)]
     pub fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
-        // Most parts of a time have two digits.
-        if let [tens @ b'0'..=b'9', ones @ b'0'..=b'9', ref rest @ ..] = *self.0.as_bytes()
-            && (fewest..=most).contains(&2)
-            && !rest.first().is_some_and(u8::is_ascii_digit)
-        {
-            self.0 = &self.0[2..];
-            return Some(((tens - b'0') * 10 + (ones - b'0')).into());
+        let (mut number, mut count) = (0, 0);
+        while let Some(digit @ b'0'..=b'9') = self.0.as_bytes().get(count) {
+            if count == most {
+                return None;
+            }
+            number = number * 10 + u32::from(digit - b'0');
+            count += 1;
         }
-        let digits =
-            Some(self.digits()).filter(|digits| (fewest..=most).contains(&digits.len()))?;
-        digits.bytes().try_fold(0_u32, |number, digit| {
-            number.checked_mul(10)?.checked_add((digit - b'0').into())
-        })
+        self.0 = &self.0[count..];
+        (count >= fewest).then_some(number)
     }
 }

@@ -222,7 +222,7 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// What `parse` makes of each text. Collecting options would take as long as parsing a number.
+/// What `parse` makes of each text. It is a little quicker than collecting options.
 fn parsed<T: ArrowPrimitiveType>(
     texts: &StringArray,
     parse: impl Fn(&str) -> Option<T::Native>,

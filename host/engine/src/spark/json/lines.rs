@@ -5,10 +5,10 @@
 
 use std::borrow::Cow;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, RecordBatch, StringArray};
 use arrow::buffer::NullBuffer;
 
-use super::write::{Notation, key, needs_escape, value};
+use super::write::{Notation, key, value};
 use crate::Result;
 use crate::texts::{SHORT, bytes_of, overwrite};
 
@@ -49,11 +49,11 @@ struct Member<'a> {
 
 impl<'a> Member<'a> {
     fn new(name: &str, column: &'a dyn Array, notation: &Notation) -> Result<Self> {
-        let nulls = column.logical_nulls().filter(|nulls| nulls.null_count() > 0);
-        let plain = plain(column).filter(|_| nulls.is_none() || !notation.null_fields);
-        let (shown, is_quoted) = (nulls.filter(|_| !notation.null_fields), plain.is_some());
+        let shown = notation.shown(column);
+        let plain = notation.plain(column);
+        let is_quoted = plain.is_some();
         let (values, bounds) = match plain {
-            Some(plain) => plain,
+            Some(texts) => borrowed(texts),
             None => printed(column, shown.as_ref(), notation)?,
         };
         let mut opening =
@@ -84,12 +84,10 @@ impl<'a> Member<'a> {
 
 type Values<'a> = (Cow<'a, [u8]>, Vec<usize>);
 
-/// The column's own bytes, if it is of strings that need no escapes.
-fn plain(column: &dyn Array) -> Option<Values<'_>> {
-    let texts = column.as_string_opt::<i32>()?;
-    let (bytes, first) = (bytes_of(texts), texts.offsets().first());
+fn borrowed(texts: &StringArray) -> Values<'_> {
+    let first = texts.offsets().first();
     let bounds = texts.offsets().iter().map(|offset| (offset - first) as usize);
-    (!needs_escape(bytes)).then(|| (bytes.into(), bounds.collect()))
+    (bytes_of(texts).into(), bounds.collect())
 }
 
 fn printed(
@@ -111,7 +109,7 @@ fn printed(
 mod tests {
     use std::sync::Arc;
 
-    use arrow::array::{ArrayRef, Int64Array, StringArray};
+    use arrow::array::{ArrayRef, Int64Array};
     use proptest::option::of;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;

@@ -1,6 +1,7 @@
 //! Values as JSON.
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Date32Type, Fields, TimestampMicrosecondType};
 
 use crate::Result;
@@ -32,6 +33,17 @@ impl Notation {
             _ => printer(array, Style::File)?,
         })
     }
+
+    /// The rows in which `column` is a member of its object. `None` means all of them.
+    pub(super) fn shown(&self, column: &dyn Array) -> Option<NullBuffer> {
+        column.logical_nulls().filter(|nulls| !self.null_fields && nulls.null_count() > 0)
+    }
+
+    /// The strings of `column`, if each one that is [shown](Self::shown) lacks only its quotes.
+    pub(super) fn plain<'a>(&self, column: &'a dyn Array) -> Option<&'a StringArray> {
+        let shows_nulls = self.null_fields && column.null_count() > 0;
+        column.as_string_opt().filter(|texts| !shows_nulls && !needs_escape(bytes_of(texts)))
+    }
 }
 
 /// A printer for the rows of `columns`, each as an object.
@@ -41,12 +53,11 @@ fn object<'a>(
     notation: &'a Notation,
 ) -> Result<Printer<'a>> {
     let members = fields.iter().zip(columns).map(|(field, column)| {
-        let shown = column.logical_nulls().filter(|_| !notation.null_fields);
-        let print = match column.as_string_opt() {
-            Some(texts) if !needs_escape(bytes_of(texts)) => or_else(texts, "null", plain(texts)),
-            _ => value(column, notation)?,
+        let print = match notation.plain(column) {
+            Some(texts) => unescaped(texts),
+            None => value(column, notation)?,
         };
-        Ok((shown, key(field.name())?, print))
+        Ok((notation.shown(column), key(field.name())?, print))
     });
     let members = members.collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |row, out| {
@@ -60,12 +71,17 @@ fn object<'a>(
 }
 
 /// A printer for strings that need no escapes.
-fn plain(texts: &StringArray) -> Printer<'_> {
+fn unescaped(texts: &StringArray) -> Printer<'_> {
     Box::new(|row, out| {
-        out.push(b'"');
-        put_part::<SHORT>(out, texts.value_data(), part_of(texts, row));
-        out.push(b'"');
+        quoted(out, |out| put_part::<SHORT>(out, texts.value_data(), part_of(texts, row)));
     })
+}
+
+#[inline(always)]
+fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
+    write(out);
+    out.push(b'"');
 }
 
 /// What comes before the value of a member.
@@ -124,7 +140,7 @@ fn present<'a>(array: &'a dyn Array, notation: &'a Notation) -> Result<Printer<'
 }
 
 /// One pass without an early exit, so that it is vectorised.
-pub(super) fn needs_escape(bytes: &[u8]) -> bool {
+fn needs_escape(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |any, byte| any | (*byte < b' ') | (*byte == b'"') | (*byte == b'\\'))
 }
 
@@ -132,9 +148,7 @@ pub(super) fn needs_escape(bytes: &[u8]) -> bool {
 fn escaped(print: Printer) -> Printer {
     Box::new(move |row, out| {
         let start = out.len();
-        out.push(b'"');
-        print(row, out);
-        out.push(b'"');
+        quoted(out, |out| print(row, out));
         let content = &out[start + 1..out.len() - 1];
         if needs_escape(content) {
             let text = String::from_utf8_lossy(content).into_owned();
