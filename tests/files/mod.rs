@@ -4,6 +4,7 @@ mod archives;
 mod cleaning;
 mod options;
 mod parquet;
+mod parquet_values;
 mod properties;
 mod rotation;
 

@@ -17,7 +17,7 @@ use wasmhost_engine::failure_point::VARIABLE;
 use super::{copy_job, copying};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, finish};
 
-fn file<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
+pub fn file<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
     let rows = RecordBatch::try_from_iter(columns).unwrap();
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(30_000)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
@@ -30,14 +30,14 @@ fn ids(ids: impl IntoIterator<Item = i64>) -> Vec<u8> {
 }
 
 /// A file of this schema, with one row group that `fill` writes.
-fn by_hand(schema: &str, fill: impl FnOnce(&mut SerializedFileWriter<Vec<u8>>)) -> Vec<u8> {
+pub fn by_hand(schema: &str, fill: impl FnOnce(&mut SerializedFileWriter<Vec<u8>>)) -> Vec<u8> {
     let schema = Arc::new(parse_message_type(schema).unwrap());
     let mut writer = SerializedFileWriter::new(Vec::new(), schema, Default::default()).unwrap();
     fill(&mut writer);
     writer.into_inner().unwrap()
 }
 
-fn source(columns: &str) -> String {
+pub fn source(columns: &str) -> String {
     format!("({columns}) USING parquet OPTIONS (path = 'in')")
 }
 
@@ -46,7 +46,7 @@ fn from_takes_the_columns_of_the_file_and_its_folders() {
     let scratch = Scratch::new();
     let columns: [(_, ArrayRef); 3] = [
         ("big", Arc::new(UInt64Array::from(vec![u64::MAX]))),
-        ("at", Arc::new(TimestampNanosecondArray::from(vec![-1]))),
+        ("at", Arc::new(TimestampNanosecondArray::from(vec![-1000]))),
         (
             "name",
             Arc::new(DictionaryArray::new(

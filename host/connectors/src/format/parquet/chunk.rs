@@ -1,22 +1,46 @@
 //! Decoded rows as a chunk.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::{Failures, Result};
 
-use super::types::{conform, find, natural};
+use super::stored::{Group, Stored};
 use crate::format::{Origin, json, too_long};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// Consecutive rows, in the types that their file has.
+/// How the rows of one file get the columns that are wanted.
+pub struct Reading {
+    origin: Origin,
+    /// Each of those. If the file has it, with its place among the decoded ones and what it is.
+    columns: Vec<(FieldRef, Option<(usize, Stored)>)>,
+}
+
+impl Reading {
+    /// Gives too the places of the file's columns that are to be decoded. As in Spark, one that it
+    /// lacks is NULL.
+    pub fn new(stored: &Group, origin: Origin) -> Result<(Self, Vec<usize>), String> {
+        let wanted = origin.wanted();
+        let places = wanted.iter().map(|field| stored.find(field, ""));
+        let places = places.collect::<Result<Vec<_>, _>>()?;
+        let decoded = Vec::from_iter(BTreeSet::from_iter(places.iter().flatten().copied()));
+        if let Some(first) = wanted.first().filter(|_| decoded.is_empty()) {
+            return Err(format!("it has no `{}`, nor any other of the columns", first.name()));
+        }
+        let source = |at| (decoded.partition_point(|it| *it < at), stored.fields[at].1.clone());
+        let columns = wanted.iter().cloned().zip(places.iter().map(|place| place.map(source)));
+        Ok((Self { columns: columns.collect(), origin }, decoded))
+    }
+}
+
+/// Consecutive rows, in the types that they were decoded in.
 pub struct Rows {
-    origin: Arc<Origin>,
-    stored: RecordBatch,
+    reading: Arc<Reading>,
+    decoded: RecordBatch,
     /// How many rows of the file come before them.
     before: u64,
     bytes: usize,
@@ -29,7 +53,7 @@ impl Rows {
     pub fn cut(
         batch: &RecordBatch,
         before: u64,
-        origin: &Arc<Origin>,
+        reading: &Arc<Reading>,
         most_record_bytes: usize,
     ) -> VecDeque<Self> {
         let (sizes, mut start) = (row_sizes(batch.columns(), batch.num_rows()), 0);
@@ -43,47 +67,47 @@ impl Rows {
                 }
                 (count, bytes) = (count + 1, bytes + size);
             }
-            let (stored, before) = (batch.slice(start, count), before + start as u64);
-            chunks.push_back(Self { origin: origin.clone(), stored, before, bytes, exceeded });
+            let (decoded, before) = (batch.slice(start, count), before + start as u64);
+            chunks.push_back(Self { reading: reading.clone(), decoded, before, bytes, exceeded });
             start += count;
         }
         chunks
     }
 
     pub fn count(&self) -> usize {
-        self.stored.num_rows()
+        self.decoded.num_rows()
     }
 
     /// Whether it has a row that will be rejected, and not kept whole.
     pub fn loses_some(&self) -> bool {
         let mut failures = Failures::default();
-        for field in &self.origin.wanted() {
-            // Text and plain numbers can always be kept as they are stored.
-            let is_plain = |of: &DataType| of.is_integer() || of.is_floating() || of.is_string();
-            if let Some(stored) = self.column(field.name()).filter(|it| !is_plain(it.data_type())) {
-                _ = conform(stored, field.data_type(), &mut failures);
+        // Text and plain numbers can always be kept as they are stored.
+        let is_plain = |of: &DataType| of.is_integer() || of.is_floating() || of.is_string();
+        for (field, stored, values) in self.present() {
+            if !matches!(stored, Stored::Plain(of) if is_plain(of)) {
+                _ = stored.conform(values, field.data_type(), &mut failures);
             }
         }
         let failed = Vec::from_iter(failures.into_sorted().into_iter().map(|(row, _)| row));
         self.exceeded.is_some() || self.originals(&failed).iter().any(|it| !it.is_whole)
     }
 
-    fn column(&self, name: &str) -> Option<&ArrayRef> {
-        find(self.stored.schema_ref().fields(), name).map(|at| self.stored.column(at))
+    /// The wanted columns that the file has.
+    fn present(&self) -> impl Iterator<Item = (&FieldRef, &Stored, &ArrayRef)> {
+        self.reading.columns.iter().filter_map(|(field, source)| {
+            source.as_ref().map(|(at, stored)| (field, stored, self.decoded.column(*at)))
+        })
     }
 
     /// One row as JSON, and whether it can be read again from that.
     fn json(&self, row: usize) -> Result<(String, bool)> {
         let (mut members, mut is_whole) = (Vec::new(), true);
-        for field in &self.origin.wanted() {
-            let Some(stored) = self.column(field.name()).map(|it| it.slice(row, 1)) else {
-                continue;
-            };
-            let mut failures = Failures::default();
-            let mut value = conform(&stored, field.data_type(), &mut failures)?;
+        for (field, stored, values) in self.present() {
+            let (own, mut failures) = (values.slice(row, 1), Failures::default());
+            let mut value = stored.conform(&own, field.data_type(), &mut failures)?;
             if !failures.is_empty() {
                 let mut lost = Failures::default();
-                value = conform(&stored, &natural(stored.data_type()), &mut lost)?;
+                value = stored.conform(&own, &stored.lossless(), &mut lost)?;
                 // Their Base64 would pass for the text that they are not.
                 is_whole &= lost.is_empty() && !has_bytes(value.data_type());
             }
@@ -102,27 +126,27 @@ impl Chunk for Rows {
 
     fn decode(&self) -> Result<Decoded> {
         if let Some(most) = self.exceeded {
-            return self.origin.all_failed(1, &too_long(most));
+            return self.reading.origin.all_failed(1, &too_long(most));
         }
-        let (wanted, mut failures) = (self.origin.wanted(), Failures::default());
-        let columns = wanted.iter().map(|field| {
-            let Some(stored) = self.column(field.name()) else {
+        let mut failures = Failures::default();
+        let columns = self.reading.columns.iter().map(|(field, source)| {
+            let Some((at, stored)) = source else {
                 return Ok(new_null_array(field.data_type(), self.count()));
             };
             let mut own = Failures::default();
-            let column = conform(stored, field.data_type(), &mut own);
+            let column = stored.conform(self.decoded.column(*at), field.data_type(), &mut own);
             failures.absorb(own.within(&format!("column `{}`", field.name())), |row| row);
             column
         });
         let columns = columns.collect::<Result<_>>()?;
-        self.origin.complete(columns, self.count(), failures)
+        self.reading.origin.complete(columns, self.count(), failures)
     }
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
         let originals = numbers.iter().map(|row| {
             let json = self.exceeded.is_none().then(|| self.json(*row).ok()).flatten();
             let (json, is_whole) = json.unwrap_or_default();
-            self.origin.original(self.before + *row as u64 + 1, json.into(), is_whole)
+            self.reading.origin.original(self.before + *row as u64 + 1, json.into(), is_whole)
         });
         originals.collect()
     }

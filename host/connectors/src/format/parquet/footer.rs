@@ -8,14 +8,16 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
 use ::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use ::parquet::basic::Type;
+use ::parquet::basic::{ConvertedType, Type as Physical};
+use ::parquet::errors::ParquetError;
 use ::parquet::file::FOOTER_SIZE;
-use ::parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
-use ::parquet::schema::types::ColumnDescPtr;
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use ::parquet::file::metadata::{FooterTail, ParquetMetaDataOptions, ParquetMetaDataReader};
+use ::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 
 use super::depth::depth;
-use super::types::natural_fields;
+use super::hints::Notes;
+use super::stored::Group;
 use crate::format::Trouble;
 
 /// The library needs room on the stack for each level, and the whole footer in memory.
@@ -25,6 +27,7 @@ const MOST_BYTES: usize = 256 << 20;
 pub struct Footer {
     pub(super) file: File,
     pub(super) metadata: ArrowReaderMetadata,
+    pub(super) stored: Group,
 }
 
 impl Footer {
@@ -38,23 +41,51 @@ impl Footer {
                  for Parquet at most {DEEPEST}"
             )));
         }
-        // What the writer's own library made of the types is of no account.
-        let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = guarded(|| {
-            let decoded = Arc::new(ParquetMetaDataReader::decode_metadata(&bytes)?);
-            let plain = ArrowReaderMetadata::try_new(decoded, options())?;
-            let leaves = &mut plain.parquet_schema().columns().iter();
-            let fields = plain.schema().fields().iter().map(|field| preferred(field, leaves));
-            let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
-            ArrowReaderMetadata::try_new(plain.metadata().clone(), options().with_schema(schema))
-        })?;
-        Ok(Self { file, metadata })
+        let root = guarded(|| ParquetMetaDataReader::decode_schema(&bytes))?.root_schema_ptr();
+        let metadata = guarded(|| decode(&bytes, &root))?;
+        let notes = Notes::of(metadata.metadata().file_metadata());
+        let stored = Group::of_file(&root, metadata.schema().fields(), &notes);
+        Ok(Self { file, metadata, stored })
     }
 
     /// The file's own columns.
     pub fn columns(&self) -> SchemaRef {
-        Arc::new(Schema::new(natural_fields(self.metadata.schema().fields())))
+        Arc::new(Schema::new(self.stored.natural()))
     }
+}
+
+/// A footer with the schema at `root`, and the types in which its columns are best decoded.
+fn decode(bytes: &[u8], root: &TypePtr) -> Result<ArrowReaderMetadata, ParquetError> {
+    let schema = Arc::new(SchemaDescriptor::new(with_raw_times(root)?));
+    let given = ParquetMetaDataOptions::new().with_schema(schema);
+    let decoded = ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&given))?;
+    // How the writer's own library held the values in memory is of no account.
+    let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let plain = ArrowReaderMetadata::try_new(decoded.into(), options())?;
+    let fields: Fields = plain.schema().fields().iter().map(with_views).collect();
+    let options = options().with_schema(Schema::new(fields).into());
+    ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
+}
+
+/// Has INT96 and INTERVAL decoded as the twelve bytes that they are. The library would drop the
+/// nanoseconds or the far years of the one, and the months of the other.
+fn with_raw_times(node: &TypePtr) -> Result<TypePtr, ParquetError> {
+    let info = node.get_basic_info();
+    let is_raw = match **node {
+        Type::GroupType { ref fields, .. } => {
+            let fields = fields.iter().map(with_raw_times).collect::<Result<_, _>>()?;
+            return Ok(Type::GroupType { basic_info: info.clone(), fields }.into());
+        }
+        Type::PrimitiveType { physical_type: Physical::INT96, .. } => true,
+        Type::PrimitiveType { type_length, .. } => {
+            type_length == 12 && info.converted_type() == ConvertedType::INTERVAL
+        }
+    };
+    if !is_raw {
+        return Ok(node.clone());
+    }
+    let raw = Type::primitive_type_builder(info.name(), Physical::FIXED_LEN_BYTE_ARRAY);
+    Ok(raw.with_length(12).with_repetition(info.repetition()).build()?.into())
 }
 
 fn footer_bytes(file: &File) -> Result<Vec<u8>, Trouble> {
@@ -73,24 +104,15 @@ fn footer_bytes(file: &File) -> Result<Vec<u8>, Trouble> {
     Ok(bytes)
 }
 
-/// How a column is best decoded. Views of a dictionary take no room until we have seen how long
-/// they are, and Spark's timestamps reach years that nanoseconds cannot.
-fn preferred<'a>(
-    field: &FieldRef,
-    leaves: &mut impl Iterator<Item = &'a ColumnDescPtr>,
-) -> FieldRef {
+/// Views of a dictionary take no room until we have seen how long they are.
+fn with_views(field: &FieldRef) -> FieldRef {
     let of = match field.data_type() {
-        DataType::List(item) => DataType::List(preferred(item, leaves)),
-        DataType::Map(entry, sorted) => DataType::Map(preferred(entry, leaves), *sorted),
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| preferred(field, leaves)).collect())
-        }
-        plain => match (plain, leaves.next().map(|leaf| leaf.physical_type())) {
-            (_, Some(Type::INT96)) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            (DataType::Utf8, _) => DataType::Utf8View,
-            (DataType::Binary, _) => DataType::BinaryView,
-            _ => plain.clone(),
-        },
+        DataType::List(item) => DataType::List(with_views(item)),
+        DataType::Map(entry, sorted) => DataType::Map(with_views(entry), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
+        DataType::Utf8 => DataType::Utf8View,
+        DataType::Binary => DataType::BinaryView,
+        plain => plain.clone(),
     };
     Arc::new((**field).clone().with_data_type(of))
 }

@@ -1,12 +1,18 @@
 //! Parquet.
 //!
-//! A [`Reader`] decodes a file's pages in order, a few rows at a time. Their `chunk` then gives
-//! them the declared `types`, on any worker.
+//! A file's `footer` and its writer's `hints` say what is `stored` in each column. A [`Reader`]
+//! decodes its pages in order, a few rows at a time. Their `chunk` then gives them the declared
+//! `types`, on any worker: `times` and `spans` as their writer meant them, and all values `exact`.
 
 mod chunk;
 mod depth;
+mod exact;
 mod footer;
+mod hints;
 mod read;
+mod spans;
+mod stored;
+mod times;
 mod types;
 mod write;
 

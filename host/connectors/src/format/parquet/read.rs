@@ -9,11 +9,9 @@ use ::parquet::basic::Compression;
 use ::parquet::file::metadata::RowGroupMetaData;
 use arrow::array::RecordBatch;
 use wasmhost_engine::connector::Chunk;
-use wasmhost_engine::spark::types;
 
-use super::chunk::Rows;
+use super::chunk::{Reading, Rows};
 use super::footer::{Footer, damaged, guarded};
-use super::types::{find, fits, natural};
 use crate::format::{Cursor, MostRatio, Origin, Trouble};
 
 /// How much is decoded at once, as far as the footer lets us foresee it.
@@ -26,7 +24,7 @@ pub struct Reader {
     /// It counts rows as lines. Its bytes are all of the file's, whatever has been read.
     pub cursor: Cursor,
     footer: Footer,
-    origin: Arc<Origin>,
+    reading: Arc<Reading>,
     columns: ProjectionMask,
     most_record_bytes: usize,
     /// The row group under way, and the row that it ends before.
@@ -42,13 +40,13 @@ impl Reader {
         most_record_bytes: usize,
         most_ratio: MostRatio,
     ) -> Result<Self, Trouble> {
-        let roots = places(&footer, &origin).map_err(Trouble::Refused)?;
+        let (reading, roots) = Reading::new(&footer.stored, origin).map_err(Trouble::Refused)?;
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
         let groups = footer.metadata.metadata().row_groups().iter();
         let unpacked = groups.map(|group| unpacked_bytes(group, &columns));
         most_ratio.admit(cursor.taken.length, unpacked.fold(0, u64::saturating_add))?;
-        let (origin, decoded) = (Arc::new(origin), VecDeque::new());
-        Ok(Self { cursor, footer, origin, columns, most_record_bytes, group: None, decoded })
+        let (reading, decoded) = (Arc::new(reading), VecDeque::new());
+        Ok(Self { cursor, footer, reading, columns, most_record_bytes, group: None, decoded })
     }
 
     /// Decodes more rows, unless some are waiting to be [taken](Self::take).
@@ -64,7 +62,7 @@ impl Reader {
         let batch =
             batch.filter(|it| (1..=*end - self.cursor.lines).contains(&(it.num_rows() as _)));
         let batch = batch.ok_or_else(|| damaged("it has other rows than its footer counts"))?;
-        self.decoded = Rows::cut(&batch, self.cursor.lines, &self.origin, self.most_record_bytes);
+        self.decoded = Rows::cut(&batch, self.cursor.lines, &self.reading, self.most_record_bytes);
         Ok(())
     }
 
@@ -84,7 +82,7 @@ impl Reader {
 
     /// The row group that has the next row, from that row on.
     fn open_group(&self) -> Result<Option<(ParquetRecordBatchReader, u64)>, Trouble> {
-        let (Footer { file, metadata }, mut end) = (&self.footer, 0_u64);
+        let (Footer { file, metadata, .. }, mut end) = (&self.footer, 0_u64);
         let mut groups = metadata.metadata().row_groups().iter().enumerate();
         let found = groups.find(|(_, group)| {
             end = end.saturating_add(group.num_rows().unsigned_abs());
@@ -104,28 +102,6 @@ impl Reader {
                 .build()
         })?;
         Ok(Some((batches, end)))
-    }
-}
-
-/// The places of the file's columns that are wanted. As in Spark, one that it lacks is NULL.
-fn places(footer: &Footer, origin: &Origin) -> Result<Vec<usize>, String> {
-    let (stored, wanted) = (footer.metadata.schema().fields(), origin.wanted());
-    let mut places = Vec::new();
-    for field in &wanted {
-        let Some(place) = find(stored, field.name()) else { continue };
-        if !fits(stored[place].data_type(), field.data_type()) {
-            let [has, declared] =
-                [&natural(stored[place].data_type()), field.data_type()].map(types::name);
-            return Err(format!(
-                "its column `{}` is {has}, and cannot be read as {declared}; declare it as it is",
-                field.name()
-            ));
-        }
-        places.push(place);
-    }
-    match wanted.first().filter(|_| places.is_empty()) {
-        Some(first) => Err(format!("it has no `{}`, nor any other of the columns", first.name())),
-        None => Ok(places),
     }
 }
 
