@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::harness::{DONE, Running, SOME_REJECTED, Scratch, UNUSABLE};
+use crate::harness::{BINARY, DONE, Running, SOME_REJECTED, Scratch, UNUSABLE, finish};
 
 #[test]
 fn a_plugin_alone_is_applied_to_each_line() {
@@ -166,4 +166,42 @@ fn a_trigger_holds_new_input_for_its_next_batch() {
     std::thread::sleep(std::time::Duration::from_millis(300));
     assert_eq!(job.stop(), Some(DONE));
     assert_eq!(scratch.column("out", "value"), ["a"]);
+}
+
+#[test]
+fn a_url_is_refused_wherever_a_local_path_is_taken_and_nothing_is_made_of_it() {
+    let scratch = Scratch::new();
+    for url in ["s3://me:hunter2@bucket/x", "s3:/hunter2"] {
+        let plugin = format!("CREATE PLUGIN '{url}'; SELECT * FROM input");
+        for line in [
+            &["run", "--checkpoint", url][..],
+            &["run", "--checkpoint", url, "--master", "local"],
+            &["check", "--checkpoint", url],
+            &["retry", "--checkpoint", url],
+            &["status", url],
+            &["run", url],
+            &["run", "--plugin", url],
+            &["run", "--to", url],
+            &["run", "--sql", &plugin],
+            &["plugin", "diff", "strlen.wasm", url],
+            &["plugin", "new", url],
+            &["man", url],
+        ] {
+            let outcome = finish(scratch.command(BINARY).args(line), b"");
+            let outcome = outcome.exits(UNUSABLE).says("s3:// is not supported");
+            assert!(line.contains(&"--sql") || !outcome.stderr.contains("hunter2"), "{line:?}");
+        }
+    }
+    assert_eq!(scratch.path("").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_file_url_is_its_local_path() {
+    let scratch = Scratch::new();
+    for (start, name) in [("file://", "a"), ("file:", "b")] {
+        let url = format!("{start}{}", scratch.path(name).display());
+        scratch.run(&["--checkpoint", &url], "x\n").exits(DONE);
+        assert!(scratch.path(name).join("checkpoint.db").exists());
+        finish(scratch.command(BINARY).args(["status", &url]), b"").exits(DONE);
+    }
 }

@@ -7,6 +7,7 @@ mod parquet;
 mod parquet_values;
 mod properties;
 mod rotation;
+mod table_formats;
 
 use std::io::Write;
 

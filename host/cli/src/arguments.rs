@@ -1,13 +1,16 @@
 //! The command line.
 
+use std::ffi::OsStr;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Parser, Subcommand};
+use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
+use clap::error::ErrorKind;
+use clap::{Arg, Args, Parser, Subcommand};
 use clap_complete::Shell;
+use wasmhost_connectors::local_path;
 use wasmhost_sandbox::Limits;
 
 use crate::authoring::PluginCommand;
@@ -65,7 +68,7 @@ pub enum Command {
     /// Write a man page for each of these commands
     Man {
         /// Where they go, such as ~/.local/share/man/man1
-        #[arg(value_name = "DIR")]
+        #[arg(value_name = "DIR", value_parser = LocalPath)]
         folder: PathBuf,
     },
 }
@@ -88,15 +91,16 @@ pub const WITHOUT_A_FILE: &str = "A job without a file";
 pub struct Run {
     /// The job file
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "to", "sql", "options"])]
+    #[arg(value_parser = LocalPath)]
     pub job: Option<PathBuf>,
 
     /// A WebAssembly component whose functions the job may call. strlen.wasm and jsonparse.wasm are
     /// built in
-    #[arg(long = "plugin", value_name = "FILE")]
+    #[arg(long = "plugin", value_name = "FILE", value_parser = LocalPath)]
     pub plugins: Vec<PathBuf>,
 
     /// Where the job remembers its progress [default: under .wasmhost/ if it writes files or Kafka]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = LocalPath)]
     pub checkpoint: Option<PathBuf>,
 
     /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job
@@ -185,6 +189,7 @@ pub struct Listening {
 #[derive(Debug, Args)]
 pub struct StatusArguments {
     /// The checkpoint's folder, or a job file that has the default one
+    #[arg(value_parser = LocalPath)]
     pub checkpoint: PathBuf,
 
     /// Print all of it, as JSON
@@ -228,6 +233,27 @@ impl Default for PluginLimits {
             plugin_memory: Limits::DEFAULT.memory,
             plugin_timeout: Limits::DEFAULT.timeout.into(),
         }
+    }
+}
+
+/// Takes a path as an option does. A plain function would have its refusal quote the whole URL.
+#[derive(Clone)]
+pub struct LocalPath;
+
+impl TypedValueParser for LocalPath {
+    type Value = PathBuf;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<PathBuf, clap::Error> {
+        local_path(Path::new(""), value).map_err(|cause| {
+            let argument = argument.map(Arg::to_string).unwrap_or_default();
+            let message = format!("invalid value for '{argument}': {cause}\n");
+            clap::Error::raw(ErrorKind::ValueValidation, message).with_cmd(command)
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use wasmhost_connectors::local_path;
 use wasmhost_engine::job::{Job, PluginDeclaration, Span};
 use wasmhost_engine::plugins::PluginFile;
 use wasmhost_engine::{Mistake, Mistakes, Result};
@@ -42,11 +43,13 @@ pub fn flagged(path: &Path) -> Result<(PluginFile, Wasm), Mistake> {
 
 fn declared(plugin: &PluginDeclaration, base: &Path) -> Result<(PluginFile, Wasm), Mistake> {
     let (name, span) = (plugin.file.text.clone(), plugin.file.span);
-    let wasm = loader::read(Path::new(&name), base).map_err(|mistake| mistake.at(span))?;
+    let path = local_path(Path::new(""), &name)
+        .map_err(|cause| Mistake::new(format!("cannot read a plugin: {cause}")).at(span))?;
+    let wasm = loader::read(&path, base).map_err(|mistake| mistake.at(span))?;
     let options = plugin.options.iter();
     let settings = options.map(|it| (it.key.text.clone(), it.value.text.clone())).collect();
     Ok((
-        PluginFile { path: base.join(&name), name, span, settings, pin: plugin.sha256.clone() },
+        PluginFile { path: base.join(path), name, span, settings, pin: plugin.sha256.clone() },
         wasm,
     ))
 }

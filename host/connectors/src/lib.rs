@@ -13,7 +13,8 @@
 //!
 //! `format` turns bytes into rows and back, and knows nothing of files. `file` finds, opens and
 //! tracks files. `kafka`, `stdin`, `statsd` and `printing` are the other connectors, and `live`
-//! makes a table of a database's changes. `handover` describes any of them to Spark.
+//! makes a table of a database's changes. `handover` describes any of them to Spark. `paths` and
+//! `table_formats` refuse what only looks like a local folder of files.
 
 mod file;
 mod format;
@@ -21,11 +22,13 @@ mod grid;
 mod handover;
 mod kafka;
 mod live;
+mod paths;
 mod place;
 mod presumed;
 mod printing;
 mod statsd;
 mod stdin;
+mod table_formats;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -41,7 +44,7 @@ use crate::format::{Format, MostRatio, debezium};
 pub use crate::handover::{Handover, check_for_spark};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
-
+pub use crate::paths::local_path;
 pub use crate::place::Place;
 pub use crate::presumed::{presumed_columns, presumed_output};
 
@@ -269,23 +272,14 @@ impl Connectors {
         let format = Format::new(dialect.or(guess).unwrap_or(format), declared, options);
         let (most_ratio, files) = (MostRatio::new(options), files?);
         self.read.push((files.root.clone(), declared.to_string()));
-        Input::new(files, format, most_ratio, guess == Some("text"), declared)
+        table_formats::check(&files)
+            .and_then(|()| Input::new(files, format, most_ratio, guess == Some("text"), declared))
             .map_err(|mistake| options.refuse(mistake))
             .ok()
     }
 
     fn path(&self, options: &mut OptionReader) -> Option<PathBuf> {
         options.require("path", |path| local_path(&self.base, path))
-    }
-}
-
-/// `path` as an option gives it, which is relative to `base`.
-fn local_path(base: &Path, path: &str) -> Result<PathBuf, String> {
-    match path.split_once("://") {
-        Some(("file", local)) => Ok(local.into()),
-        Some((scheme, _)) => Err(format!("{scheme}:// is not supported, only local paths are")),
-        None if path.is_empty() => Err("it is empty".into()),
-        None => Ok(base.join(path)),
     }
 }
 

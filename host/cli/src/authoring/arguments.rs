@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::Language;
-use crate::arguments::{PluginLimits, Run, WITHOUT_A_FILE, pair};
+use crate::arguments::{LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
     /// Make a folder with the sources of a small plugin
     New {
         /// The folder, which also names the plugin and its first function
-        #[arg(value_name = "DIR")]
+        #[arg(value_name = "DIR", value_parser = LocalPath)]
         folder: PathBuf,
 
         /// The language to write it in
@@ -37,7 +37,7 @@ const CALL_EXAMPLES: &str = r#"Examples:
 #[derive(Debug, Args)]
 pub struct Build {
     /// The folder that `plugin new` made
-    #[arg(value_name = "DIR", default_value = ".")]
+    #[arg(value_name = "DIR", default_value = ".", value_parser = LocalPath)]
     pub folder: PathBuf,
 
     /// Only write the bindings in DIR/generated, for an editor or a linter
@@ -51,6 +51,7 @@ pub struct Build {
 #[derive(Debug, Args)]
 pub struct Inspect {
     /// The plugin
+    #[arg(value_parser = LocalPath)]
     pub file: PathBuf,
 
     #[command(flatten)]
@@ -60,6 +61,7 @@ pub struct Inspect {
 #[derive(Debug, Args)]
 pub struct Call {
     /// The plugin
+    #[arg(value_parser = LocalPath)]
     pub file: PathBuf,
 
     /// The function's name
@@ -84,17 +86,20 @@ pub struct Call {
 #[derive(Debug, Args)]
 pub struct Diff {
     /// The old version
+    #[arg(value_parser = LocalPath)]
     pub old: PathBuf,
 
     /// The new version
+    #[arg(value_parser = LocalPath)]
     pub new: PathBuf,
 
     /// A job whose sources and queries to use. Its sinks and its checkpoint are left alone
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "sql", "options"])]
+    #[arg(value_parser = LocalPath)]
     pub job: Option<PathBuf>,
 
     /// Another plugin that the queries call
-    #[arg(long = "plugin", value_name = "FILE")]
+    #[arg(long = "plugin", value_name = "FILE", value_parser = LocalPath)]
     pub plugins: Vec<PathBuf>,
 
     /// Compare only this many records
