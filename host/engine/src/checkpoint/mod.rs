@@ -40,7 +40,9 @@ use crate::plan::Query;
 use crate::{Error, IoContext, Mistake, Result, disk};
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
-pub const FORMAT: i64 = 1;
+///
+/// Format 2 only adds to the JSON of format 1, so the number is all that there is to migrate.
+pub const FORMAT: i64 = 2;
 
 const DATABASE: &str = "checkpoint.db";
 const LOCK: &str = "lock";
@@ -116,7 +118,12 @@ impl Checkpoint {
             ));
         }
         fit_log(&self.database)?;
-        Ok(Commit::new(self.contents.database.transaction()?, self.witness.as_ref()))
+        let transaction = self.contents.database.transaction()?;
+        // Not when it is opened: a job that is refused leaves it for the release that wrote it.
+        if format_of(&transaction)? < FORMAT {
+            transaction.pragma_update(None, "user_version", FORMAT)?;
+        }
+        Ok(Commit::new(transaction, self.witness.as_ref()))
     }
 
     pub fn components(&self) -> Option<Components> {

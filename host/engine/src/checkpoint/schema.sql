@@ -1,4 +1,4 @@
--- Format 1 of checkpoint.db. Any change to it needs a new number and a migration.
+-- The tables of checkpoint.db, in formats 1 and 2. Any change to them needs a new number and a migration.
 
 -- One row.
 CREATE TABLE job (
