@@ -2,6 +2,9 @@
 
 mod read;
 mod write;
+mod zone_name;
+
+pub use zone_name::DefaultZone;
 
 /// A pattern that has been checked.
 #[derive(Debug, Clone)]
@@ -59,9 +62,18 @@ impl TimePattern {
 
     /// A pattern to [`read`](Self::read) with, and to write.
     pub fn for_reading(pattern: &str) -> Result<Self, String> {
+        Self::without(pattern, "EQqz")
+    }
+
+    /// A pattern to [`read_in`](Self::read_in) with. It may have `z`, for the name of a zone.
+    pub fn for_files(pattern: &str) -> Result<Self, String> {
+        Self::without(pattern, "EQq")
+    }
+
+    fn without(pattern: &str, letters: &str) -> Result<Self, String> {
         let checked = Self::for_writing(pattern)?;
         let unreadable = checked.parts.iter().find_map(|part| match *part {
-            Part::Field(letter @ ('E' | 'Q' | 'q' | 'z'), _) => Some(letter),
+            Part::Field(letter, _) if letters.contains(letter) => Some(letter),
             _ => None,
         });
         unreadable.map_or(Ok(checked), |letter| {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Part, TimePattern, no_offset};
+use super::{DefaultZone, Part, TimePattern, no_offset};
 use crate::spark::calendar::{self, MICROS_PER_DAY, MONTHS, Scanner};
 use crate::spark::zone::Zone;
 
@@ -27,15 +27,27 @@ enum Unit {
 struct Reading<'a> {
     rest: &'a str,
     values: [Option<i64>; 10],
-    zone: Zone,
+    zone: Option<Zone>,
+    /// As `z` has found it, or empty.
+    zone_name: &'a str,
 }
 
 impl TimePattern {
     /// The timestamp that `text` stands for, in microseconds. What the pattern lacks is taken from
     /// the first instant of 1970.
     pub fn read(&self, text: &str) -> Result<i64, String> {
-        let micros = self.scan(text).and_then(Reading::resolve);
-        micros.ok_or_else(|| format!("'{text:.80}' does not fit the pattern '{}'", self.written))
+        self.read_in(text, DefaultZone::UTC)
+    }
+
+    /// As [`read`](Self::read), with the zone of a text that names none.
+    pub fn read_in(&self, text: &str, default: DefaultZone) -> Result<i64, String> {
+        let misfit = || format!("'{text:.80}' does not fit the pattern '{}'", self.written);
+        let reading = self.scan(text).ok_or_else(misfit)?;
+        let local = reading.local().ok_or_else(misfit)?;
+        match reading.zone {
+            Some(zone) => zone.to_utc(local).ok_or_else(misfit),
+            None => default.instant(local, reading.zone_name),
+        }
     }
 
     /// As [`read`](Self::read), but in days.
@@ -44,7 +56,8 @@ impl TimePattern {
     }
 
     fn scan<'a>(&self, text: &'a str) -> Option<Reading<'a>> {
-        let mut reading = Some(Reading { rest: text, values: [None; 10], zone: Zone::UTC });
+        let mut reading =
+            Some(Reading { rest: text, values: [None; 10], zone: None, zone_name: "" });
         let mut before_brackets = Vec::new();
         for (at, part) in self.parts.iter().enumerate() {
             match *part {
@@ -100,8 +113,13 @@ impl Reading<'_> {
                 let width = self.digits().min(count);
                 (Unit::Nanosecond, self.number(width)? * 10_i64.pow(9 - width as u32))
             }
-            ('V', _) => return self.zone_name().map(|zone| self.zone = zone),
-            _ => return self.offset(letter, count).map(|zone| self.zone = zone),
+            ('V', _) => return self.zone_id().map(|zone| self.zone = Some(zone)),
+            ('z', _) => {
+                let length = self.rest.find(|c: char| !c.is_alphanumeric() && !"/_+-:".contains(c));
+                (self.zone_name, self.rest) = self.rest.split_at(length.unwrap_or(self.rest.len()));
+                return (!self.zone_name.is_empty()).then_some(());
+            }
+            _ => return self.offset(letter, count).map(|zone| self.zone = Some(zone)),
         };
         (*self.values[unit as usize].get_or_insert(value) == value).then_some(())
     }
@@ -141,7 +159,7 @@ impl Reading<'_> {
     }
 
     /// The longest name of a zone that the text begins with.
-    fn zone_name(&mut self) -> Option<Zone> {
+    fn zone_id(&mut self) -> Option<Zone> {
         let mut splits = (1..=40).rev().filter_map(|length| self.rest.split_at_checked(length));
         let (zone, rest) = splits.find_map(|(name, rest)| Some((Zone::named(name)?, rest)))?;
         self.rest = rest;
@@ -170,7 +188,8 @@ impl Reading<'_> {
         digits.parse().ok().filter(|_| digits.starts_with(|c: char| c.is_ascii_digit()))
     }
 
-    fn resolve(self) -> Option<i64> {
+    /// The time as a clock shows it.
+    fn local(self) -> Option<i64> {
         let [year, month, day, day_of_year, hour, hour_of_half, half, minute, second, nanos] =
             self.values;
         let year = year.unwrap_or(1970);
@@ -191,6 +210,6 @@ impl Reading<'_> {
             return None;
         }
         let [minute, second, nanos] = [minute, second, nanos].map(|value| value.unwrap_or(0));
-        self.zone.to_utc(calendar::timestamp(days, [of_day, minute, second, nanos / 1000])?)
+        calendar::timestamp(days, [of_day, minute, second, nanos / 1000])
     }
 }
