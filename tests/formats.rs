@@ -1,5 +1,9 @@
 //! Files as people save them, and as we write them.
 
+mod damage;
+mod headers;
+mod values;
+
 use serde_json::{Value, json};
 
 use crate::harness::{DONE, Outcome, SOME_REJECTED, Scratch, sorted};
@@ -15,11 +19,14 @@ fn clean_rows() -> [Value; 2] {
     ]
 }
 
-/// Prints one file, with rejected records going to standard error.
 fn read(format: &str, options: &str, content: impl AsRef<[u8]>) -> Outcome {
-    let source = format!(
-        "CREATE SOURCE s (id INT, name STRING, amount DOUBLE) USING {format} OPTIONS (path = 'in', {options})"
-    );
+    declared("id INT, name STRING, amount DOUBLE", format, options, content)
+}
+
+/// Prints one file, with rejected records going to standard error.
+fn declared(columns: &str, format: &str, options: &str, content: impl AsRef<[u8]>) -> Outcome {
+    let source =
+        format!("CREATE SOURCE s ({columns}) USING {format} OPTIONS (path = 'in', {options})");
     let scratch = Scratch::with_job(&format!("{source}; SELECT * FROM s"));
     scratch.put("in/data", content);
     scratch.run(&["job.sql", "--once"], "")
@@ -88,7 +95,7 @@ fn csv_that_could_mean_two_things_names_the_option_that_settles_it() {
     let forms: [(&str, Vec<u8>, &str); 14] = [
         ("", "a,b,c\n1,Zoë,1\nid,name,amount\n2,Ann,2\n".into(), "look like records"),
         ("header = false", "1;Ng, Zoë;1,5\n".into(), "`sep`"),
-        ("", "id,name,amount\n1,\"Zoë,1\n2,\"Ann\",2\n".into(), "after its closing quote"),
+        ("", "1,Zoë,1\nid,name,amount\n2,Ann,2\n".into(), "skipRows = 1"),
         ("", "id,name,amount\n1,\"a \\\"b\\\"\",1.5\n".into(), "`escape`"),
         ("", utf16(CLEAN)[2..].into(), "`encoding`"),
         ("", latin1("id,näme,amount\n1,Ann,1.5\n"), "`encoding`"),
@@ -125,7 +132,7 @@ fn json_as_people_save_it_gives_the_clean_result() {
 #[test]
 fn a_bad_record_costs_only_itself() {
     let json =
-        ["{\"id\": 3, \"name\": \"cut", "{\"id\": \"three\"}", "[1]", &"[".repeat(9999), "{} {}"]
+        ["{\"id\": 3, \"name\": \"cut", "{\"id\": \"three\"}", "[1]", &"[".repeat(9999), "{} 7"]
             .map(|bad| ("json", LINES, bad.to_owned()));
     let csv = ["3,Cy", "3,Cy,1,surplus", "three,Cy,1"].map(|bad| ("csv", CLEAN, bad.to_owned()));
     for (format, clean, bad) in json.into_iter().chain(csv) {
@@ -139,8 +146,6 @@ fn a_bad_record_costs_only_itself() {
 
 #[test]
 fn a_file_that_is_cut_short_is_not_taken_for_a_shorter_one() {
-    let outcome = read("csv", "", format!("{CLEAN}3,\"Cy,3\n4,Di,4\n")).exits(SOME_REJECTED);
-    assert_eq!(outcome.says("the quote opened on line 4 is not closed").rows(), clean_rows());
     let outcome = read("json", "", json!(clean_rows()).to_string().trim_end_matches(']'))
         .exits(SOME_REJECTED);
     assert_eq!(outcome.says("cut short").rows(), clean_rows());

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{copying, gzip, zstd};
+use super::{copy_job, copying, gzip, zstd};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, finish};
 
 const IDS: &str = "(id INT) USING csv OPTIONS (path = 'in')";
@@ -38,6 +38,18 @@ fn an_archive_with_a_wrong_checksum_gives_no_record() {
     scratch.put("in/b.csv.zst", "id\n2\n");
     scratch.once().exits(SOME_REJECTED).says("not gzip, or is damaged").says("not zstd");
     assert!(scratch.rows("out").is_empty());
+}
+
+#[test]
+fn an_archive_that_is_not_named_as_one_is_refused_until_the_option_says_so() {
+    for (name, packed) in [("gzip", gzip("id\n1\n")), ("zstd", zstd("id\n1\n"))] {
+        let (scratch, option) = (copying(IDS), format!("compression = '{name}'"));
+        scratch.put("in/data", packed);
+        scratch.once().exits(SOME_REJECTED).says(&option);
+        scratch.put("job.sql", copy_job(&IDS.replace("'in'", &format!("'in', {option}"))));
+        scratch.once().exits(DONE);
+        assert_eq!(scratch.column("out", "id"), [1]);
+    }
 }
 
 #[test]

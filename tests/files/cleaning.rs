@@ -46,16 +46,62 @@ fn a_later_file_of_the_same_name_does_not_displace_the_archived_one() {
 }
 
 #[test]
+fn a_file_that_was_cleaned_up_is_forgotten_even_through_a_crash() {
+    for point in [None, Some("recorded")] {
+        let scratch = copying(&source("cleanSource = 'delete'"));
+        for text in ["id\n1\n", "id\n1\n", "id\n1\n2\n"] {
+            scratch.put("in/a.csv", text);
+            finish(scratch.job(&["--once"]).envs(point.map(|point| (VARIABLE, point))), b"");
+            assert_eq!(scratch.visible("in").len(), 0);
+        }
+        assert_eq!(scratch.column("out", "id"), [1, 1, 1, 2]);
+        if point.is_none() {
+            assert_eq!(scratch.status()["sources"]["s"]["positions"], serde_json::json!([]));
+        }
+    }
+}
+
+#[test]
+fn a_second_link_to_a_file_that_was_cleaned_up_is_not_read_again() {
+    let scratch = copying(&source("cleanSource = 'delete'"));
+    scratch.put("in/a.csv", "id\n1\n");
+    std::fs::hard_link(scratch.path("in/a.csv"), scratch.path("in/b.csv")).unwrap();
+    (0..2).for_each(|_| _ = scratch.once().exits(DONE));
+    assert_eq!((scratch.column("out", "id"), scratch.visible("in").len()), (vec![1.into()], 0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_archive_may_be_on_another_file_system_and_gets_each_file_once() {
+    use std::os::unix::fs::MetadataExt;
+
+    let scratch = copying(&source(ARCHIVE));
+    let device = |path: &std::path::Path| path.metadata().unwrap().dev();
+    let places =
+        ["/dev/shm", env!("CARGO_TARGET_TMPDIR")].map(|it| tempfile::tempdir_in(it).unwrap());
+    let other = places.iter().find(|it| device(it.path()) != device(&scratch.path("in"))).unwrap();
+    std::os::unix::fs::symlink(other.path(), scratch.path("done")).unwrap();
+    scratch.put("in/a.csv", "id\n1\n");
+    // A second name lets it come back as if a crash had come between the copy and the removal.
+    std::fs::hard_link(scratch.path("in/a.csv"), scratch.path("spare")).unwrap();
+    scratch.once().exits(DONE);
+    scratch.rename("spare", "in/a.csv");
+    scratch.once().exits(DONE);
+    assert_eq!((scratch.rows("out").len(), scratch.visible("in").len()), (1, 0));
+    assert_eq!(contents(&scratch, "done"), ["id\n1\n"]);
+}
+
+#[test]
 fn a_file_stays_unless_all_of_it_is_in_the_output_or_among_the_rejected() {
     let options = "cleanSource = 'delete', maxRecordBytes = '100B', pathGlobFilter = '*.csv'";
     let scratch = copying(&source(options));
     scratch.put("in/good.csv", "id\n1\nrejected\n");
     scratch.put("in/long.csv", format!("id\n{}\n", "9".repeat(2000)));
     scratch.put("in/other.txt", "id\n2\n");
-    scratch.put("in/stuck.csv", "id\n3\n\"4\n");
+    scratch.put("in/refused.csv", "other\n3\n");
     scratch.once().exits(SOME_REJECTED).says("long.csv has been read, and is left in place");
     scratch.once();
-    let left = ["long.csv", "other.txt", "stuck.csv"].map(|name| scratch.path("in").join(name));
+    let left = ["long.csv", "other.txt", "refused.csv"].map(|name| scratch.path("in").join(name));
     assert_eq!(scratch.visible("in"), left);
 }
 

@@ -37,7 +37,7 @@ fn an_escape_and_a_null_value_mean_what_they_do_in_spark() {
 fn without_multi_line_an_open_quote_costs_one_record() {
     let (rows, reasons) = read("s STRING", "csv", "multiLine = false", "s\n\"a\nb\n\"c\"\n");
     assert_eq!(rows, json!([{"s": "b"}, {"s": "c"}]));
-    assert_eq!(reasons, [r#""a quote in it is not closed""#]);
+    assert!(reasons.len() == 1 && reasons[0].contains("a quote in it is not closed"));
     let (rows, _) = read("a INT, b INT", "json", "multiLine = true", "{\"a\": 1,\n \"b\": 2}");
     assert_eq!(rows, json!([{"a": 1, "b": 2}]));
 }
@@ -155,7 +155,7 @@ fn standard_input_may_be_csv_or_json() {
     let rows = scratch.run(&csv, "\u{feff}Report\nid;name\n011;\"a\nb\"\n2;c").exits(DONE).rows();
     assert_eq!(rows, [json!({"id": "011", "name": "a\nb"}), json!({"id": "2", "name": "c"})]);
     let cut = scratch.run(&csv, "id\n1\n\"2\n3\n").exits(SOME_REJECTED).says("is not closed");
-    assert_eq!(cut.rows(), [json!({"id": "1"})]);
+    assert_eq!(cut.rows(), [json!({"id": "1"}), json!({"id": "3"})]);
     scratch.run(&csv, "").exits(UNUSABLE).says("no CSV header");
     for (format, input, code, expected) in [
         ("csv", "x,id\n0,7\n", DONE, "{\"id\":7}\n"),

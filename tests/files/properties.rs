@@ -78,6 +78,9 @@ fn there_and_back(
          INSERT INTO o SELECT {query}; SELECT {query}"
     ));
     for (part, rows) in rows.chunks(16).enumerate() {
+        // An object that has keys must have one of the columns.
+        let mut rows = rows.to_vec();
+        rows.iter_mut().for_each(|row| row["s"] = row["s"].take());
         scratch.put(format!("in/{part}.json"), json!(rows).to_string());
     }
     let there = scratch.once().exits(DONE).stdout;

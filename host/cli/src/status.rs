@@ -43,6 +43,8 @@ struct Source {
     recovered: i64,
     discarded: i64,
     positions: Vec<Place>,
+    /// The files that are refused, stuck, or gone before they were read.
+    problems: Vec<Place>,
 }
 
 #[derive(Serialize)]
@@ -89,8 +91,8 @@ impl Status {
             }
         }
         for (name, positions) in snapshot.positions_by_source()? {
-            let places = positions.iter().filter_map(|(key, stored)| Place::of(key, stored));
-            sources.entry(name).or_default().positions = places.collect();
+            let source = sources.entry(name).or_default();
+            [source.positions, source.problems] = Place::all(&positions);
         }
         let mut refused = snapshot.refused_versions()?;
         let plugins = snapshot.versions()?.into_iter().map(|(name, versions)| {
@@ -109,13 +111,18 @@ impl Status {
         let state = if self.running { "running" } else { "stopped" };
         let mut lines = vec![format!("{state}; the next batch is {}", self.batches)];
         for (name, source) in &self.sources {
-            let Source { records, rejected, recovered, discarded, positions } = source;
+            let Source { records, rejected, recovered, discarded, positions, problems } = source;
             let counts =
                 [(rejected, "rejected"), (recovered, "recovered"), (discarded, "discarded")];
             let counts = counts.iter().filter(|(count, _)| **count > 0);
             let counts: String = counts.map(|(count, how)| format!(", {count} {how}")).collect();
             lines.push(format!("source {name}: {records} read{counts}"));
             lines.extend(latest(positions.iter().map(Place::to_string).collect()));
+            if !problems.is_empty() {
+                let files = counted(problems.len() as u64, "file");
+                lines.push(format!("source {name} has not read all of {files}:"));
+                lines.extend(latest(problems.iter().map(Place::to_string).collect()));
+            }
         }
         for (name, rows) in &self.unmatched {
             lines.push(format!("table {name}: {} found no match", counted(*rows as u64, "row")));

@@ -1,10 +1,12 @@
 //! How far a source has read, in a form for people.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::{file, kafka};
+use crate::file::{self, FileState, Problem};
+use crate::kafka;
 
 /// One of a source's positions.
 #[derive(Debug, Serialize)]
@@ -30,12 +32,25 @@ pub enum Place {
         /// The offset to read next.
         next_offset: i64,
     },
+    /// In a file that has not been read whole.
+    Problem(Problem),
 }
 
 impl Place {
-    /// What a source has stored under `key`, if that is a position.
-    pub fn of(key: &str, stored: &str) -> Option<Self> {
-        file::describe(stored).or_else(|| kafka::describe(key, stored))
+    /// The positions and then the problems among what a source has stored, by its keys.
+    pub fn all(stored: &[(String, String)]) -> [Vec<Self>; 2] {
+        let problems = Vec::from_iter(stored.iter().filter_map(|(key, it)| Problem::of(key, it)));
+        let present = problems.iter().filter(|problem| problem.state != FileState::Gone);
+        let unread: HashSet<_> = present.map(|problem| &problem.file).collect();
+        let places = stored.iter().filter_map(|(key, stored)| {
+            let mut place = file::describe(stored).or_else(|| kafka::describe(key, stored))?;
+            // What was read to its end is no longer what has this name.
+            if let Self::File { file, finished, .. } = &mut place {
+                *finished &= !unread.contains(file);
+            }
+            Some(place)
+        });
+        [places.collect(), problems.into_iter().map(Self::Problem).collect()]
     }
 }
 
@@ -44,6 +59,9 @@ impl fmt::Display for Place {
         match self {
             Self::File { file, finished: true, .. } => write!(f, "{file}: read to its end"),
             Self::File { file, lines, .. } => write!(f, "{file}: read to line {lines}"),
+            Self::Problem(Problem { file, state, reason }) => {
+                write!(f, "{file} is {}: {reason}", format!("{state:?}").to_lowercase())
+            }
             Self::Partition { topic, partition, next_offset } => {
                 write!(f, "{topic}:{partition}: the next offset is {next_offset}")
             }

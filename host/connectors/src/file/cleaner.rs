@@ -3,28 +3,37 @@
 //! It acts only after the commit that holds a file's last record, and keeps nothing of its own:
 //! after a crash the next scan finds the file read, and hands it over again.
 
-use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tracing::warn;
 use wasmhost_engine::job::{OptionReader, one_of};
-use wasmhost_engine::{Error, IoContext, Mistake, Result, disk};
+use wasmhost_engine::{Mistake, Result, disk};
 
+use super::archive::{move_into, within};
+use super::ledger::{Key, Ledger};
 use super::listing::{Found, Stamp, would_list};
-use super::provenance::full_path;
 
 pub struct Cleaner {
     /// `None` deletes.
     archive: Option<PathBuf>,
-    /// The files that have been read, each with when it will have been quiet for long enough.
-    spent: HashMap<PathBuf, (Stamp, Instant)>,
+    spent: HashMap<PathBuf, Spent>,
     /// Those that stay, and have been reported.
     kept: HashSet<PathBuf>,
     /// A reader that never commits, such as `plugin diff`, never sweeps and must not wait to.
     has_swept: bool,
+    /// The last sweep has left the ledger something to commit.
+    has_forgotten: bool,
+}
+
+/// A file that has been read.
+struct Spent {
+    key: Key,
+    stamp: Stamp,
+    /// When it will have been quiet for long enough.
+    due: Instant,
 }
 
 impl Cleaner {
@@ -43,15 +52,13 @@ impl Cleaner {
             {
                 "files in `sourceArchiveDir` would be read again; put it outside the `path`"
             }
-            Some(archive) if device(archive) != device(root) => {
-                "`sourceArchiveDir` must be on the same file system as the `path`"
-            }
             _ => {
                 return Some(Self {
                     archive,
                     spent: HashMap::new(),
                     kept: HashSet::new(),
                     has_swept: false,
+                    has_forgotten: false,
                 });
             }
         };
@@ -60,44 +67,64 @@ impl Cleaner {
     }
 
     /// Takes over a file that has been read to its end, for once it has been `quiet` that long.
-    pub fn note(&mut self, file: &Found, has_lost: bool, quiet: Duration) {
+    pub fn note(&mut self, key: Key, file: &Found, has_lost: bool, quiet: Duration) {
         if has_lost {
             return self.keep(&file.path, "it has a rejected record that could not be kept whole");
         }
-        if self.spent.get(&file.path).is_none_or(|(stamp, _)| *stamp != file.stamp) {
+        if self.spent.get(&file.path).is_none_or(|it| (it.key, it.stamp) != (key, file.stamp)) {
             let wait = quiet.saturating_sub(file.stamp.since_modified().unwrap_or_default());
-            self.spent.insert(file.path.clone(), (file.stamp, Instant::now() + wait));
+            let spent = Spent { key, stamp: file.stamp, due: Instant::now() + wait };
+            self.spent.insert(file.path.clone(), spent);
         }
     }
 
-    /// How long until there is something to sweep.
+    /// How long until it needs a commit.
     pub fn wait(&self) -> Option<Duration> {
-        let soonest = self.spent.values().map(|(_, due)| due).min().filter(|_| self.has_swept)?;
+        if self.has_forgotten {
+            return Some(Duration::ZERO);
+        }
+        let soonest = self.spent.values().map(|it| it.due).min().filter(|_| self.has_swept)?;
         Some(soonest.saturating_duration_since(Instant::now()))
     }
 
-    /// All that was noted must have been committed.
-    pub fn sweep(&mut self) {
-        self.has_swept = true;
+    /// Takes away the files that are due, and has `ledger` forget them. All that was noted must have
+    /// been committed.
+    pub fn sweep(&mut self, ledger: &mut Ledger) {
         let now = Instant::now();
-        let due: Vec<_> = self.spent.extract_if(|_, (_, due)| *due <= now).collect();
+        let mut due: Vec<_> = self.spent.extract_if(|_, it| it.due <= now).collect();
+        due.retain(|(_, it)| ledger.is_finished(it.key));
         let open = if due.is_empty() { HashSet::new() } else { open_for_writing() };
-        for (path, (stamp, _)) in due {
-            if let Err(cause) = self.clean(&path, stamp, &open) {
-                self.keep(&path, &cause.to_string());
+        let (mut cleaned, mut folders) = (Vec::new(), BTreeSet::new());
+        for (path, Spent { key, stamp, .. }) in due {
+            // Under another name it would be found again, and must then be known.
+            let is_only_name =
+                path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1);
+            match self.clean(&path, stamp, &open) {
+                Ok(Some(folder)) if is_only_name => {
+                    folders.extend([folder, disk::parent_of(&path).into()]);
+                    cleaned.push(key);
+                }
+                Ok(_) => {}
+                Err(cause) => self.keep(&path, &cause.to_string()),
             }
         }
+        // A power cut must not bring back a file that is forgotten.
+        if folders.iter().any(|folder| disk::sync(folder).is_err()) {
+            cleaned.clear();
+        }
+        (self.has_swept, self.has_forgotten) = (true, !cleaned.is_empty());
+        cleaned.into_iter().for_each(|key| _ = ledger.forget(key));
     }
 
-    fn clean(&self, file: &Path, read: Stamp, open: &HashSet<PathBuf>) -> Result<()> {
-        let target = self.archive.as_ref().map(|archive| within(archive, file));
-        target.iter().try_for_each(|target| disk::create_folder(disk::parent_of(target)))?;
-        let is_done = file.canonicalize().is_ok_and(|real| !open.contains(&real))
-            && file.metadata().is_ok_and(|now| Stamp::of(&now).looks_like(read));
-        match target {
-            _ if !is_done => Ok(()),
-            Some(target) => fs::rename(file, vacant(&target)?).doing("archive", file),
-            None => disk::remove(file),
+    /// Gives the last folder that was changed, unless the file is still in use.
+    fn clean(&self, file: &Path, read: Stamp, open: &HashSet<PathBuf>) -> Result<Option<PathBuf>> {
+        match &self.archive {
+            _ if !file.canonicalize().is_ok_and(|real| !open.contains(&real)) => Ok(None),
+            Some(archive) => move_into(archive, file, read),
+            None if read.holds_at(file) => {
+                disk::remove(file).map(|()| Some(disk::parent_of(file).into()))
+            }
+            None => Ok(None),
         }
     }
 
@@ -106,24 +133,6 @@ impl Cleaner {
             warn!("{} has been read, and is left in place: {cause}", file.display());
         }
     }
-}
-
-/// As in Spark, a file keeps its whole path within the archive.
-fn within(archive: &Path, file: &Path) -> PathBuf {
-    archive.iter().chain(full_path(file).iter().skip(1)).collect()
-}
-
-/// `path`, or if an earlier file of its name is there, `path` with a number after it.
-fn vacant(path: &Path) -> Result<PathBuf> {
-    let numbered = (1..u32::MAX).map(|number| path.with_added_extension(number.to_string()));
-    let vacant =
-        [path.into()].into_iter().chain(numbered).find(|it| it.symlink_metadata().is_err());
-    vacant.ok_or_else(|| Error::Failed(format!("no name is left for {}", path.display())))
-}
-
-/// The file system that `path` is on, or would be.
-fn device(path: &Path) -> Option<u64> {
-    full_path(path).ancestors().find_map(|above| above.metadata().ok()).map(|found| found.dev())
 }
 
 /// The files that some process has open for writing, as far as Linux shows them to this user. A

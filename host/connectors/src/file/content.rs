@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 
 use encoding_rs::Encoding;
 
 use super::input::Input;
 use super::listing::{Found, Stamp};
-use crate::format::{Packing, Trouble, decode};
+use crate::format::{Checksum, TAIL_BYTES, Trouble, decode};
 
 /// The content of a file from some place on.
 pub type Content = Box<dyn Read + Send>;
@@ -41,12 +42,13 @@ impl Input {
         offset: u64,
     ) -> io::Result<Content> {
         let from = |offset| Listed::at(opened.try_clone()?, file, offset);
-        let stored: Content = match Packing::of(&file.path) {
+        let stored: Content = match self.packing(file) {
             _ if self.is_parquet() => return Ok(Box::new(from(offset)?)),
             Some(packing) => packing.unpack(from(0)?)?,
             None => {
                 let mut start = Vec::new();
-                from(0)?.take(3).read_to_end(&mut start)?;
+                let mut stored = opened;
+                stored.rewind().and_then(|()| stored.take(3).read_to_end(&mut start))?;
                 let (marked, skip) = Encoding::for_bom(&start).unwrap_or((encoding_rs::UTF_8, 0));
                 // Only text that is stored as it is read has offsets to seek to.
                 if encoding.is_none() && marked == encoding_rs::UTF_8 {
@@ -61,8 +63,18 @@ impl Input {
     }
 }
 
-/// A file that reads only for as long as it is the one that was listed, or has grown from it.
-pub struct Listed(File, Stamp);
+/// A file that reads only for as long as it is the one that was listed, or has grown from it. A
+/// larger file that was written over it has not.
+pub struct Listed {
+    file: File,
+    /// As it was when it was last found to be the same.
+    stamp: Stamp,
+    listed_size: u64,
+    offset: u64,
+    /// Its first bytes, and those before `offset`.
+    first: Checksum,
+    last: Checksum,
+}
 
 impl Listed {
     /// From `offset` on, as far as it went when it was listed.
@@ -71,23 +83,43 @@ impl Listed {
     }
 
     fn at(mut file: File, found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
+        let (stamp, most) = (found.stamp, TAIL_BYTES as u64);
+        let first = checksum_at(&file, 0, stamp.size.min(most))?;
+        let last = checksum_at(&file, offset.saturating_sub(most), offset.min(most))?;
         file.seek(SeekFrom::Start(offset))?;
-        Ok(Self(file, found.stamp).take(found.stamp.size.saturating_sub(offset)))
+        let listed = Self { file, stamp, listed_size: stamp.size, offset, first, last };
+        Ok(listed.take(stamp.size.saturating_sub(offset)))
+    }
+
+    fn has_grown_to(&self, now: Stamp) -> io::Result<bool> {
+        let Self { file, stamp, listed_size, offset, first, last } = self;
+        Ok(now.identity == stamp.identity
+            && now.size > *listed_size
+            && checksum_at(file, 0, first.length)? == *first
+            && checksum_at(file, offset - last.length, last.length)? == *last)
     }
 }
 
 impl Read for Listed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(file, listed) = self;
-        let (length, now) = (file.read(buffer)?, Stamp::of(&file.metadata()?));
-        let has_grown = now.identity == listed.identity && now.size > listed.size;
-        if has_grown || now.looks_like(*listed) {
-            Ok(length)
-        } else {
+        let (length, now) = (self.file.read(buffer)?, Stamp::of(&self.file.metadata()?));
+        if !now.looks_like(self.stamp) && !self.has_grown_to(now)? {
             // `Trouble` takes this for a file that has changed.
-            Err(io::ErrorKind::NotFound.into())
+            return Err(io::ErrorKind::NotFound.into());
         }
+        if length > 0 {
+            self.last = Checksum::default().and(&buffer[length.saturating_sub(TAIL_BYTES)..length]);
+        }
+        (self.stamp, self.offset) = (now, self.offset + length as u64);
+        Ok(length)
     }
+}
+
+/// Of up to `length` bytes, which is at most [`TAIL_BYTES`].
+fn checksum_at(file: &File, offset: u64, length: u64) -> io::Result<Checksum> {
+    let mut bytes = [0; TAIL_BYTES];
+    let length = if length > 0 { file.read_at(&mut bytes[..length as usize], offset)? } else { 0 };
+    Ok(Checksum::default().and(&bytes[..length]))
 }
 
 /// Shows `visit` all of `content`, a part at a time.

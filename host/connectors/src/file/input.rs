@@ -11,7 +11,7 @@ use wasmhost_engine::{Mistake, Result};
 use super::hive;
 use super::listing::{Found, Selection};
 use crate::format::parquet::Footer;
-use crate::format::{Format, MostRatio, Syntax, Trouble, same_name, strings};
+use crate::format::{Finality, Format, MostRatio, Packing, Syntax, Trouble, same_name, strings};
 
 /// Some files, and how they are read.
 pub struct Input {
@@ -21,6 +21,8 @@ pub struct Input {
     pub(super) most_ratio: MostRatio,
     /// Nobody has said that the files are text, so one that is named as CSV is not taken for it.
     pub(super) is_text_by_guess: bool,
+    /// Its columns are those of its oldest file.
+    pub(super) is_inferred: bool,
 }
 
 impl Input {
@@ -52,7 +54,14 @@ impl Input {
             return Err(Mistake::new(format!("{declared}: {cause}")));
         }
         let columns = format.columns(declared.columns.as_ref())?;
-        let mut input = Self { files, schema: strings([]), format, most_ratio, is_text_by_guess };
+        let mut input = Self {
+            files,
+            schema: strings([]),
+            format,
+            most_ratio,
+            is_text_by_guess,
+            is_inferred: columns.is_none(),
+        };
         let mut fields = match columns {
             Some(declared) => declared.fields().to_vec(),
             None => input.columns_of_the_oldest()?,
@@ -92,7 +101,7 @@ impl Input {
             Footer::read(File::open(&file.path)?, most_depth)?.columns()
         } else {
             self.check_name(file)?;
-            self.format.header(&self.head(file, self.format.encoding)?, true)?
+            self.format.header(&self.head(file, self.format.encoding)?, Finality::Final)?
         };
         let folders = strings(hive::values(&file.relative).into_iter().map(|(key, _)| key));
         let mut columns: Vec<FieldRef> = Vec::new();
@@ -102,6 +111,11 @@ impl Input {
             }
         }
         if columns.is_empty() { Err(Trouble::Incomplete) } else { Ok(columns) }
+    }
+
+    /// As its name says, or else the option `compression`.
+    pub(super) fn packing(&self, file: &Found) -> Option<Packing> {
+        Packing::of(&file.path).or(self.format.packing)
     }
 
     pub(super) fn is_parquet(&self) -> bool {

@@ -3,15 +3,15 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use wasmhost_engine::Result;
 use wasmhost_engine::checkpoint::from_json;
 
+use super::digest::Digests;
 use super::listing::{Found, Identity, nanoseconds};
 use super::position::Position;
-
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
+use super::rotation::originals;
 
 /// A number for a file, which stays the same through renames.
 pub type Key = u64;
@@ -21,7 +21,18 @@ pub struct Ledger {
     positions: BTreeMap<Key, Position>,
     by_name: Index<String>,
     by_identity: Index<Identity>,
+    /// Of those that are gone. No key is in both.
+    digests: Digests,
     changed: BTreeSet<Key>,
+}
+
+/// What a scan has found missing.
+#[derive(Default)]
+pub struct Missing {
+    /// The files that went before their ends were read.
+    pub unread: Vec<(Key, Position)>,
+    /// There may be another, if the next scan does not find it either.
+    pub is_in_doubt: bool,
 }
 
 impl std::ops::Index<Key> for Ledger {
@@ -38,9 +49,13 @@ impl Ledger {
         ledger.by_name.0.reserve(stored.len());
         ledger.by_identity.0.reserve(stored.len());
         for (key, position) in stored {
-            // Any other key was left by a source of this name that read topics.
-            if let Ok(key) = key.parse() {
-                ledger.insert(key, from_json(&position)?);
+            // Any other key is a problem's, or was left by a source of this name that read topics.
+            match key.parse() {
+                Ok(key) if position.starts_with('[') => {
+                    ledger.digests.insert(key, from_json(&position)?)
+                }
+                Ok(key) => ledger.insert(key, from_json(&position)?),
+                Err(_) => {}
             }
         }
         Ok(ledger)
@@ -49,7 +64,9 @@ impl Ledger {
     /// The positions to store since the last call. `None` is for one to forget.
     pub fn take_changes(&mut self) -> Result<Vec<(String, Option<String>)>> {
         let changes = std::mem::take(&mut self.changed).into_iter().map(|key| {
-            Ok((key.to_string(), self.positions.get(&key).map(serde_json::to_string).transpose()?))
+            let position = self.positions.get(&key).map(serde_json::to_string);
+            let stored = position.or_else(|| self.digests.get(key).map(serde_json::to_string));
+            Ok((key.to_string(), stored.transpose()?))
         });
         changes.collect()
     }
@@ -62,17 +79,60 @@ impl Ledger {
     /// The position of this very file, under any name. Some file systems deal their inodes anew
     /// when they are mounted, so one under its present name comes first.
     pub fn of(&self, file: &Found) -> Option<Key> {
-        match self.by_identity.get(&file.stamp.identity) {
-            [only] => Some(*only),
-            keys => keys.iter().copied().max_by_key(|key| {
-                (self[*key].name == file.name(), self[*key].missing_since_ns.is_none())
-            }),
+        let identity = file.stamp.identity;
+        match self.by_identity.get(&identity) {
+            [only] if identity.is_unique() => Some(*only),
+            keys => {
+                let name = file.name();
+                // Where inodes are reused unseen, something else must show that it was renamed.
+                let is_it = |at: &Position| {
+                    identity.is_unique()
+                        || at.stamp.modified_ns == file.stamp.modified_ns
+                        || !at.name.is_empty() && name.starts_with(&at.name)
+                };
+                keys.iter().copied().filter(|key| is_it(&self[*key])).max_by_key(|key| {
+                    (self[*key].name == name, self[*key].missing_since_ns.is_none())
+                })
+            }
+        }
+    }
+
+    pub fn is_finished(&self, key: Key) -> bool {
+        self.positions.get(&key).is_some_and(|at| at.finished)
+    }
+
+    /// Makes positions again of the digests that an unknown file may be the heir to. Those that it
+    /// is not go back at the next scan.
+    pub fn recall(&mut self, file: &Found) {
+        if self.digests.is_empty() || !file.is_selected || self.of(file).is_some() {
+            return;
+        }
+        let (name, identity) = (file.name(), file.stamp.identity);
+        let own = self.digests.of(identity);
+        for name in originals(&name).into_iter().chain([name.into()]) {
+            if let Some(key) =
+                self.digests.named(&name).filter(|_| self.named(&name).next().is_none())
+            {
+                self.revive(
+                    key,
+                    name,
+                    if own == Some(key) { identity } else { Identity::default() },
+                );
+            }
+        }
+        own.into_iter().for_each(|key| self.revive(key, String::new(), identity));
+    }
+
+    fn revive(&mut self, key: Key, name: String, identity: Identity) {
+        if let Some(digest) = self.digests.remove(key) {
+            self.insert(key, Position::recalled(digest, name, identity));
         }
     }
 
     /// Puts a file at its beginning, under a new key.
     pub fn begin(&mut self, file: &Found) -> Key {
-        let last = self.positions.keys().next_back().max(self.changed.last());
+        let last =
+            self.positions.keys().next_back().max(self.digests.last_key()).max(self.changed.last());
         let key = last.map_or(0, |last| last + 1);
         self.insert(key, Position::new(file));
         self.changed.insert(key);
@@ -93,25 +153,40 @@ impl Ledger {
         }
         if let Some(mut at) = self.forget(key) {
             at.finished &= at.stamp == file.stamp;
-            (at.stamp, at.name, at.missing_since_ns) = (file.stamp, file.name().into(), None);
+            (at.stamp, at.name) = (file.stamp, file.name().into());
+            (at.missing_since_ns, at.recalled_from) = (None, None);
             self.insert(key, at);
         }
     }
 
-    /// Forgets files that have been gone for long, or whose name another has had for two scans.
-    /// One scan is not enough: it may have raced with the rename that moved the file aside.
-    pub fn age(&mut self, present: &HashSet<Key>) {
-        let now = nanoseconds(SystemTime::now());
+    /// Retires the positions of files that two scans have not found. One is not enough: it may have
+    /// raced with a rename.
+    pub fn age(&mut self, present: &HashSet<Key>) -> Missing {
+        let (now, mut missing) = (nanoseconds(SystemTime::now()), Missing::default());
         let gone = self.positions.keys().filter(|key| !present.contains(key));
         for key in gone.copied().collect::<Vec<_>>() {
-            let is_replaced = self.named(&self[key].name).any(|other| present.contains(&other));
-            match self[key].missing_since_ns.map(|since| now.saturating_sub(since)) {
-                None => self.change(key, |at| at.missing_since_ns = Some(now)),
-                Some(gone_ns) if is_replaced || Duration::from_nanos(gone_ns) > FORGOTTEN_AFTER => {
-                    self.forget(key);
-                }
-                Some(_) => {}
+            if self[key].missing_since_ns.is_none() {
+                self.change(key, |at| at.missing_since_ns = Some(now));
+                missing.is_in_doubt |= !self[key].finished;
+                continue;
             }
+            if !self[key].finished {
+                missing.unread.push((key, self[key].clone()));
+            }
+            self.retire(key, |other| present.contains(&other));
+        }
+        missing
+    }
+
+    /// Keeps only a digest of a position, or nothing if its file was overwritten by one that
+    /// `is_present`.
+    pub fn retire(&mut self, key: Key, is_present: impl Fn(Key) -> bool) {
+        let Some(at) = self.forget(key) else { return };
+        let is_replaced = self.named(&at.name).any(&is_present);
+        let is_overwritten =
+            self.by_identity.get(&at.stamp.identity).iter().any(|it| is_present(*it));
+        if !(is_replaced && is_overwritten && at.finished) {
+            self.digests.insert(key, at.digest(is_replaced));
         }
     }
 

@@ -25,6 +25,17 @@ pub struct Identity {
     born_ns: u64,
 }
 
+impl Identity {
+    /// Whether no later file can have it. NFS, for one, keeps no time of birth.
+    pub fn is_unique(self) -> bool {
+        self.born_ns != 0
+    }
+
+    pub fn bytes(self) -> [u8; 16] {
+        (u128::from(self.inode) << 64 | u128::from(self.born_ns)).to_le_bytes()
+    }
+}
+
 /// One file in one state.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
@@ -39,6 +50,16 @@ impl Stamp {
     /// Whether it is the same file, and at most renamed or given other permissions.
     pub fn looks_like(self, other: Self) -> bool {
         Self { changed_ns: 0, ..self } == Self { changed_ns: 0, ..other }
+    }
+
+    /// Whether the file at `path` [looks like](Self::looks_like) this.
+    pub fn holds_at(self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|now| Self::of(&now).looks_like(self))
+    }
+
+    /// What is known of a file that is gone.
+    pub fn recalled(identity: Identity, modified_ns: u64) -> Self {
+        Self { identity, modified_ns, ..Self::default() }
     }
 
     pub fn age(self) -> Duration {
@@ -120,6 +141,11 @@ impl Selection {
             Err(cause) => Err(cause.kind().to_string()),
         });
         Some(Self { root: root?, pattern })
+    }
+
+    /// The path of a file that has this [name](Found::name).
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        if self.root.is_dir() { self.root.join(name) } else { self.root.with_file_name(name) }
     }
 
     pub fn list(&self) -> Listing {

@@ -17,13 +17,12 @@ pub enum Look {
     Glance,
 }
 
-/// Which scan comes next. With `--once` the second is only for the files that had to wait.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
     Watching,
-    First,
-    Last,
-    Ended,
+    /// With `--once`, and after so many scans. Those after the first are only for the files that
+    /// had to wait.
+    Once(u8),
 }
 
 pub struct Pace {
@@ -42,7 +41,7 @@ impl Pace {
     pub fn new(once: bool) -> Self {
         let now = Instant::now();
         Self {
-            phase: if once { Phase::First } else { Phase::Watching },
+            phase: if once { Phase::Once(0) } else { Phase::Watching },
             next_scan: now,
             next_glance: None,
             may_scan: now,
@@ -70,12 +69,11 @@ impl Pace {
         (self.may_scan, self.is_in_doubt) = (now + cost * REST_FACTOR, false);
         (self.phase, self.next_scan) = match self.phase {
             Phase::Watching => (Phase::Watching, now + SCAN_INTERVAL.max(cost * SCAN_COST_FACTOR)),
-            Phase::First => (Phase::Last, now),
-            Phase::Last | Phase::Ended => (Phase::Ended, now),
+            Phase::Once(scans) => (Phase::Once(scans + 1), now),
         };
     }
 
-    /// Has a file looked at again after `wait`. The last scan waits for all such files, where a
+    /// Has a file looked at again after `wait`. With `--once` a scan waits for all such files, where a
     /// watching source comes for each.
     pub fn come_back_in(&mut self, wait: Duration) {
         let due = Instant::now() + wait;

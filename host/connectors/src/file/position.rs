@@ -6,10 +6,11 @@ use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::content::each_part;
+use super::digest::{Clues, Digest};
 use super::input::Input;
-use super::listing::{Found, Stamp};
+use super::listing::{Found, Identity, Stamp};
 use crate::Place;
-use crate::format::{Checksum, Cursor, Trouble};
+use crate::format::{Checksum, Cursor, Finality, TAIL_BYTES, Trouble};
 
 /// Of a file that has grown in place and is longer than this, only the last that was read is
 /// checked.
@@ -27,13 +28,17 @@ pub struct Position {
     encoding: Option<String>,
     taken: Checksum,
     pub first: Option<u32>,
+    /// Empty if it was recalled from a digest.
     tail: Checksum,
-    lines: u64,
+    pub lines: u64,
     pub has_lost: bool,
     pub missing_since_ns: Option<u64>,
     /// The corrected copy that was last compared with it, so as not to read that through again.
     #[serde(skip)]
     pub corrected_by: Option<Stamp>,
+    /// Set while its file is still gone, when it may know only one of its name and its identity.
+    #[serde(skip)]
+    pub recalled_from: Option<Clues>,
 }
 
 /// How a file compares with what was read of another, or of itself before.
@@ -58,6 +63,33 @@ impl Position {
         Self { name: file.name().into(), stamp: file.stamp, ..Self::default() }
     }
 
+    /// `is_replaced` says that another file has its name now.
+    pub fn digest(self, is_replaced: bool) -> Digest {
+        let clues = self.recalled_from.unwrap_or(Clues::new(&self.name, self.stamp.identity));
+        let Self { stamp, encoding, taken, first, lines, has_lost, .. } = self;
+        let (modified, encoding) = (stamp.modified_ns, encoding.map(Into::into));
+        let extent = (modified, taken.length, taken.crc, first, lines, has_lost, encoding);
+        Digest(if is_replaced { clues.nameless() } else { clues }, extent)
+    }
+
+    /// That of a file which is gone, under the name and the identity that it is known to have had.
+    pub fn recalled(Digest(clues, extent): Digest, name: String, identity: Identity) -> Self {
+        let (modified, length, crc, first, lines, has_lost, encoding) = extent;
+        Self {
+            name,
+            stamp: Stamp::recalled(identity, modified),
+            finished: true,
+            encoding: encoding.map(Into::into),
+            taken: Checksum { length, crc },
+            first,
+            lines,
+            has_lost,
+            missing_since_ns: Some(0),
+            recalled_from: Some(clues),
+            ..Self::default()
+        }
+    }
+
     /// How many bytes have been read.
     pub fn length(&self) -> u64 {
         self.taken.length
@@ -70,11 +102,16 @@ impl Position {
             return Ok(input.beginning());
         }
         let (encoding, mut tail) = (self.encoding(), Vec::new());
-        let content =
-            input.content(file, encoding, taken.length.saturating_sub(self.tail.length))?;
-        content.take(self.tail.length).read_to_end(&mut tail)?;
-        if Checksum::default().and(&tail) != self.tail {
-            return Err(Trouble::Refused("what was read of it has been overwritten".into()));
+        let length = taken.length.min(TAIL_BYTES as u64);
+        input
+            .content(file, encoding, taken.length - length)?
+            .take(length)
+            .read_to_end(&mut tail)?;
+        if self.tail.length > 0 && Checksum::default().and(&tail) != self.tail {
+            return Err(match file.stamp.holds_at(&file.path) {
+                true => Trouble::Refused("what was read of it has been overwritten".into()),
+                false => Trouble::Changed,
+            });
         }
         Ok(Cursor { encoding, taken, first, tail, lines, has_lost })
     }
@@ -90,7 +127,7 @@ impl Position {
         &self,
         file: &Found,
         input: &Input,
-        mut is_settled: impl FnMut() -> bool,
+        mut finality: impl FnMut() -> Finality,
     ) -> Result<Likeness, Trouble> {
         if file.stamp == self.stamp {
             return Ok(Likeness::Same);
@@ -98,8 +135,9 @@ impl Position {
         if self.corrected_by == Some(file.stamp) {
             return Ok(Likeness::Corrected);
         }
-        let has_grown =
-            file.stamp.identity == self.stamp.identity && file.stamp.size > self.stamp.size;
+        let has_grown = file.stamp.identity == self.stamp.identity
+            && file.stamp.size > self.stamp.size
+            && self.tail.length > 0;
         let expected =
             if has_grown && self.taken.length > CHECKED_BYTES { self.tail } else { self.taken };
         let (start, mut found) =
@@ -107,20 +145,21 @@ impl Position {
         input
             .content(file, self.encoding(), start)
             .and_then(|it| each_part(it.take(expected.length), |bytes| found = found.and(bytes)))
-            .map_err(|cause| Trouble::from(cause).if_settled(is_settled()))?;
+            .map_err(|cause| Trouble::from(cause).if_settled(finality() >= Finality::Settled))?;
         if found == expected {
             return Ok(Likeness::Same);
         }
-        let settled = is_settled();
-        match (self.first, input.first_record(file, settled)) {
+        let finality = finality();
+        match (self.first, input.first_record(file, finality)) {
             (Some(old), Some(new)) if old != new => Ok(Likeness::Other),
             (None, _) if found.length == expected.length => Ok(Likeness::Other),
             // It may be on its way to being the same again.
-            _ if !settled => Err(Trouble::Incomplete),
+            _ if finality == Finality::Open => Err(Trouble::Incomplete),
             (Some(_), Some(_)) => Ok(Likeness::Corrected),
             // One that does not open says nothing, and the next copy may be the same again.
-            (Some(_), None) => match input.open(file, input.beginning(), settled) {
-                Err(Trouble::Refused(cause)) => Err(Trouble::Refused(cause)),
+            (Some(_), None) => match input.skim(file, finality, |cursor| cursor.first.is_some()) {
+                Err(Trouble::Incomplete) if finality == Finality::Final => Ok(Likeness::Other),
+                Err(trouble) => Err(trouble),
                 _ => Ok(Likeness::Other),
             },
             (None, _) => Ok(Likeness::Other),

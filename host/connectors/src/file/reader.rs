@@ -1,16 +1,21 @@
 //! Opens a file at the place where its reading left off, and takes its chunks.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use wasmhost_engine::connector::Chunk;
 
 use super::content::{Content, Listed, each_part};
+use super::hive;
 use super::input::Input;
-use super::listing::{Found, Stamp, extension, format_of};
+use super::listing::{Found, extension, format_of};
 use crate::format::parquet::{self, Footer};
-use crate::format::{Cursor, Cut, Layout, Packing, Splitter, Syntax, Trouble};
+use crate::format::{
+    Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
+    missing_from, strings,
+};
 
 /// Files that would read as garbage, by their extensions.
 const UNSUPPORTED: [&str; 14] = [
@@ -27,8 +32,8 @@ pub fn unsupported(path: &Path) -> Option<String> {
 /// A file that is being read.
 pub struct Reader {
     pub file: Found,
-    /// Its writer has finished, so its end is also the end of a record.
-    settled: bool,
+    finality: Finality,
+    remarks: Remarks,
     records: Records,
 }
 
@@ -41,8 +46,8 @@ enum Records {
 impl Reader {
     /// `None` once all of the file is taken.
     pub fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>, Trouble> {
-        let Self { file, settled, records } = self;
-        let check_unchanged = || match Stamp::of(&file.path.metadata()?).looks_like(file.stamp) {
+        let Self { file, finality, records, .. } = self;
+        let check_unchanged = || match file.stamp.holds_at(&file.path) {
             true => Ok(()),
             false => Err(Trouble::Changed),
         };
@@ -54,17 +59,28 @@ impl Reader {
             }
         };
         let cut = match splitter.cut(false)? {
-            Cut::Unended if *settled => check_unchanged().and_then(|()| Ok(splitter.cut(true)?))?,
+            Cut::Unended if *finality == Finality::Final => {
+                check_unchanged().and_then(|()| Ok(splitter.cut(true)?))?
+            }
             cut => cut,
         };
         match cut {
             Cut::Block(block) => {
-                splitter.cursor.has_lost |= layout.loses_some(&block);
-                Ok(Some(layout.chunk(block)))
+                let chunk = TextChunk::new(layout.clone(), block);
+                splitter.cursor.has_lost |= chunk.loses_some();
+                Ok(Some(Box::new(chunk)))
             }
             Cut::Drained => Ok(None),
             Cut::Unended => Err(Trouble::Incomplete),
             Cut::Stuck(cause) => Err(Trouble::Refused(cause)),
+        }
+    }
+
+    /// Whether it is known that all of the file is taken.
+    pub fn is_drained(&self) -> bool {
+        match &self.records {
+            Records::Text(_, splitter, _) => splitter.is_drained(),
+            Records::Parquet(rows) => rows.unread_share() == 0.0,
         }
     }
 
@@ -91,33 +107,61 @@ impl Input {
         Cursor { encoding: self.format.encoding, ..Cursor::default() }
     }
 
-    /// Opens a file to read on from `cursor`. `settled` says that its writer has finished.
-    pub fn open(&self, file: &Found, cursor: Cursor, settled: bool) -> Result<Reader, Trouble> {
-        let records = match self.format.syntax {
+    /// Opens a file to read on from `cursor`.
+    pub fn open(
+        &self,
+        file: &Found,
+        cursor: Cursor,
+        finality: Finality,
+    ) -> Result<Reader, Trouble> {
+        let (records, remarks) = match self.format.syntax {
             Syntax::Parquet { most_depth } => {
                 let footer = Footer::read(File::open(&file.path)?, most_depth);
-                self.open_parquet(file, cursor, footer.map_err(|it| it.if_settled(settled))?)?
+                let footer = footer.map_err(|it| it.if_settled(finality >= Finality::Settled))?;
+                let others = missing_from(self.schema.fields(), footer.columns().fields());
+                (self.open_parquet(file, cursor, footer)?, Remarks { others, ..Remarks::default() })
             }
-            _ => self.open_text(file, cursor, settled)?,
+            _ => self.open_text(file, cursor, finality)?,
         };
-        Ok(Reader { file: file.clone(), settled, records })
+        Ok(Reader { file: file.clone(), finality, remarks, records })
     }
 
-    fn open_text(&self, file: &Found, cursor: Cursor, settled: bool) -> Result<Records, Trouble> {
+    /// Logs what is not read of a file, or not as it stands.
+    pub fn remark_on(&self, Reader { file, remarks, .. }: &Reader, told: &mut Told) {
+        let name = file.path.display().to_string();
+        remarks.log(&name, self.is_inferred, told);
+        let keys = hive::values(&file.relative).into_iter().map(|(key, _)| key);
+        let others = missing_from(self.schema.fields(), strings(keys).fields());
+        Remarks { others, ..Remarks::default() }.log(&name, self.is_inferred, told);
+    }
+
+    fn open_text(
+        &self,
+        file: &Found,
+        cursor: Cursor,
+        finality: Finality,
+    ) -> Result<(Records, Remarks), Trouble> {
         self.check_name(file)?;
         let origin = self.origin(file).map_err(Trouble::Refused)?;
-        if let Some(packing) = Packing::of(&file.path) {
+        if let Some(packing) = self.packing(file) {
             let verified = packing.verify(Listed::open(file, 0)?, self.most_ratio);
-            verified.map_err(|trouble| trouble.if_settled(settled))?;
+            verified.map_err(|trouble| trouble.if_settled(finality >= Finality::Settled))?;
+        }
+        // From here on a file that is overwritten is noticed, so its head is read after this.
+        let (stored, behind) = (File::open(&file.path)?, cursor.tail.len() as u64);
+        let mut text =
+            self.content_in(&stored, file, cursor.encoding, cursor.taken.length - behind)?;
+        let mut tail = Vec::new();
+        (&mut text).take(behind).read_to_end(&mut tail)?;
+        if tail != cursor.tail {
+            return Err(Trouble::Changed);
         }
         let head = self.head(file, cursor.encoding)?;
-        let (layout, start) =
-            self.format.layout(origin, &head, settled, cursor.encoding.is_some())?;
-        let stored = File::open(&file.path)?;
-        let text = self.content_in(&stored, file, cursor.encoding, cursor.taken.length)?;
-        let mut splitter = Splitter::new(text, cursor, layout.framing, layout.most_record_bytes);
-        splitter.pass_header(start)?;
-        Ok(Records::Text(Arc::new(layout), splitter, stored))
+        let mut layout = self.format.layout(origin, &head, finality, cursor.encoding.is_some())?;
+        let mut splitter = Splitter::new(text, cursor, layout.cutting);
+        splitter.pass_header(layout.start)?;
+        let remarks = std::mem::take(&mut layout.remarks);
+        Ok((Records::Text(Arc::new(layout), splitter, stored), remarks))
     }
 
     fn open_parquet(
@@ -137,17 +181,17 @@ impl Input {
     pub fn skim(
         &self,
         file: &Found,
-        settled: bool,
+        finality: Finality,
         far_enough: impl Fn(&Cursor) -> bool,
     ) -> Result<Cursor, Trouble> {
-        let mut reader = self.open(file, self.beginning(), settled)?;
+        let mut reader = self.open(file, self.beginning(), finality)?;
         while !far_enough(reader.cursor()) && reader.next_chunk()?.is_some() {}
         Ok(reader.cursor().clone())
     }
 
     /// The checksum of a file's first record, if it has one that can be found.
-    pub fn first_record(&self, file: &Found, settled: bool) -> Option<u32> {
-        self.skim(file, settled, |cursor| cursor.first.is_some()).ok()?.first
+    pub fn first_record(&self, file: &Found, finality: Finality) -> Option<u32> {
+        self.skim(file, finality, |cursor| cursor.first.is_some()).ok()?.first
     }
 
     /// Refuses a file whose name says that it is not the text that we would take it for.

@@ -8,12 +8,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::input::Input;
-use super::ledger::{Key, Ledger};
+use super::ledger::{Key, Ledger, Missing};
 use super::listing::{Found, keep_one_link};
 use super::position::Likeness;
 use super::rotation::originals;
 use super::watcher::Watcher;
-use crate::format::{Packing, Trouble};
+use crate::format::{Finality, Packing, Trouble};
 
 /// What is to be done about a file.
 pub enum Verdict {
@@ -33,6 +33,8 @@ pub struct Review<'a> {
     pub ledger: &'a mut Ledger,
     pub input: &'a Input,
     pub watcher: &'a mut Watcher,
+    /// Files are taken away once they are read, so each that arrives is a new one.
+    pub is_cleaned: bool,
 }
 
 /// The position that a file may be the heir to, and how the two compare.
@@ -64,7 +66,11 @@ impl Review<'_> {
     }
 
     /// `files` are all that there are, or else each [stands alone](Self::stands_alone).
-    pub fn judge(&mut self, mut files: Vec<Found>, are_all: bool) -> Vec<(Found, Verdict)> {
+    pub fn judge(
+        &mut self,
+        mut files: Vec<Found>,
+        are_all: bool,
+    ) -> (Vec<(Found, Verdict)>, Missing) {
         // An empty file is not judged: it is about to be written. Nor is a second link to a file.
         let empty: Vec<_> = files.extract_if(.., |file| file.stamp.size == 0).collect();
         keep_one_link(&mut files);
@@ -72,10 +78,11 @@ impl Review<'_> {
         let mut claims = self.claims(&files);
         let held = self.find_copies(&files, &empty, &mut claims);
         let (mut verdicts, mut present) = (Vec::new(), HashSet::with_capacity(files.len()));
+        present.extend(held.values().map(|(original, _)| *original));
         for (place, (file, claim)) in files.into_iter().zip(claims).enumerate() {
             present.extend(claim.as_ref().map(|Claim(key, _)| *key));
             let verdict = match (held.get(&place), claim) {
-                (Some(wait), _) => Verdict::Held(*wait),
+                (Some((_, wait)), _) => Verdict::Held(*wait),
                 (None, Some(claim)) if file.is_selected || claim.is_same() => {
                     self.verdict(claim, &file)
                 }
@@ -88,10 +95,7 @@ impl Review<'_> {
             };
             verdicts.push((file, verdict));
         }
-        if are_all {
-            self.ledger.age(&present);
-        }
-        verdicts
+        (verdicts, if are_all { self.ledger.age(&present) } else { Missing::default() })
     }
 
     fn verdict(&mut self, Claim(key, likeness): Claim, file: &Found) -> Verdict {
@@ -119,6 +123,7 @@ impl Review<'_> {
         for ((file, own), claim) in files.iter().zip(own).zip(&mut claims) {
             if claim.is_none() {
                 let namesakes = self.ledger.named(&file.name()).filter(|key| !taken.contains(key));
+                let namesakes = namesakes.filter(|key| !self.is_succeeded_by(*key, file));
                 let namesake =
                     namesakes.min_by_key(|key| self.ledger[*key].missing_since_ns.is_some());
                 *claim =
@@ -129,21 +134,31 @@ impl Review<'_> {
         claims
     }
 
+    /// Whether a file that has only its name in common with a position is another delivery, as it
+    /// would be if it had come after the cleaning.
+    fn is_succeeded_by(&self, key: Key, file: &Found) -> bool {
+        let at = &self.ledger[key];
+        self.is_cleaned
+            && at.finished
+            && !at.has_lost
+            && at.stamp.modified_ns != file.stamp.modified_ns
+    }
+
     fn claim(&mut self, key: Key, file: &Found) -> Option<Claim> {
-        match self.ledger[key].compare(file, self.input, || self.watcher.is_settled(file)) {
+        match self.ledger[key].compare(file, self.input, || self.watcher.finality(file)) {
             Ok(Likeness::Other) => None,
             likeness => Some(Claim(key, likeness)),
         }
     }
 
     /// Passes the positions of files that were rotated by copying to their copies. Gives the places
-    /// of those that it is too early to judge.
+    /// of those that it is too early to judge, each with its original and how long it is held.
     fn find_copies(
         &mut self,
         files: &[Found],
         empty: &[Found],
         claims: &mut [Option<Claim>],
-    ) -> HashMap<usize, Duration> {
+    ) -> HashMap<usize, (Key, Duration)> {
         let is_under_way = |claim: &Claim| claim.is_same() && self.ledger[claim.0].length() > 0;
         let suspects = files.iter().zip(&*claims).enumerate().flat_map(|(place, (file, claim))| {
             let is_fresh = !claim.as_ref().is_some_and(is_under_way);
@@ -172,7 +187,7 @@ impl Review<'_> {
                 false => is_rotated.then(|| self.inherit(key, file)).flatten(),
             };
             match copy {
-                Some(Kinship::Held(wait)) => _ = held.insert(place, wait),
+                Some(Kinship::Held(wait)) => _ = held.insert(place, (key, wait)),
                 Some(Kinship::Heir(key)) => {
                     claimants.insert(key, place).into_iter().for_each(|at| claims[at] = None);
                     if let Some(Claim(own, _)) =
@@ -192,7 +207,8 @@ impl Review<'_> {
     /// Holds a fresh file that begins like an intact one, or may yet.
     fn await_rotation(&mut self, original: Key, file: &Found) -> Option<Kinship> {
         let (first, wait) = (self.ledger[original].first?, self.watcher.rotates_in(file));
-        let is_like = || self.input.first_record(file, false).is_none_or(|its| its == first);
+        let is_like =
+            || self.input.first_record(file, Finality::Open).is_none_or(|its| its == first);
         (!wait.is_zero() && is_like()).then_some(Kinship::Held(wait))
     }
 
@@ -200,17 +216,17 @@ impl Review<'_> {
     fn inherit(&mut self, original: Key, file: &Found) -> Option<Kinship> {
         let at = &self.ledger[original];
         at.first?;
-        match at.compare(file, self.input, || self.watcher.is_settled(file)) {
+        match at.compare(file, self.input, || self.watcher.finality(file)) {
             Ok(Likeness::Same) => Some(Kinship::Heir(original)),
             // The original was written to, and read, after it had been copied.
             Ok(Likeness::Corrected) if file.stamp.modified_ns <= at.stamp.modified_ns => {
-                let end = self.input.skim(file, true, |_| false).ok();
+                let end = self.input.skim(file, Finality::Final, |_| false).ok();
                 let end = end.filter(|end| end.taken.length < at.length())?;
                 self.ledger.change(original, |at| at.advance(&end));
                 Some(Kinship::Heir(original))
             }
             Err(Trouble::Changed | Trouble::Incomplete) => {
-                Some(Kinship::Held(self.watcher.settles_in(file)))
+                Some(Kinship::Held(self.watcher.advances_in(file)))
             }
             Ok(_) | Err(Trouble::Refused(_)) => None,
         }

@@ -10,7 +10,7 @@ use wasmhost_engine::plan::not_on_spark;
 use super::input::Input;
 use super::listing::Found;
 use crate::format::csv::Arrangement;
-use crate::format::{Framing, Parser, Syntax, Trouble};
+use crate::format::{Finality, Framing, Parser, Syntax, Trouble};
 
 pub struct Sample {
     pub format: &'static str,
@@ -50,14 +50,10 @@ impl Input {
         }
         self.check_name(file)?;
         let (origin, head) = (self.origin(file).map_err(Trouble::Refused)?, self.head(file, None)?);
-        let (layout, start) = self.format.layout(origin, &head, true, false)?;
-        match (layout.framing, &layout.parser) {
+        let layout = self.format.layout(origin, &head, Finality::Final, false)?;
+        match (layout.cutting.framing, &layout.parser) {
             (Framing::JsonValues { .. }, _) => refuse("JSON other than one object on each line"),
-            (framing, Parser::Csv(_))
-                if framing.records(&head).next().is_some_and(|it| it.end < start) =>
-            {
-                refuse("a title above the header")
-            }
+            _ if layout.remarks.title.is_some() => refuse("a title above the header"),
             (_, Parser::Csv(parser)) => Ok(Some(parser.arrangement(&layout.origin))),
             _ => Ok(None),
         }

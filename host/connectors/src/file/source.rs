@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
+use tracing::info;
 use wasmhost_engine::Result;
 use wasmhost_engine::connector::{
     Backlog, Decoded, Glimpse, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
@@ -15,17 +16,21 @@ use wasmhost_engine::job::{OptionReader, count, one_of};
 use super::burst::Burst;
 use super::cleaner::Cleaner;
 use super::input::Input;
-use super::ledger::{Key, Ledger};
+use super::ledger::{Key, Ledger, Missing};
 use super::listing::{Found, Identity, Listing, Stamp};
 use super::pace::{Look, Pace, Phase};
+use super::problems::{FileState, Problem, Problems};
 use super::reader::Reader;
 use super::review::{Review, Verdict};
-use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher};
-use crate::format::{Packing, Trouble};
+use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher, tell_of_wait};
+use crate::format::{Finality, Told, Trouble};
 
 /// A new file that is still open is left alone this long. It may be a draft that is about to be
 /// renamed over another, as with `sed -i`.
 const DRAFT_AGE: Duration = Duration::from_secs(1);
+
+/// With `--once`, more than a file needs that waits for rotation, to settle, and to be final.
+const MAX_SCANS: u8 = 8;
 
 pub struct FileSource {
     input: Input,
@@ -40,20 +45,21 @@ pub struct FileSource {
     current: Option<(Key, Reader)>,
     /// How many files this batch has begun.
     begun: usize,
-    /// Files that are not settled, and can go no further until they are or until they change.
+    /// Files that are not final, and can go no further until they are or until they change.
     waiting: HashMap<Identity, Stamp>,
+    /// Those that were waiting before the last look.
+    waited: HashMap<Identity, Stamp>,
     /// The paths within the root that the next glance is for, besides those that events name.
     revisits: BTreeSet<PathBuf>,
-    /// What has been reported, so that it is reported again only when it changes.
-    refused: HashMap<PathBuf, Option<Stamp>>,
-    refusals: Vec<String>,
+    problems: Problems,
+    told: Told,
 }
 
 /// A file with something to read.
 struct Due {
     key: Key,
     file: Found,
-    settled: bool,
+    finality: Finality,
 }
 
 impl FileSource {
@@ -76,8 +82,9 @@ impl FileSource {
             begun: 0,
             waiting: HashMap::new(),
             revisits: BTreeSet::new(),
-            refused: HashMap::new(),
-            refusals: Vec::new(),
+            waited: HashMap::new(),
+            problems: Problems::default(),
+            told: Told::default(),
         })
     }
 
@@ -87,11 +94,13 @@ impl FileSource {
     }
 
     fn review(&mut self) -> Review<'_> {
-        Review { ledger: &mut self.ledger, input: &self.input, watcher: &mut self.watcher }
+        let Self { ledger, input, watcher, cleaner, .. } = self;
+        Review { ledger, input, watcher, is_cleaned: cleaner.is_some() }
     }
 
     fn look(&mut self, look: Look) {
-        let (began, is_last) = (Instant::now(), self.pace.phase == Phase::Last);
+        let (began, is_for_all) =
+            (Instant::now(), matches!(self.pace.phase, Phase::Watching | Phase::Once(0)));
         let Some(Listing { mut files, errors }) = self.list(look) else { return self.pace.doubt() };
         let is_draft = |file: &mut Found| {
             file.stamp.age() < DRAFT_AGE
@@ -99,22 +108,28 @@ impl FileSource {
                 && self.ledger.of(file).is_none()
         };
         let drafts: Vec<_> = files.extract_if(.., is_draft).collect();
-        let verdicts = self.review().judge(files, look == Look::Scan);
+        let (verdicts, missing) = self.review().judge(files, look == Look::Scan);
         self.pace.looked(look, began);
 
+        let root = &self.input.files.root;
+        let name =
+            |path: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
         if look == Look::Scan {
             let open = verdicts.iter().filter(|(_, verdict)| !matches!(verdict, Verdict::Read(_)));
-            let open = open.map(|(file, _)| &file.path).chain(errors.iter().map(|(path, _)| path));
-            let open: HashSet<_> = open.collect();
-            self.refused.retain(|path, _| open.contains(path));
+            let open = open.map(|(file, _)| file.name().into_owned());
+            let open: HashSet<_> = open.chain(errors.iter().map(|(path, _)| name(path))).collect();
+            self.problems.retain(|name| open.contains(name));
         }
-        errors.into_iter().for_each(|(path, cause)| self.refuse(path, None, &cause));
+        for (path, reason) in errors {
+            let problem = Problem { file: name(&path), state: FileState::Refused, reason };
+            self.problems.note(&path, None, problem);
+        }
+        self.report(missing);
         drafts.iter().for_each(|it| self.revisit(it, DRAFT_AGE.saturating_sub(it.stamp.age())));
-        let waited = take(&mut self.waiting);
+        self.waited = take(&mut self.waiting);
         for (file, verdict) in verdicts {
-            let waited = waited.get(&file.stamp.identity);
-            if waited.is_some() || !is_last {
-                self.act(verdict, waited == Some(&file.stamp), file);
+            if is_for_all || self.waited.contains_key(&file.stamp.identity) {
+                self.act(verdict, file);
             }
         }
     }
@@ -122,35 +137,60 @@ impl FileSource {
     /// `None` if a glance will not do.
     fn list(&mut self, look: Look) -> Option<Listing> {
         let (news, mut paths) = (self.watcher.take_news(), take(&mut self.revisits));
-        if look == Look::Scan {
-            return Some(self.input.files.list_with_neighbours());
-        }
-        paths.extend(news?);
-        let (listing, review) = (self.input.files.list_only(&paths)?, self.review());
-        listing.files.iter().all(|file| review.stands_alone(file)).then_some(listing)
+        let listing = if look == Look::Scan {
+            self.input.files.list_with_neighbours()
+        } else {
+            paths.extend(news?);
+            self.input.files.list_only(&paths)?
+        };
+        listing.files.iter().for_each(|file| self.ledger.recall(file));
+        let review = self.review();
+        let will_do = look == Look::Scan || listing.files.iter().all(|it| review.stands_alone(it));
+        will_do.then_some(listing)
     }
 
-    /// `is_stalled` says that the file had to wait, and has not changed since.
-    fn act(&mut self, verdict: Verdict, is_stalled: bool, file: Found) {
+    fn report(&mut self, Missing { unread, is_in_doubt }: Missing) {
+        if is_in_doubt {
+            self.pace.doubt();
+        }
+        for (key, at) in unread {
+            let rest = match at.first {
+                Some(_) => format!("it was read past line {}", at.lines),
+                None => "any record of it was read".into(),
+            };
+            let reason = format!("it was removed or overwritten before {rest}");
+            let path = self.input.files.path_of(&at.name);
+            let problem = Problem { file: at.name, state: FileState::Gone, reason };
+            self.problems.note_gone(&path, key, problem);
+        }
+    }
+
+    /// Whether a file had to wait, and has not changed since.
+    fn is_stalled(&self, file: &Found) -> bool {
+        self.waited.get(&file.stamp.identity) == Some(&file.stamp)
+    }
+
+    fn act(&mut self, verdict: Verdict, file: Found) {
         match verdict {
             Verdict::Read(key) => self.hand_over(key, &file),
-            _ if self.refused.get(&file.path) == Some(&Some(file.stamp)) => {}
+            _ if self.problems.has(&file) => {}
             Verdict::Held(wait) => self.wait(&file, wait),
-            _ if is_stalled && !self.watcher.is_settled(&file) => {
-                self.set_aside(file, Trouble::Incomplete)
+            _ if self.is_stalled(&file) && self.watcher.finality(&file) == Finality::Open => {
+                self.set_aside(None, file, Trouble::Incomplete)
             }
             Verdict::Unread(key) => self.enqueue(key, file),
             Verdict::Corrected(old) if self.read_corrected => {
-                self.ledger.forget(old);
                 let key = self.ledger.begin(&file);
+                self.ledger.retire(old, |other| other == key);
                 self.enqueue(key, file);
             }
             Verdict::Corrected(_) => {
                 let cause = "it begins like the file that was read under this name, and differs \
-                             further on; it is not read again unless onReplace = 'read'";
-                self.refuse(file.path, Some(file.stamp), cause);
+                             further on; if it is a new file, and no corrected copy whose rows \
+                             would count twice, set onReplace = 'read'";
+                self.set_aside(None, file, Trouble::Refused(cause.into()));
             }
-            Verdict::Trouble(trouble) => self.set_aside(file, trouble),
+            Verdict::Trouble(trouble) => self.set_aside(None, file, trouble),
         }
     }
 
@@ -158,20 +198,31 @@ impl FileSource {
         if self.pace.phase == Phase::Watching && self.ledger[key].first.is_none() {
             self.burst.note_file();
         }
-        self.queue.push_back(Due { key, settled: self.watcher.is_settled(&file), file });
+        self.queue.push_back(Due { key, finality: self.watcher.finality(&file), file });
     }
 
-    fn set_aside(&mut self, file: Found, trouble: Trouble) {
-        match trouble {
-            Trouble::Changed | Trouble::Incomplete => {
-                let settles = self.watcher.settles_in(&file);
-                self.wait(&file, settles);
-            }
-            Trouble::Refused(cause) => self.refuse(file.path, Some(file.stamp), &cause),
-        }
+    /// `key` is given if it has met `trouble` while it was being read.
+    fn set_aside(&mut self, key: Option<Key>, file: Found, trouble: Trouble) {
+        let Trouble::Refused(reason) = trouble else {
+            let wait = self.watcher.advances_in(&file);
+            return self.wait(&file, wait);
+        };
+        let is_begun = key.is_some_and(|key| self.ledger[key].first.is_some());
+        let state = if is_begun { FileState::Stuck } else { FileState::Refused };
+        let problem = Problem { file: file.name().into(), state, reason };
+        self.problems.note(&file.path, Some(file.stamp), problem);
     }
 
     fn wait(&mut self, file: &Found, wait: Duration) {
+        let name = file.path.display();
+        match self.pace.phase {
+            Phase::Once(2..) if !self.is_stalled(file) => {
+                return info!("{name} is still being written, so the rest of it is not read");
+            }
+            Phase::Watching => {}
+            _ if wait > BRIEFLY_QUIET => tell_of_wait(file),
+            _ => {}
+        }
         self.waiting.insert(file.stamp.identity, file.stamp);
         self.revisit(file, wait);
     }
@@ -181,37 +232,36 @@ impl FileSource {
         self.pace.come_back_in(wait);
     }
 
-    fn refuse(&mut self, path: PathBuf, stamp: Option<Stamp>, cause: &str) {
-        if self.refused.insert(path.clone(), stamp) != Some(stamp) {
-            self.refusals.push(format!("{}: {cause}", path.display()));
-        }
-    }
-
     /// Notes that a file need not be opened again until it changes.
     fn finish(&mut self, key: Key, file: &Found) {
         self.ledger.change(key, |at| at.finished = true);
+        self.problems.resolve(key, file);
         self.hand_over(key, file);
     }
 
     fn hand_over(&mut self, key: Key, file: &Found) {
         if let Some(cleaner) = self.cleaner.as_mut().filter(|_| file.is_selected) {
-            cleaner.note(file, self.ledger[key].has_lost, self.watcher.quiet);
+            cleaner.note(key, file, self.ledger[key].has_lost, self.watcher.quiet);
         }
     }
 
     /// Opens the next file that can be read, unless the batch has had its share.
     fn open_next(&mut self) -> Option<(Key, Reader)> {
         while self.begun < self.most_files {
-            let Due { key, file, settled } = self.queue.pop_front()?;
+            let Due { key, file, finality } = self.queue.pop_front()?;
             let cursor = self.ledger[key].cursor(&file, &self.input);
-            match cursor.and_then(|cursor| self.input.open(&file, cursor, settled)) {
+            match cursor.and_then(|cursor| self.input.open(&file, cursor, finality)) {
                 Ok(reader) => {
+                    if self.ledger[key].length() == 0 {
+                        self.input.remark_on(&reader, &mut self.told);
+                    }
+                    self.problems.resolve(key, &file);
                     self.begun += 1;
                     return Some((key, reader));
                 }
                 // Nothing but blank lines, and nothing more to come.
-                Err(Trouble::Incomplete) if settled => self.finish(key, &file),
-                Err(trouble) => self.set_aside(file, trouble),
+                Err(Trouble::Incomplete) if finality == Finality::Final => self.finish(key, &file),
+                Err(trouble) => self.set_aside(Some(key), file, trouble),
             }
         }
         None
@@ -224,8 +274,8 @@ impl FileSource {
     /// How long until the next look. `None` if there is to be none.
     fn next_look(&self) -> Option<(Look, Duration)> {
         match self.pace.phase {
-            Phase::Ended => None,
-            Phase::Last if self.waiting.is_empty() => None,
+            Phase::Once(MAX_SCANS..) => None,
+            Phase::Once(1..) if self.waiting.is_empty() && !self.pace.is_in_doubt => None,
             _ => Some(self.pace.next()),
         }
     }
@@ -255,6 +305,7 @@ impl Source for FileSource {
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
         let quiet = if watch.once { BRIEFLY_QUIET } else { QUIET };
+        self.problems = Problems::restore(&positions);
         self.ledger = Ledger::restore(positions)?;
         self.watcher = Watcher::start(&self.input.files.root, quiet, watch);
         self.pace = Pace::new(watch.once);
@@ -285,15 +336,26 @@ impl Source for FileSource {
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
         while let Some((key, mut reader)) = self.current.take().or_else(|| self.open_next()) {
             let outcome = reader.next_chunk();
-            if let Ok(Some(chunk)) = outcome {
-                let lanes = vec![(Lane::of(reader.file.stamp.identity), 0)];
-                self.current = Some((key, reader));
+            let lanes = vec![(Lane::of(reader.file.stamp.identity), 0)];
+            let chunk = match outcome {
+                // Its end is noted with its last chunk, after which the job may stop.
+                Ok(Some(chunk)) if !reader.is_drained() => {
+                    self.current = Some((key, reader));
+                    Some(chunk)
+                }
+                Ok(last) => {
+                    self.ledger.change(key, |at| at.advance(reader.cursor()));
+                    self.finish(key, &reader.file);
+                    last
+                }
+                Err(trouble) => {
+                    self.ledger.change(key, |at| at.advance(reader.cursor()));
+                    self.set_aside(Some(key), reader.file, trouble);
+                    None
+                }
+            };
+            if let Some(chunk) = chunk {
                 return Ok(Some(Taken { chunk, lanes }));
-            }
-            self.ledger.change(key, |at| at.advance(reader.cursor()));
-            match outcome {
-                Ok(_) => self.finish(key, &reader.file),
-                Err(trouble) => self.set_aside(reader.file, trouble),
             }
         }
         Ok(None)
@@ -308,7 +370,7 @@ impl Source for FileSource {
     }
 
     fn backlog(&self) -> Option<Backlog> {
-        let unread = |Due { key, file, .. }: &Due| match Packing::of(&file.path) {
+        let unread = |Due { key, file, .. }: &Due| match self.input.packing(file) {
             Some(_) => file.stamp.size,
             None => file.stamp.size.saturating_sub(self.ledger[*key].length()),
         };
@@ -318,10 +380,11 @@ impl Source for FileSource {
 
     /// A file that gives trouble is reported when its turn comes.
     fn glimpse(&self, wanted: &dyn Fn(Lane) -> bool, visit: Glimpse) -> Result<()> {
-        for Due { key, file, settled } in &self.queue {
+        for Due { key, file, finality } in &self.queue {
             let lane = Lane::of(file.stamp.identity);
             let cursor = wanted(lane).then(|| self.ledger[*key].cursor(file, &self.input));
-            let first = cursor.map(|cursor| self.input.open(file, cursor?, *settled)?.next_chunk());
+            let first =
+                cursor.map(|cursor| self.input.open(file, cursor?, *finality)?.next_chunk());
             if let Some(Ok(Some(chunk))) = first {
                 visit(lane, &*chunk)?;
             }
@@ -337,10 +400,11 @@ impl Source for FileSource {
         if let Some((key, reader)) = &self.current {
             self.ledger.change(*key, |at| at.advance(reader.cursor()));
         }
-        Ok(Progress { positions: self.ledger.take_changes()?, refusals: take(&mut self.refusals) })
+        let positions = [self.ledger.take_changes()?, self.problems.take_changes()?].concat();
+        Ok(Progress { positions, refusals: self.problems.take_reports() })
     }
 
     fn committed(&mut self) {
-        self.cleaner.iter_mut().for_each(Cleaner::sweep);
+        self.cleaner.iter_mut().for_each(|cleaner| cleaner.sweep(&mut self.ledger));
     }
 }

@@ -10,8 +10,8 @@ use wasmhost_engine::connector::{Decoded, Refresh, Watch, WholeTable};
 
 use super::input::Input;
 use super::listing::{Found, Listing};
-use super::watcher::{BRIEFLY_QUIET, Watcher};
-use crate::format::Trouble;
+use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
+use crate::format::{Finality, Told, Trouble};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
 const MOST_BYTES: usize = 1 << 30;
@@ -21,21 +21,22 @@ pub struct FileTable {
     watcher: Watcher,
     /// The files as they were when they were last read, well or badly.
     loaded: Option<Listing>,
+    told: Told,
 }
 
 impl FileTable {
     pub fn new(input: Input) -> Self {
-        Self { input, watcher: Watcher::default(), loaded: None }
+        Self { input, watcher: Watcher::default(), loaded: None, told: Told::default() }
     }
 
-    fn load(&self, listing: &Listing) -> Result<Refresh> {
+    fn load(&mut self, listing: &Listing) -> Result<Refresh> {
         if let Some((path, cause)) = listing.errors.first() {
             return Ok(Refresh::Broken(format!("{}: {cause}", path.display())));
         }
         let (mut parts, mut bytes) = (Vec::new(), 0);
         for file in listing.files.iter().filter(|file| file.stamp.size > 0) {
-            if let Some(cause) = self.read(file, &mut parts, &mut bytes)? {
-                return Ok(Refresh::Broken(cause));
+            if let Some(setback) = self.read(file, &mut parts, &mut bytes)? {
+                return Ok(setback);
             }
         }
         Ok(Refresh::Loaded(concat_batches(&self.input.schema, &parts)?))
@@ -44,22 +45,33 @@ impl FileTable {
     /// Adds a file's rows to `parts`, or says why it cannot. One bad record spoils a table, since
     /// every row that would have matched it would silently get another answer.
     fn read(
-        &self,
+        &mut self,
         file: &Found,
         parts: &mut Vec<RecordBatch>,
         bytes: &mut usize,
-    ) -> Result<Option<String>> {
-        let broken =
-            |cause: &dyn std::fmt::Display| Ok(Some(format!("{}: {cause}", file.path.display())));
-        let mut reader = match self.input.open(file, self.input.beginning(), true) {
+    ) -> Result<Option<Refresh>> {
+        let broken = |cause: &dyn std::fmt::Display| {
+            Ok(Some(Refresh::Broken(format!("{}: {cause}", file.path.display()))))
+        };
+        let finality = self.watcher.finality(file);
+        let wait = self.watcher.advances_in(file);
+        let unended = || {
+            (finality < Finality::Final).then(|| {
+                tell_of_wait(file);
+                Refresh::Writing(wait)
+            })
+        };
+        let mut reader = match self.input.open(file, self.input.beginning(), finality) {
             Ok(reader) => reader,
             Err(Trouble::Refused(cause)) => return broken(&cause),
-            Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),
+            Err(Trouble::Changed | Trouble::Incomplete) => return Ok(unended()),
         };
+        self.input.remark_on(&reader, &mut self.told);
         loop {
             let chunk = match reader.next_chunk() {
                 Ok(Some(chunk)) => chunk,
-                Ok(None) | Err(Trouble::Changed | Trouble::Incomplete) => return Ok(None),
+                Ok(None) => return Ok(None),
+                Err(Trouble::Changed | Trouble::Incomplete) => return Ok(unended()),
                 Err(Trouble::Refused(cause)) => return broken(&cause),
             };
             let Decoded { rows, failures } = chunk.decode()?;
@@ -67,7 +79,7 @@ impl FileTable {
                 return Ok(chunk
                     .originals(&[*record])
                     .first()
-                    .map(|original| format!("{}: {reason}", original.position)));
+                    .map(|original| Refresh::Broken(format!("{}: {reason}", original.position))));
             }
             *bytes += chunk.size();
             if *bytes > MOST_BYTES {
@@ -103,7 +115,9 @@ impl WholeTable for FileTable {
             // It changed under our hands, so what was read may be half of each version.
             return Ok(Refresh::Writing(Duration::ZERO));
         }
-        self.loaded = Some(listing);
+        if !matches!(refresh, Refresh::Writing(_)) {
+            self.loaded = Some(listing);
+        }
         Ok(refresh)
     }
 }

@@ -8,20 +8,22 @@ use std::path::{Path, PathBuf, absolute};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use notify::event::{AccessKind, AccessMode, CreateKind, ModifyKind};
+use notify::event::{AccessKind, AccessMode, CreateKind, ModifyKind, RenameMode};
 use notify::{
     Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
 };
-use tracing::warn;
+use tracing::{info, warn};
 use wasmhost_engine::connector::Watch;
 use wasmhost_engine::disk::parent_of;
 use wasmhost_engine::lock;
 
 use super::listing::{Found, Stamp, is_listed};
+use crate::format::Finality;
 
-/// A file that has not changed for this long is finished, though nobody was seen to close it.
+/// A file that has not changed for this long is final. Closing it does not make it so, since a writer
+/// may close it in the middle of a line and open it again.
 pub const QUIET: Duration = Duration::from_secs(10);
-/// The same, where a long wait would cost more than it is likely to gain.
+/// Enough for it to be settled, where a long wait would cost more than it is likely to gain.
 pub const BRIEFLY_QUIET: Duration = Duration::from_secs(1);
 /// Rotation empties or removes a file within this long of making a copy of it.
 const ROTATION: Duration = Duration::from_secs(3);
@@ -30,7 +32,7 @@ const MOST_NEWS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Watcher {
-    /// How long a file must be left alone to count as finished.
+    /// How long a file must be left alone to count as settled.
     pub quiet: Duration,
     heard: Arc<Mutex<Heard>>,
     _events: Option<RecommendedWatcher>,
@@ -44,8 +46,15 @@ struct Heard {
     news: BTreeSet<PathBuf>,
     /// Something has happened, and it is not known where.
     is_vague: bool,
-    /// What last happened to each file lately: it was closed in this state, or else written to.
-    recent: HashMap<PathBuf, (Option<Stamp>, Instant)>,
+    /// What last happened to each file lately.
+    recent: HashMap<PathBuf, (Last, Instant)>,
+}
+
+#[derive(Clone, Copy)]
+enum Last {
+    Written,
+    Closed(Stamp),
+    Renamed(Stamp),
 }
 
 impl Watcher {
@@ -100,17 +109,26 @@ impl Watcher {
         (!std::mem::take(&mut heard.is_vague)).then_some(news)
     }
 
-    fn last_heard(&self, file: &Found) -> Option<(Option<Stamp>, Instant)> {
-        lock(&self.heard).recent.get(&absolute(&file.path).ok()?).copied()
+    fn last_heard(&self, file: &Found) -> Option<Last> {
+        lock(&self.heard).recent.get(&absolute(&file.path).ok()?).map(|(last, _)| *last)
     }
 
     /// Whether someone was seen to begin writing it, and not to close it.
     pub fn is_open(&self, file: &Found) -> bool {
-        matches!(self.last_heard(file), Some((None, _)))
+        matches!(self.last_heard(file), Some(Last::Written))
     }
 
-    pub fn is_settled(&mut self, file: &Found) -> bool {
-        self.settles_in(file).is_zero()
+    pub fn finality(&mut self, file: &Found) -> Finality {
+        match self.waits(file) {
+            [_, Duration::ZERO] => Finality::Final,
+            [Duration::ZERO, _] => Finality::Settled,
+            _ => Finality::Open,
+        }
+    }
+
+    /// How long until a file is settled, or if it is, until it is final.
+    pub fn advances_in(&mut self, file: &Found) -> Duration {
+        self.waits(file).into_iter().find(|wait| !wait.is_zero()).unwrap_or_default()
     }
 
     /// How long until a file would be known as a copy that rotation has made, if it is one.
@@ -120,12 +138,19 @@ impl Watcher {
         ROTATION.min(self.quiet).saturating_sub(age).max(writing)
     }
 
-    /// How long until a file counts as finished, if nothing more happens. One that was seen to be
-    /// written to and not closed always takes [`QUIET`].
     pub fn settles_in(&mut self, file: &Found) -> Duration {
+        self.waits(file)[0]
+    }
+
+    /// How long until a file is settled and until it is final, if nothing more happens. One that was
+    /// seen to be written to and not closed always takes [`QUIET`].
+    fn waits(&mut self, file: &Found) -> [Duration; 2] {
         let quiet = match self.last_heard(file) {
-            Some((Some(closed), _)) if closed.looks_like(file.stamp) => return Duration::ZERO,
-            Some((None, _)) => QUIET,
+            Some(Last::Renamed(stamp)) if stamp.looks_like(file.stamp) => {
+                return [Duration::ZERO; 2];
+            }
+            Some(Last::Closed(stamp)) if stamp.looks_like(file.stamp) => Duration::ZERO,
+            Some(Last::Written) => QUIET,
             _ => self.quiet,
         };
         let age = match file.stamp.since_modified() {
@@ -139,8 +164,16 @@ impl Watcher {
                 seen.1.elapsed()
             }
         };
-        quiet.saturating_sub(age)
+        [quiet, QUIET].map(|quiet| quiet.saturating_sub(age))
     }
+}
+
+/// For a file that holds up a whole job until it is final.
+pub fn tell_of_wait(file: &Found) {
+    let (name, seconds) = (file.path.display(), QUIET.as_secs());
+    info!(
+        "{name} ends within a record, so it is waited for until it has been quiet for {seconds}s"
+    );
 }
 
 impl Heard {
@@ -153,22 +186,24 @@ impl Heard {
                 }
                 _ => self.is_vague = true,
             }
-            let closed = match event.kind {
+            let stamp = || path.metadata().ok().map(|metadata| Stamp::of(&metadata));
+            let last = match event.kind {
                 EventKind::Create(CreateKind::File)
                     if path.metadata().is_ok_and(|file| file.nlink() == 1)
                         && !path.is_symlink() =>
                 {
-                    None
+                    Some(Last::Written)
                 }
-                EventKind::Modify(ModifyKind::Data(_)) => None,
-                EventKind::Modify(ModifyKind::Name(_))
-                | EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
-                    let Ok(metadata) = path.metadata() else { continue };
-                    Some(Stamp::of(&metadata))
+                EventKind::Modify(ModifyKind::Data(_)) => Some(Last::Written),
+                EventKind::Modify(ModifyKind::Name(RenameMode::To)) => stamp().map(Last::Renamed),
+                EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
+                    // A writer may rename its file before it closes it.
+                    let is_renamed = matches!(self.recent.get(&path), Some((Last::Renamed(_), _)));
+                    stamp().filter(|_| !is_renamed).map(Last::Closed)
                 }
-                _ => continue,
+                _ => None,
             };
-            self.recent.insert(path, (closed, Instant::now()));
+            self.recent.extend(last.map(|last| (path, (last, Instant::now()))));
         }
     }
 }

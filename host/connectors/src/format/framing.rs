@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use memchr::{memchr_iter, memchr2, memchr2_iter, memrchr2};
+use memchr::{memchr_iter, memrchr2};
 
 use super::csv::{Dialect, Unended};
+use super::json::brackets;
 use super::marks::Marks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,8 +16,30 @@ pub enum Framing {
     JsonLines,
     /// Lines, but a quoted field may hold line breaks.
     Csv(Dialect),
-    /// JSON values that span lines, with anything from nothing to commas between them.
+    /// JSON values that span lines or share them, within arrays or not.
     JsonValues { in_array: bool },
+}
+
+/// How large a block may be, unless it is one record.
+#[derive(Debug, Clone, Copy)]
+pub struct BlockSize {
+    pub bytes: usize,
+    pub records: usize,
+}
+
+/// The records that some bytes begin with.
+#[derive(Debug, Default)]
+pub struct Whole {
+    pub length: usize,
+    /// Where each lies, if it took more than the last line break to find their end.
+    pub records: Option<Vec<Range<usize>>>,
+}
+
+impl Whole {
+    /// One record, and what follows it up to `length`.
+    pub fn one(record: Range<usize>, length: usize) -> Self {
+        Self { length, records: Some(vec![record]) }
+    }
 }
 
 impl Framing {
@@ -24,9 +47,11 @@ impl Framing {
         !matches!(self, Self::JsonValues { .. })
     }
 
-    /// The first record of `bytes` and where what follows it begins, if it has an end.
+    /// The first record of `bytes` and where what follows it begins, if it has an end without more.
     pub fn first(self, bytes: &[u8]) -> Option<(Range<usize>, usize)> {
-        self.record_at(0, &mut self.marks(bytes))
+        let broken = || brackets::broken_value(bytes).map(|value| (value.clone(), value.end));
+        let first = self.record_at(0, &mut self.marks(bytes), true);
+        if self.is_by_line() { first } else { first.or_else(broken) }
     }
 
     /// The bytes that have a say in where a line's record ends.
@@ -38,42 +63,53 @@ impl Framing {
         Marks::new(bytes, [b'\n', b'\r', quote.unwrap_or(b'\n'), escape.unwrap_or(b'\n')])
     }
 
-    /// As [`first`](Self::first), from `start` on.
+    /// The record at `start`. `is_all` says that no more bytes can be waited for.
     #[inline(always)]
-    fn record_at(self, start: usize, marks: &mut Marks<4>) -> Option<(Range<usize>, usize)> {
+    fn record_at(
+        self,
+        start: usize,
+        marks: &mut Marks<4>,
+        is_all: bool,
+    ) -> Option<(Range<usize>, usize)> {
         let end = match self {
             Self::Lines | Self::JsonLines => marks.next_from(start)?,
-            Self::Csv(dialect) => dialect.end(start, marks).ok()?,
+            Self::Csv(dialect) => dialect.end(start, marks, is_all).ok()?,
             Self::JsonValues { .. } => {
-                let value = json_value(&marks.bytes[start..])?;
+                let value = brackets::first_value(&marks.bytes[start..])?;
                 return Some((start + value.start..start + value.end, start + value.end));
             }
         };
         Some((start..end, end + if marks.bytes[end..].starts_with(b"\r\n") { 2 } else { 1 }))
     }
 
-    /// How many of `bytes` are records that have an end.
-    pub fn whole(self, bytes: &[u8]) -> usize {
-        let is_quoted = matches!(self, Self::Csv(dialect) if dialect.may_span_lines(bytes));
+    /// As many of the first records as have an end whatever may follow, and fit in a block.
+    pub fn whole(self, bytes: &[u8], most: BlockSize) -> Whole {
+        let within = &bytes[..bytes.len().min(most.bytes)];
+        let is_quoted = matches!(self, Self::Csv(dialect) if dialect.may_span_lines(within));
         if self.is_by_line() && !is_quoted {
-            return memrchr2(b'\n', b'\r', bytes).map_or(0, |end| end + 1);
+            let ends = || memchr_iter(b'\n', within);
+            let cap = (ends().count() > most.records).then(|| ends().nth(most.records)).flatten();
+            if let Some(end) = cap.or_else(|| memrchr2(b'\n', b'\r', within)) {
+                return Whole { length: end + 1, records: None };
+            }
         }
-        let (mut whole, mut marks) = (0, self.marks(bytes));
-        while let Some((_, next)) = self.record_at(whole, &mut marks) {
-            whole = next;
+        let (mut length, mut records, mut marks) = (0, Vec::new(), self.marks(bytes));
+        while length < most.bytes
+            && records.len() < most.records
+            && let Some((record, next)) = self.record_at(length, &mut marks, false)
+        {
+            if !self.is_blank(&bytes[record.clone()]) {
+                records.push(record);
+            }
+            length = next;
         }
-        whole
+        Whole { length, records: Some(records) }
     }
 
     /// Whether `bytes`, which hold no whole record, end within a quoted field.
     pub fn is_within_quotes(self, bytes: &[u8]) -> bool {
         let Self::Csv(dialect) = self else { return false };
-        dialect.end(0, &mut self.marks(bytes)) == Err(Unended::WithinQuotes)
-    }
-
-    /// Whether `bytes` are one record without its end.
-    pub fn is_one_record(self, bytes: &[u8]) -> bool {
-        self.first(bytes).is_none() && !self.is_within_quotes(bytes)
+        dialect.end(0, &mut self.marks(bytes), true) == Err(Unended::WithinQuotes)
     }
 
     /// The records of a block, but for blank ones. The last needs no end.
@@ -84,7 +120,7 @@ impl Framing {
             move || {
                 while at < end {
                     let record;
-                    (record, at) = self.record_at(at, &mut marks).unwrap_or((at..end, end));
+                    (record, at) = self.record_at(at, &mut marks, true).unwrap_or((at..end, end));
                     if !self.is_blank(&block[record.clone()]) {
                         return Some(record);
                     }
@@ -98,8 +134,9 @@ impl Framing {
     pub fn is_blank(self, record: &[u8]) -> bool {
         match self {
             Self::Lines => false,
-            Self::Csv(Dialect { separator, .. }) => {
+            Self::Csv(dialect @ Dialect { separator, .. }) => {
                 record.iter().all(|byte| *byte == separator || byte.is_ascii_whitespace())
+                    || dialect.is_comment(record)
             }
             _ => record.trim_ascii_start().is_empty(),
         }
@@ -112,79 +149,6 @@ pub fn count_lines(bytes: &[u8]) -> u64 {
     (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
-/// Whether some of `json` is within more than `most` brackets.
-pub fn nests_deeper(json: &[u8], most: usize) -> bool {
-    if json.len() <= most || memchr2_iter(b'{', b'[', json).nth(most).is_none() {
-        return false;
-    }
-    let (mut at, mut depth) = (0, 0_usize);
-    while let Some(byte) = json.get(at).filter(|_| depth <= most) {
-        match byte {
-            b'"' => at = end_of_string(json, at).unwrap_or(json.len()),
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        at += 1;
-    }
-    depth > most
-}
-
-/// The quote that closes the string which opens `at`.
-pub fn end_of_string(json: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += 1 + memchr2(b'"', b'\\', json.get(at + 1..)?)?;
-        if json[at] == b'"' {
-            return Some(at);
-        }
-        at += 1;
-    }
-}
-
-/// Follows the brackets of a JSON value that is too long to be held, a part at a time.
-#[derive(Default)]
-pub struct Brackets {
-    depth: usize,
-    is_quoted: bool,
-    is_escaped: bool,
-}
-
-impl Brackets {
-    /// How many bytes of this part are the value's, if it ends here.
-    pub fn close(&mut self, part: &[u8]) -> Option<usize> {
-        let last = part.iter().position(|byte| {
-            match byte {
-                _ if self.is_escaped => self.is_escaped = false,
-                b'"' => self.is_quoted = !self.is_quoted,
-                _ if self.is_quoted => self.is_escaped = *byte == b'\\',
-                b'{' | b'[' => self.depth += 1,
-                b'}' | b']' if self.depth <= 1 => return true,
-                b'}' | b']' => self.depth -= 1,
-                _ => {}
-            }
-            false
-        });
-        last.map(|last| last + 1)
-    }
-}
-
-/// The first value, found by its brackets alone. Whether it is sound JSON is the parser's to say.
-fn json_value(bytes: &[u8]) -> Option<Range<usize>> {
-    let start = bytes.iter().position(|byte| *byte != b',' && !byte.is_ascii_whitespace())?;
-    let (mut at, mut depth) = (start, 0_usize);
-    loop {
-        match bytes.get(at)? {
-            b'"' => at = end_of_string(bytes, at)?,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Some(start..at + 1),
-            b'}' | b']' if depth > 1 => depth -= 1,
-            b']' | b',' if depth == 0 => return (at > start).then_some(start..at),
-            _ => {}
-        }
-        at += 1;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -192,17 +156,26 @@ mod tests {
 
     use super::*;
 
+    const ANY: BlockSize = BlockSize { bytes: usize::MAX, records: usize::MAX };
+
     fn parse(bytes: &[u8]) -> Vec<::csv::ByteRecord> {
         let mut reader =
             ::csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(bytes);
         reader.byte_records().map(Result::unwrap).collect()
     }
 
+    fn items(array: &[u8]) -> Vec<Option<serde_json::Value>> {
+        let records = Framing::JsonValues { in_array: true }.whole(array, ANY).records.unwrap();
+        records.into_iter().map(|item| serde_json::from_slice(&array[item]).ok()).collect()
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn csv_is_cut_where_its_parser_ends_a_record(text in "[a,\"\"\r\n]{0,40}") {
+        fn sound_csv_is_cut_where_its_parser_ends_a_record(
+            text in r#"((a*|"([a,\r\n]|""){0,6}")(,|\n|\r\n)){0,12}"#,
+        ) {
             let (mut rest, mut pieces) = (text.as_bytes(), Vec::new());
             while let Some((record, length)) = Framing::Csv(Dialect::default()).first(rest) {
                 let parsed = parse(&rest[record]);
@@ -215,13 +188,29 @@ mod tests {
         }
 
         #[test]
-        fn an_array_is_cut_into_its_items(texts in prop::collection::vec("[\\[\\]{}\",\\\\ é\n]{0,6}", 0..6)) {
-            let items: Vec<_> = texts.iter().map(|text| serde_json::json!({ text: [text, { "n": 1 }] })).collect();
-            let array = serde_json::to_vec_pretty(&items).unwrap();
-            let (framing, body) = (Framing::JsonValues { in_array: true }, &array[1..]);
-            let block = &body[..framing.whole(body)];
-            let found = framing.records(block).map(|item| serde_json::from_slice(&block[item]).unwrap());
-            prop_assert_eq!(found.collect::<Vec<serde_json::Value>>(), items);
+        fn an_array_is_cut_into_its_items(texts in prop::collection::vec("[\\[\\]{}\",:\\\\ é\n]{0,6}", 0..6)) {
+            let sound: Vec<_> = texts.iter().map(|text| Some(serde_json::json!({ text: [text, { "n": 1 }] }))).collect();
+            let pretty = serde_json::to_string_pretty(&sound).unwrap();
+            let flush = pretty.lines().map(str::trim_start).collect::<Vec<_>>().join("\n");
+            for array in [pretty, flush, serde_json::to_string(&sound).unwrap()] {
+                prop_assert_eq!(&items(array.as_bytes()), &sound);
+            }
+        }
+
+        #[test]
+        fn an_item_that_lacks_a_brace_or_has_a_stray_quote_costs_no_other(
+            place in 0..3_usize, is_pretty: bool, is_stray: bool,
+        ) {
+            let item = |id: usize| serde_json::json!({"id": id, "in": [{"id": 9}], "s": "5 disk"});
+            let print = if is_pretty { serde_json::to_string_pretty } else { serde_json::to_string };
+            let mut texts = Vec::from_iter((0..4).map(|id| print(&item(id)).unwrap()));
+            texts[place] = match is_stray {
+                true => texts[place].replace("5 ", "5\" "),
+                false => texts[place].trim_end_matches('}').into(),
+            };
+            let array = format!("[\n{}\n]", texts.join(if is_pretty { ",\n" } else { "," }));
+            let expected = Vec::from_iter((0..4).map(|id| (id != place).then(|| item(id))));
+            prop_assert_eq!(items(array.as_bytes()), expected);
         }
     }
 }

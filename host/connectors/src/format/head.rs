@@ -9,67 +9,83 @@ use serde_json::Value;
 use wasmhost_engine::connector::{Decoded, Original};
 use wasmhost_engine::{Failures, Result};
 
-use super::csv::{FirstRow, Head};
-use super::{Format, Framing, Layout, Origin, Parser, Syntax, Trouble, json, strings};
+use super::csv::{Declared, FirstRow, Head};
+use super::{
+    Finality, Format, Framing, Layout, Origin, Packing, Parser, Syntax, Trouble, json, strings,
+};
 
 /// How much of a file is searched for its header.
 const HEAD_BYTES: usize = 256 << 10;
+const SIGNATURE_BYTES: usize = 10;
+
+/// How files begin that are no text, and what they are.
+const SIGNATURES: [(&[u8], &str); 5] = [
+    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
+    (b"\xD0\xCF\x11\xE0", "a spreadsheet"),
+    (b"PAR1\x15", "Parquet"),
+    (b"Obj\x01", "Avro"),
+    (b"\xFD7zXZ\0", "an xz archive"),
+];
 
 impl Format {
     /// How many bytes [`layout`](Self::layout) has a use for.
     pub fn head_bytes(&self) -> usize {
-        if matches!(self.syntax, Syntax::Text) { 4 } else { HEAD_BYTES }
+        if matches!(self.syntax, Syntax::Text) { SIGNATURE_BYTES } else { HEAD_BYTES }
     }
 
     /// The names in the header of CSV that begins with `head`, as STRING columns.
-    pub fn header(&self, head: &[u8], settled: bool) -> Result<SchemaRef, Trouble> {
-        check_not_wide(head)?;
+    pub fn header(&self, head: &[u8], finality: Finality) -> Result<SchemaRef, Trouble> {
+        check_is_text(head)?;
         let Syntax::Csv(options) = &self.syntax else { return Err(Trouble::Incomplete) };
-        let names = Head::new(head, settled && head.len() < HEAD_BYTES, options).names();
-        let names = names.ok_or(Trouble::Incomplete)?;
+        let names = Head::new(head, is_all(head, finality), options).names();
+        let names = judge(names, head, finality)?;
         if names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(Trouble::Refused(format!("its header {}", super::NOT_UTF8)));
         }
         Ok(strings(names))
     }
 
-    /// How text that begins with `head` is laid out, and where its records begin. `settled` says
-    /// that its writer has finished, and `is_decoded` that it was in another encoding.
+    /// How text that begins with `head` is laid out. `is_decoded` says that it was in another
+    /// encoding.
     pub fn layout(
         &self,
         mut origin: Origin,
         head: &[u8],
-        settled: bool,
+        finality: Finality,
         is_decoded: bool,
-    ) -> Result<(Layout, usize), Trouble> {
-        check_not_wide(head)?;
-        let is_short = head.len() < HEAD_BYTES;
+    ) -> Result<Layout, Trouble> {
+        check_is_text(head)?;
         let framing_of = |json: &json::Parser| {
-            json.framing(head, settled || !is_short).ok_or(Trouble::Incomplete)
+            let is_enough = finality == Finality::Final || head.len() >= HEAD_BYTES;
+            json.framing(head, is_enough).ok_or(Trouble::Incomplete)
         };
-        let (parser, (framing, start)) = match &self.syntax {
-            Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, (Framing::Lines, 0)),
+        let (mut start, mut remarks) = Default::default();
+        let (parser, framing) = match &self.syntax {
+            Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
             Syntax::Json(parser) => (Parser::Json(parser.clone()), framing_of(parser)?),
             Syntax::Debezium(parser) => {
                 (Parser::Debezium(parser.clone()), framing_of(&json::Parser::default())?)
             }
-            Syntax::Csv(_) if is_short && head.iter().all(|byte| b" \t\r\n,;".contains(byte)) => {
+            Syntax::Csv(_)
+                if is_all(head, Finality::Final)
+                    && head.iter().all(|byte| b" \t\r\n,;".contains(byte)) =>
+            {
                 return Err(Trouble::Incomplete);
             }
             Syntax::Csv(options) => {
-                let reading = Head::new(head, settled && is_short, options)
-                    .read(&origin.supplied())
-                    // So far there may be only a title, with the header still to come.
-                    .map_err(|cause| misfit(head, cause).if_settled(settled || !is_short))?;
+                let rows = Head::new(head, is_all(head, finality), options);
+                let reading = judge(rows.read(Declared(&origin.supplied())), head, finality)?;
                 if let Ok(Value::Object(first_row)) = serde_json::to_value(reading.first_row) {
                     Arc::make_mut(&mut origin.context).extend(first_row);
                 }
+                (start, remarks) = (reading.start, reading.remarks);
                 let framing = Framing::Csv(reading.parser.dialect);
-                (Parser::Csv(reading.parser), (framing, reading.start))
+                (Parser::Csv(reading.parser), framing)
             }
         };
-        let most_record_bytes = self.most_record_bytes;
-        Ok((Layout { origin, framing, parser, most_record_bytes, is_decoded }, start))
+        let mut layout = Layout::new(origin, framing, parser, self.most_record_bytes);
+        (layout.start, layout.remarks, layout.is_decoded) = (start, remarks, is_decoded);
+        Ok(layout)
     }
 
     /// Parses rejected records again, without what they came from. `origin` recalls that for one.
@@ -105,17 +121,31 @@ impl Format {
             Syntax::Parquet { .. } => Parser::Json(json::Parser::default()),
             Syntax::Csv(options) => {
                 let first = FirstRow::deserialize(&*record.context).or(Err("it was not CSV"))?;
-                Parser::Csv(Head::recalled(first, options).read(&origin.supplied())?.parser)
+                let reading = Head::recalled(first, options).read(Declared(&origin.supplied()))?;
+                Parser::Csv(reading.ok_or("it had no rows")?.parser)
             }
         };
-        let most_record_bytes = self.most_record_bytes;
-        Ok(Layout { origin, framing: Framing::Lines, parser, most_record_bytes, is_decoded: false })
+        Ok(Layout::new(origin, Framing::Lines, parser, self.most_record_bytes))
     }
 }
 
-/// Latin letters in UTF-16 are sound UTF-8 too, with a NUL beside each.
-fn check_not_wide(head: &[u8]) -> Result<(), Trouble> {
+/// Whether `head` is all that there will be of its file.
+fn is_all(head: &[u8], finality: Finality) -> bool {
+    finality == Finality::Final && head.len() < HEAD_BYTES
+}
+
+fn check_is_text(head: &[u8]) -> Result<(), Trouble> {
+    if let Some(packing) = Packing::shown_by(head) {
+        let name = packing.name();
+        return Err(Trouble::Refused(format!(
+            "it is packed with {name}; unpack it, or for files set compression = '{name}'"
+        )));
+    }
+    if let Some((_, what)) = SIGNATURES.iter().find(|(start, _)| head.starts_with(start)) {
+        return Err(Trouble::Refused(format!("it is {what}, and not text")));
+    }
     match head {
+        // Latin letters in UTF-16 are sound UTF-8 too, with a NUL beside each.
         [1..=255, 0, _, 0, ..] | [0, 1..=255, 0, ..] => Err(Trouble::Refused(
             "every other byte of it is NUL; if it is UTF-16 without a byte order mark, set the \
              option `encoding` to 'UTF-16LE' or 'UTF-16BE'"
@@ -125,9 +155,25 @@ fn check_not_wide(head: &[u8]) -> Result<(), Trouble> {
     }
 }
 
-/// A header that does not fit may be only in another encoding.
-fn misfit(head: &[u8], cause: String) -> Trouble {
+/// What was `found` in the first rows of CSV, or why there is nothing.
+fn judge<T>(
+    found: Result<Option<T>, String>,
+    head: &[u8],
+    finality: Finality,
+) -> Result<T, Trouble> {
+    let is_full = head.len() >= HEAD_BYTES;
+    let cause = match found {
+        Ok(Some(found)) => return Ok(found),
+        Ok(None) if is_full => "its first row does not end within 256 KiB".into(),
+        Ok(None) => return Err(Trouble::Incomplete),
+        Err(cause) => cause,
+    };
+    // So far there may be only a title, with the header still to come.
+    let is_ended = matches!(head.last(), Some(b'\n' | b'\r'));
+    let is_judged =
+        is_full || finality >= if is_ended { Finality::Settled } else { Finality::Final };
+    // A header that does not fit may be only in another encoding.
     let is_foreign = str::from_utf8(head).is_err_and(|fault| fault.error_len().is_some());
     let hint = if is_foreign { format!(". Also, it {}", super::NOT_UTF8) } else { String::new() };
-    Trouble::Refused(cause + &hint)
+    Err(Trouble::Refused(cause + &hint).if_settled(is_judged))
 }

@@ -39,8 +39,9 @@ impl<'a, const N: usize> Marks<'a, N> {
         None
     }
 
+    /// Goes on from `start`, which may lie before the place of an earlier call.
     #[inline(always)]
-    fn look_at(&mut self, start: usize) {
+    pub fn look_at(&mut self, start: usize) {
         let rest = &self.bytes[start..];
         let bits = match (rest.first_chunk::<BLOCK>(), rest.as_chunks(), self.bytes.last_chunk()) {
             (Some(block), ..) => self.before(block.as_chunks().0, 0),

@@ -5,6 +5,7 @@
 //! each block on any worker. [`parquet`] has the same halves. A [`Writer`] goes the other way.
 
 pub mod csv;
+mod cursor;
 pub mod debezium;
 mod framing;
 mod head;
@@ -14,7 +15,10 @@ mod marks;
 mod origin;
 mod packing;
 pub mod parquet;
+mod remarks;
 mod splitter;
+mod text_chunk;
+mod times;
 mod typed;
 mod writer;
 
@@ -23,13 +27,18 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytesize::ByteSize;
+pub use cursor::{Checksum, Cursor, TAIL_BYTES};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use foldhash::HashMap;
 pub use framing::Framing;
 pub use layout::{Layout, Parser};
 pub use origin::Origin;
 pub use packing::{MostRatio, Packing};
-pub use splitter::{Checksum, Cursor, Cut, Splitter};
+pub use remarks::{Remarks, Told, listed, missing_from};
+pub use splitter::{Cut, Splitter};
+pub use text_chunk::TextChunk;
+pub use times::Epoch;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::{Declaration, OptionReader, count};
 use wasmhost_engine::spark::types;
@@ -44,6 +53,8 @@ pub struct Format {
     pub syntax: Syntax,
     /// `None` is UTF-8. A byte order mark wins over either.
     pub encoding: Option<&'static Encoding>,
+    /// That of the files whose names show none.
+    pub packing: Option<Packing>,
     pub most_record_bytes: usize,
 }
 
@@ -54,6 +65,16 @@ pub enum Syntax {
     Debezium(debezium::Parser),
     Text,
     Parquet { most_depth: usize },
+}
+
+/// How sure it is that the writer of a file or a stream has finished.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Finality {
+    Open,
+    /// Enough to report what is wrong with it, which is undone if it changes.
+    Settled,
+    /// Enough to take its end for the end of a record, which cannot be undone.
+    Final,
 }
 
 /// Why a file or a stream cannot be read now.
@@ -96,12 +117,11 @@ impl Format {
                 size.parse().ok().filter(|size| (ByteSize(1)..=ByteSize::mib(256)).contains(size));
             size.ok_or("expected a size of at most `256MiB`".into())
         });
+        let is_text = !matches!(syntax, Syntax::Parquet { .. });
+        let is_of_files = declared.connector.key() != crate::STANDARD_INPUT;
         Self {
-            encoding: if matches!(syntax, Syntax::Parquet { .. }) {
-                None
-            } else {
-                encoding(options)
-            },
+            encoding: if is_text { encoding(options) } else { None },
+            packing: if is_text && is_of_files { Packing::chosen(options) } else { None },
             syntax,
             most_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
         }
@@ -167,6 +187,13 @@ pub fn strings(names: impl IntoIterator<Item = String>) -> SchemaRef {
 /// Whether two names of columns are the same one.
 pub fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+/// Where each of `names` stands among them.
+fn places_by(names: impl Iterator<Item = String>) -> HashMap<String, Vec<usize>> {
+    let mut places = HashMap::<_, Vec<_>>::default();
+    names.enumerate().for_each(|(place, name)| places.entry(name).or_default().push(place));
+    places
 }
 
 fn describe(field: &Field) -> String {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use wasmhost_engine::job::{OptionReader, count};
+use wasmhost_engine::job::{OptionReader, count, one_of};
 
 use super::Trouble;
 
@@ -29,6 +29,22 @@ impl Packing {
             "zst" | "zstd" => Some(Self::Zstd),
             _ => None,
         }
+    }
+
+    /// What a file's first bytes say.
+    pub fn shown_by(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1F, 0x8B, ..] => Some(Self::Gzip),
+            [0x28, 0xB5, 0x2F, 0xFD, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    /// The option `compression`.
+    pub fn chosen(options: &mut OptionReader) -> Option<Self> {
+        let mut packings = vec![("none", None), ("uncompressed", None)];
+        packings.extend(Self::ALL.map(|packing| (packing.name(), Some(packing))));
+        options.get("compression", one_of(&packings)).flatten()
     }
 
     /// What the option `compression` calls it.

@@ -1,64 +1,25 @@
 //! Cuts a stream that may still be growing into blocks of whole records.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
-use crc32fast::Hasher;
-use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
+use super::Cursor;
+use super::framing::{BlockSize, Framing, Whole, count_lines};
+use super::json::brackets::{Brackets, all_values, start_of_value};
 
-use super::framing::{Brackets, Framing, count_lines};
+/// Small enough for a block and the columns made of it to stay in a core's cache. Tiny records would
+/// make a block of far more rows than its bytes suggest.
+pub const USUAL_BLOCK: BlockSize = BlockSize { bytes: 256 << 10, records: 16_384 };
 
-/// Small enough for a block and the columns made of it to stay in a core's cache.
-const BLOCK_BYTES: usize = 256 << 10;
-/// Tiny records would otherwise make a block of far more rows than bytes suggest.
-const BLOCK_LINES: usize = 16_384;
-const TAIL_BYTES: usize = 1024;
-
-/// The length and CRC-32 of some bytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checksum {
-    pub length: u64,
-    pub crc: u32,
-}
-
-impl Checksum {
-    /// The checksum of the same bytes with `more` after them.
-    pub fn and(self, more: &[u8]) -> Self {
-        let mut hasher = Hasher::new_with_initial(self.crc);
-        hasher.update(more);
-        Self { length: self.length + more.len() as u64, crc: hasher.finalize() }
-    }
-}
-
-/// How much of a stream has been taken, with enough about it to know it again.
-#[derive(Debug, Clone, Default)]
-pub struct Cursor {
-    /// What the stream was decoded from. Its lengths count the bytes that this gave.
-    pub encoding: Option<&'static Encoding>,
-    pub taken: Checksum,
-    /// A checksum of the first record that does not depend on its quotes, padding or separators.
-    pub first: Option<u32>,
-    /// The last bytes that were taken.
-    pub tail: Vec<u8>,
-    /// Lines, or the rows of Parquet.
-    pub lines: u64,
-    /// Some record was rejected, and not all of it was kept.
-    pub has_lost: bool,
-}
-
-impl Cursor {
-    /// Moves on over `bytes`, without counting their lines.
-    pub fn pass(&mut self, bytes: &[u8]) {
-        self.taken = self.taken.and(bytes);
-        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
-    }
-}
+/// It takes a search through all that follows to know that a JSON value has no end.
+const MAX_BROKEN_VALUES: usize = 100;
 
 /// Whole records.
 #[derive(Debug)]
 pub struct Block {
     pub bytes: Vec<u8>,
+    /// Where each lies, unless they are its lines.
+    pub records: Option<Vec<Range<usize>>>,
     /// The line that it begins on, from 1.
     pub line: u64,
     /// Set if it is the rest of a line whose beginning, given here, was taken as a record.
@@ -76,15 +37,28 @@ pub enum Cut {
     Stuck(String),
 }
 
+/// How a stream is to be cut.
+#[derive(Debug, Clone, Copy)]
+pub struct Cutting {
+    pub framing: Framing,
+    pub block: BlockSize,
+    pub most_record_bytes: usize,
+}
+
 pub struct Splitter<R> {
     pub input: R,
     pub cursor: Cursor,
-    framing: Framing,
-    most_record_bytes: usize,
+    cutting: Cutting,
+    /// What has been read. The first `spent` bytes have been taken too.
     buffer: Vec<u8>,
+    spent: usize,
+    /// The input had no more when it was last read.
+    is_at_end: bool,
     /// The line under way is too long, and has been rejected already.
     skipping: bool,
     oversized: Option<Oversized>,
+    /// How many JSON values were found to have no end.
+    broken_values: usize,
 }
 
 /// A JSON value that is too long, and whose end is being sought. Until that is found none of it
@@ -97,94 +71,115 @@ struct Oversized {
 
 impl<R: Read> Splitter<R> {
     /// `input` gives what follows `cursor`. It reads as ended whenever it has no more for now.
-    pub fn new(input: R, cursor: Cursor, framing: Framing, most_record_bytes: usize) -> Self {
+    pub fn new(input: R, cursor: Cursor, cutting: Cutting) -> Self {
         Self {
             input,
             cursor,
-            framing,
-            most_record_bytes,
+            cutting,
             buffer: Vec::new(),
+            spent: 0,
+            is_at_end: false,
             skipping: false,
             oversized: None,
+            broken_values: 0,
         }
     }
 
     /// Takes what is left of the stream's first `length` bytes, which are no records.
     pub fn pass_header(&mut self, length: usize) -> io::Result<()> {
         self.fill((length as u64).saturating_sub(self.cursor.taken.length) as usize)?;
-        self.take(self.buffer.len());
+        self.take(self.rest().len());
         Ok(())
     }
 
-    /// The next block. If the input is `settled`, its end is also the end of a record.
-    pub fn cut(&mut self, settled: bool) -> io::Result<Cut> {
-        let mut wanted = BLOCK_BYTES.saturating_sub(self.buffer.len());
+    /// The next block. If the input `is_final`, its end is also the end of a record.
+    pub fn cut(&mut self, is_final: bool) -> io::Result<Cut> {
+        let (usual, held) = (USUAL_BLOCK.bytes, self.rest().len());
+        let mut wanted = if held < self.cutting.block.bytes { usual - held } else { 0 };
         loop {
-            let at_end = self.fill(wanted)? < wanted;
-            let is_all = at_end && settled;
+            self.fill(wanted)?;
+            let is_all = self.is_at_end && is_final;
             let cut = self.finish_line(is_all).or_else(|| self.records(is_all));
             if let Some(cut) = cut.or_else(|| self.finish_oversized(is_all)) {
                 return Ok(cut);
             }
-            if at_end {
-                return Ok(if self.is_at_rest() { Cut::Drained } else { Cut::Unended });
+            if self.is_at_end {
+                return Ok(if self.is_drained() { Cut::Drained } else { Cut::Unended });
             }
             // Doubling keeps the search for the end of a long record linear.
-            wanted = BLOCK_BYTES.max(self.buffer.len());
+            wanted = usual.max(self.rest().len());
         }
     }
 
-    fn fill(&mut self, wanted: usize) -> io::Result<usize> {
-        self.buffer.reserve(wanted);
-        (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer)
+    /// Whether no record is left, and nothing is missing either, as an array's closing bracket may
+    /// be. That bracket is never taken, so a file can grow by items written over it.
+    pub fn is_drained(&self) -> bool {
+        let rest = self.rest();
+        let is_empty = match self.cutting.framing {
+            Framing::JsonValues { in_array } => {
+                let last = rest.iter().rfind(|byte| b"[]".contains(byte));
+                start_of_value(rest).is_none() && last.map_or(!in_array, |last| *last == b']')
+            }
+            _ => rest.is_empty(),
+        };
+        self.is_at_end && self.oversized.is_none() && is_empty
     }
 
-    /// Whether nothing is left, and nothing is missing either, as an array's closing bracket may
-    /// be.
-    fn is_at_rest(&self) -> bool {
-        self.buffer.is_empty()
-            && self.oversized.is_none()
-            && self.framing != (Framing::JsonValues { in_array: true })
+    fn rest(&self) -> &[u8] {
+        &self.buffer[self.spent..]
+    }
+
+    fn fill(&mut self, wanted: usize) -> io::Result<()> {
+        self.is_at_end = false;
+        if wanted > 0 {
+            self.buffer.drain(..std::mem::take(&mut self.spent));
+            self.buffer.reserve(wanted);
+            let mut input = (&mut self.input).take(wanted as u64);
+            self.is_at_end = input.read_to_end(&mut self.buffer)? < wanted;
+        }
+        Ok(())
     }
 
     fn is_within_line(&self) -> bool {
-        self.framing.is_by_line() && !matches!(self.cursor.tail.last(), None | Some(b'\n' | b'\r'))
+        match (self.cutting.framing, self.cursor.tail.last()) {
+            (Framing::JsonValues { .. }, _) | (_, None | Some(b'\n' | b'\r')) => false,
+            (Framing::JsonLines, Some(b'}')) => self.skipping,
+            _ => true,
+        }
     }
 
     /// Deals with what remains of a line of which some has been taken.
     fn finish_line(&mut self, is_all: bool) -> Option<Cut> {
-        if self.cursor.tail.ends_with(b"\r") && self.buffer.starts_with(b"\n") {
+        if self.cursor.tail.ends_with(b"\r") && self.rest().starts_with(b"\n") {
             self.take(1);
             self.cursor.lines -= 1;
         }
         if !self.is_within_line() {
             return None;
         }
-        let (end, length) = match Framing::Lines.first(&self.buffer) {
+        let (most, held) = (self.cutting.most_record_bytes, self.rest().len());
+        let (end, length) = match Framing::Lines.first(self.rest()) {
             Some((rest, length)) => (rest.end, length),
-            None if is_all || self.skipping || self.buffer.len() > self.most_record_bytes => {
-                (self.buffer.len(), self.buffer.len())
-            }
+            None if is_all || self.skipping || held > most => (held, held),
             None => return None,
         };
         let begun =
             self.cursor.tail.rsplit(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-        let (rest_of, line) =
-            (Some(String::from_utf8_lossy(begun).into_owned()), self.cursor.lines + 1);
-        let mut bytes = self.take(length);
-        bytes.truncate(end);
-        let is_news = !self.skipping && !bytes.is_empty();
-        self.skipping = self.is_within_line() && (self.skipping || end > self.most_record_bytes);
-        is_news.then_some(Cut::Block(Block { bytes, line, rest_of }))
+        let rest_of = Some(String::from_utf8_lossy(begun).into_owned());
+        let (block, was_skipping) = (self.block(Whole::one(0..end, length)), self.skipping);
+        self.skipping = end == length && (was_skipping || end > most);
+        (!was_skipping && end > 0).then_some(Cut::Block(Block { rest_of, ..block }))
     }
 
     /// Passes over more of a value that is too long. Its beginning stands for it, to be rejected.
     fn finish_oversized(&mut self, is_all: bool) -> Option<Cut> {
         let Oversized { beginning, brackets, passed } = self.oversized.as_mut()?;
-        let end = brackets.close(&self.buffer);
-        let part = self.buffer.drain(..end.unwrap_or(self.buffer.len()));
-        passed.pass(part.as_slice());
-        passed.lines += count_lines(part.as_slice());
+        let rest = &self.buffer[self.spent..];
+        let end = brackets.close(rest);
+        let part = &rest[..end.unwrap_or(rest.len())];
+        passed.pass(part);
+        passed.lines += count_lines(part);
+        self.spent += part.len();
         if end.is_none() {
             return is_all.then(|| cut_short(beginning.line));
         }
@@ -194,74 +189,89 @@ impl<R: Read> Splitter<R> {
     }
 
     fn records(&mut self, is_all: bool) -> Option<Cut> {
-        if self.is_at_rest() || self.is_within_line() || self.oversized.is_some() {
+        if self.is_drained() || self.is_within_line() || self.oversized.is_some() {
             return None;
         }
-        let (line, too_long) = (self.cursor.lines + 1, self.buffer.len() > self.most_record_bytes);
-        let length = match (self.whole(), self.framing) {
-            (0, _) if !is_all && !too_long => return None,
-            (0, Framing::JsonValues { in_array }) => return self.end_of_json(in_array, too_long),
-            (0, framing)
-                if framing.is_within_quotes(&self.buffer)
-                    && (!too_long || count_lines(&self.buffer) > 0) =>
-            {
-                let within = if too_long { " within maxRecordBytes" } else { "" };
-                return Some(Cut::Stuck(format!(
-                    "the quote opened on line {line} is not closed{within}"
-                )));
-            }
-            (0, _) => {
-                self.skipping = too_long;
-                self.buffer.len()
-            }
-            (whole, _) => whole,
+        let Cutting { framing, block, most_record_bytes } = self.cutting;
+        let whole = match framing.whole(self.rest(), block) {
+            Whole { length: 0, .. } => match self.unended(is_all)? {
+                Ok(whole) => whole,
+                Err(stuck) => return Some(stuck),
+            },
+            whole => whole,
         };
-        if self.cursor.first.is_none()
-            && let Some(record) = self.framing.records(&self.buffer[..length]).next()
-        {
-            let text = self.buffer[record].iter().take(self.most_record_bytes);
-            let text: Vec<u8> =
-                text.filter(|byte| !b"\" \t\r\n,;|".contains(byte)).copied().collect();
-            self.cursor.first = Some(crc32fast::hash(&text));
+        let block = self.block(whole);
+        if self.cursor.first.is_none() {
+            let first = match &block.records {
+                Some(records) => records.first().cloned(),
+                None => framing.records(&block.bytes).next(),
+            };
+            self.cursor.first = first.map(|record| {
+                let text = block.bytes[record].iter().take(most_record_bytes);
+                let text = text.filter(|byte| !b"\" \t\r\n,;|".contains(byte));
+                crc32fast::hash(&Vec::from_iter(text.copied()))
+            });
         }
-        Some(Cut::Block(Block { bytes: self.take(length), line, rest_of: None }))
+        Some(Cut::Block(block))
     }
 
-    /// How many bytes of the buffer make the next block of whole records.
-    fn whole(&self) -> usize {
-        let ends = || memchr::memchr_iter(b'\n', &self.buffer);
-        let cap = (ends().count() > BLOCK_LINES).then(|| ends().nth(BLOCK_LINES)).flatten();
-        let capped =
-            cap.map(|end| self.framing.whole(&self.buffer[..=end])).filter(|length| *length > 0);
-        capped.unwrap_or_else(|| self.framing.whole(&self.buffer))
-    }
-
-    /// An array's closing bracket is never taken, so a file can grow by items written over it.
-    fn end_of_json(&mut self, in_array: bool, too_long: bool) -> Option<Cut> {
-        let rest = self.buffer.trim_ascii();
-        let line = self.cursor.lines + 1;
-        Some(match rest.strip_prefix(b",").unwrap_or(rest).trim_ascii() {
-            b"]" if in_array => Cut::Drained,
-            b"" if !in_array => Cut::Drained,
-            [b']', ..] => {
-                Cut::Stuck(format!("there is more after the JSON array, past line {line}"))
-            }
-            [b'{' | b'[', ..] if too_long => {
-                let beginning = Block { bytes: self.buffer.clone(), line, rest_of: None };
+    /// What becomes of a first record whose end has not been seen. `None` waits for more.
+    fn unended(&mut self, is_all: bool) -> Option<Result<Whole, Cut>> {
+        let (framing, rest, line) = (self.cutting.framing, self.rest(), self.cursor.lines + 1);
+        let (all, too_long) = (rest.len(), rest.len() > self.cutting.most_record_bytes);
+        // An object shows its own end.
+        let is_object = || rest.ends_with(b"}") && all_values(rest).is_some();
+        if !(is_all || too_long || framing == Framing::JsonLines && self.is_at_end && is_object()) {
+            return None;
+        }
+        if let Some((record, length)) = framing.first(rest)
+            && self.broken_values < MAX_BROKEN_VALUES
+        {
+            self.broken_values += usize::from(!framing.is_by_line());
+            return Some(Ok(Whole::one(record, length)));
+        }
+        let stuck = |cause| Some(Err(Cut::Stuck(cause)));
+        match (framing, start_of_value(rest)) {
+            (Framing::JsonValues { .. }, _) if !too_long => Some(Err(cut_short(line))),
+            (Framing::JsonValues { .. }, Some(start)) if rest[start] == b'{' => {
+                self.take(start);
+                let (bytes, line) = (self.rest().to_vec(), self.cursor.lines + 1);
+                let records = Whole::one(0..bytes.len(), 0).records;
+                let beginning = Block { bytes, records, line, rest_of: None };
                 let (brackets, passed) = (Brackets::default(), self.cursor.clone());
                 self.oversized = Some(Oversized { beginning, brackets, passed });
-                return None;
+                None
             }
-            _ if too_long => Cut::Stuck(format!(
+            (Framing::JsonValues { .. }, _) => stuck(format!(
                 "the JSON value after line {line} does not end within maxRecordBytes"
             )),
-            _ => cut_short(line),
-        })
+            _ if too_long && framing.is_within_quotes(rest) && count_lines(rest) > 0 => stuck(
+                format!("the quote opened on line {line} is not closed within maxRecordBytes"),
+            ),
+            _ if framing.is_blank(rest) && !too_long => {
+                Some(Ok(Whole { length: all, records: Some(Vec::new()) }))
+            }
+            _ => {
+                self.skipping = too_long;
+                Some(Ok(Whole::one(0..all, all)))
+            }
+        }
+    }
+
+    fn block(&mut self, Whole { length, records }: Whole) -> Block {
+        let line = self.cursor.lines + 1;
+        Block { bytes: self.take(length), records, line, rest_of: None }
     }
 
     fn take(&mut self, length: usize) -> Vec<u8> {
-        let rest = self.buffer.split_off(length);
-        let bytes = std::mem::replace(&mut self.buffer, rest);
+        // The shorter part is the one that is copied.
+        let bytes = if self.spent == 0 && 2 * length >= self.buffer.len() {
+            let rest = self.buffer.split_off(length);
+            std::mem::replace(&mut self.buffer, rest)
+        } else {
+            self.spent += length;
+            self.buffer[self.spent - length..self.spent].to_vec()
+        };
         self.cursor.pass(&bytes);
         self.cursor.lines += count_lines(&bytes);
         bytes
@@ -280,33 +290,48 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::format::csv::Dialect;
 
     /// Each record with its line, from input that arrives in these pieces.
-    fn records(framing: Framing, pieces: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
+    fn records(framing: Framing, block: BlockSize, pieces: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
+        let cutting = Cutting { framing, block, most_record_bytes: 1000 };
         let (mut splitter, mut found) =
-            (Splitter::new(VecDeque::new(), Cursor::default(), framing, 1000), Vec::new());
+            (Splitter::new(VecDeque::new(), Cursor::default(), cutting), Vec::new());
         for (index, piece) in pieces.iter().enumerate() {
             splitter.input.extend(*piece);
-            while let Cut::Block(Block { bytes, line, .. }) =
+            while let Cut::Block(Block { bytes, records, line, .. }) =
                 splitter.cut(index + 1 == pieces.len()).unwrap()
             {
-                let records = framing.records(&bytes);
-                found.extend(
-                    records.map(|at| (line + count_lines(&bytes[..at.start]), bytes[at].to_vec())),
-                );
+                let records = records.unwrap_or_else(|| framing.records(&bytes).collect());
+                let place =
+                    |at: Range<_>| (line + count_lines(&bytes[..at.start]), bytes[at].into());
+                found.extend(records.into_iter().map(place));
             }
         }
         found
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..Default::default() })]
 
         #[test]
-        fn records_do_not_depend_on_how_the_bytes_arrive(text in "[ab,\"\r\n]{1,60}", size in 1..8_usize, csv: bool) {
-            let framing = if csv { Framing::Csv(Default::default()) } else { Framing::Lines };
+        fn records_do_not_depend_on_how_the_bytes_arrive_or_are_cut(
+            text in "([ab1,\"\r\n]|1,a\n){1,40}", size in 1..8_usize, bytes in 1..20_usize, csv: bool,
+        ) {
+            let dialect = Dialect { width: 2, doubts_quotes: true, ..Dialect::default() };
+            let framing = if csv { Framing::Csv(dialect) } else { Framing::Lines };
             let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
-            prop_assert_eq!(records(framing, &pieces), records(framing, &[text.as_bytes()]));
+            let at_once = records(framing, USUAL_BLOCK, &[text.as_bytes()]);
+            prop_assert_eq!(&records(framing, USUAL_BLOCK, &pieces), &at_once);
+            prop_assert_eq!(&records(framing, BlockSize { bytes, records: size }, &pieces), &at_once);
+        }
+
+        #[test]
+        fn no_bytes_make_json_values_lose_their_way(text in r#"[\[\]{}",: a\\\n]{1,40}"#, size in 1..8_usize) {
+            let framing = Framing::JsonValues { in_array: true };
+            let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
+            let at_once = records(framing, USUAL_BLOCK, &[text.as_bytes()]);
+            prop_assert_eq!(records(framing, USUAL_BLOCK, &pieces), at_once);
         }
     }
 }

@@ -10,7 +10,7 @@ use std::io::{self, BufReader};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use wasmhost_engine::job::{OptionReader, one_of};
+use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::spark::json::{Notation, lines};
 use wasmhost_engine::{Failures, Mistake, Result};
@@ -47,9 +47,7 @@ impl Writer {
         };
         let mut writer = Self { form, encoding: None, packing: None, header: Vec::new() };
         if !matches!(writer.form, Form::Parquet(_)) {
-            let mut packings = vec![("none", None), ("uncompressed", None)];
-            packings.extend(Packing::ALL.map(|packing| (packing.name(), Some(packing))));
-            writer.packing = options.get("compression", one_of(&packings)).flatten();
+            writer.packing = Packing::chosen(options);
             writer.encoding = super::encoding(options);
         }
         let header = checked.and_then(|()| writer.first_bytes(schema));

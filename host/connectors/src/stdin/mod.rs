@@ -18,7 +18,9 @@ use wasmhost_engine::{IoContext, Mistake, Result};
 
 use self::arrivals::{Arrivals, LINGER};
 use crate::STANDARD_INPUT as NAME;
-use crate::format::{Cursor, Cut, Format, Layout, Origin, Splitter, Trouble, debezium};
+use crate::format::{
+    Cursor, Cut, Finality, Format, Layout, Origin, Splitter, TextChunk, Told, Trouble, debezium,
+};
 
 pub struct Stdin {
     format: Format,
@@ -63,11 +65,11 @@ impl Stdin {
         let (most, encoding) = (self.format.head_bytes(), self.format.encoding);
         while input.unread().len() < most && input.take_in(Duration::ZERO)? {}
         let head = &input.unread()[..input.unread().len().min(most)];
-        Ok(match self.format.layout(self.origin(), head, input.ended, encoding.is_some()) {
-            Ok((layout, start)) => {
-                let (cursor, most) = (Cursor::default(), layout.most_record_bytes);
-                let mut splitter = Splitter::new(input, cursor, layout.framing, most);
-                splitter.pass_header(start)?;
+        Ok(match self.format.layout(self.origin(), head, finality(&input), encoding.is_some()) {
+            Ok(layout) => {
+                layout.remarks.log(NAME, false, &mut Told::default());
+                let mut splitter = Splitter::new(input, Cursor::default(), layout.cutting);
+                splitter.pass_header(layout.start)?;
                 State::Reading(Arc::new(layout), splitter.into())
             }
             Err(Trouble::Refused(cause)) => self.refuse(&cause),
@@ -100,6 +102,10 @@ impl Stdin {
     }
 }
 
+fn finality(input: &Arrivals) -> Finality {
+    if input.ended { Finality::Final } else { Finality::Open }
+}
+
 fn await_header(format: &Format) -> Result<(SchemaRef, State), Trouble> {
     let (mut input, most) = (Arrivals::start(format.encoding)?, format.head_bytes());
     loop {
@@ -107,7 +113,7 @@ fn await_header(format: &Format) -> Result<(SchemaRef, State), Trouble> {
         // What came first may be a title.
         while input.unread().len() < most && input.take_in(LINGER)? {}
         let head = &input.unread()[..input.unread().len().min(most)];
-        match format.header(head, input.ended) {
+        match format.header(head, finality(&input)) {
             Err(Trouble::Incomplete) if !input.ended && head.len() < most => {}
             columns => return Ok((columns?, State::Beginning(input))),
         }
@@ -139,7 +145,7 @@ impl Source for Stdin {
             match splitter.cut(ended).doing("read", Path::new(NAME))? {
                 Cut::Block(block) => {
                     return Ok(Some(Taken {
-                        chunk: layout.chunk(block),
+                        chunk: Box::new(TextChunk::new(layout.clone(), block)),
                         lanes: vec![(Lane::of(NAME), 0)],
                     }));
                 }

@@ -6,6 +6,8 @@ use std::ops::Range;
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 use memchr::{memchr, memchr_iter};
 
+use super::stray::Quote;
+use crate::format::Framing;
 use crate::format::marks::Marks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,11 +19,25 @@ pub struct Dialect {
     pub escape: Option<u8>,
     /// Whether a quoted field may hold line breaks.
     pub is_multi_line: bool,
+    /// Whether such a field is taken for a stray quote if its lines look like records.
+    pub doubts_quotes: bool,
+    /// How many fields a record has, or 0 if that is not known.
+    pub width: u32,
+    /// What the lines begin with that are no records.
+    pub comment: Option<u8>,
 }
 
 impl Default for Dialect {
     fn default() -> Self {
-        Self { separator: b',', quote: Some(b'"'), escape: None, is_multi_line: true }
+        Self {
+            separator: b',',
+            quote: Some(b'"'),
+            escape: None,
+            is_multi_line: true,
+            doubts_quotes: false,
+            width: 0,
+            comment: None,
+        }
     }
 }
 
@@ -37,38 +53,73 @@ impl Dialect {
         self.is_multi_line && self.quote.is_some_and(|quote| memchr(quote, bytes).is_some())
     }
 
-    /// The line break that ends the record at `start`. A quote opens only at a field's start.
+    /// The line break that ends the record at `start`. A quote opens only at a field's start, and a
+    /// stray one ends with its line.
     ///
-    /// `marks` finds line breaks, and if a field may hold them, quotes and escapes.
+    /// `marks` finds line breaks, and if a field may hold them, quotes and escapes. `is_all` says
+    /// that no more bytes can be waited for.
     #[inline(always)]
-    pub(crate) fn end(self, start: usize, marks: &mut Marks<4>) -> Result<usize, Unended> {
-        let (bytes, mut at, mut opens_at) = (marks.bytes, start, start);
+    pub(crate) fn end(
+        self,
+        start: usize,
+        marks: &mut Marks<4>,
+        is_all: bool,
+    ) -> Result<usize, Unended> {
+        let (bytes, mut at) = (marks.bytes, start);
+        let quote = if self.is_comment(&bytes[start..]) { None } else { self.quote };
         loop {
             let found = marks.next_from(at).ok_or(Unended::OutsideQuotes)?;
             if matches!(bytes[found], b'\n' | b'\r') {
                 return Ok(found);
             }
             at = found + 1;
-            if Some(bytes[found]) == self.quote
-                && (found == opens_at || bytes[found - 1] == self.separator)
+            if Some(bytes[found]) == quote && (found == start || bytes[found - 1] == self.separator)
             {
-                at = self.closing(at, marks).ok_or(Unended::WithinQuotes)? + 1;
-                // Straight after a closing quote, another one is the second half of `""`.
-                opens_at = at;
+                let (closing, line_end) = self.closing(at, marks);
+                if let Some(line_end) = line_end {
+                    let open = Quote {
+                        bytes: &bytes[start..],
+                        opening: found - start,
+                        line_end: line_end - start,
+                        closing: closing.map(|at| at - start),
+                    };
+                    if open.is_stray(self, is_all).ok_or(Unended::WithinQuotes)? {
+                        marks.look_at(line_end);
+                        return Ok(line_end);
+                    }
+                }
+                at = closing.ok_or(Unended::WithinQuotes)? + 1;
             }
         }
     }
 
-    /// The first quote from `at` on that is not escaped.
     #[inline(always)]
-    fn closing(self, mut at: usize, marks: &mut Marks<4>) -> Option<usize> {
-        loop {
-            at = marks.next_from(at)?;
-            match Some(marks.bytes[at]) {
-                quote if quote == self.quote => return Some(at),
-                other => at += if other == self.escape { 2 } else { 1 },
+    pub fn is_comment(self, line: &[u8]) -> bool {
+        self.comment.is_some_and(|mark| line.first() == Some(&mark))
+    }
+
+    /// The first quote from `at` on that is neither doubled nor escaped, and the first line break
+    /// before it.
+    #[inline(always)]
+    fn closing(self, mut at: usize, marks: &mut Marks<4>) -> (Option<usize>, Option<usize>) {
+        let mut line_end = None;
+        while let Some(found) = marks.next_from(at) {
+            let (byte, next) = (Some(marks.bytes[found]), marks.bytes.get(found + 1).copied());
+            at = found + 1;
+            if byte == self.quote && next != byte {
+                return (Some(found), line_end);
+            } else if byte == self.quote || byte == self.escape {
+                at += usize::from(next == self.quote || next == byte);
+            } else {
+                line_end = line_end.or(Some(found));
             }
         }
+        (None, line_end)
+    }
+
+    /// Whether `bytes` are one record without its end. A quote in it may be unclosed.
+    pub fn is_one_record(self, bytes: &[u8]) -> bool {
+        Framing::Csv(Self { doubts_quotes: false, ..self }).first(bytes).is_none()
     }
 
     /// Notes where each field lies in `record`, unless it takes more than that to read one: if a
@@ -199,7 +250,7 @@ impl Record {
         let (state, .., last) = self.reader.read_record(b"\n", bytes, bounds);
         let fault = if state != ReadRecordResult::Record {
             self.reset();
-            Some("a quote in it is not closed")
+            Some("a quote in it is not closed; if the file quotes no field, set quote = ''")
         } else {
             // Only quotes make the fields shorter than the record without its separators.
             (length + fields < record.len() && self.dialect.has_stray_quote(record)).then_some(
@@ -229,7 +280,7 @@ mod tests {
         ) {
             let dialect = Dialect { quote, escape, ..Dialect::default() };
             let (mut found, mut record) = (Vec::new(), Record::new(dialect));
-            let is_one = crate::format::Framing::Csv(dialect).is_one_record(text.as_bytes());
+            let is_one = dialect.is_one_record(text.as_bytes());
             if is_one && dialect.find_fields(text.as_bytes(), &mut found).is_some() {
                 let Split { bytes, bounds, fault } = record.split(text.as_bytes(), false);
                 let parsed = Vec::from_iter(bounds.windows(2).map(|ends| &bytes[ends[0]..ends[1]]));

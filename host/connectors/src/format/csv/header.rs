@@ -3,17 +3,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dialect::{Record, Split};
-use super::{Dialect, Options, Parser};
-use crate::format::{Framing, same_name};
+use super::columns::{Matching, names, unnamed};
+use super::rows::{Row, rows};
+use super::title::{Table, are_titles};
+use super::{Options, Parser};
+use crate::format::{Framing, Remarks, listed};
 
-const MOST_TITLE_ROWS: usize = 30;
+/// How many rows are searched for a header.
+const MAX_ROWS: usize = 1000;
+const SKIP_ROWS: &str = "skipRows";
 
-/// The first rows of a file.
+/// The beginning of a file.
 pub struct Head<'a> {
-    /// The rows, for each separator that the file might have.
-    readings: Vec<Vec<Row>>,
     options: &'a Options,
+    bytes: &'a [u8],
+    /// They are all of the file, so their last line counts even without an end.
+    is_all: bool,
+    /// The first row of a file that is no longer at hand.
+    recalled: Option<Row>,
 }
 
 /// What the beginning of a file says about the rest.
@@ -23,6 +30,7 @@ pub struct Reading {
     pub first_row: FirstRow,
     /// Where the records begin.
     pub start: usize,
+    pub remarks: Remarks,
 }
 
 /// What the reading of a file depends on. Rejected records hold it.
@@ -38,227 +46,284 @@ pub struct FirstRow {
     spaced: bool,
 }
 
-/// One of the first rows, as it reads with some separator.
-struct Row {
-    dialect: Dialect,
-    /// Without padding. An empty one is called `_c` and its place, as in Spark.
-    names: Vec<String>,
-    /// How many of them are not empty, and how many there are up to the last of those.
-    filled: usize,
-    named: usize,
-    spaced: bool,
-    end: usize,
-}
+/// The declared names, each with whether the file must supply it. One that its folder supplies may
+/// stand in the file as well.
+#[derive(Clone, Copy)]
+pub struct Declared<'a>(pub &'a [(&'a str, bool)]);
 
-impl Row {
-    fn places<'a>(&'a self, column: &'a str) -> impl Iterator<Item = usize> + 'a {
-        (0..self.names.len()).filter(move |place| same_name(&self.names[*place], column))
+impl<'a> Declared<'a> {
+    fn all(self) -> Vec<&'a str> {
+        self.0.iter().map(|(name, _)| *name).collect()
     }
 
-    /// Those of `columns` that it does not name.
-    fn lacks<'a>(&self, columns: &[&'a str]) -> Vec<&'a str> {
-        columns.iter().copied().filter(|name| self.places(name).next().is_none()).collect()
+    /// Of something for each column, that for the needed ones.
+    fn needed<T>(self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        all.into_iter().zip(self.0).filter(|(_, (_, is_needed))| *is_needed).map(|(it, _)| it)
+    }
+
+    fn lacking(self, matching: &Matching) -> Vec<&'a str> {
+        let columns = self.needed(self.0.iter().zip(&matching.places));
+        columns.filter(|(_, found)| found.is_empty()).map(|((name, _), _)| *name).collect()
+    }
+
+    fn are_named_in(self, row: &Row) -> bool {
+        row.is_sound
+            && row.cells.len() >= self.needed(self.0).count()
+            && self.lacking(&Matching::new(row, &self.all())).is_empty()
+    }
+
+    /// Whether a row has a field for each, with those of the folders or without them.
+    fn fit(self, row: &Row) -> bool {
+        [self.0.len(), self.needed(self.0).count()].contains(&row.cells.len())
+    }
+
+    /// Those that stand in a row like this one, if they are taken by position.
+    fn standing_in(self, row: &Row) -> Vec<(&'a str, bool)> {
+        let has_all = row.cells.len() >= self.0.len();
+        self.0.iter().copied().filter(|(_, is_needed)| *is_needed || has_all).collect()
     }
 }
 
 impl<'a> Head<'a> {
-    /// If `bytes` are all of the file, their last line counts even without an end.
-    pub fn new(bytes: &[u8], is_all: bool, options: &'a Options) -> Self {
-        let readings = options.dialects.iter().map(|dialect| rows(bytes, is_all, *dialect));
-        Self { readings: readings.collect(), options }
+    pub fn new(bytes: &'a [u8], is_all: bool, options: &'a Options) -> Self {
+        Self { options, bytes, is_all, recalled: None }
     }
 
     /// Stands for the file that had this first row.
     pub fn recalled(first: FirstRow, options: &'a Options) -> Self {
-        let unnamed = |place: usize| format!("_c{place}");
-        let has_header = first.header.is_some();
-        let names = first
-            .header
-            .unwrap_or_else(|| (0..first.fields.unwrap_or(1).into()).map(unnamed).collect());
-        let is_filled = |place: &usize| !has_header || names[*place] != unnamed(*place);
-        let filled: Vec<_> = (0..names.len()).filter(is_filled).collect();
+        let unknown = || vec!["?".into(); first.fields.unwrap_or(1).into()];
+        let mut cells = first.header.unwrap_or_else(unknown);
+        for (place, cell) in cells.iter_mut().enumerate() {
+            if *cell == unnamed(place) {
+                cell.clear();
+            }
+        }
         let dialect =
             options.dialects.iter().find(|it| first.separator == char::from(it.separator));
-        let row = Row {
-            dialect: *dialect.unwrap_or(&options.dialects[0]),
-            names,
-            filled: filled.len(),
-            named: filled.last().map_or(0, |last| last + 1),
-            spaced: first.spaced,
-            end: 0,
-        };
-        Self { readings: vec![vec![row]], options }
+        let row = Row::new(*dialect.unwrap_or(&options.dialects[0]), cells, first.spaced);
+        Self { options, bytes: &[], is_all: true, recalled: Some(row) }
     }
 
-    /// `columns` are the declared names, each with whether the file must supply it. One that its
-    /// folder supplies may stand in the file as well.
-    pub fn read(&self, columns: &[(&str, bool)]) -> Result<Reading, String> {
-        let Self { readings, options } = self;
-        let needed: Vec<&str> =
-            columns.iter().filter(|(_, needed)| *needed).map(|(name, _)| *name).collect();
-        let naming = readings.iter().filter_map(|rows| {
-            let at = rows
-                .iter()
-                .position(|row| needed.iter().all(|name| row.places(name).next().is_some()))?;
-            Some((&rows[at], &rows[..at]))
-        });
-        let named = naming.min_by_key(|(row, _)| row.end).filter(|_| options.header != Some(false));
-        if let Some((row, titles)) = named.filter(|_| !options.by_position) {
-            check_names(row, titles, &needed, options)?;
-            return Ok(self.reading(
-                row,
-                needed.iter().flat_map(|name| row.places(name)).collect(),
-                true,
-            ));
+    /// The names of the columns, for a source that declares none. `None` if it has no row yet.
+    pub fn names(&self) -> Result<Option<Vec<String>>, String> {
+        let readings = Vec::from_iter(self.readings(MAX_ROWS));
+        if readings.is_empty() {
+            return Ok(None);
         }
+        let table = self.table(&readings)?;
+        if self.options.header == Some(false) {
+            let width = Some(table.rows[0].cells.len()).filter(|_| table.header == 0);
+            let width = width.ok_or_else(|| may_be_title(&table))?;
+            return Ok(Some((0..width).map(unnamed).collect()));
+        }
+        match table.header() {
+            _ if !table.is_plain => Err(may_be_title(&table)),
+            header if header.is_sound => Ok(Some(names(header))),
+            header => Err(format!("its header {} has a stray quote", header.shown())),
+        }
+    }
 
-        let firsts: Vec<&Row> = readings.iter().filter_map(|rows| rows.first()).collect();
-        let widest = firsts.iter().rev().max_by_key(|row| row.names.len()).ok_or(
-            "its first row does not end within 256 KiB, or has a quote that is not closed",
-        )?;
-        let fits = |row: &Row| [columns.len(), needed.len()].contains(&row.names.len());
-        let row = firsts.iter().find(|row| fits(row)).unwrap_or(widest);
-        if options.header.is_none() && !options.by_position {
+    /// `None` if it has no row yet.
+    pub fn read(&self, columns: Declared) -> Result<Option<Reading>, String> {
+        let may_name = self.options.header != Some(false);
+        let mut firsts = self.readings(1).take_while(|_| may_name);
+        if let Some(first) = firsts.find(|rows| columns.are_named_in(&rows[0])) {
+            return self.under(&first, 0, columns).map(Some);
+        }
+        let readings = Vec::from_iter(self.readings(MAX_ROWS));
+        let searched = readings.iter().filter(|_| may_name && self.options.skip_rows.is_none());
+        let naming = searched
+            .filter_map(|rows| Some((rows, rows.iter().position(|it| columns.are_named_in(it))?)));
+        match naming.min_by_key(|(rows, header)| rows[*header].place.end) {
+            Some((rows, header)) if are_titles(rows, header) => self.under(rows, header, columns),
+            Some((rows, header)) => Err(format!(
+                "the rows above its header {} look like records; if they are not, set \
+                 {SKIP_ROWS} = {}",
+                rows[header].shown(),
+                rows[header].lines_before
+            )),
+            None if readings.is_empty() => return Ok(None),
+            None => self.without_all_names(&readings, columns),
+        }
+        .map(Some)
+    }
+
+    /// Where it goes on after the lines that `skipRows` counts.
+    fn start(&self) -> usize {
+        let lines = Framing::Lines.records(self.bytes);
+        lines
+            .map(|line| line.start)
+            .nth(self.options.skip_rows.unwrap_or(0))
+            .unwrap_or(self.bytes.len())
+    }
+
+    /// So many rows, for each separator under which it has any.
+    fn readings(&self, most: usize) -> impl Iterator<Item = Vec<Row>> {
+        let read = self.options.dialects.iter().map(move |dialect| {
+            rows(self.bytes, self.start(), self.is_all, *dialect).take(most).collect::<Vec<_>>()
+        });
+        let recalled = self.recalled.iter().map(|row| vec![row.clone()]);
+        recalled.chain(read).filter(|rows| !rows.is_empty())
+    }
+
+    fn table<'r>(&self, readings: &'r [Vec<Row>]) -> Result<Table<'r>, String> {
+        let table = Table::find(readings).map_err(|rows| {
+            let [one, other] = rows.map(|row| char::from(row.dialect.separator));
+            format!("{one:?} and {other:?} both divide {} and its rows; set `sep`", rows[0].shown())
+        })?;
+        if self.options.skip_rows.is_none() || table.header == 0 {
+            return Ok(Table { is_plain: table.is_plain || table.header == 0, ..table });
+        }
+        let widest = readings.iter().rev().max_by_key(|rows| rows[0].cells.len());
+        Ok(Table { rows: widest.map_or(table.rows, |rows| rows), header: 0, is_plain: true })
+    }
+
+    /// For a file whose header is `rows[header]`, by its names unless the options say otherwise.
+    fn under(&self, rows: &[Row], header: usize, columns: Declared) -> Result<Reading, String> {
+        let (row, titles) = (&rows[header], &rows[..header]);
+        if self.options.by_position {
+            return Ok(self.by_position(row, Some(titles), columns));
+        }
+        let matching = Matching::new(row, &columns.all());
+        let mut needed = columns.needed(columns.0.iter().zip(&matching.places));
+        if let Some(((name, _), found)) = needed.find(|(_, found)| found.len() > 1) {
+            let names = names(row);
             return Err(format!(
-                "no header names `{}`; to take columns by position set header = true, \
-                 or header = false if there is none",
-                widest.lacks(&needed).join("`, `")
+                "its header {} names `{name}` twice; declare the one that you mean, of {}",
+                row.shown(),
+                listed(found.iter().map(|place| &names[*place]))
             ));
         }
-        let mut steady = readings.iter().filter(|rows| {
-            rows.first().is_some_and(|row| row.names.len() > 1) && rows.iter().all(fits)
-        });
-        let row = match (steady.next(), steady.next()) {
-            (Some(_), Some(_)) => {
-                return Err("more than one separator would fit its rows; set `sep`".into());
-            }
-            (Some(rows), None) if row.names.len() > 1 => &rows[0],
-            _ => row,
-        };
-        let has_header = options.header.unwrap_or(named.is_some());
-        let standing: Vec<_> = columns
-            .iter()
-            .filter(|(_, is_needed)| *is_needed || row.names.len() >= columns.len())
-            .collect();
-        if has_header && !options.by_position {
-            check_positions(row, &standing.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
-        }
-        let places =
-            standing.iter().enumerate().filter(|(_, (_, needed))| *needed).map(|(place, _)| place);
-        let mut reading = self.reading(row, places.collect(), has_header);
-        // Where nothing vouches for the first row, it may be the odd one out.
-        if !has_header && !options.by_position || row.names.len() < standing.len() {
-            reading.parser.widths = standing.len()..=standing.len();
-        }
+        let places = columns.needed(&matching.places).map(|found| found.first().copied());
+        let mut reading = self.reading(row, Some(titles), places.collect());
+        reading.remarks.lacking = columns.lacking(&matching).into_iter().map(Into::into).collect();
+        reading.remarks.others = matching.others;
         Ok(reading)
     }
 
-    /// The names of the columns, for a source that declares none.
-    pub fn names(&self) -> Option<Vec<String>> {
-        // A title has only a first cell, and comes before rows that agree on having more.
-        let headers = self.readings.iter().filter_map(|rows| {
-            let (titles, table) = rows.split_at(rows.iter().take_while(|it| it.named == 1).count());
-            let header = table.first().filter(|header| {
-                let is_as_wide = |row: &Row| row.names.len() == header.names.len();
-                // A spreadsheet pads its titles to the width of the table.
-                let agree = table.iter().all(is_as_wide) || titles.iter().all(is_as_wide);
-                table.len() > 1 && header.filled == header.named && agree
-            });
-            header.or(rows.first())
-        });
-        let names = headers.rev().max_by_key(|row| row.names.len())?.names.clone();
-        let numbered = (0..names.len()).map(|place| format!("_c{place}"));
-        Some(if self.options.header == Some(false) { numbered.collect() } else { names })
+    /// For a file that has no row with all the names.
+    fn without_all_names(
+        &self,
+        readings: &[Vec<Row>],
+        columns: Declared,
+    ) -> Result<Reading, String> {
+        let Options { header, by_position, .. } = *self.options;
+        if header == Some(false) || header.is_none() && by_position {
+            return Ok(self.by_position(first_row(readings, columns)?, None, columns));
+        }
+        let table = self.table(readings)?;
+        let matching = Matching::new(table.header(), &columns.all());
+        // An older file may lack a column, but one with another name may be that column.
+        let is_older = matching.has_any() && matching.others.is_empty() && !by_position;
+        let (row, titles) = match table.is_plain {
+            true if is_older => return self.under(table.rows, table.header, columns),
+            false if is_older || columns.fit(table.header()) => return Err(may_be_title(&table)),
+            true if table.header > 0 => (table.header(), &table.rows[..table.header]),
+            _ => (first_row(readings, columns)?, &[][..]),
+        };
+        if !by_position {
+            check_positions(row, columns, header.is_some())?;
+        }
+        Ok(self.by_position(row, Some(titles), columns))
     }
 
-    fn reading(&self, row: &Row, places: Vec<usize>, is_header: bool) -> Reading {
+    /// `titles` is `None` if the row is a record.
+    fn by_position(&self, row: &Row, titles: Option<&[Row]>, columns: Declared) -> Reading {
+        let standing = columns.standing_in(row);
+        let places = Declared(&standing).needed(0..).map(Some);
+        let mut reading = self.reading(row, titles, places.collect());
+        let parser = &mut reading.parser;
+        // Where nothing vouches for the first row, it may be the odd one out.
+        if titles.is_none() && !self.options.by_position || row.cells.len() < standing.len() {
+            parser.set_widths(standing.len()..=standing.len());
+        }
+        parser.declared_width = Some(standing.len());
+        reading
+    }
+
+    fn reading(&self, row: &Row, titles: Option<&[Row]>, places: Vec<Option<usize>>) -> Reading {
+        let is_header = titles.is_some();
         let mut parser = Parser::new(self.options, row.dialect, places);
-        (parser.widths, parser.spaced) = (row.named..=row.names.len(), is_header && row.spaced);
+        parser.set_widths(row.width..=row.cells.len());
+        parser.spaced = is_header && row.spaced;
+        parser.header = (is_header && row.width > 1).then(|| self.bytes[row.place.clone()].into());
+        let cells = row.cells.iter().enumerate();
+        let names =
+            cells.map(|(at, cell)| if cell.is_empty() { unnamed(at) } else { cell.clone() });
+        let first_title = titles.and_then(<[Row]>::first);
         Reading {
-            parser,
             first_row: FirstRow {
                 separator: row.dialect.separator.into(),
-                header: is_header.then(|| row.names.clone()),
-                fields: row.names.len().try_into().ok().filter(|_| !is_header),
-                spaced: is_header && row.spaced,
+                header: is_header.then(|| names.collect()),
+                fields: row.cells.len().try_into().ok().filter(|_| !is_header),
+                spaced: parser.spaced,
             },
-            start: if is_header { row.end } else { 0 },
+            parser,
+            start: if is_header { row.place.end } else { self.start() },
+            remarks: Remarks {
+                title: first_title.map(|title| (title.shown(), row.lines_before)),
+                ..Remarks::default()
+            },
         }
     }
 }
 
-fn rows(bytes: &[u8], is_all: bool, dialect: Dialect) -> Vec<Row> {
-    let framing = Framing::Csv(dialect);
-    let whole = framing.records(bytes).take(MOST_TITLE_ROWS + 1).take_while(|record| {
-        record.end < bytes.len() || is_all && !framing.is_within_quotes(&bytes[record.clone()])
-    });
-    let mut fields = Record::new(dialect);
-    let rows = whole.map(|record| {
-        let mut cells = |spaced| -> Vec<String> {
-            let Split { bytes, bounds, .. } = fields.split(&bytes[record.clone()], spaced);
-            let cells = bounds.windows(2).map(|cell| &bytes[cell[0]..cell[1]]);
-            cells.map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
-        };
-        let loose = cells(false);
-        let spaced = loose.len() > 1 && loose[1..].iter().all(|cell| cell.starts_with(' '));
-        let cells = if spaced { cells(true) } else { loose };
-        let mut row =
-            Row { dialect, names: Vec::new(), filled: 0, named: 0, spaced, end: record.end };
-        for (place, cell) in cells.iter().enumerate() {
-            if cell.trim().is_empty() {
-                row.names.push(format!("_c{place}"));
-            } else {
-                row.names.push(cell.trim().into());
-                (row.filled, row.named) = (row.filled + 1, place + 1);
-            }
-        }
-        row
-    });
-    rows.collect()
+fn may_be_title(table: &Table) -> String {
+    let (first, header) = (&table.rows[0], table.header());
+    format!(
+        "it is not plain whether its table begins with {} or with {}; set {SKIP_ROWS} = {} for the \
+         first, or {SKIP_ROWS} = {} for the second",
+        first.shown(),
+        header.shown(),
+        first.lines_before,
+        header.lines_before
+    )
 }
 
-/// A header that names the columns will do, unless it does so twice or may itself be a record.
-fn check_names(
-    header: &Row,
-    titles: &[Row],
-    columns: &[&str],
-    options: &Options,
-) -> Result<(), String> {
-    let remedy = "set enforceSchema = true and header = true to take columns by position";
-    if let Some(name) = columns.iter().find(|name| header.places(name).count() > 1) {
-        return Err(format!("its header names `{name}` twice; {remedy}"));
+/// The first row, under the separator that gives it a field for each column.
+fn first_row<'a>(readings: &'a [Vec<Row>], columns: Declared) -> Result<&'a Row, String> {
+    let firsts = readings.iter().map(|rows| &rows[0]);
+    let widest = firsts.clone().rev().max_by_key(|row| row.cells.len()).unwrap_or(&readings[0][0]);
+    let row = firsts.clone().find(|row| columns.fit(row)).unwrap_or(widest);
+    let is_steady = |rows: &&Vec<Row>| {
+        rows[0].cells.len() > 1 && rows.iter().take(30).all(|row| columns.fit(row))
+    };
+    let mut steady = readings.iter().filter(is_steady);
+    match (steady.next(), steady.next()) {
+        (Some(_), Some(_)) => Err("more than one separator would fit its rows; set `sep`".into()),
+        (Some(rows), None) if row.cells.len() > 1 => Ok(&rows[0]),
+        _ => Ok(row),
     }
-    // In a file of one column every title is as wide as a record.
-    let may_be_records = header.named > 1 || options.header == Some(true);
-    if may_be_records && titles.iter().filter(|title| title.filled == header.named).count() > 1 {
-        return Err(format!(
-            "the rows above the one that names the columns look like records; \
-             remove them, or {remedy}"
-        ));
-    }
-    Ok(())
 }
 
-/// A header with other names will do, if nothing in it speaks against the declared order.
-fn check_positions(header: &Row, columns: &[&str]) -> Result<(), String> {
-    let remedy =
-        "declare the names that it has, or set enforceSchema = true to take columns by position";
-    if header.names.len() != columns.len() {
-        let (found, declared) = (header.names.len(), columns.len());
-        let missing = header.lacks(columns).join("`, `");
-        return Err(format!(
-            "its header lacks `{missing}`, and has {found} columns where {declared} \
-             are declared; {remedy}"
-        ));
-    }
-    match columns
-        .iter()
-        .enumerate()
-        .find(|(place, name)| header.places(name).any(|found| found != *place))
-    {
-        Some((_, name)) => Err(format!(
-            "its header lacks some declared names, and has `{name}` in another place; {remedy}"
-        )),
-        None => Ok(()),
-    }
+/// A header with other names will do, if the options allow it and nothing in it speaks against the
+/// declared order. Where something does, taking columns by position is never advised.
+fn check_positions(header: &Row, columns: Declared, is_allowed: bool) -> Result<(), String> {
+    let standing = columns.standing_in(header);
+    let standing = Declared(&standing);
+    let matching = Matching::new(header, &standing.all());
+    let (row, lacking) = (header.shown(), listed(standing.lacking(&matching)));
+    let mut places = standing.0.iter().zip(&matching.places).enumerate();
+    let moved = places.find(|(place, (_, found))| found.iter().any(|at| at != place));
+    let (found, declared) = (header.cells.len(), standing.0.len());
+    Err(match moved {
+        _ if found != declared => format!(
+            "its header {row} lacks {lacking}, and has {found} columns where {declared} are \
+             declared; declare the names that it has"
+        ),
+        Some((_, ((name, _), _))) => format!(
+            "its header {row} lacks {lacking}, and has `{name}` in another place; declare the names \
+             that it has"
+        ),
+        None if is_allowed => return Ok(()),
+        None if matching.has_any() => format!(
+            "its header {row} lacks {lacking}; if it has just that under the name {}, set \
+             header = true",
+            listed(&matching.others)
+        ),
+        None => format!(
+            "its first row {row} is no header that names {lacking}; if it has those columns in that \
+             order, set header = true if it is a header, or header = false if it is a record"
+        ),
+    })
 }

@@ -1,21 +1,28 @@
 //! CSV, and its kin with other separators.
+//!
+//! The `header` of a file is sought among its first `rows`: by the names of the `columns`, or else
+//! as the row below any `title`. It gives a parser, which `read`s each record in its `dialect`.
 
+mod columns;
 mod dialect;
 mod header;
 mod numbers;
 mod read;
+mod rows;
+mod stray;
+mod title;
 mod write;
 
 use arrow::datatypes::Schema;
 pub use dialect::{Dialect, Unended};
-pub use header::{FirstRow, Head};
+pub use header::{Declared, FirstRow, Head};
 use num_format::Locale;
 pub use read::{Arrangement, Parser};
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::{OptionReader, flag};
 pub use write::Writer;
 
-use super::typed::Patterns;
+use super::times::Times;
 
 /// The separators that a file is tried with, unless it is given one.
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -26,11 +33,14 @@ pub struct Options {
     /// `None` demands a header that names the columns.
     header: Option<bool>,
     by_position: bool,
+    /// How many lines come before the table. `None` leaves it to them to show that.
+    skip_rows: Option<usize>,
     /// Those that a file might have. It is left to the header to show which.
     dialects: Vec<Dialect>,
     locale: Option<Locale>,
     null: Option<String>,
-    patterns: Patterns,
+    pads_with_null: bool,
+    times: Times,
 }
 
 impl Options {
@@ -38,8 +48,15 @@ impl Options {
         let mut read = Self::headless(options);
         read.header = options.get("header", flag);
         read.by_position = options.get("enforceSchema", flag).unwrap_or(false);
-        let is_multi_line = options.get("multiLine", flag).unwrap_or(true);
-        read.dialects.iter_mut().for_each(|dialect| dialect.is_multi_line = is_multi_line);
+        read.skip_rows =
+            options.get("skipRows", |it| it.parse().or(Err("expected a number of lines".into())));
+        let is_multi_line = options.get("multiLine", flag);
+        let comment = options.get("comment", optional_character).flatten();
+        for dialect in &mut read.dialects {
+            dialect.is_multi_line = is_multi_line.unwrap_or(true);
+            dialect.doubts_quotes = is_multi_line.is_none();
+            dialect.comment = comment;
+        }
         read
     }
 
@@ -48,10 +65,12 @@ impl Options {
         Self {
             header: Some(false),
             by_position: false,
+            skip_rows: None,
             dialects: dialects(options),
             locale: locale(options),
             null: null(options),
-            patterns: Patterns::new(options),
+            pads_with_null: options.get("nullPadding", flag).unwrap_or(false),
+            times: Times::new(options),
         }
     }
 }
@@ -70,20 +89,27 @@ fn null(options: &mut OptionReader) -> Option<String> {
     options.get("nullValue", |text| Ok(text.into()))
 }
 
-/// The dialects that the options leave open, the most usual first. There is at least one.
-fn dialects(options: &mut OptionReader) -> Vec<Dialect> {
-    let character = |text: &str, taken: &[Option<u8>]| match text.replace(r"\t", "\t").as_bytes() {
+fn character(text: &str, taken: &[Option<u8>]) -> Result<u8, String> {
+    match text.replace(r"\t", "\t").as_bytes() {
         [byte] if taken.contains(&Some(*byte)) => Err("it is the quote or the escape too".into()),
         [byte] if !b"\r\n".contains(byte) => Ok(*byte),
         _ => Err("expected one ASCII character, other than a line break".to_owned()),
-    };
-    // As in Spark, both the empty string and NUL stand for no character.
-    let optional = |text: &str| match text {
+    }
+}
+
+/// As in Spark, both the empty string and NUL stand for no character.
+fn optional_character(text: &str) -> Result<Option<u8>, String> {
+    match text {
         "" | "\0" => Ok(None),
         _ => character(text, &[]).map(Some),
-    };
-    let quote = options.get("quote", optional).unwrap_or(Some(b'"'));
-    let escape = options.get("escape", optional).flatten().filter(|escape| Some(*escape) != quote);
+    }
+}
+
+/// The dialects that the options leave open, the most usual first. There is at least one.
+fn dialects(options: &mut OptionReader) -> Vec<Dialect> {
+    let quote = options.get("quote", optional_character).unwrap_or(Some(b'"'));
+    let escape = options.get("escape", optional_character).flatten();
+    let escape = escape.filter(|escape| Some(*escape) != quote);
     let given = ["sep", "delimiter"]
         .map(|name| options.get(name, |text| character(text, &[quote, escape])))
         .into_iter()

@@ -1,8 +1,9 @@
-//! Numbers with a decimal comma, or with their thousands set off.
-
-use std::borrow::Cow;
+//! Numbers as people write them: with a decimal comma, their thousands set off, a currency, or an
+//! accountant's sign.
 
 use num_format::Locale;
+
+const CURRENCIES: &str = "$¢£¥฿₡₦₩₪₫€₱₴₸₹₺₽";
 
 /// How the numbers of a file are written.
 #[derive(Debug, Clone, Copy)]
@@ -24,41 +25,64 @@ impl Notation {
         }
     }
 
-    /// Whether numbers made of these bytes can be cast as they are.
-    pub fn leaves_alone(self, bytes: &[u8]) -> bool {
-        matches!(self, Self::Plain) && memchr::memchr(b',', bytes).is_none()
+    /// Whether a number that SQL can read means here what it does there.
+    pub fn agrees_with_sql(self) -> bool {
+        matches!(self, Self::Plain)
     }
 
     /// `number` as SQL would write it.
-    pub fn plain(self, number: &str) -> Result<Cow<'_, str>, String> {
+    pub fn plain(self, number: &str) -> Result<String, String> {
         let number = number.trim();
-        let unsure = || {
-            format!(
-                "'{number}' depends on where it was written; set the option `locale`, \
-                 such as to 'en-US' or 'de-DE'"
-            )
+        let (is_negative, digits) = unsigned(number);
+        let plain = match self {
+            Self::Local(locale) => rewrite(digits, locale)
+                .ok_or_else(|| format!("'{number}' is not a number in locale {}", locale.name()))?,
+            _ if !number.contains(|c: char| c.is_ascii_digit()) => return Ok(number.into()),
+            _ => self.anywhere(digits).filter(|_| !number.contains(is_currency)).ok_or_else(|| {
+                format!(
+                    "'{number}' depends on where it was written; set the option `locale` to that \
+                     place, such as 'en-US' for 1,500.25 or 'de-DE' for 1.500,25"
+                )
+            })?,
         };
+        Ok(if is_negative { format!("-{plain}") } else { plain })
+    }
+
+    /// What `digits` mean, if that is the same wherever such a file is written.
+    fn anywhere(self, digits: &str) -> Option<String> {
+        let german = || rewrite(digits, Locale::de);
+        let marks = digits.matches([',', '.']).count();
         match self {
-            Self::Local(locale) => rewrite(number, locale)
-                .ok_or_else(|| format!("'{number}' is not a number in locale {}", locale.name())),
-            Self::Plain if number.contains(',') => Err(unsure()),
-            Self::Plain => Ok(number.into()),
-            Self::Either if number.contains(char::is_whitespace) => {
-                rewrite(number, Locale::fr).ok_or_else(unsure)
-            }
-            Self::Either => match rewrite(number, Locale::de) {
-                Some(german) if number.contains(',') || german == number => Ok(german),
-                Some(_) if number.matches('.').count() == 1 => Err(unsure()),
-                Some(german) => Ok(german),
-                None if number.contains(',') => Err(unsure()),
-                None => Ok(number.into()),
-            },
+            Self::Either if digits.contains(char::is_whitespace) => rewrite(digits, Locale::fr),
+            // Only one of them can set off thousands.
+            _ if marks > 1 => rewrite(digits, Locale::en)
+                .or_else(german)
+                .or((!digits.contains(',')).then(|| digits.into())),
+            Self::Either if digits.contains(',') => german(),
+            Self::Either if marks == 1 && german().is_some() => None,
+            _ if digits.contains(',') => None,
+            _ => Some(digits.into()),
         }
     }
 }
 
-/// `None` if the locale's mark for thousands stands where it cannot.
-fn rewrite(number: &str, locale: Locale) -> Option<Cow<'_, str>> {
+fn is_currency(c: char) -> bool {
+    !c.is_ascii_digit() && CURRENCIES.contains(c)
+}
+
+/// Whether a number is negative, and what is left without its sign and its currency.
+fn unsigned(number: &str) -> (bool, &str) {
+    fn bare(text: &str) -> &str {
+        text.trim_matches(|c: char| is_currency(c) || c.is_whitespace())
+    }
+    let (number, minus) = (bare(number), ['-', '\u{2212}']);
+    let bracketed = number.strip_prefix('(').and_then(|it| it.strip_suffix(')'));
+    let negative = bracketed.or(number.strip_prefix(minus)).or(number.strip_suffix(minus));
+    negative.map_or((false, number), |digits| (true, bare(digits)))
+}
+
+/// `None` if one of the locale's marks stands where it cannot.
+fn rewrite(number: &str, locale: Locale) -> Option<String> {
     let (whole, fraction) =
         number.split_once(locale.decimal()).map_or((number, None), |(a, b)| (a, Some(b)));
     let is_mark = |c: char| {
@@ -79,9 +103,9 @@ fn rewrite(number: &str, locale: Locale) -> Option<Cow<'_, str>> {
             return None;
         }
     }
-    Some(match fraction {
-        Some(fraction) if fraction.contains(is_mark) => return None,
-        Some(fraction) => format!("{}.{fraction}", groups.concat()).into(),
-        None => groups.concat().into(),
-    })
+    match fraction {
+        Some(fraction) if fraction.contains(|c| is_mark(c) || ",.".contains(c)) => None,
+        Some(fraction) => Some(format!("{}.{fraction}", groups.concat())),
+        None => Some(groups.concat()),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use arrow::array::{ArrayRef, StringArray, new_null_array};
+use arrow::array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Fields};
 use serde::Serialize;
 use serde_json::Value;
@@ -14,20 +14,30 @@ use super::dialect::{Record, Split};
 use super::numbers::Notation;
 use super::{Dialect, Options};
 use crate::format::Origin;
-use crate::format::typed::{Patterns, trim};
+use crate::format::times::Times;
+use crate::format::typed::{trim, typed};
+
+/// What people and programs write where there is no value, in lower case.
+const PLACEHOLDERS: [&str; 12] =
+    ["-", "--", ".", "?", "\\n", "#n/a", "n.a.", "n/a", "na", "nan", "none", "null"];
 
 /// How the records of one file are read.
 pub struct Parser {
     pub dialect: Dialect,
     /// How many fields a record has. Those after the fewest have no name in the header.
-    pub(super) widths: RangeInclusive<usize>,
-    /// For each column that is read, the field that holds it.
-    places: Vec<usize>,
+    widths: RangeInclusive<usize>,
+    /// A record may have this many as well, if its columns are taken by position.
+    pub(super) declared_width: Option<usize>,
+    /// For each column that is read, the field that holds it, unless the file lacks it.
+    places: Vec<Option<usize>>,
+    /// The header as it is written, which files that were put end to end repeat.
+    pub(super) header: Option<Vec<u8>>,
     /// The header has a space after every separator, so the records are taken to have one too.
     pub(super) spaced: bool,
     notation: Notation,
     null: Option<String>,
-    patterns: Patterns,
+    pads_with_null: bool,
+    times: Times,
 }
 
 /// Where a file has which column, for a reader other than ours.
@@ -51,16 +61,31 @@ struct Wanted {
 }
 
 impl Parser {
-    pub(super) fn new(options: &Options, dialect: Dialect, places: Vec<usize>) -> Self {
+    pub(super) fn new(options: &Options, dialect: Dialect, places: Vec<Option<usize>>) -> Self {
         Self {
             dialect,
             widths: places.len()..=places.len(),
+            declared_width: None,
             places,
+            header: None,
             spaced: false,
             notation: Notation::new(options.locale, dialect.separator),
             null: options.null.clone(),
-            patterns: options.patterns.clone(),
+            pads_with_null: options.pads_with_null,
+            times: options.times.clone(),
         }
+    }
+
+    pub(super) fn set_widths(&mut self, widths: RangeInclusive<usize>) {
+        self.dialect.width = u32::try_from(*widths.end()).unwrap_or(0);
+        self.widths = widths;
+    }
+
+    /// Whether a row is the header again.
+    #[inline]
+    pub fn repeats_header(&self, row: &[u8]) -> bool {
+        let row = row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row);
+        self.header.as_ref().is_some_and(|header| header.first() == row.first() && header == row)
     }
 
     pub fn arrangement(&self, origin: &Origin) -> Arrangement {
@@ -70,14 +95,16 @@ impl Parser {
             spaced: self.spaced,
             header: origin.context.get("header").cloned(),
             width: *self.widths.end(),
-            places: names.into_iter().zip(self.places.clone()).collect(),
+            places: (names.into_iter().zip(&self.places))
+                .filter_map(|(name, at)| Some((name, (*at)?)))
+                .collect(),
         }
     }
 
     /// For records that have no header: `width` fields, by position.
     pub fn headless(options: &mut OptionReader, width: usize) -> Self {
         let options = Options::headless(options);
-        Self::new(&options, options.dialects[0], (0..width).collect())
+        Self::new(&options, options.dialects[0], (0..width).map(Some).collect())
     }
 
     /// Any text is a STRING, so such a column is left NULL unless it `is_used`.
@@ -93,9 +120,9 @@ impl Parser {
         let mut wanted = Vec::new();
         for (column, (field, place)) in columns.iter().zip(&self.places).enumerate() {
             let is_text = *field.data_type() == DataType::Utf8;
-            if !is_text || is_used.get(column) != Some(&false) {
+            if let Some(place) = place.filter(|_| !is_text || is_used.get(column) != Some(&false)) {
                 let texts = Texts::with_capacity(records.len(), bytes);
-                wanted.push(Wanted { column, place: *place, is_text, texts });
+                wanted.push(Wanted { column, place, is_text, texts });
             }
         }
         let (mut parser, mut fields) = (None, Vec::new());
@@ -111,11 +138,16 @@ impl Parser {
                 texts.push(field.filter(|it| !it.is_empty() && Some(*it) != self.null.as_deref()));
             }
         }
-        let mut typed = vec![new_null_array(&DataType::Utf8, records.len()); columns.len()];
-        for Wanted { column, texts, .. } in wanted {
-            typed[column] = self.convert(texts.finish()?, &columns[column], failures)?;
-        }
-        Ok(typed)
+        let no_texts = new_null_array(&DataType::Utf8, records.len());
+        let mut wanted = wanted.into_iter().peekable();
+        let typed = columns.iter().enumerate().map(|(column, field)| {
+            match (wanted.next_if(|it| it.column == column), field.data_type()) {
+                (Some(Wanted { texts, .. }), _) => self.convert(texts.finish()?, field, failures),
+                (None, DataType::Utf8) => Ok(no_texts.clone()),
+                (None, of) => Ok(new_null_array(of, records.len())),
+            }
+        });
+        typed.collect()
     }
 
     /// Some text, and in `fields` where those of `record` lie in it. Empty ones after the last are
@@ -138,27 +170,51 @@ impl Parser {
             text = str::from_utf8(bytes).map_err(|cause| cause.to_string())?;
         }
         let (found, (fewest, most)) = (fields.len(), self.widths.clone().into_inner());
-        if found < fewest || fields.iter().skip(most).any(|field| !field.is_empty()) {
+        if found < fewest && !self.pads_with_null && Some(found) != self.declared_width {
+            // With most of its fields missing it is hardly a record, and padding would make it one.
+            let advice = "; if it is the last ones that are left out, set nullPadding = true";
+            let advice = if 2 * found >= fewest { advice } else { "" };
+            return Err(format!("expected {fewest} fields, found {found}{advice}"));
+        }
+        if fields.iter().skip(most).any(|field| !field.is_empty()) {
             return Err(match most {
                 1 => format!("expected 1 field, found {found}; if it is one, set the option `sep`"),
-                _ => format!("expected {fewest} fields, found {found}"),
+                _ => format!("expected {most} fields, found {found}"),
             });
         }
         Ok(text)
     }
 
-    fn convert(
-        &self,
-        mut texts: StringArray,
-        column: &Field,
-        failures: &mut Failures,
-    ) -> Result<ArrayRef> {
-        let mut own = Failures::default();
-        if column.data_type().is_numeric() && !self.notation.leaves_alone(texts.value_data()) {
-            texts = own.map(&texts, |number| self.notation.plain(number));
+    fn convert(&self, texts: StringArray, column: &Field, all: &mut Failures) -> Result<ArrayRef> {
+        let (to, mut failures) = (column.data_type(), Failures::default());
+        let values = match to.is_numeric() {
+            true => self.numbers(&texts, to, &mut failures)?,
+            false => typed(texts.clone(), to, &self.times, &mut failures)?,
+        };
+        for (row, reason) in failures.into_sorted() {
+            let (name, text) = (column.name(), texts.value(row));
+            let advice = match PLACEHOLDERS.iter().any(|it| it.eq_ignore_ascii_case(text)) {
+                true => {
+                    format!("; if it stands for NULL, set nullValue = '{}'", text.escape_default())
+                }
+                false => String::new(),
+            };
+            all.push(row, format!("column `{name}`: {reason}{advice}"));
         }
-        let values = self.patterns.typed(texts, column.data_type(), &mut own)?;
-        failures.absorb(own.within(&format!("column `{}`", column.name())), |row| row);
         Ok(values)
+    }
+
+    fn numbers(&self, texts: &StringArray, to: &DataType, all: &mut Failures) -> Result<ArrayRef> {
+        if self.notation.agrees_with_sql() {
+            let mut failures = Failures::default();
+            let values = typed(texts.clone(), to, &self.times, &mut failures)?;
+            let mut failed = texts.iter().enumerate().filter(|(row, _)| values.is_null(*row));
+            let is_other = |text| self.notation.plain(text).as_deref() != Ok(text);
+            if failures.is_empty() || !failed.any(|(_, text)| text.is_some_and(is_other)) {
+                all.absorb(failures, |row| row);
+                return Ok(values);
+            }
+        }
+        typed(all.map(texts, |number| self.notation.plain(number)), to, &self.times, all)
     }
 }

@@ -10,9 +10,9 @@ use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::json::Notation;
 use wasmhost_engine::{Error, Mistake, Result};
 
-use super::Dialect;
+use super::{Dialect, SEPARATORS};
 use crate::format::Framing;
-use crate::format::typed::time_notation;
+use crate::format::times::time_notation;
 
 pub struct Writer {
     header: bool,
@@ -102,9 +102,14 @@ impl Writer {
         };
         // Without quotes a reader would pass over such a row.
         let is_blank = |row: &usize| table.columns().iter().all(|it| self.is_blank(it, *row));
-        // A header of one name shows no separator, so a reader would split at commas.
-        let is_misleading = table.num_columns() == 1 && self.dialect.separator != b',';
-        let needs_quotes = |row: &usize| is_misleading || is_blank(row);
+        // A header of one name shows no separator, so a reader would try any.
+        let only = table.columns().first().filter(|_| table.num_columns() == 1);
+        let texts = only.and_then(|column| column.as_string_opt::<i32>());
+        let is_misleading = |row: usize| match texts {
+            Some(texts) => texts.value(row).bytes().any(|byte| SEPARATORS.contains(&byte)),
+            None => only.is_some() && self.dialect.separator != b',',
+        };
+        let needs_quotes = |row: &usize| is_misleading(*row) || is_blank(row);
         let rows = Vec::from_iter(0..table.num_rows());
         for run in rows.chunk_by(|a, b| needs_quotes(a) == needs_quotes(b)) {
             let style =

@@ -1,14 +1,15 @@
 //! Takes one JSON object apart into the text of its values.
 
-use std::collections::HashMap;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 
 use arrow::datatypes::Fields;
+use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::format::same_name;
+use crate::format::places_by;
 
 const EXPECTED: &str = "a JSON object";
 
@@ -34,7 +35,7 @@ impl<'de> Visitor<'de> for Entries<'de> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
-        let mut places = HashMap::new();
+        let mut places = HashMap::default();
         while let Some((key, value)) = object.next_entry::<String, &RawValue>()? {
             let place = *places.entry(key.clone()).or_insert(self.0.len());
             match self.0.get_mut(place) {
@@ -48,20 +49,24 @@ impl<'de> Visitor<'de> for Entries<'de> {
 
 /// Notes the text of each wanted field of one object.
 pub struct Object<'a, 'de> {
-    pub fields: &'a Fields,
+    pub keys: &'a Keys<'a>,
     pub texts: &'a mut [Vec<Option<&'de str>>],
     pub row: usize,
 }
 
+/// Gives whether it has keys, and none of them is wanted.
 impl<'de> Visitor<'de> for Object<'_, 'de> {
-    type Value = ();
+    type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(EXPECTED)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some(key) = object.next_key_seed(Key(self.fields))? {
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<bool, A::Error> {
+        let (mut has_wanted, mut has_other) = (false, false);
+        self.keys.expected.set(0);
+        while let Some(key) = object.next_key_seed(self.keys)? {
+            (has_wanted, has_other) = (has_wanted || key.is_some(), has_other || key.is_none());
             match key {
                 // A key in other letters does not displace a value that the field has.
                 Some((field, exact)) if exact || self.texts[field][self.row].is_none() => {
@@ -70,31 +75,65 @@ impl<'de> Visitor<'de> for Object<'_, 'de> {
                 _ => _ = object.next_value::<IgnoredAny>()?,
             }
         }
-        Ok(())
+        Ok(has_other && !has_wanted)
     }
 }
 
 /// Finds the field that a key names, and says whether in the same letter case.
-struct Key<'a>(&'a Fields);
+pub struct Keys<'a> {
+    fields: &'a Fields,
+    /// The field after the last one that was found, since keys mostly come in the declared order.
+    expected: Cell<usize>,
+    /// What was found for each key that has been met.
+    known: RefCell<HashMap<String, Found>>,
+    /// The fields by their names in lower case.
+    places: OnceCell<HashMap<String, Vec<usize>>>,
+}
 
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = Option<(usize, bool)>;
+type Found = Option<(usize, bool)>;
 
-    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<Self::Value, D::Error> {
+impl<'a> Keys<'a> {
+    pub fn new(fields: &'a Fields) -> Self {
+        Self { fields, expected: Cell::new(0), known: RefCell::default(), places: OnceCell::new() }
+    }
+
+    fn find(&self, key: &str) -> Found {
+        if let Some(found) = self.known.borrow().get(key) {
+            return *found;
+        }
+        let places = self
+            .places
+            .get_or_init(|| places_by(self.fields.iter().map(|field| field.name().to_lowercase())));
+        let found = places.get(&key.to_lowercase()).map(|alike| {
+            let exact = alike.iter().find(|place| self.fields[**place].name() == key);
+            (*exact.unwrap_or(&alike[0]), exact.is_some())
+        });
+        self.known.borrow_mut().insert(key.into(), found);
+        found
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &Keys<'_> {
+    type Value = Found;
+
+    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<Found, D::Error> {
         key.deserialize_str(self)
     }
 }
 
-impl Visitor<'_> for Key<'_> {
-    type Value = Option<(usize, bool)>;
+impl Visitor<'_> for &Keys<'_> {
+    type Value = Found;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a key")
     }
 
-    fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        let exact = self.0.iter().position(|field| field.name() == key);
-        let any_case = || self.0.iter().position(|field| same_name(field.name(), key));
-        Ok(exact.or_else(any_case).map(|field| (field, exact.is_some())))
+    #[inline]
+    fn visit_str<E>(self, key: &str) -> Result<Found, E> {
+        let expected = self.expected.get();
+        let is_expected = self.fields.get(expected).is_some_and(|field| field.name() == key);
+        let found = if is_expected { Some((expected, true)) } else { self.find(key) };
+        self.expected.set(found.map_or(expected, |(field, _)| field + 1));
+        Ok(found)
     }
 }

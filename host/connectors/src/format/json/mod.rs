@@ -1,7 +1,10 @@
 //! JSON: an object for each row.
 
+pub mod brackets;
 mod members;
 mod read;
+mod scalars;
+pub mod size;
 mod write;
 
 pub use members::Entries;

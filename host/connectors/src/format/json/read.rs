@@ -6,10 +6,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray, StructArray};
+use arrow::array::{ArrayRef, BooleanArray, StringArray, StructArray, TimestampMicrosecondArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use wasmhost_engine::job::{OptionReader, flag};
@@ -18,20 +19,21 @@ use wasmhost_engine::spark::lists::{Lists, entries, owner_of};
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Failures, Mistake, Result};
 
-use super::members::{Entries, Object, unless_null};
-use crate::format::framing::{end_of_string, nests_deeper};
-use crate::format::typed::Patterns;
-use crate::format::{Framing, USUAL_DEPTH, describe, most_depth};
-
-/// So many seconds after 1970 is the year 5138. A larger number counts some smaller unit.
-const MOST_SECONDS: u64 = 100_000_000_000;
+use super::brackets::{first_value, nests_deeper, start_of_value};
+use super::members::{Entries, Keys, Object, unless_null};
+use super::scalars::{quote_non_numbers, text};
+use super::size::{MAX_VALUES, is_too_large, item_width};
+use crate::format::framing::count_lines;
+use crate::format::times::Times;
+use crate::format::typed::typed;
+use crate::format::{Epoch, Framing, USUAL_DEPTH, describe, listed, most_depth};
 
 /// For each row, the JSON of a value unless it is null.
 type Texts<'a> = [Option<&'a str>];
 
 #[derive(Debug, Clone)]
 pub struct Parser {
-    patterns: Patterns,
+    times: Times,
     most_depth: usize,
     /// Whether an object may span lines. `None` leaves it to the first one to show.
     is_multi_line: Option<bool>,
@@ -39,7 +41,7 @@ pub struct Parser {
 
 impl Default for Parser {
     fn default() -> Self {
-        Self { patterns: Patterns::default(), most_depth: USUAL_DEPTH, is_multi_line: None }
+        Self { times: Times::default(), most_depth: USUAL_DEPTH, is_multi_line: None }
     }
 }
 
@@ -51,28 +53,36 @@ impl Parser {
     /// For records that come one by one.
     pub fn for_values(options: &mut OptionReader) -> Self {
         let most_depth = most_depth(options);
-        Self { patterns: Patterns::new(options), most_depth, is_multi_line: None }
+        Self { times: Times::new(options), most_depth, is_multi_line: None }
     }
 
-    /// How a file that begins with `head` is framed, and where its records begin. `None` if it is
-    /// too early to tell.
-    pub fn framing(&self, head: &[u8], is_all: bool) -> Option<(Framing, usize)> {
+    /// How a file that begins with `head` is framed. `None` if it is too early to tell.
+    pub fn framing(&self, head: &[u8], is_enough: bool) -> Option<Framing> {
         let text = head.trim_ascii_start();
         let after_first = text.get(1..).unwrap_or_default();
         let second = after_first.trim_ascii_start();
-        let gap = &after_first[..after_first.len() - second.len()];
         let is_indented = text.starts_with(b"{")
             && second.starts_with(b"\"")
-            && gap.iter().any(|byte| b"\r\n".contains(byte));
+            && count_lines(&after_first[..after_first.len() - second.len()]) > 0;
+        // Its first object spans lines, or another follows on the same one.
+        let is_not_a_line = || {
+            let first = first_value(text)?;
+            serde_json::from_slice::<IgnoredAny>(&text[first.clone()]).ok()?;
+            let next = start_of_value(&text[first.end..]).map(|start| first.end + start);
+            let shares_line =
+                next.is_some_and(|at| text[at] == b'{' && count_lines(&text[..at]) == 0);
+            Some(text.starts_with(b"{") && (shares_line || count_lines(&text[first]) > 0))
+        };
         Some(match (text.first(), second.first()) {
-            (_, None) if !is_all => return None,
-            (Some(b'['), None | Some(b'{' | b']')) => {
-                (Framing::JsonValues { in_array: true }, head.len() - after_first.len())
+            (_, None) if !is_enough => return None,
+            (Some(b'['), None | Some(b'{' | b']')) => Framing::JsonValues { in_array: true },
+            _ if self
+                .is_multi_line
+                .unwrap_or_else(|| is_indented || is_not_a_line() == Some(true)) =>
+            {
+                Framing::JsonValues { in_array: false }
             }
-            _ if self.is_multi_line.unwrap_or(is_indented) => {
-                (Framing::JsonValues { in_array: false }, 0)
-            }
-            _ => (Framing::JsonLines, 0),
+            _ => Framing::JsonLines,
         })
     }
 
@@ -83,14 +93,8 @@ impl Parser {
         fields: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
-        let most = self.most_depth;
-        let objects: Vec<_> =
-            failures.map(objects.iter().copied(), |it| match nests_deeper(it.as_bytes(), most) {
-                true => Err(format!("it is nested deeper than maxNestingDepth, which is {most}")),
-                false => Ok(it),
-            });
         let mut first = Failures::default();
-        let columns = self.columns(&objects, fields, &mut first)?;
+        let columns = self.records(objects, fields, &mut first)?;
         let mut failed =
             first.clone().into_sorted().into_iter().filter_map(|(row, _)| objects[row]);
         if !failed.any(|object| matches!(quote_non_numbers(object), Cow::Owned(_))) {
@@ -98,22 +102,52 @@ impl Parser {
             return Ok(columns);
         }
         let mended: Vec<_> = objects.iter().map(|object| object.map(quote_non_numbers)).collect();
-        self.columns(&mended.iter().map(Option::as_deref).collect::<Vec<_>>(), fields, failures)
+        self.records(&mended.iter().map(Option::as_deref).collect::<Vec<_>>(), fields, failures)
     }
 
-    fn columns(
+    fn records(
         &self,
         objects: &Texts,
         fields: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
-        let mut texts = vec![vec![None; objects.len()]; fields.len()];
+        let (most, item_width) = (self.most_depth, item_width(fields));
+        let objects: Vec<_> = failures.map(objects.iter().copied(), |object| {
+            if nests_deeper(object.as_bytes(), most) {
+                return Err(format!("it is nested deeper than maxNestingDepth, which is {most}"));
+            }
+            if is_too_large(object, fields, item_width) {
+                return Err(format!(
+                    "it makes over {} million values, counting each declared field of each item",
+                    MAX_VALUES / 1_000_000
+                ));
+            }
+            Ok(object)
+        });
+        self.columns(&objects, fields, !fields.is_empty(), failures)
+    }
+
+    /// If an object `must_match`, it fails unless it is empty or has one of the fields.
+    fn columns(
+        &self,
+        objects: &Texts,
+        fields: &Fields,
+        must_match: bool,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
+        let (mut texts, keys) = (vec![vec![None; objects.len()]; fields.len()], &Keys::new(fields));
         for (row, object) in objects.iter().enumerate() {
             let Some(object) = object else { continue };
             let mut parser = serde_json::Deserializer::from_str(object);
-            let parsed = parser.deserialize_map(Object { fields, texts: &mut texts, row });
-            if let Err(cause) = parsed.and_then(|()| parser.end()) {
-                failures.push(row, explain(&cause));
+            let parsed = parser.deserialize_map(Object { keys, texts: &mut texts, row });
+            match parsed.and_then(|is_foreign| parser.end().map(|()| is_foreign)) {
+                Ok(true) if must_match => {
+                    let Entries(members) = serde_json::from_str(object).unwrap_or_default();
+                    let keys = listed(members.iter().map(|(key, _)| key));
+                    failures.push(row, format!("it has none of the declared columns, only {keys}"));
+                }
+                Ok(_) => {}
+                Err(cause) => failures.push(row, explain(&cause)),
             }
         }
         self.convert_each(&texts, fields, failures)
@@ -138,7 +172,7 @@ impl Parser {
     fn convert(&self, values: &Texts, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
         match to {
             DataType::Struct(fields) => {
-                let columns = self.columns(values, fields, failures)?;
+                let columns = self.columns(values, fields, false, failures)?;
                 Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls(values))?))
             }
             DataType::List(item) => {
@@ -156,7 +190,9 @@ impl Parser {
                 };
                 lists(values, failures, |Entries(members)| members, items)?.into_maps(failures)
             }
-            DataType::Timestamp(..) => self.timestamps(values, to, failures),
+            DataType::Timestamp(..) if !self.times.has_timestamp_format() => {
+                self.timestamps(values, to, failures)
+            }
             _ => self.plain(values.iter().copied(), to, failures),
         }
     }
@@ -170,7 +206,7 @@ impl Parser {
         let can_be_empty = matches!(to, DataType::Utf8 | DataType::Binary);
         let present = values.map(|value| value.filter(|value| can_be_empty || *value != r#""""#));
         let texts: StringArray = failures.map(present, |value| text(value, to));
-        self.patterns.typed(texts, to, failures)
+        typed(texts, to, &self.times, failures)
     }
 
     /// As in Spark, a whole number counts seconds since 1970.
@@ -180,16 +216,13 @@ impl Parser {
         to: &DataType,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
-        let numbers = values.iter().map(|value| value.and_then(|value| value.parse::<i64>().ok()));
+        let numbers = values.iter().map(|value| value.filter(|it| it.parse::<i64>().is_ok()));
         let is_number: BooleanArray = numbers.clone().map(|it| Some(it.is_some())).collect();
-        let seconds: Int64Array = failures.map(numbers, |number| {
-            (number.unsigned_abs() < MOST_SECONDS).then_some(number).ok_or_else(|| {
-                format!("{number} is too large to count seconds since 1970; declare it as BIGINT")
-            })
-        });
+        let counted: TimestampMicrosecondArray =
+            failures.map(numbers, |it| Epoch::SECONDS.read(it));
         let others = values.iter().zip(is_number.values()).map(|(it, is)| it.filter(|_| !is));
         let written = self.plain(others, to, failures)?;
-        Ok(zip(&is_number, &cast(&(Arc::new(seconds) as _), to, failures)?, &written)?)
+        Ok(zip(&is_number, &counted.with_data_type(to.clone()), &written)?)
     }
 }
 
@@ -227,36 +260,8 @@ fn lists<'a, Whole: Deserialize<'a>, Part>(
     Ok(Lists { offsets, items, nulls: nulls(values) })
 }
 
-/// Python writes a bare `NaN` or `Infinity`, and Spark reads it, though JSON has no such number.
-fn quote_non_numbers(json: &str) -> Cow<'_, str> {
-    let (mut quoted, mut copied, mut at) = (String::new(), 0, 0);
-    while let Some(rest @ [first, ..]) = json.as_bytes().get(at..) {
-        let words = ["NaN", "Infinity", "-Infinity"];
-        if *first == b'"' {
-            at = end_of_string(json.as_bytes(), at).unwrap_or(json.len());
-        } else if let Some(word) = words.iter().find(|word| rest.starts_with(word.as_bytes())) {
-            quoted.extend([&json[copied..at], "\"", word, "\""]);
-            (copied, at) = (at + word.len(), at + word.len() - 1);
-        }
-        at += 1;
-    }
-    if copied == 0 { json.into() } else { (quoted + &json[copied..]).into() }
-}
-
 fn nulls(values: &Texts) -> Option<NullBuffer> {
     Some(values.iter().map(Option::is_some).collect())
-}
-
-/// A string's content, or any other value as it was written.
-fn text<'a>(value: &'a str, to: &DataType) -> Result<Cow<'a, str>, String> {
-    match value.strip_prefix('"').and_then(|value| value.strip_suffix('"')) {
-        Some(content) if !content.contains('\\') => Ok(content.into()),
-        Some(_) => {
-            serde_json::from_str::<String>(value).map(Cow::Owned).map_err(|cause| explain(&cause))
-        }
-        None if *to == DataType::Binary => Err("expected a string".into()),
-        None => Ok(value.into()),
-    }
 }
 
 /// Why JSON could not be parsed, without a line number.

@@ -5,7 +5,7 @@ use wasmhost_engine::Result;
 use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::json::{Notation, lines, value};
 
-use crate::format::typed::time_notation;
+use crate::format::times::time_notation;
 
 /// How the options of a sink want values written.
 pub fn notation(options: &mut OptionReader) -> Notation {

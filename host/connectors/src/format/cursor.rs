@@ -1,0 +1,49 @@
+//! How much of a stream has been taken.
+
+use crc32fast::Hasher;
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+/// How many of the last bytes that were taken are kept.
+pub const TAIL_BYTES: usize = 1024;
+
+/// The length and CRC-32 of some bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum {
+    pub length: u64,
+    pub crc: u32,
+}
+
+impl Checksum {
+    /// The checksum of the same bytes with `more` after them.
+    pub fn and(self, more: &[u8]) -> Self {
+        let mut hasher = Hasher::new_with_initial(self.crc);
+        hasher.update(more);
+        Self { length: self.length + more.len() as u64, crc: hasher.finalize() }
+    }
+}
+
+/// How much of a stream has been taken, with enough about it to know it again.
+#[derive(Debug, Clone, Default)]
+pub struct Cursor {
+    /// What the stream was decoded from. Its lengths count the bytes that this gave.
+    pub encoding: Option<&'static Encoding>,
+    pub taken: Checksum,
+    /// A checksum of the first record that does not depend on its quotes, padding or separators.
+    pub first: Option<u32>,
+    /// The last bytes that were taken.
+    pub tail: Vec<u8>,
+    /// Lines, or the rows of Parquet.
+    pub lines: u64,
+    /// Some record was rejected, and not all of it was kept.
+    pub has_lost: bool,
+}
+
+impl Cursor {
+    /// Moves on over `bytes`, without counting their lines.
+    pub fn pass(&mut self, bytes: &[u8]) {
+        self.taken = self.taken.and(bytes);
+        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+    }
+}
