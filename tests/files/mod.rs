@@ -6,6 +6,7 @@ mod options;
 mod parquet;
 mod parquet_values;
 mod properties;
+mod remembering;
 mod rotation;
 mod table_formats;
 

@@ -95,6 +95,20 @@ fn declared_columns_are_found_by_their_words_and_an_older_file_may_lack_one() {
 }
 
 #[test]
+fn only_an_older_file_of_a_table_may_lack_a_column() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s USING stdin;
+         CREATE TABLE t (id STRING, name STRING) USING csv OPTIONS (path = 'in');
+         SELECT id, name FROM s JOIN t ON value = id",
+    );
+    scratch.put("in/a.csv", "id\n1\n");
+    scratch.run(&["job.sql"], "1\n").exits(UNUSABLE).says("lacks `name`");
+    scratch.put("in/b.csv", "id,name\n2,two\n");
+    let rows = scratch.run(&["job.sql"], "1\n2\n").exits(DONE).rows();
+    assert_eq!(rows, [json!({"id": "1"}), json!({"id": "2", "name": "two"})]);
+}
+
+#[test]
 fn a_refusal_shows_the_header_and_advises_no_position_that_would_shift_a_column() {
     for (content, advises_position) in [
         ("id,v,colour\n1,a,red\n", true),

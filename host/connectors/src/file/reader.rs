@@ -33,7 +33,7 @@ pub fn unsupported(path: &Path) -> Option<String> {
 pub struct Reader {
     pub file: Found,
     finality: Finality,
-    remarks: Remarks,
+    pub remarks: Remarks,
     records: Records,
 }
 

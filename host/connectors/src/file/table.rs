@@ -11,7 +11,7 @@ use wasmhost_engine::connector::{Decoded, Refresh, Watch, WholeTable};
 use super::input::Input;
 use super::listing::{Found, Listing};
 use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
-use crate::format::{Finality, Told, Trouble};
+use crate::format::{Finality, Told, Trouble, listed};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
 const MOST_BYTES: usize = 1 << 30;
@@ -34,8 +34,11 @@ impl FileTable {
             return Ok(Refresh::Broken(format!("{}: {cause}", path.display())));
         }
         let (mut parts, mut bytes) = (Vec::new(), 0);
-        for file in listing.files.iter().filter(|file| file.stamp.size > 0) {
-            if let Some(setback) = self.read(file, &mut parts, &mut bytes)? {
+        let mut files = listing.files.iter().filter(|file| file.stamp.size > 0).peekable();
+        while let Some(file) = files.next() {
+            if let Some(setback) =
+                self.read(file, files.peek().is_none(), &mut parts, &mut bytes)?
+            {
                 return Ok(setback);
             }
         }
@@ -47,6 +50,7 @@ impl FileTable {
     fn read(
         &mut self,
         file: &Found,
+        is_newest: bool,
         parts: &mut Vec<RecordBatch>,
         bytes: &mut usize,
     ) -> Result<Option<Refresh>> {
@@ -66,6 +70,10 @@ impl FileTable {
             Err(Trouble::Refused(cause)) => return broken(&cause),
             Err(Trouble::Changed | Trouble::Incomplete) => return Ok(unended()),
         };
+        // Its rows are joined as they are, so only an older file may lack a column.
+        if is_newest && !reader.remarks.lacking.is_empty() {
+            return broken(&format!("its header lacks {}", listed(&reader.remarks.lacking)));
+        }
         self.input.remark_on(&reader, &mut self.told);
         loop {
             let chunk = match reader.next_chunk() {

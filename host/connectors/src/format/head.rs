@@ -67,7 +67,7 @@ impl Format {
                 (Parser::Debezium(parser.clone()), framing_of(&json::Parser::default())?)
             }
             Syntax::Csv(_)
-                if is_all(head, Finality::Final)
+                if head.len() < HEAD_BYTES
                     && head.iter().all(|byte| b" \t\r\n,;".contains(byte)) =>
             {
                 return Err(Trouble::Incomplete);

@@ -32,11 +32,8 @@ impl Matching {
     pub fn new(header: &Row, columns: &[&str]) -> Self {
         let (names, mut places) = (names(header), vec![Vec::new(); columns.len()]);
         let mut is_taken = vec![false; names.len()];
-        let ways: [(&[String], fn(&str) -> String); 3] = [
-            (&names, str::to_lowercase),
-            (&header.cells, str::to_lowercase),
-            (&header.cells, words),
-        ];
+        let lower = str::to_lowercase as fn(&str) -> String;
+        let ways = [(&names, lower), (&header.cells, lower), (&header.cells, words)];
         for (cells, key) in ways {
             if places.iter().all(|found| !found.is_empty()) {
                 break;
