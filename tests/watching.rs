@@ -143,8 +143,8 @@ fn hidden_and_unfinished_names_are_passed_over() {
 
 #[test]
 fn a_file_that_cannot_be_understood_stops_no_other_and_resumes_when_mended() {
-    let scratch = Scratch::with_job(COPY);
-    scratch.put("in/a.csv", "id\n1\n\"2\n");
+    let scratch = Scratch::with_job(&COPY.replace("'in'", "'in', maxRecordBytes = '20B'"));
+    scratch.put("in/a.csv", format!("id,n\n1,\n2,\"{}", "open\n".repeat(9)));
     scratch.put("in/b.csv.gz", "\x1f");
     scratch.put("in/id=x/c.csv", "other\n0\n");
     scratch.put("in/d.csv", "id\n3\n");
@@ -154,7 +154,7 @@ fn a_file_that_cannot_be_understood_stops_no_other_and_resumes_when_mended() {
         .says("the gzip archive is cut short")
         .says("'x' is not a valid INT")
         .says("3 files");
-    scratch.put("in/a.csv", "id\n1\n2\n");
+    scratch.put("in/a.csv", "id,n\n1,\n2,\n");
     scratch.once().says("2 files");
     assert_ids(&scratch, &[1, 3, 2]);
 }
@@ -173,7 +173,7 @@ fn a_line_that_goes_on_after_it_was_taken_has_its_rest_rejected() {
 }
 
 #[test]
-fn a_running_job_takes_an_unended_line_only_when_its_file_is_closed() {
+fn a_running_job_takes_an_unended_line_only_when_its_file_has_been_quiet() {
     let scratch = Scratch::with_job(COPY);
     scratch.put("in/first.csv", "id\n0\n");
     let job = scratch.start(&[]);
