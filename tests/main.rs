@@ -25,4 +25,5 @@ mod rejected;
 mod spark;
 mod statsd;
 mod stored;
+mod tables;
 mod watching;

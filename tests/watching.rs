@@ -237,7 +237,8 @@ fn a_table_is_reloaded_and_its_last_good_copy_outlasts_bad_ones_and_restarts() {
         scratch.wait_for_rows(batch + 1);
     }
     assert_eq!(job.stop(), Some(DONE));
-    assert!(scratch.read("log").contains("6 rows found no match"));
+    assert!(scratch.read("log").contains("2 rows found no match"));
+    assert_eq!(scratch.rows("ckpt/rejected").len(), 4);
     scratch.put("in/after.csv", "id\n1\n");
     scratch.once().exits(SOME_REJECTED).says("keeps its last good copy");
     assert_eq!(scratch.column("out", "name"), ["old", "new", "new", "new", "new", "new", "new"]);

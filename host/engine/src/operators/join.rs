@@ -6,7 +6,7 @@ use arrow::array::{AsArray, BooleanArray, UInt32Array};
 
 use super::context::Context;
 use super::frame::{Frame, Slot};
-use super::lookup::{Found, Lookup};
+use super::lookup::{Found, Lookup, null_keys};
 use super::pipeline::{Grown, by_record};
 use crate::expr::Expr;
 use crate::packed::Packed;
@@ -49,8 +49,8 @@ impl Join {
         context: &mut Context,
     ) -> Result<Grown> {
         let lookup = &context.lookups[self.lookup];
-
-        let found = lookup.find_all(&Packed::new(&frame.columns(&self.keys)?, frame.rows())?);
+        let keys = frame.columns(&self.keys)?;
+        let found = lookup.find_all(&Packed::new(&keys, frame.rows())?);
 
         let widens = matches!(self.kind, JoinKind::Inner | JoinKind::Left);
         let most = if widens || self.condition.is_some() { usize::MAX } else { 1 };
@@ -79,9 +79,18 @@ impl Join {
         }
         let mut matched = vec![false; frame.rows()];
         pairs.stream.iter().for_each(|row| matched[*row as usize] = true);
+        let mut unmatched = matched.iter().filter(|found| !**found).count();
+        if let Some(reason) = &lookup.stale {
+            // A key with a NULL in it has no match in any copy of the table.
+            let nulls = null_keys(&keys);
+            let could_match = |row: usize| nulls.as_ref().is_none_or(|it| it.is_valid(row));
+            for row in (0..frame.rows()).filter(|row| !matched[*row] && could_match(*row)) {
+                failures.push(frame.records()[row] as usize, reason);
+                unmatched -= 1;
+            }
+        }
         if self.kind != JoinKind::Anti {
-            context.unmatched[self.lookup] +=
-                matched.iter().filter(|found| !**found).count() as u64;
+            context.unmatched[self.lookup] += unmatched as u64;
         }
 
         frame.retain(live);

@@ -38,6 +38,9 @@ pub struct Lookup {
     patch: Index,
     /// For each row of the table that `base` was made of, whether it is gone. It may end early.
     is_gone: Vec<bool>,
+    /// Why a row without a match is rejected, while the table's last good copy stands in for a
+    /// newer one that may have the match.
+    pub stale: Option<String>,
 }
 
 /// What a table's side makes of some rows.
@@ -99,9 +102,7 @@ impl Index {
 
         let (mut keys, packed) = (KeySet::default(), Packed::new(key_columns, rows.num_rows())?);
         // A key with a NULL in it equals nothing, so it is left out, and then no such key is found.
-        let nulls = key_columns
-            .iter()
-            .fold(None, |all, it| NullBuffer::union(all.as_ref(), it.logical_nulls().as_ref()));
+        let nulls = null_keys(key_columns);
         let whole =
             (0..packed.len()).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row)));
         let mut keyed = Vec::from_iter(whole.map(|row| (keys.add(packed.get(row)), row as u32)));
@@ -138,6 +139,12 @@ impl Index {
     fn len(&self) -> u32 {
         self.sizes.len() as u32
     }
+}
+
+/// Which keys have a NULL in any of their `columns`.
+pub fn null_keys(columns: &[ArrayRef]) -> Option<NullBuffer> {
+    let each = columns.iter().map(|column| column.logical_nulls());
+    each.fold(None, |all, nulls| NullBuffer::union(all.as_ref(), nulls.as_ref()))
 }
 
 impl From<Index> for Lookup {

@@ -14,6 +14,7 @@ use super::context::Context;
 use super::distinct::Distinct;
 use super::frame::{Frame, Slot};
 use super::join::Join;
+use super::lookup::Lookup;
 use super::sort::{Sort, Waiting};
 use super::stateful::Scan;
 use super::stream_join::StreamJoin;
@@ -159,14 +160,13 @@ impl Pipeline {
     /// Takes `frame` through the first steps, up to any that keeps rows, and drops what comes of
     /// it.
     pub fn rehearse(&self, frame: &Frame, context: &mut Context) -> Result<()> {
-        let harmless = self.steps.iter().take_while(|step| !step.operation.keeps_rows()).count();
-        run_steps(
-            &self.steps[..harmless],
-            frame.placed(&self.input),
-            context,
-            &mut |_, _, _| Ok(()),
-        )
-        .map(drop)
+        let frame = frame.placed(&self.input);
+        run_steps(harmless(&self.steps), frame, context, &mut |_, _, _| Ok(())).map(drop)
+    }
+
+    /// Whether it joins to a table that is [stale](Lookup::stale).
+    pub fn joins_stale(&self, lookups: &[Lookup]) -> bool {
+        self.steps.iter().any(|step| step.joins_stale(lookups))
     }
 
     /// Whether a computed column or a filter calls this plugin. A table's rows meet no other calls.
@@ -202,6 +202,23 @@ fn run_apart(steps: &[Step], frame: &Frame, context: &mut Context, end: End) -> 
     Ok(())
 }
 
+/// The first of `steps`, up to any that keeps rows.
+fn harmless(steps: &[Step]) -> &[Step] {
+    &steps[..steps.iter().take_while(|step| !step.operation.keeps_rows()).count()]
+}
+
+/// The records that would fail on their way through `steps` to a stale table, if there is one.
+fn failing_ahead(steps: &[Step], frame: &Frame, context: &mut Context) -> Result<Failures> {
+    let Some(last) = harmless(steps).iter().rposition(|it| it.joins_stale(context.lookups)) else {
+        return Ok(Failures::default());
+    };
+    let (unmatched, sightings) = (context.unmatched.to_vec(), context.sightings.len());
+    let failures = run_steps(&steps[..=last], frame.clone(), context, &mut |_, _, _| Ok(()))?;
+    context.unmatched.copy_from_slice(&unmatched);
+    context.sightings.truncate(sightings);
+    Ok(failures)
+}
+
 /// As [`Pipeline::run`], with the rows that reach the end as they are.
 pub(super) fn run_steps(
     steps: &[Step],
@@ -212,7 +229,12 @@ pub(super) fn run_steps(
     let mut rejected = Failures::default();
     // Halves wait here, the earlier one last, with the step that they go on from.
     let mut waiting = vec![(frame, 0)];
-    while let Some((frame, at)) = waiting.pop() {
+    while let Some((mut frame, at)) = waiting.pop() {
+        if let Some(Step { operation: Operation::Distinct(_), .. }) = steps.get(at) {
+            // A record that DISTINCT has seen could not be retried once the table is mended.
+            let failures = failing_ahead(&steps[at + 1..], &frame, context)?;
+            frame = without(frame, failures, &mut rejected)?;
+        }
         if frame.rows() == 0 {
             continue;
         }
@@ -290,6 +312,14 @@ impl Step {
         match &self.operation {
             Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.calls(plugin),
             Operation::Union(branches) => branches.iter().flatten().any(|it| it.calls(plugin)),
+            _ => false,
+        }
+    }
+
+    fn joins_stale(&self, lookups: &[Lookup]) -> bool {
+        match &self.operation {
+            Operation::Join(join) => lookups[join.lookup].stale.is_some(),
+            Operation::Union(all) => all.iter().flatten().any(|it| it.joins_stale(lookups)),
             _ => false,
         }
     }

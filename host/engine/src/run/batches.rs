@@ -140,14 +140,13 @@ impl<'a> Batches<'a> {
         let commit = self.checkpoint.begin()?;
         commit.save_states(changed)?;
         self.watermarks.save(plan, &commit)?;
-        let wrote_complete =
+        let wrote_owed =
             totals::settle(&batch, &mut workers[0], &commit, outputs, &watermarks, complete_due)?;
         let mut tally = Tally::new(plan);
         for worker in workers {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }
-        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_complete && watermarks == before
-        {
+        if !feed.close(&tally, &commit, outputs, &mark)? && !wrote_owed && watermarks == before {
             // Positions have at most moved without records, which is not worth a batch's number.
             commit.finish()?;
             feed.committed();

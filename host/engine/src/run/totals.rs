@@ -1,7 +1,8 @@
 //! The end of a batch: store the groups that changed, and write what that or the watermark has made
 //! due.
 
-use arrow::array::RecordBatch;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 
 use super::buffers::{self, over_limit};
 use super::feed::Rows;
@@ -9,7 +10,7 @@ use super::outputs::Outputs;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Tally, Worker};
-use crate::checkpoint::{Commit, store_name};
+use crate::checkpoint::{Commit, StoredGroups, store_name};
 use crate::job::OutputMode;
 use crate::operators::context::{Context, Orphan};
 use crate::operators::frame::Frame;
@@ -18,6 +19,9 @@ use crate::operators::pipeline::{Finished, Pipeline};
 use crate::plan::{Grouping, Origin, Query};
 use crate::spark::print::literal_text;
 use crate::{Failures, Result};
+
+/// What a complete table is owed since, if it shows all changes but was joined to a stale table.
+const ONCE_MENDED: i64 = i64::MAX;
 
 /// Has joins of streams forget the rows that have expired. Those of an outer join that found no
 /// partner go through the rest of their query.
@@ -53,8 +57,10 @@ pub fn expire_joins(
 }
 
 /// Merges the groups that `worker` holds into `commit`, and writes what each sink's mode calls for.
-/// Complete tables are written only if `complete_due`; otherwise they stay owed. Says whether one
-/// was.
+/// What is owed, as complete tables are, is written only if `complete_due`. Says whether any was.
+///
+/// A group cannot be retried. So while groups are joined to a stale table none is closed, and they
+/// stay owed until it is mended.
 pub fn settle(
     batch: &Batch,
     worker: &mut Worker,
@@ -63,7 +69,7 @@ pub fn settle(
     watermarks: &[i64],
     complete_due: bool,
 ) -> Result<bool> {
-    let mut wrote_complete = false;
+    let mut wrote_owed = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let has_moved = watermarks[index] > worker.watermarks[index];
         for meaning in query.expiring.iter().filter(|_| has_moved) {
@@ -77,9 +83,20 @@ pub fn settle(
         let stored = stored.collect::<Result<Vec<_>>>()?;
         let mode = batch.plan.outputs[query.output].mode;
         let mut groups = std::mem::take(&mut worker.groups[index]).into_iter();
-        if mode == OutputMode::Complete && groups.len() > 0 && stored[0].owed_since()?.is_none() {
-            stored[0].set_owed_since(Some(batch.mark.batch))?;
+        let is_stale = query.groupings.iter().any(|it| it.pipeline.joins_stale(batch.lookups));
+        let is_complete = mode == OutputMode::Complete;
+        let owes_more = match is_complete {
+            true => groups.len() > 0,
+            false => is_stale && (groups.len() > 0 || has_moved),
+        };
+        let mut owed = stored[0].owed_since()?;
+        if owes_more && owed.is_none_or(|since| since == ONCE_MENDED) {
+            owed = Some(batch.mark.batch);
+            stored[0].set_owed_since(owed)?;
         }
+        let must_wait = is_stale && (!is_complete || owed == Some(ONCE_MENDED));
+        let due = if complete_due && !must_wait { owed } else { None };
+        let closes = if is_complete || owed.is_none() { has_moved } else { due.is_some() };
 
         let Worker { plugins, tally, .. } = &mut *worker;
         let mut unmatched = std::mem::take(&mut tally.unmatched);
@@ -101,35 +118,29 @@ pub fn settle(
                     write(OutputMode::Update, changed, context)
                 })?;
             }
-            if has_moved {
+            if let (OutputMode::Update, Some(since)) = (mode, due) {
+                aggregate.each_page(stored, |groups, changed| {
+                    let is_owed = changed.iter().map(|it| (since..batch.mark.batch).contains(it));
+                    let owed = filter_record_batch(&groups, &BooleanArray::from_iter(is_owed))?;
+                    write(OutputMode::Update, owed, &mut context)
+                })?;
+            }
+            if closes {
                 aggregate.close(stored, watermarks[index], |closed| {
                     write(OutputMode::Append, closed, &mut context)
                 })?;
             }
         }
-        if let Some(since) = stored[0].owed_since()?.filter(|_| complete_due) {
-            // Even a table without rows must replace the one before it.
-            let nothing = RecordBatch::new_empty(query.groupings[0].pipeline.schema.clone());
-            results.emit(Finished { rows: &nothing, records: &[] }, &mut Failures::default())?;
-            for (grouping, stored) in query.groupings.iter().zip(&stored) {
-                // A row that fails in every table is rejected only in the first since it changed.
-                grouping.aggregate.each_page(stored, |groups, changed| {
-                    results.write(grouping, &groups, &mut context, |row| changed[row] >= since)
-                })?;
+        if let Some(since) = due {
+            if is_complete {
+                results.write_complete(&stored, since, &mut context)?;
             }
-            let pipelines: Vec<_> = query.groupings.iter().map(|it| &it.pipeline).collect();
-            let reasons = Pipeline::release(&pipelines, &mut context, &mut |rows, _, failures| {
-                results.emit(rows, failures)
-            })?;
-            reasons
-                .iter()
-                .try_for_each(|reason| results.reject("a sorted row", String::new(), reason))?;
-            stored[0].set_owed_since(None)?;
-            wrote_complete = true;
+            stored[0].set_owed_since(is_stale.then_some(ONCE_MENDED))?;
+            wrote_owed = true;
         }
         worker.tally.unmatched = unmatched;
     }
-    Ok(wrote_complete)
+    Ok(wrote_owed)
 }
 
 /// Groups are on disk, but those of one page are in memory together, and some grow with their rows.
@@ -173,6 +184,30 @@ impl Results<'_> {
         news.try_for_each(|(row, reason)| {
             self.reject("a group", describe(grouping, groups, *row), reason)
         })
+    }
+
+    /// Writes all `stored` groups, which the last table showed as they were before batch `since`.
+    fn write_complete(
+        &mut self,
+        stored: &[StoredGroups],
+        since: i64,
+        context: &mut Context,
+    ) -> Result<()> {
+        let groupings = &self.batch.plan.queries[self.index].groupings;
+        // Even a table without rows must replace the one before it.
+        let nothing = RecordBatch::new_empty(groupings[0].pipeline.schema.clone());
+        self.emit(Finished { rows: &nothing, records: &[] }, &mut Failures::default())?;
+        for (grouping, stored) in groupings.iter().zip(stored) {
+            // A row that fails in every table is rejected only in the first since it changed.
+            grouping.aggregate.each_page(stored, |groups, changed| {
+                self.write(grouping, &groups, context, |row| changed[row] >= since)
+            })?;
+        }
+        let pipelines: Vec<_> = groupings.iter().map(|it| &it.pipeline).collect();
+        let reasons = Pipeline::release(&pipelines, context, &mut |rows, _, failures| {
+            self.emit(rows, failures)
+        })?;
+        reasons.iter().try_for_each(|reason| self.reject("a sorted row", String::new(), reason))
     }
 
     fn emit(&mut self, finished: Finished, failures: &mut Failures) -> Result<()> {

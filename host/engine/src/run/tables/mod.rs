@@ -154,7 +154,11 @@ impl<'a> Tables<'a> {
                 (index, _) => built.push((place, index)),
             }
         }
-        built.into_iter().for_each(|(place, index)| self.lookups[place] = index.into());
+        for (place, index) in built {
+            let stale = self.lookups[place].stale.take();
+            self.lookups[place] = index.into();
+            self.lookups[place].stale = stale;
+        }
         Ok(Ok(()))
     }
 
@@ -249,8 +253,16 @@ impl<'a> Tables<'a> {
         }
         warn!(
             table = %name,
-            "table `{name}` keeps its last good copy, since the new one does not load: {problem}"
+            "table `{name}` keeps its last good copy, since the new one does not load: {problem}; \
+             until it is mended, rows with no match are rejected"
         );
+        let reason = format!(
+            "it has no match in the last good copy of table `{name}`, whose newest copy does not \
+             load; mend the table, then retry"
+        );
+        for (place, _) in sides(self.plan, self.tables[at].index) {
+            self.lookups[place].stale = Some(reason.clone());
+        }
         self.refused += 1;
         Ok(())
     }
