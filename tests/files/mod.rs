@@ -8,6 +8,7 @@ mod parquet_values;
 mod properties;
 mod remembering;
 mod rotation;
+mod sinks;
 mod table_formats;
 
 use std::io::Write;

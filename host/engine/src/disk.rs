@@ -4,10 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, CWD, Mode, OFlags, access, fsync, mkdirat, openat, renameat};
 use rustix::io::Errno;
 
 use crate::{IoContext, Mistake, Result};
+
+/// The longest path that the system takes.
+pub const MAX_PATH_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 
 /// Refuses a place for a folder where trying again, as after a full disk, would not help.
 pub fn check_place(folder: &Path) -> Result<(), Mistake> {
@@ -59,6 +62,24 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> 
     write(&mut file).and_then(|()| file.sync_all()).doing("write", &draft)?;
     fs::rename(&draft, path).doing("replace", path)?;
     sync(parent_of(path))
+}
+
+/// Moves a file, unless it is gone already, to a path that is over [`MAX_PATH_BYTES`]. Its folders
+/// are made and opened one at a time, and all of it outlasts a power cut.
+pub(crate) fn move_deep(from: &Path, to: &Path) -> io::Result<()> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let mut folder = openat(CWD, ".", flags, Mode::empty())?;
+    for name in parent_of(to) {
+        match mkdirat(&folder, name, Mode::from_raw_mode(0o777)) {
+            Err(Errno::EXIST) => {}
+            made => made.and_then(|()| fsync(&folder))?,
+        }
+        folder = openat(&folder, name, flags, Mode::empty())?;
+    }
+    if from.try_exists()? {
+        renameat(CWD, from, &folder, to.file_name().unwrap_or_default())?;
+    }
+    Ok(fsync(&folder)?)
 }
 
 /// Holds `path` against other processes for as long as the file is kept. `None` if one has it.

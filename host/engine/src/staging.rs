@@ -7,9 +7,10 @@ use std::mem::take;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use crate::connector::{Mark, Staged};
-use crate::disk::{create_folder, empty_folder, remove, sync};
+use crate::disk::{MAX_PATH_BYTES, create_folder, empty_folder, move_deep, remove, sync};
 use crate::failure_point::FailurePoint;
 use crate::write_behind::WriteBehind;
 use crate::{IoContext, Result};
@@ -129,6 +130,13 @@ impl Staging {
         let mut folders = BTreeSet::new();
         for file in serde_json::from_str::<Vec<Move>>(&staged.0)? {
             let to = self.visible.join(file.to);
+            // Release 0.1 could commit such a file, and what is committed must be published.
+            if let Some(from) = file.from.as_ref().filter(|_| to.as_os_str().len() > MAX_PATH_BYTES)
+            {
+                move_deep(&self.hidden.join(from), &to).doing("publish", &to)?;
+                warn!("most programs cannot open a file with so long a path: {}", to.display());
+                continue;
+            }
             let folder = to.parent().unwrap_or(&self.visible);
             if folders.insert(folder.to_owned()) {
                 create_folder(folder)?;

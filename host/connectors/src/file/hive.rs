@@ -11,23 +11,43 @@ use wasmhost_engine::spark::print::{Style, or_else, printer};
 use wasmhost_engine::{Failures, Result};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-const LONGEST_NAME: usize = 255;
+
+/// How many bytes the file system leaves for the folders of a partition.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// For each of them.
+    pub name: usize,
+    /// For all, each with its slash.
+    pub route: usize,
+}
 
 /// The paths of the folders that these columns name, each with the rows that go there.
-pub fn routes(keys: &RecordBatch, failures: &mut Failures) -> Result<Vec<(String, UInt32Array)>> {
+pub fn routes(
+    keys: &RecordBatch,
+    room: Room,
+    failures: &mut Failures,
+) -> Result<Vec<(String, UInt32Array)>> {
     let routes = groups(keys)?.into_iter().map(|(values, rows)| {
         let mut route = String::new();
         for (field, value) in keys.schema_ref().fields().iter().zip(values.split(|it| *it == END)) {
             let (name, value) = (field.name(), String::from_utf8_lossy(value));
             let folder = folder(name, &value);
-            if folder.len() > LONGEST_NAME {
+            if folder.len() > room.name {
                 let reason = format!(
                     "its `{name}` is too long for the name of a folder, which has at most \
-                     {LONGEST_NAME} bytes"
+                     {} bytes",
+                    room.name
                 );
                 rows.iter().for_each(|row| failures.push(*row as usize, &reason));
             }
             route += &(folder + "/");
+        }
+        if route.len() > room.route {
+            let reason = format!(
+                "its partition's folders are too long for a path, which leaves them {} bytes",
+                room.route
+            );
+            rows.iter().for_each(|row| failures.push(*row as usize, &reason));
         }
         (route, rows.into())
     });

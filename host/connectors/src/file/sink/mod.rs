@@ -1,13 +1,16 @@
 //! A folder as a sink. Its files are staged out of sight, and renamed into place once committed.
 
+mod schema;
+
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
+use walkdir::{DirEntry, WalkDir};
 use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::job::{OptionReader, OutputMode};
@@ -15,13 +18,17 @@ use wasmhost_engine::plan::Output;
 use wasmhost_engine::staging::Staging;
 use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result, disk};
 
-use super::hive;
+use self::schema::FolderSchema;
+use super::hive::{self, Room};
 use crate::format::{Writer, same_name};
 
-/// Holds the mark, the lock and what is staged. Readers pass over names with a dot before them.
+/// Holds the mark, the schema, the lock and what is staged. Readers pass over names with a dot
+/// before them.
 const OWN_FOLDER: &str = ".wasmhost-sink";
 /// A complete table always has the same name, so that one rename replaces it.
 const COMPLETE: &str = "part-00000";
+/// The longest name of a folder, unless the file system allows less.
+const MAX_NAME: usize = 255;
 
 pub struct FileSink {
     folder: PathBuf,
@@ -31,6 +38,9 @@ pub struct FileSink {
     suffix: String,
     other_suffixes: Vec<String>,
     is_complete: bool,
+    /// That of its own files, and what the folder's will be, if that is still to be stored.
+    schema: FolderSchema,
+    unstored: Option<FolderSchema>,
     _lock: Option<File>,
 }
 
@@ -39,6 +49,7 @@ struct FileEncoder {
     /// The columns that name folders, and those that go in the files.
     partitions: Vec<usize>,
     contents: Vec<usize>,
+    room: Room,
 }
 
 impl FileSink {
@@ -62,12 +73,15 @@ impl FileSink {
         let (folder, (suffix, other_suffixes)) = (folder?, writer.suffixes());
         let mut staging = Staging::new(folder.join(OWN_FOLDER).join("staged"), folder.clone());
         staging.holds_drafts = !writer.is_plain();
+        let room = room(&folder, &suffix);
         Some(Self {
+            schema: FolderSchema::new(format, output, &partitions),
+            unstored: None,
             staging,
             folder,
             suffix,
             other_suffixes,
-            encoder: Arc::new(FileEncoder { writer, partitions, contents }),
+            encoder: Arc::new(FileEncoder { writer, partitions, contents, room }),
             is_complete,
             _lock: None,
         })
@@ -84,6 +98,72 @@ impl FileSink {
             read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)).doing("read", &path),
         }
     }
+
+    /// The places that a complete table may have had, all of which the next one replaces.
+    fn replaced(&self) -> Vec<PathBuf> {
+        let suffixes = self.other_suffixes.iter().chain([&self.suffix]);
+        let tables = suffixes.map(|suffix| self.folder.join(format!("{COMPLETE}{suffix}")));
+        if self.is_complete { tables.collect() } else { Vec::new() }
+    }
+
+    /// The newest file that a sink has written to the folder, and that will stay beside ours.
+    fn newest_file(&self) -> Option<PathBuf> {
+        let is_ours = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let digits = name.strip_prefix("part-").and_then(|it| it.split('-').next());
+            match entry.file_type().is_dir() {
+                true => name.contains('='),
+                false => {
+                    digits.is_some_and(|it| it.len() == 10 && it.parse::<u64>().is_ok())
+                        || name.split('.').next() == Some(COMPLETE)
+                }
+            }
+        };
+        let replaced = self.replaced();
+        let entries = WalkDir::new(&self.folder).min_depth(1).into_iter().filter_entry(is_ours);
+        let files = entries.flatten().filter(|entry| !entry.file_type().is_dir());
+        let staying = files.filter(|file| !replaced.iter().any(|table| table == file.path()));
+        staying.max_by(|a, b| a.file_name().cmp(b.file_name())).map(DirEntry::into_path)
+    }
+
+    /// Refuses to mix files that readers could not take as one table. Gives the folder's schema
+    /// with our files in it, unless that is stored already.
+    fn check_schema(&self) -> Result<Option<FolderSchema>, Mistake> {
+        let json = fs::read(self.own("schema")).unwrap_or_default();
+        let stored: Option<FolderSchema> = serde_json::from_slice(&json).ok();
+        if let Some(Ok(both)) = stored.as_ref().map(|stored| stored.with(&self.schema)) {
+            return Ok((stored.as_ref() != Some(&both)).then_some(both));
+        }
+        let Some(newest) = self.newest_file() else { return Ok(Some(self.schema.clone())) };
+        let found = stored.unwrap_or_else(|| FolderSchema::of_file(&self.folder, &newest));
+        found.with(&self.schema).map(Some).map_err(|difference| {
+            let folder = self.folder.display();
+            Mistake::new(format!(
+                "the sink's files would differ from those in {folder}: {difference}"
+            ))
+            .help(format!(
+                "undo the change, as with a CAST; or move those files elsewhere, and leave \
+                     the hidden {OWN_FOLDER} where it is"
+            ))
+        })
+    }
+}
+
+/// What is left for partitions in the path of a file, however `folder` is reached.
+fn room(folder: &Path, suffix: &str) -> Room {
+    let full = std::path::absolute(folder).unwrap_or_default();
+    let file = file_name(&Mark { batch: 0, id: format!("{:x}", u64::MAX) }, suffix);
+    let taken = [folder, &full].map(|it| it.join(&file).as_os_str().len());
+    let system = full.ancestors().find_map(|above| rustix::fs::statvfs(above).ok());
+    let name = system.map(|it| it.f_namemax as usize).filter(|most| (1..MAX_NAME).contains(most));
+    Room {
+        name: name.unwrap_or(MAX_NAME),
+        route: disk::MAX_PATH_BYTES.saturating_sub(taken[0].max(taken[1])),
+    }
+}
+
+fn file_name(batch: &Mark, suffix: &str) -> String {
+    format!("part-{batch}{suffix}")
 }
 
 fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String> {
@@ -120,15 +200,15 @@ impl Sink for FileSink {
 
     fn peek(&self) -> Result<Bearing> {
         disk::check_place(&self.folder.join(OWN_FOLDER))?;
-        let (mark, suffixes) = (self.mark()?, self.other_suffixes.iter().chain([&self.suffix]));
-        let mut tables = suffixes.map(|suffix| self.folder.join(format!("{COMPLETE}{suffix}")));
-        if let Some(table) = tables.find(|it| self.is_complete && mark.is_none() && it.exists()) {
+        let mark = self.mark()?;
+        if let Some(table) = self.replaced().iter().find(|it| mark.is_none() && it.exists()) {
             let mistake = Mistake::new(format!(
                 "{} would be replaced, and no job has written it",
                 table.display()
             ));
             return Err(mistake.help("move it away, or write to another folder").into());
         }
+        self.check_schema()?;
         Ok(Bearing::Marked(mark))
     }
 
@@ -147,13 +227,15 @@ impl Sink for FileSink {
     }
 
     fn discard(&mut self) -> Result<()> {
+        // The last run's batch is only now among the files.
+        self.unstored = self.check_schema()?;
         self.staging.discard()
     }
 
     fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
         let target = match self.is_complete {
             true => format!("{COMPLETE}{}", self.suffix),
-            false => format!("{}part-{batch}{}", piece.route, self.suffix),
+            false => piece.route + &file_name(batch, &self.suffix),
         };
         if !self.staging.has_begun(&target) {
             self.staging.append(batch, &target, &self.encoder.writer.header)?;
@@ -168,7 +250,12 @@ impl Sink for FileSink {
         if self.staging.holds_drafts {
             self.staging.rewrite(|draft, file| self.encoder.writer.finish(draft, file))?;
         }
-        self.staging.stage()
+        let staged = self.staging.stage()?;
+        if let Some(schema) = self.unstored.take_if(|_| staged.is_some()) {
+            let json = serde_json::to_vec(&schema)?;
+            disk::replace(&self.own("schema"), |file| file.write_all(&json))?;
+        }
+        Ok(staged)
     }
 
     fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
@@ -199,8 +286,8 @@ impl Encoder for FileEncoder {
             let bytes = self.writer.encode(&contents, failures)?;
             return Ok(vec![Piece { route: String::new(), bytes }]);
         }
-        let pieces = hive::routes(&rows.project(&self.partitions)?, failures)?.into_iter();
-        let pieces = pieces.map(|(route, places)| {
+        let pieces = hive::routes(&rows.project(&self.partitions)?, self.room, failures)?;
+        let pieces = pieces.into_iter().map(|(route, places)| {
             let part = match places.len() == contents.num_rows() {
                 true => contents.clone(),
                 false => take_record_batch(&contents, &places)?,
