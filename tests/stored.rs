@@ -43,6 +43,9 @@ fn a_checkpoint_of_each_format_resumes_with_every_kind_of_state() {
         fs::remove_file(scratch.path("in/colours/0.json")).unwrap();
         scratch.copy(&scratch.path("later"), "in");
         let printed = scratch.once().exits(SOME_REJECTED).stdout;
+        // While that copy stands in, the sales of a shop that it lacks are rejected.
+        let unmatched = ["--reason", "last good copy", "--discard"];
+        scratch.retry(&unmatched).exits(DONE).says("4 discarded");
         assert_eq!(written(&scratch).concat(), scratch.read("expected.txt"));
         assert_eq!(printed, "", "each item was seen before");
         scratch.retry(&["--reason", "fields"]).exits(SOME_REJECTED).says("4 rejected again");

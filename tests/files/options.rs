@@ -179,13 +179,13 @@ fn a_record_knows_its_file_as_spark_names_it_even_when_it_is_retried() {
         )
     };
     let scratch = Scratch::with_job(&job("INT"));
-    scratch.put("in/é%/a b#[1].csv", "1\nx\n");
+    scratch.put("in/é%/a b#[1].csv", "1\n1.5\n");
     scratch.once().exits(SOME_REJECTED);
     scratch.remove("in/é%");
-    scratch.put("job.sql", job("STRING"));
+    scratch.put("job.sql", job("DOUBLE"));
     scratch.retry(&[]).exits(DONE);
     let (folder, name) = (scratch.path("in").canonicalize().unwrap(), "a%20b%23%5B1%5D.csv");
     let path = format!("file:{}/é%25/{name}", folder.display());
-    let expected = [json!(1), json!("x")].map(|id| json!({"id": id, "path": path, "name": name}));
+    let expected = [json!(1), json!(1.5)].map(|id| json!({"id": id, "path": path, "name": name}));
     assert_eq!(scratch.rows("out"), expected);
 }

@@ -12,8 +12,8 @@ use arrow::datatypes::Float64Type;
 use parquet::data_type::ByteArrayType;
 use serde_json::{Value, json};
 
-use super::copying;
 use super::parquet::{by_hand, file, source};
+use super::{copy_job, copying};
 use crate::harness::{DONE, Outcome, SOME_REJECTED, Scratch, repository};
 
 const UNDECLARED: &str = "USING parquet OPTIONS (path = 'in')";
@@ -188,4 +188,22 @@ fn a_later_file_is_not_narrowed_to_the_columns_of_the_first() {
     scratch.put("in/b.parquet", file([("p", decimals(&[49, 2500], 4, 4))]));
     scratch.once().exits(SOME_REJECTED).says("b.parquet:1: column `p`: DECIMAL(3,2) would change");
     assert_eq!(scratch.column("out", "p"), [1.5, 0.25]);
+}
+
+#[test]
+fn a_retry_rounds_no_more_than_the_first_reading() {
+    let columns =
+        narrowed().into_iter().map(|(it, narrow, _, wide)| (file([("v", it)]), narrow, wide));
+    let nanos = (foreign("pyarrow-nanos"), "t TIMESTAMP".into(), "t STRING".into());
+    let all =
+        columns.map(|(bytes, narrow, wide)| (bytes, format!("v {narrow}"), format!("v {wide}")));
+    for (bytes, narrow, wide) in all.chain([nanos]) {
+        let (scratch, _) = read(&source(&narrow), bytes.clone());
+        scratch.retry(&[]).exits(SOME_REJECTED).says("0 recovered");
+
+        scratch.visible("out").iter().for_each(|file| fs::remove_file(file).unwrap());
+        scratch.put("job.sql", copy_job(&source(&wide)));
+        scratch.retry(&[]).exits(DONE);
+        assert_eq!(scratch.rows("out").last(), rows(&source(&wide), bytes).last(), "{wide}");
+    }
 }

@@ -10,7 +10,7 @@ use wasmhost_engine::{Mistake, Result};
 
 use super::hive;
 use super::listing::{Found, Selection};
-use crate::format::parquet::Footer;
+use crate::format::parquet::{self, Footer};
 use crate::format::{Finality, Format, MostRatio, Packing, Syntax, Trouble, same_name, strings};
 
 /// Some files, and how they are read.
@@ -74,7 +74,9 @@ impl Input {
     }
 
     pub fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
-        self.format.decode_again(records, &self.schema, |record| self.recalled_origin(record))
+        let origin = |record: &Original| self.recalled_origin(record);
+        let decoded = self.format.decode_again(records, &self.schema, origin)?;
+        if self.is_parquet() { parquet::check_again(records, decoded) } else { Ok(decoded) }
     }
 
     /// The columns of the oldest file that shows any.

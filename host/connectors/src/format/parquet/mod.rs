@@ -4,6 +4,7 @@
 //! decodes its pages in order, a few rows at a time. Their `chunk` then gives them the declared
 //! `types`, on any worker: `times` and `spans` as their writer meant them, and all values `exact`.
 
+mod again;
 mod chunk;
 mod depth;
 mod exact;
@@ -16,6 +17,7 @@ mod times;
 mod types;
 mod write;
 
+pub use again::check_again;
 pub use footer::Footer;
 pub use read::Reader;
 pub use write::{Writer, check, draft};
