@@ -94,7 +94,10 @@ fn status_shows_each_file_that_is_refused_stuck_or_gone_until_it_is_read() {
     let expected = [["copy.json", "refused"], ["gone.json", "gone"], ["stuck.json", "stuck"]];
     assert_eq!(found, json!(expected));
     let shown = finish(scratch.command(BINARY).args(["status", "ckpt"]), b"").stdout;
-    assert!(shown.contains("onReplace") && !shown.contains("copy.json: read to its end"), "{shown}");
+    assert!(
+        shown.contains("onReplace") && !shown.contains("copy.json: read to its end"),
+        "{shown}"
+    );
 
     scratch.append("gone.json", "{\"id\":5}]");
     scratch.rename("gone.json", "in/gone.json");
@@ -135,7 +138,8 @@ fn a_larger_file_that_is_written_over_one_in_mid_read_is_not_spliced_to_it() {
     let output = job.wait_with_output().unwrap();
     printed.extend(output.stdout);
     let rows = crate::harness::lines(&String::from_utf8(printed).unwrap());
-    let values = String::from_iter(rows.iter().map(|it| format!("{}\n", it["value"].as_str().unwrap())));
+    let values =
+        String::from_iter(rows.iter().map(|it| format!("{}\n", it["value"].as_str().unwrap())));
     let old = values.strip_suffix(&lines("newer")).unwrap();
     assert!(lines("old").starts_with(old) && old.len() < lines("old").len());
     assert!(String::from_utf8_lossy(&output.stderr).contains("overwritten before"));

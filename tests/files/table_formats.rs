@@ -11,12 +11,28 @@ fn a_folder_whose_log_says_which_files_count_is_refused() {
         ("t/_delta_log/0.json", "", "Delta"),
         ("t/.hoodie/hoodie.properties", "t", "Hudi"),
         ("t/metadata/v1.metadata.json", "t/data", "Iceberg"),
-        ("t/_spark_metadata/0", "t", "_spark_metadata"),
     ] {
         let scratch = copying(&format!("USING text OPTIONS (path = 'in/{path}')"));
         scratch.put("in/t/data/day=1/a.txt", "a\n");
         scratch.put(format!("in/{log}"), "{}\n");
         scratch.once().exits(UNUSABLE).says(name);
+    }
+}
+
+#[test]
+fn of_the_output_of_sparks_streaming_only_committed_files_are_read() {
+    let entry =
+        |name| format!("v1\n{{\"path\":\"file:///t/k=x%20y/part-{name}\",\"action\":\"add\"}}");
+    for path in ["in", "in/t", "in/t/k=x y"] {
+        let scratch = copying(&format!("USING text OPTIONS (path = '{path}')"));
+        for name in ["a", "failed", "b"] {
+            scratch.put(format!("in/t/k=x y/part-{name}"), format!("{name}\n"));
+        }
+        scratch.put("in/t/_spark_metadata/9.compact", entry("a"));
+        scratch.once().exits(DONE);
+        scratch.put("in/t/_spark_metadata/10", entry("b"));
+        scratch.once().exits(DONE);
+        assert_eq!(scratch.column("out", "value"), ["a", "b"]);
     }
 }
 

@@ -1,5 +1,5 @@
 //! Folders whose own log says which of their files count. To read all of those would give rows that
-//! were deleted, replaced or never committed.
+//! were deleted or replaced.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -7,15 +7,14 @@ use std::path::Path;
 use walkdir::{DirEntry, WalkDir};
 use wasmhost_engine::Mistake;
 
-use crate::file::Selection;
+use crate::file::{Selection, is_partition};
 
 /// The names of their logs, each with what it makes of the folder that holds it.
-const LOGS: [(&str, &str); 5] = [
+const LOGS: [(&str, &str); 4] = [
     ("_delta_log", "a Delta table"),
     (".hoodie", "a Hudi table"),
     (".hoodie_partition_metadata", "a partition of a Hudi table"),
     (ICEBERG_LOG, "an Iceberg table"),
-    ("_spark_metadata", "the output of a file sink of Spark's streaming"),
 ];
 
 /// It is a log only if it holds a table's metadata.
@@ -49,7 +48,7 @@ pub fn check(files: &Selection) -> Result<(), Mistake> {
 
 /// A partition, or where Iceberg keeps its files.
 fn is_part_of_a_table(name: &OsStr) -> bool {
-    name == "data" || name.as_encoded_bytes().contains(&b'=')
+    name == "data" || is_partition(name)
 }
 
 fn check_folder(folder: &Path) -> Result<(), Mistake> {

@@ -7,6 +7,7 @@ use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use globset::{Glob, GlobMatcher};
@@ -14,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 use wasmhost_engine::disk::parent_of;
 use wasmhost_engine::job::OptionReader;
+use wasmhost_engine::lock;
 
+use super::spark_log::SparkLogs;
 use crate::format::Packing;
 
 /// One file, whatever it is called.
@@ -131,6 +134,7 @@ pub struct Selection {
     pub root: PathBuf,
     /// What their names must match.
     pattern: Option<GlobMatcher>,
+    spark_logs: Mutex<SparkLogs>,
 }
 
 impl Selection {
@@ -140,7 +144,7 @@ impl Selection {
             Ok(glob) => Ok(glob.compile_matcher()),
             Err(cause) => Err(cause.kind().to_string()),
         });
-        Some(Self { root: root?, pattern })
+        Some(Self { root: root?, pattern, spark_logs: Mutex::default() })
     }
 
     /// The path of a file that has this [name](Found::name).
@@ -176,7 +180,7 @@ impl Selection {
     }
 
     fn walk(&self, starts: impl IntoIterator<Item = PathBuf>) -> Listing {
-        let (Self { root, pattern }, mut listing) = (self, Listing::default());
+        let (Self { root, pattern, .. }, mut listing) = (self, Listing::default());
         let is_wanted = |entry: &DirEntry| {
             !is_passed_over(entry.file_name(), entry.file_type().is_dir()) || entry.path() == root
         };
@@ -207,6 +211,10 @@ impl Selection {
                 },
             }
         }
+        // A single file is what it holds, wherever it lies.
+        if root.is_dir() {
+            lock(&self.spark_logs).drop_uncommitted(&mut listing);
+        }
         listing.files.sort_unstable_by(|a, b| {
             let [a, b] = [a, b].map(|file| (file.stamp.modified_ns, file.path.as_os_str()));
             a.cmp(&b)
@@ -233,6 +241,11 @@ fn is_passed_over(name: &OsStr, is_folder: bool) -> bool {
         || [".tmp", ".part", ".crdownload", "._COPYING_"].iter().any(|end| name.ends_with(end))
 }
 
+/// Whether a folder of this name is one such as `day=1`.
+pub fn is_partition(name: &OsStr) -> bool {
+    name.as_encoded_bytes().contains(&b'=')
+}
+
 /// Whether a listing of `root` could show `path`, which may be a folder.
 pub fn is_listed(root: &Path, path: &Path) -> bool {
     path.strip_prefix(root)
@@ -247,7 +260,6 @@ pub fn would_list(root: &Path, folder: &Path) -> bool {
             .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
     };
     let (Some(root), Some(folder)) = (real(root), real(folder)) else { return false };
-    let is_partition = |name: &OsStr| name.as_encoded_bytes().contains(&b'=');
     is_listed(&root, &folder)
         || root.strip_prefix(&folder).is_ok_and(|within| within.iter().all(is_partition))
 }

@@ -24,11 +24,12 @@ mod rotation;
 mod sample;
 mod sink;
 mod source;
+mod spark_log;
 mod table;
 mod watcher;
 
 pub use input::Input;
-pub use listing::{Selection, format_by_name, would_list};
+pub use listing::{Selection, format_by_name, is_partition, would_list};
 pub use position::describe;
 pub use problems::{FileState, Problem};
 pub use sink::FileSink;
