@@ -15,6 +15,7 @@ mod files;
 mod formats;
 mod harness;
 mod kafka;
+mod limits;
 mod listening;
 mod logging;
 mod mistakes;

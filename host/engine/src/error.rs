@@ -120,7 +120,7 @@ pub struct Mistakes(Vec<Mistake>);
 
 impl Mistakes {
     /// Nobody reads more, and a file of data that is given as a job has millions.
-    const MAX: usize = 100;
+    pub(crate) const MAX: usize = 100;
 
     /// Notes one more, unless it is known: a view's are found wherever it is used.
     pub fn push(&mut self, mistake: Mistake) {

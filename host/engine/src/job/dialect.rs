@@ -170,8 +170,8 @@ fn extract(parser: &mut Parser, name: Ident) -> Parsed {
     parser.expect_token(&Token::RParen).map(|_| call("date_part", name.span, vec![field, time]))
 }
 
-/// `position(part IN text)`, or with plain arguments. sqlparser would parse the first one twice, and
-/// so take time with the power of their nesting.
+/// `position(part IN text)`, or with plain arguments. sqlparser would parse the first one twice,
+/// and so take time with the power of their nesting.
 fn position(parser: &mut Parser, name: Ident) -> Parsed {
     parser.expect_token(&Token::LParen)?;
     let first = parser.parse_subexpr(Spark.prec_value(Precedence::Between))?;

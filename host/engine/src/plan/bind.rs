@@ -14,12 +14,12 @@ use super::later::Later;
 use super::names::Prefer;
 use super::query::Planner;
 use super::scope::Column;
-use crate::Mistake;
 use crate::expr::Expr;
 use crate::job::Name;
 use crate::operators::frame::Slot;
 use crate::spark::print::literal_text;
 use crate::spark::{self, Bound, Unfit, cast, exactly, interval, literal, types};
+use crate::{Mistake, Mistakes};
 
 /// Planning and evaluation both recurse through an expression.
 pub const DEEPEST: usize = 200;
@@ -79,6 +79,10 @@ impl<'a, 'p> Binder<'a, 'p> {
     pub fn term(&mut self, written: &ast::Expr) -> Planned<Term> {
         if self.depth == DEEPEST {
             return Err(too_deep());
+        }
+        if self.planner.catalog.unknown.borrow().len() >= Mistakes::MAX {
+            // Those are told instead of this. Each costs a search for the nearest name.
+            return Err(Mistake::new("too many names are unknown"));
         }
         self.depth += 1;
         let term = self.bind(written).map_err(|mistake| mistake.at(written.span()))?;

@@ -34,7 +34,7 @@ impl Budget {
         self.spend(STEPS_PER_EXPRESSION + expr.size() + size.fields + bytes / BYTES_PER_STEP)
     }
 
-    /// Counts a SELECT that makes so many columns of so many. The step of each lists all the others.
+    /// Counts a SELECT that makes so many columns of so many. Each one's step lists the others.
     pub fn add_select(&self, made: usize, read: usize) -> Planned<()> {
         self.spend(made * (made + read) / 4)
     }

@@ -22,13 +22,13 @@ pub const MASK: &str = "***";
 const MIN_SECRET_BYTES: usize = 4;
 
 /// The options whose values may be shown.
-const PUBLIC_OPTIONS: &str = "address assign cleanSource compression dateFormat decimalEncoding \
-    delimiter delivery encoding enforceSchema escape escapeFormulas failOnDataLoss format header \
-    ignoreNullFields includeHeaders locale maxCompressionRatio maxFilesPerTrigger maxNestingDepth \
-    maxOffsetsPerTrigger maxRecordBytes multiLine nullValue numRows onReplace outputMode \
-    partitionBy path pathGlobFilter prefix quote replicaIdentity sep sourceArchiveDir \
-    startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe subscribePattern \
-    timestampFormat timestampUnit topic truncate";
+const PUBLIC_OPTIONS: &str = "address assign cleanSource comment compression dateFormat \
+    decimalEncoding delimiter delivery encoding enforceSchema escape escapeFormulas failOnDataLoss \
+    format header ignoreNullFields includeHeaders locale maxCompressionRatio maxFilesPerTrigger \
+    maxNestingDepth maxOffsetsPerTrigger maxRecordBytes multiLine nullPadding nullValue numRows \
+    onReplace outputMode partitionBy path pathGlobFilter prefix quote replicaIdentity sep skipRows \
+    sourceArchiveDir startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe \
+    subscribePattern timestampFormat timestampUnit timeZone topic truncate";
 /// The same for `kafka.*`, by their last words.
 const PUBLIC_PROPERTIES: &str = "acks algorithm bytes codec commit crcs debug id idempotence \
     kbytes level location mechanism mechanisms messages ms partitioner protocol rack reset retries \
@@ -60,7 +60,8 @@ pub fn mask_credentials(text: &str) -> Cow<'_, str> {
 fn credentials(text: &str) -> Vec<Range<usize>> {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let in_url = r#"://(?:[^\s"'\\/:@]*:([^\s"\\]+)|([^\s"'\\/]+))@"#;
-        let in_address = r#"[a-z0-9]:([^\s"'\\/][^\s"\\]*)@[a-z0-9\[]"#;
+        // What follows the `@` is a host, and not a version as in `wasi:io/poll@0.2.0`.
+        let in_address = r#"[a-z0-9]:([^\s"'\\/][^\s"\\]*)@(?:[a-z\[]|(?:[0-9]+\.){3})"#;
         let named =
             format!(r#"(?:{SECRET_NAMES}|[?&][a-z_-]*(?:key|sig|signature))=([^\s"'\\&]+)"#);
         Regex::new(&format!("(?i){in_url}|{in_address}|{named}")).ok()
@@ -172,5 +173,19 @@ impl<'a> Secrets<'a> {
             let is_secret = ["PASS", "SECRET", "TOKEN", "KEY"].iter().any(|it| name.contains(it));
             (place.contains(&at) || is_secret).then_some(name)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mask_credentials;
+
+    #[test]
+    fn a_login_is_masked_and_what_only_looks_like_one_is_not() {
+        assert_eq!(mask_credentials("at me:a@b@10.0.0.1:80"), "at me:***@10.0.0.1:80");
+        assert_eq!(mask_credentials(r#"{"a":"x://t@h?sig=1"}"#), r#"{"a":"x://***@h?sig=***"}"#);
+        for text in ["wasi:http/types@0.2.0", "file:///in/a@b", "out/key=1", "to: me@example.com"] {
+            assert_eq!(mask_credentials(text), text);
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::expr::{Expr, Node, TimeLimit};
 use crate::spark::builtins::{Builtin, builtins};
 use crate::spark::compare::{Test, tested};
 use crate::spark::lists::Lists;
-use crate::spark::per_row::{Defaults, Fallible, collect, constant, per_row, room_for};
+use crate::spark::per_row::{Defaults, Fallible, collect, per_row, room_for};
 use crate::spark::types::{self, coerce};
 use crate::spark::{Bound, Unfit, because, exactly};
 
@@ -338,9 +338,17 @@ pub(super) fn concat(arguments: Vec<Expr>) -> Bound {
         return arrays::concat(arguments);
     }
     if is_binary(&arguments) && arguments.iter().all(|it| it.data_type == DataType::Binary) {
-        let append = |a: &[u8], b: &[u8]| [a, b].concat();
-        let empty = constant(Vec::<u8>::new());
-        return arguments.into_iter().try_fold(empty, |a, b| per_row(vec![a, b], append));
+        return Ok(Expr::call(arguments, DataType::Binary, |inputs, failures| {
+            let columns = inputs.arrays()?;
+            collect(inputs.rows, failures, &mut |row| {
+                if columns.iter().any(|column| column.is_null(row)) {
+                    return Ok(None);
+                }
+                let parts =
+                    Vec::from_iter(columns.iter().map(|it| it.as_binary::<i32>().value(row)));
+                room_for(parts.iter().map(|part| part.len()).sum()).map(|()| Some(parts.concat()))
+            })
+        }));
     }
     Ok(Expr::call(texts(arguments)?, DataType::Utf8, |inputs, failures| {
         let columns = inputs.arrays()?;
