@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::time::UNIX_EPOCH;
 
 use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
 
@@ -51,6 +52,7 @@ fn a_file_that_was_cleaned_up_is_forgotten_even_through_a_crash() {
         let scratch = copying(&source("cleanSource = 'delete'"));
         for text in ["id\n1\n", "id\n1\n", "id\n1\n2\n"] {
             scratch.put("in/a.csv", text);
+            File::open(scratch.path("in/a.csv")).unwrap().set_modified(UNIX_EPOCH).unwrap();
             finish(scratch.job(&["--once"]).envs(point.map(|point| (VARIABLE, point))), b"");
             assert_eq!(scratch.visible("in").len(), 0);
         }
@@ -59,6 +61,18 @@ fn a_file_that_was_cleaned_up_is_forgotten_even_through_a_crash() {
             assert_eq!(scratch.status()["sources"]["s"]["positions"], serde_json::json!([]));
         }
     }
+}
+
+#[test]
+fn a_file_that_is_saved_again_before_it_is_cleaned_up_is_not_read_twice() {
+    let scratch = copying(&source("cleanSource = 'delete'"));
+    scratch.put("in/a.csv", "id\n1\n");
+    let writer = File::options().append(true).open(scratch.path("in/a.csv")).unwrap();
+    scratch.once().exits(DONE);
+    drop(writer);
+    scratch.put("in/a.csv", "id\n1\n2\n");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("out", "id"), [1, 2]);
 }
 
 #[test]

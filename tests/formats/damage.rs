@@ -46,10 +46,10 @@ fn a_text_of_several_lines_stays_one_field() {
         ("", "12 Main St\nSpringfield, IL\nUSA, North"),
         ("", "Total:\n1,200"),
         ("", "to buy\nmilk,2\neggs,6"),
+        ("", "to buy\neggs,\nmilk,\nbread,\ntea"),
         ("multiLine = true", like_records),
     ] {
-        let outcome =
-            declared("id INT, s STRING", "csv", options, &format!("id,s\n1,\"{text}\"\n"));
+        let outcome = declared("id INT, s STRING", "csv", options, format!("id,s\n1,\"{text}\"\n"));
         assert_eq!(outcome.exits(DONE).rows(), [json!({"id": 1, "s": text})]);
     }
     // One that is cut short is rejected whole, and gives no records of its own.
@@ -71,6 +71,13 @@ fn a_line_with_a_stray_quote_comes_back_under_the_option_that_its_reason_names()
     scratch.put("job.sql", job("quote = ''"));
     scratch.retry(&[]).exits(DONE);
     assert_eq!(scratch.column("out", "title"), ["Twelve 12\"", "\"Open Road"]);
+}
+
+#[test]
+fn what_is_nested_in_an_object_among_json_lines_is_no_record() {
+    let content = "{\"id\":1}\n{\n  \"items\":[\n    {\"id\":90}\n  ]\n}\n{\"id\":3}\n";
+    let rows = declared("id INT", "json", "", content).exits(SOME_REJECTED).rows();
+    assert_eq!(rows, [json!({"id": 1}), json!({"id": 3})]);
 }
 
 #[test]

@@ -26,6 +26,7 @@ fn the_first_line_is_the_header_whatever_separators_the_records_hold() {
         ("#id,name\nx,y\nz,w\n", json!({"#id": "x", "name": "y"})),
         (",name\n0,a\n1,b\n", json!({"_c0": "0", "name": "a"})),
         ("a,b,\nx,y,z\nu,v,w\n", json!({"a": "x", "b": "y", "_c2": "z"})),
+        ("a,b,\nx,n/a,z\nu,5,\n", json!({"a": "x", "b": "n/a", "_c2": "z"})),
         ("a,A,b\n1,2,3\n4,5,6\n", json!({"a0": "1", "A1": "2", "b": "3"})),
     ] {
         let outcome = inferred(content, &[]).exits(DONE);
@@ -56,7 +57,14 @@ fn a_plain_title_is_skipped_and_logged() {
 
 #[test]
 fn a_line_that_may_be_a_title_is_refused_and_either_advice_works() {
-    for content in ["tags\na;b\nc;d\n", "Sales, 2024\n\nid,n\n1,2\n", "Staff list\n\nname\nAnn\n"] {
+    for content in [
+        "tags\na;b\nc;d\n",
+        "Sales, 2024\n\nid,n\n1,2\n",
+        "Staff list\n\nname\nAnn\n",
+        "Sales, March\nid,n\n1,2\n",
+        "gene,ctrl\nA1,x,y\nB2,1,2\n",
+        "name,qty\nAnn,1\n\nname,qty,n\nx,1,2\ny,1,2\ny,1,2\n",
+    ] {
         let refusal = inferred(content, &[]).exits(UNUSABLE).says("skipRows = 0").stderr;
         assert!(refusal.contains(&content[..4]), "{refusal}");
     }
@@ -65,6 +73,12 @@ fn a_line_that_may_be_a_title_is_refused_and_either_advice_works() {
     assert_eq!(rows("tags\na;b\nc;d\n", "skipRows=1"), json!([{"a": "c", "b": "d"}]));
     assert_eq!(rows("Sales, 2024\n\nid,n\n1,2\n", "skipRows=2"), json!([{"id": "1", "n": "2"}]));
     inferred("a;price, EUR\n1;2,50\n", &[]).exits(UNUSABLE).says("set `sep`");
+    assert_eq!(
+        inferred("sep=;\na;b, c\n1;2,50\n", &[]).rows(),
+        [json!({"a": "1", "b, c": "2,50"})]
+    );
+    let untitled = declared("id INT", "csv", "header = true, skipRows = 1", "id\n4\n5\n");
+    assert_eq!(untitled.exits(DONE).rows(), [json!({"id": 4}), json!({"id": 5})]);
 }
 
 #[test]
@@ -127,6 +141,9 @@ fn a_refusal_shows_the_header_and_advises_no_position_that_would_shift_a_column(
 fn files_that_were_put_end_to_end_give_their_records_alone() {
     let outcome = inferred("id,v\n1,a\n\u{feff}id,v\n2,b\n", &[]).exits(DONE).says("repeat");
     assert_eq!(outcome.rows(), [json!({"id": "1", "v": "a"}), json!({"id": "2", "v": "b"})]);
+    inferred("id,v\n1,a\nv,id\nb,2\n", &[]).exits(SOME_REJECTED).says("another header");
+    let wider = declared("v STRING, n INT, m INT", "csv", "", "v,n\na,1\nv,n,m\nb,2,3\n");
+    assert_eq!(wider.exits(SOME_REJECTED).says("`v,n` or with `v,n,m`").stdout, "");
 }
 
 #[test]

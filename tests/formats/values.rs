@@ -7,7 +7,7 @@ use crate::harness::{DONE, SOME_REJECTED};
 
 /// What one field of CSV gives, or the log if it is rejected.
 fn value(of: &str, options: &str, field: &str) -> Result<Value, String> {
-    let outcome = declared(&format!("v {of}"), "csv", options, &format!("v\n\"{field}\"\n"));
+    let outcome = declared(&format!("v {of}"), "csv", options, format!("v\n\"{field}\"\n"));
     outcome.rows().pop().map(|row| row["v"].clone()).ok_or(outcome.stderr)
 }
 
@@ -112,7 +112,7 @@ fn a_record_that_would_make_too_many_values_is_rejected_alone() {
     let fields = Vec::from_iter((0..500).map(|n| format!("f{n}: INT"))).join(",");
     let record = |items| format!("{{\"a\":[[{}{{}}]]}}\n", "{},".repeat(items));
     let columns = format!("a ARRAY<ARRAY<STRUCT<{fields}>>>");
-    let outcome = declared(&columns, "json", "", &(record(20_000) + &record(0)));
+    let outcome = declared(&columns, "json", "", record(20_000) + &record(0));
     let rows = outcome.exits(SOME_REJECTED).says("over 10 million values").rows();
     assert_eq!(rows, [json!({"a": [[{}]]})]);
 }

@@ -1,7 +1,7 @@
 //! Removes or archives files that have been read, as the option `cleanSource` asks.
 //!
-//! It acts only after the commit that holds a file's last record, and keeps nothing of its own:
-//! after a crash the next scan finds the file read, and hands it over again.
+//! It acts only after the commit that holds a file's last record, and says that the file is about to
+//! go. After a crash the next scan finds the file read, and hands it over again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
@@ -20,6 +20,8 @@ pub struct Cleaner {
     /// `None` deletes.
     archive: Option<PathBuf>,
     spent: HashMap<PathBuf, Spent>,
+    /// Those that go after the next commit.
+    chosen: Vec<(PathBuf, Spent)>,
     /// Those that stay, and have been reported.
     kept: HashSet<PathBuf>,
     /// A reader that never commits, such as `plugin diff`, never sweeps and must not wait to.
@@ -56,6 +58,7 @@ impl Cleaner {
                 return Some(Self {
                     archive,
                     spent: HashMap::new(),
+                    chosen: Vec::new(),
                     kept: HashSet::new(),
                     has_swept: false,
                     has_forgotten: false,
@@ -87,19 +90,31 @@ impl Cleaner {
         Some(soonest.saturating_duration_since(Instant::now()))
     }
 
-    /// Takes away the files that are due, and has `ledger` forget them. All that was noted must have
-    /// been committed.
-    pub fn sweep(&mut self, ledger: &mut Ledger) {
+    /// Notes in `ledger` the files that are due, before it is committed.
+    pub fn choose(&mut self, ledger: &mut Ledger) {
         let now = Instant::now();
         let mut due: Vec<_> = self.spent.extract_if(|_, it| it.due <= now).collect();
-        due.retain(|(_, it)| ledger.is_finished(it.key));
         let open = if due.is_empty() { HashSet::new() } else { open_for_writing() };
+        due.retain(|(path, Spent { key, stamp, .. })| {
+            let is_closed = path.canonicalize().is_ok_and(|real| !open.contains(&real));
+            ledger.is_finished(*key) && is_closed && stamp.holds_at(path)
+        });
+        for (_, Spent { key, .. }) in &due {
+            if !ledger[*key].may_be_cleaned {
+                ledger.change(*key, |at| at.may_be_cleaned = true);
+            }
+        }
+        self.chosen = due;
+    }
+
+    /// Takes those away once that is committed, and has `ledger` forget them.
+    pub fn sweep(&mut self, ledger: &mut Ledger) {
         let (mut cleaned, mut folders) = (Vec::new(), BTreeSet::new());
-        for (path, Spent { key, stamp, .. }) in due {
+        for (path, Spent { key, stamp, .. }) in std::mem::take(&mut self.chosen) {
             // Under another name it would be found again, and must then be known.
             let is_only_name =
                 path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1);
-            match self.clean(&path, stamp, &open) {
+            match self.clean(&path, stamp) {
                 Ok(Some(folder)) if is_only_name => {
                     folders.extend([folder, disk::parent_of(&path).into()]);
                     cleaned.push(key);
@@ -116,10 +131,9 @@ impl Cleaner {
         cleaned.into_iter().for_each(|key| _ = ledger.forget(key));
     }
 
-    /// Gives the last folder that was changed, unless the file is still in use.
-    fn clean(&self, file: &Path, read: Stamp, open: &HashSet<PathBuf>) -> Result<Option<PathBuf>> {
+    /// Gives the last folder that was changed, unless the file has been written to.
+    fn clean(&self, file: &Path, read: Stamp) -> Result<Option<PathBuf>> {
         match &self.archive {
-            _ if !file.canonicalize().is_ok_and(|real| !open.contains(&real)) => Ok(None),
             Some(archive) => move_into(archive, file, read),
             None if read.holds_at(file) => {
                 disk::remove(file).map(|()| Some(disk::parent_of(file).into()))

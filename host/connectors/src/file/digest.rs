@@ -17,8 +17,8 @@ pub struct Digest(pub Clues, pub Extent);
 pub struct Clues(Option<u64>, u64);
 
 /// When it was modified; the length and the CRC of what was read; the CRC of its first record; its
-/// lines; whether a record was lost; and its encoding.
-pub type Extent = (u64, u64, u32, Option<u32>, u64, bool, Option<Box<str>>);
+/// lines; whether a record was lost and whether it may have been cleaned up; and its encoding.
+pub type Extent = (u64, u64, u32, Option<u32>, u64, [bool; 2], Option<Box<str>>);
 
 impl Clues {
     pub fn new(name: &str, identity: Identity) -> Self {

@@ -92,9 +92,11 @@ impl Input {
             }
         }
         let what = if self.is_parquet() { "Parquet file" } else { "CSV header" };
+        let help =
+            if fault.is_none() { "put a file there first, or declare" } else { "or declare" };
         let (root, fault) = (self.files.root.display(), fault.unwrap_or_default());
         Err(Mistake::new(format!("{root} has no {what} to take the columns from{fault}"))
-            .help("put a file there first, or declare the columns in a job file"))
+            .help(format!("{help} the columns in a job file")))
     }
 
     /// A file's own columns, and then those of its folders as STRING.

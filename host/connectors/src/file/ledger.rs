@@ -153,6 +153,7 @@ impl Ledger {
         }
         if let Some(mut at) = self.forget(key) {
             at.finished &= at.stamp == file.stamp;
+            at.may_be_cleaned &= at.finished;
             (at.stamp, at.name) = (file.stamp, file.name().into());
             (at.missing_since_ns, at.recalled_from) = (None, None);
             self.insert(key, at);

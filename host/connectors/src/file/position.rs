@@ -32,6 +32,9 @@ pub struct Position {
     tail: Checksum,
     pub lines: u64,
     pub has_lost: bool,
+    /// `cleanSource` may have taken its file away. Format 1 does not say, so there it may have.
+    #[serde(default = "in_doubt")]
+    pub may_be_cleaned: bool,
     pub missing_since_ns: Option<u64>,
     /// The corrected copy that was last compared with it, so as not to read that through again.
     #[serde(skip)]
@@ -39,6 +42,10 @@ pub struct Position {
     /// Set while its file is still gone, when it may know only one of its name and its identity.
     #[serde(skip)]
     pub recalled_from: Option<Clues>,
+}
+
+fn in_doubt() -> bool {
+    true
 }
 
 /// How a file compares with what was read of another, or of itself before.
@@ -66,15 +73,16 @@ impl Position {
     /// `is_replaced` says that another file has its name now.
     pub fn digest(self, is_replaced: bool) -> Digest {
         let clues = self.recalled_from.unwrap_or(Clues::new(&self.name, self.stamp.identity));
-        let Self { stamp, encoding, taken, first, lines, has_lost, .. } = self;
+        let Self { stamp, encoding, taken, first, lines, has_lost, may_be_cleaned, .. } = self;
         let (modified, encoding) = (stamp.modified_ns, encoding.map(Into::into));
-        let extent = (modified, taken.length, taken.crc, first, lines, has_lost, encoding);
+        let extent =
+            (modified, taken.length, taken.crc, first, lines, [has_lost, may_be_cleaned], encoding);
         Digest(if is_replaced { clues.nameless() } else { clues }, extent)
     }
 
     /// That of a file which is gone, under the name and the identity that it is known to have had.
     pub fn recalled(Digest(clues, extent): Digest, name: String, identity: Identity) -> Self {
-        let (modified, length, crc, first, lines, has_lost, encoding) = extent;
+        let (modified, length, crc, first, lines, [has_lost, may_be_cleaned], encoding) = extent;
         Self {
             name,
             stamp: Stamp::recalled(identity, modified),
@@ -84,6 +92,7 @@ impl Position {
             first,
             lines,
             has_lost,
+            may_be_cleaned,
             missing_since_ns: Some(0),
             recalled_from: Some(clues),
             ..Self::default()

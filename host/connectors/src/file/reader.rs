@@ -158,6 +158,11 @@ impl Input {
         }
         let head = self.head(file, cursor.encoding)?;
         let mut layout = self.format.layout(origin, &head, finality, cursor.encoding.is_some())?;
+        if cursor.first.is_some() && layout.start as u64 > cursor.taken.length {
+            return Err(Trouble::Refused(
+                "it has another header, below records that were read".into(),
+            ));
+        }
         let mut splitter = Splitter::new(text, cursor, layout.cutting);
         splitter.pass_header(layout.start)?;
         let remarks = std::mem::take(&mut layout.remarks);

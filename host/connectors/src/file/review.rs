@@ -33,7 +33,7 @@ pub struct Review<'a> {
     pub ledger: &'a mut Ledger,
     pub input: &'a Input,
     pub watcher: &'a mut Watcher,
-    /// Files are taken away once they are read, so each that arrives is a new one.
+    /// Files are taken away once they are read.
     pub is_cleaned: bool,
 }
 
@@ -123,7 +123,7 @@ impl Review<'_> {
         for ((file, own), claim) in files.iter().zip(own).zip(&mut claims) {
             if claim.is_none() {
                 let namesakes = self.ledger.named(&file.name()).filter(|key| !taken.contains(key));
-                let namesakes = namesakes.filter(|key| !self.is_succeeded_by(*key, file));
+                let namesakes = namesakes.filter(|key| !self.was_cleaned(*key));
                 let namesake =
                     namesakes.min_by_key(|key| self.ledger[*key].missing_since_ns.is_some());
                 *claim =
@@ -134,14 +134,11 @@ impl Review<'_> {
         claims
     }
 
-    /// Whether a file that has only its name in common with a position is another delivery, as it
-    /// would be if it had come after the cleaning.
-    fn is_succeeded_by(&self, key: Key, file: &Found) -> bool {
+    /// Whether its name is free for the next delivery, though a crash or a second link has kept the
+    /// position from being forgotten.
+    fn was_cleaned(&self, key: Key) -> bool {
         let at = &self.ledger[key];
-        self.is_cleaned
-            && at.finished
-            && !at.has_lost
-            && at.stamp.modified_ns != file.stamp.modified_ns
+        self.is_cleaned && at.may_be_cleaned && at.finished && !at.has_lost
     }
 
     fn claim(&mut self, key: Key, file: &Found) -> Option<Claim> {

@@ -400,6 +400,7 @@ impl Source for FileSource {
         if let Some((key, reader)) = &self.current {
             self.ledger.change(*key, |at| at.advance(reader.cursor()));
         }
+        self.cleaner.iter_mut().for_each(|cleaner| cleaner.choose(&mut self.ledger));
         let positions = [self.ledger.take_changes()?, self.problems.take_changes()?].concat();
         Ok(Progress { positions, refusals: self.problems.take_reports() })
     }

@@ -9,7 +9,7 @@ use wasmhost_engine::{Failures, Result, texts};
 use super::framing::{Framing, count_lines};
 use super::json::brackets::all_values;
 use super::splitter::Block;
-use super::{Layout, Parser};
+use super::{Layout, Parser, csv};
 
 /// How much is kept of a record that is over the limit.
 const KEPT_BYTES: usize = 1024;
@@ -37,9 +37,9 @@ impl TextChunk {
         let (Block { bytes, records, .. }, layout) = (&self.block, &self.layout);
         let lines = || layout.cutting.framing.records(bytes).collect();
         let mut records = records.clone().unwrap_or_else(lines);
-        if let Parser::Csv(parser) = &layout.parser {
+        if let Parser::Csv(csv::Parser { repeats: Some(header), .. }) = &layout.parser {
             let count = records.len();
-            records.retain(|record| !parser.repeats_header(&bytes[record.clone()]));
+            records.retain(|record| !header.is_same(&bytes[record.clone()]));
             if records.len() < count {
                 layout.tell_of_repeated_header();
             }
@@ -78,6 +78,20 @@ impl TextChunk {
             }
         }
         Some(records)
+    }
+
+    /// Fails each line that is within an object which spans lines, though it is sound by itself.
+    fn fail_nested(&self, lines: &[Range<usize>], failures: &mut Failures) {
+        if self.layout.cutting.framing != Framing::JsonLines {
+            return;
+        }
+        let line = |row: usize| lines.get(row).map_or(&[][..], |at| &self.block.bytes[at.clone()]);
+        for (row, _) in failures.clone().into_sorted() {
+            let goes_on = matches!(line(row).trim_ascii_end(), [.., b'[' | b',' | b':']);
+            if goes_on && matches!(line(row + 1), [b' ' | b'\t', ..]) {
+                failures.push(row + 1, "it is part of an object that spans lines");
+            }
+        }
     }
 
     fn parse(&self, records: &[Range<usize>], is_used: &[bool]) -> Result<Decoded> {
@@ -121,6 +135,7 @@ impl Chunk for TextChunk {
         if let Some(divided) = self.divided(&records, &decoded.failures) {
             (decoded, records) = (self.parse(&divided, is_used)?, divided);
         }
+        self.fail_nested(&records, &mut decoded.failures);
         self.records.get_or_init(|| records);
         Ok(decoded)
     }

@@ -49,6 +49,11 @@ impl Matching {
         Self { places, others: others.filter(|(_, is_taken)| !is_taken).map(|it| it.0).collect() }
     }
 
+    /// Whether it names some of the columns, and nothing else.
+    pub fn is_subset(&self) -> bool {
+        self.has_any() && self.others.is_empty()
+    }
+
     pub fn has_any(&self) -> bool {
         self.places.iter().any(|found| !found.is_empty())
     }

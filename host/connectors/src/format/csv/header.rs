@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Matching, names, unnamed};
+use super::repeats::Repeats;
 use super::rows::{Row, rows};
 use super::title::{Table, are_titles};
 use super::{Options, Parser};
@@ -19,6 +20,7 @@ pub struct Head<'a> {
     bytes: &'a [u8],
     /// They are all of the file, so their last line counts even without an end.
     is_all: bool,
+    skip_rows: usize,
     /// The first row of a file that is no longer at hand.
     recalled: Option<Row>,
 }
@@ -86,7 +88,7 @@ impl<'a> Declared<'a> {
 
 impl<'a> Head<'a> {
     pub fn new(bytes: &'a [u8], is_all: bool, options: &'a Options) -> Self {
-        Self { options, bytes, is_all, recalled: None }
+        Self { options, bytes, is_all, skip_rows: options.skip_rows.unwrap_or(0), recalled: None }
     }
 
     /// Stands for the file that had this first row.
@@ -101,7 +103,7 @@ impl<'a> Head<'a> {
         let dialect =
             options.dialects.iter().find(|it| first.separator == char::from(it.separator));
         let row = Row::new(*dialect.unwrap_or(&options.dialects[0]), cells, first.spaced);
-        Self { options, bytes: &[], is_all: true, recalled: Some(row) }
+        Self { options, bytes: &[], is_all: true, skip_rows: 0, recalled: Some(row) }
     }
 
     /// The names of the columns, for a source that declares none. `None` if it has no row yet.
@@ -130,15 +132,28 @@ impl<'a> Head<'a> {
         if let Some(first) = firsts.find(|rows| columns.are_named_in(&rows[0])) {
             return self.under(&first, 0, columns).map(Some);
         }
+        // A file that lacks the title which `skipRows` is for must not lose records to it.
+        let unskipped = Self { skip_rows: 0, recalled: None, ..*self };
+        let mut skipped = unskipped.readings(self.skip_rows).take_while(|_| may_name);
+        if let Some((header, rows)) = skipped.find_map(|rows| {
+            let header = rows.iter().position(|row| columns.are_named_in(row))?;
+            Some((header, rows)).filter(|(at, rows)| rows[*at].place.end < self.start())
+        }) {
+            return self.under(&rows, header, columns).map(Some);
+        }
         let readings = Vec::from_iter(self.readings(MAX_ROWS));
-        let searched = readings.iter().filter(|_| may_name && self.options.skip_rows.is_none());
+        // A first row that has only declared names is no title, whatever comes further down.
+        let is_older =
+            readings.iter().any(|rows| Matching::new(&rows[0], &columns.all()).is_subset());
+        let is_searched = may_name && self.options.skip_rows.is_none() && !is_older;
+        let searched = readings.iter().filter(|_| is_searched);
         let naming = searched
             .filter_map(|rows| Some((rows, rows.iter().position(|it| columns.are_named_in(it))?)));
         match naming.min_by_key(|(rows, header)| rows[*header].place.end) {
             Some((rows, header)) if are_titles(rows, header) => self.under(rows, header, columns),
             Some((rows, header)) => Err(format!(
-                "the rows above its header {} look like records; if they are not, set \
-                 {SKIP_ROWS} = {}",
+                "the rows above its header {} look like records; if they are not, and each \
+                 file has as many, set {SKIP_ROWS} = {}",
                 rows[header].shown(),
                 rows[header].lines_before
             )),
@@ -150,16 +165,17 @@ impl<'a> Head<'a> {
 
     /// Where it goes on after the lines that `skipRows` counts.
     fn start(&self) -> usize {
-        let lines = Framing::Lines.records(self.bytes);
-        lines
-            .map(|line| line.start)
-            .nth(self.options.skip_rows.unwrap_or(0))
-            .unwrap_or(self.bytes.len())
+        let mut lines = Framing::Lines.records(self.bytes);
+        lines.nth(self.skip_rows).map_or(self.bytes.len(), |line| line.start)
     }
 
     /// So many rows, for each separator under which it has any.
     fn readings(&self, most: usize) -> impl Iterator<Item = Vec<Row>> {
-        let read = self.options.dialects.iter().map(move |dialect| {
+        let (dialects, said) = (&self.options.dialects, self.bytes.strip_prefix(b"sep="));
+        // A spreadsheet's first line may name the separator.
+        let said =
+            dialects.iter().find(|it| said.is_some_and(|rest| rest.starts_with(&[it.separator])));
+        let read = said.map_or(&dialects[..], std::slice::from_ref).iter().map(move |dialect| {
             rows(self.bytes, self.start(), self.is_all, *dialect).take(most).collect::<Vec<_>>()
         });
         let recalled = self.recalled.iter().map(|row| vec![row.clone()]);
@@ -214,7 +230,7 @@ impl<'a> Head<'a> {
         let table = self.table(readings)?;
         let matching = Matching::new(table.header(), &columns.all());
         // An older file may lack a column, but one with another name may be that column.
-        let is_older = matching.has_any() && matching.others.is_empty() && !by_position;
+        let is_older = matching.is_subset() && !by_position;
         let (row, titles) = match table.is_plain {
             true if is_older => return self.under(table.rows, table.header, columns),
             false if is_older || columns.fit(table.header()) => return Err(may_be_title(&table)),
@@ -246,7 +262,9 @@ impl<'a> Head<'a> {
         let mut parser = Parser::new(self.options, row.dialect, places);
         parser.set_widths(row.width..=row.cells.len());
         parser.spaced = is_header && row.spaced;
-        parser.header = (is_header && row.width > 1).then(|| self.bytes[row.place.clone()].into());
+        let is_known_again = is_header && row.width > 1 && self.recalled.is_none();
+        parser.repeats =
+            is_known_again.then(|| Repeats::new(&self.bytes[row.place.clone()], &row.cells).into());
         let cells = row.cells.iter().enumerate();
         let names =
             cells.map(|(at, cell)| if cell.is_empty() { unnamed(at) } else { cell.clone() });
@@ -272,7 +290,7 @@ fn may_be_title(table: &Table) -> String {
     let (first, header) = (&table.rows[0], table.header());
     format!(
         "it is not plain whether its table begins with {} or with {}; set {SKIP_ROWS} = {} for the \
-         first, or {SKIP_ROWS} = {} for the second",
+         first, or {SKIP_ROWS} = {} for the second, which holds for every file",
         first.shown(),
         header.shown(),
         first.lines_before,

@@ -8,6 +8,7 @@ mod dialect;
 mod header;
 mod numbers;
 mod read;
+mod repeats;
 mod rows;
 mod stray;
 mod title;

@@ -12,6 +12,7 @@ use wasmhost_engine::{Failures, Result};
 
 use super::dialect::{Record, Split};
 use super::numbers::Notation;
+use super::repeats::Repeats;
 use super::{Dialect, Options};
 use crate::format::Origin;
 use crate::format::times::Times;
@@ -30,8 +31,8 @@ pub struct Parser {
     pub(super) declared_width: Option<usize>,
     /// For each column that is read, the field that holds it, unless the file lacks it.
     places: Vec<Option<usize>>,
-    /// The header as it is written, which files that were put end to end repeat.
-    pub(super) header: Option<Vec<u8>>,
+    /// `None` without a header, or if one could not be told from a record.
+    pub repeats: Option<Box<Repeats>>,
     /// The header has a space after every separator, so the records are taken to have one too.
     pub(super) spaced: bool,
     notation: Notation,
@@ -67,7 +68,7 @@ impl Parser {
             widths: places.len()..=places.len(),
             declared_width: None,
             places,
-            header: None,
+            repeats: None,
             spaced: false,
             notation: Notation::new(options.locale, dialect.separator),
             null: options.null.clone(),
@@ -79,13 +80,6 @@ impl Parser {
     pub(super) fn set_widths(&mut self, widths: RangeInclusive<usize>) {
         self.dialect.width = u32::try_from(*widths.end()).unwrap_or(0);
         self.widths = widths;
-    }
-
-    /// Whether a row is the header again.
-    #[inline]
-    pub fn repeats_header(&self, row: &[u8]) -> bool {
-        let row = row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row);
-        self.header.as_ref().is_some_and(|header| header.first() == row.first() && header == row)
     }
 
     pub fn arrangement(&self, origin: &Origin) -> Arrangement {
@@ -178,9 +172,15 @@ impl Parser {
         }
         if fields.iter().skip(most).any(|field| !field.is_empty()) {
             return Err(match most {
-                1 => format!("expected 1 field, found {found}; if it is one, set the option `sep`"),
+                1 => format!(
+                    "expected 1 field, found {found}; if each line is one value, set `sep` to a \
+                     character that no line has"
+                ),
                 _ => format!("expected {most} fields, found {found}"),
             });
+        }
+        if self.repeats.as_ref().is_some_and(|header| header.has_names(text, fields)) {
+            return Err("it is another header, but the rows after it are read by the first".into());
         }
         Ok(text)
     }

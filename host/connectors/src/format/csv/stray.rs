@@ -63,8 +63,13 @@ impl Quote<'_> {
             fields(line, dialect).count() == shapes.len()
                 && pairs.all(|(its, own)| its.zip(*own).is_none_or(|(its, own)| its == own))
         };
-        let (alike, all) =
-            lines.fold((0, 0), |(alike, all), line| (alike + usize::from(is_alike(line)), all + 1));
+        // A line of text may begin with a tab or end with a comma, so one value shows nothing.
+        let is_telling = |line: &&[u8]| {
+            let mut values = fields(line, dialect).filter(|field| !field.is_empty());
+            fields(line, dialect).count() != shapes.len() || values.nth(1).is_some()
+        };
+        let count = |(alike, all), line| (alike + usize::from(is_alike(line)), all + 1);
+        let (alike, all) = lines.filter(is_telling).fold((0, 0), count);
         // One line with a comma is nothing unusual in a text, but one with a tab is.
         all >= (if dialect.separator == b'\t' { 1 } else { 2 }) && 4 * alike >= 3 * all
     }

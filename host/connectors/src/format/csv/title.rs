@@ -1,5 +1,7 @@
 //! Finds a header without knowing its names. It is the first line, unless that plainly is a title.
 
+use std::collections::HashSet;
+
 use super::rows::{Row, is_number};
 
 /// How many rows below a header are compared with it.
@@ -50,8 +52,11 @@ impl<'a> Table<'a> {
         let (table, titles) = (at(place, true), &rows[..place]);
         let header = table.header();
         let is_as_wide = |row: &Row| row.cells.len() == header.cells.len();
+        let is_one_phrase = |row: &Row| is_note(row) || row.width == 1 || row.spaced;
         let is_plain = place > 0
+            && !is_a_table(titles, header)
             && (table.heads_numbers()
+                && (header.follows_blank || titles.iter().all(is_one_phrase))
                 || table.is_set_off() && !is_number(&header.cells[0]) && !header.spaced
                 || table.has_only_names()
                     && titles.iter().all(|it| is_note(it) || is_as_wide(it) && is_prose(it))
@@ -67,8 +72,10 @@ impl<'a> Table<'a> {
         let mut later = later.filter(|table| table.header().cells != first.cells);
         let is_header = |table: &Self| {
             let is_second = table.header == 1;
-            (table.is_set_off() || is_second && is_note(first)) && table.heads_numbers()
-                || is_second && table.is_set_off() && first.spaced && !table.header().spaced
+            let is_phrase = first.spaced && !table.header().spaced;
+            let is_unlike_names = is_phrase || is_note(first) || !at(0, true).has_only_names();
+            (table.is_set_off() || is_second && is_unlike_names) && table.heads_numbers()
+                || is_second && table.is_set_off() && is_phrase
         };
         later.find(is_header).unwrap_or(at(0, true))
     }
@@ -137,13 +144,24 @@ impl<'a> Table<'a> {
 /// Whether the rows above a header that is known by its names are plainly no records.
 pub fn are_titles(rows: &[Row], header: usize) -> bool {
     let width = rows[header].width;
-    rows[..=header].windows(2).enumerate().all(|(place, pair)| {
-        let (row, next) = (&pair[0], &pair[1]);
-        let stands_alone = (place == 0 || row.follows_blank) && next.follows_blank;
-        is_title(row, width)
-            || !is_number(&row.cells[0]) && stands_alone
-            || width == 1 && is_prose(row) && (header == 1 || rows[header].follows_blank)
-    })
+    !is_a_table(&rows[..header], &rows[header])
+        && rows[..=header].windows(2).enumerate().all(|(place, pair)| {
+            let (row, next) = (&pair[0], &pair[1]);
+            let stands_alone = (place == 0 || row.follows_blank) && next.follows_blank;
+            is_title(row, width)
+                || !is_number(&row.cells[0]) && stands_alone
+                || width == 1 && is_prose(row) && (header == 1 || rows[header].follows_blank)
+        })
+}
+
+/// Whether the rows above `header` look like a narrower table, as when a file has gained a column.
+fn is_a_table(titles: &[Row], header: &Row) -> bool {
+    let titles = titles.iter().filter(|row| !is_note(row));
+    let names = HashSet::<_>::from_iter(header.cells.iter().map(|name| name.to_lowercase()));
+    let is_name = |cell: &String| names.contains(&cell.to_lowercase());
+    let most = if header.follows_blank { SAMPLE_ROWS } else { 1 };
+    titles.clone().filter(|row| row.width > 1).count() > most
+        || titles.take(1).any(|first| first.cells[..first.width].iter().all(is_name))
 }
 
 /// How many cells are filled in the rows of the table, which are the last.

@@ -73,8 +73,16 @@ impl Parser {
                 next.is_some_and(|at| text[at] == b'{' && count_lines(&text[..at]) == 0);
             Some(text.starts_with(b"{") && (shares_line || count_lines(&text[first]) > 0))
         };
+        let opens_list = || {
+            text.split(|byte| *byte == b'\n')
+                .next()
+                .is_some_and(|it| it.trim_ascii().ends_with(b"["))
+        };
         Some(match (text.first(), second.first()) {
             (_, None) if !is_enough => return None,
+            (Some(b'{'), _) if !is_enough && opens_list() && first_value(text).is_none() => {
+                return None;
+            }
             (Some(b'['), None | Some(b'{' | b']')) => Framing::JsonValues { in_array: true },
             _ if self
                 .is_multi_line
