@@ -32,6 +32,12 @@ fn what_spark_cannot_do_is_refused_by_name() {
         scratch.once_with(&["--master", "local"]).exits(UNUSABLE).says(name).says("with --master");
         assert!(!scratch.path("ckpt").exists() && !scratch.path("out").exists());
     }
+    let messages = format!("{} subscribe = 't'", kafka.replace("topic = 't', ", ""));
+    let job = JOB.replace("csv OPTIONS (path = 'in'", &messages);
+    Scratch::with_job(&job.replace("SELECT k", "SELECT _metadata.offset"))
+        .once_with(&["--master", "local"])
+        .exits(UNUSABLE)
+        .says("`_metadata` of a Kafka source is not supported with --master");
     let scratch = Scratch::with_job(JOB);
     scratch.put("in/a.csv", "Sales\nk,n\na,1\n");
     let outcome = scratch.once_with(&["--master", "local", "--max-rejected", "0"]).exits(UNUSABLE);

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::node::{Node, SHARED, fresh_name};
 use super::writing::sending;
-use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
+use crate::harness::{BINARY, DONE, FAILED, Scratch, UNUSABLE, files, finish};
 
 /// Copies one topic to another over TLS, with the password from the environment.
 fn secure(input: &str, output: &str, login: &str) -> Scratch {
@@ -26,7 +26,7 @@ fn tls_works_with_scram_and_plain_and_the_password_is_kept_nowhere() {
     SHARED.produce(&input, 0, &["private"]);
     for login in [
         "kafka.sasl.mechanism = 'SCRAM-SHA-512', kafka.sasl.username = 'ada', kafka.sasl.password = '${PASSWORD}'",
-        r#"kafka.sasl.mechanism = 'PLAIN', kafka.sasl.jaas.config = 'PlainLoginModule required username="ada" password="${PASSWORD}";'"#,
+        r#"kafka.sasl.mechanism = 'PLAIN', kafka.sasl.jaas.config = 'PlainLoginModule required username="\\141d\\141" password="${PASSWORD}";'"#,
     ] {
         let output = fresh_name();
         let scratch = secure(&input, &output, &format!("{trust}, {login}"));
@@ -92,6 +92,40 @@ fn a_broker_that_is_down_is_reported_once_and_waited_for_until_a_signal_or_the_b
         (1, 1),
         "{log}"
     );
+}
+
+#[test]
+fn a_broker_that_has_moved_is_found_again_through_the_bootstrap_servers() {
+    let (mut node, mut elsewhere) = (Node::stopped(), Node::stopped());
+    let at = format!("kafka.bootstrap.servers = '{},{}'", node.address, elsewhere.address);
+    node.start();
+    let [input, output] = [node.topic(1), node.topic(1)];
+    let scratch = Scratch::with_job(&format!(
+        "CREATE SOURCE s USING kafka OPTIONS ({at}, subscribe = '{input}');
+         CREATE SINK o USING kafka OPTIONS ({at}, topic = '{output}');
+         INSERT INTO o SELECT value FROM s"
+    ));
+    let job = scratch.start(&[]);
+    node.produce(&input, 0, &["before"]);
+    node.assert_values(&output, &["before"]);
+
+    node.kill();
+    scratch.wait_for_log("waiting for Kafka");
+    node.trade_address(&mut elsewhere);
+    node.start();
+    node.produce(&input, 0, &["after"]);
+    node.assert_values(&output, &["before", "after"]);
+    assert_eq!(job.stop(), Some(DONE));
+}
+
+#[test]
+fn check_refuses_a_sasl_mechanism_that_is_not_built_in() {
+    for mechanism in ["GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM", "SCRAM-SHA-1"] {
+        let scratch = secure("a", "b", &format!("kafka.sasl.mechanism = '{mechanism}'"));
+        finish(scratch.command(BINARY).args(["check", "job.sql"]), b"")
+            .exits(UNUSABLE)
+            .says(&format!("`{mechanism}` is not supported"));
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! A broker of the tests' own, and the other party on it.
 
-use std::net::TcpListener;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
@@ -16,9 +18,10 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::harness::{DONE, finish, repository};
+use crate::harness::{DONE, Running, finish, repository};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -32,6 +35,7 @@ pub static SHARED: LazyLock<Node> = LazyLock::new(|| {
 pub struct Node {
     pub address: String,
     pub secure_address: String,
+    id: i32,
     ports: [u16; 3],
     data: PathBuf,
     /// Each does its work when its input closes, so even a test that dies leaves nothing behind.
@@ -47,7 +51,20 @@ impl Node {
         let (data, [address, _, secure_address]) =
             (TempDir::new().unwrap().keep(), ports.map(|port| format!("127.0.0.1:{port}")));
         let cleaner = shell(r#"read -r _; sleep 1; rm -rf "$0""#).arg(&data).spawn().unwrap();
-        Self { address, secure_address, ports, data, killer: None, cleaner }
+        Self { address, secure_address, id: 1, ports, data, killer: None, cleaner }
+    }
+
+    /// A second broker for this one's cluster, which is not running yet.
+    pub fn second(&self) -> Self {
+        let mut second = Self::stopped();
+        (second.id, second.ports[1]) = (2, self.ports[1]);
+        second
+    }
+
+    /// Trades addresses with another that is not running either.
+    pub fn trade_address(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.address, &mut other.address);
+        std::mem::swap(&mut self.ports[0], &mut other.ports[0]);
     }
 
     pub fn start(&mut self) {
@@ -56,6 +73,7 @@ impl Node {
         let mut command = shell(r#""$0" "$@" >>"$1/log" 2>&1 & read -r _; kill -9 $!; wait"#);
         self.killer = Some(
             command
+                .env("NODE_ID", self.id.to_string())
                 .arg(script)
                 .arg(&self.data)
                 .args(self.ports.map(|port| port.to_string()))
@@ -66,7 +84,7 @@ impl Node {
         while !client
             .client()
             .fetch_metadata(None, Duration::from_secs(1))
-            .is_ok_and(|cluster| !cluster.brokers().is_empty())
+            .is_ok_and(|cluster| cluster.brokers().iter().any(|broker| broker.id() == self.id))
         {
             let log = || std::fs::read_to_string(self.data.join("log"));
             assert!(began.elapsed() < PATIENCE * 2, "the broker did not start: {:?}", log());
@@ -80,6 +98,25 @@ impl Node {
 
     pub fn certificate(&self) -> PathBuf {
         self.data.join("certificate.pem")
+    }
+
+    /// The first file of the log of a topic's partition 0.
+    pub fn segment(&self, topic: &str) -> File {
+        let path = self.data.join(format!("logs/{topic}-0/{:020}.log", 0));
+        File::options().read(true).write(true).open(path).unwrap()
+    }
+
+    /// Sets the quota of one `client.id`. librdkafka has no call for `AlterClientQuotas`.
+    pub fn limit_producer(&self, client: &str, bytes_per_second: f64) {
+        let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+        let (header, one) = ([0, 49, 0, 0, 0, 0, 0, 0, 0, 0], 1_u32.to_be_bytes());
+        let entity = [&one[..], &text("client-id"), &text(client)].concat();
+        let quota = [&one[..], &text("producer_byte_rate"), &bytes_per_second.to_be_bytes(), &[0]];
+        let request = [&header[..], &one, &entity, &quota.concat(), &[0]].concat();
+        let (mut stream, mut answer) = (TcpStream::connect(&self.address).unwrap(), [0; 18]);
+        stream.write_all(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat()).unwrap();
+        stream.read_exact(&mut answer).unwrap();
+        assert_eq!(answer[16..], [0, 0], "the quota was refused");
     }
 
     /// The option that names this broker in a job.
@@ -108,11 +145,21 @@ impl Node {
     pub fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         topic.config = settings.to_vec();
-        block_on(self.admin().create_topics([&topic], &AdminOptions::new()))
+        self.create_as(&topic);
+    }
+
+    pub fn create_as(&self, topic: &NewTopic) {
+        block_on(self.admin().create_topics([topic], &AdminOptions::new()))
             .unwrap()
             .remove(0)
             .unwrap();
-        self.await_partition(name, partitions - 1);
+        self.await_partition(topic.name, topic.num_partitions - 1);
+    }
+
+    /// Where a topic's partition 0 ends for a consumer at this isolation level.
+    pub fn end(&self, topic: &str, isolation: &str) -> i64 {
+        let consumer: BaseConsumer = self.client(&[("isolation.level", isolation)]);
+        consumer.fetch_watermarks(topic, 0, PATIENCE).unwrap().1
     }
 
     pub fn await_partition(&self, topic: &str, partition: i32) {
@@ -212,4 +259,14 @@ pub fn send<'a, T: rdkafka::message::ToBytes + ?Sized + 'a>(
 
 pub fn text(bytes: Option<&[u8]>) -> &str {
     bytes.map_or("NULL", |bytes| str::from_utf8(bytes).unwrap())
+}
+
+impl Running {
+    pub fn pause(&self) {
+        kill_process(Pid::from_child(&self.0), Signal::STOP).unwrap();
+    }
+
+    pub fn resume(&self) {
+        kill_process(Pid::from_child(&self.0), Signal::CONT).unwrap();
+    }
 }

@@ -74,7 +74,7 @@ fn a_message_gives_sparks_columns_and_a_tombstone_is_a_null_value() {
 fn json_and_csv_values_fill_declared_columns_and_a_bad_one_costs_only_itself() {
     for (format, [first, bad, last]) in [
         ("json", [r#"{"n": 1, "name": "a,b"}"#, r#"{"n": 2, "name": "cut"#, "{\n\"n\": 3}"]),
-        ("csv", ["1,\"a,b\"\n", "2,x\n2,y", "3,"]),
+        ("csv", ["1,\"a,b\"\n", "2,x,y", "3,"]),
     ] {
         let topic = SHARED.topic(1);
         let record = || BaseRecord::to(&topic).key("k");
@@ -183,6 +183,25 @@ fn records_that_aged_out_unread_stop_the_job_and_are_named() {
     scratch.put("job.sql", copying(&format!("subscribe = '{topic}', failOnDataLoss = false")));
     scratch.once().exits(DONE).says("offsets 1 to 2 are gone");
     assert_values(&scratch, &["0", "3"]);
+}
+
+#[test]
+fn records_that_aged_out_of_a_partition_before_it_was_found_are_data_loss_too() {
+    let (topic, other) = (SHARED.topic(1), SHARED.topic(1));
+    let (grown, widened) = (subscribed(&topic, ""), subscribed(&other, ""));
+    [&grown, &widened].iter().for_each(|scratch| _ = scratch.once().exits(DONE));
+    let (admin, options, mut first) =
+        (SHARED.admin(), AdminOptions::new(), TopicPartitionList::new());
+    block_on(admin.create_partitions([&NewPartitions::new(&topic, 2)], &options)).unwrap();
+    SHARED.await_partition(&topic, 1);
+    SHARED.produce(&topic, 1, &["0", "1", "2"]);
+    first.add_partition_offset(&topic, 1, Offset::Offset(2)).unwrap();
+    block_on(admin.delete_records(&first, &options)).unwrap();
+    grown.once().exits(FAILED).says("offsets 0 to 1 are gone");
+    // A topic that the job is given later owes it nothing.
+    widened.put("job.sql", copying(&format!("subscribe = '{topic},{other}'")));
+    widened.once().exits(DONE);
+    assert_values(&widened, &["2"]);
 }
 
 #[test]

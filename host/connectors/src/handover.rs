@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{Field, Schema};
 use serde::Serialize;
-use wasmhost_engine::connector::metadata_field;
+use wasmhost_engine::connector::{message_metadata_field, metadata_field};
 use wasmhost_engine::job::{Declaration, Kind, OptionReader, Setting};
 use wasmhost_engine::plan::{GROUP_KEY, Output, not_on_spark, type_name};
 use wasmhost_engine::{Mistake, Mistakes};
@@ -106,8 +106,12 @@ impl Handover {
         let path = options.remove("path").and_then(|path| local_path(base, &path).ok());
         let is_metadata =
             |field: &Field| declared.kind == Kind::Source && *field == metadata_field();
-        let fields =
-            columns.fields().iter().filter(|it| it.name() != GROUP_KEY && !is_metadata(it));
+        let is_ours = |field: &Field| {
+            field.name() == GROUP_KEY
+                || is_metadata(field)
+                || declared.kind == Kind::Source && *field == message_metadata_field()
+        };
+        let fields = columns.fields().iter().filter(|it| !is_ours(it));
         Self {
             name: declared.name.text.clone(),
             connector: declared.connector.key(),

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use crate::operators::frame::Frame;
 use crate::run::Control;
+use crate::spark::types;
 use crate::{Failures, Result};
 
 /// A stream of records.
@@ -33,6 +34,16 @@ pub trait Source: Send {
     fn behind(&self) -> Vec<Lane>;
     /// How much input it knows of and has not given. This may take a look at every lane.
     fn backlog(&self) -> Option<Backlog>;
+    /// Called again and again while the job waits for its trigger, so that a source can keep its
+    /// backlog true and notice an outage. It gives the longest time until the next call.
+    fn await_trigger(&mut self) -> Result<Duration> {
+        Ok(Duration::MAX)
+    }
+    /// Whether input that was there at the trigger is still on its way, though `next_chunk` gave
+    /// `None`. The next batch then does not wait for another trigger.
+    fn is_catching_up(&self) -> bool {
+        false
+    }
     /// Shows `visit` the next records of each lane that is behind, `wanted` and not begun, without
     /// taking them. A source that reads its lanes side by side has none.
     fn glimpse(&self, _wanted: &dyn Fn(Lane) -> bool, _visit: Glimpse) -> Result<()> {
@@ -85,7 +96,7 @@ pub fn changes_schema(declared: &Schema) -> Schema {
     Schema::new(vec![row("before"), row("after")])
 }
 
-/// The name of the column that tells which file a record came from. `*` leaves it out.
+/// The name of the column that tells where a record came from. `*` leaves it out.
 pub const METADATA: &str = "_metadata";
 
 /// The last column of a source of files whose declaration
@@ -93,6 +104,30 @@ pub const METADATA: &str = "_metadata";
 pub fn metadata_field() -> Field {
     let parts = ["file_path", "file_name"].map(|name| Field::new(name, DataType::Utf8, true));
     Field::new_struct(METADATA, parts.to_vec(), true)
+}
+
+/// The same for a source of messages whose declared columns are read from their values.
+pub fn message_metadata_field() -> Field {
+    Field::new_struct(METADATA, message_fields(), true)
+}
+
+/// The parts of a message besides its value, as Spark has them.
+pub fn message_fields() -> Fields {
+    let parts = [
+        ("key", DataType::Binary),
+        ("topic", DataType::Utf8),
+        ("partition", DataType::Int32),
+        ("offset", DataType::Int64),
+        ("timestamp", types::timestamp()),
+        ("headers", DataType::new_list(DataType::Struct(header_fields()), true)),
+    ];
+    parts.into_iter().map(|(name, of)| Field::new(name, of, true)).collect()
+}
+
+/// The parts of one header of a message.
+pub fn header_fields() -> Fields {
+    vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)]
+        .into()
 }
 
 /// How a source or a table waits for input.

@@ -150,8 +150,8 @@ impl Monitor {
         change(&mut lock(&self.0));
     }
 
-    /// A job that is starting goes on doing so.
-    pub(crate) fn note_progress(&self) {
+    /// Notes that the job is not stuck. One that is starting goes on doing so.
+    pub fn note_progress(&self) {
         self.update(|readings| {
             if readings.activity != Activity::Starting {
                 readings.activity = Activity::Working(Instant::now());

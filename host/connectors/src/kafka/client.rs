@@ -3,11 +3,12 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 use tracing::debug;
 use wasmhost_engine::{Mistake, Result, lock};
@@ -29,8 +30,31 @@ where
     }
 }
 
+/// The next message or error. `None` only if the queue is empty, so that its next item wakes us.
+pub fn receive(consumer: &BaseConsumer<Listener>) -> Option<KafkaResult<BorrowedMessage<'_>>> {
+    let reports = || consumer.context().reports.load(Ordering::Relaxed);
+    loop {
+        let before = reports();
+        match consumer.poll(Duration::ZERO) {
+            None if reports() != before => {}
+            received => return received,
+        }
+    }
+}
+
+/// Lets a consumer that reads no messages hear its reports, which would otherwise pile up.
+pub fn hear_reports(consumer: &BaseConsumer<Listener>) {
+    while receive(consumer).is_some() {}
+}
+
 /// A client that is given only a moment to close, since it would wait long for an absent broker.
 pub struct Closing<T: Send + 'static>(Option<T>);
+
+impl<T: Send> Closing<T> {
+    pub fn map<U: Send>(mut self, wrap: impl FnOnce(T) -> U) -> Closing<U> {
+        Closing(self.0.take().map(wrap))
+    }
+}
 
 impl<T: Send> Deref for Closing<T> {
     type Target = T;
@@ -65,6 +89,8 @@ pub struct Complaint {
 #[derive(Default)]
 pub struct Listener {
     pub complaint: Mutex<Option<Complaint>>,
+    /// The words of the last error, which a poll gives only as a code.
+    pub last_reason: Mutex<Option<String>>,
     /// How many such reports there have been. A poll that meets one returns nothing.
     pub reports: AtomicU64,
     pub commit_failure: Mutex<Option<KafkaError>>,
@@ -84,10 +110,12 @@ impl ClientContext for Listener {
         let is_login = match error.rdkafka_error_code() {
             // It follows every other failure, and says less.
             Some(Code::AllBrokersDown) => return,
+            Some(Code::PartitionEOF) => return,
             Some(Code::Authentication) => !reason.contains("transport failure"),
             Some(Code::SSL) => reason.contains("certificate"),
             _ => false,
         };
+        *lock(&self.last_reason) = Some(reason.into());
         let mut last = lock(&self.complaint);
         if is_login || !last.as_ref().is_some_and(|last| last.is_login) {
             let cause = reason.split(" (after ").next().unwrap_or(reason).into();
@@ -101,10 +129,4 @@ impl ConsumerContext for Listener {
         self.reports.fetch_add(1, Ordering::Relaxed);
         *lock(&self.commit_failure) = result.err();
     }
-}
-
-impl ProducerContext for Listener {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, _: &DeliveryResult, (): ()) {}
 }

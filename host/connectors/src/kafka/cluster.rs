@@ -2,19 +2,20 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, Producer};
 use tracing::{info, warn};
 use wasmhost_engine::connector::Watch;
 use wasmhost_engine::lock;
 use wasmhost_engine::{Error, Mistake, Result};
 
-use super::client::{Closing, Complaint, Listener, client};
+use super::client::{Closing, Complaint, Listener, client, hear_reports};
 use super::native::{self, Description};
 use super::properties::Properties;
 
@@ -27,8 +28,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub struct Cluster {
     pub properties: Properties,
     pub watch: Watch,
-    /// Asks about topics, and hears why connections fail.
-    probe: Closing<BaseProducer<Listener>>,
+    /// Asks about topics and offsets, and hears why connections fail. It fetches nothing, so its
+    /// questions never wait behind a fetch.
+    pub probe: Closing<BaseConsumer<Listener>>,
     /// A login that has worked once and fails later may be the broker's fault, and is waited for.
     has_answered: Cell<bool>,
     outage: Cell<Option<Outage>>,
@@ -37,7 +39,8 @@ pub struct Cluster {
 #[derive(Clone, Copy)]
 struct Outage {
     began: Instant,
-    is_reported: bool,
+    /// What the monitor has been told that the job waits for.
+    reported: Option<&'static str>,
 }
 
 impl Cluster {
@@ -58,46 +61,39 @@ impl Cluster {
     /// Repeats `call` until it succeeds, or until there is no point. `action` completes "cannot …".
     pub fn insist<T>(&self, action: &str, mut call: impl FnMut() -> KafkaResult<T>) -> Result<T> {
         loop {
-            match self.attempt(action, &mut call)? {
-                Ok(answer) => return Ok(answer),
-                Err(pause) => self.watch.control.pause(pause),
+            let began = Instant::now();
+            match call() {
+                Ok(answer) => {
+                    self.answered();
+                    return Ok(answer);
+                }
+                Err(error) => self.watch.control.pause(self.bear_error(action, began, &error)?),
             }
         }
     }
 
-    /// Makes `call` once. If it may succeed later, gives the time to wait before the next.
-    pub fn attempt<T>(
-        &self,
-        action: &str,
-        call: impl FnOnce() -> KafkaResult<T>,
-    ) -> Result<Result<T, Duration>> {
-        let began = Instant::now();
-        match call() {
-            Ok(answer) => {
-                self.answered();
-                Ok(Ok(answer))
-            }
-            Err(error) if is_for_good(&error) => Err(Error::Failed(format!(
-                "Kafka at {}: cannot {action}: {}",
-                self.properties.servers,
-                explain(&error)
-            ))),
-            Err(error) => self.bear(action, began, &explain(&error)).map(Err),
+    /// As [`bear`](Self::bear), unless the error is for good.
+    pub fn bear_error(&self, action: &str, since: Instant, error: &KafkaError) -> Result<Duration> {
+        let (servers, cause) = (&self.properties.servers, explain(error));
+        if is_for_good(error) {
+            return Err(Error::Failed(format!("Kafka at {servers}: cannot {action}: {cause}")));
         }
+        self.bear(action, since, &cause)
     }
 
     /// Notes that the cluster has answered.
     pub fn answered(&self) {
         self.has_answered.set(true);
-        if self.outage.take().is_some_and(|outage| outage.is_reported) {
+        if let Some(awaited) = self.outage.take().and_then(|outage| outage.reported) {
             info!("Kafka at {} is back", self.properties.servers);
-            self.watch.control.monitor().note_outage("Kafka", false);
+            self.watch.control.monitor().note_outage(awaited, false);
         }
     }
 
     /// Notes that something has not worked `since` then, and gives the time to wait for it.
     pub fn bear(&self, action: &str, since: Instant, symptom: &str) -> Result<Duration> {
         self.probe.poll(Duration::from_millis(5));
+        hear_reports(&self.probe);
         let heard = lock(&self.probe.context().complaint).take();
         if let Some(Complaint { cause, .. }) =
             heard.as_ref().filter(|it| it.is_login && !self.has_answered.get())
@@ -108,22 +104,44 @@ impl Cluster {
             ))
             .into());
         }
+        self.wait_for("Kafka", action, since, heard.as_ref().map_or(symptom, |it| &it.cause))
+    }
+
+    /// As [`bear`](Self::bear), for a partition that has no leader in a cluster that answers.
+    pub fn bear_leaderless(&self, partition: impl Display, since: Instant) -> Result<Duration> {
+        let action = format!("read {partition}");
+        self.wait_for("Kafka to elect a leader", &action, since, "it has no leader")
+    }
+
+    pub fn has_outage(&self) -> bool {
+        self.outage.get().is_some()
+    }
+
+    fn wait_for(
+        &self,
+        awaited: &'static str,
+        action: &str,
+        since: Instant,
+        cause: &str,
+    ) -> Result<Duration> {
         if self.watch.control.is_stopping() {
             return Err(Error::Stopped);
         }
-        let mut outage = self.outage.get().unwrap_or(Outage { began: since, is_reported: false });
+        let mut outage = self.outage.get().unwrap_or(Outage { began: since, reported: None });
         let (servers, lasted) = (&self.properties.servers, outage.began.elapsed());
-        let cause = heard.as_ref().map_or(symptom, |it| &it.cause);
         if self.watch.once && lasted >= BOUNDED_WAIT {
             return Err(Error::Failed(format!(
                 "gave up on Kafka at {servers} after {BOUNDED_WAIT:?}: cannot {action}: {cause}"
             )));
         }
         // A coordinator that is still loading, or a leader that has moved, is no news.
-        if !outage.is_reported && lasted >= CALL {
+        if outage.reported != Some(awaited) && lasted >= CALL {
             warn!("waiting for Kafka at {servers}: cannot {action}: {cause}");
-            self.watch.control.monitor().note_outage("Kafka", true);
-            outage.is_reported = true;
+            let monitor = self.watch.control.monitor();
+            monitor.note_outage(awaited, true);
+            if let Some(earlier) = outage.reported.replace(awaited) {
+                monitor.note_outage(earlier, false);
+            }
         }
         self.outage.set(Some(outage));
         Ok((lasted / 4).clamp(Duration::from_millis(10), LONGEST_PAUSE))
@@ -131,8 +149,14 @@ impl Cluster {
 
     /// Those of `topics` that exist.
     pub fn describe(&self, topics: &[String]) -> KafkaResult<BTreeMap<String, Description>> {
-        self.probe.poll(Duration::ZERO);
-        let described = native::describe(self.probe.client(), topics, CALL)?.into_iter();
+        hear_reports(&self.probe);
+        let client = self.probe.client();
+        // librdkafka asks the broker that it last heard named as the controller, even if that one
+        // is gone, until some other answer names another.
+        let ask_another =
+            |_: &_| _ = client.fetch_metadata(topics.first().map(|it| &**it), CALL / 4);
+        let described =
+            native::describe(client, topics, CALL).inspect_err(ask_another)?.into_iter();
         let existing =
             described.filter(|(_, found)| !matches!(found, Err(Code::UnknownTopicOrPartition)));
         existing

@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+mod jaas;
 pub mod java;
 mod native;
 mod properties;

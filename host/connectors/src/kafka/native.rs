@@ -5,16 +5,18 @@ use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
 use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
+use rdkafka::{ClientContext, TopicPartitionList};
 
 pub struct Description {
-    /// New whenever the topic is created. All zeros on a broker that has no such thing.
+    /// New whenever the topic is created. All zeros if the broker does not know it.
     pub id: String,
     pub partitions: i32,
+    /// The numbers of those that have no leader.
+    pub leaderless: Vec<i32>,
 }
 
 /// What the cluster knows of each of `topics`, by name. It creates none of them.
@@ -65,7 +67,7 @@ pub fn describe(
 unsafe fn descriptions(
     event: *mut c::rd_kafka_event_t,
 ) -> KafkaResult<Vec<(String, Result<Description, RDKafkaErrorCode>)>> {
-    // SAFETY: the event owns `count` descriptions, and every string that they point to.
+    // SAFETY: the event owns `count` descriptions, and all that they point to.
     unsafe {
         let error = c::rd_kafka_event_error(event);
         if error.is_error() {
@@ -82,10 +84,15 @@ unsafe fn descriptions(
             let description = if error.is_error() {
                 Err(error.into())
             } else {
-                c::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let all = c::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let leaderless = (0..partitions)
+                    .map(|index| *all.add(index))
+                    .filter(|it| c::rd_kafka_TopicPartitionInfo_leader(*it).is_null())
+                    .map(|it| c::rd_kafka_TopicPartitionInfo_partition(it))
+                    .collect();
                 let id =
                     text(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(topic)));
-                Ok(Description { id, partitions: partitions as i32 })
+                Ok(Description { id, partitions: partitions as i32, leaderless })
             };
             (text(c::rd_kafka_TopicDescription_name(topic)), description)
         });
@@ -111,6 +118,32 @@ pub fn last_known_end(
         )
     };
     (high >= 0).then_some(high)
+}
+
+/// The epoch of the leader that wrote a message, if the broker tells.
+pub fn leader_epoch(message: &BorrowedMessage) -> Option<i32> {
+    // SAFETY: the message is live for the call.
+    Some(unsafe { c::rd_kafka_message_leader_epoch(message.ptr()) }).filter(|epoch| *epoch >= 0)
+}
+
+/// The leader epoch of each entry of a list.
+pub fn leader_epochs(list: &TopicPartitionList) -> impl Iterator<Item = Option<i32>> {
+    (0..list.count()).map(|index| {
+        // SAFETY: the list is borrowed, and has `count` entries.
+        let epoch =
+            unsafe { c::rd_kafka_topic_partition_get_leader_epoch((*list.ptr()).elems.add(index)) };
+        (epoch >= 0).then_some(epoch)
+    })
+}
+
+pub fn set_leader_epochs(list: &mut TopicPartitionList, epochs: impl Iterator<Item = Option<i32>>) {
+    for (index, epoch) in epochs.take(list.count()).enumerate() {
+        // SAFETY: the list is ours alone, and has `count` entries.
+        unsafe {
+            let entry = (*list.ptr()).elems.add(index);
+            c::rd_kafka_topic_partition_set_leader_epoch(entry, epoch.unwrap_or(-1));
+        }
+    }
 }
 
 /// A message's headers. The crate's own accessor panics on a name that is not UTF-8.

@@ -3,9 +3,10 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use regex::Regex;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::job::OptionReader;
+
+use super::jaas;
 
 /// Exactly once depends on how these are set.
 const OURS: [&str; 4] = [
@@ -14,6 +15,8 @@ const OURS: [&str; 4] = [
     "enable.partition.eof",
     "delivery.report.only.error",
 ];
+
+const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 
 /// They may hold passwords, so there is no way to print them.
 #[derive(Clone)]
@@ -37,12 +40,9 @@ impl Properties {
         let is_sasl = properties
             .get("security.protocol")
             .is_some_and(|protocol| protocol.to_lowercase().starts_with("sasl"));
-        if is_sasl
-            && properties.get("sasl.mechanism").or(properties.get("sasl.mechanisms")).is_none()
-        {
-            options.refuse(Mistake::new(
-                "SASL needs kafka.sasl.mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
-            ));
+        if is_sasl && options.count_of(&["kafka.sasl.mechanism", "kafka.sasl.mechanisms"]) == 0 {
+            let known = MECHANISMS.join(", ");
+            options.refuse(Mistake::new(format!("SASL needs kafka.sasl.mechanism: {known}")));
         }
         Some(properties)
     }
@@ -51,20 +51,18 @@ impl Properties {
         self.given.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    /// The most bytes that a message may have.
+    pub fn number(&self, name: &str) -> Option<usize> {
+        self.get(name)?.parse().ok()
+    }
+
+    /// The most bytes that a message may have, to be sent.
     pub fn most_message_bytes(&self) -> usize {
-        self.get("message.max.bytes").and_then(|most| most.parse().ok()).unwrap_or(1_000_000)
+        self.number("message.max.bytes").unwrap_or(1_000_000)
     }
 
     /// The settings of one client: `defaults`, then the user's, then `fixed`.
     pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
-        let common = [
-            ("client.id", "wasmhost"),
-            ("reconnect.backoff.max.ms", "2000"),
-            // Starting over from the bootstrap servers has no back-off, and spins while all are
-            // down.
-            ("metadata.recovery.strategy", "none"),
-        ];
+        let common = [("client.id", "wasmhost"), ("reconnect.backoff.max.ms", "2000")];
         // Each of these belongs to one client alone, which gives it among the fixed ones.
         let given =
             self.given.iter().filter(|(key, _)| key != "group.id" && key != "transactional.id");
@@ -91,7 +89,14 @@ fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>, String> {
         return Err("wasmhost sets it; to choose where a job starts, use startingOffsets".into());
     }
     if name == "sasl.jaas.config" {
-        return login(value).ok_or("expected username=\"…\" and password=\"…\" in it".into());
+        return jaas::login(value).ok_or("expected username=\"…\" and password=\"…\" in it".into());
+    }
+    if name == "sasl.mechanism" || name == "sasl.mechanisms" {
+        // librdkafka takes any name, and judges it only when it is to connect.
+        let known = MECHANISMS.into_iter().find(|known| known.eq_ignore_ascii_case(value));
+        return known.map(|known| vec![(name.into(), known.into())]).ok_or_else(|| {
+            format!("`{value}` is not supported; the mechanisms are {}", MECHANISMS.join(", "))
+        });
     }
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(vec![(name.into(), value.into())]),
@@ -100,14 +105,4 @@ fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>, String> {
         }
         Err(_) => Err("it cannot be passed to librdkafka".into()),
     }
-}
-
-/// Java's way to give a user and a password, which is the one that Spark's users have at hand.
-fn login(jaas: &str) -> Option<Vec<(String, String)>> {
-    let property = |name: &str| {
-        let quoted = Regex::new(&format!(r#"\b{name}\s*=\s*(?:"([^"]*)"|'([^']*)')"#)).ok()?;
-        let (_, [value]) = quoted.captures(jaas)?.extract();
-        Some((format!("sasl.{name}"), value.to_owned()))
-    };
-    ["username", "password"].into_iter().map(property).collect()
 }

@@ -85,6 +85,14 @@ impl<'a> Catalog<'a> {
         })
     }
 
+    /// Whether it is a source of messages whose declared columns are read from their values.
+    pub fn parses_messages(&self, origin: Origin) -> bool {
+        let Origin::Source(source) = origin else { return false };
+        self.job.declared(Kind::Source).nth(source).is_some_and(|it| {
+            it.connector.key() == "kafka" && it.columns.is_some() && !it.is_changelog()
+        })
+    }
+
     pub fn function(&self, name: &Name) -> Result<Callee, Mistake> {
         match self.functions.get(&name.key()) {
             Some(Ok(callee)) => {

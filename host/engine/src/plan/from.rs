@@ -10,7 +10,7 @@ use super::query::Planner;
 use super::scope::{Column, Reach, rename};
 use super::{Planned, simple};
 use crate::Mistake;
-use crate::connector::metadata_field;
+use crate::connector::{message_metadata_field, metadata_field};
 use crate::expr::Expr;
 use crate::job::Name;
 
@@ -84,6 +84,8 @@ impl<'a> Planner<'a> {
             let mut column = Column::new(Name::new(field.name()), Term::new(expr.clone(), meaning));
             if **field == metadata_field() {
                 (column.reach, flow.file) = (Reach::ByName, Some(expr));
+            } else if **field == message_metadata_field() {
+                column.reach = Reach::ByName;
             }
             flow.columns.push(column);
         }

@@ -9,6 +9,7 @@ use super::changes::CHANGE_TYPE;
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
 use crate::Mistake;
+use crate::connector::{METADATA, message_fields};
 use crate::expr::{Expr, Node};
 use crate::job::{Name, Span};
 use crate::spark::{self, types};
@@ -50,9 +51,19 @@ impl Binder<'_, '_> {
                 self.totals_used += usize::from(self.total_aliases.contains(&other.term.meaning));
                 (other.term.clone(), &path[1..])
             }
-            (None, None) => return Ok(self.unknown(scope::unknown(self.columns, path).at(span))),
+            (None, None) => return Ok(self.unknown(self.no_such_column(path).at(span))),
         };
         fields.iter().try_fold(self.keyed(term), |whole, name| self.field(whole, &name.value))
+    }
+
+    fn no_such_column(&self, path: &[Ident]) -> Mistake {
+        let mistake = scope::unknown(self.columns, path);
+        let (name, catalog) = (path[path.len() - 1].value.to_lowercase(), self.planner.catalog);
+        let has_messages = self.planner.read.iter().any(|(it, _)| catalog.parses_messages(*it));
+        if has_messages && message_fields().find(&name).is_some() {
+            return mistake.help(format!("with `format`, a message's own is `{METADATA}.{name}`"));
+        }
+        mistake
     }
 
     pub fn touch(&mut self, column: &Expr, name: Name) {

@@ -1,6 +1,6 @@
 //! Where the records of a batch come from.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tracing::warn;
 
@@ -140,6 +140,16 @@ impl<'a> Fresh<'a> {
         self.has_polled = true;
         self.note_backlog();
         Ok(polls)
+    }
+
+    /// As [`Source::await_trigger`], for all of them.
+    pub fn await_trigger(&mut self) -> Result<Duration> {
+        let mut waits = self.open.iter().map(|index| self.sources[*index].await_trigger());
+        waits.try_fold(Duration::MAX, |shortest, wait| Ok(shortest.min(wait?)))
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        self.open.iter().any(|index| self.sources[*index].is_catching_up())
     }
 
     /// As the job is about to sleep, so that what the monitor shows meanwhile is true.

@@ -54,7 +54,9 @@ impl Watching<'_, '_> {
                     );
                 }
                 self.rest(wait);
-            } else if let Some(trigger) = settings.trigger.filter(|_| !backlog && !settings.once) {
+            } else if let Some(trigger) = settings.trigger
+                && !(backlog || settings.once || self.fresh.is_catching_up())
+            {
                 self.await_trigger(began, trigger)?;
             }
         }
@@ -66,7 +68,8 @@ impl Watching<'_, '_> {
         let is_pointless = || control.is_stopping() || control.is_hurrying() && has_one_source;
         while began.elapsed() < trigger && !is_pointless() {
             self.attend()?;
-            self.rest(trigger.saturating_sub(began.elapsed()));
+            let longest = self.fresh.await_trigger()?;
+            self.rest(trigger.saturating_sub(began.elapsed()).min(longest));
         }
         Ok(())
     }

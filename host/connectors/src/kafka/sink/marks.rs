@@ -6,16 +6,44 @@
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
 use wasmhost_engine::connector::{Bearing, Mark};
 use wasmhost_engine::{Error, Mistake, Result};
 
-use crate::kafka::client::{Closing, Listener, client};
+use crate::kafka::client::{Closing, Listener, client, hear_reports};
 use crate::kafka::cluster::{CALL, Cluster};
 
 pub struct Marks {
     consumer: Closing<BaseConsumer<Listener>>,
     group: String,
     pub topic: String,
+}
+
+/// How far the topic has been written.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    #[serde(flatten)]
+    pub mark: Mark,
+    /// If that batch is not all there, the number of the first of its messages that is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rest: Option<usize>,
+}
+
+/// What the group holds.
+#[derive(Default)]
+pub struct Stored {
+    /// `None` before the first batch.
+    pub note: Option<Note>,
+    pub offset: i64,
+    /// False if the group holds nothing, perhaps because it has expired.
+    pub exists: bool,
+}
+
+impl Stored {
+    pub fn bearing(&self) -> Bearing {
+        let mark = self.note.as_ref().map(|note| note.mark.clone());
+        if self.exists { Bearing::Marked(mark) } else { Bearing::Expired }
+    }
 }
 
 impl Marks {
@@ -31,8 +59,7 @@ impl Marks {
         Ok(Self { consumer, group: group.into(), topic: topic.into() })
     }
 
-    /// The mark, and the offset that it is on.
-    pub fn read(&self, cluster: &Cluster) -> Result<(Bearing, i64)> {
+    pub fn read(&self, cluster: &Cluster) -> Result<Stored> {
         let stored =
             cluster.insist(&format!("read the mark in consumer group `{}`", self.group), || {
                 let answer =
@@ -44,25 +71,24 @@ impl Marks {
                     _ => None,
                 }))
             })?;
-        let Some((note, offset)) = stored else { return Ok((Bearing::Expired, 0)) };
+        let Some((note, offset)) = stored else { return Ok(Stored::default()) };
         let foreign = |_| {
             Mistake::new(format!(
                 "consumer group `{}` holds something other than this job's mark",
                 self.group
             ))
         };
-        Ok((Bearing::Marked(serde_json::from_str(&note).map_err(foreign)?), offset))
+        Ok(Stored { note: serde_json::from_str(&note).map_err(foreign)?, offset, exists: true })
     }
 
-    /// What to commit within a transaction, for the topic to bear `mark`.
+    /// What to commit within a transaction, for the topic to bear `note`.
     pub fn to_commit(
         &self,
-        mark: Option<&Mark>,
+        note: Option<&Note>,
         offset: i64,
     ) -> Result<(TopicPartitionList, ConsumerGroupMetadata)> {
-        // Nobody polls this consumer otherwise, and its reports would pile up.
-        while self.consumer.poll(std::time::Duration::ZERO).is_some() {}
-        let entry = self.entry(Offset::Offset(offset), &serde_json::to_string(&mark)?).ok();
+        hear_reports(&self.consumer);
+        let entry = self.entry(Offset::Offset(offset), &serde_json::to_string(&note)?).ok();
         entry
             .zip(self.consumer.group_metadata())
             .ok_or_else(|| Error::Internal("a mark has no group".into()))

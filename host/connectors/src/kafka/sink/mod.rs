@@ -1,11 +1,13 @@
-//! A topic as a sink: staged in an outbox, and published in one transaction with the batch's mark.
+//! A topic as a sink: staged in an outbox, and published in transactions with the batch's mark.
 
 mod blame;
 mod encoder;
 mod marks;
 mod outbox;
+mod pace;
 mod publisher;
 mod sender;
+mod throttle;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -109,7 +111,7 @@ impl Sink for KafkaSink {
         }
         if let Some(id) = id {
             // A start that is bound to be refused must not fence the job that is rightly running.
-            let (bearing, _) = Marks::new(&cluster, id, topic, false)?.read(&cluster)?;
+            let bearing = Marks::new(&cluster, id, topic, false)?.read(&cluster)?.bearing();
             if bearing.mark().is_some_and(|mark| opening.is_refused_for(mark)) {
                 return Ok(bearing);
             }

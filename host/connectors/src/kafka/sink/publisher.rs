@@ -1,4 +1,7 @@
-//! Sends an outbox in one transaction with its mark, however many attempts that takes.
+//! Sends an outbox with its mark, however many attempts that takes.
+//!
+//! That is one transaction, unless the broker would not wait so long. Then it is several, and the
+//! mark of each says where the next one begins.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,14 +11,16 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer;
 
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 use wasmhost_engine::connector::{Bearing, Mark};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::{Error, IoContext, Result};
 
 use super::blame::{self, Blame, Refusals};
-use super::marks::Marks;
+use super::marks::{Marks, Note, Stored};
 use super::outbox::Reader;
-use super::sender::{Sender, Step};
+use super::pace::Pace;
+use super::sender::{Sender, Step, transaction_timeout};
 use crate::kafka::cluster::{CALL, Cluster};
 
 /// A mark that is older than this is written again before a batch depends on its being there.
@@ -27,6 +32,7 @@ const REFUSALS_AT_A_TIME: usize = 64;
 pub struct Publisher {
     cluster: Cluster,
     sender: Sender,
+    pace: Pace,
     /// `None` without transactions.
     marking: Option<Marking>,
     /// The topics that have been asked for, and whether each could exist.
@@ -57,48 +63,53 @@ struct Marking {
     marks: Marks,
     id: String,
     /// What the topic bears, on which offset, and when we last wrote it.
-    mark: Option<Mark>,
+    note: Option<Note>,
     offset: i64,
     written: Option<Instant>,
+    /// What it bears instead if a commit that seemed to fail went through.
+    in_doubt: Option<Note>,
+}
+
+/// What became of one transaction.
+enum Attempt {
+    Committed,
+    Refused(Refusals),
+    /// It was aborted for this cause, which may pass.
+    Aborted(String),
+}
+
+/// What became of the messages that were queued.
+struct Sent {
+    failures: BTreeMap<usize, Code>,
+    /// The number of the first message that there was no time for.
+    rest: Option<usize>,
 }
 
 impl Publisher {
     /// Claims `topic` as `id`, and says what it bears. Without an id there are no transactions.
     pub fn open(cluster: Cluster, topic: &str, id: Option<&str>) -> Result<(Self, Bearing)> {
-        let request_bytes = cluster
-            .properties
-            .get("batch.size")
-            .and_then(|size| size.parse().ok())
-            .unwrap_or(1_000_000);
+        let request_bytes = cluster.properties.number("batch.size").unwrap_or(1_000_000);
         let marks = id.map(|id| Marks::new(&cluster, id, topic, true)).transpose()?;
         // Fence first: until then an older copy could still change the mark.
         let sender = Sender::new(&cluster, id, topic, request_bytes)?;
         let (mut marking, mut bearing) = (None, Bearing::Unmarked);
         if let Some((marks, id)) = marks.zip(id) {
-            let offset;
-            (bearing, offset) = marks.read(&cluster)?;
-            marking = Some(Marking {
-                marks,
-                id: id.into(),
-                mark: bearing.mark().cloned(),
-                offset,
-                written: None,
-            });
+            let stored = marks.read(&cluster)?;
+            bearing = stored.bearing();
+            let (Stored { note, offset, .. }, id) = (stored, id.into());
+            marking = Some(Marking { marks, id, note, offset, written: None, in_doubt: None });
         }
-        Ok((
-            Self {
-                cluster,
-                sender,
-                marking,
-                topics: BTreeMap::from([(topic.into(), true)]),
-                request_bytes,
-            },
-            bearing,
-        ))
+        let pace = Pace::new(transaction_timeout(&cluster));
+        let topics = BTreeMap::from([(topic.into(), true)]);
+        Ok((Self { cluster, sender, pace, marking, topics, request_bytes }, bearing))
     }
 
     pub fn has_published(&self, batch: &Mark) -> bool {
-        self.marking.as_ref().is_some_and(|marking| marking.mark.as_ref() == Some(batch))
+        self.note_of(batch).is_some_and(|note| note.rest.is_none())
+    }
+
+    fn note_of(&self, batch: &Mark) -> Option<&Note> {
+        self.marking.as_ref()?.note.as_ref().filter(|note| note.mark == *batch)
     }
 
     /// Makes sure that the topic bears its present mark for a good while yet. After a crash,
@@ -107,68 +118,123 @@ impl Publisher {
         let is_stale = |marking: &&Marking| {
             marking.written.is_none_or(|written| written.elapsed() >= MARK_FRESHNESS)
         };
-        let Some(mark) = self.marking.as_ref().filter(is_stale).map(|marking| marking.mark.clone())
+        let Some(note) = self.marking.as_ref().filter(is_stale).map(|marking| marking.note.clone())
         else {
             return Ok(());
         };
-        let began = Instant::now();
-        loop {
-            self.begin()?;
-            match self.commit(mark.as_ref(), |_| {})? {
-                Ok(()) => return Ok(()),
-                Err(cause) => self.abort().and_then(|()| self.back_off(began, &cause))?,
+        let attempt = |this: &mut Self| {
+            this.begin()?;
+            match this.commit(note.as_ref(), |_| {})? {
+                Ok(()) => Ok(Attempt::Committed),
+                Err(cause) => this.abort().map(|()| Attempt::Aborted(cause)),
             }
-        }
+        };
+        self.persist(attempt).map(drop)
     }
 
     /// Sends what is `left` of the outbox. If it gives refusals, it must be called again for the
     /// rest.
     pub fn publish(&mut self, batch: &Mark, outbox: &Path, left: &mut Left) -> Result<Refusals> {
-        if !left.skip.is_empty() && self.cluster.watch.control.is_stopping() {
-            return Err(Error::Stopped);
-        }
-        let mut first_failure = None;
+        let mut has_begun = !left.skip.is_empty();
         loop {
-            self.begin()?;
-            let failures =
-                self.send(outbox, |number| number >= left.from && !left.skip.contains(&number))?;
-            // The others were only withdrawn because of these.
-            let step = match failures.values().min_by_key(|code| matches!(code, Code::PurgeQueue)) {
-                Some(code) => Err(code.to_string()),
-                None => self.commit(Some(batch), FailurePoint::pass)?,
-            };
-            let Err(cause) = step else { return Ok(Refusals::new()) };
-            self.abort()?;
-            if let Some(first) = failures.keys().next().filter(|_| !self.is_transactional()) {
-                // Later ones that got through are repeated, so that each key still ends with its
-                // last.
-                left.from = *first;
+            if has_begun && self.cluster.watch.control.is_stopping() {
+                return Err(Error::Stopped);
             }
-            let refusals = self.sift(outbox, failures)?;
-            if !refusals.is_empty() {
-                left.skip.extend(refusals.keys());
+            let refusals = self.persist(|this| this.attempt(batch, outbox, left))?;
+            left.skip.extend(refusals.keys());
+            if !refusals.is_empty() || !self.is_transactional() || self.has_published(batch) {
                 return Ok(refusals);
             }
-            self.back_off(*first_failure.get_or_insert_with(Instant::now), &cause)?;
+            has_begun = true;
         }
+    }
+
+    /// Repeats `attempt` until it commits, or finds messages that never will.
+    fn persist(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<Attempt>,
+    ) -> Result<Refusals> {
+        let mut first_failure = None;
+        loop {
+            let outcome = attempt(self);
+            let is_overdue = self.is_transactional() && self.pace.is_overdue();
+            let cause = match outcome {
+                Ok(Attempt::Committed) => return Ok(Refusals::new()),
+                Ok(Attempt::Refused(refusals)) => return Ok(refusals),
+                Ok(Attempt::Aborted(cause)) => cause,
+                // A broker aborts such a transaction by fencing its producer.
+                Err(Error::Failed(_)) if is_overdue && self.sender.fatal().is_some() => {
+                    // If another copy has done that instead, it must not be fenced in turn.
+                    self.check_mark()?;
+                    self.reconnect()?;
+                    "no transaction ends within kafka.transaction.timeout.ms".into()
+                }
+                Err(error) => return Err(error),
+            };
+            if is_overdue && self.pace.slow_down() {
+                let timeout = self.pace.timeout;
+                warn!("a transaction took over {timeout:?}, and is sent again in smaller ones");
+            } else {
+                let since = *first_failure.get_or_insert_with(Instant::now);
+                self.cluster.watch.control.pause(self.cluster.bear("send", since, &cause)?);
+            }
+        }
+    }
+
+    /// Sends as much of the outbox as one transaction has time for.
+    fn attempt(&mut self, batch: &Mark, outbox: &Path, left: &mut Left) -> Result<Attempt> {
+        if self.has_published(batch) {
+            return Ok(Attempt::Committed);
+        }
+        let from = self.note_of(batch).and_then(|note| note.rest).unwrap_or(left.from);
+        let is_wanted = |number| number >= from && !left.skip.contains(&number);
+        self.begin()?;
+        let Sent { failures, rest } = self.send(outbox, is_wanted, self.is_transactional())?;
+        // The others were only withdrawn because of these.
+        let step = match failures.values().min_by_key(|code| matches!(code, Code::PurgeQueue)) {
+            Some(code) => Err(code.to_string()),
+            None => self.commit(Some(&Note { mark: batch.clone(), rest }), FailurePoint::pass)?,
+        };
+        let Err(cause) = step else {
+            if !self.sender.throttle().has_held(self.pace.began) {
+                self.pace.speed_up();
+            }
+            return Ok(Attempt::Committed);
+        };
+        self.abort()?;
+        if let Some(first) = failures.keys().next().filter(|_| !self.is_transactional()) {
+            // Later ones that got through are repeated, so that each key still ends with its last.
+            left.from = *first;
+        }
+        let refusals = self.sift(outbox, failures)?;
+        Ok(if refusals.is_empty() { Attempt::Aborted(cause) } else { Attempt::Refused(refusals) })
     }
 
     pub fn is_transactional(&self) -> bool {
         self.marking.is_some()
     }
 
-    /// Gives the messages that were not delivered.
+    /// Sends the messages that are wanted, or if it `is_paced`, as many as there is time for.
     fn send(
         &mut self,
         outbox: &Path,
         is_wanted: impl Fn(usize) -> bool,
-    ) -> Result<BTreeMap<usize, Code>> {
+        is_paced: bool,
+    ) -> Result<Sent> {
         let mut reader = Reader::open(outbox).doing("read", outbox)?;
+        let (mut full_round, mut rest) = (None, None);
         for number in 0.. {
             let Some(message) = reader.next().doing("read", outbox)? else { break };
             if !is_wanted(number) {
                 continue;
             }
+            if let Some(messages) = full_round
+                && !self.has_time_after(messages)?
+            {
+                rest = Some(number);
+                break;
+            }
+            full_round = self.pace.count(message.size()).filter(|_| is_paced);
             if !self.topics.contains_key(message.topic) {
                 self.topics.insert(message.topic.into(), self.cluster.ensure(message.topic)?);
             }
@@ -178,10 +244,18 @@ impl Publisher {
                 break;
             }
         }
-        Ok(self.sender.flush(&self.cluster)?.into_iter().collect())
+        Ok(Sent { failures: self.sender.flush(&self.cluster)?.into_iter().collect(), rest })
     }
 
-    fn begin(&self) -> Result<()> {
+    /// Waits for all but the last round of so many `messages`, and says whether another may follow.
+    fn has_time_after(&mut self, messages: i32) -> Result<bool> {
+        self.sender.drain(&self.cluster, messages)?;
+        let is_throttled = self.sender.throttle().has_held(self.pace.began);
+        Ok(self.pace.next_round() && !(is_throttled && self.cluster.watch.control.is_stopping()))
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.pace.begin();
         self.sender
             .step(&self.cluster, |producer| producer.begin_transaction())?
             .map_err(Error::Failed)
@@ -198,18 +272,19 @@ impl Publisher {
         }
     }
 
-    fn commit(&mut self, mark: Option<&Mark>, pass: fn(FailurePoint)) -> Result<Step> {
+    fn commit(&mut self, note: Option<&Note>, pass: fn(FailurePoint)) -> Result<Step> {
         let Self { cluster, sender, marking: Some(marking), .. } = self else { return Ok(Ok(())) };
         pass(FailurePoint::Sent);
         marking.offset = marking.offset.max(sender.reached());
         let mut step =
-            sender.add_offsets(cluster, marking.marks.to_commit(mark, marking.offset)?)?;
+            sender.add_offsets(cluster, marking.marks.to_commit(note, marking.offset)?)?;
         if step.is_ok() {
             pass(FailurePoint::Marked);
+            marking.in_doubt = note.cloned();
             step = sender.step(cluster, |producer| producer.commit_transaction(CALL))?;
         }
         if step.is_ok() {
-            (marking.mark, marking.written) = (mark.cloned(), Some(Instant::now()));
+            (marking.note, marking.written) = (marking.in_doubt.take(), Some(Instant::now()));
         }
         Ok(step)
     }
@@ -230,13 +305,10 @@ impl Publisher {
                 return Ok(found);
             };
             self.begin()?;
-            failures = self.send(outbox, |number| group.binary_search(&number).is_ok())?;
+            let is_suspect = |number| group.binary_search(&number).is_ok();
+            failures = self.send(outbox, is_suspect, false)?.failures;
             self.abort()?;
         }
-    }
-
-    fn back_off(&self, since: Instant, cause: &str) -> Result<()> {
-        self.cluster.bear("send", since, cause).map(|pause| self.cluster.watch.control.pause(pause))
     }
 
     /// Halves the size of requests, until each is taken or holds one message alone.
@@ -255,12 +327,20 @@ impl Publisher {
         self.sender =
             Sender::new(&self.cluster, id, topic.unwrap_or_default(), self.request_bytes)?;
         // The new producer has fenced whoever might have fenced the old one.
-        let Some(Marking { marks, mark, id, .. }) = &self.marking else { return Ok(()) };
-        match marks.read(&self.cluster)?.0 {
-            Bearing::Marked(found) if found != *mark => {
-                Err(Error::Failed(format!("another copy of this job has written as `{id}`")))
-            }
-            _ => Ok(()),
+        self.check_mark()
+    }
+
+    /// Fails if the topic bears a mark that is not ours.
+    fn check_mark(&mut self) -> Result<()> {
+        let Some(Marking { marks, note, in_doubt, id, .. }) = &mut self.marking else {
+            return Ok(());
+        };
+        let stored = marks.read(&self.cluster)?;
+        if stored.note.is_some() && stored.note == *in_doubt {
+            *note = stored.note;
+        } else if stored.exists && stored.note != *note {
+            return Err(Error::Failed(format!("another copy of this job has written as `{id}`")));
         }
+        Ok(())
     }
 }

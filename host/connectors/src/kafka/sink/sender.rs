@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use wasmhost_engine::lock;
 use wasmhost_engine::{Error, Result};
 
 use super::outbox::Message;
+use super::throttle::{self, Throttle};
 use crate::kafka::client::{Closing, client};
 use crate::kafka::cluster::{CALL, Cluster, explain, refresh};
 
@@ -33,8 +35,11 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("message.timeout.ms", "0"),
 ];
 
-/// Long enough to send the largest batch over a slow link.
-const TRANSACTION_TIMEOUT: (&str, &str) = ("transaction.timeout.ms", "300000");
+/// How long a transaction may last. By default, long enough that few batches need a second.
+pub fn transaction_timeout(cluster: &Cluster) -> Duration {
+    let millis = cluster.properties.number("transaction.timeout.ms").unwrap_or(300_000);
+    Duration::from_millis(millis as u64)
+}
 
 pub struct Sender {
     producer: Arc<Closing<BaseProducer<Receipts>>>,
@@ -53,6 +58,7 @@ pub struct Receipts {
     /// The topic that bears the mark, and where its partition 0 is known to have got to.
     marked_topic: String,
     reached: AtomicI64,
+    throttle: Throttle,
 }
 
 /// Whether a step of a transaction went through, or the transaction must be aborted and repeated.
@@ -69,28 +75,57 @@ impl Sender {
     ) -> Result<Self> {
         let request_bytes = request_bytes.to_string();
         let queue_kib = (cluster.properties.most_message_bytes() / 512).max(32 << 10).to_string();
-        let fixed: Vec<_> = id
-            .map(|id| ("transactional.id", id))
-            .into_iter()
-            .chain([("batch.size", request_bytes.as_str())])
-            .collect();
-        let config = cluster.properties.config(
-            &[&DEFAULTS[..], &[TRANSACTION_TIMEOUT, ("queue.buffering.max.kbytes", &queue_kib)]]
-                .concat(),
-            &fixed,
-        );
+        let [timeout, interval] =
+            [transaction_timeout(cluster), throttle::INTERVAL].map(|it| it.as_millis().to_string());
+        let mut fixed = vec![
+            ("batch.size", request_bytes.as_str()),
+            ("transaction.timeout.ms", &timeout),
+            ("statistics.interval.ms", &interval),
+        ];
+        fixed.extend(id.map(|id| ("transactional.id", id)));
+        let defaults = [&DEFAULTS[..], &[("queue.buffering.max.kbytes", &queue_kib)]].concat();
+        let config = cluster.properties.config(&defaults, &fixed);
         let receipts = Receipts { marked_topic: marked_topic.into(), ..Receipts::default() };
         let sender = Self {
             producer: Arc::new(client(&config, receipts)?),
             is_stuck: false,
             id: id.map(str::to_owned),
         };
+        sender.keep_polling();
         if let Some(id) = id {
             let action =
                 format!("begin transactions as `{id}` (delivery = 'at-least-once' needs none)");
             cluster.insist(&action, || sender.producer.init_transactions(CALL))?;
         }
         Ok(sender)
+    }
+
+    /// Between batches, its statistics would otherwise pile up.
+    fn keep_polling(&self) {
+        let producer = Arc::downgrade(&self.producer);
+        let _ = std::thread::Builder::new().spawn(move || {
+            while producer.upgrade().map(|it| it.poll(Duration::from_millis(1))).is_some() {
+                std::thread::sleep(throttle::INTERVAL);
+            }
+        });
+    }
+
+    pub fn throttle(&self) -> &Throttle {
+        &self.producer.context().throttle
+    }
+
+    /// How long a call that was made `since` then has gone unanswered for no known reason. A job
+    /// that is to stop does not wait for a quota.
+    fn silence(&self, cluster: &Cluster, since: Instant) -> Duration {
+        let control = &cluster.watch.control;
+        if control.is_stopping() {
+            return since.elapsed();
+        }
+        let silence = self.throttle().unexplained(since);
+        if silence < CALL {
+            control.monitor().note_progress();
+        }
+        silence
     }
 
     /// Makes a transactional call until it is answered. Without transactions it does nothing.
@@ -102,6 +137,8 @@ impl Sender {
         if self.id.is_none() {
             return Ok(Ok(()));
         }
+        // The crate would take a report that is waiting for a message, and flush for 100 ms.
+        self.producer.poll(Duration::ZERO);
         let outcome = cluster.insist("finish a transaction", || match call(&self.producer) {
             Err(KafkaError::Transaction(error))
                 if error.txn_requires_abort() && !is_denial(error.code()) =>
@@ -124,14 +161,21 @@ impl Sender {
         let step = self.step(cluster, |_| {
             let (producer, offsets, (answer, answered)) =
                 (self.producer.clone(), offsets.clone(), mpsc::channel());
+            // It may share a throttled connection with the messages, and a timeout aborts them.
+            let (began, timeout) = (Instant::now(), transaction_timeout(cluster));
             let call = move || {
-                answer.send(producer.send_offsets_to_transaction(&offsets.0, &offsets.1, CALL))
+                answer.send(producer.send_offsets_to_transaction(&offsets.0, &offsets.1, timeout))
             };
             let _ = std::thread::Builder::new().spawn(call);
-            answered.recv_timeout(CALL * 2).unwrap_or_else(|_| {
-                is_stuck.set(true);
-                Ok(())
-            })
+            while self.silence(cluster, began) < CALL * 2 {
+                match answered.recv_timeout(CALL / 4) {
+                    Ok(answer) => return answer,
+                    Err(RecvTimeoutError::Timeout) => self.producer.poll(Duration::ZERO),
+                    Err(RecvTimeoutError::Disconnected) => break,
+                }
+            }
+            is_stuck.set(true);
+            Ok(())
         })?;
         self.is_stuck = is_stuck.get();
         Ok(if self.is_stuck { Err("the coordinator does not answer".into()) } else { step })
@@ -188,8 +232,9 @@ impl Sender {
         }
     }
 
-    /// The crate's own flush looks only every 100 ms, and hears no signal.
-    fn drain(&self, cluster: &Cluster, most_left: i32) -> Result<()> {
+    /// Waits until at most so many messages are unanswered. The crate's own flush looks only every
+    /// 100 ms, and hears no signal.
+    pub fn drain(&self, cluster: &Cluster, most_left: i32) -> Result<()> {
         let count = || self.producer.context().count.load(Ordering::Relaxed);
         let (mut answered, mut since) = (count(), Instant::now());
         while self.producer.in_flight_count() > most_left {
@@ -201,14 +246,16 @@ impl Sender {
             if count() > answered {
                 (answered, since) = (count(), Instant::now());
                 cluster.answered();
-            } else if since.elapsed() >= CALL {
+            }
+            let silence = self.silence(cluster, since);
+            if silence >= CALL {
                 self.fatal().map_or(Ok(()), Err)?;
-                let pause = cluster.bear(
-                    "send",
-                    since,
-                    "no broker takes the messages; has their topic been deleted?",
-                )?;
+                let symptom = "no broker takes the messages; has their partition no leader, or \
+                               has their topic been deleted?";
+                let pause = cluster.bear("send", Instant::now() - silence, symptom)?;
                 self.producer.poll(pause.min(CALL / 4));
+            } else if since.elapsed() >= CALL {
+                self.producer.poll(CALL / 20);
             }
         }
         Ok(())
@@ -231,14 +278,13 @@ impl Sender {
         )
     }
 
-    fn fatal(&self) -> Option<Error> {
+    pub fn fatal(&self) -> Option<Error> {
         let (code, reason) = self.producer.client().fatal_error()?;
         Some(Error::Failed(match &self.id {
             Some(id) if self.is_fenced() => {
                 format!(
-                    "this job was fenced: another copy of it has begun to write as `{id}`, or its \
-                     transaction timed out. Nothing was lost or repeated; give each job that \
-                     shares a topic its own --name"
+                    "this job was fenced: another copy of it has begun to write as `{id}`. Nothing \
+                     was lost or repeated; give each job that shares a topic its own --name"
                 )
             }
             _ => {
@@ -270,6 +316,10 @@ impl ClientContext for Receipts {
     fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
         debug!("librdkafka: {message}");
     }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        self.throttle.note(statistics);
+    }
 }
 
 impl ProducerContext for Receipts {
@@ -280,7 +330,7 @@ impl ProducerContext for Receipts {
         match result {
             Ok(message) if message.partition() == 0 && message.topic() == self.marked_topic => {
                 // Past the message, and past the marker that will end its transaction.
-                self.reached.store(message.offset() + 2, Ordering::Relaxed);
+                self.reached.fetch_max(message.offset() + 2, Ordering::Relaxed);
             }
             Ok(_) => {}
             Err((error, _)) => self.fail(number, error.rdkafka_error_code().unwrap_or(Code::Fail)),

@@ -1,22 +1,17 @@
 //! Where the partitions of a table ended when a batch began, and so how far it must be read first.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rdkafka::Offset;
-use rdkafka::consumer::BaseConsumer;
 use wasmhost_engine::Result;
 
 use super::positions::Partition;
 use super::reader::Reader;
 use super::survey;
-use crate::kafka::client::{Closing, Listener, client};
 use crate::kafka::cluster::CALL;
 
 #[derive(Default)]
 pub struct Horizon {
-    /// The reader's own consumer would not ask until its waiting fetch had come back.
-    asker: Option<Closing<BaseConsumer<Listener>>>,
     ends: BTreeMap<Partition, i64>,
     asked: Option<Instant>,
 }
@@ -40,15 +35,10 @@ impl Horizon {
 
     fn ask(&mut self, reader: &Reader) -> Result<BTreeMap<Partition, i64>> {
         let cluster = &reader.cluster;
-        let config = || cluster.properties.config(&[("isolation.level", "read_committed")], &[]);
-        let asker = self.asker.take().map_or_else(|| client(&config(), Listener::default()), Ok)?;
-        let asker = self.asker.insert(asker);
-        let ends = cluster.insist("look up the offsets", || {
-            // Its reports would pile up.
-            while asker.poll(Duration::ZERO).is_some() {}
-            survey::offsets(asker, reader.unfinished().map(|(of, _)| (of, Offset::End)))
-        })?;
+        let partitions = reader.unfinished().map(|(of, _)| of);
+        let ends =
+            cluster.insist("look up the offsets", || survey::ends(cluster, partitions.clone()))?;
         self.asked = Some(Instant::now());
-        Ok(ends)
+        Ok(ends.into_iter().map(|(of, end)| (of, end.offset)).collect())
     }
 }

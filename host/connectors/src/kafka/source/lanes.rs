@@ -29,7 +29,7 @@ impl Assignment {
         }
     }
 
-    pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
+    pub fn partitions(&self) -> impl Iterator<Item = &Partition> + Clone {
         self.all.iter().map(|lane| &lane.partition)
     }
 

@@ -1,4 +1,4 @@
-//! Messages as a chunk, and the columns that they give.
+//! Messages as a chunk of records.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,100 +8,55 @@ use arrow::array::{
     StructArray, TimestampMicrosecondArray,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-
+use arrow::datatypes::{DataType, Field, FieldRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
-
-use wasmhost_engine::connector::{Chunk, Decoded, Lane, Original};
-use wasmhost_engine::job::{self, Declaration, OptionReader, flag};
+use wasmhost_engine::connector::{Chunk, Decoded, Lane, Original, header_fields, message_fields};
 use wasmhost_engine::spark::types;
-use wasmhost_engine::{Failures, Mistake, Result};
+use wasmhost_engine::{Error, Failures, Result};
 
+use super::columns::Columns;
 use super::envelope::{Envelope, Headers, timestamp_type};
-use super::positions::Partition;
-use crate::format::{Parser, csv, debezium, json};
+use super::positions::{Next, Partition};
+use super::records;
+use crate::format::Parser;
 use crate::kafka::native;
 
-/// What messages are turned into.
-pub struct Columns {
-    pub schema: SchemaRef,
-    /// What reads the declared columns out of each value. Without one the columns are Spark's.
-    parser: Option<Parser>,
-}
+/// How much is kept of a value that is over the limit.
+const KEPT_BYTES: usize = 1024;
 
-impl Columns {
-    pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let formats = job::format(&["json", "csv", debezium::NAME]);
-        let mistake = match (&declared.columns, options.get("format", formats)) {
-            (Some(schema), Some("csv")) => {
-                let parser = csv::Parser::headless(options, schema.fields().len());
-                csv::check_flat(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
-                return Some(Self { schema: schema.clone(), parser: Some(Parser::Csv(parser)) });
-            }
-            (Some(declared_columns), Some(format)) => {
-                let (schema, parser) = if format == debezium::NAME {
-                    let parser = debezium::Parser::new(declared, options);
-                    (parser.schema(), Parser::Debezium(parser))
-                } else {
-                    (declared_columns.clone(), Parser::Json(json::Parser::for_values(options)))
-                };
-                json::check_keys(declared_columns)
-                    .map_err(|mistake| options.refuse(mistake))
-                    .ok()?;
-                return Some(Self { schema, parser: Some(parser) });
-            }
-            (None, None) => {
-                let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
-                return Some(Self { schema: sparks_columns(with_headers), parser: None });
-            }
-            (Some(_), None) => {
-                "declared columns are read from each value, so they need format = 'json' or 'csv'"
-            }
-            (None, Some(_)) => "with `format`, the columns must be declared in a job file",
-        };
-        options.refuse(Mistake::new(mistake));
-        None
-    }
-}
-
-fn header_fields() -> Fields {
-    vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)]
-        .into()
-}
-
-fn sparks_columns(with_headers: bool) -> SchemaRef {
-    let columns = [
-        ("key", DataType::Binary),
-        ("value", DataType::Binary),
-        ("topic", DataType::Utf8),
-        ("partition", DataType::Int32),
-        ("offset", DataType::Int64),
-        ("timestamp", types::timestamp()),
-        ("timestampType", DataType::Int32),
-    ];
-    let headers = with_headers
-        .then(|| ("headers", DataType::new_list(DataType::Struct(header_fields()), true)));
-    let fields = columns.into_iter().chain(headers).map(|(name, of)| Field::new(name, of, true));
-    Arc::new(Schema::new(fields.collect::<Fields>()))
-}
+/// What one of several records of a message is reckoned to take, besides its key and its headers.
+const RECORD_BYTES: usize = 256;
 
 pub struct Messages {
     columns: Arc<Columns>,
     /// All keys and values, end to end.
     bytes: Vec<u8>,
-    header_bytes: usize,
+    headers: Headers,
+    /// The size of the headers, and of the copies of keys and headers that records will need.
+    other_bytes: usize,
     /// The messages in order, in runs that are of one partition.
-    runs: Vec<(Partition, Vec<Message>)>,
+    runs: Vec<Run>,
+    /// The records that only stand in for what cannot be read.
+    unreadable: Failures,
     count: usize,
+    records: usize,
 }
 
-struct Message {
+struct Run {
+    partition: Partition,
+    records: Vec<Record>,
+    next: Next,
+}
+
+/// A message, or one of the records in its value.
+#[derive(Clone)]
+struct Record {
     offset: i64,
     timestamp: Timestamp,
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
-    headers: Headers,
+    headers: Range<usize>,
 }
 
 impl Messages {
@@ -109,175 +64,255 @@ impl Messages {
         Self {
             columns: columns.clone(),
             bytes: Vec::new(),
-            header_bytes: 0,
+            headers: Vec::new(),
+            other_bytes: 0,
             runs: Vec::new(),
+            unreadable: Failures::default(),
             count: 0,
+            records: 0,
         }
     }
 
+    /// How many messages it has.
     pub fn count(&self) -> usize {
         self.count
     }
 
-    pub fn push(&mut self, partition: &Partition, message: &BorrowedMessage) {
-        let parts = [message.key(), message.payload()];
-        self.add(partition, message.offset(), message.timestamp(), parts, native::headers(message));
+    /// An empty array is a message with none.
+    pub fn has_records(&self) -> bool {
+        self.records > 0
     }
 
-    /// Parses rejected records.
+    /// Adds a message, which is rejected if it takes over `most_bytes`.
+    pub fn push(&mut self, partition: &Partition, message: &BorrowedMessage, most_bytes: usize) {
+        let (key, value, headers) = (message.key(), message.payload(), native::headers(message));
+        let (offset, timestamp, next) =
+            (message.offset(), message.timestamp(), Next::after(message));
+        let length = |part: Option<&[u8]>| part.map_or(0, <[u8]>::len);
+        let envelope_bytes = length(key) + size_of_headers(&headers);
+        let size = envelope_bytes + length(value);
+        if size > most_bytes {
+            let start = value.map(|value| &value[..value.len().min(KEPT_BYTES)]);
+            let record = self.store(offset, timestamp, [None, start], Vec::new());
+            let reason =
+                format!("it has {size} bytes, and kafka.receive.message.max.bytes is {most_bytes}");
+            return self.reject(partition, record, next, reason);
+        }
+        let record = self.store(offset, timestamp, [key, value], headers);
+        let most = (most_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
+        let split = |(parser, value)| records::split(parser, value, most + 1);
+        match self.columns.parser.as_ref().zip(value).and_then(split) {
+            None => self.add(partition, [record], next),
+            Some(parts) if parts.len() > most => {
+                let reason = format!(
+                    "it has more than {most} records, which are all that fit in \
+                     kafka.receive.message.max.bytes"
+                );
+                self.reject(partition, record, next, reason);
+            }
+            Some(parts) => {
+                self.other_bytes += parts.len() * envelope_bytes;
+                let start = self.bytes.len() - length(value);
+                let records = parts.into_iter().map(|part| Record {
+                    value: Some(start + part.start..start + part.end),
+                    ..record.clone()
+                });
+                self.add(partition, records, next);
+            }
+        }
+    }
+
+    /// Adds a rejected record in the place of the messages from `offset` up to `next`.
+    pub fn push_stand_in(&mut self, partition: &Partition, offset: i64, next: Next, why: String) {
+        let record = self.store(offset, Timestamp::NotAvailable, [None, Some(&[])], Vec::new());
+        self.reject(partition, record, next, why);
+    }
+
+    /// Parses rejected records. Each is one record, even if it has come to look like several.
     pub fn decode_again(columns: &Arc<Columns>, records: &[Original]) -> Result<Decoded> {
-        let (mut messages, mut failures) = (Self::new(columns), Failures::default());
+        let mut messages = Self::new(columns);
         for (row, record) in records.iter().enumerate() {
             let Envelope { partition, offset, timestamp, key, headers, is_tombstone } =
                 Envelope::from_context(&record.context).unwrap_or_else(|| {
-                    failures.push(row, "its line has no `kafka` that can be read");
+                    messages.unreadable.push(row, "its line has no `kafka` that can be read");
                     Envelope::blank()
                 });
             let value = Some(&*record.bytes).filter(|_| !is_tombstone);
-            messages.add(&partition, offset, timestamp, [key.as_deref(), value], headers);
+            let record = messages.store(offset, timestamp, [key.as_deref(), value], headers);
+            messages.add(&partition, [record], Next::default());
         }
-        let decoded = messages.decode()?;
-        failures.absorb(decoded.failures, |row| row);
-        Ok(Decoded { rows: decoded.rows, failures })
+        messages.decode()
     }
 
-    fn add(
+    fn store(
         &mut self,
-        partition: &Partition,
         offset: i64,
         timestamp: Timestamp,
         key_and_value: [Option<&[u8]>; 2],
         headers: Headers,
-    ) {
+    ) -> Record {
         let [key, value] = key_and_value.map(|part| {
             let start = self.bytes.len();
             self.bytes.extend_from_slice(part?);
             Some(start..self.bytes.len())
         });
-        self.header_bytes += headers
-            .iter()
-            .map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len))
-            .sum::<usize>();
-        let message = Message { offset, timestamp, key, value, headers };
-        match self.runs.last_mut() {
-            Some((last, run)) if last == partition => run.push(message),
-            _ => self.runs.push((partition.clone(), vec![message])),
-        }
-        self.count += 1;
+        let first_header = self.headers.len();
+        self.other_bytes += size_of_headers(&headers);
+        self.headers.extend(headers);
+        Record { offset, timestamp, key, value, headers: first_header..self.headers.len() }
     }
 
-    /// The partition of each run, and the number of its first message.
+    fn reject(&mut self, partition: &Partition, record: Record, next: Next, reason: String) {
+        self.unreadable.push(self.records, reason);
+        self.add(partition, [record], next);
+    }
+
+    /// Adds the records of one message.
+    fn add(
+        &mut self,
+        partition: &Partition,
+        records: impl IntoIterator<Item = Record, IntoIter: ExactSizeIterator>,
+        next: Next,
+    ) {
+        let records = records.into_iter();
+        self.count += 1;
+        self.records += records.len();
+        match self.runs.last_mut() {
+            Some(run) if run.partition == *partition => {
+                run.records.extend(records);
+                run.next = next;
+            }
+            _ => {
+                let (partition, records) = (partition.clone(), records.collect());
+                self.runs.push(Run { partition, records, next });
+            }
+        }
+    }
+
+    /// The partition of each run, and the number of its first record.
     pub fn lanes(&self) -> Vec<(Lane, usize)> {
         let mut next = 0;
-        let first = |(partition, run): &(_, Vec<_>)| {
-            next += run.len();
-            (Lane::of(partition), next - run.len())
+        let first = |Run { partition, records, .. }: &Run| {
+            next += records.len();
+            (Lane::of(partition), next - records.len())
         };
-        self.runs.iter().map(first).collect()
+        self.runs.iter().filter(|run| !run.records.is_empty()).map(first).collect()
     }
 
-    /// The offset that follows each run.
-    pub fn ends(&self) -> impl Iterator<Item = (&Partition, i64)> {
-        self.runs.iter().filter_map(|(partition, run)| Some((partition, run.last()?.offset + 1)))
+    /// What follows each run.
+    pub fn ends(&self) -> impl Iterator<Item = (&Partition, Next)> {
+        self.runs.iter().map(|run| (&run.partition, run.next))
     }
 
-    fn iter(&self) -> impl Iterator<Item = (&Partition, &Message)> + Clone {
-        self.runs
-            .iter()
-            .flat_map(|(partition, run)| run.iter().map(move |message| (partition, message)))
+    fn iter(&self) -> impl Iterator<Item = (&Partition, &Record)> + Clone {
+        self.runs.iter().flat_map(|run| run.records.iter().map(|record| (&run.partition, record)))
     }
 
     fn part(&self, range: &Option<Range<usize>>) -> Option<&[u8]> {
         Some(&self.bytes[range.clone()?])
     }
 
-    fn sparks_columns(&self) -> Result<Vec<ArrayRef>> {
-        let (partitions, messages) =
-            (self.iter().map(|(of, _)| of), self.iter().map(|(_, message)| message));
-        let micros =
-            messages.clone().map(|message| message.timestamp.to_millis()?.checked_mul(1000));
-        let kinds = messages.clone().map(|message| timestamp_type(message.timestamp));
-        let mut columns: Vec<ArrayRef> = vec![
-            Arc::new(
-                messages.clone().map(|message| self.part(&message.key)).collect::<BinaryArray>(),
-            ),
-            Arc::new(
-                messages.clone().map(|message| self.part(&message.value)).collect::<BinaryArray>(),
-            ),
-            Arc::new(partitions.clone().map(|of| Some(&*of.topic)).collect::<StringArray>()),
-            Arc::new(Int32Array::from_iter_values(partitions.map(|of| of.number))),
-            Arc::new(Int64Array::from_iter_values(messages.clone().map(|message| message.offset))),
-            Arc::new(
-                micros.collect::<TimestampMicrosecondArray>().with_data_type(types::timestamp()),
-            ),
-            Arc::new(Int32Array::from_iter_values(kinds)),
-        ];
-        if let Some(DataType::List(item)) =
-            self.columns.schema.fields().last().map(|field| field.data_type())
-        {
-            let headers = messages.clone().flat_map(|message| &message.headers);
-            let names: StringArray = headers.clone().map(|(name, _)| Some(name)).collect();
-            let values: BinaryArray = headers.map(|(_, value)| value.as_ref()).collect();
-            let pairs = StructArray::try_new(
-                header_fields(),
-                vec![Arc::new(names), Arc::new(values)],
-                None,
-            )?;
-            let counts = messages.map(|message| message.headers.len());
-            // As in Spark, no headers at all is NULL.
-            let present = counts.clone().map(|count| count > 0).collect();
-            columns.push(Arc::new(ListArray::try_new(
-                item.clone(),
-                OffsetBuffer::from_lengths(counts),
-                Arc::new(pairs),
-                Some(present),
-            )?));
+    /// Some of Spark's columns.
+    fn parts(&self, fields: &[FieldRef]) -> Result<Vec<ArrayRef>> {
+        fields.iter().map(|field| self.column(field)).collect()
+    }
+
+    fn column(&self, field: &Field) -> Result<ArrayRef> {
+        let (partitions, records) = (self.iter().map(|(of, _)| of), self.iter().map(|(_, it)| it));
+        Ok(match field.name().as_str() {
+            "key" => Arc::new(records.map(|it| self.part(&it.key)).collect::<BinaryArray>()),
+            "value" => Arc::new(records.map(|it| self.part(&it.value)).collect::<BinaryArray>()),
+            "topic" => Arc::new(partitions.map(|of| Some(&*of.topic)).collect::<StringArray>()),
+            "partition" => Arc::new(Int32Array::from_iter_values(partitions.map(|of| of.number))),
+            "offset" => Arc::new(Int64Array::from_iter_values(records.map(|it| it.offset))),
+            "timestamp" => {
+                let micros = records.map(|it| it.timestamp.to_millis()?.checked_mul(1000));
+                let times: TimestampMicrosecondArray = micros.collect();
+                Arc::new(times.with_data_type(types::timestamp()))
+            }
+            "timestampType" => {
+                let kinds = records.map(|it| timestamp_type(it.timestamp));
+                Arc::new(Int32Array::from_iter_values(kinds))
+            }
+            _ if let DataType::List(item) = field.data_type() => self.header_lists(item)?,
+            other => return Err(Error::Internal(format!("a message has no part `{other}`"))),
+        })
+    }
+
+    fn header_lists(&self, item: &FieldRef) -> Result<ArrayRef> {
+        let lists = self.iter().map(|(_, record)| &self.headers[record.headers.clone()]);
+        let names: StringArray = lists.clone().flatten().map(|(name, _)| Some(name)).collect();
+        let values: BinaryArray = lists.clone().flatten().map(|(_, it)| it.as_ref()).collect();
+        let pairs =
+            StructArray::try_new(header_fields(), vec![Arc::new(names), Arc::new(values)], None)?;
+        // As in Spark, no headers at all is NULL.
+        let present = lists.clone().map(|list| !list.is_empty()).collect();
+        let offsets = OffsetBuffer::from_lengths(lists.map(<[_]>::len));
+        Ok(Arc::new(ListArray::try_new(item.clone(), offsets, Arc::new(pairs), Some(present))?))
+    }
+
+    /// The declared columns, and perhaps `_metadata`.
+    fn parse(&self, parser: &Parser, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+        let Columns { schema, has_metadata, .. } = &*self.columns;
+        // A tombstone has no value, and so NULL in every column.
+        let values = self.iter().map(|(_, record)| self.part(&record.value));
+        let texts: Vec<_> = failures.map(values, |value| parser.one_record(value));
+        if let Parser::Debezium(parser) = parser {
+            let keys = Vec::from_iter(self.iter().map(|(_, it)| self.part(&it.key)));
+            return parser.read(&texts, &keys, failures);
+        }
+        let declared = schema.fields()[..schema.fields().len() - usize::from(*has_metadata)].into();
+        let has_values = texts.iter().any(Option::is_some);
+        let mut columns = parser.read(texts, &declared, &[], failures)?;
+        if has_values {
+            self.columns.judge_namesakes(&columns);
+        }
+        if *has_metadata {
+            let parts = self.parts(&message_fields())?;
+            columns.push(Arc::new(StructArray::try_new(message_fields(), parts, None)?));
         }
         Ok(columns)
     }
 }
 
+fn size_of_headers(headers: &Headers) -> usize {
+    let bytes = headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len));
+    bytes.sum::<usize>() + size_of_val(&headers[..])
+}
+
 impl Chunk for Messages {
     fn size(&self) -> usize {
-        self.bytes.len() + self.header_bytes + self.count * size_of::<Message>()
+        self.bytes.len() + self.other_bytes + self.records * size_of::<Record>()
     }
 
     fn decode(&self) -> Result<Decoded> {
-        let (Columns { schema, parser }, mut failures) = (&*self.columns, Failures::default());
+        let (Columns { schema, parser, .. }, mut failures) =
+            (&*self.columns, self.unreadable.clone());
         let columns = match parser {
-            None => self.sparks_columns()?,
-            Some(parser) => {
-                // A tombstone has no value, and so NULL in every column.
-                let values = self.iter().map(|(_, message)| self.part(&message.value));
-                let texts: Vec<_> = failures.map(values, |value| parser.one_record(value));
-                if let Parser::Debezium(parser) = parser {
-                    let keys = Vec::from_iter(self.iter().map(|(_, it)| self.part(&it.key)));
-                    parser.read(&texts, &keys, &mut failures)?
-                } else {
-                    parser.read(texts, schema.fields(), &[], &mut failures)?
-                }
-            }
+            None => self.parts(schema.fields())?,
+            Some(parser) => self.parse(parser, &mut failures)?,
         };
         Ok(Decoded { rows: RecordBatch::try_new(schema.clone(), columns)?, failures })
     }
 
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
-        let all: Vec<_> = self.iter().collect();
+        let (all, is_whole) =
+            (Vec::from_iter(self.iter()), self.unreadable.survivors(self.records));
         let originals = numbers.iter().map(|number| {
-            let (partition, message) = all[*number];
+            let (partition, record) = all[*number];
             let envelope = Envelope {
                 partition: partition.clone(),
-                offset: message.offset,
-                timestamp: message.timestamp,
-                key: self.part(&message.key).map(<[u8]>::to_vec),
-                headers: message.headers.clone(),
-                is_tombstone: message.value.is_none(),
+                offset: record.offset,
+                timestamp: record.timestamp,
+                key: self.part(&record.key).map(<[u8]>::to_vec),
+                headers: self.headers[record.headers.clone()].to_vec(),
+                is_tombstone: record.value.is_none(),
             };
             Original {
-                position: format!("{}:{}@{}", partition.topic, partition.number, message.offset),
-                bytes: self.part(&message.value).unwrap_or_default().to_vec(),
+                position: format!("{}:{}@{}", partition.topic, partition.number, record.offset),
+                bytes: self.part(&record.value).unwrap_or_default().to_vec(),
                 context: envelope.into_context().into(),
-                is_whole: true,
+                is_whole: is_whole.value(*number),
             }
         });
         originals.collect()

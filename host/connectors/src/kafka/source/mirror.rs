@@ -52,7 +52,8 @@ impl Mirror {
     pub fn finish(&mut self, consumer: &BaseConsumer<Listener>) {
         if self.is_wanted() {
             let held = self.offsets().and_then(|offsets| consumer.committed_offsets(offsets, CALL));
-            self.is_behind = !held.is_ok_and(|held| survey::unlist(&held) == self.committed);
+            let held = held.iter().flat_map(survey::unlist).map(|(of, next)| (of, next.offset));
+            self.is_behind = held.collect::<BTreeMap<_, _>>() != self.committed;
             self.send(consumer);
         }
     }

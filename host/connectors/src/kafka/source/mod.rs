@@ -1,20 +1,26 @@
 //! Topics as a stream. The checkpoint says where to read; no consumer group has a say in it.
 
+mod columns;
 mod envelope;
 mod horizon;
+mod inspector;
 mod lanes;
 mod messages;
 mod mirror;
 mod positions;
 mod reader;
+mod records;
+mod settling;
 mod subscription;
 mod survey;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 pub use positions::describe;
+use rdkafka::ClientConfig;
 pub use subscription::Subscription;
 use wasmhost_engine::connector::{
     Backlog, Decoded, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
@@ -22,12 +28,28 @@ use wasmhost_engine::connector::{
 use wasmhost_engine::job::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_engine::{Error, Result};
 
+use self::columns::Columns;
 use self::horizon::Horizon;
-use self::messages::{Columns, Messages};
+use self::messages::Messages;
 use self::positions::Positions;
 use self::reader::Reader;
 use self::subscription::{Start, StartAt};
 use super::properties::Properties;
+
+const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
+    // Otherwise the search for the group's coordinator spins while all brokers are down.
+    ("enable.sparse.connections", "false"),
+    ("isolation.level", "read_committed"),
+    ("check.crcs", "true"),
+    // The default of a second would stall a consumer that has only just filled its queue.
+    ("fetch.queue.backoff.ms", "5"),
+    ("queued.max.messages.kbytes", "32768"),
+    // A fetch that is waiting for data holds up any other request on its connection.
+    ("fetch.wait.max.ms", "250"),
+];
+
+/// librdkafka's default for `receive.message.max.bytes`, within which it unpacks zstd.
+const USUAL_MESSAGE_BYTES: usize = 100_000_000;
 
 pub struct KafkaSource {
     settings: Arc<Settings>,
@@ -42,8 +64,22 @@ struct Settings {
     columns: Arc<Columns>,
     fail_on_loss: bool,
     most_messages: usize,
+    most_message_bytes: usize,
     /// The consumer group that progress is mirrored to.
     group: String,
+}
+
+impl Settings {
+    fn consumer_config(&self, more: &[(&str, &str)]) -> ClientConfig {
+        let fixed = [
+            ("group.id", self.group.as_str()),
+            // The default would skip lost records in silence.
+            ("auto.offset.reset", "error"),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+        ];
+        self.properties.config(&CONSUMER_DEFAULTS, &[&fixed, more].concat())
+    }
 }
 
 impl KafkaSource {
@@ -59,6 +95,8 @@ impl KafkaSource {
         let group = properties
             .get("group.id")
             .map_or_else(|| format!("wasmhost.{job}.{}", declared.name.key()), str::to_owned);
+        let most_message_bytes =
+            properties.number("receive.message.max.bytes").unwrap_or(USUAL_MESSAGE_BYTES);
         let settings = Settings {
             properties,
             subscription,
@@ -66,6 +104,7 @@ impl KafkaSource {
             columns,
             fail_on_loss,
             most_messages,
+            most_message_bytes,
             group,
         };
         Some(Self { settings: Arc::new(settings), reader: None, horizon: Horizon::default() })
@@ -101,8 +140,8 @@ impl Source for KafkaSource {
     }
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
-        self.reader =
-            Some(Reader::open(self.settings.clone(), Positions::restore(positions)?, watch)?);
+        let positions = Positions::restore(positions, self.settings.fail_on_loss)?;
+        self.reader = Some(Reader::open(self.settings.clone(), positions, watch)?);
         Ok(())
     }
 
@@ -111,7 +150,20 @@ impl Source for KafkaSource {
     }
 
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
-        Ok(self.reader()?.take()?.map(|it| Taken { lanes: it.lanes(), chunk: Box::new(it) }))
+        while let Some(messages) = self.reader()?.take()? {
+            if messages.has_records() {
+                return Ok(Some(Taken { lanes: messages.lanes(), chunk: Box::new(messages) }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn await_trigger(&mut self) -> Result<Duration> {
+        self.reader()?.await_trigger()
+    }
+
+    fn is_catching_up(&self) -> bool {
+        self.reader.as_ref().is_some_and(Reader::is_catching_up)
     }
 
     fn behind(&self) -> Vec<Lane> {

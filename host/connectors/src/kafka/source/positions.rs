@@ -1,17 +1,23 @@
 //! How far each partition has been read, checked against what the cluster still holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
+use rdkafka::message::{BorrowedMessage, Message};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 use wasmhost_engine::checkpoint::from_json;
 use wasmhost_engine::{Error, Result};
 
 use crate::Place;
+use crate::kafka::native;
 
 /// Stored once the starting offsets have been resolved, even if there was no partition then.
 const STARTED: &str = "started";
+
+/// A topic's id of all zeros, in base 64. A broker gives it when it knows no other.
+const UNKNOWN_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
@@ -19,11 +25,40 @@ pub struct Partition {
     pub number: i32,
 }
 
-/// What the checkpoint holds for a partition, under the key `topic:number`.
-#[derive(Debug, Serialize, Deserialize)]
-struct Position {
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "partition {} of topic `{}`", self.number, self.topic)
+    }
+}
+
+/// A place between two records of a partition.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Next {
     /// The offset to read next.
-    next: i64,
+    #[serde(rename = "next")]
+    pub offset: i64,
+    /// A leader epoch in which the log had reached that offset. If a later leader says that this
+    /// epoch ended sooner, the log was truncated. Format 1 has none.
+    #[serde(rename = "leader_epoch", skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<i32>,
+}
+
+impl Next {
+    pub fn after(message: &BorrowedMessage) -> Self {
+        Self { offset: message.offset().saturating_add(1), epoch: native::leader_epoch(message) }
+    }
+
+    /// The same, but no further than `end`.
+    pub fn up_to(self, end: i64) -> Self {
+        Self { offset: self.offset.min(end), ..self }
+    }
+}
+
+/// What the checkpoint holds for a partition, under the key `topic:number`.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Position {
+    #[serde(flatten)]
+    next: Next,
     topic_id: String,
 }
 
@@ -34,7 +69,7 @@ pub fn describe(key: &str, stored: &str) -> Option<Place> {
     Some(Place::Partition {
         topic: topic.into(),
         partition: number.parse().ok()?,
-        next_offset: next,
+        next_offset: next.offset,
     })
 }
 
@@ -42,19 +77,20 @@ pub fn describe(key: &str, stored: &str) -> Option<Place> {
 pub struct Extent {
     pub topic_id: String,
     pub first: i64,
-    pub end: i64,
+    /// With the epoch of its present leader.
+    pub end: Next,
 }
 
-#[derive(Default)]
 pub struct Positions {
     pub has_started: bool,
     is_start_stored: bool,
+    fails_on_loss: bool,
     positions: BTreeMap<Partition, Position>,
     changed: BTreeSet<Partition>,
 }
 
 impl Positions {
-    pub fn restore(mut stored: BTreeMap<String, String>) -> Result<Self> {
+    pub fn restore(mut stored: BTreeMap<String, String>, fails_on_loss: bool) -> Result<Self> {
         let has_started = stored.remove(STARTED).is_some();
         let mut positions = BTreeMap::new();
         // Other keys were left by a source of this name that read files.
@@ -66,70 +102,83 @@ impl Positions {
                 from_json(position)?,
             );
         }
-        Ok(Self { has_started, is_start_stored: has_started, positions, changed: BTreeSet::new() })
+        let changed = BTreeSet::new();
+        Ok(Self { has_started, is_start_stored: has_started, fails_on_loss, positions, changed })
     }
 
-    pub fn next(&self, partition: &Partition) -> Option<i64> {
+    pub fn get(&self, partition: &Partition) -> Option<Next> {
         self.positions.get(partition).map(|position| position.next)
     }
 
-    pub fn advance(&mut self, partition: &Partition, next: i64) {
-        if let Some(position) =
-            self.positions.get_mut(partition).filter(|position| position.next < next)
-        {
+    pub fn has_topic(&self, topic: &Arc<str>) -> bool {
+        self.positions.contains_key(&Partition { topic: topic.clone(), number: 0 })
+    }
+
+    pub fn advance(&mut self, partition: &Partition, next: Next) {
+        if self.get(partition).is_some_and(|now| now.offset < next.offset) {
+            self.move_to(partition, next);
+        }
+    }
+
+    fn move_to(&mut self, partition: &Partition, next: Next) {
+        if let Some(position) = self.positions.get_mut(partition) {
             position.next = next;
             self.changed.insert(partition.clone());
         }
     }
 
-    /// Makes sure that a partition can be read on from its position, or from `start` if it has
-    /// none.
-    pub fn settle(
-        &mut self,
-        partition: &Partition,
-        extent: &Extent,
-        start: i64,
-        fail_on_loss: bool,
-    ) -> Result<()> {
+    /// Stops the job for a `loss` of data, or if that is not wanted, goes on from `next`.
+    pub fn lose(&mut self, partition: &Partition, loss: &str, next: Next) -> Result<()> {
+        if self.fails_on_loss {
+            return Err(Error::Failed(format!(
+                "{partition}: {loss}. Set failOnDataLoss = false to go on with what is there"
+            )));
+        }
+        warn!("{partition}: {loss}");
+        self.move_to(partition, next);
+        Ok(())
+    }
+
+    /// Makes sure that a partition's position is within its `extent`. One that has none is given
+    /// `start`.
+    pub fn settle(&mut self, partition: &Partition, extent: &Extent, start: i64) -> Result<()> {
         let Extent { topic_id, first, end } = extent;
         let known = self.positions.get(partition);
-        let (next, was) = known.map_or((start, topic_id), |known| (known.next, &known.topic_id));
-        let loss = if was != topic_id {
-            Some(format!(
-                "the topic was deleted and created again; whatever it held from offset \
-                 {next} on is gone"
-            ))
+        let is_another = known.is_some() && !self.is_same_topic(partition, topic_id);
+        let next = known.map_or(start, |known| known.next.offset);
+        let epoch = known.and_then(|known| known.next.epoch).or(end.epoch);
+        let topic_id = match known {
+            Some(known) if topic_id == UNKNOWN_ID => known.topic_id.clone(),
+            _ => topic_id.clone(),
+        };
+        let position = Position { next: Next { offset: next, epoch }, topic_id };
+        if known != Some(&position) {
+            self.positions.insert(partition.clone(), position);
+            self.changed.insert(partition.clone());
+        }
+        let (loss, offset) = if is_another {
+            let loss = format!(
+                "the topic was deleted and created again; whatever it held from offset {next} on \
+                 is gone"
+            );
+            (loss, *first)
         } else if next < *first {
-            Some(format!("offsets {next} to {} are gone, and were never read", first - 1))
-        } else if next > *end {
-            Some(format!("it ends at offset {end}, but was to be read on from {next}"))
-        } else if known.is_some() {
-            return Ok(());
+            (format!("offsets {next} to {} are gone, and were never read", first - 1), *first)
+        } else if next > end.offset {
+            let loss =
+                format!("it ends at offset {}, but was to be read on from {next}", end.offset);
+            (loss, end.offset.max(*first))
         } else {
-            None
+            return Ok(());
         };
-        let next = match loss.map(|loss| {
-            format!("partition {} of topic `{}`: {loss}", partition.number, partition.topic)
-        }) {
-            Some(loss) if fail_on_loss => {
-                return Err(Error::Failed(format!(
-                    "{loss}. Set failOnDataLoss = false to go on with what is there"
-                )));
-            }
-            Some(loss) => {
-                warn!("{loss}");
-                if was == topic_id { next.clamp(*first, *end.max(first)) } else { *first }
-            }
-            None => next,
-        };
-        self.positions.insert(partition.clone(), Position { next, topic_id: topic_id.clone() });
-        self.changed.insert(partition.clone());
-        Ok(())
+        self.lose(partition, &loss, Next { offset, ..*end })
     }
 
     /// Whether this is the topic that was read before, as far as is known.
     pub fn is_same_topic(&self, partition: &Partition, topic_id: &str) -> bool {
-        self.positions.get(partition).is_some_and(|position| position.topic_id == topic_id)
+        self.positions.get(partition).is_some_and(|Position { topic_id: known, .. }| {
+            known == topic_id || known == UNKNOWN_ID || topic_id == UNKNOWN_ID
+        })
     }
 
     pub fn take_changes(&mut self) -> Result<Vec<(String, Option<String>)>> {
@@ -142,5 +191,26 @@ impl Positions {
             changes.push((STARTED.into(), Some("true".into())));
         }
         Ok(changes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_of_zeros_is_no_other_topic_and_does_not_displace_a_real_one() {
+        let partition = Partition { topic: "t".into(), number: 0 };
+        let stored = format!(r#"{{"next":2,"topic_id":"{UNKNOWN_ID}"}}"#);
+        let mut positions = Positions::restore([("t:0".into(), stored)].into(), true).unwrap();
+        let mut settle = |id: &str| {
+            let end = Next { offset: 5, epoch: Some(3) };
+            positions.settle(&partition, &Extent { topic_id: id.into(), first: 0, end }, 0)?;
+            positions.take_changes()
+        };
+        let stored = r#"{"next":2,"leader_epoch":3,"topic_id":"real"}"#;
+        assert_eq!(settle("real").unwrap(), [("t:0".into(), Some(stored.into()))]);
+        assert_eq!(settle(UNKNOWN_ID).unwrap(), []);
+        assert!(settle("other").unwrap_err().to_string().contains("created again"));
     }
 }

@@ -1,23 +1,42 @@
 //! Asks the cluster which partitions there are, and what each of them holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
+use wasmhost_engine::Result;
 
-use super::positions::{Extent, Partition};
+use super::positions::{Extent, Next, Partition};
 use super::subscription::Subscription;
-use crate::kafka::client::Listener;
+use crate::kafka::client::{Listener, hear_reports};
 use crate::kafka::cluster::{CALL, Cluster, refresh};
+use crate::kafka::native;
 
 /// The subscribed partitions, each with the id of its topic; and in words, those that are missing.
 pub struct Found {
     pub partitions: BTreeMap<Partition, String>,
     pub missing: Vec<String>,
+    pub leaderless: BTreeSet<Partition>,
 }
 
-pub fn partitions(cluster: &Cluster, subscription: &Subscription) -> KafkaResult<Found> {
+/// The partitions, if the cluster answers; and the time to wait, unless each of them has a leader.
+pub fn with_leaders(
+    cluster: &Cluster,
+    subscription: &Subscription,
+) -> Result<(Option<Found>, Option<Duration>)> {
+    let began = Instant::now();
+    Ok(match partitions(cluster, subscription) {
+        Ok(found) => {
+            let pause = found.leaderless.first().map(|of| cluster.bear_leaderless(of, began));
+            (Some(found), pause.transpose()?)
+        }
+        Err(error) => (None, Some(cluster.bear_error("look up the topics", began, &error)?)),
+    })
+}
+
+fn partitions(cluster: &Cluster, subscription: &Subscription) -> KafkaResult<Found> {
     let mut topics = subscription.named();
     if let Subscription::Pattern(_) = subscription {
         topics = cluster
@@ -31,26 +50,30 @@ pub fn partitions(cluster: &Cluster, subscription: &Subscription) -> KafkaResult
     let mut found = Found {
         partitions: BTreeMap::new(),
         missing: absent.map(|topic| format!("topic `{topic}`")).collect(),
+        leaderless: BTreeSet::new(),
     };
     for (topic, description) in described {
         for number in subscription.partitions(&topic, description.partitions) {
+            let partition = Partition { topic: topic.as_str().into(), number };
+            if description.leaderless.contains(&number) {
+                found.leaderless.insert(partition.clone());
+            }
             if (0..description.partitions).contains(&number) {
-                found.partitions.insert(
-                    Partition { topic: topic.as_str().into(), number },
-                    description.id.clone(),
-                );
+                found.partitions.insert(partition, description.id.clone());
             } else {
-                found.missing.push(format!("partition {number} of topic `{topic}`"));
+                found.missing.push(partition.to_string());
             }
         }
     }
     Ok(found)
 }
 
-/// Makes sure that the consumer knows of all that was found.
-pub fn introduce(consumer: &BaseConsumer<Listener>, found: &Found) -> KafkaResult<()> {
-    let topics: BTreeSet<&str> =
-        found.partitions.keys().map(|partition| &*partition.topic).collect();
+/// Makes sure that the consumer knows of these partitions, and of their leaders.
+pub fn introduce<'a>(
+    consumer: &BaseConsumer<Listener>,
+    partitions: impl Iterator<Item = &'a Partition>,
+) -> KafkaResult<()> {
+    let topics: BTreeSet<&str> = partitions.map(|partition| &*partition.topic).collect();
     topics.into_iter().try_for_each(|topic| refresh(consumer.client(), topic).map(drop))
 }
 
@@ -65,7 +88,7 @@ pub fn extents(
             partition.clone(),
             Extent {
                 topic_id: id.clone(),
-                first: *firsts.get(partition)?,
+                first: firsts.get(partition)?.offset,
                 end: *ends.get(partition)?,
             },
         ))
@@ -73,11 +96,21 @@ pub fn extents(
     Ok(extents.collect())
 }
 
+/// Where these partitions end now.
+pub fn ends<'a>(
+    cluster: &Cluster,
+    partitions: impl Iterator<Item = &'a Partition> + Clone,
+) -> KafkaResult<BTreeMap<Partition, Next>> {
+    hear_reports(&cluster.probe);
+    offsets(&cluster.probe, partitions.clone().map(|of| (of, Offset::End)))
+        .inspect_err(|_| _ = introduce(&cluster.probe, partitions))
+}
+
 /// Resolves a place or a time for each partition. A time that no record has reached gives nothing.
 pub fn offsets<'a>(
     consumer: &BaseConsumer<Listener>,
     asked: impl Iterator<Item = (&'a Partition, Offset)>,
-) -> KafkaResult<BTreeMap<Partition, i64>> {
+) -> KafkaResult<BTreeMap<Partition, Next>> {
     let asked = list(asked)?;
     if asked.count() == 0 {
         return Ok(BTreeMap::new());
@@ -97,13 +130,21 @@ pub fn list<'a>(
     Ok(list)
 }
 
+pub fn list_with_epochs<'a>(
+    places: impl Iterator<Item = (&'a Partition, Next)> + Clone,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = list(places.clone().map(|(of, next)| (of, Offset::Offset(next.offset))))?;
+    native::set_leader_epochs(&mut list, places.map(|(_, next)| next.epoch));
+    Ok(list)
+}
+
 /// The entries that have a real offset.
-pub fn unlist(list: &TopicPartitionList) -> BTreeMap<Partition, i64> {
-    let entries = list.elements().into_iter().filter_map(|entry| match entry.offset() {
-        Offset::Offset(offset) => {
-            Some((Partition { topic: entry.topic().into(), number: entry.partition() }, offset))
-        }
-        _ => None,
+pub fn unlist(list: &TopicPartitionList) -> BTreeMap<Partition, Next> {
+    let entries = list.elements().into_iter().zip(native::leader_epochs(list));
+    let entries = entries.filter_map(|(entry, epoch)| {
+        let Offset::Offset(offset) = entry.offset() else { return None };
+        let partition = Partition { topic: entry.topic().into(), number: entry.partition() };
+        Some((partition, Next { offset, epoch }))
     });
     entries.collect()
 }

@@ -26,8 +26,8 @@ use sha2::{Digest, Sha256};
 pub use syntax::type_name;
 
 use self::query::Translator;
-use super::{Plan, Planned, Query};
-use crate::job::{Job, Statement, Target};
+use super::{Origin, Plan, Planned, Query};
+use crate::job::{Job, Kind, Statement, Target};
 use crate::operators::pipeline::Operation;
 use crate::{Mistake, Mistakes};
 
@@ -68,6 +68,7 @@ impl Plan {
             return Err(mistake.help("unite the queries with UNION ALL, or give each its own sink"));
         }
         check_states(query)?;
+        check_metadata(job, query)?;
         let mut translator = Translator::new(job, self, query);
         let sql = translator.query(&statement.query)?.sql;
         let text = format!("{}{}", statement.query, translator.views);
@@ -82,6 +83,22 @@ fn check_states(query: &Query) -> Planned<()> {
         return Err(not_on_spark("DISTINCT on a stream"));
     } else if query.groupings.len() > 1 {
         return Err(not_on_spark("a UNION of aggregates").help("give each its own sink"));
+    }
+    Ok(())
+}
+
+/// A Kafka source has `_metadata` after its declared columns.
+fn check_metadata(job: &Job, query: &Query) -> Planned<()> {
+    for input in &query.inputs {
+        if let Origin::Source(source) = input.origin
+            && let Some(declared) = job.declared(Kind::Source).nth(source)
+            && let Some(columns) = &declared.columns
+            && declared.connector.key() == "kafka"
+            && input.pipeline.is_used.get(columns.fields().len()) == Some(&true)
+        {
+            let help = "leave out the columns and `format`, and parse `value` in the query";
+            return Err(not_on_spark("`_metadata` of a Kafka source").help(help));
+        }
     }
     Ok(())
 }

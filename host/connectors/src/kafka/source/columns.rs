@@ -1,0 +1,105 @@
+//! The columns of a source: Spark's, or those that are declared and read from each value.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use tracing::warn;
+use wasmhost_engine::Mistake;
+use wasmhost_engine::connector::{METADATA, message_fields, message_metadata_field};
+use wasmhost_engine::job::{self, Declaration, Kind, OptionReader, flag};
+
+use crate::format::{Parser, csv, debezium, json, same_name};
+
+/// What messages are turned into.
+pub struct Columns {
+    pub schema: SchemaRef,
+    /// What reads the declared columns out of each value. Without one the columns are Spark's.
+    pub parser: Option<Parser>,
+    /// The last column is `_metadata`.
+    pub has_metadata: bool,
+    namesakes: Vec<Namesake>,
+}
+
+/// A declared column that is named like a part of a message, and may have been meant as that.
+struct Namesake {
+    place: usize,
+    hint: String,
+    is_judged: AtomicBool,
+}
+
+impl Columns {
+    pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
+        let formats = job::format(&["json", "csv", debezium::NAME]);
+        let mistake = match (&declared.columns, options.get("format", formats)) {
+            (Some(schema), Some("csv")) => {
+                let parser = csv::Parser::headless(options, schema.fields().len());
+                csv::check_flat(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
+                return Some(Self::declared(declared, schema, Parser::Csv(parser)));
+            }
+            (Some(schema), Some(format)) => {
+                let columns = if format == debezium::NAME {
+                    let parser = debezium::Parser::new(declared, options);
+                    Self::of(parser.schema(), Some(Parser::Debezium(parser)))
+                } else {
+                    let parser = json::Parser::for_values(options);
+                    Self::declared(declared, schema, Parser::Json(parser))
+                };
+                json::check_keys(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
+                return Some(columns);
+            }
+            (None, None) => {
+                let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
+                return Some(Self::of(sparks_columns(with_headers), None));
+            }
+            (Some(_), None) => {
+                "declared columns are read from each value, so they need format = 'json' or 'csv'"
+            }
+            (None, Some(_)) => "with `format`, the columns must be declared in a job file",
+        };
+        options.refuse(Mistake::new(mistake));
+        None
+    }
+
+    fn of(schema: SchemaRef, parser: Option<Parser>) -> Self {
+        Self { schema, parser, has_metadata: false, namesakes: Vec::new() }
+    }
+
+    fn declared(declared: &Declaration, schema: &Schema, parser: Parser) -> Self {
+        let mut fields = schema.fields().to_vec();
+        let place_of = |name: &str| fields.iter().position(|it| same_name(it.name(), name));
+        let namesake = |part: &Arc<Field>| {
+            let name = part.name();
+            let hint = format!(
+                "{declared}: column `{name}` is read from within each message's value, and has \
+                 been NULL so far; for the message's own, select `{METADATA}.{name}` instead"
+            );
+            let is_judged = (declared.kind != Kind::Source).into();
+            Some(Namesake { place: place_of(name)?, hint, is_judged })
+        };
+        let namesakes = message_fields().iter().filter_map(namesake).collect();
+        let has_metadata = declared.wants_metadata && place_of(METADATA).is_none();
+        fields.extend(has_metadata.then(|| message_metadata_field().into()));
+        Self { schema: Schema::new(fields).into(), parser: Some(parser), has_metadata, namesakes }
+    }
+
+    /// Points to `_metadata` for each namesake that the first values to be `parsed` do not fill.
+    pub fn judge_namesakes(&self, parsed: &[ArrayRef]) {
+        for Namesake { place, hint, is_judged } in &self.namesakes {
+            let column = &parsed[*place];
+            if !is_judged.swap(true, Ordering::Relaxed) && column.null_count() == column.len() {
+                warn!("{hint}");
+            }
+        }
+    }
+}
+
+fn sparks_columns(with_headers: bool) -> SchemaRef {
+    let mut fields = message_fields().to_vec();
+    let headers = fields.pop().filter(|_| with_headers);
+    fields.insert(1, Field::new("value", DataType::Binary, true).into());
+    fields.push(Field::new("timestampType", DataType::Int32, true).into());
+    fields.extend(headers);
+    Arc::new(Schema::new(fields))
+}

@@ -1,0 +1,68 @@
+//! How far the reader is behind.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use wasmhost_engine::Result;
+
+use super::Reader;
+use crate::kafka::native;
+use crate::kafka::source::lanes::Assigned;
+use crate::kafka::source::positions::Partition;
+use crate::kafka::source::survey;
+
+/// How often to ask where the partitions end, while the job waits for its trigger.
+const LAG_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Reader {
+    /// The partitions that this run may read on in, each with the offset to read next.
+    pub fn unfinished(&self) -> impl Iterator<Item = (&Partition, i64)> + Clone {
+        self.lanes.all.iter().filter_map(|lane| Some((&lane.partition, self.next_in(lane)?)))
+    }
+
+    /// The partitions that have more to read, or that the consumer has not heard from yet.
+    pub fn behind(&self) -> impl Iterator<Item = &Partition> {
+        let is_behind = |lane: &&Assigned| {
+            self.next_in(lane).is_some_and(|next| self.end_of(lane).is_none_or(|end| next < end))
+        };
+        self.lanes.all.iter().filter(is_behind).map(|lane| &lane.partition)
+    }
+
+    /// How many offsets are still to be read, in all partitions.
+    pub fn lag(&self) -> u64 {
+        let lag = |lane: &Assigned| {
+            let asked = self.latest_ends.get(&lane.partition).map(|it| it.up_to(lane.end).offset);
+            let end = self.end_of(lane).max(asked);
+            u64::try_from(end? - self.next_in(lane)?).ok()
+        };
+        self.lanes.all.iter().filter_map(lag).sum()
+    }
+
+    /// Where this run stops in it, or else where it ended at the last fetch.
+    fn end_of(&self, Assigned { partition, end, .. }: &Assigned) -> Option<i64> {
+        let client = self.consumer.client();
+        let known = || native::last_known_end(client, &partition.topic, partition.number);
+        if *end < i64::MAX { Some(*end) } else { known() }
+    }
+
+    pub fn await_trigger(&mut self) -> Result<Duration> {
+        let pause = self.attend()?;
+        if self.ends_asked.elapsed() >= LAG_INTERVAL && !self.cluster.has_outage() {
+            self.ends_asked = Instant::now();
+            // If this fails, the survey will tell why.
+            let ends = survey::ends(&self.cluster, self.lanes.partitions());
+            self.latest_ends.extend(ends.unwrap_or_default());
+        }
+        self.due.clone_from(&self.latest_ends);
+        Ok(pause.min(LAG_INTERVAL))
+    }
+
+    /// A batch ends when it has emptied the consumer's queue, which may be long before a backlog
+    /// does. `maxOffsetsPerTrigger` is meant to leave some.
+    pub fn is_catching_up(&self) -> bool {
+        let is_short = |(of, next)| self.due.get(of).is_some_and(|due| next < due.offset);
+        self.settings.most_messages == usize::MAX
+            && !self.cluster.has_outage()
+            && self.unfinished().any(is_short)
+    }
+}
