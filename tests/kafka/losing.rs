@@ -144,7 +144,8 @@ fn damage_that_no_checksum_covers_is_not_taken_for_the_end() {
         let at = SHARED.segment(&topic).metadata().unwrap().len() + place;
         batch(&topic, "none", &named("damaged", 0..2));
         SHARED.segment(&topic).write_all_at(&[9], at).unwrap();
-        let scratch = Scratch::with_job(&job(&SHARED, &topic, ""));
+        // Small batches give the consumer time to fetch from the false offset.
+        let scratch = Scratch::with_job(&job(&SHARED, &topic, "maxOffsetsPerTrigger = 1"));
         scratch.once().exits(FAILED).says("offset 3 cannot be read");
     }
 }

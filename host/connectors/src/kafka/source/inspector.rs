@@ -72,7 +72,7 @@ impl Inspector<'_> {
             for (partition, queue) in places.keys().zip(&queues) {
                 if !found.contains_key(partition)
                     && let Some(received) = queue.poll(Duration::ZERO)
-                    && let Some(finding) = judge(&consumer, received)
+                    && let Some(finding) = judge(&consumer, received, self.extents[partition].end)
                 {
                     found.insert(partition.clone(), finding);
                     since = Instant::now();
@@ -114,9 +114,10 @@ impl Inspector<'_> {
 fn judge(
     consumer: &BaseConsumer<Listener>,
     received: KafkaResult<BorrowedMessage>,
+    end: Next,
 ) -> Option<Finding> {
     Some(match received {
-        Ok(message) if is_misnumbered(consumer, &message) => {
+        Ok(message) if is_misnumbered(consumer, &message, || Some(end)) => {
             Finding::Damaged("a batch claims offsets past the end of the partition".into())
         }
         Ok(_) | Err(KafkaError::PartitionEOF(_)) => Finding::Ordinary,
@@ -147,10 +148,15 @@ pub fn is_damage(code: Code) -> bool {
     )
 }
 
-/// A batch's checksum does not cover its offset.
-pub fn is_misnumbered(consumer: &BaseConsumer<Listener>, message: &BorrowedMessage) -> bool {
+/// A batch's checksum does not cover its offset. The consumer forgets the partition's end when a
+/// fetch fails, as the one after such a batch does, and then the `asked_end` must do.
+pub fn is_misnumbered(
+    consumer: &BaseConsumer<Listener>,
+    message: &BorrowedMessage,
+    asked_end: impl FnOnce() -> Option<Next>,
+) -> bool {
     let end = native::last_known_end(consumer.client(), message.topic(), message.partition());
-    end.is_some_and(|end| message.offset() >= end)
+    end.or_else(|| Some(asked_end()?.offset)).is_some_and(|end| message.offset() >= end)
 }
 
 /// librdkafka tells where the logs part in the words of its error, and nowhere else.

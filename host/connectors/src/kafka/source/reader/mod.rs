@@ -148,7 +148,8 @@ impl Reader {
         if self.room == 0 || self.is_lost {
             return Ok(None);
         }
-        let Self { consumer, lanes, held, positions, settings, .. } = self;
+        let Self { consumer, lanes, held, positions, settings, latest_ends, .. } = self;
+        let asked_end = |lane: &Assigned| latest_ends.get(&lane.partition).copied();
         let mut taken = std::mem::replace(held, Messages::new(&settings.columns));
         let (mut is_empty, mut is_lost) = (false, false);
         while taken.count() < self.room
@@ -162,7 +163,9 @@ impl Reader {
                     Some(lane) if message.offset() < lane.limit.min(lane.end) => {
                         taken.push(&lane.partition, &message, settings.most_message_bytes);
                     }
-                    Some(_) if is_misnumbered(consumer, &message) => is_lost = true,
+                    Some(lane) if is_misnumbered(consumer, &message, || asked_end(lane)) => {
+                        is_lost = true
+                    }
                     Some(Assigned { partition, end, .. }) if message.offset() >= *end => {
                         let lane = survey::list([(partition, Offset::End)].into_iter());
                         lane.and_then(|lane| consumer.pause(&lane)).map_err(failed)?;
