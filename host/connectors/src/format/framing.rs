@@ -130,7 +130,7 @@ impl Framing {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_blank(self, record: &[u8]) -> bool {
         match self {
             Self::Lines => false,
@@ -141,6 +141,20 @@ impl Framing {
             _ => record.trim_ascii_start().is_empty(),
         }
     }
+}
+
+/// Those lines of a block that are `wanted`. Each has an end.
+#[inline(always)]
+pub fn lines(block: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Vec<Range<usize>> {
+    let (mut lines, mut start) = (Vec::with_capacity(block.len() / 32), 0);
+    Marks::new(block, [b'\n', b'\r']).each(|end| {
+        let is_second_half = start == end && block[..=end].ends_with(b"\r\n");
+        if !is_second_half && wanted(&block[start..end]) {
+            lines.push(start..end);
+        }
+        start = end + 1;
+    });
+    lines
 }
 
 /// How many lines end in `bytes`.

@@ -39,6 +39,21 @@ impl<'a, const N: usize> Marks<'a, N> {
         None
     }
 
+    /// Shows `visit` where each wanted byte is.
+    #[inline(always)]
+    pub fn each(mut self, mut visit: impl FnMut(usize)) {
+        loop {
+            while self.bits != 0 {
+                visit(self.start + self.bits.trailing_zeros() as usize);
+                self.bits &= self.bits - 1;
+            }
+            if self.start + BLOCK >= self.bytes.len() {
+                return;
+            }
+            self.look_at(self.start + BLOCK);
+        }
+    }
+
     /// Goes on from `start`, which may lie before the place of an earlier call.
     #[inline(always)]
     pub fn look_at(&mut self, start: usize) {
@@ -82,6 +97,9 @@ mod tests {
         fn it_finds_what_memchr_finds(text in "([,;\0]|a{1,90}){0,12}", stride in 1..80_usize) {
             let (bytes, mut at) = (text.as_bytes(), 0);
             let mut marks = Marks::new(bytes, [b',', 0]);
+            let mut all = Vec::new();
+            Marks::new(bytes, [b',', 0]).each(|at| all.push(at));
+            prop_assert_eq!(all, Vec::from_iter(memchr::memchr2_iter(b',', 0, bytes)));
             while at <= bytes.len() {
                 let expected = memchr::memchr2(b',', 0, &bytes[at..]).map(|found| at + found);
                 prop_assert_eq!(marks.next_from(at), expected);

@@ -291,6 +291,7 @@ mod tests {
 
     use super::*;
     use crate::format::csv::Dialect;
+    use crate::format::framing::lines;
 
     /// Each record with its line, from input that arrives in these pieces.
     fn records(framing: Framing, block: BlockSize, pieces: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
@@ -302,7 +303,8 @@ mod tests {
             while let Cut::Block(Block { bytes, records, line, .. }) =
                 splitter.cut(index + 1 == pieces.len()).unwrap()
             {
-                let records = records.unwrap_or_else(|| framing.records(&bytes).collect());
+                let records =
+                    records.unwrap_or_else(|| lines(&bytes, |line| !framing.is_blank(line)));
                 let place =
                     |at: Range<_>| (line + count_lines(&bytes[..at.start]), bytes[at].into());
                 found.extend(records.into_iter().map(place));

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::{Failures, Result, texts};
 
-use super::framing::{Framing, count_lines};
+use super::framing::{Framing, count_lines, lines};
 use super::json::brackets::all_values;
 use super::splitter::Block;
-use super::{Layout, Parser, csv};
+use super::{Layout, Parser};
 
 /// How much is kept of a record that is over the limit.
 const KEPT_BYTES: usize = 1024;
@@ -35,16 +35,23 @@ impl TextChunk {
 
     fn framed(&self) -> Vec<Range<usize>> {
         let (Block { bytes, records, .. }, layout) = (&self.block, &self.layout);
-        let lines = || layout.cutting.framing.records(bytes).collect();
-        let mut records = records.clone().unwrap_or_else(lines);
-        if let Parser::Csv(csv::Parser { repeats: Some(header), .. }) = &layout.parser {
-            let count = records.len();
-            records.retain(|record| !header.is_same(&bytes[record.clone()]));
-            if records.len() < count {
+        let framing = layout.cutting.framing;
+        let header =
+            if let Parser::Csv(csv) = &layout.parser { csv.repeats.as_deref() } else { None };
+        let is_header = |row: &[u8]| {
+            let is_header = header.is_some_and(|header| header.is_same(row));
+            if is_header {
                 layout.tell_of_repeated_header();
             }
+            is_header
+        };
+        match records {
+            Some(all) => {
+                all.iter().filter(|at| !is_header(&bytes[(*at).clone()])).cloned().collect()
+            }
+            None if framing == Framing::Lines => lines(bytes, |_| true),
+            None => lines(bytes, |line| !framing.is_blank(line) && !is_header(line)),
         }
-        records
     }
 
     /// `lines` with each that has `failed` for holding several objects in their place, if one has.
