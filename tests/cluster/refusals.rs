@@ -20,6 +20,10 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("SELECT k", "SELECT max(k) AS k FROM s UNION ALL SELECT min(k)", "a UNION of aggregates"),
         ("SELECT k", "SELECT k FROM s; INSERT INTO o SELECT k", "a second INSERT"),
         ("'in'", "'in', cleanSource = 'delete'", "the option `cleanSource`"),
+        ("'in'", "'in', skipRows = 1", "the option `skipRows`"),
+        ("'in'", "'in', compression = 'gzip'", "`compression = 'gzip'`"),
+        ("'in'", "'in', timestampFormat = 'epochMillis'", "epochMillis"),
+        ("SELECT k FROM s", "SELECT 1 AS n FROM (SELECT k AS all FROM s) GROUP BY all", "`all`"),
         ("csv OPTIONS (path = 'in'", "stdin OPTIONS (format = 'csv'", "`stdin`"),
         (
             "json OPTIONS (path = 'out'",

@@ -11,19 +11,23 @@ use wasmhost_engine::plan::{GROUP_KEY, Output, not_on_spark, type_name};
 use wasmhost_engine::{Mistake, Mistakes};
 
 use crate::format::csv::Arrangement;
-use crate::format::{debezium, same_name};
+use crate::format::{Epoch, debezium, same_name};
 use crate::{Connectors, KAFKA, STANDARD_INPUT, STATSD, kafka, local_path};
 
 /// The options that Spark has no equal of, besides some of Kafka's.
-const REFUSED: [&str; 8] = [
+const REFUSED: [&str; 12] = [
     "cleanSource",
+    "comment",
     "encoding",
     "locale",
     "maxCompressionRatio",
     "maxNestingDepth",
     "maxRecordBytes",
+    "nullPadding",
     "onReplace",
+    "skipRows",
     "sourceArchiveDir",
+    "timeZone",
 ];
 
 /// A source, a table or a sink. Its options may hold secrets, so it cannot be printed.
@@ -53,6 +57,8 @@ pub fn check_for_spark(declared: &Declaration, mistakes: &mut Mistakes) {
         let is_refused_value = match (key.key().as_str(), value.key().as_str()) {
             ("format", format) => format == debezium::NAME,
             ("multiline", "true") => connector == "json",
+            ("compression", _) if declared.kind != Kind::Sink => true,
+            ("timestampformat", format) => Epoch::named(format).is_some(),
             ("compression", "zstd") => connector != "parquet",
             ("delivery", "exactly-once") => true,
             _ => false,

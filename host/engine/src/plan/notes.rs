@@ -14,6 +14,8 @@ pub struct Notes {
     pub keys: HashMap<Span, Vec<String>>,
     /// The selected columns, with the slots that they were given.
     pub columns: HashMap<Span, Vec<Slot>>,
+    /// Some `GROUP BY all` means a column of that name.
+    pub groups_by_column_all: bool,
     computed: HashSet<Slot>,
 }
 

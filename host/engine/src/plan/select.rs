@@ -138,7 +138,10 @@ impl<'a> Planner<'a> {
             GroupByExpr::Expressions(none, _) if none.is_empty() => return Ok(aggregation),
             GroupByExpr::Expressions(keys, _) => Some(keys),
             // As in Spark, a column of that name comes first.
-            GroupByExpr::All(_) if visible.iter().any(|column| column.is("all")) => Some(&all),
+            GroupByExpr::All(_) if visible.iter().any(|column| column.is("all")) => {
+                self.notes.groups_by_column_all = true;
+                Some(&all)
+            }
             GroupByExpr::All(_) => None,
         };
         // A key may be one of the columns, so those are bound here as they would be without keys.

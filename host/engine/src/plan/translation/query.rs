@@ -202,6 +202,9 @@ impl<'a> Translator<'a> {
             |kind| matches!(kind, builtins::Kind::Aggregate(_) | builtins::Kind::Generator(_));
         let keys = match &select.group_by {
             GroupByExpr::Expressions(keys, _) => keys.clone(),
+            GroupByExpr::All(_) if self.query.notes.groups_by_column_all => {
+                return Err(not_on_spark("GROUP BY a column named `all` without backticks"));
+            }
             GroupByExpr::All(_) => (1..)
                 .zip(&selected)
                 .filter(|(_, it)| {
