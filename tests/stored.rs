@@ -62,8 +62,12 @@ fn store_this_format() {
 
     add_input(&scratch, "in", 0..1);
     scratch.once().exits(SOME_REJECTED);
-    add_input(&scratch, "in", 1..2);
     add_input(&scratch, "later", 2..4);
+    // One file is only a digest until it comes back, and another is refused.
+    scratch.rename("in/sales/0.csv", "later/sales/0.csv");
+    scratch.put("in/returns/cut.json.gz", "\x1f");
+    (0..2).for_each(|_| _ = scratch.once().exits(SOME_REJECTED));
+    add_input(&scratch, "in", 1..2);
     let crashed = finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
     assert_eq!(crashed.status.code(), None);
     store(&scratch, "files");
