@@ -100,6 +100,7 @@ fn declared_columns_are_found_by_their_words_and_an_older_file_may_lack_one() {
     assert_eq!(rows("a1 INT", "", "a,a\n1,2\n"), json!([{"a1": 2}]));
     let stale = rows("id INT, v INT", "header = true, enforceSchema = true", "id,x,v\n1,2\n");
     assert_eq!(stale, json!([{"id": 1, "v": 2}]));
+    assert_eq!(rows("id INT, v INT", "header = true", "id,\n1,2\n"), json!([{"id": 1, "v": 2}]));
     let titled = rows("id INT, v INT", "header = true", "Report,\nno,sum\n1,2\n");
     assert_eq!(titled, json!([{"id": 1, "v": 2}]));
     let commented = rows("a STRING, b INT", "comment = '#'", "a,b\n# m,\"kg\nx,2\n");

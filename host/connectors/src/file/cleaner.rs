@@ -1,7 +1,7 @@
 //! Removes or archives files that have been read, as the option `cleanSource` asks.
 //!
-//! It acts only after the commit that holds a file's last record, and says that the file is about to
-//! go. After a crash the next scan finds the file read, and hands it over again.
+//! It acts only after the commit that holds a file's last record, and says that the file is about
+//! to go. After a crash the next scan finds the file read, and hands it over again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;

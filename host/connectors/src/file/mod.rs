@@ -2,8 +2,8 @@
 //!
 //! A `source` has a `watcher` and its own `pace` to say when to look. It then takes a `listing`,
 //! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
-//! what is unread. Of a file that is gone the ledger keeps a `digest`, and `problems` has those that
-//! were not read whole. `input` is what a source shares with a `table`.
+//! what is unread. Of a file that is gone the ledger keeps a `digest`, and `problems` has those
+//! that were not read whole. `input` is what a source shares with a `table`.
 
 mod archive;
 mod burst;

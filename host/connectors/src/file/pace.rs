@@ -73,8 +73,8 @@ impl Pace {
         };
     }
 
-    /// Has a file looked at again after `wait`. With `--once` a scan waits for all such files, where a
-    /// watching source comes for each.
+    /// Has a file looked at again after `wait`. With `--once` a scan waits for all such files,
+    /// where a watching source comes for each.
     pub fn come_back_in(&mut self, wait: Duration) {
         let due = Instant::now() + wait;
         if self.phase == Phase::Watching {

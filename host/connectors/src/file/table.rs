@@ -68,7 +68,8 @@ impl FileTable {
         let mut reader = match self.input.open(file, self.input.beginning(), finality) {
             Ok(reader) => reader,
             Err(Trouble::Refused(cause)) => return broken(&cause),
-            Err(Trouble::Changed | Trouble::Incomplete) => return Ok(unended()),
+            Err(Trouble::Incomplete) => return Ok(unended()),
+            Err(Trouble::Changed) => return Ok(None),
         };
         // Its rows are joined as they are, so only an older file may lack a column.
         if is_newest && !reader.remarks.lacking.is_empty() {
@@ -78,8 +79,8 @@ impl FileTable {
         loop {
             let chunk = match reader.next_chunk() {
                 Ok(Some(chunk)) => chunk,
-                Ok(None) => return Ok(None),
-                Err(Trouble::Changed | Trouble::Incomplete) => return Ok(unended()),
+                Ok(None) | Err(Trouble::Changed) => return Ok(None),
+                Err(Trouble::Incomplete) => return Ok(unended()),
                 Err(Trouble::Refused(cause)) => return broken(&cause),
             };
             let Decoded { rows, failures } = chunk.decode()?;

@@ -20,8 +20,8 @@ use wasmhost_engine::lock;
 use super::listing::{Found, Stamp, is_listed};
 use crate::format::Finality;
 
-/// A file that has not changed for this long is final. Closing it does not make it so, since a writer
-/// may close it in the middle of a line and open it again.
+/// A file that has not changed for this long is final. Closing it does not make it so, since a
+/// writer may close it in the middle of a line and open it again.
 pub const QUIET: Duration = Duration::from_secs(10);
 /// Enough for it to be settled, where a long wait would cost more than it is likely to gain.
 pub const BRIEFLY_QUIET: Duration = Duration::from_secs(1);
@@ -142,8 +142,8 @@ impl Watcher {
         self.waits(file)[0]
     }
 
-    /// How long until a file is settled and until it is final, if nothing more happens. One that was
-    /// seen to be written to and not closed always takes [`QUIET`].
+    /// How long until a file is settled and until it is final, if nothing more happens. One that
+    /// was seen to be written to and not closed always takes [`QUIET`].
     fn waits(&mut self, file: &Found) -> [Duration; 2] {
         let quiet = match self.last_heard(file) {
             Some(Last::Renamed(stamp)) if stamp.looks_like(file.stamp) => {

@@ -7,8 +7,8 @@ use super::Cursor;
 use super::framing::{BlockSize, Framing, Whole, count_lines};
 use super::json::brackets::{Brackets, all_values, start_of_value};
 
-/// Small enough for a block and the columns made of it to stay in a core's cache. Tiny records would
-/// make a block of far more rows than its bytes suggest.
+/// Small enough for a block and the columns made of it to stay in a core's cache. Tiny records
+/// would make a block of far more rows than its bytes suggest.
 pub const USUAL_BLOCK: BlockSize = BlockSize { bytes: 256 << 10, records: 16_384 };
 
 /// It takes a search through all that follows to know that a JSON value has no end.
@@ -329,7 +329,9 @@ mod tests {
         }
 
         #[test]
-        fn no_bytes_make_json_values_lose_their_way(text in r#"[\[\]{}",: a\\\n]{1,40}"#, size in 1..8_usize) {
+        fn damaged_json_values_do_not_depend_on_how_the_bytes_arrive(
+            text in r#"[\[\]{}",: a\\\n]{1,40}"#, size in 1..8_usize,
+        ) {
             let framing = Framing::JsonValues { in_array: true };
             let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
             let at_once = records(framing, USUAL_BLOCK, &[text.as_bytes()]);

@@ -1,4 +1,5 @@
-//! Dates and timestamps in CSV and JSON: the options `dateFormat`, `timestampFormat` and `timeZone`.
+//! Dates and timestamps in CSV and JSON: the options `dateFormat`, `timestampFormat` and
+//! `timeZone`.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -191,7 +192,8 @@ fn as_in_sql(text: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Names the option that would settle it. Only the user knows whether the day or the month is first.
+/// Names the option that would settle it. Only the user knows whether the day or the month is
+/// first.
 fn advice(text: &str, is_date: bool) -> Option<String> {
     let (option, time) = if is_date { (DATE_FORMAT, "") } else { (TIMESTAMP_FORMAT, " HH:mm") };
     let pattern = || {

@@ -25,6 +25,8 @@ pub struct Matching {
     pub places: Vec<Vec<usize>>,
     /// Its names that are no column's.
     pub others: Vec<String>,
+    /// Its last cell is empty, and so may stand for any column.
+    ends_unnamed: bool,
 }
 
 impl Matching {
@@ -46,12 +48,13 @@ impl Matching {
             }
         }
         let others = names.into_iter().zip(is_taken).take(header.width);
-        Self { places, others: others.filter(|(_, is_taken)| !is_taken).map(|it| it.0).collect() }
+        let others = others.filter(|(_, is_taken)| !is_taken).map(|(name, _)| name).collect();
+        Self { places, others, ends_unnamed: header.width < header.cells.len() }
     }
 
     /// Whether it names some of the columns, and nothing else.
     pub fn is_subset(&self) -> bool {
-        self.has_any() && self.others.is_empty()
+        self.has_any() && self.others.is_empty() && !self.ends_unnamed
     }
 
     pub fn has_any(&self) -> bool {

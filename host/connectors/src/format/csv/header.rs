@@ -330,18 +330,16 @@ fn check_positions(header: &Row, columns: Declared, is_allowed: bool) -> Result<
              declared; declare the names that it has"
         ),
         Some((_, ((name, _), _))) => format!(
-            "its header {row} lacks {lacking}, and has `{name}` in another place; declare the names \
-             that it has"
+            "its header {row} lacks {lacking}, and has `{name}` in another place; declare the \
+             names that it has"
         ),
         None if is_allowed => return Ok(()),
-        None if matching.has_any() => format!(
-            "its header {row} lacks {lacking}; if it has just that under the name {}, set \
-             header = true",
-            listed(&matching.others)
-        ),
+        None if matching.has_any() => {
+            format!("its header {row} lacks {lacking}; if only the name differs, set header = true")
+        }
         None => format!(
-            "its first row {row} is no header that names {lacking}; if it has those columns in that \
-             order, set header = true if it is a header, or header = false if it is a record"
+            "its first row {row} is no header that names {lacking}; if it has those columns in \
+             that order, set header = true if it is a header, or header = false if it is a record"
         ),
     })
 }

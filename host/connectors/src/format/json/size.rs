@@ -1,5 +1,5 @@
-//! How many values JSON makes. Each declared field of each item takes room, even if it is absent, so
-//! a few bytes such as `{},` can stand for many.
+//! How many values JSON makes. Each declared field of each item takes room, even if it is absent,
+//! so a few bytes such as `{},` can stand for many.
 
 use arrow::datatypes::{DataType, Fields};
 use serde_json::value::RawValue;

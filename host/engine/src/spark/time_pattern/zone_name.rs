@@ -1,7 +1,7 @@
 //! The zone of a time in a file, which people and programs abbreviate.
 //!
-//! SQL reads such names as Java does, for which `BST` is Bangladesh's. In a file they mean what they
-//! do on a clock.
+//! SQL reads such names as Java does, for which `BST` is Bangladesh's. In a file they mean what
+//! they do on a clock.
 
 use crate::spark::zone::Zone;
 
