@@ -248,7 +248,7 @@ fn the_checkpoint_does_not_grow_with_the_number_of_batches() {
         for batch in batches {
             scratch.append("in/log.csv", "a,1\n");
             // The same name with other content, as from an export that is overwritten.
-            scratch.put("in/export.csv", format!("b,{batch}\n"));
+            std::fs::write(scratch.path("in/export.csv"), format!("b,{batch}\n")).unwrap();
             let expected = [json!(batch + 1), json!(batch * (batch + 1) / 2)];
             scratch.wait_until("the batch", || scratch.column("out", "total") == expected);
         }

@@ -40,7 +40,11 @@ fn mask_gives_each_address_a_pseudonym_under_its_key() {
         "From '348da1b5be80b40c@example.org' to 348da1b5be80b40c@example.org, 308f2895a551eed5@mail.example.org. @home"
     );
     assert_ne!(masked("ada@example.org", "key=k"), masked("ada@example.org", "key=other"));
-    assert_eq!(masked("a@b.c", "kye=k"), "error: mask_emails: the setting `key` is missing");
+    assert_eq!(
+        masked("a@b.c", "kye=k"),
+        "warning: mask/mask.wasm has not asked for its setting `kye`; it found no `key`\n\
+         error: mask_emails: the setting `key` is missing"
+    );
     let long = "a".repeat(100_000);
     assert_eq!(masked(&long, "key=k"), long);
 }

@@ -231,9 +231,13 @@ impl<'a> Head<'a> {
         let matching = Matching::new(table.header(), &columns.all());
         // An older file may lack a column, but one with another name may be that column.
         let is_older = matching.is_subset() && !by_position;
+        let first = &table.rows[0];
+        let begins_with_header =
+            columns.fit(first) && Matching::new(first, &columns.all()).has_any();
+        let may_be_header = columns.fit(table.header()) && !begins_with_header;
         let (row, titles) = match table.is_plain {
             true if is_older => return self.under(table.rows, table.header, columns),
-            false if is_older || columns.fit(table.header()) => return Err(may_be_title(&table)),
+            false if is_older || may_be_header => return Err(may_be_title(&table)),
             true if table.header > 0 => (table.header(), &table.rows[..table.header]),
             _ => (first_row(readings, columns)?, &[][..]),
         };
