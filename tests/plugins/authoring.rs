@@ -9,7 +9,7 @@ use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
 
 fn project(name: &str, language: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.plugin(&["new", name, "--lang", language]).exits(DONE);
+    scratch.plugin(&["new", name, "--lang", language, "--wit"]).exits(DONE);
     scratch
 }
 

@@ -21,11 +21,14 @@ fn has_the_same_signatures(language: &str) {
 
 in_each_language!(gives_the_same_answers);
 fn gives_the_same_answers(language: &str) {
-    let scratch = Scratch::new();
-    let cases = include_str!("calls.txt").lines();
-    for case in cases.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    check_calls(&Scratch::new(), specimen(language), include_str!("calls.txt"));
+}
+
+/// `cases` are written as calls.txt says.
+pub fn check_calls(scratch: &Scratch, plugin: &str, cases: &str) {
+    for case in cases.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (call, expected) = case.split_once(" => ").or(case.split_once(" ! ")).unwrap();
-        let command = ["call", "--json", specimen(language)].into_iter().chain(call.split(" | "));
+        let command = ["call", "--json", plugin].into_iter().chain(call.split(" | "));
         let outcome = scratch.plugin(&Vec::from_iter(command));
         if case.contains(" => ") {
             assert_eq!(outcome.exits(DONE).stdout.trim_end(), expected, "{case}");

@@ -6,5 +6,6 @@ mod examples;
 mod sandbox;
 mod settings;
 mod sharing;
+mod sources;
 mod stateful;
 pub mod toolchains;

@@ -47,7 +47,7 @@ pub fn specimen(language: &str) -> &'static str {
     static BUILT: [OnceLock<PathBuf>; 5] = [const { OnceLock::new() }; 5];
     let built = BUILT[LANGUAGES.iter().position(|it| *it == language).unwrap()].get_or_init(|| {
         let scratch = Scratch::new();
-        scratch.plugin(&["new", "specimen", "--lang", language]).exits(DONE);
+        scratch.plugin(&["new", "specimen", "--lang", language, "--wit"]).exits(DONE);
         match language {
             // Its own manifest ties it to the repository.
             "rust" => scratch.copy_sources("plugins/specimen/rust/src", "specimen/src"),

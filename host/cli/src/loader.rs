@@ -1,22 +1,21 @@
 //! Reads and loads one plugin's file, for every command that needs one.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
+use std::thread;
+use std::time::Instant;
 
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
 use wasmhost_engine::Mistake;
-use wasmhost_engine::plugins::Load;
-use wasmhost_engine::terminal::PROGRESS;
+use wasmhost_engine::plugins::{Load, Provider};
 use wasmhost_sandbox::{Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::arguments::PluginLimits;
-use crate::log;
+use crate::progress::{announce, is_foreground};
+use crate::sources::{self, Built};
 
 /// From this size on, compiling takes long enough to look like a hang.
 const LARGE: ByteSize = ByteSize::mib(1);
@@ -26,10 +25,15 @@ const NICENESS: i32 = 5;
 
 const COMPILER_FLAG: &str = "--serve-as-compiler";
 
-/// The file `name` under `base`, or if there is none, the bundled plugin of that name.
-pub fn read(name: &Path, base: &Path) -> Result<Wasm, Mistake> {
+/// Where versions of the plugin `name` under `base` come from, and the one that it holds now. A
+/// source is built. If there is no such file, it is the bundled plugin of that name.
+pub fn open(name: &Path, base: &Path) -> Result<(Arc<dyn Provider>, Wasm), Mistake> {
     let path = base.join(name);
-    Wasm::read(&path).or_else(|cause| {
+    let provider: Arc<dyn Provider> = match sources::open(&path) {
+        Some(source) if path.exists() => Arc::new(Built(source)),
+        _ => Arc::new(path.clone()),
+    };
+    let wasm = provider.read().or_else(|cause| {
         let mistake = Mistake::new(format!("cannot read plugin {}: {cause}", path.display()));
         if cause.kind() != ErrorKind::NotFound {
             return Err(mistake);
@@ -39,7 +43,13 @@ pub fn read(name: &Path, base: &Path) -> Result<Wasm, Mistake> {
                 "strlen.wasm and jsonparse.wasm are built in; any other is the path of a file",
             )
         })
-    })
+    });
+    Ok((provider, wasm?))
+}
+
+/// For what has been built and compiled.
+pub fn cache_folder() -> Option<PathBuf> {
+    dirs::cache_dir().map(|folder| folder.join("wasmhost"))
 }
 
 /// Compiles one plugin and exits, if a [`Loader`] has started this process for that.
@@ -56,14 +66,12 @@ pub struct Loader {
     limits: Limits,
     /// Made when it is first needed, since many jobs have no plugin.
     sandbox: OnceLock<Result<Sandbox, String>>,
-    /// A spinner may be drawn only from this thread. While a job runs, it would garble the output.
-    foreground: ThreadId,
 }
 
 impl Loader {
     pub fn new(limits: &PluginLimits) -> Self {
         let limits = Limits { memory: limits.plugin_memory, timeout: limits.plugin_timeout.into() };
-        Self { limits, sandbox: OnceLock::new(), foreground: thread::current().id() }
+        Self { limits, sandbox: OnceLock::new() }
     }
 
     pub fn for_job(limits: &PluginLimits) -> Load {
@@ -79,23 +87,20 @@ impl Loader {
 
     fn compile(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, String> {
         let sandbox = self.sandbox.get_or_init(|| {
-            let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
             // This very program, even if an upgrade has since replaced its file.
             let compiler = Compiler {
                 program: "/proc/self/exe".into(),
                 arguments: vec![COMPILER_FLAG.into()],
             };
-            let sandbox = Sandbox::new(self.limits, cache.as_deref());
+            let sandbox = Sandbox::new(self.limits, cache_folder().as_deref());
             sandbox.map(|it| it.with_compiler(compiler)).map_err(|cause| cause.to_string())
         });
         let (sandbox, size) = (sandbox.as_ref()?, ByteSize(wasm.bytes().len() as u64));
         let (began, has_settings) = (Instant::now(), !settings.is_empty());
         let is_slow = size >= LARGE && !sandbox.has_compiled(wasm);
-        let is_foreground = thread::current().id() == self.foreground;
-        let spinner =
-            is_slow.then(|| announce(format!("compiling {name} ({size})"), is_foreground));
+        let spinner = is_slow.then(|| announce(format!("compiling {name} ({size})")));
         let load = || sandbox.load(name, wasm, settings).map_err(|cause| cause.to_string());
-        let plugin = if is_slow && !is_foreground { politely(load)? } else { load() }?;
+        let plugin = if is_slow && !is_foreground() { politely(load)? } else { load() }?;
         drop(spinner);
         if is_slow {
             info!("compiled {name} in {:.1} s", began.elapsed().as_secs_f64());
@@ -118,20 +123,4 @@ fn politely<T: Send>(compile: impl FnOnce() -> T + Send) -> Result<T, String> {
         let outcome = thread.map_err(|cause| cause.to_string())?.join();
         Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
-}
-
-/// A spinner with the time so far, or away from a terminal, a line in the log.
-fn announce(work: String, is_foreground: bool) -> ProgressBar {
-    if !is_foreground || !log::may_draw() {
-        info!("{work}");
-        return ProgressBar::hidden();
-    }
-    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
-    let spinner = ProgressBar::new_spinner()
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
-        .with_message(work)
-        .with_finish(ProgressFinish::AndClear);
-    let spinner = PROGRESS.add(spinner);
-    spinner.enable_steady_tick(Duration::from_millis(100));
-    spinner
 }

@@ -37,19 +37,27 @@ pub fn gather(flags: &[PathBuf], job: &Job, base: &Path) -> Result<Vec<(PluginFi
 
 pub fn flagged(path: &Path) -> Result<(PluginFile, Wasm), Mistake> {
     let (name, settings) = (path.display().to_string(), Settings::default());
-    let file = PluginFile { name, path: path.into(), span: Span::empty(), settings, pin: None };
-    Ok((file, loader::read(path, Path::new(""))?))
+    let (provider, wasm) = loader::open(path, Path::new(""))?;
+    let (path, span) = (path.into(), Span::empty());
+    Ok((PluginFile { name, path, provider, span, settings, pin: None }, wasm))
 }
 
 fn declared(plugin: &PluginDeclaration, base: &Path) -> Result<(PluginFile, Wasm), Mistake> {
     let (name, span) = (plugin.file.text.clone(), plugin.file.span);
     let path = local_path(Path::new(""), &name)
         .map_err(|cause| Mistake::new(format!("cannot read a plugin: {cause}")).at(span))?;
-    let wasm = loader::read(&path, base).map_err(|mistake| mistake.at(span))?;
+    let (provider, wasm) = loader::open(&path, base).map_err(|mistake| mistake.at(span))?;
     let options = plugin.options.iter();
     let settings = options.map(|it| (it.key.text.clone(), it.value.text.clone())).collect();
     Ok((
-        PluginFile { path: base.join(path), name, span, settings, pin: plugin.sha256.clone() },
+        PluginFile {
+            path: base.join(path),
+            provider,
+            name,
+            span,
+            settings,
+            pin: plugin.sha256.clone(),
+        },
         wasm,
     ))
 }

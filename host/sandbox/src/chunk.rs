@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, UInt64Array};
+use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{concat, filter, nullif, take};
+use arrow::compute::{concat, filter, nullif};
 use arrow::error::ArrowError;
 
+use crate::batches::spread;
 use crate::{CallError, Failure, Function, Parameter, screen};
 
 /// The values of one parameter, already of its [`data_type`](Parameter::data_type).
@@ -50,6 +51,14 @@ impl Argument {
     /// The value for `row` alone.
     pub fn row(&self, row: usize) -> Self {
         Self::Column(self.array().slice(self.index(row), 1))
+    }
+
+    /// The values for `count` rows from `start` on.
+    pub fn slice(&self, start: usize, count: usize) -> Self {
+        match self {
+            Self::Column(array) => Self::Column(array.slice(start, count)),
+            constant => constant.clone(),
+        }
     }
 
     /// Where in the array the value for `row` is.
@@ -178,9 +187,8 @@ impl Triage {
         if answers.values.len() == self.callable.len() {
             return Ok(answers);
         }
-        let (called, mut next) = (Vec::from_iter(self.callable.set_indices()), 0..);
-        let sources = self.callable.iter().map(|called| if called { next.next() } else { None });
-        let values = take(&answers.values, &UInt64Array::from_iter(sources), None)?;
+        let called = Vec::from_iter(self.callable.set_indices());
+        let values = spread(&answers.values, &self.callable)?;
         let mut failures = self.failures.clone();
         failures.extend(answers.failures.into_iter().map(|(index, why)| (called[index], why)));
         Ok(Answers { values, failures: failures.into_iter().collect() })
@@ -188,7 +196,7 @@ impl Triage {
 }
 
 /// Fails the rows whose result does not fit, and makes every failed row NULL.
-fn screen_results(function: &Function, answers: Answers) -> Result<Answers, ArrowError> {
+pub(crate) fn screen_results(function: &Function, answers: Answers) -> Result<Answers, ArrowError> {
     let Answers { mut values, failures } = answers;
     let mut failures = BTreeMap::from_iter(failures);
     screen::rows(&function.result, &values, &mut |row, misfit| {

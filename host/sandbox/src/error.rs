@@ -10,6 +10,9 @@ pub enum LoadError {
     /// No plugin can run on this machine.
     #[error("the WebAssembly runtime cannot start: {0}")]
     Runtime(String),
+    /// The plugin's source could not be built, for this reason.
+    #[error("{0}")]
+    Unbuilt(String),
     /// The file is something else altogether.
     #[error("not a WebAssembly file")]
     NotWasm,
@@ -31,9 +34,9 @@ pub enum LoadError {
     /// The plugin faulted before it was given any record.
     #[error("failed while starting: {0}")]
     Start(Fault),
-    /// The plugin exports `columns`, but not as the `wit/` package defines it.
-    #[error("its `columns` export does not match wasmhost:plugin@0.1.0: {0}")]
-    Columns(String),
+    /// The plugin exports an interface of the `wit/` package, but not as that defines it.
+    #[error("its `{0}` export does not match wasmhost:plugin@0.1.0: {1}")]
+    Interface(&'static str, String),
 }
 
 /// Why one row has no result.

@@ -5,6 +5,7 @@ use wasmtime::component::{Component, ComponentExportIndex, Type};
 
 use crate::columns::FastPath;
 use crate::shape::{Shape, snake_case};
+use crate::signature::{Entry, PlainExports};
 use crate::{Function, Parameter, State, Unusable};
 
 #[derive(Default)]
@@ -52,12 +53,13 @@ impl Exports {
         for export in all {
             let name = snake_case(&export.name);
             let number = fast.and_then(|fast| fast.number_of(&export.name));
-            let function = export.function(&name).map(|function| Function { number, ..function });
+            let entry = Entry::Plain(PlainExports { number, ..export.alone() });
+            let function = export.function(&name).map(|function| Function { entry, ..function });
             self.add(name, function);
         }
     }
 
-    fn add(&mut self, name: String, function: Result<Function, String>) {
+    pub(crate) fn add(&mut self, name: String, function: Result<Function, String>) {
         let is_taken = self.functions.iter().any(|function| function.name == name);
         match if is_taken { Err("an earlier export has the same name".into()) } else { function } {
             Ok(function) => self.functions.push(function),
@@ -88,6 +90,8 @@ fn take_stateful(name: &str, members: &mut Vec<Export>) -> Option<Result<Functio
 fn aggregate(name: &str, parts: [Option<Export>; 3]) -> Result<Function, String> {
     let rule = "an aggregate needs step(option<S>, …) -> S, merge(S, S) -> S and finish(S) -> R";
     let [Some(step), Some(merge), Some(finish)] = parts else { return Err(rule.into()) };
+    let closing = Some([merge.index, finish.index]);
+    let entry = Entry::Plain(PlainExports { closing, ..step.alone() });
     let [mut step, merge, finish] =
         [step.function(name)?, merge.function(name)?, finish.function(name)?];
     let shape = take_state(&mut step).ok_or(rule)?;
@@ -98,9 +102,8 @@ fn aggregate(name: &str, parts: [Option<Export>; 3]) -> Result<Function, String>
     if !(gives_states && takes_states(&merge, 2) && takes_states(&finish, 1)) {
         return Err(rule.into());
     }
-    let closing = Some([merge.export, finish.export]);
-    let state = Some(State { data_type: shape.data_type(), shape, closing });
-    Ok(Function { state, returns: finish.returns, result: finish.result, ..step })
+    let state = Some(State::new(shape, true));
+    Ok(Function { state, returns: finish.returns, result: finish.result, entry, ..step })
 }
 
 fn scan(name: &str, export: &Export) -> Result<Function, String> {
@@ -109,7 +112,7 @@ fn scan(name: &str, export: &Export) -> Result<Function, String> {
         && let [Shape::Option(next), result] = &results[..]
         && **next == shape
     {
-        let state = Some(State { data_type: shape.data_type(), shape, closing: None });
+        let state = Some(State::new(shape, false));
         return Ok(Function { state, returns: result.data_type(), result: result.clone(), ..scan });
     }
     Err("a scan needs scan(option<S>, …) -> tuple<option<S>, R>".into())
@@ -157,9 +160,12 @@ impl Export {
             returns: result.data_type(),
             state: None,
             result,
-            export: self.index,
-            number: None,
+            entry: Entry::Plain(self.alone()),
         })
+    }
+
+    fn alone(&self) -> PlainExports {
+        PlainExports { export: self.index, closing: None, number: None }
     }
 }
 
@@ -167,5 +173,5 @@ fn parameter(wit_name: &str, ty: &Type) -> Result<Parameter, String> {
     let name = snake_case(wit_name);
     let shape = Shape::of(ty)
         .map_err(|kind| format!("parameter `{name}` uses {kind}, which has no SQL form"))?;
-    Ok(Parameter { name, data_type: shape.data_type(), shape })
+    Ok(Parameter::new(name, shape))
 }

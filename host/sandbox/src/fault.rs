@@ -10,11 +10,31 @@ use crate::Limits;
 use crate::error::shorten;
 
 /// Go says why it panics first and Python last, so this much is kept of either end.
-const LAST_WORDS_BYTES: usize = 1536;
+pub(crate) const LAST_WORDS_BYTES: usize = 1536;
 
 /// Rust and C keep a stack in their own memory, and overflow it by leaving that memory. An access
 /// out of bounds is taken for that if calls are nested this deep.
 pub(crate) const DEEP_FRAMES: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+const SHOWN_FRAMES: usize = 6;
+const MAX_NAME_BYTES: usize = 120;
+/// What stands before the name of each frame.
+const FRAME: &str = "\n  in ";
+/// How the names begin of functions that abort for a language, or that bindings generate.
+const RUNTIME: [&str; 10] = [
+    "__",
+    "abort",
+    "adapt-",
+    "alloc::",
+    "core::",
+    "indirect-",
+    "runtime.",
+    "rust_",
+    "std::",
+    "wit_",
+];
+/// What shows that Python, JavaScript or Go has printed a stack.
+const STACK_SIGNS: [&str; 3] = ["Traceback (most recent call last)", "\n    at ", "\ngoroutine "];
 
 /// What ends an instance.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +43,9 @@ pub enum Fault {
     /// that call, such as a panic's message, that is here too, and may have several lines.
     #[error("trapped: {0}")]
     Trap(String),
+    /// The guest's source cannot run, for the reason that the guest gave.
+    #[error("{0}")]
+    Source(String),
     /// The guest's calls nested too deeply.
     #[error("overflowed its stack")]
     StackOverflow,
@@ -39,7 +62,8 @@ impl Fault {
         if let Some(fault) = error.downcast_ref::<Self>() {
             return fault.clone();
         }
-        let frames = error.downcast_ref::<WasmBacktrace>().map_or(0, |trace| trace.frames().len());
+        let backtrace = error.downcast_ref::<WasmBacktrace>();
+        let frames = backtrace.map_or(0, |trace| trace.frames().len());
         match error.downcast_ref() {
             Some(Trap::StackOverflow) => return Self::StackOverflow,
             Some(Trap::MemoryOutOfBounds) if frames >= DEEP_FRAMES.get() => {
@@ -52,7 +76,8 @@ impl Fault {
         if cause.contains("fuel allocated for hostcalls") {
             return Self::Memory(limits.memory);
         }
-        Self::Trap(shorten(cause.trim_start_matches("wasm trap: "), LAST_WORDS_BYTES))
+        let cause = shorten(cause.trim_start_matches("wasm trap: "), LAST_WORDS_BYTES);
+        Self::Trap(cause + &backtrace.map(named_frames).unwrap_or_default())
     }
 
     /// A trap that came after the guest had printed `words`.
@@ -64,14 +89,30 @@ impl Fault {
         if head_end < tail_start {
             words.replace_range(head_end..tail_start, "\n…\n");
         }
+        let (cause, frames) = cause.split_at(cause.find(FRAME).unwrap_or(cause.len()));
+        // An interpreter's frames say nothing beside the stack of the program that it runs.
+        let has_stack = STACK_SIGNS.iter().any(|sign| words.contains(sign));
+        let frames = if has_stack { "" } else { frames };
         // That instruction is how every language aborts, so it adds nothing to the words.
         let is_abort = Trap::UnreachableCodeReached.to_string().ends_with(cause);
         Self::Trap(if is_abort && !words.is_empty() {
-            words
+            words + frames
         } else {
-            format!("{words}\n{cause}").trim_start().to_owned()
+            format!("{words}\n{cause}{frames}").trim_start().to_owned()
         })
     }
+}
+
+/// A line for each of the innermost functions that are the author's, as far as names show.
+fn named_frames(backtrace: &WasmBacktrace) -> String {
+    let names = backtrace.frames().iter().filter_map(|frame| {
+        let mut name = String::new();
+        wasmtime_environ::demangle_function_name(&mut name, frame.func_name()?).ok()?;
+        Some(name)
+    });
+    let authors = names.filter(|name| !RUNTIME.iter().any(|prefix| name.starts_with(prefix)));
+    let lines = authors.map(|name| format!("{FRAME}{}", shorten(&name, MAX_NAME_BYTES)));
+    lines.take(SHOWN_FRAMES).collect()
 }
 
 /// The glue of Python and JavaScript is written in Rust, and reports an exception as its own panic.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use wasmtime::component::{self, ComponentExportIndex, Func, InstancePre, Val};
 use wasmtime::{Store, UpdateDeadline};
 
+use crate::described::Described;
+use crate::files::Files;
 use crate::imports::Wasi;
 use crate::limits::{MOST_HANDLES, MemoryMeter, Stopwatch};
 use crate::log::Log;
@@ -16,6 +18,8 @@ use crate::{Fault, Limits, Settings};
 /// All that it takes to start a guest.
 pub(crate) struct Blueprint {
     pub(crate) linked: InstancePre<State>,
+    pub(crate) described: Option<Described>,
+    pub(crate) files: Arc<Files>,
     pub(crate) limits: Limits,
     pub(crate) settings: Settings,
     pub(crate) log: Log,
@@ -41,11 +45,21 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    pub(crate) fn start(blueprint: &Arc<Blueprint>) -> Result<Self, Fault> {
+    /// A guest that is ready for records, and if it describes its functions, what it has said.
+    pub(crate) fn start(blueprint: &Arc<Blueprint>) -> Result<(Self, Option<String>), Fault> {
+        let mut guest = Self::instantiate(blueprint)?;
+        let Some(described) = &blueprint.described else { return Ok((guest, None)) };
+        guest.store.data_mut().stopwatch = Stopwatch::new(blueprint.limits.top_level_timeout());
+        let description = described.start(&mut guest)?;
+        guest.store.data_mut().stopwatch = Stopwatch::new(blueprint.limits.timeout);
+        Ok((guest, Some(description)))
+    }
+
+    fn instantiate(blueprint: &Arc<Blueprint>) -> Result<Self, Fault> {
         let (limits, transcript) = (blueprint.limits, Transcript::default());
         let state = State {
             blueprint: Arc::clone(blueprint),
-            wasi: Wasi::new(&transcript),
+            wasi: Wasi::new(&transcript, &blueprint.settings),
             transcript,
             stopwatch: Stopwatch::new(limits.timeout),
             memory: MemoryMeter::new(limits.memory),
@@ -65,6 +79,10 @@ impl Guest {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.store.data().blueprint.settings
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.store.data().blueprint.limits
     }
 
     /// Runs `call` on an exported function, with the whole time limit before it.

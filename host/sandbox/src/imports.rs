@@ -1,5 +1,5 @@
 //! What a guest can import: `config`, `log`, and all of WASI 0.2, of which it is granted only
-//! clocks and random numbers.
+//! clocks, random numbers, its settings and the files that it carries.
 
 use wasmtime::component::{HasData, Linker, Resource, ResourceTable, WasmStr};
 use wasmtime::{Engine, Result, StoreContextMut};
@@ -8,28 +8,34 @@ use wasmtime_wasi::p2::bindings::io::poll as async_poll;
 use wasmtime_wasi::p2::bindings::sync::io::poll;
 use wasmtime_wasi::runtime::in_tokio;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::guest::State;
+use crate::http::NoNetwork;
 use crate::limits::{MOST_HANDLES, Stopwatch};
 use crate::transcript::Transcript;
+use crate::{Settings, filesystem};
 
 pub(crate) const CONFIG: &str = "wasmhost:plugin/config@0.1.0";
+pub(crate) const ENVIRONMENT: &str = "wasi:cli/environment@";
 const LOG: &str = "wasmhost:plugin/log@0.1.0";
 
 /// One instance's view of the system.
 pub(crate) struct Wasi {
     context: WasiCtx,
-    resources: ResourceTable,
+    http: WasiHttpCtx,
+    network: NoNetwork,
+    pub(crate) resources: ResourceTable,
 }
 
 impl Wasi {
     /// A context starts with no files, environment, arguments, input or network.
-    pub(crate) fn new(transcript: &Transcript) -> Self {
-        let context =
-            WasiCtx::builder().stdout(transcript.clone()).stderr(transcript.clone()).build();
+    pub(crate) fn new(transcript: &Transcript, settings: &Settings) -> Self {
+        let mut context = WasiCtx::builder();
+        context.stdout(transcript.clone()).stderr(transcript.clone()).envs(settings.reveal());
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MOST_HANDLES);
-        Self { context, resources }
+        Self { context: context.build(), http: WasiHttpCtx::new(), network: NoNetwork, resources }
     }
 }
 
@@ -39,10 +45,19 @@ impl WasiView for State {
     }
 }
 
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let Wasi { http, network, resources, .. } = &mut self.wasi;
+        WasiHttpCtxView { ctx: http, hooks: network, table: resources }
+    }
+}
+
 pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_sync(&mut linker)?;
     linker.allow_shadowing(true);
+    filesystem::add_to_linker(&mut linker)?;
     poll::add_to_linker::<State, TimedPoll<'static>>(&mut linker, |state| TimedPoll {
         resources: &mut state.wasi.resources,
         stopwatch: &mut state.stopwatch,

@@ -6,10 +6,12 @@ use arrow::array::AsArray;
 use bytesize::ByteSize;
 use wasmtime::component::{ComponentExportIndex, Val};
 
+use crate::batches::{Pace, Routine};
 use crate::chunk::Chunk;
 use crate::columns::Setback;
 use crate::guest::Guest;
 use crate::plugin::Loaded;
+use crate::signature::{Entry, PlainExports};
 use crate::{Answers, Argument, CallError, Failure, Fault, Function, Plugin, chunk, values};
 
 /// One worker's copy of a plugin.
@@ -17,11 +19,13 @@ pub struct Instance {
     plugin: Plugin,
     /// Absent before the first call and after a fault.
     guest: Option<Guest>,
+    /// One for each function.
+    paces: Vec<Pace>,
 }
 
 impl Instance {
     pub(crate) fn new(plugin: Plugin) -> Self {
-        Self { plugin, guest: None }
+        Self { paces: vec![Pace::default(); plugin.functions().len()], plugin, guest: None }
     }
 
     /// The plugin that it is a copy of.
@@ -57,7 +61,7 @@ impl Instance {
             chunk::answer(function, calls, rows, |chunk| match call.by_columns(chunk)? {
                 Some(answers) => Ok(answers),
                 None => (0..chunk.variants)
-                    .map(|variant| call.plainly(&chunk.variant(variant), chunk.rows))
+                    .map(|variant| call.variant(&chunk.variant(variant), chunk.rows))
                     .collect(),
             })
         })
@@ -65,14 +69,15 @@ impl Instance {
 
     pub(crate) fn with_call<T>(
         &mut self,
-        function: usize,
+        place: usize,
         work: impl FnOnce(&mut Call) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
-        let function = self.plugin.functions().get(function).ok_or_else(|| {
-            CallError::Mismatch(format!("{} has no function {function}", self.plugin.name()))
+        let function = self.plugin.functions().get(place).ok_or_else(|| {
+            CallError::Mismatch(format!("{} has no function {place}", self.plugin.name()))
         })?;
         let _ticking = self.plugin.0.blueprint.ticker.run();
-        let outcome = work(&mut Call { plugin: &self.plugin.0, function, guest: &mut self.guest });
+        let (guest, pace) = (&mut self.guest, &mut self.paces[place]);
+        let outcome = work(&mut Call { plugin: &self.plugin.0, function, guest, pace });
         self.plugin.0.blueprint.settings.note_call(self.plugin.name());
         outcome
     }
@@ -86,16 +91,18 @@ impl fmt::Debug for Instance {
 
 /// One function's work on one chunk.
 pub(crate) struct Call<'a> {
-    plugin: &'a Loaded,
+    pub(crate) plugin: &'a Loaded,
     pub(crate) function: &'a Function,
     guest: &'a mut Option<Guest>,
+    pub(crate) pace: &'a mut Pace,
 }
 
 impl Call<'_> {
     /// `None` if there is no fast path, or the chunk has to be replayed.
     fn by_columns(&mut self, chunk: Chunk) -> Result<Option<Vec<Answers>>, CallError> {
         let (plugin, function) = (self.plugin, self.function);
-        let (Some(fast_path), Some(number), 1..) = (&plugin.fast_path, function.number, chunk.rows)
+        let (Some(fast_path), Entry::Plain(PlainExports { number: Some(number), .. }), 1..) =
+            (&plugin.fast_path, function.entry, chunk.rows)
         else {
             return Ok(None);
         };
@@ -110,8 +117,25 @@ impl Call<'_> {
         Ok(outcome.ok())
     }
 
-    fn plainly(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
-        self.each_record(&self.function.export, rows, |call, row, record| {
+    fn variant(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
+        let Function { parameters, result, entry, .. } = self.function;
+        match *entry {
+            Entry::Plain(PlainExports { export, .. }) => self.plainly(&export, arguments, rows),
+            Entry::Routine(number) => {
+                let parameters = parameters.iter().map(|it| &it.shape).collect();
+                let routine = Routine { number, parameters, result: Some(result) };
+                self.apply(&routine, arguments, rows, self.room(rows))
+            }
+        }
+    }
+
+    fn plainly(
+        &mut self,
+        export: &ComponentExportIndex,
+        arguments: &[Argument],
+        rows: usize,
+    ) -> Result<Answers, CallError> {
+        self.each_record(export, rows, |call, row, record| {
             match (&mut record[..], arguments) {
                 // The commonest record is one string, whose buffer can serve again.
                 ([Val::String(text)], [only]) => {
@@ -163,6 +187,11 @@ impl Call<'_> {
         self.plugin.blueprint.log.warn(complaint);
     }
 
+    pub(crate) fn warn_of_second_try(&self, fault: &Fault) {
+        let name = &self.function.name;
+        self.warn(format_args!("{name} needed a fresh instance, since it {fault}"));
+    }
+
     pub(crate) fn room(&self, rows: usize) -> Room {
         let limits = self.plugin.blueprint.limits;
         let reserve_bytes = limits.result_bytes();
@@ -180,10 +209,7 @@ impl Call<'_> {
         let returned = match self.attempt(call)? {
             Ok(returned) => Ok(returned),
             // A leak or a collector may be to blame, so the record gets a fresh guest to itself.
-            Err(fault) => self.attempt(call)?.inspect(|_| {
-                let name = &self.function.name;
-                self.warn(format_args!("{name} needed a fresh instance, since it {fault}"));
-            }),
+            Err(fault) => self.attempt(call)?.inspect(|_| self.warn_of_second_try(&fault)),
         };
         let refused = |reason| Failure::refused(reason, settings);
         Ok(returned
@@ -193,13 +219,13 @@ impl Call<'_> {
 
     /// Runs `work` on the guest, starting one if need be, and discards the guest if it fails.
     #[inline(always)]
-    fn attempt<T, E>(
+    pub(crate) fn attempt<T, E>(
         &mut self,
         work: impl FnOnce(&mut Guest) -> Result<T, E>,
     ) -> Result<Result<T, E>, CallError> {
         let guest = match &mut *self.guest {
             Some(guest) => guest,
-            none => none.insert(Guest::start(&self.plugin.blueprint).map_err(CallError::Start)?),
+            none => none.insert(Guest::start(&self.plugin.blueprint).map_err(CallError::Start)?.0),
         };
         let outcome = work(guest);
         if outcome.is_err() {
@@ -221,8 +247,17 @@ pub(crate) struct Room {
 
 impl Room {
     pub(crate) fn take(&mut self, bytes: usize) -> Result<(), Fault> {
-        let left = self.reserve_bytes.checked_sub(bytes.saturating_sub(self.share_bytes));
+        self.take_for(1, bytes)
+    }
+
+    pub(crate) fn take_for(&mut self, rows: usize, bytes: usize) -> Result<(), Fault> {
+        let left = self.reserve_bytes.checked_sub(bytes.saturating_sub(rows * self.share_bytes));
         self.reserve_bytes = left.ok_or(Fault::Memory(self.limit))?;
         Ok(())
+    }
+
+    /// For results that replace as much.
+    pub(crate) fn add(&mut self, bytes: usize) {
+        self.reserve_bytes += bytes;
     }
 }

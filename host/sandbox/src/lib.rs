@@ -4,33 +4,45 @@
 //! [`Function`]s. Each worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
 //!
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
-//! 2. The rest go to the guest as flat buffers, if it exports `columns` (`columns`). Otherwise, or
-//!    if that call faults, they go through the plain export one by one (`plain`, `values`).
+//! 2. The rest go to the guest as flat buffers, if it is a source plugin (`described`, `batches`) or
+//!    exports `columns` (`columns`). Otherwise, or if that call faults, they go through the plain
+//!    export one by one (`plain`, `values`).
 //! 3. The results are screened too, and put back in their rows.
 //!
-//! Both ways share the first and the last step, so they agree on NULLs and on errors.
+//! All ways share the first and the last step, so they agree on NULLs and on errors.
 //!
-//! Aggregates and scans are called record by record, with states that the caller keeps
-//! (`stateful`).
+//! Aggregates and scans are called with states that the caller keeps (`stateful`, `runs`).
+//!
+//! A plugin may carry files, such as a source and its packages (`files`), and those are all that its
+//! guests can read (`filesystem`).
 //!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
 
+mod batches;
 mod cache;
+mod cache_folder;
 mod chunk;
 mod code;
 mod columns;
 mod compiler;
+mod described;
 mod error;
 mod exports;
 mod fault;
+mod files;
+mod filesystem;
 mod guest;
+mod http;
 mod imports;
 mod instance;
+mod interface;
 mod limits;
+mod lists;
 mod log;
 mod plain;
 mod plugin;
+mod runs;
 mod sandbox;
 mod screen;
 mod settings;
@@ -42,15 +54,17 @@ mod transcript;
 mod values;
 mod wasm;
 
+pub use cache_folder::CacheFolder;
 pub use chunk::{Answers, Argument};
 pub use compiler::Compiler;
 pub use error::{CallError, Failure, LoadError};
 pub use fault::Fault;
+pub use files::carry;
 pub use instance::Instance;
 pub use limits::Limits;
 pub use plugin::Plugin;
 pub use sandbox::Sandbox;
 pub use settings::Settings;
-pub use signature::{Function, Kind, Parameter, State, Unusable};
+pub use signature::{Convention, Function, Kind, Parameter, State, Unusable};
 pub use stateful::Stepped;
 pub use wasm::Wasm;

@@ -23,6 +23,11 @@ impl Limits {
     /// Room for an interpreter, and time for any function that could keep up with a stream.
     pub const DEFAULT: Self = Self { memory: ByteSize::mib(256), timeout: Duration::from_secs(5) };
 
+    /// For a source's top level, which imports its packages.
+    pub(crate) fn top_level_timeout(&self) -> Duration {
+        self.timeout.max(Duration::from_secs(60))
+    }
+
     /// How much the host will hold of what a guest returns.
     ///
     /// A chunk's results come to at most twice this, which the ceiling keeps within reach of

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 use crate::columns::FastPath;
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
 
-use crate::{Function, Instance, LoadError, Unusable, imports};
+use crate::{Function, Instance, LoadError, Unusable, described, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
@@ -30,15 +31,21 @@ impl Plugin {
         blueprint: Arc<Blueprint>,
     ) -> Result<Self, LoadError> {
         let component = blueprint.linked.component();
-        let fast_path = {
+        if imported(component).any(|name| name.starts_with(imports::ENVIRONMENT)) {
+            blueprint.settings.note_environment();
+        }
+        let (fast_path, description) = {
             let _ticking = blueprint.ticker.run();
             // A guest may well refuse to start without the setting that is misspelt.
             let trial =
                 Guest::start(&blueprint).inspect_err(|_| blueprint.settings.note_call(name));
-            let mut trial = trial.map_err(LoadError::Start)?;
-            FastPath::discover(component, &mut trial)?
+            let (mut trial, description) = trial.map_err(LoadError::Start)?;
+            (FastPath::discover(component, &mut trial)?, description)
         };
-        let exports = Exports::of(component, fast_path.as_ref());
+        let exports = match description {
+            Some(description) => described::exports(&description)?,
+            None => Exports::of(component, fast_path.as_ref()),
+        };
         let (name, sha256) = (name.to_owned(), sha256.to_owned());
         Ok(Self(Arc::new(Loaded { name, sha256, exports, fast_path, blueprint })))
     }
@@ -70,23 +77,32 @@ impl Plugin {
 
     /// The names of the interfaces that it imports.
     pub fn imports(&self) -> Vec<String> {
-        let component = self.0.blueprint.linked.component();
-        let ty = component.component_type();
-        let imports = ty.imports(component.engine());
-        let interfaces =
-            imports.filter(|(_, import)| matches!(import.ty, ComponentItem::ComponentInstance(_)));
-        interfaces.map(|(name, _)| name.to_owned()).collect()
+        imported(self.0.blueprint.linked.component()).collect()
     }
 
-    /// Whether it imports `config`, without which settings cannot reach it.
+    /// Whether it imports `config` or its environment, without which settings cannot reach it.
     pub fn takes_settings(&self) -> bool {
-        self.imports().iter().any(|name| name == imports::CONFIG)
+        let imports = self.imports();
+        imports.iter().any(|name| name == imports::CONFIG || name.starts_with(imports::ENVIRONMENT))
+    }
+
+    /// How many files it carries.
+    pub fn carried_files(&self) -> usize {
+        self.0.blueprint.files.count()
     }
 
     /// An instance for one worker. It costs nothing until its first call.
     pub fn instance(&self) -> Instance {
         Instance::new(self.clone())
     }
+}
+
+fn imported(component: &Component) -> impl Iterator<Item = String> {
+    let ty = component.component_type();
+    let imports = ty.imports(component.engine());
+    let interfaces =
+        imports.filter(|(_, import)| matches!(import.ty, ComponentItem::ComponentInstance(_)));
+    Vec::from_iter(interfaces.map(|(name, _)| name.to_owned())).into_iter()
 }
 
 impl fmt::Debug for Plugin {

@@ -7,7 +7,9 @@ use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine};
 
 use crate::cache::Cache;
+use crate::described::Described;
 use crate::fault::DEEP_FRAMES;
+use crate::files::Files;
 use crate::guest::{Blueprint, State};
 use crate::log::Log;
 use crate::ticker::Ticker;
@@ -44,17 +46,22 @@ impl Sandbox {
 
     /// Whether [`load`](Self::load) will find the code in the cache, and so be quick.
     pub fn has_compiled(&self, wasm: &Wasm) -> bool {
-        self.cache.as_ref().is_some_and(|cache| cache.has(wasm))
+        let cache = self.cache.as_ref();
+        cache.is_some_and(|cache| Files::split(wasm).is_ok_and(|(code, _)| cache.has(&code)))
     }
 
     /// Compiles and links `wasm`, and starts it once as a trial. `name` is for logs.
     pub fn load(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, LoadError> {
+        let (code, files) = Files::split(wasm)?;
+        let component = self.compile(&code)?;
         let linked = self
             .linker
-            .instantiate_pre(&self.compile(wasm)?)
+            .instantiate_pre(&component)
             .map_err(|error| LoadError::Import(format!("{error:#}")))?;
         let blueprint = Blueprint {
             linked,
+            described: Described::discover(&component)?,
+            files: Arc::new(files),
             limits: self.limits,
             settings,
             log: Log::new(name),

@@ -1,12 +1,15 @@
 //! Finds the values that an Arrow type can hold and its WIT type cannot.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray};
-use arrow::datatypes::{Int32Type, Int64Type};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
+use arrow::datatypes::{Decimal128Type, DecimalType, Int32Type, Int64Type};
+use arrow::row::{RowConverter, SortField};
 
 use crate::error::shorten;
+use crate::lists;
 use crate::shape::Shape;
 
 const LONGEST_QUOTE_BYTES: usize = 60;
@@ -17,6 +20,8 @@ pub(crate) enum Misfit<'a> {
     OutOfRange { value: i64, wit_type: &'static str },
     NotOneCharacter(&'a str),
     UnknownCase { value: &'a str, cases: &'a [String] },
+    TooManyDigits,
+    RepeatedKey,
 }
 
 /// Told of a row and what is wrong in it. A row may be reported more than once.
@@ -55,15 +60,22 @@ pub(crate) fn present_rows(shape: &Shape, array: &dyn Array, report: Report) {
         Shape::Enum(cases) => strings(array)
             .filter(|(_, value)| !cases.iter().any(|case| case == value))
             .for_each(|(row, value)| report(row, Misfit::UnknownCase { value, cases })),
-        Shape::List(item) => {
-            let list = array.as_list::<i32>();
-            let offsets = list.offsets();
+        Shape::Decimal => {
+            let decimals = array.as_primitive::<Decimal128Type>().values().iter().enumerate();
+            decimals
+                .filter(|(_, value)| !Decimal128Type::is_valid_decimal_precision(**value, 38))
+                .for_each(|(row, _)| report(row, Misfit::TooManyDigits));
+        }
+        Shape::List(item) | Shape::Map(item) => {
+            let (offsets, items) = lists::parts(array);
             let first = offsets.first() as usize;
-            let items = list.values().slice(first, offsets.last() as usize - first);
             rows(item, &items, &mut |item, misfit| {
                 let row = offsets.partition_point(|&start| start as usize <= first + item) - 1;
                 report(row, misfit);
             });
+            if let Shape::Map(_) = shape {
+                repeated_keys(offsets.lengths(), items.as_struct().column(0), report);
+            }
         }
         Shape::Record { fields, .. } | Shape::Tuple(fields) => {
             for (field, column) in fields.iter().zip(array.as_struct().columns()) {
@@ -86,6 +98,20 @@ fn integers<T: ArrowPrimitiveType<Native: Into<i64>>>(
         let value = value.into();
         if !range.contains(&value) {
             report(row, Misfit::OutOfRange { value, wit_type });
+        }
+    }
+}
+
+/// `lengths` says how many of `keys` each row has.
+fn repeated_keys(lengths: impl Iterator<Item = usize>, keys: &ArrayRef, report: Report) {
+    let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())]);
+    let Ok(keys) = converter.and_then(|it| it.convert_columns(std::slice::from_ref(keys))) else {
+        return;
+    };
+    let mut keys = keys.iter();
+    for (row, length) in lengths.enumerate() {
+        if keys.by_ref().take(length).collect::<HashSet<_>>().len() < length {
+            report(row, Misfit::RepeatedKey);
         }
     }
 }
@@ -115,6 +141,8 @@ impl fmt::Display for Misfit<'_> {
             Self::OutOfRange { value, wit_type } => {
                 write!(f, "{value} is out of range for {wit_type}")
             }
+            Self::TooManyDigits => write!(f, "holds a number too large for DECIMAL(38,18)"),
+            Self::RepeatedKey => write!(f, "holds a MAP with the same key twice"),
             Self::NotOneCharacter(value) => write!(f, "{:?} is not one character", quote(value)),
             Self::UnknownCase { value, cases } => {
                 write!(f, "{:?} is not one of {}", quote(value), cases.join(", "))

@@ -13,10 +13,10 @@ const SHORTEST_SECRET_BYTES: usize = 4;
 const MAX_MISSED_NAMES: usize = 8;
 const MAX_NAME_BYTES: usize = 60;
 
-/// Names and values for a guest's `config` import. They cannot be printed by accident.
+/// Names and values for a guest's environment and its `config` import. They cannot be printed by
+/// accident.
 #[derive(Clone, Default)]
 pub struct Settings {
-    /// With their names in lower case.
     values: Vec<(String, String)>,
     /// The longest first, since one may hold another.
     secrets: Vec<String>,
@@ -32,6 +32,9 @@ struct Usage {
     /// The names that were asked for, and not given.
     missed: BTreeSet<String>,
     was_called: bool,
+    has_asked: bool,
+    /// A guest takes its whole environment at once, which does not show what it looks at.
+    has_environment: bool,
 }
 
 impl PartialEq for Settings {
@@ -42,8 +45,7 @@ impl PartialEq for Settings {
 
 impl FromIterator<(String, String)> for Settings {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        let values: Vec<_> =
-            pairs.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+        let values = Vec::from_iter(pairs);
         let lines = values.iter().flat_map(|(_, value)| value.lines());
         // A message that quotes a line may escape some of it, and then has only what is between.
         let is_escaped = |it: char| !matches!(it, ' '..='~') || "\\\"'".contains(it);
@@ -51,7 +53,7 @@ impl FromIterator<(String, String)> for Settings {
         let mut secrets: Vec<_> =
             parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES).map(String::from).collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
-        let unread = values.iter().map(|(name, _)| name.clone()).collect();
+        let unread = values.iter().map(|(name, _)| name.to_lowercase()).collect();
         Self { values, secrets, usage: Arc::new(Mutex::new(Usage { unread, ..Usage::default() })) }
     }
 }
@@ -70,7 +72,7 @@ impl Settings {
     /// Warns of those that `plugin` has not asked for, if it has been called. For a run's end.
     pub fn warn_of_unread(&self, plugin: &str) {
         let mut usage = self.usage();
-        if usage.was_called {
+        if usage.was_called && (usage.has_asked || !usage.has_environment) {
             usage.warn(plugin);
         }
     }
@@ -85,10 +87,16 @@ impl Settings {
         }
     }
 
+    /// Notes that a guest imports its environment.
+    pub(crate) fn note_environment(&self) {
+        self.usage().has_environment = true;
+    }
+
     pub(crate) fn get(&self, asked: &str) -> Option<&str> {
         let name = asked.to_lowercase();
-        let found = self.values.iter().rfind(|(known, _)| *known == name);
+        let found = self.values.iter().rfind(|(known, _)| known.to_lowercase() == name);
         let mut usage = self.usage();
+        usage.has_asked = true;
         usage.unread.remove(&name);
         if found.is_none() && !usage.unread.is_empty() && usage.missed.len() < MAX_MISSED_NAMES {
             usage.missed.insert(shorten(&self.conceal(asked.into()), MAX_NAME_BYTES));

@@ -9,6 +9,10 @@ use wasmtime::component::Type;
 pub(crate) const DATE_FIELD: &str = "days-since-epoch";
 /// The only field of the `wit/` package's `timestamp`.
 pub(crate) const TIMESTAMP_FIELD: &str = "micros-since-epoch";
+/// The fields of the `wit/` package's `decimal`.
+pub(crate) const DECIMAL_FIELDS: [&str; 2] = ["unscaled-low", "unscaled-high"];
+/// The fields of the records in a list that stands for a MAP.
+pub(crate) const ENTRY_FIELDS: [&str; 2] = ["map-key", "map-value"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
@@ -29,8 +33,14 @@ pub(crate) enum Shape {
     Bytes,
     Date,
     Timestamp,
+    Decimal,
     List(Box<Shape>),
-    Record { names: Vec<String>, fields: Vec<Shape> },
+    /// It holds the record of an entry.
+    Map(Box<Shape>),
+    Record {
+        names: Vec<String>,
+        fields: Vec<Shape>,
+    },
     Tuple(Vec<Shape>),
     Option(Box<Shape>),
 }
@@ -53,10 +63,7 @@ impl Shape {
             Type::Char => Self::Char,
             Type::String => Self::String,
             Type::Enum(cases) => Self::Enum(cases.names().map(str::to_owned).collect()),
-            Type::List(list) => match Self::of(&list.ty())? {
-                Self::U8 => Self::Bytes,
-                item => Self::List(Box::new(item)),
-            },
+            Type::List(list) => Self::list(Self::of(&list.ty())?),
             Type::Record(record) => Self::record(
                 record.fields().map(|field| field.name.to_owned()).collect(),
                 Self::of_each(record.fields().map(|field| field.ty))?,
@@ -80,16 +87,37 @@ impl Shape {
         types.map(|ty| Self::of(&ty)).collect()
     }
 
+    pub(crate) fn list(item: Self) -> Self {
+        match &item {
+            Self::U8 => Self::Bytes,
+            Self::Record { names, fields }
+                if *names == ENTRY_FIELDS && !fields[0].is_optional() =>
+            {
+                Self::Map(Box::new(item))
+            }
+            _ => Self::List(Box::new(item)),
+        }
+    }
+
     fn record(names: Vec<String>, fields: Vec<Self>) -> Self {
         match (names.as_slice(), fields.as_slice()) {
             ([name], [Self::S32]) if name == DATE_FIELD => Self::Date,
             ([name], [Self::S64]) if name == TIMESTAMP_FIELD => Self::Timestamp,
+            (_, [Self::U64, Self::S64]) if names == DECIMAL_FIELDS => Self::Decimal,
             _ => Self::Record { names, fields },
         }
     }
 
     pub(crate) fn is_optional(&self) -> bool {
         matches!(self, Self::Option(_))
+    }
+
+    /// The shapes of a record's or a tuple's fields.
+    pub(crate) fn fields(&self) -> &[Self] {
+        match self {
+            Self::Record { fields, .. } | Self::Tuple(fields) => fields,
+            _ => &[],
+        }
     }
 
     pub(crate) fn data_type(&self) -> DataType {
@@ -103,7 +131,15 @@ impl Shape {
             Self::Bytes => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Self::Decimal => DataType::Decimal128(38, 18),
             Self::List(item) => DataType::new_list(item.data_type(), true),
+            Self::Map(entry) => {
+                let parts = [("key", false), ("value", true)].into_iter().zip(entry.fields());
+                let parts = parts
+                    .map(|((name, nullable), part)| Field::new(name, part.data_type(), nullable));
+                let entry = Field::new("entries", DataType::Struct(parts.collect()), false);
+                DataType::Map(entry.into(), false)
+            }
             Self::Record { names, fields } => {
                 struct_type(names.iter().map(|name| snake_case(name)), fields)
             }
@@ -119,7 +155,7 @@ impl fmt::Display for Shape {
         match self {
             Self::Enum(cases) => write!(f, "enum {{ {} }}", cases.join(", ")),
             Self::Bytes => f.write_str("list<u8>"),
-            Self::List(item) => write!(f, "list<{item}>"),
+            Self::List(item) | Self::Map(item) => write!(f, "list<{item}>"),
             Self::Option(value) => write!(f, "option<{value}>"),
             Self::Record { names, fields } => {
                 let fields = names.iter().zip(fields).map(|(name, of)| format!("{name}: {of}"));

@@ -17,13 +17,37 @@ pub struct Function {
     /// What the host keeps for each key, unless it is a scalar function.
     pub state: Option<State>,
     pub(crate) result: Shape,
+    pub(crate) entry: Entry,
+}
+
+/// The way to a function's code.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Entry {
+    Plain(PlainExports),
+    /// The number by which the `described` interface knows it.
+    Routine(u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlainExports {
     /// The function itself, or `step`, or `scan`.
     pub(crate) export: ComponentExportIndex,
+    /// An aggregate's `merge` and `finish`.
+    pub(crate) closing: Option<[ComponentExportIndex; 2]>,
     /// The number by which the `columns` interface knows it.
     pub(crate) number: Option<u32>,
 }
 
-/// How a function is called.
+/// Where the loop over a chunk's records runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// In the guest's own code, which takes whole columns.
+    Columns,
+    /// In the host, which enters the guest for each record.
+    PerRecord,
+}
+
+/// What a function gives results for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// One result for each row, from that row alone.
@@ -50,8 +74,7 @@ pub struct State {
     /// The type of an array of states. It is only for storing: a `u64` there may look negative.
     pub data_type: DataType,
     pub(crate) shape: Shape,
-    /// An aggregate's `merge` and `finish`.
-    pub(crate) closing: Option<[ComponentExportIndex; 2]>,
+    pub(crate) is_aggregate: bool,
 }
 
 /// An exported function that cannot be called on arrays.
@@ -64,22 +87,31 @@ pub struct Unusable {
 }
 
 impl Function {
-    /// How it is called.
+    /// What it gives results for.
     pub fn kind(&self) -> Kind {
         match self.state {
             None => Kind::Scalar,
-            Some(State { closing: Some(_), .. }) => Kind::Aggregate,
+            Some(State { is_aggregate: true, .. }) => Kind::Aggregate,
             Some(_) => Kind::Scan,
         }
     }
 
-    /// Whether it takes whole chunks through the `columns` interface.
-    pub fn has_fast_path(&self) -> bool {
-        self.number.is_some()
+    /// How it is called.
+    pub fn convention(&self) -> Convention {
+        match self.entry {
+            Entry::Routine(_) | Entry::Plain(PlainExports { number: Some(_), .. }) => {
+                Convention::Columns
+            }
+            Entry::Plain(_) => Convention::PerRecord,
+        }
     }
 }
 
 impl Parameter {
+    pub(crate) fn new(name: String, shape: Shape) -> Self {
+        Self { name, data_type: shape.data_type(), shape }
+    }
+
     /// Whether the function is called for a NULL too.
     pub fn is_optional(&self) -> bool {
         self.shape.is_optional()
@@ -87,6 +119,10 @@ impl Parameter {
 }
 
 impl State {
+    pub(crate) fn new(shape: Shape, is_aggregate: bool) -> Self {
+        Self { data_type: shape.data_type(), shape, is_aggregate }
+    }
+
     /// Its WIT type, spelled out. States of one spelling can be handed from version to version.
     pub fn wit(&self) -> String {
         self.shape.to_string()

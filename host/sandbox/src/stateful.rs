@@ -1,13 +1,15 @@
 //! Calls aggregates and scans. Their states come from the caller and go back to it, as arrays in
 //! which NULL is no state.
 
-use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::array::{Array, ArrayRef, make_array, new_null_array};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::chunk::{self, Triage};
 use crate::instance::{Call, Room};
+use crate::runs::Steps;
+use crate::signature::{Entry, PlainExports};
 use crate::{Answers, Argument, CallError, Failure, Instance, State, values};
 
 /// The states as `Val`s take many times the memory of their array, so only this much is held.
@@ -39,6 +41,17 @@ impl Instance {
                 Triage::new(&function.parameters, arguments, rows);
             let mut order: Vec<usize> = callable.set_indices().collect();
             order.sort_by_key(|row| keys[*row]);
+            let export = match function.entry {
+                Entry::Plain(PlainExports { export, .. }) => export,
+                Entry::Routine(number) => {
+                    let (states, order) = (make_array(states.to_data()), &order);
+                    return call.fold(
+                        number,
+                        state,
+                        Steps { states, keys, arguments, order, failures },
+                    );
+                }
+            };
             let mut order = order.into_iter().peekable();
 
             let (mut next, mut results) = (States::new(state), vec![None; rows]);
@@ -48,7 +61,7 @@ impl Instance {
                 while let Some(row) = order.next_if(|row| keys[*row] == key) {
                     record.truncate(1);
                     record.extend(call.arguments(arguments, row));
-                    let returned = call.one_record(&function.export, &record)?;
+                    let returned = call.one_record(&export, &record)?;
                     match returned.and_then(|returned| part(state, returned, &record[0], &mut room))
                     {
                         Ok(parts) => (record[0], results[row]) = parts,
@@ -74,31 +87,16 @@ impl Instance {
     ) -> Result<Result<ArrayRef, Failure>, CallError> {
         self.with_call(function, |call| {
             let state = state_of(call, earlier).and(state_of(call, later))?;
-            let ([merge, _], mut merged) = (closing(call, state)?, States::new(state));
-            let mut room = call.room(earlier.len());
-            for key in 0..earlier.len() {
-                let both = match [earlier, later].map(|states| value(state, states, key)) {
-                    [Some(earlier), Some(later)] => [earlier, later],
-                    [earlier, later] => {
-                        merged.push(Val::Option(earlier.or(later).map(Box::new)))?;
-                        continue;
-                    }
-                };
-                let new = call
-                    .one_record(merge, &both)?
-                    .and_then(|new| Ok(room.take(growth(&both, &new)).map(|()| new)?));
-                match new {
-                    Ok(new) => merged.push(new)?,
-                    Err(failure) => {
-                        call.warn(format_args!(
-                            "`merge` of {} failed: {failure}",
-                            call.function.name
-                        ));
-                        return Ok(Err(failure));
-                    }
+            let merged = match closing(call, state)? {
+                Closing::Exports([merge, _]) => merge_plainly(call, &merge, state, earlier, later),
+                Closing::Routines([merge, _]) => {
+                    let both = [earlier, later].map(|states| make_array(states.to_data()));
+                    call.merge_by_routine(merge, state, both)
                 }
-            }
-            merged.finish().map(Ok)
+            };
+            Ok(merged?.inspect_err(|failure| {
+                call.warn(format_args!("`merge` of {} failed: {failure}", call.function.name));
+            }))
         })
     }
 
@@ -106,14 +104,43 @@ impl Instance {
     pub fn finish(&mut self, function: usize, states: &dyn Array) -> Result<Answers, CallError> {
         self.with_call(function, |call| {
             let state = state_of(call, states)?;
-            let [_, finish] = closing(call, state)?;
-            call.each_record(finish, states.len(), |_, key, record| {
-                record.clear();
-                record.extend(value(state, states, key));
-                !record.is_empty()
-            })
+            match closing(call, state)? {
+                Closing::Exports([_, finish]) => {
+                    call.each_record(&finish, states.len(), |_, key, record| {
+                        record.clear();
+                        record.extend(value(state, states, key));
+                        !record.is_empty()
+                    })
+                }
+                Closing::Routines([_, finish]) => call.finish_by_routine(finish, state, states),
+            }
         })
     }
+}
+
+fn merge_plainly(
+    call: &mut Call,
+    merge: &ComponentExportIndex,
+    state: &State,
+    earlier: &dyn Array,
+    later: &dyn Array,
+) -> Result<Result<ArrayRef, Failure>, CallError> {
+    let (mut merged, mut room) = (States::new(state), call.room(earlier.len()));
+    for key in 0..earlier.len() {
+        let both = match [earlier, later].map(|states| value(state, states, key)) {
+            [Some(earlier), Some(later)] => [earlier, later],
+            [earlier, later] => {
+                merged.push(Val::Option(earlier.or(later).map(Box::new)))?;
+                continue;
+            }
+        };
+        let new = call.one_record(merge, &both)?;
+        match new.and_then(|new| Ok(room.take(growth(&both, &new)).map(|()| new)?)) {
+            Ok(new) => merged.push(new)?,
+            Err(failure) => return Ok(Err(failure)),
+        }
+    }
+    merged.finish().map(Ok)
 }
 
 fn state_of<'a>(call: &Call<'a>, states: &dyn Array) -> Result<&'a State, CallError> {
@@ -122,9 +149,20 @@ fn state_of<'a>(call: &Call<'a>, states: &dyn Array) -> Result<&'a State, CallEr
     state.ok_or_else(|| CallError::Mismatch(format!("{name} has no state of {given}")))
 }
 
-fn closing<'a>(call: &Call, state: &'a State) -> Result<&'a [ComponentExportIndex; 2], CallError> {
-    let mismatch = || CallError::Mismatch(format!("{} is no aggregate", call.function.name));
-    state.closing.as_ref().ok_or_else(mismatch)
+/// An aggregate's `merge` and `finish`.
+enum Closing {
+    Exports([ComponentExportIndex; 2]),
+    Routines([u32; 2]),
+}
+
+fn closing(call: &Call, state: &State) -> Result<Closing, CallError> {
+    match call.function.entry {
+        Entry::Plain(PlainExports { closing: Some(exports), .. }) => Ok(Closing::Exports(exports)),
+        Entry::Routine(step) if state.is_aggregate => {
+            Ok(Closing::Routines([1, 2].map(|later| step.wrapping_add(later))))
+        }
+        _ => Err(CallError::Mismatch(format!("{} is no aggregate", call.function.name))),
+    }
 }
 
 fn value(state: &State, states: &dyn Array, key: usize) -> Option<Val> {
@@ -139,7 +177,7 @@ fn part(
     room: &mut Room,
 ) -> Result<(Val, Option<Val>), Failure> {
     let (next, result) = match returned {
-        Val::Tuple(mut both) if state.closing.is_none() => {
+        Val::Tuple(mut both) if !state.is_aggregate => {
             let result = both.pop();
             (both.swap_remove(0), result)
         }

@@ -4,19 +4,20 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, ListArray,
-    PrimitiveArray, StringArray, StructArray,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, PrimitiveArray,
+    StringArray, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    DataType, Date32Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
+    TimestampMicrosecondType,
 };
 use arrow::error::ArrowError;
 use wasmtime::component::Val;
 
-use crate::Failure;
 use crate::screen::Misfit;
-use crate::shape::{DATE_FIELD, Shape, TIMESTAMP_FIELD};
+use crate::shape::{DATE_FIELD, DECIMAL_FIELDS, Shape, TIMESTAMP_FIELD};
+use crate::{Failure, lists};
 
 /// The value in `row`, which has passed the screen, so that no cast here loses anything.
 pub(crate) fn from_array(shape: &Shape, array: &dyn Array, row: usize) -> Val {
@@ -53,8 +54,13 @@ pub(crate) fn from_array(shape: &Shape, array: &dyn Array, row: usize) -> Val {
             let micros = array.as_primitive::<TimestampMicrosecondType>().value(row);
             Val::Record(vec![(TIMESTAMP_FIELD.into(), Val::S64(micros))])
         }
-        Shape::List(item) => {
-            let items = array.as_list::<i32>().value(row);
+        Shape::Decimal => {
+            let unscaled = array.as_primitive::<Decimal128Type>().value(row);
+            let halves = [Val::U64(unscaled as u64), Val::S64((unscaled >> 64) as i64)];
+            Val::Record(DECIMAL_FIELDS.map(String::from).into_iter().zip(halves).collect())
+        }
+        Shape::List(item) | Shape::Map(item) => {
+            let (_, items) = lists::parts(&array.slice(row, 1));
             Val::List((0..items.len()).map(|index| from_array(item, &items, index)).collect())
         }
         Shape::Record { names, fields } => {
@@ -86,6 +92,10 @@ pub(crate) fn to_array(
         DataType::Timestamp(..) => {
             numbers::<TimestampMicrosecondType>(data_type, values, |time| long(field(time, 0)?))
         }
+        DataType::Decimal128(..) => numbers::<Decimal128Type>(data_type, values, |decimal| {
+            let (low, high) = (long(field(decimal, 0)?)?, long(field(decimal, 1)?)?);
+            Some(i128::from(high) << 64 | i128::from(low.cast_unsigned()))
+        }),
         DataType::Float32 => numbers::<Float32Type>(data_type, values, |value| match value {
             Val::Float32(number) => Some(*number),
             _ => None,
@@ -96,16 +106,16 @@ pub(crate) fn to_array(
         }),
         DataType::Utf8 => Arc::new(StringArray::from_iter(values.map(|value| text(value?)))),
         DataType::Binary => Arc::new(BinaryArray::from_iter(values.map(|value| bytes(value?)))),
-        DataType::List(item) => {
+        DataType::List(item) | DataType::Map(item, _) => {
             let lists: Vec<_> = values.map(|value| items(value?)).collect();
             let lengths = lists.iter().map(|list| list.map_or(0, <[Val]>::len));
             let mut all_items = lists.iter().copied().flatten().flatten().map(Some);
-            Arc::new(ListArray::try_new(
-                Arc::clone(item),
+            lists::assemble(
+                data_type,
                 OffsetBuffer::from_lengths(lengths),
                 to_array(item.data_type(), &mut all_items)?,
                 Some(NullBuffer::from_iter(lists.iter().map(Option::is_some))),
-            )?)
+            )?
         }
         DataType::Struct(fields) => {
             let records: Vec<_> = values.collect();
@@ -221,6 +231,7 @@ pub(crate) fn check_result(value: &Val) -> Result<(), Failure> {
             Err(Failure::Result(misfit.in_result()))
         }
         Val::List(items) | Val::Tuple(items) => items.iter().try_for_each(check_result),
+        Val::Record(fields) if fields.iter().map(|(name, _)| name).eq(DECIMAL_FIELDS) => Ok(()),
         Val::Record(fields) => fields.iter().try_for_each(|(_, value)| check_result(value)),
         Val::Option(Some(value)) => check_result(value),
         _ => Ok(()),

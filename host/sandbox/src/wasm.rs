@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::panic;
 use std::path::Path;
 
+use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as PREVIEW_1,
@@ -21,9 +22,12 @@ const WASM_MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
 /// The bytes of a plugin's file, which have not been checked yet.
+#[derive(Clone)]
 pub struct Wasm {
-    bytes: Cow<'static, [u8]>,
+    pub(crate) bytes: Bytes,
     sha256: String,
+    /// The bytes are then the reason why a source could not be built.
+    is_unbuilt: bool,
 }
 
 impl Wasm {
@@ -44,9 +48,14 @@ impl Wasm {
     }
 
     /// Takes any bytes.
-    pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Self {
+    pub fn new(bytes: impl Into<Bytes>) -> Self {
         let bytes = bytes.into();
-        Self { sha256: format!("{:x}", Sha256::digest(&bytes)), bytes }
+        Self { sha256: format!("{:x}", Sha256::digest(&bytes)), bytes, is_unbuilt: false }
+    }
+
+    /// What a source that cannot be built comes to: a version that fails to load, for `reason`.
+    pub fn unbuilt(reason: String) -> Self {
+        Self { is_unbuilt: true, ..Self::new(reason) }
     }
 
     /// The plugin that ships inside the host as `file_name`, such as `strlen.wasm`.
@@ -70,11 +79,7 @@ impl Wasm {
 
     /// The bytes, or if they are a core module that carries its WIT, a component made of that.
     pub fn component(&self) -> Result<Cow<'_, [u8]>, LoadError> {
-        if self.bytes.len() > Self::MAX_BYTES {
-            return Err(LoadError::TooLarge);
-        } else if !self.bytes.starts_with(WASM_MAGIC) {
-            return Err(LoadError::NotWasm);
-        }
+        self.check_kind()?;
         // Wasmtime and wit-component take a section's word for its length, and panic if it is cut.
         let mut sections = wasmparser::Parser::new(0).parse_all(&self.bytes);
         sections.try_for_each(|section| section.map(drop)).map_err(LoadError::invalid)?;
@@ -86,6 +91,18 @@ impl Wasm {
                 .map(Cow::Owned)
         } else {
             Ok(Cow::Borrowed(&self.bytes))
+        }
+    }
+
+    pub(crate) fn check_kind(&self) -> Result<(), LoadError> {
+        if self.is_unbuilt {
+            Err(LoadError::Unbuilt(String::from_utf8_lossy(&self.bytes).into_owned()))
+        } else if self.bytes.len() > Self::MAX_BYTES {
+            Err(LoadError::TooLarge)
+        } else if !self.bytes.starts_with(WASM_MAGIC) {
+            Err(LoadError::NotWasm)
+        } else {
+            Ok(())
         }
     }
 

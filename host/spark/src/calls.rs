@@ -45,10 +45,7 @@ pub fn call(
     let mut parts = vec![new_empty_array(&function.returns)];
     for start in (0..rows).step_by(step) {
         let count = step.min(rows - start);
-        let chunk = arguments.iter().map(|argument| match argument {
-            Argument::Column(array) => Argument::Column(array.slice(start, count)),
-            constant => constant.clone(),
-        });
+        let chunk = arguments.iter().map(|argument| argument.slice(start, count));
         let answers = instance.call(number, &Vec::from_iter(chunk), count)?;
         for (row, failure) in answers.failures {
             reasons[start + row].get_or_insert_with(|| format!("{name}: {failure}"));

@@ -7,7 +7,7 @@ mod calls;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use arrow::array::{Array, ArrayData, make_array};
@@ -16,7 +16,8 @@ use arrow_pyarrow::PyArrowType;
 use bytesize::ByteSize;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use wasmhost_sandbox::{self as sandbox, Compiler, Kind, Limits, Sandbox, Wasm};
+use wasmhost_sandbox::{self as sandbox, Compiler, Convention, Kind, Limits, Sandbox, Wasm};
+use wasmhost_toolchains::{Builder, Source};
 
 pyo3::create_exception!(wasmhost, LoadError, PyValueError, "A file cannot serve as a plugin.");
 
@@ -48,10 +49,9 @@ impl Instance {
         let (limits, has_settings) =
             (Limits { memory: ByteSize(memory_bytes), timeout }, !settings.is_empty());
         let (program, arguments) = compiler;
-        let cache = dirs::cache_dir().map(|folder| folder.join("wasmhost"));
         let plugin = python.detach(|| {
             let (wasm, settings) = (Wasm::new(wasm.to_vec()), settings.into_iter().collect());
-            let sandbox = Sandbox::new(limits, cache.as_deref())?;
+            let sandbox = Sandbox::new(limits, cache_folder().as_deref())?;
             sandbox.with_compiler(Compiler { program, arguments }).load(name, &wasm, settings)
         });
         let refusal =
@@ -71,7 +71,8 @@ impl Instance {
             let parameters = function.parameters.iter();
             let parameters = parameters.map(|it| Field::new(&it.name, it.data_type.clone(), true));
             let (name, returns) = (function.name.clone(), function.returns.clone());
-            (name, parameters.map(PyArrowType).collect(), returns.into(), function.has_fast_path())
+            let is_fast = function.convention() != Convention::PerRecord;
+            (name, parameters.map(PyArrowType).collect(), returns.into(), is_fast)
         };
         scalars.map(signature).collect()
     }
@@ -103,6 +104,22 @@ fn bundled(name: &str) -> Option<Vec<u8>> {
     Wasm::bundled(name).map(|wasm| wasm.bytes().to_vec())
 }
 
+/// Builds a source file or a project's folder. `None` if `path` is neither.
+#[pyfunction]
+fn build(python: Python, path: PathBuf) -> PyResult<Option<Vec<u8>>> {
+    let builder = Builder::new(cache_folder().as_deref(), Arc::new(|_| Box::new(())));
+    let Some(source) = Source::new(&builder, &path).filter(|_| path.exists()) else {
+        return Ok(None);
+    };
+    let wasm = python.detach(|| source.build());
+    let refusal = |cause| LoadError::new_err(format!("cannot build {}: {cause}", path.display()));
+    Ok(Some(wasm.map_err(refusal)?.bytes().to_vec()))
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    dirs::cache_dir().map(|folder| folder.join("wasmhost"))
+}
+
 /// Compiles the plugin on standard input, and ends the process.
 #[pyfunction]
 fn serve_as_compiler() {
@@ -114,6 +131,7 @@ fn _sandbox(module: &Bound<PyModule>) -> PyResult<()> {
     // What guests print goes to standard error, which in Spark is an executor's log.
     _ = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().try_init();
     module.add_class::<Instance>()?;
+    module.add_function(wrap_pyfunction!(build, module)?)?;
     module.add_function(wrap_pyfunction!(bundled, module)?)?;
     module.add_function(wrap_pyfunction!(serve_as_compiler, module)?)?;
     module.add("MAX_FILE_BYTES", Wasm::MAX_BYTES)?;

@@ -4,22 +4,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::Language;
+use super::new::LanguageName;
 use crate::arguments::{LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
-    /// Make a folder with the sources of a small plugin
-    New {
-        /// The folder, which also names the plugin and its first function
-        #[arg(value_name = "DIR", value_parser = LocalPath)]
-        folder: PathBuf,
-
-        /// The language to write it in
-        #[arg(long, value_name = "LANGUAGE", default_value = "rust", ignore_case = true)]
-        lang: Language,
-    },
-    /// Build the sources in a folder NAME into NAME/NAME.wasm
+    /// Make a source file with one small function, or a folder with that
+    New(New),
+    /// Build a source into a .wasm file, which runs without a toolchain
     Build(Build),
     /// Show a plugin's hash, functions and imports
     Inspect(Inspect),
@@ -35,14 +27,33 @@ const CALL_EXAMPLES: &str = r#"Examples:
   wasmhost plugin call --json strlen.wasm strlen null"#;
 
 #[derive(Debug, Args)]
+pub struct New {
+    /// A file such as clean.py, or a folder. It also names the first function
+    #[arg(value_name = "FILE|DIR", value_parser = LocalPath)]
+    pub path: PathBuf,
+
+    /// The language of a folder [default: rust]
+    #[arg(long, value_name = "LANGUAGE", ignore_case = true)]
+    pub lang: Option<LanguageName>,
+
+    /// Declare the functions in a plugin.wit, even where the language needs none
+    #[arg(long)]
+    pub wit: bool,
+}
+
+#[derive(Debug, Args)]
 pub struct Build {
-    /// The folder that `plugin new` made
-    #[arg(value_name = "DIR", default_value = ".", value_parser = LocalPath)]
-    pub folder: PathBuf,
+    /// NAME.py gives NAME.wasm beside it, and a folder NAME gives NAME/NAME.wasm
+    #[arg(value_name = "FILE|DIR", default_value = ".", value_parser = LocalPath)]
+    pub source: PathBuf,
 
     /// Only write the bindings in DIR/generated, for an editor or a linter
     #[arg(long)]
     pub generate_only: bool,
+
+    /// A setting that its top level needs, as in CREATE PLUGIN … OPTIONS. It is not kept
+    #[arg(long = "option", value_name = "K=V", value_parser = pair)]
+    pub options: Vec<(String, String)>,
 
     #[command(flatten)]
     pub limits: PluginLimits,
@@ -53,6 +64,10 @@ pub struct Inspect {
     /// The plugin
     #[arg(value_parser = LocalPath)]
     pub file: PathBuf,
+
+    /// A setting that its top level needs, as in CREATE PLUGIN … OPTIONS. It is not kept
+    #[arg(long = "option", value_name = "K=V", value_parser = pair)]
+    pub options: Vec<(String, String)>,
 
     #[command(flatten)]
     pub limits: PluginLimits,

@@ -1,43 +1,38 @@
-//! `wasmhost plugin build`: from a project's sources to a plugin that is known to load.
+//! `wasmhost plugin build`: from a source to a file that needs no toolchain, and is known to load.
 
 use std::fs;
 
 use bytesize::ByteSize;
 use tracing::info;
 use wasmhost_engine::{IoContext, Mistake, Result};
-use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sandbox::Settings;
 
 use super::arguments::Build;
-use super::project::{GENERATED, Project};
-use super::{Language, inspect};
+use super::inspect;
 use crate::loader::Loader;
 use crate::report::print;
+use crate::sources::{self, mistake};
 
-pub fn build(arguments: &Build) -> Result<()> {
-    let project = Project::open(&arguments.folder)?;
-    let toolchain = Language::of(&project)?.toolchain();
-    toolchain.generate(&project)?;
-    if arguments.generate_only {
-        return Ok(());
+pub fn build(Build { source: path, generate_only, options, limits }: &Build) -> Result<()> {
+    let source = sources::open(path).ok_or_else(|| {
+        Mistake::new(format!("{} is neither a folder nor a source file", path.display()))
+            .help("`wasmhost plugin new` makes either")
+    })?;
+    if *generate_only {
+        return Ok(source.generate().map_err(mistake)?);
     }
-    let output = project.output();
-    let compiled = Wasm::new((toolchain.compile)(&project)?);
-    let component = compiled
-        .component()
-        .map_err(|cause| Mistake::new(format!("cannot make {}: {cause}", output.display())))?;
-    let wasm = Wasm::new(component.into_owned());
+    let (wasm, output) = (source.rebuild().map_err(mistake)?, source.output().map_err(mistake)?);
     // This also fills the cache, so that the plugin's first job starts at once.
-    let plugin = Loader::new(&arguments.limits).load(&output, &wasm, Settings::default())?;
+    let plugin = Loader::new(limits).load(&output, &wasm, Settings::from_iter(options.clone()))?;
 
     if plugin.functions().is_empty() && plugin.unusable().is_empty() {
         let mistake = Mistake::new(format!("{} would export no function", output.display()));
-        return Err(mistake
-            .help("`export` an interface in plugin.wit, or in Rust, add a `#[udf]`")
-            .into());
+        let help = "add a public function, `export` an interface in plugin.wit, or add a `#[udf]`";
+        return Err(mistake.help(help).into());
     }
 
     // A job that is using the file must never see half of it.
-    let draft = project.path(GENERATED).join("component.wasm");
+    let draft = output.with_extension(format!("{}.wasm", std::process::id()));
     fs::write(&draft, wasm.bytes()).doing("write", &draft)?;
     fs::rename(&draft, &output).doing("write", &output)?;
     info!("built {} ({})", output.display(), ByteSize(wasm.bytes().len() as u64));

@@ -15,7 +15,7 @@ use crate::loader::{self, Loader};
 use crate::report::{Exit, print};
 
 pub fn call(call: &Call) -> Result<Exit> {
-    let wasm = loader::read(&call.file, Path::new(""))?;
+    let (_, wasm) = loader::open(&call.file, Path::new(""))?;
     let settings: Settings = call.options.iter().cloned().collect();
     let plugin = Loader::new(&call.limits).load(&call.file, &wasm, settings.clone())?;
     let function = find(&plugin, &call.function)?;

@@ -5,15 +5,15 @@ use std::path::Path;
 use bytesize::ByteSize;
 use wasmhost_engine::Result;
 use wasmhost_engine::plugins::signature;
-use wasmhost_sandbox::{Kind, Plugin, Settings};
+use wasmhost_sandbox::{Convention, Kind, Plugin, Settings};
 
 use super::arguments::Inspect;
 use crate::loader::{self, Loader};
 use crate::report::print;
 
-pub fn inspect(Inspect { file, limits }: &Inspect) -> Result<()> {
-    let wasm = loader::read(file, Path::new(""))?;
-    let plugin = Loader::new(limits).load(file, &wasm, Settings::default())?;
+pub fn inspect(Inspect { file, options, limits }: &Inspect) -> Result<()> {
+    let wasm = loader::open(file, Path::new(""))?.1;
+    let plugin = Loader::new(limits).load(file, &wasm, Settings::from_iter(options.clone()))?;
     let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
         true => format!("{title}: none"),
         false => format!("{title}:\n  {}", lines.join("\n  ")),
@@ -22,7 +22,7 @@ pub fn inspect(Inspect { file, limits }: &Inspect) -> Result<()> {
         format!("sha256: {}", wasm.sha256()),
         format!("size: {}", ByteSize(wasm.bytes().len() as u64)),
         section("functions", functions(&plugin)),
-        section("imports", plugin.imports().iter().map(|name| import(name)).collect()),
+        section("imports", plugin.imports().iter().map(|name| import(name, &plugin)).collect()),
     ];
     print(&lines.join("\n"))
 }
@@ -31,21 +31,31 @@ pub fn inspect(Inspect { file, limits }: &Inspect) -> Result<()> {
 pub fn functions(plugin: &Plugin) -> Vec<String> {
     let usable = plugin.functions().iter().map(|function| {
         let state = function.state.as_ref().map(|state| state.wit()).unwrap_or_default();
-        let path = match function.kind() {
-            Kind::Scalar if function.has_fast_path() => "fast path".into(),
-            Kind::Scalar => "per record".into(),
-            Kind::Aggregate => format!("aggregate; state: {state}"),
-            Kind::Scan => format!("scan; state: {state}"),
+        let kind = match function.kind() {
+            Kind::Scalar => String::new(),
+            Kind::Aggregate => format!("; aggregate; state: {state}"),
+            Kind::Scan => format!("; scan; state: {state}"),
         };
-        format!("{}  [{path}]", signature(function))
+        let convention = match function.convention() {
+            Convention::Columns => "fast path",
+            Convention::PerRecord => "per record",
+        };
+        format!("{}  [{convention}{kind}]", signature(function))
     });
     let unusable = plugin.unusable().iter();
     usable.chain(unusable.map(|it| format!("{}  [unusable: {}]", it.name, it.reason))).collect()
 }
 
 /// Toolchains import most of WASI whether it is used or not, which looks alarming without this.
-fn import(name: &str) -> String {
-    let withheld = ["wasi:filesystem/", "wasi:sockets/", "wasi:cli/environment", "wasi:cli/stdin"];
-    let is_withheld = withheld.iter().any(|prefix| name.starts_with(prefix));
-    format!("{name}{}", if is_withheld { "  [grants nothing]" } else { "" })
+fn import(name: &str, plugin: &Plugin) -> String {
+    let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    if is_any(&["wasi:cli/environment"]) {
+        format!("{name}  [grants its settings]")
+    } else if is_any(&["wasi:filesystem/"]) && plugin.carried_files() > 0 {
+        format!("{name}  [grants the files that it carries]")
+    } else if is_any(&["wasi:cli/stdin", "wasi:filesystem/", "wasi:http/", "wasi:sockets/"]) {
+        format!("{name}  [grants nothing]")
+    } else {
+        name.into()
+    }
 }

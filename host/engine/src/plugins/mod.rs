@@ -20,6 +20,7 @@ use tempfile::TempPath;
 pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
 use wasmhost_sandbox::{Function, Kind, Plugin, Settings, Wasm};
+pub use watch::Provider;
 pub(crate) use watch::{Look, Watched};
 
 use crate::Mistake;
@@ -36,6 +37,8 @@ pub struct PluginFile {
     pub name: String,
     /// Where that is from here.
     pub path: PathBuf,
+    /// Where its versions come from.
+    pub provider: Arc<dyn Provider>,
     /// Its place in the job's text.
     pub span: Span,
     /// What its guest is told.

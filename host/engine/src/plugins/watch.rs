@@ -1,10 +1,10 @@
 //! Notices that a plugin's file holds another version, and examines that.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use wasmhost_sandbox::Wasm;
 
@@ -15,13 +15,33 @@ use crate::lock;
 /// A file that does not load may be half written, so it is refused only after resting this long.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// Gives the versions of a plugin. For a `.wasm` file, that is its path.
+pub trait Provider: Send + Sync {
+    /// The files and folders in which a change may make another version. [`read`](Self::read) may
+    /// find more of them.
+    fn inputs(&self) -> Vec<PathBuf>;
+
+    /// The version that the inputs make now. It may take as long as a build does.
+    fn read(&self) -> io::Result<Wasm>;
+}
+
+impl Provider for PathBuf {
+    fn inputs(&self) -> Vec<PathBuf> {
+        vec![self.clone()]
+    }
+
+    fn read(&self) -> io::Result<Wasm> {
+        Wasm::read(self)
+    }
+}
+
 pub struct Watched {
     slot: Arc<Slot>,
     components: Option<Components>,
 
-    /// The file as it was last seen, and as it was when it was last read.
-    seen: Option<Stamp>,
-    read: Option<Stamp>,
+    /// The inputs as they were last seen, and as they were when they were last read.
+    seen: Option<Vec<Option<Stamp>>>,
+    read: Option<Vec<Option<Stamp>>>,
     /// The hash of what was last read.
     sha256: String,
     /// What was last read, if it does not load, and since when.
@@ -45,19 +65,19 @@ impl Watched {
         Self { slot, components, seen: None, read: None, sha256, doubt: None }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.slot.file.path
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        self.slot.file.provider.inputs()
     }
 
     /// Reads the file once it has been the same for two looks.
     pub fn look(&mut self) -> Look {
         let stamp = self.stamp();
-        if std::mem::replace(&mut self.seen, stamp) != stamp {
+        if std::mem::replace(&mut self.seen, stamp.clone()) != stamp {
             return Look::Unsettled;
         }
         // A file that is gone leaves the running version alone.
         if stamp.is_some() && stamp != self.read {
-            let wasm = Wasm::read(&self.slot.file.path);
+            let wasm = self.slot.file.provider.read();
             if self.stamp() != stamp {
                 return Look::Unsettled;
             }
@@ -108,8 +128,16 @@ impl Watched {
         }
     }
 
-    fn stamp(&self) -> Option<Stamp> {
-        let file = fs::metadata(&self.slot.file.path).ok().filter(|file| file.is_file())?;
-        Some(Stamp(file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+    /// `None` if the plugin's own file or folder is gone.
+    fn stamp(&self) -> Option<Vec<Option<Stamp>>> {
+        Stamp::of(&self.slot.file.path)?;
+        Some(self.inputs().iter().map(|path| Stamp::of(path)).collect())
+    }
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok().filter(|file| file.is_file() || file.is_dir())?;
+        Some(Self(file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
     }
 }

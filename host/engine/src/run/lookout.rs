@@ -56,7 +56,10 @@ fn watch(
     let (mut held, mut bell, mut has_changed) = (Vec::new(), Bell::new(), true);
     while let Some(news) = news.upgrade() {
         if has_changed {
-            let folders = files.iter().flat_map(|file| folders_behind(file.path()));
+            let folders = files.iter().flat_map(Watched::inputs).flat_map(|input| {
+                let own = input.canonicalize().ok().filter(|input| input.is_dir());
+                folders_behind(&input).into_iter().chain(own)
+            });
             bell.listen(folders.chain(mailbox.iter().map(|it| it.folder.clone())).collect());
         }
         // Requests are taken first and passed on last. Whoever has mended a plugin and then asks

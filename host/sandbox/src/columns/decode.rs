@@ -77,7 +77,7 @@ fn array(
             let data = sized("data", data, span(&offsets, rows)?)?;
             builder.add_buffer(offsets.into()).add_buffer(data)
         }
-        DataType::List(item) => {
+        DataType::List(item) | DataType::Map(item, _) => {
             let items = array(item.data_type(), span(&offsets, rows)?, columns)?;
             builder.add_buffer(offsets.into()).add_child_data(items)
         }

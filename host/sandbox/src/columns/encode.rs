@@ -5,6 +5,8 @@ use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use wasmtime::component::{ComponentType, Lower};
 
+use crate::lists;
+
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub(super) struct Argument<'a> {
@@ -70,10 +72,10 @@ fn flatten(array: &dyn Array, levels: &mut Vec<Level>) {
             let (start, length) = level.rebase(binaries.offsets());
             level.data = binaries.values().slice_with_length(start, length);
         }
-        DataType::List(_) => {
-            let lists = array.as_list::<i32>();
-            let (start, length) = level.rebase(lists.offsets());
-            children.push(lists.values().slice(start, length));
+        DataType::List(_) | DataType::Map(..) => {
+            let (offsets, items) = lists::parts(array);
+            level.rebase(&offsets);
+            children.push(items);
         }
         DataType::Struct(_) => children.extend_from_slice(array.as_struct().columns()),
         // A sliced array of numbers has already sliced its one buffer.

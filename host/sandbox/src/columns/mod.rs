@@ -3,14 +3,12 @@
 mod decode;
 mod encode;
 
-use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, ComponentExportIndex, ComponentNamedList, Lift, Lower};
+use wasmtime::component::{Component, ComponentExportIndex};
 
 use crate::chunk::Chunk;
 use crate::guest::Guest;
+use crate::interface::Interface;
 use crate::{Answers, Fault, Function, LoadError};
-
-const INTERFACE: &str = "wasmhost:plugin/columns@0.1.0";
 
 type CallParameters<'a> = (u32, u32, u32, &'a [encode::Argument<'a>]);
 
@@ -34,11 +32,11 @@ impl FastPath {
         component: &Component,
         guest: &mut Guest,
     ) -> Result<Option<Self>, LoadError> {
-        let Some(interface) = component.get_export_index(None, INTERFACE) else {
+        let Some(interface) = Interface::of(component, "columns") else {
             return Ok(None);
         };
-        let functions = find::<(), (Vec<String>,)>(component, &interface, "functions")?;
-        let call = find::<CallParameters, (Vec<decode::Answers>,)>(component, &interface, "call")?;
+        let functions = interface.find::<(), (Vec<String>,)>("functions")?;
+        let call = interface.find::<CallParameters, (Vec<decode::Answers>,)>("call")?;
         let (wit_names,) = guest
             .enter(&functions, |function, store| function.typed(&*store)?.call(store, ()))
             .map_err(LoadError::Start)?;
@@ -70,23 +68,4 @@ impl FastPath {
         let validate = |it: decode::Answers| it.validate(&function.returns, rows, guest.settings());
         all.into_iter().map(validate).collect::<Result<_, _>>().map_err(Setback::Malformed)
     }
-}
-
-fn find<Parameters, Results>(
-    component: &Component,
-    interface: &ComponentExportIndex,
-    name: &str,
-) -> Result<ComponentExportIndex, LoadError>
-where
-    Parameters: ComponentNamedList + Lower,
-    Results: ComponentNamedList + Lift,
-{
-    let Some((ComponentItem::ComponentFunc(ty), export)) =
-        component.get_export(Some(interface), name)
-    else {
-        return Err(LoadError::Columns(format!("it has no function `{name}`")));
-    };
-    ty.typecheck::<Parameters, Results>(&component.component_type().instance_type())
-        .map_err(|error| LoadError::Columns(format!("`{name}`: {error:#}")))?;
-    Ok(export)
 }

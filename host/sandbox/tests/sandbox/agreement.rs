@@ -17,7 +17,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use wasmhost_sandbox::{Argument, Function};
 
-use crate::harness::{BOTH_PATHS, number_of, shown};
+use crate::harness::{BOTH_PATHS, has_fast_path, number_of, shown};
 
 /// Both sides of every WIT integer's range.
 fn edges() -> Vec<i64> {
@@ -101,7 +101,7 @@ fn both_paths_agree_on_values_nulls_and_errors() {
     assert_eq!(count_call(), ["1"]);
     let pure =
         |function: &&Function| !["repeat", "calls", "obey"].contains(&function.name.as_str());
-    for function in fast.functions().iter().filter(pure).filter(|it| it.has_fast_path()) {
+    for function in fast.functions().iter().filter(pure).filter(|it| has_fast_path(it)) {
         let number = number_of(fast, &function.name);
         let mut runner = TestRunner::new(Config {
             cases: 100,

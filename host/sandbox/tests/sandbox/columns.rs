@@ -132,5 +132,5 @@ fn a_columns_export_of_another_type_is_refused_at_load() {
     let wat =
         r#"(component (instance $none) (export "wasmhost:plugin/columns@0.1.0" (instance $none)))"#;
     let loaded = load_in(&Sandbox::new(TIGHT, None).unwrap(), &wat::parse_str(wat).unwrap());
-    assert!(matches!(loaded, Err(LoadError::Columns(_))), "{loaded:?}");
+    assert!(matches!(loaded, Err(LoadError::Interface("columns", _))), "{loaded:?}");
 }

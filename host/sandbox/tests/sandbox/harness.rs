@@ -32,8 +32,8 @@ pub static BOTH_PATHS: LazyLock<[Plugin; 2]> = LazyLock::new(|| {
         }
     }
     let [fast, plain] = [&SPECIMEN, &plain].map(|wasm| load(wasm, Limits::DEFAULT));
-    assert!(fast.functions().iter().all(|it| it.has_fast_path() == it.state.is_none()));
-    assert!(plain.functions().iter().all(|function| !function.has_fast_path()));
+    assert!(fast.functions().iter().all(|it| has_fast_path(it) == it.state.is_none()));
+    assert!(plain.functions().iter().all(|function| !has_fast_path(function)));
     [fast, plain]
 });
 
@@ -108,4 +108,8 @@ pub fn logged(action: impl FnOnce()) -> String {
     (&*file).rewind().unwrap();
     (&*file).read_to_string(&mut log).unwrap();
     log
+}
+
+pub fn has_fast_path(function: &wasmhost_sandbox::Function) -> bool {
+    function.convention() == wasmhost_sandbox::Convention::Columns
 }

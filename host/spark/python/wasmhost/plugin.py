@@ -44,8 +44,9 @@ class Answers(NamedTuple):
 class Plugin:
     """A WebAssembly component in the sandbox.
 
-    `file` is its path. `jsonparse.wasm` and `strlen.wasm` are built in, and serve when no file has
-    that bare name. With `wasm`, those bytes are loaded instead. `settings` count as secret.
+    `file` is its path, or that of a source file or a project's folder, which is then built.
+    `jsonparse.wasm` and `strlen.wasm` are built in, and serve when no file has that bare name.
+    With `wasm`, those bytes are loaded instead. `settings` count as secret.
     The limits are for the whole instance, and for each row.
     """
 
@@ -90,6 +91,8 @@ class Plugin:
 
 
 def _read(name: str) -> bytes:
+    if (built := _sandbox.build(name)) is not None:
+        return built
     try:
         with Path(name).open("rb") as file:
             # That is enough for the sandbox to refuse a file that is too large.

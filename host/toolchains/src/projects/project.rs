@@ -1,42 +1,43 @@
 //! The folder of a plugin's sources.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use include_dir::{Dir, DirEntry, include_dir};
-use wasmhost_engine::{IoContext, Mistake, Result};
 use wit_bindgen_core::wit_parser::{Resolve, WorldId, WorldItem};
 use wit_bindgen_core::{Files, WorldGenerator};
 
+use crate::error::{BuildError, IoContext, Result};
+
 /// The subfolder for all that is made from the sources, or copied out of this binary.
-pub const GENERATED: &str = "generated";
+pub(crate) const GENERATED: &str = "generated";
 /// Where a toolchain is to leave what it has built.
-pub const BUILT: &str = "generated/plugin.wasm";
+pub(crate) const BUILT: &str = "generated/plugin.wasm";
 
 /// The functions' declarations, which every language but Rust has.
-pub const WIT_FILE: &str = "plugin.wit";
+pub(crate) const WIT_FILE: &str = "plugin.wit";
 
 /// That file with the package that it builds on, laid out as toolchains expect.
-pub const WIT_FOLDER: &str = "generated/wit";
+pub(crate) const WIT_FOLDER: &str = "generated/wit";
 
-pub static OUR_WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
+pub(crate) static OUR_WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 
-pub struct Project {
-    pub folder: PathBuf,
-    pub whole_path: PathBuf,
-    pub name: String,
+pub(crate) struct Project {
+    pub(crate) folder: PathBuf,
+    pub(crate) whole_path: PathBuf,
+    pub(crate) name: String,
 }
 
 /// What `plugin.wit` declares.
-pub struct World {
-    pub resolve: Resolve,
-    pub id: WorldId,
+pub(crate) struct World {
+    pub(crate) resolve: Resolve,
+    pub(crate) id: WorldId,
 }
 
 impl Project {
-    pub fn open(folder: &Path) -> Result<Self, Mistake> {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
         let whole_path = folder.canonicalize().map_err(|cause| {
-            Mistake::new(format!("cannot open {}: {cause}", folder.display()))
+            BuildError::new(format!("cannot open {}: {cause}", folder.display()))
                 .help("`wasmhost plugin new` makes a plugin's folder")
         })?;
         let name =
@@ -44,23 +45,31 @@ impl Project {
         Ok(Self { folder: folder.into(), whole_path, name })
     }
 
-    pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn path(&self, file: impl AsRef<Path>) -> PathBuf {
         self.folder.join(file)
     }
 
+    /// The folders that change when a package is installed for it.
+    pub(crate) fn package_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let libraries = env::var_os("VIRTUAL_ENV").map(|folder| Path::new(&folder).join("lib"));
+        let pythons = libraries.into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let packages = pythons.map(|python| python.path().join("site-packages"));
+        packages.chain([self.whole_path.join("node_modules")])
+    }
+
     /// Where the built plugin goes.
-    pub fn output(&self) -> PathBuf {
+    pub(crate) fn output(&self) -> PathBuf {
         self.path(format!("{}.wasm", self.name))
     }
 
-    pub fn read(&self, file: impl AsRef<Path>) -> Result<Vec<u8>, Mistake> {
+    pub(crate) fn read(&self, file: impl AsRef<Path>) -> Result<Vec<u8>> {
         let path = self.path(file);
         fs::read(&path)
-            .map_err(|cause| Mistake::new(format!("cannot read {}: {cause}", path.display())))
+            .map_err(|cause| BuildError::new(format!("cannot read {}: {cause}", path.display())))
     }
 
     /// Leaves a file that is right already untouched, so that its compiler has nothing to redo.
-    pub fn write(&self, file: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
+    pub(crate) fn write(&self, file: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
         let (path, content) = (self.path(file), content.as_ref());
         if fs::read(&path).is_ok_and(|old| old == content) {
             return Ok(());
@@ -69,12 +78,16 @@ impl Project {
         fs::write(&path, content).doing("write", &path)
     }
 
-    pub fn write_generated(&self, file: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
+    pub(crate) fn write_generated(
+        &self,
+        file: impl AsRef<Path>,
+        content: impl AsRef<[u8]>,
+    ) -> Result<()> {
         self.write(Path::new(GENERATED).join(file), content)
     }
 
     /// Copies a folder out of this binary.
-    pub fn unpack(&self, folder: &Dir, to: &str) -> Result<()> {
+    pub(crate) fn unpack(&self, folder: &Dir, to: &str) -> Result<()> {
         folder.entries().iter().try_for_each(|entry| match entry {
             DirEntry::Dir(inner) => self.unpack(inner, to),
             DirEntry::File(file) => {
@@ -84,7 +97,7 @@ impl Project {
     }
 
     /// Checks `plugin.wit`, and fills in [`WIT_FOLDER`].
-    pub fn prepare_wit(&self) -> Result<World> {
+    pub(crate) fn prepare_wit(&self) -> Result<World> {
         self.unpack(&OUR_WIT, "wit/deps/wasmhost")?;
         let bytes = self.read(WIT_FILE)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
@@ -93,7 +106,7 @@ impl Project {
             .push_dir(self.path(WIT_FOLDER).join("deps/wasmhost"))
             .and_then(|_| resolve.push_str(self.path(WIT_FILE), &text))
             .and_then(|package| resolve.select_world(&[package], None))
-            .map_err(|cause| Mistake::new(resolve.render_error(&cause)))?;
+            .map_err(|cause| BuildError::new(resolve.render_error(&cause)))?;
         self.write(Path::new(WIT_FOLDER).join(WIT_FILE), text.as_bytes())?;
         Ok(World { resolve, id })
     }
@@ -101,7 +114,7 @@ impl Project {
 
 impl World {
     /// The interfaces that it exports: each one's full name, and its own.
-    pub fn exported_interfaces(&self) -> Vec<(String, String)> {
+    pub(crate) fn exported_interfaces(&self) -> Vec<(String, String)> {
         let exports = self.resolve.worlds[self.id].exports.iter();
         let interfaces = exports.filter_map(|(key, item)| {
             let WorldItem::Interface { id, .. } = item else { return None };
@@ -111,11 +124,11 @@ impl World {
         interfaces.collect()
     }
 
-    pub fn bindings(mut self, mut generator: Box<dyn WorldGenerator>) -> Result<Files, Mistake> {
+    pub(crate) fn bindings(mut self, mut generator: Box<dyn WorldGenerator>) -> Result<Files> {
         let mut files = Files::default();
         generator
             .generate(&mut self.resolve, self.id, &mut files)
-            .map_err(|cause| Mistake::new(format!("cannot use {WIT_FILE}: {cause:#}")))?;
+            .map_err(|cause| BuildError::new(format!("cannot use {WIT_FILE}: {cause:#}")))?;
         Ok(files)
     }
 }

@@ -1,20 +1,23 @@
 //! Go, through wit-bindgen and the standard compiler.
 
 use heck::ToSnakeCase;
-use wasmhost_engine::{Error, Mistake, Result};
 use wit_component::{StringEncoding, embed_component_metadata};
 
-use super::{Toolchain, template};
-use crate::authoring::project::{BUILT, GENERATED, Project, World};
-use crate::authoring::tool::Tool;
+use super::Toolchain;
+use super::project::{BUILT, GENERATED, Project, World};
+use crate::Language;
+use crate::error::{BuildError, Result};
+use crate::new::template;
+use crate::tool::Tool;
 
-pub static TOOLCHAIN: Toolchain = Toolchain {
+pub(super) static TOOLCHAIN: Toolchain = Toolchain {
+    language: Language::Go,
     template: template!("go": "go.mod", "go.sum", "plugin.wit", "functions/functions.go"),
     generate,
     compile,
 };
 
-const ROOM: &str = include_str!("../../../../../plugins/support/go/room.go");
+const ROOM: &str = include_str!("../../../../plugins/support/go/room.go");
 
 const INSTALL: &str =
     "install Go 1.25 or later from https://go.dev/dl, or with: snap install go --classic";
@@ -53,7 +56,7 @@ fn with_entry(line: &str) -> String {
 }
 
 fn compile(project: &Project) -> Result<Vec<u8>> {
-    Tool::new(project, "go", INSTALL)
+    Tool::new(&project.folder, "go", INSTALL)
         .env("GOOS", "wasip1")
         .env("GOARCH", "wasm")
         .args(["build", "-buildmode=c-shared", "-ldflags=-checklinkname=0", "-trimpath"])
@@ -61,14 +64,14 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
         .run()?;
     let (mut module, World { resolve, id }) = (project.read(BUILT)?, project.prepare_wit()?);
     embed_component_metadata(&mut module, &resolve, id, StringEncoding::UTF8)
-        .map_err(|cause| Error::Internal(format!("{cause:#}")))?;
+        .map_err(|cause| BuildError::new(format!("{cause:#}")))?;
     Ok(module)
 }
 
-fn module(project: &Project) -> Result<String, Mistake> {
+fn module(project: &Project) -> Result<String> {
     let text = project.read("go.mod")?;
     let text = String::from_utf8_lossy(&text);
     let name =
         text.lines().find_map(|line| line.strip_prefix("module ")?.split_whitespace().next());
-    name.map(String::from).ok_or_else(|| Mistake::new("go.mod has no `module` line"))
+    name.map(String::from).ok_or_else(|| BuildError::new("go.mod has no `module` line"))
 }

@@ -2,16 +2,21 @@
 
 use std::fs;
 
-use wasmhost_engine::{IoContext, Result};
+use super::project::{BUILT, GENERATED, Project, WIT_FOLDER};
+use super::{Toolchain, with_top_level_hint};
+use crate::Language;
+use crate::error::{IoContext, Result};
+use crate::new::template;
+use crate::tool::Tool;
 
-use super::{Toolchain, template, with_top_level_hint};
-use crate::authoring::project::{BUILT, GENERATED, Project, WIT_FOLDER};
-use crate::authoring::tool::Tool;
+pub(super) static TOOLCHAIN: Toolchain = Toolchain {
+    language: Language::Python,
+    template: template!("python": "plugin.py", "plugin.wit"),
+    generate,
+    compile,
+};
 
-pub static TOOLCHAIN: Toolchain =
-    Toolchain { template: template!("python": "plugin.py", "plugin.wit"), generate, compile };
-
-const MAIN: &str = include_str!("../../../../../plugins/support/python/wasmhost_main.py");
+const MAIN: &str = include_str!("../../../../plugins/support/python/wasmhost_main.py");
 
 const INSTALL: &str = "install it with: pip install componentize-py==0.25.1";
 const STUBS: &str = "generated/python";
@@ -24,7 +29,7 @@ fn generate(project: &Project) -> Result<()> {
     if stubs.exists() {
         fs::remove_dir_all(&stubs).doing("remove", &stubs)?;
     }
-    Ok(componentize_py(project).args(["bindings", STUBS]).run()?)
+    componentize_py(project).args(["bindings", STUBS]).run().map(drop)
 }
 
 fn compile(project: &Project) -> Result<Vec<u8>> {
@@ -33,11 +38,11 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
         .args(["--python-path", ".", "--python-path", GENERATED])
         .run()
         .map_err(with_top_level_hint)?;
-    Ok(project.read(BUILT)?)
+    project.read(BUILT)
 }
 
 fn componentize_py(project: &Project) -> Tool {
-    Tool::new(project, "componentize-py", INSTALL)
+    Tool::new(&project.folder, "componentize-py", INSTALL)
         // The tool's own backtrace would bury the author's mistake.
         .env("RUST_BACKTRACE", "0")
         .args(["--quiet", "--wit-path", WIT_FOLDER])

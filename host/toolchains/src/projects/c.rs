@@ -4,14 +4,20 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use heck::ToSnakeCase;
-use wasmhost_engine::{IoContext, Mistake, Result};
 
-use super::{Toolchain, template};
-use crate::authoring::project::{BUILT, Project};
-use crate::authoring::tool::Tool;
+use super::Toolchain;
+use super::project::{BUILT, Project};
+use crate::Language;
+use crate::error::{BuildError, IoContext, Result};
+use crate::new::template;
+use crate::tool::Tool;
 
-pub static TOOLCHAIN: Toolchain =
-    Toolchain { template: template!("c": "plugin.c", "plugin.wit"), generate, compile };
+pub(super) static TOOLCHAIN: Toolchain = Toolchain {
+    language: Language::C,
+    template: template!("c": "plugin.c", "plugin.wit"),
+    generate,
+    compile,
+};
 
 /// One target, under its name in newer and in older versions of Clang.
 const TARGETS: [&str; 2] = ["wasm32-wasip1", "wasm32-wasi"];
@@ -44,24 +50,25 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
         .args(sources)
         .args(["generated/plugin.c", "generated/plugin_component_type.o"])
         .run()?;
-    Ok(project.read(BUILT)?)
+    project.read(BUILT)
 }
 
 /// The target for which Clang can link an empty file, and so has a linker and both libraries.
-fn installed_target(project: &Project) -> Result<&'static str, Mistake> {
+fn installed_target(project: &Project) -> Result<&'static str> {
     for target in TARGETS {
         if clang(project, target).args(["-x", "c", "-"]).succeeds()? {
             return Ok(target);
         }
     }
-    Err(Mistake::new("Clang's linker or C library for WebAssembly is not installed").help(INSTALL))
+    Err(BuildError::new("Clang's linker or C library for WebAssembly is not installed")
+        .help(INSTALL))
 }
 
 fn clang(project: &Project, target: &str) -> Tool {
     let in_sdk = env::var_os("WASI_SDK_PATH")
         .filter(|sdk| !sdk.is_empty())
         .map(|sdk| PathBuf::from(sdk).join("bin/clang"));
-    Tool::new(project, in_sdk.unwrap_or("clang".into()), INSTALL).args([
+    Tool::new(&project.folder, in_sdk.unwrap_or("clang".into()), INSTALL).args([
         &format!("--target={target}"),
         "-mexec-model=reactor",
         "-o",

@@ -4,15 +4,21 @@
 use heck::ToLowerCamelCase;
 use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
-use wasmhost_engine::Result;
 use wit_bindgen_core::wit_parser::{Function, Resolve, Type, TypeDefKind, WorldId, WorldItem};
 
-use super::{Toolchain, template, with_top_level_hint};
-use crate::authoring::project::{BUILT, Project, WIT_FOLDER, World};
-use crate::authoring::tool::Tool;
+use super::project::{BUILT, Project, WIT_FOLDER, World};
+use super::{Toolchain, with_top_level_hint};
+use crate::Language;
+use crate::error::Result;
+use crate::new::template;
+use crate::tool::Tool;
 
-pub static TOOLCHAIN: Toolchain =
-    Toolchain { template: template!("javascript": "plugin.js", "plugin.wit"), generate, compile };
+pub(super) static TOOLCHAIN: Toolchain = Toolchain {
+    language: Language::Javascript,
+    template: template!("javascript": "plugin.js", "plugin.wit"),
+    generate,
+    compile,
+};
 
 static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/javascript");
 
@@ -35,7 +41,7 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
     // Bundling brings in CommonJS and Node's globals, but spoils the line numbers of a stack trace.
     let bundling = ["--bundle", "--bundle-config", "generated/bundle.config.mjs"];
     let has_packages = project.path("package.json").exists();
-    Tool::new(project, "jco", INSTALL)
+    Tool::new(&project.folder, "jco", INSTALL)
         .args(["componentize", "generated/main.js", "--cwd", ".", "--wit", WIT_FOLDER])
         .args([
             "--world-name",
@@ -47,10 +53,9 @@ fn compile(project: &Project) -> Result<Vec<u8>> {
             BUILT,
         ])
         .args(bundling.into_iter().filter(|_| has_packages))
-        // Its standard output only names the file in `generated`.
-        .answer()
+        .run()
         .map_err(with_top_level_hint)?;
-    Ok(project.read(BUILT)?)
+    project.read(BUILT)
 }
 
 /// The entry module, which exports the author's functions through `checked.js`.

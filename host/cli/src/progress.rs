@@ -1,0 +1,32 @@
+//! Shows that a plugin is being built or compiled.
+
+use std::thread;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tracing::info;
+use wasmhost_engine::terminal::PROGRESS;
+
+use crate::log;
+
+/// Whether this is the thread that commands start on. The others work beside a running job.
+pub fn is_foreground() -> bool {
+    thread::current().name() == Some(crate::COMMAND_THREAD)
+}
+
+/// A spinner with the time so far, until it is dropped. Away from a terminal, or where a spinner
+/// would garble a job's output, it is a line in the log.
+pub fn announce(work: String) -> ProgressBar {
+    if !is_foreground() || !log::may_draw() {
+        info!("{work}");
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
+    let spinner = ProgressBar::new_spinner()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_message(work)
+        .with_finish(ProgressFinish::AndClear);
+    let spinner = PROGRESS.add(spinner);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}

@@ -1,0 +1,38 @@
+//! Plugins that are built from source, as commands and running jobs need them.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use wasmhost_engine::Mistake;
+use wasmhost_engine::plugins::Origin;
+use wasmhost_sandbox::Wasm;
+use wasmhost_toolchains::{BuildError, Builder, Source};
+
+use crate::loader::cache_folder;
+use crate::progress::announce;
+
+pub static BUILDER: LazyLock<Builder> = LazyLock::new(|| {
+    Builder::new(cache_folder().as_deref(), Arc::new(|work| Box::new(announce(work))))
+});
+
+/// `None` unless `path` is a folder, or is named as a source file is.
+pub fn open(path: &Path) -> Option<Source> {
+    Source::new(&BUILDER, path)
+}
+
+pub fn mistake(BuildError { message, help }: BuildError) -> Mistake {
+    help.into_iter().fold(Mistake::new(message), Mistake::help)
+}
+
+/// A source as a job watches it.
+pub struct Built(pub Source);
+
+impl Origin for Built {
+    fn inputs(&self) -> Vec<PathBuf> {
+        self.0.inputs()
+    }
+
+    fn read(&self) -> std::io::Result<Wasm> {
+        Ok(self.0.build().unwrap_or_else(|cause| Wasm::unbuilt(cause.to_string())))
+    }
+}

@@ -1,0 +1,243 @@
+//! Takes a chunk through a guest that loops over rows itself, a batch of rows at a time.
+//!
+//! The limits are meant for one record. So batches are sized to stay well inside the time limit, and
+//! the rows of one that faults go again one by one.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use arrow::array::{Array, ArrayRef, UInt32Array, new_empty_array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{concat, take};
+use arrow::error::ArrowError;
+
+use crate::instance::{Call, Room};
+use crate::shape::Shape;
+use crate::{Answers, Argument, CallError, Failure, Fault};
+
+/// Larger batches are no faster, since their values leave the processor's cache.
+const MAX_ROWS: usize = 2048;
+const FIRST_ROWS: usize = 16;
+/// A batch aims to take this share of the time limit.
+const TIME_SHARE: u32 = 20;
+
+/// A function of the guest, or one part of an aggregate.
+pub(crate) struct Routine<'a> {
+    pub(crate) number: u32,
+    /// Without the state of `step` or `scan`.
+    pub(crate) parameters: Vec<&'a Shape>,
+    /// Absent for `step`, which gives only a state.
+    pub(crate) result: Option<&'a Shape>,
+}
+
+/// The rows of one call.
+pub(crate) struct Batch<'a> {
+    pub(crate) routine: &'a Routine<'a>,
+    pub(crate) arguments: &'a [Argument],
+    pub(crate) rows: usize,
+    /// For `step` and `scan`.
+    pub(crate) runs: Option<Runs<'a>>,
+}
+
+/// How a batch's rows fall into runs, each of one key.
+pub(crate) struct Runs<'a> {
+    pub(crate) lengths: Vec<usize>,
+    /// One for each run.
+    pub(crate) states: ArrayRef,
+    /// An option of the state.
+    pub(crate) shape: &'a Shape,
+}
+
+/// What a call gave. Whatever a failure has cost is NULL.
+pub(crate) struct Reply {
+    /// One for each row, if the routine has results.
+    pub(crate) results: Option<ArrayRef>,
+    /// One for each run, if there are runs.
+    pub(crate) states: Option<ArrayRef>,
+    pub(crate) failures: Vec<(usize, Failure)>,
+}
+
+/// Why a batch has no reply.
+#[derive(Debug)]
+pub(crate) enum Setback {
+    /// The guest must be replaced.
+    Fault(Fault),
+    /// The guest cannot take some row's argument, and has called nothing.
+    Argument(Failure),
+}
+
+impl Setback {
+    pub(crate) fn malformed(rule: impl Display) -> Self {
+        Self::Fault(Fault::Trap(format!("its results are malformed: {rule}")))
+    }
+
+    pub(crate) fn unless(rule_holds: bool, rule: &str) -> Result<(), Self> {
+        if rule_holds { Ok(()) } else { Err(Self::malformed(rule)) }
+    }
+
+    /// What it means for a batch of one row.
+    pub(crate) fn into_failure(self) -> Failure {
+        match self {
+            Self::Fault(fault) => fault.into(),
+            Self::Argument(failure) => failure,
+        }
+    }
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<ArrowError> for Setback {
+    fn from(error: ArrowError) -> Self {
+        Self::malformed(error)
+    }
+}
+
+impl Batch<'_> {
+    /// `read` gives the next so many values: first the states that no failure has cost, and then
+    /// such results.
+    pub(crate) fn reply(
+        &self,
+        failures: Vec<(usize, Failure)>,
+        mut read: impl FnMut(&Shape, usize) -> Result<ArrayRef, Setback>,
+    ) -> Result<Reply, Setback> {
+        let is_in_order = failures.is_sorted_by(|(a, _), (b, _)| a < b)
+            && failures.last().is_none_or(|(row, _)| *row < self.rows);
+        Setback::unless(is_in_order, "`failures` is out of order, or outside the batch")?;
+        let mut good_rows = vec![true; self.rows];
+        failures.iter().for_each(|(row, _)| good_rows[*row] = false);
+        let mut read = |shape, good: Vec<bool>| -> Result<_, Setback> {
+            let good = BooleanBuffer::from(good);
+            Ok(spread(&read(shape, good.count_set_bits())?, &good)?)
+        };
+
+        let states = self.runs.as_ref().map(|runs| {
+            let mut rest = &mut good_rows[..];
+            let good_runs = runs.lengths.iter().map(|length| {
+                let rows = rest.split_off_mut(..*length).unwrap_or_default();
+                let is_good = !rows.contains(&false);
+                rows.fill(is_good);
+                is_good
+            });
+            read(runs.shape, good_runs.collect())
+        });
+        let states = states.transpose()?;
+        let results = self.routine.result.map(|shape| read(shape, good_rows)).transpose()?;
+        Ok(Reply { results, states, failures })
+    }
+}
+
+/// Puts `values` in the places that are `present`, and NULL in the others.
+pub(crate) fn spread(values: &ArrayRef, present: &BooleanBuffer) -> Result<ArrayRef, ArrowError> {
+    if values.len() == present.len() {
+        return Ok(values.clone());
+    } else if values.is_empty() {
+        return Ok(new_null_array(values.data_type(), present.len()));
+    }
+    let mut next = 0..;
+    let sources = present.iter().map(|is_present| if is_present { next.next() } else { None });
+    take(values, &UInt32Array::from_iter(sources), None)
+}
+
+/// How many rows a function's next batch may have.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub(crate) rows: usize,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { rows: FIRST_ROWS }
+    }
+}
+
+impl Pace {
+    fn note(&mut self, rows: usize, took: Duration, limit: Duration) {
+        let affordable = (limit / TIME_SHARE).div_duration_f64(took) * rows as f64;
+        self.rows = (affordable as usize).min(self.rows.max(4 * rows)).clamp(1, MAX_ROWS);
+    }
+}
+
+impl Call<'_> {
+    /// Calls a routine that has a `result` and takes no state, for each of `rows` rows.
+    pub(crate) fn apply(
+        &mut self,
+        routine: &Routine,
+        arguments: &[Argument],
+        rows: usize,
+        mut room: Room,
+    ) -> Result<Answers, CallError> {
+        let data_type = routine.result.map_or(self.function.returns.clone(), Shape::data_type);
+        let (mut parts, mut failures) = (vec![new_empty_array(&data_type)], Vec::new());
+        let (mut done, mut singly_until, mut window) = (0, 0, rows);
+        while done < rows {
+            let most = if done < singly_until { 1 } else { self.pace.rows.min(window) };
+            let count = most.min(rows - done);
+            let arguments = Vec::from_iter(arguments.iter().map(|it| it.slice(done, count)));
+            let batch = Batch { routine, arguments: &arguments, rows: count, runs: None };
+            match self.exchange(&batch, &mut room)? {
+                Ok(reply) => {
+                    failures.extend(reply.failures.into_iter().map(|(row, why)| (done + row, why)));
+                    parts.extend(reply.results);
+                    (done, window) = (done + count, window.max(2 * count));
+                }
+                Err(setback) if count == 1 => {
+                    failures.push((done, setback.into_failure()));
+                    parts.push(new_null_array(&data_type, 1));
+                    done += 1;
+                }
+                Err(Setback::Argument(_)) => window = count / 2,
+                Err(Setback::Fault(_)) => singly_until = done + count,
+            }
+        }
+        let values = match &parts[..] {
+            [_, only] => only.clone(),
+            parts => concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?,
+        };
+        Ok(Answers { values, failures })
+    }
+
+    /// Makes one call. A row that faults by itself gets a second try, as in a plain call.
+    pub(crate) fn exchange(
+        &mut self,
+        batch: &Batch,
+        room: &mut Room,
+    ) -> Result<Result<Reply, Setback>, CallError> {
+        let mut outcome = self.timed(batch)?;
+        if let (Err(Setback::Fault(fault)), 1) = (&outcome, batch.rows) {
+            let fault = fault.clone();
+            outcome = self.timed(batch)?.inspect(|_| self.warn_of_second_try(&fault));
+        }
+        Ok(outcome.and_then(|reply| {
+            let before = batch.runs.as_ref().map_or(0, |runs| bytes(&runs.states));
+            let growth = reply.states.as_ref().map_or(0, bytes).saturating_sub(before);
+            room.take_for(batch.rows, growth + reply.results.as_ref().map_or(0, bytes))?;
+            Ok(reply)
+        }))
+    }
+
+    fn timed(&mut self, batch: &Batch) -> Result<Result<Reply, Setback>, CallError> {
+        let (blueprint, mut took) = (&self.plugin.blueprint, Duration::ZERO);
+        let described = blueprint.described.as_ref();
+        let described =
+            described.ok_or_else(|| CallError::Mismatch("it has no routines".into()))?;
+        let outcome = self.attempt(|guest| {
+            let began = Instant::now();
+            let outcome = described.call(guest, batch);
+            took = began.elapsed();
+            match outcome {
+                Err(Setback::Fault(fault)) => Err(fault),
+                harmless => Ok(harmless),
+            }
+        })?;
+        self.pace.note(batch.rows, took, blueprint.limits.timeout);
+        Ok(outcome.unwrap_or_else(|fault| Err(fault.into())))
+    }
+}
+
+pub(crate) fn bytes(array: &ArrayRef) -> usize {
+    array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size())
+}

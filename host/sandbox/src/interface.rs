@@ -1,0 +1,39 @@
+//! Finds the functions of an interface of the `wit/` package among a component's exports.
+
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, ComponentNamedList, Lift, Lower};
+
+use crate::LoadError;
+
+pub(crate) struct Interface<'a> {
+    component: &'a Component,
+    name: &'static str,
+    index: ComponentExportIndex,
+}
+
+impl<'a> Interface<'a> {
+    pub(crate) fn of(component: &'a Component, name: &'static str) -> Option<Self> {
+        let index = component.get_export_index(None, format!("wasmhost:plugin/{name}@0.1.0"))?;
+        Some(Self { component, name, index })
+    }
+
+    /// Fails unless the function is there, with these types.
+    pub(crate) fn find<Parameters, Results>(
+        &self,
+        function: &str,
+    ) -> Result<ComponentExportIndex, LoadError>
+    where
+        Parameters: ComponentNamedList + Lower,
+        Results: ComponentNamedList + Lift,
+    {
+        let mismatch = |problem| LoadError::Interface(self.name, problem);
+        let Some((ComponentItem::ComponentFunc(ty), export)) =
+            self.component.get_export(Some(&self.index), function)
+        else {
+            return Err(mismatch(format!("it has no function `{function}`")));
+        };
+        ty.typecheck::<Parameters, Results>(&self.component.component_type().instance_type())
+            .map_err(|error| mismatch(format!("`{function}`: {error:#}")))?;
+        Ok(export)
+    }
+}

@@ -1,0 +1,35 @@
+//! The languages that plugins can be built from.
+
+use std::path::Path;
+
+/// A language with a toolchain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is its name")]
+pub enum Language {
+    Rust,
+    Python,
+    Typescript,
+    Javascript,
+    Go,
+    C,
+    Cpp,
+}
+
+impl Language {
+    /// The language in which a file of this name is a plugin by itself.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        Some(match path.extension()?.to_str()? {
+            "py" => Self::Python,
+            "ts" | "mts" => Self::Typescript,
+            "js" | "mjs" => Self::Javascript,
+            "go" => Self::Go,
+            _ => return None,
+        })
+    }
+
+    /// Whether a build can tell all the files that it has read, so that its result may be cached.
+    /// The other compilers are quick, or have caches of their own.
+    pub(crate) fn knows_inputs(self) -> bool {
+        matches!(self, Self::Python | Self::Typescript | Self::Javascript)
+    }
+}

@@ -1,0 +1,3 @@
+//! What is particular to Python.
+
+super::promises::keeps_the_promises!("py");
