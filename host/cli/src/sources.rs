@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use wasmhost_engine::Mistake;
-use wasmhost_engine::plugins::Origin;
+use wasmhost_engine::plugins::Provider;
 use wasmhost_sandbox::Wasm;
 use wasmhost_toolchains::{BuildError, Builder, Source};
 
@@ -27,7 +27,7 @@ pub fn mistake(BuildError { message, help }: BuildError) -> Mistake {
 /// A source as a job watches it.
 pub struct Built(pub Source);
 
-impl Origin for Built {
+impl Provider for Built {
     fn inputs(&self) -> Vec<PathBuf> {
         self.0.inputs()
     }

@@ -194,7 +194,7 @@ impl Usage {
 
     pub(crate) fn note(&mut self, failure: &Failure) {
         *match failure {
-            Failure::Fault(Fault::Trap(_)) => &mut self.faults[0],
+            Failure::Fault(Fault::Trap(_) | Fault::Source(_)) => &mut self.faults[0],
             Failure::Fault(Fault::StackOverflow) => &mut self.faults[1],
             Failure::Fault(Fault::Memory(_)) => &mut self.faults[2],
             Failure::Fault(Fault::Time(_)) => &mut self.faults[3],
