@@ -1,7 +1,8 @@
 //! Takes a chunk through a guest that loops over rows itself, a batch of rows at a time.
 //!
 //! The limits are meant for one record. So batches are sized to stay well inside the time limit, and
-//! the rows of one that faults go again one by one.
+//! the rows of one that faults go again one by one. A function with plain exports has those for that,
+//! so here it gets `None` at the first fault.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -12,12 +13,16 @@ use arrow::compute::{concat, take};
 use arrow::error::ArrowError;
 
 use crate::instance::{Call, Room};
+use crate::plugin::Loaded;
 use crate::shape::Shape;
+use crate::signature::Entry;
 use crate::{Answers, Argument, CallError, Failure, Fault};
 
 /// Larger batches are no faster, since their values leave the processor's cache.
 const MAX_ROWS: usize = 2048;
 const FIRST_ROWS: usize = 16;
+/// A batch aims to copy no more than this, since a loop's memory counts towards the guest's.
+const TARGET_BYTES: usize = 1 << 20;
 /// A batch aims to take this share of the time limit.
 const TIME_SHARE: u32 = 20;
 
@@ -55,6 +60,8 @@ pub(crate) struct Reply {
     /// One for each run, if there are runs.
     pub(crate) states: Option<ArrayRef>,
     pub(crate) failures: Vec<(usize, Failure)>,
+    /// What has passed through a generated loop's memory.
+    pub(crate) copied_bytes: usize,
 }
 
 /// Why a batch has no reply.
@@ -97,12 +104,12 @@ impl From<ArrowError> for Setback {
 }
 
 impl Batch<'_> {
-    /// `read` gives the next so many values: first the states that no failure has cost, and then
-    /// such results.
+    /// `read` gives the values that no failure has cost, and is told which those are: first of the
+    /// runs' states, and then of the rows' results.
     pub(crate) fn reply(
         &self,
         failures: Vec<(usize, Failure)>,
-        mut read: impl FnMut(&Shape, usize) -> Result<ArrayRef, Setback>,
+        mut read: impl FnMut(&Shape, &BooleanBuffer) -> Result<ArrayRef, Setback>,
     ) -> Result<Reply, Setback> {
         let is_in_order = failures.is_sorted_by(|(a, _), (b, _)| a < b)
             && failures.last().is_none_or(|(row, _)| *row < self.rows);
@@ -111,7 +118,7 @@ impl Batch<'_> {
         failures.iter().for_each(|(row, _)| good_rows[*row] = false);
         let mut read = |shape, good: Vec<bool>| -> Result<_, Setback> {
             let good = BooleanBuffer::from(good);
-            Ok(spread(&read(shape, good.count_set_bits())?, &good)?)
+            Ok(spread(&read(shape, &good)?, &good)?)
         };
 
         let states = self.runs.as_ref().map(|runs| {
@@ -126,7 +133,7 @@ impl Batch<'_> {
         });
         let states = states.transpose()?;
         let results = self.routine.result.map(|shape| read(shape, good_rows)).transpose()?;
-        Ok(Reply { results, states, failures })
+        Ok(Reply { results, states, failures, copied_bytes: 0 })
     }
 }
 
@@ -155,8 +162,9 @@ impl Default for Pace {
 }
 
 impl Pace {
-    fn note(&mut self, rows: usize, took: Duration, limit: Duration) {
-        let affordable = (limit / TIME_SHARE).div_duration_f64(took) * rows as f64;
+    /// `load` is how much of its aim a batch of `rows` has taken, in time or in bytes.
+    fn note(&mut self, rows: usize, load: f64) {
+        let affordable = rows as f64 / load;
         self.rows = (affordable as usize).min(self.rows.max(4 * rows)).clamp(1, MAX_ROWS);
     }
 }
@@ -169,7 +177,7 @@ impl Call<'_> {
         arguments: &[Argument],
         rows: usize,
         mut room: Room,
-    ) -> Result<Answers, CallError> {
+    ) -> Result<Option<Answers>, CallError> {
         let data_type = routine.result.map_or(self.function.returns.clone(), Shape::data_type);
         let (mut parts, mut failures) = (vec![new_empty_array(&data_type)], Vec::new());
         let (mut done, mut singly_until, mut window) = (0, 0, rows);
@@ -184,6 +192,7 @@ impl Call<'_> {
                     parts.extend(reply.results);
                     (done, window) = (done + count, window.max(2 * count));
                 }
+                Err(_) if self.has_plain_exports() => return Ok(None),
                 Err(setback) if count == 1 => {
                     failures.push((done, setback.into_failure()));
                     parts.push(new_null_array(&data_type, 1));
@@ -197,7 +206,11 @@ impl Call<'_> {
             [_, only] => only.clone(),
             parts => concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?,
         };
-        Ok(Answers { values, failures })
+        Ok(Some(Answers { values, failures }))
+    }
+
+    pub(crate) fn has_plain_exports(&self) -> bool {
+        matches!(self.function.entry, Entry::Plain(_))
     }
 
     /// Makes one call. A row that faults by itself gets a second try, as in a plain call.
@@ -207,7 +220,9 @@ impl Call<'_> {
         room: &mut Room,
     ) -> Result<Result<Reply, Setback>, CallError> {
         let mut outcome = self.timed(batch)?;
-        if let (Err(Setback::Fault(fault)), 1) = (&outcome, batch.rows) {
+        if let (Err(Setback::Fault(fault)), 1, false) =
+            (&outcome, batch.rows, self.has_plain_exports())
+        {
             let fault = fault.clone();
             outcome = self.timed(batch)?.inspect(|_| self.warn_of_second_try(&fault));
         }
@@ -220,21 +235,24 @@ impl Call<'_> {
     }
 
     fn timed(&mut self, batch: &Batch) -> Result<Result<Reply, Setback>, CallError> {
-        let (blueprint, mut took) = (&self.plugin.blueprint, Duration::ZERO);
-        let described = blueprint.described.as_ref();
-        let described =
-            described.ok_or_else(|| CallError::Mismatch("it has no routines".into()))?;
+        let (Loaded { blueprint, exports, .. }, mut took) = (self.plugin, Duration::ZERO);
         let outcome = self.attempt(|guest| {
             let began = Instant::now();
-            let outcome = described.call(guest, batch);
+            let outcome = match &blueprint.described {
+                Some(described) => described.call(guest, batch),
+                None => exports.loops[batch.routine.number as usize].call(guest, batch),
+            };
             took = began.elapsed();
             match outcome {
                 Err(Setback::Fault(fault)) => Err(fault),
                 harmless => Ok(harmless),
             }
         })?;
-        self.pace.note(batch.rows, took, blueprint.limits.timeout);
-        Ok(outcome.unwrap_or_else(|fault| Err(fault.into())))
+        let outcome = outcome.unwrap_or_else(|fault| Err(fault.into()));
+        let of_time = took.div_duration_f64(blueprint.limits.timeout / TIME_SHARE);
+        let copied_bytes = outcome.as_ref().map_or(0, |reply| reply.copied_bytes);
+        self.pace.note(batch.rows, of_time.max(copied_bytes as f64 / TARGET_BYTES as f64));
+        Ok(outcome)
     }
 }
 

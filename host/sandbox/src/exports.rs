@@ -4,6 +4,7 @@ use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, ComponentExportIndex, Type};
 
 use crate::columns::FastPath;
+use crate::looped::{self, Loop};
 use crate::shape::{Shape, snake_case};
 use crate::signature::{Entry, PlainExports};
 use crate::{Function, Parameter, State, Unusable};
@@ -12,6 +13,7 @@ use crate::{Function, Parameter, State, Unusable};
 pub(crate) struct Exports {
     pub(crate) functions: Vec<Function>,
     pub(crate) unusable: Vec<Unusable>,
+    pub(crate) loops: Vec<Loop>,
 }
 
 /// An exported function of WIT.
@@ -19,29 +21,26 @@ struct Export {
     name: String,
     ty: ComponentFunc,
     index: ComponentExportIndex,
+    looped: Option<Loop>,
 }
 
 impl Exports {
     /// Those at the top level and inside interfaces, in the order of their declaration.
     pub(crate) fn of(component: &Component, fast_path: Option<&FastPath>) -> Self {
-        let (mut exports, engine) = (Self::default(), component.engine());
-        for (name, item) in component.component_type().exports(engine) {
-            let mut members: Vec<_> = match item.ty {
-                ComponentItem::ComponentInstance(_) if is_plumbing(name) => continue,
-                ComponentItem::ComponentInstance(interface) => {
-                    let index = component.get_export_index(None, name);
-                    let names = interface.exports(engine).map(|(name, _)| name);
-                    names.filter_map(|name| Export::find(component, index.as_ref(), name)).collect()
-                }
-                _ => {
-                    exports.add_scalars(Export::find(component, None, name), fast_path);
-                    continue;
-                }
+        let (mut exports, root) = (Self::default(), looped::root(component));
+        for name in names(component, root.as_ref()).iter().filter(|name| !is_plumbing(name)) {
+            let Some((ComponentItem::ComponentInstance(_), index)) =
+                component.get_export(root.as_ref(), name)
+            else {
+                exports.add_scalars(Export::find(component, root.as_ref(), None, name), fast_path);
+                continue;
             };
+            let find = |member: String| Export::find(component, Some(&index), Some(name), &member);
+            let mut members = names(component, Some(&index)).into_iter().filter_map(find).collect();
             // `top-k` is what matters of `local:plugin/top-k@1.0.0`.
             let name = name.rsplit('/').next().and_then(|name| name.split('@').next());
             let name = snake_case(name.unwrap_or_default());
-            if let Some(function) = take_stateful(&name, &mut members) {
+            if let Some(function) = take_stateful(&name, &mut members, &mut exports.loops) {
                 exports.add(name, function);
             }
             exports.add_scalars(members, fast_path);
@@ -53,8 +52,10 @@ impl Exports {
         for export in all {
             let name = snake_case(&export.name);
             let number = fast.and_then(|fast| fast.number_of(&export.name));
-            let entry = Entry::Plain(PlainExports { number, ..export.alone() });
-            let function = export.function(&name).map(|function| Function { entry, ..function });
+            let (function, plain) = (export.function(&name), export.alone());
+            let looped = number_loops([export], &mut self.loops);
+            let entry = Entry::Plain(PlainExports { number, looped, ..plain });
+            let function = function.map(|function| Function { entry, ..function });
             self.add(name, function);
         }
     }
@@ -68,32 +69,60 @@ impl Exports {
     }
 }
 
+/// Those of the exports of an `instance`, or of the component itself.
+fn names(component: &Component, instance: Option<&ComponentExportIndex>) -> Vec<String> {
+    let engine = component.engine();
+    match instance.map(|index| component.get_export(None, index)) {
+        None => component.component_type().exports(engine).map(|(name, _)| name.into()).collect(),
+        Some(Some((ComponentItem::ComponentInstance(instance), _))) => {
+            instance.exports(engine).map(|(name, _)| name.into()).collect()
+        }
+        Some(_) => Vec::new(),
+    }
+}
+
+/// Adds the loops of `parts` to `loops`, if each has one, and gives the number of the first.
+fn number_loops(parts: impl IntoIterator<Item = Export>, loops: &mut Vec<Loop>) -> Option<u32> {
+    let first = loops.len().try_into().ok()?;
+    loops.extend(parts.into_iter().map(|part| part.looped).collect::<Option<Vec<_>>>()?);
+    Some(first)
+}
+
 /// Whether an interface is ours or a toolchain's, not the author's. componentize-py adds `exports`.
-fn is_plumbing(interface: &str) -> bool {
+pub(crate) fn is_plumbing(interface: &str) -> bool {
     interface.starts_with("wasmhost:plugin/") || interface == "exports"
 }
 
 /// Takes out of an interface the members that make it an aggregate or a scan, if it is one.
-fn take_stateful(name: &str, members: &mut Vec<Export>) -> Option<Result<Function, String>> {
+fn take_stateful(
+    name: &str,
+    members: &mut Vec<Export>,
+    loops: &mut Vec<Loop>,
+) -> Option<Result<Function, String>> {
     let has = |name: &str| members.iter().any(|member| member.name == name);
     if has("step") && (has("merge") || has("finish")) {
         let parts = ["step", "merge", "finish"]
             .map(|part| members.extract_if(.., |member| member.name == part).next());
-        return Some(aggregate(name, parts));
+        return Some(aggregate(name, parts, loops));
     }
     let takes_state =
         |member: &Export| matches!(member.ty.params().next(), Some((_, Type::Option(_))));
     let member = members.extract_if(.., |it| it.name == "scan" && takes_state(it)).next()?;
-    Some(scan(name, &member))
+    Some(scan(name, member, loops))
 }
 
-fn aggregate(name: &str, parts: [Option<Export>; 3]) -> Result<Function, String> {
+fn aggregate(
+    name: &str,
+    parts: [Option<Export>; 3],
+    loops: &mut Vec<Loop>,
+) -> Result<Function, String> {
     let rule = "an aggregate needs step(option<S>, …) -> S, merge(S, S) -> S and finish(S) -> R";
     let [Some(step), Some(merge), Some(finish)] = parts else { return Err(rule.into()) };
-    let closing = Some([merge.index, finish.index]);
-    let entry = Entry::Plain(PlainExports { closing, ..step.alone() });
-    let [mut step, merge, finish] =
-        [step.function(name)?, merge.function(name)?, finish.function(name)?];
+    let plain = PlainExports { closing: Some([merge.index, finish.index]), ..step.alone() };
+    let functions = [step.function(name)?, merge.function(name)?, finish.function(name)?];
+    let looped = number_loops([step, merge, finish], loops);
+    let ([mut step, merge, finish], entry) =
+        (functions, Entry::Plain(PlainExports { looped, ..plain }));
     let shape = take_state(&mut step).ok_or(rule)?;
     let takes_states = |function: &Function, count| {
         function.parameters.iter().map(|it| &it.shape).eq(std::iter::repeat_n(&shape, count))
@@ -106,8 +135,9 @@ fn aggregate(name: &str, parts: [Option<Export>; 3]) -> Result<Function, String>
     Ok(Function { state, returns: finish.returns, result: finish.result, entry, ..step })
 }
 
-fn scan(name: &str, export: &Export) -> Result<Function, String> {
-    let mut scan = export.function(name)?;
+fn scan(name: &str, export: Export, loops: &mut Vec<Loop>) -> Result<Function, String> {
+    let (mut scan, plain) = (export.function(name)?, export.alone());
+    scan.entry = Entry::Plain(PlainExports { looped: number_loops([export], loops), ..plain });
     if let (Some(shape), Shape::Tuple(results)) = (take_state(&mut scan), &scan.result)
         && let [Shape::Option(next), result] = &results[..]
         && **next == shape
@@ -128,14 +158,19 @@ fn take_state(function: &mut Function) -> Option<Shape> {
 impl Export {
     fn find(
         component: &Component,
-        interface: Option<&ComponentExportIndex>,
+        owner: Option<&ComponentExportIndex>,
+        interface: Option<&str>,
         name: &str,
     ) -> Option<Self> {
-        let (ComponentItem::ComponentFunc(ty), index) = component.get_export(interface, name)?
-        else {
+        let (ComponentItem::ComponentFunc(ty), index) = component.get_export(owner, name)? else {
             return None;
         };
-        Some(Self { name: name.into(), ty, index })
+        Some(Self {
+            looped: Loop::find(component, interface, name, &ty),
+            name: name.into(),
+            ty,
+            index,
+        })
     }
 
     /// As a scalar function that is called `name`.
@@ -165,7 +200,7 @@ impl Export {
     }
 
     fn alone(&self) -> PlainExports {
-        PlainExports { export: self.index, closing: None, number: None }
+        PlainExports { export: self.index, closing: None, number: None, looped: None }
     }
 }
 

@@ -119,13 +119,20 @@ impl Call<'_> {
 
     fn variant(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
         let Function { parameters, result, entry, .. } = self.function;
-        match *entry {
-            Entry::Plain(PlainExports { export, .. }) => self.plainly(&export, arguments, rows),
-            Entry::Routine(number) => {
-                let parameters = parameters.iter().map(|it| &it.shape).collect();
-                let routine = Routine { number, parameters, result: Some(result) };
-                self.apply(&routine, arguments, rows, self.room(rows))
+        if let Some(number) = entry.routine() {
+            let parameters = parameters.iter().map(|it| &it.shape).collect();
+            let routine = Routine { number, parameters, result: Some(result) };
+            if let Some(answers) = self.apply(&routine, arguments, rows, self.room(rows))? {
+                return Ok(answers);
             }
+        }
+        self.plainly(&self.plain_exports()?.export, arguments, rows)
+    }
+
+    pub(crate) fn plain_exports(&self) -> Result<PlainExports, CallError> {
+        match self.function.entry {
+            Entry::Plain(plain) => Ok(plain),
+            Entry::Routine(_) => Err(CallError::Mismatch("it has no plain export".into())),
         }
     }
 

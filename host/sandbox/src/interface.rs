@@ -3,7 +3,7 @@
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 
-use crate::LoadError;
+use crate::{LoadError, looped};
 
 pub(crate) struct Interface<'a> {
     component: &'a Component,
@@ -13,7 +13,8 @@ pub(crate) struct Interface<'a> {
 
 impl<'a> Interface<'a> {
     pub(crate) fn of(component: &'a Component, name: &'static str) -> Option<Self> {
-        let index = component.get_export_index(None, format!("wasmhost:plugin/{name}@0.1.0"))?;
+        let (root, whole_name) = (looped::root(component), format!("wasmhost:plugin/{name}@0.1.0"));
+        let index = component.get_export_index(root.as_ref(), whole_name)?;
         Some(Self { component, name, index })
     }
 

@@ -4,9 +4,10 @@
 //! [`Function`]s. Each worker takes an [`Instance`] of the plugin and calls it one chunk at a time:
 //!
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
-//! 2. The rest go to the guest as flat buffers, if it is a source plugin (`described`, `batches`) or
-//!    exports `columns` (`columns`). Otherwise, or if that call faults, they go through the plain
-//!    export one by one (`plain`, `values`).
+//! 2. The rest go to the guest together: as flat buffers if it is a source plugin (`described`) or
+//!    exports `columns` (`columns`), and otherwise through a loop that is generated for its plain
+//!    export (`looped`). `batches` sizes those calls. If one faults, the rows go again one by one,
+//!    through the plain export if there is one (`plain`, `values`).
 //! 3. The results are screened too, and put back in their rows.
 //!
 //! All ways share the first and the last step, so they agree on NULLs and on errors.
@@ -40,6 +41,7 @@ mod interface;
 mod limits;
 mod lists;
 mod log;
+mod looped;
 mod plain;
 mod plugin;
 mod runs;

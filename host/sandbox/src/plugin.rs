@@ -19,7 +19,7 @@ pub struct Plugin(pub(crate) Arc<Loaded>);
 pub(crate) struct Loaded {
     name: String,
     sha256: String,
-    exports: Exports,
+    pub(crate) exports: Exports,
     pub(crate) fast_path: Option<FastPath>,
     pub(crate) blueprint: Arc<Blueprint>,
 }

@@ -52,7 +52,7 @@ impl Call<'_> {
         number: u32,
         state: &State,
         Steps { states, keys, arguments, order, failures }: Steps,
-    ) -> Result<Stepped, CallError> {
+    ) -> Result<Option<Stepped>, CallError> {
         let (function, shape) = (self.function, &Shape::Option(Box::new(state.shape.clone())));
         let parameters = function.parameters.iter().map(|it| &it.shape).collect();
         let result = (!state.is_aggregate).then_some(&function.result);
@@ -90,6 +90,7 @@ impl Call<'_> {
                 Ok(reply) => {
                     progress.advance(&mut taken, &lengths, screened(&function.result, reply))
                 }
+                Err(_) if self.has_plain_exports() => return Ok(None),
                 Err(setback) if batch.rows == 1 => {
                     progress.reject(&mut taken[0], setback.into_failure());
                 }
@@ -104,7 +105,7 @@ impl Call<'_> {
         let none = new_null_array(&function.returns, keys.len());
         let values = if state.is_aggregate { none } else { gather(&progress.results, &none)? };
         let answers = Answers { values, failures: progress.failures.into_iter().collect() };
-        Ok(Stepped { states: gather(&progress.states, &states)?, answers })
+        Ok(Some(Stepped { states: gather(&progress.states, &states)?, answers }))
     }
 
     /// `merge`, for the keys that have both states.
@@ -113,7 +114,7 @@ impl Call<'_> {
         number: u32,
         State { shape, .. }: &State,
         [earlier, later]: [ArrayRef; 2],
-    ) -> Result<Result<ArrayRef, Failure>, CallError> {
+    ) -> Result<Option<Result<ArrayRef, Failure>>, CallError> {
         let (has_earlier, has_later) = (is_not_null(&earlier)?, is_not_null(&later)?);
         let has_both = BooleanArray::from(has_earlier.values() & has_later.values());
         let both = [filter(&earlier, &has_both)?, filter(&later, &has_both)?];
@@ -122,11 +123,12 @@ impl Call<'_> {
         let routine = Routine { number, parameters: vec![shape; 2], result: Some(shape) };
         let merged =
             self.apply(&routine, &both.map(Argument::Column), has_both.true_count(), room)?;
+        let Some(merged) = merged else { return Ok(None) };
         if let Some((_, failure)) = merged.failures.into_iter().next() {
-            return Ok(Err(failure));
+            return Ok(Some(Err(failure)));
         }
         let either = zip(&has_earlier, &earlier, &later)?;
-        Ok(Ok(zip(&has_both, &spread(&merged.values, has_both.values())?, &either)?))
+        Ok(Some(Ok(zip(&has_both, &spread(&merged.values, has_both.values())?, &either)?)))
     }
 
     /// `finish`, for the keys that have a state.
@@ -135,17 +137,18 @@ impl Call<'_> {
         number: u32,
         state: &State,
         states: &dyn Array,
-    ) -> Result<Answers, CallError> {
+    ) -> Result<Option<Answers>, CallError> {
         let (function, has_state) = (self.function, is_not_null(states)?);
         let routine =
             Routine { number, parameters: vec![&state.shape], result: Some(&function.result) };
         let (present, room) = (filter(states, &has_state)?, self.room(states.len()));
         let answers =
             self.apply(&routine, &[Argument::Column(present)], has_state.true_count(), room)?;
+        let Some(answers) = answers else { return Ok(None) };
         let Answers { values, failures } = chunk::screen_results(function, answers)?;
         let keys = Vec::from_iter(has_state.values().set_indices());
         let failures = failures.into_iter().map(|(row, why)| (keys[row], why)).collect();
-        Ok(Answers { values: spread(&values, has_state.values())?, failures })
+        Ok(Some(Answers { values: spread(&values, has_state.values())?, failures }))
     }
 }
 

@@ -99,7 +99,7 @@ impl Shape {
         }
     }
 
-    fn record(names: Vec<String>, fields: Vec<Self>) -> Self {
+    pub(crate) fn record(names: Vec<String>, fields: Vec<Self>) -> Self {
         match (names.as_slice(), fields.as_slice()) {
             ([name], [Self::S32]) if name == DATE_FIELD => Self::Date,
             ([name], [Self::S64]) if name == TIMESTAMP_FIELD => Self::Timestamp,

@@ -36,6 +36,8 @@ pub(crate) struct PlainExports {
     pub(crate) closing: Option<[ComponentExportIndex; 2]>,
     /// The number by which the `columns` interface knows it.
     pub(crate) number: Option<u32>,
+    /// The number of its generated loop.
+    pub(crate) looped: Option<u32>,
 }
 
 /// Where the loop over a chunk's records runs.
@@ -43,6 +45,8 @@ pub(crate) struct PlainExports {
 pub enum Convention {
     /// In the guest's own code, which takes whole columns.
     Columns,
+    /// In code that is generated around the guest, and calls its plain export.
+    GeneratedLoop,
     /// In the host, which enters the guest for each record.
     PerRecord,
 }
@@ -86,6 +90,16 @@ pub struct Unusable {
     pub reason: String,
 }
 
+impl Entry {
+    /// The number by which it takes batches. An aggregate's `merge` and `finish` have the next two.
+    pub(crate) fn routine(self) -> Option<u32> {
+        match self {
+            Self::Plain(plain) => plain.looped,
+            Self::Routine(number) => Some(number),
+        }
+    }
+}
+
 impl Function {
     /// What it gives results for.
     pub fn kind(&self) -> Kind {
@@ -102,6 +116,7 @@ impl Function {
             Entry::Routine(_) | Entry::Plain(PlainExports { number: Some(_), .. }) => {
                 Convention::Columns
             }
+            Entry::Plain(PlainExports { looped: Some(_), .. }) => Convention::GeneratedLoop,
             Entry::Plain(_) => Convention::PerRecord,
         }
     }

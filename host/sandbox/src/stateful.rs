@@ -9,7 +9,6 @@ use wasmtime::component::{ComponentExportIndex, Val};
 use crate::chunk::{self, Triage};
 use crate::instance::{Call, Room};
 use crate::runs::Steps;
-use crate::signature::{Entry, PlainExports};
 use crate::{Answers, Argument, CallError, Failure, Instance, State, values};
 
 /// The states as `Val`s take many times the memory of their array, so only this much is held.
@@ -41,17 +40,14 @@ impl Instance {
                 Triage::new(&function.parameters, arguments, rows);
             let mut order: Vec<usize> = callable.set_indices().collect();
             order.sort_by_key(|row| keys[*row]);
-            let export = match function.entry {
-                Entry::Plain(PlainExports { export, .. }) => export,
-                Entry::Routine(number) => {
-                    let (states, order) = (make_array(states.to_data()), &order);
-                    return call.fold(
-                        number,
-                        state,
-                        Steps { states, keys, arguments, order, failures },
-                    );
+            if let Some(number) = function.entry.routine() {
+                let (states, failures) = (make_array(states.to_data()), failures.clone());
+                let steps = Steps { states, keys, arguments, order: &order, failures };
+                if let Some(stepped) = call.fold(number, state, steps)? {
+                    return Ok(stepped);
                 }
-            };
+            }
+            let export = call.plain_exports()?.export;
             let mut order = order.into_iter().peekable();
 
             let (mut next, mut results) = (States::new(state), vec![None; rows]);
@@ -87,14 +83,14 @@ impl Instance {
     ) -> Result<Result<ArrayRef, Failure>, CallError> {
         self.with_call(function, |call| {
             let state = state_of(call, earlier).and(state_of(call, later))?;
-            let merged = match closing(call, state)? {
-                Closing::Exports([merge, _]) => merge_plainly(call, &merge, state, earlier, later),
-                Closing::Routines([merge, _]) => {
-                    let both = [earlier, later].map(|states| make_array(states.to_data()));
-                    call.merge_by_routine(merge, state, both)
-                }
+            let both = [earlier, later].map(|states| make_array(states.to_data()));
+            let routine = closing_routines(call, state)?;
+            let merged = routine.map(|[merge, _]| call.merge_by_routine(merge, state, both));
+            let merged = match merged.transpose()?.flatten() {
+                Some(merged) => merged,
+                None => merge_plainly(call, &closing_exports(call)?[0], state, earlier, later)?,
             };
-            Ok(merged?.inspect_err(|failure| {
+            Ok(merged.inspect_err(|failure| {
                 call.warn(format_args!("`merge` of {} failed: {failure}", call.function.name));
             }))
         })
@@ -104,16 +100,16 @@ impl Instance {
     pub fn finish(&mut self, function: usize, states: &dyn Array) -> Result<Answers, CallError> {
         self.with_call(function, |call| {
             let state = state_of(call, states)?;
-            match closing(call, state)? {
-                Closing::Exports([_, finish]) => {
-                    call.each_record(&finish, states.len(), |_, key, record| {
-                        record.clear();
-                        record.extend(value(state, states, key));
-                        !record.is_empty()
-                    })
-                }
-                Closing::Routines([_, finish]) => call.finish_by_routine(finish, state, states),
+            if let Some([_, finish]) = closing_routines(call, state)?
+                && let Some(answers) = call.finish_by_routine(finish, state, states)?
+            {
+                return Ok(answers);
             }
+            call.each_record(&closing_exports(call)?[1], states.len(), |_, key, record| {
+                record.clear();
+                record.extend(value(state, states, key));
+                !record.is_empty()
+            })
         })
     }
 }
@@ -149,20 +145,18 @@ fn state_of<'a>(call: &Call<'a>, states: &dyn Array) -> Result<&'a State, CallEr
     state.ok_or_else(|| CallError::Mismatch(format!("{name} has no state of {given}")))
 }
 
-/// An aggregate's `merge` and `finish`.
-enum Closing {
-    Exports([ComponentExportIndex; 2]),
-    Routines([u32; 2]),
+/// The numbers of an aggregate's `merge` and `finish`, if it takes batches.
+fn closing_routines(call: &Call, state: &State) -> Result<Option<[u32; 2]>, CallError> {
+    let numbers = call.function.entry.routine().map(|step| [1, 2].map(|it| step.wrapping_add(it)));
+    if state.is_aggregate { Ok(numbers) } else { Err(no_aggregate(call)) }
 }
 
-fn closing(call: &Call, state: &State) -> Result<Closing, CallError> {
-    match call.function.entry {
-        Entry::Plain(PlainExports { closing: Some(exports), .. }) => Ok(Closing::Exports(exports)),
-        Entry::Routine(step) if state.is_aggregate => {
-            Ok(Closing::Routines([1, 2].map(|later| step.wrapping_add(later))))
-        }
-        _ => Err(CallError::Mismatch(format!("{} is no aggregate", call.function.name))),
-    }
+fn closing_exports(call: &Call) -> Result<[ComponentExportIndex; 2], CallError> {
+    call.plain_exports()?.closing.ok_or_else(|| no_aggregate(call))
+}
+
+fn no_aggregate(call: &Call) -> CallError {
+    CallError::Mismatch(format!("{} is no aggregate", call.function.name))
 }
 
 fn value(state: &State, states: &dyn Array, key: usize) -> Option<Val> {

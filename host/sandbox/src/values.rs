@@ -202,7 +202,7 @@ pub(crate) fn outcome(returned: Val) -> Result<Val, String> {
 }
 
 /// An error value of any type, in words.
-fn describe(error: &Val) -> String {
+pub(crate) fn describe(error: &Val) -> String {
     match error {
         Val::Variant(case, None) => case.clone(),
         Val::Variant(case, Some(detail)) => format!("{case}: {}", describe(detail)),

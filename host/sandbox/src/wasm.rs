@@ -16,7 +16,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 use wit_component::ComponentEncoder;
 
-use crate::LoadError;
+use crate::{LoadError, looped};
 
 const WASM_MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
@@ -107,7 +107,14 @@ impl Wasm {
     }
 
     pub(crate) fn compile(&self, engine: &Engine) -> Result<Component, LoadError> {
-        Component::from_binary(engine, &self.component()?).map_err(LoadError::invalid)
+        let component = self.component()?;
+        if let Some(wrapped) = looped::wrap(&component) {
+            match Component::from_binary(engine, &wrapped) {
+                Ok(wrapped) => return Ok(wrapped),
+                Err(cause) => tracing::debug!("a plugin gets no generated loops: {cause:#}"),
+            }
+        }
+        Component::from_binary(engine, &component).map_err(LoadError::invalid)
     }
 }
 

@@ -38,6 +38,7 @@ pub fn functions(plugin: &Plugin) -> Vec<String> {
         };
         let convention = match function.convention() {
             Convention::Columns => "fast path",
+            Convention::GeneratedLoop => "generated loop",
             Convention::PerRecord => "per record",
         };
         format!("{}  [{convention}{kind}]", signature(function))

@@ -83,7 +83,8 @@ impl Described {
         let Answers { values, failures } = answered.map_err(|it| Setback::Argument(refused(it)))?;
         let failures = failures.into_iter().map(|it| (it.row as usize, refused(it.reason)));
         let mut reader = decode::Reader::new(values, guest.limits());
-        let reply = batch.reply(failures.collect(), |shape, rows| reader.array(shape, rows))?;
+        let reply = batch
+            .reply(failures.collect(), |shape, good| reader.array(shape, good.count_set_bits()))?;
         reader.finish()?;
         Ok(reply)
     }

@@ -1,23 +1,23 @@
-//! The fast path and the plain exports give the same answers.
+//! The fast path, the generated loop and the plain exports give the same answers.
 
 use std::cell::RefCell;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Float32Array, Float64Array, Int32Array, Int64Array,
-    ListArray, StringArray, StructArray,
+    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array,
+    Int32Array, Int64Array, ListArray, MapArray, StringArray, StructArray,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{cast, nullif};
+use arrow::compute::{cast, nullif, sort};
 use arrow::datatypes::DataType;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use wasmhost_sandbox::{Argument, Function};
+use wasmhost_sandbox::{Argument, Function, Instance, Plugin};
 
-use crate::harness::{BOTH_PATHS, has_fast_path, number_of, shown};
+use crate::harness::{ALL_PATHS, number_of, shown};
 
 /// Both sides of every WIT integer's range.
 fn edges() -> Vec<i64> {
@@ -53,6 +53,26 @@ fn without_nulls(data_type: &DataType, rows: usize) -> BoxedStrategy<ArrayRef> {
                     let offsets = OffsetBuffer::from_lengths(lengths.clone());
                     Arc::new(ListArray::new(Arc::clone(&item), offsets, items, None)) as ArrayRef
                 })
+            })
+            .boxed(),
+        DataType::Map(entry, _) => vec(0..3_usize, rows)
+            .prop_flat_map(move |lengths| {
+                let (entry, count) = (Arc::clone(&entry), lengths.iter().sum());
+                let DataType::Struct(parts) = entry.data_type().clone() else { unreachable!() };
+                let keys = without_nulls(parts[0].data_type(), count);
+                (keys, arrays(parts[1].data_type(), count)).prop_map(move |(keys, values)| {
+                    // In the order in which a guest's sorted map gives them back.
+                    let keys = sort(&keys, None).unwrap();
+                    let entries = StructArray::new(parts.clone(), vec![keys, values], None);
+                    let offsets = OffsetBuffer::from_lengths(lengths.clone());
+                    Arc::new(MapArray::new(entry.clone(), offsets, entries, None, false))
+                        as ArrayRef
+                })
+            })
+            .boxed(),
+        decimal @ DataType::Decimal128(..) => vec(any::<i128>(), rows)
+            .prop_map(move |all| {
+                Arc::new(Decimal128Array::from(all).with_data_type(decimal.clone())) as ArrayRef
             })
             .boxed(),
         DataType::Struct(fields) => {
@@ -93,15 +113,17 @@ fn chunks(function: &Function) -> impl Strategy<Value = (Vec<Argument>, usize)> 
 }
 
 #[test]
-fn both_paths_agree_on_values_nulls_and_errors() {
-    let [fast, plain] = &*BOTH_PATHS;
-    let instances = RefCell::new([fast.instance(), plain.instance()]);
-    let count_call =
-        || shown(&instances.borrow_mut()[0].call(number_of(fast, "calls"), &[], 1).unwrap());
-    assert_eq!(count_call(), ["1"]);
+fn all_paths_agree_on_values_nulls_and_errors() {
+    let fast = &ALL_PATHS[0];
+    let instances = RefCell::new(ALL_PATHS.each_ref().map(Plugin::instance));
+    let count_call = || {
+        let count = |it: &mut Instance| shown(&it.call(number_of(fast, "calls"), &[], 1).unwrap());
+        instances.borrow_mut().each_mut().map(count).concat()
+    };
+    assert_eq!(count_call(), ["1"; 3]);
     let pure =
         |function: &&Function| !["repeat", "calls", "obey"].contains(&function.name.as_str());
-    for function in fast.functions().iter().filter(pure).filter(|it| has_fast_path(it)) {
+    for function in fast.functions().iter().filter(pure).filter(|it| it.state.is_none()) {
         let number = number_of(fast, &function.name);
         let mut runner = TestRunner::new(Config {
             cases: 100,
@@ -110,12 +132,14 @@ fn both_paths_agree_on_values_nulls_and_errors() {
             ..Config::default()
         });
         let outcome = runner.run(&chunks(function), |(arguments, rows)| {
-            let [by_columns, by_records] = instances
+            let [by_columns, by_loop, by_records] = instances
                 .borrow_mut()
                 .each_mut()
                 .map(|instance| instance.call(number, &arguments, rows).unwrap());
             prop_assert_eq!(&by_columns.failures, &by_records.failures);
             prop_assert_eq!(&by_columns.values, &by_records.values);
+            prop_assert_eq!(&by_loop.failures, &by_records.failures);
+            prop_assert_eq!(&by_loop.values, &by_records.values);
             prop_assert_eq!(by_columns.values.len(), rows);
             prop_assert_eq!(by_columns.values.data_type(), &function.returns);
 
@@ -130,5 +154,5 @@ fn both_paths_agree_on_values_nulls_and_errors() {
         });
         assert!(outcome.is_ok(), "{}: {outcome:?}", function.name);
     }
-    assert_eq!(count_call(), ["2"], "a replay replaced the guest, and hid a broken fast path");
+    assert_eq!(count_call(), ["2"; 3], "a replay replaced the guest, and hid a broken fast path");
 }

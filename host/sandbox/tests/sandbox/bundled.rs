@@ -3,7 +3,7 @@
 use arrow::array::AsArray;
 use wasmhost_sandbox::{Argument, Limits, Plugin, Wasm};
 
-use crate::harness::{answers, call, has_fast_path, load, shown, strings};
+use crate::harness::{answers, call, load, shown, strings};
 
 fn shipped(file_name: &str) -> Plugin {
     load(Wasm::bundled(file_name).unwrap().bytes(), Limits::DEFAULT)
@@ -18,7 +18,11 @@ fn strlen_counts_characters() {
 #[test]
 fn jsonparse_offers_json_fields_first() {
     let plugin = shipped("jsonparse.wasm");
-    let offered: Vec<_> = plugin.functions().iter().map(|f| (&*f.name, has_fast_path(f))).collect();
+    let offered: Vec<_> = plugin
+        .functions()
+        .iter()
+        .map(|f| (&*f.name, f.convention() == wasmhost_sandbox::Convention::Columns))
+        .collect();
     assert_eq!(offered, [("json_fields", true), ("jsonparse", true)]);
     assert_eq!(
         answers(&plugin, "json_fields", &[strings(&[r#"{"NAME":"Apple","NUM":null}"#])]),

@@ -8,7 +8,9 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytesize::ByteSize;
-use wasmhost_sandbox::{Answers, Argument, Limits, LoadError, Plugin, Sandbox, Settings, Wasm};
+use wasmhost_sandbox::{
+    Answers, Argument, Convention, Limits, LoadError, Plugin, Sandbox, Settings, Wasm,
+};
 use wit_component::StringEncoding;
 use wit_parser::Resolve;
 
@@ -23,18 +25,28 @@ pub static SPECIMEN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     std::fs::read(String::from_utf8(built.stdout).unwrap().trim_end()).unwrap()
 });
 
-/// The specimen on the fast path, and with its `columns` export renamed out of the host's sight.
-pub static BOTH_PATHS: LazyLock<[Plugin; 2]> = LazyLock::new(|| {
-    let mut plain = SPECIMEN.clone();
-    for at in 0..plain.len() {
-        if plain[at..].starts_with(b"plugin/columns@") {
-            plain[at + "plugin/".len()] = b'x';
+/// The specimen on the fast path, in a generated loop, and record by record. For the last two, its
+/// `columns` export is renamed: out of the host's sight, and to a version that only keeps loops away.
+pub static ALL_PATHS: LazyLock<[Plugin; 3]> = LazyLock::new(|| {
+    const NAME: &[u8] = b"plugin/columns@0.1.0";
+    let paths = [
+        (NAME, Convention::Columns),
+        (b"plugin/xolumns@0.1.0", Convention::GeneratedLoop),
+        (b"plugin/columns@0.9.0", Convention::PerRecord),
+    ];
+    paths.map(|(name, convention)| {
+        let mut wasm = SPECIMEN.clone();
+        for at in memchr::memmem::find_iter(&SPECIMEN, NAME) {
+            wasm[at..][..NAME.len()].copy_from_slice(name);
         }
-    }
-    let [fast, plain] = [&SPECIMEN, &plain].map(|wasm| load(wasm, Limits::DEFAULT));
-    assert!(fast.functions().iter().all(|it| has_fast_path(it) == it.state.is_none()));
-    assert!(plain.functions().iter().all(|function| !has_fast_path(function)));
-    [fast, plain]
+        let plugin = load(&wasm, Limits::DEFAULT);
+        for function in plugin.functions() {
+            let expected =
+                function.state.as_ref().map_or(convention, |_| Convention::GeneratedLoop);
+            assert_eq!(function.convention(), expected, "{}", function.name);
+        }
+        plugin
+    })
 });
 
 pub fn load(wasm: &[u8], limits: Limits) -> Plugin {
@@ -108,8 +120,4 @@ pub fn logged(action: impl FnOnce()) -> String {
     (&*file).rewind().unwrap();
     (&*file).read_to_string(&mut log).unwrap();
     log
-}
-
-pub fn has_fast_path(function: &wasmhost_sandbox::Function) -> bool {
-    function.convention() == wasmhost_sandbox::Convention::Columns
 }

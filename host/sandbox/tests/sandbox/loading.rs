@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 use wasmhost_sandbox::{Instance, Plugin, Sandbox, Wasm};
 
-use crate::harness::{BOTH_PATHS, TIGHT, answers, ints, load, load_in, logged, module};
+use crate::harness::{ALL_PATHS, TIGHT, answers, ints, load, load_in, logged, module};
 
 fn assorted() -> Vec<u8> {
     module(include_str!("guests/assorted.wit"), include_str!("guests/assorted.wat"))
@@ -26,7 +26,7 @@ fn exports_at_the_top_level_and_in_interfaces_are_functions() {
 
 #[test]
 fn the_sdk_keeps_functions_in_the_order_written() {
-    let names: Vec<_> = BOTH_PATHS[0].functions().iter().map(|function| &function.name).collect();
+    let names: Vec<_> = ALL_PATHS[0].functions().iter().map(|function| &function.name).collect();
     assert_eq!(names[names.len() - 5..], ["setting", "calls", "obey", "joined", "running"]);
 }
 

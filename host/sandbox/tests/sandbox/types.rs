@@ -7,10 +7,10 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Int32Type, TimeUnit};
 use wasmhost_sandbox::{Argument, CallError};
 
-use crate::harness::{BOTH_PATHS, answers, ints, longs, number_of, strings};
+use crate::harness::{ALL_PATHS, answers, ints, longs, number_of, strings};
 
 fn expect(function: &str, columns: &[ArrayRef], expected: &[&str]) {
-    for plugin in &*BOTH_PATHS {
+    for plugin in &*ALL_PATHS {
         assert_eq!(answers(plugin, function, columns), expected);
     }
 }
@@ -22,7 +22,7 @@ fn record(fields: &[(&str, DataType)]) -> DataType {
 #[test]
 fn each_wit_type_has_its_arrow_type() {
     use DataType::*;
-    let plugin = &BOTH_PATHS[0];
+    let plugin = &ALL_PATHS[0];
     let returns = |name| plugin.functions()[number_of(plugin, name)].returns.clone();
     let list = |item| DataType::new_list(item, true);
     let timestamp = Timestamp(TimeUnit::Microsecond, Some("+00:00".into()));
@@ -103,7 +103,7 @@ fn a_misfit_inside_a_list_fails_the_row_that_holds_it() {
 fn a_long_reason_is_cut_short() {
     let text = "\u{10ffff}".repeat(255);
     let columns = [strings(&[&text]), ints(&[255]), Arc::new(StringArray::new_null(1))];
-    for plugin in &*BOTH_PATHS {
+    for plugin in &*ALL_PATHS {
         let reason = &answers(plugin, "nth_char", &columns)[0];
         assert!(reason.len() < 1100 && reason.ends_with('…'), "{reason}");
     }
@@ -111,7 +111,7 @@ fn a_long_reason_is_cut_short() {
 
 #[test]
 fn a_call_that_contradicts_the_signature_is_the_hosts_error() {
-    let plugin = &BOTH_PATHS[0];
+    let plugin = &ALL_PATHS[0];
     let twice = number_of(plugin, "twice");
     for (function, arguments) in [
         (999, vec![]),

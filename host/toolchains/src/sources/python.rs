@@ -89,8 +89,9 @@ fn interpreter(builder: &Builder) -> Result<Vec<u8>> {
                 .and_then(|()| folder.extract(work.join(name)))
                 .doing("write to", work)?;
         }
+        // An empty environment, since nothing of the author's may get into what all plugins share.
+        fs::create_dir_all(work.join("lib/python3/site-packages")).doing("write to", work)?;
         Tool::new(work, "componentize-py", INSTALL)
-            // Nothing of the author's environment may get into what all plugins share.
             .env("VIRTUAL_ENV", work)
             .args(["--quiet", "--wit-path", "wit", "--world", "source", "componentize"])
             .args(["wasmhost_guest", "--python-path", "guest", "--output", "python.wasm"])

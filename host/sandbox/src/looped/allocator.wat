@@ -1,0 +1,23 @@
+;; The loops' memory. A batch is its first allocation, and nothing is freed until a loop ends.
+(core module $allocator
+  (memory (export "memory") 1)
+  (global $top (export "top") (mut i32) (i32.const 8))
+  (func (export "realloc")
+    (param $old i32) (param $old_size i32) (param $alignment i32) (param $size i32) (result i32)
+    (local $start i32) (local $end i64) (local $pages i32)
+    (if (i32.and (i32.ne (local.get $old) (i32.const 0)) (i32.le_u (local.get $size) (local.get $old_size)))
+      (then (return (local.get $old))))
+    (local.set $start (i32.and (i32.add (global.get $top) (i32.const 7)) (i32.const -8)))
+    (local.set $end (i64.add (i64.extend_i32_u (local.get $start)) (i64.extend_i32_u (local.get $size))))
+    (local.set $pages (i32.wrap_i64 (i64.shr_u (local.get $end) (i64.const 16))))
+    (if (i32.ge_u (local.get $pages) (memory.size))
+      (then
+        (if (i32.ge_u (local.get $pages) (i32.const 0x8000)) (then unreachable))
+        (drop (memory.grow (i32.sub (i32.add (local.get $pages) (i32.const 1)) (memory.size))))))
+    (global.set $top (i32.wrap_i64 (local.get $end)))
+    (if (local.get $old)
+      (then (memory.copy (local.get $start) (local.get $old) (local.get $old_size))))
+    (local.get $start)))
+(core instance $heap (instantiate $allocator))
+(alias core export $heap "memory" (core memory $memory))
+(alias core export $heap "realloc" (core func $realloc))
