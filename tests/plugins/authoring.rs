@@ -147,7 +147,7 @@ fn inspect_shows_the_path_of_each_function_and_what_is_imported() {
     assert!(shown("rust").contains("\n  twice(n BIGINT) -> BIGINT  [fast path]\n"));
     assert!(shown("rust").contains("\n  wasmhost:plugin/config@0.1.0\n"));
     let python = shown("python");
-    assert!(python.contains("\n  twice(n BIGINT) -> BIGINT  [per record]\n"));
+    assert!(python.contains("\n  twice(n BIGINT) -> BIGINT  [generated loop]\n"));
     let sockets = python.lines().find(|line| line.contains("wasi:sockets/tcp@"));
     assert!(sockets.unwrap().ends_with("[grants nothing]"));
 }

@@ -20,7 +20,7 @@ fn files_the_environment_and_sockets_are_out_of_reach() {
     let orders = [
         ("read job.sql".into(), "FileNotFoundError"),
         (format!("read {}", scratch.path("job.sql").display()), "FileNotFoundError"),
-        (format!("write {}", scratch.path("planted").display()), "FileNotFoundError"),
+        (format!("write {}", scratch.path("planted").display()), "Read-only"),
         ("getenv TREASURE".into(), "KeyError"),
         (format!("connect {}", tcp.local_addr().unwrap().port()), "PermissionError"),
         (format!("send {}", udp.local_addr().unwrap().port()), "PermissionError"),

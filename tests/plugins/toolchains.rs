@@ -20,7 +20,11 @@ impl Scratch {
     pub fn with_toolchains(&self, program: &str) -> Command {
         let mut command = self.command(program);
         // Cargo tells tests which Rust built them, and that one may lack the WebAssembly target.
-        command.env("PATH", &*PATH).env_remove("RUSTC").env_remove("CARGO");
+        command
+            .env("PATH", &*PATH)
+            .env_remove("RUSTC")
+            .env_remove("CARGO")
+            .env_remove("VIRTUAL_ENV");
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("guests"));
         command
     }

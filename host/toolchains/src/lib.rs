@@ -15,6 +15,7 @@ mod inputs;
 mod language;
 mod new;
 mod projects;
+mod python;
 mod source;
 mod sources;
 mod tool;

@@ -160,7 +160,7 @@ impl Form {
             Self::Project(toolchain, project) => {
                 inputs.extend(project.package_folders());
                 toolchain.generate(project)?;
-                (toolchain.compile)(project)?
+                (toolchain.compile)(builder, project)?
             }
         });
         let unusable = |cause| BuildError::new(format!("cannot make a component: {cause}"));

@@ -43,7 +43,8 @@ def imports(file: Path, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 class Collection:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.files: dict[str, str] = {}
+        self.own: dict[str, str] = {}
+        self.installed: dict[str, str] = {}
         self.native: set[str] = set()
         self.inputs: set[str] = set()
         self.seen: set[str] = set()
@@ -59,7 +60,7 @@ class Collection:
         self.inputs.add(str(file))
         name = file.relative_to(self.folder)
         if file.is_file() and self.is_new(str(file)):
-            self.files[f"plugin/{name}"] = str(file)
+            self.own[str(name)] = str(file)
             for parts in imports(file, name.parent.parts):
                 self.add_import(parts)
 
@@ -72,7 +73,8 @@ class Collection:
             if not (folder := folder / part).is_dir():
                 break
             self.add_own(folder / "__init__.py")
-        self.add_installed(parts[0])
+        if self.own.keys().isdisjoint([f"{parts[0]}.py", f"{parts[0]}/__init__.py"]):
+            self.add_installed(parts[0])
 
     def add_installed(self, module: str) -> None:
         if not self.is_new(f"module {module}"):
@@ -83,8 +85,7 @@ class Collection:
             self.owners = dict(importlib.metadata.packages_distributions())
         for name in self.owners.get(module, []):
             self.add_distribution(name, set())
-        prefixes = (f"packages/{module}/", f"packages/{module}.")
-        if not any(name.startswith(prefixes) for name in self.files):
+        if not any(name.startswith((f"{module}/", f"{module}.")) for name in self.installed):
             self.add_unlisted(module)
 
     def add_distribution(self, name: str, extras: set[str]) -> None:
@@ -125,7 +126,7 @@ class Collection:
             self.native.add(".".join([*name.parent.parts, name.name.partition(".")[0]]))
         # These tell of this machine's paths.
         elif name.name not in ("RECORD", "direct_url.json") and name.suffix != ".pth":
-            self.files[f"packages/{name}"] = str(file)
+            self.installed[str(name)] = str(file)
         return True
 
 
@@ -134,8 +135,8 @@ def main() -> None:
     found = Collection(modules[0].parent)
     for module in modules:
         found.add_own(module)
-    files, native, inputs = list(found.files.items()), sorted(found.native), sorted(found.inputs)
-    json.dump({"files": files, "native": native, "inputs": inputs}, sys.stdout)
+    needs = {"own": found.own, "installed": found.installed}
+    json.dump({**needs, "native": sorted(found.native), "inputs": sorted(found.inputs)}, sys.stdout)
 
 
 if __name__ == "__main__":

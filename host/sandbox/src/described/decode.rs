@@ -133,3 +133,96 @@ fn bits(flags: &[u8]) -> BooleanBuffer {
 fn numbers(bytes: &[u8]) -> impl Iterator<Item = usize> {
     bytes.as_chunks().0.iter().map(|number| u32::from_le_bytes(*number) as usize)
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Array;
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn any_shape(random: &mut Rng, depth: u8) -> Shape {
+        let (choice, mut inner) =
+            (random.u8(..if depth < 3 { 9 } else { 5 }), || any_shape(random, depth + 1));
+        match choice {
+            5 => Shape::Option(Box::new(Shape::Tuple(vec![inner()]))),
+            6 => Shape::list(inner()),
+            7 => Shape::Tuple(vec![inner(), inner()]),
+            8 => Shape::list(Shape::record(
+                crate::shape::ENTRY_FIELDS.map(String::from).into(),
+                vec![Shape::String, inner()],
+            )),
+            flat => [Shape::Bool, Shape::String, Shape::Bytes, Shape::S64, Shape::Decimal]
+                [flat as usize]
+                .clone(),
+        }
+    }
+
+    /// Adds the buffers of `rows` random values, laid out as they should be.
+    fn sound(shape: &Shape, rows: usize, random: &mut Rng, buffers: &mut Buffers) {
+        let counts = Vec::from_iter((0..rows).map(|_| random.usize(..2)));
+        let (total, lengths) =
+            (counts.iter().sum(), super::super::encode::lengths(counts.iter().copied()));
+        let flags = counts.iter().map(|count| *count as u8).collect();
+        match shape {
+            Shape::Bool => buffers.data.push(flags),
+            Shape::String => {
+                let text = |nuls: &usize| format!("é{}\0", "\0a".repeat(*nuls));
+                buffers.data.push(if total == 0 { Vec::new() } else { lengths });
+                buffers.text.push(counts.iter().map(text).collect());
+            }
+            Shape::Bytes => buffers.data.extend([lengths, vec![7; total]]),
+            Shape::Option(value) => {
+                buffers.data.push(if total == rows { Vec::new() } else { flags });
+                sound(value, total, random, buffers);
+            }
+            Shape::List(item) | Shape::Map(item) => {
+                buffers.data.push(lengths);
+                sound(item, total, random, buffers);
+            }
+            Shape::Record { fields, .. } | Shape::Tuple(fields) => {
+                fields.iter().for_each(|field| sound(field, rows, random, buffers));
+            }
+            number => buffers
+                .data
+                .push(vec![random.u8(..); rows * number.data_type().primitive_width().unwrap()]),
+        }
+    }
+
+    fn harm(Buffers { data, text }: &mut Buffers, random: &mut Rng) {
+        let place = random.usize(..data.len());
+        match random.u8(..5) {
+            0 => data[place].iter_mut().for_each(|byte| *byte ^= random.u8(..) & random.u8(..)),
+            1 => data[place].resize(random.usize(..40), 1),
+            2 => data.swap(place, 0),
+            3 => text.iter_mut().for_each(|text| _ = text.pop()),
+            _ => drop(data.remove(place)),
+        }
+    }
+
+    #[test]
+    fn sound_buffers_come_back_as_they_were_and_changed_buffers_are_refused_or_valid() {
+        let mut refused = 0;
+        for seed in 0..if std::env::var_os("WASMHOST_SOAK").is_some() { 1_000_000 } else { 5000 } {
+            let (random, mut buffers) = (&mut Rng::with_seed(seed), Buffers::default());
+            let (shape, rows, is_harmed) =
+                (any_shape(random, 0), random.usize(1..12), seed % 2 > 0);
+            sound(&shape, rows, random, &mut buffers);
+            let given = (buffers.data.clone(), buffers.text.clone());
+            if is_harmed {
+                harm(&mut buffers, random);
+            }
+            let Ok(array) = Reader::new(buffers, Limits::DEFAULT).array(&shape, rows) else {
+                assert!(is_harmed, "seed {seed}");
+                refused += 1;
+                continue;
+            };
+            assert_eq!((array.data_type(), array.len()), (&shape.data_type(), rows));
+            assert!(array.to_data().validate_full().is_ok(), "seed {seed}");
+            let mut again = Buffers::default();
+            again.push(&shape, &array).unwrap();
+            assert!(is_harmed || (again.data, again.text) == given, "seed {seed}");
+        }
+        assert!(refused > 0);
+    }
+}

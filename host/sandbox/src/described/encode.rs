@@ -44,7 +44,7 @@ pub(super) fn lengths(all: impl Iterator<Item = usize>) -> Vec<u8> {
 
 impl Buffers {
     /// The array has passed the screen, so only an option has NULLs.
-    fn push(&mut self, shape: &Shape, array: &dyn Array) -> Result<(), ArrowError> {
+    pub(super) fn push(&mut self, shape: &Shape, array: &dyn Array) -> Result<(), ArrowError> {
         match shape {
             Shape::Option(value) => match array.nulls().filter(|nulls| nulls.null_count() > 0) {
                 Some(nulls) => {

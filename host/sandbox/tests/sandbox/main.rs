@@ -9,5 +9,6 @@ mod columns;
 mod faults;
 mod harness;
 mod loading;
+mod proposals;
 mod system;
 mod types;

@@ -38,7 +38,7 @@ fn generate(project: &Project) -> Result<()> {
     files.iter().try_for_each(|(file, content)| project.write_generated(file, content))
 }
 
-fn compile(project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
     let entries = fs::read_dir(&project.folder).doing("list", &project.folder)?.flatten();
     let mut sources: Vec<_> = entries.map(|entry| Path::new(".").join(entry.file_name())).collect();
     sources.retain(|file| file.extension().is_some_and(|extension| extension == "c"));

@@ -55,7 +55,7 @@ fn with_entry(line: &str) -> String {
     format!("{line}\n{}", if is_entry { "\tenter()\n" } else { "" })
 }
 
-fn compile(project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
     Tool::new(&project.folder, "go", INSTALL)
         .env("GOOS", "wasip1")
         .env("GOARCH", "wasm")

@@ -37,7 +37,7 @@ fn generate(project: &Project) -> Result<()> {
     project.write_generated("main.js", main(&resolve, id))
 }
 
-fn compile(project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
     // Bundling brings in CommonJS and Node's globals, but spoils the line numbers of a stack trace.
     let bundling = ["--bundle", "--bundle-config", "generated/bundle.config.mjs"];
     let has_packages = project.path("package.json").exists();

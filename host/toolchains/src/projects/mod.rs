@@ -9,9 +9,9 @@ mod rust;
 
 use self::project::{GENERATED, WIT_FILE};
 pub(crate) use self::project::{OUR_WIT, Project};
-use crate::Language;
 use crate::error::{BuildError, Result};
 use crate::new::Template;
+use crate::{Builder, Language};
 
 pub(crate) static TOOLCHAINS: [&Toolchain; 5] =
     [&rust::TOOLCHAIN, &python::TOOLCHAIN, &javascript::TOOLCHAIN, &go::TOOLCHAIN, &c::TOOLCHAIN];
@@ -24,7 +24,7 @@ pub(crate) struct Toolchain {
     /// Writes what the sources import into the project's `generated` folder.
     generate: fn(&Project) -> Result<()>,
     /// Follows `generate`. Gives a component, or a core module that carries its WIT.
-    pub(crate) compile: fn(&Project) -> Result<Vec<u8>>,
+    pub(crate) compile: fn(&Builder, &Project) -> Result<Vec<u8>>,
 }
 
 /// For the toolchains that run a plugin's top level while they build it.

@@ -4,10 +4,12 @@ use std::fs;
 
 use super::project::{BUILT, GENERATED, Project, WIT_FOLDER};
 use super::{Toolchain, with_top_level_hint};
+use crate::Builder;
 use crate::Language;
 use crate::error::{IoContext, Result};
 use crate::new::template;
-use crate::tool::Tool;
+use crate::python::{Interpreter, Needs, componentize_py};
+use crate::sources::carry;
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     language: Language::Python,
@@ -18,7 +20,6 @@ pub(super) static TOOLCHAIN: Toolchain = Toolchain {
 
 const MAIN: &str = include_str!("../../../../plugins/support/python/wasmhost_main.py");
 
-const INSTALL: &str = "install it with: pip install componentize-py==0.25.1";
 const STUBS: &str = "generated/python";
 
 /// The stubs are for editors and type checkers. A build makes bindings of its own.
@@ -29,21 +30,36 @@ fn generate(project: &Project) -> Result<()> {
     if stubs.exists() {
         fs::remove_dir_all(&stubs).doing("remove", &stubs)?;
     }
-    componentize_py(project).args(["bindings", STUBS]).run().map(drop)
+    componentize_py(&project.folder)
+        .args(["--wit-path", WIT_FOLDER, "bindings", STUBS])
+        .run()
+        .map(drop)
 }
 
-fn compile(project: &Project) -> Result<Vec<u8>> {
-    componentize_py(project)
-        .args(["componentize", "wasmhost_main", "--output", BUILT])
-        .args(["--python-path", ".", "--python-path", GENERATED])
+/// The build runs the top level, and keeps the memory that it leaves. The plugin then carries the
+/// files that its modules may ask for later, at the paths that those had in the build.
+fn compile(builder: &Builder, project: &Project) -> Result<Vec<u8>> {
+    let Needs { own, installed, .. } = Needs::of([&project.whole_path.join("plugin.py")])?;
+    // The tool shows each of these as a folder that is named by its number.
+    let mut folders = vec![project.whole_path.clone(), project.whole_path.join(GENERATED)];
+    let mut files = Vec::new();
+    for (name, path) in own.iter().chain(&installed) {
+        let Some(folder) = path.ancestors().nth(name.split('/').count()) else { continue };
+        let number = folders.iter().position(|it| it == folder).unwrap_or_else(|| {
+            folders.push(folder.into());
+            folders.len() - 1
+        });
+        files.push((format!("{number}/{name}"), path));
+    }
+    componentize_py(&project.folder)
+        .args(["--wit-path", WIT_FOLDER, "componentize", "wasmhost_main", "--output", BUILT])
+        .args(folders.iter().flat_map(|folder| ["--python-path".as_ref(), folder.as_os_str()]))
         .run()
         .map_err(with_top_level_hint)?;
-    project.read(BUILT)
-}
-
-fn componentize_py(project: &Project) -> Tool {
-    Tool::new(&project.folder, "componentize-py", INSTALL)
-        // The tool's own backtrace would bury the author's mistake.
-        .env("RUST_BACKTRACE", "0")
-        .args(["--quiet", "--wit-path", WIT_FOLDER])
+    let mut component = project.read(BUILT)?;
+    component.extend(Interpreter::get(builder)?.library);
+    for (name, path) in files {
+        carry(&mut component, &name, &project.read(path)?)?;
+    }
+    Ok(component)
 }

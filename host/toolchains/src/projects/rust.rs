@@ -36,7 +36,7 @@ fn generate(project: &Project) -> Result<()> {
     project.write_generated("plugins/Cargo.toml", SDK_WORKSPACE)
 }
 
-fn compile(project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
     let target = installed_target(project)?;
     let messages = Tool::new(&project.folder, "cargo", INSTALL)
         .args([
