@@ -34,7 +34,10 @@ class Signature:
         for name, it in inspect.signature(function).parameters.items():
             if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD):
                 self.parameters[name] = self.column(f"parameter `{name}`", hints.get(name))
-            elif it.kind == it.VAR_POSITIONAL or (it.kind, it.default) == (it.KEYWORD_ONLY, it.empty):
+            elif it.kind == it.VAR_POSITIONAL or (it.kind, it.default) == (
+                it.KEYWORD_ONLY,
+                it.empty,
+            ):
                 raise UnusableError(f"parameter `{name}` has no single place{self.place}")
         self.returns = plain(hints.get("return"))
 

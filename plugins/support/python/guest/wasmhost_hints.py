@@ -68,7 +68,9 @@ def column_of(hint: Any, within: tuple[object, ...] = ()) -> Column:
     if origin is typing.Literal and all(isinstance(it, str) for it in arguments):
         return Choices(name, {text: text for text in arguments})
     if isinstance(hint, type) and issubclass(hint, Enum):
-        return Choices(name, {it.value if isinstance(it.value, str) else it.name: it for it in hint})
+        return Choices(
+            name, {it.value if isinstance(it.value, str) else it.name: it for it in hint}
+        )
     if isinstance(hint, type) and (record := of_class(hint, part)):
         return record
     advice = "; say what it holds, as in list[str]" if hint in (list, dict, tuple, set) else ""

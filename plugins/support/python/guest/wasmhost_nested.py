@@ -1,6 +1,6 @@
 """Converts columns of the types that have parts."""
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -39,7 +39,7 @@ class Lists(Column):
         return [make(islice(items, length)) for length in lengths]
 
     def write(self, writer: Writer, values: list[Any]) -> None:
-        require(values, "list", list, tuple, Set)
+        require(values, "list", list, tuple, set, frozenset)
         writer.numbers("I", map(len, values))
         self.item.write(writer, list(chain.from_iterable(values)))
 
@@ -79,7 +79,8 @@ class Records(Column):
         self.description = {"record": [[name, it.description] for name, it in fields.items()]}
 
     def read(self, reader: Reader, count: int) -> list[Any]:
-        return list(map(self.make, *[field.read(reader, count) for field in self.fields.values()]))
+        columns = [field.read(reader, count) for field in self.fields.values()]
+        return list(map(self.make, *columns, strict=True))
 
     def write(self, writer: Writer, values: list[Any]) -> None:
         for (name, field), column in zip(self.fields.items(), self.split(values), strict=True):

@@ -37,7 +37,9 @@ class Routine:
         except Exception:
             failed = dict(failures)
         good = []
-        for row, result in zip([it for it in range(rows) if it not in failed], results, strict=True):
+        for row, result in zip(
+            [it for it in range(rows) if it not in failed], results, strict=True
+        ):
             if misfit := self.misfit(self.result, result):
                 failed[row] = misfit
             else:

@@ -46,7 +46,7 @@ class Bools(Column):
     description = "bool"
 
     def read(self, reader: Reader, count: int) -> list[bool]:
-        return memoryview(reader.data()).cast("?").tolist()
+        return list(map(bool, reader.data()))
 
     def write(self, writer: Writer, values: list[Any]) -> None:
         require(values, "bool", bool)
@@ -62,7 +62,7 @@ class Ints(Column):
     def write(self, writer: Writer, values: list[Any]) -> None:
         try:
             writer.numbers("q", values)
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             require(values, "int", int)
             raise MisfitError("an int that is out of range for BIGINT") from None
 
@@ -76,7 +76,7 @@ class Floats(Column):
     def write(self, writer: Writer, values: list[Any]) -> None:
         try:
             writer.numbers("d", values)
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             require(values, "float", float, int)
             raise MisfitError("an int that is out of range for DOUBLE") from None
 
@@ -97,7 +97,7 @@ class Strings(Column):
             text = "\0".join([*values, ""])
             if not text.isascii():
                 text.encode()
-        except (TypeError, UnicodeError):
+        except TypeError, UnicodeError:
             require(values, "str", str)
             raise MisfitError("a str with half a surrogate pair") from None
         has_nuls = text.count("\0") > len(values)
@@ -148,7 +148,7 @@ class Decimals(Column):
     description = "decimal"
 
     def read(self, reader: Reader, count: int) -> list[Decimal]:
-        numbers = (int.from_bytes(it, "little", signed=True) for it in batched(reader.data(), 16))
+        numbers = (int.from_bytes(it, "little", signed=True) for it in batched(reader.data(), 16, strict=True))
         return [self.shortest(number) for number in numbers]
 
     def write(self, writer: Writer, values: list[Any]) -> None:
@@ -182,6 +182,6 @@ class Choices(Strings):
     def write(self, writer: Writer, values: list[Any]) -> None:
         try:
             names = [self.names[value] for value in values]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise MisfitError(f"a value that is not one of {self.hint}") from None
         super().write(writer, names)

@@ -15,20 +15,49 @@ from wasmhost_reasons import OWN_FOLDER, NativeCodeError
 
 LIBRARY = pathlib.Path("/python")
 # Every instance has these ready. It would otherwise compile each from its source.
-PRELOADED = """
-    _strptime base64 bisect calendar collections.abc copy csv encodings.ascii encodings.cp1252
-    encodings.idna encodings.latin_1 encodings.utf_8_sig encodings.utf_16 fractions gzip hashlib
-    heapq hmac html importlib.metadata importlib.resources ipaddress logging math statistics string
-    tarfile textwrap threading traceback unicodedata urllib.parse uuid
-""".split()
+PRELOADED = [
+    "_strptime",
+    "base64",
+    "bisect",
+    "calendar",
+    "collections.abc",
+    "copy",
+    "csv",
+    "encodings.ascii",
+    "encodings.cp1252",
+    "encodings.idna",
+    "encodings.latin_1",
+    "encodings.utf_8_sig",
+    "encodings.utf_16",
+    "fractions",
+    "gzip",
+    "hashlib",
+    "heapq",
+    "hmac",
+    "html",
+    "importlib.metadata",
+    "importlib.resources",
+    "ipaddress",
+    "logging",
+    "math",
+    "statistics",
+    "string",
+    "tarfile",
+    "textwrap",
+    "threading",
+    "traceback",
+    "unicodedata",
+    "urllib.parse",
+    "uuid",
+]
 # Parts of the library that are of no use without a screen or an installer.
 LEFT_OUT = {"__pycache__", "ensurepip", "idlelib", "pydoc_data", "test", "tkinter", "turtledemo"}
 
 
 def prepare() -> None:
     """Runs in the build, and hands it the standard library, for plugins to carry."""
-    for name in PRELOADED:
-        importlib.import_module(name)
+    for module in PRELOADED:
+        importlib.import_module(module)
     copies = pathlib.Path(__file__).with_name("library")
     for source in LIBRARY.rglob("*.py"):
         name = source.relative_to(LIBRARY)
@@ -58,7 +87,7 @@ class NativeModules:
 def import_main() -> ModuleType:
     """Runs the author's top level."""
     manifest = json.loads(pathlib.Path("/manifest.json").read_bytes())
-    sys.meta_path.append(NativeModules(manifest["native"]))  # type: ignore[arg-type]
+    sys.meta_path.append(NativeModules(manifest["native"]))
     # The build has seeded it, so every instance would draw the same numbers.
     random.seed()
     os.chdir(OWN_FOLDER)
