@@ -266,3 +266,22 @@ fn a_slow_function_has_the_time_limit_for_each_record() {
     let outcome = scratch.run_source(&arguments, "x\n".repeat(300));
     assert_eq!(outcome.exits(DONE).rows(), [json!({"calls": 300})]);
 }
+
+#[test]
+fn json_loads_answers_as_the_librarys_own_does() {
+    let scratch = with_source(
+        r#"
+import json, random
+def _outcome(loads, text, **options):
+    try: return repr(loads(text, **options))
+    except Exception as error: return repr(error)
+def differences(seed: str) -> int:
+    choose = random.Random(seed).choices
+    pieces = [*'{}[],: \n\t"\\1-.e\ufeff\x0c', '"a"', '{"a":1}', 'null', 'NaN']
+    texts = ["".join(choose(pieces, k=n % 6)) for n in range(20_000)]
+    cases = [(it, {}) for it in texts] + [(b"[1]", {}), ("1.5", {"parse_float": str})]
+    return sum(_outcome(json.loads, it, **how) != _outcome(json.loads.__wrapped__, it, **how) for it, how in cases)
+"#,
+    );
+    assert_eq!(scratch.plugin(&["call", "p.py", "differences", "18"]).exits(DONE).rows(), [0]);
+}
