@@ -50,8 +50,7 @@ pub fn shell(scratch: &Scratch, command: &str) -> Command {
     // The binary under test is the one that Cargo would build and start.
     let script = format!("exec 2>&1; {}", command.replace("cargo run --", "wasmhost"));
     let mut shell = scratch.with_toolchains("sh");
-    // As for a new user, no plugin has been compiled before.
-    shell.env("XDG_CACHE_HOME", scratch.path(".cache")).args(["-c", &script]);
+    shell.args(["-c", &script]);
     shell
 }
 

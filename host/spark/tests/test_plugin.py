@@ -2,7 +2,9 @@
 
 import json
 import random
+import tempfile
 import unittest
+from decimal import Decimal
 
 import pyarrow as pa
 import wasmhost
@@ -43,6 +45,18 @@ class Calls(unittest.TestCase):
         values, _ = self.plugin.call("json_fields", '{"a": null}')
         self.assertEqual(values.to_pylist(), [[{"name": "a", "value": None}]])
 
+    def test_a_source_is_built_and_takes_maps_and_decimals(self):
+        with tempfile.NamedTemporaryFile("w", suffix=".py") as source:
+            source.write("from decimal import Decimal\n")
+            source.write("def total(of: dict[str, Decimal]) -> Decimal: return sum(of.values())\n")
+            source.flush()
+            plugin = wasmhost.Plugin(source.name)
+        prices = [{"tea": Decimal("1.25"), "jam": Decimal(2)}, None]
+        values, _ = plugin.call(
+            "total", pa.array(prices, pa.map_(pa.string(), pa.decimal128(5, 2)))
+        )
+        self.assertEqual(values.to_pylist(), [Decimal("3.25"), None])
+
     def test_the_memory_limit_holds(self):
         plugin = wasmhost.Plugin("strlen.wasm", memory_bytes=4 << 20)
         values, reasons = plugin.call("strlen", pa.array(["a" * (8 << 20), "abc"]))
@@ -51,7 +65,7 @@ class Calls(unittest.TestCase):
 
     def test_mistakes_are_named(self):
         for error, words, attempt in [
-            (wasmhost.LoadError, "not a WebAssembly file", lambda: wasmhost.Plugin(__file__)),
+            (wasmhost.LoadError, "not a WebAssembly file", lambda: wasmhost.Plugin("/dev/null")),
             (FileNotFoundError, "absent.wasm", lambda: wasmhost.Plugin("absent.wasm")),
             (TypeError, "no function `strlen`", lambda: self.plugin.call("strlen", "a")),
             (ValueError, "length", lambda: self.plugin.call("jsonparse", pa.array(["{}"]), rows=2)),
