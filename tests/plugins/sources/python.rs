@@ -60,6 +60,10 @@ def cached(text: str) -> tuple[str, ...]: return tuple(text)
 def grown(items: list[int]) -> int:
     items.append(0)
     return len(items)
+BUFFER: list[str] = []
+def reused(text: str) -> tuple[bool, list[str]]:
+    BUFFER[:] = text
+    return True, BUFFER
 "#;
 
 #[test]
@@ -85,6 +89,8 @@ cached | "ab" => ["a","b"]"#,
     );
     let rows = scratch.select("p.wasm", "grown(array(7)) AS n", "a\nb\n").exits(DONE).rows();
     assert_eq!(rows, [json!({"n": 2}), json!({"n": 2})], "rows share no list");
+    let rows = scratch.select("p.wasm", "reused(value)._2 AS l", "a\nb\n").exits(DONE).rows();
+    assert_eq!(rows, [json!({"l": ["a"]}), json!({"l": ["b"]})], "a result is as it was returned");
 }
 
 #[test]

@@ -40,6 +40,7 @@ class Lists(Column):
 
     def write(self, writer: Writer, values: list[Any]) -> None:
         require(values, "list", list, tuple, set, frozenset)
+        writer.note_identities(values)
         writer.numbers("I", map(len, values))
         self.item.write(writer, list(chain.from_iterable(values)))
 
@@ -59,6 +60,7 @@ class Maps(Column):
 
     def write(self, writer: Writer, values: list[Any]) -> None:
         require(values, "dict", Mapping)
+        writer.note_identities(values)
         writer.numbers("I", map(len, values))
         self.key.write(writer, list(chain.from_iterable(values)))
         self.value.write(writer, [value for entries in values for value in entries.values()])
@@ -83,6 +85,7 @@ class Records(Column):
         return list(map(self.make, *columns, strict=True))
 
     def write(self, writer: Writer, values: list[Any]) -> None:
+        writer.note_identities(values)
         for (name, field), column in zip(self.fields.items(), self.split(values), strict=True):
             try:
                 field.write(writer, column)

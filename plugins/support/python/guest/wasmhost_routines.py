@@ -12,6 +12,10 @@ from wasmhost_reasons import reason
 from wasmhost_scalars import Column, MisfitError
 
 
+class CallAgainError(Exception):
+    """The rows must be read and called anew."""
+
+
 @dataclass
 class Routine:
     function: Callable[..., Any]
@@ -23,6 +27,8 @@ class Routine:
     # An option of the state, for `step` and `scan`.
     state: Column
     is_scan: bool = False
+    # Results are converted after the last call, unless it has been seen to return one object twice.
+    must_copy: bool = False
 
     def read(self, reader: Reader, rows: int, constants: list[bool]) -> list[list[Any]]:
         return [
@@ -31,7 +37,22 @@ class Routine:
         ]
 
     def apply(self, columns: list[list[Any]], rows: int) -> tuple[Writer, Failures]:
-        results, failures = call_each(self.function, columns, rows)
+        function = self.copying if self.must_copy else self.function
+        writer, failures = self.results(*call_each(function, columns, rows), rows)
+        if writer.has_shared and not self.must_copy:
+            self.must_copy = True
+            raise CallAgainError
+        return writer, failures
+
+    def copying(self, *arguments: Any) -> Any:
+        result = self.function(*arguments)
+        try:
+            return copied(self.result, result)
+        except Exception:
+            # It will be found to be a misfit again.
+            return result
+
+    def results(self, results: list[Any], failures: Failures, rows: int) -> tuple[Writer, Failures]:
         try:
             return written((self.result, results)), failures
         except Exception:

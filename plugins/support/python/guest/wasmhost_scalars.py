@@ -115,6 +115,7 @@ class Bytes(Column):
 
     def write(self, writer: Writer, values: list[Any]) -> None:
         require(values, "bytes", bytes, bytearray)
+        writer.note_identities(values)
         writer.numbers("I", map(len, values))
         writer.data.append(b"".join(values))
 
@@ -148,7 +149,10 @@ class Decimals(Column):
     description = "decimal"
 
     def read(self, reader: Reader, count: int) -> list[Decimal]:
-        numbers = (int.from_bytes(it, "little", signed=True) for it in batched(reader.data(), 16, strict=True))
+        numbers = (
+            int.from_bytes(it, "little", signed=True)
+            for it in batched(reader.data(), 16, strict=True)
+        )
         return [self.shortest(number) for number in numbers]
 
     def write(self, writer: Writer, values: list[Any]) -> None:
