@@ -128,7 +128,8 @@ impl Source {
     }
 }
 
-fn contents(folder: &'static Dir, all: &mut Vec<&[u8]>) {
+/// Adds those of all the files in `folder`, at any depth.
+pub(crate) fn contents(folder: &'static Dir, all: &mut Vec<&[u8]>) {
     folder.entries().iter().for_each(|entry| match entry {
         DirEntry::Dir(inner) => contents(inner, all),
         DirEntry::File(file) => all.push(file.contents()),

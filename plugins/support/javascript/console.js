@@ -25,7 +25,7 @@ function plain(_, member) {
  * @param {unknown} value
  * @returns {string}
  */
-function show(value) {
+export function show(value) {
   if (value instanceof Error) {
     return `${value}\n${value.stack}`;
   }

@@ -3,6 +3,7 @@
 import { getRandomU64 } from "wasi:random/random@0.2.0";
 
 import console from "./console.js";
+import "./locales.js";
 
 Object.assign(globalThis, { console });
 

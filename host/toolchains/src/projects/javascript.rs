@@ -20,12 +20,15 @@ pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     compile,
 };
 
-static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/javascript");
+pub(crate) static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/javascript");
 
 /// The author's world, and what the prelude imports.
 const WORLD: &str = "with-prelude";
 
-const INSTALL: &str =
+/// The flags that choose the engine.
+pub(crate) const QUICKJS: [&str; 3] = ["--backend", "qjs", "--backend-qjs-disable-async"];
+
+pub(crate) const INSTALL: &str =
     "with Node.js 20 or later, install it with: npm install --global @bytecodealliance/jco@1.42.0";
 
 fn generate(project: &Project) -> Result<()> {
@@ -43,15 +46,8 @@ fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
     let has_packages = project.path("package.json").exists();
     Tool::new(&project.folder, "jco", INSTALL)
         .args(["componentize", "generated/main.js", "--cwd", ".", "--wit", WIT_FOLDER])
-        .args([
-            "--world-name",
-            WORLD,
-            "--backend",
-            "qjs",
-            "--backend-qjs-disable-async",
-            "--out",
-            BUILT,
-        ])
+        .args(["--world-name", WORLD, "--out", BUILT])
+        .args(QUICKJS)
         .args(bundling.into_iter().filter(|_| has_packages))
         .run()
         .map_err(with_top_level_hint)?;

@@ -2,7 +2,7 @@
 
 mod c;
 mod go;
-mod javascript;
+pub(crate) mod javascript;
 mod project;
 mod python;
 mod rust;

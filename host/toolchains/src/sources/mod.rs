@@ -1,6 +1,7 @@
 //! Typed functions with no WIT: one file, or a folder whose main file is named `plugin`.
 
 mod python;
+mod typescript;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -12,7 +13,7 @@ use crate::inputs::Inputs;
 use crate::new::Template;
 use crate::{Builder, Language};
 
-pub(crate) static TOOLCHAINS: &[&Toolchain] = &[&python::TOOLCHAIN];
+pub(crate) static TOOLCHAINS: &[&Toolchain] = &[&python::TOOLCHAIN, &typescript::TYPESCRIPT, &typescript::JAVASCRIPT];
 
 /// How one language's functions become WebAssembly.
 pub(crate) struct Toolchain {
