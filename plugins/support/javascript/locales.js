@@ -15,7 +15,9 @@ function guard(type, name, before = 0) {
    */
   function value(...values) {
     if (values[before] !== undefined || values[before + 1] !== undefined) {
-      throw new RangeError(`${name} takes no locale, time zone or options here, since there is no Intl`);
+      throw new RangeError(
+        `${name} takes no locale, time zone or options here, since there is no Intl`,
+      );
     }
     return original.apply(this, values);
   }

@@ -4,6 +4,7 @@
 
 mod promises;
 mod python;
+mod typescript;
 
 use crate::harness::{BINARY, Outcome, Scratch, finish};
 

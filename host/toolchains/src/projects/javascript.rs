@@ -20,7 +20,8 @@ pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     compile,
 };
 
-pub(crate) static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/javascript");
+pub(crate) static SUPPORT: Dir =
+    include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/javascript");
 
 /// The author's world, and what the prelude imports.
 const WORLD: &str = "with-prelude";

@@ -13,7 +13,8 @@ use crate::inputs::Inputs;
 use crate::new::Template;
 use crate::{Builder, Language};
 
-pub(crate) static TOOLCHAINS: &[&Toolchain] = &[&python::TOOLCHAIN, &typescript::TYPESCRIPT, &typescript::JAVASCRIPT];
+pub(crate) static TOOLCHAINS: &[&Toolchain] =
+    &[&python::TOOLCHAIN, &typescript::TYPESCRIPT, &typescript::JAVASCRIPT];
 
 /// How one language's functions become WebAssembly.
 pub(crate) struct Toolchain {

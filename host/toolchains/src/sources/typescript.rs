@@ -44,7 +44,10 @@ struct Report {
 enum Outcome {
     /// Each one's path in the guest, and its content.
     Files(Vec<(String, String)>),
-    Problem { message: String, help: Option<String> },
+    Problem {
+        message: String,
+        help: Option<String>,
+    },
 }
 
 fn build(builder: &Builder, entry: &Entry, inputs: &mut Inputs) -> Result<Vec<u8>> {

@@ -70,8 +70,14 @@ function problem(errors, source) {
     const file = loc?.file ?? id;
     const place = file && loc ? `${source.nameOf(file)}:${loc.line}: ` : "";
     // The rest is a drawing of the line.
-    const [words] = stripVTControlCharacters(message).replace(/^\[\w+\] /, "").split("\n");
-    return place + (code === "UNRESOLVED_IMPORT" && exporter ? `cannot find ${exporter}` : words);
+    const [words] = stripVTControlCharacters(message)
+      .replace(/^\[\w+\] /, "")
+      .split("\n");
+    if (code === "UNRESOLVED_IMPORT" && exporter) {
+      return `${place}cannot find ${exporter}`;
+    }
+    // The bundler's advice on this is to change its own options.
+    return place + (words.includes("top-level await") ? "a plugin cannot await" : words);
   });
   const absent = errors.find((it) => it.code === "UNRESOLVED_IMPORT")?.exporter;
   const name = absent?.match(/^(@[\w.-]+\/)?\w[\w.-]*(?=$|\/)/)?.[0];

@@ -16,7 +16,9 @@ const ENDINGS = ["", ".ts", ".js", ".json", "/index.ts", "/index.js"];
 /** @param {string} folder That of a package. */
 function isNative(folder) {
   const manifest = path.join(folder, "package.json");
-  const { binary, gypfile, napi } = existsSync(manifest) ? JSON.parse(readFileSync(manifest, "utf8").trim()) : {};
+  const { binary, gypfile, napi } = existsSync(manifest)
+    ? JSON.parse(readFileSync(manifest, "utf8").trim())
+    : {};
   return Boolean(binary || gypfile || napi) || existsSync(path.join(folder, "binding.gyp"));
 }
 

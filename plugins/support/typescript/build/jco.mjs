@@ -19,6 +19,9 @@ export function dependency(...names) {
   try {
     return names.reduce((from, name) => createRequire(from).resolve(name), JCO);
   } catch {
-    throw new Problem(`this version of \`jco\` comes without ${names.at(-1)}`, process.env.INSTALL_JCO);
+    throw new Problem(
+      `this version of \`jco\` comes without ${names.at(-1)}`,
+      process.env.INSTALL_JCO,
+    );
   }
 }

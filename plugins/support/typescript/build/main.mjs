@@ -36,7 +36,9 @@ const [file] = process.argv.slice(2);
 const inputs = new Set();
 let outcome;
 try {
-  const files = file ? { plugin: await build(new Source(realpathSync(file), inputs)) } : await prepare();
+  const files = file
+    ? { plugin: await build(new Source(realpathSync(file), inputs)) }
+    : await prepare();
   outcome = { files: Object.entries(files).map(([name, it]) => [`${name}.json`, asciiJson(it)]) };
 } catch (error) {
   if (!(error instanceof Problem)) {
@@ -44,6 +46,8 @@ try {
   }
   outcome = { problem: { message: error.message.toWellFormed(), help: error.help } };
 }
-await new Promise((done) => process.stdout.write(asciiJson({ inputs: [...inputs], outcome }), done));
+await new Promise((done) =>
+  process.stdout.write(asciiJson({ inputs: [...inputs], outcome }), done),
+);
 // Or else jco itself would run next.
 process.exit(0);

@@ -26,7 +26,10 @@ export class Source {
   packageOf(file) {
     if (`/${path.relative(this.folder, file)}`.includes(PACKAGES)) {
       const start = file.lastIndexOf(PACKAGES) + PACKAGES.length;
-      const name = file.slice(start).split("/", file[start] === "@" ? 2 : 1).join("/");
+      const name = file
+        .slice(start)
+        .split("/", file[start] === "@" ? 2 : 1)
+        .join("/");
       return { name, folder: file.slice(0, start) + name };
     }
   }

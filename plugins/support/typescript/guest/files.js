@@ -15,7 +15,7 @@ export function readJson(path) {
   const [[root]] = getDirectories();
   const file = root.openAt({}, path, {}, { read: true });
   const parts = [];
-  for (let offset = 0, isAtEnd = false; !isAtEnd; ) {
+  for (let offset = 0, isAtEnd = false; !isAtEnd;) {
     let bytes;
     [bytes, isAtEnd] = file.read(BigInt(CHUNK_BYTES), BigInt(offset));
     parts.push(Reflect.apply(String.fromCharCode, null, bytes));

@@ -20,20 +20,40 @@ function define(name, value) {
   return value;
 }
 
+/**
+ * Few plugins need a library, and each would slow the start of every instance.
+ *
+ * @param {string} library
+ * @param {string[]} names
+ */
+function defineLazily(library, names) {
+  /** @type {Record<string, any> | undefined} */
+  let exported;
+  let isLoading = false;
+  for (const name of names) {
+    Object.defineProperty(globalThis, name, {
+      get() {
+        // A library looks for the engine's own version of a global.
+        if (isLoading) {
+          return undefined;
+        }
+        isLoading = true;
+        exported ??= evaluate(readJson(`${library}.json`));
+        isLoading = false;
+        // CommonJS has only a default export.
+        return define(name, (exported.default ?? exported)[name]);
+      },
+      set(value) {
+        define(name, value);
+      },
+      configurable: true,
+    });
+  }
+}
+
 export function addGlobals() {
   define("global", globalThis);
   const env = Object.setPrototypeOf(Object.fromEntries(getEnvironment()), null);
   define("process", { env, versions: {} });
-  // Few plugins need these, and each would slow the start of every instance.
-  for (const [library, names] of Object.entries(LIBRARIES)) {
-    /** @type {Record<string, unknown> | undefined} */
-    let exported;
-    for (const name of names) {
-      Object.defineProperty(globalThis, name, {
-        get: () => define(name, (exported ??= evaluate(readJson(`${library}.json`)))[name]),
-        set: (value) => define(name, value),
-        configurable: true,
-      });
-    }
-  }
+  Object.entries(LIBRARIES).forEach(([library, names]) => defineLazily(library, names));
 }

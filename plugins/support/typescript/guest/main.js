@@ -9,7 +9,7 @@ import { endBuild } from "../../javascript/console.js";
 import { Reader } from "./buffers.js";
 import { evaluate, readJson } from "./files.js";
 import { addGlobals } from "./globals.js";
-import { BUNDLE_OFFSET, reason, usePlaces } from "./reasons.js";
+import { BUNDLE_OFFSET, placeOfSyntaxError, reason, usePlaces } from "./reasons.js";
 import { Routine } from "./routine.js";
 
 /** @import { Manifest } from "../shapes.js" */
@@ -19,8 +19,6 @@ import { Routine } from "./routine.js";
 let routines = [];
 
 /**
- * The engine takes a thrown string for the `err` of a result.
- *
  * @template T
  * @param {string} prefix
  * @param {() => T} work
@@ -34,17 +32,22 @@ function orErr(prefix, work) {
   }
 }
 
+// The engine takes a thrown string for the `err` of a result.
 export const described = {
-  start: () =>
-    orErr("", () => {
-      /** @type {Manifest} */
-      const manifest = readJson("plugin.json");
-      usePlaces(manifest.places);
-      addGlobals();
+  start() {
+    /** @type {Manifest} */
+    const manifest = readJson("plugin.json");
+    usePlaces(manifest.places);
+    addGlobals();
+    try {
       const exported = evaluate(manifest.bundle, BUNDLE_OFFSET);
       routines = manifest.routines.map((signature) => new Routine(signature, exported));
-      return JSON.stringify(manifest.description);
-    }),
+    } catch (error) {
+      const isSyntax = error instanceof SyntaxError;
+      throw reason(error, isSyntax ? placeOfSyntaxError(error, manifest.bundle) : undefined);
+    }
+    return JSON.stringify(manifest.description);
+  },
 
   /**
    * @param {number} routine

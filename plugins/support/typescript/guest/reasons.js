@@ -40,7 +40,7 @@ export class Misfit {
  */
 function placeIn(stack) {
   FRAME.lastIndex = 0;
-  for (let frame; (frame = FRAME.exec(stack)); ) {
+  for (let frame; (frame = FRAME.exec(stack));) {
     const parts = places[Number(frame[1]) - BUNDLE_OFFSET];
     if (parts) {
       const column = Number(frame[2]);
@@ -67,4 +67,25 @@ export function reason(thrown, place) {
     words ??= "an exception that cannot be shown";
   }
   return words.slice(0, MAX_MESSAGE_LENGTH).toWellFormed() + (place ? ` (${place})` : "");
+}
+
+/**
+ * The engine gives no line for a mistake in a regular expression, which the bundler does not check.
+ * This finds the author's line that has the same mistake when it is compiled alone.
+ *
+ * @param {SyntaxError} error
+ * @param {string} bundle
+ * @returns {string | undefined}
+ */
+export function placeOfSyntaxError(error, bundle) {
+  const lines = bundle.split("\n");
+  for (const [line, parts] of Object.entries(places)) {
+    try {
+      new Function(lines[Number(line) - 1]);
+    } catch (alone) {
+      if (`${alone}` === `${error}`) {
+        return parts[0][1];
+      }
+    }
+  }
 }

@@ -40,7 +40,7 @@ export class Routine {
   #result;
   #place;
   #isScan;
-  /** What stands for no state, whichever of the two a scan has returned. */
+  /** @type {null | undefined} What stands for no state, whichever a scan has returned. */
   #none;
 
   /**
