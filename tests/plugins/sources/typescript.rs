@@ -207,7 +207,7 @@ fn a_job_follows_modules_of_code_and_of_types() {
         scratch.column("out", "value").contains(&json!("a2"))
     });
     scratch.put("types.ts", "export type Text = symbol;");
-    scratch.wait_for_log("`symbol`, which has no SQL form");
+    scratch.wait_for_log("no usable function `mark`");
     assert_eq!(job.stop(), Some(DONE));
 }
 
