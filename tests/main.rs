@@ -13,6 +13,7 @@ mod event_time;
 mod faults;
 mod files;
 mod formats;
+mod functions;
 mod harness;
 mod kafka;
 mod limits;

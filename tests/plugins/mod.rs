@@ -8,4 +8,5 @@ mod settings;
 mod sharing;
 mod sources;
 mod stateful;
+mod structs;
 pub mod toolchains;

@@ -18,9 +18,9 @@ use wasmhost_engine::{Error, Mistake, Mistakes, Result};
 use wasmhost_sandbox::{Plugin, Wasm};
 
 use crate::arguments::Run;
-use crate::inline;
 use crate::job_text::JobText;
 use crate::loader::Loader;
+use crate::{inline, python_functions};
 
 /// Where checkpoints go by default, beside the job.
 const CHECKPOINTS: &str = ".wasmhost";
@@ -160,10 +160,11 @@ impl<'a> Draft<'a> {
 
     fn start(
         &mut self,
-        files: Vec<(PluginFile, Wasm)>,
+        mut files: Vec<(PluginFile, Wasm)>,
         ends: &Ends,
         text: &mut JobText,
     ) -> Result<(Plan, Plugins)> {
+        files.extend(python_functions::plugin(&self.job, &text.name)?);
         let Run { force_plugins, start_over, limits, .. } = self.arguments;
         let history = self.checkpoint.clone().filter(|_| !force_plugins && !start_over);
         let plan = |plugins: &[Plugin]| self.plan(ends, plugins, text);

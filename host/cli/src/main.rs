@@ -15,6 +15,7 @@ mod manual;
 mod master;
 mod plugins;
 mod progress;
+mod python_functions;
 mod report;
 mod retry;
 mod run;

@@ -3,22 +3,22 @@
 mod driver;
 mod tools;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use tracing::info;
-use wasmhost_connectors::{Handover, check_for_spark};
-use wasmhost_engine::job::Kind;
+use wasmhost_connectors::{Handover, check_for_spark, local_path};
+use wasmhost_engine::job::{FunctionBody, Kind, Span};
 use wasmhost_engine::plan::{Plan, not_on_spark};
-use wasmhost_engine::{Mistakes, Result};
+use wasmhost_engine::{Mistake, Mistakes, Result};
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
 use crate::job_text::JobText;
 use crate::report::Exit;
-use crate::signals;
+use crate::{signals, sources};
 
 /// A job as `wasmhost/job/spec.py` reads it. It holds secrets, so it travels through a pipe.
 #[derive(Serialize)]
@@ -84,8 +84,11 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
         mistakes.check(if is_given { Err(not_on_spark(flag)) } else { Ok(()) });
     }
     draft.job.declarations.iter().for_each(|declared| check_for_spark(declared, &mut mistakes));
-    // To learn the columns of standard input, assembling might wait for it.
-    if draft.reads_stdin() {
+    let refusals = check_code(arguments, &draft);
+    // Assembling might wait for the columns of standard input, or build what is refused anyway.
+    let is_hopeless = draft.reads_stdin() || !refusals.is_empty();
+    refusals.into_iter().for_each(|mistake| mistakes.push(mistake));
+    if is_hopeless {
         std::mem::take(&mut mistakes).finish()?;
     }
     let (plan, connections, settings) = draft.assemble(text)?;
@@ -136,4 +139,27 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
         queries,
     };
     Ok((plan, spec))
+}
+
+/// Refuses the job's own functions, and the plugins that would have to be built.
+fn check_code(arguments: &Run, Draft { job, base, .. }: &Draft) -> Vec<Mistake> {
+    let functions = job.functions.iter().map(|function| {
+        let (language, help) = match function.body {
+            FunctionBody::Sql(_) => ("SQL", "write its expression in the query"),
+            FunctionBody::Python { .. } => ("Python", "make it a plugin, and name its .wasm file"),
+        };
+        let what = format!("`{}`, a CREATE FUNCTION in {language},", function.name);
+        not_on_spark(what).at(function.name.span).help(help)
+    });
+    let flagged = arguments.plugins.iter().map(|path| (path.clone(), Span::empty()));
+    let declared = job.plugins.iter().filter_map(|plugin| {
+        let path = local_path(Path::new(""), &plugin.file.text).ok()?;
+        Some((base.join(path), plugin.file.span))
+    });
+    let built = flagged.chain(declared).filter(|(path, _)| sources::open(path).is_some());
+    let built = built.map(|(path, span)| {
+        let what = format!("{}, a plugin that is built from source,", path.display());
+        not_on_spark(what).at(span).help("run `wasmhost plugin build`, and name the .wasm file")
+    });
+    functions.chain(built).collect()
 }

@@ -48,7 +48,7 @@ impl Expr {
     }
 }
 
-/// What the body of a lambda has from the expression around it.
+/// What the body of a lambda or a function has from the expression around it.
 #[derive(Default, Clone)]
 pub(super) struct Scope {
     /// The slots that have one value for all rows, and are not in the frame.
@@ -97,7 +97,7 @@ impl Evaluation<'_, '_> {
             Node::Lambda(lambda) => lambda.is_pure && lambda.captures.iter().all(is_constant),
             Node::Constant(_) | Node::Literal(_) | Node::Call(_) => true,
             Node::Case | Node::Coalesce | Node::Until(_) => true,
-            Node::Plugin(_) | Node::Variants(_) => false,
+            Node::Plugin(_) | Node::Variants(_) | Node::Binding(_) => false,
             Node::Now | Node::Watermark | Node::Arrival => false,
         };
         is_pure && expr.inputs.iter().all(|input| self.is_uniform(input))
@@ -154,6 +154,11 @@ impl Evaluation<'_, '_> {
             Node::Arrival => {
                 let places = (0..rows).map(|at| wanted.map_or(at as u32, |rows| rows.value(at)));
                 self.context.moment.arrivals(self.frame, places)?
+            }
+            Node::Binding(binding) => {
+                let held_bytes = self.held_bytes;
+                let inputs = self.inputs(expr, wanted)?;
+                binding.apply(inputs, rows, held_bytes, self.context, &mut failures)?
             }
             Node::Lambda(lambda) => {
                 let (arguments, captured) =

@@ -3,6 +3,7 @@
 //! Arrow's kernels fail a whole array for one bad value. Ours note the row in [`Failures`] and go
 //! on, and a branch is never evaluated for a row that does not take it.
 
+mod binding;
 mod evaluate;
 mod lambda;
 mod memory;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Datum, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
+pub(crate) use binding::Binding;
 pub(crate) use lambda::Lambda;
 pub(crate) use memory::{MAX_RECORD_BYTES, MOST_BYTES, admit, size_in_bytes, size_of_rows};
 pub(crate) use time_limit::TimeLimit;
@@ -61,6 +63,8 @@ pub(crate) enum Node {
     /// Bytes that sort in the order in which rows arrived.
     Arrival,
     Lambda(Arc<Lambda>),
+    /// The body of one of the job's functions. The inputs are its arguments.
+    Binding(Arc<Binding>),
 }
 
 /// A function, as it was when the job was planned, and the place of its plugin among the job's.
@@ -182,7 +186,11 @@ impl Expr {
     }
 
     fn parts(&self) -> impl Iterator<Item = &Self> {
-        let body = if let Node::Lambda(lambda) = &self.node { Some(&lambda.body) } else { None };
+        let body = match &self.node {
+            Node::Lambda(lambda) => Some(&lambda.body),
+            Node::Binding(binding) => Some(&binding.body),
+            _ => None,
+        };
         self.inputs.iter().chain(body)
     }
 }

@@ -1,6 +1,7 @@
-//! A job as its author wrote it: plugins, sources, tables, sinks and queries.
+//! A job as its author wrote it: plugins, functions, sources, tables, sinks and queries.
 
 mod dialect;
+mod function;
 mod keywords;
 mod lines;
 mod options;
@@ -13,6 +14,7 @@ use std::fmt;
 
 use arrow::datatypes::SchemaRef;
 pub(crate) use dialect::WITHIN_WATERMARK;
+pub use function::{FunctionBody, FunctionDeclaration, PYTHON_PLUGIN};
 use lines::Lines;
 pub use options::{OptionReader, Setting, count, flag, format, one_of};
 pub(crate) use parse::data_type;
@@ -26,6 +28,8 @@ use crate::{Mistakes, Result};
 pub struct Job {
     /// What `CREATE PLUGIN` names.
     pub plugins: Vec<PluginDeclaration>,
+    /// What `CREATE FUNCTION` declares, in order.
+    pub functions: Vec<FunctionDeclaration>,
     /// Sources, tables and sinks.
     pub declarations: Vec<Declaration>,
     /// Views, inserts and bare selects, in order.

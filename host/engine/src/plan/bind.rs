@@ -15,7 +15,7 @@ use super::names::Prefer;
 use super::query::Planner;
 use super::scope::Column;
 use crate::expr::Expr;
-use crate::job::Name;
+use crate::job::{Name, Span};
 use crate::operators::frame::Slot;
 use crate::spark::print::literal_text;
 use crate::spark::{self, Bound, Unfit, cast, exactly, interval, literal, types};
@@ -46,6 +46,10 @@ pub struct Binder<'a, 'p> {
     pub later: Later,
     /// The columns that have been named outside aggregates.
     pub touched: Vec<(Slot, Name)>,
+    /// In the body of a function, the calls that have led there, the outermost first.
+    pub call_path: Vec<Span>,
+    /// How many parameters the lambdas around those calls have.
+    pub outer_variables: usize,
     depth: usize,
 }
 
@@ -67,6 +71,8 @@ impl<'a, 'p> Binder<'a, 'p> {
             may_scan,
             later,
             touched,
+            call_path: Vec::new(),
+            outer_variables: 0,
             depth,
         }
     }
@@ -74,6 +80,21 @@ impl<'a, 'p> Binder<'a, 'p> {
     /// For the rows of `flow`.
     pub fn reading(self, flow: &Flow) -> Self {
         Self { file: flow.file.clone(), ..self }
+    }
+
+    /// For the body of the function that is called at `call`. It sees only its `parameters`.
+    pub fn for_body<'b>(&'b mut self, call: Span, parameters: &'b [Column]) -> Binder<'b, 'p> {
+        Binder {
+            call_path: self.path_to(call),
+            outer_variables: self.outer_variables + self.variables.len(),
+            depth: self.depth,
+            ..Binder::new(self.planner, parameters, "the body of a function")
+        }
+    }
+
+    /// What tells the call at `span` from all others, even from itself in another use of its body.
+    pub fn path_to(&self, span: Span) -> Vec<Span> {
+        [&self.call_path[..], &[span]].concat()
     }
 
     pub fn term(&mut self, written: &ast::Expr) -> Planned<Term> {

@@ -1,4 +1,4 @@
-//! Calls of functions: built-in ones, and plugins'.
+//! Calls of functions: built-in ones, plugins' and the job's own.
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
@@ -15,6 +15,7 @@ use crate::expr::{Expr, PluginFunction};
 use crate::job::Name;
 use crate::operators::pipeline::Operation;
 use crate::spark::builtins::Kind;
+use crate::spark::by_name::Projection;
 use crate::spark::{Unfit, types};
 
 /// An argument, and its name if it has one.
@@ -60,6 +61,7 @@ impl Binder<'_, '_> {
         let is_aggregate = match &callee {
             Callee::Plugin(callee) => callee.function.kind() == PluginKind::Aggregate,
             Callee::Builtin(kind) => matches!(kind, Kind::Aggregate(_)),
+            Callee::Routine(_) => false,
         };
         match &callee {
             _ if !is_aggregate
@@ -127,7 +129,12 @@ impl Binder<'_, '_> {
         let (key, (exprs, meanings)) = (name.key(), split(terms));
         let mut meaning = format!("{key}({})", meanings.join(", "));
         let expr = match callee {
-            Callee::Plugin(callee) => Expr::plugin(callee, coerced(&key, callee, exprs)?),
+            Callee::Plugin(callee) => Expr::plugin(callee, self.coerced(name, callee, exprs)?),
+            Callee::Routine(routine) => {
+                let terms = exprs.into_iter().zip(meanings);
+                let terms = terms.map(|(expr, meaning)| Term { expr, meaning }).collect();
+                return self.routine(name, routine, terms);
+            }
             Callee::Builtin(Kind::Scalar(function)) => explained(&key, exprs, function)?,
             Callee::Builtin(Kind::Named(function)) => {
                 let expr = explained(&key, exprs, |exprs| function(exprs, names))?;
@@ -135,12 +142,15 @@ impl Binder<'_, '_> {
                 expr
             }
             Callee::Builtin(Kind::Random(function)) => {
-                let randoms = &mut self.planner.randoms;
-                let number =
-                    randoms.iter().position(|span| *span == name.span).unwrap_or(randoms.len());
-                randoms.extend((number == randoms.len()).then_some(name.span));
+                let (path, randoms) = (self.path_to(name.span), &mut self.planner.randoms);
+                let number = randoms.iter().position(|it| *it == path).unwrap_or(randoms.len());
+                randoms.extend((number == randoms.len()).then_some(path));
                 meaning += &format!(" #{}", number + 1);
                 explained(&key, exprs, function)?
+            }
+            Callee::Builtin(Kind::OfFile(_)) if !self.call_path.is_empty() => {
+                let mistake = Mistake::new(format!("`{name}` cannot stand in {}", self.clause));
+                return Err(mistake.help("pass its result as an argument"));
             }
             Callee::Builtin(Kind::OfFile(function)) if exprs.is_empty() => {
                 let file = self.file.clone().inspect(|file| self.touch(file, name.clone()));
@@ -165,6 +175,29 @@ impl Binder<'_, '_> {
             Callee::Builtin(_) => explained(&key, exprs, |_| Err(Unfit::Types))?,
         };
         Ok(Term::new(expr, meaning))
+    }
+
+    /// The arguments of a plugin's function, in the types of its parameters.
+    pub fn coerced(
+        &mut self,
+        name: &Name,
+        callee: &PluginFunction,
+        arguments: Vec<Expr>,
+    ) -> Planned<Vec<Expr>> {
+        let wanted: Vec<_> = callee.function.parameters.iter().map(|it| &it.data_type).collect();
+        let coerce = |(argument, to): (Expr, &&DataType)| {
+            let projection = Projection::between(&argument.data_type, to)?;
+            if projection != Projection::Identity {
+                self.planner.notes.by_name.insert(name.span);
+            }
+            types::coerce(projection.apply(argument)?, to)
+        };
+        let coerce_all = |arguments: Vec<Expr>| match arguments.len() == wanted.len() {
+            true => arguments.into_iter().zip(&wanted).map(coerce).collect(),
+            false => Err(Unfit::Types),
+        };
+        explained(&name.key(), arguments, coerce_all)
+            .map_err(|mistake| mistake.help(format!("it takes ({})", types::listed(wanted))))
     }
 
     /// If `written` is a call of a function of windows: its name, the array of them, and its time.
@@ -240,15 +273,4 @@ impl Binder<'_, '_> {
 
 pub fn split(terms: impl IntoIterator<Item = Term>) -> (Vec<Expr>, Vec<String>) {
     terms.into_iter().map(|term| (term.expr, term.meaning)).unzip()
-}
-
-/// The arguments of a plugin's function, in the types of its parameters.
-pub fn coerced(name: &str, callee: &PluginFunction, arguments: Vec<Expr>) -> Planned<Vec<Expr>> {
-    let wanted: Vec<_> = callee.function.parameters.iter().map(|it| &it.data_type).collect();
-    let coerce = |arguments: Vec<Expr>| match arguments.len() == wanted.len() {
-        true => arguments.into_iter().zip(&wanted).map(|(it, to)| types::coerce(it, to)).collect(),
-        false => Err(Unfit::Types),
-    };
-    explained(name, arguments, coerce)
-        .map_err(|mistake| mistake.help(format!("it takes ({})", types::listed(wanted))))
 }

@@ -10,13 +10,14 @@ use wasmhost_sandbox::Plugin;
 use super::Ends;
 use super::budget::Budget;
 use super::flow::Origin;
-use crate::Mistake;
+use super::routine::Routine;
 use crate::expr::PluginFunction;
-use crate::job::{Declaration, Job, Kind, Name, Watermark};
+use crate::job::{Declaration, FunctionBody, Job, Kind, Name, PYTHON_PLUGIN, Span, Watermark};
 use crate::spark::builtins::{self, Builtin};
+use crate::{Mistake, Mistakes};
 
 pub struct Catalog<'a> {
-    job: &'a Job,
+    pub job: &'a Job,
     lacks_plugins: bool,
     /// The columns and functions that were not found. NULL stands in for each, so that planning
     /// goes on to the next.
@@ -25,6 +26,10 @@ pub struct Catalog<'a> {
     relations: Vec<(Name, Relation<'a>)>,
     /// A function of a plugin that has no SQL form is here too, as the reason why.
     functions: HashMap<String, Result<Callee, String>>,
+    /// The job's own functions so far. One that has a mistake is `None`.
+    routines: HashMap<String, Option<Routine>>,
+    /// What its functions in Python have been built into, and the place of that plugin.
+    python: Option<(usize, Plugin)>,
     /// The functions of plugins that have been asked for.
     pub uses: RefCell<BTreeMap<String, PluginFunction>>,
 }
@@ -40,6 +45,18 @@ pub enum Relation<'a> {
 pub enum Callee {
     Builtin(builtins::Kind),
     Plugin(PluginFunction),
+    Routine(Routine),
+}
+
+impl Callee {
+    /// The function of a plugin that a call of it runs.
+    fn plugin_function(&self) -> Option<&PluginFunction> {
+        match self {
+            Self::Builtin(_) => None,
+            Self::Plugin(function) => Some(function),
+            Self::Routine(routine) => routine.built.as_ref(),
+        }
+    }
 }
 
 impl<'a> Catalog<'a> {
@@ -60,7 +77,72 @@ impl<'a> Catalog<'a> {
         let functions = builtins.chain(plugin_functions(plugins)?).collect();
         let (lacks_plugins, (unknown, budget, uses)) =
             (ends.lacks_plugins || job.has_lost("plugin"), Default::default());
-        Ok(Self { job, lacks_plugins, unknown, budget, relations, functions, uses })
+        let python = plugins.iter().cloned().enumerate().find(|(_, it)| it.name() == PYTHON_PLUGIN);
+        let routines = HashMap::new();
+        Ok(Self {
+            job,
+            lacks_plugins,
+            unknown,
+            budget,
+            relations,
+            functions,
+            routines,
+            python,
+            uses,
+        })
+    }
+
+    /// Gives what the statement at `span` has been planned into, or notes its mistakes.
+    pub fn report<T>(
+        &self,
+        planned: Result<T, Mistake>,
+        span: Span,
+        mistakes: &mut Mistakes,
+    ) -> Option<T> {
+        let unknown = self.unknown.take();
+        // What else went wrong may be due to the stand-ins.
+        if unknown.is_empty() {
+            return mistakes.check(planned.map_err(|mistake| mistake.at(span)));
+        }
+        unknown.into_iter().for_each(|mistake| mistakes.push(mistake));
+        None
+    }
+
+    /// The job's function of this number, if its name is free and it has been built.
+    pub fn routine(&self, number: usize) -> Result<Routine, Mistake> {
+        let function = &self.job.functions[number];
+        let (name, key) = (&function.name, function.name.key());
+        let owner = match self.functions.get(&key) {
+            _ if self.routines.contains_key(&key) => Some("an earlier function of the job"),
+            Some(Ok(Callee::Builtin(_))) => Some("a built-in function"),
+            Some(Ok(_)) => Some("a plugin's function"),
+            _ => None,
+        };
+        if let Some(owner) = owner {
+            let mistake = Mistake::new(format!("the name `{name}` is taken by {owner}"));
+            return Err(mistake.help("give this function another name"));
+        }
+        let built = match function.body {
+            FunctionBody::Sql(_) => None,
+            FunctionBody::Python { .. } => Some(self.python_function(name)?),
+        };
+        Ok(Routine { number, built })
+    }
+
+    fn python_function(&self, name: &Name) -> Result<PluginFunction, Mistake> {
+        let unusable = || Mistake::new(format!("the function `{name}` cannot be used"));
+        let (plugin, built) = self.python.as_ref().ok_or_else(|| unusable().echo_if(true))?;
+        if let Some((_, function)) = built.function(&name.key()) {
+            return Ok(PluginFunction { plugin: *plugin, function: function.clone().into() });
+        }
+        let found = built.unusable().iter().find(|it| it.name == name.key());
+        let reason = found.map_or("Python has a use for its name", |it| &it.reason);
+        Err(Mistake::new(format!("{}: {reason}", unusable())))
+    }
+
+    /// A name that is taken keeps its meaning.
+    pub fn add_routine(&mut self, name: &Name, routine: Option<Routine>) {
+        self.routines.entry(name.key()).or_insert(routine);
     }
 
     pub fn add_view(
@@ -94,36 +176,52 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn function(&self, name: &Name) -> Result<Callee, Mistake> {
-        match self.functions.get(&name.key()) {
-            Some(Ok(callee)) => {
-                if let Callee::Plugin(function) = callee {
-                    self.uses.borrow_mut().insert(name.key(), function.clone());
-                }
-                Ok(callee.clone())
-            }
-            Some(Err(reason)) => {
+        let callee = match (self.functions.get(&name.key()), self.routines.get(&name.key())) {
+            (Some(Ok(callee)), _) => Ok(callee.clone()),
+            (_, Some(Some(routine))) => Ok(Callee::Routine(routine.clone())),
+            (_, Some(None)) => Err(Mistake::new(format!("`{name}` has a mistake")).echo_if(true)),
+            (Some(Err(reason)), None) => {
                 Err(Mistake::new(format!("`{name}` cannot be called from SQL: {reason}")))
             }
-            None => {
-                let mut names: Vec<&str> = self.functions.keys().map(String::as_str).collect();
-                names.sort_unstable();
-                Err(Mistake::new(format!("the function `{name}` is unknown or not supported"))
-                    .help("if a plugin has it, name the file with --plugin or CREATE PLUGIN")
-                    .suggest(&name.text, names)
-                    .echo_if(self.lacks_plugins))
-            }
+            (None, None) => Err(self.no_such_function(name)),
+        };
+        let callee = callee.map_err(|mistake| mistake.at(name.span))?;
+        if let Some(function) = callee.plugin_function() {
+            self.uses.borrow_mut().insert(name.key(), function.clone());
         }
-        .map_err(|mistake| mistake.at(name.span))
+        Ok(callee)
+    }
+
+    fn no_such_function(&self, name: &Name) -> Mistake {
+        let key = name.key();
+        if let Some(own) = self.job.functions.iter().find(|it| it.name.key() == key) {
+            let problem = if own.name.span.start < name.span.start {
+                "calls itself"
+            } else {
+                "is declared after the function that calls it"
+            };
+            let mistake = Mistake::new(format!("`{name}` {problem}"));
+            return mistake.help("a function can call only earlier ones, so none is recursive");
+        }
+        let names = self.functions.keys().chain(self.routines.keys());
+        let mut names = Vec::from_iter(names.map(String::as_str));
+        names.sort_unstable();
+        let is_lost = self.job.has_lost("function") && self.job.has_lost(&key);
+        Mistake::new(format!("the function `{name}` is unknown or not supported"))
+            .help("if a plugin has it, name the file with --plugin or CREATE PLUGIN")
+            .suggest(&name.text, names)
+            .echo_if(self.lacks_plugins || is_lost)
     }
 }
 
 fn plugin_functions(
     plugins: &[Plugin],
 ) -> Result<HashMap<String, Result<Callee, String>>, Mistake> {
-    let unusable = plugins.iter().flat_map(Plugin::unusable);
+    let files = plugins.iter().enumerate().filter(|(_, it)| it.name() != PYTHON_PLUGIN);
+    let unusable = files.clone().flat_map(|(_, it)| it.unusable());
     let mut all: HashMap<_, _> =
         unusable.map(|f| (f.name.clone(), Err(f.reason.clone()))).collect();
-    for (plugin, owner) in plugins.iter().enumerate() {
+    for (plugin, owner) in files {
         for signature in owner.functions() {
             let callee =
                 Callee::Plugin(PluginFunction { plugin, function: signature.clone().into() });

@@ -56,7 +56,8 @@ impl Lambdas for Written<'_, '_, '_> {
 
     fn body(&mut self, place: usize, parameters: Vec<Expr>) -> Bound {
         let (lambda, outer) = (self.lambdas[place], self.binder.variables.len());
-        for ((number, parameter), expr) in (outer + 1..).zip(lambda.params.iter()).zip(parameters) {
+        let first = self.binder.outer_variables + outer + 1;
+        for ((number, parameter), expr) in (first..).zip(lambda.params.iter()).zip(parameters) {
             let term = Term::new(expr, format!("${number}"));
             self.binder.variables.push(Column::new(parameter.name.clone().into(), term));
         }

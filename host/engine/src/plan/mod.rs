@@ -2,7 +2,8 @@
 //!
 //! A `query` is walked from its FROM clause outwards, and each clause adds steps to a `flow`.
 //! Expressions are bound on the way, by `bind` and `call`: `names` resolves columns and
-//! `catalog` the rest, and every operator, cast and function is looked up in [`crate::spark`]. So
+//! `catalog` the rest, `routine` spells out the job's own functions, and
+//! every operator, cast and function is looked up in [`crate::spark`]. So
 //! what is not defined there is refused. At the end the flow drops the steps that no column needs.
 //!
 //! `translation` turns a query that has been planned into SQL for Spark itself.
@@ -24,6 +25,7 @@ mod notes;
 mod outline;
 mod output;
 mod query;
+mod routine;
 mod scope;
 mod select;
 mod stateful;
@@ -32,7 +34,7 @@ mod time;
 mod translation;
 mod variants;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -51,7 +53,7 @@ use self::output::{find_sink, mode_of, written};
 use self::query::Planner;
 pub use self::translation::{Translation, not_on_spark, type_name};
 use crate::expr::PluginFunction;
-use crate::job::{Declaration, Job, Kind, Name, OutputMode, Statement, Target};
+use crate::job::{Declaration, Job, Kind, Location, Name, OutputMode, Statement, Target};
 use crate::operators::aggregate::Aggregate;
 use crate::operators::lookup::TableSide;
 use crate::operators::pipeline::Pipeline;
@@ -199,17 +201,13 @@ impl Plan {
             outputs: Vec::new(),
         };
         let mut catalog = Catalog::new(job, ends, plugins)?;
+        routine::define_all(&mut catalog, mistakes);
         for statement in &job.statements {
-            let added = plan.add(job, ends, statement, &mut catalog);
-            let unknown = catalog.unknown.take();
-            // What else went wrong may be due to the stand-ins.
-            if unknown.is_empty() {
-                mistakes.check(added.map_err(|mistake| mistake.at(statement.span)));
-            }
-            unknown.into_iter().for_each(|mistake| mistakes.push(mistake));
             if catalog.budget.is_spent() {
                 break;
             }
+            let added = plan.add(job, ends, statement, &mut catalog);
+            catalog.report(added, statement.span, mistakes);
         }
         if job.statements.iter().all(|it| matches!(it.target, Target::View(..))) {
             let mistake = Mistake::new("the job has no query").echo_if(!job.is_whole());
@@ -274,6 +272,7 @@ impl Plan {
             mut timers,
             mut expiring,
             mut notes,
+            routines,
             ..
         } = planner;
         timers.retain(|timer| timer.is_used);
@@ -319,7 +318,7 @@ impl Plan {
         let is_key = (0..schema.fields().len()).map(is_key).collect();
         let is_bare = matches!(statement.target, Target::StandardOutput);
         let sink = if is_bare { BARE.into() } else { declaration.name.key() };
-        let text_hash = format!("{:.8x}", Sha256::digest(statement.query.to_string()));
+        let text_hash = text_hash(job, statement, routines);
         let has_state =
             !groupings.is_empty() || inputs.iter().any(|it| it.pipeline.states().next().is_some());
         let state = has_state.then(|| format!("{sink}#{text_hash}"));
@@ -339,6 +338,22 @@ impl Plan {
         });
         Ok(())
     }
+}
+
+/// Of a query, and of the functions that its own text leads to. A view's text does not count, and so
+/// neither do the functions that only a view calls. `calls` are those of the planner.
+fn text_hash(
+    job: &Job,
+    statement: &Statement,
+    calls: BTreeSet<(String, usize, Location)>,
+) -> String {
+    // Views come before the statements that use them.
+    let own = calls.into_iter().filter(|(.., place)| *place >= statement.span.start);
+    let mut numbers = Vec::from_iter(own.map(|(_, number, _)| number));
+    numbers.dedup();
+    let mut text = statement.query.to_string();
+    text.extend(numbers.into_iter().map(|number| format!("; {}", job.functions[number])));
+    format!("{:.8x}", Sha256::digest(text))
 }
 
 /// Refuses the first of these features that is present.

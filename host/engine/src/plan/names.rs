@@ -57,7 +57,11 @@ impl Binder<'_, '_> {
     }
 
     fn no_such_column(&self, path: &[Ident]) -> Mistake {
-        let mistake = scope::unknown(self.columns, path);
+        let mut mistake = scope::unknown(self.columns, path);
+        if !self.call_path.is_empty() {
+            mistake.message += ": the body of a function sees only its parameters";
+            return mistake;
+        }
         let (name, catalog) = (path[path.len() - 1].value.to_lowercase(), self.planner.catalog);
         let has_messages = self.planner.read.iter().any(|(it, _)| catalog.parses_messages(*it));
         if has_messages && message_fields().find(&name).is_some() {

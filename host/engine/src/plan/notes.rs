@@ -16,6 +16,8 @@ pub struct Notes {
     pub columns: HashMap<Span, Vec<Slot>>,
     /// Some `GROUP BY all` means a column of that name.
     pub groups_by_column_all: bool,
+    /// The calls of plugins that have the fields of a STRUCT rearranged for them.
+    pub by_name: HashSet<Span>,
     computed: HashSet<Slot>,
 }
 

@@ -1,6 +1,6 @@
 //! A whole query: WITH, UNION, DISTINCT, ORDER BY and LIMIT.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::notes::Notes;
 use super::{Input, Planned, Timer, refuse};
 use crate::Mistake;
 use crate::expr::Expr;
-use crate::job::Span;
+use crate::job::{Location, Span};
 use crate::operators::aggregate::Aggregate;
 use crate::operators::clock::Expiry;
 use crate::operators::distinct::Distinct;
@@ -48,8 +48,13 @@ pub struct Planner<'a> {
     pub inputs: Vec<Input>,
     /// The meanings of the states that it keeps.
     pub stores: Names,
-    /// Where each call of a random function stands.
-    pub randoms: Vec<Span>,
+    /// The path to each call of a random function.
+    pub randoms: Vec<Vec<Span>>,
+    /// The job's functions that it calls: each one's name and number, and where the outermost call
+    /// that leads to it stands.
+    pub routines: BTreeSet<(String, usize, Location)>,
+    /// How many calls of those the latest outermost call has led to.
+    pub nested_calls: usize,
     /// The clause, if any, that makes sense only for a complete table.
     pub needs_table: Option<&'static str>,
     /// The sink asks for a complete table, so nothing is late and no group closes.
@@ -81,6 +86,8 @@ impl<'a> Planner<'a> {
             inputs,
             stores,
             randoms,
+            routines: BTreeSet::new(),
+            nested_calls: 0,
             needs_table,
             is_complete,
             timers,

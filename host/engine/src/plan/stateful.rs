@@ -6,7 +6,7 @@ use arrow::array::{BooleanArray, Int32Array};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, NullTreatment, WindowSpec, WindowType};
 
 use super::bind::{Binder, constant, explained};
-use super::call::{coerced, split, written_arguments};
+use super::call::{split, written_arguments};
 use super::catalog::Callee;
 use super::flow::Term;
 use super::{Planned, refuse};
@@ -75,7 +75,7 @@ impl Binder<'_, '_> {
                         "FILTER on an aggregate that is called for NULL too",
                     ));
                 }
-                call.fold(callee, &meaning, coerced(&key, callee, call.exprs())?)
+                call.fold(callee, &meaning, self.coerced(name, callee, call.exprs())?)
             }
             _ => return Err(Mistake::unsupported("DISTINCT with a plugin's aggregate")),
         };
@@ -138,7 +138,7 @@ impl Binder<'_, '_> {
         let keys = explained("PARTITION BY", keys, |keys| {
             keys.into_iter().map(canonical).collect::<Bound<Vec<_>>>()
         })?;
-        let [arguments, keys] = [coerced(&name.key(), callee, arguments)?, keys].map(|exprs| {
+        let [arguments, keys] = [self.coerced(name, callee, arguments)?, keys].map(|exprs| {
             exprs.into_iter().map(|it| self.later.slot_of(it, &self.planner.slots)).collect()
         });
         let slot = self.planner.slots.next();

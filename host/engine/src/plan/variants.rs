@@ -63,7 +63,7 @@ fn certain_calls(steps: &mut [Step]) -> Vec<&mut Expr> {
 fn collect<'a>(expr: &'a mut Expr, calls: &mut Vec<&'a mut Expr>) {
     let certain_inputs = match expr.node {
         Node::Plugin(_) if are_variants(expr, expr) => return calls.push(expr),
-        Node::Plugin(_) | Node::Call(_) => usize::MAX,
+        Node::Plugin(_) | Node::Call(_) | Node::Binding(_) => usize::MAX,
         Node::Case | Node::Coalesce | Node::Until(_) => 1,
         _ => 0,
     };

@@ -40,6 +40,21 @@ pub(crate) fn convert(value: Expr, to: &DataType) -> Bound {
     Ok(value.map(to.clone(), move |values, failures| cast(values, &target, failures)))
 }
 
+/// As [`convert`], with `what` ahead of the reason for each failure.
+pub(crate) fn convert_for(value: Expr, to: &DataType, what: String) -> Bound {
+    if value.data_type == *to {
+        return Ok(value);
+    }
+    check(&value.data_type, to)?;
+    let target = to.clone();
+    Ok(value.map(to.clone(), move |values, failures| {
+        let mut own = Failures::default();
+        let converted = cast(values, &target, &mut own)?;
+        failures.absorb(own.within(&what), |row| row);
+        Ok(converted)
+    }))
+}
+
 /// `TRY_CAST(value AS to)`: NULL where `CAST` would fail.
 pub(crate) fn try_convert(value: Expr, to: &DataType) -> Bound {
     check(&value.data_type, to)?;

@@ -6,6 +6,7 @@
 mod aggregates;
 pub(crate) mod arithmetic;
 pub mod builtins;
+pub(crate) mod by_name;
 mod calendar;
 pub mod cast;
 pub(crate) mod compare;

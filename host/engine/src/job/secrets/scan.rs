@@ -20,6 +20,8 @@ enum Kind {
     Word,
     /// A string, or all that is left where the text stops making tokens.
     Quoted,
+    /// Text between `$$` and `$$`.
+    Code,
     Comment,
     Sign,
 }
@@ -57,6 +59,20 @@ impl Lexeme<'_> {
         let found = pattern.as_ref()?.find(self.text)?;
         Some(self.range.start + found.end()..self.inside().end)
     }
+
+    /// In the body of a function, the rest of each line that gives a secret's name a string.
+    fn secret_strings(&self) -> impl Iterator<Item = Range<usize>> {
+        let found = LEAD_IN.iter().flat_map(|pattern| pattern.find_iter(self.text));
+        let mut done = 0;
+        found.filter_map(move |found| {
+            // A line that is hidden already need not be searched again.
+            let rest = self.text.get(found.end()..).filter(|_| found.end() >= done)?;
+            let line = rest.lines().next()?;
+            done = found.end() + line.len();
+            line.contains(['\'', '"'])
+                .then(|| self.range.start + found.end()..self.range.start + done)
+        })
+    }
 }
 
 const STATEMENTS: &[&str] = &["CREATE", "INSERT", "SELECT", "WITH"];
@@ -77,6 +93,10 @@ pub(super) fn hidden(text: &str, lines: &Lines) -> Vec<Range<usize>> {
     while let Some(lexeme) = lexemes.get(at) {
         let (before, rest) = (&lexemes[..at], &lexemes[at..]);
         at += 1;
+        if lexeme.kind == Kind::Code && before.last().is_some_and(|it| it.is(&["AS"])) {
+            hidden.extend(lexeme.secret_strings());
+            continue;
+        }
         let swallowed = lexeme.after(&LEAD_IN);
         let is_plugins =
             lexeme.is(&["PLUGIN"]) && before.last().is_some_and(|it| it.kind == Kind::Word);
@@ -135,6 +155,7 @@ fn lexemes<'a>(text: &'a str, lines: &Lines) -> Vec<Lexeme<'a>> {
                 continue;
             }
             Token::Whitespace(_) => Kind::Comment,
+            Token::DollarQuotedString(_) => Kind::Code,
             _ if text[start..done].ends_with(['\'', '"', '`']) => Kind::Quoted,
             Token::Word(_) | Token::Number(..) => Kind::Word,
             _ => Kind::Sign,
@@ -233,7 +254,7 @@ fn ends_statement(before: &[Lexeme], rest: &[Lexeme]) -> bool {
 fn name_length(lexemes: &[Lexeme]) -> Option<usize> {
     let is_part = |it: &Lexeme| {
         let is_plain = it.content().chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
-        it.kind != Kind::Sign && is_plain
+        matches!(it.kind, Kind::Word | Kind::Quoted) && is_plain
     };
     let dotted = lexemes
         .chunks(2)
@@ -243,7 +264,9 @@ fn name_length(lexemes: &[Lexeme]) -> Option<usize> {
     match &lexemes[last..] {
         [part, sign, ..] if is_part(part) && sign.is(&["=", ":"]) => Some(last + 1),
         // As in Spark, the sign may be left out.
-        [part, value, end, ..] if is_part(part) && value.kind != Kind::Sign => {
+        [part, value, end, ..]
+            if is_part(part) && matches!(value.kind, Kind::Word | Kind::Quoted) =>
+        {
             (!part.touches(value) && end.is(&[",", ")"])).then_some(last + 1)
         }
         [part, ..] if is_public(part.text) => Some(last + 1),

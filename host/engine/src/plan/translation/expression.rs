@@ -1,5 +1,6 @@
 //! Rewrites an expression for Spark, and moves what may fail into the lateral views of its scope.
 
+use arrow::datatypes::DataType;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DuplicateTreatment, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArguments, Ident, ObjectName, Spanned, Value,
@@ -196,6 +197,13 @@ impl<'a> Translator<'a> {
         let plugin = self.plugin(&name);
         if plugin.is_some_and(|it| it.function.kind() != PluginKind::Scalar) {
             return Err(not_on_spark(format!("`{name}`, a plugin's function with a state,")));
+        } else if plugin.is_some_and(has_decimal_or_map) {
+            return Err(not_on_spark(format!(
+                "`{name}`, a plugin's function with DECIMAL or MAP in its signature,"
+            )));
+        } else if self.query.notes.by_name.contains(&function.name.span()) {
+            let mistake = not_on_spark(format!("a STRUCT that `{name}` takes by name"));
+            return Err(mistake.help("pass just the parameter's fields, in the parameter's order"));
         } else if matches!(kind, Some(Kind::OfFile(_))) {
             return Err(not_on_spark(format!("`{name}`")).help("use `_metadata.file_path`"));
         } else if matches!(kind, Some(Kind::Aggregate(_))) {
@@ -332,6 +340,11 @@ impl<'a> Translator<'a> {
         );
         *expr = verbatim(column);
     }
+}
+
+fn has_decimal_or_map(PluginFunction { function, .. }: &PluginFunction) -> bool {
+    let mut all = function.parameters.iter().map(|it| &it.data_type).chain([&function.returns]);
+    all.any(|of| types::has(of, |it| matches!(it, DataType::Decimal128(..) | DataType::Map(..))))
 }
 
 fn is_random(kind: Kind) -> bool {

@@ -1,10 +1,13 @@
 //! The statements of a job file. The queries within them are sqlparser's to parse.
 
+mod function;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use sqlparser::ast::{BinaryOperator, Expr};
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -49,8 +52,11 @@ pub(super) fn job(
                 StatementParser { parser, environment, last: last.span }.add_to(&mut job)
             };
             // Which keywords are operands is a guess, which must cost no query that parses without.
-            let is_query = |it: &TokenWithSpan| opens_query(&it.token);
-            if marked != tokens && tokens.iter().any(is_query) {
+            let has_operands = |it: &TokenWithSpan| match &it.token {
+                Token::Word(word) if word.keyword == Keyword::RETURN => true,
+                other => opens_query(other),
+            };
+            if marked != tokens && tokens.iter().any(has_operands) {
                 add(marked).or_else(|_| add(tokens))
             } else {
                 add(tokens)
@@ -88,7 +94,7 @@ struct StatementParser<'a> {
 impl StatementParser<'_> {
     fn add_to(&mut self, job: &mut Job) -> Result<(), Mistake> {
         let span = self.parser.peek_token_ref().span;
-        let statements = job.statements.len();
+        let (statements, functions) = (job.statements.len(), job.functions.len());
         if self.take("CREATE") {
             // Spark's habits. Nothing outlives a job, so there is nothing to replace and all is
             // temporary.
@@ -96,7 +102,7 @@ impl StatementParser<'_> {
                 self.word(&["REPLACE"])?;
             }
             let _ = self.take("TEMPORARY") || self.take("TEMP");
-            match self.word(&["SOURCE", "TABLE", "SINK", "VIEW", "PLUGIN"])? {
+            match self.word(&["SOURCE", "TABLE", "SINK", "VIEW", "PLUGIN", "FUNCTION"])? {
                 "SOURCE" => job.declarations.push(self.declaration(Kind::Source)?),
                 "TABLE" => job.declarations.push(self.declaration(Kind::Table)?),
                 "SINK" => job.declarations.push(self.declaration(Kind::Sink)?),
@@ -110,6 +116,7 @@ impl StatementParser<'_> {
                     self.word(&["AS"])?;
                     job.statements.push(self.query(name.span, Target::View(name, watermark))?);
                 }
+                "FUNCTION" => job.functions.push(self.function()?),
                 _ => job.plugins.push(self.plugin()?),
             }
         } else if self.take("INSERT") {
@@ -126,6 +133,7 @@ impl StatementParser<'_> {
         }
         // A query that was cut short would have mistakes that its author did not make.
         job.statements.truncate(statements);
+        job.functions.truncate(functions);
         Err(self.expected("the end of the statement").help("statements end with `;`"))
     }
 
@@ -177,12 +185,11 @@ impl StatementParser<'_> {
                 this.take_both("NOT", "ENFORCED");
                 return Ok(None);
             }
-            let (name, span) = (this.name()?, this.parser.peek_token_ref().span);
-            let data_type = types::from_sql(&this.parser.parse_data_type()?);
+            let (name, data_type) = (this.name()?, this.data_type()?);
             if this.take_both("PRIMARY", "KEY") {
                 of.primary_key.push(name.clone());
             }
-            Ok(Some((name, data_type.map_err(|mistake| mistake.at(span))?)))
+            Ok(Some((name, data_type)))
         })?;
         let columns: Vec<_> = columns.into_iter().flatten().collect();
         distinct("column", columns.iter().map(|(name, _)| name))?;
@@ -194,6 +201,11 @@ impl StatementParser<'_> {
             columns.into_iter().map(|(name, of)| Field::new(name.text, of, true)).collect();
         of.columns = (!fields.is_empty()).then(|| Arc::new(Schema::new(fields)));
         Ok(())
+    }
+
+    fn data_type(&mut self) -> Result<DataType, Mistake> {
+        let span = self.parser.peek_token_ref().span;
+        types::from_sql(&self.parser.parse_data_type()?).map_err(|mistake| mistake.at(span))
     }
 
     fn watermark(&mut self) -> Result<Option<Watermark>, Mistake> {

@@ -1,0 +1,122 @@
+//! The rest of a statement that begins with `CREATE FUNCTION`.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::Expr;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::{StatementParser, distinct};
+use crate::Mistake;
+use crate::job::dialect::Spark;
+use crate::job::keywords::opens_query;
+use crate::job::{FunctionBody, FunctionDeclaration, Name};
+
+impl StatementParser<'_> {
+    pub(super) fn function(&mut self) -> Result<FunctionDeclaration, Mistake> {
+        if self.take_both("IF", "NOT") {
+            self.word(&["EXISTS"])?;
+        }
+        let name = self.function_name()?;
+        let parameters =
+            if self.take_both("(", ")") { Vec::new() } else { self.list(Self::parameter)? };
+        distinct("parameter", parameters.iter().map(|(name, _)| name))?;
+        let returns = self.take("RETURNS").then(|| self.result_type()).transpose()?;
+        let body = match self.language()? {
+            "SQL" => self.sql_body()?,
+            _ if returns.is_none() => {
+                let mistake = Mistake::new("a function in Python needs `RETURNS` and a type");
+                return Err(mistake.at(name.span));
+            }
+            _ => self.python_body()?,
+        };
+        Ok(FunctionDeclaration { name, parameters, returns, body })
+    }
+
+    /// Refuses the likes of `cast`, whose calls would not reach the function.
+    fn function_name(&mut self) -> Result<Name, Mistake> {
+        let call = vec![
+            self.parser.peek_token().token,
+            Token::LParen,
+            Token::make_word("x", None),
+            Token::RParen,
+        ];
+        let name = self.name()?;
+        if self.at(".") {
+            return Err(Mistake::unsupported("a dotted name for a function").at(name.span));
+        }
+        match Parser::new(&Spark).with_tokens(call).parse_expr() {
+            Ok(Expr::Function(_)) => Ok(name),
+            _ => {
+                let mistake = Mistake::new(format!("`{name}` has a meaning of its own in SQL"));
+                Err(mistake.at(name.span).help("give the function another name"))
+            }
+        }
+    }
+
+    fn parameter(&mut self) -> Result<(Name, DataType), Mistake> {
+        let name = self.name()?;
+        if self.at(",") || self.at(")") {
+            return Err(self.expected(&format!("the type of `{name}`")));
+        }
+        let data_type = self.data_type()?;
+        self.refuse("DEFAULT", "a parameter's DEFAULT")?;
+        self.comment()?;
+        Ok((name, data_type))
+    }
+
+    fn result_type(&mut self) -> Result<DataType, Mistake> {
+        self.refuse("TABLE", "a function that returns a table")
+            .map_err(|mistake| mistake.help("return an ARRAY, and `explode` it"))?;
+        self.data_type()
+    }
+
+    /// Reads the clauses ahead of the body. All but `LANGUAGE` only describe the function.
+    fn language(&mut self) -> Result<&'static str, Mistake> {
+        let mut language = "SQL";
+        loop {
+            if self.take("LANGUAGE") {
+                language = self.word(&["SQL", "PYTHON"])?;
+            } else if !(self.take("DETERMINISTIC")
+                || self.take_both("NOT", "DETERMINISTIC")
+                || self.take_both("CONTAINS", "SQL")
+                || self.comment()?)
+            {
+                return Ok(language);
+            }
+        }
+    }
+
+    fn comment(&mut self) -> Result<bool, Mistake> {
+        let text = self.take("COMMENT").then(|| self.quoted("the comment in quotes"));
+        Ok(text.transpose()?.is_some())
+    }
+
+    fn sql_body(&mut self) -> Result<FunctionBody, Mistake> {
+        self.word(&["RETURN"]).map_err(|mistake| {
+            mistake.help("write `RETURN expression`, or `LANGUAGE PYTHON AS $$ body $$`")
+        })?;
+        let [first, second] = self.parser.peek_tokens_ref();
+        if opens_query(&first.token) && second.token != Token::EOF {
+            let mistake = Mistake::unsupported("a query as the body of a function").at(first.span);
+            return Err(mistake.help("return an expression of the parameters"));
+        }
+        Ok(FunctionBody::Sql(self.parser.parse_expr()?.into()))
+    }
+
+    fn python_body(&mut self) -> Result<FunctionBody, Mistake> {
+        self.word(&["AS"])?;
+        let TokenWithSpan { token: Token::DollarQuotedString(code), span } =
+            self.parser.peek_token()
+        else {
+            return Err(self.expected("the body between `$$` and `$$`"));
+        };
+        self.parser.advance_token();
+        Ok(FunctionBody::Python { code: code.value, line: span.start.line })
+    }
+
+    /// Refuses `feature` if `word` comes next.
+    fn refuse(&self, word: &str, feature: &str) -> Result<(), Mistake> {
+        let span = self.parser.peek_token_ref().span;
+        if self.at(word) { Err(Mistake::unsupported(feature).at(span)) } else { Ok(()) }
+    }
+}
