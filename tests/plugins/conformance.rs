@@ -15,7 +15,7 @@ fn has_the_same_signatures(language: &str) {
         lines.sort();
         lines
     };
-    assert_eq!(signatures(language).len(), 18);
+    assert_eq!(signatures(language).len(), 20);
     assert_eq!(signatures(language), signatures("c"));
 }
 

@@ -37,18 +37,23 @@
 //! | `&T` where `T:` [`Parse`], as a parameter | STRING |
 //! | `&[u8]`, `Vec<u8>` | BINARY |
 //! | [`Date`], [`Timestamp`] | DATE, TIMESTAMP |
+//! | [`Decimal`] | DECIMAL(38, 18) |
 //! | `Vec<T>` | ARRAY |
+//! | `BTreeMap<K, V>`, `HashMap<K, V>` | MAP; a result is in the order of its keys |
 //! | A struct with named fields, a tuple of up to six | STRUCT |
 //! | `Option<T>` | Nullable |
 //! | `Result<T, E>` where `E: Display`, as the return type | `Err` rejects the record |
 
 mod chunk;
+mod decimal;
+mod maps;
 mod nested;
 mod parse;
 mod scalars;
 mod value;
 
 pub use bindings::wasmhost::plugin::types::{Date, Timestamp};
+pub use decimal::{Decimal, ParseDecimalError};
 pub use parse::Parse;
 pub use wasmhost_sdk_macros::udf;
 
@@ -73,9 +78,10 @@ pub mod glue {
         Answers, Argument, Column, Guest as Columns,
     };
     pub use crate::chunk::{Builder, Call, answer_chunk, answer_record, reason};
+    pub use crate::maps::Entry;
     pub use crate::nested::Fields;
     pub use crate::parse::Parsed;
-    pub use crate::value::{Input, Item, Output, Value};
+    pub use crate::value::{FromPlain, Input, Item, Output, ToPlain, Value};
 }
 
 /// The value of a setting from `CREATE PLUGIN … OPTIONS`; outside WebAssembly, always `None`.

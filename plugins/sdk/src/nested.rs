@@ -1,30 +1,33 @@
 //! The types that hold other types. `udf` generates the like for an author's structs and enums.
 
-use crate::glue::{Builder, Column, Input, Item, Output, Value};
+use crate::glue::{Builder, Column, FromPlain, Input, Item, Output, ToPlain, Value};
 
 impl<T> Item for Option<T> {}
 
 impl<T: Value> Value for Option<T> {
-    type Plain = Option<T::Plain>;
     const COLUMNS: usize = T::COLUMNS;
 }
 
-impl<'call, T: Input<'call>> Input<'call> for Option<T> {
-    fn from_plain(plain: &'call Self::Plain) -> Self {
+impl<'call, P, T: FromPlain<'call, P>> FromPlain<'call, Option<P>> for Option<T> {
+    fn from_plain(plain: &'call Option<P>) -> Self {
         plain.as_ref().map(T::from_plain)
     }
+}
 
+impl<'call, T: Input<'call>> Input<'call> for Option<T> {
     #[inline(always)]
     fn read(columns: &'call [Column], row: usize) -> Self {
         columns[0].is_valid(row).then(|| T::read(columns, row))
     }
 }
 
-impl<T: Output> Output for Option<T> {
-    fn to_plain(&self) -> Self::Plain {
+impl<P, T: ToPlain<P>> ToPlain<Option<P>> for Option<T> {
+    fn to_plain(&self) -> Option<P> {
         self.as_ref().map(T::to_plain)
     }
+}
 
+impl<T: Output> Output for Option<T> {
     #[inline(always)]
     fn write(&self, columns: &mut [Builder]) {
         match self {
@@ -42,25 +45,28 @@ impl<T: Output> Output for Option<T> {
 impl<T> Item for Vec<T> {}
 
 impl<T: Value + Item> Value for Vec<T> {
-    type Plain = Vec<T::Plain>;
     const COLUMNS: usize = 1 + T::COLUMNS;
 }
 
-impl<'call, T: Input<'call> + Item> Input<'call> for Vec<T> {
-    fn from_plain(plain: &'call Self::Plain) -> Self {
+impl<'call, P, T: FromPlain<'call, P> + Item> FromPlain<'call, Vec<P>> for Vec<T> {
+    fn from_plain(plain: &'call Vec<P>) -> Self {
         plain.iter().map(T::from_plain).collect()
     }
+}
 
+impl<'call, T: Input<'call> + Item> Input<'call> for Vec<T> {
     fn read(columns: &'call [Column], row: usize) -> Self {
         columns[0].range(row).map(|item| T::read(&columns[1..], item)).collect()
     }
 }
 
-impl<T: Output + Item> Output for Vec<T> {
-    fn to_plain(&self) -> Self::Plain {
+impl<P, T: ToPlain<P> + Item> ToPlain<Vec<P>> for Vec<T> {
+    fn to_plain(&self) -> Vec<P> {
         self.iter().map(T::to_plain).collect()
     }
+}
 
+impl<T: Output + Item> Output for Vec<T> {
     fn write(&self, columns: &mut [Builder]) {
         columns[0].push_range(self.len());
         self.iter().for_each(|item| item.write(&mut columns[1..]));
@@ -105,30 +111,35 @@ impl Fields {
 }
 
 macro_rules! tuple {
-    ($($index:tt $ty:ident),+) => {
+    ($($index:tt $ty:ident $plain:ident),+) => {
         impl<$($ty),+> Item for ($($ty,)+) {}
 
         impl<$($ty: Value),+> Value for ($($ty,)+) {
-            type Plain = ($($ty::Plain,)+);
             const COLUMNS: usize = 1 $(+ $ty::COLUMNS)+;
         }
 
-        impl<'call, $($ty: Input<'call>),+> Input<'call> for ($($ty,)+) {
-            fn from_plain(plain: &'call Self::Plain) -> Self {
+        impl<'call, $($plain, $ty: FromPlain<'call, $plain>),+> FromPlain<'call, ($($plain,)+)>
+            for ($($ty,)+)
+        {
+            fn from_plain(plain: &'call ($($plain,)+)) -> Self {
                 ($($ty::from_plain(&plain.$index),)+)
             }
+        }
 
+        impl<'call, $($ty: Input<'call>),+> Input<'call> for ($($ty,)+) {
             fn read(columns: &'call [Column], row: usize) -> Self {
                 let mut fields = Fields::FIRST;
                 ($(fields.read::<$ty>(columns, row),)+)
             }
         }
 
-        impl<$($ty: Output),+> Output for ($($ty,)+) {
-            fn to_plain(&self) -> Self::Plain {
+        impl<$($plain, $ty: ToPlain<$plain>),+> ToPlain<($($plain,)+)> for ($($ty,)+) {
+            fn to_plain(&self) -> ($($plain,)+) {
                 ($(self.$index.to_plain(),)+)
             }
+        }
 
+        impl<$($ty: Output),+> Output for ($($ty,)+) {
             fn write(&self, columns: &mut [Builder]) {
                 columns[0].push_record();
                 let mut fields = Fields::FIRST;
@@ -144,9 +155,9 @@ macro_rules! tuple {
     };
 }
 
-tuple!(0 A);
-tuple!(0 A, 1 B);
-tuple!(0 A, 1 B, 2 C);
-tuple!(0 A, 1 B, 2 C, 3 D);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E);
-tuple!(0 A, 1 B, 2 C, 3 D, 4 E, 5 F);
+tuple!(0 A P0);
+tuple!(0 A P0, 1 B P1);
+tuple!(0 A P0, 1 B P1, 2 C P2);
+tuple!(0 A P0, 1 B P1, 2 C P2, 3 D P3);
+tuple!(0 A P0, 1 B P1, 2 C P2, 3 D P3, 4 E P4);
+tuple!(0 A P0, 1 B P1, 2 C P2, 3 D P3, 4 E P4, 5 F P5);

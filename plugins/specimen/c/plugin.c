@@ -94,6 +94,26 @@ bool exports_functions_nth_char(plugin_string_t *text, uint8_t place, uint32_t *
 
 uint64_t exports_functions_twice(uint64_t n) { return n * 2; }
 
+static exports_functions_decimal_t negated(exports_functions_decimal_t amount) {
+  int64_t carry = amount.unscaled_low == 0;
+  return (exports_functions_decimal_t){-amount.unscaled_low, ~amount.unscaled_high + carry};
+}
+
+void exports_functions_negate(exports_functions_decimal_t *amount,
+                              exports_functions_decimal_t *result) {
+  *result = negated(*amount);
+}
+
+void exports_functions_negate_all(exports_functions_list_balance_t *balances,
+                                  exports_functions_list_balance_t *result) {
+  *result = *balances;
+  for (size_t at = 0; at < result->len; at++) {
+    if (result->ptr[at].map_value.is_some) {
+      result->ptr[at].map_value.val = negated(result->ptr[at].map_value.val);
+    }
+  }
+}
+
 void exports_functions_repeat(plugin_string_t *text, uint32_t times, plugin_string_t *result) {
   result->len = text->len * times;
   result->ptr = result->len ? malloc(result->len) : NULL;

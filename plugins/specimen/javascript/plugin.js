@@ -35,6 +35,15 @@ const orders = {
   },
 };
 
+/** @typedef {{unscaledLow: bigint, unscaledHigh: bigint}} Decimal */
+/** @typedef {{mapKey: string, mapValue: Decimal | null}} Balance */
+
+/** @type {(amount: Decimal) => Decimal} */
+function negate({ unscaledLow, unscaledHigh }) {
+  const unscaled = -((unscaledHigh << 64n) + unscaledLow);
+  return { unscaledLow: BigInt.asUintN(64, unscaled), unscaledHigh: unscaled >> 64n };
+}
+
 export const functions = {
   sameFlag: same,
   sameNumbers: same,
@@ -61,6 +70,12 @@ export const functions = {
 
   /** @type {(n: bigint) => bigint} */
   twice: (n) => (n * 2n) % (1n << 64n),
+
+  negate,
+
+  /** @type {(balances: Balance[]) => Balance[]} */
+  negateAll: (balances) =>
+    balances.map(({ mapKey, mapValue }) => ({ mapKey, mapValue: mapValue && negate(mapValue) })),
 
   /** @type {(text: string, times: number) => string} */
   repeat: (text, times) => text.repeat(times),

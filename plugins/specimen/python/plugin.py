@@ -11,9 +11,9 @@ from pathlib import Path
 
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.exports.functions import Colour, Numbers, Parcel
+from wit_world.exports.functions import Balance, Colour, Numbers, Parcel
 from wit_world.imports import config
-from wit_world.imports.types import Date, Timestamp
+from wit_world.imports.types import Date, Decimal, Timestamp
 
 Times = tuple[Date, Timestamp | None]
 
@@ -70,6 +70,13 @@ class Functions(exports.Functions):
 
     def twice(self, n: int) -> int:
         return n * 2 % (1 << 64)
+
+    def negate(self, amount: Decimal) -> Decimal:
+        high, low = divmod(-((amount.unscaled_high << 64) + amount.unscaled_low), 1 << 64)
+        return Decimal(low, high)
+
+    def negate_all(self, balances: list[Balance]) -> list[Balance]:
+        return [Balance(it.map_key, it.map_value and self.negate(it.map_value)) for it in balances]
 
     def repeat(self, text: str, times: int) -> str:
         return text * times

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import json
 import textwrap
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from types import GenericAlias, SimpleNamespace
@@ -71,7 +71,7 @@ def decimal_text(value: Any) -> Any:
 
 def list_form(item: Form) -> Form:
     def outward(items: Any) -> Any:
-        return list(map(item.outward, items)) if isinstance(items, list | tuple | Set) else items
+        return list(map(item.outward, items)) if isinstance(items, list | tuple | set) else items
 
     hint = GenericAlias(list, item.hint)
     if item.inward is same:
@@ -102,10 +102,14 @@ def struct_form(fields: dict[str, Form]) -> Form:
         values = named_values(result, list(fields))
         if not isinstance(values, Mapping):
             return result
-        return {name: fields[name].outward(it) if name in fields else it for name, it in values.items()}
+        return {
+            name: fields[name].outward(it) if name in fields else it for name, it in values.items()
+        }
 
     typed_dict: Function = TypedDict  # type: ignore[assignment]
-    return Form(typed_dict("STRUCT", {name: it.hint for name, it in fields.items()}), inward, outward)
+    return Form(
+        typed_dict("STRUCT", {name: it.hint for name, it in fields.items()}), inward, outward
+    )
 
 
 def named_values(result: Any, names: list[str]) -> Any:
@@ -151,9 +155,9 @@ def compiled(name: str, parameters: list[str], code: str, file: str, line: int) 
     definition.args.posonlyargs = [ast.arg(parameter) for parameter in parameters]
     # A module that is missing is thus found at the start, and not by every record.
     imports: list[ast.stmt] = [it for it in body if isinstance(it, ast.Import | ast.ImportFrom)]
-    exec(compile(ast.Module(imports, []), file, "exec"), {})
+    exec(compile(ast.Module(imports, []), file, "exec"), {})  # noqa: S102
     scope: dict[str, Any] = {"__name__": __name__}
-    exec(compile(ast.fix_missing_locations(module), file, "exec"), scope)
+    exec(compile(ast.fix_missing_locations(module), file, "exec"), scope)  # noqa: S102
     function: Function = scope.pop("function")
     function.__name__ = function.__qualname__ = name
     return function
@@ -162,7 +166,9 @@ def compiled(name: str, parameters: list[str], code: str, file: str, line: int) 
 def define(declared: dict[str, Any], file: str) -> Function:
     parameters = {name: form_of(of) for name, of in declared["parameters"]}
     result = form_of(declared["returns"])
-    function = compiled(declared["name"], list(parameters), declared["code"], file, declared["line"])
+    function = compiled(
+        declared["name"], list(parameters), declared["code"], file, declared["line"]
+    )
     function.__annotations__ = {name: it.hint for name, it in parameters.items()}
     function.__annotations__["return"] = result.hint
     if all(it.inward is same for it in [*parameters.values(), result]):

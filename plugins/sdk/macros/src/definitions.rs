@@ -25,7 +25,7 @@ pub struct Field<'file> {
     pub wit: String,
 }
 
-/// The bodies of what the SDK's `Value`, `Input` and `Output` traits ask for.
+/// The bodies of what the SDK's traits ask for.
 struct Conversions {
     columns: TokenStream,
     from_plain: TokenStream,
@@ -65,10 +65,13 @@ impl<'file> Definition<'file> {
         let (declared, used, _) = self.generics.split_for_impl();
         let lifetimes = self.generics.lifetimes();
         let outlived = self.generics.lifetimes().map(|parameter| &parameter.lifetime);
+        let borrowing = quote!(<'__call: #(#outlived)+*, #(#lifetimes),*>);
         let input = self.is_input.then(|| {
             quote! {
-                impl<'__call: #(#outlived)+*, #(#lifetimes),*> __glue::Input<'__call> for #name #used {
+                impl #borrowing __glue::FromPlain<'__call, #plain> for #name #used {
                     fn from_plain(plain: &'__call #plain) -> Self { #from_plain }
+                }
+                impl #borrowing __glue::Input<'__call> for #name #used {
                     fn read(columns: &'__call [__glue::Column], row: usize) -> Self { #read }
                 }
             }
@@ -76,11 +79,12 @@ impl<'file> Definition<'file> {
         quote! {
             impl #declared __glue::Item for #name #used {}
             impl #declared __glue::Value for #name #used {
-                type Plain = #plain;
                 const COLUMNS: usize = #columns;
             }
-            impl #declared __glue::Output for #name #used {
+            impl #declared __glue::ToPlain<#plain> for #name #used {
                 fn to_plain(&self) -> #plain { #to_plain }
+            }
+            impl #declared __glue::Output for #name #used {
                 fn write(&self, columns: &mut [__glue::Builder]) { #write }
                 fn pad(columns: &mut [__glue::Builder]) { #pad }
             }
@@ -95,12 +99,12 @@ fn record(fields: &[Field], plain: &TokenStream) -> Conversions {
     let types: Vec<_> = fields.iter().map(|field| field.ty).collect();
     Conversions {
         columns: quote!(1 #(+ <#types as __glue::Value>::COLUMNS)*),
-        from_plain: quote!(Self { #(#ours: __glue::Input::from_plain(&plain.#theirs)),* }),
+        from_plain: quote!(Self { #(#ours: __glue::FromPlain::from_plain(&plain.#theirs)),* }),
         read: quote! {
             let mut fields = __glue::Fields::FIRST;
             Self { #(#ours: fields.read(columns, row)),* }
         },
-        to_plain: quote!(#plain { #(#theirs: __glue::Output::to_plain(&self.#ours)),* }),
+        to_plain: quote!(#plain { #(#theirs: __glue::ToPlain::to_plain(&self.#ours)),* }),
         write: quote! {
             columns[0].push_record();
             let mut fields = __glue::Fields::FIRST;

@@ -4,21 +4,20 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 use crate::definitions::Definition;
+use crate::entries::Entry;
 use crate::names;
 use crate::signature::{Interface, Signature};
+use crate::types::Types;
 
 const TYPES_WIT: &str = include_str!("../../../../wit/types.wit");
 
 /// `scalars` are the functions at the top level of the file, and `modules` those with a state.
-pub fn generate(
-    scalars: &Interface,
-    modules: &[Interface],
-    definitions: &[Definition],
-) -> TokenStream {
+pub fn generate(scalars: &Interface, modules: &[Interface], types: &Types) -> TokenStream {
     let all = [scalars].into_iter().chain(modules);
     let interfaces: Vec<_> = all.filter(|interface| !interface.functions.is_empty()).collect();
-    let world = world(&interfaces, definitions);
-    let impls = definitions.iter().map(Definition::impls);
+    let world = world(&interfaces, types);
+    let impls = types.definitions().iter().map(Definition::impls);
+    let impls = impls.chain(types.entries().iter().map(Entry::impls));
     let guests = interfaces.iter().copied().map(guest);
     let wit_names = scalars.functions.iter().map(|function| names::wit(function.name));
     let numbers = 0..scalars.functions.len() as u32;
@@ -81,25 +80,28 @@ pub fn generate(
 
 /// Even scalar functions go in an interface: at the top level, one named `strlen` or `log` would
 /// replace the C library's symbol of that name. The author's types have one that all can use.
-fn world(interfaces: &[&Interface], definitions: &[Definition]) -> String {
-    let times = "use wasmhost:plugin/types@0.1.0.{date as sql-date, timestamp as sql-timestamp};";
-    let own: String = definitions
-        .iter()
-        .map(|it| format!("use types.{{{}}};", names::wit_type(it.name)))
-        .collect();
+fn world(interfaces: &[&Interface], types: &Types) -> String {
+    let ours = "use wasmhost:plugin/types@0.1.0.{
+        date as sql-date, timestamp as sql-timestamp, decimal as sql-decimal
+    };";
+    let definitions = types.definitions().iter().map(|it| (names::wit_type(it.name), it.wit()));
+    let entries = types.entries().iter().map(|it| (it.name.clone(), it.wit()));
+    let (own, definitions): (String, String) = definitions
+        .chain(entries)
+        .map(|(name, wit)| (format!("use types.{{{name}}};"), wit))
+        .unzip();
     let exports = interfaces.iter().map(|interface| {
         let functions: String = interface.functions.iter().map(wit_function).collect();
         format!(
-            "export %{}: interface {{ {times} {own} {functions} }}",
+            "export %{}: interface {{ {ours} {own} {functions} }}",
             names::wit(&interface.name())
         )
     });
-    let (exports, definitions): (String, String) =
-        (exports.collect(), definitions.iter().map(Definition::wit).collect());
+    let exports: String = exports.collect();
     format!(
         "package wasmhost:udf;
          package wasmhost:plugin@0.1.0 {{ {TYPES_WIT} }}
-         interface types {{ {times} {definitions} }}
+         interface types {{ {ours} {definitions} }}
          world udf {{ {exports} }}"
     )
 }
@@ -132,17 +134,17 @@ fn plain_export(path: &TokenStream, function: &Signature) -> TokenStream {
         if parameter.is_parsed {
             quote!(&::wasmhost_sdk::Parse::parse(&#argument, None).map_err(__glue::reason)?)
         } else {
-            quote!(__glue::Input::from_plain(&#argument))
+            quote!(__glue::FromPlain::from_plain(&#argument))
         }
     });
     let call = quote!(#path::#name(#(#values),*));
     let (result, body) = if function.is_fallible {
         let body = quote! {
-            #call.map(|value| __glue::Output::to_plain(&value)).map_err(__glue::reason)
+            #call.map(|value| __glue::ToPlain::to_plain(&value)).map_err(__glue::reason)
         };
         (quote!(Result<#value, String>), body)
     } else {
-        (quote!(#value), quote!(__glue::Output::to_plain(&#call)))
+        (quote!(#value), quote!(__glue::ToPlain::to_plain(&#call)))
     };
     quote! {
         fn #export(#(#arguments: #types),*) -> #result {

@@ -5,6 +5,7 @@
 //! file that it stands in and checks its own signature, and the first one generates for them all.
 
 mod definitions;
+mod entries;
 mod exports;
 mod names;
 mod signature;
@@ -79,7 +80,7 @@ fn generate(udfs: &[&Item], file: &[Item]) -> Result<TokenStream> {
             _ => {}
         }
     }
-    Ok(exports::generate(&Interface { module: None, functions }, &modules, types.definitions()))
+    Ok(exports::generate(&Interface { module: None, functions }, &modules, &types))
 }
 
 fn udf_name(item: &Item) -> Option<&Ident> {

@@ -20,6 +20,7 @@ fn each_mistake_is_explained() {
         ("#[udf] fn f<T>(t: T) -> u8 {}", "generic only over lifetimes"),
         ("#[udf] fn f((a, b): (u8, u8)) -> u8 {}", "as `name: Type`"),
         ("#[udf] fn f() -> Option<Option<u8>> {}", "options cannot nest"),
+        ("#[udf] fn f() -> HashMap<Option<u8>, u8> {}", "the key of a MAP cannot be NULL"),
         ("#[udf] fn f() -> Vec<Result<u8, E>> {}", "only the whole return type"),
         ("#[udf] fn f() -> P {} struct P(u8);", "`P` needs named fields"),
         ("#[udf] fn f() -> P {} struct P { x: u128 }", "`P.x`: `u128` has no SQL form"),

@@ -7,6 +7,7 @@ use syn::{
 };
 
 use crate::definitions::{Body, Definition, Field};
+use crate::entries::Entry;
 use crate::names;
 
 const LONGEST_TUPLE: usize = 6;
@@ -28,17 +29,22 @@ pub enum Direction {
 pub struct Types<'file> {
     items: &'file [Item],
     definitions: Vec<Definition<'file>>,
+    entries: Vec<Entry>,
     /// The structs whose fields are being mapped.
     open: Vec<&'file Ident>,
 }
 
 impl<'file> Types<'file> {
     pub fn new(items: &'file [Item]) -> Self {
-        Self { items, definitions: Vec::new(), open: Vec::new() }
+        Self { items, definitions: Vec::new(), entries: Vec::new(), open: Vec::new() }
     }
 
     pub fn definitions(&self) -> &[Definition<'file>] {
         &self.definitions
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     pub fn map(&mut self, ty: &Type, direction: Direction) -> Result<Mapped> {
@@ -56,8 +62,8 @@ impl<'file> Types<'file> {
         };
         mapped.ok_or_else(|| {
             let help = "use bool, an integer of up to 64 bits, f32, f64, char, &str, String, \
-                Cow<str>, &[u8], Date, Timestamp, Option, Vec, a tuple of up to six, or a struct \
-                or enum from the top level of this file";
+                Cow<str>, &[u8], Date, Timestamp, Decimal, Option, Vec, BTreeMap, HashMap, a \
+                tuple of up to six, or a struct or enum from the top level of this file";
             Error::new_spanned(ty, format!("`{}` has no SQL form; {help}", ty.to_token_stream()))
         })
     }
@@ -79,11 +85,22 @@ impl<'file> Types<'file> {
                 let wit = format!("sql-{}", names::wit(name));
                 Some(Mapped::new(wit, quote!(::wasmhost_sdk::#name)))
             }
+            ("Decimal", []) => {
+                let plain = quote!(::wasmhost_sdk::bindings::wasmhost::plugin::types::Decimal);
+                Some(Mapped::new("sql-decimal", plain))
+            }
             ("String", []) => Some(Mapped::string()),
             ("Cow", [content]) if is_named(content, "str") => Some(Mapped::string()),
             ("Vec", [item]) => {
                 let Mapped { wit, plain } = self.map(item, direction)?;
                 Some(Mapped::new(format!("list<{wit}>"), quote!(Vec<#plain>)))
+            }
+            ("BTreeMap" | "HashMap", [key, ..]) if is_named(key, "Option") => {
+                return Err(Error::new_spanned(key, "the key of a MAP cannot be NULL"));
+            }
+            ("BTreeMap" | "HashMap", [key, value, ..]) => {
+                let (key, value) = (self.map(key, direction)?, self.map(value, direction)?);
+                Some(self.list_of_entries(key, value))
             }
             ("Option", [value]) if is_named(value, "Option") => {
                 return Err(Error::new_spanned(ty, "SQL has one NULL, so options cannot nest"));
@@ -97,6 +114,17 @@ impl<'file> Types<'file> {
             }
             _ => None,
         })
+    }
+
+    /// Maps of the same types share a record, since an aggregate's functions must agree on a state.
+    fn list_of_entries(&mut self, key: Mapped, value: Mapped) -> Mapped {
+        let is_same = |it: &Entry| it.key.wit == key.wit && it.value.wit == value.wit;
+        let place = self.entries.iter().position(is_same).unwrap_or(self.entries.len());
+        if place == self.entries.len() {
+            self.entries.push(Entry { name: format!("sql-entry{place}"), key, value });
+        }
+        let (name, plain) = (&self.entries[place].name, self.entries[place].plain());
+        Mapped::new(format!("list<{name}>"), quote!(Vec<#plain>))
     }
 
     /// Maps `name` if the file defines it.

@@ -4,6 +4,7 @@ package functions
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 
@@ -54,6 +55,20 @@ func NthChar(text string, place uint8, fallback types.Option[rune]) types.Result
 
 func Twice(n uint64) uint64 {
 	return n * 2
+}
+
+func Negate(amount Decimal) Decimal {
+	low, borrow := bits.Sub64(0, amount.UnscaledLow, 0)
+	return Decimal{UnscaledLow: low, UnscaledHigh: -amount.UnscaledHigh - int64(borrow)}
+}
+
+func NegateAll(balances []Balance) []Balance {
+	for place, balance := range balances {
+		if balance.MapValue.IsSome() {
+			balances[place].MapValue = types.Some(Negate(balance.MapValue.Some()))
+		}
+	}
+	return balances
 }
 
 func Repeat(text string, times uint32) string {

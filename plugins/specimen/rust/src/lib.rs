@@ -3,10 +3,11 @@
 #![cfg(target_family = "wasm")]
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use wasmhost_sdk::{Date, Timestamp, udf};
+use wasmhost_sdk::{Date, Decimal, Timestamp, udf};
 
 enum Colour {
     Red,
@@ -93,6 +94,16 @@ fn nth_char(text: &str, place: u8, fallback: Option<char>) -> Result<(char, Vec<
 #[udf]
 fn twice(n: u64) -> u64 {
     n.wrapping_mul(2)
+}
+
+#[udf]
+fn negate(amount: Decimal) -> Decimal {
+    Decimal { unscaled: -amount.unscaled }
+}
+
+#[udf]
+fn negate_all(balances: BTreeMap<&str, Option<Decimal>>) -> HashMap<&str, Option<Decimal>> {
+    balances.into_iter().map(|(name, amount)| (name, amount.map(negate))).collect()
 }
 
 #[udf]
