@@ -90,7 +90,7 @@ fn each_mistake_is_told_once_and_in_its_place() {
         ("f() RETURN 1; CREATE FUNCTION ^F() RETURN 2", "f()", "taken by an earlier function"),
         ("^upper(s STRING) RETURN s", "upper(value)", "taken by a built-in function"),
         ("^strlen(s STRING) RETURN s", "1", "taken by a plugin's function"),
-        ("^cast(s STRING) RETURN s", "1", "a meaning of its own"),
+        ("^not(s STRING) RETURN s", "1", "a meaning of its own"),
         ("f(s STRING, ^S INT) RETURN s", "f(1, 2)", "parameter `S` is given twice"),
         ("f(s^) RETURN s", "f(1)", "expected the type of `s`"),
         ("f(s STRING) RETURN s", "^f(1, 2)", "`f` cannot take (INT, INT)"),

@@ -4,6 +4,7 @@ mod authoring;
 mod conformance;
 mod examples;
 mod sandbox;
+mod sdk;
 mod settings;
 mod sharing;
 mod sources;

@@ -32,7 +32,7 @@ impl StatementParser<'_> {
         Ok(FunctionDeclaration { name, parameters, returns, body })
     }
 
-    /// Refuses the likes of `cast`, whose calls would not reach the function.
+    /// Refuses the likes of `not` and `extract`, whose calls would not reach the function.
     fn function_name(&mut self) -> Result<Name, Mistake> {
         let call = vec![
             self.parser.peek_token().token,
