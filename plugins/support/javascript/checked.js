@@ -26,11 +26,15 @@ function fromHost(type) {
  */
 function toHost(type) {
   const bits = Number(type.slice(1));
-  // Powers of two are exact as Numbers too, which compare exactly with BigInts.
   const [least, limit] = type[0] === "u" ? [0, 2 ** bits] : [-(2 ** (bits - 1)), 2 ** (bits - 1)];
+  // The engine can misjudge a negative BigInt beside a Number, so each meets its own kind.
+  const [bigLeast, bigLimit] = [BigInt(least), BigInt(limit)];
   return (value) => {
-    const isWhole = typeof value === "bigint" || Number.isSafeInteger(value);
-    if (!(isWhole && value >= least && value < limit)) {
+    const fits =
+      typeof value === "bigint"
+        ? value >= bigLeast && value < bigLimit
+        : Number.isSafeInteger(value) && value >= least && value < limit;
+    if (!fits) {
       throw new RangeError(`result: ${value} is not a value of ${type}`);
     }
     return bits === 64 ? BigInt(value) : Number(value) | 0;
