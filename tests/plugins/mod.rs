@@ -2,6 +2,7 @@
 
 mod authoring;
 mod conformance;
+mod cpp;
 mod examples;
 mod sandbox;
 mod settings;
@@ -9,3 +10,4 @@ mod sharing;
 mod sources;
 mod stateful;
 pub mod toolchains;
+mod traps;

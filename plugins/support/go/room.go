@@ -4,14 +4,14 @@
 // An allocation would call it in two ways: by reading the clock, and by setting off the collector.
 // So the clock is paused, and the goroutine is pinned, which keeps the collector away. That must
 // then be run from inside a function, since one that allocates nothing would never set it off.
+//
+// A project with a plugin.wit gets this file too, in the package of its bindings.
 
-package wit_exports
+package guest
 
 import (
 	"runtime"
 	"unsafe"
-
-	witRuntime "go.bytecodealliance.org/pkg/wit/runtime"
 )
 
 const leastGarbageBytes = 4 << 20
@@ -33,13 +33,16 @@ func unpin()
 func pauseClock(paused bool)
 
 //go:wasmexport cabi_export_realloc
-func roomForArguments(_ unsafe.Pointer, _, align, size uintptr) unsafe.Pointer {
+func roomForArguments(_ unsafe.Pointer, _, _, size uintptr) unsafe.Pointer {
 	pauseClock(true)
 	defer pauseClock(false)
 	pin()
 	defer unpin()
 	garbageBytes += uint64(size)
-	return witRuntime.Allocate(&newer, size, align)
+	// No value needs a greater alignment than these words have.
+	room := unsafe.Pointer(unsafe.SliceData(make([]uint64, (size+7)/8)))
+	newer.Pin(room)
+	return room
 }
 
 //go:wasmexport cabi_import_realloc

@@ -2,6 +2,7 @@
 //!
 //! `promises` has what holds in every language, and each language's file has what is its own.
 
+mod go;
 mod promises;
 mod python;
 mod typescript;

@@ -1,5 +1,7 @@
 //! Go, through wit-bindgen and the standard compiler.
 
+use std::path::Path;
+
 use heck::ToSnakeCase;
 use wit_component::{StringEncoding, embed_component_metadata};
 
@@ -18,8 +20,13 @@ pub(super) static TOOLCHAIN: Toolchain = Toolchain {
 };
 
 const ROOM: &str = include_str!("../../../../plugins/support/go/room.go");
+const ZONES: &str = include_str!("../../../../plugins/support/go/zones.go");
 
-const INSTALL: &str =
+/// For a module that the host calls into, which is the same wherever it is built.
+pub(crate) const LIBRARY_FLAGS: [&str; 3] =
+    ["-buildmode=c-shared", "-ldflags=-checklinkname=0", "-trimpath"];
+
+pub(crate) const INSTALL: &str =
     "install Go 1.25 or later from https://go.dev/dl, or with: snap install go --classic";
 
 fn generate(project: &Project) -> Result<()> {
@@ -41,7 +48,9 @@ fn generate(project: &Project) -> Result<()> {
             imports.iter().fold(code, |code: String, (theirs, ours)| code.replace(theirs, ours));
         project.write_generated(file, code)?;
     }
-    project.write_generated("wit_exports/room.go", ROOM)?;
+    for (file, code) in [("wit_exports/room.go", ROOM), ("wit_exports/zones.go", ZONES)] {
+        project.write_generated(file, code.replace("package guest", "package wit_exports"))?;
+    }
     let main =
         format!("package main\n\nimport _ \"{generated}/wit_exports\"\n\nfunc main() {{}}\n");
     project.write_generated("main.go", main)
@@ -56,14 +65,22 @@ fn with_entry(line: &str) -> String {
 }
 
 fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
-    Tool::new(&project.folder, "go", INSTALL)
-        .env("GOOS", "wasip1")
-        .env("GOARCH", "wasm")
-        .args(["build", "-buildmode=c-shared", "-ldflags=-checklinkname=0", "-trimpath"])
+    for_wasm(&project.folder)
+        .args(["build"])
+        .args(LIBRARY_FLAGS)
         .args(["-o", BUILT, &format!("./{GENERATED}")])
         .run()?;
-    let (mut module, World { resolve, id }) = (project.read(BUILT)?, project.prepare_wit()?);
-    embed_component_metadata(&mut module, &resolve, id, StringEncoding::UTF8)
+    with_world(project.read(BUILT)?, &project.prepare_wit()?)
+}
+
+/// The `go` command, run in `folder`.
+pub(crate) fn for_wasm(folder: &Path) -> Tool {
+    Tool::new(folder, "go", INSTALL).env("GOOS", "wasip1").env("GOARCH", "wasm")
+}
+
+/// Makes a core module carry the WIT that it implements.
+pub(crate) fn with_world(mut module: Vec<u8>, world: &World) -> Result<Vec<u8>> {
+    embed_component_metadata(&mut module, &world.resolve, world.id, StringEncoding::UTF8)
         .map_err(|cause| BuildError::new(format!("{cause:#}")))?;
     Ok(module)
 }

@@ -1,20 +1,26 @@
 //! Projects, whose functions are declared in `plugin.wit`, or in Rust by `#[udf]`.
 
 mod c;
-mod go;
+pub(crate) mod go;
 pub(crate) mod javascript;
 mod project;
 mod python;
 mod rust;
 
 use self::project::{GENERATED, WIT_FILE};
-pub(crate) use self::project::{OUR_WIT, Project};
+pub(crate) use self::project::{OUR_WIT, Project, World};
 use crate::error::{BuildError, Result};
 use crate::new::Template;
 use crate::{Builder, Language};
 
-pub(crate) static TOOLCHAINS: [&Toolchain; 5] =
-    [&rust::TOOLCHAIN, &python::TOOLCHAIN, &javascript::TOOLCHAIN, &go::TOOLCHAIN, &c::TOOLCHAIN];
+pub(crate) static TOOLCHAINS: [&Toolchain; 6] = [
+    &rust::TOOLCHAIN,
+    &python::TOOLCHAIN,
+    &javascript::TOOLCHAIN,
+    &go::TOOLCHAIN,
+    &c::TOOLCHAIN,
+    &c::CPP_TOOLCHAIN,
+];
 
 /// How one language's project becomes WebAssembly.
 pub(crate) struct Toolchain {

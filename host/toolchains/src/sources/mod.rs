@@ -1,5 +1,6 @@
 //! Typed functions with no WIT: one file, or a folder whose main file is named `plugin`.
 
+mod go;
 mod python;
 mod typescript;
 
@@ -14,7 +15,7 @@ use crate::new::Template;
 use crate::{Builder, Language};
 
 pub(crate) static TOOLCHAINS: &[&Toolchain] =
-    &[&python::TOOLCHAIN, &typescript::TYPESCRIPT, &typescript::JAVASCRIPT];
+    &[&python::TOOLCHAIN, &typescript::TYPESCRIPT, &typescript::JAVASCRIPT, &go::TOOLCHAIN];
 
 /// How one language's functions become WebAssembly.
 pub(crate) struct Toolchain {

@@ -1,0 +1,3 @@
+module wasmhost/guest
+
+go 1.25
