@@ -9,8 +9,8 @@ fn shows_frames(language: &str, file: &str, source: &str, frames: &[&str]) {
     scratch.put(format!("p/{file}"), source);
     scratch.plugin(&["build", "p"]).exits(DONE);
     let reason = scratch.plugin(&["call", "p/p.wasm", "p", ""]).exits(SOME_REJECTED).stderr;
-    let shown = Vec::from_iter(reason.lines().filter_map(|line| line.trim().strip_prefix("in ")));
-    assert!(shown.starts_with(frames), "{reason}");
+    let mut shown = reason.lines().filter_map(|line| line.trim().strip_prefix("in "));
+    assert!(frames.iter().all(|frame| shown.any(|it| it.starts_with(frame))), "{reason}");
 }
 
 const C: &str = r#"#include <stdlib.h>

@@ -1,6 +1,7 @@
 //! What is particular to Go.
 
 use std::fs;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::json;
@@ -10,24 +11,30 @@ use crate::plugins::conformance::check_calls;
 
 super::promises::keeps_the_promises!("go");
 
-/// `go/assorted.go`, built as `assorted.wasm`, and what the build has printed.
-fn assorted() -> (Scratch, String) {
+/// `go/assorted.go` as it is built, and the functions that the build has listed.
+static ASSORTED: LazyLock<(Vec<u8>, String)> = LazyLock::new(|| {
     let scratch = Scratch::new();
     let source = fs::read_to_string(repository("tests/plugins/sources/go/assorted.go")).unwrap();
     // As an editor on Windows saves it.
     scratch.put("assorted.go", format!("\u{feff}{}", source.replace('\n', "\r\n")));
     let built = scratch.plugin(&["build", "assorted.go"]).exits(DONE);
-    (scratch, built.stdout + &built.stderr)
+    (fs::read(scratch.path("assorted.wasm")).unwrap(), built.stdout)
+});
+
+fn assorted() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.put("assorted.wasm", &ASSORTED.0);
+    scratch
 }
 
 #[test]
 fn has_its_own_types_and_time_zones() {
-    check_calls(&assorted().0, "assorted.wasm", include_str!("go/calls.txt"));
+    check_calls(&assorted(), "assorted.wasm", include_str!("go/calls.txt"));
 }
 
 #[test]
 fn a_function_that_sql_cannot_call_says_why() {
-    let printed = assorted().1;
+    let printed = &ASSORTED.1;
     for (name, reason) in [
         ("generic", "it has type parameters (assorted.go:"),
         ("variadic", "it is variadic"),
@@ -50,23 +57,40 @@ fn a_function_that_sql_cannot_call_says_why() {
 #[test]
 fn rows_share_nothing_that_a_function_can_change() {
     let columns = "reused(value) AS reused, grown(CAST(value AS BINARY)) AS grown, bump(1) AS bump";
-    let outcome = assorted().0.select("assorted.wasm", columns, "a\nb\n").exits(DONE);
+    let outcome = assorted().select("assorted.wasm", columns, "a\nb\n").exits(DONE);
     let row = |byte: u8, grown| json!({"reused": [byte], "grown": grown, "bump": 2});
     assert_eq!(outcome.rows(), [row(b'a', "a!"), row(b'b', "b!")]);
 }
 
 #[test]
 fn a_result_that_fails_halfway_leaves_its_neighbours_whole() {
-    let outcome = assorted().0.select("assorted.wasm", "halves(value) AS v", "ab\naéb\ncd\n");
+    let outcome = assorted().select("assorted.wasm", "halves(value) AS v", "ab\naéb\ncd\n");
     let outcome = outcome.exits(SOME_REJECTED).says("not valid UTF-8");
     assert_eq!(outcome.rows(), [json!({"v": ["", "a", "b"]}), json!({"v": ["", "c", "d"]})]);
+}
+
+#[test]
+fn a_nul_or_an_invalid_byte_is_found_at_any_place_in_a_string() {
+    let (mut input, mut expected) = (String::new(), Vec::new());
+    for (before, after) in (0..20).flat_map(|before| (0..20).map(move |after| (before, after))) {
+        input.extend([0, 127, 128, 255].map(|byte| format!("{before:02}{byte:03}{after:02}\n")));
+        let text = |middle| format!("{}{middle}{}!", "a".repeat(before), "z".repeat(after));
+        expected.extend(
+            ['\0', '\x7f'].map(|middle| json!({"v": text(middle), "n": before + after + 1})),
+        );
+    }
+    let number = |start, length| format!("CAST(substr(value, {start}, {length}) AS INT)");
+    let text = format!("spliced({}, {}, {})", number(1, 2), number(3, 3), number(6, 2));
+    let columns = format!("concat({text}, '!') AS v, bytes_in({text}) AS n");
+    let outcome = assorted().select("assorted.wasm", &columns, input);
+    assert_eq!(outcome.exits(SOME_REJECTED).rows(), expected);
 }
 
 #[test]
 fn a_panic_costs_no_instance_and_settings_are_there_from_the_start() {
     let job = "CREATE PLUGIN 'assorted.wasm' OPTIONS (GREETING = 'hi');
         SELECT greet(value) AS v FROM input";
-    let outcome = assorted().0.run_source(&["--sql", job, "--threads", "1"], "a\n\nb\n");
+    let outcome = assorted().run_source(&["--sql", job, "--threads", "1"], "a\n\nb\n");
     assert_eq!(
         outcome.exits(SOME_REJECTED).rows(),
         [json!({"v": "hi a 1"}), json!({"v": "hi b 3"})]
@@ -76,10 +100,10 @@ fn a_panic_costs_no_instance_and_settings_are_there_from_the_start() {
 #[test]
 fn the_collector_keeps_up_with_more_input_than_memory() {
     let line = format!("{}\n", "x".repeat(1 << 14));
-    let query = "SELECT sum(size(value)) AS bytes FROM input";
+    let query = "SELECT sum(bytes_in(value)) AS bytes FROM input";
     let arguments = ["--plugin", "assorted.wasm", "--sql", query, "--plugin-memory", "64MiB"];
     let arguments = [&arguments[..], &["--threads", "1", "--once"]].concat();
-    let outcome = assorted().0.run_source(&arguments, line.repeat(1 << 13)).exits(DONE);
+    let outcome = assorted().run_source(&arguments, line.repeat(1 << 13)).exits(DONE);
     assert_eq!(outcome.rows(), [json!({"bytes": 1 << 27})]);
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
 }

@@ -45,7 +45,7 @@ func SameUser(value User) User          { return value }
 func Largest() uint64                   { return 1 << 63 }
 func Zone(at time.Time) string          { return at.Location().String() }
 func Year(year int) time.Time           { return time.Date(year, 1, 1, 0, 0, 0, 0, oslo) }
-func Size(text string) int              { return len(text) }
+func BytesIn(text string) int           { return len(text) }
 func Nothing(_, _ int) []string         { return nil }
 func Fail(bytes []byte) (int, error)    { return 0, errors.New(string(bytes)) }
 func Grown(bytes []byte) string         { return string(append(bytes, '!')) }
@@ -86,6 +86,10 @@ func Bump(number *int) int {
 func Greet(name string) string {
 	greeted++
 	return fmt.Sprint(greeting, " ", name[:1], " ", greeted)
+}
+
+func Spliced(before int, middle byte, after int) string {
+	return strings.Repeat("a", before) + string([]byte{middle}) + strings.Repeat("z", after)
 }
 
 // SQL cannot call the rest.
