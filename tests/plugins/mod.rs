@@ -2,6 +2,7 @@
 
 mod authoring;
 mod conformance;
+mod cpp;
 mod examples;
 mod sandbox;
 mod sdk;
@@ -11,3 +12,4 @@ mod sources;
 mod stateful;
 mod structs;
 pub mod toolchains;
+mod traps;
