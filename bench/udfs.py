@@ -16,7 +16,7 @@ from harness import HERE, row, table
 
 SPECIMEN = HERE.parent / "plugins/specimen"
 RUNS = 5
-SAME_ROWS, PARSED_ROWS, REJECTED_ROWS = 2_000_000, 200_000, 50_000
+SAME_ROWS, PARSED_ROWS, REJECTED_ROWS = 2_000_000, 300_000, 50_000
 
 # Each one's plugin, its call that returns the argument, and its call that rejects the record.
 BY_WIT = ("same_text(value)", "nth_char(value, 200, NULL)._1")
@@ -62,26 +62,45 @@ def cost(binary: Path, plugin: Path, expression: str, lines: Path, rows: int) ->
     return statistics.median(runs) / rows * 1e9
 
 
-def native_commands(work: Path) -> dict[str, list[str | Path]]:
-    """Each prints the seconds that its loop over a file's lines has taken."""
-    for file in [
-        *(HERE / "native").glob("access_log.*"),
-        *(SPECIMEN / "sources").glob("specimen.*"),
-    ]:
-        shutil.copy(file, work)
+def parsers(binary: Path, work: Path) -> dict[str, tuple[Path, list[str | Path]]]:
+    """Each language's parser as a plugin, and as a command that prints the seconds of its loop."""
+
+    def run(*command: str | Path) -> None:
+        subprocess.run(command, cwd=work, check=True, stdout=subprocess.DEVNULL)
+
+    shutil.copytree(HERE / "native", work, dirs_exist_ok=True)
+    shutil.copytree(SPECIMEN / "sources", work, dirs_exist_ok=True)
+    ignored = shutil.ignore_patterns("generated", "target")
+    shutil.copytree(HERE.parent / "plugins/examples/access-log", work / "rust", ignore=ignored)
+    (work / "c").mkdir()
+    for ending, name in [("c", "c/plugin.c"), ("wit", "c/plugin.wit"), ("rs", "rust/src/main.rs")]:
+        (work / f"access_log.{ending}").rename(work / name)
+    for project in ["c", "rust"]:
+        run(binary, "plugin", "build", project)
+    run("clang", "-O2", "-o", "c/native", "c/plugin.c")
+    run("cargo", "install", "--quiet", "--path", "rust", "--root", "rust")
+
     go = (work / "specimen.go").read_text()
-    (work / "specimen.go").write_text(go.replace("package specimen", "package main"))
-    subprocess.run(
-        ["go", "build", "-o", "go", "access_log.go", "specimen.go"], cwd=work, check=True
-    )
-    (work / "specimen.ts").rename(work / "specimen.mts")
-    tsc = ["tsc", "--noCheck", "--target", "esnext", "--module", "nodenext", "specimen.mts"]
-    subprocess.run(tsc, cwd=work, check=True)
+    (work / "main.go").write_text(go.replace("package specimen", "package main"))
+    run("go", "build", "-o", "go", "access_log.go", "main.go")
+    shutil.copy(work / "specimen.ts", work / "specimen.mts")
+    run("tsc", "--noCheck", "--target", "esnext", "--module", "nodenext", "specimen.mts")
     return {
-        "Go": [work / "go"],
-        "Python": [sys.executable, "-B", work / "access_log.py"],
-        "TypeScript": ["node", work / "access_log.mjs"],
+        "Rust": (work / "rust/rust.wasm", [work / "rust/bin/access-log"]),
+        "C": (work / "c/c.wasm", [work / "c/native"]),
+        "Go": (work / "specimen.go", [work / "go"]),
+        "Python": (work / "specimen.py", [sys.executable, "-B", work / "access_log.py"]),
+        "TypeScript": (work / "specimen.ts", ["node", work / "access_log.mjs"]),
     }
+
+
+def built(binary: Path, plugin: Path, work: Path) -> Path:
+    """So that no run waits for a toolchain."""
+    if plugin.suffix == ".wasm":
+        return plugin
+    source = Path(shutil.copy(plugin, tempfile.mkdtemp(dir=work)))
+    subprocess.run([binary, "plugin", "build", source], capture_output=True, check=True)
+    return source.with_suffix(".wasm")
 
 
 def main(binary: Path, work: Path) -> None:
@@ -89,24 +108,19 @@ def main(binary: Path, work: Path) -> None:
     same.write_text("".join(f"{n:x>70}\n" for n in range(SAME_ROWS)))
     rejected.write_text("".join(f"{n:x>70}\n" for n in range(REJECTED_ROWS)))
     log.write_text(access_log(PARSED_ROWS))
-    natives = native_commands(work)
+    parsing = parsers(binary, work)
     columns = "Its argument back, ns", "A rejected record, µs", "Access log, ns", "Natively, ns"
     table("Language", *columns, "Times native")
     for language, (plugin, returning, rejecting) in PLUGINS.items():
-        if plugin.suffix != ".wasm":
-            source = shutil.copy(plugin, work / f"source{plugin.suffix}")
-            subprocess.run([binary, "plugin", "build", source], capture_output=True, check=True)
-            plugin = work / "source.wasm"
-        cells = [
-            f"{cost(binary, plugin, f'octet_length({returning})', same, SAME_ROWS):.0f}",
-            f"{cost(binary, plugin, f'octet_length({rejecting})', rejected, REJECTED_ROWS) / 1e3:.1f}",
-        ]
-        if language in natives:
-            ours = cost(binary, plugin, "parse_access_log(value).size", log, PARSED_ROWS)
-            runs = [float(subprocess.check_output([*natives[language], log])) for _ in range(RUNS)]
-            native = statistics.median(runs) / PARSED_ROWS * 1e9
-            cells += [f"{ours:.0f}", f"{native:.0f}", f"{ours / native:.1f}"]
-        row(language, *cells, *[""] * (5 - len(cells)))
+        parser, command = parsing[language]
+        plugin, parser = built(binary, plugin, work), built(binary, parser, work)
+        back = cost(binary, plugin, f"octet_length({returning})", same, SAME_ROWS)
+        refusal = cost(binary, plugin, f"octet_length({rejecting})", rejected, REJECTED_ROWS)
+        ours = cost(binary, parser, "parse_access_log(value).status", log, PARSED_ROWS)
+        runs = [float(subprocess.check_output([*command, log])) for _ in range(RUNS)]
+        native = statistics.median(runs) / PARSED_ROWS * 1e9
+        cells = f"{back:.0f}", f"{refusal / 1e3:.1f}", f"{ours:.0f}", f"{native:.0f}"
+        row(language, *cells, f"{ours / native:.1f}")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ fn a_missing_tool_is_named_with_the_command_that_installs_it() {
         let bare = |arguments: &[&str]| {
             finish(scratch.with_toolchains(BINARY).env("PATH", "").args(arguments), b"")
         };
-        bare(&["plugin", "new", "p", "--lang", language]).exits(DONE);
+        bare(&["plugin", "new", "p", "--lang", language, "--wit"]).exits(DONE);
         let missing = format!("`{tool}` is not installed");
         bare(&["plugin", "build", "p"]).exits(UNUSABLE).says(&missing).says(command);
     }

@@ -120,6 +120,10 @@ impl<'a> Draft<'a> {
         let sources: Vec<_> = sources.collect();
         let tables = job.declared(Kind::Table).map(|it| connectors.table(it, mistakes));
         let tables: Vec<_> = tables.collect();
+        // Each write to a plugin's folder would make a new version of it.
+        for (file, _) in files.iter().flatten().filter(|(file, _)| file.path.is_dir()) {
+            connectors.note_read(&file.path, format!("the build of plugin {}", file.name));
+        }
         let ends = Ends {
             sources: &self.columns(Kind::Source, &sources, |source| source.schema()),
             tables: &self.columns(Kind::Table, &tables, Table::schema),

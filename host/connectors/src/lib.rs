@@ -209,6 +209,11 @@ impl Connectors {
         })
     }
 
+    /// Notes that something other than a source or a table reads all of `folder`.
+    pub fn note_read(&mut self, folder: &Path, reader: String) {
+        self.read.push((folder.to_owned(), reader));
+    }
+
     /// Refuses a folder that the job is to write to, if the job would read what it writes there.
     pub fn check_unread(&self, folder: &Path) -> Result<(), Mistake> {
         match self.read.iter().find(|(path, _)| file::would_list(path, folder)) {

@@ -21,16 +21,18 @@ const MAX_NAME_BYTES: usize = 120;
 /// What stands before the name of each frame.
 const FRAME: &str = "\n  in ";
 /// How the names begin of functions that abort for a language, or that bindings generate.
-const RUNTIME: [&str; 10] = [
+const RUNTIME: [&str; 12] = [
     "__",
     "abort",
     "adapt-",
     "alloc::",
     "core::",
     "indirect-",
+    "proc_exit",
     "runtime.",
     "rust_",
     "std::",
+    "wasi_snapshot_preview1",
     "wit_",
 ];
 /// What shows that Python, JavaScript or Go has printed a stack.
@@ -108,11 +110,23 @@ fn named_frames(backtrace: &WasmBacktrace) -> String {
     let names = backtrace.frames().iter().filter_map(|frame| {
         let mut name = String::new();
         wasmtime_environ::demangle_function_name(&mut name, frame.func_name()?).ok()?;
-        Some(name)
+        Some(without_hashes(&name))
     });
     let authors = names.filter(|name| !RUNTIME.iter().any(|prefix| name.starts_with(prefix)));
     let lines = authors.map(|name| format!("{FRAME}{}", shorten(&name, MAX_NAME_BYTES)));
     lines.take(SHOWN_FRAMES).collect()
+}
+
+/// Rust's names have them, as in `std[f839]::panicking` and `parse::h0123456789abcdef`.
+fn without_hashes(name: &str) -> String {
+    let is_hash = |text: &str| text.len() >= 8 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    let name = name.rsplit_once("::h").filter(|(_, hash)| is_hash(hash)).map_or(name, |it| it.0);
+    let mut parts = name.split('[');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, part| match part.split_once(']') {
+        Some((hash, rest)) if is_hash(hash) => all + rest,
+        _ => all + "[" + part,
+    })
 }
 
 /// The glue of Python and JavaScript is written in Rust, and reports an exception as its own panic.

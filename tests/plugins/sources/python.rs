@@ -226,6 +226,8 @@ fn a_folder_brings_its_data_and_nothing_else_is_in_reach() {
     for path in [".env", "../secret", scratch.path("secret").to_str().unwrap()] {
         call(&format!("open('{path}')")).exits(SOME_REJECTED).says("FileNotFoundError");
     }
+    let inside = scratch.run_source(&["--plugin", "p", "--to", "p/out"], "1\n");
+    inside.exits(UNUSABLE).says("the build of plugin p would read what the job writes to p/out");
     call("open('data/words', 'a')").exits(SOME_REJECTED).says("Read-only");
     assert_ne!(call("random.random()").stdout, call("random.random()").stdout);
 }

@@ -162,7 +162,11 @@ fn check_signatures(uses: &[Function], new: &Plugin) -> Result<(), String> {
         (function.kind(), parameters.collect::<Vec<_>>(), function.returns.clone())
     };
     uses.iter().try_for_each(|old| match new.function(&old.name) {
-        None => Err(format!("it has no usable function `{}`", old.name)),
+        None => {
+            let unusable = new.unusable().iter().find(|it| it.name == old.name);
+            let reason = unusable.map(|it| format!(": {}", it.reason)).unwrap_or_default();
+            Err(format!("it has no usable function `{}`{reason}", old.name))
+        }
         Some((_, new)) if outline(new) == outline(old) => Ok(()),
         Some((_, new)) => {
             Err(format!("it has {}, but the job calls {}", signature(new), signature(old)))

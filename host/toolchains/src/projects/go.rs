@@ -7,10 +7,10 @@ use wit_component::{StringEncoding, embed_component_metadata};
 
 use super::Toolchain;
 use super::project::{BUILT, GENERATED, Project, World};
-use crate::Language;
 use crate::error::{BuildError, Result};
 use crate::new::template;
 use crate::tool::Tool;
+use crate::{Builder, Language};
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     language: Language::Go,
@@ -64,7 +64,7 @@ fn with_entry(line: &str) -> String {
     format!("{line}\n{}", if is_entry { "\tenter()\n" } else { "" })
 }
 
-fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &Builder, project: &Project) -> Result<Vec<u8>> {
     for_wasm(&project.folder)
         .args(["build"])
         .args(LIBRARY_FLAGS)

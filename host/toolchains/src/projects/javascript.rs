@@ -8,10 +8,10 @@ use wit_bindgen_core::wit_parser::{Function, Resolve, Type, TypeDefKind, WorldId
 
 use super::project::{BUILT, Project, WIT_FOLDER, World};
 use super::{Toolchain, with_top_level_hint};
-use crate::Language;
 use crate::error::Result;
 use crate::new::template;
 use crate::tool::Tool;
+use crate::{Builder, Language};
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     language: Language::Javascript,
@@ -29,8 +29,7 @@ const WORLD: &str = "with-prelude";
 /// The flags that choose the engine.
 pub(crate) const QUICKJS: [&str; 3] = ["--backend", "qjs", "--backend-qjs-disable-async"];
 
-pub(crate) const INSTALL: &str =
-    "with Node.js 20 or later, install it with: npm install --global @bytecodealliance/jco@1.42.0";
+pub(crate) const INSTALL: &str = "with Node.js 20.19 or later, install it with: npm install --global @bytecodealliance/jco@1.42.0";
 
 fn generate(project: &Project) -> Result<()> {
     let World { resolve, id } = project.prepare_wit()?;
@@ -41,7 +40,7 @@ fn generate(project: &Project) -> Result<()> {
     project.write_generated("main.js", main(&resolve, id))
 }
 
-fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &Builder, project: &Project) -> Result<Vec<u8>> {
     // Bundling brings in CommonJS and Node's globals, but spoils the line numbers of a stack trace.
     let bundling = ["--bundle", "--bundle-config", "generated/bundle.config.mjs"];
     let has_packages = project.path("package.json").exists();

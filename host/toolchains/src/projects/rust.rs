@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::Toolchain;
 use super::project::{OUR_WIT, Project};
-use crate::Language;
 use crate::error::{BuildError, Result};
 use crate::new::template;
 use crate::tool::Tool;
+use crate::{Builder, Language};
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     language: Language::Rust,
@@ -36,7 +36,7 @@ fn generate(project: &Project) -> Result<()> {
     project.write_generated("plugins/Cargo.toml", SDK_WORKSPACE)
 }
 
-fn compile(_: &crate::Builder, project: &Project) -> Result<Vec<u8>> {
+fn compile(_: &Builder, project: &Project) -> Result<Vec<u8>> {
     let target = installed_target(project)?;
     let messages = Tool::new(&project.folder, "cargo", INSTALL)
         .args([
