@@ -20,7 +20,8 @@ static plugin_string_t take(plugin_string_t *rest, char end, size_t skipped) {
 }
 
 static plugin_string_t copy(plugin_string_t text) {
-  return (plugin_string_t){text.len ? memcpy(malloc(text.len), text.ptr, text.len) : NULL, text.len};
+  return (plugin_string_t){text.len ? memcpy(malloc(text.len), text.ptr, text.len) : NULL,
+                           text.len};
 }
 
 static int64_t number(plugin_string_t digits) {

@@ -319,10 +319,18 @@ fn a_package_that_needs_node_or_native_code_is_named() {
 }
 
 #[test]
-fn stock_jco_output_runs() {
+fn stock_jco_output_runs_and_is_denied_its_requests() {
     let scratch = Scratch::new();
-    scratch.put("p.wit", "package a:b; world p { export shout: func(text: string) -> string; }");
-    scratch.put("p.js", "export const shout = (text) => text.toUpperCase();");
+    scratch.put(
+        "p.wit",
+        "package a:b; world p { export shout: func(text: string) -> string;
+        export get: func(url: string) -> string; }",
+    );
+    scratch.put(
+        "p.js",
+        "export const shout = (text) => text.toUpperCase();
+        export const get = (url) => fetch(url).then(() => 'answered', () => 'denied');",
+    );
     let mut jco = scratch.with_toolchains("jco");
     finish(jco.args(["componentize", "p.js", "--wit", "p.wit", "--out", "p.wasm"]), b"")
         .exits(DONE);
@@ -330,4 +338,9 @@ fn stock_jco_output_runs() {
         scratch.run(&["--plugin", "p.wasm"], "é\n").exits(DONE).rows(),
         [json!({"shout": "É"})]
     );
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", server.local_addr().unwrap());
+    assert_eq!(scratch.plugin(&["call", "p.wasm", "get", &url]).exits(DONE).rows(), ["denied"]);
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err());
 }
