@@ -142,3 +142,11 @@ fn a_replacement_that_names_no_group_rejects_its_record() {
     scratch.once().exits(SOME_REJECTED).says("has no group `tow`");
     assert_eq!(scratch.column("out", "s"), ["3"]);
 }
+
+#[test]
+fn a_field_whose_name_begins_with_an_underscore_can_follow_a_bracket() {
+    let query =
+        "SELECT named_struct('_1', value)._1 AS a, array(named_struct('_id', 7))[0]._id AS b";
+    let outcome = Scratch::new().run(&["--sql", &format!("{query} FROM input")], "x\n");
+    assert_eq!(outcome.exits(DONE).rows(), [json!({"a": "x", "b": 7})]);
+}

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 #[path = "lib.rs"]
-mod plugin;
+pub mod plugin;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let text = std::fs::read_to_string(std::env::args().nth(1).ok_or("name a file")?)?;

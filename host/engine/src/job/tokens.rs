@@ -1,16 +1,38 @@
 //! Spark's literals, where sqlparser's idea of them differs.
 
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
 use super::dialect::Spark;
 use crate::Mistake;
+
+/// Fills `tokens`, up to any error. sqlparser takes the `._1` of `f(x)._1` for a bad number unless it
+/// follows a word, so closing brackets pass for words meanwhile.
+pub(super) fn read_tokens(
+    mut tokenizer: Tokenizer,
+    tokens: &mut Vec<TokenWithSpan>,
+) -> Result<(), TokenizerError> {
+    let disguises = [(Token::RParen, ")"), (Token::RBracket, "]")]
+        .map(|(bracket, word)| (bracket, Token::make_word(word, None)));
+    let outcome =
+        tokenizer.tokenize_with_location_into_buf_with_mapper(tokens, |it| {
+            match disguises.iter().find(|(bracket, _)| *bracket == it.token) {
+                Some((_, word)) => TokenWithSpan::new(word.clone(), it.span),
+                None => it,
+            }
+        });
+    for TokenWithSpan { token, .. } in tokens {
+        if let Some((bracket, _)) = disguises.iter().find(|(_, word)| word == token) {
+            *token = bracket.clone();
+        }
+    }
+    outcome
+}
 
 /// The tokens of `text`, without white space. A number keeps its suffix, as in `2.5D`, and every
 /// kind of string becomes a single-quoted one that holds its value.
 pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
     let mut raw = Vec::new();
-    let mut tokenizer = Tokenizer::new(&Spark, text).with_unescape(false);
-    if let Err(error) = tokenizer.tokenize_with_location_into_buf(&mut raw) {
+    if let Err(error) = read_tokens(Tokenizer::new(&Spark, text).with_unescape(false), &mut raw) {
         let message = error.message.to_lowercase();
         let at = unclosed_string(&raw).filter(|_| message.starts_with("unterminated string"));
         let at = at.unwrap_or(error.location);

@@ -13,6 +13,7 @@ use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 use super::{SECRET_NAMES, is_public};
 use crate::job::Lines;
 use crate::job::dialect::Spark;
+use crate::job::tokens::read_tokens;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -141,7 +142,7 @@ pub(super) fn hidden(text: &str, lines: &Lines) -> Vec<Range<usize>> {
 fn lexemes<'a>(text: &'a str, lines: &Lines) -> Vec<Lexeme<'a>> {
     let mut tokens = Vec::new();
     // On an error it keeps the tokens so far.
-    let _ = Tokenizer::new(&Spark, text).tokenize_with_location_into_buf(&mut tokens);
+    let _ = read_tokens(Tokenizer::new(&Spark, text), &mut tokens);
     let (mut lexemes, mut done) = (Vec::new(), 0);
     let mut push = |kind, range: Range<usize>| {
         let text = text[range.clone()].trim_end();
