@@ -168,8 +168,11 @@ pub fn default_query(
     let mut functions = functions.filter(|function| function.kind() == sandbox::Kind::Scalar);
     let function = functions
         .find(|function| function.parameters.iter().map(|p| &p.data_type).eq([&DataType::Utf8]));
-    let function = function
-        .ok_or_else(|| Mistake::new("no function of the plugins takes one string").help(&help))?;
+    let function =
+        function.ok_or_else(|| match plugins.iter().flat_map(Plugin::unusable).next() {
+            Some(it) => Mistake::new(format!("`{}` cannot be called: {}", it.name, it.reason)),
+            None => Mistake::new("no function of the plugins takes one string").help(&help),
+        })?;
     let column = match input.fields().as_ref() {
         [only] => only.name(),
         _ => input

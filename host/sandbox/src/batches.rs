@@ -20,11 +20,10 @@ use crate::{Answers, Argument, CallError, Failure, Fault};
 
 /// Larger batches are no faster, since their values leave the processor's cache.
 const MAX_ROWS: usize = 2048;
+const MAX_RUN_ROWS: usize = 1 << 16;
 const FIRST_ROWS: usize = 16;
 /// A batch aims to copy no more than this, since a loop's memory counts towards the guest's.
 const TARGET_BYTES: usize = 1 << 20;
-/// A batch aims to take this share of the time limit.
-const TIME_SHARE: u32 = 20;
 
 /// A function of the guest, or one part of an aggregate.
 pub(crate) struct Routine<'a> {
@@ -153,19 +152,26 @@ pub(crate) fn spread(values: &ArrayRef, present: &BooleanBuffer) -> Result<Array
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
     pub(crate) rows: usize,
+    /// If it has runs.
+    pub(crate) run_rows: usize,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { rows: FIRST_ROWS }
+        Self { rows: FIRST_ROWS, run_rows: FIRST_ROWS }
     }
 }
 
 impl Pace {
-    /// `load` is how much of its aim a batch of `rows` has taken, in time or in bytes.
-    fn note(&mut self, rows: usize, load: f64) {
-        let affordable = rows as f64 / load;
-        self.rows = (affordable as usize).min(self.rows.max(4 * rows)).clamp(1, MAX_ROWS);
+    fn note(&mut self, batch: &Batch, took: Duration, limit: Duration, copied_bytes: usize) {
+        // Much of a run's cost is its state's, whatever its length, so runs are as long as they can be.
+        let (rows, max_rows, aim) = match batch.runs {
+            Some(_) => (&mut self.run_rows, MAX_RUN_ROWS, limit / 3),
+            None => (&mut self.rows, MAX_ROWS, limit / 20),
+        };
+        let load = took.div_duration_f64(aim).max(copied_bytes as f64 / TARGET_BYTES as f64);
+        let affordable = ((batch.rows as f64 / load) as usize).min(4 * batch.rows);
+        *rows = if load > 1.0 { affordable } else { affordable.max(*rows) }.clamp(1, max_rows);
     }
 }
 
@@ -249,9 +255,8 @@ impl Call<'_> {
             }
         })?;
         let outcome = outcome.unwrap_or_else(|fault| Err(fault.into()));
-        let of_time = took.div_duration_f64(blueprint.limits.timeout / TIME_SHARE);
         let copied_bytes = outcome.as_ref().map_or(0, |reply| reply.copied_bytes);
-        self.pace.note(batch.rows, of_time.max(copied_bytes as f64 / TARGET_BYTES as f64));
+        self.pace.note(batch, took, blueprint.limits.timeout, copied_bytes);
         Ok(outcome)
     }
 }

@@ -84,10 +84,17 @@ impl LoadError {
 impl Failure {
     /// A guest chooses its reasons, and each is stored with a rejected record.
     const LONGEST_REASON_BYTES: usize = 1024;
+    const MAX_PLACE_BYTES: usize = 200;
 
     pub(crate) fn refused(reason: String, settings: &Settings) -> Self {
         let reason = if reason.is_empty() { "returned an error".into() } else { reason };
-        Self::Refused(shorten(&settings.conceal(reason), Self::LONGEST_REASON_BYTES))
+        let reason = settings.conceal(reason);
+        // A source's reason ends with its line, as in ` (clean.py:7)`, which outlasts the cut.
+        let is_place =
+            |at: &usize| reason.ends_with(')') && reason.len() - at < Self::MAX_PLACE_BYTES;
+        let (words, place) =
+            reason.split_at(reason.rfind(" (").filter(is_place).unwrap_or(reason.len()));
+        Self::Refused(shorten(words, Self::LONGEST_REASON_BYTES) + place)
     }
 }
 

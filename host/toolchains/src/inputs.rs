@@ -19,8 +19,26 @@ const NOT_SOURCES: [&str; 4] = ["__pycache__", "generated", "node_modules", "tar
 pub(crate) type Inputs = BTreeSet<PathBuf>;
 
 /// Inputs as they were after a build.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stamps {
+    own: Listing,
+    files: Vec<(PathBuf, Option<Stamp>)>,
+}
+
+/// A source file, or a folder and all that is [`authored`] in it. The times of those folders do not
+/// count, since editors and builds keep files of their own there.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    root: PathBuf,
+    paths: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub(crate) fn of(source: &Path) -> Self {
+        let root = std::path::absolute(source).unwrap_or_else(|_| source.into());
+        Self { paths: authored(&root).collect(), root }
+    }
+}
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Stamp {
@@ -41,27 +59,36 @@ impl Stamp {
 impl Stamps {
     /// The build may have read an input before a change that came after it `began`. Such an input is
     /// noted as missing, and so never passes for fresh.
-    pub(crate) fn new(inputs: Inputs, began: SystemTime) -> Self {
+    pub(crate) fn new(own: Listing, mut inputs: Inputs, began: SystemTime) -> Self {
+        inputs.extend(own.paths.iter().filter(|path| !path.is_dir()).cloned());
         let stamp = |path: &Path| Stamp::of(path).filter(|it| it.changed + CLOCK_LAG < began);
-        Self(inputs.into_iter().map(|path| (path.clone(), stamp(&path))).collect())
+        Self { own, files: inputs.into_iter().map(|path| (path.clone(), stamp(&path))).collect() }
     }
 
     pub(crate) fn are_fresh(&self) -> bool {
-        self.0.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+        self.files.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+            && Listing::of(&self.own.root) == self.own
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.iter().map(|(path, _)| path)
+        let folders = self.own.paths.iter().filter(|path| path.is_dir());
+        self.files.iter().map(|(path, _)| path).chain(folders)
     }
 }
 
 /// `folder`, and all in it that is the author's, in the order of their names.
 pub(crate) fn authored(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let is_authored = |entry: &DirEntry| {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    // A shell may have sent this process's own output there.
+    let outputs = ["/dev/stdout", "/dev/stderr"].map(|path| identity(Path::new(path)));
+    let is_authored = move |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_tools =
             name.starts_with('.') || name.ends_with(".wasm") || NOT_SOURCES.contains(&&*name);
-        entry.depth() == 0 || !is_tools && !entry.path().join("pyvenv.cfg").exists()
+        entry.depth() == 0
+            || !is_tools
+                && !entry.path().join("pyvenv.cfg").exists()
+                && !outputs.contains(&identity(entry.path()))
     };
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     entries.filter_entry(is_authored).flatten().map(DirEntry::into_path)

@@ -27,9 +27,8 @@ impl Language {
         })
     }
 
-    /// Whether a build can tell all the files that it has read, so that its result may be cached.
-    /// The other compilers are quick, or have caches of their own.
-    pub(crate) fn knows_inputs(self) -> bool {
+    /// Whether a source file's build is worth keeping. Go has a cache of its own.
+    pub(crate) fn is_cached(self) -> bool {
         matches!(self, Self::Python | Self::Typescript | Self::Javascript)
     }
 }

@@ -11,7 +11,7 @@ use wasmhost_sandbox::Wasm;
 use crate::Language;
 use crate::builder::{self, Builder};
 use crate::error::{BuildError, IoContext, Result};
-use crate::inputs::{self, Inputs, Stamps};
+use crate::inputs::{Inputs, Listing, Stamps};
 use crate::projects::{self, OUR_WIT, Project};
 use crate::sources::{self, Entry};
 
@@ -19,7 +19,7 @@ use crate::sources::{self, Entry};
 static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support");
 
 /// The variables that choose a build's tools and packages.
-const ENVIRONMENT: [&str; 4] = ["NODE_PATH", "PATH", "PYTHONPATH", "VIRTUAL_ENV"];
+const ENVIRONMENT: [&str; 3] = ["NODE_PATH", "PATH", "VIRTUAL_ENV"];
 
 /// A source file or a project's folder.
 pub struct Source {
@@ -97,14 +97,12 @@ impl Source {
     fn run(&self) -> Build {
         let (began, mut inputs) = (SystemTime::now(), Inputs::new());
         let _progress = self.builder.announce(format!("building {}", self.path.display()));
-        let form = Form::of(&self.path);
+        let (own, form) = (Listing::of(&self.path), Form::of(&self.path));
         let wasm =
             form.as_ref().map_err(Clone::clone).and_then(|it| it.build(&self.builder, &mut inputs));
-        let whole_path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
-        inputs.extend(inputs::authored(&whole_path).chain([whole_path.clone()]));
-        let stamps = Stamps::new(inputs, began);
+        let stamps = Stamps::new(own, inputs, began);
         if let (Ok(wasm), Ok(json)) = (&wasm, serde_json::to_vec(&stamps))
-            && form.is_ok_and(|form| form.language().knows_inputs())
+            && form.is_ok_and(|form| form.is_cached())
         {
             self.builder.put(&self.key(), &[&json[..], b"\n", wasm.bytes()].concat());
         }
@@ -121,8 +119,9 @@ impl Source {
     fn key(&self) -> String {
         let path = std::path::absolute(&self.path).unwrap_or_default().into_os_string();
         let variables = ENVIRONMENT.map(|name| env::var_os(name).unwrap_or_default());
+        let packages = crate::python::search_path();
         let mut recipe = vec![env!("CARGO_PKG_VERSION").as_bytes(), path.as_encoded_bytes()];
-        recipe.extend(variables.iter().map(|value| value.as_encoded_bytes()));
+        recipe.extend(variables.iter().chain([&packages]).map(|value| value.as_encoded_bytes()));
         [&SUPPORT, &OUR_WIT].into_iter().for_each(|folder| contents(folder, &mut recipe));
         builder::key(&recipe)
     }
@@ -148,11 +147,9 @@ impl Form {
         Ok(Self::Functions(toolchain, entry))
     }
 
-    fn language(&self) -> Language {
-        match self {
-            Self::Functions(toolchain, _) => toolchain.language,
-            Self::Project(toolchain, _) => toolchain.language,
-        }
+    /// A project's build cannot tell all the files that it has read.
+    fn is_cached(&self) -> bool {
+        matches!(self, Self::Functions(toolchain, _) if toolchain.language.is_cached())
     }
 
     fn build(&self, builder: &Builder, inputs: &mut Inputs) -> Result<Wasm> {

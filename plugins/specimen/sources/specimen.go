@@ -59,7 +59,7 @@ func Calls() int {
 }
 
 func Refuse(text string) (string, error) {
-	return "", errors.New("told to")
+	return "", errors.New(text)
 }
 
 func ParseAccessLog(line string) (Request, error) {

@@ -87,7 +87,7 @@ def calls() -> int:
 
 
 def refuse(text: str) -> str:
-    raise ValueError("told to")
+    raise ValueError(text)
 
 
 def parse_access_log(line: str) -> Request:

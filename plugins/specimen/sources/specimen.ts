@@ -49,7 +49,7 @@ export function calls(): bigint {
 }
 
 export function refuse(text: string): string {
-  throw new Error("told to");
+  throw new Error(text);
 }
 
 export function parseAccessLog(line: string): Request {

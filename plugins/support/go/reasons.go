@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	maxReasonBytes = 900
-	maxFrames      = 64
+	maxFrames = 64
 	// How the names begin of what the build adds to the author's module: a file, and this package.
 	generated = "wasmhost_generated"
 )
@@ -59,7 +58,7 @@ func placeOf(address uintptr) string {
 	return printable(file) + ":" + strconv.Itoa(frame.Line)
 }
 
-// printable makes any bytes short and valid, as the host needs them.
+// printable makes any bytes valid. The host shortens them, once it has hidden any secret.
 func printable(message string) string {
-	return strings.ToValidUTF8(message[:min(len(message), maxReasonBytes)], "\uFFFD")
+	return strings.ToValidUTF8(message, "\uFFFD")
 }

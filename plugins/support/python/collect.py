@@ -9,6 +9,7 @@ with its data and all that it requires, since no reading of its code would show 
 import ast
 import importlib.metadata
 import json
+import os
 import re
 import site
 import sys
@@ -46,6 +47,7 @@ class Collection:
         self.own: dict[str, str] = {}
         self.installed: dict[str, str] = {}
         self.native: set[str] = set()
+        self.shadowing: set[str] = set()
         self.inputs: set[str] = set()
         self.seen: set[str] = set()
         self.owners: dict[str, list[str]] | None = None
@@ -62,6 +64,10 @@ class Collection:
         if file.is_file() and self.is_new(str(file)):
             self.own[str(name)] = str(file)
             for parts in imports(file, name.parent.parts):
+                namesake = self.folder / f"{parts[0]}.py"
+                if parts[0] in sys.stdlib_module_names and namesake != file and namesake.exists():
+                    self.shadowing.add(namesake.name)
+                    self.inputs.add(str(namesake))
                 self.add_import(parts)
 
     def add_import(self, parts: tuple[str, ...]) -> None:
@@ -80,7 +86,9 @@ class Collection:
         if not self.is_new(f"module {module}"):
             return
         # Installing a package changes its folder.
-        self.inputs.update(site.getsitepackages())
+        self.inputs.update(site.getsitepackages(), [site.getusersitepackages()])
+        for folder in filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
+            self.inputs.update([f"{folder}/{module}", f"{folder}/{module}.py"])
         if self.owners is None:
             self.owners = dict(importlib.metadata.packages_distributions())
         for name in self.owners.get(module, []):
@@ -135,7 +143,7 @@ def main() -> None:
     found = Collection(modules[0].parent)
     for module in modules:
         found.add_own(module)
-    needs = {"own": found.own, "installed": found.installed}
+    needs = {"own": found.own, "installed": found.installed, "shadowing": sorted(found.shadowing)}
     json.dump({**needs, "native": sorted(found.native), "inputs": sorted(found.inputs)}, sys.stdout)
 
 

@@ -17,6 +17,7 @@ macro_rules! keeps_the_promises {
             a_new_file_runs_as_it_is
             the_same_source_gives_the_same_file_which_needs_no_toolchain
             has_its_settings_and_no_other_variable
+            a_secret_is_hidden_before_a_long_reason_is_cut
             an_error_costs_its_record_and_no_instance
             loses_one_record_to_each_fault
             a_failed_row_leaves_no_trace_in_a_state
@@ -79,6 +80,22 @@ pub fn has_its_settings_and_no_other_variable(ending: &str) {
         outcome.exits(DONE).rows(),
         [json!({"value": "sé🍎=ret"}), json!({"value": ""}), json!({}), json!({})]
     );
+}
+
+pub fn a_secret_is_hidden_before_a_long_reason_is_cut(ending: &str) {
+    let job = format!(
+        "CREATE PLUGIN '{}' OPTIONS (key = 'hunter2hunter2hunter2');
+         CREATE SOURCE s USING stdin; CREATE SINK o USING json OPTIONS (path = 'out');
+         INSERT INTO o SELECT refuse(concat(repeat('x', int(value)), setting('key'))) FROM s",
+        specimen(ending)
+    );
+    let scratch = Scratch::with_job(&job);
+    let lengths = String::from_iter((850..1050).map(|length| format!("{length}\n")));
+    scratch.run_source(&["job.sql", "--checkpoint", "ckpt"], lengths).exits(SOME_REJECTED);
+    let reasons = scratch.column("ckpt/rejected", "reason");
+    assert_eq!(reasons.len(), 200);
+    assert!(reasons[0].to_string().contains("x***"), "{}", reasons[0]);
+    assert!(reasons.iter().all(|reason| !reason.to_string().contains("xh")));
 }
 
 pub fn an_error_costs_its_record_and_no_instance(ending: &str) {

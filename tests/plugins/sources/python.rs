@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE};
+use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
 
 super::promises::keeps_the_promises!("py");
 
@@ -292,4 +292,106 @@ def differences(seed: str) -> int:
 "#,
     );
     assert_eq!(scratch.plugin(&["call", "p.py", "differences", "18"]).exits(DONE).rows(), [0]);
+}
+
+const STATES: &str = r#"
+import functools, time
+from dataclasses import dataclass
+from datetime import datetime
+
+@dataclass
+class Price:
+    cents: int
+    def __post_init__(self): self.cents *= 100
+
+@functools.cache
+def price(units: str) -> Price: return Price(int(units))
+
+class Opening:
+    def scan(self, first: Price | None, units: str) -> tuple[Price, Price]:
+        first = first or Price(int(units))
+        return first, first
+
+class Latest:
+    def scan(self, last: datetime | None, units: str) -> tuple[datetime, bool]:
+        return datetime(2024, 1, 1), True
+
+@dataclass
+class Heavy:
+    rows: int
+    def __getattribute__(self, name):
+        if name == "rows": time.sleep(0.1)
+        return super().__getattribute__(name)
+
+class Slow:
+    def scan(self, heavy: Heavy | None, units: str) -> tuple[Heavy, bool]:
+        return heavy or Heavy(0), True
+"#;
+
+#[test]
+fn a_result_or_a_state_goes_through_its_constructor_once() {
+    let columns = "price(value) AS a, opening(value) OVER () AS b";
+    let outcome = with_source(STATES).select("p.py", columns, "1\n".repeat(100));
+    assert_eq!(
+        outcome.exits(DONE).rows(),
+        vec![json!({"a": {"cents": 100}, "b": {"cents": 100}}); 100]
+    );
+}
+
+#[test]
+fn a_state_with_a_naive_time_is_refused_from_its_first_row() {
+    let outcome =
+        with_source(STATES).select("p.py", "latest(value) OVER () AS v", "1\n".repeat(40));
+    assert!(
+        outcome.exits(SOME_REJECTED).says("a datetime that has no time zone").rows().is_empty()
+    );
+}
+
+/// With a call for each row, it would take an hour.
+#[test]
+fn a_state_that_is_slow_to_copy_still_takes_its_rows_in_long_runs() {
+    let query = "SELECT slow(value) OVER () AS v FROM input";
+    let arguments = ["--plugin", "p.py", "--plugin-timeout", "1900ms", "--sql", query];
+    let outcome = with_source(STATES).run_source(&arguments, "1\n".repeat(36_000));
+    assert_eq!(outcome.exits(DONE).rows().len(), 36_000);
+}
+
+#[test]
+fn a_first_attempt_is_told_what_is_wrong() {
+    let scratch = with_source("def clean(text): return text\n");
+    let run = || scratch.run_source(&["--plugin", "p.py"], "").exits(UNUSABLE);
+    run().says("`clean` cannot be called: parameter `text` has no type hint (p.py:1)");
+    scratch.put("p.py", "import statistics\n");
+    scratch.put("statistics.py", "");
+    run().says("statistics.py has the name of a module of Python's standard library");
+}
+
+#[test]
+fn a_module_that_appears_or_changes_on_the_search_path_is_built_in() {
+    let scratch = with_source("from far import NAME\ndef f(x: str) -> str: return NAME\n");
+    let call = || {
+        let mut command = scratch.with_toolchains(BINARY);
+        finish(command.env("PYTHONPATH", "src").args(["plugin", "call", "p.py", "f", "x"]), b"")
+    };
+    call().exits(UNUSABLE).says("No module named 'far'");
+    for name in ["one", "two"] {
+        scratch.put("src/far.py", format!("NAME = '{name}'"));
+        assert_eq!(call().exits(DONE).rows(), [name]);
+    }
+}
+
+#[test]
+fn a_folder_is_not_built_again_for_an_editors_file_or_the_commands_own_output() {
+    let scratch = Scratch::new();
+    scratch.plugin(&["new", "p", "--lang", "python"]).exits(DONE);
+    let builds = || {
+        let script = "wasmhost plugin call p p 7 > p/out 2> p/log";
+        finish(scratch.with_toolchains("sh").args(["-c", script]), b"").exits(DONE);
+        scratch.read("p/log").contains("building p")
+    };
+    scratch.wait_until("a build that stays", || !builds());
+    scratch.put("p/.plugin.py.swp", "");
+    assert!(!builds());
+    scratch.put("p/data", "");
+    assert!(builds());
 }

@@ -4,4 +4,4 @@ mod interpreter;
 mod packages;
 
 pub(crate) use interpreter::{Interpreter, componentize_py};
-pub(crate) use packages::Needs;
+pub(crate) use packages::{Needs, search_path};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -21,6 +22,8 @@ pub(crate) struct Needs {
     pub(crate) installed: BTreeMap<String, PathBuf>,
     /// The modules that are left out, since they are native code.
     pub(crate) native: Vec<String>,
+    /// The author's modules that are imported, and named as one of the standard library is.
+    pub(crate) shadowing: Vec<String>,
     pub(crate) inputs: Vec<PathBuf>,
 }
 
@@ -30,12 +33,19 @@ impl Needs {
         // Python would import from the folder that it runs in.
         let work = work_folder()?;
         let json = Tool::new(work.path(), python()?, "install Python 3.10 or later")
+            .env("PYTHONPATH", search_path())
             .args(["-B", "-c", COLLECT])
             .args(modules)
             .run()?;
         serde_json::from_str(&json)
             .map_err(|cause| BuildError::new(format!("cannot learn what it imports: {cause}")))
     }
+}
+
+/// `PYTHONPATH`, as it holds in any folder.
+pub(crate) fn search_path() -> OsString {
+    let given = env::var_os("PYTHONPATH").unwrap_or_default();
+    env::join_paths(env::split_paths(&given).flat_map(std::path::absolute)).unwrap_or(given)
 }
 
 /// That of the active virtual environment.

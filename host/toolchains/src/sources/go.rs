@@ -205,7 +205,10 @@ impl Build {
 
 impl Listing {
     fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.go_files.iter().chain(&self.embed_files).map(|file| self.dir.join(file))
+        // A new file in an embedded folder is embedded too.
+        let embedded = self.embed_files.iter().flat_map(|file| Path::new(file).ancestors());
+        let embedded = embedded.filter(|path| !path.as_os_str().is_empty());
+        self.go_files.iter().map(Path::new).chain(embedded).map(|file| self.dir.join(file))
     }
 }
 

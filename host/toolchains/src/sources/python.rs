@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{Entry, Toolchain, carry};
-use crate::error::{IoContext, Result};
+use crate::error::{BuildError, IoContext, Result};
 use crate::inputs::{self, Inputs};
 use crate::new::template;
 use crate::python::{Interpreter, Needs};
@@ -22,9 +22,13 @@ fn build(builder: &Builder, entry: &Entry, inputs: &mut Inputs) -> Result<Vec<u8
     let all = if entry.is_folder { inputs::authored(&entry.folder).collect() } else { Vec::new() };
     let all = Vec::from_iter(all.into_iter().filter(|path| path.is_file()));
     let modules = all.iter().filter(|path| path.extension().is_some_and(|it| it == "py"));
-    let Needs { mut own, installed, native, inputs: read } =
+    let Needs { mut own, installed, native, shadowing, inputs: read } =
         Needs::of([&entry.file].into_iter().chain(modules))?;
     inputs.extend(read);
+    if let Some(module) = shadowing.first() {
+        let message = format!("{module} has the name of a module of Python's standard library");
+        return Err(BuildError::new(message).help("rename it"));
+    }
     own.extend(all.into_iter().filter_map(|path| {
         Some((path.strip_prefix(&entry.folder).ok()?.display().to_string(), path))
     }));

@@ -20,13 +20,6 @@ class Writer:
     def __init__(self) -> None:
         self.data: list[bytes] = []
         self.text: list[str] = []
-        # Whether an object that can change has come twice, and so may have changed in between.
-        self.has_shared = False
-
-    def note_identities(self, values: list[Any]) -> None:
-        if len(set(map(id, values))) < len(values):
-            mutable = [id(it) for it in values if not isinstance(it, bytes | frozenset | tuple)]
-            self.has_shared |= len(set(mutable)) < len(mutable)
 
     def numbers(self, format: Format, values: Iterable[Any]) -> None:
         self.data.append(array(format, values).tobytes())

@@ -29,7 +29,7 @@ class Signature:
         if inspect.iscoroutinefunction(inner):
             raise UnusableError("it is async")
         self.place = place(inner.__code__.co_filename, inner.__code__.co_firstlineno)
-        hints = typing.get_type_hints(inner)
+        hints = self.hints = typing.get_type_hints(inner)
         self.parameters: dict[str, Column] = {}
         for name, it in inspect.signature(function).parameters.items():
             if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD):
@@ -51,9 +51,9 @@ class Signature:
 
     def take_state(self, rule: str) -> Options:
         first = next(iter(self.parameters), "")
-        if not isinstance(state := self.parameters.pop(first, None), Options):
+        if not isinstance(self.parameters.pop(first, None), Options):
             raise UnusableError(rule)
-        return state
+        return typing.cast(Options, column_of(self.hints[first], is_state=True))
 
     def routine(self, state: Column | None = None, is_scan: bool = False) -> Routine:
         result = self.column("its result", self.returns)
@@ -82,6 +82,8 @@ def aggregate(owner: Any) -> tuple[Description, list[Routine]]:
     is_alike = all(it.description == state.value.description for it in states)
     if not is_alike or (len(merge.parameters), len(finish.parameters)) != (2, 1):
         raise UnusableError(AGGREGATE)
+    merge.parameters, merge.result = [state.value] * 2, state.value
+    finish.parameters = [state.value]
     description = signature.describe(finish.result) | {"aggregate": state.value.description}
     return description, [step, merge, finish]
 

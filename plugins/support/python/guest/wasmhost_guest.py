@@ -13,7 +13,7 @@ from wasmhost_buffers import Reader, Writer
 from wasmhost_functions import describe
 from wasmhost_loops import Failures
 from wasmhost_reasons import reason
-from wasmhost_routines import CallAgainError, Routine
+from wasmhost_routines import Routine
 from wit_world import exports
 from wit_world.exports.described import Answers, Buffers, Failure
 
@@ -40,10 +40,7 @@ class Described(exports.Described):
             columns = called.read(reader, rows, constants)
         except Exception as error:
             raise Err(f"argument: {reason(error)}") from None
-        try:
-            return answers(*called.apply(columns, rows))
-        except CallAgainError:
-            return self.apply(routine, rows, constants, arguments)
+        return answers(*called.apply(columns, rows))
 
     def fold(
         self, routine: int, rows: int, runs: bytes, constants: list[bool], arguments: Buffers

@@ -6,13 +6,13 @@ from collections import Counter, abc
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any
 
 import wasmhost_scalars as scalars
 from wasmhost_nested import Lists, Maps, Options, Records
-from wasmhost_scalars import Choices, Column, MisfitError, require
+from wasmhost_scalars import Choices, Column, MisfitError, misfit
 
 SCALARS: dict[object, Column] = {
     bool: scalars.Bools(),
@@ -38,7 +38,7 @@ def plain(hint: Any) -> Any:
     return hint
 
 
-def column_of(hint: Any, within: tuple[object, ...] = ()) -> Column:
+def column_of(hint: Any, is_state: bool = False, within: tuple[object, ...] = ()) -> Column:
     """`within` has the hints that this one is a part of."""
     name = hint.__name__ if isinstance(hint, type) else str(hint)
     if hint in within:
@@ -47,8 +47,10 @@ def column_of(hint: Any, within: tuple[object, ...] = ()) -> Column:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
 
     def part(hint: Any) -> Column:
-        return column_of(hint, within)
+        return column_of(hint, is_state, within)
 
+    if hint is datetime and is_state:
+        return scalars.StoredTimestamps()
     if hint in SCALARS:
         return SCALARS[hint]
     if origin in (UnionType, typing.Union) and len(arguments) == 2 and NoneType in arguments:
@@ -71,6 +73,8 @@ def column_of(hint: Any, within: tuple[object, ...] = ()) -> Column:
         return Choices(
             name, {it.value if isinstance(it.value, str) else it.name: it for it in hint}
         )
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return of_dataclass(hint, part, is_state)
     if isinstance(hint, type) and (record := of_class(hint, part)):
         return record
     advice = "; say what it holds, as in list[str]" if hint in (list, dict, tuple, set) else ""
@@ -78,8 +82,6 @@ def column_of(hint: Any, within: tuple[object, ...] = ()) -> Column:
 
 
 def of_class(hint: Any, part: abc.Callable[[Any], Column]) -> Column | None:
-    if dataclasses.is_dataclass(hint):
-        return of_dataclass(hint, part)
     if typing.is_typeddict(hint):
         return of_typed_dict(hint, part)
     if issubclass(hint, tuple) and (hints := typing.get_type_hints(hint)):
@@ -88,11 +90,12 @@ def of_class(hint: Any, part: abc.Callable[[Any], Column]) -> Column | None:
 
 
 def of_tuple(fields: dict[str, Column], hint: str, make: abc.Callable[..., Any]) -> Column:
-    def split(values: list[Any]) -> list[list[Any]]:
-        require(values, hint, tuple)
-        if set(map(len, values)) - {len(fields)}:
+    def split(value: Any) -> tuple[Any, ...]:
+        if not isinstance(value, tuple):
+            raise misfit(type(value), hint)
+        if len(value) != len(fields):
             raise MisfitError(f"a tuple that has not the {len(fields)} items of its type hint")
-        return [list(map(itemgetter(place), values)) for place in range(len(fields))]
+        return value
 
     record = Records(fields, make, split)
     if hint == "tuple":
@@ -100,23 +103,28 @@ def of_tuple(fields: dict[str, Column], hint: str, make: abc.Callable[..., Any])
     return record
 
 
-def of_dataclass(hint: Any, part: abc.Callable[[Any], Column]) -> Column:
+def of_dataclass(hint: Any, part: abc.Callable[[Any], Column], is_state: bool) -> Column:
     hints, declared = typing.get_type_hints(hint), dataclasses.fields(hint)
     fields = {field.name: part(hints[field.name]) for field in declared}
+    if not fields:
+        raise UnusableError(f"`{hint.__name__}`, which has no fields")
+    # A state has been through its constructor, which must not work on it again.
+    passed = set() if is_state else {field.name for field in declared if field.init}
+    get, is_single = attrgetter(*fields), len(fields) == 1
 
     def by_name(*values: Any) -> Any:
-        pairs = list(zip(declared, values, strict=True))
-        made = hint(**{field.name: value for field, value in pairs if field.init})
-        for field, value in pairs:
-            if not field.init:
-                object.__setattr__(made, field.name, value)
+        named = dict(zip(fields, values, strict=True))
+        made = object.__new__(hint) if is_state else hint(**{it: named[it] for it in passed})
+        for name in named.keys() - passed:
+            object.__setattr__(made, name, named[name])
         return made
 
-    def split(values: list[Any]) -> list[list[Any]]:
-        require(values, hint.__name__, hint)
-        return [list(map(attrgetter(name), values)) for name in fields]
+    def split(value: Any) -> Any:
+        if not isinstance(value, hint):
+            raise misfit(type(value), hint.__name__)
+        return (get(value),) if is_single else get(value)
 
-    is_positional = all(field.init and not field.kw_only for field in declared)
+    is_positional = all(field.name in passed and not field.kw_only for field in declared)
     return Records(fields, hint if is_positional else by_name, split)
 
 
@@ -129,10 +137,11 @@ def of_typed_dict(hint: Any, part: abc.Callable[[Any], Column]) -> Column:
         pairs = zip(fields, values, strict=True)
         return {name: it for name, it in pairs if it is not None or name not in omissible}
 
-    def split(values: list[Any]) -> list[list[Any]]:
-        require(values, hint.__name__, dict)
-        if unknown := set().union(*values) - fields.keys():
+    def split(value: Any) -> list[Any]:
+        if not isinstance(value, dict):
+            raise misfit(type(value), hint.__name__)
+        if unknown := value.keys() - fields.keys():
             raise MisfitError(f"the key {unknown.pop()!r}, which {hint.__name__} lacks")
-        return [[value.get(name) for value in values] for name in fields]
+        return list(map(value.get, fields))
 
     return Records(fields, make, split)

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any
 
-from wasmhost_reasons import reason
-
 type Failures = list[tuple[int, str]]
 
 
@@ -18,18 +16,26 @@ def rows_of(columns: list[list[Any]], rows: int) -> Iterator[tuple[Any, ...]]:
 
 
 def call_each(
-    function: Callable[..., Any], columns: list[list[Any]], rows: int
+    function: Callable[..., Any],
+    snapshot: Callable[[Any], Any] | None,
+    explain: Callable[[BaseException], str],
+    columns: list[list[Any]],
+    rows: int,
 ) -> tuple[list[Any], Failures]:
     """The results of the rows that have not failed, and the failures."""
     results: list[Any] = []
     failures: Failures = []
-    rest: Iterator[Any] = iter(columns[0]) if len(columns) == 1 else rows_of(columns, rows)
+    arity = -1 if snapshot else len(columns)
+    rest: Iterator[Any] = iter(columns[0]) if arity == 1 else rows_of(columns, rows)
     while True:
         try:
-            if len(columns) == 1:
+            if snapshot:
+                for arguments in rest:
+                    results.append(snapshot(function(*arguments)))
+            elif arity == 1:
                 for only in rest:
                     results.append(function(only))
-            elif len(columns) == 2:
+            elif arity == 2:
                 for first, second in rest:
                     results.append(function(first, second))
             else:
@@ -37,4 +43,4 @@ def call_each(
                     results.append(function(*arguments))
             return results, failures
         except BaseException as error:
-            failures.append((len(results) + len(failures), reason(error)))
+            failures.append((len(results) + len(failures), explain(error)))

@@ -1,11 +1,15 @@
 """Converts columns of the types that have parts."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from wasmhost_buffers import Reader, Writer
-from wasmhost_scalars import Column, MisfitError, require
+from wasmhost_scalars import Column, MisfitError, misfit
+
+
+def snapshots(column: Column, values: Iterable[Any]) -> list[Any]:
+    return list(map(column.snapshot, values) if column.is_mutable else values)
 
 
 class Options(Column):
@@ -18,6 +22,9 @@ class Options(Column):
             return self.value.read(reader, count)
         values = iter(self.value.read(reader, present.count(1)))
         return [next(values) if is_present else None for is_present in present]
+
+    def snapshot(self, value: Any) -> Any:
+        return None if value is None else self.value.snapshot(value)
 
     def write(self, writer: Writer, values: list[Any]) -> None:
         present = [value for value in values if value is not None]
@@ -38,9 +45,12 @@ class Lists(Column):
         items = iter(self.item.read(reader, sum(lengths)))
         return [make(islice(items, length)) for length in lengths]
 
+    def snapshot(self, value: Any) -> list[Any]:
+        if not isinstance(value, (list, tuple, set, frozenset)):
+            raise misfit(type(value), "list")
+        return snapshots(self.item, value)
+
     def write(self, writer: Writer, values: list[Any]) -> None:
-        require(values, "list", list, tuple, set, frozenset)
-        writer.note_identities(values)
         writer.numbers("I", map(len, values))
         self.item.write(writer, list(chain.from_iterable(values)))
 
@@ -58,16 +68,19 @@ class Maps(Column):
         entries = zip(keys, self.value.read(reader, len(keys)), strict=True)
         return [make(islice(entries, length)) for length in lengths]
 
+    def snapshot(self, value: Any) -> tuple[list[Any], list[Any]]:
+        if not isinstance(value, (dict, Mapping)):
+            raise misfit(type(value), "dict")
+        return snapshots(self.key, value), snapshots(self.value, value.values())
+
     def write(self, writer: Writer, values: list[Any]) -> None:
-        require(values, "dict", Mapping)
-        writer.note_identities(values)
-        writer.numbers("I", map(len, values))
-        self.key.write(writer, list(chain.from_iterable(values)))
-        self.value.write(writer, [value for entries in values for value in entries.values()])
+        writer.numbers("I", [len(keys) for keys, _ in values])
+        self.key.write(writer, [key for keys, _ in values for key in keys])
+        self.value.write(writer, [item for _, items in values for item in items])
 
 
 class Records(Column):
-    """`make` takes a value for each field, and `split` gives each field's column."""
+    """`make` takes a value for each field, and `split` gives those of a record."""
 
     is_mutable = True
 
@@ -75,19 +88,31 @@ class Records(Column):
         self,
         fields: dict[str, Column],
         make: Callable[..., Any],
-        split: Callable[[list[Any]], Iterable[list[Any]]],
+        split: Callable[[Any], Sequence[Any]],
     ) -> None:
         self.fields, self.make, self.split = fields, make, split
         self.description = {"record": [[name, it.description] for name, it in fields.items()]}
+        self.has_mutable = any(field.is_mutable for field in fields.values())
 
     def read(self, reader: Reader, count: int) -> list[Any]:
         columns = [field.read(reader, count) for field in self.fields.values()]
         return list(map(self.make, *columns, strict=True))
 
-    def write(self, writer: Writer, values: list[Any]) -> None:
-        writer.note_identities(values)
-        for (name, field), column in zip(self.fields.items(), self.split(values), strict=True):
+    def snapshot(self, value: Any) -> Sequence[Any]:
+        if not self.has_mutable:
+            return self.split(value)
+        parts = []
+        for (name, field), part in zip(self.fields.items(), self.split(value), strict=True):
             try:
-                field.write(writer, column)
-            except MisfitError as misfit:
-                raise MisfitError(f"{misfit}, in `{name}`") from None
+                parts.append(field.snapshot(part) if field.is_mutable else part)
+            except MisfitError as error:
+                raise MisfitError(f"{error}, in `{name}`") from None
+        return parts
+
+    def write(self, writer: Writer, values: list[Any]) -> None:
+        columns = zip(*values, strict=True) if values else [()] * len(self.fields)
+        for (name, field), column in zip(self.fields.items(), columns, strict=True):
+            try:
+                field.write(writer, list(column))
+            except MisfitError as error:
+                raise MisfitError(f"{error}, in `{name}`") from None

@@ -16,9 +16,9 @@ def place(file: str, line: int | None) -> str:
     return f" ({file.removeprefix(OWN_FOLDER + '/')}:{line})"
 
 
-def reason(error: BaseException) -> str:
+def reason(error: BaseException, where: str = "") -> str:
     """Its type and message, and the innermost line of the author's own that it came through."""
-    where, trace = "", error.__traceback__
+    trace = error.__traceback__
     while trace:
         if (file := trace.tb_frame.f_code.co_filename).startswith(OWN_FOLDER):
             where = place(file, trace.tb_lineno)
@@ -32,7 +32,8 @@ def reason(error: BaseException) -> str:
     except Exception:
         message = ""
     words = f"{type(error).__name__}: {message}" if message else type(error).__name__
-    return (words[:900] + where).encode(errors="replace").decode()
+    # The host shortens it, once it has hidden any secret.
+    return (words + where).encode(errors="replace").decode()
 
 
 def native_cause(error: BaseException | None) -> NativeCodeError | None:

@@ -12,10 +12,6 @@ from wasmhost_reasons import reason
 from wasmhost_scalars import Column, MisfitError
 
 
-class CallAgainError(Exception):
-    """The rows must be read and called anew."""
-
-
 @dataclass
 class Routine:
     function: Callable[..., Any]
@@ -27,8 +23,6 @@ class Routine:
     # An option of the state, for `step` and `scan`.
     state: Column
     is_scan: bool = False
-    # Results are converted after the last call, unless it has been seen to return one object twice.
-    must_copy: bool = False
 
     def read(self, reader: Reader, rows: int, constants: list[bool]) -> list[list[Any]]:
         return [
@@ -37,30 +31,14 @@ class Routine:
         ]
 
     def apply(self, columns: list[list[Any]], rows: int) -> tuple[Writer, Failures]:
-        function = self.copying if self.must_copy else self.function
-        writer, failures = self.results(*call_each(function, columns, rows), rows)
-        if writer.has_shared and not self.must_copy:
-            self.must_copy = True
-            raise CallAgainError
-        return writer, failures
-
-    def copying(self, *arguments: Any) -> Any:
-        result = self.function(*arguments)
-        try:
-            return copied(self.result, result)
-        except Exception:
-            # It will be found to be a misfit again.
-            return result
-
-    def results(self, results: list[Any], failures: Failures, rows: int) -> tuple[Writer, Failures]:
+        snapshot = self.result.snapshot if self.result.is_mutable else None
+        results, failures = call_each(self.function, snapshot, self.explain, columns, rows)
         try:
             return written((self.result, results)), failures
         except Exception:
             failed = dict(failures)
-        good = []
-        for row, result in zip(
-            [it for it in range(rows) if it not in failed], results, strict=True
-        ):
+        good, called = [], [row for row in range(rows) if row not in failed]
+        for row, result in zip(called, results, strict=True):
             if misfit := self.misfit(self.result, result):
                 failed[row] = misfit
             else:
@@ -78,10 +56,9 @@ class Routine:
             run = islice(rest, length)
             results: list[Any] = []
             try:
-                good.append((end, self.run(state, run, results), results))
+                good.append((end, self.state.snapshot(self.run(state, run, results)), results))
             except BaseException as error:
-                why = self.returned(error) if isinstance(error, MisfitError) else reason(error)
-                failures.append((end - 1 - len(deque(run)), why))
+                failures.append((end - 1 - len(deque(run)), self.explain(error)))
         try:
             return self.folded(good), failures
         except Exception:
@@ -90,20 +67,18 @@ class Routine:
         return writer, sorted(failures + [misfit for misfit in misfits if misfit])
 
     def run(self, state: Any, rows: Any, results: list[Any]) -> Any:
-        function = self.function
+        function, snapshot = self.function, self.result.snapshot
         if not self.is_scan:
             for arguments in rows:
                 if (state := function(state, *arguments)) is None:
                     raise MisfitError("None for a state")
             return state
-        is_mutable = self.result.is_mutable
         for arguments in rows:
             both = function(state, *arguments)
             if not isinstance(both, tuple) or len(both) != 2:
                 raise MisfitError("no tuple of a state and a result")
-            state, result = both
-            # It may be a part of the state, which the next row will change.
-            results.append(copied(self.result, result) if is_mutable else result)
+            state = both[0]
+            results.append(snapshot(both[1]))
         return state
 
     def folded(self, runs: list[tuple[int, Any, list[Any]]]) -> Writer:
@@ -123,12 +98,13 @@ class Routine:
         try:
             column.write(Writer(), [value])
         except Exception as error:
-            return self.returned(error)
+            return self.explain(error)
         return None
 
-    def returned(self, error: Exception) -> str:
-        what = error if isinstance(error, MisfitError) else f"a value that gives {reason(error)}"
-        return f"returned {what}{self.place}".encode(errors="replace").decode()
+    def explain(self, error: BaseException) -> str:
+        if isinstance(error, MisfitError):
+            return f"returned {error}{self.place}".encode(errors="replace").decode()
+        return reason(error, self.place)
 
 
 def written(*columns: tuple[Column, list[Any]]) -> Writer:
@@ -136,8 +112,3 @@ def written(*columns: tuple[Column, list[Any]]) -> Writer:
     for column, values in columns:
         column.write(writer, values)
     return writer
-
-
-def copied(column: Column, value: Any) -> Any:
-    writer = written((column, [value]))
-    return column.read(Reader(writer.data, writer.text), 1)[0]

@@ -31,15 +31,23 @@ class Column(ABC):
     @abstractmethod
     def read(self, reader: Reader, count: int) -> list[Any]: ...
 
+    def snapshot(self, value: Any) -> Any:
+        """A result as `write` takes it, which no later call can change."""
+        return value
+
     @abstractmethod
     def write(self, writer: Writer, values: list[Any]) -> None: ...
+
+
+def misfit(found: type, hint: str) -> MisfitError:
+    name = "None" if found is type(None) else found.__name__
+    return MisfitError(f"{name} where its type hint says {hint}")
 
 
 def require(values: list[Any], hint: str, *accepted: type, but: type | tuple[()] = ()) -> None:
     for found in set(map(type, values)):
         if not issubclass(found, accepted) or issubclass(found, but):
-            name = "None" if found is type(None) else found.__name__
-            raise MisfitError(f"{name} where its type hint says {hint}")
+            raise misfit(found, hint)
 
 
 class Bools(Column):
@@ -113,9 +121,11 @@ class Bytes(Column):
         lengths, joined, end = reader.numbers("I"), reader.data(), 0
         return [joined[end : (end := end + length)] for length in lengths]
 
+    def snapshot(self, value: Any) -> Any:
+        return bytes(value) if isinstance(value, bytearray) else value
+
     def write(self, writer: Writer, values: list[Any]) -> None:
-        require(values, "bytes", bytes, bytearray)
-        writer.note_identities(values)
+        require(values, "bytes", bytes)
         writer.numbers("I", map(len, values))
         writer.data.append(b"".join(values))
 
@@ -143,6 +153,15 @@ class Timestamps(Column):
         require(values, "datetime", datetime)
         aware = [it.replace(tzinfo=UTC) if it.utcoffset() is None else it for it in values]
         writer.numbers("q", [(value - EPOCH) // MICROSECOND for value in aware])
+
+
+class StoredTimestamps(Timestamps):
+    """Those of a state. One without a zone would come back with one, and then not compare."""
+
+    def write(self, writer: Writer, values: list[Any]) -> None:
+        super().write(writer, values)
+        if any(value.utcoffset() is None for value in values):
+            raise MisfitError("a state with a datetime that has no time zone")
 
 
 class Decimals(Column):

@@ -11,7 +11,6 @@ import { show } from "../../javascript/console.js";
 export const BUNDLE_OFFSET = 100_000;
 
 const FRAME = /<input>:(\d{6,}):(\d+)/g;
-const MAX_MESSAGE_LENGTH = 900;
 
 // Enough to reach the author's line from deep within a package.
 Object.assign(Error, { stackTraceLimit: 40 });
@@ -66,7 +65,7 @@ export function reason(thrown, place) {
   } catch {
     words ??= "an exception that cannot be shown";
   }
-  return words.slice(0, MAX_MESSAGE_LENGTH).toWellFormed() + (place ? ` (${place})` : "");
+  return words.toWellFormed() + (place ? ` (${place})` : "");
 }
 
 /**
