@@ -253,8 +253,12 @@ fn the_checkpoint_does_not_grow_with_the_number_of_batches() {
             scratch.wait_until("the batch", || scratch.column("out", "total") == expected);
         }
         assert_eq!(job.stop(), Some(DONE));
-        let all = files(&scratch.path("ckpt"), |_| true);
-        (all.len(), all.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>())
+        // The position of an overwritten file goes once two scans have missed it.
+        (0..2).for_each(|_| drop(scratch.once().exits(DONE)));
+        let used =
+            "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count";
+        let pages: i64 = database(&scratch).query_one(used, [], |row| row.get(0)).unwrap();
+        (files(&scratch.path("ckpt"), |_| true).len(), pages)
     };
     assert_eq!(size_after(0..5), size_after(5..120));
 }
