@@ -159,7 +159,7 @@ fn a_file_is_read_as_python_reads_it_whatever_its_name() {
     let latin =
         [&b"# coding: latin-1\n"[..], &source.chars().map(|it| it as u8).collect::<Vec<_>>()];
     for (name, bytes) in
-        [("json.py", format!("\u{feff}{source}").into_bytes()), ("my udf-2.py", latin.concat())]
+        [("my udf-2.py", latin.concat()), ("json.py", format!("\u{feff}{source}").into_bytes())]
     {
         scratch.put(name, bytes);
         assert_eq!(scratch.plugin(&["call", name, "f", "a"]).exits(DONE).rows(), ["\"a\"é"]);
