@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use wasmtime::{Trap, WasmBacktrace};
+use wasmtime::{GcHeapOutOfMemory, Trap, WasmBacktrace};
 
 use crate::Limits;
 use crate::error::shorten;
@@ -74,8 +74,8 @@ impl Fault {
             _ => {}
         }
         let cause = error.root_cause().to_string();
-        // Wasmtime keeps the type of this error private.
-        if cause.contains("fuel allocated for hostcalls") {
+        // Wasmtime keeps the type of the first error private.
+        if cause.contains("fuel allocated for hostcalls") || error.is::<GcHeapOutOfMemory<()>>() {
             return Self::Memory(limits.memory);
         }
         let cause = shorten(cause.trim_start_matches("wasm trap: "), LAST_WORDS_BYTES);

@@ -49,11 +49,12 @@ impl MemoryMeter {
     }
 
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.used_bytes = self.used_bytes.saturating_add(bytes as u64);
+        let used_bytes = self.used_bytes.saturating_add(bytes as u64);
         // Merely refusing would end in a trap of the guest's own, which would hide the cause.
-        if self.used_bytes > self.limit.as_u64() {
+        if used_bytes > self.limit.as_u64() {
             return Err(Fault::Memory(self.limit).into());
         }
+        self.used_bytes = used_bytes;
         Ok(true)
     }
 }

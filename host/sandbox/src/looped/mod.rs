@@ -75,10 +75,11 @@ impl Loop {
         let reader = read::Reader { memory: &memory, address: BASE + image.len() };
         let Results { stride, value } = self.prototype.results();
         let lengths = batch.runs.as_ref().map_or(vec![1; batch.rows], |runs| runs.lengths.clone());
-        let ends = lengths
-            .iter()
-            .scan(0, |end, length| Some(*end..*end + length).inspect(|it| *end = it.end));
-        let runs = Vec::from_iter(ends);
+        let (mut runs, mut start) = (Vec::with_capacity(lengths.len()), 0);
+        for length in lengths {
+            runs.push(start..start + length);
+            start += length;
+        }
 
         let mut failures = Vec::new();
         if let Some(shape) = &self.prototype.error {

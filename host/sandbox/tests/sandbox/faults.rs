@@ -8,7 +8,7 @@ use crate::harness::{SPECIMEN, TIGHT, answers, call, ints, load, logged, longs, 
 
 static CRAMPED_SPECIMEN: LazyLock<Plugin> = LazyLock::new(|| load(&SPECIMEN, TIGHT));
 
-const TRAP: &str = "! trapped: wasm `unreachable` instruction executed";
+const TRAP: &str = "! trapped: wasm `unreachable` instruction executed\n  in act";
 const OVERFLOW: &str = "! overflowed its stack";
 const MEMORY: &str = "! exceeded the memory limit of 16.0 MiB";
 const TIME: &str = "! exceeded the time limit of 300ms";
