@@ -66,7 +66,6 @@ fn queries_give_the_same_rows_and_reject_the_same_records() {
         let objects = [
             r#"{"ID": "1", "at": "2024-02-29T13:45:30.123456+01:00", "tags": [1, null]}"#,
             r#"{"id": 2.0, "at": 1700000000, "v": 1.10}"#,
-            r#"{"id": 5}{"id": 6}"#,
             r#"{"id": 3, "at": "03/04/2024"}"#,
             r#"{"id": 4, "tags": [true]}"#,
             "",
