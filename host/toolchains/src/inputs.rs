@@ -1,10 +1,10 @@
 //! The files that a build has read, and whether they have changed since.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
@@ -56,12 +56,19 @@ impl Stamp {
     }
 }
 
+/// Waits until any later change to a file must get a later time than the one returned.
+pub(crate) fn begin() -> SystemTime {
+    let began = SystemTime::now();
+    thread::sleep(CLOCK_LAG);
+    began
+}
+
 impl Stamps {
     /// The build may have read an input before a change that came after it `began`. Such an input is
     /// noted as missing, and so never passes for fresh.
     pub(crate) fn new(own: Listing, mut inputs: Inputs, began: SystemTime) -> Self {
         inputs.extend(own.paths.iter().filter(|path| !path.is_dir()).cloned());
-        let stamp = |path: &Path| Stamp::of(path).filter(|it| it.changed + CLOCK_LAG < began);
+        let stamp = |path: &Path| Stamp::of(path).filter(|it| it.changed <= began);
         Self { own, files: inputs.into_iter().map(|path| (path.clone(), stamp(&path))).collect() }
     }
 
@@ -92,4 +99,22 @@ pub(crate) fn authored(folder: &Path) -> impl Iterator<Item = PathBuf> {
     };
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     entries.filter_entry(is_authored).flatten().map(DirEntry::into_path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_is_fresh_if_saved_just_before_its_build_and_stale_if_saved_during_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let source = folder.path().join("clean.py");
+        let stamps = |began| Stamps::new(Listing::of(&source), Inputs::new(), began);
+        fs::write(&source, "before").unwrap();
+        assert!(stamps(begin()).are_fresh());
+
+        let began = begin();
+        fs::write(&source, "during").unwrap();
+        assert!(!stamps(began).are_fresh());
+    }
 }

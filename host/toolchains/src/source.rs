@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 use std::{env, fs};
 
 use include_dir::{Dir, DirEntry, include_dir};
@@ -11,7 +10,7 @@ use wasmhost_sandbox::Wasm;
 use crate::Language;
 use crate::builder::{self, Builder};
 use crate::error::{BuildError, IoContext, Result};
-use crate::inputs::{Inputs, Listing, Stamps};
+use crate::inputs::{self, Inputs, Listing, Stamps};
 use crate::projects::{self, OUR_WIT, Project};
 use crate::sources::{self, Entry};
 
@@ -95,7 +94,7 @@ impl Source {
     }
 
     fn run(&self) -> Build {
-        let (began, mut inputs) = (SystemTime::now(), Inputs::new());
+        let (began, mut inputs) = (inputs::begin(), Inputs::new());
         let _progress = self.builder.announce(format!("building {}", self.path.display()));
         let (own, form) = (Listing::of(&self.path), Form::of(&self.path));
         let wasm =
