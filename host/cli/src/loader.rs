@@ -1,7 +1,7 @@
 //! Reads and loads one plugin's file, for every command that needs one.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Instant;
@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
 use wasmhost_engine::Mistake;
 use wasmhost_engine::plugins::{Load, Provider};
-use wasmhost_sandbox::{Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
+use wasmhost_sandbox::{CacheFolder, Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::arguments::PluginLimits;
 use crate::progress::{announce, is_foreground};
@@ -45,11 +45,6 @@ pub fn open(name: &Path, base: &Path) -> Result<(Arc<dyn Provider>, Wasm), Mista
         })
     });
     Ok((provider, wasm?))
-}
-
-/// For what has been built and compiled.
-pub fn cache_folder() -> Option<PathBuf> {
-    dirs::cache_dir().map(|folder| folder.join("wasmhost"))
 }
 
 /// Compiles one plugin and exits, if a [`Loader`] has started this process for that.
@@ -92,14 +87,15 @@ impl Loader {
                 program: "/proc/self/exe".into(),
                 arguments: vec![COMPILER_FLAG.into()],
             };
-            let sandbox = Sandbox::new(self.limits, cache_folder().as_deref());
+            let sandbox = Sandbox::new(self.limits, CacheFolder::user_root().as_deref());
             sandbox.map(|it| it.with_compiler(compiler)).map_err(|cause| cause.to_string())
         });
         let (sandbox, size) = (sandbox.as_ref()?, ByteSize(wasm.bytes().len() as u64));
         let (began, has_settings) = (Instant::now(), !settings.is_empty());
-        let is_slow = size >= LARGE && !sandbox.has_compiled(wasm);
+        let unloaded = sandbox.open(wasm).map_err(|cause| cause.to_string())?;
+        let is_slow = size >= LARGE && !unloaded.is_compiled();
         let spinner = is_slow.then(|| announce(format!("compiling {name} ({size})")));
-        let load = || sandbox.load(name, wasm, settings).map_err(|cause| cause.to_string());
+        let load = || unloaded.load(name, settings).map_err(|cause| cause.to_string());
         let plugin = if is_slow && !is_foreground() { politely(load)? } else { load() }?;
         drop(spinner);
         if is_slow {

@@ -39,14 +39,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// for.
 const STACK_BYTES: usize = 512 << 20;
 
-const COMMAND_THREAD: &str = "job";
-
 fn main() -> ExitCode {
     loader::serve_if_compiler();
     let Arguments { command, log_format } =
         Arguments::try_parse().unwrap_or_else(|error| report::without_secrets(error).exit());
     log::start(log_format);
-    let thread = std::thread::Builder::new().name(COMMAND_THREAD.into()).stack_size(STACK_BYTES);
+    let thread = std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES);
     let exit = match thread.spawn(move || execute(&command)) {
         Ok(job) => job.join().unwrap_or(Exit::Failed),
         Err(cause) => {
@@ -58,6 +56,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: &Command) -> Exit {
+    progress::take_foreground();
     let mut text = JobText::default();
     let outcome = match command {
         Command::Run { run, listening } if run.master.is_some() => {

@@ -1,6 +1,6 @@
 //! Shows that a plugin is being built or compiled.
 
-use std::thread;
+use std::cell::Cell;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -9,9 +9,17 @@ use wasmhost_engine::terminal::PROGRESS;
 
 use crate::log;
 
-/// Whether this is the thread that commands start on. The others work beside a running job.
+thread_local! {
+    static IS_FOREGROUND: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the calling thread as the one that the user waits for. Others work beside a running job.
+pub fn take_foreground() {
+    IS_FOREGROUND.set(true);
+}
+
 pub fn is_foreground() -> bool {
-    thread::current().name() == Some(crate::COMMAND_THREAD)
+    IS_FOREGROUND.get()
 }
 
 /// A spinner with the time so far, until it is dropped. Away from a terminal, or where a spinner

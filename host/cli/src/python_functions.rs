@@ -31,6 +31,10 @@ impl Provider for Fixed {
         Vec::new()
     }
 
+    fn is_in_job(&self) -> bool {
+        true
+    }
+
     fn read(&self) -> std::io::Result<Wasm> {
         Ok(self.0.clone())
     }

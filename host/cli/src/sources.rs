@@ -5,19 +5,18 @@ use std::sync::{Arc, LazyLock};
 
 use wasmhost_engine::Mistake;
 use wasmhost_engine::plugins::Provider;
-use wasmhost_sandbox::Wasm;
+use wasmhost_sandbox::{CacheFolder, Wasm};
 use wasmhost_toolchains::{BuildError, Builder, Source};
 
-use crate::loader::cache_folder;
 use crate::progress::announce;
 
 pub static BUILDER: LazyLock<Builder> = LazyLock::new(|| {
-    Builder::new(cache_folder().as_deref(), Arc::new(|work| Box::new(announce(work))))
+    Builder::new(CacheFolder::user_root().as_deref(), Arc::new(|work| Box::new(announce(work))))
 });
 
 /// `None` unless `path` is a folder, or is named as a source file is.
 pub fn open(path: &Path) -> Option<Source> {
-    Source::new(&BUILDER, path)
+    Source::is_at(path).then(|| Source::new(&BUILDER, path))
 }
 
 pub fn mistake(BuildError { message, help }: BuildError) -> Mistake {

@@ -9,7 +9,7 @@ use std::path::Path;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::{CacheFolder, Wasm, code};
+use crate::{CacheFolder, Wasm, compiler};
 
 pub(crate) struct Cache {
     folder: CacheFolder,
@@ -26,23 +26,17 @@ impl Cache {
     }
 
     pub(crate) fn get(&self, wasm: &Wasm) -> Option<Component> {
-        let name = self.name(wasm);
-        let component = code::unseal(&self.engine, wasm, &self.folder.get(&name)?);
-        if component.is_none() {
-            let path = self.folder.path(&name);
-            tracing::warn!("{} is damaged; compiling its plugin again", path.display());
-        }
-        component
+        compiler::deserialize(&self.engine, self.folder.get_whole(&self.name(wasm))?)
     }
 
     pub(crate) fn put(&self, wasm: &Wasm, component: &Component) -> wasmtime::Result<()> {
-        Ok(self.folder.put(&self.name(wasm), &code::seal(wasm, component)?)?)
+        Ok(self.folder.put(&self.name(wasm), &component.serialize()?)?)
     }
 
     fn name(&self, wasm: &Wasm) -> String {
         let mut compiler = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), self.engine.precompile_compatibility_hash())
             .hash(&mut compiler);
-        format!("{}-{:016x}", wasm.sha256(), compiler.finish())
+        format!("{}.{:016x}", wasm.sha256(), compiler.finish())
     }
 }

@@ -7,6 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::checksum::{self, Whole};
+
 /// About thirty Python interpreters. The files that were used longest ago go first.
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -15,6 +17,11 @@ const MAX_BYTES: u64 = 1 << 30;
 pub struct CacheFolder(PathBuf);
 
 impl CacheFolder {
+    /// Where this user keeps all that has been built and compiled.
+    pub fn user_root() -> Option<PathBuf> {
+        dirs::cache_dir().map(|folder| folder.join("wasmhost"))
+    }
+
     /// Makes the folder if need be. It fails if others can write there, and so run code of theirs.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
@@ -31,18 +38,27 @@ impl CacheFolder {
         self.0.join(name)
     }
 
-    /// What the file holds, if it is there. It may have been damaged since it was put.
+    /// What the file holds, unless it is missing or damaged.
     pub fn get(&self, name: &str) -> Option<Vec<u8>> {
+        self.get_whole(name).map(|Whole(bytes)| bytes)
+    }
+
+    pub(crate) fn get_whole(&self, name: &str) -> Option<Whole> {
         let (mut file, mut bytes) = (File::open(self.path(name)).ok()?, Vec::new());
         let _ = file.set_modified(SystemTime::now());
         file.read_to_end(&mut bytes).ok()?;
-        Some(bytes)
+        let whole = checksum::verify(name, bytes);
+        if whole.is_none() {
+            tracing::warn!("{} is damaged, and will be made again", self.path(name).display());
+        }
+        whole
     }
 
     /// Replaces the file in one step, and makes room for it.
     pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
         draft.write_all(bytes)?;
+        draft.write_all(&checksum::trailer(name, bytes))?;
         draft.persist(self.path(name))?;
         trim(&self.0, MAX_BYTES)
     }

@@ -19,8 +19,9 @@ use rustix::time::{ClockId, clock_gettime};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+use crate::checksum::{self, Whole};
 use crate::error::shorten;
-use crate::{LoadError, Wasm, code, sandbox};
+use crate::{LoadError, Wasm, sandbox};
 
 /// It must fit in a pipe, since nobody reads it until the process has ended.
 const MAX_REASON_BYTES: usize = 1024;
@@ -64,13 +65,22 @@ impl Compiler {
         let _ = child.stdin.take().map(|mut input| input.write_all(wasm.bytes()));
         let (sealed, reason) = (drain(child.stdout.take()), drain(child.stderr.take()));
         let status = child.wait().map_or_else(|cause| cause.to_string(), |it| it.to_string());
-        code::unseal(engine, wasm, &sealed).ok_or_else(|| {
+        let code = checksum::verify(wasm.sha256(), sealed);
+        code.and_then(|code| deserialize(engine, code)).ok_or_else(|| {
             LoadError::Compiler(match String::from_utf8_lossy(&reason).trim() {
                 "" => format!("the compiler ended early ({status})"),
                 reason => reason.into(),
             })
         })
     }
+}
+
+/// The code must come from this user's own processes. Wasmtime would run damaged code too.
+#[allow(unsafe_code, reason = "a Python plugin takes seconds to compile")]
+pub(crate) fn deserialize(engine: &Engine, Whole(code): Whole) -> Option<Component> {
+    // SAFETY: These are bytes that Wasmtime serialised: only this user can write to the cache or the
+    // pipe, and the checksum has shown that they are whole.
+    unsafe { Component::deserialize(engine, code) }.ok()
 }
 
 fn drain(pipe: Option<impl Read>) -> Vec<u8> {
@@ -87,9 +97,10 @@ fn compile_input() -> wasmtime::Result<()> {
         let Err(cause) = limits.watch(|| getppid() == parent);
         refuse(cause)
     })?;
-    let code = code::seal(&wasm, &wasm.compile(&sandbox::engine()?)?)?;
+    let code = wasm.compile(&sandbox::engine()?)?.serialize()?;
     let mut output = io::stdout();
     output.write_all(&code)?;
+    output.write_all(&checksum::trailer(wasm.sha256(), &code))?;
     Ok(output.flush()?)
 }
 

@@ -23,8 +23,8 @@
 mod batches;
 mod cache;
 mod cache_folder;
+mod checksum;
 mod chunk;
-mod code;
 mod columns;
 mod compiler;
 mod described;
@@ -65,7 +65,7 @@ pub use files::carry;
 pub use instance::Instance;
 pub use limits::Limits;
 pub use plugin::Plugin;
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, Unloaded};
 pub use settings::Settings;
 pub use signature::{Convention, Function, Kind, Parameter, State, Unusable};
 pub use stateful::Stepped;

@@ -9,7 +9,6 @@ use wasmtime::component::types::ComponentItem;
 use crate::columns::FastPath;
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
-
 use crate::{Function, Instance, LoadError, Unusable, described, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
@@ -31,7 +30,7 @@ impl Plugin {
         blueprint: Arc<Blueprint>,
     ) -> Result<Self, LoadError> {
         let component = blueprint.linked.component();
-        if imported(component).any(|name| name.starts_with(imports::ENVIRONMENT)) {
+        if imported(component).iter().any(|name| name.starts_with(imports::ENVIRONMENT)) {
             blueprint.settings.note_environment();
         }
         let (fast_path, description) = {
@@ -75,9 +74,14 @@ impl Plugin {
         &self.0.exports.unusable
     }
 
+    /// Why the function `name` cannot be called, if it is one of those.
+    pub fn why_unusable(&self, name: &str) -> Option<&str> {
+        self.unusable().iter().find(|it| it.name == name).map(|it| it.reason.as_str())
+    }
+
     /// The names of the interfaces that it imports.
     pub fn imports(&self) -> Vec<String> {
-        imported(self.0.blueprint.linked.component()).collect()
+        imported(self.0.blueprint.linked.component())
     }
 
     /// Whether it imports `config` or its environment, without which settings cannot reach it.
@@ -97,12 +101,12 @@ impl Plugin {
     }
 }
 
-fn imported(component: &Component) -> impl Iterator<Item = String> {
+fn imported(component: &Component) -> Vec<String> {
     let ty = component.component_type();
     let imports = ty.imports(component.engine());
     let interfaces =
         imports.filter(|(_, import)| matches!(import.ty, ComponentItem::ComponentInstance(_)));
-    Vec::from_iter(interfaces.map(|(name, _)| name.to_owned())).into_iter()
+    interfaces.map(|(name, _)| name.to_owned()).collect()
 }
 
 impl fmt::Debug for Plugin {

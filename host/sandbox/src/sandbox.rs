@@ -44,30 +44,15 @@ impl Sandbox {
         Ok(Self { linker, cache, compiler: None, ticker, limits })
     }
 
-    /// Whether [`load`](Self::load) will find the code in the cache, and so be quick.
-    pub fn has_compiled(&self, wasm: &Wasm) -> bool {
-        let cache = self.cache.as_ref();
-        cache.is_some_and(|cache| Files::split(wasm).is_ok_and(|(code, _)| cache.has(&code)))
-    }
-
     /// Compiles and links `wasm`, and starts it once as a trial. `name` is for logs.
     pub fn load(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, LoadError> {
+        self.open(wasm)?.load(name, settings)
+    }
+
+    /// The quick first half of [`load`](Self::load), which tells whether the rest will be slow.
+    pub fn open<'a>(&'a self, wasm: &'a Wasm) -> Result<Unloaded<'a>, LoadError> {
         let (code, files) = Files::split(wasm)?;
-        let component = self.compile(&code)?;
-        let linked = self
-            .linker
-            .instantiate_pre(&component)
-            .map_err(|error| LoadError::Import(format!("{error:#}")))?;
-        let blueprint = Blueprint {
-            linked,
-            described: Described::discover(&component)?,
-            files: Arc::new(files),
-            limits: self.limits,
-            settings,
-            log: Log::new(name),
-            ticker: Arc::clone(&self.ticker),
-        };
-        Plugin::new(name, wasm.sha256(), Arc::new(blueprint))
+        Ok(Unloaded { sandbox: self, sha256: wasm.sha256(), code, files })
     }
 
     fn compile(&self, wasm: &Wasm) -> Result<Component, LoadError> {
@@ -82,6 +67,38 @@ impl Sandbox {
             cache.put(wasm, &component).unwrap_or_else(not_cached);
         }
         Ok(component)
+    }
+}
+
+/// A plugin's file, parted into its code and the files that it carries.
+pub struct Unloaded<'a> {
+    sandbox: &'a Sandbox,
+    sha256: &'a str,
+    code: Wasm,
+    files: Files,
+}
+
+impl Unloaded<'_> {
+    /// Whether the code is in the cache.
+    pub fn is_compiled(&self) -> bool {
+        self.sandbox.cache.as_ref().is_some_and(|cache| cache.has(&self.code))
+    }
+
+    /// The rest of [`Sandbox::load`].
+    pub fn load(self, name: &str, settings: Settings) -> Result<Plugin, LoadError> {
+        let Self { sandbox, sha256, code, files } = self;
+        let component = sandbox.compile(&code)?;
+        let linked = sandbox.linker.instantiate_pre(&component);
+        let blueprint = Blueprint {
+            linked: linked.map_err(|error| LoadError::Import(format!("{error:#}")))?,
+            described: Described::discover(&component)?,
+            files: Arc::new(files),
+            limits: sandbox.limits,
+            settings,
+            log: Log::new(name),
+            ticker: Arc::clone(&sandbox.ticker),
+        };
+        Plugin::new(name, sha256, Arc::new(blueprint))
     }
 }
 

@@ -16,7 +16,9 @@ use arrow_pyarrow::PyArrowType;
 use bytesize::ByteSize;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use wasmhost_sandbox::{self as sandbox, Compiler, Convention, Kind, Limits, Sandbox, Wasm};
+use wasmhost_sandbox::{
+    self as sandbox, CacheFolder, Compiler, Convention, Kind, Limits, Sandbox, Wasm,
+};
 use wasmhost_toolchains::{Builder, Source};
 
 pyo3::create_exception!(wasmhost, LoadError, PyValueError, "A file cannot serve as a plugin.");
@@ -51,7 +53,7 @@ impl Instance {
         let (program, arguments) = compiler;
         let plugin = python.detach(|| {
             let (wasm, settings) = (Wasm::new(wasm.to_vec()), settings.into_iter().collect());
-            let sandbox = Sandbox::new(limits, cache_folder().as_deref())?;
+            let sandbox = Sandbox::new(limits, CacheFolder::user_root().as_deref())?;
             sandbox.with_compiler(Compiler { program, arguments }).load(name, &wasm, settings)
         });
         let refusal =
@@ -107,17 +109,14 @@ fn bundled(name: &str) -> Option<Vec<u8>> {
 /// Builds a source file or a project's folder. `None` if `path` is neither.
 #[pyfunction]
 fn build(python: Python, path: PathBuf) -> PyResult<Option<Vec<u8>>> {
-    let builder = Builder::new(cache_folder().as_deref(), Arc::new(|_| Box::new(())));
-    let Some(source) = Source::new(&builder, &path).filter(|_| path.exists()) else {
+    if !Source::is_at(&path) || !path.exists() {
         return Ok(None);
-    };
+    }
+    let builder = Builder::new(CacheFolder::user_root().as_deref(), Arc::new(|_| Box::new(())));
+    let source = Source::new(&builder, &path);
     let wasm = python.detach(|| source.build());
     let refusal = |cause| LoadError::new_err(format!("cannot build {}: {cause}", path.display()));
     Ok(Some(wasm.map_err(refusal)?.bytes().to_vec()))
-}
-
-fn cache_folder() -> Option<PathBuf> {
-    dirs::cache_dir().map(|folder| folder.join("wasmhost"))
 }
 
 /// Compiles the plugin on standard input, and ends the process.

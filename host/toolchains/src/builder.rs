@@ -23,7 +23,7 @@ pub struct Builder {
 impl Builder {
     /// `cache` is a folder for what has been built; an unusable folder just means no cache.
     pub fn new(cache: Option<&Path>, progress: Progress) -> Self {
-        let cache = cache.and_then(|folder| CacheFolder::open(folder.join("built")).ok());
+        let cache = cache.and_then(|folder| CacheFolder::open(folder.join("builds")).ok());
         Self { cache, progress }
     }
 
@@ -49,16 +49,12 @@ impl Builder {
         self.get(&key).map_or_else(|| make().inspect(|bytes| self.put(&key, bytes)), Ok)
     }
 
-    /// `None` too if the file is damaged.
     pub(crate) fn get(&self, key: &str) -> Option<Vec<u8>> {
-        let mut bytes = self.cache.as_ref()?.get(key)?;
-        let checksum = bytes.split_off(bytes.len().checked_sub(size_of::<u32>())?);
-        (checksum == crc32fast::hash(&bytes).to_le_bytes()).then_some(bytes)
+        self.cache.as_ref()?.get(key)
     }
 
     pub(crate) fn put(&self, key: &str, bytes: &[u8]) {
-        let sealed = [bytes, &crc32fast::hash(bytes).to_le_bytes()].concat();
-        if let Some(Err(cause)) = self.cache.as_ref().map(|cache| cache.put(key, &sealed)) {
+        if let Some(Err(cause)) = self.cache.as_ref().map(|cache| cache.put(key, bytes)) {
             tracing::debug!("cannot use the cache of built plugins: {cause}");
         }
     }

@@ -38,11 +38,14 @@ enum Form {
 }
 
 impl Source {
-    /// `None` unless `path` is a folder, or is named as a source in some language is.
-    pub fn new(builder: &Builder, path: &Path) -> Option<Self> {
-        let is_source = path.is_dir() || Language::of_file(path).is_some();
-        let (builder, path) = (builder.clone(), path.to_owned());
-        is_source.then(|| Self { builder, path, latest: Mutex::default() })
+    /// Whether `path` is a folder, or is named as a source in some language is.
+    pub fn is_at(path: &Path) -> bool {
+        path.is_dir() || Language::of_file(path).is_some()
+    }
+
+    /// Nothing is read until the first build.
+    pub fn new(builder: &Builder, path: &Path) -> Self {
+        Self { builder: builder.clone(), path: path.to_owned(), latest: Mutex::default() }
     }
 
     /// Builds a source that is in no file, and so has no local modules. `name` gives its language.

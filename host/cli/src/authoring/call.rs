@@ -48,8 +48,8 @@ pub fn call(call: &Call) -> Result<Exit> {
 fn find<'a>(plugin: &'a Plugin, given: &str) -> Result<&'a Function, Mistake> {
     let name = given.to_lowercase().replace('-', "_");
     let found = plugin.function(&name).map(|(_, function)| function);
-    found.ok_or_else(|| match plugin.unusable().iter().find(|function| function.name == name) {
-        Some(unusable) => Mistake::new(format!("`{name}` cannot be called: {}", unusable.reason)),
+    found.ok_or_else(|| match plugin.why_unusable(&name) {
+        Some(reason) => Mistake::new(format!("`{name}` cannot be called: {reason}")),
         None => Mistake::new(format!("{} has no function `{given}`", plugin.name()))
             .suggest(&name, plugin.functions().iter().map(|function| function.name.as_str())),
     })

@@ -135,8 +135,7 @@ impl<'a> Catalog<'a> {
         if let Some((_, function)) = built.function(&name.key()) {
             return Ok(PluginFunction { plugin: *plugin, function: function.clone().into() });
         }
-        let found = built.unusable().iter().find(|it| it.name == name.key());
-        let reason = found.map_or("Python has a use for its name", |it| &it.reason);
+        let reason = built.why_unusable(&name.key()).unwrap_or("Python has a use for its name");
         Err(Mistake::new(format!("{}: {reason}", unusable())))
     }
 

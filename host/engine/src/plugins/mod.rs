@@ -163,8 +163,8 @@ fn check_signatures(uses: &[Function], new: &Plugin) -> Result<(), String> {
     };
     uses.iter().try_for_each(|old| match new.function(&old.name) {
         None => {
-            let unusable = new.unusable().iter().find(|it| it.name == old.name);
-            let reason = unusable.map(|it| format!(": {}", it.reason)).unwrap_or_default();
+            let reason =
+                new.why_unusable(&old.name).map(|it| format!(": {it}")).unwrap_or_default();
             Err(format!("it has no usable function `{}`{reason}", old.name))
         }
         Some((_, new)) if outline(new) == outline(old) => Ok(()),

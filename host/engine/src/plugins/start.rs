@@ -112,8 +112,8 @@ impl Choice {
         let key =
             own.filter(|_| is_unique).map_or(file.name.clone(), |own| own.display().to_string());
 
-        // Without inputs it is a part of the job's text, and an edit to that always takes effect.
-        let history = history.filter(|_| !file.provider.inputs().is_empty());
+        // An edit to the job's text always takes effect.
+        let history = if file.provider.is_in_job() { None } else { history };
         let refused = history.and_then(|history| history.refused_hashes(&key).ok());
         let is_refused = refused.is_some_and(|refused| refused.contains(wasm.sha256()));
         let kept = history

@@ -21,6 +21,11 @@ pub trait Provider: Send + Sync {
     /// find more of them.
     fn inputs(&self) -> Vec<PathBuf>;
 
+    /// Whether the plugin is a part of the job's text.
+    fn is_in_job(&self) -> bool {
+        false
+    }
+
     /// The version that the inputs make now. It may take as long as a build does.
     fn read(&self) -> io::Result<Wasm>;
 }

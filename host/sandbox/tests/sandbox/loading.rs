@@ -105,7 +105,7 @@ fn no_damage_to_a_file_causes_a_panic() {
 /// Says whether the code was there already.
 fn load_with_cache(cache: &Path) -> bool {
     let sandbox = Sandbox::new(TIGHT, Some(cache)).unwrap();
-    let was_there = sandbox.has_compiled(&Wasm::new(assorted()));
+    let was_there = sandbox.open(&Wasm::new(assorted())).unwrap().is_compiled();
     assert_eq!(answers(&load_in(&sandbox, &assorted()).unwrap(), "seven", &[]), ["7"]);
     was_there
 }
