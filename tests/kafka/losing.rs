@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 use wasmhost_connectors::Connectors;
-use wasmhost_engine::Mistakes;
+use wasmhost_engine::Diagnostics;
 use wasmhost_engine::connector::{Poll, Watch};
 use wasmhost_engine::job::{Job, Kind};
 use wasmhost_engine::run::Control;
@@ -82,7 +82,7 @@ fn a_log_that_was_truncated_and_has_grown_again_is_data_loss_whether_the_job_ran
 
 #[test]
 fn a_position_of_format_1_with_an_id_of_zeros_resumes_and_gains_an_epoch_and_an_id() {
-    let (topic, mistakes) = (SHARED.topic(1), &mut Mistakes::default());
+    let (topic, mistakes) = (SHARED.topic(1), &mut Diagnostics::default());
     SHARED.produce(&topic, 0, &["read", "unread"]);
     let job = Job::parse(&job(&SHARED, &topic, ""), &|_| None, mistakes).unwrap();
     let declared = job.declared(Kind::Source).next().unwrap();

@@ -131,7 +131,7 @@ pub struct Run {
 
     /// Stop without committing when joins of streams, or very large groups, need more memory than
     /// this
-    #[arg(long, value_name = "SIZE", default_value_t = Self::MOST_STATE)]
+    #[arg(long, value_name = "SIZE", default_value_t = Self::MAX_STATE)]
     pub max_state: ByteSize,
 
     #[command(flatten)]
@@ -166,7 +166,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub const MOST_STATE: ByteSize = ByteSize::gib(1);
+    pub const MAX_STATE: ByteSize = ByteSize::gib(1);
 }
 
 #[derive(Debug, Args)]

@@ -14,7 +14,7 @@ use wasmhost_engine::job::{Job, Kind};
 use wasmhost_engine::plan::{Ends, Output, Plan};
 use wasmhost_engine::plugins::{self, PluginFile, Plugins};
 use wasmhost_engine::run::{Connections, Settings};
-use wasmhost_engine::{Error, Mistake, Mistakes, Result};
+use wasmhost_engine::{Error, Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::{Plugin, Wasm};
 
 use crate::arguments::Run;
@@ -40,7 +40,7 @@ pub struct Draft<'a> {
     connectors: Connectors,
     /// What its queries give their sinks, as far as the last attempt at planning got.
     outputs: Option<Vec<Output>>,
-    mistakes: Mistakes,
+    diagnostics: Diagnostics,
 }
 
 /// The checkpoint that a job file has by default.
@@ -58,8 +58,8 @@ impl<'a> Draft<'a> {
             }
         };
         let base = arguments.job.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        let mut mistakes = Mistakes::default();
-        let mut job = parse(text, &mut mistakes)?;
+        let mut diagnostics = Diagnostics::default();
+        let mut job = parse(text, &mut diagnostics)?;
         if arguments.job.is_none() {
             job.declare_first(inline::declarations(arguments)?);
         }
@@ -74,12 +74,12 @@ impl<'a> Draft<'a> {
         let checkpoint = arguments.checkpoint.clone().or(needs_one.then_some(default));
         let name = arguments.name.clone().unwrap_or(own_name);
         let connectors = Connectors::new(base, &name);
-        Ok(Self { arguments, job, base, name, checkpoint, connectors, outputs: None, mistakes })
+        Ok(Self { arguments, job, base, name, checkpoint, connectors, outputs: None, diagnostics })
     }
 
     /// Fails if a statement could not be parsed. For those who may never assemble it.
     pub fn parsed(mut self) -> Result<Self> {
-        std::mem::take(&mut self.mistakes).finish().map(|()| self)
+        std::mem::take(&mut self.diagnostics).finish().map(|()| self)
     }
 
     /// Whether one of its sources is standard input.
@@ -98,7 +98,7 @@ impl<'a> Draft<'a> {
             once: arguments.once || only_stdin && inline::stdin_is_a_file(),
             trigger: arguments.trigger,
             max_rejected: arguments.max_rejected,
-            most_state_bytes: arguments.max_state.as_u64() as usize,
+            max_state_bytes: arguments.max_state.as_u64() as usize,
             threads: arguments
                 .threads
                 .or(std::thread::available_parallelism().ok())
@@ -115,10 +115,10 @@ impl<'a> Draft<'a> {
         files: Result<Vec<(PluginFile, Wasm)>>,
         text: &mut JobText,
     ) -> Result<(Plan, Connections)> {
-        let Self { job, connectors, mistakes, .. } = self;
-        let sources = job.declared(Kind::Source).map(|it| connectors.source(it, mistakes));
+        let Self { job, connectors, diagnostics, .. } = self;
+        let sources = job.declared(Kind::Source).map(|it| connectors.source(it, diagnostics));
         let sources: Vec<_> = sources.collect();
-        let tables = job.declared(Kind::Table).map(|it| connectors.table(it, mistakes));
+        let tables = job.declared(Kind::Table).map(|it| connectors.table(it, diagnostics));
         let tables: Vec<_> = tables.collect();
         // Each write to a plugin's folder would make a new version of it.
         for (file, _) in files.iter().flatten().filter(|(file, _)| file.path.is_dir()) {
@@ -132,16 +132,16 @@ impl<'a> Draft<'a> {
         };
 
         let planned = files.and_then(|files| self.start(files, &ends, text));
-        let planned = self.mistakes.absorb(planned)?;
+        let planned = self.diagnostics.absorb(planned)?;
         if self.outputs.is_none() {
             let without = self.plan(&Ends { lacks_plugins: true, ..ends }, &[], text);
-            self.mistakes.absorb(without)?;
+            self.diagnostics.absorb(without)?;
         }
         // The last attempt need not be the one that was chosen.
         let outputs =
             planned.as_ref().map(|(plan, _)| plan.outputs.clone()).or(self.outputs.take());
         let sinks = self.sinks(&outputs.unwrap_or_default());
-        std::mem::take(&mut self.mistakes).finish()?;
+        std::mem::take(&mut self.diagnostics).finish()?;
         let (plan, plugins) = planned.ok_or(Error::Internal("a job has no plan".into()))?;
         let (sources, tables) = (sources.into_iter().flatten(), tables.into_iter().flatten());
         Ok((
@@ -176,52 +176,52 @@ impl<'a> Draft<'a> {
     }
 
     fn plan(&mut self, ends: &Ends, plugins: &[Plugin], text: &mut JobText) -> Result<Plan> {
-        let (arguments, mut mistakes) = (self.arguments, Mistakes::default());
+        let (arguments, mut diagnostics) = (self.arguments, Diagnostics::default());
         self.outputs = Some(Vec::new());
         if arguments.job.is_none() && arguments.sql.is_none() {
             // A source without columns is a mistake already, and any query will do.
             let columns = ends.sources.iter().flatten().next();
             text.text = inline::default_query(arguments, plugins, columns)?;
-            self.job.statements = parse(text, &mut mistakes)?.statements;
+            self.job.statements = parse(text, &mut diagnostics)?.statements;
         }
         inline::redirect(&mut self.job, arguments);
-        let mut plan = Plan::new(&self.job, ends, plugins, &mut mistakes)?;
+        let mut plan = Plan::new(&self.job, ends, plugins, &mut diagnostics)?;
         inline::choose_format(&mut plan.outputs, arguments);
         self.outputs = Some(plan.outputs.clone());
-        mistakes.finish().map(|()| plan)
+        diagnostics.finish().map(|()| plan)
     }
 
     fn sinks(&mut self, outputs: &[Output]) -> Vec<Box<dyn Sink>> {
-        let Self { job, connectors, mistakes, checkpoint, .. } = self;
-        let sinks = outputs.iter().filter_map(|it| connectors.sink(it, mistakes)).collect();
+        let Self { job, connectors, diagnostics, checkpoint, .. } = self;
+        let sinks = outputs.iter().filter_map(|it| connectors.sink(it, diagnostics)).collect();
         for sink in job.declared(Kind::Sink) {
             if outputs.iter().all(|output| output.declaration.name != sink.name) {
                 // Apart from the others, since it claims nothing.
-                Connectors::default().sink(&presumed_output(sink), mistakes);
+                Connectors::default().sink(&presumed_output(sink), diagnostics);
             }
         }
-        mistakes.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
+        diagnostics.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
         sinks
     }
 }
 
-fn read(path: &Path) -> Result<JobText, Mistake> {
+fn read(path: &Path) -> Result<JobText, Diagnostic> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_JOB_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| Mistake::new(format!("cannot read job {name}: {cause}")))?;
+        .map_err(|cause| Diagnostic::new(format!("cannot read job {name}: {cause}")))?;
     if bytes.len() > MAX_JOB_BYTES {
         let limit = MAX_JOB_BYTES >> 20;
-        return Err(Mistake::new(format!("job {name} is over the limit of {limit} MiB")));
+        return Err(Diagnostic::new(format!("job {name} is over the limit of {limit} MiB")));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(JobText { name, text: text.into_owned() }),
-        _ => Err(Mistake::new(format!("job {name} is not text in UTF-8"))
+        _ => Err(Diagnostic::new(format!("job {name} is not text in UTF-8"))
             .help("save it with that encoding")),
     }
 }
 
-fn parse(job: &JobText, mistakes: &mut Mistakes) -> Result<Job> {
-    Job::parse(&job.text, &|name| std::env::var(name).ok(), mistakes)
+fn parse(job: &JobText, diagnostics: &mut Diagnostics) -> Result<Job> {
+    Job::parse(&job.text, &|name| std::env::var(name).ok(), diagnostics)
 }

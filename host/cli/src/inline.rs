@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, STATSD, is_durable, is_message};
 use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
-use wasmhost_engine::{Mistake, Result};
+use wasmhost_engine::{Diagnostic, Result};
 use wasmhost_sandbox::{self as sandbox, Plugin};
 
 use crate::arguments::Run;
@@ -40,7 +40,7 @@ fn split_address(address: &str) -> Option<(&str, &str)> {
 }
 
 /// The source, and the sink if it is not standard output.
-pub fn declarations(arguments: &Run) -> Result<Vec<Declaration>, Mistake> {
+pub fn declarations(arguments: &Run) -> Result<Vec<Declaration>, Diagnostic> {
     check_once(arguments.options.iter().map(|(key, _)| key))?;
     let (from, to) = (path(&arguments.from), path(&arguments.to));
     let options = arguments.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
@@ -58,10 +58,10 @@ pub fn declarations(arguments: &Run) -> Result<Vec<Declaration>, Mistake> {
     Ok(all)
 }
 
-fn check_once<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Mistake> {
+fn check_once<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Diagnostic> {
     let mut seen = HashSet::new();
     let again = keys.find(|key| !seen.insert(key.to_lowercase()));
-    again.map_or(Ok(()), |key| Err(Mistake::new(format!("option `{key}` is given twice"))))
+    again.map_or(Ok(()), |key| Err(Diagnostic::new(format!("option `{key}` is given twice"))))
 }
 
 fn source(from: Option<&str>, mut options: Vec<(&str, &str)>) -> Declaration {
@@ -170,14 +170,14 @@ pub fn default_query(
         .find(|function| function.parameters.iter().map(|p| &p.data_type).eq([&DataType::Utf8]));
     let function =
         function.ok_or_else(|| match plugins.iter().flat_map(Plugin::unusable).next() {
-            Some(it) => Mistake::new(format!("`{}` cannot be called: {}", it.name, it.reason)),
-            None => Mistake::new("no function of the plugins takes one string").help(&help),
+            Some(it) => Diagnostic::new(format!("`{}` cannot be called: {}", it.name, it.reason)),
+            None => Diagnostic::new("no function of the plugins takes one string").help(&help),
         })?;
     let column = match input.fields().as_ref() {
         [only] => only.name(),
         _ => input
             .field_with_name("value")
-            .map_err(|_| Mistake::new("the input has no column `value`").help(&help))?
+            .map_err(|_| Diagnostic::new("the input has no column `value`").help(&help))?
             .name(),
     };
 

@@ -7,7 +7,7 @@ use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
     MietteSpanContents, Report, SourceCode, SourceSpan, SpanContents,
 };
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::job::Span;
 use wasmhost_engine::job::secrets::Secrets;
 
@@ -23,12 +23,12 @@ pub struct JobText {
 }
 
 /// `secrets` are those of the job called `name`.
-pub fn render(mistake: &Mistake, name: &str, secrets: &Secrets) -> String {
-    let snippet = mistake.span.map(|span| Snippet::new(span, name, secrets).draw());
-    let help = mistake.help.as_ref().map(|help| format!("help: {}\n", log::printable(help)));
+pub fn render(diagnostic: &Diagnostic, name: &str, secrets: &Secrets) -> String {
+    let snippet = diagnostic.span.map(|span| Snippet::new(span, name, secrets).draw());
+    let help = diagnostic.help.as_ref().map(|help| format!("help: {}\n", log::printable(help)));
     format!(
         "error: {}\n{}{}",
-        log::printable(&mistake.message),
+        log::printable(&diagnostic.message),
         snippet.unwrap_or_default(),
         help.unwrap_or_default()
     )

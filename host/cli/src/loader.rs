@@ -9,7 +9,7 @@ use std::time::Instant;
 use bytesize::ByteSize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::plugins::{Load, Provider};
 use wasmhost_sandbox::{CacheFolder, Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
 
@@ -27,19 +27,19 @@ const COMPILER_FLAG: &str = "--serve-as-compiler";
 
 /// Where versions of the plugin `name` under `base` come from, and the one that it holds now. A
 /// source is built. If there is no such file, it is the bundled plugin of that name.
-pub fn open(name: &Path, base: &Path) -> Result<(Arc<dyn Provider>, Wasm), Mistake> {
+pub fn open(name: &Path, base: &Path) -> Result<(Arc<dyn Provider>, Wasm), Diagnostic> {
     let path = base.join(name);
     let provider: Arc<dyn Provider> = match sources::open(&path) {
         Some(source) if path.exists() => Arc::new(Built(source)),
         _ => Arc::new(path.clone()),
     };
     let wasm = provider.read().or_else(|cause| {
-        let mistake = Mistake::new(format!("cannot read plugin {}: {cause}", path.display()));
+        let diagnostic = Diagnostic::new(format!("cannot read plugin {}: {cause}", path.display()));
         if cause.kind() != ErrorKind::NotFound {
-            return Err(mistake);
+            return Err(diagnostic);
         }
         name.to_str().and_then(Wasm::bundled).ok_or_else(|| {
-            mistake.help(
+            diagnostic.help(
                 "strlen.wasm and jsonparse.wasm are built in; any other is the path of a file",
             )
         })
@@ -74,10 +74,10 @@ impl Loader {
         Arc::new(move |file, wasm| loader.compile(&file.name, wasm, file.settings.clone()))
     }
 
-    pub fn load(&self, name: &Path, wasm: &Wasm, settings: Settings) -> Result<Plugin, Mistake> {
+    pub fn load(&self, name: &Path, wasm: &Wasm, settings: Settings) -> Result<Plugin, Diagnostic> {
         let name = name.display().to_string();
         self.compile(&name, wasm, settings)
-            .map_err(|cause| Mistake::new(format!("cannot load plugin {name}: {cause}")))
+            .map_err(|cause| Diagnostic::new(format!("cannot load plugin {name}: {cause}")))
     }
 
     fn compile(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, String> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use serde_json::{Value, json};
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::job::{FunctionBody, FunctionDeclaration, Job, PYTHON_PLUGIN};
 use wasmhost_engine::plugins::{PluginFile, Provider};
 use wasmhost_engine::spark::types;
@@ -41,7 +41,7 @@ impl Provider for Fixed {
 }
 
 /// `None` if `job` has no function in Python. Errors give lines of the text called `job_name`.
-pub fn plugin(job: &Job, job_name: &str) -> Result<Option<(PluginFile, Wasm)>, Mistake> {
+pub fn plugin(job: &Job, job_name: &str) -> Result<Option<(PluginFile, Wasm)>, Diagnostic> {
     let (mut declarations, mut modules, mut first) = (Vec::new(), BTreeSet::new(), None);
     for function in &job.functions {
         if let FunctionBody::Python { code, line } = &function.body {
@@ -54,7 +54,7 @@ pub fn plugin(job: &Job, job_name: &str) -> Result<Option<(PluginFile, Wasm)>, M
     let file = Path::new(job_name).file_name().unwrap_or_default().to_string_lossy();
     let text = source(&json!({"file": file, "functions": declarations}), &modules);
     let wasm = Source::build_text(&BUILDER, "wasmhost_job.py", &text)
-        .map_err(|cause| sources::mistake(cause).at(span))?;
+        .map_err(|cause| sources::diagnostic(cause).at(span))?;
     let file = PluginFile {
         name: PYTHON_PLUGIN.into(),
         path: PathBuf::new(),
@@ -80,12 +80,12 @@ fn source(job: &Value, modules: &BTreeSet<&str>) -> String {
     )
 }
 
-fn declaration(function: &FunctionDeclaration, code: &str, line: u64) -> Result<Value, Mistake> {
-    let described = |of| describe(of).map_err(|mistake| mistake.at(function.name.span));
+fn declaration(function: &FunctionDeclaration, code: &str, line: u64) -> Result<Value, Diagnostic> {
+    let described = |of| describe(of).map_err(|diagnostic| diagnostic.at(function.name.span));
     let parameters = function.parameters.iter().map(|(name, of)| Ok((&name.text, described(of)?)));
     Ok(json!({
         "name": function.name.key(),
-        "parameters": parameters.collect::<Result<Vec<_>, Mistake>>()?,
+        "parameters": parameters.collect::<Result<Vec<_>, Diagnostic>>()?,
         "returns": function.returns.as_ref().map(described).transpose()?,
         "code": code,
         "line": line,
@@ -93,7 +93,7 @@ fn declaration(function: &FunctionDeclaration, code: &str, line: u64) -> Result<
 }
 
 /// A type as `job_functions.py` reads it.
-fn describe(of: &DataType) -> Result<Value, Mistake> {
+fn describe(of: &DataType) -> Result<Value, Diagnostic> {
     Ok(match of {
         DataType::Boolean => json!("bool"),
         DataType::Utf8 => json!("str"),
@@ -106,13 +106,13 @@ fn describe(of: &DataType) -> Result<Value, Mistake> {
         DataType::List(item) => json!({"list": describe(item.data_type())?}),
         DataType::Struct(fields) => {
             let fields = fields.iter().map(|it| Ok((it.name(), describe(it.data_type())?)));
-            json!({"struct": fields.collect::<Result<Vec<_>, Mistake>>()?})
+            json!({"struct": fields.collect::<Result<Vec<_>, Diagnostic>>()?})
         }
         _ => match types::map_parts(of) {
             Some((key, value)) if !key.is_nested() => {
                 json!({"map": [describe(key)?, describe(value)?]})
             }
-            _ => return Err(Mistake::new(format!("{} has no form in Python", types::name(of)))),
+            _ => return Err(Diagnostic::new(format!("{} has no form in Python", types::name(of)))),
         },
     })
 }

@@ -22,19 +22,19 @@ pub enum Exit {
 }
 
 pub fn failure(error: &Error, job: &JobText) -> Exit {
-    let Error::Unusable(mistakes) = error else {
+    let Error::Unusable(diagnostics) = error else {
         error!("{error}");
         return if matches!(error, Error::Damaged(_)) { Exit::Unusable } else { Exit::Failed };
     };
     let secrets = Secrets::of(&job.text);
-    for mistake in mistakes {
-        let mistake = secrets.conceal(mistake, &|name| std::env::var(name).ok());
+    for diagnostic in diagnostics {
+        let diagnostic = secrets.conceal(diagnostic, &|name| std::env::var(name).ok());
         if log::is_json() {
-            let (at, help) = (mistake.span.map(|span| span.start), mistake.help.as_deref());
+            let (at, help) = (diagnostic.span.map(|span| span.start), diagnostic.help.as_deref());
             let (line, column) = at.map(|at| (at.line, at.column)).unzip();
-            error!(file = at.map(|_| &job.name), line, column, help, "{mistake}");
+            error!(file = at.map(|_| &job.name), line, column, help, "{diagnostic}");
         } else {
-            let _ = write!(std::io::stderr(), "{}", render(&mistake, &job.name, &secrets));
+            let _ = write!(std::io::stderr(), "{}", render(&diagnostic, &job.name, &secrets));
         }
     }
     Exit::Unusable

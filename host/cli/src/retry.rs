@@ -6,7 +6,7 @@ use tracing::info;
 use wasmhost_engine::checkpoint::Snapshot;
 use wasmhost_engine::plan::not_on_spark;
 use wasmhost_engine::retry::{Request, each_stored, hand_over};
-use wasmhost_engine::{Mistake, Result};
+use wasmhost_engine::{Diagnostic, Result};
 
 use crate::arguments::Retry;
 use crate::assembly::Draft;
@@ -18,7 +18,7 @@ use crate::signals;
 pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
     if arguments.run.start_over {
         return Err(
-            Mistake::new("--start-over would read all input again, which is not a retry").into()
+            Diagnostic::new("--start-over would read all input again, which is not a retry").into()
         );
     }
     if arguments.run.master.is_some() {
@@ -26,7 +26,7 @@ pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
     }
     let mut draft = Draft::parse(&arguments.run, text)?.parsed()?;
     let checkpoint = draft.checkpoint.clone().ok_or_else(|| {
-        Mistake::new("a job that only prints keeps no rejected records")
+        Diagnostic::new("a job that only prints keeps no rejected records")
             .help("if it ran with --checkpoint, give that here too")
     })?;
     drop(Snapshot::open(&checkpoint)?);

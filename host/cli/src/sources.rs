@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::plugins::Provider;
 use wasmhost_sandbox::{CacheFolder, Wasm};
 use wasmhost_toolchains::{BuildError, Builder, Source};
@@ -19,8 +19,8 @@ pub fn open(path: &Path) -> Option<Source> {
     Source::is_at(path).then(|| Source::new(&BUILDER, path))
 }
 
-pub fn mistake(BuildError { message, help }: BuildError) -> Mistake {
-    help.into_iter().fold(Mistake::new(message), Mistake::help)
+pub fn diagnostic(BuildError { message, help }: BuildError) -> Diagnostic {
+    help.into_iter().fold(Diagnostic::new(message), Diagnostic::help)
 }
 
 /// A source as a job watches it.

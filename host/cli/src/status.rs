@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::Serialize;
-use wasmhost_connectors::Place;
+use wasmhost_connectors::ReadPosition;
 use wasmhost_engine::Result;
 use wasmhost_engine::checkpoint::{Counter, RefusedVersion, Snapshot, Version, is_in_use};
 use wasmhost_engine::retry::{each_stored, pattern};
@@ -16,10 +16,10 @@ use crate::figures::counted;
 use crate::report::{Exit, print};
 
 /// Of a longer list, only this many lines are shown. The JSON has all.
-const MOST_LINES: usize = 10;
+const MAX_LINES: usize = 10;
 
 /// Reasons that quote their records in ways of their own could all differ.
-const MOST_REASONS: usize = 1000;
+const MAX_REASONS: usize = 1000;
 const OTHER_REASONS: &str = "other reasons";
 
 #[derive(Serialize)]
@@ -29,7 +29,7 @@ struct Status {
     sources: BTreeMap<String, Source>,
     /// For each table, the rows that found no match in it.
     unmatched: BTreeMap<String, i64>,
-    /// By their columns. One has no time until every lane that is behind has shown one.
+    /// By their columns. One has no time until every split that is behind has shown one.
     watermarks: BTreeMap<String, Option<String>>,
     plugins: BTreeMap<String, Plugin>,
     /// What is in `rejected/` now, the most frequent first.
@@ -42,9 +42,9 @@ struct Source {
     rejected: i64,
     recovered: i64,
     discarded: i64,
-    positions: Vec<Place>,
+    positions: Vec<ReadPosition>,
     /// The files that are refused, stuck, or gone before they were read.
-    problems: Vec<Place>,
+    problems: Vec<ReadPosition>,
 }
 
 #[derive(Serialize)]
@@ -92,7 +92,7 @@ impl Status {
         }
         for (name, positions) in snapshot.positions_by_source()? {
             let source = sources.entry(name).or_default();
-            [source.positions, source.problems] = Place::all(&positions);
+            [source.positions, source.problems] = ReadPosition::all(&positions);
         }
         let mut refused = snapshot.refused_versions()?;
         let plugins = snapshot.versions()?.into_iter().map(|(name, versions)| {
@@ -117,11 +117,11 @@ impl Status {
             let counts = counts.iter().filter(|(count, _)| **count > 0);
             let counts: String = counts.map(|(count, how)| format!(", {count} {how}")).collect();
             lines.push(format!("source {name}: {records} read{counts}"));
-            lines.extend(latest(positions.iter().map(Place::to_string).collect()));
+            lines.extend(latest(positions.iter().map(ReadPosition::to_string).collect()));
             if !problems.is_empty() {
                 let files = counted(problems.len() as u64, "file");
                 lines.push(format!("source {name} has not read all of {files}:"));
-                lines.extend(latest(problems.iter().map(Place::to_string).collect()));
+                lines.extend(latest(problems.iter().map(ReadPosition::to_string).collect()));
             }
         }
         for (name, rows) in &self.unmatched {
@@ -142,13 +142,13 @@ impl Status {
             "rejected now: {}",
             self.rejected.iter().map(|it| it.count).sum::<u64>()
         ));
-        for Reason { reason, count, retriable, example } in self.rejected.iter().take(MOST_LINES) {
+        for Reason { reason, count, retriable, example } in self.rejected.iter().take(MAX_LINES) {
             let stuck =
                 (count > retriable).then(|| format!(" ({} cannot be retried)", count - retriable));
             let reason = if *count == 1 { example } else { reason };
             lines.push(format!("  {count} × {reason}{}", stuck.unwrap_or_default()));
         }
-        if let more @ 1.. = self.rejected.len().saturating_sub(MOST_LINES) {
+        if let more @ 1.. = self.rejected.len().saturating_sub(MAX_LINES) {
             lines.push(format!("  and {}", counted(more as u64, "rarer reason")));
         }
         lines
@@ -157,7 +157,7 @@ impl Status {
 
 /// The last of `lines`, indented.
 fn latest(lines: Vec<String>) -> impl Iterator<Item = String> {
-    let hidden = lines.len().saturating_sub(MOST_LINES);
+    let hidden = lines.len().saturating_sub(MAX_LINES);
     let note = (hidden > 0).then(|| format!("{hidden} more, and then:"));
     note.into_iter().chain(lines.into_iter().skip(hidden)).map(|line| format!("  {line}"))
 }
@@ -166,7 +166,7 @@ fn reasons(checkpoint: &Path) -> Result<Vec<Reason>> {
     let mut reasons = HashMap::new();
     each_stored(checkpoint, |stored| {
         let has_room =
-            |reason: &String| reasons.len() < MOST_REASONS || reasons.contains_key(reason);
+            |reason: &String| reasons.len() < MAX_REASONS || reasons.contains_key(reason);
         let reason = Some(pattern(stored.reason)).filter(has_room).unwrap_or(OTHER_REASONS.into());
         let entry = reasons.entry(reason.clone()).or_insert_with(|| Reason {
             reason,

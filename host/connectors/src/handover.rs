@@ -8,7 +8,7 @@ use serde::Serialize;
 use wasmhost_engine::connector::{message_metadata_field, metadata_field};
 use wasmhost_engine::job::{Declaration, Kind, OptionReader, Setting};
 use wasmhost_engine::plan::{GROUP_KEY, Output, not_on_spark, type_name};
-use wasmhost_engine::{Mistake, Mistakes};
+use wasmhost_engine::{Diagnostic, Diagnostics};
 
 use crate::format::csv::Arrangement;
 use crate::format::{Epoch, debezium, same_name};
@@ -47,11 +47,11 @@ pub struct Handover {
     is_keyed_by_group: bool,
 }
 
-/// Notes in `mistakes` what Spark cannot do of all that `declared` asks for.
-pub fn check_for_spark(declared: &Declaration, mistakes: &mut Mistakes) {
+/// Notes in `diagnostics` what Spark cannot do of all that `declared` asks for.
+pub fn check_for_spark(declared: &Declaration, diagnostics: &mut Diagnostics) {
     let connector = declared.connector.key();
     if [STANDARD_INPUT, STATSD].contains(&connector.as_str()) {
-        mistakes.push(not_on_spark(format!("`{connector}`")).at(declared.connector.span));
+        diagnostics.push(not_on_spark(format!("`{connector}`")).at(declared.connector.span));
     }
     for Setting { key, value } in &declared.options {
         let is_refused_value = match (key.key().as_str(), value.key().as_str()) {
@@ -64,37 +64,37 @@ pub fn check_for_spark(declared: &Declaration, mistakes: &mut Mistakes) {
             _ => false,
         };
         if is_refused_value {
-            mistakes.push(not_on_spark(format!("`{key} = '{value}'`")).at(value.span));
+            diagnostics.push(not_on_spark(format!("`{key} = '{value}'`")).at(value.span));
         } else if REFUSED.iter().any(|name| same_name(name, &key.text))
             || key.key().strip_prefix("kafka.").is_some_and(|name| !kafka::java::knows(name))
         {
-            mistakes.push(not_on_spark(format!("the option `{key}`")).at(key.span));
+            diagnostics.push(not_on_spark(format!("the option `{key}`")).at(key.span));
         }
     }
 }
 
 impl Handover {
     /// A source or a table that has been made with these `columns`. Paths are relative to `base`.
-    pub fn input(declared: &Declaration, columns: &Schema, base: &Path) -> Result<Self, Mistake> {
+    pub fn input(declared: &Declaration, columns: &Schema, base: &Path) -> Result<Self, Diagnostic> {
         let mut handover = Self::new(declared, columns, base);
         if handover.path.is_some() {
-            let input = OptionReader::read(declared, &mut Mistakes::default(), |options| {
+            let input = OptionReader::read(declared, &mut Diagnostics::default(), |options| {
                 Connectors::new(base, "").input(&handover.connector, declared, options)
             });
-            let input = input.ok_or_else(|| Mistake::new(format!("{declared} is gone")))?;
-            let sample = input.sample().map_err(|mistake| mistake.at(declared.name.span))?;
+            let input = input.ok_or_else(|| Diagnostic::new(format!("{declared} is gone")))?;
+            let sample = input.sample().map_err(|diagnostic| diagnostic.at(declared.name.span))?;
             (handover.connector, handover.arrangement) = (sample.format.into(), sample.arrangement);
         }
         Ok(handover)
     }
 
     /// A sink that has been made for `output`.
-    pub fn output(output: &Output, base: &Path) -> Result<Self, Mistake> {
+    pub fn output(output: &Output, base: &Path) -> Result<Self, Diagnostic> {
         let handover = Self::new(&output.declaration, &output.schema, base);
         let is_parts = handover.connector == KAFKA && !handover.options.contains_key("format");
         if is_parts && handover.columns.iter().any(|(name, _)| same_name(name, "timestamp")) {
-            let mistake = not_on_spark("setting a message's `timestamp`");
-            return Err(mistake.at(output.declaration.name.span).help("leave that column out"));
+            let diagnostic = not_on_spark("setting a message's `timestamp`");
+            return Err(diagnostic.at(output.declaration.name.span).help("leave that column out"));
         }
         Ok(handover)
     }

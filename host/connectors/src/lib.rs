@@ -36,16 +36,16 @@ use std::path::{Path, PathBuf};
 use wasmhost_engine::connector::{Log, Sink, Source, Table};
 use wasmhost_engine::job::{self, Declaration, OptionReader};
 use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
-use wasmhost_engine::{Mistake, Mistakes};
+use wasmhost_engine::{Diagnostic, Diagnostics};
 
 use crate::file::{FileSink, FileSource, FileTable, Input, Selection};
 pub use crate::format::json::{from_json, to_json};
-use crate::format::{Format, MostRatio, debezium};
+use crate::format::{Format, MaxRatio, debezium};
 pub use crate::handover::{Handover, check_for_spark};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 pub use crate::paths::local_path;
-pub use crate::place::Place;
+pub use crate::place::ReadPosition;
 pub use crate::presumed::{presumed_columns, presumed_output};
 
 /// The connector of the source that reads standard input.
@@ -101,15 +101,15 @@ impl Connectors {
         Self { base: base.into(), job: job.into(), ..Self::default() }
     }
 
-    /// A source. What is wrong with it is noted in `mistakes`.
+    /// A source. What is wrong with it is noted in `diagnostics`.
     pub fn source(
         &mut self,
         declared: &Declaration,
-        mistakes: &mut Mistakes,
+        diagnostics: &mut Diagnostics,
     ) -> Option<Box<dyn Source>> {
-        let connector = mistakes.check(choose(declared, &[KAFKA, BY_NAME, STANDARD_INPUT]))?;
-        mistakes.check(live::check_key(declared));
-        OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Source>> {
+        let connector = diagnostics.check(choose(declared, &[KAFKA, BY_NAME, STANDARD_INPUT]))?;
+        diagnostics.check(live::check_key(declared));
+        OptionReader::read(declared, diagnostics, |options| -> Option<Box<dyn Source>> {
             if connector == KAFKA {
                 let source = KafkaSource::new(&self.job, declared, options)?;
                 self.subscriptions.push(source.reads());
@@ -123,24 +123,24 @@ impl Connectors {
                 return Some(Box::new(source));
             }
             if std::mem::replace(&mut self.reads_stdin, true) {
-                options.refuse(Mistake::new("only one source can read standard input"));
+                options.refuse(Diagnostic::new("only one source can read standard input"));
             }
             Some(Box::new(stdin::Stdin::new(declared, options)?))
         })
     }
 
-    /// A table. What is wrong with it is noted in `mistakes`.
-    pub fn table(&mut self, declared: &Declaration, mistakes: &mut Mistakes) -> Option<Table> {
-        let connector = mistakes.check(choose(declared, &[KAFKA]))?;
-        mistakes.check(live::check_key(declared));
+    /// A table. What is wrong with it is noted in `diagnostics`.
+    pub fn table(&mut self, declared: &Declaration, diagnostics: &mut Diagnostics) -> Option<Table> {
+        let connector = diagnostics.check(choose(declared, &[KAFKA]))?;
+        diagnostics.check(live::check_key(declared));
         if connector == KAFKA && !declared.is_changelog() {
-            let mistake = Mistake::new(format!("{declared} needs format = '{}'", debezium::NAME));
+            let diagnostic = Diagnostic::new(format!("{declared} needs format = '{}'", debezium::NAME));
             let help =
                 "a topic is a table only if it holds a database's changes; else CREATE SOURCE";
-            mistakes.push(mistake.at(declared.name.span).help(help));
+            diagnostics.push(diagnostic.at(declared.name.span).help(help));
             return None;
         }
-        OptionReader::read(declared, mistakes, |options| {
+        OptionReader::read(declared, diagnostics, |options| {
             if connector == KAFKA {
                 return live::table(declared, self.topic_log(declared, options)?);
             }
@@ -151,7 +151,7 @@ impl Connectors {
             }
             let log = FileSource::new(input, &self.base, options)?;
             if log.cleans() {
-                options.refuse(Mistake::new(
+                options.refuse(Diagnostic::new(
                     "a table takes no `cleanSource`: it may need its files again",
                 ));
             }
@@ -167,41 +167,41 @@ impl Connectors {
         let source = KafkaSource::new(&self.job, declared, options)?;
         let (servers, subscription) = source.reads();
         if subscription.named().len() != 1 {
-            options.refuse(Mistake::new("a table follows one topic, which `subscribe` names"));
+            options.refuse(Diagnostic::new("a table follows one topic, which `subscribe` names"));
         }
         self.subscriptions.push((servers, subscription));
         Some(Box::new(source))
     }
 
-    /// A sink, once all sources and tables are made. What is wrong with it is noted in `mistakes`.
-    pub fn sink(&mut self, output: &Output, mistakes: &mut Mistakes) -> Option<Box<dyn Sink>> {
+    /// A sink, once all sources and tables are made. What is wrong with it is noted in `diagnostics`.
+    pub fn sink(&mut self, output: &Output, diagnostics: &mut Diagnostics) -> Option<Box<dyn Sink>> {
         let declared = &output.declaration;
         let connector =
-            mistakes.check(choose(declared, &[KAFKA, STATSD, CONSOLE, STANDARD_OUTPUT]))?;
+            diagnostics.check(choose(declared, &[KAFKA, STATSD, CONSOLE, STANDARD_OUTPUT]))?;
         // The others write any value as text.
         let is_typed = [KAFKA, STATSD, "parquet"].contains(&connector);
         if let Some(column) = output.mixed_column.as_ref().filter(|_| is_typed) {
-            let mistake = Mistake::new(format!(
+            let diagnostic = Diagnostic::new(format!(
                 "`{column}` must have one type in every INSERT into {declared}"
             ));
-            mistakes.push(mistake.at(declared.name.span).help("CAST it where it differs"));
+            diagnostics.push(diagnostic.at(declared.name.span).help("CAST it where it differs"));
         }
-        OptionReader::read(declared, mistakes, |options| -> Option<Box<dyn Sink>> {
+        OptionReader::read(declared, diagnostics, |options| -> Option<Box<dyn Sink>> {
             match connector {
                 CONSOLE => Some(Box::new(printing::console(output, options))),
                 STANDARD_OUTPUT => Some(Box::new(printing::standard_output(output))),
                 STATSD => Some(Box::new(statsd::Statsd::new(output, options)?)),
                 KAFKA => {
                     let sink = KafkaSink::new(&self.job, output, options)?;
-                    self.claim(&sink).map_err(|mistake| options.refuse(mistake)).ok()?;
+                    self.claim(&sink).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
                     Some(Box::new(sink))
                 }
                 format => {
                     let folder = self.path(options);
-                    if let Some(Err(mistake)) =
+                    if let Some(Err(diagnostic)) =
                         folder.as_deref().map(|folder| self.check_unread(folder))
                     {
-                        options.refuse(mistake);
+                        options.refuse(diagnostic);
                     }
                     Some(Box::new(FileSink::new(folder, format, output, options)?))
                 }
@@ -215,14 +215,14 @@ impl Connectors {
     }
 
     /// Refuses a folder that the job is to write to, if the job would read what it writes there.
-    pub fn check_unread(&self, folder: &Path) -> Result<(), Mistake> {
+    pub fn check_unread(&self, folder: &Path) -> Result<(), Diagnostic> {
         match self.read.iter().find(|(path, _)| file::would_list(path, folder)) {
             Some((_, reader)) => {
-                let mistake = Mistake::new(format!(
+                let diagnostic = Diagnostic::new(format!(
                     "{reader} would read what the job writes to {}",
                     folder.display()
                 ));
-                Err(mistake.help("write to a folder outside its path"))
+                Err(diagnostic.help("write to a folder outside its path"))
             }
             None => Ok(()),
         }
@@ -237,29 +237,29 @@ impl Connectors {
             if is_cleaned
                 && (file::would_list(path, other_path) || file::would_list(other_path, path))
             {
-                let mistake = Mistake::new(format!(
+                let diagnostic = Diagnostic::new(format!(
                     "{other} and {reader} share files, which `cleanSource` would take from \
                      one of them"
                 ));
-                options.refuse(mistake.help("let both queries read one source"));
+                options.refuse(diagnostic.help("let both queries read one source"));
             }
         }
     }
 
-    fn claim(&mut self, sink: &KafkaSink) -> Result<(), Mistake> {
+    fn claim(&mut self, sink: &KafkaSink) -> Result<(), Diagnostic> {
         let (servers, topic, id) = sink.writes();
         let is_read = |topic: &&str| {
             self.subscriptions.iter().any(|(at, reads)| at == servers && reads.includes(topic))
         };
         if let Some(topic) = topic.filter(is_read) {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "the job would read what it writes to topic `{topic}`"
             )));
         }
         if !self.producers.insert((servers.into(), id.into())) {
-            let mistake =
-                Mistake::new(format!("two sinks would write as `{id}`, and fence each other"));
-            return Err(mistake.help("let both queries INSERT INTO one sink"));
+            let diagnostic =
+                Diagnostic::new(format!("two sinks would write as `{id}`, and fence each other"));
+            return Err(diagnostic.help("let both queries INSERT INTO one sink"));
         }
         Ok(())
     }
@@ -275,11 +275,11 @@ impl Connectors {
         let formats = job::format(&["json", debezium::NAME]);
         let dialect = (format == "json").then(|| options.get("format", formats)).flatten();
         let format = Format::new(dialect.or(guess).unwrap_or(format), declared, options);
-        let (most_ratio, files) = (MostRatio::new(options), files?);
+        let (max_ratio, files) = (MaxRatio::new(options), files?);
         self.read.push((files.root.clone(), declared.to_string()));
         table_formats::check(&files)
-            .and_then(|()| Input::new(files, format, most_ratio, guess == Some("text"), declared))
-            .map_err(|mistake| options.refuse(mistake))
+            .and_then(|()| Input::new(files, format, max_ratio, guess == Some("text"), declared))
+            .map_err(|diagnostic| options.refuse(diagnostic))
             .ok()
     }
 
@@ -289,10 +289,10 @@ impl Connectors {
 }
 
 /// The declared connector, if it is for files or one of `others`.
-fn choose(declared: &Declaration, others: &[&'static str]) -> Result<&'static str, Mistake> {
+fn choose(declared: &Declaration, others: &[&'static str]) -> Result<&'static str, Diagnostic> {
     let (name, connectors) = (&declared.connector, [&FORMATS, others].concat());
     connectors.iter().copied().find(|connector| *connector == name.key()).ok_or_else(|| {
-        let mistake = Mistake::unsupported(format!("`USING {name}` for {declared}"));
-        mistake.at(name.span).suggest(&name.text, connectors.iter().copied())
+        let diagnostic = Diagnostic::unsupported(format!("`USING {name}` for {declared}"));
+        diagnostic.at(name.span).suggest(&name.text, connectors.iter().copied())
     })
 }

@@ -1,6 +1,6 @@
 //! The declaration of a table that follows a database.
 
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::connector::{LiveTable, Log, Table};
 use wasmhost_engine::job::{Declaration, Kind};
 use wasmhost_engine::spark::types;
@@ -12,12 +12,12 @@ const DECISIVE: [&str; 6] =
     ["path", "subscribe", "assign", "decimalencoding", "timestampunit", "encoding"];
 
 /// Such a table needs a primary key, and nothing else has a use for one.
-pub fn check_key(declared: &Declaration) -> Result<(), Mistake> {
+pub fn check_key(declared: &Declaration) -> Result<(), Diagnostic> {
     match (declared.kind == Kind::Table && declared.is_changelog(), declared.primary_key.first()) {
-        (true, None) => Err(Mistake::new(format!("{declared} needs a primary key"))
+        (true, None) => Err(Diagnostic::new(format!("{declared} needs a primary key"))
             .at(declared.name.span)
             .help("end its columns with the database's own, as in `PRIMARY KEY (id)`")),
-        (false, Some(key)) => Err(Mistake::new(format!(
+        (false, Some(key)) => Err(Diagnostic::new(format!(
             "only a TABLE with format = '{}' has a primary key",
             debezium::NAME
         ))
@@ -34,6 +34,6 @@ pub fn table(declared: &Declaration, log: Box<dyn Log>) -> Option<Table> {
     let mut options: Vec<_> =
         options.filter(|(key, _)| DECISIVE.iter().any(|it| key.starts_with(it))).collect();
     options.sort();
-    let meaning = serde_json::json!([Vec::from_iter(fields), key, options]).to_string();
-    Some(Table::Live(LiveTable { columns, key, meaning, log }))
+    let fingerprint = serde_json::json!([Vec::from_iter(fields), key, options]).to_string();
+    Some(Table::Live(LiveTable { columns, key, fingerprint, log }))
 }

@@ -11,7 +11,7 @@ use crate::kafka;
 /// One of a source's positions.
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
-pub enum Place {
+pub enum ReadPosition {
     /// In a file.
     File {
         /// Its path within the source's.
@@ -36,7 +36,7 @@ pub enum Place {
     Problem(Problem),
 }
 
-impl Place {
+impl ReadPosition {
     /// The positions and then the problems among what a source has stored, by its keys.
     pub fn all(stored: &[(String, String)]) -> [Vec<Self>; 2] {
         let problems = Vec::from_iter(stored.iter().filter_map(|(key, it)| Problem::of(key, it)));
@@ -54,7 +54,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ReadPosition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::File { file, finished: true, .. } => write!(f, "{file}: read to its end"),

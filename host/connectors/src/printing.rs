@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
+use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, count, flag};
 use wasmhost_engine::plan::Output;
 use wasmhost_engine::spark::json;
@@ -56,7 +56,7 @@ impl Printer {
         }
     }
 
-    fn draw(&mut self, batch: &Mark) -> Result<()> {
+    fn draw(&mut self, batch: &CommitId) -> Result<()> {
         let Some(held) = self.held.take() else { return Ok(()) };
         let Form::Console { rows, widest } = self.form else {
             return print(grid::draw(&self.names, &held, None).as_bytes());
@@ -74,7 +74,7 @@ impl Printer {
 }
 
 impl Encoder for Form {
-    fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Piece>> {
+    fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Part>> {
         let bytes = match self {
             Self::JsonLines => json::lines(table, &Default::default())?,
             Self::Table => serde_json::to_vec(&grid::cells(table, usize::MAX)?)?,
@@ -83,7 +83,7 @@ impl Encoder for Form {
                 serde_json::to_vec(&grid::cells(table, rows.saturating_add(1))?)?
             }
         };
-        Ok(vec![Piece { route: String::new(), bytes }])
+        Ok(vec![Part { route: String::new(), bytes }])
     }
 }
 
@@ -92,24 +92,24 @@ impl Sink for Printer {
         Arc::new(self.form)
     }
 
-    fn peek(&self) -> Result<Bearing> {
-        Ok(Bearing::Unmarked)
+    fn peek(&self) -> Result<SinkStatus> {
+        Ok(SinkStatus::Unmarked)
     }
 
-    fn open(&mut self, _: &Opening) -> Result<Bearing> {
-        Ok(Bearing::Unmarked)
+    fn open(&mut self, _: &Opening) -> Result<SinkStatus> {
+        Ok(SinkStatus::Unmarked)
     }
 
     fn discard(&mut self) -> Result<()> {
         Ok(())
     }
 
-    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
+    fn write(&mut self, batch: &CommitId, part: Part) -> Result<()> {
         if matches!(self.form, Form::JsonLines) {
-            return print(&piece.bytes);
+            return print(&part.bytes);
         }
         let held = self.held.get_or_insert_default();
-        held.extend(serde_json::from_slice::<Vec<Vec<String>>>(&piece.bytes)?);
+        held.extend(serde_json::from_slice::<Vec<Vec<String>>>(&part.bytes)?);
         match self.form {
             Form::Console { rows, .. } => held.truncate(rows.saturating_add(1)),
             _ if held.len() >= TABLE_ROWS => self.draw(batch)?,
@@ -118,11 +118,11 @@ impl Sink for Printer {
         Ok(())
     }
 
-    fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>> {
+    fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
         self.draw(batch).map(|()| None)
     }
 
-    fn publish(&mut self, _: &Mark, _: &Staged) -> Result<Option<Refused>> {
+    fn publish(&mut self, _: &CommitId, _: &Staged) -> Result<Option<Refused>> {
         Ok(None)
     }
 }

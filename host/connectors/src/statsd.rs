@@ -9,12 +9,12 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
-use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
+use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
 use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::plan::{GROUP_KEY, Output};
 use wasmhost_engine::spark::print::{Style, printer};
 use wasmhost_engine::spark::types;
-use wasmhost_engine::{Error, Failures, Mistake, Result};
+use wasmhost_engine::{Error, Failures, Diagnostic, Result};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8125";
 
@@ -41,7 +41,7 @@ impl Statsd {
         let address = options.get("address", address).unwrap_or(DEFAULT_ADDRESS.into());
         let own = format!("{}.", plain(&output.declaration.name.text));
         let prefix = options.get("prefix", prefix).unwrap_or(own);
-        let gauges = Gauges::new(prefix, output).map_err(|mistake| options.refuse(mistake)).ok()?;
+        let gauges = Gauges::new(prefix, output).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
         Some(Self { address, gauges: gauges.into(), target: None })
     }
 }
@@ -81,31 +81,31 @@ fn escape(value: Option<&[u8]>, name: &mut String) {
 }
 
 impl Gauges {
-    fn new(prefix: String, output: &Output) -> Result<Self, Mistake> {
+    fn new(prefix: String, output: &Output) -> Result<Self, Diagnostic> {
         let mut gauges = Self { prefix, labels: Vec::new(), numbers: Vec::new() };
         let fields = output.schema.fields().iter().filter(|field| field.name() != GROUP_KEY);
         for (at, (field, is_key)) in fields.zip(&output.is_key).enumerate() {
             match (field.data_type(), plain(field.name())) {
                 (of, name) if of.is_numeric() && !is_key => {
                     if gauges.numbers.iter().any(|(_, other)| *other == name) {
-                        let mistake = Mistake::new(format!("two gauges would be called `{name}`"));
-                        return Err(mistake.help("rename one with AS"));
+                        let diagnostic = Diagnostic::new(format!("two gauges would be called `{name}`"));
+                        return Err(diagnostic.help("rename one with AS"));
                     }
                     gauges.numbers.push((at, name));
                 }
                 (of, _) if of.is_nested() || matches!(of, DataType::Timestamp(..)) => {
                     let (name, of) = (field.name(), types::name(of));
-                    let mistake =
-                        Mistake::new(format!("`{name}` is {of}, which cannot name a gauge"));
+                    let diagnostic =
+                        Diagnostic::new(format!("`{name}` is {of}, which cannot name a gauge"));
                     return Err(
-                        mistake.help("leave it out; StatsD notes the time of each value itself")
+                        diagnostic.help("leave it out; StatsD notes the time of each value itself")
                     );
                 }
                 _ => gauges.labels.push(at),
             }
         }
         if gauges.numbers.is_empty() {
-            return Err(Mistake::new("a StatsD sink needs a column of numbers that is not a key"));
+            return Err(Diagnostic::new("a StatsD sink needs a column of numbers that is not a key"));
         }
         Ok(gauges)
     }
@@ -113,7 +113,7 @@ impl Gauges {
 
 /// Each piece is one datagram.
 impl Encoder for Gauges {
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>> {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
         let label = |at: &usize| {
             Ok((rows.column(*at).logical_nulls(), printer(rows.column(*at), Style::Cast)?))
         };
@@ -121,7 +121,7 @@ impl Encoder for Gauges {
         let numbers = self.numbers.iter().map(|(at, _)| cast(rows.column(*at), &DataType::Float64));
         let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
 
-        let (mut datagrams, mut text) = (Vec::<Piece>::new(), Vec::new());
+        let (mut datagrams, mut text) = (Vec::<Part>::new(), Vec::new());
         for row in 0..rows.num_rows() {
             let mut stem = self.prefix.clone();
             for (nulls, print) in &labels {
@@ -158,10 +158,10 @@ fn gauge(stem: &str, name: &str, value: f64) -> Result<String, String> {
     }
 }
 
-fn pack(lines: &str, datagrams: &mut Vec<Piece>) {
+fn pack(lines: &str, datagrams: &mut Vec<Part>) {
     match datagrams.last_mut().filter(|last| last.bytes.len() + lines.len() < DATAGRAM_BYTES) {
         Some(last) => last.bytes.extend([b"\n", lines.as_bytes()].concat()),
-        None => datagrams.push(Piece { route: String::new(), bytes: lines.into() }),
+        None => datagrams.push(Part { route: String::new(), bytes: lines.into() }),
     }
 }
 
@@ -170,11 +170,11 @@ impl Sink for Statsd {
         self.gauges.clone()
     }
 
-    fn peek(&self) -> Result<Bearing> {
-        Ok(Bearing::Unmarked)
+    fn peek(&self) -> Result<SinkStatus> {
+        Ok(SinkStatus::Unmarked)
     }
 
-    fn open(&mut self, _: &Opening) -> Result<Bearing> {
+    fn open(&mut self, _: &Opening) -> Result<SinkStatus> {
         let connect = || {
             // Servers mostly listen on IPv4 alone, and nothing would tell us that one does.
             let found = self.address.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
@@ -188,14 +188,14 @@ impl Sink for Statsd {
         let unknown =
             |cause| Error::Failed(format!("cannot find StatsD at {}: {cause}", self.address));
         self.target = Some(connect().map_err(unknown)?);
-        Ok(Bearing::Unmarked)
+        Ok(SinkStatus::Unmarked)
     }
 
     fn discard(&mut self) -> Result<()> {
         Ok(())
     }
 
-    fn write(&mut self, _: &Mark, piece: Piece) -> Result<()> {
+    fn write(&mut self, _: &CommitId, piece: Part) -> Result<()> {
         let sent = self
             .target
             .iter()
@@ -205,11 +205,11 @@ impl Sink for Statsd {
         })
     }
 
-    fn stage(&mut self, _: &Mark) -> Result<Option<Staged>> {
+    fn stage(&mut self, _: &CommitId) -> Result<Option<Staged>> {
         Ok(None)
     }
 
-    fn publish(&mut self, _: &Mark, _: &Staged) -> Result<Option<Refused>> {
+    fn publish(&mut self, _: &CommitId, _: &Staged) -> Result<Option<Refused>> {
         Ok(None)
     }
 }

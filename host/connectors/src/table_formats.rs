@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 
 use crate::file::{Selection, is_partition};
 
@@ -21,7 +21,7 @@ const LOGS: [(&str, &str); 4] = [
 const ICEBERG_LOG: &str = "metadata";
 
 /// Refuses `files` if they are the data of such a folder, or some of them are.
-pub fn check(files: &Selection) -> Result<(), Mistake> {
+pub fn check(files: &Selection) -> Result<(), Diagnostic> {
     // A single file is what it holds, wherever it lies.
     let Some(root) = files.root.canonicalize().ok().filter(|root| root.is_dir()) else {
         return Ok(());
@@ -36,10 +36,10 @@ pub fn check(files: &Selection) -> Result<(), Mistake> {
     let below = WalkDir::new(&files.root).min_depth(1).follow_links(true).into_iter();
     let mut listing = None;
     for folder in below.filter_entry(is_visible_folder).flatten() {
-        if let Err(mistake) = check_folder(folder.path()) {
+        if let Err(diagnostic) = check_folder(folder.path()) {
             let read = &listing.get_or_insert_with(|| files.list()).files;
             if read.iter().any(|file| file.path.starts_with(folder.path())) {
-                return Err(mistake);
+                return Err(diagnostic);
             }
         }
     }
@@ -51,16 +51,16 @@ fn is_part_of_a_table(name: &OsStr) -> bool {
     name == "data" || is_partition(name)
 }
 
-fn check_folder(folder: &Path) -> Result<(), Mistake> {
+fn check_folder(folder: &Path) -> Result<(), Diagnostic> {
     let is_there = |log: &str| match log {
         ICEBERG_LOG => (folder.join(log).read_dir().into_iter().flatten().flatten())
             .any(|file| file.file_name().to_string_lossy().contains(".metadata.json")),
         _ => folder.join(log).exists(),
     };
     let Some((log, what)) = LOGS.iter().find(|(log, _)| is_there(log)) else { return Ok(()) };
-    let mistake = Mistake::new(format!(
+    let diagnostic = Diagnostic::new(format!(
         "{} is {what}, which is not supported: only its `{log}` tells which files hold its rows",
         folder.display()
     ));
-    Err(mistake.help("have Spark read it and write its rows to a plain folder, or to Kafka"))
+    Err(diagnostic.help("have Spark read it and write its rows to a plain folder, or to Kafka"))
 }

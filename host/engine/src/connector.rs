@@ -30,9 +30,9 @@ pub trait Source: Send {
     fn poll(&mut self) -> Result<Poll>;
     /// Takes the next records. Workers take turns at this, so parsing waits for the [`Chunk`].
     fn next_chunk(&mut self) -> Result<Option<Taken>>;
-    /// The lanes that are known to have input which has not been taken. They hold back a watermark.
-    fn behind(&self) -> Vec<Lane>;
-    /// How much input it knows of and has not given. This may take a look at every lane.
+    /// The splits that are known to have input which has not been taken. They hold back a watermark.
+    fn behind(&self) -> Vec<Split>;
+    /// How much input it knows of and has not given. This may take a look at every split.
     fn backlog(&self) -> Option<Backlog>;
     /// Called again and again while the job waits for its trigger, so that a source can keep its
     /// backlog true and notice an outage. It gives the longest time until the next call.
@@ -44,9 +44,9 @@ pub trait Source: Send {
     fn is_catching_up(&self) -> bool {
         false
     }
-    /// Shows `visit` the next records of each lane that is behind, `wanted` and not begun, without
-    /// taking them. A source that reads its lanes side by side has none.
-    fn glimpse(&self, _wanted: &dyn Fn(Lane) -> bool, _visit: Glimpse) -> Result<()> {
+    /// Shows `visit` the next records of each split that is behind, `wanted` and not begun, without
+    /// taking them. A source that reads its splits side by side has none.
+    fn peek(&self, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
         Ok(())
     }
     /// What has changed since the last call, given that every chunk taken so far commits.
@@ -69,24 +69,24 @@ pub enum Backlog {
 
 /// A part of a source whose records keep their order: a file, or a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Lane(u64);
+pub struct Split(u64);
 
-impl Lane {
-    /// The lane of that name, for as long as the process runs.
+impl Split {
+    /// The split of that name, for as long as the process runs.
     pub fn of(name: impl Hash) -> Self {
         Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(name))
     }
 }
 
-/// Looks at the next records of a lane.
-pub type Glimpse<'a> = &'a mut dyn FnMut(Lane, &dyn Chunk) -> Result<()>;
+/// Looks at the next records of a split.
+pub type Peek<'a> = &'a mut dyn FnMut(Split, &dyn Chunk) -> Result<()>;
 
 /// The next records of a source.
 pub struct Taken {
     /// Those records.
     pub chunk: Box<dyn Chunk>,
-    /// For each run of them that is of one lane, the lane and the number of its first record.
-    pub lanes: Vec<(Lane, usize)>,
+    /// For each run of them that is of one split, the split and the number of its first record.
+    pub splits: Vec<(Split, usize)>,
 }
 
 /// The columns of a source of database changes: a row as it was, and as it is now. Either is NULL
@@ -247,7 +247,7 @@ pub struct LiveTable {
     /// The places of those that tell its rows apart.
     pub key: Vec<usize>,
     /// All that its rows depend on. If this changes, they are made anew.
-    pub meaning: String,
+    pub fingerprint: String,
     /// The changes, with the columns of [`edits_schema`].
     pub log: Box<dyn Log>,
 }
@@ -317,18 +317,18 @@ pub trait Sink: Send {
     /// What workers turn rows into pieces with, side by side.
     fn encoder(&self) -> Arc<dyn Encoder>;
     /// The mark that it bears, if that can be told without claiming it or asking a service.
-    fn peek(&self) -> Result<Bearing>;
+    fn peek(&self) -> Result<SinkStatus>;
     /// Claims the output, and reads the mark of the last batch published there.
-    fn open(&mut self, opening: &Opening) -> Result<Bearing>;
+    fn open(&mut self, opening: &Opening) -> Result<SinkStatus>;
     /// Removes what an earlier run staged and did not commit.
     fn discard(&mut self) -> Result<()>;
     /// Takes the next piece of the batch.
-    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()>;
+    fn write(&mut self, batch: &CommitId, part: Part) -> Result<()>;
     /// Makes the batch durable, but not visible. `None` means that nothing is left to publish.
-    fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>>;
+    fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>>;
     /// Recovery repeats this call, so a second one changes nothing.
     /// If the output refuses some rows, they are rejected and the call is made again for the rest.
-    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>>;
+    fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>>;
 }
 
 /// What a sink is opened with.
@@ -340,30 +340,30 @@ pub struct Opening<'a> {
     pub folder: PathBuf,
     pub(crate) start_over: bool,
     /// The last batch that the checkpoint has for this sink, published or not.
-    pub(crate) last: Option<&'a Mark>,
+    pub(crate) last: Option<&'a CommitId>,
 }
 
 impl Opening<'_> {
     /// Whether the run is bound to be refused if the output bears `mark`, or has borne it lately.
-    pub fn is_refused_for(&self, mark: &Mark) -> bool {
+    pub fn is_refused_for(&self, mark: &CommitId) -> bool {
         !self.start_over && self.last.is_none_or(|last| mark.batch >= last.batch && mark != last)
     }
 }
 
 /// What an output says of the last batch that was published there.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Bearing {
+pub enum SinkStatus {
     /// It keeps no marks.
     Unmarked,
     /// That batch, or `None` if there has been none.
-    Marked(Option<Mark>),
+    Marked(Option<CommitId>),
     /// It has no mark, and its marks vanish with age, so that proves nothing.
     Expired,
 }
 
-impl Bearing {
+impl SinkStatus {
     /// The mark of a batch, if it has one.
-    pub fn mark(&self) -> Option<&Mark> {
+    pub fn mark(&self) -> Option<&CommitId> {
         if let Self::Marked(mark) = self { mark.as_ref() } else { None }
     }
 }
@@ -380,12 +380,12 @@ pub struct Refused {
 /// Turns rows into the bytes that a sink writes.
 pub trait Encoder: Send + Sync {
     /// If it notes failures the pieces are dropped, and it is called again without those rows.
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>>;
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>>;
 }
 
 /// Encoded rows that are bound for one place.
 #[derive(Debug, Default)]
-pub struct Piece {
+pub struct Part {
     /// The place within the sink, such as a partition's folder.
     pub route: String,
     /// The rows.
@@ -398,14 +398,14 @@ pub struct Staged(pub String);
 
 /// Tells one batch from any other, even from its namesake in a copy of the checkpoint.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct CommitId {
     /// The batch's number, from 0.
     pub batch: i64,
     /// Random hexadecimal digits.
     pub id: String,
 }
 
-impl Mark {
+impl CommitId {
     pub(crate) fn new(batch: i64) -> Self {
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Self { batch, id: format!("{:016x}", high ^ low) }
@@ -413,7 +413,7 @@ impl Mark {
 }
 
 /// Fit for a file name, and such names sort in the order of their batches.
-impl fmt::Display for Mark {
+impl fmt::Display for CommitId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:010}-{}", self.batch, self.id)
     }

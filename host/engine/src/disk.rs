@@ -7,13 +7,13 @@ use std::path::Path;
 use rustix::fs::{Access, CWD, Mode, OFlags, access, fsync, mkdirat, openat, renameat};
 use rustix::io::Errno;
 
-use crate::{IoContext, Mistake, Result};
+use crate::{IoContext, Diagnostic, Result};
 
 /// The longest path that the system takes.
 pub const MAX_PATH_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 
 /// Refuses a place for a folder where trying again, as after a full disk, would not help.
-pub fn check_place(folder: &Path) -> Result<(), Mistake> {
+pub fn check_place(folder: &Path) -> Result<(), Diagnostic> {
     let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."));
     let problem = match access(nearest, Access::WRITE_OK | Access::EXEC_OK) {
         _ if !nearest.is_dir() => "is not a folder",
@@ -21,7 +21,7 @@ pub fn check_place(folder: &Path) -> Result<(), Mistake> {
         _ => return Ok(()),
     };
     let (folder, nearest) = (folder.display(), nearest.display());
-    Err(Mistake::new(format!("cannot create the folder {folder}: {nearest} {problem}")))
+    Err(Diagnostic::new(format!("cannot create the folder {folder}: {nearest} {problem}")))
 }
 
 /// Creates a folder and any missing ones above it, so that they outlast a power cut.

@@ -15,8 +15,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The job, its plugins or its checkpoint cannot be used as given: its author must act.
-    #[error("{}", .0.iter().map(|mistake| mistake.message.as_str()).collect::<Vec<_>>().join("; "))]
-    Unusable(Vec<Mistake>),
+    #[error("{}", .0.iter().map(|diagnostic| diagnostic.message.as_str()).collect::<Vec<_>>().join("; "))]
+    Unusable(Vec<Diagnostic>),
     /// Something in the checkpoint is not as it was written. Trying again will not help.
     #[error(
         "the checkpoint is damaged: {0}; move it away, and pass --start-over to read all input \
@@ -36,7 +36,7 @@ pub enum Error {
     /// time.
     #[error(
         "it makes a value of over {} MiB, or values of over {} MiB together",
-        crate::expr::MOST_BYTES >> 20,
+        crate::expr::MAX_BYTES >> 20,
         crate::expr::MAX_RECORD_BYTES >> 20
     )]
     TooLarge,
@@ -51,7 +51,7 @@ pub enum Error {
 /// One thing that is wrong with a job.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Mistake {
+pub struct Diagnostic {
     /// What is wrong.
     pub message: String,
     /// Where it is in the job's text, if it is there.
@@ -62,7 +62,7 @@ pub struct Mistake {
     is_echo: bool,
 }
 
-impl Mistake {
+impl Diagnostic {
     /// A mistake with no place and no remedy yet.
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), span: None, help: None, is_echo: false }
@@ -116,17 +116,17 @@ pub(crate) fn is_near(given: &str, name: &str) -> bool {
 
 /// Gathers mistakes, so that one attempt reports all of them.
 #[derive(Debug, Default)]
-pub struct Mistakes(Vec<Mistake>);
+pub struct Diagnostics(Vec<Diagnostic>);
 
-impl Mistakes {
+impl Diagnostics {
     /// Nobody reads more, and a file of data that is given as a job has millions.
     pub(crate) const MAX: usize = 100;
 
     /// Notes one more, unless it is known: a view's are found wherever it is used.
-    pub fn push(&mut self, mistake: Mistake) {
-        let alike = self.0.iter().filter(|it| it.is_echo == mistake.is_echo);
-        if alike.count() < Self::MAX && !self.0.contains(&mistake) {
-            self.0.push(mistake);
+    pub fn push(&mut self, diagnostic: Diagnostic) {
+        let alike = self.0.iter().filter(|it| it.is_echo == diagnostic.is_echo);
+        if alike.count() < Self::MAX && !self.0.contains(&diagnostic) {
+            self.0.push(diagnostic);
         }
     }
 
@@ -138,23 +138,23 @@ impl Mistakes {
     /// Gives the value, or notes the mistakes for which there is none. Other errors are passed on.
     pub fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(Error::Unusable(all)) => all.into_iter().for_each(|mistake| self.push(mistake)),
+            Err(Error::Unusable(all)) => all.into_iter().for_each(|diagnostic| self.push(diagnostic)),
             other => return other.map(Some),
         }
         Ok(None)
     }
 
     /// Gives the value, or notes why there is none.
-    pub fn check<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
-        result.map_err(|mistake| self.push(mistake)).ok()
+    pub fn check<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.push(diagnostic)).ok()
     }
 
     /// Fails if any were noted. They are told in the order of the job's text.
     pub fn finish(mut self) -> Result<()> {
-        if self.0.iter().any(|mistake| !mistake.is_echo) {
-            self.0.retain(|mistake| !mistake.is_echo);
+        if self.0.iter().any(|diagnostic| !diagnostic.is_echo) {
+            self.0.retain(|diagnostic| !diagnostic.is_echo);
         }
-        self.0.sort_by_key(|mistake| mistake.span.map(|span| span.start));
+        self.0.sort_by_key(|diagnostic| diagnostic.span.map(|span| span.start));
         if self.0.is_empty() { Ok(()) } else { Err(Error::Unusable(self.0)) }
     }
 }
@@ -171,9 +171,9 @@ impl<T> IoContext<T> for io::Result<T> {
     }
 }
 
-impl From<Mistake> for Error {
-    fn from(mistake: Mistake) -> Self {
-        Self::Unusable(vec![mistake])
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Unusable(vec![diagnostic])
     }
 }
 

@@ -39,7 +39,7 @@ mod write_behind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use error::{Error, IoContext, Mistake, Mistakes, Result};
+pub use error::{Error, IoContext, Diagnostic, Diagnostics, Result};
 pub use failures::Failures;
 
 /// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.

@@ -9,14 +9,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use crate::connector::{Mark, Staged};
+use crate::connector::{CommitId, Staged};
 use crate::disk::{MAX_PATH_BYTES, create_folder, empty_folder, move_deep, remove, sync};
 use crate::failure_point::FailurePoint;
 use crate::write_behind::WriteBehind;
 use crate::{IoContext, Result};
 
 /// A batch may write to any number of files, but a process may hold only so many open.
-const MOST_OPEN_FILES: usize = 32;
+const MAX_OPEN_FILES: usize = 32;
 
 /// A hidden folder whose files are renamed into a visible one on the same file system.
 #[derive(Debug)]
@@ -65,7 +65,7 @@ impl Staging {
     }
 
     /// Adds `bytes` to the file that will appear at `target` within the visible folder.
-    pub fn append(&mut self, batch: &Mark, target: &str, bytes: &[u8]) -> Result<()> {
+    pub fn append(&mut self, batch: &CommitId, target: &str, bytes: &[u8]) -> Result<()> {
         let count = self.names.len();
         let name =
             self.names.entry(target.into()).or_insert_with(|| format!("{batch}-{count}.tmp"));
@@ -76,7 +76,7 @@ impl Staging {
         if !self.holds_drafts {
             self.write_behind.note(&path, bytes.len())?;
         }
-        if self.open.len() == MOST_OPEN_FILES {
+        if self.open.len() == MAX_OPEN_FILES {
             self.open.clear();
         }
         self.open.insert(name.clone(), file);

@@ -8,7 +8,7 @@ use wasmtime::{Store, UpdateDeadline};
 use crate::described::Described;
 use crate::files::Files;
 use crate::imports::Wasi;
-use crate::limits::{MOST_HANDLES, MemoryMeter, Stopwatch};
+use crate::limits::{MAX_HANDLES, MemoryMeter, Stopwatch};
 use crate::log::Log;
 use crate::plain::Plain;
 use crate::ticker::Ticker;
@@ -67,7 +67,7 @@ impl Guest {
         let mut store = Store::new(blueprint.linked.engine(), state);
         store.limiter(|state| &mut state.memory);
         store.set_hostcall_fuel(limits.result_bytes());
-        store.set_max_component_handles(MOST_HANDLES);
+        store.set_max_component_handles(MAX_HANDLES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|mut store| {
             store.data_mut().stopwatch.remaining()?;

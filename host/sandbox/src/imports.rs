@@ -12,7 +12,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::guest::State;
 use crate::http::NoNetwork;
-use crate::limits::{MOST_HANDLES, Stopwatch};
+use crate::limits::{MAX_HANDLES, Stopwatch};
 use crate::transcript::Transcript;
 use crate::{Settings, filesystem};
 
@@ -34,7 +34,7 @@ impl Wasi {
         let mut context = WasiCtx::builder();
         context.stdout(transcript.clone()).stderr(transcript.clone()).envs(settings.reveal());
         let mut resources = ResourceTable::new();
-        resources.set_max_capacity(MOST_HANDLES);
+        resources.set_max_capacity(MAX_HANDLES);
         Self { context: context.build(), http: WasiHttpCtx::new(), network: NoNetwork, resources }
     }
 }

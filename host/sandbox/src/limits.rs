@@ -8,7 +8,7 @@ use wasmtime::ResourceLimiter;
 use crate::Fault;
 
 /// Handles, streams and timers live in the host's memory, where the memory limit does not see them.
-pub(crate) const MOST_HANDLES: usize = 10_000;
+pub(crate) const MAX_HANDLES: usize = 10_000;
 
 /// What a plugin may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::runs::Steps;
 use crate::{Answers, Argument, CallError, Failure, Instance, State, values};
 
 /// The states as `Val`s take many times the memory of their array, so only this much is held.
-const MOST_HELD_BYTES: usize = 8 << 20;
+const MAX_HELD_BYTES: usize = 8 << 20;
 
 /// What a chunk made of the states of its keys.
 #[derive(Debug)]
@@ -203,7 +203,7 @@ impl<'a> States<'a> {
     fn push(&mut self, state: Val) -> Result<(), CallError> {
         self.held_bytes += values::size_bytes(&state);
         self.held.push(state);
-        if self.held_bytes > MOST_HELD_BYTES { self.convert() } else { Ok(()) }
+        if self.held_bytes > MAX_HELD_BYTES { self.convert() } else { Ok(()) }
     }
 
     fn convert(&mut self) -> Result<(), CallError> {

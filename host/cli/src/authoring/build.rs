@@ -4,31 +4,31 @@ use std::fs;
 
 use bytesize::ByteSize;
 use tracing::info;
-use wasmhost_engine::{IoContext, Mistake, Result};
+use wasmhost_engine::{IoContext, Diagnostic, Result};
 use wasmhost_sandbox::Settings;
 
 use super::arguments::Build;
 use super::inspect;
 use crate::loader::Loader;
 use crate::report::print;
-use crate::sources::{self, mistake};
+use crate::sources::{self, diagnostic};
 
 pub fn build(Build { source: path, generate_only, options, limits }: &Build) -> Result<()> {
     let source = sources::open(path).ok_or_else(|| {
-        Mistake::new(format!("{} is neither a folder nor a source file", path.display()))
+        Diagnostic::new(format!("{} is neither a folder nor a source file", path.display()))
             .help("`wasmhost plugin new` makes either")
     })?;
     if *generate_only {
-        return Ok(source.generate().map_err(mistake)?);
+        return Ok(source.generate().map_err(diagnostic)?);
     }
-    let (wasm, output) = (source.rebuild().map_err(mistake)?, source.output().map_err(mistake)?);
+    let (wasm, output) = (source.rebuild().map_err(diagnostic)?, source.output().map_err(diagnostic)?);
     // This also fills the cache, so that the plugin's first job starts at once.
     let plugin = Loader::new(limits).load(&output, &wasm, Settings::from_iter(options.clone()))?;
 
     if plugin.functions().is_empty() && plugin.unusable().is_empty() {
-        let mistake = Mistake::new(format!("{} would export no function", output.display()));
+        let diagnostic = Diagnostic::new(format!("{} would export no function", output.display()));
         let help = "add a public function, `export` an interface in plugin.wit, or add a `#[udf]`";
-        return Err(mistake.help(help).into());
+        return Err(diagnostic.help(help).into());
     }
 
     // A job that is using the file must never see half of it.

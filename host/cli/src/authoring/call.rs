@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use tracing::error;
 use wasmhost_connectors::{from_json, to_json};
 use wasmhost_engine::plugins::{once, signature};
-use wasmhost_engine::{Failures, Mistake, Result};
+use wasmhost_engine::{Failures, Diagnostic, Result};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin, Settings};
 
 use super::arguments::Call;
@@ -26,7 +26,7 @@ pub fn call(call: &Call) -> Result<Exit> {
             function.name,
             counted(wanted as u64, "argument")
         );
-        return Err(Mistake::new(message).help(signature(function)).into());
+        return Err(Diagnostic::new(message).help(signature(function)).into());
     }
     let pairs = function.parameters.iter().zip(&call.arguments);
     let arguments = pairs.map(|(parameter, text)| argument(parameter, text, call.json));
@@ -45,12 +45,12 @@ pub fn call(call: &Call) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn find<'a>(plugin: &'a Plugin, given: &str) -> Result<&'a Function, Mistake> {
+fn find<'a>(plugin: &'a Plugin, given: &str) -> Result<&'a Function, Diagnostic> {
     let name = given.to_lowercase().replace('-', "_");
     let found = plugin.function(&name).map(|(_, function)| function);
     found.ok_or_else(|| match plugin.why_unusable(&name) {
-        Some(reason) => Mistake::new(format!("`{name}` cannot be called: {reason}")),
-        None => Mistake::new(format!("{} has no function `{given}`", plugin.name()))
+        Some(reason) => Diagnostic::new(format!("`{name}` cannot be called: {reason}")),
+        None => Diagnostic::new(format!("{} has no function `{given}`", plugin.name()))
             .suggest(&name, plugin.functions().iter().map(|function| function.name.as_str())),
     })
 }
@@ -66,7 +66,7 @@ fn argument(parameter: &Parameter, text: &str, is_json: bool) -> Result<Argument
     let mut failures = Failures::default();
     let value = from_json(&json, data_type, &mut failures)?;
     match failures.into_sorted().first() {
-        Some((_, problem)) => Err(Mistake::new(format!("argument `{name}`: {problem}")).into()),
+        Some((_, problem)) => Err(Diagnostic::new(format!("argument `{name}`: {problem}")).into()),
         None => Ok(Argument::Column(value)),
     }
 }

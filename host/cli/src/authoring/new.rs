@@ -2,11 +2,11 @@
 
 use clap::ValueEnum;
 use tracing::{info, warn};
-use wasmhost_engine::{Mistake, Result};
+use wasmhost_engine::{Diagnostic, Result};
 use wasmhost_toolchains::{Language, Made};
 
 use super::arguments::New;
-use crate::sources::mistake;
+use crate::sources::diagnostic;
 
 /// The values of `--lang`.
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -44,12 +44,12 @@ pub fn new(New { path, lang, wit }: &New) -> Result<()> {
         (Some(named), given) if *wit || given.is_some_and(|given| given != named) => {
             let message =
                 format!("{shown} names one file in {named:?}, which the flags contradict");
-            return Err(Mistake::new(message).help("name a folder, or leave them out").into());
+            return Err(Diagnostic::new(message).help("name a folder, or leave them out").into());
         }
         (named, given) => named.or(given).unwrap_or(Language::Rust),
     };
     let Made { files, unprepared } =
-        wasmhost_toolchains::new(path, language, *wit).map_err(mistake)?;
+        wasmhost_toolchains::new(path, language, *wit).map_err(diagnostic)?;
     let with = if files.is_empty() { String::new() } else { format!(" with {}", files.join(", ")) };
     info!("made {shown}{with}; next: wasmhost run --plugin {shown}");
     unprepared.inspect(|cause| warn!("{cause}"));

@@ -11,7 +11,7 @@ pub const INTERVAL: Duration = Duration::from_secs(1);
 const KEPT: usize = 3600;
 
 /// A chart has at most this many points, each for a run of samples.
-const MOST_POINTS: usize = 120;
+const MAX_POINTS: usize = 120;
 
 /// A batch counts only when it commits, which may take this many samples.
 const RATE_SAMPLES: usize = 5;
@@ -61,7 +61,7 @@ impl History {
     }
 
     fn series(&self, value: impl Fn(usize, usize) -> f64) -> Series {
-        let run = self.samples.len().div_ceil(MOST_POINTS).max(1);
+        let run = self.samples.len().div_ceil(MAX_POINTS).max(1);
         let point = |at: usize| (self.samples[0].time - self.samples[at].time, value(at, run));
         (0..self.samples.len()).step_by(run).map(point).collect()
     }

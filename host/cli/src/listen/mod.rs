@@ -16,7 +16,7 @@ use std::sync::Mutex;
 use tracing::info;
 use wasmhost_engine::plan::{Outline, Plan};
 use wasmhost_engine::run::Control;
-use wasmhost_engine::{Error, Mistake, Result};
+use wasmhost_engine::{Error, Diagnostic, Result};
 
 use self::history::History;
 use crate::arguments::Listening;
@@ -41,7 +41,7 @@ pub fn start(listening: &Listening, job: String, plan: &Plan, control: &Control)
     };
     let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
     let (url, listener) = bound.map(|(at, it)| (format!("http://{at}/"), it)).map_err(|cause| {
-        Mistake::new(format!("cannot listen on {address}: {cause}"))
+        Diagnostic::new(format!("cannot listen on {address}: {cause}"))
             .help("give a port that is free, such as 9090, or an address, such as 0.0.0.0:9090")
     })?;
     let own_name = address.rsplit_once(':').map(|(host, _)| host.to_owned());

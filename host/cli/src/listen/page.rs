@@ -15,7 +15,7 @@ use crate::figures::counted;
 use crate::figures::{Lag, count, size, time};
 
 /// Of each plugin. `wasmhost status --json` has all.
-const MOST_VERSIONS: usize = 8;
+const MAX_VERSIONS: usize = 8;
 
 pub fn render(site: &Site, readings: &Readings) -> String {
     let page = html! {
@@ -120,7 +120,7 @@ impl Site {
         let refused = refused.iter().rev().map(|it| {
             (it.batch, &it.sha256, "refused", Some(&it.reason).filter(|_| self.shows_records))
         });
-        let mut all: Vec<_> = ran.take(MOST_VERSIONS).chain(refused.take(MOST_VERSIONS)).collect();
+        let mut all: Vec<_> = ran.take(MAX_VERSIONS).chain(refused.take(MAX_VERSIONS)).collect();
         all.sort_by_key(|(batch, ..)| Reverse(*batch));
         html! {
             table {

@@ -22,7 +22,7 @@ use wasmhost_engine::lock;
 use super::{Site, history, metrics, page};
 
 /// Clients must not use up the files that the job may open. Past this many, the oldest is dropped.
-const MOST_CONNECTIONS: usize = 32;
+const MAX_CONNECTIONS: usize = 32;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
@@ -65,7 +65,7 @@ async fn accept(listener: TcpListener, site: Arc<Site>) {
             continue;
         };
         open.retain(|connection| !connection.is_finished());
-        if open.len() == MOST_CONNECTIONS
+        if open.len() == MAX_CONNECTIONS
             && let Some(oldest) = open.pop_front()
         {
             oldest.abort();

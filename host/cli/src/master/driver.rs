@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tracing::{debug, info, warn};
 use wasmhost_engine::run::Control;
-use wasmhost_engine::{Error, IoContext, Mistake, Result};
+use wasmhost_engine::{Error, IoContext, Diagnostic, Result};
 
 use super::Spec;
 use crate::report::{self, Exit};
@@ -46,7 +46,7 @@ enum Event {
 
 pub fn run(python: &Path, spec: &Spec, control: &Control) -> Result<Exit> {
     let mut job = serde_json::to_vec(spec)
-        .map_err(|_| Mistake::new("with --master, the job's paths must be UTF-8"))?;
+        .map_err(|_| Diagnostic::new("with --master, the job's paths must be UTF-8"))?;
     job.push(b'\n');
     let mut driver = Command::new(python)
         .args(["-P", "-m", "wasmhost.job"])
@@ -85,9 +85,9 @@ fn listen(log: impl Read) -> Result<u64> {
             Some(Event::Warning(message)) => warn!("{message}"),
             Some(Event::Record(json)) => _ = writeln!(std::io::stderr(), "{json}"),
             Some(Event::Unusable { message, help }) => {
-                let mut mistake = Mistake::new(message);
-                mistake.help = help;
-                outcome = Some(Err(mistake.into()));
+                let mut diagnostic = Diagnostic::new(message);
+                diagnostic.help = help;
+                outcome = Some(Err(diagnostic.into()));
             }
             Some(Event::Failed(cause)) => outcome = Some(Err(Error::Failed(cause))),
             Some(Event::Done { rejected }) => outcome = Some(Ok(rejected)),

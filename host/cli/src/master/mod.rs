@@ -12,7 +12,7 @@ use tracing::info;
 use wasmhost_connectors::{Handover, check_for_spark, local_path};
 use wasmhost_engine::job::{FunctionBody, Kind, Span};
 use wasmhost_engine::plan::{Plan, not_on_spark};
-use wasmhost_engine::{Mistake, Mistakes, Result};
+use wasmhost_engine::{Diagnostic, Diagnostics, Result};
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
@@ -75,21 +75,21 @@ pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result
 
 /// Checks the job as any other, and then refuses all that Spark cannot do in the same way.
 pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<(Plan, Spec)> {
-    let (mut draft, mut mistakes) = (Draft::parse(arguments, text)?, Mistakes::default());
+    let (mut draft, mut diagnostics) = (Draft::parse(arguments, text)?, Diagnostics::default());
     for (is_given, flag) in [
         (listening.listen.is_some(), "--listen"),
         (arguments.max_rejected.is_some(), "--max-rejected"),
-        (arguments.max_state != Run::MOST_STATE, "--max-state"),
+        (arguments.max_state != Run::MAX_STATE, "--max-state"),
     ] {
-        mistakes.check(if is_given { Err(not_on_spark(flag)) } else { Ok(()) });
+        diagnostics.check(if is_given { Err(not_on_spark(flag)) } else { Ok(()) });
     }
-    draft.job.declarations.iter().for_each(|declared| check_for_spark(declared, &mut mistakes));
+    draft.job.declarations.iter().for_each(|declared| check_for_spark(declared, &mut diagnostics));
     let refusals = check_code(arguments, &draft);
     // Assembling might wait for the columns of standard input, or build what is refused anyway.
     let is_hopeless = draft.reads_stdin() || !refusals.is_empty();
-    refusals.into_iter().for_each(|mistake| mistakes.push(mistake));
+    refusals.into_iter().for_each(|diagnostic| diagnostics.push(diagnostic));
     if is_hopeless {
-        std::mem::take(&mut mistakes).finish()?;
+        std::mem::take(&mut diagnostics).finish()?;
     }
     let (plan, connections, settings) = draft.assemble(text)?;
 
@@ -99,13 +99,13 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
         let made = made.map(|(declared, schema): (_, std::sync::Arc<_>)| {
             Handover::input(declared, &schema, base)
         });
-        Vec::from_iter(made.filter_map(|handover| mistakes.check(handover)))
+        Vec::from_iter(made.filter_map(|handover| diagnostics.check(handover)))
     };
     let sources = inputs(Kind::Source, connections.sources.iter().map(|it| it.schema()).collect());
     let tables = inputs(Kind::Table, connections.tables.iter().map(|it| it.schema()).collect());
-    let queries = plan.translate(job, &mut mistakes).into_iter().filter_map(|it| {
+    let queries = plan.translate(job, &mut diagnostics).into_iter().filter_map(|it| {
         let output = &plan.outputs[it.output];
-        let sink = mistakes.check(Handover::output(output, base))?;
+        let sink = diagnostics.check(Handover::output(output, base))?;
         Some(Query {
             sql: it.sql,
             sink,
@@ -115,7 +115,7 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
         })
     });
     let queries = queries.collect();
-    mistakes.finish()?;
+    diagnostics.finish()?;
 
     let plugins = connections.plugins.running().map(|(file, wasm)| Plugin {
         name: file.name.clone(),
@@ -142,7 +142,7 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
 }
 
 /// Refuses the job's own functions, and the plugins that would have to be built.
-fn check_code(arguments: &Run, Draft { job, base, .. }: &Draft) -> Vec<Mistake> {
+fn check_code(arguments: &Run, Draft { job, base, .. }: &Draft) -> Vec<Diagnostic> {
     let functions = job.functions.iter().map(|function| {
         let (language, help) = match function.body {
             FunctionBody::Sql(_) => ("SQL", "write its expression in the query"),

@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use wasmhost_engine::{Mistake, Mistakes, Result};
+use wasmhost_engine::{Diagnostic, Diagnostics, Result};
 
 /// Prints those of its arguments that name no module. It imports none, which would take seconds.
 const PROBE: &str = "import importlib.util as u, sys
@@ -12,8 +12,8 @@ print(*(name for name in sys.argv[1:] if not u.find_spec(name)))";
 
 pub fn python() -> Result<PathBuf> {
     let given = env::var_os("PYSPARK_PYTHON").filter(|python| !python.is_empty());
-    let (python, mut mistakes) =
-        (PathBuf::from(given.unwrap_or("python3".into())), Mistakes::default());
+    let (python, mut diagnostics) =
+        (PathBuf::from(given.unwrap_or("python3".into())), Diagnostics::default());
     let shown = python.display();
     // With -P, a folder here that is called `wasmhost` does not pass for the package.
     let probe = Command::new(&python)
@@ -21,8 +21,8 @@ pub fn python() -> Result<PathBuf> {
         .stdin(Stdio::null())
         .output();
     match probe.ok().filter(|output| output.status.success()) {
-        None => mistakes.push(
-            Mistake::new(format!("--master needs Python 3.11 or later, and `{shown}` is not that"))
+        None => diagnostics.push(
+            Diagnostic::new(format!("--master needs Python 3.11 or later, and `{shown}` is not that"))
                 .help("run `apt-get install python3-venv`, or name another in PYSPARK_PYTHON"),
         ),
         Some(output) => {
@@ -36,17 +36,17 @@ pub fn python() -> Result<PathBuf> {
                 };
                 let message =
                     format!("--master needs the Python package `{module}`, which `{shown}` lacks");
-                mistakes.push(Mistake::new(message).help(help));
+                diagnostics.push(Diagnostic::new(message).help(help));
             }
         }
     }
     if !has_java() {
-        mistakes.push(
-            Mistake::new("--master needs Java 17 or later, in JAVA_HOME or else on the PATH")
+        diagnostics.push(
+            Diagnostic::new("--master needs Java 17 or later, in JAVA_HOME or else on the PATH")
                 .help("run `apt-get install default-jre-headless`"),
         );
     }
-    mistakes.finish().map(|()| python)
+    diagnostics.finish().map(|()| python)
 }
 
 /// It looks where Spark's launcher does.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 use wasmhost_engine::job::{OptionReader, one_of};
-use wasmhost_engine::{Mistake, Result, disk};
+use wasmhost_engine::{Diagnostic, Result, disk};
 
 use super::archive::{move_into, within};
 use super::ledger::{Key, Ledger};
@@ -65,7 +65,7 @@ impl Cleaner {
                 });
             }
         };
-        options.refuse(Mistake::new(problem));
+        options.refuse(Diagnostic::new(problem));
         None
     }
 

@@ -42,9 +42,9 @@ impl Input {
         offset: u64,
     ) -> io::Result<Content> {
         let from = |offset| Listed::at(opened.try_clone()?, file, offset);
-        let stored: Content = match self.packing(file) {
+        let stored: Content = match self.compression(file) {
             _ if self.is_parquet() => return Ok(Box::new(from(offset)?)),
-            Some(packing) => packing.unpack(from(0)?)?,
+            Some(compression) => compression.unpack(from(0)?)?,
             None => {
                 let mut start = Vec::new();
                 let mut stored = opened;

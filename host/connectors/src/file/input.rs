@@ -6,19 +6,19 @@ use std::sync::Arc;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use wasmhost_engine::connector::{Decoded, METADATA, Original, metadata_field};
 use wasmhost_engine::job::{Declaration, Span};
-use wasmhost_engine::{Mistake, Result};
+use wasmhost_engine::{Diagnostic, Result};
 
 use super::hive;
 use super::listing::{Found, Selection};
 use crate::format::parquet::{self, Footer};
-use crate::format::{Finality, Format, MostRatio, Packing, Syntax, Trouble, same_name, strings};
+use crate::format::{Finality, Format, MaxRatio, Compression, Syntax, Trouble, same_name, strings};
 
 /// Some files, and how they are read.
 pub struct Input {
     pub files: Selection,
     pub schema: SchemaRef,
     pub(super) format: Format,
-    pub(super) most_ratio: MostRatio,
+    pub(super) max_ratio: MaxRatio,
     /// Nobody has said that the files are text, so one that is named as CSV is not taken for it.
     pub(super) is_text_by_guess: bool,
     /// Its columns are those of its oldest file.
@@ -29,36 +29,36 @@ impl Input {
     pub fn new(
         files: Selection,
         format: Format,
-        most_ratio: MostRatio,
+        max_ratio: MaxRatio,
         is_text_by_guess: bool,
         declared: &Declaration,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, Diagnostic> {
         let problem = match files.root.metadata() {
             Ok(metadata) if metadata.is_dir() || metadata.is_file() => None,
             Ok(_) => Some("it is neither a file nor a folder".into()),
             Err(cause) => Some(cause.to_string()),
         };
         if let Some(problem) = problem {
-            let mistake =
-                Mistake::new(format!("{declared} cannot read {}: {problem}", files.root.display()));
+            let diagnostic =
+                Diagnostic::new(format!("{declared} cannot read {}: {problem}", files.root.display()));
             let is_in_a_job_file = declared.name.span != Span::empty();
             return Err(if is_in_a_job_file {
-                mistake.help("a path is relative to the job file")
+                diagnostic.help("a path is relative to the job file")
             } else {
-                mistake
+                diagnostic
             });
         }
         if let Some(cause) =
             super::reader::unsupported(&files.root).filter(|_| files.root.is_file())
         {
-            return Err(Mistake::new(format!("{declared}: {cause}")));
+            return Err(Diagnostic::new(format!("{declared}: {cause}")));
         }
         let columns = format.columns(declared.columns.as_ref())?;
         let mut input = Self {
             files,
             schema: strings([]),
             format,
-            most_ratio,
+            max_ratio,
             is_text_by_guess,
             is_inferred: columns.is_none(),
         };
@@ -80,7 +80,7 @@ impl Input {
     }
 
     /// The columns of the oldest file that shows any.
-    fn columns_of_the_oldest(&self) -> Result<Vec<FieldRef>, Mistake> {
+    fn columns_of_the_oldest(&self) -> Result<Vec<FieldRef>, Diagnostic> {
         let mut fault = None;
         for file in self.files.list().files.iter().filter(|file| file.stamp.size > 0) {
             match self.columns_of(file) {
@@ -95,7 +95,7 @@ impl Input {
         let help =
             if fault.is_none() { "put a file there first, or declare" } else { "or declare" };
         let (root, fault) = (self.files.root.display(), fault.unwrap_or_default());
-        Err(Mistake::new(format!("{root} has no {what} to take the columns from{fault}"))
+        Err(Diagnostic::new(format!("{root} has no {what} to take the columns from{fault}"))
             .help(format!("{help} the columns in a job file")))
     }
 
@@ -118,8 +118,8 @@ impl Input {
     }
 
     /// As its name says, or else the option `compression`.
-    pub(super) fn packing(&self, file: &Found) -> Option<Packing> {
-        Packing::of(&file.path).or(self.format.packing)
+    pub(super) fn compression(&self, file: &Found) -> Option<Compression> {
+        Compression::of(&file.path).or(self.format.compression)
     }
 
     pub(super) fn is_parquet(&self) -> bool {

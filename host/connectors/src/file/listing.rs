@@ -18,7 +18,7 @@ use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::lock;
 
 use super::spark_log::SparkLogs;
-use crate::format::Packing;
+use crate::format::Compression;
 
 /// One file, whatever it is called.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -280,6 +280,6 @@ pub fn format_by_name(files: &Selection) -> &'static str {
 
 /// In lower case, and without that of gzip or zstd.
 pub fn extension(path: &Path) -> Option<String> {
-    let name = if Packing::of(path).is_some() { path.file_stem()?.as_ref() } else { path };
+    let name = if Compression::of(path).is_some() { path.file_stem()?.as_ref() } else { path };
     Some(name.extension()?.to_string_lossy().to_lowercase())
 }

@@ -9,7 +9,7 @@ use super::content::each_part;
 use super::digest::{Clues, Digest};
 use super::input::Input;
 use super::listing::{Found, Identity, Stamp};
-use crate::Place;
+use crate::ReadPosition;
 use crate::format::{Checksum, Cursor, Finality, TAIL_BYTES, Trouble};
 
 /// Of a file that has grown in place and is longer than this, only the last that was read is
@@ -59,9 +59,9 @@ pub enum Likeness {
 }
 
 /// A stored position for people, if it is a file's.
-pub fn describe(stored: &str) -> Option<Place> {
+pub fn describe(stored: &str) -> Option<ReadPosition> {
     let Position { name, lines, taken, finished, .. } = serde_json::from_str(stored).ok()?;
-    Some(Place::File { file: name, lines, bytes: taken.length, finished })
+    Some(ReadPosition::File { file: name, lines, bytes: taken.length, finished })
 }
 
 impl Position {

@@ -14,7 +14,7 @@ use wasmhost_engine::spark::cast::cast;
 use super::hive;
 use super::input::Input;
 use super::listing::Found;
-use crate::format::{Origin, Syntax, same_name};
+use crate::format::{RecordOrigin, Syntax, same_name};
 
 /// Where a rejected record has the values of its file's folders, and its file's address.
 const FOLDERS: &str = "folders";
@@ -41,14 +41,14 @@ const ESCAPED: &AsciiSet = &CONTROLS
 type Folders = Vec<(String, Option<String>)>;
 
 impl Input {
-    pub(super) fn origin(&self, file: &Found) -> Result<Origin, String> {
+    pub(super) fn origin(&self, file: &Found) -> Result<RecordOrigin, String> {
         let (folders, mut context) = (hive::values(&file.relative), Map::new());
         if !folders.is_empty() {
             context.insert(FOLDERS.into(), folders.iter().cloned().collect());
         }
         let address = self.has_metadata().then(|| address(&file.path));
         context.extend(address.clone().map(|address| (FILE_PATH.into(), address.into())));
-        Ok(Origin {
+        Ok(RecordOrigin {
             name: file.path.display().to_string(),
             schema: self.schema.clone(),
             constants: self.constants(&folders, &address.unwrap_or_default())?,
@@ -57,16 +57,16 @@ impl Input {
     }
 
     /// The origin of a rejected record, whose file may be gone.
-    pub(super) fn recalled_origin(&self, record: &Original) -> Result<Origin, String> {
+    pub(super) fn recalled_origin(&self, record: &Original) -> Result<RecordOrigin, String> {
         let folders = record.context.get(FOLDERS).and_then(Value::as_object).into_iter().flatten();
         let folders = folders.map(|(key, value)| (key.clone(), value.as_str().map(String::from)));
         let address = match record.context.get(FILE_PATH).and_then(Value::as_str) {
             Some(address) => address.into(),
             // The job had no use for it when the record was rejected.
-            None => address(Origin::name_in(record).as_ref()),
+            None => address(RecordOrigin::name_in(record).as_ref()),
         };
         let constants = self.constants(&folders.collect(), &address)?;
-        Ok(Origin { constants, ..Origin::new("", self.schema.clone()) })
+        Ok(RecordOrigin { constants, ..RecordOrigin::new("", self.schema.clone()) })
     }
 
     fn has_metadata(&self) -> bool {

@@ -143,8 +143,8 @@ impl Input {
     ) -> Result<(Records, Remarks), Trouble> {
         self.check_name(file)?;
         let origin = self.origin(file).map_err(Trouble::Refused)?;
-        if let Some(packing) = self.packing(file) {
-            let verified = packing.verify(Listed::open(file, 0)?, self.most_ratio);
+        if let Some(compression) = self.compression(file) {
+            let verified = compression.verify(Listed::open(file, 0)?, self.max_ratio);
             verified.map_err(|trouble| trouble.if_settled(finality >= Finality::Settled))?;
         }
         // From here on a file that is overwritten is noticed, so its head is read after this.
@@ -178,8 +178,8 @@ impl Input {
         let origin = self.origin(file).map_err(Trouble::Refused)?;
         // No part of the file stands for the rows that are read, so it is known again by all of it.
         each_part(Listed::open(file, at.taken.length)?, |bytes| at.pass(bytes))?;
-        let most_bytes = self.format.most_record_bytes;
-        parquet::Reader::new(footer, origin, at, most_bytes, self.most_ratio).map(Records::Parquet)
+        let max_bytes = self.format.max_record_bytes;
+        parquet::Reader::new(footer, origin, at, max_bytes, self.max_ratio).map(Records::Parquet)
     }
 
     /// Reads a file from its beginning for nothing, until its cursor is `far_enough` or it ends.

@@ -13,7 +13,7 @@ use super::listing::{Found, keep_one_link};
 use super::position::Likeness;
 use super::rotation::originals;
 use super::watcher::Watcher;
-use crate::format::{Finality, Packing, Trouble};
+use crate::format::{Finality, Compression, Trouble};
 
 /// What is to be done about a file.
 pub enum Verdict {
@@ -178,7 +178,7 @@ impl Review<'_> {
                 claimant.is_some_and(|at| claims[at].as_ref().is_some_and(Claim::is_same));
             // A file that is only gone may well be followed by another with the same records.
             let is_rotated =
-                names.contains(self.ledger[key].name.as_str()) || Packing::of(&file.path).is_some();
+                names.contains(self.ledger[key].name.as_str()) || Compression::of(&file.path).is_some();
             let copy = match is_intact {
                 true => self.await_rotation(key, file),
                 false => is_rotated.then(|| self.inherit(key, file)).flatten(),

@@ -2,22 +2,22 @@
 
 use std::path::Path;
 
-use crate::format::Packing;
+use crate::format::Compression;
 
 const MARKS: [char; 3] = ['.', '-', '_'];
 /// How many rotations may have come and gone unseen.
-const MOST_MISSED: u32 = 16;
+const MAX_MISSED: u32 = 16;
 
 /// The names of the files that one called `copy` may have been made of, the likeliest first.
 pub fn originals(copy: &str) -> Vec<String> {
     let (folder, name) = copy.split_at(copy.rfind('/').map_or(0, |slash| slash + 1));
-    let unpacked = Packing::of(Path::new(name)).and(name.rsplit_once('.')).map(|(name, _)| name);
+    let unpacked = Compression::of(Path::new(name)).and(name.rsplit_once('.')).map(|(name, _)| name);
     let mut names = Vec::from_iter(unpacked.map(String::from));
     // `app.log.1` becomes `app.log.2.gz`.
     if let Some((base, number)) = unpacked.and_then(|name| name.rsplit_once('.'))
         && let Ok(number @ ..1000) = number.parse::<u32>()
     {
-        let lower = (0..number).rev().take(MOST_MISSED as usize);
+        let lower = (0..number).rev().take(MAX_MISSED as usize);
         names.extend(lower.map(|lower| format!("{base}.{lower}")));
     }
     // `app.log` becomes `app.log.1`, `app.log-20240229`, `app.log.old` or `app-2024-02-29.log`.

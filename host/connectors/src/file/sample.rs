@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8};
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::plan::not_on_spark;
 
 use super::input::Input;
@@ -19,7 +19,7 @@ pub struct Sample {
 }
 
 impl Input {
-    pub fn sample(&self) -> Result<Sample, Mistake> {
+    pub fn sample(&self) -> Result<Sample, Diagnostic> {
         let format = match self.format.syntax {
             Syntax::Csv(_) => "csv",
             Syntax::Json(_) | Syntax::Debezium(_) => "json",
@@ -30,7 +30,7 @@ impl Input {
             match self.arrangement(file) {
                 Ok(arrangement) => return Ok(Sample { format, arrangement }),
                 Err(Trouble::Refused(cause)) => {
-                    return Err(Mistake::new(format!("{}: {cause}", file.path.display())));
+                    return Err(Diagnostic::new(format!("{}: {cause}", file.path.display())));
                 }
                 Err(Trouble::Changed | Trouble::Incomplete) => {}
             }

@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use tracing::info;
 use wasmhost_engine::Result;
 use wasmhost_engine::connector::{
-    Backlog, Decoded, Glimpse, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
+    Backlog, Decoded, Peek, Split, Log, Original, Poll, Progress, Source, Taken, Watch,
 };
 use wasmhost_engine::job::{OptionReader, count, one_of};
 
@@ -336,7 +336,7 @@ impl Source for FileSource {
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
         while let Some((key, mut reader)) = self.current.take().or_else(|| self.open_next()) {
             let outcome = reader.next_chunk();
-            let lanes = vec![(Lane::of(reader.file.stamp.identity), 0)];
+            let splits = vec![(Split::of(reader.file.stamp.identity), 0)];
             let chunk = match outcome {
                 // Its end is noted with its last chunk, after which the job may stop.
                 Ok(Some(chunk)) if !reader.is_drained() => {
@@ -355,22 +355,22 @@ impl Source for FileSource {
                 }
             };
             if let Some(chunk) = chunk {
-                return Ok(Some(Taken { chunk, lanes }));
+                return Ok(Some(Taken { chunk, splits }));
             }
         }
         Ok(None)
     }
 
-    fn behind(&self) -> Vec<Lane> {
+    fn behind(&self) -> Vec<Split> {
         let open = self.current.iter().map(|(_, reader)| &reader.file);
         let files =
             open.chain(self.queue.iter().map(|due| &due.file)).map(|file| &file.stamp.identity);
-        let coming = self.burst.is_on().then(|| Lane::of("the files that may follow"));
-        files.chain(self.waiting.keys()).map(Lane::of).chain(coming).collect()
+        let coming = self.burst.is_on().then(|| Split::of("the files that may follow"));
+        files.chain(self.waiting.keys()).map(Split::of).chain(coming).collect()
     }
 
     fn backlog(&self) -> Option<Backlog> {
-        let unread = |Due { key, file, .. }: &Due| match self.input.packing(file) {
+        let unread = |Due { key, file, .. }: &Due| match self.input.compression(file) {
             Some(_) => file.stamp.size,
             None => file.stamp.size.saturating_sub(self.ledger[*key].length()),
         };
@@ -379,14 +379,14 @@ impl Source for FileSource {
     }
 
     /// A file that gives trouble is reported when its turn comes.
-    fn glimpse(&self, wanted: &dyn Fn(Lane) -> bool, visit: Glimpse) -> Result<()> {
+    fn peek(&self, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
         for Due { key, file, finality } in &self.queue {
-            let lane = Lane::of(file.stamp.identity);
-            let cursor = wanted(lane).then(|| self.ledger[*key].cursor(file, &self.input));
+            let split = Split::of(file.stamp.identity);
+            let cursor = wanted(split).then(|| self.ledger[*key].cursor(file, &self.input));
             let first =
                 cursor.map(|cursor| self.input.open(file, cursor?, *finality)?.next_chunk());
             if let Some(Ok(Some(chunk))) = first {
-                visit(lane, &*chunk)?;
+                visit(split, &*chunk)?;
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
 use crate::format::{Finality, Told, Trouble, listed};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
 pub struct FileTable {
     input: Input,
@@ -91,7 +91,7 @@ impl FileTable {
                     .map(|original| Refresh::Broken(format!("{}: {reason}", original.position))));
             }
             *bytes += chunk.size();
-            if *bytes > MOST_BYTES {
+            if *bytes > MAX_BYTES {
                 return broken(&"a table may hold at most 1 GiB");
             }
             parts.push(rows);

@@ -28,7 +28,7 @@ pub const BRIEFLY_QUIET: Duration = Duration::from_secs(1);
 /// Rotation empties or removes a file within this long of making a copy of it.
 const ROTATION: Duration = Duration::from_secs(3);
 /// Past so many, a list of what has changed saves little.
-const MOST_NEWS: usize = 10_000;
+const MAX_NEWS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Watcher {
@@ -181,7 +181,7 @@ impl Heard {
         self.is_vague |= event.paths.is_empty() || event.need_rescan();
         for path in event.paths.into_iter().filter(|path| is_listed(root, path)) {
             match path.strip_prefix(root) {
-                Ok(within) if path != root && self.news.len() < MOST_NEWS => {
+                Ok(within) if path != root && self.news.len() < MAX_NEWS => {
                     self.news.insert(within.into());
                 }
                 _ => self.is_vague = true,

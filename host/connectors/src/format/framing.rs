@@ -6,7 +6,7 @@ use memchr::{memchr_iter, memrchr2};
 
 use super::csv::{Dialect, Unended};
 use super::json::brackets;
-use super::marks::Marks;
+use super::marks::Delimiters;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
@@ -55,12 +55,12 @@ impl Framing {
     }
 
     /// The bytes that have a say in where a line's record ends.
-    fn marks(self, bytes: &[u8]) -> Marks<'_, 4> {
+    fn marks(self, bytes: &[u8]) -> Delimiters<'_, 4> {
         let [quote, escape] = match self {
             Self::Csv(dialect) if dialect.is_multi_line => [dialect.quote, dialect.escape],
             _ => [None; 2],
         };
-        Marks::new(bytes, [b'\n', b'\r', quote.unwrap_or(b'\n'), escape.unwrap_or(b'\n')])
+        Delimiters::new(bytes, [b'\n', b'\r', quote.unwrap_or(b'\n'), escape.unwrap_or(b'\n')])
     }
 
     /// The record at `start`. `is_all` says that no more bytes can be waited for.
@@ -68,7 +68,7 @@ impl Framing {
     fn record_at(
         self,
         start: usize,
-        marks: &mut Marks<4>,
+        marks: &mut Delimiters<4>,
         is_all: bool,
     ) -> Option<(Range<usize>, usize)> {
         let end = match self {
@@ -147,7 +147,7 @@ impl Framing {
 #[inline(always)]
 pub fn lines(block: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Vec<Range<usize>> {
     let (mut lines, mut start) = (Vec::with_capacity(block.len() / 32), 0);
-    Marks::new(block, [b'\n', b'\r']).each(|end| {
+    Delimiters::new(block, [b'\n', b'\r']).each(|end| {
         let is_second_half = start == end && block[..=end].ends_with(b"\r\n");
         if !is_second_half && wanted(&block[start..end]) {
             lines.push(start..end);
@@ -190,15 +190,15 @@ mod tests {
         fn sound_csv_is_cut_where_its_parser_ends_a_record(
             text in r#"((a*|"([a,\r\n]|""){0,6}")(,|\n|\r\n)){0,12}"#,
         ) {
-            let (mut rest, mut pieces) = (text.as_bytes(), Vec::new());
+            let (mut rest, mut parts) = (text.as_bytes(), Vec::new());
             while let Some((record, length)) = Framing::Csv(Dialect::default()).first(rest) {
                 let parsed = parse(&rest[record]);
                 prop_assert!(parsed.len() <= 1);
-                pieces.extend(parsed);
+                parts.extend(parsed);
                 rest = &rest[length..];
             }
-            pieces.extend(parse(rest));
-            prop_assert_eq!(pieces, parse(text.as_bytes()));
+            parts.extend(parse(rest));
+            prop_assert_eq!(parts, parse(text.as_bytes()));
         }
 
         #[test]

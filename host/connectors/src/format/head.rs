@@ -11,7 +11,7 @@ use wasmhost_engine::{Failures, Result};
 
 use super::csv::{Declared, FirstRow, Head};
 use super::{
-    Finality, Format, Framing, Layout, Origin, Packing, Parser, Syntax, Trouble, json, strings,
+    Finality, Format, Framing, Layout, RecordOrigin, Compression, Parser, Syntax, Trouble, json, strings,
 };
 
 /// How much of a file is searched for its header.
@@ -49,7 +49,7 @@ impl Format {
     /// encoding.
     pub fn layout(
         &self,
-        mut origin: Origin,
+        mut origin: RecordOrigin,
         head: &[u8],
         finality: Finality,
         is_decoded: bool,
@@ -83,7 +83,7 @@ impl Format {
                 (Parser::Csv(reading.parser), framing)
             }
         };
-        let mut layout = Layout::new(origin, framing, parser, self.most_record_bytes);
+        let mut layout = Layout::new(origin, framing, parser, self.max_record_bytes);
         (layout.start, layout.remarks, layout.is_decoded) = (start, remarks, is_decoded);
         Ok(layout)
     }
@@ -93,16 +93,16 @@ impl Format {
         &self,
         records: &[Original],
         schema: &SchemaRef,
-        origin: impl Fn(&Original) -> Result<Origin, String>,
+        origin: impl Fn(&Original) -> Result<RecordOrigin, String>,
     ) -> Result<Decoded> {
         let (mut parts, mut failures, mut done) = (Vec::new(), Failures::default(), 0);
         let are_kin = |a: &Original, b: &Original| {
-            a.context == b.context && Origin::name_in(a) == Origin::name_in(b)
+            a.context == b.context && RecordOrigin::name_in(a) == RecordOrigin::name_in(b)
         };
         for run in records.chunk_by(are_kin) {
             let decoded = match origin(&run[0]).and_then(|it| self.recalled(it, &run[0])) {
                 Ok(layout) => layout.decode_again(run, self.encoding)?,
-                Err(cause) => Origin::new("", schema.clone())
+                Err(cause) => RecordOrigin::new("", schema.clone())
                     .all_failed(run.len(), &format!("its file: {cause}"))?,
             };
             failures.absorb(decoded.failures, |row| done + row);
@@ -112,7 +112,7 @@ impl Format {
         Ok(Decoded { rows: concat_batches(schema, &parts)?, failures })
     }
 
-    fn recalled(&self, origin: Origin, record: &Original) -> Result<Layout, String> {
+    fn recalled(&self, origin: RecordOrigin, record: &Original) -> Result<Layout, String> {
         let parser = match &self.syntax {
             Syntax::Text => Parser::Text,
             Syntax::Json(parser) => Parser::Json(parser.clone()),
@@ -125,7 +125,7 @@ impl Format {
                 Parser::Csv(reading.ok_or("it had no rows")?.parser)
             }
         };
-        Ok(Layout::new(origin, Framing::Lines, parser, self.most_record_bytes))
+        Ok(Layout::new(origin, Framing::Lines, parser, self.max_record_bytes))
     }
 }
 
@@ -135,8 +135,8 @@ fn is_all(head: &[u8], finality: Finality) -> bool {
 }
 
 fn check_is_text(head: &[u8]) -> Result<(), Trouble> {
-    if let Some(packing) = Packing::shown_by(head) {
-        let name = packing.name();
+    if let Some(compression) = Compression::shown_by(head) {
+        let name = compression.name();
         return Err(Trouble::Refused(format!(
             "it is packed with {name}; unpack it, or for files set compression = '{name}'"
         )));

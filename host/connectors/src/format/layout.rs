@@ -14,11 +14,11 @@ use wasmhost_engine::{Failures, Result};
 use super::framing::{BlockSize, Framing};
 use super::json::size::{MAX_VALUES, item_width, width};
 use super::splitter::{Cutting, USUAL_BLOCK};
-use super::{NOT_UTF8, Origin, Remarks, csv, debezium, json, too_long};
+use super::{NOT_UTF8, RecordOrigin, Remarks, csv, debezium, json, too_long};
 
 /// All that is needed to parse any block of one input.
 pub struct Layout {
-    pub origin: Origin,
+    pub origin: RecordOrigin,
     pub cutting: Cutting,
     pub parser: Parser,
     /// The bytes were decoded from another encoding, which puts U+FFFD for what it cannot read.
@@ -72,10 +72,10 @@ impl Parser {
 impl Layout {
     /// For records that begin with the first byte, in UTF-8.
     pub(super) fn new(
-        origin: Origin,
+        origin: RecordOrigin,
         framing: Framing,
         parser: Parser,
-        most_record_bytes: usize,
+        max_record_bytes: usize,
     ) -> Self {
         // However short a record or an item is, it takes room in each column.
         let fields = origin.schema.fields();
@@ -87,7 +87,7 @@ impl Layout {
         };
         Self {
             origin,
-            cutting: Cutting { framing, block, most_record_bytes },
+            cutting: Cutting { framing, block, max_record_bytes },
             parser,
             is_decoded: false,
             start: 0,
@@ -128,8 +128,8 @@ impl Layout {
     /// The `text` of a record of this many bytes, if it is fit to be parsed.
     #[inline(always)]
     pub(super) fn fit<'a>(&self, bytes: usize, text: Option<&'a str>) -> Result<&'a str, String> {
-        if bytes > self.cutting.most_record_bytes {
-            return Err(too_long(self.cutting.most_record_bytes));
+        if bytes > self.cutting.max_record_bytes {
+            return Err(too_long(self.cutting.max_record_bytes));
         }
         if text.is_some_and(|text| self.is_garbled(text)) {
             return Err("it has bytes that mean nothing in the given `encoding`".into());

@@ -13,7 +13,7 @@ pub mod json;
 mod layout;
 mod marks;
 mod origin;
-mod packing;
+mod compression;
 pub mod parquet;
 mod remarks;
 mod splitter;
@@ -33,13 +33,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashMap;
 pub use framing::Framing;
 pub use layout::{Layout, Parser};
-pub use origin::Origin;
-pub use packing::{MostRatio, Packing};
+pub use origin::RecordOrigin;
+pub use compression::{MaxRatio, Compression};
 pub use remarks::{Remarks, Told, listed, missing_from};
 pub use splitter::{Cut, Splitter};
 pub use text_chunk::TextChunk;
 pub use times::Epoch;
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::job::{Declaration, OptionReader, count};
 use wasmhost_engine::spark::types;
 pub use writer::Writer;
@@ -54,8 +54,8 @@ pub struct Format {
     /// `None` is UTF-8. A byte order mark wins over either.
     pub encoding: Option<&'static Encoding>,
     /// That of the files whose names show none.
-    pub packing: Option<Packing>,
-    pub most_record_bytes: usize,
+    pub compression: Option<Compression>,
+    pub max_record_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -121,26 +121,26 @@ impl Format {
         let is_of_files = declared.connector.key() != crate::STANDARD_INPUT;
         Self {
             encoding: if is_text { encoding(options) } else { None },
-            packing: if is_text && is_of_files { Packing::chosen(options) } else { None },
+            compression: if is_text && is_of_files { Compression::chosen(options) } else { None },
             syntax,
-            most_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
+            max_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
         }
     }
 
     /// The columns of a source that declared these, or `None` if they must come from its input.
-    pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Mistake> {
+    pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Diagnostic> {
         let Some(schema) = declared else {
             return match self.syntax {
                 Syntax::Csv(_) | Syntax::Parquet { .. } => Ok(None),
                 Syntax::Text => Ok(Some(strings(["value".into()]))),
                 Syntax::Json(_) | Syntax::Debezium(_) => {
-                    Err(Mistake::new("JSON needs its columns declared")
+                    Err(Diagnostic::new("JSON needs its columns declared")
                         .help("list them after the name, as in `(id BIGINT, name STRING)`"))
                 }
             };
         };
         match &self.syntax {
-            Syntax::Text if *schema.field(0).data_type() != DataType::Utf8 => Err(Mistake::new(
+            Syntax::Text if *schema.field(0).data_type() != DataType::Utf8 => Err(Diagnostic::new(
                 "the first column takes each line of text, so it must be a STRING",
             )),
             Syntax::Csv(_) => csv::check_flat(schema),
@@ -200,6 +200,6 @@ fn describe(field: &Field) -> String {
     format!("column `{}` is {}", field.name(), types::name(field.data_type()))
 }
 
-fn too_long(most_record_bytes: usize) -> String {
-    format!("it is longer than maxRecordBytes, which is {}", ByteSize(most_record_bytes as u64))
+fn too_long(max_record_bytes: usize) -> String {
+    format!("it is longer than maxRecordBytes, which is {}", ByteSize(max_record_bytes as u64))
 }

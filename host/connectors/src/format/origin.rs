@@ -9,7 +9,7 @@ use wasmhost_engine::connector::{Decoded, Original, metadata_field};
 use wasmhost_engine::texts::take;
 use wasmhost_engine::{Failures, Result};
 
-pub struct Origin {
+pub struct RecordOrigin {
     /// What positions call it.
     pub name: String,
     pub schema: SchemaRef,
@@ -19,7 +19,7 @@ pub struct Origin {
     pub context: Arc<Map<String, Value>>,
 }
 
-impl Origin {
+impl RecordOrigin {
     /// One whose records give every column.
     pub fn new(name: &str, schema: SchemaRef) -> Self {
         let constants = vec![None; schema.fields().len()];

@@ -42,7 +42,7 @@ pub enum Cut {
 pub struct Cutting {
     pub framing: Framing,
     pub block: BlockSize,
-    pub most_record_bytes: usize,
+    pub max_record_bytes: usize,
 }
 
 pub struct Splitter<R> {
@@ -157,7 +157,7 @@ impl<R: Read> Splitter<R> {
         if !self.is_within_line() {
             return None;
         }
-        let (most, held) = (self.cutting.most_record_bytes, self.rest().len());
+        let (most, held) = (self.cutting.max_record_bytes, self.rest().len());
         let (end, length) = match Framing::Lines.first(self.rest()) {
             Some((rest, length)) => (rest.end, length),
             None if is_all || self.skipping || held > most => (held, held),
@@ -192,7 +192,7 @@ impl<R: Read> Splitter<R> {
         if self.is_drained() || self.is_within_line() || self.oversized.is_some() {
             return None;
         }
-        let Cutting { framing, block, most_record_bytes } = self.cutting;
+        let Cutting { framing, block, max_record_bytes } = self.cutting;
         let whole = match framing.whole(self.rest(), block) {
             Whole { length: 0, .. } => match self.unended(is_all)? {
                 Ok(whole) => whole,
@@ -207,7 +207,7 @@ impl<R: Read> Splitter<R> {
                 None => framing.records(&block.bytes).next(),
             };
             self.cursor.first = first.map(|record| {
-                let text = block.bytes[record].iter().take(most_record_bytes);
+                let text = block.bytes[record].iter().take(max_record_bytes);
                 let text = text.filter(|byte| !b"\" \t\r\n,;|".contains(byte));
                 crc32fast::hash(&Vec::from_iter(text.copied()))
             });
@@ -218,7 +218,7 @@ impl<R: Read> Splitter<R> {
     /// What becomes of a first record whose end has not been seen. `None` waits for more.
     fn unended(&mut self, is_all: bool) -> Option<Result<Whole, Cut>> {
         let (framing, rest, line) = (self.cutting.framing, self.rest(), self.cursor.lines + 1);
-        let (all, too_long) = (rest.len(), rest.len() > self.cutting.most_record_bytes);
+        let (all, too_long) = (rest.len(), rest.len() > self.cutting.max_record_bytes);
         // An object shows its own end.
         let is_object = || rest.ends_with(b"}") && all_values(rest).is_some();
         if !(is_all || too_long || framing == Framing::JsonLines && self.is_at_end && is_object()) {
@@ -294,14 +294,14 @@ mod tests {
     use crate::format::framing::lines;
 
     /// Each record with its line, from input that arrives in these pieces.
-    fn records(framing: Framing, block: BlockSize, pieces: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
-        let cutting = Cutting { framing, block, most_record_bytes: 1000 };
+    fn records(framing: Framing, block: BlockSize, parts: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
+        let cutting = Cutting { framing, block, max_record_bytes: 1000 };
         let (mut splitter, mut found) =
             (Splitter::new(VecDeque::new(), Cursor::default(), cutting), Vec::new());
-        for (index, piece) in pieces.iter().enumerate() {
+        for (index, piece) in parts.iter().enumerate() {
             splitter.input.extend(*piece);
             while let Cut::Block(Block { bytes, records, line, .. }) =
-                splitter.cut(index + 1 == pieces.len()).unwrap()
+                splitter.cut(index + 1 == parts.len()).unwrap()
             {
                 let records =
                     records.unwrap_or_else(|| lines(&bytes, |line| !framing.is_blank(line)));
@@ -322,10 +322,10 @@ mod tests {
         ) {
             let dialect = Dialect { width: 2, doubts_quotes: true, ..Dialect::default() };
             let framing = if csv { Framing::Csv(dialect) } else { Framing::Lines };
-            let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
+            let parts: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
             let at_once = records(framing, USUAL_BLOCK, &[text.as_bytes()]);
-            prop_assert_eq!(&records(framing, USUAL_BLOCK, &pieces), &at_once);
-            prop_assert_eq!(&records(framing, BlockSize { bytes, records: size }, &pieces), &at_once);
+            prop_assert_eq!(&records(framing, USUAL_BLOCK, &parts), &at_once);
+            prop_assert_eq!(&records(framing, BlockSize { bytes, records: size }, &parts), &at_once);
         }
 
         #[test]
@@ -333,9 +333,9 @@ mod tests {
             text in r#"[\[\]{}",: a\\\n]{1,40}"#, size in 1..8_usize,
         ) {
             let framing = Framing::JsonValues { in_array: true };
-            let pieces: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
+            let parts: Vec<&[u8]> = text.as_bytes().chunks(size).collect();
             let at_once = records(framing, USUAL_BLOCK, &[text.as_bytes()]);
-            prop_assert_eq!(records(framing, USUAL_BLOCK, &pieces), at_once);
+            prop_assert_eq!(records(framing, USUAL_BLOCK, &parts), at_once);
         }
     }
 }

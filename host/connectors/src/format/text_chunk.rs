@@ -28,7 +28,7 @@ impl TextChunk {
 
     /// Whether it has a record that will be rejected, and not kept whole.
     pub fn loses_some(&self) -> bool {
-        let (bytes, most) = (&self.block.bytes, self.layout.cutting.most_record_bytes);
+        let (bytes, most) = (&self.block.bytes, self.layout.cutting.max_record_bytes);
         bytes.len() > most && self.framed().iter().any(|record| record.len() > most)
             || self.layout.is_decoded && self.layout.is_garbled(&String::from_utf8_lossy(bytes))
     }
@@ -69,7 +69,7 @@ impl TextChunk {
                 let is_closed = text.trim_ascii().ends_with(b"]") == is_array;
                 is_closed && all.iter().all(is_object) && (all.len() > 1 || is_array)
             };
-            let fits = text.len() <= self.layout.cutting.most_record_bytes;
+            let fits = text.len() <= self.layout.cutting.max_record_bytes;
             if fits { all_values(text).filter(are_objects) } else { None }
         };
         let failed = failed.clone().into_sorted().into_iter();
@@ -155,7 +155,7 @@ impl Chunk for TextChunk {
             let record = records[*number].clone();
             line +=
                 count_lines(&bytes[std::mem::replace(&mut counted, record.start)..record.start]);
-            let too_long = record.len() > layout.cutting.most_record_bytes;
+            let too_long = record.len() > layout.cutting.max_record_bytes;
             let kept = if too_long { record.len().min(KEPT_BYTES) } else { record.len() };
             let bytes = bytes[record][..kept].to_vec();
             let is_garbled = layout.is_garbled(&String::from_utf8_lossy(&bytes));

@@ -13,15 +13,15 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::spark::json::{Notation, lines};
-use wasmhost_engine::{Failures, Mistake, Result};
+use wasmhost_engine::{Failures, Diagnostic, Result};
 
-use super::{Packing, csv, json, parquet};
+use super::{Compression, csv, json, parquet};
 
 pub struct Writer {
     form: Form,
     /// `None` is UTF-8.
     encoding: Option<&'static Encoding>,
-    packing: Option<Packing>,
+    compression: Option<Compression>,
     /// What each file begins with.
     pub header: Vec<u8>,
 }
@@ -45,25 +45,25 @@ impl Writer {
                 parquet::check(schema),
             ),
         };
-        let mut writer = Self { form, encoding: None, packing: None, header: Vec::new() };
+        let mut writer = Self { form, encoding: None, compression: None, header: Vec::new() };
         if !matches!(writer.form, Form::Parquet(_)) {
-            writer.packing = Packing::chosen(options);
+            writer.compression = Compression::chosen(options);
             writer.encoding = super::encoding(options);
         }
         let header = checked.and_then(|()| writer.first_bytes(schema));
-        writer.header = header.map_err(|mistake| options.refuse(mistake)).ok()?;
+        writer.header = header.map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
         Some(writer)
     }
 
-    fn first_bytes(&self, schema: &Schema) -> Result<Vec<u8>, Mistake> {
+    fn first_bytes(&self, schema: &Schema) -> Result<Vec<u8>, Diagnostic> {
         let mut header = Vec::new();
         if self.encoding.is_some_and(|encoding| [UTF_16LE, UTF_16BE].contains(&encoding)) {
             header.extend("\u{feff}".bytes());
         }
         if let Form::Csv(csv) = &self.form {
-            header.extend(csv.header(schema).map_err(|cause| Mistake::new(cause.to_string()))?);
+            header.extend(csv.header(schema).map_err(|cause| Diagnostic::new(cause.to_string()))?);
         }
-        self.transcode(header).ok_or_else(|| Mistake::new(self.unwritable("the header")))
+        self.transcode(header).ok_or_else(|| Diagnostic::new(self.unwritable("the header")))
     }
 
     /// How the names of its files end, and then how they would under another `compression`.
@@ -74,9 +74,9 @@ impl Writer {
             Form::Text => ".txt",
             Form::Parquet(_) => return (".parquet".into(), Vec::new()),
         };
-        let suffix = |it: Option<Packing>| extension.to_owned() + it.map_or("", Packing::suffix);
-        let others = Packing::ALL.map(Some).into_iter().chain([None]);
-        (suffix(self.packing), others.filter(|it| *it != self.packing).map(suffix).collect())
+        let suffix = |it: Option<Compression>| extension.to_owned() + it.map_or("", Compression::suffix);
+        let others = Compression::ALL.map(Some).into_iter().chain([None]);
+        (suffix(self.compression), others.filter(|it| *it != self.compression).map(suffix).collect())
     }
 
     /// The rows of `table`, as a piece of a draft. It is of no use if some of them fail.
@@ -122,22 +122,22 @@ impl Writer {
 
     /// Whether a draft is the file as it stands.
     pub fn is_plain(&self) -> bool {
-        self.packing.is_none() && !matches!(self.form, Form::Parquet(_))
+        self.compression.is_none() && !matches!(self.form, Form::Parquet(_))
     }
 
     pub fn finish(&self, mut draft: File, mut file: File) -> io::Result<()> {
-        match (&self.form, self.packing) {
+        match (&self.form, self.compression) {
             (Form::Parquet(parquet), _) => parquet.finish(BufReader::new(draft), file),
-            (_, Some(packing)) => packing.pack(draft, file),
+            (_, Some(compression)) => compression.pack(draft, file),
             (_, None) => io::copy(&mut draft, &mut file).map(drop),
         }
     }
 }
 
-fn check_text(schema: &Schema) -> Result<(), Mistake> {
+fn check_text(schema: &Schema) -> Result<(), Diagnostic> {
     match schema.fields().as_ref() {
         [only] if matches!(only.data_type(), DataType::Utf8 | DataType::Binary) => Ok(()),
-        _ => Err(Mistake::new("text takes one STRING column, besides those of `partitionBy`")
+        _ => Err(Diagnostic::new("text takes one STRING column, besides those of `partitionBy`")
             .help("join the values with `concat`, or use JSON or CSV")),
     }
 }

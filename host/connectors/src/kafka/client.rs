@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 use tracing::debug;
-use wasmhost_engine::{Mistake, Result, lock};
+use wasmhost_engine::{Diagnostic, Result, lock};
 
 use super::cluster::CALL;
 
@@ -23,10 +23,10 @@ where
     match config.create_with_context(context) {
         Ok(client) => Ok(Closing(Some(client))),
         Err(KafkaError::ClientCreation(cause)) => {
-            Err(Mistake::new(format!("the `kafka.*` options cannot be used: {cause}")).into())
+            Err(Diagnostic::new(format!("the `kafka.*` options cannot be used: {cause}")).into())
         }
         // Any other message would repeat the value of an option.
-        Err(_) => Err(Mistake::new("the `kafka.*` options cannot be used").into()),
+        Err(_) => Err(Diagnostic::new("the `kafka.*` options cannot be used").into()),
     }
 }
 
@@ -42,7 +42,7 @@ pub fn receive(consumer: &BaseConsumer<Listener>) -> Option<KafkaResult<Borrowed
     }
 }
 
-/// Lets a consumer that reads no messages hear its reports, which would otherwise pile up.
+/// Lets a consumer that reads no messages hear its reports, which would otherwise blob up.
 pub fn hear_reports(consumer: &BaseConsumer<Listener>) {
     while receive(consumer).is_some() {}
 }

@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
 use wasmhost_engine::connector::Watch;
 use wasmhost_engine::lock;
-use wasmhost_engine::{Error, Mistake, Result};
+use wasmhost_engine::{Error, Diagnostic, Result};
 
 use super::client::{Closing, Complaint, Listener, client, hear_reports};
 use super::native::{self, Description};
@@ -98,7 +98,7 @@ impl Cluster {
         if let Some(Complaint { cause, .. }) =
             heard.as_ref().filter(|it| it.is_login && !self.has_answered.get())
         {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "cannot log in to Kafka at {}: {cause}",
                 self.properties.servers
             ))

@@ -1,6 +1,6 @@
 //! The `kafka.*` options as Kafka's Java client takes them, which is the one that Spark has.
 
-use wasmhost_engine::Mistakes;
+use wasmhost_engine::Diagnostics;
 use wasmhost_engine::job::{Declaration, OptionReader};
 
 use super::properties::Properties;
@@ -35,7 +35,7 @@ pub fn knows(name: &str) -> bool {
 
 /// None, unless `declared` is for Kafka.
 pub fn options(declared: &Declaration) -> Vec<(String, String)> {
-    let properties = OptionReader::read(declared, &mut Mistakes::default(), Properties::new);
+    let properties = OptionReader::read(declared, &mut Diagnostics::default(), Properties::new);
     let Some(properties) = properties else { return Vec::new() };
     let mut options = Vec::new();
     for (ours, theirs) in SHARED.map(|name| (name, name)).into_iter().chain(RENAMED) {

@@ -3,7 +3,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::job::OptionReader;
 
 use super::jaas;
@@ -42,7 +42,7 @@ impl Properties {
             .is_some_and(|protocol| protocol.to_lowercase().starts_with("sasl"));
         if is_sasl && options.count_of(&["kafka.sasl.mechanism", "kafka.sasl.mechanisms"]) == 0 {
             let known = MECHANISMS.join(", ");
-            options.refuse(Mistake::new(format!("SASL needs kafka.sasl.mechanism: {known}")));
+            options.refuse(Diagnostic::new(format!("SASL needs kafka.sasl.mechanism: {known}")));
         }
         Some(properties)
     }
@@ -56,7 +56,7 @@ impl Properties {
     }
 
     /// The most bytes that a message may have, to be sent.
-    pub fn most_message_bytes(&self) -> usize {
+    pub fn max_message_bytes(&self) -> usize {
         self.number("message.max.bytes").unwrap_or(1_000_000)
     }
 

@@ -11,15 +11,15 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use wasmhost_engine::connector::{
-    Backlog, Decoded, Lane, Original, Poll, Progress, Source, Taken, Watch,
+    Backlog, Decoded, Split, Original, Poll, Progress, Source, Taken, Watch,
 };
 use wasmhost_engine::job::{self, Declaration, OptionReader};
-use wasmhost_engine::{IoContext, Mistake, Result};
+use wasmhost_engine::{IoContext, Diagnostic, Result};
 
 use self::arrivals::{Arrivals, LINGER};
 use crate::STANDARD_INPUT as NAME;
 use crate::format::{
-    Cursor, Cut, Finality, Format, Layout, Origin, Splitter, TextChunk, Told, Trouble, debezium,
+    Cursor, Cut, Finality, Format, Layout, RecordOrigin, Splitter, TextChunk, Told, Trouble, debezium,
 };
 
 pub struct Stdin {
@@ -49,15 +49,15 @@ impl Stdin {
                     Trouble::Refused(cause) => format!(": {cause}"),
                     _ => String::new(),
                 };
-                Mistake::new(format!("{NAME} has no CSV header to take the columns from{cause}"))
+                Diagnostic::new(format!("{NAME} has no CSV header to take the columns from{cause}"))
             }),
         });
-        let (schema, state) = found.map_err(|mistake| options.refuse(mistake)).ok()?;
+        let (schema, state) = found.map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
         Some(Self { format, schema, state, refusals: Vec::new() })
     }
 
-    fn origin(&self) -> Origin {
-        Origin::new(NAME, self.schema.clone())
+    fn origin(&self) -> RecordOrigin {
+        RecordOrigin::new(NAME, self.schema.clone())
     }
 
     /// Goes on to the records, if enough has arrived.
@@ -146,7 +146,7 @@ impl Source for Stdin {
                 Cut::Block(block) => {
                     return Ok(Some(Taken {
                         chunk: Box::new(TextChunk::new(layout.clone(), block)),
-                        lanes: vec![(Lane::of(NAME), 0)],
+                        splits: vec![(Split::of(NAME), 0)],
                     }));
                 }
                 Cut::Stuck(cause) => self.state = self.refuse(&cause),
@@ -159,8 +159,8 @@ impl Source for Stdin {
         Ok(None)
     }
 
-    /// It has one lane, and one lane cannot be behind another.
-    fn behind(&self) -> Vec<Lane> {
+    /// It has one split, and one split cannot be behind another.
+    fn behind(&self) -> Vec<Split> {
         Vec::new()
     }
 

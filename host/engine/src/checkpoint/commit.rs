@@ -5,7 +5,7 @@ use rusqlite::{Transaction, params};
 use super::states::id_of;
 use super::{ChangedStates, Counter, Shape, Witness};
 use crate::Result;
-use crate::connector::{Mark, Staged};
+use crate::connector::{CommitId, Staged};
 
 /// Changes that all count once [`finish`](Self::finish) returns, and otherwise not at all.
 pub struct Commit<'a> {
@@ -56,7 +56,7 @@ impl<'a> Commit<'a> {
     }
 
     /// Takes what an output already bears as this checkpoint's own doing.
-    pub fn adopt(&self, sink: &str, mark: Option<&Mark>) -> Result<()> {
+    pub fn adopt(&self, sink: &str, mark: Option<&CommitId>) -> Result<()> {
         let mark = mark.map(serde_json::to_string).transpose()?;
         self.run("REPLACE INTO outputs (sink, published) VALUES (?, ?)", params![sink, mark])
     }
@@ -72,7 +72,7 @@ impl<'a> Commit<'a> {
         }
     }
 
-    pub fn set_staged(&self, sink: &str, mark: &Mark, staged: &Staged) -> Result<()> {
+    pub fn set_staged(&self, sink: &str, mark: &CommitId, staged: &Staged) -> Result<()> {
         self.run(
             "INSERT INTO outputs (sink, pending, staged) VALUES (?1, ?2, ?3)
              ON CONFLICT DO UPDATE SET pending = ?2, staged = ?3",

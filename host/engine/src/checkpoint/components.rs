@@ -29,8 +29,8 @@ impl Components {
     pub fn draft(&self, wasm: &Wasm) -> Result<TempPath> {
         disk::create_folder(&self.0)?;
         let mut draft = NamedTempFile::new_in(&self.0).doing("write to", &self.0)?;
-        for piece in wasm.bytes().chunks(SYNCED_BYTES) {
-            let written = draft.write_all(piece).and_then(|()| draft.as_file().sync_data());
+        for part in wasm.bytes().chunks(SYNCED_BYTES) {
+            let written = draft.write_all(part).and_then(|()| draft.as_file().sync_data());
             written.doing("write to", &self.0)?;
         }
         Ok(draft.into_temp_path())

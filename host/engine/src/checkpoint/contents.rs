@@ -6,10 +6,10 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Serialize;
 
 use super::{Shape, check_format, from_json};
-use crate::connector::{Mark, Staged};
+use crate::connector::{CommitId, Staged};
 use crate::{Error, Result};
 
-const MOST_VERIFIED_BYTES: u64 = 64 << 20;
+const MAX_VERIFIED_BYTES: u64 = 64 << 20;
 
 /// The database of a checkpoint, for reading.
 pub struct Contents {
@@ -64,9 +64,9 @@ pub struct RefusedVersion {
 /// What the checkpoint knows of one sink.
 #[derive(Debug, Default)]
 pub(crate) struct StoredOutput {
-    pub published: Option<Mark>,
+    pub published: Option<CommitId>,
     /// A batch that is committed, and perhaps not yet visible.
-    pub pending: Option<(Mark, Staged)>,
+    pub pending: Option<(CommitId, Staged)>,
 }
 
 /// Values by the name of the plugin, source or table that they belong to.
@@ -196,7 +196,7 @@ impl Contents {
     /// Reads every page, so that damage is found before anything is changed. In a large database
     /// that would hold up each start, so there a page is checked when it is needed.
     pub(crate) fn verify(&self) -> Result<()> {
-        if self.stored_bytes()? > MOST_VERIFIED_BYTES {
+        if self.stored_bytes()? > MAX_VERIFIED_BYTES {
             return Ok(());
         }
         let verdict: String =

@@ -7,7 +7,7 @@ use super::{ChangedStates, Commit, store_name};
 use crate::Result;
 
 /// Stepping over this many stored groups costs about as much as a new search.
-const MOST_STEPS: usize = 3;
+const MAX_STEPS: usize = 3;
 /// Starting a statement costs about as much as storing a group.
 const SAVED_AT_ONCE: usize = 64;
 
@@ -51,7 +51,7 @@ impl StoredGroups<'_> {
         let mut next = 0;
         while let Some(first) = keys.get(next) {
             let (mut stored, mut steps) = (select.query(params![self.id, first])?, 0);
-            while steps < MOST_STEPS && next < keys.len() {
+            while steps < MAX_STEPS && next < keys.len() {
                 let Some(row) = stored.next()? else { return Ok(found) };
                 let key = row.get_ref(0)?.as_blob().map_err(rusqlite::Error::from)?;
                 next += keys[next..].iter().take_while(|wanted| **wanted < key).count();
@@ -66,25 +66,25 @@ impl StoredGroups<'_> {
     }
 
     /// What a plugin's aggregate has stored for each of `keys`. Empty if nothing.
-    pub fn states(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
+    pub fn states(&self, fingerprint: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
         ChangedStates::default().load(
             &self.commit.database,
-            &store_name(&self.query, meaning),
+            &store_name(&self.query, fingerprint),
             keys,
         )
     }
 
-    pub fn save_state(&self, meaning: &str, key: &[u8], state: &[u8]) -> Result<()> {
+    pub fn save_state(&self, fingerprint: &str, key: &[u8], state: &[u8]) -> Result<()> {
         let mut one = ChangedStates::default();
-        one.set(&store_name(&self.query, meaning), [(key, state, None)].into_iter());
+        one.set(&store_name(&self.query, fingerprint), [(key, state, None)].into_iter());
         self.commit.save_states(one)
     }
 
-    /// Forgets the states of one meaning whose keys begin with `key`.
-    pub fn forget_states(&self, meaning: &str, key: &[u8]) -> Result<()> {
+    /// Forgets the states of one fingerprint whose keys begin with `key`.
+    pub fn forget_states(&self, fingerprint: &str, key: &[u8]) -> Result<()> {
         // A packed value begins with 0 or 1, so a 2 is beyond every longer key.
         let (store, beyond) = (
-            id_of(&self.commit.database, &store_name(&self.query, meaning))?,
+            id_of(&self.commit.database, &store_name(&self.query, fingerprint))?,
             [key, &[2]].concat(),
         );
         self.commit.run(

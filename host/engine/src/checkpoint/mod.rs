@@ -37,7 +37,7 @@ pub(crate) use states::{Change, ChangedStates};
 
 use self::witness::Witness;
 use crate::plan::Query;
-use crate::{Error, IoContext, Mistake, Result, disk};
+use crate::{Error, IoContext, Diagnostic, Result, disk};
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
 ///
@@ -196,8 +196,8 @@ pub fn is_in_use(folder: &Path) -> bool {
 }
 
 /// The name of the states that one call keeps within one query.
-pub(crate) fn store_name(query: &str, meaning: &str) -> String {
-    format!("{query}: {meaning}")
+pub(crate) fn store_name(query: &str, fingerprint: &str) -> String {
+    format!("{query}: {fingerprint}")
 }
 
 /// Whether `folder` has yet to become a checkpoint. It fails if it is somebody's folder of other
@@ -217,16 +217,16 @@ pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
         return Ok(true);
     };
     let (folder, name) = (folder.display(), name.display());
-    let mistake = Mistake::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
-    Err(mistake.help("give --checkpoint a new or empty folder").into())
+    let diagnostic = Diagnostic::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
+    Err(diagnostic.help("give --checkpoint a new or empty folder").into())
 }
 
-fn check_not_sparks(folder: &Path) -> Result<(), Mistake> {
+fn check_not_sparks(folder: &Path) -> Result<(), Diagnostic> {
     if !folder.join(OF_SPARK).exists() {
         return Ok(());
     }
-    let mistake = Mistake::new(format!("{} is the checkpoint of a job on Spark", folder.display()));
-    Err(mistake.help("only `run --master` can use it; without that, give another --checkpoint"))
+    let diagnostic = Diagnostic::new(format!("{} is the checkpoint of a job on Spark", folder.display()));
+    Err(diagnostic.help("only `run --master` can use it; without that, give another --checkpoint"))
 }
 
 /// Makes `folder` ours alone.
@@ -241,9 +241,9 @@ fn claim(folder: &Path) -> Result<File> {
         }
         std::thread::sleep(LOCK_PAUSE);
     }
-    let mistake =
-        Mistake::new(format!("checkpoint {} is in use by another process", folder.display()));
-    Err(mistake.help("stop that job first, or give this one another --checkpoint").into())
+    let diagnostic =
+        Diagnostic::new(format!("checkpoint {} is in use by another process", folder.display()));
+    Err(diagnostic.help("stop that job first, or give this one another --checkpoint").into())
 }
 
 /// The format of a database that this release can open, or 0 if it is new.
@@ -257,11 +257,11 @@ fn format_of(database: &Connection) -> Result<i64> {
 
 fn admit(format: i64) -> Result<i64> {
     if format > FORMAT {
-        let mistake = Mistake::new(format!(
+        let diagnostic = Diagnostic::new(format!(
             "the checkpoint has format {format}, which only a newer wasmhost can open; \
              this one knows {FORMAT}"
         ));
-        return Err(mistake.help("upgrade wasmhost").into());
+        return Err(diagnostic.help("upgrade wasmhost").into());
     }
     Ok(format)
 }

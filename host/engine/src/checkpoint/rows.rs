@@ -12,16 +12,16 @@ pub struct StoredRows<'a> {
 }
 
 impl Checkpoint {
-    /// The rows of `table`, if they were stored under this `meaning`.
-    pub fn rows(&self, table: &str, meaning: &str) -> Result<Option<StoredRows<'_>>> {
-        StoredRows::find(&self.database, table, meaning)
+    /// The rows of `table`, if they were stored under this `fingerprint`.
+    pub fn rows(&self, table: &str, fingerprint: &str) -> Result<Option<StoredRows<'_>>> {
+        StoredRows::find(&self.database, table, fingerprint)
     }
 }
 
 impl Commit<'_> {
-    /// The rows of `table`. If they had another `meaning` they are forgotten, as are its positions.
-    pub fn rows(&self, table: &str, meaning: &str) -> Result<StoredRows<'_>> {
-        if let Some(rows) = StoredRows::find(&self.database, table, meaning)? {
+    /// The rows of `table`. If they had another `fingerprint` they are forgotten, as are its positions.
+    pub fn rows(&self, table: &str, fingerprint: &str) -> Result<StoredRows<'_>> {
+        if let Some(rows) = StoredRows::find(&self.database, table, fingerprint)? {
             return Ok(rows);
         }
         let forget =
@@ -30,17 +30,17 @@ impl Commit<'_> {
         self.run("DELETE FROM positions WHERE source = ?", params![table])?;
         self.run(
             "REPLACE INTO live_tables (name, meaning) VALUES (?, ?)",
-            params![table, meaning],
+            params![table, fingerprint],
         )?;
         Ok(StoredRows { database: &self.database, id: self.database.last_insert_rowid() })
     }
 }
 
 impl<'a> StoredRows<'a> {
-    fn find(database: &'a Connection, table: &str, meaning: &str) -> Result<Option<Self>> {
+    fn find(database: &'a Connection, table: &str, fingerprint: &str) -> Result<Option<Self>> {
         let mut select =
             database.prepare_cached("SELECT id FROM live_tables WHERE name = ? AND meaning = ?")?;
-        let id = select.query_row([table, meaning], |row| row.get(0)).optional()?;
+        let id = select.query_row([table, fingerprint], |row| row.get(0)).optional()?;
         Ok(id.map(|id| Self { database, id }))
     }
 

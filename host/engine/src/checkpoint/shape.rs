@@ -1,10 +1,10 @@
-//! The parts of a job that give its checkpoint a meaning, and so must not change under it.
+//! The parts of a job that give its checkpoint a fingerprint, and so must not change under it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::plan::{Plan, STANDARD_OUTPUT};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl Shape {
     }
 
     /// Refuses a job of this shape on a checkpoint that was `stored` by another.
-    pub fn check_against(&self, stored: &Self) -> Result<(), Mistake> {
+    pub fn check_against(&self, stored: &Self) -> Result<(), Diagnostic> {
         let (mut lines, none) = (Vec::new(), BTreeSet::new());
         let queries: BTreeSet<_> = stored.states.keys().chain(self.states.keys()).collect();
         for query in queries {
@@ -72,7 +72,7 @@ impl Shape {
         if lines.is_empty() {
             return Ok(());
         }
-        Err(Mistake::new(format!(
+        Err(Diagnostic::new(format!(
             "the job no longer fits its checkpoint:\n  {}",
             lines.join("\n  ")
         ))

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 use wasmhost_sandbox::Wasm;
 
 use super::{Components, Contents, DATABASE, Witness, check_not_sparks, explain, pages};
-use crate::{IoContext, Mistake, Result};
+use crate::{IoContext, Diagnostic, Result};
 
 /// A checkpoint as it was after one commit.
 pub struct Snapshot {
@@ -19,7 +19,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Fails if `folder` is no checkpoint.
     pub fn open(folder: &Path) -> Result<Self> {
-        let absent = || Mistake::new(format!("there is no checkpoint at {}", folder.display()));
+        let absent = || Diagnostic::new(format!("there is no checkpoint at {}", folder.display()));
         Self::find(folder)?.ok_or_else(|| absent().into())
     }
 

@@ -9,12 +9,12 @@ use arrow::datatypes::DataType;
 use crate::{Error, Result};
 
 /// The most that one column of a frame may take, and so the most for one value.
-pub(crate) const MOST_BYTES: usize = 256 << 20;
+pub(crate) const MAX_BYTES: usize = 256 << 20;
 /// The most for all columns of one record, with the values on the way to the next.
 pub(crate) const MAX_RECORD_BYTES: usize = 512 << 20;
 
 thread_local! {
-    static VALUE_LIMIT: Cell<usize> = const { Cell::new(MOST_BYTES) };
+    static VALUE_LIMIT: Cell<usize> = const { Cell::new(MAX_BYTES) };
 }
 
 /// Refuses to make a column of this many bytes if it is too large.
@@ -24,7 +24,7 @@ pub(crate) fn admit(bytes: usize) -> Result<()> {
 
 /// Runs `work` with a lower limit for [`admit`].
 pub(super) fn with_value_limit<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    let before = VALUE_LIMIT.replace(bytes.min(MOST_BYTES));
+    let before = VALUE_LIMIT.replace(bytes.min(MAX_BYTES));
     let outcome = work();
     VALUE_LIMIT.set(before);
     outcome

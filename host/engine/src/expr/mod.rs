@@ -17,7 +17,7 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 pub(crate) use binding::Binding;
 pub(crate) use lambda::Lambda;
-pub(crate) use memory::{MAX_RECORD_BYTES, MOST_BYTES, admit, size_in_bytes, size_of_rows};
+pub(crate) use memory::{MAX_RECORD_BYTES, MAX_BYTES, admit, size_in_bytes, size_of_rows};
 pub(crate) use time_limit::TimeLimit;
 use wasmhost_sandbox::{Argument, Function};
 

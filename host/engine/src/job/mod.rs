@@ -21,7 +21,7 @@ pub(crate) use parse::data_type;
 use sqlparser::ast;
 pub use sqlparser::tokenizer::{Location, Span};
 
-use crate::{Mistakes, Result};
+use crate::{Diagnostics, Result};
 
 /// The statements of a job file.
 #[derive(Debug, Default)]
@@ -42,13 +42,13 @@ pub struct Job {
 
 impl Job {
     /// Parses a job. `environment` gives the value of `${NAME}` in an option. A statement that
-    /// cannot be parsed is noted in `mistakes`, and left out.
+    /// cannot be parsed is noted in `diagnostics`, and left out.
     pub fn parse(
         text: &str,
         environment: &dyn Fn(&str) -> Option<String>,
-        mistakes: &mut Mistakes,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        parse::job(text, environment, mistakes)
+        parse::job(text, environment, diagnostics)
     }
 
     /// Whether a statement that was left out has this word, and so may have declared it.

@@ -2,7 +2,7 @@
 
 use super::secrets::{MASK, is_public, without_value};
 use super::{Declaration, Kind, Name, OutputMode, Span};
-use crate::{Mistake, Mistakes};
+use crate::{Diagnostic, Diagnostics};
 
 /// One option. Its value may be a secret, so mistakes point at it and do not repeat it.
 #[derive(Clone)]
@@ -24,19 +24,19 @@ impl std::fmt::Debug for Setting {
 pub struct OptionReader<'a> {
     declaration: &'a Declaration,
     known: Vec<&'a str>,
-    mistakes: &'a mut Mistakes,
+    diagnostics: &'a mut Diagnostics,
 }
 
 impl<'a> OptionReader<'a> {
-    /// Lets `read` ask for the options of `declaration`, and notes what is wrong in `mistakes`.
+    /// Lets `read` ask for the options of `declaration`, and notes what is wrong in `diagnostics`.
     /// It must ask for all that it knows, even once it has found one to be wrong.
     pub fn read<T>(
         declaration: &'a Declaration,
-        mistakes: &'a mut Mistakes,
+        diagnostics: &'a mut Diagnostics,
         read: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let known = (declaration.kind == Kind::Sink).then_some(OutputMode::OPTION);
-        let mut reader = Self { declaration, known: known.into_iter().collect(), mistakes };
+        let mut reader = Self { declaration, known: known.into_iter().collect(), diagnostics };
         let result = read(&mut reader);
         reader.note_unknown();
         result
@@ -50,7 +50,7 @@ impl<'a> OptionReader<'a> {
     ) -> Option<T> {
         self.known.push(name);
         let setting = self.find(name)?;
-        self.mistakes.check(setting.parse(self.declaration, parse))
+        self.diagnostics.check(setting.parse(self.declaration, parse))
     }
 
     /// As [`get`](Self::get), but absence is a mistake too.
@@ -60,7 +60,7 @@ impl<'a> OptionReader<'a> {
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
         if self.find(name).is_none() {
-            self.refuse(Mistake::new(format!("{} needs the option `{name}`", self.declaration)));
+            self.refuse(Diagnostic::new(format!("{} needs the option `{name}`", self.declaration)));
         }
         self.get(name, parse)
     }
@@ -82,7 +82,7 @@ impl<'a> OptionReader<'a> {
             if let Some(name) = setting.key.key().strip_prefix(prefix) {
                 self.known.push(&setting.key.text);
                 values.extend(
-                    self.mistakes
+                    self.diagnostics
                         .check(setting.parse(self.declaration, |value| parse(name, value))),
                 );
             }
@@ -91,8 +91,8 @@ impl<'a> OptionReader<'a> {
     }
 
     /// Notes a mistake in the declaration as a whole.
-    pub fn refuse(&mut self, mistake: Mistake) {
-        self.mistakes.push(mistake.at(self.declaration.name.span));
+    pub fn refuse(&mut self, diagnostic: Diagnostic) {
+        self.diagnostics.push(diagnostic.at(self.declaration.name.span));
     }
 
     fn note_unknown(mut self) {
@@ -100,8 +100,8 @@ impl<'a> OptionReader<'a> {
         self.known.dedup();
         for Setting { key, .. } in &self.declaration.options {
             if !self.known.iter().any(|name| name.eq_ignore_ascii_case(&key.text)) {
-                let mistake = Mistake::new(format!("{} has no option `{key}`", self.declaration));
-                self.mistakes.push(mistake.at(key.span).suggest(&key.text, self.known.clone()));
+                let diagnostic = Diagnostic::new(format!("{} has no option `{key}`", self.declaration));
+                self.diagnostics.push(diagnostic.at(key.span).suggest(&key.text, self.known.clone()));
             }
         }
     }
@@ -116,12 +116,12 @@ impl Setting {
         &self,
         owner: &Declaration,
         parse: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<T, Mistake> {
+    ) -> Result<T, Diagnostic> {
         parse(&self.value.text).map_err(|mut problem| {
             if !is_public(&self.key.text) {
                 problem = without_value(&problem, &self.value.text, MASK);
             }
-            Mistake::new(format!("option `{}` of {owner}: {problem}", self.key)).at(self.value.span)
+            Diagnostic::new(format!("option `{}` of {owner}: {problem}", self.key)).at(self.value.span)
         })
     }
 }
@@ -158,11 +158,11 @@ pub(super) fn substitute(
     value: &str,
     span: Span,
     environment: &dyn Fn(&str) -> Option<String>,
-) -> Result<String, Mistake> {
+) -> Result<String, Diagnostic> {
     let (mut filled, mut rest) = (String::new(), value);
     while let Some((before, after)) = rest.split_once("${") {
         let (reference, after) =
-            after.split_once('}').ok_or_else(|| Mistake::new("`${` has no `}`").at(span))?;
+            after.split_once('}').ok_or_else(|| Diagnostic::new("`${` has no `}`").at(span))?;
         filled += before;
         filled += &match reference.split_once(":-") {
             Some((name, default)) => {
@@ -171,9 +171,9 @@ pub(super) fn substitute(
             None => environment(reference).ok_or_else(|| {
                 // What is no name may well be part of a password.
                 if !reference.chars().all(|c| c.is_alphanumeric() || c == '_') {
-                    return Mistake::new("`${…}` must hold the name of a variable").at(span);
+                    return Diagnostic::new("`${…}` must hold the name of a variable").at(span);
                 }
-                Mistake::new(format!("the environment variable `{reference}` is not set"))
+                Diagnostic::new(format!("the environment variable `{reference}` is not set"))
                     .at(span)
                     .help(format!("set it, or give a default: `${{{reference}:-default}}`"))
             })?,

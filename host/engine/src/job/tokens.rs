@@ -3,7 +3,7 @@
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
 use super::dialect::Spark;
-use crate::Mistake;
+use crate::Diagnostic;
 
 /// Fills `tokens`, up to any error. sqlparser takes the `._1` of `f(x)._1` for a bad number unless it
 /// follows a word, so closing brackets pass for words meanwhile.
@@ -30,13 +30,13 @@ pub(super) fn read_tokens(
 
 /// The tokens of `text`, without white space. A number keeps its suffix, as in `2.5D`, and every
 /// kind of string becomes a single-quoted one that holds its value.
-pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
+pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Diagnostic> {
     let mut raw = Vec::new();
     if let Err(error) = read_tokens(Tokenizer::new(&Spark, text).with_unescape(false), &mut raw) {
         let message = error.message.to_lowercase();
         let at = unclosed_string(&raw).filter(|_| message.starts_with("unterminated string"));
         let at = at.unwrap_or(error.location);
-        return Err(Mistake::new(message).at(at.span_to(at)));
+        return Err(Diagnostic::new(message).at(at.span_to(at)));
     }
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
     for TokenWithSpan { token, mut span } in raw {

@@ -19,7 +19,7 @@ use super::key_set::KeySet;
 use super::pipeline::rows_of;
 use super::sessions::Merger;
 use super::stateful::{self, Stateful};
-use super::totals::{Total, Totals};
+use super::totals::{Accumulator, GroupsAccumulator};
 use crate::checkpoint::{StoredGroup, StoredGroups};
 use crate::expr::Expr;
 use crate::packed::{Packed, unpack};
@@ -33,7 +33,7 @@ pub struct Aggregate {
     /// The names of these fields say what they mean, and are what a restart compares.
     pub keys: Fields,
     totals: Fields,
-    kinds: Vec<Total>,
+    kinds: Vec<Accumulator>,
     distinct: Vec<DistinctValues>,
     folds: Vec<Stateful>,
     schema: SchemaRef,
@@ -54,7 +54,7 @@ pub struct Lifecycle {
 /// The values that each group has seen, for the totals that take each of them only once.
 pub struct DistinctValues {
     /// What the checkpoint knows them by, within its query.
-    pub meaning: String,
+    pub fingerprint: String,
     /// The places of those totals.
     pub totals: Vec<usize>,
 }
@@ -62,13 +62,13 @@ pub struct DistinctValues {
 /// Groups with their totals so far.
 pub struct Groups {
     keys: KeySet,
-    totals: Vec<Box<dyn Totals>>,
+    totals: Vec<Box<dyn GroupsAccumulator>>,
 }
 
 impl Aggregate {
     pub fn new(
         keys: Fields,
-        totals: Vec<(Field, Total)>,
+        totals: Vec<(Field, Accumulator)>,
         distinct: Vec<DistinctValues>,
         folds: Vec<Stateful>,
         lifecycle: Lifecycle,
@@ -77,7 +77,7 @@ impl Aggregate {
         let totals = Fields::from(totals);
         let states = folds
             .iter()
-            .map(|fold| Field::new(&fold.meaning, fold.state_type.clone(), true).into());
+            .map(|fold| Field::new(&fold.fingerprint, fold.state_type.clone(), true).into());
         let fields: Fields = keys.iter().chain(&totals).cloned().chain(states).collect();
         Self {
             keys,
@@ -98,7 +98,7 @@ impl Aggregate {
             }
         };
         let parts = self.keys.iter().map(line("key")).chain(self.totals.iter().map(line("total")));
-        let distinct = self.distinct.iter().map(|values| values.meaning.clone());
+        let distinct = self.distinct.iter().map(|values| values.fingerprint.clone());
         let closing = self
             .lifecycle
             .expiry
@@ -106,14 +106,14 @@ impl Aggregate {
         parts.chain(closing).chain(distinct).chain(self.folds.iter().map(Stateful::description))
     }
 
-    pub fn key_meanings(&self) -> String {
+    pub fn key_fingerprints(&self) -> String {
         self.keys.iter().map(|key| key.name().as_str()).collect::<Vec<_>>().join(", ")
     }
 
     /// What it keeps and for how long, in words.
     pub fn outline(&self) -> String {
         let kept = self.schema.fields().iter().skip(self.keys.len()).map(|it| it.name().as_str());
-        let kept: Vec<_> = kept.chain(self.distinct.iter().map(|it| it.meaning.as_str())).collect();
+        let kept: Vec<_> = kept.chain(self.distinct.iter().map(|it| it.fingerprint.as_str())).collect();
         let what = if kept.is_empty() { "a row".into() } else { kept.join(", ") };
         let each = if self.keys.is_empty() { "" } else { " for each " };
         let until = match self.lifecycle {
@@ -121,7 +121,7 @@ impl Aggregate {
             Lifecycle { is_corrected: true, .. } => "while it has rows",
             _ => "for good",
         };
-        format!("{what}{each}{}, {until}", self.key_meanings())
+        format!("{what}{each}{}, {until}", self.key_fingerprints())
     }
 
     pub fn groups(&self) -> Result<Groups> {
@@ -153,7 +153,7 @@ impl Aggregate {
         let mut inputs = inputs.to_vec();
         for (distinct, values) in self.distinct.iter().zip(values) {
             let both = [keys, std::slice::from_ref(values)].concat();
-            let repeated = not(&first_seen(&distinct.meaning, &both, rows, None, context)?)?;
+            let repeated = not(&first_seen(&distinct.fingerprint, &both, rows, None, context)?)?;
             for total in &distinct.totals {
                 inputs[*total] = nullif(&inputs[*total], &repeated)?;
             }
@@ -243,10 +243,10 @@ impl Aggregate {
             let stores = self
                 .folds
                 .iter()
-                .map(|it| &it.meaning)
-                .chain(self.distinct.iter().map(|it| &it.meaning));
-            for meaning in stores {
-                page.iter().try_for_each(|group| stored.forget_states(meaning, &group.key))?;
+                .map(|it| &it.fingerprint)
+                .chain(self.distinct.iter().map(|it| &it.fingerprint));
+            for fingerprint in stores {
+                page.iter().try_for_each(|group| stored.forget_states(fingerprint, &group.key))?;
             }
         }
     }
@@ -274,17 +274,17 @@ impl Aggregate {
         stored: &StoredGroups,
     ) -> Result<RecordBatch> {
         let states =
-            self.folds.iter().map(|fold| fold.unpack(&stored.states(&fold.meaning, &keys)?));
+            self.folds.iter().map(|fold| fold.unpack(&stored.states(&fold.fingerprint, &keys)?));
         let (states, rows) = (states.collect::<Result<_>>()?, keys.len());
         rows_of(&self.schema, [unpack(keys, &self.keys)?, totals, states].concat(), rows)
     }
 
     /// How many groups it takes at a time: few if each may hold many values.
     fn page(&self) -> usize {
-        if self.kinds.iter().any(|kind| matches!(kind, Total::Pile(_))) { PAGE / 32 } else { PAGE }
+        if self.kinds.iter().any(|kind| matches!(kind, Accumulator::Blob(_))) { PAGE / 32 } else { PAGE }
     }
 
-    fn start(&self) -> Result<Vec<Box<dyn Totals>>> {
+    fn start(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
         self.kinds.iter().zip(&self.totals).map(|(kind, of)| kind.start(of.data_type())).collect()
     }
 }
@@ -328,10 +328,10 @@ pub fn group_key(keys: Vec<Expr>) -> Expr {
     })
 }
 
-fn add(totals: &mut [Box<dyn Totals>], values: &[ArrayRef], groups: &[usize], count: usize) {
+fn add(totals: &mut [Box<dyn GroupsAccumulator>], values: &[ArrayRef], groups: &[usize], count: usize) {
     totals.iter_mut().zip(values).for_each(|(totals, values)| totals.add(values, groups, count));
 }
 
-fn finish(totals: Vec<Box<dyn Totals>>, count: usize) -> Result<Vec<ArrayRef>> {
+fn finish(totals: Vec<Box<dyn GroupsAccumulator>>, count: usize) -> Result<Vec<ArrayRef>> {
     totals.into_iter().map(|totals| totals.finish(count)).collect()
 }

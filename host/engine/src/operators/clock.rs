@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use super::context::Context;
 use super::frame::{Frame, Slot};
 use super::pipeline::Grown;
-use crate::connector::Lane;
+use crate::connector::Split;
 use crate::expr::{Expr, Node};
 use crate::spark::print::quote;
 use crate::spark::types;
@@ -22,27 +22,27 @@ const FURTHEST_AHEAD_MICROS: i64 = 24 * 3600 * 1_000_000;
 
 /// The place of a `WATERMARK`. It passes the times in `input` on to `output`.
 #[derive(Clone)]
-pub struct Clock {
+pub struct WatermarkAssigner {
     /// Among those of its query.
     pub number: usize,
     pub input: Slot,
     pub output: Slot,
 }
 
-/// The oldest and the newest time that one clock has seen in one lane.
+/// The oldest and the newest time that one clock has seen in one split.
 #[derive(Debug, Clone, Copy)]
-pub struct Sighting {
+pub struct ObservedTime {
     pub clock: usize,
-    pub lane: Lane,
+    pub split: Split,
     pub oldest: i64,
     pub newest: i64,
 }
 
-impl Clock {
+impl WatermarkAssigner {
     pub fn apply(&self, mut frame: Frame, live: &[Slot], context: &mut Context) -> Result<Grown> {
         let (times, now) = (frame.column(self.input)?.clone(), context.moment.micros);
         let mut rows = frame.rows();
-        for (lane, first) in context.lanes.iter().rev() {
+        for (split, first) in context.splits.iter().rev() {
             let start =
                 frame.records()[..rows].partition_point(|record| (*record as usize) < *first);
             let own = times.as_primitive::<TimestampMicrosecondType>().slice(start, rows - start);
@@ -52,9 +52,9 @@ impl Clock {
             let ends = sound
                 .map(|time| (time.min(now), time.min(now)))
                 .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-            let sighting =
-                |(oldest, newest)| Sighting { clock: self.number, lane: *lane, oldest, newest };
-            context.sightings.extend(ends.map(sighting));
+            let observed =
+                |(oldest, newest)| ObservedTime { clock: self.number, split: *split, oldest, newest };
+            context.observations.extend(ends.map(observed));
             rows = start;
         }
         frame.set(self.output, times);

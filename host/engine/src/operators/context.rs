@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::clock::{NO_WATERMARK, Sighting};
+use super::clock::{NO_WATERMARK, ObservedTime};
 use super::frame::Frame;
 use super::lookup::Lookup;
 use super::moment::Moment;
 use super::sort::Waiting;
 use super::stateful::States;
-use crate::connector::Lane;
+use crate::connector::Split;
 use crate::plugins::Instances;
 use crate::{Error, Failures, Result};
 
@@ -32,9 +32,9 @@ pub struct Context<'a> {
     pub orphans: Vec<Orphan>,
     pub moment: Moment,
     pub watermark: i64,
-    /// The lanes of the chunk's records, and what the clocks have seen in them.
-    pub lanes: &'a [(Lane, usize)],
-    pub sightings: Vec<Sighting>,
+    /// The splits of the chunk's records, and what the clocks have seen in them.
+    pub splits: &'a [(Split, usize)],
+    pub observations: Vec<ObservedTime>,
     /// The rows at each sort, by its number.
     pub(super) sorts: BTreeMap<usize, Waiting>,
 }
@@ -45,7 +45,7 @@ impl<'a> Context<'a> {
         lookups: &'a [Lookup],
         unmatched: &'a mut [u64],
     ) -> Self {
-        let (states, spent, orphans, lanes, sightings, sorts) = Default::default();
+        let (states, spent, orphans, splits, observations, sorts) = Default::default();
         let (moment, watermark) = (Moment::now(0), NO_WATERMARK);
         Self {
             plugins,
@@ -56,8 +56,8 @@ impl<'a> Context<'a> {
             orphans,
             moment,
             watermark,
-            lanes,
-            sightings,
+            splits,
+            observations,
             sorts,
         }
     }

@@ -16,7 +16,7 @@ const SEEN: &[u8] = &[1];
 #[derive(Clone)]
 pub struct Distinct {
     /// What the checkpoint knows the keys by, within its query.
-    pub meaning: String,
+    pub fingerprint: String,
     pub keys: Vec<Slot>,
     /// Without one, keys are remembered for good.
     pub expiry: Option<Expiry>,
@@ -27,7 +27,7 @@ impl Distinct {
         let expires =
             self.expiry.map(|it| frame.column(it.at).map(|times| it.of(times))).transpose()?;
         let keys = frame.columns(&self.keys)?;
-        let keep = first_seen(&self.meaning, &keys, frame.rows(), expires.as_deref(), context)?;
+        let keep = first_seen(&self.fingerprint, &keys, frame.rows(), expires.as_deref(), context)?;
         frame.retain(live);
         let frame = frame.filter(&keep)?;
         context.spent.extend(frame.records());
@@ -37,7 +37,7 @@ impl Distinct {
 
 /// Which rows have `keys` that no row before them had. Those count as seen until they expire.
 pub fn first_seen(
-    meaning: &str,
+    fingerprint: &str,
     keys: &[ArrayRef],
     rows: usize,
     expires: Option<&[i64]>,
@@ -45,10 +45,10 @@ pub fn first_seen(
 ) -> Result<BooleanArray> {
     let (keys, states) = (Keys::of(keys, rows)?, context.states()?);
     let packed = keys.packed();
-    let mut is_new: Vec<bool> = states.load(meaning, &packed)?.iter().map(Vec::is_empty).collect();
+    let mut is_new: Vec<bool> = states.load(fingerprint, &packed)?.iter().map(Vec::is_empty).collect();
     let firsts: Vec<bool> =
         keys.numbers.iter().map(|key| std::mem::take(&mut is_new[*key])).collect();
     let seen = |row: usize| (packed[keys.numbers[row]], SEEN, expires.map(|all| all[row]));
-    states.save(meaning, &mut (0..rows).filter(|row| firsts[*row]).map(seen));
+    states.save(fingerprint, &mut (0..rows).filter(|row| firsts[*row]).map(seen));
     Ok(firsts.into())
 }

@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 
-use super::clock::Clock;
+use super::clock::WatermarkAssigner;
 use super::context::Context;
 use super::distinct::Distinct;
 use super::frame::{Frame, Slot};
@@ -19,7 +19,7 @@ use super::sort::{Sort, Waiting};
 use super::stateful::Scan;
 use super::stream_join::StreamJoin;
 use super::union::union;
-use crate::expr::{Expr, MOST_BYTES};
+use crate::expr::{Expr, MAX_BYTES};
 use crate::{Error, Failures, Result};
 
 /// A step that would make more than this is given fewer records at a time.
@@ -60,7 +60,7 @@ pub enum Operation {
     Join(Join),
     Scan(Scan),
     Distinct(Distinct),
-    Clock(Clock),
+    WatermarkAssigner(WatermarkAssigner),
     /// Rows enter the join on its left side, 0, or on its right.
     StreamJoin(Arc<StreamJoin>, usize),
     /// The rows of each of these branches, which keep none.
@@ -85,8 +85,8 @@ impl Operation {
     pub fn state(&self) -> Option<String> {
         match self {
             Self::Scan(scan) => Some(scan.call.description()),
-            Self::Distinct(distinct) => Some(distinct.meaning.clone()),
-            Self::StreamJoin(join, side) => Some(join.sides[*side].meaning.clone()),
+            Self::Distinct(distinct) => Some(distinct.fingerprint.clone()),
+            Self::StreamJoin(join, side) => Some(join.sides[*side].fingerprint.clone()),
             _ => None,
         }
     }
@@ -212,10 +212,10 @@ fn failing_ahead(steps: &[Step], frame: &Frame, context: &mut Context) -> Result
     let Some(last) = harmless(steps).iter().rposition(|it| it.joins_stale(context.lookups)) else {
         return Ok(Failures::default());
     };
-    let (unmatched, sightings) = (context.unmatched.to_vec(), context.sightings.len());
+    let (unmatched, observations) = (context.unmatched.to_vec(), context.observations.len());
     let failures = run_steps(&steps[..=last], frame.clone(), context, &mut |_, _, _| Ok(()))?;
     context.unmatched.copy_from_slice(&unmatched);
-    context.sightings.truncate(sightings);
+    context.observations.truncate(observations);
     Ok(failures)
 }
 
@@ -249,7 +249,7 @@ pub(super) fn run_steps(
         };
         let records = frame.records();
         let several = records.first() != records.last();
-        let room = if several { COMFORTABLE_BYTES } else { MOST_BYTES };
+        let room = if several { COMFORTABLE_BYTES } else { MAX_BYTES };
         let excess = match step.apply(frame.clone(), room, context) {
             Ok(Grown::Paired(frame)) => {
                 run_apart(&steps[at + 1..], &frame, context, end)?;
@@ -348,7 +348,7 @@ impl Step {
             Operation::Join(join) => join.apply(frame, &self.live, room, context),
             Operation::Scan(scan) => scan.apply(frame, &self.live, context),
             Operation::Distinct(distinct) => distinct.apply(frame, &self.live, context),
-            Operation::Clock(clock) => clock.apply(frame, &self.live, context),
+            Operation::WatermarkAssigner(clock) => clock.apply(frame, &self.live, context),
             Operation::StreamJoin(join, side) => {
                 join.apply(*side, frame, &self.live, room, context)
             }

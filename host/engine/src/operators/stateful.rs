@@ -19,15 +19,15 @@ use crate::plugins::Instances;
 use crate::{Error, Failures, Result};
 
 /// More at once would not fit an array.
-const MOST_LOADED_BYTES: usize = 1 << 30;
+const MAX_LOADED_BYTES: usize = 1 << 30;
 
 /// The packed states of one query, as its chunk finds them. Empty is no state.
 ///
 /// The first call waits for the chunk's turn, and no other chunk has one until this one is done.
 pub trait States {
-    fn load(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>>;
+    fn load(&self, fingerprint: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>>;
     /// Each key comes with its state, and the watermark at which that is to be forgotten.
-    fn save(&self, meaning: &str, states: &mut dyn Iterator<Item = Change>);
+    fn save(&self, fingerprint: &str, states: &mut dyn Iterator<Item = Change>);
     /// Lends the rows that the two sides of a stream join hold.
     fn buffers(&self, join: &StreamJoin, borrow: &mut dyn FnMut(&mut [Buffer; 2]));
 }
@@ -37,7 +37,7 @@ pub trait States {
 pub struct Stateful {
     pub callee: PluginFunction,
     /// What the checkpoint knows its states by, within its query.
-    pub meaning: String,
+    pub fingerprint: String,
     pub state_type: DataType,
 }
 
@@ -70,23 +70,23 @@ impl Keys {
 }
 
 impl Stateful {
-    pub fn new(callee: PluginFunction, meaning: String) -> Self {
+    pub fn new(callee: PluginFunction, fingerprint: String) -> Self {
         let state = callee.function.state.as_ref();
         let state_type = state.map_or(DataType::Null, |state| state.data_type.clone());
-        Self { callee, meaning, state_type }
+        Self { callee, fingerprint, state_type }
     }
 
     /// What a restart compares.
     pub fn description(&self) -> String {
         let wit = self.callee.function.state.as_ref().map(|state| state.wit());
-        format!("state of {} as {}", self.meaning, wit.unwrap_or_default())
+        format!("state of {} as {}", self.fingerprint, wit.unwrap_or_default())
     }
 
     pub fn unpack(&self, states: &[Vec<u8>]) -> Result<ArrayRef> {
-        if states.iter().map(Vec::len).sum::<usize>() > MOST_LOADED_BYTES {
+        if states.iter().map(Vec::len).sum::<usize>() > MAX_LOADED_BYTES {
             return Err(Error::Failed(format!(
                 "the states of {} come to over 1 GiB for {} keys",
-                self.meaning,
+                self.fingerprint,
                 states.len()
             )));
         }
@@ -104,7 +104,7 @@ impl Stateful {
     ) -> Result<()> {
         for (key, members) in keys.iter().zip(members).filter(|(_, members)| members.len() > 1) {
             let members: Vec<&[u8]> = members.iter().map(Vec::as_slice).collect();
-            let states = self.unpack(&stored.states(&self.meaning, &members)?)?;
+            let states = self.unpack(&stored.states(&self.fingerprint, &members)?)?;
             let mut united = states.slice(0, 1);
             for next in 1..members.len() {
                 let merged = plugins.merge(&self.callee, &united, &states.slice(next, 1))?;
@@ -116,14 +116,14 @@ impl Stateful {
                     ))
                 })?;
             }
-            members.iter().try_for_each(|member| stored.forget_states(&self.meaning, member))?;
-            stored.save_state(&self.meaning, key, Packed::new(&[united], 1)?.get(0))?;
+            members.iter().try_for_each(|member| stored.forget_states(&self.fingerprint, member))?;
+            stored.save_state(&self.fingerprint, key, Packed::new(&[united], 1)?.get(0))?;
         }
         Ok(())
     }
 
     fn load(&self, keys: &Keys, context: &Context) -> Result<ArrayRef> {
-        self.unpack(&context.states()?.load(&self.meaning, &keys.packed())?)
+        self.unpack(&context.states()?.load(&self.fingerprint, &keys.packed())?)
     }
 
     fn save(&self, keys: &Keys, states: ArrayRef, context: &Context) -> Result<()> {
@@ -132,7 +132,7 @@ impl Stateful {
         let packed = packed.map(|(key, state)| if states.is_null(key) { &[] } else { state });
         let mut states =
             keys.packed().into_iter().zip(packed).map(|(key, state)| (key, state, None));
-        context.states()?.save(&self.meaning, &mut states);
+        context.states()?.save(&self.fingerprint, &mut states);
         Ok(())
     }
 }

@@ -35,7 +35,7 @@ pub struct StreamJoin {
 
 pub struct Side {
     /// What the checkpoint knows its rows by, within its query.
-    pub meaning: String,
+    pub fingerprint: String,
     pub keys: Vec<Slot>,
     pub time: Slot,
     pub columns: Vec<Slot>,

@@ -16,23 +16,23 @@ use arrow::datatypes::{
 use crate::packed::Packed;
 use crate::{Error, Result};
 
-/// Makes a pile of bytes shorter, without changing what it says.
+/// Makes a blob of bytes shorter, without changing what it says.
 pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;
 
 /// How two totals combine. NULL is no total.
 #[derive(Clone)]
-pub enum Total {
+pub enum Accumulator {
     Sum,
     Min,
     Max,
     /// An operation on the bits of a BIGINT.
     Bits(fn(i64, i64) -> i64),
     /// Bytes, which are put end to end, and tidied before they are stored.
-    Pile(Tidy),
+    Blob(Tidy),
 }
 
 /// One total for each of some groups, which are numbered from 0.
-pub trait Totals: Send {
+pub trait GroupsAccumulator: Send {
     /// Combines each of `values` with the total of its group. There are now `count` groups.
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize);
     fn finish(self: Box<Self>, count: usize) -> Result<ArrayRef>;
@@ -40,9 +40,9 @@ pub trait Totals: Send {
     fn size(&self) -> usize;
 }
 
-impl Total {
+impl Accumulator {
     /// Totals of this type, for no groups yet.
-    pub fn start(&self, of: &DataType) -> Result<Box<dyn Totals>> {
+    pub fn start(&self, of: &DataType) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match (self, of) {
             (Self::Bits(combine), _) => numbers::<Int64Type>(of, *combine),
             (_, DataType::Binary) => {
@@ -58,7 +58,7 @@ impl Total {
         })
     }
 
-    fn numbers<T: ArrowPrimitiveType>(&self, of: &DataType) -> Box<dyn Totals> {
+    fn numbers<T: ArrowPrimitiveType>(&self, of: &DataType) -> Box<dyn GroupsAccumulator> {
         match self {
             Self::Min => numbers::<T>(of, |a, b| if b.is_lt(a) { b } else { a }),
             Self::Max => numbers::<T>(of, |a, b| if b.is_gt(a) { b } else { a }),
@@ -76,11 +76,11 @@ struct Numbers<T: ArrowPrimitiveType, Combine> {
 fn numbers<T: ArrowPrimitiveType>(
     of: &DataType,
     combine: impl Fn(T::Native, T::Native) -> T::Native + Send + 'static,
-) -> Box<dyn Totals> {
+) -> Box<dyn GroupsAccumulator> {
     Box::new(Numbers::<T, _> { values: Vec::new(), combine, data_type: of.clone() })
 }
 
-impl<T, Combine> Totals for Numbers<T, Combine>
+impl<T, Combine> GroupsAccumulator for Numbers<T, Combine>
 where
     T: ArrowPrimitiveType,
     Combine: Fn(T::Native, T::Native) -> T::Native + Send,
@@ -105,20 +105,20 @@ where
 
 /// No input is empty, so that stands for no total.
 struct Bytes {
-    total: Total,
+    total: Accumulator,
     values: Vec<Vec<u8>>,
     size: usize,
 }
 
-impl Totals for Bytes {
+impl GroupsAccumulator for Bytes {
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, Vec::new());
         for (value, group) in values.as_binary::<i32>().iter().zip(groups) {
             let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
             match self.total {
-                Total::Min if !total.is_empty() && **total <= *value => continue,
-                Total::Max if **total >= *value => continue,
-                Total::Min | Total::Max => {
+                Accumulator::Min if !total.is_empty() && **total <= *value => continue,
+                Accumulator::Max if **total >= *value => continue,
+                Accumulator::Min | Accumulator::Max => {
                     self.size -= total.len();
                     total.clear();
                 }
@@ -135,7 +135,7 @@ impl Totals for Bytes {
             (self.values.iter().map(|it| !it.is_empty()).collect(), Packed::default());
         for value in self.values {
             let value = match &self.total {
-                Total::Pile(tidy) if !value.is_empty() => tidy(value),
+                Accumulator::Blob(tidy) if !value.is_empty() => tidy(value),
                 _ => value,
             };
             all.push(|out| out.extend_from_slice(&value));

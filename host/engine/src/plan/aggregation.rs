@@ -1,6 +1,6 @@
 //! An aggregate under construction: the keys and the totals that a SELECT has asked for.
 //!
-//! They are kept in the order of their meanings, so the order of SELECT may change between runs.
+//! They are kept in the order of their fingerprints, so the order of SELECT may change between runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use super::changes::uncorrectable;
 use super::flow::{Flow, Origin, Slots, Term};
 use super::query::Planner;
 use super::{Input, Planned};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::{Expr, Node, PluginFunction};
 use crate::operators::aggregate::{Aggregate, DistinctValues, Lifecycle, group_key};
 use crate::operators::changes::{is_positive, presence, weighted};
@@ -19,24 +19,24 @@ use crate::operators::clock::Expiry;
 use crate::operators::frame::Slot;
 use crate::operators::pipeline::Operation;
 use crate::operators::stateful::Stateful;
-use crate::operators::totals::Total;
+use crate::operators::totals::Accumulator;
 use crate::spark::compare::{canonical, packed};
-use crate::spark::{self, Keeper, types};
+use crate::spark::{self, AggregateBuilder, types};
 
 pub struct Aggregation {
     slots: Slots,
     /// What is to be computed before the aggregate.
     ahead: Vec<(Slot, Expr)>,
     keys: BTreeMap<String, Kept>,
-    /// By meaning and type. Each has the meaning of its distinct values, if it takes only those.
-    totals: BTreeMap<(String, String), (Kept, Total, Option<String>)>,
+    /// By meaning and type. Each has the fingerprint of its distinct values, if it takes only those.
+    totals: BTreeMap<(String, String), (Kept, Accumulator, Option<String>)>,
     distinct: BTreeMap<String, Expr>,
     /// Plugins' aggregates, with their arguments and the slots of their states.
     folds: BTreeMap<String, (Stateful, Vec<Expr>, Slot)>,
     has_calls: bool,
     /// Present if its rows are database changes.
     pub weight: Option<Expr>,
-    /// The meaning of the session that its rows are in, if any.
+    /// The fingerprint of the session that its rows are in, if any.
     pub session: Option<String>,
 }
 
@@ -81,16 +81,16 @@ impl Aggregation {
     }
 
     /// Gives the key as groups have it.
-    pub fn add_key(&mut self, Term { expr, meaning }: Term) -> Planned<Term> {
+    pub fn add_key(&mut self, Term { expr, fingerprint }: Term) -> Planned<Term> {
         let input = explained("GROUP BY", vec![expr], |mut one| canonical(one.remove(0)))?;
         let kept =
-            self.keys.entry(meaning.clone()).or_insert(Kept { input, slot: self.slots.next() });
-        Ok(Term { expr: kept.read(), meaning })
+            self.keys.entry(fingerprint.clone()).or_insert(Kept { input, slot: self.slots.next() });
+        Ok(Term { expr: kept.read(), fingerprint })
     }
 
     /// The key that means this, as groups have it.
-    pub fn key(&self, meaning: &str) -> Option<Expr> {
-        self.keys.get(meaning).map(Kept::read)
+    pub fn key(&self, fingerprint: &str) -> Option<Expr> {
+        self.keys.get(fingerprint).map(Kept::read)
     }
 
     fn is_session(&self, key: &String) -> bool {
@@ -100,7 +100,7 @@ impl Aggregation {
     /// A session comes last, so that those of one key are stored together.
     fn ordered_keys(&self) -> impl Iterator<Item = (&String, &Kept)> {
         let keys = |sessions| {
-            self.keys.iter().filter(move |(meaning, _)| self.is_session(meaning) == sessions)
+            self.keys.iter().filter(move |(fingerprint, _)| self.is_session(fingerprint) == sessions)
         };
         keys(false).chain(keys(true))
     }
@@ -123,9 +123,9 @@ impl Aggregation {
     ) -> Call<'_> {
         self.has_calls = true;
         let filter = filter.map(|it| Term { expr: self.once(it.expr), ..it });
-        let argument = |Term { expr, meaning }| match expr.as_constant() {
-            Some(_) => Term { expr, meaning },
-            None => Term { expr: self.once(only_if(filter.as_ref(), expr)), meaning },
+        let argument = |Term { expr, fingerprint }| match expr.as_constant() {
+            Some(_) => Term { expr, fingerprint },
+            None => Term { expr: self.once(only_if(filter.as_ref(), expr)), fingerprint },
         };
         let arguments = arguments.into_iter().map(argument).collect();
         Call { aggregation: self, arguments, filter, is_distinct }
@@ -139,13 +139,13 @@ impl Aggregation {
 
     /// Has its sums take back the rows of negative weight.
     fn correct(&mut self, weight: &Expr, before: &Flow) -> Planned<()> {
-        let is_sum = |(_, total, distinct): &(_, Total, Option<String>)| {
-            matches!(total, Total::Sum) && distinct.is_none()
+        let is_sum = |(_, total, distinct): &(_, Accumulator, Option<String>)| {
+            matches!(total, Accumulator::Sum) && distinct.is_none()
         };
         let other =
-            self.totals.iter().find(|(_, total)| !is_sum(total)).map(|((meaning, _), _)| meaning);
-        if let Some(meaning) = other.or(self.folds.keys().next()) {
-            return Err(uncorrectable(&format!("`{meaning}`")));
+            self.totals.iter().find(|(_, total)| !is_sum(total)).map(|((fingerprint, _), _)| fingerprint);
+        if let Some(fingerprint) = other.or(self.folds.keys().next()) {
+            return Err(uncorrectable(&format!("`{fingerprint}`")));
         }
         let inputs =
             self.ahead.iter().map(|(_, expr)| expr).chain(self.keys.values().map(|key| &key.input));
@@ -163,23 +163,23 @@ impl Aggregation {
             .values_mut()
             .for_each(|(kept, ..)| kept.input = weighted(kept.input.clone(), weight.clone()));
         let rows = Kept { input: weight.clone(), slot: self.slots.next() };
-        self.totals.insert(("rows".into(), String::new()), (rows, Total::Sum, None));
+        self.totals.insert(("rows".into(), String::new()), (rows, Accumulator::Sum, None));
         Ok(())
     }
 
     fn lifecycle(&self, before: &mut Flow, planner: &mut Planner) -> Planned<Lifecycle> {
-        let has_sessions = self.keys.keys().any(|meaning| self.is_session(meaning));
+        let has_sessions = self.keys.keys().any(|fingerprint| self.is_session(fingerprint));
         if has_sessions && !self.distinct.is_empty() {
-            return Err(Mistake::unsupported("DISTINCT within a session")
+            return Err(Diagnostic::unsupported("DISTINCT within a session")
                 .help("count with `size(collect_set(…))`"));
         } else if has_sessions && planner.weight(before).is_some() {
             return Err(uncorrectable("a session"));
         }
-        let timed = self.ordered_keys().enumerate().filter_map(|(at, (meaning, kept))| {
+        let timed = self.ordered_keys().enumerate().filter_map(|(at, (fingerprint, kept))| {
             // A time is over once it is passed. So is a session, which a row at its very end would
             // extend.
-            let passed = self.is_session(meaning) || !kept.input.data_type.is_nested();
-            Some((at, before.timed.get(meaning).filter(|_| !planner.is_complete)?.clone(), passed))
+            let passed = self.is_session(fingerprint) || !kept.input.data_type.is_nested();
+            Some((at, before.timed.get(fingerprint).filter(|_| !planner.is_complete)?.clone(), passed))
         });
         let timed = timed.last().filter(|(at, ..)| !has_sessions || at + 1 == self.keys.len());
         let expiry = timed.map(|(at, timed, passed)| {
@@ -193,9 +193,9 @@ impl Aggregation {
     pub fn finish(mut self, mut before: Flow, planner: &mut Planner) -> Planned {
         match before.origin() {
             Origin::Source(_) | Origin::Expired(_) => {}
-            Origin::Table(_) => return Err(Mistake::unsupported("an aggregate over a table")),
+            Origin::Table(_) => return Err(Diagnostic::unsupported("an aggregate over a table")),
             Origin::Groups(_) => {
-                return Err(Mistake::unsupported("an aggregate over an aggregate"));
+                return Err(Diagnostic::unsupported("an aggregate over an aggregate"));
             }
         }
         let lifecycle = self.lifecycle(&mut before, planner)?;
@@ -205,21 +205,21 @@ impl Aggregation {
         after.group_key = Some(group_key(self.keys.values().map(Kept::read).collect()));
 
         let field =
-            |meaning: &String, kept: &Kept| Field::new(meaning, kept.input.data_type.clone(), true);
-        let keys = self.ordered_keys().map(|(meaning, kept)| field(meaning, kept)).collect();
+            |fingerprint: &String, kept: &Kept| Field::new(fingerprint, kept.input.data_type.clone(), true);
+        let keys = self.ordered_keys().map(|(fingerprint, kept)| field(fingerprint, kept)).collect();
         let mut fed: Vec<Expr> = self.ordered_keys().map(|(_, kept)| kept.input.clone()).collect();
         let totals = self
             .totals
             .iter()
-            .map(|((meaning, _), (kept, total, _))| (field(meaning, kept), total.clone()));
-        let distinct = self.distinct.keys().map(|meaning| {
+            .map(|((fingerprint, _), (kept, total, _))| (field(fingerprint, kept), total.clone()));
+        let distinct = self.distinct.keys().map(|fingerprint| {
             let takers = self
                 .totals
                 .values()
                 .enumerate()
-                .filter(|(_, (.., of))| of.as_ref() == Some(meaning));
+                .filter(|(_, (.., of))| of.as_ref() == Some(fingerprint));
             DistinctValues {
-                meaning: planner.stores.claim(meaning.clone()),
+                fingerprint: planner.stores.claim(fingerprint.clone()),
                 totals: takers.map(|(at, _)| at).collect(),
             }
         });
@@ -233,7 +233,7 @@ impl Aggregation {
         );
         let folds = self.folds.into_values().map(|(fold, arguments, _)| {
             fed.extend(arguments);
-            Stateful { meaning: planner.stores.claim(fold.meaning), ..fold }
+            Stateful { fingerprint: planner.stores.claim(fold.fingerprint), ..fold }
         });
         let aggregate = Aggregate::new(keys, totals, distinct, folds.collect(), lifecycle);
         planner.aggregates.push(aggregate);
@@ -262,49 +262,49 @@ impl Call<'_> {
     }
 
     /// What the call would mean if it were one of `name`.
-    pub fn meaning(&self, name: &str) -> String {
-        let arguments: Vec<_> = self.arguments.iter().map(|it| it.meaning.as_str()).collect();
+    pub fn fingerprint(&self, name: &str) -> String {
+        let arguments: Vec<_> = self.arguments.iter().map(|it| it.fingerprint.as_str()).collect();
         let filter =
-            self.filter.as_ref().map(|filter| format!(" FILTER (WHERE {})", filter.meaning));
+            self.filter.as_ref().map(|filter| format!(" FILTER (WHERE {})", filter.fingerprint));
         let distinct = if self.is_distinct { "DISTINCT " } else { "" };
         format!("{name}({distinct}{}){}", arguments.join(", "), filter.unwrap_or_default())
     }
 
     /// Keeps the state of a plugin's aggregate, which is given `arguments`, and gives its result.
-    pub fn fold(&mut self, callee: &PluginFunction, meaning: &str, arguments: Vec<Expr>) -> Expr {
+    pub fn fold(&mut self, callee: &PluginFunction, fingerprint: &str, arguments: Vec<Expr>) -> Expr {
         let arguments = arguments.into_iter().map(|it| only_if(self.filter.as_ref(), it)).collect();
         let Aggregation { folds, slots, .. } = &mut *self.aggregation;
-        let fold = Stateful::new(callee.clone(), meaning.into());
+        let fold = Stateful::new(callee.clone(), fingerprint.into());
         let (fold, _, state) =
-            folds.entry(meaning.into()).or_insert((fold, arguments, slots.next()));
+            folds.entry(fingerprint.into()).or_insert((fold, arguments, slots.next()));
         Expr::plugin(callee, vec![Expr::column(*state, fold.state_type.clone())])
     }
 
-    /// Notes the values that DISTINCT tells apart, and gives their meaning.
+    /// Notes the values that DISTINCT tells apart, and gives their fingerprint.
     fn distinct_values(&mut self) -> spark::Bound<String> {
         let values = spark::structure(self.exprs().into_iter().map(|it| ("", it)))?;
-        let meaning = format!(
+        let fingerprint = format!(
             "{} as ({})",
-            self.meaning("values"),
+            self.fingerprint("values"),
             types::listed(self.exprs().iter().map(|it| &it.data_type))
         );
         let values = only_if(self.filter.as_ref(), packed(canonical(values)?));
-        self.aggregation.distinct.insert(meaning.clone(), values);
-        Ok(meaning)
+        self.aggregation.distinct.insert(fingerprint.clone(), values);
+        Ok(fingerprint)
     }
 }
 
-impl Keeper for Call<'_> {
-    fn keep(&mut self, name: &str, total: Total, input: Expr) -> spark::Bound {
+impl AggregateBuilder for Call<'_> {
+    fn keep(&mut self, name: &str, total: Accumulator, input: Expr) -> spark::Bound {
         // Once its last value is taken back, a sum is NULL and not 0.
         if self.aggregation.weight.is_some() && name == "sum" {
-            let count = self.keep("count", Total::Sum, presence(input.clone()))?;
+            let count = self.keep("count", Accumulator::Sum, presence(input.clone()))?;
             let sum = self.keep("signed sum", total, input)?;
             return Ok(only_if(Some(&Term::new(is_positive(count), String::new())), sum));
         }
         let distinct = self.is_distinct.then(|| self.distinct_values()).transpose()?;
         let id =
-            (Term::new(input.clone(), self.meaning(name)).meaning, types::name(&input.data_type));
+            (Term::new(input.clone(), self.fingerprint(name)).fingerprint, types::name(&input.data_type));
         let kept = Kept {
             input: only_if(self.filter.as_ref(), input),
             slot: self.aggregation.slots.next(),

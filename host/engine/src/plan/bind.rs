@@ -19,7 +19,7 @@ use crate::job::{Name, Span};
 use crate::operators::frame::Slot;
 use crate::spark::print::literal_text;
 use crate::spark::{self, Bound, Unfit, cast, exactly, interval, literal, types};
-use crate::{Mistake, Mistakes};
+use crate::{Diagnostic, Diagnostics};
 
 /// Planning and evaluation both recurse through an expression.
 pub const DEEPEST: usize = 200;
@@ -32,7 +32,7 @@ pub struct Binder<'a, 'p> {
     pub columns: &'a [Column],
     pub clause: &'static str,
     pub file: Option<Expr>,
-    /// The columns of the SELECT so far, and the meanings of those that have an aggregate in them.
+    /// The columns of the SELECT so far, and the fingerprints of those that have an aggregate in them.
     pub aliases: Vec<Column>,
     pub total_aliases: Vec<String>,
     pub prefer: Prefer,
@@ -101,12 +101,12 @@ impl<'a, 'p> Binder<'a, 'p> {
         if self.depth == DEEPEST {
             return Err(too_deep());
         }
-        if self.planner.catalog.unknown.borrow().len() >= Mistakes::MAX {
+        if self.planner.catalog.unknown.borrow().len() >= Diagnostics::MAX {
             // Those are told instead of this. Each costs a search for the nearest name.
-            return Err(Mistake::new("too many names are unknown"));
+            return Err(Diagnostic::new("too many names are unknown"));
         }
         self.depth += 1;
-        let term = self.bind(written).map_err(|mistake| mistake.at(written.span()))?;
+        let term = self.bind(written).map_err(|diagnostic| diagnostic.at(written.span()))?;
         self.depth -= 1;
         self.planner
             .catalog
@@ -116,26 +116,26 @@ impl<'a, 'p> Binder<'a, 'p> {
         let of = &term.expr.data_type;
         match term.expr.size() {
             LARGEST.. => {
-                Err(Mistake::new("the expression is too large")
+                Err(Diagnostic::new("the expression is too large")
                     .help("give its parts names in a view"))
             }
             _ if of.is_nested() && types::has(of, types::is_interval) => {
-                Err(Mistake::unsupported("an interval within an array, a map or a struct"))
+                Err(Diagnostic::unsupported("an interval within an array, a map or a struct"))
             }
             _ => Ok(self.keyed(term)),
         }
-        .map_err(|mistake| mistake.at(written.span()))
+        .map_err(|diagnostic| diagnostic.at(written.span()))
     }
 
     /// What follows WHERE, HAVING or ON.
     pub fn condition(&mut self, written: &ast::Expr) -> Planned<Expr> {
         let condition = self.term(written).and_then(|term| operator("AND", vec![term]));
-        Ok(condition.map_err(|mistake| mistake.at(written.span()))?.expr)
+        Ok(condition.map_err(|diagnostic| diagnostic.at(written.span()))?.expr)
     }
 
     /// Notes that a name is unknown, and gives what stands in for it.
-    pub fn unknown(&self, mistake: Mistake) -> Term {
-        self.planner.catalog.unknown.borrow_mut().push(mistake);
+    pub fn unknown(&self, diagnostic: Diagnostic) -> Term {
+        self.planner.catalog.unknown.borrow_mut().push(diagnostic);
         constant(Arc::new(NullArray::new(1)))
     }
 
@@ -145,7 +145,7 @@ impl<'a, 'p> Binder<'a, 'p> {
 
     /// What means the same as a key of GROUP BY is that key.
     pub fn keyed(&self, term: Term) -> Term {
-        match self.aggregation.as_ref().and_then(|it| it.key(&term.meaning)) {
+        match self.aggregation.as_ref().and_then(|it| it.key(&term.fingerprint)) {
             Some(key) if term.expr.as_constant().is_none() => Term { expr: key, ..term },
             _ => term,
         }
@@ -164,13 +164,13 @@ impl<'a, 'p> Binder<'a, 'p> {
                     (time, Value::SingleQuotedString(text)) if types::is_time(&time) => {
                         literal::typed(text, &time).map(constant)
                     }
-                    _ => Err(Mistake::unsupported(format!("`{whole}`"))),
+                    _ => Err(Diagnostic::unsupported(format!("`{whole}`"))),
                 }
             }
             Sql::Interval(written) => {
                 let text = written.value.to_string();
                 let refusal = || {
-                    Mistake::new(format!("{text} is not an interval"))
+                    Diagnostic::new(format!("{text} is not an interval"))
                         .help("write one as `INTERVAL 1 DAY 2 HOURS`; months do not mix with days")
                 };
                 interval::literal(text.trim_matches('\'')).map(constant).ok_or_else(refusal)
@@ -189,7 +189,7 @@ impl<'a, 'p> Binder<'a, 'p> {
             }
             Sql::BinaryOp { left, op, right } => self.operator(&op.to_string(), [&**left, right]),
             Sql::Cast { kind, expr, data_type, format: None } => {
-                let (Term { expr, meaning }, to) = (self.term(expr)?, types::from_sql(data_type)?);
+                let (Term { expr, fingerprint }, to) = (self.term(expr)?, types::from_sql(data_type)?);
                 let (name, convert): (_, fn(Expr, &DataType) -> Bound) = match kind {
                     CastKind::TryCast => ("TRY_CAST", cast::try_convert),
                     _ => ("CAST", cast::convert),
@@ -197,7 +197,7 @@ impl<'a, 'p> Binder<'a, 'p> {
                 let expr = explained(name, vec![expr], |one| {
                     exactly(one).and_then(|[it]| convert(it, &to))
                 })?;
-                Ok(Term::new(expr, format!("{name}({meaning} AS {})", types::name(&to))))
+                Ok(Term::new(expr, format!("{name}({fingerprint} AS {})", types::name(&to))))
             }
             Sql::Case { operand, conditions, else_result, .. } => {
                 let mut parts = Vec::new();
@@ -226,8 +226,8 @@ impl<'a, 'p> Binder<'a, 'p> {
                 [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
             ),
             Sql::Subquery(_) | Sql::InSubquery { .. } | Sql::Exists { .. } => {
-                let mistake = Mistake::unsupported("a subquery within an expression");
-                Err(mistake.help("use LEFT SEMI JOIN or LEFT ANTI JOIN"))
+                let diagnostic = Diagnostic::unsupported("a subquery within an expression");
+                Err(diagnostic.help("use LEFT SEMI JOIN or LEFT ANTI JOIN"))
             }
             _ => self.test(whole),
         }
@@ -268,7 +268,7 @@ impl<'a, 'p> Binder<'a, 'p> {
                     operator(joiner, tests)
                 };
             }
-            other => return Err(Mistake::unsupported(format!("`{other}`"))),
+            other => return Err(Diagnostic::unsupported(format!("`{other}`"))),
         };
         negate_if(negated, self.operator(name, operands)?)
     }
@@ -282,8 +282,8 @@ impl<'a, 'p> Binder<'a, 'p> {
     }
 }
 
-pub fn too_deep() -> Mistake {
-    Mistake::new(format!("an expression may be at most {DEEPEST} levels deep"))
+pub fn too_deep() -> Diagnostic {
+    Diagnostic::new(format!("an expression may be at most {DEEPEST} levels deep"))
 }
 
 /// Runs `bind`, and turns its refusal into a mistake.
@@ -294,21 +294,21 @@ pub fn explained<T>(
 ) -> Planned<T> {
     let given = Vec::from_iter(arguments.iter().map(|argument| argument.data_type.clone()));
     bind(arguments).map_err(|unfit| match unfit {
-        Unfit::Types => Mistake::new(format!("`{name}` cannot take ({})", types::listed(&given))),
-        Unfit::Because(reason) => Mistake::new(reason),
-        Unfit::Within(mistake) => mistake,
+        Unfit::Types => Diagnostic::new(format!("`{name}` cannot take ({})", types::listed(&given))),
+        Unfit::Because(reason) => Diagnostic::new(reason),
+        Unfit::Within(diagnostic) => diagnostic,
     })
 }
 
 pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
     let function = spark::operator(symbol)
-        .ok_or_else(|| Mistake::unsupported(format!("the operator `{symbol}`")))?;
-    let (exprs, meanings) = split(operands);
-    let meaning = match meanings.as_slice() {
+        .ok_or_else(|| Diagnostic::unsupported(format!("the operator `{symbol}`")))?;
+    let (exprs, fingerprints) = split(operands);
+    let fingerprint = match fingerprints.as_slice() {
         [a, b] => format!("({a} {symbol} {b})"),
-        _ => format!("{symbol}({})", meanings.join(", ")),
+        _ => format!("{symbol}({})", fingerprints.join(", ")),
     };
-    Ok(Term::new(explained(symbol, exprs, function)?, meaning))
+    Ok(Term::new(explained(symbol, exprs, function)?, fingerprint))
 }
 
 fn negate_if(negated: bool, test: Term) -> Planned<Term> {
@@ -355,16 +355,16 @@ fn value(written: &Value) -> Planned<ArrayRef> {
         Value::HexStringLiteral(digits) if let Some(bytes) = literal::unhex(digits) => {
             Ok(Arc::new(BinaryArray::from_iter_values([bytes])))
         }
-        other => Err(Mistake::unsupported(format!("the literal `{other}`"))),
+        other => Err(Diagnostic::unsupported(format!("the literal `{other}`"))),
     }
 }
 
 /// Its meaning tells literals apart that print alike, such as `2` and `2L`.
 pub fn constant(value: ArrayRef) -> Term {
-    let meaning = match (value.data_type(), literal_text(&value, 0)) {
+    let fingerprint = match (value.data_type(), literal_text(&value, 0)) {
         (DataType::Null | DataType::Boolean | DataType::Int32, text) => text,
         (DataType::Utf8, text) => format!("'{}'", text[1..text.len() - 1].replace('\'', "''")),
         (other, text) => format!("{} {text}", types::name(other)),
     };
-    Term::new(Expr::literal(value), meaning)
+    Term::new(Expr::literal(value), fingerprint)
 }

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use arrow::datatypes::DataType;
 
 use super::Planned;
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::{Expr, size_in_bytes};
 use crate::spark::types;
 
@@ -56,9 +56,9 @@ impl Budget {
     fn spend(&self, steps: usize) -> Planned<()> {
         self.0.set(self.0.get() + steps);
         if self.is_spent() {
-            let mistake =
-                Mistake::new("with its views and aliases spelled out, the job is too large");
-            return Err(mistake.help("use fewer columns, or divide it into several jobs"));
+            let diagnostic =
+                Diagnostic::new("with its views and aliases spelled out, the job is too large");
+            return Err(diagnostic.help("use fewer columns, or divide it into several jobs"));
         }
         Ok(())
     }
@@ -74,7 +74,7 @@ impl TypeSize {
     /// Types share their parts, so it must stop counting as soon as they are too many.
     fn add(&mut self, of: &DataType, depth: usize) -> Planned<()> {
         if self.fields > MAX_FIELDS || depth > MAX_TYPE_DEPTH {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "a type may have at most {MAX_FIELDS} fields in all, and {MAX_TYPE_DEPTH} levels"
             )));
         }

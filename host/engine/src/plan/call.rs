@@ -10,7 +10,7 @@ use super::flow::{Names, Term};
 use super::label::{key_of, name_of};
 use super::scope::Column;
 use super::{Planned, simple};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::{Expr, PluginFunction};
 use crate::job::Name;
 use crate::operators::pipeline::Operation;
@@ -43,10 +43,10 @@ impl Binder<'_, '_> {
         }
         let callee = match self.planner.catalog.function(&name) {
             Ok(callee) => callee,
-            Err(mistake) => {
+            Err(diagnostic) => {
                 // They may have unknown names of their own.
                 _ = self.arguments(written);
-                return Ok(self.unknown(mistake));
+                return Ok(self.unknown(diagnostic));
             }
         };
         let is_distinct = match &written.args {
@@ -56,7 +56,7 @@ impl Binder<'_, '_> {
             {
                 list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
             }
-            _ => return Err(Mistake::unsupported(format!("`{written}`"))),
+            _ => return Err(Diagnostic::unsupported(format!("`{written}`"))),
         };
         let is_aggregate = match &callee {
             Callee::Plugin(callee) => callee.function.kind() == PluginKind::Aggregate,
@@ -69,13 +69,13 @@ impl Binder<'_, '_> {
                     || written.filter.is_some()
                     || written.null_treatment.is_some()) =>
             {
-                Err(Mistake::new(format!("`{name}` is not an aggregate")))
+                Err(Diagnostic::new(format!("`{name}` is not an aggregate")))
             }
             Callee::Plugin(callee) if callee.function.kind() == PluginKind::Scan => {
                 self.scan(&name, callee, written)
             }
             _ if written.over.is_some() => {
-                Err(Mistake::new(format!("OVER is not supported for `{name}`")))
+                Err(Diagnostic::new(format!("OVER is not supported for `{name}`")))
             }
             _ if is_aggregate => self.aggregate(&name, &callee, written, is_distinct),
             Callee::Builtin(Kind::Higher(function)) => self.higher(&name, *function, written),
@@ -83,7 +83,7 @@ impl Binder<'_, '_> {
                 self.arguments(written).and_then(|arguments| self.apply(&name, &callee, arguments))
             }
         }
-        .map_err(|mistake| mistake.at(name.span))
+        .map_err(|diagnostic| diagnostic.at(name.span))
     }
 
     /// A call that has a syntax of its own.
@@ -117,7 +117,7 @@ impl Binder<'_, '_> {
                 FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(owner)) => {
                     self.star(Some(owner))?
                 }
-                other => return Err(Mistake::unsupported(format!("the argument `{other}`"))),
+                other => return Err(Diagnostic::unsupported(format!("the argument `{other}`"))),
             };
             all.extend(columns.into_iter().map(|column| (column.term, Some(column.name.text))));
         }
@@ -126,55 +126,55 @@ impl Binder<'_, '_> {
 
     fn apply(&mut self, name: &Name, callee: &Callee, arguments: Vec<Argument>) -> Planned<Term> {
         let (terms, names): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
-        let (key, (exprs, meanings)) = (name.key(), split(terms));
-        let mut meaning = format!("{key}({})", meanings.join(", "));
+        let (key, (exprs, fingerprints)) = (name.key(), split(terms));
+        let mut fingerprint = format!("{key}({})", fingerprints.join(", "));
         let expr = match callee {
             Callee::Plugin(callee) => Expr::plugin(callee, self.coerced(name, callee, exprs)?),
             Callee::Routine(routine) => {
-                let terms = exprs.into_iter().zip(meanings);
-                let terms = terms.map(|(expr, meaning)| Term { expr, meaning }).collect();
+                let terms = exprs.into_iter().zip(fingerprints);
+                let terms = terms.map(|(expr, fingerprint)| Term { expr, fingerprint }).collect();
                 return self.routine(name, routine, terms);
             }
             Callee::Builtin(Kind::Scalar(function)) => explained(&key, exprs, function)?,
             Callee::Builtin(Kind::Named(function)) => {
                 let expr = explained(&key, exprs, |exprs| function(exprs, names))?;
-                meaning += &format!(" AS {}", types::name(&expr.data_type));
+                fingerprint += &format!(" AS {}", types::name(&expr.data_type));
                 expr
             }
             Callee::Builtin(Kind::Random(function)) => {
                 let (path, randoms) = (self.path_to(name.span), &mut self.planner.randoms);
                 let number = randoms.iter().position(|it| *it == path).unwrap_or(randoms.len());
                 randoms.extend((number == randoms.len()).then_some(path));
-                meaning += &format!(" #{}", number + 1);
+                fingerprint += &format!(" #{}", number + 1);
                 explained(&key, exprs, function)?
             }
             Callee::Builtin(Kind::OfFile(_)) if !self.call_path.is_empty() => {
-                let mistake = Mistake::new(format!("`{name}` cannot stand in {}", self.clause));
-                return Err(mistake.help("pass its result as an argument"));
+                let diagnostic = Diagnostic::new(format!("`{name}` cannot stand in {}", self.clause));
+                return Err(diagnostic.help("pass its result as an argument"));
             }
             Callee::Builtin(Kind::OfFile(function)) if exprs.is_empty() => {
                 let file = self.file.clone().inspect(|file| self.touch(file, name.clone()));
                 explained(&key, Vec::from_iter(file), function)?
             }
             Callee::Builtin(Kind::Window(_)) => {
-                let term = Term::new(Expr::null(&DataType::Null), meaning);
-                let window = self.columns.iter().find(|column| column.term.meaning == term.meaning);
+                let term = Term::new(Expr::null(&DataType::Null), fingerprint);
+                let window = self.columns.iter().find(|column| column.term.fingerprint == term.fingerprint);
                 let rule = format!(
                     "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have \
                      only one"
                 );
                 return window
                     .map(|column| self.read(column, name.span))
-                    .ok_or_else(|| Mistake::new(rule));
+                    .ok_or_else(|| Diagnostic::new(rule));
             }
             Callee::Builtin(Kind::Generator(_)) => {
                 let message =
                     format!("`{name}` must be a whole column of SELECT, or stand in LATERAL VIEW");
-                return Err(Mistake::new(message));
+                return Err(Diagnostic::new(message));
             }
             Callee::Builtin(_) => explained(&key, exprs, |_| Err(Unfit::Types))?,
         };
-        Ok(Term::new(expr, meaning))
+        Ok(Term::new(expr, fingerprint))
     }
 
     /// The arguments of a plugin's function, in the types of its parameters.
@@ -197,7 +197,7 @@ impl Binder<'_, '_> {
             false => Err(Unfit::Types),
         };
         explained(&name.key(), arguments, coerce_all)
-            .map_err(|mistake| mistake.help(format!("it takes ({})", types::listed(wanted))))
+            .map_err(|diagnostic| diagnostic.help(format!("it takes ({})", types::listed(wanted))))
     }
 
     /// If `written` is a call of a function of windows: its name, the array of them, and its time.
@@ -227,7 +227,7 @@ impl Binder<'_, '_> {
             || written.null_treatment.is_some()
             || !written.within_group.is_empty();
         if has_clauses && matches!(kind, Kind::Generator(_) | Kind::Window(_)) {
-            return Err(Mistake::unsupported(format!("`{written}`")).at(name.span));
+            return Err(Diagnostic::unsupported(format!("`{written}`")).at(name.span));
         }
         Ok(Some((name, kind, written)))
     }
@@ -258,11 +258,11 @@ impl Binder<'_, '_> {
             .replace((Operation::Explode { array, item, outer, noun: "item" }, item))
             .is_some()
         {
-            return Err(Mistake::new("a SELECT can have only one generator")
+            return Err(Diagnostic::new("a SELECT can have only one generator")
                 .help("use LATERAL VIEW")
                 .at(name.span));
         }
-        let columns = self.fields(Term::new(column, brought.claim(rows.meaning)))?.into_iter();
+        let columns = self.fields(Term::new(column, brought.claim(rows.fingerprint)))?.into_iter();
         Ok(Some(
             columns
                 .map(|it| Column::new(Name { span: name.span, ..it.name }, self.define(it.term)))
@@ -272,5 +272,5 @@ impl Binder<'_, '_> {
 }
 
 pub fn split(terms: impl IntoIterator<Item = Term>) -> (Vec<Expr>, Vec<String>) {
-    terms.into_iter().map(|term| (term.expr, term.meaning)).unzip()
+    terms.into_iter().map(|term| (term.expr, term.fingerprint)).unzip()
 }

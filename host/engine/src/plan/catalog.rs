@@ -14,14 +14,14 @@ use super::routine::Routine;
 use crate::expr::PluginFunction;
 use crate::job::{Declaration, FunctionBody, Job, Kind, Name, PYTHON_PLUGIN, Span, Watermark};
 use crate::spark::builtins::{self, Builtin};
-use crate::{Mistake, Mistakes};
+use crate::{Diagnostic, Diagnostics};
 
 pub struct Catalog<'a> {
     pub job: &'a Job,
     lacks_plugins: bool,
     /// The columns and functions that were not found. NULL stands in for each, so that planning
     /// goes on to the next.
-    pub unknown: RefCell<Vec<Mistake>>,
+    pub unknown: RefCell<Vec<Diagnostic>>,
     pub budget: Budget,
     relations: Vec<(Name, Relation<'a>)>,
     /// A function of a plugin that has no SQL form is here too, as the reason why.
@@ -60,7 +60,7 @@ impl Callee {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(job: &'a Job, ends: &Ends, plugins: &[Plugin]) -> Result<Self, Mistake> {
+    pub fn new(job: &'a Job, ends: &Ends, plugins: &[Plugin]) -> Result<Self, Diagnostic> {
         let stored = |kind, schemas: &[Option<SchemaRef>], origin: fn(usize) -> Origin| {
             let all = job.declared(kind).zip(schemas).enumerate();
             all.filter_map(|(at, (it, of))| {
@@ -95,21 +95,21 @@ impl<'a> Catalog<'a> {
     /// Gives what the statement at `span` has been planned into, or notes its mistakes.
     pub fn report<T>(
         &self,
-        planned: Result<T, Mistake>,
+        planned: Result<T, Diagnostic>,
         span: Span,
-        mistakes: &mut Mistakes,
+        diagnostics: &mut Diagnostics,
     ) -> Option<T> {
         let unknown = self.unknown.take();
         // What else went wrong may be due to the stand-ins.
         if unknown.is_empty() {
-            return mistakes.check(planned.map_err(|mistake| mistake.at(span)));
+            return diagnostics.check(planned.map_err(|diagnostic| diagnostic.at(span)));
         }
-        unknown.into_iter().for_each(|mistake| mistakes.push(mistake));
+        unknown.into_iter().for_each(|diagnostic| diagnostics.push(diagnostic));
         None
     }
 
     /// The job's function of this number, if its name is free and it has been built.
-    pub fn routine(&self, number: usize) -> Result<Routine, Mistake> {
+    pub fn routine(&self, number: usize) -> Result<Routine, Diagnostic> {
         let function = &self.job.functions[number];
         let (name, key) = (&function.name, function.name.key());
         let owner = match self.functions.get(&key) {
@@ -119,8 +119,8 @@ impl<'a> Catalog<'a> {
             _ => None,
         };
         if let Some(owner) = owner {
-            let mistake = Mistake::new(format!("the name `{name}` is taken by {owner}"));
-            return Err(mistake.help("give this function another name"));
+            let diagnostic = Diagnostic::new(format!("the name `{name}` is taken by {owner}"));
+            return Err(diagnostic.help("give this function another name"));
         }
         let built = match function.body {
             FunctionBody::Sql(_) => None,
@@ -129,17 +129,17 @@ impl<'a> Catalog<'a> {
         Ok(Routine { number, built })
     }
 
-    fn python_function(&self, name: &Name) -> Result<PluginFunction, Mistake> {
-        let unusable = || Mistake::new(format!("the function `{name}` cannot be used"));
+    fn python_function(&self, name: &Name) -> Result<PluginFunction, Diagnostic> {
+        let unusable = || Diagnostic::new(format!("the function `{name}` cannot be used"));
         let (plugin, built) = self.python.as_ref().ok_or_else(|| unusable().echo_if(true))?;
         if let Some((_, function)) = built.function(&name.key()) {
             return Ok(PluginFunction { plugin: *plugin, function: function.clone().into() });
         }
         let reason = built.why_unusable(&name.key()).unwrap_or("Python has a use for its name");
-        Err(Mistake::new(format!("{}: {reason}", unusable())))
+        Err(Diagnostic::new(format!("{}: {reason}", unusable())))
     }
 
-    /// A name that is taken keeps its meaning.
+    /// A name that is taken keeps its fingerprint.
     pub fn add_routine(&mut self, name: &Name, routine: Option<Routine>) {
         self.routines.entry(name.key()).or_insert(routine);
     }
@@ -153,16 +153,16 @@ impl<'a> Catalog<'a> {
         self.relations.push((name.clone(), Relation::View(query, watermark)));
     }
 
-    pub fn relation(&self, name: &Name) -> Result<&Relation<'a>, Mistake> {
+    pub fn relation(&self, name: &Name) -> Result<&Relation<'a>, Diagnostic> {
         let found = self.relations.iter().find(|(own, _)| own.key() == name.key());
         found.map(|(_, relation)| relation).ok_or_else(|| {
             let names = self.relations.iter().map(|(name, _)| name.text.as_str());
-            let mistake = Mistake::new(format!("there is no source, table or view `{name}`"));
+            let diagnostic = Diagnostic::new(format!("there is no source, table or view `{name}`"));
             let is_declared =
                 |it: &Declaration| it.kind != Kind::Sink && it.name.key() == name.key();
             let is_echo =
                 self.job.has_lost(&name.key()) || self.job.declarations.iter().any(is_declared);
-            mistake.at(name.span).suggest(&name.text, names).echo_if(is_echo)
+            diagnostic.at(name.span).suggest(&name.text, names).echo_if(is_echo)
         })
     }
 
@@ -174,24 +174,24 @@ impl<'a> Catalog<'a> {
         })
     }
 
-    pub fn function(&self, name: &Name) -> Result<Callee, Mistake> {
+    pub fn function(&self, name: &Name) -> Result<Callee, Diagnostic> {
         let callee = match (self.functions.get(&name.key()), self.routines.get(&name.key())) {
             (Some(Ok(callee)), _) => Ok(callee.clone()),
             (_, Some(Some(routine))) => Ok(Callee::Routine(routine.clone())),
-            (_, Some(None)) => Err(Mistake::new(format!("`{name}` has a mistake")).echo_if(true)),
+            (_, Some(None)) => Err(Diagnostic::new(format!("`{name}` has a mistake")).echo_if(true)),
             (Some(Err(reason)), None) => {
-                Err(Mistake::new(format!("`{name}` cannot be called from SQL: {reason}")))
+                Err(Diagnostic::new(format!("`{name}` cannot be called from SQL: {reason}")))
             }
             (None, None) => Err(self.no_such_function(name)),
         };
-        let callee = callee.map_err(|mistake| mistake.at(name.span))?;
+        let callee = callee.map_err(|diagnostic| diagnostic.at(name.span))?;
         if let Some(function) = callee.plugin_function() {
             self.uses.borrow_mut().insert(name.key(), function.clone());
         }
         Ok(callee)
     }
 
-    fn no_such_function(&self, name: &Name) -> Mistake {
+    fn no_such_function(&self, name: &Name) -> Diagnostic {
         let key = name.key();
         if let Some(own) = self.job.functions.iter().find(|it| it.name.key() == key) {
             let problem = if own.name.span.start < name.span.start {
@@ -199,14 +199,14 @@ impl<'a> Catalog<'a> {
             } else {
                 "is declared after the function that calls it"
             };
-            let mistake = Mistake::new(format!("`{name}` {problem}"));
-            return mistake.help("a function can call only earlier ones, so none is recursive");
+            let diagnostic = Diagnostic::new(format!("`{name}` {problem}"));
+            return diagnostic.help("a function can call only earlier ones, so none is recursive");
         }
         let names = self.functions.keys().chain(self.routines.keys());
         let mut names = Vec::from_iter(names.map(String::as_str));
         names.sort_unstable();
         let is_lost = self.job.has_lost("function") && self.job.has_lost(&key);
-        Mistake::new(format!("the function `{name}` is unknown or not supported"))
+        Diagnostic::new(format!("the function `{name}` is unknown or not supported"))
             .help("if a plugin has it, name the file with --plugin or CREATE PLUGIN")
             .suggest(&name.text, names)
             .echo_if(self.lacks_plugins || is_lost)
@@ -215,7 +215,7 @@ impl<'a> Catalog<'a> {
 
 fn plugin_functions(
     plugins: &[Plugin],
-) -> Result<HashMap<String, Result<Callee, String>>, Mistake> {
+) -> Result<HashMap<String, Result<Callee, String>>, Diagnostic> {
     let files = plugins.iter().enumerate().filter(|(_, it)| it.name() != PYTHON_PLUGIN);
     let unusable = files.clone().flat_map(|(_, it)| it.unusable());
     let mut all: HashMap<_, _> =
@@ -228,7 +228,7 @@ fn plugin_functions(
                 all.insert(signature.name.to_lowercase(), Ok(callee))
             {
                 let (a, b, name) = (plugins[earlier.plugin].name(), owner.name(), &signature.name);
-                return Err(Mistake::new(format!(
+                return Err(Diagnostic::new(format!(
                     "plugins {a} and {b} both have a function `{name}`"
                 )));
             }

@@ -7,7 +7,7 @@ use super::bind::explained;
 use super::flow::{Flow, Term};
 use super::query::Planner;
 use super::scope::{Column, Reach};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Expr;
 use crate::job::Name;
 use crate::operators::changes::signed_rows;
@@ -54,9 +54,9 @@ impl Planner<'_> {
 }
 
 /// Refuses `what` between database changes and their aggregate.
-pub fn uncorrectable(what: &str) -> Mistake {
+pub fn uncorrectable(what: &str) -> Diagnostic {
     let problem = "cannot be corrected when a row of the database is updated or deleted";
-    Mistake::new(format!("{what} {problem}")).help(format!(
+    Diagnostic::new(format!("{what} {problem}")).help(format!(
         "only sum, count and avg can, so join after them; or name the column `{CHANGE_TYPE}` to \
          take each change as a plain row"
     ))

@@ -17,22 +17,22 @@ use crate::operators::frame::Slot;
 use crate::operators::pipeline::{Operation, Pipeline, Step};
 use crate::operators::stream_join::Side;
 
-/// Views that build on each other can spell out to any length. A longer meaning is kept as a hash.
-const LONGEST_MEANING: usize = 2000;
+/// Views that build on each other can spell out to any length. A longer fingerprint is kept as a hash.
+const LONGEST_FINGERPRINT: usize = 2000;
 
-/// An expression, and what it means in terms of the job's sources and tables. Equal meanings are
-/// equal values. Checkpoints hold meanings, so their form must not change.
+/// An expression, and what it means in terms of the job's sources and tables. Equal fingerprints are
+/// equal values. Checkpoints hold fingerprints, so their form must not change.
 #[derive(Clone)]
 pub struct Term {
     pub expr: Expr,
-    pub meaning: String,
+    pub fingerprint: String,
 }
 
 impl Term {
-    pub fn new(expr: Expr, meaning: String) -> Self {
-        match meaning.len() {
-            ..=LONGEST_MEANING => Self { expr, meaning },
-            _ => Self { expr, meaning: format!("sha256:{:x}", Sha256::digest(&meaning)) },
+    pub fn new(expr: Expr, fingerprint: String) -> Self {
+        match fingerprint.len() {
+            ..=LONGEST_FINGERPRINT => Self { expr, fingerprint },
+            _ => Self { expr, fingerprint: format!("sha256:{:x}", Sha256::digest(&fingerprint)) },
         }
     }
 }
@@ -98,9 +98,9 @@ pub struct Flow {
     pub group_key: Option<Expr>,
     /// For database changes, 1 for a row that is added and -1 for one that is taken back.
     pub weight: Option<Expr>,
-    /// The columns that are held to a watermark, by their meanings.
+    /// The columns that are held to a watermark, by their fingerprints.
     pub timed: BTreeMap<String, Timed>,
-    /// The meanings of what steps have brought in, such as a second explosion of one array.
+    /// The fingerprints of what steps have brought in, such as a second explosion of one array.
     pub brought: Names,
     pub slots: Slots,
     /// Columns that no step has needed yet. Computing late lets a filter drop rows first, so that
@@ -309,8 +309,8 @@ fn needed(steps: Vec<Step>, live: &mut BTreeSet<Slot>) -> Vec<Step> {
             Operation::Distinct(it) => {
                 live.extend(it.keys.iter().copied().chain(it.expiry.map(|it| it.at)))
             }
-            Operation::Clock(clock) if !live.remove(&clock.output) => continue,
-            Operation::Clock(clock) => live.extend([clock.input]),
+            Operation::WatermarkAssigner(clock) if !live.remove(&clock.output) => continue,
+            Operation::WatermarkAssigner(clock) => live.extend([clock.input]),
             Operation::StreamJoin(join, side) => {
                 let Side { keys, columns, .. } = &join.sides[*side];
                 *live = keys.iter().chain(columns).copied().collect();

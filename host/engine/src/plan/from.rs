@@ -9,7 +9,7 @@ use super::flow::{Flow, Origin, Term};
 use super::query::Planner;
 use super::scope::{Column, Reach, rename};
 use super::{Planned, simple};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::connector::{message_metadata_field, metadata_field};
 use crate::expr::Expr;
 use crate::job::Name;
@@ -22,7 +22,7 @@ impl<'a> Planner<'a> {
             let joined = self
                 .relation(&join.relation)
                 .and_then(|right| self.join(left, right, &join.join_operator, filter));
-            joined.map_err(|mistake| mistake.at(join.relation.span()))
+            joined.map_err(|diagnostic| diagnostic.at(join.relation.span()))
         })
     }
 
@@ -38,7 +38,7 @@ impl<'a> Planner<'a> {
             TableFactor::NestedJoin { table_with_joins, alias: None } => {
                 self.joins(table_with_joins, None)
             }
-            other => Err(Mistake::unsupported(format!("`{other}` in FROM")).at(other.span())),
+            other => Err(Diagnostic::unsupported(format!("`{other}` in FROM")).at(other.span())),
         }
     }
 
@@ -80,8 +80,8 @@ impl<'a> Planner<'a> {
         let mut flow = Flow::new(origin, input.clone(), &self.slots);
         for (slot, field) in input.into_iter().zip(schema.fields()) {
             let expr = Expr::column(slot, field.data_type().clone());
-            let meaning = format!("{}.{}", name.key(), field.name().to_lowercase());
-            let mut column = Column::new(Name::new(field.name()), Term::new(expr.clone(), meaning));
+            let fingerprint = format!("{}.{}", name.key(), field.name().to_lowercase());
+            let mut column = Column::new(Name::new(field.name()), Term::new(expr.clone(), fingerprint));
             if **field == metadata_field() {
                 (column.reach, flow.file) = (Reach::ByName, Some(expr));
             } else if **field == message_metadata_field() {
@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
             binder.term(&view.lateral_view)?;
         }
         let mut columns = generated.ok_or_else(|| {
-            Mistake::new("LATERAL VIEW takes a generator, such as `explode(…)`")
+            Diagnostic::new("LATERAL VIEW takes a generator, such as `explode(…)`")
                 .at(view.lateral_view.span())
         })?;
         binder.later.add_to(flow, None);

@@ -9,7 +9,7 @@ use super::flow::{Flow, Origin, Term};
 use super::query::Planner;
 use super::scope::{Column, Reach};
 use super::{Planned, simple};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Expr;
 use crate::operators::frame::Slot;
 use crate::operators::join::{Join, JoinKind};
@@ -36,7 +36,7 @@ impl<'a> Planner<'a> {
                 vec![[value, only.term.clone()]]
             }
             _ => {
-                return Err(Mistake::new(
+                return Err(Diagnostic::new(
                     "IN looks for the values of a stream in one column of a table",
                 ));
             }
@@ -63,34 +63,34 @@ impl<'a> Planner<'a> {
             JoinOperator::Semi(on) | JoinOperator::LeftSemi(on) => (JoinKind::Semi, on),
             JoinOperator::Anti(on) | JoinOperator::LeftAnti(on) => (JoinKind::Anti, on),
             _ => {
-                let mistake = Mistake::unsupported("a right, full or cross join");
-                return Err(mistake.help("a join is INNER, LEFT, LEFT SEMI or LEFT ANTI"));
+                let diagnostic = Diagnostic::unsupported("a right, full or cross join");
+                return Err(diagnostic.help("a join is INNER, LEFT, LEFT SEMI or LEFT ANTI"));
             }
         };
         let is_taken = |new: &&Column| {
             !new.owner.is_empty() && left.columns.iter().any(|it| it.owner == new.owner)
         };
         if let Some(clash) = right.columns.iter().find(is_taken) {
-            return Err(Mistake::new(format!("`{}` is in FROM twice", clash.owner))
+            return Err(Diagnostic::new(format!("`{}` is in FROM twice", clash.owner))
                 .help("give one an alias"));
         }
         let table_first = match (left.origin(), right.origin()) {
             (Origin::Table(_), Origin::Table(_)) => {
-                return Err(Mistake::unsupported("joining two tables")
+                return Err(Diagnostic::unsupported("joining two tables")
                     .help("join each of them to the source"));
             }
             (_, Origin::Table(_)) => Some(false),
             (Origin::Table(_), _) if kind == JoinKind::Inner => Some(true),
             (Origin::Table(_), _) => {
-                return Err(Mistake::new("the source must be on the left of this join"));
+                return Err(Diagnostic::new("the source must be on the left of this join"));
             }
             _ if left.weight.is_some() || right.weight.is_some() => {
-                return Err(Mistake::unsupported("joining a stream to database changes")
+                return Err(Diagnostic::unsupported("joining a stream to database changes")
                     .help("declare the changes with CREATE TABLE and a PRIMARY KEY"));
             }
             (Origin::Source(_), Origin::Source(_)) => None,
             _ => {
-                return Err(Mistake::unsupported("joining an aggregate to a stream or to another"));
+                return Err(Diagnostic::unsupported("joining an aggregate to a stream or to another"));
             }
         };
         let brought = match table_first {
@@ -103,11 +103,11 @@ impl<'a> Planner<'a> {
         let matching = match constraint {
             JoinConstraint::On(condition) => self.on(condition, &left, &right)?,
             JoinConstraint::Using(keys) => using(keys, &mut left.columns, &mut right.columns)?,
-            _ => return Err(Mistake::new("a join needs ON or USING")),
+            _ => return Err(Diagnostic::new("a join needs ON or USING")),
         };
         if matching.keys.is_empty() {
-            let mistake = Mistake::new("a join needs `=` between its two sides");
-            return Err(mistake.help("add one to ON, with AND"));
+            let diagnostic = Diagnostic::new("a join needs `=` between its two sides");
+            return Err(diagnostic.help("add one to ON, with AND"));
         }
         let Some(table_first) = table_first else {
             let on = if let JoinConstraint::On(on) = constraint { Some(on) } else { None };
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
         let (mut keys, mut indexed, mut looked_up) = (Vec::new(), Vec::new(), Vec::new());
         for mut pair in pairs {
             pair.rotate_left(table_first.into());
-            looked_up.push(pair[0].meaning.clone());
+            looked_up.push(pair[0].fingerprint.clone());
             let mut pair = explained("=", pair.map(|term| term.expr).into(), comparable)?;
             indexed.extend(pair.pop());
             keys.extend(pair.pop().map(|key| stream.slot_of(key)));
@@ -165,9 +165,9 @@ impl<'a> Planner<'a> {
         looked_up.sort();
         let mut columns = std::mem::take(&mut side.columns);
         for Column { term, .. } in &mut columns {
-            let meaning =
-                stream.brought.claim(format!("{}[{}]", term.meaning, looked_up.join(", ")));
-            *term = Term::new(term.expr.clone(), meaning);
+            let fingerprint =
+                stream.brought.claim(format!("{}[{}]", term.fingerprint, looked_up.join(", ")));
+            *term = Term::new(term.expr.clone(), fingerprint);
         }
         // USING has changed the order of the columns, but not of their slots.
         let in_slot =
@@ -176,7 +176,7 @@ impl<'a> Planner<'a> {
 
         let Ok([(Origin::Table(table), pipeline)]) = <[_; 1]>::try_from(side.finish_with(indexed))
         else {
-            return Err(Mistake::unsupported("this UNION on a table's side")
+            return Err(Diagnostic::unsupported("this UNION on a table's side")
                 .help("its sides must be plain selections from one table"));
         };
         self.lookups.push(TableSide { table, keys: keys.len(), pipeline });
@@ -220,9 +220,9 @@ fn using(names: &[ObjectName], left: &mut Vec<Column>, right: &mut [Column]) -> 
             let mut places = (0..side.len())
                 .filter(|at| side[*at].reach != Reach::ByOwner && side[*at].is(&name.text));
             places.next().filter(|_| places.next().is_none()).ok_or_else(|| {
-                let mistake =
-                    Mistake::new(format!("each side of the join needs one column `{name}`"));
-                mistake
+                let diagnostic =
+                    Diagnostic::new(format!("each side of the join needs one column `{name}`"));
+                diagnostic
                     .at(name.span)
                     .suggest(&name.text, side.iter().map(|it| it.name.text.as_str()))
             })

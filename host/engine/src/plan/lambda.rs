@@ -7,7 +7,7 @@ use super::bind::{Binder, explained};
 use super::call::{plain_arguments, split, written_arguments};
 use super::flow::Term;
 use super::scope::Column;
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Expr;
 use crate::job::Name;
 use crate::operators::frame::Slot;
@@ -21,7 +21,7 @@ impl Binder<'_, '_> {
         written: &ast::Function,
     ) -> Planned<Term> {
         if plain_arguments(written).count() < written_arguments(written).len() {
-            return Err(Mistake::unsupported(format!("`*` or a named argument of `{name}`")));
+            return Err(Diagnostic::unsupported(format!("`*` or a named argument of `{name}`")));
         }
         let (mut terms, mut lambdas) = (Vec::new(), Vec::new());
         for argument in plain_arguments(written) {
@@ -30,10 +30,10 @@ impl Binder<'_, '_> {
                 plain => terms.push(self.term(plain)?),
             }
         }
-        let (exprs, meanings) = split(terms);
-        let mut written = Written { binder: self, lambdas, meanings };
+        let (exprs, fingerprints) = split(terms);
+        let mut written = Written { binder: self, lambdas, fingerprints };
         let expr = explained(&name.key(), exprs, |exprs| function(exprs, &mut written))?;
-        Ok(Term::new(expr, format!("{}({})", name.key(), written.meanings.join(", "))))
+        Ok(Term::new(expr, format!("{}({})", name.key(), written.fingerprints.join(", "))))
     }
 }
 
@@ -42,7 +42,7 @@ struct Written<'b, 'a, 'p> {
     binder: &'b mut Binder<'a, 'p>,
     lambdas: Vec<&'b LambdaFunction>,
     /// Of the call's arguments so far.
-    meanings: Vec<String>,
+    fingerprints: Vec<String>,
 }
 
 impl Lambdas for Written<'_, '_, '_> {
@@ -63,7 +63,7 @@ impl Lambdas for Written<'_, '_, '_> {
         }
         let body = self.binder.term(&lambda.body).map_err(Unfit::Within)?;
         self.binder.variables.truncate(outer);
-        self.meanings.push(format!("-> {}", body.meaning));
+        self.fingerprints.push(format!("-> {}", body.fingerprint));
         Ok(body.expr)
     }
 }

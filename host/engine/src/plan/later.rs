@@ -15,7 +15,7 @@ use crate::operators::stateful::Scan;
 pub struct Later {
     pub columns: Vec<(Slot, Expr)>,
     /// Unlike other calls, scans are steps of their own, since they must see each row exactly once,
-    /// whatever CASE or later WHERE stands around them. Each has its meaning beside it.
+    /// whatever CASE or later WHERE stands around them. Each has its fingerprint beside it.
     pub scans: Vec<(Scan, String)>,
     /// The step of a generator, and the slot of its items.
     pub explosion: Option<(Operation, Slot)>,
@@ -30,12 +30,12 @@ impl Later {
     }
 
     /// `term`, computed once however often it is used. A constant stays one.
-    pub fn define(&mut self, Term { expr, meaning }: Term, slots: &Slots) -> Term {
+    pub fn define(&mut self, Term { expr, fingerprint }: Term, slots: &Slots) -> Term {
         let expr = match expr.node {
             Node::Literal(value) | Node::Constant(value) => Expr::constant(value),
             _ => Expr::column(self.slot_of(expr.clone(), slots), expr.data_type),
         };
-        Term { expr, meaning }
+        Term { expr, fingerprint }
     }
 
     /// The columns that are to differ in each row of the generator, such as `uuid()`.

@@ -58,9 +58,9 @@ use crate::operators::aggregate::Aggregate;
 use crate::operators::lookup::TableSide;
 use crate::operators::pipeline::Pipeline;
 use crate::operators::stream_join::StreamJoin;
-use crate::{Mistake, Mistakes, Result};
+use crate::{Diagnostic, Diagnostics, Result};
 
-type Planned<T = Flow> = Result<T, Mistake>;
+type Planned<T = Flow> = Result<T, Diagnostic>;
 
 /// The connector of the sink that a bare `SELECT` gets.
 pub const STANDARD_OUTPUT: &str = "stdout";
@@ -113,8 +113,8 @@ pub(crate) struct Query {
     /// Its joins of streams, each before those that it feeds.
     pub joins: Vec<Arc<StreamJoin>>,
     /// Its watermark is the earliest of theirs.
-    pub timers: Vec<Timer>,
-    /// The meanings of the states that the watermark lets it forget.
+    pub timers: Vec<WatermarkSpec>,
+    /// The fingerprints of the states that the watermark lets it forget.
     pub expiring: Vec<String>,
     /// What the checkpoint knows its groups and states by, if it keeps any.
     pub state: Option<String>,
@@ -123,7 +123,7 @@ pub(crate) struct Query {
 }
 
 /// A `WATERMARK`, for the records of one source.
-pub(crate) struct Timer {
+pub(crate) struct WatermarkSpec {
     /// Its source or view, and its column.
     pub name: String,
     /// The number of the step that sees its times.
@@ -183,14 +183,14 @@ impl Query {
 }
 
 impl Plan {
-    /// Plans `job`. If it notes `mistakes`, the plan lacks those queries and must not be run.
+    /// Plans `job`. If it notes `diagnostics`, the plan lacks those queries and must not be run.
     pub fn new(
         job: &Job,
         ends: &Ends,
         plugins: &[Plugin],
-        mistakes: &mut Mistakes,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        check_names(job, mistakes);
+        check_names(job, diagnostics);
         let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
         let mut plan = Self {
             uses: Vec::new(),
@@ -201,17 +201,17 @@ impl Plan {
             outputs: Vec::new(),
         };
         let mut catalog = Catalog::new(job, ends, plugins)?;
-        routine::define_all(&mut catalog, mistakes);
+        routine::define_all(&mut catalog, diagnostics);
         for statement in &job.statements {
             if catalog.budget.is_spent() {
                 break;
             }
             let added = plan.add(job, ends, statement, &mut catalog);
-            catalog.report(added, statement.span, mistakes);
+            catalog.report(added, statement.span, diagnostics);
         }
         if job.statements.iter().all(|it| matches!(it.target, Target::View(..))) {
-            let mistake = Mistake::new("the job has no query").echo_if(!job.is_whole());
-            mistakes.push(mistake.help("add an INSERT INTO a sink, or a bare SELECT"));
+            let diagnostic = Diagnostic::new("the job has no query").echo_if(!job.is_whole());
+            diagnostics.push(diagnostic.help("add an INSERT INTO a sink, or a bare SELECT"));
         }
         plan.uses = catalog.uses.into_inner().into_values().collect();
         plan.name_states();
@@ -276,13 +276,13 @@ impl Plan {
             ..
         } = planner;
         timers.retain(|timer| timer.is_used);
-        expiring.extend(joins.iter().flat_map(|join| &join.sides).map(|side| side.meaning.clone()));
+        expiring.extend(joins.iter().flat_map(|join| &join.sides).map(|side| side.fingerprint.clone()));
 
         let is_keyed = (ends.is_keyed)(&declaration);
         let mode = mode_of(&declaration, &aggregates, is_keyed)?;
         if let Some(clause) = needs_table.filter(|_| mode != OutputMode::Complete) {
-            let mistake = Mistake::new(format!("{clause} needs a complete table"));
-            return Err(mistake.help(format!("set outputMode to 'complete' for {declaration}")));
+            let diagnostic = Diagnostic::new(format!("{clause} needs a complete table"));
+            return Err(diagnostic.help(format!("set outputMode to 'complete' for {declaration}")));
         }
         let mut columns = written(std::mem::take(&mut flow.columns))?;
         if is_keyed && !columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("key")) {
@@ -300,7 +300,7 @@ impl Plan {
                 Origin::Groups(_) => groupings
                     .extend(aggregates.next().map(|aggregate| Grouping { aggregate, pipeline })),
                 Origin::Table(_) => {
-                    return Err(Mistake::new("this query reads only a table").help(
+                    return Err(Diagnostic::new("this query reads only a table").help(
                         "a table is for joins; declare it with CREATE SOURCE to stream its rows",
                     ));
                 }
@@ -359,19 +359,19 @@ fn text_hash(
 /// Refuses the first of these features that is present.
 fn refuse(features: &[(bool, &str)]) -> Planned<()> {
     let found = features.iter().find(|(present, _)| *present);
-    found.map_or(Ok(()), |(_, feature)| Err(Mistake::unsupported(feature)))
+    found.map_or(Ok(()), |(_, feature)| Err(Diagnostic::unsupported(feature)))
 }
 
 /// A name of one part.
 fn simple(path: &ObjectName) -> Planned<Name> {
     match path.0.as_slice() {
         [ObjectNamePart::Identifier(name)] => Ok(name.clone().into()),
-        _ => Err(Mistake::unsupported(format!("the dotted name `{path}`")).at(path.span())),
+        _ => Err(Diagnostic::unsupported(format!("the dotted name `{path}`")).at(path.span())),
     }
 }
 
 /// Sources, tables and views share one set of names. Sinks have their own.
-fn check_names(job: &Job, mistakes: &mut Mistakes) {
+fn check_names(job: &Job, diagnostics: &mut Diagnostics) {
     let declared = job.declarations.iter().map(|d| (d.kind == Kind::Sink, &d.name));
     let views = job.statements.iter().filter_map(|statement| match &statement.target {
         Target::View(name, _) => Some((false, name)),
@@ -380,6 +380,6 @@ fn check_names(job: &Job, mistakes: &mut Mistakes) {
     let mut seen = HashSet::new();
     for (_, name) in declared.chain(views).filter(|(sink, name)| !seen.insert((*sink, name.key())))
     {
-        mistakes.push(Mistake::new(format!("the name `{name}` is taken")).at(name.span));
+        diagnostics.push(Diagnostic::new(format!("the name `{name}` is taken")).at(name.span));
     }
 }

@@ -8,7 +8,7 @@ use super::bind::{Binder, DEEPEST, explained, operator, too_deep};
 use super::changes::CHANGE_TYPE;
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::connector::{METADATA, message_fields};
 use crate::expr::{Expr, Node};
 use crate::job::{Name, Span};
@@ -37,7 +37,7 @@ impl Binder<'_, '_> {
             (Some(_), _) => None,
             (None, Some(_)) if self.prefer == Prefer::Keys => {
                 let is_key = |it: &Column| {
-                    self.aggregation.as_ref().is_some_and(|all| all.key(&it.term.meaning).is_some())
+                    self.aggregation.as_ref().is_some_and(|all| all.key(&it.term.fingerprint).is_some())
                 };
                 scope::find(self.columns, path).ok().flatten().filter(|(it, _)| is_key(it))
             }
@@ -48,7 +48,7 @@ impl Binder<'_, '_> {
             (Some((column, fields)), _) => (self.read(column, span), fields),
             (None, Some(other)) => {
                 self.planner.notes.aliases.extend(variable.is_none().then_some(path[0].span));
-                self.totals_used += usize::from(self.total_aliases.contains(&other.term.meaning));
+                self.totals_used += usize::from(self.total_aliases.contains(&other.term.fingerprint));
                 (other.term.clone(), &path[1..])
             }
             (None, None) => return Ok(self.unknown(self.no_such_column(path).at(span))),
@@ -56,18 +56,18 @@ impl Binder<'_, '_> {
         fields.iter().try_fold(self.keyed(term), |whole, name| self.field(whole, &name.value))
     }
 
-    fn no_such_column(&self, path: &[Ident]) -> Mistake {
-        let mut mistake = scope::unknown(self.columns, path);
+    fn no_such_column(&self, path: &[Ident]) -> Diagnostic {
+        let mut diagnostic = scope::unknown(self.columns, path);
         if !self.call_path.is_empty() {
-            mistake.message += ": the body of a function sees only its parameters";
-            return mistake;
+            diagnostic.message += ": the body of a function sees only its parameters";
+            return diagnostic;
         }
         let (name, catalog) = (path[path.len() - 1].value.to_lowercase(), self.planner.catalog);
         let has_messages = self.planner.read.iter().any(|(it, _)| catalog.parses_messages(*it));
         if has_messages && message_fields().find(&name).is_some() {
-            return mistake.help(format!("with `format`, a message's own is `{METADATA}.{name}`"));
+            return diagnostic.help(format!("with `format`, a message's own is `{METADATA}.{name}`"));
         }
-        mistake
+        diagnostic
     }
 
     pub fn touch(&mut self, column: &Expr, name: Name) {
@@ -89,7 +89,7 @@ impl Binder<'_, '_> {
         let name = if is_map { name.into() } else { name.to_lowercase() };
         let expr =
             explained(&name, vec![whole.expr], |mut one| spark::field(one.remove(0), &name))?;
-        Ok(self.keyed(Term::new(expr, format!("{}.{name}", whole.meaning))))
+        Ok(self.keyed(Term::new(expr, format!("{}.{name}", whole.fingerprint))))
     }
 
     /// `root.a[0].b`, where `root.a` may be a column of a table as well as a field of a column.
@@ -115,7 +115,7 @@ impl Binder<'_, '_> {
                     let item = operator("[]", vec![whole, self.term(index)?])?;
                     self.keyed(item)
                 }
-                other => return Err(Mistake::unsupported(format!("`{other}`"))),
+                other => return Err(Diagnostic::unsupported(format!("`{other}`"))),
             };
         }
         Ok(whole)
@@ -146,7 +146,7 @@ impl Binder<'_, '_> {
     /// The fields of a struct, as columns.
     pub fn fields(&self, whole: Term) -> Planned<Vec<Column>> {
         let DataType::Struct(fields) = &whole.expr.data_type else {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "`.*` cannot take {}",
                 types::name(&whole.expr.data_type)
             )));

@@ -10,7 +10,7 @@ use crate::operators::pipeline::{Operation, Step};
 pub struct Notes {
     /// The names that stand for an earlier column of their own SELECT.
     pub aliases: HashSet<Span>,
-    /// For each SELECT that aggregates, the meanings of its keys in the order written.
+    /// For each SELECT that aggregates, the fingerprints of its keys in the order written.
     pub keys: HashMap<Span, Vec<String>>,
     /// The selected columns, with the slots that they were given.
     pub columns: HashMap<Span, Vec<Slot>>,

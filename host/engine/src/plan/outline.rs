@@ -57,7 +57,7 @@ impl Plan {
         let Origin::Source(source) = input.origin else { return None };
         let mut steps = self.steps(query, &input.pipeline.steps);
         if let Some(grouping) = input.aggregate.map(|place| &query.groupings[place]) {
-            let keys = grouping.aggregate.key_meanings();
+            let keys = grouping.aggregate.key_fingerprints();
             steps.push(if keys.is_empty() {
                 "aggregate".into()
             } else {
@@ -87,9 +87,9 @@ impl Plan {
                     };
                     format!("{kind} table {}", self.tables[self.lookups[join.lookup].table])
                 }
-                Operation::Scan(scan) => format!("scan {}", scan.call.meaning),
+                Operation::Scan(scan) => format!("scan {}", scan.call.fingerprint),
                 Operation::Distinct(_) => "drop repeats".into(),
-                Operation::Clock(clock) => {
+                Operation::WatermarkAssigner(clock) => {
                     let timer = query.timers.iter().find(|timer| timer.clock == clock.number);
                     let Some(timer) = timer else { continue };
                     format!("move the watermark by {}", timer.name)
@@ -121,7 +121,7 @@ fn states(query: &Query) -> Vec<String> {
             Operation::Scan(scan) => {
                 format!("{} for each key, until the plugin drops it", scan.call.description())
             }
-            Operation::Distinct(distinct) => distinct.meaning.clone(),
+            Operation::Distinct(distinct) => distinct.fingerprint.clone(),
             Operation::StreamJoin(join, _) => {
                 format!("the rows of {} in memory, until the watermark passes them", join.title)
             }

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 
 use super::scope::Column;
 use super::{GROUP_KEY, Plan, Planned, STANDARD_OUTPUT};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Expr;
 use crate::job::{Declaration, Job, Kind, Name, OutputMode};
 use crate::operators::aggregate::Aggregate;
@@ -37,7 +37,7 @@ impl Plan {
     }
 
     /// `has_groups` says that the query of `new` has an aggregate, and so cares about the mode.
-    pub(super) fn add_output(&mut self, new: Output, has_groups: bool) -> Result<usize, Mistake> {
+    pub(super) fn add_output(&mut self, new: Output, has_groups: bool) -> Result<usize, Diagnostic> {
         let sink = &new.declaration;
         let Some(index) = self.outputs.iter().position(|old| old.declaration.name == sink.name)
         else {
@@ -46,26 +46,26 @@ impl Plan {
         };
         let old = &mut self.outputs[index];
         if [old.mode, new.mode].contains(&OutputMode::Complete) {
-            let mistake =
-                Mistake::new(format!("{sink} holds one complete table, so it takes one INSERT"));
-            return Err(mistake.help("give each query a sink of its own"));
+            let diagnostic =
+                Diagnostic::new(format!("{sink} holds one complete table, so it takes one INSERT"));
+            return Err(diagnostic.help("give each query a sink of its own"));
         }
         let names = |output: &Output| -> Vec<String> {
             let names = output.schema.fields().iter().map(|field| field.name().to_lowercase());
             names.filter(|name| name != GROUP_KEY).collect()
         };
         if names(old) != names(&new) {
-            let mistake =
-                Mistake::new(format!("every INSERT into {sink} must give the same columns"));
-            return Err(mistake.help(format!("the first gives `{}`", names(old).join("`, `"))));
+            let diagnostic =
+                Diagnostic::new(format!("every INSERT into {sink} must give the same columns"));
+            return Err(diagnostic.help(format!("the first gives `{}`", names(old).join("`, `"))));
         }
         let had_groups =
             self.queries.iter().any(|it| it.output == index && !it.groupings.is_empty());
         if has_groups && had_groups && old.mode != new.mode {
-            let mistake = Mistake::new(format!(
+            let diagnostic = Diagnostic::new(format!(
                 "{sink} needs an outputMode, since only some of its aggregates close their groups"
             ));
-            return Err(mistake.help("set it to 'update'"));
+            return Err(diagnostic.help("set it to 'update'"));
         } else if has_groups {
             old.mode = new.mode;
         }
@@ -82,24 +82,24 @@ pub(super) fn written(columns: Vec<Column>) -> Planned<Vec<(String, Expr)>> {
     let mut seen = HashSet::new();
     let column = |Column { name, term, .. }| {
         if !seen.insert(name.key()) {
-            let mistake = Mistake::new(format!("two columns are called `{name}`"));
-            return Err(mistake.at(name.span).help("rename one with AS, or join with USING"));
+            let diagnostic = Diagnostic::new(format!("two columns are called `{name}`"));
+            return Err(diagnostic.at(name.span).help("rename one with AS, or join with USING"));
         }
         let expr = match types::is_interval(&term.expr.data_type) {
             true => cast::convert(term.expr, &DataType::Utf8),
             false => Ok(term.expr),
         };
         let refusal =
-            |_| Mistake::unsupported("writing an interval other than the difference of two times");
-        Ok((name.text, expr.map_err(refusal).map_err(|mistake| mistake.at(name.span))?))
+            |_| Diagnostic::unsupported("writing an interval other than the difference of two times");
+        Ok((name.text, expr.map_err(refusal).map_err(|diagnostic| diagnostic.at(name.span))?))
     };
     columns.into_iter().map(column).collect()
 }
 
-pub(super) fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Mistake> {
+pub(super) fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration, Diagnostic> {
     job.declared(Kind::Sink).find(|sink| sink.name.key() == name.key()).ok_or_else(|| {
         let sinks = job.declared(Kind::Sink).map(|sink| sink.name.text.as_str());
-        Mistake::new(format!("there is no sink `{name}`"))
+        Diagnostic::new(format!("there is no sink `{name}`"))
             .suggest(&name.text, sinks)
             .echo_if(job.has_lost(&name.key()))
     })
@@ -114,7 +114,7 @@ pub(super) fn mode_of(
     let all_close = aggregates.iter().all(|it| it.lifecycle.expiry.is_some());
     let has_sessions = aggregates.iter().any(|it| it.lifecycle.has_sessions);
     let refuse =
-        |problem: &str, help: &str| Err(Mistake::new(format!("{sink} {problem}")).help(help));
+        |problem: &str, help: &str| Err(Diagnostic::new(format!("{sink} {problem}")).help(help));
     match sink.mode {
         Some(Complete) if aggregates.is_empty() => refuse(
             "wants a complete table, but this query has no aggregate",

@@ -13,8 +13,8 @@ use super::bind::{Binder, explained};
 use super::catalog::Catalog;
 use super::flow::{Flow, Names, Origin, Slots, Term};
 use super::notes::Notes;
-use super::{Input, Planned, Timer, refuse};
-use crate::Mistake;
+use super::{Input, Planned, WatermarkSpec, refuse};
+use crate::Diagnostic;
 use crate::expr::Expr;
 use crate::job::{Location, Span};
 use crate::operators::aggregate::Aggregate;
@@ -31,7 +31,7 @@ use crate::spark::types::{self, widen};
 /// Planning recurses through queries within queries, and views that build on each other can spell
 /// out to any size.
 const DEEPEST: usize = 100;
-const MOST_SLOTS: Slot = 50_000;
+const MAX_SLOTS: Slot = 50_000;
 
 /// What the parts of one statement's query share.
 pub struct Planner<'a> {
@@ -46,7 +46,7 @@ pub struct Planner<'a> {
     /// The aggregates so far, and the ways to them.
     pub aggregates: Vec<Aggregate>,
     pub inputs: Vec<Input>,
-    /// The meanings of the states that it keeps.
+    /// The fingerprints of the states that it keeps.
     pub stores: Names,
     /// The path to each call of a random function.
     pub randoms: Vec<Vec<Span>>,
@@ -59,9 +59,9 @@ pub struct Planner<'a> {
     pub needs_table: Option<&'static str>,
     /// The sink asks for a complete table, so nothing is late and no group closes.
     pub is_complete: bool,
-    pub timers: Vec<Timer>,
+    pub timers: Vec<WatermarkSpec>,
     pub joins: Vec<Arc<StreamJoin>>,
-    /// The meanings of the states that expire.
+    /// The fingerprints of the states that expire.
     pub expiring: Vec<String>,
     pub names_change_type: bool,
     pub notes: Notes,
@@ -127,13 +127,13 @@ impl<'a> Planner<'a> {
                 offset.as_ref().map(|offset| count(&offset.value)).transpose()?,
                 limit.as_ref().map(count).transpose()?,
             ),
-            Some(other) => return Err(Mistake::unsupported(format!("`{other}`"))),
+            Some(other) => return Err(Diagnostic::unsupported(format!("`{other}`"))),
         };
         if order.is_some() || offset.or(limit).is_some() {
             let sort = Sort { keys, offset: offset.unwrap_or(0), limit, ..Sort::default() };
             let (clause, span) =
                 order.map_or(("LIMIT", Span::empty()), |it| ("ORDER BY", it.span()));
-            self.sort(&mut flow, sort, clause).map_err(|mistake| mistake.at(span))?;
+            self.sort(&mut flow, sort, clause).map_err(|diagnostic| diagnostic.at(span))?;
         }
         Ok(flow)
     }
@@ -146,9 +146,9 @@ impl<'a> Planner<'a> {
         as_table: bool,
     ) -> Planned<(Flow, Option<Vec<SortKey>>)> {
         self.depth += 1;
-        if self.depth > DEEPEST || self.slots.next() > MOST_SLOTS {
-            let size = format!("{DEEPEST} levels or {MOST_SLOTS} columns");
-            return Err(Mistake::new(format!(
+        if self.depth > DEEPEST || self.slots.next() > MAX_SLOTS {
+            let size = format!("{DEEPEST} levels or {MAX_SLOTS} columns");
+            return Err(Diagnostic::new(format!(
                 "with its views spelled out, the query has over {size}"
             )));
         }
@@ -157,24 +157,24 @@ impl<'a> Planner<'a> {
                 let is_distinct = select.distinct == Some(ast::Distinct::Distinct);
                 let selected = self.select(select, order.filter(|_| !is_distinct));
                 let (flow, keys) =
-                    selected.map_err(|mistake| mistake.at(select.select_token.0.span))?;
+                    selected.map_err(|diagnostic| diagnostic.at(select.select_token.0.span))?;
                 (if is_distinct { self.distinct(flow, as_table)? } else { flow }, keys)
             }
             SetExpr::Query(inner) => (self.query(inner, as_table)?, None),
             SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } => {
                 let both =
                     union([self.body(left, None, false)?.0, self.body(right, None, false)?.0]);
-                let both = both.map_err(|mistake| mistake.at(right.span()))?;
+                let both = both.map_err(|diagnostic| diagnostic.at(right.span()))?;
                 match set_quantifier {
                     SetQuantifier::All => (both, None),
                     SetQuantifier::None | SetQuantifier::Distinct => {
                         (self.distinct(both, as_table)?, None)
                     }
-                    other => return Err(Mistake::unsupported(format!("UNION {other}"))),
+                    other => return Err(Diagnostic::unsupported(format!("UNION {other}"))),
                 }
             }
-            SetExpr::SetOperation { op, .. } => return Err(Mistake::unsupported(op)),
-            _ => return Err(Mistake::unsupported("a query that is not a SELECT")),
+            SetExpr::SetOperation { op, .. } => return Err(Diagnostic::unsupported(op)),
+            _ => return Err(Diagnostic::unsupported("a query that is not a SELECT")),
         };
         self.depth -= 1;
         Ok(planned)
@@ -222,30 +222,30 @@ impl<'a> Planner<'a> {
         // A key that is the time itself cannot come again once that is late.
         let among_keys = terms
             .iter()
-            .find_map(|it| flow.timed.get(&it.meaning).filter(|_| it.expr.data_type.is_temporal()));
+            .find_map(|it| flow.timed.get(&it.fingerprint).filter(|_| it.expr.data_type.is_temporal()));
         let timed = match (among_keys, within_watermark) {
             (Some(timed), _) => Some((timed.clone(), 0)),
             (None, false) => None,
             (None, true) => {
                 let timed = flow.timed.values().next().ok_or_else(|| {
-                    Mistake::new("WITHIN WATERMARK needs a source or view with a WATERMARK")
+                    Diagnostic::new("WITHIN WATERMARK needs a source or view with a WATERMARK")
                 })?;
                 Some((timed.clone(), timed.delay))
             }
         };
-        let meanings: Vec<_> = terms.iter().map(|term| term.meaning.as_str()).collect();
+        let fingerprints: Vec<_> = terms.iter().map(|term| term.fingerprint.as_str()).collect();
         let how_long = if timed.is_some() { "within the watermark" } else { "for good" };
-        let meaning =
-            self.stores.claim(format!("distinct {} as ({of}) {how_long}", meanings.join(", ")));
+        let fingerprint =
+            self.stores.claim(format!("distinct {} as ({of}) {how_long}", fingerprints.join(", ")));
         let expiry = timed.map(|(timed, window)| {
             self.require_punctual(flow, &timed);
-            self.expiring.push(meaning.clone());
+            self.expiring.push(fingerprint.clone());
             Expiry {
                 at: flow.slot_of(timed.time),
                 after: window.saturating_add(timed.lag).saturating_add(1),
             }
         });
-        flow.add(Operation::Distinct(Distinct { meaning, keys, expiry }));
+        flow.add(Operation::Distinct(Distinct { fingerprint, keys, expiry }));
         Ok(())
     }
 
@@ -254,9 +254,9 @@ impl<'a> Planner<'a> {
             Origin::Table(_) => {}
             Origin::Groups(_) => self.needs_table = Some(clause),
             Origin::Source(_) | Origin::Expired(_) => {
-                let mistake =
-                    Mistake::new(format!("{clause} needs an aggregate, since a stream has no end"));
-                return Err(mistake.help("add GROUP BY, and write a complete table"));
+                let diagnostic =
+                    Diagnostic::new(format!("{clause} needs an aggregate, since a stream has no end"));
+                return Err(diagnostic.help("add GROUP BY, and write a complete table"));
             }
         }
         flow.add(Operation::Sort(Sort { number: self.slots.next(), ..sort }));
@@ -267,17 +267,17 @@ impl<'a> Planner<'a> {
 /// What follows LIMIT or OFFSET.
 fn count(written: &ast::Expr) -> Planned<i64> {
     let number = written.to_string().parse::<u32>().map(i64::from);
-    number.map_err(|_| Mistake::new("a number of rows must be a whole number").at(written.span()))
+    number.map_err(|_| Diagnostic::new("a number of rows must be a whole number").at(written.span()))
 }
 
 /// The rows of both, under the names of the first.
 fn union(mut sides: [Flow; 2]) -> Planned {
     let [a, b] = sides.each_ref().map(|side| side.columns.len());
     if a != b {
-        return Err(Mistake::new(format!("one side of UNION has {a} columns, and the other {b}")));
+        return Err(Diagnostic::new(format!("one side of UNION has {a} columns, and the other {b}")));
     }
     if discriminant(&sides[0].origin()) != discriminant(&sides[1].origin()) {
-        return Err(Mistake::new(
+        return Err(Diagnostic::new(
             "the sides of UNION must both be streams, both aggregates or both tables",
         ));
     }
@@ -290,12 +290,12 @@ fn union(mut sides: [Flow; 2]) -> Planned {
     let mut timed = BTreeMap::new();
     for place in 0..a {
         let [a, b] = sides.each_ref().map(|side| side.columns[place].term.clone());
-        let meaning = format!("({} UNION {})", a.meaning, b.meaning);
+        let fingerprint = format!("({} UNION {})", a.fingerprint, b.fingerprint);
         let both =
-            sides[0].timed.get(&a.meaning).cloned().zip(sides[1].timed.get(&b.meaning).cloned());
-        let term = Term::new(shared(&mut sides, [a.expr, b.expr])?, meaning);
+            sides[0].timed.get(&a.fingerprint).cloned().zip(sides[1].timed.get(&b.fingerprint).cloned());
+        let term = Term::new(shared(&mut sides, [a.expr, b.expr])?, fingerprint);
         let both = both.filter(|_| term.expr.data_type == types::timestamp());
-        timed.extend(both.map(|(a, b)| (term.meaning.clone(), a.either(b, term.expr.clone()))));
+        timed.extend(both.map(|(a, b)| (term.fingerprint.clone(), a.either(b, term.expr.clone()))));
         sides[0].columns[place].term = term;
     }
     sides[0].timed = timed;

@@ -17,7 +17,7 @@ use crate::expr::{Binding, Expr, Node, PluginFunction};
 use crate::job::{FunctionBody, FunctionDeclaration, Name};
 use crate::spark::by_name::Projection;
 use crate::spark::{cast, exactly, types};
-use crate::{Mistake, Mistakes};
+use crate::{Diagnostic, Diagnostics};
 
 /// Functions that each call the one before twice would spell out to any size.
 const MAX_NESTED_CALLS: usize = 1000;
@@ -32,14 +32,14 @@ pub struct Routine {
 }
 
 /// Checks each of the job's functions, used or not, and adds it to `catalog` for those after it.
-pub fn define_all(catalog: &mut Catalog, mistakes: &mut Mistakes) {
+pub fn define_all(catalog: &mut Catalog, diagnostics: &mut Diagnostics) {
     let job = catalog.job;
     for (number, function) in job.functions.iter().enumerate() {
         let checked = catalog.routine(number).and_then(|routine| {
             check(catalog, &routine)?;
             Ok(routine)
         });
-        let routine = catalog.report(checked, function.name.span, mistakes);
+        let routine = catalog.report(checked, function.name.span, diagnostics);
         catalog.add_routine(&function.name, routine);
         if catalog.budget.is_spent() {
             break;
@@ -68,14 +68,14 @@ impl Binder<'_, '_> {
         self.planner.nested_calls =
             if self.call_path.is_empty() { 0 } else { self.planner.nested_calls + 1 };
         if self.planner.nested_calls > MAX_NESTED_CALLS {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "spelled out, a function may make at most {MAX_NESTED_CALLS} calls of others"
             )));
         }
         // The body has passed its own check, so the fault is with this call.
-        self.expand(name, routine, arguments).map_err(|mut mistake| {
-            mistake.span = Some(name.span);
-            mistake
+        self.expand(name, routine, arguments).map_err(|mut diagnostic| {
+            diagnostic.span = Some(name.span);
+            diagnostic
         })
     }
 
@@ -91,7 +91,7 @@ impl Binder<'_, '_> {
                 converted(result, returns, format!("{}: result", function.name.key()))
             }
             (FunctionBody::Python { .. }, Some(built)) => python_call(function, built, arguments),
-            (FunctionBody::Python { .. }, None) => Err(Mistake::new("it has not been built")),
+            (FunctionBody::Python { .. }, None) => Err(Diagnostic::new("it has not been built")),
         }
     }
 
@@ -117,21 +117,21 @@ impl Binder<'_, '_> {
             let column = Column::new(parameter.clone(), term);
             parameters.push(Column { owner: function.name.key(), ..column });
         }
-        let Term { expr, meaning } = self.for_body(name.span, &parameters).term(body)?;
+        let Term { expr, fingerprint } = self.for_body(name.span, &parameters).term(body)?;
         // No literal, since the type of a call must not depend on how its body is written.
         let expr = expr.as_constant().cloned().map_or(expr, Expr::constant);
-        Ok(Term { expr: Binding::around(expr, values), meaning })
+        Ok(Term { expr: Binding::around(expr, values), fingerprint })
     }
 }
 
 fn converted_arguments(function: &FunctionDeclaration, arguments: Vec<Term>) -> Planned<Vec<Term>> {
     let (name, parameters) = (function.name.key(), &function.parameters);
-    let usage = |mistake: Mistake| {
-        mistake.help(format!("it takes ({})", types::listed(parameters.iter().map(|it| &it.1))))
+    let usage = |diagnostic: Diagnostic| {
+        diagnostic.help(format!("it takes ({})", types::listed(parameters.iter().map(|it| &it.1))))
     };
     if arguments.len() != parameters.len() {
         let given = types::listed(arguments.iter().map(|it| &it.expr.data_type));
-        return Err(usage(Mistake::new(format!("`{name}` cannot take ({given})"))));
+        return Err(usage(Diagnostic::new(format!("`{name}` cannot take ({given})"))));
     }
     let convert = |(argument, (parameter, to)): (Term, &(Name, DataType))| {
         converted(argument, to, format!("{name}: argument `{parameter}`")).map_err(usage)
@@ -154,8 +154,8 @@ fn converted(term: Term, to: &DataType, what: String) -> Planned<Term> {
         }
         cast::convert_for(projection.apply(value)?, to, what.clone())
     });
-    let expr = expr.map_err(|mistake| Mistake::new(format!("{what}: {mistake}")))?;
-    Ok(Term::new(expr, format!("CAST({}{manner} AS {})", term.meaning, types::name(to))))
+    let expr = expr.map_err(|diagnostic| Diagnostic::new(format!("{what}: {diagnostic}")))?;
+    Ok(Term::new(expr, format!("CAST({}{manner} AS {})", term.fingerprint, types::name(to))))
 }
 
 /// Python has fewer types than SQL, so values are cast once more on their way in and out.
@@ -164,7 +164,7 @@ fn python_call(
     built: &PluginFunction,
     arguments: Vec<Term>,
 ) -> Planned<Term> {
-    let (name, (exprs, meanings)) = (function.name.key(), split(arguments));
+    let (name, (exprs, fingerprints)) = (function.name.key(), split(arguments));
     let returns = function.returns.as_ref().unwrap_or(&built.function.returns);
     let expr = explained(&name, exprs, |exprs| {
         let pairs = exprs.into_iter().zip(&built.function.parameters);
@@ -172,5 +172,5 @@ fn python_call(
         let call = Expr::plugin(built, inputs.collect::<Result<_, _>>()?);
         cast::convert_for(call, returns, format!("{name}: result"))
     })?;
-    Ok(Term::new(expr, format!("{name}({})", meanings.join(", "))))
+    Ok(Term::new(expr, format!("{name}({})", fingerprints.join(", "))))
 }

@@ -4,7 +4,7 @@ use sqlparser::ast::{Ident, WildcardAdditionalOptions};
 
 use super::flow::Term;
 use super::time::SESSION;
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::error::is_near;
 use crate::job::Name;
 
@@ -45,7 +45,7 @@ impl Column {
 pub fn find<'a>(
     columns: &'a [Column],
     path: &'a [Ident],
-) -> Result<Option<(&'a Column, &'a [Ident])>, Mistake> {
+) -> Result<Option<(&'a Column, &'a [Ident])>, Diagnostic> {
     let owned = |column: &&Column| match path {
         [owner, name, ..] => column.owner == owner.value.to_lowercase() && column.is(&name.value),
         _ => false,
@@ -59,14 +59,14 @@ pub fn find<'a>(
         [] => Ok(None),
         [column] => Ok(Some((column, &path[used..]))),
         _ => {
-            Err(Mistake::new(format!("more than one column is called `{}`", dotted(&path[..used])))
+            Err(Diagnostic::new(format!("more than one column is called `{}`", dotted(&path[..used])))
                 .help("put its source or table before it, as in `orders.id`"))
         }
     }
 }
 
 /// Says that `path` is none of `columns`.
-pub fn unknown(columns: &[Column], path: &[Ident]) -> Mistake {
+pub fn unknown(columns: &[Column], path: &[Ident]) -> Diagnostic {
     let spelled = |column: &Column| match path.len() {
         1 => column.name.text.clone(),
         _ => format!("{}.{}", column.owner, column.name),
@@ -76,7 +76,7 @@ pub fn unknown(columns: &[Column], path: &[Ident]) -> Mistake {
     let is_stand_in =
         |it: &Column| it.term.expr.data_type.is_null() && is_near(&given, &it.name.text);
     let is_window = ["window", SESSION].contains(&&*path[0].value.to_lowercase());
-    Mistake::new(format!("there is no column `{given}`"))
+    Diagnostic::new(format!("there is no column `{given}`"))
         .suggest(&given, valid.iter().map(String::as_str))
         .echo_if(is_window || columns.iter().any(is_stand_in))
 }
@@ -89,7 +89,7 @@ fn dotted(path: &[Ident]) -> String {
 pub fn except(
     mut columns: Vec<Column>,
     options: &WildcardAdditionalOptions,
-) -> Result<Vec<Column>, Mistake> {
+) -> Result<Vec<Column>, Diagnostic> {
     let lists = options.opt_except.iter();
     for name in
         lists.flat_map(|names| [&names.first_element].into_iter().chain(&names.additional_elements))
@@ -106,7 +106,7 @@ pub fn except(
 pub fn rename<'a>(
     columns: &mut Vec<Column>,
     names: impl ExactSizeIterator<Item = &'a Ident>,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     if names.len() > 0 {
         columns.retain(|column| column.reach == Reach::Any);
     }
@@ -114,7 +114,7 @@ pub fn rename<'a>(
     for (place, name) in names.enumerate() {
         if given != columns.len() {
             let message = format!("{given} names are given to {} columns", columns.len());
-            return Err(Mistake::new(message).at(name.span));
+            return Err(Diagnostic::new(message).at(name.span));
         }
         columns[place].name = name.clone().into();
     }

@@ -14,7 +14,7 @@ use super::query::Planner;
 use super::scope::{self, Column, Reach, except, rename};
 use super::time::SESSION;
 use super::{Planned, refuse};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Node;
 use crate::job::{Name, WITHIN_WATERMARK};
 use crate::operators::sort::SortKey;
@@ -32,7 +32,7 @@ impl<'a> Planner<'a> {
         let mut aggregation = self.group_by(select, &visible, &mut flow)?;
         let session = visible.iter().find(|it| it.reach == Reach::ByName && it.is(SESSION));
         (aggregation.weight, aggregation.session) =
-            (flow.weight.clone(), session.map(|it| it.term.meaning.clone()));
+            (flow.weight.clone(), session.map(|it| it.term.fingerprint.clone()));
 
         let mut binder = Binder::new(self, &visible, "SELECT").reading(&flow);
         binder.may_scan = true;
@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         let Binder { aggregation, later, touched, .. } = binder;
         let aggregation = aggregation.filter(Aggregation::is_needed);
         if !later.scans.is_empty() && (aggregation.is_some() || !flow.is_stream()) {
-            return Err(Mistake::unsupported("OVER on a table, or with or after an aggregate"));
+            return Err(Diagnostic::unsupported("OVER on a table, or with or after an aggregate"));
         }
         if let Some(aggregation) = aggregation {
             self.notes.keys.entry(select.select_token.0.span).or_default();
@@ -75,13 +75,13 @@ impl<'a> Planner<'a> {
             );
             if let Some((_, name)) = touched.iter().find(|(slot, _)| Some(*slot) == missing) {
                 let message = format!("`{name}` must be in GROUP BY, or within an aggregate");
-                return Err(Mistake::new(message).at(name.span));
+                return Err(Diagnostic::new(message).at(name.span));
             }
             flow = aggregation.finish(flow, self)?;
         } else if session.is_some() {
-            return Err(Mistake::new(format!("`{SESSION}` must be a key of GROUP BY")));
+            return Err(Diagnostic::new(format!("`{SESSION}` must be a key of GROUP BY")));
         } else if having.is_some() {
-            return Err(Mistake::new("HAVING needs GROUP BY or an aggregate"));
+            return Err(Diagnostic::new("HAVING needs GROUP BY or an aggregate"));
         }
         later.add_to(&mut flow, having.zip(select.having.as_ref()));
         flow.columns = columns;
@@ -108,15 +108,15 @@ impl<'a> Planner<'a> {
             (!modifiers.is_empty(), "GROUP BY with ROLLUP, CUBE or GROUPING SETS"),
         ])?;
         let [from] = select.from.as_slice() else {
-            let mistake = Mistake::new("FROM must name one source, or one chain of joins");
-            return Err(mistake.help("join a table with `JOIN … ON` or `JOIN … USING`"));
+            let diagnostic = Diagnostic::new("FROM must name one source, or one chain of joins");
+            return Err(diagnostic.help("join a table with `JOIN … ON` or `JOIN … USING`"));
         };
         let mut flow = self.joins(from, select.selection.as_ref())?;
         select.lateral_views.iter().try_for_each(|view| self.lateral_view(&mut flow, view))?;
         for condition in select.selection.iter().flat_map(conjuncts) {
             if let ast::Expr::InSubquery { expr, subquery, negated: false } = condition {
                 flow =
-                    self.among(flow, expr, subquery).map_err(|mistake| mistake.at(expr.span()))?;
+                    self.among(flow, expr, subquery).map_err(|diagnostic| diagnostic.at(expr.span()))?;
                 continue;
             }
             let bound =
@@ -152,12 +152,12 @@ impl<'a> Planner<'a> {
         let plain = |(column, is_plain): &(Column, bool)| is_plain.then(|| column.term.clone());
         binder.aggregation = None;
         binder.aliases.retain(|alias| {
-            columns.iter().any(|it| plain(it).is_some_and(|it| it.meaning == alias.term.meaning))
+            columns.iter().any(|it| plain(it).is_some_and(|it| it.fingerprint == alias.term.fingerprint))
         });
 
         let key = |key: &ast::Expr| match place(key, columns.len())? {
             Some(place) => plain(&columns[place]).ok_or_else(|| {
-                Mistake::new("an aggregate or a generator cannot be a key").at(key.span())
+                Diagnostic::new("an aggregate or a generator cannot be a key").at(key.span())
             }),
             None => binder.term(key),
         };
@@ -166,8 +166,8 @@ impl<'a> Planner<'a> {
             None => columns.iter().filter_map(plain).collect(),
         };
         binder.later.columns.into_iter().for_each(|(slot, expr)| flow.postpone(slot, expr));
-        let meanings = keys.iter().map(|key| key.meaning.clone()).collect();
-        self.notes.keys.insert(select.select_token.0.span, meanings);
+        let fingerprints = keys.iter().map(|key| key.fingerprint.clone()).collect();
+        self.notes.keys.insert(select.select_token.0.span, fingerprints);
         keys.into_iter().try_for_each(|key| aggregation.add_key(key).map(drop))?;
         Ok(aggregation)
     }
@@ -182,7 +182,7 @@ fn place(key: &ast::Expr, columns: usize) -> Planned<Option<usize>> {
     let place = digits.parse::<usize>().ok().filter(|number| (1..=columns).contains(number));
     place
         .map(|number| Some(number - 1))
-        .ok_or_else(|| Mistake::new(format!("there is no column number {digits}")).at(*span))
+        .ok_or_else(|| Diagnostic::new(format!("there is no column number {digits}")).at(*span))
 }
 
 impl Binder<'_, '_> {
@@ -201,7 +201,7 @@ impl Binder<'_, '_> {
                             _,
                         ) => Some(path),
                         SelectItem::Wildcard(_) => None,
-                        _ => return Err(Mistake::unsupported(format!("`{item}`")).at(item.span())),
+                        _ => return Err(Diagnostic::unsupported(format!("`{item}`")).at(item.span())),
                     };
                     let columns =
                         except(self.star(owner).map_err(|it| it.at(item.span()))?, options)?;
@@ -229,7 +229,7 @@ impl Binder<'_, '_> {
             rename(&mut columns, names.iter())?;
             let is_plain = !is_generated && self.totals_used == totals;
             if !is_generated {
-                self.total_aliases.extend((!is_plain).then(|| columns[0].term.meaning.clone()));
+                self.total_aliases.extend((!is_plain).then(|| columns[0].term.fingerprint.clone()));
                 self.aliases.push(columns[0].clone());
             }
             all.extend(columns.into_iter().map(|column| (column, is_plain)));

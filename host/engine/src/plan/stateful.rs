@@ -10,7 +10,7 @@ use super::call::{split, written_arguments};
 use super::catalog::Callee;
 use super::flow::Term;
 use super::{Planned, refuse};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::{Expr, PluginFunction};
 use crate::job::Name;
 use crate::operators::stateful::{Scan, Stateful};
@@ -28,7 +28,7 @@ impl Binder<'_, '_> {
         is_distinct: bool,
     ) -> Planned<Term> {
         let Some(mut aggregation) = self.aggregation.take() else {
-            return Err(Mistake::new(format!("an aggregate cannot stand in {}", self.clause)));
+            return Err(Diagnostic::new(format!("an aggregate cannot stand in {}", self.clause)));
         };
         // Its arguments are of single rows, and see only their columns.
         let hidden = (std::mem::take(&mut self.aliases), std::mem::take(&mut self.variables));
@@ -56,13 +56,13 @@ impl Binder<'_, '_> {
         let filter = written
             .filter
             .as_ref()
-            .map(|it| Ok::<_, Mistake>(Term { expr: self.condition(it)?, ..self.term(it)? }));
+            .map(|it| Ok::<_, Diagnostic>(Term { expr: self.condition(it)?, ..self.term(it)? }));
         let filter = filter.transpose()?;
         ((self.aliases, self.variables), self.clause, self.may_scan) = (hidden, clause, may_scan);
         self.touched.truncate(touched);
 
         let mut call = aggregation.call(arguments, filter, is_distinct);
-        let (key, meaning) = (name.key(), call.meaning(&name.key()));
+        let (key, fingerprint) = (name.key(), call.fingerprint(&name.key()));
         let expr = match callee {
             Callee::Builtin(Kind::Aggregate(function)) => {
                 explained(&key, call.exprs(), |exprs| function(exprs, &mut call))?
@@ -71,16 +71,16 @@ impl Binder<'_, '_> {
                 if written.filter.is_some()
                     && callee.function.parameters.iter().all(|it| it.is_optional())
                 {
-                    return Err(Mistake::unsupported(
+                    return Err(Diagnostic::unsupported(
                         "FILTER on an aggregate that is called for NULL too",
                     ));
                 }
-                call.fold(callee, &meaning, self.coerced(name, callee, call.exprs())?)
+                call.fold(callee, &fingerprint, self.coerced(name, callee, call.exprs())?)
             }
-            _ => return Err(Mistake::unsupported("DISTINCT with a plugin's aggregate")),
+            _ => return Err(Diagnostic::unsupported("DISTINCT with a plugin's aggregate")),
         };
         (self.aggregation, self.totals_used) = (Some(aggregation), self.totals_used + 1);
-        Ok(Term::new(expr, meaning))
+        Ok(Term::new(expr, fingerprint))
     }
 
     /// `function(arguments) OVER (PARTITION BY keys)`.
@@ -91,7 +91,7 @@ impl Binder<'_, '_> {
         written: &ast::Function,
     ) -> Planned<Term> {
         let refuse = |problem| {
-            Mistake::new(format!("`{name}` {problem}"))
+            Diagnostic::new(format!("`{name}` {problem}"))
                 .help(format!("it is {}", signature(&callee.function)))
         };
         let keys = match &written.over {
@@ -112,28 +112,28 @@ impl Binder<'_, '_> {
             None => return Err(refuse("keeps a state for each key, so it needs OVER")),
         };
         if !self.may_scan || !self.variables.is_empty() {
-            let mistake = Mistake::new("OVER can stand only in the columns of a SELECT");
-            return Err(mistake.help("select it in a view, and use that column here"));
+            let diagnostic = Diagnostic::new("OVER can stand only in the columns of a SELECT");
+            return Err(diagnostic.help("select it in a view, and use that column here"));
         }
         let (arguments, of_arguments) =
             split(self.arguments(written)?.into_iter().map(|(term, _)| term));
         let (keys, of_keys) =
             split(keys.iter().map(|key| self.term(key)).collect::<Planned<Vec<_>>>()?);
-        let meaning = format!(
+        let fingerprint = format!(
             "{}({}) OVER (PARTITION BY {})",
             name.key(),
             of_arguments.join(", "),
             of_keys.join(", ")
         );
         let result =
-            |slot| Term::new(Expr::column(slot, callee.function.returns.clone()), meaning.clone());
-        if let Some((earlier, _)) = self.later.scans.iter().find(|(_, earlier)| *earlier == meaning)
+            |slot| Term::new(Expr::column(slot, callee.function.returns.clone()), fingerprint.clone());
+        if let Some((earlier, _)) = self.later.scans.iter().find(|(_, earlier)| *earlier == fingerprint)
         {
             return Ok(result(earlier.result));
         }
         // Keys of another type are packed differently, and would find no state.
         let store =
-            format!("{meaning} by ({})", types::listed(keys.iter().map(|key| &key.data_type)));
+            format!("{fingerprint} by ({})", types::listed(keys.iter().map(|key| &key.data_type)));
         let call = Stateful::new(callee.clone(), self.planner.stores.claim(store));
         let keys = explained("PARTITION BY", keys, |keys| {
             keys.into_iter().map(canonical).collect::<Bound<Vec<_>>>()
@@ -142,7 +142,7 @@ impl Binder<'_, '_> {
             exprs.into_iter().map(|it| self.later.slot_of(it, &self.planner.slots)).collect()
         });
         let slot = self.planner.slots.next();
-        self.later.scans.push((Scan { call, arguments, keys, result: slot }, meaning.clone()));
+        self.later.scans.push((Scan { call, arguments, keys, result: slot }, fingerprint.clone()));
         Ok(result(slot))
     }
 }

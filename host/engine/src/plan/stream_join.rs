@@ -13,7 +13,7 @@ use super::join::{Matching, own_slots};
 use super::query::Planner;
 use super::scope::Column;
 use super::time::Timed;
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Node;
 use crate::operators::join::JoinKind;
 use crate::operators::pipeline::Operation;
@@ -30,7 +30,7 @@ struct Sum {
 }
 
 impl Planner<'_> {
-    /// Gives both sides slots and meanings of their own, since they may be one source.
+    /// Gives both sides slots and fingerprints of their own, since they may be one source.
     pub fn set_apart(&mut self, sides: [&mut Flow; 2]) {
         let number = self.joins.len() + 1;
         for (side, name) in sides.into_iter().zip(["left", "right"]) {
@@ -38,13 +38,13 @@ impl Planner<'_> {
             let timed = std::mem::take(&mut side.timed);
             for Column { term, .. } in &mut side.columns {
                 let old =
-                    timed.get(&term.meaning).filter(|_| term.expr.data_type == types::timestamp());
+                    timed.get(&term.fingerprint).filter(|_| term.expr.data_type == types::timestamp());
                 *term = Term::new(
                     term.expr.clone(),
-                    format!("{} on the {name} of join {number}", term.meaning),
+                    format!("{} on the {name} of join {number}", term.fingerprint),
                 );
                 side.timed.extend(old.map(|it| {
-                    (term.meaning.clone(), Timed { time: term.expr.clone(), ..it.clone() })
+                    (term.fingerprint.clone(), Timed { time: term.expr.clone(), ..it.clone() })
                 }));
             }
         }
@@ -59,13 +59,13 @@ impl Planner<'_> {
         conditions: &[&ast::Expr],
     ) -> Planned {
         if !matches!(kind, JoinKind::Inner | JoinKind::Left) {
-            return Err(Mistake::unsupported("a semi or anti join of two streams"));
+            return Err(Diagnostic::unsupported("a semi or anti join of two streams"));
         }
         let (times, later) = self.bound(&flows, &keys, conditions)?;
         let reaches = [later.clone(), -later.end()..=-later.start()];
         let keys = keys.into_iter().map(|pair| {
-            let meanings = pair.each_ref().map(|it| it.meaning.clone());
-            Ok((explained("=", pair.map(|it| it.expr).into(), comparable)?, meanings))
+            let fingerprints = pair.each_ref().map(|it| it.fingerprint.clone());
+            Ok((explained("=", pair.map(|it| it.expr).into(), comparable)?, fingerprints))
         });
         let keys = keys.collect::<Planned<Vec<_>>>()?;
 
@@ -73,12 +73,12 @@ impl Planner<'_> {
             let (flow, own, other) = (&mut flows[at], &times[at], &times[1 - at]);
             let lifetime = reaches[at].end().saturating_add(other.lag).saturating_add(1);
             let terms: Vec<Term> = flow.columns.iter().map(|column| column.term.clone()).collect();
-            let key_texts = keys.iter().map(|(exprs, meanings)| {
-                format!("{} as {}", meanings[at], types::name(&exprs[at].data_type))
+            let key_texts = keys.iter().map(|(exprs, fingerprints)| {
+                format!("{} as {}", fingerprints[at], types::name(&exprs[at].data_type))
             });
             let texts = terms
                 .iter()
-                .map(|it| format!("{} as {}", it.meaning, types::name(&it.expr.data_type)));
+                .map(|it| format!("{} as {}", it.fingerprint, types::name(&it.expr.data_type)));
             let (key_texts, texts) =
                 (Vec::from_iter(key_texts).join(", "), Vec::from_iter(texts).join(", "));
             let time = flow.slot_of(own.time.clone());
@@ -86,7 +86,7 @@ impl Planner<'_> {
                 .iter()
                 .position(|it| matches!(it.expr.node, Node::Column(slot) if slot == time));
             let side = Side {
-                meaning: format!(
+                fingerprint: format!(
                     "rows of ({texts}) by ({key_texts}), held {lifetime} µs past column {}, \
                      {kind:?}",
                     place.unwrap_or(0) + 1
@@ -142,15 +142,15 @@ impl Planner<'_> {
         let both = [flows[0].columns.as_slice(), &flows[1].columns].concat();
         let [lefts, rights] = flows.each_ref().map(|flow| {
             let timed =
-                flow.columns.iter().filter_map(|it| Some((it, flow.timed.get(&it.term.meaning)?)));
+                flow.columns.iter().filter_map(|it| Some((it, flow.timed.get(&it.term.fingerprint)?)));
             timed.collect::<Vec<_>>()
         });
         let (Some((a, _)), Some((b, _))) = (lefts.first(), rights.first()) else {
-            let mistake = Mistake::new(
+            let diagnostic = Diagnostic::new(
                 "a join of two streams would hold their rows for ever without a watermarked \
                  TIMESTAMP on each side",
             );
-            return Err(mistake.help(
+            return Err(diagnostic.help(
                 "add `WATERMARK FOR time AS time - INTERVAL 10 MINUTES` to both, and a bound \
                  on their times to ON; \
                  or declare one side with CREATE TABLE",
@@ -159,10 +159,10 @@ impl Planner<'_> {
         for (left, right) in
             lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right)))
         {
-            let times = [left.0, right.0].map(|column| column.term.meaning.as_str());
+            let times = [left.0, right.0].map(|column| column.term.fingerprint.as_str());
             let equal = keys
                 .iter()
-                .any(|pair| pair.each_ref().map(|it| it.meaning.as_str()) == times)
+                .any(|pair| pair.each_ref().map(|it| it.fingerprint.as_str()) == times)
                 .then_some(0_i128);
             let (mut least, mut most) = (equal, equal);
             for (larger, smaller, by) in conditions.iter().flat_map(|it| inequalities(it)) {
@@ -184,7 +184,7 @@ impl Planner<'_> {
             }
         }
         let [a, b] = [a, b].map(|it| format!("{}.{}", it.owner, it.name));
-        Err(Mistake::new(
+        Err(Diagnostic::new(
             "a join of two streams would hold their rows for ever without both a \
              lower and an upper bound on their times",
         )
@@ -228,10 +228,10 @@ impl Binder<'_, '_> {
         let term = self.term(written);
         // WHERE may name columns that a later join brings. It is bound in earnest after that.
         self.planner.catalog.unknown.borrow_mut().truncate(known);
-        let Term { expr, meaning } = term.ok()?;
+        let Term { expr, fingerprint } = term.ok()?;
         match written {
-            _ if times.contains(&meaning.as_str()) => {
-                let [left, right] = times.map(|time| (meaning == time).into());
+            _ if times.contains(&fingerprint.as_str()) => {
+                let [left, right] = times.map(|time| (fingerprint == time).into());
                 Some(Sum { left, right, micros: 0 })
             }
             _ if let Some(micros) = constant_micros(&expr) => {

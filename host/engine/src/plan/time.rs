@@ -7,11 +7,11 @@ use super::bind::Binder;
 use super::flow::{Flow, Origin, Term};
 use super::query::Planner;
 use super::scope::{self, Column, Reach};
-use super::{Planned, Timer};
-use crate::Mistake;
+use super::{Planned, WatermarkSpec};
+use crate::Diagnostic;
 use crate::expr::Expr;
 use crate::job::{Name, Watermark};
-use crate::operators::clock::{Clock, punctual};
+use crate::operators::clock::{WatermarkAssigner, punctual};
 use crate::operators::pipeline::Operation;
 use crate::spark::{constant_micros, types};
 
@@ -47,10 +47,10 @@ impl Planner<'_> {
         declared: &Watermark,
     ) -> Planned<()> {
         let (name, path) = (&declared.column, [ast::Ident::new(&declared.column.text)]);
-        let refuse = |problem: &str| Mistake::new(problem).at(name.span);
+        let refuse = |problem: &str| Diagnostic::new(problem).at(name.span);
         let (column, _) = scope::find(&flow.columns, &path)?
             .ok_or_else(|| scope::unknown(&flow.columns, &path).at(name.span))?;
-        let Term { expr, meaning } = column.term.clone();
+        let Term { expr, fingerprint } = column.term.clone();
         if expr.data_type != types::timestamp() {
             let problem = format!(
                 "a watermark needs a TIMESTAMP, and `{name}` is {}",
@@ -87,7 +87,7 @@ impl Planner<'_> {
             let Origin::Source(source) = origin else { continue };
             let known = self.timers.iter().position(|it| (it.clock, it.source) == (clock, source));
             timers.push(known.unwrap_or(self.timers.len()));
-            self.timers.extend(known.is_none().then(|| Timer {
+            self.timers.extend(known.is_none().then(|| WatermarkSpec {
                 name: name.clone(),
                 clock,
                 source,
@@ -99,13 +99,13 @@ impl Planner<'_> {
             (flow.slot_of(expr.clone()), self.slots.reserve(&expr.data_type));
         flow.add_reading(
             &Expr::column(input, expr.data_type),
-            Operation::Clock(Clock { number: clock, input, output }),
+            Operation::WatermarkAssigner(WatermarkAssigner { number: clock, input, output }),
         );
         flow.columns
             .iter_mut()
-            .filter(|it| it.term.meaning == meaning)
+            .filter(|it| it.term.fingerprint == fingerprint)
             .for_each(|it| it.term.expr = time.clone());
-        flow.timed.insert(meaning, Timed { time, timers, delay, lag: 0 });
+        flow.timed.insert(fingerprint, Timed { time, timers, delay, lag: 0 });
         Ok(())
     }
 
@@ -132,19 +132,19 @@ impl Planner<'_> {
                 written = root;
             }
             let found = Binder::new(self, &flow.columns, "a window").reading(flow).windows(written);
-            let Some((name, Term { expr, meaning }, time)) =
+            let Some((name, Term { expr, fingerprint }, time)) =
                 found.map_err(|it| it.at(written.span()))?
             else {
                 continue;
             };
-            let timed = flow.timed.get(&time.meaning).cloned();
+            let timed = flow.timed.get(&time.fingerprint).cloned();
             // A row without a time is in no window, and would vanish. Whether it is late is asked
             // later.
             if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
                 let condition = punctual(timed.time.clone(), i64::MAX);
                 flow.add(Operation::Filter(condition, "reject what has no time".into()));
             }
-            flow.timed.extend(timed.map(|timed| (meaning.clone(), timed)));
+            flow.timed.extend(timed.map(|timed| (fingerprint.clone(), timed)));
             let (item, window) =
                 self.slots.reserve(&types::item(&expr.data_type).unwrap_or(DataType::Null));
             let array = flow.slot_of(expr);
@@ -155,7 +155,7 @@ impl Planner<'_> {
                 .for_each(|it| it.reach = Reach::ByOwner);
             flow.columns.push(Column {
                 reach: Reach::ByName,
-                ..Column::new(name, Term { expr: window, meaning })
+                ..Column::new(name, Term { expr: window, fingerprint })
             });
             break;
         }

@@ -6,21 +6,21 @@ use std::time::Instant;
 use arrow::array::ArrayRef;
 use wasmhost_sandbox::{Answers, Argument, CallError, Function, Instance, Kind, Stepped};
 
-use super::Slot;
+use super::PluginSlot;
 use super::trial::Sample;
 use crate::expr::PluginFunction;
 use crate::monitor::Usage;
 use crate::{Error, Failures, Result};
 
 pub struct Instances {
-    slots: Vec<(Arc<Slot>, Instance)>,
+    slots: Vec<(Arc<PluginSlot>, Instance)>,
     /// For each plugin, since that was last taken.
     pub usage: Vec<Usage>,
 }
 
 impl Instances {
     /// Of the versions that are running now.
-    pub fn new(slots: &[Arc<Slot>]) -> Self {
+    pub fn new(slots: &[Arc<PluginSlot>]) -> Self {
         let usage = vec![Usage::default(); slots.len()];
         let slots = slots.iter().map(|slot| (slot.clone(), slot.running().instance()));
         Self { slots: slots.collect(), usage }

@@ -23,7 +23,7 @@ use wasmhost_sandbox::{Function, Kind, Plugin, Settings, Wasm};
 pub use watch::Provider;
 pub(crate) use watch::{Look, Watched};
 
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::job::{Name, Span};
 use crate::lock;
 use crate::spark::types;
@@ -55,7 +55,7 @@ pub type Load = Arc<dyn Fn(&PluginFile, &Wasm) -> Result<Plugin, String> + Send 
 pub struct Plugins(pub(crate) Vec<Starting>);
 
 pub(crate) struct Starting {
-    pub slot: Arc<Slot>,
+    pub slot: Arc<PluginSlot>,
     /// The bytes of the running version.
     pub running: Wasm,
     /// What the file holds, if that is another version.
@@ -63,7 +63,7 @@ pub(crate) struct Starting {
 }
 
 /// One of a job's plugins, through all its versions.
-pub(crate) struct Slot {
+pub(crate) struct PluginSlot {
     pub file: PluginFile,
     /// What the checkpoint knows it by.
     pub key: String,
@@ -97,12 +97,12 @@ impl Plugins {
         self.0.iter().map(|starting| (&starting.slot.file, &starting.running))
     }
 
-    pub(crate) fn slots(&self) -> Vec<Arc<Slot>> {
+    pub(crate) fn slots(&self) -> Vec<Arc<PluginSlot>> {
         self.0.iter().map(|starting| starting.slot.clone()).collect()
     }
 }
 
-impl Slot {
+impl PluginSlot {
     pub fn running(&self) -> Plugin {
         lock(&self.running).clone()
     }
@@ -123,12 +123,12 @@ impl Slot {
 }
 
 impl PluginFile {
-    fn check_pin(&self, wasm: &Wasm) -> Result<(), Mistake> {
+    fn check_pin(&self, wasm: &Wasm) -> Result<(), Diagnostic> {
         let Some(pin) = self.pin.as_ref().filter(|pin| pin.key() != wasm.sha256()) else {
             return Ok(());
         };
-        let mistake = Mistake::new(format!("plugin {} is not the pinned version", self.name));
-        Err(mistake.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())))
+        let diagnostic = Diagnostic::new(format!("plugin {} is not the pinned version", self.name));
+        Err(diagnostic.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())))
     }
 }
 

@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use tracing::warn;
 use wasmhost_sandbox::{Function, Plugin, Wasm};
 
-use super::{Load, PluginFile, Plugins, Recent, Slot, Starting, check_signatures, check_states};
+use super::{Load, PluginFile, Plugins, Recent, PluginSlot, Starting, check_signatures, check_states};
 use crate::checkpoint::Snapshot;
 use crate::plan::Plan;
-use crate::{Mistake, Mistakes, Result};
+use crate::{Diagnostic, Diagnostics, Result};
 
 struct Choice {
     file: PluginFile,
@@ -41,10 +41,10 @@ pub fn start(
     let mut choices: Vec<_> = files.into_iter().map(choose).collect();
 
     let mut attempt = |choices: &[Choice]| {
-        let mut mistakes = Mistakes::default();
-        let plugins = choices.iter().filter_map(|choice| mistakes.check(choice.plugin(load)));
+        let mut diagnostics = Diagnostics::default();
+        let plugins = choices.iter().filter_map(|choice| diagnostics.check(choice.plugin(load)));
         let plugins: Vec<_> = plugins.collect();
-        mistakes.finish()?;
+        diagnostics.finish()?;
         Ok((plan(&plugins)?, plugins))
     };
     // The job may have been changed to need what only some of the files have. As few as will do
@@ -127,20 +127,20 @@ impl Choice {
         Self { file, key, wasm, is_refused, kept: kept.and_then(Result::ok), kept_fault }
     }
 
-    fn plugin(&self, load: &Load) -> Result<Plugin, Mistake> {
+    fn plugin(&self, load: &Load) -> Result<Plugin, Diagnostic> {
         if let Some((_, plugin)) = &self.kept {
             return Ok(plugin.clone());
         }
         if let Some(cause) = self.kept_fault.as_ref().filter(|_| self.is_refused) {
-            let mistake = Mistake::new(format!(
+            let diagnostic = Diagnostic::new(format!(
                 "plugin {} was refused, and the version before it no longer loads: {cause}",
                 self.file.name
             ));
-            return Err(mistake.at(self.file.span).help("mend either, or pass --force-plugins"));
+            return Err(diagnostic.at(self.file.span).help("mend either, or pass --force-plugins"));
         }
         self.file.check_pin(&self.wasm)?;
         load(&self.file, &self.wasm).map_err(|cause| {
-            Mistake::new(format!("cannot load plugin {}: {cause}", self.file.name))
+            Diagnostic::new(format!("cannot load plugin {}: {cause}", self.file.name))
                 .at(self.file.span)
         })
     }
@@ -157,7 +157,7 @@ impl Choice {
     fn begin(self, plugin: Plugin, uses: Vec<Function>, load: &Load) -> Starting {
         let Self { file, key, wasm, kept, .. } = self;
         let (running, load) = (Mutex::new(plugin), load.clone());
-        let slot = Arc::new(Slot {
+        let slot = Arc::new(PluginSlot {
             file,
             key,
             uses,

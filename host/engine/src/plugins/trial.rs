@@ -14,11 +14,11 @@ use wasmhost_sandbox::{
 use crate::lock;
 
 /// For each function, a trial ends at the first of these.
-const MOST_TRIED_ROWS: usize = 1000;
+const MAX_TRIED_ROWS: usize = 1000;
 pub const LONGEST_TRIAL: Duration = Duration::from_secs(1);
 
 /// For each function, calls before the latest are kept only up to this size.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// What a trial has shown.
 pub enum Verdict {
@@ -116,7 +116,7 @@ impl Recent {
         let Window { samples, rows, bytes } = functions.entry(function.into()).or_default();
         (*rows, *bytes) = (*rows + sample.rows(), *bytes + sample.bytes());
         while let Some(oldest) = samples
-            .pop_back_if(|oldest| *rows - oldest.rows() >= MOST_TRIED_ROWS || *bytes > MOST_BYTES)
+            .pop_back_if(|oldest| *rows - oldest.rows() >= MAX_TRIED_ROWS || *bytes > MAX_BYTES)
         {
             (*rows, *bytes) = (*rows - oldest.rows(), *bytes - oldest.bytes());
         }
@@ -156,7 +156,7 @@ impl Window {
         });
         let (began, mut has_handled_any, mut rejection) = (Instant::now(), false, None);
         for (sample, row) in
-            rows.take(MOST_TRIED_ROWS).take_while(|_| began.elapsed() < LONGEST_TRIAL)
+            rows.take(MAX_TRIED_ROWS).take_while(|_| began.elapsed() < LONGEST_TRIAL)
         {
             match sample.repeat(row, new, function) {
                 None => has_handled_any = true,

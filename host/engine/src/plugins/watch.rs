@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use wasmhost_sandbox::Wasm;
 
-use super::{Candidate, Refusal, Slot, Verdict, check_signatures, check_states};
+use super::{Candidate, Refusal, PluginSlot, Verdict, check_signatures, check_states};
 use crate::checkpoint::Components;
 use crate::lock;
 
@@ -41,7 +41,7 @@ impl Provider for PathBuf {
 }
 
 pub struct Watched {
-    slot: Arc<Slot>,
+    slot: Arc<PluginSlot>,
     components: Option<Components>,
 
     /// The inputs as they were last seen, and as they were when they were last read.
@@ -65,7 +65,7 @@ pub enum Look {
 }
 
 impl Watched {
-    pub fn new(slot: Arc<Slot>, components: Option<Components>) -> Self {
+    pub fn new(slot: Arc<PluginSlot>, components: Option<Components>) -> Self {
         let sha256 = slot.running().sha256().into();
         Self { slot, components, seen: None, read: None, sha256, doubt: None }
     }

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
-use super::files::{Part, parts};
+use super::files::{RejectedLines, parts};
 use super::{Outcome, Request};
 use crate::checkpoint::{Commit, Counter};
-use crate::connector::{Chunk, Decoded, Mark, Original, Source};
+use crate::connector::{Chunk, Decoded, CommitId, Original, Source};
 use crate::plan::Plan;
 use crate::run::batches::Batches;
 use crate::run::feed::{Feed, Work};
@@ -18,7 +18,7 @@ use crate::{IoContext, Result};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// A batch holds each file that it takes from open until it has rewritten it.
-const MOST_FILES: usize = 128;
+const MAX_FILES: usize = 128;
 
 /// One request, from its first batch to its last.
 pub struct Retry {
@@ -26,7 +26,7 @@ pub struct Retry {
     limit: RejectionLimit,
     /// The files that were there at the start and are not done with. What is rejected again goes
     /// to new ones, so each record is tried once.
-    parts: Option<VecDeque<Part>>,
+    parts: Option<VecDeque<RejectedLines>>,
     /// How many lines at the start of the first of those have been looked at, and stay.
     passed: usize,
     outcome: Outcome,
@@ -51,7 +51,7 @@ struct Taking<'a> {
 }
 
 struct Reading {
-    part: Part,
+    part: RejectedLines,
     reader: BufReader<File>,
     lines: usize,
     /// The numbers of the lines that are to go, in order.
@@ -126,7 +126,7 @@ impl Taking<'_> {
                 continue;
             }
             self.files.pop_if(|file| file.taken.is_empty());
-            let parts = self.retry.parts.as_mut().filter(|_| self.files.len() < MOST_FILES);
+            let parts = self.retry.parts.as_mut().filter(|_| self.files.len() < MAX_FILES);
             let Some(part) = parts.and_then(VecDeque::pop_front) else { return Ok(None) };
             match part.open()? {
                 Some(reader) => self.files.push(Reading {
@@ -196,7 +196,7 @@ impl Feed for Taking<'_> {
         }
         let decoded = self.sources[source].decode_again(&originals)?;
         let chunk = Box::new(Again { bytes, originals, decoded });
-        Ok(Some(Work { source, query, chunk, lanes: Vec::new() }))
+        Ok(Some(Work { source, query, chunk, splits: Vec::new() }))
     }
 
     fn close(
@@ -204,7 +204,7 @@ impl Feed for Taking<'_> {
         tally: &Tally,
         commit: &Commit,
         outputs: &mut Outputs,
-        mark: &Mark,
+        mark: &CommitId,
     ) -> Result<bool> {
         let Retry { limit, outcome, parts, passed, .. } = &mut *self.retry;
         limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
@@ -241,7 +241,7 @@ impl Feed for Taking<'_> {
 
 impl Reading {
     /// Stages the file without the lines that were taken.
-    fn rewrite(&mut self, outputs: &mut Outputs, mark: &Mark) -> Result<()> {
+    fn rewrite(&mut self, outputs: &mut Outputs, mark: &CommitId) -> Result<()> {
         let Self { part, reader, taken, .. } = self;
         let Some(staging) = outputs.rejected.as_mut().filter(|_| !taken.is_empty()) else {
             return Ok(());

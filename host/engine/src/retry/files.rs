@@ -9,7 +9,7 @@ use crate::run::rejections::{FOLDER, Line, batch_of};
 use crate::{IoContext, Result};
 
 /// A file of rejected records.
-pub(super) struct Part {
+pub(super) struct RejectedLines {
     pub name: String,
     pub path: PathBuf,
     /// The batch that rejected them.
@@ -30,7 +30,7 @@ pub struct Stored<'a> {
 }
 
 /// The files that are there now, the oldest first.
-pub(super) fn parts(checkpoint: &Path, first_batch: i64) -> Result<Vec<Part>> {
+pub(super) fn parts(checkpoint: &Path, first_batch: i64) -> Result<Vec<RejectedLines>> {
     let folder = checkpoint.join(FOLDER);
     let entries = match fs::read_dir(&folder) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -39,14 +39,14 @@ pub(super) fn parts(checkpoint: &Path, first_batch: i64) -> Result<Vec<Part>> {
     let parts = entries.flatten().filter_map(|entry| {
         let name = entry.file_name().into_string().ok()?;
         let batch = batch_of(&name)?;
-        Some(Part { path: entry.path(), name, batch, is_superseded: batch < first_batch })
+        Some(RejectedLines { path: entry.path(), name, batch, is_superseded: batch < first_batch })
     });
     let mut parts: Vec<_> = parts.collect();
     parts.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(parts)
 }
 
-impl Part {
+impl RejectedLines {
     /// `None` if it is gone.
     pub fn open(&self) -> Result<Option<BufReader<File>>> {
         match File::open(&self.path) {

@@ -8,7 +8,7 @@ use tracing::warn;
 use super::buffers::{self, Buffers};
 use super::feed::Feed;
 use super::outputs::Outputs;
-use super::scatter::{Dealer, scatter};
+use super::scatter::{Dispatcher, scatter};
 use super::states::BatchStates;
 use super::swaps::Swaps;
 use super::tables::Tables;
@@ -17,7 +17,7 @@ use super::worker::{Batch, Tally, Worker};
 use super::{Control, Settings, Summary, recovery, reporting, totals};
 use crate::Result;
 use crate::checkpoint::{Checkpoint, Counter};
-use crate::connector::{Encoder, Mark, Sink, Table, Watch};
+use crate::connector::{Encoder, CommitId, Sink, Table, Watch};
 use crate::failure_point::FailurePoint;
 use crate::operators::moment::Moment;
 use crate::plan::Plan;
@@ -38,7 +38,7 @@ pub struct Batches<'a> {
     pub first_of_run: i64,
     pub watermarks: Watermarks,
     pub(super) buffers: Buffers,
-    most_state_bytes: usize,
+    max_state_bytes: usize,
     outputs: Outputs,
     encoders: Vec<Arc<dyn Encoder>>,
     pub(super) last_warning: Option<Instant>,
@@ -63,14 +63,14 @@ impl<'a> Batches<'a> {
         let rejected =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         let swaps = Swaps::start(plugins, &mut checkpoint)?;
-        let (watermarks, most_state_bytes) =
-            (Watermarks::restore(plan, &checkpoint)?, settings.most_state_bytes);
+        let (watermarks, max_state_bytes) =
+            (Watermarks::restore(plan, &checkpoint)?, settings.max_state_bytes);
         Ok(Self {
             plan,
-            buffers: buffers::restore(plan, &checkpoint, &watermarks.now(), most_state_bytes)?,
+            buffers: buffers::restore(plan, &checkpoint, &watermarks.now(), max_state_bytes)?,
             watermarks,
             first_of_run: checkpoint.next_batch()?,
-            most_state_bytes,
+            max_state_bytes,
             names: checkpoint.name_queries(&plan.queries)?,
             control,
             tables: Tables::open(plan, tables, &watch, &checkpoint)?,
@@ -113,13 +113,13 @@ impl<'a> Batches<'a> {
                 || waiting.iter().any(|slot| slot.recent.is_telling())
         };
         let Self { plan, workers, outputs, .. } = self;
-        let mark = Mark::new(self.checkpoint.next_batch()?);
+        let mark = CommitId::new(self.checkpoint.next_batch()?);
         let batch = Batch {
             plan,
             names: &self.names,
             mark: &mark,
             moment: Moment::now(mark.batch),
-            most_state_bytes: self.most_state_bytes,
+            max_state_bytes: self.max_state_bytes,
             lookups: &self.tables.lookups,
             encoders: &self.encoders,
         };
@@ -127,14 +127,14 @@ impl<'a> Batches<'a> {
         workers.iter_mut().for_each(|worker| worker.watermarks.clone_from(&before));
         let mut states = BatchStates::new(&mut self.checkpoint, &mut self.buffers);
         let backlog = !taken.is_empty()
-            && scatter(&batch, Dealer::new(taken, feed, &must_end), workers, &mut states, outputs)?;
+            && scatter(&batch, Dispatcher::new(taken, feed, &must_end), workers, &mut states, outputs)?;
 
         self.watermarks.look_ahead(&batch, &mut workers[0], feed)?;
         self.watermarks.advance(plan, workers, feed);
         let watermarks = self.watermarks.now();
         totals::expire_joins(&batch, &mut workers[0], &mut states, &watermarks, outputs)?;
         let mut changed = states.changed;
-        buffers::check_size(plan, &self.buffers, self.most_state_bytes)?;
+        buffers::check_size(plan, &self.buffers, self.max_state_bytes)?;
         buffers::log(plan, &mut self.buffers, &watermarks, mark.batch, &mut changed);
 
         let commit = self.checkpoint.begin()?;

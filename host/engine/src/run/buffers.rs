@@ -32,7 +32,7 @@ pub fn restore(
     for (index, query) in plan.queries.iter().enumerate() {
         for (join, side) in query.joins.iter().flat_map(|join| [(join, 0), (join, 1)]) {
             let (store, expired) = (
-                store_name(query.state_name(), &join.sides[side].meaning),
+                store_name(query.state_name(), &join.sides[side].fingerprint),
                 join.sides[side].expired(watermarks[index]),
             );
             checkpoint.each_state(&store, |block| {
@@ -55,7 +55,7 @@ pub fn log(
     for (&(index, number), both) in buffers {
         let query = &plan.queries[index];
         for (side, buffer) in query.joins[number].sides.iter().zip(both) {
-            let (store, mut blocks) = (store_name(query.state_name(), &side.meaning), 0_i64..);
+            let (store, mut blocks) = (store_name(query.state_name(), &side.fingerprint), 0_i64..);
             buffer.log(side.expired(watermarks[index]), |block, latest| {
                 let key = [batch, blocks.next().unwrap_or_default()].map(i64::to_be_bytes).concat();
                 changed.set(

@@ -10,7 +10,7 @@ use super::rejections::RejectionLimit;
 use super::worker::Tally;
 use crate::Result;
 use crate::checkpoint::{Commit, Counter};
-use crate::connector::{Chunk, Glimpse, Lane, Mark, Poll, Progress, Source, Taken};
+use crate::connector::{Chunk, Peek, Split, CommitId, Poll, Progress, Source, Taken};
 use crate::operators::frame::Frame;
 use crate::plan::{Origin, Plan};
 
@@ -22,16 +22,16 @@ const BACKLOG_SPACING: u32 = 200;
 /// `close` and `committed`.
 pub trait Feed: Send {
     fn next(&mut self) -> Result<Option<Work>>;
-    /// The lanes of a source that have input left, or `None` if that is not known.
-    fn behind(&self, _source: usize) -> Option<Vec<Lane>> {
+    /// The splits of a source that have input left, or `None` if that is not known.
+    fn behind(&self, _source: usize) -> Option<Vec<Split>> {
         None
     }
-    /// As [`Source::glimpse`].
-    fn glimpse(
+    /// As [`Source::peek`].
+    fn peek(
         &self,
         _source: usize,
-        _wanted: &dyn Fn(Lane) -> bool,
-        _visit: Glimpse,
+        _wanted: &dyn Fn(Split) -> bool,
+        _visit: Peek,
     ) -> Result<()> {
         Ok(())
     }
@@ -42,7 +42,7 @@ pub trait Feed: Send {
         tally: &Tally,
         commit: &Commit,
         outputs: &mut Outputs,
-        mark: &Mark,
+        mark: &CommitId,
     ) -> Result<bool>;
     /// The checkpoint now holds that. Nothing may depend on this call.
     fn committed(&mut self) {}
@@ -54,7 +54,7 @@ pub struct Work {
     /// The only query that takes it. Otherwise all those of its source do.
     pub query: Option<usize>,
     pub chunk: Box<dyn Chunk>,
-    pub lanes: Vec<(Lane, usize)>,
+    pub splits: Vec<(Split, usize)>,
 }
 
 /// Rows that enter a query.
@@ -62,13 +62,13 @@ pub struct Work {
 pub struct Rows<'a> {
     pub origin: Origin,
     pub frame: &'a Frame,
-    pub lanes: &'a [(Lane, usize)],
+    pub splits: &'a [(Split, usize)],
 }
 
 impl Work {
     /// `frame` holds some of its records.
     pub fn rows<'a>(&'a self, frame: &'a Frame) -> Rows<'a> {
-        Rows { origin: Origin::Source(self.source), frame, lanes: &self.lanes }
+        Rows { origin: Origin::Source(self.source), frame, splits: &self.splits }
     }
 
     /// For each of its columns, whether any query depends on it.
@@ -203,25 +203,25 @@ impl<'a> Fresh<'a> {
 impl Feed for Fresh<'_> {
     fn next(&mut self) -> Result<Option<Work>> {
         while let Some(&source) = self.ready.first() {
-            if let Some(Taken { chunk, lanes }) = self.sources[source].next_chunk()? {
+            if let Some(Taken { chunk, splits }) = self.sources[source].next_chunk()? {
                 self.ready.rotate_left(1);
                 self.note_backlog();
-                return Ok(Some(Work { source, query: None, chunk, lanes }));
+                return Ok(Some(Work { source, query: None, chunk, splits }));
             }
             self.ready.remove(0);
         }
         Ok(None)
     }
 
-    fn behind(&self, source: usize) -> Option<Vec<Lane>> {
+    fn behind(&self, source: usize) -> Option<Vec<Split>> {
         self.has_polled.then(|| self.sources[source].behind())
     }
 
-    fn glimpse(&self, source: usize, wanted: &dyn Fn(Lane) -> bool, visit: Glimpse) -> Result<()> {
-        self.sources[source].glimpse(wanted, visit)
+    fn peek(&self, source: usize, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
+        self.sources[source].peek(wanted, visit)
     }
 
-    fn close(&mut self, tally: &Tally, commit: &Commit, _: &mut Outputs, _: &Mark) -> Result<bool> {
+    fn close(&mut self, tally: &Tally, commit: &Commit, _: &mut Outputs, _: &CommitId) -> Result<bool> {
         self.limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
         for index in self.open.clone() {
             let name = self.plan.sources[index].key();

@@ -12,16 +12,16 @@
 //! commit, so plugins need not be deterministic.
 //!
 //! `batches` does that for the input of a `feed`, and moves the `watermarks` before it stages.
-//! `watching` decides when, and between two batches acts on what the `lookout` has found: `swaps`
+//! `watching` decides when, and between two batches acts on what the `watcher` has found: `swaps`
 //! of plugins, and retries. `reporting` keeps the log and the monitor up to date.
 
 pub(crate) mod batches;
-mod bell;
+mod notifier;
 mod buffers;
 mod control;
 pub mod diff;
 pub(crate) mod feed;
-mod lookout;
+mod watcher;
 pub(crate) mod outputs;
 mod recovery;
 pub(crate) mod rejections;
@@ -47,7 +47,7 @@ pub use recovery::{Fit, fit};
 
 use self::batches::Batches;
 use self::feed::Fresh;
-use self::lookout::Lookout;
+use self::watcher::ControlWatcher;
 use self::watching::Watching;
 use crate::connector::{Sink, Source, Table, Watch};
 use crate::plan::Plan;
@@ -69,7 +69,7 @@ pub struct Settings {
     /// The share of recent records, from 0 to 1, that may be rejected.
     pub max_rejected: Option<f64>,
     /// The memory that joins of streams may take, and one page of groups.
-    pub most_state_bytes: usize,
+    pub max_state_bytes: usize,
     /// The number of workers.
     pub threads: NonZeroUsize,
 }
@@ -151,8 +151,8 @@ fn read_sources<'a>(
         true => (Vec::new(), None),
         false => (files, settings.checkpoint.as_deref().map(Mailbox::open).transpose()?),
     };
-    let lookout = Lookout::start(files, mailbox, batches.control)?;
-    Watching { batches, fresh, lookout, retries: VecDeque::new() }.run(settings)
+    let watcher = ControlWatcher::start(files, mailbox, batches.control)?;
+    Watching { batches, fresh, watcher, retries: VecDeque::new() }.run(settings)
 }
 
 /// Carries out `request` on the checkpoint of a job that is not running. It reads no new input.

@@ -8,7 +8,7 @@ use tracing::warn;
 use super::Control;
 use super::rejections::{FOLDER, Line, Rejection, file_name};
 use crate::checkpoint::{Checkpoint, Commit, Counter};
-use crate::connector::{Bearing, Mark, Opening, Piece, Refused, Sink, Staged, Watch};
+use crate::connector::{SinkStatus, CommitId, Opening, Part, Refused, Sink, Staged, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
 use crate::monitor::RECENT_REJECTIONS;
@@ -17,7 +17,7 @@ use crate::staging::Staging;
 use crate::{IoContext, Result, terminal};
 
 /// Rejections are shown when they are published, or once there are this many bytes of them.
-const MOST_UNSHOWN_BYTES: usize = 1 << 20;
+const MAX_UNSHOWN_BYTES: usize = 1 << 20;
 
 pub struct Outputs {
     /// Each sink, under the name that the checkpoint knows it by.
@@ -34,7 +34,7 @@ pub struct Outputs {
 /// What is staged, and is to be published once it is committed.
 #[derive(Default)]
 pub struct Pending {
-    pub sinks: Vec<(usize, Mark, Staged)>,
+    pub sinks: Vec<(usize, CommitId, Staged)>,
     pub rejected: Option<Staged>,
 }
 
@@ -63,7 +63,7 @@ impl Outputs {
         checkpoint: &Checkpoint,
         watch: &Watch,
         start_over: bool,
-    ) -> Result<Vec<(String, Bearing)>> {
+    ) -> Result<Vec<(String, SinkStatus)>> {
         let stored = checkpoint.outputs()?;
         let open = |(name, sink): &mut (String, Box<dyn Sink>)| {
             let folder = checkpoint.place("outbox", name).unwrap_or_default();
@@ -81,15 +81,15 @@ impl Outputs {
         self.rejected.iter_mut().try_for_each(Staging::discard)
     }
 
-    pub fn write(&mut self, batch: &Mark, output: usize, piece: Piece) -> Result<()> {
-        self.sinks[output].1.write(batch, piece)?;
+    pub fn write(&mut self, batch: &CommitId, output: usize, part: Part) -> Result<()> {
+        self.sinks[output].1.write(batch, part)?;
         FailurePoint::Written.pass();
         Ok(())
     }
 
-    pub fn reject(&mut self, batch: &Mark, lines: &[u8]) -> Result<()> {
+    pub fn reject(&mut self, batch: &CommitId, lines: &[u8]) -> Result<()> {
         self.unshown.extend_from_slice(lines);
-        if self.unshown.len() > MOST_UNSHOWN_BYTES {
+        if self.unshown.len() > MAX_UNSHOWN_BYTES {
             self.show_rejections();
         }
         match &mut self.rejected {
@@ -101,7 +101,7 @@ impl Outputs {
     }
 
     /// Makes the batch's output durable, and notes in `commit` what there is to publish.
-    pub fn stage(&mut self, batch: &Mark, commit: &Commit) -> Result<Pending> {
+    pub fn stage(&mut self, batch: &CommitId, commit: &Commit) -> Result<Pending> {
         let mut pending = Pending::default();
         for (index, (name, sink)) in self.sinks.iter_mut().enumerate() {
             if let Some(staged) = sink.stage(batch)? {
@@ -141,7 +141,7 @@ impl Outputs {
     fn set_aside(
         &mut self,
         sink: usize,
-        batch: &Mark,
+        batch: &CommitId,
         refused: &Refused,
         checkpoint: &mut Checkpoint,
     ) -> Result<()> {
@@ -151,7 +151,7 @@ impl Outputs {
             Rejection { source: &source.text, query: Some(&name), original, reason }
                 .write(&mut lines)?;
         }
-        self.reject(&Mark::new(batch.batch), &lines)?;
+        self.reject(&CommitId::new(batch.batch), &lines)?;
         let commit = checkpoint.begin()?;
         let staged = self.stage_rejections(&commit)?;
         commit.set_staged(&name, batch, &refused.rest)?;

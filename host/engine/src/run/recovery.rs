@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::outputs::{Outputs, Pending};
 use crate::checkpoint::{self, Checkpoint, Contents, Shape, Snapshot, StoredOutput};
-use crate::connector::{Bearing, Mark, Sink, Watch};
+use crate::connector::{SinkStatus, CommitId, Sink, Watch};
 use crate::job::OutputMode;
 use crate::plan::Plan;
-use crate::{Mistake, Mistakes, Result};
+use crate::{Diagnostic, Diagnostics, Result};
 
 /// How a job would begin with a checkpoint that it is not refused for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,18 +28,18 @@ pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool
     let stored: &Contents = found.as_deref().unwrap_or(&none);
     stored.verify()?;
     let names = plan.outputs.iter().map(|output| output.declaration.name.key());
-    let bearings = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
-    let bearings = bearings.collect::<Result<Vec<_>>>()?;
+    let statuses = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
+    let statuses = statuses.collect::<Result<Vec<_>>>()?;
     if start_over {
         return Ok(Fit::StartsOver);
     }
-    let mut mistakes = Mistakes::default();
-    mistakes.absorb(check(&Shape::of(plan), stored))?;
+    let mut diagnostics = Diagnostics::default();
+    diagnostics.absorb(check(&Shape::of(plan), stored))?;
     // The outputs of a running job may be ahead of the snapshot.
     if !checkpoint::is_in_use(folder) {
-        mistakes.absorb(reconcile(&bearings, stored))?;
+        diagnostics.absorb(reconcile(&statuses, stored))?;
     }
-    mistakes.finish()?;
+    diagnostics.finish()?;
     found.map_or(Ok(Fit::New), |stored| stored.next_batch().map(Fit::Resumes))
 }
 
@@ -63,14 +63,14 @@ pub fn recover(
     if !start_over {
         check(&shape, checkpoint)?;
     }
-    let bearings = outputs.open(checkpoint, watch, start_over)?;
+    let statuses = outputs.open(checkpoint, watch, start_over)?;
     if start_over {
-        forget(plan, &bearings, checkpoint)?;
+        forget(plan, &statuses, checkpoint)?;
     }
-    let pending = reconcile(&bearings, checkpoint)?;
+    let pending = reconcile(&statuses, checkpoint)?;
     let commit = checkpoint.begin()?;
     commit.set_shape(&shape)?;
-    for (sink, _) in bearings.iter().filter(|(_, bearing)| *bearing == Bearing::Expired) {
+    for (sink, _) in statuses.iter().filter(|(_, status)| *status == SinkStatus::Expired) {
         commit.adopt(sink, None)?;
     }
     commit.finish()?;
@@ -80,15 +80,15 @@ pub fn recover(
 }
 
 /// Starts over, with the outputs as they are.
-fn forget(plan: &Plan, bearings: &[(String, Bearing)], checkpoint: &mut Checkpoint) -> Result<()> {
-    let marks = bearings.iter().filter_map(|(_, bearing)| bearing.mark());
+fn forget(plan: &Plan, statuses: &[(String, SinkStatus)], checkpoint: &mut Checkpoint) -> Result<()> {
+    let marks = statuses.iter().filter_map(|(_, status)| status.mark());
     // Numbers go on, so that the names of files still sort in the order of their writing.
     let next_batch = marks.map(|mark| mark.batch + 1).fold(checkpoint.next_batch()?, i64::max);
     let commit = checkpoint.begin()?;
     commit.start_over()?;
     commit.set_shape(&Shape::of(plan))?;
     commit.set_next_batch(next_batch)?;
-    bearings.iter().try_for_each(|(sink, bearing)| commit.adopt(sink, bearing.mark()))?;
+    statuses.iter().try_for_each(|(sink, status)| commit.adopt(sink, status.mark()))?;
     // A complete table must not go on showing the totals that are now forgotten.
     let complete =
         plan.queries.iter().filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
@@ -99,42 +99,42 @@ fn forget(plan: &Plan, bearings: &[(String, Bearing)], checkpoint: &mut Checkpoi
 }
 
 /// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
-fn reconcile(bearings: &[(String, Bearing)], checkpoint: &Contents) -> Result<Pending> {
+fn reconcile(statuses: &[(String, SinkStatus)], checkpoint: &Contents) -> Result<Pending> {
     let mut stored = checkpoint.outputs()?;
     let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
-    for (index, (sink, bearing)) in bearings.iter().enumerate() {
+    for (index, (sink, status)) in statuses.iter().enumerate() {
         let StoredOutput { published, pending } = stored.remove(sink).unwrap_or_default();
-        match (bearing, &pending) {
-            (Bearing::Unmarked, _) | (Bearing::Expired, None) => {}
-            (Bearing::Expired, Some((mark, _))) => return Err(cannot_tell(sink, mark).into()),
-            (Bearing::Marked(Some(found)), Some((mark, _))) if found == mark => {}
-            (Bearing::Marked(found), _) if *found == published => {}
-            (Bearing::Marked(found), _) => {
+        match (status, &pending) {
+            (SinkStatus::Unmarked, _) | (SinkStatus::Expired, None) => {}
+            (SinkStatus::Expired, Some((mark, _))) => return Err(cannot_tell(sink, mark).into()),
+            (SinkStatus::Marked(Some(found)), Some((mark, _))) if found == mark => {}
+            (SinkStatus::Marked(found), _) if *found == published => {}
+            (SinkStatus::Marked(found), _) => {
                 return Err(foreign(sink, found.as_ref(), published.as_ref()).into());
             }
         }
         owed.sinks.extend(pending.map(|(mark, staged)| (index, mark, staged)));
     }
     if let Some((sink, _)) = stored.iter().find(|(_, output)| output.pending.is_some()) {
-        let mistake = Mistake::new(format!(
+        let diagnostic = Diagnostic::new(format!(
             "the checkpoint holds rows for sink `{sink}`, which the job no longer has"
         ));
-        return Err(mistake
+        return Err(diagnostic
             .help("run the job once more with that sink, so that they are written")
             .into());
     }
     Ok(owed)
 }
 
-fn cannot_tell(sink: &str, mark: &Mark) -> Mistake {
-    Mistake::new(format!(
+fn cannot_tell(sink: &str, mark: &CommitId) -> Diagnostic {
+    Diagnostic::new(format!(
         "cannot tell whether batch {} reached sink `{sink}`: its mark has expired, or was deleted",
         mark.batch
     ))
     .help("to send that batch, perhaps a second time, run once with delivery = 'at-least-once'")
 }
 
-fn foreign(sink: &str, found: Option<&Mark>, expected: Option<&Mark>) -> Mistake {
+fn foreign(sink: &str, found: Option<&CommitId>, expected: Option<&CommitId>) -> Diagnostic {
     let (problem, remedy) = match (found, expected) {
         (None, _) => (
             "lacks the mark of this checkpoint's last batch, so it was moved or replaced".into(),
@@ -156,6 +156,6 @@ fn foreign(sink: &str, found: Option<&Mark>, expected: Option<&Mark>) -> Mistake
             "use the checkpoint that wrote it",
         ),
     };
-    Mistake::new(format!("the output of sink `{sink}` {problem}"))
+    Diagnostic::new(format!("the output of sink `{sink}` {problem}"))
         .help(format!("{remedy}; or pass --start-over to read all input again and add to it"))
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::connector::{Mark, Original};
+use crate::connector::{CommitId, Original};
 use crate::monitor::RecentRejection;
 use crate::{Error, Result};
 
@@ -25,7 +25,7 @@ const RECENT_RECORDS: u64 = 1000;
 const SHOWN_BYTES: usize = 500;
 
 /// The name of the file of those that a batch rejects.
-pub fn file_name(batch: &Mark) -> String {
+pub fn file_name(batch: &CommitId) -> String {
     format!("part-{batch}.jsonl")
 }
 

@@ -8,7 +8,7 @@ use super::batches::Batches;
 use super::buffers;
 use super::worker::Tally;
 use crate::Result;
-use crate::connector::Mark;
+use crate::connector::CommitId;
 use crate::job::Name;
 use crate::monitor::{Monitor, PluginReadings, SourceReadings, TableReadings};
 use crate::operators::clock::NO_WATERMARK;
@@ -34,7 +34,7 @@ pub fn introduce(plan: &Plan, plugins: &Plugins, monitor: &Monitor) {
 
 impl Batches<'_> {
     /// Of a batch that is committed.
-    pub(super) fn report(&mut self, mark: &Mark, tally: &Tally) {
+    pub(super) fn report(&mut self, mark: &CommitId, tally: &Tally) {
         let (batch, records, rejected) = (mark.batch, tally.all_records(), tally.all_rejected());
         let rows: u64 = tally.rows_written.iter().sum();
         debug!(

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::feed::{Feed, Work};
 use super::outputs::Outputs;
-use super::relay::Relay;
+use super::relay::ReorderBuffer;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
@@ -17,21 +17,21 @@ use crate::operators::moment::Moment;
 use crate::{Error, Result};
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
-const MOST_INPUT_BYTES: usize = 256 << 20;
-const MOST_GROUP_BYTES: usize = 128 << 20;
-const MOST_GROWTH_BYTES: usize = 64 << 20;
+const MAX_INPUT_BYTES: usize = 256 << 20;
+const MAX_GROUP_BYTES: usize = 128 << 20;
+const MAX_GROWTH_BYTES: usize = 64 << 20;
 const LONGEST: Duration = Duration::from_secs(5);
 
 /// Storing groups takes far longer than reading as many bytes, so a batch that has many may read
 /// this many times their size.
 const INPUT_FOR_GROUPS: usize = 32;
 /// A worker with more groups than this adds them to those of all, so that a key is held only once.
-const MOST_OWN_GROUP_BYTES: usize = 4 << 20;
+const MAX_OWN_GROUP_BYTES: usize = 4 << 20;
 
 /// Room for the deepest expression in an unoptimised build, and for a plugin's own stack.
 pub const STACK_BYTES: usize = 16 << 20;
 
-pub struct Dealer<'a> {
+pub struct Dispatcher<'a> {
     /// What has been taken from the feed already, and so must be part of this batch.
     taken: VecDeque<Work>,
     feed: &'a mut dyn Feed,
@@ -46,7 +46,7 @@ pub struct Dealer<'a> {
     full: bool,
 }
 
-impl<'a> Dealer<'a> {
+impl<'a> Dispatcher<'a> {
     pub fn new(
         taken: Vec<Work>,
         feed: &'a mut dyn Feed,
@@ -58,8 +58,8 @@ impl<'a> Dealer<'a> {
 
     /// The next chunk, with its place in the batch.
     fn deal(&mut self) -> Result<Option<(u64, Work)>> {
-        self.full |= self.bytes >= MOST_INPUT_BYTES.max(INPUT_FOR_GROUPS * self.group_bytes)
-            || self.group_bytes >= MOST_GROUP_BYTES
+        self.full |= self.bytes >= MAX_INPUT_BYTES.max(INPUT_FOR_GROUPS * self.group_bytes)
+            || self.group_bytes >= MAX_GROUP_BYTES
             || self.began.elapsed() >= LONGEST
             || (self.must_end)();
         let work = match self.taken.pop_front() {
@@ -81,29 +81,29 @@ impl<'a> Dealer<'a> {
 /// stays in one core's cache and at most one chunk a worker is in memory.
 pub fn scatter(
     batch: &Batch,
-    dealer: Dealer,
+    dispatcher: Dispatcher,
     workers: &mut [Worker],
     states: &mut BatchStates,
     outputs: &mut Outputs,
 ) -> Result<bool> {
-    let (dealer, states, relay) =
-        (Mutex::new(dealer), Turnstile::new(states), Relay::new(batch.mark, outputs));
-    let most_growth_bytes = MOST_GROWTH_BYTES.min(batch.most_state_bytes / 4);
+    let (dispatcher, states, relay) =
+        (Mutex::new(dispatcher), Turnstile::new(states), ReorderBuffer::new(batch.mark, outputs));
+    let max_growth_bytes = MAX_GROWTH_BYTES.min(batch.max_state_bytes / 4);
     let pool = Mutex::new(Vec::from_iter(batch.plan.queries.iter().map(|_| Vec::new())));
     let work = |worker: &mut Worker| loop {
-        let Some((number, work)) = lock(&dealer).deal()? else { return Ok(()) };
+        let Some((number, work)) = lock(&dispatcher).deal()? else { return Ok(()) };
         worker.moment = Moment { chunk: number, ..batch.moment };
-        worker.process(batch, &work, states.ticket(number), relay.leg(number))?;
-        if size(&worker.groups) > MOST_OWN_GROUP_BYTES {
+        worker.process(batch, &work, states.ticket(number), relay.permit(number))?;
+        if size(&worker.groups) > MAX_OWN_GROUP_BYTES {
             let pool = &mut *lock(&pool);
             hand_over(&mut worker.groups, pool)?;
-            lock(&dealer).group_bytes = size(pool);
+            lock(&dispatcher).group_bytes = size(pool);
         }
-        if states.peek(|states| states.growth()) > most_growth_bytes {
-            lock(&dealer).full = true;
+        if states.peek(|states| states.growth()) > max_growth_bytes {
+            lock(&dispatcher).full = true;
         }
     };
-    let work = |worker| work(worker).inspect_err(|_: &Error| lock(&dealer).full = true);
+    let work = |worker| work(worker).inspect_err(|_: &Error| lock(&dispatcher).full = true);
     thread::scope(|scope| {
         let start = |worker| {
             let thread = thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
@@ -115,11 +115,11 @@ pub fn scatter(
             thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })?;
-    relay.finish(lock(&dealer).dealt)?;
+    relay.finish(lock(&dispatcher).dealt)?;
     let mut pool = std::mem::take(&mut *lock(&pool));
     workers.iter_mut().try_for_each(|worker| hand_over(&mut worker.groups, &mut pool))?;
     workers[0].groups = pool;
-    Ok(lock(&dealer).full)
+    Ok(lock(&dispatcher).full)
 }
 
 /// Moves the groups of each query's aggregates.

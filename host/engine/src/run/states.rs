@@ -44,14 +44,14 @@ pub struct QueryTurn<'t, 'a, 'b, 'c> {
 }
 
 impl States for QueryTurn<'_, '_, '_, '_> {
-    fn load(&self, meaning: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
+    fn load(&self, fingerprint: &str, keys: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
         self.turn.enter(|BatchStates { checkpoint, changed, .. }| {
-            checkpoint.states(changed, &store_name(self.name, meaning), keys)
+            checkpoint.states(changed, &store_name(self.name, fingerprint), keys)
         })
     }
 
-    fn save(&self, meaning: &str, states: &mut dyn Iterator<Item = Change>) {
-        self.turn.enter(|batch| batch.changed.set(&store_name(self.name, meaning), states));
+    fn save(&self, fingerprint: &str, states: &mut dyn Iterator<Item = Change>) {
+        self.turn.enter(|batch| batch.changed.set(&store_name(self.name, fingerprint), states));
     }
 
     fn buffers(&self, join: &StreamJoin, borrow: &mut dyn FnMut(&mut [Buffer; 2])) {

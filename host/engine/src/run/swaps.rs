@@ -17,7 +17,7 @@ use crate::failure_point::FailurePoint;
 use crate::lock;
 use crate::operators::frame::Frame;
 use crate::plugins::{
-    Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, Plugins, Refusal, Slot, Starting,
+    Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, Plugins, Refusal, PluginSlot, Starting,
     Verdict, Watched,
 };
 
@@ -25,7 +25,7 @@ use crate::plugins::{
 const REHEARSED_GROUPS: usize = 16;
 
 pub struct Swaps {
-    pub slots: Vec<Arc<Slot>>,
+    pub slots: Vec<Arc<PluginSlot>>,
     /// For each plugin, a version that waits for records to be tried on.
     untried: Vec<Option<Candidate>>,
 }
@@ -57,7 +57,7 @@ impl Swaps {
     }
 
     /// The plugins that have a version waiting.
-    pub fn waiting(&self) -> Vec<Arc<Slot>> {
+    pub fn waiting(&self) -> Vec<Arc<PluginSlot>> {
         let pairs = self.slots.iter().zip(&self.untried);
         pairs.filter(|(_, untried)| untried.is_some()).map(|(slot, _)| slot.clone()).collect()
     }

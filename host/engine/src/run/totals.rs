@@ -43,7 +43,7 @@ pub fn expire_joins(
                 join.expire(buffers::of(states.buffers, index, join), watermarks[index])?
             {
                 let (rows, only) = (
-                    Rows { origin, frame: &Frame::new(&alone), lanes: &[] },
+                    Rows { origin, frame: &Frame::new(&alone), splits: &[] },
                     Turnstile::new(&mut *states),
                 );
                 let emit =
@@ -72,8 +72,8 @@ pub fn settle(
     let mut wrote_owed = false;
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let has_moved = watermarks[index] > worker.watermarks[index];
-        for meaning in query.expiring.iter().filter(|_| has_moved) {
-            commit.expire_states(&store_name(query.state_name(), meaning), watermarks[index])?;
+        for fingerprint in query.expiring.iter().filter(|_| has_moved) {
+            commit.expire_states(&store_name(query.state_name(), fingerprint), watermarks[index])?;
         }
         let Some(name) = query.state.as_ref().filter(|_| !query.groupings.is_empty()) else {
             continue;
@@ -114,7 +114,7 @@ pub fn settle(
             };
             if let Some(own) = groups.next() {
                 aggregate.commit(own, stored, &mut context, |changed, context| {
-                    check_size(&changed, query, batch.most_state_bytes)?;
+                    check_size(&changed, query, batch.max_state_bytes)?;
                     write(OutputMode::Update, changed, context)
                 })?;
             }
@@ -212,8 +212,8 @@ impl Results<'_> {
 
     fn emit(&mut self, finished: Finished, failures: &mut Failures) -> Result<()> {
         let (batch, output) = (self.batch, self.batch.plan.queries[self.index].output);
-        let pieces = batch.encode(output, finished.rows, failures, &mut self.tally.rows_written)?;
-        pieces.into_iter().try_for_each(|piece| self.outputs.write(batch.mark, output, piece))
+        let parts = batch.encode(output, finished.rows, failures, &mut self.tally.rows_written)?;
+        parts.into_iter().try_for_each(|part| self.outputs.write(batch.mark, output, part))
     }
 
     fn reject(&mut self, kind: &str, values: String, reason: &str) -> Result<()> {

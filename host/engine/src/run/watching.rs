@@ -8,7 +8,7 @@ use tracing::info;
 use super::Settings;
 use super::batches::Batches;
 use super::feed::Fresh;
-use super::lookout::{Lookout, News};
+use super::watcher::{ControlWatcher, News};
 use crate::Result;
 use crate::connector::Poll;
 use crate::monitor::Activity;
@@ -17,7 +17,7 @@ use crate::retry::{Asked, Retry};
 pub struct Watching<'a, 'b> {
     pub batches: &'b mut Batches<'a>,
     pub fresh: &'b mut Fresh<'a>,
-    pub lookout: Lookout,
+    pub watcher: ControlWatcher,
     /// The first is under way.
     pub retries: VecDeque<(Asked, Retry)>,
 }
@@ -83,11 +83,11 @@ impl Watching<'_, '_> {
         }
     }
 
-    /// Acts on the lookout's news, and gives a retry one batch, so that it takes turns with the
+    /// Acts on the control watcher's news, and gives a retry one batch, so that it takes turns with the
     /// input.
     fn attend(&mut self) -> Result<()> {
         self.batches.control.take_news();
-        let News { versions, requests } = self.lookout.take();
+        let News { versions, requests } = self.watcher.take();
         for (index, version) in versions {
             self.batches.consider(index, version)?;
         }

@@ -1,8 +1,8 @@
 //! Moves each query's watermark at the end of a batch.
 //!
-//! A watermark is the newest time seen, less its delay. But while some lane of a source has input
-//! that is not read yet, only what that lane has shown counts: being behind makes nothing late. A
-//! lane that is caught up holds nothing back. A query with several watermarks goes by the earliest.
+//! A watermark is the newest time seen, less its delay. But while some split of a source has input
+//! that is not read yet, only what that split has shown counts: being behind makes nothing late. A
+//! split that is caught up holds nothing back. A query with several watermarks goes by the earliest.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,16 +10,16 @@ use super::feed::Feed;
 use super::worker::{Batch, Worker};
 use crate::Result;
 use crate::checkpoint::{Checkpoint, Commit};
-use crate::connector::{Chunk, Lane};
-use crate::operators::clock::{NO_WATERMARK, Sighting};
+use crate::connector::{Chunk, Split};
+use crate::operators::clock::{NO_WATERMARK, ObservedTime};
 use crate::operators::context::Context;
-use crate::plan::{Origin, Plan, Query, Timer};
+use crate::plan::{Origin, Plan, Query, WatermarkSpec};
 
-/// How many records of a lane that is not begun are asked for a time.
-const GLIMPSED_RECORDS: usize = 1024;
+/// How many records of a split that is not begun are asked for a time.
+const PEEKED_RECORDS: usize = 1024;
 
-/// With more lanes than this that are caught up, those are forgotten.
-const MOST_LANES: usize = 10_000;
+/// With more splits than this that are caught up, those are forgotten.
+const MAX_SPLITS: usize = 10_000;
 
 /// For each query, the progress of each of its timers.
 pub struct Watermarks(Vec<Vec<Progress>>);
@@ -27,22 +27,22 @@ pub struct Watermarks(Vec<Vec<Progress>>);
 struct Progress {
     newest: i64,
     watermark: i64,
-    /// The newest time in each lane. It is not stored, so after a restart a lane must show it
+    /// The newest time in each split. It is not stored, so after a restart a split must show it
     /// again.
-    lanes: HashMap<Lane, i64>,
+    splits: HashMap<Split, i64>,
     is_changed: bool,
 }
 
 impl Watermarks {
     pub fn restore(plan: &Plan, checkpoint: &Checkpoint) -> Result<Self> {
-        let restore = |query: &Query, timer: &Timer| {
+        let restore = |query: &Query, timer: &WatermarkSpec| {
             let stored = checkpoint.watermark(
                 query.state_name(),
                 &timer.name,
                 &plan.sources[timer.source].key(),
             )?;
             let (newest, watermark) = stored.unwrap_or((NO_WATERMARK, NO_WATERMARK));
-            Ok(Progress { newest, watermark, lanes: HashMap::new(), is_changed: false })
+            Ok(Progress { newest, watermark, splits: HashMap::new(), is_changed: false })
         };
         let all = plan
             .queries
@@ -77,7 +77,7 @@ impl Watermarks {
         })
     }
 
-    /// Learns where in time the lanes begin that are waiting for their turn. Until then they hold
+    /// Learns where in time the splits begin that are waiting for their turn. Until then they hold
     /// back everything, and a long backlog would close no window.
     pub fn look_ahead(
         &mut self,
@@ -88,15 +88,15 @@ impl Watermarks {
         for (query, timers) in batch.plan.queries.iter().zip(&mut self.0) {
             for (timer, progress) in query.timers.iter().zip(timers) {
                 let mut found = Vec::new();
-                feed.glimpse(
+                feed.peek(
                     timer.source,
-                    &|lane| !progress.lanes.contains_key(&lane),
-                    &mut |lane, chunk| {
-                        found.push((lane, oldest_time(chunk, lane, query, timer, batch, worker)?));
+                    &|split| !progress.splits.contains_key(&split),
+                    &mut |split, chunk| {
+                        found.push((split, oldest_time(chunk, split, query, timer, batch, worker)?));
                         Ok(())
                     },
                 )?;
-                progress.lanes.extend(found);
+                progress.splits.extend(found);
             }
         }
         Ok(())
@@ -104,8 +104,8 @@ impl Watermarks {
 
     /// Takes in what the workers have seen, given what `feed` has still to give.
     pub fn advance(&mut self, plan: &Plan, workers: &mut [Worker], feed: &dyn Feed) {
-        for (query, source, Sighting { clock, lane, newest: micros, .. }) in
-            workers.iter_mut().flat_map(|it| it.sightings.drain(..))
+        for (query, source, ObservedTime { clock, split, newest: micros, .. }) in
+            workers.iter_mut().flat_map(|it| it.observations.drain(..))
         {
             let place = plan.queries[query]
                 .timers
@@ -114,20 +114,20 @@ impl Watermarks {
             let Some(progress) = place.map(|place| &mut self.0[query][place]) else { continue };
             progress.is_changed |= micros > progress.newest;
             progress.newest = progress.newest.max(micros);
-            progress.lanes.entry(lane).and_modify(|it| *it = micros.max(*it)).or_insert(micros);
+            progress.splits.entry(split).and_modify(|it| *it = micros.max(*it)).or_insert(micros);
         }
         let timers = plan.queries.iter().flat_map(|query| &query.timers);
         for (timer, progress) in timers.zip(self.0.iter_mut().flatten()) {
             let Some(behind) = feed.behind(timer.source) else { continue };
             let shown =
-                behind.iter().map(|lane| progress.lanes.get(lane).copied().unwrap_or(NO_WATERMARK));
+                behind.iter().map(|split| progress.splits.get(split).copied().unwrap_or(NO_WATERMARK));
             let watermark = shown.fold(progress.newest, i64::min).saturating_sub(timer.delay);
             if watermark > progress.watermark {
                 (progress.watermark, progress.is_changed) = (watermark, true);
             }
-            if progress.lanes.len() > MOST_LANES + behind.len() {
-                let behind = HashSet::<Lane>::from_iter(behind);
-                progress.lanes.retain(|lane, _| behind.contains(lane));
+            if progress.splits.len() > MAX_SPLITS + behind.len() {
+                let behind = HashSet::<Split>::from_iter(behind);
+                progress.splits.retain(|split, _| behind.contains(split));
             }
         }
     }
@@ -152,19 +152,19 @@ impl Watermarks {
 /// The oldest time that `timer` would see among the first records of `chunk`.
 fn oldest_time(
     chunk: &dyn Chunk,
-    lane: Lane,
+    split: Split,
     query: &Query,
-    timer: &Timer,
+    timer: &WatermarkSpec,
     batch: &Batch,
     worker: &mut Worker,
 ) -> Result<i64> {
-    let (records, lanes, mut unmatched) =
-        (chunk.decode()?.parsed()?, [(lane, 0)], vec![0; batch.lookups.len()]);
-    let first = records.slice(0, records.rows().min(GLIMPSED_RECORDS))?;
+    let (records, splits, mut unmatched) =
+        (chunk.decode()?.parsed()?, [(split, 0)], vec![0; batch.lookups.len()]);
+    let first = records.slice(0, records.rows().min(PEEKED_RECORDS))?;
     let mut context = Context::new(&mut worker.plugins, batch.lookups, &mut unmatched);
-    context.lanes = &lanes;
+    context.splits = &splits;
     let mut inputs = query.inputs.iter().filter(|it| it.origin == Origin::Source(timer.source));
     inputs.try_for_each(|input| input.pipeline.rehearse(&first, &mut context))?;
-    let own = context.sightings.iter().filter(|it| it.clock == timer.clock);
+    let own = context.observations.iter().filter(|it| it.clock == timer.clock);
     Ok(own.map(|it| it.oldest).min().unwrap_or(NO_WATERMARK))
 }

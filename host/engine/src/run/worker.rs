@@ -7,31 +7,31 @@ use arrow::array::RecordBatch;
 
 use super::feed::{Rows, Work};
 use super::rejections::Rejection;
-use super::relay::{Leg, Made};
+use super::relay::{Permit, ChunkOutput};
 use super::states::{QueryTurn, Turn};
 use crate::checkpoint::Commit;
-use crate::connector::{Encoder, Mark, Original, Piece};
+use crate::connector::{Encoder, CommitId, Original, Part};
 use crate::operators::aggregate::Groups;
-use crate::operators::clock::{NO_WATERMARK, Sighting};
+use crate::operators::clock::{NO_WATERMARK, ObservedTime};
 use crate::operators::context::{Context, Orphan};
 use crate::operators::lookup::Lookup;
 use crate::operators::moment::Moment;
 use crate::operators::pipeline::{Finished, without};
 use crate::plan::{Origin, Plan};
-use crate::plugins::{Instances, Slot};
+use crate::plugins::{Instances, PluginSlot};
 use crate::{Failures, Result};
 
 /// A worker with more output than this waits for its turn to write before it makes more.
-const MOST_HELD_BYTES: usize = 4 << 20;
+const MAX_HELD_BYTES: usize = 4 << 20;
 
 /// What is the same for all workers throughout a batch.
 pub struct Batch<'a> {
     pub plan: &'a Plan,
     /// What rejected records call each query.
     pub names: &'a [String],
-    pub mark: &'a Mark,
+    pub mark: &'a CommitId,
     pub moment: Moment,
-    pub most_state_bytes: usize,
+    pub max_state_bytes: usize,
     pub lookups: &'a [Lookup],
     pub encoders: &'a [Arc<dyn Encoder>],
 }
@@ -45,7 +45,7 @@ pub struct Worker {
     /// For each query, as it was when the batch began.
     pub watermarks: Vec<i64>,
     /// What clocks have seen in this batch, each with its query and its source.
-    pub sightings: Vec<(usize, usize, Sighting)>,
+    pub observations: Vec<(usize, usize, ObservedTime)>,
     /// Those of each query that are still to be written.
     orphans: Vec<(usize, Orphan)>,
     pub tally: Tally,
@@ -135,30 +135,30 @@ impl Batch<'_> {
         rows: &RecordBatch,
         failures: &mut Failures,
         written: &mut [u64],
-    ) -> Result<Vec<Piece>> {
-        let pieces = self.encoders[output].encode(rows, failures)?;
+    ) -> Result<Vec<Part>> {
+        let parts = self.encoders[output].encode(rows, failures)?;
         if !failures.is_empty() {
             return Ok(Vec::new());
         }
         written[output] += rows.num_rows() as u64;
-        Ok(pieces)
+        Ok(parts)
     }
 }
 
 impl Worker {
-    pub fn new(plan: &Plan, plugins: &[Arc<Slot>]) -> Self {
+    pub fn new(plan: &Plan, plugins: &[Arc<PluginSlot>]) -> Self {
         Self {
             plugins: Instances::new(plugins),
             groups: plan.queries.iter().map(|_| Vec::new()).collect(),
             moment: Moment::now(0),
             watermarks: vec![NO_WATERMARK; plan.queries.len()],
-            sightings: Vec::new(),
+            observations: Vec::new(),
             orphans: Vec::new(),
             tally: Tally::new(plan),
         }
     }
 
-    pub fn process(&mut self, batch: &Batch, work: &Work, turn: Turn, leg: Leg) -> Result<()> {
+    pub fn process(&mut self, batch: &Batch, work: &Work, turn: Turn, permit: Permit) -> Result<()> {
         let plan = batch.plan;
         let decoded = work.chunk.decode_only(&work.used_columns(plan))?;
         self.tally.records[work.source] += decoded.rows.num_rows() as u64;
@@ -166,17 +166,17 @@ impl Worker {
         // A record that is for one query stays so, even if this time it cannot be parsed.
         let mut rejected =
             vec![Rejected { query: work.query, failures: decoded.failures, spent: Vec::new() }];
-        let mut made = Made::default();
+        let mut made = ChunkOutput::default();
 
         let mut rows_written = std::mem::take(&mut self.tally.rows_written);
         for query in work.queries(plan).filter(|_| decoded.rows.num_rows() > 0) {
             let output = plan.queries[query].output;
             let emit = &mut |finished: Finished, failures: &mut Failures| {
-                let pieces = batch.encode(output, finished.rows, failures, &mut rows_written)?;
-                made.pieces.extend(pieces.into_iter().map(|piece| (output, piece)));
-                let held: usize = made.pieces.iter().map(|(_, piece)| piece.bytes.len()).sum();
-                if held > MOST_HELD_BYTES {
-                    leg.write(std::mem::take(&mut made))?;
+                let parts = batch.encode(output, finished.rows, failures, &mut rows_written)?;
+                made.parts.extend(parts.into_iter().map(|part| (output, part)));
+                let held: usize = made.parts.iter().map(|(_, part)| part.bytes.len()).sum();
+                if held > MAX_HELD_BYTES {
+                    permit.write(std::mem::take(&mut made))?;
                 }
                 Ok(())
             };
@@ -189,7 +189,7 @@ impl Worker {
 
         made.rejections = self.rejection_lines(batch, work, rejected)?;
         made.rejections.extend(self.orphan_lines(batch)?);
-        leg.finish(made)
+        permit.finish(made)
     }
 
     /// Takes records through the `index`th query, into its groups or else to `emit`.
@@ -198,7 +198,7 @@ impl Worker {
         &mut self,
         plan: &Plan,
         index: usize,
-        Rows { origin, frame, lanes }: Rows,
+        Rows { origin, frame, splits }: Rows,
         lookups: &[Lookup],
         turn: &Turn,
         emit: &mut dyn FnMut(Finished, &mut Failures) -> Result<()>,
@@ -211,8 +211,8 @@ impl Worker {
         let states = QueryTurn { turn, place: index, name: query.state_name() };
         let mut context = Context::new(&mut self.plugins, lookups, &mut self.tally.unmatched);
         context.states = Some(&states);
-        (context.moment, context.watermark, context.lanes) =
-            (self.moment, self.watermarks[index], lanes);
+        (context.moment, context.watermark, context.splits) =
+            (self.moment, self.watermarks[index], splits);
 
         let (mut frame, mut failed, mut rejected) = (frame.clone(), None, Failures::default());
         for input in query.inputs.iter().filter(|input| input.origin == origin) {
@@ -236,7 +236,7 @@ impl Worker {
             )?);
         }
         if let Origin::Source(source) = origin {
-            self.sightings.extend(context.sightings.drain(..).map(|it| (index, source, it)));
+            self.observations.extend(context.observations.drain(..).map(|it| (index, source, it)));
             rejected.absorb(failed.unwrap_or_default(), |record| record);
         } else {
             context.orphan(&frame, failed.unwrap_or_default());

@@ -1,7 +1,7 @@
 //! Every function that a job can call without a plugin. The function reference is made from this.
 
 use super::Bound;
-use super::aggregates::{self, Keeper};
+use super::aggregates::{self, AggregateBuilder};
 use super::functions::{self, Lambdas};
 use crate::expr::Expr;
 
@@ -34,7 +34,7 @@ pub(crate) enum Kind {
     /// It gives an array of windows, each of which becomes a row.
     Window(Function),
     /// It gives its result in terms of the totals that it asks for.
-    Aggregate(fn(Vec<Expr>, &mut dyn Keeper) -> Bound),
+    Aggregate(fn(Vec<Expr>, &mut dyn AggregateBuilder) -> Bound),
     /// It takes nothing, and is given the hidden column that tells a record's file, if there is
     /// one.
     OfFile(Function),

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, Decimal128Array};
 use arrow::datatypes::{DataType, i256};
 
-const MOST_DIGITS: i32 = 38;
+const MAX_DIGITS: i32 = 38;
 
 /// The precision and scale of a DECIMAL.
 #[derive(Debug, Clone, Copy)]
@@ -31,12 +31,12 @@ impl Digits {
 
     /// Cuts each of the two to what a DECIMAL allows.
     pub fn bounded(precision: i32, scale: i32) -> Self {
-        Self { precision: precision.min(MOST_DIGITS), scale: scale.min(MOST_DIGITS) }
+        Self { precision: precision.min(MAX_DIGITS), scale: scale.min(MAX_DIGITS) }
     }
 
     /// Keeps the digits before the point, and gives up those after it down to `least_scale`.
     pub fn fitted(whole: i32, scale: i32, least_scale: i32) -> Self {
-        let kept = scale.min((MOST_DIGITS - whole).max(least_scale));
+        let kept = scale.min((MAX_DIGITS - whole).max(least_scale));
         Self::bounded(whole + scale, kept)
     }
 

@@ -7,11 +7,11 @@ use arrow::datatypes::DataType;
 
 use super::cast::cast;
 use super::decimal;
-use crate::{Failures, Mistake};
+use crate::{Failures, Diagnostic};
 
 /// A number as it was written: `1` is an INT, `1.0` a DECIMAL and `1e0` a DOUBLE, unless a suffix
 /// says otherwise.
-pub(crate) fn number(written: &str) -> Result<ArrayRef, Mistake> {
+pub(crate) fn number(written: &str) -> Result<ArrayRef, Diagnostic> {
     let digits = written.trim_end_matches(char::is_alphabetic);
     let data_type = match written[digits.len()..].to_ascii_uppercase().as_str() {
         "" if digits.parse::<i32>().is_ok() => Some(DataType::Int32),
@@ -29,17 +29,17 @@ pub(crate) fn number(written: &str) -> Result<ArrayRef, Mistake> {
         "D" => Some(DataType::Float64),
         _ => None,
     };
-    typed(digits, &data_type.ok_or_else(|| Mistake::new(format!("`{written}` is not a number")))?)
+    typed(digits, &data_type.ok_or_else(|| Diagnostic::new(format!("`{written}` is not a number")))?)
 }
 
 /// A literal such as `DATE '2024-02-29'`.
-pub(crate) fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Mistake> {
+pub(crate) fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Diagnostic> {
     let mut failures = Failures::default();
     let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
     let value = cast(&text, data_type, &mut failures);
     match failures.into_sorted().pop() {
-        Some((_, reason)) => Err(Mistake::new(reason)),
-        None => value.map_err(|error| Mistake::new(error.to_string())),
+        Some((_, reason)) => Err(Diagnostic::new(reason)),
+        None => value.map_err(|error| Diagnostic::new(error.to_string())),
     }
 }
 

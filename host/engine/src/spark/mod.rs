@@ -24,11 +24,11 @@ pub mod time_pattern;
 pub mod types;
 mod zone;
 
-pub(crate) use aggregates::Keeper;
+pub(crate) use aggregates::AggregateBuilder;
 pub(crate) use functions::windows::constant_micros;
 pub(crate) use functions::{Lambdas, field, operator, structure};
 
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Expr;
 
 /// A call that has been checked against its arguments.
@@ -41,7 +41,7 @@ pub(crate) enum Unfit {
     Types,
     Because(String),
     /// There is a mistake within one of them.
-    Within(Mistake),
+    Within(Diagnostic),
 }
 
 fn because(reason: impl Into<String>) -> Unfit {

@@ -149,7 +149,7 @@ pub(super) trait Compiled: Sized + Send + Sync + 'static {
 }
 
 /// How many compiled strings of one argument are kept.
-const MOST_REMEMBERED: usize = 256;
+const MAX_REMEMBERED: usize = 256;
 
 impl<T: Compiled> Parameter for &'static T {
     type Value<'a> = &'a T;
@@ -176,7 +176,7 @@ impl<T: Compiled> Parameter for &'static T {
         if let Some(known) = memory.iter().position(|(known, _)| known == text) {
             return Ok(Some(&memory[known].1));
         }
-        memory.truncate(MOST_REMEMBERED - 1);
+        memory.truncate(MAX_REMEMBERED - 1);
         memory.push((text.into(), T::compile(text)?.into()));
         Ok(memory.last().map(|(_, compiled)| &**compiled))
     }

@@ -9,7 +9,7 @@ use super::per_row::{Compiled, Fallible};
 use super::search::Search;
 
 /// A search that needs to go back more often than this fails its row.
-const MOST_BACKTRACKS: usize = 30_000_000;
+const MAX_BACKTRACKS: usize = 30_000_000;
 pub(super) const MAX_PATTERN_BYTES: usize = 1 << 20;
 const DEEPEST_CLASS: usize = 32;
 
@@ -26,7 +26,7 @@ impl Compiled for Regex {
         }
         let rewritten =
             Rewriter { rest: pattern, flags: Flags::default() }.whole().map_err(refuse)?;
-        let built = RegexBuilder::new(&rewritten).backtrack_limit(MOST_BACKTRACKS).build();
+        let built = RegexBuilder::new(&rewritten).backtrack_limit(MAX_BACKTRACKS).build();
         built.map(Self).map_err(|error| match error {
             // Its place is one in the rewritten pattern.
             fancy_regex::Error::ParseError(_, cause) => refuse(cause.to_string()),

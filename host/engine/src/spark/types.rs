@@ -6,7 +6,7 @@ use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 use super::cast::convert;
 use super::decimal::Digits;
 use super::{Bound, Unfit};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::expr::Expr;
 
 /// TIMESTAMP: microseconds since 1970, in UTC.
@@ -109,7 +109,7 @@ pub fn name(of: &DataType) -> String {
     }
 }
 
-pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
+pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Diagnostic> {
     use ast::DataType as Sql;
     Ok(match written {
         Sql::Boolean => DataType::Boolean,
@@ -129,7 +129,7 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
             };
             if !(1..=38).contains(&precision) || !(0..=precision as i64).contains(&scale) {
                 let rule = "DECIMAL(p, s) needs p from 1 to 38, and s from 0 to p";
-                return Err(Mistake::new(format!("there is no type {written}")).help(rule));
+                return Err(Diagnostic::new(format!("there is no type {written}")).help(rule));
             }
             DataType::Decimal128(precision as u8, scale as i8)
         }
@@ -144,13 +144,13 @@ pub(crate) fn from_sql(written: &ast::DataType) -> Result<DataType, Mistake> {
         Sql::Struct(fields, _) if !fields.is_empty() => {
             let fields = fields.iter().map(|field| {
                 let name = field.field_name.as_ref();
-                let name = name.ok_or_else(|| Mistake::new("a STRUCT's field needs a name"))?;
+                let name = name.ok_or_else(|| Diagnostic::new("a STRUCT's field needs a name"))?;
                 Ok(Field::new(&name.value, from_sql(&field.field_type)?, true))
             });
-            DataType::Struct(fields.collect::<Result<_, Mistake>>()?)
+            DataType::Struct(fields.collect::<Result<_, Diagnostic>>()?)
         }
         _ => {
-            return Err(Mistake::unsupported(format!("the type {written}")).help(
+            return Err(Diagnostic::unsupported(format!("the type {written}")).help(
                 "the types are STRING, BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, \
                  DECIMAL(p, s), DATE, TIMESTAMP, BINARY, ARRAY<…>, MAP<…> and STRUCT<…>",
             ));

@@ -11,12 +11,12 @@ use arrow::array::RecordBatch;
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
+use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::job::{OptionReader, OutputMode};
 use wasmhost_engine::plan::Output;
 use wasmhost_engine::staging::Staging;
-use wasmhost_engine::{Error, Failures, IoContext, Mistake, Result, disk};
+use wasmhost_engine::{Error, Failures, IoContext, Diagnostic, Result, disk};
 
 use self::schema::FolderSchema;
 use super::hive::{self, Room};
@@ -91,7 +91,7 @@ impl FileSink {
         self.folder.join(OWN_FOLDER).join(name)
     }
 
-    fn mark(&self) -> Result<Option<Mark>> {
+    fn mark(&self) -> Result<Option<CommitId>> {
         let path = self.own("mark");
         match fs::read(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
@@ -128,7 +128,7 @@ impl FileSink {
 
     /// Refuses to mix files that readers could not take as one table. Gives the folder's schema
     /// with our files in it, unless that is stored already.
-    fn check_schema(&self) -> Result<Option<FolderSchema>, Mistake> {
+    fn check_schema(&self) -> Result<Option<FolderSchema>, Diagnostic> {
         let json = fs::read(self.own("schema")).unwrap_or_default();
         let stored: Option<FolderSchema> = serde_json::from_slice(&json).ok();
         if let Some(Ok(both)) = stored.as_ref().map(|stored| stored.with(&self.schema)) {
@@ -138,7 +138,7 @@ impl FileSink {
         let found = stored.unwrap_or_else(|| FolderSchema::of_file(&self.folder, &newest));
         found.with(&self.schema).map(Some).map_err(|difference| {
             let folder = self.folder.display();
-            Mistake::new(format!(
+            Diagnostic::new(format!(
                 "the sink's files would differ from those in {folder}: {difference}"
             ))
             .help(format!(
@@ -152,7 +152,7 @@ impl FileSink {
 /// What is left for partitions in the path of a file, however `folder` is reached.
 fn room(folder: &Path, suffix: &str) -> Room {
     let full = std::path::absolute(folder).unwrap_or_default();
-    let file = file_name(&Mark { batch: 0, id: format!("{:x}", u64::MAX) }, suffix);
+    let file = file_name(&CommitId { batch: 0, id: format!("{:x}", u64::MAX) }, suffix);
     let taken = [folder, &full].map(|it| it.join(&file).as_os_str().len());
     let system = full.ancestors().find_map(|above| rustix::fs::statvfs(above).ok());
     let name = system.map(|it| it.f_namemax as usize).filter(|most| (1..MAX_NAME).contains(most));
@@ -162,7 +162,7 @@ fn room(folder: &Path, suffix: &str) -> Room {
     }
 }
 
-fn file_name(batch: &Mark, suffix: &str) -> String {
+fn file_name(batch: &CommitId, suffix: &str) -> String {
     format!("part-{batch}{suffix}")
 }
 
@@ -198,30 +198,30 @@ impl Sink for FileSink {
         self.encoder.clone()
     }
 
-    fn peek(&self) -> Result<Bearing> {
+    fn peek(&self) -> Result<SinkStatus> {
         disk::check_place(&self.folder.join(OWN_FOLDER))?;
         let mark = self.mark()?;
         if let Some(table) = self.replaced().iter().find(|it| mark.is_none() && it.exists()) {
-            let mistake = Mistake::new(format!(
+            let diagnostic = Diagnostic::new(format!(
                 "{} would be replaced, and no job has written it",
                 table.display()
             ));
-            return Err(mistake.help("move it away, or write to another folder").into());
+            return Err(diagnostic.help("move it away, or write to another folder").into());
         }
         self.check_schema()?;
-        Ok(Bearing::Marked(mark))
+        Ok(SinkStatus::Marked(mark))
     }
 
-    fn open(&mut self, _: &Opening) -> Result<Bearing> {
+    fn open(&mut self, _: &Opening) -> Result<SinkStatus> {
         disk::check_place(&self.folder.join(OWN_FOLDER))?;
         disk::create_folder(&self.folder.join(OWN_FOLDER))?;
         self._lock = disk::claim(&self.own("lock"))?;
         if self._lock.is_none() {
-            let mistake = Mistake::new(format!(
+            let diagnostic = Diagnostic::new(format!(
                 "another sink or another process is writing to {}",
                 self.folder.display()
             ));
-            return Err(mistake.help("give each sink a folder of its own").into());
+            return Err(diagnostic.help("give each sink a folder of its own").into());
         }
         self.peek()
     }
@@ -232,7 +232,7 @@ impl Sink for FileSink {
         self.staging.discard()
     }
 
-    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
+    fn write(&mut self, batch: &CommitId, piece: Part) -> Result<()> {
         let target = match self.is_complete {
             true => format!("{COMPLETE}{}", self.suffix),
             false => piece.route + &file_name(batch, &self.suffix),
@@ -246,7 +246,7 @@ impl Sink for FileSink {
         self.staging.append(batch, &target, &piece.bytes)
     }
 
-    fn stage(&mut self, _: &Mark) -> Result<Option<Staged>> {
+    fn stage(&mut self, _: &CommitId) -> Result<Option<Staged>> {
         if self.staging.holds_drafts {
             self.staging.rewrite(|draft, file| self.encoder.writer.finish(draft, file))?;
         }
@@ -258,7 +258,7 @@ impl Sink for FileSink {
         Ok(staged)
     }
 
-    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
+    fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
         // The mark goes first, so that no row is ever visible without it.
         if self.mark()?.as_ref() == Some(batch) {
             // The run that wrote it may have ended before it was synced.
@@ -280,14 +280,14 @@ impl Sink for FileSink {
 }
 
 impl Encoder for FileEncoder {
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>> {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
         let contents = rows.project(&self.contents)?;
         if self.partitions.is_empty() {
             let bytes = self.writer.encode(&contents, failures)?;
-            return Ok(vec![Piece { route: String::new(), bytes }]);
+            return Ok(vec![Part { route: String::new(), bytes }]);
         }
-        let pieces = hive::routes(&rows.project(&self.partitions)?, self.room, failures)?;
-        let pieces = pieces.into_iter().map(|(route, places)| {
+        let parts = hive::routes(&rows.project(&self.partitions)?, self.room, failures)?;
+        let parts = parts.into_iter().map(|(route, places)| {
             let part = match places.len() == contents.num_rows() {
                 true => contents.clone(),
                 false => take_record_batch(&contents, &places)?,
@@ -295,8 +295,8 @@ impl Encoder for FileEncoder {
             let mut own = Failures::default();
             let bytes = self.writer.encode(&part, &mut own)?;
             failures.absorb(own, |row| places.value(row) as usize);
-            Ok(Piece { route, bytes })
+            Ok(Part { route, bytes })
         });
-        pieces.collect()
+        parts.collect()
     }
 }

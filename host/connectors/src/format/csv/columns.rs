@@ -62,7 +62,7 @@ impl Matching {
     }
 }
 
-/// Without what stands between words. Other signs have a meaning, as in `margin %`.
+/// Without what stands between words. Other signs have a fingerprint, as in `margin %`.
 fn words(name: &str) -> String {
     name.to_lowercase().replace(|c: char| c.is_whitespace() || "_-.".contains(c), "")
 }

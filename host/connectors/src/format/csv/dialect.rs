@@ -8,7 +8,7 @@ use memchr::{memchr, memchr_iter};
 
 use super::stray::Quote;
 use crate::format::Framing;
-use crate::format::marks::Marks;
+use crate::format::marks::Delimiters;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dialect {
@@ -62,7 +62,7 @@ impl Dialect {
     pub(crate) fn end(
         self,
         start: usize,
-        marks: &mut Marks<4>,
+        marks: &mut Delimiters<4>,
         is_all: bool,
     ) -> Result<usize, Unended> {
         let (bytes, mut at) = (marks.bytes, start);
@@ -101,7 +101,7 @@ impl Dialect {
     /// The first quote from `at` on that is neither doubled nor escaped, and the first line break
     /// before it.
     #[inline(always)]
-    fn closing(self, mut at: usize, marks: &mut Marks<4>) -> (Option<usize>, Option<usize>) {
+    fn closing(self, mut at: usize, marks: &mut Delimiters<4>) -> (Option<usize>, Option<usize>) {
         let mut line_end = None;
         while let Some(found) = marks.next_from(at) {
             let (byte, next) = (Some(marks.bytes[found]), marks.bytes.get(found + 1).copied());
@@ -128,7 +128,7 @@ impl Dialect {
     pub fn find_fields(self, record: &[u8], fields: &mut Vec<Range<usize>>) -> Option<()> {
         let Self { separator, quote, escape, .. } = self;
         let wanted = [separator, quote.unwrap_or(separator), escape.unwrap_or(separator)];
-        let (mut marks, mut start) = (Marks::new(record, wanted), 0);
+        let (mut marks, mut start) = (Delimiters::new(record, wanted), 0);
         fields.clear();
         loop {
             let mut end = marks.next_from(start).unwrap_or(record.len());
@@ -212,7 +212,7 @@ pub struct Record {
 }
 
 /// A record's fields end to end, and their bounds.
-pub struct Split<'a> {
+pub struct Tokenized<'a> {
     pub bytes: &'a [u8],
     pub bounds: &'a [usize],
     /// What is wrong with its quotes, if anything.
@@ -238,7 +238,7 @@ impl Record {
     }
 
     #[inline]
-    pub fn split(&mut self, record: &[u8], spaced: bool) -> Split<'_> {
+    pub fn split(&mut self, record: &[u8], spaced: bool) -> Tokenized<'_> {
         let record = &*self.dialect.standard(record, spaced);
         if self.bytes.len() <= record.len() {
             self.bytes.resize(record.len() + 1, 0);
@@ -258,7 +258,7 @@ impl Record {
                  twice, or after the character that `escape` names",
             )
         };
-        Split { bytes: &self.bytes[..length], bounds: &self.bounds[..=fields + last], fault }
+        Tokenized { bytes: &self.bytes[..length], bounds: &self.bounds[..=fields + last], fault }
     }
 }
 
@@ -282,7 +282,7 @@ mod tests {
             let (mut found, mut record) = (Vec::new(), Record::new(dialect));
             let is_one = dialect.is_one_record(text.as_bytes());
             if is_one && dialect.find_fields(text.as_bytes(), &mut found).is_some() {
-                let Split { bytes, bounds, fault } = record.split(text.as_bytes(), false);
+                let Tokenized { bytes, bounds, fault } = record.split(text.as_bytes(), false);
                 let parsed = Vec::from_iter(bounds.windows(2).map(|ends| &bytes[ends[0]..ends[1]]));
                 let found = Vec::from_iter(found.into_iter().map(|field| text[field].as_bytes()));
                 prop_assert_eq!((found, None), (parsed, fault));

@@ -19,7 +19,7 @@ pub use dialect::{Dialect, Unended};
 pub use header::{Declared, FirstRow, Head};
 use num_format::Locale;
 pub use read::{Arrangement, Parser};
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::job::{OptionReader, flag};
 pub use write::Writer;
 
@@ -122,10 +122,10 @@ fn dialects(options: &mut OptionReader) -> Vec<Dialect> {
         .collect()
 }
 
-pub fn check_flat(schema: &Schema) -> Result<(), Mistake> {
+pub fn check_flat(schema: &Schema) -> Result<(), Diagnostic> {
     match schema.fields().iter().find(|field| field.data_type().is_nested()) {
         Some(field) => {
-            Err(Mistake::new(format!("{}, which CSV cannot hold", super::describe(field)))
+            Err(Diagnostic::new(format!("{}, which CSV cannot hold", super::describe(field)))
                 .help("use JSON"))
         }
         None => Ok(()),

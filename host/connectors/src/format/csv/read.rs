@@ -10,11 +10,11 @@ use wasmhost_engine::job::OptionReader;
 use wasmhost_engine::texts::Texts;
 use wasmhost_engine::{Failures, Result};
 
-use super::dialect::{Record, Split};
+use super::dialect::{Record, Tokenized};
 use super::numbers::Notation;
 use super::repeats::Repeats;
 use super::{Dialect, Options};
-use crate::format::Origin;
+use crate::format::RecordOrigin;
 use crate::format::times::Times;
 use crate::format::typed::{trim, typed};
 
@@ -82,7 +82,7 @@ impl Parser {
         self.widths = widths;
     }
 
-    pub fn arrangement(&self, origin: &Origin) -> Arrangement {
+    pub fn arrangement(&self, origin: &RecordOrigin) -> Arrangement {
         let names = origin.wanted().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
         Arrangement {
             separator: self.dialect.separator.into(),
@@ -157,7 +157,7 @@ impl Parser {
         if self.spaced || self.dialect.find_fields(record.as_bytes(), fields).is_none() {
             // Making one costs as much as reading hundreds of records, and most chunks need none.
             let parser = parser.get_or_insert_with(|| Record::new(self.dialect));
-            let Split { bytes, bounds, fault } = parser.split(record.as_bytes(), self.spaced);
+            let Tokenized { bytes, bounds, fault } = parser.split(record.as_bytes(), self.spaced);
             fault.map_or(Ok(()), Err)?;
             fields.clear();
             fields.extend(bounds.windows(2).map(|ends| ends[0]..ends[1]));

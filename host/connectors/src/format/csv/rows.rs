@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Dialect;
-use super::dialect::{Record, Split};
+use super::dialect::{Record, Tokenized};
 use crate::format::Framing;
 use crate::format::framing::count_lines;
 
@@ -64,7 +64,7 @@ pub fn rows(
     let (mut before, mut lines_before) = (0..0, 0);
     records.take_while(move |record| is_all || record.end < bytes.len()).map(move |place| {
         let mut split = |spaced| {
-            let Split { bytes, bounds, fault } = fields.split(&bytes[place.clone()], spaced);
+            let Tokenized { bytes, bounds, fault } = fields.split(&bytes[place.clone()], spaced);
             let cells = bounds.windows(2).map(|cell| &bytes[cell[0]..cell[1]]);
             (Vec::from_iter(cells.map(|it| String::from_utf8_lossy(it).into_owned())), fault)
         };

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Schema};
 use tracing::warn;
 use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::json::Notation;
-use wasmhost_engine::{Error, Mistake, Result};
+use wasmhost_engine::{Error, Diagnostic, Result};
 
 use super::{Dialect, SEPARATORS};
 use crate::format::Framing;
@@ -36,7 +36,7 @@ impl Writer {
     pub fn for_values(options: &mut OptionReader) -> Self {
         let dialect = super::dialects(options)[0];
         if dialect.quote.is_none() {
-            options.refuse(Mistake::new("CSV needs a `quote` for values that hold its separator"));
+            options.refuse(Diagnostic::new("CSV needs a `quote` for values that hold its separator"));
         }
         Self {
             header: false,

@@ -17,7 +17,7 @@ use wasmhost_engine::job::{OptionReader, flag};
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::spark::lists::{Lists, entries, owner_of};
 use wasmhost_engine::spark::types;
-use wasmhost_engine::{Failures, Mistake, Result};
+use wasmhost_engine::{Failures, Diagnostic, Result};
 
 use super::brackets::{first_value, nests_deeper, start_of_value};
 use super::members::{Entries, Keys, Object, unless_null};
@@ -235,12 +235,12 @@ impl Parser {
 }
 
 /// Refuses a MAP whose keys no key of an object could give.
-pub fn check_keys(schema: &Schema) -> Result<(), Mistake> {
+pub fn check_keys(schema: &Schema) -> Result<(), Diagnostic> {
     let has_nested_keys = |field: &&Field| {
         types::map_parts(field.data_type()).is_some_and(|(key, _)| key.is_nested())
     };
     schema.flattened_fields().into_iter().find(has_nested_keys).map_or(Ok(()), |field| {
-        Err(Mistake::new(format!("{}, but the keys of JSON are text", describe(field))))
+        Err(Diagnostic::new(format!("{}, but the keys of JSON are text", describe(field))))
     })
 }
 

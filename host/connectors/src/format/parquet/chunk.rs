@@ -9,13 +9,13 @@ use wasmhost_engine::connector::{Chunk, Decoded, Original};
 use wasmhost_engine::{Failures, Result};
 
 use super::stored::{Group, Stored};
-use crate::format::{Origin, json, too_long};
+use crate::format::{RecordOrigin, json, too_long};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// How the rows of one file get the columns that are wanted.
 pub struct Reading {
-    origin: Origin,
+    origin: RecordOrigin,
     /// Each of those. If the file has it, with its place among the decoded ones and what it is.
     columns: Vec<(FieldRef, Option<(usize, Stored)>)>,
 }
@@ -23,7 +23,7 @@ pub struct Reading {
 impl Reading {
     /// Gives too the places of the file's columns that are to be decoded. As in Spark, one that it
     /// lacks is NULL.
-    pub fn new(stored: &Group, origin: Origin) -> Result<(Self, Vec<usize>), String> {
+    pub fn new(stored: &Group, origin: RecordOrigin) -> Result<(Self, Vec<usize>), String> {
         let wanted = origin.wanted();
         let places = wanted.iter().map(|field| stored.find(field, ""));
         let places = places.collect::<Result<Vec<_>, _>>()?;
@@ -54,15 +54,15 @@ impl Rows {
         batch: &RecordBatch,
         before: u64,
         reading: &Arc<Reading>,
-        most_record_bytes: usize,
+        max_record_bytes: usize,
     ) -> VecDeque<Self> {
         let (sizes, mut start) = (row_sizes(batch.columns(), batch.num_rows()), 0);
         let mut chunks = VecDeque::new();
         while let Some(&first) = sizes.get(start) {
-            let exceeded = Some(most_record_bytes).filter(|most| first > *most);
+            let exceeded = Some(max_record_bytes).filter(|most| first > *most);
             let (mut count, mut bytes) = (1, first);
             for &size in &sizes[start + 1..] {
-                if exceeded.is_some() || size > most_record_bytes || bytes + size > CHUNK_BYTES {
+                if exceeded.is_some() || size > max_record_bytes || bytes + size > CHUNK_BYTES {
                     break;
                 }
                 (count, bytes) = (count + 1, bytes + size);

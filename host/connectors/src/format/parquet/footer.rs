@@ -22,7 +22,7 @@ use crate::format::Trouble;
 
 /// The library needs room on the stack for each level, and the whole footer in memory.
 const DEEPEST: usize = 256;
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 pub struct Footer {
     pub(super) file: File,
@@ -96,7 +96,7 @@ fn footer_bytes(file: &File) -> Result<Vec<u8>, Trouble> {
     file.read_exact_at(&mut tail, end)?;
     let tail = FooterTail::try_new(&tail).map_err(damaged)?;
     let start = before(end, tail.metadata_length())?;
-    if tail.is_encrypted_footer() || tail.metadata_length() > MOST_BYTES {
+    if tail.is_encrypted_footer() || tail.metadata_length() > MAX_BYTES {
         return Err(Trouble::Refused("its footer is encrypted, or over 256 MiB".into()));
     }
     let mut bytes = vec![0; tail.metadata_length()];

@@ -12,7 +12,7 @@ use wasmhost_engine::connector::Chunk;
 
 use super::chunk::{Reading, Rows};
 use super::footer::{Footer, damaged, guarded};
-use crate::format::{Cursor, MostRatio, Origin, Trouble};
+use crate::format::{Cursor, MaxRatio, RecordOrigin, Trouble};
 
 /// How much is decoded at once, as far as the footer lets us foresee it.
 const DECODED_BYTES: u64 = 1 << 20;
@@ -26,7 +26,7 @@ pub struct Reader {
     footer: Footer,
     reading: Arc<Reading>,
     columns: ProjectionMask,
-    most_record_bytes: usize,
+    max_record_bytes: usize,
     /// The row group under way, and the row that it ends before.
     group: Option<(ParquetRecordBatchReader, u64)>,
     decoded: VecDeque<Rows>,
@@ -35,18 +35,18 @@ pub struct Reader {
 impl Reader {
     pub fn new(
         footer: Footer,
-        origin: Origin,
+        origin: RecordOrigin,
         cursor: Cursor,
-        most_record_bytes: usize,
-        most_ratio: MostRatio,
+        max_record_bytes: usize,
+        max_ratio: MaxRatio,
     ) -> Result<Self, Trouble> {
         let (reading, roots) = Reading::new(&footer.stored, origin).map_err(Trouble::Refused)?;
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
         let groups = footer.metadata.metadata().row_groups().iter();
         let unpacked = groups.map(|group| unpacked_bytes(group, &columns));
-        most_ratio.admit(cursor.taken.length, unpacked.fold(0, u64::saturating_add))?;
+        max_ratio.admit(cursor.taken.length, unpacked.fold(0, u64::saturating_add))?;
         let (reading, decoded) = (Arc::new(reading), VecDeque::new());
-        Ok(Self { cursor, footer, reading, columns, most_record_bytes, group: None, decoded })
+        Ok(Self { cursor, footer, reading, columns, max_record_bytes, group: None, decoded })
     }
 
     /// Decodes more rows, unless some are waiting to be [taken](Self::take).
@@ -62,7 +62,7 @@ impl Reader {
         let batch =
             batch.filter(|it| (1..=*end - self.cursor.lines).contains(&(it.num_rows() as _)));
         let batch = batch.ok_or_else(|| damaged("it has other rows than its footer counts"))?;
-        self.decoded = Rows::cut(&batch, self.cursor.lines, &self.reading, self.most_record_bytes);
+        self.decoded = Rows::cut(&batch, self.cursor.lines, &self.reading, self.max_record_bytes);
         Ok(())
     }
 

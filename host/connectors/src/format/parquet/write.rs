@@ -11,7 +11,7 @@ use arrow::datatypes::{Fields, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use wasmhost_engine::job::{OptionReader, one_of};
-use wasmhost_engine::{Mistake, Result};
+use wasmhost_engine::{Diagnostic, Result};
 
 use crate::format::same_name;
 
@@ -24,11 +24,11 @@ pub struct Writer {
 }
 
 /// Refuses columns that a reader could not tell apart.
-pub fn check(schema: &Schema) -> Result<(), Mistake> {
+pub fn check(schema: &Schema) -> Result<(), Diagnostic> {
     let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
     let is_repeated = |at: &usize| names[..*at].iter().any(|other| same_name(other, names[*at]));
     (0..names.len()).find(is_repeated).map_or(Ok(()), |at| {
-        Err(Mistake::new(format!("Parquet cannot hold two columns called `{}`", names[at])))
+        Err(Diagnostic::new(format!("Parquet cannot hold two columns called `{}`", names[at])))
     })
 }
 

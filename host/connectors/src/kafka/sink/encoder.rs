@@ -2,13 +2,13 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
-use wasmhost_engine::connector::{Encoder, Piece};
+use wasmhost_engine::connector::{Encoder, Part};
 use wasmhost_engine::job::{self, OptionReader};
 use wasmhost_engine::plan::GROUP_KEY;
 use wasmhost_engine::spark::cast::cast;
 use wasmhost_engine::spark::json::Notation;
 use wasmhost_engine::spark::types;
-use wasmhost_engine::{Failures, Mistake, Result};
+use wasmhost_engine::{Failures, Diagnostic, Result};
 
 use super::outbox::Message;
 use crate::format::{csv, json, same_name};
@@ -47,7 +47,7 @@ pub struct MessageEncoder {
     /// As in Spark, it wins over a column `topic`.
     pub topic: Option<String>,
     form: Form,
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
 enum Form {
@@ -59,7 +59,7 @@ enum Form {
 }
 
 impl MessageEncoder {
-    pub fn new(schema: &Schema, most_bytes: usize, options: &mut OptionReader) -> Self {
+    pub fn new(schema: &Schema, max_bytes: usize, options: &mut OptionReader) -> Self {
         let form = match options.get("format", job::format(&["json", "csv"])) {
             Some("csv") => Form::Csv(csv::Writer::for_values(options)),
             Some(_) => Form::Json(json::notation(options)),
@@ -68,20 +68,20 @@ impl MessageEncoder {
         let has_topic = options.count_of(&["topic"]) > 0
             || matches!(form, Form::Parts) && find(schema, "topic").is_some();
         let checked = match form {
-            _ if !has_topic => Err(Mistake::new("a Kafka sink needs the option `topic`")
+            _ if !has_topic => Err(Diagnostic::new("a Kafka sink needs the option `topic`")
                 .help("without `format`, a column of that name will do")),
             Form::Parts => check_parts(schema),
             Form::Csv(_) => csv::check_flat(schema),
             Form::Json(_) => Ok(()),
         };
-        checked.err().into_iter().for_each(|mistake| options.refuse(mistake));
-        Self { topic: options.get("topic", topic), form, most_bytes }
+        checked.err().into_iter().for_each(|diagnostic| options.refuse(diagnostic));
+        Self { topic: options.get("topic", topic), form, max_bytes }
     }
 }
 
-fn check_parts(schema: &Schema) -> Result<(), Mistake> {
+fn check_parts(schema: &Schema) -> Result<(), Diagnostic> {
     if !is_message(schema) {
-        return Err(Mistake::new(
+        return Err(Diagnostic::new(
             "a Kafka sink takes `value`, and perhaps `key`, `headers`, `timestamp`, \
              `topic` and `partition`",
         )
@@ -104,7 +104,7 @@ fn check_parts(schema: &Schema) -> Result<(), Mistake> {
             _ => continue,
         };
         if !fits {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "`{}` must be {wanted} for Kafka, not {}",
                 field.name(),
                 types::name(field.data_type())
@@ -115,7 +115,7 @@ fn check_parts(schema: &Schema) -> Result<(), Mistake> {
 }
 
 impl Encoder for MessageEncoder {
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Piece>> {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
         let column = |name| {
             find(rows.schema_ref(), name)
                 .map(|at| rows.column(at))
@@ -167,7 +167,7 @@ impl Encoder for MessageEncoder {
                 Err(reason) => failures.push(row, reason),
             }
         }
-        Ok(vec![Piece { route: String::new(), bytes: out }])
+        Ok(vec![Part { route: String::new(), bytes: out }])
     }
 }
 
@@ -177,11 +177,11 @@ impl MessageEncoder {
         if self.topic.is_none() {
             topic(message.topic)?;
         }
-        if message.size() + OVERHEAD_BYTES > self.most_bytes {
+        if message.size() + OVERHEAD_BYTES > self.max_bytes {
             return Err(format!(
                 "its message has {} bytes, and kafka.message.max.bytes is {}",
                 message.size(),
-                self.most_bytes
+                self.max_bytes
             ));
         }
         match message {

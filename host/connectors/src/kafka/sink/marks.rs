@@ -7,8 +7,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
-use wasmhost_engine::connector::{Bearing, Mark};
-use wasmhost_engine::{Error, Mistake, Result};
+use wasmhost_engine::connector::{SinkStatus, CommitId};
+use wasmhost_engine::{Error, Diagnostic, Result};
 
 use crate::kafka::client::{Closing, Listener, client, hear_reports};
 use crate::kafka::cluster::{CALL, Cluster};
@@ -23,7 +23,7 @@ pub struct Marks {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     #[serde(flatten)]
-    pub mark: Mark,
+    pub mark: CommitId,
     /// If that batch is not all there, the number of the first of its messages that is not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rest: Option<usize>,
@@ -40,9 +40,9 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn bearing(&self) -> Bearing {
+    pub fn status(&self) -> SinkStatus {
         let mark = self.note.as_ref().map(|note| note.mark.clone());
-        if self.exists { Bearing::Marked(mark) } else { Bearing::Expired }
+        if self.exists { SinkStatus::Marked(mark) } else { SinkStatus::Expired }
     }
 }
 
@@ -73,7 +73,7 @@ impl Marks {
             })?;
         let Some((note, offset)) = stored else { return Ok(Stored::default()) };
         let foreign = |_| {
-            Mistake::new(format!(
+            Diagnostic::new(format!(
                 "consumer group `{}` holds something other than this job's mark",
                 self.group
             ))

@@ -18,10 +18,10 @@ pub use encoder::is_message;
 
 use wasmhost_engine::checkpoint::from_json;
 use wasmhost_engine::checksum::{self, Summing};
-use wasmhost_engine::connector::{Bearing, Encoder, Mark, Opening, Piece, Refused, Sink, Staged};
+use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
 use wasmhost_engine::job::{OptionReader, one_of};
 use wasmhost_engine::plan::Output;
-use wasmhost_engine::{Error, IoContext, Mistake, Result, disk};
+use wasmhost_engine::{Error, IoContext, Diagnostic, Result, disk};
 
 use self::encoder::MessageEncoder;
 use self::marks::Marks;
@@ -48,8 +48,8 @@ pub struct KafkaSink {
 impl KafkaSink {
     pub fn new(job: &str, output: &Output, options: &mut OptionReader) -> Option<Self> {
         let properties = Properties::new(options);
-        let most_bytes = properties.as_ref().map_or(0, Properties::most_message_bytes);
-        let encoder = MessageEncoder::new(&output.schema, most_bytes, options);
+        let max_bytes = properties.as_ref().map_or(0, Properties::max_message_bytes);
+        let encoder = MessageEncoder::new(&output.schema, max_bytes, options);
         let is_transactional = options
             .get("delivery", one_of(&[("exactly-once", true), ("at-least-once", false)]))
             .unwrap_or(true);
@@ -75,7 +75,7 @@ impl KafkaSink {
         (&self.properties.servers, self.encoder.topic.as_deref(), &self.id)
     }
 
-    fn outbox_of(&self, batch: &Mark) -> PathBuf {
+    fn outbox_of(&self, batch: &CommitId) -> PathBuf {
         self.folder.join(batch.to_string())
     }
 
@@ -92,11 +92,11 @@ impl Sink for KafkaSink {
     }
 
     /// Its mark is with the brokers.
-    fn peek(&self) -> Result<Bearing> {
-        Ok(Bearing::Unmarked)
+    fn peek(&self) -> Result<SinkStatus> {
+        Ok(SinkStatus::Unmarked)
     }
 
-    fn open(&mut self, opening: &Opening) -> Result<Bearing> {
+    fn open(&mut self, opening: &Opening) -> Result<SinkStatus> {
         self.folder = opening.folder.clone();
         let cluster = Cluster::new(&self.properties, opening.watch)?;
         let (topic, id) =
@@ -104,38 +104,38 @@ impl Sink for KafkaSink {
         let is_needed = topic.is_some() || id.is_some();
         let topic = topic.unwrap_or(TOPIC_FOR_MARKS);
         if is_needed && !cluster.ensure(topic)? {
-            return Err(Mistake::new(format!(
+            return Err(Diagnostic::new(format!(
                 "Kafka allows no topic `{topic}`; one may differ from it only in `.` and `_`"
             ))
             .into());
         }
         if let Some(id) = id {
             // A start that is bound to be refused must not fence the job that is rightly running.
-            let bearing = Marks::new(&cluster, id, topic, false)?.read(&cluster)?.bearing();
-            if bearing.mark().is_some_and(|mark| opening.is_refused_for(mark)) {
-                return Ok(bearing);
+            let status = Marks::new(&cluster, id, topic, false)?.read(&cluster)?.status();
+            if status.mark().is_some_and(|mark| opening.is_refused_for(mark)) {
+                return Ok(status);
             }
         }
-        let (publisher, bearing) = Publisher::open(cluster, topic, id)?;
+        let (publisher, status) = Publisher::open(cluster, topic, id)?;
         self.publisher = Some(publisher);
-        Ok(bearing)
+        Ok(status)
     }
 
     fn discard(&mut self) -> Result<()> {
         disk::empty_folder(&self.folder)
     }
 
-    fn write(&mut self, batch: &Mark, piece: Piece) -> Result<()> {
+    fn write(&mut self, batch: &CommitId, part: Part) -> Result<()> {
         let path = self.outbox_of(batch);
         let outbox = match &mut self.outbox {
-            _ if piece.bytes.is_empty() => return Ok(()),
+            _ if part.bytes.is_empty() => return Ok(()),
             Some(outbox) => outbox,
             none => none.insert(Summing::new(File::create(&path).doing("create", &path)?)),
         };
-        outbox.write_all(&piece.bytes).doing("write", &path)
+        outbox.write_all(&part.bytes).doing("write", &path)
     }
 
-    fn stage(&mut self, batch: &Mark) -> Result<Option<Staged>> {
+    fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
         let Some((outbox, sum)) = self.outbox.take().map(Summing::finish) else { return Ok(None) };
         self.is_trusted = true;
         outbox.sync_all().doing("sync", &self.outbox_of(batch))?;
@@ -144,7 +144,7 @@ impl Sink for KafkaSink {
         Ok(Some(Staged(serde_json::to_string(&Left::all(sum))?)))
     }
 
-    fn publish(&mut self, batch: &Mark, staged: &Staged) -> Result<Option<Refused>> {
+    fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
         let (mut left, path): (Left, _) = (from_json(&staged.0)?, self.outbox_of(batch));
         let is_trusted = std::mem::replace(&mut self.is_trusted, true);
         let publisher = self.publisher()?;

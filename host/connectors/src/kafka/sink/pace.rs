@@ -15,7 +15,7 @@ const SLOW_START: usize = 16;
 pub struct Pace {
     pub timeout: Duration,
     /// The size of the largest round, which is less than usual after a timeout.
-    most_bytes: usize,
+    max_bytes: usize,
     /// When the present transaction began.
     pub began: Instant,
     round: Round,
@@ -23,25 +23,25 @@ pub struct Pace {
 
 struct Round {
     began: Instant,
-    most_bytes: usize,
+    max_bytes: usize,
     bytes: usize,
     messages: i32,
 }
 
 impl Round {
-    fn new(most_bytes: usize) -> Self {
-        Self { began: Instant::now(), most_bytes, bytes: 0, messages: 0 }
+    fn new(max_bytes: usize) -> Self {
+        Self { began: Instant::now(), max_bytes, bytes: 0, messages: 0 }
     }
 }
 
 impl Pace {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, most_bytes: usual(timeout), began: Instant::now(), round: Round::new(0) }
+        Self { timeout, max_bytes: usual(timeout), began: Instant::now(), round: Round::new(0) }
     }
 
     pub fn begin(&mut self) {
         self.began = Instant::now();
-        self.round = Round::new(self.most_bytes.div_ceil(SLOW_START));
+        self.round = Round::new(self.max_bytes.div_ceil(SLOW_START));
     }
 
     /// Counts a message that was queued. If it fills its round, gives the messages in that.
@@ -49,13 +49,13 @@ impl Pace {
         // Even an empty one takes some room.
         self.round.bytes += bytes + 8;
         self.round.messages += 1;
-        (self.round.bytes >= self.round.most_bytes).then_some(self.round.messages)
+        (self.round.bytes >= self.round.max_bytes).then_some(self.round.messages)
     }
 
     /// Begins another round, now that all but the last are answered. False if there is no time.
     pub fn next_round(&mut self) -> bool {
         let growth = if self.round.began.elapsed() < self.timeout / 100 { 2 } else { 1 };
-        self.round = Round::new(self.most_bytes.min(self.round.most_bytes * growth));
+        self.round = Round::new(self.max_bytes.min(self.round.max_bytes * growth));
         self.began.elapsed() < self.timeout / 3
     }
 
@@ -65,15 +65,15 @@ impl Pace {
 
     /// After a transaction that took too long. False if rounds can get no smaller.
     pub fn slow_down(&mut self) -> bool {
-        let could = self.most_bytes > 1;
-        self.most_bytes = self.round.most_bytes.div_ceil(4);
+        let could = self.max_bytes > 1;
+        self.max_bytes = self.round.max_bytes.div_ceil(4);
         could
     }
 
     /// After a transaction that no quota held up.
     pub fn speed_up(&mut self) {
         if self.began.elapsed() < self.timeout / 3 {
-            self.most_bytes = usual(self.timeout).min(self.most_bytes * 2);
+            self.max_bytes = usual(self.timeout).min(self.max_bytes * 2);
         }
     }
 }

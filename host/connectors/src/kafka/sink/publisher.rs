@@ -12,7 +12,7 @@ use rdkafka::producer::Producer;
 
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-use wasmhost_engine::connector::{Bearing, Mark};
+use wasmhost_engine::connector::{SinkStatus, CommitId};
 use wasmhost_engine::failure_point::FailurePoint;
 use wasmhost_engine::{Error, IoContext, Result};
 
@@ -87,28 +87,28 @@ struct Sent {
 
 impl Publisher {
     /// Claims `topic` as `id`, and says what it bears. Without an id there are no transactions.
-    pub fn open(cluster: Cluster, topic: &str, id: Option<&str>) -> Result<(Self, Bearing)> {
+    pub fn open(cluster: Cluster, topic: &str, id: Option<&str>) -> Result<(Self, SinkStatus)> {
         let request_bytes = cluster.properties.number("batch.size").unwrap_or(1_000_000);
         let marks = id.map(|id| Marks::new(&cluster, id, topic, true)).transpose()?;
         // Fence first: until then an older copy could still change the mark.
         let sender = Sender::new(&cluster, id, topic, request_bytes)?;
-        let (mut marking, mut bearing) = (None, Bearing::Unmarked);
+        let (mut marking, mut status) = (None, SinkStatus::Unmarked);
         if let Some((marks, id)) = marks.zip(id) {
             let stored = marks.read(&cluster)?;
-            bearing = stored.bearing();
+            status = stored.status();
             let (Stored { note, offset, .. }, id) = (stored, id.into());
             marking = Some(Marking { marks, id, note, offset, written: None, in_doubt: None });
         }
         let pace = Pace::new(transaction_timeout(&cluster));
         let topics = BTreeMap::from([(topic.into(), true)]);
-        Ok((Self { cluster, sender, pace, marking, topics, request_bytes }, bearing))
+        Ok((Self { cluster, sender, pace, marking, topics, request_bytes }, status))
     }
 
-    pub fn has_published(&self, batch: &Mark) -> bool {
+    pub fn has_published(&self, batch: &CommitId) -> bool {
         self.note_of(batch).is_some_and(|note| note.rest.is_none())
     }
 
-    fn note_of(&self, batch: &Mark) -> Option<&Note> {
+    fn note_of(&self, batch: &CommitId) -> Option<&Note> {
         self.marking.as_ref()?.note.as_ref().filter(|note| note.mark == *batch)
     }
 
@@ -134,7 +134,7 @@ impl Publisher {
 
     /// Sends what is `left` of the outbox. If it gives refusals, it must be called again for the
     /// rest.
-    pub fn publish(&mut self, batch: &Mark, outbox: &Path, left: &mut Left) -> Result<Refusals> {
+    pub fn publish(&mut self, batch: &CommitId, outbox: &Path, left: &mut Left) -> Result<Refusals> {
         let mut has_begun = !left.skip.is_empty();
         loop {
             if has_begun && self.cluster.watch.control.is_stopping() {
@@ -182,7 +182,7 @@ impl Publisher {
     }
 
     /// Sends as much of the outbox as one transaction has time for.
-    fn attempt(&mut self, batch: &Mark, outbox: &Path, left: &mut Left) -> Result<Attempt> {
+    fn attempt(&mut self, batch: &CommitId, outbox: &Path, left: &mut Left) -> Result<Attempt> {
         if self.has_published(batch) {
             return Ok(Attempt::Committed);
         }

@@ -74,7 +74,7 @@ impl Sender {
         request_bytes: usize,
     ) -> Result<Self> {
         let request_bytes = request_bytes.to_string();
-        let queue_kib = (cluster.properties.most_message_bytes() / 512).max(32 << 10).to_string();
+        let queue_kib = (cluster.properties.max_message_bytes() / 512).max(32 << 10).to_string();
         let [timeout, interval] =
             [transaction_timeout(cluster), throttle::INTERVAL].map(|it| it.as_millis().to_string());
         let mut fixed = vec![
@@ -100,7 +100,7 @@ impl Sender {
         Ok(sender)
     }
 
-    /// Between batches, its statistics would otherwise pile up.
+    /// Between batches, its statistics would otherwise blob up.
     fn keep_polling(&self) {
         let producer = Arc::downgrade(&self.producer);
         let _ = std::thread::Builder::new().spawn(move || {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tracing::warn;
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::connector::{METADATA, message_fields, message_metadata_field};
 use wasmhost_engine::job::{self, Declaration, Kind, OptionReader, flag};
 
@@ -32,10 +32,10 @@ struct Namesake {
 impl Columns {
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
         let formats = job::format(&["json", "csv", debezium::NAME]);
-        let mistake = match (&declared.columns, options.get("format", formats)) {
+        let diagnostic = match (&declared.columns, options.get("format", formats)) {
             (Some(schema), Some("csv")) => {
                 let parser = csv::Parser::headless(options, schema.fields().len());
-                csv::check_flat(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
+                csv::check_flat(schema).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
                 return Some(Self::declared(declared, schema, Parser::Csv(parser)));
             }
             (Some(schema), Some(format)) => {
@@ -46,7 +46,7 @@ impl Columns {
                     let parser = json::Parser::for_values(options);
                     Self::declared(declared, schema, Parser::Json(parser))
                 };
-                json::check_keys(schema).map_err(|mistake| options.refuse(mistake)).ok()?;
+                json::check_keys(schema).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
                 return Some(columns);
             }
             (None, None) => {
@@ -58,7 +58,7 @@ impl Columns {
             }
             (None, Some(_)) => "with `format`, the columns must be declared in a job file",
         };
-        options.refuse(Mistake::new(mistake));
+        options.refuse(Diagnostic::new(diagnostic));
         None
     }
 

@@ -11,7 +11,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
-use wasmhost_engine::connector::{Chunk, Decoded, Lane, Original, header_fields, message_fields};
+use wasmhost_engine::connector::{Chunk, Decoded, Split, Original, header_fields, message_fields};
 use wasmhost_engine::spark::types;
 use wasmhost_engine::{Error, Failures, Result};
 
@@ -83,23 +83,23 @@ impl Messages {
         self.records > 0
     }
 
-    /// Adds a message, which is rejected if it takes over `most_bytes`.
-    pub fn push(&mut self, partition: &Partition, message: &BorrowedMessage, most_bytes: usize) {
+    /// Adds a message, which is rejected if it takes over `max_bytes`.
+    pub fn push(&mut self, partition: &Partition, message: &BorrowedMessage, max_bytes: usize) {
         let (key, value, headers) = (message.key(), message.payload(), native::headers(message));
         let (offset, timestamp, next) =
             (message.offset(), message.timestamp(), Next::after(message));
         let length = |part: Option<&[u8]>| part.map_or(0, <[u8]>::len);
         let envelope_bytes = length(key) + size_of_headers(&headers);
         let size = envelope_bytes + length(value);
-        if size > most_bytes {
+        if size > max_bytes {
             let start = value.map(|value| &value[..value.len().min(KEPT_BYTES)]);
             let record = self.store(offset, timestamp, [None, start], Vec::new());
             let reason =
-                format!("it has {size} bytes, and kafka.receive.message.max.bytes is {most_bytes}");
+                format!("it has {size} bytes, and kafka.receive.message.max.bytes is {max_bytes}");
             return self.reject(partition, record, next, reason);
         }
         let record = self.store(offset, timestamp, [key, value], headers);
-        let most = (most_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
+        let most = (max_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
         let split = |(parser, value)| records::split(parser, value, most + 1);
         match self.columns.parser.as_ref().zip(value).and_then(split) {
             None => self.add(partition, [record], next),
@@ -190,11 +190,11 @@ impl Messages {
     }
 
     /// The partition of each run, and the number of its first record.
-    pub fn lanes(&self) -> Vec<(Lane, usize)> {
+    pub fn splits(&self) -> Vec<(Split, usize)> {
         let mut next = 0;
         let first = |Run { partition, records, .. }: &Run| {
             next += records.len();
-            (Lane::of(partition), next - records.len())
+            (Split::of(partition), next - records.len())
         };
         self.runs.iter().filter(|run| !run.records.is_empty()).map(first).collect()
     }

@@ -4,7 +4,7 @@ mod columns;
 mod envelope;
 mod horizon;
 mod inspector;
-mod lanes;
+mod splits;
 mod messages;
 mod mirror;
 mod positions;
@@ -23,7 +23,7 @@ pub use positions::describe;
 use rdkafka::ClientConfig;
 pub use subscription::Subscription;
 use wasmhost_engine::connector::{
-    Backlog, Decoded, Lane, Log, Original, Poll, Progress, Source, Taken, Watch,
+    Backlog, Decoded, Split, Log, Original, Poll, Progress, Source, Taken, Watch,
 };
 use wasmhost_engine::job::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_engine::{Error, Result};
@@ -64,7 +64,7 @@ struct Settings {
     columns: Arc<Columns>,
     fail_on_loss: bool,
     most_messages: usize,
-    most_message_bytes: usize,
+    max_message_bytes: usize,
     /// The consumer group that progress is mirrored to.
     group: String,
 }
@@ -95,7 +95,7 @@ impl KafkaSource {
         let group = properties
             .get("group.id")
             .map_or_else(|| format!("wasmhost.{job}.{}", declared.name.key()), str::to_owned);
-        let most_message_bytes =
+        let max_message_bytes =
             properties.number("receive.message.max.bytes").unwrap_or(USUAL_MESSAGE_BYTES);
         let settings = Settings {
             properties,
@@ -104,7 +104,7 @@ impl KafkaSource {
             columns,
             fail_on_loss,
             most_messages,
-            most_message_bytes,
+            max_message_bytes,
             group,
         };
         Some(Self { settings: Arc::new(settings), reader: None, horizon: Horizon::default() })
@@ -152,7 +152,7 @@ impl Source for KafkaSource {
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
         while let Some(messages) = self.reader()?.take()? {
             if messages.has_records() {
-                return Ok(Some(Taken { lanes: messages.lanes(), chunk: Box::new(messages) }));
+                return Ok(Some(Taken { splits: messages.splits(), chunk: Box::new(messages) }));
             }
         }
         Ok(None)
@@ -166,8 +166,8 @@ impl Source for KafkaSource {
         self.reader.as_ref().is_some_and(Reader::is_catching_up)
     }
 
-    fn behind(&self) -> Vec<Lane> {
-        self.reader.iter().flat_map(Reader::behind).map(Lane::of).collect()
+    fn behind(&self) -> Vec<Split> {
+        self.reader.iter().flat_map(Reader::behind).map(Split::of).collect()
     }
 
     fn backlog(&self) -> Option<Backlog> {

@@ -10,7 +10,7 @@ use tracing::warn;
 use wasmhost_engine::checkpoint::from_json;
 use wasmhost_engine::{Error, Result};
 
-use crate::Place;
+use crate::ReadPosition;
 use crate::kafka::native;
 
 /// Stored once the starting offsets have been resolved, even if there was no partition then.
@@ -63,10 +63,10 @@ struct Position {
 }
 
 /// A stored position for people, if it is a partition's.
-pub fn describe(key: &str, stored: &str) -> Option<Place> {
+pub fn describe(key: &str, stored: &str) -> Option<ReadPosition> {
     let ((topic, number), Position { next, .. }) =
         key.rsplit_once(':').zip(serde_json::from_str(stored).ok())?;
-    Some(Place::Partition {
+    Some(ReadPosition::Partition {
         topic: topic.into(),
         partition: number.parse().ok()?,
         next_offset: next.offset,

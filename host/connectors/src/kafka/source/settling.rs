@@ -112,7 +112,7 @@ impl Settling<'_> {
                         "the batch of {} cannot be unpacked, or not within \
                          kafka.receive.message.max.bytes, which is {}",
                         offsets(offset, after),
-                        self.settings.most_message_bytes
+                        self.settings.max_message_bytes
                     );
                     stand_ins.push_stand_in(partition, offset, at(after), reason);
                 }

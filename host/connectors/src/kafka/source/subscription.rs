@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use regex::Regex;
-use wasmhost_engine::Mistake;
+use wasmhost_engine::Diagnostic;
 use wasmhost_engine::job::OptionReader;
 
 use crate::kafka::topic;
@@ -19,7 +19,7 @@ impl Subscription {
     pub fn new(options: &mut OptionReader) -> Option<Self> {
         let names = ["subscribe", "subscribePattern", "assign"];
         if options.count_of(&names) != 1 {
-            options.refuse(Mistake::new(
+            options.refuse(Diagnostic::new(
                 "a Kafka source needs exactly one of `subscribe`, `subscribePattern` and `assign`",
             ));
         }
@@ -131,12 +131,12 @@ impl Start {
             .map(Self::Each)
     }
 
-    pub fn place(&self, topic: &str, partition: i32) -> Result<StartAt, Mistake> {
+    pub fn place(&self, topic: &str, partition: i32) -> Result<StartAt, Diagnostic> {
         match self {
             Self::Everywhere(place) => Ok(*place),
             Self::Each(places) => {
                 places.get(topic).and_then(|of| of.get(&partition)).copied().ok_or_else(|| {
-                    Mistake::new(format!(
+                    Diagnostic::new(format!(
                         "the starting offsets leave out partition {partition} of topic `{topic}`"
                     ))
                     .help(

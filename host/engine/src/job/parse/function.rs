@@ -6,13 +6,13 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{StatementParser, distinct};
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::job::dialect::Spark;
 use crate::job::keywords::opens_query;
 use crate::job::{FunctionBody, FunctionDeclaration, Name};
 
 impl StatementParser<'_> {
-    pub(super) fn function(&mut self) -> Result<FunctionDeclaration, Mistake> {
+    pub(super) fn function(&mut self) -> Result<FunctionDeclaration, Diagnostic> {
         if self.take_both("IF", "NOT") {
             self.word(&["EXISTS"])?;
         }
@@ -24,8 +24,8 @@ impl StatementParser<'_> {
         let body = match self.language()? {
             "SQL" => self.sql_body()?,
             _ if returns.is_none() => {
-                let mistake = Mistake::new("a function in Python needs `RETURNS` and a type");
-                return Err(mistake.at(name.span));
+                let diagnostic = Diagnostic::new("a function in Python needs `RETURNS` and a type");
+                return Err(diagnostic.at(name.span));
             }
             _ => self.python_body()?,
         };
@@ -33,7 +33,7 @@ impl StatementParser<'_> {
     }
 
     /// Refuses the likes of `not` and `extract`, whose calls would not reach the function.
-    fn function_name(&mut self) -> Result<Name, Mistake> {
+    fn function_name(&mut self) -> Result<Name, Diagnostic> {
         let call = vec![
             self.parser.peek_token().token,
             Token::LParen,
@@ -42,18 +42,18 @@ impl StatementParser<'_> {
         ];
         let name = self.name()?;
         if self.at(".") {
-            return Err(Mistake::unsupported("a dotted name for a function").at(name.span));
+            return Err(Diagnostic::unsupported("a dotted name for a function").at(name.span));
         }
         match Parser::new(&Spark).with_tokens(call).parse_expr() {
             Ok(Expr::Function(_)) => Ok(name),
             _ => {
-                let mistake = Mistake::new(format!("`{name}` has a meaning of its own in SQL"));
-                Err(mistake.at(name.span).help("give the function another name"))
+                let diagnostic = Diagnostic::new(format!("`{name}` has a meaning of its own in SQL"));
+                Err(diagnostic.at(name.span).help("give the function another name"))
             }
         }
     }
 
-    fn parameter(&mut self) -> Result<(Name, DataType), Mistake> {
+    fn parameter(&mut self) -> Result<(Name, DataType), Diagnostic> {
         let name = self.name()?;
         if self.at(",") || self.at(")") {
             return Err(self.expected(&format!("the type of `{name}`")));
@@ -64,14 +64,14 @@ impl StatementParser<'_> {
         Ok((name, data_type))
     }
 
-    fn result_type(&mut self) -> Result<DataType, Mistake> {
+    fn result_type(&mut self) -> Result<DataType, Diagnostic> {
         self.refuse("TABLE", "a function that returns a table")
-            .map_err(|mistake| mistake.help("return an ARRAY, and `explode` it"))?;
+            .map_err(|diagnostic| diagnostic.help("return an ARRAY, and `explode` it"))?;
         self.data_type()
     }
 
     /// Reads the clauses ahead of the body. All but `LANGUAGE` only describe the function.
-    fn language(&mut self) -> Result<&'static str, Mistake> {
+    fn language(&mut self) -> Result<&'static str, Diagnostic> {
         let mut language = "SQL";
         loop {
             if self.take("LANGUAGE") {
@@ -86,24 +86,24 @@ impl StatementParser<'_> {
         }
     }
 
-    fn comment(&mut self) -> Result<bool, Mistake> {
+    fn comment(&mut self) -> Result<bool, Diagnostic> {
         let text = self.take("COMMENT").then(|| self.quoted("the comment in quotes"));
         Ok(text.transpose()?.is_some())
     }
 
-    fn sql_body(&mut self) -> Result<FunctionBody, Mistake> {
-        self.word(&["RETURN"]).map_err(|mistake| {
-            mistake.help("write `RETURN expression`, or `LANGUAGE PYTHON AS $$ body $$`")
+    fn sql_body(&mut self) -> Result<FunctionBody, Diagnostic> {
+        self.word(&["RETURN"]).map_err(|diagnostic| {
+            diagnostic.help("write `RETURN expression`, or `LANGUAGE PYTHON AS $$ body $$`")
         })?;
         let [first, second] = self.parser.peek_tokens_ref();
         if opens_query(&first.token) && second.token != Token::EOF {
-            let mistake = Mistake::unsupported("a query as the body of a function").at(first.span);
-            return Err(mistake.help("return an expression of the parameters"));
+            let diagnostic = Diagnostic::unsupported("a query as the body of a function").at(first.span);
+            return Err(diagnostic.help("return an expression of the parameters"));
         }
         Ok(FunctionBody::Sql(self.parser.parse_expr()?.into()))
     }
 
-    fn python_body(&mut self) -> Result<FunctionBody, Mistake> {
+    fn python_body(&mut self) -> Result<FunctionBody, Diagnostic> {
         self.word(&["AS"])?;
         let TokenWithSpan { token: Token::DollarQuotedString(code), span } =
             self.parser.peek_token()
@@ -115,8 +115,8 @@ impl StatementParser<'_> {
     }
 
     /// Refuses `feature` if `word` comes next.
-    fn refuse(&self, word: &str, feature: &str) -> Result<(), Mistake> {
+    fn refuse(&self, word: &str, feature: &str) -> Result<(), Diagnostic> {
         let span = self.parser.peek_token_ref().span;
-        if self.at(word) { Err(Mistake::unsupported(feature).at(span)) } else { Ok(()) }
+        if self.at(word) { Err(Diagnostic::unsupported(feature).at(span)) } else { Ok(()) }
     }
 }

@@ -19,15 +19,15 @@ use super::{Declaration, Job, Kind, Location, Name, OutputMode, Setting, Span};
 use super::{PluginDeclaration, Statement, Target, Watermark, one_of};
 use crate::connector::METADATA;
 use crate::spark::types;
-use crate::{Mistake, Mistakes, Result};
+use crate::{Diagnostic, Diagnostics, Result};
 
 /// A chain of operators nests as deep as it is long, and dropping it takes stack to match.
-const MOST_TOKENS: usize = 50_000;
+const MAX_TOKENS: usize = 50_000;
 
 pub(super) fn job(
     text: &str,
     environment: &dyn Fn(&str) -> Option<String>,
-    mistakes: &mut Mistakes,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Job> {
     let tokens = tokenize(text)?;
     let has = |name: &str| {
@@ -39,9 +39,9 @@ pub(super) fn job(
     let mut job = Job { names_files, ..Job::default() };
     for tokens in tokens.split(|token| token.token == Token::SemiColon) {
         let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
-        let parsed = if tokens.len() > MOST_TOKENS {
-            let message = format!("a statement may have at most {MOST_TOKENS} words and signs");
-            Err(Mistake::new(message).at(first.span))
+        let parsed = if tokens.len() > MAX_TOKENS {
+            let message = format!("a statement may have at most {MAX_TOKENS} words and signs");
+            Err(Diagnostic::new(message).at(first.span))
         } else {
             let mut tokens = within_watermark(tokens);
             mark_foreign(&mut tokens);
@@ -62,7 +62,7 @@ pub(super) fn job(
                 add(tokens)
             }
         };
-        if mistakes.check(parsed.map_err(|mistake| mistake.at(last.span))).is_none() {
+        if diagnostics.check(parsed.map_err(|diagnostic| diagnostic.at(last.span))).is_none() {
             job.unparsed.extend(tokens.iter().map(|it| match &it.token {
                 Token::Word(word) => word.value.to_lowercase(),
                 other => other.to_string(),
@@ -75,7 +75,7 @@ pub(super) fn job(
 }
 
 /// Reads a type, or columns such as `a INT, b STRING` as a STRUCT.
-pub(crate) fn data_type(text: &str) -> Result<DataType, Mistake> {
+pub(crate) fn data_type(text: &str) -> Result<DataType, Diagnostic> {
     let read = |text: &str| {
         let mut parser = Parser::new(&Spark).with_tokens_with_locations(tokenize(text)?);
         let written = parser.parse_data_type()?;
@@ -92,7 +92,7 @@ struct StatementParser<'a> {
 }
 
 impl StatementParser<'_> {
-    fn add_to(&mut self, job: &mut Job) -> Result<(), Mistake> {
+    fn add_to(&mut self, job: &mut Job) -> Result<(), Diagnostic> {
         let span = self.parser.peek_token_ref().span;
         let (statements, functions) = (job.statements.len(), job.functions.len());
         if self.take("CREATE") {
@@ -137,7 +137,7 @@ impl StatementParser<'_> {
         Err(self.expected("the end of the statement").help("statements end with `;`"))
     }
 
-    fn plugin(&mut self) -> Result<PluginDeclaration, Mistake> {
+    fn plugin(&mut self) -> Result<PluginDeclaration, Diagnostic> {
         let file = self.quoted("the plugin's file in quotes")?;
         let pin = |this: &mut Self| {
             this.take("SHA256").then(|| this.quoted("the hash in quotes")).transpose()
@@ -147,7 +147,7 @@ impl StatementParser<'_> {
         Ok(PluginDeclaration { file, sha256, options })
     }
 
-    fn declaration(&mut self, kind: Kind) -> Result<Declaration, Mistake> {
+    fn declaration(&mut self, kind: Kind) -> Result<Declaration, Diagnostic> {
         let name = self.name()?;
         if kind == Kind::Sink && self.at("(") {
             return Err(self.expected("`USING`").help("a sink has the columns of its query"));
@@ -169,10 +169,10 @@ impl StatementParser<'_> {
     }
 
     /// Columns, and among them perhaps a source's watermark or a table's primary key.
-    fn columns(&mut self, of: &mut Declaration) -> Result<(), Mistake> {
+    fn columns(&mut self, of: &mut Declaration) -> Result<(), Diagnostic> {
         let columns = self.list(|this| {
             let span = this.parser.peek_token_ref().span;
-            let misplaced = |rule: &str| Err(Mistake::new(rule).at(span));
+            let misplaced = |rule: &str| Err(Diagnostic::new(rule).at(span));
             if let Some(watermark) = this.watermark()? {
                 let is_wrong = of.watermark.replace(watermark).is_some() || of.kind != Kind::Source;
                 return if is_wrong {
@@ -195,7 +195,7 @@ impl StatementParser<'_> {
         distinct("column", columns.iter().map(|(name, _)| name))?;
         let is_unknown = |key: &&Name| columns.iter().all(|(name, _)| name.key() != key.key());
         if let Some(key) = of.primary_key.iter().find(is_unknown) {
-            return Err(Mistake::new(format!("there is no column `{key}`")).at(key.span));
+            return Err(Diagnostic::new(format!("there is no column `{key}`")).at(key.span));
         }
         let fields: Vec<_> =
             columns.into_iter().map(|(name, of)| Field::new(name.text, of, true)).collect();
@@ -203,12 +203,12 @@ impl StatementParser<'_> {
         Ok(())
     }
 
-    fn data_type(&mut self) -> Result<DataType, Mistake> {
+    fn data_type(&mut self) -> Result<DataType, Diagnostic> {
         let span = self.parser.peek_token_ref().span;
-        types::from_sql(&self.parser.parse_data_type()?).map_err(|mistake| mistake.at(span))
+        types::from_sql(&self.parser.parse_data_type()?).map_err(|diagnostic| diagnostic.at(span))
     }
 
-    fn watermark(&mut self) -> Result<Option<Watermark>, Mistake> {
+    fn watermark(&mut self) -> Result<Option<Watermark>, Diagnostic> {
         if !self.take_both("WATERMARK", "FOR") {
             return Ok(None);
         }
@@ -219,22 +219,22 @@ impl StatementParser<'_> {
             time => (time, None),
         };
         if !matches!(time, Expr::Identifier(name) if name.value.to_lowercase() == column.key()) {
-            let mistake = Mistake::new("a watermark is its column, less a delay").at(column.span);
-            return Err(mistake.help(format!(
+            let diagnostic = Diagnostic::new("a watermark is its column, less a delay").at(column.span);
+            return Err(diagnostic.help(format!(
                 "write `WATERMARK FOR {column} AS {column} - INTERVAL 10 MINUTES`"
             )));
         }
         Ok(Some(Watermark { column, delay }))
     }
 
-    fn options(&mut self) -> Result<Vec<Setting>, Mistake> {
+    fn options(&mut self) -> Result<Vec<Setting>, Diagnostic> {
         let options = if self.take("OPTIONS") { self.list(Self::setting)? } else { Vec::new() };
         distinct("option", options.iter().map(|setting| &setting.key))?;
         Ok(options)
     }
 
     /// `key = value`. As in Spark the sign may be left out, and the key may be quoted or dotted.
-    fn setting(&mut self) -> Result<Setting, Mistake> {
+    fn setting(&mut self) -> Result<Setting, Diagnostic> {
         let mut key = self.name()?;
         while self.take(".") {
             let part = self.name()?;
@@ -252,15 +252,15 @@ impl StatementParser<'_> {
         Ok(Setting { key, value: Name { text, span } })
     }
 
-    fn query(&mut self, span: Span, target: Target) -> Result<Statement, Mistake> {
+    fn query(&mut self, span: Span, target: Target) -> Result<Statement, Diagnostic> {
         Ok(Statement { target, query: *self.parser.parse_query()?, span })
     }
 
     /// Items in brackets, with commas between them and perhaps one after the last.
     fn list<T>(
         &mut self,
-        mut item: impl FnMut(&mut Self) -> Result<T, Mistake>,
-    ) -> Result<Vec<T>, Mistake> {
+        mut item: impl FnMut(&mut Self) -> Result<T, Diagnostic>,
+    ) -> Result<Vec<T>, Diagnostic> {
         self.word(&["("])?;
         let mut items = vec![item(self)?];
         while self.word(&[",", ")"])? == "," && !self.take(")") {
@@ -269,7 +269,7 @@ impl StatementParser<'_> {
         Ok(items)
     }
 
-    fn name(&mut self) -> Result<Name, Mistake> {
+    fn name(&mut self) -> Result<Name, Diagnostic> {
         let TokenWithSpan { token, span } = self.parser.peek_token();
         let text = match token {
             Token::Word(word) => word.value,
@@ -280,7 +280,7 @@ impl StatementParser<'_> {
         Ok(Name { text, span })
     }
 
-    fn word(&mut self, choices: &[&'static str]) -> Result<&'static str, Mistake> {
+    fn word(&mut self, choices: &[&'static str]) -> Result<&'static str, Diagnostic> {
         choices
             .iter()
             .copied()
@@ -306,35 +306,35 @@ impl StatementParser<'_> {
         is_next && self.take(first) && self.take(second)
     }
 
-    fn quoted(&mut self, what: &str) -> Result<Name, Mistake> {
+    fn quoted(&mut self, what: &str) -> Result<Name, Diagnostic> {
         match self.parser.peek_token_ref().token {
             Token::SingleQuotedString(_) => self.name(),
             _ => Err(self.expected(what)),
         }
     }
 
-    fn expected(&self, what: &str) -> Mistake {
+    fn expected(&self, what: &str) -> Diagnostic {
         match self.parser.peek_token_ref() {
             TokenWithSpan { token: Token::EOF, .. } => {
-                Mistake::new(format!("expected {what} after this")).at(self.last)
+                Diagnostic::new(format!("expected {what} after this")).at(self.last)
             }
-            found => Mistake::new(format!("expected {what}, found `{found}`")).at(found.span),
+            found => Diagnostic::new(format!("expected {what}, found `{found}`")).at(found.span),
         }
     }
 }
 
-fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a Name>) -> Result<(), Mistake> {
+fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a Name>) -> Result<(), Diagnostic> {
     let mut seen = HashSet::new();
     match names.find(|name| !seen.insert(name.key())) {
-        Some(name) => Err(Mistake::new(format!("{what} `{name}` is given twice")).at(name.span)),
+        Some(name) => Err(Diagnostic::new(format!("{what} `{name}` is given twice")).at(name.span)),
         None => Ok(()),
     }
 }
 
-impl From<ParserError> for Mistake {
+impl From<ParserError> for Diagnostic {
     fn from(error: ParserError) -> Self {
         let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
-            return Mistake::new("the query is nested too deeply");
+            return Diagnostic::new("the query is nested too deeply");
         };
         let text = text.replace("Expected:", "expected").replace("found: EOF", "found the end");
         let text = text.replace("found:", "found");
@@ -342,8 +342,8 @@ impl From<ParserError> for Mistake {
         let placed = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
             let (line, column) = place.split_once(", Column: ")?;
             let at = Location::new(line.parse().ok()?, column.parse().ok()?);
-            Some(Mistake::new(message).at(at.span_to(at)))
+            Some(Diagnostic::new(message).at(at.span_to(at)))
         });
-        placed.unwrap_or_else(|| Mistake::new(text))
+        placed.unwrap_or_else(|| Diagnostic::new(text))
     }
 }

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Lines;
-use crate::Mistake;
+use crate::Diagnostic;
 
 /// What is shown in place of a secret.
 pub const MASK: &str = "***";
@@ -136,32 +136,32 @@ impl<'a> Secrets<'a> {
         (masked(self.text, &self.hidden), moved(place.start, false)..moved(place.end, true))
     }
 
-    /// `mistake` without the secrets that it quotes. `environment` gives the value of `${NAME}`.
+    /// `diagnostic` without the secrets that it quotes. `environment` gives the value of `${NAME}`.
     pub fn conceal(
         &self,
-        mistake: &Mistake,
+        diagnostic: &Diagnostic,
         environment: &dyn Fn(&str) -> Option<String>,
-    ) -> Mistake {
-        let place = mistake.span.map_or(0..0, |span| self.lines.range(span));
-        let mut mistake = mistake.clone();
+    ) -> Diagnostic {
+        let place = diagnostic.span.map_or(0..0, |span| self.lines.range(span));
+        let mut diagnostic = diagnostic.clone();
         // A token's quote is shown, so a secret may begin just after the place does.
         let is_hidden =
             |it: &Range<usize>| it.start < place.end.max(place.start + 2) && place.start < it.end;
-        if let Some((expected, _)) = mistake.message.split_once(", found")
-            && mistake.span.is_some()
+        if let Some((expected, _)) = diagnostic.message.split_once(", found")
+            && diagnostic.span.is_some()
             && self.hidden.iter().any(is_hidden)
         {
-            mistake.message = format!("{expected}, found `{MASK}`");
+            diagnostic.message = format!("{expected}, found `{MASK}`");
         }
         let variables = BTreeSet::from_iter(self.quotable_variables(&place));
-        for words in [&mut mistake.message].into_iter().chain(&mut mistake.help) {
+        for words in [&mut diagnostic.message].into_iter().chain(&mut diagnostic.help) {
             for name in &variables {
                 let value = environment(name).unwrap_or_default();
                 *words = without_value(words, &value, &format!("${{{name}}}"));
             }
             *words = mask_credentials(words).into_owned();
         }
-        mistake
+        diagnostic
     }
 
     /// The variables at `place`, and those elsewhere whose names say that they are secret. A

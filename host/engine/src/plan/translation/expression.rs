@@ -19,7 +19,7 @@ use crate::spark::builtins::{Builtin, Kind};
 use crate::spark::types;
 
 /// Columns that build on each other can spell out to any size.
-const MOST_ALIASES: usize = 10_000;
+const MAX_ALIASES: usize = 10_000;
 
 /// The functions that are casts to the type of their name.
 const CONVERSIONS: [&str; 10] = [
@@ -96,7 +96,7 @@ impl<'a> Translator<'a> {
     /// Whether `expr` calls a function that passes `test`, be it through an alias.
     pub fn calls(&self, expr: &Expr, scope: &Scope<'a>, test: fn(Kind) -> bool) -> bool {
         let mut waiting = vec![expr.clone()];
-        for _ in 0..MOST_ALIASES {
+        for _ in 0..MAX_ALIASES {
             let Some(mut expr) = waiting.pop() else { break };
             if self.builtin(&expr).is_some_and(test) {
                 return true;
@@ -140,7 +140,7 @@ impl<'a> Translator<'a> {
         if let Some(meant) = self.alias(expr, scope).filter(|it| !self.calls(it, scope, is_random))
         {
             self.aliases += 1;
-            if self.aliases > MOST_ALIASES {
+            if self.aliases > MAX_ALIASES {
                 return Err(not_on_spark("a SELECT whose columns build so much on each other"));
             }
             *expr = meant;
@@ -180,7 +180,7 @@ impl<'a> Translator<'a> {
             Expr::InSubquery { .. } => return Err(not_on_spark("IN (SELECT …) at this place")),
             Expr::Function(_) => {
                 let span = expr.span();
-                self.call(expr, scope, place).map_err(|mistake| mistake.at(span))?;
+                self.call(expr, scope, place).map_err(|diagnostic| diagnostic.at(span))?;
             }
             _ => operands(expr).into_iter().try_for_each(|it| self.rewrite(it, scope, place))?,
         }
@@ -202,8 +202,8 @@ impl<'a> Translator<'a> {
                 "`{name}`, a plugin's function with DECIMAL or MAP in its signature,"
             )));
         } else if self.query.notes.by_name.contains(&function.name.span()) {
-            let mistake = not_on_spark(format!("a STRUCT that `{name}` takes by name"));
-            return Err(mistake.help("pass just the parameter's fields, in the parameter's order"));
+            let diagnostic = not_on_spark(format!("a STRUCT that `{name}` takes by name"));
+            return Err(diagnostic.help("pass just the parameter's fields, in the parameter's order"));
         } else if matches!(kind, Some(Kind::OfFile(_))) {
             return Err(not_on_spark(format!("`{name}`")).help("use `_metadata.file_path`"));
         } else if matches!(kind, Some(Kind::Aggregate(_))) {
@@ -215,9 +215,9 @@ impl<'a> Translator<'a> {
         }
         let FunctionArguments::List(list) = &mut function.args else { return Ok(()) };
         if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) {
-            let mistake = not_on_spark("DISTINCT within an aggregate");
+            let diagnostic = not_on_spark("DISTINCT within an aggregate");
             return Err(
-                mistake.help("count with `size(collect_set(…))` or `approx_count_distinct`")
+                diagnostic.help("count with `size(collect_set(…))` or `approx_count_distinct`")
             );
         }
         let (builtin, mut first) = (kind.map_or("", |_| name.as_str()), String::new());

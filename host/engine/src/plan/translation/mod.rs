@@ -29,7 +29,7 @@ use self::query::Translator;
 use super::{Origin, Plan, Planned, Query};
 use crate::job::{Job, Kind, Statement, Target};
 use crate::operators::pipeline::Operation;
-use crate::{Mistake, Mistakes};
+use crate::{Diagnostic, Diagnostics};
 
 /// One query, for Spark.
 #[derive(Debug)]
@@ -45,18 +45,18 @@ pub struct Translation {
 }
 
 /// Refuses by name what Spark cannot do in the same way.
-pub fn not_on_spark(what: impl std::fmt::Display) -> Mistake {
-    Mistake::new(format!("{what} is not supported with --master"))
+pub fn not_on_spark(what: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("{what} is not supported with --master"))
 }
 
 impl Plan {
     /// Each query of `job`, which this is the plan of. Those that Spark cannot run are noted in
-    /// `mistakes`, and left out.
-    pub fn translate(&self, job: &Job, mistakes: &mut Mistakes) -> Vec<Translation> {
+    /// `diagnostics`, and left out.
+    pub fn translate(&self, job: &Job, diagnostics: &mut Diagnostics) -> Vec<Translation> {
         let statements = job.statements.iter().filter(|it| !matches!(it.target, Target::View(..)));
         let translate = |(at, statement): (usize, &Statement)| {
             let translation = self.translate_one(job, at, statement);
-            mistakes.check(translation.map_err(|mistake| mistake.at(statement.span)))
+            diagnostics.check(translation.map_err(|diagnostic| diagnostic.at(statement.span)))
         };
         statements.enumerate().filter_map(translate).collect()
     }
@@ -64,8 +64,8 @@ impl Plan {
     fn translate_one(&self, job: &Job, at: usize, statement: &Statement) -> Planned<Translation> {
         let query = &self.queries[at];
         if self.queries[..at].iter().any(|earlier| earlier.output == query.output) {
-            let mistake = not_on_spark("a second INSERT into one sink");
-            return Err(mistake.help("unite the queries with UNION ALL, or give each its own sink"));
+            let diagnostic = not_on_spark("a second INSERT into one sink");
+            return Err(diagnostic.help("unite the queries with UNION ALL, or give each its own sink"));
         }
         check_states(query)?;
         check_metadata(job, query)?;

@@ -10,7 +10,7 @@ use super::expression::owned_star;
 use super::not_on_spark;
 use super::scope::{Scope, Stage};
 use super::syntax::name;
-use crate::Mistake;
+use crate::Diagnostic;
 use crate::connector::METADATA;
 use crate::job::{Job, Kind, Name, Target, Watermark};
 use crate::plan::bind::conjuncts;
@@ -101,11 +101,11 @@ impl<'a> Translator<'a> {
         let items = items.filter(|(expr, _)| !self.is_generator(expr));
         scope.aliases = items.map(|(expr, name)| (name.to_lowercase(), expr)).collect();
         let mut record = scope.record.clone().unwrap_or(NO_RECORD.into());
-        let meanings = self.query.notes.keys.get(&select.select_token.0.span);
-        let stage = if meanings.is_some() { Stage::Beyond } else { stage };
-        if let Some(meanings) = meanings {
+        let fingerprints = self.query.notes.keys.get(&select.select_token.0.span);
+        let stage = if fingerprints.is_some() { Stage::Beyond } else { stage };
+        if let Some(fingerprints) = fingerprints {
             let keys;
-            (keys, record) = self.group_by(select, meanings, &mut scope)?;
+            (keys, record) = self.group_by(select, fingerprints, &mut scope)?;
             clauses += &keys;
         }
 
@@ -194,7 +194,7 @@ impl<'a> Translator<'a> {
     fn group_by(
         &mut self,
         select: &Select,
-        meanings: &[String],
+        fingerprints: &[String],
         scope: &mut Scope<'a>,
     ) -> Planned<(String, String)> {
         let selected = Vec::from_iter(select.projection.iter().map(plain_item));
@@ -214,7 +214,7 @@ impl<'a> Translator<'a> {
                 .collect(),
         };
         let (mut written, mut texts) = (Vec::new(), Vec::new());
-        for (key, meaning) in keys.iter().zip(meanings) {
+        for (key, fingerprint) in keys.iter().zip(fingerprints) {
             let place = key.to_string().parse::<usize>().ok();
             let meant = match place.map(|place| selected.iter().take(place).cloned().collect()) {
                 Some::<Option<Vec<_>>>(Some(items)) => items.last().map_or(key, |(expr, _)| expr),
@@ -227,10 +227,10 @@ impl<'a> Translator<'a> {
             written.push(if is_short { key.to_string() } else { sql.clone() });
             let is_window = matches!(self.builtin(meant), Some(builtins::Kind::Window(_)));
             let text = format!("CAST({} AS STRING)", if is_window { label(meant) } else { sql });
-            texts.push((meaning, text));
+            texts.push((fingerprint, text));
         }
         texts.sort();
-        texts.dedup_by_key(|(meaning, _)| *meaning);
+        texts.dedup_by_key(|(fingerprint, _)| *fingerprint);
         let text = match Vec::from_iter(texts.into_iter().map(|(_, text)| text)).as_slice() {
             [] => "'[]'".into(),
             [only] => format!(r"coalesce({only}, '\u0000')"),
@@ -368,7 +368,7 @@ impl<'a> Translator<'a> {
             );
             return Ok((Rows { sql, record, is_table }, found.watermark.as_ref()));
         }
-        Err(Mistake::new(format!("there is no source, table or view `{wanted}`")))
+        Err(Diagnostic::new(format!("there is no source, table or view `{wanted}`")))
     }
 
     /// The clause for the watermark of `owner`, if the query forgets anything by it.

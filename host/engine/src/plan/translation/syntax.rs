@@ -108,7 +108,7 @@ mod tests {
     use sqlparser::ast::{SelectItem, SetExpr, Value};
 
     use super::*;
-    use crate::Mistakes;
+    use crate::Diagnostics;
     use crate::job::Job;
 
     proptest! {
@@ -117,7 +117,7 @@ mod tests {
         #[test]
         fn any_text_stays_one_literal_and_one_name(text in "[a'\"`\\\\%_;\n\0é🍎 -]{1,12}") {
             let sql = format!("SELECT {} AS {}", string(&text), name(&text));
-            let job = Job::parse(&sql, &|_| None, &mut Mistakes::default()).unwrap();
+            let job = Job::parse(&sql, &|_| None, &mut Diagnostics::default()).unwrap();
             let SetExpr::Select(select) = &*job.statements[0].query.body else { panic!("{sql}") };
             let [SelectItem::ExprWithAlias { expr: Expr::Value(value), alias }] =
                 &select.projection[..]

@@ -10,7 +10,7 @@ use tracing::{debug, warn};
 
 use super::edits::{self, Touched};
 use crate::checkpoint::{Checkpoint, Counter, StoredRows};
-use crate::connector::{LiveTable, Mark, Poll, Taken, Watch};
+use crate::connector::{LiveTable, CommitId, Poll, Taken, Watch};
 use crate::failure_point::FailurePoint;
 use crate::job::Name;
 use crate::operators::key_set::KeySet;
@@ -22,7 +22,7 @@ use crate::{Error, Result};
 /// So much of the log is committed at a time.
 const COMMIT_BYTES: usize = 32 << 20;
 /// Joins hold a table in memory, and Arrow's offsets have 32 bits.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
 pub struct Live {
     table: LiveTable,
@@ -74,7 +74,7 @@ impl Live {
         // No sooner than the sources, so that with `--once` it ends no earlier than they do.
         if !std::mem::replace(&mut self.is_open, true) {
             let positions = checkpoint.positions(&self.name)?;
-            let is_same = checkpoint.rows(&self.name, &self.table.meaning)?.is_some();
+            let is_same = checkpoint.rows(&self.name, &self.table.fingerprint)?.is_some();
             if !is_same && !positions.is_empty() {
                 warn!("`{}` is declared anew, so its changes are read from the start", self.name);
             }
@@ -97,10 +97,10 @@ impl Live {
 
     /// Applies and commits some of what has arrived, without waiting for more.
     pub fn advance(&mut self, checkpoint: &mut Checkpoint, outputs: &mut Outputs) -> Result<Poll> {
-        let Self { table: LiveTable { log, key, meaning, .. }, name, base, has_news, .. } = self;
-        let (poll, mark) = (log.poll()?, Mark::new(checkpoint.next_batch()?));
+        let Self { table: LiveTable { log, key, fingerprint, .. }, name, base, has_news, .. } = self;
+        let (poll, mark) = (log.poll()?, CommitId::new(checkpoint.next_batch()?));
         let commit = checkpoint.begin()?;
-        let stored = commit.rows(name, meaning)?;
+        let stored = commit.rows(name, fingerprint)?;
         let (mut bytes, mut records, mut rejected, mut example) = (0, 0, 0, None);
         while poll == Poll::Ready
             && bytes < COMMIT_BYTES
@@ -181,7 +181,7 @@ impl Live {
     }
 
     fn stored<'a>(&self, checkpoint: &'a Checkpoint) -> Result<StoredRows<'a>> {
-        let stored = checkpoint.rows(&self.name, &self.table.meaning)?;
+        let stored = checkpoint.rows(&self.name, &self.table.fingerprint)?;
         stored.ok_or_else(|| Error::Internal("a table was used before it was read".into()))
     }
 
@@ -211,7 +211,7 @@ impl Base {
 }
 
 fn add(rows: &mut Packed, row: &[u8], table: &str) -> Result<()> {
-    if rows.size() + row.len() > MOST_BYTES {
+    if rows.size() + row.len() > MAX_BYTES {
         return Err(Error::Failed(format!(
             "`{table}` has grown past 1 GiB, which is the most for a table; declare fewer columns"
         )));

@@ -23,7 +23,7 @@ use crate::operators::context::Context;
 use crate::operators::lookup::{Index, Lookup, TableSide};
 use crate::plan::Plan;
 use crate::plugins::Instances;
-use crate::{Error, Mistake, Result, disk};
+use crate::{Error, Diagnostic, Result, disk};
 
 pub struct Tables<'a> {
     plan: &'a Plan,
@@ -245,7 +245,7 @@ impl<'a> Tables<'a> {
                     return Ok(());
                 }
                 _ => {
-                    return Err(Mistake::new(format!("table `{name}` does not load: {problem}"))
+                    return Err(Diagnostic::new(format!("table `{name}` does not load: {problem}"))
                         .at(name.span)
                         .into());
                 }

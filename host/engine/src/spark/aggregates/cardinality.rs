@@ -1,13 +1,13 @@
 //! `approx_count_distinct`: HyperLogLog++ with Spark's hash and corrections, and so its estimates.
 //!
-//! A pile has four big-endian bytes for each register that is set: its number, then its value.
+//! A blob has four big-endian bytes for each register that is set: its number, then its value.
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
 use super::picks::unless_null;
-use super::{Keeper, pile};
+use super::{AggregateBuilder, blob};
 use crate::expr::Expr;
 use crate::spark::functions::constant_number;
 use crate::spark::functions::hashes::xxhash64;
@@ -35,7 +35,7 @@ static CORRECTIONS: LazyLock<Vec<Corrections>> = LazyLock::new(|| {
 /// A bias is the mean of those of so many nearest estimates.
 const NEIGHBOURS: usize = 6;
 
-pub fn estimate(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
+pub fn estimate(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
     let [value, error] = exactly(arguments.or(1, 0.05))?;
     let bits = constant_number(&error).map(|error| (2.0 * (1.106 / error).log2()).ceil() as u32);
     let found = bits.and_then(|bits| Some((bits, CORRECTIONS.get(bits.checked_sub(4)? as usize)?)));
@@ -49,8 +49,8 @@ pub fn estimate(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
             (hash as u64 >> (64 - bits), (hash as u64) << bits | 1 << (bits - 1));
         ((register as u32) << 8 | (rest.leading_zeros() + 1)).to_be_bytes().to_vec()
     })?;
-    let tidy = pile(|mut pile| {
-        let registers = pile.as_chunks_mut::<4>().0;
+    let tidy = blob(|mut blob| {
+        let registers = blob.as_chunks_mut::<4>().0;
         registers.sort_unstable();
         registers
             .chunk_by(|a, b| a[..3] == b[..3])
@@ -59,9 +59,9 @@ pub fn estimate(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
             .copied()
             .collect()
     });
-    keeper.values_end_at(1);
-    per_row(vec![keeper.keep(&name, tidy, alone)?], move |pile: Option<&[u8]>| {
-        corrections.estimate(pile.unwrap_or_default().as_chunks().0, f64::from(1 << bits)).round()
+    builder.values_end_at(1);
+    per_row(vec![builder.keep(&name, tidy, alone)?], move |blob: Option<&[u8]>| {
+        corrections.estimate(blob.unwrap_or_default().as_chunks().0, f64::from(1 << bits)).round()
             as i64
     })
 }

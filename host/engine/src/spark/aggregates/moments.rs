@@ -1,7 +1,7 @@
 //! Variance, covariance and correlation, by the updates of Welford and of Chan, which stay accurate
 //! where a sum of squares would not.
 
-use super::{Keeper, doubles, from_doubles, only, pile};
+use super::{AggregateBuilder, doubles, from_doubles, only, blob};
 use crate::expr::Expr;
 use crate::spark::Bound;
 use crate::spark::per_row::{Fallible, per_row};
@@ -16,8 +16,8 @@ pub struct Moments {
 }
 
 impl Moments {
-    fn of(pile: &[u8]) -> Self {
-        let numbers: Vec<f64> = doubles(pile).collect();
+    fn of(blob: &[u8]) -> Self {
+        let numbers: Vec<f64> = doubles(blob).collect();
         numbers.as_chunks().0.iter().fold(Self::default(), Self::merge)
     }
 
@@ -57,26 +57,26 @@ impl Moments {
 /// The variance of `x` is its covariance with itself.
 pub fn of_one(
     arguments: Vec<Expr>,
-    keeper: &mut dyn Keeper,
+    builder: &mut dyn AggregateBuilder,
     result: fn(Moments) -> Option<f64>,
 ) -> Bound {
     let x = only(arguments)?;
-    per_row(vec![keep(vec![x.clone(), x], keeper)?], move |pile: &[u8]| result(Moments::of(pile)))
+    per_row(vec![keep(vec![x.clone(), x], builder)?], move |blob: &[u8]| result(Moments::of(blob)))
 }
 
 pub fn of_pairs(
     pair: Vec<Expr>,
-    keeper: &mut dyn Keeper,
+    builder: &mut dyn AggregateBuilder,
     result: fn(Moments) -> Fallible<Option<f64>>,
 ) -> Bound {
-    per_row(vec![keep(pair, keeper)?], move |pile: &[u8]| result(Moments::of(pile)))
+    per_row(vec![keep(pair, builder)?], move |blob: &[u8]| result(Moments::of(blob)))
 }
 
-fn keep(pair: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
+fn keep(pair: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
     let alone = per_row(pair, |x: f64, y: f64| from_doubles([1.0, x, y, 0.0, 0.0, 0.0]))?;
-    let tidy = pile(|pile| {
-        let Moments { count, means, products } = Moments::of(&pile);
+    let tidy = blob(|blob| {
+        let Moments { count, means, products } = Moments::of(&blob);
         from_doubles([count].into_iter().chain(means).chain(products))
     });
-    keeper.keep("moments", tidy, alone)
+    builder.keep("moments", tidy, alone)
 }

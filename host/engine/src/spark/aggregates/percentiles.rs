@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, Float64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 
-use super::{Keeper, doubles, from_doubles, items, pile, push_item};
+use super::{AggregateBuilder, doubles, from_doubles, items, blob, push_item};
 use crate::expr::Expr;
 use crate::spark::cast::convert;
 use crate::spark::functions::arrays::{array, subscript};
@@ -16,16 +16,16 @@ use crate::spark::per_row::{Defaults, Timestamp, constant, per_row};
 use crate::spark::types::{self, coerce, numeric};
 use crate::spark::{Bound, Unfit, because, exactly};
 
-/// A pile is summarised once it has this many bytes, which is about 10,000 values.
-const LARGEST_PILE: usize = 120_000;
+/// A blob is summarised once it has this many bytes, which is about 10,000 values.
+const LARGEST_BLOB: usize = 120_000;
 
-pub fn exact(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
+pub fn exact(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
     let [value, shares] = exactly(arguments)?;
     let alone = per_row(vec![value], |x: f64| from_doubles([x]))?;
-    keeper.values_end_at(1);
-    let all = keeper.keep("values", pile(|pile| from_doubles(sorted(doubles(&pile)))), alone)?;
-    at_shares(all, shares, &DataType::Float64, |pile, share| {
-        let values: Vec<f64> = doubles(pile).collect();
+    builder.values_end_at(1);
+    let all = builder.keep("values", blob(|blob| from_doubles(sorted(doubles(&blob)))), alone)?;
+    at_shares(all, shares, &DataType::Float64, |blob, share| {
+        let values: Vec<f64> = doubles(blob).collect();
         let place = (values.len().checked_sub(1)? as f64) * share;
         let [below, above] = [place.floor(), place.ceil()];
         let [low, high] = [values[below as usize], values[above as usize]];
@@ -33,8 +33,8 @@ pub fn exact(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
     })
 }
 
-/// An item of its pile is one value, or the samples of a summary.
-pub fn approximate(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
+/// An item of its blob is one value, or the samples of a summary.
+pub fn approximate(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
     let [value, shares, accuracy] = exactly(arguments.or(2, 10_000))?;
     let accuracy = constant_number(&accuracy).filter(|accuracy| *accuracy >= 1.0);
     let accuracy =
@@ -47,20 +47,20 @@ pub fn approximate(arguments: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
         }
         _ => convert(value, &DataType::Float64)?,
     };
-    let alone = per_row(vec![number], |x: f64| as_pile([x]))?;
-    let tidy = pile(move |pile| match pile.len() {
-        ..LARGEST_PILE => pile,
-        _ => Summary::of(&pile, accuracy).to_pile(),
+    let alone = per_row(vec![number], |x: f64| as_blob([x]))?;
+    let tidy = blob(move |blob| match blob.len() {
+        ..LARGEST_BLOB => blob,
+        _ => Summary::of(&blob, accuracy).to_blob(),
     });
-    keeper.values_end_at(1);
-    let kept = keeper.keep(&format!("summary<{}, {accuracy}>", types::name(&of)), tidy, alone)?;
-    at_shares(kept, shares, &of, move |pile, share| Summary::of(pile, accuracy).at(share))
+    builder.values_end_at(1);
+    let kept = builder.keep(&format!("summary<{}, {accuracy}>", types::name(&of)), tidy, alone)?;
+    at_shares(kept, shares, &of, move |blob, share| Summary::of(blob, accuracy).at(share))
 }
 
-fn as_pile(numbers: impl IntoIterator<Item = f64>) -> Vec<u8> {
-    let mut pile = Vec::new();
-    push_item(&mut pile, &from_doubles(numbers));
-    pile
+fn as_blob(numbers: impl IntoIterator<Item = f64>) -> Vec<u8> {
+    let mut blob = Vec::new();
+    push_item(&mut blob, &from_doubles(numbers));
+    blob
 }
 
 fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
@@ -71,7 +71,7 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
 
 /// What `find` gives for a share, or an array of that for an array of shares, in the type `of`.
 fn at_shares(
-    piles: Expr,
+    blobs: Expr,
     shares: Expr,
     of: &DataType,
     find: impl Fn(&[u8], f64) -> Option<f64> + Send + Sync + 'static,
@@ -93,14 +93,14 @@ fn at_shares(
 
     // Times were counted in microseconds.
     let found_as = if types::is_time(of) { types::timestamp() } else { DataType::Float64 };
-    let found = piles.map(types::array(&found_as), move |piles, _| {
+    let found = blobs.map(types::array(&found_as), move |blobs, _| {
         let (mut values, mut rows) = (Vec::new(), Vec::new());
-        for pile in piles.as_binary::<i32>() {
+        for blob in blobs.as_binary::<i32>() {
             let start = values.len();
             values.extend(
-                pile.into_iter().flat_map(|pile| shares.iter().map(|share| find(pile, *share))),
+                blob.into_iter().flat_map(|blob| shares.iter().map(|share| find(blob, *share))),
             );
-            rows.push(pile.map(|_| start..values.len()));
+            rows.push(blob.map(|_| start..values.len()));
         }
         let mut values: ArrayRef = Arc::new(Float64Array::from(values));
         if found_as != DataType::Float64 {
@@ -127,11 +127,11 @@ struct Summary {
 }
 
 impl Summary {
-    fn of(pile: &[u8], accuracy: f64) -> Self {
+    fn of(blob: &[u8], accuracy: f64) -> Self {
         let is_value = |item: &&[u8]| item.len() == size_of::<f64>();
-        let values = sorted(items(pile).filter(is_value).flat_map(doubles));
+        let values = sorted(items(blob).filter(is_value).flat_map(doubles));
         let exact = values.into_iter().map(|value| Sample { value, gap: 1.0, slack: 0.0 });
-        let summaries = items(pile).filter(|item| !is_value(item)).map(|item| {
+        let summaries = items(blob).filter(|item| !is_value(item)).map(|item| {
             let numbers: Vec<f64> = doubles(item).collect();
             numbers
                 .as_chunks()
@@ -143,8 +143,8 @@ impl Summary {
         Self { samples: summaries.fold(exact.collect(), merge), accuracy }.compressed()
     }
 
-    fn to_pile(&self) -> Vec<u8> {
-        as_pile(self.samples.iter().flat_map(|it| [it.value, it.gap, it.slack]))
+    fn to_blob(&self) -> Vec<u8> {
+        as_blob(self.samples.iter().flat_map(|it| [it.value, it.gap, it.slack]))
     }
 
     fn count(&self) -> f64 {
@@ -213,10 +213,10 @@ mod tests {
         let mut stored = Vec::new();
         for batch in values.chunks(700) {
             let own = Summary::of(
-                &batch.iter().flat_map(|x| as_pile([f64::from(*x)])).collect::<Vec<_>>(),
+                &batch.iter().flat_map(|x| as_blob([f64::from(*x)])).collect::<Vec<_>>(),
                 accuracy,
             );
-            stored = Summary::of(&[stored, own.to_pile()].concat(), accuracy).to_pile();
+            stored = Summary::of(&[stored, own.to_blob()].concat(), accuracy).to_blob();
         }
         let summary = Summary::of(&stored, accuracy);
         assert!(summary.samples.len() < 3000, "{}", summary.samples.len());

@@ -3,9 +3,9 @@
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 
-use super::{Keeper, items, pile, push_item};
+use super::{AggregateBuilder, items, blob, push_item};
 use crate::expr::{Expr, Node};
-use crate::operators::totals::Total;
+use crate::operators::totals::Accumulator;
 use crate::spark::cast::convert;
 use crate::spark::compare::{canonical, missing, packed};
 use crate::spark::functions::conditionals::case;
@@ -15,15 +15,15 @@ use crate::spark::lists::Lists;
 use crate::spark::per_row::{Defaults, constant, per_row};
 use crate::spark::{Bound, Unfit, exactly, types};
 
-pub fn extreme(name: &str, total: Total, value: Expr, keeper: &mut dyn Keeper) -> Bound {
+pub fn extreme(name: &str, total: Accumulator, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
     let (of, value) = (value.data_type.clone(), canonical(value)?);
     let kept_as = match of {
         DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..) => of.clone(),
         _ if of.is_integer() || of == DataType::Boolean => DataType::Int64,
         _ if of.is_floating() => DataType::Float64,
-        _ => return Ok(unpacked(keeper.keep(&typed(name, &of), total, packed(value))?, of)),
+        _ => return Ok(unpacked(builder.keep(&typed(name, &of), total, packed(value))?, of)),
     };
-    convert(keeper.keep(name, total, convert(value, &kept_as)?)?, &of)
+    convert(builder.keep(name, total, convert(value, &kept_as)?)?, &of)
 }
 
 /// The name of a total of packed values, which mean nothing without their type.
@@ -44,10 +44,10 @@ pub fn unless_null(value: Expr, then: Expr) -> Bound {
     case(vec![missing(vec![value])?, Expr::null(&DataType::Null), then])
 }
 
-pub fn by(name: &str, total: Total, [value, rank]: [Expr; 2], keeper: &mut dyn Keeper) -> Bound {
+pub fn by(name: &str, total: Accumulator, [value, rank]: [Expr; 2], builder: &mut dyn AggregateBuilder) -> Bound {
     let pair = structure([("rank", canonical(rank.clone())?), ("value", value)])?;
     let of = pair.data_type.clone();
-    let kept = keeper.keep(&typed(name, &of), total, unless_null(rank, packed(pair))?)?;
+    let kept = builder.keep(&typed(name, &of), total, unless_null(rank, packed(pair))?)?;
     field_at(unpacked(kept, of), 1)
 }
 
@@ -57,38 +57,38 @@ fn arrival() -> Expr {
 
 pub fn by_arrival(
     name: &str,
-    total: Total,
+    total: Accumulator,
     arguments: Vec<Expr>,
-    keeper: &mut dyn Keeper,
+    builder: &mut dyn AggregateBuilder,
 ) -> Bound {
     let [value, ignore_nulls] = exactly(arguments.or(1, false))?;
     let ignore_nulls = constant_number(&ignore_nulls).ok_or(Unfit::Types)? != 0.0;
     let rank = if ignore_nulls { unless_null(value.clone(), arrival())? } else { arrival() };
-    by(name, total, [value, rank], keeper)
+    by(name, total, [value, rank], builder)
 }
 
 /// The bytes of a moment of [`arrival`].
 const STAMP: usize = 20;
 
-pub fn list(value: Expr, keeper: &mut dyn Keeper) -> Bound {
-    collect("collect_list", arrival(), STAMP, value, keeper)
+pub fn list(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+    collect("collect_list", arrival(), STAMP, value, builder)
 }
 
-pub fn set(value: Expr, keeper: &mut dyn Keeper) -> Bound {
-    collect("collect_set", constant(Vec::<u8>::new()), 0, canonical(value)?, keeper)
+pub fn set(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+    collect("collect_set", constant(Vec::<u8>::new()), 0, canonical(value)?, builder)
 }
 
 /// Keeps each value after a `prefix` of `width` bytes, in order. Without a prefix it keeps no
 /// repeats. With one it does, since the branches of a union give a record's rows the same stamp.
-fn collect(name: &str, prefix: Expr, width: usize, value: Expr, keeper: &mut dyn Keeper) -> Bound {
+fn collect(name: &str, prefix: Expr, width: usize, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
     let of = value.data_type.clone();
     let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
-        let mut pile = Vec::new();
-        push_item(&mut pile, &[prefix, value].concat());
-        pile
+        let mut blob = Vec::new();
+        push_item(&mut blob, &[prefix, value].concat());
+        blob
     })?;
-    let tidy = pile(move |pile| {
-        let (mut all, mut tidy) = (Vec::from_iter(items(&pile)), Vec::with_capacity(pile.len()));
+    let tidy = blob(move |blob| {
+        let (mut all, mut tidy) = (Vec::from_iter(items(&blob)), Vec::with_capacity(blob.len()));
         all.sort();
         if width == 0 {
             all.dedup();
@@ -96,11 +96,11 @@ fn collect(name: &str, prefix: Expr, width: usize, value: Expr, keeper: &mut dyn
         all.into_iter().for_each(|item| push_item(&mut tidy, item));
         tidy
     });
-    Ok(keeper.keep(&typed(name, &of), tidy, alone)?.map(types::array(&of), move |piles, _| {
+    Ok(builder.keep(&typed(name, &of), tidy, alone)?.map(types::array(&of), move |blobs, _| {
         let (mut values, mut rows) = (Vec::new(), Vec::new());
-        for pile in piles.as_binary::<i32>() {
+        for blob in blobs.as_binary::<i32>() {
             let start = values.len();
-            values.extend(items(pile.unwrap_or_default()).filter_map(|item| item.get(width..)));
+            values.extend(items(blob.unwrap_or_default()).filter_map(|item| item.get(width..)));
             rows.push(Some(start..values.len()));
         }
         Lists::gather(&crate::packed::column(&mut values, &of)?, rows)?.into_arrays()

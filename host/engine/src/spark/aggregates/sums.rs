@@ -8,9 +8,9 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use wasmhost_sandbox::Argument;
 
-use super::{Keeper, only};
+use super::{AggregateBuilder, only};
 use crate::expr::Expr;
-use crate::operators::totals::Total;
+use crate::operators::totals::Accumulator;
 use crate::spark::arithmetic::{Operator, narrow, overflow};
 use crate::spark::cast::convert;
 use crate::spark::compare::canonical;
@@ -23,7 +23,7 @@ use crate::spark::{Bound, Unfit};
 /// Totals, and what makes the result of them.
 type Summed = (Vec<Expr>, Box<dyn FnOnce(Vec<Expr>) -> Bound>);
 
-pub fn count(values: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
+pub fn count(values: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
     if values.is_empty() {
         return Err(Unfit::Types);
     }
@@ -39,17 +39,17 @@ pub fn count(values: Vec<Expr>, keeper: &mut dyn Keeper) -> Bound {
         });
         Ok(Arc::new(Int64Array::new(vec![1; inputs.rows].into(), nulls)))
     });
-    or_zero(keeper.keep("count", Total::Sum, one)?)
+    or_zero(builder.keep("count", Accumulator::Sum, one)?)
 }
 
 pub fn or_zero(count: Expr) -> Bound {
     coalesce(vec![count, constant(0_i64)])
 }
 
-pub fn sum(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
+pub fn sum(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound<Summed> {
     let value = numeric(value)?;
     Ok(match Digits::of(&value.data_type) {
-        None => (vec![double_sum(value, keeper)?], Box::new(only)),
+        None => (vec![double_sum(value, builder)?], Box::new(only)),
         Some(_) if value.data_type.is_integer() => {
             let wide = Digits::bounded(38, 0);
             let value =
@@ -61,7 +61,7 @@ pub fn sum(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
                     narrow(sums.clone(), &DataType::Int64, failures)
                 }))
             };
-            (vec![keeper.keep("sum", Total::Sum, value)?], Box::new(result))
+            (vec![builder.keep("sum", Accumulator::Sum, value)?], Box::new(result))
         }
         Some(Digits { precision, scale }) => {
             let digits = Digits::bounded(precision + 10, scale);
@@ -72,17 +72,17 @@ pub fn sum(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
                     })))
                 }))
             };
-            (vec![decimal_sum(value, scale, keeper)?], Box::new(result))
+            (vec![decimal_sum(value, scale, builder)?], Box::new(result))
         }
     })
 }
 
-pub fn average(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
+pub fn average(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound<Summed> {
     let value = numeric(value)?;
-    let count = count(vec![value.clone()], keeper)?;
+    let count = count(vec![value.clone()], builder)?;
     let DataType::Decimal128(precision, scale) = value.data_type else {
         return Ok((
-            vec![double_sum(value, keeper)?, count],
+            vec![double_sum(value, builder)?, count],
             Box::new(|totals| Operator::Divide.bind(totals)),
         ));
     };
@@ -103,15 +103,15 @@ pub fn average(value: Expr, keeper: &mut dyn Keeper) -> Bound<Summed> {
             })))
         }))
     };
-    Ok((vec![decimal_sum(value, scale, keeper)?, count], Box::new(result)))
+    Ok((vec![decimal_sum(value, scale, builder)?, count], Box::new(result)))
 }
 
-fn double_sum(value: Expr, keeper: &mut dyn Keeper) -> Bound {
+fn double_sum(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
     // Spark's sums start from 0.0, so none is -0.0.
-    canonical(keeper.keep("sum", Total::Sum, convert(value, &DataType::Float64)?)?)
+    canonical(builder.keep("sum", Accumulator::Sum, convert(value, &DataType::Float64)?)?)
 }
 
-fn decimal_sum(value: Expr, scale: i32, keeper: &mut dyn Keeper) -> Bound {
+fn decimal_sum(value: Expr, scale: i32, builder: &mut dyn AggregateBuilder) -> Bound {
     let wide = DataType::Decimal256(76, scale as i8);
     let value = value.map(wide.clone(), move |values, _| {
         let values = values.as_primitive::<Decimal128Type>();
@@ -119,5 +119,5 @@ fn decimal_sum(value: Expr, scale: i32, keeper: &mut dyn Keeper) -> Bound {
             values.unary::<_, Decimal256Type>(i256::from_i128).with_data_type(wide.clone()),
         ))
     });
-    keeper.keep("sum", Total::Sum, value)
+    builder.keep("sum", Accumulator::Sum, value)
 }

@@ -22,7 +22,7 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 /// Java writes no more places than this.
-const MOST_PLACES: i32 = 340;
+const MAX_PLACES: i32 = 340;
 
 fn format_number(arguments: Vec<Expr>) -> Bound {
     let [number, places] = exactly(arguments)?;
@@ -32,7 +32,7 @@ fn format_number(arguments: Vec<Expr>) -> Bound {
     let number = numeric(number)?;
     let is_double = number.data_type.is_floating();
     per_row(vec![printed(number)?, places], move |printed: &str, places: i32| {
-        let places = (places >= 0).then_some(places.min(MOST_PLACES))?;
+        let places = (places >= 0).then_some(places.min(MAX_PLACES))?;
         let Some(mut number) = decimal::parse(printed) else {
             return Some(printed.replace("Infinity", "∞"));
         };

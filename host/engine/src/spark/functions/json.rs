@@ -89,7 +89,7 @@ fn from_json(mut arguments: Vec<Expr>) -> Bound {
     let schema = constant_text(&arguments[1])
         .ok_or_else(|| because("the schema must be a constant string"))?;
     let to = job::data_type(schema)
-        .map_err(|mistake| because(format!("the schema cannot be used: {mistake}")))?;
+        .map_err(|diagnostic| because(format!("the schema cannot be used: {diagnostic}")))?;
     if !to.is_nested()
         || types::has(&to, |of| types::map_parts(of).is_some_and(|(key, _)| *key != DataType::Utf8))
     {

@@ -33,7 +33,7 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 /// A row goes into no more sliding windows than this.
-const MOST_WINDOWS: i64 = 10_000;
+const MAX_WINDOWS: i64 = 10_000;
 
 impl Compiled for Micros {
     fn compile(text: &str) -> Fallible<Self> {
@@ -81,8 +81,8 @@ fn window(arguments: Vec<Expr>) -> Bound {
         return Err(because(
             "a window needs a slide above zero and up to its length, and an offset below that",
         ));
-    } else if size / slide > MOST_WINDOWS {
-        return Err(because(format!("a row may be in at most {MOST_WINDOWS} windows")));
+    } else if size / slide > MAX_WINDOWS {
+        return Err(because(format!("a row may be in at most {MAX_WINDOWS} windows")));
     }
     let result = types::array(&DataType::Struct(window_fields()));
     Ok(coerce(time.clone(), &types::timestamp())?.map(result, move |times, failures| {

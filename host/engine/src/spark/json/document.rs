@@ -255,7 +255,7 @@ mod tests {
 
     use super::*;
 
-    const PIECES: &[&str] = &[
+    const PARTS: &[&str] = &[
         "{",
         "}",
         "[",
@@ -296,8 +296,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 20_000, ..Default::default() })]
 
         #[test]
-        fn within_json_it_agrees_with_serde(pieces in prop::collection::vec(prop::sample::select(PIECES), 0..7)) {
-            let text = format!("[{}]", pieces.concat());
+        fn within_json_it_agrees_with_serde(parts in prop::collection::vec(prop::sample::select(PARTS), 0..7)) {
+            let text = format!("[{}]", parts.concat());
             let theirs = serde_json::Deserializer::from_str(&text).into_iter::<Value>().next();
             let ours = Json::parse(&text).unwrap().and_then(|it| serde_json::from_str(&it.to_json()).ok());
             prop_assert_eq!(ours.map(evened), theirs.and_then(Result::ok).map(evened));

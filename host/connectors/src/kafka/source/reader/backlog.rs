@@ -7,7 +7,7 @@ use wasmhost_engine::Result;
 
 use super::Reader;
 use crate::kafka::native;
-use crate::kafka::source::lanes::Assigned;
+use crate::kafka::source::splits::Assigned;
 use crate::kafka::source::positions::Partition;
 use crate::kafka::source::survey;
 
@@ -17,25 +17,25 @@ const LAG_INTERVAL: Duration = Duration::from_secs(1);
 impl Reader {
     /// The partitions that this run may read on in, each with the offset to read next.
     pub fn unfinished(&self) -> impl Iterator<Item = (&Partition, i64)> + Clone {
-        self.lanes.all.iter().filter_map(|lane| Some((&lane.partition, self.next_in(lane)?)))
+        self.splits.all.iter().filter_map(|split| Some((&split.partition, self.next_in(split)?)))
     }
 
     /// The partitions that have more to read, or that the consumer has not heard from yet.
     pub fn behind(&self) -> impl Iterator<Item = &Partition> {
-        let is_behind = |lane: &&Assigned| {
-            self.next_in(lane).is_some_and(|next| self.end_of(lane).is_none_or(|end| next < end))
+        let is_behind = |split: &&Assigned| {
+            self.next_in(split).is_some_and(|next| self.end_of(split).is_none_or(|end| next < end))
         };
-        self.lanes.all.iter().filter(is_behind).map(|lane| &lane.partition)
+        self.splits.all.iter().filter(is_behind).map(|split| &split.partition)
     }
 
     /// How many offsets are still to be read, in all partitions.
     pub fn lag(&self) -> u64 {
-        let lag = |lane: &Assigned| {
-            let asked = self.latest_ends.get(&lane.partition).map(|it| it.up_to(lane.end).offset);
-            let end = self.end_of(lane).max(asked);
-            u64::try_from(end? - self.next_in(lane)?).ok()
+        let lag = |split: &Assigned| {
+            let asked = self.latest_ends.get(&split.partition).map(|it| it.up_to(split.end).offset);
+            let end = self.end_of(split).max(asked);
+            u64::try_from(end? - self.next_in(split)?).ok()
         };
-        self.lanes.all.iter().filter_map(lag).sum()
+        self.splits.all.iter().filter_map(lag).sum()
     }
 
     /// Where this run stops in it, or else where it ended at the last fetch.
@@ -50,7 +50,7 @@ impl Reader {
         if self.ends_asked.elapsed() >= LAG_INTERVAL && !self.cluster.has_outage() {
             self.ends_asked = Instant::now();
             // If this fails, the survey will tell why.
-            let ends = survey::ends(&self.cluster, self.lanes.partitions());
+            let ends = survey::ends(&self.cluster, self.splits.partitions());
             self.latest_ends.extend(ends.unwrap_or_default());
         }
         self.due.clone_from(&self.latest_ends);

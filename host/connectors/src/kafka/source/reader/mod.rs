@@ -12,11 +12,11 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset};
 use tracing::debug;
 use wasmhost_engine::connector::{Chunk, Poll, Watch};
-use wasmhost_engine::{Error, Mistake, Result};
+use wasmhost_engine::{Error, Diagnostic, Result};
 
 use self::upkeep::SURVEY_INTERVAL;
 use super::inspector::{is_damage, is_misnumbered};
-use super::lanes::{Assigned, Assignment};
+use super::splits::{Assigned, Assignment};
 use super::messages::Messages;
 use super::mirror::Mirror;
 use super::positions::{Next, Partition, Positions};
@@ -33,7 +33,7 @@ pub struct Reader {
     consumer: Closing<BaseConsumer<Listener>>,
     positions: Positions,
     mirror: Mirror,
-    lanes: Assignment,
+    splits: Assignment,
     /// Messages that the consumer has given up, and that no batch has taken.
     held: Messages,
     /// How many more messages this batch may take.
@@ -67,9 +67,9 @@ impl Reader {
         };
         cluster.answered();
         if let Some(missing) = found.missing.first() {
-            let mistake =
-                Mistake::new(format!("Kafka at {} has no {missing}", settings.properties.servers));
-            return Err(mistake.help("check the name, or create it first").into());
+            let diagnostic =
+                Diagnostic::new(format!("Kafka at {} has no {missing}", settings.properties.servers));
+            return Err(diagnostic.help("check the name, or create it first").into());
         }
         let mut consumer: Closing<BaseConsumer<_>> =
             client(&settings.consumer_config(&[]), Listener::default())?;
@@ -82,7 +82,7 @@ impl Reader {
             consumer,
             positions,
             mirror: Mirror::default(),
-            lanes: Assignment::default(),
+            splits: Assignment::default(),
             room: 0,
             known_ends: BTreeMap::new(),
             latest_ends: BTreeMap::new(),
@@ -100,16 +100,16 @@ impl Reader {
         Ok(reader)
     }
 
-    /// The offset to read next, unless this run has finished with the lane.
-    fn next_in(&self, lane: &Assigned) -> Option<i64> {
-        self.positions.get(&lane.partition).map(|next| next.offset).filter(|next| *next < lane.end)
+    /// The offset to read next, unless this run has finished with the split.
+    fn next_in(&self, split: &Assigned) -> Option<i64> {
+        self.positions.get(&split.partition).map(|next| next.offset).filter(|next| *next < split.end)
     }
 
     pub fn poll(&mut self) -> Result<Poll> {
         let pause = self.attend()?;
         if self.held.count() == 0 {
             // With no room below the limits, the first message that there is gets held.
-            self.lanes.all.iter_mut().for_each(|lane| lane.limit = 0);
+            self.splits.all.iter_mut().for_each(|split| split.limit = 0);
             self.room = 1;
             self.take()?;
         }
@@ -122,7 +122,7 @@ impl Reader {
         }
         if self.held.count() > 0 {
             let client = self.consumer.client();
-            for Assigned { partition, limit, .. } in &mut self.lanes.all {
+            for Assigned { partition, limit, .. } in &mut self.splits.all {
                 *limit =
                     native::last_known_end(client, &partition.topic, partition.number).unwrap_or(0);
             }
@@ -130,7 +130,7 @@ impl Reader {
             return Ok(Poll::Ready);
         }
         let once = self.cluster.watch.once;
-        if once && self.lanes.all.iter().all(|lane| self.next_in(lane).is_none()) {
+        if once && self.splits.all.iter().all(|split| self.next_in(split).is_none()) {
             return Ok(Poll::Ended);
         }
         if once && self.idle_since.get_or_insert_with(Instant::now).elapsed() >= BOUNDED_WAIT {
@@ -148,8 +148,8 @@ impl Reader {
         if self.room == 0 || self.is_lost {
             return Ok(None);
         }
-        let Self { consumer, lanes, held, positions, settings, latest_ends, .. } = self;
-        let asked_end = |lane: &Assigned| latest_ends.get(&lane.partition).copied();
+        let Self { consumer, splits, held, positions, settings, latest_ends, .. } = self;
+        let asked_end = |split: &Assigned| latest_ends.get(&split.partition).copied();
         let mut taken = std::mem::replace(held, Messages::new(&settings.columns));
         let (mut is_empty, mut is_lost) = (false, false);
         while taken.count() < self.room
@@ -159,19 +159,19 @@ impl Reader {
             && !is_lost
         {
             match receive(consumer) {
-                Some(Ok(message)) => match lanes.of(&message) {
-                    Some(lane) if message.offset() < lane.limit.min(lane.end) => {
-                        taken.push(&lane.partition, &message, settings.most_message_bytes);
+                Some(Ok(message)) => match splits.of(&message) {
+                    Some(split) if message.offset() < split.limit.min(split.end) => {
+                        taken.push(&split.partition, &message, settings.max_message_bytes);
                     }
-                    Some(lane) if is_misnumbered(consumer, &message, || asked_end(lane)) => {
+                    Some(split) if is_misnumbered(consumer, &message, || asked_end(split)) => {
                         is_lost = true
                     }
                     Some(Assigned { partition, end, .. }) if message.offset() >= *end => {
-                        let lane = survey::list([(partition, Offset::End)].into_iter());
-                        lane.and_then(|lane| consumer.pause(&lane)).map_err(failed)?;
+                        let split = survey::list([(partition, Offset::End)].into_iter());
+                        split.and_then(|split| consumer.pause(&split)).map_err(failed)?;
                         positions.advance(partition, Next::after(&message).up_to(*end));
                     }
-                    Some(lane) => held.push(&lane.partition, &message, settings.most_message_bytes),
+                    Some(split) => held.push(&split.partition, &message, settings.max_message_bytes),
                     None => {}
                 },
                 Some(Err(KafkaError::PartitionEOF(number))) => self.drained.push(number),
@@ -196,13 +196,13 @@ impl Reader {
     /// message that the consumer has given up must have been taken, or be past the end.
     fn pass_gaps(&mut self) -> Result<()> {
         for (partition, next) in survey::unlist(&self.consumer.position().map_err(failed)?) {
-            let end = self.lanes.get(&partition).map_or(0, |lane| lane.end);
+            let end = self.splits.get(&partition).map_or(0, |split| split.end);
             self.positions.advance(&partition, next.up_to(end));
         }
         // Compaction can leave a gap at the very end, and the event of meeting it names no topic.
-        for lane in self.drained.drain(..).filter_map(|number| self.lanes.only(number)) {
-            let known = self.known_ends.get(&lane.partition).copied().unwrap_or_default();
-            self.positions.advance(&lane.partition, known.up_to(lane.end));
+        for split in self.drained.drain(..).filter_map(|number| self.splits.only(number)) {
+            let known = self.known_ends.get(&split.partition).copied().unwrap_or_default();
+            self.positions.advance(&split.partition, known.up_to(split.end));
         }
         Ok(())
     }
@@ -212,7 +212,7 @@ impl Reader {
     }
 
     pub fn committed(&mut self) {
-        let known = self.lanes.partitions().filter_map(|partition| {
+        let known = self.splits.partitions().filter_map(|partition| {
             Some((partition.clone(), self.positions.get(partition)?.offset))
         });
         self.mirror.note(known.collect());

@@ -9,7 +9,7 @@ use wasmhost_engine::{Error, Result};
 
 use super::{Reader, failed};
 use crate::kafka::client::hear_reports;
-use crate::kafka::source::lanes::{Assigned, Assignment, describe};
+use crate::kafka::source::splits::{Assigned, Assignment, describe};
 use crate::kafka::source::mirror;
 use crate::kafka::source::positions::Partition;
 use crate::kafka::source::settling::{Settled, Settling};
@@ -33,22 +33,22 @@ impl Reader {
         // An error about an old place would outlive the assignment, and pass for a new one.
         hear_reports(&self.consumer);
         let once = self.cluster.watch.once;
-        let lanes = Assignment::new(ends.iter().map(|(partition, end)| {
-            let wanted = self.lanes.get(partition).map_or(new_end, |lane| lane.end);
+        let splits = Assignment::new(ends.iter().map(|(partition, end)| {
+            let wanted = self.splits.get(partition).map_or(new_end, |split| split.end);
             (partition.clone(), if once { wanted.min(end.offset) } else { i64::MAX })
         }));
-        if !once && (lanes.all.is_empty() || !lanes.partitions().eq(self.lanes.partitions())) {
-            info!("{}", describe(&lanes));
+        if !once && (splits.all.is_empty() || !splits.partitions().eq(self.splits.partitions())) {
+            info!("{}", describe(&splits));
         }
         let past_stand_ins: BTreeMap<_, _> = stand_ins.ends().collect();
-        let starts = lanes.all.iter().filter_map(|Assigned { partition, end, .. }| {
+        let starts = splits.all.iter().filter_map(|Assigned { partition, end, .. }| {
             let next = past_stand_ins.get(partition).copied().or(self.positions.get(partition))?;
             (next.offset < *end).then_some((partition, next))
         });
         survey::list_with_epochs(starts)
             .and_then(|it| self.consumer.assign(&it))
             .map_err(failed)?;
-        (self.lanes, self.held, self.is_lost) = (lanes, stand_ins, false);
+        (self.splits, self.held, self.is_lost) = (splits, stand_ins, false);
         (self.known_ends, self.latest_ends) = (ends.clone(), ends);
         self.drained.clear();
         Ok(())
@@ -62,8 +62,8 @@ impl Reader {
         self.ids_checked = Instant::now();
 
         // A cluster that does not answer has not sent anything new either.
-        let described = self.cluster.describe(&self.lanes.topics()).unwrap_or_default();
-        self.lanes.partitions().all(|partition| {
+        let described = self.cluster.describe(&self.splits.topics()).unwrap_or_default();
+        self.splits.partitions().all(|partition| {
             described
                 .get(&*partition.topic)
                 .is_none_or(|now| self.positions.is_same_topic(partition, &now.id))
@@ -88,7 +88,7 @@ impl Reader {
         let is_known =
             |(partition, id): (&Partition, &String)| self.positions.is_same_topic(partition, id);
         let has_changed = self.is_lost
-            || !found.partitions.keys().eq(self.lanes.partitions())
+            || !found.partitions.keys().eq(self.splits.partitions())
             || !found.partitions.iter().all(is_known);
         if has_changed && found.leaderless.is_empty() {
             return self.assign(&found, 0);

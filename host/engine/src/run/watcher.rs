@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::Control;
-use super::bell::{Bell, folders_behind};
+use super::notifier::{FsNotifier, folders_behind};
 use super::scatter::STACK_BYTES;
 use crate::lock;
 use crate::plugins::{Candidate, Look, Refusal, Watched};
@@ -19,7 +19,7 @@ const SHORTEST_REST: Duration = Duration::from_millis(50);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
 /// What the thread has found. It ends when this is dropped.
-pub struct Lookout(Arc<Mutex<News>>);
+pub struct ControlWatcher(Arc<Mutex<News>>);
 
 #[derive(Default)]
 pub struct News {
@@ -28,18 +28,18 @@ pub struct News {
     pub requests: Vec<Asked>,
 }
 
-impl Lookout {
+impl ControlWatcher {
     pub fn start(files: Vec<Watched>, mailbox: Option<Mailbox>, control: &Control) -> Result<Self> {
-        let lookout = Self(Arc::default());
+        let watcher = Self(Arc::default());
         if !files.is_empty() || mailbox.is_some() {
-            let (news, control) = (Arc::downgrade(&lookout.0), control.clone());
+            let (news, control) = (Arc::downgrade(&watcher.0), control.clone());
             thread::Builder::new()
                 .name("lookout".into())
                 .stack_size(STACK_BYTES)
                 .spawn(move || watch(files, mailbox, &news, &control))
                 .map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))?;
         }
-        Ok(lookout)
+        Ok(watcher)
     }
 
     pub fn take(&self) -> News {
@@ -53,14 +53,14 @@ fn watch(
     news: &Weak<Mutex<News>>,
     control: &Control,
 ) {
-    let (mut held, mut bell, mut has_changed) = (Vec::new(), Bell::new(), true);
+    let (mut held, mut notifier, mut has_changed) = (Vec::new(), FsNotifier::new(), true);
     while let Some(news) = news.upgrade() {
         if has_changed {
             let folders = files.iter().flat_map(Watched::inputs).flat_map(|input| {
                 let own = input.canonicalize().ok().filter(|input| input.is_dir());
                 folders_behind(&input).into_iter().chain(own)
             });
-            bell.listen(folders.chain(mailbox.iter().map(|it| it.folder.clone())).collect());
+            notifier.listen(folders.chain(mailbox.iter().map(|it| it.folder.clone())).collect());
         }
         // Requests are taken first and passed on last. Whoever has mended a plugin and then asks
         // for a retry thus gets the mended version, however long that takes to compile.
@@ -72,7 +72,7 @@ fn watch(
                 Look::Unsettled => is_settled = false,
                 Look::Examined(version) => {
                     let versions = &mut lock(&news).versions;
-                    // A job that is held up must not pile up compiled versions.
+                    // A job that is held up must not blob up compiled versions.
                     versions.retain(|(at, old)| !(*at == index && old.is_ok() && version.is_ok()));
                     versions.push((index, version));
                     control.announce();
@@ -87,7 +87,7 @@ fn watch(
         thread::sleep(SHORTEST_REST);
         has_changed = !is_settled;
         if is_settled {
-            bell.wait(LONGEST_REST);
+            notifier.wait(LONGEST_REST);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Lets the lookout sleep until something happens near the paths that it looks at.
+//! Lets the control watcher sleep until something happens near the paths that it looks at.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,15 +11,15 @@ use tracing::warn;
 use crate::disk::parent_of;
 
 /// Links may form a loop.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
-pub struct Bell {
+pub struct FsNotifier {
     events: Option<RecommendedWatcher>,
     rings: Receiver<()>,
     folders: BTreeSet<PathBuf>,
 }
 
-impl Bell {
+impl FsNotifier {
     pub fn new() -> Self {
         let (ring, rings) = sync_channel(1);
         // Opening and reading are left out, or our own reads would ring it.
@@ -52,7 +52,7 @@ impl Bell {
 /// the way to it. Kubernetes re-points a link to a folder that another link leads through.
 pub fn folders_behind(file: &Path) -> BTreeSet<PathBuf> {
     let (mut places, mut unvisited) = (vec![file.to_owned()], vec![file.to_owned()]);
-    while let Some(path) = unvisited.pop().filter(|_| places.len() < MOST_LINKS) {
+    while let Some(path) = unvisited.pop().filter(|_| places.len() < MAX_LINKS) {
         for (link, target) in path.ancestors().filter_map(|it| Some((it, it.read_link().ok()?))) {
             unvisited.push(parent_of(link).join(target));
             places.push(link.into());

@@ -17,7 +17,7 @@ pub struct Assigned {
 pub struct Assignment {
     /// In the order of their partitions.
     pub all: Vec<Assigned>,
-    /// Messages come in long runs of one partition, so the last one's lane is tried first.
+    /// Messages come in long runs of one partition, so the last one's split is tried first.
     last: usize,
 }
 
@@ -30,7 +30,7 @@ impl Assignment {
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = &Partition> + Clone {
-        self.all.iter().map(|lane| &lane.partition)
+        self.all.iter().map(|split| &split.partition)
     }
 
     pub fn topics(&self) -> Vec<String> {
@@ -40,28 +40,28 @@ impl Assignment {
     }
 
     pub fn get(&self, partition: &Partition) -> Option<&Assigned> {
-        self.all.binary_search_by(|lane| lane.partition.cmp(partition)).ok().map(|at| &self.all[at])
+        self.all.binary_search_by(|split| split.partition.cmp(partition)).ok().map(|at| &self.all[at])
     }
 
     pub fn of(&mut self, message: &BorrowedMessage) -> Option<&Assigned> {
         let wanted = (message.topic(), message.partition());
-        let order = |lane: &Assigned| (&*lane.partition.topic, lane.partition.number).cmp(&wanted);
-        if self.all.get(self.last).is_none_or(|lane| order(lane).is_ne()) {
+        let order = |split: &Assigned| (&*split.partition.topic, split.partition.number).cmp(&wanted);
+        if self.all.get(self.last).is_none_or(|split| order(split).is_ne()) {
             self.last = self.all.binary_search_by(order).ok()?;
         }
         self.all.get(self.last)
     }
 
-    /// The lane with this number, if only one topic has such a partition.
+    /// The split with this number, if only one topic has such a partition.
     pub fn only(&self, number: i32) -> Option<&Assigned> {
-        let mut candidates = self.all.iter().filter(|lane| lane.partition.number == number);
+        let mut candidates = self.all.iter().filter(|split| split.partition.number == number);
         candidates.next().filter(|_| candidates.next().is_none())
     }
 }
 
 /// Says in a line what is being read.
-pub fn describe(lanes: &Assignment) -> String {
-    match lanes.topics().as_slice() {
+pub fn describe(splits: &Assignment) -> String {
+    match splits.topics().as_slice() {
         [] => "there is no topic to read yet".into(),
         [topic] => format!("reading topic `{topic}`"),
         topics => format!("reading topics `{}`", topics.join("`, `")),

@@ -14,12 +14,12 @@ use super::Trouble;
 const BUFFER_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Packing {
+pub enum Compression {
     Gzip,
     Zstd,
 }
 
-impl Packing {
+impl Compression {
     pub const ALL: [Self; 2] = [Self::Gzip, Self::Zstd];
 
     /// What a file's extension says.
@@ -43,7 +43,7 @@ impl Packing {
     /// The option `compression`.
     pub fn chosen(options: &mut OptionReader) -> Option<Self> {
         let mut packings = vec![("none", None), ("uncompressed", None)];
-        packings.extend(Self::ALL.map(|packing| (packing.name(), Some(packing))));
+        packings.extend(Self::ALL.map(|compression| (compression.name(), Some(compression))));
         options.get("compression", one_of(&packings)).flatten()
     }
 
@@ -75,7 +75,7 @@ impl Packing {
 
     /// Unpacks a file for nothing. Its checksum comes last, and by then the records of a damaged
     /// one could not be taken back.
-    pub fn verify(self, packed: impl Read + Send, most: MostRatio) -> Result<(), Trouble> {
+    pub fn verify(self, packed: impl Read + Send, most: MaxRatio) -> Result<(), Trouble> {
         let (taken, mut buffer, mut length) = (AtomicU64::new(0), vec![0; BUFFER_BYTES], 0);
         let mut text = self.unpack(Counted(packed, &taken))?;
         loop {
@@ -126,9 +126,9 @@ impl<R: Read> Read for Counted<'_, R> {
 
 /// How many times its own size a file may unpack to. One that is made to do harm goes far beyond.
 #[derive(Debug, Clone, Copy)]
-pub struct MostRatio(u64);
+pub struct MaxRatio(u64);
 
-impl MostRatio {
+impl MaxRatio {
     /// Up to this size the ratio does not matter.
     const HARMLESS_BYTES: u64 = 1 << 30;
 
