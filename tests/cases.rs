@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use crate::harness::{DONE, SOME_REJECTED, Scratch, files, finish, repository};
 

@@ -6,7 +6,7 @@ use std::fs;
 
 use regex::Regex;
 use serde_json::Value;
-use wasmhost_engine::spark::builtins::{Builtin, FAMILIES};
+use wasmhost_functions::builtins::{Builtin, FAMILIES};
 
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, lines, repository, sorted};
 

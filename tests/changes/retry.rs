@@ -1,7 +1,7 @@
 //! `wasmhost retry`, and what `status` says of rejected records.
 
 use serde_json::{Value, json};
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::guests::{JOB, PLUGIN, picky, plain};
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{comparable, event};
 use crate::harness::{DONE, Scratch, finish};

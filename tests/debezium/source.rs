@@ -1,7 +1,7 @@
 //! Changes as a source.
 
 use serde_json::{Value, json};
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{FORMS, ORDERS, TOTALS, assert_is_the_databases, event, events};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::time::UNIX_EPOCH;
 
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{copy_job, copying};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, files, finish};

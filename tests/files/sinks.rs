@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use wasmhost_engine::failure_point::VARIABLE;
+use wasmhost_core::failure_point::VARIABLE;
 
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
 

@@ -7,7 +7,7 @@ use futures_executor::block_on;
 use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, TopicPartitionList};
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::node::{Node, PATIENCE, SHARED, fresh_name, text};
 use super::writing::sending;

@@ -5,10 +5,11 @@ use std::os::unix::fs::FileExt;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 use wasmhost_connectors::Connectors;
-use wasmhost_engine::Diagnostics;
-use wasmhost_engine::connector::{Poll, Watch};
-use wasmhost_engine::job::{Job, Kind};
-use wasmhost_engine::run::Control;
+use wasmhost_core::Diagnostics;
+use wasmhost_core::connector::{Poll, Watch};
+use wasmhost_sql::job::Job;
+use wasmhost_core::declaration::Kind;
+use wasmhost_core::control::Control;
 
 use super::node::{Node, SHARED, send};
 use crate::harness::{DONE, FAILED, Running, SOME_REJECTED, Scratch};

@@ -1,7 +1,7 @@
 //! A sink under a producer quota of 100 KB a second.
 
 use rdkafka::Message;
-use wasmhost_engine::failure_point::VARIABLE;
+use wasmhost_core::failure_point::VARIABLE;
 
 use super::node::{PATIENCE, SHARED, text};
 use super::writing::sending;

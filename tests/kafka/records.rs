@@ -3,7 +3,7 @@
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde_json::json;
-use wasmhost_engine::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::node::{SHARED, send};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};

@@ -3,7 +3,7 @@
 use rdkafka::Message;
 use rdkafka::message::Headers;
 use serde_json::json;
-use wasmhost_engine::failure_point::VARIABLE;
+use wasmhost_core::failure_point::VARIABLE;
 
 use super::node::{SHARED, fresh_name, text};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, finish, sorted};

@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 HERE = Path(__file__).parent
-CORRECTIONS = HERE / "../../host/engine/src/spark/aggregates/corrections.jsonl"
+CORRECTIONS = HERE / "../../host/functions/src/aggregates/corrections.jsonl"
 Answer = dict[str, object]
 
 

@@ -6,15 +6,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
-use wasmhost_connectors::{
-    Connectors, STANDARD_INPUT, is_durable, is_keyed, presumed_columns, presumed_output,
-};
-use wasmhost_engine::connector::{Sink, Table};
-use wasmhost_engine::job::{Job, Kind};
-use wasmhost_engine::plan::{Ends, Output, Plan};
-use wasmhost_engine::plugins::{self, PluginFile, Plugins};
-use wasmhost_engine::run::{Connections, Settings};
-use wasmhost_engine::{Error, Diagnostic, Diagnostics, Result};
+use wasmhost_connectors::{Connectors, is_durable, is_keyed, presumed_columns, presumed_output};
+use wasmhost_core::declaration::{STANDARD_INPUT, Kind};
+use wasmhost_core::connector::{Sink, Table};
+use wasmhost_sql::job::Job;
+use wasmhost_runtime::plan::{Ends, Plan};
+use wasmhost_core::output::Output;
+use wasmhost_runtime::plugins::{self, PluginFile, Plugins};
+use wasmhost_runtime::run::{Connections, Settings};
+use wasmhost_core::{Error, Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::{Plugin, Wasm};
 
 use crate::arguments::Run;

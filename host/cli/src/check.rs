@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use wasmhost_engine::Result;
-use wasmhost_engine::checkpoint::is_in_use;
-use wasmhost_engine::plan::{Outline, Plan};
-use wasmhost_engine::run::{Fit, fit};
+use wasmhost_core::Result;
+use wasmhost_state::is_in_use;
+use wasmhost_runtime::plan::{Outline, Plan};
+use wasmhost_runtime::run::{Fit, fit};
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;

@@ -9,11 +9,13 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, SchemaRef};
-use wasmhost_connectors::{BY_NAME, KAFKA, STANDARD_INPUT, STATSD, is_durable, is_message};
-use wasmhost_engine::job::{Declaration, Job, Kind, Name, Setting};
-use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
-use wasmhost_engine::{Diagnostic, Result};
-use wasmhost_sandbox::{self as sandbox, Plugin};
+use wasmhost_connectors::{BY_NAME, KAFKA, STATSD, is_durable, is_message};
+use wasmhost_core::declaration::{STANDARD_INPUT, Declaration, Kind, Name, Setting};
+use wasmhost_sql::job::Job;
+use wasmhost_core::output::{Output, STANDARD_OUTPUT};
+use wasmhost_core::{Diagnostic, Result};
+use wasmhost_sandbox as sandbox;
+use wasmhost_sandbox::Plugin;
 
 use crate::arguments::Run;
 

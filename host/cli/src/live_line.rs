@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustix::fs::{FileType, fstat};
-use wasmhost_engine::monitor::Readings;
-use wasmhost_engine::plan::Plan;
-use wasmhost_engine::run::Control;
-use wasmhost_engine::terminal::PROGRESS;
+use wasmhost_core::monitor::Readings;
+use wasmhost_runtime::plan::Plan;
+use wasmhost_core::control::Control;
+use wasmhost_core::terminal::PROGRESS;
 
-use crate::figures::{self, Lag};
 use crate::log;
+use crate::figures::{self, Lag};
 
 const INTERVAL: Duration = Duration::from_millis(200);
 

@@ -9,8 +9,8 @@ use std::time::Instant;
 use bytesize::ByteSize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::plugins::{Load, Provider};
+use wasmhost_core::Diagnostic;
+use wasmhost_runtime::plugins::{Load, Provider};
 use wasmhost_sandbox::{CacheFolder, Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::arguments::PluginLimits;

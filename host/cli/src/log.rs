@@ -12,8 +12,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
-use wasmhost_engine::job::secrets::mask_credentials;
-use wasmhost_engine::terminal;
+use wasmhost_core::declaration::secrets::mask_credentials;
+use wasmhost_core::terminal;
 
 /// Holds `error`, `warn`, `info` or `debug`.
 const VARIABLE: &str = "WASMHOST_LOG";

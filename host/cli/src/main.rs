@@ -26,7 +26,7 @@ mod status;
 use std::process::ExitCode;
 
 use clap::Parser;
-use wasmhost_engine::Error;
+use wasmhost_core::Error;
 
 use crate::arguments::{Arguments, Command};
 use crate::job_text::JobText;

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use wasmhost_connectors::local_path;
-use wasmhost_engine::job::{Job, PluginDeclaration, Span};
-use wasmhost_engine::plugins::PluginFile;
-use wasmhost_engine::{Diagnostic, Diagnostics, Result};
+use wasmhost_sql::job::{Job, PluginDeclaration};
+use wasmhost_core::declaration::Span;
+use wasmhost_runtime::plugins::PluginFile;
+use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::{Settings, Wasm};
 
 use crate::loader;

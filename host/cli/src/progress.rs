@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::info;
-use wasmhost_engine::terminal::PROGRESS;
+use wasmhost_core::terminal::PROGRESS;
 
 use crate::log;
 

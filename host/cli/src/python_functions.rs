@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use serde_json::{Value, json};
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::job::{FunctionBody, FunctionDeclaration, Job, PYTHON_PLUGIN};
-use wasmhost_engine::plugins::{PluginFile, Provider};
-use wasmhost_engine::spark::types;
+use wasmhost_core::{Diagnostic, types};
+use wasmhost_sql::job::{FunctionBody, FunctionDeclaration, Job, PYTHON_PLUGIN};
+use wasmhost_runtime::plugins::{PluginFile, Provider};
 use wasmhost_sandbox::{Settings, Wasm};
 use wasmhost_toolchains::Source;
 

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use clap::error::{ContextKind, ContextValue};
 use tracing::{error, info, warn};
-use wasmhost_engine::Error;
-use wasmhost_engine::job::secrets::{MASK, Secrets, mask_credentials};
-use wasmhost_engine::run::Summary;
+use wasmhost_core::Error;
+use wasmhost_core::declaration::secrets::{MASK, mask_credentials};
+use wasmhost_sql::job::secrets::Secrets;
+use wasmhost_runtime::run::Summary;
 
 use crate::figures::counted;
 use crate::job_text::{JobText, render};

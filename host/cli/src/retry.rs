@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use tracing::info;
-use wasmhost_engine::checkpoint::Snapshot;
-use wasmhost_engine::plan::not_on_spark;
-use wasmhost_engine::retry::{Request, each_stored, hand_over};
-use wasmhost_engine::{Diagnostic, Result};
+use wasmhost_state::Snapshot;
+use wasmhost_runtime::plan::not_on_spark;
+use wasmhost_runtime::retry::{Request, each_stored, hand_over};
+use wasmhost_core::{Diagnostic, Result};
 
 use crate::arguments::Retry;
 use crate::assembly::Draft;
@@ -39,7 +39,7 @@ pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
         None => {
             let (control, (plan, connections, settings)) =
                 (signals::listen()?, draft.assemble(text)?);
-            wasmhost_engine::run::retry(&plan, connections, &settings, &control, request)?
+            wasmhost_runtime::run::retry(&plan, connections, &settings, &control, request)?
         }
     };
     info!(recovered = outcome.recovered, rejected = outcome.rejected, "{outcome}");

@@ -1,13 +1,13 @@
 //! `wasmhost run`.
 
-use wasmhost_engine::{Error, Result};
+use wasmhost_core::{Error, Result};
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
 use crate::job_text::JobText;
 use crate::live_line::LiveLine;
-use crate::report::{self, Exit};
 use crate::{listen, signals};
+use crate::report::{self, Exit};
 
 pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
     let control = signals::listen()?;
@@ -18,7 +18,7 @@ pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result
     let line = LiveLine::start(&plan, reads_stdin, &control);
     let plugins = connections.plugins.running();
     let plugins = Vec::from_iter(plugins.map(|(it, _)| (it.name.clone(), it.settings.clone())));
-    let outcome = wasmhost_engine::run::run(&plan, connections, &settings, &control);
+    let outcome = wasmhost_runtime::run::run(&plan, connections, &settings, &control);
     drop(line);
     plugins.iter().for_each(|(name, settings)| settings.warn_of_unread(name));
     let checkpoint = settings.checkpoint.as_deref();

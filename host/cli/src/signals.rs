@@ -2,8 +2,8 @@
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use wasmhost_engine::run::Control;
-use wasmhost_engine::{Error, Result};
+use wasmhost_core::control::Control;
+use wasmhost_core::{Error, Result};
 
 /// The first signal lets the batch under way commit. A second one ends the process at once, which
 /// is as safe as any crash.

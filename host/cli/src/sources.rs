@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::plugins::Provider;
+use wasmhost_core::Diagnostic;
+use wasmhost_runtime::plugins::Provider;
 use wasmhost_sandbox::{CacheFolder, Wasm};
 use wasmhost_toolchains::{BuildError, Builder, Source};
 

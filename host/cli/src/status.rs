@@ -6,9 +6,10 @@ use std::path::Path;
 
 use serde::Serialize;
 use wasmhost_connectors::ReadPosition;
-use wasmhost_engine::Result;
-use wasmhost_engine::checkpoint::{Counter, RefusedVersion, Snapshot, Version, is_in_use};
-use wasmhost_engine::retry::{each_stored, pattern};
+use wasmhost_core::Result;
+use wasmhost_state::{Counter, Snapshot, is_in_use};
+use wasmhost_core::monitor::{RefusedVersion, Version};
+use wasmhost_runtime::retry::{each_stored, pattern};
 
 use crate::arguments::StatusArguments;
 use crate::assembly::default_checkpoint;

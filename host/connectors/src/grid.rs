@@ -2,8 +2,8 @@
 
 use arrow::array::RecordBatch;
 use unicode_width::UnicodeWidthStr;
-use wasmhost_engine::Result;
-use wasmhost_engine::spark::print::{Style, nullable};
+use wasmhost_core::Result;
+use wasmhost_functions::print::{Style, nullable};
 
 /// The cells of the first `most` rows.
 pub fn cells(table: &RecordBatch, most: usize) -> Result<Vec<Vec<String>>> {

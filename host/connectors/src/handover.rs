@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{Field, Schema};
 use serde::Serialize;
-use wasmhost_engine::connector::{message_metadata_field, metadata_field};
-use wasmhost_engine::job::{Declaration, Kind, OptionReader, Setting};
-use wasmhost_engine::plan::{GROUP_KEY, Output, not_on_spark, type_name};
-use wasmhost_engine::{Diagnostic, Diagnostics};
+use wasmhost_core::connector::{message_metadata_field, metadata_field};
+use wasmhost_core::declaration::{Declaration, Kind, OptionReader, Setting, STANDARD_INPUT};
+use wasmhost_core::output::{GROUP_KEY, Output};
+use wasmhost_runtime::plan::{not_on_spark, type_name};
+use wasmhost_core::{Diagnostic, Diagnostics};
+use wasmhost_formats::csv::Arrangement;
+use wasmhost_formats::{Epoch, debezium, same_name};
 
-use crate::format::csv::Arrangement;
-use crate::format::{Epoch, debezium, same_name};
-use crate::{Connectors, KAFKA, STANDARD_INPUT, STATSD, kafka, local_path};
+use crate::{Connectors, KAFKA, STATSD, kafka, local_path};
 
 /// The options that Spark has no equal of, besides some of Kafka's.
 const REFUSED: [&str; 12] = [

@@ -17,7 +17,6 @@
 //! `table_formats` refuse what only looks like a local folder of files.
 
 mod file;
-mod format;
 mod grid;
 mod handover;
 mod kafka;
@@ -33,23 +32,20 @@ mod table_formats;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use wasmhost_engine::connector::{Log, Sink, Source, Table};
-use wasmhost_engine::job::{self, Declaration, OptionReader};
-use wasmhost_engine::plan::{Output, STANDARD_OUTPUT};
-use wasmhost_engine::{Diagnostic, Diagnostics};
+use wasmhost_core::connector::{Log, Sink, Source, Table};
+use wasmhost_core::{Diagnostic, Diagnostics};
+use wasmhost_core::declaration::{self, STANDARD_INPUT, Declaration, OptionReader};
+use wasmhost_core::output::{Output, STANDARD_OUTPUT};
+pub use wasmhost_formats::json::{from_json, to_json};
+use wasmhost_formats::{Format, MaxRatio, debezium};
 
 use crate::file::{FileSink, FileSource, FileTable, Input, Selection};
-pub use crate::format::json::{from_json, to_json};
-use crate::format::{Format, MaxRatio, debezium};
 pub use crate::handover::{Handover, check_for_spark};
 pub use crate::kafka::is_message;
 use crate::kafka::{KafkaSink, KafkaSource, Subscription};
 pub use crate::paths::local_path;
 pub use crate::place::ReadPosition;
 pub use crate::presumed::{presumed_columns, presumed_output};
-
-/// The connector of the source that reads standard input.
-pub const STANDARD_INPUT: &str = "stdin";
 
 /// The connector of a source that is CSV, Parquet or text, as the names of its files say.
 pub const BY_NAME: &str = "auto";
@@ -272,7 +268,7 @@ impl Connectors {
     ) -> Option<Input> {
         let files = Selection::new(self.path(options), options);
         let guess = files.as_ref().filter(|_| format == BY_NAME).map(file::format_by_name);
-        let formats = job::format(&["json", debezium::NAME]);
+        let formats = declaration::format(&["json", debezium::NAME]);
         let dialect = (format == "json").then(|| options.get("format", formats)).flatten();
         let format = Format::new(dialect.or(guess).unwrap_or(format), declared, options);
         let (max_ratio, files) = (MaxRatio::new(options), files?);

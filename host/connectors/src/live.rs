@@ -1,11 +1,9 @@
 //! The declaration of a table that follows a database.
 
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::connector::{LiveTable, Log, Table};
-use wasmhost_engine::job::{Declaration, Kind};
-use wasmhost_engine::spark::types;
-
-use crate::format::debezium;
+use wasmhost_core::{Diagnostic, types};
+use wasmhost_core::connector::{LiveTable, Log, Table};
+use wasmhost_core::declaration::{Declaration, Kind};
+use wasmhost_formats::debezium;
 
 /// How the options begin that decide which changes are read, and what their values mean.
 const DECISIVE: [&str; 6] =

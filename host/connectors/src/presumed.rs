@@ -1,8 +1,8 @@
 //! What stands in for the parts of a job that have mistakes, so that the rest can be checked.
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use wasmhost_engine::job::{Declaration, OutputMode};
-use wasmhost_engine::plan::Output;
+use wasmhost_core::declaration::{Declaration, OutputMode};
+use wasmhost_core::output::Output;
 
 use crate::{KAFKA, STATSD};
 

@@ -7,11 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
-use wasmhost_engine::job::{OptionReader, count, flag};
-use wasmhost_engine::plan::Output;
-use wasmhost_engine::spark::json;
-use wasmhost_engine::{Error, Failures, IoContext, Result, terminal};
+use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::declaration::{OptionReader, count, flag};
+use wasmhost_core::output::Output;
+use wasmhost_functions::json;
+use wasmhost_core::{Error, Failures, IoContext, Result, terminal};
 
 use crate::grid;
 

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
-use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
-use wasmhost_engine::job::OptionReader;
-use wasmhost_engine::plan::{GROUP_KEY, Output};
-use wasmhost_engine::spark::print::{Style, printer};
-use wasmhost_engine::spark::types;
-use wasmhost_engine::{Error, Failures, Diagnostic, Result};
+use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::output::{GROUP_KEY, Output};
+use wasmhost_functions::print::{Style, printer};
+use wasmhost_core::{types, Error, Failures, Diagnostic, Result};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8125";
 

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_engine::Diagnostic;
+use wasmhost_core::Diagnostic;
 
 use crate::file::{Selection, is_partition};
 

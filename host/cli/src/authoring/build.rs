@@ -4,7 +4,7 @@ use std::fs;
 
 use bytesize::ByteSize;
 use tracing::info;
-use wasmhost_engine::{IoContext, Diagnostic, Result};
+use wasmhost_core::{IoContext, Diagnostic, Result};
 use wasmhost_sandbox::Settings;
 
 use super::arguments::Build;

@@ -5,8 +5,8 @@ use std::path::Path;
 use arrow::datatypes::DataType;
 use tracing::error;
 use wasmhost_connectors::{from_json, to_json};
-use wasmhost_engine::plugins::{once, signature};
-use wasmhost_engine::{Failures, Diagnostic, Result};
+use wasmhost_runtime::plugins::{once, signature};
+use wasmhost_core::{Failures, Diagnostic, Result};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin, Settings};
 
 use super::arguments::Call;

@@ -5,14 +5,14 @@ use std::path::Path;
 use arrow::array::{Array, StructArray};
 use serde_json::to_string as quoted;
 use tracing::info;
-use wasmhost_connectors::{STANDARD_INPUT, to_json};
-use wasmhost_engine::Result;
-use wasmhost_engine::connector::Source;
-use wasmhost_engine::job::Kind;
-use wasmhost_engine::plan::{FIRST_SELECT, Plan};
-use wasmhost_engine::plugins::PluginFile;
-use wasmhost_engine::run::Connections;
-use wasmhost_engine::run::diff::{Comparison, Difference, Outcome};
+use wasmhost_core::declaration::{STANDARD_INPUT, Kind};
+use wasmhost_connectors::to_json;
+use wasmhost_core::Result;
+use wasmhost_core::connector::Source;
+use wasmhost_runtime::plan::{FIRST_SELECT, Plan};
+use wasmhost_runtime::plugins::PluginFile;
+use wasmhost_runtime::run::Connections;
+use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome};
 use wasmhost_sandbox::{Settings, Wasm};
 
 use super::arguments::Diff;
@@ -30,7 +30,7 @@ pub fn diff(arguments: &Diff, text: &mut JobText) -> Result<()> {
     let (old_plan, old_connections) = side(&run, old, &[], text)?;
     let (new_plan, new_connections) = side(&run, new, &old_connections.sources, text)?;
     let Comparison { records, differing_records, differing_groups, times } =
-        wasmhost_engine::run::diff::diff(
+        wasmhost_runtime::run::diff::diff(
             [(&old_plan, old_connections), (&new_plan, new_connections)],
             arguments.limit.unwrap_or(u64::MAX),
             &control,

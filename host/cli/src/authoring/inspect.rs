@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use bytesize::ByteSize;
-use wasmhost_engine::Result;
-use wasmhost_engine::plugins::signature;
+use wasmhost_core::Result;
+use wasmhost_runtime::plugins::signature;
 use wasmhost_sandbox::{Convention, Kind, Plugin, Settings};
 
 use super::arguments::Inspect;

@@ -9,7 +9,7 @@ mod diff;
 mod inspect;
 mod new;
 
-use wasmhost_engine::Result;
+use wasmhost_core::Result;
 
 pub use self::arguments::PluginCommand;
 use crate::job_text::JobText;

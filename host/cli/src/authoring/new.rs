@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use tracing::{info, warn};
-use wasmhost_engine::{Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Result};
 use wasmhost_toolchains::{Language, Made};
 
 use super::arguments::New;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use wasmhost_engine::monitor::Readings;
+use wasmhost_core::monitor::Readings;
 
 use crate::figures::Lag;
 

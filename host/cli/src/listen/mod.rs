@@ -14,9 +14,9 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Mutex;
 
 use tracing::info;
-use wasmhost_engine::plan::{Outline, Plan};
-use wasmhost_engine::run::Control;
-use wasmhost_engine::{Error, Diagnostic, Result};
+use wasmhost_runtime::plan::{Outline, Plan};
+use wasmhost_core::control::Control;
+use wasmhost_core::{Error, Diagnostic, Result};
 
 use self::history::History;
 use crate::arguments::Listening;

@@ -5,14 +5,13 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
-use wasmhost_engine::lock;
-use wasmhost_engine::monitor::{PluginReadings, Readings, RecentRejection};
-use wasmhost_engine::plan::Outline;
+use wasmhost_core::lock;
+use wasmhost_core::monitor::{PluginReadings, Readings, RecentRejection};
+use wasmhost_runtime::plan::Outline;
 
 use super::Site;
 use super::chart::chart;
-use crate::figures::counted;
-use crate::figures::{Lag, count, size, time};
+use crate::figures::{counted, Lag, count, size, time};
 
 /// Of each plugin. `wasmhost status --json` has all.
 const MAX_VERSIONS: usize = 8;

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tracing::{debug, info, warn};
-use wasmhost_engine::run::Control;
-use wasmhost_engine::{Error, IoContext, Diagnostic, Result};
+use wasmhost_core::control::Control;
+use wasmhost_core::{Error, IoContext, Diagnostic, Result};
 
 use super::Spec;
 use crate::report::{self, Exit};

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use wasmhost_engine::{Error, IoContext, Result, disk};
+use wasmhost_core::{Error, IoContext, Result, disk};
+use wasmhost_formats::Checksum;
 
 use super::content::each_part;
 use super::listing::Stamp;
 use super::provenance::full_path;
-use crate::format::Checksum;
 
 /// As in Spark, a file keeps its whole path within the archive.
 pub fn within(archive: &Path, file: &Path) -> PathBuf {

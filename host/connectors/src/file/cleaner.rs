@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tracing::warn;
-use wasmhost_engine::job::{OptionReader, one_of};
-use wasmhost_engine::{Diagnostic, Result, disk};
+use wasmhost_core::declaration::{OptionReader, one_of};
+use wasmhost_core::{Diagnostic, Result, disk};
 
 use super::archive::{move_into, within};
 use super::ledger::{Key, Ledger};

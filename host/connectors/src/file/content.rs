@@ -5,10 +5,10 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use encoding_rs::Encoding;
+use wasmhost_formats::{Checksum, TAIL_BYTES, Trouble, decode};
 
 use super::input::Input;
 use super::listing::{Found, Stamp};
-use crate::format::{Checksum, TAIL_BYTES, Trouble, decode};
 
 /// The content of a file from some place on.
 pub type Content = Box<dyn Read + Send>;

@@ -4,14 +4,14 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
-use wasmhost_engine::connector::{Decoded, METADATA, Original, metadata_field};
-use wasmhost_engine::job::{Declaration, Span};
-use wasmhost_engine::{Diagnostic, Result};
+use wasmhost_core::connector::{Decoded, METADATA, Original, metadata_field};
+use wasmhost_core::declaration::{Declaration, Span};
+use wasmhost_core::{Diagnostic, Result};
+use wasmhost_formats::{Finality, Format, MaxRatio, Compression, Syntax, Trouble, same_name, strings};
+use wasmhost_formats::parquet::{self, Footer};
 
 use super::hive;
 use super::listing::{Found, Selection};
-use crate::format::parquet::{self, Footer};
-use crate::format::{Finality, Format, MaxRatio, Compression, Syntax, Trouble, same_name, strings};
 
 /// Some files, and how they are read.
 pub struct Input {

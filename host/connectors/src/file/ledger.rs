@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::time::SystemTime;
 
-use wasmhost_engine::Result;
-use wasmhost_engine::checkpoint::from_json;
+use wasmhost_core::{Result, from_json};
 
 use super::digest::Digests;
 use super::listing::{Found, Identity, nanoseconds};

@@ -13,12 +13,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_engine::disk::parent_of;
-use wasmhost_engine::job::OptionReader;
-use wasmhost_engine::lock;
+use wasmhost_core::disk::parent_of;
+use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::lock;
+use wasmhost_formats::Compression;
 
 use super::spark_log::SparkLogs;
-use crate::format::Compression;
 
 /// One file, whatever it is called.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

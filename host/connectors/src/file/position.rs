@@ -4,13 +4,13 @@ use std::io::Read;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
+use wasmhost_formats::{Checksum, Cursor, Finality, TAIL_BYTES, Trouble};
 
 use super::content::each_part;
 use super::digest::{Clues, Digest};
 use super::input::Input;
 use super::listing::{Found, Identity, Stamp};
 use crate::ReadPosition;
-use crate::format::{Checksum, Cursor, Finality, TAIL_BYTES, Trouble};
 
 /// Of a file that has grown in place and is longer than this, only the last that was read is
 /// checked.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use wasmhost_engine::Result;
+use wasmhost_core::Result;
 
 use super::digest::hash;
 use super::ledger::Key;

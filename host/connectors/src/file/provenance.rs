@@ -7,14 +7,14 @@ use arrow::array::{ArrayRef, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde_json::{Map, Value};
-use wasmhost_engine::Failures;
-use wasmhost_engine::connector::{Original, metadata_field};
-use wasmhost_engine::spark::cast::cast;
+use wasmhost_core::Failures;
+use wasmhost_core::connector::{Original, metadata_field};
+use wasmhost_functions::cast::cast;
+use wasmhost_formats::{RecordOrigin, Syntax, same_name};
 
 use super::hive;
 use super::input::Input;
 use super::listing::Found;
-use crate::format::{RecordOrigin, Syntax, same_name};
 
 /// Where a rejected record has the values of its file's folders, and its file's address.
 const FOLDERS: &str = "folders";

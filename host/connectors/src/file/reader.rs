@@ -5,17 +5,14 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmhost_engine::connector::Chunk;
+use wasmhost_core::connector::Chunk;
+use wasmhost_formats::{Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble, missing_from, strings};
+use wasmhost_formats::parquet::{self, Footer};
 
 use super::content::{Content, Listed, each_part};
 use super::hive;
 use super::input::Input;
 use super::listing::{Found, extension, format_of};
-use crate::format::parquet::{self, Footer};
-use crate::format::{
-    Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
-    missing_from, strings,
-};
 
 /// Files that would read as garbage, by their extensions.
 const UNSUPPORTED: [&str; 14] = [

@@ -7,13 +7,14 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use wasmhost_formats::{Finality, Compression, Trouble};
+
 use super::input::Input;
 use super::ledger::{Key, Ledger, Missing};
 use super::listing::{Found, keep_one_link};
 use super::position::Likeness;
 use super::rotation::originals;
 use super::watcher::Watcher;
-use crate::format::{Finality, Compression, Trouble};
 
 /// What is to be done about a file.
 pub enum Verdict {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::format::Compression;
+use wasmhost_formats::Compression;
 
 const MARKS: [char; 3] = ['.', '-', '_'];
 /// How many rotations may have come and gone unseen.

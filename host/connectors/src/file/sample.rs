@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8};
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::plan::not_on_spark;
+use wasmhost_core::Diagnostic;
+use wasmhost_runtime::plan::not_on_spark;
+use wasmhost_formats::csv::Arrangement;
+use wasmhost_formats::{Finality, Framing, Parser, Syntax, Trouble};
 
 use super::input::Input;
 use super::listing::Found;
-use crate::format::csv::Arrangement;
-use crate::format::{Finality, Framing, Parser, Syntax, Trouble};
 
 pub struct Sample {
     pub format: &'static str,

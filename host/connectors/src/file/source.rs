@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use tracing::info;
-use wasmhost_engine::Result;
-use wasmhost_engine::connector::{
-    Backlog, Decoded, Peek, Split, Log, Original, Poll, Progress, Source, Taken, Watch,
-};
-use wasmhost_engine::job::{OptionReader, count, one_of};
+use wasmhost_core::Result;
+use wasmhost_core::connector::{Backlog, Decoded, Peek, Split, Log, Original, Poll, Progress, Source, Taken, Watch};
+use wasmhost_core::declaration::{OptionReader, count, one_of};
+use wasmhost_formats::{Finality, Told, Trouble};
 
 use super::burst::Burst;
 use super::cleaner::Cleaner;
@@ -23,7 +22,6 @@ use super::problems::{FileState, Problem, Problems};
 use super::reader::Reader;
 use super::review::{Review, Verdict};
 use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher, tell_of_wait};
-use crate::format::{Finality, Told, Trouble};
 
 /// A new file that is still open is left alone this long. It may be a draft that is about to be
 /// renamed over another, as with `sed -i`.

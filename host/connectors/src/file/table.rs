@@ -5,13 +5,13 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use wasmhost_engine::Result;
-use wasmhost_engine::connector::{Decoded, Refresh, Watch, WholeTable};
+use wasmhost_core::Result;
+use wasmhost_core::connector::{Decoded, Refresh, Watch, WholeTable};
+use wasmhost_formats::{Finality, Told, Trouble, listed};
 
 use super::input::Input;
 use super::listing::{Found, Listing};
 use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
-use crate::format::{Finality, Told, Trouble, listed};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
 const MAX_BYTES: usize = 1 << 30;

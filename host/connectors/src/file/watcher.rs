@@ -9,16 +9,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use notify::event::{AccessKind, AccessMode, CreateKind, ModifyKind, RenameMode};
-use notify::{
-    Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
-};
+use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tracing::{info, warn};
-use wasmhost_engine::connector::Watch;
-use wasmhost_engine::disk::parent_of;
-use wasmhost_engine::lock;
+use wasmhost_core::connector::Watch;
+use wasmhost_core::disk::parent_of;
+use wasmhost_core::lock;
+use wasmhost_formats::Finality;
 
 use super::listing::{Found, Stamp, is_listed};
-use crate::format::Finality;
 
 /// A file that has not changed for this long is final. Closing it does not make it so, since a
 /// writer may close it in the middle of a line and open it again.

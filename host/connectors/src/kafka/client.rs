@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 use tracing::debug;
-use wasmhost_engine::{Diagnostic, Result, lock};
+use wasmhost_core::{Diagnostic, Result, lock};
 
 use super::cluster::CALL;
 

@@ -11,9 +11,8 @@ use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
-use wasmhost_engine::connector::Watch;
-use wasmhost_engine::lock;
-use wasmhost_engine::{Error, Diagnostic, Result};
+use wasmhost_core::connector::Watch;
+use wasmhost_core::{lock, Error, Diagnostic, Result};
 
 use super::client::{Closing, Complaint, Listener, client, hear_reports};
 use super::native::{self, Description};

@@ -1,7 +1,7 @@
 //! The `kafka.*` options as Kafka's Java client takes them, which is the one that Spark has.
 
-use wasmhost_engine::Diagnostics;
-use wasmhost_engine::job::{Declaration, OptionReader};
+use wasmhost_core::Diagnostics;
+use wasmhost_core::declaration::{Declaration, OptionReader};
 
 use super::properties::Properties;
 

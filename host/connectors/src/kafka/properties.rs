@@ -3,8 +3,8 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::job::OptionReader;
+use wasmhost_core::Diagnostic;
+use wasmhost_core::declaration::OptionReader;
 
 use super::jaas;
 

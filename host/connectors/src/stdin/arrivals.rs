@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use encoding_rs::Encoding;
 use tracing::info;
-use wasmhost_engine::run::Control;
-
-use crate::format::decode;
+use wasmhost_core::control::Control;
+use wasmhost_formats::decode;
 
 const READ_BYTES: usize = 256 << 10;
 const READS_AHEAD: usize = 8;

@@ -10,17 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use wasmhost_engine::connector::{
-    Backlog, Decoded, Split, Original, Poll, Progress, Source, Taken, Watch,
-};
-use wasmhost_engine::job::{self, Declaration, OptionReader};
-use wasmhost_engine::{IoContext, Diagnostic, Result};
+use wasmhost_core::connector::{Backlog, Decoded, Split, Original, Poll, Progress, Source, Taken, Watch};
+use wasmhost_core::{IoContext, Diagnostic, Result};
+use wasmhost_core::declaration::{self, Declaration, OptionReader, STANDARD_INPUT as NAME};
+use wasmhost_formats::{Cursor, Cut, Finality, Format, Layout, RecordOrigin, Splitter, TextChunk, Told, Trouble, debezium};
 
 use self::arrivals::{Arrivals, LINGER};
-use crate::STANDARD_INPUT as NAME;
-use crate::format::{
-    Cursor, Cut, Finality, Format, Layout, RecordOrigin, Splitter, TextChunk, Told, Trouble, debezium,
-};
 
 pub struct Stdin {
     format: Format,
@@ -40,7 +35,7 @@ enum State {
 impl Stdin {
     /// CSV without declared columns waits here for its header.
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let name = options.get("format", job::format(&["text", "csv", "json", debezium::NAME]));
+        let name = options.get("format", declaration::format(&["text", "csv", "json", debezium::NAME]));
         let format = Format::new(name.unwrap_or("text"), declared, options);
         let found = format.columns(declared.columns.as_ref()).and_then(|declared| match declared {
             Some(schema) => Ok((schema, State::Unopened)),

@@ -11,16 +11,16 @@ use arrow::array::RecordBatch;
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
-use wasmhost_engine::failure_point::FailurePoint;
-use wasmhost_engine::job::{OptionReader, OutputMode};
-use wasmhost_engine::plan::Output;
-use wasmhost_engine::staging::Staging;
-use wasmhost_engine::{Error, Failures, IoContext, Diagnostic, Result, disk};
+use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::declaration::{OptionReader, OutputMode};
+use wasmhost_core::output::Output;
+use wasmhost_core::staging::Staging;
+use wasmhost_core::{Error, Failures, IoContext, Diagnostic, Result, disk};
+use wasmhost_formats::{Writer, same_name};
 
 use self::schema::FolderSchema;
 use super::hive::{self, Room};
-use crate::format::{Writer, same_name};
 
 /// Holds the mark, the schema, the lock and what is staged. Readers pass over names with a dot
 /// before them.

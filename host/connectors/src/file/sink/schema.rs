@@ -6,11 +6,11 @@ use std::path::Path;
 
 use arrow::datatypes::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
-use wasmhost_engine::plan::Output;
-use wasmhost_engine::spark::types;
+use wasmhost_core::output::Output;
+use wasmhost_core::types;
+use wasmhost_formats::parquet::Footer;
 
 use crate::file::hive;
-use crate::format::parquet::Footer;
 
 /// In text, a number does not show which type it had.
 const NUMBER: &str = "a number";

@@ -6,8 +6,8 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde_json::{Map, json};
-use wasmhost_engine::connector::Original;
-use wasmhost_engine::{IoContext, Result};
+use wasmhost_core::connector::Original;
+use wasmhost_core::{IoContext, Result};
 
 use super::outbox::{Message, Reader};
 

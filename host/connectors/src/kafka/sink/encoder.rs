@@ -2,16 +2,15 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
-use wasmhost_engine::connector::{Encoder, Part};
-use wasmhost_engine::job::{self, OptionReader};
-use wasmhost_engine::plan::GROUP_KEY;
-use wasmhost_engine::spark::cast::cast;
-use wasmhost_engine::spark::json::Notation;
-use wasmhost_engine::spark::types;
-use wasmhost_engine::{Failures, Diagnostic, Result};
+use wasmhost_core::connector::{Encoder, Part};
+use wasmhost_core::{types, Failures, Diagnostic, Result};
+use wasmhost_core::declaration::{self, OptionReader};
+use wasmhost_core::output::GROUP_KEY;
+use wasmhost_functions::cast::cast;
+use wasmhost_functions::json::Notation;
+use wasmhost_formats::{csv, json, same_name};
 
 use super::outbox::Message;
-use crate::format::{csv, json, same_name};
 use crate::kafka::topic;
 
 /// The most that a record and its batch add to a message on the wire.
@@ -60,7 +59,7 @@ enum Form {
 
 impl MessageEncoder {
     pub fn new(schema: &Schema, max_bytes: usize, options: &mut OptionReader) -> Self {
-        let form = match options.get("format", job::format(&["json", "csv"])) {
+        let form = match options.get("format", declaration::format(&["json", "csv"])) {
             Some("csv") => Form::Csv(csv::Writer::for_values(options)),
             Some(_) => Form::Json(json::notation(options)),
             None => Form::Parts,

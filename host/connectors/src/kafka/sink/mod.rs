@@ -15,13 +15,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use encoder::is_message;
-
-use wasmhost_engine::checkpoint::from_json;
-use wasmhost_engine::checksum::{self, Summing};
-use wasmhost_engine::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
-use wasmhost_engine::job::{OptionReader, one_of};
-use wasmhost_engine::plan::Output;
-use wasmhost_engine::{Error, IoContext, Diagnostic, Result, disk};
+use wasmhost_core::{from_json, Error, IoContext, Diagnostic, Result, disk};
+use wasmhost_core::checksum::{self, Summing};
+use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::declaration::{OptionReader, one_of};
+use wasmhost_core::output::Output;
 
 use self::encoder::MessageEncoder;
 use self::marks::Marks;

@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer;
-
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-use wasmhost_engine::connector::{SinkStatus, CommitId};
-use wasmhost_engine::failure_point::FailurePoint;
-use wasmhost_engine::{Error, IoContext, Result};
+use wasmhost_core::connector::{SinkStatus, CommitId};
+use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::{Error, IoContext, Result};
 
 use super::blame::{self, Blame, Refusals};
 use super::marks::{Marks, Note, Stored};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use tracing::info;
-use wasmhost_engine::lock;
+use wasmhost_core::lock;
 
 /// How often a producer must give its statistics, and be polled for them.
 pub const INTERVAL: Duration = Duration::from_secs(1);

@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tracing::warn;
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::connector::{METADATA, message_fields, message_metadata_field};
-use wasmhost_engine::job::{self, Declaration, Kind, OptionReader, flag};
-
-use crate::format::{Parser, csv, debezium, json, same_name};
+use wasmhost_core::Diagnostic;
+use wasmhost_core::connector::{METADATA, message_fields, message_metadata_field};
+use wasmhost_core::declaration::{self, Declaration, Kind, OptionReader, flag};
+use wasmhost_formats::{Parser, csv, debezium, json, same_name};
 
 /// What messages are turned into.
 pub struct Columns {
@@ -31,7 +30,7 @@ struct Namesake {
 
 impl Columns {
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let formats = job::format(&["json", "csv", debezium::NAME]);
+        let formats = declaration::format(&["json", "csv", debezium::NAME]);
         let diagnostic = match (&declared.columns, options.get("format", formats)) {
             (Some(schema), Some("csv")) => {
                 let parser = csv::Parser::headless(options, schema.fields().len());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use wasmhost_engine::Result;
+use wasmhost_core::Result;
 
 use super::positions::Partition;
 use super::reader::Reader;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Message};
-use wasmhost_engine::{Result, lock};
+use wasmhost_core::{Result, lock};
 
 use super::positions::{Extent, Next, Partition};
 use super::{Settings, survey};

@@ -3,23 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
-    StructArray, TimestampMicrosecondArray,
-};
+use arrow::array::{ArrayRef, BinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray, TimestampMicrosecondArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
-use wasmhost_engine::connector::{Chunk, Decoded, Split, Original, header_fields, message_fields};
-use wasmhost_engine::spark::types;
-use wasmhost_engine::{Error, Failures, Result};
+use wasmhost_core::connector::{Chunk, Decoded, Split, Original, header_fields, message_fields};
+use wasmhost_core::{types, Error, Failures, Result};
+use wasmhost_formats::Parser;
 
 use super::columns::Columns;
 use super::envelope::{Envelope, Headers, timestamp_type};
 use super::positions::{Next, Partition};
 use super::records;
-use crate::format::Parser;
 use crate::kafka::native;
 
 /// How much is kept of a value that is over the limit.

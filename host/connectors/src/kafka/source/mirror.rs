@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use tracing::warn;
-use wasmhost_engine::lock;
+use wasmhost_core::lock;
 
 use super::positions::Partition;
 use super::survey;

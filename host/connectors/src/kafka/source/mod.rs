@@ -22,11 +22,9 @@ use arrow::datatypes::SchemaRef;
 pub use positions::describe;
 use rdkafka::ClientConfig;
 pub use subscription::Subscription;
-use wasmhost_engine::connector::{
-    Backlog, Decoded, Split, Log, Original, Poll, Progress, Source, Taken, Watch,
-};
-use wasmhost_engine::job::{Declaration, Kind, OptionReader, count, flag};
-use wasmhost_engine::{Error, Result};
+use wasmhost_core::connector::{Backlog, Decoded, Split, Log, Original, Poll, Progress, Source, Taken, Watch};
+use wasmhost_core::declaration::{Declaration, Kind, OptionReader, count, flag};
+use wasmhost_core::{Error, Result};
 
 use self::columns::Columns;
 use self::horizon::Horizon;

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use rdkafka::message::{BorrowedMessage, Message};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-use wasmhost_engine::checkpoint::from_json;
-use wasmhost_engine::{Error, Result};
+use wasmhost_core::{from_json, Error, Result};
 
 use crate::ReadPosition;
 use crate::kafka::native;

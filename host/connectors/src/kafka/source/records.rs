@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use memchr::memchr2;
-
-use crate::format::json::brackets::{first_value, start_of_value};
-use crate::format::{Framing, Parser};
+use wasmhost_formats::json::brackets::{first_value, start_of_value};
+use wasmhost_formats::{Framing, Parser};
 
 /// Where the records of `value` lie, up to `most` of them. `None` if all of it is one.
 pub fn split(parser: &Parser, value: &[u8], most: usize) -> Option<Vec<Range<usize>>> {
@@ -40,9 +39,9 @@ fn values(value: &[u8], most: usize) -> Vec<Range<usize>> {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use wasmhost_formats::json;
 
     use super::*;
-    use crate::format::json;
 
     fn records(value: &str) -> Vec<&str> {
         let ranges = split(&Parser::Json(json::Parser::default()), value.as_bytes(), usize::MAX);

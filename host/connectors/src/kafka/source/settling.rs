@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rdkafka::Offset;
 use rdkafka::consumer::BaseConsumer;
-use wasmhost_engine::Result;
+use wasmhost_core::Result;
 
 use super::Settings;
 use super::inspector::{Finding, Inspector};

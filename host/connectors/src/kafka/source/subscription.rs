@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use regex::Regex;
-use wasmhost_engine::Diagnostic;
-use wasmhost_engine::job::OptionReader;
+use wasmhost_core::Diagnostic;
+use wasmhost_core::declaration::OptionReader;
 
 use crate::kafka::topic;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
-use wasmhost_engine::Result;
+use wasmhost_core::Result;
 
 use super::positions::{Extent, Next, Partition};
 use super::subscription::Subscription;

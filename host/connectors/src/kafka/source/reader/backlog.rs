@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
-use wasmhost_engine::Result;
+use wasmhost_core::Result;
 
 use super::Reader;
 use crate::kafka::native;

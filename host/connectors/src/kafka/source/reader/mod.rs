@@ -11,8 +11,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset};
 use tracing::debug;
-use wasmhost_engine::connector::{Chunk, Poll, Watch};
-use wasmhost_engine::{Error, Diagnostic, Result};
+use wasmhost_core::connector::{Chunk, Poll, Watch};
+use wasmhost_core::{Error, Diagnostic, Result};
 
 use self::upkeep::SURVEY_INTERVAL;
 use super::inspector::{is_damage, is_misnumbered};

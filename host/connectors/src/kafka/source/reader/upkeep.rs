@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
 use tracing::{info, warn};
-use wasmhost_engine::{Error, Result};
+use wasmhost_core::{Error, Result};
 
 use super::{Reader, failed};
 use crate::kafka::client::hear_reports;

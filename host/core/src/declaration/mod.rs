@@ -1,0 +1,147 @@
+//! What a job says of one source, table or sink: its name, columns and options.
+
+mod options;
+pub mod secrets;
+
+use std::fmt;
+
+use arrow::datatypes::SchemaRef;
+use sqlparser::ast;
+pub use sqlparser::tokenizer::{Location, Span};
+
+pub use self::options::{OptionReader, Setting, count, flag, format, one_of, substitute};
+
+/// The connector of the source that reads standard input.
+pub const STANDARD_INPUT: &str = "stdin";
+
+/// A name as it was written, and where.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Name {
+    /// Its spelling.
+    pub text: String,
+    /// Its place in the job's text.
+    pub span: Span,
+}
+
+impl Name {
+    /// A name that comes from elsewhere than the job's text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), span: Span::empty() }
+    }
+
+    /// The form in which names are compared, since letter case does not count.
+    pub fn key(&self) -> String {
+        self.text.to_lowercase()
+    }
+}
+
+impl From<ast::Ident> for Name {
+    fn from(ident: ast::Ident) -> Self {
+        Self { text: ident.value, span: ident.span }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// What a declaration declares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A stream of records.
+    Source,
+    /// Rows that joins look up.
+    Table,
+    /// Where rows go.
+    Sink,
+}
+
+/// `CREATE SOURCE`, `CREATE TABLE` or `CREATE SINK`.
+#[derive(Debug, Clone)]
+pub struct Declaration {
+    /// Which of the three it is.
+    pub kind: Kind,
+    /// What queries call it.
+    pub name: Name,
+    /// Its columns, if it lists any.
+    pub columns: Option<SchemaRef>,
+    /// The word after `USING`.
+    pub connector: Name,
+    /// Its options, but for `outputMode`.
+    pub options: Vec<Setting>,
+    /// A sink's `outputMode`, if it gives one.
+    pub mode: Option<OutputMode>,
+    /// It is a source, and the job asks which files its records came from.
+    pub wants_metadata: bool,
+    /// The columns of a table's `PRIMARY KEY`, if it has one.
+    pub primary_key: Vec<Name>,
+    pub watermark: Option<Watermark>,
+}
+
+impl Declaration {
+    /// One with no columns and no options.
+    pub fn new(kind: Kind, name: Name, connector: Name) -> Self {
+        Self {
+            kind,
+            name,
+            columns: None,
+            connector,
+            options: Vec::new(),
+            mode: None,
+            wants_metadata: false,
+            primary_key: Vec::new(),
+            watermark: None,
+        }
+    }
+
+    /// Whether its records are changes to a table of a database. A source of those has the columns
+    /// of [`changes_schema`](crate::connector::changes_schema).
+    pub fn is_changelog(&self) -> bool {
+        self.options.iter().any(|it| it.key.key() == "format" && it.value.key() == "debezium-json")
+    }
+}
+
+/// `WATERMARK FOR column AS column - delay`.
+#[derive(Debug, Clone)]
+pub struct Watermark {
+    pub column: Name,
+    pub delay: Option<ast::Expr>,
+}
+
+/// Reads as in "source \`orders\`".
+impl fmt::Display for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            Kind::Source => "source",
+            Kind::Table => "table",
+            Kind::Sink => "sink",
+        };
+        write!(f, "{kind} `{}`", self.name)
+    }
+}
+
+/// Which rows of a query's result a batch writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OutputMode {
+    /// Each row once, as it is made.
+    Append,
+    /// The groups that the batch touched.
+    Update,
+    /// All groups.
+    Complete,
+}
+
+impl OutputMode {
+    const OPTION: &str = "outputMode";
+    const NAMES: &[(&str, Self)] =
+        &[("append", Self::Append), ("update", Self::Update), ("complete", Self::Complete)];
+}
+
+impl fmt::Display for OutputMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+

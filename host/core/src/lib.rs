@@ -1,0 +1,47 @@
+//! What all other crates share.
+//!
+//! - Values: SQL's [`types`] as Arrow's, columns of [`texts`] and [`lists`], the [`memory`] that they
+//!   may take, and the row format, [`packed`], whose keys a [`key_set`] numbers.
+//! - Trouble: an [`Error`] stops a job, a [`Diagnostic`] points into its text, and [`Failures`] cost
+//!   only their rows.
+//! - The outside: the traits of a [`connector`], and the [`declaration`] and [`output`] that one is
+//!   made from.
+//! - Files that survive a crash: [`disk`], [`staging`], [`checksum`], and each [`failure_point`] at
+//!   which tests kill the process.
+//! - A running job, from another thread: its [`control`] and its [`monitor`].
+
+pub mod checksum;
+pub mod connector;
+pub mod control;
+pub mod declaration;
+pub mod disk;
+mod error;
+pub mod failure_point;
+mod failures;
+pub mod key_set;
+pub mod lists;
+pub mod memory;
+pub mod monitor;
+pub mod output;
+pub mod packed;
+pub mod staging;
+pub mod terminal;
+pub mod texts;
+pub mod types;
+mod write_behind;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use error::{Diagnostic, Diagnostics, Error, IoContext, Result, is_near};
+pub use failures::Failures;
+use serde::de::DeserializeOwned;
+
+/// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Reads JSON that an earlier run stored.
+pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|cause| Error::Damaged(cause.to_string()))
+}

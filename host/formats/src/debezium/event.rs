@@ -1,0 +1,188 @@
+//! Takes one of Debezium's messages apart, with or without the schema that Kafka Connect adds.
+
+use std::rc::Rc;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::json::{Entries, explain};
+use crate::same_name;
+
+/// What happened to a row, or to all.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+}
+
+pub struct Event<'a> {
+    pub operation: Operation,
+    pub before: Option<Image<'a>>,
+    pub after: Option<Image<'a>>,
+    pub source: Source<'a>,
+}
+
+/// Where in which database's log a change was found.
+#[derive(Default, Deserialize)]
+pub struct Source<'a> {
+    connector: Option<&'a str>,
+    /// When it was committed.
+    ts_ms: Option<i64>,
+    /// PostgreSQL has the one, and MySQL and MariaDB the other.
+    lsn: Option<u64>,
+    pos: Option<u64>,
+}
+
+impl Source<'_> {
+    pub fn is_postgresql(&self) -> bool {
+        self.connector == Some("postgresql")
+    }
+
+    /// A number that is larger for a later change, if the event says enough for one.
+    pub fn order(&self) -> Option<i128> {
+        Some(i128::from(self.ts_ms?) << 64 | i128::from(self.lsn.or(self.pos)?))
+    }
+}
+
+/// A row or a key.
+pub struct Image<'a> {
+    /// The name of each column, and its JSON unless that is null.
+    pub values: Vec<(String, Option<&'a str>)>,
+    schema: Option<Rc<Schema>>,
+}
+
+impl<'a> Image<'a> {
+    pub fn has(&self, column: &str) -> bool {
+        named(&self.values, column, |(name, _)| name).is_some()
+    }
+
+    pub fn value(&self, column: &str) -> Option<&'a str> {
+        named(&self.values, column, |(name, _)| name)?.1
+    }
+
+    pub fn schema_of(&self, column: &str) -> Option<&Schema> {
+        named(&self.schema.as_ref()?.fields, column, |field| &field.field)
+    }
+}
+
+/// The item of this name, or else of this name in other letters.
+fn named<'a, T>(items: &'a [T], name: &str, name_of: fn(&T) -> &String) -> Option<&'a T> {
+    let exact = items.iter().find(|item| name_of(item) == name);
+    exact.or_else(|| items.iter().find(|item| same_name(name_of(item), name)))
+}
+
+/// How Kafka Connect describes a value.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Schema {
+    #[serde(rename = "type")]
+    pub written_as: String,
+    /// What it means, such as `io.debezium.time.Date`.
+    pub name: Option<String>,
+    pub parameters: Parameters,
+    pub items: Option<Box<Schema>>,
+    field: String,
+    fields: Vec<Schema>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Parameters {
+    pub scale: Option<String>,
+}
+
+/// The members of a message that matter, in its envelope or in its payload.
+#[derive(Deserialize)]
+#[serde(expecting = "a JSON object")]
+struct Message<'a> {
+    #[serde(borrow)]
+    schema: Option<&'a RawValue>,
+    payload: Option<Box<Message<'a>>>,
+    op: Option<String>,
+    before: Option<Entries<'a>>,
+    after: Option<Entries<'a>>,
+    source: Option<&'a RawValue>,
+}
+
+/// Reads messages. They repeat their schema, which is parsed only when it changes.
+#[derive(Default)]
+pub struct Events<'a> {
+    last_schema: Option<(&'a str, Rc<Schema>)>,
+}
+
+impl<'a> Events<'a> {
+    /// `None` for a message that tells of no change to a row.
+    pub fn read(&mut self, json: &'a str) -> Result<Option<Event<'a>>, String> {
+        let Some(mut message) = parse::<Option<Message>>(json)? else { return Ok(None) };
+        let schema = message.schema;
+        if let Some(payload) = message.payload {
+            message = *payload;
+        }
+        let operation = match message.op.as_deref() {
+            Some("c" | "r") => Operation::Insert,
+            Some("u") => Operation::Update,
+            Some("d") => Operation::Delete,
+            Some("t") => Operation::Truncate,
+            Some("m") => return Ok(None),
+            Some(other) => return Err(format!("its `op` is '{other:.20}', which is unknown")),
+            None if is_bookkeeping(&unwrapped(json)?.values) => return Ok(None),
+            None => {
+                return Err("it has no `op`, so it is no change event; it may have been \
+                            flattened, as by ExtractNewRecordState"
+                    .into());
+            }
+        };
+        let schema = schema.map(|schema| self.schema_of_rows(schema.get())).transpose()?;
+        let image = |Entries(values)| Image { values, schema: schema.clone() };
+        // Other connectors give these names to other things, which are of no use here.
+        let source = message.source.and_then(|source| parse(source.get()).ok());
+        Ok(Some(Event {
+            operation,
+            before: message.before.map(image),
+            after: message.after.map(image),
+            source: source.unwrap_or_default(),
+        }))
+    }
+
+    fn schema_of_rows(&mut self, json: &'a str) -> Result<Rc<Schema>, String> {
+        if let Some((_, schema)) = self.last_schema.as_ref().filter(|(last, _)| *last == json) {
+            return Ok(schema.clone());
+        }
+        let mut parts = parse_schema(json)?.fields.into_iter();
+        let rows = Rc::new(parts.find(|part| part.field == "after").unwrap_or_default());
+        Ok(self.last_schema.insert((json, rows)).1.clone())
+    }
+}
+
+/// An object such as a message's key, out of its envelope if it has one.
+pub fn unwrapped(json: &str) -> Result<Image<'_>, String> {
+    let outer = Image { values: parse::<Entries>(json)?.0, schema: None };
+    if !is_made_of(&outer.values, &["schema", "payload"]) {
+        return Ok(outer);
+    }
+    let payload = outer.value("payload").map(parse::<Entries>).transpose()?;
+    let schema = outer.value("schema").map(parse_schema).transpose()?;
+    Ok(Image { values: payload.unwrap_or_default().0, schema: schema.map(Rc::new) })
+}
+
+/// Whether it is empty, a heartbeat, the beginning or end of a transaction, or a change of schema.
+fn is_bookkeeping(members: &[(String, Option<&str>)]) -> bool {
+    let has = |name: &str| members.iter().any(|(key, _)| key == name);
+    members.is_empty()
+        || is_made_of(members, &["ts_ms"])
+        || has("status") && has("data_collections")
+        || has("ddl") && has("tableChanges")
+}
+
+fn is_made_of(members: &[(String, Option<&str>)], names: &[&str]) -> bool {
+    members.len() == names.len() && members.iter().all(|(key, _)| names.contains(&key.as_str()))
+}
+
+fn parse_schema(json: &str) -> Result<Schema, String> {
+    parse(json).map_err(|cause| format!("its schema: {cause}"))
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|cause| explain(&cause))
+}

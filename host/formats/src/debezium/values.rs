@@ -1,0 +1,184 @@
+//! Debezium's encodings of values, as the plain JSON that says the same.
+
+use std::borrow::Cow;
+
+use arrow::datatypes::{DataType, Field, Fields, i256};
+use arrow::temporal_conversions::{date32_to_datetime, timestamp_us_to_datetime};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use wasmhost_core::declaration::{OptionReader, one_of};
+
+use super::event::{Schema, parse};
+use crate::same_name;
+
+/// What Debezium writes for a long value that PostgreSQL has left out since it did not change: as
+/// text, as bytes, and in arrays of text, of integers and of UUIDs.
+const UNAVAILABLE: [&str; 5] = [
+    r#""__debezium_unavailable_value""#,
+    r#""X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==""#,
+    r#"["__debezium_unavailable_value"]"#,
+    "[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,\
+     108,117,101]",
+    r#"["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]"#,
+];
+
+pub fn is_unavailable(json: &str) -> bool {
+    // A program that passed the event on may have put spaces in an array.
+    let squeezed = || json.bytes().filter(|byte| !byte.is_ascii_whitespace());
+    UNAVAILABLE.iter().any(|it| *it == json || json.starts_with('[') && squeezed().eq(it.bytes()))
+}
+
+/// What a number counts since 1970.
+#[derive(Debug, Clone, Copy)]
+enum Unit {
+    Days,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
+const UNITS: [(&str, Unit); 3] = [
+    ("milliseconds", Unit::Milliseconds),
+    ("microseconds", Unit::Microseconds),
+    ("nanoseconds", Unit::Nanoseconds),
+];
+
+/// What the options say of one column's values, for events that have no schema to say it.
+#[derive(Debug, Clone, Copy)]
+pub struct Hints {
+    unit: Option<Unit>,
+    is_base64: Option<bool>,
+}
+
+impl Hints {
+    /// Those of each column.
+    pub fn new(columns: &Fields, options: &mut OptionReader) -> Vec<Self> {
+        let is_base64 =
+            options.get("decimalEncoding", one_of(&[("base64", true), ("string", false)]));
+        let unit = options.get("timestampUnit", one_of(&UNITS));
+        let mut hints = vec![Self { unit, is_base64 }; columns.len()];
+        let own_units = options.all_under("timestampunit.", |name, unit| {
+            let column = columns.iter().position(|column| same_name(column.name(), name));
+            Ok((column.ok_or("there is no such column")?, one_of(&UNITS)(unit)?))
+        });
+        own_units.into_iter().for_each(|(column, unit)| hints[column].unit = Some(unit));
+        hints
+    }
+
+    /// A value as a reader of ordinary JSON must see it, to get what was in the database.
+    pub fn plain<'a>(
+        self,
+        json: &'a str,
+        schema: Option<&Schema>,
+        to: &DataType,
+    ) -> Result<Cow<'a, str>, String> {
+        let text = json.strip_prefix('"').and_then(|json| json.strip_suffix('"'));
+        let name = schema.and_then(|schema| schema.name.as_deref()?.rsplit('.').next());
+        let plain = match (to, text, name) {
+            _ if json == "null" => return Ok(json.into()),
+            (DataType::List(item), None, _) => self.array(json, schema, item)?,
+            (_, Some(_), Some("Decimal")) => {
+                let scale = schema.and_then(|it| it.parameters.scale.as_ref()?.parse().ok());
+                decimal(&parse::<String>(json)?, scale.ok_or("its schema has no usable scale")?)?
+            }
+            (_, None, Some("VariableScaleDecimal")) => scaled(json)?,
+            (_, None, None) if to.is_numeric() && json.starts_with('{') => scaled(json)?,
+            (_, Some(_), _) if to.is_numeric() && schema.is_none() => self.number(json, to)?,
+            (DataType::Binary, ..) if schema.is_some_and(|it| it.written_as != "bytes") => {
+                return Err("it is not bytes; set Debezium's binary.handling.mode=bytes".into());
+            }
+            (DataType::Date32 | DataType::Timestamp(..) | DataType::Utf8, None, _) => {
+                match json.parse().ok().zip(self.unit(name, to).transpose()) {
+                    Some((count, unit)) => time(count, unit?)?,
+                    None => return Ok(json.into()),
+                }
+            }
+            _ => return Ok(json.into()),
+        };
+        Ok(plain.into())
+    }
+
+    fn array(self, json: &str, schema: Option<&Schema>, item: &Field) -> Result<String, String> {
+        let (items, schema) =
+            (parse::<Vec<&RawValue>>(json)?, schema.and_then(|it| it.items.as_deref()));
+        let items = items.iter().map(|it| self.plain(it.get(), schema, item.data_type()));
+        Ok(format!("[{}]", items.collect::<Result<Vec<_>, _>>()?.join(",")))
+    }
+
+    /// A number that has come as a string, with no schema. `1234` could be digits or Base64.
+    fn number(self, json: &str, to: &DataType) -> Result<String, String> {
+        let text: String = parse(json)?;
+        let may_be_base64 = text != "Infinity" && BASE64_STANDARD.decode(&text).is_ok();
+        match (self.is_base64, to) {
+            _ if !may_be_base64 => Ok(json.into()),
+            (Some(false), _) => Ok(json.into()),
+            (Some(true), DataType::Decimal128(_, scale)) => decimal(&text, *scale),
+            _ => Err(format!(
+                "the event has no schema to say what '{text:.40}' means; declare the column as \
+                 DECIMAL with the database's scale and set decimalEncoding = 'base64', or set \
+                 decimalEncoding = 'string' if that is Debezium's decimal.handling.mode"
+            )),
+        }
+    }
+
+    /// What a whole number counts, if it is a time. `name` ends the name of its schema.
+    fn unit(self, name: Option<&str>, to: &DataType) -> Result<Option<Unit>, String> {
+        Ok(Some(match (name, to) {
+            (Some("Date"), _) | (None, DataType::Date32) => Unit::Days,
+            (Some("Timestamp"), _) => Unit::Milliseconds,
+            (Some("MicroTimestamp"), _) => Unit::Microseconds,
+            (Some("NanoTimestamp"), _) => Unit::Nanoseconds,
+            (_, DataType::Utf8) => return Ok(None),
+            (Some(other), _) => return Err(format!("it is a {other:.40}; declare it as BIGINT")),
+            (None, _) => self.unit.ok_or(
+                "no schema says what its number counts; set timestampUnit = 'microseconds', \
+                 'milliseconds' or 'nanoseconds'",
+            )?,
+        }))
+    }
+}
+
+fn time(count: i64, unit: Unit) -> Result<String, String> {
+    let instant = |micros| Some(timestamp_us_to_datetime(micros)?.to_string());
+    let text = match unit {
+        Unit::Days => {
+            count.try_into().ok().and_then(date32_to_datetime).map(|it| it.date().to_string())
+        }
+        Unit::Milliseconds => count.checked_mul(1000).and_then(instant),
+        Unit::Microseconds => instant(count),
+        Unit::Nanoseconds => instant(count.div_euclid(1000)),
+    };
+    let unit = || format!("{unit:?}").to_lowercase();
+    let text = text.ok_or_else(|| format!("{count} {} since 1970 is out of range", unit()))?;
+    Ok(format!("\"{text}\""))
+}
+
+/// A NUMERIC without a declared scale, each value of which brings its own.
+fn scaled(json: &str) -> Result<String, String> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "a number")]
+    struct Scaled {
+        scale: i8,
+        value: String,
+    }
+    let Scaled { scale, value } = parse(json).or(Err("expected a number"))?;
+    decimal(&value, scale)
+}
+
+/// The digits of a big-endian two's complement integer, with `scale` of them after the point.
+fn decimal(base64: &str, scale: i8) -> Result<String, String> {
+    let bytes = BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?;
+    let mut wide = [if bytes.first().ok_or("expected a number")? < &0x80 { 0 } else { 0xff }; 32];
+    let start = wide.len().checked_sub(bytes.len()).ok_or("it has too many digits")?;
+    wide[start..].copy_from_slice(&bytes);
+    let number = i256::from_be_bytes(wide).to_string();
+    let (sign, digits) = number.split_at(number.starts_with('-').into());
+    let places = usize::from(scale.unsigned_abs());
+    if scale <= 0 {
+        return Ok(format!("{number}{}", "0".repeat(places)));
+    }
+    let digits = format!("{digits:0>width$}", width = places + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    Ok(format!("{sign}{whole}.{fraction}"))
+}

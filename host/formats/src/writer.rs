@@ -1,0 +1,157 @@
+//! Rows to the files of a sink.
+//!
+//! Workers [`encode`](Writer::encode) rows into pieces that can be put end to end in a draft. For
+//! plain text that draft is the file. Otherwise [`finish`](Writer::finish) makes the file of it,
+//! one file at a time, so that a batch needs no packer and no open file for each of its partitions.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Schema};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use wasmhost_core::declaration::OptionReader;
+use wasmhost_functions::cast::cast;
+use wasmhost_functions::json::{Notation, lines};
+use wasmhost_core::{Failures, Diagnostic, Result};
+
+use crate::{Compression, csv, json, parquet};
+
+pub struct Writer {
+    form: Form,
+    /// `None` is UTF-8.
+    encoding: Option<&'static Encoding>,
+    compression: Option<Compression>,
+    /// What each file begins with.
+    pub header: Vec<u8>,
+}
+
+enum Form {
+    Csv(csv::Writer),
+    Json(Notation),
+    Text,
+    Parquet(Box<parquet::Writer>),
+}
+
+impl Writer {
+    /// For files that hold the columns of `schema`.
+    pub fn new(format: &str, schema: &Schema, options: &mut OptionReader) -> Option<Self> {
+        let (form, checked) = match format {
+            "csv" => (Form::Csv(csv::Writer::new(options)), csv::check_flat(schema)),
+            "json" => (Form::Json(json::notation(options)), Ok(())),
+            "text" => (Form::Text, check_text(schema)),
+            _ => (
+                Form::Parquet(parquet::Writer::new(schema, options).into()),
+                parquet::check(schema),
+            ),
+        };
+        let mut writer = Self { form, encoding: None, compression: None, header: Vec::new() };
+        if !matches!(writer.form, Form::Parquet(_)) {
+            writer.compression = Compression::chosen(options);
+            writer.encoding = crate::encoding(options);
+        }
+        let header = checked.and_then(|()| writer.first_bytes(schema));
+        writer.header = header.map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
+        Some(writer)
+    }
+
+    fn first_bytes(&self, schema: &Schema) -> Result<Vec<u8>, Diagnostic> {
+        let mut header = Vec::new();
+        if self.encoding.is_some_and(|encoding| [UTF_16LE, UTF_16BE].contains(&encoding)) {
+            header.extend("\u{feff}".bytes());
+        }
+        if let Form::Csv(csv) = &self.form {
+            header.extend(csv.header(schema).map_err(|cause| Diagnostic::new(cause.to_string()))?);
+        }
+        self.transcode(header).ok_or_else(|| Diagnostic::new(self.unwritable("the header")))
+    }
+
+    /// How the names of its files end, and then how they would under another `compression`.
+    pub fn suffixes(&self) -> (String, Vec<String>) {
+        let extension = match self.form {
+            Form::Csv(_) => ".csv",
+            Form::Json(_) => ".json",
+            Form::Text => ".txt",
+            Form::Parquet(_) => return (".parquet".into(), Vec::new()),
+        };
+        let suffix = |it: Option<Compression>| extension.to_owned() + it.map_or("", Compression::suffix);
+        let others = Compression::ALL.map(Some).into_iter().chain([None]);
+        (suffix(self.compression), others.filter(|it| *it != self.compression).map(suffix).collect())
+    }
+
+    /// The rows of `table`, as a piece of a draft. It is of no use if some of them fail.
+    pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.transcode(self.print(table, failures)?) {
+            return Ok(bytes);
+        }
+        for row in 0..table.num_rows() {
+            let alone = self.print(&table.slice(row, 1), &mut Failures::default())?;
+            if self.transcode(alone).is_none() {
+                failures.push(row, self.unwritable("it"));
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
+        match &self.form {
+            Form::Csv(csv) => csv.write(table),
+            Form::Json(notation) => lines(table, notation),
+            Form::Text => text_lines(table, failures),
+            Form::Parquet(_) => parquet::draft(table),
+        }
+    }
+
+    /// `None` if the encoding lacks one of the characters.
+    fn transcode(&self, utf8: Vec<u8>) -> Option<Vec<u8>> {
+        let Some(encoding) = self.encoding else { return Some(utf8) };
+        let text = str::from_utf8(&utf8).ok()?;
+        // The library decodes UTF-16, but does not encode it.
+        if encoding == UTF_16LE || encoding == UTF_16BE {
+            let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+            return Some(text.encode_utf16().flat_map(order).collect());
+        }
+        let (bytes, _, has_lost) = encoding.encode(text);
+        (!has_lost).then(|| bytes.into_owned())
+    }
+
+    fn unwritable(&self, what: &str) -> String {
+        let encoding = self.encoding.map_or("UTF-8", Encoding::name);
+        format!("{what} has a character that the sink's `encoding`, {encoding}, cannot write")
+    }
+
+    /// Whether a draft is the file as it stands.
+    pub fn is_plain(&self) -> bool {
+        self.compression.is_none() && !matches!(self.form, Form::Parquet(_))
+    }
+
+    pub fn finish(&self, mut draft: File, mut file: File) -> io::Result<()> {
+        match (&self.form, self.compression) {
+            (Form::Parquet(parquet), _) => parquet.finish(BufReader::new(draft), file),
+            (_, Some(compression)) => compression.pack(draft, file),
+            (_, None) => io::copy(&mut draft, &mut file).map(drop),
+        }
+    }
+}
+
+fn check_text(schema: &Schema) -> Result<(), Diagnostic> {
+    match schema.fields().as_ref() {
+        [only] if matches!(only.data_type(), DataType::Utf8 | DataType::Binary) => Ok(()),
+        _ => Err(Diagnostic::new("text takes one STRING column, besides those of `partitionBy`")
+            .help("join the values with `concat`, or use JSON or CSV")),
+    }
+}
+
+/// As in Spark, NULL is an empty line.
+fn text_lines(table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
+    let texts = cast(table.column(0), &DataType::Utf8, failures)?;
+    let mut out = Vec::new();
+    for (row, text) in texts.as_string::<i32>().iter().enumerate() {
+        let text = text.unwrap_or_default();
+        if text.contains(['\r', '\n']) {
+            failures.push(row, "it has a line break, and so is not one line of text");
+        }
+        out.extend(text.bytes().chain([b'\n']));
+    }
+    Ok(out)
+}

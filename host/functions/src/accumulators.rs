@@ -1,0 +1,143 @@
+//! What an aggregate keeps for each group. Every built-in aggregate is made of these few kinds.
+//!
+//! A row's input is the total of that row alone, and two totals combine to one. So the same code
+//! adds rows, merges workers and brings in what is stored, in any order.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Decimal256Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use wasmhost_core::packed::Packed;
+use wasmhost_core::{Error, Result};
+
+/// Makes a blob of bytes shorter, without changing what it says.
+pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;
+
+/// How two totals combine. NULL is no total.
+#[derive(Clone)]
+pub enum Accumulator {
+    Sum,
+    Min,
+    Max,
+    /// An operation on the bits of a BIGINT.
+    Bits(fn(i64, i64) -> i64),
+    /// Bytes, which are put end to end, and tidied before they are stored.
+    Blob(Tidy),
+}
+
+/// One total for each of some groups, which are numbered from 0.
+pub trait GroupsAccumulator: Send {
+    /// Combines each of `values` with the total of its group. There are now `count` groups.
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize);
+    fn finish(self: Box<Self>, count: usize) -> Result<ArrayRef>;
+    /// The memory that they take, in bytes.
+    fn size(&self) -> usize;
+}
+
+impl Accumulator {
+    /// Totals of this type, for no groups yet.
+    pub fn start(&self, of: &DataType) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(match (self, of) {
+            (Self::Bits(combine), _) => numbers::<Int64Type>(of, *combine),
+            (_, DataType::Binary) => {
+                Box::new(Bytes { total: self.clone(), values: Vec::new(), size: 0 })
+            }
+            (_, DataType::Int64) => self.numbers::<Int64Type>(of),
+            (_, DataType::Float64) => self.numbers::<Float64Type>(of),
+            (_, DataType::Decimal128(..)) => self.numbers::<Decimal128Type>(of),
+            (_, DataType::Decimal256(..)) => self.numbers::<Decimal256Type>(of),
+            (_, DataType::Date32) => self.numbers::<Date32Type>(of),
+            (_, DataType::Timestamp(..)) => self.numbers::<TimestampMicrosecondType>(of),
+            _ => return Err(Error::Internal(format!("there is no total of type {of}"))),
+        })
+    }
+
+    fn numbers<T: ArrowPrimitiveType>(&self, of: &DataType) -> Box<dyn GroupsAccumulator> {
+        match self {
+            Self::Min => numbers::<T>(of, |a, b| if b.is_lt(a) { b } else { a }),
+            Self::Max => numbers::<T>(of, |a, b| if b.is_gt(a) { b } else { a }),
+            _ => numbers::<T>(of, ArrowNativeTypeOp::add_wrapping),
+        }
+    }
+}
+
+struct Numbers<T: ArrowPrimitiveType, Combine> {
+    values: Vec<Option<T::Native>>,
+    combine: Combine,
+    data_type: DataType,
+}
+
+fn numbers<T: ArrowPrimitiveType>(
+    of: &DataType,
+    combine: impl Fn(T::Native, T::Native) -> T::Native + Send + 'static,
+) -> Box<dyn GroupsAccumulator> {
+    Box::new(Numbers::<T, _> { values: Vec::new(), combine, data_type: of.clone() })
+}
+
+impl<T, Combine> GroupsAccumulator for Numbers<T, Combine>
+where
+    T: ArrowPrimitiveType,
+    Combine: Fn(T::Native, T::Native) -> T::Native + Send,
+{
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
+        self.values.resize(count, None);
+        for (value, group) in values.as_primitive::<T>().iter().zip(groups) {
+            let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
+            *total = Some(total.map_or(value, |total| (self.combine)(total, value)));
+        }
+    }
+
+    fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
+        self.values.resize(count, None);
+        Ok(Arc::new(PrimitiveArray::<T>::from_iter(self.values).with_data_type(self.data_type)))
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(&*self.values)
+    }
+}
+
+/// No input is empty, so that stands for no total.
+struct Bytes {
+    total: Accumulator,
+    values: Vec<Vec<u8>>,
+    size: usize,
+}
+
+impl GroupsAccumulator for Bytes {
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
+        self.values.resize(count, Vec::new());
+        for (value, group) in values.as_binary::<i32>().iter().zip(groups) {
+            let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
+            match self.total {
+                Accumulator::Min if !total.is_empty() && **total <= *value => continue,
+                Accumulator::Max if **total >= *value => continue,
+                Accumulator::Min | Accumulator::Max => {
+                    self.size -= total.len();
+                    total.clear();
+                }
+                _ => {}
+            }
+            total.extend_from_slice(value);
+            self.size += value.len();
+        }
+    }
+
+    fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
+        self.values.resize(count, Vec::new());
+        let (present, mut all) =
+            (self.values.iter().map(|it| !it.is_empty()).collect(), Packed::default());
+        for value in self.values {
+            let value = match &self.total {
+                Accumulator::Blob(tidy) if !value.is_empty() => tidy(value),
+                _ => value,
+            };
+            all.push(|out| out.extend_from_slice(&value));
+        }
+        all.into_column(Some(present))
+    }
+
+    fn size(&self) -> usize {
+        self.size + size_of_val(&*self.values)
+    }
+}

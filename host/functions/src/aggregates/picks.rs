@@ -1,0 +1,109 @@
+//! Aggregates that keep some of the values themselves, packed so that they sort as bytes.
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+use wasmhost_core::lists::Lists;
+use wasmhost_core::types;
+
+use super::{AggregateBuilder, items, blob, push_item};
+use crate::expr::{Expr, Node};
+use crate::accumulators::Accumulator;
+use crate::cast::convert;
+use crate::compare::{canonical, missing, packed};
+use crate::scalars::conditionals::case;
+use crate::scalars::constant_number;
+use crate::scalars::maps::{field_at, structure};
+use crate::per_row::{Defaults, constant, per_row};
+use crate::{Bound, Unfit, exactly};
+
+pub fn extreme(name: &str, total: Accumulator, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+    let (of, value) = (value.data_type.clone(), canonical(value)?);
+    let kept_as = match of {
+        DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..) => of.clone(),
+        _ if of.is_integer() || of == DataType::Boolean => DataType::Int64,
+        _ if of.is_floating() => DataType::Float64,
+        _ => return Ok(unpacked(builder.keep(&typed(name, &of), total, packed(value))?, of)),
+    };
+    convert(builder.keep(name, total, convert(value, &kept_as)?)?, &of)
+}
+
+/// The name of a total of packed values, which mean nothing without their type.
+fn typed(name: &str, of: &DataType) -> String {
+    format!("{name}<{}>", types::name(of))
+}
+
+fn unpacked(bytes: Expr, of: DataType) -> Expr {
+    bytes.map(of.clone(), move |bytes, _| {
+        let mut rows: Vec<_> =
+            bytes.as_binary::<i32>().iter().map(Option::unwrap_or_default).collect();
+        wasmhost_core::packed::column(&mut rows, &of)
+    })
+}
+
+/// `then`, or NULL if `value` is.
+pub fn unless_null(value: Expr, then: Expr) -> Bound {
+    case(vec![missing(vec![value])?, Expr::null(&DataType::Null), then])
+}
+
+pub fn by(name: &str, total: Accumulator, [value, rank]: [Expr; 2], builder: &mut dyn AggregateBuilder) -> Bound {
+    let pair = structure([("rank", canonical(rank.clone())?), ("value", value)])?;
+    let of = pair.data_type.clone();
+    let kept = builder.keep(&typed(name, &of), total, unless_null(rank, packed(pair))?)?;
+    field_at(unpacked(kept, of), 1)
+}
+
+fn arrival() -> Expr {
+    Expr::leaf(Node::Arrival, DataType::Binary)
+}
+
+pub fn by_arrival(
+    name: &str,
+    total: Accumulator,
+    arguments: Vec<Expr>,
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
+    let [value, ignore_nulls] = exactly(arguments.or(1, false))?;
+    let ignore_nulls = constant_number(&ignore_nulls).ok_or(Unfit::Types)? != 0.0;
+    let rank = if ignore_nulls { unless_null(value.clone(), arrival())? } else { arrival() };
+    by(name, total, [value, rank], builder)
+}
+
+/// The bytes of a moment of [`arrival`].
+const STAMP: usize = 20;
+
+pub fn list(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+    collect("collect_list", arrival(), STAMP, value, builder)
+}
+
+pub fn set(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+    collect("collect_set", constant(Vec::<u8>::new()), 0, canonical(value)?, builder)
+}
+
+/// Keeps each value after a `prefix` of `width` bytes, in order. Without a prefix it keeps no
+/// repeats. With one it does, since the branches of a union give a record's rows the same stamp.
+fn collect(name: &str, prefix: Expr, width: usize, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+    let of = value.data_type.clone();
+    let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
+        let mut blob = Vec::new();
+        push_item(&mut blob, &[prefix, value].concat());
+        blob
+    })?;
+    let tidy = blob(move |blob| {
+        let (mut all, mut tidy) = (Vec::from_iter(items(&blob)), Vec::with_capacity(blob.len()));
+        all.sort();
+        if width == 0 {
+            all.dedup();
+        }
+        all.into_iter().for_each(|item| push_item(&mut tidy, item));
+        tidy
+    });
+    Ok(builder.keep(&typed(name, &of), tidy, alone)?.map(types::array(&of), move |blobs, _| {
+        let (mut values, mut rows) = (Vec::new(), Vec::new());
+        for blob in blobs.as_binary::<i32>() {
+            let start = values.len();
+            values.extend(items(blob.unwrap_or_default()).filter_map(|item| item.get(width..)));
+            rows.push(Some(start..values.len()));
+        }
+        Lists::gather(&wasmhost_core::packed::column(&mut values, &of)?, rows)?.into_arrays()
+    }))
+}

@@ -1,0 +1,202 @@
+//! The arithmetic operators. Overflow and division by zero fail the row.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, Float64Array, Int64Array};
+use arrow::compute::cast as arrow_cast;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
+use wasmhost_core::{types, Failures, Result};
+
+use crate::{Bound, Unfit, exactly, interval};
+use crate::cast::{cast, convert};
+use crate::decimal::{Digits, shift};
+use crate::coercion::{self, wider};
+use crate::expr::{Expr, Node};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    /// `pmod`
+    Modulo,
+    /// `DIV`
+    WholeDivide,
+}
+
+use Operator::{Add, Divide, Modulo, Multiply, Remainder, Subtract, WholeDivide};
+
+impl Operator {
+    pub fn bind(self, arguments: Vec<Expr>) -> Bound {
+        let [a, b] = exactly(arguments)?;
+        if [&a, &b].iter().any(|operand| operand.data_type.is_temporal()) {
+            return interval::arithmetic(self, a, b);
+        }
+        let common = wider(&a.data_type, &b.data_type).ok_or(Unfit::Types)?;
+        match common {
+            DataType::Decimal128(..) => {
+                self.on_decimals(as_decimal(a, &common)?, as_decimal(b, &common)?)
+            }
+            DataType::Null if self == WholeDivide => Ok(Expr::null(&DataType::Int64)),
+            _ if self == WholeDivide && common.is_integer() => {
+                self.on_integers(a, b, DataType::Int64)
+            }
+            _ if self == WholeDivide => Err(Unfit::Types),
+            DataType::Null => Ok(Expr::null(&DataType::Float64)),
+            _ if !common.is_numeric() => Err(Unfit::Types),
+            _ if self == Divide => {
+                self.on_floats(convert(a, &common)?, convert(b, &common)?, DataType::Float64)
+            }
+            _ if common.is_integer() => self.on_integers(a, b, common),
+            _ => self.on_floats(a, b, common),
+        }
+    }
+
+    fn on_integers(self, a: Expr, b: Expr, result: DataType) -> Bound {
+        let inputs = vec![convert(a, &DataType::Int64)?, convert(b, &DataType::Int64)?];
+        Ok(Expr::call(inputs, result.clone(), move |inputs, failures| {
+            let (a, b) = (inputs.array(0)?, inputs.array(1)?);
+            let exact: Int64Array = failures.map(pairs::<Int64Type>(&a, &b), |(a, b)| {
+                self.check_divisor(b == 0)?;
+                let exact = match self {
+                    Add => a.checked_add(b),
+                    Subtract => a.checked_sub(b),
+                    Multiply => a.checked_mul(b),
+                    Remainder => Some(a.wrapping_rem(b)),
+                    Modulo => {
+                        Some(positive(a.wrapping_rem(b), |r| r.wrapping_add(b).wrapping_rem(b)))
+                    }
+                    Divide | WholeDivide => a.checked_div(b),
+                };
+                exact.ok_or_else(|| overflow(&result))
+            });
+            narrow(Arc::new(exact), &result, failures)
+        }))
+    }
+
+    /// FLOAT is computed as DOUBLE and rounded, which gives the same for each of these operators.
+    fn on_floats(self, a: Expr, b: Expr, result: DataType) -> Bound {
+        let inputs = vec![convert(a, &DataType::Float64)?, convert(b, &DataType::Float64)?];
+        Ok(Expr::call(inputs, result.clone(), move |inputs, failures| {
+            let (a, b) = (inputs.array(0)?, inputs.array(1)?);
+            let wide: Float64Array = failures.map(pairs::<Float64Type>(&a, &b), |(a, b)| {
+                self.check_divisor(b == 0.0)?;
+                Ok(match self {
+                    Add => a + b,
+                    Subtract => a - b,
+                    Multiply => a * b,
+                    Remainder => a % b,
+                    Modulo => positive(a % b, |r| (r + b) % b),
+                    Divide | WholeDivide => a / b,
+                })
+            });
+            Ok(arrow_cast(&wide, &result)?)
+        }))
+    }
+
+    fn on_decimals(self, (a, x): (Expr, Digits), (b, y): (Expr, Digits)) -> Bound {
+        let scale = x.scale.max(y.scale);
+        let fitted = |whole, scale| Digits::fitted(whole, scale, 6);
+        let result = match self {
+            Add | Subtract => fitted(x.whole().max(y.whole()) + 1, scale),
+            Multiply => fitted(x.whole() + y.whole() + 1, x.scale + y.scale),
+            Divide => fitted(x.whole() + y.scale, (x.scale + y.precision + 1).max(6)),
+            Remainder | Modulo => fitted(x.whole().min(y.whole()), scale),
+            WholeDivide => Digits::bounded(38, 0),
+        };
+        let compute = move |a: i256, b: i256| {
+            let aligned = || Some((shift(a, scale - x.scale)?, shift(b, scale - y.scale)?));
+            match self {
+                Add => aligned().and_then(|(a, b)| result.hold(a + b, scale)),
+                Subtract => aligned().and_then(|(a, b)| result.hold(a - b, scale)),
+                Multiply => result.hold(a * b, x.scale + y.scale),
+                Divide => result.quotient(a, b, x.scale - y.scale),
+                Remainder => aligned().and_then(|(a, b)| result.hold(a % b, scale)),
+                Modulo => aligned()
+                    .and_then(|(a, b)| result.hold(positive(a % b, |r| (r + b) % b), scale)),
+                WholeDivide => aligned().and_then(|(a, b)| result.hold(a / b, 0)),
+            }
+        };
+        let exact = Expr::call(vec![a, b], result.data_type(), move |inputs, failures| {
+            let (a, b) = (inputs.array(0)?, inputs.array(1)?);
+            Ok(result.array(failures.map(pairs::<Decimal128Type>(&a, &b), |(a, b)| {
+                self.check_divisor(b == 0)?;
+                compute(i256::from_i128(a), i256::from_i128(b))
+                    .ok_or_else(|| overflow(&result.data_type()))
+            })))
+        });
+        if self == WholeDivide { convert(exact, &DataType::Int64) } else { Ok(exact) }
+    }
+
+    fn check_divisor(self, is_zero: bool) -> Result<(), String> {
+        let divides = matches!(self, Divide | Remainder | Modulo | WholeDivide);
+        if is_zero && divides { Err("division by zero".into()) } else { Ok(()) }
+    }
+}
+
+fn positive<T: Default + PartialOrd>(remainder: T, raise: impl Fn(T) -> T) -> T {
+    if remainder < T::default() { raise(remainder) } else { remainder }
+}
+
+/// An operand beside a DECIMAL. A whole number that is written out has only the digits it needs.
+fn as_decimal(operand: Expr, common: &DataType) -> Bound<(Expr, Digits)> {
+    let written = match &operand.node {
+        Node::Literal(value)
+            if matches!(value.data_type(), DataType::Int16 | DataType::Int32 | DataType::Int64) =>
+        {
+            arrow_cast(value, &DataType::Int64).ok()
+        }
+        _ => None,
+    };
+    let digits = match written {
+        Some(value) => {
+            let size = value.as_primitive::<Int64Type>().value(0).unsigned_abs();
+            Digits::bounded(size.checked_ilog10().unwrap_or(0) as i32 + 1, 0)
+        }
+        None => Digits::of(&operand.data_type).or(Digits::of(common)).ok_or(Unfit::Types)?,
+    };
+    Ok((convert(operand, &digits.data_type())?, digits))
+}
+
+/// Unary minus, and with `only_negatives` the absolute value.
+pub(crate) fn negate(arguments: Vec<Expr>, only_negatives: bool) -> Bound {
+    let [value] = exactly(arguments)?;
+    if types::is_interval(&value.data_type) {
+        return interval::negate(value, only_negatives);
+    }
+    let value = coercion::numeric(value)?;
+    let result = value.data_type.clone();
+    Ok(value.map(result.clone(), move |values, failures| {
+        if result.is_floating() {
+            let wide = arrow_cast(values, &DataType::Float64)?;
+            let flip = |x: f64| if only_negatives { x.abs() } else { -x };
+            let flipped = wide.as_primitive::<Float64Type>().unary::<_, Float64Type>(flip);
+            return Ok(arrow_cast(&flipped, &result)?);
+        }
+        let digits = Digits::of(&result).unwrap_or(Digits::bounded(38, 0));
+        let exact = cast(values, &digits.data_type(), failures)?;
+        let flip = |x: i128| if only_negatives { x.wrapping_abs() } else { x.wrapping_neg() };
+        narrow(digits.array(exact.as_primitive::<Decimal128Type>().unary(flip)), &result, failures)
+    }))
+}
+
+/// Casts an exact result to the type that Spark gives it.
+pub(super) fn narrow(exact: ArrayRef, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+    let mut too_large = Failures::default();
+    let result = cast(&exact, to, &mut too_large)?;
+    failures.absorb(too_large.within("arithmetic overflow"), |row| row);
+    Ok(result)
+}
+
+pub(super) fn overflow(of: &DataType) -> String {
+    format!("arithmetic overflow: the result is out of range for {}", types::name(of))
+}
+
+fn pairs<'a, T: ArrowPrimitiveType>(
+    a: &'a dyn Array,
+    b: &'a dyn Array,
+) -> impl Iterator<Item = Option<(T::Native, T::Native)>> {
+    a.as_primitive::<T>().iter().zip(b.as_primitive::<T>()).map(|(a, b)| a.zip(b))
+}

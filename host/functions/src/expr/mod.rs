@@ -1,0 +1,234 @@
+//! Typed expressions, and their evaluation on the columns of a frame.
+//!
+//! Arrow's kernels fail a whole array for one bad value. Ours note the row in [`Failures`] and go
+//! on, and a branch is never evaluated for a row that does not take it.
+
+mod binding;
+mod environment;
+mod evaluate;
+mod frame;
+mod lambda;
+mod time_limit;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Datum, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+use wasmhost_core::{Failures, Result};
+use wasmhost_core::memory::{self, admit, size_in_bytes};
+
+pub use self::binding::Binding;
+pub use self::environment::{Argument, Callee, Environment, Moment};
+pub use self::frame::{Frame, Slot, row_sizes};
+pub use self::lambda::Lambda;
+pub use self::time_limit::TimeLimit;
+
+/// A plan holds no computed constant that is larger by this much than the literals that make it.
+const MAX_FOLDED_BYTES: usize = 64 << 10;
+
+/// Computes a column from its arguments.
+pub type Kernel = Arc<dyn Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Expr {
+    pub node: Node,
+    pub inputs: Vec<Expr>,
+    pub data_type: DataType,
+}
+
+#[derive(Clone)]
+pub enum Node {
+    Column(Slot),
+    /// An array of one value.
+    Constant(ArrayRef),
+    /// A constant that was written as one. Spark types `2` and `1 + 1` differently beside a
+    /// DECIMAL.
+    Literal(ArrayRef),
+    Call(Kernel),
+    /// A scalar function, or the result of an aggregate from its state.
+    Plugin(Callee),
+    /// Several calls of a scalar function that differ only in their constants, as the fields of a
+    /// STRUCT. The inputs are those of one call after another.
+    Variants(Callee),
+    /// The inputs are a condition and a result, any number of times, then the last resort.
+    Case,
+    Coalesce,
+    /// AND or OR: the first input to have this value decides.
+    Until(bool),
+    /// The time at which the batch began.
+    Now,
+    /// That of the query, as it was when the batch began.
+    Watermark,
+    /// Bytes that sort in the order in which rows arrived.
+    Arrival,
+    Lambda(Arc<Lambda>),
+    /// The body of one of the job's functions. The inputs are its arguments.
+    Binding(Arc<Binding>),
+}
+
+impl Expr {
+    /// One without inputs.
+    pub fn leaf(node: Node, data_type: DataType) -> Self {
+        Self { node, inputs: Vec::new(), data_type }
+    }
+
+    pub fn column(slot: Slot, data_type: DataType) -> Self {
+        Self::leaf(Node::Column(slot), data_type)
+    }
+
+    pub fn constant(value: ArrayRef) -> Self {
+        let data_type = value.data_type().clone();
+        Self::leaf(Node::Constant(value), data_type)
+    }
+
+    pub fn literal(value: ArrayRef) -> Self {
+        Self { node: Node::Literal(value.clone()), ..Self::constant(value) }
+    }
+
+    pub fn null(data_type: &DataType) -> Self {
+        Self::constant(new_null_array(data_type, 1))
+    }
+
+    /// A call of `kernel`. One on constants is made now, unless it fails or is large: then
+    /// it is made for each chunk.
+    pub fn call(
+        inputs: Vec<Expr>,
+        data_type: DataType,
+        kernel: impl Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::call_shared(inputs, data_type, Arc::new(kernel))
+    }
+
+    /// As [`call`](Self::call). Calls that share a kernel and their inputs are known to be equal.
+    pub fn call_shared(inputs: Vec<Expr>, data_type: DataType, kernel: Kernel) -> Self {
+        let constants =
+            inputs.iter().map(|input| input.as_constant().cloned().map(Argument::Constant));
+        if let Some(values) = constants.collect() {
+            let mut failures = Failures::default();
+            let literals = inputs.iter().filter_map(|input| match &input.node {
+                Node::Literal(value) => Some(size_in_bytes(value)),
+                _ => None,
+            });
+            let fold = || -> Result<ArrayRef> {
+                let value = kernel(&Arguments { values, rows: 1 }, &mut failures)?;
+                admit(size_in_bytes(&value)).map(|()| value)
+            };
+            let limit = MAX_FOLDED_BYTES + literals.sum::<usize>();
+            if let Ok(value) = memory::with_value_limit(limit, fold)
+                && failures.is_empty()
+            {
+                return Self::constant(value);
+            }
+        }
+        Self { node: Node::Call(kernel), inputs, data_type }
+    }
+
+    /// A call on this expression alone.
+    pub fn map(
+        self,
+        data_type: DataType,
+        kernel: impl Fn(&ArrayRef, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::call(vec![self], data_type, move |input, failures| kernel(&input.array(0)?, failures))
+    }
+
+    pub fn as_constant(&self) -> Option<&ArrayRef> {
+        match &self.node {
+            Node::Constant(value) | Node::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Adds the slots that it reads to `slots`.
+    pub fn reads(&self, slots: &mut BTreeSet<Slot>) {
+        match &self.node {
+            Node::Column(slot) => slots.extend([slot]),
+            Node::Lambda(lambda) => slots.extend(&lambda.captures),
+            _ => {}
+        }
+        self.inputs.iter().for_each(|input| input.reads(slots));
+    }
+
+    pub fn calls(&self, plugin: usize) -> bool {
+        self.callees().iter().any(|callee| callee.plugin == plugin)
+    }
+
+    /// The functions of plugins that it calls, the innermost first.
+    pub fn callees(&self) -> Vec<&Callee> {
+        let mut all: Vec<_> = self.parts().flat_map(Self::callees).collect();
+        if let Node::Plugin(callee) | Node::Variants(callee) = &self.node {
+            all.push(callee);
+        }
+        all
+    }
+
+    /// Whether it may give another value for the same row later.
+    pub fn varies(&self) -> bool {
+        matches!(self.node, Node::Now) || self.parts().any(Self::varies)
+    }
+
+    /// How many expressions it is made of.
+    pub fn size(&self) -> usize {
+        1 + self.parts().map(Self::size).sum::<usize>()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        let body = match &self.node {
+            Node::Lambda(lambda) => Some(&lambda.body),
+            Node::Binding(binding) => Some(&binding.body),
+            _ => None,
+        };
+        self.inputs.iter().chain(body)
+    }
+}
+
+/// What a kernel is called with.
+pub struct Arguments {
+    values: Vec<Argument>,
+    pub rows: usize,
+}
+
+impl Arguments {
+    /// One argument, with a value for every row.
+    pub fn array(&self, index: usize) -> Result<ArrayRef> {
+        spread(&self.values[index], self.rows)
+    }
+
+    pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
+        let constants = self.values.iter().filter(|it| matches!(it, Argument::Constant(_)));
+        admit(constants.map(|it| size_in_bytes(it.array())).sum::<usize>() * self.rows)?;
+        self.values.iter().map(|value| spread(value, self.rows)).collect()
+    }
+
+    /// One argument without a copy for each row, and by what to multiply a row to find its value.
+    pub fn shared(&self, index: usize) -> (&ArrayRef, usize) {
+        let value = &self.values[index];
+        (value.array(), usize::from(matches!(value, Argument::Column(_))))
+    }
+
+    /// The arguments as they are, for kernels that take a constant as such.
+    pub fn values(&self) -> &[Argument] {
+        &self.values
+    }
+
+    /// One argument, for Arrow's kernels.
+    pub fn datum(&self, index: usize) -> Box<dyn Datum> {
+        match &self.values[index] {
+            Argument::Column(column) => Box::new(column.clone()),
+            Argument::Constant(value) => Box::new(arrow::array::Scalar::new(value.clone())),
+        }
+    }
+}
+
+fn spread(value: &Argument, rows: usize) -> Result<ArrayRef> {
+    match value {
+        Argument::Column(column) => Ok(column.clone()),
+        Argument::Constant(value) if rows == 1 => Ok(value.clone()),
+        Argument::Constant(value) => {
+            admit(size_in_bytes(value) * rows)?;
+            Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
+        }
+    }
+}

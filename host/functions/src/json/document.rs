@@ -1,0 +1,306 @@
+//! A document as Spark's parser takes it. That is more than JSON: strings may have single quotes
+//! and raw line breaks, and anything may follow the first value. So serde_json cannot stand in.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use wasmhost_core::memory::admit;
+use wasmhost_core::{Failures, Result};
+
+use crate::per_row::Fallible;
+use crate::print::{enclose, float, put};
+
+/// Spark's parser gives up at this depth too.
+const DEEPEST: usize = 1000;
+/// A value of two bytes takes about this much once it is parsed.
+const VALUE_BYTES: usize = 64;
+const MAX_VALUES: usize = 4_000_000;
+
+#[derive(Debug)]
+pub enum Json<'a> {
+    Null,
+    Boolean(bool),
+    /// As it was written.
+    Number(&'a str),
+    Text(Cow<'a, str>),
+    Array(Vec<Json<'a>>),
+    Object(Vec<(Cow<'a, str>, Json<'a>)>),
+}
+
+impl<'a> Json<'a> {
+    /// `None` if it is malformed. `NaN` and `Infinity` are not numbers.
+    pub fn parse(text: &'a str) -> Fallible<Option<Self>> {
+        Parser { rest: text, infinite: false, values: 0 }.document()
+    }
+
+    /// The same for a column, whose documents are all in memory at once. With `infinite`, `NaN` and
+    /// `Infinity` are numbers.
+    pub fn parse_all(
+        texts: impl Iterator<Item = Option<&'a str>>,
+        infinite: bool,
+        failures: &mut Failures,
+    ) -> Result<Vec<Option<Self>>> {
+        let (mut documents, mut bytes) = (Vec::new(), 0);
+        for (row, text) in texts.enumerate() {
+            let mut parser = Parser { rest: text.unwrap_or_default(), infinite, values: 0 };
+            let document = parser.document().map_err(|reason| failures.push(row, reason));
+            bytes += document.as_ref().map_or(0, |_| parser.values * VALUE_BYTES);
+            admit(bytes)?;
+            documents.push(document.unwrap_or_default());
+        }
+        Ok(documents)
+    }
+
+    /// A string's own text, or any other value as JSON.
+    pub fn text(&self) -> Cow<'_, str> {
+        if let Self::Text(text) = self { Cow::Borrowed(text) } else { self.to_json().into() }
+    }
+
+    /// Without spaces, and with numbers as Java prints them.
+    pub fn to_json(&self) -> String {
+        let mut out = Vec::new();
+        self.write(&mut out);
+        String::from_utf8(out).unwrap_or_default()
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => put(out, "null"),
+            Self::Boolean(truth) => put(out, if *truth { "true" } else { "false" }),
+            Self::Number("-0") => put(out, "0"),
+            Self::Number(digits) if is_whole(digits) => put(out, digits),
+            Self::Number(digits) => float(digits.parse().unwrap_or(f64::NAN), out),
+            Self::Text(text) => _ = serde_json::to_writer(out, text),
+            Self::Array(items) => enclose(out, *b"[]", ",", items, Self::write),
+            Self::Object(members) => enclose(out, *b"{}", ",", members, |(key, value), out| {
+                _ = serde_json::to_writer(&mut *out, key);
+                out.push(b':');
+                value.write(out);
+            }),
+        }
+    }
+}
+
+/// Finds the values of some keys in objects, in a time that does not grow with both at once.
+pub struct Keys<'k> {
+    names: Vec<&'k str>,
+    /// The places of each name, if there are too many to search for one by one.
+    index: Option<HashMap<&'k str, Vec<usize>>>,
+}
+
+impl<'k> Keys<'k> {
+    pub fn new(names: Vec<&'k str>) -> Self {
+        let index = (names.len() > 16).then(|| {
+            let mut index = HashMap::<_, Vec<_>>::default();
+            names
+                .iter()
+                .enumerate()
+                .for_each(|(at, name)| index.entry(*name).or_default().push(at));
+            index
+        });
+        Self { names, index }
+    }
+
+    /// Tells `found` of each member that is not null, and of its key's place. The last one counts.
+    pub fn find<'a>(&self, object: &'a Json<'a>, mut found: impl FnMut(usize, &'a Json<'a>)) {
+        let Json::Object(members) = object else { return };
+        for (key, value) in members.iter().filter(|(_, value)| !matches!(value, Json::Null)) {
+            match &self.index {
+                Some(index) => {
+                    index.get(&**key).into_iter().flatten().for_each(|at| found(*at, value))
+                }
+                None => (0..self.names.len())
+                    .filter(|at| self.names[*at] == key)
+                    .for_each(|at| found(at, value)),
+            }
+        }
+    }
+}
+
+pub fn is_whole(number: &str) -> bool {
+    number.bytes().all(|c| c.is_ascii_digit() || c == b'-')
+}
+
+fn is_space(c: char) -> bool {
+    matches!(c, ' ' | '\t' | '\n' | '\r')
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    infinite: bool,
+    /// How many it has begun to read.
+    values: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn document(&mut self) -> Fallible<Option<Json<'a>>> {
+        let value = self.value(0);
+        if self.values > MAX_VALUES {
+            return Err(format!("the JSON has over {} million values", MAX_VALUES / 1_000_000));
+        }
+        let is_bare = matches!(value, Some(Json::Null | Json::Boolean(_) | Json::Number(_)));
+        Ok(value.filter(|_| !is_bare || self.rest.chars().next().is_none_or(is_space)))
+    }
+
+    fn skip(&mut self, word: &str) -> bool {
+        self.rest.strip_prefix(word).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// The same, after any spaces.
+    fn sign(&mut self, sign: &str) -> bool {
+        self.rest = self.rest.trim_start_matches(is_space);
+        self.skip(sign)
+    }
+
+    fn value(&mut self, depth: usize) -> Option<Json<'a>> {
+        self.rest = self.rest.trim_start_matches(is_space);
+        self.values += 1;
+        if depth > DEEPEST || self.values > MAX_VALUES {
+            return None;
+        }
+        Some(match self.rest.bytes().next()? {
+            b'"' | b'\'' => Json::Text(self.string()?),
+            b'[' => Json::Array(self.list("]", |this| this.value(depth + 1))?),
+            b'{' => Json::Object(self.list("}", |this| {
+                let key = this.string()?;
+                Some((this.sign(":").then_some(key)?, this.value(depth + 1)?))
+            })?),
+            _ if self.skip("null") => Json::Null,
+            _ if self.skip("true") => Json::Boolean(true),
+            _ if self.skip("false") => Json::Boolean(false),
+            _ => Json::Number(self.number()?),
+        })
+    }
+
+    fn list<T>(
+        &mut self,
+        end: &str,
+        mut item: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        self.rest = &self.rest[1..];
+        let mut items = Vec::new();
+        while !self.sign(end) {
+            (items.is_empty() || self.sign(",")).then_some(())?;
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    fn digits(&mut self) -> Option<&'a str> {
+        let digits;
+        (digits, self.rest) =
+            self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_digit).count());
+        Some(digits).filter(|digits| !digits.is_empty())
+    }
+
+    fn number(&mut self) -> Option<&'a str> {
+        let start = self.rest;
+        let names = ["NaN", "Infinity", "-Infinity", "+Infinity"];
+        if !(self.infinite && names.iter().any(|name| self.skip(name))) {
+            self.skip("-");
+            self.digits().filter(|digits| *digits == "0" || !digits.starts_with('0'))?;
+            if self.skip(".") {
+                self.digits()?;
+            }
+            if self.skip("e") || self.skip("E") {
+                let _ = self.skip("+") || self.skip("-");
+                self.digits()?;
+            }
+        }
+        Some(&start[..start.len() - self.rest.len()])
+    }
+
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        let quote = if self.sign("\"") { b'"' } else { self.skip("'").then_some(b'\'')? };
+        let mut text = Cow::Borrowed("");
+        loop {
+            let (plain, rest) =
+                self.rest.split_at(self.rest.bytes().position(|c| c == quote || c == b'\\')?);
+            (text, self.rest) = (text + plain, &rest[1..]);
+            if rest.as_bytes()[0] == quote {
+                return Some(text);
+            }
+            let c = self.escape()?;
+            text.to_mut().push(c);
+        }
+    }
+
+    /// What follows a backslash.
+    fn escape(&mut self) -> Option<char> {
+        let unit = |text: &str| {
+            u16::from_str_radix(
+                text.strip_prefix('u')?.get(..4).filter(|it| !it.starts_with('+'))?,
+                16,
+            )
+            .ok()
+        };
+        let Some(first) = unit(self.rest) else {
+            let letter;
+            (letter, self.rest) = self.rest.split_at_checked(1)?;
+            return r#""'\/bfnrt"#.find(letter).map(|at| b"\"'\\/\x08\x0C\n\r\t"[at].into());
+        };
+        let second = self.rest[5..].strip_prefix('\\').and_then(unit);
+        // Half a pair alone becomes `?`, as Java makes it in UTF-8.
+        let c = char::decode_utf16([first].into_iter().chain(second)).next()?.unwrap_or('?');
+        self.rest = &self.rest[c.len_utf16() * 6 - 1..];
+        Some(c)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+
+    use super::*;
+
+    const PARTS: &[&str] = &[
+        "{",
+        "}",
+        "[",
+        "]",
+        ",",
+        ":",
+        " ",
+        "\"",
+        "\"a\"",
+        "{\"a\":",
+        "\\",
+        "\\u00e9",
+        "\\ud83d\\ude00",
+        "\\n",
+        "é",
+        "-",
+        "0",
+        "7",
+        ".5",
+        "e1",
+        "true",
+        "null",
+    ];
+
+    /// Both sides' numbers as doubles, since `-0` and `1e1` are written anew.
+    fn evened(value: Value) -> Value {
+        match value {
+            Value::Number(number) => number.as_f64().map(|x| x + 0.0).into(),
+            Value::Array(items) => items.into_iter().map(evened).collect(),
+            Value::Object(members) => {
+                members.into_iter().map(|(key, it)| (key, evened(it))).collect()
+            }
+            other => other,
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 20_000, ..Default::default() })]
+
+        #[test]
+        fn within_json_it_agrees_with_serde(parts in prop::collection::vec(prop::sample::select(PARTS), 0..7)) {
+            let text = format!("[{}]", parts.concat());
+            let theirs = serde_json::Deserializer::from_str(&text).into_iter::<Value>().next();
+            let ours = Json::parse(&text).unwrap().and_then(|it| serde_json::from_str(&it.to_json()).ok());
+            prop_assert_eq!(ours.map(evened), theirs.and_then(Result::ok).map(evened));
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! Makes a SQL function of a closure on single values.
+//!
+//! The closure's types are its signature: `per_row(args, |text: &str, count: i32| …)` converts the
+//! arguments as Spark would, and gives NULL without a call if one is NULL. It may return a value,
+//! an `Option` for NULL, or a `Result` whose error fails the row.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, DurationMicrosecondArray, Float64Array, Int32Array, Int64Array, IntervalYearMonthArray, ListBuilder, StringArray, StringBuilder, TimestampMicrosecondArray, make_array};
+use arrow::datatypes::DataType;
+use wasmhost_core::{types, Error, Failures, Result};
+use wasmhost_core::memory::admit;
+
+use crate::expr::{Argument, Expr, TimeLimit};
+use crate::coercion::coerce;
+use crate::{Bound, Unfit, exactly, interval};
+
+/// A DATE, as days since 1970.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Date(pub i32);
+
+/// A TIMESTAMP, as microseconds since 1970.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Timestamp(pub i64);
+
+/// An interval of days and less.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Micros(pub i64);
+
+/// An interval of years and months.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Months(pub i32);
+
+/// A value, or why its row fails.
+pub(super) type Fallible<T> = Result<T, String>;
+
+pub(super) fn per_row<P, R>(arguments: Vec<Expr>, function: impl RowFunction<P, R>) -> Bound {
+    function.bind(arguments)
+}
+
+/// Fails a row that is about to make a value of too many bytes.
+pub(super) fn room_for(bytes: usize) -> Fallible<()> {
+    admit(bytes).map_err(|error| error.to_string())
+}
+
+/// A constant.
+pub(super) fn constant<T: Value>(value: T) -> Expr {
+    Expr::constant(T::column(vec![Some(value)]))
+}
+
+/// The argument that a call has left out.
+pub(super) trait Defaults {
+    /// Adds `value` if the arguments end just before `place`.
+    fn or(self, place: usize, value: impl Value) -> Self;
+}
+
+impl Defaults for Vec<Expr> {
+    fn or(mut self, place: usize, value: impl Value) -> Self {
+        if self.len() == place {
+            self.push(constant(value));
+        }
+        self
+    }
+}
+
+/// What a closure can take.
+pub(super) trait Parameter: 'static {
+    type Value<'a>;
+    type Column: Array + 'static;
+    /// What it keeps from row to row.
+    type Memory: Default + Clone + Send + Sync + 'static;
+
+    fn accept(argument: Expr, memory: &mut Self::Memory) -> Bound;
+    /// `None` if the closure is not to be called.
+    fn read<'a>(
+        column: &'a Self::Column,
+        row: usize,
+        memory: &'a mut Self::Memory,
+    ) -> Fallible<Option<Self::Value<'a>>>;
+}
+
+/// What a closure can give.
+pub(super) trait Value: Sized + 'static {
+    fn column(values: Vec<Option<Self>>) -> ArrayRef;
+    /// How many bytes it takes, if that varies.
+    fn size(&self) -> usize {
+        0
+    }
+}
+
+macro_rules! parameters {
+    ($($type:ty => $value:ty, $column:ty, $data_type:expr, $wrap:expr;)*) => {$(
+        impl Parameter for $type {
+            type Value<'a> = $value;
+            type Column = $column;
+            type Memory = ();
+
+            fn accept(argument: Expr, (): &mut ()) -> Bound {
+                coerce(argument, &$data_type)
+            }
+
+            fn read<'a>(column: &'a $column, row: usize, (): &'a mut ()) -> Fallible<Option<Self::Value<'a>>> {
+                Ok(column.is_valid(row).then(|| column.value(row)).map($wrap))
+            }
+        }
+    )*};
+}
+
+parameters! {
+    &'static str => &'a str, StringArray, DataType::Utf8, <&str>::from;
+    &'static [u8] => &'a [u8], BinaryArray, DataType::Binary, <&[u8]>::from;
+    bool => bool, BooleanArray, DataType::Boolean, bool::from;
+    i32 => i32, Int32Array, DataType::Int32, i32::from;
+    i64 => i64, Int64Array, DataType::Int64, i64::from;
+    f64 => f64, Float64Array, DataType::Float64, f64::from;
+    Date => Date, Date32Array, DataType::Date32, Date;
+    Timestamp => Timestamp, TimestampMicrosecondArray, types::timestamp(), Timestamp;
+    Micros => Micros, DurationMicrosecondArray, interval::DAY_TO_SECOND, Micros;
+    Months => Months, IntervalYearMonthArray, interval::YEAR_TO_MONTH, Months;
+}
+
+/// The closure is called for NULL too.
+impl<P: Parameter> Parameter for Option<P> {
+    type Value<'a> = Option<P::Value<'a>>;
+    type Column = P::Column;
+    type Memory = P::Memory;
+
+    fn accept(argument: Expr, memory: &mut P::Memory) -> Bound {
+        P::accept(argument, memory)
+    }
+
+    fn read<'a>(
+        column: &'a P::Column,
+        row: usize,
+        memory: &'a mut P::Memory,
+    ) -> Fallible<Option<Self::Value<'a>>> {
+        P::read(column, row, memory).map(Some)
+    }
+}
+
+/// A string that is costly to make sense of, such as a pattern. A constant one is compiled when
+/// the job is planned, and refused then if it must be.
+pub(super) trait Compiled: Sized + Send + Sync + 'static {
+    fn compile(text: &str) -> Fallible<Self>;
+}
+
+/// How many compiled strings of one argument are kept.
+const MAX_REMEMBERED: usize = 256;
+
+impl<T: Compiled> Parameter for &'static T {
+    type Value<'a> = &'a T;
+    type Column = StringArray;
+    type Memory = Vec<(String, Arc<T>)>;
+
+    fn accept(argument: Expr, memory: &mut Self::Memory) -> Bound {
+        let argument = coerce(argument, &DataType::Utf8)?;
+        if let Some(text) = crate::scalars::constant_text(&argument) {
+            memory.push((text.into(), T::compile(text).map_err(Unfit::Because)?.into()));
+        }
+        Ok(argument)
+    }
+
+    fn read<'a>(
+        column: &'a StringArray,
+        row: usize,
+        memory: &'a mut Self::Memory,
+    ) -> Fallible<Option<&'a T>> {
+        if column.is_null(row) {
+            return Ok(None);
+        }
+        let text = column.value(row);
+        if let Some(known) = memory.iter().position(|(known, _)| known == text) {
+            return Ok(Some(&memory[known].1));
+        }
+        memory.truncate(MAX_REMEMBERED - 1);
+        memory.push((text.into(), T::compile(text)?.into()));
+        Ok(memory.last().map(|(_, compiled)| &**compiled))
+    }
+}
+
+macro_rules! values {
+    ($($type:ty => $column:ty, $unwrap:expr $(, $size:expr)?;)*) => {$(
+        impl Value for $type {
+            fn column(values: Vec<Option<Self>>) -> ArrayRef {
+                Arc::new(values.into_iter().map(|value| value.map($unwrap)).collect::<$column>())
+            }
+            $(fn size(&self) -> usize { $size(self) })?
+        }
+    )*};
+}
+
+values! {
+    &'static str => StringArray, <&str>::from;
+    String => StringArray, String::from, String::len;
+    Vec<u8> => BinaryArray, Vec::<u8>::from, Vec::len;
+    bool => BooleanArray, bool::from;
+    i32 => Int32Array, i32::from;
+    i64 => Int64Array, i64::from;
+    f64 => Float64Array, f64::from;
+    Date => Date32Array, |Date(days)| days;
+    Micros => DurationMicrosecondArray, |Micros(micros)| micros;
+    Months => IntervalYearMonthArray, |Months(months)| months;
+}
+
+impl Value for Timestamp {
+    fn column(values: Vec<Option<Self>>) -> ArrayRef {
+        let micros = values.into_iter().map(|value| value.map(|Self(micros)| micros));
+        Arc::new(TimestampMicrosecondArray::from_iter(micros).with_data_type(types::timestamp()))
+    }
+}
+
+impl Value for Vec<String> {
+    fn column(values: Vec<Option<Self>>) -> ArrayRef {
+        let mut lists = ListBuilder::new(StringBuilder::new());
+        lists.extend(values.into_iter().map(|texts| Some(texts?.into_iter().map(Some))));
+        make_array(lists.finish().into())
+    }
+
+    fn size(&self) -> usize {
+        self.iter().map(|text| text.len() + size_of::<String>()).sum()
+    }
+}
+
+/// A value, perhaps within an `Option` or a `Result`.
+pub(super) trait Outcome: 'static {
+    type Value: Value;
+    fn settle(self) -> Fallible<Option<Self::Value>>;
+}
+
+impl<T: Value> Outcome for T {
+    type Value = T;
+    fn settle(self) -> Fallible<Option<T>> {
+        Ok(Some(self))
+    }
+}
+
+impl<T: Outcome> Outcome for Option<T> {
+    type Value = T::Value;
+    fn settle(self) -> Fallible<Option<T::Value>> {
+        self.map_or(Ok(None), T::settle)
+    }
+}
+
+impl<T: Outcome> Outcome for Fallible<T> {
+    type Value = T::Value;
+    fn settle(self) -> Fallible<Option<T::Value>> {
+        self?.settle()
+    }
+}
+
+/// The column of what `compute` gives for each of `rows` rows.
+pub(super) fn collect<T: Value>(
+    rows: usize,
+    failures: &mut Failures,
+    compute: &mut dyn FnMut(usize) -> Fallible<Option<T>>,
+) -> Result<ArrayRef> {
+    let (mut values, mut bytes) = (Vec::with_capacity(rows), 0);
+    for row in 0..rows {
+        let value = compute(row).map_err(|reason| failures.push(row, reason)).unwrap_or_default();
+        bytes += value.as_ref().map_or(0, T::size);
+        admit(bytes)?;
+        if row % 64 == 63 {
+            TimeLimit::check()?;
+        }
+        values.push(value);
+    }
+    Ok(T::column(values))
+}
+
+/// An argument as its own kind of array, and by what to multiply a row to find its value.
+fn typed<C: 'static>(argument: Option<&Argument>) -> Result<(&C, usize)> {
+    let step = usize::from(matches!(argument, Some(Argument::Column(_))));
+    let column = argument.and_then(|argument| argument.array().as_any().downcast_ref());
+    Ok((column.ok_or_else(|| Error::Internal("an argument has the wrong type".into()))?, step))
+}
+
+pub(super) trait RowFunction<Parameters, Returned> {
+    fn bind(self, arguments: Vec<Expr>) -> Bound;
+}
+
+macro_rules! row_function {
+    ($($P:ident $argument:ident $memory:ident),*) => {
+        // The first bound names the closure's types; the second lets it borrow from any column.
+        impl<Function, R: Outcome, $($P: Parameter),*> RowFunction<($($P,)*), R> for Function
+        where
+            Function: Fn($($P),*) -> R + for<'a> Fn($($P::Value<'a>),*) -> R + Send + Sync + 'static,
+        {
+            fn bind(self, arguments: Vec<Expr>) -> Bound {
+                fn call<R, $($P),*>(function: impl Fn($($P),*) -> R, ($($argument,)*): ($($P,)*)) -> R {
+                    function($($argument),*)
+                }
+                let [$($argument),*] = exactly(arguments)?;
+                $(let mut $memory = $P::Memory::default();)*
+                let inputs = vec![$($P::accept($argument, &mut $memory)?),*];
+                let data_type = R::Value::column(Vec::new()).data_type().clone();
+                Ok(Expr::call(inputs, data_type, move |inputs, failures| {
+                    let mut given = inputs.values().iter();
+                    $(let ($argument, mut $memory) = (typed(given.next())?, $memory.clone());)*
+                    collect(inputs.rows, failures, &mut |row| {
+                        $(let Some($argument) = $P::read($argument.0, row * $argument.1, &mut $memory)?
+                        else {
+                            return Ok(None);
+                        };)*
+                        call::<R, $($P::Value<'_>),*>(&self, ($($argument,)*)).settle()
+                    })
+                }))
+            }
+        }
+    };
+}
+
+row_function!(A a ma);
+row_function!(A a ma, B b mb);
+row_function!(A a ma, B b mb, C c mc);
+row_function!(A a ma, B b mb, C c mc, D d md);
+row_function!(A a ma, B b mb, C c mc, D d md, E e me);
+row_function!(A a ma, B b mb, C c mc, D d md, E e me, F f mf, G g mg);

@@ -1,0 +1,158 @@
+//! Functions on JSON text.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, StringBuilder, StructArray};
+use arrow::datatypes::DataType;
+use wasmhost_core::memory::admit;
+use wasmhost_core::types;
+
+use super::maps::fields;
+use super::strings::{text, value};
+use super::{at_least, constant_text};
+use crate::expr::Expr;
+use crate::syntax::types::data_type;
+use crate::builtins::{Builtin, builtins};
+use crate::{Bound, Unfit, because};
+use crate::json::{self, Json, Keys, Notation, Path, Reader};
+use crate::per_row::{collect, per_row};
+use crate::time_pattern::TimePattern;
+
+pub const ALL: &[Builtin] = builtins! {
+    /// The value at a path such as `$.a[0]['b c']` or `$.a[*].b`, as text. NULL if there is none,
+    /// or the document is malformed.
+    "get_json_object(json, path)" => Scalar(|args| per_row(args, |text: &str, path: &Path| {
+        Json::parse(text).map(|document| path.find(&document?))
+    }));
+    /// The value of a type, or of a struct with columns such as `a INT, b STRING`. What does not
+    /// fit is NULL. It takes a map of `mode`, `dateFormat` and `timestampFormat`; `FAILFAST`
+    /// rejects the record.
+    "from_json(json, schema[, options])" => Scalar(from_json);
+    /// A struct, an array or a map as JSON. It takes a map of `ignoreNullFields`, `dateFormat` and
+    /// `timestampFormat`.
+    "to_json(value[, options])" => Scalar(to_json);
+    /// How many items an array has.
+    "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
+        Json::Array(items) => Some(items.len() as i32),
+        _ => None,
+    })));
+    /// The keys of an object.
+    "json_object_keys(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
+        Json::Object(members) => Some(members.into_iter().map(|(key, _)| key.into_owned()).collect::<Vec<_>>()),
+        _ => None,
+    })));
+};
+
+/// Takes the map of options off the end of `arguments`, if they are one more than `required`.
+fn options(
+    arguments: &mut Vec<Expr>,
+    required: usize,
+    own: &str,
+) -> Bound<HashMap<String, String>> {
+    let given = match arguments.len().checked_sub(required) {
+        Some(0) => return Ok(HashMap::new()),
+        Some(1) => arguments.pop().ok_or(Unfit::Types)?,
+        _ => return Err(Unfit::Types),
+    };
+    let is_texts = given.data_type == types::map(&DataType::Utf8, &DataType::Utf8);
+    let map = given.as_constant().filter(|_| is_texts);
+    let map = map.ok_or_else(|| because("the options must be a constant map of strings"))?.as_map();
+    let option = |at| {
+        let name = value(map.keys(), at).unwrap_or_default();
+        let known = [own, "dateFormat", "timestampFormat"]
+            .into_iter()
+            .find(|it| it.eq_ignore_ascii_case(name));
+        let known =
+            known.ok_or_else(|| because(format!("the option `{name}` is not supported")))?;
+        Ok((known.to_owned(), value(map.values(), at).unwrap_or_default().to_owned()))
+    };
+    (0..map.keys().len()).map(option).collect()
+}
+
+fn notation(
+    options: &HashMap<String, String>,
+    compile: fn(&str) -> Result<TimePattern, String>,
+) -> Bound<Notation> {
+    let pattern = |name| {
+        options.get(name).map(|pattern| compile(pattern)).transpose().map_err(Unfit::Because)
+    };
+    let null_fields =
+        options.get("ignoreNullFields").is_some_and(|it| it.eq_ignore_ascii_case("false"));
+    Ok(Notation {
+        date: pattern("dateFormat")?,
+        timestamp: pattern("timestampFormat")?,
+        null_fields,
+    })
+}
+
+fn from_json(mut arguments: Vec<Expr>) -> Bound {
+    let options = options(&mut arguments, 2, "mode")?;
+    let schema = constant_text(&arguments[1])
+        .ok_or_else(|| because("the schema must be a constant string"))?;
+    let to = data_type(schema)
+        .map_err(|diagnostic| because(format!("the schema cannot be used: {diagnostic}")))?;
+    if !to.is_nested()
+        || types::has(&to, |of| types::map_parts(of).is_some_and(|(key, _)| *key != DataType::Utf8))
+    {
+        return Err(because(
+            "the schema must be a STRUCT, an ARRAY or a MAP, and any map's keys STRING",
+        ));
+    }
+    let is_strict = match options.get("mode").map(|mode| mode.to_uppercase()).as_deref() {
+        None | Some("PERMISSIVE") => false,
+        Some("FAILFAST") => true,
+        Some(_) => return Err(because("`mode` is PERMISSIVE or FAILFAST")),
+    };
+    let reader = Reader { notation: notation(&options, TimePattern::for_reading)?, is_strict };
+    Ok(text(arguments.remove(0))?
+        .map(to.clone(), move |texts, failures| reader.read(texts.as_string(), &to, failures)))
+}
+
+fn to_json(mut arguments: Vec<Expr>) -> Bound {
+    let mut options = options(&mut arguments, 1, "ignoreNullFields")?;
+    options.entry("timestampFormat".into()).or_insert("yyyy-MM-dd'T'HH:mm:ss.SSSXXX".into());
+    let notation = notation(&options, TimePattern::for_writing)?;
+    let whole = arguments.pop().filter(|whole| whole.data_type.is_nested()).ok_or(Unfit::Types)?;
+    Ok(whole.map(DataType::Utf8, move |values, failures| {
+        let print = json::value(values, &notation)?;
+        collect(values.len(), failures, &mut |row| {
+            let mut out = Vec::new();
+            Ok(values
+                .is_valid(row)
+                .then(|| print(row, &mut out))
+                .and_then(|()| String::from_utf8(out).ok()))
+        })
+    }))
+}
+
+/// A struct of the values that an object has for some keys.
+pub(super) fn tuple(arguments: Vec<Expr>) -> Bound {
+    let inputs = at_least(2, arguments)?.into_iter().map(text).collect::<Bound<Vec<_>>>()?;
+    let fields = fields((0..inputs.len() - 1).map(|place| (format!("c{place}"), DataType::Utf8)));
+    Ok(Expr::call(inputs, DataType::Struct(fields.clone()), move |inputs, failures| {
+        let texts = inputs.array(0)?;
+        let documents = Json::parse_all(texts.as_string::<i32>().iter(), false, failures)?;
+        let names = Vec::from_iter((1..=fields.len()).map(|at| inputs.shared(at)));
+        let name = |at: usize, row: usize| value(names[at].0, row * names[at].1);
+        let keys =
+            |row| Keys::new((0..names.len()).map(|at| name(at, row).unwrap_or_default()).collect());
+        let varies = names.iter().any(|(_, step)| *step > 0);
+        let mut columns = Vec::from_iter(fields.iter().map(|_| StringBuilder::new()));
+        let (mut members, mut wanted, mut bytes) = (vec![None; fields.len()], keys(0), 0);
+        for (row, document) in documents.iter().enumerate() {
+            if varies {
+                wanted = keys(row);
+            }
+            document.iter().for_each(|it| wanted.find(it, |at, member| members[at] = Some(member)));
+            for (at, column) in columns.iter_mut().enumerate() {
+                let text = name(at, row).and(members[at].take()).map(Json::text);
+                bytes += size_of::<i32>() + text.as_ref().map_or(0, |text| text.len());
+                admit(bytes)?;
+                column.append_option(text);
+            }
+        }
+        let columns = columns.iter_mut().map(|column| Arc::new(column.finish()) as _);
+        Ok(Arc::new(StructArray::try_new(fields.clone(), columns.collect(), None)?))
+    }))
+}

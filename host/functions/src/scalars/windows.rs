@@ -1,0 +1,133 @@
+//! The windows of time that a row belongs to.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, StructArray, TimestampMicrosecondArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, DurationMicrosecondType, Fields, TimestampMicrosecondType};
+use wasmhost_core::memory::admit;
+use wasmhost_core::lists::Lists;
+use wasmhost_core::types;
+
+use super::arrays::array;
+use super::maps::{field, fields, structure};
+use crate::expr::Expr;
+use crate::builtins::{Builtin, builtins};
+use crate::cast::convert;
+use crate::{Bound, Unfit, because, exactly};
+use crate::interval::{self, DAY_TO_SECOND, within};
+use crate::per_row::{Compiled, Fallible, Micros, Timestamp, per_row};
+use crate::coercion::coerce;
+
+pub const ALL: &[Builtin] = builtins! {
+    /// Each period of this length that the time is in, as a column `window` with a `start` and an
+    /// `end`. One begins every `slide`, counted from `offset` after 1970. See [event
+    /// time](event-time.md).
+    "window(time, length[, slide[, offset]])" => Window(window);
+    /// As a key of GROUP BY, a column `session_window`: a run of rows, each within `gap` of the one
+    /// before.
+    "session_window(time, gap)" => Window(session);
+    /// The last microsecond of a window.
+    "window_time(window)" => Scalar(|args| {
+        let [window] = exactly(args)?;
+        per_row(vec![field(window, "end")?], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))
+    });
+};
+
+/// A row goes into no more sliding windows than this.
+const MAX_WINDOWS: i64 = 10_000;
+
+impl Compiled for Micros {
+    fn compile(text: &str) -> Fallible<Self> {
+        let bare = text.trim().to_lowercase();
+        let length = interval::literal(bare.trim_start_matches("interval ")).map(Expr::constant);
+        let refusal = || {
+            format!("'{text:.80}' is not a length of time in weeks or less, such as '10 minutes'")
+        };
+        length.as_ref().and_then(constant_micros).map(Self).ok_or_else(refusal)
+    }
+}
+
+/// The length of a constant interval of days or less.
+pub(crate) fn constant_micros(interval: &Expr) -> Option<i64> {
+    let micros = convert(interval.clone(), &DAY_TO_SECOND).ok()?;
+    micros.as_constant()?.as_primitive::<DurationMicrosecondType>().iter().next()?
+}
+
+/// An interval, or a string that spells one.
+fn length(written: Expr) -> Bound {
+    match written.data_type {
+        DataType::Utf8 => per_row(vec![written], |length: &Micros| *length),
+        _ => convert(written, &DAY_TO_SECOND),
+    }
+}
+
+fn window_fields() -> Fields {
+    fields(["start", "end"].map(|name| (name.into(), types::timestamp())))
+}
+
+/// Gives an array, which is empty for NULL.
+fn window(arguments: Vec<Expr>) -> Bound {
+    let (time, lengths) = arguments.split_first().ok_or(Unfit::Types)?;
+    let constant = |it: &Expr| {
+        constant_micros(&length(it.clone())?)
+            .ok_or_else(|| because("a window's lengths must be constants"))
+    };
+    let (size, slide, offset) = match lengths.iter().map(constant).collect::<Bound<Vec<_>>>()?[..] {
+        [size] => (size, size, 0),
+        [size, slide] => (size, slide, 0),
+        [size, slide, offset] => (size, slide, offset),
+        _ => return Err(Unfit::Types),
+    };
+    if !(1..=size).contains(&slide) || offset.unsigned_abs() >= slide as u64 {
+        return Err(because(
+            "a window needs a slide above zero and up to its length, and an offset below that",
+        ));
+    } else if size / slide > MAX_WINDOWS {
+        return Err(because(format!("a row may be in at most {MAX_WINDOWS} windows")));
+    }
+    let result = types::array(&DataType::Struct(window_fields()));
+    Ok(coerce(time.clone(), &types::timestamp())?.map(result, move |times, failures| {
+        admit(times.len() * (size / slide) as usize * size_of::<[i64; 2]>())?;
+        let (mut starts, mut offsets) = (Vec::with_capacity(times.len()), vec![0]);
+        for (row, time) in times.as_primitive::<TimestampMicrosecondType>().iter().enumerate() {
+            match time {
+                Some(time) if time.checked_sub(size).and(time.checked_add(size)).is_some() => {
+                    let last = time - (time - offset).rem_euclid(slide);
+                    let earlier = (last - (time - size) - 1) / slide;
+                    starts.extend((0..=earlier).rev().map(|steps| last - steps * slide));
+                }
+                Some(_) => failures.push(row, "its window is out of range"),
+                None => {}
+            }
+            offsets.push(starts.len() as i32);
+        }
+        let column = |after: i64| -> ArrayRef {
+            let times = TimestampMicrosecondArray::from_iter_values(
+                starts.iter().map(|start| start + after),
+            );
+            Arc::new(times.with_data_type(types::timestamp()))
+        };
+        let items =
+            Arc::new(StructArray::try_new(window_fields(), vec![column(0), column(size)], None)?);
+        Lists { offsets: OffsetBuffer::new(offsets.into()), items, nulls: None }.into_arrays()
+    }))
+}
+
+/// The session of a row alone, in an array. As in Spark, a row whose gap is not positive has none.
+fn session(arguments: Vec<Expr>) -> Bound {
+    let [time, gap] = exactly(arguments)?;
+    let (time, gap) = (coerce(time, &types::timestamp())?, length(gap)?);
+    if constant_micros(&gap).is_some_and(|gap| gap <= 0) {
+        return Err(because("the gap must be above zero"));
+    }
+    let end = per_row(vec![time.clone(), gap], |Timestamp(start), Micros(gap)| {
+        (gap > 0).then(|| within(start.checked_add(gap)).map(Timestamp))
+    })?;
+    let alone = array(vec![structure([("start", time), ("end", end)])?])?;
+    Ok(alone.clone().map(alone.data_type, |lists, _| {
+        let lists = Lists::of(lists)?;
+        let ends = lists.items.as_struct().column(1);
+        lists.pick(|_, items| Some(items.filter(|item| ends.is_valid(*item))))?.into_arrays()
+    }))
+}

@@ -1,0 +1,86 @@
+//! What a clause has asked for, until it is known which flow that belongs to: the one before an
+//! aggregate, or the one after it.
+
+use std::collections::BTreeSet;
+
+use sqlparser::ast;
+use wasmhost_functions::expr::{Expr, Node, Slot};
+
+use super::flow::{Flow, Slots, Term};
+use crate::operators::pipeline::Operation;
+use crate::operators::stateful::Scan;
+
+#[derive(Default)]
+pub struct Later {
+    pub columns: Vec<(Slot, Expr)>,
+    /// Unlike other calls, scans are steps of their own, since they must see each row exactly once,
+    /// whatever CASE or later WHERE stands around them. Each has its fingerprint beside it.
+    pub scans: Vec<(Scan, String)>,
+    /// The step of a generator, and the slot of its items.
+    pub explosion: Option<(Operation, Slot)>,
+}
+
+impl Later {
+    /// A slot that will hold the value of `expr`.
+    pub fn slot_of(&mut self, expr: Expr, slots: &Slots) -> Slot {
+        let slot = slots.next();
+        self.columns.push((slot, expr));
+        slot
+    }
+
+    /// `term`, computed once however often it is used. A constant stays one.
+    pub fn define(&mut self, Term { expr, fingerprint }: Term, slots: &Slots) -> Term {
+        let expr = match expr.node {
+            Node::Literal(value) | Node::Constant(value) => Expr::constant(value),
+            _ => Expr::column(self.slot_of(expr.clone(), slots), expr.data_type),
+        };
+        Term { expr, fingerprint }
+    }
+
+    /// The columns that are to differ in each row of the generator, such as `uuid()`.
+    fn due_after_explosion(&self) -> BTreeSet<Slot> {
+        let Some((Operation::Explode { array, .. }, _)) = &self.explosion else {
+            return BTreeSet::new();
+        };
+        let of_scans =
+            self.scans.iter().flat_map(|(scan, _)| scan.arguments.iter().chain(&scan.keys));
+        let mut needed: BTreeSet<Slot> = of_scans.chain([array]).copied().collect();
+        let is_due = |(slot, expr): &&(Slot, Expr)| {
+            if needed.contains(slot) {
+                expr.reads(&mut needed);
+                return false;
+            }
+            expr.varies()
+        };
+        self.columns.iter().rev().filter(is_due).map(|(slot, _)| *slot).collect()
+    }
+
+    /// Each step comes after all columns that do not need it, so that a record which fails in one
+    /// of those has changed no state. `having` comes before the steps.
+    pub fn add_to(self, flow: &mut Flow, having: Option<(Expr, &ast::Expr)>) {
+        let after_explosion = self.due_after_explosion();
+        let scans =
+            self.scans.into_iter().map(|(scan, _)| (Operation::Scan(scan.clone()), scan.result));
+        let (mut steps, mut columns) = (Vec::from_iter(scans.chain(self.explosion)), self.columns);
+        let mut postpone_ready = |flow: &mut Flow, steps: &[(Operation, Slot)]| {
+            let mut waiting: BTreeSet<Slot> = steps.iter().map(|(_, slot)| *slot).collect();
+            let ready = columns.extract_if(.., |(slot, expr)| {
+                let mut read = BTreeSet::new();
+                expr.reads(&mut read);
+                let is_early = !steps.is_empty() && after_explosion.contains(slot);
+                let is_ready = read.is_disjoint(&waiting) && !is_early;
+                if !is_ready {
+                    waiting.insert(*slot);
+                }
+                is_ready
+            });
+            ready.for_each(|(slot, expr)| flow.postpone(slot, expr));
+        };
+        postpone_ready(flow, &steps);
+        having.into_iter().for_each(|(condition, written)| flow.filter(condition, written));
+        while !steps.is_empty() {
+            flow.add(steps.remove(0).0);
+            postpone_ready(flow, &steps);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A job's plugins, and how one version takes over from another.
+//!
+//! - `start` chooses the versions to begin with, from the files and from the checkpoint.
+//! - Workers call them through `instances`, which note the latest calls for `trial`.
+//! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
+//! - The batch loop switches to that between two batches.
+
+mod instances;
+mod start;
+mod trial;
+mod watch;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+pub(crate) use instances::Instances;
+pub use start::start;
+use tempfile::TempPath;
+pub use trial::once;
+pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
+use wasmhost_sandbox::{CallError, Function, Kind, Plugin, Settings, Wasm};
+pub use watch::Provider;
+pub(crate) use watch::{Look, Watched};
+use wasmhost_core::{Diagnostic, Error, lock, types};
+use wasmhost_core::declaration::{Name, Span};
+
+/// The reason for refusing a version that is no worse than that. Checkpoints hold it.
+pub(crate) const NOT_PINNED: &str = "it is not the pinned version";
+
+/// A plugin as a job names it.
+pub struct PluginFile {
+    /// Its path as it was written, for messages.
+    pub name: String,
+    /// Where that is from here.
+    pub path: PathBuf,
+    /// Where its versions come from.
+    pub provider: Arc<dyn Provider>,
+    /// Its place in the job's text.
+    pub span: Span,
+    /// What its guest is told.
+    pub settings: Settings,
+    /// The hash of the only version that may run.
+    pub pin: Option<Name>,
+}
+
+/// Compiles a version of a plugin, or says why it cannot.
+pub type Load = Arc<dyn Fn(&PluginFile, &Wasm) -> Result<Plugin, String> + Send + Sync>;
+
+/// The plugins of a job that is about to run.
+#[derive(Default)]
+pub struct Plugins(pub(crate) Vec<Starting>);
+
+pub(crate) struct Starting {
+    pub slot: Arc<PluginSlot>,
+    /// The bytes of the running version.
+    pub running: Wasm,
+    /// What the file holds, if that is another version.
+    pub other: Option<Wasm>,
+}
+
+/// One of a job's plugins, through all its versions.
+pub(crate) struct PluginSlot {
+    pub file: PluginFile,
+    /// What the checkpoint knows it by.
+    pub key: String,
+    /// The functions that the job was planned with.
+    uses: Vec<Function>,
+    load: Load,
+    running: Mutex<Plugin>,
+    /// The hashes of the versions that need no second look.
+    pub refused: Mutex<HashSet<String>>,
+    pub recent: Recent,
+}
+
+/// A version that loads and fits.
+pub(crate) struct Candidate {
+    pub plugin: Plugin,
+    /// Whether there have been records to try it on.
+    pub is_tried: bool,
+    /// Its bytes, in the checkpoint under a passing name.
+    pub draft: Option<TempPath>,
+}
+
+/// A version that must not run.
+pub(crate) struct Refusal {
+    pub sha256: String,
+    pub reason: String,
+}
+
+impl Plugins {
+    /// Each, with the version that is to run.
+    pub fn running(&self) -> impl Iterator<Item = (&PluginFile, &Wasm)> {
+        self.0.iter().map(|starting| (&starting.slot.file, &starting.running))
+    }
+
+    pub(crate) fn slots(&self) -> Vec<Arc<PluginSlot>> {
+        self.0.iter().map(|starting| starting.slot.clone()).collect()
+    }
+}
+
+impl PluginSlot {
+    pub fn running(&self) -> Plugin {
+        lock(&self.running).clone()
+    }
+
+    pub fn set_running(&self, plugin: Plugin) {
+        *lock(&self.running) = plugin;
+    }
+
+    fn load(&self, wasm: &Wasm) -> Result<Plugin, String> {
+        self.file.check_pin(wasm).map_err(|_| NOT_PINNED)?;
+        (self.load)(&self.file, wasm).map_err(|cause| format!("it does not load: {cause}"))
+    }
+
+    /// Tries `new` on the latest records that the running version has handled.
+    pub fn try_out(&self, new: &Plugin) -> Verdict {
+        self.recent.trial(&self.running(), new)
+    }
+}
+
+impl PluginFile {
+    fn check_pin(&self, wasm: &Wasm) -> Result<(), Diagnostic> {
+        let Some(pin) = self.pin.as_ref().filter(|pin| pin.key() != wasm.sha256()) else {
+            return Ok(());
+        };
+        let diagnostic = Diagnostic::new(format!("plugin {} is not the pinned version", self.name));
+        Err(diagnostic.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())))
+    }
+}
+
+/// A function as SQL sees it, such as `top_k(value STRING) -> ARRAY<STRING>`.
+pub fn signature(function: &Function) -> String {
+    let parameters = function.parameters.iter();
+    let parameters: Vec<_> =
+        parameters.map(|it| format!("{} {}", it.name, types::name(&it.data_type))).collect();
+    let over = if function.kind() == Kind::Scan { " OVER (PARTITION BY …)" } else { "" };
+    let returns = types::name(&function.returns);
+    format!("{}({}){over} -> {returns}", function.name, parameters.join(", "))
+}
+
+/// Whether `new` can take over the states that the functions in `uses` have stored.
+fn check_states(uses: &[Function], new: &Plugin) -> Result<(), String> {
+    uses.iter().try_for_each(|old| {
+        let new = new.function(&old.name).and_then(|(_, new)| new.state.as_ref());
+        match old.state.as_ref().zip(new).map(|(old, new)| (old.wit(), new.wit())) {
+            Some((was, is)) if was != is => {
+                Err(format!("the state of `{}` is {is}, but {was} is stored", old.name))
+            }
+            _ => Ok(()),
+        }
+    })
+}
+
+/// Whether a job that was planned with the functions in `uses` can call those of `new` instead.
+fn check_signatures(uses: &[Function], new: &Plugin) -> Result<(), String> {
+    let outline = |function: &Function| {
+        let parameters = function.parameters.iter().map(|parameter| parameter.data_type.clone());
+        (function.kind(), parameters.collect::<Vec<_>>(), function.returns.clone())
+    };
+    uses.iter().try_for_each(|old| match new.function(&old.name) {
+        None => {
+            let reason =
+                new.why_unusable(&old.name).map(|it| format!(": {it}")).unwrap_or_default();
+            Err(format!("it has no usable function `{}`{reason}", old.name))
+        }
+        Some((_, new)) if outline(new) == outline(old) => Ok(()),
+        Some((_, new)) => {
+            Err(format!("it has {}, but the job calls {}", signature(new), signature(old)))
+        }
+    })
+}
+
+/// Says who must act on a call that no record is to blame for.
+pub fn call_error(cause: CallError) -> Error {
+    match cause {
+        CallError::Start(_) => Error::Failed(cause.to_string()),
+        CallError::Mismatch(_) => Error::Internal(cause.to_string()),
+        CallError::Arrow(cause) => cause.into(),
+    }
+}

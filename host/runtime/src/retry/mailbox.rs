@@ -1,0 +1,114 @@
+//! How a request reaches a job that is running, and its outcome comes back.
+//!
+//! A request is a file in the checkpoint's `requests/`, which its sender holds locked while it
+//! waits. Its first line is the request, and the job appends the outcome. A socket would do too,
+//! but one that a crash leaves behind stops many tools from copying the checkpoint.
+
+use std::collections::HashSet;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tracing::{info, warn};
+use wasmhost_state::is_in_use;
+use wasmhost_core::{IoContext, Result, disk};
+
+use super::{Outcome, Request};
+
+const FOLDER: &str = "requests";
+const INTERVAL: Duration = Duration::from_millis(20);
+
+/// Has the job that is running on `checkpoint` carry out `request`. `None` if there is none, or
+/// if it ends before it has answered.
+pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>> {
+    let folder = checkpoint.join(FOLDER);
+    let mut sent = None;
+    loop {
+        let is_running = is_in_use(checkpoint);
+        match &sent {
+            None if is_running => {
+                info!("the job is running, so the request goes to it");
+                disk::create_folder(&folder)?;
+                sent = Some(send(&folder, request).doing("write to", &folder)?);
+            }
+            None => {}
+            Some(file) => {
+                let text = fs::read_to_string(file).doing("read", file.path())?;
+                if let Some(outcome) =
+                    text.lines().nth(1).and_then(|it| serde_json::from_str(it).ok())
+                {
+                    return Ok(Some(outcome));
+                }
+            }
+        }
+        if !is_running {
+            return Ok(None);
+        }
+        std::thread::sleep(INTERVAL);
+    }
+}
+
+fn send(folder: &Path, request: &Request) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.as_file().lock()?;
+    // The job may be another user's, as under sudo. The checkpoint's folder keeps others out.
+    file.as_file().set_permissions(Permissions::from_mode(0o666))?;
+    file.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
+    Ok(file)
+}
+
+/// The job's end.
+pub struct Mailbox {
+    pub folder: PathBuf,
+    collected: HashSet<PathBuf>,
+}
+
+/// A request that is waiting for its outcome.
+pub struct Asked {
+    pub request: Request,
+    file: File,
+}
+
+impl Mailbox {
+    pub fn open(checkpoint: &Path) -> Result<Self> {
+        let folder = checkpoint.join(FOLDER);
+        disk::create_folder(&folder)?;
+        Ok(Self { folder, collected: HashSet::new() })
+    }
+
+    /// The requests that have come since the last call.
+    pub fn collect(&mut self) -> Vec<Asked> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let paths: HashSet<_> = entries.map(|entry| entry.path()).collect();
+        self.collected.retain(|path| paths.contains(path));
+        let new = paths.into_iter().filter_map(|path| {
+            let asked = Asked::read(&path).filter(|_| !self.collected.contains(&path))?;
+            self.collected.insert(path);
+            Some(asked)
+        });
+        new.collect()
+    }
+}
+
+impl Asked {
+    /// `None` unless the file has a whole request, no outcome, and a sender who is still waiting.
+    fn read(path: &Path) -> Option<Self> {
+        let (mut file, mut text) =
+            (File::options().read(true).append(true).open(path).ok()?, String::new());
+        file.read_to_string(&mut text).ok().filter(|length| *length > 0)?;
+        if !disk::is_locked(&file) {
+            let _ = fs::remove_file(path);
+            return None;
+        }
+        Some(Self { request: serde_json::from_str(&text).ok()?, file })
+    }
+
+    pub fn answer(mut self, outcome: &Outcome) {
+        let line = serde_json::to_string(outcome).unwrap_or_default() + "\n";
+        if let Err(cause) = self.file.write_all(line.as_bytes()) {
+            warn!("cannot answer `wasmhost retry`: {cause}");
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Rejected records: the form in which they are kept, and the limit on how many there may be.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::SystemTime;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use wasmhost_core::connector::{CommitId, Original};
+use wasmhost_core::monitor::RecentRejection;
+use wasmhost_core::{Error, Result};
+
+/// Where they are within a checkpoint.
+pub const FOLDER: &str = "rejected";
+
+/// The version of the lines in `rejected/`.
+const FORMAT: u32 = 1;
+
+/// `--max-rejected` judges the latest batches, as many as it takes to have this many records.
+const RECENT_RECORDS: u64 = 1000;
+
+/// How much of a record or a reason the monitor keeps.
+const SHOWN_BYTES: usize = 500;
+
+/// The name of the file of those that a batch rejects.
+pub fn file_name(batch: &CommitId) -> String {
+    format!("part-{batch}.jsonl")
+}
+
+/// The number of the batch, if this is a [`file_name`].
+pub fn batch_of(name: &str) -> Option<i64> {
+    name.strip_prefix("part-")?.strip_suffix(".jsonl")?.split_once('-')?.0.parse().ok()
+}
+
+/// A record that did not go through, and why.
+pub struct Rejection<'a> {
+    pub source: &'a str,
+    /// `None` if it could not be parsed, and so reached no query.
+    pub query: Option<&'a str>,
+    pub original: &'a Original,
+    pub reason: &'a str,
+}
+
+/// A rejected record as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Line<'a> {
+    pub source: Cow<'a, str>,
+    position: Cow<'a, str>,
+    record: Cow<'a, str>,
+    pub reason: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<Cow<'a, str>>,
+    /// Present when `record` is not the exact bytes, since they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record_base64: Option<String>,
+    #[serde(flatten)]
+    context: Cow<'a, serde_json::Map<String, serde_json::Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry: Option<bool>,
+    version: u32,
+}
+
+impl Line<'_> {
+    /// What stands for the reason of a line that `read` does not understand.
+    pub const UNREADABLE: &'static str = "the line is damaged, or of a newer wasmhost";
+
+    pub fn read(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().filter(|line: &Self| line.version <= FORMAT)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.retry != Some(false)
+    }
+
+    pub fn into_recent(self) -> RecentRejection {
+        let start = |text: &str| match text.split_at(text.floor_char_boundary(SHOWN_BYTES)) {
+            (all, "") => all.to_owned(),
+            (start, _) => format!("{start}…"),
+        };
+        RecentRejection {
+            time: SystemTime::now(),
+            source: self.source.into(),
+            position: start(&self.position),
+            query: self.query.map(String::from),
+            reason: start(&self.reason),
+            record: start(&self.record),
+        }
+    }
+
+    pub fn into_original(self) -> Option<Original> {
+        let is_whole = self.is_whole();
+        let exact =
+            self.record_base64.map(|encoded| BASE64_STANDARD.decode(encoded)).transpose().ok()?;
+        // Unless someone has mended the text.
+        let exact = exact.filter(|bytes| String::from_utf8_lossy(bytes) == self.record);
+        let bytes = exact.unwrap_or_else(|| self.record.into_owned().into());
+        let context = self.context.into_owned().into();
+        Some(Original { position: self.position.into(), bytes, context, is_whole })
+    }
+}
+
+impl Rejection<'_> {
+    /// Appends it as one line of JSON.
+    pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+        let Original { position, bytes, context, is_whole } = self.original;
+        let line = Line {
+            source: self.source.into(),
+            position: position.into(),
+            record: String::from_utf8_lossy(bytes),
+            reason: self.reason.into(),
+            query: self.query.map(Cow::from),
+            record_base64: str::from_utf8(bytes).is_err().then(|| BASE64_STANDARD.encode(bytes)),
+            context: Cow::Borrowed(context),
+            retry: (!is_whole).then_some(false),
+            version: FORMAT,
+        };
+        serde_json::to_writer(&mut *out, &line)?;
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+/// For a log, which gets no more of the record than the reason quotes.
+impl fmt::Display for Rejection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{}: {}", self.original.position, self.reason);
+        f.write_str(&text.replace(char::is_control, " "))
+    }
+}
+
+/// Stops a job that rejects more than a share of its recent records.
+pub struct RejectionLimit {
+    share: Option<f64>,
+    /// The records and the rejected records of each batch, the latest first.
+    recent: VecDeque<(u64, u64)>,
+}
+
+impl RejectionLimit {
+    pub fn new(share: Option<f64>) -> Self {
+        Self { share, recent: VecDeque::new() }
+    }
+
+    /// Counts a batch in, and fails if it must not be committed.
+    pub fn admit(&mut self, records: u64, rejected: u64, example: Option<&str>) -> Result<()> {
+        let Some(share) = self.share.filter(|_| records + rejected > 0) else { return Ok(()) };
+        self.recent.push_front((records, rejected));
+        let (mut all, mut bad) = (0, 0);
+        self.recent.retain(|(records, rejected)| {
+            let needed = all < RECENT_RECORDS;
+            if needed {
+                (all, bad) = (all + records, bad + rejected);
+            }
+            needed
+        });
+        match example {
+            Some(example) if bad as f64 / all.max(1) as f64 > share => Err(Error::Failed(format!(
+                "{bad} of the last {all} records were rejected, which is over --max-rejected; \
+                 the batch was not committed. One of them is {example}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A thread that looks for what a running job must attend to between batches: new versions of its
+//! plugins, and requests to retry. It does the slow part too, so that batches go on meanwhile.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::Duration;
+
+use wasmhost_core::control::Control;
+use wasmhost_core::{lock, Error, Result};
+
+use super::notifier::{FsNotifier, folders_behind};
+use super::scatter::STACK_BYTES;
+use crate::plugins::{Candidate, Look, Refusal, Watched};
+use crate::retry::{Asked, Mailbox};
+
+/// Looks are at least this far apart, and while a file is changing, no further.
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+/// Events can be lost, as on a network file system.
+const LONGEST_REST: Duration = Duration::from_secs(5);
+
+/// What the thread has found. It ends when this is dropped.
+pub struct ControlWatcher(Arc<Mutex<News>>);
+
+#[derive(Default)]
+pub struct News {
+    /// Each with the place of its plugin.
+    pub versions: Vec<(usize, Result<Candidate, Refusal>)>,
+    pub requests: Vec<Asked>,
+}
+
+impl ControlWatcher {
+    pub fn start(files: Vec<Watched>, mailbox: Option<Mailbox>, control: &Control) -> Result<Self> {
+        let watcher = Self(Arc::default());
+        if !files.is_empty() || mailbox.is_some() {
+            let (news, control) = (Arc::downgrade(&watcher.0), control.clone());
+            thread::Builder::new()
+                .name("lookout".into())
+                .stack_size(STACK_BYTES)
+                .spawn(move || watch(files, mailbox, &news, &control))
+                .map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))?;
+        }
+        Ok(watcher)
+    }
+
+    pub fn take(&self) -> News {
+        std::mem::take(&mut lock(&self.0))
+    }
+}
+
+fn watch(
+    mut files: Vec<Watched>,
+    mut mailbox: Option<Mailbox>,
+    news: &Weak<Mutex<News>>,
+    control: &Control,
+) {
+    let (mut held, mut notifier, mut has_changed) = (Vec::new(), FsNotifier::new(), true);
+    while let Some(news) = news.upgrade() {
+        if has_changed {
+            let folders = files.iter().flat_map(Watched::inputs).flat_map(|input| {
+                let own = input.canonicalize().ok().filter(|input| input.is_dir());
+                folders_behind(&input).into_iter().chain(own)
+            });
+            notifier.listen(folders.chain(mailbox.iter().map(|it| it.folder.clone())).collect());
+        }
+        // Requests are taken first and passed on last. Whoever has mended a plugin and then asks
+        // for a retry thus gets the mended version, however long that takes to compile.
+        held.extend(mailbox.iter_mut().flat_map(Mailbox::collect));
+        let mut is_settled = true;
+        for (index, file) in files.iter_mut().enumerate() {
+            match file.look() {
+                Look::Unchanged => {}
+                Look::Unsettled => is_settled = false,
+                Look::Examined(version) => {
+                    let versions = &mut lock(&news).versions;
+                    // A job that is held up must not blob up compiled versions.
+                    versions.retain(|(at, old)| !(*at == index && old.is_ok() && version.is_ok()));
+                    versions.push((index, version));
+                    control.announce();
+                }
+            }
+        }
+        if is_settled && !held.is_empty() {
+            lock(&news).requests.append(&mut held);
+            control.announce();
+        }
+        drop(news);
+        thread::sleep(SHORTEST_REST);
+        has_changed = !is_settled;
+        if is_settled {
+            notifier.wait(LONGEST_REST);
+        }
+    }
+}

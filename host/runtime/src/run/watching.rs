@@ -1,0 +1,110 @@
+//! The loop of a job that reads its sources: when a batch begins, and what happens in between.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use tracing::info;
+use wasmhost_core::Result;
+use wasmhost_core::connector::Poll;
+use wasmhost_core::monitor::Activity;
+
+use super::Settings;
+use super::batches::Batches;
+use super::feed::Fresh;
+use super::watcher::{ControlWatcher, News};
+use crate::retry::{Asked, Retry};
+
+pub struct Watching<'a, 'b> {
+    pub batches: &'b mut Batches<'a>,
+    pub fresh: &'b mut Fresh<'a>,
+    pub watcher: ControlWatcher,
+    /// The first is under way.
+    pub retries: VecDeque<(Asked, Retry)>,
+}
+
+impl Watching<'_, '_> {
+    pub fn run(&mut self, settings: &Settings) -> Result<()> {
+        let (control, mut has_waited, mut backlog) = (self.batches.control, settings.once, false);
+        control.monitor().update(|it| it.activity = Activity::Working(Instant::now()));
+        while !control.is_stopping() {
+            self.attend()?;
+            let (began, polls) = (Instant::now(), self.fresh.poll()?);
+            let (ready, ended) =
+                (polls.contains(&Poll::Ready), polls.iter().all(|poll| *poll == Poll::Ended));
+            if ready {
+                self.batches.refresh_tables()?;
+            } else {
+                self.batches.follow_tables()?;
+            }
+            if backlog {
+                // A join would have to hold all that one side reads ahead of the other.
+                self.fresh
+                    .hold_back(|a, b| self.batches.watermarks.is_ahead(self.batches.plan, a, b));
+            }
+            backlog = self.batches.run(self.fresh, ended || !settings.once)?;
+            self.batches.report_state(self.fresh.refused_files)?;
+            if ended {
+                break;
+            } else if !ready {
+                let wait = Poll::shortest_wait(&polls);
+                // A source with no time at which to look again is a pipe, which ends by itself.
+                if wait < Duration::MAX && !std::mem::replace(&mut has_waited, true) {
+                    info!(
+                        "watching for input; Ctrl-C stops, and --once would stop when all is read"
+                    );
+                }
+                self.rest(wait);
+            } else if let Some(trigger) = settings.trigger
+                && !(backlog || settings.once || self.fresh.is_catching_up())
+            {
+                self.await_trigger(began, trigger)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn await_trigger(&mut self, began: Instant, trigger: Duration) -> Result<()> {
+        let (control, has_one_source) = (self.batches.control, self.fresh.has_one_source());
+        let is_pointless = || control.is_stopping() || control.is_hurrying() && has_one_source;
+        while began.elapsed() < trigger && !is_pointless() {
+            self.attend()?;
+            let longest = self.fresh.await_trigger()?;
+            self.rest(trigger.saturating_sub(began.elapsed()).min(longest));
+        }
+        Ok(())
+    }
+
+    fn rest(&mut self, longest: Duration) {
+        // Waiting for a table may have used up the wake that came with the news.
+        if self.retries.is_empty() && !self.batches.control.has_news() {
+            self.fresh.note_backlog_now();
+            self.batches.control.monitor().update(|it| it.activity = Activity::Resting);
+            self.batches.control.sleep(longest);
+        }
+    }
+
+    /// Acts on the control watcher's news, and gives a retry one batch, so that it takes turns with the
+    /// input.
+    fn attend(&mut self) -> Result<()> {
+        self.batches.control.take_news();
+        let News { versions, requests } = self.watcher.take();
+        for (index, version) in versions {
+            self.batches.consider(index, version)?;
+        }
+        self.retries.extend(requests.into_iter().map(|asked| {
+            // No limit on rejections: a retry that fails must not end the job.
+            let retry = Retry::new(asked.request.clone(), None);
+            (asked, retry)
+        }));
+        if let Some((asked, mut retry)) = self.retries.pop_front() {
+            match retry.advance(self.batches, &mut self.fresh.sources)? {
+                Some(outcome) => {
+                    info!("{outcome}");
+                    asked.answer(&outcome);
+                }
+                None => self.retries.push_front((asked, retry)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+//! From the text of a job to its plan.
+
+pub mod job;

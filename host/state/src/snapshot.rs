@@ -1,0 +1,60 @@
+//! A look into a checkpoint that takes no lock and changes nothing, so its job may be running.
+
+use std::io::ErrorKind;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, OpenFlags};
+use wasmhost_sandbox::Wasm;
+use wasmhost_core::{IoContext, Diagnostic, Result};
+
+use crate::{Components, Contents, DATABASE, Witness, check_not_sparks, explain, pages};
+
+/// A checkpoint as it was after one commit.
+pub struct Snapshot {
+    contents: Contents,
+    folder: PathBuf,
+}
+
+impl Snapshot {
+    /// Fails if `folder` is no checkpoint.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let absent = || Diagnostic::new(format!("there is no checkpoint at {}", folder.display()));
+        Self::find(folder)?.ok_or_else(|| absent().into())
+    }
+
+    /// `None` if no job has begun a checkpoint in `folder`.
+    pub fn find(folder: &Path) -> Result<Option<Self>> {
+        check_not_sparks(folder)?;
+        // The witness first, since a running job would get ahead of the snapshot.
+        let (witnessed, path) = (Witness::read(folder), folder.join(DATABASE));
+        let open = || {
+            let database = match path.try_exists() {
+                Ok(true) => pages::open(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+                Err(cause) if cause.kind() != ErrorKind::NotADirectory => {
+                    return Err(cause).doing("read", &path);
+                }
+                _ => Connection::open_in_memory()?,
+            };
+            database.execute_batch("BEGIN")?;
+            let contents = Contents { database };
+            Ok(contents.check(witnessed)?.then_some(contents))
+        };
+        let contents = open().map_err(|cause| explain(folder, cause))?;
+        Ok(contents.map(|contents| Self { contents, folder: folder.into() }))
+    }
+
+    /// The version of a plugin that ran last, if its copy is whole.
+    pub fn last_component(&self, plugin: &str) -> Option<Wasm> {
+        let last = self.versions().ok()?.remove(plugin)?.pop()?;
+        Components::of(&self.folder).get(&last.sha256)
+    }
+}
+
+impl Deref for Snapshot {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        &self.contents
+    }
+}
