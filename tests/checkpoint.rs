@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use rusqlite::Connection;
 use serde_json::json;
-use wasmhost_state::FORMAT;
 use wasmhost_core::failure_point::VARIABLE;
+use wasmhost_state::FORMAT;
 
 use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
 

@@ -7,8 +7,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use wasmhost_state::FORMAT;
 use wasmhost_core::failure_point::VARIABLE;
+use wasmhost_state::FORMAT;
 
 use crate::faults::workload::{add_input, set_up, written};
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, files, finish, repository};

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
-use super::{ASKING, FORMS, ORDERS, PRODUCTS, assert_is_the_databases, event, events, without_times};
+use super::{
+    ASKING, FORMS, ORDERS, PRODUCTS, assert_is_the_databases, event, events, without_times,
+};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, finish, sorted};
 
 const FORMAT: &str = "format = 'debezium-json'";

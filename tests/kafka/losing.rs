@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use wasmhost_connectors::Connectors;
 use wasmhost_core::Diagnostics;
 use wasmhost_core::connector::{Poll, Watch};
-use wasmhost_sql::job::Job;
-use wasmhost_core::declaration::Kind;
 use wasmhost_core::control::Control;
+use wasmhost_core::declaration::Kind;
+use wasmhost_sql::job::Job;
 
 use super::node::{Node, SHARED, send};
 use crate::harness::{DONE, FAILED, Running, SOME_REJECTED, Scratch};

@@ -1,8 +1,8 @@
 //! The part of a [stored format](crate::stored) that is Kafka's: positions, and an outbox.
 
 use serde_json::json;
-use wasmhost_state::FORMAT;
 use wasmhost_core::failure_point::VARIABLE;
+use wasmhost_state::FORMAT;
 
 use super::node::SHARED;
 use crate::harness::{DONE, FAILED, Outcome, Scratch, UNUSABLE, files, finish};

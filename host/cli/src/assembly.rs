@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
 use wasmhost_connectors::{Connectors, is_durable, is_keyed, presumed_columns, presumed_output};
-use wasmhost_core::declaration::{STANDARD_INPUT, Kind};
 use wasmhost_core::connector::{Sink, Table};
-use wasmhost_sql::job::Job;
-use wasmhost_runtime::plan::{Ends, Plan};
+use wasmhost_core::declaration::{Kind, STANDARD_INPUT};
 use wasmhost_core::output::Output;
+use wasmhost_core::{Diagnostic, Diagnostics, Error, Result};
+use wasmhost_runtime::plan::{Ends, Plan};
 use wasmhost_runtime::plugins::{self, PluginFile, Plugins};
 use wasmhost_runtime::run::{Connections, Settings};
-use wasmhost_core::{Error, Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::{Plugin, Wasm};
+use wasmhost_sql::job::Job;
 
 use crate::arguments::Run;
 use crate::job_text::JobText;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use wasmhost_core::Result;
-use wasmhost_state::is_in_use;
 use wasmhost_runtime::plan::{Outline, Plan};
 use wasmhost_runtime::run::{Fit, fit};
+use wasmhost_state::is_in_use;
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;

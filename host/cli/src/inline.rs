@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, SchemaRef};
 use wasmhost_connectors::{BY_NAME, KAFKA, STATSD, is_durable, is_message};
-use wasmhost_core::declaration::{STANDARD_INPUT, Declaration, Kind, Name, Setting};
-use wasmhost_sql::job::Job;
+use wasmhost_core::declaration::{Declaration, Kind, Name, STANDARD_INPUT, Setting};
 use wasmhost_core::output::{Output, STANDARD_OUTPUT};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_sandbox as sandbox;
 use wasmhost_sandbox::Plugin;
+use wasmhost_sql::job::Job;
 
 use crate::arguments::Run;
 

@@ -3,7 +3,10 @@
 use std::io::IsTerminal;
 use std::ops::Range;
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents, Report, SourceCode, SourceSpan, SpanContents};
+use miette::{
+    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
+    MietteSpanContents, Report, SourceCode, SourceSpan, SpanContents,
+};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Span;
 use wasmhost_sql::job::secrets::Secrets;

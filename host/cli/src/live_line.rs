@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustix::fs::{FileType, fstat};
-use wasmhost_core::monitor::Readings;
-use wasmhost_runtime::plan::Plan;
 use wasmhost_core::control::Control;
+use wasmhost_core::monitor::Readings;
 use wasmhost_core::terminal::PROGRESS;
+use wasmhost_runtime::plan::Plan;
 
-use crate::log;
 use crate::figures::{self, Lag};
+use crate::log;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 

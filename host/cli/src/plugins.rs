@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use wasmhost_connectors::local_path;
-use wasmhost_sql::job::{Job, PluginDeclaration};
 use wasmhost_core::declaration::Span;
-use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sql::job::{Job, PluginDeclaration};
 
 use crate::loader;
 

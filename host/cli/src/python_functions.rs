@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde_json::{Value, json};
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_sql::job::{FunctionBody, FunctionDeclaration, Job, PYTHON_PLUGIN};
 use wasmhost_runtime::plugins::{PluginFile, Provider};
 use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sql::job::{FunctionBody, FunctionDeclaration, Job, PYTHON_PLUGIN};
 use wasmhost_toolchains::Source;
 
 use crate::sources::{self, BUILDER};

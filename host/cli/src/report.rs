@@ -7,8 +7,8 @@ use clap::error::{ContextKind, ContextValue};
 use tracing::{error, info, warn};
 use wasmhost_core::Error;
 use wasmhost_core::declaration::secrets::{MASK, mask_credentials};
-use wasmhost_sql::job::secrets::Secrets;
 use wasmhost_runtime::run::Summary;
+use wasmhost_sql::job::secrets::Secrets;
 
 use crate::figures::counted;
 use crate::job_text::{JobText, render};

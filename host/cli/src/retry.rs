@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use tracing::info;
-use wasmhost_state::Snapshot;
+use wasmhost_core::{Diagnostic, Result};
 use wasmhost_runtime::plan::not_on_spark;
 use wasmhost_runtime::retry::{Request, each_stored, hand_over};
-use wasmhost_core::{Diagnostic, Result};
+use wasmhost_state::Snapshot;
 
 use crate::arguments::Retry;
 use crate::assembly::Draft;
@@ -17,9 +17,10 @@ use crate::signals;
 
 pub fn retry(arguments: &Retry, text: &mut JobText) -> Result<Exit> {
     if arguments.run.start_over {
-        return Err(
-            Diagnostic::new("--start-over would read all input again, which is not a retry").into()
-        );
+        return Err(Diagnostic::new(
+            "--start-over would read all input again, which is not a retry",
+        )
+        .into());
     }
     if arguments.run.master.is_some() {
         return Err(not_on_spark("`retry`").into());

@@ -6,8 +6,8 @@ use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;
 use crate::job_text::JobText;
 use crate::live_line::LiveLine;
-use crate::{listen, signals};
 use crate::report::{self, Exit};
+use crate::{listen, signals};
 
 pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
     let control = signals::listen()?;

@@ -7,9 +7,9 @@ use std::path::Path;
 use serde::Serialize;
 use wasmhost_connectors::ReadPosition;
 use wasmhost_core::Result;
-use wasmhost_state::{Counter, Snapshot, is_in_use};
 use wasmhost_core::monitor::{RefusedVersion, Version};
 use wasmhost_runtime::retry::{each_stored, pattern};
+use wasmhost_state::{Counter, Snapshot, is_in_use};
 
 use crate::arguments::StatusArguments;
 use crate::assembly::default_checkpoint;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use arrow::datatypes::{Field, Schema};
 use serde::Serialize;
 use wasmhost_core::connector::{message_metadata_field, metadata_field};
-use wasmhost_core::declaration::{Declaration, Kind, OptionReader, Setting, STANDARD_INPUT};
+use wasmhost_core::declaration::{Declaration, Kind, OptionReader, STANDARD_INPUT, Setting};
 use wasmhost_core::output::{GROUP_KEY, Output};
-use wasmhost_runtime::plan::{not_on_spark, type_name};
 use wasmhost_core::{Diagnostic, Diagnostics};
 use wasmhost_formats::csv::Arrangement;
 use wasmhost_formats::{Epoch, debezium, same_name};
+use wasmhost_runtime::plan::{not_on_spark, type_name};
 
 use crate::{Connectors, KAFKA, STATSD, kafka, local_path};
 
@@ -76,7 +76,11 @@ pub fn check_for_spark(declared: &Declaration, diagnostics: &mut Diagnostics) {
 
 impl Handover {
     /// A source or a table that has been made with these `columns`. Paths are relative to `base`.
-    pub fn input(declared: &Declaration, columns: &Schema, base: &Path) -> Result<Self, Diagnostic> {
+    pub fn input(
+        declared: &Declaration,
+        columns: &Schema,
+        base: &Path,
+    ) -> Result<Self, Diagnostic> {
         let mut handover = Self::new(declared, columns, base);
         if handover.path.is_some() {
             let input = OptionReader::read(declared, &mut Diagnostics::default(), |options| {

@@ -33,9 +33,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use wasmhost_core::connector::{Log, Sink, Source, Table};
-use wasmhost_core::{Diagnostic, Diagnostics};
-use wasmhost_core::declaration::{self, STANDARD_INPUT, Declaration, OptionReader};
+use wasmhost_core::declaration::{self, Declaration, OptionReader, STANDARD_INPUT};
 use wasmhost_core::output::{Output, STANDARD_OUTPUT};
+use wasmhost_core::{Diagnostic, Diagnostics};
 pub use wasmhost_formats::json::{from_json, to_json};
 use wasmhost_formats::{Format, MaxRatio, debezium};
 
@@ -126,11 +126,16 @@ impl Connectors {
     }
 
     /// A table. What is wrong with it is noted in `diagnostics`.
-    pub fn table(&mut self, declared: &Declaration, diagnostics: &mut Diagnostics) -> Option<Table> {
+    pub fn table(
+        &mut self,
+        declared: &Declaration,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Table> {
         let connector = diagnostics.check(choose(declared, &[KAFKA]))?;
         diagnostics.check(live::check_key(declared));
         if connector == KAFKA && !declared.is_changelog() {
-            let diagnostic = Diagnostic::new(format!("{declared} needs format = '{}'", debezium::NAME));
+            let diagnostic =
+                Diagnostic::new(format!("{declared} needs format = '{}'", debezium::NAME));
             let help =
                 "a topic is a table only if it holds a database's changes; else CREATE SOURCE";
             diagnostics.push(diagnostic.at(declared.name.span).help(help));
@@ -170,7 +175,11 @@ impl Connectors {
     }
 
     /// A sink, once all sources and tables are made. What is wrong with it is noted in `diagnostics`.
-    pub fn sink(&mut self, output: &Output, diagnostics: &mut Diagnostics) -> Option<Box<dyn Sink>> {
+    pub fn sink(
+        &mut self,
+        output: &Output,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Box<dyn Sink>> {
         let declared = &output.declaration;
         let connector =
             diagnostics.check(choose(declared, &[KAFKA, STATSD, CONSOLE, STANDARD_OUTPUT]))?;

@@ -1,8 +1,8 @@
 //! The declaration of a table that follows a database.
 
-use wasmhost_core::{Diagnostic, types};
 use wasmhost_core::connector::{LiveTable, Log, Table};
 use wasmhost_core::declaration::{Declaration, Kind};
+use wasmhost_core::{Diagnostic, types};
 use wasmhost_formats::debezium;
 
 /// How the options begin that decide which changes are read, and what their values mean.

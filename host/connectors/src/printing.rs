@@ -7,11 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::connector::{
+    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+};
 use wasmhost_core::declaration::{OptionReader, count, flag};
 use wasmhost_core::output::Output;
-use wasmhost_functions::json;
 use wasmhost_core::{Error, Failures, IoContext, Result, terminal};
+use wasmhost_functions::json;
 
 use crate::grid;
 

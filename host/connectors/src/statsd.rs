@@ -9,11 +9,13 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
-use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::connector::{
+    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::output::{GROUP_KEY, Output};
+use wasmhost_core::{Diagnostic, Error, Failures, Result, types};
 use wasmhost_functions::print::{Style, printer};
-use wasmhost_core::{types, Error, Failures, Diagnostic, Result};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8125";
 
@@ -40,7 +42,8 @@ impl Statsd {
         let address = options.get("address", address).unwrap_or(DEFAULT_ADDRESS.into());
         let own = format!("{}.", plain(&output.declaration.name.text));
         let prefix = options.get("prefix", prefix).unwrap_or(own);
-        let gauges = Gauges::new(prefix, output).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
+        let gauges =
+            Gauges::new(prefix, output).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
         Some(Self { address, gauges: gauges.into(), target: None })
     }
 }
@@ -87,7 +90,8 @@ impl Gauges {
             match (field.data_type(), plain(field.name())) {
                 (of, name) if of.is_numeric() && !is_key => {
                     if gauges.numbers.iter().any(|(_, other)| *other == name) {
-                        let diagnostic = Diagnostic::new(format!("two gauges would be called `{name}`"));
+                        let diagnostic =
+                            Diagnostic::new(format!("two gauges would be called `{name}`"));
                         return Err(diagnostic.help("rename one with AS"));
                     }
                     gauges.numbers.push((at, name));
@@ -104,7 +108,9 @@ impl Gauges {
             }
         }
         if gauges.numbers.is_empty() {
-            return Err(Diagnostic::new("a StatsD sink needs a column of numbers that is not a key"));
+            return Err(Diagnostic::new(
+                "a StatsD sink needs a column of numbers that is not a key",
+            ));
         }
         Ok(gauges)
     }

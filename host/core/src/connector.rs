@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use crate::control::Control;
-use crate::{types, Failures, Result};
+use crate::{Failures, Result, types};
 
 /// A stream of records.
 ///

@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fs::{Access, CWD, Mode, OFlags, access, fsync, mkdirat, openat, renameat};
 use rustix::io::Errno;
 
-use crate::{IoContext, Diagnostic, Result};
+use crate::{Diagnostic, IoContext, Result};
 
 /// The longest path that the system takes.
 pub const MAX_PATH_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };

@@ -5,7 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use sqlparser::tokenizer::Span;
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Location, Span};
 
 /// The result of anything that can stop a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -137,7 +138,9 @@ impl Diagnostics {
     /// Gives the value, or notes the mistakes for which there is none. Other errors are passed on.
     pub fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(Error::Unusable(all)) => all.into_iter().for_each(|diagnostic| self.push(diagnostic)),
+            Err(Error::Unusable(all)) => {
+                all.into_iter().for_each(|diagnostic| self.push(diagnostic))
+            }
             other => return other.map(Some),
         }
         Ok(None)
@@ -200,5 +203,22 @@ impl From<arrow::error::ArrowError> for Error {
 impl From<serde_json::Error> for Error {
     fn from(cause: serde_json::Error) -> Self {
         Self::Internal(cause.to_string())
+    }
+}
+
+impl From<ParserError> for Diagnostic {
+    fn from(error: ParserError) -> Self {
+        let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
+            return Diagnostic::new("the query is nested too deeply");
+        };
+        let text = text.replace("Expected:", "expected").replace("found: EOF", "found the end");
+        let text = text.replace("found:", "found");
+        // sqlparser gives the place only as words within its message.
+        let placed = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            let at = Location::new(line.parse().ok()?, column.parse().ok()?);
+            Some(Diagnostic::new(message).at(at.span_to(at)))
+        });
+        placed.unwrap_or_else(|| Diagnostic::new(text))
     }
 }

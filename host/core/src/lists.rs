@@ -8,7 +8,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field};
 
-use crate::{types, Failures, Result};
+use crate::{Failures, Result, types};
 
 /// A column of arrays, or of maps, whose items are then structs of a key and a value.
 #[derive(Clone)]

@@ -17,13 +17,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray, StructArray, make_array, new_null_array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray, StructArray,
+    make_array, new_null_array,
+};
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 
 use crate::lists::Lists;
-use crate::{types, Error, Failures, Result};
 use crate::texts::{SHORT, bytes_of, overwrite, part_of, put_part};
+use crate::{Error, Failures, Result, types};
 
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 

@@ -101,4 +101,3 @@ pub fn name(of: &DataType) -> String {
         other => other.to_string(),
     }
 }
-

@@ -10,7 +10,10 @@ use wasmhost_core::connector::{Decoded, Original};
 use wasmhost_core::{Failures, Result};
 
 use crate::csv::{Declared, FirstRow, Head};
-use crate::{Finality, Format, Framing, Layout, RecordOrigin, Compression, Parser, Syntax, Trouble, json, strings};
+use crate::{
+    Compression, Finality, Format, Framing, Layout, Parser, RecordOrigin, Syntax, Trouble, json,
+    strings,
+};
 
 /// How much of a file is searched for its header.
 const HEAD_BYTES: usize = 256 << 10;

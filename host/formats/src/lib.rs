@@ -4,6 +4,7 @@
 //! is quick and must be done in order. A [`Layout`], which the stream's `head` decides, then parses
 //! each block on any worker. [`parquet`] has the same halves. A [`Writer`] goes the other way.
 
+mod compression;
 pub mod csv;
 mod cursor;
 pub mod debezium;
@@ -13,7 +14,6 @@ pub mod json;
 mod layout;
 mod marks;
 mod origin;
-mod compression;
 pub mod parquet;
 mod remarks;
 mod splitter;
@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytesize::ByteSize;
+pub use compression::{Compression, MaxRatio};
 pub use cursor::{Checksum, Cursor, TAIL_BYTES};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -34,13 +35,12 @@ use foldhash::HashMap;
 pub use framing::Framing;
 pub use layout::{Layout, Parser};
 pub use origin::RecordOrigin;
-pub use compression::{MaxRatio, Compression};
 pub use remarks::{Remarks, Told, listed, missing_from};
 pub use splitter::{Cut, Splitter};
 pub use text_chunk::TextChunk;
 pub use times::Epoch;
+use wasmhost_core::declaration::{Declaration, OptionReader, STANDARD_INPUT, count};
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_core::declaration::{STANDARD_INPUT, Declaration, OptionReader, count};
 pub use writer::Writer;
 
 const USUAL_DEPTH: usize = 128;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Date32Array, StringArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::{Failures, Result, types};
 use wasmhost_functions::cast::cast;
 use wasmhost_functions::json::Notation;
 use wasmhost_functions::time_pattern::{DefaultZone, TimePattern};
-use wasmhost_core::{types, Failures, Result};
 
 use crate::typed::trim;
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, StringArray};
 use arrow::datatypes::DataType;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use wasmhost_functions::cast::cast;
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::cast::cast;
 
 use crate::times::Times;
 

@@ -11,9 +11,9 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::{Diagnostic, Failures, Result};
 use wasmhost_functions::cast::cast;
 use wasmhost_functions::json::{Notation, lines};
-use wasmhost_core::{Failures, Diagnostic, Result};
 
 use crate::{Compression, csv, json, parquet};
 
@@ -74,9 +74,13 @@ impl Writer {
             Form::Text => ".txt",
             Form::Parquet(_) => return (".parquet".into(), Vec::new()),
         };
-        let suffix = |it: Option<Compression>| extension.to_owned() + it.map_or("", Compression::suffix);
+        let suffix =
+            |it: Option<Compression>| extension.to_owned() + it.map_or("", Compression::suffix);
         let others = Compression::ALL.map(Some).into_iter().chain([None]);
-        (suffix(self.compression), others.filter(|it| *it != self.compression).map(suffix).collect())
+        (
+            suffix(self.compression),
+            others.filter(|it| *it != self.compression).map(suffix).collect(),
+        )
     }
 
     /// The rows of `table`, as a piece of a draft. It is of no use if some of them fail.

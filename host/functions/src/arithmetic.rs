@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, Float64Array, Int64Array};
 use arrow::compute::cast as arrow_cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::{Failures, Result, types};
 
-use crate::{Bound, Unfit, exactly, interval};
 use crate::cast::{cast, convert};
-use crate::decimal::{Digits, shift};
 use crate::coercion::{self, wider};
+use crate::decimal::{Digits, shift};
 use crate::expr::{Expr, Node};
+use crate::{Bound, Unfit, exactly, interval};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Operator {

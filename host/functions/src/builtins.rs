@@ -2,8 +2,8 @@
 
 use crate::Bound;
 use crate::aggregates::{self, AggregateBuilder};
-use crate::scalars::{self, Lambdas};
 use crate::expr::Expr;
+use crate::scalars::{self, Lambdas};
 
 /// A function, and what the reference says of it.
 #[derive(Debug, Clone, Copy)]
@@ -14,14 +14,14 @@ pub struct Builtin {
     pub aliases: &'static [&'static str],
     /// What it gives.
     pub about: &'static str,
-    pub(crate) kind: Kind,
+    pub kind: Kind,
 }
 
 /// Checks a call's arguments, and gives the expression that computes it.
-pub(crate) type Function = fn(Vec<Expr>) -> Bound;
+pub type Function = fn(Vec<Expr>) -> Bound;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Kind {
+pub enum Kind {
     Scalar(Function),
     /// Each call gives another value.
     Random(Function),
@@ -82,7 +82,7 @@ impl Builtin {
         self.usage.split('(').take(1).chain(self.aliases.iter().copied())
     }
 
-    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
         FAMILIES.iter().flat_map(|(_, functions)| *functions)
     }
 }
@@ -96,17 +96,23 @@ mod tests {
     use arrow::datatypes::DataType;
     use wasmhost_core::{Error, Failures, Result};
 
+    use super::*;
+    use crate::cast::convert;
+    use crate::expr::{Argument, Callee, Environment, Frame, Moment};
     use crate::per_row::{Date, Micros, Months, Timestamp, constant};
     use crate::print::literal_text;
-    use crate::cast::convert;
     use crate::{operator, structure};
-    use super::*;
-    use crate::expr::{Argument, Callee, Environment, Frame, Moment};
 
     struct NoPlugins;
 
     impl Environment for NoPlugins {
-        fn call(&mut self, _: &Callee, _: &[&[Argument]], _: usize, _: &mut Failures) -> Result<Vec<ArrayRef>> {
+        fn call(
+            &mut self,
+            _: &Callee,
+            _: &[&[Argument]],
+            _: usize,
+            _: &mut Failures,
+        ) -> Result<Vec<ArrayRef>> {
             unreachable!()
         }
 

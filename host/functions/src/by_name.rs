@@ -7,14 +7,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_empty_array};
 use arrow::datatypes::{DataType, Field, Fields};
 use wasmhost_core::lists::Lists;
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::{Failures, Result, types};
 
-use crate::{Bound, because};
 use crate::expr::Expr;
+use crate::{Bound, because};
 
 /// How to bring the fields within a value into the order of another type.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Projection {
+pub enum Projection {
     /// By position they are where they belong.
     Identity,
     /// Of the items of an ARRAY, or the entries of a MAP.

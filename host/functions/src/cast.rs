@@ -3,25 +3,32 @@
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringArray, StringBuilder, StructArray, TimestampMicrosecondArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, BooleanBufferBuilder,
+    PrimitiveArray, StringArray, StringBuilder, StructArray, TimestampMicrosecondArray,
+    new_null_array,
+};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{cast as arrow_cast, nullif};
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType, i256};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
+    TimestampMicrosecondType, i256,
+};
 use wasmhost_core::lists::Lists;
-use wasmhost_core::{types, Error, Failures, Result};
+use wasmhost_core::{Error, Failures, Result, types};
 
-use crate::{Bound, Unfit, interval};
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::decimal::{self, Digits};
-use crate::print::{Style, printer, quote};
 use crate::expr::{Expr, Kernel};
+use crate::print::{Style, printer, quote};
+use crate::{Bound, Unfit, interval};
 
 /// Shared, so that two plugin calls on a Kafka `value` are seen to have one argument.
 static TO_TEXT: LazyLock<Kernel> =
     LazyLock::new(|| Arc::new(|input, failures| cast(&input.array(0)?, &DataType::Utf8, failures)));
 
 /// `CAST(value AS to)`.
-pub(crate) fn convert(value: Expr, to: &DataType) -> Bound {
+pub fn convert(value: Expr, to: &DataType) -> Bound {
     if value.data_type == *to {
         return Ok(value);
     }
@@ -34,7 +41,7 @@ pub(crate) fn convert(value: Expr, to: &DataType) -> Bound {
 }
 
 /// As [`convert`], with `what` ahead of the reason for each failure.
-pub(crate) fn convert_for(value: Expr, to: &DataType, what: String) -> Bound {
+pub fn convert_for(value: Expr, to: &DataType, what: String) -> Bound {
     if value.data_type == *to {
         return Ok(value);
     }
@@ -49,7 +56,7 @@ pub(crate) fn convert_for(value: Expr, to: &DataType, what: String) -> Bound {
 }
 
 /// `TRY_CAST(value AS to)`: NULL where `CAST` would fail.
-pub(crate) fn try_convert(value: Expr, to: &DataType) -> Bound {
+pub fn try_convert(value: Expr, to: &DataType) -> Bound {
     check(&value.data_type, to)?;
     let target = to.clone();
     Ok(value.map(to.clone(), move |values, _| cast(values, &target, &mut Failures::default())))

@@ -5,8 +5,8 @@ use wasmhost_core::types::{is_interval, is_time, map, map_parts, timestamp};
 
 use crate::cast::convert;
 use crate::decimal::Digits;
-use crate::{Bound, Unfit};
 use crate::expr::Expr;
+use crate::{Bound, Unfit};
 
 /// The type that values of both `a` and `b` become when they meet.
 pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {

@@ -8,20 +8,20 @@ use arrow::compute::{and_kleene, is_null, not, or_kleene};
 use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use wasmhost_core::lists::Lists;
-use wasmhost_core::{Failures, Result};
-use wasmhost_core::types::{self, name};
 use wasmhost_core::packed::Packed;
+use wasmhost_core::types::{self, name};
+use wasmhost_core::{Failures, Result};
 
 use crate::cast::convert;
 use crate::coercion::{coerce, widen};
-use crate::{Bound, Unfit, because, exactly};
 use crate::expr::{Arguments, Expr, Node};
+use crate::{Bound, Unfit, because, exactly};
 
 /// One of Arrow's kernels that test two values.
-pub(crate) type Test = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;
+pub type Test = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;
 
 /// Brings `values` to one plain type, in which they compare as Spark's do.
-pub(crate) fn comparable(values: Vec<Expr>) -> Bound<Vec<Expr>> {
+pub fn comparable(values: Vec<Expr>) -> Bound<Vec<Expr>> {
     let by_place = |value: Expr| convert(value.clone(), &unnamed(&value.data_type));
     let (values, common) = widen(values.into_iter().map(by_place).collect::<Bound<_>>()?)?;
     let plain = |value| match &common {
@@ -42,13 +42,13 @@ fn unnamed(of: &DataType) -> DataType {
 }
 
 /// Refuses a type that has no order.
-pub(crate) fn orderable(of: &DataType) -> Bound<()> {
+pub fn orderable(of: &DataType) -> Bound<()> {
     let has_map = types::has(of, |of| matches!(of, DataType::Map(..)));
     if has_map { Err(because("a MAP cannot be compared, sorted or grouped")) } else { Ok(()) }
 }
 
 /// The value in a form in which equal values have equal bits.
-pub(crate) fn canonical(value: Expr) -> Bound {
+pub fn canonical(value: Expr) -> Bound {
     orderable(&value.data_type)?;
     let of = value.data_type.clone();
     Ok(match types::has(&of, DataType::is_floating) {
@@ -87,29 +87,29 @@ pub(super) fn ranks(values: &ArrayRef) -> Result<Packed> {
 }
 
 /// The value as bytes, unless it is NULL.
-pub(crate) fn packed(value: Expr) -> Expr {
+pub fn packed(value: Expr) -> Expr {
     value.map(DataType::Binary, |values, _| {
         Packed::new(std::slice::from_ref(values), values.len())?.into_column(values.logical_nulls())
     })
 }
 
-pub(crate) fn comparison(test: Test, arguments: Vec<Expr>) -> Bound {
+pub fn comparison(test: Test, arguments: Vec<Expr>) -> Bound {
     Ok(tested(test, comparable(exactly::<2>(arguments)?.into())?))
 }
 
 /// Applies `test` to two values that need no conversion.
-pub(crate) fn tested(test: Test, pair: Vec<Expr>) -> Expr {
+pub fn tested(test: Test, pair: Vec<Expr>) -> Expr {
     predicate(pair, move |inputs| against(test, inputs, 1))
 }
 
-pub(crate) fn between(arguments: Vec<Expr>) -> Bound {
+pub fn between(arguments: Vec<Expr>) -> Bound {
     Ok(predicate(comparable(exactly::<3>(arguments)?.into())?, |inputs| {
         and_kleene(&against(cmp::gt_eq, inputs, 1)?, &against(cmp::lt_eq, inputs, 2)?)
     }))
 }
 
 /// `first IN (the others)`.
-pub(crate) fn among(arguments: Vec<Expr>) -> Bound {
+pub fn among(arguments: Vec<Expr>) -> Bound {
     Ok(predicate(comparable(arguments)?, |inputs| {
         (1..inputs.values().len()).try_fold(vec![false; inputs.rows].into(), |found, choice| {
             or_kleene(&found, &against(cmp::eq, inputs, choice)?)
@@ -117,24 +117,24 @@ pub(crate) fn among(arguments: Vec<Expr>) -> Bound {
     }))
 }
 
-pub(crate) fn missing(arguments: Vec<Expr>) -> Bound {
+pub fn missing(arguments: Vec<Expr>) -> Bound {
     let [value] = exactly(arguments)?;
     Ok(value.map(DataType::Boolean, |values, _| Ok(Arc::new(is_null(values)?))))
 }
 
-pub(crate) fn negation(arguments: Vec<Expr>) -> Bound {
+pub fn negation(arguments: Vec<Expr>) -> Bound {
     let [value] = exactly(arguments)?;
     Ok(condition(value)?
         .map(DataType::Boolean, |values, _| Ok(Arc::new(not(values.as_boolean())?))))
 }
 
 /// AND if `decisive` is false, OR if it is true.
-pub(crate) fn connective(decisive: bool, arguments: Vec<Expr>) -> Bound {
+pub fn connective(decisive: bool, arguments: Vec<Expr>) -> Bound {
     let inputs = arguments.into_iter().map(condition).collect::<Bound<_>>()?;
     Ok(Expr { node: Node::Until(decisive), inputs, data_type: DataType::Boolean })
 }
 
-pub(crate) fn condition(value: Expr) -> Bound {
+pub fn condition(value: Expr) -> Bound {
     let refusal = format!("a condition must be BOOLEAN, not {}", name(&value.data_type));
     coerce(value, &DataType::Boolean).map_err(|_| Unfit::Because(refusal))
 }

@@ -6,19 +6,24 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DurationMicrosecondArray, DurationMillisecondArray, DurationSecondArray, IntervalYearMonthArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DurationMicrosecondArray, DurationMillisecondArray,
+    DurationSecondArray, IntervalYearMonthArray,
+};
 use arrow::compute::cast as arrow_cast;
-use arrow::datatypes::{DataType, DurationMicrosecondType, IntervalUnit, IntervalYearMonthType, TimeUnit, i256};
-use wasmhost_core::{types, Result};
+use arrow::datatypes::{
+    DataType, DurationMicrosecondType, IntervalUnit, IntervalYearMonthType, TimeUnit, i256,
+};
+use wasmhost_core::{Result, types};
 
-use crate::{Bound, Unfit, decimal};
 use crate::arithmetic::Operator::{self, Add, Divide, Multiply, Subtract};
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::cast::convert;
-use crate::per_row::{Date, Fallible, Micros, Months, Timestamp, per_row};
-use crate::print::{Printer, each};
 use crate::coercion::{self, integer};
 use crate::expr::Expr;
+use crate::per_row::{Date, Fallible, Micros, Months, Timestamp, per_row};
+use crate::print::{Printer, each};
+use crate::{Bound, Unfit, decimal};
 
 pub(super) const YEAR_TO_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
 pub(super) const DAY: DataType = DataType::Duration(TimeUnit::Second);
@@ -26,7 +31,7 @@ pub(super) const DAY_TO_SECOND: DataType = DataType::Duration(TimeUnit::Microsec
 
 /// A unit of time, by its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unit {
+pub enum Unit {
     Months(i64),
     Micros(i64),
 }
@@ -52,7 +57,7 @@ impl Unit {
 }
 
 /// The value of what follows `INTERVAL`: `1 day 2 hours`, or `1 02:30 DAY TO MINUTE`.
-pub(crate) fn literal(text: &str) -> Option<ArrayRef> {
+pub fn literal(text: &str) -> Option<ArrayRef> {
     let (mut months, mut micros, mut whole_days) = (None::<i64>, None::<i64>, true);
     for (amount, unit) in amounts(text)? {
         let (value, scale) = decimal::parse(&amount)?;
@@ -99,7 +104,7 @@ fn amounts(text: &str) -> Option<Vec<(String, Unit)>> {
 }
 
 /// For an interval whose fields are known, how many of Arrow's units make its last one.
-pub(crate) fn last_field(of: &DataType) -> Option<i64> {
+pub fn last_field(of: &DataType) -> Option<i64> {
     match *of {
         DAY => Some(86_400),
         DAY_TO_SECOND => Some(MICROS_PER_SECOND),

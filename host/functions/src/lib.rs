@@ -3,31 +3,31 @@
 //! Where Spark would raise an error for a value, the row fails with a reason. Where we cannot give
 //! Spark's answer, the job is refused when it is planned.
 
+pub mod accumulators;
 mod aggregates;
-pub mod arithmetic;
+mod arithmetic;
 pub mod builtins;
 pub mod by_name;
 mod calendar;
 pub mod cast;
+pub mod coercion;
 pub mod compare;
 mod decimal;
-mod scalars;
+pub mod expr;
 pub mod interval;
 pub mod json;
 pub mod literal;
 mod per_row;
 pub mod print;
 mod regex;
+mod scalars;
 mod search;
-pub mod time_pattern;
 pub mod syntax;
-pub mod coercion;
-pub mod expr;
-pub mod accumulators;
+pub mod time_pattern;
 mod zone;
 
 pub use aggregates::AggregateBuilder;
-pub use scalars::windows::constant_micros;
+pub use scalars::windows::{constant_micros, window_time};
 pub use scalars::{Lambdas, field, operator, structure};
 use wasmhost_core::Diagnostic;
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType;
-use wasmhost_core::{Failures, Diagnostic};
+use wasmhost_core::{Diagnostic, Failures};
 
 use crate::cast::cast;
 use crate::decimal;
 
 /// A number as it was written: `1` is an INT, `1.0` a DECIMAL and `1e0` a DOUBLE, unless a suffix
 /// says otherwise.
-pub(crate) fn number(written: &str) -> Result<ArrayRef, Diagnostic> {
+pub fn number(written: &str) -> Result<ArrayRef, Diagnostic> {
     let digits = written.trim_end_matches(char::is_alphabetic);
     let data_type = match written[digits.len()..].to_ascii_uppercase().as_str() {
         "" if digits.parse::<i32>().is_ok() => Some(DataType::Int32),
@@ -29,11 +29,14 @@ pub(crate) fn number(written: &str) -> Result<ArrayRef, Diagnostic> {
         "D" => Some(DataType::Float64),
         _ => None,
     };
-    typed(digits, &data_type.ok_or_else(|| Diagnostic::new(format!("`{written}` is not a number")))?)
+    typed(
+        digits,
+        &data_type.ok_or_else(|| Diagnostic::new(format!("`{written}` is not a number")))?,
+    )
 }
 
 /// A literal such as `DATE '2024-02-29'`.
-pub(crate) fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Diagnostic> {
+pub fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Diagnostic> {
     let mut failures = Failures::default();
     let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
     let value = cast(&text, data_type, &mut failures);
@@ -44,6 +47,6 @@ pub(crate) fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Diagno
 }
 
 /// The bytes that hexadecimal digits stand for. An odd number of them begins with half a byte.
-pub(crate) fn unhex(digits: &str) -> Option<Vec<u8>> {
+pub fn unhex(digits: &str) -> Option<Vec<u8>> {
     hex::decode("0".repeat(digits.len() % 2) + digits).ok()
 }

@@ -6,13 +6,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, DurationMicrosecondArray, Float64Array, Int32Array, Int64Array, IntervalYearMonthArray, ListBuilder, StringArray, StringBuilder, TimestampMicrosecondArray, make_array};
+use arrow::array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, DurationMicrosecondArray,
+    Float64Array, Int32Array, Int64Array, IntervalYearMonthArray, ListBuilder, StringArray,
+    StringBuilder, TimestampMicrosecondArray, make_array,
+};
 use arrow::datatypes::DataType;
-use wasmhost_core::{types, Error, Failures, Result};
 use wasmhost_core::memory::admit;
+use wasmhost_core::{Error, Failures, Result, types};
 
-use crate::expr::{Argument, Expr, TimeLimit};
 use crate::coercion::coerce;
+use crate::expr::{Argument, Expr, TimeLimit};
 use crate::{Bound, Unfit, exactly, interval};
 
 /// A DATE, as days since 1970.

@@ -3,13 +3,16 @@
 use std::io::Write;
 
 use arrow::array::{Array, ArrowPrimitiveType, AsArray};
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
+};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use wasmhost_core::{types, Error, Result};
 use wasmhost_core::texts::{SHORT, part_of, put_part};
+use wasmhost_core::{Error, Result, types};
 
-use crate::interval;
 use crate::calendar::{self, MICROS_PER_DAY};
+use crate::interval;
 
 /// Appends the value in a row of some array to a buffer. The value must not be NULL.
 pub type Printer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -115,7 +118,7 @@ pub fn enclose<T>(
 }
 
 /// One value much as a query would spell it, with quotes around text.
-pub(crate) fn literal_text(array: &dyn Array, row: usize) -> String {
+pub fn literal_text(array: &dyn Array, row: usize) -> String {
     let mut out = Vec::new();
     nullable(array, Style::Console).into_iter().for_each(|print| print(row, &mut out));
     let text = String::from_utf8_lossy(&out);
@@ -124,7 +127,7 @@ pub(crate) fn literal_text(array: &dyn Array, row: usize) -> String {
 }
 
 /// As [`literal_text`], but cut to a length that suits a message.
-pub(crate) fn quote(array: &dyn Array, row: usize) -> String {
+pub fn quote(array: &dyn Array, row: usize) -> String {
     let mut text = literal_text(array, row);
     if let Some((end, _)) = text.char_indices().nth(80) {
         text.replace_range(end.., "…");

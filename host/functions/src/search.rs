@@ -10,8 +10,8 @@ use std::panic::{self, AssertUnwindSafe};
 use fancy_regex::{Captures, Input};
 use wasmhost_core::Error;
 
-use crate::per_row::Fallible;
 use crate::expr::TimeLimit;
+use crate::per_row::Fallible;
 
 pub(super) struct Search<'a> {
     regex: &'a fancy_regex::Regex,

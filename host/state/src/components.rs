@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
-use wasmhost_sandbox::Wasm;
 use wasmhost_core::{IoContext, Result, disk};
+use wasmhost_sandbox::Wasm;
 
 /// A batch's own sync may have to wait for ours, so ours are kept short.
 const SYNCED_BYTES: usize = 512 << 10;

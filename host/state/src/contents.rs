@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rusqlite::{Connection, OptionalExtension, Row};
-use wasmhost_core::{from_json, Error, Result};
 use wasmhost_core::connector::{CommitId, Staged};
 use wasmhost_core::monitor::{RefusedVersion, Version};
+use wasmhost_core::{Error, Result, from_json};
 
 use crate::{Shape, check_format};
 
@@ -94,12 +94,7 @@ impl Contents {
     }
 
     /// The newest time that a source has shown to a query's watermark, and where that stands.
-    pub fn watermark(
-        &self,
-        query: &str,
-        name: &str,
-        source: &str,
-    ) -> Result<Option<(i64, i64)>> {
+    pub fn watermark(&self, query: &str, name: &str, source: &str) -> Result<Option<(i64, i64)>> {
         let select =
             "SELECT newest, watermark FROM watermarks WHERE query = ? AND name = ? AND source = ?";
         let found = self.database.query_one(select, [query, name, source], |row| row.try_into());

@@ -34,7 +34,7 @@ use sha2::{Digest, Sha256};
 pub use shape::Shape;
 pub use snapshot::Snapshot;
 pub use states::{Change, ChangedStates};
-use wasmhost_core::{Error, IoContext, Diagnostic, Result, disk, from_json};
+use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
 
 use self::witness::Witness;
 
@@ -224,7 +224,8 @@ fn check_not_sparks(folder: &Path) -> Result<(), Diagnostic> {
     if !folder.join(OF_SPARK).exists() {
         return Ok(());
     }
-    let diagnostic = Diagnostic::new(format!("{} is the checkpoint of a job on Spark", folder.display()));
+    let diagnostic =
+        Diagnostic::new(format!("{} is the checkpoint of a job on Spark", folder.display()));
     Err(diagnostic.help("only `run --master` can use it; without that, give another --checkpoint"))
 }
 
@@ -295,4 +296,3 @@ fn fit_log(database: &Connection) -> Result<()> {
     database.pragma_update(None, "wal_autocheckpoint", in_log)?;
     Ok(database.pragma_update(None, "journal_size_limit", 2 * in_log * 4096)?)
 }
-

@@ -40,10 +40,8 @@ impl Lineage {
                 continue;
             }
             let sink = query.sink;
-            let unknown = queries
-                .iter()
-                .zip(&found)
-                .filter(|(it, found)| it.sink == sink && found.is_none());
+            let unknown =
+                queries.iter().zip(&found).filter(|(it, found)| it.sink == sink && found.is_none());
             let is_missed = |it: &Member| it.sink == sink && !it.is_gone;
             // With more or fewer new texts than old ones, there is no telling which became which.
             let is_edit = unknown.count() == others.iter().filter(|it| is_missed(it)).count();

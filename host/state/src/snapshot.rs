@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
+use wasmhost_core::{Diagnostic, IoContext, Result};
 use wasmhost_sandbox::Wasm;
-use wasmhost_core::{IoContext, Diagnostic, Result};
 
 use crate::{Components, Contents, DATABASE, Witness, check_not_sparks, explain, pages};
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use bytesize::ByteSize;
 use tracing::info;
-use wasmhost_core::{IoContext, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, IoContext, Result};
 use wasmhost_sandbox::Settings;
 
 use super::arguments::Build;
@@ -21,7 +21,8 @@ pub fn build(Build { source: path, generate_only, options, limits }: &Build) -> 
     if *generate_only {
         return Ok(source.generate().map_err(diagnostic)?);
     }
-    let (wasm, output) = (source.rebuild().map_err(diagnostic)?, source.output().map_err(diagnostic)?);
+    let (wasm, output) =
+        (source.rebuild().map_err(diagnostic)?, source.output().map_err(diagnostic)?);
     // This also fills the cache, so that the plugin's first job starts at once.
     let plugin = Loader::new(limits).load(&output, &wasm, Settings::from_iter(options.clone()))?;
 

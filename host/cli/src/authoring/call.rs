@@ -5,8 +5,8 @@ use std::path::Path;
 use arrow::datatypes::DataType;
 use tracing::error;
 use wasmhost_connectors::{from_json, to_json};
-use wasmhost_runtime::plugins::{once, signature};
-use wasmhost_core::{Failures, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Failures, Result};
+use wasmhost_runtime::plugins::{call_error, once, signature};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin, Settings};
 
 use super::arguments::Call;
@@ -30,12 +30,9 @@ pub fn call(call: &Call) -> Result<Exit> {
     }
     let pairs = function.parameters.iter().zip(&call.arguments);
     let arguments = pairs.map(|(parameter, text)| argument(parameter, text, call.json));
-    let answers = once(
-        &mut plugin.instance(),
-        &function.name,
-        None,
-        &arguments.collect::<Result<Vec<_>>>()?,
-    )?;
+    let answers =
+        once(&mut plugin.instance(), &function.name, None, &arguments.collect::<Result<Vec<_>>>()?)
+            .map_err(call_error)?;
     settings.warn_of_unread(plugin.name());
     if let Some((_, failure)) = answers.failures.first() {
         error!("{}: {failure}", function.name);

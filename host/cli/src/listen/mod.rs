@@ -14,9 +14,9 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Mutex;
 
 use tracing::info;
-use wasmhost_runtime::plan::{Outline, Plan};
 use wasmhost_core::control::Control;
-use wasmhost_core::{Error, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Error, Result};
+use wasmhost_runtime::plan::{Outline, Plan};
 
 use self::history::History;
 use crate::arguments::Listening;

@@ -11,7 +11,7 @@ use wasmhost_runtime::plan::Outline;
 
 use super::Site;
 use super::chart::chart;
-use crate::figures::{counted, Lag, count, size, time};
+use crate::figures::{Lag, count, counted, size, time};
 
 /// Of each plugin. `wasmhost status --json` has all.
 const MAX_VERSIONS: usize = 8;

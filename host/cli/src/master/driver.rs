@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tracing::{debug, info, warn};
 use wasmhost_core::control::Control;
-use wasmhost_core::{Error, IoContext, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Error, IoContext, Result};
 
 use super::Spec;
 use crate::report::{self, Exit};

@@ -10,10 +10,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use tracing::info;
 use wasmhost_connectors::{Handover, check_for_spark, local_path};
-use wasmhost_sql::job::FunctionBody;
 use wasmhost_core::declaration::{Kind, Span};
-use wasmhost_runtime::plan::{Plan, not_on_spark};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_runtime::plan::{Plan, not_on_spark};
+use wasmhost_sql::job::FunctionBody;
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;

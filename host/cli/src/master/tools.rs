@@ -22,8 +22,10 @@ pub fn python() -> Result<PathBuf> {
         .output();
     match probe.ok().filter(|output| output.status.success()) {
         None => diagnostics.push(
-            Diagnostic::new(format!("--master needs Python 3.11 or later, and `{shown}` is not that"))
-                .help("run `apt-get install python3-venv`, or name another in PYSPARK_PYTHON"),
+            Diagnostic::new(format!(
+                "--master needs Python 3.11 or later, and `{shown}` is not that"
+            ))
+            .help("run `apt-get install python3-venv`, or name another in PYSPARK_PYTHON"),
         ),
         Some(output) => {
             for module in String::from_utf8_lossy(&output.stdout).split_whitespace() {

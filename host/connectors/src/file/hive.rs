@@ -7,8 +7,8 @@ use std::path::Path;
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::partition;
 use percent_encoding::percent_decode_str;
-use wasmhost_functions::print::{Style, or_else, printer};
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::print::{Style, or_else, printer};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 

@@ -7,8 +7,10 @@ use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use wasmhost_core::connector::{Decoded, METADATA, Original, metadata_field};
 use wasmhost_core::declaration::{Declaration, Span};
 use wasmhost_core::{Diagnostic, Result};
-use wasmhost_formats::{Finality, Format, MaxRatio, Compression, Syntax, Trouble, same_name, strings};
 use wasmhost_formats::parquet::{self, Footer};
+use wasmhost_formats::{
+    Compression, Finality, Format, MaxRatio, Syntax, Trouble, same_name, strings,
+};
 
 use super::hive;
 use super::listing::{Found, Selection};
@@ -39,8 +41,10 @@ impl Input {
             Err(cause) => Some(cause.to_string()),
         };
         if let Some(problem) = problem {
-            let diagnostic =
-                Diagnostic::new(format!("{declared} cannot read {}: {problem}", files.root.display()));
+            let diagnostic = Diagnostic::new(format!(
+                "{declared} cannot read {}: {problem}",
+                files.root.display()
+            ));
             let is_in_a_job_file = declared.name.span != Span::empty();
             return Err(if is_in_a_job_file {
                 diagnostic.help("a path is relative to the job file")

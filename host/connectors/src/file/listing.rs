@@ -13,8 +13,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_core::disk::parent_of;
 use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::disk::parent_of;
 use wasmhost_core::lock;
 use wasmhost_formats::Compression;
 

@@ -9,8 +9,8 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde_json::{Map, Value};
 use wasmhost_core::Failures;
 use wasmhost_core::connector::{Original, metadata_field};
-use wasmhost_functions::cast::cast;
 use wasmhost_formats::{RecordOrigin, Syntax, same_name};
+use wasmhost_functions::cast::cast;
 
 use super::hive;
 use super::input::Input;

@@ -6,8 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use wasmhost_core::connector::Chunk;
-use wasmhost_formats::{Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble, missing_from, strings};
 use wasmhost_formats::parquet::{self, Footer};
+use wasmhost_formats::{
+    Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
+    missing_from, strings,
+};
 
 use super::content::{Content, Listed, each_part};
 use super::hive;

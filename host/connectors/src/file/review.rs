@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use wasmhost_formats::{Finality, Compression, Trouble};
+use wasmhost_formats::{Compression, Finality, Trouble};
 
 use super::input::Input;
 use super::ledger::{Key, Ledger, Missing};
@@ -178,8 +178,8 @@ impl Review<'_> {
             let is_intact =
                 claimant.is_some_and(|at| claims[at].as_ref().is_some_and(Claim::is_same));
             // A file that is only gone may well be followed by another with the same records.
-            let is_rotated =
-                names.contains(self.ledger[key].name.as_str()) || Compression::of(&file.path).is_some();
+            let is_rotated = names.contains(self.ledger[key].name.as_str())
+                || Compression::of(&file.path).is_some();
             let copy = match is_intact {
                 true => self.await_rotation(key, file),
                 false => is_rotated.then(|| self.inherit(key, file)).flatten(),

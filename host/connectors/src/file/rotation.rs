@@ -11,7 +11,8 @@ const MAX_MISSED: u32 = 16;
 /// The names of the files that one called `copy` may have been made of, the likeliest first.
 pub fn originals(copy: &str) -> Vec<String> {
     let (folder, name) = copy.split_at(copy.rfind('/').map_or(0, |slash| slash + 1));
-    let unpacked = Compression::of(Path::new(name)).and(name.rsplit_once('.')).map(|(name, _)| name);
+    let unpacked =
+        Compression::of(Path::new(name)).and(name.rsplit_once('.')).map(|(name, _)| name);
     let mut names = Vec::from_iter(unpacked.map(String::from));
     // `app.log.1` becomes `app.log.2.gz`.
     if let Some((base, number)) = unpacked.and_then(|name| name.rsplit_once('.'))

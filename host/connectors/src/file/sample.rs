@@ -5,9 +5,9 @@ use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8};
 use wasmhost_core::Diagnostic;
-use wasmhost_runtime::plan::not_on_spark;
 use wasmhost_formats::csv::Arrangement;
 use wasmhost_formats::{Finality, Framing, Parser, Syntax, Trouble};
+use wasmhost_runtime::plan::not_on_spark;
 
 use super::input::Input;
 use super::listing::Found;

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 use tracing::info;
 use wasmhost_core::Result;
-use wasmhost_core::connector::{Backlog, Decoded, Peek, Split, Log, Original, Poll, Progress, Source, Taken, Watch};
+use wasmhost_core::connector::{
+    Backlog, Decoded, Log, Original, Peek, Poll, Progress, Source, Split, Taken, Watch,
+};
 use wasmhost_core::declaration::{OptionReader, count, one_of};
 use wasmhost_formats::{Finality, Told, Trouble};
 

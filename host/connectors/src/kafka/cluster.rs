@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
 use wasmhost_core::connector::Watch;
-use wasmhost_core::{lock, Error, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Error, Result, lock};
 
 use super::client::{Closing, Complaint, Listener, client, hear_reports};
 use super::native::{self, Description};

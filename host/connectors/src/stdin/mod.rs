@@ -10,10 +10,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use wasmhost_core::connector::{Backlog, Decoded, Split, Original, Poll, Progress, Source, Taken, Watch};
-use wasmhost_core::{IoContext, Diagnostic, Result};
+use wasmhost_core::connector::{
+    Backlog, Decoded, Original, Poll, Progress, Source, Split, Taken, Watch,
+};
 use wasmhost_core::declaration::{self, Declaration, OptionReader, STANDARD_INPUT as NAME};
-use wasmhost_formats::{Cursor, Cut, Finality, Format, Layout, RecordOrigin, Splitter, TextChunk, Told, Trouble, debezium};
+use wasmhost_core::{Diagnostic, IoContext, Result};
+use wasmhost_formats::{
+    Cursor, Cut, Finality, Format, Layout, RecordOrigin, Splitter, TextChunk, Told, Trouble,
+    debezium,
+};
 
 use self::arrivals::{Arrivals, LINGER};
 
@@ -35,7 +40,8 @@ enum State {
 impl Stdin {
     /// CSV without declared columns waits here for its header.
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let name = options.get("format", declaration::format(&["text", "csv", "json", debezium::NAME]));
+        let name =
+            options.get("format", declaration::format(&["text", "csv", "json", debezium::NAME]));
         let format = Format::new(name.unwrap_or("text"), declared, options);
         let found = format.columns(declared.columns.as_ref()).and_then(|declared| match declared {
             Some(schema) => Ok((schema, State::Unopened)),

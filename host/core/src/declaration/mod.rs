@@ -134,8 +134,10 @@ pub enum OutputMode {
 }
 
 impl OutputMode {
-    const OPTION: &str = "outputMode";
-    const NAMES: &[(&str, Self)] =
+    /// The option that gives it.
+    pub const OPTION: &str = "outputMode";
+    /// The values of that.
+    pub const NAMES: &[(&str, Self)] =
         &[("append", Self::Append), ("update", Self::Update), ("complete", Self::Complete)];
 }
 
@@ -144,4 +146,3 @@ impl fmt::Display for OutputMode {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
-

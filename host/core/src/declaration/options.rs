@@ -100,8 +100,10 @@ impl<'a> OptionReader<'a> {
         self.known.dedup();
         for Setting { key, .. } in &self.declaration.options {
             if !self.known.iter().any(|name| name.eq_ignore_ascii_case(&key.text)) {
-                let diagnostic = Diagnostic::new(format!("{} has no option `{key}`", self.declaration));
-                self.diagnostics.push(diagnostic.at(key.span).suggest(&key.text, self.known.clone()));
+                let diagnostic =
+                    Diagnostic::new(format!("{} has no option `{key}`", self.declaration));
+                self.diagnostics
+                    .push(diagnostic.at(key.span).suggest(&key.text, self.known.clone()));
             }
         }
     }
@@ -121,7 +123,8 @@ impl Setting {
             if !is_public(&self.key.text) {
                 problem = without_value(&problem, &self.value.text, MASK);
             }
-            Diagnostic::new(format!("option `{}` of {owner}: {problem}", self.key)).at(self.value.span)
+            Diagnostic::new(format!("option `{}` of {owner}: {problem}", self.key))
+                .at(self.value.span)
         })
     }
 }

@@ -29,7 +29,8 @@ const PUBLIC_PROPERTIES: &str = "acks algorithm bytes codec commit crcs debug id
     servers size strategy type verification";
 
 /// The ends of the names that secrets go by.
-pub const SECRET_NAMES: &str = "password|passwd|passphrase|pwd|secret|token|credentials?|jaas.config";
+pub const SECRET_NAMES: &str =
+    "password|passwd|passphrase|pwd|secret|token|credentials?|jaas.config";
 
 /// Whether the value of a connector's option may be shown.
 pub fn is_public(option: &str) -> bool {
@@ -92,4 +93,3 @@ pub fn without_value(message: &str, value: &str, instead: &str) -> String {
     }
     shown + &message[done..]
 }
-

@@ -7,8 +7,8 @@ use arrow::array::{Array, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use tracing::warn;
 use wasmhost_core::declaration::{OptionReader, flag};
+use wasmhost_core::{Diagnostic, Error, Result};
 use wasmhost_functions::json::Notation;
-use wasmhost_core::{Error, Diagnostic, Result};
 
 use super::{Dialect, SEPARATORS};
 use crate::Framing;
@@ -36,7 +36,8 @@ impl Writer {
     pub fn for_values(options: &mut OptionReader) -> Self {
         let dialect = super::dialects(options)[0];
         if dialect.quote.is_none() {
-            options.refuse(Diagnostic::new("CSV needs a `quote` for values that hold its separator"));
+            options
+                .refuse(Diagnostic::new("CSV needs a `quote` for values that hold its separator"));
         }
         Self {
             header: false,

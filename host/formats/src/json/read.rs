@@ -14,9 +14,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use wasmhost_core::declaration::{OptionReader, flag};
-use wasmhost_functions::cast::cast;
 use wasmhost_core::lists::{Lists, entries, owner_of};
-use wasmhost_core::{types, Failures, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Failures, Result, types};
+use wasmhost_functions::cast::cast;
 
 use super::brackets::{first_value, nests_deeper, start_of_value};
 use super::members::{Entries, Keys, Object, unless_null};

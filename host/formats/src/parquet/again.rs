@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::datatypes::{DataType, Field};
 use wasmhost_core::connector::{Decoded, Original};
-use wasmhost_functions::cast::cast;
 use wasmhost_core::lists::Lists;
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::{Failures, Result, types};
+use wasmhost_functions::cast::cast;
 
 use super::exact::would_change;
 use crate::json::from_json;

@@ -4,8 +4,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::cast as arrow_cast;
 use arrow::compute::kernels::cmp::not_distinct;
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use wasmhost_core::{Failures, Result, types};
 use wasmhost_functions::cast::cast;
-use wasmhost_core::{types, Failures, Result};
 
 /// Plain `values` as the type `to`. One fails unless it is the same after the way back.
 pub fn exactly(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
 use arrow::compute::cast as arrow_cast;
 use arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
+use wasmhost_core::{Failures, Result, types};
 use wasmhost_functions::cast::cast;
-use wasmhost_core::{types, Failures, Result};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// The Julian day number of 1970-01-01, from which all other days here are counted.

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray, new_null_
 use arrow::compute::{cast as arrow_cast, is_null, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, TimeUnit};
 use wasmhost_core::lists::{Lists, entries};
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::{Failures, Result, types};
 
 use super::exact::exactly;
 use super::stored::{Group, Stored};

@@ -10,9 +10,9 @@ use wasmhost_core::types;
 use super::picks::unless_null;
 use super::{AggregateBuilder, blob};
 use crate::expr::Expr;
+use crate::per_row::{Defaults, per_row};
 use crate::scalars::constant_number;
 use crate::scalars::hashes::xxhash64;
-use crate::per_row::{Defaults, per_row};
 use crate::{Bound, because, exactly};
 
 /// What Heule, Nunkesser and Hall measured for one number of registers.

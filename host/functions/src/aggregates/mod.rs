@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use crate::accumulators::Accumulator;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::compare::condition;
-use crate::scalars::conversions::or_null;
-use crate::per_row::per_row;
-use crate::{Bound, Unfit, exactly};
 use crate::expr::Expr;
-use crate::accumulators::Accumulator;
+use crate::per_row::per_row;
+use crate::scalars::conversions::or_null;
+use crate::{Bound, Unfit, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// How many rows there are with `*`, or in how many none of the values is NULL.
@@ -89,7 +89,7 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 /// Keeps the totals that one call of an aggregate asks for.
-pub(crate) trait AggregateBuilder {
+pub trait AggregateBuilder {
     /// Keeps the total of `input` for each group, and gives the expression that reads it. The
     /// checkpoint knows it by `name`, and by those of the call's arguments that are no settings.
     fn keep(&mut self, name: &str, total: Accumulator, input: Expr) -> Bound;
@@ -101,7 +101,12 @@ fn only(arguments: Vec<Expr>) -> Bound {
     exactly(arguments).map(|[value]| value)
 }
 
-fn bits(name: &str, combine: fn(i64, i64) -> i64, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+fn bits(
+    name: &str,
+    combine: fn(i64, i64) -> i64,
+    value: Expr,
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
     let of = Some(value.data_type.clone()).filter(DataType::is_integer).ok_or(Unfit::Types)?;
     convert(builder.keep(name, Accumulator::Bits(combine), convert(value, &DataType::Int64)?)?, &of)
 }

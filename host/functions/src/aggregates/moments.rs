@@ -1,9 +1,9 @@
 //! Variance, covariance and correlation, by the updates of Welford and of Chan, which stay accurate
 //! where a sum of squares would not.
 
-use super::{AggregateBuilder, doubles, from_doubles, only, blob};
-use crate::expr::Expr;
+use super::{AggregateBuilder, blob, doubles, from_doubles, only};
 use crate::Bound;
+use crate::expr::Expr;
 use crate::per_row::{Fallible, per_row};
 
 /// Of pairs of `x` and `y`. It is stored as these six doubles.

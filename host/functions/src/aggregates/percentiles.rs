@@ -8,13 +8,13 @@ use arrow::datatypes::{DataType, Float64Type};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use super::{AggregateBuilder, doubles, from_doubles, items, blob, push_item};
-use crate::expr::Expr;
+use super::{AggregateBuilder, blob, doubles, from_doubles, items, push_item};
 use crate::cast::convert;
+use crate::coercion::{coerce, numeric};
+use crate::expr::Expr;
+use crate::per_row::{Defaults, Timestamp, constant, per_row};
 use crate::scalars::arrays::{array, subscript};
 use crate::scalars::constant_number;
-use crate::per_row::{Defaults, Timestamp, constant, per_row};
-use crate::coercion::{coerce, numeric};
 use crate::{Bound, Unfit, because, exactly};
 
 /// A blob is summarised once it has this many bytes, which is about 10,000 values.

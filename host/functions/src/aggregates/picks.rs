@@ -5,18 +5,23 @@ use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use super::{AggregateBuilder, items, blob, push_item};
-use crate::expr::{Expr, Node};
+use super::{AggregateBuilder, blob, items, push_item};
 use crate::accumulators::Accumulator;
 use crate::cast::convert;
 use crate::compare::{canonical, missing, packed};
+use crate::expr::{Expr, Node};
+use crate::per_row::{Defaults, constant, per_row};
 use crate::scalars::conditionals::case;
 use crate::scalars::constant_number;
 use crate::scalars::maps::{field_at, structure};
-use crate::per_row::{Defaults, constant, per_row};
 use crate::{Bound, Unfit, exactly};
 
-pub fn extreme(name: &str, total: Accumulator, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+pub fn extreme(
+    name: &str,
+    total: Accumulator,
+    value: Expr,
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
     let (of, value) = (value.data_type.clone(), canonical(value)?);
     let kept_as = match of {
         DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..) => of.clone(),
@@ -45,7 +50,12 @@ pub fn unless_null(value: Expr, then: Expr) -> Bound {
     case(vec![missing(vec![value])?, Expr::null(&DataType::Null), then])
 }
 
-pub fn by(name: &str, total: Accumulator, [value, rank]: [Expr; 2], builder: &mut dyn AggregateBuilder) -> Bound {
+pub fn by(
+    name: &str,
+    total: Accumulator,
+    [value, rank]: [Expr; 2],
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
     let pair = structure([("rank", canonical(rank.clone())?), ("value", value)])?;
     let of = pair.data_type.clone();
     let kept = builder.keep(&typed(name, &of), total, unless_null(rank, packed(pair))?)?;
@@ -81,7 +91,13 @@ pub fn set(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
 
 /// Keeps each value after a `prefix` of `width` bytes, in order. Without a prefix it keeps no
 /// repeats. With one it does, since the branches of a union give a record's rows the same stamp.
-fn collect(name: &str, prefix: Expr, width: usize, value: Expr, builder: &mut dyn AggregateBuilder) -> Bound {
+fn collect(
+    name: &str,
+    prefix: Expr,
+    width: usize,
+    value: Expr,
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
     let of = value.data_type.clone();
     let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
         let mut blob = Vec::new();

@@ -7,16 +7,16 @@ use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 
-use crate::expr::{Argument, Expr};
 use super::{AggregateBuilder, only};
 use crate::accumulators::Accumulator;
 use crate::arithmetic::{Operator, narrow, overflow};
 use crate::cast::convert;
+use crate::coercion::numeric;
 use crate::compare::canonical;
 use crate::decimal::Digits;
-use crate::scalars::conditionals::coalesce;
+use crate::expr::{Argument, Expr};
 use crate::per_row::constant;
-use crate::coercion::numeric;
+use crate::scalars::conditionals::coalesce;
 use crate::{Bound, Unfit};
 
 /// Totals, and what makes the result of them.

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use wasmhost_core::{Failures, Result};
 
 use super::evaluate::Scope;
-use super::{Expr, Node, Argument, Environment};
+use super::{Argument, Environment, Expr, Node};
 use crate::expr::{Frame, Slot};
 
 pub struct Binding {

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray, TimestampMicrosecondArray, UInt32Array, new_null_array};
-use arrow::compute::{interleave, take};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, StructArray, TimestampMicrosecondArray, UInt32Array,
+    new_null_array,
+};
+use arrow::compute::{interleave, nullif, take};
 use wasmhost_core::memory::{MAX_RECORD_BYTES, admit, size_in_bytes};
-use wasmhost_core::{types, Error, Failures, Result};
+use wasmhost_core::{Error, Failures, Result, types};
 
-use super::{Arguments, Expr, Node, Callee, TimeLimit, spread, Argument, Environment};
+use super::{Argument, Arguments, Callee, Environment, Expr, Node, TimeLimit, spread};
 use crate::expr::{Frame, Slot};
 
 /// A frame of several records that would grow past this is halved. Its halves keep all of it in
@@ -185,7 +188,8 @@ impl Evaluation<'_> {
         });
         let (arguments, rows) = (Vec::from_iter(arguments), self.count(wanted));
         let calls = Vec::from_iter(arguments.chunks(width));
-        let columns = TimeLimit::excluding(|| self.environment.call(callee, &calls, rows, failures))?;
+        let columns =
+            TimeLimit::excluding(|| self.environment.call(callee, &calls, rows, failures))?;
         let fields = columns.into_iter().map(|column| ("", column));
         Ok(Arc::new(StructArray::try_from(Vec::from_iter(fields))?))
     }
@@ -200,6 +204,18 @@ impl Evaluation<'_> {
     }
 
     fn case(&mut self, inputs: &[Expr], wanted: Wanted) -> Result<ArrayRef> {
+        // This is what FILTER comes to. A value that is at hand cannot fail, and need not be copied.
+        if let [condition, value, otherwise] = inputs
+            && (matches!(value.node, Node::Column(_)) || value.as_constant().is_some())
+            && otherwise.as_constant().is_some_and(|it| it.is_null(0))
+        {
+            let holds = self.array(condition, wanted)?;
+            let holds = holds.as_boolean();
+            let passes =
+                holds.nulls().map_or(holds.values().clone(), |it| it.inner() & holds.values());
+            let value = self.array(value, wanted)?;
+            return Ok(nullif(&value, &BooleanArray::from(!&passes))?);
+        }
         let mut choice = Choice::among(self.count(wanted));
         for branch in inputs.chunks(2) {
             let (places, result) = match branch {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array, new_null_array};
 use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::DataType;
-use wasmhost_core::memory::{admit, size_in_bytes, COMFORTABLE_BYTES};
 use wasmhost_core::lists::Lists;
-use wasmhost_core::{types, Error, Failures, Result};
+use wasmhost_core::memory::{COMFORTABLE_BYTES, admit, size_in_bytes};
+use wasmhost_core::{Error, Failures, Result, types};
 
 use super::evaluate::Scope;
-use super::{Expr, Node, TimeLimit, Environment};
+use super::{Environment, Expr, Node, TimeLimit};
 use crate::expr::{Frame, Slot};
 
 /// Each item gets a copy of its row's captured columns. A row whose copies would take more than
@@ -49,7 +49,7 @@ impl Lambda {
         let mut reads = BTreeSet::new();
         body.reads(&mut reads);
         let captures = reads.into_iter().filter(|slot| *slot != item && Some(*slot) != total);
-        let is_pure = !body.varies() && body.callees().is_empty();
+        let is_pure = !body.is_volatile() && body.callees().is_empty();
         Node::Lambda(Arc::new(Self { captures: captures.collect(), is_pure, body, item, total }))
     }
 
@@ -77,20 +77,26 @@ impl Lambda {
             let bytes = size_in_bytes(&lists.items) + captured.size_in_bytes();
             let (limit, mut failed) =
                 (TimeLimit::start(bytes, lists.items.len()), Failures::default());
-            let part =
-                match self.apply_to(lists, own.get(1), captured, &scope, environment, &mut failed) {
-                    Err(Error::TooSlow(_)) if limit.is_outermost() && rows.len() > 1 => {
-                        waiting.extend(rows.rev().map(|row| row..row + 1));
-                        continue;
-                    }
-                    Err(cause @ Error::TooSlow(_)) if limit.is_outermost() => {
-                        failed = Failures::default();
-                        failed.push(0, format!("the lambda {cause}"));
-                        let of = &self.body.data_type;
-                        new_null_array(&self.total.map_or(types::array(of), |_| of.clone()), 1)
-                    }
-                    part => part?,
-                };
+            let part = match self.apply_to(
+                lists,
+                own.get(1),
+                captured,
+                &scope,
+                environment,
+                &mut failed,
+            ) {
+                Err(Error::TooSlow(_)) if limit.is_outermost() && rows.len() > 1 => {
+                    waiting.extend(rows.rev().map(|row| row..row + 1));
+                    continue;
+                }
+                Err(cause @ Error::TooSlow(_)) if limit.is_outermost() => {
+                    failed = Failures::default();
+                    failed.push(0, format!("the lambda {cause}"));
+                    let of = &self.body.data_type;
+                    new_null_array(&self.total.map_or(types::array(of), |_| of.clone()), 1)
+                }
+                part => part?,
+            };
             failures.absorb(failed, |row| rows.start + row);
             scope.held_bytes += size_in_bytes(&part);
             admit(scope.held_bytes - held_before)?;

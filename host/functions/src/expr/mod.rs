@@ -16,8 +16,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Datum, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use wasmhost_core::{Failures, Result};
 use wasmhost_core::memory::{self, admit, size_in_bytes};
+use wasmhost_core::{Failures, Result};
 
 pub use self::binding::Binding;
 pub use self::environment::{Argument, Callee, Environment, Moment};
@@ -165,8 +165,8 @@ impl Expr {
     }
 
     /// Whether it may give another value for the same row later.
-    pub fn varies(&self) -> bool {
-        matches!(self.node, Node::Now) || self.parts().any(Self::varies)
+    pub fn is_volatile(&self) -> bool {
+        matches!(self.node, Node::Now) || self.parts().any(Self::is_volatile)
     }
 
     /// How many expressions it is made of.

@@ -10,9 +10,9 @@ use arrow::array::{ArrayRef, AsArray, BinaryArray, StringArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Fields};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use wasmhost_core::memory::admit;
 use wasmhost_core::lists::{Lists, entries};
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::memory::admit;
+use wasmhost_core::{Failures, Result, types};
 
 use super::Notation;
 use super::document::{Json, Keys, is_whole};

@@ -3,24 +3,26 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, UInt32Array, new_empty_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int32Array, Int64Array, UInt32Array, new_empty_array,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, interleave, take};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
-use wasmhost_core::{Result, types};
-use wasmhost_core::memory::{admit, size_in_bytes, size_of_rows};
 use wasmhost_core::lists::Lists;
+use wasmhost_core::memory::{admit, size_in_bytes, size_of_rows};
+use wasmhost_core::{Result, types};
 
-use crate::{Bound, Unfit, exactly};
 use super::strings::{join, text, value};
 use super::{at_least, constant_text, maps};
-use crate::expr::{Arguments, Expr, row_sizes};
 use crate::builtins::{Builtin, builtins};
 use crate::calendar::MICROS_PER_DAY;
 use crate::cast::convert;
+use crate::coercion::{self, coerce, widen};
+use crate::expr::{Arguments, Expr, row_sizes};
 use crate::interval::{self, Unit};
 use crate::per_row::{Fallible, Micros, Months, Timestamp, collect, constant, per_row};
-use crate::coercion::{self, coerce, widen};
+use crate::{Bound, Unfit, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// An array of these.
@@ -66,7 +68,7 @@ pub(super) fn item_type(array: &Expr) -> Bound<DataType> {
     }
 }
 
-pub(in crate) fn array(arguments: Vec<Expr>) -> Bound {
+pub(crate) fn array(arguments: Vec<Expr>) -> Bound {
     let (items, of) = widen(arguments)?;
     Ok(Expr::call(items, types::array(&of), move |inputs, _| {
         let columns = inputs.arrays()?;
@@ -105,7 +107,9 @@ fn sequence(mut arguments: Vec<Expr>) -> Bound {
     // Times count in microseconds or in months; numbers count as microseconds do.
     let (step, unit) = match step {
         None if of.is_integer() => (constant(1_i64), Unit::Micros(1)),
-        Some(step) if of.is_integer() => (coercion::integer(step, &DataType::Int64)?, Unit::Micros(1)),
+        Some(step) if of.is_integer() => {
+            (coercion::integer(step, &DataType::Int64)?, Unit::Micros(1))
+        }
         _ if !types::is_time(&of) => return Err(Unfit::Types),
         None => (constant(1_i64), Unit::Micros(MICROS_PER_DAY)),
         Some(step) if step.data_type == interval::YEAR_TO_MONTH => {
@@ -186,7 +190,7 @@ fn out_of_bounds(index: i32, size: usize) -> String {
 }
 
 /// `array[index]`, which counts from 0, `map[key]` or `struct['name']`.
-pub(in crate) fn subscript(arguments: Vec<Expr>) -> Bound {
+pub(crate) fn subscript(arguments: Vec<Expr>) -> Bound {
     match arguments.as_slice() {
         [whole @ Expr { data_type: DataType::Struct(_), .. }, name] => {
             maps::field(whole.clone(), constant_text(name).ok_or(Unfit::Types)?)

@@ -6,12 +6,12 @@ use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType;
 
 use super::at_least;
-use crate::expr::{Expr, Node};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
-use crate::compare::{comparison, condition, missing, negation, orderable, ranks};
-use crate::per_row::{Defaults, Fallible, constant, per_row};
 use crate::coercion::{is_like, numeric, widen};
+use crate::compare::{comparison, condition, missing, negation, orderable, ranks};
+use crate::expr::{Expr, Node};
+use crate::per_row::{Defaults, Fallible, constant, per_row};
 use crate::{Bound, Unfit, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -62,7 +62,7 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 /// Takes a condition and a result, any number of times, then the result if none holds.
-pub(in crate) fn case(mut arguments: Vec<Expr>) -> Bound {
+pub(crate) fn case(mut arguments: Vec<Expr>) -> Bound {
     let otherwise = arguments.pop().ok_or(Unfit::Types)?;
     let conditions = arguments.iter().step_by(2).cloned().map(condition);
     let results = arguments.iter().skip(1).step_by(2).cloned().chain([otherwise]);
@@ -76,7 +76,7 @@ pub(in crate) fn case(mut arguments: Vec<Expr>) -> Bound {
     Ok(Expr { node: Node::Case, inputs, data_type })
 }
 
-pub(in crate) fn coalesce(arguments: Vec<Expr>) -> Bound {
+pub(crate) fn coalesce(arguments: Vec<Expr>) -> Bound {
     let (inputs, data_type) = widen(at_least(1, arguments)?)?;
     Ok(Expr { node: Node::Coalesce, inputs, data_type })
 }

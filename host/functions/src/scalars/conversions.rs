@@ -5,9 +5,9 @@ use wasmhost_core::types;
 
 use super::conditionals::coalesce;
 use super::maps::field;
-use crate::expr::{Expr, Node};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
+use crate::expr::{Expr, Node};
 use crate::per_row::constant;
 use crate::{Bound, exactly};
 
@@ -68,10 +68,7 @@ fn type_of(of: &DataType) -> String {
 }
 
 /// `call(arguments)`, but NULL where the call itself fails. An argument that fails still does.
-pub(in crate) fn or_null(
-    arguments: Vec<Expr>,
-    call: impl FnOnce(Vec<Expr>) -> Bound,
-) -> Bound {
+pub(crate) fn or_null(arguments: Vec<Expr>, call: impl FnOnce(Vec<Expr>) -> Bound) -> Bound {
     // Sealed, so that `forgive` can tell where the arguments begin.
     let seal = |argument: Expr| match argument.as_constant() {
         Some(_) => argument,

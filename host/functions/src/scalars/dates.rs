@@ -5,15 +5,17 @@ use chrono::Datelike;
 use wasmhost_core::types;
 
 use super::constant_text;
-use crate::expr::{Expr, Node};
 use crate::arithmetic::Operator;
 use crate::builtins::{Builtin, builtins};
-use crate::{Bound, because, exactly};
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND, MONTHS, WEEKDAYS};
 use crate::cast::convert;
-use crate::interval::{Unit, within};
-use crate::per_row::{Compiled, Date, Defaults, Fallible, Micros, Months, Timestamp, constant, per_row};
 use crate::coercion::{coerce, integer};
+use crate::expr::{Expr, Node};
+use crate::interval::{Unit, within};
+use crate::per_row::{
+    Compiled, Date, Defaults, Fallible, Micros, Months, Timestamp, constant, per_row,
+};
+use crate::{Bound, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// When the batch began.

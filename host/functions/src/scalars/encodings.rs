@@ -6,9 +6,9 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::conditionals::case;
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
 use crate::compare::comparison;
+use crate::expr::Expr;
 use crate::per_row::{Compiled, Fallible, per_row};
 use crate::{Bound, Unfit};
 

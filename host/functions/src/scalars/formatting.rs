@@ -6,13 +6,13 @@ use wasmhost_core::types;
 
 use super::strings::{byte_at, length, text, value};
 use super::{at_least, constant_text};
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
-use crate::{Bound, Unfit, because, exactly};
-use crate::decimal::{self, Rounding};
-use crate::per_row::{Fallible, collect, per_row, room_for};
 use crate::coercion::{integer, numeric};
+use crate::decimal::{self, Rounding};
+use crate::expr::Expr;
+use crate::per_row::{Fallible, collect, per_row, room_for};
+use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// With commas between thousands, and so many places. Halves go to the even digit.

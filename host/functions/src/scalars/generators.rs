@@ -10,8 +10,8 @@ use wasmhost_core::types;
 use super::arrays::{array, item_type, zip};
 use super::maps::{fields, structure, to_entries};
 use super::{at_least, constant_number, json};
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
+use crate::expr::Expr;
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {

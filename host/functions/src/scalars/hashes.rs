@@ -6,13 +6,13 @@ use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
-use wasmhost_core::{Result, types};
 use wasmhost_core::lists::Lists;
+use wasmhost_core::{Result, types};
 
 use super::at_least;
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
 use crate::compare::canonical;
+use crate::expr::Expr;
 use crate::per_row::per_row;
 use crate::{Bound, Unfit};
 
@@ -49,7 +49,7 @@ type Hash = fn(u64, &[u8]) -> u64;
 /// Brings the value in a row into a hash.
 type Hasher = Box<dyn Fn(u64, usize) -> u64>;
 
-pub(in crate) fn xxhash64(arguments: Vec<Expr>) -> Bound {
+pub(crate) fn xxhash64(arguments: Vec<Expr>) -> Bound {
     hashed(arguments, twox_hash::XxHash64::oneshot, DataType::Int64, |hashes| {
         Arc::new(Int64Array::from_iter_values(hashes.into_iter().map(|hash| hash as i64)))
     })

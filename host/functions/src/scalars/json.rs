@@ -11,13 +11,13 @@ use wasmhost_core::types;
 use super::maps::fields;
 use super::strings::{text, value};
 use super::{at_least, constant_text};
-use crate::expr::Expr;
-use crate::syntax::types::data_type;
 use crate::builtins::{Builtin, builtins};
-use crate::{Bound, Unfit, because};
+use crate::expr::Expr;
 use crate::json::{self, Json, Keys, Notation, Path, Reader};
 use crate::per_row::{collect, per_row};
+use crate::syntax::types::data_type;
 use crate::time_pattern::TimePattern;
+use crate::{Bound, Unfit, because};
 
 pub const ALL: &[Builtin] = builtins! {
     /// The value at a path such as `$.a[0]['b c']` or `$.a[*].b`, as text. NULL if there is none,

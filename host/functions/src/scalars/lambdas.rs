@@ -4,15 +4,15 @@ use arrow::array::{Array, AsArray};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use crate::{coercion, Bound, Unfit, because, exactly};
 use super::arrays::{item_type, zip};
 use super::generators::numbered;
 use super::maps::{field_at, from_entries, structure, to_entries};
-use crate::expr::{Expr, Lambda, Slot};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::compare::{condition, connective};
+use crate::expr::{Expr, Lambda, Slot};
 use crate::per_row::constant;
+use crate::{Bound, Unfit, because, coercion, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// What the lambda makes of each item. It may take the item's index too.
@@ -44,7 +44,7 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 /// The lambdas of one call. Their bodies can be bound only once their parameters' types are known.
-pub(crate) trait Lambdas {
+pub trait Lambdas {
     /// How many parameters each has.
     fn arities(&self) -> Vec<usize>;
     /// A slot that nothing else uses.

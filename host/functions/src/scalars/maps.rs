@@ -6,17 +6,17 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field, Fields};
 use wasmhost_core::lists::{Lists, entries};
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::{Failures, Result, types};
 
 use super::arrays::{SharedLists, all_lists, array, item_type, take_items};
 use super::constant_text;
 use super::sets::{Ranked, Search};
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
-use crate::compare::{orderable, ranks};
-use crate::per_row::{collect, constant};
 use crate::coercion::{coerce, widen};
+use crate::compare::{orderable, ranks};
+use crate::expr::Expr;
+use crate::per_row::{collect, constant};
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -66,7 +66,7 @@ pub(super) fn fields(all: impl IntoIterator<Item = (String, DataType)>) -> Field
 }
 
 /// A STRUCT of these values under these names.
-pub(crate) fn structure(all: impl IntoIterator<Item = (impl Into<String>, Expr)>) -> Bound {
+pub fn structure(all: impl IntoIterator<Item = (impl Into<String>, Expr)>) -> Bound {
     let (names, values): (Vec<String>, Vec<Expr>) =
         all.into_iter().map(|(a, b)| (a.into(), b)).unzip();
     let fields = fields(names.into_iter().zip(values.iter().map(|it| it.data_type.clone())));
@@ -80,7 +80,7 @@ pub(crate) fn structure(all: impl IntoIterator<Item = (impl Into<String>, Expr)>
 }
 
 /// `whole.name`: of a struct, of each struct in an array, or of a map with strings for keys.
-pub(crate) fn field(whole: Expr, name: &str) -> Bound {
+pub fn field(whole: Expr, name: &str) -> Bound {
     let fields = match item_type(&whole).unwrap_or(whole.data_type.clone()) {
         DataType::Struct(fields) => fields,
         _ if matches!(whole.data_type, DataType::Map(..)) => {
@@ -100,7 +100,7 @@ pub(crate) fn field(whole: Expr, name: &str) -> Bound {
 }
 
 /// The same by its place.
-pub(in crate) fn field_at(whole: Expr, place: usize) -> Bound {
+pub(crate) fn field_at(whole: Expr, place: usize) -> Bound {
     let part = move |structs: &ArrayRef, _: &mut Failures| -> Result<ArrayRef> {
         Ok(nullif(structs.as_struct().column(place), &is_null(structs)?)?)
     };

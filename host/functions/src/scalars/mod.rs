@@ -22,19 +22,19 @@ pub(super) mod windows;
 use arrow::array::AsArray;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType;
-pub(crate) use lambdas::Lambdas;
-pub(crate) use maps::{field, structure};
+pub use lambdas::Lambdas;
+pub use maps::{field, structure};
 
 use crate::arithmetic::{Operator, negate};
 use crate::builtins::Function;
 use crate::cast::convert;
-use crate::compare::{among, between, comparison, connective, missing, negation};
 use crate::coercion::numeric;
-use crate::{Bound, Unfit, exactly};
+use crate::compare::{among, between, comparison, connective, missing, negation};
 use crate::expr::Expr;
+use crate::{Bound, Unfit, exactly};
 
 /// What the rest of the grammar comes down to.
-pub(crate) fn operator(symbol: &str) -> Option<Function> {
+pub fn operator(symbol: &str) -> Option<Function> {
     Some(match symbol {
         "+" => |args| match exactly(args.clone()) {
             Ok([value]) => numeric(value),

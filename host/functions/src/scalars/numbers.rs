@@ -7,16 +7,16 @@ use arrow::array::{Array, AsArray, Float64Array};
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 use wasmhost_core::types;
 
-use crate::{Bound, Unfit, because, exactly};
 use super::constant_number;
 use super::conversions::or_null;
-use crate::expr::{Expr, Node};
 use crate::arithmetic::{Operator, narrow, negate, overflow};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
-use crate::decimal::{self, Digits, Rounding};
-use crate::per_row::{Defaults, constant, per_row};
 use crate::coercion::{self, numeric};
+use crate::decimal::{self, Digits, Rounding};
+use crate::expr::{Expr, Node};
+use crate::per_row::{Defaults, constant, per_row};
+use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// Without its sign.

@@ -6,8 +6,8 @@ use wasmhost_core::types;
 
 use super::strings::{byte_at, length};
 use super::{constant_text, maps};
-use crate::expr::{Expr, TimeLimit};
 use crate::builtins::{Builtin, builtins};
+use crate::expr::{Expr, TimeLimit};
 use crate::per_row::{Compiled, Defaults, Fallible, collect, per_row, room_for};
 use crate::regex::{MAX_PATTERN_BYTES, Regex};
 use crate::search::{Match, span};

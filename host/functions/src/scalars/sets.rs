@@ -6,20 +6,20 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
+use wasmhost_core::lists::Lists;
 use wasmhost_core::memory::{admit, size_in_bytes};
 use wasmhost_core::packed::Packed;
-use wasmhost_core::lists::Lists;
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_core::{Failures, Result, types};
 
-use crate::{Bound, Unfit, exactly};
 use super::arrays::{SharedLists, all_lists, concat, item_type};
 use super::constant_number;
-use crate::expr::{Arguments, Expr};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
-use crate::compare::{orderable, ranks};
-use crate::per_row::{Defaults, collect};
 use crate::coercion::{self, widen};
+use crate::compare::{orderable, ranks};
+use crate::expr::{Arguments, Expr};
+use crate::per_row::{Defaults, collect};
+use crate::{Bound, Unfit, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// Whether it has the value. NULL if not, and it has a NULL.

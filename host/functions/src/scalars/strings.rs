@@ -11,11 +11,11 @@ use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
 use super::{arrays, at_least, constant_text};
-use crate::expr::{Expr, Node, TimeLimit};
 use crate::builtins::{Builtin, builtins};
-use crate::compare::{Test, tested};
-use crate::per_row::{Defaults, Fallible, collect, per_row, room_for};
 use crate::coercion::coerce;
+use crate::compare::{Test, tested};
+use crate::expr::{Expr, Node, TimeLimit};
+use crate::per_row::{Defaults, Fallible, collect, per_row, room_for};
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {

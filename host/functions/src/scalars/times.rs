@@ -3,17 +3,17 @@
 use arrow::datatypes::DataType;
 use wasmhost_core::types;
 
-use crate::{coercion, Bound, Unfit, exactly};
 use super::conversions::or_null;
 use super::dates::now;
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
 use crate::calendar::{self, MICROS_PER_SECOND};
 use crate::cast::convert;
+use crate::expr::Expr;
 use crate::interval::within;
 use crate::per_row::{Compiled, Date, Defaults, Fallible, Timestamp, per_row};
 use crate::time_pattern::TimePattern;
 use crate::zone::Zone;
+use crate::{Bound, Unfit, coercion, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// The date that text stands for, by a [pattern](sql.md#date-patterns) or as a cast reads it.

@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::conversions::or_null;
-use crate::expr::Expr;
 use crate::Bound;
 use crate::builtins::{Builtin, builtins};
+use crate::expr::Expr;
 use crate::per_row::{Fallible, per_row};
 
 pub const ALL: &[Builtin] = builtins! {

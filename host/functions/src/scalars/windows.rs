@@ -5,33 +5,30 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StructArray, TimestampMicrosecondArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, DurationMicrosecondType, Fields, TimestampMicrosecondType};
-use wasmhost_core::memory::admit;
 use wasmhost_core::lists::Lists;
+use wasmhost_core::memory::admit;
 use wasmhost_core::types;
 
 use super::arrays::array;
 use super::maps::{field, fields, structure};
-use crate::expr::Expr;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
-use crate::{Bound, Unfit, because, exactly};
+use crate::coercion::coerce;
+use crate::expr::Expr;
 use crate::interval::{self, DAY_TO_SECOND, within};
 use crate::per_row::{Compiled, Fallible, Micros, Timestamp, per_row};
-use crate::coercion::coerce;
+use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// Each period of this length that the time is in, as a column `window` with a `start` and an
-    /// `end`. One begins every `slide`, counted from `offset` after 1970. See [event
-    /// time](event-time.md).
+    /// `end`. One begins every `slide`, counted from `offset` after 1970. The time may be a shorter
+    /// window. See [event time](event-time.md).
     "window(time, length[, slide[, offset]])" => Window(window);
     /// As a key of GROUP BY, a column `session_window`: a run of rows, each within `gap` of the one
     /// before.
     "session_window(time, gap)" => Window(session);
     /// The last microsecond of a window.
-    "window_time(window)" => Scalar(|args| {
-        let [window] = exactly(args)?;
-        per_row(vec![field(window, "end")?], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))
-    });
+    "window_time(window)" => Scalar(|args| exactly(args).and_then(|[window]| window_time(window)));
 };
 
 /// A row goes into no more sliding windows than this.
@@ -49,7 +46,7 @@ impl Compiled for Micros {
 }
 
 /// The length of a constant interval of days or less.
-pub(crate) fn constant_micros(interval: &Expr) -> Option<i64> {
+pub fn constant_micros(interval: &Expr) -> Option<i64> {
     let micros = convert(interval.clone(), &DAY_TO_SECOND).ok()?;
     micros.as_constant()?.as_primitive::<DurationMicrosecondType>().iter().next()?
 }
@@ -64,6 +61,11 @@ fn length(written: Expr) -> Bound {
 
 fn window_fields() -> Fields {
     fields(["start", "end"].map(|name| (name.into(), types::timestamp())))
+}
+
+/// The last microsecond of a window.
+pub fn window_time(window: Expr) -> Bound {
+    per_row(vec![field(window, "end")?], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))
 }
 
 /// Gives an array, which is empty for NULL.
@@ -87,7 +89,9 @@ fn window(arguments: Vec<Expr>) -> Bound {
         return Err(because(format!("a row may be in at most {MAX_WINDOWS} windows")));
     }
     let result = types::array(&DataType::Struct(window_fields()));
-    Ok(coerce(time.clone(), &types::timestamp())?.map(result, move |times, failures| {
+    let is_window = time.data_type == DataType::Struct(window_fields());
+    let time = if is_window { window_time(time.clone())? } else { time.clone() };
+    Ok(coerce(time, &types::timestamp())?.map(result, move |times, failures| {
         admit(times.len() * (size / slide) as usize * size_of::<[i64; 2]>())?;
         let (mut starts, mut offsets) = (Vec::with_capacity(times.len()), vec![0]);
         for (row, time) in times.as_primitive::<TimestampMicrosecondType>().iter().enumerate() {

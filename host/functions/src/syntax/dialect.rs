@@ -1,15 +1,18 @@
 //! Spark's grammar, where sqlparser's idea of it differs. Calls that have a syntax of their own
 //! become plain calls here.
 
-use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval, Value};
+use sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    Interval, Value,
+};
 use sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::keywords::{ends_column, may_follow_operand, opens_query};
-use crate::syntax::MAX_EXPRESSION_DEPTH;
 use crate::interval::Unit;
+use crate::syntax::MAX_EXPRESSION_DEPTH;
 
 type Parsed = Result<Expr, ParserError>;
 

@@ -70,4 +70,3 @@ pub fn from_sql(written: &ast::DataType) -> Result<DataType, Diagnostic> {
         }
     })
 }
-

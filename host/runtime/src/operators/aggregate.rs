@@ -11,12 +11,12 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Arr
 use arrow::compute::{cast, not, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, Schema, SchemaRef};
 use wasmhost_core::key_set::KeySet;
-use wasmhost_functions::accumulators::{Accumulator, GroupsAccumulator};
-use wasmhost_state::{StoredGroup, StoredGroups};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::packed::{Packed, unpack};
+use wasmhost_core::{Failures, Result, types};
+use wasmhost_functions::accumulators::{Accumulator, GroupsAccumulator};
+use wasmhost_functions::expr::Expr;
 use wasmhost_functions::print::{Style, printer};
-use wasmhost_core::{types, Failures, Result};
+use wasmhost_state::{StoredGroup, StoredGroups};
 
 use super::PAGE;
 use super::clock::Expiry;
@@ -112,7 +112,8 @@ impl Aggregate {
     /// What it keeps and for how long, in words.
     pub fn outline(&self) -> String {
         let kept = self.schema.fields().iter().skip(self.keys.len()).map(|it| it.name().as_str());
-        let kept: Vec<_> = kept.chain(self.distinct.iter().map(|it| it.fingerprint.as_str())).collect();
+        let kept: Vec<_> =
+            kept.chain(self.distinct.iter().map(|it| it.fingerprint.as_str())).collect();
         let what = if kept.is_empty() { "a row".into() } else { kept.join(", ") };
         let each = if self.keys.is_empty() { "" } else { " for each " };
         let until = match self.lifecycle {
@@ -280,7 +281,11 @@ impl Aggregate {
 
     /// How many groups it takes at a time: few if each may hold many values.
     fn page(&self) -> usize {
-        if self.kinds.iter().any(|kind| matches!(kind, Accumulator::Blob(_))) { PAGE / 32 } else { PAGE }
+        if self.kinds.iter().any(|kind| matches!(kind, Accumulator::Blob(_))) {
+            PAGE / 32
+        } else {
+            PAGE
+        }
     }
 
     fn start(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
@@ -327,7 +332,12 @@ pub fn group_key(keys: Vec<Expr>) -> Expr {
     })
 }
 
-fn add(totals: &mut [Box<dyn GroupsAccumulator>], values: &[ArrayRef], groups: &[usize], count: usize) {
+fn add(
+    totals: &mut [Box<dyn GroupsAccumulator>],
+    values: &[ArrayRef],
+    groups: &[usize],
+    count: usize,
+) {
     totals.iter_mut().zip(values).for_each(|(totals, values)| totals.add(values, groups, count));
 }
 

@@ -7,10 +7,10 @@ use arrow::compute::interleave;
 use arrow::compute::kernels::numeric::neg_wrapping;
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::lists::Lists;
-use wasmhost_functions::{Bound, exactly};
 use wasmhost_core::types;
+use wasmhost_functions::expr::Expr;
+use wasmhost_functions::{Bound, exactly};
 
 /// Takes a row before a change and after it, and gives an array of those that are not NULL, each as
 /// a struct of `row`, `type` and `weight`.

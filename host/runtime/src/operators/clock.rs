@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
-use wasmhost_functions::expr::{Frame, Slot, Expr, Node};
 use wasmhost_core::connector::Split;
+use wasmhost_core::{Failures, Result, types};
+use wasmhost_functions::expr::{Expr, Frame, Node, Slot};
 use wasmhost_functions::print::quote;
-use wasmhost_core::{types, Failures, Result};
 
 use super::context::Context;
 use super::pipeline::Grown;
@@ -50,8 +50,12 @@ impl WatermarkAssigner {
             let ends = sound
                 .map(|time| (time.min(now), time.min(now)))
                 .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-            let observed =
-                |(oldest, newest)| ObservedTime { clock: self.number, split: *split, oldest, newest };
+            let observed = |(oldest, newest)| ObservedTime {
+                clock: self.number,
+                split: *split,
+                oldest,
+                newest,
+            };
             context.observations.extend(ends.map(observed));
             rows = start;
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use arrow::array::ArrayRef;
-use wasmhost_functions::expr::{Frame, Moment, Argument, Callee, Environment};
 use wasmhost_core::connector::Split;
 use wasmhost_core::{Error, Failures, Result};
+use wasmhost_functions::expr::{Argument, Callee, Environment, Frame, Moment};
 
 use super::clock::{NO_WATERMARK, ObservedTime};
 use super::lookup::Lookup;

@@ -1,8 +1,8 @@
 //! Tells the first row with some values from those that repeat them.
 
 use arrow::array::{ArrayRef, BooleanArray};
-use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::{Frame, Slot};
 
 use super::clock::Expiry;
 use super::context::Context;
@@ -45,7 +45,8 @@ pub fn first_seen(
 ) -> Result<BooleanArray> {
     let (keys, states) = (Keys::of(keys, rows)?, context.states()?);
     let packed = keys.packed();
-    let mut is_new: Vec<bool> = states.load(fingerprint, &packed)?.iter().map(Vec::is_empty).collect();
+    let mut is_new: Vec<bool> =
+        states.load(fingerprint, &packed)?.iter().map(Vec::is_empty).collect();
     let firsts: Vec<bool> =
         keys.numbers.iter().map(|key| std::mem::take(&mut is_new[*key])).collect();
     let seen = |row: usize| (packed[keys.numbers[row]], SEEN, expires.map(|all| all[row]));

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use arrow::array::{AsArray, BooleanArray, UInt32Array};
-use wasmhost_functions::expr::{Frame, Slot, Expr};
 use wasmhost_core::packed::Packed;
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::{Expr, Frame, Slot};
 
 use super::context::Context;
 use super::lookup::{Found, Lookup, null_keys};

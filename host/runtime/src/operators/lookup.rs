@@ -6,11 +6,11 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat_batches, interleave};
-use wasmhost_functions::expr::{Frame, row_sizes};
-use wasmhost_core::key_set::KeySet;
 use wasmhost_core::Result;
+use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::texts::take;
+use wasmhost_functions::expr::{Frame, row_sizes};
 
 use super::context::Context;
 use super::pipeline::{Emit, Pipeline};

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array,
+};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
-use wasmhost_functions::expr::{Frame, Slot, Expr};
 use wasmhost_core::memory::{COMFORTABLE_BYTES, MAX_BYTES};
 use wasmhost_core::{Error, Failures, Result};
+use wasmhost_functions::expr::{Expr, Frame, Slot};
 
 use super::clock::WatermarkAssigner;
 use super::context::Context;

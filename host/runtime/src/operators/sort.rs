@@ -5,9 +5,9 @@
 
 use arrow::datatypes::{Field, Fields};
 use rusqlite::{Connection, params};
-use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_core::Result;
 use wasmhost_core::packed::{Packed, invert, unpack};
+use wasmhost_functions::expr::{Frame, Slot};
 
 use super::PAGE;
 

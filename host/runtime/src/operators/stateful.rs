@@ -5,11 +5,11 @@
 
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::{DataType, Field};
-use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_core::key_set::KeySet;
-use wasmhost_state::{Change, StoredGroups};
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::{Error, Failures, Result};
+use wasmhost_functions::expr::{Frame, Slot};
+use wasmhost_state::{Change, StoredGroups};
 
 use super::buffer::Buffer;
 use super::context::Context;
@@ -107,7 +107,8 @@ impl Stateful {
             let states = self.unpack(&stored.states(&self.fingerprint, &members)?)?;
             let mut united = states.slice(0, 1);
             for next in 1..members.len() {
-                let merged = plugins.merge(&self.callee.callee(), &united, &states.slice(next, 1))?;
+                let merged =
+                    plugins.merge(&self.callee.callee(), &united, &states.slice(next, 1))?;
                 united = merged.ok_or_else(|| {
                     Error::Failed(format!(
                         "`merge` of `{}` fails on two parts of one session; nothing is lost, so \
@@ -116,7 +117,9 @@ impl Stateful {
                     ))
                 })?;
             }
-            members.iter().try_for_each(|member| stored.forget_states(&self.fingerprint, member))?;
+            members
+                .iter()
+                .try_for_each(|member| stored.forget_states(&self.fingerprint, member))?;
             stored.save_state(&self.fingerprint, key, Packed::new(&[united], 1)?.get(0))?;
         }
         Ok(())
@@ -194,7 +197,12 @@ pub fn fold(
         merged.push(match context.plugins.merge(&call.callee.callee(), &before, &partial)? {
             Some(after) => after,
             // No one record can be blamed for a merge, so each is given its own chance to fail.
-            None => context.plugins.step(&call.callee.callee(), &before, &keys.numbers, own, failures)?.0,
+            None => {
+                context
+                    .plugins
+                    .step(&call.callee.callee(), &before, &keys.numbers, own, failures)?
+                    .0
+            }
         });
     }
     if !failures.is_empty() {

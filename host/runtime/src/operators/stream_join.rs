@@ -11,9 +11,9 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch, new_null_array};
 use arrow::compute::and;
 use arrow::datatypes::{Fields, Schema, TimestampMicrosecondType};
-use wasmhost_functions::expr::{Frame, Slot, Expr};
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::{Expr, Frame, Slot};
 
 use super::buffer::{Buffer, Place};
 use super::context::Context;

@@ -1,8 +1,8 @@
 //! UNION ALL of branches that read the same records. They go through as one step, so that a record
 //! which fails in one branch gives no rows in any.
 
-use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::{Frame, Slot};
 
 use super::context::Context;
 use super::pipeline::{Grown, Step, run_steps};

@@ -6,22 +6,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::Field;
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::{Expr, Node, Slot};
+use wasmhost_functions::AggregateBuilder;
+use wasmhost_functions::Bound;
 use wasmhost_functions::accumulators::Accumulator;
 use wasmhost_functions::compare::{canonical, packed};
-use wasmhost_functions::{self, AggregateBuilder};
+use wasmhost_functions::expr::{Expr, Node, Slot};
 
 use super::bind::explained;
 use super::changes::uncorrectable;
 use super::flow::{Flow, Origin, Slots, Term};
 use super::query::Planner;
 use super::{Input, Planned};
-use crate::plan::PluginFunction;
 use crate::operators::aggregate::{Aggregate, DistinctValues, Lifecycle, group_key};
 use crate::operators::changes::{is_positive, presence, weighted};
 use crate::operators::clock::Expiry;
 use crate::operators::pipeline::Operation;
 use crate::operators::stateful::Stateful;
+use crate::plan::PluginFunction;
 
 pub struct Aggregation {
     slots: Slots,
@@ -100,7 +101,9 @@ impl Aggregation {
     /// A session comes last, so that those of one key are stored together.
     fn ordered_keys(&self) -> impl Iterator<Item = (&String, &Kept)> {
         let keys = |sessions| {
-            self.keys.iter().filter(move |(fingerprint, _)| self.is_session(fingerprint) == sessions)
+            self.keys
+                .iter()
+                .filter(move |(fingerprint, _)| self.is_session(fingerprint) == sessions)
         };
         keys(false).chain(keys(true))
     }
@@ -142,16 +145,19 @@ impl Aggregation {
         let is_sum = |(_, total, distinct): &(_, Accumulator, Option<String>)| {
             matches!(total, Accumulator::Sum) && distinct.is_none()
         };
-        let other =
-            self.totals.iter().find(|(_, total)| !is_sum(total)).map(|((fingerprint, _), _)| fingerprint);
+        let other = self
+            .totals
+            .iter()
+            .find(|(_, total)| !is_sum(total))
+            .map(|((fingerprint, _), _)| fingerprint);
         if let Some(fingerprint) = other.or(self.folds.keys().next()) {
             return Err(uncorrectable(&format!("`{fingerprint}`")));
         }
         let inputs =
             self.ahead.iter().map(|(_, expr)| expr).chain(self.keys.values().map(|key| &key.input));
-        if inputs.into_iter().any(Expr::varies)
+        if inputs.into_iter().any(Expr::is_volatile)
             || before.has(|step| match step {
-                Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.varies(),
+                Operation::Compute(_, expr) | Operation::Filter(expr, _) => expr.is_volatile(),
                 other => !matches!(other, Operation::Explode { .. }),
             })
         {
@@ -179,7 +185,11 @@ impl Aggregation {
             // A time is over once it is passed. So is a session, which a row at its very end would
             // extend.
             let passed = self.is_session(fingerprint) || !kept.input.data_type.is_nested();
-            Some((at, before.timed.get(fingerprint).filter(|_| !planner.is_complete)?.clone(), passed))
+            Some((
+                at,
+                before.timed.get(fingerprint).filter(|_| !planner.is_complete)?.clone(),
+                passed,
+            ))
         });
         let timed = timed.last().filter(|(at, ..)| !has_sessions || at + 1 == self.keys.len());
         let expiry = timed.map(|(at, timed, passed)| {
@@ -204,9 +214,11 @@ impl Aggregation {
         let mut after = Flow::new(Origin::Groups(number), self.filled(), &self.slots);
         after.group_key = Some(group_key(self.keys.values().map(Kept::read).collect()));
 
-        let field =
-            |fingerprint: &String, kept: &Kept| Field::new(fingerprint, kept.input.data_type.clone(), true);
-        let keys = self.ordered_keys().map(|(fingerprint, kept)| field(fingerprint, kept)).collect();
+        let field = |fingerprint: &String, kept: &Kept| {
+            Field::new(fingerprint, kept.input.data_type.clone(), true)
+        };
+        let keys =
+            self.ordered_keys().map(|(fingerprint, kept)| field(fingerprint, kept)).collect();
         let mut fed: Vec<Expr> = self.ordered_keys().map(|(_, kept)| kept.input.clone()).collect();
         let totals = self
             .totals
@@ -271,7 +283,12 @@ impl Call<'_> {
     }
 
     /// Keeps the state of a plugin's aggregate, which is given `arguments`, and gives its result.
-    pub fn fold(&mut self, callee: &PluginFunction, fingerprint: &str, arguments: Vec<Expr>) -> Expr {
+    pub fn fold(
+        &mut self,
+        callee: &PluginFunction,
+        fingerprint: &str,
+        arguments: Vec<Expr>,
+    ) -> Expr {
         let arguments = arguments.into_iter().map(|it| only_if(self.filter.as_ref(), it)).collect();
         let Aggregation { folds, slots, .. } = &mut *self.aggregation;
         let fold = Stateful::new(callee.clone(), fingerprint.into());
@@ -281,8 +298,8 @@ impl Call<'_> {
     }
 
     /// Notes the values that DISTINCT tells apart, and gives their fingerprint.
-    fn distinct_values(&mut self) -> spark::Bound<String> {
-        let values = spark::structure(self.exprs().into_iter().map(|it| ("", it)))?;
+    fn distinct_values(&mut self) -> Bound<String> {
+        let values = wasmhost_functions::structure(self.exprs().into_iter().map(|it| ("", it)))?;
         let fingerprint = format!(
             "{} as ({})",
             self.fingerprint("values"),
@@ -295,7 +312,7 @@ impl Call<'_> {
 }
 
 impl AggregateBuilder for Call<'_> {
-    fn keep(&mut self, name: &str, total: Accumulator, input: Expr) -> spark::Bound {
+    fn keep(&mut self, name: &str, total: Accumulator, input: Expr) -> Bound {
         // Once its last value is taken back, a sum is NULL and not 0.
         if self.aggregation.weight.is_some() && name == "sum" {
             let count = self.keep("count", Accumulator::Sum, presence(input.clone()))?;
@@ -303,8 +320,10 @@ impl AggregateBuilder for Call<'_> {
             return Ok(only_if(Some(&Term::new(is_positive(count), String::new())), sum));
         }
         let distinct = self.is_distinct.then(|| self.distinct_values()).transpose()?;
-        let id =
-            (Term::new(input.clone(), self.fingerprint(name)).fingerprint, types::name(&input.data_type));
+        let id = (
+            Term::new(input.clone(), self.fingerprint(name)).fingerprint,
+            types::name(&input.data_type),
+        );
         let kept = Kept {
             input: only_if(self.filter.as_ref(), input),
             slot: self.aggregation.slots.next(),

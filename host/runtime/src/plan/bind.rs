@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, NullArray, StringArray};
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, BinaryOperator, CastKind, Spanned, UnaryOperator, Value};
-use wasmhost_functions::syntax::types::from_sql;
-use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
-use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_core::declaration::{Name, Span};
+use wasmhost_core::{Diagnostic, Diagnostics, types};
+use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_functions::print::literal_text;
-use wasmhost_functions::{self, Bound, Unfit, cast, exactly, interval, literal};
-use wasmhost_core::{types, Diagnostic, Diagnostics};
+use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
+use wasmhost_functions::syntax::types::from_sql;
+use wasmhost_functions::{Bound, Unfit, cast, exactly, interval, literal};
 
 use super::Planned;
 use super::aggregation::Aggregation;
@@ -114,10 +114,8 @@ impl<'a, 'p> Binder<'a, 'p> {
             .map_err(|it| it.at(written.span()))?;
         let of = &term.expr.data_type;
         match term.expr.size() {
-            LARGEST.. => {
-                Err(Diagnostic::new("the expression is too large")
-                    .help("give its parts names in a view"))
-            }
+            LARGEST.. => Err(Diagnostic::new("the expression is too large")
+                .help("give its parts names in a view")),
             _ if of.is_nested() && types::has(of, types::is_interval) => {
                 Err(Diagnostic::unsupported("an interval within an array, a map or a struct"))
             }
@@ -158,14 +156,12 @@ impl<'a, 'p> Binder<'a, 'p> {
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Sql::Nested(inner) => self.term(inner),
             Sql::Value(written) => value(&written.value).map(constant),
-            Sql::TypedString(typed) => {
-                match (from_sql(&typed.data_type)?, &typed.value.value) {
-                    (time, Value::SingleQuotedString(text)) if types::is_time(&time) => {
-                        literal::typed(text, &time).map(constant)
-                    }
-                    _ => Err(Diagnostic::unsupported(format!("`{whole}`"))),
+            Sql::TypedString(typed) => match (from_sql(&typed.data_type)?, &typed.value.value) {
+                (time, Value::SingleQuotedString(text)) if types::is_time(&time) => {
+                    literal::typed(text, &time).map(constant)
                 }
-            }
+                _ => Err(Diagnostic::unsupported(format!("`{whole}`"))),
+            },
             Sql::Interval(written) => {
                 let text = written.value.to_string();
                 let refusal = || {
@@ -293,14 +289,16 @@ pub fn explained<T>(
 ) -> Planned<T> {
     let given = Vec::from_iter(arguments.iter().map(|argument| argument.data_type.clone()));
     bind(arguments).map_err(|unfit| match unfit {
-        Unfit::Types => Diagnostic::new(format!("`{name}` cannot take ({})", types::listed(&given))),
+        Unfit::Types => {
+            Diagnostic::new(format!("`{name}` cannot take ({})", types::listed(&given)))
+        }
         Unfit::Because(reason) => Diagnostic::new(reason),
         Unfit::Within(diagnostic) => diagnostic,
     })
 }
 
 pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
-    let function = spark::operator(symbol)
+    let function = wasmhost_functions::operator(symbol)
         .ok_or_else(|| Diagnostic::unsupported(format!("the operator `{symbol}`")))?;
     let (exprs, fingerprints) = split(operands);
     let fingerprint = match fingerprints.as_slice() {

@@ -6,9 +6,9 @@
 use std::cell::Cell;
 
 use arrow::datatypes::DataType;
+use wasmhost_core::memory::size_in_bytes;
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::expr::Expr;
-use wasmhost_core::memory::size_in_bytes;
 
 use super::Planned;
 

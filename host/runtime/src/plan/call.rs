@@ -2,13 +2,13 @@
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
-use wasmhost_sandbox::Kind as PluginKind;
-use wasmhost_functions::{coercion, Unfit};
-use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::declaration::Name;
+use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::builtins::Kind;
 use wasmhost_functions::by_name::Projection;
+use wasmhost_functions::expr::Expr;
+use wasmhost_functions::{Unfit, coercion};
+use wasmhost_sandbox::Kind as PluginKind;
 
 use super::bind::{Binder, explained};
 use super::catalog::Callee;
@@ -16,8 +16,8 @@ use super::flow::{Names, Term};
 use super::label::{key_of, name_of};
 use super::scope::Column;
 use super::{Planned, simple};
-use crate::plan::PluginFunction;
 use crate::operators::pipeline::Operation;
+use crate::plan::PluginFunction;
 
 /// An argument, and its name if it has one.
 type Argument = (Term, Option<String>);
@@ -150,7 +150,8 @@ impl Binder<'_, '_> {
                 explained(&key, exprs, function)?
             }
             Callee::Builtin(Kind::OfFile(_)) if !self.call_path.is_empty() => {
-                let diagnostic = Diagnostic::new(format!("`{name}` cannot stand in {}", self.clause));
+                let diagnostic =
+                    Diagnostic::new(format!("`{name}` cannot stand in {}", self.clause));
                 return Err(diagnostic.help("pass its result as an argument"));
             }
             Callee::Builtin(Kind::OfFile(function)) if exprs.is_empty() => {
@@ -159,7 +160,8 @@ impl Binder<'_, '_> {
             }
             Callee::Builtin(Kind::Window(_)) => {
                 let term = Term::new(Expr::null(&DataType::Null), fingerprint);
-                let window = self.columns.iter().find(|column| column.term.fingerprint == term.fingerprint);
+                let window =
+                    self.columns.iter().find(|column| column.term.fingerprint == term.fingerprint);
                 let rule = format!(
                     "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have \
                      only one"

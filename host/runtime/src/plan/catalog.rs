@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::SchemaRef;
 use sqlparser::ast;
-use wasmhost_sandbox::Plugin;
 use wasmhost_core::declaration::{Declaration, Kind, Name, Span, Watermark};
-use wasmhost_sql::job::{FunctionBody, Job, PYTHON_PLUGIN};
-use wasmhost_functions::builtins::{self, Builtin};
 use wasmhost_core::{Diagnostic, Diagnostics};
+use wasmhost_functions::builtins::{self, Builtin};
+use wasmhost_sandbox::Plugin;
+use wasmhost_sql::job::{FunctionBody, Job, PYTHON_PLUGIN};
 
 use super::Ends;
 use super::budget::Budget;
@@ -179,7 +179,9 @@ impl<'a> Catalog<'a> {
         let callee = match (self.functions.get(&name.key()), self.routines.get(&name.key())) {
             (Some(Ok(callee)), _) => Ok(callee.clone()),
             (_, Some(Some(routine))) => Ok(Callee::Routine(routine.clone())),
-            (_, Some(None)) => Err(Diagnostic::new(format!("`{name}` has a mistake")).echo_if(true)),
+            (_, Some(None)) => {
+                Err(Diagnostic::new(format!("`{name}` has a mistake")).echo_if(true))
+            }
             (Some(Err(reason)), None) => {
                 Err(Diagnostic::new(format!("`{name}` cannot be called from SQL: {reason}")))
             }

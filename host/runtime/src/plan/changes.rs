@@ -1,9 +1,9 @@
 //! A source of database changes, as rows that count once or minus once.
 
 use arrow::datatypes::DataType;
+use wasmhost_core::declaration::Name;
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::expr::Expr;
-use wasmhost_core::declaration::Name;
 use wasmhost_functions::field;
 
 use super::Planned;

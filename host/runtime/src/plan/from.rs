@@ -4,8 +4,8 @@ use arrow::datatypes::Schema;
 use sqlparser::ast::{Expr as Sql, LateralView, Spanned, TableAlias, TableFactor, TableWithJoins};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::{message_metadata_field, metadata_field};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::declaration::Name;
+use wasmhost_functions::expr::Expr;
 
 use super::bind::Binder;
 use super::catalog::Relation;
@@ -81,7 +81,8 @@ impl<'a> Planner<'a> {
         for (slot, field) in input.into_iter().zip(schema.fields()) {
             let expr = Expr::column(slot, field.data_type().clone());
             let fingerprint = format!("{}.{}", name.key(), field.name().to_lowercase());
-            let mut column = Column::new(Name::new(field.name()), Term::new(expr.clone(), fingerprint));
+            let mut column =
+                Column::new(Name::new(field.name()), Term::new(expr.clone(), fingerprint));
             if **field == metadata_field() {
                 (column.reach, flow.file) = (Reach::ByName, Some(expr));
             } else if **field == message_metadata_field() {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName};
 use wasmhost_core::Diagnostic;
-use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_functions::compare::{comparable, connective};
+use wasmhost_functions::expr::{Expr, Slot};
 
 use super::bind::{Binder, conjuncts, explained};
 use super::flow::{Flow, Origin, Term};
@@ -89,7 +89,9 @@ impl<'a> Planner<'a> {
             }
             (Origin::Source(_), Origin::Source(_)) => None,
             _ => {
-                return Err(Diagnostic::unsupported("joining an aggregate to a stream or to another"));
+                return Err(Diagnostic::unsupported(
+                    "joining an aggregate to a stream or to another",
+                ));
             }
         };
         let brought = match table_first {

@@ -2,8 +2,8 @@
 
 use sqlparser::ast::{self, LambdaFunction};
 use wasmhost_core::Diagnostic;
-use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_core::declaration::Name;
+use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_functions::{Bound, Lambdas, Unfit};
 
 use super::Planned;

@@ -50,7 +50,7 @@ impl Later {
                 expr.reads(&mut needed);
                 return false;
             }
-            expr.varies()
+            expr.is_volatile()
         };
         self.columns.iter().rev().filter(is_due).map(|(slot, _)| *slot).collect()
     }

@@ -41,11 +41,11 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use sha2::{Digest, Sha256};
 use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
-use wasmhost_sandbox::Plugin;
-use wasmhost_core::output::{GROUP_KEY, Output};
 use wasmhost_core::declaration::{Declaration, Kind, Location, Name, OutputMode};
-use wasmhost_sql::job::{Job, Statement, Target};
+use wasmhost_core::output::{GROUP_KEY, Output};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_sandbox::Plugin;
+use wasmhost_sql::job::{Job, Statement, Target};
 
 use self::catalog::Catalog;
 use self::flow::Flow;
@@ -53,9 +53,9 @@ pub(crate) use self::flow::Origin;
 use self::notes::Notes;
 pub use self::outline::{Outline, Way};
 use self::output::{find_sink, mode_of, written};
+pub(crate) use self::plugin_function::PluginFunction;
 use self::query::Planner;
 pub use self::translation::{Translation, not_on_spark, type_name};
-pub(crate) use self::plugin_function::PluginFunction;
 use crate::operators::aggregate::Aggregate;
 use crate::operators::lookup::TableSide;
 use crate::operators::pipeline::Pipeline;
@@ -270,7 +270,8 @@ impl Plan {
             ..
         } = planner;
         timers.retain(|timer| timer.is_used);
-        expiring.extend(joins.iter().flat_map(|join| &join.sides).map(|side| side.fingerprint.clone()));
+        expiring
+            .extend(joins.iter().flat_map(|join| &join.sides).map(|side| side.fingerprint.clone()));
 
         let is_keyed = (ends.is_keyed)(&declaration);
         let mode = mode_of(&declaration, &aggregates, is_keyed)?;

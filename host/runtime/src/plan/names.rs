@@ -2,12 +2,11 @@
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, AccessExpr, Ident, ObjectName, Subscript};
-use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
-use wasmhost_core::{Diagnostic, types};
 use wasmhost_core::connector::{METADATA, message_fields};
-use wasmhost_functions::expr::{Expr, Node};
 use wasmhost_core::declaration::{Name, Span};
-use wasmhost_functions;
+use wasmhost_core::{Diagnostic, types};
+use wasmhost_functions::expr::{Expr, Node};
+use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
 
 use super::Planned;
 use super::bind::{Binder, explained, operator, too_deep};
@@ -38,7 +37,9 @@ impl Binder<'_, '_> {
             (Some(_), _) => None,
             (None, Some(_)) if self.prefer == Prefer::Keys => {
                 let is_key = |it: &Column| {
-                    self.aggregation.as_ref().is_some_and(|all| all.key(&it.term.fingerprint).is_some())
+                    self.aggregation
+                        .as_ref()
+                        .is_some_and(|all| all.key(&it.term.fingerprint).is_some())
                 };
                 scope::find(self.columns, path).ok().flatten().filter(|(it, _)| is_key(it))
             }
@@ -49,7 +50,8 @@ impl Binder<'_, '_> {
             (Some((column, fields)), _) => (self.read(column, span), fields),
             (None, Some(other)) => {
                 self.planner.notes.aliases.extend(variable.is_none().then_some(path[0].span));
-                self.totals_used += usize::from(self.total_aliases.contains(&other.term.fingerprint));
+                self.totals_used +=
+                    usize::from(self.total_aliases.contains(&other.term.fingerprint));
                 (other.term.clone(), &path[1..])
             }
             (None, None) => return Ok(self.unknown(self.no_such_column(path).at(span))),
@@ -66,7 +68,8 @@ impl Binder<'_, '_> {
         let (name, catalog) = (path[path.len() - 1].value.to_lowercase(), self.planner.catalog);
         let has_messages = self.planner.read.iter().any(|(it, _)| catalog.parses_messages(*it));
         if has_messages && message_fields().find(&name).is_some() {
-            return diagnostic.help(format!("with `format`, a message's own is `{METADATA}.{name}`"));
+            return diagnostic
+                .help(format!("with `format`, a message's own is `{METADATA}.{name}`"));
         }
         diagnostic
     }
@@ -88,8 +91,9 @@ impl Binder<'_, '_> {
         // A map's keys differ by letter case, and a struct's fields do not.
         let is_map = types::map_parts(&whole.expr.data_type).is_some();
         let name = if is_map { name.into() } else { name.to_lowercase() };
-        let expr =
-            explained(&name, vec![whole.expr], |mut one| spark::field(one.remove(0), &name))?;
+        let expr = explained(&name, vec![whole.expr], |mut one| {
+            wasmhost_functions::field(one.remove(0), &name)
+        })?;
         Ok(self.keyed(Term::new(expr, format!("{}.{name}", whole.fingerprint))))
     }
 

@@ -39,7 +39,11 @@ impl Plan {
     pub fn outline(&self) -> Vec<Outline> {
         let outline = |query: &Query| {
             let output = &self.outputs[query.output];
-            let fields = output.schema.fields().iter().filter(|it| it.name() != wasmhost_core::output::GROUP_KEY);
+            let fields = output
+                .schema
+                .fields()
+                .iter()
+                .filter(|it| it.name() != wasmhost_core::output::GROUP_KEY);
             Outline {
                 output: query.output,
                 sink: (output.declaration.name.text.clone(), output.declaration.connector.key()),

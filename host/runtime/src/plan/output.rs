@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
-use wasmhost_core::output::{Output, GROUP_KEY, STANDARD_OUTPUT};
-use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::declaration::{Declaration, Kind, Name, OutputMode};
-use wasmhost_sql::job::Job;
+use wasmhost_core::output::{GROUP_KEY, Output, STANDARD_OUTPUT};
+use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::cast;
+use wasmhost_functions::expr::Expr;
+use wasmhost_sql::job::Job;
 
 use super::scope::Column;
 use super::{Plan, Planned};
@@ -24,7 +24,11 @@ impl Plan {
     }
 
     /// `has_groups` says that the query of `new` has an aggregate, and so cares about the mode.
-    pub(super) fn add_output(&mut self, new: Output, has_groups: bool) -> Result<usize, Diagnostic> {
+    pub(super) fn add_output(
+        &mut self,
+        new: Output,
+        has_groups: bool,
+    ) -> Result<usize, Diagnostic> {
         let sink = &new.declaration;
         let Some(index) = self.outputs.iter().position(|old| old.declaration.name == sink.name)
         else {
@@ -76,8 +80,9 @@ pub(super) fn written(columns: Vec<Column>) -> Planned<Vec<(String, Expr)>> {
             true => cast::convert(term.expr, &DataType::Utf8),
             false => Ok(term.expr),
         };
-        let refusal =
-            |_| Diagnostic::unsupported("writing an interval other than the difference of two times");
+        let refusal = |_| {
+            Diagnostic::unsupported("writing an interval other than the difference of two times")
+        };
         Ok((name.text, expr.map_err(refusal).map_err(|diagnostic| diagnostic.at(name.span))?))
     };
     columns.into_iter().map(column).collect()

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, LimitClause, OrderBy, SetExpr, SetOperator, SetQuantifier, Spanned};
-use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_core::declaration::{Location, Span};
-use wasmhost_functions::compare::canonical;
+use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::coercion::widen;
+use wasmhost_functions::compare::canonical;
+use wasmhost_functions::expr::{Expr, Slot};
 
 use super::aggregation::Aggregation;
 use super::bind::{Binder, explained};
@@ -219,9 +219,9 @@ impl<'a> Planner<'a> {
             );
         }
         // A key that is the time itself cannot come again once that is late.
-        let among_keys = terms
-            .iter()
-            .find_map(|it| flow.timed.get(&it.fingerprint).filter(|_| it.expr.data_type.is_temporal()));
+        let among_keys = terms.iter().find_map(|it| {
+            flow.timed.get(&it.fingerprint).filter(|_| it.expr.data_type.is_temporal())
+        });
         let timed = match (among_keys, within_watermark) {
             (Some(timed), _) => Some((timed.clone(), 0)),
             (None, false) => None,
@@ -253,8 +253,9 @@ impl<'a> Planner<'a> {
             Origin::Table(_) => {}
             Origin::Groups(_) => self.needs_table = Some(clause),
             Origin::Source(_) | Origin::Expired(_) => {
-                let diagnostic =
-                    Diagnostic::new(format!("{clause} needs an aggregate, since a stream has no end"));
+                let diagnostic = Diagnostic::new(format!(
+                    "{clause} needs an aggregate, since a stream has no end"
+                ));
                 return Err(diagnostic.help("add GROUP BY, and write a complete table"));
             }
         }
@@ -266,14 +267,17 @@ impl<'a> Planner<'a> {
 /// What follows LIMIT or OFFSET.
 fn count(written: &ast::Expr) -> Planned<i64> {
     let number = written.to_string().parse::<u32>().map(i64::from);
-    number.map_err(|_| Diagnostic::new("a number of rows must be a whole number").at(written.span()))
+    number
+        .map_err(|_| Diagnostic::new("a number of rows must be a whole number").at(written.span()))
 }
 
 /// The rows of both, under the names of the first.
 fn union(mut sides: [Flow; 2]) -> Planned {
     let [a, b] = sides.each_ref().map(|side| side.columns.len());
     if a != b {
-        return Err(Diagnostic::new(format!("one side of UNION has {a} columns, and the other {b}")));
+        return Err(Diagnostic::new(format!(
+            "one side of UNION has {a} columns, and the other {b}"
+        )));
     }
     if discriminant(&sides[0].origin()) != discriminant(&sides[1].origin()) {
         return Err(Diagnostic::new(
@@ -290,8 +294,11 @@ fn union(mut sides: [Flow; 2]) -> Planned {
     for place in 0..a {
         let [a, b] = sides.each_ref().map(|side| side.columns[place].term.clone());
         let fingerprint = format!("({} UNION {})", a.fingerprint, b.fingerprint);
-        let both =
-            sides[0].timed.get(&a.fingerprint).cloned().zip(sides[1].timed.get(&b.fingerprint).cloned());
+        let both = sides[0]
+            .timed
+            .get(&a.fingerprint)
+            .cloned()
+            .zip(sides[1].timed.get(&b.fingerprint).cloned());
         let term = Term::new(shared(&mut sides, [a.expr, b.expr])?, fingerprint);
         let both = both.filter(|_| term.expr.data_type == types::timestamp());
         timed.extend(both.map(|(a, b)| (term.fingerprint.clone(), a.either(b, term.expr.clone()))));

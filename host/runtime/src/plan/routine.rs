@@ -5,12 +5,12 @@
 
 use arrow::datatypes::DataType;
 use sqlparser::ast;
-use wasmhost_functions::expr::{Binding, Expr, Node};
-use wasmhost_sql::job::{FunctionBody, FunctionDeclaration};
 use wasmhost_core::declaration::Name;
+use wasmhost_core::{Diagnostic, Diagnostics, types};
 use wasmhost_functions::by_name::Projection;
+use wasmhost_functions::expr::{Binding, Expr, Node};
 use wasmhost_functions::{cast, exactly};
-use wasmhost_core::{types, Diagnostic, Diagnostics};
+use wasmhost_sql::job::{FunctionBody, FunctionDeclaration};
 
 use super::Planned;
 use super::bind::{Binder, explained};

@@ -2,8 +2,8 @@
 
 use sqlparser::ast::{Ident, WildcardAdditionalOptions};
 use wasmhost_core::Diagnostic;
-use wasmhost_core::is_near;
 use wasmhost_core::declaration::Name;
+use wasmhost_core::is_near;
 
 use super::flow::Term;
 use super::time::SESSION;
@@ -58,10 +58,11 @@ pub fn find<'a>(
     match found.as_slice() {
         [] => Ok(None),
         [column] => Ok(Some((column, &path[used..]))),
-        _ => {
-            Err(Diagnostic::new(format!("more than one column is called `{}`", dotted(&path[..used])))
-                .help("put its source or table before it, as in `orders.id`"))
-        }
+        _ => Err(Diagnostic::new(format!(
+            "more than one column is called `{}`",
+            dotted(&path[..used])
+        ))
+        .help("put its source or table before it, as in `orders.id`")),
     }
 }
 

@@ -1,11 +1,14 @@
 //! One SELECT: its columns, WHERE, GROUP BY and HAVING, and the keys of its ORDER BY.
 
-use sqlparser::ast::{self, Distinct, GroupByExpr, OrderBy, OrderByKind, OrderByOptions, OrderBySort, Select, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
+use sqlparser::ast::{
+    self, Distinct, GroupByExpr, OrderBy, OrderByKind, OrderByOptions, OrderBySort, Select,
+    SelectItem, SelectItemQualifiedWildcardKind, Spanned,
+};
 use wasmhost_core::Diagnostic;
-use wasmhost_functions::expr::Node;
 use wasmhost_core::declaration::Name;
-use wasmhost_functions::syntax::dialect::WITHIN_WATERMARK;
 use wasmhost_functions::compare::canonical;
+use wasmhost_functions::expr::Node;
+use wasmhost_functions::syntax::dialect::WITHIN_WATERMARK;
 
 use super::aggregation::{Aggregation, first_missing};
 use super::bind::{Binder, conjuncts, explained};
@@ -13,9 +16,9 @@ use super::flow::{Flow, Names, Term};
 use super::label::label;
 use super::names::Prefer;
 use super::query::Planner;
-use super::{Planned, refuse};
 use super::scope::{self, Column, Reach, except, rename};
 use super::time::SESSION;
+use super::{Planned, refuse};
 use crate::operators::sort::SortKey;
 
 impl<'a> Planner<'a> {
@@ -113,8 +116,9 @@ impl<'a> Planner<'a> {
         select.lateral_views.iter().try_for_each(|view| self.lateral_view(&mut flow, view))?;
         for condition in select.selection.iter().flat_map(conjuncts) {
             if let ast::Expr::InSubquery { expr, subquery, negated: false } = condition {
-                flow =
-                    self.among(flow, expr, subquery).map_err(|diagnostic| diagnostic.at(expr.span()))?;
+                flow = self
+                    .among(flow, expr, subquery)
+                    .map_err(|diagnostic| diagnostic.at(expr.span()))?;
                 continue;
             }
             let bound =
@@ -150,7 +154,9 @@ impl<'a> Planner<'a> {
         let plain = |(column, is_plain): &(Column, bool)| is_plain.then(|| column.term.clone());
         binder.aggregation = None;
         binder.aliases.retain(|alias| {
-            columns.iter().any(|it| plain(it).is_some_and(|it| it.fingerprint == alias.term.fingerprint))
+            columns
+                .iter()
+                .any(|it| plain(it).is_some_and(|it| it.fingerprint == alias.term.fingerprint))
         });
 
         let key = |key: &ast::Expr| match place(key, columns.len())? {
@@ -199,7 +205,11 @@ impl Binder<'_, '_> {
                             _,
                         ) => Some(path),
                         SelectItem::Wildcard(_) => None,
-                        _ => return Err(Diagnostic::unsupported(format!("`{item}`")).at(item.span())),
+                        _ => {
+                            return Err(
+                                Diagnostic::unsupported(format!("`{item}`")).at(item.span())
+                            );
+                        }
                     };
                     let columns =
                         except(self.star(owner).map_err(|it| it.at(item.span()))?, options)?;

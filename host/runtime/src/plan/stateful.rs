@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, Int32Array};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, NullTreatment, WindowSpec, WindowType};
-use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::declaration::Name;
+use wasmhost_core::{Diagnostic, types};
+use wasmhost_functions::Bound;
 use wasmhost_functions::builtins::Kind;
 use wasmhost_functions::compare::canonical;
-use wasmhost_functions::Bound;
+use wasmhost_functions::expr::Expr;
 
 use super::bind::{Binder, constant, explained};
 use super::call::{split, written_arguments};
 use super::catalog::Callee;
 use super::flow::Term;
 use super::{Planned, refuse};
-use crate::plan::PluginFunction;
 use crate::operators::stateful::{Scan, Stateful};
+use crate::plan::PluginFunction;
 use crate::plugins::signature;
 
 impl Binder<'_, '_> {
@@ -126,9 +126,11 @@ impl Binder<'_, '_> {
             of_arguments.join(", "),
             of_keys.join(", ")
         );
-        let result =
-            |slot| Term::new(Expr::column(slot, callee.function.returns.clone()), fingerprint.clone());
-        if let Some((earlier, _)) = self.later.scans.iter().find(|(_, earlier)| *earlier == fingerprint)
+        let result = |slot| {
+            Term::new(Expr::column(slot, callee.function.returns.clone()), fingerprint.clone())
+        };
+        if let Some((earlier, _)) =
+            self.later.scans.iter().find(|(_, earlier)| *earlier == fingerprint)
         {
             return Ok(result(earlier.result));
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use sqlparser::ast::{self, BinaryOperator};
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::Node;
 use wasmhost_functions::compare::{comparable, connective};
 use wasmhost_functions::constant_micros;
+use wasmhost_functions::expr::Node;
 
 use super::Planned;
 use super::bind::{Binder, explained};
@@ -37,8 +37,9 @@ impl Planner<'_> {
             own_slots(side);
             let timed = std::mem::take(&mut side.timed);
             for Column { term, .. } in &mut side.columns {
-                let old =
-                    timed.get(&term.fingerprint).filter(|_| term.expr.data_type == types::timestamp());
+                let old = timed
+                    .get(&term.fingerprint)
+                    .filter(|_| term.expr.data_type == types::timestamp());
                 *term = Term::new(
                     term.expr.clone(),
                     format!("{} on the {name} of join {number}", term.fingerprint),
@@ -141,8 +142,10 @@ impl Planner<'_> {
     ) -> Planned<([Timed; 2], RangeInclusive<i64>)> {
         let both = [flows[0].columns.as_slice(), &flows[1].columns].concat();
         let [lefts, rights] = flows.each_ref().map(|flow| {
-            let timed =
-                flow.columns.iter().filter_map(|it| Some((it, flow.timed.get(&it.term.fingerprint)?)));
+            let timed = flow
+                .columns
+                .iter()
+                .filter_map(|it| Some((it, flow.timed.get(&it.term.fingerprint)?)));
             timed.collect::<Vec<_>>()
         });
         let (Some((a, _)), Some((b, _))) = (lefts.first(), rights.first()) else {

@@ -2,16 +2,16 @@
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, GroupByExpr, Select, SelectItem, Spanned};
-use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::Expr;
 use wasmhost_core::declaration::{Name, Watermark};
+use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::constant_micros;
+use wasmhost_functions::expr::Expr;
 
 use super::bind::Binder;
 use super::flow::{Flow, Origin, Term};
 use super::query::Planner;
-use super::{Planned, WatermarkSpec};
 use super::scope::{self, Column, Reach};
+use super::{Planned, WatermarkSpec};
 use crate::operators::clock::{WatermarkAssigner, punctual};
 use crate::operators::pipeline::Operation;
 

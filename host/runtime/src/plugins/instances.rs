@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::ArrayRef;
-use wasmhost_sandbox::{Answers, Argument, CallError, Failure, Fault, Function, Instance, Kind, Stepped};
-use wasmhost_functions::expr::{self, Callee};
 use wasmhost_core::monitor::Usage;
 use wasmhost_core::{Error, Failures, Result};
+use wasmhost_functions::expr::{self, Callee};
+use wasmhost_sandbox::{
+    Answers, Argument, CallError, Failure, Fault, Function, Instance, Kind, Stepped,
+};
 
-use super::{PluginSlot, call_error};
 use super::trial::Sample;
+use super::{PluginSlot, call_error};
 
 pub struct Instances {
     slots: Vec<(Arc<PluginSlot>, Instance)>,
@@ -100,10 +102,7 @@ impl Instances {
     }
 
     /// By name, since another version may have its functions in another order.
-    fn find(
-        &self,
-        Callee { plugin, name, .. }: &Callee,
-    ) -> Result<(usize, &Function)> {
+    fn find(&self, Callee { plugin, name, .. }: &Callee) -> Result<(usize, &Function)> {
         let found = self.slots[*plugin].1.plugin().function(name);
         found.ok_or_else(|| Error::Internal(format!("`{name}` is gone")))
     }
@@ -121,12 +120,7 @@ impl Instances {
         Ok(())
     }
 
-    fn values(
-        &mut self,
-        callee: &Callee,
-        answers: Answers,
-        failures: &mut Failures,
-    ) -> ArrayRef {
+    fn values(&mut self, callee: &Callee, answers: Answers, failures: &mut Failures) -> ArrayRef {
         for (row, failure) in answers.failures {
             note(&mut self.usage[callee.plugin], &failure);
             failures.push(row, format!("{}: {failure}", callee.name));

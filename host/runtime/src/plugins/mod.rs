@@ -19,11 +19,11 @@ pub use start::start;
 use tempfile::TempPath;
 pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
+use wasmhost_core::declaration::{Name, Span};
+use wasmhost_core::{Diagnostic, Error, lock, types};
 use wasmhost_sandbox::{CallError, Function, Kind, Plugin, Settings, Wasm};
 pub use watch::Provider;
 pub(crate) use watch::{Look, Watched};
-use wasmhost_core::{Diagnostic, Error, lock, types};
-use wasmhost_core::declaration::{Name, Span};
 
 /// The reason for refusing a version that is no worse than that. Checkpoints hold it.
 pub(crate) const NOT_PINNED: &str = "it is not the pinned version";

@@ -8,11 +8,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tracing::warn;
+use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::{Function, Plugin, Wasm};
 use wasmhost_state::Snapshot;
-use wasmhost_core::{Diagnostic, Diagnostics, Result};
 
-use super::{Load, PluginFile, Plugins, Recent, PluginSlot, Starting, check_signatures, check_states};
+use super::{
+    Load, PluginFile, PluginSlot, Plugins, Recent, Starting, check_signatures, check_states,
+};
 use crate::plan::Plan;
 
 struct Choice {

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use wasmhost_sandbox::{Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, Stepped};
 use wasmhost_core::lock;
+use wasmhost_sandbox::{
+    Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, Stepped,
+};
 
 /// For each function, a trial ends at the first of these.
 const MAX_TRIED_ROWS: usize = 1000;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use wasmhost_core::lock;
 use wasmhost_sandbox::Wasm;
 use wasmhost_state::Components;
-use wasmhost_core::lock;
 
-use super::{Candidate, Refusal, PluginSlot, Verdict, check_signatures, check_states};
+use super::{Candidate, PluginSlot, Refusal, Verdict, check_signatures, check_states};
 
 /// A file that does not load may be half written, so it is refused only after resting this long.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
-use wasmhost_state::{Commit, Counter};
-use wasmhost_core::connector::{Chunk, Decoded, CommitId, Original, Source};
+use wasmhost_core::connector::{Chunk, CommitId, Decoded, Original, Source};
 use wasmhost_core::{IoContext, Result};
+use wasmhost_state::{Commit, Counter};
 
 use super::files::{RejectedLines, parts};
 use super::{Outcome, Request};

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use wasmhost_state::Snapshot;
 use wasmhost_core::{IoContext, Result};
+use wasmhost_state::Snapshot;
 
 use crate::run::rejections::{FOLDER, Line, batch_of};
 

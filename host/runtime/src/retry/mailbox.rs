@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracing::{info, warn};
-use wasmhost_state::is_in_use;
 use wasmhost_core::{IoContext, Result, disk};
+use wasmhost_state::is_in_use;
 
 use super::{Outcome, Request};
 

@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tracing::warn;
-use wasmhost_core::control::Control;
 use wasmhost_core::Result;
-use wasmhost_state::{Checkpoint, Counter};
-use wasmhost_core::connector::{Encoder, CommitId, Sink, Table, Watch};
+use wasmhost_core::connector::{CommitId, Encoder, Sink, Table, Watch};
+use wasmhost_core::control::Control;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_functions::expr::Moment;
+use wasmhost_state::{Checkpoint, Counter};
 
-use super::{Settings, Summary, recovery, reporting, totals};
 use super::buffers::{self, Buffers};
 use super::feed::Feed;
 use super::outputs::Outputs;
@@ -21,6 +20,7 @@ use super::swaps::Swaps;
 use super::tables::Tables;
 use super::watermarks::Watermarks;
 use super::worker::{Batch, Tally, Worker};
+use super::{Settings, Summary, recovery, reporting, totals};
 use crate::plan::Plan;
 use crate::plugins::Plugins;
 
@@ -128,7 +128,13 @@ impl<'a> Batches<'a> {
         workers.iter_mut().for_each(|worker| worker.watermarks.clone_from(&before));
         let mut states = BatchStates::new(&mut self.checkpoint, &mut self.buffers);
         let backlog = !taken.is_empty()
-            && scatter(&batch, Dispatcher::new(taken, feed, &must_end), workers, &mut states, outputs)?;
+            && scatter(
+                &batch,
+                Dispatcher::new(taken, feed, &must_end),
+                workers,
+                &mut states,
+                outputs,
+            )?;
 
         self.watermarks.look_ahead(&batch, &mut workers[0], feed)?;
         self.watermarks.advance(plan, workers, feed);

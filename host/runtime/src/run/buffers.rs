@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use wasmhost_state::{ChangedStates, Checkpoint, store_name};
 use wasmhost_core::{Error, Result};
+use wasmhost_state::{ChangedStates, Checkpoint, store_name};
 
 use crate::operators::buffer::Buffer;
 use crate::operators::stream_join::StreamJoin;

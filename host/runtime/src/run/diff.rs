@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use wasmhost_core::control::Control;
-use wasmhost_state::Checkpoint;
 use wasmhost_core::connector::{Original, Poll, Table, Watch};
-use wasmhost_functions::expr::Frame;
+use wasmhost_core::control::Control;
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::Frame;
+use wasmhost_state::Checkpoint;
 
+use super::Connections;
 use super::buffers::Buffers;
 use super::feed::{Feed, Fresh, Rows, Work};
 use super::outputs::Outputs;
@@ -21,7 +22,6 @@ use super::tables::Tables;
 use super::totals::describe;
 use super::turnstile::Turnstile;
 use super::worker::Worker;
-use super::Connections;
 use crate::operators::pipeline::{Finished, Operation};
 use crate::plan::Plan;
 use crate::plugins::Plugins;

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use tracing::warn;
-use wasmhost_core::control::Control;
 use wasmhost_core::Result;
-use wasmhost_state::{Commit, Counter};
-use wasmhost_core::connector::{Chunk, Peek, Split, CommitId, Poll, Progress, Source, Taken};
+use wasmhost_core::connector::{Chunk, CommitId, Peek, Poll, Progress, Source, Split, Taken};
+use wasmhost_core::control::Control;
 use wasmhost_functions::expr::Frame;
+use wasmhost_state::{Commit, Counter};
 
 use super::outputs::Outputs;
 use super::rejections::RejectionLimit;
@@ -27,12 +27,7 @@ pub trait Feed: Send {
         None
     }
     /// As [`Source::peek`].
-    fn peek(
-        &self,
-        _source: usize,
-        _wanted: &dyn Fn(Split) -> bool,
-        _visit: Peek,
-    ) -> Result<()> {
+    fn peek(&self, _source: usize, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
         Ok(())
     }
     /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
@@ -221,7 +216,13 @@ impl Feed for Fresh<'_> {
         self.sources[source].peek(wanted, visit)
     }
 
-    fn close(&mut self, tally: &Tally, commit: &Commit, _: &mut Outputs, _: &CommitId) -> Result<bool> {
+    fn close(
+        &mut self,
+        tally: &Tally,
+        commit: &Commit,
+        _: &mut Outputs,
+        _: &CommitId,
+    ) -> Result<bool> {
         self.limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
         for index in self.open.clone() {
             let name = self.plan.sources[index].key();

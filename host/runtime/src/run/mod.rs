@@ -16,11 +16,10 @@
 //! of plugins, and retries. `reporting` keeps the log and the monitor up to date.
 
 pub(crate) mod batches;
-mod notifier;
 mod buffers;
 pub mod diff;
 pub(crate) mod feed;
-mod watcher;
+mod notifier;
 pub(crate) mod outputs;
 mod recovery;
 pub(crate) mod rejections;
@@ -32,6 +31,7 @@ mod swaps;
 mod tables;
 mod totals;
 mod turnstile;
+mod watcher;
 mod watching;
 mod watermarks;
 pub(crate) mod worker;
@@ -41,9 +41,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wasmhost_core::control::Control;
 pub use recovery::{Fit, fit};
 use wasmhost_core::connector::{Sink, Source, Table, Watch};
+use wasmhost_core::control::Control;
 use wasmhost_core::{Error, Result};
 
 use wasmhost_state::{Checkpoint, QueryText};
@@ -181,7 +181,8 @@ pub fn retry(
 
 /// What rejected records call each query.
 fn name_queries(plan: &Plan, checkpoint: &mut Checkpoint) -> Result<Vec<String>> {
-    let texts = plan.queries.iter().map(|it| QueryText { sink: &it.sink, text_hash: &it.text_hash });
+    let texts =
+        plan.queries.iter().map(|it| QueryText { sink: &it.sink, text_hash: &it.text_hash });
     let numbers = checkpoint.number_queries(&Vec::from_iter(texts))?;
     Ok(plan.queries.iter().zip(numbers).map(|(query, number)| query.name(number)).collect())
 }

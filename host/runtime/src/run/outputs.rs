@@ -4,14 +4,14 @@ use std::io::Write;
 use std::path::Path;
 
 use tracing::warn;
+use wasmhost_core::connector::{CommitId, Opening, Part, Refused, Sink, SinkStatus, Staged, Watch};
 use wasmhost_core::control::Control;
-use wasmhost_state::{Checkpoint, Commit, Counter};
-use wasmhost_core::connector::{SinkStatus, CommitId, Opening, Part, Refused, Sink, Staged, Watch};
-use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::declaration::Name;
+use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::monitor::RECENT_REJECTIONS;
 use wasmhost_core::staging::Staging;
 use wasmhost_core::{IoContext, Result, terminal};
+use wasmhost_state::{Checkpoint, Commit, Counter};
 
 use super::rejections::{FOLDER, Line, Rejection, file_name};
 use crate::plan::Plan;

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
-use wasmhost_state::{self, Checkpoint, Contents, Shape, Snapshot, StoredOutput};
-use wasmhost_core::connector::{SinkStatus, CommitId, Sink, Watch};
+use wasmhost_core::connector::{CommitId, Sink, SinkStatus, Watch};
 use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_state::{Checkpoint, Contents, Shape, Snapshot, StoredOutput};
 
 use super::outputs::{Outputs, Pending};
 use crate::plan::Plan;
@@ -24,7 +24,7 @@ pub enum Fit {
 
 /// Makes the checks of a start, as far as they can be made without changing or claiming anything.
 pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool) -> Result<Fit> {
-    checkpoint::is_vacant(folder)?;
+    wasmhost_state::is_vacant(folder)?;
     let (found, none) = (Snapshot::find(folder)?, Checkpoint::temporary()?);
     let stored: &Contents = found.as_deref().unwrap_or(&none);
     stored.verify()?;
@@ -37,7 +37,7 @@ pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool
     let mut diagnostics = Diagnostics::default();
     diagnostics.absorb(check(&shape_of(plan), stored))?;
     // The outputs of a running job may be ahead of the snapshot.
-    if !checkpoint::is_in_use(folder) {
+    if !wasmhost_state::is_in_use(folder) {
         diagnostics.absorb(reconcile(&statuses, stored))?;
     }
     diagnostics.finish()?;
@@ -81,7 +81,11 @@ pub fn recover(
 }
 
 /// Starts over, with the outputs as they are.
-fn forget(plan: &Plan, statuses: &[(String, SinkStatus)], checkpoint: &mut Checkpoint) -> Result<()> {
+fn forget(
+    plan: &Plan,
+    statuses: &[(String, SinkStatus)],
+    checkpoint: &mut Checkpoint,
+) -> Result<()> {
     let marks = statuses.iter().filter_map(|(_, status)| status.mark());
     // Numbers go on, so that the names of files still sort in the order of their writing.
     let next_batch = marks.map(|mark| mark.batch + 1).fold(checkpoint.next_batch()?, i64::max);
@@ -161,35 +165,28 @@ fn foreign(sink: &str, found: Option<&CommitId>, expected: Option<&CommitId>) ->
         .help(format!("{remedy}; or pass --start-over to read all input again and add to it"))
 }
 
-    fn shape_of(plan: &Plan) -> Shape {
-        let mut shape = Shape::default();
-        for query in &plan.queries {
-            let sources = || query.sources().map(|source| plan.sources[source].key());
-            let output = &plan.outputs[query.output];
-            let (sink, connector) =
-                (output.declaration.name.key(), output.declaration.connector.key());
-            if connector != wasmhost_core::output::STANDARD_OUTPUT {
-                shape.sinks.insert(sink, format!("{connector} with outputMode {}", output.mode));
-            }
-            if let Some(name) = &query.state {
-                let mut lines: std::collections::BTreeSet<_> =
-                    sources().map(|source| format!("from {source}")).collect();
-                lines.extend(query.inputs.iter().flat_map(|input| input.pipeline.states()));
-                lines.extend(
-                    query.timers.iter().map(|timer| format!("watermark for {}", timer.name)),
-                );
-                for (place, grouping) in query.groupings.iter().enumerate() {
-                    let which = if place > 0 {
-                        format!(" in aggregate {}", place + 1)
-                    } else {
-                        String::new()
-                    };
-                    lines.extend(grouping.aggregate.description().map(|line| line + &which));
-                }
-                shape.states.insert(name.clone(), lines);
-            }
-            shape.sources.extend(sources());
+fn shape_of(plan: &Plan) -> Shape {
+    let mut shape = Shape::default();
+    for query in &plan.queries {
+        let sources = || query.sources().map(|source| plan.sources[source].key());
+        let output = &plan.outputs[query.output];
+        let (sink, connector) = (output.declaration.name.key(), output.declaration.connector.key());
+        if connector != wasmhost_core::output::STANDARD_OUTPUT {
+            shape.sinks.insert(sink, format!("{connector} with outputMode {}", output.mode));
         }
-        shape
+        if let Some(name) = &query.state {
+            let mut lines: std::collections::BTreeSet<_> =
+                sources().map(|source| format!("from {source}")).collect();
+            lines.extend(query.inputs.iter().flat_map(|input| input.pipeline.states()));
+            lines.extend(query.timers.iter().map(|timer| format!("watermark for {}", timer.name)));
+            for (place, grouping) in query.groupings.iter().enumerate() {
+                let which =
+                    if place > 0 { format!(" in aggregate {}", place + 1) } else { String::new() };
+                lines.extend(grouping.aggregate.description().map(|line| line + &which));
+            }
+            shape.states.insert(name.clone(), lines);
+        }
+        shape.sources.extend(sources());
     }
-
+    shape
+}

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use wasmhost_core::{Result, lock};
 use wasmhost_core::connector::{CommitId, Part};
+use wasmhost_core::{Result, lock};
 
 use super::outputs::Outputs;
 use super::turnstile::{Ticket, Turnstile};
@@ -57,7 +57,9 @@ impl Permit<'_, '_> {
         let ReorderBuffer { batch, left, .. } = self.relay;
         self.ticket.enter(|outputs| {
             let earlier = Vec::from_iter(lock(left).extract_if(..self.chunk, |_, _| true));
-            for ChunkOutput { parts, rejections } in earlier.into_iter().map(|it| it.1).chain([made]) {
+            for ChunkOutput { parts, rejections } in
+                earlier.into_iter().map(|it| it.1).chain([made])
+            {
                 for (sink, part) in parts {
                     outputs.write(batch, sink, part)?;
                 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use wasmhost_core::{lock, Error, Result};
+use wasmhost_core::{Error, Result, lock};
 use wasmhost_functions::expr::Moment;
 
 use super::feed::{Feed, Work};

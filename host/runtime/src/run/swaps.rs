@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
-use wasmhost_core::{Result, lock};
-use wasmhost_state::Checkpoint;
 use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::{Result, lock};
 use wasmhost_functions::expr::Frame;
+use wasmhost_state::Checkpoint;
 
 use super::batches::Batches;
 use super::buffers::Buffers;
@@ -15,7 +15,10 @@ use super::feed::Work;
 use super::states::BatchStates;
 use super::turnstile::Turnstile;
 use super::worker::Worker;
-use crate::plugins::{Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, Plugins, Refusal, PluginSlot, Starting, Verdict, Watched};
+use crate::plugins::{
+    Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, PluginSlot, Plugins, Refusal, Starting,
+    Verdict, Watched,
+};
 
 /// Of each page of groups, since any of them may hang too.
 const REHEARSED_GROUPS: usize = 16;

@@ -3,11 +3,11 @@
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use wasmhost_state::{Commit, StoredGroups, store_name};
 use wasmhost_core::declaration::OutputMode;
+use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Frame, Moment};
 use wasmhost_functions::print::literal_text;
-use wasmhost_core::{Failures, Result};
+use wasmhost_state::{Commit, StoredGroups, store_name};
 
 use super::buffers::{self, over_limit};
 use super::feed::Rows;
@@ -72,7 +72,8 @@ pub fn settle(
     for (index, query) in batch.plan.queries.iter().enumerate() {
         let has_moved = watermarks[index] > worker.watermarks[index];
         for fingerprint in query.expiring.iter().filter(|_| has_moved) {
-            commit.expire_states(&store_name(query.state_name(), fingerprint), watermarks[index])?;
+            commit
+                .expire_states(&store_name(query.state_name(), fingerprint), watermarks[index])?;
         }
         let Some(name) = query.state.as_ref().filter(|_| !query.groupings.is_empty()) else {
             continue;

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use wasmhost_core::control::Control;
-use wasmhost_core::{lock, Error, Result};
+use wasmhost_core::{Error, Result, lock};
 
 use super::notifier::{FsNotifier, folders_behind};
 use super::scatter::STACK_BYTES;

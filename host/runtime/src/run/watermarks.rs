@@ -7,9 +7,9 @@
 use std::collections::{HashMap, HashSet};
 
 use wasmhost_core::Result;
-use wasmhost_state::{Checkpoint, Commit};
 use wasmhost_core::connector::{Chunk, Split};
 use wasmhost_functions::expr::Frame;
+use wasmhost_state::{Checkpoint, Commit};
 
 use super::feed::Feed;
 use super::worker::{Batch, Worker};
@@ -94,7 +94,8 @@ impl Watermarks {
                     timer.source,
                     &|split| !progress.splits.contains_key(&split),
                     &mut |split, chunk| {
-                        found.push((split, oldest_time(chunk, split, query, timer, batch, worker)?));
+                        found
+                            .push((split, oldest_time(chunk, split, query, timer, batch, worker)?));
                         Ok(())
                     },
                 )?;
@@ -121,8 +122,9 @@ impl Watermarks {
         let timers = plan.queries.iter().flat_map(|query| &query.timers);
         for (timer, progress) in timers.zip(self.0.iter_mut().flatten()) {
             let Some(behind) = feed.behind(timer.source) else { continue };
-            let shown =
-                behind.iter().map(|split| progress.splits.get(split).copied().unwrap_or(NO_WATERMARK));
+            let shown = behind
+                .iter()
+                .map(|split| progress.splits.get(split).copied().unwrap_or(NO_WATERMARK));
             let watermark = shown.fold(progress.newest, i64::min).saturating_sub(timer.delay);
             if watermark > progress.watermark {
                 (progress.watermark, progress.is_changed) = (watermark, true);

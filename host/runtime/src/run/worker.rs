@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use wasmhost_state::Commit;
-use wasmhost_core::connector::{Encoder, CommitId, Original, Part};
-use wasmhost_functions::expr::{Moment, Frame};
+use wasmhost_core::connector::{CommitId, Encoder, Original, Part};
 use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::{Frame, Moment};
+use wasmhost_state::Commit;
 
 use super::feed::{Rows, Work};
 use super::rejections::Rejection;
-use super::relay::{Permit, ChunkOutput};
+use super::relay::{ChunkOutput, Permit};
 use super::states::{QueryTurn, Turn};
 use crate::operators::aggregate::Groups;
 use crate::operators::clock::{NO_WATERMARK, ObservedTime};
@@ -158,7 +158,13 @@ impl Worker {
         }
     }
 
-    pub fn process(&mut self, batch: &Batch, work: &Work, turn: Turn, permit: Permit) -> Result<()> {
+    pub fn process(
+        &mut self,
+        batch: &Batch,
+        work: &Work,
+        turn: Turn,
+        permit: Permit,
+    ) -> Result<()> {
         let plan = batch.plan;
         let decoded = work.chunk.decode_only(&work.used_columns(plan))?;
         self.tally.records[work.source] += decoded.rows.num_rows() as u64;

@@ -11,12 +11,14 @@ use arrow::array::RecordBatch;
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
 use walkdir::{DirEntry, WalkDir};
-use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
-use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::connector::{
+    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+};
 use wasmhost_core::declaration::{OptionReader, OutputMode};
+use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::output::Output;
 use wasmhost_core::staging::Staging;
-use wasmhost_core::{Error, Failures, IoContext, Diagnostic, Result, disk};
+use wasmhost_core::{Diagnostic, Error, Failures, IoContext, Result, disk};
 use wasmhost_formats::{Writer, same_name};
 
 use self::schema::FolderSchema;

@@ -3,12 +3,12 @@
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
 use wasmhost_core::connector::{Encoder, Part};
-use wasmhost_core::{types, Failures, Diagnostic, Result};
 use wasmhost_core::declaration::{self, OptionReader};
 use wasmhost_core::output::GROUP_KEY;
+use wasmhost_core::{Diagnostic, Failures, Result, types};
+use wasmhost_formats::{csv, json, same_name};
 use wasmhost_functions::cast::cast;
 use wasmhost_functions::json::Notation;
-use wasmhost_formats::{csv, json, same_name};
 
 use super::outbox::Message;
 use crate::kafka::topic;

@@ -7,8 +7,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
-use wasmhost_core::connector::{SinkStatus, CommitId};
-use wasmhost_core::{Error, Diagnostic, Result};
+use wasmhost_core::connector::{CommitId, SinkStatus};
+use wasmhost_core::{Diagnostic, Error, Result};
 
 use crate::kafka::client::{Closing, Listener, client, hear_reports};
 use crate::kafka::cluster::{CALL, Cluster};

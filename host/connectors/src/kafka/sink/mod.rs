@@ -15,11 +15,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use encoder::is_message;
-use wasmhost_core::{from_json, Error, IoContext, Diagnostic, Result, disk};
 use wasmhost_core::checksum::{self, Summing};
-use wasmhost_core::connector::{SinkStatus, Encoder, CommitId, Opening, Part, Refused, Sink, Staged};
+use wasmhost_core::connector::{
+    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+};
 use wasmhost_core::declaration::{OptionReader, one_of};
 use wasmhost_core::output::Output;
+use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
 
 use self::encoder::MessageEncoder;
 use self::marks::Marks;

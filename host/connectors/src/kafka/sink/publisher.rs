@@ -11,7 +11,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-use wasmhost_core::connector::{SinkStatus, CommitId};
+use wasmhost_core::connector::{CommitId, SinkStatus};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, IoContext, Result};
 
@@ -133,7 +133,12 @@ impl Publisher {
 
     /// Sends what is `left` of the outbox. If it gives refusals, it must be called again for the
     /// rest.
-    pub fn publish(&mut self, batch: &CommitId, outbox: &Path, left: &mut Left) -> Result<Refusals> {
+    pub fn publish(
+        &mut self,
+        batch: &CommitId,
+        outbox: &Path,
+        left: &mut Left,
+    ) -> Result<Refusals> {
         let mut has_begun = !left.skip.is_empty();
         loop {
             if has_begun && self.cluster.watch.control.is_stopping() {

@@ -10,10 +10,12 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig};
+use rdkafka::producer::{
+    BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig,
+};
 use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 use tracing::debug;
-use wasmhost_core::{lock, Error, Result};
+use wasmhost_core::{Error, Result, lock};
 
 use super::outbox::Message;
 use super::throttle::{self, Throttle};

@@ -3,13 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray, TimestampMicrosecondArray};
+use arrow::array::{
+    ArrayRef, BinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
+    StructArray, TimestampMicrosecondArray,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
-use wasmhost_core::connector::{Chunk, Decoded, Split, Original, header_fields, message_fields};
-use wasmhost_core::{types, Error, Failures, Result};
+use wasmhost_core::connector::{Chunk, Decoded, Original, Split, header_fields, message_fields};
+use wasmhost_core::{Error, Failures, Result, types};
 use wasmhost_formats::Parser;
 
 use super::columns::Columns;

@@ -4,13 +4,13 @@ mod columns;
 mod envelope;
 mod horizon;
 mod inspector;
-mod splits;
 mod messages;
 mod mirror;
 mod positions;
 mod reader;
 mod records;
 mod settling;
+mod splits;
 mod subscription;
 mod survey;
 
@@ -22,7 +22,9 @@ use arrow::datatypes::SchemaRef;
 pub use positions::describe;
 use rdkafka::ClientConfig;
 pub use subscription::Subscription;
-use wasmhost_core::connector::{Backlog, Decoded, Split, Log, Original, Poll, Progress, Source, Taken, Watch};
+use wasmhost_core::connector::{
+    Backlog, Decoded, Log, Original, Poll, Progress, Source, Split, Taken, Watch,
+};
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_core::{Error, Result};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rdkafka::message::{BorrowedMessage, Message};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-use wasmhost_core::{from_json, Error, Result};
+use wasmhost_core::{Error, Result, from_json};
 
 use crate::ReadPosition;
 use crate::kafka::native;

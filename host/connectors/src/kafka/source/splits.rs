@@ -40,12 +40,16 @@ impl Assignment {
     }
 
     pub fn get(&self, partition: &Partition) -> Option<&Assigned> {
-        self.all.binary_search_by(|split| split.partition.cmp(partition)).ok().map(|at| &self.all[at])
+        self.all
+            .binary_search_by(|split| split.partition.cmp(partition))
+            .ok()
+            .map(|at| &self.all[at])
     }
 
     pub fn of(&mut self, message: &BorrowedMessage) -> Option<&Assigned> {
         let wanted = (message.topic(), message.partition());
-        let order = |split: &Assigned| (&*split.partition.topic, split.partition.number).cmp(&wanted);
+        let order =
+            |split: &Assigned| (&*split.partition.topic, split.partition.number).cmp(&wanted);
         if self.all.get(self.last).is_none_or(|split| order(split).is_ne()) {
             self.last = self.all.binary_search_by(order).ok()?;
         }

@@ -1,19 +1,22 @@
 //! Rewrites an expression for Spark, and moves what may fail into the lateral views of its scope.
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{AccessExpr, BinaryOperator, CastKind, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Spanned, Value};
-use wasmhost_sandbox::Kind as PluginKind;
-use wasmhost_functions::syntax::types::from_sql;
-use wasmhost_functions::builtins::{Builtin, Kind};
+use sqlparser::ast::{
+    AccessExpr, BinaryOperator, CastKind, DuplicateTreatment, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArguments, Ident, ObjectName, Spanned, Value,
+};
 use wasmhost_core::types;
+use wasmhost_functions::builtins::{Builtin, Kind};
+use wasmhost_functions::syntax::types::from_sql;
+use wasmhost_sandbox::Kind as PluginKind;
 
 use super::not_on_spark;
 use super::query::Translator;
 use super::scope::{STAR, Scope, Stage};
 use super::syntax::{self, operands, type_name, verbatim};
-use crate::plan::{PluginFunction, Planned};
 use crate::plan::call::plain_arguments;
 use crate::plan::label::{key_of, name_of};
+use crate::plan::{Planned, PluginFunction};
 
 /// Columns that build on each other can spell out to any size.
 const MAX_ALIASES: usize = 10_000;
@@ -200,7 +203,9 @@ impl<'a> Translator<'a> {
             )));
         } else if self.query.notes.by_name.contains(&function.name.span()) {
             let diagnostic = not_on_spark(format!("a STRUCT that `{name}` takes by name"));
-            return Err(diagnostic.help("pass just the parameter's fields, in the parameter's order"));
+            return Err(
+                diagnostic.help("pass just the parameter's fields, in the parameter's order")
+            );
         } else if matches!(kind, Some(Kind::OfFile(_))) {
             return Err(not_on_spark(format!("`{name}`")).help("use `_metadata.file_path`"));
         } else if matches!(kind, Some(Kind::Aggregate(_))) {
@@ -375,8 +380,7 @@ fn attempt(expr: &Expr) -> Option<Attempt> {
     };
     let attempt = match expr {
         Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, .. } => {
-            let to =
-                from_sql(data_type).ok().filter(|to| !to.is_nested() && !to.is_string())?;
+            let to = from_sql(data_type).ok().filter(|to| !to.is_nested() && !to.is_string())?;
             cast(vec![(**expr).clone()], &type_name(&to))
         }
         Expr::BinaryOp { left, op, right } if !is_literal(right) => {

@@ -24,9 +24,9 @@ mod syntax;
 
 use sha2::{Digest, Sha256};
 pub use syntax::type_name;
-use wasmhost_sql::job::{Job, Statement, Target};
 use wasmhost_core::declaration::Kind;
 use wasmhost_core::{Diagnostic, Diagnostics};
+use wasmhost_sql::job::{Job, Statement, Target};
 
 use self::query::Translator;
 use super::{Origin, Plan, Planned, Query};
@@ -66,7 +66,9 @@ impl Plan {
         let query = &self.queries[at];
         if self.queries[..at].iter().any(|earlier| earlier.output == query.output) {
             let diagnostic = not_on_spark("a second INSERT into one sink");
-            return Err(diagnostic.help("unite the queries with UNION ALL, or give each its own sink"));
+            return Err(
+                diagnostic.help("unite the queries with UNION ALL, or give each its own sink")
+            );
         }
         check_states(query)?;
         check_metadata(job, query)?;

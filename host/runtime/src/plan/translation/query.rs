@@ -1,11 +1,15 @@
 //! The clauses of a query, with its views spelled out.
 
-use sqlparser::ast::{self, Distinct, Expr, GroupByExpr, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, TableAlias, TableFactor, TableWithJoins, Value, WildcardAdditionalOptions};
+use sqlparser::ast::{
+    self, Distinct, Expr, GroupByExpr, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Select,
+    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, TableAlias, TableFactor,
+    TableWithJoins, Value, WildcardAdditionalOptions,
+};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::METADATA;
-use wasmhost_sql::job::{Job, Target};
 use wasmhost_core::declaration::{Kind, Name, Watermark};
 use wasmhost_functions::builtins;
+use wasmhost_sql::job::{Job, Target};
 
 use super::expression::owned_star;
 use super::not_on_spark;

@@ -2,10 +2,10 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
 use arrow::datatypes::Decimal128Type;
-use wasmhost_state::StoredRows;
 use wasmhost_core::connector::Decoded;
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::{Failures, Result};
+use wasmhost_state::StoredRows;
 
 /// What a change has touched.
 pub enum Touched<'a> {

@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
 use tracing::{debug, warn};
-use wasmhost_state::{Checkpoint, Counter, StoredRows};
-use wasmhost_core::connector::{LiveTable, CommitId, Poll, Taken, Watch};
-use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::connector::{CommitId, LiveTable, Poll, Taken, Watch};
 use wasmhost_core::declaration::Name;
+use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::{Error, Result};
+use wasmhost_state::{Checkpoint, Counter, StoredRows};
 
 use super::edits::{self, Touched};
 use crate::run::outputs::{Outputs, Pending};
@@ -97,7 +97,8 @@ impl Live {
 
     /// Applies and commits some of what has arrived, without waiting for more.
     pub fn advance(&mut self, checkpoint: &mut Checkpoint, outputs: &mut Outputs) -> Result<Poll> {
-        let Self { table: LiveTable { log, key, fingerprint, .. }, name, base, has_news, .. } = self;
+        let Self { table: LiveTable { log, key, fingerprint, .. }, name, base, has_news, .. } =
+            self;
         let (poll, mark) = (log.poll()?, CommitId::new(checkpoint.next_batch()?));
         let commit = checkpoint.begin()?;
         let stored = commit.rows(name, fingerprint)?;

@@ -11,12 +11,12 @@ use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use tracing::{debug, info, warn};
-use wasmhost_core::control::Control;
-use wasmhost_state::Checkpoint;
 use wasmhost_core::checksum::{Summing, is_sealed};
 use wasmhost_core::connector::{Poll, Refresh, Table, Watch, WholeTable};
+use wasmhost_core::control::Control;
 use wasmhost_core::declaration::Name;
-use wasmhost_core::{Error, Diagnostic, Result, disk};
+use wasmhost_core::{Diagnostic, Error, Result, disk};
+use wasmhost_state::Checkpoint;
 
 use self::live::{Live, Update};
 use super::outputs::Outputs;
@@ -245,9 +245,11 @@ impl<'a> Tables<'a> {
                     return Ok(());
                 }
                 _ => {
-                    return Err(Diagnostic::new(format!("table `{name}` does not load: {problem}"))
-                        .at(name.span)
-                        .into());
+                    return Err(Diagnostic::new(format!(
+                        "table `{name}` does not load: {problem}"
+                    ))
+                    .at(name.span)
+                    .into());
                 }
             }
         }

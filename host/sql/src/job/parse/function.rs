@@ -5,9 +5,9 @@ use sqlparser::ast::Expr;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 use wasmhost_core::Diagnostic;
+use wasmhost_core::declaration::Name;
 use wasmhost_functions::syntax::dialect::Spark;
 use wasmhost_functions::syntax::keywords::opens_query;
-use wasmhost_core::declaration::Name;
 
 use super::{StatementParser, distinct};
 use crate::job::{FunctionBody, FunctionDeclaration};
@@ -48,7 +48,8 @@ impl StatementParser<'_> {
         match Parser::new(&Spark).with_tokens(call).parse_expr() {
             Ok(Expr::Function(_)) => Ok(name),
             _ => {
-                let diagnostic = Diagnostic::new(format!("`{name}` has a meaning of its own in SQL"));
+                let diagnostic =
+                    Diagnostic::new(format!("`{name}` has a meaning of its own in SQL"));
                 Err(diagnostic.at(name.span).help("give the function another name"))
             }
         }
@@ -98,7 +99,8 @@ impl StatementParser<'_> {
         })?;
         let [first, second] = self.parser.peek_tokens_ref();
         if opens_query(&first.token) && second.token != Token::EOF {
-            let diagnostic = Diagnostic::unsupported("a query as the body of a function").at(first.span);
+            let diagnostic =
+                Diagnostic::unsupported("a query as the body of a function").at(first.span);
             return Err(diagnostic.help("return an expression of the parameters"));
         }
         Ok(FunctionBody::Sql(self.parser.parse_expr()?.into()))

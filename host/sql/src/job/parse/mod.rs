@@ -8,15 +8,17 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use sqlparser::ast::{BinaryOperator, Expr};
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::{Parser, ParserError};
+use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
-use wasmhost_functions::syntax::types::from_sql;
+use wasmhost_core::connector::METADATA;
+use wasmhost_core::declaration::{
+    Declaration, Kind, Name, OutputMode, Setting, Span, Watermark, one_of, substitute,
+};
+use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_functions::syntax::dialect::{Spark, within_watermark};
 use wasmhost_functions::syntax::keywords::{mark_foreign, mark_operands, opens_query};
-use wasmhost_core::declaration::{substitute, Declaration, Kind, Location, Name, OutputMode, Setting, Span, Watermark, one_of};
 use wasmhost_functions::syntax::tokens::tokenize;
-use wasmhost_core::connector::METADATA;
-use wasmhost_core::{types, Diagnostic, Diagnostics, Result};
+use wasmhost_functions::syntax::types::from_sql;
 
 use super::{Job, PluginDeclaration, Statement, Target};
 
@@ -207,7 +209,8 @@ impl StatementParser<'_> {
             time => (time, None),
         };
         if !matches!(time, Expr::Identifier(name) if name.value.to_lowercase() == column.key()) {
-            let diagnostic = Diagnostic::new("a watermark is its column, less a delay").at(column.span);
+            let diagnostic =
+                Diagnostic::new("a watermark is its column, less a delay").at(column.span);
             return Err(diagnostic.help(format!(
                 "write `WATERMARK FOR {column} AS {column} - INTERVAL 10 MINUTES`"
             )));
@@ -316,22 +319,5 @@ fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a Name>) -> Result
     match names.find(|name| !seen.insert(name.key())) {
         Some(name) => Err(Diagnostic::new(format!("{what} `{name}` is given twice")).at(name.span)),
         None => Ok(()),
-    }
-}
-
-impl From<ParserError> for Diagnostic {
-    fn from(error: ParserError) -> Self {
-        let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
-            return Diagnostic::new("the query is nested too deeply");
-        };
-        let text = text.replace("Expected:", "expected").replace("found: EOF", "found the end");
-        let text = text.replace("found:", "found");
-        // sqlparser gives the place only as words within its message.
-        let placed = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
-            let (line, column) = place.split_once(", Column: ")?;
-            let at = Location::new(line.parse().ok()?, column.parse().ok()?);
-            Some(Diagnostic::new(message).at(at.span_to(at)))
-        });
-        placed.unwrap_or_else(|| Diagnostic::new(text))
     }
 }

@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Span;
-use wasmhost_core::declaration::secrets::{MASK, credentials, mask_credentials, masked, without_value};
+use wasmhost_core::declaration::secrets::{
+    MASK, credentials, mask_credentials, masked, without_value,
+};
 
 use super::Lines;
 

@@ -7,8 +7,8 @@ use wasmhost_core::Result;
 
 use super::Reader;
 use crate::kafka::native;
-use crate::kafka::source::splits::Assigned;
 use crate::kafka::source::positions::Partition;
+use crate::kafka::source::splits::Assigned;
 use crate::kafka::source::survey;
 
 /// How often to ask where the partitions end, while the job waits for its trigger.

@@ -12,14 +12,14 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset};
 use tracing::debug;
 use wasmhost_core::connector::{Chunk, Poll, Watch};
-use wasmhost_core::{Error, Diagnostic, Result};
+use wasmhost_core::{Diagnostic, Error, Result};
 
 use self::upkeep::SURVEY_INTERVAL;
 use super::inspector::{is_damage, is_misnumbered};
-use super::splits::{Assigned, Assignment};
 use super::messages::Messages;
 use super::mirror::Mirror;
 use super::positions::{Next, Partition, Positions};
+use super::splits::{Assigned, Assignment};
 use super::{Settings, survey};
 use crate::kafka::client::{Closing, Listener, client, receive};
 use crate::kafka::cluster::{BOUNDED_WAIT, Cluster, explain};
@@ -67,8 +67,10 @@ impl Reader {
         };
         cluster.answered();
         if let Some(missing) = found.missing.first() {
-            let diagnostic =
-                Diagnostic::new(format!("Kafka at {} has no {missing}", settings.properties.servers));
+            let diagnostic = Diagnostic::new(format!(
+                "Kafka at {} has no {missing}",
+                settings.properties.servers
+            ));
             return Err(diagnostic.help("check the name, or create it first").into());
         }
         let mut consumer: Closing<BaseConsumer<_>> =
@@ -102,7 +104,10 @@ impl Reader {
 
     /// The offset to read next, unless this run has finished with the split.
     fn next_in(&self, split: &Assigned) -> Option<i64> {
-        self.positions.get(&split.partition).map(|next| next.offset).filter(|next| *next < split.end)
+        self.positions
+            .get(&split.partition)
+            .map(|next| next.offset)
+            .filter(|next| *next < split.end)
     }
 
     pub fn poll(&mut self) -> Result<Poll> {
@@ -171,7 +176,9 @@ impl Reader {
                         split.and_then(|split| consumer.pause(&split)).map_err(failed)?;
                         positions.advance(partition, Next::after(&message).up_to(*end));
                     }
-                    Some(split) => held.push(&split.partition, &message, settings.max_message_bytes),
+                    Some(split) => {
+                        held.push(&split.partition, &message, settings.max_message_bytes)
+                    }
                     None => {}
                 },
                 Some(Err(KafkaError::PartitionEOF(number))) => self.drained.push(number),

@@ -9,10 +9,10 @@ use wasmhost_core::{Error, Result};
 
 use super::{Reader, failed};
 use crate::kafka::client::hear_reports;
-use crate::kafka::source::splits::{Assigned, Assignment, describe};
 use crate::kafka::source::mirror;
 use crate::kafka::source::positions::Partition;
 use crate::kafka::source::settling::{Settled, Settling};
+use crate::kafka::source::splits::{Assigned, Assignment, describe};
 use crate::kafka::source::survey::{self, Found};
 
 /// How often to look for new topics and partitions, and to see that the cluster is still there.
