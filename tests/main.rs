@@ -27,5 +27,6 @@ mod rejected;
 mod spark;
 mod statsd;
 mod stored;
+mod structure;
 mod tables;
 mod watching;
