@@ -6,7 +6,8 @@ use std::fs;
 
 use regex::Regex;
 use serde_json::Value;
-use wasmhost_functions::builtins::{Builtin, FAMILIES};
+use wasmhost_functions::FAMILIES;
+use wasmhost_functions::builtins::Builtin;
 
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, lines, repository, sorted};
 

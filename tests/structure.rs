@@ -25,8 +25,7 @@ const CRATES: &[&str] = &[
 ];
 
 /// Crates that may still have wide circles.
-const EXCEPTIONS: &[&str] =
-    &["functions", "sandbox", "sql", "runtime", "formats", "connectors", "toolchains", "cli"];
+const EXCEPTIONS: &[&str] = &["sql", "runtime", "formats", "connectors", "cli"];
 
 #[test]
 fn a_crate_depends_only_on_crates_before_it() {

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// The most that one column of a frame may take, and so the most for one value.
 pub const MAX_BYTES: usize = 256 << 20;
-/// The most for all columns of one record, with the values on the way to the next.
+/// The most that all columns of one record may take, intermediate values included.
 pub const MAX_RECORD_BYTES: usize = 512 << 20;
 
 /// A step that would make more than this is given fewer records at a time.
@@ -20,12 +20,12 @@ thread_local! {
     static VALUE_LIMIT: Cell<usize> = const { Cell::new(MAX_BYTES) };
 }
 
-/// Refuses to make a column of this many bytes if it is too large.
+/// Fails with [`Error::TooLarge`] if a column of `bytes` bytes may not be made.
 pub fn admit(bytes: usize) -> Result<()> {
     if bytes > VALUE_LIMIT.get() { Err(Error::TooLarge) } else { Ok(()) }
 }
 
-/// Runs `work` with a lower limit for [`admit`].
+/// Runs `work` with `bytes` as the limit of [`admit`] on this thread.
 pub fn with_value_limit<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     let before = VALUE_LIMIT.replace(bytes.min(MAX_BYTES));
     let outcome = work();
@@ -38,7 +38,7 @@ pub fn size_in_bytes(column: &dyn Array) -> usize {
     size_of_rows(column, 0..column.len())
 }
 
-/// The same for some of its rows.
+/// As [`size_in_bytes`], for only these `rows` of `column`.
 pub fn size_of_rows(column: &dyn Array, rows: Range<usize>) -> usize {
     let within = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
     let held = match column.data_type() {

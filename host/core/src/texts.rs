@@ -16,7 +16,7 @@ pub const SHORT: usize = 32;
 /// The same for a line.
 const LINE: usize = 128;
 
-/// The strings of a column so far.
+/// Builds a column of strings.
 pub struct Texts {
     bytes: Vec<u8>,
     offsets: Vec<i32>,
@@ -24,10 +24,10 @@ pub struct Texts {
 }
 
 impl Texts {
-    /// With room for so many rows, and so many bytes in all. It grows past either.
+    /// With room for `rows` strings of `bytes` bytes in all. It grows past either.
     pub fn with_capacity(rows: usize, bytes: usize) -> Self {
-        let (bytes, mut offsets) =
-            (Vec::with_capacity(bytes + SHORT), Vec::with_capacity(rows + 1));
+        let bytes = Vec::with_capacity(bytes + SHORT);
+        let mut offsets = Vec::with_capacity(rows + 1);
         offsets.push(0);
         Self { bytes, offsets, nulls: NullBufferBuilder::new(rows) }
     }
@@ -60,8 +60,8 @@ fn check_size(bytes: usize) -> Result<()> {
 /// A large array is mostly not in the cache. Its offsets and its bytes are fetched in loops that do
 /// little else, so that the processor waits for many at once.
 pub fn take(array: &dyn Array, places: &UInt32Array) -> Result<ArrayRef> {
-    let is_whole = array.null_count() + places.null_count() == 0;
-    let Some(texts) = array.as_string_opt().filter(|_| is_whole) else {
+    let has_nulls = array.null_count() + places.null_count() > 0;
+    let (Some(texts), false) = (array.as_string_opt(), has_nulls) else {
         return Ok(arrow::compute::take(array, places, None)?);
     };
     let parts = Vec::from_iter(places.values().iter().map(|at| part_of(texts, *at as usize)));

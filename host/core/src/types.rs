@@ -7,6 +7,7 @@ pub fn timestamp() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
 }
 
+/// The name of the field that holds a MAP's entries in Arrow.
 pub const ENTRIES: &str = "entries";
 
 /// `MAP<key, value>`.
@@ -35,16 +36,17 @@ pub fn array(item: &DataType) -> DataType {
     DataType::new_list(item.clone(), true)
 }
 
-/// Whether it is DATE or TIMESTAMP.
+/// Whether the type is DATE or TIMESTAMP.
 pub fn is_time(of: &DataType) -> bool {
     matches!(of, DataType::Date32 | DataType::Timestamp(..))
 }
 
+/// Whether the type is an INTERVAL, of months or of days and less.
 pub fn is_interval(of: &DataType) -> bool {
     matches!(of, DataType::Duration(_) | DataType::Interval(_))
 }
 
-/// Whether it, or any type within it, passes `test`.
+/// Whether the type `of`, or any type within it, passes `test`.
 pub fn has(of: &DataType, test: fn(&DataType) -> bool) -> bool {
     test(of)
         || match of {
@@ -63,7 +65,7 @@ pub fn entry_fields(key: &DataType, value: &DataType) -> Fields {
     vec![Field::new("key", key.clone(), false), Field::new("value", value.clone(), true)].into()
 }
 
-/// The same as a STRUCT, all of whose fields can be NULL.
+/// The fields of a map's entry as a STRUCT of its own, in which the key too can be NULL.
 pub fn pair_fields(key: &DataType, value: &DataType) -> Fields {
     vec![Field::new("key", key.clone(), true), Field::new("value", value.clone(), true)].into()
 }

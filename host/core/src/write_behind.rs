@@ -14,6 +14,7 @@ use crate::{IoContext, Result};
 /// grown by a quarter of that.
 const ROUND_BYTES: usize = 4 << 20;
 
+/// Syncs growing files on a thread of its own, one round at a time.
 #[derive(Debug, Default)]
 pub struct WriteBehind {
     /// What each file has gained since its last round began.
@@ -22,7 +23,7 @@ pub struct WriteBehind {
 }
 
 impl WriteBehind {
-    /// Notes that a file has grown. It never waits for the disk.
+    /// Notes that the file at `path` has grown by `bytes`. It never waits for the disk.
     pub fn note(&mut self, path: &Path, bytes: usize) -> Result<()> {
         let grown = self.grown.entry(path.into()).or_default();
         *grown += bytes;

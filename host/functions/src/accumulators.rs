@@ -1,7 +1,7 @@
 //! What an aggregate keeps for each group. Every built-in aggregate is made of these few kinds.
 //!
-//! A row's input is the total of that row alone, and two totals combine to one. So the same code
-//! adds rows, merges workers and brings in what is stored, in any order.
+//! A row's input is the state of a group with that row alone, and two states combine to one. So the
+//! same code adds rows, merges the groups of two workers and brings in stored state, in any order.
 
 use std::sync::Arc;
 
@@ -18,34 +18,44 @@ use wasmhost_core::{Error, Result};
 /// Makes a blob of bytes shorter, without changing what it says.
 pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;
 
-/// How two totals combine. NULL is no total.
+/// How two states of a group combine. NULL is the state of a group without values.
 #[derive(Clone)]
 pub enum Accumulator {
+    /// Their sum. It wraps, so an aggregate picks a type that is wide enough.
     Sum,
+    /// The lesser. BINARY values compare byte by byte.
     Min,
+    /// The greater.
     Max,
     /// An operation on the bits of a BIGINT.
     Bits(fn(i64, i64) -> i64),
-    /// Bytes, which are put end to end, and tidied before they are stored.
+    /// Their bytes end to end. The function compacts them before they are stored.
     Blob(Tidy),
 }
 
-/// One total for each of some groups, which are numbered from 0.
+/// The states of one [`Accumulator`] for many groups, which are numbered from 0.
+///
+/// ```text
+/// add(values: [5, 1, NULL, 2], groups: [0, 1, 2, 0], count: 3)
+/// finish(3) of a Sum: [7, 1, NULL]
+/// ```
 pub trait GroupsAccumulator: Send {
-    /// Combines each of `values` with the total of its group. There are now `count` groups.
+    /// Combines `values[i]` with the state of group `groups[i]`, and skips NULLs. `count` is the
+    /// number of groups so far, so it is greater than every entry of `groups`.
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize);
+    /// The state of each of `count` groups, as a column that [`add`](Self::add) takes again.
     fn finish(self: Box<Self>, count: usize) -> Result<ArrayRef>;
-    /// The memory that they take, in bytes.
+    /// The memory that the states take, in bytes.
     fn size(&self) -> usize;
 }
 
 impl Accumulator {
-    /// Totals of this type, for no groups yet.
+    /// An accumulator for states of the type `of`, with no groups yet.
     pub fn start(&self, of: &DataType) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match (self, of) {
             (Self::Bits(combine), _) => numbers::<Int64Type>(of, *combine),
             (_, DataType::Binary) => {
-                Box::new(Bytes { total: self.clone(), values: Vec::new(), size: 0 })
+                Box::new(Bytes { accumulator: self.clone(), values: Vec::new(), size: 0 })
             }
             (_, DataType::Int64) => self.numbers::<Int64Type>(of),
             (_, DataType::Float64) => self.numbers::<Float64Type>(of),
@@ -53,7 +63,7 @@ impl Accumulator {
             (_, DataType::Decimal256(..)) => self.numbers::<Decimal256Type>(of),
             (_, DataType::Date32) => self.numbers::<Date32Type>(of),
             (_, DataType::Timestamp(..)) => self.numbers::<TimestampMicrosecondType>(of),
-            _ => return Err(Error::Internal(format!("there is no total of type {of}"))),
+            _ => return Err(Error::Internal(format!("there is no accumulator of type {of}"))),
         })
     }
 
@@ -87,8 +97,8 @@ where
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, None);
         for (value, group) in values.as_primitive::<T>().iter().zip(groups) {
-            let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
-            *total = Some(total.map_or(value, |total| (self.combine)(total, value)));
+            let (Some(value), state) = (value, &mut self.values[*group]) else { continue };
+            *state = Some(state.map_or(value, |state| (self.combine)(state, value)));
         }
     }
 
@@ -102,9 +112,9 @@ where
     }
 }
 
-/// No input is empty, so that stands for no total.
+/// No input is empty, so that stands for no state.
 struct Bytes {
-    total: Accumulator,
+    accumulator: Accumulator,
     values: Vec<Vec<u8>>,
     size: usize,
 }
@@ -113,17 +123,17 @@ impl GroupsAccumulator for Bytes {
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, Vec::new());
         for (value, group) in values.as_binary::<i32>().iter().zip(groups) {
-            let (Some(value), total) = (value, &mut self.values[*group]) else { continue };
-            match self.total {
-                Accumulator::Min if !total.is_empty() && **total <= *value => continue,
-                Accumulator::Max if **total >= *value => continue,
+            let (Some(value), state) = (value, &mut self.values[*group]) else { continue };
+            match self.accumulator {
+                Accumulator::Min if !state.is_empty() && **state <= *value => continue,
+                Accumulator::Max if **state >= *value => continue,
                 Accumulator::Min | Accumulator::Max => {
-                    self.size -= total.len();
-                    total.clear();
+                    self.size -= state.len();
+                    state.clear();
                 }
                 _ => {}
             }
-            total.extend_from_slice(value);
+            state.extend_from_slice(value);
             self.size += value.len();
         }
     }
@@ -133,7 +143,7 @@ impl GroupsAccumulator for Bytes {
         let (present, mut all) =
             (self.values.iter().map(|it| !it.is_empty()).collect(), Packed::default());
         for value in self.values {
-            let value = match &self.total {
+            let value = match &self.accumulator {
                 Accumulator::Blob(tidy) if !value.is_empty() => tidy(value),
                 _ => value,
             };

@@ -11,7 +11,7 @@ use crate::cast::{cast, convert};
 use crate::coercion::{self, wider};
 use crate::decimal::{Digits, shift};
 use crate::expr::{Expr, Node};
-use crate::{Bound, Unfit, exactly, interval};
+use crate::{Bound, Unfit, exactly, time_arithmetic};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Operator {
@@ -32,7 +32,7 @@ impl Operator {
     pub fn bind(self, arguments: Vec<Expr>) -> Bound {
         let [a, b] = exactly(arguments)?;
         if [&a, &b].iter().any(|operand| operand.data_type.is_temporal()) {
-            return interval::arithmetic(self, a, b);
+            return time_arithmetic::arithmetic(self, a, b);
         }
         let common = wider(&a.data_type, &b.data_type).ok_or(Unfit::Types)?;
         match common {
@@ -164,7 +164,7 @@ fn as_decimal(operand: Expr, common: &DataType) -> Bound<(Expr, Digits)> {
 pub(crate) fn negate(arguments: Vec<Expr>, only_negatives: bool) -> Bound {
     let [value] = exactly(arguments)?;
     if types::is_interval(&value.data_type) {
-        return interval::negate(value, only_negatives);
+        return time_arithmetic::negate(value, only_negatives);
     }
     let value = coercion::numeric(value)?;
     let result = value.data_type.clone();

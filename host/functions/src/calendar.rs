@@ -129,7 +129,7 @@ impl<'a> Scanner<'a> {
             }
         }
         let ended = self.0.is_empty() || self.0.starts_with([' ', 'T']);
-        NaiveDate::from_ymd_opt(year, parts[0], parts[1]).filter(|_| ended)
+        if ended { NaiveDate::from_ymd_opt(year, parts[0], parts[1]) } else { None }
     }
 
     #[inline(always)]

@@ -152,7 +152,10 @@ fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Utf8, Binary) | (Binary, Utf8) => arrow_cast(values, to)?,
         (_, Utf8) => to_text(values)?,
         (Utf8, _) => from_text(values.as_string(), to)?,
-        (from, _) if let Some(unit) = interval::last_field(from).filter(|_| to.is_integer()) => {
+        (from, _)
+            if to.is_integer()
+                && let Some(unit) = interval::last_field(from) =>
+        {
             let ticks = arrow_cast(values, &Int64)?;
             arrow_cast(&ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(|n| n / unit), to)?
         }
@@ -289,7 +292,7 @@ fn float<T: FromStr>(text: &str) -> Option<T> {
     }
     text.parse().ok().or_else(|| {
         let number = text.strip_suffix(['d', 'D', 'f', 'F'])?;
-        number.parse().ok().filter(|_| !number.ends_with(char::is_alphabetic))
+        if number.ends_with(char::is_alphabetic) { None } else { number.parse().ok() }
     })
 }
 

@@ -93,6 +93,7 @@ pub fn packed(value: Expr) -> Expr {
     })
 }
 
+/// Applies `test`, such as `=`, to two `arguments`, once they have a common type.
 pub fn comparison(test: Test, arguments: Vec<Expr>) -> Bound {
     Ok(tested(test, comparable(exactly::<2>(arguments)?.into())?))
 }
@@ -102,6 +103,7 @@ pub fn tested(test: Test, pair: Vec<Expr>) -> Expr {
     predicate(pair, move |inputs| against(test, inputs, 1))
 }
 
+/// `first BETWEEN second AND third`.
 pub fn between(arguments: Vec<Expr>) -> Bound {
     Ok(predicate(comparable(exactly::<3>(arguments)?.into())?, |inputs| {
         and_kleene(&against(cmp::gt_eq, inputs, 1)?, &against(cmp::lt_eq, inputs, 2)?)
@@ -117,11 +119,13 @@ pub fn among(arguments: Vec<Expr>) -> Bound {
     }))
 }
 
+/// `value IS NULL`.
 pub fn missing(arguments: Vec<Expr>) -> Bound {
     let [value] = exactly(arguments)?;
     Ok(value.map(DataType::Boolean, |values, _| Ok(Arc::new(is_null(values)?))))
 }
 
+/// `NOT value`.
 pub fn negation(arguments: Vec<Expr>) -> Bound {
     let [value] = exactly(arguments)?;
     Ok(condition(value)?
@@ -134,6 +138,7 @@ pub fn connective(decisive: bool, arguments: Vec<Expr>) -> Bound {
     Ok(Expr { node: Node::Until(decisive), inputs, data_type: DataType::Boolean })
 }
 
+/// `value` as a BOOLEAN, as WHERE, ON and CASE need it.
 pub fn condition(value: Expr) -> Bound {
     let refusal = format!("a condition must be BOOLEAN, not {}", name(&value.data_type));
     coerce(value, &DataType::Boolean).map_err(|_| Unfit::Because(refusal))

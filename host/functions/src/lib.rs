@@ -1,7 +1,21 @@
-//! What SQL means: Spark 4 in its default ANSI mode, in UTC.
+//! Spark's operators, casts, functions and accumulators: Spark 4 in its default ANSI mode, in UTC.
 //!
-//! Where Spark would raise an error for a value, the row fails with a reason. Where we cannot give
-//! Spark's answer, the job is refused when it is planned.
+//! A function is used in two phases. The planner *binds* a call: it passes the arguments as typed
+//! expressions, and gets an [`Expr`] back, or an [`Unfit`] that refuses the job. The runtime then
+//! *evaluates* that expression on a [`Frame`](expr::Frame) of columns. Where Spark would raise an
+//! error for a value, only that row fails, with a reason.
+//!
+//! - Expressions: [`expr`] has the tree and its evaluation.
+//! - Functions: [`builtins`] says how one is declared, and [`FAMILIES`] lists them all. They are in
+//!   `scalars/` and `aggregates/`, a family to a file. Most scalar functions are a closure on single
+//!   values, which `per_row` turns into a kernel. Aggregates are made of a few [`accumulators`].
+//! - Operators: [`operator`] finds one by its symbol, in `arithmetic`, `time_arithmetic` or
+//!   [`compare`].
+//! - Types: [`cast`] converts on request, [`coercion`] where Spark does so unasked, and [`by_name`]
+//!   matches the fields of structs. `decimal`, `calendar`, `zone` and [`interval`] do their sums.
+//! - Text: [`literal`] reads values and [`print`](mod@print) writes them. [`json`] and
+//!   [`time_pattern`] do both, for the file formats too. `regex` and `search` run Java's regular
+//!   expressions, and [`syntax`] is Spark's dialect for sqlparser.
 
 pub mod accumulators;
 mod aggregates;
@@ -14,6 +28,7 @@ pub mod coercion;
 pub mod compare;
 mod decimal;
 pub mod expr;
+mod families;
 pub mod interval;
 pub mod json;
 pub mod literal;
@@ -23,12 +38,14 @@ mod regex;
 mod scalars;
 mod search;
 pub mod syntax;
+mod time_arithmetic;
 pub mod time_pattern;
 mod zone;
 
-pub use aggregates::AggregateBuilder;
+pub use builtins::{AggregateBuilder, Lambdas};
+pub use families::FAMILIES;
 pub use scalars::windows::{constant_micros, window_time};
-pub use scalars::{Lambdas, field, operator, structure};
+pub use scalars::{field, operator, structure};
 use wasmhost_core::Diagnostic;
 
 use crate::expr::Expr;
@@ -39,10 +56,11 @@ pub type Bound<T = Expr> = Result<T, Unfit>;
 /// Why a function cannot take its arguments.
 #[derive(Debug)]
 pub enum Unfit {
-    /// Their number or their types are wrong. The planner says what they were.
+    /// Their number or their types are wrong. The planner adds which types it passed.
     Types,
+    /// Any other reason, as a message for the user.
     Because(String),
-    /// There is a mistake within one of them.
+    /// One argument, such as a lambda's body, has an error of its own.
     Within(Diagnostic),
 }
 

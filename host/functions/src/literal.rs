@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
 use wasmhost_core::{Diagnostic, Failures};
 
 use crate::cast::cast;
 use crate::decimal;
+use crate::expr::Expr;
 
 /// A number as it was written: `1` is an INT, `1.0` a DECIMAL and `1e0` a DOUBLE, unless a suffix
 /// says otherwise.
@@ -49,4 +50,9 @@ pub fn typed(text: &str, data_type: &DataType) -> Result<ArrayRef, Diagnostic> {
 /// The bytes that hexadecimal digits stand for. An odd number of them begins with half a byte.
 pub fn unhex(digits: &str) -> Option<Vec<u8>> {
     hex::decode("0".repeat(digits.len() % 2) + digits).ok()
+}
+
+/// The value of a constant STRING.
+pub(crate) fn constant_text(value: &Expr) -> Option<&str> {
+    value.as_constant()?.as_string_opt::<i32>()?.iter().next()?
 }

@@ -17,6 +17,7 @@ use wasmhost_core::{Error, Failures, Result, types};
 
 use crate::coercion::coerce;
 use crate::expr::{Argument, Expr, TimeLimit};
+use crate::literal::constant_text;
 use crate::{Bound, Unfit, exactly, interval};
 
 /// A DATE, as days since 1970.
@@ -158,7 +159,7 @@ impl<T: Compiled> Parameter for &'static T {
 
     fn accept(argument: Expr, memory: &mut Self::Memory) -> Bound {
         let argument = coerce(argument, &DataType::Utf8)?;
-        if let Some(text) = crate::scalars::constant_text(&argument) {
+        if let Some(text) = constant_text(&argument) {
             memory.push((text.into(), T::compile(text).map_err(Unfit::Because)?.into()));
         }
         Ok(argument)

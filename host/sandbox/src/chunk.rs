@@ -9,7 +9,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, filter, nullif};
 use arrow::error::ArrowError;
 
-use crate::batches::spread;
+use crate::batch::spread;
 use crate::{CallError, Failure, Function, Parameter, screen};
 
 /// The values of one parameter, already of its [`data_type`](Parameter::data_type).

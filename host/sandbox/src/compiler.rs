@@ -97,7 +97,7 @@ fn compile_input() -> wasmtime::Result<()> {
         let Err(cause) = limits.watch(|| getppid() == parent);
         refuse(cause)
     })?;
-    let code = wasm.compile(&sandbox::engine()?)?.serialize()?;
+    let code = sandbox::compile_here(&sandbox::engine()?, &wasm)?.serialize()?;
     let mut output = io::stdout();
     output.write_all(&code)?;
     output.write_all(&checksum::trailer(wasm.sha256(), &code))?;

@@ -4,7 +4,8 @@ use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, ComponentExportIndex, Type};
 
 use crate::columns::FastPath;
-use crate::looped::{self, Loop};
+use crate::interface::{self, is_plumbing};
+use crate::looped::Loop;
 use crate::shape::{Shape, snake_case};
 use crate::signature::{Entry, PlainExports};
 use crate::{Function, Parameter, State, Unusable};
@@ -27,7 +28,7 @@ struct Export {
 impl Exports {
     /// Those at the top level and inside interfaces, in the order of their declaration.
     pub(crate) fn of(component: &Component, fast_path: Option<&FastPath>) -> Self {
-        let (mut exports, root) = (Self::default(), looped::root(component));
+        let (mut exports, root) = (Self::default(), interface::root(component));
         for name in names(component, root.as_ref()).iter().filter(|name| !is_plumbing(name)) {
             let Some((ComponentItem::ComponentInstance(_), index)) =
                 component.get_export(root.as_ref(), name)
@@ -86,11 +87,6 @@ fn number_loops(parts: impl IntoIterator<Item = Export>, loops: &mut Vec<Loop>) 
     let first = loops.len().try_into().ok()?;
     loops.extend(parts.into_iter().map(|part| part.looped).collect::<Option<Vec<_>>>()?);
     Some(first)
-}
-
-/// Whether an interface is ours or a toolchain's, not the author's. componentize-py adds `exports`.
-pub(crate) fn is_plumbing(interface: &str) -> bool {
-    interface.starts_with("wasmhost:plugin/") || interface == "exports"
 }
 
 /// Takes out of an interface the members that make it an aggregate or a scan, if it is one.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use wasmtime::component::{self, ComponentExportIndex, Func, InstancePre, Val};
 use wasmtime::{Store, UpdateDeadline};
 
-use crate::described::Described;
+use crate::error::shorten;
+use crate::fault::LAST_WORDS_BYTES;
 use crate::files::Files;
 use crate::imports::Wasi;
 use crate::limits::{MAX_HANDLES, MemoryMeter, Stopwatch};
@@ -15,10 +16,14 @@ use crate::ticker::Ticker;
 use crate::transcript::Transcript;
 use crate::{Fault, Limits, Settings};
 
+/// What a source plugin's top level gives: the description of its functions, or why it failed.
+pub(crate) type Started = (Result<String, String>,);
+
 /// All that it takes to start a guest.
 pub(crate) struct Blueprint {
     pub(crate) linked: InstancePre<State>,
-    pub(crate) described: Option<Described>,
+    /// The export that runs a source plugin's top level.
+    pub(crate) top_level: Option<ComponentExportIndex>,
     pub(crate) files: Arc<Files>,
     pub(crate) limits: Limits,
     pub(crate) settings: Settings,
@@ -48,9 +53,13 @@ impl Guest {
     /// A guest that is ready for records, and if it describes its functions, what it has said.
     pub(crate) fn start(blueprint: &Arc<Blueprint>) -> Result<(Self, Option<String>), Fault> {
         let mut guest = Self::instantiate(blueprint)?;
-        let Some(described) = &blueprint.described else { return Ok((guest, None)) };
+        let Some(top_level) = &blueprint.top_level else { return Ok((guest, None)) };
         guest.store.data_mut().stopwatch = Stopwatch::new(blueprint.limits.top_level_timeout());
-        let description = described.start(&mut guest)?;
+        let (started,): Started =
+            guest.enter(top_level, |start, store| start.typed(&*store)?.call(store, ()))?;
+        let description = started.map_err(|reason| {
+            Fault::Source(shorten(&blueprint.settings.conceal(reason), 2 * LAST_WORDS_BYTES))
+        })?;
         guest.store.data_mut().stopwatch = Stopwatch::new(blueprint.limits.timeout);
         Ok((guest, Some(description)))
     }

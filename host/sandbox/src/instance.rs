@@ -6,7 +6,8 @@ use arrow::array::AsArray;
 use bytesize::ByteSize;
 use wasmtime::component::{ComponentExportIndex, Val};
 
-use crate::batches::{Pace, Routine};
+use crate::batch::Routine;
+use crate::batching::Pace;
 use crate::chunk::Chunk;
 use crate::columns::Setback;
 use crate::guest::Guest;

@@ -3,7 +3,20 @@
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 
-use crate::{LoadError, looped};
+use crate::LoadError;
+
+/// The export of a plugin that was wrapped with loops, under which its own exports are.
+pub(crate) const PLUGIN: &str = "wasmhost:wrapped/plugin";
+
+/// The export under which the plugin's own are, if it has been wrapped.
+pub(crate) fn root(component: &Component) -> Option<ComponentExportIndex> {
+    component.get_export_index(None, PLUGIN)
+}
+
+/// Whether an interface is ours or a toolchain's, not the author's. componentize-py adds `exports`.
+pub(crate) fn is_plumbing(interface: &str) -> bool {
+    interface.starts_with("wasmhost:plugin/") || interface == "exports"
+}
 
 pub(crate) struct Interface<'a> {
     component: &'a Component,
@@ -13,7 +26,7 @@ pub(crate) struct Interface<'a> {
 
 impl<'a> Interface<'a> {
     pub(crate) fn of(component: &'a Component, name: &'static str) -> Option<Self> {
-        let (root, whole_name) = (looped::root(component), format!("wasmhost:plugin/{name}@0.1.0"));
+        let (root, whole_name) = (root(component), format!("wasmhost:plugin/{name}@0.1.0"));
         let index = component.get_export_index(root.as_ref(), whole_name)?;
         Some(Self { component, name, index })
     }

@@ -6,7 +6,7 @@
 //! 1. Rows with a NULL or a value that the WIT type cannot hold are set aside (`chunk`).
 //! 2. The rest go to the guest together: as flat buffers if it is a source plugin (`described`) or
 //!    exports `columns` (`columns`), and otherwise through a loop that is generated for its plain
-//!    export (`looped`). `batches` sizes those calls. If one faults, the rows go again one by one,
+//!    export (`looped`). `batching` sizes those calls. If one faults, the rows go again one by one,
 //!    through the plain export if there is one (`plain`, `values`).
 //! 3. The results are screened too, and put back in their rows.
 //!
@@ -20,7 +20,8 @@
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
 
-mod batches;
+mod batch;
+mod batching;
 mod cache;
 mod cache_folder;
 mod checksum;

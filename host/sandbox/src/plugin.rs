@@ -7,9 +7,10 @@ use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 use crate::columns::FastPath;
+use crate::described::{self, Described};
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
-use crate::{Function, Instance, LoadError, Unusable, described, imports};
+use crate::{Function, Instance, LoadError, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
@@ -20,6 +21,7 @@ pub(crate) struct Loaded {
     sha256: String,
     pub(crate) exports: Exports,
     pub(crate) fast_path: Option<FastPath>,
+    pub(crate) described: Option<Described>,
     pub(crate) blueprint: Arc<Blueprint>,
 }
 
@@ -28,6 +30,7 @@ impl Plugin {
         name: &str,
         sha256: &str,
         blueprint: Arc<Blueprint>,
+        described: Option<Described>,
     ) -> Result<Self, LoadError> {
         let component = blueprint.linked.component();
         if imported(component).iter().any(|name| name.starts_with(imports::ENVIRONMENT)) {
@@ -46,7 +49,7 @@ impl Plugin {
             None => Exports::of(component, fast_path.as_ref()),
         };
         let (name, sha256) = (name.to_owned(), sha256.to_owned());
-        Ok(Self(Arc::new(Loaded { name, sha256, exports, fast_path, blueprint })))
+        Ok(Self(Arc::new(Loaded { name, sha256, exports, fast_path, described, blueprint })))
     }
 
     /// The name that it was loaded under.

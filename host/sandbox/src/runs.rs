@@ -12,7 +12,8 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{filter, interleave, is_not_null, take};
 use arrow::error::ArrowError;
 
-use crate::batches::{self, Batch, Reply, Routine, Runs, spread};
+use crate::batch::{Batch, Reply, Routine, Runs, spread};
+use crate::batching;
 use crate::instance::Call;
 use crate::shape::Shape;
 use crate::{Answers, Argument, CallError, Failure, State, Stepped, chunk, screen};
@@ -119,7 +120,7 @@ impl Call<'_> {
         let has_both = BooleanArray::from(has_earlier.values() & has_later.values());
         let both = [filter(&earlier, &has_both)?, filter(&later, &has_both)?];
         let mut room = self.room(earlier.len());
-        room.add(both.iter().map(batches::bytes).sum());
+        room.add(both.iter().map(batching::bytes).sum());
         let routine = Routine { number, parameters: vec![shape; 2], result: Some(shape) };
         let merged =
             self.apply(&routine, &both.map(Argument::Column), has_both.true_count(), room)?;

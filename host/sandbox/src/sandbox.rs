@@ -13,7 +13,7 @@ use crate::files::Files;
 use crate::guest::{Blueprint, State};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::{Compiler, Limits, LoadError, Plugin, Settings, Wasm, imports};
+use crate::{Compiler, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
 
 /// Loads plugins. One serves a whole process.
 pub struct Sandbox {
@@ -61,7 +61,7 @@ impl Sandbox {
         }
         let component = match &self.compiler {
             Some(compiler) => compiler.compile(self.linker.engine(), wasm)?,
-            None => wasm.compile(self.linker.engine())?,
+            None => compile_here(self.linker.engine(), wasm)?,
         };
         if let Some(cache) = &self.cache {
             cache.put(wasm, &component).unwrap_or_else(not_cached);
@@ -89,17 +89,31 @@ impl Unloaded<'_> {
         let Self { sandbox, sha256, code, files } = self;
         let component = sandbox.compile(&code)?;
         let linked = sandbox.linker.instantiate_pre(&component);
+        let linked = linked.map_err(|error| LoadError::Import(format!("{error:#}")))?;
+        let described = Described::discover(&component)?;
         let blueprint = Blueprint {
-            linked: linked.map_err(|error| LoadError::Import(format!("{error:#}")))?,
-            described: Described::discover(&component)?,
+            linked,
+            top_level: described.as_ref().map(|described| described.start),
             files: Arc::new(files),
             limits: sandbox.limits,
             settings,
             log: Log::new(name),
             ticker: Arc::clone(&sandbox.ticker),
         };
-        Plugin::new(name, sha256, Arc::new(blueprint))
+        Plugin::new(name, sha256, Arc::new(blueprint), described)
     }
+}
+
+/// Compiles `wasm` in this process, with generated loops if it can have them.
+pub(crate) fn compile_here(engine: &Engine, wasm: &Wasm) -> Result<Component, LoadError> {
+    let component = wasm.component()?;
+    if let Some(wrapped) = looped::wrap(&component) {
+        match Component::from_binary(engine, &wrapped) {
+            Ok(wrapped) => return Ok(wrapped),
+            Err(cause) => tracing::debug!("a plugin gets no generated loops: {cause:#}"),
+        }
+    }
+    Component::from_binary(engine, &component).map_err(LoadError::invalid)
 }
 
 pub(crate) fn engine() -> wasmtime::Result<Engine> {

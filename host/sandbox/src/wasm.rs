@@ -12,11 +12,9 @@ use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as PREVIEW_1,
     WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as PREVIEW_1_ADAPTER,
 };
-use wasmtime::Engine;
-use wasmtime::component::Component;
 use wit_component::ComponentEncoder;
 
-use crate::{LoadError, looped};
+use crate::LoadError;
 
 const WASM_MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
@@ -104,17 +102,6 @@ impl Wasm {
         } else {
             Ok(())
         }
-    }
-
-    pub(crate) fn compile(&self, engine: &Engine) -> Result<Component, LoadError> {
-        let component = self.component()?;
-        if let Some(wrapped) = looped::wrap(&component) {
-            match Component::from_binary(engine, &wrapped) {
-                Ok(wrapped) => return Ok(wrapped),
-                Err(cause) => tracing::debug!("a plugin gets no generated loops: {cause:#}"),
-            }
-        }
-        Component::from_binary(engine, &component).map_err(LoadError::invalid)
     }
 }
 

@@ -7,10 +7,12 @@
 //! - A project whose `plugin.wit` or `#[udf]` declares them (`projects`).
 //!
 //! A [`Builder`] runs the tools, and keeps what is slow to make in a cache. It knows which files a
-//! build has read (`inputs`), so that a job can watch them. [`new`] writes a first source.
+//! build has read (`inputs`), so that a job can watch them. [`new`] writes a first source from a
+//! `template`.
 
 mod builder;
 mod error;
+mod files;
 mod inputs;
 mod language;
 mod new;
@@ -18,6 +20,7 @@ mod projects;
 mod python;
 mod source;
 mod sources;
+mod template;
 mod tool;
 
 pub use builder::{Builder, Progress};

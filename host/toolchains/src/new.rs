@@ -9,19 +9,6 @@ use crate::error::{BuildError, IoContext, Result};
 use crate::projects::{self, Project};
 use crate::{Language, sources};
 
-/// The name and text of each file of a new source.
-pub(crate) type Template = &'static [(&'static str, &'static str)];
-
-/// Files of a folder in `plugins/templates`, as a [`Template`].
-macro_rules! template {
-    ($folder:literal: $($file:literal),*) => {
-        &[$(($file, include_str!(concat!(
-            env!("CARGO_MANIFEST_DIR"), "/../../plugins/templates/", $folder, "/", $file
-        )))),*]
-    };
-}
-pub(crate) use template;
-
 /// The name of the function in every template.
 const PLACEHOLDER: &str = "my-function";
 
@@ -75,8 +62,10 @@ pub fn new(path: &Path, language: Language, with_wit: bool) -> Result<Made> {
     }
     project.write(".gitignore", "*.wasm\n__pycache__/\nnode_modules/\ntarget/\n")?;
     // Editors and `cargo test` can use the bindings now. A tool that is missing can come later.
-    let toolchain = project_toolchain.filter(|_| functions.is_none());
-    let unprepared = toolchain.and_then(|toolchain| toolchain.generate(&project).err());
+    let unprepared = match (project_toolchain, functions) {
+        (Some(toolchain), None) => toolchain.generate(&project).err(),
+        _ => None,
+    };
     Ok(Made { files: template.iter().map(|(file, _)| *file).collect(), unprepared })
 }
 

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
-use include_dir::{Dir, DirEntry, include_dir};
+use include_dir::{Dir, include_dir};
 use wasmhost_sandbox::Wasm;
 
 use crate::Language;
 use crate::builder::{self, Builder};
 use crate::error::{BuildError, IoContext, Result};
+use crate::files::{contents, work_folder};
 use crate::inputs::{self, Inputs, Listing, Stamps};
 use crate::projects::{self, OUR_WIT, Project};
 use crate::sources::{self, Entry};
@@ -50,7 +51,7 @@ impl Source {
 
     /// Builds a source that is in no file, and so has no local modules. `name` gives its language.
     pub fn build_text(builder: &Builder, name: &str, text: &str) -> Result<Wasm> {
-        let folder = sources::work_folder()?;
+        let folder = work_folder()?;
         let path = folder.path().join(name);
         fs::write(&path, text).doing("write", &path)?;
         Form::of(&path)?.build(builder, &mut Inputs::new())
@@ -127,14 +128,6 @@ impl Source {
         [&SUPPORT, &OUR_WIT].into_iter().for_each(|folder| contents(folder, &mut recipe));
         builder::key(&recipe)
     }
-}
-
-/// Adds those of all the files in `folder`, at any depth.
-pub(crate) fn contents(folder: &'static Dir, all: &mut Vec<&[u8]>) {
-    folder.entries().iter().for_each(|entry| match entry {
-        DirEntry::Dir(inner) => contents(inner, all),
-        DirEntry::File(file) => all.push(file.contents()),
-    });
 }
 
 impl Form {

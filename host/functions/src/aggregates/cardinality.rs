@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use wasmhost_core::types;
 
+use super::blob;
 use super::picks::unless_null;
-use super::{AggregateBuilder, blob};
+use crate::builtins::AggregateBuilder;
 use crate::expr::Expr;
 use crate::per_row::{Defaults, per_row};
 use crate::scalars::constant_number;

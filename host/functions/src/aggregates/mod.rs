@@ -1,4 +1,4 @@
-//! Aggregate functions, each made of totals that can be stored and merged.
+//! Aggregate functions, each made of accumulators whose states can be stored and merged.
 
 mod cardinality;
 mod moments;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use crate::accumulators::Accumulator;
-use crate::builtins::{Builtin, builtins};
+use crate::builtins::{AggregateBuilder, Builtin, builtins};
 use crate::cast::convert;
 use crate::compare::condition;
 use crate::expr::Expr;
@@ -28,13 +28,13 @@ pub const ALL: &[Builtin] = builtins! {
         sums::or_zero(builder.keep("count_if", Accumulator::Sum, holds)?)
     });
     /// Their sum.
-    "sum(x)" => Aggregate(|args, builder| sums::sum(only(args)?, builder).and_then(|(totals, result)| result(totals)));
+    "sum(x)" => Aggregate(|args, builder| sums::sum(only(args)?, builder).and_then(|(states, result)| result(states)));
     /// The same, but NULL if it overflows.
-    "try_sum(x)" => Aggregate(|args, builder| sums::sum(only(args)?, builder).and_then(|(totals, result)| or_null(totals, result)));
+    "try_sum(x)" => Aggregate(|args, builder| sums::sum(only(args)?, builder).and_then(|(states, result)| or_null(states, result)));
     /// Their mean.
-    "avg(x)" or "mean" => Aggregate(|args, builder| sums::average(only(args)?, builder).and_then(|(totals, result)| result(totals)));
+    "avg(x)" or "mean" => Aggregate(|args, builder| sums::average(only(args)?, builder).and_then(|(states, result)| result(states)));
     /// The same, but NULL if it overflows.
-    "try_avg(x)" => Aggregate(|args, builder| sums::average(only(args)?, builder).and_then(|(totals, result)| or_null(totals, result)));
+    "try_avg(x)" => Aggregate(|args, builder| sums::average(only(args)?, builder).and_then(|(states, result)| or_null(states, result)));
     /// The smallest.
     "min(value)" => Aggregate(|args, builder| picks::extreme("min", Accumulator::Min, only(args)?, builder));
     /// The largest.
@@ -87,15 +87,6 @@ pub const ALL: &[Builtin] = builtins! {
     /// `percentile(x, 0.5)`.
     "median(x)" => Aggregate(|args, builder| percentiles::exact(vec![only(args)?, crate::per_row::constant(0.5)], builder));
 };
-
-/// Keeps the totals that one call of an aggregate asks for.
-pub trait AggregateBuilder {
-    /// Keeps the total of `input` for each group, and gives the expression that reads it. The
-    /// checkpoint knows it by `name`, and by those of the call's arguments that are no settings.
-    fn keep(&mut self, name: &str, total: Accumulator, input: Expr) -> Bound;
-    /// Only so many of the call's arguments are no settings.
-    fn values_end_at(&mut self, count: usize);
-}
 
 fn only(arguments: Vec<Expr>) -> Bound {
     exactly(arguments).map(|[value]| value)

@@ -1,8 +1,9 @@
 //! Variance, covariance and correlation, by the updates of Welford and of Chan, which stay accurate
 //! where a sum of squares would not.
 
-use super::{AggregateBuilder, blob, doubles, from_doubles, only};
+use super::{blob, doubles, from_doubles, only};
 use crate::Bound;
+use crate::builtins::AggregateBuilder;
 use crate::expr::Expr;
 use crate::per_row::{Fallible, per_row};
 

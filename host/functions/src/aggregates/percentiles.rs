@@ -8,7 +8,8 @@ use arrow::datatypes::{DataType, Float64Type};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use super::{AggregateBuilder, blob, doubles, from_doubles, items, push_item};
+use super::{blob, doubles, from_doubles, items, push_item};
+use crate::builtins::AggregateBuilder;
 use crate::cast::convert;
 use crate::coercion::{coerce, numeric};
 use crate::expr::Expr;

@@ -5,8 +5,9 @@ use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use super::{AggregateBuilder, blob, items, push_item};
+use super::{blob, items, push_item};
 use crate::accumulators::Accumulator;
+use crate::builtins::AggregateBuilder;
 use crate::cast::convert;
 use crate::compare::{canonical, missing, packed};
 use crate::expr::{Expr, Node};
@@ -18,7 +19,7 @@ use crate::{Bound, Unfit, exactly};
 
 pub fn extreme(
     name: &str,
-    total: Accumulator,
+    accumulator: Accumulator,
     value: Expr,
     builder: &mut dyn AggregateBuilder,
 ) -> Bound {
@@ -27,12 +28,12 @@ pub fn extreme(
         DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..) => of.clone(),
         _ if of.is_integer() || of == DataType::Boolean => DataType::Int64,
         _ if of.is_floating() => DataType::Float64,
-        _ => return Ok(unpacked(builder.keep(&typed(name, &of), total, packed(value))?, of)),
+        _ => return Ok(unpacked(builder.keep(&typed(name, &of), accumulator, packed(value))?, of)),
     };
-    convert(builder.keep(name, total, convert(value, &kept_as)?)?, &of)
+    convert(builder.keep(name, accumulator, convert(value, &kept_as)?)?, &of)
 }
 
-/// The name of a total of packed values, which mean nothing without their type.
+/// The name of an accumulator of packed values, which mean nothing without their type.
 fn typed(name: &str, of: &DataType) -> String {
     format!("{name}<{}>", types::name(of))
 }
@@ -52,13 +53,13 @@ pub fn unless_null(value: Expr, then: Expr) -> Bound {
 
 pub fn by(
     name: &str,
-    total: Accumulator,
+    accumulator: Accumulator,
     [value, rank]: [Expr; 2],
     builder: &mut dyn AggregateBuilder,
 ) -> Bound {
     let pair = structure([("rank", canonical(rank.clone())?), ("value", value)])?;
     let of = pair.data_type.clone();
-    let kept = builder.keep(&typed(name, &of), total, unless_null(rank, packed(pair))?)?;
+    let kept = builder.keep(&typed(name, &of), accumulator, unless_null(rank, packed(pair))?)?;
     field_at(unpacked(kept, of), 1)
 }
 
@@ -68,14 +69,14 @@ fn arrival() -> Expr {
 
 pub fn by_arrival(
     name: &str,
-    total: Accumulator,
+    accumulator: Accumulator,
     arguments: Vec<Expr>,
     builder: &mut dyn AggregateBuilder,
 ) -> Bound {
     let [value, ignore_nulls] = exactly(arguments.or(1, false))?;
     let ignore_nulls = constant_number(&ignore_nulls).ok_or(Unfit::Types)? != 0.0;
     let rank = if ignore_nulls { unless_null(value.clone(), arrival())? } else { arrival() };
-    by(name, total, [value, rank], builder)
+    by(name, accumulator, [value, rank], builder)
 }
 
 /// The bytes of a moment of [`arrival`].

@@ -7,9 +7,10 @@ use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 
-use super::{AggregateBuilder, only};
+use super::only;
 use crate::accumulators::Accumulator;
 use crate::arithmetic::{Operator, narrow, overflow};
+use crate::builtins::AggregateBuilder;
 use crate::cast::convert;
 use crate::coercion::numeric;
 use crate::compare::canonical;
@@ -19,7 +20,7 @@ use crate::per_row::constant;
 use crate::scalars::conditionals::coalesce;
 use crate::{Bound, Unfit};
 
-/// Totals, and what makes the result of them.
+/// The accumulators' states, and what makes the result of them.
 type Summed = (Vec<Expr>, Box<dyn FnOnce(Vec<Expr>) -> Bound>);
 
 pub fn count(values: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
@@ -55,8 +56,8 @@ pub fn sum(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound<Summed> {
                 convert(value, &DataType::Int64)?.map(wide.data_type(), move |values, _| {
                     Ok(wide.array(values.as_primitive::<Int64Type>().unary(i128::from)))
                 });
-            let result = |totals| {
-                Ok(only(totals)?.map(DataType::Int64, |sums, failures| {
+            let result = |states| {
+                Ok(only(states)?.map(DataType::Int64, |sums, failures| {
                     narrow(sums.clone(), &DataType::Int64, failures)
                 }))
             };
@@ -64,8 +65,8 @@ pub fn sum(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound<Summed> {
         }
         Some(Digits { precision, scale }) => {
             let digits = Digits::bounded(precision + 10, scale);
-            let result = move |totals| {
-                Ok(only(totals)?.map(digits.data_type(), move |sums, failures| {
+            let result = move |states| {
+                Ok(only(states)?.map(digits.data_type(), move |sums, failures| {
                     Ok(digits.array(failures.map(sums.as_primitive::<Decimal256Type>(), |sum| {
                         digits.hold(sum, scale).ok_or_else(|| overflow(&digits.data_type()))
                     })))
@@ -82,13 +83,13 @@ pub fn average(value: Expr, builder: &mut dyn AggregateBuilder) -> Bound<Summed>
     let DataType::Decimal128(precision, scale) = value.data_type else {
         return Ok((
             vec![double_sum(value, builder)?, count],
-            Box::new(|totals| Operator::Divide.bind(totals)),
+            Box::new(|states| Operator::Divide.bind(states)),
         ));
     };
     let (precision, scale) = (i32::from(precision), i32::from(scale));
     let digits = Digits::bounded(precision + 4, scale + 4);
-    let result = move |totals| {
-        Ok(Expr::call(totals, digits.data_type(), move |inputs, failures| {
+    let result = move |states| {
+        Ok(Expr::call(states, digits.data_type(), move |inputs, failures| {
             let (sums, counts) = (inputs.array(0)?, inputs.array(1)?);
             let pairs = sums
                 .as_primitive::<Decimal256Type>()

@@ -10,8 +10,9 @@ use super::evaluate::Scope;
 use super::{Argument, Environment, Expr, Node};
 use crate::expr::{Frame, Slot};
 
+/// The body of a SQL function, with a slot for each of its arguments.
 pub struct Binding {
-    /// It reads nothing but `slots`.
+    /// The expression, which reads nothing but `slots`.
     pub body: Expr,
     /// Where the body finds each input.
     slots: Vec<Slot>,

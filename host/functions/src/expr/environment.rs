@@ -20,9 +20,9 @@ pub trait Environment {
         rows: usize,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>>;
-    /// When the rows came.
+    /// When the rows arrived.
     fn moment(&self) -> Moment;
-    /// That of the rows' edge, as it was when the batch began.
+    /// The watermark of the rows, as it was when the batch began, in microseconds since 1970.
     fn watermark(&self) -> i64;
 }
 

@@ -19,6 +19,10 @@ use crate::expr::{Frame, Slot};
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
 impl Expr {
+    /// Computes a value for each row of `frame`. `environment` runs the calls of plugins. A row
+    /// that fails is noted in `failures`.
+    ///
+    /// [`Error::TooLarge`] asks the caller to try again with fewer records.
     pub fn evaluate(
         &self,
         frame: &Frame,

@@ -36,6 +36,7 @@ impl Frame {
         Self::new(rows).filter(&failures.survivors(rows.num_rows()))
     }
 
+    /// A frame of `columns`, whose row `n` came from the record `records[n]`.
     pub fn of(columns: impl IntoIterator<Item = (Slot, ArrayRef)>, records: Vec<u32>) -> Self {
         Self { columns: columns.into_iter().collect(), records: records.into() }
     }
@@ -46,25 +47,27 @@ impl Frame {
         Self { columns, records: self.records.clone() }
     }
 
-    /// These columns of the rows of all `parts`, in the order of their records.
+    /// The columns in `slots` of the rows of all `parts`, in the order of their records.
     pub fn merged(parts: &[Self], slots: &[Slot]) -> Result<Self> {
+        if parts.is_empty() {
+            return Ok(Self::of([], Vec::new()));
+        }
         let rows = parts
             .iter()
             .enumerate()
             .flat_map(|(part, of)| (0..of.rows()).map(move |row| (part, row)));
-        let (mut picks, record) =
-            (Vec::from_iter(rows), |&(part, row): &(usize, usize)| parts[part].records()[row]);
+        let mut picks = Vec::from_iter(rows);
+        let record = |&(part, row): &(usize, usize)| parts[part].records()[row];
         picks.sort_by_key(record);
         let column = |slot: &Slot| {
             let columns = parts.iter().map(|part| part.column(*slot).map(AsRef::as_ref));
             Ok((*slot, interleave(&columns.collect::<Result<Vec<_>>>()?, &picks)?))
         };
-        let columns =
-            slots.iter().filter(|_| !parts.is_empty()).map(column).collect::<Result<Vec<_>>>()?;
+        let columns = slots.iter().map(column).collect::<Result<Vec<_>>>()?;
         Ok(Self::of(columns, picks.iter().map(record).collect()))
     }
 
-    /// The same rows, as those of these records.
+    /// The same columns, with `records[n]` as the record of row `n`.
     pub fn of_records(&self, records: Vec<u32>) -> Self {
         Self::of(self.columns.clone(), records)
     }
@@ -74,26 +77,32 @@ impl Frame {
         self.columns.values().map(|column| quote(column, row)).collect::<Vec<_>>().join(", ")
     }
 
+    /// The number of rows.
     pub fn rows(&self) -> usize {
         self.records.len()
     }
 
+    /// For each row, the number of its record within the chunk.
     pub fn records(&self) -> &[u32] {
         self.records.values()
     }
 
+    /// The column in `slot`. An empty slot is an error of the planner.
     pub fn column(&self, slot: Slot) -> Result<&ArrayRef> {
         self.columns.get(&slot).ok_or_else(|| Error::Internal(format!("slot {slot} is empty")))
     }
 
+    /// The columns in `slots`, in that order.
     pub fn columns(&self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
         slots.iter().map(|slot| self.column(*slot).cloned()).collect()
     }
 
+    /// All columns, by their slots.
     pub fn into_columns(self) -> BTreeMap<Slot, ArrayRef> {
         self.columns
     }
 
+    /// Puts `column`, which has a value for each row, in `slot`.
     pub fn set(&mut self, slot: Slot, column: ArrayRef) {
         self.columns.insert(slot, column);
     }
@@ -128,6 +137,7 @@ impl Frame {
         Ok(Some([self.slice(0, cut)?, self.slice(cut, self.rows() - cut)?]))
     }
 
+    /// The `rows` rows from `start` on, without a copy.
     pub fn slice(&self, start: usize, rows: usize) -> Result<Self> {
         self.map(|column| Ok(column.slice(start, rows)))
     }
@@ -137,6 +147,7 @@ impl Frame {
         self.columns.values().map(|column| size_in_bytes(column)).sum()
     }
 
+    /// Whether the rows come from more than one record, so that it has [halves](Self::halves).
     pub fn has_several_records(&self) -> bool {
         self.records().first() != self.records().last()
     }

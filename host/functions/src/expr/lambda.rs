@@ -21,7 +21,9 @@ const MAX_COPIED_BYTES: usize = 64 << 10;
 /// The body takes so many items at a time, since each may fail with a reason.
 const MAX_ITEMS: usize = 1 << 18;
 
+/// A bound lambda, such as `x -> x + 1`, which is mapped or folded over an array.
 pub struct Lambda {
+    /// What is computed for each item.
     pub body: Expr,
     /// The columns of the row that the body reads, in order.
     pub captures: Vec<Slot>,

@@ -31,68 +31,81 @@ const MAX_FOLDED_BYTES: usize = 64 << 10;
 /// Computes a column from its arguments.
 pub type Kernel = Arc<dyn Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync>;
 
+/// A bound expression: its names are resolved, and its inputs have the types that it needs.
 #[derive(Clone)]
 pub struct Expr {
+    /// What it does with its inputs.
     pub node: Node,
+    /// Its operands or arguments.
     pub inputs: Vec<Expr>,
+    /// The type of its result.
     pub data_type: DataType,
 }
 
+/// The operation at the root of an [`Expr`].
 #[derive(Clone)]
 pub enum Node {
+    /// The column in this slot of the frame.
     Column(Slot),
     /// An array of one value.
     Constant(ArrayRef),
     /// A constant that was written as one. Spark types `2` and `1 + 1` differently beside a
     /// DECIMAL.
     Literal(ArrayRef),
+    /// A built-in function, operator or cast.
     Call(Kernel),
-    /// A scalar function, or the result of an aggregate from its state.
+    /// A plugin's scalar function, or the result of its aggregate from the state.
     Plugin(Callee),
     /// Several calls of a scalar function that differ only in their constants, as the fields of a
     /// STRUCT. The inputs are those of one call after another.
     Variants(Callee),
-    /// The inputs are a condition and a result, any number of times, then the last resort.
+    /// CASE. The inputs are pairs of a condition and a result, and then the ELSE.
     Case,
+    /// The first input that is not NULL.
     Coalesce,
     /// AND or OR: the first input to have this value decides.
     Until(bool),
     /// The time at which the batch began.
     Now,
-    /// That of the query, as it was when the batch began.
+    /// The query's watermark, as it was when the batch began.
     Watermark,
     /// Bytes that sort in the order in which rows arrived.
     Arrival,
+    /// A lambda over the array that is the first input. A fold starts from the second.
     Lambda(Arc<Lambda>),
     /// The body of one of the job's functions. The inputs are its arguments.
     Binding(Arc<Binding>),
 }
 
 impl Expr {
-    /// One without inputs.
+    /// An expression without inputs.
     pub fn leaf(node: Node, data_type: DataType) -> Self {
         Self { node, inputs: Vec::new(), data_type }
     }
 
+    /// Reads the column in `slot`, which must have `data_type`.
     pub fn column(slot: Slot, data_type: DataType) -> Self {
         Self::leaf(Node::Column(slot), data_type)
     }
 
+    /// A constant. `value` is an array of one value.
     pub fn constant(value: ArrayRef) -> Self {
         let data_type = value.data_type().clone();
         Self::leaf(Node::Constant(value), data_type)
     }
 
+    /// A [constant that was written as one](Node::Literal).
     pub fn literal(value: ArrayRef) -> Self {
         Self { node: Node::Literal(value.clone()), ..Self::constant(value) }
     }
 
+    /// The NULL of `data_type`.
     pub fn null(data_type: &DataType) -> Self {
         Self::constant(new_null_array(data_type, 1))
     }
 
-    /// A call of `kernel`. One on constants is made now, unless it fails or is large: then
-    /// it is made for each chunk.
+    /// A call of `kernel` on `inputs`, which gives `data_type`. A call on constants is folded to a
+    /// constant, unless it fails or its result is large.
     pub fn call(
         inputs: Vec<Expr>,
         data_type: DataType,
@@ -134,6 +147,7 @@ impl Expr {
         Self::call(vec![self], data_type, move |input, failures| kernel(&input.array(0)?, failures))
     }
 
+    /// The value of a constant or a literal, as an array of one.
     pub fn as_constant(&self) -> Option<&ArrayRef> {
         match &self.node {
             Node::Constant(value) | Node::Literal(value) => Some(value),
@@ -151,6 +165,7 @@ impl Expr {
         self.inputs.iter().for_each(|input| input.reads(slots));
     }
 
+    /// Whether it calls a function of the plugin at index `plugin` among the job's.
     pub fn calls(&self, plugin: usize) -> bool {
         self.callees().iter().any(|callee| callee.plugin == plugin)
     }
@@ -187,22 +202,25 @@ impl Expr {
 /// What a kernel is called with.
 pub struct Arguments {
     values: Vec<Argument>,
+    /// How many values the kernel must give.
     pub rows: usize,
 }
 
 impl Arguments {
-    /// One argument, with a value for every row.
+    /// The argument at `index`, with a value for every row.
     pub fn array(&self, index: usize) -> Result<ArrayRef> {
         spread(&self.values[index], self.rows)
     }
 
+    /// All arguments, each with a value for every row.
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
         let constants = self.values.iter().filter(|it| matches!(it, Argument::Constant(_)));
         admit(constants.map(|it| size_in_bytes(it.array())).sum::<usize>() * self.rows)?;
         self.values.iter().map(|value| spread(value, self.rows)).collect()
     }
 
-    /// One argument without a copy for each row, and by what to multiply a row to find its value.
+    /// The argument at `index` without a copy for each row, and its stride: row `n` has the value
+    /// at `n * stride`.
     pub fn shared(&self, index: usize) -> (&ArrayRef, usize) {
         let value = &self.values[index];
         (value.array(), usize::from(matches!(value, Argument::Column(_))))

@@ -139,7 +139,8 @@ impl<'a> Parser<'a> {
             return Err(format!("the JSON has over {} million values", MAX_VALUES / 1_000_000));
         }
         let is_bare = matches!(value, Some(Json::Null | Json::Boolean(_) | Json::Number(_)));
-        Ok(value.filter(|_| !is_bare || self.rest.chars().next().is_none_or(is_space)))
+        let has_ended = !is_bare || self.rest.chars().next().is_none_or(is_space);
+        Ok(if has_ended { value } else { None })
     }
 
     fn skip(&mut self, word: &str) -> bool {

@@ -18,7 +18,8 @@ pub fn lines(table: &RecordBatch, notation: &Notation) -> Result<Vec<u8>> {
     let members = columns.map(|(field, column)| Member::new(field.name(), column, notation));
     let members = members.collect::<Result<Vec<_>>>()?;
     let size = members.iter().map(Member::size).sum::<usize>() + "{}\n".len() * table.num_rows();
-    let (mut out, mut at) = (vec![0; size + SHORT], 0);
+    let mut out = vec![0; size + SHORT];
+    let mut at = 0;
     for row in 0..table.num_rows() {
         let start = at;
         for member in &members {
@@ -95,7 +96,9 @@ fn printed(
     shown: Option<&NullBuffer>,
     notation: &Notation,
 ) -> Result<Values<'static>> {
-    let (print, mut bytes, mut bounds) = (value(column, notation)?, Vec::new(), vec![0]);
+    let print = value(column, notation)?;
+    let mut bytes = Vec::new();
+    let mut bounds = vec![0];
     bounds.extend((0..column.len()).map(|row| {
         if shown.is_none_or(|shown| shown.is_valid(row)) {
             print(row, &mut bytes);

@@ -65,7 +65,7 @@ impl Reader {
         let (values, fits) =
             self.column(&Vec::from_iter(documents.iter().map(Option::as_ref)), to, &mut 0)?;
         let corrupt =
-            texts.iter().zip(&fits).map(|(text, fit)| text.filter(|_| *fit != Fit::Whole));
+            texts.iter().zip(&fits).map(|(text, fit)| if *fit == Fit::Whole { None } else { text });
         let corrupt: ArrayRef = Arc::new(corrupt.collect::<StringArray>());
         if self.is_strict {
             let refuse =
@@ -163,8 +163,10 @@ impl Reader {
             items.clone().and_then(|at: std::ops::Range<_>| of_items[at].iter().copied().max())
         };
         let fits: Vec<Fit> = rows.iter().map(|items| worst(items).unwrap_or(Fit::Whole)).collect();
-        let rows =
-            rows.into_iter().zip(&fits).map(|(items, fit)| items.filter(|_| *fit != Fit::Not));
+        let rows = rows
+            .into_iter()
+            .zip(&fits)
+            .map(|(items, fit)| if *fit == Fit::Not { None } else { items });
         Ok((Lists::gather(&items, rows)?.into_column(to, &mut Failures::default())?, fits))
     }
 

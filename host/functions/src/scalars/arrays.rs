@@ -14,13 +14,14 @@ use wasmhost_core::memory::{admit, size_in_bytes, size_of_rows};
 use wasmhost_core::{Result, types};
 
 use super::strings::{join, text, value};
-use super::{at_least, constant_text, maps};
+use super::{at_least, maps};
 use crate::builtins::{Builtin, builtins};
 use crate::calendar::MICROS_PER_DAY;
 use crate::cast::convert;
 use crate::coercion::{self, coerce, widen};
 use crate::expr::{Arguments, Expr, row_sizes};
 use crate::interval::{self, Unit};
+use crate::literal::constant_text;
 use crate::per_row::{Fallible, Micros, Months, Timestamp, collect, constant, per_row};
 use crate::{Bound, Unfit, exactly};
 

@@ -4,17 +4,18 @@ use arrow::datatypes::DataType;
 use chrono::Datelike;
 use wasmhost_core::types;
 
-use super::constant_text;
 use crate::arithmetic::Operator;
 use crate::builtins::{Builtin, builtins};
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND, MONTHS, WEEKDAYS};
 use crate::cast::convert;
 use crate::coercion::{coerce, integer};
 use crate::expr::{Expr, Node};
-use crate::interval::{Unit, within};
+use crate::interval::Unit;
+use crate::literal::constant_text;
 use crate::per_row::{
     Compiled, Date, Defaults, Fallible, Micros, Months, Timestamp, constant, per_row,
 };
+use crate::time_arithmetic::within;
 use crate::{Bound, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -168,7 +169,8 @@ impl Compiled for Truncation {
             "yyyy" | "yy" => Unit::named("year"),
             "mm" | "mon" => Unit::named("month"),
             "dd" => Unit::named("day"),
-            name => Unit::named(name).filter(|_| !name.ends_with('s')),
+            plural if plural.ends_with('s') => None,
+            name => Unit::named(name),
         }))
     }
 }

@@ -4,13 +4,14 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type, i256};
 use wasmhost_core::types;
 
+use super::at_least;
 use super::strings::{byte_at, length, text, value};
-use super::{at_least, constant_text};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::{integer, numeric};
 use crate::decimal::{self, Rounding};
 use crate::expr::Expr;
+use crate::literal::constant_text;
 use crate::per_row::{Fallible, collect, per_row, room_for};
 use crate::{Bound, Unfit, because, exactly};
 

@@ -8,12 +8,13 @@ use arrow::datatypes::DataType;
 use wasmhost_core::memory::admit;
 use wasmhost_core::types;
 
+use super::at_least;
 use super::maps::fields;
 use super::strings::{text, value};
-use super::{at_least, constant_text};
 use crate::builtins::{Builtin, builtins};
 use crate::expr::Expr;
 use crate::json::{self, Json, Keys, Notation, Path, Reader};
+use crate::literal::constant_text;
 use crate::per_row::{collect, per_row};
 use crate::syntax::types::data_type;
 use crate::time_pattern::TimePattern;
@@ -56,7 +57,7 @@ fn options(
         _ => return Err(Unfit::Types),
     };
     let is_texts = given.data_type == types::map(&DataType::Utf8, &DataType::Utf8);
-    let map = given.as_constant().filter(|_| is_texts);
+    let map = if is_texts { given.as_constant() } else { None };
     let map = map.ok_or_else(|| because("the options must be a constant map of strings"))?.as_map();
     let option = |at| {
         let name = value(map.keys(), at).unwrap_or_default();

@@ -7,7 +7,7 @@ use wasmhost_core::types;
 use super::arrays::{item_type, zip};
 use super::generators::numbered;
 use super::maps::{field_at, from_entries, structure, to_entries};
-use crate::builtins::{Builtin, builtins};
+use crate::builtins::{Builtin, Lambdas, builtins};
 use crate::cast::convert;
 use crate::compare::{condition, connective};
 use crate::expr::{Expr, Lambda, Slot};
@@ -42,16 +42,6 @@ pub const ALL: &[Builtin] = builtins! {
         from_entries(each_pair(entries(args)?, lambdas, |old, value| structure([("key", field_at(old, 0)?), ("value", value)]))?)
     });
 };
-
-/// The lambdas of one call. Their bodies can be bound only once their parameters' types are known.
-pub trait Lambdas {
-    /// How many parameters each has.
-    fn arities(&self) -> Vec<usize>;
-    /// A slot that nothing else uses.
-    fn variable(&mut self) -> Slot;
-    /// The body of the one at this place, with these in place of its parameters.
-    fn body(&mut self, place: usize, parameters: Vec<Expr>) -> Bound;
-}
 
 fn expect(lambdas: &dyn Lambdas, choices: &[&[usize]]) -> Bound<()> {
     let fits = choices.contains(&lambdas.arities().as_slice());

@@ -9,13 +9,13 @@ use wasmhost_core::lists::{Lists, entries};
 use wasmhost_core::{Failures, Result, types};
 
 use super::arrays::{SharedLists, all_lists, array, item_type, take_items};
-use super::constant_text;
 use super::sets::{Ranked, Search};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::{coerce, widen};
 use crate::compare::{orderable, ranks};
 use crate::expr::Expr;
+use crate::literal::constant_text;
 use crate::per_row::{collect, constant};
 use crate::{Bound, Unfit, because, exactly};
 

@@ -22,7 +22,6 @@ pub(super) mod windows;
 use arrow::array::AsArray;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType;
-pub use lambdas::Lambdas;
 pub use maps::{field, structure};
 
 use crate::arithmetic::{Operator, negate};
@@ -74,11 +73,6 @@ pub fn operator(symbol: &str) -> Option<Function> {
         "[]" => arrays::subscript,
         _ => return None,
     })
-}
-
-/// The value of a constant STRING.
-pub(super) fn constant_text(value: &Expr) -> Option<&str> {
-    value.as_constant()?.as_string_opt::<i32>()?.iter().next()?
 }
 
 /// The value of a constant number.

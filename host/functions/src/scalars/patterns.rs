@@ -4,10 +4,11 @@ use arrow::datatypes::DataType;
 use wasmhost_core::lists::{Lists, entries};
 use wasmhost_core::types;
 
+use super::maps;
 use super::strings::{byte_at, length};
-use super::{constant_text, maps};
 use crate::builtins::{Builtin, builtins};
 use crate::expr::{Expr, TimeLimit};
+use crate::literal::constant_text;
 use crate::per_row::{Compiled, Defaults, Fallible, collect, per_row, room_for};
 use crate::regex::{MAX_PATTERN_BYTES, Regex};
 use crate::search::{Match, span};
@@ -204,7 +205,8 @@ fn str_to_map(arguments: Vec<Expr>) -> Bound {
         let (count, text) = (lists.items.len() / 3, |at| super::strings::value(&lists.items, at));
         let keys = collect(count, failures, &mut |pair| Ok(text(pair * 3).map(String::from)))?;
         let values = collect(count, failures, &mut |pair| {
-            Ok(text(pair * 3 + 1).filter(|_| text(pair * 3 + 2) != Some("")).map(String::from))
+            let has_value = text(pair * 3 + 2) != Some("");
+            Ok(if has_value { text(pair * 3 + 1).map(String::from) } else { None })
         })?;
         let rows = lists.rows().map(|items| items.map(|items| items.start / 3..items.end / 3));
         maps::checked(Lists::gather(&entries(keys, values)?, rows)?, failures)

@@ -152,8 +152,10 @@ fn search(
 ) -> Bound {
     let [array, value] = exactly(arguments)?;
     let of = item_type(&array)?;
-    let fits = coercion::is_like(&of, &value.data_type) && !value.data_type.is_null();
-    let common = coercion::wider(&of, &value.data_type).filter(|_| fits).ok_or(Unfit::Types)?;
+    if !coercion::is_like(&of, &value.data_type) || value.data_type.is_null() {
+        return Err(Unfit::Types);
+    }
+    let common = coercion::wider(&of, &value.data_type).ok_or(Unfit::Types)?;
     orderable(&common)?;
     let inputs = vec![convert(array, &types::array(&common))?, convert(value, &common)?];
     Ok(Expr::call(inputs, result.unwrap_or(types::array(&common)), move |inputs, failures| {

@@ -10,11 +10,12 @@ use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use super::{arrays, at_least, constant_text};
+use super::{arrays, at_least};
 use crate::builtins::{Builtin, builtins};
 use crate::coercion::coerce;
 use crate::compare::{Test, tested};
 use crate::expr::{Expr, Node, TimeLimit};
+use crate::literal::constant_text;
 use crate::per_row::{Defaults, Fallible, collect, per_row, room_for};
 use crate::{Bound, Unfit, because, exactly};
 

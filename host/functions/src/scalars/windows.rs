@@ -15,8 +15,9 @@ use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::coerce;
 use crate::expr::Expr;
-use crate::interval::{self, DAY_TO_SECOND, within};
+use crate::interval::{self, DAY_TO_SECOND};
 use crate::per_row::{Compiled, Fallible, Micros, Timestamp, per_row};
+use crate::time_arithmetic::within;
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {

@@ -16,6 +16,7 @@ use crate::syntax::MAX_EXPRESSION_DEPTH;
 
 type Parsed = Result<Expr, ParserError>;
 
+/// Spark's SQL, as a dialect of sqlparser.
 #[derive(Debug)]
 pub struct Spark;
 

@@ -107,11 +107,12 @@ fn mark(tokens: &mut [TokenWithSpan], is_name: impl Fn(&Token, [&Token; 3]) -> b
     }
 }
 
-/// Whether it may come right after a column of a SELECT.
+/// Whether `token` may come right after a column of a SELECT.
 pub fn ends_column(token: &Token) -> bool {
     *token == Token::Comma || keyword(token) == Keyword::FROM
 }
 
+/// Whether `token` is SELECT or WITH.
 pub fn opens_query(token: &Token) -> bool {
     [Keyword::SELECT, Keyword::WITH].contains(&keyword(token))
 }
@@ -137,6 +138,7 @@ fn follows_operand(next: &Token, after: &Token) -> bool {
     may_follow_operand(next) && !is_operand
 }
 
+/// Whether `token` may come right after an operand of an expression.
 pub fn may_follow_operand(token: &Token) -> bool {
     matches!(token, Token::Comma | Token::RParen | Token::RBracket | Token::EOF)
         || is_operator(token)

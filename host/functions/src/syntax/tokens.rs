@@ -34,7 +34,8 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Diagnostic> {
     let mut raw = Vec::new();
     if let Err(error) = read_tokens(Tokenizer::new(&Spark, text).with_unescape(false), &mut raw) {
         let message = error.message.to_lowercase();
-        let at = unclosed_string(&raw).filter(|_| message.starts_with("unterminated string"));
+        let is_unclosed = message.starts_with("unterminated string");
+        let at = if is_unclosed { unclosed_string(&raw) } else { None };
         let at = at.unwrap_or(error.location);
         return Err(Diagnostic::new(message).at(at.span_to(at)));
     }

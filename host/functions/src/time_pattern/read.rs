@@ -185,7 +185,7 @@ impl Reading<'_> {
     fn number(&mut self, width: usize) -> Option<i64> {
         let digits;
         (digits, self.rest) = self.rest.split_at_checked(width)?;
-        digits.parse().ok().filter(|_| digits.starts_with(|c: char| c.is_ascii_digit()))
+        if digits.starts_with(|c: char| c.is_ascii_digit()) { digits.parse().ok() } else { None }
     }
 
     /// The time as a clock shows it.

@@ -23,7 +23,7 @@ impl DefaultZone {
 
     /// Reads `Europe/Oslo`, `UTC` or `+02:00`.
     pub fn named(name: &str) -> Result<Self, String> {
-        let zone = Zone::named(name).filter(|_| offsets(name).is_none());
+        let zone = if offsets(name).is_none() { Zone::named(name) } else { None };
         zone.map(Self).ok_or("expected a region such as `Europe/Oslo`, or an offset".into())
     }
 

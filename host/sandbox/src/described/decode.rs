@@ -9,7 +9,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 
 use super::Buffers;
-use crate::batches::{Setback, spread};
+use crate::batch::{Setback, spread};
 use crate::shape::Shape;
 use crate::{Fault, Limits, lists};
 

@@ -5,7 +5,7 @@ use arrow::compute::{filter, take};
 use arrow::error::ArrowError;
 
 use super::Buffers;
-use crate::batches::Batch;
+use crate::batch::Batch;
 use crate::lists;
 use crate::shape::Shape;
 

@@ -7,16 +7,15 @@ mod encode;
 use wasmtime::component::{Component, ComponentExportIndex, ComponentType, Lift, Lower};
 
 pub(crate) use self::description::exports;
-use crate::batches::{Batch, Reply, Setback};
-use crate::error::shorten;
-use crate::fault::LAST_WORDS_BYTES;
-use crate::guest::Guest;
+use crate::batch::{Batch, Reply, Setback};
+use crate::guest::{Guest, Started};
 use crate::interface::Interface;
-use crate::{Failure, Fault, LoadError};
+use crate::{Failure, LoadError};
 
 /// A plugin's `described` export.
 pub(crate) struct Described {
-    start: ComponentExportIndex,
+    /// Runs the source's top level, and gives the description of its functions.
+    pub(crate) start: ComponentExportIndex,
     apply: ComponentExportIndex,
     fold: ComponentExportIndex,
 }
@@ -42,7 +41,6 @@ struct FailedRow {
     reason: String,
 }
 
-type Started = (Result<String, String>,);
 type Answered = (Result<Answers, String>,);
 type Apply = (u32, u32, Vec<bool>, Buffers);
 type Fold = (u32, u32, Vec<u8>, Vec<bool>, Buffers);
@@ -55,15 +53,6 @@ impl Described {
             apply: interface.find::<Apply, Answered>("apply")?,
             fold: interface.find::<Fold, Answered>("fold")?,
         }))
-    }
-
-    /// Runs the source's top level, and gives the description of its functions.
-    pub(crate) fn start(&self, guest: &mut Guest) -> Result<String, Fault> {
-        let (started,): Started =
-            guest.enter(&self.start, |start, store| start.typed(&*store)?.call(store, ()))?;
-        started.map_err(|reason| {
-            Fault::Source(shorten(&guest.settings().conceal(reason), 2 * LAST_WORDS_BYTES))
-        })
     }
 
     pub(crate) fn call(&self, guest: &mut Guest, batch: &Batch) -> Result<Reply, Setback> {

@@ -7,7 +7,7 @@ use wasmparser::component_types::{
 use wasmparser::types::TypesRef;
 
 use super::layout::Prototype;
-use crate::exports::is_plumbing;
+use crate::interface::is_plumbing;
 use crate::shape::Shape;
 
 /// `columns` serves no such function.

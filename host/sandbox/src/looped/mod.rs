@@ -20,22 +20,16 @@ use wasmtime::component::{Component, ComponentExportIndex, Type};
 
 use self::layout::{Prototype, Results};
 pub(crate) use self::wrap::wrap;
-use crate::batches::{Batch, Reply, Setback};
+use crate::batch::{Batch, Reply, Setback};
 use crate::guest::Guest;
 use crate::shape::Shape;
 use crate::{Failure, values};
 
-/// The two exports of a wrapped plugin: the instance of the plugin itself, and that of the loops.
-const PLUGIN: &str = "wasmhost:wrapped/plugin";
+/// The export of a wrapped plugin that has its loops. The plugin's own are under `PLUGIN`.
 const LOOPS: &str = "wasmhost:wrapped/loops";
 
 /// Where in the loops' memory a batch begins. Below that is what a loop returns.
 const BASE: usize = 8;
-
-/// The export under which the plugin's own are, if it has been wrapped.
-pub(crate) fn root(component: &Component) -> Option<ComponentExportIndex> {
-    component.get_export_index(None, PLUGIN)
-}
 
 /// The name of the loop for `function`, which may be inside an `interface`.
 fn label(interface: Option<&str>, function: &str) -> String {

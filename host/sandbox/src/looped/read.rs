@@ -10,7 +10,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 
 use super::layout;
-use crate::batches::{Setback, spread};
+use crate::batch::{Setback, spread};
 use crate::lists;
 use crate::shape::Shape;
 

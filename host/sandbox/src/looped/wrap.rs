@@ -11,7 +11,8 @@ use wasmparser::types::Types;
 use wasmparser::{ComponentTypeRef, Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
 use super::exported::{self, Exported};
-use super::{LOOPS, PLUGIN, text};
+use super::{LOOPS, text};
+use crate::interface::PLUGIN;
 
 /// Loops for more would only prolong compiling.
 const MAX_LOOPS: usize = 500;

@@ -5,7 +5,7 @@ use arrow::buffer::OffsetBuffer;
 
 use super::BASE;
 use super::layout::{self, Arguments, Prototype};
-use crate::batches::Batch;
+use crate::batch::Batch;
 use crate::lists;
 use crate::shape::Shape;
 

@@ -9,7 +9,7 @@ use super::Toolchain;
 use super::project::{BUILT, GENERATED, Project};
 use crate::Language;
 use crate::error::{BuildError, IoContext, Result};
-use crate::new::template;
+use crate::template::template;
 use crate::tool::Tool;
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {

@@ -8,7 +8,7 @@ use wit_component::{StringEncoding, embed_component_metadata};
 use super::Toolchain;
 use super::project::{BUILT, GENERATED, Project, World};
 use crate::error::{BuildError, Result};
-use crate::new::template;
+use crate::template::template;
 use crate::tool::Tool;
 use crate::{Builder, Language};
 

@@ -9,7 +9,7 @@ use wit_bindgen_core::wit_parser::{Function, Resolve, Type, TypeDefKind, WorldId
 use super::project::{BUILT, Project, WIT_FOLDER, World};
 use super::{Toolchain, with_top_level_hint};
 use crate::error::Result;
-use crate::new::template;
+use crate::template::template;
 use crate::tool::Tool;
 use crate::{Builder, Language};
 
@@ -48,7 +48,7 @@ fn compile(_: &Builder, project: &Project) -> Result<Vec<u8>> {
         .args(["componentize", "generated/main.js", "--cwd", ".", "--wit", WIT_FOLDER])
         .args(["--world-name", WORLD, "--out", BUILT])
         .args(QUICKJS)
-        .args(bundling.into_iter().filter(|_| has_packages))
+        .args(if has_packages { &bundling[..] } else { &[] })
         .run()
         .map_err(with_top_level_hint)?;
     project.read(BUILT)

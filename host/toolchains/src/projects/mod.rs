@@ -10,7 +10,7 @@ mod rust;
 use self::project::{GENERATED, WIT_FILE};
 pub(crate) use self::project::{OUR_WIT, Project, World};
 use crate::error::{BuildError, Result};
-use crate::new::Template;
+use crate::template::Template;
 use crate::{Builder, Language};
 
 pub(crate) static TOOLCHAINS: [&Toolchain; 6] = [

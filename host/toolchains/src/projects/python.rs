@@ -7,9 +7,9 @@ use super::{Toolchain, with_top_level_hint};
 use crate::Builder;
 use crate::Language;
 use crate::error::{IoContext, Result};
-use crate::new::template;
+use crate::files::carry;
 use crate::python::{Interpreter, Needs, componentize_py};
-use crate::sources::carry;
+use crate::template::template;
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {
     language: Language::Python,

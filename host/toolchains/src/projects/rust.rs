@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Toolchain;
 use super::project::{OUR_WIT, Project};
 use crate::error::{BuildError, Result};
-use crate::new::template;
+use crate::template::template;
 use crate::tool::Tool;
 use crate::{Builder, Language};
 

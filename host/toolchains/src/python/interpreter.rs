@@ -8,8 +8,8 @@ use walkdir::WalkDir;
 
 use crate::Builder;
 use crate::error::{BuildError, IoContext, Result};
+use crate::files::{carry, work_folder};
 use crate::projects::OUR_WIT;
-use crate::sources::{carry, work_folder};
 use crate::tool::Tool;
 
 /// What runs in the interpreter, around the author's functions.

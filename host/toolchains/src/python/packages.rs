@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::error::{BuildError, IoContext, Result};
-use crate::sources::work_folder;
+use crate::files::work_folder;
 use crate::tool::Tool;
 
 const COLLECT: &str = include_str!("../../../../plugins/support/python/collect.py");

@@ -13,12 +13,13 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use wit_bindgen_core::wit_parser::Resolve;
 
-use super::{Entry, Toolchain, work_folder};
+use super::{Entry, Toolchain};
 use crate::error::{BuildError, IoContext, Result};
+use crate::files::work_folder;
 use crate::inputs::Inputs;
-use crate::new::template;
 use crate::projects::go::{INSTALL, LIBRARY_FLAGS, for_wasm, with_world};
 use crate::projects::{OUR_WIT, World};
+use crate::template::template;
 use crate::tool::Tool;
 use crate::{Builder, Language};
 

@@ -4,14 +4,12 @@ mod go;
 mod python;
 mod typescript;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
-
-use tempfile::TempDir;
 
 use crate::error::{BuildError, IoContext, Result};
 use crate::inputs::Inputs;
-use crate::new::Template;
+use crate::template::Template;
 use crate::{Builder, Language};
 
 pub(crate) static TOOLCHAINS: &[&Toolchain] =
@@ -68,19 +66,4 @@ fn main_file(folder: &Path) -> Result<PathBuf> {
             "{shown} has both {first} and {second}, so its language is unclear"
         ))),
     }
-}
-
-/// An empty folder for a build's own files, which is removed with them.
-pub(crate) fn work_folder() -> Result<TempDir> {
-    TempDir::with_prefix("wasmhost-").doing("make a folder in", &env::temp_dir())
-}
-
-/// Adds a file for the guest to read at `/path`.
-pub(crate) fn carry(component: &mut Vec<u8>, path: &str, content: &[u8]) -> Result<()> {
-    wasmhost_sandbox::carry(component, path, content).doing("pack", Path::new(path))?;
-    if component.len() > wasmhost_sandbox::Wasm::MAX_BYTES {
-        let limit = wasmhost_sandbox::Wasm::MAX_BYTES >> 20;
-        return Err(BuildError::new(format!("with {path}, it is over the limit of {limit} MiB")));
-    }
-    Ok(())
 }

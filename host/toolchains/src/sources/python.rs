@@ -2,11 +2,12 @@
 
 use std::fs;
 
-use super::{Entry, Toolchain, carry};
+use super::{Entry, Toolchain};
 use crate::error::{BuildError, IoContext, Result};
+use crate::files::carry;
 use crate::inputs::{self, Inputs};
-use crate::new::template;
 use crate::python::{Interpreter, Needs};
+use crate::template::template;
 use crate::{Builder, Language};
 
 pub(super) static TOOLCHAIN: Toolchain = Toolchain {

@@ -7,13 +7,13 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::{Entry, Toolchain, carry, work_folder};
+use super::{Entry, Toolchain};
 use crate::error::{BuildError, IoContext, Result};
+use crate::files::{carry, contents, work_folder};
 use crate::inputs::Inputs;
-use crate::new::template;
 use crate::projects::OUR_WIT;
 use crate::projects::javascript::{INSTALL, QUICKJS, SUPPORT as PRELUDE};
-use crate::source::contents;
+use crate::template::template;
 use crate::tool::Tool;
 use crate::{Builder, Language};
 
