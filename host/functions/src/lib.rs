@@ -12,7 +12,8 @@
 //! - Operators: [`operator`] finds one by its symbol, in `arithmetic`, `time_arithmetic` or
 //!   [`compare`].
 //! - Types: [`cast`] converts on request, [`coercion`] where Spark does so unasked, and [`by_name`]
-//!   matches the fields of structs. `decimal`, `calendar`, `zone` and [`interval`] do their sums.
+//!   matches the fields of structs. `decimal`, `calendar`, `zone` and [`interval`] know the
+//!   values of those types.
 //! - Text: [`literal`] reads values and [`print`](mod@print) writes them. [`json`] and
 //!   [`time_pattern`] do both, for the file formats too. `regex` and `search` run Java's regular
 //!   expressions, and [`syntax`] is Spark's dialect for sqlparser.
