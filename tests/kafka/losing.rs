@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use wasmhost_connectors::Connectors;
+use wasmhost_connectors::{Connectors, Registry};
 use wasmhost_core::Diagnostics;
 use wasmhost_core::connector::{Poll, Watch};
 use wasmhost_core::control::Control;
@@ -87,7 +87,9 @@ fn a_position_of_format_1_with_an_id_of_zeros_resumes_and_gains_an_epoch_and_an_
     SHARED.produce(&topic, 0, &["read", "unread"]);
     let job = Job::parse(&job(&SHARED, &topic, ""), &|_| None, mistakes).unwrap();
     let declared = job.declared(Kind::Source).next().unwrap();
-    let mut source = Connectors::new(".".as_ref(), "job").source(declared, mistakes).unwrap();
+    let mut source = Connectors::new(&Registry::default(), ".".as_ref(), "job")
+        .source(declared, mistakes)
+        .unwrap();
     let old = r#"{"next":1,"topic_id":"AAAAAAAAAAAAAAAAAAAAAA"}"#;
     let stored = [(format!("{topic}:0"), old.into()), ("started".into(), "true".into())];
     source.open(stored.into(), &Watch { once: true, control: Control::default() }).unwrap();

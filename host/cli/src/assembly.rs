@@ -6,9 +6,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
-use wasmhost_connectors::{Connectors, is_durable, is_keyed, presumed_columns, presumed_output};
+use wasmhost_connectors::{Connectors, Registry, presumed_columns};
 use wasmhost_core::connector::{Sink, Table};
-use wasmhost_core::declaration::{Kind, STANDARD_INPUT};
+use wasmhost_core::declaration::Kind;
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Error, Result};
 use wasmhost_runtime::plan::{Ends, Plan};
@@ -37,7 +37,8 @@ pub struct Draft<'a> {
     /// What Kafka and the status page call it.
     pub name: String,
     pub checkpoint: Option<PathBuf>,
-    connectors: Connectors,
+    pub registry: Registry,
+    pub connectors: Connectors,
     /// What its queries give their sinks, as far as the last attempt at planning got.
     outputs: Option<Vec<Output>>,
     diagnostics: Diagnostics,
@@ -60,9 +61,11 @@ impl<'a> Draft<'a> {
         let base = arguments.job.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         let mut diagnostics = Diagnostics::default();
         let mut job = parse(text, &mut diagnostics)?;
+        let registry = Registry::default();
         if arguments.job.is_none() {
-            job.declare_first(inline::declarations(arguments)?);
+            job.declare_first(inline::declarations(arguments, &registry)?);
         }
+        job.declarations.iter_mut().for_each(|declared| registry.resolve(declared));
         let (own_name, default) = match &arguments.job {
             Some(path) => (
                 path.file_stem().unwrap_or_default().display().to_string(),
@@ -70,11 +73,22 @@ impl<'a> Draft<'a> {
             ),
             None => (inline::name(arguments), Path::new(CHECKPOINTS).join(inline::name(arguments))),
         };
-        let needs_one = inline::has_durable_sink(&job, arguments) || job.written().any(is_durable);
+        let needs_one = inline::has_durable_sink(&job, arguments)
+            || job.written().any(|sink| sink.abilities.is_durable);
         let checkpoint = arguments.checkpoint.clone().or(needs_one.then_some(default));
         let name = arguments.name.clone().unwrap_or(own_name);
-        let connectors = Connectors::new(base, &name);
-        Ok(Self { arguments, job, base, name, checkpoint, connectors, outputs: None, diagnostics })
+        let connectors = Connectors::new(&registry, base, &name);
+        Ok(Self {
+            arguments,
+            job,
+            base,
+            name,
+            checkpoint,
+            registry,
+            connectors,
+            outputs: None,
+            diagnostics,
+        })
     }
 
     /// Fails if a statement could not be parsed. For those who may never assemble it.
@@ -84,7 +98,7 @@ impl<'a> Draft<'a> {
 
     /// Whether one of its sources is standard input.
     pub fn reads_stdin(&self) -> bool {
-        self.job.declared(Kind::Source).any(|source| source.connector.key() == STANDARD_INPUT)
+        self.job.declared(Kind::Source).any(|source| source.abilities.reads_stdin)
     }
 
     /// Checks everything that can be checked without changing anything.
@@ -127,7 +141,7 @@ impl<'a> Draft<'a> {
         let ends = Ends {
             sources: &self.columns(Kind::Source, &sources, |source| source.schema()),
             tables: &self.columns(Kind::Table, &tables, Table::schema),
-            is_keyed,
+            is_keyed: |sink| sink.abilities.is_keyed,
             lacks_plugins: false,
         };
 
@@ -181,12 +195,13 @@ impl<'a> Draft<'a> {
         if arguments.job.is_none() && arguments.sql.is_none() {
             // A source without columns is a mistake already, and any query will do.
             let columns = ends.sources.iter().flatten().next();
-            text.text = inline::default_query(arguments, plugins, columns)?;
+            text.text = inline::default_query(&self.job, plugins, columns)?;
             self.job.statements = parse(text, &mut diagnostics)?.statements;
         }
         inline::redirect(&mut self.job, arguments);
         let mut plan = Plan::new(&self.job, ends, plugins, &mut diagnostics)?;
-        inline::choose_format(&mut plan.outputs, arguments);
+        plan.outputs.iter_mut().for_each(|output| self.registry.resolve(&mut output.declaration));
+        inline::choose_format(&mut plan.outputs, arguments, &self.registry);
         self.outputs = Some(plan.outputs.clone());
         diagnostics.finish().map(|()| plan)
     }
@@ -196,8 +211,7 @@ impl<'a> Draft<'a> {
         let sinks = outputs.iter().filter_map(|it| connectors.sink(it, diagnostics)).collect();
         for sink in job.declared(Kind::Sink) {
             if outputs.iter().all(|output| output.declaration.name != sink.name) {
-                // Apart from the others, since it claims nothing.
-                Connectors::default().sink(&presumed_output(sink), diagnostics);
+                connectors.check_unwritten(sink, diagnostics);
             }
         }
         diagnostics.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::{DataType, SchemaRef};
-use wasmhost_connectors::{BY_NAME, KAFKA, STATSD, is_durable, is_message};
+use wasmhost_connectors::Registry;
 use wasmhost_core::declaration::{Declaration, Kind, Name, STANDARD_INPUT, Setting};
 use wasmhost_core::output::{Output, STANDARD_OUTPUT};
 use wasmhost_core::{Diagnostic, Result};
@@ -21,40 +21,42 @@ use crate::arguments::Run;
 
 const SOURCE: &str = "input";
 const SINK: &str = "output";
-const SERVERS: &str = "kafka.bootstrap.servers";
 
 /// The path that `--from` or `--to` names. `-` is the standard stream.
 pub fn path(flag: &Option<String>) -> Option<&str> {
     flag.as_deref().filter(|path| *path != "-")
 }
 
-/// The brokers and the topic of `kafka://HOST:PORT/TOPIC`.
-fn topic(path: &str) -> Option<(&str, &str)> {
-    let address = path.strip_prefix("kafka://")?;
-    Some(split_address(address).unwrap_or((address, "")))
-}
-
-/// The host and the path. A password ahead of the host stays whole, so that it can be masked.
-fn split_address(address: &str) -> Option<(&str, &str)> {
-    let host = address.rfind('@').unwrap_or(0);
-    let slash = host + address[host..].find('/')?;
-    Some((&address[..slash], &address[slash + 1..]))
-}
-
 /// The source, and the sink if it is not standard output.
-pub fn declarations(arguments: &Run) -> Result<Vec<Declaration>, Diagnostic> {
+pub fn declarations(arguments: &Run, registry: &Registry) -> Result<Vec<Declaration>, Diagnostic> {
     check_once(arguments.options.iter().map(|(key, _)| key))?;
-    let (from, to) = (path(&arguments.from), path(&arguments.to));
-    let options = arguments.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    let (reads_kafka, writes_kafka) =
-        (from.and_then(topic).is_some(), to.and_then(topic).is_some());
-    let is_kafkas = |key: &str| key.to_lowercase().starts_with("kafka.");
-    let is_sinks =
-        |key: &str| writes_kafka && (is_kafkas(key) || key.eq_ignore_ascii_case("delivery"));
-    let for_source =
-        options.clone().filter(|(key, _)| !is_sinks(key) || reads_kafka && is_kafkas(key));
-    let sink = to.map(|to| sink(to, options.filter(|(key, _)| is_sinks(key)).collect()));
-    let all = Vec::from_iter([source(from, for_source.collect())].into_iter().chain(sink));
+    let mut source = match path(&arguments.from) {
+        Some(from) => registry.declare(Kind::Source, Name::new(SOURCE), from),
+        None => Declaration::new(Kind::Source, Name::new(SOURCE), Name::new(STANDARD_INPUT)),
+    };
+    let mut sink = path(&arguments.to).map(|to| registry.declare(Kind::Sink, Name::new(SINK), to));
+    let reads_files = source.option("path").is_some();
+    for (key, value) in &arguments.options {
+        let setting = Setting::new(key, value);
+        let key = setting.key.key();
+        // The properties of a broker's client, such as `kafka.acks`, go to each end that has one.
+        let is_property_of = |end: &Declaration| key.starts_with(&format!("{}.", end.connector));
+        if let Some(sink) = &mut sink
+            && sink.abilities.has_messages
+            && (is_property_of(sink) || key == "delivery")
+        {
+            sink.options.push(setting.clone());
+            if !is_property_of(&source) {
+                continue;
+            }
+        }
+        if key == "format" && reads_files {
+            source.connector = setting.value;
+        } else {
+            source.options.push(setting);
+        }
+    }
+    let all = Vec::from_iter([source].into_iter().chain(sink));
     // `--from` and `--to` give options too.
     all.iter().try_for_each(|it| check_once(it.options.iter().map(|it| &it.key.text)))?;
     Ok(all)
@@ -66,77 +68,20 @@ fn check_once<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Diag
     again.map_or(Ok(()), |key| Err(Diagnostic::new(format!("option `{key}` is given twice"))))
 }
 
-fn source(from: Option<&str>, mut options: Vec<(&str, &str)>) -> Declaration {
-    let Some(from) = from else { return declare(Kind::Source, SOURCE, STANDARD_INPUT, options) };
-    if let Some((servers, topic)) = topic(from) {
-        let address = [(SERVERS, servers), ("subscribe", topic)];
-        return declare(Kind::Source, SOURCE, KAFKA, address.into_iter().chain(options));
-    }
-    let format = options.extract_if(.., |(key, _)| key.eq_ignore_ascii_case("format")).last();
-    let format = format.map_or(BY_NAME, |(_, format)| format);
-    declare(Kind::Source, SOURCE, format, [("path", from)].into_iter().chain(options))
-}
-
-fn sink(to: &str, kafka_options: Vec<(&str, &str)>) -> Declaration {
-    if let Some((servers, topic)) = topic(to) {
-        let address = [(SERVERS, servers), ("topic", topic)];
-        return declare(Kind::Sink, SINK, KAFKA, address.into_iter().chain(kafka_options));
-    }
-    if let Some(address) = to.strip_prefix("statsd://") {
-        let (address, prefix) = split_address(address).unwrap_or((address, "wasmhost"));
-        return declare(Kind::Sink, SINK, STATSD, [("address", address), ("prefix", prefix)]);
-    }
-    let name = Path::new(to).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
-    let compression = match extensions.pop_if(|last| ["gz", "zst"].contains(last)) {
-        Some("gz") => Some(("compression", "gzip")),
-        packed => packed.and(Some(("compression", "zstd"))),
-    };
-    let (format, separator) = match extensions.pop().unwrap_or_default() {
-        "tsv" => ("csv", Some(("sep", "\t"))),
-        "txt" => ("text", None),
-        // Those that there is no connector for are then refused by name.
-        format @ ("csv" | "parquet" | "avro" | "orc" | "xlsx") => (format, None),
-        _ => ("json", None),
-    };
-    declare(
-        Kind::Sink,
-        SINK,
-        format,
-        [("path", to)].into_iter().chain(separator).chain(compression),
-    )
-}
-
 /// Whether the job has a `--to` that keeps what it is given.
 pub fn has_durable_sink(job: &Job, arguments: &Run) -> bool {
-    job.declared(Kind::Sink).any(|sink| is_to(sink, arguments) && is_durable(sink))
+    job.declared(Kind::Sink).any(|sink| is_to(sink, arguments) && sink.abilities.is_durable)
 }
 
 /// Sends rows that are no messages as they stand to `--to` as JSON, since it takes no options.
-pub fn choose_format(outputs: &mut [Output], arguments: &Run) {
-    for Output { declaration: sink, schema, .. } in outputs {
-        if is_to(sink, arguments) && sink.connector.key() == KAFKA && !is_message(schema) {
-            sink.options.push(Setting { key: Name::new("format"), value: Name::new("json") });
-        }
+pub fn choose_format(outputs: &mut [Output], arguments: &Run, registry: &Registry) {
+    for output in outputs.iter_mut().filter(|output| is_to(&output.declaration, arguments)) {
+        registry.choose_format(output);
     }
 }
 
 fn is_to(sink: &Declaration, arguments: &Run) -> bool {
     path(&arguments.to).is_some() && sink.name.text == SINK
-}
-
-fn declare<'a>(
-    kind: Kind,
-    name: &str,
-    connector: &str,
-    options: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> Declaration {
-    let options = options
-        .into_iter()
-        .map(|(key, value)| Setting { key: Name::new(key), value: Name::new(value) });
-    let mut declaration = Declaration::new(kind, Name::new(name), Name::new(connector));
-    declaration.options = options.collect();
-    declaration
 }
 
 /// Sends the job's bare queries to `--to`, if there is one.
@@ -148,14 +93,10 @@ pub fn redirect(job: &mut Job, arguments: &Run) {
 
 /// The first plugin function that takes one string, on each record. A list that it returns is
 /// spread to rows, and a record to columns. With no plugin, the records themselves.
-pub fn default_query(
-    arguments: &Run,
-    plugins: &[Plugin],
-    input: Option<&SchemaRef>,
-) -> Result<String> {
+pub fn default_query(job: &Job, plugins: &[Plugin], input: Option<&SchemaRef>) -> Result<String> {
     let Some(input) = input.filter(|_| !plugins.is_empty()) else {
-        let is_topic = |flag| path(flag).and_then(topic).is_some();
-        let columns = match (is_topic(&arguments.from), is_topic(&arguments.to)) {
+        let is_topic = |kind| job.declared(kind).any(|it| it.abilities.has_messages);
+        let columns = match (is_topic(Kind::Source), is_topic(Kind::Sink)) {
             (true, true) => "key, value",
             (true, false) => "CAST(key AS STRING), CAST(value AS STRING), * EXCEPT (key, value)",
             (false, _) => "*",

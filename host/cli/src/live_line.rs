@@ -46,7 +46,7 @@ impl LiveLine {
         // It would run into what the user types, or what another program prints of our rows.
         let is_piped =
             fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
-        let prints = plan.outputs.iter().any(|it| wasmhost_connectors::prints(&it.declaration));
+        let prints = plan.outputs.iter().any(|it| it.declaration.abilities.prints);
         if !io::stderr().is_terminal()
             || reads_stdin && io::stdin().is_terminal()
             || prints && is_piped

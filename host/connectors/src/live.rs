@@ -2,8 +2,9 @@
 
 use wasmhost_core::connector::{LiveTable, Log, Table};
 use wasmhost_core::declaration::{Declaration, Kind};
+use wasmhost_core::format::Format;
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_formats::debezium;
+use wasmhost_formats::{DEBEZIUM, debezium};
 
 /// How the options begin that decide which changes are read, and what their values mean.
 const DECISIVE: [&str; 6] =
@@ -17,7 +18,7 @@ pub fn check_key(declared: &Declaration) -> Result<(), Diagnostic> {
             .help("end its columns with the database's own, as in `PRIMARY KEY (id)`")),
         (false, Some(key)) => Err(Diagnostic::new(format!(
             "only a TABLE with format = '{}' has a primary key",
-            debezium::NAME
+            DEBEZIUM.name()
         ))
         .at(key.span)),
         _ => Ok(()),

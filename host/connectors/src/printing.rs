@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use wasmhost_core::connector::{
-    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+    CommitId, Connector, Context, Encoder, Opening, Payload, Refused, Sink, SinkStatus, Staged,
+    erase,
 };
-use wasmhost_core::declaration::{OptionReader, count, flag};
-use wasmhost_core::output::Output;
+use wasmhost_core::declaration::{Abilities, OptionReader, count, flag};
+use wasmhost_core::output::{Output, STANDARD_OUTPUT};
 use wasmhost_core::{Error, Failures, IoContext, Result, terminal};
 use wasmhost_functions::json;
 
@@ -20,7 +21,7 @@ use crate::grid;
 /// A terminal gets a new table after this many rows, so that they need not all be held.
 const TABLE_ROWS: usize = 1000;
 
-pub struct Printer {
+struct Printer {
     form: Form,
     names: Vec<String>,
     /// The rows of this batch that are still to be drawn. `None` until it has been given any.
@@ -39,14 +40,65 @@ enum Form {
     },
 }
 
-pub fn console(output: &Output, options: &mut OptionReader) -> Printer {
-    let rows = options.get("numRows", count).unwrap_or(20);
-    let widest = options.get("truncate", flag).unwrap_or(true).then_some(20);
-    Printer::new(Form::Console { rows, widest }, output)
+/// Rows that are ready to print.
+enum Printed {
+    Lines(Vec<u8>),
+    /// The cells of each row, whose widths are known only once the table is whole.
+    Cells(Vec<Vec<String>>),
 }
 
-pub fn standard_output(output: &Output) -> Printer {
-    Printer::new(if io::stdout().is_terminal() { Form::Table } else { Form::JsonLines }, output)
+impl Payload for Printed {
+    fn size(&self) -> usize {
+        match self {
+            Self::Lines(bytes) => bytes.len(),
+            Self::Cells(rows) => rows.iter().flatten().map(|it| size_of_val(it) + it.len()).sum(),
+        }
+    }
+}
+
+pub struct Console;
+
+impl Connector for Console {
+    fn name(&self) -> &'static str {
+        "console"
+    }
+
+    fn abilities(&self) -> Abilities {
+        StandardOutput.abilities()
+    }
+
+    fn sink(
+        &self,
+        output: &Output,
+        options: &mut OptionReader,
+        _: &mut Context,
+    ) -> Option<Box<dyn Sink>> {
+        let rows = options.get("numRows", count).unwrap_or(20);
+        let widest = options.get("truncate", flag).unwrap_or(true).then_some(20);
+        Some(erase(Printer::new(Form::Console { rows, widest }, output)))
+    }
+}
+
+pub struct StandardOutput;
+
+impl Connector for StandardOutput {
+    fn name(&self) -> &'static str {
+        STANDARD_OUTPUT
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { sink: true, prints: true, runs_on_spark: true, ..Abilities::default() }
+    }
+
+    fn sink(
+        &self,
+        output: &Output,
+        _: &mut OptionReader,
+        _: &mut Context,
+    ) -> Option<Box<dyn Sink>> {
+        let form = if io::stdout().is_terminal() { Form::Table } else { Form::JsonLines };
+        Some(erase(Printer::new(form, output)))
+    }
 }
 
 impl Printer {
@@ -75,22 +127,21 @@ impl Printer {
     }
 }
 
-impl Encoder for Form {
-    fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Part>> {
-        let bytes = match self {
-            Self::JsonLines => json::lines(table, &Default::default())?,
-            Self::Table => serde_json::to_vec(&grid::cells(table, usize::MAX)?)?,
+impl Encoder<Printed> for Form {
+    fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<Vec<Printed>> {
+        Ok(vec![match self {
+            Self::JsonLines => Printed::Lines(json::lines(table, &Default::default())?),
+            Self::Table => Printed::Cells(grid::cells(table, usize::MAX)?),
             // One more than is shown, to know whether there are more.
             Self::Console { rows, .. } => {
-                serde_json::to_vec(&grid::cells(table, rows.saturating_add(1))?)?
+                Printed::Cells(grid::cells(table, rows.saturating_add(1))?)
             }
-        };
-        Ok(vec![Part { route: String::new(), bytes }])
+        }])
     }
 }
 
-impl Sink for Printer {
-    fn encoder(&self) -> Arc<dyn Encoder> {
+impl Sink<Printed> for Printer {
+    fn encoder(&self) -> Arc<dyn Encoder<Printed>> {
         Arc::new(self.form)
     }
 
@@ -106,12 +157,13 @@ impl Sink for Printer {
         Ok(())
     }
 
-    fn write(&mut self, batch: &CommitId, part: Part) -> Result<()> {
-        if matches!(self.form, Form::JsonLines) {
-            return print(&part.bytes);
-        }
+    fn write(&mut self, batch: &CommitId, part: Printed) -> Result<()> {
+        let cells = match part {
+            Printed::Lines(bytes) => return print(&bytes),
+            Printed::Cells(cells) => cells,
+        };
         let held = self.held.get_or_insert_default();
-        held.extend(serde_json::from_slice::<Vec<Vec<String>>>(&part.bytes)?);
+        held.extend(cells);
         match self.form {
             Form::Console { rows, .. } => held.truncate(rows.saturating_add(1)),
             _ if held.len() >= TABLE_ROWS => self.draw(batch)?,

@@ -8,21 +8,25 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Field, Float64Type};
 use wasmhost_core::connector::{
-    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+    CommitId, Connector, Context, Encoder, Opening, Refused, Sink, SinkStatus, Staged, erase,
 };
-use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
 use wasmhost_core::output::{GROUP_KEY, Output};
 use wasmhost_core::{Diagnostic, Error, Failures, Result, types};
 use wasmhost_functions::print::{Style, printer};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8125";
 
-/// A datagram of this size crosses Ethernet in one piece.
+/// A datagram of this size crosses Ethernet unfragmented.
 const DATAGRAM_BYTES: usize = 1432;
 
-pub struct Statsd {
+type Datagram = Vec<u8>;
+
+pub struct Statsd;
+
+struct StatsdSink {
     address: String,
     gauges: Arc<Gauges>,
     target: Option<(UdpSocket, SocketAddr)>,
@@ -37,14 +41,40 @@ struct Gauges {
     numbers: Vec<(usize, String)>,
 }
 
-impl Statsd {
-    pub fn new(output: &Output, options: &mut OptionReader) -> Option<Self> {
+impl Connector for Statsd {
+    fn name(&self) -> &'static str {
+        "statsd"
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { sink: true, is_keyed: true, is_typed: true, ..Abilities::default() }
+    }
+
+    fn sink(
+        &self,
+        output: &Output,
+        options: &mut OptionReader,
+        _: &mut Context,
+    ) -> Option<Box<dyn Sink>> {
         let address = options.get("address", address).unwrap_or(DEFAULT_ADDRESS.into());
         let own = format!("{}.", plain(&output.declaration.name.text));
         let prefix = options.get("prefix", prefix).unwrap_or(own);
-        let gauges =
-            Gauges::new(prefix, output).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
-        Some(Self { address, gauges: gauges.into(), target: None })
+        let gauges = options.check(Gauges::new(prefix, output))?;
+        Some(erase(StatsdSink { address, gauges: gauges.into(), target: None }))
+    }
+
+    fn placeholder_columns(&self, _: &Declaration) -> Vec<Field> {
+        vec![Field::new("value", DataType::Int64, true)]
+    }
+
+    fn url_options<'a>(
+        &self,
+        kind: Kind,
+        host: &'a str,
+        path: Option<&'a str>,
+    ) -> Option<Vec<(&'static str, &'a str)>> {
+        let prefix = path.unwrap_or("wasmhost");
+        (kind == Kind::Sink).then(|| vec![("address", host), ("prefix", prefix)])
     }
 }
 
@@ -116,9 +146,8 @@ impl Gauges {
     }
 }
 
-/// Each piece is one datagram.
-impl Encoder for Gauges {
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
+impl Encoder<Datagram> for Gauges {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Datagram>> {
         let label = |at: &usize| {
             Ok((rows.column(*at).logical_nulls(), printer(rows.column(*at), Style::Cast)?))
         };
@@ -126,7 +155,7 @@ impl Encoder for Gauges {
         let numbers = self.numbers.iter().map(|(at, _)| cast(rows.column(*at), &DataType::Float64));
         let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
 
-        let (mut datagrams, mut text) = (Vec::<Part>::new(), Vec::new());
+        let (mut datagrams, mut text) = (Vec::new(), Vec::new());
         for row in 0..rows.num_rows() {
             let mut stem = self.prefix.clone();
             for (nulls, print) in &labels {
@@ -163,15 +192,15 @@ fn gauge(stem: &str, name: &str, value: f64) -> Result<String, String> {
     }
 }
 
-fn pack(lines: &str, datagrams: &mut Vec<Part>) {
-    match datagrams.last_mut().filter(|last| last.bytes.len() + lines.len() < DATAGRAM_BYTES) {
-        Some(last) => last.bytes.extend([b"\n", lines.as_bytes()].concat()),
-        None => datagrams.push(Part { route: String::new(), bytes: lines.into() }),
+fn pack(lines: &str, datagrams: &mut Vec<Datagram>) {
+    match datagrams.last_mut().filter(|last| last.len() + lines.len() < DATAGRAM_BYTES) {
+        Some(last) => last.extend([b"\n", lines.as_bytes()].concat()),
+        None => datagrams.push(lines.into()),
     }
 }
 
-impl Sink for Statsd {
-    fn encoder(&self) -> Arc<dyn Encoder> {
+impl Sink<Datagram> for StatsdSink {
+    fn encoder(&self) -> Arc<dyn Encoder<Datagram>> {
         self.gauges.clone()
     }
 
@@ -190,8 +219,9 @@ impl Sink for Statsd {
             };
             socket.map(|socket| (socket, target))
         };
-        let unknown =
-            |cause| Error::Failed(format!("cannot find StatsD at {}: {cause}", self.address));
+        let unknown = |cause: std::io::Error| {
+            Error::caused(format_args!("cannot find StatsD at {}", self.address), cause)
+        };
         self.target = Some(connect().map_err(unknown)?);
         Ok(SinkStatus::Unmarked)
     }
@@ -200,13 +230,10 @@ impl Sink for Statsd {
         Ok(())
     }
 
-    fn write(&mut self, _: &CommitId, piece: Part) -> Result<()> {
-        let sent = self
-            .target
-            .iter()
-            .try_for_each(|(socket, to)| socket.send_to(&piece.bytes, to).map(drop));
-        sent.map_err(|cause| {
-            Error::Failed(format!("cannot send to StatsD at {}: {cause}", self.address))
+    fn write(&mut self, _: &CommitId, datagram: Datagram) -> Result<()> {
+        let Some((socket, to)) = &self.target else { return Ok(()) };
+        socket.send_to(&datagram, to).map(drop).map_err(|cause| {
+            Error::caused(format_args!("cannot send to StatsD at {}", self.address), cause)
         })
     }
 

@@ -26,6 +26,17 @@ pub enum Error {
     /// The machine let the job down: its operator must act, and can then restart it.
     #[error("{0}")]
     Failed(String),
+    /// As [`Failed`](Self::Failed), for an error of the system, a library or a service.
+    #[error("{message}")]
+    External {
+        /// All that a user is told, with the cause in it.
+        message: String,
+        /// The error underneath.
+        #[source]
+        cause: Box<dyn std::error::Error + Send + Sync>,
+        /// Whether waiting may cure it.
+        is_transient: bool,
+    },
     /// Whoever was reading standard output has gone.
     #[error("standard output was closed")]
     OutputClosed,
@@ -48,6 +59,35 @@ pub enum Error {
     Internal(String),
 }
 
+impl Error {
+    /// An error that reads "`what`: `cause`", and that waiting will not cure.
+    pub fn caused(
+        what: impl Display,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        let cause = cause.into();
+        Self::External { message: format!("{what}: {cause}"), cause, is_transient: false }
+    }
+
+    /// Whether waiting may cure it, as when a service cannot be reached.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::External { is_transient: true, .. })
+    }
+
+    /// Whether the job's operator must act on it: it is `Failed` or `External`.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::External { .. })
+    }
+
+    /// Puts "`place`: " before the message of a [failure](Self::is_failure), and keeps its cause.
+    pub fn within(mut self, place: impl Display) -> Self {
+        if let Self::Failed(message) | Self::External { message, .. } = &mut self {
+            *message = format!("{place}: {message}");
+        }
+        self
+    }
+}
+
 /// One thing that is wrong with a job.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -63,7 +103,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    /// A mistake with no place and no remedy yet.
+    /// A diagnostic with no place and no remedy yet.
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), span: None, help: None, is_echo: false }
     }
@@ -73,7 +113,7 @@ impl Diagnostic {
         Self::new(format!("{what} is not supported"))
     }
 
-    /// Places the mistake, unless it has a place already: the first is the most exact.
+    /// Places it in the text, unless it has a place already: the first is the most exact.
     pub fn at(mut self, span: Span) -> Self {
         self.span = self.span.or((span != Span::empty()).then_some(span));
         self
@@ -114,7 +154,7 @@ pub fn is_near(given: &str, name: &str) -> bool {
     distance(given, name) <= given.len().div_ceil(3)
 }
 
-/// Gathers mistakes, so that one attempt reports all of them.
+/// Gathers diagnostics, so that one attempt reports all of them.
 #[derive(Debug, Default)]
 pub struct Diagnostics(Vec<Diagnostic>);
 
@@ -135,7 +175,7 @@ impl Diagnostics {
         self.0.is_empty()
     }
 
-    /// Gives the value, or notes the mistakes for which there is none. Other errors are passed on.
+    /// Gives the value, or notes the diagnostics of an unusable job. Other errors are passed on.
     pub fn absorb<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(Error::Unusable(all)) => {
@@ -169,7 +209,9 @@ pub trait IoContext<T> {
 
 impl<T> IoContext<T> for io::Result<T> {
     fn doing(self, action: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Failed(format!("cannot {action} {}: {cause}", path.display())))
+        self.map_err(|cause| {
+            Error::caused(format_args!("cannot {action} {}", path.display()), cause)
+        })
     }
 }
 
@@ -186,7 +228,7 @@ impl From<rusqlite::Error> for Error {
         match cause.sqlite_extended_error_code() {
             Some(SQLITE_IOERR_DATA) => Self::Damaged("a page is not as it was written".into()),
             Some(SQLITE_CORRUPT | SQLITE_NOTADB) => Self::Damaged(cause.to_string()),
-            _ => Self::Failed(format!("cannot use the checkpoint: {cause}")),
+            _ => Self::caused("cannot use the checkpoint", cause),
         }
     }
 }
@@ -220,5 +262,22 @@ impl From<ParserError> for Diagnostic {
             Some(Diagnostic::new(message).at(at.span_to(at)))
         });
         placed.unwrap_or_else(|| Diagnostic::new(text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+
+    #[test]
+    fn an_error_of_the_system_keeps_its_cause_under_any_prefix() {
+        let refused = io::Result::<()>::Err(io::ErrorKind::StorageFull.into());
+        let error = refused.doing("write", Path::new("a")).unwrap_err().within("checkpoint c");
+        assert_eq!(error.to_string(), "checkpoint c: cannot write a: no storage space");
+        let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+        assert_eq!(cause.map(io::Error::kind), Some(io::ErrorKind::StorageFull));
+        assert!(!error.is_transient());
     }
 }

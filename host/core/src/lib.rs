@@ -4,12 +4,13 @@
 //!   may take, and the row format, [`packed`], whose keys a [`key_set`] numbers.
 //! - Trouble: an [`Error`] stops a job, a [`Diagnostic`] points into its text, and [`Failures`] cost
 //!   only their rows.
-//! - The outside: the traits of a [`connector`], and the [`declaration`] and [`output`] that one is
-//!   made from.
+//! - The outside: the traits of a [`connector`] and of a [`format`](mod@format), and the
+//!   [`declaration`] and [`output`] that they are made from.
 //! - Files that survive a crash: [`disk`], [`staging`], [`checksum`], and each [`failure_point`] at
 //!   which tests kill the process.
 //! - A running job, from another thread: its [`control`] and its [`monitor`].
 
+mod backlog;
 pub mod checksum;
 pub mod connector;
 pub mod control;
@@ -18,6 +19,7 @@ pub mod disk;
 mod error;
 pub mod failure_point;
 mod failures;
+pub mod format;
 pub mod key_set;
 pub mod lists;
 pub mod memory;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 
-use crate::connector::Backlog;
+use crate::backlog::Backlog;
 use crate::lock;
 
 /// How many of the latest rejections are kept.

@@ -11,8 +11,8 @@ use wasmhost_core::{Failures, Result};
 
 use crate::csv::{Declared, FirstRow, Head};
 use crate::{
-    Compression, Finality, Format, Framing, Layout, Parser, RecordOrigin, Syntax, Trouble, json,
-    strings,
+    Compression, Finality, Framing, InputFormat, Layout, Parser, RecordOrigin, Syntax, Trouble,
+    json, strings,
 };
 
 /// How much of a file is searched for its header.
@@ -28,10 +28,14 @@ const SIGNATURES: [(&[u8], &str); 5] = [
     (b"\xFD7zXZ\0", "an xz archive"),
 ];
 
-impl Format {
+impl InputFormat {
     /// How many bytes [`layout`](Self::layout) has a use for.
     pub fn head_bytes(&self) -> usize {
-        if matches!(self.syntax, Syntax::Text) { SIGNATURE_BYTES } else { HEAD_BYTES }
+        if matches!(self.syntax, Syntax::Text | Syntax::Lines(_)) {
+            SIGNATURE_BYTES
+        } else {
+            HEAD_BYTES
+        }
     }
 
     /// The names in the header of CSV that begins with `head`, as STRING columns.
@@ -63,6 +67,7 @@ impl Format {
         let (mut start, mut remarks) = Default::default();
         let (parser, framing) = match &self.syntax {
             Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
+            Syntax::Lines(decoder) => (Parser::Other(decoder.clone()), Framing::Lines),
             Syntax::Json(parser) => (Parser::Json(parser.clone()), framing_of(parser)?),
             Syntax::Debezium(parser) => {
                 (Parser::Debezium(parser.clone()), framing_of(&json::Parser::default())?)
@@ -116,6 +121,7 @@ impl Format {
     fn recalled(&self, origin: RecordOrigin, record: &Original) -> Result<Layout, String> {
         let parser = match &self.syntax {
             Syntax::Text => Parser::Text,
+            Syntax::Lines(decoder) => Parser::Other(decoder.clone()),
             Syntax::Json(parser) => Parser::Json(parser.clone()),
             Syntax::Debezium(parser) => Parser::Debezium(parser.clone()),
             // A row of Parquet is kept as JSON.

@@ -8,6 +8,7 @@ use arrow::datatypes::Fields;
 use encoding_rs::Encoding;
 use tracing::info;
 use wasmhost_core::connector::{Decoded, Original};
+use wasmhost_core::format::Decoder;
 use wasmhost_core::texts::Texts;
 use wasmhost_core::{Failures, Result};
 
@@ -34,12 +35,14 @@ pub enum Parser {
     Json(json::Parser),
     Debezium(debezium::Parser),
     Csv(csv::Parser),
+    /// A format that is not built in.
+    Other(Arc<dyn Decoder>),
 }
 
 impl Parser {
     /// Columns for `fields` from the text of each record. Text gives only the first of them.
     /// One for which `is_used` says false may be NULL.
-    pub fn read(
+    pub(crate) fn read(
         &self,
         texts: Vec<Option<&str>>,
         fields: &Fields,
@@ -56,11 +59,15 @@ impl Parser {
             Self::Json(parser) => parser.read(&texts, fields, failures),
             Self::Debezium(parser) => parser.read(&texts, &[], failures),
             Self::Csv(parser) => parser.read(&texts, fields, is_used, failures),
+            Self::Other(decoder) => {
+                let values = Vec::from_iter(texts.iter().map(|text| text.map(str::as_bytes)));
+                decoder.decode(&values, &[], fields, failures)
+            }
         }
     }
 
     /// The text of a record that has come by itself, and not been cut from a stream.
-    pub fn one_record<'a>(&self, bytes: &'a [u8]) -> Result<&'a str, String> {
+    pub(crate) fn one_record<'a>(&self, bytes: &'a [u8]) -> Result<&'a str, String> {
         let text =
             str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?.trim_end_matches(['\r', '\n']);
         let Self::Csv(csv::Parser { dialect, .. }) = *self else { return Ok(text) };

@@ -4,6 +4,7 @@
 //! is quick and must be done in order. A [`Layout`], which the stream's `head` decides, then parses
 //! each block on any worker. [`parquet`] has the same halves. A [`Writer`] goes the other way.
 
+mod builtin;
 mod compression;
 pub mod csv;
 mod cursor;
@@ -13,6 +14,7 @@ mod head;
 pub mod json;
 mod layout;
 mod marks;
+mod message;
 mod origin;
 pub mod parquet;
 mod remarks;
@@ -26,6 +28,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+pub use builtin::{BUILT_IN, BuiltIn, DEBEZIUM, JSON, PARQUET, TEXT, file_writer, input_format};
 use bytesize::ByteSize;
 pub use compression::{Compression, MaxRatio};
 pub use cursor::{Checksum, Cursor, TAIL_BYTES};
@@ -39,31 +42,48 @@ pub use remarks::{Remarks, Told, listed, missing_from};
 pub use splitter::{Cut, Splitter};
 pub use text_chunk::TextChunk;
 pub use times::Epoch;
-use wasmhost_core::declaration::{Declaration, OptionReader, STANDARD_INPUT, count};
+use wasmhost_core::connector::changelog_schema;
+use wasmhost_core::declaration::{Declaration, OptionReader, count};
+use wasmhost_core::format::{Decoder, Format};
 use wasmhost_core::{Diagnostic, types};
 pub use writer::Writer;
 
 const USUAL_DEPTH: usize = 128;
 const NOT_UTF8: &str = "is not UTF-8; set the option `encoding`, such as to 'windows-1252'";
 
-/// How the records of a source are written.
-#[derive(Debug)]
-pub struct Format {
+/// How the records of a source's files or stream are written.
+pub struct InputFormat {
+    /// The name of the format.
+    pub name: &'static str,
+    /// How its bytes are parsed.
     pub syntax: Syntax,
     /// `None` is UTF-8. A byte order mark wins over either.
     pub encoding: Option<&'static Encoding>,
-    /// That of the files whose names show none.
+    /// The compression of files whose names show none.
     pub compression: Option<Compression>,
+    /// A longer record is rejected.
     pub max_record_bytes: usize,
+    /// The source's columns, or `None` if they must come from its input.
+    pub columns: Result<Option<SchemaRef>, Diagnostic>,
 }
 
-#[derive(Debug)]
+/// A format, with its options.
 pub enum Syntax {
+    /// CSV, whose header is still to be found.
     Csv(csv::Options),
+    /// JSON, on lines or not.
     Json(json::Parser),
+    /// Debezium's events, framed as JSON.
     Debezium(debezium::Parser),
+    /// Each line is a value.
     Text,
-    Parquet { most_depth: usize },
+    /// Each line is a record of a format that is not built in.
+    Lines(Arc<dyn Decoder>),
+    /// Parquet, which is read by its footer.
+    Parquet {
+        /// How deeply its columns may be nested.
+        max_depth: usize,
+    },
 }
 
 /// How sure it is that the writer of a file or a stream has finished.
@@ -102,54 +122,49 @@ impl From<io::Error> for Trouble {
     }
 }
 
-impl Format {
-    pub fn new(name: &str, declared: &Declaration, options: &mut OptionReader) -> Self {
-        let syntax = match name {
-            "csv" => Syntax::Csv(csv::Options::new(options)),
-            "json" => Syntax::Json(json::Parser::new(options)),
-            debezium::NAME => Syntax::Debezium(debezium::Parser::new(declared, options)),
-            "parquet" => Syntax::Parquet { most_depth: most_depth(options) },
-            _ => Syntax::Text,
-        };
+impl InputFormat {
+    /// `check` refuses declared columns that `format` cannot hold.
+    pub(crate) fn new(
+        format: &dyn Format,
+        syntax: Syntax,
+        check: fn(&Schema) -> Result<(), Diagnostic>,
+        declared: &Declaration,
+        options: &mut OptionReader,
+    ) -> Self {
         let most = options.get("maxRecordBytes", |size| {
             let size =
                 size.parse().ok().filter(|size| (ByteSize(1)..=ByteSize::mib(256)).contains(size));
             size.ok_or("expected a size of at most `256MiB`".into())
         });
-        let is_text = !matches!(syntax, Syntax::Parquet { .. });
-        let is_of_files = declared.connector.key() != STANDARD_INPUT;
+        let is_text = !format.abilities().is_binary;
+        let may_be_compressed = is_text && !declared.abilities.reads_stdin;
         Self {
+            name: format.name(),
             encoding: if is_text { encoding(options) } else { None },
-            compression: if is_text && is_of_files { Compression::chosen(options) } else { None },
-            syntax,
+            compression: if may_be_compressed { Compression::chosen(options) } else { None },
             max_record_bytes: most.unwrap_or(ByteSize::mib(16)).as_u64() as usize,
+            columns: match &declared.columns {
+                None => syntax.undeclared_columns(format.name()),
+                Some(columns) if format.abilities().is_changelog => {
+                    check(columns).map(|()| Some(changelog_schema(declared.kind, columns).into()))
+                }
+                Some(columns) => check(columns).map(|()| Some(columns.clone())),
+            },
+            syntax,
         }
     }
+}
 
-    /// The columns of a source that declared these, or `None` if they must come from its input.
-    pub fn columns(&self, declared: Option<&SchemaRef>) -> Result<Option<SchemaRef>, Diagnostic> {
-        let Some(schema) = declared else {
-            return match self.syntax {
-                Syntax::Csv(_) | Syntax::Parquet { .. } => Ok(None),
-                Syntax::Text => Ok(Some(strings(["value".into()]))),
-                Syntax::Json(_) | Syntax::Debezium(_) => {
-                    Err(Diagnostic::new("JSON needs its columns declared")
-                        .help("list them after the name, as in `(id BIGINT, name STRING)`"))
-                }
-            };
+impl Syntax {
+    fn undeclared_columns(&self, format: &str) -> Result<Option<SchemaRef>, Diagnostic> {
+        let format = match self {
+            Self::Csv(_) | Self::Parquet { .. } => return Ok(None),
+            Self::Text => return Ok(Some(strings(["value".into()]))),
+            Self::Json(_) | Self::Debezium(_) => "JSON".into(),
+            Self::Lines(_) => format!("`{format}`"),
         };
-        match &self.syntax {
-            Syntax::Text if *schema.field(0).data_type() != DataType::Utf8 => Err(Diagnostic::new(
-                "the first column takes each line of text, so it must be a STRING",
-            )),
-            Syntax::Csv(_) => csv::check_flat(schema),
-            Syntax::Json(_) => json::check_keys(schema),
-            Syntax::Debezium(parser) => {
-                return json::check_keys(schema).map(|()| Some(parser.schema()));
-            }
-            Syntax::Text | Syntax::Parquet { .. } => Ok(()),
-        }
-        .map(|()| Some(schema.clone()))
+        Err(Diagnostic::new(format!("{format} needs its columns declared"))
+            .help("list them after the name, as in `(id BIGINT, name STRING)`"))
     }
 }
 

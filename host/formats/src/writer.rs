@@ -1,24 +1,25 @@
 //! Rows to the files of a sink.
 //!
-//! Workers [`encode`](Writer::encode) rows into pieces that can be put end to end in a draft. For
+//! Workers [`encode`](Writer::encode) rows into parts that can be put end to end in a draft. For
 //! plain text that draft is the file. Otherwise [`finish`](Writer::finish) makes the file of it,
-//! one file at a time, so that a batch needs no packer and no open file for each of its partitions.
+//! one file at a time, so that a batch needs no compressor and no open file for each of its partitions.
 
-use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read, Write};
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::format::{FormatAbilities, RecordEncoder};
 use wasmhost_core::{Diagnostic, Failures, Result};
 use wasmhost_functions::cast::cast;
-use wasmhost_functions::json::{Notation, lines};
 
 use crate::{Compression, csv, json, parquet};
 
+/// Writes the files of one sink.
 pub struct Writer {
     form: Form,
+    abilities: FormatAbilities,
     /// `None` is UTF-8.
     encoding: Option<&'static Encoding>,
     compression: Option<Compression>,
@@ -26,32 +27,29 @@ pub struct Writer {
     pub header: Vec<u8>,
 }
 
-enum Form {
+pub enum Form {
     Csv(csv::Writer),
-    Json(Notation),
+    Json(json::Writer),
     Text,
+    /// A format that is not built in, with a record on each line.
+    Lines(Box<dyn RecordEncoder>),
     Parquet(Box<parquet::Writer>),
 }
 
 impl Writer {
-    /// For files that hold the columns of `schema`.
-    pub fn new(format: &str, schema: &Schema, options: &mut OptionReader) -> Option<Self> {
-        let (form, checked) = match format {
-            "csv" => (Form::Csv(csv::Writer::new(options)), csv::check_flat(schema)),
-            "json" => (Form::Json(json::notation(options)), Ok(())),
-            "text" => (Form::Text, check_text(schema)),
-            _ => (
-                Form::Parquet(parquet::Writer::new(schema, options).into()),
-                parquet::check(schema),
-            ),
+    /// For files that hold the columns of `schema`. `form` is `None` if it has been refused.
+    pub(crate) fn new(
+        abilities: FormatAbilities,
+        form: Option<Form>,
+        schema: &Schema,
+        options: &mut OptionReader,
+    ) -> Option<Self> {
+        let (compression, encoding) = match abilities.is_binary {
+            true => (None, None),
+            false => (Compression::chosen(options), crate::encoding(options)),
         };
-        let mut writer = Self { form, encoding: None, compression: None, header: Vec::new() };
-        if !matches!(writer.form, Form::Parquet(_)) {
-            writer.compression = Compression::chosen(options);
-            writer.encoding = crate::encoding(options);
-        }
-        let header = checked.and_then(|()| writer.first_bytes(schema));
-        writer.header = header.map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
+        let mut writer = Self { form: form?, abilities, encoding, compression, header: Vec::new() };
+        writer.header = options.check(writer.first_bytes(schema))?;
         Some(writer)
     }
 
@@ -68,14 +66,12 @@ impl Writer {
 
     /// How the names of its files end, and then how they would under another `compression`.
     pub fn suffixes(&self) -> (String, Vec<String>) {
-        let extension = match self.form {
-            Form::Csv(_) => ".csv",
-            Form::Json(_) => ".json",
-            Form::Text => ".txt",
-            Form::Parquet(_) => return (".parquet".into(), Vec::new()),
-        };
+        let extension = format!(".{}", self.abilities.extensions.first().unwrap_or(&""));
+        if self.abilities.is_binary {
+            return (extension, Vec::new());
+        }
         let suffix =
-            |it: Option<Compression>| extension.to_owned() + it.map_or("", Compression::suffix);
+            |it: Option<Compression>| extension.clone() + it.map_or("", Compression::suffix);
         let others = Compression::ALL.map(Some).into_iter().chain([None]);
         (
             suffix(self.compression),
@@ -83,7 +79,7 @@ impl Writer {
         )
     }
 
-    /// The rows of `table`, as a piece of a draft. It is of no use if some of them fail.
+    /// The rows of `table`, as a part of a draft. It is of no use if some of them fail.
     pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
         if let Some(bytes) = self.transcode(self.print(table, failures)?) {
             return Ok(bytes);
@@ -100,8 +96,12 @@ impl Writer {
     fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
         match &self.form {
             Form::Csv(csv) => csv.write(table),
-            Form::Json(notation) => lines(table, notation),
-            Form::Text => text_lines(table, failures),
+            Form::Json(json) => json.write(table),
+            Form::Text => {
+                let texts = cast(table.column(0), &DataType::Utf8, failures)?;
+                Ok(lines(&texts.as_string::<i32>().clone().into(), failures))
+            }
+            Form::Lines(encoder) => Ok(lines(&encoder.encode(table, failures)?, failures)),
             Form::Parquet(_) => parquet::draft(table),
         }
     }
@@ -124,12 +124,18 @@ impl Writer {
         format!("{what} has a character that the sink's `encoding`, {encoding}, cannot write")
     }
 
+    /// Whether its files show the names and types of their columns, as lines of text do not.
+    pub fn has_columns(&self) -> bool {
+        !matches!(self.form, Form::Text)
+    }
+
     /// Whether a draft is the file as it stands.
     pub fn is_plain(&self) -> bool {
         self.compression.is_none() && !matches!(self.form, Form::Parquet(_))
     }
 
-    pub fn finish(&self, mut draft: File, mut file: File) -> io::Result<()> {
+    /// Makes a file of a draft that is not [plain](Self::is_plain).
+    pub fn finish(&self, mut draft: impl Read, mut file: impl Write + Send) -> io::Result<()> {
         match (&self.form, self.compression) {
             (Form::Parquet(parquet), _) => parquet.finish(BufReader::new(draft), file),
             (_, Some(compression)) => compression.pack(draft, file),
@@ -138,7 +144,7 @@ impl Writer {
     }
 }
 
-fn check_text(schema: &Schema) -> Result<(), Diagnostic> {
+pub fn check_text(schema: &Schema) -> Result<(), Diagnostic> {
     match schema.fields().as_ref() {
         [only] if matches!(only.data_type(), DataType::Utf8 | DataType::Binary) => Ok(()),
         _ => Err(Diagnostic::new("text takes one STRING column, besides those of `partitionBy`")
@@ -147,15 +153,15 @@ fn check_text(schema: &Schema) -> Result<(), Diagnostic> {
 }
 
 /// As in Spark, NULL is an empty line.
-fn text_lines(table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
-    let texts = cast(table.column(0), &DataType::Utf8, failures)?;
+fn lines(records: &BinaryArray, failures: &mut Failures) -> Vec<u8> {
     let mut out = Vec::new();
-    for (row, text) in texts.as_string::<i32>().iter().enumerate() {
-        let text = text.unwrap_or_default();
-        if text.contains(['\r', '\n']) {
+    for (row, record) in records.iter().enumerate() {
+        let record = record.unwrap_or_default();
+        if memchr::memchr2(b'\r', b'\n', record).is_some() {
             failures.push(row, "it has a line break, and so is not one line of text");
         }
-        out.extend(text.bytes().chain([b'\n']));
+        out.extend_from_slice(record);
+        out.push(b'\n');
     }
-    Ok(out)
+    out
 }

@@ -183,9 +183,8 @@ fn explain(folder: &Path, cause: Error) -> Error {
     let plain = Connection::open_with_flags(folder.join(DATABASE), flags);
     let format = plain.ok().and_then(|database| format_of(&database).ok());
     match format.and_then(|format| admit(format).err()).unwrap_or(cause) {
-        Error::Failed(cause) => Error::Failed(format!("checkpoint {}: {cause}", folder.display())),
         Error::Damaged(cause) => Error::Damaged(format!("{cause}, in {}", folder.display())),
-        other => other,
+        other => other.within(format_args!("checkpoint {}", folder.display())),
     }
 }
 

@@ -8,7 +8,7 @@ use tracing::info;
 use wasmhost_connectors::to_json;
 use wasmhost_core::Result;
 use wasmhost_core::connector::Source;
-use wasmhost_core::declaration::{Kind, STANDARD_INPUT};
+use wasmhost_core::declaration::Kind;
 use wasmhost_runtime::plan::{FIRST_SELECT, Plan};
 use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_runtime::run::Connections;
@@ -61,7 +61,7 @@ fn side(
     draft.checkpoint = None;
     let sources = draft.job.declarations.iter_mut().filter(|it| it.kind == Kind::Source);
     for (source, other) in sources.zip(other_sources) {
-        if source.connector.key() == STANDARD_INPUT {
+        if source.abilities.reads_stdin {
             source.columns.get_or_insert_with(|| other.schema());
         }
     }

@@ -9,7 +9,8 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use tracing::info;
-use wasmhost_connectors::{Handover, check_for_spark, local_path};
+use wasmhost_connectors::{check_for_spark, local_path};
+use wasmhost_core::connector::Handover;
 use wasmhost_core::declaration::{Kind, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_runtime::plan::{Plan, not_on_spark};
@@ -60,7 +61,7 @@ pub fn run(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result
     let control = signals::listen()?;
     let (_, mut spec) = prepare(arguments, listening, text)?;
     let python = tools::python()?;
-    let must_wait = |spec: &Spec| !spec.once && spec.sources.iter().any(Handover::lacks_a_file);
+    let must_wait = |spec: &Spec| !spec.once && spec.sources.iter().any(|it| it.lacks_a_file);
     if must_wait(&spec) {
         info!("waiting for a first file of CSV, to learn its header");
     }
@@ -84,7 +85,11 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
     ] {
         diagnostics.check(if is_given { Err(not_on_spark(flag)) } else { Ok(()) });
     }
-    draft.job.declarations.iter().for_each(|declared| check_for_spark(declared, &mut diagnostics));
+    draft
+        .job
+        .declarations
+        .iter()
+        .for_each(|declared| check_for_spark(&draft.registry, declared, &mut diagnostics));
     let refusals = check_code(arguments, &draft);
     // Assembling might wait for the columns of standard input, or build what is refused anyway.
     let is_hopeless = draft.reads_stdin() || !refusals.is_empty();
@@ -94,11 +99,11 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
     }
     let (plan, connections, settings) = draft.assemble(text)?;
 
-    let (job, base) = (&draft.job, draft.base);
+    let (job, connectors) = (&draft.job, &mut draft.connectors);
     let mut inputs = |kind, schemas: Vec<_>| {
         let made = job.declared(kind).zip(schemas);
         let made = made.map(|(declared, schema): (_, std::sync::Arc<_>)| {
-            Handover::input(declared, &schema, base)
+            connectors.hand_over(declared, &schema)
         });
         Vec::from_iter(made.filter_map(|handover| diagnostics.check(handover)))
     };
@@ -106,7 +111,7 @@ pub fn prepare(arguments: &Run, listening: &Listening, text: &mut JobText) -> Re
     let tables = inputs(Kind::Table, connections.tables.iter().map(|it| it.schema()).collect());
     let queries = plan.translate(job, &mut diagnostics).into_iter().filter_map(|it| {
         let output = &plan.outputs[it.output];
-        let sink = diagnostics.check(Handover::output(output, base))?;
+        let sink = diagnostics.check(connectors.hand_over(&output.declaration, &output.schema))?;
         Some(Query {
             sql: it.sql,
             sink,

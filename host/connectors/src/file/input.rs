@@ -9,7 +9,7 @@ use wasmhost_core::declaration::{Declaration, Span};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
-    Compression, Finality, Format, MaxRatio, Syntax, Trouble, same_name, strings,
+    Compression, Finality, InputFormat, MaxRatio, Syntax, Trouble, same_name, strings,
 };
 
 use super::hive;
@@ -19,7 +19,7 @@ use super::listing::{Found, Selection};
 pub struct Input {
     pub files: Selection,
     pub schema: SchemaRef,
-    pub(super) format: Format,
+    pub(super) format: InputFormat,
     pub(super) max_ratio: MaxRatio,
     /// Nobody has said that the files are text, so one that is named as CSV is not taken for it.
     pub(super) is_text_by_guess: bool,
@@ -30,7 +30,7 @@ pub struct Input {
 impl Input {
     pub fn new(
         files: Selection,
-        format: Format,
+        format: InputFormat,
         max_ratio: MaxRatio,
         is_text_by_guess: bool,
         declared: &Declaration,
@@ -57,7 +57,7 @@ impl Input {
         {
             return Err(Diagnostic::new(format!("{declared}: {cause}")));
         }
-        let columns = format.columns(declared.columns.as_ref())?;
+        let columns = format.columns.clone()?;
         let mut input = Self {
             files,
             schema: strings([]),
@@ -105,8 +105,8 @@ impl Input {
 
     /// A file's own columns, and then those of its folders as STRING.
     fn columns_of(&self, file: &Found) -> Result<Vec<FieldRef>, Trouble> {
-        let own = if let Syntax::Parquet { most_depth } = self.format.syntax {
-            Footer::read(File::open(&file.path)?, most_depth)?.columns()
+        let own = if let Syntax::Parquet { max_depth } = self.format.syntax {
+            Footer::read(File::open(&file.path)?, max_depth)?.columns()
         } else {
             self.check_name(file)?;
             self.format.header(&self.head(file, self.format.encoding)?, Finality::Final)?

@@ -16,7 +16,7 @@ use walkdir::{DirEntry, WalkDir};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::disk::parent_of;
 use wasmhost_core::lock;
-use wasmhost_formats::Compression;
+use wasmhost_formats::{BuiltIn, Compression};
 
 use super::spark_log::SparkLogs;
 
@@ -264,18 +264,9 @@ pub fn would_list(root: &Path, folder: &Path) -> bool {
         || root.strip_prefix(&folder).is_ok_and(|within| within.iter().all(is_partition))
 }
 
-/// The format that a file's name says it has. Where it says none, that is text.
-pub fn format_of(path: &Path) -> &'static str {
-    match extension(path).as_deref() {
-        Some("csv" | "tsv") => "csv",
-        Some("parquet") => "parquet",
-        _ => "text",
-    }
-}
-
-/// The format of the oldest of `files`, by its name.
-pub fn format_by_name(files: &Selection) -> &'static str {
-    files.list().files.first().map_or("text", |oldest| format_of(&oldest.path))
+/// The format that a file's name says it has, if such a file names its own columns.
+pub fn format_of(path: &Path) -> Option<BuiltIn> {
+    BuiltIn::self_describing(&extension(path)?)
 }
 
 /// In lower case, and without that of gzip or zstd.

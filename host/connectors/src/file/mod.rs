@@ -1,5 +1,8 @@
 //! Files and folders, as sources, tables and sinks.
 //!
+//! The `connector` makes all three, and keeps their `claims` apart. `table_formats` refuses what only
+//! looks like a plain folder.
+//!
 //! A `source` has a `watcher` and its own `pace` to say when to look. It then takes a `listing`,
 //! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
 //! what is unread. Of a file that is gone the ledger keeps a `digest`, and `problems` has those
@@ -7,7 +10,9 @@
 
 mod archive;
 mod burst;
+mod claims;
 mod cleaner;
+mod connector;
 mod content;
 mod digest;
 mod hive;
@@ -26,12 +31,10 @@ mod sink;
 mod source;
 mod spark_log;
 mod table;
+mod table_formats;
 mod watcher;
 
-pub use input::Input;
-pub use listing::{Selection, format_by_name, is_partition, would_list};
+pub use claims::Claims;
+pub use connector::{Files, Location, parse_path};
 pub use position::describe;
 pub use problems::{FileState, Problem};
-pub use sink::FileSink;
-pub use source::FileSource;
-pub use table::FileTable;

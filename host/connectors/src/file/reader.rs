@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use wasmhost_core::connector::Chunk;
+use wasmhost_core::format::Format;
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
     Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
@@ -115,8 +116,8 @@ impl Input {
         finality: Finality,
     ) -> Result<Reader, Trouble> {
         let (records, remarks) = match self.format.syntax {
-            Syntax::Parquet { most_depth } => {
-                let footer = Footer::read(File::open(&file.path)?, most_depth);
+            Syntax::Parquet { max_depth } => {
+                let footer = Footer::read(File::open(&file.path)?, max_depth);
                 let footer = footer.map_err(|it| it.if_settled(finality >= Finality::Settled))?;
                 let others = missing_from(self.schema.fields(), footer.columns().fields());
                 (self.open_parquet(file, cursor, footer)?, Remarks { others, ..Remarks::default() })
@@ -201,13 +202,16 @@ impl Input {
 
     /// Refuses a file whose name says that it is not the text that we would take it for.
     pub(super) fn check_name(&self, file: &Found) -> Result<(), Trouble> {
-        Err(Trouble::Refused(match (format_of(&file.path), unsupported(&file.path)) {
+        let named = format_of(&file.path).map(|format| (format.name(), format.abilities()));
+        Err(Trouble::Refused(match (named, unsupported(&file.path)) {
             (_, Some(cause)) => cause,
-            (format @ ("csv" | "parquet"), _) if self.is_text_by_guess => format!(
+            (Some((format, _)), _) if self.is_text_by_guess => format!(
                 "it is named as {format}, but the oldest file here was not when the job began; \
                  pass --option format={format} or format=text"
             ),
-            ("parquet", _) => "it is Parquet, which needs a source of its own".into(),
+            (Some((_, abilities)), _) if abilities.is_binary => {
+                "it is Parquet, which needs a source of its own".into()
+            }
             _ => return Ok(()),
         }))
     }

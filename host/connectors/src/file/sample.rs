@@ -5,6 +5,7 @@ use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8};
 use wasmhost_core::Diagnostic;
+use wasmhost_core::connector::Handover;
 use wasmhost_formats::csv::Arrangement;
 use wasmhost_formats::{Finality, Framing, Parser, Syntax, Trouble};
 use wasmhost_runtime::plan::not_on_spark;
@@ -12,30 +13,24 @@ use wasmhost_runtime::plan::not_on_spark;
 use super::input::Input;
 use super::listing::Found;
 
-pub struct Sample {
-    pub format: &'static str,
-    /// `None` unless it is CSV, and there is a file already.
-    pub arrangement: Option<Arrangement>,
-}
-
 impl Input {
-    pub fn sample(&self) -> Result<Sample, Diagnostic> {
-        let format = match self.format.syntax {
-            Syntax::Csv(_) => "csv",
-            Syntax::Json(_) | Syntax::Debezium(_) => "json",
-            Syntax::Text => "text",
-            Syntax::Parquet { .. } => "parquet",
-        };
+    /// Tells Spark the format of the files, and for CSV how they are laid out.
+    pub fn sample(&self, handover: &mut Handover) -> Result<(), Diagnostic> {
+        handover.connector = self.format.name.into();
         for file in self.files.list().files.iter().filter(|file| file.stamp.size > 0) {
             match self.arrangement(file) {
-                Ok(arrangement) => return Ok(Sample { format, arrangement }),
+                Ok(found) => {
+                    handover.arrangement = found.and_then(|it| serde_json::to_value(it).ok());
+                    return Ok(());
+                }
                 Err(Trouble::Refused(cause)) => {
                     return Err(Diagnostic::new(format!("{}: {cause}", file.path.display())));
                 }
                 Err(Trouble::Changed | Trouble::Incomplete) => {}
             }
         }
-        Ok(Sample { format, arrangement: None })
+        handover.lacks_a_file = matches!(self.format.syntax, Syntax::Csv(_));
+        Ok(())
     }
 
     fn arrangement(&self, file: &Found) -> Result<Option<Arrangement>, Trouble> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::mem::take;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
@@ -33,7 +34,7 @@ const DRAFT_AGE: Duration = Duration::from_secs(1);
 const MAX_SCANS: u8 = 8;
 
 pub struct FileSource {
-    input: Input,
+    input: Arc<Input>,
     read_corrected: bool,
     most_files: usize,
     cleaner: Option<Cleaner>,
@@ -64,7 +65,7 @@ struct Due {
 
 impl FileSource {
     /// The paths in `options` are relative to `base`.
-    pub fn new(input: Option<Input>, base: &Path, options: &mut OptionReader) -> Option<Self> {
+    pub fn new(input: Option<Arc<Input>>, base: &Path, options: &mut OptionReader) -> Option<Self> {
         let read_corrected = options.get("onReplace", one_of(&[("report", false), ("read", true)]));
         let most_files = options.get("maxFilesPerTrigger", count);
         let root = input.as_ref().map(|input| input.files.root.as_path());

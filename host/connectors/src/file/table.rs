@@ -1,5 +1,6 @@
 //! A file or a folder as a table: read whole, and again whenever it changes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -17,7 +18,7 @@ use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
 const MAX_BYTES: usize = 1 << 30;
 
 pub struct FileTable {
-    input: Input,
+    input: Arc<Input>,
     watcher: Watcher,
     /// The files as they were when they were last read, well or badly.
     loaded: Option<Listing>,
@@ -25,7 +26,7 @@ pub struct FileTable {
 }
 
 impl FileTable {
-    pub fn new(input: Input) -> Self {
+    pub fn new(input: Arc<Input>) -> Self {
         Self { input, watcher: Watcher::default(), loaded: None, told: Told::default() }
     }
 

@@ -33,7 +33,7 @@ pub fn knows(name: &str) -> bool {
     SHARED.contains(&name) || LOGIN.contains(&name) || RENAMED.iter().any(|(ours, _)| *ours == name)
 }
 
-/// None, unless `declared` is for Kafka.
+/// The `kafka.*` options of `declared`, under Java's names.
 pub fn options(declared: &Declaration) -> Vec<(String, String)> {
     let properties = OptionReader::read(declared, &mut Diagnostics::default(), Properties::new);
     let Some(properties) = properties else { return Vec::new() };

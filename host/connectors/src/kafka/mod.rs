@@ -1,26 +1,19 @@
-//! Kafka topics as sources and sinks. Only this module uses rdkafka.
+//! Kafka topics as sources, tables and sinks. Only this module uses rdkafka.
+//!
+//! The `connector` makes a `source` or a `sink` from the `properties` that its options give. Both
+//! reach the brokers through a `cluster`, which waits out an outage. `native` has the calls that
+//! rdkafka lacks, and `jaas` and `java` translate from and to the options of Spark's client.
 
 mod client;
 mod cluster;
+mod connector;
 mod jaas;
-pub mod java;
+mod java;
 mod native;
 mod properties;
 mod sink;
 mod source;
+mod topic;
 
-pub use sink::{KafkaSink, is_message};
-pub use source::{KafkaSource, Subscription, describe};
-
-/// Parses the name of a topic.
-fn topic(name: &str) -> Result<String, String> {
-    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    if name.starts_with("__") {
-        return Err("topics that begin with `__` are Kafka's own".into());
-    }
-    if (1..=249).contains(&name.len()) && name.chars().all(is_legal) && name != "." && name != ".."
-    {
-        return Ok(name.into());
-    }
-    Err("a topic's name has 1 to 249 letters, digits, dots, dashes or underscores".into())
-}
+pub use connector::Kafka;
+pub use source::describe;

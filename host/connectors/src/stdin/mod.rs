@@ -11,19 +11,49 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use wasmhost_core::connector::{
-    Backlog, Decoded, Original, Poll, Progress, Source, Split, Taken, Watch,
+    Backlog, Connector, Context, Decoded, Original, Poll, Progress, Source, Split, Taken, Watch,
 };
-use wasmhost_core::declaration::{self, Declaration, OptionReader, STANDARD_INPUT as NAME};
-use wasmhost_core::{Diagnostic, IoContext, Result};
+use wasmhost_core::declaration::{Abilities, Declaration, OptionReader, STANDARD_INPUT as NAME};
+use wasmhost_core::{Diagnostic, IoContext, Result, format};
 use wasmhost_formats::{
-    Cursor, Cut, Finality, Format, Layout, RecordOrigin, Splitter, TextChunk, Told, Trouble,
-    debezium,
+    Cursor, Cut, Finality, InputFormat, Layout, RecordOrigin, Splitter, TEXT, TextChunk, Told,
+    Trouble, input_format,
 };
 
 use self::arrivals::{Arrivals, LINGER};
 
-pub struct Stdin {
-    format: Format,
+pub struct StandardInput;
+
+/// Whether one of the job's sources reads standard input already.
+#[derive(Default)]
+struct IsTaken(bool);
+
+impl Connector for StandardInput {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { source: true, reads_stdin: true, ..Abilities::default() }
+    }
+
+    fn source(
+        &self,
+        declared: &Declaration,
+        options: &mut OptionReader,
+        context: &mut Context,
+    ) -> Option<Box<dyn Source>> {
+        if replace(&mut context.shared::<IsTaken>().0, true) {
+            options.refuse(Diagnostic::new("only one source can read standard input"));
+        }
+        let format = format::choose(&context.formats(|it| it.reads && !it.is_binary), options);
+        let format = input_format(format.as_deref().unwrap_or(&TEXT), declared, options)?;
+        Some(Box::new(options.check(Stdin::new(format))?))
+    }
+}
+
+struct Stdin {
+    format: InputFormat,
     schema: SchemaRef,
     state: State,
     refusals: Vec<String>,
@@ -39,22 +69,18 @@ enum State {
 
 impl Stdin {
     /// CSV without declared columns waits here for its header.
-    pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let name =
-            options.get("format", declaration::format(&["text", "csv", "json", debezium::NAME]));
-        let format = Format::new(name.unwrap_or("text"), declared, options);
-        let found = format.columns(declared.columns.as_ref()).and_then(|declared| match declared {
-            Some(schema) => Ok((schema, State::Unopened)),
+    fn new(format: InputFormat) -> Result<Self, Diagnostic> {
+        let (schema, state) = match format.columns.clone()? {
+            Some(schema) => (schema, State::Unopened),
             None => await_header(&format).map_err(|trouble| {
                 let cause = match trouble {
                     Trouble::Refused(cause) => format!(": {cause}"),
                     _ => String::new(),
                 };
                 Diagnostic::new(format!("{NAME} has no CSV header to take the columns from{cause}"))
-            }),
-        });
-        let (schema, state) = found.map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
-        Some(Self { format, schema, state, refusals: Vec::new() })
+            })?,
+        };
+        Ok(Self { format, schema, state, refusals: Vec::new() })
     }
 
     fn origin(&self) -> RecordOrigin {
@@ -107,7 +133,7 @@ fn finality(input: &Arrivals) -> Finality {
     if input.ended { Finality::Final } else { Finality::Open }
 }
 
-fn await_header(format: &Format) -> Result<(SchemaRef, State), Trouble> {
+fn await_header(format: &InputFormat) -> Result<(SchemaRef, State), Trouble> {
     let (mut input, most) = (Arrivals::start(format.encoding)?, format.head_bytes());
     loop {
         input.take_in(Duration::MAX)?;

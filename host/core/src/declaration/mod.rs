@@ -1,5 +1,6 @@
 //! What a job says of one source, table or sink: its name, columns and options.
 
+mod abilities;
 mod options;
 pub mod secrets;
 
@@ -9,7 +10,8 @@ use arrow::datatypes::SchemaRef;
 use sqlparser::ast;
 pub use sqlparser::tokenizer::{Location, Span};
 
-pub use self::options::{OptionReader, Setting, count, flag, format, one_of, substitute};
+pub use self::abilities::Abilities;
+pub use self::options::{OptionReader, Setting, count, flag, one_of, substitute};
 
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
@@ -69,6 +71,8 @@ pub struct Declaration {
     pub columns: Option<SchemaRef>,
     /// The word after `USING`.
     pub connector: Name,
+    /// What its connector and its format can do. All is false until the registry has resolved it.
+    pub abilities: Abilities,
     /// Its options, but for `outputMode`.
     pub options: Vec<Setting>,
     /// A sink's `outputMode`, if it gives one.
@@ -77,6 +81,7 @@ pub struct Declaration {
     pub wants_metadata: bool,
     /// The columns of a table's `PRIMARY KEY`, if it has one.
     pub primary_key: Vec<Name>,
+    /// A source's `WATERMARK`, if it has one.
     pub watermark: Option<Watermark>,
 }
 
@@ -88,6 +93,7 @@ impl Declaration {
             name,
             columns: None,
             connector,
+            abilities: Abilities::default(),
             options: Vec::new(),
             mode: None,
             wants_metadata: false,
@@ -99,14 +105,21 @@ impl Declaration {
     /// Whether its records are changes to a table of a database. A source of those has the columns
     /// of [`changes_schema`](crate::connector::changes_schema).
     pub fn is_changelog(&self) -> bool {
-        self.options.iter().any(|it| it.key.key() == "format" && it.value.key() == "debezium-json")
+        self.abilities.is_changelog
+    }
+
+    /// The option of this name, in any letter case.
+    pub fn option(&self, name: &str) -> Option<&Setting> {
+        self.options.iter().find(|setting| setting.key.text.eq_ignore_ascii_case(name))
     }
 }
 
 /// `WATERMARK FOR column AS column - delay`.
 #[derive(Debug, Clone)]
 pub struct Watermark {
+    /// The column that has the event time.
     pub column: Name,
+    /// How far the watermark stays behind the newest event time.
     pub delay: Option<ast::Expr>,
 }
 
@@ -134,9 +147,9 @@ pub enum OutputMode {
 }
 
 impl OutputMode {
-    /// The option that gives it.
+    /// The name of the option.
     pub const OPTION: &str = "outputMode";
-    /// The values of that.
+    /// The option's values.
     pub const NAMES: &[(&str, Self)] =
         &[("append", Self::Append), ("update", Self::Update), ("complete", Self::Complete)];
 }

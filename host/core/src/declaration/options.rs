@@ -4,7 +4,7 @@ use super::secrets::{MASK, is_public, without_value};
 use super::{Declaration, Kind, Name, OutputMode, Span};
 use crate::{Diagnostic, Diagnostics};
 
-/// One option. Its value may be a secret, so mistakes point at it and do not repeat it.
+/// One option. Its value may be a secret, so diagnostics point at it and do not repeat it.
 #[derive(Clone)]
 pub struct Setting {
     /// The option's name.
@@ -19,7 +19,7 @@ impl std::fmt::Debug for Setting {
     }
 }
 
-/// Reads a declaration's options. Those that nobody has asked for by the end are mistakes.
+/// Reads a declaration's options. Any that nobody has asked for by the end is refused.
 #[derive(Debug)]
 pub struct OptionReader<'a> {
     declaration: &'a Declaration,
@@ -49,17 +49,17 @@ impl<'a> OptionReader<'a> {
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
         self.known.push(name);
-        let setting = self.find(name)?;
+        let setting = self.declaration.option(name)?;
         self.diagnostics.check(setting.parse(self.declaration, parse))
     }
 
-    /// As [`get`](Self::get), but absence is a mistake too.
+    /// As [`get`](Self::get), but its absence is refused too.
     pub fn require<T>(
         &mut self,
         name: &'static str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        if self.find(name).is_none() {
+        if self.declaration.option(name).is_none() {
             self.refuse(Diagnostic::new(format!("{} needs the option `{name}`", self.declaration)));
         }
         self.get(name, parse)
@@ -67,7 +67,7 @@ impl<'a> OptionReader<'a> {
 
     /// How many of these options are given, well or badly.
     pub fn count_of(&self, names: &[&str]) -> usize {
-        names.iter().filter(|name| self.find(name).is_some()).count()
+        names.iter().filter(|name| self.declaration.option(name).is_some()).count()
     }
 
     /// The values of all options whose names begin with `prefix`. `parse` is given the rest of the
@@ -90,9 +90,20 @@ impl<'a> OptionReader<'a> {
         values
     }
 
-    /// Notes a mistake in the declaration as a whole.
+    /// Notes what is wrong with the declaration as a whole.
     pub fn refuse(&mut self, diagnostic: Diagnostic) {
         self.diagnostics.push(diagnostic.at(self.declaration.name.span));
+    }
+
+    /// Gives the value, or [refuses](Self::refuse) the declaration.
+    pub fn check<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.refuse(diagnostic)).ok()
+    }
+
+    /// As [`refuse`](Self::refuse), when the options are not worth judging.
+    pub fn abandon(&mut self, diagnostic: Diagnostic) {
+        self.refuse(diagnostic);
+        self.known.extend(self.declaration.options.iter().map(|it| it.key.text.as_str()));
     }
 
     fn note_unknown(mut self) {
@@ -107,13 +118,15 @@ impl<'a> OptionReader<'a> {
             }
         }
     }
-
-    fn find(&self, name: &str) -> Option<&'a Setting> {
-        self.declaration.options.iter().find(|setting| setting.key.text.eq_ignore_ascii_case(name))
-    }
 }
 
 impl Setting {
+    /// An option that comes from elsewhere than the job's text.
+    pub fn new(key: &str, value: &str) -> Self {
+        Self { key: Name::new(key), value: Name::new(value) }
+    }
+
+    /// Its value as `parse` reads it. A refusal names `owner`, and repeats no secret.
     pub fn parse<T>(
         &self,
         owner: &Declaration,
@@ -148,12 +161,6 @@ pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, Stri
             Err(format!("expected `{}`", words.join("` or `")))
         }
     }
-}
-
-/// Parses the name of one of these formats. Any other is no secret, and is refused by name.
-pub fn format(names: &[&'static str]) -> impl Fn(&str) -> Result<&'static str, String> {
-    let choices: Vec<_> = names.iter().map(|name| (*name, *name)).collect();
-    move |text| one_of(&choices)(text).map_err(|help| format!("`{text}` is not supported; {help}"))
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`, as a shell does.

@@ -7,7 +7,8 @@ use arrow::array::{Array, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use tracing::warn;
 use wasmhost_core::declaration::{OptionReader, flag};
-use wasmhost_core::{Diagnostic, Error, Result};
+use wasmhost_core::format::RecordEncoder;
+use wasmhost_core::{Diagnostic, Error, Failures, Result};
 use wasmhost_functions::json::Notation;
 
 use super::{Dialect, SEPARATORS};
@@ -21,6 +22,18 @@ pub struct Writer {
     notation: Notation,
     escape_formulas: bool,
     warned: Once,
+}
+
+impl RecordEncoder for Writer {
+    fn encode(&self, table: &RecordBatch, _: &mut Failures) -> Result<BinaryArray> {
+        let lines = self.write(table)?;
+        let (framing, mut rest) = (Framing::Csv(self.dialect), lines.as_slice());
+        let next = || {
+            let (record, length) = framing.first(rest)?;
+            rest.split_off(..length).map(|line| Some(&line[record]))
+        };
+        Ok(std::iter::from_fn(next).collect::<Vec<_>>().into())
+    }
 }
 
 impl Writer {
@@ -47,17 +60,6 @@ impl Writer {
             escape_formulas: false,
             warned: Once::new(),
         }
-    }
-
-    /// Each row by itself, without a line's end.
-    pub fn values(&self, table: &RecordBatch) -> Result<BinaryArray> {
-        let lines = self.write(table)?;
-        let (framing, mut rest) = (Framing::Csv(self.dialect), lines.as_slice());
-        let next = || {
-            let (record, length) = framing.first(rest)?;
-            rest.split_off(..length).map(|line| Some(&line[record]))
-        };
-        Ok(std::iter::from_fn(next).collect::<Vec<_>>().into())
     }
 
     /// What each file begins with.

@@ -20,9 +20,6 @@ use self::event::{Event, Events, Image, Operation, unwrapped};
 use self::values::{Hints, is_unavailable};
 use crate::{json, same_name};
 
-/// The value of the option `format`.
-pub const NAME: &str = "debezium-json";
-
 const FULL_IDENTITY: &str = "in PostgreSQL, run ALTER TABLE … REPLICA IDENTITY FULL";
 
 /// What PostgreSQL's connector puts in the columns that a delete leaves out, if they may not be

@@ -9,4 +9,4 @@ mod write;
 
 pub use members::Entries;
 pub use read::{Parser, check_keys, explain, from_json};
-pub use write::{notation, to_json, values};
+pub use write::{Writer, to_json};

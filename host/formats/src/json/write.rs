@@ -1,22 +1,35 @@
 //! Rows to JSON Lines, as Spark writes them.
 
 use arrow::array::{Array, BinaryArray, RecordBatch};
-use wasmhost_core::Result;
 use wasmhost_core::declaration::{OptionReader, flag};
+use wasmhost_core::format::RecordEncoder;
+use wasmhost_core::{Failures, Result};
 use wasmhost_functions::json::{Notation, lines, value};
 
 use crate::times::time_notation;
 
-/// How the options of a sink want values written.
-pub fn notation(options: &mut OptionReader) -> Notation {
-    let null_fields = options.get("ignoreNullFields", flag) == Some(false);
-    Notation { null_fields, ..time_notation(options) }
+/// Writes rows as objects.
+pub struct Writer(Notation);
+
+impl Writer {
+    /// As the options of a sink want values written.
+    pub fn new(options: &mut OptionReader) -> Self {
+        let null_fields = options.get("ignoreNullFields", flag) == Some(false);
+        Self(Notation { null_fields, ..time_notation(options) })
+    }
+
+    /// A line for each row.
+    pub fn write(&self, rows: &RecordBatch) -> Result<Vec<u8>> {
+        lines(rows, &self.0)
+    }
 }
 
-/// Each row by itself, without a line's end.
-pub fn values(table: &RecordBatch, notation: &Notation) -> Result<BinaryArray> {
-    let lines = lines(table, notation)?;
-    Ok(BinaryArray::from_vec(lines.split(|byte| *byte == b'\n').take(table.num_rows()).collect()))
+impl RecordEncoder for Writer {
+    fn encode(&self, rows: &RecordBatch, _: &mut Failures) -> Result<BinaryArray> {
+        let lines = self.write(rows)?;
+        let records = lines.split(|byte| *byte == b'\n').take(rows.num_rows());
+        Ok(BinaryArray::from_vec(records.collect()))
+    }
 }
 
 /// The value in one row of `array`.

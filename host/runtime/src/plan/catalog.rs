@@ -171,7 +171,7 @@ impl<'a> Catalog<'a> {
     pub fn parses_messages(&self, origin: Origin) -> bool {
         let Origin::Source(source) = origin else { return false };
         self.job.declared(Kind::Source).nth(source).is_some_and(|it| {
-            it.connector.key() == "kafka" && it.columns.is_some() && !it.is_changelog()
+            it.abilities.has_messages && it.columns.is_some() && !it.is_changelog()
         })
     }
 

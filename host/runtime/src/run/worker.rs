@@ -180,7 +180,7 @@ impl Worker {
             let emit = &mut |finished: Finished, failures: &mut Failures| {
                 let parts = batch.encode(output, finished.rows, failures, &mut rows_written)?;
                 made.parts.extend(parts.into_iter().map(|part| (output, part)));
-                let held: usize = made.parts.iter().map(|(_, part)| part.bytes.len()).sum();
+                let held: usize = made.parts.iter().map(|(_, part)| part.size()).sum();
                 if held > MAX_HELD_BYTES {
                     permit.write(std::mem::take(&mut made))?;
                 }

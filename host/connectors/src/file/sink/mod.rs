@@ -12,14 +12,15 @@ use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
 use walkdir::{DirEntry, WalkDir};
 use wasmhost_core::connector::{
-    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+    CommitId, Encoder, Opening, Payload, Refused, Sink, SinkStatus, Staged,
 };
 use wasmhost_core::declaration::{OptionReader, OutputMode};
 use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
 use wasmhost_core::staging::Staging;
 use wasmhost_core::{Diagnostic, Error, Failures, IoContext, Result, disk};
-use wasmhost_formats::{Writer, same_name};
+use wasmhost_formats::{Writer, file_writer, same_name};
 
 use self::schema::FolderSchema;
 use super::hive::{self, Room};
@@ -54,10 +55,23 @@ struct FileEncoder {
     room: Room,
 }
 
+/// Encoded rows for one file.
+pub struct FilePart {
+    /// The folders of its partition, each with a slash after it.
+    route: String,
+    bytes: Vec<u8>,
+}
+
+impl Payload for FilePart {
+    fn size(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
 impl FileSink {
     pub fn new(
         folder: Option<PathBuf>,
-        format: &str,
+        format: &dyn Format,
         output: &Output,
         options: &mut OptionReader,
     ) -> Option<Self> {
@@ -71,13 +85,13 @@ impl FileSink {
         let partitions = partitions.unwrap_or_default();
         let contents: Vec<usize> =
             (0..schema.fields().len()).filter(|column| !partitions.contains(column)).collect();
-        let writer = Writer::new(format, &schema.project(&contents).ok()?, options)?;
+        let writer = file_writer(format, &schema.project(&contents).ok()?, options)?;
         let (folder, (suffix, other_suffixes)) = (folder?, writer.suffixes());
         let mut staging = Staging::new(folder.join(OWN_FOLDER).join("staged"), folder.clone());
         staging.holds_drafts = !writer.is_plain();
         let room = room(&folder, &suffix);
         Some(Self {
-            schema: FolderSchema::new(format, output, &partitions),
+            schema: FolderSchema::new(format, &writer, output, &partitions),
             unstored: None,
             staging,
             folder,
@@ -137,7 +151,8 @@ impl FileSink {
             return Ok((stored.as_ref() != Some(&both)).then_some(both));
         }
         let Some(newest) = self.newest_file() else { return Ok(Some(self.schema.clone())) };
-        let found = stored.unwrap_or_else(|| FolderSchema::of_file(&self.folder, &newest));
+        let found =
+            stored.unwrap_or_else(|| self.schema.of_file(&self.suffix, &self.folder, &newest));
         found.with(&self.schema).map(Some).map_err(|difference| {
             let folder = self.folder.display();
             Diagnostic::new(format!(
@@ -195,8 +210,8 @@ fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String>
     }
 }
 
-impl Sink for FileSink {
-    fn encoder(&self) -> Arc<dyn Encoder> {
+impl Sink<FilePart> for FileSink {
+    fn encoder(&self) -> Arc<dyn Encoder<FilePart>> {
         self.encoder.clone()
     }
 
@@ -234,10 +249,10 @@ impl Sink for FileSink {
         self.staging.discard()
     }
 
-    fn write(&mut self, batch: &CommitId, piece: Part) -> Result<()> {
+    fn write(&mut self, batch: &CommitId, part: FilePart) -> Result<()> {
         let target = match self.is_complete {
             true => format!("{COMPLETE}{}", self.suffix),
-            false => piece.route + &file_name(batch, &self.suffix),
+            false => part.route + &file_name(batch, &self.suffix),
         };
         if !self.staging.has_begun(&target) {
             self.staging.append(batch, &target, &self.encoder.writer.header)?;
@@ -245,7 +260,7 @@ impl Sink for FileSink {
                 self.staging.withdraw(&format!("{COMPLETE}{suffix}"));
             }
         }
-        self.staging.append(batch, &target, &piece.bytes)
+        self.staging.append(batch, &target, &part.bytes)
     }
 
     fn stage(&mut self, _: &CommitId) -> Result<Option<Staged>> {
@@ -281,12 +296,12 @@ impl Sink for FileSink {
     }
 }
 
-impl Encoder for FileEncoder {
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
+impl Encoder<FilePart> for FileEncoder {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<FilePart>> {
         let contents = rows.project(&self.contents)?;
         if self.partitions.is_empty() {
             let bytes = self.writer.encode(&contents, failures)?;
-            return Ok(vec![Part { route: String::new(), bytes }]);
+            return Ok(vec![FilePart { route: String::new(), bytes }]);
         }
         let parts = hive::routes(&rows.project(&self.partitions)?, self.room, failures)?;
         let parts = parts.into_iter().map(|(route, places)| {
@@ -297,7 +312,7 @@ impl Encoder for FileEncoder {
             let mut own = Failures::default();
             let bytes = self.writer.encode(&part, &mut own)?;
             failures.absorb(own, |row| places.value(row) as usize);
-            Ok(Part { route, bytes })
+            Ok(FilePart { route, bytes })
         });
         parts.collect()
     }

@@ -6,9 +6,11 @@ use std::path::Path;
 
 use arrow::datatypes::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
+use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
 use wasmhost_core::types;
 use wasmhost_formats::parquet::Footer;
+use wasmhost_formats::{BuiltIn, PARQUET, Writer};
 
 use crate::file::hive;
 
@@ -28,35 +30,43 @@ pub struct FolderSchema {
 
 impl FolderSchema {
     /// That of the files that a sink writes, with its columns at `partitions` as folders.
-    pub fn new(format: &str, output: &Output, partitions: &[usize]) -> Self {
+    pub fn new(
+        format: &dyn Format,
+        writer: &Writer,
+        output: &Output,
+        partitions: &[usize],
+    ) -> Self {
         let fields = output.schema.fields();
         let name = |field: &Field| field.name().to_lowercase();
         let partition_by = partitions.iter().map(|at| name(&fields[*at])).collect();
-        let mut schema = Self { format: format.into(), partition_by, ..Self::default() };
+        let mut schema = Self { format: format.name().into(), partition_by, ..Self::default() };
+        let format = format.abilities();
         for (at, field) in fields.iter().enumerate() {
             let is_partition = partitions.contains(&at);
-            let is_typed = is_partition || format != "text";
+            let is_typed = is_partition || writer.has_columns();
             if is_typed && output.mixed_column.as_ref() != Some(field.name()) {
-                schema.add(name(field), field.data_type(), is_partition || format != "parquet");
+                schema.add(name(field), field.data_type(), is_partition || !format.is_typed);
             }
-            if format == "csv" && !is_partition {
+            if format.is_positional && !is_partition {
                 schema.order.push(name(field));
             }
         }
         schema
     }
 
-    /// As much as one of its files shows, for a folder that has none stored.
-    pub fn of_file(folder: &Path, file: &Path) -> Self {
+    /// As much as one of its files shows, for a folder that has none stored. `self` is the schema
+    /// of the sink's own files, whose names end with `suffix`.
+    pub fn of_file(&self, suffix: &str, folder: &Path, file: &Path) -> Self {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let format = match name.split('.').nth(1).unwrap_or_default() {
-            "txt" => "text",
-            format => format,
+        let extension = name.split('.').nth(1).unwrap_or_default();
+        let format = match suffix.split('.').nth(1) == Some(extension) {
+            true => &self.format,
+            false => BuiltIn::with_extension(extension).map_or(extension, |it| it.name()),
         };
         let keys = hive::values(file.strip_prefix(folder).unwrap_or(file)).into_iter();
         let partition_by = keys.map(|(key, _)| key.to_lowercase()).collect();
         let mut schema = Self { format: format.into(), partition_by, ..Self::default() };
-        if format == "parquet"
+        if format == PARQUET.name()
             && let Ok(file) = File::open(file)
             && let Ok(footer) = Footer::read(file, usize::MAX)
         {

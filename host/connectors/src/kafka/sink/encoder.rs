@@ -2,16 +2,16 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
-use wasmhost_core::connector::{Encoder, Part};
-use wasmhost_core::declaration::{self, OptionReader};
+use wasmhost_core::connector::{Context, Encoder};
+use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::format::{self, RecordEncoder};
 use wasmhost_core::output::GROUP_KEY;
 use wasmhost_core::{Diagnostic, Failures, Result, types};
-use wasmhost_formats::{csv, json, same_name};
+use wasmhost_formats::same_name;
 use wasmhost_functions::cast::cast;
-use wasmhost_functions::json::Notation;
 
-use super::outbox::Message;
-use crate::kafka::topic;
+use super::outbox::{Message, Messages};
+use crate::kafka::topic::topic;
 
 /// The most that a record and its batch add to a message on the wire.
 const OVERHEAD_BYTES: usize = 128;
@@ -53,28 +53,34 @@ enum Form {
     /// Each column is a part of the message.
     Parts,
     /// The whole row is the value, and a column `key` is the key as well.
-    Json(Notation),
-    Csv(csv::Writer),
+    Rows(Box<dyn RecordEncoder>),
 }
 
 impl MessageEncoder {
-    pub fn new(schema: &Schema, max_bytes: usize, options: &mut OptionReader) -> Self {
-        let form = match options.get("format", declaration::format(&["json", "csv"])) {
-            Some("csv") => Form::Csv(csv::Writer::for_values(options)),
-            Some(_) => Form::Json(json::notation(options)),
-            None => Form::Parts,
+    pub fn new(
+        schema: &Schema,
+        max_bytes: usize,
+        options: &mut OptionReader,
+        context: &Context,
+    ) -> Option<Self> {
+        let format = format::choose(&context.formats(|it| it.writes && it.in_messages), options);
+        let shown = schema.fields().iter().filter(|field| field.name() != GROUP_KEY).cloned();
+        let form = match &format {
+            Some(format) => {
+                format.encoder(&Schema::new(Fields::from_iter(shown)), options).map(Form::Rows)
+            }
+            None => Some(Form::Parts),
         };
-        let has_topic = options.count_of(&["topic"]) > 0
-            || matches!(form, Form::Parts) && find(schema, "topic").is_some();
-        let checked = match form {
-            _ if !has_topic => Err(Diagnostic::new("a Kafka sink needs the option `topic`")
-                .help("without `format`, a column of that name will do")),
-            Form::Parts => check_parts(schema),
-            Form::Csv(_) => csv::check_flat(schema),
-            Form::Json(_) => Ok(()),
-        };
-        checked.err().into_iter().for_each(|diagnostic| options.refuse(diagnostic));
-        Self { topic: options.get("topic", topic), form, max_bytes }
+        let has_topic =
+            options.count_of(&["topic"]) > 0 || format.is_none() && find(schema, "topic").is_some();
+        if !has_topic {
+            let diagnostic = Diagnostic::new("a Kafka sink needs the option `topic`");
+            options.refuse(diagnostic.help("without `format`, a column of that name will do"));
+        } else if format.is_none() {
+            options.check(check_parts(schema));
+        }
+        let topic = options.get("topic", topic);
+        Some(Self { topic, form: form?, max_bytes })
     }
 }
 
@@ -113,8 +119,8 @@ fn check_parts(schema: &Schema) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-impl Encoder for MessageEncoder {
-    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
+impl Encoder<Messages> for MessageEncoder {
+    fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Messages>> {
         let column = |name| {
             find(rows.schema_ref(), name)
                 .map(|at| rows.column(at))
@@ -126,8 +132,7 @@ impl Encoder for MessageEncoder {
             .project(&(0..rows.num_columns() - usize::from(group.is_some())).collect::<Vec<_>>())?;
         let values = match &self.form {
             Form::Parts => part("value").map(|values| bytes(values, failures)).transpose()?,
-            Form::Json(notation) => Some(json::values(&shown, notation)?),
-            Form::Csv(csv) => Some(csv.values(&shown)?),
+            Form::Rows(encoder) => Some(encoder.encode(&shown, failures)?),
         };
         let keys = group.or(column("key")).map(|keys| bytes(keys, failures)).transpose()?;
         let partitions = part("partition")
@@ -166,7 +171,7 @@ impl Encoder for MessageEncoder {
                 Err(reason) => failures.push(row, reason),
             }
         }
-        Ok(vec![Part { route: String::new(), bytes: out }])
+        Ok(vec![out])
     }
 }
 

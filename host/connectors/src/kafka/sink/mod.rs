@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use encoder::is_message;
 use wasmhost_core::checksum::{self, Summing};
 use wasmhost_core::connector::{
-    CommitId, Encoder, Opening, Part, Refused, Sink, SinkStatus, Staged,
+    CommitId, Context, Encoder, Opening, Refused, Sink, SinkStatus, Staged,
 };
 use wasmhost_core::declaration::{OptionReader, one_of};
 use wasmhost_core::output::Output;
@@ -25,11 +25,12 @@ use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
 
 use self::encoder::MessageEncoder;
 use self::marks::Marks;
+use self::outbox::Messages;
 use self::publisher::{Left, Publisher};
 use super::cluster::Cluster;
 use super::properties::Properties;
 
-/// Bears the marks of sinks whose rows choose their own topics. It never holds a message.
+/// Holds the marks of sinks whose rows choose their own topics. It never holds a message.
 const TOPIC_FOR_MARKS: &str = "wasmhost.marks";
 
 pub struct KafkaSink {
@@ -46,18 +47,18 @@ pub struct KafkaSink {
 }
 
 impl KafkaSink {
-    pub fn new(job: &str, output: &Output, options: &mut OptionReader) -> Option<Self> {
+    pub fn new(output: &Output, options: &mut OptionReader, context: &Context) -> Option<Self> {
         let properties = Properties::new(options);
         let max_bytes = properties.as_ref().map_or(0, Properties::max_message_bytes);
-        let encoder = MessageEncoder::new(&output.schema, max_bytes, options);
+        let encoder = MessageEncoder::new(&output.schema, max_bytes, options, context);
         let is_transactional = options
             .get("delivery", one_of(&[("exactly-once", true), ("at-least-once", false)]))
             .unwrap_or(true);
-        let (properties, target) =
-            (properties?, encoder.topic.clone().unwrap_or_else(|| output.declaration.name.key()));
+        let (properties, encoder) = properties.zip(encoder)?;
+        let target = encoder.topic.clone().unwrap_or_else(|| output.declaration.name.key());
         let id = properties
             .get("transactional.id")
-            .map_or_else(|| format!("wasmhost.{job}.to.{target}"), str::to_owned);
+            .map_or_else(|| format!("wasmhost.{}.to.{target}", context.job), str::to_owned);
         Some(Self {
             properties,
             encoder: Arc::new(encoder),
@@ -86,8 +87,8 @@ impl KafkaSink {
     }
 }
 
-impl Sink for KafkaSink {
-    fn encoder(&self) -> Arc<dyn Encoder> {
+impl Sink<Messages> for KafkaSink {
+    fn encoder(&self) -> Arc<dyn Encoder<Messages>> {
         self.encoder.clone()
     }
 
@@ -125,14 +126,14 @@ impl Sink for KafkaSink {
         disk::empty_folder(&self.folder)
     }
 
-    fn write(&mut self, batch: &CommitId, part: Part) -> Result<()> {
+    fn write(&mut self, batch: &CommitId, messages: Messages) -> Result<()> {
         let path = self.outbox_of(batch);
         let outbox = match &mut self.outbox {
-            _ if part.bytes.is_empty() => return Ok(()),
+            _ if messages.is_empty() => return Ok(()),
             Some(outbox) => outbox,
             none => none.insert(Summing::new(File::create(&path).doing("create", &path)?)),
         };
-        outbox.write_all(&part.bytes).doing("write", &path)
+        outbox.write_all(&messages).doing("write", &path)
     }
 
     fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {

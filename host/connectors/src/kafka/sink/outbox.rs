@@ -11,6 +11,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+/// Messages in the stored layout, ready to be added to an outbox.
+pub type Messages = Vec<u8>;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Message<'a> {
     pub topic: &'a str,

@@ -167,7 +167,7 @@ impl Publisher {
                 Ok(Attempt::Refused(refusals)) => return Ok(refusals),
                 Ok(Attempt::Aborted(cause)) => cause,
                 // A broker aborts such a transaction by fencing its producer.
-                Err(Error::Failed(_)) if is_overdue && self.sender.fatal().is_some() => {
+                Err(error) if error.is_failure() && is_overdue && self.sender.fatal().is_some() => {
                     // If another copy has done that instead, it must not be fenced in turn.
                     self.check_mark()?;
                     self.reconnect()?;
@@ -271,7 +271,11 @@ impl Publisher {
         }
         match self.sender.step(&self.cluster, |producer| producer.abort_transaction(CALL)) {
             // A broker may deny knowing a transaction that failed early. A new producer settles it.
-            Err(Error::Failed(_)) | Ok(Err(_)) if !self.sender.is_fenced() => self.reconnect(),
+            Err(Error::Failed(_) | Error::External { .. }) | Ok(Err(_))
+                if !self.sender.is_fenced() =>
+            {
+                self.reconnect()
+            }
             aborted => aborted?.map_err(Error::Failed),
         }
     }

@@ -7,15 +7,18 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tracing::warn;
 use wasmhost_core::Diagnostic;
-use wasmhost_core::connector::{METADATA, message_fields, message_metadata_field};
-use wasmhost_core::declaration::{self, Declaration, Kind, OptionReader, flag};
-use wasmhost_formats::{Parser, csv, debezium, json, same_name};
+use wasmhost_core::connector::{
+    Context, METADATA, changelog_schema, message_fields, message_metadata_field,
+};
+use wasmhost_core::declaration::{Declaration, Kind, OptionReader, flag};
+use wasmhost_core::format::{self, Decoder};
+use wasmhost_formats::same_name;
 
 /// What messages are turned into.
 pub struct Columns {
     pub schema: SchemaRef,
     /// What reads the declared columns out of each value. Without one the columns are Spark's.
-    pub parser: Option<Parser>,
+    pub decoder: Option<Arc<dyn Decoder>>,
     /// The last column is `_metadata`.
     pub has_metadata: bool,
     namesakes: Vec<Namesake>,
@@ -29,24 +32,19 @@ struct Namesake {
 }
 
 impl Columns {
-    pub fn new(declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
-        let formats = declaration::format(&["json", "csv", debezium::NAME]);
-        let diagnostic = match (&declared.columns, options.get("format", formats)) {
-            (Some(schema), Some("csv")) => {
-                let parser = csv::Parser::headless(options, schema.fields().len());
-                csv::check_flat(schema).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
-                return Some(Self::declared(declared, schema, Parser::Csv(parser)));
-            }
+    pub fn new(
+        declared: &Declaration,
+        options: &mut OptionReader,
+        context: &Context,
+    ) -> Option<Self> {
+        let formats = context.formats(|it| it.reads && it.in_messages);
+        let diagnostic = match (&declared.columns, format::choose(&formats, options)) {
             (Some(schema), Some(format)) => {
-                let columns = if format == debezium::NAME {
-                    let parser = debezium::Parser::new(declared, options);
-                    Self::of(parser.schema(), Some(Parser::Debezium(parser)))
-                } else {
-                    let parser = json::Parser::for_values(options);
-                    Self::declared(declared, schema, Parser::Json(parser))
-                };
-                json::check_keys(schema).map_err(|diagnostic| options.refuse(diagnostic)).ok()?;
-                return Some(columns);
+                let decoder = format.decoder(declared, schema, options)?;
+                return Some(match format.abilities().is_changelog {
+                    true => Self::of(changelog_schema(declared.kind, schema).into(), Some(decoder)),
+                    false => Self::declared(declared, schema, decoder),
+                });
             }
             (None, None) => {
                 let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
@@ -61,11 +59,11 @@ impl Columns {
         None
     }
 
-    fn of(schema: SchemaRef, parser: Option<Parser>) -> Self {
-        Self { schema, parser, has_metadata: false, namesakes: Vec::new() }
+    fn of(schema: SchemaRef, decoder: Option<Arc<dyn Decoder>>) -> Self {
+        Self { schema, decoder, has_metadata: false, namesakes: Vec::new() }
     }
 
-    fn declared(declared: &Declaration, schema: &Schema, parser: Parser) -> Self {
+    fn declared(declared: &Declaration, schema: &Schema, decoder: Arc<dyn Decoder>) -> Self {
         let mut fields = schema.fields().to_vec();
         let place_of = |name: &str| fields.iter().position(|it| same_name(it.name(), name));
         let namesake = |part: &Arc<Field>| {
@@ -80,7 +78,7 @@ impl Columns {
         let namesakes = message_fields().iter().filter_map(namesake).collect();
         let has_metadata = declared.wants_metadata && place_of(METADATA).is_none();
         fields.extend(has_metadata.then(|| message_metadata_field().into()));
-        Self { schema: Schema::new(fields).into(), parser: Some(parser), has_metadata, namesakes }
+        Self { schema: Schema::new(fields).into(), decoder: Some(decoder), has_metadata, namesakes }
     }
 
     /// Points to `_metadata` for each namesake that the first values to be `parsed` do not fill.

@@ -12,13 +12,12 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
 use wasmhost_core::connector::{Chunk, Decoded, Original, Split, header_fields, message_fields};
+use wasmhost_core::format::Decoder;
 use wasmhost_core::{Error, Failures, Result, types};
-use wasmhost_formats::Parser;
 
 use super::columns::Columns;
 use super::envelope::{Envelope, Headers, timestamp_type};
 use super::positions::{Next, Partition};
-use super::records;
 use crate::kafka::native;
 
 /// How much is kept of a value that is over the limit.
@@ -99,8 +98,8 @@ impl Messages {
         }
         let record = self.store(offset, timestamp, [key, value], headers);
         let most = (max_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
-        let split = |(parser, value)| records::split(parser, value, most + 1);
-        match self.columns.parser.as_ref().zip(value).and_then(split) {
+        let split = |(decoder, value): (&dyn Decoder, _)| decoder.split(value, most + 1);
+        match self.columns.decoder.as_deref().zip(value).and_then(split) {
             None => self.add(partition, [record], next),
             Some(parts) if parts.len() > most => {
                 let reason = format!(
@@ -251,19 +250,14 @@ impl Messages {
     }
 
     /// The declared columns, and perhaps `_metadata`.
-    fn parse(&self, parser: &Parser, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+    fn parse(&self, decoder: &dyn Decoder, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
         let Columns { schema, has_metadata, .. } = &*self.columns;
         // A tombstone has no value, and so NULL in every column.
-        let values = self.iter().map(|(_, record)| self.part(&record.value));
-        let texts: Vec<_> = failures.map(values, |value| parser.one_record(value));
-        if let Parser::Debezium(parser) = parser {
-            let keys = Vec::from_iter(self.iter().map(|(_, it)| self.part(&it.key)));
-            return parser.read(&texts, &keys, failures);
-        }
+        let values = Vec::from_iter(self.iter().map(|(_, record)| self.part(&record.value)));
+        let keys = Vec::from_iter(self.iter().map(|(_, record)| self.part(&record.key)));
         let declared = schema.fields()[..schema.fields().len() - usize::from(*has_metadata)].into();
-        let has_values = texts.iter().any(Option::is_some);
-        let mut columns = parser.read(texts, &declared, &[], failures)?;
-        if has_values {
+        let mut columns = decoder.decode(&values, &keys, &declared, failures)?;
+        if values.iter().any(Option::is_some) {
             self.columns.judge_namesakes(&columns);
         }
         if *has_metadata {
@@ -285,11 +279,11 @@ impl Chunk for Messages {
     }
 
     fn decode(&self) -> Result<Decoded> {
-        let (Columns { schema, parser, .. }, mut failures) =
+        let (Columns { schema, decoder, .. }, mut failures) =
             (&*self.columns, self.unreadable.clone());
-        let columns = match parser {
+        let columns = match decoder {
             None => self.parts(schema.fields())?,
-            Some(parser) => self.parse(parser, &mut failures)?,
+            Some(decoder) => self.parse(&**decoder, &mut failures)?,
         };
         Ok(Decoded { rows: RecordBatch::try_new(schema.clone(), columns)?, failures })
     }

@@ -8,7 +8,6 @@ mod messages;
 mod mirror;
 mod positions;
 mod reader;
-mod records;
 mod settling;
 mod splits;
 mod subscription;
@@ -23,7 +22,7 @@ pub use positions::describe;
 use rdkafka::ClientConfig;
 pub use subscription::Subscription;
 use wasmhost_core::connector::{
-    Backlog, Decoded, Log, Original, Poll, Progress, Source, Split, Taken, Watch,
+    Backlog, Context, Decoded, Log, Original, Poll, Progress, Source, Split, Taken, Watch,
 };
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_core::{Error, Result};
@@ -83,18 +82,24 @@ impl Settings {
 }
 
 impl KafkaSource {
-    pub fn new(job: &str, declared: &Declaration, options: &mut OptionReader) -> Option<Self> {
+    pub fn new(
+        declared: &Declaration,
+        options: &mut OptionReader,
+        context: &Context,
+    ) -> Option<Self> {
         let (properties, subscription) = (Properties::new(options), Subscription::new(options));
         // A table that began any later would lack rows, and must not do so unasked.
         let first =
             if declared.kind == Kind::Table { StartAt::Offset(0) } else { StartAt::Earliest };
-        let (start, columns) = (Start::new(options, first), Columns::new(declared, options));
+        let start = Start::new(options, first);
+        let columns = Columns::new(declared, options, context);
         let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
         let most_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);
         let (properties, subscription, columns) = (properties?, subscription?, Arc::new(columns?));
-        let group = properties
-            .get("group.id")
-            .map_or_else(|| format!("wasmhost.{job}.{}", declared.name.key()), str::to_owned);
+        let group = properties.get("group.id").map_or_else(
+            || format!("wasmhost.{}.{}", context.job, declared.name.key()),
+            str::to_owned,
+        );
         let max_message_bytes =
             properties.number("receive.message.max.bytes").unwrap_or(USUAL_MESSAGE_BYTES);
         let settings = Settings {

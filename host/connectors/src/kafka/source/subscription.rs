@@ -6,7 +6,7 @@ use regex::Regex;
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::OptionReader;
 
-use crate::kafka::topic;
+use crate::kafka::topic::topic;
 
 #[derive(Debug, Clone)]
 pub enum Subscription {

@@ -96,7 +96,7 @@ fn check_metadata(job: &Job, query: &Query) -> Planned<()> {
         if let Origin::Source(source) = input.origin
             && let Some(declared) = job.declared(Kind::Source).nth(source)
             && let Some(columns) = &declared.columns
-            && declared.connector.key() == "kafka"
+            && declared.abilities.has_messages
             && input.pipeline.is_used.get(columns.fields().len()) == Some(&true)
         {
             let help = "leave out the columns and `format`, and parse `value` in the query";

@@ -325,7 +325,7 @@ impl<'a> Translator<'a> {
     fn has_metadata(&self, name: &Name) -> bool {
         let mut sources = self.job.declared(Kind::Source);
         sources.any(|it| {
-            it.name.key() == name.key() && it.wants_metadata && it.connector.key() != "kafka"
+            it.name.key() == name.key() && it.wants_metadata && !it.abilities.has_messages
         })
     }
 

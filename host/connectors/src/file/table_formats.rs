@@ -7,7 +7,7 @@ use std::path::Path;
 use walkdir::{DirEntry, WalkDir};
 use wasmhost_core::Diagnostic;
 
-use crate::file::{Selection, is_partition};
+use super::listing::{Selection, is_partition};
 
 /// The names of their logs, each with what it makes of the folder that holds it.
 const LOGS: [(&str, &str); 4] = [

@@ -2,12 +2,37 @@
 
 use std::ops::Range;
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::Fields;
 use memchr::memchr2;
-use wasmhost_formats::json::brackets::{first_value, start_of_value};
-use wasmhost_formats::{Framing, Parser};
+use wasmhost_core::format::Decoder;
+use wasmhost_core::{Failures, Result};
 
-/// Where the records of `value` lie, up to `most` of them. `None` if all of it is one.
-pub fn split(parser: &Parser, value: &[u8], most: usize) -> Option<Vec<Range<usize>>> {
+use crate::framing::Framing;
+use crate::json::brackets::{first_value, start_of_value};
+use crate::layout::Parser;
+
+impl Decoder for Parser {
+    fn decode(
+        &self,
+        values: &[Option<&[u8]>],
+        keys: &[Option<&[u8]>],
+        columns: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
+        let texts: Vec<_> = failures.map(values.iter().copied(), |value| self.one_record(value));
+        match self {
+            Self::Debezium(parser) => parser.read(&texts, keys, failures),
+            _ => self.read(texts, columns, &[], failures),
+        }
+    }
+
+    fn split(&self, value: &[u8], max: usize) -> Option<Vec<Range<usize>>> {
+        split(self, value, max)
+    }
+}
+
+fn split(parser: &Parser, value: &[u8], most: usize) -> Option<Vec<Range<usize>>> {
     let text = value.trim_ascii();
     let has_lines = || memchr2(b'\n', b'\r', text).is_some();
     let framing = match parser {
@@ -39,9 +64,9 @@ fn values(value: &[u8], most: usize) -> Vec<Range<usize>> {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use wasmhost_formats::json;
 
     use super::*;
+    use crate::json;
 
     fn records(value: &str) -> Vec<&str> {
         let ranges = split(&Parser::Json(json::Parser::default()), value.as_bytes(), usize::MAX);

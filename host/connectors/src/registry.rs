@@ -1,0 +1,135 @@
+//! The connectors and formats that jobs may name.
+
+use std::sync::Arc;
+
+use wasmhost_core::Diagnostic;
+use wasmhost_core::connector::Connector;
+use wasmhost_core::declaration::{Declaration, Kind, Name, Setting};
+use wasmhost_core::format::Format;
+use wasmhost_core::output::Output;
+use wasmhost_formats::{BUILT_IN, PARQUET};
+
+use crate::{file, printing, statsd, stdin};
+
+/// The connectors and formats that jobs may name. The default has all that are built in.
+#[derive(Clone)]
+pub struct Registry {
+    connectors: Vec<Arc<dyn Connector>>,
+    pub(crate) formats: Vec<Arc<dyn Format>>,
+    /// The connectors that this build lacks. Each is named as its Cargo feature is.
+    absent: Vec<&'static str>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        let mut registry = Self { connectors: Vec::new(), formats: Vec::new(), absent: Vec::new() };
+        for format in BUILT_IN {
+            if cfg!(not(feature = "parquet")) && format.name() == PARQUET.name() {
+                registry.absent.push(format.name());
+            } else {
+                registry.add_format(format);
+            }
+        }
+        #[cfg(feature = "kafka")]
+        registry.add_connector(crate::kafka::Kafka);
+        #[cfg(not(feature = "kafka"))]
+        registry.absent.push("kafka");
+        registry.add_connector(file::Files::ByName);
+        registry.add_connector(stdin::StandardInput);
+        registry.add_connector(statsd::Statsd);
+        registry.add_connector(printing::Console);
+        registry.add_connector(printing::StandardOutput);
+        registry
+    }
+}
+
+impl Registry {
+    /// Lets `USING` name `connector`. It replaces any other of that name.
+    pub fn add_connector(&mut self, connector: impl Connector) -> &mut Self {
+        self.connectors.retain(|other| other.name() != connector.name());
+        self.connectors.push(Arc::new(connector));
+        self
+    }
+
+    /// Lets the option `format` name `format`, and `USING` too if it has files. It replaces any
+    /// other of that name.
+    pub fn add_format(&mut self, format: impl Format) -> &mut Self {
+        let format = Arc::new(format);
+        self.formats.retain(|other| other.name() != format.name());
+        self.formats.push(format.clone());
+        if !format.abilities().extensions.is_empty() {
+            self.add_connector(file::Files::Of(format));
+        }
+        self
+    }
+
+    /// Fills in the `abilities` of a declaration, which planning and connecting rely on.
+    pub fn resolve(&self, declared: &mut Declaration) {
+        let connector = self.connector(&declared.connector.key());
+        declared.abilities = connector.map(|it| it.abilities()).unwrap_or_default();
+        let format = declared.option("format").and_then(|it| self.format(&it.value.key()));
+        declared.abilities.is_changelog |= format.is_some_and(|it| it.abilities().is_changelog);
+    }
+
+    /// The source or the sink that a URL or a path stands for, as in `--from` and `--to`.
+    pub fn declare(&self, kind: Kind, name: Name, location: &str) -> Declaration {
+        let (connector, options) = self
+            .parse_url(kind, location)
+            .unwrap_or_else(|| file::parse_path(kind, location, self.formats.as_slice()));
+        let mut declared = Declaration::new(kind, name, Name::new(connector));
+        declared.options = options.into_iter().map(|(key, it)| Setting::new(key, it)).collect();
+        self.resolve(&mut declared);
+        declared
+    }
+
+    /// Gives a sink that [`declare`](Self::declare) made a `format`, if its rows need one.
+    pub fn choose_format(&self, Output { declaration: sink, schema, .. }: &mut Output) {
+        let connector = self.connector(&sink.connector.key());
+        let format = connector.and_then(|connector| connector.default_format(schema));
+        sink.options.extend(format.map(|format| Setting::new("format", format)));
+    }
+
+    fn parse_url<'a>(&self, kind: Kind, url: &'a str) -> Option<file::Location<'a>> {
+        let (scheme, address) = url.split_once("://")?;
+        if let Some(absent) = self.absent.iter().find(|name| **name == scheme) {
+            return Some((absent, Vec::new()));
+        }
+        // A password ahead of the host stays whole, so that it can be masked.
+        let login = address.rfind('@').unwrap_or(0);
+        let (host, path) = match address[login..].find('/') {
+            Some(slash) => (&address[..login + slash], Some(&address[login + slash + 1..])),
+            None => (address, None),
+        };
+        let connector = self.connector(scheme)?;
+        Some((connector.name(), connector.url_options(kind, host, path)?))
+    }
+
+    pub(crate) fn connector(&self, name: &str) -> Option<&Arc<dyn Connector>> {
+        self.connectors.iter().find(|connector| connector.name() == name)
+    }
+
+    pub(crate) fn format(&self, name: &str) -> Option<&Arc<dyn Format>> {
+        self.formats.iter().find(|format| format.name() == name)
+    }
+
+    /// The connector that `declared` names, if it can be declared as that kind.
+    pub(crate) fn choose(&self, declared: &Declaration) -> Result<Arc<dyn Connector>, Diagnostic> {
+        let able = self.connectors.iter().filter(|connector| match declared.kind {
+            Kind::Source => connector.abilities().source,
+            Kind::Table => connector.abilities().table,
+            Kind::Sink => connector.abilities().sink,
+        });
+        let name = &declared.connector;
+        if let Some(connector) = able.clone().find(|connector| connector.name() == name.key()) {
+            return Ok(connector.clone());
+        }
+        let diagnostic =
+            Diagnostic::unsupported(format!("`USING {name}` for {declared}")).at(name.span);
+        Err(match self.absent.iter().find(|absent| **absent == name.key()) {
+            Some(feature) => diagnostic.help(format!(
+                "this build lacks the Cargo feature `{feature}`; build it with that"
+            )),
+            None => diagnostic.suggest(&name.text, able.map(|connector| connector.name())),
+        })
+    }
+}

@@ -1,0 +1,27 @@
+//! What the engine asks of connectors.
+//!
+//! A [`Connector`] is what `USING` names. It makes a [`Source`], which gives each [`Chunk`] of
+//! records; a [`Table`], which joins look up; or a [`Sink`], whose [`Encoder`] turns rows into
+//! parts. Under `--master` it fills in a [`Handover`] for Spark instead.
+
+mod chunk;
+mod columns;
+mod erased;
+mod factory;
+mod sink;
+mod source;
+mod table;
+
+pub use self::chunk::{Chunk, Decoded, Original};
+pub use self::columns::{
+    METADATA, changelog_schema, changes_schema, edits_schema, header_fields, message_fields,
+    message_metadata_field, metadata_field,
+};
+pub use self::erased::erase;
+pub use self::factory::{Connector, Context, Handover};
+pub use self::sink::{
+    CommitId, Encoder, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
+};
+pub use self::source::{Peek, Poll, Progress, Source, Split, Taken, Watch};
+pub use self::table::{LiveTable, Log, Refresh, Table, WholeTable};
+pub use crate::backlog::Backlog;
