@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use rusqlite::Connection;
 use serde_json::json;
 use wasmhost_core::failure_point::VARIABLE;
-use wasmhost_state::FORMAT;
+use wasmhost_state::entries::Group;
+use wasmhost_state::{FORMAT, StateKind};
 
 use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
 
@@ -204,7 +205,7 @@ fn a_changed_bit_in_a_total_is_refused() {
     scratch.once().exits(DONE);
     let mut bytes = fs::read(scratch.path("ckpt/checkpoint.db")).unwrap();
     let totals: Vec<u8> =
-        database(&scratch).query_one("SELECT totals FROM groups", [], |row| row.get(0)).unwrap();
+        database(&scratch).query_one("SELECT data FROM blocks", [], |row| row.get(0)).unwrap();
     let at = bytes.windows(totals.len()).position(|found| found == totals).unwrap();
     bytes[at + totals.len() - 1] ^= 1;
     scratch.put("ckpt/checkpoint.db", bytes);
@@ -235,8 +236,9 @@ fn a_batch_stores_only_the_groups_that_it_changed() {
     scratch.once().exits(DONE);
     scratch.put("in/few.csv", "k7,1\nnew,1\nk7,1\n");
     scratch.once().exits(DONE);
-    let latest = "SELECT count(*) FROM groups WHERE batch = (SELECT max(batch) FROM groups)";
-    assert_eq!(database(&scratch).query_one(latest, [], |row| row.get(0)), Ok(2));
+    let groups = scratch.stored(|kind| matches!(kind, StateKind::Groups(_)));
+    let batches = Vec::from_iter(groups.iter().map(|it| Group::read(it).unwrap().batch));
+    assert_eq!(batches.iter().filter(|it| Some(*it) == batches.iter().max()).count(), 2);
     assert_eq!(scratch.rows("out").len(), 5002);
 }
 

@@ -7,8 +7,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_state::StateKind;
 
-use crate::harness::{DONE, FAILED, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
 
 /// Times are whole seconds since 1970.
 const DELAY: i64 = 10;
@@ -31,11 +32,6 @@ fn job(options: &str, queries: &[(&str, &str)]) -> Scratch {
     scratch.put("a/_folder", "");
     scratch.put("b/_folder", "");
     scratch
-}
-
-fn stored(scratch: &Scratch, table: &str) -> i64 {
-    let database = rusqlite::Connection::open(scratch.path("ckpt/checkpoint.db")).unwrap();
-    database.query_one(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
 }
 
 const COUNTS: &str =
@@ -117,6 +113,12 @@ proptest! {
             ("paired", &format!("SELECT {} {PAIRS} GROUP BY window(a.ts, '20 seconds')", counts.replace(" k)", " a.k)"))),
             ("twins", "SELECT x.id, y.id AS partner FROM a x JOIN a y USING (k)
                        WHERE y.ts - x.ts < INTERVAL 8 SECONDS AND x.ts <= y.ts + INTERVAL 3 SECONDS"),
+            ("rolled_up", "SELECT bigint(window.start) AS at, sum(n) AS n, count(DISTINCT k) AS keys
+                           FROM (SELECT window AS w, k, count(*) AS n FROM a GROUP BY window(ts, '5 seconds'), k)
+                           GROUP BY window(w, '20 seconds')"),
+            ("busy", "SELECT bigint(window.start) AS at, count(*) AS n
+                      FROM (SELECT window_time(window) AS t, count(*) FROM a GROUP BY window(ts, '1 second'))
+                      GROUP BY window(t, '20 seconds')"),
             ("firsts", "SELECT DISTINCT k, ts, t FROM a"),
         ]);
         let mut rest = [left.as_slice(), &right];
@@ -142,6 +144,10 @@ proptest! {
         same("tumbling", windows(&left, 20, 20));
         same("sliding", windows(&left, 20, 6));
         same("both", windows(left.iter().chain(&right), 9, 9));
+        same("rolled_up", windows(&left, 20, 20));
+        let seconds = Vec::from_iter(BTreeSet::from_iter(left.iter().map(|it| it.time)));
+        let busy = seconds.chunk_by(|a, b| a / 20 == b / 20).map(|it| json!({"at": it[0] / 20 * 20, "n": it.len()}));
+        same("busy", busy.collect());
         same("sessions", sessions(&left, 5));
         let row = |(a, partner): (Event, Option<usize>)| partner.map_or(json!({"id": a.id}), |it| json!({"id": a.id, "partner": it}));
         same("pairs", pairs(&left, &right).into_iter().map(row).collect());
@@ -152,7 +158,8 @@ proptest! {
         let firsts = scratch.rows("firsts").into_iter().map(|row| json!([row["k"], row["t"]])).collect();
         let distinct: BTreeSet<_> = left.iter().map(|it| (it.key, it.time)).chain([(9, 1000)]).collect();
         prop_assert_eq!(sorted(firsts), sorted(distinct.into_iter().map(|it| json!(it)).collect()));
-        prop_assert!(stored(&scratch, "groups") <= 8 && stored(&scratch, "states") <= 16);
+        let is_group = |kind| matches!(kind, StateKind::Groups(_));
+        prop_assert!(scratch.stored(is_group).len() <= 12 && scratch.stored(|it| !is_group(it)).len() <= 16);
     }
 }
 
@@ -264,30 +271,25 @@ fn a_record_without_a_time_is_rejected_wherever_its_window_is_made() {
 }
 
 #[test]
-fn a_join_stops_at_the_limit_on_state_and_resumes_with_a_higher_one() {
+fn a_join_holds_more_rows_than_max_state_has_room_for() {
     let scratch = job("", &[("pairs", &format!("SELECT a.id, b.id AS partner {PAIRS}"))]);
-    scratch.put("a/1.csv", (0..2000).map(|id| format!("{id},{id},100\n")).collect::<String>());
-    let stopped = scratch.once_with(&["--max-state", "100KiB"]).exits(FAILED);
-    stopped.says("the join of `a` and `b` for sink `pairs`").says("higher --max-state");
-    scratch.once_with(&["--max-state", "1MiB"]).exits(DONE);
-    scratch.once_with(&["--max-state", "100KiB"]).exits(FAILED).says("over the limit");
+    scratch.put("a/1.csv", (0..20_000).map(|id| format!("{id},{id},100\n")).collect::<String>());
+    scratch.once_with(&["--max-state", "4KiB"]).exits(DONE);
+    assert_eq!(scratch.stored(|_| true).len(), 20_000);
 
     scratch.put("a/2.csv", "-1,-1,200\n");
     scratch.put("b/1.csv", "1,1,101\n2,-2,200\n");
-    scratch.once().exits(DONE);
-    assert_eq!(scratch.rows("pairs").len(), 2000);
     scratch.once_with(&["--max-state", "4KiB"]).exits(DONE);
+    let partners = scratch.column("pairs", "partner");
+    assert_eq!((partners.len(), partners.iter().filter(|it| !it.is_null()).count()), (20_000, 1));
+    assert_eq!(scratch.stored(|_| true).len(), 2);
 }
 
 #[test]
-fn an_aggregate_that_outgrows_the_limit_is_named() {
+fn a_group_may_outgrow_max_state() {
     let scratch = job("", &[("lists", "SELECT size(collect_list(id)) AS n FROM a")]);
     scratch.put("a/1.csv", "1,1,1\n".repeat(5000));
-    scratch
-        .once_with(&["--max-state", "100KiB"])
-        .exits(FAILED)
-        .says("`collect_list<INT>(raw_a.id)`");
-    scratch.once().exits(DONE);
+    scratch.once_with(&["--max-state", "4KiB"]).exits(DONE);
     assert_eq!(scratch.column("lists", "n"), [5000]);
 }
 

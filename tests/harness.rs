@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
+use wasmhost_state::{Snapshot, StateKind};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_wasmhost");
 pub const DONE: i32 = 0;
@@ -203,6 +204,22 @@ impl Scratch {
     pub fn status(&self) -> Value {
         let shown = finish(self.command(BINARY).args(["status", "ckpt", "--json"]), b"");
         serde_json::from_str(&shown.exits(DONE).stdout).unwrap()
+    }
+
+    /// The values in those of the checkpoint's stores that are of a `wanted` kind.
+    pub fn stored(&self, wanted: impl Fn(StateKind) -> bool) -> Vec<Vec<u8>> {
+        let (snapshot, mut values) = (Snapshot::open(&self.path("ckpt")).unwrap(), Vec::new());
+        for query in snapshot.layout().unwrap().queries.values() {
+            let stores = query.stores.iter().zip(snapshot.stores(query));
+            for (_, store) in stores.filter(|(layout, _)| wanted(layout.descriptor.kind)) {
+                let keep = |_: &[u8], value: &[u8]| {
+                    values.push(value.to_vec());
+                    Ok(true)
+                };
+                store.cursor().scan(&[], keep).unwrap();
+            }
+        }
+        values
     }
 
     #[track_caller]

@@ -150,3 +150,34 @@ fn a_field_whose_name_begins_with_an_underscore_can_follow_a_bracket() {
     let outcome = Scratch::new().run(&["--sql", &format!("{query} FROM input")], "x\n");
     assert_eq!(outcome.exits(DONE).rows(), [json!({"a": "x", "b": 7})]);
 }
+
+#[test]
+fn each_row_of_an_explosion_has_a_random_value_of_its_own_under_a_filter() {
+    let scratch = running(
+        "SELECT * FROM (SELECT uuid() AS id, explode(array(n, n)) FROM a) WHERE id IS NOT NULL",
+    );
+    scratch.once().exits(DONE);
+    let mut ids = sorted(scratch.column("out", "id"));
+    ids.dedup();
+    assert_eq!(ids.len(), 6);
+}
+
+#[test]
+fn the_branches_of_a_union_keep_their_totals_in_any_order() {
+    let [all, large, odd] = [("all", "n >= 0"), ("large", "n > 1"), ("odd", "n = 1")]
+        .map(|(name, test)| format!("SELECT '{name}' AS of, count(*) AS n FROM a WHERE {test}"));
+    let scratch = running(&format!("{all} UNION ALL {large}"));
+    scratch.once().exits(DONE);
+    let rerun = |query: String| {
+        scratch.put("job.sql", format!("{SOURCES}{query}"));
+        scratch.once()
+    };
+    scratch.put("a/2.csv", "n\n5\n");
+    rerun(format!("{large} UNION ALL {all}")).exits(DONE);
+    let expected = [json!({"of": "all", "n": 4}), json!({"of": "large", "n": 2})];
+    assert_eq!(sorted(scratch.rows("out")), sorted(expected.into()));
+
+    // With both edited, nothing tells which was which.
+    rerun(format!("{odd} UNION ALL {all} AND n < 9")).exits(UNUSABLE).says("no longer fits");
+    rerun(format!("{all} AND n < 9 UNION ALL {large}")).exits(DONE);
+}

@@ -13,6 +13,9 @@ use wasmhost_state::FORMAT;
 use crate::faults::workload::{add_input, set_up, written};
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, files, finish, repository};
 
+/// One for each of the job's stores, one for its live table, and the last.
+const MIGRATION_STEPS: usize = 13;
+
 pub fn folder(format: i64) -> PathBuf {
     repository(&format!("tests/stored/format-{format}"))
 }
@@ -31,25 +34,47 @@ pub fn store(scratch: &Scratch, part: &str) {
 #[test]
 fn a_checkpoint_of_each_format_resumes_with_every_kind_of_state() {
     for format in 1..=FORMAT {
-        let scratch = Scratch::new();
-        scratch.copy(&folder(format).join("files"), "");
+        let scratch = restored(format);
         let shown =
             finish(scratch.command(BINARY).args(["check", "job.sql", "--checkpoint", "ckpt"]), b"");
         assert!(shown.exits(DONE).stdout.contains("checkpoint ckpt fits"));
         assert_eq!(scratch.status()["sources"]["sales"]["records"], 28);
-
-        // The table comes from the checkpoint's copy, and the live one from its rows.
-        scratch.put("in/shops.csv", "");
-        fs::remove_file(scratch.path("in/colours/0.json")).unwrap();
-        scratch.copy(&scratch.path("later"), "in");
-        let printed = scratch.once().exits(SOME_REJECTED).stdout;
-        // While that copy stands in, the sales of a shop that it lacks are rejected.
-        let unmatched = ["--reason", "last good copy", "--discard"];
-        scratch.retry(&unmatched).exits(DONE).says("4 discarded");
-        assert_eq!(written(&scratch).concat(), scratch.read("expected.txt"));
-        assert_eq!(printed, "", "each item was seen before");
-        scratch.retry(&["--reason", "fields"]).exits(SOME_REJECTED).says("4 rejected again");
+        finishes_rightly(&scratch);
     }
+}
+
+#[test]
+fn a_migration_that_is_killed_at_any_point_is_done_again() {
+    let scratch = restored(1);
+    for pass in 1..=MIGRATION_STEPS {
+        let killed =
+            finish(scratch.job(&["--once"]).env(VARIABLE, format!("migrated:{pass}")), b"");
+        assert_eq!(killed.status.code(), None);
+        assert_eq!(scratch.status()["sources"]["sales"]["records"], 28);
+    }
+    finishes_rightly(&scratch);
+    let whole = format!("migrated:{}", MIGRATION_STEPS + 1);
+    assert!(finish(restored(1).job(&["--once"]).env(VARIABLE, whole), b"").status.code().is_some());
+}
+
+fn restored(format: i64) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.copy(&folder(format).join("files"), "");
+    scratch
+}
+
+fn finishes_rightly(scratch: &Scratch) {
+    // The table comes from the checkpoint's copy, and the live one from its rows.
+    scratch.put("in/shops.csv", "");
+    fs::remove_file(scratch.path("in/colours/0.json")).unwrap();
+    scratch.copy(&scratch.path("later"), "in");
+    let printed = scratch.once().exits(SOME_REJECTED).stdout;
+    // While that copy stands in, the sales of a shop that it lacks are rejected.
+    let unmatched = ["--reason", "last good copy", "--discard"];
+    scratch.retry(&unmatched).exits(DONE).says("4 discarded");
+    assert_eq!(written(scratch).concat(), scratch.read("expected.txt"));
+    assert_eq!(printed, "", "each item was seen before");
+    scratch.retry(&["--reason", "fields"]).exits(SOME_REJECTED).says("4 rejected again");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_state::StateKind;
 
 use super::toolchains::{in_each_language, specimen};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
@@ -63,9 +64,8 @@ fn an_aggregate_works_in_windows_and_in_sessions_that_join_late() {
     }
     assert_eq!(scratch.column("out", "parts"), ["acbd", "e"]);
     assert_eq!(scratch.column("parts", "parts"), ["abcd", "e"]);
-    let database = rusqlite::Connection::open(scratch.path("ckpt/checkpoint.db")).unwrap();
-    let states = database.query_one("SELECT count(*) FROM states", [], |row| row.get(0));
-    assert_eq!(states, Ok(2), "those of the last record alone");
+    let states = scratch.stored(|kind| kind == StateKind::PluginAggregate);
+    assert_eq!(states.len(), 2, "those of the last record alone");
 }
 
 type Record = (u8, &'static str, u8);

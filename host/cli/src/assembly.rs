@@ -11,11 +11,12 @@ use wasmhost_core::connector::{Sink, Table};
 use wasmhost_core::declaration::Kind;
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Error, Result};
-use wasmhost_runtime::plan::{Ends, Plan};
 use wasmhost_runtime::plugins::{self, PluginFile, Plugins};
 use wasmhost_runtime::run::{Connections, Settings};
 use wasmhost_sandbox::{Plugin, Wasm};
+use wasmhost_sql::Ends;
 use wasmhost_sql::job::Job;
+use wasmhost_sql::plan::Plan;
 
 use crate::arguments::Run;
 use crate::job_text::JobText;

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use wasmhost_core::Result;
-use wasmhost_runtime::plan::{Outline, Plan};
 use wasmhost_runtime::run::{Fit, fit};
+use wasmhost_sql::Outline;
+use wasmhost_sql::plan::Plan;
 use wasmhost_state::is_in_use;
 
 use crate::arguments::{Listening, Run};

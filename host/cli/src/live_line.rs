@@ -11,7 +11,7 @@ use rustix::fs::{FileType, fstat};
 use wasmhost_core::control::Control;
 use wasmhost_core::monitor::Readings;
 use wasmhost_core::terminal::PROGRESS;
-use wasmhost_runtime::plan::Plan;
+use wasmhost_sql::plan::Plan;
 
 use crate::figures::{self, Lag};
 use crate::log;

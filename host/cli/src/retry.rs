@@ -4,8 +4,8 @@ use std::path::Path;
 
 use tracing::info;
 use wasmhost_core::{Diagnostic, Result};
-use wasmhost_runtime::plan::not_on_spark;
 use wasmhost_runtime::retry::{Request, each_stored, hand_over};
+use wasmhost_sql::not_on_spark;
 use wasmhost_state::Snapshot;
 
 use crate::arguments::Retry;

@@ -6,7 +6,7 @@ use wasmhost_core::connector::{Handover, message_metadata_field, metadata_field}
 use wasmhost_core::declaration::{Declaration, Kind, Setting};
 use wasmhost_core::output::GROUP_KEY;
 use wasmhost_formats::{Epoch, same_name};
-use wasmhost_runtime::plan::{not_on_spark, type_name};
+use wasmhost_sql::{not_on_spark, type_name};
 
 use crate::registry::Registry;
 

@@ -32,6 +32,8 @@ pub enum FailurePoint {
     Recorded,
     /// The checkpoint has a new version of a plugin, which has run no batch yet.
     Swapped,
+    /// Some or all of an older checkpoint has been converted, and none of that is committed.
+    Migrated,
 }
 
 impl FailurePoint {
@@ -62,7 +64,8 @@ impl FailurePoint {
         static ARMED: LazyLock<Option<(FailurePoint, AtomicU64)>> = LazyLock::new(|| {
             let setting = std::env::var(VARIABLE).ok()?;
             let (name, passes) = setting.split_once(':').unwrap_or((&setting, "1"));
-            let point = FailurePoint::all().find(|point| point.name() == name)?;
+            let point =
+                FailurePoint::all().chain([FailurePoint::Migrated]).find(|it| it.name() == name)?;
             Some((point, AtomicU64::new(passes.parse().ok()?)))
         });
         if let Some((point, passes)) = &*ARMED

@@ -30,14 +30,23 @@ const SHORT: usize = 16;
 const ABREAST: usize = 64;
 
 impl KeySet {
+    /// The number of its keys.
     pub fn len(&self) -> usize {
         self.keys.len()
     }
 
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    /// The key of that number.
+    #[inline]
     pub fn get(&self, number: usize) -> &[u8] {
         self.keys.get(number)
     }
 
+    /// The number of `key`, if it has one.
     #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
         let sought = Entry::new(key, 0);
@@ -111,18 +120,9 @@ impl KeySet {
         self.len() - 1
     }
 
-    /// Its keys, and their numbers in the order of the keys.
-    pub fn into_sorted(self) -> (Packed, Vec<u32>) {
-        let Self { entries, keys, .. } = self;
-        drop(entries);
-        // Most keys differ in their first bytes, which then spare a look at them.
-        let head = |key: &[u8]| std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
-        let heads = keys.iter().map(|key| u128::from_be_bytes(head(key)));
-        let mut order = Vec::from_iter(heads.map(|it| [(it >> 64) as u64, it as u64]).zip(0_u32..));
-        let whole = |number: &u32| keys.get(*number as usize);
-        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| whole(&a.1).cmp(whole(&b.1))));
-        let order = order.iter().map(|(_, number)| *number).collect();
-        (keys, order)
+    /// The same, without its index.
+    pub fn into_keys(self) -> Packed {
+        self.keys
     }
 
     /// The memory that it takes, in bytes.

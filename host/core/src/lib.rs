@@ -1,7 +1,8 @@
 //! What all other crates share.
 //!
 //! - Values: SQL's [`types`] as Arrow's, columns of [`texts`] and [`lists`], the [`memory`] that they
-//!   may take, and the row format, [`packed`], whose keys a [`key_set`] numbers.
+//!   may take, and the row format, [`packed`], whose keys a [`key_set`] numbers and a [`pool`]
+//!   of threads sorts.
 //! - Trouble: an [`Error`] stops a job, a [`Diagnostic`] points into its text, and [`Failures`] cost
 //!   only their rows.
 //! - The outside: the traits of a [`connector`] and of a [`format`](mod@format), and the
@@ -26,6 +27,7 @@ pub mod memory;
 pub mod monitor;
 pub mod output;
 pub mod packed;
+pub mod pool;
 pub mod staging;
 pub mod terminal;
 pub mod texts;
@@ -34,9 +36,10 @@ mod write_behind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use serde::de::DeserializeOwned;
+
 pub use error::{Diagnostic, Diagnostics, Error, IoContext, Result, is_near};
 pub use failures::Failures;
-use serde::de::DeserializeOwned;
 
 /// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -25,6 +25,7 @@ use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 
 use crate::lists::Lists;
+use crate::pool::Pool;
 use crate::texts::{SHORT, bytes_of, overwrite, part_of, put_part};
 use crate::{Error, Failures, Result, types};
 
@@ -38,6 +39,7 @@ pub struct Packed {
 }
 
 impl Packed {
+    /// Packs `rows` rows. With no columns each is empty.
     pub fn new(columns: &[ArrayRef], rows: usize) -> Result<Self> {
         if let [only] = columns
             && let Some(texts) = only.as_string_opt().filter(|it| it.null_count() == 0)
@@ -71,24 +73,50 @@ impl Packed {
         Self { bytes, ends }
     }
 
+    /// Makes room for so many more rows, of so many bytes together.
+    pub fn reserve(&mut self, rows: usize, bytes: usize) {
+        self.ends.reserve(rows);
+        self.bytes.reserve(bytes);
+    }
+
+    /// Adds a row, which `write` appends to the bytes of all.
+    #[inline]
     pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut self.bytes);
         self.ends.push(self.bytes.len());
     }
 
+    /// The number of rows.
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// One row.
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.bytes[start..self.ends[row]]
     }
 
+    /// All rows, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         let mut start = 0;
         self.ends.iter().map(move |end| &self.bytes[std::mem::replace(&mut start, *end)..*end])
+    }
+
+    /// The numbers of its rows, in the order of their bytes.
+    pub fn sorted(&self, pool: &Pool) -> Vec<u32> {
+        // Most rows differ in their first bytes, which then spare a look at them.
+        let heads = self.iter().map(head).map(|it| [(it >> 64) as u64, it as u64]);
+        let (mut order, whole) =
+            (Vec::from_iter(heads.zip(0..)), |row: u32| self.get(row as usize));
+        pool.sort_by(&mut order, |a, b| a.0.cmp(&b.0).then_with(|| whole(a.1).cmp(whole(b.1))));
+        order.iter().map(|(_, row)| *row).collect()
     }
 
     /// As a column of type BINARY, with NULL in the rows that `nulls` says.
@@ -137,13 +165,7 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
         }
         DataType::Binary => {
             let values = array.as_binary::<i32>();
-            present(array, |row, out| {
-                for part in values.value(row).split_inclusive(|byte| *byte == 0) {
-                    out.extend_from_slice(part);
-                    out.extend(part.ends_with(&[0]).then_some(255));
-                }
-                out.extend([0, 0]);
-            })
+            present(array, |row, out| write_binary(out, values.value(row)))
         }
         DataType::Struct(_) => {
             let fields = writers(array.as_struct().columns())?;
@@ -178,6 +200,29 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
             })
         }
     })
+}
+
+/// Adds a BINARY to `out`, without the byte that says that it is not NULL.
+#[inline]
+pub fn write_binary(out: &mut Vec<u8>, value: &[u8]) {
+    out.reserve(2 * value.len() + 2);
+    for byte in value {
+        out.push(*byte);
+        if *byte == 0 {
+            out.push(255);
+        }
+    }
+    out.extend([0, 0]);
+}
+
+/// The first 16 bytes of a row, or all and then zeros, as a number that sorts as they do.
+#[inline]
+pub fn head(row: &[u8]) -> u128 {
+    u128::from_be_bytes(row.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..row.len()].copy_from_slice(row);
+        padded
+    }))
 }
 
 /// Reverses the order of packed values.

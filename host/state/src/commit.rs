@@ -1,58 +1,121 @@
 //! The one transaction in which a batch is stored.
 
-use rusqlite::{Transaction, params};
+use std::ops::Deref;
+
+use rusqlite::params;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{CommitId, Staged};
 
-use crate::states::id_of;
-use crate::{ChangedStates, Counter, Shape, Witness};
+use crate::contents::{Contents, Counter, FORMAT};
+use crate::layout::Layout;
+use crate::migration;
+use crate::witness::Witness;
 
 /// Changes that all count once [`finish`](Self::finish) returns, and otherwise not at all.
 pub struct Commit<'a> {
-    pub(super) database: Transaction<'a>,
+    contents: &'a Contents,
     witness: Option<&'a Witness>,
     changes_before: u64,
 }
 
+impl Deref for Commit<'_> {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        self.contents
+    }
+}
+
+impl Drop for Commit<'_> {
+    fn drop(&mut self) {
+        let database = self.database();
+        if !database.is_autocommit() {
+            _ = database.execute_batch("ROLLBACK");
+        }
+    }
+}
+
+impl Contents {
+    /// Refuses a job of this `layout` if another kind of job has left state here.
+    pub fn check_layout(&self, layout: &Layout) -> Result<()> {
+        match self.next_batch()? {
+            0 => Ok(()),
+            _ if self.format()? < FORMAT => migration::check(self, layout),
+            _ => Ok(layout.clone().placed_in(&self.layout()?).map(drop)?),
+        }
+    }
+}
+
 impl<'a> Commit<'a> {
-    pub(super) fn new(database: Transaction<'a>, witness: Option<&'a Witness>) -> Self {
-        Self { changes_before: database.total_changes(), database, witness }
+    pub(crate) fn begin(contents: &'a Contents, witness: Option<&'a Witness>) -> Result<Self> {
+        let database = contents.database();
+        database.execute_batch("BEGIN")?;
+        Ok(Self { contents, witness, changes_before: database.total_changes() })
     }
 
+    /// Makes its changes durable.
     pub fn finish(self) -> Result<()> {
-        if self.database.total_changes() == self.changes_before {
-            return Ok(self.database.commit()?);
+        let database = self.database();
+        if database.total_changes() == self.changes_before {
+            return Ok(database.execute_batch("COMMIT")?);
         }
         let count =
             "UPDATE job SET commits = commits + 1 RETURNING commits, staged_rejections NOTNULL";
         let (commits, rejects) =
-            self.database.prepare_cached(count)?.query_one([], |row| row.try_into())?;
-        self.database.commit()?;
+            database.prepare_cached(count)?.query_one([], |row| row.try_into())?;
+        database.execute_batch("COMMIT")?;
         // An output's mark would show that this commit was lost, but rejected records bear none.
         self.witness.iter().for_each(|witness| witness.note(commits, rejects));
         Ok(())
     }
 
+    /// The number of the batch after this one.
     pub fn set_next_batch(&self, batch: i64) -> Result<()> {
         self.run("UPDATE job SET next_batch = ?", params![batch])
     }
 
-    pub fn set_shape(&self, shape: &Shape) -> Result<()> {
+    /// Makes the checkpoint that of a job of this `layout`, which must fit it, and gives that with the
+    /// place of each store. This, or starting over, must come first in a run: an older format is
+    /// migrated here, so that a job which is refused leaves it for the release that wrote it.
+    pub fn adopt_layout(&self, layout: Layout) -> Result<Layout> {
+        let (is_old, has_state) = (self.format()? < FORMAT, self.next_batch()? > 0);
+        let layout = if has_state && !is_old {
+            layout.placed_in(&self.layout()?)?
+        } else {
+            layout.numbered()
+        };
+        if is_old {
+            migration::run(self, has_state.then_some(&layout))?;
+        }
+        self.set_layout(&layout).map(|()| layout)
+    }
+
+    fn set_layout(&self, layout: &Layout) -> Result<()> {
         self.run(
-            "UPDATE job SET shape = ?1 WHERE shape <> ?1",
-            params![serde_json::to_string(shape)?],
+            "UPDATE job SET layout = ?1 WHERE layout <> ?1",
+            params![serde_json::to_string(layout)?],
         )
     }
 
-    /// Forgets all that was read, added up and written.
-    pub fn start_over(&self) -> Result<()> {
-        Ok(self.database.execute_batch(
-            "DELETE FROM positions; DELETE FROM groups; DELETE FROM aggregates;
-             DELETE FROM states; DELETE FROM stores; DELETE FROM watermarks;
-             DELETE FROM live_rows; DELETE FROM live_tables;
-             DELETE FROM outputs; DELETE FROM counters;
+    /// Forgets all that was read, added up and written, for a job of this `layout`.
+    pub fn start_over(&self, layout: Layout) -> Result<()> {
+        if self.format()? < FORMAT {
+            migration::run(self, None)?;
+        }
+        self.database().execute_batch(
+            "DELETE FROM positions; DELETE FROM blocks; DELETE FROM owed; DELETE FROM watermarks;
+             DELETE FROM live_tables; DELETE FROM outputs; DELETE FROM counters;
              UPDATE job SET first_batch = next_batch;",
-        )?)
+        )?;
+        self.set_layout(&layout.numbered())
+    }
+
+    /// Notes the first batch whose changes a query's sink has not been shown, or that there is none.
+    pub fn set_owed_since(&self, query: &str, batch: Option<i64>) -> Result<()> {
+        match batch {
+            Some(batch) => self.run("REPLACE INTO owed VALUES (?, ?)", params![query, batch]),
+            None => self.run("DELETE FROM owed WHERE query = ?", params![query]),
+        }
     }
 
     /// Takes what an output already bears as this checkpoint's own doing.
@@ -61,6 +124,7 @@ impl<'a> Commit<'a> {
         self.run("REPLACE INTO outputs (sink, published) VALUES (?, ?)", params![sink, mark])
     }
 
+    /// Stores how far a source has got under one of its keys. `None` forgets that.
     pub fn set_position(&self, source: &str, key: &str, position: Option<&str>) -> Result<()> {
         match position {
             Some(position) => {
@@ -72,6 +136,7 @@ impl<'a> Commit<'a> {
         }
     }
 
+    /// Notes what a sink is to publish for a batch.
     pub fn set_staged(&self, sink: &str, mark: &CommitId, staged: &Staged) -> Result<()> {
         self.run(
             "INSERT INTO outputs (sink, pending, staged) VALUES (?1, ?2, ?3)
@@ -80,6 +145,7 @@ impl<'a> Commit<'a> {
         )
     }
 
+    /// The same for rejected records.
     pub fn set_staged_rejections(&self, staged: &Staged) -> Result<()> {
         self.run("UPDATE job SET staged_rejections = ?", params![staged.0])
     }
@@ -104,6 +170,7 @@ impl<'a> Commit<'a> {
         )
     }
 
+    /// Notes that a version must not run, and why.
     pub fn refuse_plugin_version(&self, plugin: &str, sha256: &str, reason: &str) -> Result<()> {
         self.run(
             "REPLACE INTO refused_versions SELECT ?, ?, next_batch, ? FROM job",
@@ -119,16 +186,7 @@ impl<'a> Commit<'a> {
         )
     }
 
-    pub fn save_states(&self, states: ChangedStates) -> Result<()> {
-        states.save(&self.database)
-    }
-
-    /// Forgets the states of a store that expire by `watermark`.
-    pub fn expire_states(&self, store: &str, watermark: i64) -> Result<()> {
-        let delete = "DELETE FROM states INDEXED BY expiring WHERE store = ? AND expires <= ?";
-        self.run(delete, params![id_of(&self.database, store)?, watermark])
-    }
-
+    /// Stores the newest time that a source has shown to a query's watermark, and where that stands.
     pub fn set_watermark(
         &self,
         [query, name, source]: [&str; 3],
@@ -141,6 +199,7 @@ impl<'a> Commit<'a> {
         )
     }
 
+    /// Adds to a counter of a source or a table.
     pub fn count(&self, counter: Counter, subject: &str, more: u64) -> Result<()> {
         if more == 0 {
             return Ok(());
@@ -151,8 +210,8 @@ impl<'a> Commit<'a> {
         )
     }
 
-    pub(super) fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
-        self.database.prepare_cached(statement)?.execute(values)?;
+    pub(crate) fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
+        self.database().prepare_cached(statement)?.execute(values)?;
         Ok(())
     }
 }

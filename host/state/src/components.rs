@@ -11,10 +11,12 @@ use wasmhost_sandbox::Wasm;
 /// A batch's own sync may have to wait for ours, so ours are kept short.
 const SYNCED_BYTES: usize = 512 << 10;
 
+/// The folder of those copies.
 #[derive(Clone)]
 pub struct Components(PathBuf);
 
 impl Components {
+    /// Those of the checkpoint in this folder.
     pub fn of(checkpoint: &Path) -> Self {
         Self(checkpoint.join("plugins"))
     }
@@ -35,12 +37,14 @@ impl Components {
         Ok(draft.into_temp_path())
     }
 
+    /// Gives a draft its name.
     pub fn keep(&self, draft: TempPath, sha256: &str) -> Result<()> {
         let path = self.path(sha256);
         draft.persist(&path).map_err(|failed| failed.error).doing("write", &path)?;
         disk::sync(&self.0)
     }
 
+    /// Deletes one version.
     pub fn remove(&self, sha256: &str) -> Result<()> {
         disk::remove(&self.path(sha256))
     }

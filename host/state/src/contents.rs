@@ -1,19 +1,27 @@
 //! What can be read from a checkpoint's database, by its own job or by one who only looks.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rusqlite::{Connection, OptionalExtension, Row};
 use wasmhost_core::connector::{CommitId, Staged};
 use wasmhost_core::monitor::{RefusedVersion, Version};
-use wasmhost_core::{Error, Result, from_json};
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Diagnostic, Error, Result, from_json, lock};
 
-use crate::{Shape, check_format};
+use crate::descriptor::StateKind;
+use crate::keyed::Store;
+use crate::layout::{Layout, QueryLayout};
+
+/// The version of the checkpoint's format that this release writes, and the newest that it opens.
+pub const FORMAT: i64 = 3;
 
 const MAX_VERIFIED_BYTES: u64 = 64 << 20;
 
 /// The database of a checkpoint, for reading.
 pub struct Contents {
-    pub(super) database: Connection,
+    database: Arc<Mutex<Connection>>,
+    pool: Pool,
 }
 
 /// What is counted for a source or a table.
@@ -44,6 +52,7 @@ impl Counter {
 /// What the checkpoint knows of one sink.
 #[derive(Debug, Default)]
 pub struct StoredOutput {
+    /// The last batch that is known to be visible.
     pub published: Option<CommitId>,
     /// A batch that is committed, and perhaps not yet visible.
     pub pending: Option<(CommitId, Staged)>,
@@ -53,14 +62,42 @@ pub struct StoredOutput {
 pub type ByName<T> = BTreeMap<String, Vec<T>>;
 
 impl Contents {
+    pub(crate) fn new(database: Connection, pool: &Pool) -> Self {
+        Self { database: Arc::new(Mutex::new(database)), pool: pool.clone() }
+    }
+
+    pub(crate) fn database(&self) -> MutexGuard<'_, Connection> {
+        lock(&self.database)
+    }
+
+    /// That of the database, which this release can open, or 0 if it is new.
+    pub(crate) fn format(&self) -> Result<i64> {
+        admit(format_of(&self.database())?)
+    }
+
+    /// The stores of a query, in the order of its layout. Only a commit may change them.
+    pub fn stores(&self, query: &QueryLayout) -> Vec<Store> {
+        query.stores.iter().map(|store| self.store(store.id)).collect()
+    }
+
+    pub(crate) fn store(&self, id: i64) -> Store {
+        Store::new(&self.database, id, &self.pool)
+    }
+
+    /// The first batch whose changes a query's sink has not been shown yet.
+    pub fn owed_since(&self, query: &str) -> Result<Option<i64>> {
+        let select = "SELECT since FROM owed WHERE query = ?";
+        Ok(self.database().prepare_cached(select)?.query_one([query], |it| it.get(0)).optional()?)
+    }
+
     /// The number of the next batch, and so how many have been committed.
     pub fn next_batch(&self) -> Result<i64> {
-        Ok(self.database.query_one("SELECT next_batch FROM job", [], |row| row.get(0))?)
+        Ok(self.database().query_one("SELECT next_batch FROM job", [], |row| row.get(0))?)
     }
 
     /// The first batch since the job last started over.
     pub fn first_batch(&self) -> Result<i64> {
-        Ok(self.database.query_one("SELECT first_batch FROM job", [], |row| row.get(0))?)
+        Ok(self.database().query_one("SELECT first_batch FROM job", [], |row| row.get(0))?)
     }
 
     /// The counters of each source and table.
@@ -78,15 +115,18 @@ impl Contents {
         self.by_name(select, |row| Ok((row.get(1)?, row.get(2)?)))
     }
 
+    /// Those of one source.
     pub fn positions(&self, source: &str) -> Result<BTreeMap<String, String>> {
+        let database = self.database();
         let mut select =
-            self.database.prepare("SELECT key, position FROM positions WHERE source = ?")?;
+            database.prepare("SELECT key, position FROM positions WHERE source = ?")?;
         Ok(select.query_map([source], |row| row.try_into())?.collect::<Result<_, _>>()?)
     }
 
     /// Where each watermark stands, as text: that of the source and query that are furthest behind.
     pub fn watermarks(&self) -> Result<BTreeMap<String, Option<String>>> {
-        let mut select = self.database.prepare(
+        let database = self.database();
+        let mut select = database.prepare(
             "SELECT name, strftime('%FT%H:%M:%fZ', min(watermark) / 1e6, 'unixepoch')
              FROM watermarks GROUP BY name",
         )?;
@@ -97,7 +137,7 @@ impl Contents {
     pub fn watermark(&self, query: &str, name: &str, source: &str) -> Result<Option<(i64, i64)>> {
         let select =
             "SELECT newest, watermark FROM watermarks WHERE query = ? AND name = ? AND source = ?";
-        let found = self.database.query_one(select, [query, name, source], |row| row.try_into());
+        let found = self.database().query_one(select, [query, name, source], |row| row.try_into());
         Ok(found.optional()?)
     }
 
@@ -115,6 +155,7 @@ impl Contents {
         })
     }
 
+    /// The hashes of the refused versions of one plugin.
     pub fn refused_hashes(&self, plugin: &str) -> Result<HashSet<String>> {
         let refused = self.refused_versions()?.remove(plugin).unwrap_or_default();
         Ok(refused.into_iter().map(|version| version.sha256).collect())
@@ -122,7 +163,9 @@ impl Contents {
 
     /// How many groups wait for a watermark to close them.
     pub fn open_windows(&self) -> Result<u64> {
-        self.count("SELECT count(*) FROM groups INDEXED BY closing WHERE expires IS NOT NULL")
+        let stores = self.layout()?.queries.into_values().flat_map(|query| query.stores);
+        let closing = stores.filter(|it| matches!(it.descriptor.kind, StateKind::Groups(Some(_))));
+        closing.map(|it| self.store(it.id).count()).sum()
     }
 
     /// The size of the pages that are in use.
@@ -132,14 +175,17 @@ impl Contents {
         Ok(pages * self.count("PRAGMA page_size")?)
     }
 
-    pub fn shape(&self) -> Result<Shape> {
-        let select = "SELECT shape FROM job";
-        from_json(&self.database.query_one(select, [], |row| row.get::<_, String>(0))?)
+    /// That of the job which ran last.
+    pub fn layout(&self) -> Result<Layout> {
+        let select = "SELECT layout FROM job";
+        from_json(&self.database().query_one(select, [], |row| row.get::<_, String>(0))?)
     }
 
+    /// What it knows of each sink, by name.
     pub fn outputs(&self) -> Result<BTreeMap<String, StoredOutput>> {
+        let database = self.database();
         let mut select =
-            self.database.prepare("SELECT sink, published, pending, staged FROM outputs")?;
+            database.prepare("SELECT sink, published, pending, staged FROM outputs")?;
         let (mut rows, mut outputs) = (select.query([])?, BTreeMap::new());
         while let Some(row) = rows.next()? {
             let mark = |column| {
@@ -151,15 +197,16 @@ impl Contents {
         Ok(outputs)
     }
 
+    /// Rejected records that are committed, and perhaps not yet visible.
     pub fn staged_rejections(&self) -> Result<Option<Staged>> {
         let select = "SELECT staged_rejections FROM job WHERE staged_rejections IS NOT NULL";
-        Ok(self.database.query_one(select, [], |row| row.get(0).map(Staged)).optional()?)
+        Ok(self.database().query_one(select, [], |row| row.get(0).map(Staged)).optional()?)
     }
 
     /// Refuses a newer format, and a database with fewer commits than were `witnessed`.
     /// Says whether it holds a checkpoint yet.
     pub(super) fn check(&self, witnessed: i64) -> Result<bool> {
-        let is_begun = check_format(&self.database)? > 0;
+        let is_begun = self.format()? > 0;
         match if is_begun { self.count("SELECT commits FROM job")? as i64 } else { 0 } {
             kept if kept < witnessed => Err(Error::Damaged(format!(
                 "it holds {kept} of the {witnessed} commits that it had"
@@ -175,7 +222,7 @@ impl Contents {
             return Ok(());
         }
         let verdict: String =
-            self.database.query_one("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            self.database().query_one("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         if verdict == "ok" {
             Ok(())
         } else {
@@ -184,7 +231,8 @@ impl Contents {
     }
 
     fn count(&self, select: &str) -> Result<u64> {
-        Ok(self.database.prepare_cached(select)?.query_one([], |row| row.get::<_, i64>(0))? as u64)
+        Ok(self.database().prepare_cached(select)?.query_one([], |row| row.get::<_, i64>(0))?
+            as u64)
     }
 
     fn by_name<T>(
@@ -192,11 +240,27 @@ impl Contents {
         select: &str,
         read: impl Fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<ByName<T>> {
-        let (mut select, mut all) = (self.database.prepare(select)?, ByName::new());
+        let database = self.database();
+        let (mut select, mut all) = (database.prepare(select)?, ByName::new());
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             all.entry(row.get(0)?).or_default().push(read(row)?);
         }
         Ok(all)
     }
+}
+
+pub(crate) fn format_of(database: &Connection) -> Result<i64> {
+    Ok(database.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+pub(crate) fn admit(format: i64) -> Result<i64> {
+    if format > FORMAT {
+        let diagnostic = Diagnostic::new(format!(
+            "the checkpoint has format {format}, which only a newer wasmhost can open; \
+             this one knows {FORMAT}"
+        ));
+        return Err(diagnostic.help("upgrade wasmhost").into());
+    }
+    Ok(format)
 }

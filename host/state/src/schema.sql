@@ -1,12 +1,12 @@
--- The tables of checkpoint.db, in formats 1 and 2. Any change to them needs a new number and a migration.
+-- The tables of checkpoint.db, besides keyed/schema.sql. Any change needs a new format and a migration.
 
 -- One row.
 CREATE TABLE job (
     next_batch INTEGER NOT NULL,
     -- The first batch since the job last started over.
     first_batch INTEGER NOT NULL,
-    -- JSON: what the stored positions and groups mean.
-    shape TEXT NOT NULL,
+    -- JSON: what the job reads and writes, and what each of its stores holds.
+    layout TEXT NOT NULL,
     -- JSON: the numbers by which rejected records know their queries.
     lineage TEXT NOT NULL,
     -- Rejected records that are committed, and perhaps not yet visible.
@@ -22,49 +22,10 @@ CREATE TABLE positions (
     PRIMARY KEY (source, key)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE aggregates (
-    id INTEGER PRIMARY KEY,
-    query TEXT NOT NULL,
-    -- Among the aggregates of its query.
-    place INTEGER NOT NULL,
-    -- The first batch whose changes no complete table shows yet.
-    owed_since INTEGER,
-    UNIQUE (query, place)
-) STRICT;
+-- For each query, the first batch whose changes its sink has not been shown yet.
+CREATE TABLE owed (query TEXT PRIMARY KEY, since INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
--- Keys and totals are packed as packed.rs describes.
-CREATE TABLE groups (
-    aggregate INTEGER,
-    key BLOB,
-    totals BLOB NOT NULL,
-    batch INTEGER NOT NULL,
-    -- The watermark that closes it. All times are microseconds since 1970.
-    expires INTEGER,
-    PRIMARY KEY (aggregate, key)
-) STRICT, WITHOUT ROWID;
-
-CREATE INDEX closing ON groups (aggregate, expires) WHERE expires IS NOT NULL;
-
--- What keeps a state for each key: a plugin's aggregate or scan, DISTINCT, or a side of a
--- stream join. Each is named by its query and its meaning.
-CREATE TABLE stores (
-    id INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE
-) STRICT;
-
--- Packed in the same way. A join has the blocks of its log here, as operators/buffer.rs describes.
-CREATE TABLE states (
-    store INTEGER,
-    key BLOB,
-    state BLOB NOT NULL,
-    -- The watermark at which it is forgotten.
-    expires INTEGER,
-    PRIMARY KEY (store, key)
-) STRICT, WITHOUT ROWID;
-
-CREATE INDEX expiring ON states (store, expires) WHERE expires IS NOT NULL;
-
--- For each WATERMARK that a query uses, and each source that feeds it.
+-- For each WATERMARK that a query uses, and each source that feeds it. Times are microseconds.
 CREATE TABLE watermarks (
     query TEXT,
     name TEXT,
@@ -78,19 +39,11 @@ CREATE TABLE watermarks (
 CREATE TABLE live_tables (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
+    -- The fingerprint of its declaration.
     meaning TEXT NOT NULL,
-    -- Where its last truncation stands among the database's changes, as rows.rs writes it.
+    -- Where its last truncation stands among the database's changes, as table_rows.rs writes it.
     truncated BLOB
 ) STRICT;
-
--- Keys and rows are packed. `written` is as `truncated`.
-CREATE TABLE live_rows (
-    owner INTEGER,
-    key BLOB,
-    row BLOB NOT NULL,
-    written BLOB,
-    PRIMARY KEY (owner, key)
-) STRICT, WITHOUT ROWID;
 
 -- Marks are JSON. `pending` and `staged` are set from the commit until the publishing is recorded.
 CREATE TABLE outputs (

@@ -1,14 +1,18 @@
 //! A look into a checkpoint that takes no lock and changes nothing, so its job may be running.
 
 use std::io::ErrorKind;
+use std::num::NonZeroUsize;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
+use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, IoContext, Result};
 use wasmhost_sandbox::Wasm;
 
-use crate::{Components, Contents, DATABASE, Witness, check_not_sparks, explain, pages};
+use crate::checkpoint::{DATABASE, check_not_sparks, explain};
+use crate::witness::Witness;
+use crate::{Components, Contents, pages};
 
 /// A checkpoint as it was after one commit.
 pub struct Snapshot {
@@ -37,7 +41,7 @@ impl Snapshot {
                 _ => Connection::open_in_memory()?,
             };
             database.execute_batch("BEGIN")?;
-            let contents = Contents { database };
+            let contents = Contents::new(database, &Pool::new(NonZeroUsize::MIN));
             Ok(contents.check(witnessed)?.then_some(contents))
         };
         let contents = open().map_err(|cause| explain(folder, cause))?;

@@ -6,8 +6,9 @@ use arrow::datatypes::DataType;
 use tracing::error;
 use wasmhost_connectors::{from_json, to_json};
 use wasmhost_core::{Diagnostic, Failures, Result};
-use wasmhost_runtime::plugins::{call_error, once, signature};
+use wasmhost_runtime::plugins::{call_error, once};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin, Settings};
+use wasmhost_sql::plan::signature;
 
 use super::arguments::Call;
 use crate::figures::counted;

@@ -9,11 +9,11 @@ use wasmhost_connectors::to_json;
 use wasmhost_core::Result;
 use wasmhost_core::connector::Source;
 use wasmhost_core::declaration::Kind;
-use wasmhost_runtime::plan::{FIRST_SELECT, Plan};
 use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_runtime::run::Connections;
 use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome};
 use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sql::plan::{FIRST_SELECT, Plan};
 
 use super::arguments::Diff;
 use crate::arguments::Run;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use wasmhost_core::Result;
-use wasmhost_runtime::plugins::signature;
 use wasmhost_sandbox::{Convention, Kind, Plugin, Settings};
+use wasmhost_sql::plan::signature;
 
 use super::arguments::Inspect;
 use crate::loader::{self, Loader};

@@ -16,7 +16,8 @@ use std::sync::Mutex;
 use tracing::info;
 use wasmhost_core::control::Control;
 use wasmhost_core::{Diagnostic, Error, Result};
-use wasmhost_runtime::plan::{Outline, Plan};
+use wasmhost_sql::Outline;
+use wasmhost_sql::plan::Plan;
 
 use self::history::History;
 use crate::arguments::Listening;

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
 use wasmhost_core::lock;
 use wasmhost_core::monitor::{PluginReadings, Readings, RecentRejection};
-use wasmhost_runtime::plan::Outline;
+use wasmhost_sql::Outline;
 
 use super::Site;
 use super::chart::chart;

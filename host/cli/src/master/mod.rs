@@ -13,8 +13,9 @@ use wasmhost_connectors::{check_for_spark, local_path};
 use wasmhost_core::connector::Handover;
 use wasmhost_core::declaration::{Kind, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
-use wasmhost_runtime::plan::{Plan, not_on_spark};
 use wasmhost_sql::job::FunctionBody;
+use wasmhost_sql::not_on_spark;
+use wasmhost_sql::plan::Plan;
 
 use crate::arguments::{Listening, Run};
 use crate::assembly::Draft;

@@ -8,7 +8,7 @@ use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::Handover;
 use wasmhost_formats::csv::Arrangement;
 use wasmhost_formats::{Finality, Framing, Parser, Syntax, Trouble};
-use wasmhost_runtime::plan::not_on_spark;
+use wasmhost_sql::not_on_spark;
 
 use super::input::Input;
 use super::listing::Found;

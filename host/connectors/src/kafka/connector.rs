@@ -9,7 +9,7 @@ use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
 use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
 use wasmhost_formats::{DEBEZIUM, JSON, same_name};
-use wasmhost_runtime::plan::not_on_spark;
+use wasmhost_sql::not_on_spark;
 
 use super::java;
 use super::sink::{KafkaSink, is_message};

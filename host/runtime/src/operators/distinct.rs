@@ -1,55 +1,64 @@
-//! Tells the first row with some values from those that repeat them.
+//! DISTINCT on a stream: only the first row with each key passes.
 
-use arrow::array::{ArrayRef, BooleanArray};
+use arrow::array::{AsArray, BooleanArray};
+use arrow::datatypes::TimestampMicrosecondType;
 use wasmhost_core::{Failures, Result};
-use wasmhost_functions::expr::{Frame, Slot};
+use wasmhost_functions::expr::Frame;
+use wasmhost_sql::plan;
+use wasmhost_state::{Change, Store};
 
-use super::clock::Expiry;
-use super::context::Context;
-use super::pipeline::Grown;
-use super::stateful::Keys;
+use super::keys::Keys;
+use super::setup::Setup;
+use crate::dataflow::context::Context;
+use crate::dataflow::operator::{BatchEnd, Emit, Operator, Outcome};
 
-/// The state of a key that has been seen.
-const SEEN: &[u8] = &[1];
-
-/// Lets only the first row with each key pass.
-#[derive(Clone)]
-pub struct Distinct {
-    /// What the checkpoint knows the keys by, within its query.
-    pub fingerprint: String,
-    pub keys: Vec<Slot>,
-    /// Without one, keys are remembered for good.
-    pub expiry: Option<Expiry>,
+pub struct Distinct<'a> {
+    spec: &'a plan::Distinct,
+    seen: Store,
 }
 
-impl Distinct {
-    pub fn apply(&self, mut frame: Frame, live: &[Slot], context: &mut Context) -> Result<Grown> {
-        let expires =
-            self.expiry.map(|it| frame.column(it.at).map(|times| it.of(times))).transpose()?;
-        let keys = frame.columns(&self.keys)?;
-        let keep = first_seen(&self.fingerprint, &keys, frame.rows(), expires.as_deref(), context)?;
-        frame.retain(live);
-        let frame = frame.filter(&keep)?;
-        context.spent.extend(frame.records());
-        Ok(Grown::Rows(frame, Failures::default()))
+impl<'a> Distinct<'a> {
+    pub fn new(spec: &'a plan::Distinct, mut setup: Setup) -> Result<Self> {
+        Ok(Self { spec, seen: setup.store()? })
     }
 }
 
-/// Which rows have `keys` that no row before them had. Those count as seen until they expire.
-pub fn first_seen(
-    fingerprint: &str,
-    keys: &[ArrayRef],
-    rows: usize,
-    expires: Option<&[i64]>,
-    context: &Context,
-) -> Result<BooleanArray> {
-    let (keys, states) = (Keys::of(keys, rows)?, context.states()?);
-    let packed = keys.packed();
-    let mut is_new: Vec<bool> =
-        states.load(fingerprint, &packed)?.iter().map(Vec::is_empty).collect();
-    let firsts: Vec<bool> =
-        keys.numbers.iter().map(|key| std::mem::take(&mut is_new[*key])).collect();
-    let seen = |row: usize| (packed[keys.numbers[row]], SEEN, expires.map(|all| all[row]));
-    states.save(fingerprint, &mut (0..rows).filter(|row| firsts[*row]).map(seen));
-    Ok(firsts.into())
+impl Operator for Distinct<'_> {
+    fn process(&self, _: usize, rows: Frame, _: usize, context: &mut Context) -> Result<Outcome> {
+        let keys = Keys::of(&rows.columns(&self.spec.keys)?, rows.rows())?;
+        let packed = keys.packed();
+        // What is stored does not change within a batch, so chunks look it up side by side.
+        let known = self.seen.get(&packed)?;
+        context.await_turn();
+        let both = known.iter().zip(self.seen.are_pending(&packed));
+        let mut is_new =
+            Vec::from_iter(both.map(|(known, is_pending)| known.is_none() && !is_pending));
+        let firsts = keys.numbers.iter().map(|key| Some(std::mem::take(&mut is_new[*key])));
+        let firsts = BooleanArray::from_iter(firsts);
+
+        let expiry = self.spec.expiry.map(|(time, after)| rows.column(time).map(|it| (it, after)));
+        let expiry = expiry.transpose()?;
+        self.seen.put(firsts.values().set_indices().map(|row| {
+            let expires = expiry.map(|(times, after)| {
+                times.as_primitive::<TimestampMicrosecondType>().value(row).saturating_add(after)
+            });
+            Change { expires, ..Change::set(packed[keys.numbers[row]], &[]) }
+        }));
+        let rows = rows.filter(&firsts)?;
+        context.spent.extend(rows.records());
+        Ok(Outcome::Rows(rows, Failures::default()))
+    }
+
+    fn end_batch(&self, end: &BatchEnd, _: &mut Context, _: Emit) -> Result<()> {
+        self.seen.expire(end.watermark)?;
+        self.seen.flush()
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.seen.pending_bytes()
+    }
+
+    fn drops_repeats(&self) -> bool {
+        true
+    }
 }

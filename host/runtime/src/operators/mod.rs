@@ -1,19 +1,26 @@
-//! The streaming operators: what a worker does to the rows of a chunk.
+//! The operators: one sibling for each kind in the plan.
 
-pub mod aggregate;
-pub mod buffer;
-pub mod changes;
-pub mod clock;
-pub mod context;
-pub mod distinct;
-pub mod join;
-pub mod lookup;
-pub mod pipeline;
-mod sessions;
-pub mod sort;
-pub mod stateful;
-pub mod stream_join;
-mod union;
+mod aggregate;
+mod distinct;
+mod join;
+mod keys;
+mod plugin_state;
+mod scan;
+mod setup;
+mod sort;
 
-/// How many stored rows or groups go through the rest of a query at a time.
-const PAGE: usize = 4096;
+use wasmhost_core::Result;
+use wasmhost_sql::plan;
+
+pub use self::setup::Setup;
+use crate::dataflow::operator::Operator;
+
+pub fn new<'a>(spec: &'a plan::Operator, setup: Setup<'a, '_>) -> Result<Box<dyn Operator + 'a>> {
+    Ok(match spec {
+        plan::Operator::Aggregate(spec) => Box::new(aggregate::Aggregate::new(spec, setup)?),
+        plan::Operator::Distinct(spec) => Box::new(distinct::Distinct::new(spec, setup)?),
+        plan::Operator::Scan(spec) => Box::new(scan::Scan::new(spec, setup)?),
+        plan::Operator::StreamJoin(spec) => Box::new(join::StreamJoin::new(spec, setup)?),
+        plan::Operator::Sort(spec) => Box::new(sort::Sort::new(spec, setup)),
+    })
+}

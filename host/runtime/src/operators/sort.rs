@@ -1,99 +1,113 @@
 //! ORDER BY, LIMIT and DISTINCT on a whole table: that of a complete aggregate, or of a join.
 //!
-//! Rows wait in a temporary SQLite database, which spills to disk, so a table of any size sorts in
-//! little memory.
+//! Rows wait in a scratch store, which spills to disk, so a table of any size sorts in little memory.
+
+use std::sync::Mutex;
 
 use arrow::datatypes::{Field, Fields};
-use rusqlite::{Connection, params};
-use wasmhost_core::Result;
 use wasmhost_core::packed::{Packed, invert, unpack};
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Result, lock};
 use wasmhost_functions::expr::{Frame, Slot};
+use wasmhost_sql::plan;
+use wasmhost_state::{Change, Store};
 
-use super::PAGE;
+use super::setup::Setup;
+use crate::dataflow::PAGE;
+use crate::dataflow::context::Context;
+use crate::dataflow::operator::{BatchEnd, Emit, Operator, Outcome, Page};
 
-#[derive(Clone, Default)]
-pub struct Sort {
-    /// Tells it from the other sorts of its query. One that feeds another has the lower number.
-    pub number: usize,
-    pub keys: Vec<SortKey>,
-    /// Only the first row with each key goes on.
-    pub distinct: bool,
-    pub offset: i64,
-    pub limit: Option<i64>,
+pub struct Sort<'a> {
+    spec: &'a plan::Sort,
+    live: &'a [Slot],
+    pool: Pool,
+    waiting: Mutex<Option<Waiting>>,
 }
 
-#[derive(Clone, Copy)]
-pub struct SortKey {
-    pub slot: Slot,
-    pub descending: bool,
-    pub nulls_first: bool,
-}
-
-/// The rows that have reached a sort.
-pub struct Waiting {
-    database: Connection,
+/// A row's key ends with its number, so that equal rows keep their order.
+struct Waiting {
+    rows: Store,
     fields: Fields,
-    count: i64,
+    count: u64,
 }
 
-impl Waiting {
-    pub fn new() -> Result<Self> {
-        let database = Connection::open("")?;
-        database.execute_batch(
-            "PRAGMA journal_mode = OFF;
-             CREATE TABLE rows (key BLOB, tie INTEGER, row BLOB, PRIMARY KEY (key, tie))
-                 WITHOUT ROWID;
-             BEGIN;",
-        )?;
-        Ok(Self { database, fields: Fields::empty(), count: 0 })
+impl<'a> Sort<'a> {
+    pub fn new(spec: &'a plan::Sort, setup: Setup<'a, '_>) -> Self {
+        Self { spec, live: setup.live(), pool: setup.pool.clone(), waiting: Mutex::default() }
     }
-}
 
-impl Sort {
-    /// Keeps the `live` columns of the rows of `frame`.
-    pub fn add(&self, frame: &Frame, live: &[Slot], waiting: &mut Waiting) -> Result<()> {
-        let pack = |slots: &[Slot]| Packed::new(&frame.columns(slots)?, frame.rows());
-        let keys = self.keys.iter().map(|key| pack(&[key.slot])).collect::<Result<Vec<_>>>()?;
-        let types = frame.columns(live)?.into_iter().map(|column| column.data_type().clone());
-        waiting.fields = types.map(|of| Field::new("", of, true)).collect();
-
-        let mut insert =
-            waiting.database.prepare_cached("INSERT OR IGNORE INTO rows VALUES (?, ?, ?)")?;
-        for (row, values) in pack(live)?.iter().enumerate() {
-            let mut bytes = Vec::new();
-            for (key, packed) in self.keys.iter().zip(&keys) {
-                let (start, value) = (bytes.len(), packed.get(row));
-                bytes.extend_from_slice(value);
-                match value {
-                    [0] if !key.nulls_first => bytes[start] = 2,
-                    _ if key.descending => invert(&mut bytes[start + 1..]),
-                    _ => {}
+    /// Bytes that sort as the rows are to, which are numbered from `first`.
+    fn keys(&self, rows: &Frame, first: u64) -> Result<Packed> {
+        let pack = |key: &plan::SortKey| Packed::new(&rows.columns(&[key.slot])?, rows.rows());
+        let columns = self.spec.keys.iter().map(pack).collect::<Result<Vec<_>>>()?;
+        let mut keys = Packed::default();
+        for row in 0..rows.rows() {
+            keys.push(|out| {
+                for (key, column) in self.spec.keys.iter().zip(&columns) {
+                    let (start, value) = (out.len(), column.get(row));
+                    out.extend_from_slice(value);
+                    match value {
+                        [0] if !key.nulls_first => out[start] = 2,
+                        _ if key.descending => invert(&mut out[start + 1..]),
+                        _ => {}
+                    }
                 }
-            }
-            waiting.count += i64::from(!self.distinct);
-            insert.execute(params![bytes, waiting.count, values])?;
+                out.extend((first + row as u64).to_be_bytes());
+            });
         }
-        Ok(())
+        Ok(keys)
+    }
+}
+
+impl Operator for Sort<'_> {
+    fn process(&self, _: usize, rows: Frame, _: usize, _: &mut Context) -> Result<Outcome> {
+        let (columns, mut waiting) = (rows.columns(self.live)?, lock(&self.waiting));
+        let waiting = match &mut *waiting {
+            Some(waiting) => waiting,
+            none => {
+                let fields = columns.iter().map(|it| Field::new("", it.data_type().clone(), true));
+                let rows = Store::scratch(&self.pool)?;
+                none.insert(Waiting { rows, fields: fields.collect(), count: 0 })
+            }
+        };
+        let (keys, values) =
+            (self.keys(&rows, waiting.count)?, Packed::new(&columns, rows.rows())?);
+        waiting.count += rows.rows() as u64;
+        waiting
+            .rows
+            .put(keys.iter().zip(values.iter()).map(|(key, value)| Change::set(key, value)));
+        waiting.rows.flush_if_full().map(|()| Outcome::Held)
     }
 
-    /// Shows `visit` the rows that go on, in order, page by page.
-    pub fn release(
-        &self,
-        waiting: Waiting,
-        live: &[Slot],
-        mut visit: impl FnMut(Frame) -> Result<()>,
-    ) -> Result<()> {
-        let select = "SELECT row FROM rows ORDER BY key, tie LIMIT ? OFFSET ?";
-        let mut select = waiting.database.prepare(select)?;
-        let mut rows =
-            select.query_map([self.limit.unwrap_or(-1), self.offset], |row| row.get(0))?;
-        loop {
-            let page: Vec<Vec<u8>> = rows.by_ref().take(PAGE).collect::<Result<_, _>>()?;
-            if page.is_empty() {
-                return Ok(());
+    fn end_batch(&self, _: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
+        let Some(Waiting { rows, fields, .. }) = lock(&self.waiting).take() else { return Ok(()) };
+        let mut release = |page: Packed| {
+            let columns = self.live.iter().copied().zip(unpack(page.iter().collect(), &fields)?);
+            let rows = Frame::of(columns, (0..page.len() as u32).collect());
+            emit(Page { rows, noun: "a sorted row", describe: &|_| Some(String::new()) }, context)
+        };
+        let plan::Sort { distinct, offset, limit, .. } = *self.spec;
+        let wanted = offset..limit.map_or(usize::MAX, |limit| offset + limit);
+        let (mut page, mut rank, mut last) = (Packed::default(), 0, None::<Vec<u8>>);
+        rows.flush()?;
+        rows.cursor().scan(&[], |key, row| {
+            let key = &key[..key.len() - size_of::<u64>()];
+            if distinct && last.replace(key.into()).is_some_and(|last| last == key) {
+                return Ok(true);
             }
-            let columns = unpack(page.iter().map(Vec::as_slice).collect(), &waiting.fields)?;
-            visit(Frame::of(live.iter().copied().zip(columns), (0..page.len() as u32).collect()))?;
-        }
+            if wanted.contains(&rank) {
+                page.push(|out| out.extend_from_slice(row));
+            }
+            if page.len() == PAGE {
+                release(std::mem::take(&mut page))?;
+            }
+            rank += 1;
+            Ok(rank < wanted.end)
+        })?;
+        release(page)
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        0
     }
 }

@@ -14,14 +14,16 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use tempfile::TempPath;
+use wasmhost_core::declaration::{Name, Span};
+use wasmhost_core::{Diagnostic, Error, lock};
+use wasmhost_sandbox::{CallError, Function, Plugin, Settings, Wasm};
+use wasmhost_sql::plan::signature;
+
 pub(crate) use instances::Instances;
 pub use start::start;
-use tempfile::TempPath;
 pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
-use wasmhost_core::declaration::{Name, Span};
-use wasmhost_core::{Diagnostic, Error, lock, types};
-use wasmhost_sandbox::{CallError, Function, Kind, Plugin, Settings, Wasm};
 pub use watch::Provider;
 pub(crate) use watch::{Look, Watched};
 
@@ -127,16 +129,6 @@ impl PluginFile {
         let diagnostic = Diagnostic::new(format!("plugin {} is not the pinned version", self.name));
         Err(diagnostic.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())))
     }
-}
-
-/// A function as SQL sees it, such as `top_k(value STRING) -> ARRAY<STRING>`.
-pub fn signature(function: &Function) -> String {
-    let parameters = function.parameters.iter();
-    let parameters: Vec<_> =
-        parameters.map(|it| format!("{} {}", it.name, types::name(&it.data_type))).collect();
-    let over = if function.kind() == Kind::Scan { " OVER (PARTITION BY …)" } else { "" };
-    let returns = types::name(&function.returns);
-    format!("{}({}){over} -> {returns}", function.name, parameters.join(", "))
 }
 
 /// Whether `new` can take over the states that the functions in `uses` have stored.

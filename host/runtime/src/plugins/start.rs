@@ -10,12 +10,12 @@ use std::sync::{Arc, Mutex};
 use tracing::warn;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::{Function, Plugin, Wasm};
+use wasmhost_sql::plan::Plan;
 use wasmhost_state::Snapshot;
 
 use super::{
     Load, PluginFile, PluginSlot, Plugins, Recent, Starting, check_signatures, check_states,
 };
-use crate::plan::Plan;
 
 struct Choice {
     file: PluginFile,

@@ -6,16 +6,16 @@ use std::io::{BufReader, Seek};
 
 use wasmhost_core::connector::{Chunk, CommitId, Decoded, Original, Source};
 use wasmhost_core::{IoContext, Result};
+use wasmhost_sql::plan::Plan;
 use wasmhost_state::{Commit, Counter};
 
 use super::files::{RejectedLines, parts};
 use super::{Outcome, Request};
-use crate::plan::Plan;
-use crate::run::batches::Batches;
-use crate::run::feed::{Feed, Work};
-use crate::run::outputs::Outputs;
-use crate::run::rejections::{Line, RejectionLimit};
-use crate::run::worker::Tally;
+use crate::batch::Batches;
+use crate::batch::feed::{Feed, Work};
+use crate::batch::tally::Tally;
+use crate::output::Outputs;
+use crate::output::rejections::{Line, RejectionLimit};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// A batch holds each file that it takes from open until it has rewritten it.
@@ -88,8 +88,11 @@ impl Retry {
             self.parts = Some(parts(folder, batches.checkpoint.first_batch()?)?.into());
         }
         batches.refresh_tables()?;
-        let (names, records, first_of_run) =
-            (&batches.names.clone(), batches.summary.records, batches.first_of_run);
+        let (names, records, first_of_run) = (
+            &batches.queries.names.clone(),
+            batches.reporter.summary.records,
+            batches.first_of_run,
+        );
         let mut taking = Taking {
             retry: self,
             plan: batches.plan,
@@ -104,8 +107,9 @@ impl Retry {
         batches.run(&mut taking, true)?;
         // To the summary of a running job these are no new records, and its own are rejected no
         // longer.
-        batches.summary.records = records;
-        batches.summary.rejected = batches.summary.rejected.saturating_sub(taking.taken_of_run);
+        batches.reporter.summary.records = records;
+        batches.reporter.summary.rejected =
+            batches.reporter.summary.rejected.saturating_sub(taking.taken_of_run);
         Ok(self.parts.iter().all(VecDeque::is_empty).then_some(self.outcome))
     }
 }

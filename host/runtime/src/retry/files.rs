@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use wasmhost_core::{IoContext, Result};
 use wasmhost_state::Snapshot;
 
-use crate::run::rejections::{FOLDER, Line, batch_of};
+use crate::output::rejections::{FOLDER, Line, batch_of};
 
 /// A file of rejected records.
 pub(super) struct RejectedLines {

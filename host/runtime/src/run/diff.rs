@@ -3,28 +3,30 @@
 //! Nothing is written: each side has a checkpoint of its own that is thrown away, and no sink.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use wasmhost_core::connector::{Original, Poll, Table, Watch};
 use wasmhost_core::control::Control;
+use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result};
-use wasmhost_functions::expr::Frame;
-use wasmhost_state::Checkpoint;
+use wasmhost_functions::expr::{Frame, Moment};
+use wasmhost_sql::plan::{OperatorId, Origin, Plan};
+use wasmhost_state::{Checkpoint, Commit};
 
 use super::Connections;
-use super::buffers::Buffers;
-use super::feed::{Feed, Fresh, Rows, Work};
-use super::outputs::Outputs;
-use super::states::BatchStates;
-use super::tables::Tables;
-use super::totals::describe;
-use super::turnstile::Turnstile;
-use super::worker::Worker;
-use crate::operators::pipeline::{Finished, Operation};
-use crate::plan::Plan;
-use crate::plugins::Plugins;
+use crate::batch::feed::{Feed, Fresh, Work};
+use crate::batch::queries::Queries;
+use crate::batch::reporting::Reporter;
+use crate::dataflow::context::Context;
+use crate::dataflow::operator::BatchEnd;
+use crate::dataflow::watermark::NO_WATERMARK;
+use crate::graph::{Finished, Graph};
+use crate::output::Outputs;
+use crate::plugins::{Instances, Plugins};
+use crate::tables::Tables;
 
 /// What a query made of one record, or of one group.
 #[derive(Debug, PartialEq)]
@@ -65,10 +67,12 @@ pub type Report<'a> = &'a mut dyn FnMut(Difference) -> Result<()>;
 struct Side<'a> {
     plan: &'a Plan,
     names: Vec<String>,
-    checkpoint: Checkpoint,
-    buffers: Buffers,
+    graphs: Vec<Graph<'a>>,
     tables: Tables<'a>,
-    worker: Worker,
+    plugins: Instances,
+    moment: Moment,
+    /// It holds the transaction of the graphs' stores, which is never finished.
+    _commit: Commit<'a>,
 }
 
 type Outcomes<K> = BTreeMap<K, Outcome>;
@@ -81,16 +85,18 @@ pub fn diff(
     report: Report,
 ) -> Result<Comparison> {
     let watch = Watch { once: true, control: control.clone() };
-    super::reporting::introduce(old_plan, &old.plugins, control.monitor());
+    Reporter::new(old_plan, &old.plugins, control.monitor());
     let mut fresh = Fresh::open(old_plan, old.sources, None, control, |source, _| {
         source.open(BTreeMap::new(), &watch)
     })?;
+    let pool = &Pool::new(NonZeroUsize::MIN);
+    let [first, second] = &mut [Checkpoint::temporary(pool)?, Checkpoint::temporary(pool)?];
     let mut sides = [
-        Side::new(old_plan, &old.plugins, old.tables, &watch)?,
-        Side::new(new_plan, &new.plugins, new.tables, &watch)?,
+        Side::new(old_plan, &old.plugins, old.tables, first, &watch, pool)?,
+        Side::new(new_plan, &new.plugins, new.tables, second, &watch, pool)?,
     ];
     // The two sides must agree on what time it is.
-    sides[1].worker.moment = sides[0].worker.moment;
+    sides[1].moment = sides[0].moment;
     let mut comparison = Comparison::default();
     while comparison.records < most && !control.is_stopping() {
         if let Some(work) = fresh.next()? {
@@ -114,7 +120,7 @@ pub fn diff(
         }
     }
     Ok(Comparison {
-        times: sides.map(|side| side.worker.plugins.usage.iter().map(|it| it.time).sum()),
+        times: sides.map(|side| side.plugins.usage.iter().map(|it| it.time).sum()),
         ..comparison
     })
 }
@@ -130,7 +136,7 @@ fn compare_records(
     let frame = frame.slice(0, (frame.rows() as u64).min(most - comparison.records) as usize)?;
     let mut differing = BTreeSet::new();
     for query in work.queries(plan) {
-        let [old, new] = sides.each_mut().map(|side| side.records(query, work.rows(&frame)));
+        let [old, new] = sides.each_mut().map(|side| side.records(query, work.source, &frame));
         let (old, new) = (old?, new?);
         let (numbers, outcomes): (Vec<usize>, Vec<_>) = differences(&old, &new).unzip();
         for (original, outcomes) in work.chunk.originals(&numbers).iter().zip(outcomes) {
@@ -153,64 +159,58 @@ fn differences<'a, K: Ord + Clone>(
 }
 
 impl<'a> Side<'a> {
-    fn new(plan: &'a Plan, plugins: &Plugins, tables: Vec<Table>, watch: &Watch) -> Result<Self> {
-        let (mut checkpoint, mut worker) =
-            (Checkpoint::temporary()?, Worker::new(plan, &plugins.slots()));
-        let mut tables = Tables::open(plan, tables, watch, &checkpoint)?;
+    fn new(
+        plan: &'a Plan,
+        plugins: &Plugins,
+        tables: Vec<Table>,
+        checkpoint: &'a mut Checkpoint,
+        watch: &Watch,
+        pool: &Pool,
+    ) -> Result<Self> {
+        let mut plugins = Instances::new(&plugins.slots());
+        let mut tables = Tables::open(plan, tables, watch, checkpoint, pool)?;
         let mut outputs = Outputs::new(plan, Vec::new(), None, &watch.control);
-        tables.refresh(&mut worker.plugins, &mut checkpoint, &mut outputs, &watch.control)?;
-        Ok(Self {
-            plan,
-            names: super::name_queries(plan, &mut checkpoint)?,
-            checkpoint,
-            buffers: Buffers::new(),
-            tables,
-            worker,
-        })
+        tables.refresh(&mut plugins, checkpoint, &mut outputs, &watch.control)?;
+        let layout = checkpoint.begin()?.adopt_layout(plan.layout())?;
+        let queries = Queries::new(plan, layout, checkpoint, pool)?;
+        let commit = checkpoint.begin()?;
+        let graphs = queries.graphs(&commit, &vec![NO_WATERMARK; plan.queries.len()])?;
+        let (names, moment) = (queries.names, Moment::now(0));
+        Ok(Self { plan, names, graphs, tables, plugins, moment, _commit: commit })
     }
 
     /// What one query makes of each record. One that only adds to a group has no outcome.
-    fn records(&mut self, query: usize, records: Rows) -> Result<Outcomes<usize>> {
-        let (mut outcomes, mut states) =
-            (Outcomes::new(), BatchStates::new(&mut self.checkpoint, &mut self.buffers));
-        let (failures, _) = self.worker.run_query(
-            self.plan,
-            query,
-            records,
-            &self.tables.lookups,
-            &Turnstile::new(&mut states).ticket(0),
-            &mut |finished, _| note_rows(finished, &mut outcomes),
-        )?;
-        let changed = states.changed;
-        let commit = self.checkpoint.begin()?;
-        commit.save_states(changed)?;
-        commit.finish()?;
+    fn records(&mut self, query: usize, source: usize, records: &Frame) -> Result<Outcomes<usize>> {
+        self.moment.chunk += 1;
+        let context = Context::new(&mut self.plugins, &self.tables.lookups);
+        let (mut context, mut outcomes) =
+            (Context { moment: self.moment, ..context }, Outcomes::new());
+        let output = &mut |finished: Finished, _: &mut Failures| note_rows(finished, &mut outcomes);
+        let failures =
+            self.graphs[query].process(Origin::Source(source), records, &mut context, output)?;
         Ok(with_failures(outcomes, failures))
     }
 
-    /// What one query makes of each group, by the place of its aggregate and by its keys.
+    /// What one query makes of each group, by its aggregate and its keys.
     fn groups(&mut self, query: usize) -> Result<Outcomes<(usize, String)>> {
-        let (mut all, commit) = (Outcomes::new(), self.checkpoint.begin()?);
-        self.worker.preview_groups(
-            self.plan,
-            query,
-            &commit,
-            &self.tables.lookups,
-            &mut |place, rows, context| {
-                let grouping = &self.plan.queries[query].groupings[place];
-                // A sort would part the rows from their groups.
-                let (mut unsorted, mut outcomes) = (grouping.pipeline.clone(), Outcomes::new());
-                unsorted.steps.retain(|step| !matches!(step.operation, Operation::Sort(_)));
-                let failures =
-                    unsorted.run(&Frame::new(rows), context, &mut |finished, _, _| {
-                        note_rows(finished, &mut outcomes)
-                    })?;
+        let context = Context::new(&mut self.plugins, &self.tables.lookups);
+        let (mut context, mut all) = (Context { moment: self.moment, ..context }, Outcomes::new());
+        let last = self.plan.queries[query].graph.last_aggregates().map(|(id, _)| id);
+        let (last, graph): (Vec<OperatorId>, _) = (last.collect(), &mut self.graphs[query]);
+        // A sort would part the rows from their groups.
+        graph.bypass_sorts();
+        graph.end_batch(BatchEnd::PREVIEW, &mut context, &mut |from, page, context| {
+            let mut outcomes = Outcomes::new();
+            let output =
+                &mut |finished: Finished, _: &mut Failures| note_rows(finished, &mut outcomes);
+            let failures = graph.run_from(from, page.rows, context, output)?;
+            if let Some(place) = last.iter().position(|id| *id == from) {
                 for (row, outcome) in with_failures(outcomes, failures) {
-                    all.insert((place, describe(grouping, rows, row)), outcome);
+                    all.insert((place, (page.describe)(row).unwrap_or_default()), outcome);
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         Ok(all)
     }
 }

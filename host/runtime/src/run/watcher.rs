@@ -9,7 +9,7 @@ use wasmhost_core::control::Control;
 use wasmhost_core::{Error, Result, lock};
 
 use super::notifier::{FsNotifier, folders_behind};
-use super::scatter::STACK_BYTES;
+use crate::batch::STACK_BYTES;
 use crate::plugins::{Candidate, Look, Refusal, Watched};
 use crate::retry::{Asked, Mailbox};
 

@@ -9,9 +9,9 @@ use wasmhost_core::connector::Poll;
 use wasmhost_core::monitor::Activity;
 
 use super::Settings;
-use super::batches::Batches;
-use super::feed::Fresh;
 use super::watcher::{ControlWatcher, News};
+use crate::batch::Batches;
+use crate::batch::feed::Fresh;
 use crate::retry::{Asked, Retry};
 
 pub struct Watching<'a, 'b> {

@@ -43,11 +43,11 @@ impl Job {
     }
 
     /// Whether a statement that was left out has this word, and so may have declared it.
-    pub fn has_lost(&self, word: &str) -> bool {
+    pub(crate) fn has_lost(&self, word: &str) -> bool {
         self.unparsed.contains(word)
     }
 
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.unparsed.is_empty()
     }
 
@@ -88,14 +88,14 @@ pub struct PluginDeclaration {
 /// A query, and what is to become of its rows.
 #[derive(Debug)]
 pub struct Statement {
-    pub target: Target,
-    pub query: ast::Query,
+    pub(crate) target: Target,
+    pub(crate) query: ast::Query,
     /// The words that begin it, for mistakes that have no better place.
-    pub span: Span,
+    pub(crate) span: Span,
 }
 
 #[derive(Debug)]
-pub enum Target {
+pub(crate) enum Target {
     View(Name, Option<Box<Watermark>>),
     Sink(Name),
     StandardOutput,

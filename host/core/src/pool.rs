@@ -1,0 +1,54 @@
+//! Threads for the work at the end of a batch, when the workers are idle.
+
+use std::cmp::Ordering;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// Sorting fewer items is quicker than waking a thread.
+const MIN_SHARED_SORT: usize = 1 << 13;
+
+/// Clones share its threads, which start when they are first needed.
+#[derive(Clone)]
+pub struct Pool {
+    size: NonZeroUsize,
+    threads: Arc<OnceLock<Option<ThreadPool>>>,
+}
+
+impl Pool {
+    /// With one thread, all work is done by the caller.
+    pub fn new(size: NonZeroUsize) -> Self {
+        Self { size, threads: Arc::default() }
+    }
+
+    /// The number of its threads.
+    pub fn size(&self) -> usize {
+        self.size.get()
+    }
+
+    /// What `work` makes of each item, in their order.
+    pub fn map<T: Send, R: Send>(&self, items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+        match self.threads_if(items.len() > 1) {
+            Some(threads) => threads.install(|| items.into_par_iter().map(&work).collect()),
+            None => items.into_iter().map(work).collect(),
+        }
+    }
+
+    /// An unstable sort.
+    pub fn sort_by<T: Send>(&self, items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
+        match self.threads_if(items.len() >= MIN_SHARED_SORT) {
+            Some(threads) => threads.install(|| items.par_sort_unstable_by(&compare)),
+            None => items.sort_unstable_by(compare),
+        }
+    }
+
+    fn threads_if(&self, is_worthwhile: bool) -> Option<&ThreadPool> {
+        if !is_worthwhile || self.size() == 1 {
+            return None;
+        }
+        let builder = || ThreadPoolBuilder::new().num_threads(self.size());
+        self.threads.get_or_init(|| builder().thread_name(|_| "pool".into()).build().ok()).as_ref()
+    }
+}

@@ -1,0 +1,114 @@
+//! The end of a batch: what each query's sink is due, and the rows that its operators give for that.
+//!
+//! A group cannot be retried. So while groups are joined to a stale table none is closed, and they stay
+//! owed until the table is mended.
+
+use arrow::array::RecordBatch;
+use wasmhost_core::declaration::OutputMode;
+use wasmhost_core::{Failures, Result};
+use wasmhost_sql::plan::{Operator, Query};
+use wasmhost_state::Commit;
+
+use super::tally::Tally;
+use super::worker::Batch;
+use crate::dataflow::context::Context;
+use crate::dataflow::lookup::is_stale;
+use crate::dataflow::operator::BatchEnd;
+use crate::graph::Finished;
+use crate::output::Outputs;
+use crate::plugins::Instances;
+
+/// What a complete table is owed since, if it shows all changes but was joined to a stale table.
+const ONCE_MENDED: i64 = i64::MAX;
+
+pub struct Ending<'a> {
+    pub batch: &'a Batch<'a>,
+    pub commit: &'a Commit<'a>,
+    pub tally: &'a mut Tally,
+    pub outputs: &'a mut Outputs,
+}
+
+impl Ending<'_> {
+    /// Ends the batch for all queries, whose watermarks have moved from `before` to `now`. What is
+    /// owed is written only if `writes_owed`. Says whether any was.
+    pub fn run(
+        &mut self,
+        plugins: &mut Instances,
+        [before, now]: [&[i64]; 2],
+        writes_owed: bool,
+    ) -> Result<bool> {
+        let (batch, mut wrote_owed) = (self.batch, false);
+        for (index, (query, graph)) in batch.plan.queries.iter().zip(batch.graphs).enumerate() {
+            let (has_input, closes) = (self.tally.chunks[index] > 0, now[index] > before[index]);
+            let mut end = BatchEnd {
+                watermark: now[index],
+                has_input,
+                closes,
+                owed_since: None,
+                is_preview: false,
+            };
+            if query.graph.aggregates().next().is_some() {
+                self.schedule(query, &mut end, writes_owed)?;
+            }
+            if end.owed_since.is_some() && self.is_complete(query) {
+                // Even a table without rows must replace the one before it.
+                let nothing = RecordBatch::new_empty(query.graph.schema.clone());
+                self.write(query, &nothing, &mut Failures::default())?;
+            }
+            wrote_owed |= end.owed_since.is_some();
+
+            let mut context =
+                Context { moment: batch.moment, ..Context::new(plugins, batch.lookups) };
+            graph.end_batch(end, &mut context, &mut |from, page, context| {
+                let output = &mut |it: Finished, failures: &mut Failures| {
+                    self.write(query, it.rows, failures)
+                };
+                graph.pass_on(from, page, context, output)?;
+                let lines =
+                    batch.reject(index, std::mem::take(&mut context.orphans), self.tally)?;
+                self.outputs.reject(batch.id, &lines)
+            })?;
+            self.tally.add_unmatched(&context.unmatched);
+        }
+        Ok(wrote_owed)
+    }
+
+    /// Decides what the aggregates of `query` are to give now, and notes what they then still owe.
+    fn schedule(&self, query: &Query, end: &mut BatchEnd, writes_owed: bool) -> Result<()> {
+        let (graph, name, is_complete) =
+            (&query.graph, query.state_name(), self.is_complete(query));
+        let mut edges = graph.aggregates().flat_map(|(id, _)| graph.path_from(id));
+        let is_stale =
+            edges.any(|edge| edge.steps.iter().any(|it| is_stale(it, self.batch.lookups)));
+        // An outer join gives rows when they expire.
+        let mut operators = graph.operators.values();
+        let has_outer_join =
+            operators.any(|it| matches!(it, Operator::StreamJoin(it) if it.is_outer));
+        let owes_more = match is_complete {
+            true => end.has_input || end.closes && has_outer_join,
+            false => is_stale && (end.has_input || end.closes),
+        };
+        let stored = self.commit.owed_since(name)?;
+        let mut owed = stored;
+        if owes_more && owed.is_none_or(|since| since == ONCE_MENDED) {
+            owed = Some(self.batch.id.batch);
+        }
+        let must_wait = is_stale && (!is_complete || owed == Some(ONCE_MENDED));
+        if owed.is_some() {
+            end.closes = writes_owed && !must_wait;
+            if end.closes {
+                end.owed_since = std::mem::replace(&mut owed, is_stale.then_some(ONCE_MENDED));
+            }
+        }
+        if owed == stored { Ok(()) } else { self.commit.set_owed_since(name, owed) }
+    }
+
+    fn is_complete(&self, query: &Query) -> bool {
+        self.batch.plan.outputs[query.output].mode == OutputMode::Complete
+    }
+
+    fn write(&mut self, query: &Query, rows: &RecordBatch, failures: &mut Failures) -> Result<()> {
+        let parts = self.batch.encode(query.output, rows, failures, self.tally)?;
+        parts.into_iter().try_for_each(|part| self.outputs.write(self.batch.id, query.output, part))
+    }
+}

@@ -1,0 +1,232 @@
+//! Where the records of a batch come from.
+
+use std::time::{Duration, Instant};
+
+use tracing::warn;
+use wasmhost_core::Result;
+use wasmhost_core::connector::{Chunk, CommitId, Peek, Poll, Progress, Source, Split, Taken};
+use wasmhost_core::control::Control;
+use wasmhost_sql::plan::{Edge, Origin, Plan};
+use wasmhost_state::{Commit, Counter};
+
+use super::tally::Tally;
+use crate::output::Outputs;
+use crate::output::rejections::RejectionLimit;
+
+/// Measuring a backlog of many files is slow, so it may take only one part in this many of the
+/// time.
+const BACKLOG_SPACING: u32 = 200;
+
+/// The input of one batch, which calls `next` until it gives `None` or the batch is full, then
+/// `close` and `committed`.
+pub trait Feed: Send {
+    fn next(&mut self) -> Result<Option<Work>>;
+    /// The splits of a source that have input left, or `None` if that is not known.
+    fn behind(&self, _source: usize) -> Option<Vec<Split>> {
+        None
+    }
+    /// As [`Source::peek`].
+    fn peek(&self, _source: usize, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
+        Ok(())
+    }
+    /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
+    /// Says whether anything was taken.
+    fn close(
+        &mut self,
+        tally: &Tally,
+        commit: &Commit,
+        outputs: &mut Outputs,
+        mark: &CommitId,
+    ) -> Result<bool>;
+    /// The checkpoint now holds that. Nothing may depend on this call.
+    fn committed(&mut self) {}
+}
+
+/// A chunk, and where it is to go.
+pub struct Work {
+    pub source: usize,
+    /// The only query that takes it. Otherwise all those of its source do.
+    pub query: Option<usize>,
+    pub chunk: Box<dyn Chunk>,
+    pub splits: Vec<(Split, usize)>,
+}
+
+impl Work {
+    /// For each of its columns, whether any query depends on it.
+    pub fn used_columns(&self, plan: &Plan) -> Vec<bool> {
+        let graphs = self.queries(plan).map(|query| &plan.queries[query].graph);
+        let edges = graphs.flat_map(|graph| graph.edges_from(Origin::Source(self.source)));
+        let either = |a: Vec<bool>, b: Vec<bool>| a.iter().zip(b).map(|(a, b)| *a || b).collect();
+        edges.map(Edge::used_columns).reduce(either).unwrap_or_default()
+    }
+
+    /// The places of the queries that take it.
+    pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = usize> {
+        let takes = |at: &usize| {
+            self.query.is_none_or(|only| only == *at) && plan.queries[*at].reads(self.source)
+        };
+        (0..plan.queries.len()).filter(takes)
+    }
+}
+
+/// The new records of a job's sources.
+pub struct Fresh<'a> {
+    plan: &'a Plan,
+    /// In the order of their declarations.
+    pub sources: Vec<Box<dyn Source>>,
+    /// The places of those that are open, since some query reads them.
+    open: Vec<usize>,
+    /// Those that have input for this batch, in the order of their turns.
+    ready: Vec<usize>,
+    has_polled: bool,
+    limit: RejectionLimit,
+    control: Control,
+    backlog_due: Instant,
+    /// How many files could not be understood.
+    pub refused_files: u64,
+}
+
+impl<'a> Fresh<'a> {
+    /// `open` is called for each source that a query reads, with its name.
+    pub fn open(
+        plan: &'a Plan,
+        mut sources: Vec<Box<dyn Source>>,
+        max_rejected: Option<f64>,
+        control: &Control,
+        mut open: impl FnMut(&mut dyn Source, &str) -> Result<()>,
+    ) -> Result<Self> {
+        let is_read = |index: &usize| plan.queries.iter().any(|query| query.reads(*index));
+        let read: Vec<_> = (0..sources.len()).filter(is_read).collect();
+        read.iter().try_for_each(|at| open(sources[*at].as_mut(), &plan.sources[*at].key()))?;
+        let limit = RejectionLimit::new(max_rejected);
+        Ok(Self {
+            plan,
+            sources,
+            open: read,
+            ready: Vec::new(),
+            has_polled: false,
+            limit,
+            control: control.clone(),
+            backlog_due: Instant::now(),
+            refused_files: 0,
+        })
+    }
+
+    /// Fixes the input of the next batch, and gives what each source has said.
+    pub fn poll(&mut self) -> Result<Vec<Poll>> {
+        let polls = self.open.iter().map(|index| self.sources[*index].poll());
+        let polls = polls.collect::<Result<Vec<_>>>()?;
+        let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
+        self.ready = ready.map(|(index, _)| *index).collect();
+        self.has_polled = true;
+        self.note_backlog();
+        Ok(polls)
+    }
+
+    /// As [`Source::await_trigger`], for all of them.
+    pub fn await_trigger(&mut self) -> Result<Duration> {
+        let mut waits = self.open.iter().map(|index| self.sources[*index].await_trigger());
+        waits.try_fold(Duration::MAX, |shortest, wait| Ok(shortest.min(wait?)))
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        self.open.iter().any(|index| self.sources[*index].is_catching_up())
+    }
+
+    /// As the job is about to sleep, so that what the monitor shows meanwhile is true.
+    pub fn note_backlog_now(&mut self) {
+        self.backlog_due = Instant::now();
+        self.note_backlog();
+    }
+
+    /// Tells the monitor that the job is getting on, and how far it has to go.
+    fn note_backlog(&mut self) {
+        self.control.monitor().note_progress();
+        let began = Instant::now();
+        if began >= self.backlog_due {
+            for &at in &self.open {
+                let backlog = self.sources[at].backlog();
+                self.control.monitor().update(|readings| readings.sources[at].backlog = backlog);
+            }
+            self.backlog_due = began + began.elapsed() * BACKLOG_SPACING;
+        }
+    }
+
+    /// Leaves out of this batch each source that `is_ahead` of another which is in it.
+    pub fn hold_back(&mut self, is_ahead: impl Fn(usize, usize) -> bool) {
+        for source in self.ready.clone() {
+            if self.ready.iter().any(|other| is_ahead(source, *other)) {
+                self.ready.retain(|it| *it != source);
+            }
+        }
+    }
+
+    /// For a reader that commits nothing, and so would never hear of them.
+    pub fn warn_of_files(&mut self) -> Result<()> {
+        (0..self.open.len()).try_for_each(|at| self.progress(self.open[at]).map(drop))
+    }
+
+    fn progress(&mut self, source: usize) -> Result<Progress> {
+        let (name, progress) = (&self.plan.sources[source], self.sources[source].progress()?);
+        progress
+            .refusals
+            .iter()
+            .for_each(|refusal| warn!(source = %name, "source `{name}`: {refusal}"));
+        self.refused_files += progress.refusals.len() as u64;
+        Ok(progress)
+    }
+
+    pub fn has_one_source(&self) -> bool {
+        self.open.len() == 1
+    }
+}
+
+impl Feed for Fresh<'_> {
+    fn next(&mut self) -> Result<Option<Work>> {
+        while let Some(&source) = self.ready.first() {
+            if let Some(Taken { chunk, splits }) = self.sources[source].next_chunk()? {
+                self.ready.rotate_left(1);
+                self.note_backlog();
+                return Ok(Some(Work { source, query: None, chunk, splits }));
+            }
+            self.ready.remove(0);
+        }
+        Ok(None)
+    }
+
+    fn behind(&self, source: usize) -> Option<Vec<Split>> {
+        self.has_polled.then(|| self.sources[source].behind())
+    }
+
+    fn peek(&self, source: usize, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
+        self.sources[source].peek(wanted, visit)
+    }
+
+    fn close(
+        &mut self,
+        tally: &Tally,
+        commit: &Commit,
+        _: &mut Outputs,
+        _: &CommitId,
+    ) -> Result<bool> {
+        self.limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
+        for index in self.open.clone() {
+            let name = self.plan.sources[index].key();
+            for (key, position) in self.progress(index)?.positions {
+                commit.set_position(&name, &key, position.as_deref())?;
+            }
+            commit.count(Counter::Records, &name, tally.records[index])?;
+            commit.count(
+                Counter::Rejected,
+                &name,
+                tally.rejected[index] + tally.rejected_rows[index],
+            )?;
+        }
+        Ok(tally.all_records() > 0)
+    }
+
+    fn committed(&mut self) {
+        self.note_backlog();
+        self.open.iter().for_each(|index| self.sources[*index].committed());
+    }
+}

@@ -1,0 +1,201 @@
+//! One batch after another. Each lets the workers loose on its input, and then:
+//!
+//! 1. **Ends** for each operator, which stores what has changed and gives what is due.
+//! 2. **Stages.** Its output becomes durable, but not visible.
+//! 3. **Commits.** One transaction stores positions, state, and what is staged.
+//! 4. **Publishes.** The output becomes visible.
+//! 5. **Records** that it is, so that a clean stop needs no recovery.
+//!
+//! A start publishes what was committed and discards the rest (`recovery`). Nothing is computed again
+//! after its commit, so plugins need not be deterministic.
+//!
+//! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
+//! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
+//! come between two batches, and `reporting` keeps the log and the monitor up to date.
+
+mod dispatcher;
+mod ending;
+pub mod feed;
+pub mod queries;
+pub mod recovery;
+mod reorder_buffer;
+pub mod reporting;
+pub mod settings;
+mod swaps;
+pub mod tally;
+mod turnstile;
+mod watermarks;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tracing::warn;
+use wasmhost_core::Result;
+use wasmhost_core::connector::{CommitId, Encoder, Sink, Table, Watch};
+use wasmhost_core::control::Control;
+use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::pool::Pool;
+use wasmhost_functions::expr::Moment;
+use wasmhost_sql::plan::Plan;
+use wasmhost_state::{Checkpoint, Counter};
+
+use self::dispatcher::Dispatcher;
+pub use self::dispatcher::STACK_BYTES;
+use self::feed::{Feed, Work};
+use self::queries::Queries;
+use self::reporting::Reporter;
+use self::settings::Settings;
+use self::swaps::Swaps;
+use self::tally::Tally;
+use self::watermarks::Watermarks;
+use self::worker::{Batch, Worker};
+use crate::output::Outputs;
+use crate::plugins::Plugins;
+use crate::tables::Tables;
+
+/// All of a running job but its input.
+pub struct Batches<'a> {
+    pub plan: &'a Plan,
+    pub queries: Queries<'a>,
+    pub control: &'a Control,
+    pub checkpoint: Checkpoint,
+    pub tables: Tables<'a>,
+    pub watermarks: Watermarks,
+    pub reporter: Reporter<'a>,
+    /// The number of the first batch of this run.
+    pub first_of_run: i64,
+    workers: Vec<Worker>,
+    swaps: Swaps,
+    outputs: Outputs,
+    encoders: Vec<Arc<dyn Encoder>>,
+    max_state_bytes: usize,
+}
+
+impl<'a> Batches<'a> {
+    /// Opens the checkpoint and the outputs, and finishes the last run's work.
+    pub fn start(
+        plan: &'a Plan,
+        plugins: &Plugins,
+        tables: Vec<Table>,
+        sinks: Vec<Box<dyn Sink>>,
+        settings: &Settings,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let mut reporter = Reporter::new(plan, plugins, control.monitor());
+        let pool = Pool::new(settings.threads);
+        let mut checkpoint = match &settings.checkpoint {
+            Some(folder) => Checkpoint::open(folder, &pool)?,
+            None => Checkpoint::temporary(&pool)?,
+        };
+        let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
+        let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), control);
+        let watch = Watch { once: settings.once, control: control.clone() };
+        let (layout, refused) =
+            recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
+        reporter.summary.rejected = refused;
+        let swaps = Swaps::start(plugins, &mut checkpoint)?;
+        Ok(Self {
+            plan,
+            watermarks: Watermarks::restore(plan, &checkpoint)?,
+            first_of_run: checkpoint.next_batch()?,
+            queries: Queries::new(plan, layout, &mut checkpoint, &pool)?,
+            control,
+            tables: Tables::open(plan, tables, &watch, &checkpoint, &pool)?,
+            checkpoint,
+            reporter,
+            workers: (0..pool.size())
+                .map(|number| Worker::new(number, plan, &swaps.slots))
+                .collect(),
+            swaps,
+            outputs,
+            encoders,
+            max_state_bytes: settings.max_state_bytes,
+        })
+    }
+
+    /// Waits for tables that are being written, or are behind their databases.
+    pub fn refresh_tables(&mut self) -> Result<()> {
+        let Self { tables, workers, checkpoint, outputs, control, .. } = self;
+        tables.refresh(&mut workers[0].plugins, checkpoint, outputs, control)
+    }
+
+    /// Takes in changes to tables while no batch needs them, lest they age out unread.
+    pub fn follow_tables(&mut self) -> Result<()> {
+        self.tables.follow(&mut self.checkpoint, &mut self.outputs, self.control)
+    }
+
+    /// Processes and commits what `feed` has. What is owed, as complete tables are, is written only if
+    /// `writes_owed`. Says whether it had to leave some input.
+    pub fn run(&mut self, feed: &mut dyn Feed, writes_owed: bool) -> Result<bool> {
+        let (began, taken) = (Instant::now(), self.first_chunks(feed)?);
+        let (waiting, control) = (self.swaps.waiting(), self.control);
+        let must_end = || {
+            control.is_stopping()
+                || control.has_news()
+                || waiting.iter().any(|slot| slot.recent.is_telling())
+        };
+        let Self { plan, workers, outputs, watermarks, .. } = self;
+        let commit = self.checkpoint.begin()?;
+        let (id, before) = (CommitId::new(commit.next_batch()?), watermarks.now());
+        let batch = Batch {
+            plan,
+            graphs: &self.queries.graphs(&commit, &before)?,
+            names: &self.queries.names,
+            id: &id,
+            moment: Moment::now(id.batch),
+            lookups: &self.tables.lookups,
+            encoders: &self.encoders,
+        };
+        let dispatcher = Dispatcher::new(taken, feed, &must_end, self.max_state_bytes);
+        let backlog = dispatcher.run(&batch, workers, outputs)?;
+        let buffered_bytes = batch.buffered_bytes();
+
+        watermarks.look_ahead(&batch, &mut workers[0], feed)?;
+        watermarks.advance(plan, workers, feed);
+        watermarks.save(plan, &commit)?;
+        let (mut tally, now) = (Tally::new(plan), watermarks.now());
+        for worker in workers.iter_mut() {
+            tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
+        }
+        let mut ending =
+            ending::Ending { batch: &batch, commit: &commit, tally: &mut tally, outputs };
+        let wrote_owed = ending.run(&mut workers[0].plugins, [&before, &now], writes_owed)?;
+
+        if !feed.close(&tally, &commit, outputs, &id)? && !wrote_owed && now == before {
+            // Positions have at most moved without records, which is not worth a batch's number.
+            commit.finish()?;
+            feed.committed();
+            return Ok(backlog);
+        }
+        commit.set_next_batch(id.batch + 1)?;
+        for (side, rows) in plan.lookups.iter().zip(&tally.unmatched) {
+            commit.count(Counter::Unmatched, &plan.tables[side.table].key(), *rows)?;
+        }
+        let pending = outputs.stage(&id, &commit)?;
+        // Commit first: a crash after publishing would repeat these rows.
+        commit.finish()?;
+        FailurePoint::Committed.pass();
+        feed.committed();
+        self.reporter.committed(&id, &tally, buffered_bytes, self.checkpoint.folder().is_some());
+        let refused = outputs.publish(pending, &mut self.checkpoint).inspect_err(|_| {
+            let batch = id.batch;
+            warn!(batch, "batch {batch} is committed, and the next start will finish writing it")
+        })?;
+        self.reporter.published(began, &tally, &refused);
+        Ok(backlog)
+    }
+
+    /// The chunks that a batch begins with. A new version of a plugin is tried on them first.
+    fn first_chunks(&mut self, feed: &mut dyn Feed) -> Result<Vec<Work>> {
+        let mut taken = Vec::from_iter(feed.next()?);
+        if self.swaps.awaits_records() {
+            // Sources take turns, so this is a chunk of each.
+            for _ in 1..self.plan.sources.len() {
+                taken.extend(feed.next()?);
+            }
+            self.swap_on_trial(&taken)?;
+        }
+        Ok(taken)
+    }
+}

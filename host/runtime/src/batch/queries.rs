@@ -1,0 +1,42 @@
+//! What a job's queries have from batch to batch: their names, and their places in the checkpoint.
+
+use wasmhost_core::Result;
+use wasmhost_core::pool::Pool;
+use wasmhost_sql::plan::Plan;
+use wasmhost_state::{Checkpoint, Commit, Layout, QueryText};
+
+use crate::graph::Graph;
+
+pub struct Queries<'a> {
+    plan: &'a Plan,
+    /// What rejected records call each.
+    pub names: Vec<String>,
+    layout: Layout,
+    pool: Pool,
+}
+
+impl<'a> Queries<'a> {
+    /// The checkpoint has adopted `layout`.
+    pub fn new(
+        plan: &'a Plan,
+        layout: Layout,
+        checkpoint: &mut Checkpoint,
+        pool: &Pool,
+    ) -> Result<Self> {
+        let texts =
+            plan.queries.iter().map(|it| QueryText { sink: &it.sink, text_hash: &it.text_hash });
+        let numbers = checkpoint.number_queries(&Vec::from_iter(texts))?;
+        let names = plan.queries.iter().zip(numbers).map(|(query, number)| query.name(number));
+        Ok(Self { plan, names: names.collect(), layout, pool: pool.clone() })
+    }
+
+    /// The graph of each for one batch, which begins at these `watermarks`.
+    pub fn graphs(&self, commit: &Commit, watermarks: &[i64]) -> Result<Vec<Graph<'a>>> {
+        let graphs = self.plan.queries.iter().zip(watermarks).map(|(query, watermark)| {
+            let layout = query.state.as_ref().and_then(|name| self.layout.queries.get(name));
+            let stores = layout.map(|layout| commit.stores(layout)).unwrap_or_default();
+            Graph::new(&query.graph, stores, *watermark, &self.pool)
+        });
+        graphs.collect()
+    }
+}

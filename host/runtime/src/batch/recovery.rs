@@ -1,0 +1,160 @@
+//! The start of a run: checks that job, checkpoint and outputs belong together, then finishes the
+//! last run's work.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use wasmhost_core::connector::{CommitId, Sink, SinkStatus, Watch};
+use wasmhost_core::declaration::OutputMode;
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_sql::plan::Plan;
+use wasmhost_state::{Checkpoint, Contents, Layout, Snapshot, StoredOutput};
+
+use crate::output::{Outputs, Pending};
+
+/// How a job would begin with a checkpoint that it is not refused for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    /// There is none yet.
+    New,
+    /// It would go on with this batch.
+    Resumes(i64),
+    /// It would forget what is there.
+    StartsOver,
+}
+
+/// Makes the checks of a start, as far as they can be made without changing or claiming anything.
+pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool) -> Result<Fit> {
+    wasmhost_state::is_vacant(folder)?;
+    let (found, none) =
+        (Snapshot::find(folder)?, Checkpoint::temporary(&Pool::new(NonZeroUsize::MIN))?);
+    let stored: &Contents = found.as_deref().unwrap_or(&none);
+    stored.verify()?;
+    let names = plan.outputs.iter().map(|output| output.declaration.name.key());
+    let statuses = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
+    let statuses = statuses.collect::<Result<Vec<_>>>()?;
+    if start_over {
+        return Ok(Fit::StartsOver);
+    }
+    let mut diagnostics = Diagnostics::default();
+    diagnostics.absorb(stored.check_layout(&plan.layout()))?;
+    // The outputs of a running job may be ahead of the snapshot.
+    if !wasmhost_state::is_in_use(folder) {
+        diagnostics.absorb(reconcile(&statuses, stored))?;
+    }
+    diagnostics.finish()?;
+    found.map_or(Ok(Fit::New), |stored| stored.next_batch().map(Fit::Resumes))
+}
+
+/// Gives the layout that the checkpoint has adopted, and how many rows of the last run's work were
+/// refused.
+pub fn recover(
+    plan: &Plan,
+    checkpoint: &mut Checkpoint,
+    outputs: &mut Outputs,
+    watch: &Watch,
+    start_over: bool,
+) -> Result<(Layout, u64)> {
+    if !start_over {
+        checkpoint.check_layout(&plan.layout())?;
+    }
+    let statuses = outputs.open(checkpoint, watch, start_over)?;
+    if start_over {
+        forget(plan, &statuses, checkpoint)?;
+    }
+    let pending = reconcile(&statuses, checkpoint)?;
+    let commit = checkpoint.begin()?;
+    let layout = commit.adopt_layout(plan.layout())?;
+    for (sink, _) in statuses.iter().filter(|(_, status)| *status == SinkStatus::Expired) {
+        commit.adopt(sink, None)?;
+    }
+    commit.finish()?;
+    let refused = outputs.publish(pending, checkpoint)?;
+    outputs.discard()?;
+    Ok((layout, refused.iter().sum()))
+}
+
+/// Starts over, with the outputs as they are.
+fn forget(
+    plan: &Plan,
+    statuses: &[(String, SinkStatus)],
+    checkpoint: &mut Checkpoint,
+) -> Result<()> {
+    let marks = statuses.iter().filter_map(|(_, status)| status.mark());
+    // Numbers go on, so that the names of files still sort in the order of their writing.
+    let next_batch = marks.map(|mark| mark.batch + 1).fold(checkpoint.next_batch()?, i64::max);
+    let commit = checkpoint.begin()?;
+    commit.start_over(plan.layout())?;
+    commit.set_next_batch(next_batch)?;
+    statuses.iter().try_for_each(|(sink, status)| commit.adopt(sink, status.mark()))?;
+    // A complete table must not go on showing the totals that are now forgotten.
+    let complete =
+        plan.queries.iter().filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
+    for name in complete.filter_map(|query| query.state.as_ref()) {
+        commit.set_owed_since(name, Some(0))?;
+    }
+    commit.finish()
+}
+
+/// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
+fn reconcile(statuses: &[(String, SinkStatus)], checkpoint: &Contents) -> Result<Pending> {
+    let mut stored = checkpoint.outputs()?;
+    let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
+    for (index, (sink, status)) in statuses.iter().enumerate() {
+        let StoredOutput { published, pending } = stored.remove(sink).unwrap_or_default();
+        match (status, &pending) {
+            (SinkStatus::Unmarked, _) | (SinkStatus::Expired, None) => {}
+            (SinkStatus::Expired, Some((mark, _))) => return Err(cannot_tell(sink, mark).into()),
+            (SinkStatus::Marked(Some(found)), Some((mark, _))) if found == mark => {}
+            (SinkStatus::Marked(found), _) if *found == published => {}
+            (SinkStatus::Marked(found), _) => {
+                return Err(foreign(sink, found.as_ref(), published.as_ref()).into());
+            }
+        }
+        owed.sinks.extend(pending.map(|(mark, staged)| (index, mark, staged)));
+    }
+    if let Some((sink, _)) = stored.iter().find(|(_, output)| output.pending.is_some()) {
+        let diagnostic = Diagnostic::new(format!(
+            "the checkpoint holds rows for sink `{sink}`, which the job no longer has"
+        ));
+        return Err(diagnostic
+            .help("run the job once more with that sink, so that they are written")
+            .into());
+    }
+    Ok(owed)
+}
+
+fn cannot_tell(sink: &str, mark: &CommitId) -> Diagnostic {
+    Diagnostic::new(format!(
+        "cannot tell whether batch {} reached sink `{sink}`: its mark has expired, or was deleted",
+        mark.batch
+    ))
+    .help("to send that batch, perhaps a second time, run once with delivery = 'at-least-once'")
+}
+
+fn foreign(sink: &str, found: Option<&CommitId>, expected: Option<&CommitId>) -> Diagnostic {
+    let (problem, remedy) = match (found, expected) {
+        (None, _) => (
+            "lacks the mark of this checkpoint's last batch, so it was moved or replaced".into(),
+            "put the output back",
+        ),
+        (Some(found), None) => (
+            format!(
+                "already holds batches up to {}, which this checkpoint knows nothing of; \
+                 it may have been lost",
+                found.batch
+            ),
+            "use the checkpoint that wrote them, or write elsewhere",
+        ),
+        (Some(found), Some(expected)) => (
+            format!(
+                "ends with batch {found}, but this checkpoint's last is {expected}; \
+                 it was copied or restored, and rows would be written twice",
+            ),
+            "use the checkpoint that wrote it",
+        ),
+    };
+    Diagnostic::new(format!("the output of sink `{sink}` {problem}"))
+        .help(format!("{remedy}; or pass --start-over to read all input again and add to it"))
+}

@@ -1,0 +1,148 @@
+//! Tells the log and the monitor what the batches have done.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use tracing::{debug, warn};
+use wasmhost_core::Result;
+use wasmhost_core::connector::CommitId;
+use wasmhost_core::declaration::Name;
+use wasmhost_core::monitor::{Monitor, PluginReadings, SourceReadings, TableReadings};
+use wasmhost_sql::plan::Plan;
+
+use super::Batches;
+use super::tally::Tally;
+use crate::dataflow::watermark::NO_WATERMARK;
+use crate::plugins::Plugins;
+
+/// A stream of bad records gets one line in the log this often.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// What one run has committed.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Summary {
+    /// Records read.
+    pub records: u64,
+    /// Rows given to sinks.
+    pub rows_written: u64,
+    /// Rows that found no match in a table.
+    pub unmatched: u64,
+    /// Records and groups rejected.
+    pub rejected: u64,
+    /// Files, copies of tables and rows of live tables that could not be used.
+    pub refused_files: u64,
+    /// Windows that wait for the watermark at the end.
+    pub open_windows: u64,
+}
+
+pub struct Reporter<'a> {
+    plan: &'a Plan,
+    monitor: &'a Monitor,
+    pub summary: Summary,
+    last_warning: Option<Instant>,
+}
+
+impl<'a> Reporter<'a> {
+    /// Gives `monitor` the names of all that it is to hear of.
+    pub fn new(plan: &'a Plan, plugins: &Plugins, monitor: &'a Monitor) -> Self {
+        let source = |name: &Name| SourceReadings { name: name.text.clone(), ..Default::default() };
+        let table = |name: &Name| TableReadings { name: name.text.clone(), ..Default::default() };
+        let plugin = |name: &String| PluginReadings { name: name.clone(), ..Default::default() };
+        monitor.update(|readings| {
+            readings.sources = plan.sources.iter().map(source).collect();
+            readings.tables = plan.tables.iter().map(table).collect();
+            readings.sinks =
+                plan.outputs.iter().map(|it| (it.declaration.name.text.clone(), 0)).collect();
+            readings.plugins = plugins.0.iter().map(|it| plugin(&it.slot.key)).collect();
+        });
+        Self { plan, monitor, summary: Summary::default(), last_warning: None }
+    }
+
+    /// Of a batch that is committed.
+    pub fn committed(
+        &mut self,
+        id: &CommitId,
+        tally: &Tally,
+        buffered_bytes: usize,
+        has_checkpoint: bool,
+    ) {
+        let (batch, records, rejected) = (id.batch, tally.all_records(), tally.all_rejected());
+        let rows: u64 = tally.rows_written.iter().sum();
+        debug!(
+            batch,
+            records,
+            rows,
+            rejected,
+            "batch {batch}: {records} records in, {rows} rows out, {rejected} rejected"
+        );
+        self.summary.records += records;
+        self.summary.rejected += rejected;
+        self.summary.unmatched += tally.unmatched.iter().sum::<u64>();
+        self.monitor.update(|readings| {
+            readings.held_bytes = buffered_bytes as u64;
+            for (at, source) in readings.sources.iter_mut().enumerate() {
+                source.records += tally.records[at];
+                source.rejected += tally.rejected[at] + tally.rejected_rows[at];
+            }
+            for (side, rows) in self.plan.lookups.iter().zip(&tally.unmatched) {
+                readings.tables[side.table].unmatched += rows;
+            }
+        });
+
+        // Without a checkpoint each rejected record is on standard error already.
+        let is_due = self.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+        if let Some(example) = tally.example.as_ref().filter(|_| is_due && has_checkpoint) {
+            warn!(
+                batch,
+                rejected, "batch {batch} rejected {rejected} in all, among them {example}"
+            );
+            self.last_warning = Some(Instant::now());
+        }
+    }
+
+    /// Of a batch that has been published, but for the rows that each sink has `refused`.
+    pub fn published(&mut self, began: Instant, tally: &Tally, refused: &[u64]) {
+        let taken = tally.rows_written.iter().zip(refused).map(|(all, lost)| all - all.min(lost));
+        self.summary.rejected += refused.iter().sum::<u64>();
+        self.summary.rows_written += taken.clone().sum::<u64>();
+        self.monitor.update(|readings| {
+            readings.sinks.iter_mut().zip(taken).for_each(|((_, rows), more)| *rows += more);
+            readings.batches += 1;
+            readings.batch_time += began.elapsed();
+            readings.last_batch = Some((began.elapsed(), SystemTime::now()));
+        });
+    }
+}
+
+impl Batches<'_> {
+    /// Brings up to date what does not change with batches alone. The sources have had
+    /// `refused_files`.
+    pub fn report_state(&mut self, refused_files: u64) -> Result<()> {
+        let stored_bytes = self.checkpoint.stored_bytes()?;
+        let watermarks =
+            self.watermarks.now().into_iter().map(|at| (at != NO_WATERMARK).then_some(at));
+        self.control.monitor().update(|readings| {
+            readings.watermarks = self.queries.names.iter().cloned().zip(watermarks).collect();
+            readings.stored_bytes = stored_bytes;
+            readings.refused_files = refused_files + self.tables.refused();
+            self.tables.rejected().for_each(|(at, count)| readings.tables[at].rejected = count);
+            for worker in &mut self.workers {
+                for (plugin, usage) in readings.plugins.iter_mut().zip(&mut worker.plugins.usage) {
+                    plugin.usage.absorb(std::mem::take(usage));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    pub(super) fn report_versions(&self) -> Result<()> {
+        let (mut ran, mut refused) =
+            (self.checkpoint.versions()?, self.checkpoint.refused_versions()?);
+        self.control.monitor().update(|readings| {
+            for plugin in &mut readings.plugins {
+                plugin.versions = ran.remove(&plugin.name).unwrap_or_default();
+                plugin.refused = refused.remove(&plugin.name).unwrap_or_default();
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,15 @@
+//! How rows move: along the `stages` of an edge, with a `context`, and through each `operator`.
+//!
+//! Every row carries the number of its record. A stage notes the rows that fail, and all rows of those
+//! records are dropped before the next.
+
+pub mod context;
+pub mod lookup;
+mod lookup_join;
+pub mod operator;
+pub mod stages;
+mod steps;
+pub mod watermark;
+
+/// How many stored rows or groups go through the rest of a query at a time.
+pub const PAGE: usize = 4096;

@@ -1,0 +1,90 @@
+//! The one lifecycle of all steps that keep rows.
+
+use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::Frame;
+
+use super::context::Context;
+use super::watermark::NO_WATERMARK;
+
+/// A node of a query's graph, for one batch. Whatever outlasts the batch is in its stores.
+///
+/// Workers call `process` side by side, with the chunks of the batch. Then `end_batch` is called
+/// once, after that of every operator that feeds it. Those may call `process` from theirs.
+pub trait Operator: Send + Sync {
+    /// Takes `rows` of its `input`th input, and gives those that go on at once. They may take up to
+    /// `room` bytes. If their order matters, it must [await](Context::await_turn) their turn.
+    fn process(
+        &self,
+        input: usize,
+        rows: Frame,
+        room: usize,
+        context: &mut Context,
+    ) -> Result<Outcome>;
+
+    /// Shows `emit` the rows that are due, forgets what has expired, and flushes its stores.
+    fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()>;
+
+    /// The watermark of its output, given that of its inputs. It is earlier if rows are held back.
+    fn watermark(&self, input: i64) -> Result<i64> {
+        Ok(input)
+    }
+
+    /// The memory that it has taken for this batch, which ends before that grows too large.
+    fn buffered_bytes(&self) -> usize;
+
+    /// Whether a record that has been through it would be dropped if it came again.
+    fn drops_repeats(&self) -> bool {
+        false
+    }
+}
+
+/// What a stage made of a frame. Failures are those of records.
+pub enum Outcome {
+    Rows(Frame, Failures),
+    /// Nothing goes on now.
+    Held,
+    /// Rows that are each of two records, so that one which fails takes no other along.
+    Paired(Frame),
+    /// Nothing, since it would take this many bytes.
+    TooLarge(usize),
+    /// Nothing, since it must be repeated without these records.
+    Again(Failures),
+}
+
+/// What is due at the end of a batch.
+#[derive(Clone, Copy)]
+pub struct BatchEnd {
+    /// That of the operator's inputs, as it is now.
+    pub watermark: i64,
+    /// Whether any record of the batch was for this query.
+    pub has_input: bool,
+    /// Whether the windows that the watermark has passed are to be closed.
+    pub closes: bool,
+    /// The sink is owed the groups that have changed since this batch, or a table that shows those.
+    pub owed_since: Option<i64>,
+    /// For a dry run: every group that has changed is given, whatever the sink would take.
+    pub is_preview: bool,
+}
+
+impl BatchEnd {
+    pub const PREVIEW: Self = Self {
+        watermark: NO_WATERMARK,
+        has_input: true,
+        closes: false,
+        owed_since: None,
+        is_preview: true,
+    };
+}
+
+/// Takes rows that an operator gives at the end of a batch.
+pub type Emit<'a> = &'a mut dyn FnMut(Page, &mut Context) -> Result<()>;
+
+/// Rows that no one record is to blame for.
+pub struct Page<'a> {
+    /// Each is a record of its own.
+    pub rows: Frame,
+    /// What one is, such as "a group".
+    pub noun: &'static str,
+    /// What stands in for the record of a row that fails. `None` if it has been rejected before.
+    pub describe: &'a dyn Fn(usize) -> Option<String>,
+}

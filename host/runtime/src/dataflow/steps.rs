@@ -1,0 +1,101 @@
+//! What each stateless step does to a frame.
+
+use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, UInt32Array};
+use arrow::compute::take;
+use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::{Frame, Slot};
+use wasmhost_sql::plan::{Operation, Step, WatermarkAssigner};
+
+use super::context::Context;
+use super::operator::Outcome;
+use super::stages::{self, Stage, by_record};
+use super::{lookup_join, watermark};
+
+pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) -> Result<Outcome> {
+    let (Step { operation, live }, mut failures) = (step, Failures::default());
+    match operation {
+        Operation::Compute(slot, expr) => {
+            frame.set(*slot, expr.evaluate(&frame, context, &mut failures)?);
+            frame.retain(live);
+            let failures = by_record(&frame, failures);
+            Ok(Outcome::Rows(frame, failures))
+        }
+        Operation::Filter(filter) => {
+            let keep = filter.condition.evaluate(&frame, context, &mut failures)?;
+            frame.retain(live);
+            let failures = by_record(&frame, failures);
+            Ok(Outcome::Rows(frame.filter(keep.as_boolean())?, failures))
+        }
+        Operation::Explode { array, item, outer, .. } => {
+            let lists = frame.column(*array)?.clone();
+            frame.retain(live);
+            explode(&frame, &lists, *item, *outer, room)
+        }
+        Operation::Join(join) => lookup_join::apply(join, frame, live, room, context),
+        Operation::Watermark(WatermarkAssigner { number, input, output }) => {
+            let (times, now) = (frame.column(*input)?.clone(), context.moment.micros);
+            let observed =
+                watermark::observe(*number, &times, frame.records(), context.splits, now);
+            context.observations.extend(observed);
+            frame.set(*output, times);
+            frame.retain(live);
+            Ok(Outcome::Rows(frame, failures))
+        }
+        Operation::Union(branches) => union(branches, &frame, live, room, context),
+    }
+}
+
+fn explode(
+    frame: &Frame,
+    lists: &ArrayRef,
+    item: Slot,
+    outer: bool,
+    room: usize,
+) -> Result<Outcome> {
+    let lists = lists.as_list::<i32>();
+    let items = |row: usize| match lists.value_offsets() {
+        offsets if lists.is_valid(row) => offsets[row] as u32..offsets[row + 1] as u32,
+        _ => 0..0,
+    };
+    let bytes = frame.sizes().iter().enumerate().map(|(row, size)| size * items(row).len()).sum();
+    if bytes > room {
+        return Ok(Outcome::TooLarge(bytes));
+    }
+    let (mut rows, mut places) = (Vec::new(), UInt32Array::builder(lists.values().len()));
+    for row in 0..frame.rows() {
+        places.extend(items(row).map(Some));
+        if outer && items(row).is_empty() {
+            places.append_null();
+        }
+        rows.resize(ArrayBuilder::len(&places), row as u32);
+    }
+    let mut exploded = frame.take(&rows.into())?;
+    exploded.set(item, take(lists.values(), &places.finish(), None)?);
+    Ok(Outcome::Rows(exploded, Failures::default()))
+}
+
+fn union(
+    branches: &[Vec<Step>],
+    frame: &Frame,
+    live: &[Slot],
+    room: usize,
+    context: &mut Context,
+) -> Result<Outcome> {
+    let (mut parts, mut bytes, mut failures) = (Vec::new(), 0, Failures::default());
+    for branch in branches {
+        let branch = Vec::from_iter(branch.iter().map(Stage::Step));
+        let failed = stages::run(&branch, frame.clone(), context, &mut |part, _, _| {
+            let mut part = part.clone();
+            part.retain(live);
+            bytes += part.sizes().iter().sum::<usize>();
+            parts.extend((bytes <= room).then_some(part));
+            Ok(())
+        })?;
+        failures.absorb(failed, |record| record);
+    }
+    Ok(if bytes > room {
+        Outcome::TooLarge(bytes)
+    } else {
+        Outcome::Rows(Frame::merged(&parts, live)?, failures)
+    })
+}

@@ -1,0 +1,182 @@
+//! One query's operators, for one batch, and the ways between them.
+//!
+//! A dry run is the same graph, on stores whose commit is never finished.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Failures, Result};
+use wasmhost_functions::expr::Frame;
+use wasmhost_sql::plan::{self, Edge, OperatorId, Origin, Target};
+use wasmhost_state::Store;
+
+use crate::dataflow::context::{Context, Orphan};
+use crate::dataflow::operator::{BatchEnd, Operator, Page};
+use crate::dataflow::stages::{self, Stage, without};
+use crate::operators::{self, Setup};
+
+/// Rows that have reached the output.
+#[derive(Clone, Copy)]
+pub struct Finished<'a> {
+    pub rows: &'a RecordBatch,
+    /// The record that each came from.
+    pub records: &'a [u32],
+}
+
+/// Takes finished rows. If it notes failures it has taken none, and is called again without them.
+pub type Output<'a> = &'a mut dyn FnMut(Finished, &mut Failures) -> Result<()>;
+
+/// Is given each page of an operator at the end of a batch, as a rule to [pass it on](Graph::pass_on).
+pub type Forward<'a> = &'a mut dyn FnMut(OperatorId, Page, &mut Context) -> Result<()>;
+
+pub struct Graph<'a> {
+    plan: &'a plan::Graph,
+    operators: BTreeMap<OperatorId, Box<dyn Operator + 'a>>,
+    /// As they were when the batch began.
+    watermarks: Watermarks,
+}
+
+/// The watermark of each edge.
+struct Watermarks {
+    of_sources: i64,
+    of_operators: BTreeMap<OperatorId, i64>,
+}
+
+impl Watermarks {
+    fn new(of_sources: i64) -> Self {
+        Self { of_sources, of_operators: BTreeMap::new() }
+    }
+
+    fn of(&self, origin: Origin) -> i64 {
+        match origin {
+            Origin::Operator(id) if let Some(own) = self.of_operators.get(&id) => *own,
+            _ => self.of_sources,
+        }
+    }
+
+    /// The earliest of those that enter an operator.
+    fn entering(&self, id: OperatorId, plan: &plan::Graph) -> i64 {
+        plan.edges_to(id).map(|edge| self.of(edge.from)).min().unwrap_or(self.of_sources)
+    }
+}
+
+impl<'a> Graph<'a> {
+    /// `stores` are those of all its operators, in order. `watermark` is that of its sources.
+    pub fn new(
+        plan: &'a plan::Graph,
+        stores: Vec<Store>,
+        watermark: i64,
+        pool: &Pool,
+    ) -> Result<Self> {
+        let (mut stores, mut operators) = (stores.into_iter(), BTreeMap::new());
+        let mut watermarks = Watermarks::new(watermark);
+        for (&id, spec) in &plan.operators {
+            let operator = operators::new(spec, Setup { plan, id, stores: &mut stores, pool })?;
+            let own = operator.watermark(watermarks.entering(id, plan))?;
+            watermarks.of_operators.insert(id, own);
+            operators.insert(id, operator);
+        }
+        Ok(Self { plan, operators, watermarks })
+    }
+
+    /// Has rows go past its sorts from now on.
+    pub fn bypass_sorts(&mut self) {
+        self.operators.retain(|id, _| !matches!(self.plan.operators[id], plan::Operator::Sort(_)));
+    }
+
+    /// The memory that its operators have taken.
+    pub fn buffered_bytes(&self) -> usize {
+        self.operators.values().map(|operator| operator.buffered_bytes()).sum()
+    }
+
+    /// Takes records of a source or a table as far as they go now, and gives those that failed.
+    pub fn process(
+        &self,
+        origin: Origin,
+        records: &Frame,
+        context: &mut Context,
+        output: Output,
+    ) -> Result<Failures> {
+        let (mut records, mut failed, mut rejected) = (records.clone(), None, Failures::default());
+        for edge in self.plan.edges_from(origin) {
+            // A source that is read twice: only what has gone one way goes the next.
+            if let Some(failed) = failed.take() {
+                records = without(records, failed, &mut rejected)?;
+                context.spent.extend(records.records());
+            }
+            failed = Some(self.run(edge, records.placed(&edge.columns), context, output)?);
+        }
+        rejected.absorb(failed.unwrap_or_default(), |record| record);
+        Ok(rejected)
+    }
+
+    /// Ends the batch for each operator in turn. The watermark of `end` is that of the sources.
+    pub fn end_batch(&self, end: BatchEnd, context: &mut Context, forward: Forward) -> Result<()> {
+        let mut watermarks = Watermarks::new(end.watermark);
+        // Pages arrive after all chunks.
+        context.moment.chunk = 1 << 31;
+        for (&id, operator) in &self.operators {
+            let watermark = watermarks.entering(id, self.plan);
+            operator.end_batch(&BatchEnd { watermark, ..end }, context, &mut |page, context| {
+                context.moment.chunk += 1;
+                forward(id, page, context)
+            })?;
+            watermarks.of_operators.insert(id, operator.watermark(watermark)?);
+        }
+        Ok(())
+    }
+
+    /// Takes a page of an operator as far as it goes now. Its rows that fail become orphans.
+    pub fn pass_on(
+        &self,
+        from: OperatorId,
+        Page { rows, noun, describe }: Page,
+        context: &mut Context,
+        output: Output,
+    ) -> Result<()> {
+        for (row, reason) in self.run_from(from, rows, context, output)?.into_sorted() {
+            context.orphans.extend(describe(row).map(|values| Orphan { noun, values, reason }));
+        }
+        Ok(())
+    }
+
+    /// The same for bare rows. It gives those that failed.
+    pub fn run_from(
+        &self,
+        from: OperatorId,
+        rows: Frame,
+        context: &mut Context,
+        output: Output,
+    ) -> Result<Failures> {
+        let edge = self.plan.edges_from(Origin::Operator(from)).next();
+        edge.map_or(Ok(Failures::default()), |edge| self.run(edge, rows, context, output))
+    }
+
+    fn run(
+        &self,
+        edge: &Edge,
+        rows: Frame,
+        context: &mut Context,
+        output: Output,
+    ) -> Result<Failures> {
+        let mut stages = Vec::new();
+        let mut path = self.plan.path(edge).peekable();
+        while let Some(edge) = path.next() {
+            stages.extend(edge.steps.iter().map(Stage::Step));
+            if let (Target::Operator(id, input), Some(next)) = (edge.to, path.peek())
+                && let Some(operator) = self.operators.get(&id)
+            {
+                stages.push(Stage::Operator { operator: &**operator, input, live: &next.live });
+            }
+        }
+        context.watermark = self.watermarks.of(edge.from);
+        stages::run(&stages, rows, context, &mut |frame, _, failures| {
+            let (schema, columns) = (self.plan.schema.clone(), frame.columns(&self.plan.output)?);
+            // It may have no columns to tell its length by.
+            let length = RecordBatchOptions::new().with_row_count(Some(frame.rows()));
+            let rows = &RecordBatch::try_new_with_options(schema, columns, &length)?;
+            output(Finished { rows, records: frame.records() }, failures)
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! The stored groups of an aggregate. Those that a batch does not touch are neither read nor written.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Fields, Float64Type, TimestampMicrosecondType};
+use wasmhost_core::Result;
+use wasmhost_core::packed::{Packed, unpack};
+use wasmhost_functions::accumulators::Accumulator;
+use wasmhost_sql::plan;
+use wasmhost_state::entries::Group;
+use wasmhost_state::{Change, Entries, Store};
+
+use super::folds;
+use super::groups::Totals;
+use super::sessions::Merger;
+use crate::dataflow::PAGE;
+use crate::dataflow::context::Context;
+use crate::operators::plugin_state::PluginStates;
+use crate::operators::setup::Setup;
+
+pub struct StoredGroups<'a> {
+    spec: &'a plan::Aggregate,
+    key_fields: Fields,
+    total_fields: Fields,
+    /// Rows can be taken back, and a group is forgotten when that has left nothing of it.
+    is_corrected: bool,
+    pub groups: Store,
+    pub distinct: Vec<Store>,
+    pub folds: Vec<PluginStates<'a>>,
+}
+
+/// Some groups, as columns: keys, totals and plugins' states.
+pub struct GroupRows {
+    pub columns: Vec<ArrayRef>,
+    /// For each, the batch that last changed it.
+    pub batches: Vec<i64>,
+}
+
+impl<'a> StoredGroups<'a> {
+    pub fn new(spec: &'a plan::Aggregate, setup: &mut Setup) -> Result<Self> {
+        let groups = setup.store()?;
+        let distinct = spec.distinct.iter().map(|_| setup.store()).collect::<Result<_>>()?;
+        let folds = spec.folds.iter().map(|it| Ok(PluginStates::new(&it.call, setup.store()?)));
+        Ok(Self {
+            folds: folds.collect::<Result<_>>()?,
+            spec,
+            key_fields: spec.keys.iter().map(|it| it.field.clone()).collect(),
+            total_fields: spec.totals.iter().map(|(it, _)| it.field.clone()).collect(),
+            is_corrected: setup.plan.is_corrected(setup.id),
+            groups,
+            distinct,
+        })
+    }
+
+    /// How many groups it takes at a time: few if each may hold many values.
+    pub fn page(&self) -> usize {
+        let has_blobs = self.spec.totals.iter().any(|(_, it)| matches!(it, Accumulator::Blob(_)));
+        if has_blobs { PAGE / 32 } else { PAGE }
+    }
+
+    /// Adds the `new` totals of the ascending `keys` to the stored ones. Gives the groups that this
+    /// has changed, if they are `wanted`.
+    pub fn add(
+        &self,
+        keys: &[&[u8]],
+        new: &[ArrayRef],
+        is_wanted: bool,
+        context: &mut Context,
+    ) -> Result<Option<GroupRows>> {
+        let merge = if self.spec.has_sessions { Merger::by_session } else { Merger::by_key };
+        let merger = merge(keys, &self.groups)?;
+        let keys = Vec::from_iter(merger.keys.iter().map(|key| &**key));
+        let mut totals = Totals::new(self.spec)?;
+        totals.add(new, &merger.new, keys.len());
+        let old = merger.old_values.iter().map(|value| Ok(Group::read(value)?.totals));
+        let old = unpack(old.collect::<Result<_>>()?, &self.total_fields)?;
+        totals.add(&old, &merger.old, keys.len());
+        let totals = totals.finish(keys.len())?;
+
+        for (key, members) in keys.iter().zip(&merger.members).filter(|(_, it)| it.len() > 1) {
+            for fold in &self.folds {
+                folds::unite(fold, key, members, context.plugins)?;
+            }
+        }
+        self.save(&keys, &totals, &merger.replaced, context.moment.batch)?;
+        let batches = vec![context.moment.batch; keys.len()];
+        is_wanted.then(|| self.rows(&keys, totals, batches)).transpose()
+    }
+
+    fn save(
+        &self,
+        keys: &[&[u8]],
+        totals: &[ArrayRef],
+        replaced: &[Vec<u8>],
+        batch: i64,
+    ) -> Result<()> {
+        let (expiries, are_empty) = (self.expiries(keys)?, self.are_empty(totals, keys.len())?);
+        let mut values = Packed::default();
+        for totals in Packed::new(totals, keys.len())?.iter() {
+            values.push(|out| Group { batch, totals }.write(out));
+        }
+        let changes = keys.iter().zip(values.iter()).enumerate().map(|(row, (key, value))| {
+            let expires = expiries.as_ref().map(|all| all[row]);
+            if are_empty[row] {
+                Change::delete(key)
+            } else {
+                Change { expires, ..Change::set(key, value) }
+            }
+        });
+        let changes: Vec<_> = match replaced {
+            [] => changes.collect(),
+            _ => {
+                let all = replaced.iter().map(|key| Change::delete(key)).chain(changes);
+                BTreeMap::from_iter(all.map(|it| (it.key, it))).into_values().collect()
+            }
+        };
+        self.groups.write(&changes).map(drop)
+    }
+
+    /// The watermark at which each of these groups is closed, if they are.
+    fn expiries(&self, keys: &[&[u8]]) -> Result<Option<Vec<i64>>> {
+        let Some(expiry) = self.spec.expiry else { return Ok(None) };
+        let column = unpack(keys.to_vec(), &self.key_fields)?.swap_remove(expiry.column);
+        let times = column.as_struct_opt().map_or(&column, |windows| windows.column(1));
+        let times = times.as_primitive::<TimestampMicrosecondType>().values();
+        Ok(Some(times.iter().map(|time| time.saturating_add(expiry.after)).collect()))
+    }
+
+    /// For each group, whether all its rows have been taken back.
+    fn are_empty(&self, totals: &[ArrayRef], count: usize) -> Result<Vec<bool>> {
+        if !self.is_corrected || self.key_fields.is_empty() {
+            return Ok(vec![false; count]);
+        }
+        // What rounding has left in a sum of doubles does not count.
+        let exact = totals.iter().filter(|it| !it.data_type().is_floating());
+        let exact = exact.map(|it| cast(it, &DataType::Float64)).collect::<Result<Vec<_>, _>>()?;
+        let is_nothing = |it: &ArrayRef, row| {
+            it.is_null(row) || it.as_primitive::<Float64Type>().value(row) == 0.0
+        };
+        Ok((0..count).map(|row| exact.iter().all(|it| is_nothing(it, row))).collect())
+    }
+
+    /// Forgets the groups that the watermark has closed, and shows them to `closed`, page by page.
+    pub fn close(
+        &self,
+        watermark: i64,
+        mut closed: impl FnMut(GroupRows) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(page) = self.groups.take_expired(watermark, self.page())? {
+            closed(self.read(&page)?)?;
+            for store in &self.distinct {
+                page.keys.iter().try_for_each(|key| store.delete_prefix(key))?;
+            }
+            for fold in &self.folds {
+                fold.store.put(page.keys.iter().map(Change::delete));
+                fold.store.flush_if_full()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` the groups whose last batch passes `test`, page by page.
+    pub fn each_page(
+        &self,
+        test: impl Fn(i64) -> bool,
+        mut visit: impl FnMut(GroupRows) -> Result<()>,
+    ) -> Result<()> {
+        let (mut page, size) = (Entries::default(), self.page());
+        self.groups.cursor().scan(&[], |key, value| {
+            if test(Group::read(value)?.batch) {
+                page.push(key, value);
+            }
+            if page.keys.len() == size {
+                visit(self.read(&std::mem::take(&mut page))?)?;
+            }
+            Ok(true)
+        })?;
+        visit(self.read(&page)?)
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        let folds = self.folds.iter().map(|fold| &fold.store);
+        [&self.groups].into_iter().chain(&self.distinct).chain(folds).try_for_each(Store::flush)
+    }
+
+    fn read(&self, page: &Entries) -> Result<GroupRows> {
+        let groups = page.values.iter().map(Group::read).collect::<Result<Vec<_>>>()?;
+        let totals = unpack(groups.iter().map(|group| group.totals).collect(), &self.total_fields)?;
+        self.rows(
+            &Vec::from_iter(page.keys.iter()),
+            totals,
+            groups.iter().map(|it| it.batch).collect(),
+        )
+    }
+
+    fn rows(&self, keys: &[&[u8]], totals: Vec<ArrayRef>, batches: Vec<i64>) -> Result<GroupRows> {
+        let states = self.folds.iter().map(|fold| fold.load(keys)).collect::<Result<_>>()?;
+        let columns = [unpack(keys.to_vec(), &self.key_fields)?, totals, states].concat();
+        Ok(GroupRows { columns, batches })
+    }
+}

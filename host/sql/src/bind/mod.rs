@@ -1,0 +1,223 @@
+//! From a parsed job to its plan.
+//!
+//! A `query` is walked from its FROM clause outwards, and each clause adds steps and operators to a
+//! `flow`. Expressions are bound on the way, by the `binder` and `call`: `names` resolves columns and
+//! `catalog` the rest, `routine` spells out the job's own functions, and every operator, cast and
+//! function is looked up in [`wasmhost_functions`]. So what is not defined there is refused.
+
+mod aggregation;
+pub mod binder;
+mod budget;
+pub mod call;
+mod catalog;
+mod changes;
+mod flow;
+mod from;
+mod group_key;
+mod join;
+pub mod label;
+mod lambda;
+mod later;
+mod names;
+mod output;
+mod query;
+mod routine;
+mod scope;
+mod select;
+mod stateful;
+mod stream_join;
+mod time;
+mod weights;
+
+use std::collections::{BTreeSet, HashSet};
+
+use arrow::datatypes::SchemaRef;
+use sha2::{Digest, Sha256};
+use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
+use wasmhost_core::declaration::{Declaration, Kind, Location, Name, OutputMode};
+use wasmhost_core::output::{GROUP_KEY, Output};
+use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_sandbox::Plugin;
+
+use self::catalog::Catalog;
+use self::flow::{Flow, Rows};
+use self::output::{choose_mode, find_sink, written};
+use self::query::Planner;
+use crate::job::{Job, Statement, Target};
+use crate::plan::{BARE, Plan, Query};
+use crate::rules::optimize;
+
+pub type Planned<T = Flow> = Result<T, Diagnostic>;
+
+/// What planning must know of a job's connectors.
+#[derive(Debug)]
+pub struct Ends<'a> {
+    /// The columns of each source, in the order of their declarations, if they are known.
+    pub sources: &'a [Option<SchemaRef>],
+    /// The same for tables.
+    pub tables: &'a [Option<SchemaRef>],
+    /// Whether a sink's readers take each row to replace the last one with its key.
+    pub is_keyed: fn(&Declaration) -> bool,
+    /// The plugins cannot be loaded, so an unknown function may be one of theirs.
+    pub lacks_plugins: bool,
+}
+
+impl Plan {
+    /// Plans `job`. If it notes `diagnostics`, the plan lacks those queries and must not be run.
+    pub fn new(
+        job: &Job,
+        ends: &Ends,
+        plugins: &[Plugin],
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        check_names(job, diagnostics);
+        let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
+        let mut plan = Self {
+            uses: Vec::new(),
+            sources: names(Kind::Source),
+            tables: names(Kind::Table),
+            lookups: Vec::new(),
+            queries: Vec::new(),
+            outputs: Vec::new(),
+        };
+        let mut catalog = Catalog::new(job, ends, plugins)?;
+        routine::define_all(&mut catalog, diagnostics);
+        for statement in &job.statements {
+            if catalog.budget.is_spent() {
+                break;
+            }
+            let added = plan.add(job, ends, statement, &mut catalog);
+            catalog.report(added, statement.span, diagnostics);
+        }
+        if job.statements.iter().all(|it| matches!(it.target, Target::View(..))) {
+            let diagnostic = Diagnostic::new("the job has no query").echo_if(!job.is_whole());
+            diagnostics.push(diagnostic.help("add an INSERT INTO a sink, or a bare SELECT"));
+        }
+        plan.uses = catalog.uses.into_inner().into_values().collect();
+        plan.name_states();
+        Ok(plan)
+    }
+
+    /// A query's state is known by its sink, so that its query may be edited. Where a sink has
+    /// several, only their text can tell them apart: their order might change.
+    fn name_states(&mut self) {
+        let mut names: Vec<&mut String> =
+            self.queries.iter_mut().filter_map(|query| query.state.as_mut()).collect();
+        let written: Vec<String> = names.iter().map(|name| name.to_string()).collect();
+        let sink =
+            |name: &str| name.rsplit_once('#').map_or(String::new(), |(sink, _)| sink.to_owned());
+        for (at, name) in names.iter_mut().enumerate() {
+            let twins = written[..at].iter().filter(|earlier| earlier == name).count();
+            if written.iter().filter(|other| sink(other) == sink(name)).count() == 1 {
+                **name = sink(name);
+            } else {
+                name.push_str(&"'".repeat(twins));
+            }
+        }
+    }
+
+    fn add<'a>(
+        &mut self,
+        job: &Job,
+        ends: &Ends,
+        statement: &'a Statement,
+        catalog: &mut Catalog<'a>,
+    ) -> Planned<()> {
+        let declaration = match &statement.target {
+            Target::View(name, watermark) => {
+                // It may never be used, and its mistakes are to be told even so.
+                let lookups = &mut Vec::new();
+                let mut planner = Planner::new(catalog, lookups, false);
+                let planned = catalog.budget.lend(|| {
+                    let mut flow = planner.query(&statement.query, false)?;
+                    watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))
+                });
+                catalog.add_view(name, &statement.query, watermark.as_deref());
+                return planned;
+            }
+            Target::Sink(name) => find_sink(job, name)?.clone(),
+            Target::StandardOutput => self.standard_output(),
+        };
+        let is_complete = declaration.mode == Some(OutputMode::Complete);
+        let mut planner = Planner::new(catalog, &mut self.lookups, is_complete);
+        let mut flow = planner.query(&statement.query, is_complete)?;
+        if planner.weight(&flow).is_some() {
+            return Err(changes::uncorrectable("a row that has been written"));
+        }
+        let Planner { needs_table, mut watermarks, mut notes, routines, slots, .. } = planner;
+        watermarks.retain(|watermark| watermark.is_used);
+
+        let (is_keyed, is_table) = ((ends.is_keyed)(&declaration), flow.rows == Rows::Table);
+        let mut columns = written(std::mem::take(&mut flow.columns))?;
+        if is_keyed && !columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("key")) {
+            columns.extend(flow.group_key.take().map(|key| (GROUP_KEY.into(), key)));
+        }
+        let mut graph = flow.finish(columns);
+        let mode = choose_mode(&declaration, &mut graph, is_keyed)?;
+        if let Some(clause) = needs_table.filter(|_| mode != OutputMode::Complete) {
+            let diagnostic = Diagnostic::new(format!("{clause} needs a complete table"));
+            return Err(diagnostic.help(format!("set outputMode to 'complete' for {declaration}")));
+        } else if is_table {
+            let help = "a table is for joins; declare it with CREATE SOURCE to stream its rows";
+            return Err(Diagnostic::new("this query reads only a table").help(help));
+        } else if !catalog.unknown.borrow().is_empty() {
+            return Ok(());
+        }
+        optimize(&mut graph, &slots);
+        graph.edges.iter().for_each(|edge| notes.keep(&edge.steps));
+
+        let is_bare = matches!(statement.target, Target::StandardOutput);
+        let sink = if is_bare { BARE.into() } else { declaration.name.key() };
+        let text_hash = text_hash(job, statement, routines);
+        let state = (!graph.operators.is_empty()).then(|| format!("{sink}#{text_hash}"));
+        let (schema, is_key) = (graph.schema.clone(), graph.key_columns());
+        let output = Output { declaration, schema, is_key, mode, mixed_column: None };
+        let output = self.add_output(output, graph.aggregates().next().is_some())?;
+        self.queries.push(Query { sink, text_hash, graph, watermarks, state, output, notes });
+        Ok(())
+    }
+}
+
+/// Of a query, and of the functions that its own text leads to. A view's text does not count, and so
+/// neither do the functions that only a view calls. `calls` are those of the planner.
+fn text_hash(
+    job: &Job,
+    statement: &Statement,
+    calls: BTreeSet<(String, usize, Location)>,
+) -> String {
+    // Views come before the statements that use them.
+    let own = calls.into_iter().filter(|(.., place)| *place >= statement.span.start);
+    let mut numbers = Vec::from_iter(own.map(|(_, number, _)| number));
+    numbers.dedup();
+    let mut text = statement.query.to_string();
+    text.extend(numbers.into_iter().map(|number| format!("; {}", job.functions[number])));
+    format!("{:.8x}", Sha256::digest(text))
+}
+
+/// Refuses the first of these features that is present.
+fn refuse(features: &[(bool, &str)]) -> Planned<()> {
+    let found = features.iter().find(|(present, _)| *present);
+    found.map_or(Ok(()), |(_, feature)| Err(Diagnostic::unsupported(feature)))
+}
+
+/// A name of one part.
+pub fn simple(path: &ObjectName) -> Planned<Name> {
+    match path.0.as_slice() {
+        [ObjectNamePart::Identifier(name)] => Ok(name.clone().into()),
+        _ => Err(Diagnostic::unsupported(format!("the dotted name `{path}`")).at(path.span())),
+    }
+}
+
+/// Sources, tables and views share one set of names. Sinks have their own.
+fn check_names(job: &Job, diagnostics: &mut Diagnostics) {
+    let declared = job.declarations.iter().map(|d| (d.kind == Kind::Sink, &d.name));
+    let views = job.statements.iter().filter_map(|statement| match &statement.target {
+        Target::View(name, _) => Some((false, name)),
+        _ => None,
+    });
+    let mut seen = HashSet::new();
+    for (_, name) in declared.chain(views).filter(|(sink, name)| !seen.insert((*sink, name.key())))
+    {
+        diagnostics.push(Diagnostic::new(format!("the name `{name}` is taken")).at(name.span));
+    }
+}

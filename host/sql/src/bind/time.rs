@@ -1,0 +1,190 @@
+//! Event time: which columns a watermark vouches for, and the windows that are made of them.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray};
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use sqlparser::ast::{self, GroupByExpr, Select, SelectItem, Spanned};
+use wasmhost_core::declaration::{Name, Watermark};
+use wasmhost_core::{Diagnostic, types};
+use wasmhost_functions::constant_micros;
+use wasmhost_functions::expr::{Expr, Node};
+use wasmhost_functions::print::quote;
+
+use super::Planned;
+use super::binder::Binder;
+use super::flow::{Flow, Term};
+use super::query::Planner;
+use super::scope::{self, Column, Reach};
+use crate::plan::{Operation, Operator, WatermarkAssigner, WatermarkSpec};
+
+pub const SESSION: &str = "session_window";
+
+/// What is known of a column whose times are held to a watermark, or of a window over one.
+#[derive(Clone)]
+pub struct Timed {
+    /// The time itself.
+    pub time: Expr,
+    /// The places of the watermarks that it depends on.
+    pub watermarks: Vec<usize>,
+    /// The longest of their delays.
+    pub delay: i64,
+    /// How far behind the watermark it may rightly be, because a join has held its row.
+    pub lag: i64,
+}
+
+impl Timed {
+    /// For a column that has the rows of two.
+    pub fn either(self, other: Self, time: Expr) -> Self {
+        let watermarks = [self.watermarks, other.watermarks].concat();
+        Self { time, watermarks, delay: self.delay.max(other.delay), lag: self.lag.max(other.lag) }
+    }
+}
+
+impl Planner<'_> {
+    /// Applies the `WATERMARK` of the source or view that `flow` is all of.
+    pub fn watermark(
+        &mut self,
+        flow: &mut Flow,
+        owner: &Name,
+        declared: &Watermark,
+    ) -> Planned<()> {
+        let (name, path) = (&declared.column, [ast::Ident::new(&declared.column.text)]);
+        let refuse = |problem: &str| Diagnostic::new(problem).at(name.span);
+        let (column, _) = scope::find(&flow.columns, &path)?
+            .ok_or_else(|| scope::unknown(&flow.columns, &path).at(name.span))?;
+        let Term { expr, fingerprint } = column.term.clone();
+        if expr.data_type != types::timestamp() {
+            let problem = format!(
+                "a watermark needs a TIMESTAMP, and `{name}` is {}",
+                types::name(&expr.data_type)
+            );
+            return Err(refuse(&problem)
+                .help("convert it in a view, and put WATERMARK after the view's name"));
+        } else if flow.weight.is_some() {
+            return Err(refuse(
+                "database changes cannot have a watermark, since they correct the past",
+            ));
+        } else if flow.operators.values().any(|it| matches!(it, Operator::StreamJoin(_)))
+            || !flow.is_stream()
+        {
+            return Err(refuse(
+                "a watermark must come before any aggregate or join of streams, and is not for \
+                 tables",
+            ));
+        }
+        let delay = match &declared.delay {
+            Some(delay) => constant_micros(&Binder::new(self, &[], "WATERMARK").term(delay)?.expr),
+            None => Some(0),
+        };
+        let delay = delay
+            .filter(|delay| *delay >= 0)
+            .ok_or_else(|| refuse("its delay must be an interval of weeks or less"))?;
+
+        let name = format!("{}.{}", owner.key(), name.key());
+        let known = self.watermarks.iter().find(|watermark| watermark.name == name);
+        let assigner = known.map_or(self.slots.next(), |it| it.assigner);
+        let mut watermarks = Vec::new();
+        for source in flow.sources() {
+            let is_same = |it: &WatermarkSpec| (it.assigner, it.source) == (assigner, source);
+            let known = self.watermarks.iter().position(is_same);
+            watermarks.push(known.unwrap_or(self.watermarks.len()));
+            if known.is_none() {
+                let name = name.clone();
+                self.watermarks.push(WatermarkSpec {
+                    name,
+                    assigner,
+                    source,
+                    delay,
+                    is_used: false,
+                });
+            }
+        }
+        let (output, time) = self.slots.reserve(&expr.data_type);
+        let input = flow.slot_of(expr);
+        flow.add(Operation::Watermark(WatermarkAssigner { number: assigner, input, output }));
+        flow.columns
+            .iter_mut()
+            .filter(|it| it.term.fingerprint == fingerprint)
+            .for_each(|it| it.term.expr = time.clone());
+        flow.timed.insert(fingerprint, Timed { time, watermarks, delay, lag: 0 });
+        Ok(())
+    }
+
+    /// Has the rows whose time is late rejected, ahead of a step that forgets by that time.
+    pub fn require_punctual(&mut self, flow: &mut Flow, timed: &Timed) {
+        timed.watermarks.iter().for_each(|at| self.watermarks[*at].is_used = true);
+        flow.guard(punctual(timed.time.clone(), timed.lag), "reject what is late");
+    }
+
+    /// If the SELECT has a window among its keys or columns, makes a row of each that a row is in.
+    pub fn window(&mut self, flow: &mut Flow, select: &Select) -> Planned<()> {
+        let keys = if let GroupByExpr::Expressions(keys, _) = &select.group_by {
+            keys.as_slice()
+        } else {
+            &[]
+        };
+        let columns = select.projection.iter().filter_map(|item| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+            _ => None,
+        });
+        for mut written in keys.iter().chain(columns) {
+            if let ast::Expr::CompoundFieldAccess { root, .. } = written {
+                written = root;
+            }
+            let found = Binder::new(self, &flow.columns, "a window").reading(flow).windows(written);
+            let Some((name, Term { expr, fingerprint }, time)) =
+                found.map_err(|it| it.at(written.span()))?
+            else {
+                continue;
+            };
+            let timed = flow.timed.get(&time.fingerprint).cloned();
+            // A row without a time is in no window, and would vanish. Whether it is late is asked
+            // later.
+            if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
+                flow.guard(punctual(timed.time.clone(), i64::MAX), "reject what has no time");
+            }
+            flow.timed.extend(timed.map(|timed| (fingerprint.clone(), timed)));
+            let (item, window) =
+                self.slots.reserve(&types::item(&expr.data_type).unwrap_or(DataType::Null));
+            let array = flow.slot_of(expr);
+            flow.add(Operation::Explode { array, item, outer: false, noun: "window" });
+            flow.columns
+                .iter_mut()
+                .filter(|it| it.is(&name.text))
+                .for_each(|it| it.reach = Reach::ByOwner);
+            flow.columns.push(Column {
+                reach: Reach::ByName,
+                ..Column::new(name, Term { expr: window, fingerprint })
+            });
+            break;
+        }
+        Ok(())
+    }
+}
+
+/// True, but a row fails if its `time` is NULL, or more than `lag` behind the watermark.
+fn punctual(time: Expr, lag: i64) -> Expr {
+    let inputs = vec![time, Expr::leaf(Node::Watermark, types::timestamp())];
+    Expr::call(inputs, DataType::Boolean, move |inputs, failures| {
+        let (times, watermarks) = (inputs.array(0)?, inputs.array(1)?);
+        let earliest =
+            watermarks.as_primitive::<TimestampMicrosecondType>().value(0).saturating_sub(lag);
+        for (row, time) in times.as_primitive::<TimestampMicrosecondType>().iter().enumerate() {
+            match time {
+                None => failures.push(row, "its event time is NULL"),
+                Some(time) if time < earliest => {
+                    let [time, watermark] = [&times, &watermarks].map(|it| quote(it, row));
+                    failures.push(
+                        row,
+                        format!(
+                            "it is late: its time '{time}' is behind the watermark '{watermark}'"
+                        ),
+                    );
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(Arc::new(BooleanArray::from(vec![true; inputs.rows])))
+    })
+}

@@ -1,0 +1,31 @@
+//! What a plan's checkpoint depends on.
+
+use wasmhost_core::output::STANDARD_OUTPUT;
+use wasmhost_state::{Layout, QueryLayout};
+
+use super::{Operator, Plan};
+
+impl Plan {
+    /// What it reads, writes and keeps.
+    pub fn layout(&self) -> Layout {
+        let (mut layout, name) = (Layout::default(), |source: usize| self.sources[source].key());
+        for query in &self.queries {
+            let output = &self.outputs[query.output];
+            let connector = output.declaration.connector.key();
+            if connector != STANDARD_OUTPUT {
+                let sink = format!("{connector} with outputMode {}", output.mode);
+                layout.sinks.insert(output.declaration.name.key(), sink);
+            }
+            layout.sources.extend(query.sources().map(name));
+            let Some(state) = &query.state else { continue };
+            let watermarks = query.watermarks.iter().map(|it| (it.name.clone(), name(it.source)));
+            let own = QueryLayout {
+                sources: query.sources().map(name).collect(),
+                watermarks: watermarks.collect(),
+                stores: query.graph.operators.values().flat_map(Operator::stores).collect(),
+            };
+            layout.queries.insert(state.clone(), own);
+        }
+        layout
+    }
+}

@@ -1,0 +1,123 @@
+//! A job that has been checked and can be run, as plain data.
+//!
+//! Each [`Query`] is a [`Graph`]. Its [`Edge`]s are lists of stateless [`Step`]s, and its nodes are the
+//! [`Operator`]s, which keep rows. Columns go by [`Slot`](wasmhost_functions::expr::Slot), which is a
+//! number that no other column of the query has.
+
+mod graph;
+mod layout;
+mod notes;
+mod operator;
+mod plugin_function;
+mod slots;
+mod step;
+
+use wasmhost_core::declaration::Name;
+use wasmhost_core::output::Output;
+
+pub use self::graph::{Change, Edge, Graph, OperatorId, Origin, Target};
+pub(crate) use self::notes::Notes;
+pub use self::operator::{
+    Aggregate, AggregateColumn, Distinct, DistinctValues, Fold, JoinSide, Operator, PluginCall,
+    Scan, Sort, SortKey, StreamJoin,
+};
+pub use self::plugin_function::{PluginFunction, signature};
+pub(crate) use self::slots::Slots;
+pub use self::step::{Filter, JoinKind, LookupJoin, Operation, Step, WatermarkAssigner};
+
+/// What rejected records call the first bare `SELECT`.
+pub const FIRST_SELECT: &str = "(select 1)";
+
+/// What stands for the sink of any bare `SELECT`.
+pub(crate) const BARE: &str = "(select)";
+
+/// A whole job.
+pub struct Plan {
+    /// The functions of plugins that the job calls.
+    pub uses: Vec<PluginFunction>,
+    /// The names of its sources, in the order of their declarations.
+    pub sources: Vec<Name>,
+    /// The same for its tables.
+    pub tables: Vec<Name>,
+    /// The table's side of each of its lookup joins.
+    pub lookups: Vec<TableSide>,
+    /// In the order of the job's text.
+    pub queries: Vec<Query>,
+    /// The sinks that are written to.
+    pub outputs: Vec<Output>,
+}
+
+/// One `INSERT` or bare `SELECT`.
+pub struct Query {
+    /// The name of its sink. All bare SELECTs have the same.
+    pub sink: String,
+    /// Tells it from the other queries of that sink.
+    pub text_hash: String,
+    /// From its sources to its sink.
+    pub graph: Graph,
+    /// Its watermark is the earliest of theirs.
+    pub watermarks: Vec<WatermarkSpec>,
+    /// What the checkpoint knows its state by, if it keeps any.
+    pub state: Option<String>,
+    /// The place of its sink in [`Plan::outputs`].
+    pub output: usize,
+    pub(crate) notes: Notes,
+}
+
+/// A `WATERMARK`, for the records of one source.
+pub struct WatermarkSpec {
+    /// Its source or view, and its column.
+    pub name: String,
+    /// The number of the [`WatermarkAssigner`] that sees its times.
+    pub assigner: usize,
+    /// The place of the source.
+    pub source: usize,
+    /// In microseconds.
+    pub delay: i64,
+    /// Some operator forgets by it.
+    pub(crate) is_used: bool,
+}
+
+/// The table's side of a lookup join.
+pub struct TableSide {
+    /// The place of the table.
+    pub table: usize,
+    /// Gives the keys, then the columns.
+    pub graph: Graph,
+    /// How many keys there are.
+    pub keys: usize,
+}
+
+impl Query {
+    /// What rejected records call it, if it has this number among the queries of its sink.
+    pub fn name(&self, number: usize) -> String {
+        match (self.sink.as_str(), number) {
+            (BARE, _) => format!("(select {number})"),
+            (sink, 1) => sink.into(),
+            (sink, _) => format!("{sink}#{number}"),
+        }
+    }
+
+    /// Empty if it keeps nothing.
+    pub fn state_name(&self) -> &str {
+        self.state.as_deref().unwrap_or_default()
+    }
+
+    /// The sources that it reads.
+    pub fn sources(&self) -> impl Iterator<Item = usize> {
+        self.graph.edges.iter().filter_map(|edge| match edge.from {
+            Origin::Source(source) => Some(source),
+            _ => None,
+        })
+    }
+
+    /// Whether that is one of them.
+    pub fn reads(&self, source: usize) -> bool {
+        self.sources().any(|read| read == source)
+    }
+
+    /// The source under which a rejected row counts, since that belongs to no one record.
+    pub fn first_source(&self) -> usize {
+        self.sources().next().unwrap_or_default()
+    }
+}

@@ -1,0 +1,39 @@
+//! A plugin's function, as a plan knows it.
+
+use std::sync::Arc;
+
+use wasmhost_core::types;
+use wasmhost_functions::expr::{Callee, Expr, Node};
+use wasmhost_sandbox::{Function, Kind};
+
+/// A function, as it was when the job was planned, and the place of its plugin among the job's.
+#[derive(Debug, Clone)]
+pub struct PluginFunction {
+    /// That place.
+    pub plugin: usize,
+    /// Its signature.
+    pub function: Arc<Function>,
+}
+
+impl PluginFunction {
+    /// What an expression knows it by.
+    pub fn callee(&self) -> Callee {
+        let Function { name, parameters, .. } = &*self.function;
+        Callee { plugin: self.plugin, name: name.as_str().into(), arity: parameters.len() }
+    }
+
+    /// A call of a scalar function, or the result of an aggregate from its state.
+    pub(crate) fn call(&self, inputs: Vec<Expr>) -> Expr {
+        Expr { node: Node::Plugin(self.callee()), inputs, data_type: self.function.returns.clone() }
+    }
+}
+
+/// A function as SQL sees it, such as `top_k(value STRING) -> ARRAY<STRING>`.
+pub fn signature(function: &Function) -> String {
+    let parameters = function.parameters.iter();
+    let parameters: Vec<_> =
+        parameters.map(|it| format!("{} {}", it.name, types::name(&it.data_type))).collect();
+    let over = if function.kind() == Kind::Scan { " OVER (PARTITION BY …)" } else { "" };
+    let returns = types::name(&function.returns);
+    format!("{}({}){over} -> {returns}", function.name, parameters.join(", "))
+}

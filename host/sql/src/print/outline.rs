@@ -1,0 +1,159 @@
+//! A plan in words, for `wasmhost check` and the status page. It holds no option's value.
+
+use wasmhost_core::declaration::OutputMode;
+use wasmhost_core::declaration::secrets::mask_credentials;
+use wasmhost_core::output::GROUP_KEY;
+use wasmhost_core::types;
+
+use crate::plan::{Aggregate, Edge, JoinKind, Operation, Operator, Origin, Plan, Query, Step};
+
+/// One query.
+#[derive(Debug, Clone)]
+pub struct Outline {
+    /// The place of its sink in [`Plan::outputs`].
+    pub output: usize,
+    /// That sink's name, and the word after its `USING`.
+    pub sink: (String, String),
+    /// Which rows the sink is given.
+    pub mode: OutputMode,
+    /// One for each time that it reads a source.
+    pub ways: Vec<Way>,
+    /// The name and the type of each column that it gives.
+    pub columns: Vec<(String, String)>,
+    /// Each thing that it keeps from batch to batch, and for how long.
+    pub states: Vec<String>,
+}
+
+/// The way from a source to the sink.
+#[derive(Debug, Clone)]
+pub struct Way {
+    /// The source's place among those that are declared, and its name.
+    pub source: (usize, String),
+    /// What is done on the way, in order. A built-in function is not a step of its own.
+    pub steps: Vec<String>,
+}
+
+impl Plan {
+    /// Each query, in order.
+    pub fn outline(&self) -> Vec<Outline> {
+        let outline = |query: &Query| {
+            let output = &self.outputs[query.output];
+            let fields = output.schema.fields().iter().filter(|it| it.name() != GROUP_KEY);
+            Outline {
+                output: query.output,
+                sink: (output.declaration.name.text.clone(), output.declaration.connector.key()),
+                mode: output.mode,
+                ways: query.graph.edges.iter().filter_map(|edge| self.way(query, edge)).collect(),
+                columns: fields
+                    .map(|it| (it.name().clone(), types::name(it.data_type())))
+                    .collect(),
+                states: states(query),
+            }
+        };
+        self.queries.iter().map(outline).collect()
+    }
+
+    fn way(&self, query: &Query, first: &Edge) -> Option<Way> {
+        let Origin::Source(source) = first.from else { return None };
+        let mut steps = Vec::new();
+        for edge in query.graph.path(first) {
+            steps.extend(self.steps(query, &edge.steps));
+            steps.extend(query.graph.target(edge).map(action));
+        }
+        Some(Way { source: (source, self.sources[source].text.clone()), steps })
+    }
+
+    fn steps(&self, query: &Query, steps: &[Step]) -> Vec<String> {
+        let mut lines = Vec::new();
+        for Step { operation, .. } in steps {
+            let callees = operation.expr().into_iter().flat_map(|expr| expr.callees());
+            lines.extend(callees.map(|it| format!("call {}", it.name)));
+            lines.push(match operation {
+                Operation::Compute(..) => continue,
+                Operation::Filter(filter) => mask_credentials(&filter.purpose).into_owned(),
+                Operation::Explode { noun, .. } => format!("take each {noun}"),
+                Operation::Join(join) => {
+                    let kind = match join.kind {
+                        JoinKind::Inner => "join",
+                        JoinKind::Left => "left join",
+                        JoinKind::Semi => "semi join",
+                        JoinKind::Anti => "anti join",
+                    };
+                    format!("{kind} table {}", self.tables[self.lookups[join.lookup].table])
+                }
+                Operation::Watermark(assigner) => {
+                    let used = query.watermarks.iter().find(|it| it.assigner == assigner.number);
+                    let Some(watermark) = used else { continue };
+                    format!("move the watermark by {}", watermark.name)
+                }
+                Operation::Union(branches) => {
+                    let each = branches.iter().map(|it| self.steps(query, it).join(", then "));
+                    format!("unite ({})", each.collect::<Vec<_>>().join(") and ("))
+                }
+            });
+        }
+        lines.dedup();
+        lines
+    }
+}
+
+/// What an operator does.
+fn action(operator: &Operator) -> String {
+    match operator {
+        Operator::Aggregate(it) if it.keys.is_empty() => "aggregate".into(),
+        Operator::Aggregate(it) => format!("group by {}", keys(it)),
+        Operator::Distinct(_) => "drop repeats".into(),
+        Operator::Scan(it) => format!("scan {}", it.call.fingerprint),
+        Operator::StreamJoin(it) => {
+            format!("{}join {}", if it.is_outer { "left " } else { "" }, it.title)
+        }
+        Operator::Sort(it) if it.distinct => "drop repeats".into(),
+        Operator::Sort(it) => {
+            it.limit.map_or("sort".into(), |limit| format!("sort, and keep {limit}"))
+        }
+    }
+}
+
+/// What each operator of a query keeps, and for how long.
+fn states(query: &Query) -> Vec<String> {
+    let states = query.graph.operators.iter().filter_map(|(id, operator)| {
+        Some(match operator {
+            Operator::Aggregate(it) => groups(it, query.graph.is_corrected(*id)),
+            Operator::Distinct(it) => {
+                let keys = Vec::from_iter(it.key_fields.iter().map(|key| key.name().as_str()));
+                let until = if it.expiry.is_some() { "within the watermark" } else { "for good" };
+                format!("distinct {}, {until}", keys.join(", "))
+            }
+            Operator::Scan(it) => {
+                format!(
+                    "state of {} for each key, until the plugin drops it",
+                    it.call.state_column()
+                )
+            }
+            Operator::StreamJoin(it) => {
+                format!("the rows of {}, until the watermark passes them", it.title)
+            }
+            Operator::Sort(_) => return None,
+        })
+    });
+    states.collect()
+}
+
+fn groups(aggregate: &Aggregate, is_corrected: bool) -> String {
+    let totals = aggregate.totals.iter().map(|(total, _)| total.field.name().clone());
+    let folds = aggregate.folds.iter().map(|fold| fold.call.fingerprint.clone());
+    let distinct = aggregate.distinct.iter().map(|values| values.column.to_string());
+    let kept = Vec::from_iter(totals.chain(folds).chain(distinct));
+    let what = if kept.is_empty() { "a row".into() } else { kept.join(", ") };
+    let each = if aggregate.keys.is_empty() { "" } else { " for each " };
+    let until = match aggregate.expiry {
+        Some(_) => "until the watermark closes it",
+        None if is_corrected => "while it has rows",
+        None => "for good",
+    };
+    format!("{what}{each}{}, {until}", keys(aggregate))
+}
+
+fn keys(aggregate: &Aggregate) -> String {
+    Vec::from_iter(aggregate.keys.iter().map(|key| key.field.name().as_str())).join(", ")
+}

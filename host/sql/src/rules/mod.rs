@@ -1,0 +1,20 @@
+//! The rules that rewrite a query's graph. Each is tested by a plan before and after.
+
+mod merge_unions;
+mod prune_columns;
+mod push_down_filters;
+mod share_calls;
+#[cfg(test)]
+mod tests;
+
+use crate::plan::{Graph, Slots};
+
+/// In this order.
+pub fn optimize(graph: &mut Graph, slots: &Slots) {
+    push_down_filters::apply(graph);
+    merge_unions::apply(graph);
+    // Before calls are shared, since a call that nothing needs must reject no record.
+    prune_columns::apply(graph);
+    share_calls::apply(graph, slots);
+    prune_columns::apply(graph);
+}

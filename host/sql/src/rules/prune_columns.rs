@@ -1,0 +1,64 @@
+//! Drops the columns and scans that nothing needs, and notes after each step which slots are live.
+
+use std::collections::BTreeSet;
+
+use wasmhost_functions::expr::Slot;
+
+use crate::plan::{Graph, Operation, Operator, OperatorId, Origin, Step, Target};
+
+pub fn apply(graph: &mut Graph) {
+    let output = BTreeSet::from_iter(graph.output.iter().copied());
+    for edge in graph.edges.iter_mut().filter(|edge| edge.to == Target::Output) {
+        edge.live = Vec::from_iter(prune(&mut edge.steps, output.clone()));
+    }
+    for id in Vec::from_iter(graph.operators.keys().rev().copied()) {
+        let live = graph.edges_from(Origin::Operator(id)).flat_map(|edge| edge.live.clone());
+        let (live, operator) = (Vec::from_iter(live), &graph.operators[&id]);
+        let is_unused = matches!(operator, Operator::Scan(scan) if !live.contains(&scan.result));
+        for edge in &mut graph.edges {
+            let Target::Operator(to, input) = edge.to else { continue };
+            if to == id {
+                let needed = if is_unused {
+                    live.iter().copied().collect()
+                } else {
+                    operator.needs(input, &live)
+                };
+                edge.live = Vec::from_iter(prune(&mut edge.steps, needed));
+            }
+        }
+        if is_unused {
+            bypass(graph, id);
+        }
+    }
+}
+
+/// Leaves those of `steps` that the `live` slots need, and gives the slots that these read.
+fn prune(steps: &mut Vec<Step>, mut live: BTreeSet<Slot>) -> BTreeSet<Slot> {
+    for Step { mut operation, .. } in std::mem::take(steps).into_iter().rev() {
+        let is_optional = matches!(operation, Operation::Compute(..) | Operation::Watermark(_));
+        if is_optional && !operation.fills().iter().any(|slot| live.contains(slot)) {
+            continue;
+        }
+        let after = Vec::from_iter(live.iter().copied());
+        if let Operation::Union(branches) = &mut operation {
+            live = branches.iter_mut().flat_map(|branch| prune(branch, live.clone())).collect();
+        }
+        operation.reads(&mut live);
+        operation.fills().iter().for_each(|slot| _ = live.remove(slot));
+        steps.push(Step { operation, live: after });
+    }
+    steps.reverse();
+    live
+}
+
+/// Takes an operator out, and has each edge that led to it go on as the one that left it.
+fn bypass(graph: &mut Graph, id: OperatorId) {
+    graph.operators.remove(&id);
+    let Some(out) = graph.edges.extract_if(.., |it| it.from == Origin::Operator(id)).next() else {
+        return;
+    };
+    for edge in graph.edges.iter_mut().filter(|edge| edge.to == Target::Operator(id, 0)) {
+        edge.steps.extend(out.steps.iter().cloned());
+        (edge.to, edge.change) = (out.to, out.change);
+    }
+}

@@ -1,0 +1,223 @@
+//! The folder of a checkpoint, as the job that runs on it holds it.
+
+use std::fs::{self, File, Permissions};
+use std::ops::Deref;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, OpenFlags};
+use sha2::{Digest, Sha256};
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
+
+use crate::contents::{FORMAT, admit, format_of};
+use crate::lineage::{Lineage, QueryText};
+use crate::witness::Witness;
+use crate::{Commit, Components, Contents, Layout, keyed, pages};
+
+pub(crate) const DATABASE: &str = "checkpoint.db";
+const LOCK: &str = "lock";
+/// What the Python package marks the checkpoint of a job on Spark with.
+const OF_SPARK: &str = "spark.json";
+
+/// [`is_in_use`] holds the lock for an instant, so a job that finds it taken tries again.
+const LOCK_ATTEMPTS: usize = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
+
+/// A checkpoint that this process may change.
+pub struct Checkpoint {
+    contents: Contents,
+    folder: Option<PathBuf>,
+    witness: Option<Witness>,
+    lock: Option<File>,
+}
+
+impl Deref for Checkpoint {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        &self.contents
+    }
+}
+
+impl Checkpoint {
+    /// Opens and locks the checkpoint in `folder`, which is created if need be.
+    pub fn open(folder: &Path, pool: &Pool) -> Result<Self> {
+        let open = || {
+            let lock = Some(claim(folder)?);
+            let database = pages::open(&folder.join(DATABASE), OpenFlags::default())?;
+            // One that is refused must stay as it was found, its log too.
+            database.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            let contents = Contents::new(database, pool);
+            contents.check(Witness::read(folder))?;
+            contents.verify()?;
+            contents.database().set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            prepare(&mut contents.database())?;
+            // A commit that a crash has left unsynced must be durable before we act on it.
+            contents.database().query_one("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+            let witness = Some(Witness::open(folder)?);
+            Ok(Self { contents, folder: Some(folder.into()), witness, lock })
+        };
+        open().map_err(|cause| explain(folder, cause))
+    }
+
+    /// One that is gone when the process ends.
+    pub fn temporary(pool: &Pool) -> Result<Self> {
+        // For an empty name SQLite spills to a private file, so large state needs no memory.
+        let contents = Contents::new(Connection::open("")?, pool);
+        prepare(&mut contents.database())?;
+        Ok(Self { contents, folder: None, witness: None, lock: None })
+    }
+
+    /// `None` for a temporary one.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    /// A place for the things of one table or sink, under a name that is safe whatever it is
+    /// called.
+    pub fn place(&self, kind: &str, owner: &str) -> Option<PathBuf> {
+        Some(self.folder()?.join(kind).join(format!("{:.16x}", Sha256::digest(owner))))
+    }
+
+    /// Begins the next transaction.
+    pub fn begin(&mut self) -> Result<Commit<'_>> {
+        // SQLite would go on writing to a file that is gone, and the outputs would outrun it.
+        if self
+            .lock
+            .as_ref()
+            .is_some_and(|lock| lock.metadata().is_ok_and(|file| file.nlink() == 0))
+        {
+            return Err(Error::Failed(
+                "the checkpoint was deleted while the job was running".into(),
+            ));
+        }
+        fit_log(&self.database())?;
+        Commit::begin(&self.contents, self.witness.as_ref())
+    }
+
+    /// The copies of its plugins, unless it is temporary.
+    pub fn components(&self) -> Option<Components> {
+        self.folder().map(Components::of)
+    }
+
+    /// Notes the queries of this run, and gives the number of each among those of its sink.
+    pub fn number_queries(&mut self, queries: &[QueryText]) -> Result<Vec<usize>> {
+        let stored: String =
+            self.database().query_one("SELECT lineage FROM job", [], |row| row.get(0))?;
+        let mut lineage: Lineage = from_json(&stored)?;
+        let numbers = lineage.follow(queries);
+        let update = "UPDATE job SET lineage = ?1 WHERE lineage <> ?1";
+        self.database().execute(update, [serde_json::to_string(&lineage)?])?;
+        Ok(numbers)
+    }
+
+    /// Notes that all that was staged is now visible.
+    pub fn record_published(&mut self) -> Result<()> {
+        Ok(self.database().execute_batch(
+            "BEGIN;
+             UPDATE outputs SET published = pending, pending = NULL, staged = NULL
+                 WHERE pending IS NOT NULL;
+             UPDATE job SET staged_rejections = NULL WHERE staged_rejections IS NOT NULL;
+             COMMIT;",
+        )?)
+    }
+}
+
+/// Says why the checkpoint in `folder` could not be opened.
+pub(crate) fn explain(folder: &Path, cause: Error) -> Error {
+    // To us the pages of a later format may look damaged, so its number is read without a check.
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
+    let plain = Connection::open_with_flags(folder.join(DATABASE), flags);
+    let format = plain.ok().and_then(|database| format_of(&database).ok());
+    match format.and_then(|format| admit(format).err()).unwrap_or(cause) {
+        Error::Damaged(cause) => Error::Damaged(format!("{cause}, in {}", folder.display())),
+        other => other.within(format_args!("checkpoint {}", folder.display())),
+    }
+}
+
+/// Whether a process is running on the checkpoint in `folder`.
+pub fn is_in_use(folder: &Path) -> bool {
+    File::open(folder.join(LOCK)).is_ok_and(|lock| disk::is_locked(&lock))
+}
+
+/// Whether `folder` has yet to become a checkpoint. It fails if it is somebody's folder of other
+/// things.
+pub fn is_vacant(folder: &Path) -> Result<bool> {
+    disk::check_place(folder)?;
+    check_not_sparks(folder)?;
+    if folder.join(LOCK).exists() || folder.join(DATABASE).exists() {
+        return Ok(false);
+    }
+    if !folder.exists() {
+        return Ok(true);
+    }
+    let mut names = fs::read_dir(folder).doing("list", folder)?.flatten().map(|it| it.file_name());
+    // The root of a volume that was mounted for the purpose has `lost+found` in it.
+    let Some(name) = names.find(|name| name != "lost+found" && name != LOCK) else {
+        return Ok(true);
+    };
+    let (folder, name) = (folder.display(), name.display());
+    let diagnostic = Diagnostic::new(format!("{folder} is not a checkpoint: it holds `{name}`"));
+    Err(diagnostic.help("give --checkpoint a new or empty folder").into())
+}
+
+pub(crate) fn check_not_sparks(folder: &Path) -> Result<(), Diagnostic> {
+    if !folder.join(OF_SPARK).exists() {
+        return Ok(());
+    }
+    let diagnostic =
+        Diagnostic::new(format!("{} is the checkpoint of a job on Spark", folder.display()));
+    Err(diagnostic.help("only `run --master` can use it; without that, give another --checkpoint"))
+}
+
+/// Makes `folder` ours alone.
+fn claim(folder: &Path) -> Result<File> {
+    if is_vacant(folder)? {
+        disk::create_folder(folder)?;
+        fs::set_permissions(folder, Permissions::from_mode(0o700)).doing("protect", folder)?;
+    }
+    for _ in 0..LOCK_ATTEMPTS {
+        if let Some(lock) = disk::claim(&folder.join(LOCK))? {
+            return Ok(lock);
+        }
+        std::thread::sleep(LOCK_PAUSE);
+    }
+    let diagnostic =
+        Diagnostic::new(format!("checkpoint {} is in use by another process", folder.display()));
+    Err(diagnostic.help("stop that job first, or give this one another --checkpoint").into())
+}
+
+fn prepare(database: &mut Connection) -> Result<()> {
+    let format = admit(format_of(database)?)?;
+    // It answers with a row, and a failure to write shows only in the step after that.
+    database.query_one("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
+    database.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
+    // A statement keeps a copy of each page that it changes, until it ends.
+    database.execute_batch("PRAGMA temp_store = MEMORY")?;
+    // Room for every statement of a batch, which would otherwise be parsed each time.
+    database.set_prepared_statement_cache_capacity(64);
+    if format == 0 {
+        let creation = database.transaction()?;
+        creation.execute_batch(include_str!("schema.sql"))?;
+        creation.execute_batch(keyed::SCHEMA)?;
+        creation.execute(
+            "INSERT INTO job VALUES (0, 0, ?, '[]', NULL, 0)",
+            [serde_json::to_string(&Layout::default())?],
+        )?;
+        creation.pragma_update(None, "user_version", FORMAT)?;
+        creation.commit()?;
+    }
+    Ok(())
+}
+
+/// Sizes SQLite's log to the database. It must not outweigh a small one, but folding it back into a
+/// large one means scattered writes, which cost less when there are many at a time.
+fn fit_log(database: &Connection) -> Result<()> {
+    let pages: i64 = database.pragma_query_value(None, "page_count", |row| row.get(0))?;
+    let in_log = (pages / 8).clamp(64, 16_384);
+    database.pragma_update(None, "wal_autocheckpoint", in_log)?;
+    Ok(database.pragma_update(None, "journal_size_limit", 2 * in_log * 4096)?)
+}

@@ -1,0 +1,381 @@
+//! The state interface: an ordered map of bytes to bytes, with expiry.
+//!
+//! ```text
+//! put ──▶ pending ── flush ──┐
+//!                            ├──▶ blocks ──▶ cursor
+//! write (ascending keys) ────┘
+//! ```
+//!
+//! `get` sees both. A write shards its keys by the blocks that they fall in, and merges those on all
+//! cores. A key that expires has a timer too, in a second map whose keys begin with the time.
+
+mod block;
+mod blocks;
+mod cursor;
+mod pending;
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use rusqlite::Connection;
+use wasmhost_core::Result;
+use wasmhost_core::packed::Packed;
+use wasmhost_core::pool::Pool;
+
+pub use self::block::Entries;
+use self::blocks::Blocks;
+pub use self::cursor::Cursor;
+use self::pending::Pending;
+use crate::varint::cut_short;
+
+/// The table that holds all stores.
+pub(crate) const SCHEMA: &str = include_str!("schema.sql");
+
+/// Outside the processing of chunks, which ends a batch instead, so much may be pending.
+const MAX_PENDING_BYTES: usize = 32 << 20;
+const TIMERS_AT_ONCE: usize = 1 << 14;
+
+/// One operator's keys and values, within a commit. Any thread may use it.
+///
+/// Whoever calls [`put`](Self::put) must [`flush`](Self::flush) before the commit is finished.
+pub struct Store {
+    entries: Map,
+    timers: Map,
+    pool: Pool,
+}
+
+struct Map {
+    blocks: Blocks,
+    pending: RwLock<Pending>,
+}
+
+/// What is to become of a key.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    /// Any bytes.
+    pub key: &'a [u8],
+    /// `None` deletes it.
+    pub value: Option<&'a [u8]>,
+    /// The watermark at which it expires. `None` leaves it the time that it had, if any.
+    pub expires: Option<i64>,
+}
+
+impl<'a> Change<'a> {
+    /// Gives `key` a value, and no new time.
+    pub fn set(key: &'a [u8], value: &'a [u8]) -> Self {
+        Self { key, value: Some(value), expires: None }
+    }
+
+    /// Takes `key` away.
+    pub fn delete(key: &'a [u8]) -> Self {
+        Self { key, value: None, expires: None }
+    }
+}
+
+/// The values of some keys.
+pub struct Values {
+    bytes: Vec<u8>,
+    places: Vec<Option<Range<usize>>>,
+}
+
+impl Values {
+    /// In the order of those keys. `None` if one is not there.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
+        self.places.iter().map(|place| place.clone().map(|place| &self.bytes[place]))
+    }
+
+    fn set(&mut self, at: usize, value: &[u8]) {
+        self.places[at] = Some(self.bytes.len()..self.bytes.len() + value.len());
+        self.bytes.extend_from_slice(value);
+    }
+}
+
+impl Store {
+    pub(crate) fn new(database: &Arc<Mutex<Connection>>, id: i64, pool: &Pool) -> Self {
+        let map = |id| Map {
+            blocks: Blocks { database: database.clone(), id },
+            pending: RwLock::default(),
+        };
+        Self { entries: map(id), timers: map(-id), pool: pool.clone() }
+    }
+
+    /// One that belongs to no checkpoint, and spills to a private file.
+    pub fn scratch(pool: &Pool) -> Result<Self> {
+        let database = Connection::open("")?;
+        database.execute_batch(&format!("PRAGMA journal_mode = OFF; {SCHEMA} BEGIN"))?;
+        Ok(Self::new(&Arc::new(Mutex::new(database)), 1, pool))
+    }
+
+    /// The value of each of `keys`, in any order.
+    pub fn get(&self, keys: &[&[u8]]) -> Result<Values> {
+        let mut values = Values { bytes: Vec::new(), places: vec![None; keys.len()] };
+        let (pending, mut stored) = (self.entries.read(), Vec::new());
+        for (at, key) in keys.iter().enumerate() {
+            match pending.get(key) {
+                Some(value) => value.into_iter().for_each(|value| values.set(at, value)),
+                None => stored.push(at),
+            }
+        }
+        drop(pending);
+        stored.sort_unstable_by_key(|at| keys[*at]);
+        let mut cursor = self.cursor();
+        for at in stored {
+            if let Some((key, value)) = cursor.seek(keys[at])?
+                && key == keys[at]
+            {
+                values.set(at, value);
+            }
+        }
+        Ok(values)
+    }
+
+    /// For each of `keys`, whether it has a change that has not been flushed.
+    pub fn are_pending(&self, keys: &[&[u8]]) -> Vec<bool> {
+        let pending = self.entries.read();
+        keys.iter().map(|key| pending.get(key).is_some()).collect()
+    }
+
+    /// For ranges of keys.
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(&self.entries.blocks)
+    }
+
+    /// Notes changes in memory.
+    pub fn put<'a>(&self, changes: impl IntoIterator<Item = Change<'a>>) {
+        let (mut entries, mut timers) = (self.entries.write(), self.timers.write());
+        let mut timer = Vec::new();
+        for change in changes {
+            entries.put(change.key, change.value);
+            set_timer(&mut timers, &change, &mut timer);
+        }
+    }
+
+    /// Stores changes whose keys ascend and have none pending. Says of each whether it was there.
+    pub fn write(&self, changes: &[Change]) -> Result<Vec<bool>> {
+        let (mut timers, mut timer) = (self.timers.write(), Vec::new());
+        changes.iter().for_each(|change| set_timer(&mut timers, change, &mut timer));
+        drop(timers);
+        self.flush_if_full()?;
+        let edits = Vec::from_iter(changes.iter().map(|it| (it.key, it.value)));
+        self.entries.blocks.write(&edits, &self.pool)
+    }
+
+    /// The memory that pending changes take.
+    pub fn pending_bytes(&self) -> usize {
+        self.entries.read().bytes() + self.timers.read().bytes()
+    }
+
+    /// Stores all pending changes.
+    pub fn flush(&self) -> Result<()> {
+        self.entries.flush(&self.pool)?;
+        self.timers.flush(&self.pool)
+    }
+
+    /// Does so if they take much memory.
+    pub fn flush_if_full(&self) -> Result<()> {
+        if self.pending_bytes() > MAX_PENDING_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Deletes all keys that begin with `prefix`, unless they are pending.
+    pub fn delete_prefix(&self, prefix: &[u8]) -> Result<()> {
+        self.cursor().scan(prefix, |key, _| {
+            if key.starts_with(prefix) {
+                self.put([Change::delete(key)]);
+                self.flush_if_full()?;
+            }
+            Ok(key.starts_with(prefix))
+        })
+    }
+
+    /// Deletes all keys.
+    pub fn clear(&self) -> Result<()> {
+        [&self.entries, &self.timers].into_iter().try_for_each(|map| {
+            *map.write() = Pending::default();
+            map.blocks.clear()
+        })
+    }
+
+    /// How many keys are stored.
+    pub(crate) fn count(&self) -> Result<u64> {
+        self.entries.blocks.count()
+    }
+
+    /// The first and the last time at which a stored key expires.
+    pub fn expiries(&self) -> Result<Option<RangeInclusive<i64>>> {
+        let Some(last) = self.timers.blocks.last_key()? else { return Ok(None) };
+        let mut cursor = Cursor::new(&self.timers.blocks);
+        let (first, _) = cursor.seek(&[])?.ok_or_else(cut_short)?;
+        Ok(Some(parse_timer(first)?.0..=parse_timer(&last)?.0))
+    }
+
+    /// Deletes the keys that expire by `watermark`.
+    pub fn expire(&self, watermark: i64) -> Result<()> {
+        while let Some(keys) = self.fire(watermark, TIMERS_AT_ONCE)? {
+            self.put(keys.iter().map(Change::delete));
+        }
+        Ok(())
+    }
+
+    /// The same for at most `limit` keys, which it gives with their values, the earliest first.
+    /// `None` once there are no more.
+    pub fn take_expired(&self, watermark: i64, limit: usize) -> Result<Option<Entries>> {
+        let Some(keys) = self.fire(watermark, limit)? else { return Ok(None) };
+        let (values, mut taken) = (self.get(&Vec::from_iter(keys.iter()))?, Entries::default());
+        // A key that was deleted has left its timer behind.
+        for (key, value) in keys.iter().zip(values.iter()) {
+            value.inspect(|value| taken.push(key, value));
+        }
+        self.put(taken.keys.iter().map(Change::delete));
+        Ok(Some(taken))
+    }
+
+    /// Takes out the first timers that are due, and gives their keys.
+    fn fire(&self, watermark: i64, limit: usize) -> Result<Option<Packed>> {
+        self.flush_if_full()?;
+        self.timers.flush(&self.pool)?;
+        let (mut timers, mut keys) = (Packed::default(), Packed::default());
+        Cursor::new(&self.timers.blocks).scan(&[], |timer, _| {
+            let (time, key) = parse_timer(timer)?;
+            if time <= watermark {
+                timers.push(|out| out.extend_from_slice(timer));
+                keys.push(|out| out.extend_from_slice(key));
+            }
+            Ok(time <= watermark && keys.len() < limit)
+        })?;
+        let deletions = Vec::from_iter(timers.iter().map(|timer| (timer, None)));
+        self.timers.blocks.write(&deletions, &self.pool)?;
+        Ok((!keys.is_empty()).then_some(keys))
+    }
+}
+
+impl Map {
+    fn read(&self) -> RwLockReadGuard<'_, Pending> {
+        self.pending.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Pending> {
+        self.pending.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn flush(&self, pool: &Pool) -> Result<()> {
+        let pending = std::mem::take(&mut *self.write());
+        pending.write_to(&self.blocks, pool)
+    }
+}
+
+/// A time as bytes that sort as it does.
+pub(crate) fn time_bytes(micros: i64) -> [u8; 8] {
+    (micros ^ i64::MIN).to_be_bytes()
+}
+
+pub(crate) fn time_of(bytes: [u8; 8]) -> i64 {
+    i64::from_be_bytes(bytes) ^ i64::MIN
+}
+
+fn set_timer(timers: &mut Pending, change: &Change, buffer: &mut Vec<u8>) {
+    if let Some(time) = change.expires {
+        buffer.clear();
+        buffer.extend(time_bytes(time));
+        buffer.extend_from_slice(change.key);
+        timers.put(buffer, Some(&[]));
+    }
+}
+
+fn parse_timer(timer: &[u8]) -> Result<(i64, &[u8])> {
+    let (time, key) = timer.split_first_chunk().ok_or_else(cut_short)?;
+    Ok((time_of(*time), key))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use fastrand::Rng;
+
+    use super::*;
+
+    type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+    /// Many share a prefix, and some are prefixes of others.
+    fn any_key(random: &mut Rng) -> Vec<u8> {
+        let length = random.usize(..8);
+        let long = vec![7; [0, 0, 9, 200][random.usize(..4)]];
+        long.into_iter().chain((0..length).map(|_| [0, 1, 2, 255][random.usize(..4)])).collect()
+    }
+
+    /// As in real stores, a key's time follows from the key.
+    fn expiry(key: &[u8]) -> i64 {
+        key.iter().map(|byte| i64::from(*byte)).sum::<i64>() % 100 - 50
+    }
+
+    fn any_changes(random: &mut Rng) -> BTreeMap<Vec<u8>, Option<Vec<u8>>> {
+        let count = [3, 300, 9000][random.usize(..3)];
+        let change = |_| {
+            let length = if random.usize(..500) == 0 { 9000 } else { random.usize(..20) };
+            (any_key(random), (random.u8(..4) > 0).then(|| vec![random.u8(..); length]))
+        };
+        (0..count).map(change).collect()
+    }
+
+    fn check_reads(store: &Store, model: &Model, random: &mut Rng) {
+        let (mut cursor, mut all) = (store.cursor(), Model::new());
+        cursor.scan(&[], |key, value| Ok(all.insert(key.into(), value.into()).is_none())).unwrap();
+        assert!(all == *model && store.count().unwrap() == model.len() as u64);
+        for _ in 0..50 {
+            let key = any_key(random);
+            let mut later = model.range(key.clone()..).map(|(key, value)| (&**key, &**value));
+            assert_eq!(cursor.seek(&key).unwrap(), later.next());
+            if random.bool() {
+                assert_eq!(cursor.advance().unwrap(), later.next());
+            }
+            let before = model.range(..key.clone()).next_back();
+            assert_eq!(cursor.last_before(&key).unwrap().as_ref().map(|(k, v)| (k, v)), before);
+        }
+    }
+
+    #[test]
+    fn a_store_behaves_as_a_sorted_map() {
+        for seed in 0..6 {
+            let (random, mut model) = (&mut Rng::with_seed(seed), Model::new());
+            let store = Store::scratch(&Pool::new((1 + seed as usize % 2).try_into().unwrap()));
+            let store = store.unwrap();
+            for _ in 0..8 {
+                let edits = any_changes(random);
+                let changes = edits.iter().map(|(key, value)| Change {
+                    key,
+                    value: value.as_deref(),
+                    expires: Some(expiry(key)),
+                });
+                if random.bool() {
+                    store.put(changes);
+                } else {
+                    let expected = Vec::from_iter(edits.keys().map(|it| model.contains_key(it)));
+                    assert_eq!(store.write(&Vec::from_iter(changes)).unwrap(), expected);
+                }
+                for (key, value) in edits {
+                    match value {
+                        Some(value) => model.insert(key, value),
+                        None => model.remove(&key),
+                    };
+                }
+                let keys = Vec::from_iter((0..200).map(|_| any_key(random)));
+                let values = store.get(&Vec::from_iter(keys.iter().map(Vec::as_slice))).unwrap();
+                assert!(values.iter().eq(keys.iter().map(|it| model.get(it).map(Vec::as_slice))));
+
+                let (watermark, mut taken) = (random.i64(-60..-20), Vec::new());
+                while let Some(page) = store.take_expired(watermark, 100).unwrap() {
+                    taken.extend(page.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));
+                }
+                let mut due = Vec::from_iter(model.extract_if(.., |it, _| expiry(it) <= watermark));
+                due.sort_by_key(|(key, _)| expiry(key));
+                assert!(taken == due, "seed {seed}");
+
+                store.flush().unwrap();
+                let prefix = [random.u8(..3), random.u8(..3)];
+                store.delete_prefix(&prefix).and_then(|()| store.flush()).unwrap();
+                model.retain(|key, _| !key.starts_with(&prefix));
+                check_reads(&store, &model, random);
+            }
+        }
+    }
+}
