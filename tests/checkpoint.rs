@@ -5,11 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use rusqlite::Connection;
 use serde_json::json;
-use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::entries::Group;
 use wasmhost_state::{FORMAT, StateKind};
 
-use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
+use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files};
 
 const COPY: &str =
     "CREATE SOURCE s (k STRING, v BIGINT) USING csv OPTIONS (path = 'in', header = false);
@@ -158,7 +157,7 @@ fn files_may_be_taken_from_an_output_but_the_output_may_not_vanish() {
 fn committed_rows_are_never_dropped_in_silence() {
     let scratch = Scratch::with_job(COPY);
     scratch.put("in/1.csv", "a,5\n");
-    finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+    scratch.crash_at("committed");
     scratch.put("job.sql", COPY.replace("INSERT INTO o", ""));
     scratch.once().exits(UNUSABLE).says("holds rows for sink `o`");
     scratch.put("job.sql", COPY);
@@ -217,7 +216,7 @@ fn after_a_crash_a_lost_log_is_refused_and_one_that_sqlite_has_folded_in_is_not(
     for is_lost in [true, false] {
         let scratch = ran(&total());
         scratch.put("in/2.csv", "a,1\n");
-        finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+        scratch.crash_at("committed");
         if is_lost {
             fs::remove_file(scratch.path("ckpt/checkpoint.db-wal")).unwrap();
             scratch.once().exits(UNUSABLE).says("commits that it had");

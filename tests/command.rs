@@ -162,8 +162,8 @@ fn a_trigger_holds_new_input_for_its_next_batch() {
     let job = scratch.start(&["--trigger", "1h"]);
     scratch.wait_for_rows(1);
     scratch.put("in/2.txt", "b\n");
-    // Without the trigger the file would be read within milliseconds.
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    // Without the trigger it would read the file before another job could start and do so.
+    assert_eq!(scratch.run(&["--from", "in", "--once"], "").exits(DONE).rows().len(), 2);
     assert_eq!(job.stop(), Some(DONE));
     assert_eq!(scratch.column("out", "value"), ["a"]);
 }

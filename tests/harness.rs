@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
+use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::{Snapshot, StateKind};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_wasmhost");
@@ -128,6 +129,13 @@ impl Scratch {
 
     pub fn once_with(&self, more: &[&str]) -> Outcome {
         finish(self.job(more).arg("--once"), b"")
+    }
+
+    /// As [`once`](Self::once), but the job must be killed at this failure point.
+    #[track_caller]
+    pub fn crash_at(&self, point: &str) {
+        let crashed = finish(self.job(&["--once"]).env(VARIABLE, point), b"");
+        assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
     }
 
     pub fn job(&self, more: &[&str]) -> Command {

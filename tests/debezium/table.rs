@@ -97,7 +97,7 @@ fn a_bad_event_is_rejected_once_whatever_crashes_and_is_not_retried() {
         let bad = [json!({"shop": "keyless"}), shop(3, "__debezium_unavailable_value")].map(insert);
         let log = [insert(shop(1, "north")), bad.concat(), insert(shop(2, "south"))];
         scratch.append("changes/a.json", log.concat());
-        finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
+        scratch.crash_at(&point.name());
         assert_eq!(ask(&scratch, DONE), [shop(1, "north"), shop(2, "south")]);
         assert_eq!(
             scratch.column("ckpt/rejected", "position"),

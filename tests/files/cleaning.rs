@@ -21,11 +21,12 @@ fn contents(scratch: &Scratch, folder: &str) -> Vec<String> {
 
 #[test]
 fn a_crash_at_any_step_leaves_each_record_once_and_each_file_in_the_archive() {
-    for point in FailurePoint::OF_A_BATCH {
+    // Only a Kafka sink passes `sent`.
+    for point in FailurePoint::OF_A_BATCH.into_iter().filter(|it| *it != FailurePoint::Sent) {
         let scratch = copying(&source(&format!("{ARCHIVE}, maxFilesPerTrigger = 1")));
         let files = ["id\n1\n", "id\n2\n", "id\n3\n"];
         files.iter().zip(1..).for_each(|(text, n)| scratch.put(format!("in/day/{n}.csv"), text));
-        finish(scratch.job(&["--once"]).env(VARIABLE, format!("{}:2", point.name())), b"");
+        scratch.crash_at(&format!("{}:2", point.name()));
         scratch.once().exits(DONE);
         assert_eq!(scratch.column("out", "id"), [1, 2, 3], "{point:?}");
         assert_eq!(scratch.visible("in").len(), 0, "{point:?}");

@@ -3,7 +3,6 @@
 use std::fs;
 
 use serde_json::json;
-use wasmhost_core::failure_point::VARIABLE;
 
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
 
@@ -87,7 +86,7 @@ fn a_batch_that_is_committed_counts_among_the_files_and_one_that_is_not_does_not
     for (point, code) in [("committed", UNUSABLE), ("staged", DONE)] {
         let scratch = Scratch::new();
         change(&scratch, "parquet", "", "a");
-        finish(scratch.job(&["--once"]).env(VARIABLE, point), b"");
+        scratch.crash_at(point);
         assert!(scratch.visible("out").is_empty());
         change(&scratch, "parquet", "", "string(a) AS a");
         scratch.once().exits(code);
@@ -137,12 +136,12 @@ fn a_record_whose_path_would_be_too_long_is_rejected() {
 #[test]
 fn a_committed_file_is_published_even_if_its_path_is_too_long() {
     let scratch = deeply_partitioned(1..2);
-    finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+    scratch.crash_at("committed");
     let far = format!("{}/out", "far".repeat(80));
     fs::create_dir_all(scratch.path(&far)).unwrap();
     scratch.rename("out", &far);
     scratch.put("job.sql", scratch.read("job.sql").replace("'out'", &format!("'{far}'")));
-    finish(scratch.job(&["--once"]).env(VARIABLE, "published"), b"");
+    scratch.crash_at("published");
     scratch.once().exits(DONE).says("so long a path");
     scratch.rename(&far, "out");
     assert_eq!(scratch.rows("out"), [json!({"n": 1})]);

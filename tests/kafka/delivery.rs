@@ -93,8 +93,7 @@ fn a_crash_at_any_step_leaves_topics_and_files_exact() {
         for passes in 1..=sinks {
             pipeline.feed(&SHARED, 20);
             let at = format!("{}:{passes}", point.name());
-            let crashed = finish(pipeline.scratch.job(&["--once"]).env(VARIABLE, &at), b"");
-            assert_eq!(crashed.status.code(), None, "{at}: {}", crashed.stderr);
+            pipeline.scratch.crash_at(&at);
             pipeline.scratch.once().exits(DONE);
         }
     }
@@ -219,7 +218,7 @@ fn at_least_once_uses_no_transaction_and_loses_nothing_in_a_crash() {
         "SELECT v AS value FROM s",
         "k,1\n",
     );
-    finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
+    scratch.crash_at("committed");
     scratch.put("in/1.csv", "k,2\n");
     scratch.once().exits(DONE);
     // A transaction's marker would have taken an offset.

@@ -3,10 +3,10 @@
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde_json::json;
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::FailurePoint;
 
 use super::node::{SHARED, send};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE};
 
 fn source(columns: &str, topic: &str, format: &str, more: &str) -> String {
     format!(
@@ -67,8 +67,7 @@ fn each_item_or_line_of_a_value_is_a_record_that_counts_once_through_any_crash()
             + "CREATE SINK o USING json OPTIONS (path = 'out'); INSERT INTO o SELECT n FROM s";
         for point in [FailurePoint::Staged, FailurePoint::Committed, FailurePoint::Published] {
             let scratch = Scratch::with_job(&job);
-            let crashed = finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
-            assert_eq!(crashed.status.code(), None);
+            scratch.crash_at(&point.name());
             scratch.once().exits(SOME_REJECTED);
             assert_eq!(scratch.column("out", "n"), [1, 2, 3, 4]);
             assert_eq!(scratch.column("ckpt/rejected", "record"), bad);

@@ -2,44 +2,46 @@
 
 use std::path::Path;
 
-use wasmhost_core::Result;
-use wasmhost_runtime::run::{Fit, fit};
-use wasmhost_sql::Outline;
-use wasmhost_sql::plan::Plan;
-use wasmhost_state::is_in_use;
+use wasmhost_engine::status::is_in_use;
+use wasmhost_engine::{Engine, Fit, Job, Outline, Result};
 
-use crate::arguments::{Listening, Run};
-use crate::assembly::Draft;
-use crate::job_text::JobText;
+use crate::arguments::Listening;
 use crate::master;
 use crate::report::{Exit, print};
 
-pub fn check(arguments: &Run, listening: &Listening, text: &mut JobText) -> Result<Exit> {
-    if arguments.master.is_some() {
-        show(&master::prepare(arguments, listening, text)?.0)?;
-        print("nothing in it is refused for Spark; its checkpoint is checked when it starts")?;
-        return Ok(Exit::Done);
-    }
-    let (plan, connections, settings) = Draft::parse(arguments, text)?.assemble(text)?;
-    show(&plan)?;
-    print(&match settings.checkpoint.as_deref() {
+pub fn check(engine: &Engine, job: &Job) -> Result<Exit> {
+    let mut prepared = engine.prepare(job)?;
+    show(&prepared.outline()?)?;
+    print(&match prepared.check()?.zip(prepared.checkpoint()) {
         None => "no checkpoint: each run reads all input".into(),
-        Some(folder) => match fit(&plan, &connections.sinks, folder, settings.start_over)? {
-            Fit::StartsOver => verdict(folder, "would be started over"),
-            Fit::New => verdict(folder, "would be new"),
-            Fit::Resumes(batch) => verdict(folder, &format!("fits, and its next batch is {batch}")),
-        },
+        Some((fit, checkpoint)) => verdict(fit, checkpoint),
     })?;
     Ok(Exit::Done)
 }
 
-fn show(plan: &Plan) -> Result<()> {
-    let mut lines = (1..).zip(plan.outline()).flat_map(|(number, query)| lines(number, &query));
+pub fn check_for_spark(
+    engine: &Engine,
+    job: &Job,
+    master: &str,
+    listening: &Listening,
+) -> Result<Exit> {
+    show(&master::translate(engine, job, master, listening)?.outline)?;
+    print("nothing in it is refused for Spark; its checkpoint is checked when it starts")?;
+    Ok(Exit::Done)
+}
+
+fn show(queries: &[Outline]) -> Result<()> {
+    let mut lines = (1..).zip(queries).flat_map(|(number, query)| lines(number, query));
     // A query may spell a control character, which must not reach the terminal as one.
     lines.try_for_each(|line| print(&line.replace(char::is_control, " ")))
 }
 
-fn verdict(checkpoint: &Path, words: &str) -> String {
+fn verdict(fit: Fit, checkpoint: &Path) -> String {
+    let words = match fit {
+        Fit::StartsOver => "would be started over",
+        Fit::New => "would be new",
+        Fit::Resumes(batch) => &format!("fits, and its next batch is {batch}"),
+    };
     let in_use = if is_in_use(checkpoint) { "; a job is running on it" } else { "" };
     format!("checkpoint {} {words}{in_use}", checkpoint.display())
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use indicatif::HumanCount;
-use wasmhost_core::connector::Backlog;
-use wasmhost_core::monitor::Readings;
+use wasmhost_engine::connector::Backlog;
+use wasmhost_engine::monitor::Readings;
 
 /// The input that all sources have waiting.
 #[derive(Debug, Default, Clone, Copy)]

@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustix::fs::{FileType, fstat};
-use wasmhost_core::control::Control;
-use wasmhost_core::monitor::Readings;
-use wasmhost_core::terminal::PROGRESS;
-use wasmhost_sql::plan::Plan;
+use wasmhost_engine::monitor::Readings;
+use wasmhost_engine::{Control, Prepared};
 
 use crate::figures::{self, Lag};
 use crate::log;
+use crate::terminal::PROGRESS;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 
@@ -42,14 +41,13 @@ struct Painter {
 }
 
 impl LiveLine {
-    pub fn start(plan: &Plan, reads_stdin: bool, control: &Control) -> Self {
+    pub fn start(job: &Prepared, control: &Control) -> Self {
         // It would run into what the user types, or what another program prints of our rows.
         let is_piped =
             fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
-        let prints = plan.outputs.iter().any(|it| it.declaration.abilities.prints);
         if !io::stderr().is_terminal()
-            || reads_stdin && io::stdin().is_terminal()
-            || prints && is_piped
+            || job.reads_stdin() && io::stdin().is_terminal()
+            || job.prints() && is_piped
         {
             return Self(None);
         }

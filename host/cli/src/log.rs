@@ -1,19 +1,24 @@
 //! The log: one line an event on standard error, since standard output is for results.
 
+use std::any::Any;
 use std::fmt;
 use std::io::{self, Write};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::field::Field;
-use tracing::{Event, Level, Subscriber};
+use tracing::{Event, Level, Subscriber, info};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
-use wasmhost_core::declaration::secrets::mask_credentials;
-use wasmhost_core::terminal;
+use wasmhost_engine::is_job_thread;
+use wasmhost_engine::secrets::mask_credentials;
+
+use crate::terminal::{Aside, PROGRESS};
 
 /// Holds `error`, `warn`, `info` or `debug`.
 const VARIABLE: &str = "WASMHOST_LOG";
@@ -29,7 +34,7 @@ pub enum Format {
 pub fn start(format: Format) {
     let asked = std::env::var(VARIABLE).ok().filter(|level| !level.is_empty());
     let level = asked.map_or(Ok(Level::INFO), |level| level.parse());
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Aside).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Masked).log_internal_errors(false);
     let lines = match FORMAT.get_or_init(|| format) {
         Format::Text => lines.event_format(Plain).boxed(),
         Format::Json => lines.json().flatten_event(true).with_target(false).boxed(),
@@ -57,14 +62,30 @@ pub fn may_draw() -> bool {
     foreground == Ok(rustix::process::getpgrp()) && !is_json() && tracing::enabled!(Level::INFO)
 }
 
-/// Standard error, with the lines of progress out of the way. Any message may quote a URL.
-struct Aside;
+/// A spinner with the time so far, until it is dropped. Away from a terminal, or where a spinner
+/// would garble a job's output, it is a line in the log.
+pub fn announce(work: String) -> Box<dyn Any> {
+    if !is_job_thread() || !may_draw() {
+        info!("{work}");
+        return Box::new(());
+    }
+    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
+    let spinner = ProgressBar::new_spinner()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_message(work)
+        .with_finish(ProgressFinish::AndClear);
+    let spinner = PROGRESS.add(spinner);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    Box::new(spinner)
+}
 
-impl Write for Aside {
+/// Standard error, without the logins of URLs, which any message may quote.
+struct Masked;
+
+impl Write for Masked {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(line);
-        terminal::aside(|| io::stderr().write_all(mask_credentials(&text).as_bytes()))
-            .map(|()| line.len())
+        Aside(io::stderr()).write_all(mask_credentials(&text).as_bytes()).map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use wasmhost_core::{IoContext, Result};
+use wasmhost_engine::{IoContext, Result};
 
 use crate::arguments::Arguments;
 use crate::report::{Exit, print};

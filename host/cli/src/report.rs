@@ -5,15 +5,15 @@ use std::path::Path;
 
 use clap::error::{ContextKind, ContextValue};
 use tracing::{error, info, warn};
-use wasmhost_core::Error;
-use wasmhost_core::declaration::secrets::{MASK, mask_credentials};
-use wasmhost_runtime::run::Summary;
-use wasmhost_sql::job::secrets::Secrets;
+use wasmhost_engine::secrets::{MASK, Secrets, mask_credentials};
+use wasmhost_engine::{Diagnostic, Error, Job, Result, Summary};
 
+use crate::arguments::Run;
+use crate::diagnostics::render;
 use crate::figures::counted;
-use crate::job_text::{JobText, render};
 use crate::log;
 
+/// The exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -22,26 +22,40 @@ pub enum Exit {
     SomeRejected = 3,
 }
 
-pub fn failure(error: &Error, job: &JobText) -> Exit {
-    let Error::Unusable(diagnostics) = error else {
-        error!("{error}");
-        return if matches!(error, Error::Damaged(_)) { Exit::Unusable } else { Exit::Failed };
-    };
-    let secrets = Secrets::of(&job.text);
+/// Does a command's `work` on the job that `arguments` give, and shows any diagnostics in its text.
+pub fn with_job(arguments: &Run, work: impl FnOnce(&Job) -> Result<Exit>) -> Result<Exit> {
+    let job = arguments.to_job()?;
+    match work(&job) {
+        Err(Error::Unusable(diagnostics)) => Ok(unusable(&diagnostics, &job.label, &job.text())),
+        outcome => outcome,
+    }
+}
+
+/// Reports an error that has no place in a job's text.
+pub fn failure(error: &Error) -> Exit {
+    if let Error::Unusable(diagnostics) = error {
+        return unusable(diagnostics, "", "");
+    }
+    error!("{error}");
+    if matches!(error, Error::Damaged(_)) { Exit::Unusable } else { Exit::Failed }
+}
+
+fn unusable(diagnostics: &[Diagnostic], label: &str, text: &str) -> Exit {
+    let secrets = Secrets::of(text);
     for diagnostic in diagnostics {
         let diagnostic = secrets.conceal(diagnostic, &|name| std::env::var(name).ok());
         if log::is_json() {
             let (at, help) = (diagnostic.span.map(|span| span.start), diagnostic.help.as_deref());
             let (line, column) = at.map(|at| (at.line, at.column)).unzip();
-            error!(file = at.map(|_| &job.name), line, column, help, "{diagnostic}");
+            error!(file = at.map(|_| label), line, column, help, "{diagnostic}");
         } else {
-            let _ = write!(std::io::stderr(), "{}", render(&diagnostic, &job.name, &secrets));
+            let _ = write!(std::io::stderr(), "{}", render(&diagnostic, label, &secrets));
         }
     }
     Exit::Unusable
 }
 
-/// A mistake in the command line, without what it quotes of an option's value or a URL's login.
+/// An error in the command line, without what it quotes of an option's value or a URL's login.
 pub fn without_secrets(mut error: clap::Error) -> clap::Error {
     let quoted = |error: &clap::Error, kind| error.get(kind).map(ContextValue::to_string);
     let is_option =
@@ -63,10 +77,9 @@ pub fn without_secrets(mut error: clap::Error) -> clap::Error {
     error
 }
 
-/// `was_stopped` by a signal, which a service manager must not take for a failure.
+/// Tells what a run has done, and then its [`losses`].
 pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) -> Exit {
-    let Summary { records, rows_written, unmatched, rejected, refused_files, open_windows } =
-        *summary;
+    let Summary { records, rows_written, unmatched, rejected, open_windows, .. } = *summary;
     // A job that only prints has shown its work already.
     if checkpoint.is_some() {
         let unmatched = (unmatched > 0)
@@ -84,25 +97,27 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
     if open_windows > 0 {
         info!("the watermark has not yet closed {}", counted(open_windows, "window"));
     }
-    rejections(rejected, checkpoint);
+    losses(summary, checkpoint, was_stopped)
+}
+
+/// Tells of rejected records and refused files. `was_stopped` is by a signal, which a service manager
+/// must not take for a failure.
+pub fn losses(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) -> Exit {
+    let Summary { rejected, refused_files, .. } = *summary;
+    if rejected > 0 {
+        let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));
+        warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
+    }
     if refused_files > 0 {
         warn!(refused_files, "could not use {}", counted(refused_files, "file"));
     }
     if rejected + refused_files > 0 && !was_stopped { Exit::SomeRejected } else { Exit::Done }
 }
 
-/// Tells of rejected records, if there are any.
-pub fn rejections(rejected: u64, checkpoint: Option<&Path>) {
-    if rejected > 0 {
-        let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));
-        warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
-    }
-}
-
 /// Writes a line of a command's result to standard output.
-pub fn print(line: &str) -> Result<(), Error> {
+pub fn print(line: &str) -> Result<()> {
     writeln!(std::io::stdout(), "{line}").map_err(|cause| match cause.kind() {
         ErrorKind::BrokenPipe => Error::OutputClosed,
-        _ => Error::Failed(format!("cannot write to standard output: {cause}")),
+        _ => Error::caused("cannot write to standard output", cause),
     })
 }

@@ -2,13 +2,12 @@
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use wasmhost_core::control::Control;
-use wasmhost_core::{Error, Result};
+use wasmhost_engine::{Control, Error, Result};
 
 /// The first signal lets the batch under way commit. A second one ends the process at once, which
 /// is as safe as any crash.
 pub fn listen() -> Result<Control> {
-    let failed = |cause| Error::Failed(format!("cannot listen for signals: {cause}"));
+    let failed = |cause| Error::caused("cannot listen for signals", cause);
     let (mut signals, control) =
         (Signals::new([SIGINT, SIGTERM]).map_err(failed)?, Control::default());
     let stopper = control.clone();

@@ -6,7 +6,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use wasmhost_core::connector::{Context, Handover, Sink, Source, Table};
 use wasmhost_core::declaration::{Declaration, OptionReader, OutputMode};
 use wasmhost_core::output::Output;
-use wasmhost_core::{Diagnostic, Diagnostics};
+use wasmhost_core::{Diagnostic, Diagnostics, Writer};
 
 use crate::registry::Registry;
 use crate::{file, handover, live};
@@ -23,6 +23,12 @@ impl Connectors {
     pub fn new(registry: &Registry, base: &Path, job: &str) -> Self {
         let context = Context::new(base.into(), job.into(), registry.formats.clone());
         Self { registry: registry.clone(), context }
+    }
+
+    /// Has the sinks that print write to `output`. Without this they discard their rows.
+    pub fn printing_to(mut self, output: &Writer) -> Self {
+        self.context.output = output.clone();
+        self
     }
 
     /// Makes a source.

@@ -2,7 +2,7 @@
 //!
 //! They print before the commit, so a crash can repeat a batch and never loses one.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use wasmhost_core::connector::{
 };
 use wasmhost_core::declaration::{Abilities, OptionReader, count, flag};
 use wasmhost_core::output::{Output, STANDARD_OUTPUT};
-use wasmhost_core::{Error, Failures, IoContext, Result, terminal};
+use wasmhost_core::{Error, Failures, IoContext, Result, Writer};
 use wasmhost_functions::json;
 
 use crate::grid;
@@ -22,6 +22,7 @@ use crate::grid;
 const TABLE_ROWS: usize = 1000;
 
 struct Printer {
+    writer: Writer,
     form: Form,
     names: Vec<String>,
     /// The rows of this batch that are still to be drawn. `None` until it has been given any.
@@ -71,11 +72,11 @@ impl Connector for Console {
         &self,
         output: &Output,
         options: &mut OptionReader,
-        _: &mut Context,
+        context: &mut Context,
     ) -> Option<Box<dyn Sink>> {
         let rows = options.get("numRows", count).unwrap_or(20);
         let widest = options.get("truncate", flag).unwrap_or(true).then_some(20);
-        Some(erase(Printer::new(Form::Console { rows, widest }, output)))
+        Some(erase(Printer::new(Form::Console { rows, widest }, output, context)))
     }
 }
 
@@ -94,26 +95,34 @@ impl Connector for StandardOutput {
         &self,
         output: &Output,
         _: &mut OptionReader,
-        _: &mut Context,
+        context: &mut Context,
     ) -> Option<Box<dyn Sink>> {
-        let form = if io::stdout().is_terminal() { Form::Table } else { Form::JsonLines };
-        Some(erase(Printer::new(form, output)))
+        let form = if context.output.is_terminal() { Form::Table } else { Form::JsonLines };
+        Some(erase(Printer::new(form, output, context)))
     }
 }
 
 impl Printer {
-    fn new(form: Form, output: &Output) -> Self {
+    fn new(form: Form, output: &Output, context: &Context) -> Self {
         Self {
+            writer: context.output.clone(),
             form,
             names: output.schema.fields().iter().map(|field| field.name().clone()).collect(),
             held: None,
         }
     }
 
+    fn print(&self, bytes: &[u8]) -> Result<()> {
+        match self.writer.write(bytes) {
+            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Err(Error::OutputClosed),
+            written => written.doing("write to", Path::new("standard output")),
+        }
+    }
+
     fn draw(&mut self, batch: &CommitId) -> Result<()> {
         let Some(held) = self.held.take() else { return Ok(()) };
         let Form::Console { rows, widest } = self.form else {
-            return print(grid::draw(&self.names, &held, None).as_bytes());
+            return self.print(grid::draw(&self.names, &held, None).as_bytes());
         };
         let (rule, table) =
             ("-".repeat(43), grid::draw(&self.names, &held[..held.len().min(rows)], widest));
@@ -123,7 +132,7 @@ impl Printer {
         } else {
             String::new()
         };
-        print(format!("{rule}\nBatch: {}\n{rule}\n{table}{more}\n", batch.batch).as_bytes())
+        self.print(format!("{rule}\nBatch: {}\n{rule}\n{table}{more}\n", batch.batch).as_bytes())
     }
 }
 
@@ -159,7 +168,7 @@ impl Sink<Printed> for Printer {
 
     fn write(&mut self, batch: &CommitId, part: Printed) -> Result<()> {
         let cells = match part {
-            Printed::Lines(bytes) => return print(&bytes),
+            Printed::Lines(bytes) => return self.print(&bytes),
             Printed::Cells(cells) => cells,
         };
         let held = self.held.get_or_insert_default();
@@ -178,13 +187,5 @@ impl Sink<Printed> for Printer {
 
     fn publish(&mut self, _: &CommitId, _: &Staged) -> Result<Option<Refused>> {
         Ok(None)
-    }
-}
-
-fn print(bytes: &[u8]) -> Result<()> {
-    let write = || io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
-    match if io::stdout().is_terminal() { terminal::aside(write) } else { write() } {
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Err(Error::OutputClosed),
-        written => written.doing("write to", Path::new("standard output")),
     }
 }

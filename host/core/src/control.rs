@@ -45,6 +45,7 @@ impl Control {
         self.wake();
     }
 
+    /// Whether [`hurry`](Self::hurry) has been called.
     pub fn is_hurrying(&self) -> bool {
         self.0.hurrying.load(Ordering::Relaxed)
     }
@@ -55,10 +56,12 @@ impl Control {
         self.wake();
     }
 
+    /// Whether something has been [announced](Self::announce), and not yet taken.
     pub fn has_news(&self) -> bool {
         self.0.news.load(Ordering::SeqCst)
     }
 
+    /// Notes that the job is about to act on all that has been announced.
     pub fn take_news(&self) {
         self.0.news.store(false, Ordering::SeqCst);
     }

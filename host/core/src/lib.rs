@@ -9,7 +9,8 @@
 //!   [`declaration`] and [`output`] that they are made from.
 //! - Files that survive a crash: [`disk`], [`staging`], [`checksum`], and each [`failure_point`] at
 //!   which tests kill the process.
-//! - A running job, from another thread: its [`control`] and its [`monitor`].
+//! - A running job, from another thread: its [`control`] and its [`monitor`]. It prints to a
+//!   [`Writer`].
 
 mod backlog;
 pub mod checksum;
@@ -29,10 +30,10 @@ pub mod output;
 pub mod packed;
 pub mod pool;
 pub mod staging;
-pub mod terminal;
 pub mod texts;
 pub mod types;
 mod write_behind;
+mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -40,6 +41,7 @@ use serde::de::DeserializeOwned;
 
 pub use error::{Diagnostic, Diagnostics, Error, IoContext, Result, is_near};
 pub use failures::Failures;
+pub use writer::Writer;
 
 /// Locks `mutex` even if its holder panicked: that panic is about to end the process anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -24,13 +24,13 @@ pub struct Monitor(Mutex<Readings>);
 pub struct Readings {
     /// What it is doing.
     pub activity: Activity,
-    /// For each connector that is waiting for a service, the name of that.
+    /// For each connector that is waiting for a service, the name of the service.
     pub outages: Vec<&'static str>,
     /// The batches that it has committed.
     pub batches: u64,
-    /// The time that all of those took.
+    /// The time that all of those batches took.
     pub batch_time: Duration,
-    /// The time that the last one took, and when it ended.
+    /// The time that the last batch took, and when it ended.
     pub last_batch: Option<(Duration, SystemTime)>,
     /// In the order of their declarations.
     pub sources: Vec<SourceReadings>,
@@ -71,7 +71,7 @@ pub struct SourceReadings {
     pub name: String,
     /// The records that have been read and committed.
     pub records: u64,
-    /// Those of them that were rejected, and the rows that were rejected in its name.
+    /// The records that were rejected, and the rows that were rejected in its name.
     pub rejected: u64,
     /// What it has still to give, if that can be known.
     pub backlog: Option<Backlog>,
@@ -97,7 +97,7 @@ pub struct PluginReadings {
     pub usage: Usage,
     /// The versions that have run since the checkpoint began, the oldest first.
     pub versions: Vec<Version>,
-    /// Those that were not let run, the oldest first.
+    /// The versions that were not let run, the oldest first.
     pub refused: Vec<RefusedVersion>,
 }
 
@@ -124,11 +124,11 @@ pub struct RefusedVersion {
 /// What the calls of a plugin have come to.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Usage {
-    /// The time in them, added up over all workers.
+    /// The time in calls, added up over all workers.
     pub time: Duration,
-    /// Those that returned an error, or whose values did not fit their types.
+    /// The calls that returned an error, or whose values did not fit their types.
     pub errors: u64,
-    /// Those that ended in each of [`Usage::FAULTS`].
+    /// The calls that ended in each of [`Usage::FAULTS`].
     pub faults: [u64; 4],
 }
 
@@ -165,6 +165,7 @@ impl Monitor {
         });
     }
 
+    /// Changes the readings under one lock, so that no reader sees half of the change.
     pub fn update(&self, change: impl FnOnce(&mut Readings)) {
         change(&mut lock(&self.0));
     }
@@ -211,6 +212,7 @@ impl Usage {
     /// The names of the ways in which an instance ends.
     pub const FAULTS: [&str; 4] = ["trap", "stack", "memory", "time"];
 
+    /// Adds the counts of `other`.
     pub fn absorb(&mut self, other: Self) {
         self.time += other.time;
         self.errors += other.errors;

@@ -4,27 +4,28 @@ use std::fs;
 
 use bytesize::ByteSize;
 use tracing::info;
-use wasmhost_core::{Diagnostic, IoContext, Result};
-use wasmhost_sandbox::Settings;
+use wasmhost_engine::plugin::Settings;
+use wasmhost_engine::{Diagnostic, Engine, IoContext, Result};
 
-use super::arguments::Build;
 use super::inspect;
-use crate::loader::Loader;
+use crate::arguments::plugin::Build;
 use crate::report::print;
-use crate::sources::{self, diagnostic};
+use crate::toolchains::{self, diagnostic};
 
-pub fn build(Build { source: path, generate_only, options, limits }: &Build) -> Result<()> {
-    let source = sources::open(path).ok_or_else(|| {
+pub fn build(engine: &Engine, arguments: &Build) -> Result<()> {
+    let Build { source: path, generate_only, options, limits } = arguments;
+    let source = toolchains::open(path).ok_or_else(|| {
         Diagnostic::new(format!("{} is neither a folder nor a source file", path.display()))
             .help("`wasmhost plugin new` makes either")
     })?;
     if *generate_only {
         return Ok(source.generate().map_err(diagnostic)?);
     }
-    let (wasm, output) =
-        (source.rebuild().map_err(diagnostic)?, source.output().map_err(diagnostic)?);
+    let wasm = source.rebuild().map_err(diagnostic)?;
+    let output = source.output().map_err(diagnostic)?;
+    let settings = Settings::from_iter(options.clone());
     // This also fills the cache, so that the plugin's first job starts at once.
-    let plugin = Loader::new(limits).load(&output, &wasm, Settings::from_iter(options.clone()))?;
+    let plugin = engine.load_plugin(&output, &wasm, settings, (*limits).into())?;
 
     if plugin.functions().is_empty() && plugin.unusable().is_empty() {
         let diagnostic = Diagnostic::new(format!("{} would export no function", output.display()));

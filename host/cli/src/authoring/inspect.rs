@@ -1,19 +1,16 @@
 //! `wasmhost plugin inspect`: what a plugin offers, and what it asks for.
 
-use std::path::Path;
-
 use bytesize::ByteSize;
-use wasmhost_core::Result;
-use wasmhost_sandbox::{Convention, Kind, Plugin, Settings};
-use wasmhost_sql::plan::signature;
+use wasmhost_engine::plugin::{Convention, Kind, Plugin, Settings, signature};
+use wasmhost_engine::{Engine, Result};
 
-use super::arguments::Inspect;
-use crate::loader::{self, Loader};
+use crate::arguments::plugin::Inspect;
 use crate::report::print;
 
-pub fn inspect(Inspect { file, options, limits }: &Inspect) -> Result<()> {
-    let wasm = loader::open(file, Path::new(""))?.1;
-    let plugin = Loader::new(limits).load(file, &wasm, Settings::from_iter(options.clone()))?;
+pub fn inspect(engine: &Engine, Inspect { file, options, limits }: &Inspect) -> Result<()> {
+    let wasm = engine.read_plugin(file)?;
+    let settings = Settings::from_iter(options.clone());
+    let plugin = engine.load_plugin(file, &wasm, settings, (*limits).into())?;
     let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
         true => format!("{title}: none"),
         false => format!("{title}:\n  {}", lines.join("\n  ")),

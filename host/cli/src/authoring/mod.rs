@@ -2,26 +2,26 @@
 //!
 //! The building itself is in the crate `wasmhost-toolchains`.
 
-mod arguments;
 mod build;
 mod call;
 mod diff;
 mod inspect;
 mod new;
 
-use wasmhost_core::Result;
+use wasmhost_engine::{Engine, Result};
 
-pub use self::arguments::PluginCommand;
-use crate::job_text::JobText;
-use crate::report::Exit;
+use crate::arguments::plugin::PluginCommand;
+use crate::report::{Exit, with_job};
 
-pub fn run(command: &PluginCommand, text: &mut JobText) -> Result<Exit> {
+pub fn run(engine: &Engine, command: &PluginCommand) -> Result<Exit> {
     match command {
         PluginCommand::New(arguments) => new::new(arguments)?,
-        PluginCommand::Build(arguments) => build::build(arguments)?,
-        PluginCommand::Inspect(arguments) => inspect::inspect(arguments)?,
-        PluginCommand::Diff(arguments) => diff::diff(arguments, text)?,
-        PluginCommand::Call(arguments) => return call::call(arguments),
+        PluginCommand::Build(arguments) => build::build(engine, arguments)?,
+        PluginCommand::Inspect(arguments) => inspect::inspect(engine, arguments)?,
+        PluginCommand::Diff(arguments) => {
+            return with_job(&arguments.as_run(), |job| diff::diff(engine, job, arguments));
+        }
+        PluginCommand::Call(arguments) => return call::call(engine, arguments),
     }
     Ok(Exit::Done)
 }

@@ -1,42 +1,11 @@
 //! `wasmhost plugin new`: a source that runs as it is.
 
-use clap::ValueEnum;
 use tracing::{info, warn};
-use wasmhost_core::{Diagnostic, Result};
+use wasmhost_engine::{Diagnostic, Result};
 use wasmhost_toolchains::{Language, Made};
 
-use super::arguments::New;
-use crate::sources::diagnostic;
-
-/// The values of `--lang`.
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum LanguageName {
-    Rust,
-    #[value(alias = "py")]
-    Python,
-    #[value(alias = "ts")]
-    Typescript,
-    #[value(alias = "js")]
-    Javascript,
-    Go,
-    C,
-    #[value(alias = "c++")]
-    Cpp,
-}
-
-impl From<LanguageName> for Language {
-    fn from(name: LanguageName) -> Self {
-        match name {
-            LanguageName::Rust => Self::Rust,
-            LanguageName::Python => Self::Python,
-            LanguageName::Typescript => Self::Typescript,
-            LanguageName::Javascript => Self::Javascript,
-            LanguageName::Go => Self::Go,
-            LanguageName::C => Self::C,
-            LanguageName::Cpp => Self::Cpp,
-        }
-    }
-}
+use crate::arguments::plugin::New;
+use crate::toolchains::diagnostic;
 
 pub fn new(New { path, lang, wit }: &New) -> Result<()> {
     let shown = path.display();

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use wasmhost_core::monitor::Readings;
+use wasmhost_engine::monitor::Readings;
 
 use crate::figures::Lag;
 

@@ -3,8 +3,8 @@
 use std::time::UNIX_EPOCH;
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
-use wasmhost_core::connector::Backlog;
-use wasmhost_core::monitor::{Readings, Usage};
+use wasmhost_engine::connector::Backlog;
+use wasmhost_engine::monitor::{Readings, Usage};
 
 pub fn render(readings: &Readings) -> Result<String> {
     let metrics = Metrics(Registry::new_custom(Some("wasmhost".into()), None)?);

@@ -11,13 +11,10 @@ mod page;
 mod server;
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::info;
-use wasmhost_core::control::Control;
-use wasmhost_core::{Diagnostic, Error, Result};
-use wasmhost_sql::Outline;
-use wasmhost_sql::plan::Plan;
+use wasmhost_engine::{Control, Diagnostic, Error, Outline, Prepared, Result};
 
 use self::history::History;
 use crate::arguments::Listening;
@@ -33,8 +30,19 @@ struct Site {
     shows_records: bool,
 }
 
+impl Site {
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// If `listening` asks for it, serves on a thread of its own until the process ends.
-pub fn start(listening: &Listening, job: String, plan: &Plan, control: &Control) -> Result<()> {
+pub fn start(
+    listening: &Listening,
+    job: String,
+    prepared: &Prepared,
+    control: &Control,
+) -> Result<()> {
     let Some(address) = &listening.listen else { return Ok(()) };
     let listener = match address.strip_prefix(':').unwrap_or(address).parse() {
         Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
@@ -48,14 +56,13 @@ pub fn start(listening: &Listening, job: String, plan: &Plan, control: &Control)
     let own_name = address.rsplit_once(':').map(|(host, _)| host.to_owned());
     let site = Site {
         job,
-        queries: plan.outline(),
+        queries: prepared.outline()?,
         control: control.clone(),
         history: Mutex::new(History::new()),
         names: listening.listen_names.iter().cloned().chain(own_name).collect(),
         shows_records: listening.show_records,
     };
-    server::start(listener, site)
-        .map_err(|cause| Error::Failed(format!("cannot serve: {cause}")))?;
+    server::start(listener, site).map_err(|cause| Error::caused("cannot serve", cause))?;
     info!(url, "the status page is at {url}");
     Ok(())
 }

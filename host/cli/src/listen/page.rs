@@ -5,9 +5,8 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
-use wasmhost_core::lock;
-use wasmhost_core::monitor::{PluginReadings, Readings, RecentRejection};
-use wasmhost_sql::Outline;
+use wasmhost_engine::Outline;
+use wasmhost_engine::monitor::{PluginReadings, Readings, RecentRejection};
 
 use super::Site;
 use super::chart::chart;
@@ -52,7 +51,7 @@ pub fn render(site: &Site, readings: &Readings) -> String {
 
 impl Site {
     fn summary(&self, readings: &Readings) -> Markup {
-        let (trouble, history) = (readings.trouble(), lock(&self.history));
+        let (trouble, history) = (readings.trouble(), self.history());
         let rate = history.throughput().first().map_or(0.0, |(_, rate)| rate.round());
         let figures = [
             ("Records in", count(readings.records())),
@@ -81,7 +80,7 @@ impl Site {
     }
 
     fn charts(&self, readings: &Readings) -> Markup {
-        let (history, Lag { bytes, records }) = (lock(&self.history), Lag::of(readings));
+        let (history, Lag { bytes, records }) = (self.history(), Lag::of(readings));
         html! {
             div .charts {
                 (chart("Records a second", &history.throughput(), count))

@@ -17,7 +17,6 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
-use wasmhost_core::lock;
 
 use super::{Site, history, metrics, page};
 
@@ -52,7 +51,7 @@ pub fn start(listener: std::net::TcpListener, site: Site) -> io::Result<()> {
 
 async fn sample(site: Arc<Site>) {
     loop {
-        lock(&site.history).add(&site.control.monitor().read());
+        site.history().add(&site.control.monitor().read());
         sleep(history::INTERVAL).await;
     }
 }

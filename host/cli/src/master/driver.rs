@@ -13,10 +13,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tracing::{debug, info, warn};
-use wasmhost_core::control::Control;
-use wasmhost_core::{Diagnostic, Error, IoContext, Result};
+use wasmhost_engine::spark::Spec;
+use wasmhost_engine::{Control, Diagnostic, Error, IoContext, Result, Summary};
 
-use super::Spec;
 use crate::report::{self, Exit};
 
 /// How many of Spark's last lines are shown if the driver dies without a word of its own.
@@ -70,9 +69,8 @@ pub fn run(python: &Path, spec: &Spec, control: &Control) -> Result<Exit> {
         listener.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     driver.wait().doing("wait for", python)?;
-    let rejected = rejected?;
-    report::rejections(rejected, spec.checkpoint.as_deref());
-    Ok(if rejected > 0 && !control.is_stopping() { Exit::SomeRejected } else { Exit::Done })
+    let summary = Summary { rejected: rejected?, ..Summary::default() };
+    Ok(report::losses(&summary, spec.checkpoint.as_deref(), control.is_stopping()))
 }
 
 /// Gives the number of records that were rejected, once the driver and Spark have ended.

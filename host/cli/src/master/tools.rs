@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_engine::{Diagnostic, Diagnostics, Result};
 
 /// Prints those of its arguments that name no module. It imports none, which would take seconds.
 const PROBE: &str = "import importlib.util as u, sys

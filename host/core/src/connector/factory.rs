@@ -11,10 +11,10 @@ use serde::Serialize;
 use super::sink::Sink;
 use super::source::Source;
 use super::table::Table;
-use crate::Diagnostic;
 use crate::declaration::{Abilities, Declaration, Kind, OptionReader};
 use crate::format::{Format, FormatAbilities};
 use crate::output::Output;
+use crate::{Diagnostic, Writer};
 
 /// What `USING` names: a maker of sources, tables or sinks.
 ///
@@ -104,6 +104,8 @@ pub struct Context {
     pub base: PathBuf,
     /// The job's name, for services that need to tell jobs apart.
     pub job: String,
+    /// Where a sink that prints writes, in place of standard output.
+    pub output: Writer,
     formats: Vec<Arc<dyn Format>>,
     shared: Vec<Box<dyn Any + Send>>,
 }
@@ -111,7 +113,7 @@ pub struct Context {
 impl Context {
     /// For the job called `job`, which may use any of `formats`.
     pub fn new(base: PathBuf, job: String, formats: Vec<Arc<dyn Format>>) -> Self {
-        Self { base, job, formats, shared: Vec::new() }
+        Self { base, job, formats, ..Self::default() }
     }
 
     /// The formats that `fits` accepts, to [`choose`](crate::format::choose) from.

@@ -31,11 +31,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tracing::warn;
-use wasmhost_core::Result;
 use wasmhost_core::connector::{CommitId, Encoder, Sink, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::pool::Pool;
+use wasmhost_core::{Result, Writer};
 use wasmhost_functions::expr::Moment;
 use wasmhost_sql::plan::Plan;
 use wasmhost_state::{Checkpoint, Counter};
@@ -79,6 +79,7 @@ impl<'a> Batches<'a> {
         plugins: &Plugins,
         tables: Vec<Table>,
         sinks: Vec<Box<dyn Sink>>,
+        rejected: Writer,
         settings: &Settings,
         control: &'a Control,
     ) -> Result<Self> {
@@ -89,7 +90,7 @@ impl<'a> Batches<'a> {
             None => Checkpoint::temporary(&pool)?,
         };
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
-        let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), control);
+        let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), rejected, control);
         let watch = Watch { once: settings.once, control: control.clone() };
         let (layout, refused) =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;

@@ -2,7 +2,6 @@
 
 pub mod rejections;
 
-use std::io::Write;
 use std::path::Path;
 
 use tracing::warn;
@@ -12,7 +11,7 @@ use wasmhost_core::declaration::Name;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::monitor::RECENT_REJECTIONS;
 use wasmhost_core::staging::Staging;
-use wasmhost_core::{IoContext, Result, terminal};
+use wasmhost_core::{IoContext, Result, Writer};
 use wasmhost_sql::plan::Plan;
 use wasmhost_state::{Checkpoint, Commit, Counter};
 
@@ -24,8 +23,9 @@ const MAX_UNSHOWN_BYTES: usize = 1 << 20;
 pub struct Outputs {
     /// Each sink, under the name that the checkpoint knows it by.
     sinks: Vec<(String, Box<dyn Sink>)>,
-    /// `None` without a checkpoint. Rejected records then go to standard error.
+    /// `None` without a checkpoint. Rejected records then go to `writer`.
     pub rejected: Option<Staging>,
+    writer: Writer,
     /// For each sink, the source that its rows are laid to if it refuses them.
     sources: Vec<(usize, Name)>,
     /// The lines of the rejections that the monitor has yet to see.
@@ -45,6 +45,7 @@ impl Outputs {
         plan: &Plan,
         sinks: Vec<Box<dyn Sink>>,
         checkpoint: Option<&Path>,
+        writer: Writer,
         control: &Control,
     ) -> Self {
         let names = plan.outputs.iter().map(|output| output.declaration.name.key());
@@ -56,7 +57,7 @@ impl Outputs {
             .map(|query| (query.first_source(), plan.sources[query.first_source()].clone()))
             .collect();
         let (sinks, control) = (names.zip(sinks).collect(), control.clone());
-        Self { sinks, rejected, sources, unshown: Vec::new(), control }
+        Self { sinks, rejected, writer, sources, unshown: Vec::new(), control }
     }
 
     /// Claims the outputs, and says what each bears.
@@ -97,8 +98,7 @@ impl Outputs {
         match &mut self.rejected {
             _ if lines.is_empty() => Ok(()),
             Some(staging) => staging.append(batch, &file_name(batch), lines),
-            None => terminal::aside(|| std::io::stderr().write_all(lines))
-                .doing("write to", Path::new("standard error")),
+            None => self.writer.write(lines).doing("write to", Path::new("standard error")),
         }
     }
 

@@ -11,7 +11,7 @@ use arrow::compute::concat_batches;
 use wasmhost_core::connector::{Original, Poll, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
-use wasmhost_core::{Failures, Result};
+use wasmhost_core::{Failures, Result, Writer};
 use wasmhost_functions::expr::{Frame, Moment};
 use wasmhost_sql::plan::{OperatorId, Origin, Plan};
 use wasmhost_state::{Checkpoint, Commit};
@@ -92,8 +92,8 @@ pub fn diff(
     let pool = &Pool::new(NonZeroUsize::MIN);
     let [first, second] = &mut [Checkpoint::temporary(pool)?, Checkpoint::temporary(pool)?];
     let mut sides = [
-        Side::new(old_plan, &old.plugins, old.tables, first, &watch, pool)?,
-        Side::new(new_plan, &new.plugins, new.tables, second, &watch, pool)?,
+        Side::new(old_plan, &old.plugins, old.tables, old.rejected, first, &watch, pool)?,
+        Side::new(new_plan, &new.plugins, new.tables, new.rejected, second, &watch, pool)?,
     ];
     // The two sides must agree on what time it is.
     sides[1].moment = sides[0].moment;
@@ -163,13 +163,14 @@ impl<'a> Side<'a> {
         plan: &'a Plan,
         plugins: &Plugins,
         tables: Vec<Table>,
+        rejected: Writer,
         checkpoint: &'a mut Checkpoint,
         watch: &Watch,
         pool: &Pool,
     ) -> Result<Self> {
         let mut plugins = Instances::new(&plugins.slots());
         let mut tables = Tables::open(plan, tables, watch, checkpoint, pool)?;
-        let mut outputs = Outputs::new(plan, Vec::new(), None, &watch.control);
+        let mut outputs = Outputs::new(plan, Vec::new(), None, rejected, &watch.control);
         tables.refresh(&mut plugins, checkpoint, &mut outputs, &watch.control)?;
         let layout = checkpoint.begin()?.adopt_layout(plan.layout())?;
         let queries = Queries::new(plan, layout, checkpoint, pool)?;

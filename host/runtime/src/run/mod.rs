@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 
 use wasmhost_core::connector::{Sink, Source, Table, Watch};
 use wasmhost_core::control::Control;
-use wasmhost_core::{Error, Result};
+use wasmhost_core::{Error, Result, Writer};
 use wasmhost_sql::plan::Plan;
 
 use self::watcher::ControlWatcher;
@@ -33,6 +33,8 @@ pub struct Connections {
     pub tables: Vec<Table>,
     /// In the order of [`Plan::outputs`].
     pub sinks: Vec<Box<dyn Sink>>,
+    /// Takes the rejected records of a job without a checkpoint.
+    pub rejected: Writer,
     /// Those that the plan was made with.
     pub plugins: Plugins,
 }
@@ -44,11 +46,12 @@ pub fn run(
     settings: &Settings,
     control: &Control,
 ) -> Result<Summary> {
-    let Connections { sources, tables, sinks, plugins } = connections;
-    let mut batches = match Batches::start(plan, &plugins, tables, sinks, settings, control) {
-        Err(Error::Stopped) => return Ok(Summary::default()),
-        started => started?,
-    };
+    let Connections { sources, tables, sinks, rejected, plugins } = connections;
+    let mut batches =
+        match Batches::start(plan, &plugins, tables, sinks, rejected, settings, control) {
+            Err(Error::Stopped) => return Ok(Summary::default()),
+            started => started?,
+        };
     let watch = Watch { once: settings.once, control: control.clone() };
     let open = |source: &mut dyn Source, name: &str| {
         source.open(batches.checkpoint.positions(name)?, &watch)
@@ -97,10 +100,11 @@ pub fn retry(
     control: &Control,
     request: Request,
 ) -> Result<Outcome> {
-    let Connections { mut sources, tables, sinks, plugins } = connections;
+    let Connections { mut sources, tables, sinks, rejected, plugins } = connections;
     let mut retry = Retry::new(request, settings.max_rejected);
     let carry_out = || {
-        let mut batches = Batches::start(plan, &plugins, tables, sinks, settings, control)?;
+        let mut batches =
+            Batches::start(plan, &plugins, tables, sinks, rejected, settings, control)?;
         batches.refresh_tables()?;
         batches.examine_files(plugins)?;
         while !control.is_stopping() && retry.advance(&mut batches, &mut sources)?.is_none() {}

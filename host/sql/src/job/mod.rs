@@ -13,6 +13,7 @@ use wasmhost_core::{Diagnostics, Result};
 
 pub use self::function::{FunctionBody, FunctionDeclaration, PYTHON_PLUGIN};
 use self::lines::Lines;
+pub use self::parse::distinct;
 
 /// The statements of a job file.
 #[derive(Debug, Default)]

@@ -314,7 +314,11 @@ impl StatementParser<'_> {
     }
 }
 
-fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a Name>) -> Result<(), Diagnostic> {
+/// Refuses a name that is given twice. `what` is their kind, such as "option".
+pub fn distinct<'a>(
+    what: &str,
+    mut names: impl Iterator<Item = &'a Name>,
+) -> Result<(), Diagnostic> {
     let mut seen = HashSet::new();
     match names.find(|name| !seen.insert(name.key())) {
         Some(name) => Err(Diagnostic::new(format!("{what} `{name}` is given twice")).at(name.span)),

@@ -1,24 +1,31 @@
-//! Gathers the plugins that a job and its command line name.
+//! Gathers the plugins that the text and the options of a job name.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use wasmhost_connectors::local_path;
 use wasmhost_core::declaration::Span;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_sandbox::{Settings, Wasm};
-use wasmhost_sql::job::{Job, PluginDeclaration};
+use wasmhost_sql::job::PluginDeclaration;
 
+use crate::engine::Engine;
+use crate::job::Job;
 use crate::loader;
 
-/// The plugins of `--plugin`, then those of `CREATE PLUGIN`, whose paths are relative to `base`.
-/// Each comes with what its file holds now.
-pub fn gather(flags: &[PathBuf], job: &Job, base: &Path) -> Result<Vec<(PluginFile, Wasm)>> {
-    let (mut files, mut diagnostics) = (Vec::<(PluginFile, Wasm)>::new(), Diagnostics::default());
-    let declared = job.plugins.iter().map(|plugin| declared(plugin, base));
-    let all = flags.iter().map(|name| flagged(name)).chain(declared);
+/// The plugins of the job's options, then the `declarations` of its text. Each comes with what its
+/// file holds now.
+pub fn gather(
+    engine: &Engine,
+    job: &Job,
+    declarations: &[PluginDeclaration],
+) -> Result<Vec<(PluginFile, Wasm)>> {
+    let mut files = Vec::<(PluginFile, Wasm)>::new();
+    let mut diagnostics = Diagnostics::default();
+    let declared = declarations.iter().map(|plugin| declared(engine, plugin, &job.base));
+    let all = job.options.plugins.iter().map(|path| undeclared(engine, path)).chain(declared);
     for (file, wasm) in all.filter_map(|named| diagnostics.check(named)) {
-        // The same file may well be named both on the command line and, with settings, in the job.
+        // The same file may well be named both in the options and, with settings, in the text.
         let same = files.iter_mut().find(|(earlier, same)| {
             same.sha256() == wasm.sha256()
                 && earlier.path.canonicalize().ok() == file.path.canonicalize().ok()
@@ -36,18 +43,24 @@ pub fn gather(flags: &[PathBuf], job: &Job, base: &Path) -> Result<Vec<(PluginFi
     Ok(files)
 }
 
-pub fn flagged(path: &Path) -> Result<(PluginFile, Wasm), Diagnostic> {
+/// A plugin that is given by its path alone.
+pub fn undeclared(engine: &Engine, path: &Path) -> Result<(PluginFile, Wasm), Diagnostic> {
     let (name, settings) = (path.display().to_string(), Settings::default());
-    let (provider, wasm) = loader::open(path, Path::new(""))?;
+    let (provider, wasm) = loader::open(engine, path, Path::new(""))?;
     let (path, span) = (path.into(), Span::empty());
     Ok((PluginFile { name, path, provider, span, settings, pin: None }, wasm))
 }
 
-fn declared(plugin: &PluginDeclaration, base: &Path) -> Result<(PluginFile, Wasm), Diagnostic> {
+fn declared(
+    engine: &Engine,
+    plugin: &PluginDeclaration,
+    base: &Path,
+) -> Result<(PluginFile, Wasm), Diagnostic> {
     let (name, span) = (plugin.file.text.clone(), plugin.file.span);
     let path = local_path(Path::new(""), &name)
         .map_err(|cause| Diagnostic::new(format!("cannot read a plugin: {cause}")).at(span))?;
-    let (provider, wasm) = loader::open(&path, base).map_err(|diagnostic| diagnostic.at(span))?;
+    let (provider, wasm) =
+        loader::open(engine, &path, base).map_err(|diagnostic| diagnostic.at(span))?;
     let options = plugin.options.iter();
     let settings = options.map(|it| (it.key.text.clone(), it.value.text.clone())).collect();
     Ok((

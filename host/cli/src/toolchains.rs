@@ -3,16 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use wasmhost_core::Diagnostic;
-use wasmhost_runtime::plugins::Provider;
-use wasmhost_sandbox::{CacheFolder, Wasm};
+use wasmhost_engine::Diagnostic;
+use wasmhost_engine::plugin::{CacheFolder, Provider, Toolchains, Wasm};
 use wasmhost_toolchains::{BuildError, Builder, Source};
 
-use crate::progress::announce;
+use crate::log::announce;
 
-pub static BUILDER: LazyLock<Builder> = LazyLock::new(|| {
-    Builder::new(CacheFolder::user_root().as_deref(), Arc::new(|work| Box::new(announce(work))))
-});
+static BUILDER: LazyLock<Builder> =
+    LazyLock::new(|| Builder::new(CacheFolder::user_root().as_deref(), Arc::new(announce)));
 
 /// `None` unless `path` is a folder, or is named as a source file is.
 pub fn open(path: &Path) -> Option<Source> {
@@ -23,8 +21,21 @@ pub fn diagnostic(BuildError { message, help }: BuildError) -> Diagnostic {
     help.into_iter().fold(Diagnostic::new(message), Diagnostic::help)
 }
 
+/// The toolchains that are installed on this machine.
+pub struct Installed;
+
+impl Toolchains for Installed {
+    fn open(&self, path: &Path) -> Option<Arc<dyn Provider>> {
+        Some(Arc::new(Built(open(path)?)))
+    }
+
+    fn build_text(&self, name: &str, text: &str) -> Result<Wasm, Diagnostic> {
+        Source::build_text(&BUILDER, name, text).map_err(diagnostic)
+    }
+}
+
 /// A source as a job watches it.
-pub struct Built(pub Source);
+struct Built(Source);
 
 impl Provider for Built {
     fn inputs(&self) -> Vec<PathBuf> {

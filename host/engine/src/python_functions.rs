@@ -9,10 +9,9 @@ use serde_json::{Value, json};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_runtime::plugins::{PluginFile, Provider};
 use wasmhost_sandbox::{Settings, Wasm};
-use wasmhost_sql::job::{FunctionBody, FunctionDeclaration, Job, PYTHON_PLUGIN};
-use wasmhost_toolchains::Source;
+use wasmhost_sql::job::{FunctionBody, FunctionDeclaration, Job as Script, PYTHON_PLUGIN};
 
-use crate::sources::{self, BUILDER};
+use crate::engine::Engine;
 
 /// Makes typed functions of the declarations, within the guest.
 const SUPPORT: &str = include_str!("../../../plugins/support/python/job_functions.py");
@@ -39,10 +38,14 @@ impl Provider for Fixed {
     }
 }
 
-/// `None` if `job` has no function in Python. Errors give lines of the text called `job_name`.
-pub fn plugin(job: &Job, job_name: &str) -> Result<Option<(PluginFile, Wasm)>, Diagnostic> {
+/// `None` if `script` has no function in Python. Errors give lines of the text called `label`.
+pub fn plugin(
+    engine: &Engine,
+    script: &Script,
+    label: &str,
+) -> Result<Option<(PluginFile, Wasm)>, Diagnostic> {
     let (mut declarations, mut modules, mut first) = (Vec::new(), BTreeSet::new(), None);
-    for function in &job.functions {
+    for function in &script.functions {
         if let FunctionBody::Python { code, line } = &function.body {
             first.get_or_insert(function.name.span);
             declarations.push(declaration(function, code, *line)?);
@@ -50,10 +53,13 @@ pub fn plugin(job: &Job, job_name: &str) -> Result<Option<(PluginFile, Wasm)>, D
         }
     }
     let Some(span) = first else { return Ok(None) };
-    let file = Path::new(job_name).file_name().unwrap_or_default().to_string_lossy();
+    let file = Path::new(label).file_name().unwrap_or_default().to_string_lossy();
     let text = source(&json!({"file": file, "functions": declarations}), &modules);
-    let wasm = Source::build_text(&BUILDER, "wasmhost_job.py", &text)
-        .map_err(|cause| sources::diagnostic(cause).at(span))?;
+    let toolchains = engine.toolchains.as_ref().ok_or_else(|| {
+        let diagnostic = Diagnostic::new("a function in Python needs an engine with toolchains");
+        diagnostic.at(span).help("set `Engine::toolchains`, or name a plugin's .wasm file")
+    })?;
+    let wasm = toolchains.build_text("wasmhost_job.py", &text).map_err(|cause| cause.at(span))?;
     let file = PluginFile {
         name: PYTHON_PLUGIN.into(),
         path: PathBuf::new(),

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
+use wasmhost_toolchains::Language;
 
-use super::new::LanguageName;
-use crate::arguments::{LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
+use super::{LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
@@ -39,6 +39,36 @@ pub struct New {
     /// Declare the functions in a plugin.wit, even where the language needs none
     #[arg(long)]
     pub wit: bool,
+}
+
+/// The values of `--lang`.
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum LanguageName {
+    Rust,
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "ts")]
+    Typescript,
+    #[value(alias = "js")]
+    Javascript,
+    Go,
+    C,
+    #[value(alias = "c++")]
+    Cpp,
+}
+
+impl From<LanguageName> for Language {
+    fn from(name: LanguageName) -> Self {
+        match name {
+            LanguageName::Rust => Self::Rust,
+            LanguageName::Python => Self::Python,
+            LanguageName::Typescript => Self::Typescript,
+            LanguageName::Javascript => Self::Javascript,
+            LanguageName::Go => Self::Go,
+            LanguageName::C => Self::C,
+            LanguageName::Cpp => Self::Cpp,
+        }
+    }
 }
 
 #[derive(Debug, Args)]

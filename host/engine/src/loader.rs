@@ -1,21 +1,19 @@
-//! Reads and loads one plugin's file, for every command that needs one.
+//! Reads and compiles one plugin's file.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
-use wasmhost_core::Diagnostic;
+use wasmhost_core::{Diagnostic, Result};
 use wasmhost_runtime::plugins::{Load, Provider};
-use wasmhost_sandbox::{CacheFolder, Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
+use wasmhost_sandbox::{Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
 
-use crate::arguments::PluginLimits;
-use crate::progress::{announce, is_foreground};
-use crate::sources::{self, Built};
+use crate::engine::{Engine, Progress};
+use crate::job_thread::{is_job_thread, on_job_thread};
 
 /// From this size on, compiling takes long enough to look like a hang.
 const LARGE: ByteSize = ByteSize::mib(1);
@@ -23,14 +21,35 @@ const LARGE: ByteSize = ByteSize::mib(1);
 /// Beside a job that keeps every core busy, this leaves a compilation a quarter of the time.
 const NICENESS: i32 = 5;
 
-const COMPILER_FLAG: &str = "--serve-as-compiler";
+impl Engine {
+    /// What the plugin at `path` holds now. A source is built, and a bundled plugin needs no file.
+    pub fn read_plugin(&self, path: &Path) -> Result<Wasm> {
+        on_job_thread(|| Ok(open(self, path, Path::new(""))?.1))
+    }
+
+    /// Compiles a plugin outside any job, to inspect it or to [`call`](crate::plugin::call) it.
+    /// Messages give it the name `path`.
+    pub fn load_plugin(
+        &self,
+        path: &Path,
+        wasm: &Wasm,
+        settings: Settings,
+        limits: Limits,
+    ) -> Result<Plugin> {
+        on_job_thread(|| Ok(Loader::new(self, limits).load(path, wasm, settings)?))
+    }
+}
 
 /// Where versions of the plugin `name` under `base` come from, and the one that it holds now. A
 /// source is built. If there is no such file, it is the bundled plugin of that name.
-pub fn open(name: &Path, base: &Path) -> Result<(Arc<dyn Provider>, Wasm), Diagnostic> {
+pub fn open(
+    engine: &Engine,
+    name: &Path,
+    base: &Path,
+) -> Result<(Arc<dyn Provider>, Wasm), Diagnostic> {
     let path = base.join(name);
-    let provider: Arc<dyn Provider> = match sources::open(&path) {
-        Some(source) if path.exists() => Arc::new(Built(source)),
+    let provider = match engine.toolchains.as_ref().and_then(|it| it.open(&path)) {
+        Some(source) if path.exists() => source,
         _ => Arc::new(path.clone()),
     };
     let wasm = provider.read().or_else(|cause| {
@@ -47,31 +66,29 @@ pub fn open(name: &Path, base: &Path) -> Result<(Arc<dyn Provider>, Wasm), Diagn
     Ok((provider, wasm?))
 }
 
-/// Compiles one plugin and exits, if a [`Loader`] has started this process for that.
-pub fn serve_if_compiler() {
-    if std::env::args_os().skip(1).eq([COMPILER_FLAG]) {
-        for signal in [SIGINT, SIGTERM] {
-            let _ = signal_hook::flag::register(signal, Arc::default());
-        }
-        Compiler::serve();
-    }
-}
-
+/// Compiles plugins as an [`Engine`] says. It outlives that, since a running job swaps them.
 pub struct Loader {
     limits: Limits,
+    cache: Option<PathBuf>,
+    compiler: Option<Compiler>,
+    progress: Option<Progress>,
     /// Made when it is first needed, since many jobs have no plugin.
     sandbox: OnceLock<Result<Sandbox, String>>,
 }
 
 impl Loader {
-    pub fn new(limits: &PluginLimits) -> Self {
-        let limits = Limits { memory: limits.plugin_memory, timeout: limits.plugin_timeout.into() };
-        Self { limits, sandbox: OnceLock::new() }
+    pub fn new(engine: &Engine, limits: Limits) -> Self {
+        Self {
+            limits,
+            cache: engine.cache.clone(),
+            compiler: engine.compiler.clone(),
+            progress: engine.progress.clone(),
+            sandbox: OnceLock::new(),
+        }
     }
 
-    pub fn for_job(limits: &PluginLimits) -> Load {
-        let loader = Self::new(limits);
-        Arc::new(move |file, wasm| loader.compile(&file.name, wasm, file.settings.clone()))
+    pub fn for_job(self) -> Load {
+        Arc::new(move |file, wasm| self.compile(&file.name, wasm, file.settings.clone()))
     }
 
     pub fn load(&self, name: &Path, wasm: &Wasm, settings: Settings) -> Result<Plugin, Diagnostic> {
@@ -82,21 +99,20 @@ impl Loader {
 
     fn compile(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, String> {
         let sandbox = self.sandbox.get_or_init(|| {
-            // This very program, even if an upgrade has since replaced its file.
-            let compiler = Compiler {
-                program: "/proc/self/exe".into(),
-                arguments: vec![COMPILER_FLAG.into()],
-            };
-            let sandbox = Sandbox::new(self.limits, CacheFolder::user_root().as_deref());
-            sandbox.map(|it| it.with_compiler(compiler)).map_err(|cause| cause.to_string())
+            let sandbox = Sandbox::new(self.limits, self.cache.as_deref());
+            let sandbox = sandbox.map_err(|cause| cause.to_string())?;
+            Ok(self.compiler.iter().cloned().fold(sandbox, Sandbox::with_compiler))
         });
         let (sandbox, size) = (sandbox.as_ref()?, ByteSize(wasm.bytes().len() as u64));
         let (began, has_settings) = (Instant::now(), !settings.is_empty());
         let unloaded = sandbox.open(wasm).map_err(|cause| cause.to_string())?;
         let is_slow = size >= LARGE && !unloaded.is_compiled();
-        let spinner = is_slow.then(|| announce(format!("compiling {name} ({size})")));
+        let spinner = match &self.progress {
+            Some(announce) if is_slow => Some(announce(format!("compiling {name} ({size})"))),
+            _ => None,
+        };
         let load = || unloaded.load(name, settings).map_err(|cause| cause.to_string());
-        let plugin = if is_slow && !is_foreground() { politely(load)? } else { load() }?;
+        let plugin = if is_slow && !is_job_thread() { at_low_priority(load)? } else { load() }?;
         drop(spinner);
         if is_slow {
             info!("compiled {name} in {:.1} s", began.elapsed().as_secs_f64());
@@ -108,8 +124,8 @@ impl Loader {
     }
 }
 
-/// Runs a compilation so that it gives way to the job.
-fn politely<T: Send>(compile: impl FnOnce() -> T + Send) -> Result<T, String> {
+/// Runs a compilation without slowing the job much.
+fn at_low_priority<T: Send>(compile: impl FnOnce() -> T + Send) -> Result<T, String> {
     thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, || {
             // On Linux that is the calling thread alone, and the processes that it starts.

@@ -1,4 +1,4 @@
-//! The text of a job, and a mistake shown in its place there.
+//! Draws a diagnostic, with its span underlined in the job's text.
 
 use std::io::IsTerminal;
 use std::ops::Range;
@@ -7,20 +7,13 @@ use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
     MietteSpanContents, Report, SourceCode, SourceSpan, SpanContents,
 };
-use wasmhost_core::Diagnostic;
-use wasmhost_core::declaration::Span;
-use wasmhost_sql::job::secrets::Secrets;
+use wasmhost_engine::secrets::Secrets;
+use wasmhost_engine::{Diagnostic, Span};
 
 use crate::log;
 
-/// So much of a line is shown on either side of a mistake, and twice as much of the mistake.
+/// So much of a line is shown on either side of a span, and twice as much of the span.
 const CONTEXT_BYTES: usize = 400;
-
-#[derive(Debug, Default, Clone)]
-pub struct JobText {
-    pub name: String,
-    pub text: String,
-}
 
 /// `secrets` are those of the job called `name`.
 pub fn render(diagnostic: &Diagnostic, name: &str, secrets: &Secrets) -> String {
@@ -34,11 +27,11 @@ pub fn render(diagnostic: &Diagnostic, name: &str, secrets: &Secrets) -> String 
     )
 }
 
-/// The lines of a mistake, and none of their neighbours.
+/// The lines of a span, and none of their neighbours.
 struct Snippet {
     name: String,
     lines: String,
-    /// The mistake's place in `lines`, and in the job.
+    /// The span's place in `lines`, and in the job.
     place: Range<usize>,
     span: Span,
 }
@@ -63,7 +56,7 @@ impl Snippet {
         Self { name: name.into(), lines: head + &own + &tail, place, span }
     }
 
-    /// With the mistake underlined.
+    /// With the span underlined.
     fn draw(self) -> String {
         let place =
             MietteDiagnostic::new("").with_label(LabeledSpan::underline(self.place.clone()));

@@ -1,5 +1,7 @@
 //! The command line.
 
+pub mod plugin;
+
 use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -10,10 +12,10 @@ use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Parser, Subcommand};
 use clap_complete::Shell;
-use wasmhost_connectors::local_path;
-use wasmhost_sandbox::Limits;
+use wasmhost_engine::plugin::Limits;
+use wasmhost_engine::{Endpoints, Job, Options, Result, local_path};
 
-use crate::authoring::PluginCommand;
+use self::plugin::PluginCommand;
 use crate::log;
 
 /// Exactly-once stream processing with WebAssembly functions, in one binary.
@@ -84,7 +86,7 @@ Examples:
 Exit codes: 0 done, 1 failed while running, 2 the job cannot be used as given,
 3 done but something was rejected.";
 
-pub const WITHOUT_A_FILE: &str = "A job without a file";
+const WITHOUT_A_FILE: &str = "A job without a file";
 
 #[derive(Debug, Default, Args)]
 #[group(skip)]
@@ -131,7 +133,7 @@ pub struct Run {
 
     /// Stop without committing when joins of streams, or very large groups, need more memory than
     /// this
-    #[arg(long, value_name = "SIZE", default_value_t = Self::MAX_STATE)]
+    #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Options::default().max_state_bytes as u64))]
     pub max_state: ByteSize,
 
     #[command(flatten)]
@@ -166,7 +168,32 @@ pub struct Run {
 }
 
 impl Run {
-    pub const MAX_STATE: ByteSize = ByteSize::gib(1);
+    /// The job that these flags give. Its file is read, if it has one.
+    pub fn to_job(&self) -> Result<Job> {
+        let endpoints = Endpoints {
+            from: self.from.clone(),
+            to: self.to.clone(),
+            options: self.options.clone(),
+        };
+        let mut job = match &self.job {
+            Some(file) => Job::from_file(file)?,
+            None => Job::between(endpoints, self.sql.clone()),
+        };
+        job.options = Options {
+            plugins: self.plugins.clone(),
+            checkpoint: self.checkpoint.clone(),
+            name: self.name.clone(),
+            once: self.once,
+            start_over: self.start_over,
+            force_plugins: self.force_plugins,
+            trigger: self.trigger,
+            max_rejected: self.max_rejected,
+            max_state_bytes: self.max_state.as_u64() as usize,
+            limits: self.limits.into(),
+            threads: self.threads,
+        };
+        Ok(job)
+    }
 }
 
 #[derive(Debug, Args)]
@@ -236,9 +263,15 @@ impl Default for PluginLimits {
     }
 }
 
+impl From<PluginLimits> for Limits {
+    fn from(limits: PluginLimits) -> Self {
+        Self { memory: limits.plugin_memory, timeout: limits.plugin_timeout.into() }
+    }
+}
+
 /// Takes a path as an option does. A plain function would have its refusal quote the whole URL.
 #[derive(Clone)]
-pub struct LocalPath;
+struct LocalPath;
 
 impl TypedValueParser for LocalPath {
     type Value = PathBuf;
@@ -283,7 +316,7 @@ fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {
         .ok_or("expected a number from 1 to 1024")
 }
 
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }

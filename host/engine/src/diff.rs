@@ -1,0 +1,75 @@
+//! Finds where two versions of a plugin differ on the same records, with [`Engine::diff`].
+
+use std::path::Path;
+
+pub use wasmhost_connectors::to_json;
+use wasmhost_core::Result;
+use wasmhost_core::connector::Source;
+use wasmhost_core::control::Control;
+use wasmhost_core::declaration::Kind;
+use wasmhost_runtime::plugins::PluginFile;
+use wasmhost_runtime::run::Connections;
+use wasmhost_runtime::run::diff::diff;
+pub use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome};
+use wasmhost_sandbox::{Settings, Wasm};
+pub use wasmhost_sql::plan::FIRST_SELECT;
+use wasmhost_sql::plan::Plan;
+
+use crate::draft::Draft;
+use crate::engine::Engine;
+use crate::job::Job;
+use crate::job_thread::on_job_thread;
+use crate::loader::Loader;
+use crate::plugins;
+
+impl Engine {
+    /// Runs the queries of `job` with the `old` and the `new` version of a plugin, on up to `limit`
+    /// records, and tells `report` of each difference. Its sinks and its checkpoint are left alone.
+    pub fn diff(
+        &self,
+        job: &Job,
+        [old, new]: [&Path; 2],
+        limit: Option<u64>,
+        control: &Control,
+        mut report: impl FnMut(Difference) -> Result<()> + Send,
+    ) -> Result<Comparison> {
+        on_job_thread(|| {
+            let (old_plan, old) = side(self, job, old, &[])?;
+            let (new_plan, new) = side(self, job, new, &old.sources)?;
+            let sides = [(&old_plan, old), (&new_plan, new)];
+            diff(sides, limit.unwrap_or(u64::MAX), control, &mut report)
+        })
+    }
+}
+
+/// The job with `this` version, which takes the place and the settings of any plugin there that has
+/// one of its functions. Standard input has one header, so it gets the columns of `other_sources`.
+fn side(
+    engine: &Engine,
+    job: &Job,
+    this: &Path,
+    other_sources: &[Box<dyn Source>],
+) -> Result<(Plan, Connections)> {
+    let mut draft = Draft::parse(engine, job)?;
+    draft.checkpoint = None;
+    let sources = draft.script.declarations.iter_mut().filter(|it| it.kind == Kind::Source);
+    for (source, other) in sources.zip(other_sources) {
+        if source.abilities.reads_stdin {
+            source.columns.get_or_insert_with(|| other.schema());
+        }
+    }
+    let (mut file, wasm) = plugins::undeclared(engine, this)?;
+    let loader = Loader::new(engine, job.options.limits);
+    let mut files = draft.plugin_files()?;
+    let load = |file: &PluginFile, wasm: &Wasm| loader.load(&file.path, wasm, Settings::default());
+    let version = load(&file, &wasm)?;
+    let is_replaced = |(file, wasm): &mut (PluginFile, Wasm)| {
+        load(file, wasm)
+            .is_ok_and(|it| it.functions().iter().any(|it| version.function(&it.name).is_some()))
+    };
+    for (replaced, _) in files.extract_if(.., is_replaced) {
+        file.settings = replaced.settings;
+    }
+    files.insert(0, (file, wasm));
+    draft.connect(Ok(files))
+}

@@ -1,0 +1,191 @@
+//! Takes a job from its text to its plan, and goes on past each error to report them all.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use arrow::datatypes::SchemaRef;
+use wasmhost_connectors::{Connectors, presumed_columns};
+use wasmhost_core::connector::{Sink, Table};
+use wasmhost_core::declaration::Kind;
+use wasmhost_core::output::Output;
+use wasmhost_core::{Diagnostics, Error, Result, lock};
+use wasmhost_runtime::plugins::{self, PluginFile, Plugins};
+use wasmhost_runtime::run::{Connections, Settings};
+use wasmhost_sandbox::{Plugin, Wasm};
+use wasmhost_sql::Ends;
+use wasmhost_sql::job::Job as Script;
+use wasmhost_sql::plan::Plan;
+
+use crate::endpoints;
+use crate::engine::Engine;
+use crate::job::{Job, Options};
+use crate::loader::Loader;
+use crate::python_functions;
+
+/// A job on its way from text to plan, with the diagnostics so far. It must stay on a job thread.
+pub struct Draft<'a> {
+    engine: &'a Engine,
+    job: &'a Job,
+    pub script: Script,
+    pub checkpoint: Option<PathBuf>,
+    pub connectors: Connectors,
+    /// What its queries give their sinks, as far as the last attempt at planning got.
+    outputs: Option<Vec<Output>>,
+    diagnostics: Diagnostics,
+}
+
+impl<'a> Draft<'a> {
+    pub fn parse(engine: &'a Engine, job: &'a Job) -> Result<Self> {
+        let mut diagnostics = Diagnostics::default();
+        let mut script = parse(job.sql.as_deref().unwrap_or_default(), &mut diagnostics)?;
+        if let Some(endpoints) = &job.endpoints {
+            script.declare_first(endpoints.declarations(&engine.registry)?);
+        }
+        script.declarations.iter_mut().for_each(|declared| engine.registry.resolve(declared));
+        let endpoint = script.declared(Kind::Sink).filter(|sink| job.writes_to_endpoint(sink));
+        let is_durable = endpoint.chain(script.written()).any(|sink| sink.abilities.is_durable);
+        let default = is_durable.then(|| job.default_checkpoint());
+        let checkpoint = job.options.checkpoint.clone().or(default);
+        let connectors =
+            Connectors::new(&engine.registry, &job.base, &job.name()).printing_to(&engine.output);
+        Ok(Self { engine, job, script, checkpoint, connectors, outputs: None, diagnostics })
+    }
+
+    /// Fails if a statement could not be parsed. For a caller that will not assemble the job.
+    pub fn parsed(mut self) -> Result<Self> {
+        std::mem::take(&mut self.diagnostics).finish().map(|()| self)
+    }
+
+    /// Whether one of its sources is standard input.
+    pub fn reads_stdin(&self) -> bool {
+        self.script.declared(Kind::Source).any(|source| source.abilities.reads_stdin)
+    }
+
+    /// Checks everything that can be checked without changing anything.
+    pub fn assemble(&mut self) -> Result<(Plan, Connections, Settings)> {
+        let options = &self.job.options;
+        let only_stdin = self.reads_stdin() && self.script.declared(Kind::Source).count() == 1;
+        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let settings = Settings {
+            checkpoint: self.checkpoint.clone(),
+            start_over: options.start_over,
+            // A redirected file is all there already, so only its final totals are of interest.
+            once: options.once || only_stdin && endpoints::stdin_is_a_file(),
+            trigger: options.trigger,
+            max_rejected: options.max_rejected,
+            max_state_bytes: options.max_state_bytes,
+            threads: options.threads.unwrap_or(cores),
+        };
+        let (plan, connections) = self.connect(self.plugin_files())?;
+        Ok((plan, connections, settings))
+    }
+
+    /// The plugins that the job names, each with what its file holds now.
+    pub fn plugin_files(&self) -> Result<Vec<(PluginFile, Wasm)>> {
+        crate::plugins::gather(self.engine, self.job, &self.script.plugins)
+    }
+
+    /// The plan with these plugins, and its connections.
+    pub fn connect(
+        &mut self,
+        files: Result<Vec<(PluginFile, Wasm)>>,
+    ) -> Result<(Plan, Connections)> {
+        let Self { script, connectors, diagnostics, .. } = self;
+        let sources = script.declared(Kind::Source).map(|it| connectors.source(it, diagnostics));
+        let sources: Vec<_> = sources.collect();
+        let tables = script.declared(Kind::Table).map(|it| connectors.table(it, diagnostics));
+        let tables: Vec<_> = tables.collect();
+        // Each write to a plugin's folder would make a new version of it.
+        for (file, _) in files.iter().flatten().filter(|(file, _)| file.path.is_dir()) {
+            connectors.note_read(&file.path, format!("the build of plugin {}", file.name));
+        }
+        let ends = Ends {
+            sources: &self.columns(Kind::Source, &sources, |source| source.schema()),
+            tables: &self.columns(Kind::Table, &tables, Table::schema),
+            is_keyed: |sink| sink.abilities.is_keyed,
+            lacks_plugins: false,
+        };
+
+        let planned = files.and_then(|files| self.start(files, &ends));
+        let planned = self.diagnostics.absorb(planned)?;
+        if self.outputs.is_none() {
+            let without = self.plan(&Ends { lacks_plugins: true, ..ends }, &[]);
+            self.diagnostics.absorb(without)?;
+        }
+        // The last attempt need not be the one that was chosen.
+        let outputs =
+            planned.as_ref().map(|(plan, _)| plan.outputs.clone()).or(self.outputs.take());
+        let sinks = self.sinks(&outputs.unwrap_or_default());
+        std::mem::take(&mut self.diagnostics).finish()?;
+        let (plan, plugins) = planned.ok_or(Error::Internal("a job has no plan".into()))?;
+        let sources = sources.into_iter().flatten().collect();
+        let tables = tables.into_iter().flatten().collect();
+        let rejected = self.engine.rejected.clone();
+        Ok((plan, Connections { sources, tables, sinks, rejected, plugins }))
+    }
+
+    fn columns<T>(
+        &self,
+        kind: Kind,
+        made: &[Option<T>],
+        of: impl Fn(&T) -> SchemaRef,
+    ) -> Vec<Option<SchemaRef>> {
+        let pairs = made.iter().zip(self.script.declared(kind));
+        pairs
+            .map(|(made, declared)| made.as_ref().map(&of).or(presumed_columns(declared)))
+            .collect()
+    }
+
+    fn start(
+        &mut self,
+        mut files: Vec<(PluginFile, Wasm)>,
+        ends: &Ends,
+    ) -> Result<(Plan, Plugins)> {
+        files.extend(python_functions::plugin(self.engine, &self.script, &self.job.label)?);
+        let Options { force_plugins, start_over, limits, .. } = self.job.options;
+        let history = if force_plugins || start_over { None } else { self.checkpoint.clone() };
+        let load = Loader::new(self.engine, limits).for_job();
+        plugins::start(files, &load, history.as_deref(), |plugins| self.plan(ends, plugins))
+    }
+
+    fn plan(&mut self, ends: &Ends, plugins: &[Plugin]) -> Result<Plan> {
+        let mut diagnostics = Diagnostics::default();
+        self.outputs = Some(Vec::new());
+        if let Some(endpoints) = &self.job.endpoints {
+            if self.job.sql.is_none() {
+                // A source without columns has a diagnostic already, and any query will do.
+                let columns = ends.sources.iter().flatten().next();
+                let query = endpoints::default_query(&self.script, plugins, columns)?;
+                lock(&self.job.default_query).clone_from(&query);
+                self.script.statements = parse(&query, &mut diagnostics)?.statements;
+            }
+            endpoints.redirect(&mut self.script);
+        }
+        let mut plan = Plan::new(&self.script, ends, plugins, &mut diagnostics)?;
+        for output in &mut plan.outputs {
+            self.engine.registry.resolve(&mut output.declaration);
+            // An endpoint has no options with which to choose a format.
+            if self.job.writes_to_endpoint(&output.declaration) {
+                self.engine.registry.choose_format(output);
+            }
+        }
+        self.outputs = Some(plan.outputs.clone());
+        diagnostics.finish().map(|()| plan)
+    }
+
+    fn sinks(&mut self, outputs: &[Output]) -> Vec<Box<dyn Sink>> {
+        let Self { script, connectors, diagnostics, checkpoint, .. } = self;
+        let sinks = outputs.iter().filter_map(|it| connectors.sink(it, diagnostics)).collect();
+        for sink in script.declared(Kind::Sink) {
+            if outputs.iter().all(|output| output.declaration.name != sink.name) {
+                connectors.check_unwritten(sink, diagnostics);
+            }
+        }
+        diagnostics.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
+        sinks
+    }
+}
+
+fn parse(text: &str, diagnostics: &mut Diagnostics) -> Result<Script> {
+    Script::parse(text, &|name| std::env::var(name).ok(), diagnostics)
+}

@@ -1,0 +1,130 @@
+//! What a checkpoint says of its job, running or not.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde::Serialize;
+pub use wasmhost_connectors::ReadPosition;
+use wasmhost_core::Result;
+use wasmhost_core::monitor::{RefusedVersion, Version};
+use wasmhost_runtime::retry::{each_stored, pattern};
+pub use wasmhost_state::is_in_use;
+use wasmhost_state::{Counter, Snapshot};
+
+/// Reasons that quote their records in ways of their own could all differ.
+const MAX_REASONS: usize = 1000;
+const OTHER_REASONS: &str = "other reasons";
+
+/// A job as of its last commit. Serialised, it is what `wasmhost status --json` prints.
+#[derive(Debug, Serialize)]
+pub struct Status {
+    /// Whether a process is running the job.
+    pub running: bool,
+    /// The number of the next batch.
+    pub batches: i64,
+    /// Each source, by its name.
+    pub sources: BTreeMap<String, Source>,
+    /// For each table, the rows that found no match in it.
+    pub unmatched: BTreeMap<String, i64>,
+    /// By their columns. A watermark has no time until every split that is behind has shown one.
+    pub watermarks: BTreeMap<String, Option<String>>,
+    /// Each plugin, by its name.
+    pub plugins: BTreeMap<String, Plugin>,
+    /// What is in `rejected/` now, the most frequent first.
+    pub rejected: Vec<Reason>,
+}
+
+/// How far a source has got since the checkpoint began.
+#[derive(Debug, Default, Serialize)]
+pub struct Source {
+    /// The records that were read.
+    pub records: i64,
+    /// The records that were rejected.
+    pub rejected: i64,
+    /// The rejected records that went through in a retry.
+    pub recovered: i64,
+    /// The rejected records that were deleted.
+    pub discarded: i64,
+    /// Its place in each file or partition.
+    pub positions: Vec<ReadPosition>,
+    /// The files that are refused, stuck, or gone before they were read.
+    pub problems: Vec<ReadPosition>,
+}
+
+/// The history of a plugin.
+#[derive(Debug, Serialize)]
+pub struct Plugin {
+    /// The versions that have run, the oldest first.
+    pub versions: Vec<Version>,
+    /// The versions that were not let run, the oldest first.
+    pub refused: Vec<RefusedVersion>,
+}
+
+/// The rejected records whose reasons differ only in the values that they quote.
+#[derive(Debug, Serialize)]
+pub struct Reason {
+    /// The reason, with `…` for those values.
+    pub reason: String,
+    /// How many records there are.
+    pub count: u64,
+    /// How many of them a retry can take.
+    pub retriable: u64,
+    /// The first record's reason as it stands.
+    pub example: String,
+}
+
+impl Status {
+    /// Reads the checkpoint in this folder, and changes nothing.
+    pub fn read(checkpoint: &Path) -> Result<Self> {
+        let snapshot = Snapshot::open(checkpoint)?;
+        let (mut sources, mut unmatched) = (BTreeMap::<_, Source>::new(), BTreeMap::new());
+        for (name, counters) in snapshot.counters()? {
+            for (counter, count) in counters {
+                *match counter {
+                    Counter::Records => &mut sources.entry(name.clone()).or_default().records,
+                    Counter::Rejected => &mut sources.entry(name.clone()).or_default().rejected,
+                    Counter::Recovered => &mut sources.entry(name.clone()).or_default().recovered,
+                    Counter::Discarded => &mut sources.entry(name.clone()).or_default().discarded,
+                    Counter::Unmatched => unmatched.entry(name.clone()).or_default(),
+                } = count;
+            }
+        }
+        for (name, positions) in snapshot.positions_by_source()? {
+            let source = sources.entry(name).or_default();
+            [source.positions, source.problems] = ReadPosition::all(&positions);
+        }
+        let mut refused = snapshot.refused_versions()?;
+        let plugins = snapshot.versions()?.into_iter().map(|(name, versions)| {
+            let refused = refused.remove(&name).unwrap_or_default();
+            (name, Plugin { versions, refused })
+        });
+        let (plugins, batches) = (plugins.collect(), snapshot.next_batch()?);
+        let watermarks = snapshot.watermarks()?;
+        // While it is open, the job cannot fold its log back into the database.
+        drop(snapshot);
+        let (running, rejected) = (is_in_use(checkpoint), reasons(checkpoint)?);
+        Ok(Self { running, batches, sources, unmatched, watermarks, plugins, rejected })
+    }
+}
+
+fn reasons(checkpoint: &Path) -> Result<Vec<Reason>> {
+    let mut reasons = HashMap::new();
+    each_stored(checkpoint, |stored| {
+        let has_room =
+            |reason: &String| reasons.len() < MAX_REASONS || reasons.contains_key(reason);
+        let reason = Some(pattern(stored.reason)).filter(has_room).unwrap_or(OTHER_REASONS.into());
+        let entry = reasons.entry(reason.clone()).or_insert_with(|| Reason {
+            reason,
+            count: 0,
+            retriable: 0,
+            example: stored.reason.into(),
+        });
+        entry.count += 1;
+        entry.retriable += u64::from(stored.can_be_retried);
+        Ok(())
+    })?;
+    let mut reasons: Vec<_> = reasons.into_values().collect();
+    reasons.sort_by_cached_key(|it| (Reverse(it.count), it.reason.clone()));
+    Ok(reasons)
+}
