@@ -25,7 +25,7 @@ const CRATES: &[&str] = &[
 ];
 
 /// Crates that may still have wide circles.
-const EXCEPTIONS: &[&str] = &["sql", "runtime", "formats", "connectors"];
+const EXCEPTIONS: &[&str] = &["sql", "runtime"];
 
 #[test]
 fn a_crate_depends_only_on_crates_before_it() {

@@ -5,8 +5,8 @@ use unicode_width::UnicodeWidthStr;
 use wasmhost_core::Result;
 use wasmhost_functions::print::{Style, nullable};
 
-/// The cells of the first `most` rows.
-pub fn cells(table: &RecordBatch, most: usize) -> Result<Vec<Vec<String>>> {
+/// The cells of the first `max` rows.
+pub fn cells(table: &RecordBatch, max: usize) -> Result<Vec<Vec<String>>> {
     let printers = table.columns().iter().map(|column| nullable(column, Style::Console));
     let printers = printers.collect::<Result<Vec<_>>>()?;
     let cell = |row: usize, print: &dyn Fn(usize, &mut Vec<u8>)| {
@@ -14,7 +14,7 @@ pub fn cells(table: &RecordBatch, most: usize) -> Result<Vec<Vec<String>>> {
         print(row, &mut text);
         String::from_utf8_lossy(&text).into_owned()
     };
-    Ok((0..table.num_rows().min(most))
+    Ok((0..table.num_rows().min(max))
         .map(|row| printers.iter().map(|print| cell(row, print)).collect())
         .collect())
 }

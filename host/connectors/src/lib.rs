@@ -25,19 +25,21 @@ mod file;
 mod grid;
 mod handover;
 mod job;
+#[cfg(feature = "kafka")]
 mod kafka;
 mod live;
 mod paths;
-mod place;
+
 mod printing;
+mod read_position;
 mod registry;
 mod statsd;
 mod stdin;
 
-pub use wasmhost_formats::json::{from_json, to_json};
+pub use wasmhost_formats::{from_json, to_json};
 
 pub use crate::handover::check_for_spark;
 pub use crate::job::{Connectors, presumed_columns};
 pub use crate::paths::local_path;
-pub use crate::place::ReadPosition;
+pub use crate::read_position::ReadPosition;
 pub use crate::registry::Registry;

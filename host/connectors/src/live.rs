@@ -4,7 +4,7 @@ use wasmhost_core::connector::{LiveTable, Log, Table};
 use wasmhost_core::declaration::{Declaration, Kind};
 use wasmhost_core::format::Format;
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_formats::{DEBEZIUM, debezium};
+use wasmhost_formats::{DEBEZIUM, primary_key};
 
 /// How the options begin that decide which changes are read, and what their values mean.
 const DECISIVE: [&str; 6] =
@@ -26,7 +26,7 @@ pub fn check_key(declared: &Declaration) -> Result<(), Diagnostic> {
 }
 
 pub fn table(declared: &Declaration, log: Box<dyn Log>) -> Option<Table> {
-    let (columns, key) = (declared.columns.clone()?, debezium::primary_key(declared));
+    let (columns, key) = (declared.columns.clone()?, primary_key(declared));
     let fields = columns.fields().iter();
     let fields = fields.map(|it| format!("{} {}", it.name(), types::name(it.data_type())));
     let options = declared.options.iter().map(|it| (it.key.key(), &it.value.text));

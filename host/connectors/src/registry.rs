@@ -123,13 +123,13 @@ impl Registry {
         if let Some(connector) = able.clone().find(|connector| connector.name() == name.key()) {
             return Ok(connector.clone());
         }
-        let diagnostic =
-            Diagnostic::unsupported(format!("`USING {name}` for {declared}")).at(name.span);
-        Err(match self.absent.iter().find(|absent| **absent == name.key()) {
-            Some(feature) => diagnostic.help(format!(
-                "this build lacks the Cargo feature `{feature}`; build it with that"
+        let what = format!("`USING {name}` for {declared}");
+        let diagnostic = match self.absent.iter().find(|absent| **absent == name.key()) {
+            Some(feature) => Diagnostic::new(format!(
+                "{what} is not supported: this build lacks the Cargo feature `{feature}`"
             )),
-            None => diagnostic.suggest(&name.text, able.map(|connector| connector.name())),
-        })
+            None => Diagnostic::unsupported(what).suggest(&name.text, able.map(|it| it.name())),
+        };
+        Err(diagnostic.at(name.span))
     }
 }

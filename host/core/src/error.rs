@@ -11,6 +11,8 @@ use sqlparser::tokenizer::{Location, Span};
 /// The result of anything that can stop a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a job did not start, or stopped. A bad record is never one of these.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,7 +35,7 @@ pub enum Error {
         message: String,
         /// The error underneath.
         #[source]
-        cause: Box<dyn std::error::Error + Send + Sync>,
+        cause: Cause,
         /// Whether waiting may cure it.
         is_transient: bool,
     },
@@ -61,12 +63,15 @@ pub enum Error {
 
 impl Error {
     /// An error that reads "`what`: `cause`", and that waiting will not cure.
-    pub fn caused(
-        what: impl Display,
-        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
-    ) -> Self {
+    pub fn caused(what: impl Display, cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
         Self::External { message: format!("{what}: {cause}"), cause, is_transient: false }
+    }
+
+    /// As [`caused`](Self::caused), for an error that waiting may cure.
+    pub fn transient(what: impl Display, cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        Self::External { message: format!("{what}: {cause}"), cause, is_transient: true }
     }
 
     /// Whether waiting may cure it, as when a service cannot be reached.

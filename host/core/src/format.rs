@@ -52,8 +52,8 @@ pub struct FormatAbilities {
     pub writes: bool,
     /// The value of a message can be in it.
     pub in_messages: bool,
-    /// The extensions of its files, of which a sink writes the first. With none, `USING` cannot name
-    /// it.
+    /// The extensions of its files, of which a sink writes the first. With none, `USING` cannot
+    /// name it.
     pub extensions: &'static [&'static str],
     /// The format whose files it is read from, as in `USING json OPTIONS (format = '…')`.
     pub dialect_of: Option<&'static str>,

@@ -8,9 +8,11 @@ use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::{Declaration, OptionReader};
 use wasmhost_core::format::{Decoder, Format, FormatAbilities, RecordEncoder};
 
+use crate::input::{InputFormat, Syntax};
 use crate::layout::Parser;
+use crate::limits::max_depth;
 use crate::writer::{Form, Writer, check_text};
-use crate::{InputFormat, Syntax, csv, debezium, json, most_depth, parquet};
+use crate::{csv, debezium, json, parquet};
 
 /// A [`Format`] whose files are more than a record on each line: they may have a header, records
 /// that span lines, or a footer.
@@ -111,7 +113,7 @@ pub const PARQUET: BuiltIn = BuiltIn {
     has_header: true,
     check_read: |_| Ok(()),
     check_written: parquet::check,
-    read_file: |_, options| Syntax::Parquet { max_depth: most_depth(options) },
+    read_file: |_, options| Syntax::Parquet { max_depth: max_depth(options) },
     write_file: Some(|columns, options| {
         Form::Parquet(parquet::Writer::new(columns, options).into())
     }),

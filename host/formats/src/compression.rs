@@ -9,18 +9,21 @@ use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use wasmhost_core::declaration::{OptionReader, count, one_of};
 
-use crate::Trouble;
+use crate::trouble::Trouble;
 
 const BUFFER_BYTES: usize = 16 << 10;
 
+/// How a whole file is compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
+    /// gzip, in one member or several.
     Gzip,
+    /// Zstandard.
     Zstd,
 }
 
 impl Compression {
-    pub const ALL: [Self; 2] = [Self::Gzip, Self::Zstd];
+    pub(crate) const ALL: [Self; 2] = [Self::Gzip, Self::Zstd];
 
     /// What a file's extension says.
     pub fn of(path: &Path) -> Option<Self> {
@@ -41,10 +44,10 @@ impl Compression {
     }
 
     /// The option `compression`.
-    pub fn chosen(options: &mut OptionReader) -> Option<Self> {
-        let mut packings = vec![("none", None), ("uncompressed", None)];
-        packings.extend(Self::ALL.map(|compression| (compression.name(), Some(compression))));
-        options.get("compression", one_of(&packings)).flatten()
+    pub(crate) fn chosen(options: &mut OptionReader) -> Option<Self> {
+        let mut choices = vec![("none", None), ("uncompressed", None)];
+        choices.extend(Self::ALL.map(|compression| (compression.name(), Some(compression))));
+        options.get("compression", one_of(&choices)).flatten()
     }
 
     /// What the option `compression` calls it.
@@ -62,28 +65,29 @@ impl Compression {
         }
     }
 
-    pub fn unpack<'a>(
+    /// What `compressed` holds.
+    pub fn decompress<'a>(
         self,
-        packed: impl Read + Send + 'a,
+        compressed: impl Read + Send + 'a,
     ) -> io::Result<Box<dyn Read + Send + 'a>> {
-        let packed = BufReader::with_capacity(BUFFER_BYTES, packed);
+        let compressed = BufReader::with_capacity(BUFFER_BYTES, compressed);
         Ok(match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(packed)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+            Self::Gzip => Box::new(MultiGzDecoder::new(compressed)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
         })
     }
 
-    /// Unpacks a file for nothing. Its checksum comes last, and by then the records of a damaged
-    /// one could not be taken back.
-    pub fn verify(self, packed: impl Read + Send, most: MaxRatio) -> Result<(), Trouble> {
+    /// Decompresses a file only to check it. Its checksum comes last, and by then the records of a
+    /// damaged file could not be taken back.
+    pub fn verify(self, compressed: impl Read + Send, max: MaxRatio) -> Result<(), Trouble> {
         let (taken, mut buffer, mut length) = (AtomicU64::new(0), vec![0; BUFFER_BYTES], 0);
-        let mut text = self.unpack(Counted(packed, &taken))?;
+        let mut text = self.decompress(Counted(compressed, &taken))?;
         loop {
             match text.read(&mut buffer).map_err(|cause| self.fault(cause))? {
                 0 => return Ok(()),
                 more => length += more as u64,
             }
-            most.admit(taken.load(Relaxed), length)?;
+            max.admit(taken.load(Relaxed), length)?;
         }
     }
 
@@ -100,16 +104,17 @@ impl Compression {
         }
     }
 
-    pub(super) fn pack(self, mut plain: impl Read, packed: impl Write) -> io::Result<()> {
+    pub(super) fn compress(self, mut plain: impl Read, compressed: impl Write) -> io::Result<()> {
         match self {
             Self::Gzip => {
-                let mut packer = GzEncoder::new(packed, flate2::Compression::default());
-                io::copy(&mut plain, &mut packer).and_then(|_| packer.finish()).map(drop)
+                let mut compressor = GzEncoder::new(compressed, flate2::Compression::default());
+                io::copy(&mut plain, &mut compressor).and_then(|_| compressor.finish()).map(drop)
             }
             Self::Zstd => {
-                let mut packer = zstd::Encoder::new(packed, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                packer.include_checksum(true)?;
-                io::copy(&mut plain, &mut packer).and_then(|_| packer.finish()).map(drop)
+                let mut compressor =
+                    zstd::Encoder::new(compressed, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                compressor.include_checksum(true)?;
+                io::copy(&mut plain, &mut compressor).and_then(|_| compressor.finish()).map(drop)
             }
         }
     }
@@ -124,7 +129,7 @@ impl<R: Read> Read for Counted<'_, R> {
     }
 }
 
-/// How many times its own size a file may unpack to. One that is made to do harm goes far beyond.
+/// How many times its own size a file may decompress to. A decompression bomb goes far beyond.
 #[derive(Debug, Clone, Copy)]
 pub struct MaxRatio(u64);
 
@@ -132,17 +137,18 @@ impl MaxRatio {
     /// Up to this size the ratio does not matter.
     const HARMLESS_BYTES: u64 = 1 << 30;
 
+    /// Reads the option `maxCompressionRatio`.
     pub fn new(options: &mut OptionReader) -> Self {
         Self(options.get("maxCompressionRatio", count).unwrap_or(1000) as u64)
     }
 
-    pub(super) fn admit(self, packed: u64, unpacked: u64) -> Result<(), Trouble> {
-        let Self(most) = self;
-        if unpacked <= packed.saturating_mul(most).max(Self::HARMLESS_BYTES) {
+    pub(super) fn admit(self, compressed: u64, decompressed: u64) -> Result<(), Trouble> {
+        let Self(max) = self;
+        if decompressed <= compressed.saturating_mul(max).max(Self::HARMLESS_BYTES) {
             return Ok(());
         }
         Err(Trouble::Refused(format!(
-            "it unpacks to over 1 GiB and {most} times its size; raise the option \
+            "it unpacks to over 1 GiB and {max} times its size; raise the option \
              `maxCompressionRatio` if that is as it should be"
         )))
     }

@@ -10,7 +10,9 @@ pub const TAIL_BYTES: usize = 1024;
 /// The length and CRC-32 of some bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checksum {
+    /// How many bytes there are.
     pub length: u64,
+    /// Their CRC-32.
     pub crc: u32,
 }
 
@@ -28,6 +30,7 @@ impl Checksum {
 pub struct Cursor {
     /// What the stream was decoded from. Its lengths count the bytes that this gave.
     pub encoding: Option<&'static Encoding>,
+    /// All the bytes that were taken.
     pub taken: Checksum,
     /// A checksum of the first record that does not depend on its quotes, padding or separators.
     pub first: Option<u32>,

@@ -9,11 +9,15 @@ use serde_json::Value;
 use wasmhost_core::connector::{Decoded, Original};
 use wasmhost_core::{Failures, Result};
 
+use crate::columns::strings;
+use crate::compression::Compression;
 use crate::csv::{Declared, FirstRow, Head};
-use crate::{
-    Compression, Finality, Framing, InputFormat, Layout, Parser, RecordOrigin, Syntax, Trouble,
-    json, strings,
-};
+use crate::framing::Framing;
+use crate::input::{InputFormat, Syntax};
+use crate::json;
+use crate::layout::{Layout, Parser};
+use crate::origin::RecordOrigin;
+use crate::trouble::{Finality, Trouble};
 
 /// How much of a file is searched for its header.
 const HEAD_BYTES: usize = 256 << 10;
@@ -45,7 +49,7 @@ impl InputFormat {
         let names = Head::new(head, is_all(head, finality), options).names();
         let names = judge(names, head, finality)?;
         if names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
-            return Err(Trouble::Refused(format!("its header {}", crate::NOT_UTF8)));
+            return Err(Trouble::Refused(format!("its header {}", crate::encoding::NOT_UTF8)));
         }
         Ok(strings(names))
     }
@@ -181,6 +185,10 @@ fn judge<T>(
         is_full || finality >= if is_ended { Finality::Settled } else { Finality::Final };
     // A header that does not fit may be only in another encoding.
     let is_foreign = str::from_utf8(head).is_err_and(|fault| fault.error_len().is_some());
-    let hint = if is_foreign { format!(". Also, it {}", crate::NOT_UTF8) } else { String::new() };
+    let hint = if is_foreign {
+        format!(". Also, it {}", crate::encoding::NOT_UTF8)
+    } else {
+        String::new()
+    };
     Err(Trouble::Refused(cause + &hint).if_settled(is_judged))
 }

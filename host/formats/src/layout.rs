@@ -12,20 +12,27 @@ use wasmhost_core::format::Decoder;
 use wasmhost_core::texts::Texts;
 use wasmhost_core::{Failures, Result};
 
+use crate::encoding::NOT_UTF8;
 use crate::framing::{BlockSize, Framing};
 use crate::json::size::{MAX_VALUES, item_width, width};
+use crate::limits::too_long;
+use crate::origin::RecordOrigin;
+use crate::remarks::Remarks;
 use crate::splitter::{Cutting, USUAL_BLOCK};
-use crate::{NOT_UTF8, RecordOrigin, Remarks, csv, debezium, json, too_long};
+use crate::{csv, debezium, json};
 
 /// All that is needed to parse any block of one input.
 pub struct Layout {
+    /// What its records have in common.
     pub origin: RecordOrigin,
+    /// How a [`Splitter`](crate::Splitter) is to cut it.
     pub cutting: Cutting,
-    pub parser: Parser,
+    pub(crate) parser: Parser,
     /// The bytes were decoded from another encoding, which puts U+FFFD for what it cannot read.
-    pub is_decoded: bool,
+    pub(crate) is_decoded: bool,
     /// Where the records begin.
     pub start: usize,
+    /// What the user should hear of it.
     pub remarks: Remarks,
     repeats_header: Once,
 }
@@ -103,6 +110,17 @@ impl Layout {
         }
     }
 
+    /// Whether it is JSON other than one object on each line.
+    pub fn is_multi_line_json(&self) -> bool {
+        matches!(self.cutting.framing, Framing::JsonValues { .. })
+    }
+
+    /// How its columns are laid out, for Spark, if it is CSV.
+    pub fn arrangement(&self) -> Option<serde_json::Value> {
+        let Parser::Csv(parser) = &self.parser else { return None };
+        serde_json::to_value(parser.arrangement(&self.origin)).ok()
+    }
+
     pub(super) fn tell_of_repeated_header(&self) {
         self.repeats_header
             .call_once(|| info!("{}: skipped a repeat of its header", self.origin.name));
@@ -110,7 +128,7 @@ impl Layout {
 
     /// Parses rejected records. Those that were not UTF-8 are read in `encoding`, if one is now
     /// set.
-    pub fn decode_again(
+    pub(crate) fn decode_again(
         &self,
         records: &[Original],
         encoding: Option<&'static Encoding>,

@@ -9,7 +9,7 @@ use wasmhost_core::format::Decoder;
 use wasmhost_core::{Failures, Result};
 
 use crate::framing::Framing;
-use crate::json::brackets::{first_value, start_of_value};
+use crate::framing::brackets::{first_value, start_of_value};
 use crate::layout::Parser;
 
 impl Decoder for Parser {
@@ -32,13 +32,13 @@ impl Decoder for Parser {
     }
 }
 
-fn split(parser: &Parser, value: &[u8], most: usize) -> Option<Vec<Range<usize>>> {
+fn split(parser: &Parser, value: &[u8], max: usize) -> Option<Vec<Range<usize>>> {
     let text = value.trim_ascii();
     let has_lines = || memchr2(b'\n', b'\r', text).is_some();
     let framing = match parser {
         // An array that is cut short is rejected whole, or nothing might show that items are lost.
         Parser::Json(_) if text.starts_with(b"[") => {
-            return text.ends_with(b"]").then(|| values(value, most));
+            return text.ends_with(b"]").then(|| values(value, max));
         }
         Parser::Json(json) if has_lines() && first_value(text) != Some(0..text.len()) => {
             json.framing(text, true)?
@@ -47,17 +47,17 @@ fn split(parser: &Parser, value: &[u8], most: usize) -> Option<Vec<Range<usize>>
         _ => return None,
     };
     let records = match framing.is_by_line() {
-        true => framing.records(value).take(most).collect(),
-        false => values(value, most),
+        true => framing.records(value).take(max).collect(),
+        false => values(value, max),
     };
     (!records.is_empty()).then_some(records)
 }
 
 /// The JSON values in `value`, without the commas and the brackets of arrays between them.
-fn values(value: &[u8], most: usize) -> Vec<Range<usize>> {
+fn values(value: &[u8], max: usize) -> Vec<Range<usize>> {
     let all = Framing::JsonValues { in_array: true }.records(value);
     let trim = |it: Range<usize>| Some(it.start + start_of_value(&value[it.clone()])?..it.end);
-    all.filter_map(trim).take(most).collect()
+    all.filter_map(trim).take(max).collect()
 }
 
 #[cfg(test)]

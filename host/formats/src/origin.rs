@@ -9,9 +9,11 @@ use wasmhost_core::connector::{Decoded, Original, metadata_field};
 use wasmhost_core::texts::take;
 use wasmhost_core::{Failures, Result};
 
+/// What the records of one file or stream have in common.
 pub struct RecordOrigin {
     /// What positions call it.
     pub name: String,
+    /// The columns of its rows.
     pub schema: SchemaRef,
     /// For each column, the one value that it has throughout, if it does not come from the records.
     pub constants: Vec<Option<ArrayRef>>,

@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use arrow::datatypes::{DataType, Fields};
 use tracing::{info, warn};
 
-use crate::places_by;
+use crate::columns::places_by;
 
 /// How many names a message lists.
 const MAX_LISTED: usize = 10;
 
+/// What is left out of one file, or not read as it stands.
 #[derive(Default)]
 pub struct Remarks {
     /// The first row above its header, and how many lines there are up to the header.

@@ -3,9 +3,9 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use crate::Cursor;
+use crate::cursor::Cursor;
+use crate::framing::brackets::{Brackets, all_values, start_of_value};
 use crate::framing::{BlockSize, Framing, Whole, count_lines};
-use crate::json::brackets::{Brackets, all_values, start_of_value};
 
 /// Small enough for a block and the columns made of it to stay in a core's cache. Tiny records
 /// would make a block of far more rows than its bytes suggest.
@@ -26,8 +26,10 @@ pub struct Block {
     pub rest_of: Option<String>,
 }
 
+/// What a [`Splitter`] has found next.
 #[derive(Debug)]
 pub enum Cut {
+    /// Some whole records.
     Block(Block),
     /// All that there is has been taken.
     Drained,
@@ -45,8 +47,11 @@ pub struct Cutting {
     pub max_record_bytes: usize,
 }
 
+/// Cuts a stream into blocks of whole records.
 pub struct Splitter<R> {
+    /// The stream.
     pub input: R,
+    /// How much of the stream has been given out in blocks.
     pub cursor: Cursor,
     cutting: Cutting,
     /// What has been read. The first `spent` bytes have been taken too.
@@ -157,17 +162,17 @@ impl<R: Read> Splitter<R> {
         if !self.is_within_line() {
             return None;
         }
-        let (most, held) = (self.cutting.max_record_bytes, self.rest().len());
+        let (max, held) = (self.cutting.max_record_bytes, self.rest().len());
         let (end, length) = match Framing::Lines.first(self.rest()) {
             Some((rest, length)) => (rest.end, length),
-            None if is_all || self.skipping || held > most => (held, held),
+            None if is_all || self.skipping || held > max => (held, held),
             None => return None,
         };
         let begun =
             self.cursor.tail.rsplit(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
         let rest_of = Some(String::from_utf8_lossy(begun).into_owned());
         let (block, was_skipping) = (self.block(Whole::one(0..end, length)), self.skipping);
-        self.skipping = end == length && (was_skipping || end > most);
+        self.skipping = end == length && (was_skipping || end > max);
         (!was_skipping && end > 0).then_some(Cut::Block(Block { rest_of, ..block }))
     }
 
@@ -290,16 +295,16 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::csv::Dialect;
+    use crate::framing::dialect::Dialect;
     use crate::framing::lines;
 
-    /// Each record with its line, from input that arrives in these pieces.
+    /// Each record with its line, from input that arrives in these parts.
     fn records(framing: Framing, block: BlockSize, parts: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
         let cutting = Cutting { framing, block, max_record_bytes: 1000 };
         let (mut splitter, mut found) =
             (Splitter::new(VecDeque::new(), Cursor::default(), cutting), Vec::new());
-        for (index, piece) in parts.iter().enumerate() {
-            splitter.input.extend(*piece);
+        for (index, part) in parts.iter().enumerate() {
+            splitter.input.extend(*part);
             while let Cut::Block(Block { bytes, records, line, .. }) =
                 splitter.cut(index + 1 == parts.len()).unwrap()
             {

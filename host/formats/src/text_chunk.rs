@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 use wasmhost_core::connector::{Chunk, Decoded, Original};
 use wasmhost_core::{Failures, Result, texts};
 
+use crate::framing::brackets::all_values;
 use crate::framing::{Framing, count_lines, lines};
-use crate::json::brackets::all_values;
+use crate::layout::{Layout, Parser};
 use crate::splitter::Block;
-use crate::{Layout, Parser};
 
 /// How much is kept of a record that is over the limit.
 const KEPT_BYTES: usize = 1024;
 
+/// Records of text that are still to be parsed.
 pub struct TextChunk {
     layout: Arc<Layout>,
     block: Block,
@@ -22,14 +23,15 @@ pub struct TextChunk {
 }
 
 impl TextChunk {
+    /// The records of `block`, which was cut from a stream with this `layout`.
     pub fn new(layout: Arc<Layout>, block: Block) -> Self {
         Self { layout, block, records: OnceLock::new() }
     }
 
     /// Whether it has a record that will be rejected, and not kept whole.
     pub fn loses_some(&self) -> bool {
-        let (bytes, most) = (&self.block.bytes, self.layout.cutting.max_record_bytes);
-        bytes.len() > most && self.framed().iter().any(|record| record.len() > most)
+        let (bytes, max) = (&self.block.bytes, self.layout.cutting.max_record_bytes);
+        bytes.len() > max && self.framed().iter().any(|record| record.len() > max)
             || self.layout.is_decoded && self.layout.is_garbled(&String::from_utf8_lossy(bytes))
     }
 

@@ -50,7 +50,7 @@ pub struct Epoch {
 }
 
 impl Epoch {
-    pub const SECONDS: Self = Self { format: "epochSeconds", unit: "seconds", digits: 0 };
+    pub(crate) const SECONDS: Self = Self { format: "epochSeconds", unit: "seconds", digits: 0 };
     const ALL: [Self; 4] = [
         Self::SECONDS,
         Self { format: "epochMillis", unit: "milliseconds", digits: 3 },

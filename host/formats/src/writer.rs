@@ -2,7 +2,7 @@
 //!
 //! Workers [`encode`](Writer::encode) rows into parts that can be put end to end in a draft. For
 //! plain text that draft is the file. Otherwise [`finish`](Writer::finish) makes the file of it,
-//! one file at a time, so that a batch needs no compressor and no open file for each of its partitions.
+//! one file at a time, so that a batch needs no compressor and no open file for each partition.
 
 use std::io::{self, BufReader, Read, Write};
 
@@ -14,7 +14,9 @@ use wasmhost_core::format::{FormatAbilities, RecordEncoder};
 use wasmhost_core::{Diagnostic, Failures, Result};
 use wasmhost_functions::cast::cast;
 
-use crate::{Compression, csv, json, parquet};
+use crate::compression::Compression;
+use crate::encoding::encoding;
+use crate::{csv, json, parquet};
 
 /// Writes the files of one sink.
 pub struct Writer {
@@ -27,7 +29,7 @@ pub struct Writer {
     pub header: Vec<u8>,
 }
 
-pub enum Form {
+pub(crate) enum Form {
     Csv(csv::Writer),
     Json(json::Writer),
     Text,
@@ -46,7 +48,7 @@ impl Writer {
     ) -> Option<Self> {
         let (compression, encoding) = match abilities.is_binary {
             true => (None, None),
-            false => (Compression::chosen(options), crate::encoding(options)),
+            false => (Compression::chosen(options), encoding(options)),
         };
         let mut writer = Self { form: form?, abilities, encoding, compression, header: Vec::new() };
         writer.header = options.check(writer.first_bytes(schema))?;
@@ -102,7 +104,7 @@ impl Writer {
                 Ok(lines(&texts.as_string::<i32>().clone().into(), failures))
             }
             Form::Lines(encoder) => Ok(lines(&encoder.encode(table, failures)?, failures)),
-            Form::Parquet(_) => parquet::draft(table),
+            Form::Parquet(parquet) => parquet.draft(table),
         }
     }
 
@@ -138,7 +140,7 @@ impl Writer {
     pub fn finish(&self, mut draft: impl Read, mut file: impl Write + Send) -> io::Result<()> {
         match (&self.form, self.compression) {
             (Form::Parquet(parquet), _) => parquet.finish(BufReader::new(draft), file),
-            (_, Some(compression)) => compression.pack(draft, file),
+            (_, Some(compression)) => compression.compress(draft, file),
             (_, None) => io::copy(&mut draft, &mut file).map(drop),
         }
     }

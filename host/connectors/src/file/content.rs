@@ -1,11 +1,11 @@
-//! The bytes of a file as it was listed: unpacked, and as UTF-8.
+//! The bytes of a file as it was listed: decompressed, and as UTF-8.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use encoding_rs::Encoding;
-use wasmhost_formats::{Checksum, TAIL_BYTES, Trouble, decode};
+use wasmhost_formats::{Checksum, RandomAccess, TAIL_BYTES, Trouble, decode};
 
 use super::input::Input;
 use super::listing::{Found, Stamp};
@@ -24,7 +24,7 @@ impl Input {
         Ok(head)
     }
 
-    /// What a [`Cursor`] counts, from `offset` on: text as UTF-8, and Parquet as it is.
+    /// What a cursor counts, from `offset` on: text as UTF-8, and Parquet as it is.
     pub(super) fn content(
         &self,
         file: &Found,
@@ -44,7 +44,7 @@ impl Input {
         let from = |offset| Listed::at(opened.try_clone()?, file, offset);
         let stored: Content = match self.compression(file) {
             _ if self.is_parquet() => return Ok(Box::new(from(offset)?)),
-            Some(compression) => compression.unpack(from(0)?)?,
+            Some(compression) => compression.decompress(from(0)?)?,
             None => {
                 let mut start = Vec::new();
                 let mut stored = opened;
@@ -60,6 +60,19 @@ impl Input {
         let mut text = decode(stored, encoding);
         io::copy(&mut (&mut text).take(offset), &mut io::sink())?;
         Ok(Box::new(text))
+    }
+}
+
+/// A file for a format that reads it in any order.
+pub struct Opened(pub File);
+
+impl RandomAccess for Opened {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(buffer, offset)
     }
 }
 
@@ -83,9 +96,9 @@ impl Listed {
     }
 
     fn at(mut file: File, found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
-        let (stamp, most) = (found.stamp, TAIL_BYTES as u64);
-        let first = checksum_at(&file, 0, stamp.size.min(most))?;
-        let last = checksum_at(&file, offset.saturating_sub(most), offset.min(most))?;
+        let (stamp, max) = (found.stamp, TAIL_BYTES as u64);
+        let first = checksum_at(&file, 0, stamp.size.min(max))?;
+        let last = checksum_at(&file, offset.saturating_sub(max), offset.min(max))?;
         file.seek(SeekFrom::Start(offset))?;
         let listed = Self { file, stamp, listed_size: stamp.size, offset, first, last };
         Ok(listed.take(stamp.size.saturating_sub(offset)))

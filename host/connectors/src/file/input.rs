@@ -12,6 +12,7 @@ use wasmhost_formats::{
     Compression, Finality, InputFormat, MaxRatio, Syntax, Trouble, same_name, strings,
 };
 
+use super::content::Opened;
 use super::hive;
 use super::listing::{Found, Selection};
 
@@ -106,7 +107,7 @@ impl Input {
     /// A file's own columns, and then those of its folders as STRING.
     fn columns_of(&self, file: &Found) -> Result<Vec<FieldRef>, Trouble> {
         let own = if let Syntax::Parquet { max_depth } = self.format.syntax {
-            Footer::read(File::open(&file.path)?, max_depth)?.columns()
+            Footer::read(Opened(File::open(&file.path)?), max_depth)?.columns()
         } else {
             self.check_name(file)?;
             self.format.header(&self.head(file, self.format.encoding)?, Finality::Final)?

@@ -1,7 +1,7 @@
 //! Files and folders, as sources, tables and sinks.
 //!
-//! The `connector` makes all three, and keeps their `claims` apart. `table_formats` refuses what only
-//! looks like a plain folder.
+//! The `connector` makes all three, and keeps their `claims` apart. `table_formats` refuses what
+//! only looks like a plain folder.
 //!
 //! A `source` has a `watcher` and its own `pace` to say when to look. It then takes a `listing`,
 //! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
@@ -36,5 +36,5 @@ mod watcher;
 
 pub use claims::Claims;
 pub use connector::{Files, Location, parse_path};
-pub use position::describe;
+pub use position::Position;
 pub use problems::{FileState, Problem};

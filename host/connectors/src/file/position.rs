@@ -10,7 +10,6 @@ use super::content::each_part;
 use super::digest::{Clues, Digest};
 use super::input::Input;
 use super::listing::{Found, Identity, Stamp};
-use crate::ReadPosition;
 
 /// Of a file that has grown in place and is longer than this, only the last that was read is
 /// checked.
@@ -26,7 +25,7 @@ pub struct Position {
     pub finished: bool,
     /// A file is read to its end as it was begun, or the offsets would point elsewhere.
     encoding: Option<String>,
-    taken: Checksum,
+    pub taken: Checksum,
     pub first: Option<u32>,
     /// Empty if it was recalled from a digest.
     tail: Checksum,
@@ -56,12 +55,6 @@ pub enum Likeness {
     /// It has the same first record, and goes on otherwise.
     Corrected,
     Other,
-}
-
-/// A stored position for people, if it is a file's.
-pub fn describe(stored: &str) -> Option<ReadPosition> {
-    let Position { name, lines, taken, finished, .. } = serde_json::from_str(stored).ok()?;
-    Some(ReadPosition::File { file: name, lines, bytes: taken.length, finished })
 }
 
 impl Position {

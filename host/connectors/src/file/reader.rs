@@ -13,7 +13,7 @@ use wasmhost_formats::{
     missing_from, strings,
 };
 
-use super::content::{Content, Listed, each_part};
+use super::content::{Content, Listed, Opened, each_part};
 use super::hive;
 use super::input::Input;
 use super::listing::{Found, extension, format_of};
@@ -117,7 +117,7 @@ impl Input {
     ) -> Result<Reader, Trouble> {
         let (records, remarks) = match self.format.syntax {
             Syntax::Parquet { max_depth } => {
-                let footer = Footer::read(File::open(&file.path)?, max_depth);
+                let footer = Footer::read(Opened(File::open(&file.path)?), max_depth);
                 let footer = footer.map_err(|it| it.if_settled(finality >= Finality::Settled))?;
                 let others = missing_from(self.schema.fields(), footer.columns().fields());
                 (self.open_parquet(file, cursor, footer)?, Remarks { others, ..Remarks::default() })

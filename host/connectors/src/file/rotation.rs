@@ -11,18 +11,18 @@ const MAX_MISSED: u32 = 16;
 /// The names of the files that one called `copy` may have been made of, the likeliest first.
 pub fn originals(copy: &str) -> Vec<String> {
     let (folder, name) = copy.split_at(copy.rfind('/').map_or(0, |slash| slash + 1));
-    let unpacked =
+    let decompressed =
         Compression::of(Path::new(name)).and(name.rsplit_once('.')).map(|(name, _)| name);
-    let mut names = Vec::from_iter(unpacked.map(String::from));
+    let mut names = Vec::from_iter(decompressed.map(String::from));
     // `app.log.1` becomes `app.log.2.gz`.
-    if let Some((base, number)) = unpacked.and_then(|name| name.rsplit_once('.'))
+    if let Some((base, number)) = decompressed.and_then(|name| name.rsplit_once('.'))
         && let Ok(number @ ..1000) = number.parse::<u32>()
     {
         let lower = (0..number).rev().take(MAX_MISSED as usize);
         names.extend(lower.map(|lower| format!("{base}.{lower}")));
     }
     // `app.log` becomes `app.log.1`, `app.log-20240229`, `app.log.old` or `app-2024-02-29.log`.
-    let name = unpacked.unwrap_or(name);
+    let name = decompressed.unwrap_or(name);
     let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
     for (start, end) in [(name, ""), (stem, extension)] {
         let cuts = start.rmatch_indices(MARKS).map(|(at, _)| start.split_at(at));

@@ -6,8 +6,7 @@ use std::io::Read;
 use encoding_rs::{Encoding, UTF_8};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::Handover;
-use wasmhost_formats::csv::Arrangement;
-use wasmhost_formats::{Finality, Framing, Parser, Syntax, Trouble};
+use wasmhost_formats::{Finality, Syntax, Trouble};
 use wasmhost_sql::not_on_spark;
 
 use super::input::Input;
@@ -20,7 +19,7 @@ impl Input {
         for file in self.files.list().files.iter().filter(|file| file.stamp.size > 0) {
             match self.arrangement(file) {
                 Ok(found) => {
-                    handover.arrangement = found.and_then(|it| serde_json::to_value(it).ok());
+                    handover.arrangement = found;
                     return Ok(());
                 }
                 Err(Trouble::Refused(cause)) => {
@@ -33,7 +32,7 @@ impl Input {
         Ok(())
     }
 
-    fn arrangement(&self, file: &Found) -> Result<Option<Arrangement>, Trouble> {
+    fn arrangement(&self, file: &Found) -> Result<Option<serde_json::Value>, Trouble> {
         if self.is_parquet() {
             return Ok(None);
         }
@@ -46,11 +45,12 @@ impl Input {
         self.check_name(file)?;
         let (origin, head) = (self.origin(file).map_err(Trouble::Refused)?, self.head(file, None)?);
         let layout = self.format.layout(origin, &head, Finality::Final, false)?;
-        match (layout.cutting.framing, &layout.parser) {
-            (Framing::JsonValues { .. }, _) => refuse("JSON other than one object on each line"),
-            _ if layout.remarks.title.is_some() => refuse("a title above the header"),
-            (_, Parser::Csv(parser)) => Ok(Some(parser.arrangement(&layout.origin))),
-            _ => Ok(None),
+        if layout.is_multi_line_json() {
+            refuse("JSON other than one object on each line")
+        } else if layout.remarks.title.is_some() {
+            refuse("a title above the header")
+        } else {
+            Ok(layout.arrangement())
         }
     }
 }

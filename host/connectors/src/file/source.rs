@@ -36,7 +36,7 @@ const MAX_SCANS: u8 = 8;
 pub struct FileSource {
     input: Arc<Input>,
     read_corrected: bool,
-    most_files: usize,
+    max_files: usize,
     cleaner: Option<Cleaner>,
     ledger: Ledger,
     watcher: Watcher,
@@ -67,13 +67,13 @@ impl FileSource {
     /// The paths in `options` are relative to `base`.
     pub fn new(input: Option<Arc<Input>>, base: &Path, options: &mut OptionReader) -> Option<Self> {
         let read_corrected = options.get("onReplace", one_of(&[("report", false), ("read", true)]));
-        let most_files = options.get("maxFilesPerTrigger", count);
+        let max_files = options.get("maxFilesPerTrigger", count);
         let root = input.as_ref().map(|input| input.files.root.as_path());
         Some(Self {
             cleaner: Cleaner::new(root, base, options),
             input: input?,
             read_corrected: read_corrected.unwrap_or(false),
-            most_files: most_files.unwrap_or(usize::MAX),
+            max_files: max_files.unwrap_or(usize::MAX),
             ledger: Ledger::default(),
             watcher: Watcher::default(),
             pace: Pace::new(false),
@@ -248,7 +248,7 @@ impl FileSource {
 
     /// Opens the next file that can be read, unless the batch has had its share.
     fn open_next(&mut self) -> Option<(Key, Reader)> {
-        while self.begun < self.most_files {
+        while self.begun < self.max_files {
             let Due { key, file, finality } = self.queue.pop_front()?;
             let cursor = self.ledger[key].cursor(&file, &self.input);
             match cursor.and_then(|cursor| self.input.open(&file, cursor, finality)) {

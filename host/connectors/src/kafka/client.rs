@@ -42,7 +42,7 @@ pub fn receive(consumer: &BaseConsumer<Listener>) -> Option<KafkaResult<Borrowed
     }
 }
 
-/// Lets a consumer that reads no messages hear its reports, which would otherwise blob up.
+/// Lets a consumer that reads no messages hear its reports, which would otherwise pile up.
 pub fn hear_reports(consumer: &BaseConsumer<Listener>) {
     while receive(consumer).is_some() {}
 }

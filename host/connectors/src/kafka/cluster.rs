@@ -66,18 +66,23 @@ impl Cluster {
                     self.answered();
                     return Ok(answer);
                 }
-                Err(error) => self.watch.control.pause(self.bear_error(action, began, &error)?),
+                Err(error) => self.watch.control.pause(self.tolerate_error(action, began, &error)?),
             }
         }
     }
 
-    /// As [`bear`](Self::bear), unless the error is for good.
-    pub fn bear_error(&self, action: &str, since: Instant, error: &KafkaError) -> Result<Duration> {
-        let (servers, cause) = (&self.properties.servers, explain(error));
-        if is_for_good(error) {
-            return Err(Error::Failed(format!("Kafka at {servers}: cannot {action}: {cause}")));
+    /// As [`tolerate`](Self::tolerate), unless the error is for good.
+    pub fn tolerate_error(
+        &self,
+        action: &str,
+        since: Instant,
+        error: &KafkaError,
+    ) -> Result<Duration> {
+        let servers = &self.properties.servers;
+        match failure(format_args!("Kafka at {servers}: cannot {action}"), error.clone()) {
+            failure if failure.is_transient() => self.tolerate(action, since, &explain(error)),
+            failure => Err(failure),
         }
-        self.bear(action, since, &cause)
     }
 
     /// Notes that the cluster has answered.
@@ -90,7 +95,7 @@ impl Cluster {
     }
 
     /// Notes that something has not worked `since` then, and gives the time to wait for it.
-    pub fn bear(&self, action: &str, since: Instant, symptom: &str) -> Result<Duration> {
+    pub fn tolerate(&self, action: &str, since: Instant, symptom: &str) -> Result<Duration> {
         self.probe.poll(Duration::from_millis(5));
         hear_reports(&self.probe);
         let heard = lock(&self.probe.context().complaint).take();
@@ -106,8 +111,8 @@ impl Cluster {
         self.wait_for("Kafka", action, since, heard.as_ref().map_or(symptom, |it| &it.cause))
     }
 
-    /// As [`bear`](Self::bear), for a partition that has no leader in a cluster that answers.
-    pub fn bear_leaderless(&self, partition: impl Display, since: Instant) -> Result<Duration> {
+    /// As [`tolerate`](Self::tolerate), for a leaderless partition in a cluster that answers.
+    pub fn tolerate_leaderless(&self, partition: impl Display, since: Instant) -> Result<Duration> {
         let action = format!("read {partition}");
         self.wait_for("Kafka to elect a leader", &action, since, "it has no leader")
     }
@@ -129,9 +134,8 @@ impl Cluster {
         let mut outage = self.outage.get().unwrap_or(Outage { began: since, reported: None });
         let (servers, lasted) = (&self.properties.servers, outage.began.elapsed());
         if self.watch.once && lasted >= BOUNDED_WAIT {
-            return Err(Error::Failed(format!(
-                "gave up on Kafka at {servers} after {BOUNDED_WAIT:?}: cannot {action}: {cause}"
-            )));
+            let what = format!("gave up on Kafka at {servers} after {BOUNDED_WAIT:?}");
+            return Err(Error::transient(format_args!("{what}: cannot {action}"), cause));
         }
         // A coordinator that is still loading, or a leader that has moved, is no news.
         if outage.reported != Some(awaited) && lasted >= CALL {
@@ -207,6 +211,12 @@ pub fn refresh(client: &Client<impl ClientContext>, topic: &str) -> KafkaResult<
     } else {
         Err(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition))
     }
+}
+
+/// An error that reads "`what`: `cause`", and says whether trying again may help.
+pub fn failure(what: impl Display, cause: KafkaError) -> Error {
+    let message = format!("{what}: {}", explain(&cause));
+    Error::External { message, is_transient: !is_for_good(&cause), cause: cause.into() }
 }
 
 /// Whether trying again cannot help.

@@ -16,4 +16,4 @@ mod source;
 mod topic;
 
 pub use connector::Kafka;
-pub use source::describe;
+pub use source::next_offset;

@@ -89,9 +89,9 @@ impl Stdin {
 
     /// Goes on to the records, if enough has arrived.
     fn begin(&mut self, mut input: Arrivals) -> io::Result<State> {
-        let (most, encoding) = (self.format.head_bytes(), self.format.encoding);
-        while input.unread().len() < most && input.take_in(Duration::ZERO)? {}
-        let head = &input.unread()[..input.unread().len().min(most)];
+        let (max, encoding) = (self.format.head_bytes(), self.format.encoding);
+        while input.unread().len() < max && input.take_in(Duration::ZERO)? {}
+        let head = &input.unread()[..input.unread().len().min(max)];
         Ok(match self.format.layout(self.origin(), head, finality(&input), encoding.is_some()) {
             Ok(layout) => {
                 layout.remarks.log(NAME, false, &mut Told::default());
@@ -134,14 +134,14 @@ fn finality(input: &Arrivals) -> Finality {
 }
 
 fn await_header(format: &InputFormat) -> Result<(SchemaRef, State), Trouble> {
-    let (mut input, most) = (Arrivals::start(format.encoding)?, format.head_bytes());
+    let (mut input, max) = (Arrivals::start(format.encoding)?, format.head_bytes());
     loop {
         input.take_in(Duration::MAX)?;
         // What came first may be a title.
-        while input.unread().len() < most && input.take_in(LINGER)? {}
-        let head = &input.unread()[..input.unread().len().min(most)];
+        while input.unread().len() < max && input.take_in(LINGER)? {}
+        let head = &input.unread()[..input.unread().len().min(max)];
         match format.header(head, finality(&input)) {
-            Err(Trouble::Incomplete) if !input.ended && head.len() < most => {}
+            Err(Trouble::Incomplete) if !input.ended && head.len() < max => {}
             columns => return Ok((columns?, State::Beginning(input))),
         }
     }

@@ -25,7 +25,7 @@ pub trait Source: Send {
     fn poll(&mut self) -> Result<Poll>;
     /// Takes the next records. Workers take turns at this, so parsing waits for the [`Chunk`].
     fn next_chunk(&mut self) -> Result<Option<Taken>>;
-    /// The splits that are known to have input which has not been taken. They hold back a watermark.
+    /// The splits that are known to have unread input. They hold back a watermark.
     fn behind(&self) -> Vec<Split>;
     /// How much input it knows of and has not given. This may take a look at every split.
     fn backlog(&self) -> Option<Backlog>;

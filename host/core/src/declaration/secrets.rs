@@ -51,7 +51,8 @@ pub fn mask_credentials(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Where those are. None of them holds a double quote or a backslash, so a line of JSON stays one without them.
+/// Where `text` has such credentials. None holds a double quote or a backslash, so a line of JSON
+/// is still JSON once they are masked.
 pub fn credentials(text: &str) -> Vec<Range<usize>> {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let in_url = r#"://(?:[^\s"'\\/:@]*:([^\s"\\]+)|([^\s"'\\/]+))@"#;

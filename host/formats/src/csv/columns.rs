@@ -1,7 +1,7 @@
 //! Matches the names in a header with those of the declared columns.
 
 use super::rows::Row;
-use crate::places_by;
+use crate::columns::places_by;
 
 /// The names that Spark gives the cells of a header: `_c2` to an empty one in the third place, and
 /// `amount2` to one that is repeated.
@@ -62,7 +62,7 @@ impl Matching {
     }
 }
 
-/// Without what stands between words. Other signs have a fingerprint, as in `margin %`.
+/// Without what stands between words. Other signs have a meaning, as in `margin %`.
 fn words(name: &str) -> String {
     name.to_lowercase().replace(|c: char| c.is_whitespace() || "_-.".contains(c), "")
 }

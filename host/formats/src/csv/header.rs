@@ -8,7 +8,8 @@ use super::repeats::Repeats;
 use super::rows::{Row, rows};
 use super::title::{Table, are_titles};
 use super::{Options, Parser};
-use crate::{Framing, Remarks, listed};
+use crate::framing::Framing;
+use crate::remarks::{Remarks, listed};
 
 /// How many rows are searched for a header.
 const MAX_ROWS: usize = 1000;
@@ -170,13 +171,13 @@ impl<'a> Head<'a> {
     }
 
     /// So many rows, for each separator under which it has any.
-    fn readings(&self, most: usize) -> impl Iterator<Item = Vec<Row>> {
+    fn readings(&self, max: usize) -> impl Iterator<Item = Vec<Row>> {
         let (dialects, said) = (&self.options.dialects, self.bytes.strip_prefix(b"sep="));
         // A spreadsheet's first line may name the separator.
         let said =
             dialects.iter().find(|it| said.is_some_and(|rest| rest.starts_with(&[it.separator])));
         let read = said.map_or(&dialects[..], std::slice::from_ref).iter().map(move |dialect| {
-            rows(self.bytes, self.start(), self.is_all, *dialect).take(most).collect::<Vec<_>>()
+            rows(self.bytes, self.start(), self.is_all, *dialect).take(max).collect::<Vec<_>>()
         });
         let recalled = self.recalled.iter().map(|row| vec![row.clone()]);
         recalled.chain(read).filter(|rows| !rows.is_empty())

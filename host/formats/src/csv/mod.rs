@@ -1,28 +1,27 @@
 //! CSV, and its kin with other separators.
 //!
 //! The `header` of a file is sought among its first `rows`: by the names of the `columns`, or else
-//! as the row below any `title`. It gives a parser, which `read`s each record in its `dialect`.
+//! as the row below any `title`. It gives a parser, which `read`s each record in its dialect.
 
 mod columns;
-mod dialect;
 mod header;
 mod numbers;
 mod read;
 mod repeats;
 mod rows;
-mod stray;
 mod title;
 mod write;
 
 use arrow::datatypes::Schema;
-pub use dialect::{Dialect, Unended};
 pub use header::{Declared, FirstRow, Head};
 use num_format::Locale;
-pub use read::{Arrangement, Parser};
+pub use read::Parser;
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::{OptionReader, flag};
 pub use write::Writer;
 
+use crate::columns::describe;
+use crate::framing::dialect::Dialect;
 use crate::times::Times;
 
 /// The separators that a file is tried with, unless it is given one.
@@ -125,7 +124,7 @@ fn dialects(options: &mut OptionReader) -> Vec<Dialect> {
 pub fn check_flat(schema: &Schema) -> Result<(), Diagnostic> {
     match schema.fields().iter().find(|field| field.data_type().is_nested()) {
         Some(field) => {
-            Err(Diagnostic::new(format!("{}, which CSV cannot hold", crate::describe(field)))
+            Err(Diagnostic::new(format!("{}, which CSV cannot hold", describe(field)))
                 .help("use JSON"))
         }
         None => Ok(()),

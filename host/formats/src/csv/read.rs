@@ -10,11 +10,11 @@ use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::texts::Texts;
 use wasmhost_core::{Failures, Result};
 
-use super::dialect::{Record, Tokenized};
+use super::Options;
 use super::numbers::Notation;
 use super::repeats::Repeats;
-use super::{Dialect, Options};
-use crate::RecordOrigin;
+use crate::framing::dialect::{Dialect, Record, Tokenized};
+use crate::origin::RecordOrigin;
 use crate::times::Times;
 use crate::typed::{trim, typed};
 
@@ -163,20 +163,20 @@ impl Parser {
             fields.extend(bounds.windows(2).map(|ends| ends[0]..ends[1]));
             text = str::from_utf8(bytes).map_err(|cause| cause.to_string())?;
         }
-        let (found, (fewest, most)) = (fields.len(), self.widths.clone().into_inner());
+        let (found, (fewest, max)) = (fields.len(), self.widths.clone().into_inner());
         if found < fewest && !self.pads_with_null && Some(found) != self.declared_width {
             // With most of its fields missing it is hardly a record, and padding would make it one.
             let advice = "; if it is the last ones that are left out, set nullPadding = true";
             let advice = if 2 * found >= fewest { advice } else { "" };
             return Err(format!("expected {fewest} fields, found {found}{advice}"));
         }
-        if fields.iter().skip(most).any(|field| !field.is_empty()) {
-            return Err(match most {
+        if fields.iter().skip(max).any(|field| !field.is_empty()) {
+            return Err(match max {
                 1 => format!(
                     "expected 1 field, found {found}; if each line is one value, set `sep` to a \
                      character that no line has"
                 ),
-                _ => format!("expected {most} fields, found {found}"),
+                _ => format!("expected {max} fields, found {found}"),
             });
         }
         if self.repeats.as_ref().is_some_and(|header| header.has_names(text, fields)) {

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use super::Dialect;
-use super::dialect::{Record, Tokenized};
-use crate::Framing;
-use crate::framing::count_lines;
+use crate::framing::dialect::{Dialect, Record, Tokenized};
+use crate::framing::{Framing, count_lines};
 
 /// How much of a row a message shows.
 const SHOWN_CHARACTERS: usize = 200;
@@ -82,11 +80,4 @@ pub fn rows(
             ..Row::new(dialect, cells, spaced)
         }
     })
-}
-
-/// Whether a field looks like a number, a date or a time, and so not like a name.
-pub fn is_number(field: &str) -> bool {
-    field.contains(|c: char| c.is_ascii_digit())
-        && !field.starts_with(char::is_alphabetic)
-        && !field.contains(|c: char| c.is_alphabetic() && !"TZEe".contains(c))
 }

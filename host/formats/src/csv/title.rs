@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::rows::{Row, is_number};
+use super::rows::Row;
+use crate::framing::stray::is_number;
 
 /// How many rows below a header are compared with it.
 const SAMPLE_ROWS: usize = 30;
@@ -159,8 +160,8 @@ fn is_a_table(titles: &[Row], header: &Row) -> bool {
     let titles = titles.iter().filter(|row| !is_note(row));
     let names = HashSet::<_>::from_iter(header.cells.iter().map(|name| name.to_lowercase()));
     let is_name = |cell: &String| names.contains(&cell.to_lowercase());
-    let most = if header.follows_blank { SAMPLE_ROWS } else { 1 };
-    titles.clone().filter(|row| row.width > 1).count() > most
+    let max = if header.follows_blank { SAMPLE_ROWS } else { 1 };
+    titles.clone().filter(|row| row.width > 1).count() > max
         || titles.take(1).any(|first| first.cells[..first.width].iter().all(is_name))
 }
 

@@ -11,8 +11,9 @@ use wasmhost_core::format::RecordEncoder;
 use wasmhost_core::{Diagnostic, Error, Failures, Result};
 use wasmhost_functions::json::Notation;
 
-use super::{Dialect, SEPARATORS};
-use crate::Framing;
+use super::SEPARATORS;
+use crate::framing::Framing;
+use crate::framing::dialect::Dialect;
 use crate::times::time_notation;
 
 pub struct Writer {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::columns::same_name;
 use crate::json::{Entries, explain};
-use crate::same_name;
 
 /// What happened to a row, or to all.
 #[derive(Clone, Copy, PartialEq)]

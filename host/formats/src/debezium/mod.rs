@@ -18,7 +18,8 @@ use wasmhost_core::{Failures, Result};
 
 use self::event::{Event, Events, Image, Operation, unwrapped};
 use self::values::{Hints, is_unavailable};
-use crate::{json, same_name};
+use crate::columns::primary_key;
+use crate::json;
 
 const FULL_IDENTITY: &str = "in PostgreSQL, run ALTER TABLE … REPLICA IDENTITY FULL";
 
@@ -240,13 +241,6 @@ impl Parser {
         let present = rows.iter().map(Option::is_some).collect();
         Ok(Arc::new(StructArray::try_new(self.columns.clone(), columns, Some(present))?))
     }
-}
-
-/// The places of the columns of a table's primary key.
-pub fn primary_key(declared: &Declaration) -> Vec<usize> {
-    let columns = declared.columns.iter().flat_map(|it| it.fields()).enumerate();
-    let is_in_key = |name: &str| declared.primary_key.iter().any(|it| same_name(&it.text, name));
-    columns.filter(|(_, column)| is_in_key(column.name())).map(|(at, _)| at).collect()
 }
 
 /// Whether a deleted row looks as it does under PostgreSQL's default replica identity, which has

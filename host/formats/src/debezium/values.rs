@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use wasmhost_core::declaration::{OptionReader, one_of};
 
 use super::event::{Schema, parse};
-use crate::same_name;
+use crate::columns::same_name;
 
 /// What Debezium writes for a long value that PostgreSQL has left out since it did not change: as
 /// text, as bytes, and in arrays of text, of integers and of UUIDs.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::places_by;
+use crate::columns::places_by;
 
 const EXPECTED: &str = "a JSON object";
 

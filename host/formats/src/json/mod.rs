@@ -1,6 +1,5 @@
 //! JSON: an object for each row.
 
-pub mod brackets;
 mod members;
 mod read;
 mod scalars;

@@ -18,14 +18,16 @@ use wasmhost_core::lists::{Lists, entries, owner_of};
 use wasmhost_core::{Diagnostic, Failures, Result, types};
 use wasmhost_functions::cast::cast;
 
-use super::brackets::{first_value, nests_deeper, start_of_value};
 use super::members::{Entries, Keys, Object, unless_null};
 use super::scalars::{quote_non_numbers, text};
 use super::size::{MAX_VALUES, is_too_large, item_width};
-use crate::framing::count_lines;
-use crate::times::Times;
+use crate::columns::describe;
+use crate::framing::brackets::{first_value, nests_deeper, start_of_value};
+use crate::framing::{Framing, count_lines};
+use crate::limits::{USUAL_DEPTH, max_depth};
+use crate::remarks::listed;
+use crate::times::{Epoch, Times};
 use crate::typed::typed;
-use crate::{Epoch, Framing, USUAL_DEPTH, describe, listed, most_depth};
 
 /// For each row, the JSON of a value unless it is null.
 type Texts<'a> = [Option<&'a str>];
@@ -33,14 +35,14 @@ type Texts<'a> = [Option<&'a str>];
 #[derive(Debug, Clone)]
 pub struct Parser {
     times: Times,
-    most_depth: usize,
+    max_depth: usize,
     /// Whether an object may span lines. `None` leaves it to the first one to show.
     is_multi_line: Option<bool>,
 }
 
 impl Default for Parser {
     fn default() -> Self {
-        Self { times: Times::default(), most_depth: USUAL_DEPTH, is_multi_line: None }
+        Self { times: Times::default(), max_depth: USUAL_DEPTH, is_multi_line: None }
     }
 }
 
@@ -51,8 +53,8 @@ impl Parser {
 
     /// For records that come one by one.
     pub fn for_values(options: &mut OptionReader) -> Self {
-        let most_depth = most_depth(options);
-        Self { times: Times::new(options), most_depth, is_multi_line: None }
+        let max_depth = max_depth(options);
+        Self { times: Times::new(options), max_depth, is_multi_line: None }
     }
 
     /// How a file that begins with `head` is framed. `None` if it is too early to tell.
@@ -118,10 +120,10 @@ impl Parser {
         fields: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
-        let (most, item_width) = (self.most_depth, item_width(fields));
+        let (max, item_width) = (self.max_depth, item_width(fields));
         let objects: Vec<_> = failures.map(objects.iter().copied(), |object| {
-            if nests_deeper(object.as_bytes(), most) {
-                return Err(format!("it is nested deeper than maxNestingDepth, which is {most}"));
+            if nests_deeper(object.as_bytes(), max) {
+                return Err(format!("it is nested deeper than maxNestingDepth, which is {max}"));
             }
             if is_too_large(object, fields, item_width) {
                 return Err(format!(

@@ -6,8 +6,8 @@ use std::fmt;
 use arrow::datatypes::DataType;
 use serde::de::{Deserializer, Visitor};
 
-use super::brackets::end_of_string;
 use super::explain;
+use crate::framing::brackets::end_of_string;
 
 /// More digits than any integer has.
 const MAX_EXPONENT: usize = 40;

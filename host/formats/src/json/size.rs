@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use wasmhost_core::types;
 
 use super::members::Entries;
-use crate::same_name;
+use crate::columns::same_name;
 
 /// The most values that a record may make, unless it has more bytes than that.
 pub const MAX_VALUES: usize = 10_000_000;
@@ -24,8 +24,8 @@ pub fn item_width(fields: &Fields) -> usize {
 /// Whether a record would make too many values. `item_width` is that of `fields`.
 #[inline]
 pub fn is_too_large(record: &str, fields: &Fields, item_width: usize) -> bool {
-    let most = MAX_VALUES.max(record.len());
-    record.len().saturating_mul(item_width) > most && in_object(record, fields) > most
+    let max = MAX_VALUES.max(record.len());
+    record.len().saturating_mul(item_width) > max && in_object(record, fields) > max
 }
 
 fn width_of(of: &DataType) -> usize {

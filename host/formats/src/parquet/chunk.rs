@@ -9,7 +9,9 @@ use wasmhost_core::connector::{Chunk, Decoded, Original};
 use wasmhost_core::{Failures, Result};
 
 use super::stored::{Group, Stored};
-use crate::{RecordOrigin, json, too_long};
+use crate::json;
+use crate::limits::too_long;
+use crate::origin::RecordOrigin;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -59,7 +61,7 @@ impl Rows {
         let (sizes, mut start) = (row_sizes(batch.columns(), batch.num_rows()), 0);
         let mut chunks = VecDeque::new();
         while let Some(&first) = sizes.get(start) {
-            let exceeded = Some(max_record_bytes).filter(|most| first > *most);
+            let exceeded = Some(max_record_bytes).filter(|max| first > *max);
             let (mut count, mut bytes) = (1, first);
             for &size in &sizes[start + 1..] {
                 if exceeded.is_some() || size > max_record_bytes || bytes + size > CHUNK_BYTES {
@@ -125,8 +127,8 @@ impl Chunk for Rows {
     }
 
     fn decode(&self) -> Result<Decoded> {
-        if let Some(most) = self.exceeded {
-            return self.reading.origin.all_failed(1, &too_long(most));
+        if let Some(max) = self.exceeded {
+            return self.reading.origin.all_failed(1, &too_long(max));
         }
         let mut failures = Failures::default();
         let columns = self.reading.columns.iter().map(|(field, source)| {

@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::Read;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
@@ -15,29 +14,35 @@ use ::parquet::file::metadata::{FooterTail, ParquetMetaDataOptions, ParquetMetaD
 use ::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 
+use super::bytes::Input;
 use super::depth::depth;
 use super::hints::Notes;
 use super::stored::Group;
-use crate::Trouble;
+use crate::random_access::RandomAccess;
+use crate::trouble::Trouble;
 
 /// The library needs room on the stack for each level, and the whole footer in memory.
 const DEEPEST: usize = 256;
 const MAX_BYTES: usize = 256 << 20;
 
+/// A file whose footer has been read.
 pub struct Footer {
-    pub(super) file: File,
+    pub(super) file: Input,
     pub(super) metadata: ArrowReaderMetadata,
     pub(super) stored: Group,
 }
 
 impl Footer {
-    pub fn read(file: File, most_depth: usize) -> Result<Self, Trouble> {
-        let bytes = footer_bytes(&file)?;
+    /// Reads the footer of `file`, and refuses columns that are nested deeper than `max_depth`.
+    pub fn read(file: impl RandomAccess + 'static, max_depth: usize) -> Result<Self, Trouble> {
+        let size = file.size()?;
+        let file = Input::new(file);
+        let bytes = footer_bytes(&file, size)?;
         let groups = depth(&bytes).ok_or_else(|| damaged("its footer cannot be read"))?;
         // An ARRAY or a MAP is two groups, and the row itself one.
-        if groups / 2 >= most_depth.min(DEEPEST) {
+        if groups / 2 >= max_depth.min(DEEPEST) {
             return Err(Trouble::Refused(format!(
-                "its columns are nested deeper than maxNestingDepth, which is {most_depth} and \
+                "its columns are nested deeper than maxNestingDepth, which is {max_depth} and \
                  for Parquet at most {DEEPEST}"
             )));
         }
@@ -88,19 +93,19 @@ fn with_raw_times(node: &TypePtr) -> Result<TypePtr, ParquetError> {
     Ok(raw.with_length(12).with_repetition(info.repetition()).build()?.into())
 }
 
-fn footer_bytes(file: &File) -> Result<Vec<u8>, Trouble> {
+fn footer_bytes(file: &Input, size: u64) -> Result<Vec<u8>, Trouble> {
     let before = |end: u64, length: usize| {
         end.checked_sub(length as u64).ok_or_else(|| damaged("it is shorter than its footer"))
     };
-    let (end, mut tail) = (before(file.metadata()?.len(), FOOTER_SIZE)?, [0; FOOTER_SIZE]);
-    file.read_exact_at(&mut tail, end)?;
+    let (end, mut tail) = (before(size, FOOTER_SIZE)?, [0; FOOTER_SIZE]);
+    file.at(end).read_exact(&mut tail)?;
     let tail = FooterTail::try_new(&tail).map_err(damaged)?;
     let start = before(end, tail.metadata_length())?;
     if tail.is_encrypted_footer() || tail.metadata_length() > MAX_BYTES {
         return Err(Trouble::Refused("its footer is encrypted, or over 256 MiB".into()));
     }
     let mut bytes = vec![0; tail.metadata_length()];
-    file.read_exact_at(&mut bytes, start)?;
+    file.at(start).read_exact(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -5,6 +5,7 @@
 //! `types`, on any worker: `times` and `spans` as their writer meant them, and all values `exact`.
 
 mod again;
+mod bytes;
 mod chunk;
 mod depth;
 mod exact;
@@ -20,4 +21,4 @@ mod write;
 pub use again::check_again;
 pub use footer::Footer;
 pub use read::Reader;
-pub use write::{Writer, check, draft};
+pub(crate) use write::{Writer, check};

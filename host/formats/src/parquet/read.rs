@@ -12,7 +12,10 @@ use wasmhost_core::connector::Chunk;
 
 use super::chunk::{Reading, Rows};
 use super::footer::{Footer, damaged, guarded};
-use crate::{Cursor, MaxRatio, RecordOrigin, Trouble};
+use crate::compression::MaxRatio;
+use crate::cursor::Cursor;
+use crate::origin::RecordOrigin;
+use crate::trouble::Trouble;
 
 /// How much is decoded at once, as far as the footer lets us foresee it.
 const DECODED_BYTES: u64 = 1 << 20;
@@ -20,6 +23,7 @@ const DECODED_ROWS: u64 = 8192;
 /// The room that a value takes while it is decoded, besides its bytes.
 const VALUE_BYTES: u64 = 16;
 
+/// Reads the rows of one file.
 pub struct Reader {
     /// It counts rows as lines. Its bytes are all of the file's, whatever has been read.
     pub cursor: Cursor,
@@ -33,6 +37,7 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// Reads on from `cursor`, whose checksum covers the whole file already.
     pub fn new(
         footer: Footer,
         origin: RecordOrigin,
@@ -43,8 +48,8 @@ impl Reader {
         let (reading, roots) = Reading::new(&footer.stored, origin).map_err(Trouble::Refused)?;
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
         let groups = footer.metadata.metadata().row_groups().iter();
-        let unpacked = groups.map(|group| unpacked_bytes(group, &columns));
-        max_ratio.admit(cursor.taken.length, unpacked.fold(0, u64::saturating_add))?;
+        let decompressed = groups.map(|group| decompressed_bytes(group, &columns));
+        max_ratio.admit(cursor.taken.length, decompressed.fold(0, u64::saturating_add))?;
         let (reading, decoded) = (Arc::new(reading), VecDeque::new());
         Ok(Self { cursor, footer, reading, columns, max_record_bytes, group: None, decoded })
     }
@@ -72,6 +77,7 @@ impl Reader {
         (1.0 - self.cursor.lines as f64 / rows as f64).max(0.0)
     }
 
+    /// The next rows that [`fill`](Self::fill) has decoded.
     pub fn take(&mut self) -> Option<Box<dyn Chunk>> {
         let rows = self.decoded.pop_front()?;
         self.cursor.lines += rows.count() as u64;
@@ -91,8 +97,8 @@ impl Reader {
         let Some((index, group)) = found else { return Ok(None) };
         check_codecs(group)?;
         let rows = group.num_rows().unsigned_abs();
-        let row_bytes = unpacked_bytes(group, &self.columns) / rows;
-        let (file, read) = (file.try_clone()?, self.cursor.lines - (end - rows));
+        let row_bytes = decompressed_bytes(group, &self.columns) / rows;
+        let (file, read) = (file.clone(), self.cursor.lines - (end - rows));
         let batches = guarded(|| {
             ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
                 .with_row_groups(vec![index])
@@ -116,7 +122,7 @@ fn check_codecs(group: &RowGroupMetaData) -> Result<(), Trouble> {
 
 /// At least a byte a row. The items of lists count extra, since a run of any length packs to
 /// nothing.
-fn unpacked_bytes(group: &RowGroupMetaData, columns: &ProjectionMask) -> u64 {
+fn decompressed_bytes(group: &RowGroupMetaData, columns: &ProjectionMask) -> u64 {
     let rows = group.num_rows().unsigned_abs();
     let read = group.columns().iter().enumerate().filter(|(leaf, _)| columns.leaf_included(*leaf));
     let sizes = read.flat_map(|(_, column)| {

@@ -13,7 +13,7 @@ use arrow::ipc::writer::StreamWriter;
 use wasmhost_core::declaration::{OptionReader, one_of};
 use wasmhost_core::{Diagnostic, Result};
 
-use crate::same_name;
+use crate::columns::same_name;
 
 /// A row group is held in memory until it is full.
 const GROUP_BYTES: usize = 32 << 20;
@@ -30,13 +30,6 @@ pub fn check(schema: &Schema) -> Result<(), Diagnostic> {
     (0..names.len()).find(is_repeated).map_or(Ok(()), |at| {
         Err(Diagnostic::new(format!("Parquet cannot hold two columns called `{}`", names[at])))
     })
-}
-
-/// The rows of `table`, as a piece of a draft.
-pub fn draft(table: &RecordBatch) -> Result<Vec<u8>> {
-    let mut stream = StreamWriter::try_new(Vec::new(), table.schema_ref())?;
-    stream.write(table)?;
-    Ok(stream.into_inner()?)
 }
 
 impl Writer {
@@ -59,6 +52,13 @@ impl Writer {
             schema: Arc::new(Schema::new(fields.collect::<Fields>())),
             properties: properties.build(),
         }
+    }
+
+    /// The rows of `table`, as a part of a draft.
+    pub fn draft(&self, table: &RecordBatch) -> Result<Vec<u8>> {
+        let mut stream = StreamWriter::try_new(Vec::new(), table.schema_ref())?;
+        stream.write(table)?;
+        Ok(stream.into_inner()?)
     }
 
     pub fn finish(&self, mut draft: impl BufRead, file: impl Write + Send) -> io::Result<()> {

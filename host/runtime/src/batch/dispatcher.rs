@@ -82,7 +82,7 @@ impl<'a> Dispatcher<'a> {
             let start = |worker| {
                 let thread = thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
                 let started = thread.spawn_scoped(scope, || work(worker));
-                started.map_err(|cause| Error::Failed(format!("cannot start a worker: {cause}")))
+                started.map_err(|cause| Error::caused("cannot start a worker", cause))
             };
             let threads: Vec<_> = workers.iter_mut().map(start).collect();
             threads.into_iter().try_for_each(|thread| {

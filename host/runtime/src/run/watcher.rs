@@ -37,7 +37,7 @@ impl ControlWatcher {
                 .name("lookout".into())
                 .stack_size(STACK_BYTES)
                 .spawn(move || watch(files, mailbox, &news, &control))
-                .map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))?;
+                .map_err(|cause| Error::caused("cannot start a thread", cause))?;
         }
         Ok(watcher)
     }

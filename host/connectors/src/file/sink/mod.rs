@@ -115,6 +115,20 @@ impl FileSink {
         }
     }
 
+    /// The last commit to the folder, unless our files cannot go there.
+    fn status(&self) -> Result<SinkStatus> {
+        let mark = self.mark()?;
+        if let Some(table) = self.replaced().iter().find(|it| mark.is_none() && it.exists()) {
+            let diagnostic = Diagnostic::new(format!(
+                "{} would be replaced, and no job has written it",
+                table.display()
+            ));
+            return Err(diagnostic.help("move it away, or write to another folder").into());
+        }
+        self.check_schema()?;
+        Ok(SinkStatus::Marked(mark))
+    }
+
     /// The places that a complete table may have had, all of which the next one replaces.
     fn replaced(&self) -> Vec<PathBuf> {
         let suffixes = self.other_suffixes.iter().chain([&self.suffix]);
@@ -172,7 +186,7 @@ fn room(folder: &Path, suffix: &str) -> Room {
     let file = file_name(&CommitId { batch: 0, id: format!("{:x}", u64::MAX) }, suffix);
     let taken = [folder, &full].map(|it| it.join(&file).as_os_str().len());
     let system = full.ancestors().find_map(|above| rustix::fs::statvfs(above).ok());
-    let name = system.map(|it| it.f_namemax as usize).filter(|most| (1..MAX_NAME).contains(most));
+    let name = system.map(|it| it.f_namemax as usize).filter(|max| (1..MAX_NAME).contains(max));
     Room {
         name: name.unwrap_or(MAX_NAME),
         route: disk::MAX_PATH_BYTES.saturating_sub(taken[0].max(taken[1])),
@@ -217,16 +231,7 @@ impl Sink<FilePart> for FileSink {
 
     fn peek(&self) -> Result<SinkStatus> {
         disk::check_place(&self.folder.join(OWN_FOLDER))?;
-        let mark = self.mark()?;
-        if let Some(table) = self.replaced().iter().find(|it| mark.is_none() && it.exists()) {
-            let diagnostic = Diagnostic::new(format!(
-                "{} would be replaced, and no job has written it",
-                table.display()
-            ));
-            return Err(diagnostic.help("move it away, or write to another folder").into());
-        }
-        self.check_schema()?;
-        Ok(SinkStatus::Marked(mark))
+        self.status()
     }
 
     fn open(&mut self, _: &Opening) -> Result<SinkStatus> {
@@ -240,7 +245,7 @@ impl Sink<FilePart> for FileSink {
             ));
             return Err(diagnostic.help("give each sink a folder of its own").into());
         }
-        self.peek()
+        self.status()
     }
 
     fn discard(&mut self) -> Result<()> {

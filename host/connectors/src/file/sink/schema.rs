@@ -12,6 +12,7 @@ use wasmhost_core::types;
 use wasmhost_formats::parquet::Footer;
 use wasmhost_formats::{BuiltIn, PARQUET, Writer};
 
+use crate::file::content::Opened;
 use crate::file::hive;
 
 /// In text, a number does not show which type it had.
@@ -68,7 +69,7 @@ impl FolderSchema {
         let mut schema = Self { format: format.into(), partition_by, ..Self::default() };
         if format == PARQUET.name()
             && let Ok(file) = File::open(file)
-            && let Ok(footer) = Footer::read(file, usize::MAX)
+            && let Ok(footer) = Footer::read(Opened(file), usize::MAX)
         {
             schema.add_fields("", footer.columns().fields(), false);
         }

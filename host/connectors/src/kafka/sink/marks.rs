@@ -13,7 +13,7 @@ use wasmhost_core::{Diagnostic, Error, Result};
 use crate::kafka::client::{Closing, Listener, client, hear_reports};
 use crate::kafka::cluster::{CALL, Cluster};
 
-pub struct Marks {
+pub struct MarkStore {
     consumer: Closing<BaseConsumer<Listener>>,
     group: String,
     pub topic: String,
@@ -46,7 +46,7 @@ impl Stored {
     }
 }
 
-impl Marks {
+impl MarkStore {
     /// With `settled`, reading waits for any open transaction that has written the mark.
     pub fn new(cluster: &Cluster, group: &str, topic: &str, settled: bool) -> Result<Self> {
         let isolation = if settled { "read_committed" } else { "read_uncommitted" };
@@ -81,7 +81,7 @@ impl Marks {
         Ok(Stored { note: serde_json::from_str(&note).map_err(foreign)?, offset, exists: true })
     }
 
-    /// What to commit within a transaction, for the topic to bear `note`.
+    /// What to commit within a transaction, for the topic to hold `note`.
     pub fn to_commit(
         &self,
         note: Option<&Note>,

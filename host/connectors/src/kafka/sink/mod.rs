@@ -24,7 +24,7 @@ use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
 
 use self::encoder::MessageEncoder;
-use self::marks::Marks;
+use self::marks::MarkStore;
 use self::outbox::Messages;
 use self::publisher::{Left, Publisher};
 use super::cluster::Cluster;
@@ -112,7 +112,7 @@ impl Sink<Messages> for KafkaSink {
         }
         if let Some(id) = id {
             // A start that is bound to be refused must not fence the job that is rightly running.
-            let status = Marks::new(&cluster, id, topic, false)?.read(&cluster)?.status();
+            let status = MarkStore::new(&cluster, id, topic, false)?.read(&cluster)?.status();
             if status.mark().is_some_and(|mark| opening.is_refused_for(mark)) {
                 return Ok(status);
             }

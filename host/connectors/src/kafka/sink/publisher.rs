@@ -16,7 +16,7 @@ use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, IoContext, Result};
 
 use super::blame::{self, Blame, Refusals};
-use super::marks::{Marks, Note, Stored};
+use super::marks::{MarkStore, Note, Stored};
 use super::outbox::Reader;
 use super::pace::Pace;
 use super::sender::{Sender, Step, transaction_timeout};
@@ -59,13 +59,13 @@ impl Left {
 }
 
 struct Marking {
-    marks: Marks,
+    marks: MarkStore,
     id: String,
-    /// What the topic bears, on which offset, and when we last wrote it.
+    /// What the topic holds, on which offset, and when we last wrote it.
     note: Option<Note>,
     offset: i64,
     written: Option<Instant>,
-    /// What it bears instead if a commit that seemed to fail went through.
+    /// What it holds instead if a commit that seemed to fail went through.
     in_doubt: Option<Note>,
 }
 
@@ -85,10 +85,10 @@ struct Sent {
 }
 
 impl Publisher {
-    /// Claims `topic` as `id`, and says what it bears. Without an id there are no transactions.
+    /// Claims `topic` as `id`, and says what it holds. Without an id there are no transactions.
     pub fn open(cluster: Cluster, topic: &str, id: Option<&str>) -> Result<(Self, SinkStatus)> {
         let request_bytes = cluster.properties.number("batch.size").unwrap_or(1_000_000);
-        let marks = id.map(|id| Marks::new(&cluster, id, topic, true)).transpose()?;
+        let marks = id.map(|id| MarkStore::new(&cluster, id, topic, true)).transpose()?;
         // Fence first: until then an older copy could still change the mark.
         let sender = Sender::new(&cluster, id, topic, request_bytes)?;
         let (mut marking, mut status) = (None, SinkStatus::Unmarked);
@@ -111,7 +111,7 @@ impl Publisher {
         self.marking.as_ref()?.note.as_ref().filter(|note| note.mark == *batch)
     }
 
-    /// Makes sure that the topic bears its present mark for a good while yet. After a crash,
+    /// Makes sure that the topic holds its present mark for a good while yet. After a crash,
     /// finding that mark proves that the next batch was not sent; finding none would prove nothing.
     pub fn freshen_mark(&mut self) -> Result<()> {
         let is_stale = |marking: &&Marking| {
@@ -180,7 +180,7 @@ impl Publisher {
                 warn!("a transaction took over {timeout:?}, and is sent again in smaller ones");
             } else {
                 let since = *first_failure.get_or_insert_with(Instant::now);
-                self.cluster.watch.control.pause(self.cluster.bear("send", since, &cause)?);
+                self.cluster.watch.control.pause(self.cluster.tolerate("send", since, &cause)?);
             }
         }
     }
@@ -338,7 +338,7 @@ impl Publisher {
         self.check_mark()
     }
 
-    /// Fails if the topic bears a mark that is not ours.
+    /// Fails if the topic holds a mark that is not ours.
     fn check_mark(&mut self) -> Result<()> {
         let Some(Marking { marks, note, in_doubt, id, .. }) = &mut self.marking else {
             return Ok(());

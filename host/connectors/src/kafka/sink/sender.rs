@@ -54,7 +54,7 @@ pub struct Receipts {
     failures: Mutex<Vec<(usize, Code)>>,
     has_failures: AtomicBool,
     count: AtomicU64,
-    /// The topic that bears the mark, and where its partition 0 is known to have got to.
+    /// The topic that holds the mark, and where its partition 0 is known to have got to.
     marked_topic: String,
     reached: AtomicI64,
     throttle: Throttle,
@@ -99,7 +99,7 @@ impl Sender {
         Ok(sender)
     }
 
-    /// Between batches, its statistics would otherwise blob up.
+    /// Between batches, its statistics would otherwise pile up.
     fn keep_polling(&self) {
         let producer = Arc::downgrade(&self.producer);
         let _ = std::thread::Builder::new().spawn(move || {
@@ -226,17 +226,17 @@ impl Sender {
         receipts.has_failures.store(false, Ordering::Relaxed);
         let failures = std::mem::take(&mut *lock(&receipts.failures));
         match failures.iter().find(|(_, code)| is_denial(*code)) {
-            Some((_, code)) => Err(Error::Failed(format!("cannot write to Kafka: {code}"))),
+            Some((_, code)) => Err(Error::caused("cannot write to Kafka", *code)),
             None => Ok(failures),
         }
     }
 
     /// Waits until at most so many messages are unanswered. The crate's own flush looks only every
     /// 100 ms, and hears no signal.
-    pub fn drain(&self, cluster: &Cluster, most_left: i32) -> Result<()> {
+    pub fn drain(&self, cluster: &Cluster, max_left: i32) -> Result<()> {
         let count = || self.producer.context().count.load(Ordering::Relaxed);
         let (mut answered, mut since) = (count(), Instant::now());
-        while self.producer.in_flight_count() > most_left {
+        while self.producer.in_flight_count() > max_left {
             self.producer.poll(Duration::from_millis(1));
             if self.producer.context().has_failures.load(Ordering::Relaxed) {
                 // It must block: a purge that lags behind would strike the next attempt's messages.
@@ -251,7 +251,7 @@ impl Sender {
                 self.fatal().map_or(Ok(()), Err)?;
                 let symptom = "no broker takes the messages; has their partition no leader, or \
                                has their topic been deleted?";
-                let pause = cluster.bear("send", Instant::now() - silence, symptom)?;
+                let pause = cluster.tolerate("send", Instant::now() - silence, symptom)?;
                 self.producer.poll(pause.min(CALL / 4));
             } else if since.elapsed() >= CALL {
                 self.producer.poll(CALL / 20);
@@ -279,17 +279,17 @@ impl Sender {
 
     pub fn fatal(&self) -> Option<Error> {
         let (code, reason) = self.producer.client().fatal_error()?;
-        Some(Error::Failed(match &self.id {
+        let cause = KafkaError::Global(code);
+        let message = match &self.id {
             Some(id) if self.is_fenced() => {
                 format!(
                     "this job was fenced: another copy of it has begun to write as `{id}`. Nothing \
                      was lost or repeated; give each job that shares a topic its own --name"
                 )
             }
-            _ => {
-                format!("cannot write to Kafka: {} ({reason})", explain(&KafkaError::Global(code)))
-            }
-        }))
+            _ => format!("cannot write to Kafka: {} ({reason})", explain(&cause)),
+        };
+        Some(Error::External { message, cause: cause.into(), is_transient: false })
     }
 }
 

@@ -13,13 +13,14 @@ use rdkafka::message::{BorrowedMessage, Message};
 use wasmhost_core::{Result, lock};
 
 use super::positions::{Extent, Next, Partition};
-use super::{Settings, survey};
+use super::settings::Settings;
+use super::survey;
 use crate::kafka::client::{Closing, Listener, client, hear_reports};
 use crate::kafka::cluster::{CALL, Cluster};
 use crate::kafka::native;
 
 const FIXED: [(&str, &str); 3] = [
-    // A batch is checked and unpacked before its transaction matters.
+    // A batch is checked and decompressed before its transaction matters.
     ("isolation.level", "read_uncommitted"),
     ("fetch.wait.max.ms", "10"),
     ("queued.min.messages", "1"),
@@ -34,7 +35,7 @@ pub enum Finding {
     Truncated(Option<i64>),
     /// A batch that is not as it was written. The words differ from one batch to another.
     Damaged(String),
-    /// A sound batch that does not unpack, or not within the limit.
+    /// A sound batch that does not decompress, or not within the limit.
     Unpackable(String),
 }
 
@@ -80,7 +81,8 @@ impl Inspector<'_> {
             }
             let mut pause = Duration::from_millis(1);
             if since.elapsed() >= CALL {
-                pause = self.cluster.bear(&format!("read {awaited}"), since, &reason(&consumer))?;
+                pause =
+                    self.cluster.tolerate(&format!("read {awaited}"), since, &reason(&consumer))?;
             }
             self.cluster.watch.control.pause(pause);
         }

@@ -97,13 +97,13 @@ impl Messages {
             return self.reject(partition, record, next, reason);
         }
         let record = self.store(offset, timestamp, [key, value], headers);
-        let most = (max_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
-        let split = |(decoder, value): (&dyn Decoder, _)| decoder.split(value, most + 1);
+        let max = (max_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
+        let split = |(decoder, value): (&dyn Decoder, _)| decoder.split(value, max + 1);
         match self.columns.decoder.as_deref().zip(value).and_then(split) {
             None => self.add(partition, [record], next),
-            Some(parts) if parts.len() > most => {
+            Some(parts) if parts.len() > max => {
                 let reason = format!(
-                    "it has more than {most} records, which are all that fit in \
+                    "it has more than {max} records, which are all that fit in \
                      kafka.receive.message.max.bytes"
                 );
                 self.reject(partition, record, next, reason);

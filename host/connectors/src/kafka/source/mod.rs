@@ -8,6 +8,7 @@ mod messages;
 mod mirror;
 mod positions;
 mod reader;
+mod settings;
 mod settling;
 mod splits;
 mod subscription;
@@ -18,8 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-pub use positions::describe;
-use rdkafka::ClientConfig;
+pub use positions::next_offset;
 pub use subscription::Subscription;
 use wasmhost_core::connector::{
     Backlog, Context, Decoded, Log, Original, Poll, Progress, Source, Split, Taken, Watch,
@@ -32,53 +32,17 @@ use self::horizon::Horizon;
 use self::messages::Messages;
 use self::positions::Positions;
 use self::reader::Reader;
+use self::settings::Settings;
 use self::subscription::{Start, StartAt};
 use super::properties::Properties;
 
-const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
-    // Otherwise the search for the group's coordinator spins while all brokers are down.
-    ("enable.sparse.connections", "false"),
-    ("isolation.level", "read_committed"),
-    ("check.crcs", "true"),
-    // The default of a second would stall a consumer that has only just filled its queue.
-    ("fetch.queue.backoff.ms", "5"),
-    ("queued.max.messages.kbytes", "32768"),
-    // A fetch that is waiting for data holds up any other request on its connection.
-    ("fetch.wait.max.ms", "250"),
-];
-
-/// librdkafka's default for `receive.message.max.bytes`, within which it unpacks zstd.
+/// librdkafka's default for `receive.message.max.bytes`, within which it decompresses zstd.
 const USUAL_MESSAGE_BYTES: usize = 100_000_000;
 
 pub struct KafkaSource {
     settings: Arc<Settings>,
     reader: Option<Reader>,
     horizon: Horizon,
-}
-
-struct Settings {
-    properties: Properties,
-    subscription: Subscription,
-    start: Start,
-    columns: Arc<Columns>,
-    fail_on_loss: bool,
-    most_messages: usize,
-    max_message_bytes: usize,
-    /// The consumer group that progress is mirrored to.
-    group: String,
-}
-
-impl Settings {
-    fn consumer_config(&self, more: &[(&str, &str)]) -> ClientConfig {
-        let fixed = [
-            ("group.id", self.group.as_str()),
-            // The default would skip lost records in silence.
-            ("auto.offset.reset", "error"),
-            ("enable.auto.commit", "false"),
-            ("enable.partition.eof", "true"),
-        ];
-        self.properties.config(&CONSUMER_DEFAULTS, &[&fixed, more].concat())
-    }
 }
 
 impl KafkaSource {
@@ -94,7 +58,7 @@ impl KafkaSource {
         let start = Start::new(options, first);
         let columns = Columns::new(declared, options, context);
         let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
-        let most_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);
+        let max_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);
         let (properties, subscription, columns) = (properties?, subscription?, Arc::new(columns?));
         let group = properties.get("group.id").map_or_else(
             || format!("wasmhost.{}.{}", context.job, declared.name.key()),
@@ -108,7 +72,7 @@ impl KafkaSource {
             start,
             columns,
             fail_on_loss,
-            most_messages,
+            max_messages,
             max_message_bytes,
             group,
         };

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 use wasmhost_core::{Error, Result, from_json};
 
-use crate::ReadPosition;
 use crate::kafka::native;
 
 /// Stored once the starting offsets have been resolved, even if there was no partition then.
@@ -61,15 +60,11 @@ struct Position {
     topic_id: String,
 }
 
-/// A stored position for people, if it is a partition's.
-pub fn describe(key: &str, stored: &str) -> Option<ReadPosition> {
-    let ((topic, number), Position { next, .. }) =
-        key.rsplit_once(':').zip(serde_json::from_str(stored).ok())?;
-    Some(ReadPosition::Partition {
-        topic: topic.into(),
-        partition: number.parse().ok()?,
-        next_offset: next.offset,
-    })
+/// The partition that a position is stored for, and the offset to read next there.
+pub fn next_offset(key: &str, stored: &str) -> Option<(Partition, i64)> {
+    let (topic, number) = key.rsplit_once(':')?;
+    let Position { next, .. } = serde_json::from_str(stored).ok()?;
+    Some((Partition { topic: topic.into(), number: number.parse().ok()? }, next.offset))
 }
 
 /// A partition as the cluster has it now.

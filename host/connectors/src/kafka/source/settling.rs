@@ -6,10 +6,10 @@ use rdkafka::Offset;
 use rdkafka::consumer::BaseConsumer;
 use wasmhost_core::Result;
 
-use super::Settings;
 use super::inspector::{Finding, Inspector};
 use super::messages::Messages;
 use super::positions::{Extent, Next, Partition, Positions};
+use super::settings::Settings;
 use super::subscription::{StartAt, Subscription};
 use super::survey::{self, Found};
 use crate::kafka::client::Listener;

@@ -29,10 +29,10 @@ pub fn with_leaders(
     let began = Instant::now();
     Ok(match partitions(cluster, subscription) {
         Ok(found) => {
-            let pause = found.leaderless.first().map(|of| cluster.bear_leaderless(of, began));
+            let pause = found.leaderless.first().map(|of| cluster.tolerate_leaderless(of, began));
             (Some(found), pause.transpose()?)
         }
-        Err(error) => (None, Some(cluster.bear_error("look up the topics", began, &error)?)),
+        Err(error) => (None, Some(cluster.tolerate_error("look up the topics", began, &error)?)),
     })
 }
 

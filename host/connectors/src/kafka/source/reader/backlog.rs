@@ -61,7 +61,7 @@ impl Reader {
     /// does. `maxOffsetsPerTrigger` is meant to leave some.
     pub fn is_catching_up(&self) -> bool {
         let is_short = |(of, next)| self.due.get(of).is_some_and(|due| next < due.offset);
-        self.settings.most_messages == usize::MAX
+        self.settings.max_messages == usize::MAX
             && !self.cluster.has_outage()
             && self.unfinished().any(is_short)
     }

@@ -19,10 +19,11 @@ use super::inspector::{is_damage, is_misnumbered};
 use super::messages::Messages;
 use super::mirror::Mirror;
 use super::positions::{Next, Partition, Positions};
+use super::settings::Settings;
 use super::splits::{Assigned, Assignment};
-use super::{Settings, survey};
+use super::survey;
 use crate::kafka::client::{Closing, Listener, client, receive};
-use crate::kafka::cluster::{BOUNDED_WAIT, Cluster, explain};
+use crate::kafka::cluster::{BOUNDED_WAIT, Cluster, failure};
 use crate::kafka::native;
 
 const CHUNK_BYTES: usize = 512 << 10;
@@ -131,7 +132,7 @@ impl Reader {
                 *limit =
                     native::last_known_end(client, &partition.topic, partition.number).unwrap_or(0);
             }
-            (self.room, self.idle_since) = (self.settings.most_messages, None);
+            (self.room, self.idle_since) = (self.settings.max_messages, None);
             return Ok(Poll::Ready);
         }
         let once = self.cluster.watch.once;
@@ -140,10 +141,8 @@ impl Reader {
         }
         if once && self.idle_since.get_or_insert_with(Instant::now).elapsed() >= BOUNDED_WAIT {
             let servers = &self.settings.properties.servers;
-            return Err(Error::Failed(format!(
-                "gave up on Kafka at {servers}: it has records, but has sent none for \
-                 {BOUNDED_WAIT:?}"
-            )));
+            let cause = format!("it has records, but has sent none for {BOUNDED_WAIT:?}");
+            return Err(Error::transient(format_args!("gave up on Kafka at {servers}"), cause));
         }
         Ok(Poll::Idle(pause))
     }
@@ -254,5 +253,5 @@ fn loses_place(error: KafkaError) -> Result<bool> {
 }
 
 fn failed(error: KafkaError) -> Error {
-    Error::Failed(format!("cannot read from Kafka: {}", explain(&error)))
+    failure("cannot read from Kafka", error)
 }

@@ -100,7 +100,7 @@ impl Reader {
             Ok(ends) => self.latest_ends.extend(ends),
             Err(_) if !found.leaderless.is_empty() => {}
             Err(error) => {
-                return self.cluster.bear_error("reach a leader", began, &error).map(drop);
+                return self.cluster.tolerate_error("reach a leader", began, &error).map(drop);
             }
         }
         if found.leaderless.is_empty() {

@@ -3,8 +3,7 @@
 
 use memchr::{memchr2, memrchr2};
 
-use super::Dialect;
-use super::rows::is_number;
+use super::dialect::Dialect;
 
 /// How many of the lines after a quote are looked at.
 const SAMPLE_LINES: usize = 100;
@@ -78,4 +77,11 @@ impl Quote<'_> {
 /// Those of a line in which quotes mean nothing.
 fn fields(line: &[u8], dialect: Dialect) -> impl Iterator<Item = &[u8]> {
     line.split(move |byte| *byte == dialect.separator)
+}
+
+/// Whether a field looks like a number, a date or a time, and so not like a name.
+pub fn is_number(field: &str) -> bool {
+    field.contains(|c: char| c.is_ascii_digit())
+        && !field.starts_with(char::is_alphabetic)
+        && !field.contains(|c: char| c.is_alphabetic() && !"TZEe".contains(c))
 }

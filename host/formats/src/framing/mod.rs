@@ -1,12 +1,19 @@
 //! Where one record ends and the next begins.
+//!
+//! Lines end at `delimiters`, CSV as its `dialect` says unless a quote is `stray`, and JSON by its
+//! `brackets`.
+
+pub mod brackets;
+mod delimiters;
+pub mod dialect;
+pub mod stray;
 
 use std::ops::Range;
 
 use memchr::{memchr_iter, memrchr2};
 
-use crate::csv::{Dialect, Unended};
-use crate::json::brackets;
-use crate::marks::Delimiters;
+use self::delimiters::Delimiters;
+use self::dialect::{Dialect, Unended};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
@@ -50,12 +57,12 @@ impl Framing {
     /// The first record of `bytes` and where what follows it begins, if it has an end without more.
     pub fn first(self, bytes: &[u8]) -> Option<(Range<usize>, usize)> {
         let broken = || brackets::broken_value(bytes).map(|value| (value.clone(), value.end));
-        let first = self.record_at(0, &mut self.marks(bytes), true);
+        let first = self.record_at(0, &mut self.delimiters(bytes), true);
         if self.is_by_line() { first } else { first.or_else(broken) }
     }
 
     /// The bytes that have a say in where a line's record ends.
-    fn marks(self, bytes: &[u8]) -> Delimiters<'_, 4> {
+    fn delimiters(self, bytes: &[u8]) -> Delimiters<'_, 4> {
         let [quote, escape] = match self {
             Self::Csv(dialect) if dialect.is_multi_line => [dialect.quote, dialect.escape],
             _ => [None; 2],
@@ -68,35 +75,35 @@ impl Framing {
     fn record_at(
         self,
         start: usize,
-        marks: &mut Delimiters<4>,
+        delimiters: &mut Delimiters<4>,
         is_all: bool,
     ) -> Option<(Range<usize>, usize)> {
         let end = match self {
-            Self::Lines | Self::JsonLines => marks.next_from(start)?,
-            Self::Csv(dialect) => dialect.end(start, marks, is_all).ok()?,
+            Self::Lines | Self::JsonLines => delimiters.next_from(start)?,
+            Self::Csv(dialect) => dialect.end(start, delimiters, is_all).ok()?,
             Self::JsonValues { .. } => {
-                let value = brackets::first_value(&marks.bytes[start..])?;
+                let value = brackets::first_value(&delimiters.bytes[start..])?;
                 return Some((start + value.start..start + value.end, start + value.end));
             }
         };
-        Some((start..end, end + if marks.bytes[end..].starts_with(b"\r\n") { 2 } else { 1 }))
+        Some((start..end, end + if delimiters.bytes[end..].starts_with(b"\r\n") { 2 } else { 1 }))
     }
 
     /// As many of the first records as have an end whatever may follow, and fit in a block.
-    pub fn whole(self, bytes: &[u8], most: BlockSize) -> Whole {
-        let within = &bytes[..bytes.len().min(most.bytes)];
+    pub fn whole(self, bytes: &[u8], max: BlockSize) -> Whole {
+        let within = &bytes[..bytes.len().min(max.bytes)];
         let is_quoted = matches!(self, Self::Csv(dialect) if dialect.may_span_lines(within));
         if self.is_by_line() && !is_quoted {
             let ends = || memchr_iter(b'\n', within);
-            let cap = (ends().count() > most.records).then(|| ends().nth(most.records)).flatten();
+            let cap = (ends().count() > max.records).then(|| ends().nth(max.records)).flatten();
             if let Some(end) = cap.or_else(|| memrchr2(b'\n', b'\r', within)) {
                 return Whole { length: end + 1, records: None };
             }
         }
-        let (mut length, mut records, mut marks) = (0, Vec::new(), self.marks(bytes));
-        while length < most.bytes
-            && records.len() < most.records
-            && let Some((record, next)) = self.record_at(length, &mut marks, false)
+        let (mut length, mut records, mut delimiters) = (0, Vec::new(), self.delimiters(bytes));
+        while length < max.bytes
+            && records.len() < max.records
+            && let Some((record, next)) = self.record_at(length, &mut delimiters, false)
         {
             if !self.is_blank(&bytes[record.clone()]) {
                 records.push(record);
@@ -109,18 +116,19 @@ impl Framing {
     /// Whether `bytes`, which hold no whole record, end within a quoted field.
     pub fn is_within_quotes(self, bytes: &[u8]) -> bool {
         let Self::Csv(dialect) = self else { return false };
-        dialect.end(0, &mut self.marks(bytes), true) == Err(Unended::WithinQuotes)
+        dialect.end(0, &mut self.delimiters(bytes), true) == Err(Unended::WithinQuotes)
     }
 
     /// The records of a block, but for blank ones. The last needs no end.
     pub fn records(self, block: &[u8]) -> impl Iterator<Item = Range<usize>> {
-        let (mut at, mut marks, end) = (0, self.marks(block), block.len());
+        let (mut at, mut delimiters, end) = (0, self.delimiters(block), block.len());
         std::iter::from_fn(
             #[inline(always)]
             move || {
                 while at < end {
                     let record;
-                    (record, at) = self.record_at(at, &mut marks, true).unwrap_or((at..end, end));
+                    (record, at) =
+                        self.record_at(at, &mut delimiters, true).unwrap_or((at..end, end));
                     if !self.is_blank(&block[record.clone()]) {
                         return Some(record);
                     }

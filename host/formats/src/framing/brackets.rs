@@ -105,13 +105,13 @@ fn end_of_loose_string(json: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Whether some of `json` is within more than `most` brackets.
-pub fn nests_deeper(json: &[u8], most: usize) -> bool {
-    if json.len() <= most || memchr2_iter(b'{', b'[', json).nth(most).is_none() {
+/// Whether some of `json` is within more than `max` brackets.
+pub fn nests_deeper(json: &[u8], max: usize) -> bool {
+    if json.len() <= max || memchr2_iter(b'{', b'[', json).nth(max).is_none() {
         return false;
     }
     let (mut at, mut depth) = (0, 0_usize);
-    while let Some(byte) = json.get(at).filter(|_| depth <= most) {
+    while let Some(byte) = json.get(at).filter(|_| depth <= max) {
         match byte {
             b'"' => at = end_of_string(json, at).unwrap_or(json.len()),
             b'{' | b'[' => depth += 1,
@@ -120,7 +120,7 @@ pub fn nests_deeper(json: &[u8], most: usize) -> bool {
         }
         at += 1;
     }
-    depth > most
+    depth > max
 }
 
 /// The quote that closes the string which opens `at`.

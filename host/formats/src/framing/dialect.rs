@@ -7,8 +7,8 @@ use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 use memchr::{memchr, memchr_iter};
 
 use super::stray::Quote;
-use crate::Framing;
-use crate::marks::Delimiters;
+use crate::framing::Framing;
+use crate::framing::delimiters::Delimiters;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dialect {
@@ -56,26 +56,26 @@ impl Dialect {
     /// The line break that ends the record at `start`. A quote opens only at a field's start, and a
     /// stray one ends with its line.
     ///
-    /// `marks` finds line breaks, and if a field may hold them, quotes and escapes. `is_all` says
-    /// that no more bytes can be waited for.
+    /// `delimiters` finds line breaks, and if a field may hold them, quotes and escapes. `is_all`
+    /// says that no more bytes can be waited for.
     #[inline(always)]
     pub(crate) fn end(
         self,
         start: usize,
-        marks: &mut Delimiters<4>,
+        delimiters: &mut Delimiters<4>,
         is_all: bool,
     ) -> Result<usize, Unended> {
-        let (bytes, mut at) = (marks.bytes, start);
+        let (bytes, mut at) = (delimiters.bytes, start);
         let quote = if self.is_comment(&bytes[start..]) { None } else { self.quote };
         loop {
-            let found = marks.next_from(at).ok_or(Unended::OutsideQuotes)?;
+            let found = delimiters.next_from(at).ok_or(Unended::OutsideQuotes)?;
             if matches!(bytes[found], b'\n' | b'\r') {
                 return Ok(found);
             }
             at = found + 1;
             if Some(bytes[found]) == quote && (found == start || bytes[found - 1] == self.separator)
             {
-                let (closing, line_end) = self.closing(at, marks);
+                let (closing, line_end) = self.closing(at, delimiters);
                 if let Some(line_end) = line_end {
                     let open = Quote {
                         bytes: &bytes[start..],
@@ -84,7 +84,7 @@ impl Dialect {
                         closing: closing.map(|at| at - start),
                     };
                     if open.is_stray(self, is_all).ok_or(Unended::WithinQuotes)? {
-                        marks.look_at(line_end);
+                        delimiters.look_at(line_end);
                         return Ok(line_end);
                     }
                 }
@@ -101,10 +101,15 @@ impl Dialect {
     /// The first quote from `at` on that is neither doubled nor escaped, and the first line break
     /// before it.
     #[inline(always)]
-    fn closing(self, mut at: usize, marks: &mut Delimiters<4>) -> (Option<usize>, Option<usize>) {
+    fn closing(
+        self,
+        mut at: usize,
+        delimiters: &mut Delimiters<4>,
+    ) -> (Option<usize>, Option<usize>) {
         let mut line_end = None;
-        while let Some(found) = marks.next_from(at) {
-            let (byte, next) = (Some(marks.bytes[found]), marks.bytes.get(found + 1).copied());
+        while let Some(found) = delimiters.next_from(at) {
+            let (byte, next) =
+                (Some(delimiters.bytes[found]), delimiters.bytes.get(found + 1).copied());
             at = found + 1;
             if byte == self.quote && next != byte {
                 return (Some(found), line_end);
@@ -128,14 +133,14 @@ impl Dialect {
     pub fn find_fields(self, record: &[u8], fields: &mut Vec<Range<usize>>) -> Option<()> {
         let Self { separator, quote, escape, .. } = self;
         let wanted = [separator, quote.unwrap_or(separator), escape.unwrap_or(separator)];
-        let (mut marks, mut start) = (Delimiters::new(record, wanted), 0);
+        let (mut delimiters, mut start) = (Delimiters::new(record, wanted), 0);
         fields.clear();
         loop {
-            let mut end = marks.next_from(start).unwrap_or(record.len());
+            let mut end = delimiters.next_from(start).unwrap_or(record.len());
             if end == start && quote.is_some() && record.get(end).copied() == quote {
-                end = marks.next_from(end + 1)?;
+                end = delimiters.next_from(end + 1)?;
                 while record[end] == separator {
-                    end = marks.next_from(end + 1)?;
+                    end = delimiters.next_from(end + 1)?;
                 }
                 fields.push((Some(record[end]) == quote).then_some(start + 1..end)?);
                 end += 1;

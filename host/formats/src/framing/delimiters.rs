@@ -6,7 +6,7 @@
 use wide::u8x16;
 
 const BLOCK: usize = 64;
-const SPLITS: usize = 16;
+const LANES: usize = 16;
 
 pub struct Delimiters<'a, const N: usize> {
     pub bytes: &'a [u8],
@@ -19,9 +19,9 @@ pub struct Delimiters<'a, const N: usize> {
 impl<'a, const N: usize> Delimiters<'a, N> {
     #[inline(always)]
     pub fn new(bytes: &'a [u8], wanted: [u8; N]) -> Self {
-        let mut marks = Self { bytes, wanted, start: 0, bits: 0 };
-        marks.look_at(0);
-        marks
+        let mut delimiters = Self { bytes, wanted, start: 0, bits: 0 };
+        delimiters.look_at(0);
+        delimiters
     }
 
     /// The first wanted byte from `at` on, which must not lie before that of an earlier call.
@@ -62,7 +62,7 @@ impl<'a, const N: usize> Delimiters<'a, N> {
             (Some(block), ..) => self.before(block.as_chunks().0, 0),
             // The last 16 bytes serve for the odd ones, less those that come before them.
             (_, (whole, odd), Some(last)) => {
-                self.before(whole, self.of(last) >> (SPLITS - odd.len()))
+                self.before(whole, self.of(last) >> (LANES - odd.len()))
             }
             _ => (rest.iter().rev())
                 .fold(0, |bits, it| bits << 1 | u64::from(self.wanted.contains(it))),
@@ -70,15 +70,15 @@ impl<'a, const N: usize> Delimiters<'a, N> {
         (self.start, self.bits) = (start, bits);
     }
 
-    /// The bits of `splits`, and then those of what follows them.
+    /// The bits of `lanes`, and then those of what follows them.
     #[inline(always)]
-    fn before(&self, splits: &[[u8; SPLITS]], following: u64) -> u64 {
-        splits.iter().rev().fold(following, |bits, splits| bits << SPLITS | self.of(splits))
+    fn before(&self, lanes: &[[u8; LANES]], following: u64) -> u64 {
+        lanes.iter().rev().fold(following, |bits, lanes| bits << LANES | self.of(lanes))
     }
 
     #[inline(always)]
-    fn of(&self, splits: &[u8; SPLITS]) -> u64 {
-        let equal = self.wanted.map(|byte| u8x16::from_array(*splits).simd_eq(u8x16::splat(byte)));
+    fn of(&self, lanes: &[u8; LANES]) -> u64 {
+        let equal = self.wanted.map(|byte| u8x16::from_array(*lanes).simd_eq(u8x16::splat(byte)));
         equal.into_iter().fold(u8x16::splat(0), |any, one| any | one).to_bitmask().into()
     }
 }
@@ -96,13 +96,13 @@ mod tests {
         #[test]
         fn it_finds_what_memchr_finds(text in "([,;\0]|a{1,90}){0,12}", stride in 1..80_usize) {
             let (bytes, mut at) = (text.as_bytes(), 0);
-            let mut marks = Delimiters::new(bytes, [b',', 0]);
+            let mut delimiters = Delimiters::new(bytes, [b',', 0]);
             let mut all = Vec::new();
             Delimiters::new(bytes, [b',', 0]).each(|at| all.push(at));
             prop_assert_eq!(all, Vec::from_iter(memchr::memchr2_iter(b',', 0, bytes)));
             while at <= bytes.len() {
                 let expected = memchr::memchr2(b',', 0, &bytes[at..]).map(|found| at + found);
-                prop_assert_eq!(marks.next_from(at), expected);
+                prop_assert_eq!(delimiters.next_from(at), expected);
                 at = expected.unwrap_or(bytes.len()) + stride;
             }
         }

@@ -5,8 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::file::{self, FileState, Problem};
-use crate::kafka;
+use crate::file::{FileState, Position, Problem};
 
 /// One of a source's positions.
 #[derive(Debug, Serialize)]
@@ -18,7 +17,7 @@ pub enum ReadPosition {
         file: String,
         /// The lines that have been read, or the rows of Parquet.
         lines: u64,
-        /// Their bytes, unpacked and as UTF-8. For Parquet, those of the whole file.
+        /// Their bytes, decompressed and as UTF-8. For Parquet, those of the whole file.
         bytes: u64,
         /// Whether that was all of it.
         finished: bool,
@@ -42,15 +41,25 @@ impl ReadPosition {
         let problems = Vec::from_iter(stored.iter().filter_map(|(key, it)| Problem::of(key, it)));
         let present = problems.iter().filter(|problem| problem.state != FileState::Gone);
         let unread: HashSet<_> = present.map(|problem| &problem.file).collect();
-        let places = stored.iter().filter_map(|(key, stored)| {
-            let mut place = file::describe(stored).or_else(|| kafka::describe(key, stored))?;
+        let positions = stored.iter().filter_map(|(key, stored)| {
+            let mut position = Self::of(key, stored)?;
             // What was read to its end is no longer what has this name.
-            if let Self::File { file, finished, .. } = &mut place {
+            if let Self::File { file, finished, .. } = &mut position {
                 *finished &= !unread.contains(file);
             }
-            Some(place)
+            Some(position)
         });
-        [places.collect(), problems.into_iter().map(Self::Problem).collect()]
+        [positions.collect(), problems.into_iter().map(Self::Problem).collect()]
+    }
+
+    fn of(_key: &str, stored: &str) -> Option<Self> {
+        #[cfg(feature = "kafka")]
+        if let Some((partition, next_offset)) = crate::kafka::next_offset(_key, stored) {
+            let topic = partition.topic.to_string();
+            return Some(Self::Partition { topic, partition: partition.number, next_offset });
+        }
+        let Position { name, lines, taken, finished, .. } = serde_json::from_str(stored).ok()?;
+        Some(Self::File { file: name, lines, bytes: taken.length, finished })
     }
 }
 

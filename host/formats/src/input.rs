@@ -1,0 +1,92 @@
+//! The options of a source that say how its bytes are read.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use encoding_rs::Encoding;
+use wasmhost_core::Diagnostic;
+use wasmhost_core::connector::changelog_schema;
+use wasmhost_core::declaration::{Declaration, OptionReader};
+use wasmhost_core::format::{Decoder, Format};
+
+use crate::columns::strings;
+use crate::compression::Compression;
+use crate::encoding::encoding;
+use crate::limits::max_record_bytes;
+use crate::{csv, debezium, json};
+
+/// How the records of a source's files or stream are written.
+pub struct InputFormat {
+    /// The name of the format.
+    pub name: &'static str,
+    /// How its bytes are parsed.
+    pub syntax: Syntax,
+    /// `None` is UTF-8. A byte order mark wins over either.
+    pub encoding: Option<&'static Encoding>,
+    /// The compression of files whose names show none.
+    pub compression: Option<Compression>,
+    /// A longer record is rejected.
+    pub max_record_bytes: usize,
+    /// The source's columns, or `None` if they must come from its input.
+    pub columns: Result<Option<SchemaRef>, Diagnostic>,
+}
+
+/// A format, with its options.
+pub enum Syntax {
+    /// CSV, whose header is still to be found.
+    Csv(csv::Options),
+    /// JSON, on lines or not.
+    Json(json::Parser),
+    /// Debezium's events, framed as JSON.
+    Debezium(debezium::Parser),
+    /// Each line is a value.
+    Text,
+    /// Each line is a record of a format that is not built in.
+    Lines(Arc<dyn Decoder>),
+    /// Parquet, which is read by its footer.
+    Parquet {
+        /// How deeply its columns may be nested.
+        max_depth: usize,
+    },
+}
+
+impl InputFormat {
+    /// `check` refuses declared columns that `format` cannot hold.
+    pub(crate) fn new(
+        format: &dyn Format,
+        syntax: Syntax,
+        check: fn(&Schema) -> Result<(), Diagnostic>,
+        declared: &Declaration,
+        options: &mut OptionReader,
+    ) -> Self {
+        let is_text = !format.abilities().is_binary;
+        let may_be_compressed = is_text && !declared.abilities.reads_stdin;
+        Self {
+            name: format.name(),
+            encoding: if is_text { encoding(options) } else { None },
+            compression: if may_be_compressed { Compression::chosen(options) } else { None },
+            max_record_bytes: max_record_bytes(options),
+            columns: match &declared.columns {
+                None => syntax.undeclared_columns(format.name()),
+                Some(columns) if format.abilities().is_changelog => {
+                    check(columns).map(|()| Some(changelog_schema(declared.kind, columns).into()))
+                }
+                Some(columns) => check(columns).map(|()| Some(columns.clone())),
+            },
+            syntax,
+        }
+    }
+}
+
+impl Syntax {
+    fn undeclared_columns(&self, format: &str) -> Result<Option<SchemaRef>, Diagnostic> {
+        let format = match self {
+            Self::Csv(_) | Self::Parquet { .. } => return Ok(None),
+            Self::Text => return Ok(Some(strings(["value".into()]))),
+            Self::Json(_) | Self::Debezium(_) => "JSON".into(),
+            Self::Lines(_) => format!("`{format}`"),
+        };
+        Err(Diagnostic::new(format!("{format} needs its columns declared"))
+            .help("list them after the name, as in `(id BIGINT, name STRING)`"))
+    }
+}
