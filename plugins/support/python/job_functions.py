@@ -1,6 +1,6 @@
 """Makes typed functions of a job's `CREATE FUNCTION … LANGUAGE PYTHON` statements.
 
-It runs in the guest. `host/cli/src/python_functions.rs` describes the statements to it.
+It runs in the guest. `host/engine/src/python_functions.rs` describes the statements to it.
 """
 
 import ast
