@@ -1,5 +1,6 @@
 //! Database changes, as real Debezium told of them (see `debezium/record`), and made up at random.
 
+mod large_table;
 mod model;
 mod source;
 mod table;

@@ -172,18 +172,22 @@ fn a_pinned_plugin_is_never_swapped() {
 
 #[test]
 fn a_table_that_a_plugin_works_on_follows_the_swap() {
-    swap_under_table("(k BIGINT) USING csv OPTIONS (path = 't', header = false)", "0\n1\n");
+    swap_under_table("(k BIGINT) USING csv OPTIONS (path = 't', header = false)", "0\n1\n", "1GiB");
 }
 
 #[test]
 fn a_table_of_database_changes_follows_the_swap_too() {
-    swap_under_table(
-        "(k BIGINT PRIMARY KEY) USING json OPTIONS (path = 't', format = 'debezium-json')",
-        r#"[{"op": "c", "after": {"k": 0}}, {"op": "c", "after": {"k": 1}}]"#,
-    );
+    // Its index is in memory, and then on disk.
+    for max_state in ["1GiB", "1"] {
+        swap_under_table(
+            "(k BIGINT PRIMARY KEY) USING json OPTIONS (path = 't', format = 'debezium-json')",
+            r#"[{"op": "c", "after": {"k": 0}}, {"op": "c", "after": {"k": 1}}]"#,
+            max_state,
+        );
+    }
 }
 
-fn swap_under_table(declaration: &str, content: &str) {
+fn swap_under_table(declaration: &str, content: &str, max_state: &str) {
     let scratch = Scratch::with_job(&format!(
         "CREATE SOURCE s (n BIGINT) USING csv OPTIONS (path = 'in', header = false);
          CREATE TABLE t {declaration};
@@ -192,7 +196,7 @@ fn swap_under_table(declaration: &str, content: &str) {
     ));
     scratch.put("t", content);
     scratch.put("p.wasm", plain(1));
-    let _job = scratch.start(&PLUGIN);
+    let _job = scratch.start(&[PLUGIN, ["--max-state", max_state]].concat());
     assert_eq!(scratch.feed_and_see(), 1);
     scratch.put("p.wasm", picky(2, 2));
     scratch.wait_for_log("it fails on table `t`, row 1: stamp: not in 2");

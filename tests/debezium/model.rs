@@ -107,32 +107,48 @@ proptest! {
         first in statements(200),
         rounds in prop::collection::vec((statements(8), prop::bool::weighted(0.2)), 5..20),
     ) {
-        let scratch = Scratch::with_job(&format!(
-            "CREATE TABLE t ({COLUMNS}, PRIMARY KEY (id)) {CHANGES};
-             CREATE SOURCE asks (round INT, shop INT) USING csv OPTIONS (path = 'in', header = false);
-             CREATE SINK o USING json OPTIONS (path = 'out');
-             INSERT INTO o SELECT * FROM asks LEFT JOIN t USING (shop)"
-        ));
-        let (mut database, mut expected) = (Database::default(), Vec::new());
-        scratch.append("changes/a.json", database.run(first));
-        let mut job = scratch.start(&[]);
-        for (round, (statements, is_killed)) in rounds.into_iter().enumerate() {
-            scratch.append("changes/a.json", database.run(statements));
-            // One shop has no rows.
-            scratch.append("in/asks.csv", String::from_iter((0..=SHOPS).map(|it| format!("{round},{it}\n"))));
-            if is_killed {
-                drop(job);
-                job = scratch.start(&[]);
-            }
-            for shop in 0..=SHOPS {
-                let mut rows = database.rows_of(shop);
-                rows.resize(rows.len().max(1), json!({"shop": shop}));
-                rows.iter_mut().for_each(|row| row["round"] = json!(round));
-                expected.extend(rows);
-            }
-            scratch.wait_until("the answers", || scratch.column("out", "round").contains(&json!(round)));
+        // The index is in memory; moves to disk as the table grows; and is on disk from the first row.
+        for max_state in ["1GiB", "8KiB", "1"] {
+            follow_the_model(first.clone(), rounds.clone(), max_state);
         }
-        assert_eq!(job.stop(), Some(DONE));
-        assert_eq!(comparable(scratch.rows("out")), comparable(expected));
     }
+}
+
+/// Each round has statements, and says whether the job is killed after them.
+fn follow_the_model(
+    first: Vec<(u8, Statement)>,
+    rounds: Vec<(Vec<(u8, Statement)>, bool)>,
+    max_state: &str,
+) {
+    let scratch = Scratch::with_job(&format!(
+        "CREATE TABLE t ({COLUMNS}, PRIMARY KEY (id)) {CHANGES};
+         CREATE SOURCE asks (round INT, shop INT) USING csv OPTIONS (path = 'in', header = false);
+         CREATE SINK o USING json OPTIONS (path = 'out');
+         INSERT INTO o SELECT * FROM asks LEFT JOIN t USING (shop)"
+    ));
+    let (mut database, mut expected) = (Database::default(), Vec::new());
+    scratch.append("changes/a.json", database.run(first));
+    let mut job = scratch.start(&["--max-state", max_state]);
+    for (round, (statements, is_killed)) in rounds.into_iter().enumerate() {
+        scratch.append("changes/a.json", database.run(statements));
+        // One shop has no rows.
+        scratch.append(
+            "in/asks.csv",
+            String::from_iter((0..=SHOPS).map(|it| format!("{round},{it}\n"))),
+        );
+        if is_killed {
+            drop(job);
+            job = scratch.start(&["--max-state", max_state]);
+        }
+        for shop in 0..=SHOPS {
+            let mut rows = database.rows_of(shop);
+            rows.resize(rows.len().max(1), json!({"shop": shop}));
+            rows.iter_mut().for_each(|row| row["round"] = json!(round));
+            expected.extend(rows);
+        }
+        scratch
+            .wait_until("the answers", || scratch.column("out", "round").contains(&json!(round)));
+    }
+    assert_eq!(job.stop(), Some(DONE));
+    assert_eq!(comparable(scratch.rows("out")), comparable(expected));
 }

@@ -62,10 +62,27 @@ impl TableRows {
         values.iter().flatten().try_for_each(|value| visit(TableRow::read(value)?.columns))
     }
 
-    /// Shows `visit` each saved key with its row.
-    pub fn scan(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+    /// Shows `visit` each saved key with its row, for as long as it says true.
+    pub fn scan(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
         let mut cursor = self.store.cursor();
-        cursor.scan(&[], |key, value| visit(key, TableRow::read(value)?.columns).map(|()| true))
+        cursor.scan(&[], |key, value| visit(key, TableRow::read(value)?.columns))
+    }
+
+    /// The same for those of `keys` that have a row. It is quickest if they ascend.
+    pub fn select<'a>(
+        &self,
+        keys: impl IntoIterator<Item = &'a [u8]>,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut cursor = self.store.cursor();
+        for key in keys {
+            if let Some((_, value)) = cursor.seek(key)?.filter(|(found, _)| *found == key)
+                && !visit(key, TableRow::read(value)?.columns)?
+            {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// `order` is the change's place in the database's log, if that is known.

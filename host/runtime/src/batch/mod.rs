@@ -96,13 +96,17 @@ impl<'a> Batches<'a> {
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         reporter.summary.rejected = refused;
         let swaps = Swaps::start(plugins, &mut checkpoint)?;
+        let queries = Queries::new(plan, layout, &mut checkpoint, &pool)?;
+        let tables =
+            Tables::open(plan, tables, &watch, &checkpoint, settings.max_state_bytes, &pool)?;
         Ok(Self {
             plan,
             watermarks: Watermarks::restore(plan, &checkpoint)?,
             first_of_run: checkpoint.next_batch()?,
-            queries: Queries::new(plan, layout, &mut checkpoint, &pool)?,
+            queries,
             control,
-            tables: Tables::open(plan, tables, &watch, &checkpoint, &pool)?,
+            max_state_bytes: settings.max_state_bytes - tables.reserved_bytes,
+            tables,
             checkpoint,
             reporter,
             workers: (0..pool.size())
@@ -111,7 +115,6 @@ impl<'a> Batches<'a> {
             swaps,
             outputs,
             encoders,
-            max_state_bytes: settings.max_state_bytes,
         })
     }
 

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::interleave;
 use wasmhost_core::Result;
-use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::texts::take;
-use wasmhost_functions::expr::row_sizes;
 use wasmhost_sql::plan::{Operation, Step};
+
+use super::index::Index;
+use super::stored_index::StoredIndex;
 
 /// A large index, and a small one of what has changed since it was made. The rows of the small one
 /// are numbered after those of the large.
@@ -20,22 +20,11 @@ pub struct Lookup {
     patch: Index,
     /// For each row of the table that `base` was made of, whether it is gone. It may end early.
     is_gone: Vec<bool>,
+    /// If the table is too large for memory, its rows are all here instead.
+    pub stored: Option<StoredIndex>,
     /// Why a row without a match is rejected, while the table's last good copy stands in for a
     /// newer one that may have the match.
     pub stale: Option<String>,
-}
-
-/// What a table's side makes of some rows.
-#[derive(Default)]
-pub struct Index {
-    keys: KeySet,
-    /// The rows of key `k` are `starts[k]..starts[k + 1]`.
-    starts: Vec<u32>,
-    columns: Vec<ArrayRef>,
-    sizes: Vec<usize>,
-    largest: usize,
-    /// For each row, the row of the table that it was made of.
-    origins: Vec<u32>,
 }
 
 /// The rows that have one key, in the base and in the patch.
@@ -48,68 +37,21 @@ impl Found {
     }
 }
 
-impl Index {
-    /// Indexes `rows`, whose first columns are so many `keys`. `origins` has the row of the table that
-    /// each was made of.
-    pub fn new(rows: &RecordBatch, keys: usize, origins: &[u32]) -> Result<Self> {
-        let (key_columns, columns) = rows.columns().split_at(keys);
-
-        let (mut keys, packed) = (KeySet::default(), Packed::new(key_columns, rows.num_rows())?);
-        // A key with a NULL in it equals nothing, so it is left out, and then no such key is found.
-        let nulls = null_keys(key_columns);
-        let whole =
-            (0..packed.len()).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row)));
-        let mut keyed = Vec::from_iter(whole.map(|row| (keys.add(packed.get(row)), row as u32)));
-        keyed.sort_unstable();
-        let mut starts = vec![0];
-        for run in keyed.chunk_by(|a, b| a.0 == b.0) {
-            starts.push(starts[starts.len() - 1] + run.len() as u32);
-        }
-        let order = UInt32Array::from_iter_values(keyed.iter().map(|(_, row)| *row));
-        let columns = columns.iter().map(|column| take(column, &order));
-        let columns: Vec<ArrayRef> = columns.collect::<Result<_>>()?;
-        let sizes = row_sizes(columns.iter(), order.len());
-        let largest = sizes.iter().copied().max().unwrap_or(0);
-        let origins = keyed.iter().map(|(_, row)| origins[*row as usize]).collect();
-        Ok(Self { keys, starts, columns, sizes, largest, origins })
-    }
-
-    /// The rows that have each of `keys`.
-    fn find_all(&self, keys: &Packed) -> impl Iterator<Item = Range<u32>> {
-        let numbers =
-            if self.len() > 0 { self.keys.find_all(keys) } else { vec![None; keys.len()] };
-        numbers.into_iter().map(|number| match number {
-            None => 0..0,
-            // A look at `starts` would most likely miss the cache.
-            Some(number) if self.has_unique_keys() => number..number + 1,
-            Some(number) => self.starts[number as usize]..self.starts[number as usize + 1],
-        })
-    }
-
-    fn has_unique_keys(&self) -> bool {
-        self.keys.len() == self.sizes.len()
-    }
-
-    fn len(&self) -> u32 {
-        self.sizes.len() as u32
-    }
-}
-
 /// Whether `step` joins to a table that is [stale](Lookup::stale).
 pub fn is_stale(step: &Step, lookups: &[Lookup]) -> bool {
     step.operation
         .any(&|it| matches!(it, Operation::Join(it) if lookups[it.lookup].stale.is_some()))
 }
 
-/// Which keys have a NULL in any of their `columns`.
-pub fn null_keys(columns: &[ArrayRef]) -> Option<NullBuffer> {
-    let each = columns.iter().map(|column| column.logical_nulls());
-    each.fold(None, |all, nulls| NullBuffer::union(all.as_ref(), nulls.as_ref()))
-}
-
 impl From<Index> for Lookup {
     fn from(base: Index) -> Self {
         Self { base, ..Self::default() }
+    }
+}
+
+impl From<StoredIndex> for Lookup {
+    fn from(stored: StoredIndex) -> Self {
+        Self { stored: Some(stored), ..Self::default() }
     }
 }
 

@@ -9,9 +9,11 @@ use wasmhost_functions::expr::{Expr, Frame, Slot};
 use wasmhost_sql::plan::{JoinKind, LookupJoin};
 
 use super::context::Context;
-use super::lookup::{Found, Lookup, null_keys};
+use super::index::null_keys;
+use super::lookup::{Found, Lookup};
 use super::operator::Outcome;
 use super::stages::by_record;
+use super::stored_index::Fetched;
 
 /// Rows of the stream, each beside a row of the table.
 #[derive(Default)]
@@ -27,12 +29,18 @@ pub fn apply(
     room: usize,
     context: &mut Context,
 ) -> Result<Outcome> {
-    let lookup = &context.lookups[join.lookup];
     let keys = frame.columns(&join.keys)?;
-    let found = lookup.find_all(&Packed::new(&keys, frame.rows())?);
-
+    let packed = Packed::new(&keys, frame.rows())?;
     let widens = matches!(join.kind, JoinKind::Inner | JoinKind::Left);
     let most = if widens || join.condition.is_some() { usize::MAX } else { 1 };
+    let whole = &context.lookups[join.lookup];
+    let lookup = match whole.stored.as_ref().map(|it| it.fetch(&packed, most, room)).transpose()? {
+        None => whole,
+        Some(Fetched::Rows(index)) => &Lookup::from(index),
+        Some(Fetched::TooLarge(bytes)) => return Ok(Outcome::TooLarge(bytes)),
+    };
+    let found = lookup.find_all(&packed);
+
     let sizes = frame.sizes();
     let at_most = |(found, size): (&Found, &usize)| found.most() * (size + lookup.largest());
     if found.iter().zip(&sizes).map(at_most).sum::<usize>() > room {
@@ -54,7 +62,7 @@ pub fn apply(
 
     let mut failures = Failures::default();
     if let Some(condition) = &join.condition {
-        (pairs, failures) = meeting(join, condition, pairs, &frame, context)?;
+        (pairs, failures) = meeting(join, condition, pairs, &frame, lookup, context)?;
     }
     let mut matched = vec![false; frame.rows()];
     pairs.stream.iter().for_each(|row| matched[*row as usize] = true);
@@ -95,6 +103,7 @@ fn meeting(
     condition: &Expr,
     pairs: Pairs,
     frame: &Frame,
+    lookup: &Lookup,
     context: &mut Context,
 ) -> Result<(Pairs, Failures)> {
     let mut read = BTreeSet::new();
@@ -102,7 +111,7 @@ fn meeting(
     let read = Vec::from_iter(read);
     let mut frame = frame.clone();
     frame.retain(&read);
-    let (lookup, table) = (&context.lookups[join.lookup], pairs.table.clone().into());
+    let table = pairs.table.clone().into();
     let candidates = combine(join, &frame, pairs.stream.clone(), &table, lookup, &read)?;
 
     let mut failures = Failures::default();

@@ -4,11 +4,13 @@
 //! records are dropped before the next.
 
 pub mod context;
+pub mod index;
 pub mod lookup;
 mod lookup_join;
 pub mod operator;
 pub mod stages;
 mod steps;
+pub mod stored_index;
 pub mod watermark;
 
 /// How many stored rows or groups go through the rest of a query at a time.

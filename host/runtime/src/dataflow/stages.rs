@@ -67,7 +67,11 @@ pub fn run(stages: &[Stage], frame: Frame, context: &mut Context, end: End) -> R
                 continue;
             }
             Ok(Outcome::TooLarge(bytes)) => {
-                format!("it makes {} MiB of rows; the limit is {} MiB", bytes >> 20, room >> 20)
+                format!(
+                    "it makes {} MiB of rows or more; the limit is {} MiB",
+                    bytes >> 20,
+                    room >> 20
+                )
             }
             Err(error @ Error::TooLarge) => error.to_string(),
             Err(error) => return Err(error),

@@ -64,6 +64,9 @@ pub struct Comparison {
 /// Told of each difference. It can end the comparison with an error.
 pub type Report<'a> = &'a mut dyn FnMut(Difference) -> Result<()>;
 
+/// For each of the two sides.
+const MAX_STATE_BYTES: usize = 512 << 20;
+
 struct Side<'a> {
     plan: &'a Plan,
     names: Vec<String>,
@@ -169,7 +172,7 @@ impl<'a> Side<'a> {
         pool: &Pool,
     ) -> Result<Self> {
         let mut plugins = Instances::new(&plugins.slots());
-        let mut tables = Tables::open(plan, tables, watch, checkpoint, pool)?;
+        let mut tables = Tables::open(plan, tables, watch, checkpoint, MAX_STATE_BYTES, pool)?;
         let mut outputs = Outputs::new(plan, Vec::new(), None, rejected, &watch.control);
         tables.refresh(&mut plugins, checkpoint, &mut outputs, &watch.control)?;
         let layout = checkpoint.begin()?.adopt_layout(plan.layout())?;

@@ -13,6 +13,9 @@ pub enum Touched<'a> {
     All,
 }
 
+/// Is told of each change.
+pub type Note<'a> = &'a mut dyn FnMut(Touched) -> Result<()>;
+
 /// Applies the records of a chunk, which have the columns of
 /// [`edits_schema`](wasmhost_core::connector::edits_schema). Gives those that changed nothing since they
 /// failed.
@@ -20,7 +23,7 @@ pub fn apply(
     Decoded { rows, mut failures }: Decoded,
     key: &[usize],
     stored: &mut TableRows,
-    mut note: impl FnMut(Touched),
+    note: Note,
 ) -> Result<Failures> {
     let (before, after) = (rows.column(0).as_struct(), rows.column(1).as_struct());
     let (kept, truncates): (&BinaryArray, _) =
@@ -40,7 +43,7 @@ pub fn apply(
         }
         if truncates.value(at) {
             stored.truncate(order)?;
-            note(Touched::All);
+            note(Touched::All)?;
         }
         let old_key = before.is_valid(at).then(|| old_keys.get(at));
         let new_key = after.is_valid(at).then(|| new_keys.get(at));
@@ -61,11 +64,11 @@ pub fn apply(
         }
         if let Some(key) = old_key.filter(|_| old_key != new_key) {
             stored.delete(key);
-            note(Touched::Key(key));
+            note(Touched::Key(key))?;
         }
         if let Some(key) = new_key {
             stored.put(key, completed.as_ref().map_or(new_rows.get(at), |it| it.get(0)), order)?;
-            note(Touched::Key(key));
+            note(Touched::Key(key))?;
         }
     }
     Ok(failures)

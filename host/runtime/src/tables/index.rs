@@ -7,13 +7,13 @@ use arrow::compute::concat_batches;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::{Operation, Origin, TableSide};
+use wasmhost_sql::plan::{Operation, Origin, Plan, TableSide};
 
-use crate::dataflow::context::Context;
-use crate::dataflow::lookup::Index;
+use crate::dataflow::context::{Context, Orphan};
+use crate::dataflow::index::Index;
 use crate::dataflow::operator::BatchEnd;
 use crate::dataflow::watermark::NO_WATERMARK;
-use crate::graph::{Finished, Graph};
+use crate::graph::{Finished, Graph, Output};
 use crate::plugins::Instances;
 
 /// A row of a table on which a table's side fails.
@@ -30,7 +30,48 @@ impl fmt::Display for LeftOut {
     }
 }
 
-/// Gives too the first of the table's rows that had to be left out.
+/// One pass of a table's rows through a side, a page at a time.
+pub struct Pass<'a> {
+    side: &'a TableSide,
+    graph: Graph<'a>,
+    context: Context<'a>,
+    rows_taken: usize,
+    left_out: Option<LeftOut>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(side: &'a TableSide, plugins: &'a mut Instances, pool: &Pool) -> Result<Self> {
+        let graph = Graph::new(&side.graph, Vec::new(), NO_WATERMARK, pool)?;
+        Ok(Self { side, graph, context: Context::new(plugins, &[]), rows_taken: 0, left_out: None })
+    }
+
+    /// Shows `keep` what is made of `page`. Its records are the numbers of the page's rows.
+    pub fn take(&mut self, page: &RecordBatch, keep: Output) -> Result<()> {
+        let origin = Origin::Table(self.side.table);
+        let failures = self.graph.process(origin, &Frame::new(page), &mut self.context, keep)?;
+        if let Some((row, reason)) = failures.into_sorted().into_iter().next() {
+            self.left_out.get_or_insert(LeftOut { row: Some(self.rows_taken + row), reason });
+        }
+        self.rows_taken += page.num_rows();
+        self.context.moment.chunk += 1;
+        Ok(())
+    }
+
+    /// Shows `keep` what a sort has held back. Gives the first row that had to be left out.
+    pub fn end(self, keep: Output) -> Result<Option<LeftOut>> {
+        let Self { graph, mut context, mut left_out, .. } = self;
+        graph.end_batch(BatchEnd::PREVIEW, &mut context, &mut |from, page, context| {
+            graph.pass_on(from, page, context, keep)?;
+            if let Some(Orphan { reason, .. }) = context.orphans.drain(..).next() {
+                left_out.get_or_insert(LeftOut { row: None, reason });
+            }
+            Ok(())
+        })?;
+        Ok(left_out)
+    }
+}
+
+/// An index in memory, and the first of the table's rows that had to be left out.
 pub fn build(
     side: &TableSide,
     table: &RecordBatch,
@@ -43,18 +84,16 @@ pub fn build(
         origins.extend_from_slice(finished.records);
         Ok(())
     };
-    let graph = Graph::new(&side.graph, Vec::new(), NO_WATERMARK, pool)?;
-    let mut context = Context::new(plugins, &[]);
-    let failures =
-        graph.process(Origin::Table(side.table), &Frame::new(table), &mut context, keep)?;
-    graph.end_batch(BatchEnd::PREVIEW, &mut context, &mut |from, page, context| {
-        graph.pass_on(from, page, context, keep)
-    })?;
-    let failures = failures.into_sorted().into_iter();
-    let failures = failures.map(|(row, reason)| LeftOut { row: Some(row), reason });
-    let sorted = context.orphans.into_iter().map(|it| LeftOut { row: None, reason: it.reason });
+    let mut pass = Pass::new(side, plugins, pool)?;
+    pass.take(table, keep)?;
+    let left_out = pass.end(keep)?;
     let index = Index::new(&concat_batches(&side.graph.schema, &parts)?, side.keys, &origins)?;
-    Ok((index, failures.chain(sorted).next()))
+    Ok((index, left_out))
+}
+
+/// The sides of joins that are made of one table, each with the place of its lookup.
+pub fn sides(plan: &Plan, table: usize) -> impl Iterator<Item = (usize, &TableSide)> {
+    plan.lookups.iter().enumerate().filter(move |(_, side)| side.table == table)
 }
 
 /// Whether `side` calls the plugin at this place.

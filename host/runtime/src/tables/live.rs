@@ -1,222 +1,311 @@
-//! A table that follows a database.
+//! Keeps the lookups of a table that follows a database up to date with its [`Changelog`].
 //!
-//! Its rows are in the checkpoint, and are committed with the positions in its log. That happens
-//! between batches and apart from them, since a table that is too new for a batch is no fault.
+//! They are in memory while the table fits its share of `--max-state`, and otherwise on disk. Either
+//! kind is patched with the rows that change. A row on which a side fails is all that its join loses.
 
 use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
-use tracing::{debug, warn};
-use wasmhost_core::connector::{CommitId, LiveTable, Poll, Taken, Watch};
-use wasmhost_core::declaration::Name;
-use wasmhost_core::failure_point::FailurePoint;
+use arrow::datatypes::SchemaRef;
+use tracing::{info, warn};
+use wasmhost_core::Result;
+use wasmhost_core::connector::{LiveTable, Poll, Watch};
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::{Packed, unpack};
-use wasmhost_core::{Error, Result};
-use wasmhost_state::{Checkpoint, Counter, TableRows};
+use wasmhost_core::pool::Pool;
+use wasmhost_sql::plan::{Plan, TableSide};
+use wasmhost_state::{Change, Checkpoint, Entries, Store, TableRows};
 
-use super::edits::{self, Touched};
-use crate::output::rejections::Rejection;
-use crate::output::{Outputs, Pending};
+use super::changelog::Changelog;
+use super::edits::Touched;
+use super::index::{self, LeftOut, Pass, sides};
+use crate::dataflow::lookup::Lookup;
+use crate::dataflow::stored_index::StoredIndex;
+use crate::output::Outputs;
+use crate::plugins::Instances;
 
-/// So much of the log is committed at a time.
-const COMMIT_BYTES: usize = 32 << 20;
-/// Joins hold a table in memory, and Arrow's offsets have 32 bits.
-const MAX_BYTES: usize = 1 << 30;
+/// Indexing a row in memory takes about so many times its stored size, and so many bytes more.
+const MEMORY_PER_STORED_BYTE: usize = 4;
+const MEMORY_PER_ROW: usize = 128;
+/// So much of a table goes through a side at a time, on its way to an index on disk.
+const PAGE_BYTES: usize = 256 << 10;
 
-pub struct Live {
-    table: LiveTable,
-    /// What the checkpoint and its rejected records call it. No source has such a name.
-    name: String,
-    watch: Watch,
-    is_open: bool,
+pub struct Live<'a> {
+    plan: &'a Plan,
+    /// Its place among the plan's tables.
+    pub table: usize,
+    pub log: Changelog,
+    columns: SchemaRef,
+    news: News,
+    /// What each of its lookups may take.
+    memory_bytes: usize,
+    pool: Pool,
+    /// Why a join last had to leave out one of its rows.
+    failure: Option<String>,
+    /// How often that reason has been a new one.
+    pub refused_rows: u64,
+}
+
+/// What the lookups have yet to hear.
+struct News {
+    has_any: bool,
     /// `None` if the lookups must be made anew.
-    base: Option<Base>,
-    /// Whether the rows have changed since the lookups last heard.
-    has_news: bool,
-    pub rejected: u64,
-    pub refused_files: u64,
+    changed: Option<Changed>,
+    max_pending_bytes: usize,
 }
 
-/// The rows that the lookups were last made of, and what has become of them.
-struct Base {
-    /// Their keys, numbered as the rows were.
-    keys: KeySet,
-    changed: BTreeSet<Vec<u8>>,
-    /// The rows in all patches so far. Once these outnumber the table, a new base is cheaper.
-    patched: usize,
+/// The primary keys whose rows have changed.
+enum Changed {
+    /// Since the base of the lookups was made.
+    InMemory {
+        /// The keys of the base, numbered as its rows were.
+        base: KeySet,
+        keys: BTreeSet<Vec<u8>>,
+        /// The rows in all patches so far. Once these outnumber the table, a new base is cheaper.
+        patched: usize,
+    },
+    /// Since the last patch. There may be as many as the table has rows.
+    OnDisk(Store),
 }
 
-/// What the lookups must be told.
-pub struct Update {
-    /// All rows, unless this is a patch. That has all that are new since the last whole update.
-    pub rows: RecordBatch,
-    /// For a patch, the numbers of the rows of the last whole update that are gone.
-    pub gone: Option<Vec<usize>>,
-}
+/// Is shown a primary key and its row, and says whether to go on.
+type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
 
-impl Live {
-    pub fn new(table: LiveTable, name: &Name, watch: &Watch) -> Self {
+impl<'a> Live<'a> {
+    /// Each of its lookups may take `memory_bytes`.
+    pub fn new(
+        plan: &'a Plan,
+        (place, table): (usize, LiveTable),
+        watch: &Watch,
+        memory_bytes: usize,
+        pool: &Pool,
+    ) -> Self {
+        let max_pending_bytes = memory_bytes / MEMORY_PER_STORED_BYTE;
         Self {
-            table,
-            name: format!("{} (table)", name.key()),
-            watch: watch.clone(),
-            is_open: false,
-            base: None,
-            has_news: true,
-            rejected: 0,
-            refused_files: 0,
+            plan,
+            table: place,
+            columns: table.columns.clone(),
+            log: Changelog::new(table, &plan.tables[place], watch, memory_bytes),
+            news: News { has_any: true, changed: None, max_pending_bytes },
+            memory_bytes,
+            pool: pool.clone(),
+            failure: None,
+            refused_rows: 0,
         }
     }
 
-    /// Applies at least all that the log holds now.
-    pub fn catch_up(&mut self, checkpoint: &mut Checkpoint, outputs: &mut Outputs) -> Result<()> {
-        // No sooner than the sources, so that with `--once` it ends no earlier than they do.
-        if !std::mem::replace(&mut self.is_open, true) {
-            let positions = checkpoint.positions(&self.name)?;
-            let is_same = checkpoint.table_rows(&self.name, &self.table.fingerprint)?.is_some();
-            if !is_same && !positions.is_empty() {
-                warn!("`{}` is declared anew, so its changes are read from the start", self.name);
-            }
-            self.table
-                .log
-                .open(if is_same { positions } else { Default::default() }, &self.watch)?;
-        }
-        self.table.log.mark_end()?;
-        loop {
-            let poll = self.advance(checkpoint, outputs)?;
-            if poll == Poll::Ended || self.table.log.has_reached_mark()? {
-                return Ok(());
-            }
-            self.watch.control.sleep(Poll::shortest_wait(&[poll]));
-            if self.watch.control.is_stopping() {
-                return Err(Error::Stopped);
-            }
-        }
+    /// Stores some of the changes that have arrived. The lookups hear of them at the next refresh.
+    pub fn follow(&mut self, checkpoint: &mut Checkpoint, outputs: &mut Outputs) -> Result<Poll> {
+        self.log.advance(checkpoint, outputs, &mut |touched| self.news.note(touched))
     }
 
-    /// Applies and commits some of what has arrived, without waiting for more.
-    pub fn advance(&mut self, checkpoint: &mut Checkpoint, outputs: &mut Outputs) -> Result<Poll> {
-        let Self { table: LiveTable { log, key, fingerprint, .. }, name, base, has_news, .. } =
-            self;
-        let (poll, mark) = (log.poll()?, CommitId::new(checkpoint.next_batch()?));
-        let commit = checkpoint.begin()?;
-        let mut stored = commit.claim_table(name, fingerprint)?;
-        let (mut bytes, mut records, mut rejected, mut example) = (0, 0, 0, None);
-        while poll == Poll::Ready
-            && bytes < COMMIT_BYTES
-            && let Some(Taken { chunk, .. }) = log.next_chunk()?
-        {
-            let decoded = chunk.decode()?;
-            (bytes, records) = (bytes + chunk.size(), records + decoded.rows.num_rows() as u64);
-            let failures = edits::apply(decoded, key, &mut stored, |touched| {
-                *has_news = true;
-                base.take_if(|base| !base.note(touched));
-            })?;
-            let (numbers, reasons): (Vec<_>, Vec<_>) = failures.into_sorted().into_iter().unzip();
-            let mut lines = Vec::new();
-            for (mut original, reason) in chunk.originals(&numbers).into_iter().zip(&reasons) {
-                // Out of its turn it would undo later changes.
-                original.is_whole = false;
-                let rejection =
-                    Rejection { source: name, query: None, original: &original, reason };
-                rejection.write(&mut lines)?;
-                example.get_or_insert_with(|| rejection.to_string());
-            }
-            rejected += numbers.len() as u64;
-            outputs.reject(&mark, &lines)?;
-        }
-        commit.save_table(stored)?;
-        let progress = log.progress()?;
-        for (key, position) in &progress.positions {
-            commit.set_position(name, key, position.as_deref())?;
-        }
-        commit.count(Counter::Records, name, records)?;
-        commit.count(Counter::Rejected, name, rejected)?;
-        let staged = outputs.stage_rejections(&commit)?;
-        commit.finish()?;
-        if records > 0 {
-            debug!("`{name}`: {records} changes in, {rejected} rejected");
-            self.watch.control.monitor().note_progress();
-            FailurePoint::Committed.pass();
-        }
-        log.committed();
-        outputs.publish(Pending { sinks: Vec::new(), rejected: staged }, checkpoint)?;
-
-        progress.refusals.iter().for_each(|refusal| warn!("`{name}`: {refusal}"));
-        example.inspect(|example| {
-            warn!("`{name}` may now be out of date: it rejected {rejected}, among them {example}");
-        });
-        self.rejected += rejected;
-        self.refused_files += progress.refusals.len() as u64;
-        Ok(poll)
-    }
-
-    /// What has changed since the last call. A patch is given only if the lookups `take_patches`.
-    pub fn update(
+    /// Stores all changes that have arrived, and tells the `lookups`.
+    pub fn refresh(
         &mut self,
+        lookups: &mut [Lookup],
+        plugins: &mut Instances,
+        checkpoint: &mut Checkpoint,
+        outputs: &mut Outputs,
+    ) -> Result<()> {
+        self.log.catch_up(checkpoint, outputs, &mut |touched| self.news.note(touched))?;
+        if !std::mem::take(&mut self.news.has_any) {
+            return Ok(());
+        }
+        let (stored, mut left_out) = (self.log.rows(checkpoint)?, Vec::new());
+        let mut changed = self.news.changed.take();
+        let is_patched = match &mut changed {
+            Some(changed) => self.patch(changed, &stored, lookups, plugins, &mut left_out)?,
+            None => false,
+        };
+        if !is_patched {
+            drop(changed);
+            changed = self.replace(&stored, lookups, plugins, &mut left_out)?;
+        }
+        self.news.changed = changed;
+
+        let failure = left_out.into_iter().next().map(|it| it.reason);
+        if let Some(cause) = failure.as_ref().filter(|_| failure != self.failure) {
+            warn!("a join leaves out rows of table `{}`: {cause}", self.plan.tables[self.table]);
+            self.refused_rows += 1;
+        }
+        if failure.is_some() || !is_patched {
+            self.failure = failure;
+        }
+        Ok(())
+    }
+
+    /// A lookup for a new version of a plugin, and the first row that it fails on, unless the old
+    /// version failed on one too.
+    pub fn rebuild(
+        &mut self,
+        side: &TableSide,
+        plugins: &mut Instances,
         checkpoint: &Checkpoint,
-        take_patches: bool,
-    ) -> Result<Option<Update>> {
-        if !std::mem::take(&mut self.has_news) {
+    ) -> Result<(Lookup, Option<LeftOut>)> {
+        let stored = self.log.rows(checkpoint)?;
+        // A patch in memory goes by the numbers of the base's rows, which this lookup will not share.
+        self.news.changed.take_if(|it| matches!(it, Changed::InMemory { .. }));
+        let loaded = match self.news.changed {
+            Some(_) => None,
+            None => self.load(|visit| stored.scan(visit))?,
+        };
+        let (lookup, left_out) =
+            self.build(side, loaded.as_ref().map(|it| &it.1), &stored, plugins)?;
+        Ok((lookup, if self.failure.is_some() { None } else { left_out }))
+    }
+
+    /// Makes all its lookups anew. Gives where to note changes, if those can be patched in.
+    fn replace(
+        &self,
+        stored: &TableRows,
+        lookups: &mut [Lookup],
+        plugins: &mut Instances,
+        left_out: &mut Vec<LeftOut>,
+    ) -> Result<Option<Changed>> {
+        let mut was_on_disk = false;
+        for (place, _) in sides(self.plan, self.table) {
+            // The old index goes first, so that memory never holds both.
+            was_on_disk = std::mem::take(&mut lookups[place]).stored.is_some();
+        }
+        let (base, rows) = self.load(|visit| stored.scan(visit))?.unzip();
+        if rows.is_none() && !was_on_disk {
+            let name = &self.plan.tables[self.table];
+            info!("table `{name}` is too large for --max-state, so it is indexed on disk");
+        }
+        for (place, side) in sides(self.plan, self.table) {
+            let (lookup, cause) = self.build(side, rows.as_ref(), stored, plugins)?;
+            lookups[place] = lookup;
+            left_out.extend(cause);
+        }
+        // Only without operators does what a side makes of a row depend on that row alone.
+        if sides(self.plan, self.table).any(|(_, side)| !side.graph.operators.is_empty()) {
             return Ok(None);
         }
-        let stored = self.stored(checkpoint)?;
-        let Some(base) = self.base.as_mut().filter(|_| take_patches) else {
-            let (keys, rows) = self.load(&stored)?;
-            self.base = Some(Base { keys, changed: BTreeSet::new(), patched: 0 });
-            return Ok(Some(Update { rows, gone: None }));
-        };
-        base.patched += base.changed.len();
-        let gone = base.changed.iter().filter_map(|key| base.keys.find(key)).collect();
-        let mut rows = Packed::default();
-        let changed = Vec::from_iter(base.changed.iter().map(Vec::as_slice));
-        stored.get(&changed, |row| add(&mut rows, row, &self.name))?;
-        Ok(Some(Update { rows: self.unpacked(&rows)?, gone: Some(gone) }))
+        Ok(Some(match base {
+            Some(base) => Changed::InMemory { base, keys: BTreeSet::new(), patched: 0 },
+            None => Changed::OnDisk(Store::scratch(&self.pool)?),
+        }))
     }
 
-    /// All rows, for lookups that are made out of turn. The next update is then whole too.
-    pub fn rows(&mut self, checkpoint: &Checkpoint) -> Result<RecordBatch> {
-        self.base = None;
-        Ok(self.load(&self.stored(checkpoint)?)?.1)
+    /// In memory if the `rows` are, and otherwise on disk.
+    fn build(
+        &self,
+        side: &TableSide,
+        rows: Option<&RecordBatch>,
+        stored: &TableRows,
+        plugins: &mut Instances,
+    ) -> Result<(Lookup, Option<LeftOut>)> {
+        if let Some(rows) = rows {
+            let (index, left_out) = index::build(side, rows, plugins, &self.pool)?;
+            return Ok((index.into(), left_out));
+        }
+        let mut index = StoredIndex::new(side, self.news.max_pending_bytes, &self.pool)?;
+        let left_out = self.add(side, &mut index, plugins, |visit| stored.scan(visit))?;
+        Ok((index.into(), left_out))
     }
 
-    fn stored(&self, checkpoint: &Checkpoint) -> Result<TableRows> {
-        let stored = checkpoint.table_rows(&self.name, &self.table.fingerprint)?;
-        stored.ok_or_else(|| Error::Internal("a table was used before it was read".into()))
+    /// Says false, and does nothing, if the patch is too large for memory.
+    fn patch(
+        &self,
+        changed: &mut Changed,
+        stored: &TableRows,
+        lookups: &mut [Lookup],
+        plugins: &mut Instances,
+        left_out: &mut Vec<LeftOut>,
+    ) -> Result<bool> {
+        match changed {
+            Changed::InMemory { base, keys, patched } => {
+                let loaded =
+                    self.load(|visit| stored.select(keys.iter().map(Vec::as_slice), visit))?;
+                let Some((_, rows)) = loaded else { return Ok(false) };
+                *patched += keys.len();
+                let gone = Vec::from_iter(keys.iter().filter_map(|key| base.find(key)));
+                for (place, side) in sides(self.plan, self.table) {
+                    let (patch, cause) = index::build(side, &rows, plugins, &self.pool)?;
+                    lookups[place].patch(&gone, patch);
+                    left_out.extend(cause);
+                }
+            }
+            Changed::OnDisk(keys) => {
+                keys.flush()?;
+                for (place, side) in sides(self.plan, self.table) {
+                    let Some(index) = &mut lookups[place].stored else { return Ok(false) };
+                    keys.cursor().scan(&[], |key, _| index.remove(key).map(|()| true))?;
+                    left_out.extend(self.add(side, index, plugins, |visit| {
+                        keys.cursor()
+                            .scan(&[], |key, _| stored.select([key], &mut *visit).map(|()| true))
+                    })?);
+                }
+                keys.clear()?;
+            }
+        }
+        Ok(true)
     }
 
-    fn load(&self, stored: &TableRows) -> Result<(KeySet, RecordBatch)> {
-        let (mut keys, mut rows) = (KeySet::default(), Packed::default());
-        stored.scan(|key, row| {
+    /// The rows that `scan` shows, with their keys, unless an index of them would not fit in memory.
+    fn load(
+        &self,
+        scan: impl FnOnce(Visit) -> Result<()>,
+    ) -> Result<Option<(KeySet, RecordBatch)>> {
+        let (mut keys, mut rows, mut bytes) = (KeySet::default(), Packed::default(), 0);
+        scan(&mut |key, row| {
             keys.add(key);
-            add(&mut rows, row, &self.name)
+            rows.push(|out| out.extend_from_slice(row));
+            bytes += MEMORY_PER_STORED_BYTE * row.len() + MEMORY_PER_ROW;
+            Ok(bytes <= self.memory_bytes)
         })?;
-        Ok((keys, self.unpacked(&rows)?))
+        if bytes > self.memory_bytes { Ok(None) } else { Ok(Some((keys, self.unpacked(&rows)?))) }
+    }
+
+    /// Takes the rows that `scan` shows through `side`, into `index`.
+    fn add(
+        &self,
+        side: &TableSide,
+        index: &mut StoredIndex,
+        plugins: &mut Instances,
+        scan: impl FnOnce(Visit) -> Result<()>,
+    ) -> Result<Option<LeftOut>> {
+        let (mut pass, mut page) = (Pass::new(side, plugins, &self.pool)?, Entries::default());
+        let mut take = |Entries { keys, values }| {
+            pass.take(&self.unpacked(&values)?, &mut |made, _| {
+                index.add(made.rows, |row| Some(keys.get(made.records[row] as usize)))
+            })
+        };
+        scan(&mut |key, row| {
+            page.push(key, row);
+            if page.values.size() >= PAGE_BYTES {
+                take(std::mem::take(&mut page))?;
+            }
+            Ok(true)
+        })?;
+        take(page)?;
+        let left_out = pass.end(&mut |sorted, _| index.add(sorted.rows, |_| None))?;
+        index.flush().map(|()| left_out)
     }
 
     fn unpacked(&self, rows: &Packed) -> Result<RecordBatch> {
-        let schema = self.table.columns.clone();
-        let columns = unpack(rows.iter().collect(), schema.fields())?;
-        Ok(RecordBatch::try_new(schema, columns)?)
+        let columns = unpack(rows.iter().collect(), self.columns.fields())?;
+        Ok(RecordBatch::try_new(self.columns.clone(), columns)?)
     }
 }
 
-impl Base {
-    /// Says whether it is still worth patching.
-    fn note(&mut self, touched: Touched) -> bool {
-        let Touched::Key(key) = touched else { return false };
-        self.changed.insert(key.into());
-        self.patched + self.changed.len() <= self.keys.len()
+impl News {
+    fn note(&mut self, touched: Touched) -> Result<()> {
+        self.has_any = true;
+        match (touched, &mut self.changed) {
+            (Touched::Key(key), Some(Changed::InMemory { base, keys, patched }))
+                if *patched + keys.len() < base.len() =>
+            {
+                keys.insert(key.into());
+            }
+            (Touched::Key(key), Some(Changed::OnDisk(keys))) => {
+                keys.put([Change::set(key, &[])]);
+                if keys.pending_bytes() > self.max_pending_bytes {
+                    keys.flush()?;
+                }
+            }
+            _ => self.changed = None,
+        }
+        Ok(())
     }
-}
-
-fn add(rows: &mut Packed, row: &[u8], table: &str) -> Result<()> {
-    if rows.size() + row.len() > MAX_BYTES {
-        return Err(Error::Failed(format!(
-            "`{table}` has grown past 1 GiB, which is the most for a table; declare fewer columns"
-        )));
-    }
-    rows.push(|bytes| bytes.extend_from_slice(row));
-    Ok(())
 }
