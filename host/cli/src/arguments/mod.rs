@@ -131,8 +131,7 @@ pub struct Run {
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub max_rejected: Option<f64>,
 
-    /// Stop without committing when joins of streams, or very large groups, need more memory than
-    /// this
+    /// The memory for state. Beyond it, batches commit early and CDC tables are indexed on disk
     #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Options::default().max_state_bytes as u64))]
     pub max_state: ByteSize,
 

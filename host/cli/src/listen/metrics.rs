@@ -58,7 +58,12 @@ impl Metrics {
         self.add("watermark_timestamp_seconds", "Where event time stands.", ["query"], each)?;
         let each =
             [(["disk"], readings.stored_bytes as f64), (["memory"], readings.held_bytes as f64)];
-        self.add("state_bytes", "The checkpoint's database, and joins of streams.", ["place"], each)
+        self.add(
+            "state_bytes",
+            "The checkpoint's database on disk, and what the last batch buffered in memory.",
+            ["place"],
+            each,
+        )
     }
 
     fn add_plugins(&self, Readings { plugins, .. }: &Readings) -> Result<()> {

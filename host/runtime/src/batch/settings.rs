@@ -17,7 +17,8 @@ pub struct Settings {
     pub trigger: Option<Duration>,
     /// The share of recent records, from 0 to 1, that may be rejected.
     pub max_rejected: Option<f64>,
-    /// The memory for state. A batch ends before it has buffered more, and all else is on disk.
+    /// The memory for state. Live tables get half of it for their indexes, and a batch ends before it
+    /// needs more than the rest. All else is on disk.
     pub max_state_bytes: usize,
     /// The number of workers.
     pub threads: NonZeroUsize,
