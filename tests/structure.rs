@@ -25,7 +25,7 @@ const CRATES: &[&str] = &[
 ];
 
 /// Crates that may still have wide circles.
-const EXCEPTIONS: &[&str] = &["sql", "runtime"];
+const EXCEPTIONS: &[&str] = &["sql"];
 
 #[test]
 fn a_crate_depends_only_on_crates_before_it() {
