@@ -16,7 +16,7 @@ from wasmhost.job.events import Unusable
 from wasmhost.job.rejections import keep
 from wasmhost.job.spec import RECORD, End, QuerySpec, chosen, csv_dialect, flag, for_kafka, quoted
 
-# As `is_formula` in host/connectors/src/format/csv/write.rs.
+# As `is_formula` in host/formats/src/csv/write.rs.
 FORMULA = r"(?s)^\s*(=|[+-](?![\d ().,/%-]*$|\d*\.?\d*[eE][+-]?\d+$)|@.*[(|!=+&])"
 SUFFIXES = {"csv": ".csv", "json": ".json", "text": ".txt", "parquet": ".parquet"}
 
