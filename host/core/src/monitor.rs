@@ -44,7 +44,7 @@ pub struct Readings {
     pub watermarks: Vec<(String, Option<i64>)>,
     /// The bytes of the checkpoint's database that are in use.
     pub stored_bytes: u64,
-    /// The bytes that joins of streams hold in memory.
+    /// The bytes of state that the last batch with input buffered in memory.
     pub held_bytes: u64,
     /// In the order in which the job names them.
     pub plugins: Vec<PluginReadings>,

@@ -78,7 +78,10 @@ impl<'a> Reporter<'a> {
         self.summary.rejected += rejected;
         self.summary.unmatched += tally.unmatched.iter().sum::<u64>();
         self.monitor.update(|readings| {
-            readings.held_bytes = buffered_bytes as u64;
+            // A batch that only moves the watermark would hide the one before it.
+            if records > 0 {
+                readings.held_bytes = buffered_bytes as u64;
+            }
             for (at, source) in readings.sources.iter_mut().enumerate() {
                 source.records += tally.records[at];
                 source.rejected += tally.rejected[at] + tally.rejected_rows[at];
