@@ -181,3 +181,23 @@ fn the_branches_of_a_union_keep_their_totals_in_any_order() {
     rerun(format!("{odd} UNION ALL {all} AND n < 9")).exits(UNUSABLE).says("no longer fits");
     rerun(format!("{all} AND n < 9 UNION ALL {large}")).exits(DONE);
 }
+
+#[test]
+fn the_queries_of_a_view_see_the_same_random_values_through_explosions_and_joins() {
+    let scratch = running(
+        "SELECT 1 AS n FROM b;
+         CREATE TABLE t (n INT) USING csv OPTIONS (path = 't.csv');
+         CREATE VIEW v AS
+           SELECT n, uuid() AS id, 10 DIV n AS risky FROM a JOIN t USING (n) LATERAL VIEW explode(array(1, 2)) e;
+         SELECT id AS safe FROM v WHERE risky > 0;
+         SELECT id AS every FROM v;
+         SELECT id AS every FROM v",
+    );
+    scratch.put("t.csv", "n\n0\n1\n1\n2\n");
+    let rows = scratch.once().exits(SOME_REJECTED).rows();
+    let ids = |name| Vec::from_iter(rows.iter().filter_map(|row| row[name].as_str()));
+    let (safe, every) = (ids("safe"), ids("every"));
+    assert_eq!(every[..8], every[8..]);
+    assert_eq!((safe.len(), std::collections::BTreeSet::from_iter(&every).len()), (6, 8));
+    assert!(safe.iter().all(|id| every.contains(id)));
+}

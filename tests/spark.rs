@@ -11,16 +11,16 @@ use wasmhost_functions::builtins::Builtin;
 
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, lines, repository, sorted};
 
-fn read(name: &str) -> String {
+pub fn read(name: &str) -> String {
     fs::read_to_string(repository("tests/spark").join(name)).unwrap()
 }
 
-fn columns(table: &str) -> String {
+pub fn columns(table: &str) -> String {
     serde_json::from_str::<HashMap<String, String>>(&read("tables.json")).unwrap()[table].clone()
 }
 
 /// The expressions that got this kind of answer, each with its answer.
-fn expressions(kind: &str) -> Vec<(String, String)> {
+pub fn expressions(kind: &str) -> Vec<(String, String)> {
     let cases = lines(&read("expressions.jsonl")).into_iter();
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let cases: Vec<_> =
@@ -118,7 +118,7 @@ fn queries_give_what_spark_gives_across_restarts() {
 }
 
 /// The last digits of a sum of doubles depend on the order of its terms.
-fn rounded(mut row: Value) -> Value {
+pub fn rounded(mut row: Value) -> Value {
     for value in row.as_object_mut().unwrap().values_mut().filter(|value| value.is_f64()) {
         *value = format!("{:.10e}", value.as_f64().unwrap()).into();
     }

@@ -2,6 +2,7 @@
 //! a small machine, so `./dev test` runs them by themselves.
 
 mod agreement;
+mod printing;
 mod refusals;
 mod standalone;
 mod surviving;

@@ -15,7 +15,6 @@ fn what_spark_cannot_do_is_refused_by_name() {
     for (old, new, name) in [
         ("SELECT k", "SELECT DISTINCT k", "DISTINCT on a stream"),
         ("SELECT k", "SELECT count(DISTINCT k)", "DISTINCT within an aggregate"),
-        ("SELECT k", "SELECT strlen(max(k))", "a call of `strlen` on groups"),
         ("SELECT k", "SELECT transform(array(k), x -> strlen(x))", "in a lambda"),
         ("SELECT k", "SELECT max(k) AS k FROM s UNION ALL SELECT min(k)", "a UNION of aggregates"),
         ("SELECT k", "SELECT k FROM s; INSERT INTO o SELECT k", "a second INSERT"),
@@ -23,7 +22,7 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("'in'", "'in', skipRows = 1", "the option `skipRows`"),
         ("'in'", "'in', compression = 'gzip'", "`compression = 'gzip'`"),
         ("'in'", "'in', timestampFormat = 'epochMillis'", "epochMillis"),
-        ("SELECT k FROM s", "SELECT 1 AS n FROM (SELECT k AS all FROM s) GROUP BY all", "`all`"),
+        ("SELECT k", "SELECT input_file_name()", "`input_file_name`"),
         ("csv OPTIONS (path = 'in'", "stdin OPTIONS (format = 'csv'", "`stdin`"),
         (
             "json OPTIONS (path = 'out'",

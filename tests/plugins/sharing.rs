@@ -1,4 +1,5 @@
-//! Calls that differ only in their constants share one parse, and give what they would alone.
+//! Calls that differ only in their constants share one parse, and queries share their views. Each
+//! gives what it would alone.
 
 use serde_json::json;
 
@@ -24,10 +25,15 @@ impl Parse<'_> for Numbered {
 pub fn parses(record: &Numbered, constant: &Numbered) -> Result<Vec<u32>, String> {
     Ok(vec![record.0, constant.0])
 }
+
+#[udf]
+pub fn calls(record: &str) -> Result<u32, String> {
+    if record == "bad" { Err("it is bad".into()) } else { Ok(PARSED.fetch_add(1, Ordering::Relaxed)) }
+}
 "#;
 
 #[test]
-fn a_record_is_parsed_once_for_all_calls_and_a_constant_once_for_all_records() {
+fn a_record_is_parsed_once_for_all_calls_and_queries_and_a_constant_once_for_all_records() {
     let scratch = Scratch::new();
     scratch.plugin(&["new", "counting"]).exits(DONE);
     std::fs::write(scratch.path("counting/src/lib.rs"), COUNTING).unwrap();
@@ -43,6 +49,19 @@ fn a_record_is_parsed_once_for_all_calls_and_a_constant_once_for_all_records() {
         run.rows(),
         [json!({"a": [0, 1], "b2": [0, 2]}), json!({"a": [3, 1], "b2": [3, 2]})]
     );
+
+    let sql = "CREATE VIEW v AS SELECT value, calls(value) AS n FROM input;
+               SELECT n AS y FROM v WHERE value = 'y';
+               SELECT n AS all FROM v;
+               SELECT n AS again FROM v WHERE value <> 'y';
+               SELECT value FROM v";
+    let arguments =
+        ["--plugin", "counting/counting.wasm", "--from", "in.txt", "--once", "--sql", sql];
+    let run = scratch.run(&arguments, "").exits(SOME_REJECTED);
+    let column = |name| Vec::from_iter(run.rows().iter().filter_map(|it| it.get(name).cloned()));
+    assert_eq!([column("y"), column("all"), column("again")], [&[0][..], &[1, 0], &[1]]);
+    assert_eq!(column("value"), ["x", "bad", "y"]);
+    assert_eq!(run.stderr.matches("calls: it is bad").count(), 2, "once for each that needs it");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `CAST`, which fails row by row.
 
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, BooleanBufferBuilder,
@@ -19,13 +19,9 @@ use wasmhost_core::{Error, Failures, Result, types};
 
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::decimal::{self, Digits};
-use crate::expr::{Expr, Kernel};
+use crate::expr::Expr;
 use crate::print::{Style, printer, quote};
 use crate::{Bound, Unfit, interval};
-
-/// Shared, so that two plugin calls on a Kafka `value` are seen to have one argument.
-static TO_TEXT: LazyLock<Kernel> =
-    LazyLock::new(|| Arc::new(|input, failures| cast(&input.array(0)?, &DataType::Utf8, failures)));
 
 /// `CAST(value AS to)`.
 pub fn convert(value: Expr, to: &DataType) -> Bound {
@@ -33,9 +29,6 @@ pub fn convert(value: Expr, to: &DataType) -> Bound {
         return Ok(value);
     }
     check(&value.data_type, to)?;
-    if *to == DataType::Utf8 {
-        return Ok(Expr::call_shared(vec![value], DataType::Utf8, TO_TEXT.clone()));
-    }
     let target = to.clone();
     Ok(value.map(to.clone(), move |values, failures| cast(values, &target, failures)))
 }

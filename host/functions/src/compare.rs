@@ -135,7 +135,7 @@ pub fn negation(arguments: Vec<Expr>) -> Bound {
 /// AND if `decisive` is false, OR if it is true.
 pub fn connective(decisive: bool, arguments: Vec<Expr>) -> Bound {
     let inputs = arguments.into_iter().map(condition).collect::<Bound<_>>()?;
-    Ok(Expr { node: Node::Until(decisive), inputs, data_type: DataType::Boolean })
+    Ok(Expr::new(Node::Until(decisive), inputs, DataType::Boolean))
 }
 
 /// `value` as a BOOLEAN, as WHERE, ON and CASE need it.

@@ -29,7 +29,7 @@ impl Binding {
             return body;
         }
         let data_type = body.data_type.clone();
-        Expr { node: Node::Binding(Arc::new(Self { body, slots })), inputs, data_type }
+        Expr::new(Node::Binding(Arc::new(Self { body, slots })), inputs, data_type)
     }
 
     pub(super) fn apply(

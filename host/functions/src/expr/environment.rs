@@ -27,7 +27,7 @@ pub trait Environment {
 }
 
 /// A plugin's function. It goes by name, since another version may have them in another order.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Callee {
     /// The place of its plugin among the job's.
     pub plugin: usize,

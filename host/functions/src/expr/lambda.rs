@@ -38,13 +38,13 @@ impl Lambda {
     /// The array of what `body` makes of each item of `list`, which it finds in the slot `item`.
     pub fn map(list: Expr, item: Slot, body: Expr) -> Expr {
         let data_type = DataType::new_list(body.data_type.clone(), true);
-        Expr { node: Self::node(body, item, None), inputs: vec![list], data_type }
+        Expr::new(Self::node(body, item, None), vec![list], data_type)
     }
 
     /// What `body` makes of the last item. It finds `start` in `total`, and then its last result.
     pub fn fold(list: Expr, start: Expr, [total, item]: [Slot; 2], body: Expr) -> Expr {
         let data_type = start.data_type.clone();
-        Expr { node: Self::node(body, item, Some(total)), inputs: vec![list, start], data_type }
+        Expr::new(Self::node(body, item, Some(total)), vec![list, start], data_type)
     }
 
     fn node(body: Expr, item: Slot, total: Option<Slot>) -> Node {

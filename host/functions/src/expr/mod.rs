@@ -8,6 +8,7 @@ mod environment;
 mod evaluate;
 mod frame;
 mod lambda;
+mod logical;
 mod time_limit;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,7 @@ pub use self::binding::Binding;
 pub use self::environment::{Argument, Callee, Environment, Moment};
 pub use self::frame::{Frame, Slot, row_sizes};
 pub use self::lambda::Lambda;
+pub use self::logical::{CallSite, Form, Logical};
 pub use self::time_limit::TimeLimit;
 
 /// A plan holds no computed constant that is larger by this much than the literals that make it.
@@ -40,6 +42,8 @@ pub struct Expr {
     pub inputs: Vec<Expr>,
     /// The type of its result.
     pub data_type: DataType,
+    /// What it means, if it stands for something in a query. A kernel cannot be looked into.
+    pub logical: Option<Arc<Logical>>,
 }
 
 /// The operation at the root of an [`Expr`].
@@ -78,14 +82,28 @@ pub enum Node {
 }
 
 impl Expr {
+    /// One that has no [logical](Self::logical) form yet.
+    pub fn new(node: Node, inputs: Vec<Expr>, data_type: DataType) -> Self {
+        Self { node, inputs, data_type, logical: None }
+    }
+
     /// An expression without inputs.
     pub fn leaf(node: Node, data_type: DataType) -> Self {
-        Self { node, inputs: Vec::new(), data_type }
+        Self::new(node, Vec::new(), data_type)
+    }
+
+    /// The same, known to be `form` of `arguments`.
+    pub fn meaning(
+        self,
+        form: Form,
+        arguments: impl IntoIterator<Item = Option<Arc<Logical>>>,
+    ) -> Self {
+        Self { logical: Logical::new(form, arguments, &self.data_type), ..self }
     }
 
     /// Reads the column in `slot`, which must have `data_type`.
     pub fn column(slot: Slot, data_type: DataType) -> Self {
-        Self::leaf(Node::Column(slot), data_type)
+        Self::leaf(Node::Column(slot), data_type).meaning(Form::Column(slot), [])
     }
 
     /// A constant. `value` is an array of one value.
@@ -111,11 +129,6 @@ impl Expr {
         data_type: DataType,
         kernel: impl Fn(&Arguments, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        Self::call_shared(inputs, data_type, Arc::new(kernel))
-    }
-
-    /// As [`call`](Self::call). Calls that share a kernel and their inputs are known to be equal.
-    pub fn call_shared(inputs: Vec<Expr>, data_type: DataType, kernel: Kernel) -> Self {
         let constants =
             inputs.iter().map(|input| input.as_constant().cloned().map(Argument::Constant));
         if let Some(values) = constants.collect() {
@@ -135,7 +148,7 @@ impl Expr {
                 return Self::constant(value);
             }
         }
-        Self { node: Node::Call(kernel), inputs, data_type }
+        Self::new(Node::Call(Arc::new(kernel)), inputs, data_type)
     }
 
     /// A call on this expression alone.

@@ -73,12 +73,12 @@ pub(crate) fn case(mut arguments: Vec<Expr>) -> Bound {
         inputs.extend(results.next());
     }
     inputs.extend(results);
-    Ok(Expr { node: Node::Case, inputs, data_type })
+    Ok(Expr::new(Node::Case, inputs, data_type))
 }
 
 pub(crate) fn coalesce(arguments: Vec<Expr>) -> Bound {
     let (inputs, data_type) = widen(at_least(1, arguments)?)?;
-    Ok(Expr { node: Node::Coalesce, inputs, data_type })
+    Ok(Expr::new(Node::Coalesce, inputs, data_type))
 }
 
 fn nullif(arguments: Vec<Expr>) -> Bound {

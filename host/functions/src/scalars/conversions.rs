@@ -72,11 +72,10 @@ pub(crate) fn or_null(arguments: Vec<Expr>, call: impl FnOnce(Vec<Expr>) -> Boun
     // Sealed, so that `forgive` can tell where the arguments begin.
     let seal = |argument: Expr| match argument.as_constant() {
         Some(_) => argument,
-        None => Expr {
-            node: Node::Coalesce,
-            data_type: argument.data_type.clone(),
-            inputs: vec![argument],
-        },
+        None => {
+            let data_type = argument.data_type.clone();
+            Expr::new(Node::Coalesce, vec![argument], data_type)
+        }
     };
     Ok(forgive(call(arguments.into_iter().map(seal).collect())?))
 }

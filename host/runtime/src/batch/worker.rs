@@ -15,6 +15,7 @@ use super::tally::Tally;
 use super::turnstile::Ticket;
 use crate::dataflow::context::{Context, Orphan};
 use crate::dataflow::lookup::Lookup;
+use crate::dataflow::shared::SharedValues;
 use crate::dataflow::watermark::ObservedTime;
 use crate::graph::{Finished, Graph};
 use crate::output::rejections::Rejection;
@@ -115,6 +116,7 @@ impl Worker {
         let mut rejected =
             vec![Rejected { query: work.query, failures: decoded.failures, spent: Vec::new() }];
         let (mut made, mut orphans) = (ChunkOutput::default(), Vec::new());
+        let mut shared = SharedValues::default();
 
         for query in work.queries(plan).filter(|_| decoded.rows.num_rows() > 0) {
             let mut context = Context {
@@ -122,6 +124,7 @@ impl Worker {
                 turn: &|| turn.enter(|()| ()),
                 moment: Moment { chunk: turn.number(), ..batch.moment },
                 splits: &work.splits,
+                shared: Some(&mut shared),
                 ..Context::new(&mut self.plugins, batch.lookups)
             };
             let sink = plan.queries[query].output;
@@ -147,7 +150,7 @@ impl Worker {
             self.tally.add_unmatched(&context.unmatched);
             self.tally.chunks[query] += 1;
         }
-        drop(turn);
+        drop((turn, shared));
 
         made.rejections = self.rejection_lines(batch, work, rejected)?;
         for (query, orphans) in orphans {

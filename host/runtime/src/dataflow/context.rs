@@ -3,9 +3,10 @@
 use arrow::array::ArrayRef;
 use wasmhost_core::connector::Split;
 use wasmhost_core::{Failures, Result};
-use wasmhost_functions::expr::{Argument, Callee, Environment, Frame, Moment};
+use wasmhost_functions::expr::{Argument, Callee, Environment, Expr, Frame, Moment};
 
 use super::lookup::Lookup;
+use super::shared::SharedValues;
 use super::watermark::{NO_WATERMARK, ObservedTime};
 use crate::plugins::Instances;
 
@@ -37,6 +38,8 @@ pub struct Context<'a> {
     /// The splits of the chunk's records, and the times that have been seen in them.
     pub splits: &'a [(Split, usize)],
     pub observations: Vec<ObservedTime>,
+    /// What the job's other queries have computed of the same chunk.
+    pub shared: Option<&'a mut SharedValues>,
 }
 
 impl<'a> Context<'a> {
@@ -54,12 +57,30 @@ impl<'a> Context<'a> {
             watermark: NO_WATERMARK,
             splits: &[],
             observations: Vec::new(),
+            shared: None,
         }
     }
 
     /// From then on no other chunk has a turn until this one is done.
     pub fn await_turn(&self) {
         (self.turn)()
+    }
+
+    /// As [`Expr::evaluate`], for the expression of a step with this `shared` number.
+    pub fn evaluate(
+        &mut self,
+        expr: &Expr,
+        shared: Option<usize>,
+        frame: &Frame,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let mut known = self.shared.take();
+        let values = match known.as_mut().zip(shared) {
+            Some((known, number)) => known.evaluate(number, expr, frame, self, failures),
+            None => expr.evaluate(frame, self, failures),
+        };
+        self.shared = known;
+        values
     }
 
     /// Makes orphans of the joined rows of `frame` that have failed.

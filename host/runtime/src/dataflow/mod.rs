@@ -8,6 +8,7 @@ pub mod index;
 pub mod lookup;
 mod lookup_join;
 pub mod operator;
+pub mod shared;
 pub mod stages;
 mod steps;
 pub mod stored_index;

@@ -12,16 +12,16 @@ use super::stages::{self, Stage, by_record};
 use super::{lookup_join, watermark};
 
 pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) -> Result<Outcome> {
-    let (Step { operation, live }, mut failures) = (step, Failures::default());
+    let (Step { operation, live, shared }, mut failures) = (step, Failures::default());
     match operation {
         Operation::Compute(slot, expr) => {
-            frame.set(*slot, expr.evaluate(&frame, context, &mut failures)?);
+            frame.set(*slot, context.evaluate(expr, *shared, &frame, &mut failures)?);
             frame.retain(live);
             let failures = by_record(&frame, failures);
             Ok(Outcome::Rows(frame, failures))
         }
         Operation::Filter(filter) => {
-            let keep = filter.condition.evaluate(&frame, context, &mut failures)?;
+            let keep = context.evaluate(&filter.condition, *shared, &frame, &mut failures)?;
             frame.retain(live);
             let failures = by_record(&frame, failures);
             Ok(Outcome::Rows(frame.filter(keep.as_boolean())?, failures))

@@ -3,17 +3,18 @@
 //! They are kept in the order of their fingerprints, so the order of SELECT may change between runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::accumulators::Accumulator;
 use wasmhost_functions::compare::canonical;
-use wasmhost_functions::expr::{Expr, Node, Slot};
+use wasmhost_functions::expr::{Expr, Form, Logical, Node, Slot};
 use wasmhost_functions::{AggregateBuilder, Bound, window_time};
 use wasmhost_state::{Column, Expiry};
 
 use super::Planned;
-use super::binder::explained;
+use super::binder::{canonical_key, explained};
 use super::changes::uncorrectable;
 use super::flow::{Flow, Rows, Term};
 use super::group_key::group_key;
@@ -37,7 +38,7 @@ pub struct Aggregation {
     distinct: BTreeMap<String, (Column, Expr)>,
     /// Plugins' aggregates, with their arguments.
     folds: BTreeMap<String, (Fold, Vec<Expr>)>,
-    has_calls: bool,
+    calls: Vec<(Slot, Option<Arc<Logical>>)>,
     /// Present if its rows are database changes.
     weight: Option<Expr>,
     /// The fingerprint of the session that its rows are in, if any.
@@ -80,19 +81,19 @@ impl Aggregation {
             totals: BTreeMap::new(),
             distinct: BTreeMap::new(),
             folds: BTreeMap::new(),
-            has_calls: false,
+            calls: Vec::new(),
             weight: flow.weight.clone(),
             session: None,
         }
     }
 
     pub fn is_needed(&self) -> bool {
-        self.has_calls || !self.keys.is_empty()
+        !self.calls.is_empty() || !self.keys.is_empty()
     }
 
     /// Gives the key as groups have it.
     pub fn add_key(&mut self, Term { expr, fingerprint }: Term) -> Planned<Term> {
-        let input = explained("GROUP BY", vec![expr], |mut one| canonical(one.remove(0)))?;
+        let input = canonical_key("GROUP BY", expr)?;
         let kept =
             self.keys.entry(fingerprint.clone()).or_insert(Kept { input, slot: self.slots.next() });
         Ok(Term { expr: kept.read(), fingerprint })
@@ -133,7 +134,6 @@ impl Aggregation {
         filter: Option<Term>,
         is_distinct: bool,
     ) -> Call<'_> {
-        self.has_calls = true;
         let filter = filter.map(|it| Term { expr: self.once(it.expr), ..it });
         let argument = |Term { expr, fingerprint }| match expr.as_constant() {
             Some(_) => Term { expr, fingerprint },
@@ -141,6 +141,13 @@ impl Aggregation {
         };
         let arguments = arguments.into_iter().map(argument).collect();
         Call { aggregation: self, arguments, filter, is_distinct }
+    }
+
+    /// Notes a call as it was written, and has its `result` stand for that.
+    pub fn note(&mut self, form: Form, arguments: Vec<Option<Arc<Logical>>>, result: Expr) -> Expr {
+        let slot = self.slots.next();
+        self.calls.push((slot, Logical::new(form, arguments, &result.data_type)));
+        result.meaning(Form::Column(slot), [])
     }
 
     fn once(&mut self, expr: Expr) -> Expr {
@@ -267,7 +274,8 @@ impl Aggregation {
             fold
         });
         let (folds, has_sessions) = (folds.collect(), self.has_sessions());
-        Aggregate { keys, totals, distinct, folds, expiry, has_sessions, branch }
+        let calls = self.calls.clone();
+        Aggregate { keys, totals, distinct, folds, expiry, has_sessions, calls, branch }
     }
 
     /// The event time of its groups, which come out once the watermark is `expiry.after` past it.
@@ -289,11 +297,7 @@ impl Aggregation {
 fn only_if(filter: Option<&Term>, value: Expr) -> Expr {
     let Some(filter) = filter else { return value };
     let data_type = value.data_type.clone();
-    Expr {
-        node: Node::Case,
-        inputs: vec![filter.expr.clone(), value, Expr::null(&data_type)],
-        data_type,
-    }
+    Expr::new(Node::Case, vec![filter.expr.clone(), value, Expr::null(&data_type)], data_type)
 }
 
 impl Call<'_> {
@@ -325,7 +329,7 @@ impl Call<'_> {
         let call = PluginCall { function, fingerprint: fingerprint.clone(), arguments: Vec::new() };
         let (fold, _) =
             folds.entry(fingerprint).or_insert((Fold { call, output: slots.next() }, arguments));
-        callee.call(vec![Expr::column(fold.output, fold.call.state_type())])
+        callee.call(vec![Expr::column(fold.output, fold.call.state_type())], Vec::new())
     }
 
     /// Notes the values that DISTINCT tells apart, and gives their name.

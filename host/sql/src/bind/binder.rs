@@ -7,7 +7,8 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, BinaryOperator, CastKind, Spanned, UnaryOperator, Value};
 use wasmhost_core::declaration::{Name, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, types};
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::compare::canonical;
+use wasmhost_functions::expr::{CallSite, Expr, Form, Slot};
 use wasmhost_functions::print::literal_text;
 use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
 use wasmhost_functions::syntax::types::from_sql;
@@ -92,7 +93,7 @@ impl<'a, 'p> Binder<'a, 'p> {
     }
 
     /// What tells the call at `span` from all others, even from itself in another use of its body.
-    pub fn path_to(&self, span: Span) -> Vec<Span> {
+    pub fn path_to(&self, span: Span) -> CallSite {
         [&self.call_path[..], &[span]].concat()
     }
 
@@ -133,7 +134,7 @@ impl<'a, 'p> Binder<'a, 'p> {
     /// Notes that a name is unknown, and gives what stands in for it.
     pub fn unknown(&self, diagnostic: Diagnostic) -> Term {
         self.planner.catalog.unknown.borrow_mut().push(diagnostic);
-        constant(Arc::new(NullArray::new(1)))
+        constant(Arc::new(NullArray::new(1)), Form::Literal("NULL".into()))
     }
 
     pub fn define(&mut self, term: Term) -> Term {
@@ -155,10 +156,13 @@ impl<'a, 'p> Binder<'a, 'p> {
             Sql::CompoundIdentifier(path) => self.column(path),
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Sql::Nested(inner) => self.term(inner),
-            Sql::Value(written) => value(&written.value).map(constant),
+            Sql::Value(written) => value(&written.value),
             Sql::TypedString(typed) => match (from_sql(&typed.data_type)?, &typed.value.value) {
                 (time, Value::SingleQuotedString(text)) if types::is_time(&time) => {
-                    literal::typed(text, &time).map(constant)
+                    let Term { expr, fingerprint } =
+                        constant(literal::typed(text, &time)?, Form::Widen);
+                    let text = value(&typed.value.value)?.expr.logical;
+                    Ok(Term { expr: expr.meaning(Form::Widen, [text]), fingerprint })
                 }
                 _ => Err(Diagnostic::unsupported(format!("`{whole}`"))),
             },
@@ -168,13 +172,15 @@ impl<'a, 'p> Binder<'a, 'p> {
                     Diagnostic::new(format!("{text} is not an interval"))
                         .help("write one as `INTERVAL 1 DAY 2 HOURS`; months do not mix with days")
                 };
-                interval::literal(text.trim_matches('\'')).map(constant).ok_or_else(refusal)
+                let text = text.trim_matches('\'');
+                let value = interval::literal(text).ok_or_else(refusal)?;
+                Ok(constant(value, Form::Interval(text.into())))
             }
             Sql::UnaryOp { op, expr } => match (op, expr.as_ref()) {
                 (UnaryOperator::Minus, Sql::Value(written))
                     if let Value::Number(digits, _) = &written.value =>
                 {
-                    literal::number(&format!("-{digits}")).map(constant)
+                    value(&Value::Number(format!("-{digits}"), false))
                 }
                 (UnaryOperator::BangNot, _) => self.operator("NOT", [&**expr]),
                 _ => self.operator(&op.to_string(), [&**expr]),
@@ -185,11 +191,11 @@ impl<'a, 'p> Binder<'a, 'p> {
             Sql::BinaryOp { left, op, right } => self.operator(&op.to_string(), [&**left, right]),
             Sql::Cast { kind, expr, data_type, format: None } => {
                 let (Term { expr, fingerprint }, to) = (self.term(expr)?, from_sql(data_type)?);
-                let (name, convert): (_, fn(Expr, &DataType) -> Bound) = match kind {
-                    CastKind::TryCast => ("TRY_CAST", cast::try_convert),
-                    _ => ("CAST", cast::convert),
+                let (name, form, convert): (_, _, fn(Expr, &DataType) -> Bound) = match kind {
+                    CastKind::TryCast => ("TRY_CAST", Form::TryCast, cast::try_convert),
+                    _ => ("CAST", Form::Cast, cast::convert),
                 };
-                let expr = explained(name, vec![expr], |one| {
+                let expr = applied(form, name, vec![expr], |one| {
                     exactly(one).and_then(|[it]| convert(it, &to))
                 })?;
                 Ok(Term::new(expr, format!("{name}({fingerprint} AS {})", types::name(&to))))
@@ -297,6 +303,22 @@ pub fn explained<T>(
     })
 }
 
+/// The same for what is known as `form` of those `arguments`.
+pub fn applied(
+    form: Form,
+    name: &str,
+    arguments: Vec<Expr>,
+    bind: impl FnOnce(Vec<Expr>) -> Bound,
+) -> Planned<Expr> {
+    let logical = Vec::from_iter(arguments.iter().map(|argument| argument.logical.clone()));
+    Ok(explained(name, arguments, bind)?.meaning(form, logical))
+}
+
+/// `key` as `clause` compares it: with one value for all that are equal, such as 0.0 and -0.0.
+pub fn canonical_key(clause: &'static str, key: Expr) -> Planned<Expr> {
+    applied(Form::Implicit(clause), clause, vec![key], |mut one| canonical(one.remove(0)))
+}
+
 pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
     let function = wasmhost_functions::operator(symbol)
         .ok_or_else(|| Diagnostic::unsupported(format!("the operator `{symbol}`")))?;
@@ -305,7 +327,7 @@ pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
         [a, b] => format!("({a} {symbol} {b})"),
         _ => format!("{symbol}({})", fingerprints.join(", ")),
     };
-    Ok(Term::new(explained(symbol, exprs, function)?, fingerprint))
+    Ok(Term::new(applied(Form::Operator(symbol.into()), symbol, exprs, function)?, fingerprint))
 }
 
 fn negate_if(negated: bool, test: Term) -> Planned<Term> {
@@ -343,25 +365,29 @@ pub fn conjuncts(condition: &ast::Expr) -> Vec<&ast::Expr> {
     chain(condition, &BinaryOperator::And)
 }
 
-fn value(written: &Value) -> Planned<ArrayRef> {
-    match written {
-        Value::Null => Ok(Arc::new(NullArray::new(1))),
-        Value::Boolean(truth) => Ok(Arc::new(BooleanArray::from(vec![*truth]))),
-        Value::Number(digits, _) => literal::number(digits),
-        Value::SingleQuotedString(text) => Ok(Arc::new(StringArray::from(vec![text.as_str()]))),
-        Value::HexStringLiteral(digits) if let Some(bytes) = literal::unhex(digits) => {
-            Ok(Arc::new(BinaryArray::from_iter_values([bytes])))
+pub fn value(written: &Value) -> Planned<Term> {
+    let value: ArrayRef = match written {
+        Value::Null => Arc::new(NullArray::new(1)),
+        Value::Boolean(truth) => Arc::new(BooleanArray::from(vec![*truth])),
+        Value::Number(digits, _) => literal::number(digits)?,
+        Value::SingleQuotedString(text) => {
+            let value = StringArray::from(vec![text.as_str()]);
+            return Ok(constant(Arc::new(value), Form::Text(text.clone())));
         }
-        other => Err(Diagnostic::unsupported(format!("the literal `{other}`"))),
-    }
+        Value::HexStringLiteral(digits) if let Some(bytes) = literal::unhex(digits) => {
+            Arc::new(BinaryArray::from_iter_values([bytes]))
+        }
+        other => return Err(Diagnostic::unsupported(format!("the literal `{other}`"))),
+    };
+    Ok(constant(value, Form::Literal(written.to_string())))
 }
 
-/// Its meaning tells literals apart that print alike, such as `2` and `2L`.
-pub fn constant(value: ArrayRef) -> Term {
+/// Its fingerprint tells literals apart that print alike, such as `2` and `2L`.
+fn constant(value: ArrayRef, form: Form) -> Term {
     let fingerprint = match (value.data_type(), literal_text(&value, 0)) {
         (DataType::Null | DataType::Boolean | DataType::Int32, text) => text,
         (DataType::Utf8, text) => format!("'{}'", text[1..text.len() - 1].replace('\'', "''")),
         (other, text) => format!("{} {text}", types::name(other)),
     };
-    Term::new(Expr::literal(value), fingerprint)
+    Term::new(Expr::literal(value).meaning(form, []), fingerprint)
 }

@@ -6,11 +6,11 @@ use wasmhost_core::declaration::Name;
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::builtins::Kind;
 use wasmhost_functions::by_name::Projection;
-use wasmhost_functions::expr::Expr;
+use wasmhost_functions::expr::{Expr, Form};
 use wasmhost_functions::{Unfit, coercion};
 use wasmhost_sandbox::Kind as PluginKind;
 
-use super::binder::{Binder, explained};
+use super::binder::{Binder, applied, explained};
 use super::catalog::Callee;
 use super::flow::{Names, Term};
 use super::label::{key_of, name_of};
@@ -128,25 +128,28 @@ impl Binder<'_, '_> {
         let (terms, names): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         let (key, (exprs, fingerprints)) = (name.key(), split(terms));
         let mut fingerprint = format!("{key}({})", fingerprints.join(", "));
+        let form = Form::Function(key.clone());
         let expr = match callee {
-            Callee::Plugin(callee) => callee.call(self.coerced(name, callee, exprs)?),
+            Callee::Plugin(callee) => {
+                callee.call(self.coerced(name, callee, exprs)?, self.path_to(name.span))
+            }
             Callee::Routine(routine) => {
                 let terms = exprs.into_iter().zip(fingerprints);
                 let terms = terms.map(|(expr, fingerprint)| Term { expr, fingerprint }).collect();
                 return self.routine(name, routine, terms);
             }
-            Callee::Builtin(Kind::Scalar(function)) => explained(&key, exprs, function)?,
+            Callee::Builtin(Kind::Scalar(function)) => applied(form, &key, exprs, function)?,
             Callee::Builtin(Kind::Named(function)) => {
-                let expr = explained(&key, exprs, |exprs| function(exprs, names))?;
+                let expr = applied(form, &key, exprs, |exprs| function(exprs, names))?;
                 fingerprint += &format!(" AS {}", types::name(&expr.data_type));
                 expr
             }
             Callee::Builtin(Kind::Random(function)) => {
                 let (path, randoms) = (self.path_to(name.span), &mut self.planner.randoms);
                 let number = randoms.iter().position(|it| *it == path).unwrap_or(randoms.len());
-                randoms.extend((number == randoms.len()).then_some(path));
+                randoms.extend((number == randoms.len()).then(|| path.clone()));
                 fingerprint += &format!(" #{}", number + 1);
-                explained(&key, exprs, function)?
+                applied(Form::Random(key.clone(), path), &key, exprs, function)?
             }
             Callee::Builtin(Kind::OfFile(_)) if !self.call_path.is_empty() => {
                 let diagnostic =
@@ -155,7 +158,7 @@ impl Binder<'_, '_> {
             }
             Callee::Builtin(Kind::OfFile(function)) if exprs.is_empty() => {
                 let file = self.file.clone().inspect(|file| self.touch(file, name.clone()));
-                explained(&key, Vec::from_iter(file), function)?
+                applied(form, &key, Vec::from_iter(file), function)?
             }
             Callee::Builtin(Kind::Window(_)) => {
                 let term = Term::new(Expr::null(&DataType::Null), fingerprint);
@@ -181,7 +184,7 @@ impl Binder<'_, '_> {
 
     /// The arguments of a plugin's function, in the types of its parameters.
     pub fn coerced(
-        &mut self,
+        &self,
         name: &Name,
         callee: &PluginFunction,
         arguments: Vec<Expr>,
@@ -189,10 +192,12 @@ impl Binder<'_, '_> {
         let wanted: Vec<_> = callee.function.parameters.iter().map(|it| &it.data_type).collect();
         let coerce = |(argument, to): (Expr, &&DataType)| {
             let projection = Projection::between(&argument.data_type, to)?;
-            if projection != Projection::Identity {
-                self.planner.notes.by_name.insert(name.span);
-            }
-            coercion::coerce(projection.apply(argument)?, to)
+            let form = match projection {
+                Projection::Identity => Form::Implicit("call"),
+                _ => Form::ByName,
+            };
+            let given = argument.logical.clone();
+            Ok(coercion::coerce(projection.apply(argument)?, to)?.meaning(form, [given]))
         };
         let coerce_all = |arguments: Vec<Expr>| match arguments.len() == wanted.len() {
             true => arguments.into_iter().zip(&wanted).map(coerce).collect(),

@@ -3,11 +3,11 @@
 use arrow::datatypes::DataType;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::Expr;
+use wasmhost_functions::expr::{Expr, Form};
 use wasmhost_functions::field;
 
 use super::Planned;
-use super::binder::explained;
+use super::binder::applied;
 use super::flow::{Flow, Term};
 use super::query::Planner;
 use super::scope::{Column, Reach};
@@ -22,14 +22,15 @@ impl Planner<'_> {
     /// Turns the columns `before` and `after` of a source into a row for each that is not NULL.
     pub fn changes(&mut self, flow: &mut Flow, source: &Name) -> Planned<()> {
         let pair = flow.columns.drain(..2).map(|column| column.term.expr).collect();
-        let rows = explained("changes", pair, signed_rows)?;
+        let rows = applied(Form::Implicit("changes"), "changes", pair, signed_rows)?;
         let (item, change) =
             self.slots.reserve(&types::item(&rows.data_type).unwrap_or(DataType::Null));
         let array = flow.slot_of(rows);
         flow.add(Operation::Explode { array, item, outer: false, noun: "old and new row" });
 
         let part = |whole: &Expr, name: &str| {
-            explained(name, vec![whole.clone()], |mut one| field(one.remove(0), name))
+            let form = Form::Field(name.into());
+            applied(form, name, vec![whole.clone()], |mut one| field(one.remove(0), name))
         };
         let row = part(&change, "row")?;
         let DataType::Struct(fields) = &row.data_type else { return Ok(()) };

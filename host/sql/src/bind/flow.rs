@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef, Schema};
+use arrow::datatypes::{Field, FieldRef, Fields, Schema};
 use sha2::{Digest, Sha256};
 use sqlparser::ast;
 use wasmhost_functions::expr::{Expr, Node, Slot};
@@ -85,15 +85,19 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// All rows of a source or a table, which fills the slots `columns`.
-    pub fn new(origin: Origin, columns: Vec<Slot>, slots: &Slots) -> Self {
+    /// All rows of a source or a table, which fills the slots `columns` with these `fields`.
+    pub fn new(origin: Origin, columns: Vec<Slot>, fields: &Fields, slots: &Slots) -> Self {
         let (rows, change) = match origin {
             Origin::Table(_) => (Rows::Table, Change::Complete),
             _ => (Rows::Stream, Change::Append),
         };
         Self {
             rows,
-            open: vec![Edge { columns, ..open_edge(origin, change, slots) }],
+            open: vec![Edge {
+                columns,
+                fields: fields.clone(),
+                ..open_edge(origin, change, slots)
+            }],
             closed: Vec::new(),
             operators: BTreeMap::new(),
             columns: Vec::new(),
@@ -197,6 +201,6 @@ impl Flow {
 }
 
 fn open_edge(from: Origin, change: Change, slots: &Slots) -> Edge {
-    let (columns, live, steps) = Default::default();
-    Edge { from, columns, live, steps, to: Target::Output, change, number: slots.next() }
+    let (columns, fields, live, steps) = Default::default();
+    Edge { from, columns, fields, live, steps, to: Target::Output, change, number: slots.next() }
 }

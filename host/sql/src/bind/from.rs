@@ -60,7 +60,10 @@ impl<'a> Planner<'a> {
                         .try_for_each(|it| self.watermark(&mut flow, name, it))?;
                     return Ok(flow);
                 }
-                Relation::View(query, watermark) => (*query, None, *watermark),
+                Relation::View(query, watermark) => {
+                    self.views.push(name.key());
+                    (*query, None, *watermark)
+                }
             },
         };
         // It sees only the WITH names that stood before it.
@@ -78,7 +81,7 @@ impl<'a> Planner<'a> {
         let input =
             known.unwrap_or_else(|| schema.fields().iter().map(|_| self.slots.next()).collect());
         self.read.push((origin, input.clone()));
-        let mut flow = Flow::new(origin, input.clone(), &self.slots);
+        let mut flow = Flow::new(origin, input.clone(), schema.fields(), &self.slots);
         for (slot, field) in input.into_iter().zip(schema.fields()) {
             let expr = Expr::column(slot, field.data_type().clone());
             let fingerprint = format!("{}.{}", name.key(), field.name().to_lowercase());

@@ -1,11 +1,13 @@
 //! JOIN.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName};
 use wasmhost_core::Diagnostic;
 use wasmhost_functions::compare::{comparable, connective};
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::{Expr, Form, Logical, Slot};
 
 use super::binder::{Binder, conjuncts, explained};
 use super::flow::{Flow, Rows, Term};
@@ -21,6 +23,28 @@ pub struct Matching {
     /// Values that must be equal: the left side's, then the right side's.
     pub keys: Vec<[Term; 2]>,
     pub others: Vec<Expr>,
+    /// All of that, in the order written.
+    written: Vec<Option<Arc<Logical>>>,
+}
+
+impl Matching {
+    fn add_keys(&mut self, pair: [Term; 2]) {
+        let operands = pair.iter().map(|key| key.expr.logical.clone());
+        self.written.push(Logical::new(Form::Operator("=".into()), operands, &DataType::Boolean));
+        self.keys.push(pair);
+    }
+
+    /// As one condition.
+    pub fn logical(&self) -> Option<Arc<Logical>> {
+        Logical::new(Form::Operator("AND".into()), self.written.clone(), &DataType::Boolean)
+    }
+}
+
+/// A pair of keys, in the one type that they are compared in.
+pub fn comparable_keys(pair: [Term; 2]) -> Planned<Vec<Expr>> {
+    let given = pair.each_ref().map(|key| key.expr.logical.clone());
+    let keys = explained("=", pair.map(|key| key.expr).into(), comparable)?.into_iter();
+    Ok(keys.zip(given).map(|(key, given)| key.meaning(Form::Implicit("ON"), [given])).collect())
 }
 
 impl<'a> Planner<'a> {
@@ -29,23 +53,18 @@ impl<'a> Planner<'a> {
         let value = Binder::new(self, &stream.columns, "WHERE").reading(&stream).term(value)?;
         let mut table = self.query(subquery, false)?;
         let brought = own_slots(&mut table);
-        let keys = match (stream.rows, table.rows, table.columns.as_slice()) {
+        let mut matching = Matching::default();
+        match (stream.rows, table.rows, table.columns.as_slice()) {
             (Rows::Stream | Rows::Groups(_), Rows::Table, [only]) => {
-                vec![[value, only.term.clone()]]
+                matching.add_keys([value, only.term.clone()]);
             }
             _ => {
                 return Err(Diagnostic::new(
                     "IN looks for the values of a stream in one column of a table",
                 ));
             }
-        };
-        self.look_up(
-            [stream, table],
-            brought,
-            JoinKind::Semi,
-            Matching { keys, others: Vec::new() },
-            false,
-        )
+        }
+        self.look_up([stream, table], brought, JoinKind::Semi, matching, false)
     }
 
     pub fn join(
@@ -136,11 +155,13 @@ impl<'a> Planner<'a> {
                 let mut pair = [binder.term(left)?, binder.term(right)?];
                 pair.sort_by_key(side_of);
                 if pair.each_ref().map(side_of) == [Some(0), Some(1)] {
-                    matching.keys.push(pair);
+                    matching.add_keys(pair);
                     continue;
                 }
             }
-            matching.others.push(binder.condition(part)?);
+            let other = binder.condition(part)?;
+            matching.written.push(other.logical.clone());
+            matching.others.push(other);
         }
         Ok(matching)
     }
@@ -151,14 +172,16 @@ impl<'a> Planner<'a> {
         [mut stream, mut side]: [Flow; 2],
         brought: Vec<Slot>,
         kind: JoinKind,
-        Matching { keys: pairs, others }: Matching,
+        matching: Matching,
         table_first: bool,
     ) -> Planned {
+        let on = matching.logical();
+        let Matching { keys: pairs, others, .. } = matching;
         let (mut keys, mut indexed, mut looked_up) = (Vec::new(), Vec::new(), Vec::new());
         for mut pair in pairs {
             pair.rotate_left(table_first.into());
             looked_up.push(pair[0].fingerprint.clone());
-            let mut pair = explained("=", pair.map(|term| term.expr).into(), comparable)?;
+            let mut pair = comparable_keys(pair)?;
             indexed.extend(pair.pop());
             keys.extend(pair.pop().map(|key| stream.slot_of(key)));
         }
@@ -185,7 +208,14 @@ impl<'a> Planner<'a> {
         let all = |others| explained("AND", others, |others| connective(false, others));
         let condition = (!others.is_empty()).then(|| all(others)).transpose()?;
         let lookup = self.lookups.len() - 1;
-        stream.add(Operation::Join(LookupJoin { kind, lookup, keys, columns: brought, condition }));
+        stream.add(Operation::Join(LookupJoin {
+            kind,
+            lookup,
+            keys,
+            columns: brought,
+            condition,
+            on,
+        }));
         if matches!(kind, JoinKind::Inner | JoinKind::Left) {
             let place = if table_first { 0 } else { stream.columns.len() };
             stream.columns.splice(place..place, columns);
@@ -230,9 +260,10 @@ fn using(names: &[ObjectName], left: &mut Vec<Column>, right: &mut [Column]) -> 
             })
         };
         let (shared, copy) = (left.remove(find(left)?), &mut right[find(right)?]);
-        matching.keys.push([shared.term.clone(), copy.term.clone()]);
+        matching.add_keys([shared.term.clone(), copy.term.clone()]);
         left.insert(0, shared);
         copy.reach = Reach::ByOwner;
     }
+    matching.written.reverse();
     Ok(matching)
 }

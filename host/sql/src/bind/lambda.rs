@@ -1,9 +1,11 @@
 //! Calls that have lambdas among their arguments.
 
+use std::sync::Arc;
+
 use sqlparser::ast::{self, LambdaFunction};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::{Expr, Form, Logical, Slot};
 use wasmhost_functions::{Bound, Lambdas, Unfit};
 
 use super::Planned;
@@ -30,8 +32,11 @@ impl Binder<'_, '_> {
             }
         }
         let (exprs, fingerprints) = split(terms);
-        let mut written = Written { binder: self, lambdas, fingerprints };
+        let arguments = Vec::from_iter(exprs.iter().map(|it| it.logical.clone()));
+        let bodies = vec![None; lambdas.len()];
+        let mut written = Written { binder: self, lambdas, fingerprints, bodies };
         let expr = explained(&name.key(), exprs, |exprs| function(exprs, &mut written))?;
+        let expr = expr.meaning(Form::Function(name.key()), [arguments, written.bodies].concat());
         Ok(Term::new(expr, format!("{}({})", name.key(), written.fingerprints.join(", "))))
     }
 }
@@ -42,6 +47,8 @@ struct Written<'b, 'a, 'p> {
     lambdas: Vec<&'b LambdaFunction>,
     /// Of the call's arguments so far.
     fingerprints: Vec<String>,
+    /// Each lambda, once it has been bound.
+    bodies: Vec<Option<Arc<Logical>>>,
 }
 
 impl Lambdas for Written<'_, '_, '_> {
@@ -57,12 +64,14 @@ impl Lambdas for Written<'_, '_, '_> {
         let (lambda, outer) = (self.lambdas[place], self.binder.variables.len());
         let first = self.binder.outer_variables + outer + 1;
         for ((number, parameter), expr) in (first..).zip(lambda.params.iter()).zip(parameters) {
-            let term = Term::new(expr, format!("${number}"));
+            let term = Term::new(expr.meaning(Form::Variable(number), []), format!("${number}"));
             self.binder.variables.push(Column::new(parameter.name.clone().into(), term));
         }
         let body = self.binder.term(&lambda.body).map_err(Unfit::Within)?;
         self.binder.variables.truncate(outer);
         self.fingerprints.push(format!("-> {}", body.fingerprint));
+        let form = Form::Lambda(first..first + lambda.params.len());
+        self.bodies[place] = Logical::new(form, [body.expr.logical.clone()], &body.expr.data_type);
         Ok(body.expr)
     }
 }

@@ -4,10 +4,13 @@
 use std::collections::BTreeSet;
 
 use sqlparser::ast;
-use wasmhost_functions::expr::{Expr, Node, Slot};
+use wasmhost_functions::expr::{Expr, Form, Node, Slot};
 
 use super::flow::{Flow, Term};
 use crate::plan::{Operation, Operator, Scan, Slots};
+
+/// Constants that build on each other would spell out to any size.
+const MAX_CONSTANT_PARTS: usize = 1000;
 
 #[derive(Default)]
 pub struct Later {
@@ -30,7 +33,16 @@ impl Later {
     /// `term`, computed once however often it is used. A constant stays one.
     pub fn define(&mut self, Term { expr, fingerprint }: Term, slots: &Slots) -> Term {
         let expr = match expr.node {
-            Node::Literal(value) | Node::Constant(value) => Expr::constant(value),
+            // A column's type does not depend on whether it was written as a literal.
+            Node::Literal(value) if expr.data_type.is_integer() => {
+                Expr::constant(value).meaning(Form::Widen, [expr.logical])
+            }
+            Node::Literal(value) | Node::Constant(value) => match expr.logical {
+                Some(logical) if logical.parts().nth(MAX_CONSTANT_PARTS).is_some() => {
+                    Expr::constant(value).meaning(Form::Folded(fingerprint.clone()), [])
+                }
+                logical => Expr { logical, ..Expr::constant(value) },
+            },
             _ => Expr::column(self.slot_of(expr.clone(), slots), expr.data_type),
         };
         Term { expr, fingerprint }

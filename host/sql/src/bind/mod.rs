@@ -6,16 +6,16 @@
 //! function is looked up in [`wasmhost_functions`]. So what is not defined there is refused.
 
 mod aggregation;
-pub mod binder;
+mod binder;
 mod budget;
-pub mod call;
+mod call;
 mod catalog;
 mod changes;
 mod flow;
 mod from;
 mod group_key;
 mod join;
-pub mod label;
+mod label;
 mod lambda;
 mod later;
 mod names;
@@ -45,7 +45,7 @@ use self::output::{choose_mode, find_sink, written};
 use self::query::Planner;
 use crate::job::{Job, Statement, Target};
 use crate::plan::{BARE, Plan, Query};
-use crate::rules::optimize;
+use crate::rules::{optimize, share_views};
 
 pub type Planned<T = Flow> = Result<T, Diagnostic>;
 
@@ -95,6 +95,7 @@ impl Plan {
         }
         plan.uses = catalog.uses.into_inner().into_values().collect();
         plan.name_states();
+        share_views(&mut plan);
         Ok(plan)
     }
 
@@ -144,7 +145,7 @@ impl Plan {
         if planner.weight(&flow).is_some() {
             return Err(changes::uncorrectable("a row that has been written"));
         }
-        let Planner { needs_table, mut watermarks, mut notes, routines, slots, .. } = planner;
+        let Planner { needs_table, mut watermarks, views, routines, slots, .. } = planner;
         watermarks.retain(|watermark| watermark.is_used);
 
         let (is_keyed, is_table) = ((ends.is_keyed)(&declaration), flow.rows == Rows::Table);
@@ -164,7 +165,6 @@ impl Plan {
             return Ok(());
         }
         optimize(&mut graph, &slots);
-        graph.edges.iter().for_each(|edge| notes.keep(&edge.steps));
 
         let is_bare = matches!(statement.target, Target::StandardOutput);
         let sink = if is_bare { BARE.into() } else { declaration.name.key() };
@@ -173,7 +173,7 @@ impl Plan {
         let (schema, is_key) = (graph.schema.clone(), graph.key_columns());
         let output = Output { declaration, schema, is_key, mode, mixed_column: None };
         let output = self.add_output(output, graph.aggregates().next().is_some())?;
-        self.queries.push(Query { sink, text_hash, graph, watermarks, state, output, notes });
+        self.queries.push(Query { sink, text_hash, graph, watermarks, state, output, views });
         Ok(())
     }
 }

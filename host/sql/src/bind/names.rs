@@ -5,11 +5,11 @@ use sqlparser::ast::{self, AccessExpr, Ident, ObjectName, Subscript};
 use wasmhost_core::connector::{METADATA, message_fields};
 use wasmhost_core::declaration::{Name, Span};
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::expr::{Expr, Node};
+use wasmhost_functions::expr::{Expr, Form, Node};
 use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
 
 use super::Planned;
-use super::binder::{Binder, explained, operator, too_deep};
+use super::binder::{Binder, applied, operator, too_deep};
 use super::changes::CHANGE_TYPE;
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
@@ -49,7 +49,6 @@ impl Binder<'_, '_> {
         let (term, fields) = match (column, variable.or(alias)) {
             (Some((column, fields)), _) => (self.read(column, span), fields),
             (None, Some(other)) => {
-                self.planner.notes.aliases.extend(variable.is_none().then_some(path[0].span));
                 self.totals_used +=
                     usize::from(self.total_aliases.contains(&other.term.fingerprint));
                 (other.term.clone(), &path[1..])
@@ -91,7 +90,7 @@ impl Binder<'_, '_> {
         // A map's keys differ by letter case, and a struct's fields do not.
         let is_map = types::map_parts(&whole.expr.data_type).is_some();
         let name = if is_map { name.into() } else { name.to_lowercase() };
-        let expr = explained(&name, vec![whole.expr], |mut one| {
+        let expr = applied(Form::Field(name.clone()), &name, vec![whole.expr], |mut one| {
             wasmhost_functions::field(one.remove(0), &name)
         })?;
         Ok(self.keyed(Term::new(expr, format!("{}.{name}", whole.fingerprint))))

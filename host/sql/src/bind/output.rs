@@ -7,7 +7,7 @@ use wasmhost_core::declaration::{Declaration, Kind, Name, OutputMode};
 use wasmhost_core::output::{GROUP_KEY, Output, STANDARD_OUTPUT};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::cast;
-use wasmhost_functions::expr::Expr;
+use wasmhost_functions::expr::{Expr, Form};
 
 use super::Planned;
 use super::scope::Column;
@@ -79,7 +79,8 @@ pub(super) fn written(columns: Vec<Column>) -> Planned<Vec<(String, Expr)>> {
             return Err(diagnostic.at(name.span).help("rename one with AS, or join with USING"));
         }
         let expr = match types::is_interval(&term.expr.data_type) {
-            true => cast::convert(term.expr, &DataType::Utf8),
+            true => cast::convert(term.expr.clone(), &DataType::Utf8)
+                .map(|text| text.meaning(Form::Widen, [term.expr.logical])),
             false => Ok(term.expr),
         };
         let refusal = |_| {

@@ -11,17 +11,14 @@ use sqlparser::ast::{self, LimitClause, OrderBy, SetExpr, SetOperator, SetQuanti
 use wasmhost_core::declaration::{Location, Span};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::coercion::widen;
-use wasmhost_functions::compare::canonical;
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::{Expr, Form, Slot};
 
 use super::aggregation::Aggregation;
-use super::binder::{Binder, explained};
+use super::binder::{Binder, canonical_key, explained};
 use super::catalog::Catalog;
 use super::flow::{Flow, Rows, Term};
 use super::{Planned, refuse};
-use crate::plan::{
-    Distinct, Notes, Operator, Origin, Slots, Sort, SortKey, TableSide, WatermarkSpec,
-};
+use crate::plan::{Distinct, Operator, Origin, Slots, Sort, SortKey, TableSide, WatermarkSpec};
 
 /// Planning recurses through queries within queries, and views that build on each other can spell
 /// out to any size.
@@ -53,7 +50,8 @@ pub struct Planner<'a> {
     /// How many joins of streams it has so far.
     pub stream_joins: usize,
     pub names_change_type: bool,
-    pub notes: Notes,
+    /// The views that it has spelled out, in order.
+    pub views: Vec<String>,
     /// The SELECTs and UNIONs that are being planned, the innermost last.
     bodies: Vec<&'a SetExpr>,
 }
@@ -78,7 +76,7 @@ impl<'a> Planner<'a> {
             watermarks: Vec::new(),
             stream_joins: 0,
             names_change_type: false,
-            notes: Notes::default(),
+            views: Vec::new(),
             bodies: Vec::new(),
         }
     }
@@ -193,10 +191,8 @@ impl<'a> Planner<'a> {
         terms: Vec<Term>,
         within_watermark: bool,
     ) -> Planned<()> {
-        let exprs = terms.iter().map(|term| term.expr.clone()).collect();
-        let exprs = explained("DISTINCT", exprs, |all| {
-            all.into_iter().map(canonical).collect::<Result<Vec<_>, _>>()
-        })?;
+        let exprs = terms.iter().map(|term| canonical_key("DISTINCT", term.expr.clone()));
+        let exprs = exprs.collect::<Planned<Vec<_>>>()?;
         let field =
             |(term, expr): (&Term, &Expr)| Term { expr: expr.clone(), ..term.clone() }.field();
         let key_fields = terms.iter().zip(&exprs).map(field).collect();
@@ -270,7 +266,9 @@ fn union(mut sides: [Flow; 2]) -> Planned {
         ));
     }
     let shared = |sides: &mut [Flow; 2], pair: [Expr; 2]| -> Planned<Expr> {
+        let given = pair.each_ref().map(|it| it.logical.clone());
         let (pair, common) = explained("UNION", pair.into(), widen)?;
+        let pair = pair.into_iter().zip(given).map(|(it, given)| it.meaning(Form::Widen, [given]));
         let (slot, column) = sides[0].slots.reserve(&common);
         sides.iter_mut().zip(pair).for_each(|(side, expr)| side.compute(slot, expr));
         Ok(column)

@@ -8,11 +8,11 @@ use sqlparser::ast;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::{Diagnostic, Diagnostics, types};
 use wasmhost_functions::by_name::Projection;
-use wasmhost_functions::expr::{Binding, Expr, Node};
+use wasmhost_functions::expr::{Binding, CallSite, Expr, Form, Node};
 use wasmhost_functions::{cast, exactly};
 
 use super::Planned;
-use super::binder::{Binder, explained};
+use super::binder::{Binder, applied, explained};
 use super::call::split;
 use super::catalog::Catalog;
 use super::flow::Term;
@@ -74,11 +74,15 @@ impl Binder<'_, '_> {
                 "spelled out, a function may make at most {MAX_NESTED_CALLS} calls of others"
             )));
         }
+        let given = Vec::from_iter(arguments.iter().map(|it| it.expr.logical.clone()));
         // The body has passed its own check, so the fault is with this call.
-        self.expand(name, routine, arguments).map_err(|mut diagnostic| {
+        let at_call = |mut diagnostic: Diagnostic| {
             diagnostic.span = Some(name.span);
             diagnostic
-        })
+        };
+        let Term { expr, fingerprint } = self.expand(name, routine, arguments).map_err(at_call)?;
+        let form = Form::Routine(name.key(), self.path_to(name.span));
+        Ok(Term { expr: expr.meaning(form, given), fingerprint })
     }
 
     fn expand(&mut self, name: &Name, routine: &Routine, arguments: Vec<Term>) -> Planned<Term> {
@@ -92,7 +96,9 @@ impl Binder<'_, '_> {
                 let Some(returns) = &function.returns else { return Ok(result) };
                 converted(result, returns, format!("{}: result", function.name.key()))
             }
-            (FunctionBody::Python { .. }, Some(built)) => python_call(function, built, arguments),
+            (FunctionBody::Python { .. }, Some(built)) => {
+                python_call(function, built, arguments, self.path_to(name.span))
+            }
             (FunctionBody::Python { .. }, None) => Err(Diagnostic::new("it has not been built")),
         }
     }
@@ -111,7 +117,7 @@ impl Binder<'_, '_> {
         let (mut parameters, mut values) = (Vec::new(), Vec::new());
         for ((parameter, of), mut term) in function.parameters.iter().zip(arguments) {
             if let Some(value) = term.expr.as_constant() {
-                term.expr = Expr::constant(value.clone());
+                term.expr.node = Node::Constant(value.clone());
             } else if needs_binding {
                 let (slot, column) = self.planner.slots.reserve(of);
                 values.push((slot, std::mem::replace(&mut term.expr, column)));
@@ -148,7 +154,7 @@ fn converted(term: Term, to: &DataType, what: String) -> Planned<Term> {
         return Ok(term);
     }
     let mut manner = "";
-    let expr = explained("CAST", vec![term.expr], |one| {
+    let expr = applied(Form::Implicit("function"), "CAST", vec![term.expr], |one| {
         let [value] = exactly(one)?;
         let projection = Projection::between(&value.data_type, to)?;
         if projection != Projection::Identity {
@@ -165,13 +171,17 @@ fn python_call(
     function: &FunctionDeclaration,
     built: &PluginFunction,
     arguments: Vec<Term>,
+    site: CallSite,
 ) -> Planned<Term> {
     let (name, (exprs, fingerprints)) = (function.name.key(), split(arguments));
     let returns = function.returns.as_ref().unwrap_or(&built.function.returns);
     let expr = explained(&name, exprs, |exprs| {
         let pairs = exprs.into_iter().zip(&built.function.parameters);
-        let inputs = pairs.map(|(it, to)| cast::convert(it, &to.data_type));
-        let call = built.call(inputs.collect::<Result<_, _>>()?);
+        let inputs = pairs.map(|(it, to)| {
+            let given = it.logical.clone();
+            cast::convert(it, &to.data_type).map(|it| it.meaning(Form::Widen, [given]))
+        });
+        let call = built.call(inputs.collect::<Result<_, _>>()?, site);
         cast::convert_for(call, returns, format!("{name}: result"))
     })?;
     Ok(Term::new(expr, format!("{name}({})", fingerprints.join(", "))))

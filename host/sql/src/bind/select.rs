@@ -6,12 +6,10 @@ use sqlparser::ast::{
 };
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
-use wasmhost_functions::compare::canonical;
-use wasmhost_functions::expr::Node;
 use wasmhost_functions::syntax::dialect::WITHIN_WATERMARK;
 
 use super::aggregation::{Aggregation, first_missing};
-use super::binder::{Binder, conjuncts, explained};
+use super::binder::{Binder, canonical_key, conjuncts};
 use super::flow::{Flow, Names, Term};
 use super::label::label;
 use super::names::Prefer;
@@ -65,7 +63,6 @@ impl<'a> Planner<'a> {
             return Err(Diagnostic::unsupported("OVER on a table, or with or after an aggregate"));
         }
         if let Some(aggregation) = aggregation {
-            self.notes.keys.entry(select.select_token.0.span).or_default();
             let computed = later.columns.iter().map(|(slot, expr)| (Some(*slot), expr));
             let available =
                 aggregation.filled().into_iter().chain(later.explosion.as_ref().map(|it| it.1));
@@ -139,10 +136,7 @@ impl<'a> Planner<'a> {
             GroupByExpr::Expressions(none, _) if none.is_empty() => return Ok(aggregation),
             GroupByExpr::Expressions(keys, _) => Some(keys),
             // As in Spark, a column of that name comes first.
-            GroupByExpr::All(_) if visible.iter().any(|column| column.is("all")) => {
-                self.notes.groups_by_column_all = true;
-                Some(&all)
-            }
+            GroupByExpr::All(_) if visible.iter().any(|column| column.is("all")) => Some(&all),
             GroupByExpr::All(_) => None,
         };
         // A key may be one of the columns, so those are bound here as they would be without keys.
@@ -169,8 +163,6 @@ impl<'a> Planner<'a> {
             None => columns.iter().filter_map(plain).collect(),
         };
         binder.later.columns.into_iter().for_each(|(slot, expr)| flow.compute(slot, expr));
-        let fingerprints = keys.iter().map(|key| key.fingerprint.clone()).collect();
-        self.notes.keys.insert(select.select_token.0.span, fingerprints);
         keys.into_iter().try_for_each(|key| aggregation.add_key(key).map(drop))?;
         Ok(aggregation)
     }
@@ -226,11 +218,7 @@ impl Binder<'_, '_> {
                 None => {
                     let (name, term) =
                         (Name { text: label(expr), span: expr.span() }, self.term(expr)?);
-                    let term = self.define(term);
-                    if let Node::Column(slot) = term.expr.node {
-                        self.planner.notes.columns.entry(name.span).or_default().push(slot);
-                    }
-                    (vec![Column::new(name, term)], false)
+                    (vec![Column::new(name, self.define(term))], false)
                 }
             };
             rename(&mut columns, names.iter())?;
@@ -269,7 +257,7 @@ impl Binder<'_, '_> {
             }
         }
         let key = |(term, options): (Term, &OrderByOptions)| {
-            let expr = explained("ORDER BY", vec![term.expr], |mut one| canonical(one.remove(0)))?;
+            let expr = canonical_key("ORDER BY", term.expr)?;
             let (slot, descending) = (
                 self.later.slot_of(expr, &self.planner.slots),
                 options.sort == Some(OrderBySort::Desc),

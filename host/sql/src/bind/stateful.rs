@@ -1,18 +1,15 @@
 //! Calls that keep something from row to row: of aggregates, and of plugins' scans.
 
-use std::sync::Arc;
-
-use arrow::array::{BooleanArray, Int32Array};
 use arrow::datatypes::Field;
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, NullTreatment, WindowSpec, WindowType};
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, NullTreatment, Value, WindowSpec, WindowType,
+};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
-use wasmhost_functions::Bound;
 use wasmhost_functions::builtins::Kind;
-use wasmhost_functions::compare::canonical;
-use wasmhost_functions::expr::Expr;
+use wasmhost_functions::expr::{Expr, Form};
 
-use super::binder::{Binder, constant, explained};
+use super::binder::{Binder, canonical_key, explained, value};
 use super::call::{split, written_arguments};
 use super::catalog::Callee;
 use super::flow::Term;
@@ -42,16 +39,14 @@ impl Binder<'_, '_> {
                 [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
             );
         let mut arguments = match counts_rows {
-            true => vec![constant(Arc::new(Int32Array::from(vec![1])))],
+            true => vec![value(&Value::Number("1".into(), false))?],
             false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
         };
         if let Some(treatment) = written.null_treatment {
             let picks = ["first", "first_value", "last", "last_value", "any_value"];
             let is_pick = matches!(callee, Callee::Builtin(_)) && picks.contains(&&*name.key());
             refuse(&[(!is_pick, &format!("{treatment} with `{name}`"))])?;
-            arguments.push(constant(Arc::new(BooleanArray::from(vec![
-                treatment == NullTreatment::IgnoreNulls,
-            ]))));
+            arguments.push(value(&Value::Boolean(treatment == NullTreatment::IgnoreNulls))?);
         }
         let filter = written
             .filter
@@ -61,6 +56,9 @@ impl Binder<'_, '_> {
         ((self.aliases, self.variables), self.clause, self.may_scan) = (hidden, clause, may_scan);
         self.touched.truncate(touched);
 
+        let given =
+            Vec::from_iter(arguments.iter().chain(&filter).map(|it| it.expr.logical.clone()));
+        let form = Form::Aggregate { name: name.key(), is_distinct, has_filter: filter.is_some() };
         let mut call = aggregation.call(arguments, filter, is_distinct);
         let (key, fingerprint) = (name.key(), call.fingerprint(&name.key()));
         let expr = match callee {
@@ -79,6 +77,7 @@ impl Binder<'_, '_> {
             }
             _ => return Err(Diagnostic::unsupported("DISTINCT with a plugin's aggregate")),
         };
+        let expr = aggregation.note(form, given, expr);
         (self.aggregation, self.totals_used) = (Some(aggregation), self.totals_used + 1);
         Ok(Term::new(expr, fingerprint))
     }
@@ -134,9 +133,8 @@ impl Binder<'_, '_> {
         }
         let field = |(key, name): (&Expr, String)| Field::new(name, key.data_type.clone(), true);
         let key_fields = keys.iter().zip(of_keys).map(field).collect();
-        let keys = explained("PARTITION BY", keys, |keys| {
-            keys.into_iter().map(canonical).collect::<Bound<Vec<_>>>()
-        })?;
+        let keys = keys.into_iter().map(|key| canonical_key("PARTITION BY", key));
+        let keys = keys.collect::<Planned<_>>()?;
         let [arguments, keys] = [self.coerced(name, callee, arguments)?, keys].map(|exprs| {
             exprs.into_iter().map(|it| self.later.slot_of(it, &self.planner.slots)).collect()
         });

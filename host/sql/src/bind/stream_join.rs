@@ -5,14 +5,14 @@ use std::ops::RangeInclusive;
 use arrow::datatypes::Field;
 use sqlparser::ast::{self, BinaryOperator};
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::compare::{comparable, connective};
+use wasmhost_functions::compare::connective;
 use wasmhost_functions::constant_micros;
 use wasmhost_functions::expr::{Expr, Node};
 
 use super::Planned;
 use super::binder::{Binder, explained};
 use super::flow::{Flow, Term};
-use super::join::{Matching, own_slots};
+use super::join::{Matching, comparable_keys, own_slots};
 use super::query::Planner;
 use super::scope::Column;
 use super::time::Timed;
@@ -54,17 +54,19 @@ impl Planner<'_> {
         &mut self,
         mut flows: [Flow; 2],
         kind: JoinKind,
-        Matching { keys, others }: Matching,
+        matching: Matching,
         conditions: &[&ast::Expr],
     ) -> Planned {
         if !matches!(kind, JoinKind::Inner | JoinKind::Left) {
             return Err(Diagnostic::unsupported("a semi or anti join of two streams"));
         }
+        let on = matching.logical();
+        let Matching { keys, others, .. } = matching;
         let (times, later) = self.bound(&flows, &keys, conditions)?;
         let reaches = [later.clone(), -later.end()..=-later.start()];
         let keys = keys.into_iter().map(|pair| {
             let fingerprints = pair.each_ref().map(|it| it.fingerprint.clone());
-            Ok((explained("=", pair.map(|it| it.expr).into(), comparable)?, fingerprints))
+            Ok((comparable_keys(pair)?, fingerprints))
         });
         let keys = keys.collect::<Planned<Vec<_>>>()?;
 
@@ -75,6 +77,8 @@ impl Planner<'_> {
             let key_field = |(exprs, names): &(Vec<Expr>, [String; 2])| {
                 Field::new(&names[at], exprs[at].data_type.clone(), true)
             };
+            let leading =
+                flow.columns.chunk_by(|a, b| a.owner == b.owner).next().map_or(0, <[_]>::len);
             let time = flow.slot_of(own.time.clone());
             let side = JoinSide {
                 keys: keys.iter().map(|(exprs, _)| flow.slot_of(exprs[at].clone())).collect(),
@@ -84,6 +88,7 @@ impl Planner<'_> {
                 reach: reaches[at].clone(),
                 lifetime,
                 key_fields: keys.iter().map(key_field).collect(),
+                leading,
             };
             self.require_punctual(flow, own);
             // Only the time that bounds the join stays near the watermark.
@@ -97,7 +102,7 @@ impl Planner<'_> {
             .join(" and ");
         let condition = explained("AND", others, |all| connective(false, all))?;
         let (is_outer, branch) = (kind == JoinKind::Left, self.branch());
-        let join = StreamJoin { title, is_outer, sides, condition, branch };
+        let join = StreamJoin { title, is_outer, sides, condition, on, branch };
 
         let [mut left, mut right] = flows;
         left.columns.append(&mut right.columns);

@@ -9,10 +9,8 @@ use std::collections::HashSet;
 
 use sqlparser::ast;
 use wasmhost_core::declaration::{Declaration, Kind, Name, Setting, Span, Watermark};
-use wasmhost_core::{Diagnostics, Result};
 
 pub use self::function::{FunctionBody, FunctionDeclaration, PYTHON_PLUGIN};
-use self::lines::Lines;
 pub use self::parse::distinct;
 
 /// The statements of a job file.
@@ -33,16 +31,6 @@ pub struct Job {
 }
 
 impl Job {
-    /// Parses a job. `environment` gives the value of `${NAME}` in an option. A statement that
-    /// cannot be parsed is noted in `diagnostics`, and left out.
-    pub fn parse(
-        text: &str,
-        environment: &dyn Fn(&str) -> Option<String>,
-        diagnostics: &mut Diagnostics,
-    ) -> Result<Self> {
-        parse::job(text, environment, diagnostics)
-    }
-
     /// Whether a statement that was left out has this word, and so may have declared it.
     pub(crate) fn has_lost(&self, word: &str) -> bool {
         self.unparsed.contains(word)

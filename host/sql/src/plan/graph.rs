@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, SchemaRef};
 use wasmhost_functions::expr::Slot;
 
 use super::operator::{Aggregate, Operator};
@@ -22,7 +22,7 @@ pub struct Graph {
 }
 
 /// Tells an operator from the others of its query.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OperatorId(pub(crate) usize);
 
 /// The stateless way from a source, a table or an operator to the next operator or the output.
@@ -32,6 +32,8 @@ pub struct Edge {
     pub from: Origin,
     /// For a source or a table, where each of its columns goes.
     pub columns: Vec<Slot>,
+    /// Their names and types.
+    pub(crate) fields: Fields,
     /// The slots that are needed at its start, in order.
     pub live: Vec<Slot>,
     /// What is done on the way.
@@ -45,7 +47,7 @@ pub struct Edge {
 }
 
 /// Where rows start.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Origin {
     /// The source at this place among the job's.
     Source(usize),

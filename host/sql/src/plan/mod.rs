@@ -6,7 +6,6 @@
 
 mod graph;
 mod layout;
-mod notes;
 mod operator;
 mod plugin_function;
 mod slots;
@@ -16,7 +15,6 @@ use wasmhost_core::declaration::Name;
 use wasmhost_core::output::Output;
 
 pub use self::graph::{Change, Edge, Graph, OperatorId, Origin, Target};
-pub(crate) use self::notes::Notes;
 pub use self::operator::{
     Aggregate, AggregateColumn, Distinct, DistinctValues, Fold, JoinSide, Operator, PluginCall,
     Scan, Sort, SortKey, StreamJoin,
@@ -61,7 +59,8 @@ pub struct Query {
     pub state: Option<String>,
     /// The place of its sink in [`Plan::outputs`].
     pub output: usize,
-    pub(crate) notes: Notes,
+    /// The views that it has spelled out, in order.
+    pub(crate) views: Vec<String>,
 }
 
 /// A `WATERMARK`, for the records of one source.

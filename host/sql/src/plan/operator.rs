@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use wasmhost_core::types;
 use wasmhost_functions::accumulators::Accumulator;
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::{Expr, Logical, Slot};
 use wasmhost_state::{Column, Descriptor, Expiry, StateKind, StoreLayout};
 
 use super::plugin_function::PluginFunction;
@@ -41,6 +42,8 @@ pub struct Aggregate {
     pub expiry: Option<Expiry>,
     /// Whether the last key is a session.
     pub has_sessions: bool,
+    /// Its calls in the order written, each with the slot that logical expressions know it by.
+    pub(crate) calls: Vec<(Slot, Option<Arc<Logical>>)>,
     pub(crate) branch: String,
 }
 
@@ -121,6 +124,8 @@ pub struct StreamJoin {
     pub sides: [JoinSide; 2],
     /// All that must hold of a pair besides equal keys.
     pub condition: Expr,
+    /// That, and the equality of the keys.
+    pub(crate) on: Option<Arc<Logical>>,
     pub(crate) branch: String,
 }
 
@@ -139,6 +144,8 @@ pub struct JoinSide {
     pub reach: RangeInclusive<i64>,
     /// A row expires once the watermark is this long after it.
     pub lifetime: i64,
+    /// How many of its columns are of the first item of its own FROM.
+    pub(crate) leading: usize,
     pub(crate) key_fields: Fields,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wasmhost_core::types;
-use wasmhost_functions::expr::{Callee, Expr, Node};
+use wasmhost_functions::expr::{CallSite, Callee, Expr, Form, Node};
 use wasmhost_sandbox::{Function, Kind};
 
 /// A function, as it was when the job was planned, and the place of its plugin among the job's.
@@ -23,8 +23,10 @@ impl PluginFunction {
     }
 
     /// A call of a scalar function, or the result of an aggregate from its state.
-    pub(crate) fn call(&self, inputs: Vec<Expr>) -> Expr {
-        Expr { node: Node::Plugin(self.callee()), inputs, data_type: self.function.returns.clone() }
+    pub(crate) fn call(&self, inputs: Vec<Expr>, site: CallSite) -> Expr {
+        let arguments = Vec::from_iter(inputs.iter().map(|input| input.logical.clone()));
+        Expr::new(Node::Plugin(self.callee()), inputs, self.function.returns.clone())
+            .meaning(Form::Plugin(self.callee(), site), arguments)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::{Expr, Logical, Slot};
 
 /// One step of an edge.
 #[derive(Clone)]
@@ -12,6 +12,8 @@ pub struct Step {
     pub operation: Operation,
     /// The slots that are still needed after it, in order.
     pub live: Vec<Slot>,
+    /// Steps with one number, in any of the job's queries, compute the same value of a record.
+    pub shared: Option<usize>,
 }
 
 /// The kinds of step.
@@ -65,10 +67,12 @@ pub struct LookupJoin {
     pub columns: Vec<Slot>,
     /// What must hold of a pair of rows besides equal keys.
     pub condition: Option<Expr>,
+    /// That, and the equality of the keys.
+    pub(crate) on: Option<Arc<Logical>>,
 }
 
 /// Which rows a join gives.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum JoinKind {
     /// Each pair.
     Inner,
@@ -93,7 +97,7 @@ pub struct WatermarkAssigner {
 
 impl From<Operation> for Step {
     fn from(operation: Operation) -> Self {
-        Self { operation, live: Vec::new() }
+        Self { operation, live: Vec::new(), shared: None }
     }
 }
 

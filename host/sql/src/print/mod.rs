@@ -1,7 +1,7 @@
-//! A plan as text: its `outline` for people, and its `translation` for Spark.
+//! A plan as text: its `outline` for people, and its `spark` for Spark.
 
 mod outline;
-mod translation;
+mod spark;
 
 pub use outline::{Outline, Way};
-pub use translation::{Translation, not_on_spark, type_name};
+pub use spark::{Translation, not_on_spark, type_name};

@@ -1,12 +1,14 @@
-//! The rules that rewrite a query's graph. Each is tested by a plan before and after.
+//! The rules that rewrite a query's graph, and the one that looks at all queries. Each is tested by a plan before and after.
 
 mod merge_unions;
 mod prune_columns;
 mod push_down_filters;
 mod share_calls;
+mod share_views;
 #[cfg(test)]
 mod tests;
 
+pub use self::share_views::apply as share_views;
 use crate::plan::{Graph, Slots};
 
 /// In this order.

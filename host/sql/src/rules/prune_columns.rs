@@ -45,7 +45,7 @@ fn prune(steps: &mut Vec<Step>, mut live: BTreeSet<Slot>) -> BTreeSet<Slot> {
         }
         operation.reads(&mut live);
         operation.fills().iter().for_each(|slot| _ = live.remove(slot));
-        steps.push(Step { operation, live: after });
+        steps.push(Step { live: after, ..operation.into() });
     }
     steps.reverse();
     live

@@ -1,11 +1,9 @@
 //! Makes one call of a plugin out of several that differ only in their constants, as
 //! `jsonparse(value, 'a')` and `jsonparse(value, 'b')` do.
 
-use std::sync::Arc;
-
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Field};
-use wasmhost_functions::expr::{Expr, Node};
+use wasmhost_functions::expr::{Expr, Form, Node};
 
 use crate::plan::{Graph, Operation, Slots, Step};
 
@@ -38,13 +36,16 @@ fn share(call: &Expr, steps: &mut [Step], slots: &Slots) -> Option<Operation> {
     let (Node::Plugin(callee), 2..) = (&call.node, variants.len()) else { return None };
     let fields = (0..variants.len()).map(|_| Field::new("", call.data_type.clone(), true));
     let (slot, all) = slots.reserve(&DataType::Struct(fields.collect()));
-    let mut inputs = Vec::new();
+    let (mut inputs, mut calls) = (Vec::new(), Vec::new());
     for (place, variant) in variants.into_iter().enumerate() {
         inputs.append(&mut variant.inputs);
-        *variant = (all.clone())
+        calls.push(variant.logical.clone());
+        let field = (all.clone())
             .map(call.data_type.clone(), move |all, _| Ok(all.as_struct().column(place).clone()));
+        *variant = Expr { logical: variant.logical.take(), ..field };
     }
-    Some(Operation::Compute(slot, Expr { node: Node::Variants(callee.clone()), inputs, ..all }))
+    let all = Expr::new(Node::Variants(callee.clone()), inputs, all.data_type);
+    Some(Operation::Compute(slot, all.meaning(Form::Function("struct".into()), calls)))
 }
 
 /// The calls that are made for every row that enters `steps`, unless its record is rejected.
@@ -80,13 +81,6 @@ fn are_variants(a: &Expr, b: &Expr) -> bool {
             .all(|(a, b)| is_constant(a) && is_constant(b) || are_same(a, b))
 }
 
-/// Whether both are one column, or one kernel of such.
 fn are_same(a: &Expr, b: &Expr) -> bool {
-    match (&a.node, &b.node) {
-        (Node::Column(ours), Node::Column(theirs)) => ours == theirs,
-        (Node::Call(ours), Node::Call(theirs)) => {
-            Arc::ptr_eq(ours, theirs) && a.inputs.iter().zip(&b.inputs).all(|(a, b)| are_same(a, b))
-        }
-        _ => false,
-    }
+    a.logical.is_some() && a.logical == b.logical
 }

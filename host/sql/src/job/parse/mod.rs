@@ -25,54 +25,57 @@ use super::{Job, PluginDeclaration, Statement, Target};
 /// A chain of operators nests as deep as it is long, and dropping it takes stack to match.
 const MAX_TOKENS: usize = 50_000;
 
-pub(super) fn job(
-    text: &str,
-    environment: &dyn Fn(&str) -> Option<String>,
-    diagnostics: &mut Diagnostics,
-) -> Result<Job> {
-    let tokens = tokenize(text)?;
-    let has = |name: &str| {
-        let is_it =
-            |token: &_| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
-        tokens.iter().any(|token| is_it(&token.token))
-    };
-    let names_files = has(METADATA) || has("input_file_name");
-    let mut job = Job { names_files, ..Job::default() };
-    for tokens in tokens.split(|token| token.token == Token::SemiColon) {
-        let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
-        let parsed = if tokens.len() > MAX_TOKENS {
-            let message = format!("a statement may have at most {MAX_TOKENS} words and signs");
-            Err(Diagnostic::new(message).at(first.span))
-        } else {
-            let mut tokens = within_watermark(tokens);
-            mark_foreign(&mut tokens);
-            let mut marked = tokens.clone();
-            mark_operands(&mut marked);
-            let mut add = |tokens| {
-                let parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
-                StatementParser { parser, environment, last: last.span }.add_to(&mut job)
-            };
-            // Which keywords are operands is a guess, which must cost no query that parses without.
-            let has_operands = |it: &TokenWithSpan| match &it.token {
-                Token::Word(word) if word.keyword == Keyword::RETURN => true,
-                other => opens_query(other),
-            };
-            if marked != tokens && tokens.iter().any(has_operands) {
-                add(marked).or_else(|_| add(tokens))
-            } else {
-                add(tokens)
-            }
+impl Job {
+    /// Parses a job. `environment` gives the value of `${NAME}` in an option. A statement that
+    /// cannot be parsed is noted in `diagnostics`, and left out.
+    pub fn parse(
+        text: &str,
+        environment: &dyn Fn(&str) -> Option<String>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let tokens = tokenize(text)?;
+        let has = |name: &str| {
+            let is_it = |token: &_| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
+            tokens.iter().any(|token| is_it(&token.token))
         };
-        if diagnostics.check(parsed.map_err(|diagnostic| diagnostic.at(last.span))).is_none() {
-            job.unparsed.extend(tokens.iter().map(|it| match &it.token {
-                Token::Word(word) => word.value.to_lowercase(),
-                other => other.to_string(),
-            }));
+        let names_files = has(METADATA) || has("input_file_name");
+        let mut job = Self { names_files, ..Self::default() };
+        for tokens in tokens.split(|token| token.token == Token::SemiColon) {
+            let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
+            let parsed = if tokens.len() > MAX_TOKENS {
+                let message = format!("a statement may have at most {MAX_TOKENS} words and signs");
+                Err(Diagnostic::new(message).at(first.span))
+            } else {
+                let mut tokens = within_watermark(tokens);
+                mark_foreign(&mut tokens);
+                let mut marked = tokens.clone();
+                mark_operands(&mut marked);
+                let mut add = |tokens| {
+                    let parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
+                    StatementParser { parser, environment, last: last.span }.add_to(&mut job)
+                };
+                // Which keywords are operands is a guess, which must cost no query that parses without.
+                let has_operands = |it: &TokenWithSpan| match &it.token {
+                    Token::Word(word) if word.keyword == Keyword::RETURN => true,
+                    other => opens_query(other),
+                };
+                if marked != tokens && tokens.iter().any(has_operands) {
+                    add(marked).or_else(|_| add(tokens))
+                } else {
+                    add(tokens)
+                }
+            };
+            if diagnostics.check(parsed.map_err(|diagnostic| diagnostic.at(last.span))).is_none() {
+                job.unparsed.extend(tokens.iter().map(|it| match &it.token {
+                    Token::Word(word) => word.value.to_lowercase(),
+                    other => other.to_string(),
+                }));
+            }
         }
+        let declarations = std::mem::take(&mut job.declarations);
+        job.declare_first(declarations);
+        Ok(job)
     }
-    let declarations = std::mem::take(&mut job.declarations);
-    job.declare_first(declarations);
-    Ok(job)
 }
 
 struct StatementParser<'a> {

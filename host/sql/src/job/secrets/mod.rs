@@ -11,7 +11,7 @@ use wasmhost_core::declaration::secrets::{
     MASK, credentials, mask_credentials, masked, without_value,
 };
 
-use super::Lines;
+use super::lines::Lines;
 
 /// The parts of a job's text that must not be shown.
 pub struct Secrets<'a> {

@@ -13,7 +13,7 @@ use wasmhost_core::declaration::secrets::{SECRET_NAMES, is_public};
 use wasmhost_functions::syntax::dialect::Spark;
 use wasmhost_functions::syntax::tokens::read_tokens;
 
-use crate::job::Lines;
+use crate::job::lines::Lines;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {

@@ -1,12 +1,16 @@
-//! A checked query as one statement of Spark's own SQL, for `--master`.
+//! A query's graph as one statement of Spark's own SQL, for `--master`.
 //!
 //! In Spark a value that fails takes its whole query with it. So each call of a plugin, and each
 //! cast or division, is moved into a `LATERAL VIEW explode(…)` of its own, which gives one row if
 //! it succeeds, and otherwise gives none and has the record kept as rejected. For that, every
-//! SELECT is given one more column, which tells the record that its row came from.
+//! row has one more column, which tells the record that it came from.
 //!
-//! `query` spells out views and walks their clauses, `scope` holds the lateral views of one SELECT,
-//! `expression` finds what belongs in them, and `syntax` writes names, types and literals.
+//! `graph` prints the steps and operators into a `select`, and `expression` their logical forms.
+//! `needs` says which columns those read, `attempt` what may fail, and `syntax` writes names, types,
+//! literals and operators.
+//!
+//! Spark knows its stored state only by position. So the order in which an aggregate's keys and calls
+//! and a join's columns are printed is part of the checkpoint's format.
 //!
 //! The Python package supplies these names:
 //!
@@ -17,20 +21,24 @@
 //! | `wasmhost_each_f(site, record, …)` | An array of its result, or none if it rejects `record` |
 //! | `wasmhost_keep(site, record, reason)` | True, unless there is a `record` to reject |
 
+mod attempt;
 mod expression;
-mod query;
-mod scope;
+mod graph;
+mod needs;
+mod printer;
+mod select;
 mod syntax;
 
 use sha2::{Digest, Sha256};
+use wasmhost_core::Diagnostics;
 use wasmhost_core::declaration::Kind;
-use wasmhost_core::{Diagnostic, Diagnostics};
 
-use self::query::Translator;
+use self::printer::Printer;
+pub use self::printer::not_on_spark;
+pub use self::syntax::type_name;
 use crate::bind::Planned;
 use crate::job::{Job, Statement, Target};
-use crate::plan::{Operator, Origin, Plan, Query};
-pub use syntax::type_name;
+use crate::plan::{Graph, Origin, Plan, Query};
 
 /// One query, for Spark.
 #[derive(Debug)]
@@ -43,11 +51,6 @@ pub struct Translation {
     pub sources: Vec<usize>,
     /// If it keeps a state, a hash of its text and of its views'.
     pub state: Option<String>,
-}
-
-/// Refuses by name what Spark cannot do in the same way.
-pub fn not_on_spark(what: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::new(format!("{what} is not supported with --master"))
 }
 
 impl Plan {
@@ -70,21 +73,34 @@ impl Plan {
                 diagnostic.help("unite the queries with UNION ALL, or give each its own sink")
             );
         }
-        check_states(query)?;
+        check_aggregates(&query.graph)?;
         check_metadata(job, query)?;
-        let mut translator = Translator::new(job, self, query);
-        let sql = translator.query(&statement.query)?.sql;
-        let text = format!("{}{}", statement.query, translator.views);
-        let state = query.state.as_ref().map(|_| format!("{:x}", Sha256::digest(text)));
-        Ok(Translation { sql, output: query.output, sources: translator.sources, state })
+        let mut printer = Printer::new(self, query);
+        let sql = printer.query()?;
+        let state = query.state.as_ref().map(|_| text_hash(job, statement, query));
+        Ok(Translation { sql, output: query.output, sources: printer.sources, state })
     }
 }
 
-fn check_states(query: &Query) -> Planned<()> {
-    let (graph, aggregates) = (&query.graph, query.graph.aggregates().count());
-    if graph.operators.values().any(|it| matches!(it, Operator::Distinct(_))) {
-        return Err(not_on_spark("DISTINCT on a stream"));
-    } else if aggregates > graph.last_aggregates().count() {
+/// Of a query and its views. A checkpoint on Spark has it, to refuse any edit.
+fn text_hash(job: &Job, statement: &Statement, query: &Query) -> String {
+    let mut hash = Sha256::new_with_prefix(statement.query.to_string());
+    for view in &query.views {
+        for Statement { target, query, .. } in &job.statements {
+            if let Target::View(name, watermark) = target
+                && name.key() == *view
+            {
+                hash.update(format!("; {query}"));
+                watermark.iter().for_each(|it| hash.update(it.column.key()));
+            }
+        }
+    }
+    format!("{:x}", hash.finalize())
+}
+
+fn check_aggregates(graph: &Graph) -> Planned<()> {
+    let aggregates = graph.aggregates().count();
+    if aggregates > graph.last_aggregates().count() {
         return Err(not_on_spark("an aggregate over an aggregate"));
     } else if aggregates > 1 {
         return Err(not_on_spark("a UNION of aggregates").help("give each its own sink"));

@@ -1,9 +1,8 @@
-//! Names, types and literals as Spark's parser wants them, and the parts of an expression.
+//! Names, types and literals as Spark's parser wants them.
 
 use std::fmt::Write;
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{AccessExpr, Expr, Ident, Subscript};
 use wasmhost_core::types;
 
 pub fn name(text: &str) -> String {
@@ -33,6 +32,26 @@ pub fn interval(text: &str) -> String {
     }
 }
 
+/// An operator and its `operands`, in brackets unless it is a whole by itself.
+pub fn operator(symbol: &str, operands: &[String]) -> String {
+    match (symbol, operands) {
+        ("AND", [only]) => only.clone(),
+        ("IS NULL", [value]) => format!("({value} IS NULL)"),
+        (_, [value]) if symbol != "CASE" => format!("({symbol} {value})"),
+        ("[]", [whole, index]) => format!("({whole})[{index}]"),
+        ("BETWEEN", [value, low, high]) => format!("({value} BETWEEN {low} AND {high})"),
+        ("IN", [value, list @ ..]) => format!("({value} IN ({}))", list.join(", ")),
+        ("LIKE" | "ILIKE", [value, pattern, escape]) => {
+            format!("({value} {symbol} {pattern} ESCAPE {escape})")
+        }
+        ("CASE", [branches @ .., last]) => {
+            let branches = branches.chunks(2).map(|it| format!("WHEN {} ", it.join(" THEN ")));
+            format!("CASE {}ELSE {last} END", String::from_iter(branches))
+        }
+        _ => format!("({})", operands.join(&format!(" {symbol} "))),
+    }
+}
+
 /// The name of a type, with the names of its fields in quotes.
 pub fn type_name(of: &DataType) -> String {
     match of {
@@ -50,61 +69,11 @@ pub fn type_name(of: &DataType) -> String {
     }
 }
 
-/// An expression that prints as `sql`.
-pub fn verbatim(sql: String) -> Expr {
-    Expr::Identifier(Ident::new(sql))
-}
-
-/// The operands of an expression that computes all of them, whatever their values.
-pub fn operands(whole: &mut Expr) -> Vec<&mut Expr> {
-    match whole {
-        Expr::Nested(expr)
-        | Expr::Named { expr, .. }
-        | Expr::UnaryOp { expr, .. }
-        | Expr::Cast { expr, .. }
-        | Expr::InSubquery { expr, .. }
-        | Expr::IsNull(expr)
-        | Expr::IsNotNull(expr)
-        | Expr::IsUnknown(expr)
-        | Expr::IsNotUnknown(expr)
-        | Expr::IsTrue(expr)
-        | Expr::IsNotTrue(expr)
-        | Expr::IsFalse(expr)
-        | Expr::IsNotFalse(expr) => vec![expr],
-        Expr::BinaryOp { left: a, right: b, .. }
-        | Expr::IsDistinctFrom(a, b)
-        | Expr::IsNotDistinctFrom(a, b)
-        | Expr::Position { expr: a, r#in: b }
-        | Expr::RLike { expr: a, pattern: b, .. } => vec![a, b],
-        Expr::Between { expr, low, high, .. } => vec![expr, low, high],
-        Expr::Tuple(parts) => parts.iter_mut().collect(),
-        Expr::InList { expr, list, .. } => [&mut **expr].into_iter().chain(list).collect(),
-        Expr::Like { expr, pattern, escape_char, .. }
-        | Expr::ILike { expr, pattern, escape_char, .. } => {
-            [expr, pattern].into_iter().chain(escape_char).map(Box::as_mut).collect()
-        }
-        Expr::Substring { expr, substring_from, substring_for, .. } => {
-            [expr].into_iter().chain(substring_from).chain(substring_for).map(Box::as_mut).collect()
-        }
-        Expr::Overlay { expr, overlay_what: what, overlay_from: from, overlay_for: length } => {
-            [expr, what, from].into_iter().chain(length).map(Box::as_mut).collect()
-        }
-        Expr::CompoundFieldAccess { root, access_chain } => {
-            let indices = access_chain.iter_mut().filter_map(|step| match step {
-                AccessExpr::Subscript(Subscript::Index { index }) => Some(index),
-                _ => None,
-            });
-            [&mut **root].into_iter().chain(indices).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use sqlparser::ast::{SelectItem, SetExpr, Value};
+    use sqlparser::ast::{Expr, SelectItem, SetExpr, Value};
     use wasmhost_core::Diagnostics;
 
     use super::*;

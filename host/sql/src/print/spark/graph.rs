@@ -1,0 +1,325 @@
+//! The edges and operators of a graph, as nested SELECTs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::datatypes::DataType;
+use wasmhost_core::{Diagnostic, types};
+use wasmhost_functions::expr::{Form, Logical, Slot};
+
+use super::expression::Stage;
+use super::needs::{Needs, output};
+use super::printer::{Printer, known, not_on_spark};
+use super::select::Select;
+use super::syntax::{name, string};
+use crate::bind::Planned;
+use crate::plan::{
+    Aggregate, Edge, Graph, JoinKind, JoinSide, LookupJoin, Operation, Operator, OperatorId,
+    Origin, Sort, Step, Target, WatermarkAssigner,
+};
+
+/// The record of a row that has none of its own.
+const NO_RECORD: &str = "named_struct('source', '', 'position', 'a row', 'record', X'')";
+
+impl Printer<'_> {
+    /// It gives the columns of the output, and then the record.
+    pub fn query(&mut self) -> Planned<String> {
+        let graph = &self.query.graph;
+        let mut select = self.input(graph, Target::Output)?;
+        let mut items = names(&mut select, output(graph))?;
+        items.extend(select.record.clone());
+        Ok(select.text(&items.join(", ")))
+    }
+
+    /// The rows of all edges that end at `target`.
+    fn input(&mut self, graph: &Graph, target: Target) -> Planned<Select> {
+        let edges = graph.edges.iter().filter(|edge| edge.to == target);
+        let branches = edges.map(|edge| {
+            let mut select = match edge.from {
+                Origin::Operator(id) => self.operator(graph, id)?,
+                _ => self.stored(edge),
+            };
+            self.steps(&edge.steps, &mut select).map(|()| select)
+        });
+        let branches = branches.collect::<Planned<_>>()?;
+        self.union(branches)
+    }
+
+    /// The source or the table at the start of `edge`.
+    fn stored(&mut self, edge: &Edge) -> Select {
+        let all = edge.columns.iter().copied().zip(&edge.fields);
+        let needed = all.filter(|(slot, _)| self.needs.contains(*slot));
+        let columns = Vec::from_iter(needed.map(|(slot, field)| (slot, name(field.name()))));
+        let (view, record) = match edge.from {
+            Origin::Source(source) => {
+                self.sources.extend((!self.sources.contains(&source)).then_some(source));
+                (format!("wasmhost_source_{source}"), Some("wasmhost_record".into()))
+            }
+            Origin::Table(table) => (format!("wasmhost_table_{table}"), None),
+            Origin::Operator(_) => Default::default(),
+        };
+        self.project(columns, record, |items| format!("SELECT {items} FROM {view}"))
+    }
+
+    /// Gives each of `columns` and the `record` a name, in the `query` that is made of such items.
+    fn project(
+        &mut self,
+        columns: Vec<(Slot, String)>,
+        record: Option<String>,
+        query: impl FnOnce(&str) -> String,
+    ) -> Select {
+        let mut items = Vec::new();
+        let mut named = |sql: String| {
+            let name = self.fresh_name();
+            items.push(format!("{sql} AS {name}"));
+            name
+        };
+        let columns = columns.into_iter().map(|(slot, sql)| (slot, named(sql))).collect();
+        let record = record.map(named);
+        let mut select = Select::of(&query(&items.join(", ")));
+        (select.columns, select.record) = (columns, record);
+        select
+    }
+
+    fn steps(&mut self, steps: &[Step], select: &mut Select) -> Planned<()> {
+        for Step { operation, .. } in steps {
+            match operation {
+                Operation::Compute(slot, expr) if self.needs.contains(*slot) => {
+                    self.compute(*slot, known(&expr.logical)?, select)?;
+                }
+                Operation::Filter(filter) if !filter.is_pinned => {
+                    let condition = known(&filter.condition.logical)?;
+                    let condition = self.expression(condition, select, Stage::Rows)?;
+                    select.filter(condition);
+                }
+                Operation::Compute(..) | Operation::Filter(_) => {}
+                Operation::Explode { array, item, outer, .. } => {
+                    let generator = known(self.needs.definition(*array).unwrap_or(&None))?;
+                    self.explode(generator, *item, *outer, select)?;
+                }
+                Operation::Join(join) => self.look_up(join, select)?,
+                Operation::Watermark(assigner) => self.watermark(assigner, select)?,
+                Operation::Union(branches) => {
+                    let mut each = vec![select.clone(); branches.len()];
+                    branches.iter().zip(&mut each).try_for_each(|(it, own)| self.steps(it, own))?;
+                    *select = self.union(each)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn compute(&mut self, slot: Slot, expr: &Logical, select: &mut Select) -> Planned<()> {
+        if let Form::Column(same) = expr.form
+            && let Some(name) = select.columns.get(&same)
+        {
+            select.columns.insert(slot, name.clone());
+            return Ok(());
+        }
+        let sql = self.expression(expr, select, Stage::Rows)?;
+        self.fill(slot, sql, select);
+        Ok(())
+    }
+
+    fn fill(&mut self, slot: Slot, sql: String, select: &mut Select) {
+        let name = self.fresh_name();
+        select.add(&name, sql);
+        select.columns.insert(slot, name);
+    }
+
+    fn explode(
+        &mut self,
+        generator: &Logical,
+        item: Slot,
+        outer: bool,
+        select: &mut Select,
+    ) -> Planned<()> {
+        let call = self.expression(generator, select, Stage::Rows)?;
+        if matches!(&generator.form, Form::Function(name) if name.ends_with("window")) {
+            // Spark takes a window for a value, and only one in a SELECT.
+            self.fill(item, call, select);
+            select.nest("");
+        } else if let Some(DataType::Struct(fields)) = types::item(&generator.data_type) {
+            let names = Vec::from_iter(fields.iter().map(|_| self.fresh_name()));
+            let (outer, view) = (if outer { "OUTER " } else { "" }, self.fresh_name());
+            select.lateral_view(&format!("{outer}{call} {view} AS {}", names.join(", ")));
+            let parts = fields.iter().zip(names).map(|(it, own)| string(it.name()) + ", " + &own);
+            self.fill(item, format!("named_struct({})", Vec::from_iter(parts).join(", ")), select);
+        }
+        Ok(())
+    }
+
+    fn watermark(&mut self, assigner: &WatermarkAssigner, select: &mut Select) -> Planned<()> {
+        let time = names(select, [assigner.input])?.concat();
+        if let Some(used) = self.query.watermarks.iter().find(|it| it.assigner == assigner.number) {
+            select.nest("");
+            // Spark moves no filter past one that may vary, so records that are dropped still move
+            // the watermark.
+            select.nest(&format!(
+                " WATERMARK {time} DELAY OF INTERVAL {} MICROSECONDS WHERE spark_partition_id() >= 0",
+                used.delay
+            ));
+        }
+        select.columns.insert(assigner.output, time);
+        Ok(())
+    }
+
+    /// It has the columns that all `branches` have.
+    fn union(&mut self, mut branches: Vec<Select>) -> Planned<Select> {
+        if branches.len() == 1 {
+            return Ok(branches.remove(0));
+        }
+        let mut slots = Vec::from_iter(branches[0].columns.keys().copied());
+        slots.retain(|slot| branches.iter().all(|it| it.columns.contains_key(slot)));
+        let mut rest = String::new();
+        for branch in &mut branches[1..] {
+            let mut items = names(branch, slots.clone())?;
+            items.extend(branch.record.clone());
+            rest += &format!(" UNION ALL {}", branch.text(&items.join(", ")));
+        }
+        let first = &mut branches[0];
+        let columns = slots.iter().copied().zip(names(first, slots.clone())?).collect();
+        Ok(self.project(columns, first.record.clone(), |items| first.text(items) + &rest))
+    }
+
+    fn look_up(&mut self, join: &LookupJoin, select: &mut Select) -> Planned<()> {
+        let side = &self.plan.lookups[join.lookup];
+        // A side has slots of its own, since the queries that join it alike share it.
+        let brought = &side.graph.output[side.keys..];
+        let needs = Needs::of(&side.graph, brought.iter().copied());
+        let outer = std::mem::replace(&mut self.needs, needs);
+        let mut table = self.input(&side.graph, Target::Output)?;
+        self.needs = outer;
+        let columns = names(&mut table, brought.iter().copied())?;
+        table.columns = join.columns.iter().copied().zip(columns).collect();
+        let kind = match join.kind {
+            JoinKind::Inner => "INNER",
+            JoinKind::Left => "LEFT",
+            JoinKind::Semi => "LEFT SEMI",
+            JoinKind::Anti => "LEFT ANTI",
+        };
+        self.join(select, kind, table, known(&join.on)?)
+    }
+
+    fn join(&mut self, left: &mut Select, kind: &str, right: Select, on: &Logical) -> Planned<()> {
+        left.columns.extend(right.columns.clone());
+        let condition = self.expression(on, left, Stage::On(&right.columns))?;
+        left.join(kind, right, &condition);
+        Ok(())
+    }
+
+    fn operator(&mut self, graph: &Graph, id: OperatorId) -> Planned<Select> {
+        let mut select = self.input(graph, Target::Operator(id, 0))?;
+        match &graph.operators[&id] {
+            Operator::Aggregate(aggregate) => self.aggregate(aggregate, select),
+            Operator::Distinct(_) => Err(not_on_spark("DISTINCT on a stream")),
+            Operator::Scan(scan) => Err(with_state(&scan.call.function.function.name)),
+            Operator::StreamJoin(join) => {
+                let right = self.input(graph, Target::Operator(id, 1))?;
+                let mut left = self.side(&join.sides[0], select)?;
+                let right = self.side(&join.sides[1], right)?;
+                let kind = if join.is_outer { "LEFT" } else { "INNER" };
+                self.join(&mut left, kind, right, known(&join.on)?).map(|()| left)
+            }
+            Operator::Sort(sort) if sort.distinct => {
+                let passed = graph.edges_from(Origin::Operator(id)).flat_map(|edge| &edge.live);
+                self.distinct(sort, &Vec::from_iter(passed.copied()), select)
+            }
+            Operator::Sort(sort) => order(sort, &mut select).map(|()| select),
+        }
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate, mut rows: Select) -> Planned<Select> {
+        if let Some(fold) = aggregate.folds.first() {
+            return Err(with_state(&fold.call.function.function.name));
+        }
+        // Their slots were handed out in the order written.
+        let inputs = BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.output, it.input)));
+        let keys = names(&mut rows, inputs.values().copied())?;
+        let mut columns = Vec::from_iter(inputs.into_keys().zip(keys.clone()));
+        for (slot, call) in &aggregate.calls {
+            columns.push((*slot, self.expression(known(call)?, &mut rows, Stage::Rows)?));
+        }
+        let clause = if keys.is_empty() { "" } else { " GROUP BY " };
+        let mut groups =
+            self.project(columns, None, |it| rows.text(it) + clause + &keys.join(", "));
+        groups.record = Some(self.record_of_group(aggregate, &mut groups)?);
+        Ok(groups)
+    }
+
+    /// What stands for the record of a group: its keys, as Kafka is given them.
+    fn record_of_group(&self, aggregate: &Aggregate, groups: &mut Select) -> Planned<String> {
+        let keys =
+            BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.field.name(), it.output)));
+        let texts = names(groups, keys.into_values())?.into_iter();
+        let text =
+            match Vec::from_iter(texts.map(|key| format!("CAST({key} AS STRING)"))).as_slice() {
+                [] => "'[]'".into(),
+                [only] => format!(r"coalesce({only}, '\u0000')"),
+                several => format!("to_json(array({}))", several.join(", ")),
+            };
+        let source = string(&self.plan.sources[self.query.first_source()].text);
+        Ok(format!(
+            "named_struct('source', {source}, 'position', 'a group', 'record', binary({text}))"
+        ))
+    }
+
+    /// One input of a join of streams. Its record follows the columns of the item that it is of.
+    fn side(&mut self, side: &JoinSide, mut rows: Select) -> Planned<Select> {
+        let slots = Vec::from_iter(BTreeSet::from_iter(side.columns.iter().copied()));
+        let mut columns =
+            Vec::from_iter(slots.iter().copied().zip(names(&mut rows, slots.clone())?));
+        columns.insert(
+            side.leading.min(columns.len()),
+            (Slot::MAX, rows.record.clone().unwrap_or_default()),
+        );
+        let mut select = self.project(columns, None, |items| rows.text(items));
+        select.record = select.columns.remove(&Slot::MAX);
+        Ok(select)
+    }
+
+    fn distinct(&mut self, sort: &Sort, passed: &[Slot], mut rows: Select) -> Planned<Select> {
+        let slots = Vec::from_iter(sort.keys.iter().map(|key| key.slot));
+        let keys = names(&mut rows, slots.clone())?;
+        let mut columns = Vec::from_iter(slots.iter().copied().zip(keys));
+        for slot in passed.iter().filter(|slot| rows.columns.contains_key(slot)) {
+            let is_of = |key: &&Slot| {
+                let definition = self.needs.definition(**key).and_then(|it| it.as_deref());
+                *key == slot || definition.is_some_and(|it| is_conversion_of(it, *slot))
+            };
+            let key = slots.iter().find(is_of).ok_or_else(|| not_on_spark("DISTINCT ON"))?;
+            columns.push((*slot, rows.columns[key].clone()));
+        }
+        let mut select = self.project(columns, None, |it| rows.text(&format!("DISTINCT {it}")));
+        select.record = rows.record.map(|_| NO_RECORD.into());
+        Ok(select)
+    }
+}
+
+fn is_conversion_of(expr: &Logical, slot: Slot) -> bool {
+    matches!(expr.form, Form::Implicit(_)) && expr.arguments[0].form == Form::Column(slot)
+}
+
+fn order(sort: &Sort, rows: &mut Select) -> Planned<()> {
+    let mut clauses = String::new();
+    let keys = names(rows, sort.keys.iter().map(|key| key.slot))?;
+    for (at, (key, name)) in sort.keys.iter().zip(keys).enumerate() {
+        let direction = if key.descending { "DESC" } else { "ASC" };
+        let nulls = if key.nulls_first { "FIRST" } else { "LAST" };
+        let before = if at == 0 { " ORDER BY" } else { "," };
+        clauses += &format!("{before} {name} {direction} NULLS {nulls}");
+    }
+    clauses.extend(sort.limit.map(|limit| format!(" LIMIT {limit}")));
+    clauses.extend((sort.offset > 0).then(|| format!(" OFFSET {}", sort.offset)));
+    rows.nest(&clauses);
+    Ok(())
+}
+
+/// The names of the columns in `slots`.
+fn names(select: &mut Select, slots: impl IntoIterator<Item = Slot>) -> Planned<Vec<String>> {
+    let name = |slot| select.column(slot).ok_or_else(|| not_on_spark("a column of this query"));
+    slots.into_iter().map(name).collect()
+}
+
+fn with_state(function: &str) -> Diagnostic {
+    not_on_spark(format!("`{function}`, a plugin's function with a state,"))
+}

@@ -1,0 +1,46 @@
+//! What the printing of one query keeps track of.
+
+use std::sync::Arc;
+
+use wasmhost_core::Diagnostic;
+use wasmhost_functions::expr::Logical;
+
+use super::needs::{Needs, output};
+use crate::bind::Planned;
+use crate::plan::{Plan, Query};
+
+pub struct Printer<'a> {
+    pub plan: &'a Plan,
+    pub query: &'a Query,
+    /// Those of the graph at hand.
+    pub needs: Needs<'a>,
+    /// The sources that have been read, in order.
+    pub sources: Vec<usize>,
+    /// What holds of the rows that the expression at hand is computed for. Spark computes a lateral
+    /// view for the others too.
+    pub guards: Vec<String>,
+    names: usize,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(plan: &'a Plan, query: &'a Query) -> Self {
+        let needs = Needs::of(&query.graph, output(&query.graph));
+        Self { plan, query, needs, sources: Vec::new(), guards: Vec::new(), names: 0 }
+    }
+
+    /// No two columns of a statement have one name, so none needs a qualifier.
+    pub fn fresh_name(&mut self) -> String {
+        self.names += 1;
+        format!("c{}", self.names)
+    }
+}
+
+/// Refuses by name what Spark cannot do in the same way.
+pub fn not_on_spark(what: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("{what} is not supported with --master"))
+}
+
+/// Refuses an expression that has no logical form.
+pub fn known(logical: &Option<Arc<Logical>>) -> Planned<&Logical> {
+    logical.as_deref().ok_or_else(|| not_on_spark("an expression of this query"))
+}

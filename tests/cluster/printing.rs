@@ -1,0 +1,75 @@
+//! The SQL that is printed from a plan gives on Spark what the query itself gives there.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use wasmhost_core::Diagnostics;
+use wasmhost_core::declaration::Kind;
+use wasmhost_sql::Ends;
+use wasmhost_sql::job::Job;
+use wasmhost_sql::plan::Plan;
+
+use super::PYTHON;
+use crate::harness::{DONE, finish, lines, repository, sorted};
+use crate::spark::{columns, expressions, read, rounded};
+
+const EXPRESSIONS_IN_A_QUERY: usize = 25;
+
+/// The statement for Spark and the names of its columns, unless `query` is refused there.
+fn printed(query: &str) -> Option<Value> {
+    let text = format!(
+        "CREATE SOURCE sample ({}) USING json; CREATE SOURCE sales ({}) USING csv;
+         CREATE TABLE shops ({}) USING csv; {query}",
+        columns("sample"),
+        columns("sales"),
+        columns("shops")
+    );
+    let mut diagnostics = Diagnostics::default();
+    let job = Job::parse(&text, &|_| None, &mut diagnostics).unwrap();
+    let [sources, tables] = &[Kind::Source, Kind::Table]
+        .map(|kind| Vec::from_iter(job.declared(kind).map(|it| it.columns.clone())));
+    let ends = Ends { sources, tables, is_keyed: |_| false, lacks_plugins: false };
+    let plan = Plan::new(&job, &ends, &[], &mut diagnostics).unwrap();
+    let names = Vec::from_iter(plan.outputs[0].schema.fields().iter().map(|it| it.name().clone()));
+    plan.translate(&job, &mut diagnostics).pop().map(|it| json!([it.sql, names]))
+}
+
+#[test]
+fn the_recorded_expressions_and_queries_give_their_answers() {
+    let mut cases = Vec::new();
+    for some in expressions("row").chunks(EXPRESSIONS_IN_A_QUERY) {
+        let (mut items, mut row) = (Vec::new(), json!({}));
+        for (n, (sql, answer)) in some.iter().enumerate() {
+            items.push(format!("{sql} AS v{n}"));
+            if let Some(value) = serde_json::from_str::<Value>(answer).unwrap().get("v") {
+                row[format!("v{n}")] = value.clone();
+            }
+        }
+        cases.push((format!("SELECT {} FROM sample", items.join(", ")), vec![row]));
+    }
+    for case in lines(&read("queries.jsonl")) {
+        cases
+            .push((case["sql"].as_str().unwrap().into(), case["rows"].as_array().unwrap().clone()));
+    }
+    let mut input = String::new();
+    cases.retain(|(query, _)| {
+        let statement = printed(query).inspect(|it| input += &format!("{it}\n"));
+        assert!(
+            statement.is_some() || query.contains("DISTINCT") || query.contains("UNION"),
+            "{query}"
+        );
+        statement.is_some()
+    });
+
+    let mut replay = Command::new(&*PYTHON);
+    replay.arg("-B").arg(repository("tests/spark/replay.py"));
+    let answers = finish(&mut replay, input.as_bytes()).exits(DONE).rows();
+    assert_eq!(answers.len(), cases.len());
+    for ((query, expected), answer) in cases.into_iter().zip(answers) {
+        let [answer, expected] = [answer.as_array().unwrap().clone(), expected].map(|rows| {
+            let rows = rows.into_iter().map(rounded).collect();
+            if query.contains("ORDER BY") { rows } else { sorted(rows) }
+        });
+        assert_eq!(answer, expected, "{query}");
+    }
+}
