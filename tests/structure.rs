@@ -24,9 +24,6 @@ const CRATES: &[&str] = &[
     "spark",
 ];
 
-/// Crates that may still have wide circles.
-const EXCEPTIONS: &[&str] = &["sql"];
-
 #[test]
 fn a_crate_depends_only_on_crates_before_it() {
     let dependency = Regex::new(r"(?m)^wasmhost-(\w+)").unwrap();
@@ -44,7 +41,7 @@ fn a_crate_depends_only_on_crates_before_it() {
 #[test]
 fn no_circle_of_imports_is_wider_than_a_folder() {
     let mut wide = BTreeSet::new();
-    for (name, folder) in crates().filter(|(name, _)| !EXCEPTIONS.contains(&name.as_str())) {
+    for (name, folder) in crates() {
         let imports = Crate::read(&folder.join("src")).imports();
         for (file, imported) in &imports {
             for other in imported.iter().filter(|other| other.parent() != file.parent()) {

@@ -65,11 +65,15 @@ fn the_recorded_expressions_and_queries_give_their_answers() {
     replay.arg("-B").arg(repository("tests/spark/replay.py"));
     let answers = finish(&mut replay, input.as_bytes()).exits(DONE).rows();
     assert_eq!(answers.len(), cases.len());
+    let mut differences = String::new();
     for ((query, expected), answer) in cases.into_iter().zip(answers) {
         let [answer, expected] = [answer.as_array().unwrap().clone(), expected].map(|rows| {
             let rows = rows.into_iter().map(rounded).collect();
             if query.contains("ORDER BY") { rows } else { sorted(rows) }
         });
-        assert_eq!(answer, expected, "{query}");
+        if answer != expected {
+            differences += &format!("{query}\n{}\n{}\n", json!(answer), json!(expected));
+        }
     }
+    assert!(differences.is_empty(), "{differences}");
 }

@@ -6,9 +6,21 @@ For each it prints the rows as JSON, with the columns that the line names.
 import json
 import sys
 
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
 from record import session
 
 RECORD = "named_struct('source', '', 'position', '', 'record', X'') AS wasmhost_record"
+
+
+def answer(spark: SparkSession, sql: str, names: list[str]) -> object:
+    # No record is to be rejected, and one that would be shows as a NULL.
+    sql = sql.replace("wasmhost_keep(", "true OR 0 = hash(")
+    try:
+        rows = spark.sql(sql).toDF(*names, "wasmhost_record").drop("wasmhost_record")
+        return [json.loads(row[0]) for row in rows.selectExpr("to_json(struct(*))").collect()]
+    except PySparkException as error:
+        return [{"error": str(error)[:500]}]
 
 
 def main() -> None:
@@ -18,16 +30,8 @@ def main() -> None:
     spark.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")
     for view, name in {"source_0": "sample", "source_1": "sales", "table_0": "shops"}.items():
         spark.table(name).selectExpr("*", RECORD).createTempView(f"wasmhost_{view}")
-    spark.sql(
-        "CREATE TEMPORARY FUNCTION wasmhost_keep(site STRING,"
-        " record STRUCT<source STRING, position STRING, record BINARY>, reason STRING)"
-        " RETURN reason IS NULL"
-    )
     for line in sys.stdin:
-        sql, names = json.loads(line)
-        rows = spark.sql(sql).toDF(*names, "wasmhost_record").drop("wasmhost_record")
-        texts = rows.selectExpr("to_json(struct(*))").collect()
-        print(json.dumps([json.loads(row[0]) for row in texts]))
+        print(json.dumps(answer(spark, *json.loads(line))))
 
 
 if __name__ == "__main__":
