@@ -14,13 +14,13 @@ use wasmhost_functions::expr::{Environment, Expr, Frame};
 
 #[derive(Default)]
 pub struct SharedValues {
-    parts: HashMap<usize, Vec<Part>>,
+    parts: HashMap<usize, Vec<Computed>>,
     /// Of all that have been computed. Once that is much, no more are kept.
     bytes: usize,
 }
 
 /// The values of some records.
-struct Part {
+struct Computed {
     /// For each row.
     records: Vec<u32>,
     values: ArrayRef,
@@ -46,7 +46,7 @@ impl SharedValues {
             let values = expr.evaluate(&new, environment, &mut failures)?;
             self.bytes += size_in_bytes(&values);
             let (records, failures) = (new.records().into(), failures.into_sorted());
-            parts.push(Part { records, values, failures });
+            parts.push(Computed { records, values, failures });
             let unpicked = picks.iter_mut().filter(|pick| pick.is_none());
             unpicked.enumerate().for_each(|(row, pick)| *pick = Some((known, row)));
         }
@@ -59,7 +59,7 @@ impl SharedValues {
 }
 
 /// For each row, the part that has its value, and where. All rows of a record are in one part.
-fn locate(parts: &[Part], records: &[u32]) -> Vec<Option<(usize, usize)>> {
+fn locate(parts: &[Computed], records: &[u32]) -> Vec<Option<(usize, usize)>> {
     let mut picks = vec![None; records.len()];
     for (number, part) in parts.iter().enumerate() {
         let mut rest = part.records.iter().enumerate().peekable();
@@ -73,7 +73,11 @@ fn locate(parts: &[Part], records: &[u32]) -> Vec<Option<(usize, usize)>> {
     picks
 }
 
-fn gather(parts: &[Part], picks: &[(usize, usize)], failures: &mut Failures) -> Result<ArrayRef> {
+fn gather(
+    parts: &[Computed],
+    picks: &[(usize, usize)],
+    failures: &mut Failures,
+) -> Result<ArrayRef> {
     for (row, &(part, place)) in picks.iter().enumerate() {
         let failed = &parts[part].failures;
         if let Ok(at) = failed.binary_search_by_key(&place, |(place, _)| *place) {

@@ -1,6 +1,6 @@
 """Keeps the records that are rejected. Executors stage them, and the driver gathers each batch's.
 
-The functions here are those that host/sql/src/print/translation/mod.rs counts on.
+The functions here are those that host/sql/src/print/spark/mod.rs counts on.
 """
 
 import base64
