@@ -30,7 +30,8 @@ fn printed(query: &str) -> Option<Value> {
         .map(|kind| Vec::from_iter(job.declared(kind).map(|it| it.columns.clone())));
     let ends = Ends { sources, tables, is_keyed: |_| false, lacks_plugins: false };
     let plan = Plan::new(&job, &ends, &[], &mut diagnostics).unwrap();
-    let names = Vec::from_iter(plan.outputs[0].schema.fields().iter().map(|it| it.name().clone()));
+    let names =
+        Vec::from_iter(plan.outputs.raw[0].schema.fields().iter().map(|it| it.name().clone()));
     plan.translate(&job, &mut diagnostics).pop().map(|it| json!([it.sql, names]))
 }
 

@@ -47,10 +47,11 @@ fn verdict(fit: Fit, checkpoint: &Path) -> String {
 }
 
 fn lines(number: usize, query: &Outline) -> Vec<String> {
-    let Outline { sink: (sink, connector), mode, ways, columns, states, .. } = query;
-    let mut lines = vec![format!("query {number}: to {sink}, using {connector} in {mode} mode")];
+    let Outline { sink_name, connector, mode, ways, columns, states, .. } = query;
+    let mut lines =
+        vec![format!("query {number}: to {sink_name}, using {connector} in {mode} mode")];
     for way in ways {
-        lines.push(format!("  read {}", way.source.1));
+        lines.push(format!("  read {}", way.source_name));
         lines.extend(way.steps.iter().map(|step| format!("    {step}")));
     }
     lines.push("  columns".into());

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use typed_index_collections::TiSlice;
 pub use wasmhost_connectors::to_json;
 use wasmhost_core::Result;
 use wasmhost_core::connector::Source;
@@ -13,7 +14,7 @@ use wasmhost_runtime::run::diff::diff;
 pub use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome};
 use wasmhost_sandbox::{Settings, Wasm};
 pub use wasmhost_sql::plan::FIRST_SELECT;
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, SourceId};
 
 use crate::draft::Draft;
 use crate::engine::Engine;
@@ -34,7 +35,7 @@ impl Engine {
         mut report: impl FnMut(Difference) -> Result<()> + Send,
     ) -> Result<Comparison> {
         on_job_thread(|| {
-            let (old_plan, old) = side(self, job, old, &[])?;
+            let (old_plan, old) = side(self, job, old, TiSlice::from_ref(&[]))?;
             let (new_plan, new) = side(self, job, new, &old.sources)?;
             let sides = [(&old_plan, old), (&new_plan, new)];
             diff(sides, limit.unwrap_or(u64::MAX), control, &mut report)
@@ -48,7 +49,7 @@ fn side(
     engine: &Engine,
     job: &Job,
     this: &Path,
-    other_sources: &[Box<dyn Source>],
+    other_sources: &TiSlice<SourceId, Box<dyn Source>>,
 ) -> Result<(Plan, Connections)> {
     let mut draft = Draft::parse(engine, job)?;
     draft.checkpoint = None;

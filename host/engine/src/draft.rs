@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use arrow::datatypes::SchemaRef;
+use typed_index_collections::{TiSlice, TiVec};
 use wasmhost_connectors::{Connectors, presumed_columns};
 use wasmhost_core::connector::{Sink, Table};
 use wasmhost_core::declaration::Kind;
@@ -14,7 +15,7 @@ use wasmhost_runtime::run::{Connections, Settings};
 use wasmhost_sandbox::{Plugin, Wasm};
 use wasmhost_sql::Ends;
 use wasmhost_sql::job::Job as Script;
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, SinkId};
 
 use crate::endpoints;
 use crate::engine::Engine;
@@ -30,7 +31,7 @@ pub struct Draft<'a> {
     pub checkpoint: Option<PathBuf>,
     pub connectors: Connectors,
     /// What its queries give their sinks, as far as the last attempt at planning got.
-    outputs: Option<Vec<Output>>,
+    outputs: Option<TiVec<SinkId, Output>>,
     diagnostics: Diagnostics,
 }
 
@@ -150,7 +151,7 @@ impl<'a> Draft<'a> {
 
     fn plan(&mut self, ends: &Ends, plugins: &[Plugin]) -> Result<Plan> {
         let mut diagnostics = Diagnostics::default();
-        self.outputs = Some(Vec::new());
+        self.outputs = Some(TiVec::new());
         if let Some(endpoints) = &self.job.endpoints {
             if self.job.sql.is_none() {
                 // A source without columns has a diagnostic already, and any query will do.
@@ -173,7 +174,7 @@ impl<'a> Draft<'a> {
         diagnostics.finish().map(|()| plan)
     }
 
-    fn sinks(&mut self, outputs: &[Output]) -> Vec<Box<dyn Sink>> {
+    fn sinks(&mut self, outputs: &TiSlice<SinkId, Output>) -> TiVec<SinkId, Box<dyn Sink>> {
         let Self { script, connectors, diagnostics, checkpoint, .. } = self;
         let sinks = outputs.iter().filter_map(|it| connectors.sink(it, diagnostics)).collect();
         for sink in script.declared(Kind::Sink) {

@@ -134,7 +134,7 @@ pub fn default_query(
             Some(it) => Diagnostic::new(format!("`{}` cannot be called: {}", it.name, it.reason)),
             None => Diagnostic::new("no function of the plugins takes one string").help(&help),
         })?;
-    let column = match input.fields().as_ref() {
+    let column = match &input.fields()[..] {
         [only] => only.name(),
         _ => input
             .field_with_name("value")

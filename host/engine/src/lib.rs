@@ -66,6 +66,7 @@ pub use wasmhost_core::control::Control;
 pub use wasmhost_core::declaration::Span;
 pub use wasmhost_core::{Diagnostic, Diagnostics, Error, IoContext, Result, Writer};
 pub use wasmhost_runtime::run::{Fit, Summary};
+pub use wasmhost_sql::plan::{SinkId, SourceId};
 pub use wasmhost_sql::{Outline, Way};
 
 pub use crate::endpoints::Endpoints;

@@ -131,13 +131,13 @@ fn translate(
     let sources = inputs(Kind::Source, connections.sources.iter().map(|it| it.schema()).collect());
     let tables = inputs(Kind::Table, connections.tables.iter().map(|it| it.schema()).collect());
     let queries = plan.translate(&script, &mut diagnostics).into_iter().filter_map(|it| {
-        let output = &plan.outputs[it.output];
+        let output = &plan.outputs[it.sink];
         let sink = diagnostics.check(connectors.hand_over(&output.declaration, &output.schema))?;
         Some(Query {
             sql: it.sql,
             sink,
             mode: output.mode.to_string(),
-            sources: it.sources,
+            sources: it.sources.into_iter().map(usize::from).collect(),
             state: it.state,
         })
     });

@@ -179,19 +179,18 @@ impl Site {
 }
 
 fn flow(place: usize, query: &Outline, readings: &Readings) -> Markup {
-    let Outline { output, sink: (sink, connector), mode, ways, .. } = query;
-    let rows = readings.sinks.get(*output).map_or(0, |(_, rows)| *rows);
+    let Outline { sink, sink_name, connector, mode, ways, .. } = query;
+    let rows = readings.sinks.get(sink.index()).map_or(0, |(_, rows)| *rows);
     let watermark = readings.watermarks.get(place);
     let watermark = watermark.and_then(|(_, micros)| DateTime::from_timestamp_micros((*micros)?));
     html! {
         @for way in ways {
-            @let (place, source) = &way.source;
-            @let records = readings.sources.get(*place).map_or(0, |source| source.records);
+            @let records = readings.sources.get(way.source.index()).map_or(0, |it| it.records);
             ol .flow {
-                li .end { b { (source) } small { (counted(count(records), "record")) } }
+                li .end { b { (way.source_name) } small { (counted(count(records), "record")) } }
                 @for step in &way.steps { li { (without_texts(step)) } }
                 li .end {
-                    b { (sink) }
+                    b { (sink_name) }
                     small { (connector) ", " (mode) ", " (counted(count(rows), "row")) }
                 }
             }

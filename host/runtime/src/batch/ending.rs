@@ -4,9 +4,10 @@
 //! owed until the table is mended.
 
 use arrow::array::RecordBatch;
+use typed_index_collections::TiSlice;
 use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::{Failures, Result};
-use wasmhost_sql::plan::{Operator, Query};
+use wasmhost_sql::plan::{Operator, Query, QueryId};
 use wasmhost_state::Commit;
 
 use super::tally::Tally;
@@ -34,16 +35,17 @@ impl Ending<'_> {
     pub fn run(
         &mut self,
         plugins: &mut Instances,
-        [before, now]: [&[i64]; 2],
+        [before, now]: [&TiSlice<QueryId, i64>; 2],
         writes_owed: bool,
     ) -> Result<bool> {
-        let (batch, mut wrote_owed) = (self.batch, false);
-        for (index, (query, graph)) in batch.plan.queries.iter().zip(batch.graphs).enumerate() {
-            let (has_input, closes) = (self.tally.chunks[index] > 0, now[index] > before[index]);
+        let batch = self.batch;
+        let mut wrote_owed = false;
+        for (id, query) in batch.plan.queries.iter_enumerated() {
+            let graph = &batch.graphs[id];
             let mut end = BatchEnd {
-                watermark: now[index],
-                has_input,
-                closes,
+                watermark: now[id],
+                has_input: self.tally.chunks[id] > 0,
+                closes: now[id] > before[id],
                 owed_since: None,
                 is_preview: false,
             };
@@ -64,8 +66,7 @@ impl Ending<'_> {
                     self.write(query, it.rows, failures)
                 };
                 graph.pass_on(from, page, context, output)?;
-                let lines =
-                    batch.reject(index, std::mem::take(&mut context.orphans), self.tally)?;
+                let lines = batch.reject(id, std::mem::take(&mut context.orphans), self.tally)?;
                 self.outputs.reject(batch.id, &lines)
             })?;
             self.tally.add_unmatched(&context.unmatched);
@@ -104,11 +105,11 @@ impl Ending<'_> {
     }
 
     fn is_complete(&self, query: &Query) -> bool {
-        self.batch.plan.outputs[query.output].mode == OutputMode::Complete
+        self.batch.plan.outputs[query.sink].mode == OutputMode::Complete
     }
 
     fn write(&mut self, query: &Query, rows: &RecordBatch, failures: &mut Failures) -> Result<()> {
-        let parts = self.batch.encode(query.output, rows, failures, self.tally)?;
-        parts.into_iter().try_for_each(|part| self.outputs.write(self.batch.id, query.output, part))
+        let parts = self.batch.encode(query.sink, rows, failures, self.tally)?;
+        parts.into_iter().try_for_each(|part| self.outputs.write(self.batch.id, query.sink, part))
     }
 }

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use tracing::warn;
+use typed_index_collections::TiVec;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{Chunk, CommitId, Peek, Poll, Progress, Source, Split, Taken};
 use wasmhost_core::control::Control;
-use wasmhost_sql::plan::{Edge, Origin, Plan};
+use wasmhost_sql::plan::{Edge, Origin, Plan, QueryId, SourceId};
 use wasmhost_state::{Commit, Counter};
 
 use super::tally::Tally;
@@ -22,11 +23,11 @@ const BACKLOG_SPACING: u32 = 200;
 pub trait Feed: Send {
     fn next(&mut self) -> Result<Option<Work>>;
     /// The splits of a source that have input left, or `None` if that is not known.
-    fn behind(&self, _source: usize) -> Option<Vec<Split>> {
+    fn behind(&self, _source: SourceId) -> Option<Vec<Split>> {
         None
     }
     /// As [`Source::peek`].
-    fn peek(&self, _source: usize, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
+    fn peek(&self, _source: SourceId, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
         Ok(())
     }
     /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
@@ -44,9 +45,9 @@ pub trait Feed: Send {
 
 /// A chunk, and where it is to go.
 pub struct Work {
-    pub source: usize,
+    pub source: SourceId,
     /// The only query that takes it. Otherwise all those of its source do.
-    pub query: Option<usize>,
+    pub query: Option<QueryId>,
     pub chunk: Box<dyn Chunk>,
     pub splits: Vec<(Split, usize)>,
 }
@@ -60,24 +61,23 @@ impl Work {
         edges.map(Edge::used_columns).reduce(either).unwrap_or_default()
     }
 
-    /// The places of the queries that take it.
-    pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = usize> {
-        let takes = |at: &usize| {
-            self.query.is_none_or(|only| only == *at) && plan.queries[*at].reads(self.source)
+    /// The queries that take it.
+    pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = QueryId> {
+        let takes = |id: &QueryId| {
+            self.query.is_none_or(|only| only == *id) && plan.queries[*id].reads(self.source)
         };
-        (0..plan.queries.len()).filter(takes)
+        plan.queries.keys().filter(takes)
     }
 }
 
 /// The new records of a job's sources.
 pub struct Fresh<'a> {
     plan: &'a Plan,
-    /// In the order of their declarations.
-    pub sources: Vec<Box<dyn Source>>,
-    /// The places of those that are open, since some query reads them.
-    open: Vec<usize>,
+    pub sources: TiVec<SourceId, Box<dyn Source>>,
+    /// Those that are open, since some query reads them.
+    open: Vec<SourceId>,
     /// Those that have input for this batch, in the order of their turns.
-    ready: Vec<usize>,
+    ready: Vec<SourceId>,
     has_polled: bool,
     limit: RejectionLimit,
     control: Control,
@@ -90,14 +90,14 @@ impl<'a> Fresh<'a> {
     /// `open` is called for each source that a query reads, with its name.
     pub fn open(
         plan: &'a Plan,
-        mut sources: Vec<Box<dyn Source>>,
+        mut sources: TiVec<SourceId, Box<dyn Source>>,
         max_rejected: Option<f64>,
         control: &Control,
         mut open: impl FnMut(&mut dyn Source, &str) -> Result<()>,
     ) -> Result<Self> {
-        let is_read = |index: &usize| plan.queries.iter().any(|query| query.reads(*index));
-        let read: Vec<_> = (0..sources.len()).filter(is_read).collect();
-        read.iter().try_for_each(|at| open(sources[*at].as_mut(), &plan.sources[*at].key()))?;
+        let is_read = |id: &SourceId| plan.queries.iter().any(|query| query.reads(*id));
+        let read: Vec<_> = sources.keys().filter(is_read).collect();
+        read.iter().try_for_each(|id| open(sources[*id].as_mut(), &plan.sources[*id].key()))?;
         let limit = RejectionLimit::new(max_rejected);
         Ok(Self {
             plan,
@@ -114,10 +114,10 @@ impl<'a> Fresh<'a> {
 
     /// Fixes the input of the next batch, and gives what each source has said.
     pub fn poll(&mut self) -> Result<Vec<Poll>> {
-        let polls = self.open.iter().map(|index| self.sources[*index].poll());
+        let polls = self.open.iter().map(|id| self.sources[*id].poll());
         let polls = polls.collect::<Result<Vec<_>>>()?;
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
-        self.ready = ready.map(|(index, _)| *index).collect();
+        self.ready = ready.map(|(id, _)| *id).collect();
         self.has_polled = true;
         self.note_backlog();
         Ok(polls)
@@ -125,12 +125,12 @@ impl<'a> Fresh<'a> {
 
     /// As [`Source::await_trigger`], for all of them.
     pub fn await_trigger(&mut self) -> Result<Duration> {
-        let mut waits = self.open.iter().map(|index| self.sources[*index].await_trigger());
+        let mut waits = self.open.iter().map(|id| self.sources[*id].await_trigger());
         waits.try_fold(Duration::MAX, |shortest, wait| Ok(shortest.min(wait?)))
     }
 
     pub fn is_catching_up(&self) -> bool {
-        self.open.iter().any(|index| self.sources[*index].is_catching_up())
+        self.open.iter().any(|id| self.sources[*id].is_catching_up())
     }
 
     /// As the job is about to sleep, so that what the monitor shows meanwhile is true.
@@ -144,16 +144,18 @@ impl<'a> Fresh<'a> {
         self.control.monitor().note_progress();
         let began = Instant::now();
         if began >= self.backlog_due {
-            for &at in &self.open {
-                let backlog = self.sources[at].backlog();
-                self.control.monitor().update(|readings| readings.sources[at].backlog = backlog);
+            for &id in &self.open {
+                let backlog = self.sources[id].backlog();
+                self.control
+                    .monitor()
+                    .update(|readings| readings.sources[id.index()].backlog = backlog);
             }
             self.backlog_due = began + began.elapsed() * BACKLOG_SPACING;
         }
     }
 
     /// Leaves out of this batch each source that `is_ahead` of another which is in it.
-    pub fn hold_back(&mut self, is_ahead: impl Fn(usize, usize) -> bool) {
+    pub fn hold_back(&mut self, is_ahead: impl Fn(SourceId, SourceId) -> bool) {
         for source in self.ready.clone() {
             if self.ready.iter().any(|other| is_ahead(source, *other)) {
                 self.ready.retain(|it| *it != source);
@@ -166,7 +168,7 @@ impl<'a> Fresh<'a> {
         (0..self.open.len()).try_for_each(|at| self.progress(self.open[at]).map(drop))
     }
 
-    fn progress(&mut self, source: usize) -> Result<Progress> {
+    fn progress(&mut self, source: SourceId) -> Result<Progress> {
         let (name, progress) = (&self.plan.sources[source], self.sources[source].progress()?);
         progress
             .refusals
@@ -194,11 +196,11 @@ impl Feed for Fresh<'_> {
         Ok(None)
     }
 
-    fn behind(&self, source: usize) -> Option<Vec<Split>> {
+    fn behind(&self, source: SourceId) -> Option<Vec<Split>> {
         self.has_polled.then(|| self.sources[source].behind())
     }
 
-    fn peek(&self, source: usize, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
+    fn peek(&self, source: SourceId, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
         self.sources[source].peek(wanted, visit)
     }
 
@@ -210,23 +212,19 @@ impl Feed for Fresh<'_> {
         _: &CommitId,
     ) -> Result<bool> {
         self.limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
-        for index in self.open.clone() {
-            let name = self.plan.sources[index].key();
-            for (key, position) in self.progress(index)?.positions {
+        for id in self.open.clone() {
+            let name = self.plan.sources[id].key();
+            for (key, position) in self.progress(id)?.positions {
                 commit.set_position(&name, &key, position.as_deref())?;
             }
-            commit.count(Counter::Records, &name, tally.records[index])?;
-            commit.count(
-                Counter::Rejected,
-                &name,
-                tally.rejected[index] + tally.rejected_rows[index],
-            )?;
+            commit.count(Counter::Records, &name, tally.records[id])?;
+            commit.count(Counter::Rejected, &name, tally.rejected[id] + tally.rejected_rows[id])?;
         }
         Ok(tally.all_records() > 0)
     }
 
     fn committed(&mut self) {
         self.note_backlog();
-        self.open.iter().for_each(|index| self.sources[*index].committed());
+        self.open.iter().for_each(|id| self.sources[*id].committed());
     }
 }

@@ -31,13 +31,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tracing::warn;
+use typed_index_collections::TiVec;
 use wasmhost_core::connector::{CommitId, Encoder, Sink, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, Writer};
 use wasmhost_functions::expr::Moment;
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, SinkId, TableId};
 use wasmhost_state::{Checkpoint, Counter};
 
 use self::dispatcher::Dispatcher;
@@ -68,7 +69,7 @@ pub struct Batches<'a> {
     workers: Vec<Worker>,
     swaps: Swaps,
     outputs: Outputs,
-    encoders: Vec<Arc<dyn Encoder>>,
+    encoders: TiVec<SinkId, Arc<dyn Encoder>>,
     max_state_bytes: usize,
 }
 
@@ -77,8 +78,8 @@ impl<'a> Batches<'a> {
     pub fn start(
         plan: &'a Plan,
         plugins: &Plugins,
-        tables: Vec<Table>,
-        sinks: Vec<Box<dyn Sink>>,
+        tables: TiVec<TableId, Table>,
+        sinks: TiVec<SinkId, Box<dyn Sink>>,
         rejected: Writer,
         settings: &Settings,
         control: &'a Control,

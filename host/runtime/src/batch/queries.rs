@@ -1,16 +1,18 @@
 //! What a job's queries have from batch to batch: their names, and their places in the checkpoint.
 
+use typed_index_collections::{TiSlice, TiVec, ti_vec};
 use wasmhost_core::Result;
 use wasmhost_core::pool::Pool;
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, QueryId};
 use wasmhost_state::{Checkpoint, Commit, Layout, QueryText};
 
+use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::Graph;
 
 pub struct Queries<'a> {
     plan: &'a Plan,
     /// What rejected records call each.
-    pub names: Vec<String>,
+    pub names: TiVec<QueryId, String>,
     layout: Layout,
     pool: Pool,
 }
@@ -23,15 +25,26 @@ impl<'a> Queries<'a> {
         checkpoint: &mut Checkpoint,
         pool: &Pool,
     ) -> Result<Self> {
-        let texts =
-            plan.queries.iter().map(|it| QueryText { sink: &it.sink, text_hash: &it.text_hash });
+        let texts = plan
+            .queries
+            .iter()
+            .map(|it| QueryText { sink: &it.sink_name, text_hash: &it.text_hash });
         let numbers = checkpoint.number_queries(&Vec::from_iter(texts))?;
         let names = plan.queries.iter().zip(numbers).map(|(query, number)| query.name(number));
         Ok(Self { plan, names: names.collect(), layout, pool: pool.clone() })
     }
 
+    /// The graph of each for a dry run, whose `commit` is never finished.
+    pub fn dry_graphs(&self, commit: &Commit) -> Result<TiVec<QueryId, Graph<'a>>> {
+        self.graphs(commit, &ti_vec![NO_WATERMARK; self.plan.queries.len()])
+    }
+
     /// The graph of each for one batch, which begins at these `watermarks`.
-    pub fn graphs(&self, commit: &Commit, watermarks: &[i64]) -> Result<Vec<Graph<'a>>> {
+    pub fn graphs(
+        &self,
+        commit: &Commit,
+        watermarks: &TiSlice<QueryId, i64>,
+    ) -> Result<TiVec<QueryId, Graph<'a>>> {
         let graphs = self.plan.queries.iter().zip(watermarks).map(|(query, watermark)| {
             let layout = query.state.as_ref().and_then(|name| self.layout.queries.get(name));
             let stores = layout.map(|layout| commit.stores(layout)).unwrap_or_default();

@@ -4,14 +4,15 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{CommitId, Sink, SinkStatus, Watch};
 use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, SinkId};
 use wasmhost_state::{Checkpoint, Contents, Layout, Snapshot, StoredOutput};
 
-use crate::output::{Outputs, Pending};
+use crate::output::{Outputs, Pending, PendingSink, Statuses};
 
 /// How a job would begin with a checkpoint that it is not refused for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +26,12 @@ pub enum Fit {
 }
 
 /// Makes the checks of a start, as far as they can be made without changing or claiming anything.
-pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool) -> Result<Fit> {
+pub fn fit(
+    plan: &Plan,
+    sinks: &TiSlice<SinkId, Box<dyn Sink>>,
+    folder: &Path,
+    start_over: bool,
+) -> Result<Fit> {
     wasmhost_state::is_vacant(folder)?;
     let (found, none) =
         (Snapshot::find(folder)?, Checkpoint::temporary(&Pool::new(NonZeroUsize::MIN))?);
@@ -33,7 +39,7 @@ pub fn fit(plan: &Plan, sinks: &[Box<dyn Sink>], folder: &Path, start_over: bool
     stored.verify()?;
     let names = plan.outputs.iter().map(|output| output.declaration.name.key());
     let statuses = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
-    let statuses = statuses.collect::<Result<Vec<_>>>()?;
+    let statuses = statuses.collect::<Result<Statuses>>()?;
     if start_over {
         return Ok(Fit::StartsOver);
     }
@@ -76,11 +82,7 @@ pub fn recover(
 }
 
 /// Starts over, with the outputs as they are.
-fn forget(
-    plan: &Plan,
-    statuses: &[(String, SinkStatus)],
-    checkpoint: &mut Checkpoint,
-) -> Result<()> {
+fn forget(plan: &Plan, statuses: &Statuses, checkpoint: &mut Checkpoint) -> Result<()> {
     let marks = statuses.iter().filter_map(|(_, status)| status.mark());
     // Numbers go on, so that the names of files still sort in the order of their writing.
     let next_batch = marks.map(|mark| mark.batch + 1).fold(checkpoint.next_batch()?, i64::max);
@@ -90,7 +92,7 @@ fn forget(
     statuses.iter().try_for_each(|(sink, status)| commit.adopt(sink, status.mark()))?;
     // A complete table must not go on showing the totals that are now forgotten.
     let complete =
-        plan.queries.iter().filter(|query| plan.outputs[query.output].mode == OutputMode::Complete);
+        plan.queries.iter().filter(|query| plan.outputs[query.sink].mode == OutputMode::Complete);
     for name in complete.filter_map(|query| query.state.as_ref()) {
         commit.set_owed_since(name, Some(0))?;
     }
@@ -98,10 +100,10 @@ fn forget(
 }
 
 /// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
-fn reconcile(statuses: &[(String, SinkStatus)], checkpoint: &Contents) -> Result<Pending> {
+fn reconcile(statuses: &Statuses, checkpoint: &Contents) -> Result<Pending> {
     let mut stored = checkpoint.outputs()?;
     let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
-    for (index, (sink, status)) in statuses.iter().enumerate() {
+    for (id, (sink, status)) in statuses.iter_enumerated() {
         let StoredOutput { published, pending } = stored.remove(sink).unwrap_or_default();
         match (status, &pending) {
             (SinkStatus::Unmarked, _) | (SinkStatus::Expired, None) => {}
@@ -112,7 +114,7 @@ fn reconcile(statuses: &[(String, SinkStatus)], checkpoint: &Contents) -> Result
                 return Err(foreign(sink, found.as_ref(), published.as_ref()).into());
             }
         }
-        owed.sinks.extend(pending.map(|(mark, staged)| (index, mark, staged)));
+        owed.sinks.extend(pending.map(|(mark, staged)| PendingSink { sink: id, mark, staged }));
     }
     if let Some((sink, _)) = stored.iter().find(|(_, output)| output.pending.is_some()) {
         let diagnostic = Diagnostic::new(format!(

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use wasmhost_core::connector::{CommitId, Part};
 use wasmhost_core::{Result, lock};
+use wasmhost_sql::plan::SinkId;
 
 use super::turnstile::{Ticket, Turnstile};
 use crate::output::Outputs;
@@ -15,10 +16,14 @@ const MAX_LEFT: usize = 4;
 /// Some of one chunk's output.
 #[derive(Default)]
 pub struct ChunkOutput {
-    /// Each with the place of its sink.
-    pub parts: Vec<(usize, Part)>,
+    pub parts: Vec<SinkPart>,
     /// The lines of rejected records.
     pub rejections: Vec<u8>,
+}
+
+pub struct SinkPart {
+    pub sink: SinkId,
+    pub part: Part,
 }
 
 pub struct ReorderBuffer<'a> {
@@ -60,7 +65,7 @@ impl Permit<'_, '_> {
             for ChunkOutput { parts, rejections } in
                 earlier.into_iter().map(|it| it.1).chain([made])
             {
-                for (sink, part) in parts {
+                for SinkPart { sink, part } in parts {
                     outputs.write(batch, sink, part)?;
                 }
                 outputs.reject(batch, &rejections)?;

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use tracing::{debug, warn};
+use typed_index_collections::TiSlice;
 use wasmhost_core::Result;
 use wasmhost_core::connector::CommitId;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::monitor::{Monitor, PluginReadings, SourceReadings, TableReadings};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, SinkId};
 
 use super::Batches;
 use super::tally::Tally;
@@ -82,12 +83,12 @@ impl<'a> Reporter<'a> {
             if records > 0 {
                 readings.held_bytes = buffered_bytes as u64;
             }
-            for (at, source) in readings.sources.iter_mut().enumerate() {
-                source.records += tally.records[at];
-                source.rejected += tally.rejected[at] + tally.rejected_rows[at];
+            for (id, source) in self.plan.sources.keys().zip(&mut readings.sources) {
+                source.records += tally.records[id];
+                source.rejected += tally.rejected[id] + tally.rejected_rows[id];
             }
             for (side, rows) in self.plan.lookups.iter().zip(&tally.unmatched) {
-                readings.tables[side.table].unmatched += rows;
+                readings.tables[side.table.index()].unmatched += rows;
             }
         });
 
@@ -103,7 +104,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Of a batch that has been published, but for the rows that each sink has `refused`.
-    pub fn published(&mut self, began: Instant, tally: &Tally, refused: &[u64]) {
+    pub fn published(&mut self, began: Instant, tally: &Tally, refused: &TiSlice<SinkId, u64>) {
         let taken = tally.rows_written.iter().zip(refused).map(|(all, lost)| all - all.min(lost));
         self.summary.rejected += refused.iter().sum::<u64>();
         self.summary.rows_written += taken.clone().sum::<u64>();
@@ -127,7 +128,9 @@ impl Batches<'_> {
             readings.watermarks = self.queries.names.iter().cloned().zip(watermarks).collect();
             readings.stored_bytes = stored_bytes;
             readings.refused_files = refused_files + self.tables.refused();
-            self.tables.rejected().for_each(|(at, count)| readings.tables[at].rejected = count);
+            for (table, count) in self.tables.rejected() {
+                readings.tables[table.index()].rejected = count;
+            }
             for worker in &mut self.workers {
                 for (plugin, usage) in readings.plugins.iter_mut().zip(&mut worker.plugins.usage) {
                     plugin.usage.absorb(std::mem::take(usage));

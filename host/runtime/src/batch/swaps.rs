@@ -14,7 +14,6 @@ use super::Batches;
 use super::feed::Work;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::BatchEnd;
-use crate::dataflow::watermark::NO_WATERMARK;
 use crate::plugins::{
     Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, PluginSlot, Plugins, Refusal, Starting,
     Verdict, Watched,
@@ -135,7 +134,7 @@ impl Batches<'_> {
         let (records, began) = (Frame::parsed(&work.chunk.decode()?)?, Instant::now());
         // It is never finished.
         let commit = self.checkpoint.begin()?;
-        let graphs = self.queries.graphs(&commit, &vec![NO_WATERMARK; self.plan.queries.len()])?;
+        let graphs = self.queries.dry_graphs(&commit)?;
         let graphs = Vec::from_iter(work.queries(self.plan).map(|query| &graphs[query]));
         let plugins = &mut Instances::new(&self.swaps.slots);
         let context = &mut Context::new(plugins, &self.tables.lookups);

@@ -1,22 +1,21 @@
 //! What has happened in a batch.
 
+use typed_index_collections::{TiSlice, TiVec, ti_vec};
 use wasmhost_core::Result;
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{LookupId, Plan, QueryId, SinkId, SourceId};
 
 use crate::output::rejections::Rejection;
 
 pub struct Tally {
-    /// For each source, the records read.
-    pub records: Vec<u64>,
-    /// For each source, the records rejected, and the rows that no one record is to blame for.
-    pub rejected: Vec<u64>,
-    pub rejected_rows: Vec<u64>,
-    /// For each query, the chunks that it has taken.
-    pub chunks: Vec<u64>,
-    /// For each lookup, the rows that found no match.
-    pub unmatched: Vec<u64>,
-    /// For each sink.
-    pub rows_written: Vec<u64>,
+    pub records: TiVec<SourceId, u64>,
+    /// The records rejected, and the rows that no one record is to blame for.
+    pub rejected: TiVec<SourceId, u64>,
+    pub rejected_rows: TiVec<SourceId, u64>,
+    /// The chunks that each query has taken.
+    pub chunks: TiVec<QueryId, u64>,
+    /// The rows that found no match.
+    pub unmatched: TiVec<LookupId, u64>,
+    pub rows_written: TiVec<SinkId, u64>,
     /// One rejection, to tell the user of.
     pub example: Option<String>,
 }
@@ -24,12 +23,12 @@ pub struct Tally {
 impl Tally {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            records: vec![0; plan.sources.len()],
-            rejected: vec![0; plan.sources.len()],
-            rejected_rows: vec![0; plan.sources.len()],
-            chunks: vec![0; plan.queries.len()],
-            unmatched: vec![0; plan.lookups.len()],
-            rows_written: vec![0; plan.outputs.len()],
+            records: ti_vec![0; plan.sources.len()],
+            rejected: ti_vec![0; plan.sources.len()],
+            rejected_rows: ti_vec![0; plan.sources.len()],
+            chunks: ti_vec![0; plan.queries.len()],
+            unmatched: ti_vec![0; plan.lookups.len()],
+            rows_written: ti_vec![0; plan.outputs.len()],
             example: None,
         }
     }
@@ -52,7 +51,7 @@ impl Tally {
         self.example = self.example.take().or(other.example);
     }
 
-    pub fn add_unmatched(&mut self, rows: &[u64]) {
+    pub fn add_unmatched(&mut self, rows: &TiSlice<LookupId, u64>) {
         add(&mut self.unmatched, rows);
     }
 
@@ -63,6 +62,6 @@ impl Tally {
     }
 }
 
-fn add(ours: &mut [u64], theirs: &[u64]) {
+fn add<Id>(ours: &mut TiSlice<Id, u64>, theirs: &TiSlice<Id, u64>) {
     ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours += theirs);
 }

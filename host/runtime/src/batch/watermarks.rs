@@ -6,10 +6,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use typed_index_collections::TiVec;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{Chunk, Split};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::{Origin, Plan, Query, WatermarkSpec};
+use wasmhost_sql::plan::{Origin, Plan, Query, QueryId, SourceId, WatermarkSpec};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::feed::Feed;
@@ -25,7 +26,7 @@ const PEEKED_RECORDS: usize = 1024;
 const MAX_SPLITS: usize = 10_000;
 
 /// For each query, the progress of each of its watermarks.
-pub struct Watermarks(Vec<Vec<Progress>>);
+pub struct Watermarks(TiVec<QueryId, Vec<Progress>>);
 
 struct Progress {
     newest: i64,
@@ -55,7 +56,7 @@ impl Watermarks {
     }
 
     /// That of each query.
-    pub fn now(&self) -> Vec<i64> {
+    pub fn now(&self) -> TiVec<QueryId, i64> {
         self.0
             .iter()
             .map(|specs| specs.iter().map(|it| it.watermark).min().unwrap_or(NO_WATERMARK))
@@ -63,7 +64,7 @@ impl Watermarks {
     }
 
     /// Whether a query that reads both sources has got further in the first.
-    pub fn is_ahead(&self, plan: &Plan, first: usize, second: usize) -> bool {
+    pub fn is_ahead(&self, plan: &Plan, first: SourceId, second: SourceId) -> bool {
         plan.queries.iter().zip(&self.0).any(|(query, specs)| {
             let of = |source| {
                 query

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{CommitId, Encoder, Original, Part};
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Frame, Moment};
-use wasmhost_sql::plan::{Origin, Plan};
+use wasmhost_sql::plan::{Origin, Plan, QueryId, SinkId, SourceId};
 
 use super::feed::Work;
-use super::reorder_buffer::{ChunkOutput, Permit};
+use super::reorder_buffer::{ChunkOutput, Permit, SinkPart};
 use super::tally::Tally;
 use super::turnstile::Ticket;
 use crate::dataflow::context::{Context, Orphan};
-use crate::dataflow::lookup::Lookup;
+use crate::dataflow::lookup::Lookups;
 use crate::dataflow::shared::SharedValues;
 use crate::dataflow::watermark::ObservedTime;
 use crate::graph::{Finished, Graph};
@@ -27,14 +28,13 @@ const MAX_HELD_BYTES: usize = 4 << 20;
 /// What is the same for all workers throughout a batch.
 pub struct Batch<'a> {
     pub plan: &'a Plan,
-    /// One for each query.
-    pub graphs: &'a [Graph<'a>],
+    pub graphs: &'a TiSlice<QueryId, Graph<'a>>,
     /// What rejected records call each query.
-    pub names: &'a [String],
+    pub names: &'a TiSlice<QueryId, String>,
     pub id: &'a CommitId,
     pub moment: Moment,
-    pub lookups: &'a [Lookup],
-    pub encoders: &'a [Arc<dyn Encoder>],
+    pub lookups: &'a Lookups,
+    pub encoders: &'a TiSlice<SinkId, Arc<dyn Encoder>>,
 }
 
 pub struct Worker {
@@ -46,14 +46,14 @@ pub struct Worker {
 }
 
 pub struct Observation {
-    pub query: usize,
-    pub source: usize,
+    pub query: QueryId,
+    pub source: SourceId,
     pub time: ObservedTime,
 }
 
 /// The records of a chunk that one query has rejected, or with `None`, the parser.
 struct Rejected {
-    query: Option<usize>,
+    query: Option<QueryId>,
     failures: Failures,
     spent: Vec<u32>,
 }
@@ -64,31 +64,38 @@ impl Batch<'_> {
         self.graphs.iter().map(Graph::buffered_bytes).sum()
     }
 
-    /// The parts that `rows` make for an output, or none if some of the rows fail.
+    /// The parts that `rows` make for a sink, or none if some of the rows fail.
     pub fn encode(
         &self,
-        output: usize,
+        sink: SinkId,
         rows: &RecordBatch,
         failures: &mut Failures,
         tally: &mut Tally,
     ) -> Result<Vec<Part>> {
-        let parts = self.encoders[output].encode(rows, failures)?;
+        let parts = self.encoders[sink].encode(rows, failures)?;
         if !failures.is_empty() {
             return Ok(Vec::new());
         }
-        tally.rows_written[output] += rows.num_rows() as u64;
+        tally.rows_written[sink] += rows.num_rows() as u64;
         Ok(parts)
     }
 
     /// The lines that reject these rows of a query.
-    pub fn reject(&self, query: usize, orphans: Vec<Orphan>, tally: &mut Tally) -> Result<Vec<u8>> {
-        let (place, mut lines) = (self.plan.queries[query].first_source(), Vec::new());
-        let (source, query) = (&self.plan.sources[place].text, Some(&*self.names[query]));
+    pub fn reject(
+        &self,
+        query: QueryId,
+        orphans: Vec<Orphan>,
+        tally: &mut Tally,
+    ) -> Result<Vec<u8>> {
+        let source_id = self.plan.queries[query].first_source();
+        let source = &self.plan.sources[source_id].text;
+        let query = Some(self.names[query].as_str());
+        let mut lines = Vec::new();
         for Orphan { noun, values, reason } in orphans {
             let original =
                 &Original::stand_in(format!("{noun} in batch {}", self.id.batch), values);
             tally.reject(&Rejection { source, query, original, reason: &reason }, &mut lines)?;
-            tally.rejected_rows[place] += 1;
+            tally.rejected_rows[source_id] += 1;
         }
         Ok(lines)
     }
@@ -127,11 +134,11 @@ impl Worker {
                 shared: Some(&mut shared),
                 ..Context::new(&mut self.plugins, batch.lookups)
             };
-            let sink = plan.queries[query].output;
+            let sink = plan.queries[query].sink;
             let output = &mut |finished: Finished, failures: &mut Failures| {
                 let parts = batch.encode(sink, finished.rows, failures, &mut self.tally)?;
-                made.parts.extend(parts.into_iter().map(|part| (sink, part)));
-                let held: usize = made.parts.iter().map(|(_, part)| part.size()).sum();
+                made.parts.extend(parts.into_iter().map(|part| SinkPart { sink, part }));
+                let held: usize = made.parts.iter().map(|it| it.part.size()).sum();
                 if held > MAX_HELD_BYTES {
                     permit.write(std::mem::take(&mut made))?;
                 }

@@ -1,11 +1,13 @@
 //! What steps and operators work with.
 
 use arrow::array::ArrayRef;
+use typed_index_collections::{TiVec, ti_vec};
 use wasmhost_core::connector::Split;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Argument, Callee, Environment, Expr, Frame, Moment};
+use wasmhost_sql::plan::LookupId;
 
-use super::lookup::Lookup;
+use super::lookup::Lookups;
 use super::shared::SharedValues;
 use super::watermark::{NO_WATERMARK, ObservedTime};
 use crate::plugins::Instances;
@@ -22,9 +24,9 @@ pub struct Orphan {
 /// What one worker has for one query, and what it gathers besides rows.
 pub struct Context<'a> {
     pub plugins: &'a mut Instances,
-    pub lookups: &'a [Lookup],
-    /// For each lookup, how many rows found no match.
-    pub unmatched: Vec<u64>,
+    pub lookups: &'a Lookups,
+    /// How many rows found no match.
+    pub unmatched: TiVec<LookupId, u64>,
     /// The number of the worker.
     pub worker: usize,
     /// Returns once all earlier chunks of the batch are done.
@@ -44,11 +46,11 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// For the first worker, while no other is at work.
-    pub fn new(plugins: &'a mut Instances, lookups: &'a [Lookup]) -> Self {
+    pub fn new(plugins: &'a mut Instances, lookups: &'a Lookups) -> Self {
         Self {
             plugins,
             lookups,
-            unmatched: vec![0; lookups.len()],
+            unmatched: ti_vec![0; lookups.len()],
             worker: 0,
             turn: &|| (),
             spent: Vec::new(),

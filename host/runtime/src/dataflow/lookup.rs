@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::interleave;
+use typed_index_collections::TiSlice;
 use wasmhost_core::Result;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::texts::take;
-use wasmhost_sql::plan::{Operation, Step};
+use wasmhost_sql::plan::{LookupId, Operation, Step};
 
 use super::index::Index;
 use super::stored_index::StoredIndex;
@@ -27,6 +28,9 @@ pub struct Lookup {
     pub stale: Option<String>,
 }
 
+/// All those of a job.
+pub type Lookups = TiSlice<LookupId, Lookup>;
+
 /// The rows that have one key, in the base and in the patch.
 pub struct Found([Range<u32>; 2]);
 
@@ -38,7 +42,7 @@ impl Found {
 }
 
 /// Whether `step` joins to a table that is [stale](Lookup::stale).
-pub fn is_stale(step: &Step, lookups: &[Lookup]) -> bool {
+pub fn is_stale(step: &Step, lookups: &Lookups) -> bool {
     step.operation
         .any(&|it| matches!(it, Operation::Join(it) if lookups[it.lookup].stale.is_some()))
 }

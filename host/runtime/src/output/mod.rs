@@ -5,6 +5,7 @@ pub mod rejections;
 use std::path::Path;
 
 use tracing::warn;
+use typed_index_collections::{TiVec, ti_vec};
 use wasmhost_core::connector::{CommitId, Opening, Part, Refused, Sink, SinkStatus, Staged, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::declaration::Name;
@@ -12,7 +13,7 @@ use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::monitor::RECENT_REJECTIONS;
 use wasmhost_core::staging::Staging;
 use wasmhost_core::{IoContext, Result, Writer};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, Query, SinkId, SourceId};
 use wasmhost_state::{Checkpoint, Commit, Counter};
 
 use self::rejections::{FOLDER, Line, Rejection, file_name};
@@ -21,43 +22,60 @@ use self::rejections::{FOLDER, Line, Rejection, file_name};
 const MAX_UNSHOWN_BYTES: usize = 1 << 20;
 
 pub struct Outputs {
-    /// Each sink, under the name that the checkpoint knows it by.
-    sinks: Vec<(String, Box<dyn Sink>)>,
+    sinks: TiVec<SinkId, NamedSink>,
     /// `None` without a checkpoint. Rejected records then go to `writer`.
     pub rejected: Option<Staging>,
     writer: Writer,
-    /// For each sink, the source that its rows are laid to if it refuses them.
-    sources: Vec<(usize, Name)>,
+
     /// The lines of the rejections that the monitor has yet to see.
     unshown: Vec<u8>,
     control: Control,
 }
 
+struct NamedSink {
+    /// What the checkpoint knows it by.
+    name: String,
+    sink: Box<dyn Sink>,
+    /// The source that its rows are laid to if it refuses them.
+    source: SourceId,
+    source_name: Name,
+}
+
+/// The name of each sink, and the mark that it bears.
+pub type Statuses = TiVec<SinkId, (String, SinkStatus)>;
+
 /// What is staged, and is to be published once it is committed.
 #[derive(Default)]
 pub struct Pending {
-    pub sinks: Vec<(usize, CommitId, Staged)>,
+    pub sinks: Vec<PendingSink>,
     pub rejected: Option<Staged>,
+}
+
+/// What one sink has staged for the batch of this mark.
+pub struct PendingSink {
+    pub sink: SinkId,
+    pub mark: CommitId,
+    pub staged: Staged,
 }
 
 impl Outputs {
     pub fn new(
         plan: &Plan,
-        sinks: Vec<Box<dyn Sink>>,
+        sinks: TiVec<SinkId, Box<dyn Sink>>,
         checkpoint: Option<&Path>,
         writer: Writer,
         control: &Control,
     ) -> Self {
-        let names = plan.outputs.iter().map(|output| output.declaration.name.key());
         let rejected =
             checkpoint.map(|folder| Staging::new(folder.join("staged"), folder.join(FOLDER)));
-        let first_query = |output| plan.queries.iter().find(|query| query.output == output);
-        let sources = (0..sinks.len())
-            .filter_map(first_query)
-            .map(|query| (query.first_source(), plan.sources[query.first_source()].clone()))
-            .collect();
-        let (sinks, control) = (names.zip(sinks).collect(), control.clone());
-        Self { sinks, rejected, writer, sources, unshown: Vec::new(), control }
+        let named = |(id, sink): (SinkId, _)| {
+            let first_query = plan.queries.iter().find(|query| query.sink == id);
+            let source = first_query.map_or(SourceId::from(0), Query::first_source);
+            let name = plan.outputs[id].declaration.name.key();
+            NamedSink { name, sink, source, source_name: plan.sources[source].clone() }
+        };
+        let sinks = sinks.into_iter_enumerated().map(named).collect();
+        Self { sinks, rejected, writer, unshown: Vec::new(), control: control.clone() }
     }
 
     /// Claims the outputs, and says what each bears.
@@ -66,9 +84,9 @@ impl Outputs {
         checkpoint: &Checkpoint,
         watch: &Watch,
         start_over: bool,
-    ) -> Result<Vec<(String, SinkStatus)>> {
+    ) -> Result<Statuses> {
         let stored = checkpoint.outputs()?;
-        let open = |(name, sink): &mut (String, Box<dyn Sink>)| {
+        let open = |NamedSink { name, sink, .. }: &mut NamedSink| {
             let folder = checkpoint.place("outbox", name).unwrap_or_default();
             let last = stored
                 .get(name)
@@ -80,12 +98,12 @@ impl Outputs {
 
     /// Removes what an earlier run staged and did not commit.
     pub fn discard(&mut self) -> Result<()> {
-        self.sinks.iter_mut().try_for_each(|(_, sink)| sink.discard())?;
+        self.sinks.iter_mut().try_for_each(|it| it.sink.discard())?;
         self.rejected.iter_mut().try_for_each(Staging::discard)
     }
 
-    pub fn write(&mut self, batch: &CommitId, output: usize, part: Part) -> Result<()> {
-        self.sinks[output].1.write(batch, part)?;
+    pub fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()> {
+        self.sinks[sink].sink.write(batch, part)?;
         FailurePoint::Written.pass();
         Ok(())
     }
@@ -105,10 +123,10 @@ impl Outputs {
     /// Makes the batch's output durable, and notes in `commit` what there is to publish.
     pub fn stage(&mut self, batch: &CommitId, commit: &Commit) -> Result<Pending> {
         let mut pending = Pending::default();
-        for (index, (name, sink)) in self.sinks.iter_mut().enumerate() {
+        for (id, NamedSink { name, sink, .. }) in self.sinks.iter_mut_enumerated() {
             if let Some(staged) = sink.stage(batch)? {
                 commit.set_staged(name, batch, &staged)?;
-                pending.sinks.push((index, batch.clone(), staged));
+                pending.sinks.push(PendingSink { sink: id, mark: batch.clone(), staged });
                 FailurePoint::Staged.pass();
             }
         }
@@ -118,17 +136,21 @@ impl Outputs {
 
     /// Makes committed output visible, and records that it is. Says how many rows each sink
     /// refused.
-    pub fn publish(&mut self, pending: Pending, checkpoint: &mut Checkpoint) -> Result<Vec<u64>> {
-        let mut counts = vec![0; self.sinks.len()];
+    pub fn publish(
+        &mut self,
+        pending: Pending,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<TiVec<SinkId, u64>> {
+        let mut counts = ti_vec![0; self.sinks.len()];
         let is_empty = pending.sinks.is_empty() && pending.rejected.is_none();
         self.publish_rejections(pending.rejected)?;
         if is_empty {
             return Ok(counts);
         }
-        for (index, mark, mut staged) in pending.sinks {
-            while let Some(refused) = self.sinks[index].1.publish(&mark, &staged)? {
-                self.set_aside(index, &mark, &refused, checkpoint)?;
-                counts[index] += refused.rows.len() as u64;
+        for PendingSink { sink, mark, mut staged } in pending.sinks {
+            while let Some(refused) = self.sinks[sink].sink.publish(&mark, &staged)? {
+                self.set_aside(sink, &mark, &refused, checkpoint)?;
+                counts[sink] += refused.rows.len() as u64;
                 staged = refused.rest;
             }
             FailurePoint::Published.pass();
@@ -142,26 +164,30 @@ impl Outputs {
     /// what the sink has staged. So a crash neither loses them nor rejects them twice.
     fn set_aside(
         &mut self,
-        sink: usize,
+        sink: SinkId,
         batch: &CommitId,
         refused: &Refused,
         checkpoint: &mut Checkpoint,
     ) -> Result<()> {
-        let (name, (place, source), mut lines) =
-            (self.sinks[sink].0.clone(), self.sources[sink].clone(), Vec::new());
+        let name = self.sinks[sink].name.clone();
+        let source = self.sinks[sink].source;
+        let source_name = self.sinks[sink].source_name.clone();
+        let mut lines = Vec::new();
         for (original, reason) in &refused.rows {
-            Rejection { source: &source.text, query: Some(&name), original, reason }
+            Rejection { source: &source_name.text, query: Some(&name), original, reason }
                 .write(&mut lines)?;
         }
         self.reject(&CommitId::new(batch.batch), &lines)?;
         let commit = checkpoint.begin()?;
         let staged = self.stage_rejections(&commit)?;
         commit.set_staged(&name, batch, &refused.rest)?;
-        commit.count(Counter::Rejected, &source.key(), refused.rows.len() as u64)?;
+        commit.count(Counter::Rejected, &source_name.key(), refused.rows.len() as u64)?;
         commit.finish()?;
         FailurePoint::Committed.pass();
         let (batch, rejected) = (batch.batch, refused.rows.len() as u64);
-        self.control.monitor().update(|readings| readings.sources[place].rejected += rejected);
+        self.control
+            .monitor()
+            .update(|readings| readings.sources[source.index()].rejected += rejected);
         if let Some((_, reason)) = refused.rows.first() {
             warn!(batch, rejected, sink = name, "batch {batch}: {reason}");
         }

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
+use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{Chunk, CommitId, Decoded, Original, Source};
 use wasmhost_core::{IoContext, Result};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, QueryId, SourceId};
 use wasmhost_state::{Commit, Counter};
 
 use super::files::{RejectedLines, parts};
@@ -38,8 +39,8 @@ struct Taking<'a> {
     retry: &'a mut Retry,
     plan: &'a Plan,
     /// What rejected records call each query.
-    names: &'a [String],
-    sources: &'a mut [Box<dyn Source>],
+    names: &'a TiSlice<QueryId, String>,
+    sources: &'a mut TiSlice<SourceId, Box<dyn Source>>,
     /// The files that lines were taken from, and last, the one that is being read.
     files: Vec<Reading>,
     /// A record that was taken, and did not fit the last chunk.
@@ -63,8 +64,8 @@ struct Reading {
 /// A record's source, and the only query that it is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Address {
-    source: usize,
-    query: Option<usize>,
+    source: SourceId,
+    query: Option<QueryId>,
 }
 
 impl Retry {
@@ -82,7 +83,7 @@ impl Retry {
     pub fn advance(
         &mut self,
         batches: &mut Batches,
-        sources: &mut [Box<dyn Source>],
+        sources: &mut TiSlice<SourceId, Box<dyn Source>>,
     ) -> Result<Option<Outcome>> {
         if let (None, Some(folder)) = (&self.parts, batches.checkpoint.folder()) {
             self.parts = Some(parts(folder, batches.checkpoint.first_batch()?)?.into());
@@ -173,11 +174,11 @@ impl Taking<'_> {
 }
 
 /// The source and the query of a line, if the job still has them.
-fn address(plan: &Plan, names: &[String], line: &Line) -> Option<Address> {
-    let source = plan.sources.iter().position(|name| name.key() == line.source.to_lowercase())?;
-    let mut queries = plan.queries.iter().enumerate().filter(|(_, query)| query.reads(source));
+fn address(plan: &Plan, names: &TiSlice<QueryId, String>, line: &Line) -> Option<Address> {
+    let source = plan.sources.position(|name| name.key() == line.source.to_lowercase())?;
+    let mut queries = plan.queries.iter_enumerated().filter(|(_, query)| query.reads(source));
     let (query, _) =
-        queries.find(|(at, _)| line.query.as_ref().is_none_or(|it| *it == names[*at]))?;
+        queries.find(|(id, _)| line.query.as_ref().is_none_or(|it| *it == names[*id]))?;
     Some(Address { source, query: line.query.as_ref().map(|_| query) })
 }
 
@@ -213,7 +214,7 @@ impl Feed for Taking<'_> {
     ) -> Result<bool> {
         let Retry { limit, outcome, parts, passed, .. } = &mut *self.retry;
         limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
-        for (source, name) in self.plan.sources.iter().enumerate() {
+        for (source, name) in self.plan.sources.iter_enumerated() {
             let recovered = tally.records[source].saturating_sub(tally.rejected[source]);
             commit.count(Counter::Recovered, &name.key(), recovered)?;
             outcome.recovered += recovered;

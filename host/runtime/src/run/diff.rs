@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use typed_index_collections::TiVec;
 use wasmhost_core::connector::{Original, Poll, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result, Writer};
 use wasmhost_functions::expr::{Frame, Moment};
-use wasmhost_sql::plan::{OperatorId, Origin, Plan};
+use wasmhost_sql::plan::{OperatorId, Origin, Plan, QueryId, SourceId, TableId};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::Connections;
@@ -22,7 +23,6 @@ use crate::batch::queries::Queries;
 use crate::batch::reporting::Reporter;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::BatchEnd;
-use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::{Finished, Graph};
 use crate::output::Outputs;
 use crate::plugins::{Instances, Plugins};
@@ -69,8 +69,8 @@ const MAX_STATE_BYTES: usize = 512 << 20;
 
 struct Side<'a> {
     plan: &'a Plan,
-    names: Vec<String>,
-    graphs: Vec<Graph<'a>>,
+    names: TiVec<QueryId, String>,
+    graphs: TiVec<QueryId, Graph<'a>>,
     tables: Tables<'a>,
     plugins: Instances,
     moment: Moment,
@@ -114,11 +114,11 @@ pub fn diff(
     }
     fresh.warn_of_files()?;
 
-    for index in 0..old_plan.queries.len() {
-        let [old, new] = sides.each_mut().map(|side| side.groups(index));
+    for query in old_plan.queries.keys() {
+        let [old, new] = sides.each_mut().map(|side| side.groups(query));
         for ((_, keys), outcomes) in differences(&old?, &new?) {
             let original = &Original::stand_in("a group".into(), keys);
-            report(Difference { original, query: &sides[0].names[index], outcomes })?;
+            report(Difference { original, query: &sides[0].names[query], outcomes })?;
             comparison.differing_groups += 1;
         }
     }
@@ -165,7 +165,7 @@ impl<'a> Side<'a> {
     fn new(
         plan: &'a Plan,
         plugins: &Plugins,
-        tables: Vec<Table>,
+        tables: TiVec<TableId, Table>,
         rejected: Writer,
         checkpoint: &'a mut Checkpoint,
         watch: &Watch,
@@ -173,18 +173,23 @@ impl<'a> Side<'a> {
     ) -> Result<Self> {
         let mut plugins = Instances::new(&plugins.slots());
         let mut tables = Tables::open(plan, tables, watch, checkpoint, MAX_STATE_BYTES, pool)?;
-        let mut outputs = Outputs::new(plan, Vec::new(), None, rejected, &watch.control);
+        let mut outputs = Outputs::new(plan, TiVec::new(), None, rejected, &watch.control);
         tables.refresh(&mut plugins, checkpoint, &mut outputs, &watch.control)?;
         let layout = checkpoint.begin()?.adopt_layout(plan.layout())?;
         let queries = Queries::new(plan, layout, checkpoint, pool)?;
         let commit = checkpoint.begin()?;
-        let graphs = queries.graphs(&commit, &vec![NO_WATERMARK; plan.queries.len()])?;
+        let graphs = queries.dry_graphs(&commit)?;
         let (names, moment) = (queries.names, Moment::now(0));
         Ok(Self { plan, names, graphs, tables, plugins, moment, _commit: commit })
     }
 
     /// What one query makes of each record. One that only adds to a group has no outcome.
-    fn records(&mut self, query: usize, source: usize, records: &Frame) -> Result<Outcomes<usize>> {
+    fn records(
+        &mut self,
+        query: QueryId,
+        source: SourceId,
+        records: &Frame,
+    ) -> Result<Outcomes<usize>> {
         self.moment.chunk += 1;
         let context = Context::new(&mut self.plugins, &self.tables.lookups);
         let (mut context, mut outcomes) =
@@ -196,7 +201,7 @@ impl<'a> Side<'a> {
     }
 
     /// What one query makes of each group, by its aggregate and its keys.
-    fn groups(&mut self, query: usize) -> Result<Outcomes<(usize, String)>> {
+    fn groups(&mut self, query: QueryId) -> Result<Outcomes<(usize, String)>> {
         let context = Context::new(&mut self.plugins, &self.tables.lookups);
         let (mut context, mut all) = (Context { moment: self.moment, ..context }, Outcomes::new());
         let last = self.plan.queries[query].graph.last_aggregates().map(|(id, _)| id);

@@ -10,10 +10,11 @@ mod watching;
 
 use std::collections::VecDeque;
 
+use typed_index_collections::TiVec;
 use wasmhost_core::connector::{Sink, Source, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::{Error, Result, Writer};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{Plan, SinkId, SourceId, TableId};
 
 use self::watcher::ControlWatcher;
 use self::watching::Watching;
@@ -27,12 +28,12 @@ use crate::retry::{Mailbox, Outcome, Request, Retry};
 
 /// What a plan is connected to.
 pub struct Connections {
-    /// In the order of their declarations.
-    pub sources: Vec<Box<dyn Source>>,
-    /// In the order of their declarations.
-    pub tables: Vec<Table>,
-    /// In the order of [`Plan::outputs`].
-    pub sinks: Vec<Box<dyn Sink>>,
+    /// One for each of [`Plan::sources`].
+    pub sources: TiVec<SourceId, Box<dyn Source>>,
+    /// One for each of [`Plan::tables`].
+    pub tables: TiVec<TableId, Table>,
+    /// One for each of [`Plan::outputs`].
+    pub sinks: TiVec<SinkId, Box<dyn Sink>>,
     /// Takes the rejected records of a job without a checkpoint.
     pub rejected: Writer,
     /// Those that the plan was made with.

@@ -7,7 +7,7 @@ use arrow::compute::concat_batches;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::{Operation, Origin, Plan, TableSide};
+use wasmhost_sql::plan::{LookupId, Operation, Origin, Plan, TableId, TableSide};
 
 use crate::dataflow::context::{Context, Orphan};
 use crate::dataflow::index::Index;
@@ -42,7 +42,8 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(side: &'a TableSide, plugins: &'a mut Instances, pool: &Pool) -> Result<Self> {
         let graph = Graph::new(&side.graph, Vec::new(), NO_WATERMARK, pool)?;
-        Ok(Self { side, graph, context: Context::new(plugins, &[]), rows_taken: 0, left_out: None })
+        let context = Context::new(plugins, Default::default());
+        Ok(Self { side, graph, context, rows_taken: 0, left_out: None })
     }
 
     /// Shows `keep` what is made of `page`. Its records are the numbers of the page's rows.
@@ -91,9 +92,9 @@ pub fn build(
     Ok((index, left_out))
 }
 
-/// The sides of joins that are made of one table, each with the place of its lookup.
-pub fn sides(plan: &Plan, table: usize) -> impl Iterator<Item = (usize, &TableSide)> {
-    plan.lookups.iter().enumerate().filter(move |(_, side)| side.table == table)
+/// The sides of joins that are made of one table, each with the id of its lookup.
+pub fn sides(plan: &Plan, table: TableId) -> impl Iterator<Item = (LookupId, &TableSide)> {
+    plan.lookups.iter_enumerated().filter(move |(_, side)| side.table == table)
 }
 
 /// Whether `side` calls the plugin at this place.

@@ -13,13 +13,13 @@ use wasmhost_core::connector::{LiveTable, Poll, Watch};
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::pool::Pool;
-use wasmhost_sql::plan::{Plan, TableSide};
+use wasmhost_sql::plan::{Plan, TableId, TableSide};
 use wasmhost_state::{Change, Checkpoint, Entries, Store, TableRows};
 
 use super::changelog::Changelog;
 use super::edits::Touched;
 use super::index::{self, LeftOut, Pass, sides};
-use crate::dataflow::lookup::Lookup;
+use crate::dataflow::lookup::{Lookup, Lookups};
 use crate::dataflow::stored_index::StoredIndex;
 use crate::output::Outputs;
 use crate::plugins::Instances;
@@ -32,8 +32,7 @@ const PAGE_BYTES: usize = 256 << 10;
 
 pub struct Live<'a> {
     plan: &'a Plan,
-    /// Its place among the plan's tables.
-    pub table: usize,
+    pub table: TableId,
     pub log: Changelog,
     columns: SchemaRef,
     news: News,
@@ -75,7 +74,8 @@ impl<'a> Live<'a> {
     /// Each of its lookups may take `memory_bytes`.
     pub fn new(
         plan: &'a Plan,
-        (place, table): (usize, LiveTable),
+        id: TableId,
+        table: LiveTable,
         watch: &Watch,
         memory_bytes: usize,
         pool: &Pool,
@@ -83,9 +83,9 @@ impl<'a> Live<'a> {
         let max_pending_bytes = memory_bytes / MEMORY_PER_STORED_BYTE;
         Self {
             plan,
-            table: place,
+            table: id,
             columns: table.columns.clone(),
-            log: Changelog::new(table, &plan.tables[place], watch, memory_bytes),
+            log: Changelog::new(table, &plan.tables[id], watch, memory_bytes),
             news: News { has_any: true, changed: None, max_pending_bytes },
             memory_bytes,
             pool: pool.clone(),
@@ -102,7 +102,7 @@ impl<'a> Live<'a> {
     /// Stores all changes that have arrived, and tells the `lookups`.
     pub fn refresh(
         &mut self,
-        lookups: &mut [Lookup],
+        lookups: &mut Lookups,
         plugins: &mut Instances,
         checkpoint: &mut Checkpoint,
         outputs: &mut Outputs,
@@ -158,23 +158,23 @@ impl<'a> Live<'a> {
     fn replace(
         &self,
         stored: &TableRows,
-        lookups: &mut [Lookup],
+        lookups: &mut Lookups,
         plugins: &mut Instances,
         left_out: &mut Vec<LeftOut>,
     ) -> Result<Option<Changed>> {
         let mut was_on_disk = false;
-        for (place, _) in sides(self.plan, self.table) {
+        for (id, _) in sides(self.plan, self.table) {
             // The old index goes first, so that memory never holds both.
-            was_on_disk = std::mem::take(&mut lookups[place]).stored.is_some();
+            was_on_disk = std::mem::take(&mut lookups[id]).stored.is_some();
         }
         let (base, rows) = self.load(|visit| stored.scan(visit))?.unzip();
         if rows.is_none() && !was_on_disk {
             let name = &self.plan.tables[self.table];
             info!("table `{name}` is too large for --max-state, so it is indexed on disk");
         }
-        for (place, side) in sides(self.plan, self.table) {
+        for (id, side) in sides(self.plan, self.table) {
             let (lookup, cause) = self.build(side, rows.as_ref(), stored, plugins)?;
-            lookups[place] = lookup;
+            lookups[id] = lookup;
             left_out.extend(cause);
         }
         // Only without operators does what a side makes of a row depend on that row alone.
@@ -209,7 +209,7 @@ impl<'a> Live<'a> {
         &self,
         changed: &mut Changed,
         stored: &TableRows,
-        lookups: &mut [Lookup],
+        lookups: &mut Lookups,
         plugins: &mut Instances,
         left_out: &mut Vec<LeftOut>,
     ) -> Result<bool> {
@@ -220,16 +220,16 @@ impl<'a> Live<'a> {
                 let Some((_, rows)) = loaded else { return Ok(false) };
                 *patched += keys.len();
                 let gone = Vec::from_iter(keys.iter().filter_map(|key| base.find(key)));
-                for (place, side) in sides(self.plan, self.table) {
+                for (id, side) in sides(self.plan, self.table) {
                     let (patch, cause) = index::build(side, &rows, plugins, &self.pool)?;
-                    lookups[place].patch(&gone, patch);
+                    lookups[id].patch(&gone, patch);
                     left_out.extend(cause);
                 }
             }
             Changed::OnDisk(keys) => {
                 keys.flush()?;
-                for (place, side) in sides(self.plan, self.table) {
-                    let Some(index) = &mut lookups[place].stored else { return Ok(false) };
+                for (id, side) in sides(self.plan, self.table) {
+                    let Some(index) = &mut lookups[id].stored else { return Ok(false) };
                     keys.cursor().scan(&[], |key, _| index.remove(key).map(|()| true))?;
                     left_out.extend(self.add(side, index, plugins, |visit| {
                         keys.cursor()

@@ -9,11 +9,12 @@ mod index;
 mod live;
 mod whole;
 
+use typed_index_collections::TiVec;
 use wasmhost_core::connector::{Poll, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{LookupId, Plan, TableId};
 use wasmhost_state::Checkpoint;
 
 use self::live::Live;
@@ -29,7 +30,7 @@ pub struct Tables<'a> {
     plan: &'a Plan,
     whole: Vec<Whole<'a>>,
     live: Vec<Live<'a>>,
-    pub lookups: Vec<Lookup>,
+    pub lookups: TiVec<LookupId, Lookup>,
     /// The part of the memory for state that is set aside for live tables.
     pub reserved_bytes: usize,
     pool: Pool,
@@ -40,7 +41,7 @@ impl<'a> Tables<'a> {
     /// of `max_state_bytes` equally.
     pub fn open(
         plan: &'a Plan,
-        tables: Vec<Table>,
+        tables: TiVec<TableId, Table>,
         watch: &Watch,
         checkpoint: &Checkpoint,
         max_state_bytes: usize,
@@ -50,16 +51,14 @@ impl<'a> Tables<'a> {
         let sharers = sides.filter(|side| matches!(tables[side.table], Table::Live(_))).count();
         let share = MAX_LOOKUP_BYTES.min(max_state_bytes / 2 / sharers.max(1));
         let (mut whole, mut live) = (Vec::new(), Vec::new());
-        for (place, table) in tables.into_iter().enumerate() {
+        for (id, table) in tables.into_iter_enumerated() {
             match table {
-                _ if index::sides(plan, place).next().is_none() => {}
+                _ if index::sides(plan, id).next().is_none() => {}
                 Table::Whole(mut table) => {
                     table.open(watch)?;
-                    whole.push(Whole::new(plan, (place, table), checkpoint, pool));
+                    whole.push(Whole::new(plan, id, table, checkpoint, pool));
                 }
-                Table::Live(table) => {
-                    live.push(Live::new(plan, (place, table), watch, share, pool))
-                }
+                Table::Live(table) => live.push(Live::new(plan, id, table, watch, share, pool)),
             }
         }
         let lookups = plan.lookups.iter().map(|_| Lookup::default()).collect();
@@ -72,8 +71,8 @@ impl<'a> Tables<'a> {
         self.whole.iter().map(|it| it.refused).chain(live).sum()
     }
 
-    /// The place of each live table, and how many of its changes were rejected.
-    pub fn rejected(&self) -> impl Iterator<Item = (usize, u64)> {
+    /// Each live table, and how many of its changes were rejected.
+    pub fn rejected(&self) -> impl Iterator<Item = (TableId, u64)> {
         self.live.iter().map(|it| (it.table, it.log.rejected))
     }
 
@@ -126,8 +125,8 @@ impl<'a> Tables<'a> {
         checkpoint: &Checkpoint,
     ) -> Result<Result<(), String>> {
         let mut built = Vec::new();
-        let all = self.plan.lookups.iter().enumerate();
-        for (place, side) in all.filter(|(_, side)| index::calls(side, plugin)) {
+        let all = self.plan.lookups.iter_enumerated();
+        for (id, side) in all.filter(|(_, side)| index::calls(side, plugin)) {
             let live = self.live.iter_mut().find(|it| it.table == side.table);
             let whole = self.whole.iter().find(|it| it.table == side.table);
             let (lookup, left_out) = match (live, whole.and_then(|it| it.rows.as_ref())) {
@@ -142,11 +141,11 @@ impl<'a> Tables<'a> {
                 let name = &self.plan.tables[side.table];
                 return Ok(Err(format!("it fails on table `{name}`, {cause}")));
             }
-            built.push((place, lookup));
+            built.push((id, lookup));
         }
-        for (place, mut lookup) in built {
-            lookup.stale = self.lookups[place].stale.take();
-            self.lookups[place] = lookup;
+        for (id, mut lookup) in built {
+            lookup.stale = self.lookups[id].stale.take();
+            self.lookups[id] = lookup;
         }
         Ok(Ok(()))
     }

@@ -13,17 +13,16 @@ use wasmhost_core::checksum::{Summing, is_sealed};
 use wasmhost_core::connector::{Refresh, WholeTable};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Result, disk};
-use wasmhost_sql::plan::Plan;
+use wasmhost_sql::plan::{LookupId, Plan, TableId};
 use wasmhost_state::Checkpoint;
 
 use super::index::{self, sides};
-use crate::dataflow::lookup::Lookup;
+use crate::dataflow::lookup::{Lookup, Lookups};
 use crate::plugins::Instances;
 
 pub struct Whole<'a> {
     plan: &'a Plan,
-    /// Its place among the plan's tables.
-    pub table: usize,
+    pub table: TableId,
     reader: Box<dyn WholeTable>,
     /// Where the checkpoint keeps its last good copy, so that a restart changes nothing.
     kept_at: Option<PathBuf>,
@@ -38,7 +37,8 @@ pub struct Whole<'a> {
 impl<'a> Whole<'a> {
     pub fn new(
         plan: &'a Plan,
-        (table, reader): (usize, Box<dyn WholeTable>),
+        table: TableId,
+        reader: Box<dyn WholeTable>,
         checkpoint: &Checkpoint,
         pool: &Pool,
     ) -> Self {
@@ -49,7 +49,7 @@ impl<'a> Whole<'a> {
     /// Reloads it if it has changed. If it is being written, says how long to wait instead.
     pub fn refresh(
         &mut self,
-        lookups: &mut [Lookup],
+        lookups: &mut Lookups,
         plugins: &mut Instances,
     ) -> Result<Option<Duration>> {
         match self.reader.refresh()? {
@@ -67,7 +67,7 @@ impl<'a> Whole<'a> {
     fn adopt(
         &mut self,
         copy: Result<RecordBatch, String>,
-        lookups: &mut [Lookup],
+        lookups: &mut Lookups,
         plugins: &mut Instances,
     ) -> Result<()> {
         let name = &self.plan.tables[self.table];
@@ -110,8 +110,8 @@ impl<'a> Whole<'a> {
             "it has no match in the last good copy of table `{name}`, whose newest copy does not \
              load; mend the table, then retry"
         );
-        for (place, _) in sides(self.plan, self.table) {
-            lookups[place].stale = Some(reason.clone());
+        for (id, _) in sides(self.plan, self.table) {
+            lookups[id].stale = Some(reason.clone());
         }
         self.refused += 1;
         Ok(())
@@ -121,21 +121,21 @@ impl<'a> Whole<'a> {
     fn index(
         &mut self,
         rows: &RecordBatch,
-        lookups: &mut [Lookup],
+        lookups: &mut Lookups,
         plugins: &mut Instances,
     ) -> Result<Result<(), String>> {
         let mut built = Vec::new();
-        for (place, side) in sides(self.plan, self.table) {
+        for (id, side) in sides(self.plan, self.table) {
             match index::build(side, rows, plugins, &self.pool)? {
-                (index, None) => built.push((place, Lookup::from(index))),
+                (index, None) => built.push((id, Lookup::from(index))),
                 (_, Some(cause)) => return Ok(Err(cause.to_string())),
             }
         }
-        let calls = |place: usize| {
-            self.plan.uses.iter().any(|it| index::calls(&self.plan.lookups[place], it.plugin))
+        let calls = |id: LookupId| {
+            self.plan.uses.iter().any(|it| index::calls(&self.plan.lookups[id], it.plugin))
         };
-        self.rows = built.iter().any(|(place, _)| calls(*place)).then(|| rows.clone());
-        built.into_iter().for_each(|(place, lookup)| lookups[place] = lookup);
+        self.rows = built.iter().any(|(id, _)| calls(*id)).then(|| rows.clone());
+        built.into_iter().for_each(|(id, lookup)| lookups[id] = lookup);
         self.in_use = true;
         Ok(Ok(()))
     }

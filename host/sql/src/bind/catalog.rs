@@ -68,8 +68,8 @@ impl<'a> Catalog<'a> {
             })
             .collect::<Vec<_>>()
         };
-        let mut relations = stored(Kind::Source, ends.sources, Origin::Source);
-        relations.extend(stored(Kind::Table, ends.tables, Origin::Table));
+        let mut relations = stored(Kind::Source, ends.sources, |at| Origin::Source(at.into()));
+        relations.extend(stored(Kind::Table, ends.tables, |at| Origin::Table(at.into())));
 
         let builtins = Builtin::all().flat_map(|builtin| {
             builtin.names().map(|name| (name.into(), Ok(Callee::Builtin(builtin.kind))))
@@ -169,7 +169,7 @@ impl<'a> Catalog<'a> {
     /// Whether it is a source of messages whose declared columns are read from their values.
     pub fn parses_messages(&self, origin: Origin) -> bool {
         let Origin::Source(source) = origin else { return false };
-        self.job.declared(Kind::Source).nth(source).is_some_and(|it| {
+        self.job.declared(Kind::Source).nth(source.index()).is_some_and(|it| {
             it.abilities.has_messages && it.columns.is_some() && !it.is_changelog()
         })
     }

@@ -11,7 +11,7 @@ use wasmhost_functions::expr::{Expr, Node, Slot};
 use super::scope::Column;
 use super::time::Timed;
 use crate::plan::{
-    Change, Edge, Filter, Graph, Operation, Operator, OperatorId, Origin, Slots, Target,
+    Change, Edge, Filter, Graph, Operation, Operator, OperatorId, Origin, Slots, SourceId, Target,
 };
 
 /// Views that build on each other can spell out to any length. A longer fingerprint is kept as a hash.
@@ -120,7 +120,7 @@ impl Flow {
     }
 
     /// The sources that it has read.
-    pub fn sources(&self) -> Vec<usize> {
+    pub fn sources(&self) -> Vec<SourceId> {
         let origins = self.closed.iter().chain(&self.open).map(|edge| edge.from);
         origins
             .filter_map(|it| if let Origin::Source(source) = it { Some(source) } else { None })

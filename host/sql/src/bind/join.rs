@@ -204,10 +204,10 @@ impl<'a> Planner<'a> {
             return Err(Diagnostic::unsupported("this UNION on a table's side")
                 .help("its sides must be plain selections from one table"));
         };
-        self.lookups.push(TableSide { table, keys: keys.len(), graph });
+        let lookup = self.lookups.push_and_get_key(TableSide { table, keys: keys.len(), graph });
         let all = |others| explained("AND", others, |others| connective(false, others));
         let condition = (!others.is_empty()).then(|| all(others)).transpose()?;
-        let lookup = self.lookups.len() - 1;
+
         stream.add(Operation::Join(LookupJoin {
             kind,
             lookup,

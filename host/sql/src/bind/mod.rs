@@ -34,6 +34,7 @@ use std::collections::{BTreeSet, HashSet};
 use arrow::datatypes::SchemaRef;
 use sha2::{Digest, Sha256};
 use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
+use typed_index_collections::TiVec;
 use wasmhost_core::declaration::{Declaration, Kind, Location, Name, OutputMode};
 use wasmhost_core::output::{GROUP_KEY, Output};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
@@ -71,14 +72,14 @@ impl Plan {
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         check_names(job, diagnostics);
-        let names = |kind| job.declared(kind).map(|declared| declared.name.clone()).collect();
+        let names = |kind| job.declared(kind).map(|declared| declared.name.clone());
         let mut plan = Self {
             uses: Vec::new(),
-            sources: names(Kind::Source),
-            tables: names(Kind::Table),
-            lookups: Vec::new(),
-            queries: Vec::new(),
-            outputs: Vec::new(),
+            sources: names(Kind::Source).collect(),
+            tables: names(Kind::Table).collect(),
+            lookups: TiVec::new(),
+            queries: TiVec::new(),
+            outputs: TiVec::new(),
         };
         let mut catalog = Catalog::new(job, ends, plugins)?;
         routine::define_all(&mut catalog, diagnostics);
@@ -127,7 +128,7 @@ impl Plan {
         let declaration = match &statement.target {
             Target::View(name, watermark) => {
                 // It may never be used, and its mistakes are to be told even so.
-                let lookups = &mut Vec::new();
+                let lookups = &mut TiVec::new();
                 let mut planner = Planner::new(catalog, lookups, false);
                 let planned = catalog.budget.lend(|| {
                     let mut flow = planner.query(&statement.query, false)?;
@@ -167,13 +168,13 @@ impl Plan {
         optimize(&mut graph, &slots);
 
         let is_bare = matches!(statement.target, Target::StandardOutput);
-        let sink = if is_bare { BARE.into() } else { declaration.name.key() };
+        let sink_name = if is_bare { BARE.into() } else { declaration.name.key() };
         let text_hash = text_hash(job, statement, routines);
-        let state = (!graph.operators.is_empty()).then(|| format!("{sink}#{text_hash}"));
+        let state = (!graph.operators.is_empty()).then(|| format!("{sink_name}#{text_hash}"));
         let (schema, is_key) = (graph.schema.clone(), graph.key_columns());
         let output = Output { declaration, schema, is_key, mode, mixed_column: None };
-        let output = self.add_output(output, graph.aggregates().next().is_some())?;
-        self.queries.push(Query { sink, text_hash, graph, watermarks, state, output, views });
+        let sink = self.add_output(output, graph.aggregates().next().is_some())?;
+        self.queries.push(Query { sink, sink_name, text_hash, graph, watermarks, state, views });
         Ok(())
     }
 }

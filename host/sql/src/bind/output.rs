@@ -12,7 +12,7 @@ use wasmhost_functions::expr::{Expr, Form};
 use super::Planned;
 use super::scope::Column;
 use crate::job::Job;
-use crate::plan::{Aggregate, Change, Graph, Plan};
+use crate::plan::{Aggregate, Change, Graph, Plan, SinkId};
 
 impl Plan {
     /// A sink of its own for each bare `SELECT`, under a name that no declared one can have.
@@ -28,14 +28,12 @@ impl Plan {
         &mut self,
         new: Output,
         has_groups: bool,
-    ) -> Result<usize, Diagnostic> {
+    ) -> Result<SinkId, Diagnostic> {
         let sink = &new.declaration;
-        let Some(index) = self.outputs.iter().position(|old| old.declaration.name == sink.name)
-        else {
-            self.outputs.push(new);
-            return Ok(self.outputs.len() - 1);
+        let Some(id) = self.outputs.position(|old| old.declaration.name == sink.name) else {
+            return Ok(self.outputs.push_and_get_key(new));
         };
-        let old = &mut self.outputs[index];
+        let old = &mut self.outputs[id];
         if [old.mode, new.mode].contains(&OutputMode::Complete) {
             let diagnostic =
                 Diagnostic::new(format!("{sink} holds one complete table, so it takes one INSERT"));
@@ -50,10 +48,8 @@ impl Plan {
                 Diagnostic::new(format!("every INSERT into {sink} must give the same columns"));
             return Err(diagnostic.help(format!("the first gives `{}`", names(old).join("`, `"))));
         }
-        let had_groups = self
-            .queries
-            .iter()
-            .any(|it| it.output == index && it.graph.aggregates().next().is_some());
+        let had_groups =
+            self.queries.iter().any(|it| it.sink == id && it.graph.aggregates().next().is_some());
         if has_groups && had_groups && old.mode != new.mode {
             let diagnostic = Diagnostic::new(format!(
                 "{sink} needs an outputMode, since only some of its aggregates close their groups"
@@ -66,7 +62,7 @@ impl Plan {
         if let Some((field, _)) = pairs.find(|(a, b)| a.data_type() != b.data_type()) {
             old.mixed_column = Some(field.name().clone());
         }
-        Ok(index)
+        Ok(id)
     }
 }
 

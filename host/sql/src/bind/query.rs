@@ -8,6 +8,7 @@ use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use sha2::{Digest, Sha256};
 use sqlparser::ast::{self, LimitClause, OrderBy, SetExpr, SetOperator, SetQuantifier, Spanned};
+use typed_index_collections::TiVec;
 use wasmhost_core::declaration::{Location, Span};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::coercion::widen;
@@ -18,7 +19,9 @@ use super::binder::{Binder, canonical_key, explained};
 use super::catalog::Catalog;
 use super::flow::{Flow, Rows, Term};
 use super::{Planned, refuse};
-use crate::plan::{Distinct, Operator, Origin, Slots, Sort, SortKey, TableSide, WatermarkSpec};
+use crate::plan::{
+    Distinct, LookupId, Operator, Origin, Slots, Sort, SortKey, TableSide, WatermarkSpec,
+};
 
 /// Planning recurses through queries within queries, and views that build on each other can spell
 /// out to any size.
@@ -29,7 +32,7 @@ const MAX_SLOTS: Slot = 50_000;
 pub struct Planner<'a> {
     pub catalog: &'a Catalog<'a>,
     /// The table's side of each of the job's joins.
-    pub lookups: &'a mut Vec<TableSide>,
+    pub lookups: &'a mut TiVec<LookupId, TableSide>,
     pub slots: Slots,
     /// The slots of each source and table that has been read.
     pub read: Vec<(Origin, Vec<Slot>)>,
@@ -59,7 +62,7 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(
         catalog: &'a Catalog<'a>,
-        lookups: &'a mut Vec<TableSide>,
+        lookups: &'a mut TiVec<LookupId, TableSide>,
         is_complete: bool,
     ) -> Self {
         Self {

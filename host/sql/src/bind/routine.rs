@@ -5,6 +5,7 @@
 
 use arrow::datatypes::DataType;
 use sqlparser::ast;
+use typed_index_collections::TiVec;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::{Diagnostic, Diagnostics, types};
 use wasmhost_functions::by_name::Projection;
@@ -52,7 +53,7 @@ pub fn define_all(catalog: &mut Catalog, diagnostics: &mut Diagnostics) {
 /// Binds a call whose arguments are columns.
 fn check(catalog: &Catalog, routine: &Routine) -> Planned<()> {
     let function = &catalog.job.functions[routine.number];
-    let lookups = &mut Vec::new();
+    let lookups = &mut TiVec::new();
     let mut planner = Planner::new(catalog, lookups, false);
     let column = |(name, of): &(Name, DataType)| Term::new(planner.slots.reserve(of).1, name.key());
     let arguments = function.parameters.iter().map(column).collect();

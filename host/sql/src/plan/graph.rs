@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow::datatypes::{Fields, SchemaRef};
 use wasmhost_functions::expr::Slot;
 
+use super::ids::{SourceId, TableId};
 use super::operator::{Aggregate, Operator};
 use super::step::Step;
 
@@ -49,10 +50,10 @@ pub struct Edge {
 /// Where rows start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Origin {
-    /// The source at this place among the job's.
-    Source(usize),
-    /// The table at this place.
-    Table(usize),
+    /// The records of a source.
+    Source(SourceId),
+    /// The rows of a table.
+    Table(TableId),
     /// What an operator gives.
     Operator(OperatorId),
 }

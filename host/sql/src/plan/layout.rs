@@ -3,14 +3,15 @@
 use wasmhost_core::output::STANDARD_OUTPUT;
 use wasmhost_state::{Layout, QueryLayout};
 
-use super::{Operator, Plan};
+use super::{Operator, Plan, SourceId};
 
 impl Plan {
     /// What it reads, writes and keeps.
     pub fn layout(&self) -> Layout {
-        let (mut layout, name) = (Layout::default(), |source: usize| self.sources[source].key());
+        let mut layout = Layout::default();
+        let name = |source: SourceId| self.sources[source].key();
         for query in &self.queries {
-            let output = &self.outputs[query.output];
+            let output = &self.outputs[query.sink];
             let connector = output.declaration.connector.key();
             if connector != STANDARD_OUTPUT {
                 let sink = format!("{connector} with outputMode {}", output.mode);

@@ -5,16 +5,19 @@
 //! number that no other column of the query has.
 
 mod graph;
+mod ids;
 mod layout;
 mod operator;
 mod plugin_function;
 mod slots;
 mod step;
 
+use typed_index_collections::TiVec;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::output::Output;
 
 pub use self::graph::{Change, Edge, Graph, OperatorId, Origin, Target};
+pub use self::ids::{LookupId, QueryId, SinkId, SourceId, TableId};
 pub use self::operator::{
     Aggregate, AggregateColumn, Distinct, DistinctValues, Fold, JoinSide, Operator, PluginCall,
     Scan, Sort, SortKey, StreamJoin,
@@ -34,21 +37,23 @@ pub struct Plan {
     /// The functions of plugins that the job calls.
     pub uses: Vec<PluginFunction>,
     /// The names of its sources, in the order of their declarations.
-    pub sources: Vec<Name>,
+    pub sources: TiVec<SourceId, Name>,
     /// The same for its tables.
-    pub tables: Vec<Name>,
+    pub tables: TiVec<TableId, Name>,
     /// The table's side of each of its lookup joins.
-    pub lookups: Vec<TableSide>,
+    pub lookups: TiVec<LookupId, TableSide>,
     /// In the order of the job's text.
-    pub queries: Vec<Query>,
+    pub queries: TiVec<QueryId, Query>,
     /// The sinks that are written to.
-    pub outputs: Vec<Output>,
+    pub outputs: TiVec<SinkId, Output>,
 }
 
 /// One `INSERT` or bare `SELECT`.
 pub struct Query {
-    /// The name of its sink. All bare SELECTs have the same.
-    pub sink: String,
+    /// Where its rows go.
+    pub sink: SinkId,
+    /// The name of that sink. All bare SELECTs have the same.
+    pub sink_name: String,
     /// Tells it from the other queries of that sink.
     pub text_hash: String,
     /// From its sources to its sink.
@@ -57,8 +62,7 @@ pub struct Query {
     pub watermarks: Vec<WatermarkSpec>,
     /// What the checkpoint knows its state by, if it keeps any.
     pub state: Option<String>,
-    /// The place of its sink in [`Plan::outputs`].
-    pub output: usize,
+
     /// The views that it has spelled out, in order.
     pub(crate) views: Vec<String>,
 }
@@ -69,8 +73,8 @@ pub struct WatermarkSpec {
     pub name: String,
     /// The number of the [`WatermarkAssigner`] that sees its times.
     pub assigner: usize,
-    /// The place of the source.
-    pub source: usize,
+    /// The source whose records it sees.
+    pub source: SourceId,
     /// In microseconds.
     pub delay: i64,
     /// Some operator forgets by it.
@@ -79,8 +83,8 @@ pub struct WatermarkSpec {
 
 /// The table's side of a lookup join.
 pub struct TableSide {
-    /// The place of the table.
-    pub table: usize,
+    /// The table that it reads.
+    pub table: TableId,
     /// Gives the keys, then the columns.
     pub graph: Graph,
     /// How many keys there are.
@@ -90,7 +94,7 @@ pub struct TableSide {
 impl Query {
     /// What rejected records call it, if it has this number among the queries of its sink.
     pub fn name(&self, number: usize) -> String {
-        match (self.sink.as_str(), number) {
+        match (self.sink_name.as_str(), number) {
             (BARE, _) => format!("(select {number})"),
             (sink, 1) => sink.into(),
             (sink, _) => format!("{sink}#{number}"),
@@ -103,7 +107,7 @@ impl Query {
     }
 
     /// The sources that it reads.
-    pub fn sources(&self) -> impl Iterator<Item = usize> {
+    pub fn sources(&self) -> impl Iterator<Item = SourceId> {
         self.graph.edges.iter().filter_map(|edge| match edge.from {
             Origin::Source(source) => Some(source),
             _ => None,
@@ -111,12 +115,12 @@ impl Query {
     }
 
     /// Whether that is one of them.
-    pub fn reads(&self, source: usize) -> bool {
+    pub fn reads(&self, source: SourceId) -> bool {
         self.sources().any(|read| read == source)
     }
 
     /// The source under which a rejected row counts, since that belongs to no one record.
-    pub fn first_source(&self) -> usize {
-        self.sources().next().unwrap_or_default()
+    pub fn first_source(&self) -> SourceId {
+        self.sources().next().unwrap_or(SourceId::from(0))
     }
 }

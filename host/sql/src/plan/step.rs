@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use wasmhost_functions::expr::{Expr, Logical, Slot};
 
+use super::ids::LookupId;
+
 /// One step of an edge.
 #[derive(Clone)]
 pub struct Step {
@@ -59,8 +61,8 @@ pub struct Filter {
 pub struct LookupJoin {
     /// Which rows it gives.
     pub kind: JoinKind,
-    /// The place of the table's side in [`Plan::lookups`](super::Plan::lookups).
-    pub lookup: usize,
+    /// The table's side, in [`Plan::lookups`](super::Plan::lookups).
+    pub lookup: LookupId,
     /// What must equal the keys of that side.
     pub keys: Vec<Slot>,
     /// Where each column of that side goes.

@@ -5,15 +5,19 @@ use wasmhost_core::declaration::secrets::mask_credentials;
 use wasmhost_core::output::GROUP_KEY;
 use wasmhost_core::types;
 
-use crate::plan::{Aggregate, Edge, JoinKind, Operation, Operator, Origin, Plan, Query, Step};
+use crate::plan::{
+    Aggregate, Edge, JoinKind, Operation, Operator, Origin, Plan, Query, SinkId, SourceId, Step,
+};
 
 /// One query.
 #[derive(Debug, Clone)]
 pub struct Outline {
-    /// The place of its sink in [`Plan::outputs`].
-    pub output: usize,
-    /// That sink's name, and the word after its `USING`.
-    pub sink: (String, String),
+    /// Where its rows go.
+    pub sink: SinkId,
+    /// That sink's name.
+    pub sink_name: String,
+    /// The word after that sink's `USING`.
+    pub connector: String,
     /// Which rows the sink is given.
     pub mode: OutputMode,
     /// One for each time that it reads a source.
@@ -27,8 +31,10 @@ pub struct Outline {
 /// The way from a source to the sink.
 #[derive(Debug, Clone)]
 pub struct Way {
-    /// The source's place among those that are declared, and its name.
-    pub source: (usize, String),
+    /// Where it starts.
+    pub source: SourceId,
+    /// That source's name.
+    pub source_name: String,
     /// What is done on the way, in order. A built-in function is not a step of its own.
     pub steps: Vec<String>,
 }
@@ -37,11 +43,12 @@ impl Plan {
     /// Each query, in order.
     pub fn outline(&self) -> Vec<Outline> {
         let outline = |query: &Query| {
-            let output = &self.outputs[query.output];
+            let output = &self.outputs[query.sink];
             let fields = output.schema.fields().iter().filter(|it| it.name() != GROUP_KEY);
             Outline {
-                output: query.output,
-                sink: (output.declaration.name.text.clone(), output.declaration.connector.key()),
+                sink: query.sink,
+                sink_name: output.declaration.name.text.clone(),
+                connector: output.declaration.connector.key(),
                 mode: output.mode,
                 ways: query.graph.edges.iter().filter_map(|edge| self.way(query, edge)).collect(),
                 columns: fields
@@ -60,7 +67,7 @@ impl Plan {
             steps.extend(self.steps(query, &edge.steps));
             steps.extend(query.graph.target(edge).map(action));
         }
-        Some(Way { source: (source, self.sources[source].text.clone()), steps })
+        Some(Way { source, source_name: self.sources[source].text.clone(), steps })
     }
 
     fn steps(&self, query: &Query, steps: &[Step]) -> Vec<String> {

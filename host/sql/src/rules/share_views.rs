@@ -8,9 +8,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use typed_index_collections::TiVec;
 use wasmhost_functions::expr::{Expr, Form, Logical, Node, Slot};
 
-use crate::plan::{Edge, JoinKind, Operation, Origin, Plan, Step, TableSide};
+use crate::plan::{Edge, JoinKind, LookupId, Operation, Origin, Plan, Step, TableSide};
 
 /// Stands for one [`Lineage`].
 type Id = usize;
@@ -24,11 +25,11 @@ enum Lineage {
     /// Rows, an array, and whether an empty one gives a row.
     Exploded(Id, Id, bool),
     /// Rows, a lookup and a condition.
-    Joined(Id, JoinKind, usize, Id),
+    Joined(Id, JoinKind, LookupId, Id),
     /// The column at this place among those that such rows bring.
     Brought(Id, usize),
     /// The column at this place of a lookup, before it is joined.
-    Indexed(usize, usize),
+    Indexed(LookupId, usize),
     /// An expression that has ids for slots.
     Value(Logical),
     /// One that may vary, in these rows, which its query has had so many times before.
@@ -57,8 +58,8 @@ struct Numbering {
     uses: HashMap<Id, usize>,
     /// How often the query at hand has had each expression that may vary.
     draws: HashMap<Logical, usize>,
-    /// The new place of each lookup.
-    lookups: Vec<usize>,
+    /// The new id of each lookup.
+    lookups: TiVec<LookupId, LookupId>,
 }
 
 pub fn apply(plan: &mut Plan) {
@@ -85,8 +86,9 @@ impl Numbering {
         self.id(Lineage::Unknown(self.ids.len()))
     }
 
-    fn merge_lookups(&mut self, sides: Vec<TableSide>) -> Vec<TableSide> {
-        let (mut merged, mut places) = (Vec::new(), HashMap::new());
+    fn merge_lookups(&mut self, sides: TiVec<LookupId, TableSide>) -> TiVec<LookupId, TableSide> {
+        let mut merged = TiVec::new();
+        let mut ids = HashMap::new();
         for side in sides {
             let columns = match &side.graph.edges[..] {
                 [edge] => {
@@ -97,9 +99,9 @@ impl Numbering {
                 }
                 _ => vec![self.unknown()],
             };
-            let place = *places.entry((side.keys, columns)).or_insert(merged.len());
-            self.lookups.push(place);
-            merged.extend((place == merged.len()).then_some(side));
+            let id =
+                ids.entry((side.keys, columns)).or_insert_with(|| merged.push_and_get_key(side));
+            self.lookups.push(*id);
         }
         merged
     }

@@ -50,7 +50,7 @@ fn step(line: &str) -> Step {
 /// One with an edge from the source to the output for each list of steps.
 fn graph(edges: &[&[&str]]) -> Graph {
     let edge = |(number, lines): (usize, &&[&str])| Edge {
-        from: Origin::Source(0),
+        from: Origin::Source(0.into()),
         columns: vec![0, 1],
         fields: Default::default(),
         live: Vec::new(),
@@ -156,11 +156,12 @@ fn the_branches_of_a_union_over_one_source_become_one_step() {
 /// The steps of each of `queries` once their views are shared.
 fn shared(queries: [&[&str]; 2]) -> Vec<Vec<String>> {
     let query = |steps| {
-        let (sink, text_hash, watermarks, state, output, views) = Default::default();
-        Query { sink, text_hash, graph: graph(&[steps]), watermarks, state, output, views }
+        let (sink_name, text_hash, watermarks, state, views) = Default::default();
+        let graph = graph(&[steps]);
+        Query { sink: 0.into(), sink_name, text_hash, graph, watermarks, state, views }
     };
     let (uses, sources, tables, lookups, outputs) = Default::default();
-    let queries = queries.map(query).into();
+    let queries = queries.into_iter().map(query).collect();
     let mut plan = Plan { uses, sources, tables, lookups, queries, outputs };
     share_views(&mut plan);
     plan.queries.iter().map(|query| lines(&query.graph.edges[0].steps)).collect()

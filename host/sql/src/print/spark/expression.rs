@@ -130,7 +130,7 @@ impl Printer<'_> {
     /// Notes what holds of the rows that reach the argument after those `printed`, of so many in all.
     fn guard_next(&mut self, form: &Form, printed: &[String], count: usize) {
         let (Form::Operator(name) | Form::Function(name)) = form else { return };
-        let (last, has_branch) = (&printed[printed.len() - 1], printed.len() % 2 == 0);
+        let (last, has_branch) = (&printed[printed.len() - 1], printed.len().is_multiple_of(2));
         let guard = match name.as_str() {
             _ if printed.len() == count => return,
             "CASE" | "if" | "nvl2" if has_branch => {

@@ -52,9 +52,9 @@ impl Printer<'_> {
         let (view, record) = match edge.from {
             Origin::Source(source) => {
                 self.sources.extend((!self.sources.contains(&source)).then_some(source));
-                (format!("wasmhost_source_{source}"), Some("wasmhost_record".into()))
+                (format!("wasmhost_source_{}", source.index()), Some("wasmhost_record".into()))
             }
-            Origin::Table(table) => (format!("wasmhost_table_{table}"), None),
+            Origin::Table(table) => (format!("wasmhost_table_{}", table.index()), None),
             Origin::Operator(_) => Default::default(),
         };
         self.project(columns, record, |items| format!("SELECT {items} FROM {view}"))

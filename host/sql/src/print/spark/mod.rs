@@ -38,17 +38,17 @@ pub use self::printer::not_on_spark;
 pub use self::syntax::type_name;
 use crate::bind::Planned;
 use crate::job::{Job, Statement, Target};
-use crate::plan::{Graph, Origin, Plan, Query};
+use crate::plan::{Graph, Origin, Plan, Query, QueryId, SinkId, SourceId};
 
 /// One query, for Spark.
 #[derive(Debug)]
 pub struct Translation {
     /// It gives the columns of its output, and then the record.
     pub sql: String,
-    /// The place of its sink in [`Plan::outputs`].
-    pub output: usize,
-    /// The places of the sources that it reads, in the order that Spark numbers them.
-    pub sources: Vec<usize>,
+    /// Where its rows go.
+    pub sink: SinkId,
+    /// The sources that it reads, in the order that Spark numbers them.
+    pub sources: Vec<SourceId>,
     /// If it keeps a state, a hash of its text and of its views'.
     pub state: Option<String>,
 }
@@ -59,15 +59,15 @@ impl Plan {
     pub fn translate(&self, job: &Job, diagnostics: &mut Diagnostics) -> Vec<Translation> {
         let statements = job.statements.iter().filter(|it| !matches!(it.target, Target::View(..)));
         let translate = |(at, statement): (usize, &Statement)| {
-            let translation = self.translate_one(job, at, statement);
+            let translation = self.translate_one(job, at.into(), statement);
             diagnostics.check(translation.map_err(|diagnostic| diagnostic.at(statement.span)))
         };
         statements.enumerate().filter_map(translate).collect()
     }
 
-    fn translate_one(&self, job: &Job, at: usize, statement: &Statement) -> Planned<Translation> {
-        let query = &self.queries[at];
-        if self.queries[..at].iter().any(|earlier| earlier.output == query.output) {
+    fn translate_one(&self, job: &Job, id: QueryId, statement: &Statement) -> Planned<Translation> {
+        let query = &self.queries[id];
+        if self.queries[..id].iter().any(|earlier| earlier.sink == query.sink) {
             let diagnostic = not_on_spark("a second INSERT into one sink");
             return Err(
                 diagnostic.help("unite the queries with UNION ALL, or give each its own sink")
@@ -78,7 +78,7 @@ impl Plan {
         let mut printer = Printer::new(self, query);
         let sql = printer.query()?;
         let state = query.state.as_ref().map(|_| text_hash(job, statement, query));
-        Ok(Translation { sql, output: query.output, sources: printer.sources, state })
+        Ok(Translation { sql, sink: query.sink, sources: printer.sources, state })
     }
 }
 
@@ -112,7 +112,7 @@ fn check_aggregates(graph: &Graph) -> Planned<()> {
 fn check_metadata(job: &Job, query: &Query) -> Planned<()> {
     for edge in &query.graph.edges {
         if let Origin::Source(source) = edge.from
-            && let Some(declared) = job.declared(Kind::Source).nth(source)
+            && let Some(declared) = job.declared(Kind::Source).nth(source.index())
             && let Some(columns) = &declared.columns
             && declared.abilities.has_messages
             && edge.used_columns().get(columns.fields().len()) == Some(&true)

@@ -7,7 +7,7 @@ use wasmhost_functions::expr::Logical;
 
 use super::needs::{Needs, output};
 use crate::bind::Planned;
-use crate::plan::{Plan, Query};
+use crate::plan::{Plan, Query, SourceId};
 
 pub struct Printer<'a> {
     pub plan: &'a Plan,
@@ -15,7 +15,7 @@ pub struct Printer<'a> {
     /// Those of the graph at hand.
     pub needs: Needs<'a>,
     /// The sources that have been read, in order.
-    pub sources: Vec<usize>,
+    pub sources: Vec<SourceId>,
     /// What holds of the rows that the expression at hand is computed for. Spark computes a lateral
     /// view for the others too.
     pub guards: Vec<String>,
