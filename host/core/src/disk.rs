@@ -66,7 +66,7 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> 
 
 /// Moves a file, unless it is gone already, to a path that is over [`MAX_PATH_BYTES`]. Its folders
 /// are made and opened one at a time, and all of it outlasts a power cut.
-pub fn move_deep(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn move_deep(from: &Path, to: &Path) -> io::Result<()> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let mut folder = openat(CWD, ".", flags, Mode::empty())?;
     for name in parent_of(to) {

@@ -8,7 +8,7 @@ pub fn timestamp() -> DataType {
 }
 
 /// The name of the field that holds a MAP's entries in Arrow.
-pub const ENTRIES: &str = "entries";
+pub(crate) const ENTRIES: &str = "entries";
 
 /// `MAP<key, value>`.
 pub fn map(key: &DataType, value: &DataType) -> DataType {
@@ -61,7 +61,7 @@ pub fn listed<'a>(of: impl IntoIterator<Item = &'a DataType>) -> String {
 }
 
 /// The fields of a map's entry, within the map.
-pub fn entry_fields(key: &DataType, value: &DataType) -> Fields {
+pub(crate) fn entry_fields(key: &DataType, value: &DataType) -> Fields {
     vec![Field::new("key", key.clone(), false), Field::new("value", value.clone(), true)].into()
 }
 

@@ -17,7 +17,7 @@ pub struct Components(PathBuf);
 
 impl Components {
     /// Those of the checkpoint in this folder.
-    pub fn of(checkpoint: &Path) -> Self {
+    pub(crate) fn of(checkpoint: &Path) -> Self {
         Self(checkpoint.join("plugins"))
     }
 

@@ -14,9 +14,9 @@ pub struct Descriptor {
     /// Which operator keeps it.
     pub kind: StateKind,
     /// What tells its entries apart.
-    pub keys: Vec<Column>,
+    pub(crate) keys: Vec<Column>,
     /// What it holds for each key.
-    pub values: Vec<Column>,
+    pub(crate) values: Vec<Column>,
 }
 
 /// The kinds of state.

@@ -16,7 +16,7 @@ use crate::keyed::{time_bytes, time_of};
 use crate::varint::{self, cut_short};
 
 /// Each descriptor has it, so that a later layout can be told from this one.
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// The value of a group.
 pub struct Group<'a> {

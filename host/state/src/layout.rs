@@ -36,7 +36,7 @@ pub struct StoreLayout {
     pub descriptor: Descriptor,
     /// A hash of the SELECT that keeps it. It counts only among stores with equal descriptors, as
     /// those of a UNION can be, so that any other SELECT may be edited.
-    pub branch: String,
+    branch: String,
     pub(crate) id: i64,
 }
 

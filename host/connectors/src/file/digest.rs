@@ -18,7 +18,7 @@ pub struct Clues(Option<u64>, u64);
 
 /// When it was modified; the length and the CRC of what was read; the CRC of its first record; its
 /// lines; whether a record was lost and whether it may have been cleaned up; and its encoding.
-pub type Extent = (u64, u64, u32, Option<u32>, u64, [bool; 2], Option<Box<str>>);
+type Extent = (u64, u64, u32, Option<u32>, u64, [bool; 2], Option<Box<str>>);
 
 impl Clues {
     pub fn new(name: &str, identity: Identity) -> Self {

@@ -11,8 +11,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, Decimal128Array, StructArray};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
-use wasmhost_core::connector::{changes_schema, edits_schema};
+use arrow::datatypes::Fields;
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, one_of};
 use wasmhost_core::{Failures, Result};
 
@@ -60,7 +59,7 @@ enum Role {
 /// The plain JSON of each declared column, unless it is NULL.
 type Row<'a> = Vec<Option<Cow<'a, str>>>;
 
-/// One record, with the members of [`edits_schema`].
+/// One record, with the members of [`edits_schema`](wasmhost_core::connector::edits_schema).
 #[derive(Default)]
 struct Change<'a> {
     before: Option<Row<'a>>,
@@ -83,16 +82,8 @@ impl Parser {
         Self { hints: Hints::new(&columns, options), columns, role }
     }
 
-    /// That of changes for a source, and that of edits for a table.
-    pub fn schema(&self) -> SchemaRef {
-        let declared = Schema::new(self.columns.clone());
-        Arc::new(match self.role {
-            Role::Source { .. } => changes_schema(&declared),
-            Role::Table { .. } => edits_schema(&declared),
-        })
-    }
-
-    /// The columns of [`schema`](Self::schema), from messages. Those of files have no `keys`.
+    /// The columns of [`changelog_schema`](wasmhost_core::connector::changelog_schema), from
+    /// messages. Those of files have no `keys`.
     pub fn read(
         &self,
         values: &[Option<&str>],

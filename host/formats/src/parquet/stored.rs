@@ -48,7 +48,7 @@ impl Group {
         Walk { leaves: leaves.into_iter(), notes }.group(decoded, notes.hints())
     }
 
-    pub fn new(fields: Vec<(String, Stored)>) -> Self {
+    fn new(fields: Vec<(String, Stored)>) -> Self {
         let mut places = HashMap::<_, Vec<_>>::new();
         for (place, (name, _)) in fields.iter().enumerate() {
             places.entry(lower_case(name)).or_default().push(place);

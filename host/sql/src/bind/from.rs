@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn named(&mut self, name: &Name) -> Planned {
+    fn named(&mut self, name: &Name) -> Planned {
         let common =
             self.common.iter().rposition(|it| it.alias.name.value.to_lowercase() == name.key());
         let (query, alias, watermark) = match common.map(|place| self.common[place]) {

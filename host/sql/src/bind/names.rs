@@ -85,7 +85,7 @@ impl Binder<'_, '_> {
         self.keyed(column.term.clone())
     }
 
-    pub fn field(&self, whole: Term, name: &str) -> Planned<Term> {
+    fn field(&self, whole: Term, name: &str) -> Planned<Term> {
         self.planner.catalog.budget.add_expression(&whole.expr)?;
         // A map's keys differ by letter case, and a struct's fields do not.
         let is_map = types::map_parts(&whole.expr.data_type).is_some();

@@ -107,7 +107,7 @@ impl Graph {
     }
 
     /// The operator at the end of `edge`.
-    pub fn target(&self, edge: &Edge) -> Option<&Operator> {
+    pub(crate) fn target(&self, edge: &Edge) -> Option<&Operator> {
         match edge.to {
             Target::Operator(id, _) => self.operators.get(&id),
             Target::Output => None,

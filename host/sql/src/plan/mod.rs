@@ -107,7 +107,7 @@ impl Query {
     }
 
     /// The sources that it reads.
-    pub fn sources(&self) -> impl Iterator<Item = SourceId> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = SourceId> {
         self.graph.edges.iter().filter_map(|edge| match edge.from {
             Origin::Source(source) => Some(source),
             _ => None,

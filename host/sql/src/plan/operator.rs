@@ -117,7 +117,7 @@ pub struct Distinct {
 #[derive(Clone)]
 pub struct StreamJoin {
     /// What its sides are called in FROM.
-    pub title: String,
+    pub(crate) title: String,
     /// A row on the left that has found no partner is given when it expires.
     pub is_outer: bool,
     /// The left, then the right.

@@ -51,9 +51,9 @@ pub struct Filter {
     /// A BOOLEAN.
     pub condition: Expr,
     /// What it does, in words.
-    pub purpose: Arc<str>,
+    pub(crate) purpose: Arc<str>,
     /// It rejects rows on behalf of the step after it, and so must stay where it is.
-    pub is_pinned: bool,
+    pub(crate) is_pinned: bool,
 }
 
 /// The stream's side of a join to a table.
