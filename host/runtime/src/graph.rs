@@ -69,7 +69,8 @@ impl<'a> Graph<'a> {
         watermark: i64,
         pool: &Pool,
     ) -> Result<Self> {
-        let (mut stores, mut operators) = (stores.into_iter(), BTreeMap::new());
+        let mut stores = stores.into_iter();
+        let mut operators = BTreeMap::new();
         let mut watermarks = Watermarks::new(watermark);
         for (&id, spec) in &plan.operators {
             let operator = operators::new(spec, Setup { plan, id, stores: &mut stores, pool })?;
@@ -98,7 +99,9 @@ impl<'a> Graph<'a> {
         context: &mut Context,
         output: Output,
     ) -> Result<Failures> {
-        let (mut records, mut failed, mut rejected) = (records.clone(), None, Failures::default());
+        let mut records = records.clone();
+        let mut failed = None;
+        let mut rejected = Failures::default();
         for edge in self.plan.edges_from(origin) {
             // A source that is read twice: only what has gone one way goes the next.
             if let Some(failed) = failed.take() {
@@ -172,7 +175,8 @@ impl<'a> Graph<'a> {
         }
         context.watermark = self.watermarks.of(edge.from);
         stages::run(&stages, rows, context, &mut |frame, _, failures| {
-            let (schema, columns) = (self.plan.schema.clone(), frame.columns(&self.plan.output)?);
+            let schema = self.plan.schema.clone();
+            let columns = frame.columns(&self.plan.output)?;
             // It may have no columns to tell its length by.
             let length = RecordBatchOptions::new().with_row_count(Some(frame.rows()));
             let rows = &RecordBatch::try_new_with_options(schema, columns, &length)?;

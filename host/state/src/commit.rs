@@ -78,7 +78,8 @@ impl<'a> Commit<'a> {
     /// place of each store. This, or starting over, must come first in a run: an older format is
     /// migrated here, so that a job which is refused leaves it for the release that wrote it.
     pub fn adopt_layout(&self, layout: Layout) -> Result<Layout> {
-        let (is_old, has_state) = (self.format()? < FORMAT, self.next_batch()? > 0);
+        let is_old = self.format()? < FORMAT;
+        let has_state = self.next_batch()? > 0;
         let layout = if has_state && !is_old {
             layout.placed_in(&self.layout()?)?
         } else {

@@ -186,7 +186,8 @@ impl Contents {
         let database = self.database();
         let mut select =
             database.prepare("SELECT sink, published, pending, staged FROM outputs")?;
-        let (mut rows, mut outputs) = (select.query([])?, BTreeMap::new());
+        let mut rows = select.query([])?;
+        let mut outputs = BTreeMap::new();
         while let Some(row) = rows.next()? {
             let mark = |column| {
                 row.get::<_, Option<String>>(column)?.as_deref().map(from_json).transpose()
@@ -241,7 +242,8 @@ impl Contents {
         read: impl Fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<ByName<T>> {
         let database = self.database();
-        let (mut select, mut all) = (database.prepare(select)?, ByName::new());
+        let mut select = database.prepare(select)?;
+        let mut all = ByName::new();
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             all.entry(row.get(0)?).or_default().push(read(row)?);

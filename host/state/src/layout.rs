@@ -78,10 +78,12 @@ impl Layout {
 
     /// With the place that each store has in a checkpoint of the `stored` layout, if it fits that.
     pub(crate) fn placed_in(mut self, stored: &Self) -> Result<Self, Diagnostic> {
-        let (mut differences, none) = (Differences::default(), QueryLayout::default());
+        let mut differences = Differences::default();
+        let none = QueryLayout::default();
         let names = stored.queries.keys().chain(self.queries.keys()).cloned();
         for name in BTreeSet::from_iter(names) {
-            let (old, mut absent) = (stored.queries.get(&name).unwrap_or(&none), none.clone());
+            let old = stored.queries.get(&name).unwrap_or(&none);
+            let mut absent = none.clone();
             let new = self.queries.get_mut(&name).unwrap_or(&mut absent);
             differences.add(&name, &old.inputs(), &new.inputs());
             let [gone, added] = place_stores(&old.stores, &mut new.stores);
@@ -130,8 +132,10 @@ fn place_stores(old: &[StoreLayout], new: &mut [StoreLayout]) -> [BTreeSet<Strin
         let twins =
             Vec::from_iter((0..old.len()).filter(|at| old[*at].descriptor == new.descriptor));
         let is_alone = descriptors.iter().filter(|it| **it == new.descriptor).count() == 1;
-        let ([only], true) = (&twins[..], is_alone) else { return true };
-        new.id = old.remove(*only).id;
+        if twins.len() != 1 || !is_alone {
+            return true;
+        }
+        new.id = old.remove(twins[0]).id;
         false
     });
 

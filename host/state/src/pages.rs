@@ -40,8 +40,8 @@ pub fn open(path: &Path, flags: OpenFlags) -> Result<Connection> {
         let ours = sqlite3_vfs { zName: NAME.as_ptr(), xOpen: Some(open_file), ..plain };
         ffi::sqlite3_vfs_register(Box::leak(Box::new(ours)), 0);
     });
-    let (database, mut bytes) =
-        (Connection::open_with_flags_and_vfs(path, flags, NAME)?, STAMP_BYTES as c_int);
+    let database = Connection::open_with_flags_and_vfs(path, flags, NAME)?;
+    let mut bytes = STAMP_BYTES as c_int;
     // SAFETY: the connection is open, and this request takes a pointer to an int.
     let outcome = unsafe {
         let (request, bytes) = (ffi::SQLITE_FCNTL_RESERVE_BYTES, (&raw mut bytes).cast());

@@ -31,7 +31,8 @@ impl Snapshot {
     pub fn find(folder: &Path) -> Result<Option<Self>> {
         check_not_sparks(folder)?;
         // The witness first, since a running job would get ahead of the snapshot.
-        let (witnessed, path) = (Witness::read(folder), folder.join(DATABASE));
+        let witnessed = Witness::read(folder);
+        let path = folder.join(DATABASE);
         let open = || {
             let database = match path.try_exists() {
                 Ok(true) => pages::open(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,

@@ -68,7 +68,8 @@ impl<'a> Dispatcher<'a> {
         if self.taken.is_empty() {
             return Ok(false);
         }
-        let (dispatcher, turns) = (Mutex::new(self), Turnstile::new(()));
+        let dispatcher = Mutex::new(self);
+        let turns = Turnstile::new(());
         let reorder_buffer = ReorderBuffer::new(batch.id, outputs);
         let work = |worker: &mut Worker| loop {
             let buffered_bytes = batch.buffered_bytes();

@@ -76,8 +76,9 @@ impl Ending<'_> {
 
     /// Decides what the aggregates of `query` are to give now, and notes what they then still owe.
     fn schedule(&self, query: &Query, end: &mut BatchEnd, writes_owed: bool) -> Result<()> {
-        let (graph, name, is_complete) =
-            (&query.graph, query.state_name(), self.is_complete(query));
+        let graph = &query.graph;
+        let name = query.state_name();
+        let is_complete = self.is_complete(query);
         let mut edges = graph.aggregates().flat_map(|(id, _)| graph.path_from(id));
         let is_stale =
             edges.any(|edge| edge.steps.iter().any(|it| is_stale(it, self.batch.lookups)));

@@ -169,7 +169,8 @@ impl<'a> Fresh<'a> {
     }
 
     fn progress(&mut self, source: SourceId) -> Result<Progress> {
-        let (name, progress) = (&self.plan.sources[source], self.sources[source].progress()?);
+        let name = &self.plan.sources[source];
+        let progress = self.sources[source].progress()?;
         progress
             .refusals
             .iter()

@@ -133,8 +133,10 @@ impl<'a> Batches<'a> {
     /// Processes and commits what `feed` has. What is owed, as complete tables are, is written only if
     /// `writes_owed`. Says whether it had to leave some input.
     pub fn run(&mut self, feed: &mut dyn Feed, writes_owed: bool) -> Result<bool> {
-        let (began, taken) = (Instant::now(), self.first_chunks(feed)?);
-        let (waiting, control) = (self.swaps.waiting(), self.control);
+        let began = Instant::now();
+        let taken = self.first_chunks(feed)?;
+        let waiting = self.swaps.waiting();
+        let control = self.control;
         let must_end = || {
             control.is_stopping()
                 || control.has_news()
@@ -142,7 +144,8 @@ impl<'a> Batches<'a> {
         };
         let Self { plan, workers, outputs, watermarks, .. } = self;
         let commit = self.checkpoint.begin()?;
-        let (id, before) = (CommitId::new(commit.next_batch()?), watermarks.now());
+        let id = CommitId::new(commit.next_batch()?);
+        let before = watermarks.now();
         let batch = Batch {
             plan,
             graphs: &self.queries.graphs(&commit, &before)?,
@@ -159,7 +162,8 @@ impl<'a> Batches<'a> {
         watermarks.look_ahead(&batch, &mut workers[0], feed)?;
         watermarks.advance(plan, workers, feed);
         watermarks.save(plan, &commit)?;
-        let (mut tally, now) = (Tally::new(plan), watermarks.now());
+        let mut tally = Tally::new(plan);
+        let now = watermarks.now();
         for worker in workers.iter_mut() {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }

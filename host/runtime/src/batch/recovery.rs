@@ -33,8 +33,8 @@ pub fn fit(
     start_over: bool,
 ) -> Result<Fit> {
     wasmhost_state::is_vacant(folder)?;
-    let (found, none) =
-        (Snapshot::find(folder)?, Checkpoint::temporary(&Pool::new(NonZeroUsize::MIN))?);
+    let found = Snapshot::find(folder)?;
+    let none = Checkpoint::temporary(&Pool::new(NonZeroUsize::MIN))?;
     let stored: &Contents = found.as_deref().unwrap_or(&none);
     stored.verify()?;
     let names = plan.outputs.iter().map(|output| output.declaration.name.key());

@@ -66,7 +66,9 @@ impl<'a> Reporter<'a> {
         buffered_bytes: usize,
         has_checkpoint: bool,
     ) {
-        let (batch, records, rejected) = (id.batch, tally.all_records(), tally.all_rejected());
+        let batch = id.batch;
+        let records = tally.all_records();
+        let rejected = tally.all_rejected();
         let rows: u64 = tally.rows_written.iter().sum();
         debug!(
             batch,
@@ -94,7 +96,10 @@ impl<'a> Reporter<'a> {
 
         // Without a checkpoint each rejected record is on standard error already.
         let is_due = self.last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
-        if let Some(example) = tally.example.as_ref().filter(|_| is_due && has_checkpoint) {
+        if is_due
+            && has_checkpoint
+            && let Some(example) = &tally.example
+        {
             warn!(
                 batch,
                 rejected, "batch {batch} rejected {rejected} in all, among them {example}"
@@ -141,8 +146,8 @@ impl Batches<'_> {
     }
 
     pub(super) fn report_versions(&self) -> Result<()> {
-        let (mut ran, mut refused) =
-            (self.checkpoint.versions()?, self.checkpoint.refused_versions()?);
+        let mut ran = self.checkpoint.versions()?;
+        let mut refused = self.checkpoint.refused_versions()?;
         self.control.monitor().update(|readings| {
             for plugin in &mut readings.plugins {
                 plugin.versions = ran.remove(&plugin.name).unwrap_or_default();

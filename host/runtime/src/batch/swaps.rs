@@ -31,7 +31,8 @@ pub struct Swaps {
 impl Swaps {
     /// Has the checkpoint keep the versions that the run begins with.
     pub fn start(plugins: &Plugins, checkpoint: &mut Checkpoint) -> Result<Self> {
-        let (components, mut hashes) = (checkpoint.components(), Vec::new());
+        let components = checkpoint.components();
+        let mut hashes = Vec::new();
         let commit = checkpoint.begin()?;
         for Starting { slot, running, .. } in &plugins.0 {
             if let Some(components) =
@@ -114,10 +115,10 @@ impl Batches<'_> {
             next.iter().try_for_each(|work| self.rehearse(work))?;
         }
         for index in 0..self.swaps.slots.len() {
-            let is_telling = self.swaps.slots[index].recent.is_telling();
-            let Some(candidate) = self.swaps.untried[index].take_if(|_| is_telling) else {
+            if !self.swaps.slots[index].recent.is_telling() {
                 continue;
-            };
+            }
+            let Some(candidate) = self.swaps.untried[index].take() else { continue };
             match self.swaps.slots[index].try_out(&candidate.plugin) {
                 Verdict::Refused(reason) => self
                     .refuse(index, Refusal { sha256: candidate.plugin.sha256().into(), reason })?,
@@ -131,7 +132,8 @@ impl Batches<'_> {
     /// Takes the records of a chunk through the running versions, for a trial to repeat
     /// their calls. Nothing else comes of it. It starts small, since any of them may hang.
     fn rehearse(&mut self, work: &Work) -> Result<()> {
-        let (records, began) = (Frame::parsed(&work.chunk.decode()?)?, Instant::now());
+        let records = Frame::parsed(&work.chunk.decode()?)?;
+        let began = Instant::now();
         // It is never finished.
         let commit = self.checkpoint.begin()?;
         let graphs = self.queries.dry_graphs(&commit)?;
@@ -159,7 +161,8 @@ impl Batches<'_> {
     }
 
     fn swap(&mut self, index: usize, Candidate { plugin, draft, .. }: Candidate) -> Result<()> {
-        let (slot, sha256) = (self.swaps.slots[index].clone(), plugin.sha256().to_owned());
+        let slot = self.swaps.slots[index].clone();
+        let sha256 = plugin.sha256().to_owned();
         let old = slot.running();
         slot.set_running(plugin);
         if let Err(reason) = self.follow(index)? {
@@ -174,7 +177,8 @@ impl Batches<'_> {
         if let Some((components, draft)) = components.as_ref().zip(draft) {
             components.keep(draft, &sha256)?;
         }
-        let (batch, commit) = (self.checkpoint.next_batch()?, self.checkpoint.begin()?);
+        let batch = self.checkpoint.next_batch()?;
+        let commit = self.checkpoint.begin()?;
         commit.set_plugin_version(&slot.key, &sha256)?;
         commit.finish()?;
         FailurePoint::Swapped.pass();
@@ -189,7 +193,8 @@ impl Batches<'_> {
 
     /// Brings the rest of the job in line with a new version of the `index`th plugin, if it can be.
     fn follow(&mut self, index: usize) -> Result<Result<(), String>> {
-        let (slots, new) = (&self.swaps.slots, self.swaps.slots[index].running());
+        let slots = &self.swaps.slots;
+        let new = self.swaps.slots[index].running();
         for other in
             slots.iter().enumerate().filter(|(at, _)| *at != index).map(|(_, it)| it.running())
         {

@@ -122,10 +122,14 @@ impl Worker {
         // A record that is for one query stays so, even if this time it cannot be parsed.
         let mut rejected =
             vec![Rejected { query: work.query, failures: decoded.failures, spent: Vec::new() }];
-        let (mut made, mut orphans) = (ChunkOutput::default(), Vec::new());
+        let mut made = ChunkOutput::default();
+        let mut orphans = Vec::new();
         let mut shared = SharedValues::default();
 
-        for query in work.queries(plan).filter(|_| decoded.rows.num_rows() > 0) {
+        for query in work.queries(plan) {
+            if decoded.rows.num_rows() == 0 {
+                break;
+            }
             let mut context = Context {
                 worker: self.number,
                 turn: &|| turn.enter(|()| ()),
@@ -173,7 +177,8 @@ impl Worker {
         work: &Work,
         rejected: Vec<Rejected>,
     ) -> Result<Vec<u8>> {
-        let (mut lines, mut records) = (Vec::new(), BTreeSet::<usize>::new());
+        let mut lines = Vec::new();
+        let mut records = BTreeSet::<usize>::new();
         let source = &batch.plan.sources[work.source].text;
         for Rejected { query, failures, mut spent } in
             rejected.into_iter().filter(|it| !it.failures.is_empty())

@@ -29,7 +29,8 @@ impl Index {
     pub fn new(rows: &RecordBatch, keys: usize, origins: &[u32]) -> Result<Self> {
         let (key_columns, columns) = rows.columns().split_at(keys);
 
-        let (mut keys, packed) = (KeySet::default(), Packed::new(key_columns, rows.num_rows())?);
+        let mut keys = KeySet::default();
+        let packed = Packed::new(key_columns, rows.num_rows())?;
         // A key with a NULL in it equals nothing, so it is left out, and then no such key is found.
         let nulls = null_keys(key_columns);
         let whole =

@@ -41,16 +41,8 @@ pub fn apply(
     };
     let found = lookup.find_all(&packed);
 
-    let sizes = frame.sizes();
-    let at_most = |(found, size): (&Found, &usize)| found.most() * (size + lookup.largest());
-    if found.iter().zip(&sizes).map(at_most).sum::<usize>() > room {
-        let each = found.iter().zip(&sizes).flat_map(|(found, size)| {
-            lookup.rows(found).take(most).map(move |other| size + lookup.size(other))
-        });
-        let bytes = each.sum();
-        if bytes > room {
-            return Ok(Outcome::TooLarge(bytes));
-        }
+    if let Some(bytes) = excess(&frame, &found, lookup, most, room) {
+        return Ok(Outcome::TooLarge(bytes));
     }
     let mut pairs = Pairs::default();
     for (row, found) in found.iter().enumerate() {
@@ -95,6 +87,26 @@ pub fn apply(
         JoinKind::Anti => frame.filter(&arrow::compute::not(&BooleanArray::from(matched))?)?,
     };
     Ok(Outcome::Rows(joined, failures))
+}
+
+/// The bytes of the joined rows, with at `most` so many for each of `frame`, if that is over `room`.
+fn excess(
+    frame: &Frame,
+    found: &[Found],
+    lookup: &Lookup,
+    most: usize,
+    room: usize,
+) -> Option<usize> {
+    let sizes = frame.sizes();
+    let at_most = |(found, size): (&Found, &usize)| found.most() * (size + lookup.largest());
+    if found.iter().zip(&sizes).map(at_most).sum::<usize>() <= room {
+        return None;
+    }
+    let each = found.iter().zip(&sizes).flat_map(|(found, size)| {
+        lookup.rows(found).take(most).map(move |other| size + lookup.size(other))
+    });
+    let bytes = each.sum();
+    (bytes > room).then_some(bytes)
 }
 
 /// The pairs of which `condition` holds, and the records on which it failed.

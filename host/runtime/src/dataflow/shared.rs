@@ -39,13 +39,16 @@ impl SharedValues {
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
         let parts = self.parts.entry(number).or_default();
-        let (known, mut picks) = (parts.len(), locate(parts, frame.records()));
+        let known = parts.len();
+        let mut picks = locate(parts, frame.records());
         let is_new = BooleanArray::from_iter(picks.iter().map(|pick| Some(pick.is_none())));
         if is_new.true_count() > 0 {
-            let (new, mut failures) = (frame.clone().filter(&is_new)?, Failures::default());
+            let new = frame.clone().filter(&is_new)?;
+            let mut failures = Failures::default();
             let values = expr.evaluate(&new, environment, &mut failures)?;
             self.bytes += size_in_bytes(&values);
-            let (records, failures) = (new.records().into(), failures.into_sorted());
+            let records = new.records().into();
+            let failures = failures.into_sorted();
             parts.push(Computed { records, values, failures });
             let unpicked = picks.iter_mut().filter(|pick| pick.is_none());
             unpicked.enumerate().for_each(|(row, pick)| *pick = Some((known, row)));

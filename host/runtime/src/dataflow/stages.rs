@@ -118,7 +118,8 @@ fn failing_ahead(stages: &[Stage], frame: &Frame, context: &mut Context) -> Resu
         stages.iter().map_while(|it| if let Stage::Step(step) = it { Some(step) } else { None });
     let stale = steps.enumerate().filter(|(_, step)| is_stale(step, context.lookups));
     let Some((last, _)) = stale.last() else { return Ok(Failures::default()) };
-    let (unmatched, observations) = (context.unmatched.clone(), context.observations.len());
+    let unmatched = context.unmatched.clone();
+    let observations = context.observations.len();
     let failures = run(&stages[..=last], frame.clone(), context, &mut |_, _, _| Ok(()))?;
     context.unmatched = unmatched;
     context.observations.truncate(observations);
@@ -137,7 +138,8 @@ pub fn without(frame: Frame, failures: Failures, rejected: &mut Failures) -> Res
     if failures.is_empty() {
         return Ok(frame);
     }
-    let (records, mut keep) = (frame.records(), BooleanBufferBuilder::new(frame.rows()));
+    let records = frame.records();
+    let mut keep = BooleanBufferBuilder::new(frame.rows());
     keep.append_n(frame.rows(), true);
     for (record, reason) in failures.into_sorted() {
         let [first, end] =

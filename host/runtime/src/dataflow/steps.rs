@@ -12,7 +12,8 @@ use super::stages::{self, Stage, by_record};
 use super::{lookup_join, watermark};
 
 pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) -> Result<Outcome> {
-    let (Step { operation, live, shared }, mut failures) = (step, Failures::default());
+    let Step { operation, live, shared } = step;
+    let mut failures = Failures::default();
     match operation {
         Operation::Compute(slot, expr) => {
             frame.set(*slot, context.evaluate(expr, *shared, &frame, &mut failures)?);
@@ -33,7 +34,8 @@ pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) 
         }
         Operation::Join(join) => lookup_join::apply(join, frame, live, room, context),
         Operation::Watermark(WatermarkAssigner { number, input, output }) => {
-            let (times, now) = (frame.column(*input)?.clone(), context.moment.micros);
+            let times = frame.column(*input)?.clone();
+            let now = context.moment.micros;
             let observed =
                 watermark::observe(*number, &times, frame.records(), context.splits, now);
             context.observations.extend(observed);
@@ -61,7 +63,8 @@ fn explode(
     if bytes > room {
         return Ok(Outcome::TooLarge(bytes));
     }
-    let (mut rows, mut places) = (Vec::new(), UInt32Array::builder(lists.values().len()));
+    let mut rows = Vec::new();
+    let mut places = UInt32Array::builder(lists.values().len());
     for row in 0..frame.rows() {
         places.extend(items(row).map(Some));
         if outer && items(row).is_empty() {
@@ -81,7 +84,9 @@ fn union(
     room: usize,
     context: &mut Context,
 ) -> Result<Outcome> {
-    let (mut parts, mut bytes, mut failures) = (Vec::new(), 0, Failures::default());
+    let mut parts = Vec::new();
+    let mut bytes = 0;
+    let mut failures = Failures::default();
     for branch in branches {
         let branch = Vec::from_iter(branch.iter().map(Stage::Step));
         let failed = stages::run(&branch, frame.clone(), context, &mut |part, _, _| {

@@ -55,7 +55,8 @@ impl StoredIndex {
         origin: impl Fn(usize) -> Option<&'a [u8]>,
     ) -> Result<()> {
         let (keys, columns) = rows.columns().split_at(self.key_columns);
-        let (nulls, count) = (null_keys(keys), rows.num_rows());
+        let nulls = null_keys(keys);
+        let count = rows.num_rows();
         let (keys, columns) = (Packed::new(keys, count)?, Packed::new(columns, count)?);
         for row in (0..count).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row))) {
             let serial = &self.next_serial.to_be_bytes();
@@ -98,7 +99,9 @@ impl StoredIndex {
         let mut sought = Vec::from_iter(keys.iter());
         sought.sort_unstable();
         sought.dedup();
-        let (mut found, mut starts, mut rows) = (KeySet::default(), vec![0], Packed::default());
+        let mut found = KeySet::default();
+        let mut starts = vec![0];
+        let mut rows = Packed::default();
         let mut cursor = self.rows.cursor();
         for key in sought {
             let first = rows.len();

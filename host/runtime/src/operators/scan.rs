@@ -34,13 +34,15 @@ impl Operator for Scan<'_> {
         context: &mut Context,
     ) -> Result<Outcome> {
         let keys = Keys::of(&rows.columns(&self.spec.keys)?, rows.rows())?;
-        let (arguments, mut failures) =
-            (rows.columns(&self.spec.call.arguments)?, Failures::default());
+        let arguments = rows.columns(&self.spec.call.arguments)?;
+        let mut failures = Failures::default();
         context.await_turn();
-        let (callee, before) = (&self.states.callee, self.states.load(&keys.packed())?);
+        let callee = &self.states.callee;
+        let before = self.states.load(&keys.packed())?;
         let (after, results) =
             context.plugins.step(callee, &before, &keys.numbers, &arguments, &mut failures)?;
-        let (failures, records) = (by_record(&rows, failures), rows.records());
+        let failures = by_record(&rows, failures);
+        let records = rows.records();
         // The other rows of a record that failed have changed the states.
         if !failures.is_empty() && !records.is_sorted_by(|a, b| a < b) {
             return Ok(Outcome::Again(failures));

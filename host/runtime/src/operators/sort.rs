@@ -61,7 +61,8 @@ impl<'a> Sort<'a> {
 
 impl Operator for Sort<'_> {
     fn process(&self, _: usize, rows: Frame, _: usize, _: &mut Context) -> Result<Outcome> {
-        let (columns, mut waiting) = (rows.columns(self.live)?, lock(&self.waiting));
+        let columns = rows.columns(self.live)?;
+        let mut waiting = lock(&self.waiting);
         let waiting = match &mut *waiting {
             Some(waiting) => waiting,
             none => {
@@ -70,8 +71,8 @@ impl Operator for Sort<'_> {
                 none.insert(Waiting { rows, fields: fields.collect(), count: 0 })
             }
         };
-        let (keys, values) =
-            (self.keys(&rows, waiting.count)?, Packed::new(&columns, rows.rows())?);
+        let keys = self.keys(&rows, waiting.count)?;
+        let values = Packed::new(&columns, rows.rows())?;
         waiting.count += rows.rows() as u64;
         waiting
             .rows
@@ -88,7 +89,9 @@ impl Operator for Sort<'_> {
         };
         let plan::Sort { distinct, offset, limit, .. } = *self.spec;
         let wanted = offset..limit.map_or(usize::MAX, |limit| offset + limit);
-        let (mut page, mut rank, mut last) = (Packed::default(), 0, None::<Vec<u8>>);
+        let mut page = Packed::default();
+        let mut rank = 0;
+        let mut last = None::<Vec<u8>>;
         rows.flush()?;
         rows.cursor().scan(&[], |key, row| {
             let key = &key[..key.len() - size_of::<u64>()];

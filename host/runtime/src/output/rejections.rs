@@ -143,7 +143,10 @@ impl RejectionLimit {
 
     /// Counts a batch in, and fails if it must not be committed.
     pub fn admit(&mut self, records: u64, rejected: u64, example: Option<&str>) -> Result<()> {
-        let Some(share) = self.share.filter(|_| records + rejected > 0) else { return Ok(()) };
+        let Some(share) = self.share else { return Ok(()) };
+        if records + rejected == 0 {
+            return Ok(());
+        }
         self.recent.push_front((records, rejected));
         let (mut all, mut bad) = (0, 0);
         self.recent.retain(|(records, rejected)| {

@@ -95,7 +95,8 @@ impl Instances {
         callee: &Callee,
         call: impl FnOnce(&mut Instance, usize) -> Result<T, CallError>,
     ) -> Result<T> {
-        let ((number, _), began) = (self.find(callee)?, Instant::now());
+        let (number, _) = self.find(callee)?;
+        let began = Instant::now();
         let outcome = call(&mut self.slots[callee.plugin].1, number);
         self.usage[callee.plugin].time += began.elapsed();
         outcome.map_err(call_error)

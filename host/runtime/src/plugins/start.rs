@@ -111,8 +111,10 @@ impl Choice {
         // The way to a file depends on where the job is started from, so it counts only if it must.
         let own = Path::new(&file.name).file_name();
         let is_unique = names.iter().filter(|name| Path::new(name).file_name() == own).count() == 1;
-        let key =
-            own.filter(|_| is_unique).map_or(file.name.clone(), |own| own.display().to_string());
+        let key = match own {
+            Some(own) if is_unique => own.display().to_string(),
+            _ => file.name.clone(),
+        };
 
         // An edit to the job's text always takes effect.
         let history = if file.provider.is_in_job() { None } else { history };
@@ -123,7 +125,7 @@ impl Choice {
             .filter(|kept| kept.sha256() != wasm.sha256() && file.check_pin(kept).is_ok())
             .map(|kept| load(&file, &kept).map(|plugin| (kept, plugin)));
         let kept_fault = kept.as_ref().and_then(|kept| kept.as_ref().err().cloned());
-        if let Some(cause) = kept_fault.as_ref().filter(|_| !is_refused) {
+        if !is_refused && let Some(cause) = &kept_fault {
             warn!("the last version of {} no longer loads, so its file runs: {cause}", file.name);
         }
         Self { file, key, wasm, is_refused, kept: kept.and_then(Result::ok), kept_fault }
@@ -133,7 +135,9 @@ impl Choice {
         if let Some((_, plugin)) = &self.kept {
             return Ok(plugin.clone());
         }
-        if let Some(cause) = self.kept_fault.as_ref().filter(|_| self.is_refused) {
+        if self.is_refused
+            && let Some(cause) = &self.kept_fault
+        {
             let diagnostic = Diagnostic::new(format!(
                 "plugin {} was refused, and the version before it no longer loads: {cause}",
                 self.file.name
@@ -158,7 +162,8 @@ impl Choice {
 
     fn begin(self, plugin: Plugin, uses: Vec<Function>, load: &Load) -> Starting {
         let Self { file, key, wasm, kept, .. } = self;
-        let (running, load) = (Mutex::new(plugin), load.clone());
+        let running = Mutex::new(plugin);
+        let load = load.clone();
         let slot = Arc::new(PluginSlot {
             file,
             key,

@@ -153,7 +153,9 @@ impl Window {
             let rows = (0..sample.handled.len()).rev().filter(|row| sample.handled.value(*row));
             rows.map(move |row| (sample, row))
         });
-        let (began, mut has_handled_any, mut rejection) = (Instant::now(), false, None);
+        let began = Instant::now();
+        let mut has_handled_any = false;
+        let mut rejection = None;
         for (sample, row) in
             rows.take(MAX_TRIED_ROWS).take_while(|_| began.elapsed() < LONGEST_TRIAL)
         {
@@ -169,7 +171,10 @@ impl Window {
                 Some(failure) => rejection = rejection.or(Some(failure)),
             }
         }
-        rejection.filter(|_| !has_handled_any).map(|failure| {
+        if has_handled_any {
+            return None;
+        }
+        rejection.map(|failure| {
             format!("`{function}` rejects all of the records that it was tried on: {failure}")
         })
     }

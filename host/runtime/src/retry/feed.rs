@@ -89,11 +89,9 @@ impl Retry {
             self.parts = Some(parts(folder, batches.checkpoint.first_batch()?)?.into());
         }
         batches.refresh_tables()?;
-        let (names, records, first_of_run) = (
-            &batches.queries.names.clone(),
-            batches.reporter.summary.records,
-            batches.first_of_run,
-        );
+        let names = &batches.queries.names.clone();
+        let records = batches.reporter.summary.records;
+        let first_of_run = batches.first_of_run;
         let mut taking = Taking {
             retry: self,
             plan: batches.plan,
@@ -132,7 +130,10 @@ impl Taking<'_> {
                 continue;
             }
             self.files.pop_if(|file| file.taken.is_empty());
-            let parts = self.retry.parts.as_mut().filter(|_| self.files.len() < MAX_FILES);
+            if self.files.len() >= MAX_FILES {
+                return Ok(None);
+            }
+            let parts = self.retry.parts.as_mut();
             let Some(part) = parts.and_then(VecDeque::pop_front) else { return Ok(None) };
             match part.open()? {
                 Some(reader) => self.files.push(Reading {
@@ -149,7 +150,9 @@ impl Taking<'_> {
 
     /// The next record to feed in. Those to discard are dealt with on the way.
     fn next_record(&mut self) -> Result<Option<(Address, Original)>> {
-        let (plan, names, request) = (self.plan, self.names, self.retry.request.clone());
+        let plan = self.plan;
+        let names = self.names;
+        let request = self.retry.request.clone();
         while let Some((file, json)) = self.next_line()? {
             let line = Line::read(&json);
             if !request.asks_for(line.as_ref().map_or(Line::UNREADABLE, |line| &line.reason)) {
@@ -187,7 +190,8 @@ impl Feed for Taking<'_> {
         let first =
             self.carried.take().map_or_else(|| self.next_record(), |taken| Ok(Some(taken)))?;
         let Some((address @ Address { source, query }, first)) = first else { return Ok(None) };
-        let (mut bytes, mut originals) = (size(&first), vec![first]);
+        let mut bytes = size(&first);
+        let mut originals = vec![first];
         while bytes < CHUNK_BYTES {
             match self.next_record()? {
                 Some((next, original)) if next == address => {
@@ -226,7 +230,9 @@ impl Feed for Taking<'_> {
         outcome.discarded += self.discarded.len() as u64;
 
         // The batch was full before it came to the carried record, which is the last line read.
-        if let Some(file) = self.files.last_mut().filter(|_| self.carried.is_some()) {
+        if self.carried.is_some()
+            && let Some(file) = self.files.last_mut()
+        {
             file.taken.pop();
             file.lines -= 1;
         }
@@ -249,12 +255,14 @@ impl Reading {
     /// Stages the file without the lines that were taken.
     fn rewrite(&mut self, outputs: &mut Outputs, mark: &CommitId) -> Result<()> {
         let Self { part, reader, taken, .. } = self;
-        let Some(staging) = outputs.rejected.as_mut().filter(|_| !taken.is_empty()) else {
+        if taken.is_empty() {
             return Ok(());
-        };
+        }
+        let Some(staging) = &mut outputs.rejected else { return Ok(()) };
         staging.withdraw(&part.name);
         reader.rewind().doing("read", &part.path)?;
-        let (mut taken, mut number) = (taken.iter().peekable(), 0);
+        let mut taken = taken.iter().peekable();
+        let mut number = 0;
         while let Some(line) = part.read_line(reader)? {
             number += 1;
             if taken.next_if_eq(&&number).is_none() {

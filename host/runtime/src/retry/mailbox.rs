@@ -84,9 +84,9 @@ impl Mailbox {
         let paths: HashSet<_> = entries.map(|entry| entry.path()).collect();
         self.collected.retain(|path| paths.contains(path));
         let new = paths.into_iter().filter_map(|path| {
-            let asked = Asked::read(&path).filter(|_| !self.collected.contains(&path))?;
-            self.collected.insert(path);
-            Some(asked)
+            // Even one that is collected is read, which removes it if its sender has gone.
+            let asked = Asked::read(&path)?;
+            self.collected.insert(path).then_some(asked)
         });
         new.collect()
     }
@@ -95,8 +95,8 @@ impl Mailbox {
 impl Asked {
     /// `None` unless the file has a whole request, no outcome, and a sender who is still waiting.
     fn read(path: &Path) -> Option<Self> {
-        let (mut file, mut text) =
-            (File::options().read(true).append(true).open(path).ok()?, String::new());
+        let mut file = File::options().read(true).append(true).open(path).ok()?;
+        let mut text = String::new();
         file.read_to_string(&mut text).ok().filter(|length| *length > 0)?;
         if !disk::is_locked(&file) {
             let _ = fs::remove_file(path);

@@ -114,14 +114,7 @@ pub fn diff(
     }
     fresh.warn_of_files()?;
 
-    for query in old_plan.queries.keys() {
-        let [old, new] = sides.each_mut().map(|side| side.groups(query));
-        for ((_, keys), outcomes) in differences(&old?, &new?) {
-            let original = &Original::stand_in("a group".into(), keys);
-            report(Difference { original, query: &sides[0].names[query], outcomes })?;
-            comparison.differing_groups += 1;
-        }
-    }
+    compare_groups(&mut sides, &mut comparison, report)?;
     Ok(Comparison {
         times: sides.map(|side| side.plugins.usage.iter().map(|it| it.time).sum()),
         ..comparison
@@ -135,7 +128,8 @@ fn compare_records(
     comparison: &mut Comparison,
     report: Report,
 ) -> Result<()> {
-    let (plan, frame) = (sides[0].plan, Frame::parsed(&work.chunk.decode()?)?);
+    let plan = sides[0].plan;
+    let frame = Frame::parsed(&work.chunk.decode()?)?;
     let frame = frame.slice(0, (frame.rows() as u64).min(most - comparison.records) as usize)?;
     let mut differing = BTreeSet::new();
     for query in work.queries(plan) {
@@ -149,6 +143,22 @@ fn compare_records(
     }
     comparison.records += frame.rows() as u64;
     comparison.differing_records += differing.len() as u64;
+    Ok(())
+}
+
+fn compare_groups(
+    sides: &mut [Side; 2],
+    comparison: &mut Comparison,
+    report: Report,
+) -> Result<()> {
+    for query in sides[0].plan.queries.keys() {
+        let [old, new] = sides.each_mut().map(|side| side.groups(query));
+        for ((_, keys), outcomes) in differences(&old?, &new?) {
+            let original = &Original::stand_in("a group".into(), keys);
+            report(Difference { original, query: &sides[0].names[query], outcomes })?;
+            comparison.differing_groups += 1;
+        }
+    }
     Ok(())
 }
 
@@ -192,8 +202,8 @@ impl<'a> Side<'a> {
     ) -> Result<Outcomes<usize>> {
         self.moment.chunk += 1;
         let context = Context::new(&mut self.plugins, &self.tables.lookups);
-        let (mut context, mut outcomes) =
-            (Context { moment: self.moment, ..context }, Outcomes::new());
+        let mut context = Context { moment: self.moment, ..context };
+        let mut outcomes = Outcomes::new();
         let output = &mut |finished: Finished, _: &mut Failures| note_rows(finished, &mut outcomes);
         let failures =
             self.graphs[query].process(Origin::Source(source), records, &mut context, output)?;
@@ -203,9 +213,11 @@ impl<'a> Side<'a> {
     /// What one query makes of each group, by its aggregate and its keys.
     fn groups(&mut self, query: QueryId) -> Result<Outcomes<(usize, String)>> {
         let context = Context::new(&mut self.plugins, &self.tables.lookups);
-        let (mut context, mut all) = (Context { moment: self.moment, ..context }, Outcomes::new());
+        let mut context = Context { moment: self.moment, ..context };
+        let mut all = Outcomes::new();
         let last = self.plan.queries[query].graph.last_aggregates().map(|(id, _)| id);
-        let (last, graph): (Vec<OperatorId>, _) = (last.collect(), &mut self.graphs[query]);
+        let last: Vec<OperatorId> = last.collect();
+        let graph = &mut self.graphs[query];
         // A sort would part the rows from their groups.
         graph.bypass_sorts();
         graph.end_batch(BatchEnd::PREVIEW, &mut context, &mut |from, page, context| {
@@ -227,7 +239,8 @@ impl<'a> Side<'a> {
 fn note_rows(Finished { rows, records }: Finished, outcomes: &mut Outcomes<usize>) -> Result<()> {
     let mut start = 0;
     for run in records.chunk_by(|a, b| a == b) {
-        let (record, mut made) = (run[0] as usize, rows.slice(start, run.len()));
+        let record = run[0] as usize;
+        let mut made = rows.slice(start, run.len());
         if let Some(Outcome::Rows(earlier)) = outcomes.get(&record) {
             made = concat_batches(&made.schema(), [earlier, &made])?;
         }

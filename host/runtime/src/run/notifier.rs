@@ -51,7 +51,9 @@ impl FsNotifier {
 /// the way to it. Kubernetes re-points a link to a folder that another link leads through.
 pub fn folders_behind(file: &Path) -> BTreeSet<PathBuf> {
     let (mut places, mut unvisited) = (vec![file.to_owned()], vec![file.to_owned()]);
-    while let Some(path) = unvisited.pop().filter(|_| places.len() < MAX_LINKS) {
+    while places.len() < MAX_LINKS
+        && let Some(path) = unvisited.pop()
+    {
         for (link, target) in path.ancestors().filter_map(|it| Some((it, it.read_link().ok()?))) {
             unvisited.push(parent_of(link).join(target));
             places.push(link.into());

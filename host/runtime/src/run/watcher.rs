@@ -32,7 +32,8 @@ impl ControlWatcher {
     pub fn start(files: Vec<Watched>, mailbox: Option<Mailbox>, control: &Control) -> Result<Self> {
         let watcher = Self(Arc::default());
         if !files.is_empty() || mailbox.is_some() {
-            let (news, control) = (Arc::downgrade(&watcher.0), control.clone());
+            let news = Arc::downgrade(&watcher.0);
+            let control = control.clone();
             thread::Builder::new()
                 .name("lookout".into())
                 .stack_size(STACK_BYTES)
@@ -53,7 +54,9 @@ fn watch(
     news: &Weak<Mutex<News>>,
     control: &Control,
 ) {
-    let (mut held, mut notifier, mut has_changed) = (Vec::new(), FsNotifier::new(), true);
+    let mut held = Vec::new();
+    let mut notifier = FsNotifier::new();
+    let mut has_changed = true;
     while let Some(news) = news.upgrade() {
         if has_changed {
             let folders = files.iter().flat_map(Watched::inputs).flat_map(|input| {

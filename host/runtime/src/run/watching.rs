@@ -24,13 +24,16 @@ pub struct Watching<'a, 'b> {
 
 impl Watching<'_, '_> {
     pub fn run(&mut self, settings: &Settings) -> Result<()> {
-        let (control, mut has_waited, mut backlog) = (self.batches.control, settings.once, false);
+        let control = self.batches.control;
+        let mut has_waited = settings.once;
+        let mut backlog = false;
         control.monitor().update(|it| it.activity = Activity::Working(Instant::now()));
         while !control.is_stopping() {
             self.attend()?;
-            let (began, polls) = (Instant::now(), self.fresh.poll()?);
-            let (ready, ended) =
-                (polls.contains(&Poll::Ready), polls.iter().all(|poll| *poll == Poll::Ended));
+            let began = Instant::now();
+            let polls = self.fresh.poll()?;
+            let ready = polls.contains(&Poll::Ready);
+            let ended = polls.iter().all(|poll| *poll == Poll::Ended);
             if ready {
                 self.batches.refresh_tables()?;
             } else {
@@ -64,7 +67,8 @@ impl Watching<'_, '_> {
     }
 
     fn await_trigger(&mut self, began: Instant, trigger: Duration) -> Result<()> {
-        let (control, has_one_source) = (self.batches.control, self.fresh.has_one_source());
+        let control = self.batches.control;
+        let has_one_source = self.fresh.has_one_source();
         let is_pointless = || control.is_stopping() || control.is_hurrying() && has_one_source;
         while began.elapsed() < trigger && !is_pointless() {
             self.attend()?;

@@ -4,7 +4,7 @@
 //! between batches and apart from them, since a table that is too new for a batch is no fault.
 
 use tracing::{debug, warn};
-use wasmhost_core::connector::{CommitId, LiveTable, Poll, Taken, Watch};
+use wasmhost_core::connector::{Chunk, CommitId, LiveTable, Poll, Taken, Watch};
 use wasmhost_core::declaration::Name;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, Result};
@@ -81,29 +81,25 @@ impl Changelog {
         note: Note,
     ) -> Result<Poll> {
         let Self { table: LiveTable { log, key, fingerprint, .. }, name, .. } = self;
-        let (poll, mark) = (log.poll()?, CommitId::new(checkpoint.next_batch()?));
+        let poll = log.poll()?;
+        let mark = CommitId::new(checkpoint.next_batch()?);
         let commit = checkpoint.begin()?;
         let mut stored = commit.claim_table(name, fingerprint)?;
-        let (mut bytes, mut records, mut rejected, mut example) = (0, 0, 0, None);
+        let mut bytes = 0;
+        let mut records = 0;
+        let mut rejected = 0;
+        let mut example = None;
         while poll == Poll::Ready
             && bytes < self.commit_bytes
             && let Some(Taken { chunk, .. }) = log.next_chunk()?
         {
             let decoded = chunk.decode()?;
-            (bytes, records) = (bytes + chunk.size(), records + decoded.rows.num_rows() as u64);
+            bytes += chunk.size();
+            records += decoded.rows.num_rows() as u64;
             let failures = edits::apply(decoded, key, &mut stored, note)?;
-            let (numbers, reasons): (Vec<_>, Vec<_>) = failures.into_sorted().into_iter().unzip();
-            let mut lines = Vec::new();
-            for (mut original, reason) in chunk.originals(&numbers).into_iter().zip(&reasons) {
-                // Out of its turn it would undo later changes.
-                original.is_whole = false;
-                let rejection =
-                    Rejection { source: name, query: None, original: &original, reason };
-                rejection.write(&mut lines)?;
-                example.get_or_insert_with(|| rejection.to_string());
-            }
-            rejected += numbers.len() as u64;
-            outputs.reject(&mark, &lines)?;
+            let failures = failures.into_sorted();
+            rejected += failures.len() as u64;
+            outputs.reject(&mark, &rejection_lines(name, &*chunk, failures, &mut example)?)?;
         }
         commit.save_table(stored)?;
         let progress = log.progress()?;
@@ -136,4 +132,24 @@ impl Changelog {
         let stored = checkpoint.table_rows(&self.name, &self.table.fingerprint)?;
         stored.ok_or_else(|| Error::Internal("a table was used before it was read".into()))
     }
+}
+
+/// The lines that reject the changes of `chunk` that have failed. The first becomes the `example`,
+/// unless there is one.
+fn rejection_lines(
+    table: &str,
+    chunk: &dyn Chunk,
+    failures: Vec<(usize, String)>,
+    example: &mut Option<String>,
+) -> Result<Vec<u8>> {
+    let (numbers, reasons): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
+    let mut lines = Vec::new();
+    for (mut original, reason) in chunk.originals(&numbers).into_iter().zip(&reasons) {
+        // Out of its turn it would undo later changes.
+        original.is_whole = false;
+        let rejection = Rejection { source: table, query: None, original: &original, reason };
+        rejection.write(&mut lines)?;
+        example.get_or_insert_with(|| rejection.to_string());
+    }
+    Ok(lines)
 }

@@ -26,8 +26,8 @@ pub fn apply(
     note: Note,
 ) -> Result<Failures> {
     let (before, after) = (rows.column(0).as_struct(), rows.column(1).as_struct());
-    let (kept, truncates): (&BinaryArray, _) =
-        (rows.column(2).as_binary(), rows.column(3).as_boolean());
+    let kept: &BinaryArray = rows.column(2).as_binary();
+    let truncates = rows.column(3).as_boolean();
     let keys = |side: &StructArray| {
         Packed::new(&Vec::from_iter(key.iter().map(|at| side.column(*at).clone())), side.len())
     };
@@ -62,7 +62,9 @@ pub fn apply(
                 continue;
             }
         }
-        if let Some(key) = old_key.filter(|_| old_key != new_key) {
+        if old_key != new_key
+            && let Some(key) = old_key
+        {
             stored.delete(key);
             note(Touched::Key(key))?;
         }

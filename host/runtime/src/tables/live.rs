@@ -111,7 +111,8 @@ impl<'a> Live<'a> {
         if !std::mem::take(&mut self.news.has_any) {
             return Ok(());
         }
-        let (stored, mut left_out) = (self.log.rows(checkpoint)?, Vec::new());
+        let stored = self.log.rows(checkpoint)?;
+        let mut left_out = Vec::new();
         let mut changed = self.news.changed.take();
         let is_patched = match &mut changed {
             Some(changed) => self.patch(changed, &stored, lookups, plugins, &mut left_out)?,
@@ -124,7 +125,9 @@ impl<'a> Live<'a> {
         self.news.changed = changed;
 
         let failure = left_out.into_iter().next().map(|it| it.reason);
-        if let Some(cause) = failure.as_ref().filter(|_| failure != self.failure) {
+        if failure != self.failure
+            && let Some(cause) = &failure
+        {
             warn!("a join leaves out rows of table `{}`: {cause}", self.plan.tables[self.table]);
             self.refused_rows += 1;
         }
@@ -247,7 +250,9 @@ impl<'a> Live<'a> {
         &self,
         scan: impl FnOnce(Visit) -> Result<()>,
     ) -> Result<Option<(KeySet, RecordBatch)>> {
-        let (mut keys, mut rows, mut bytes) = (KeySet::default(), Packed::default(), 0);
+        let mut keys = KeySet::default();
+        let mut rows = Packed::default();
+        let mut bytes = 0;
         scan(&mut |key, row| {
             keys.add(key);
             rows.push(|out| out.extend_from_slice(row));
@@ -265,7 +270,8 @@ impl<'a> Live<'a> {
         plugins: &mut Instances,
         scan: impl FnOnce(Visit) -> Result<()>,
     ) -> Result<Option<LeftOut>> {
-        let (mut pass, mut page) = (Pass::new(side, plugins, &self.pool)?, Entries::default());
+        let mut pass = Pass::new(side, plugins, &self.pool)?;
+        let mut page = Entries::default();
         let mut take = |Entries { keys, values }| {
             pass.take(&self.unpacked(&values)?, &mut |made, _| {
                 index.add(made.rows, |row| Some(keys.get(made.records[row] as usize)))

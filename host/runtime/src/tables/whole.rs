@@ -42,7 +42,8 @@ impl<'a> Whole<'a> {
         checkpoint: &Checkpoint,
         pool: &Pool,
     ) -> Self {
-        let (kept_at, pool) = (checkpoint.place("tables", &plan.tables[table].key()), pool.clone());
+        let kept_at = checkpoint.place("tables", &plan.tables[table].key());
+        let pool = pool.clone();
         Self { plan, table, reader, kept_at, in_use: false, rows: None, pool, refused: 0 }
     }
 
@@ -93,14 +94,19 @@ impl<'a> Whole<'a> {
                     return Ok(());
                 }
                 _ => {
-                    return Err(Diagnostic::new(format!(
-                        "table `{name}` does not load: {problem}"
-                    ))
-                    .at(name.span)
-                    .into());
+                    let diagnostic =
+                        Diagnostic::new(format!("table `{name}` does not load: {problem}"));
+                    return Err(diagnostic.at(name.span).into());
                 }
             }
         }
+        self.mark_stale(&problem, lookups);
+        Ok(())
+    }
+
+    /// Has the last good copy stand in for one that has a `problem`.
+    fn mark_stale(&mut self, problem: &str, lookups: &mut Lookups) {
+        let name = &self.plan.tables[self.table];
         warn!(
             table = %name,
             "table `{name}` keeps its last good copy, since the new one does not load: {problem}; \
@@ -114,7 +120,6 @@ impl<'a> Whole<'a> {
             lookups[id].stale = Some(reason.clone());
         }
         self.refused += 1;
-        Ok(())
     }
 
     /// Gives every join that uses a table these rows, or if one cannot use them, none.

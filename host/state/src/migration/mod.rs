@@ -166,7 +166,8 @@ fn each_page(
     read_value: impl Fn(&Row) -> rusqlite::Result<Vec<u8>>,
     mut visit: impl FnMut(&[OldEntry]) -> Result<()>,
 ) -> Result<()> {
-    let (select, mut first) = (format!("SELECT {from} AND key >= ? ORDER BY key"), Vec::new());
+    let select = format!("SELECT {from} AND key >= ? ORDER BY key");
+    let mut first = Vec::new();
     loop {
         let (mut page, mut bytes) = (Vec::new(), 0);
         {

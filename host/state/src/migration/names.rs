@@ -30,7 +30,8 @@ pub enum OldPlace {
 impl Shape {
     /// For each query of `layout`, where each of its stores was. It fails unless the job fits.
     pub fn locate(mut self, layout: &Layout) -> Result<Vec<Vec<OldPlace>>, Diagnostic> {
-        let (mut differences, mut places) = (Differences::default(), Vec::new());
+        let mut differences = Differences::default();
+        let mut places = Vec::new();
         for (name, query) in &layout.queries {
             let old = self.states.remove(name).unwrap_or_default();
             let (new, own) = describe(query, &old);
@@ -48,7 +49,9 @@ impl Shape {
 fn describe(query: &QueryLayout, old: &BTreeSet<String>) -> (BTreeSet<String>, Vec<OldPlace>) {
     let mut lines = BTreeSet::from_iter(query.sources.iter().map(|it| format!("from {it}")));
     lines.extend(query.watermarks.iter().map(|(column, _)| format!("watermark for {column}")));
-    let (mut places, mut aggregates, mut taken) = (Vec::new(), 0, BTreeSet::new());
+    let mut places = Vec::new();
+    let mut aggregates = 0;
+    let mut taken = BTreeSet::new();
     for Descriptor { kind, keys, values, .. } in query.stores.iter().map(|it| &it.descriptor) {
         aggregates += usize::from(matches!(kind, StateKind::Groups(_)));
         // What an aggregate keeps beside its groups is listed right after those.
@@ -60,7 +63,8 @@ fn describe(query: &QueryLayout, old: &BTreeSet<String>) -> (BTreeSet<String>, V
             }
             _ => String::new(),
         };
-        let (key_types, call) = (listed(keys, |it| it.data_type.clone()), values.first());
+        let key_types = listed(keys, |it| it.data_type.clone());
+        let call = values.first();
         let (call, call_type) = call.map_or(("", ""), |it| (&it.fingerprint, &it.data_type));
         let name = match *kind {
             StateKind::Groups(expiry) => {

@@ -85,7 +85,8 @@ impl<'a> StreamJoin<'a> {
     ) -> Result<Pairs> {
         let mut order = Vec::from_iter(0..found.rows.len());
         order.sort_by_key(|at| found.rows[*at]);
-        let (mut order, mut pairs) = (order.into_iter().peekable(), Pairs::default());
+        let mut order = order.into_iter().peekable();
+        let mut pairs = Pairs::default();
         let buffer = &lock(&self.buffers)[other];
         for Probe { row, key, times } in probes {
             let mut add = |partner, columns: &[u8]| {
@@ -148,7 +149,9 @@ impl Operator for StreamJoin<'_> {
         room: usize,
         context: &mut Context,
     ) -> Result<Outcome> {
-        let (own, other, count) = (&self.spec.sides[side], 1 - side, rows.rows());
+        let own = &self.spec.sides[side];
+        let other = 1 - side;
+        let count = rows.rows();
         let times = rows.column(own.time)?.as_primitive::<TimestampMicrosecondType>().values();
         let key_columns = rows.columns(&own.keys)?;
         let keys = Packed::new(&key_columns, count)?;
@@ -174,7 +177,8 @@ impl Operator for StreamJoin<'_> {
         }
         let (joined, holds) = self.test(rows.clone(), &self.spec.sides[other], &pairs, context)?;
 
-        let (mut buffers, mut is_matched) = (lock(&self.buffers), vec![false; count]);
+        let mut buffers = lock(&self.buffers);
+        let mut is_matched = vec![false; count];
         for pair in holds.iter().enumerate().filter_map(|(pair, holds)| holds?.then_some(pair)) {
             is_matched[pairs.arrived[pair] as usize] = true;
             match pairs.partners[pair] {

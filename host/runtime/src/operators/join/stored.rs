@@ -48,8 +48,9 @@ impl StoredRows {
         let may_match = |probe: &&Probe| Some(*probe.times.start()) <= self.latest;
         let mut probes = Vec::from_iter(probes.iter().filter(may_match));
         probes.sort_unstable_by_key(|probe| (probe.key, *probe.times.start()));
-        let (mut found, mut cursor, mut first) =
-            (Found::default(), self.store.cursor(), Vec::new());
+        let mut found = Found::default();
+        let mut cursor = self.store.cursor();
+        let mut first = Vec::new();
         for Probe { row, key, times } in probes {
             first.clear();
             entries::join_prefix(&mut first, key, *times.start());
@@ -67,7 +68,8 @@ impl StoredRows {
     }
 
     pub fn mark_matched(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        let (row, mut value) = (JoinRow::read(value)?, Vec::new());
+        let row = JoinRow::read(value)?;
+        let mut value = Vec::new();
         if !row.is_matched {
             JoinRow { is_matched: true, ..row }.write(&mut value);
             self.store.put([Change::set(key, &value)]);
