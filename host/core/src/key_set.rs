@@ -18,7 +18,8 @@ pub struct KeySet {
 /// In a large set each look at memory misses the cache, so an entry tells a short key by itself.
 #[derive(Clone, Copy, Default)]
 struct Entry {
-    ends: [u64; 2],
+    /// The ends of a short key, or the hash of a longer one.
+    digest: [u64; 2],
     length: u32,
     number: u32,
 }
@@ -49,17 +50,21 @@ impl KeySet {
     /// The number of `key`, if it has one.
     #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
-        let sought = Entry::new(key, 0);
-        let hash = sought.hash(&self.hasher, || key);
-        let found = self.entries.find(hash, |entry| self.is(entry, &sought, key));
+        self.find_entry(&Entry::new(key, &self.hasher), key)
+    }
+
+    #[inline(always)]
+    fn find_entry(&self, sought: &Entry, key: &[u8]) -> Option<usize> {
+        let found =
+            self.entries.find(sought.hash(&self.hasher), |entry| self.is(entry, sought, key));
         found.map(|entry| entry.number as usize)
     }
 
     /// Whether `entry` is that of `key`, of which `sought` was made.
     #[inline(always)]
     fn is(&self, entry: &Entry, sought: &Entry, key: &[u8]) -> bool {
-        (entry.ends[0], entry.ends[1], entry.length)
-            == (sought.ends[0], sought.ends[1], sought.length)
+        (entry.digest[0], entry.digest[1], entry.length)
+            == (sought.digest[0], sought.digest[1], sought.length)
             && (key.len() <= SHORT || self.get(entry.number as usize) == key)
     }
 
@@ -74,8 +79,8 @@ impl KeySet {
         while keys.len() > 0 {
             let count = keys.len().min(ABREAST);
             for (sought, key) in sought.iter_mut().zip(&mut keys) {
-                let entry = Entry::new(key, 0);
-                *sought = (key, entry, entry.hash(&self.hasher, || key));
+                let entry = Entry::new(key, &self.hasher);
+                *sought = (key, entry, entry.hash(&self.hasher));
             }
             for (place, (.., hash)) in places.iter_mut().zip(&sought[..count]) {
                 *place = self.entries.find(*hash, |_| true);
@@ -86,7 +91,7 @@ impl KeySet {
             numbers.extend(likeliest.iter().zip(&sought[..count]).map(
                 |(entry, (key, sought, _))| match entry.as_ref()? {
                     entry if self.is(entry, sought, key) => Some(entry.number),
-                    _ => self.find(key).map(|number| number as u32),
+                    _ => self.find_entry(sought, key).map(|number| number as u32),
                 },
             ));
         }
@@ -109,13 +114,14 @@ impl KeySet {
     /// The number of `key`, which is the next one if it is new.
     #[inline]
     pub fn add(&mut self, key: &[u8]) -> usize {
-        self.find(key).unwrap_or_else(|| self.insert(key))
+        let entry = Entry::new(key, &self.hasher);
+        self.find_entry(&entry, key).unwrap_or_else(|| self.insert(entry, key))
     }
 
-    fn insert(&mut self, key: &[u8]) -> usize {
-        let entry = Entry::new(key, self.len());
+    fn insert(&mut self, entry: Entry, key: &[u8]) -> usize {
+        let entry = Entry { number: self.len() as u32, ..entry };
         self.keys.push(|bytes| bytes.extend_from_slice(key));
-        let hash = |it: &Entry| it.hash(&self.hasher, || self.keys.get(it.number as usize));
+        let hash = |it: &Entry| it.hash(&self.hasher);
         self.entries.insert_unique(hash(&entry), entry, hash);
         self.len() - 1
     }
@@ -133,16 +139,15 @@ impl KeySet {
 
 impl Entry {
     #[inline]
-    fn new(key: &[u8], number: usize) -> Self {
-        Self { ends: ends(key), length: key.len() as u32, number: number as u32 }
+    fn new(key: &[u8], hasher: &RandomState) -> Self {
+        let digest = if key.len() <= SHORT { ends(key) } else { [hasher.hash_one(key), 0] };
+        Self { digest, length: key.len() as u32, number: 0 }
     }
 
+    /// It needs no look at the key, which spares a set that grows a cache miss for each.
     #[inline]
-    fn hash<'a>(&self, hasher: &RandomState, key: impl FnOnce() -> &'a [u8]) -> u64 {
-        match self.length as usize {
-            ..=SHORT => hasher.hash_one((self.ends[0], self.ends[1])),
-            _ => hasher.hash_one(key()),
-        }
+    fn hash(&self, hasher: &RandomState) -> u64 {
+        hasher.hash_one((self.digest[0], self.digest[1]))
     }
 }
 

@@ -8,6 +8,8 @@ use wasmhost_core::{Error, Result, lock};
 
 use super::block::{Block, Entries, Reader};
 
+/// A flush writes so many edits at a time.
+pub const EDITS_AT_ONCE: usize = 1 << 16;
 /// So many blocks are read, then merged side by side, and then written.
 const BLOCKS_AT_ONCE: usize = 256;
 /// Keys beyond the last block are shared out among the threads in runs of this many.

@@ -7,26 +7,27 @@
 //! ```
 //!
 //! `get` sees both. A write shards its keys by the blocks that they fall in, and merges those on all
-//! cores. A key that expires has a timer too, in a second map whose keys begin with the time.
+//! cores. A key that expires has one of the `timers` too.
 
 mod block;
 mod blocks;
 mod cursor;
 mod pending;
+mod timers;
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rusqlite::Connection;
 use wasmhost_core::Result;
-use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 
 pub use self::block::Entries;
 use self::blocks::Blocks;
 pub use self::cursor::Cursor;
 use self::pending::Pending;
-use crate::varint::cut_short;
+use self::timers::Timers;
+pub(crate) use self::timers::{time_bytes, time_of};
 
 /// The table that holds all stores.
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");
@@ -39,14 +40,10 @@ const TIMERS_AT_ONCE: usize = 1 << 14;
 ///
 /// Whoever calls [`put`](Self::put) must [`flush`](Self::flush) before the commit is finished.
 pub struct Store {
-    entries: Map,
-    timers: Map,
-    pool: Pool,
-}
-
-struct Map {
     blocks: Blocks,
     pending: RwLock<Pending>,
+    timers: Timers,
+    pool: Pool,
 }
 
 /// What is to become of a key.
@@ -92,11 +89,9 @@ impl Values {
 
 impl Store {
     pub(crate) fn new(database: &Arc<Mutex<Connection>>, id: i64, pool: &Pool) -> Self {
-        let map = |id| Map {
-            blocks: Blocks { database: database.clone(), id },
-            pending: RwLock::default(),
-        };
-        Self { entries: map(id), timers: map(-id), pool: pool.clone() }
+        let blocks = |id| Blocks { database: database.clone(), id };
+        let timers = Timers::new(blocks(-id));
+        Self { blocks: blocks(id), pending: RwLock::default(), timers, pool: pool.clone() }
     }
 
     /// One that belongs to no checkpoint, and spills to a private file.
@@ -109,7 +104,7 @@ impl Store {
     /// The value of each of `keys`, in any order.
     pub fn get(&self, keys: &[&[u8]]) -> Result<Values> {
         let mut values = Values { bytes: Vec::new(), places: vec![None; keys.len()] };
-        let (pending, mut stored) = (self.entries.read(), Vec::new());
+        let (pending, mut stored) = (self.pending(), Vec::new());
         for (at, key) in keys.iter().enumerate() {
             match pending.get(key) {
                 Some(value) => value.into_iter().for_each(|value| values.set(at, value)),
@@ -131,43 +126,41 @@ impl Store {
 
     /// For each of `keys`, whether it has a change that has not been flushed.
     pub fn are_pending(&self, keys: &[&[u8]]) -> Vec<bool> {
-        let pending = self.entries.read();
+        let pending = self.pending();
         keys.iter().map(|key| pending.get(key).is_some()).collect()
     }
 
     /// For ranges of keys.
     pub fn cursor(&self) -> Cursor<'_> {
-        Cursor::new(&self.entries.blocks)
+        Cursor::new(&self.blocks)
     }
 
     /// Notes changes in memory.
     pub fn put<'a>(&self, changes: impl IntoIterator<Item = Change<'a>>) {
-        let (mut entries, mut timers) = (self.entries.write(), self.timers.write());
-        let mut timer = Vec::new();
-        for change in changes {
-            entries.put(change.key, change.value);
-            set_timer(&mut timers, &change, &mut timer);
-        }
+        let mut pending = self.pending_mut();
+        self.timers.set(changes.into_iter().filter_map(|Change { key, value, expires }| {
+            pending.put(key, value);
+            Some((expires?, key))
+        }));
     }
 
     /// Stores changes whose keys ascend and have none pending. Says of each whether it was there.
     pub fn write(&self, changes: &[Change]) -> Result<Vec<bool>> {
-        let (mut timers, mut timer) = (self.timers.write(), Vec::new());
-        changes.iter().for_each(|change| set_timer(&mut timers, change, &mut timer));
-        drop(timers);
+        self.timers.set(changes.iter().filter_map(|it| Some((it.expires?, it.key))));
         self.flush_if_full()?;
         let edits = Vec::from_iter(changes.iter().map(|it| (it.key, it.value)));
-        self.entries.blocks.write(&edits, &self.pool)
+        self.blocks.write(&edits, &self.pool)
     }
 
     /// The memory that pending changes take.
     pub fn pending_bytes(&self) -> usize {
-        self.entries.read().bytes() + self.timers.read().bytes()
+        self.pending().bytes() + self.timers.pending_bytes()
     }
 
     /// Stores all pending changes.
     pub fn flush(&self) -> Result<()> {
-        self.entries.flush(&self.pool)?;
+        let pending = std::mem::take(&mut *self.pending_mut());
+        pending.write_to(&self.blocks, &self.pool)?;
         self.timers.flush(&self.pool)
     }
 
@@ -189,29 +182,27 @@ impl Store {
 
     /// Deletes all keys.
     pub fn clear(&self) -> Result<()> {
-        [&self.entries, &self.timers].into_iter().try_for_each(|map| {
-            *map.write() = Pending::default();
-            map.blocks.clear()
-        })
+        *self.pending_mut() = Pending::default();
+        self.blocks.clear()?;
+        self.timers.clear()
     }
 
     /// How many keys are stored.
     pub(crate) fn count(&self) -> Result<u64> {
-        self.entries.blocks.count()
+        self.blocks.count()
     }
 
     /// The first and the last time at which a stored key expires.
     pub fn expiries(&self) -> Result<Option<RangeInclusive<i64>>> {
-        let Some(last) = self.timers.blocks.last_key()? else { return Ok(None) };
-        let mut cursor = Cursor::new(&self.timers.blocks);
-        let (first, _) = cursor.seek(&[])?.ok_or_else(cut_short)?;
-        Ok(Some(parse_timer(first)?.0..=parse_timer(&last)?.0))
+        self.timers.range()
     }
 
     /// Deletes the keys that expire by `watermark`.
     pub fn expire(&self, watermark: i64) -> Result<()> {
-        while let Some(keys) = self.fire(watermark, TIMERS_AT_ONCE)? {
+        self.put(self.timers.fire_pending(watermark)?.iter().map(Change::delete));
+        while let Some(keys) = self.timers.fire(watermark, TIMERS_AT_ONCE, &self.pool)? {
             self.put(keys.iter().map(Change::delete));
+            self.flush_if_full()?;
         }
         Ok(())
     }
@@ -219,7 +210,8 @@ impl Store {
     /// The same for at most `limit` keys, which it gives with their values, the earliest first.
     /// `None` once there are no more.
     pub fn take_expired(&self, watermark: i64, limit: usize) -> Result<Option<Entries>> {
-        let Some(keys) = self.fire(watermark, limit)? else { return Ok(None) };
+        self.flush_if_full()?;
+        let Some(keys) = self.timers.fire(watermark, limit, &self.pool)? else { return Ok(None) };
         let (values, mut taken) = (self.get(&Vec::from_iter(keys.iter()))?, Entries::default());
         // A key that was deleted has left its timer behind.
         for (key, value) in keys.iter().zip(values.iter()) {
@@ -229,61 +221,13 @@ impl Store {
         Ok(Some(taken))
     }
 
-    /// Takes out the first timers that are due, and gives their keys.
-    fn fire(&self, watermark: i64, limit: usize) -> Result<Option<Packed>> {
-        self.flush_if_full()?;
-        self.timers.flush(&self.pool)?;
-        let (mut timers, mut keys) = (Packed::default(), Packed::default());
-        Cursor::new(&self.timers.blocks).scan(&[], |timer, _| {
-            let (time, key) = parse_timer(timer)?;
-            if time <= watermark {
-                timers.push(|out| out.extend_from_slice(timer));
-                keys.push(|out| out.extend_from_slice(key));
-            }
-            Ok(time <= watermark && keys.len() < limit)
-        })?;
-        let deletions = Vec::from_iter(timers.iter().map(|timer| (timer, None)));
-        self.timers.blocks.write(&deletions, &self.pool)?;
-        Ok((!keys.is_empty()).then_some(keys))
-    }
-}
-
-impl Map {
-    fn read(&self) -> RwLockReadGuard<'_, Pending> {
+    fn pending(&self) -> RwLockReadGuard<'_, Pending> {
         self.pending.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, Pending> {
+    fn pending_mut(&self) -> RwLockWriteGuard<'_, Pending> {
         self.pending.write().unwrap_or_else(PoisonError::into_inner)
     }
-
-    fn flush(&self, pool: &Pool) -> Result<()> {
-        let pending = std::mem::take(&mut *self.write());
-        pending.write_to(&self.blocks, pool)
-    }
-}
-
-/// A time as bytes that sort as it does.
-pub(crate) fn time_bytes(micros: i64) -> [u8; 8] {
-    (micros ^ i64::MIN).to_be_bytes()
-}
-
-pub(crate) fn time_of(bytes: [u8; 8]) -> i64 {
-    i64::from_be_bytes(bytes) ^ i64::MIN
-}
-
-fn set_timer(timers: &mut Pending, change: &Change, buffer: &mut Vec<u8>) {
-    if let Some(time) = change.expires {
-        buffer.clear();
-        buffer.extend(time_bytes(time));
-        buffer.extend_from_slice(change.key);
-        timers.put(buffer, Some(&[]));
-    }
-}
-
-fn parse_timer(timer: &[u8]) -> Result<(i64, &[u8])> {
-    let (time, key) = timer.split_first_chunk().ok_or_else(cut_short)?;
-    Ok((time_of(*time), key))
 }
 
 #[cfg(test)]
@@ -362,6 +306,10 @@ mod tests {
                 let values = store.get(&Vec::from_iter(keys.iter().map(Vec::as_slice))).unwrap();
                 assert!(values.iter().eq(keys.iter().map(|it| model.get(it).map(Vec::as_slice))));
 
+                if random.bool() {
+                    store.expire(-45).unwrap();
+                    model.retain(|key, _| expiry(key) > -45);
+                }
                 let (watermark, mut taken) = (random.i64(-60..-20), Vec::new());
                 while let Some(page) = store.take_expired(watermark, 100).unwrap() {
                     taken.extend(page.iter().map(|(key, value)| (key.to_vec(), value.to_vec())));

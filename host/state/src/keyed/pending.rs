@@ -4,7 +4,7 @@ use wasmhost_core::Result;
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::pool::Pool;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, EDITS_AT_ONCE};
 
 #[derive(Default)]
 pub struct Pending {
@@ -34,7 +34,7 @@ impl Pending {
 
     pub fn write_to(self, blocks: &Blocks, pool: &Pool) -> Result<()> {
         let keys = self.keys.into_keys();
-        for page in keys.sorted(pool).chunks(1 << 16) {
+        for page in keys.sorted(pool).chunks(EDITS_AT_ONCE) {
             let edit = |at: &u32| (keys.get(*at as usize), self.values[*at as usize].as_deref());
             blocks.write(&Vec::from_iter(page.iter().map(edit)), pool)?;
         }

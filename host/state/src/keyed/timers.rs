@@ -1,0 +1,105 @@
+//! The times at which the keys of a store expire: a second map, whose keys are a time and then a key.
+
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+
+use wasmhost_core::packed::Packed;
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Result, lock};
+
+use super::blocks::{Blocks, EDITS_AT_ONCE};
+use super::cursor::Cursor;
+use crate::varint::cut_short;
+
+pub struct Timers {
+    blocks: Blocks,
+    /// Those that have been set since the last flush, in any order and perhaps more than once.
+    pending: Mutex<Packed>,
+}
+
+impl Timers {
+    pub fn new(blocks: Blocks) -> Self {
+        Self { blocks, pending: Mutex::default() }
+    }
+
+    pub fn set<'a>(&self, timers: impl IntoIterator<Item = (i64, &'a [u8])>) {
+        let mut pending = lock(&self.pending);
+        for (time, key) in timers {
+            pending.push(|out| {
+                out.extend(time_bytes(time));
+                out.extend_from_slice(key);
+            });
+        }
+    }
+
+    pub fn pending_bytes(&self) -> usize {
+        lock(&self.pending).size()
+    }
+
+    pub fn flush(&self, pool: &Pool) -> Result<()> {
+        let pending = std::mem::take(&mut *lock(&self.pending));
+        let mut order = pending.sorted(pool);
+        order.dedup_by_key(|at| pending.get(*at as usize));
+        for page in order.chunks(EDITS_AT_ONCE) {
+            let edits = page.iter().map(|at| (pending.get(*at as usize), Some(&[][..])));
+            self.blocks.write(&Vec::from_iter(edits), pool)?;
+        }
+        Ok(())
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        *lock(&self.pending) = Packed::default();
+        self.blocks.clear()
+    }
+
+    /// The first and the last of the stored times.
+    pub fn range(&self) -> Result<Option<RangeInclusive<i64>>> {
+        let Some(last) = self.blocks.last_key()? else { return Ok(None) };
+        let mut cursor = Cursor::new(&self.blocks);
+        let (first, _) = cursor.seek(&[])?.ok_or_else(cut_short)?;
+        Ok(Some(parse(first)?.0..=parse(&last)?.0))
+    }
+
+    /// Takes out the pending timers that are due, which are then never stored, and gives their keys.
+    pub fn fire_pending(&self, watermark: i64) -> Result<Packed> {
+        let mut pending = lock(&self.pending);
+        let mut keys = Packed::default();
+        for timer in std::mem::take(&mut *pending).iter() {
+            match parse(timer)? {
+                (time, key) if time <= watermark => keys.push(|out| out.extend_from_slice(key)),
+                _ => pending.push(|out| out.extend_from_slice(timer)),
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Takes out at most `limit` timers that are due, the earliest first, and gives their keys.
+    pub fn fire(&self, watermark: i64, limit: usize, pool: &Pool) -> Result<Option<Packed>> {
+        self.flush(pool)?;
+        let (mut timers, mut keys) = (Packed::default(), Packed::default());
+        Cursor::new(&self.blocks).scan(&[], |timer, _| {
+            let (time, key) = parse(timer)?;
+            if time <= watermark {
+                timers.push(|out| out.extend_from_slice(timer));
+                keys.push(|out| out.extend_from_slice(key));
+            }
+            Ok(time <= watermark && keys.len() < limit)
+        })?;
+        self.blocks.write(&Vec::from_iter(timers.iter().map(|timer| (timer, None))), pool)?;
+        Ok((!keys.is_empty()).then_some(keys))
+    }
+}
+
+/// A time as bytes that sort as it does.
+pub(crate) fn time_bytes(micros: i64) -> [u8; 8] {
+    (micros ^ i64::MIN).to_be_bytes()
+}
+
+pub(crate) fn time_of(bytes: [u8; 8]) -> i64 {
+    i64::from_be_bytes(bytes) ^ i64::MIN
+}
+
+fn parse(timer: &[u8]) -> Result<(i64, &[u8])> {
+    let (time, key) = timer.split_first_chunk().ok_or_else(cut_short)?;
+    Ok((time_of(*time), key))
+}
