@@ -76,7 +76,13 @@ impl<'a> Dispatcher<'a> {
             let Some((number, work)) = lock(&dispatcher).next(buffered_bytes)? else {
                 return Ok(());
             };
+            let earlier = worker.observations.len();
             worker.process(batch, &work, turns.ticket(number), reorder_buffer.permit(number))?;
+            if let Some(newest) =
+                worker.observations[earlier..].iter().map(|it| it.time.newest).max()
+            {
+                lock(&dispatcher).feed.note_time(work.source, newest);
+            }
         };
         let work = |worker| work(worker).inspect_err(|_: &Error| lock(&dispatcher).is_full = true);
         thread::scope(|scope| {

@@ -22,6 +22,8 @@ const BACKLOG_SPACING: u32 = 200;
 /// `close` and `committed`.
 pub trait Feed: Send {
     fn next(&mut self) -> Result<Option<Work>>;
+    /// Hears the newest event time in a chunk that it has given.
+    fn note_time(&mut self, _source: SourceId, _micros: i64) {}
     /// The splits of a source that have input left, or `None` if that is not known.
     fn behind(&self, _source: SourceId) -> Option<Vec<Split>> {
         None
@@ -78,6 +80,8 @@ pub struct Fresh<'a> {
     open: Vec<SourceId>,
     /// Those that have input for this batch, in the order of their turns.
     ready: Vec<SourceId>,
+    /// The event time of each one's last chunk in this batch.
+    times: TiVec<SourceId, Option<i64>>,
     has_polled: bool,
     limit: RejectionLimit,
     control: Control,
@@ -101,6 +105,7 @@ impl<'a> Fresh<'a> {
         let limit = RejectionLimit::new(max_rejected);
         Ok(Self {
             plan,
+            times: sources.iter().map(|_| None).collect(),
             sources,
             open: read,
             ready: Vec::new(),
@@ -118,6 +123,7 @@ impl<'a> Fresh<'a> {
         let polls = polls.collect::<Result<Vec<_>>>()?;
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
         self.ready = ready.map(|(id, _)| *id).collect();
+        self.times.raw.fill(None);
         self.has_polled = true;
         self.note_backlog();
         Ok(polls)
@@ -154,13 +160,14 @@ impl<'a> Fresh<'a> {
         }
     }
 
-    /// Leaves out of this batch each source that `is_ahead` of another which is in it.
-    pub fn hold_back(&mut self, is_ahead: impl Fn(SourceId, SourceId) -> bool) {
-        for source in self.ready.clone() {
-            if self.ready.iter().any(|other| is_ahead(source, *other)) {
-                self.ready.retain(|it| *it != source);
-            }
-        }
+    /// The place among those that are ready of the source whose turn it is. A join would have to store
+    /// all that one side reads ahead of the other, so a source that is ahead waits.
+    fn next_turn(&self) -> Option<usize> {
+        let is_ahead = |own: SourceId, other: SourceId| {
+            self.times[own].zip(self.times[other]).is_some_and(|(own, other)| own > other)
+                && self.plan.queries.iter().any(|query| query.reads(own) && query.reads(other))
+        };
+        self.ready.iter().position(|own| !self.ready.iter().any(|other| is_ahead(*own, *other)))
     }
 
     /// For a reader that commits nothing, and so would never hear of them.
@@ -186,15 +193,19 @@ impl<'a> Fresh<'a> {
 
 impl Feed for Fresh<'_> {
     fn next(&mut self) -> Result<Option<Work>> {
-        while let Some(&source) = self.ready.first() {
+        while let Some(turn) = self.next_turn() {
+            let source = self.ready.remove(turn);
             if let Some(Taken { chunk, splits }) = self.sources[source].next_chunk()? {
-                self.ready.rotate_left(1);
+                self.ready.push(source);
                 self.note_backlog();
                 return Ok(Some(Work { source, query: None, chunk, splits }));
             }
-            self.ready.remove(0);
         }
         Ok(None)
+    }
+
+    fn note_time(&mut self, source: SourceId, micros: i64) {
+        self.times[source] = Some(micros);
     }
 
     fn behind(&self, source: SourceId) -> Option<Vec<Split>> {

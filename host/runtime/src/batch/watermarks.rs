@@ -63,24 +63,6 @@ impl Watermarks {
             .collect()
     }
 
-    /// Whether a query that reads both sources has got further in the first.
-    pub fn is_ahead(&self, plan: &Plan, first: SourceId, second: SourceId) -> bool {
-        plan.queries.iter().zip(&self.0).any(|(query, specs)| {
-            let of = |source| {
-                query
-                    .watermarks
-                    .iter()
-                    .zip(specs)
-                    .filter(|(it, _)| it.source == source)
-                    .map(|(_, it)| it.watermark)
-                    .min()
-            };
-            of(first)
-                .zip(of(second))
-                .is_some_and(|(first, second)| first > second && second > NO_WATERMARK)
-        })
-    }
-
     /// Learns where in time the splits begin that are waiting for their turn. Until then they hold
     /// back everything, and a long backlog would close no window.
     pub fn look_ahead(

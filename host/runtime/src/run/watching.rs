@@ -39,11 +39,6 @@ impl Watching<'_, '_> {
             } else {
                 self.batches.follow_tables()?;
             }
-            if backlog {
-                // A join would have to hold all that one side reads ahead of the other.
-                self.fresh
-                    .hold_back(|a, b| self.batches.watermarks.is_ahead(self.batches.plan, a, b));
-            }
             backlog = self.batches.run(self.fresh, ended || !settings.once)?;
             self.batches.report_state(self.fresh.refused_files)?;
             if ended {
