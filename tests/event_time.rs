@@ -364,3 +364,40 @@ fn where_may_name_what_comes_after_a_join_of_streams() {
     scratch.once().exits(DONE);
     assert_eq!(scratch.column("out", "x"), [2]);
 }
+
+#[test]
+fn the_keys_of_two_stages_stay_apart_however_alike_they_are_written() {
+    let first = "SELECT window, x, count(*) AS n FROM a LATERAL VIEW explode(array(1, 2)) e AS x
+                 GROUP BY window(ts, '2 minutes', '1 minute'), x";
+    let second = |keys| {
+        format!(
+            "SELECT sum(n) AS n FROM ({first}) LATERAL VIEW explode(array(1, 2)) e AS y GROUP BY {keys}"
+        )
+    };
+    let scratch = job(
+        "",
+        &[
+            ("items", &second("window(window, '1 hour'), x, y")),
+            ("times", &second("window(window_time(window), '1 hour')")),
+            ("sessions", &second("session_window(window, '1 hour'), x")),
+        ],
+    );
+    scratch.put("a/1.csv", "1,1,600\n2,2,99999\n");
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("items", "n"), [2; 4]);
+    assert_eq!(scratch.column("times", "n"), [8]);
+    assert_eq!(scratch.column("sessions", "n"), [4; 2]);
+}
+
+#[test]
+fn a_window_of_groups_is_not_the_like_one_of_their_rows() {
+    // Of two keys that a watermark could close a group by, it takes the later in the alphabet.
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE z (at TIMESTAMP, WATERMARK FOR at AS at) USING csv OPTIONS (path = 'in');
+         SELECT sum(n) AS n
+         FROM (SELECT window AS w, at, count(*) AS n FROM z GROUP BY window(at, '2 minutes', '1 minute'), at)
+         GROUP BY window(at, '2 minutes', '1 minute'), w",
+    );
+    scratch.put("in/1.csv", "at\n2024-01-01 00:10:00\n2024-01-02 00:00:00\n");
+    assert_eq!(scratch.once().exits(DONE).rows(), vec![json!({"n": 1}); 4]);
+}

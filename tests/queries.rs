@@ -201,3 +201,34 @@ fn the_queries_of_a_view_see_the_same_random_values_through_explosions_and_joins
     assert_eq!((safe.len(), std::collections::BTreeSet::from_iter(&every).len()), (6, 8));
     assert!(safe.iter().all(|id| every.contains(id)));
 }
+
+#[test]
+fn a_view_whose_join_is_left_to_chance_mixes_no_rows() {
+    let scratch = running(
+        "SELECT 1 AS n FROM b;
+         CREATE TABLE t (n INT, name STRING) USING csv OPTIONS (path = 't.csv');
+         CREATE VIEW v AS SELECT name, upper(name) AS big FROM a JOIN t ON a.n = t.n AND rand() < 0.5;
+         SELECT * FROM v;
+         SELECT * FROM v",
+    );
+    let names = ('a'..='z').map(|name| format!("1,{name}\n"));
+    scratch.put("t.csv", format!("n,name\n{}", String::from_iter(names)));
+    let rows = scratch.once().exits(DONE).rows();
+    assert!(!rows.is_empty());
+    assert!(rows.iter().all(|row| row["name"].as_str().unwrap().to_uppercase() == row["big"]));
+}
+
+#[test]
+fn a_view_has_one_random_value_beside_large_ones_and_after_a_sorted_table() {
+    let scratch = running(
+        "SELECT 1 AS n FROM b;
+         CREATE TABLE t (n INT) USING csv OPTIONS (path = 'b/1.csv');
+         CREATE FUNCTION same(n INT) RETURN n;
+         CREATE VIEW v AS SELECT repeat(string(a.n), 20000000) AS long, uuid() AS id
+           FROM a JOIN (SELECT DISTINCT n FROM t) d ON a.n = same(d.n);
+         SELECT length(long), id FROM v;
+         SELECT length(long), id FROM v",
+    );
+    let rows = scratch.once().exits(DONE).rows();
+    assert_eq!((rows.len(), &rows[0]), (2, &rows[1]));
+}

@@ -12,7 +12,7 @@ const ENDS: &str = "
     CREATE TABLE t (k STRING, `the name` STRING) USING csv OPTIONS (path = 't.csv');
     CREATE VIEW parsed AS SELECT *, jsonparse(doc, 'k') AS k, CAST(jsonparse(doc, 'x') AS INT) AS x FROM s;";
 
-const QUERIES: [(&str, &str); 9] = [
+const QUERIES: [(&str, &str); 10] = [
     ("json", "SELECT * EXCEPT (doc), 10 / n AS share, 'it''s \\\\ ${HOME}' AS text FROM parsed"),
     ("json", "SELECT id, day FROM parsed WHERE n > 0"),
     (
@@ -32,6 +32,10 @@ const QUERIES: [(&str, &str); 9] = [
          (SELECT upper(jsonparse(doc, 'k')) AS k, sum(int(jsonparse(doc, 'x'))) AS total FROM s GROUP BY ALL)",
     ),
     ("json", "SELECT n, strlen(max(doc)) AS length, 6 / sum(n) AS share FROM s GROUP BY n"),
+    (
+        "json",
+        "SELECT upper(k) FROM (SELECT k FROM parsed UNION ALL SELECT v FROM j) WHERE k IN (SELECT k FROM t)",
+    ),
     ("json", "SELECT *, _metadata.file_name FROM j"),
     ("csv", "SELECT `the name`, id, day FROM parsed JOIN t USING (k)"),
 ];

@@ -78,3 +78,13 @@ fn the_recorded_expressions_and_queries_give_their_answers() {
     }
     assert!(differences.is_empty(), "{differences}");
 }
+
+#[test]
+fn the_watermark_of_a_union_is_one_watermark() {
+    let query = "CREATE VIEW v WATERMARK FOR at AS at AS
+                   SELECT sold_at AS at FROM sales WHERE qty > 1 UNION ALL SELECT sold_at FROM sales;
+                 CREATE VIEW w WATERMARK FOR ts AS ts AS SELECT ts FROM sample;
+                 SELECT count(*) FROM (SELECT at FROM v UNION ALL SELECT ts FROM w) GROUP BY window(at, '1 day')";
+    let sql = printed(query).unwrap()[0].to_string();
+    assert_eq!([" WATERMARK ", "window("].map(|word| sql.matches(word).count()), [2, 1], "{sql}");
+}

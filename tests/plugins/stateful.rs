@@ -274,3 +274,12 @@ fn a_call_of_the_wrong_kind_is_refused() {
         job(query).once_with(&["--plugin", specimen("c")]).exits(UNUSABLE).says(mistake);
     }
 }
+
+#[test]
+fn a_scan_that_nothing_uses_leaves_the_rows_of_a_union_in_their_places() {
+    let sql = "CREATE VIEW v AS SELECT id, running(id) OVER () AS r
+                 FROM (SELECT bigint(value) AS id FROM input UNION ALL SELECT bigint(value) + 10 FROM input);
+               SELECT n, n + 1 AS b FROM (SELECT id * 1 AS n, n + 1 AS a FROM v) WHERE a > 5";
+    let run = Scratch::new().run(&["--plugin", specimen("rust"), "--sql", sql], "1\n");
+    assert_eq!(run.exits(DONE).rows(), [json!({"n": 11, "b": 12})]);
+}

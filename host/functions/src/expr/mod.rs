@@ -197,6 +197,11 @@ impl Expr {
         matches!(self.node, Node::Now) || self.parts().any(Self::is_volatile)
     }
 
+    /// Whether computing it twice for a row of one batch may give two values.
+    pub fn may_vary(&self) -> bool {
+        self.logical.as_ref().is_none_or(|logical| logical.may_vary())
+    }
+
     /// How many expressions it is made of.
     pub fn size(&self) -> usize {
         1 + self.parts().map(Self::size).sum::<usize>()

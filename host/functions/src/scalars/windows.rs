@@ -69,6 +69,12 @@ pub fn window_time(window: Expr) -> Bound {
     per_row(vec![field(window, "end")?], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))
 }
 
+/// The time that a row is put in windows by. That of a window is its last microsecond.
+fn event_time(time: Expr) -> Bound {
+    let is_window = time.data_type == DataType::Struct(window_fields());
+    coerce(if is_window { window_time(time)? } else { time }, &types::timestamp())
+}
+
 /// Gives an array, which is empty for NULL.
 fn window(arguments: Vec<Expr>) -> Bound {
     let (time, lengths) = arguments.split_first().ok_or(Unfit::Types)?;
@@ -90,9 +96,7 @@ fn window(arguments: Vec<Expr>) -> Bound {
         return Err(because(format!("a row may be in at most {MAX_WINDOWS} windows")));
     }
     let result = types::array(&DataType::Struct(window_fields()));
-    let is_window = time.data_type == DataType::Struct(window_fields());
-    let time = if is_window { window_time(time.clone())? } else { time.clone() };
-    Ok(coerce(time, &types::timestamp())?.map(result, move |times, failures| {
+    Ok(event_time(time.clone())?.map(result, move |times, failures| {
         admit(times.len() * (size / slide) as usize * size_of::<[i64; 2]>())?;
         let (mut starts, mut offsets) = (Vec::with_capacity(times.len()), vec![0]);
         for (row, time) in times.as_primitive::<TimestampMicrosecondType>().iter().enumerate() {
@@ -122,7 +126,7 @@ fn window(arguments: Vec<Expr>) -> Bound {
 /// The session of a row alone, in an array. As in Spark, a row whose gap is not positive has none.
 fn session(arguments: Vec<Expr>) -> Bound {
     let [time, gap] = exactly(arguments)?;
-    let (time, gap) = (coerce(time, &types::timestamp())?, length(gap)?);
+    let (time, gap) = (event_time(time)?, length(gap)?);
     if constant_micros(&gap).is_some_and(|gap| gap <= 0) {
         return Err(because("the gap must be above zero"));
     }

@@ -10,7 +10,7 @@ use typed_index_collections::TiVec;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{Chunk, Split};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::{Origin, Plan, Query, QueryId, SourceId, WatermarkSpec};
+use wasmhost_sql::plan::{Origin, Plan, Query, QueryId, WatermarkSpec};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::feed::Feed;

@@ -6,17 +6,20 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{ArrayRef, BooleanArray};
+use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::interleave;
-use wasmhost_core::memory::{COMFORTABLE_BYTES, size_in_bytes};
+use wasmhost_core::memory::{COMFORTABLE_BYTES, MAX_BYTES, size_in_bytes};
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Environment, Expr, Frame};
 
 #[derive(Default)]
 pub struct SharedValues {
     parts: HashMap<usize, Vec<Computed>>,
-    /// Of all that have been computed. Once that is much, no more are kept.
+    /// Of all that are kept.
     bytes: usize,
+    /// It has had to let go of a value that may vary, so it keeps nothing that may be made of that.
+    is_full: bool,
 }
 
 /// The values of some records.
@@ -26,6 +29,13 @@ struct Computed {
     values: ArrayRef,
     /// In the order of their rows.
     failures: Vec<(usize, String)>,
+}
+
+impl Computed {
+    fn size(&self) -> usize {
+        let reasons: usize = self.failures.iter().map(|(_, reason)| reason.len()).sum();
+        size_of_val(&*self.records) + size_in_bytes(&self.values) + reasons
+    }
 }
 
 impl SharedValues {
@@ -40,24 +50,42 @@ impl SharedValues {
     ) -> Result<ArrayRef> {
         let parts = self.parts.entry(number).or_default();
         let known = parts.len();
-        let mut picks = locate(parts, frame.records());
-        let is_new = BooleanArray::from_iter(picks.iter().map(|pick| Some(pick.is_none())));
-        if is_new.true_count() > 0 {
-            let new = frame.clone().filter(&is_new)?;
+        let mut compute = |frame: &Frame| -> Result<Computed> {
             let mut failures = Failures::default();
-            let values = expr.evaluate(&new, environment, &mut failures)?;
-            self.bytes += size_in_bytes(&values);
-            let records = new.records().into();
-            let failures = failures.into_sorted();
-            parts.push(Computed { records, values, failures });
-            let unpicked = picks.iter_mut().filter(|pick| pick.is_none());
-            unpicked.enumerate().for_each(|(row, pick)| *pick = Some((known, row)));
+            let values = expr.evaluate(frame, environment, &mut failures)?;
+            Ok(Computed {
+                records: frame.records().into(),
+                values,
+                failures: failures.into_sorted(),
+            })
+        };
+        if parts.is_empty() {
+            parts.push(compute(frame)?);
         }
-        let values = gather(parts, &Vec::from_iter(picks.into_iter().flatten()), failures);
-        if self.bytes > COMFORTABLE_BYTES {
-            parts.truncate(known);
+        let values = if parts[0].records == frame.records() {
+            parts[0].failures.iter().for_each(|(row, reason)| failures.push(*row, reason));
+            parts[0].values.clone()
+        } else {
+            let mut picks = locate(parts, frame.records());
+            if picks.contains(&None) {
+                let is_new = BooleanBuffer::collect_bool(picks.len(), |row| picks[row].is_none());
+                parts.push(compute(&frame.clone().filter(&is_new.into())?)?);
+                let unpicked = picks.iter_mut().filter(|pick| pick.is_none());
+                unpicked.enumerate().for_each(|(row, pick)| *pick = Some((known, row)));
+            }
+            gather(parts, &Vec::from_iter(picks.into_iter().flatten()), failures)?
+        };
+        // Any other value is the same if it is computed again.
+        let room = if expr.may_vary() { MAX_BYTES } else { COMFORTABLE_BYTES };
+        match parts.get(known).map(|new| self.bytes + new.size()) {
+            Some(bytes) if bytes <= room && !self.is_full => self.bytes = bytes,
+            Some(_) => {
+                self.is_full |= expr.may_vary();
+                parts.truncate(known);
+            }
+            None => {}
         }
-        values
+        Ok(values)
     }
 }
 
@@ -87,8 +115,5 @@ fn gather(
             failures.push(row, &failed[at].1);
         }
     }
-    match parts {
-        [only] if only.records.len() == picks.len() => Ok(only.values.clone()),
-        _ => Ok(interleave(&Vec::from_iter(parts.iter().map(|part| &*part.values)), picks)?),
-    }
+    Ok(interleave(&Vec::from_iter(parts.iter().map(|part| &*part.values)), picks)?)
 }

@@ -12,7 +12,7 @@ use super::stages::{self, Stage, by_record};
 use super::{lookup_join, watermark};
 
 pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) -> Result<Outcome> {
-    let Step { operation, live, shared } = step;
+    let Step { operation, live, shared, .. } = step;
     let mut failures = Failures::default();
     match operation {
         Operation::Compute(slot, expr) => {

@@ -26,7 +26,6 @@ impl Watching<'_, '_> {
     pub fn run(&mut self, settings: &Settings) -> Result<()> {
         let control = self.batches.control;
         let mut has_waited = settings.once;
-        let mut backlog = false;
         control.monitor().update(|it| it.activity = Activity::Working(Instant::now()));
         while !control.is_stopping() {
             self.attend()?;
@@ -39,7 +38,7 @@ impl Watching<'_, '_> {
             } else {
                 self.batches.follow_tables()?;
             }
-            backlog = self.batches.run(self.fresh, ended || !settings.once)?;
+            let backlog = self.batches.run(self.fresh, ended || !settings.once)?;
             self.batches.report_state(self.fresh.refused_files)?;
             if ended {
                 break;

@@ -75,7 +75,7 @@ impl Aggregation {
     pub fn new(flow: &Flow) -> Self {
         Self {
             slots: flow.slots.clone(),
-            level: if let Rows::Groups(before) = flow.rows { before + 1 } else { 0 },
+            level: flow.rows.level(),
             ahead: Vec::new(),
             keys: BTreeMap::new(),
             totals: BTreeMap::new(),
@@ -248,7 +248,7 @@ impl Aggregation {
         flow.pass_through(Operator::Aggregate(aggregate), None);
         flow.rows = Rows::Groups(self.level);
         flow.group_key = Some(group_key(self.keys.values().map(Kept::read).collect()));
-        (flow.file, flow.weight, flow.brought) = Default::default();
+        (flow.file, flow.weight) = (None, None);
         flow.timed =
             closing.map_or(Ok(BTreeMap::new()), |(expiry, timed)| self.timed(expiry, timed))?;
         Ok(flow)

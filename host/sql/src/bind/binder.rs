@@ -212,6 +212,11 @@ impl<'a, 'p> Binder<'a, 'p> {
                 parts.push(self.term(else_result.as_deref().unwrap_or(&Sql::value(Value::Null)))?);
                 operator("CASE", parts)
             }
+            Sql::Function(_)
+                if let Some(column) = self.window_column(|it| it.written == *whole) =>
+            {
+                Ok(self.read(&column, whole.span()))
+            }
             Sql::Function(function) => self.function(function),
             Sql::Tuple(parts) => self.syntax("struct", parts),
             Sql::Position { expr, r#in } => self.syntax("position", [&**expr, r#in]),

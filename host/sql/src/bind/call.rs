@@ -15,6 +15,7 @@ use super::catalog::Callee;
 use super::flow::{Names, Term};
 use super::label::{key_of, name_of};
 use super::scope::Column;
+use super::time::Window;
 use super::{Planned, simple};
 use crate::plan::{Operation, PluginFunction};
 
@@ -162,14 +163,16 @@ impl Binder<'_, '_> {
             }
             Callee::Builtin(Kind::Window(_)) => {
                 let term = Term::new(Expr::null(&DataType::Null), fingerprint);
-                let window =
-                    self.columns.iter().find(|column| column.term.fingerprint == term.fingerprint);
+                let earlier =
+                    self.columns.iter().find(|it| it.term.fingerprint == term.fingerprint);
+                let own = self.window_column(|it| it.fingerprint == term.fingerprint);
+                let window = own.or(earlier.cloned());
                 let rule = format!(
                     "`{name}` must be a key of GROUP BY or a whole column, and a SELECT can have \
                      only one"
                 );
                 return window
-                    .map(|column| self.read(column, name.span))
+                    .map(|column| self.read(&column, name.span))
                     .ok_or_else(|| Diagnostic::new(rule));
             }
             Callee::Builtin(Kind::Generator(_)) => {
@@ -205,6 +208,12 @@ impl Binder<'_, '_> {
         };
         explained(&name.key(), arguments, coerce_all)
             .map_err(|diagnostic| diagnostic.help(format!("it takes ({})", types::listed(wanted))))
+    }
+
+    /// The column of its SELECT's window, if that passes `test`.
+    pub fn window_column(&self, test: impl Fn(&Window) -> bool) -> Option<Column> {
+        let window = self.planner.window.as_ref()?;
+        (self.call_path.is_empty() && test(window)).then(|| window.column.clone())
     }
 
     /// If `written` is a call of a function of windows: its name, the array of them, and its time.

@@ -11,7 +11,8 @@ use wasmhost_functions::expr::{Expr, Node, Slot};
 use super::scope::Column;
 use super::time::Timed;
 use crate::plan::{
-    Change, Edge, Filter, Graph, Operation, Operator, OperatorId, Origin, Slots, SourceId, Target,
+    Change, Edge, Filter, Graph, Operation, Operator, OperatorId, Origin, Slots, SourceId, Step,
+    Target,
 };
 
 /// Views that build on each other can spell out to any length. A longer fingerprint is kept as a hash.
@@ -62,6 +63,13 @@ pub enum Rows {
     Table,
     /// The groups of an aggregate, which has so many others before it.
     Groups(usize),
+}
+
+impl Rows {
+    /// How many aggregates they have been through.
+    pub fn level(self) -> usize {
+        if let Self::Groups(before) = self { before + 1 } else { 0 }
+    }
 }
 
 pub struct Flow {
@@ -133,7 +141,8 @@ impl Flow {
     }
 
     pub fn add(&mut self, operation: Operation) {
-        self.open.iter_mut().for_each(|edge| edge.steps.push(operation.clone().into()));
+        let step = Step { number: Some(self.slots.next_step()), ..operation.into() };
+        self.open.iter_mut().for_each(|edge| edge.steps.push(step.clone()));
     }
 
     pub fn compute(&mut self, slot: Slot, expr: Expr) {
@@ -195,12 +204,21 @@ impl Flow {
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let output = columns.into_iter().map(|(_, expr)| self.slot_of(expr)).collect();
         self.close(Target::Output);
-        self.closed.sort_by_key(|edge| edge.number);
+        self.closed.sort_by_key(|edge| edge.numbers[0]);
         Graph { edges: self.closed, operators: self.operators, output, schema }
     }
 }
 
 fn open_edge(from: Origin, change: Change, slots: &Slots) -> Edge {
     let (columns, fields, live, steps) = Default::default();
-    Edge { from, columns, fields, live, steps, to: Target::Output, change, number: slots.next() }
+    Edge {
+        from,
+        columns,
+        fields,
+        live,
+        steps,
+        to: Target::Output,
+        change,
+        numbers: vec![slots.next()],
+    }
 }

@@ -9,7 +9,7 @@ use wasmhost_core::Diagnostic;
 use wasmhost_functions::compare::{comparable, connective};
 use wasmhost_functions::expr::{Expr, Form, Logical, Slot};
 
-use super::binder::{Binder, conjuncts, explained};
+use super::binder::{Binder, applied, conjuncts, explained};
 use super::flow::{Flow, Rows, Term};
 use super::query::Planner;
 use super::scope::{Column, Reach};
@@ -205,7 +205,8 @@ impl<'a> Planner<'a> {
                 .help("its sides must be plain selections from one table"));
         };
         let lookup = self.lookups.push_and_get_key(TableSide { table, keys: keys.len(), graph });
-        let all = |others| explained("AND", others, |others| connective(false, others));
+        let form = Form::Operator("AND".into());
+        let all = |others| applied(form, "AND", others, |others| connective(false, others));
         let condition = (!others.is_empty()).then(|| all(others)).transpose()?;
 
         stream.add(Operation::Join(LookupJoin {

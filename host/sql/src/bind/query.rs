@@ -18,6 +18,7 @@ use super::aggregation::Aggregation;
 use super::binder::{Binder, canonical_key, explained};
 use super::catalog::Catalog;
 use super::flow::{Flow, Rows, Term};
+use super::time::Window;
 use super::{Planned, refuse};
 use crate::plan::{
     Distinct, LookupId, Operator, Origin, Slots, Sort, SortKey, TableSide, WatermarkSpec,
@@ -50,6 +51,8 @@ pub struct Planner<'a> {
     /// The sink asks for a complete table, so nothing is late and no group closes.
     pub is_complete: bool,
     pub watermarks: Vec<WatermarkSpec>,
+    /// That of the SELECT whose columns are being bound.
+    pub window: Option<Window>,
     /// How many joins of streams it has so far.
     pub stream_joins: usize,
     pub names_change_type: bool,
@@ -77,6 +80,7 @@ impl<'a> Planner<'a> {
             needs_table: None,
             is_complete,
             watermarks: Vec::new(),
+            window: None,
             stream_joins: 0,
             names_change_type: false,
             views: Vec::new(),

@@ -58,6 +58,7 @@ impl<'a> Planner<'a> {
         let distinct = distinct.collect::<Planned<Vec<_>>>()?;
 
         let Binder { aggregation, later, touched, .. } = binder;
+        self.window = None;
         let aggregation = aggregation.filter(Aggregation::is_needed);
         if !later.scans.is_empty() && (aggregation.is_some() || !flow.is_stream()) {
             return Err(Diagnostic::unsupported("OVER on a table, or with or after an aggregate"));

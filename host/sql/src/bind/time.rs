@@ -33,6 +33,14 @@ pub struct Timed {
     pub lag: i64,
 }
 
+/// The window that a SELECT has put its rows in.
+pub struct Window {
+    /// Its call. Bound again, `window(window, …)` would find the new column and not the old one.
+    pub written: ast::Expr,
+    pub fingerprint: String,
+    pub column: Column,
+}
+
 impl Timed {
     /// For a column that has the rows of two.
     pub fn either(self, other: Self, time: Expr) -> Self {
@@ -144,19 +152,21 @@ impl Planner<'_> {
             if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
                 flow.guard(punctual(timed.time.clone(), i64::MAX), "reject what has no time");
             }
-            flow.timed.extend(timed.map(|timed| (fingerprint.clone(), timed)));
             let (item, window) =
                 self.slots.reserve(&types::item(&expr.data_type).unwrap_or(DataType::Null));
+            // A window of groups is not the like one that their rows were in.
+            let own =
+                Term::new(window, fingerprint.clone() + &" of groups".repeat(flow.rows.level()));
+            flow.timed.extend(timed.map(|timed| (own.fingerprint.clone(), timed)));
             let array = flow.slot_of(expr);
             flow.add(Operation::Explode { array, item, outer: false, noun: "window" });
             flow.columns
                 .iter_mut()
                 .filter(|it| it.is(&name.text))
                 .for_each(|it| it.reach = Reach::ByOwner);
-            flow.columns.push(Column {
-                reach: Reach::ByName,
-                ..Column::new(name, Term { expr: window, fingerprint })
-            });
+            let column = Column { reach: Reach::ByName, ..Column::new(name, own) };
+            flow.columns.push(column.clone());
+            self.window = Some(Window { written: written.clone(), fingerprint, column });
             break;
         }
         Ok(())

@@ -43,8 +43,8 @@ pub struct Edge {
     pub to: Target,
     /// What they mean for the rows before them.
     pub change: Change,
-    /// Edges are in the order of these, which is that of the query's text.
-    pub(crate) number: usize,
+    /// Its place in the query's text, or those of its branches if it begins with a union.
+    pub(crate) numbers: Vec<usize>,
 }
 
 /// Where rows start.

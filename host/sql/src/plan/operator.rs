@@ -150,7 +150,7 @@ pub struct JoinSide {
 }
 
 /// Holds all rows until the batch ends, and then gives them in order.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Sort {
     /// The most significant first.
     pub keys: Vec<SortKey>,
@@ -163,7 +163,7 @@ pub struct Sort {
 }
 
 /// One key of ORDER BY.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SortKey {
     /// Where it is.
     pub slot: Slot,

@@ -6,13 +6,20 @@ use std::rc::Rc;
 use arrow::datatypes::DataType;
 use wasmhost_functions::expr::{Expr, Slot};
 
-/// Hands out the slots of one query. Clones share the count.
+/// Hands out the slots of one query, and the numbers of its steps. Clones share the counts.
 #[derive(Clone, Default)]
-pub struct Slots(Rc<Cell<Slot>>);
+pub struct Slots {
+    slots: Rc<Cell<Slot>>,
+    steps: Rc<Cell<usize>>,
+}
 
 impl Slots {
     pub fn next(&self) -> Slot {
-        self.0.replace(self.0.get() + 1)
+        self.slots.replace(self.slots.get() + 1)
+    }
+
+    pub fn next_step(&self) -> usize {
+        self.steps.replace(self.steps.get() + 1)
     }
 
     /// The next slot, and the expression that reads it.

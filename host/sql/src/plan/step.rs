@@ -16,6 +16,8 @@ pub struct Step {
     pub live: Vec<Slot>,
     /// Steps with one number, in any of the job's queries, compute the same value of a record.
     pub shared: Option<usize>,
+    /// Each branch of a union has a copy of the steps that follow that. The copies have one number.
+    pub(crate) number: Option<usize>,
 }
 
 /// The kinds of step.
@@ -99,7 +101,7 @@ pub struct WatermarkAssigner {
 
 impl From<Operation> for Step {
     fn from(operation: Operation) -> Self {
-        Self { operation, live: Vec::new(), shared: None }
+        Self { operation, live: Vec::new(), shared: None, number: None }
     }
 }
 

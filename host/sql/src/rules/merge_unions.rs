@@ -7,7 +7,9 @@ pub fn apply(graph: &mut Graph) {
     while !rest.is_empty() {
         let mut edge = rest.remove(0);
         let twins = rest.extract_if(.., |it| (it.from, it.to) == (edge.from, edge.to));
-        let mut branches = Vec::from_iter(twins.map(|twin| twin.steps));
+        let (numbers, mut branches): (Vec<_>, Vec<_>) =
+            twins.map(|it| (it.numbers, it.steps)).unzip();
+        edge.numbers.extend(numbers.concat());
         if !branches.is_empty() {
             branches.insert(0, edge.steps);
             edge.steps = vec![Operation::Union(branches).into()];

@@ -34,7 +34,7 @@ pub fn apply(graph: &mut Graph) {
 
 /// Leaves those of `steps` that the `live` slots need, and gives the slots that these read.
 fn prune(steps: &mut Vec<Step>, mut live: BTreeSet<Slot>) -> BTreeSet<Slot> {
-    for Step { mut operation, .. } in std::mem::take(steps).into_iter().rev() {
+    for Step { mut operation, number, .. } in std::mem::take(steps).into_iter().rev() {
         let is_optional = matches!(operation, Operation::Compute(..) | Operation::Watermark(_));
         if is_optional && !operation.fills().iter().any(|slot| live.contains(slot)) {
             continue;
@@ -45,7 +45,7 @@ fn prune(steps: &mut Vec<Step>, mut live: BTreeSet<Slot>) -> BTreeSet<Slot> {
         }
         operation.reads(&mut live);
         operation.fills().iter().for_each(|slot| _ = live.remove(slot));
-        steps.push(Step { live: after, ..operation.into() });
+        steps.push(Step { live: after, number, ..operation.into() });
     }
     steps.reverse();
     live

@@ -11,7 +11,10 @@ use std::sync::Arc;
 use typed_index_collections::TiVec;
 use wasmhost_functions::expr::{Expr, Form, Logical, Node, Slot};
 
-use crate::plan::{Edge, JoinKind, LookupId, Operation, Origin, Plan, Step, TableSide};
+use crate::plan::{
+    Edge, Graph, JoinKind, LookupId, Operation, Operator, Origin, Plan, Sort, SortKey, Step,
+    TableSide,
+};
 
 /// Stands for one [`Lineage`].
 type Id = usize;
@@ -26,6 +29,8 @@ enum Lineage {
     Exploded(Id, Id, bool),
     /// Rows, a lookup and a condition.
     Joined(Id, JoinKind, LookupId, Id),
+    /// Rows, and a sort that has ids for slots.
+    Sorted(Id, Sort),
     /// The column at this place among those that such rows bring.
     Brought(Id, usize),
     /// The column at this place of a lookup, before it is joined.
@@ -90,20 +95,30 @@ impl Numbering {
         let mut merged = TiVec::new();
         let mut ids = HashMap::new();
         for side in sides {
-            let columns = match &side.graph.edges[..] {
-                [edge] => {
-                    let mut point = Point { is_multiplied: true, ..self.start(edge) };
-                    self.walk(&mut edge.steps.clone(), &mut point);
-                    let columns = side.graph.output.iter().map(|slot| self.column(*slot, &point));
-                    columns.chain([point.rows]).collect()
-                }
-                _ => vec![self.unknown()],
-            };
+            let columns = self.side(&side.graph).unwrap_or_else(|| vec![self.unknown()]);
             let id =
                 ids.entry((side.keys, columns)).or_insert_with(|| merged.push_and_get_key(side));
             self.lookups.push(*id);
         }
         merged
+    }
+
+    /// The columns and the rows that the side of a table gives, if it reads that table once.
+    fn side(&mut self, graph: &Graph) -> Option<Vec<Id>> {
+        let first =
+            graph.edges.first().filter(|_| graph.edges.len() == graph.operators.len() + 1)?;
+        let mut point = Point { is_multiplied: true, ..self.start(first) };
+        self.draws.clear();
+        for edge in graph.path(first) {
+            self.walk(&mut edge.steps.clone(), &mut point);
+            let Some(Operator::Sort(sort)) = graph.target(edge) else { continue };
+            let keys =
+                sort.keys.iter().map(|it| SortKey { slot: self.column(it.slot, &point), ..*it });
+            let sort = Sort { keys: keys.collect(), ..*sort };
+            point.rows = self.id(Lineage::Sorted(point.rows, sort));
+        }
+        let columns = graph.output.iter().map(|slot| self.column(*slot, &point));
+        Some(columns.chain([point.rows]).collect())
     }
 
     fn start(&mut self, edge: &Edge) -> Point {
@@ -142,7 +157,11 @@ impl Numbering {
                     for (place, slot) in join.columns.iter().enumerate() {
                         point.columns.insert(*slot, self.id(Lineage::Indexed(join.lookup, place)));
                     }
-                    let on = self.value(join.on.as_ref(), point);
+                    // Each query tests its pairs for itself.
+                    let on = match &join.condition {
+                        Some(condition) if condition.may_vary() => self.unknown(),
+                        _ => self.value(join.on.as_ref(), point),
+                    };
                     let joined = Lineage::Joined(point.rows, join.kind, join.lookup, on);
                     self.multiply(joined, &join.columns, point);
                 }
@@ -152,7 +171,7 @@ impl Numbering {
                 }
                 Operation::Union(branches) => {
                     branches.iter_mut().for_each(|branch| self.walk(branch, &mut point.clone()));
-                    point.rows = self.unknown();
+                    (point.rows, point.is_multiplied) = (self.unknown(), true);
                 }
             }
         }

@@ -57,7 +57,7 @@ fn graph(edges: &[&[&str]]) -> Graph {
         steps: lines.iter().copied().map(step).collect(),
         to: Target::Output,
         change: Change::Append,
-        number,
+        numbers: vec![number],
     };
     let edges = edges.iter().enumerate().map(edge).collect();
     Graph { edges, operators: Default::default(), output: vec![9], schema: Schema::empty().into() }

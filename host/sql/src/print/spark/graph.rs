@@ -6,6 +6,7 @@ use arrow::datatypes::DataType;
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::expr::{Form, Logical, Slot};
 
+use super::branches::{Branch, Start};
 use super::expression::Stage;
 use super::needs::{Needs, output};
 use super::printer::{Printer, known, not_on_spark};
@@ -32,16 +33,20 @@ impl Printer<'_> {
 
     /// The rows of all edges that end at `target`.
     fn input(&mut self, graph: &Graph, target: Target) -> Planned<Select> {
-        let edges = graph.edges.iter().filter(|edge| edge.to == target);
-        let branches = edges.map(|edge| {
-            let mut select = match edge.from {
-                Origin::Operator(id) => self.operator(graph, id)?,
-                _ => self.stored(edge),
-            };
-            self.steps(&edge.steps, &mut select).map(|()| select)
-        });
-        let branches = branches.collect::<Planned<_>>()?;
-        self.union(branches)
+        self.branch(graph, Branch::to(target, graph))
+    }
+
+    fn branch(&mut self, graph: &Graph, Branch { start, steps }: Branch) -> Planned<Select> {
+        let mut select = match start {
+            Start::Of(Edge { from: Origin::Operator(id), .. }) => self.operator(graph, *id)?,
+            Start::Of(edge) => self.stored(edge),
+            Start::Union(branches) => {
+                let each = branches.into_iter().map(|branch| self.branch(graph, branch));
+                let each = each.collect::<Planned<_>>()?;
+                self.union(each)?
+            }
+        };
+        self.steps(&steps, &mut select).map(|()| select)
     }
 
     /// The source or the table at the start of `edge`.
@@ -80,7 +85,7 @@ impl Printer<'_> {
         select
     }
 
-    fn steps(&mut self, steps: &[Step], select: &mut Select) -> Planned<()> {
+    fn steps(&mut self, steps: &[&Step], select: &mut Select) -> Planned<()> {
         for Step { operation, .. } in steps {
             match operation {
                 Operation::Compute(slot, expr) if self.needs.contains(*slot) => {
@@ -98,11 +103,7 @@ impl Printer<'_> {
                 }
                 Operation::Join(join) => self.look_up(join, select)?,
                 Operation::Watermark(assigner) => self.watermark(assigner, select)?,
-                Operation::Union(branches) => {
-                    let mut each = vec![select.clone(); branches.len()];
-                    branches.iter().zip(&mut each).try_for_each(|(it, own)| self.steps(it, own))?;
-                    *select = self.union(each)?;
-                }
+                Operation::Union(_) => return Err(not_on_spark("this UNION")),
             }
         }
         Ok(())
@@ -165,9 +166,6 @@ impl Printer<'_> {
 
     /// It has the columns that all `branches` have.
     fn union(&mut self, mut branches: Vec<Select>) -> Planned<Select> {
-        if branches.len() == 1 {
-            return Ok(branches.remove(0));
-        }
         let mut slots = Vec::from_iter(branches[0].columns.keys().copied());
         slots.retain(|slot| branches.iter().all(|it| it.columns.contains_key(slot)));
         let mut rest = String::new();

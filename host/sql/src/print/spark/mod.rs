@@ -6,7 +6,7 @@
 //! row has one more column, which tells the record that it came from.
 //!
 //! `graph` prints the steps and operators into a `select`, and `expression` their logical forms.
-//! `needs` says which columns those read, `attempt` what may fail, and `syntax` writes names, types,
+//! `branches` finds the unions, `needs` says which columns those read, `attempt` what may fail, and `syntax` writes names, types,
 //! literals and operators.
 //!
 //! Spark knows its stored state only by position. So the order in which an aggregate's keys and calls
@@ -22,6 +22,7 @@
 //! | `wasmhost_keep(site, record, reason)` | True, unless there is a `record` to reject |
 
 mod attempt;
+mod branches;
 mod expression;
 mod graph;
 mod needs;
