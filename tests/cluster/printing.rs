@@ -88,3 +88,12 @@ fn the_watermark_of_a_union_is_one_watermark() {
     let sql = printed(query).unwrap()[0].to_string();
     assert_eq!([" WATERMARK ", "window("].map(|word| sql.matches(word).count()), [2, 1], "{sql}");
 }
+
+#[test]
+fn keys_and_aggregates_are_printed_in_the_order_that_spark_has_stored_them_in() {
+    let query = "SELECT sum(qty), max(id) FROM sales GROUP BY shop, item HAVING min(qty) > 0";
+    let sql = printed(query).unwrap()[0].to_string();
+    let name = |column: &str| sql.split(&format!("`{column}` AS ")).nth(1).unwrap()[..2].to_owned();
+    assert!(sql.contains(&format!("GROUP BY {}, {})", name("shop"), name("item"))), "{sql}");
+    assert!(["sum(", "max(", "min("].map(|call| sql.find(call).unwrap()).is_sorted(), "{sql}");
+}

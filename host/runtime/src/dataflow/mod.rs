@@ -1,7 +1,8 @@
 //! How rows move: along the `stages` of an edge, with a `context`, and through each `operator`.
 //!
 //! Every row carries the number of its record. A stage notes the rows that fail, and all rows of those
-//! records are dropped before the next.
+//! records are dropped before the next. `steps` are the stages without state. Of those, a `lookup_join`
+//! searches a `lookup`, which has an `index` or a `stored_index`. `shared` keeps what queries have in common.
 
 pub mod context;
 pub mod index;

@@ -1,9 +1,7 @@
-//! The edges and operators of a graph, as nested SELECTs.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! The edges of a graph, as nested SELECTs.
 
 use arrow::datatypes::DataType;
-use wasmhost_core::{Diagnostic, types};
+use wasmhost_core::types;
 use wasmhost_functions::expr::{Form, Logical, Slot};
 
 use super::branches::{Branch, Start};
@@ -14,25 +12,21 @@ use super::select::Select;
 use super::syntax::{name, string};
 use crate::bind::Planned;
 use crate::plan::{
-    Aggregate, Edge, Graph, JoinKind, JoinSide, LookupJoin, Operation, Operator, OperatorId,
-    Origin, Sort, Step, Target, WatermarkAssigner,
+    Edge, Graph, JoinKind, LookupJoin, Operation, Origin, Step, Target, WatermarkAssigner,
 };
-
-/// The record of a row that has none of its own.
-const NO_RECORD: &str = "named_struct('source', '', 'position', 'a row', 'record', X'')";
 
 impl Printer<'_> {
     /// It gives the columns of the output, and then the record.
     pub fn query(&mut self) -> Planned<String> {
         let graph = &self.query.graph;
         let mut select = self.input(graph, Target::Output)?;
-        let mut items = names(&mut select, output(graph))?;
+        let mut items = select.names(output(graph))?;
         items.extend(select.record.clone());
         Ok(select.text(&items.join(", ")))
     }
 
     /// The rows of all edges that end at `target`.
-    fn input(&mut self, graph: &Graph, target: Target) -> Planned<Select> {
+    pub fn input(&mut self, graph: &Graph, target: Target) -> Planned<Select> {
         self.branch(graph, Branch::to(target, graph))
     }
 
@@ -66,7 +60,7 @@ impl Printer<'_> {
     }
 
     /// Gives each of `columns` and the `record` a name, in the `query` that is made of such items.
-    fn project(
+    pub fn project(
         &mut self,
         columns: Vec<(Slot, String)>,
         record: Option<String>,
@@ -150,7 +144,7 @@ impl Printer<'_> {
     }
 
     fn watermark(&mut self, assigner: &WatermarkAssigner, select: &mut Select) -> Planned<()> {
-        let time = names(select, [assigner.input])?.concat();
+        let time = select.names([assigner.input])?.concat();
         if let Some(used) = self.query.watermarks.iter().find(|it| it.assigner == assigner.number) {
             select.nest("");
             // Spark moves no filter past one that may vary, so records that are dropped still move
@@ -170,12 +164,12 @@ impl Printer<'_> {
         slots.retain(|slot| branches.iter().all(|it| it.columns.contains_key(slot)));
         let mut rest = String::new();
         for branch in &mut branches[1..] {
-            let mut items = names(branch, slots.clone())?;
+            let mut items = branch.names(slots.clone())?;
             items.extend(branch.record.clone());
             rest += &format!(" UNION ALL {}", branch.text(&items.join(", ")));
         }
         let first = &mut branches[0];
-        let columns = slots.iter().copied().zip(names(first, slots.clone())?).collect();
+        let columns = slots.iter().copied().zip(first.names(slots.clone())?).collect();
         Ok(self.project(columns, first.record.clone(), |items| first.text(items) + &rest))
     }
 
@@ -187,7 +181,7 @@ impl Printer<'_> {
         let outer = std::mem::replace(&mut self.needs, needs);
         let mut table = self.input(&side.graph, Target::Output)?;
         self.needs = outer;
-        let columns = names(&mut table, brought.iter().copied())?;
+        let columns = table.names(brought.iter().copied())?;
         table.columns = join.columns.iter().copied().zip(columns).collect();
         let kind = match join.kind {
             JoinKind::Inner => "INNER",
@@ -198,126 +192,16 @@ impl Printer<'_> {
         self.join(select, kind, table, known(&join.on)?)
     }
 
-    fn join(&mut self, left: &mut Select, kind: &str, right: Select, on: &Logical) -> Planned<()> {
+    pub fn join(
+        &mut self,
+        left: &mut Select,
+        kind: &str,
+        right: Select,
+        on: &Logical,
+    ) -> Planned<()> {
         left.columns.extend(right.columns.clone());
         let condition = self.expression(on, left, Stage::On(&right.columns))?;
         left.join(kind, right, &condition);
         Ok(())
     }
-
-    fn operator(&mut self, graph: &Graph, id: OperatorId) -> Planned<Select> {
-        let mut select = self.input(graph, Target::Operator(id, 0))?;
-        match &graph.operators[&id] {
-            Operator::Aggregate(aggregate) => self.aggregate(aggregate, select),
-            Operator::Distinct(_) => Err(not_on_spark("DISTINCT on a stream")),
-            Operator::Scan(scan) => Err(with_state(&scan.call.function.function.name)),
-            Operator::StreamJoin(join) => {
-                let right = self.input(graph, Target::Operator(id, 1))?;
-                let mut left = self.side(&join.sides[0], select)?;
-                let right = self.side(&join.sides[1], right)?;
-                let kind = if join.is_outer { "LEFT" } else { "INNER" };
-                self.join(&mut left, kind, right, known(&join.on)?).map(|()| left)
-            }
-            Operator::Sort(sort) if sort.distinct => {
-                let passed = graph.edges_from(Origin::Operator(id)).flat_map(|edge| &edge.live);
-                self.distinct(sort, &Vec::from_iter(passed.copied()), select)
-            }
-            Operator::Sort(sort) => order(sort, &mut select).map(|()| select),
-        }
-    }
-
-    fn aggregate(&mut self, aggregate: &Aggregate, mut rows: Select) -> Planned<Select> {
-        if let Some(fold) = aggregate.folds.first() {
-            return Err(with_state(&fold.call.function.function.name));
-        }
-        // Their slots were handed out in the order written.
-        let inputs = BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.output, it.input)));
-        let keys = names(&mut rows, inputs.values().copied())?;
-        let mut columns = Vec::from_iter(inputs.into_keys().zip(keys.clone()));
-        for (slot, call) in &aggregate.calls {
-            columns.push((*slot, self.expression(known(call)?, &mut rows, Stage::Rows)?));
-        }
-        let clause = if keys.is_empty() { "" } else { " GROUP BY " };
-        let mut groups =
-            self.project(columns, None, |it| rows.text(it) + clause + &keys.join(", "));
-        groups.record = Some(self.record_of_group(aggregate, &mut groups)?);
-        Ok(groups)
-    }
-
-    /// What stands for the record of a group: its keys, as Kafka is given them.
-    fn record_of_group(&self, aggregate: &Aggregate, groups: &mut Select) -> Planned<String> {
-        let keys =
-            BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.field.name(), it.output)));
-        let texts = names(groups, keys.into_values())?.into_iter();
-        let text =
-            match Vec::from_iter(texts.map(|key| format!("CAST({key} AS STRING)"))).as_slice() {
-                [] => "'[]'".into(),
-                [only] => format!(r"coalesce({only}, '\u0000')"),
-                several => format!("to_json(array({}))", several.join(", ")),
-            };
-        let source = string(&self.plan.sources[self.query.first_source()].text);
-        Ok(format!(
-            "named_struct('source', {source}, 'position', 'a group', 'record', binary({text}))"
-        ))
-    }
-
-    /// One input of a join of streams. Its record follows the columns of the item that it is of.
-    fn side(&mut self, side: &JoinSide, mut rows: Select) -> Planned<Select> {
-        let slots = Vec::from_iter(BTreeSet::from_iter(side.columns.iter().copied()));
-        let mut columns =
-            Vec::from_iter(slots.iter().copied().zip(names(&mut rows, slots.clone())?));
-        columns.insert(
-            side.leading.min(columns.len()),
-            (Slot::MAX, rows.record.clone().unwrap_or_default()),
-        );
-        let mut select = self.project(columns, None, |items| rows.text(items));
-        select.record = select.columns.remove(&Slot::MAX);
-        Ok(select)
-    }
-
-    fn distinct(&mut self, sort: &Sort, passed: &[Slot], mut rows: Select) -> Planned<Select> {
-        let slots = Vec::from_iter(sort.keys.iter().map(|key| key.slot));
-        let keys = names(&mut rows, slots.clone())?;
-        let mut columns = Vec::from_iter(slots.iter().copied().zip(keys));
-        for slot in passed.iter().filter(|slot| rows.columns.contains_key(slot)) {
-            let is_of = |key: &&Slot| {
-                let definition = self.needs.definition(**key).and_then(|it| it.as_deref());
-                *key == slot || definition.is_some_and(|it| is_conversion_of(it, *slot))
-            };
-            let key = slots.iter().find(is_of).ok_or_else(|| not_on_spark("DISTINCT ON"))?;
-            columns.push((*slot, rows.columns[key].clone()));
-        }
-        let mut select = self.project(columns, None, |it| rows.text(&format!("DISTINCT {it}")));
-        select.record = rows.record.map(|_| NO_RECORD.into());
-        Ok(select)
-    }
-}
-
-fn is_conversion_of(expr: &Logical, slot: Slot) -> bool {
-    matches!(expr.form, Form::Implicit(_)) && expr.arguments[0].form == Form::Column(slot)
-}
-
-fn order(sort: &Sort, rows: &mut Select) -> Planned<()> {
-    let mut clauses = String::new();
-    let keys = names(rows, sort.keys.iter().map(|key| key.slot))?;
-    for (at, (key, name)) in sort.keys.iter().zip(keys).enumerate() {
-        let direction = if key.descending { "DESC" } else { "ASC" };
-        let nulls = if key.nulls_first { "FIRST" } else { "LAST" };
-        let before = if at == 0 { " ORDER BY" } else { "," };
-        clauses += &format!("{before} {name} {direction} NULLS {nulls}");
-    }
-    clauses.extend(sort.limit.map(|limit| format!(" LIMIT {limit}")));
-    clauses.extend((sort.offset > 0).then(|| format!(" OFFSET {}", sort.offset)));
-    rows.nest(&clauses);
-    Ok(())
-}
-
-/// The names of the columns in `slots`.
-fn names(select: &mut Select, slots: impl IntoIterator<Item = Slot>) -> Planned<Vec<String>> {
-    let name = |slot| select.column(slot).ok_or_else(|| not_on_spark("a column of this query"));
-    slots.into_iter().map(name).collect()
-}
-
-fn with_state(function: &str) -> Diagnostic {
-    not_on_spark(format!("`{function}`, a plugin's function with a state,"))
 }

@@ -5,12 +5,9 @@
 //! it succeeds, and otherwise gives none and has the record kept as rejected. For that, every
 //! row has one more column, which tells the record that it came from.
 //!
-//! `graph` prints the steps and operators into a `select`, and `expression` their logical forms.
-//! `branches` finds the unions, `needs` says which columns those read, `attempt` what may fail, and `syntax` writes names, types,
-//! literals and operators.
-//!
-//! Spark knows its stored state only by position. So the order in which an aggregate's keys and calls
-//! and a join's columns are printed is part of the checkpoint's format.
+//! `graph` and `operators` print into a `select`, and `expression` prints logical expressions.
+//! `branches` finds the unions, `needs` the columns that are read, and `attempt` what may fail.
+//! `syntax` writes names, types, literals and operators.
 //!
 //! The Python package supplies these names:
 //!
@@ -26,6 +23,7 @@ mod branches;
 mod expression;
 mod graph;
 mod needs;
+mod operators;
 mod printer;
 mod select;
 mod syntax;

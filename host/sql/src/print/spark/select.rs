@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use wasmhost_functions::expr::Slot;
 
+use super::printer::not_on_spark;
+use crate::bind::Planned;
+
 /// `SELECT *, added FROM from WHERE filters`.
 #[derive(Clone, Default)]
 pub struct Select {
@@ -30,6 +33,12 @@ impl Select {
     pub fn column(&mut self, slot: Slot) -> Option<String> {
         let name = self.columns.get(&slot)?.clone();
         Some(self.visible(name))
+    }
+
+    /// The same for all of `slots`, which it must have.
+    pub fn names(&mut self, slots: impl IntoIterator<Item = Slot>) -> Planned<Vec<String>> {
+        let name = |slot| self.column(slot).ok_or_else(|| not_on_spark("a column of this query"));
+        slots.into_iter().map(name).collect()
     }
 
     /// Adds a column, which is not [visible](Self::visible) yet.

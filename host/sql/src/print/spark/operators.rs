@@ -1,0 +1,130 @@
+//! The operators of a graph, as SELECTs.
+//!
+//! Spark knows its stored state only by position. So the order in which an aggregate's keys and calls
+//! and a join's columns are printed is part of the checkpoint's format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wasmhost_core::Diagnostic;
+use wasmhost_functions::expr::{Form, Logical, Slot};
+
+use super::expression::Stage;
+use super::printer::{Printer, known, not_on_spark};
+use super::select::Select;
+use super::syntax::string;
+use crate::bind::Planned;
+use crate::plan::{Aggregate, Graph, JoinSide, Operator, OperatorId, Origin, Sort, Target};
+
+/// The record of a row that has none of its own.
+const NO_RECORD: &str = "named_struct('source', '', 'position', 'a row', 'record', X'')";
+
+impl Printer<'_> {
+    /// The rows that an operator gives.
+    pub fn operator(&mut self, graph: &Graph, id: OperatorId) -> Planned<Select> {
+        let mut select = self.input(graph, Target::Operator(id, 0))?;
+        match &graph.operators[&id] {
+            Operator::Aggregate(aggregate) => self.aggregate(aggregate, select),
+            Operator::Distinct(_) => Err(not_on_spark("DISTINCT on a stream")),
+            Operator::Scan(scan) => Err(with_state(&scan.call.function.function.name)),
+            Operator::StreamJoin(join) => {
+                let right = self.input(graph, Target::Operator(id, 1))?;
+                let mut left = self.side(&join.sides[0], select)?;
+                let right = self.side(&join.sides[1], right)?;
+                let kind = if join.is_outer { "LEFT" } else { "INNER" };
+                self.join(&mut left, kind, right, known(&join.on)?).map(|()| left)
+            }
+            Operator::Sort(sort) if sort.distinct => {
+                let passed = graph.edges_from(Origin::Operator(id)).flat_map(|edge| &edge.live);
+                self.distinct(sort, &Vec::from_iter(passed.copied()), select)
+            }
+            Operator::Sort(sort) => order(sort, &mut select).map(|()| select),
+        }
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate, mut rows: Select) -> Planned<Select> {
+        if let Some(fold) = aggregate.folds.first() {
+            return Err(with_state(&fold.call.function.function.name));
+        }
+        // Their slots were handed out in the order written.
+        let inputs = BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.output, it.input)));
+        let keys = rows.names(inputs.values().copied())?;
+        let mut columns = Vec::from_iter(inputs.into_keys().zip(keys.clone()));
+        for (slot, call) in &aggregate.calls {
+            columns.push((*slot, self.expression(known(call)?, &mut rows, Stage::Rows)?));
+        }
+        let clause = if keys.is_empty() { "" } else { " GROUP BY " };
+        let mut groups =
+            self.project(columns, None, |it| rows.text(it) + clause + &keys.join(", "));
+        groups.record = Some(self.record_of_group(aggregate, &mut groups)?);
+        Ok(groups)
+    }
+
+    /// What stands for the record of a group: its keys, as Kafka is given them.
+    fn record_of_group(&self, aggregate: &Aggregate, groups: &mut Select) -> Planned<String> {
+        let keys =
+            BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.field.name(), it.output)));
+        let texts = groups.names(keys.into_values())?.into_iter();
+        let text =
+            match Vec::from_iter(texts.map(|key| format!("CAST({key} AS STRING)"))).as_slice() {
+                [] => "'[]'".into(),
+                [only] => format!(r"coalesce({only}, '\u0000')"),
+                several => format!("to_json(array({}))", several.join(", ")),
+            };
+        let source = string(&self.plan.sources[self.query.first_source()].text);
+        Ok(format!(
+            "named_struct('source', {source}, 'position', 'a group', 'record', binary({text}))"
+        ))
+    }
+
+    /// One input of a join of streams. Its record follows the columns of the item that it is of.
+    fn side(&mut self, side: &JoinSide, mut rows: Select) -> Planned<Select> {
+        const RECORD: Slot = Slot::MAX;
+        let slots = BTreeSet::from_iter(side.columns.iter().copied());
+        let mut columns = Vec::from_iter(slots.iter().copied().zip(rows.names(slots.clone())?));
+        let record = rows.record.clone().unwrap_or_default();
+        columns.insert(side.leading.min(columns.len()), (RECORD, record));
+        let mut select = self.project(columns, None, |items| rows.text(items));
+        select.record = select.columns.remove(&RECORD);
+        Ok(select)
+    }
+
+    fn distinct(&mut self, sort: &Sort, passed: &[Slot], mut rows: Select) -> Planned<Select> {
+        let slots = Vec::from_iter(sort.keys.iter().map(|key| key.slot));
+        let keys = rows.names(slots.clone())?;
+        let mut columns = Vec::from_iter(slots.iter().copied().zip(keys));
+        for slot in passed.iter().filter(|slot| rows.columns.contains_key(slot)) {
+            let is_of = |key: &&Slot| {
+                let definition = self.needs.definition(**key).and_then(|it| it.as_deref());
+                *key == slot || definition.is_some_and(|it| is_conversion_of(it, *slot))
+            };
+            let key = slots.iter().find(is_of).ok_or_else(|| not_on_spark("DISTINCT ON"))?;
+            columns.push((*slot, rows.columns[key].clone()));
+        }
+        let mut select = self.project(columns, None, |it| rows.text(&format!("DISTINCT {it}")));
+        select.record = rows.record.map(|_| NO_RECORD.into());
+        Ok(select)
+    }
+}
+
+fn is_conversion_of(expr: &Logical, slot: Slot) -> bool {
+    matches!(expr.form, Form::Implicit(_)) && expr.arguments[0].form == Form::Column(slot)
+}
+
+fn order(sort: &Sort, rows: &mut Select) -> Planned<()> {
+    let mut clauses = String::new();
+    let keys = rows.names(sort.keys.iter().map(|key| key.slot))?;
+    for (at, (key, name)) in sort.keys.iter().zip(keys).enumerate() {
+        let direction = if key.descending { "DESC" } else { "ASC" };
+        let nulls = if key.nulls_first { "FIRST" } else { "LAST" };
+        let before = if at == 0 { " ORDER BY" } else { "," };
+        clauses += &format!("{before} {name} {direction} NULLS {nulls}");
+    }
+    clauses.extend(sort.limit.map(|limit| format!(" LIMIT {limit}")));
+    clauses.extend((sort.offset > 0).then(|| format!(" OFFSET {}", sort.offset)));
+    rows.nest(&clauses);
+    Ok(())
+}
+
+fn with_state(function: &str) -> Diagnostic {
+    not_on_spark(format!("`{function}`, a plugin's function with a state,"))
+}
