@@ -1,6 +1,7 @@
 //! What a checkpoint accepts, what it refuses, and what it costs.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use rusqlite::Connection;
@@ -248,8 +249,15 @@ fn the_checkpoint_does_not_grow_with_the_number_of_batches() {
         let job = scratch.start(&[]);
         for batch in batches {
             scratch.append("in/log.csv", "a,1\n");
-            // The same name with other content, as from an export that is overwritten.
-            std::fs::write(scratch.path("in/export.csv"), format!("b,{batch}\n")).unwrap();
+            // The same name with other content, as from an export that is overwritten. It is never
+            // empty, since a scan that found it so would keep a digest of each earlier content.
+            let mut options = fs::File::options();
+            let export = options
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(scratch.path("in/export.csv"));
+            export.unwrap().write_all(format!("b,{batch}\n").as_bytes()).unwrap();
             let expected = [json!(batch + 1), json!(batch * (batch + 1) / 2)];
             scratch.wait_until("the batch", || scratch.column("out", "total") == expected);
         }
