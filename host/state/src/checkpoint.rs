@@ -13,6 +13,7 @@ use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
 
 use crate::contents::{FORMAT, admit, format_of};
+use crate::keyed::keep_query_plans;
 use crate::lineage::{Lineage, QueryText};
 use crate::witness::Witness;
 use crate::{Commit, Components, Contents, Layout, keyed, pages};
@@ -197,6 +198,7 @@ fn prepare(database: &mut Connection) -> Result<()> {
     database.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
     // A statement keeps a copy of each page that it changes, until it ends.
     database.execute_batch("PRAGMA temp_store = MEMORY")?;
+    keep_query_plans(&database)?;
     // Room for every statement of a batch, which would otherwise be parsed each time.
     database.set_prepared_statement_cache_capacity(64);
     if format == 0 {

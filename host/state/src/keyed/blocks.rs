@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, params};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result, lock};
@@ -38,6 +39,13 @@ struct Merged {
     /// `None` if nothing has changed.
     blocks: Option<Vec<Block>>,
     were_there: Vec<bool>,
+}
+
+/// Readies a connection for blocks. SQLite would otherwise compile a search for a range of keys anew
+/// for each key.
+pub fn keep_query_plans(database: &Connection) -> Result<()> {
+    database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(())
 }
 
 impl Blocks {

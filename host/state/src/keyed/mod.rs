@@ -24,6 +24,7 @@ use wasmhost_core::pool::Pool;
 
 pub use self::block::Entries;
 use self::blocks::Blocks;
+pub(crate) use self::blocks::keep_query_plans;
 pub use self::cursor::Cursor;
 use self::pending::Pending;
 use self::timers::Timers;
@@ -97,6 +98,7 @@ impl Store {
     /// One that belongs to no checkpoint, and spills to a private file.
     pub fn scratch(pool: &Pool) -> Result<Self> {
         let database = Connection::open("")?;
+        keep_query_plans(&database)?;
         database.execute_batch(&format!("PRAGMA journal_mode = OFF; {SCHEMA} BEGIN"))?;
         Ok(Self::new(&Arc::new(Mutex::new(database)), 1, pool))
     }
