@@ -198,7 +198,7 @@ fn prepare(database: &mut Connection) -> Result<()> {
     database.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
     // A statement keeps a copy of each page that it changes, until it ends.
     database.execute_batch("PRAGMA temp_store = MEMORY")?;
-    keep_query_plans(&database)?;
+    keep_query_plans(database)?;
     // Room for every statement of a batch, which would otherwise be parsed each time.
     database.set_prepared_statement_cache_capacity(64);
     if format == 0 {
