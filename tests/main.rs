@@ -29,4 +29,5 @@ mod statsd;
 mod stored;
 mod structure;
 mod tables;
+mod time;
 mod watching;

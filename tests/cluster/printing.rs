@@ -28,7 +28,8 @@ fn printed(query: &str) -> Option<Value> {
     let job = Job::parse(&text, &|_| None, &mut diagnostics).unwrap();
     let [sources, tables] = &[Kind::Source, Kind::Table]
         .map(|kind| Vec::from_iter(job.declared(kind).map(|it| it.columns.clone())));
-    let ends = Ends { sources, tables, is_keyed: |_| false, lacks_plugins: false };
+    let ends =
+        Ends { sources, tables, is_keyed: |_| false, lacks_plugins: false, has_only_totals: false };
     let plan = Plan::new(&job, &ends, &[], &mut diagnostics).unwrap();
     let names =
         Vec::from_iter(plan.outputs.raw[0].schema.fields().iter().map(|it| it.name().clone()));

@@ -19,6 +19,7 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("SELECT k", "SELECT max(k) AS k FROM s UNION ALL SELECT min(k)", "a UNION of aggregates"),
         ("SELECT k", "SELECT k FROM s; INSERT INTO o SELECT k", "a second INSERT"),
         ("'in'", "'in', cleanSource = 'delete'", "the option `cleanSource`"),
+        ("'in'", "'in', idleTimeout = '1 second'", "the option `idleTimeout`"),
         ("'in'", "'in', skipRows = 1", "the option `skipRows`"),
         ("'in'", "'in', compression = 'gzip'", "`compression = 'gzip'`"),
         ("'in'", "'in', timestampFormat = 'epochMillis'", "epochMillis"),
@@ -45,6 +46,7 @@ fn what_spark_cannot_do_is_refused_by_name() {
     scratch.put("in/a.csv", "Sales\nk,n\na,1\n");
     let outcome = scratch.once_with(&["--master", "local", "--max-rejected", "0"]).exits(UNUSABLE);
     outcome.says("--max-rejected is not supported").says("a title above the header");
+    scratch.once_with(&["--master", "local", "--drain"]).exits(UNUSABLE).says("--drain is not");
 }
 
 #[test]

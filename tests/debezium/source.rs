@@ -152,9 +152,11 @@ fn declarations_that_cannot_work_are_refused() {
     let changes = ", format = 'debezium-json'";
     for (declaration, words) in [
         (table("id INT", files(changes)), "needs a primary key"),
-        (table("id INT PRIMARY KEY", files("")), "only a TABLE with format"),
+        (table("id INT PRIMARY KEY", files("")), "'debezium-json' to have a primary key"),
         (table("id INT", "kafka OPTIONS (subscribe = 't')".into()), "needs format"),
-        (job("id INT PRIMARY KEY", FORMAT, ""), "only a TABLE with format"),
+        (format!("CREATE SOURCE s (id INT PRIMARY KEY) USING {}", files("")), "or a WATERMARK"),
+        (format!("CREATE SINK o (PRIMARY KEY (id), id INT) USING {}", files("")), "of its query"),
+        (format!("CREATE SINK o (PRIMARY KEY (a, A)) USING {}", files("")), "given twice"),
         (
             job("id INT", &format!("{FORMAT}, timestampUnit.at = 'nanoseconds'"), ""),
             "no such column",

@@ -77,9 +77,9 @@ pub fn without_secrets(mut error: clap::Error) -> clap::Error {
     error
 }
 
-/// Tells what a run has done, and then its [`losses`].
+/// Tells what a run has done, then its [`losses`], and last what it has not written yet.
 pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) -> Exit {
-    let Summary { records, rows_written, unmatched, rejected, open_windows, .. } = *summary;
+    let Summary { records, rows_written, unmatched, rejected, .. } = *summary;
     // A job that only prints has shown its work already.
     if checkpoint.is_some() {
         let unmatched = (unmatched > 0)
@@ -94,10 +94,22 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
             unmatched.unwrap_or_default()
         );
     }
-    if open_windows > 0 {
-        info!("the watermark has not yet closed {}", counted(open_windows, "window"));
+    let exit = losses(summary, checkpoint, was_stopped);
+    if !summary.held.is_empty() {
+        let held: u64 = summary.held.values().sum();
+        let holders = summary.held.iter().map(|(source, rows)| holding(source, *rows));
+        let holders = Vec::from_iter(holders).join(", and ");
+        match checkpoint {
+            Some(_) => info!(held, "{holders}, until later records or --drain"),
+            None => warn!(held, "{holders}, which no checkpoint keeps"),
+        }
     }
-    losses(summary, checkpoint, was_stopped)
+    exit
+}
+
+/// Says that `rows` wait for the watermark of `source`.
+pub fn holding(source: &str, rows: u64) -> String {
+    format!("the watermark of source `{source}` holds {}", counted(rows, "row"))
 }
 
 /// Tells of rejected records and refused files. `was_stopped` is by a signal, which a service manager

@@ -15,6 +15,10 @@ pub fn retry(engine: &Engine, arguments: &Retry) -> Result<Exit> {
         let message = "--start-over would read all input again, which is not a retry";
         return Err(Diagnostic::new(message).into());
     }
+    if arguments.run.drain {
+        let diagnostic = Diagnostic::new("a retry closes no windows, so it takes no --drain");
+        return Err(diagnostic.help("retry first, and then use `run --drain`").into());
+    }
     if arguments.run.master.is_some() {
         return Err(not_on_spark("`retry`").into());
     }

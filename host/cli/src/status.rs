@@ -5,7 +5,7 @@ use wasmhost_engine::{Result, default_checkpoint};
 
 use crate::arguments::StatusArguments;
 use crate::figures::counted;
-use crate::report::{Exit, print};
+use crate::report::{Exit, holding, print};
 
 /// Of a longer list, only this many lines are shown. The JSON has all.
 const MAX_LINES: usize = 10;
@@ -44,6 +44,7 @@ fn lines(status: &Status) -> Vec<String> {
     for (name, time) in &status.watermarks {
         lines.push(format!("watermark for {name}: {}", time.as_deref().unwrap_or("none yet")));
     }
+    lines.extend(status.held.iter().map(|(source, rows)| holding(source, *rows)));
     for (name, Plugin { versions, refused }) in &status.plugins {
         lines.push(format!("plugin {name}:"));
         let ran = versions.iter().map(|it| format!("{} from batch {}", it.sha256, it.first_batch));

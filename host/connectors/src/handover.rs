@@ -4,17 +4,18 @@ use arrow::datatypes::{Field, Schema};
 use wasmhost_core::Diagnostics;
 use wasmhost_core::connector::{Handover, message_metadata_field, metadata_field};
 use wasmhost_core::declaration::{Declaration, Kind, Setting};
-use wasmhost_core::output::GROUP_KEY;
+use wasmhost_core::output::{GROUP_KEY, is_added};
 use wasmhost_formats::{Epoch, same_name};
 use wasmhost_sql::{not_on_spark, type_name};
 
 use crate::registry::Registry;
 
-/// The options of files and formats that Spark has no equal of.
-const REFUSED: [&str; 12] = [
+/// The options of sources, files and formats that Spark has no equal of.
+const REFUSED: [&str; 13] = [
     "cleanSource",
     "comment",
     "encoding",
+    "idleTimeout",
     "locale",
     "maxCompressionRatio",
     "maxNestingDepth",
@@ -58,9 +59,7 @@ pub fn describe(declared: &Declaration, columns: &Schema) -> Handover {
     let is_source = declared.kind == Kind::Source;
     let is_metadata = |field: &Field| is_source && *field == metadata_field();
     let is_ours = |field: &Field| {
-        field.name() == GROUP_KEY
-            || is_metadata(field)
-            || is_source && *field == message_metadata_field()
+        is_added(field) || is_metadata(field) || is_source && *field == message_metadata_field()
     };
     let fields = columns.fields().iter().filter(|it| !is_ours(it));
     Handover {

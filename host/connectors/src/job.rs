@@ -9,7 +9,7 @@ use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Writer};
 
 use crate::registry::Registry;
-use crate::{file, handover, live};
+use crate::{file, handover, idle_timeout, live};
 
 /// Makes what a job declares, from declarations that [`Registry::resolve`] has seen. It reads
 /// options and headers, changes nothing, and notes all that is wrong in the given `diagnostics`.
@@ -39,7 +39,10 @@ impl Connectors {
     ) -> Option<Box<dyn Source>> {
         let connector = diagnostics.check(self.registry.choose(declared))?;
         diagnostics.check(live::check_key(declared));
-        make(declared, diagnostics, |it| connector.source(declared, it, &mut self.context))
+        make(declared, diagnostics, |options| {
+            options.get(idle_timeout::OPTION, idle_timeout::parse);
+            connector.source(declared, options, &mut self.context)
+        })
     }
 
     /// Makes a table.

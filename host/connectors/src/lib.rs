@@ -24,6 +24,7 @@
 mod file;
 mod grid;
 mod handover;
+mod idle_timeout;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -39,6 +40,7 @@ mod stdin;
 pub use wasmhost_formats::{from_json, to_json};
 
 pub use crate::handover::check_for_spark;
+pub use crate::idle_timeout::idle_timeout;
 pub use crate::job::{Connectors, presumed_columns};
 pub use crate::paths::local_path;
 pub use crate::read_position::ReadPosition;

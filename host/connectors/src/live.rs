@@ -10,17 +10,21 @@ use wasmhost_formats::{DEBEZIUM, primary_key};
 const DECISIVE: [&str; 6] =
     ["path", "subscribe", "assign", "decimalencoding", "timestampunit", "encoding"];
 
-/// Such a table needs a primary key, and nothing else has a use for one.
+/// Such a table needs a primary key. A source has a use for one if it has changes, or versions in time.
 pub fn check_key(declared: &Declaration) -> Result<(), Diagnostic> {
-    match (declared.kind == Kind::Table && declared.is_changelog(), declared.primary_key.first()) {
-        (true, None) => Err(Diagnostic::new(format!("{declared} needs a primary key"))
-            .at(declared.name.span)
-            .help("end its columns with the database's own, as in `PRIMARY KEY (id)`")),
-        (false, Some(key)) => Err(Diagnostic::new(format!(
-            "only a TABLE with format = '{}' has a primary key",
-            DEBEZIUM.name()
-        ))
-        .at(key.span)),
+    let has_use = declared.is_changelog() || declared.watermark.is_some();
+    match declared.primary_key.first() {
+        None if declared.kind == Kind::Table && declared.is_changelog() => {
+            Err(Diagnostic::new(format!("{declared} needs a primary key"))
+                .at(declared.name.span)
+                .help("end its columns with the database's own, as in `PRIMARY KEY (id)`"))
+        }
+        Some(key) if !has_use => {
+            let or_else = if declared.kind == Kind::Source { " or a WATERMARK" } else { "" };
+            let needs = format!("format = '{}'{or_else}", DEBEZIUM.name());
+            Err(Diagnostic::new(format!("{declared} needs {needs} to have a primary key"))
+                .at(key.span))
+        }
         _ => Ok(()),
     }
 }

@@ -13,7 +13,7 @@ use wasmhost_core::connector::{
     CommitId, Connector, Context, Encoder, Opening, Refused, Sink, SinkStatus, Staged, erase,
 };
 use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
-use wasmhost_core::output::{GROUP_KEY, Output};
+use wasmhost_core::output::{Output, is_added};
 use wasmhost_core::{Diagnostic, Error, Failures, Result, types};
 use wasmhost_functions::print::{Style, printer};
 
@@ -115,7 +115,7 @@ fn escape(value: Option<&[u8]>, name: &mut String) {
 impl Gauges {
     fn new(prefix: String, output: &Output) -> Result<Self, Diagnostic> {
         let mut gauges = Self { prefix, labels: Vec::new(), numbers: Vec::new() };
-        let fields = output.schema.fields().iter().filter(|field| field.name() != GROUP_KEY);
+        let fields = output.schema.fields().iter().filter(|field| !is_added(field));
         for (at, (field, is_key)) in fields.zip(&output.is_key).enumerate() {
             match (field.data_type(), plain(field.name())) {
                 (of, name) if of.is_numeric() && !is_key => {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use arrow::datatypes::SchemaRef;
 use typed_index_collections::{TiSlice, TiVec};
-use wasmhost_connectors::{Connectors, presumed_columns};
+use wasmhost_connectors::{Connectors, idle_timeout, presumed_columns};
 use wasmhost_core::connector::{Sink, Table};
 use wasmhost_core::declaration::Kind;
 use wasmhost_core::output::Output;
@@ -22,6 +22,8 @@ use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::loader::Loader;
 use crate::python_functions;
+use tracing::warn;
+use wasmhost_state::Snapshot;
 
 /// A job on its way from text to plan, with the diagnostics so far. It must stay on a job thread.
 pub struct Draft<'a> {
@@ -71,7 +73,8 @@ impl<'a> Draft<'a> {
             checkpoint: self.checkpoint.clone(),
             start_over: options.start_over,
             // A redirected file is all there already, so only its final totals are of interest.
-            once: options.once || only_stdin && endpoints::stdin_is_a_file(),
+            once: options.once || options.drain || only_stdin && endpoints::stdin_is_a_file(),
+            drain: options.drain,
             trigger: options.trigger,
             max_rejected: options.max_rejected,
             max_state_bytes: options.max_state_bytes,
@@ -105,6 +108,7 @@ impl<'a> Draft<'a> {
             tables: &self.columns(Kind::Table, &tables, Table::schema),
             is_keyed: |sink| sink.abilities.is_keyed,
             lacks_plugins: false,
+            has_only_totals: false,
         };
 
         let planned = files.and_then(|files| self.start(files, &ends));
@@ -122,7 +126,8 @@ impl<'a> Draft<'a> {
         let sources = sources.into_iter().flatten().collect();
         let tables = tables.into_iter().flatten().collect();
         let rejected = self.engine.rejected.clone();
-        Ok((plan, Connections { sources, tables, sinks, rejected, plugins }))
+        let idle_timeouts = self.script.declared(Kind::Source).map(idle_timeout).collect();
+        Ok((plan, Connections { sources, idle_timeouts, tables, sinks, rejected, plugins }))
     }
 
     fn columns<T>(
@@ -163,6 +168,11 @@ impl<'a> Draft<'a> {
             endpoints.redirect(&mut self.script);
         }
         let mut plan = Plan::new(&self.script, ends, plugins, &mut diagnostics)?;
+        if diagnostics.is_empty()
+            && let Some(summing) = self.with_only_totals(&plan, ends, plugins)?
+        {
+            plan = summing;
+        }
         for output in &mut plan.outputs {
             self.engine.registry.resolve(&mut output.declaration);
             // An endpoint has no options with which to choose a format.
@@ -172,6 +182,43 @@ impl<'a> Draft<'a> {
         }
         self.outputs = Some(plan.outputs.clone());
         diagnostics.finish().map(|()| plan)
+    }
+
+    /// The plan for a checkpoint that has the totals of database changes but not their rows, if the
+    /// job's is such a one. The rows cannot be had again, since their events have been read.
+    fn with_only_totals(
+        &self,
+        plan: &Plan,
+        ends: &Ends,
+        plugins: &[Plugin],
+    ) -> Result<Option<Plan>> {
+        let mut sources = self.script.declared(Kind::Source);
+        let has_unkeyed = sources.any(|it| it.is_changelog() && it.primary_key.is_empty());
+        let folder =
+            self.checkpoint.as_ref().filter(|_| has_unkeyed && !self.job.options.start_over);
+        // One that cannot be read is refused when the job starts.
+        let Some(Ok(Some(stored))) = folder.map(|folder| Snapshot::find(folder)) else {
+            return Ok(None);
+        };
+        let fits = |plan: &Plan| stored.check_layout(&plan.layout()).is_ok();
+        if fits(plan) {
+            return Ok(None);
+        }
+        let mut diagnostics = Diagnostics::default();
+        let summing = Plan::new(
+            &self.script,
+            &Ends { has_only_totals: true, ..*ends },
+            plugins,
+            &mut diagnostics,
+        )?;
+        let is_usable = diagnostics.is_empty() && fits(&summing);
+        if is_usable {
+            warn!(
+                "the checkpoint has totals but not the rows of its database, so a repeated event or a \
+                 swap can leave them wrong; declare a PRIMARY KEY, and start over from a snapshot"
+            );
+        }
+        Ok(is_usable.then_some(summing))
     }
 
     fn sinks(&mut self, outputs: &TiSlice<SinkId, Output>) -> TiVec<SinkId, Box<dyn Sink>> {

@@ -50,6 +50,8 @@ pub struct Options {
     pub name: Option<String>,
     /// Process the input that is there now, then end.
     pub once: bool,
+    /// As `once`, and then close every window and release every row that waits for a watermark.
+    pub drain: bool,
     /// Forget the checkpoint's progress and state, read all input again, and add to the outputs.
     pub start_over: bool,
     /// Run the plugin files as they are, even a version that was refused.
@@ -73,6 +75,7 @@ impl Default for Options {
             checkpoint: None,
             name: None,
             once: false,
+            drain: false,
             start_over: false,
             force_plugins: false,
             trigger: None,

@@ -98,6 +98,9 @@ fn translate(
 ) -> Result<Translated> {
     let options = &job.options;
     let mut draft = Draft::parse(engine, job)?;
+    if options.drain {
+        diagnostics.push(not_on_spark("--drain"));
+    }
     if options.max_rejected.is_some() {
         diagnostics.push(not_on_spark("--max-rejected"));
     }

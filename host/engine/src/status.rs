@@ -29,6 +29,8 @@ pub struct Status {
     pub unmatched: BTreeMap<String, i64>,
     /// By their columns. A watermark has no time until every split that is behind has shown one.
     pub watermarks: BTreeMap<String, Option<String>>,
+    /// The windows and rows that wait for a watermark, by the source whose watermark is earliest.
+    pub held: BTreeMap<String, u64>,
     /// Each plugin, by its name.
     pub plugins: BTreeMap<String, Plugin>,
     /// What is in `rejected/` now, the most frequent first.
@@ -101,10 +103,11 @@ impl Status {
         });
         let (plugins, batches) = (plugins.collect(), snapshot.next_batch()?);
         let watermarks = snapshot.watermarks()?;
+        let held = snapshot.held_rows()?;
         // While it is open, the job cannot fold its log back into the database.
         drop(snapshot);
         let (running, rejected) = (is_in_use(checkpoint), reasons(checkpoint)?);
-        Ok(Self { running, batches, sources, unmatched, watermarks, plugins, rejected })
+        Ok(Self { running, batches, sources, unmatched, watermarks, held, plugins, rejected })
     }
 }
 

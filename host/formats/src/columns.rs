@@ -18,7 +18,7 @@ pub fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
-/// The indices of the columns of a table's primary key, in ascending order.
+/// The indices of the columns of a primary key, in ascending order.
 pub fn primary_key(declared: &Declaration) -> Vec<usize> {
     let columns = declared.columns.iter().flat_map(|it| it.fields()).enumerate();
     let is_in_key = |name: &str| declared.primary_key.iter().any(|it| same_name(&it.text, name));

@@ -69,7 +69,7 @@ impl InputFormat {
             columns: match &declared.columns {
                 None => syntax.undeclared_columns(format.name()),
                 Some(columns) if format.abilities().is_changelog => {
-                    check(columns).map(|()| Some(changelog_schema(declared.kind, columns).into()))
+                    check(columns).map(|()| Some(changelog_schema(declared, columns).into()))
                 }
                 Some(columns) => check(columns).map(|()| Some(columns.clone())),
             },

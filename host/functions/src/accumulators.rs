@@ -5,9 +5,11 @@
 
 use std::sync::Arc;
 
+use crate::exact_sum;
 use arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray,
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BinaryArray, PrimitiveArray,
 };
+use arrow::compute::kernels::numeric::neg_wrapping;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Decimal256Type, Float64Type, Int64Type,
     TimestampMicrosecondType,
@@ -23,6 +25,8 @@ pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;
 pub enum Accumulator {
     /// Their sum. It wraps, so an aggregate picks a type that is wide enough.
     Sum,
+    /// The same for the states of an [`exact_sum`].
+    ExactSum,
     /// The lesser. BINARY values compare byte by byte.
     Min,
     /// The greater.
@@ -50,6 +54,18 @@ pub trait GroupsAccumulator: Send {
 }
 
 impl Accumulator {
+    /// Whether it takes a row back by adding the [negation](Self::negate) of its input.
+    pub fn subtracts(&self) -> bool {
+        matches!(self, Self::Sum | Self::ExactSum)
+    }
+
+    /// The inputs that cancel these, if it [subtracts](Self::subtracts).
+    pub fn negate(&self, inputs: &ArrayRef) -> Result<ArrayRef> {
+        let Self::ExactSum = self else { return Ok(neg_wrapping(inputs)?) };
+        let states = inputs.as_binary::<i32>().iter();
+        Ok(Arc::new(BinaryArray::from_iter(states.map(|it| it.map(exact_sum::negated)))))
+    }
+
     /// An accumulator for states of the type `of`, with no groups yet.
     pub fn start(&self, of: &DataType) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match (self, of) {
@@ -145,6 +161,7 @@ impl GroupsAccumulator for Bytes {
         for value in self.values {
             let value = match &self.accumulator {
                 Accumulator::Blob(tidy) if !value.is_empty() => tidy(value),
+                Accumulator::ExactSum if !value.is_empty() => exact_sum::compacted(&value),
                 _ => value,
             };
             all.push(|out| out.extend_from_slice(&value));

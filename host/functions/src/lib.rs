@@ -8,7 +8,8 @@
 //! - Expressions: [`expr`] has the tree and its evaluation.
 //! - Functions: [`builtins`] says how one is declared, and [`FAMILIES`] lists them all. They are in
 //!   `scalars/` and `aggregates/`, a family to a file. Most scalar functions are a closure on single
-//!   values, which `per_row` turns into a kernel. Aggregates are made of a few [`accumulators`].
+//!   values, which `per_row` turns into a kernel. Aggregates are made of a few [`accumulators`],
+//!   and [`exact_sum`] is the one for doubles that may be taken back.
 //! - Operators: [`operator`] finds one by its symbol, in `arithmetic`, `time_arithmetic` or
 //!   [`compare`].
 //! - Types: [`cast`] converts on request, [`coercion`] where Spark does so unasked, and [`by_name`]
@@ -28,6 +29,7 @@ pub mod cast;
 pub mod coercion;
 pub mod compare;
 mod decimal;
+pub mod exact_sum;
 pub mod expr;
 mod families;
 pub mod interval;
@@ -45,7 +47,7 @@ mod zone;
 
 pub use builtins::{AggregateBuilder, Lambdas};
 pub use families::FAMILIES;
-pub use scalars::windows::{constant_micros, window_time};
+pub use scalars::windows::{constant_micros, last_end, window_length, window_time};
 pub use scalars::{field, operator, structure};
 use wasmhost_core::Diagnostic;
 

@@ -12,9 +12,14 @@ use wasmhost_sql::plan::{self, Edge, OperatorId, Origin, Target};
 use wasmhost_state::Store;
 
 use crate::dataflow::context::{Context, Orphan};
+use crate::dataflow::ledger::Ledger;
 use crate::dataflow::operator::{BatchEnd, Operator, Page};
+use crate::dataflow::serials::Serials;
 use crate::dataflow::stages::{self, Stage, without};
 use crate::operators::{self, Setup};
+
+/// What an operator may buffer of the rows that others give at the end of a batch.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
 /// Rows that have reached the output.
 #[derive(Clone, Copy)]
@@ -33,6 +38,8 @@ pub type Forward<'a> = &'a mut dyn FnMut(OperatorId, Page, &mut Context) -> Resu
 pub struct Graph<'a> {
     plan: &'a plan::Graph,
     operators: BTreeMap<OperatorId, Box<dyn Operator + 'a>>,
+    /// By the operator at the start of their edges.
+    ledgers: BTreeMap<OperatorId, Ledger<'a>>,
     /// As they were when the batch began.
     watermarks: Watermarks,
 }
@@ -62,7 +69,7 @@ impl Watermarks {
 }
 
 impl<'a> Graph<'a> {
-    /// `stores` are those of all its operators, in order. `watermark` is that of its sources.
+    /// `stores` are those that its plan [lists](plan::Graph::stores). `watermark` is that of its sources.
     pub fn new(
         plan: &'a plan::Graph,
         stores: Vec<Store>,
@@ -72,18 +79,38 @@ impl<'a> Graph<'a> {
         let mut stores = stores.into_iter();
         let mut operators = BTreeMap::new();
         let mut watermarks = Watermarks::new(watermark);
+        let serials = &Serials::default();
         for (&id, spec) in &plan.operators {
-            let operator = operators::new(spec, Setup { plan, id, stores: &mut stores, pool })?;
+            let setup = Setup { plan, id, stores: &mut stores, pool, serials };
+            let operator = operators::new(spec, setup)?;
             let own = operator.watermark(watermarks.entering(id, plan))?;
             watermarks.of_operators.insert(id, own);
             operators.insert(id, operator);
         }
-        Ok(Self { plan, operators, watermarks })
+        let ledgers = plan.edges.iter().filter_map(|edge| match (edge.from, edge.to) {
+            (Origin::Operator(from), Target::Operator(to, _)) => {
+                let is_whole = !matches!(plan.operators[&to], plan::Operator::Updates(_));
+                let (columns, serials) = (edge.ledger.as_ref()?, serials.clone());
+                Some((from, Ledger { columns, is_whole, store: stores.next()?, serials }))
+            }
+            _ => None,
+        });
+        Ok(Self { plan, operators, ledgers: ledgers.collect(), watermarks })
     }
 
-    /// Has rows go past its sorts from now on.
-    pub fn bypass_sorts(&mut self) {
-        self.operators.retain(|id, _| !matches!(self.plan.operators[id], plan::Operator::Sort(_)));
+    /// Has rows go past the operators that only arrange its output. Gives those that then end it.
+    pub fn bypass_arranging(&mut self) -> Vec<OperatorId> {
+        use plan::Operator::{Sort, Updates};
+        self.operators.retain(|id, _| !matches!(self.plan.operators[id], Sort(_) | Updates(_)));
+        let is_last =
+            |id: &OperatorId| self.plan.path_from(*id).all(|it| self.target(it).is_none());
+        self.operators.keys().copied().filter(is_last).collect()
+    }
+
+    /// The operator at the end of `edge`, and which of its inputs that is.
+    fn target(&self, edge: &Edge) -> Option<(&dyn Operator, usize)> {
+        let Target::Operator(id, input) = edge.to else { return None };
+        Some((&**self.operators.get(&id)?, input))
     }
 
     /// The memory that its operators have taken.
@@ -122,10 +149,32 @@ impl<'a> Graph<'a> {
         for (&id, operator) in &self.operators {
             let watermark = watermarks.entering(id, self.plan);
             operator.end_batch(&BatchEnd { watermark, ..end }, context, &mut |page, context| {
-                context.moment.chunk += 1;
-                forward(id, page, context)
+                self.emit(id, page, context, forward)
             })?;
+            self.ledgers.get(&id).map_or(Ok(()), |ledger| ledger.store.flush())?;
             watermarks.of_operators.insert(id, operator.watermark(watermark)?);
+        }
+        Ok(())
+    }
+
+    /// Forwards a page, and has any operator that this has filled make room for the next.
+    fn emit(
+        &self,
+        from: OperatorId,
+        page: Page,
+        context: &mut Context,
+        forward: Forward,
+    ) -> Result<()> {
+        context.moment.chunk += 1;
+        forward(from, page, context)?;
+        for edge in self.plan.path_from(from) {
+            if let (Target::Operator(id, _), Some((next, _))) = (edge.to, self.target(edge))
+                && next.buffered_bytes() > MAX_BUFFERED_BYTES
+            {
+                next.make_room(context, &mut |page, context| {
+                    self.emit(id, page, context, forward)
+                })?;
+            }
         }
         Ok(())
     }
@@ -134,26 +183,40 @@ impl<'a> Graph<'a> {
     pub fn pass_on(
         &self,
         from: OperatorId,
-        Page { rows, noun, describe }: Page,
+        page: Page,
         context: &mut Context,
         output: Output,
     ) -> Result<()> {
-        for (row, reason) in self.run_from(from, rows, context, output)?.into_sorted() {
+        let Page { noun, describe, .. } = page;
+        for (row, reason) in self.run_from(from, page, context, output)?.into_sorted() {
             context.orphans.extend(describe(row).map(|values| Orphan { noun, values, reason }));
         }
         Ok(())
     }
 
-    /// The same for bare rows. It gives those that failed.
+    /// The same, but it gives the rows that failed.
     pub fn run_from(
         &self,
         from: OperatorId,
-        rows: Frame,
+        page: Page,
         context: &mut Context,
         output: Output,
     ) -> Result<Failures> {
-        let edge = self.plan.edges_from(Origin::Operator(from)).next();
-        edge.map_or(Ok(Failures::default()), |edge| self.run(edge, rows, context, output))
+        let Some(edge) = self.plan.edges_from(Origin::Operator(from)).next() else {
+            return Ok(Failures::default());
+        };
+        let Some((ledger, (next, input))) = self.ledgers.get(&from).zip(self.target(edge)) else {
+            return self.run(edge, page.rows, context, output);
+        };
+        let (steps, mut made) = (Vec::from_iter(edge.steps.iter().map(Stage::Step)), Vec::new());
+        let failures = stages::run(&steps, page.rows, context, &mut |rows, _, _| {
+            made.push(rows.clone());
+            Ok(())
+        })?;
+        ledger.apply(page.ids, &made, context, &mut |changes, context| {
+            next.correct(input, changes, context)
+        })?;
+        Ok(failures)
     }
 
     fn run(
@@ -167,10 +230,8 @@ impl<'a> Graph<'a> {
         let mut path = self.plan.path(edge).peekable();
         while let Some(edge) = path.next() {
             stages.extend(edge.steps.iter().map(Stage::Step));
-            if let (Target::Operator(id, input), Some(next)) = (edge.to, path.peek())
-                && let Some(operator) = self.operators.get(&id)
-            {
-                stages.push(Stage::Operator { operator: &**operator, input, live: &next.live });
+            if let Some(((operator, input), next)) = self.target(edge).zip(path.peek()) {
+                stages.push(Stage::Operator { operator, input, live: &next.live });
             }
         }
         context.watermark = self.watermarks.of(edge.from);

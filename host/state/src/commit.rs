@@ -81,7 +81,12 @@ impl<'a> Commit<'a> {
         let is_old = self.format()? < FORMAT;
         let has_state = self.next_batch()? > 0;
         let layout = if has_state && !is_old {
-            layout.placed_in(&self.layout()?)?
+            let stored = self.layout()?;
+            let layout = layout.placed_in(&stored)?;
+            for unused in stored.ids().filter(|id| layout.ids().all(|used| used != *id)) {
+                self.store(unused).clear()?;
+            }
+            layout
         } else {
             layout.numbered()
         };

@@ -9,7 +9,6 @@ use wasmhost_core::monitor::{RefusedVersion, Version};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Error, Result, from_json, lock};
 
-use crate::descriptor::StateKind;
 use crate::keyed::Store;
 use crate::layout::{Layout, QueryLayout};
 
@@ -161,11 +160,34 @@ impl Contents {
         Ok(refused.into_iter().map(|version| version.sha256).collect())
     }
 
-    /// How many groups wait for a watermark to close them.
-    pub fn open_windows(&self) -> Result<u64> {
-        let stores = self.layout()?.queries.into_values().flat_map(|query| query.stores);
-        let closing = stores.filter(|it| matches!(it.descriptor.kind, StateKind::Groups(Some(_))));
-        closing.map(|it| self.store(it.id).count()).sum()
+    /// The stores of a query whose rows wait for its watermark.
+    pub fn waiting_stores(&self, query: &QueryLayout) -> Vec<Store> {
+        let waiting = query.stores.iter().filter(|it| it.descriptor.kind.waits_for_watermark());
+        waiting.map(|it| self.store(it.id)).collect()
+    }
+
+    /// How many rows wait for a watermark, by the source that holds them: of each query's sources,
+    /// the one whose watermark is earliest. An older format does not tell until it is migrated.
+    pub fn held_rows(&self) -> Result<BTreeMap<String, u64>> {
+        let mut held = BTreeMap::new();
+        if self.format()? < FORMAT {
+            return Ok(held);
+        }
+        for (name, query) in self.layout()?.queries {
+            let rows: u64 =
+                self.waiting_stores(&query).iter().map(Store::count).sum::<Result<_>>()?;
+            let standings = query.watermarks.iter().map(|(column, source)| {
+                let stored = self.watermark(&name, column, source)?;
+                Ok((stored.map(|(_, watermark)| watermark), source))
+            });
+            let earliest = standings.collect::<Result<Vec<_>>>()?.into_iter().min();
+            if rows > 0
+                && let Some((_, source)) = earliest
+            {
+                *held.entry(source.clone()).or_default() += rows;
+            }
+        }
+        Ok(held)
     }
 
     /// The size of the pages that are in use.

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::entries;
+use sha2::{Digest, Sha256};
 
 /// The name of a store within its query.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +18,9 @@ pub struct Descriptor {
     pub(crate) keys: Vec<Column>,
     /// What it holds for each key.
     pub(crate) values: Vec<Column>,
+    /// What else its entries depend on, such as a join's condition.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    terms: String,
 }
 
 /// The kinds of state.
@@ -43,6 +47,41 @@ pub enum StateKind {
         /// Whether the join gives rows that have no partner.
         is_outer: bool,
     },
+    /// The rows of one side of a join that has no bound in time.
+    JoinInput,
+    /// What a group has taken for the totals that cannot subtract.
+    AggregateInputs,
+    /// The first rows of each partition.
+    TopRows {
+        /// Whether the watermark closes a partition.
+        expires: bool,
+    },
+    /// The rows of each partition, with the results of their window functions.
+    WindowRows,
+    /// Rows that wait for the watermark.
+    WaitingRows,
+    /// The versions of each key, for a temporal join.
+    Versions,
+    /// The rows that a source of database changes has now.
+    SourceRows,
+    /// What an edge has made of each row that can change.
+    Ledger,
+    /// The same for the keys that a sink has been given. A job may gain or lose this store.
+    WrittenKeys,
+}
+
+impl StateKind {
+    /// Whether its entries are rows that wait for the watermark, each with a timer. A job counts
+    /// them as held, and a drain moves the watermark past them.
+    pub fn waits_for_watermark(self) -> bool {
+        matches!(
+            self,
+            Self::Groups(Some(_))
+                | Self::JoinRows { .. }
+                | Self::TopRows { expires: true }
+                | Self::WaitingRows
+        )
+    }
 }
 
 /// When an entry can be forgotten: once the watermark is some way past its time.
@@ -73,7 +112,17 @@ impl fmt::Display for Column {
 impl Descriptor {
     /// One of today's version.
     pub fn new(kind: StateKind, keys: Vec<Column>, values: Vec<Column>) -> Self {
-        Self { version: entries::VERSION, kind, keys, values }
+        Self { version: entries::VERSION, kind, keys, values, terms: String::new() }
+    }
+
+    /// The same, of entries that depend on these `terms` too.
+    pub fn on_terms(self, terms: String) -> Self {
+        Self { terms, ..self }
+    }
+
+    /// A short name for it, which no change to the wording of messages alters.
+    pub fn digest(&self) -> String {
+        format!("{:.8x}", Sha256::digest(serde_json::to_vec(self).unwrap_or_default()))
     }
 
     /// Its parts in words, to show how two differ.
@@ -81,7 +130,8 @@ impl Descriptor {
         let listed = |all: &[Column]| Vec::from_iter(all.iter().map(Column::to_string)).join(", ");
         let (keys, values) = (listed(&self.keys), listed(&self.values));
         let each = if keys.is_empty() { String::new() } else { format!(" for each {keys}") };
-        vec![match self.kind {
+        let rows = |what: &str| format!("{what} ({values}){each}");
+        let line = match self.kind {
             StateKind::Groups(expiry) => {
                 let keys = self.keys.iter().map(|key| format!("key {key}"));
                 let totals = self.values.iter().map(|total| format!("total {total}"));
@@ -99,6 +149,17 @@ impl Descriptor {
                 column + 1,
                 if is_outer { "outer" } else { "inner" }
             ),
-        }]
+            StateKind::JoinInput => rows("joined rows of"),
+            StateKind::AggregateInputs => rows("inputs of"),
+            StateKind::TopRows { expires: true } => rows("top rows, until closed, of"),
+            StateKind::TopRows { expires: false } => rows("top rows of"),
+            StateKind::WindowRows => rows("ordered rows of"),
+            StateKind::WaitingRows => rows("waiting rows of"),
+            StateKind::Versions => rows("versions of"),
+            StateKind::SourceRows => rows("current rows of"),
+            StateKind::Ledger => rows("changing rows of"),
+            StateKind::WrittenKeys => rows("written keys"),
+        };
+        vec![if self.terms.is_empty() { line } else { format!("{line}, {}", self.terms) }]
     }
 }

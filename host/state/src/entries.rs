@@ -6,8 +6,17 @@
 //! | Groups | The group's keys | The batch that last changed it, as a varint, and its totals |
 //! | Distinct values | The group's keys, and a BINARY that holds the packed values | Empty |
 //! | Distinct rows | The keys | Empty |
+//! | Distinct rows `WITHIN WATERMARK` | The keys, and the row's time. Earlier releases left the time out. | Empty |
 //! | A plugin's aggregate or scan | The keys | The state |
 //! | Rows of a join | The keys, the row's time, and its [`RowId`] | 1 if it has matched, or 0, and its columns |
+//! | Input of a join | 0, or with a NULL among them 1 plus its side; the keys; a [`Serial`] | How many partners it has, as a varint, and its columns |
+//! | Inputs of an aggregate | The group's keys, the total's place as two bytes, and the input | How often, as a varint; for DISTINCT also what the totals took |
+//! | Top rows, window rows | The partition, the order, and a [`Serial`] | An [`OrderedRow`] |
+//! | Waiting rows | As the row will have once it is due | When it is due, and the value that it will have |
+//! | Versions | The keys and the time; or nothing, for the latest time | Nothing once it is deleted, or 1 and its columns |
+//! | Rows of a source | 1 and the primary key; or 0, for its last truncation | A [`SourceRow`] |
+//! | The same without a key | 1 and the row; or 2 and an event that has been seen | How many such rows, as a varint |
+//! | A ledger, written keys | The id that an operator gives a row | For each row made of it, a [`LedgerRow`] |
 //! | Rows of a table | The primary key | 0, or 1 and its place in the database's log; and its columns |
 
 use wasmhost_core::Result;
@@ -37,6 +46,12 @@ impl<'a> Group<'a> {
     pub fn read(mut value: &'a [u8]) -> Result<Self> {
         Ok(Self { batch: varint::read(&mut value)? as i64, totals: value })
     }
+}
+
+/// Adds to `out` the key of a row that `WITHIN WATERMARK` has let pass.
+pub fn sighting_key(out: &mut Vec<u8>, keys: &[u8], time: i64) {
+    out.extend_from_slice(keys);
+    out.extend(time_bytes(time));
 }
 
 /// Tells a row of a join from all others of its key and time. Each part takes six bytes.
@@ -91,6 +106,148 @@ impl<'a> JoinRow<'a> {
         let (flag, columns) = value.split_first().ok_or_else(cut_short)?;
         Ok(Self { is_matched: *flag == 1, columns })
     }
+}
+
+/// Tells a row from all others that its query has ever held. Later rows have greater ones.
+pub type Serial = [u8; 16];
+
+/// A key without the [`Serial`] that ends it, and that.
+pub fn split_serial(key: &[u8]) -> (&[u8], &[u8]) {
+    key.split_at(key.len().saturating_sub(size_of::<Serial>()))
+}
+
+/// A value that begins with a count.
+pub struct Counted<'a> {
+    /// That count.
+    pub count: u64,
+    /// What follows it.
+    pub rest: &'a [u8],
+}
+
+impl<'a> Counted<'a> {
+    /// Adds it to `out`.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        varint::write(out, self.count);
+        out.extend_from_slice(self.rest);
+    }
+
+    /// The reverse.
+    pub fn read(mut value: &'a [u8]) -> Result<Self> {
+        Ok(Self { count: varint::read(&mut value)?, rest: value })
+    }
+}
+
+/// What the last change to a key of a source has left.
+#[derive(Clone, Copy, Default)]
+pub struct SourceRow<'a> {
+    /// That change's place in the database's log, if it is known.
+    pub order: Option<i128>,
+    /// `None` if it was a delete.
+    pub columns: Option<&'a [u8]>,
+}
+
+impl<'a> SourceRow<'a> {
+    /// A byte with a bit for each part that it has, and then those.
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut out = vec![u8::from(self.order.is_some()) | u8::from(self.columns.is_some()) << 1];
+        out.extend(self.order.iter().flat_map(|order| order.to_be_bytes()));
+        out.extend_from_slice(self.columns.unwrap_or_default());
+        out
+    }
+
+    /// The reverse.
+    pub fn read(value: &'a [u8]) -> Result<Self> {
+        let (parts, rest) = value.split_first().ok_or_else(cut_short)?;
+        let (order, rest) = match parts & 1 {
+            0 => (None, rest),
+            _ => rest
+                .split_first_chunk()
+                .map(|(it, rest)| (Some(*it), rest))
+                .ok_or_else(cut_short)?,
+        };
+        Ok(Self { order: order.map(i128::from_be_bytes), columns: (parts & 2 > 0).then_some(rest) })
+    }
+}
+
+/// One of the rows that an edge has made of a changing row.
+pub struct LedgerRow<'a> {
+    /// What the next operator knows it by.
+    pub serial: Serial,
+    /// What that has taken of it.
+    pub columns: &'a [u8],
+}
+
+impl<'a> LedgerRow<'a> {
+    /// Adds it to `out`.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.serial);
+        write_part(out, self.columns);
+    }
+
+    /// Takes one off the front of `value`.
+    pub fn read(value: &mut &'a [u8]) -> Result<Self> {
+        let (serial, rest) = value.split_first_chunk().ok_or_else(cut_short)?;
+        *value = rest;
+        Ok(Self { serial: *serial, columns: read_part(value)? })
+    }
+}
+
+/// The value of a row that has a place in a partition.
+#[derive(Clone, Copy, Default)]
+pub struct OrderedRow<'a> {
+    /// How many bytes of its key are the partition.
+    pub partition_bytes: usize,
+    /// The first and the last order that a RANGE frame of it takes in. Empty without such a frame.
+    pub range: [&'a [u8]; 2],
+    /// What goes on of it.
+    pub columns: &'a [u8],
+    /// The results of its window functions, then their running totals. Empty until they are known.
+    pub results: &'a [u8],
+}
+
+impl<'a> OrderedRow<'a> {
+    /// Adds it to `out`.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        varint::write(out, self.partition_bytes as u64);
+        for part in [self.range[0], self.range[1], self.columns] {
+            write_part(out, part);
+        }
+        out.extend_from_slice(self.results);
+    }
+
+    /// The reverse.
+    pub fn read(mut value: &'a [u8]) -> Result<Self> {
+        let partition_bytes = varint::read(&mut value)? as usize;
+        let range = [read_part(&mut value)?, read_part(&mut value)?];
+        Ok(Self { partition_bytes, range, columns: read_part(&mut value)?, results: value })
+    }
+
+    /// The partition and the order in its `key`.
+    pub fn place<'k>(&self, key: &'k [u8]) -> Result<(&'k [u8], &'k [u8])> {
+        split_serial(key).0.split_at_checked(self.partition_bytes).ok_or_else(cut_short)
+    }
+}
+
+/// Adds to `out` the value of a row that is due at `time`, and then has this `value`.
+pub fn write_waiting(out: &mut Vec<u8>, time: i64, value: &[u8]) {
+    out.extend(time_bytes(time));
+    out.extend_from_slice(value);
+}
+
+/// The reverse.
+pub fn read_waiting(value: &[u8]) -> Result<(i64, &[u8])> {
+    let (time, value) = value.split_first_chunk().ok_or_else(cut_short)?;
+    Ok((time_of(*time), value))
+}
+
+fn write_part(out: &mut Vec<u8>, part: &[u8]) {
+    varint::write(out, part.len() as u64);
+    out.extend_from_slice(part);
+}
+
+fn read_part<'a>(value: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let length = varint::read(value)? as usize;
+    value.split_off(..length).ok_or_else(cut_short)
 }
 
 /// A place in a database's log, as bytes that sort as it does.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use wasmhost_core::Diagnostic;
 
-use crate::Descriptor;
+use crate::{Descriptor, StateKind};
 
 /// What a job reads, writes and keeps.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -89,8 +89,16 @@ impl Layout {
             let [gone, added] = place_stores(&old.stores, &mut new.stores);
             differences.add(&name, &gone, &added);
         }
+        let free = stored.ids().max().unwrap_or(0) + 1;
+        let stores = self.queries.values_mut().flat_map(|query| &mut query.stores);
+        stores.filter(|store| store.id == 0).zip(free..).for_each(|(store, id)| store.id = id);
         self.compare_ends(stored, &mut differences);
         differences.finish().map(|()| self)
+    }
+
+    /// The places of its stores.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = i64> {
+        self.queries.values().flat_map(|query| &query.stores).map(|store| store.id)
     }
 
     /// Notes the sources and sinks that have changed since `stored`.
@@ -139,7 +147,13 @@ fn place_stores(old: &[StoreLayout], new: &mut [StoreLayout]) -> [BTreeSet<Strin
         false
     });
 
-    let new = Vec::from_iter(new.into_iter().map(|it| &*it));
+    let mut new = Vec::from_iter(new.into_iter().map(|it| &*it));
+    // HAVING may be added or removed, but the keys that a sink has been given cannot become others.
+    let is_written = |it: &&StoreLayout| it.descriptor.kind == StateKind::WrittenKeys;
+    if !(old.iter().any(is_written) && new.iter().any(is_written)) {
+        old.retain(|it| !is_written(it));
+        new.retain(|it| !is_written(it));
+    }
     let lines = |stores: &[&StoreLayout]| {
         BTreeSet::from_iter(stores.iter().flat_map(|it| it.descriptor.lines()))
     };

@@ -2,8 +2,9 @@
 
 use rusqlite::{OptionalExtension, params};
 use wasmhost_core::Result;
+use wasmhost_core::connector::Order;
 
-use crate::entries::{Order, TableRow};
+use crate::entries::{self, TableRow};
 use crate::{Change, Commit, Contents, Store};
 
 /// Tables' stores have numbers from here on, and queries' have lower ones.
@@ -14,7 +15,7 @@ pub struct TableRows {
     id: i64,
     pub(crate) store: Store,
     /// Where its last truncation stands in the database's log.
-    truncated: Option<Order>,
+    truncated: Option<entries::Order>,
 }
 
 impl Contents {
@@ -86,7 +87,7 @@ impl TableRows {
     }
 
     /// `order` is the change's place in the database's log, if that is known.
-    pub fn put(&self, key: &[u8], columns: &[u8], order: Option<i128>) -> Result<()> {
+    pub fn put(&self, key: &[u8], columns: &[u8], order: Option<Order>) -> Result<()> {
         let row = TableRow { written: order.map(sortable), columns };
         self.store.put([Change::set(key, &row.to_bytes())]);
         self.store.flush_if_full()
@@ -98,17 +99,17 @@ impl TableRows {
     }
 
     /// Whether a truncation that is newer than this has been seen.
-    pub fn is_truncated_since(&self, order: Option<i128>) -> bool {
-        order.map(sortable).zip(self.truncated).is_some_and(|(own, truncated)| own < truncated)
+    pub fn is_truncated_since(&self, order: Option<Order>) -> bool {
+        order.zip(self.truncated).is_some_and(|(own, truncated)| own.precedes(stored(truncated)))
     }
 
     /// Deletes all rows but those that are known to be newer.
-    pub fn truncate(&mut self, order: Option<i128>) -> Result<()> {
+    pub fn truncate(&mut self, order: Option<Order>) -> Result<()> {
         self.truncated = order.map(sortable);
         self.store.flush()?;
         self.store.cursor().scan(&[], |key, value| {
             let written = TableRow::read(value)?.written;
-            if written.zip(self.truncated).is_none_or(|(own, truncated)| own <= truncated) {
+            if !order.zip(written).is_some_and(|(truncated, own)| truncated.precedes(stored(own))) {
                 self.delete(key);
             }
             self.store.flush_if_full().map(|()| true)
@@ -116,6 +117,10 @@ impl TableRows {
     }
 }
 
-fn sortable(order: i128) -> Order {
-    (order ^ i128::MIN).to_be_bytes()
+fn sortable(order: Order) -> entries::Order {
+    (order.0 ^ i128::MIN).to_be_bytes()
+}
+
+fn stored(bytes: entries::Order) -> Order {
+    Order(i128::from_be_bytes(bytes) ^ i128::MIN)
 }

@@ -114,6 +114,10 @@ pub struct Run {
     #[arg(long)]
     pub once: bool,
 
+    /// As --once, and then close every window and release every row that waits for a watermark
+    #[arg(long)]
+    pub drain: bool,
+
     /// Forget the checkpoint's progress and totals, read all input again, and add to the outputs
     #[arg(long)]
     pub start_over: bool,
@@ -183,6 +187,7 @@ impl Run {
             checkpoint: self.checkpoint.clone(),
             name: self.name.clone(),
             once: self.once,
+            drain: self.drain,
             start_over: self.start_over,
             force_plugins: self.force_plugins,
             trigger: self.trigger,

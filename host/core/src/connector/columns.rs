@@ -1,8 +1,8 @@
 //! The columns that connectors and the planner must agree on.
 
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
-use crate::declaration::Kind;
+use crate::declaration::Declaration;
 use crate::types;
 
 /// The name of the column that tells where a record came from. `*` leaves it out.
@@ -39,20 +39,25 @@ pub fn header_fields() -> Fields {
         .into()
 }
 
-/// The columns that a changelog format gives for the `declared` ones: [`edits_schema`] for a table,
-/// and [`changes_schema`] for a source.
-pub fn changelog_schema(kind: Kind, declared: &Schema) -> Schema {
-    if kind == Kind::Table { edits_schema(declared) } else { changes_schema(declared) }
+/// What a changelog format gives for the `columns` of `declared`: [`edits_schema`] if that has a
+/// primary key, and otherwise [`changes_schema`].
+pub fn changelog_schema(declared: &Declaration, columns: &Schema) -> Schema {
+    if declared.primary_key.is_empty() { changes_schema(columns) } else { edits_schema(columns) }
 }
 
-/// The columns of a source of database changes: a row as it was, and as it is now. Either is NULL
-/// if there is none.
+/// The columns of the changes to rows that have no primary key.
+///
+/// | Column | Holds |
+/// |---|---|
+/// | `before` | The row as it was, if there was one. |
+/// | `after` | The row as it is now, if there is one. |
+/// | `_event` | Bytes that only a copy of the event shares, if it says its place in the database's log: that place, and a hash of the change. |
 pub fn changes_schema(declared: &Schema) -> Schema {
-    let row = |name| Field::new_struct(name, declared.fields().clone(), true);
-    Schema::new(vec![row("before"), row("after")])
+    let event = Field::new("_event", DataType::Binary, true).into();
+    Schema::new([&images(declared)[..], &[event]].concat())
 }
 
-/// The columns of the changes to a live table.
+/// The columns of the changes to rows that have a primary key.
 ///
 /// | Column | Holds |
 /// |---|---|
@@ -60,7 +65,7 @@ pub fn changes_schema(declared: &Schema) -> Schema {
 /// | `after` | A row to put in. |
 /// | `_kept` | If `after` is not whole, a byte for each column: 1 if it keeps its old value. |
 /// | `_truncates` | Whether all rows go. |
-/// | `_order` | A number that is larger for a later change, if that is known. |
+/// | `_order` | A number that is larger for a later change, if that is known. Compare two with [`Order::is_superseded_by`](super::Order::is_superseded_by). |
 pub fn edits_schema(declared: &Schema) -> Schema {
     let more = [
         ("_kept", DataType::Binary),
@@ -68,5 +73,9 @@ pub fn edits_schema(declared: &Schema) -> Schema {
         ("_order", DataType::Decimal128(38, 0)),
     ];
     let more = more.map(|(name, of)| Field::new(name, of, true).into());
-    Schema::new([&changes_schema(declared).fields()[..], &more].concat())
+    Schema::new([&images(declared)[..], &more].concat())
+}
+
+fn images(declared: &Schema) -> [FieldRef; 2] {
+    ["before", "after"].map(|name| Field::new_struct(name, declared.fields().clone(), true).into())
 }

@@ -8,6 +8,7 @@ mod chunk;
 mod columns;
 mod erased;
 mod factory;
+mod order;
 mod sink;
 mod source;
 mod table;
@@ -19,6 +20,7 @@ pub use self::columns::{
 };
 pub use self::erased::erase;
 pub use self::factory::{Connector, Context, Handover};
+pub use self::order::{LogPosition, Order};
 pub use self::sink::{
     CommitId, Encoder, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
 };

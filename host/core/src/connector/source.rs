@@ -27,6 +27,14 @@ pub trait Source: Send {
     fn next_chunk(&mut self) -> Result<Option<Taken>>;
     /// The splits that are known to have unread input. They hold back a watermark.
     fn behind(&self) -> Vec<Split>;
+    /// The splits that are written to side by side, as a topic's partitions are. For a while after
+    /// its last record, each holds back a watermark even though it is not behind.
+    fn partitions(&self) -> Vec<Split> {
+        Vec::new()
+    }
+    /// Hears the newest event time of a split in a chunk that it has given, so that it can read its
+    /// splits in step. It hears nothing if no query goes by its event time.
+    fn note_time(&mut self, _split: Split, _micros: i64) {}
     /// How much input it knows of and has not given. This may take a look at every split.
     fn backlog(&self) -> Option<Backlog>;
     /// Called again and again while the job waits for its trigger, so that a source can keep its

@@ -79,7 +79,7 @@ pub struct Declaration {
     pub mode: Option<OutputMode>,
     /// It is a source, and the job asks which files its records came from.
     pub wants_metadata: bool,
-    /// The columns of a table's `PRIMARY KEY`, if it has one.
+    /// The columns of its `PRIMARY KEY`, if it has one.
     pub primary_key: Vec<Name>,
     /// A source's `WATERMARK`, if it has one.
     pub watermark: Option<Watermark>,
@@ -103,7 +103,7 @@ impl Declaration {
     }
 
     /// Whether its records are changes to a table of a database. A source of those has the columns
-    /// of [`changes_schema`](crate::connector::changes_schema).
+    /// of [`changelog_schema`](crate::connector::changelog_schema).
     pub fn is_changelog(&self) -> bool {
         self.abilities.is_changelog
     }

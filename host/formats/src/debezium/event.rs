@@ -1,9 +1,12 @@
 //! Takes one of Debezium's messages apart, with or without the schema that Kafka Connect adds.
 
+use std::hash::Hasher;
 use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use twox_hash::XxHash64;
+use wasmhost_core::connector::{LogPosition, Order};
 
 use crate::columns::same_name;
 use crate::json::{Entries, explain};
@@ -11,10 +14,27 @@ use crate::json::{Entries, explain};
 /// What happened to a row, or to all.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
+    /// A snapshot has found it.
+    Read,
     Insert,
     Update,
     Delete,
     Truncate,
+}
+
+impl Operation {
+    const ALL: [Self; 5] = [Self::Read, Self::Insert, Self::Update, Self::Delete, Self::Truncate];
+
+    /// The `op` of its events.
+    fn code(self) -> &'static str {
+        match self {
+            Self::Read => "r",
+            Self::Insert => "c",
+            Self::Update => "u",
+            Self::Delete => "d",
+            Self::Truncate => "t",
+        }
+    }
 }
 
 pub struct Event<'a> {
@@ -22,17 +42,51 @@ pub struct Event<'a> {
     pub before: Option<Image<'a>>,
     pub after: Option<Image<'a>>,
     pub source: Source<'a>,
+    /// When Debezium made the event, in nanoseconds.
+    read_at: Option<&'a str>,
+}
+
+impl Event<'_> {
+    /// Its place in the database's log, if it says that.
+    pub fn order(&self) -> Option<Order> {
+        let is_snapshot = self.operation == Operation::Read;
+        Some(Order::new(self.source.position()?, self.source.ts_ms, is_snapshot))
+    }
+
+    /// Bytes that only a copy of it shares. Checkpoints store them, so they never change.
+    pub fn identity(&self) -> Option<Vec<u8>> {
+        let position = self.source.position()?.number().to_be_bytes();
+        let mut hasher = XxHash64::with_seed(0);
+        // No JSON has the byte that ends each part.
+        let mut add = |part: &str| [part.as_bytes(), &[0xff]].map(|bytes| hasher.write(bytes));
+        add(self.operation.code());
+        for image in [&self.before, &self.after] {
+            for (name, value) in image.iter().flat_map(|it| &it.values) {
+                add(name);
+                add(value.unwrap_or("null"));
+            }
+            add("");
+        }
+        if self.operation == Operation::Read {
+            // The rows of a snapshot share one position, and a table without a key may have equal rows.
+            add(self.read_at.unwrap_or_default());
+        }
+        Some([&position[7..], &hasher.finish().to_be_bytes()].concat())
+    }
 }
 
 /// Where in which database's log a change was found.
 #[derive(Default, Deserialize)]
 pub struct Source<'a> {
     connector: Option<&'a str>,
-    /// When it was committed.
+    /// When PostgreSQL committed it, or when MySQL began its statement.
     ts_ms: Option<i64>,
-    /// PostgreSQL has the one, and MySQL and MariaDB the other.
+    /// PostgreSQL has this, and MySQL and MariaDB the rest.
     lsn: Option<u64>,
-    pos: Option<u64>,
+    server_id: Option<u64>,
+    file: Option<&'a str>,
+    pos: Option<u32>,
+    row: Option<u32>,
 }
 
 impl Source<'_> {
@@ -40,9 +94,16 @@ impl Source<'_> {
         self.connector == Some("postgresql")
     }
 
-    /// A number that is larger for a later change, if the event says enough for one.
-    pub fn order(&self) -> Option<i128> {
-        Some(i128::from(self.ts_ms?) << 64 | i128::from(self.lsn.or(self.pos)?))
+    fn position(&self) -> Option<LogPosition> {
+        self.lsn.map(LogPosition::Lsn).or_else(|| {
+            Some(LogPosition::Binlog {
+                server: self.server_id.unwrap_or(0),
+                file: self.file?.rsplit('.').next()?.parse().ok()?,
+                // A binlog begins with four bytes that are no event.
+                offset: self.pos.filter(|offset| *offset > 0)?,
+                row: self.row.unwrap_or(0),
+            })
+        })
     }
 }
 
@@ -103,6 +164,7 @@ struct Message<'a> {
     before: Option<Entries<'a>>,
     after: Option<Entries<'a>>,
     source: Option<&'a RawValue>,
+    ts_ns: Option<&'a RawValue>,
 }
 
 /// Reads messages. They repeat their schema, which is parsed only when it changes.
@@ -120,12 +182,9 @@ impl<'a> Events<'a> {
             message = *payload;
         }
         let operation = match message.op.as_deref() {
-            Some("c" | "r") => Operation::Insert,
-            Some("u") => Operation::Update,
-            Some("d") => Operation::Delete,
-            Some("t") => Operation::Truncate,
             Some("m") => return Ok(None),
-            Some(other) => return Err(format!("its `op` is '{other:.20}', which is unknown")),
+            Some(code) => (Operation::ALL.into_iter().find(|it| it.code() == code))
+                .ok_or_else(|| format!("its `op` is '{code:.20}', which is unknown"))?,
             None if is_bookkeeping(&unwrapped(json)?.values) => return Ok(None),
             None => {
                 return Err("it has no `op`, so it is no change event; it may have been \
@@ -142,6 +201,7 @@ impl<'a> Events<'a> {
             before: message.before.map(image),
             after: message.after.map(image),
             source: source.unwrap_or_default(),
+            read_at: message.ts_ns.map(RawValue::get),
         }))
     }
 

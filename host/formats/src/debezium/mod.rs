@@ -1,8 +1,8 @@
 //! Debezium's JSON: a message for each change to a row of a database.
 //!
 //! Each `event` is taken apart, and its `values` are rewritten as ordinary JSON, whose reader then
-//! gives them their types. A source needs both sides of a change in full. A table has the old row
-//! already, and needs only its key.
+//! gives them their types. Without a primary key, both sides of a change are needed in full. With
+//! one the old row is stored already, and only its key is needed.
 
 mod event;
 mod values;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, Decimal128Array, StructArray};
 use arrow::datatypes::Fields;
-use wasmhost_core::declaration::{Declaration, Kind, OptionReader, one_of};
+use wasmhost_core::declaration::{Declaration, OptionReader, one_of};
 use wasmhost_core::{Failures, Result};
 
 use self::event::{Event, Events, Image, Operation, unwrapped};
@@ -48,10 +48,10 @@ pub struct Parser {
 #[derive(Debug, Clone)]
 enum Role {
     /// If the user vouches that each `before` is whole, none is doubted.
-    Source {
+    Unkeyed {
         is_vouched_for: bool,
     },
-    Table {
+    Keyed {
         key: Vec<usize>,
     },
 }
@@ -59,7 +59,7 @@ enum Role {
 /// The plain JSON of each declared column, unless it is NULL.
 type Row<'a> = Vec<Option<Cow<'a, str>>>;
 
-/// One record, with the members of [`edits_schema`](wasmhost_core::connector::edits_schema).
+/// One record, with the members of [`changelog_schema`](wasmhost_core::connector::changelog_schema).
 #[derive(Default)]
 struct Change<'a> {
     before: Option<Row<'a>>,
@@ -67,16 +67,15 @@ struct Change<'a> {
     kept: Option<Vec<u8>>,
     truncates: bool,
     order: Option<i128>,
+    identity: Option<Vec<u8>>,
 }
 
 impl Parser {
     pub fn new(declared: &Declaration, options: &mut OptionReader) -> Self {
-        let role = match declared.kind {
-            Kind::Table => Role::Table { key: primary_key(declared) },
-            _ => {
-                let identity = options.get("replicaIdentity", one_of(&[("full", ())]));
-                Role::Source { is_vouched_for: identity.is_some() }
-            }
+        let identity = options.get("replicaIdentity", one_of(&[("full", ())]));
+        let role = match primary_key(declared) {
+            key if key.is_empty() => Role::Unkeyed { is_vouched_for: identity.is_some() },
+            key => Role::Keyed { key },
         };
         let columns = declared.columns.as_ref().map(|it| it.fields().clone()).unwrap_or_default();
         Self { hints: Hints::new(&columns, options), columns, role }
@@ -95,7 +94,7 @@ impl Parser {
             let key = || unwrapped(str::from_utf8((*keys.get(at)?)?).ok()?).ok();
             let event = value.map(|value| events.read(value)).transpose()?;
             match (&self.role, event) {
-                (Role::Source { is_vouched_for }, Some(Some(event))) => {
+                (Role::Unkeyed { is_vouched_for }, Some(Some(event))) => {
                     if !is_vouched_for && self.seems_partial(&event, key) {
                         return Err(format!(
                             "its `before` seems to hold only the key; {FULL_IDENTITY}, and if \
@@ -104,9 +103,9 @@ impl Parser {
                     }
                     self.change(&event)
                 }
-                (Role::Table { key }, Some(Some(event))) => self.edit(&event, key),
+                (Role::Keyed { key }, Some(Some(event))) => self.edit(&event, key),
                 // Compaction leaves nothing of a delete but its tombstone.
-                (Role::Table { key: columns }, None) => {
+                (Role::Keyed { key: columns }, None) => {
                     let names = || columns.iter().map(|at| self.columns[*at].name());
                     let key = key().filter(|key| names().all(|name| key.has(name)));
                     let before = key.map(|key| self.key(&key, columns)).transpose()?;
@@ -120,13 +119,16 @@ impl Parser {
             self.images(changes.iter().map(|it| it.before.as_ref()).collect(), failures)?,
             self.images(changes.iter().map(|it| it.after.as_ref()).collect(), failures)?,
         ];
-        if let Role::Table { .. } = self.role {
+        if let Role::Keyed { .. } = self.role {
             let orders = Decimal128Array::from_iter(changes.iter().map(|it| it.order));
             columns.extend::<[ArrayRef; 3]>([
                 Arc::new(BinaryArray::from_iter(changes.iter().map(|it| it.kept.as_ref()))),
                 Arc::new(BooleanArray::from_iter(changes.iter().map(|it| Some(it.truncates)))),
                 Arc::new(orders.with_precision_and_scale(38, 0)?),
             ]);
+        } else {
+            let identities = changes.iter().map(|it| it.identity.as_ref());
+            columns.push(Arc::new(BinaryArray::from_iter(identities)));
         }
         Ok(columns)
     }
@@ -141,15 +143,15 @@ impl Parser {
             || may_be_blank && is_blank_but_for_key(before, key())
     }
 
-    /// An event for a source.
+    /// An event for rows without a primary key.
     fn change<'a>(&self, event: &Event<'a>) -> Result<Change<'a>, String> {
         let before = match (event.operation, &event.before) {
             (Operation::Truncate, _) => {
                 return Err("it truncates the table, and does not say which rows that takes \
-                            away; only a TABLE can follow that"
+                            away; declare a PRIMARY KEY to follow that"
                     .into());
             }
-            (Operation::Insert, _) => None,
+            (Operation::Read | Operation::Insert, _) => None,
             (_, None) => return Err(format!("it lacks the row as it was before; {FULL_IDENTITY}")),
             (_, Some(before)) => Some(self.row(before, |_, name| before.value(name))?),
         };
@@ -160,10 +162,10 @@ impl Parser {
                 return Err(format!("it leaves out the long value of `{name}`; {FULL_IDENTITY}"));
             }
         }
-        Ok(Change { before, after, ..Change::default() })
+        Ok(Change { before, after, identity: event.identity(), ..Change::default() })
     }
 
-    /// An event for a table that has this primary key.
+    /// An event for rows that have this primary key.
     fn edit<'a>(&self, event: &Event<'a>, key: &[usize]) -> Result<Change<'a>, String> {
         let before = match (event.operation, &event.before) {
             (Operation::Delete, None) => return Err("it deletes, and has no `before`".into()),
@@ -178,7 +180,8 @@ impl Parser {
             self.check_key(row, key)?;
         }
         let truncates = event.operation == Operation::Truncate;
-        Ok(Change { before, after, kept, truncates, order: event.source.order() })
+        let order = event.order().map(|it| it.0);
+        Ok(Change { before, after, kept, truncates, order, identity: None })
     }
 
     /// The row that an event leaves. A value that it calls unchanged is taken from its `before`.

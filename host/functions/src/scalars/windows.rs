@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StructArray, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, AsArray, Int32Array, StructArray, TimestampMicrosecondArray};
 use arrow::buffer::OffsetBuffer;
+use arrow::compute::take;
 use arrow::datatypes::{DataType, DurationMicrosecondType, Fields, TimestampMicrosecondType};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::memory::admit;
@@ -67,6 +68,21 @@ fn window_fields() -> Fields {
 /// The last microsecond of a window.
 pub fn window_time(window: Expr) -> Bound {
     per_row(vec![field(window, "end")?], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))
+}
+
+/// The length of a window, from its argument.
+pub fn window_length(written: Expr) -> Option<i64> {
+    constant_micros(&length(written).ok()?)
+}
+
+/// The end of the last of an array of windows.
+pub fn last_end(windows: Expr) -> Expr {
+    windows.map(types::timestamp(), |windows, _| {
+        let windows = windows.as_list::<i32>();
+        let bounds = windows.value_offsets().windows(2);
+        let lasts = Int32Array::from_iter(bounds.map(|it| (it[0] < it[1]).then(|| it[1] - 1)));
+        Ok(take(windows.values().as_struct().column(1), &lasts, None)?)
+    })
 }
 
 /// The time that a row is put in windows by. That of a window is its last microsecond.

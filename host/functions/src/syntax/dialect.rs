@@ -41,7 +41,9 @@ impl Dialect for Spark {
         supports_select_wildcard_except,
         supports_string_literal_backslash_escape,
         supports_string_literal_concatenation,
-        supports_struct_literal
+        supports_struct_literal,
+        supports_values_as_table_factor,
+        supports_window_clause_named_window_reference
     );
 
     fn is_delimited_identifier_start(&self, c: char) -> bool {
@@ -135,6 +137,30 @@ pub fn within_watermark(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
         }
     }
     tokens
+}
+
+/// What stands for `FOR SYSTEM_TIME AS OF` as the first argument of a table, whose second is the time.
+pub const AS_OF: &str = "(as of)";
+
+/// sqlparser takes those words only together with others that are common aliases, such as `before`.
+pub fn as_of(tokens: &mut Vec<TokenWithSpan>) {
+    let words = ["for", "system_time", "as", "of"];
+    let is = |(it, word): (&TokenWithSpan, &str)| it.token.to_string().eq_ignore_ascii_case(word);
+    let mut at = 0;
+    while let Some(four) = tokens.get(at..at + words.len()) {
+        if matches!(four[0].token, Token::Word(_)) && four.iter().zip(words).all(is) {
+            let mut last = at + words.len();
+            while tokens.get(last + 1).is_some_and(|it| it.token == Token::Period) {
+                last += 2;
+            }
+            let Some(column) = tokens.get(at + words.len()..=last) else { return };
+            let start = [Token::LParen, Token::make_word(AS_OF, Some('`')), Token::Comma];
+            let placed = |token| TokenWithSpan::new(token, four[0].span);
+            let moved = [&start.map(placed)[..], column, &[placed(Token::RParen)]].concat();
+            tokens[at..=last].clone_from_slice(&moved);
+        }
+        at += 1;
+    }
 }
 
 fn call(name: &str, span: Span, arguments: Vec<Expr>) -> Expr {

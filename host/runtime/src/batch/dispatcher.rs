@@ -78,10 +78,9 @@ impl<'a> Dispatcher<'a> {
             };
             let earlier = worker.observations.len();
             worker.process(batch, &work, turns.ticket(number), reorder_buffer.permit(number))?;
-            if let Some(newest) =
-                worker.observations[earlier..].iter().map(|it| it.time.newest).max()
-            {
-                lock(&dispatcher).feed.note_time(work.source, newest);
+            let times = Vec::from_iter(worker.observations[earlier..].iter().map(|it| it.time));
+            if !times.is_empty() {
+                lock(&dispatcher).feed.note_times(work.source, &times);
             }
         };
         let work = |worker| work(worker).inspect_err(|_: &Error| lock(&dispatcher).is_full = true);

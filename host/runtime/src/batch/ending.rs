@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use typed_index_collections::TiSlice;
 use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::{Failures, Result};
-use wasmhost_sql::plan::{Operator, Query, QueryId};
+use wasmhost_sql::plan::{Change, Edge, Operator, Query, QueryId};
 use wasmhost_state::Commit;
 
 use super::tally::Tally;
@@ -49,7 +49,7 @@ impl Ending<'_> {
                 owed_since: None,
                 is_preview: false,
             };
-            if query.graph.aggregates().next().is_some() {
+            if query.graph.aggregates().next().is_some() || self.is_complete(query) {
                 self.schedule(query, &mut end, writes_owed)?;
             }
             if end.owed_since.is_some() && self.is_complete(query) {
@@ -79,15 +79,14 @@ impl Ending<'_> {
         let graph = &query.graph;
         let name = query.state_name();
         let is_complete = self.is_complete(query);
-        let mut edges = graph.aggregates().flat_map(|(id, _)| graph.path_from(id));
+        let is_whole = |edge: &&Edge| edge.change == Change::Complete;
+        let of_groups = graph.aggregates().flat_map(|(id, _)| graph.path_from(id));
+        let mut edges = of_groups.chain(graph.edges.iter().filter(is_whole));
         let is_stale =
             edges.any(|edge| edge.steps.iter().any(|it| is_stale(it, self.batch.lookups)));
-        // An outer join gives rows when they expire.
-        let mut operators = graph.operators.values();
-        let has_outer_join =
-            operators.any(|it| matches!(it, Operator::StreamJoin(it) if it.is_outer));
+        let releases_rows = graph.operators.values().any(Operator::releases_rows);
         let owes_more = match is_complete {
-            true => end.has_input || end.closes && has_outer_join,
+            true => end.has_input || end.closes && releases_rows,
             false => is_stale && (end.has_input || end.closes),
         };
         let stored = self.commit.owed_since(name)?;

@@ -1,16 +1,19 @@
 //! Where the records of a batch come from.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use tracing::warn;
-use typed_index_collections::TiVec;
+use typed_index_collections::{TiSlice, TiVec};
 use wasmhost_core::Result;
 use wasmhost_core::connector::{Chunk, CommitId, Peek, Poll, Progress, Source, Split, Taken};
 use wasmhost_core::control::Control;
 use wasmhost_sql::plan::{Edge, Origin, Plan, QueryId, SourceId};
 use wasmhost_state::{Commit, Counter};
 
+use super::idleness::Idleness;
 use super::tally::Tally;
+use crate::dataflow::watermark::ObservedTime;
 use crate::output::Outputs;
 use crate::output::rejections::RejectionLimit;
 
@@ -22,10 +25,10 @@ const BACKLOG_SPACING: u32 = 200;
 /// `close` and `committed`.
 pub trait Feed: Send {
     fn next(&mut self) -> Result<Option<Work>>;
-    /// Hears the newest event time in a chunk that it has given.
-    fn note_time(&mut self, _source: SourceId, _micros: i64) {}
-    /// The splits of a source that have input left, or `None` if that is not known.
-    fn behind(&self, _source: SourceId) -> Option<Vec<Split>> {
+    /// Hears the event times in a chunk that it has given.
+    fn note_times(&mut self, _source: SourceId, _times: &[ObservedTime]) {}
+    /// What a source may still give, or `None` if that is not known.
+    fn outlook(&self, _source: SourceId) -> Option<Outlook> {
         None
     }
     /// As [`Source::peek`].
@@ -43,6 +46,16 @@ pub trait Feed: Send {
     ) -> Result<bool>;
     /// The checkpoint now holds that. Nothing may depend on this call.
     fn committed(&mut self) {}
+}
+
+/// What a watermark must allow for in a source.
+pub struct Outlook {
+    /// As [`Source::behind`].
+    pub behind: Vec<Split>,
+    /// As [`Source::partitions`].
+    pub partitions: Vec<Split>,
+    /// How long it has been caught up and quiet, if that is its `idleTimeout` or more.
+    pub idle_for: Option<Duration>,
 }
 
 /// A chunk, and where it is to go.
@@ -82,6 +95,8 @@ pub struct Fresh<'a> {
     ready: Vec<SourceId>,
     /// The event time of each one's last chunk in this batch.
     times: TiVec<SourceId, Option<i64>>,
+    /// For those that have an `idleTimeout`.
+    idleness: BTreeMap<SourceId, Idleness>,
     has_polled: bool,
     limit: RejectionLimit,
     control: Control,
@@ -109,6 +124,7 @@ impl<'a> Fresh<'a> {
             sources,
             open: read,
             ready: Vec::new(),
+            idleness: BTreeMap::new(),
             has_polled: false,
             limit,
             control: control.clone(),
@@ -117,12 +133,30 @@ impl<'a> Fresh<'a> {
         })
     }
 
+    /// Lets the sources that have a timeout, and that a watermark goes by, become idle.
+    pub fn time_out(&mut self, timeouts: &TiSlice<SourceId, Option<Duration>>) {
+        let specs = self.plan.queries.iter().flat_map(|query| &query.watermarks);
+        let timed = specs.filter_map(|it| Some((it.source, Idleness::new(timeouts[it.source]?))));
+        self.idleness = timed.collect();
+    }
+
+    /// How long the job may sleep before the watermark of a quiet source is due to move.
+    pub fn until_idle_step(&self) -> Duration {
+        self.idleness.values().map(Idleness::until_next_step).min().unwrap_or(Duration::MAX)
+    }
+
     /// Fixes the input of the next batch, and gives what each source has said.
     pub fn poll(&mut self) -> Result<Vec<Poll>> {
+        self.idleness.values_mut().for_each(Idleness::note_poll);
         let polls = self.open.iter().map(|id| self.sources[*id].poll());
         let polls = polls.collect::<Result<Vec<_>>>()?;
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
         self.ready = ready.map(|(id, _)| *id).collect();
+        for (id, idleness) in &mut self.idleness {
+            if self.ready.contains(id) || !self.sources[*id].behind().is_empty() {
+                idleness.note_input();
+            }
+        }
         self.times.raw.fill(None);
         self.has_polled = true;
         self.note_backlog();
@@ -197,6 +231,7 @@ impl Feed for Fresh<'_> {
             let source = self.ready.remove(turn);
             if let Some(Taken { chunk, splits }) = self.sources[source].next_chunk()? {
                 self.ready.push(source);
+                self.idleness.entry(source).and_modify(Idleness::note_input);
                 self.note_backlog();
                 return Ok(Some(Work { source, query: None, chunk, splits }));
             }
@@ -204,12 +239,17 @@ impl Feed for Fresh<'_> {
         Ok(None)
     }
 
-    fn note_time(&mut self, source: SourceId, micros: i64) {
-        self.times[source] = Some(micros);
+    fn note_times(&mut self, source: SourceId, times: &[ObservedTime]) {
+        times.iter().for_each(|it| self.sources[source].note_time(it.split, it.newest));
+        self.times[source] = times.iter().map(|it| it.newest).max();
     }
 
-    fn behind(&self, source: SourceId) -> Option<Vec<Split>> {
-        self.has_polled.then(|| self.sources[source].behind())
+    fn outlook(&self, source: SourceId) -> Option<Outlook> {
+        self.has_polled.then(|| Outlook {
+            behind: self.sources[source].behind(),
+            partitions: self.sources[source].partitions(),
+            idle_for: self.idleness.get(&source).and_then(Idleness::idle_for),
+        })
     }
 
     fn peek(&self, source: SourceId, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {

@@ -11,16 +11,20 @@
 //!
 //! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
-//! come between two batches, and `reporting` keeps the log and the monitor up to date.
+//! come between two batches, and `reporting` keeps the log and the monitor up to date. A `drain`
+//! is a few batches without input, which release all that waits for a watermark.
 
 mod dispatcher;
+mod drain;
 mod ending;
 pub mod feed;
+mod idleness;
 pub mod queries;
 pub mod recovery;
 mod reorder_buffer;
 pub mod reporting;
 pub mod settings;
+mod source_time;
 mod swaps;
 pub mod tally;
 mod turnstile;
@@ -43,6 +47,7 @@ use wasmhost_state::{Checkpoint, Counter};
 
 use self::dispatcher::Dispatcher;
 pub use self::dispatcher::STACK_BYTES;
+use self::drain::Reach;
 use self::feed::{Feed, Work};
 use self::queries::Queries;
 use self::reporting::Reporter;
@@ -133,6 +138,10 @@ impl<'a> Batches<'a> {
     /// Processes and commits what `feed` has. What is owed, as complete tables are, is written only if
     /// `writes_owed`. Says whether it had to leave some input.
     pub fn run(&mut self, feed: &mut dyn Feed, writes_owed: bool) -> Result<bool> {
+        self.run_to(Reach::Input, feed, writes_owed)
+    }
+
+    fn run_to(&mut self, reach: Reach, feed: &mut dyn Feed, writes_owed: bool) -> Result<bool> {
         let began = Instant::now();
         let taken = self.first_chunks(feed)?;
         let waiting = self.swaps.waiting();
@@ -160,10 +169,16 @@ impl<'a> Batches<'a> {
         let buffered_bytes = batch.buffered_bytes();
 
         watermarks.look_ahead(&batch, &mut workers[0], feed)?;
-        watermarks.advance(plan, workers, feed);
+        watermarks.advance(&batch, workers, feed);
+        if let Reach::AtLeast(floors) = &reach {
+            watermarks.raise(floors);
+        }
         watermarks.save(plan, &commit)?;
         let mut tally = Tally::new(plan);
-        let now = watermarks.now();
+        let now = match reach {
+            Reach::EndOfTime => watermarks.at_the_end(),
+            Reach::Input | Reach::AtLeast(_) => watermarks.now(),
+        };
         for worker in workers.iter_mut() {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }
@@ -179,7 +194,9 @@ impl<'a> Batches<'a> {
         }
         commit.set_next_batch(id.batch + 1)?;
         for (side, rows) in plan.lookups.iter().zip(&tally.unmatched) {
-            commit.count(Counter::Unmatched, &plan.tables[side.table].key(), *rows)?;
+            if let Some(table) = side.only_table() {
+                commit.count(Counter::Unmatched, &plan.tables[table].key(), *rows)?;
+            }
         }
         let pending = outputs.stage(&id, &commit)?;
         // Commit first: a crash after publishing would repeat these rows.

@@ -3,8 +3,8 @@
 use typed_index_collections::{TiSlice, TiVec, ti_vec};
 use wasmhost_core::Result;
 use wasmhost_core::pool::Pool;
-use wasmhost_sql::plan::{Plan, QueryId};
-use wasmhost_state::{Checkpoint, Commit, Layout, QueryText};
+use wasmhost_sql::plan::{Plan, Query, QueryId};
+use wasmhost_state::{Checkpoint, Commit, Layout, QueryLayout, QueryText};
 
 use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::Graph;
@@ -34,6 +34,11 @@ impl<'a> Queries<'a> {
         Ok(Self { plan, names: names.collect(), layout, pool: pool.clone() })
     }
 
+    /// Where a query has its state, if it keeps any.
+    pub fn layout_of(&self, query: &Query) -> Option<&QueryLayout> {
+        self.layout.queries.get(query.state.as_ref()?)
+    }
+
     /// The graph of each for a dry run, whose `commit` is never finished.
     pub fn dry_graphs(&self, commit: &Commit) -> Result<TiVec<QueryId, Graph<'a>>> {
         self.graphs(commit, &ti_vec![NO_WATERMARK; self.plan.queries.len()])
@@ -46,8 +51,8 @@ impl<'a> Queries<'a> {
         watermarks: &TiSlice<QueryId, i64>,
     ) -> Result<TiVec<QueryId, Graph<'a>>> {
         let graphs = self.plan.queries.iter().zip(watermarks).map(|(query, watermark)| {
-            let layout = query.state.as_ref().and_then(|name| self.layout.queries.get(name));
-            let stores = layout.map(|layout| commit.stores(layout)).unwrap_or_default();
+            let stores =
+                self.layout_of(query).map(|layout| commit.stores(layout)).unwrap_or_default();
             Graph::new(&query.graph, stores, *watermark, &self.pool)
         });
         graphs.collect()

@@ -1,5 +1,6 @@
 //! Tells the log and the monitor what the batches have done.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use tracing::{debug, warn};
@@ -19,7 +20,7 @@ use crate::plugins::Plugins;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What one run has committed.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Summary {
     /// Records read.
     pub records: u64,
@@ -31,8 +32,8 @@ pub struct Summary {
     pub rejected: u64,
     /// Files, copies of tables and rows of live tables that could not be used.
     pub refused_files: u64,
-    /// Windows that wait for the watermark at the end.
-    pub open_windows: u64,
+    /// The windows and rows that wait for a watermark at the end, by the source that holds them.
+    pub held: BTreeMap<String, u64>,
 }
 
 pub struct Reporter<'a> {
@@ -90,7 +91,9 @@ impl<'a> Reporter<'a> {
                 source.rejected += tally.rejected[id] + tally.rejected_rows[id];
             }
             for (side, rows) in self.plan.lookups.iter().zip(&tally.unmatched) {
-                readings.tables[side.table.index()].unmatched += rows;
+                side.only_table()
+                    .iter()
+                    .for_each(|it| readings.tables[it.index()].unmatched += rows);
             }
         });
 

@@ -13,6 +13,9 @@ pub struct Settings {
     pub start_over: bool,
     /// Process what is there now, then end.
     pub once: bool,
+    /// When the input ends, close every window and release every held row. A job without a
+    /// checkpoint does so in any case.
+    pub drain: bool,
     /// The time from the start of one batch to that of the next, unless there is a backlog.
     pub trigger: Option<Duration>,
     /// The share of recent records, from 0 to 1, that may be rejected.

@@ -13,7 +13,7 @@ use wasmhost_state::Checkpoint;
 use super::Batches;
 use super::feed::Work;
 use crate::dataflow::context::Context;
-use crate::dataflow::operator::BatchEnd;
+use crate::dataflow::operator::{BatchEnd, Page};
 use crate::plugins::{
     Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, PluginSlot, Plugins, Refusal, Starting,
     Verdict, Watched,
@@ -153,7 +153,9 @@ impl Batches<'_> {
             graph.end_batch(BatchEnd::PREVIEW, context, &mut |from, page, context| {
                 if began.elapsed() < 2 * LONGEST_TRIAL {
                     let first = page.rows.slice(0, page.rows.rows().min(REHEARSED_GROUPS))?;
-                    graph.run_from(from, first, context, &mut |_, _| Ok(()))?;
+                    graph.run_from(from, Page { rows: first, ..page }, context, &mut |_, _| {
+                        Ok(())
+                    })?;
                 }
                 Ok(())
             })

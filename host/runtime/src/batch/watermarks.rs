@@ -1,40 +1,36 @@
 //! Moves each query's watermark at the end of a batch.
 //!
-//! A watermark is the newest time seen, less its delay. But while some split of a source has input
-//! that is not read yet, only what that split has shown counts: being behind makes nothing late. A
-//! split that is caught up holds nothing back. A query with several watermarks goes by the earliest.
+//! A query has a [`SourceTime`] for each `WATERMARK` and each source that feeds it, and goes by the
+//! earliest. An idle source keeps up with the others, so that it holds nothing back.
 
-use std::collections::{HashMap, HashSet};
+use std::time::Instant;
 
-use typed_index_collections::TiVec;
+use typed_index_collections::{TiSlice, TiVec};
 use wasmhost_core::Result;
 use wasmhost_core::connector::{Chunk, Split};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::{Origin, Plan, Query, QueryId, WatermarkSpec};
+use wasmhost_sql::plan::{Origin, Plan, Query, QueryId, SourceId, WatermarkSpec};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::feed::Feed;
+use super::source_time::SourceTime;
 use super::worker::{Batch, Observation, Worker};
 use crate::dataflow::context::Context;
 use crate::dataflow::stages::{self, Stage};
-use crate::dataflow::watermark::{NO_WATERMARK, ObservedTime};
+use crate::dataflow::watermark::{END_OF_TIME, NO_WATERMARK, ObservedTime};
 
 /// How many records of a split that is not begun are asked for a time.
 const PEEKED_RECORDS: usize = 1024;
-
-/// With more splits than this that are caught up, those are forgotten.
-const MAX_SPLITS: usize = 10_000;
 
 /// For each query, the progress of each of its watermarks.
 pub struct Watermarks(TiVec<QueryId, Vec<Progress>>);
 
 struct Progress {
-    newest: i64,
-    watermark: i64,
-    /// The newest time in each split. It is not stored, so after a restart a split must show it
-    /// again.
-    splits: HashMap<Split, i64>,
-    is_changed: bool,
+    source: SourceId,
+    time: SourceTime,
+    is_idle: bool,
+    /// The newest time and the watermark that the checkpoint has.
+    stored: (i64, i64),
 }
 
 impl Watermarks {
@@ -45,8 +41,9 @@ impl Watermarks {
                 &spec.name,
                 &plan.sources[spec.source].key(),
             )?;
-            let (newest, watermark) = stored.unwrap_or((NO_WATERMARK, NO_WATERMARK));
-            Ok(Progress { newest, watermark, splits: HashMap::new(), is_changed: false })
+            let time = SourceTime::new(spec.delay, stored, Instant::now());
+            let stored = (time.newest, time.watermark);
+            Ok(Progress { source: spec.source, time, is_idle: false, stored })
         };
         let all = plan
             .queries
@@ -59,8 +56,13 @@ impl Watermarks {
     pub fn now(&self) -> TiVec<QueryId, i64> {
         self.0
             .iter()
-            .map(|specs| specs.iter().map(|it| it.watermark).min().unwrap_or(NO_WATERMARK))
+            .map(|specs| specs.iter().map(|it| it.time.watermark).min().unwrap_or(NO_WATERMARK))
             .collect()
+    }
+
+    /// The same for the batch that ends a drain. A query without a watermark holds nothing for one.
+    pub fn at_the_end(&self) -> TiVec<QueryId, i64> {
+        self.0.iter().map(|all| if all.is_empty() { NO_WATERMARK } else { END_OF_TIME }).collect()
     }
 
     /// Learns where in time the splits begin that are waiting for their turn. Until then they hold
@@ -72,66 +74,70 @@ impl Watermarks {
         feed: &dyn Feed,
     ) -> Result<()> {
         for (query, specs) in batch.plan.queries.iter().zip(&mut self.0) {
-            for (spec, progress) in query.watermarks.iter().zip(specs) {
+            for (spec, Progress { time, .. }) in query.watermarks.iter().zip(specs) {
                 let mut found = Vec::new();
-                feed.peek(
-                    spec.source,
-                    &|split| !progress.splits.contains_key(&split),
-                    &mut |split, chunk| {
-                        found.push((split, oldest_time(chunk, split, query, spec, batch, worker)?));
-                        Ok(())
-                    },
-                )?;
-                progress.splits.extend(found);
+                feed.peek(spec.source, &|split| !time.knows(split), &mut |split, chunk| {
+                    found.push((split, oldest_time(chunk, split, query, spec, batch, worker)?));
+                    Ok(())
+                })?;
+                let now = Instant::now();
+                found.into_iter().for_each(|(split, oldest)| time.note_split(split, oldest, now));
             }
         }
         Ok(())
     }
 
     /// Takes in what the workers have seen, given what `feed` has still to give.
-    pub fn advance(&mut self, plan: &Plan, workers: &mut [Worker], feed: &dyn Feed) {
+    pub fn advance(&mut self, batch: &Batch, workers: &mut [Worker], feed: &dyn Feed) {
+        let (now, clock) = (Instant::now(), batch.moment.micros);
         let observations = workers.iter_mut().flat_map(|it| it.observations.drain(..));
         for Observation { query, source, time } in observations {
-            let ObservedTime { assigner, split, newest: micros, .. } = time;
-            let mut specs = plan.queries[query].watermarks.iter();
-            let place = specs.position(|it| (it.assigner, it.source) == (assigner, source));
-            let Some(progress) = place.map(|place| &mut self.0[query][place]) else { continue };
-            progress.is_changed |= micros > progress.newest;
-            progress.newest = progress.newest.max(micros);
-            progress.splits.entry(split).and_modify(|it| *it = micros.max(*it)).or_insert(micros);
+            let ObservedTime { assigner, split, newest, .. } = time;
+            let mut specs = batch.plan.queries[query].watermarks.iter();
+            if let Some(at) = specs.position(|it| (it.assigner, it.source) == (assigner, source)) {
+                self.0[query][at].time.note_record(split, newest, now);
+            }
         }
-        let specs = plan.queries.iter().flat_map(|query| &query.watermarks);
-        for (spec, progress) in specs.zip(self.0.iter_mut().flatten()) {
-            let Some(behind) = feed.behind(spec.source) else { continue };
-            let shown = behind
-                .iter()
-                .map(|split| progress.splits.get(split).copied().unwrap_or(NO_WATERMARK));
-            let watermark = shown.fold(progress.newest, i64::min).saturating_sub(spec.delay);
-            if watermark > progress.watermark {
-                (progress.watermark, progress.is_changed) = (watermark, true);
+        for of_query in &mut self.0 {
+            for progress in of_query.iter_mut() {
+                let outlook = feed.outlook(progress.source);
+                progress.is_idle = outlook.as_ref().is_some_and(|it| it.idle_for.is_some());
+                outlook.inspect(|outlook| progress.time.advance(outlook, now, clock));
             }
-            if progress.splits.len() > MAX_SPLITS + behind.len() {
-                let behind = HashSet::<Split>::from_iter(behind);
-                progress.splits.retain(|split, _| behind.contains(split));
-            }
+            bring_idle_along(of_query, clock);
+        }
+    }
+
+    /// Moves the watermarks of each query to its floor, unless they are further already.
+    pub fn raise(&mut self, floors: &TiSlice<QueryId, i64>) {
+        for (of_query, floor) in self.0.iter_mut().zip(floors) {
+            of_query.iter_mut().for_each(|it| it.time.watermark = it.time.watermark.max(*floor));
         }
     }
 
     pub fn save(&mut self, plan: &Plan, commit: &Commit) -> Result<()> {
         for (query, specs) in plan.queries.iter().zip(&mut self.0) {
-            for (spec, progress) in
-                query.watermarks.iter().zip(specs).filter(|(_, it)| it.is_changed)
-            {
-                let source = plan.sources[spec.source].key();
-                commit.set_watermark(
-                    [query.state_name(), &spec.name, &source],
-                    progress.newest,
-                    progress.watermark,
-                )?;
-                progress.is_changed = false;
+            for (spec, Progress { time, stored, .. }) in query.watermarks.iter().zip(specs) {
+                if *stored != (time.newest, time.watermark) {
+                    *stored = (time.newest, time.watermark);
+                    let names = [query.state_name(), &spec.name, &plan.sources[spec.source].key()];
+                    commit.set_watermark(names, time.newest, time.watermark)?;
+                }
             }
         }
         Ok(())
+    }
+}
+
+/// Moves each idle source of a query to the earliest of the active ones. If all are idle, they move
+/// to the latest.
+fn bring_idle_along(of_query: &mut [Progress], clock: i64) {
+    for at in 0..of_query.len() {
+        let Progress { source, is_idle: true, .. } = of_query[at] else { continue };
+        let others = of_query.iter().filter(|it| it.source != source);
+        let active = others.clone().filter(|it| !it.is_idle).map(|it| it.time.reached()).min();
+        let goal = active.unwrap_or_else(|| others.filter_map(|it| it.time.reached()).max());
+        goal.inspect(|goal| of_query[at].time.reach(clock.min(*goal)));
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Schema};
 use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{CommitId, Encoder, Original, Part};
 use wasmhost_core::{Failures, Result};
@@ -21,6 +22,7 @@ use crate::dataflow::watermark::ObservedTime;
 use crate::graph::{Finished, Graph};
 use crate::output::rejections::Rejection;
 use crate::plugins::{Instances, PluginSlot};
+use wasmhost_core::output::{CHANGE_TYPE, Output, delete_field, is_added};
 
 /// A worker with more output than this waits for its turn to write before it makes more.
 const MAX_HELD_BYTES: usize = 4 << 20;
@@ -72,6 +74,7 @@ impl Batch<'_> {
         failures: &mut Failures,
         tally: &mut Tally,
     ) -> Result<Vec<Part>> {
+        let rows = &with_deletes(rows, &self.plan.outputs[sink])?;
         let parts = self.encoders[sink].encode(rows, failures)?;
         if !failures.is_empty() {
             return Ok(Vec::new());
@@ -99,6 +102,20 @@ impl Batch<'_> {
         }
         Ok(lines)
     }
+}
+
+/// If another query of their sink has deletes, `rows` need that column too.
+fn with_deletes(rows: &RecordBatch, output: &Output) -> Result<RecordBatch> {
+    let place = |schema: &Schema| {
+        schema.fields().iter().position(|it| it.name() == CHANGE_TYPE && is_added(it))
+    };
+    let (Some(place), None) = (place(&output.schema), place(rows.schema_ref())) else {
+        return Ok(rows.clone());
+    };
+    let (mut fields, mut columns) = (rows.schema_ref().fields().to_vec(), rows.columns().to_vec());
+    fields.insert(place, delete_field().into());
+    columns.insert(place, new_null_array(&DataType::Utf8, rows.num_rows()));
+    Ok(RecordBatch::try_new(Schema::new(fields).into(), columns)?)
 }
 
 impl Worker {

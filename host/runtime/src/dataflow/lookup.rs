@@ -32,12 +32,16 @@ pub struct Lookup {
 pub type Lookups = TiSlice<LookupId, Lookup>;
 
 /// The rows that have one key, in the base and in the patch.
-pub struct Found([Range<u32>; 2]);
+pub struct Found<'a> {
+    rows: [Range<u32>; 2],
+    /// What their ranges must have in them.
+    probe: Option<&'a [u8]>,
+}
 
-impl Found {
+impl Found<'_> {
     /// How many there are, if none is gone.
     pub fn most(&self) -> usize {
-        self.0[0].len() + self.0[1].len()
+        self.rows[0].len() + self.rows[1].len()
     }
 }
 
@@ -68,20 +72,21 @@ impl Lookup {
         self.patch = patch;
     }
 
-    /// What has each of `keys`.
-    pub fn find_all(&self, keys: &Packed) -> Vec<Found> {
+    /// What has each of `keys`, and the probe beside that.
+    pub fn find_all<'a>(&self, keys: &Packed, probes: Option<&'a Packed>) -> Vec<Found<'a>> {
         let both = self.base.find_all(keys).zip(self.patch.find_all(keys));
-        both.map(|(base, patch)| Found([base, patch])).collect()
+        let probe = |row| probes.map(|all| all.get(row));
+        both.zip(0..).map(|(rows, row)| Found { rows: rows.into(), probe: probe(row) }).collect()
     }
 
     /// The numbers of the rows that were found.
-    pub fn rows(&self, Found([base, patch]): &Found) -> impl Iterator<Item = u32> {
+    pub fn rows(&self, Found { rows: [base, patch], probe }: &Found) -> impl Iterator<Item = u32> {
         let is_gone = |row: u32| {
             !self.is_gone.is_empty()
                 && self.is_gone.get(self.base.origins[row as usize] as usize) == Some(&true)
         };
-        let patch = patch.clone().map(|row| self.base.len() + row);
-        base.clone().filter(move |row| !is_gone(*row)).chain(patch)
+        let patch = self.patch.within(patch.clone(), *probe).map(|row| self.base.len() + row);
+        self.base.within(base.clone(), *probe).filter(move |row| !is_gone(*row)).chain(patch)
     }
 
     /// About how many bytes a copy of a row takes.

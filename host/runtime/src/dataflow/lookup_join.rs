@@ -1,6 +1,7 @@
 //! Joining a stream to a table.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, UInt32Array};
 use wasmhost_core::packed::Packed;
@@ -31,7 +32,7 @@ pub fn apply(
 ) -> Result<Outcome> {
     let keys = frame.columns(&join.keys)?;
     let packed = Packed::new(&keys, frame.rows())?;
-    let widens = matches!(join.kind, JoinKind::Inner | JoinKind::Left);
+    let widens = join.kind.has_pairs();
     let most = if widens || join.condition.is_some() { usize::MAX } else { 1 };
     let whole = &context.lookups[join.lookup];
     let lookup = match whole.stored.as_ref().map(|it| it.fetch(&packed, most, room)).transpose()? {
@@ -39,7 +40,9 @@ pub fn apply(
         Some(Fetched::Rows(index)) => &Lookup::from(index),
         Some(Fetched::TooLarge(bytes)) => return Ok(Outcome::TooLarge(bytes)),
     };
-    let found = lookup.find_all(&packed);
+    let probes = join.probe.map(|slot| Packed::new(&frame.columns(&[slot])?, frame.rows()));
+    let probes = probes.transpose()?;
+    let found = lookup.find_all(&packed, probes.as_ref());
 
     if let Some(bytes) = excess(&frame, &found, lookup, most, room) {
         return Ok(Outcome::TooLarge(bytes));
@@ -68,20 +71,24 @@ pub fn apply(
             unmatched -= 1;
         }
     }
-    if join.kind != JoinKind::Anti {
+    if !matches!(join.kind, JoinKind::Anti | JoinKind::Mark(_)) {
         context.unmatched[join.lookup] += unmatched as u64;
     }
 
     frame.retain(live);
     let joined = match join.kind {
         JoinKind::Inner => combine(join, &frame, pairs.stream, &pairs.table.into(), lookup, live)?,
-        JoinKind::Left => {
+        JoinKind::Left | JoinKind::Full => {
             let alone = (0..frame.rows() as u32).filter(|row| !matched[*row as usize]);
             let paired = pairs.stream.into_iter().zip(pairs.table.into_iter().map(Some));
             let mut all: Vec<_> = paired.chain(alone.map(|row| (row, None))).collect();
             all.sort_by_key(|(row, _)| *row);
             let (stream, table): (_, Vec<_>) = all.into_iter().unzip();
             combine(join, &frame, stream, &table.into(), lookup, live)?
+        }
+        JoinKind::Mark(slot) => {
+            frame.set(slot, Arc::new(BooleanArray::from(matched)));
+            frame
         }
         JoinKind::Semi => frame.filter(&matched.into())?,
         JoinKind::Anti => frame.filter(&arrow::compute::not(&BooleanArray::from(matched))?)?,

@@ -2,13 +2,17 @@
 //!
 //! Every row carries the number of its record. A stage notes the rows that fail, and all rows of those
 //! records are dropped before the next. `steps` are the stages without state. Of those, a `lookup_join`
-//! searches a `lookup`, which has an `index` or a `stored_index`. `shared` keeps what queries have in common.
+//! searches a `lookup`, which has an `index`, perhaps of `ranges`, or a `stored_index`. `shared` keeps what queries have in common.
+//! Where rows can change, a `ledger` ends the edge, and knows them by their `serials`.
 
 pub mod context;
 pub mod index;
+pub mod ledger;
 pub mod lookup;
 mod lookup_join;
 pub mod operator;
+mod ranges;
+pub mod serials;
 pub mod shared;
 pub mod stages;
 mod steps;

@@ -1,10 +1,13 @@
 //! The one lifecycle of all steps that keep rows.
 
-use wasmhost_core::{Failures, Result};
+use wasmhost_core::{Error, Failures, Result};
 use wasmhost_functions::expr::Frame;
 
 use super::context::Context;
 use super::watermark::NO_WATERMARK;
+use wasmhost_core::packed::Packed;
+use wasmhost_sql::plan::Change;
+use wasmhost_state::entries::Serial;
 
 /// A node of a query's graph, for one batch. Whatever outlasts the batch is in its stores.
 ///
@@ -21,6 +24,16 @@ pub trait Operator: Send + Sync {
         context: &mut Context,
     ) -> Result<Outcome>;
 
+    /// Takes rows that a [`Ledger`](super::ledger::Ledger) adds or takes back. None goes on at once.
+    fn correct(&self, _input: usize, _changes: Changes, _context: &mut Context) -> Result<()> {
+        Err(Error::Internal("an operator cannot take rows back".into()))
+    }
+
+    /// Stores what it has buffered, before the batch ends, and shows `emit` what that changes.
+    fn make_room(&self, _context: &mut Context, _emit: Emit) -> Result<()> {
+        Ok(())
+    }
+
     /// Shows `emit` the rows that are due, forgets what has expired, and flushes its stores.
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()>;
 
@@ -36,6 +49,14 @@ pub trait Operator: Send + Sync {
     fn drops_repeats(&self) -> bool {
         false
     }
+}
+
+/// Rows that are all added, or all taken back.
+pub struct Changes<'a> {
+    pub rows: &'a Frame,
+    /// One for each. A row is taken back under the one that it was added with.
+    pub serials: &'a [Serial],
+    pub is_added: bool,
 }
 
 /// What a stage made of a frame. Failures are those of records.
@@ -67,6 +88,11 @@ pub struct BatchEnd {
 }
 
 impl BatchEnd {
+    /// Whether an operator that gives this kind of `change` is to give all its rows.
+    pub fn wants_all(&self, change: Change) -> bool {
+        change == Change::Complete && (self.owed_since.is_some() || self.is_preview)
+    }
+
     pub const PREVIEW: Self = Self {
         watermark: NO_WATERMARK,
         has_input: true,
@@ -87,4 +113,17 @@ pub struct Page<'a> {
     pub noun: &'static str,
     /// What stands in for the record of a row that fails. `None` if it has been rejected before.
     pub describe: &'a dyn Fn(usize) -> Option<String>,
+    /// Only an edge that has a ledger looks at these.
+    pub ids: &'a Ids,
+}
+
+/// What an operator knows its changing rows by. No id is twice in one of these lists.
+#[derive(Default)]
+pub struct Ids {
+    /// Of the rows that are no more. These come first.
+    pub gone: Packed,
+    /// Of the rows of a page. Each replaces the last one with its id.
+    pub of_rows: Packed,
+    /// Of the rows that stay as they are for good.
+    pub closed: Packed,
 }

@@ -23,7 +23,7 @@ pub struct StoredIndex {
     rows: Store,
     made_of: Store,
     key_columns: usize,
-    /// The columns after the keys.
+    /// The columns that a join brings. It has no index of ranges.
     fields: Fields,
     next_serial: u64,
     max_pending_bytes: usize,
@@ -41,7 +41,7 @@ impl StoredIndex {
             rows: Store::scratch(pool)?,
             made_of: Store::scratch(pool)?,
             key_columns: side.keys,
-            fields: side.graph.schema.fields()[side.keys..].into(),
+            fields: side.graph.schema.fields()[side.indexed()..].into(),
             next_serial: 0,
             max_pending_bytes,
         })
@@ -54,7 +54,8 @@ impl StoredIndex {
         rows: &RecordBatch,
         origin: impl Fn(usize) -> Option<&'a [u8]>,
     ) -> Result<()> {
-        let (keys, columns) = rows.columns().split_at(self.key_columns);
+        let keys = &rows.columns()[..self.key_columns];
+        let columns = &rows.columns()[rows.num_columns() - self.fields.len()..];
         let nulls = null_keys(keys);
         let count = rows.num_rows();
         let (keys, columns) = (Packed::new(keys, count)?, Packed::new(columns, count)?);

@@ -7,8 +7,12 @@ use wasmhost_core::connector::Split;
 /// The watermark before any record has moved it.
 pub const NO_WATERMARK: i64 = i64::MIN;
 
-/// A time that is further ahead of the clock than any time zone is a mistake, and moves nothing.
-const MAX_AHEAD_MICROS: i64 = 24 * 3600 * 1_000_000;
+/// The watermark of the batch that ends a drain. Every operator gives all the rows that it holds.
+/// It is never stored, and the job may go on afterwards from an earlier one.
+pub const END_OF_TIME: i64 = i64::MAX;
+
+/// A time that is further ahead of the clock than clocks differ is a mistake, and moves nothing.
+const MAX_AHEAD_MICROS: i64 = 60 * 1_000_000;
 
 /// The oldest and the newest time that one watermark's assigner has seen in one split.
 #[derive(Debug, Clone, Copy)]

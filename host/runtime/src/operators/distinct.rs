@@ -11,6 +11,7 @@ use super::keys::Keys;
 use super::setup::Setup;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Emit, Operator, Outcome};
+use crate::dataflow::watermark::END_OF_TIME;
 
 pub struct Distinct<'a> {
     spec: &'a plan::Distinct,
@@ -50,8 +51,7 @@ impl Operator for Distinct<'_> {
     }
 
     fn end_batch(&self, end: &BatchEnd, _: &mut Context, _: Emit) -> Result<()> {
-        self.seen.expire(end.watermark)?;
-        self.seen.flush()
+        forget(&self.seen, end)
     }
 
     fn buffered_bytes(&self) -> usize {
@@ -61,4 +61,13 @@ impl Operator for Distinct<'_> {
     fn drops_repeats(&self) -> bool {
         true
     }
+}
+
+/// Drops the keys that have expired, and stores the rest. They outlast a drain, since the job may
+/// go on and meet their copies.
+pub fn forget(seen: &Store, end: &BatchEnd) -> Result<()> {
+    if end.watermark != END_OF_TIME {
+        seen.expire(end.watermark)?;
+    }
+    seen.flush()
 }

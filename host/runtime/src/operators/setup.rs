@@ -1,9 +1,10 @@
 //! What an operator is made with.
 
+use crate::dataflow::serials::Serials;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result};
 use wasmhost_functions::expr::Slot;
-use wasmhost_sql::plan::{Change, Edge, Graph, OperatorId, Origin};
+use wasmhost_sql::plan::{Change, Edge, Graph, Operation, OperatorId, Origin};
 use wasmhost_state::Store;
 
 pub struct Setup<'a, 'b> {
@@ -13,6 +14,7 @@ pub struct Setup<'a, 'b> {
     pub stores: &'b mut dyn Iterator<Item = Store>,
     /// It has as many threads as there are workers.
     pub pool: &'b Pool,
+    pub serials: &'b Serials,
 }
 
 impl<'a> Setup<'a, '_> {
@@ -29,6 +31,22 @@ impl<'a> Setup<'a, '_> {
     /// The kind of change that it is to give.
     pub fn change(&self) -> Change {
         self.edge().map_or(Change::Append, |edge| edge.change)
+    }
+
+    /// Whether rows can be taken back from it.
+    pub fn is_corrected(&self) -> bool {
+        self.plan.is_corrected(self.id)
+    }
+
+    /// Whether its rows are joined to a table before they reach another operator.
+    pub fn meets_table(&self) -> bool {
+        let mut steps = self.edge().into_iter().flat_map(|edge| &edge.steps);
+        steps.any(|step| step.operation.any(&|it| matches!(it, Operation::Join(_))))
+    }
+
+    /// Whether its rows need [ids](crate::dataflow::operator::Ids).
+    pub fn has_ledger(&self) -> bool {
+        self.edge().is_some_and(|edge| edge.ledger.is_some())
     }
 
     fn edge(&self) -> Option<&'a Edge> {

@@ -5,17 +5,19 @@
 use std::sync::Mutex;
 
 use arrow::datatypes::{Field, Fields};
-use wasmhost_core::packed::{Packed, invert, unpack};
+use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, lock};
 use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_sql::plan;
 use wasmhost_state::{Change, Store};
 
+use super::ordering::sort_bytes;
+use super::outlet::join;
 use super::setup::Setup;
 use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
-use crate::dataflow::operator::{BatchEnd, Emit, Operator, Outcome, Page};
+use crate::dataflow::operator::{BatchEnd, Emit, Ids, Operator, Outcome, Page};
 
 pub struct Sort<'a> {
     spec: &'a plan::Sort,
@@ -38,22 +40,9 @@ impl<'a> Sort<'a> {
 
     /// Bytes that sort as the rows are to, which are numbered from `first`.
     fn keys(&self, rows: &Frame, first: u64) -> Result<Packed> {
-        let pack = |key: &plan::SortKey| Packed::new(&rows.columns(&[key.slot])?, rows.rows());
-        let columns = self.spec.keys.iter().map(pack).collect::<Result<Vec<_>>>()?;
         let mut keys = Packed::default();
-        for row in 0..rows.rows() {
-            keys.push(|out| {
-                for (key, column) in self.spec.keys.iter().zip(&columns) {
-                    let (start, value) = (out.len(), column.get(row));
-                    out.extend_from_slice(value);
-                    match value {
-                        [0] if !key.nulls_first => out[start] = 2,
-                        _ if key.descending => invert(&mut out[start + 1..]),
-                        _ => {}
-                    }
-                }
-                out.extend((first + row as u64).to_be_bytes());
-            });
+        for (order, number) in sort_bytes(&self.spec.keys, rows)?.iter().zip(first..) {
+            join(&[order, &number.to_be_bytes()], &mut keys);
         }
         Ok(keys)
     }
@@ -85,7 +74,8 @@ impl Operator for Sort<'_> {
         let mut release = |page: Packed| {
             let columns = self.live.iter().copied().zip(unpack(page.iter().collect(), &fields)?);
             let rows = Frame::of(columns, (0..page.len() as u32).collect());
-            emit(Page { rows, noun: "a sorted row", describe: &|_| Some(String::new()) }, context)
+            let describe = &|_| Some(String::new());
+            emit(Page { rows, noun: "a sorted row", describe, ids: &Ids::default() }, context)
         };
         let plan::Sort { distinct, offset, limit, .. } = *self.spec;
         let wanted = offset..limit.map_or(usize::MAX, |limit| offset + limit);

@@ -14,7 +14,7 @@ use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result, Writer};
 use wasmhost_functions::expr::{Frame, Moment};
-use wasmhost_sql::plan::{OperatorId, Origin, Plan, QueryId, SourceId, TableId};
+use wasmhost_sql::plan::{Origin, Plan, QueryId, SourceId, TableId};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::Connections;
@@ -215,19 +215,18 @@ impl<'a> Side<'a> {
         let context = Context::new(&mut self.plugins, &self.tables.lookups);
         let mut context = Context { moment: self.moment, ..context };
         let mut all = Outcomes::new();
-        let last = self.plan.queries[query].graph.last_aggregates().map(|(id, _)| id);
-        let last: Vec<OperatorId> = last.collect();
         let graph = &mut self.graphs[query];
         // A sort would part the rows from their groups.
-        graph.bypass_sorts();
+        let last = graph.bypass_arranging();
         graph.end_batch(BatchEnd::PREVIEW, &mut context, &mut |from, page, context| {
             let mut outcomes = Outcomes::new();
             let output =
                 &mut |finished: Finished, _: &mut Failures| note_rows(finished, &mut outcomes);
-            let failures = graph.run_from(from, page.rows, context, output)?;
+            let describe = page.describe;
+            let failures = graph.run_from(from, page, context, output)?;
             if let Some(place) = last.iter().position(|id| *id == from) {
                 for (row, outcome) in with_failures(outcomes, failures) {
-                    all.insert((place, (page.describe)(row).unwrap_or_default()), outcome);
+                    all.insert((place, describe(row).unwrap_or_default()), outcome);
                 }
             }
             Ok(())

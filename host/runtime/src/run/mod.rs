@@ -9,6 +9,7 @@ mod watcher;
 mod watching;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use typed_index_collections::TiVec;
 use wasmhost_core::connector::{Sink, Source, Table, Watch};
@@ -30,6 +31,8 @@ use crate::retry::{Mailbox, Outcome, Request, Retry};
 pub struct Connections {
     /// One for each of [`Plan::sources`].
     pub sources: TiVec<SourceId, Box<dyn Source>>,
+    /// The `idleTimeout` of each of those, if it has one.
+    pub idle_timeouts: TiVec<SourceId, Option<Duration>>,
     /// One for each of [`Plan::tables`].
     pub tables: TiVec<TableId, Table>,
     /// One for each of [`Plan::outputs`].
@@ -47,7 +50,7 @@ pub fn run(
     settings: &Settings,
     control: &Control,
 ) -> Result<Summary> {
-    let Connections { sources, tables, sinks, rejected, plugins } = connections;
+    let Connections { sources, idle_timeouts, tables, sinks, rejected, plugins } = connections;
     let mut batches =
         match Batches::start(plan, &plugins, tables, sinks, rejected, settings, control) {
             Err(Error::Stopped) => return Ok(Summary::default()),
@@ -61,9 +64,13 @@ pub fn run(
         Err(Error::Stopped) => return Ok(batches.reporter.summary),
         opened => opened?,
     };
+    // A source that is read only to where it ended at the start may not be quiet at all.
+    if !settings.once {
+        fresh.time_out(&idle_timeouts);
+    }
     match read_sources(&mut batches, &mut fresh, plugins, settings) {
         Ok(()) | Err(Error::Stopped) => Ok(Summary {
-            open_windows: batches.checkpoint.open_windows()?,
+            held: batches.checkpoint.held_rows()?,
             refused_files: fresh.refused_files + batches.tables.refused(),
             rejected: batches.reporter.summary.rejected
                 + batches.tables.rejected().map(|(_, count)| count).sum::<u64>(),
@@ -101,7 +108,7 @@ pub fn retry(
     control: &Control,
     request: Request,
 ) -> Result<Outcome> {
-    let Connections { mut sources, tables, sinks, rejected, plugins } = connections;
+    let Connections { mut sources, tables, sinks, rejected, plugins, .. } = connections;
     let mut retry = Retry::new(request, settings.max_rejected);
     let carry_out = || {
         let mut batches =

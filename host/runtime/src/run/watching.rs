@@ -38,7 +38,12 @@ impl Watching<'_, '_> {
             } else {
                 self.batches.follow_tables()?;
             }
-            let backlog = self.batches.run(self.fresh, ended || !settings.once)?;
+            // Without a checkpoint, rows that are still held at the end would be lost.
+            let drains = ended && (settings.drain || settings.checkpoint.is_none());
+            let backlog = self.batches.run(self.fresh, ended && !drains || !settings.once)?;
+            if drains {
+                self.batches.drain(self.fresh)?;
+            }
             self.batches.report_state(self.fresh.refused_files)?;
             if ended {
                 break;
@@ -50,7 +55,7 @@ impl Watching<'_, '_> {
                         "watching for input; Ctrl-C stops, and --once would stop when all is read"
                     );
                 }
-                self.rest(wait);
+                self.rest(wait.min(self.fresh.until_idle_step()));
             } else if let Some(trigger) = settings.trigger
                 && !(backlog || settings.once || self.fresh.is_catching_up())
             {

@@ -2,10 +2,13 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
 use arrow::datatypes::Decimal128Type;
-use wasmhost_core::connector::Decoded;
+use wasmhost_core::connector::{Decoded, Order};
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::{Failures, Result};
 use wasmhost_state::TableRows;
+
+pub const LACKS_LONG_VALUE: &str = "it leaves out a long value, and no row has its key to take that \
+                                    from; in PostgreSQL, run ALTER TABLE … REPLICA IDENTITY FULL";
 
 /// What a change has touched.
 pub enum Touched<'a> {
@@ -35,7 +38,8 @@ pub fn apply(
     let new_rows = Packed::new(after.columns(), after.len())?;
 
     let sound = failures.survivors(rows.num_rows());
-    let orders = rows.column(4).as_primitive::<Decimal128Type>().iter().enumerate();
+    let orders = rows.column(4).as_primitive::<Decimal128Type>().iter();
+    let orders = orders.map(|order| order.map(Order)).enumerate();
     for (at, order) in orders.filter(|(at, _)| sound.value(*at)) {
         // A truncation goes to one partition, and may overtake the changes in the others.
         if stored.is_truncated_since(order) {
@@ -54,11 +58,7 @@ pub fn apply(
                 Ok(())
             })?;
             if completed.is_none() {
-                failures.push(
-                    at,
-                    "it leaves out a long value, and no row has its key to take that from; in \
-                     PostgreSQL, run ALTER TABLE … REPLICA IDENTITY FULL",
-                );
+                failures.push(at, LACKS_LONG_VALUE);
                 continue;
             }
         }
@@ -77,7 +77,7 @@ pub fn apply(
 }
 
 /// The one row of `new`, with the columns that are `kept` from the `old` one.
-fn complete(new: &StructArray, kept: &[u8], old: &[u8]) -> Result<Packed> {
+pub fn complete(new: &StructArray, kept: &[u8], old: &[u8]) -> Result<Packed> {
     let columns = unpack(vec![old], new.fields())?.into_iter().zip(new.columns()).zip(kept);
     let columns = columns.map(|((old, new), kept)| if *kept == 0 { new.clone() } else { old });
     Packed::new(&columns.collect::<Vec<ArrayRef>>(), 1)

@@ -15,10 +15,11 @@ use crate::dataflow::operator::BatchEnd;
 use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::{Finished, Graph, Output};
 use crate::plugins::Instances;
+use wasmhost_state::Store;
 
 /// A row of a table on which a table's side fails.
 pub struct LeftOut {
-    /// Its number, unless it has been through a sort.
+    /// Its number, unless it has been through an operator.
     row: Option<usize>,
     pub reason: String,
 }
@@ -32,7 +33,6 @@ impl fmt::Display for LeftOut {
 
 /// One pass of a table's rows through a side, a page at a time.
 pub struct Pass<'a> {
-    side: &'a TableSide,
     graph: Graph<'a>,
     context: Context<'a>,
     rows_taken: usize,
@@ -41,14 +41,14 @@ pub struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn new(side: &'a TableSide, plugins: &'a mut Instances, pool: &Pool) -> Result<Self> {
-        let graph = Graph::new(&side.graph, Vec::new(), NO_WATERMARK, pool)?;
+        let stores = side.graph.stores().into_iter().map(|_| Store::scratch(pool));
+        let graph = Graph::new(&side.graph, stores.collect::<Result<_>>()?, NO_WATERMARK, pool)?;
         let context = Context::new(plugins, Default::default());
-        Ok(Self { side, graph, context, rows_taken: 0, left_out: None })
+        Ok(Self { graph, context, rows_taken: 0, left_out: None })
     }
 
     /// Shows `keep` what is made of `page`. Its records are the numbers of the page's rows.
-    pub fn take(&mut self, page: &RecordBatch, keep: Output) -> Result<()> {
-        let origin = Origin::Table(self.side.table);
+    pub fn take(&mut self, origin: Origin, page: &RecordBatch, keep: Output) -> Result<()> {
         let failures = self.graph.process(origin, &Frame::new(page), &mut self.context, keep)?;
         if let Some((row, reason)) = failures.into_sorted().into_iter().next() {
             self.left_out.get_or_insert(LeftOut { row: Some(self.rows_taken + row), reason });
@@ -58,7 +58,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Shows `keep` what a sort has held back. Gives the first row that had to be left out.
+    /// Shows `keep` what its operators have held back. Gives the first row that had to be left out.
     pub fn end(self, keep: Output) -> Result<Option<LeftOut>> {
         let Self { graph, mut context, mut left_out, .. } = self;
         graph.end_batch(BatchEnd::PREVIEW, &mut context, &mut |from, page, context| {
@@ -75,7 +75,7 @@ impl<'a> Pass<'a> {
 /// An index in memory, and the first of the table's rows that had to be left out.
 pub fn build(
     side: &TableSide,
-    table: &RecordBatch,
+    inputs: &[(Origin, &RecordBatch)],
     plugins: &mut Instances,
     pool: &Pool,
 ) -> Result<(Index, Option<LeftOut>)> {
@@ -86,15 +86,15 @@ pub fn build(
         Ok(())
     };
     let mut pass = Pass::new(side, plugins, pool)?;
-    pass.take(table, keep)?;
+    inputs.iter().try_for_each(|(origin, rows)| pass.take(*origin, rows, keep))?;
     let left_out = pass.end(keep)?;
-    let index = Index::new(&concat_batches(&side.graph.schema, &parts)?, side.keys, &origins)?;
+    let index = Index::new(&concat_batches(&side.graph.schema, &parts)?, side, &origins)?;
     Ok((index, left_out))
 }
 
-/// The sides of joins that are made of one table, each with the id of its lookup.
+/// The sides of joins that are made of one table alone, each with the id of its lookup.
 pub fn sides(plan: &Plan, table: TableId) -> impl Iterator<Item = (LookupId, &TableSide)> {
-    plan.lookups.iter_enumerated().filter(move |(_, side)| side.table == table)
+    plan.lookups.iter_enumerated().filter(move |(_, side)| side.only_table() == Some(table))
 }
 
 /// Whether `side` calls the plugin at this place.

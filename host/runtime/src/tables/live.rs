@@ -13,7 +13,7 @@ use wasmhost_core::connector::{LiveTable, Poll, Watch};
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::pool::Pool;
-use wasmhost_sql::plan::{Plan, TableId, TableSide};
+use wasmhost_sql::plan::{Origin, Plan, TableId, TableSide};
 use wasmhost_state::{Change, Checkpoint, Entries, Store, TableRows};
 
 use super::changelog::Changelog;
@@ -43,6 +43,8 @@ pub struct Live<'a> {
     failure: Option<String>,
     /// How often that reason has been a new one.
     pub refused_rows: u64,
+    /// How often it has changed.
+    pub version: u64,
 }
 
 /// What the lookups have yet to hear.
@@ -91,12 +93,23 @@ impl<'a> Live<'a> {
             pool: pool.clone(),
             failure: None,
             refused_rows: 0,
+            version: 0,
         }
     }
 
     /// Stores some of the changes that have arrived. The lookups hear of them at the next refresh.
     pub fn follow(&mut self, checkpoint: &mut Checkpoint, outputs: &mut Outputs) -> Result<Poll> {
         self.log.advance(checkpoint, outputs, &mut |touched| self.news.note(touched))
+    }
+
+    /// All its rows, however many.
+    pub fn all_rows(&self, checkpoint: &Checkpoint) -> Result<RecordBatch> {
+        let mut rows = Packed::default();
+        self.log.rows(checkpoint)?.scan(|_, row| {
+            rows.push(|out| out.extend_from_slice(row));
+            Ok(true)
+        })?;
+        self.unpacked(&rows)
     }
 
     /// Stores all changes that have arrived, and tells the `lookups`.
@@ -109,6 +122,10 @@ impl<'a> Live<'a> {
     ) -> Result<()> {
         self.log.catch_up(checkpoint, outputs, &mut |touched| self.news.note(touched))?;
         if !std::mem::take(&mut self.news.has_any) {
+            return Ok(());
+        }
+        self.version += 1;
+        if sides(self.plan, self.table).next().is_none() {
             return Ok(());
         }
         let stored = self.log.rows(checkpoint)?;
@@ -199,7 +216,8 @@ impl<'a> Live<'a> {
         plugins: &mut Instances,
     ) -> Result<(Lookup, Option<LeftOut>)> {
         if let Some(rows) = rows {
-            let (index, left_out) = index::build(side, rows, plugins, &self.pool)?;
+            let (index, left_out) =
+                index::build(side, &[(Origin::Table(self.table), rows)], plugins, &self.pool)?;
             return Ok((index.into(), left_out));
         }
         let mut index = StoredIndex::new(side, self.news.max_pending_bytes, &self.pool)?;
@@ -224,7 +242,12 @@ impl<'a> Live<'a> {
                 *patched += keys.len();
                 let gone = Vec::from_iter(keys.iter().filter_map(|key| base.find(key)));
                 for (id, side) in sides(self.plan, self.table) {
-                    let (patch, cause) = index::build(side, &rows, plugins, &self.pool)?;
+                    let (patch, cause) = index::build(
+                        side,
+                        &[(Origin::Table(self.table), &rows)],
+                        plugins,
+                        &self.pool,
+                    )?;
                     lookups[id].patch(&gone, patch);
                     left_out.extend(cause);
                 }
@@ -273,7 +296,7 @@ impl<'a> Live<'a> {
         let mut pass = Pass::new(side, plugins, &self.pool)?;
         let mut page = Entries::default();
         let mut take = |Entries { keys, values }| {
-            pass.take(&self.unpacked(&values)?, &mut |made, _| {
+            pass.take(Origin::Table(self.table), &self.unpacked(&values)?, &mut |made, _| {
                 index.add(made.rows, |row| Some(keys.get(made.records[row] as usize)))
             })
         };

@@ -1,20 +1,23 @@
 //! Keeps the lookups of a job's joins up to date with its tables.
 //!
 //! A table is read `whole`, or is `live`: its `changelog` makes `edits` to rows in the checkpoint. Either
-//! kind goes through its sides of joins into an `index`.
+//! kind goes through its sides of joins into an `index`. A side may also be `combined` of several.
 
 mod changelog;
-mod edits;
+mod combined;
+pub mod edits;
 mod index;
 mod live;
 mod whole;
+
+use std::collections::HashMap;
 
 use typed_index_collections::TiVec;
 use wasmhost_core::connector::{Poll, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result};
-use wasmhost_sql::plan::{LookupId, Plan, TableId};
+use wasmhost_sql::plan::{LookupId, Origin, Plan, TableId};
 use wasmhost_state::Checkpoint;
 
 use self::live::Live;
@@ -33,6 +36,10 @@ pub struct Tables<'a> {
     pub lookups: TiVec<LookupId, Lookup>,
     /// The part of the memory for state that is set aside for live tables.
     pub reserved_bytes: usize,
+    /// For each combined side, the sum of the versions of the tables that it was made of.
+    versions: HashMap<LookupId, u64>,
+    /// How often one of those has had to leave rows out.
+    refused_rows: u64,
     pool: Pool,
 }
 
@@ -47,13 +54,13 @@ impl<'a> Tables<'a> {
         max_state_bytes: usize,
         pool: &Pool,
     ) -> Result<Self> {
-        let sides = plan.lookups.iter();
-        let sharers = sides.filter(|side| matches!(tables[side.table], Table::Live(_))).count();
+        let read = plan.lookups.iter().filter_map(|side| side.only_table());
+        let sharers = read.filter(|table| matches!(tables[*table], Table::Live(_))).count();
         let share = MAX_LOOKUP_BYTES.min(max_state_bytes / 2 / sharers.max(1));
         let (mut whole, mut live) = (Vec::new(), Vec::new());
         for (id, table) in tables.into_iter_enumerated() {
             match table {
-                _ if index::sides(plan, id).next().is_none() => {}
+                _ if !plan.lookups.iter().any(|side| side.tables.contains(&id)) => {}
                 Table::Whole(mut table) => {
                     table.open(watch)?;
                     whole.push(Whole::new(plan, id, table, checkpoint, pool));
@@ -62,13 +69,22 @@ impl<'a> Tables<'a> {
             }
         }
         let lookups = plan.lookups.iter().map(|_| Lookup::default()).collect();
-        Ok(Self { plan, whole, live, lookups, reserved_bytes: share * sharers, pool: pool.clone() })
+        Ok(Self {
+            plan,
+            whole,
+            live,
+            lookups,
+            reserved_bytes: share * sharers,
+            versions: HashMap::new(),
+            refused_rows: 0,
+            pool: pool.clone(),
+        })
     }
 
     /// How many files, copies and rows could not be used.
     pub fn refused(&self) -> u64 {
         let live = self.live.iter().map(|it| it.refused_rows + it.log.refused_files);
-        self.whole.iter().map(|it| it.refused).chain(live).sum()
+        self.whole.iter().map(|it| it.refused).chain(live).sum::<u64>() + self.refused_rows
     }
 
     /// Each live table, and how many of its changes were rejected.
@@ -99,7 +115,7 @@ impl<'a> Tables<'a> {
                 at = 0;
             }
         }
-        Ok(())
+        self.refresh_combined(plugins, checkpoint)
     }
 
     /// Stores some of the changes that have arrived. The lookups hear of them at the next refresh.
@@ -127,18 +143,26 @@ impl<'a> Tables<'a> {
         let mut built = Vec::new();
         let all = self.plan.lookups.iter_enumerated();
         for (id, side) in all.filter(|(_, side)| index::calls(side, plugin)) {
-            let live = self.live.iter_mut().find(|it| it.table == side.table);
-            let whole = self.whole.iter().find(|it| it.table == side.table);
-            let (lookup, left_out) = match (live, whole.and_then(|it| it.rows.as_ref())) {
-                (Some(live), _) => live.rebuild(side, plugins, checkpoint)?,
-                (_, Some(rows)) => {
-                    let (index, left_out) = index::build(side, rows, plugins, &self.pool)?;
-                    (index.into(), left_out)
-                }
-                _ => continue,
-            };
+            let live = self.live.iter_mut().find(|it| Some(it.table) == side.only_table());
+            let whole = self.whole.iter().find(|it| Some(it.table) == side.only_table());
+            let (lookup, left_out) =
+                match (live, whole.and_then(|it| Some((it.table, it.rows.as_ref()?)))) {
+                    (Some(live), _) => live.rebuild(side, plugins, checkpoint)?,
+                    (_, Some((table, rows))) => {
+                        let (index, left_out) = index::build(
+                            side,
+                            &[(Origin::Table(table), rows)],
+                            plugins,
+                            &self.pool,
+                        )?;
+                        (index.into(), left_out)
+                    }
+                    _ if side.only_table().is_none() => self.combine(side, plugins, checkpoint)?,
+                    _ => continue,
+                };
             if let Some(cause) = left_out {
-                let name = &self.plan.tables[side.table];
+                let names = side.tables.iter().map(|table| &*self.plan.tables[*table].text);
+                let name = Vec::from_iter(names).join("` or `");
                 return Ok(Err(format!("it fails on table `{name}`, {cause}")));
             }
             built.push((id, lookup));

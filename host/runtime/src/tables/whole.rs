@@ -13,7 +13,7 @@ use wasmhost_core::checksum::{Summing, is_sealed};
 use wasmhost_core::connector::{Refresh, WholeTable};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Result, disk};
-use wasmhost_sql::plan::{LookupId, Plan, TableId};
+use wasmhost_sql::plan::{LookupId, Origin, Plan, TableId};
 use wasmhost_state::Checkpoint;
 
 use super::index::{self, sides};
@@ -27,11 +27,15 @@ pub struct Whole<'a> {
     /// Where the checkpoint keeps its last good copy, so that a restart changes nothing.
     kept_at: Option<PathBuf>,
     in_use: bool,
-    /// The copy in use, if plugins work on it, so that another version of them can too.
+    /// The copy in use, if a side that reads it may have to be made anew while it stays.
     pub rows: Option<RecordBatch>,
     pool: Pool,
     /// How many copies could not be used.
     pub refused: u64,
+    /// How many have been.
+    pub version: u64,
+    /// As in [`Lookup`].
+    pub stale: Option<String>,
 }
 
 impl<'a> Whole<'a> {
@@ -44,7 +48,18 @@ impl<'a> Whole<'a> {
     ) -> Self {
         let kept_at = checkpoint.place("tables", &plan.tables[table].key());
         let pool = pool.clone();
-        Self { plan, table, reader, kept_at, in_use: false, rows: None, pool, refused: 0 }
+        Self {
+            plan,
+            table,
+            reader,
+            kept_at,
+            in_use: false,
+            rows: None,
+            pool,
+            refused: 0,
+            version: 0,
+            stale: None,
+        }
     }
 
     /// Reloads it if it has changed. If it is being written, says how long to wait instead.
@@ -119,6 +134,7 @@ impl<'a> Whole<'a> {
         for (id, _) in sides(self.plan, self.table) {
             lookups[id].stale = Some(reason.clone());
         }
+        self.stale = Some(reason);
         self.refused += 1;
     }
 
@@ -131,7 +147,7 @@ impl<'a> Whole<'a> {
     ) -> Result<Result<(), String>> {
         let mut built = Vec::new();
         for (id, side) in sides(self.plan, self.table) {
-            match index::build(side, rows, plugins, &self.pool)? {
+            match index::build(side, &[(Origin::Table(self.table), rows)], plugins, &self.pool)? {
                 (index, None) => built.push((id, Lookup::from(index))),
                 (_, Some(cause)) => return Ok(Err(cause.to_string())),
             }
@@ -139,7 +155,10 @@ impl<'a> Whole<'a> {
         let calls = |id: LookupId| {
             self.plan.uses.iter().any(|it| index::calls(&self.plan.lookups[id], it.plugin))
         };
-        self.rows = built.iter().any(|(id, _)| calls(*id)).then(|| rows.clone());
+        let mut all = self.plan.lookups.iter();
+        let is_shared = all.any(|it| it.only_table().is_none() && it.tables.contains(&self.table));
+        self.rows = (is_shared || built.iter().any(|(id, _)| calls(*id))).then(|| rows.clone());
+        (self.version, self.stale) = (self.version + 1, None);
         built.into_iter().for_each(|(id, lookup)| lookups[id] = lookup);
         self.in_use = true;
         Ok(Ok(()))

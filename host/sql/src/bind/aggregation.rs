@@ -2,80 +2,82 @@
 //!
 //! They are kept in the order of their fingerprints, so the order of SELECT may change between runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
-use wasmhost_core::{Diagnostic, types};
+use arrow::array::Int64Array;
+use arrow::datatypes::{Field, FieldRef};
+use wasmhost_core::Diagnostic;
+use wasmhost_core::declaration::Span;
 use wasmhost_functions::accumulators::Accumulator;
-use wasmhost_functions::compare::canonical;
 use wasmhost_functions::expr::{Expr, Form, Logical, Node, Slot};
-use wasmhost_functions::{AggregateBuilder, Bound, window_time};
+use wasmhost_functions::field;
 use wasmhost_state::{Column, Expiry};
 
-use super::Planned;
 use super::binder::{canonical_key, explained};
 use super::changes::uncorrectable;
-use super::flow::{Flow, Rows, Term};
+use super::flow::{Flow, Term};
+use super::group_by::GroupingSets;
 use super::group_key::group_key;
+use super::later::Later;
 use super::query::Planner;
-use super::time::Timed;
-use super::weights::{is_positive, presence, weighted};
+use super::time::{Timed, event_time};
+use super::weights::weighted;
+use super::{Planned, refuse, scope};
 use crate::plan::{
-    Aggregate, AggregateColumn, Change, DistinctValues, Fold, Operation, Operator, Origin,
-    PluginCall, PluginFunction, Slots,
+    Aggregate, AggregateColumn, Change, DistinctValues, Fold, Operation, Operator, Slots,
 };
 
 pub struct Aggregation {
-    slots: Slots,
+    pub slots: Slots,
     /// How many aggregates its rows have been through.
-    level: usize,
+    pub level: usize,
     /// What is to be computed before the aggregate.
     ahead: Vec<(Slot, Expr)>,
     keys: BTreeMap<String, Kept>,
     /// By fingerprint and type. Each has the name of its distinct values, if it takes only those.
-    totals: BTreeMap<(String, String), (Kept, Accumulator, Option<String>)>,
-    distinct: BTreeMap<String, (Column, Expr)>,
+    pub totals: BTreeMap<(String, String), (Kept, Accumulator, Option<String>)>,
+    pub distinct: BTreeMap<String, (Column, Expr)>,
     /// Plugins' aggregates, with their arguments.
-    folds: BTreeMap<String, (Fold, Vec<Expr>)>,
+    pub folds: BTreeMap<String, (Fold, Vec<Expr>)>,
     calls: Vec<(Slot, Option<Arc<Logical>>)>,
-    /// Present if its rows are database changes.
-    weight: Option<Expr>,
+    /// Whether rows can be taken back from it.
+    pub is_corrected: bool,
+    /// Present if they are weighted instead.
+    pub weight: Option<Expr>,
     /// The fingerprint of the session that its rows are in, if any.
     pub session: Option<String>,
+    pub sets: Option<GroupingSets>,
+    /// The subqueries within the arguments of its calls.
+    pub before: Later,
+    /// Where its SELECT is.
+    pub span: Span,
 }
 
 /// What rows bring in, and where groups have it.
-struct Kept {
-    input: Expr,
-    slot: Slot,
+pub struct Kept {
+    pub input: Expr,
+    pub slot: Slot,
 }
 
 impl Kept {
-    fn read(&self) -> Expr {
+    pub fn read(&self) -> Expr {
         Expr::column(self.slot, self.input.data_type.clone())
     }
 
     fn column(&self, fingerprint: &str, flow: &mut Flow) -> AggregateColumn {
         let field = Field::new(fingerprint, self.input.data_type.clone(), true).into();
+        flow.slots.describe(self.slot, FieldRef::clone(&field));
         AggregateColumn { field, input: flow.slot_of(self.input.clone()), output: self.slot }
     }
 }
 
-/// A call of an aggregate, with what stands around its arguments.
-pub struct Call<'a> {
-    aggregation: &'a mut Aggregation,
-    pub arguments: Vec<Term>,
-    filter: Option<Term>,
-    is_distinct: bool,
-}
-
 impl Aggregation {
-    /// For the rows of `flow`.
-    pub fn new(flow: &Flow) -> Self {
+    /// For the rows of `flow`, which `will_change` even if they do not yet.
+    pub fn new(flow: &Flow, will_change: bool) -> Self {
         Self {
             slots: flow.slots.clone(),
-            level: flow.rows.level(),
+            level: flow.level,
             ahead: Vec::new(),
             keys: BTreeMap::new(),
             totals: BTreeMap::new(),
@@ -83,7 +85,11 @@ impl Aggregation {
             folds: BTreeMap::new(),
             calls: Vec::new(),
             weight: flow.weight.clone(),
+            is_corrected: flow.changes() || will_change,
             session: None,
+            sets: None,
+            before: Later::default(),
+            span: Span::empty(),
         }
     }
 
@@ -102,6 +108,20 @@ impl Aggregation {
     /// The key that means this, as groups have it.
     pub fn key(&self, fingerprint: &str) -> Option<Expr> {
         self.keys.get(fingerprint).map(Kept::read)
+    }
+
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    /// With grouping sets a key may be NULL where its expression is not, so the `columns` of its
+    /// SELECT must not pass for the same expressions later.
+    pub fn set_apart(&self, columns: &mut [scope::Column]) {
+        for scope::Column { term, .. } in columns.iter_mut().filter(|_| self.sets.is_some()) {
+            if !self.keys.contains_key(&term.fingerprint) {
+                *term = Term::new(term.expr.clone(), format!("{} of sets", term.fingerprint));
+            }
+        }
     }
 
     fn is_session(&self, key: &String) -> bool {
@@ -127,22 +147,6 @@ impl Aggregation {
         kept.map(|kept| kept.slot).chain(self.folds.values().map(|(fold, _)| fold.output)).collect()
     }
 
-    /// The arguments are computed once, and only for the rows that pass the filter.
-    pub fn call(
-        &mut self,
-        arguments: Vec<Term>,
-        filter: Option<Term>,
-        is_distinct: bool,
-    ) -> Call<'_> {
-        let filter = filter.map(|it| Term { expr: self.once(it.expr), ..it });
-        let argument = |Term { expr, fingerprint }| match expr.as_constant() {
-            Some(_) => Term { expr, fingerprint },
-            None => Term { expr: self.once(only_if(filter.as_ref(), expr)), fingerprint },
-        };
-        let arguments = arguments.into_iter().map(argument).collect();
-        Call { aggregation: self, arguments, filter, is_distinct }
-    }
-
     /// Notes a call as it was written, and has its `result` stand for that.
     pub fn note(&mut self, form: Form, arguments: Vec<Option<Arc<Logical>>>, result: Expr) -> Expr {
         let slot = self.slots.next();
@@ -150,14 +154,14 @@ impl Aggregation {
         result.meaning(Form::Column(slot), [])
     }
 
-    fn once(&mut self, expr: Expr) -> Expr {
+    pub fn once(&mut self, expr: Expr) -> Expr {
         let (slot, column) = self.slots.reserve(&expr.data_type);
         self.ahead.push((slot, expr));
         column
     }
 
     /// Has its sums take back the rows of negative weight.
-    fn correct(&mut self, weight: &Expr, before: &Flow) -> Planned<()> {
+    fn weigh(&mut self, weight: &Expr, before: &Flow) -> Planned<()> {
         let is_sum = |(_, total, distinct): &(_, Accumulator, Option<String>)| {
             matches!(total, Accumulator::Sum) && distinct.is_none()
         };
@@ -186,9 +190,14 @@ impl Aggregation {
         self.totals
             .values_mut()
             .for_each(|(kept, ..)| kept.input = weighted(kept.input.clone(), weight.clone()));
-        let rows = Kept { input: weight.clone(), slot: self.slots.next() };
-        self.totals.insert(("rows".into(), String::new()), (rows, Accumulator::Sum, None));
+        self.count_rows(weight.clone());
         Ok(())
+    }
+
+    /// So that it can tell when a group has none left.
+    fn count_rows(&mut self, each: Expr) {
+        let rows = Kept { input: each, slot: self.slots.next() };
+        self.totals.insert(("rows".into(), String::new()), (rows, Accumulator::Sum, None));
     }
 
     fn has_sessions(&self) -> bool {
@@ -207,51 +216,55 @@ impl Aggregation {
         timed.last().filter(|(it, _)| !self.has_sessions() || it.column + 1 == self.keys.len())
     }
 
-    /// Refuses the rows of `before` if it cannot take them. `closes` says whether it would close groups.
-    fn check_input(&self, before: &Flow, closes: bool, planner: &Planner) -> Planned<()> {
-        let is_closed = |origin| match origin {
-            Origin::Operator(id) => {
-                matches!(&before.operators[&id], Operator::Aggregate(it) if it.expiry.is_some())
-            }
-            _ => false,
-        };
-        match before.rows {
-            Rows::Table => Err(Diagnostic::unsupported("an aggregate over a table")),
-            Rows::Groups(_) if !(closes && before.origins().all(is_closed)) => {
-                Err(Diagnostic::unsupported("an aggregate over an aggregate").help(
-                    "it works if a watermark closes both: group by `window(…)` of the first one's \
-                     window, and do not ask for a complete table",
-                ))
-            }
-            _ if self.has_sessions() && !self.distinct.is_empty() => {
-                Err(Diagnostic::unsupported("DISTINCT within a session")
-                    .help("count with `size(collect_set(…))`"))
-            }
-            _ if self.has_sessions() && planner.weight(before).is_some() => {
-                Err(uncorrectable("a session"))
-            }
-            _ => Ok(()),
+    /// Refuses what it cannot do with its rows.
+    fn check(&self) -> Planned<()> {
+        let changing = "over rows that can change";
+        if self.has_sessions() && !self.distinct.is_empty() {
+            return Err(Diagnostic::unsupported("DISTINCT within a session")
+                .help("count with `size(collect_set(…))`"));
         }
+        refuse(&[
+            (self.has_sessions() && self.sets.is_some(), "a session within grouping sets"),
+            (
+                self.has_sessions() && (self.is_corrected || self.weight.is_some()),
+                &format!("a session {changing}"),
+            ),
+            (
+                self.is_corrected && !self.folds.is_empty(),
+                &format!("a plugin's aggregate {changing}"),
+            ),
+        ])
     }
 
-    /// Takes the rows of `flow` through this aggregate, and gives the flow of its groups.
-    pub fn finish(mut self, mut flow: Flow, planner: &mut Planner) -> Planned {
-        let closing = if planner.is_complete { None } else { self.closing(&flow) };
-        self.check_input(&flow, closing.is_some(), planner)?;
-        closing.iter().for_each(|(_, timed)| planner.require_punctual(&mut flow, timed));
-        let weight = planner.weight(&flow);
-        weight.iter().try_for_each(|weight| self.correct(weight, &flow))?;
-        flow.set_change(if weight.is_some() { Change::Retract } else { Change::Append });
-
-        let aggregate =
-            self.aggregate(&mut flow, closing.as_ref().map(|it| it.0), planner.branch());
-        flow.pass_through(Operator::Aggregate(aggregate), None);
-        flow.rows = Rows::Groups(self.level);
+    /// Takes the rows of `flow` through this aggregate, which leaves it with its groups.
+    pub fn finish(mut self, flow: &mut Flow, planner: &mut Planner) -> Planned<()> {
+        std::mem::take(&mut self.before).add_to(flow, planner)?;
+        if flow.changes() && !self.is_corrected {
+            planner.findings.corrected.insert(self.span);
+        }
+        self.check()?;
+        let closing = if planner.findings.is_complete { None } else { self.closing(flow) };
+        if let Some((expiry, timed)) = &closing {
+            let key = self.ordered_keys().nth(expiry.column).map(|(_, it)| it.input.clone());
+            key.into_iter()
+                .try_for_each(|key| planner.require_open(flow, timed, key, expiry.after))?;
+        }
+        if let Some(weight) = flow.weight.take() {
+            self.weigh(&weight, flow)?;
+            flow.set_change(Change::Weighted);
+        } else if self.is_corrected {
+            self.count_rows(Expr::constant(Arc::new(Int64Array::from(vec![1]))));
+        }
+        let aggregate = self.aggregate(flow, closing.as_ref().map(|it| it.0), planner.branch());
+        let change = if closing.is_some() { Change::Append } else { Change::Upsert };
+        flow.pass_through(Operator::Aggregate(aggregate), None, change);
+        flow.level = self.level + 1;
         flow.group_key = Some(group_key(self.keys.values().map(Kept::read).collect()));
-        (flow.file, flow.weight) = (None, None);
+        flow.keys = vec![self.keys.keys().cloned().collect()];
+        flow.file = None;
         flow.timed =
             closing.map_or(Ok(BTreeMap::new()), |(expiry, timed)| self.timed(expiry, timed))?;
-        Ok(flow)
+        Ok(())
     }
 
     /// Has `flow` compute all that it takes.
@@ -271,11 +284,26 @@ impl Aggregation {
         let distinct = distinct.collect();
         let folds = self.folds.values().cloned().map(|(mut fold, arguments)| {
             fold.call.arguments = arguments.into_iter().map(|it| flow.slot_of(it)).collect();
+            let state = Field::new(&fold.call.fingerprint, fold.call.state_type(), true);
+            flow.slots.describe(fold.output, state.into());
             fold
         });
         let (folds, has_sessions) = (folds.collect(), self.has_sessions());
         let calls = self.calls.clone();
-        Aggregate { keys, totals, distinct, folds, expiry, has_sessions, calls, branch }
+        let kinds = self.totals.values().enumerate();
+        let irreversible = kinds.filter(|(_, (_, kind, _))| !kind.subtracts()).map(|(at, _)| at);
+        let irreversible = self.is_corrected.then(|| irreversible.collect());
+        Aggregate {
+            keys,
+            totals,
+            distinct,
+            folds,
+            expiry,
+            has_sessions,
+            irreversible,
+            calls,
+            branch,
+        }
     }
 
     /// The event time of its groups, which come out once the watermark is `expiry.after` past it.
@@ -283,104 +311,26 @@ impl Aggregation {
         let Some((name, kept)) = self.ordered_keys().nth(expiry.column) else {
             return Ok(BTreeMap::new());
         };
-        let (mut names, mut time) = (vec![name.clone()], kept.read());
-        if time.data_type.is_nested() {
-            time = explained("window_time", vec![time], |mut one| window_time(one.remove(0)))?;
-            names.push(Term::new(time.clone(), format!("window_time({name})")).fingerprint);
+        let time = event_time(kept.read())?;
+        let own = Timed { time, lag: expiry.after, last_end: None, ..of_rows };
+        let mut all = vec![(name.clone(), own.clone())];
+        if kept.input.data_type.is_nested() {
+            all.push((format!("window_time({name})"), own.clone()));
+            let start = own.length.map(|length| ("start", own.lag.saturating_add(length - 1)));
+            for (part, lag) in start.into_iter().chain([("end", own.lag.saturating_sub(1))]) {
+                let time = explained(part, vec![kept.read()], |mut it| field(it.remove(0), part))?;
+                all.push((format!("{name}.{part}"), Timed { time, lag, ..own.clone() }));
+            }
         }
-        let timed = Timed { time, lag: expiry.after, ..of_rows };
-        Ok(names.into_iter().map(|name| (name, timed.clone())).collect())
+        let named =
+            |(name, it): (String, Timed)| (Term::new(it.time.clone(), name).fingerprint, it);
+        Ok(all.into_iter().map(named).collect())
     }
 }
 
 /// `value`, but NULL in the rows that do not pass `filter`.
-fn only_if(filter: Option<&Term>, value: Expr) -> Expr {
+pub fn only_if(filter: Option<&Expr>, value: Expr) -> Expr {
     let Some(filter) = filter else { return value };
     let data_type = value.data_type.clone();
-    Expr::new(Node::Case, vec![filter.expr.clone(), value, Expr::null(&data_type)], data_type)
-}
-
-impl Call<'_> {
-    pub fn exprs(&self) -> Vec<Expr> {
-        self.arguments.iter().map(|argument| argument.expr.clone()).collect()
-    }
-
-    /// What the call would mean if it were one of `name`.
-    pub fn fingerprint(&self, name: &str) -> String {
-        let arguments: Vec<_> = self.arguments.iter().map(|it| it.fingerprint.as_str()).collect();
-        let filter =
-            self.filter.as_ref().map(|filter| format!(" FILTER (WHERE {})", filter.fingerprint));
-        let distinct = if self.is_distinct { "DISTINCT " } else { "" };
-        // Or the `count(*)` of groups would pass for the `count(*)` within them.
-        let level = " of groups".repeat(self.aggregation.level);
-        format!("{name}({distinct}{}){}{level}", arguments.join(", "), filter.unwrap_or_default())
-    }
-
-    /// Keeps the state of a plugin's aggregate, which is given `arguments`, and gives its result.
-    pub fn fold(
-        &mut self,
-        callee: &PluginFunction,
-        fingerprint: &str,
-        arguments: Vec<Expr>,
-    ) -> Expr {
-        let arguments = arguments.into_iter().map(|it| only_if(self.filter.as_ref(), it)).collect();
-        let Aggregation { folds, slots, .. } = &mut *self.aggregation;
-        let (function, fingerprint) = (callee.clone(), fingerprint.to_owned());
-        let call = PluginCall { function, fingerprint: fingerprint.clone(), arguments: Vec::new() };
-        let (fold, _) =
-            folds.entry(fingerprint).or_insert((Fold { call, output: slots.next() }, arguments));
-        callee.call(vec![Expr::column(fold.output, fold.call.state_type())], Vec::new())
-    }
-
-    /// Notes the values that DISTINCT tells apart, and gives their name.
-    fn distinct_values(&mut self) -> Bound<String> {
-        let values = wasmhost_functions::structure(self.exprs().into_iter().map(|it| ("", it)))?;
-        let data_type = types::listed(self.exprs().iter().map(|it| &it.data_type));
-        let column = Column { fingerprint: self.fingerprint("values"), data_type };
-        let (name, values) = (column.to_string(), self.aggregation.once(canonical(values)?));
-        let values = only_if(self.filter.as_ref(), values);
-        self.aggregation.distinct.entry(name.clone()).or_insert((column, values));
-        Ok(name)
-    }
-}
-
-impl AggregateBuilder for Call<'_> {
-    fn keep(&mut self, name: &str, total: Accumulator, input: Expr) -> Bound {
-        // Once its last value is taken back, a sum is NULL and not 0.
-        if self.aggregation.weight.is_some() && name == "sum" {
-            let count = self.keep("count", Accumulator::Sum, presence(input.clone()))?;
-            let sum = self.keep("signed sum", total, input)?;
-            return Ok(only_if(Some(&Term::new(is_positive(count), String::new())), sum));
-        }
-        let distinct = self.is_distinct.then(|| self.distinct_values()).transpose()?;
-        let id = (
-            Term::new(input.clone(), self.fingerprint(name)).fingerprint,
-            types::name(&input.data_type),
-        );
-        let kept = Kept {
-            input: only_if(self.filter.as_ref(), input),
-            slot: self.aggregation.slots.next(),
-        };
-        Ok(self.aggregation.totals.entry(id).or_insert((kept, total, distinct)).0.read())
-    }
-
-    fn values_end_at(&mut self, count: usize) {
-        self.arguments.truncate(count);
-    }
-}
-
-/// The first slot that one of `exprs` reads and that is not `available`, nor filled by an earlier
-/// one.
-pub fn first_missing<'a>(
-    exprs: impl Iterator<Item = (Option<Slot>, &'a Expr)>,
-    available: Vec<Slot>,
-) -> Option<Slot> {
-    let mut available = BTreeSet::from_iter(available);
-    let mut missing = exprs.map(|(slot, expr)| {
-        let mut read = BTreeSet::new();
-        expr.reads(&mut read);
-        available.extend(slot);
-        read.difference(&available).next().copied()
-    });
-    missing.find_map(|slot| slot)
+    Expr::new(Node::Case, vec![filter.clone(), value, Expr::null(&data_type)], data_type)
 }

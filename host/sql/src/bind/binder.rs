@@ -22,6 +22,7 @@ use super::later::Later;
 use super::names::Prefer;
 use super::query::Planner;
 use super::scope::Column;
+use wasmhost_functions::builtins::{Builtin, Kind};
 
 /// Some functions use an argument twice, so a short text can stand for a vast expression.
 const LARGEST: usize = 200_000;
@@ -43,6 +44,17 @@ pub struct Binder<'a, 'p> {
     /// How often an aggregate has been used, directly or through an alias.
     pub totals_used: usize,
     pub may_scan: bool,
+    /// Whether a subquery may stand here.
+    pub may_join: bool,
+    /// Present where a window function may stand: the windows that its SELECT has named.
+    pub windows: Option<Vec<ast::NamedWindowDefinition>>,
+    /// Its columns are bound only to find the keys of GROUP BY among them.
+    pub is_trial: bool,
+    /// That of the rows.
+    pub level: usize,
+    /// In the WHERE of a subquery, the columns of the query around it, and whether any was named.
+    pub outer: Vec<Column>,
+    pub reads_outer: bool,
     pub later: Later,
     /// The columns that have been named outside aggregates.
     pub touched: Vec<(Slot, Name)>,
@@ -50,7 +62,7 @@ pub struct Binder<'a, 'p> {
     pub call_path: Vec<Span>,
     /// How many parameters the lambdas around those calls have.
     pub outer_variables: usize,
-    depth: usize,
+    pub depth: usize,
 }
 
 impl<'a, 'p> Binder<'a, 'p> {
@@ -69,6 +81,12 @@ impl<'a, 'p> Binder<'a, 'p> {
             aggregation,
             totals_used,
             may_scan,
+            may_join: false,
+            windows: None,
+            is_trial: false,
+            level: 0,
+            outer: Vec::new(),
+            reads_outer: false,
             later,
             touched,
             call_path: Vec::new(),
@@ -79,7 +97,7 @@ impl<'a, 'p> Binder<'a, 'p> {
 
     /// For the rows of `flow`.
     pub fn reading(self, flow: &Flow) -> Self {
-        Self { file: flow.file.clone(), ..self }
+        Self { file: flow.file.clone(), level: flow.level, ..self }
     }
 
     /// For the body of the function that is called at `call`. It sees only its `parameters`.
@@ -127,8 +145,13 @@ impl<'a, 'p> Binder<'a, 'p> {
 
     /// What follows WHERE, HAVING or ON.
     pub fn condition(&mut self, written: &ast::Expr) -> Planned<Expr> {
+        self.truth(written).map(|term| term.expr)
+    }
+
+    /// The same with its fingerprint.
+    pub fn truth(&mut self, written: &ast::Expr) -> Planned<Term> {
         let condition = self.term(written).and_then(|term| operator("AND", vec![term]));
-        Ok(condition.map_err(|diagnostic| diagnostic.at(written.span()))?.expr)
+        condition.map_err(|diagnostic| diagnostic.at(written.span()))
     }
 
     /// Notes that a name is unknown, and gives what stands in for it.
@@ -231,10 +254,11 @@ impl<'a, 'p> Binder<'a, 'p> {
                 "overlay",
                 [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
             ),
-            Sql::Subquery(_) | Sql::InSubquery { .. } | Sql::Exists { .. } => {
-                let diagnostic = Diagnostic::unsupported("a subquery within an expression");
-                Err(diagnostic.help("use LEFT SEMI JOIN or LEFT ANTI JOIN"))
+            Sql::Subquery(query) => self.scalar_subquery(query),
+            Sql::InSubquery { expr, subquery, negated } => {
+                negate_if(*negated, self.in_subquery(expr, subquery)?)
             }
+            Sql::Exists { subquery, negated } => negate_if(*negated, self.exists(subquery)?),
             _ => self.test(whole),
         }
     }
@@ -333,6 +357,20 @@ pub fn operator(symbol: &str, operands: Vec<Term>) -> Planned<Term> {
         _ => format!("{symbol}({})", fingerprints.join(", ")),
     };
     Ok(Term::new(applied(Form::Operator(symbol.into()), symbol, exprs, function)?, fingerprint))
+}
+
+/// A call of a built-in scalar function, whatever a plugin has of that name.
+pub fn builtin(name: &str, arguments: Vec<Term>) -> Planned<Term> {
+    let Some(Kind::Scalar(function)) = builtin_kind(name) else {
+        return Err(Diagnostic::unsupported(format!("`{name}`")));
+    };
+    let (exprs, fingerprints) = split(arguments);
+    let expr = applied(Form::Function(name.into()), name, exprs, function)?;
+    Ok(Term::new(expr, format!("{name}({})", fingerprints.join(", "))))
+}
+
+pub fn builtin_kind(name: &str) -> Option<Kind> {
+    Builtin::all().find(|it| it.names().any(|own| own == name)).map(|it| it.kind)
 }
 
 fn negate_if(negated: bool, test: Term) -> Planned<Term> {

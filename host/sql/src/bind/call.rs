@@ -14,9 +14,10 @@ use super::binder::{Binder, applied, explained};
 use super::catalog::Callee;
 use super::flow::{Names, Term};
 use super::label::{key_of, name_of};
+use super::over::is_window_function;
 use super::scope::Column;
 use super::time::Window;
-use super::{Planned, simple};
+use super::{Planned, refuse, simple};
 use crate::plan::{Operation, PluginFunction};
 
 /// An argument, and its name if it has one.
@@ -44,6 +45,12 @@ impl Binder<'_, '_> {
         }
         let callee = match self.planner.catalog.function(&name) {
             Ok(callee) => callee,
+            Err(_) if is_window_function(&name.key()) => {
+                return self.window_function(&name, written).map_err(|it| it.at(name.span));
+            }
+            Err(_) if let key @ ("grouping" | "grouping_id") = &*name.key() => {
+                return self.grouping(key, written).map_err(|it| it.at(name.span));
+            }
             Err(diagnostic) => {
                 // They may have unknown names of their own.
                 _ = self.arguments(written);
@@ -74,6 +81,10 @@ impl Binder<'_, '_> {
             }
             Callee::Plugin(callee) if callee.function.kind() == PluginKind::Scan => {
                 self.scan(&name, callee, written)
+            }
+            Callee::Builtin(Kind::Aggregate(function)) if written.over.is_some() => {
+                refuse(&[(is_distinct, "DISTINCT with OVER")])?;
+                self.window_aggregate(&name, *function, written)
             }
             _ if written.over.is_some() => {
                 Err(Diagnostic::new(format!("OVER is not supported for `{name}`")))
@@ -216,15 +227,15 @@ impl Binder<'_, '_> {
         (self.call_path.is_empty() && test(window)).then(|| window.column.clone())
     }
 
-    /// If `written` is a call of a function of windows: its name, the array of them, and its time.
-    pub fn windows(&mut self, written: &ast::Expr) -> Planned<Option<(Name, Term, Term)>> {
+    /// If `written` is a call of a function of windows: its name, the array of them, and its arguments.
+    pub fn windows(&mut self, written: &ast::Expr) -> Planned<Option<(Name, Term, Vec<Term>)>> {
         let Some((name, Kind::Window(function), written)) = self.builtin(written)? else {
             return Ok(None);
         };
         let arguments = self.arguments(written)?;
-        let time = arguments.first().map(|(time, _)| time.clone());
+        let terms = arguments.iter().map(|(term, _)| term.clone()).collect();
         let windows = self.apply(&name, &Callee::Builtin(Kind::Scalar(function)), arguments)?;
-        Ok(time.map(|time| (Name { text: name.key(), ..name }, windows, time)))
+        Ok(Some((Name { text: name.key(), ..name }, windows, terms)))
     }
 
     fn builtin<'e>(

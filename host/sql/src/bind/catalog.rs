@@ -19,6 +19,8 @@ use crate::plan::{Origin, PluginFunction};
 pub struct Catalog<'a> {
     pub job: &'a Job,
     lacks_plugins: bool,
+    /// As in [`Ends`].
+    pub has_only_totals: bool,
     /// The columns and functions that were not found. NULL stands in for each, so that planning
     /// goes on to the next.
     pub unknown: RefCell<Vec<Diagnostic>>,
@@ -82,6 +84,7 @@ impl<'a> Catalog<'a> {
         Ok(Self {
             job,
             lacks_plugins,
+            has_only_totals: ends.has_only_totals,
             unknown,
             budget,
             relations,

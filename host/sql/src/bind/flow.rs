@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef, Fields, Schema};
+use arrow::array::{ArrayRef, ListArray};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Int32Type, Schema};
 use sha2::{Digest, Sha256};
 use sqlparser::ast;
 use wasmhost_functions::expr::{Expr, Node, Slot};
@@ -38,6 +40,18 @@ impl Term {
     pub fn field(&self) -> FieldRef {
         Field::new(&self.fingerprint, self.expr.data_type.clone(), true).into()
     }
+
+    /// If it is a column, notes its fingerprint for the operators that keep that.
+    pub fn describe(&self, slots: &Slots) {
+        if let Node::Column(slot) = self.expr.node {
+            slots.describe(slot, self.field());
+        }
+    }
+}
+
+/// For each row, the one of `values` that has its `number`.
+pub fn pick(values: ArrayRef, number: Expr) -> Expr {
+    number.map(values.data_type().clone(), move |numbers, _| Ok(take(&values, numbers, None)?))
 }
 
 /// Names that must differ.
@@ -56,24 +70,11 @@ impl Names {
     }
 }
 
-/// What the rows of a flow are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rows {
-    Stream,
-    Table,
-    /// The groups of an aggregate, which has so many others before it.
-    Groups(usize),
-}
-
-impl Rows {
-    /// How many aggregates they have been through.
-    pub fn level(self) -> usize {
-        if let Self::Groups(before) = self { before + 1 } else { 0 }
-    }
-}
-
 pub struct Flow {
-    pub rows: Rows,
+    /// Its rows are all there at once, and come from no source.
+    pub is_table: bool,
+    /// How many aggregates and window functions its rows have been through.
+    pub level: usize,
     /// The edges that have no end yet: one, unless there has been a union. A step is added to each.
     open: Vec<Edge>,
     closed: Vec<Edge>,
@@ -83,7 +84,9 @@ pub struct Flow {
     pub file: Option<Expr>,
     /// For the groups of an aggregate, their keys as text.
     pub group_key: Option<Expr>,
-    /// For database changes, 1 for a row that is added and -1 for one that is taken back.
+    /// Each lists the fingerprints of some columns in which no two rows are equal.
+    pub keys: Vec<Vec<String>>,
+    /// For [weighted](Change::Weighted) rows, 1 for a row that is added and -1 for one that is taken back.
     pub weight: Option<Expr>,
     /// The columns that are held to a watermark, by their fingerprints.
     pub timed: BTreeMap<String, Timed>,
@@ -95,22 +98,20 @@ pub struct Flow {
 impl Flow {
     /// All rows of a source or a table, which fills the slots `columns` with these `fields`.
     pub fn new(origin: Origin, columns: Vec<Slot>, fields: &Fields, slots: &Slots) -> Self {
-        let (rows, change) = match origin {
-            Origin::Table(_) => (Rows::Table, Change::Complete),
-            _ => (Rows::Stream, Change::Append),
-        };
         Self {
-            rows,
+            is_table: !matches!(origin, Origin::Source(_)),
+            level: 0,
             open: vec![Edge {
                 columns,
                 fields: fields.clone(),
-                ..open_edge(origin, change, slots)
+                ..Edge::new(origin, Change::Append, slots)
             }],
             closed: Vec::new(),
             operators: BTreeMap::new(),
             columns: Vec::new(),
             file: None,
             group_key: None,
+            keys: Vec::new(),
             weight: None,
             timed: BTreeMap::new(),
             brought: Names::default(),
@@ -118,13 +119,19 @@ impl Flow {
         }
     }
 
-    pub fn is_stream(&self) -> bool {
-        self.rows == Rows::Stream
+    /// Whether a row can change or go once it is there.
+    pub fn changes(&self) -> bool {
+        self.open.iter().any(|edge| edge.change == Change::Upsert)
     }
 
-    /// Where its rows have come from, or last been kept.
-    pub fn origins(&self) -> impl Iterator<Item = Origin> {
-        self.open.iter().map(|edge| edge.from)
+    /// Whether it has one row at most.
+    pub fn is_single_row(&self) -> bool {
+        self.keys.iter().any(Vec::is_empty)
+    }
+
+    /// Has the operators that keep its columns know them by their fingerprints.
+    pub fn describe_columns(&self) {
+        self.columns.iter().for_each(|column| column.term.describe(&self.slots));
     }
 
     /// The sources that it has read.
@@ -135,12 +142,18 @@ impl Flow {
             .collect()
     }
 
-    /// Whether any step since its [origins](Self::origins) passes `test`.
+    /// Whether any step since its last operator passes `test`.
     pub fn has(&self, test: impl Fn(&Operation) -> bool) -> bool {
         self.open.iter().flat_map(|edge| &edge.steps).any(|step| test(&step.operation))
     }
 
     pub fn add(&mut self, operation: Operation) {
+        match &operation {
+            Operation::Compute(slot, expr) => self.slots.note_type(*slot, &expr.data_type),
+            Operation::Explode { .. } => self.keys.clear(),
+            Operation::Join(join) if join.kind.has_pairs() => self.keys.clear(),
+            _ => {}
+        }
         let step = Step { number: Some(self.slots.next_step()), ..operation.into() };
         self.open.iter_mut().for_each(|edge| edge.steps.push(step.clone()));
     }
@@ -157,6 +170,16 @@ impl Flow {
         let slot = self.slots.next();
         self.compute(slot, expr);
         slot
+    }
+
+    /// Makes `count` rows of each, and gives their numbers.
+    pub fn repeat(&mut self, count: usize, noun: &'static str) -> Expr {
+        let numbers =
+            ListArray::from_iter_primitive::<Int32Type, _, _>([Some((0..count as i32).map(Some))]);
+        let array = self.slot_of(Expr::constant(Arc::new(numbers)));
+        let (item, number) = self.slots.reserve(&DataType::Int32);
+        self.add(Operation::Explode { array, item, outer: false, noun });
+        number
     }
 
     pub fn filter(&mut self, condition: Expr, written: &ast::Expr) {
@@ -179,18 +202,25 @@ impl Flow {
         self.open.append(&mut other.open);
         self.closed.append(&mut other.closed);
         self.operators.append(&mut other.operators);
+        self.level = self.level.max(other.level);
     }
 
-    /// Takes its rows through `operator`, and with them those of the `second` input of that.
-    pub fn pass_through(&mut self, operator: Operator, second: Option<Self>) {
-        let (id, change) = (OperatorId(self.slots.next()), self.open[0].change);
+    /// Takes its rows through `operator`, and with them those of the `second` input of that. It gives
+    /// this kind of `change`.
+    pub fn pass_through(&mut self, operator: Operator, second: Option<Self>, change: Change) {
+        let id = OperatorId(self.slots.next());
+        self.describe_columns();
         self.close(Target::Operator(id, 0));
         if let Some(mut second) = second {
+            second.describe_columns();
             second.close(Target::Operator(id, 1));
             self.unite(second);
         }
         self.operators.insert(id, operator);
-        self.open.push(open_edge(Origin::Operator(id), change, &self.slots));
+        self.open.push(Edge::new(Origin::Operator(id), change, &self.slots));
+        if change == Change::Upsert {
+            self.timed.clear();
+        }
     }
 
     fn close(&mut self, to: Target) {
@@ -199,6 +229,7 @@ impl Flow {
 
     /// Its graph, with these named columns for an output. No rule has been applied to that yet.
     pub fn finish(mut self, columns: Vec<(String, Expr)>) -> Graph {
+        self.describe_columns();
         let fields =
             columns.iter().map(|(name, expr)| Field::new(name, expr.data_type.clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
@@ -206,19 +237,5 @@ impl Flow {
         self.close(Target::Output);
         self.closed.sort_by_key(|edge| edge.numbers[0]);
         Graph { edges: self.closed, operators: self.operators, output, schema }
-    }
-}
-
-fn open_edge(from: Origin, change: Change, slots: &Slots) -> Edge {
-    let (columns, fields, live, steps) = Default::default();
-    Edge {
-        from,
-        columns,
-        fields,
-        live,
-        steps,
-        to: Target::Output,
-        change,
-        numbers: vec![slots.next()],
     }
 }

@@ -1,33 +1,60 @@
-//! FROM: sources, tables, views, subqueries and LATERAL VIEW.
+//! FROM: sources, tables, views, subqueries, VALUES and LATERAL VIEW.
 
-use arrow::datatypes::Schema;
-use sqlparser::ast::{Expr as Sql, LateralView, Spanned, TableAlias, TableFactor, TableWithJoins};
+use arrow::compute::concat;
+use arrow::datatypes::{Fields, Schema};
+use sqlparser::ast::{
+    Expr as Sql, JoinConstraint, JoinOperator, LateralView, Spanned, TableAlias, TableFactor,
+    TableWithJoins, Values,
+};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::{message_metadata_field, metadata_field};
-use wasmhost_core::declaration::Name;
+use wasmhost_core::declaration::{Declaration, Name};
+use wasmhost_functions::coercion::widen;
 use wasmhost_functions::expr::Expr;
 
-use super::binder::Binder;
+use super::binder::{Binder, explained};
+use super::call::split;
 use super::catalog::Relation;
-use super::flow::{Flow, Term};
+use super::flow::{Flow, Term, pick};
+use super::join::keeps_right;
 use super::query::Planner;
 use super::scope::{Column, Reach, rename};
+use super::temporal_join::as_of;
 use super::{Planned, simple};
 use crate::plan::Origin;
 
-impl<'a> Planner<'a> {
+impl Planner<'_> {
     /// `filter` is the WHERE that follows, if any.
-    pub fn joins(&mut self, from: &'a TableWithJoins, filter: Option<&Sql>) -> Planned {
-        let first = self.relation(&from.relation)?;
-        from.joins.iter().try_fold(first, |left, join| {
-            let joined = self
-                .relation(&join.relation)
-                .and_then(|right| self.join(left, right, &join.join_operator, filter));
-            joined.map_err(|diagnostic| diagnostic.at(join.relation.span()))
+    pub fn from(&mut self, items: &[TableWithJoins], filter: Option<&Sql>) -> Planned {
+        let Some((first, others)) = items.split_first() else {
+            return Err(Diagnostic::new("a SELECT needs FROM"));
+        };
+        let first = self.joins(first, filter)?;
+        others.iter().try_fold(first, |left, item| {
+            let right = self.joins(item, filter)?;
+            let joined = self.join(left, right, &JoinOperator::Join(JoinConstraint::None), filter);
+            joined.map_err(|diagnostic| diagnostic.at(item.span()))
         })
     }
 
-    fn relation(&mut self, relation: &'a TableFactor) -> Planned {
+    fn joins(&mut self, from: &TableWithJoins, filter: Option<&Sql>) -> Planned {
+        let mut flow = self.relation(&from.relation)?;
+        for (at, join) in from.joins.iter().enumerate() {
+            // What WHERE would drop may still keep a row of a later outer join from being alone.
+            let is_final = !from.joins[at + 1..].iter().any(|it| keeps_right(&it.join_operator));
+            let filter = if is_final { filter } else { None };
+            let joined = match as_of(&join.relation) {
+                Some(time) => self.temporal_join(flow, join, time),
+                None => self
+                    .relation(&join.relation)
+                    .and_then(|right| self.join(flow, right, &join.join_operator, filter)),
+            };
+            flow = joined.map_err(|diagnostic| diagnostic.at(join.relation.span()))?;
+        }
+        Ok(flow)
+    }
+
+    fn relation(&mut self, relation: &TableFactor) -> Planned {
         match relation {
             TableFactor::Table { name, alias, args: None, sample: None, .. } => {
                 let name = simple(name)?;
@@ -39,26 +66,23 @@ impl<'a> Planner<'a> {
             TableFactor::NestedJoin { table_with_joins, alias: None } => {
                 self.joins(table_with_joins, None)
             }
+            other if as_of(other).is_some() => {
+                Err(Diagnostic::new("FOR SYSTEM_TIME must follow JOIN").at(other.span()))
+            }
             other => Err(Diagnostic::unsupported(format!("`{other}` in FROM")).at(other.span())),
         }
     }
 
     fn named(&mut self, name: &Name) -> Planned {
-        let common =
+        let place =
             self.common.iter().rposition(|it| it.alias.name.value.to_lowercase() == name.key());
-        let (query, alias, watermark) = match common.map(|place| self.common[place]) {
+        let common = place.map(|place| self.common[place].clone());
+        let (query, alias, watermark) = match &common {
             Some(common) => (&*common.query, Some(&common.alias), None),
             None => match self.catalog.relation(name)? {
                 Relation::Stored(origin, schema, declared) => {
-                    let mut flow = self.all_of(*origin, name, schema);
-                    if declared.is_changelog() && flow.is_stream() {
-                        self.changes(&mut flow, name)?;
-                    }
-                    declared
-                        .watermark
-                        .iter()
-                        .try_for_each(|it| self.watermark(&mut flow, name, it))?;
-                    return Ok(flow);
+                    let as_events = self.findings.as_events.contains(&name.span);
+                    return self.stored(*origin, schema, declared, name, as_events);
                 }
                 Relation::View(query, watermark) => {
                     self.views.push(name.key());
@@ -67,11 +91,56 @@ impl<'a> Planner<'a> {
             },
         };
         // It sees only the WITH names that stood before it.
-        let hidden = self.common.split_off(common.unwrap_or(0));
+        let hidden = self.common.split_off(place.unwrap_or(0));
         let mut flow = self.query(query, false)?;
         self.common.extend(hidden);
         watermark.iter().try_for_each(|it| self.watermark(&mut flow, name, it))?;
         aliased(flow, name.key(), alias)
+    }
+
+    /// A source or a table, as it is `declared`.
+    pub fn stored(
+        &mut self,
+        origin: Origin,
+        schema: &Schema,
+        declared: &Declaration,
+        name: &Name,
+        as_events: bool,
+    ) -> Planned {
+        let mut flow = self.all_of(origin, name, schema);
+        if declared.is_changelog() && !flow.is_table {
+            self.changes(&mut flow, declared, name.span, as_events)?;
+        }
+        let is_for_versions = flow.changes() && !declared.primary_key.is_empty();
+        if let Some(watermark) = declared.watermark.as_ref().filter(|_| !is_for_versions) {
+            self.watermark(&mut flow, name, watermark)?;
+        }
+        Ok(flow)
+    }
+
+    /// A table that is written out in the query.
+    pub fn values(&mut self, values: &Values) -> Planned {
+        let width = values.rows.first().map_or(0, |row| row.len());
+        if width == 0 || values.rows.iter().any(|row| row.len() != width) {
+            return Err(Diagnostic::new("the rows of VALUES must have equally many values"));
+        }
+        let mut flow = Flow::new(Origin::Unit, Vec::new(), &Fields::empty(), &self.slots);
+        let number = flow.repeat(values.rows.len(), "row of VALUES");
+        for place in 0..width {
+            let mut binder = Binder::new(self, &[], "VALUES");
+            let cells = values.rows.iter().map(|row| binder.term(&row[place]));
+            let (cells, texts) = split(cells.collect::<Planned<Vec<_>>>()?);
+            let (cells, _) = explained("VALUES", cells, widen)?;
+            let cells = cells.iter().map(|cell| Some(&**cell.as_constant()?));
+            let column = cells.collect::<Option<Vec<_>>>().and_then(|all| concat(&all).ok());
+            let column = column.ok_or_else(|| Diagnostic::new("VALUES takes only constants"))?;
+            let expr = pick(column, number.clone());
+            let expr = Expr::column(flow.slot_of(expr.clone()), expr.data_type);
+            let name = format!("col{}", place + 1);
+            let term = Term::new(expr, format!("{name} of VALUES({})", texts.join(", ")));
+            flow.columns.push(Column::new(Name::new(name), term));
+        }
+        Ok(flow)
     }
 
     /// All rows of a source or a table. However often it is read, its columns have the same slots.
@@ -92,6 +161,7 @@ impl<'a> Planner<'a> {
             } else if **field == message_metadata_field() {
                 column.reach = Reach::ByName;
             }
+            column.term.describe(&self.slots);
             flow.columns.push(column);
         }
         flow
@@ -109,7 +179,8 @@ impl<'a> Planner<'a> {
             Diagnostic::new("LATERAL VIEW takes a generator, such as `explode(…)`")
                 .at(view.lateral_view.span())
         })?;
-        binder.later.add_to(flow, None);
+        let later = binder.later;
+        later.add_to(flow, self)?;
         rename(&mut columns, view.lateral_col_alias.iter())?;
         flow.columns
             .extend(columns.into_iter().map(|column| Column { owner: owner.key(), ..column }));
@@ -118,7 +189,7 @@ impl<'a> Planner<'a> {
 }
 
 /// Makes the columns those of the alias, or else of `owner`.
-fn aliased(mut flow: Flow, owner: String, alias: Option<&TableAlias>) -> Planned {
+pub fn aliased(mut flow: Flow, owner: String, alias: Option<&TableAlias>) -> Planned {
     let owner = alias.map_or(owner, |alias| alias.name.value.to_lowercase());
     if let Some(alias) = alias {
         rename(&mut flow.columns, alias.columns.iter().map(|column| &column.name))?;

@@ -1,72 +1,42 @@
-//! JOIN.
+//! JOIN, and the choice of how to carry one out.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use arrow::datatypes::DataType;
-use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName};
+use sqlparser::ast::{self, JoinConstraint, JoinOperator, ObjectName};
 use wasmhost_core::Diagnostic;
-use wasmhost_functions::compare::{comparable, connective};
-use wasmhost_functions::expr::{Expr, Form, Logical, Slot};
+use wasmhost_functions::expr::{Expr, Slot};
 
-use super::binder::{Binder, applied, conjuncts, explained};
-use super::flow::{Flow, Rows, Term};
+use super::binder::{Binder, builtin, conjuncts};
+use super::flow::{Flow, Term};
+use super::lookup_join::range;
+use super::matching::{Matching, Sides};
 use super::query::Planner;
 use super::scope::{Column, Reach};
-use super::{Planned, simple};
-use crate::plan::{JoinKind, LookupJoin, Operation, Origin, TableSide};
-use crate::rules::optimize;
+use super::{Planned, refuse, simple};
+use crate::plan::JoinKind;
 
-/// What a pair of rows must meet.
-#[derive(Default)]
-pub struct Matching {
-    /// Values that must be equal: the left side's, then the right side's.
-    pub keys: Vec<[Term; 2]>,
-    pub others: Vec<Expr>,
-    /// All of that, in the order written.
-    written: Vec<Option<Arc<Logical>>>,
+/// Whether a row on the right is given even without a partner.
+pub fn keeps_right(operator: &JoinOperator) -> bool {
+    use JoinOperator::{FullOuter, Right, RightOuter};
+    matches!(operator, Right(_) | RightOuter(_) | FullOuter(_))
 }
 
-impl Matching {
-    fn add_keys(&mut self, pair: [Term; 2]) {
-        let operands = pair.iter().map(|key| key.expr.logical.clone());
-        self.written.push(Logical::new(Form::Operator("=".into()), operands, &DataType::Boolean));
-        self.keys.push(pair);
-    }
-
-    /// As one condition.
-    pub fn logical(&self) -> Option<Arc<Logical>> {
-        Logical::new(Form::Operator("AND".into()), self.written.clone(), &DataType::Boolean)
-    }
-}
-
-/// A pair of keys, in the one type that they are compared in.
-pub fn comparable_keys(pair: [Term; 2]) -> Planned<Vec<Expr>> {
-    let given = pair.each_ref().map(|key| key.expr.logical.clone());
-    let keys = explained("=", pair.map(|key| key.expr).into(), comparable)?.into_iter();
-    Ok(keys.zip(given).map(|(key, given)| key.meaning(Form::Implicit("ON"), [given])).collect())
-}
-
-impl<'a> Planner<'a> {
-    /// `WHERE value IN (subquery)`, which is a semi join.
-    pub fn among(&mut self, stream: Flow, value: &ast::Expr, subquery: &'a ast::Query) -> Planned {
-        let value = Binder::new(self, &stream.columns, "WHERE").reading(&stream).term(value)?;
-        let mut table = self.query(subquery, false)?;
-        let brought = own_slots(&mut table);
-        let mut matching = Matching::default();
-        match (stream.rows, table.rows, table.columns.as_slice()) {
-            (Rows::Stream | Rows::Groups(_), Rows::Table, [only]) => {
-                matching.add_keys([value, only.term.clone()]);
-            }
-            _ => {
-                return Err(Diagnostic::new(
-                    "IN looks for the values of a stream in one column of a table",
-                ));
-            }
+/// A right join is a left one, once its sides have changed places.
+pub fn kind_of(operator: &JoinOperator) -> Planned<(JoinKind, &JoinConstraint)> {
+    use JoinOperator as Written;
+    Ok(match operator {
+        Written::Join(on) | Written::Inner(on) | Written::CrossJoin(on) => (JoinKind::Inner, on),
+        Written::Left(on) | Written::LeftOuter(on) => (JoinKind::Left, on),
+        Written::Right(on) | Written::RightOuter(on) => (JoinKind::Left, on),
+        Written::FullOuter(on) => (JoinKind::Full, on),
+        Written::Semi(on) | Written::LeftSemi(on) => (JoinKind::Semi, on),
+        Written::Anti(on) | Written::LeftAnti(on) => (JoinKind::Anti, on),
+        _ => {
+            let help = "a join is INNER, LEFT, RIGHT, FULL, CROSS, LEFT SEMI or LEFT ANTI";
+            return Err(Diagnostic::unsupported("this kind of join").help(help));
         }
-        self.look_up([stream, table], brought, JoinKind::Semi, matching, false)
-    }
+    })
+}
 
+impl Planner<'_> {
     pub fn join(
         &mut self,
         mut left: Flow,
@@ -74,16 +44,53 @@ impl<'a> Planner<'a> {
         operator: &JoinOperator,
         filter: Option<&ast::Expr>,
     ) -> Planned {
-        let (kind, constraint) = match operator {
-            JoinOperator::Join(on) | JoinOperator::Inner(on) => (JoinKind::Inner, on),
-            JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, on),
-            JoinOperator::Semi(on) | JoinOperator::LeftSemi(on) => (JoinKind::Semi, on),
-            JoinOperator::Anti(on) | JoinOperator::LeftAnti(on) => (JoinKind::Anti, on),
-            _ => {
-                let diagnostic = Diagnostic::unsupported("a right, full or cross join");
-                return Err(diagnostic.help("a join is INNER, LEFT, LEFT SEMI or LEFT ANTI"));
-            }
+        let (kind, constraint) = kind_of(operator)?;
+        let is_right = kind == JoinKind::Left && keeps_right(operator);
+        let is_swapped = is_right || kind == JoinKind::Inner && left.is_table && !right.is_table;
+        let is_lookup = left.is_table != right.is_table;
+        let has_weights = left.weight.is_some() || right.weight.is_some();
+        refuse(&[(has_weights && !is_lookup, "joining a stream to weighted rows")])?;
+        match (is_lookup, left.is_table) {
+            (true, true) => _ = own_slots(&mut left),
+            (true, false) => _ = own_slots(&mut right),
+            (false, _) => self.set_apart([&mut left, &mut right])?,
+        }
+        let filter = Vec::from_iter(filter.filter(|_| kind == JoinKind::Inner).map(conjuncts));
+        let mut conditions = filter.concat();
+        let mut matching = self.matching(constraint, &conditions, [&mut left, &mut right])?;
+        if let JoinConstraint::On(on) = constraint {
+            conditions.splice(0..0, conjuncts(on));
+        }
+        let shared = match constraint {
+            JoinConstraint::Using(_) if keeps_right(operator) => matching.keys.clone(),
+            _ => Vec::new(),
         };
+        if is_swapped {
+            std::mem::swap(&mut left, &mut right);
+            matching.keys.iter_mut().for_each(|pair| pair.reverse());
+        }
+        let own = left.columns.len();
+        let brought = slots_of(&right.columns);
+        if is_lookup {
+            let both = [left.columns.as_slice(), &right.columns].concat();
+            let sides = Sides::new([&left.columns, &right.columns]);
+            matching.range = range(&conditions, &sides, &mut Binder::new(self, &both, "ON"));
+        }
+        match self.bound([&left, &right], &matching.keys, &conditions) {
+            Some(bound) => self.join_within(&mut left, right, kind, matching, bound)?,
+            None => self.connect(&mut left, right, brought, kind, matching)?,
+        }
+        left.columns.rotate_left(if is_swapped { own } else { 0 });
+        share_keys(&mut left, shared, kind).map(|()| left)
+    }
+
+    /// What `constraint` asks of a pair. Without one, the equalities among the `filters` are its keys.
+    pub fn matching(
+        &mut self,
+        constraint: &JoinConstraint,
+        filters: &[&ast::Expr],
+        [left, right]: [&mut Flow; 2],
+    ) -> Planned<Matching> {
         let is_taken = |new: &&Column| {
             !new.owner.is_empty() && left.columns.iter().any(|it| it.owner == new.owner)
         };
@@ -91,144 +98,66 @@ impl<'a> Planner<'a> {
             return Err(Diagnostic::new(format!("`{}` is in FROM twice", clash.owner))
                 .help("give one an alias"));
         }
-        let table_first = match (left.rows, right.rows) {
-            (Rows::Table, Rows::Table) => {
-                return Err(Diagnostic::unsupported("joining two tables")
-                    .help("join each of them to the source"));
-            }
-            (_, Rows::Table) => Some(false),
-            (Rows::Table, _) if kind == JoinKind::Inner => Some(true),
-            (Rows::Table, _) => {
-                return Err(Diagnostic::new("the source must be on the left of this join"));
-            }
-            _ if left.weight.is_some() || right.weight.is_some() => {
-                return Err(Diagnostic::unsupported("joining a stream to database changes")
-                    .help("declare the changes with CREATE TABLE and a PRIMARY KEY"));
-            }
-            (Rows::Stream, Rows::Stream) => None,
-            _ => {
-                return Err(Diagnostic::unsupported(
-                    "joining an aggregate to a stream or to another",
-                ));
-            }
-        };
-        let brought = match table_first {
-            Some(first) => own_slots(if first { &mut left } else { &mut right }),
-            None => {
-                self.set_apart([&mut left, &mut right]);
-                Vec::new()
-            }
-        };
-        let matching = match constraint {
-            JoinConstraint::On(condition) => self.on(condition, &left, &right)?,
-            JoinConstraint::Using(keys) => using(keys, &mut left.columns, &mut right.columns)?,
-            _ => return Err(Diagnostic::new("a join needs ON or USING")),
-        };
-        if matching.keys.is_empty() {
-            let diagnostic = Diagnostic::new("a join needs `=` between its two sides");
-            return Err(diagnostic.help("add one to ON, with AND"));
-        }
-        let Some(table_first) = table_first else {
-            let on = if let JoinConstraint::On(on) = constraint { Some(on) } else { None };
-            let conditions = on.into_iter().chain(filter.filter(|_| kind == JoinKind::Inner));
-            return self.join_streams(
-                [left, right],
-                kind,
-                matching,
-                &Vec::from_iter(conditions.flat_map(conjuncts)),
-            );
-        };
-        let sides = if table_first { [right, left] } else { [left, right] };
-        self.look_up(sides, brought, kind, matching, table_first)
-    }
-
-    fn on(&mut self, condition: &ast::Expr, left: &Flow, right: &Flow) -> Planned<Matching> {
         let both = [left.columns.as_slice(), &right.columns].concat();
-        let sides = [left, right].map(|side| reads(side.columns.iter().map(|it| &it.term.expr)));
-        let side_of = |term: &Term| {
-            let read = reads([&term.expr]);
-            sides.iter().position(|side| !read.is_empty() && read.is_subset(side))
-        };
-        let (mut binder, mut matching) = (Binder::new(self, &both, "ON"), Matching::default());
-        for part in conjuncts(condition) {
-            if let ast::Expr::BinaryOp { left, op: BinaryOperator::Eq, right } = part {
-                let mut pair = [binder.term(left)?, binder.term(right)?];
-                pair.sort_by_key(side_of);
-                if pair.each_ref().map(side_of) == [Some(0), Some(1)] {
-                    matching.add_keys(pair);
-                    continue;
-                }
+        let sides = Sides::new([&left.columns, &right.columns]);
+        let (binder, mut matching) = (&mut Binder::new(self, &both, "ON"), Matching::default());
+        match constraint {
+            JoinConstraint::On(on) => {
+                conjuncts(on).into_iter().try_for_each(|it| matching.add(it, &sides, binder))?;
             }
-            let other = binder.condition(part)?;
-            matching.written.push(other.logical.clone());
-            matching.others.push(other);
+            JoinConstraint::Using(keys) => {
+                matching = using(keys, &mut left.columns, &mut right.columns)?
+            }
+            JoinConstraint::Natural => return Err(Diagnostic::unsupported("NATURAL JOIN")),
+            JoinConstraint::None => {
+                let keys = filters.iter().filter_map(|it| sides.keys(it, binder));
+                keys.for_each(|pair| matching.add_keys(pair));
+            }
         }
         Ok(matching)
     }
 
-    /// Joins a stream to a table, whose columns are in the slots `brought`.
-    fn look_up(
+    /// Joins `right`, whose columns are in the slots `brought`, with no bound in time.
+    pub fn connect(
         &mut self,
-        [mut stream, mut side]: [Flow; 2],
+        left: &mut Flow,
+        right: Flow,
         brought: Vec<Slot>,
         kind: JoinKind,
         matching: Matching,
-        table_first: bool,
-    ) -> Planned {
-        let on = matching.logical();
-        let Matching { keys: pairs, others, .. } = matching;
-        let (mut keys, mut indexed, mut looked_up) = (Vec::new(), Vec::new(), Vec::new());
-        for mut pair in pairs {
-            pair.rotate_left(table_first.into());
-            looked_up.push(pair[0].fingerprint.clone());
-            let mut pair = comparable_keys(pair)?;
-            indexed.extend(pair.pop());
-            keys.extend(pair.pop().map(|key| stream.slot_of(key)));
+    ) -> Planned<()> {
+        match (left.is_table, right.is_table) {
+            (false, true) if kind != JoinKind::Full => {
+                self.look_up(left, right, brought, kind, matching)
+            }
+            (false, true) | (true, false) => {
+                let problem =
+                    "a join cannot give the rows of a table by whether a stream has a match";
+                Err(Diagnostic::new(problem).help("declare the table with CREATE SOURCE"))
+            }
+            _ => self.join_streams(left, right, brought, kind, matching),
         }
-        looked_up.sort();
-        let mut columns = std::mem::take(&mut side.columns);
-        for Column { term, .. } in &mut columns {
-            let fingerprint =
-                stream.brought.claim(format!("{}[{}]", term.fingerprint, looked_up.join(", ")));
-            *term = Term::new(term.expr.clone(), fingerprint);
-        }
-        // USING has changed the order of the columns, but not of their slots.
-        let in_slot =
-            |slot| columns.iter().map(|it| &it.term.expr).find(|it| reads([*it]).contains(slot));
-        indexed.extend(brought.iter().filter_map(in_slot).cloned());
-
-        let mut graph = side.finish(indexed.into_iter().map(|it| (String::new(), it)).collect());
-        optimize(&mut graph, &self.slots);
-        let inputs = graph.edges.iter().filter(|edge| !matches!(edge.from, Origin::Operator(_)));
-        let [Origin::Table(table)] = Vec::from_iter(inputs.map(|edge| edge.from))[..] else {
-            return Err(Diagnostic::unsupported("this UNION on a table's side")
-                .help("its sides must be plain selections from one table"));
-        };
-        let lookup = self.lookups.push_and_get_key(TableSide { table, keys: keys.len(), graph });
-        let form = Form::Operator("AND".into());
-        let all = |others| applied(form, "AND", others, |others| connective(false, others));
-        let condition = (!others.is_empty()).then(|| all(others)).transpose()?;
-
-        stream.add(Operation::Join(LookupJoin {
-            kind,
-            lookup,
-            keys,
-            columns: brought,
-            condition,
-            on,
-        }));
-        if matches!(kind, JoinKind::Inner | JoinKind::Left) {
-            let place = if table_first { 0 } else { stream.columns.len() };
-            stream.columns.splice(place..place, columns);
-        }
-        Ok(stream)
     }
 }
 
-fn reads<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> BTreeSet<Slot> {
-    let mut slots = BTreeSet::new();
-    exprs.into_iter().for_each(|expr| expr.reads(&mut slots));
-    slots
+/// After a right or full join by USING, the first columns have the `keys` of whichever side is there.
+fn share_keys(flow: &mut Flow, keys: Vec<[Term; 2]>, kind: JoinKind) -> Planned<()> {
+    let mut shared = Vec::new();
+    for (column, [left, right]) in flow.columns.iter_mut().zip(keys.into_iter().rev()) {
+        let either = if kind == JoinKind::Full { vec![left, right] } else { vec![right] };
+        shared.push(Column::new(column.name.clone(), builtin("coalesce", either)?));
+        column.reach = Reach::ByOwner;
+    }
+    for Column { term, .. } in &mut shared {
+        term.expr = Expr::column(flow.slot_of(term.expr.clone()), term.expr.data_type.clone());
+    }
+    flow.columns.splice(0..0, shared);
+    Ok(())
+}
+
+/// The slots that `columns` are in, in order.
+pub fn slots_of(columns: &[Column]) -> Vec<Slot> {
+    super::later::reads(columns.iter().map(|column| &column.term.expr)).into_iter().collect()
 }
 
 /// Moves each column to a slot that no other side has, and that a join can fill with NULL.

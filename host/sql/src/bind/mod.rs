@@ -5,48 +5,66 @@
 //! `catalog` the rest, `routine` spells out the job's own functions, and every operator, cast and
 //! function is looked up in [`wasmhost_functions`]. So what is not defined there is refused.
 
+mod aggregate_call;
 mod aggregation;
 mod binder;
 mod budget;
 mod call;
 mod catalog;
 mod changes;
+mod distinct;
 mod flow;
+mod frame;
 mod from;
+mod group_by;
 mod group_key;
+mod interval_join;
 mod join;
 mod label;
 mod lambda;
 mod later;
+mod lookup_join;
+mod matching;
+mod modes;
 mod names;
+mod order;
 mod output;
+mod over;
 mod query;
 mod routine;
+mod row_key;
 mod scope;
 mod select;
 mod stateful;
 mod stream_join;
+mod subquery;
+mod temporal_join;
 mod time;
+mod union;
 mod weights;
 
 use std::collections::{BTreeSet, HashSet};
+use std::mem::take;
 
 use arrow::datatypes::SchemaRef;
 use sha2::{Digest, Sha256};
-use sqlparser::ast::{ObjectName, ObjectNamePart, Spanned};
+use sqlparser::ast::{self, ObjectName, ObjectNamePart, Spanned};
 use typed_index_collections::TiVec;
 use wasmhost_core::declaration::{Declaration, Kind, Location, Name, OutputMode};
-use wasmhost_core::output::{GROUP_KEY, Output};
+use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::Plugin;
 
 use self::catalog::Catalog;
-use self::flow::{Flow, Rows};
-use self::output::{choose_mode, find_sink, written};
-use self::query::Planner;
+use self::flow::Flow;
+use self::output::{find_sink, written};
+use self::query::{Findings, Planner};
+use self::row_key::Keys;
 use crate::job::{Job, Statement, Target};
-use crate::plan::{BARE, Plan, Query};
-use crate::rules::{optimize, share_views};
+use crate::plan::{BARE, Graph, LookupId, Operator, Plan, Query, TableSide};
+use crate::rules::{find_top_n, optimize, share_views};
+
+pub(crate) use self::group_by::GROUPING_SET;
 
 pub type Planned<T = Flow> = Result<T, Diagnostic>;
 
@@ -61,6 +79,9 @@ pub struct Ends<'a> {
     pub is_keyed: fn(&Declaration) -> bool,
     /// The plugins cannot be loaded, so an unknown function may be one of theirs.
     pub lacks_plugins: bool,
+    /// The checkpoint has the totals of its database changes, but not their rows. Those changes are
+    /// then added and subtracted as they come.
+    pub has_only_totals: bool,
 }
 
 impl Plan {
@@ -128,11 +149,11 @@ impl Plan {
         let declaration = match &statement.target {
             Target::View(name, watermark) => {
                 // It may never be used, and its mistakes are to be told even so.
-                let lookups = &mut TiVec::new();
-                let mut planner = Planner::new(catalog, lookups, false);
                 let planned = catalog.budget.lend(|| {
-                    let mut flow = planner.query(&statement.query, false)?;
-                    watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))
+                    settle(catalog, &mut TiVec::new(), Findings::default(), |planner| {
+                        let mut flow = planner.query(&statement.query, false)?;
+                        watermark.iter().try_for_each(|it| planner.watermark(&mut flow, name, it))
+                    })
                 });
                 catalog.add_view(name, &statement.query, watermark.as_deref());
                 return planned;
@@ -141,41 +162,85 @@ impl Plan {
             Target::StandardOutput => self.standard_output(),
         };
         let is_complete = declaration.mode == Some(OutputMode::Complete);
-        let mut planner = Planner::new(catalog, &mut self.lookups, is_complete);
-        let mut flow = planner.query(&statement.query, is_complete)?;
-        if planner.weight(&flow).is_some() {
-            return Err(changes::uncorrectable("a row that has been written"));
-        }
-        let Planner { needs_table, mut watermarks, views, routines, slots, .. } = planner;
-        watermarks.retain(|watermark| watermark.is_used);
-
-        let (is_keyed, is_table) = ((ends.is_keyed)(&declaration), flow.rows == Rows::Table);
-        let mut columns = written(std::mem::take(&mut flow.columns))?;
-        if is_keyed && !columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("key")) {
-            columns.extend(flow.group_key.take().map(|key| (GROUP_KEY.into(), key)));
-        }
-        let mut graph = flow.finish(columns);
-        let mode = choose_mode(&declaration, &mut graph, is_keyed)?;
-        if let Some(clause) = needs_table.filter(|_| mode != OutputMode::Complete) {
-            let diagnostic = Diagnostic::new(format!("{clause} needs a complete table"));
-            return Err(diagnostic.help(format!("set outputMode to 'complete' for {declaration}")));
-        } else if is_table {
-            let help = "a table is for joins; declare it with CREATE SOURCE to stream its rows";
-            return Err(Diagnostic::new("this query reads only a table").help(help));
-        } else if !catalog.unknown.borrow().is_empty() {
+        let findings = Findings { is_complete, ..Findings::default() };
+        let is_keyed = (ends.is_keyed)(&declaration);
+        let planned = settle(catalog, &mut self.lookups, findings, |planner| {
+            let (graph, output) = planner.statement(&statement.query, &declaration, is_keyed)?;
+            let Planner { watermarks, views, routines, .. } = planner;
+            Ok((graph, output, take(watermarks), take(views), take(routines)))
+        });
+        let (graph, output, mut watermarks, views, routines) = planned?;
+        if !catalog.unknown.borrow().is_empty() {
             return Ok(());
         }
-        optimize(&mut graph, &slots);
+        watermarks.retain(|watermark| watermark.is_used);
 
         let is_bare = matches!(statement.target, Target::StandardOutput);
         let sink_name = if is_bare { BARE.into() } else { declaration.name.key() };
         let text_hash = text_hash(job, statement, routines);
         let state = (!graph.operators.is_empty()).then(|| format!("{sink_name}#{text_hash}"));
-        let (schema, is_key) = (graph.schema.clone(), graph.key_columns());
-        let output = Output { declaration, schema, is_key, mode, mixed_column: None };
         let sink = self.add_output(output, graph.aggregates().next().is_some())?;
         self.queries.push(Query { sink, sink_name, text_hash, graph, watermarks, state, views });
         Ok(())
+    }
+}
+
+impl Planner<'_> {
+    /// The graph of a whole query, and what that gives its sink.
+    fn statement(
+        &mut self,
+        query: &ast::Query,
+        sink: &Declaration,
+        is_keyed: bool,
+    ) -> Planned<(Graph, Output)> {
+        let flow = self.query(query, sink.mode == Some(OutputMode::Complete))?;
+        if flow.weight.is_some() {
+            return Err(changes::uncorrectable("a row that has been written"));
+        } else if flow.is_table {
+            let help = "a table is for joins; declare it with CREATE SOURCE to stream its rows";
+            return Err(Diagnostic::new("this query reads only a table").help(help));
+        }
+        let (keys, columns) = (Keys::of(&flow), written(flow.columns.clone())?);
+        let none = vec![false; columns.len()];
+        let (mut graph, slots) = (flow.finish(columns), &self.slots);
+        find_top_n(&mut graph);
+        let mode = modes::choose(sink, &graph, is_keyed || !sink.primary_key.is_empty())?;
+        let key = keys.choose(sink, is_keyed, &mut graph, slots)?;
+        match mode {
+            OutputMode::Append => {}
+            OutputMode::Update => modes::make_updates(sink, &mut graph, key.as_ref(), slots)?,
+            OutputMode::Complete => {
+                // A complete table shows all records so far, also those of open windows.
+                self.findings.is_complete |= graph.operators.values().any(Operator::closes);
+                modes::make_complete(&mut graph, slots);
+            }
+        }
+        if self.catalog.unknown.borrow().is_empty() {
+            optimize(&mut graph, slots);
+        }
+        let (declaration, schema) = (sink.clone(), graph.schema.clone());
+        let is_key = key.map_or(none, |key| key.is_key);
+        Ok((graph, Output { declaration, schema, is_key, mode, mixed_column: None }))
+    }
+}
+
+/// Runs `plan` until it adds nothing to the `findings` that it began with.
+fn settle<T>(
+    catalog: &Catalog,
+    lookups: &mut TiVec<LookupId, TableSide>,
+    mut findings: Findings,
+    plan: impl Fn(&mut Planner) -> Planned<T>,
+) -> Planned<T> {
+    let earlier = lookups.len();
+    loop {
+        let mut planner = Planner::new(catalog, lookups, findings.clone());
+        let planned = plan(&mut planner);
+        if planner.findings == findings {
+            return planned;
+        }
+        findings = planner.findings;
+        lookups.truncate(earlier);
+        catalog.unknown.take();
     }
 }
 

@@ -10,9 +10,9 @@ use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
 
 use super::Planned;
 use super::binder::{Binder, applied, operator, too_deep};
-use super::changes::CHANGE_TYPE;
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
+use wasmhost_core::output::CHANGE_TYPE;
 
 /// What a name means if both a column and an alias have it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -53,6 +53,10 @@ impl Binder<'_, '_> {
                     usize::from(self.total_aliases.contains(&other.term.fingerprint));
                 (other.term.clone(), &path[1..])
             }
+            (None, None) if let Some((column, fields)) = scope::find(&self.outer, path)? => {
+                self.reads_outer = true;
+                (column.term.clone(), &path[path.len() - fields.len()..])
+            }
             (None, None) => return Ok(self.unknown(self.no_such_column(path).at(span))),
         };
         fields.iter().try_fold(self.keyed(term), |whole, name| self.field(whole, &name.value))
@@ -80,7 +84,9 @@ impl Binder<'_, '_> {
     }
 
     pub fn read(&mut self, column: &Column, span: Span) -> Term {
-        self.planner.names_change_type |= column.reach == Reach::ByName && column.is(CHANGE_TYPE);
+        if column.reach == Reach::ByName && column.is(CHANGE_TYPE) {
+            self.planner.findings.as_events.insert(column.name.span);
+        }
         self.touch(&column.term.expr, Name { span, ..column.name.clone() });
         self.keyed(column.term.clone())
     }

@@ -1,10 +1,10 @@
-//! The end of a query: its sink, the columns that that is given, and in which mode.
+//! The end of a query: its sink, and the columns that that is given.
 
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
 use wasmhost_core::declaration::{Declaration, Kind, Name, OutputMode};
-use wasmhost_core::output::{GROUP_KEY, Output, STANDARD_OUTPUT};
+use wasmhost_core::output::{Output, STANDARD_OUTPUT, delete_field, is_added};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::cast;
 use wasmhost_functions::expr::{Expr, Form};
@@ -12,7 +12,7 @@ use wasmhost_functions::expr::{Expr, Form};
 use super::Planned;
 use super::scope::Column;
 use crate::job::Job;
-use crate::plan::{Aggregate, Change, Graph, Plan, SinkId};
+use crate::plan::{Plan, SinkId};
 
 impl Plan {
     /// A sink of its own for each bare `SELECT`, under a name that no declared one can have.
@@ -23,7 +23,7 @@ impl Plan {
         Declaration::new(Kind::Sink, name, Name::new(STANDARD_OUTPUT))
     }
 
-    /// `has_groups` says that the query of `new` has an aggregate, and so cares about the mode.
+    /// `has_groups` says that the query of `new` ends with an aggregate, and so cares about the mode.
     pub(super) fn add_output(
         &mut self,
         new: Output,
@@ -40,8 +40,8 @@ impl Plan {
             return Err(diagnostic.help("give each query a sink of its own"));
         }
         let names = |output: &Output| -> Vec<String> {
-            let names = output.schema.fields().iter().map(|field| field.name().to_lowercase());
-            names.filter(|name| name != GROUP_KEY).collect()
+            let own = output.schema.fields().iter().filter(|field| !is_added(field));
+            own.map(|field| field.name().to_lowercase()).collect()
         };
         if names(old) != names(&new) {
             let diagnostic =
@@ -55,12 +55,15 @@ impl Plan {
                 "{sink} needs an outputMode, since only some of its aggregates close their groups"
             ));
             return Err(diagnostic.help("set it to 'update'"));
-        } else if has_groups {
+        } else if has_groups || new.mode == OutputMode::Update {
             old.mode = new.mode;
         }
         let mut pairs = old.schema.fields().iter().zip(new.schema.fields());
         if let Some((field, _)) = pairs.find(|(a, b)| a.data_type() != b.data_type()) {
             old.mixed_column = Some(field.name().clone());
+        }
+        if new.schema.fields().iter().any(|field| **field == delete_field()) {
+            old.schema = new.schema;
         }
         Ok(id)
     }
@@ -94,56 +97,4 @@ pub(super) fn find_sink<'a>(job: &'a Job, name: &Name) -> Result<&'a Declaration
             .suggest(&name.text, sinks)
             .echo_if(job.has_lost(&name.key()))
     })
-}
-
-/// The sink's mode. The edges from the last aggregates on are then of that kind of change.
-pub(super) fn choose_mode(
-    sink: &Declaration,
-    graph: &mut Graph,
-    is_keyed: bool,
-) -> Planned<OutputMode> {
-    let (ids, aggregates): (Vec<_>, Vec<_>) = graph.last_aggregates().unzip();
-    let mode = mode_of(sink, &aggregates, is_keyed)?;
-    let origins = ids.into_iter().flat_map(|id| graph.path_from(id)).map(|edge| edge.from);
-    let origins = Vec::from_iter(origins);
-    for edge in graph.edges.iter_mut().filter(|edge| origins.contains(&edge.from)) {
-        edge.change = match mode {
-            OutputMode::Append => Change::Append,
-            OutputMode::Update => Change::Upsert,
-            OutputMode::Complete => Change::Complete,
-        };
-    }
-    Ok(mode)
-}
-
-fn mode_of(sink: &Declaration, aggregates: &[&Aggregate], is_keyed: bool) -> Planned<OutputMode> {
-    use OutputMode::{Append, Complete, Update};
-    let all_close = aggregates.iter().all(|it| it.expiry.is_some());
-    let has_sessions = aggregates.iter().any(|it| it.has_sessions);
-    let refuse =
-        |problem: &str, help: &str| Err(Diagnostic::new(format!("{sink} {problem}")).help(help));
-    match sink.mode {
-        Some(Complete) if aggregates.is_empty() => refuse(
-            "wants a complete table, but this query has no aggregate",
-            "remove outputMode, or add GROUP BY",
-        ),
-        _ if aggregates.is_empty() => Ok(Append),
-        None | Some(Append) if all_close => Ok(Append),
-        Some(Append) => refuse(
-            "only appends, but an aggregate's rows keep changing",
-            "set outputMode to 'update' or 'complete', or group by a whole `window(…)` of the \
-             very column that has a WATERMARK",
-        ),
-        Some(Update) if has_sessions => refuse(
-            "takes updates, but a session's key changes as it grows",
-            "set outputMode to 'append' or 'complete'",
-        ),
-        Some(mode) => Ok(mode),
-        None if is_keyed && !has_sessions => Ok(Update),
-        None if aggregates.iter().any(|it| it.expiry.is_some()) => refuse(
-            "needs an outputMode, since only some of these aggregates close their groups",
-            "set it to 'update' or 'complete'",
-        ),
-        None => Ok(Complete),
-    }
 }

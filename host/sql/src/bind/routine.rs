@@ -54,7 +54,7 @@ pub fn define_all(catalog: &mut Catalog, diagnostics: &mut Diagnostics) {
 fn check(catalog: &Catalog, routine: &Routine) -> Planned<()> {
     let function = &catalog.job.functions[routine.number];
     let lookups = &mut TiVec::new();
-    let mut planner = Planner::new(catalog, lookups, false);
+    let mut planner = Planner::new(catalog, lookups, Default::default());
     let column = |(name, of): &(Name, DataType)| Term::new(planner.slots.reserve(of).1, name.key());
     let arguments = function.parameters.iter().map(column).collect();
     Binder::new(&mut planner, &[], "").expand(&function.name, routine, arguments).map(drop)

@@ -2,14 +2,14 @@
 
 use arrow::datatypes::Field;
 use sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, NullTreatment, Value, WindowSpec, WindowType,
+    self, FunctionArg, FunctionArgExpr, NullTreatment, Spanned, Value, WindowSpec, WindowType,
 };
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
 use wasmhost_functions::builtins::Kind;
 use wasmhost_functions::expr::{Expr, Form};
 
-use super::binder::{Binder, canonical_key, explained, value};
+use super::binder::{Binder, canonical_key, explained, operator, value};
 use super::call::{split, written_arguments};
 use super::catalog::Callee;
 use super::flow::Term;
@@ -32,27 +32,12 @@ impl Binder<'_, '_> {
         let (clause, touched) =
             (std::mem::replace(&mut self.clause, "another aggregate"), self.touched.len());
         let may_scan = std::mem::take(&mut self.may_scan);
-        let counts_rows = name.key() == "count"
-            && !is_distinct
-            && matches!(
-                written_arguments(written),
-                [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
-            );
-        let mut arguments = match counts_rows {
-            true => vec![value(&Value::Number("1".into(), false))?],
-            false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
-        };
-        if let Some(treatment) = written.null_treatment {
-            let picks = ["first", "first_value", "last", "last_value", "any_value"];
-            let is_pick = matches!(callee, Callee::Builtin(_)) && picks.contains(&&*name.key());
-            refuse(&[(!is_pick, &format!("{treatment} with `{name}`"))])?;
-            arguments.push(value(&Value::Boolean(treatment == NullTreatment::IgnoreNulls))?);
-        }
-        let filter = written
-            .filter
-            .as_ref()
-            .map(|it| Ok::<_, Diagnostic>(Term { expr: self.condition(it)?, ..self.term(it)? }));
-        let filter = filter.transpose()?;
+        let windows = self.windows.take();
+        std::mem::swap(&mut self.later, &mut aggregation.before);
+        let arguments = self.aggregated(name, matches!(callee, Callee::Builtin(_)), written)?;
+        let filter = written.filter.as_ref().map(|it| self.filter(it)).transpose()?;
+        std::mem::swap(&mut self.later, &mut aggregation.before);
+        self.windows = windows;
         ((self.aliases, self.variables), self.clause, self.may_scan) = (hidden, clause, may_scan);
         self.touched.truncate(touched);
 
@@ -80,6 +65,41 @@ impl Binder<'_, '_> {
         let expr = aggregation.note(form, given, expr);
         (self.aggregation, self.totals_used) = (Some(aggregation), self.totals_used + 1);
         Ok(Term::new(expr, fingerprint))
+    }
+
+    /// The arguments of an aggregate.
+    pub fn aggregated(
+        &mut self,
+        name: &Name,
+        is_builtin: bool,
+        written: &ast::Function,
+    ) -> Planned<Vec<Term>> {
+        let is_distinct = matches!(&written.args, ast::FunctionArguments::List(list)
+            if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct));
+        let counts_rows = name.key() == "count"
+            && !is_distinct
+            && matches!(
+                written_arguments(written),
+                [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
+            );
+        let mut arguments = match counts_rows {
+            true => vec![value(&Value::Number("1".into(), false))?],
+            false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
+        };
+        if let Some(treatment) = written.null_treatment {
+            let picks = ["first", "first_value", "last", "last_value", "any_value"];
+            let is_pick = is_builtin && picks.contains(&&*name.key());
+            refuse(&[(!is_pick, &format!("{treatment} with `{name}`"))])?;
+            arguments.push(value(&Value::Boolean(treatment == NullTreatment::IgnoreNulls))?);
+        }
+        Ok(arguments)
+    }
+
+    /// The condition of a FILTER.
+    fn filter(&mut self, written: &ast::Expr) -> Planned<Term> {
+        let term = self.term(written)?;
+        let truth = operator("AND", vec![term.clone()]).map_err(|it| it.at(written.span()))?;
+        Ok(Term { expr: truth.expr, ..term })
     }
 
     /// `function(arguments) OVER (PARTITION BY keys)`.
@@ -142,6 +162,8 @@ impl Binder<'_, '_> {
             PluginCall { function: callee.clone(), fingerprint: fingerprint.clone(), arguments };
         let (slot, branch) = (self.planner.slots.next(), self.planner.branch());
         self.later.scans.push(Scan { call, keys, result: slot, key_fields, branch });
+        self.totals_used += usize::from(self.is_trial);
+        result(slot).describe(&self.planner.slots);
         Ok(result(slot))
     }
 }

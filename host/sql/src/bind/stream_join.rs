@@ -1,236 +1,147 @@
-//! A join of two streams, and the bound on their times that lets it forget rows.
+//! A join of two streams that has no bound in time, or of two tables.
 
-use std::ops::RangeInclusive;
-
-use arrow::datatypes::Field;
-use sqlparser::ast::{self, BinaryOperator};
-use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::compare::connective;
-use wasmhost_functions::constant_micros;
-use wasmhost_functions::expr::{Expr, Node};
+use wasmhost_core::Diagnostic;
+use wasmhost_functions::expr::{Expr, Slot};
 
 use super::Planned;
-use super::binder::{Binder, explained};
 use super::flow::{Flow, Term};
-use super::join::{Matching, comparable_keys, own_slots};
+use super::join::own_slots;
+use super::matching::{Matching, comparable_keys};
 use super::query::Planner;
 use super::scope::Column;
-use super::time::Timed;
-use crate::plan::{JoinKind, JoinSide, Operator, StreamJoin};
-
-/// So many times the left side's time, so many times the right's, and so many microseconds.
-#[derive(Clone, Copy)]
-struct Sum {
-    left: i128,
-    right: i128,
-    micros: i128,
-}
+use super::time::{Timed, event_time};
+use crate::plan::{Change, Columns, Join, JoinKind, Operator, Pairing};
 
 impl Planner<'_> {
     /// Gives both sides slots and fingerprints of their own, since they may be one source.
-    pub fn set_apart(&mut self, sides: [&mut Flow; 2]) {
+    pub fn set_apart(&mut self, sides: [&mut Flow; 2]) -> Planned<()> {
         self.stream_joins += 1;
-        let number = self.stream_joins;
-        for (side, name) in sides.into_iter().zip(["left", "right"]) {
-            own_slots(side);
-            let timed = std::mem::take(&mut side.timed);
-            for Column { term, .. } in &mut side.columns {
-                let old = timed
-                    .get(&term.fingerprint)
-                    .filter(|_| term.expr.data_type == types::timestamp());
-                *term = Term::new(
-                    term.expr.clone(),
-                    format!("{} on the {name} of join {number}", term.fingerprint),
-                );
-                side.timed.extend(old.map(|it| {
-                    (term.fingerprint.clone(), Timed { time: term.expr.clone(), ..it.clone() })
-                }));
-            }
-        }
+        let suffix = |name| format!(" on the {name} of join {}", self.stream_joins);
+        sides
+            .into_iter()
+            .zip(["left", "right"])
+            .try_for_each(|(it, name)| rename(it, &suffix(name)))
     }
 
-    /// `conditions` are those that every pair must meet, among which the bound is looked for.
     pub fn join_streams(
         &mut self,
-        mut flows: [Flow; 2],
+        left: &mut Flow,
+        mut right: Flow,
+        brought: Vec<Slot>,
+        kind: JoinKind,
+        mut matching: Matching,
+    ) -> Planned<()> {
+        let takes_back = left.changes() || right.changes();
+        let is_fickle = |it: &Term| it.expr.is_volatile() || !it.expr.callees().is_empty();
+        if takes_back && matching.others.iter().any(is_fickle) {
+            let what = "a plugin, the clock or chance in a condition on rows that can change";
+            return Err(
+                Diagnostic::unsupported(what).help("compute it in a subquery, or after the join")
+            );
+        }
+        let title = title([left, &right]);
+        matching.keys = matching.keys.into_iter().map(comparable_keys).collect::<Planned<_>>()?;
+        let names = Vec::from_iter(matching.keys.iter().map(|[_, key]| &key.fingerprint));
+        let is_unique = right.keys.iter().any(|key| key.iter().all(|it| names.contains(&it)));
+        if !kind.has_pairs() && matching.others.is_empty() && !is_unique {
+            // Only whether a key is there matters, and that changes far less often than its rows.
+            let terms = matching.keys.iter().map(|[_, key]| key.clone()).collect();
+            let keys = self.each_once(&mut right, terms)?;
+            matching.keys.iter_mut().zip(keys).for_each(|(pair, key)| pair[1] = key);
+        }
+        left.keys = match kind {
+            JoinKind::Inner | JoinKind::Left if !is_unique => both_keys(left, &right),
+            JoinKind::Full => both_keys(left, &right),
+            _ => std::mem::take(&mut left.keys),
+        };
+        let only_adds =
+            matches!(kind, JoinKind::Inner | JoinKind::Semi) && !left.changes() && !right.changes();
+        let others = Vec::from_iter(matching.others.iter().map(|it| it.fingerprint.as_str()));
+        let condition = others.join(" AND ");
+        let pairing =
+            Pairing { title, ..self.pairing([left, &mut right], brought, kind, matching)? };
+        (left.group_key, left.timed) = Default::default();
+        let join = Operator::Join(Join { pairing, condition }.into());
+        left.pass_through(
+            join,
+            Some(right),
+            if only_adds { Change::Append } else { Change::Upsert },
+        );
+        Ok(())
+    }
+
+    /// Has the sides compute their keys, which must be comparable, and gives `left` all columns.
+    pub fn pairing(
+        &mut self,
+        [left, right]: [&mut Flow; 2],
+        brought: Vec<Slot>,
         kind: JoinKind,
         matching: Matching,
-        conditions: &[&ast::Expr],
-    ) -> Planned {
-        if !matches!(kind, JoinKind::Inner | JoinKind::Left) {
-            return Err(Diagnostic::unsupported("a semi or anti join of two streams"));
-        }
-        let on = matching.logical();
-        let Matching { keys, others, .. } = matching;
-        let (times, later) = self.bound(&flows, &keys, conditions)?;
-        let reaches = [later.clone(), -later.end()..=-later.start()];
-        let keys = keys.into_iter().map(|pair| {
-            let fingerprints = pair.each_ref().map(|it| it.fingerprint.clone());
-            Ok((comparable_keys(pair)?, fingerprints))
+    ) -> Planned<Pairing> {
+        let (title, condition) = (title([left, right]), matching.condition()?);
+        let keys = [(0, &mut *left), (1, &mut *right)].map(|(side, flow)| {
+            let keys = matching.keys.iter().map(|pair| &pair[side]);
+            Columns::from_iter(keys.map(|key| (flow.slot_of(key.expr.clone()), key.field())))
         });
-        let keys = keys.collect::<Planned<Vec<_>>>()?;
-
-        let sides = [0, 1].map(|at| {
-            let (flow, own, other) = (&mut flows[at], &times[at], &times[1 - at]);
-            let lifetime = reaches[at].end().saturating_add(other.lag).saturating_add(1);
-            let terms: Vec<Term> = flow.columns.iter().map(|column| column.term.clone()).collect();
-            let key_field = |(exprs, names): &(Vec<Expr>, [String; 2])| {
-                Field::new(&names[at], exprs[at].data_type.clone(), true)
-            };
-            let leading =
-                flow.columns.chunk_by(|a, b| a.owner == b.owner).next().map_or(0, <[_]>::len);
-            let time = flow.slot_of(own.time.clone());
-            let side = JoinSide {
-                keys: keys.iter().map(|(exprs, _)| flow.slot_of(exprs[at].clone())).collect(),
-                time,
-                fields: terms.iter().map(Term::field).collect(),
-                columns: terms.into_iter().map(|it| flow.slot_of(it.expr)).collect(),
-                reach: reaches[at].clone(),
-                lifetime,
-                key_fields: keys.iter().map(key_field).collect(),
-                leading,
-            };
-            self.require_punctual(flow, own);
-            // Only the time that bounds the join stays near the watermark.
-            flow.timed.retain(|_, it| matches!(it.time.node, Node::Column(slot) if slot == time));
-            flow.timed.values_mut().for_each(|it| it.lag = it.lag.max(lifetime - 1));
-            side
-        });
-        let title = flows
-            .each_ref()
-            .map(|flow| format!("`{}`", flow.columns.first().map_or("", |it| &it.owner)))
-            .join(" and ");
-        let condition = explained("AND", others, |all| connective(false, all))?;
-        let (is_outer, branch) = (kind == JoinKind::Left, self.branch());
-        let join = StreamJoin { title, is_outer, sides, condition, on, branch };
-
-        let [mut left, mut right] = flows;
-        left.columns.append(&mut right.columns);
-        if !is_outer {
-            left.timed.append(&mut right.timed);
+        if kind.has_pairs() && !right.columns.is_empty() {
+            left.columns.extend(right.columns.clone());
+            left.file = None;
         }
-        left.file = None;
-        left.pass_through(Operator::StreamJoin(join.into()), Some(right));
-        Ok(left)
+        let (columns, branch) = (Default::default(), self.branch());
+        Ok(Pairing { title, kind, keys, columns, condition, brought, branch })
     }
 
-    /// A time of each side, and how much later than the left one the right one can be.
-    fn bound(
-        &mut self,
-        flows: &[Flow; 2],
-        keys: &[[Term; 2]],
-        conditions: &[&ast::Expr],
-    ) -> Planned<([Timed; 2], RangeInclusive<i64>)> {
-        let both = [flows[0].columns.as_slice(), &flows[1].columns].concat();
-        let [lefts, rights] = flows.each_ref().map(|flow| {
-            let timed = flow
-                .columns
-                .iter()
-                .filter_map(|it| Some((it, flow.timed.get(&it.term.fingerprint)?)));
-            timed.collect::<Vec<_>>()
-        });
-        let (Some((a, _)), Some((b, _))) = (lefts.first(), rights.first()) else {
-            let diagnostic = Diagnostic::new(
-                "a join of two streams would hold their rows for ever without a watermarked \
-                 TIMESTAMP on each side",
-            );
-            return Err(diagnostic.help(
-                "add `WATERMARK FOR time AS time - INTERVAL 10 MINUTES` to both, and a bound \
-                 on their times to ON; \
-                 or declare one side with CREATE TABLE",
-            ));
-        };
-        for (left, right) in
-            lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right)))
-        {
-            let times = [left.0, right.0].map(|column| column.term.fingerprint.as_str());
-            let equal = keys
-                .iter()
-                .any(|pair| pair.each_ref().map(|it| it.fingerprint.as_str()) == times)
-                .then_some(0_i128);
-            let (mut least, mut most) = (equal, equal);
-            for (larger, smaller, by) in conditions.iter().flat_map(|it| inequalities(it)) {
-                let mut sum = |written| Binder::new(self, &both, "ON").sum(written, times);
-                match sum(larger).zip(sum(smaller)).map(|(a, b)| add(a, b, -1)) {
-                    Some(Sum { left: -1, right: 1, micros }) => {
-                        least = least.max(Some(by - micros))
-                    }
-                    Some(Sum { left: 1, right: -1, micros }) => {
-                        most = Some(most.map_or(micros - by, |it| it.min(micros - by)))
-                    }
-                    _ => {}
-                }
-            }
-            let fits =
-                |bound: Option<i128>| i64::try_from(bound?).ok().filter(|it| *it != i64::MIN);
-            if let Some((least, most)) = fits(least).zip(fits(most)) {
-                return Ok(([left.1.clone(), right.1.clone()], least..=most));
+    /// Leaves one row of each value of `terms`, and gives those as it has them.
+    pub fn each_once(&mut self, flow: &mut Flow, terms: Vec<Term>) -> Planned<Vec<Term>> {
+        flow.timed.clear();
+        match (flow.changes() || flow.is_table, terms.is_empty()) {
+            (false, _) => self.first_of_each(flow, terms.clone(), false).map(|()| terms),
+            (true, false) => self.group(flow, terms),
+            // Without a key there would be a group even of no rows.
+            (true, true) => {
+                let one =
+                    Expr::constant(std::sync::Arc::new(arrow::array::BooleanArray::from(vec![
+                        true,
+                    ])));
+                self.group(flow, vec![Term::new(one, "true".into())]).map(|_| terms)
             }
         }
-        let [a, b] = [a, b].map(|it| format!("{}.{}", it.owner, it.name));
-        Err(Diagnostic::new(
-            "a join of two streams would hold their rows for ever without both a \
-             lower and an upper bound on their times",
-        )
-        .help(format!(
-            "add to ON a condition such as \
-             `AND {b} BETWEEN {a} AND {a} + INTERVAL 1 HOUR`"
-        )))
     }
 }
 
-/// What a condition says, as pairs of which the first exceeds the second by at least a number.
-fn inequalities(condition: &ast::Expr) -> Vec<(&ast::Expr, &ast::Expr, i128)> {
-    match condition {
-        ast::Expr::Between { expr, negated: false, low, high } => {
-            vec![(expr, low, 0), (high, expr, 0)]
+/// Moves each column to a slot of its own, and ends its fingerprint with `suffix`.
+pub fn rename(flow: &mut Flow, suffix: &str) -> Planned<()> {
+    own_slots(flow);
+    let timed = std::mem::take(&mut flow.timed);
+    let mut keys = Vec::from_iter(flow.keys.iter().map(|_| Vec::new()));
+    for Column { term, .. } in &mut flow.columns {
+        let new = Term::new(term.expr.clone(), format!("{}{suffix}", term.fingerprint));
+        if let Some(old) = timed.get(&term.fingerprint) {
+            let own = Timed { time: event_time(new.expr.clone())?, last_end: None, ..old.clone() };
+            flow.timed.insert(new.fingerprint.clone(), own);
         }
-        ast::Expr::BinaryOp { left, op, right } => match op {
-            BinaryOperator::Gt => vec![(left, right, 1)],
-            BinaryOperator::GtEq => vec![(left, right, 0)],
-            BinaryOperator::Lt => vec![(right, left, 1)],
-            BinaryOperator::LtEq => vec![(right, left, 0)],
-            BinaryOperator::Eq => vec![(left, right, 0), (right, left, 0)],
-            _ => Vec::new(),
-        },
-        _ => Vec::new(),
+        for (key, old) in keys.iter_mut().zip(&flow.keys) {
+            let is_new = old.contains(&term.fingerprint) && !key.contains(&new.fingerprint);
+            key.extend(is_new.then(|| new.fingerprint.clone()));
+        }
+        *term = new;
     }
+    let pairs = keys.into_iter().zip(&flow.keys);
+    flow.keys = pairs.filter(|(new, old)| new.len() == old.len()).map(|(new, _)| new).collect();
+    flow.describe_columns();
+    Ok(())
 }
 
-fn add(a: Sum, b: Sum, sign: i128) -> Sum {
-    Sum {
-        left: a.left + sign * b.left,
-        right: a.right + sign * b.right,
-        micros: a.micros + sign * b.micros,
-    }
+fn both_keys(left: &Flow, right: &Flow) -> Vec<Vec<String>> {
+    let both = left.keys.first().zip(right.keys.first());
+    both.map(|(left, right)| [&left[..], right].concat()).into_iter().collect()
 }
 
-impl Binder<'_, '_> {
-    /// `written`, if it is made of `times` and constant intervals by adding and subtracting.
-    fn sum(&mut self, written: &ast::Expr, times: [&str; 2]) -> Option<Sum> {
-        let known = self.planner.catalog.unknown.borrow().len();
-        let term = self.term(written);
-        // WHERE may name columns that a later join brings. It is bound in earnest after that.
-        self.planner.catalog.unknown.borrow_mut().truncate(known);
-        let Term { expr, fingerprint } = term.ok()?;
-        match written {
-            _ if times.contains(&fingerprint.as_str()) => {
-                let [left, right] = times.map(|time| (fingerprint == time).into());
-                Some(Sum { left, right, micros: 0 })
-            }
-            _ if let Some(micros) = constant_micros(&expr) => {
-                Some(Sum { left: 0, right: 0, micros: micros.into() })
-            }
-            ast::Expr::Nested(inner) => self.sum(inner, times),
-            ast::Expr::BinaryOp {
-                left,
-                op: op @ (BinaryOperator::Plus | BinaryOperator::Minus),
-                right,
-            } => {
-                let sign = if *op == BinaryOperator::Plus { 1 } else { -1 };
-                Some(add(self.sum(left, times)?, self.sum(right, times)?, sign))
-            }
-            _ => None,
-        }
-    }
+/// What the sides of a join are called in FROM.
+pub fn title(sides: [&Flow; 2]) -> String {
+    let name = |flow: &Flow| match flow.columns.first().map_or("", |it| &it.owner) {
+        "" => "a subquery".into(),
+        owner => format!("`{owner}`"),
+    };
+    sides.map(name).join(" and ")
 }

@@ -7,12 +7,12 @@ use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use sqlparser::ast::{self, GroupByExpr, Select, SelectItem, Spanned};
 use wasmhost_core::declaration::{Name, Watermark};
 use wasmhost_core::{Diagnostic, types};
-use wasmhost_functions::constant_micros;
 use wasmhost_functions::expr::{Expr, Node};
 use wasmhost_functions::print::quote;
+use wasmhost_functions::{constant_micros, field, last_end, window_length, window_time};
 
 use super::Planned;
-use super::binder::Binder;
+use super::binder::{Binder, explained};
 use super::flow::{Flow, Term};
 use super::query::Planner;
 use super::scope::{self, Column, Reach};
@@ -31,6 +31,10 @@ pub struct Timed {
     pub delay: i64,
     /// How far behind the watermark it may rightly be, because a join has held its row.
     pub lag: i64,
+    /// For a window, how long it is, unless it is a session.
+    pub length: Option<i64>,
+    /// For a window that a row has just been put in, the end of the last of its windows.
+    pub last_end: Option<Expr>,
 }
 
 /// The window that a SELECT has put its rows in.
@@ -45,7 +49,14 @@ impl Timed {
     /// For a column that has the rows of two.
     pub fn either(self, other: Self, time: Expr) -> Self {
         let watermarks = [self.watermarks, other.watermarks].concat();
-        Self { time, watermarks, delay: self.delay.max(other.delay), lag: self.lag.max(other.lag) }
+        Self {
+            time,
+            watermarks,
+            delay: self.delay.max(other.delay),
+            lag: self.lag.max(other.lag),
+            length: None,
+            last_end: None,
+        }
     }
 }
 
@@ -69,13 +80,12 @@ impl Planner<'_> {
             );
             return Err(refuse(&problem)
                 .help("convert it in a view, and put WATERMARK after the view's name"));
-        } else if flow.weight.is_some() {
+        } else if flow.weight.is_some() || flow.changes() && flow.level == 0 {
             return Err(refuse(
-                "database changes cannot have a watermark, since they correct the past",
+                "database changes correct the past, so they have a watermark only as a source with \
+                 a PRIMARY KEY, for a temporal join",
             ));
-        } else if flow.operators.values().any(|it| matches!(it, Operator::StreamJoin(_)))
-            || !flow.is_stream()
-        {
+        } else if flow.is_table || !flow.operators.values().all(passes_records_on) {
             return Err(refuse(
                 "a watermark must come before any aggregate or join of streams, and is not for \
                  tables",
@@ -115,14 +125,41 @@ impl Planner<'_> {
             .iter_mut()
             .filter(|it| it.term.fingerprint == fingerprint)
             .for_each(|it| it.term.expr = time.clone());
-        flow.timed.insert(fingerprint, Timed { time, watermarks, delay, lag: 0 });
+        flow.timed.insert(
+            fingerprint,
+            Timed { time, watermarks, delay, lag: 0, length: None, last_end: None },
+        );
         Ok(())
     }
 
     /// Has the rows whose time is late rejected, ahead of a step that forgets by that time.
     pub fn require_punctual(&mut self, flow: &mut Flow, timed: &Timed) {
-        timed.watermarks.iter().for_each(|at| self.watermarks[*at].is_used = true);
+        self.use_watermarks(timed);
         flow.guard(punctual(timed.time.clone(), timed.lag), "reject what is late");
+    }
+
+    /// The same ahead of an aggregate whose groups close once the watermark is `after` past their
+    /// `key`. A row counts in those of its windows that are open, and is late if none is.
+    pub fn require_open(
+        &mut self,
+        flow: &mut Flow,
+        timed: &Timed,
+        key: Expr,
+        after: i64,
+    ) -> Planned<()> {
+        let Some(last_end) = timed.last_end.clone() else {
+            self.require_punctual(flow, timed);
+            return Ok(());
+        };
+        self.use_watermarks(timed);
+        let end = explained("end", vec![key], |mut key| field(key.remove(0), "end"))?;
+        flow.guard(is_open([timed.time.clone(), end, last_end], after), "reject what is late");
+        Ok(())
+    }
+
+    /// Has the query's watermark go by those that `timed` depends on.
+    pub fn use_watermarks(&mut self, timed: &Timed) {
+        timed.watermarks.iter().for_each(|at| self.watermarks[*at].is_used = true);
     }
 
     /// If the SELECT has a window among its keys or columns, makes a row of each that a row is in.
@@ -141,24 +178,29 @@ impl Planner<'_> {
                 written = root;
             }
             let found = Binder::new(self, &flow.columns, "a window").reading(flow).windows(written);
-            let Some((name, Term { expr, fingerprint }, time)) =
+            let Some((name, Term { expr, fingerprint }, arguments)) =
                 found.map_err(|it| it.at(written.span()))?
             else {
                 continue;
             };
-            let timed = flow.timed.get(&time.fingerprint).cloned();
+            let timed = flow.timed.get(&arguments[0].fingerprint).cloned();
             // A row without a time is in no window, and would vanish. Whether it is late is asked
             // later.
-            if let Some(timed) = timed.as_ref().filter(|_| !self.is_complete) {
+            if let Some(timed) = &timed {
                 flow.guard(punctual(timed.time.clone(), i64::MAX), "reject what has no time");
             }
             let (item, window) =
                 self.slots.reserve(&types::item(&expr.data_type).unwrap_or(DataType::Null));
             // A window of groups is not the like one that their rows were in.
-            let own =
-                Term::new(window, fingerprint.clone() + &" of groups".repeat(flow.rows.level()));
-            flow.timed.extend(timed.map(|timed| (own.fingerprint.clone(), timed)));
-            let array = flow.slot_of(expr);
+            let own = Term::new(window, fingerprint.clone() + &" of groups".repeat(flow.level));
+            let array = flow.slot_of(expr.clone());
+            if let Some(timed) = timed {
+                let last_end = last_end(Expr::column(array, expr.data_type));
+                let last_end = Some(Expr::column(flow.slot_of(last_end), types::timestamp()));
+                let length =
+                    window_length(arguments[1].expr.clone()).filter(|_| name.text != SESSION);
+                flow.timed.insert(own.fingerprint.clone(), Timed { length, last_end, ..timed });
+            }
             flow.add(Operation::Explode { array, item, outer: false, noun: "window" });
             flow.columns
                 .iter_mut()
@@ -171,6 +213,38 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether the rows that leave an operator are still those of a chunk's records.
+fn passes_records_on(operator: &Operator) -> bool {
+    matches!(operator, Operator::Changelog(_) | Operator::Distinct(_) | Operator::Scan(_))
+}
+
+/// A time as it is, or the last microsecond of a window.
+pub fn event_time(time: Expr) -> Planned<Expr> {
+    match time.data_type.is_nested() {
+        true => explained("window_time", vec![time], |mut one| window_time(one.remove(0))),
+        false => Ok(time),
+    }
+}
+
+/// Of a row's time, the end of its window and that of its last: whether its window is open, which it is
+/// until the watermark is `after` past its end. The row fails if its last is not.
+fn is_open(times: [Expr; 3], after: i64) -> Expr {
+    let inputs = times.into_iter().chain([Expr::leaf(Node::Watermark, types::timestamp())]);
+    Expr::call(inputs.collect(), DataType::Boolean, move |inputs, failures| {
+        let arrays = inputs.arrays()?;
+        let [ends, lasts, watermarks] =
+            [1, 2, 3].map(|at| arrays[at].as_primitive::<TimestampMicrosecondType>());
+        let watermark = watermarks.iter().next().flatten().unwrap_or(i64::MIN);
+        let is_open = |end: i64| end.saturating_add(after) > watermark;
+        for row in (0..inputs.rows).filter(|row| !is_open(lasts.value(*row))) {
+            let [time, watermark] = [0, 3].map(|at| quote(&arrays[at], row));
+            let closed = format!("the watermark '{watermark}' has closed its window");
+            failures.push(row, format!("it is late: its time is '{time}', and {closed}"));
+        }
+        Ok(Arc::new(BooleanArray::from_unary(ends, is_open)))
+    })
 }
 
 /// True, but a row fails if its `time` is NULL, or more than `lag` behind the watermark.

@@ -1,13 +1,17 @@
 //! The operators of one query, and the edges between them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use arrow::datatypes::{Fields, SchemaRef};
 use wasmhost_functions::expr::Slot;
 
+use super::aggregate::Aggregate;
+use super::columns::Columns;
 use super::ids::{SourceId, TableId};
-use super::operator::{Aggregate, Operator};
+use super::operator::Operator;
+use super::slots::Slots;
 use super::step::Step;
+use wasmhost_state::{Descriptor, StateKind, StoreLayout};
 
 /// Every operator has one edge out, and all edges lead to the output in the end.
 #[derive(Clone)]
@@ -43,6 +47,9 @@ pub struct Edge {
     pub to: Target,
     /// What they mean for the rows before them.
     pub change: Change,
+    /// Present if it leads [upserts](Change::Upsert) to an operator: what that has taken of each row,
+    /// which is kept so that just that can be taken back.
+    pub ledger: Option<Columns>,
     /// Its place in the query's text, or those of its branches if it begins with a union.
     pub(crate) numbers: Vec<usize>,
 }
@@ -54,6 +61,8 @@ pub enum Origin {
     Source(SourceId),
     /// The rows of a table.
     Table(TableId),
+    /// One row without columns, of which `VALUES` makes its own.
+    Unit,
     /// What an operator gives.
     Operator(OperatorId),
 }
@@ -72,10 +81,10 @@ pub enum Target {
 pub enum Change {
     /// Each is added, and never changes.
     Append,
-    /// Each replaces the last one with its key.
+    /// Each has an id, and replaces the last one with that. An id may also be gone.
     Upsert,
-    /// Each is added or taken back, as its weight says.
-    Retract,
+    /// Each is added or subtracted, as its weight says.
+    Weighted,
     /// Together they replace all rows before them.
     Complete,
 }
@@ -127,31 +136,61 @@ impl Graph {
         })
     }
 
-    /// Those whose groups reach the output, and not another aggregate.
-    pub fn last_aggregates(&self) -> impl Iterator<Item = (OperatorId, &Aggregate)> {
-        let feeds = |edge| matches!(self.target(edge), Some(Operator::Aggregate(_)));
-        self.aggregates().filter(move |(id, _)| !self.path_from(*id).any(feeds))
+    /// The edges that end at `target`.
+    pub(crate) fn edges_into(&self, target: Target) -> impl Iterator<Item = &Edge> {
+        self.edges.iter().filter(move |edge| edge.to == target)
+    }
+
+    /// The operator at the start of `edge`.
+    pub(crate) fn origin(&self, edge: &Edge) -> Option<&Operator> {
+        match edge.from {
+            Origin::Operator(id) => self.operators.get(&id),
+            _ => None,
+        }
     }
 
     /// Whether rows can be taken back from an operator.
     pub fn is_corrected(&self, operator: OperatorId) -> bool {
-        self.edges_to(operator).any(|edge| edge.change == Change::Retract)
+        self.edges_to(operator).any(|edge| matches!(edge.change, Change::Upsert | Change::Weighted))
     }
 
-    /// For each column of the output, whether it belongs to a group and depends on none of its totals.
-    pub(crate) fn key_columns(&self) -> Vec<bool> {
-        let mut of_totals = BTreeSet::new();
-        for (id, aggregate) in self.last_aggregates() {
-            of_totals.extend(aggregate.outputs().skip(aggregate.keys.len()));
-            let steps = self.path_from(id).flat_map(|edge| &edge.steps);
-            steps.for_each(|step| step.operation.spread(&mut of_totals));
+    /// The stores of its operators, and then the ledgers of its edges.
+    pub fn stores(&self) -> Vec<StoreLayout> {
+        let ledgers = self.edges.iter().filter_map(|edge| {
+            let (from, to) = (self.origin(edge)?, self.target(edge)?);
+            let kind = match to {
+                Operator::Updates(_) => StateKind::WrittenKeys,
+                _ => StateKind::Ledger,
+            };
+            let descriptor = Descriptor::new(kind, Vec::new(), edge.ledger.as_ref()?.described());
+            let terms = format!("that {} gives", from.stores().first()?.descriptor.digest());
+            Some(StoreLayout::new(
+                descriptor.on_terms(terms),
+                [from.branch(), to.branch()].concat(),
+            ))
+        });
+        self.operators.values().flat_map(Operator::stores).chain(ledgers).collect()
+    }
+
+    /// Has all rows pass through `operator` at the end. It gives this kind of `change`.
+    pub(crate) fn end_with(&mut self, operator: Operator, change: Change, slots: &Slots) {
+        let id = OperatorId(slots.next());
+        for edge in self.edges.iter_mut().filter(|edge| edge.to == Target::Output) {
+            edge.to = Target::Operator(id, 0);
         }
-        let has_groups = self.aggregates().next().is_some();
-        self.output.iter().map(|slot| has_groups && !of_totals.contains(slot)).collect()
+        self.operators.insert(id, operator);
+        self.edges.push(Edge::new(Origin::Operator(id), change, slots));
     }
 }
 
 impl Edge {
+    /// One that leads straight to the output.
+    pub(crate) fn new(from: Origin, change: Change, slots: &Slots) -> Self {
+        let (columns, fields, live, steps, ledger) = Default::default();
+        let numbers = vec![slots.next()];
+        Self { from, columns, fields, live, steps, to: Target::Output, change, ledger, numbers }
+    }
+
     /// For each column of its source, whether anything depends on it.
     pub fn used_columns(&self) -> Vec<bool> {
         self.columns.iter().map(|slot| self.live.binary_search(slot).is_ok()).collect()

@@ -3,7 +3,7 @@
 use wasmhost_core::output::STANDARD_OUTPUT;
 use wasmhost_state::{Layout, QueryLayout};
 
-use super::{Operator, Plan, SourceId};
+use super::{Plan, SourceId};
 
 impl Plan {
     /// What it reads, writes and keeps.
@@ -23,7 +23,7 @@ impl Plan {
             let own = QueryLayout {
                 sources: query.sources().map(name).collect(),
                 watermarks: watermarks.collect(),
-                stores: query.graph.operators.values().flat_map(Operator::stores).collect(),
+                stores: query.graph.stores(),
             };
             layout.queries.insert(state.clone(), own);
         }

@@ -4,10 +4,14 @@
 //! [`Operator`]s, which keep rows. Columns go by [`Slot`](wasmhost_functions::expr::Slot), which is a
 //! number that no other column of the query has.
 
+mod aggregate;
+mod columns;
 mod graph;
 mod ids;
+mod join;
 mod layout;
 mod operator;
+mod order;
 mod plugin_function;
 mod slots;
 mod step;
@@ -16,15 +20,18 @@ use typed_index_collections::TiVec;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::output::Output;
 
+pub use self::aggregate::{Aggregate, AggregateColumn, DistinctValues, Fold};
+pub use self::columns::Columns;
 pub use self::graph::{Change, Edge, Graph, OperatorId, Origin, Target};
 pub use self::ids::{LookupId, QueryId, SinkId, SourceId, TableId};
-pub use self::operator::{
-    Aggregate, AggregateColumn, Distinct, DistinctValues, Fold, JoinSide, Operator, PluginCall,
-    Scan, Sort, SortKey, StreamJoin,
+pub use self::join::{IntervalJoin, Join, JoinKind, JoinSide, Pairing, TemporalJoin};
+pub use self::operator::{Changelog, Distinct, Operator, Scan, Updates};
+pub use self::order::{
+    FrameBound, Over, Partitions, Rank, Release, Sort, SortKey, TopN, WindowFunction,
 };
-pub use self::plugin_function::{PluginFunction, signature};
+pub use self::plugin_function::{PluginCall, PluginFunction, signature};
 pub(crate) use self::slots::Slots;
-pub use self::step::{Filter, JoinKind, LookupJoin, Operation, Step, WatermarkAssigner};
+pub use self::step::{Filter, LookupJoin, Operation, Step, WatermarkAssigner};
 
 /// What rejected records call the first bare `SELECT`.
 pub const FIRST_SELECT: &str = "(select 1)";
@@ -83,12 +90,27 @@ pub struct WatermarkSpec {
 
 /// The table's side of a lookup join.
 pub struct TableSide {
-    /// The table that it reads.
-    pub table: TableId,
-    /// Gives the keys, then the columns.
+    /// The tables that it reads, each once. `VALUES` reads none.
+    pub tables: Vec<TableId>,
+    /// Gives the keys, then the two ends of any range, then the columns.
     pub graph: Graph,
     /// How many keys there are.
     pub keys: usize,
+    /// Whether each row has the least and the greatest [probe](LookupJoin::probe) that it can match.
+    pub has_range: bool,
+}
+
+impl TableSide {
+    /// The table that it is made of, if that is all that it reads.
+    pub fn only_table(&self) -> Option<TableId> {
+        let has_values = self.graph.edges_from(Origin::Unit).next().is_some();
+        if self.tables.len() == 1 && !has_values { Some(self.tables[0]) } else { None }
+    }
+
+    /// How many columns its graph gives before those that a join brings.
+    pub fn indexed(&self) -> usize {
+        self.keys + 2 * usize::from(self.has_range)
+    }
 }
 
 impl Query {

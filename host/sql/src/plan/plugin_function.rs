@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use wasmhost_core::types;
-use wasmhost_functions::expr::{CallSite, Callee, Expr, Form, Node};
+use wasmhost_functions::expr::{CallSite, Callee, Expr, Form, Node, Slot};
 use wasmhost_sandbox::{Function, Kind};
+use wasmhost_state::Column;
 
 /// A function, as it was when the job was planned, and the place of its plugin among the job's.
 #[derive(Debug, Clone)]
@@ -38,4 +40,28 @@ pub fn signature(function: &Function) -> String {
     let over = if function.kind() == Kind::Scan { " OVER (PARTITION BY …)" } else { "" };
     let returns = types::name(&function.returns);
     format!("{}({}){over} -> {returns}", function.name, parameters.join(", "))
+}
+
+/// One call of a plugin's function that has a state.
+#[derive(Clone)]
+pub struct PluginCall {
+    /// The function.
+    pub function: PluginFunction,
+    /// The call, as a fingerprint.
+    pub fingerprint: String,
+    /// Where its arguments are.
+    pub arguments: Vec<Slot>,
+}
+
+impl PluginCall {
+    /// The type of an array of its states.
+    pub fn state_type(&self) -> DataType {
+        let state = self.function.function.state.as_ref();
+        state.map_or(DataType::Null, |state| state.data_type.clone())
+    }
+
+    pub(crate) fn state_column(&self) -> Column {
+        let wit = self.function.function.state.as_ref().map(|state| state.wit());
+        Column { fingerprint: self.fingerprint.clone(), data_type: wit.unwrap_or_default() }
+    }
 }

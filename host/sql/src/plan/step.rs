@@ -6,6 +6,7 @@ use std::sync::Arc;
 use wasmhost_functions::expr::{Expr, Logical, Slot};
 
 use super::ids::LookupId;
+use super::join::JoinKind;
 
 /// One step of an edge.
 #[derive(Clone)]
@@ -67,25 +68,14 @@ pub struct LookupJoin {
     pub lookup: LookupId,
     /// What must equal the keys of that side.
     pub keys: Vec<Slot>,
+    /// A value that must lie between two of that side's, which then indexes its rows by those.
+    pub probe: Option<Slot>,
     /// Where each column of that side goes.
     pub columns: Vec<Slot>,
     /// What must hold of a pair of rows besides equal keys.
     pub condition: Option<Expr>,
     /// That, and the equality of the keys.
     pub(crate) on: Option<Arc<Logical>>,
-}
-
-/// Which rows a join gives.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum JoinKind {
-    /// Each pair.
-    Inner,
-    /// Those, and each row on the left that has no partner.
-    Left,
-    /// Each row on the left that has one.
-    Semi,
-    /// Each that has none.
-    Anti,
 }
 
 /// The place of a `WATERMARK`. It passes on the times that it sees.
@@ -130,13 +120,13 @@ impl Operation {
     }
 
     /// The slots that it fills, unless it is a union.
-    pub(crate) fn fills(&self) -> &[Slot] {
+    pub(crate) fn fills(&self) -> Vec<Slot> {
         match self {
             Self::Compute(slot, _)
             | Self::Explode { item: slot, .. }
-            | Self::Watermark(WatermarkAssigner { output: slot, .. }) => std::slice::from_ref(slot),
-            Self::Join(join) => &join.columns,
-            Self::Filter(_) | Self::Union(_) => &[],
+            | Self::Watermark(WatermarkAssigner { output: slot, .. }) => vec![*slot],
+            Self::Join(join) => join.columns.iter().copied().chain(join.kind.mark()).collect(),
+            Self::Filter(_) | Self::Union(_) => Vec::new(),
         }
     }
 
@@ -149,7 +139,7 @@ impl Operation {
             Self::Explode { array: slot, .. }
             | Self::Watermark(WatermarkAssigner { input: slot, .. }) => slots.extend([slot]),
             Self::Join(join) => {
-                slots.extend(&join.keys);
+                slots.extend(join.keys.iter().chain(&join.probe));
                 join.condition.iter().for_each(|condition| condition.reads(slots));
             }
             Self::Union(_) => {}
@@ -157,7 +147,7 @@ impl Operation {
     }
 
     /// Adds the slots that it fills from any of `slots`.
-    pub(super) fn spread(&self, slots: &mut BTreeSet<Slot>) {
+    pub(crate) fn spread(&self, slots: &mut BTreeSet<Slot>) {
         let mut read = BTreeSet::new();
         match self {
             Self::Union(all) => all.iter().flatten().for_each(|it| it.operation.spread(slots)),

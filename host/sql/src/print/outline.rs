@@ -6,7 +6,8 @@ use wasmhost_core::output::GROUP_KEY;
 use wasmhost_core::types;
 
 use crate::plan::{
-    Aggregate, Edge, JoinKind, Operation, Operator, Origin, Plan, Query, SinkId, SourceId, Step,
+    Aggregate, Edge, Operation, Operator, Origin, Over, Partitions, Plan, Query, SinkId, SourceId,
+    Step, TopN,
 };
 
 /// One query.
@@ -80,13 +81,12 @@ impl Plan {
                 Operation::Filter(filter) => mask_credentials(&filter.purpose).into_owned(),
                 Operation::Explode { noun, .. } => format!("take each {noun}"),
                 Operation::Join(join) => {
-                    let kind = match join.kind {
-                        JoinKind::Inner => "join",
-                        JoinKind::Left => "left join",
-                        JoinKind::Semi => "semi join",
-                        JoinKind::Anti => "anti join",
-                    };
-                    format!("{kind} table {}", self.tables[self.lookups[join.lookup].table])
+                    let tables = &self.lookups[join.lookup].tables;
+                    let names = Vec::from_iter(tables.iter().map(|it| &*self.tables[*it].text));
+                    match names.join(" and ") {
+                        none if none.is_empty() => format!("{} VALUES", join.kind.name()),
+                        names => format!("{} table {names}", join.kind.name()),
+                    }
                 }
                 Operation::Watermark(assigner) => {
                     let used = query.watermarks.iter().find(|it| it.assigner == assigner.number);
@@ -111,9 +111,18 @@ fn action(operator: &Operator) -> String {
         Operator::Aggregate(it) => format!("group by {}", keys(it)),
         Operator::Distinct(_) => "drop repeats".into(),
         Operator::Scan(it) => format!("scan {}", it.call.fingerprint),
-        Operator::StreamJoin(it) => {
-            format!("{}join {}", if it.is_outer { "left " } else { "" }, it.title)
+        Operator::Changelog(it) => format!("apply the changes of {}", it.source),
+        Operator::Join(it) => format!("{} {}", it.pairing.kind.name(), it.pairing.title),
+        Operator::IntervalJoin(it) => format!("{} {}", it.kind.name(), it.title),
+        Operator::TemporalJoin(it) => {
+            format!("{} {} as of each row's time", it.pairing.kind.name(), it.pairing.title)
         }
+        Operator::Over(it) => format!("compute window functions{}", each(&it.rows.keys.names())),
+        Operator::TopN(it) => match it.limit {
+            Some(limit) => format!("keep the top {limit}{}", each(&it.rows.keys.names())),
+            None => "hold the table".into(),
+        },
+        Operator::Updates(_) => "find the keys that are gone".into(),
         Operator::Sort(it) if it.distinct => "drop repeats".into(),
         Operator::Sort(it) => {
             it.limit.map_or("sort".into(), |limit| format!("sort, and keep {limit}"))
@@ -124,8 +133,9 @@ fn action(operator: &Operator) -> String {
 /// What each operator of a query keeps, and for how long.
 fn states(query: &Query) -> Vec<String> {
     let states = query.graph.operators.iter().filter_map(|(id, operator)| {
+        let is_corrected = query.graph.is_corrected(*id);
         Some(match operator {
-            Operator::Aggregate(it) => groups(it, query.graph.is_corrected(*id)),
+            Operator::Aggregate(it) => groups(it, is_corrected),
             Operator::Distinct(it) => {
                 let keys = Vec::from_iter(it.key_fields.iter().map(|key| key.name().as_str()));
                 let until = if it.expiry.is_some() { "within the watermark" } else { "for good" };
@@ -137,13 +147,44 @@ fn states(query: &Query) -> Vec<String> {
                     it.call.state_column()
                 )
             }
-            Operator::StreamJoin(it) => {
+            Operator::IntervalJoin(it) => {
                 format!("the rows of {}, until the watermark passes them", it.title)
             }
+            Operator::Changelog(it) => format!("the rows that `{}` has now", it.source),
+            Operator::Join(it) => {
+                let until = if is_corrected { "until they are taken back" } else { "for good" };
+                let cost = "with no bound in time, this grows on disk";
+                format!("the rows of {}, {until}; {cost}", it.pairing.title)
+            }
+            Operator::TemporalJoin(it) => {
+                format!(
+                    "the rows of {}, until the watermark passes them, and each key's last version",
+                    it.pairing.title
+                )
+            }
+            Operator::TopN(TopN { rows, limit: Some(limit), .. }) if !is_corrected => {
+                format!("the top {limit} rows{}, {}", each(&rows.keys.names()), until(rows))
+            }
+            Operator::Over(Over { rows, .. }) | Operator::TopN(TopN { rows, .. }) => {
+                format!("the rows in order{}, {}", each(&rows.keys.names()), until(rows))
+            }
+            Operator::Updates(_) => "the key of each row that has been written".into(),
             Operator::Sort(_) => return None,
         })
     });
     states.collect()
+}
+
+fn each(keys: &[&str]) -> String {
+    if keys.is_empty() { String::new() } else { format!(" for each {}", keys.join(", ")) }
+}
+
+fn until(rows: &Partitions) -> &'static str {
+    match rows.release {
+        Some(release) if release.closes_partition => "until the watermark closes it",
+        Some(_) => "until the watermark passes them and no frame needs them",
+        None => "for good",
+    }
 }
 
 fn groups(aggregate: &Aggregate, is_corrected: bool) -> String {

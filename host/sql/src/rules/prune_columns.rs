@@ -1,29 +1,30 @@
-//! Drops the columns and scans that nothing needs, and notes after each step which slots are live.
+//! Drops the columns and scans that nothing needs, notes after each step which slots are live,
+//! and has operators and ledgers keep only those.
 
 use std::collections::BTreeSet;
 
 use wasmhost_functions::expr::Slot;
 
-use crate::plan::{Graph, Operation, Operator, OperatorId, Origin, Step, Target};
+use crate::plan::{Change, Graph, Operation, Operator, OperatorId, Origin, Slots, Step, Target};
 
-pub fn apply(graph: &mut Graph) {
+pub fn apply(graph: &mut Graph, slots: &Slots) {
     let output = BTreeSet::from_iter(graph.output.iter().copied());
     for edge in graph.edges.iter_mut().filter(|edge| edge.to == Target::Output) {
         edge.live = Vec::from_iter(prune(&mut edge.steps, output.clone()));
     }
     for id in Vec::from_iter(graph.operators.keys().rev().copied()) {
         let live = graph.edges_from(Origin::Operator(id)).flat_map(|edge| edge.live.clone());
-        let (live, operator) = (Vec::from_iter(live), &graph.operators[&id]);
+        let live = Vec::from_iter(live);
+        graph.operators.entry(id).and_modify(|operator| operator.keep(&live, slots));
+        let operator = &graph.operators[&id];
         let is_unused = matches!(operator, Operator::Scan(scan) if !live.contains(&scan.result));
         for edge in &mut graph.edges {
             let Target::Operator(to, input) = edge.to else { continue };
             if to == id {
-                let needed = if is_unused {
-                    live.iter().copied().collect()
-                } else {
-                    operator.needs(input, &live)
-                };
+                let inputs = if is_unused { Vec::new() } else { operator.inputs(input) };
+                let needed = inputs.iter().copied().chain(operator.passes(&live)).collect();
                 edge.live = Vec::from_iter(prune(&mut edge.steps, needed));
+                edge.ledger = (edge.change == Change::Upsert).then(|| slots.columns(inputs));
             }
         }
         if is_unused {

@@ -96,8 +96,9 @@ impl Numbering {
         let mut ids = HashMap::new();
         for side in sides {
             let columns = self.side(&side.graph).unwrap_or_else(|| vec![self.unknown()]);
-            let id =
-                ids.entry((side.keys, columns)).or_insert_with(|| merged.push_and_get_key(side));
+            let id = ids
+                .entry((side.keys, side.has_range, columns))
+                .or_insert_with(|| merged.push_and_get_key(side));
             self.lookups.push(*id);
         }
         merged
@@ -111,7 +112,11 @@ impl Numbering {
         self.draws.clear();
         for edge in graph.path(first) {
             self.walk(&mut edge.steps.clone(), &mut point);
-            let Some(Operator::Sort(sort)) = graph.target(edge) else { continue };
+            let sort = match graph.target(edge) {
+                None => continue,
+                Some(Operator::Sort(sort)) => sort,
+                Some(_) => return None,
+            };
             let keys =
                 sort.keys.iter().map(|it| SortKey { slot: self.column(it.slot, &point), ..*it });
             let sort = Sort { keys: keys.collect(), ..*sort };
@@ -163,7 +168,9 @@ impl Numbering {
                         _ => self.value(join.on.as_ref(), point),
                     };
                     let joined = Lineage::Joined(point.rows, join.kind, join.lookup, on);
-                    self.multiply(joined, &join.columns, point);
+                    let brought =
+                        Vec::from_iter(join.columns.iter().copied().chain(join.kind.mark()));
+                    self.multiply(joined, &brought, point);
                 }
                 Operation::Watermark(assigner) => {
                     let times = self.column(assigner.input, point);

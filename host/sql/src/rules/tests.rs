@@ -54,6 +54,7 @@ fn graph(edges: &[&[&str]]) -> Graph {
         columns: vec![0, 1],
         fields: Default::default(),
         live: Vec::new(),
+        ledger: None,
         steps: lines.iter().copied().map(step).collect(),
         to: Target::Output,
         change: Change::Append,
@@ -126,7 +127,7 @@ fn a_filter_on_a_random_value_stays_behind_an_explosion() {
 #[test]
 fn columns_that_nothing_needs_are_neither_computed_nor_parsed() {
     let edge = check(
-        prune_columns::apply,
+        |graph| prune_columns::apply(graph, &Slots::default()),
         &["2 = udf(0)", "3 = upper(2)", "4 = lower(1)", "9 = trim(4)"],
         &["4 = lower(1)", "9 = trim(4)"],
     );

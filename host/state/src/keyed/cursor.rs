@@ -1,7 +1,10 @@
 //! Reads a map in the order of its keys, a block at a time.
 
+use std::iter::repeat;
+
 use wasmhost_core::Result;
 
+use super::block::Entries;
 use super::blocks::{Blocks, Found};
 
 /// A key and its value.
@@ -14,7 +17,7 @@ pub struct Cursor<'a> {
     block: Option<Found>,
     /// The key by which that was found. `None` before the first search.
     found_by: Option<Vec<u8>>,
-    /// The last key that was sought, unless the cursor has moved on since.
+    /// The first key that it can find without going back.
     sought: Option<Vec<u8>>,
 }
 
@@ -41,8 +44,10 @@ impl<'a> Cursor<'a> {
 
     /// Moves to the entry after the one that it last gave.
     pub fn advance(&mut self) -> Result<Option<Entry<'_>>> {
-        self.sought = None;
         let Some(block) = &mut self.block else { return Ok(None) };
+        let sought = self.sought.get_or_insert_default();
+        block.reader.key().clone_into(sought);
+        sought.push(0);
         if !block.reader.advance()? {
             let next = [&*block.last, &[0]].concat();
             return self.seek(&next);
@@ -61,6 +66,35 @@ impl<'a> Cursor<'a> {
             && visit(key, value)?
         {
             entry = self.advance()?;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` the entries before `end`, the last first, for as long as it says true.
+    pub fn scan_back(
+        &self,
+        end: &[u8],
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut end = end.to_vec();
+        let finders = [Blocks::at, Blocks::before];
+        for (round, find) in finders.into_iter().chain(repeat(finders[1])).enumerate() {
+            let mut entries = Entries::default();
+            match find(self.blocks, &end)? {
+                None if round > 0 => break,
+                None => {}
+                Some(Found { mut reader, .. }) => {
+                    while reader.advance()? && reader.key() < &*end {
+                        entries.push(reader.key(), reader.value());
+                    }
+                }
+            }
+            for at in (0..entries.keys.len()).rev() {
+                if !visit(entries.keys.get(at), entries.values.get(at))? {
+                    return Ok(());
+                }
+            }
+            entries.keys.iter().take(1).for_each(|first| first.clone_into(&mut end));
         }
         Ok(())
     }

@@ -199,6 +199,11 @@ impl Store {
         self.timers.range()
     }
 
+    /// The last time before `limit` at which a stored key expires.
+    pub fn last_expiry_before(&self, limit: i64) -> Result<Option<i64>> {
+        self.timers.last_before(limit)
+    }
+
     /// Deletes the keys that expire by `watermark`.
     pub fn expire(&self, watermark: i64) -> Result<()> {
         self.put(self.timers.fire_pending(watermark)?.iter().map(Change::delete));

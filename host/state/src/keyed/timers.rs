@@ -60,6 +60,12 @@ impl Timers {
         Ok(Some(parse(first)?.0..=parse(&last)?.0))
     }
 
+    /// The last of the stored times that are before `limit`.
+    pub fn last_before(&self, limit: i64) -> Result<Option<i64>> {
+        let last = Cursor::new(&self.blocks).last_before(&time_bytes(limit))?;
+        last.map(|(timer, _)| Ok(parse(&timer)?.0)).transpose()
+    }
+
     /// Takes out the pending timers that are due, which are then never stored, and gives their keys.
     pub fn fire_pending(&self, watermark: i64) -> Result<Packed> {
         let mut pending = lock(&self.pending);

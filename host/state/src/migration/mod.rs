@@ -64,6 +64,7 @@ fn copy_query(
         let store = contents.store(own.id);
         match (place, own.descriptor.kind) {
             (OldPlace::Groups(place), _) => copy_groups(contents, query, place, &store)?,
+            (OldPlace::Nowhere, _) => {}
             (OldPlace::States(name), kind) => {
                 let select = "SELECT id FROM stores WHERE name = ?";
                 let name = format!("{query}: {name}");

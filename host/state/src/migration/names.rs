@@ -25,6 +25,8 @@ pub enum OldPlace {
     Groups(usize),
     /// In `states`, under this name.
     States(String),
+    /// It begins empty.
+    Nowhere,
 }
 
 impl Shape {
@@ -52,7 +54,8 @@ fn describe(query: &QueryLayout, old: &BTreeSet<String>) -> (BTreeSet<String>, V
     let mut places = Vec::new();
     let mut aggregates = 0;
     let mut taken = BTreeSet::new();
-    for Descriptor { kind, keys, values, .. } in query.stores.iter().map(|it| &it.descriptor) {
+    for descriptor in query.stores.iter().map(|it| &it.descriptor) {
+        let Descriptor { kind, keys, values, .. } = descriptor;
         aggregates += usize::from(matches!(kind, StateKind::Groups(_)));
         // What an aggregate keeps beside its groups is listed right after those.
         let which = match kind {
@@ -91,6 +94,12 @@ fn describe(query: &QueryLayout, old: &BTreeSet<String>) -> (BTreeSet<String>, V
                 column + 1,
                 if is_outer { "Left" } else { "Inner" }
             ),
+            StateKind::WrittenKeys => {
+                places.push(OldPlace::Nowhere);
+                continue;
+            }
+            // Those formats had none such, so the job does not fit.
+            _ => descriptor.lines().concat(),
         };
         let line = |name: &str| match kind {
             StateKind::PluginAggregate | StateKind::PluginScan => {

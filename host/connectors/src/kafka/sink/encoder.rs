@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicr
 use wasmhost_core::connector::{Context, Encoder};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::format::{self, RecordEncoder};
-use wasmhost_core::output::GROUP_KEY;
+use wasmhost_core::output::{GROUP_KEY, delete_field, is_added};
 use wasmhost_core::{Diagnostic, Failures, Result, types};
 use wasmhost_formats::same_name;
 use wasmhost_functions::cast::cast;
@@ -64,7 +64,7 @@ impl MessageEncoder {
         context: &Context,
     ) -> Option<Self> {
         let format = format::choose(&context.formats(|it| it.writes && it.in_messages), options);
-        let shown = schema.fields().iter().filter(|field| field.name() != GROUP_KEY).cloned();
+        let shown = schema.fields().iter().filter(|field| !is_added(field)).cloned();
         let form = match &format {
             Some(format) => {
                 format.encoder(&Schema::new(Fields::from_iter(shown)), options).map(Form::Rows)
@@ -128,8 +128,10 @@ impl Encoder<Messages> for MessageEncoder {
         };
         let part = |name| column(name).filter(|_| matches!(self.form, Form::Parts));
         let group = column(GROUP_KEY);
-        let shown = rows
-            .project(&(0..rows.num_columns() - usize::from(group.is_some())).collect::<Vec<_>>())?;
+        let fields = rows.schema_ref().fields();
+        let deletes = fields.iter().position(|it| **it == delete_field()).map(|at| rows.column(at));
+        let shown =
+            rows.project(&Vec::from_iter((0..fields.len()).filter(|at| !is_added(&fields[*at]))))?;
         let values = match &self.form {
             Form::Parts => part("value").map(|values| bytes(values, failures)).transpose()?,
             Form::Rows(encoder) => Some(encoder.encode(&shown, failures)?),
@@ -145,6 +147,7 @@ impl Encoder<Messages> for MessageEncoder {
         let mut out = Vec::new();
         for row in 0..rows.num_rows() {
             let valid = |column: &&ArrayRef| column.is_valid(row);
+            let is_delete = deletes.is_some_and(|deletes| deletes.is_valid(row));
             let message = Message {
                 topic: self
                     .topic
@@ -161,12 +164,12 @@ impl Encoder<Messages> for MessageEncoder {
                     times.as_primitive::<TimestampMicrosecondType>().value(row).div_euclid(1000)
                 }),
                 key: keys.as_ref().and_then(|keys| at(keys, row)),
-                value: values.as_ref().and_then(|values| at(values, row)),
+                value: values.as_ref().and_then(|values| at(values, row)).filter(|_| !is_delete),
                 headers: headers
                     .as_ref()
                     .map_or_else(Vec::new, |headers| headers.of(row, failures)),
             };
-            match self.check(&message, group.is_some()) {
+            match self.check(&message, group.is_some() && !is_delete) {
                 Ok(()) => message.write(&mut out),
                 Err(reason) => failures.push(row, reason),
             }

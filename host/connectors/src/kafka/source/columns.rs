@@ -42,7 +42,7 @@ impl Columns {
             (Some(schema), Some(format)) => {
                 let decoder = format.decoder(declared, schema, options)?;
                 return Some(match format.abilities().is_changelog {
-                    true => Self::of(changelog_schema(declared.kind, schema).into(), Some(decoder)),
+                    true => Self::of(changelog_schema(declared, schema).into(), Some(decoder)),
                     false => Self::declared(declared, schema, decoder),
                 });
             }

@@ -17,6 +17,7 @@ use wasmhost_core::{Error, Failures, Result, types};
 
 use super::columns::Columns;
 use super::envelope::{Envelope, Headers, timestamp_type};
+use super::pacing::Amount;
 use super::positions::{Next, Partition};
 use crate::kafka::native;
 
@@ -195,6 +196,15 @@ impl Messages {
             (Split::of(partition), next - records.len())
         };
         self.runs.iter().filter(|run| !run.records.is_empty()).map(first).collect()
+    }
+
+    /// How much of it each run is, as if all its records were of one size.
+    pub fn shares(&self) -> impl Iterator<Item = (&Partition, Amount)> {
+        let each = (self.size() / self.records.max(1)) as u64;
+        self.runs.iter().map(move |run| {
+            let records = run.records.len() as u64;
+            (&run.partition, Amount { records, bytes: records * each })
+        })
     }
 
     /// What follows each run.

@@ -6,6 +6,7 @@ mod horizon;
 mod inspector;
 mod messages;
 mod mirror;
+mod pacing;
 mod positions;
 mod reader;
 mod settings;
@@ -137,6 +138,14 @@ impl Source for KafkaSource {
 
     fn behind(&self) -> Vec<Split> {
         self.reader.iter().flat_map(Reader::behind).map(Split::of).collect()
+    }
+
+    fn partitions(&self) -> Vec<Split> {
+        self.reader.iter().flat_map(Reader::growing).map(Split::of).collect()
+    }
+
+    fn note_time(&mut self, split: Split, micros: i64) {
+        self.reader.iter_mut().for_each(|reader| reader.pacing.note_time(split, micros));
     }
 
     fn backlog(&self) -> Option<Backlog> {

@@ -1,8 +1,10 @@
 //! GROUP BY.
 //!
 //! Each worker folds its chunks into `groups` of its own, and adds them to the shards of all when they
-//! outgrow its cache. The end of the batch adds those to the `stored` groups of the same keys.
+//! outgrow its cache. The end of the batch adds those to the `stored` groups of the same keys. If
+//! rows can be taken back, they go through `corrections` first.
 
+mod corrections;
 mod distinct;
 mod folds;
 mod groups;
@@ -15,21 +17,27 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
-use wasmhost_core::{Result, lock};
+use wasmhost_core::{Error, Result, lock};
 use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_functions::print::literal_text;
 use wasmhost_sql::plan::{self, Change};
 
+use self::corrections::Corrections;
 use self::distinct::{Ranks, Seen};
 use self::groups::{Finished, Groups, Shards};
 use self::stored::{GroupRows, StoredGroups};
+use super::outlet::emit_rows;
 use super::setup::Setup;
 use crate::dataflow::context::Context;
-use crate::dataflow::operator::{BatchEnd, Emit, Operator, Outcome, Page};
+use crate::dataflow::operator::{BatchEnd, Changes, Emit, Ids, Operator, Outcome, Page};
 use crate::dataflow::stages::by_record;
+use arrow::array::ArrayRef;
 
 /// A worker with more groups than this adds them to those of all, so that a key is held only once.
 const MAX_OWN_BYTES: usize = 4 << 20;
+
+/// One chunk can make any number of groups, as with sliding windows. Beyond this they are stored at once.
+const MAX_SHARED_BYTES: usize = 160 << 20;
 
 pub struct Aggregate<'a> {
     spec: &'a plan::Aggregate,
@@ -38,6 +46,10 @@ pub struct Aggregate<'a> {
     workers: Vec<Worker>,
     shards: Shards<'a>,
     shard_bytes: AtomicUsize,
+    /// Whether groups have been stored, and not given, while workers were at work.
+    has_spilled: Mutex<bool>,
+    /// Whether a broken table can have kept its groups back.
+    meets_table: bool,
     stored: StoredGroups<'a>,
     pool: Pool,
 }
@@ -70,6 +82,8 @@ impl<'a> Aggregate<'a> {
             workers: (0..setup.pool.size()).map(worker).collect::<Result<_>>()?,
             shards: Shards::new(spec, setup.pool.size())?,
             shard_bytes: 0.into(),
+            has_spilled: Mutex::default(),
+            meets_table: setup.meets_table(),
             stored: StoredGroups::new(spec, &mut setup)?,
             pool: setup.pool.clone(),
         })
@@ -81,6 +95,7 @@ impl<'a> Aggregate<'a> {
             (Vec::new(), Vec::from_iter(self.spec.distinct.iter().map(|_| Vec::new())));
         for worker in &self.workers {
             let partial = std::mem::replace(&mut *lock(&worker.partial), Partial::new(self.spec)?);
+            worker.bytes.store(0, Relaxed);
             groups.push(partial.groups);
             seen.iter_mut().zip(partial.seen).for_each(|(all, own)| all.push(own));
         }
@@ -88,12 +103,13 @@ impl<'a> Aggregate<'a> {
             // Without GROUP BY there is one group even if no row reaches it.
             groups[0].keys.add(&[]);
         }
-        if groups.iter().any(|it| !it.keys.is_empty()) {
+        if self.stored.corrections.is_none() && groups.iter().any(|it| !it.keys.is_empty()) {
             self.add_distinct(&mut groups, seen)?;
         }
         for (worker, groups) in groups.into_iter().enumerate() {
             self.shards.absorb(groups, worker)?;
         }
+        self.shard_bytes.store(0, Relaxed);
         self.shards.finish(&self.pool)
     }
 
@@ -118,7 +134,7 @@ impl<'a> Aggregate<'a> {
 
     /// Gives groups. One that fails is rejected only if it has changed since the batch `since`.
     fn emit(&self, groups: GroupRows, since: i64, context: &mut Context, emit: Emit) -> Result<()> {
-        let GroupRows { columns, batches } = groups;
+        let GroupRows { columns, batches, ids } = groups;
         // No one record is to blame for a group's failure, so its keys stand in for one.
         let describe = &|row: usize| {
             let keys = self.spec.keys.iter().zip(&columns);
@@ -130,22 +146,79 @@ impl<'a> Aggregate<'a> {
             self.spec.outputs().zip(columns.clone()),
             (0..batches.len() as u32).collect(),
         );
-        emit(Page { rows, noun: "a group", describe }, context)
+        emit(Page { rows, noun: "a group", describe, ids: &ids }, context)
+    }
+
+    /// Adds `groups` to the stored ones. Gives those that this changes, if they are wanted.
+    fn store(
+        &self,
+        groups: &Finished,
+        is_wanted: bool,
+        context: &mut Context,
+        emit: Emit,
+    ) -> Result<()> {
+        let stored = &self.stored;
+        stored.corrections.iter().try_for_each(|it| it.inputs.flush())?;
+        // In key order each block of the store is visited once, and the output is repeatable.
+        let mut order = groups.keys.sorted(&self.pool).into_iter();
+        let keys =
+            Vec::from_iter(order.as_slice().iter().map(|group| groups.keys.get(*group as usize)));
+        let pages: Vec<_> = match self.spec.has_sessions {
+            true => sessions::pages(&keys, stored.page()).collect(),
+            false => keys.chunks(stored.page()).collect(),
+        };
+        for keys in pages {
+            let totals = groups.totals_of(order.by_ref().take(keys.len()).collect())?;
+            let changed = stored.add(keys, &totals, is_wanted, context)?;
+            changed.map(|changed| self.emit(changed, 0, context, emit)).transpose()?;
+        }
+        stored.corrections.iter().for_each(Corrections::settle);
+        Ok(())
+    }
+
+    /// Notes how much a worker holds, and has it share or store its groups if that is much.
+    fn settle(&self, Partial { groups, seen }: &mut Partial, context: &mut Context) -> Result<()> {
+        let spec = self.spec;
+        // Distinct values know their groups by the worker's own numbers.
+        if groups.size() > MAX_OWN_BYTES && seen.is_empty() {
+            let own = std::mem::replace(groups, Groups::new(spec)?);
+            self.shard_bytes.fetch_add(self.shards.absorb(own, context.worker)?, Relaxed);
+        }
+        let bytes = groups.size() + seen.iter().map(Seen::size).sum::<usize>();
+        self.workers[context.worker].bytes.store(bytes, Relaxed);
+        if spec.has_sessions || !spec.folds.is_empty() || spec.irreversible.is_some() {
+            return Ok(());
+        }
+        let mut has_spilled = lock(&self.has_spilled);
+        if self.shard_bytes.load(Relaxed) > MAX_SHARED_BYTES {
+            self.shard_bytes.store(0, Relaxed);
+            *has_spilled = true;
+            self.store(&self.shards.finish(&self.pool)?, false, context, &mut |_, _| Ok(()))?;
+        }
+        Ok(())
+    }
+
+    fn keys(&self, rows: &Frame) -> Result<Vec<ArrayRef>> {
+        rows.columns(&Vec::from_iter(self.spec.keys.iter().map(|key| key.input)))
     }
 }
 
 impl Operator for Aggregate<'_> {
     fn process(&self, _: usize, rows: Frame, _: usize, context: &mut Context) -> Result<Outcome> {
         let spec = self.spec;
-        let keys = rows.columns(&Vec::from_iter(spec.keys.iter().map(|key| key.input)))?;
+        if self.stored.corrections.is_some() {
+            self.correct(0, Changes { rows: &rows, serials: &[], is_added: true }, context)?;
+            return Ok(Outcome::Held);
+        }
+        let keys = self.keys(&rows)?;
         if !spec.folds.is_empty() {
             let failures = folds::fold(&self.stored.folds, &keys, &rows, context)?;
             if !failures.is_empty() {
                 return Ok(Outcome::Again(by_record(&rows, failures)));
             }
         }
-        let worker = &self.workers[context.worker];
-        let Partial { groups, seen } = &mut *lock(&worker.partial);
+        let partial = &mut *lock(&self.workers[context.worker].partial);
+        let Partial { groups, seen } = partial;
         let numbers = groups.keys.add_all(&Packed::new(&keys, rows.rows())?);
         let input = |total: usize| -> Slot { spec.totals[total].0.input };
         for (at, total) in groups.totals.0.iter_mut().enumerate() {
@@ -157,34 +230,40 @@ impl Operator for Aggregate<'_> {
             let inputs = rows.columns(&Vec::from_iter(set.totals.iter().copied().map(input)))?;
             seen.add(&numbers, rows.column(set.input)?, &inputs, context.moment.chunk)?;
         }
-        // Distinct values know their groups by the worker's own numbers.
-        if groups.size() > MAX_OWN_BYTES && seen.is_empty() {
-            let own = std::mem::replace(groups, Groups::new(spec)?);
-            self.shard_bytes.fetch_add(self.shards.absorb(own, context.worker)?, Relaxed);
-        }
-        worker.bytes.store(groups.size() + seen.iter().map(Seen::size).sum::<usize>(), Relaxed);
-        Ok(Outcome::Held)
+        self.settle(partial, context).map(|()| Outcome::Held)
+    }
+
+    fn correct(&self, _: usize, changes: Changes, context: &mut Context) -> Result<()> {
+        let Changes { rows, is_added, .. } = changes;
+        let corrections = self.stored.corrections.as_ref();
+        let corrections =
+            corrections.ok_or_else(|| Error::Internal("an aggregate has no inputs".into()))?;
+        let keys = Packed::new(&self.keys(rows)?, rows.rows())?;
+        let inputs = corrections.take(&keys, rows, is_added, &self.stored.distinct)?;
+        let partial = &mut *lock(&self.workers[context.worker].partial);
+        let numbers = partial.groups.keys.add_all(&keys);
+        partial.groups.totals.add(&inputs, &numbers, partial.groups.keys.len());
+        self.settle(partial, context)
+    }
+
+    fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
+        self.store(&self.gather(false)?, self.change == Change::Upsert, context, emit)?;
+        self.stored.flush()
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
         let (stored, batch) = (&self.stored, context.moment.batch);
-        let groups = self.gather(end.has_input)?;
-        // In key order each block of the store is visited once, and the output is repeatable.
-        for page in groups.keys.sorted(&self.pool).chunks(stored.page()) {
-            let keys = Vec::from_iter(page.iter().map(|group| groups.keys.get(*group as usize)));
-            let totals = groups.totals_of(page.to_vec())?;
-            let changed = stored.add(
-                &keys,
-                &totals,
-                end.is_preview || self.change == Change::Upsert,
-                context,
-            )?;
-            changed.map(|changed| self.emit(changed, 0, context, emit)).transpose()?;
+        let is_wanted = end.is_preview || self.change == Change::Upsert;
+        // Some of what is wanted has been stored already.
+        let is_sought = is_wanted && *lock(&self.has_spilled)
+            || end.is_preview && self.change != Change::Upsert;
+        self.store(&self.gather(end.has_input)?, is_wanted && !is_sought, context, emit)?;
+        if is_sought {
+            stored
+                .each_page(|changed| changed == batch, |page| self.emit(page, 0, context, emit))?;
         }
-        drop(groups);
-
         match (self.change, end.owed_since) {
-            (Change::Upsert, Some(since)) => {
+            (Change::Upsert, Some(since)) if self.meets_table && since < batch => {
                 let is_owed = |changed| (since..batch).contains(&changed);
                 stored.each_page(is_owed, |page| self.emit(page, 0, context, emit))?;
             }
@@ -197,7 +276,10 @@ impl Operator for Aggregate<'_> {
         if end.closes {
             stored.close(end.watermark, |page| match self.change {
                 Change::Append => self.emit(page, 0, context, emit),
-                _ => Ok(()),
+                _ => {
+                    let ids = &Ids { closed: page.ids.of_rows, ..Ids::default() };
+                    emit_rows(Frame::of([], Vec::new()), "a group", ids, context, emit)
+                }
             })?;
         }
         stored.flush()

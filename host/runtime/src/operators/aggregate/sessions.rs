@@ -99,3 +99,21 @@ fn parts(key: &[u8]) -> (&[u8], &[u8], &[u8]) {
     let (others, session) = key.split_at(key.len() - SESSION_BYTES);
     (others, &session[1..10], &session[10..])
 }
+
+/// Cuts the ascending `keys` into pages of about this `size`, but never between two sessions that
+/// touch. A long session would otherwise be read and written once for each page.
+pub fn pages<'a>(mut keys: &'a [&'a [u8]], size: usize) -> impl Iterator<Item = &'a [&'a [u8]]> {
+    std::iter::from_fn(move || {
+        let (mut others, _, mut end) = parts(keys.first()?);
+        let mut sessions = 1;
+        let count = keys.iter().position(|key| {
+            let own = parts(key);
+            match own.0 == others && own.1 <= end {
+                true => end = end.max(own.2),
+                false => (others, end, sessions) = (own.0, own.2, sessions + 1),
+            }
+            sessions > size
+        });
+        keys.split_off(..count.unwrap_or(keys.len()))
+    })
+}

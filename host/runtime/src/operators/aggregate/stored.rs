@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::cast;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::compute::{cast, filter};
 use arrow::datatypes::{DataType, Fields, Float64Type, TimestampMicrosecondType};
 use wasmhost_core::Result;
 use wasmhost_core::packed::{Packed, unpack};
@@ -12,11 +12,14 @@ use wasmhost_sql::plan;
 use wasmhost_state::entries::Group;
 use wasmhost_state::{Change, Entries, Store};
 
+use super::corrections::Corrections;
 use super::folds;
 use super::groups::Totals;
 use super::sessions::Merger;
 use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
+use crate::dataflow::operator::Ids;
+use crate::operators::outlet::join;
 use crate::operators::plugin_state::PluginStates;
 use crate::operators::setup::Setup;
 
@@ -29,6 +32,7 @@ pub struct StoredGroups<'a> {
     pub groups: Store,
     pub distinct: Vec<Store>,
     pub folds: Vec<PluginStates<'a>>,
+    pub corrections: Option<Corrections<'a>>,
 }
 
 /// Some groups, as columns: keys, totals and plugins' states.
@@ -36,6 +40,8 @@ pub struct GroupRows {
     pub columns: Vec<ArrayRef>,
     /// For each, the batch that last changed it.
     pub batches: Vec<i64>,
+    /// Their packed keys.
+    pub ids: Ids,
 }
 
 impl<'a> StoredGroups<'a> {
@@ -43,12 +49,18 @@ impl<'a> StoredGroups<'a> {
         let groups = setup.store()?;
         let distinct = spec.distinct.iter().map(|_| setup.store()).collect::<Result<_>>()?;
         let folds = spec.folds.iter().map(|it| Ok(PluginStates::new(&it.call, setup.store()?)));
+        let folds = folds.collect::<Result<_>>()?;
+        let corrections = spec
+            .irreversible
+            .as_ref()
+            .map(|it| setup.store().map(|store| Corrections::new(spec, it, store)));
         Ok(Self {
-            folds: folds.collect::<Result<_>>()?,
+            folds,
+            corrections: corrections.transpose()?,
             spec,
             key_fields: spec.keys.iter().map(|it| it.field.clone()).collect(),
             total_fields: spec.totals.iter().map(|(it, _)| it.field.clone()).collect(),
-            is_corrected: setup.plan.is_corrected(setup.id),
+            is_corrected: setup.is_corrected() || spec.irreversible.is_some(),
             groups,
             distinct,
         })
@@ -77,26 +89,43 @@ impl<'a> StoredGroups<'a> {
         let old = merger.old_values.iter().map(|value| Ok(Group::read(value)?.totals));
         let old = unpack(old.collect::<Result<_>>()?, &self.total_fields)?;
         totals.add(&old, &merger.old, keys.len());
-        let totals = totals.finish(keys.len())?;
+        let mut totals = totals.finish(keys.len())?;
+        self.corrections.iter().try_for_each(|it| it.redo(&keys, &mut totals))?;
 
         for (key, members) in keys.iter().zip(&merger.members).filter(|(_, it)| it.len() > 1) {
             for fold in &self.folds {
                 folds::unite(fold, key, members, context.plugins)?;
             }
         }
-        self.save(&keys, &totals, &merger.replaced, context.moment.batch)?;
-        let batches = vec![context.moment.batch; keys.len()];
-        is_wanted.then(|| self.rows(&keys, totals, batches)).transpose()
+        let are_empty = self.are_empty(&totals, keys.len())?;
+        self.save(&keys, &totals, &are_empty, &merger.replaced, context.moment.batch)?;
+        if !is_wanted {
+            return Ok(None);
+        }
+        // Without its inputs there is no ledger to take a group back, so it is given once more.
+        let is_left = BooleanArray::from_iter(
+            are_empty.iter().map(|it| Some(!it || self.corrections.is_none())),
+        );
+        let totals = totals.iter().map(|it| filter(it, &is_left)).collect::<Result<_, _>>()?;
+        let left = Vec::from_iter(is_left.values().set_indices().map(|at| keys[at]));
+        let mut rows = self.rows(&left, totals, vec![context.moment.batch; left.len()])?;
+        let emptied =
+            keys.iter().zip(is_left.values()).filter(|(_, is_left)| !is_left).map(|(key, _)| *key);
+        emptied
+            .chain(merger.replaced.iter().map(Vec::as_slice))
+            .for_each(|key| join(&[key], &mut rows.ids.gone));
+        Ok(Some(rows))
     }
 
     fn save(
         &self,
         keys: &[&[u8]],
         totals: &[ArrayRef],
+        are_empty: &[bool],
         replaced: &[Vec<u8>],
         batch: i64,
     ) -> Result<()> {
-        let (expiries, are_empty) = (self.expiries(keys)?, self.are_empty(totals, keys.len())?);
+        let expiries = self.expiries(keys)?;
         let mut values = Packed::default();
         for totals in Packed::new(totals, keys.len())?.iter() {
             values.push(|out| Group { batch, totals }.write(out));
@@ -134,7 +163,9 @@ impl<'a> StoredGroups<'a> {
             return Ok(vec![false; count]);
         }
         // What rounding has left in a sum of doubles does not count.
-        let exact = totals.iter().filter(|it| !it.data_type().is_floating());
+        let sums =
+            totals.iter().zip(&self.spec.totals).filter(|(_, it)| matches!(it.1, Accumulator::Sum));
+        let exact = sums.map(|(sum, _)| sum).filter(|it| !it.data_type().is_floating());
         let exact = exact.map(|it| cast(it, &DataType::Float64)).collect::<Result<Vec<_>, _>>()?;
         let is_nothing = |it: &ArrayRef, row| {
             it.is_null(row) || it.as_primitive::<Float64Type>().value(row) == 0.0
@@ -182,7 +213,13 @@ impl<'a> StoredGroups<'a> {
 
     pub fn flush(&self) -> Result<()> {
         let folds = self.folds.iter().map(|fold| &fold.store);
-        [&self.groups].into_iter().chain(&self.distinct).chain(folds).try_for_each(Store::flush)
+        let inputs = self.corrections.iter().map(|it| &it.inputs);
+        [&self.groups]
+            .into_iter()
+            .chain(&self.distinct)
+            .chain(folds)
+            .chain(inputs)
+            .try_for_each(Store::flush)
     }
 
     fn read(&self, page: &Entries) -> Result<GroupRows> {
@@ -198,6 +235,8 @@ impl<'a> StoredGroups<'a> {
     fn rows(&self, keys: &[&[u8]], totals: Vec<ArrayRef>, batches: Vec<i64>) -> Result<GroupRows> {
         let states = self.folds.iter().map(|fold| fold.load(keys)).collect::<Result<_>>()?;
         let columns = [unpack(keys.to_vec(), &self.key_fields)?, totals, states].concat();
-        Ok(GroupRows { columns, batches })
+        let mut ids = Ids::default();
+        keys.iter().for_each(|key| join(&[key], &mut ids.of_rows));
+        Ok(GroupRows { columns, batches, ids })
     }
 }

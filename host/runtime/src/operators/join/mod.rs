@@ -1,230 +1,100 @@
-//! Joining two streams within a time bound.
+//! Joining two streams with no bound in time.
 //!
-//! A row that arrives is paired with those that the other side holds, and is then held itself, until
-//! the watermark shows that no partner can still come. So each pair is made once, by its later row.
-//! The rows of this batch are in a `buffer`. Those that outlast it are `stored`.
+//! Each side stores its rows by key. The changes of a batch are sorted likewise, and meet the other
+//! side's rows in `pairs`. A row that may be given on its own has the count of its partners, so its
+//! being alone or not never takes a search.
 
-mod buffer;
-mod stored;
+mod pairs;
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-
-use arrow::array::{Array, AsArray, BooleanArray, new_null_array};
-use arrow::compute::and;
-use arrow::datatypes::TimestampMicrosecondType;
-use wasmhost_core::packed::{Packed, unpack};
+use wasmhost_core::Result;
 use wasmhost_core::pool::Pool;
-use wasmhost_core::{Failures, Result, lock};
-use wasmhost_functions::expr::{Frame, Slot};
-use wasmhost_sql::plan::{self, JoinSide};
-use wasmhost_state::entries::JoinRow;
+use wasmhost_functions::expr::Frame;
+use wasmhost_sql::plan::{self, Pairing};
+use wasmhost_state::Store;
 
-use self::buffer::{Buffer, Position};
-use self::stored::{Found, Probe, StoredRows};
+use self::pairs::Meeting;
+use super::buffer::{self, Buffer, Part};
+use super::outlet::{join, pack};
 use super::setup::Setup;
-use crate::dataflow::PAGE;
-use crate::dataflow::context::{Context, JOINED_ROW};
-use crate::dataflow::operator::{BatchEnd, Emit, Operator, Outcome, Page};
-use crate::dataflow::watermark::NO_WATERMARK;
+use crate::dataflow::context::Context;
+use crate::dataflow::index::null_keys;
+use crate::dataflow::operator::{BatchEnd, Changes, Emit, Operator, Outcome};
+use crate::dataflow::serials::Serials;
 
-pub struct StreamJoin<'a> {
-    spec: &'a plan::StreamJoin,
-    /// What the condition or the rest of the query needs of a pair, in order.
-    wanted: Vec<Slot>,
-    buffers: Mutex<[Buffer; 2]>,
-    stored: [StoredRows; 2],
+pub struct Join<'a> {
+    spec: &'a Pairing,
+    has_ids: bool,
+    buffers: [Buffer; 2],
+    stores: [Store; 2],
+    serials: Serials,
     pool: Pool,
 }
 
-/// Where a row is held.
-#[derive(Clone, Copy)]
-enum Partner {
-    Buffered(Position),
-    /// Its place among those that were [`Found`].
-    Stored(usize),
-}
-
-/// Rows that have arrived, each beside one that is held.
-#[derive(Default)]
-struct Pairs {
-    arrived: Vec<u32>,
-    partners: Vec<Partner>,
-    columns: Packed,
-    bytes: usize,
-}
-
-impl<'a> StreamJoin<'a> {
-    pub fn new(spec: &'a plan::StreamJoin, mut setup: Setup) -> Result<Self> {
-        let mut wanted = BTreeSet::from_iter(setup.live().iter().copied());
-        spec.condition.reads(&mut wanted);
-        let buffer = |it: &JoinSide| Buffer::new(it.reach.end().saturating_sub(*it.reach.start()));
-        let mut stored = |side: usize| StoredRows::new(setup.store()?, spec.sides[side].lifetime);
+impl<'a> Join<'a> {
+    pub fn new(spec: &'a plan::Join, mut setup: Setup) -> Result<Self> {
         Ok(Self {
-            spec,
-            wanted: wanted.into_iter().collect(),
-            buffers: Mutex::new(spec.sides.each_ref().map(buffer)),
-            stored: [stored(0)?, stored(1)?],
+            spec: &spec.pairing,
+            has_ids: setup.has_ledger(),
+            buffers: Default::default(),
+            stores: [setup.store()?, setup.store()?],
+            serials: setup.serials.clone(),
             pool: setup.pool.clone(),
         })
     }
-
-    /// Whether the rows of this side are given too if they find no partner.
-    fn is_preserved(&self, side: usize) -> bool {
-        self.spec.is_outer && side == 0
-    }
-
-    /// Pairs rows of these `sizes` with those of the `other` side, until that takes over `room` bytes.
-    fn pair(
-        &self,
-        other: usize,
-        probes: &[Probe],
-        found: &Found,
-        sizes: &[usize],
-        room: usize,
-    ) -> Result<Pairs> {
-        let mut order = Vec::from_iter(0..found.rows.len());
-        order.sort_by_key(|at| found.rows[*at]);
-        let mut order = order.into_iter().peekable();
-        let mut pairs = Pairs::default();
-        let buffer = &lock(&self.buffers)[other];
-        for Probe { row, key, times } in probes {
-            let mut add = |partner, columns: &[u8]| {
-                pairs.bytes += sizes[*row as usize] + columns.len();
-                pairs.arrived.push(*row);
-                pairs.partners.push(partner);
-                pairs.columns.push(|out| out.extend_from_slice(columns));
-                pairs.bytes <= room
-            };
-            while let Some(at) = order.next_if(|at| found.rows[*at] == *row) {
-                add(Partner::Stored(at), JoinRow::read(found.entries.values.get(at))?.columns);
-            }
-            let mut buffered = buffer.find(key, times.clone());
-            if !buffered.all(|(position, columns)| add(Partner::Buffered(position), columns)) {
-                break;
-            }
-        }
-        Ok(pairs)
-    }
-
-    /// The rows of `pairs`, and those of them of which the condition holds.
-    fn test(
-        &self,
-        mut arrived: Frame,
-        other: &JoinSide,
-        pairs: &Pairs,
-        context: &mut Context,
-    ) -> Result<(Frame, BooleanArray)> {
-        arrived.retain(&self.wanted);
-        let mut joined = arrived.take(&pairs.arrived.clone().into())?;
-        let columns = unpack(pairs.columns.iter().collect(), &other.fields)?;
-        other.columns.iter().zip(columns).for_each(|(slot, column)| joined.set(*slot, column));
-        let mut failures = Failures::default();
-        let holds = self.spec.condition.evaluate(&joined, context, &mut failures)?;
-        let holds = and(holds.as_boolean(), &failures.survivors(joined.rows()))?;
-        context.orphan(&joined, failures);
-        Ok((joined, holds))
-    }
-
-    /// Gives rows of the left side, with NULLs on their right.
-    fn emit_alone(&self, lefts: &[&[u8]], context: &mut Context, emit: Emit) -> Result<()> {
-        let [left, right] = &self.spec.sides;
-        for page in lefts.chunks(PAGE) {
-            let nulls = right.fields.iter().map(|it| new_null_array(it.data_type(), page.len()));
-            let columns = unpack(page.to_vec(), &left.fields)?.into_iter().chain(nulls);
-            let slots = left.columns.iter().chain(&right.columns).copied();
-            let rows = Frame::of(slots.zip(columns), (0..page.len() as u32).collect());
-            let describe = &|row| Some(rows.describe(row));
-            emit(Page { rows: rows.clone(), noun: JOINED_ROW, describe }, context)?;
-        }
-        Ok(())
-    }
 }
 
-impl Operator for StreamJoin<'_> {
+impl Operator for Join<'_> {
     fn process(
         &self,
         side: usize,
         rows: Frame,
-        room: usize,
+        _: usize,
         context: &mut Context,
     ) -> Result<Outcome> {
-        let own = &self.spec.sides[side];
-        let other = 1 - side;
-        let count = rows.rows();
-        let times = rows.column(own.time)?.as_primitive::<TimestampMicrosecondType>().values();
-        let key_columns = rows.columns(&own.keys)?;
-        let keys = Packed::new(&key_columns, count)?;
-        let columns = Packed::new(&rows.columns(&own.columns)?, count)?;
-        // A key with a NULL in it equals nothing.
-        let is_whole = |row: &usize| key_columns.iter().all(|key| key.is_valid(*row));
-        let probes = Vec::from_iter((0..count).filter(is_whole).map(|row| {
-            let [from, to] =
-                [own.reach.start(), own.reach.end()].map(|it| times[row].saturating_add(*it));
-            Probe { row: row as u32, key: keys.get(row), times: from..=to }
-        }));
-        // What is stored does not change within a batch, so chunks search it side by side.
-        let found = self.stored[other].find(&probes, room)?;
-        if found.entries.values.size() > 2 * room {
-            return Ok(Outcome::TooLarge(found.entries.values.size()));
-        }
-        let sizes = rows.sizes();
-
-        context.await_turn();
-        let pairs = self.pair(other, &probes, &found, &sizes, room)?;
-        if pairs.bytes > room {
-            return Ok(Outcome::TooLarge(pairs.bytes));
-        }
-        let (joined, holds) = self.test(rows.clone(), &self.spec.sides[other], &pairs, context)?;
-
-        let mut buffers = lock(&self.buffers);
-        let mut is_matched = vec![false; count];
-        for pair in holds.iter().enumerate().filter_map(|(pair, holds)| holds?.then_some(pair)) {
-            is_matched[pairs.arrived[pair] as usize] = true;
-            match pairs.partners[pair] {
-                _ if !self.is_preserved(other) => {}
-                Partner::Buffered(position) => buffers[other].mark_matched(position),
-                Partner::Stored(at) => {
-                    let (key, value) = (found.entries.keys.get(at), found.entries.values.get(at));
-                    self.stored[other].mark_matched(key, value)?;
-                }
-            }
-        }
-        for row in (0..count).filter(|row| self.is_preserved(side) || is_whole(row)) {
-            buffers[side].add(keys.get(row), times[row], columns.get(row), is_matched[row]);
-        }
-        drop(buffers);
-        Ok(Outcome::Paired(joined.filter(&holds)?))
+        let serials = &self.serials.next(rows.rows(), context.moment);
+        self.correct(side, Changes { rows: &rows, serials, is_added: true }, context)?;
+        Ok(Outcome::Held)
     }
 
-    fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
-        let buffers = std::mem::take(&mut *lock(&self.buffers));
-        for (side, (buffer, stored)) in buffers.iter().zip(&self.stored).enumerate() {
-            let has_expired =
-                |time| end.watermark != NO_WATERMARK && stored.expiry(time) <= end.watermark;
-            if self.is_preserved(side) {
-                while let Some(page) = stored.store.take_expired(end.watermark, PAGE)? {
-                    let rows = page.values.iter().map(JoinRow::read).collect::<Result<Vec<_>>>()?;
-                    let alone = rows.iter().filter(|row| !row.is_matched).map(|row| row.columns);
-                    self.emit_alone(&Vec::from_iter(alone), context, emit)?;
-                }
-                let alone = buffer.rows().filter(|row| !row.is_matched && has_expired(row.time));
-                let mut alone =
-                    Vec::from_iter(alone.map(|row| (row.time, row.number, row.columns)));
-                alone.sort_unstable();
-                self.emit_alone(&Vec::from_iter(alone.into_iter().map(|it| it.2)), context, emit)?;
-            } else {
-                stored.store.expire(end.watermark)?;
+    fn correct(&self, side: usize, changes: Changes, _: &mut Context) -> Result<()> {
+        let Changes { rows, serials, is_added } = changes;
+        let nulls = null_keys(&rows.columns(&self.spec.keys[side].slots)?);
+        let (keys, columns) =
+            (pack(&self.spec.keys[side], rows)?, pack(&self.spec.columns[side], rows)?);
+        let mut part = Part { is_added, ..Part::default() };
+        for (row, (key, columns)) in keys.iter().zip(columns.iter()).enumerate() {
+            // A key with a NULL in it equals nothing, not even the like one of the other side.
+            let class =
+                if nulls.as_ref().is_some_and(|it| it.is_null(row)) { 1 + side as u8 } else { 0 };
+            if class == 0 || self.spec.kind.gives_alone(side, false) {
+                join(&[&[class], key, &serials[row]], &mut part.keys);
+                // It has no partners yet.
+                join(&[&[0], columns], &mut part.values);
             }
-            stored.store.flush()?;
-            let kept = buffer.rows().filter(|row| !has_expired(row.time));
-            stored.save(kept.collect(), context.moment.batch, &self.pool)?;
+        }
+        self.buffers[side].add(part);
+        Ok(())
+    }
+
+    fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
+        let parts = self.buffers.each_ref().map(Buffer::take);
+        let [left, right] = parts.each_ref().map(|parts| buffer::net(parts, &self.pool));
+        let [(new_left, old_left), (new_right, old_right)] =
+            [left, right].map(|all| all.into_iter().partition::<Vec<_>, _>(|it| it.is_added));
+        // In this order a row on the left is never alone for only a moment.
+        for (side, changes) in [(0, old_left), (1, new_right), (1, old_right), (0, new_left)] {
+            if !changes.is_empty() {
+                Meeting::new(self, side, &changes).run(context, emit)?;
+            }
         }
         Ok(())
     }
 
+    fn end_batch(&self, _: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
+        self.make_room(context, emit)
+    }
+
     fn buffered_bytes(&self) -> usize {
-        let pending = self.stored.iter().map(|it| it.store.pending_bytes());
-        lock(&self.buffers).iter().map(Buffer::bytes).chain(pending).sum()
+        self.buffers.iter().map(Buffer::bytes).sum()
     }
 }

@@ -15,7 +15,7 @@ use wasmhost_core::declaration::{
     Declaration, Kind, Name, OutputMode, Setting, Span, Watermark, one_of, substitute,
 };
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
-use wasmhost_functions::syntax::dialect::{Spark, within_watermark};
+use wasmhost_functions::syntax::dialect::{Spark, as_of, within_watermark};
 use wasmhost_functions::syntax::keywords::{mark_foreign, mark_operands, opens_query};
 use wasmhost_functions::syntax::tokens::tokenize;
 use wasmhost_functions::syntax::types::from_sql;
@@ -47,6 +47,7 @@ impl Job {
                 Err(Diagnostic::new(message).at(first.span))
             } else {
                 let mut tokens = within_watermark(tokens);
+                as_of(&mut tokens);
                 mark_foreign(&mut tokens);
                 let mut marked = tokens.clone();
                 mark_operands(&mut marked);
@@ -142,9 +143,6 @@ impl StatementParser<'_> {
 
     fn declaration(&mut self, kind: Kind) -> Result<Declaration, Diagnostic> {
         let name = self.name()?;
-        if kind == Kind::Sink && self.at("(") {
-            return Err(self.expected("`USING`").help("a sink has the columns of its query"));
-        }
         let mut declaration = Declaration::new(kind, name, Name::new(""));
         if self.at("(") {
             self.columns(&mut declaration)?;
@@ -161,7 +159,7 @@ impl StatementParser<'_> {
         Ok(declaration)
     }
 
-    /// Columns, and among them perhaps a source's watermark or a table's primary key.
+    /// Columns, and among them perhaps a source's watermark or a primary key. A sink has only the key.
     fn columns(&mut self, of: &mut Declaration) -> Result<(), Diagnostic> {
         let columns = self.list(|this| {
             let span = this.parser.peek_token_ref().span;
@@ -177,6 +175,9 @@ impl StatementParser<'_> {
                 of.primary_key = this.list(Self::name)?;
                 this.take_both("NOT", "ENFORCED");
                 return Ok(None);
+            } else if of.kind == Kind::Sink {
+                let diagnostic = this.expected("`PRIMARY KEY`");
+                return Err(diagnostic.help("a sink has the columns of its query"));
             }
             let (name, data_type) = (this.name()?, this.data_type()?);
             if this.take_both("PRIMARY", "KEY") {
@@ -184,6 +185,9 @@ impl StatementParser<'_> {
             }
             Ok(Some((name, data_type)))
         })?;
+        if of.kind == Kind::Sink {
+            return distinct("column", of.primary_key.iter());
+        }
         let columns: Vec<_> = columns.into_iter().flatten().collect();
         distinct("column", columns.iter().map(|(name, _)| name))?;
         let is_unknown = |key: &&Name| columns.iter().all(|(name, _)| name.key() != key.key());

@@ -54,7 +54,7 @@ impl Printer<'_> {
                 (format!("wasmhost_source_{}", source.index()), Some("wasmhost_record".into()))
             }
             Origin::Table(table) => (format!("wasmhost_table_{}", table.index()), None),
-            Origin::Operator(_) => Default::default(),
+            Origin::Unit | Origin::Operator(_) => Default::default(),
         };
         self.project(columns, record, |items| format!("SELECT {items} FROM {view}"))
     }
@@ -176,7 +176,7 @@ impl Printer<'_> {
     fn look_up(&mut self, join: &LookupJoin, select: &mut Select) -> Planned<()> {
         let side = &self.plan.lookups[join.lookup];
         // A side has slots of its own, since the queries that join it alike share it.
-        let brought = &side.graph.output[side.keys..];
+        let brought = &side.graph.output[side.indexed()..];
         let needs = Needs::of(&side.graph, brought.iter().copied());
         let outer = std::mem::replace(&mut self.needs, needs);
         let mut table = self.input(&side.graph, Target::Output)?;
@@ -188,6 +188,7 @@ impl Printer<'_> {
             JoinKind::Left => "LEFT",
             JoinKind::Semi => "LEFT SEMI",
             JoinKind::Anti => "LEFT ANTI",
+            JoinKind::Full | JoinKind::Mark(_) => return Err(not_on_spark("this subquery")),
         };
         self.join(select, kind, table, known(&join.on)?)
     }

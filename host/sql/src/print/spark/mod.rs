@@ -7,7 +7,7 @@
 //!
 //! `graph` and `operators` print into a `select`, and `expression` prints logical expressions.
 //! `branches` finds the unions, `needs` the columns that are read, and `attempt` what may fail.
-//! `syntax` writes names, types, literals and operators.
+//! `syntax` writes names, types, literals and operators, and `support` names what Spark is not given.
 //!
 //! The Python package supplies these names:
 //!
@@ -26,6 +26,7 @@ mod needs;
 mod operators;
 mod printer;
 mod select;
+mod support;
 mod syntax;
 
 use sha2::{Digest, Sha256};
@@ -37,7 +38,7 @@ pub use self::printer::not_on_spark;
 pub use self::syntax::type_name;
 use crate::bind::Planned;
 use crate::job::{Job, Statement, Target};
-use crate::plan::{Graph, Origin, Plan, Query, QueryId, SinkId, SourceId};
+use crate::plan::{Origin, Plan, Query, QueryId, SinkId, SourceId};
 
 /// One query, for Spark.
 #[derive(Debug)]
@@ -72,7 +73,7 @@ impl Plan {
                 diagnostic.help("unite the queries with UNION ALL, or give each its own sink")
             );
         }
-        check_aggregates(&query.graph)?;
+        support::check(self, &query.graph)?;
         check_metadata(job, query)?;
         let mut printer = Printer::new(self, query);
         let sql = printer.query()?;
@@ -95,16 +96,6 @@ fn text_hash(job: &Job, statement: &Statement, query: &Query) -> String {
         }
     }
     format!("{:x}", hash.finalize())
-}
-
-fn check_aggregates(graph: &Graph) -> Planned<()> {
-    let aggregates = graph.aggregates().count();
-    if aggregates > graph.last_aggregates().count() {
-        return Err(not_on_spark("an aggregate over an aggregate"));
-    } else if aggregates > 1 {
-        return Err(not_on_spark("a UNION of aggregates").help("give each its own sink"));
-    }
-    Ok(())
 }
 
 /// A Kafka source has `_metadata` after its declared columns.

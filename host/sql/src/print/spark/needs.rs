@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use wasmhost_core::output::GROUP_KEY;
+use wasmhost_core::output::is_added;
 use wasmhost_functions::expr::{Logical, Slot};
 
 use crate::plan::{Graph, Operation, Operator, Step};
@@ -47,11 +47,11 @@ impl<'a> Needs<'a> {
                     self.slots.extend(it.keys.iter().map(|key| key.input));
                     it.calls.iter().for_each(|(_, call)| self.add_reads(call));
                 }
-                Operator::StreamJoin(it) => {
+                Operator::IntervalJoin(it) => {
                     self.slots.extend(it.sides.iter().flat_map(|side| &side.columns));
                 }
                 Operator::Sort(it) => self.slots.extend(it.keys.iter().map(|key| key.slot)),
-                Operator::Distinct(_) | Operator::Scan(_) => {}
+                _ => {}
             }
         }
     }
@@ -79,5 +79,5 @@ impl<'a> Needs<'a> {
 /// The slots of the columns that a sink is given. The key of a group is in its record.
 pub fn output(graph: &Graph) -> impl Iterator<Item = Slot> {
     let columns = graph.output.iter().zip(graph.schema.fields());
-    columns.filter(|(_, field)| field.name() != GROUP_KEY).map(|(slot, _)| *slot)
+    columns.filter(|(_, field)| !is_added(field)).map(|(slot, _)| *slot)
 }

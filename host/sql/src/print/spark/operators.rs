@@ -13,7 +13,9 @@ use super::printer::{Printer, known, not_on_spark};
 use super::select::Select;
 use super::syntax::string;
 use crate::bind::Planned;
-use crate::plan::{Aggregate, Graph, JoinSide, Operator, OperatorId, Origin, Sort, Target};
+use crate::plan::{
+    Aggregate, Graph, JoinKind, JoinSide, Operator, OperatorId, Origin, Sort, Target,
+};
 
 /// The record of a row that has none of its own.
 const NO_RECORD: &str = "named_struct('source', '', 'position', 'a row', 'record', X'')";
@@ -26,11 +28,15 @@ impl Printer<'_> {
             Operator::Aggregate(aggregate) => self.aggregate(aggregate, select),
             Operator::Distinct(_) => Err(not_on_spark("DISTINCT on a stream")),
             Operator::Scan(scan) => Err(with_state(&scan.call.function.function.name)),
-            Operator::StreamJoin(join) => {
+            Operator::IntervalJoin(join) => {
                 let right = self.input(graph, Target::Operator(id, 1))?;
                 let mut left = self.side(&join.sides[0], select)?;
                 let right = self.side(&join.sides[1], right)?;
-                let kind = if join.is_outer { "LEFT" } else { "INNER" };
+                let kind = match join.kind {
+                    JoinKind::Inner => "INNER",
+                    JoinKind::Left => "LEFT",
+                    other => return Err(not_on_spark(format!("a {} of streams", other.name()))),
+                };
                 self.join(&mut left, kind, right, known(&join.on)?).map(|()| left)
             }
             Operator::Sort(sort) if sort.distinct => {
@@ -38,6 +44,9 @@ impl Printer<'_> {
                 self.distinct(sort, &Vec::from_iter(passed.copied()), select)
             }
             Operator::Sort(sort) => order(sort, &mut select).map(|()| select),
+            // Spark's update mode writes no deletes.
+            Operator::Updates(_) => Ok(select),
+            _ => Err(not_on_spark("this query")),
         }
     }
 

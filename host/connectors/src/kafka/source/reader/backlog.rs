@@ -20,12 +20,25 @@ impl Reader {
         self.splits.all.iter().filter_map(|split| Some((&split.partition, self.next_in(split)?)))
     }
 
-    /// The partitions that have more to read, or that the consumer has not heard from yet.
+    /// The partitions that have more to read, or may have: the consumer has not heard from them yet,
+    /// or cannot now.
     pub fn behind(&self) -> impl Iterator<Item = &Partition> {
-        let is_behind = |split: &&Assigned| {
-            self.next_in(split).is_some_and(|next| self.end_of(split).is_none_or(|end| next < end))
-        };
-        self.splits.all.iter().filter(is_behind).map(|split| &split.partition)
+        let is_cut_off = self.is_lost || self.cluster.has_outage();
+        self.unread().filter(move |(_, left)| is_cut_off || *left != Some(0)).map(|(of, _)| of)
+    }
+
+    /// The partitions that may give more after their present end. With `--once` none does.
+    pub fn growing(&self) -> impl Iterator<Item = &Partition> {
+        self.splits.all.iter().filter(|split| split.end == i64::MAX).map(|split| &split.partition)
+    }
+
+    /// The partitions that this run may read on in, each with the offsets that are left if known.
+    pub(super) fn unread(&self) -> impl Iterator<Item = (&Partition, Option<u64>)> {
+        self.splits.all.iter().filter_map(|split| {
+            let next = self.next_in(split)?;
+            let left = self.end_of(split).map(|end| u64::try_from(end - next).unwrap_or(0));
+            Some((&split.partition, left))
+        })
     }
 
     /// How many offsets are still to be read, in all partitions.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message, Offset};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset, TopicPartitionList};
 use tracing::debug;
 use wasmhost_core::connector::{Chunk, Poll, Watch};
 use wasmhost_core::{Diagnostic, Error, Result};
@@ -18,6 +18,7 @@ use self::upkeep::SURVEY_INTERVAL;
 use super::inspector::{is_damage, is_misnumbered};
 use super::messages::Messages;
 use super::mirror::Mirror;
+use super::pacing::{Pacing, Turns};
 use super::positions::{Next, Partition, Positions};
 use super::settings::Settings;
 use super::splits::{Assigned, Assignment};
@@ -35,6 +36,7 @@ pub struct Reader {
     positions: Positions,
     mirror: Mirror,
     splits: Assignment,
+    pub pacing: Pacing,
     /// Messages that the consumer has given up, and that no batch has taken.
     held: Messages,
     /// How many more messages this batch may take.
@@ -86,6 +88,7 @@ impl Reader {
             positions,
             mirror: Mirror::default(),
             splits: Assignment::default(),
+            pacing: Pacing::default(),
             room: 0,
             known_ends: BTreeMap::new(),
             latest_ends: BTreeMap::new(),
@@ -188,6 +191,7 @@ impl Reader {
         let is_over = held.count() > 0 || is_empty;
         self.room = if is_over { 0 } else { self.room.saturating_sub(taken.count()) };
         taken.ends().for_each(|(partition, next)| self.positions.advance(partition, next));
+        taken.shares().for_each(|(partition, share)| self.pacing.note_given(partition, share));
         if is_lost {
             self.lose_place();
         }
@@ -195,7 +199,32 @@ impl Reader {
         if is_empty && !self.drained.is_empty() {
             self.pass_gaps()?;
         }
+        self.keep_in_step(is_empty)?;
         Ok((taken.count() > 0).then_some(taken))
+    }
+
+    /// Pauses the partitions that are far ahead in event time, and resumes those that no longer are.
+    fn keep_in_step(&mut self, is_queue_empty: bool) -> Result<()> {
+        if !self.pacing.is_needed() {
+            return Ok(());
+        }
+        let unread = Vec::from_iter(self.unread().map(|(of, left)| (of.clone(), left)));
+        let Turns { pause, resume } =
+            self.pacing.review(&unread, is_queue_empty.then(Instant::now));
+        self.steer(&pause, BaseConsumer::pause)?;
+        self.steer(&resume, BaseConsumer::resume)
+    }
+
+    fn steer(
+        &self,
+        partitions: &[Partition],
+        action: fn(&BaseConsumer<Listener>, &TopicPartitionList) -> KafkaResult<()>,
+    ) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let list = survey::list(partitions.iter().map(|it| (it, Offset::End)));
+        list.and_then(|list| action(&self.consumer, &list)).map_err(failed)
     }
 
     /// Moves past offsets that hold no record for us, such as the markers of transactions. Every

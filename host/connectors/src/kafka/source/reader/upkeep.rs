@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use tracing::{info, warn};
 use wasmhost_core::{Error, Result};
 
@@ -25,6 +25,9 @@ impl Reader {
     /// Has the consumer drop what it holds, and go on from the positions once they are settled.
     /// With `--once`, a partition that is new to this run is read no further than `new_end`.
     pub(super) fn assign(&mut self, found: &Found, new_end: i64) -> Result<()> {
+        // A pause would outlast the assignment.
+        let paused = std::mem::take(&mut self.pacing).into_paused();
+        self.steer(&paused, BaseConsumer::resume)?;
         let Self { cluster, consumer, settings, positions, .. } = self;
         let suspects_damage = self.is_lost;
         consumer.unassign().map_err(failed)?;

@@ -67,14 +67,15 @@ impl StoredRows {
         Ok(found)
     }
 
-    pub fn mark_matched(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        let row = JoinRow::read(value)?;
+    /// Says whether it had been.
+    pub fn mark_matched(&self, key: &[u8]) -> Result<bool> {
+        let values = self.store.get(&[key])?;
+        let row = values.iter().flatten().next().map(JoinRow::read).transpose()?;
+        let Some(row) = row.filter(|row| !row.is_matched) else { return Ok(true) };
         let mut value = Vec::new();
-        if !row.is_matched {
-            JoinRow { is_matched: true, ..row }.write(&mut value);
-            self.store.put([Change::set(key, &value)]);
-        }
-        Ok(())
+        JoinRow { is_matched: true, ..row }.write(&mut value);
+        self.store.put([Change::set(key, &value)]);
+        Ok(false)
     }
 
     /// The watermark at which a row of this time expires.

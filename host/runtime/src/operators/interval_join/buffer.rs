@@ -95,8 +95,10 @@ impl Buffer {
         })
     }
 
-    pub fn mark_matched(&mut self, Position(period, row): Position) {
-        self.periods.entry(period).and_modify(|it| it.links[row as usize].is_matched = true);
+    /// Says whether it had been.
+    pub fn mark_matched(&mut self, Position(period, row): Position) -> bool {
+        let link = self.periods.get_mut(&period).map(|it| &mut it.links[row as usize]);
+        link.is_some_and(|link| std::mem::replace(&mut link.is_matched, true))
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {

@@ -1,0 +1,248 @@
+//! Window functions.
+//!
+//! Rows are stored in order, each with its results and its running totals. For the changes of a batch
+//! it loads `segments`: the rows that those can affect, and the rows that their frames take in. The
+//! `functions` are computed for many segments at once, and the rows whose results differ go on.
+//!
+//! Where the watermark makes rows final, they wait for that first. Each is then given once, and is
+//! stored for only as long as a later frame can take it in.
+
+mod functions;
+mod segments;
+
+use wasmhost_core::Result;
+use wasmhost_core::packed::Packed;
+use wasmhost_core::pool::Pool;
+use wasmhost_functions::expr::Frame;
+use wasmhost_sql::plan::{self, Change, SortKey};
+use wasmhost_state::entries::OrderedRow;
+use wasmhost_state::{Entries, Store};
+
+use self::functions::Computed;
+use self::segments::{Loader, Reach, Segment, Segments};
+use super::buffer::{self, Buffer, Entry, Part};
+use super::ordering::{Places, sort_bytes};
+use super::outlet::{Outlet, ROW};
+use super::setup::Setup;
+use super::waiting;
+use crate::dataflow::context::Context;
+use crate::dataflow::operator::{BatchEnd, Changes, Emit, Operator, Outcome};
+use crate::dataflow::serials::Serials;
+use crate::dataflow::watermark::{END_OF_TIME, NO_WATERMARK};
+
+pub struct Over<'a> {
+    spec: &'a plan::Over,
+    reach: Reach,
+    /// Append gives the rows that become final, upsert those that change, and complete all.
+    change: Change,
+    buffer: Buffer,
+    rows: Store,
+    waiting: Option<Store>,
+    serials: Serials,
+    pool: Pool,
+}
+
+impl<'a> Over<'a> {
+    pub fn new(spec: &'a plan::Over, mut setup: Setup) -> Result<Self> {
+        Ok(Self {
+            spec,
+            reach: Reach::of(spec),
+            change: setup.change(),
+            buffer: Buffer::default(),
+            rows: setup.store()?,
+            waiting: spec.rows.release.map(|_| setup.store()).transpose()?,
+            serials: setup.serials.clone(),
+            pool: setup.pool.clone(),
+        })
+    }
+
+    fn outlet(&self) -> Outlet {
+        let columns = self.spec.rows.columns.iter().chain(self.spec.results.iter()).collect();
+        Outlet::new(columns, ROW, self.change == Change::Upsert)
+    }
+
+    /// Whether a partition comes whole, and is then done with.
+    fn closes_partitions(&self) -> bool {
+        self.spec.rows.release.is_some_and(|it| it.closes_partition)
+    }
+
+    fn release(&self, watermark: i64, context: &mut Context, emit: Emit) -> Result<()> {
+        let parts = self.buffer.take();
+        let changes = buffer::net(&parts, &self.pool);
+        let Some(store) = &self.waiting else { return self.apply(&changes, context, emit) };
+        waiting::release(store, changes, watermark, &self.pool, |due| {
+            self.apply(due, context, emit)?;
+            if self.closes_partitions() { self.rows.clear() } else { Ok(()) }
+        })?;
+        if watermark != END_OF_TIME || self.reach.ahead == 0 {
+            return Ok(());
+        }
+        // No more rows are to come for those that wait for later ones.
+        let mut unfinished = Entries::default();
+        self.rows.cursor().scan(&[], |key, value| {
+            if OrderedRow::read(value)?.results.is_empty() {
+                unfinished.push(key, value);
+            }
+            Ok(true)
+        })?;
+        let entry = |(key, value)| Entry { key, value, due: None, is_added: true };
+        self.compute(&Vec::from_iter(unfinished.iter().map(entry)), true, context, emit)
+    }
+
+    /// Stores `changes`, which are in the order of their keys, and gives what follows from them.
+    fn apply(&self, changes: &[Entry], context: &mut Context, emit: Emit) -> Result<()> {
+        buffer::write(&self.rows, changes.iter().map(|it| Entry { due: None, ..*it }.change()))?;
+        let mut outlet = self.outlet();
+        for gone in changes.iter().filter(|it| !it.is_added) {
+            outlet.remove(&[gone.key]);
+            outlet.flush_if_full(context, emit)?;
+        }
+        outlet.flush(context, emit)?;
+        self.compute(changes, self.closes_partitions(), context, emit)
+    }
+
+    /// With `is_final`, a row need not wait for the later ones that its frames take in.
+    fn compute(
+        &self,
+        changes: &[Entry],
+        is_final: bool,
+        context: &mut Context,
+        emit: Emit,
+    ) -> Result<()> {
+        let mut loader = Loader::new(self.reach, &self.rows, changes);
+        let mut outlet = self.outlet();
+        while let Some(segments) = loader.next()? {
+            // The order of arrival within a frame is that of its rows, and they follow a running total's.
+            context.moment.chunk += 1;
+            let computed = functions::compute(self.spec, &segments, context)?;
+            let mut edits = Vec::new();
+            for segment in &segments.list {
+                let ready = match self.waiting {
+                    Some(_) if !is_final => segment.rows.end.saturating_sub(self.reach.ahead),
+                    _ => segment.rows.end,
+                };
+                let first_kept = self.first_kept(segment, ready, &segments)?;
+                let unneeded = segment.rows.start..first_kept;
+                edits.extend(
+                    unneeded.map(|at| (at, None)).filter(|(at, _)| *at < segment.affected.start),
+                );
+                for at in segment.affected.clone() {
+                    let value =
+                        (at < ready).then(|| self.update(at, &segments, &computed, &mut outlet));
+                    let value = value.transpose()?.flatten();
+                    edits.extend(if at < first_kept {
+                        Some((at, None))
+                    } else {
+                        value.map(|it| (at, Some(it)))
+                    });
+                    outlet.flush_if_full(context, emit)?;
+                }
+            }
+            if !self.closes_partitions() || self.reach.is_running {
+                let changes = edits.iter().map(|(at, value)| {
+                    let key = segments.rows.keys.get(*at);
+                    wasmhost_state::Change { key, value: value.as_deref(), expires: None }
+                });
+                buffer::write(&self.rows, changes)?;
+            }
+        }
+        outlet.flush(context, emit)
+    }
+
+    /// Gives a row if its results are new. Gives its value if that is to be stored anew.
+    fn update(
+        &self,
+        at: usize,
+        segments: &Segments,
+        computed: &Computed,
+        outlet: &mut Outlet,
+    ) -> Result<Option<Vec<u8>>> {
+        let (key, row) =
+            (segments.rows.keys.get(at), OrderedRow::read(segments.rows.values.get(at))?);
+        let (results, running) = (computed.results.get(at), computed.running.get(at));
+        let is_given = !row.results.is_empty();
+        if is_given && self.waiting.is_some() || row.results.strip_prefix(results) == Some(running)
+        {
+            return Ok(None);
+        }
+        if self.change != Change::Complete && !row.results.starts_with(results) {
+            outlet.push(&[key], &[row.columns, results]);
+        }
+        let mut value = Vec::new();
+        OrderedRow { results, ..row }.write(&mut value);
+        value.extend_from_slice(running);
+        Ok(Some(value))
+    }
+
+    /// The first row of a `segment` that a later frame can need, if the rows before `ready` are final.
+    fn first_kept(&self, segment: &Segment, ready: usize, segments: &Segments) -> Result<usize> {
+        let Segment { rows, affected } = segment;
+        if self.waiting.is_none() || rows.is_empty() {
+            return Ok(rows.start);
+        }
+        let next = ready.clamp(affected.start, affected.end);
+        let row = |at: usize| OrderedRow::read(segments.rows.values.get(at));
+        let lowest = row(next.min(rows.end - 1))?.range[0];
+        let mut first = next.saturating_sub(self.reach.behind).max(rows.start);
+        while first > rows.start
+            && self.reach.has_range
+            && row(first - 1)?.place(segments.rows.keys.get(first - 1))?.1 >= lowest
+        {
+            first -= 1;
+        }
+        // The row before that has the running totals.
+        Ok(first.saturating_sub(1).max(rows.start))
+    }
+}
+
+impl Operator for Over<'_> {
+    fn process(
+        &self,
+        input: usize,
+        rows: Frame,
+        _: usize,
+        context: &mut Context,
+    ) -> Result<Outcome> {
+        let serials = &self.serials.next(rows.rows(), context.moment);
+        self.correct(input, Changes { rows: &rows, serials, is_added: true }, context)?;
+        Ok(Outcome::Held)
+    }
+
+    fn correct(&self, _: usize, changes: Changes, _: &mut Context) -> Result<()> {
+        let (spec, Changes { rows, serials, is_added }) = (&self.spec.rows, changes);
+        let places = Places::of(spec, rows)?;
+        let bound = |slot| sort_bytes(&[SortKey { slot, ..spec.order[0] }], rows);
+        let bounds = self.spec.bound_values().map(bound).collect::<Result<Vec<Packed>>>()?;
+        let range = |row: usize| {
+            let own = if self.reach.has_range { places.orders.get(row) } else { &[] };
+            bounds
+                .iter()
+                .map(|it| it.get(row))
+                .fold([own; 2], |[low, high], it| [low.min(it), high.max(it)])
+        };
+        self.buffer.add(Part { is_added, ..places.part(spec, rows, serials, range)? });
+        Ok(())
+    }
+
+    fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
+        self.release(NO_WATERMARK, context, emit)
+    }
+
+    fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
+        self.release(if end.is_preview { END_OF_TIME } else { end.watermark }, context, emit)?;
+        if !end.wants_all(self.change) {
+            return Ok(());
+        }
+        let mut outlet = self.outlet();
+        self.rows.cursor().scan(&[], |_, value| {
+            let row = OrderedRow::read(value)?;
+            outlet.push(&[], &[row.columns, row.results]);
+            outlet.flush_if_full(context, emit).map(|()| true)
+        })?;
+        outlet.flush(context, emit)
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.buffer.bytes()
+    }
+}
