@@ -6,17 +6,19 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
-import java.util.TreeMap;
+import java.util.Set;
 import org.apache.kafka.connect.json.JsonConverter;
 import org.apache.kafka.connect.source.SourceRecord;
 
-/** Follows a database until it emits a message, and saves what Kafka Connect would have sent. */
+/**
+ * Follows a database until it emits a message, and saves what Kafka Connect would have sent. Its
+ * arguments are a folder and the files to write there, each as FORM/TABLE and perhaps -REMARK.
+ */
 public class Recorder {
-  private static final List<String> TABLES = List.of("orders", "products");
-
   public static void main(String[] arguments) throws Exception {
     Properties settings = new Properties();
     settings.load(System.in);
@@ -27,7 +29,9 @@ public class Recorder {
             (ChangeEvent<SourceRecord, SourceRecord> event) -> {
               records.add(event.value());
               if (event.value().topic().endsWith(".message")) {
-                save(records, Path.of(arguments[0]));
+                for (String file : List.of(arguments).subList(1, arguments.length)) {
+                  save(records, Path.of(arguments[0], file + ".tsv"));
+                }
                 Runtime.getRuntime().halt(0);
               }
             })
@@ -36,36 +40,33 @@ public class Recorder {
     System.exit(1);
   }
 
-  private static void save(List<SourceRecord> records, Path folder) {
-    try {
-      save(records, folder.resolve("with-schema"), true);
-      save(records, folder.resolve("plain"), false);
-    } catch (IOException cause) {
-      throw new IllegalStateException(cause);
-    }
-  }
-
-  /** A line for each message: its key, a tab and its value. Other topics give their first only. */
-  private static void save(List<SourceRecord> records, Path folder, boolean withSchema)
-      throws IOException {
+  /** A line for each message: its key, a tab and its value. */
+  private static void save(List<SourceRecord> records, Path file) {
+    String form = file.getParent().getFileName().toString();
+    String table = file.getFileName().toString().split("[-.]")[0];
     JsonConverter json = new JsonConverter();
-    json.configure(Map.of("schemas.enable", withSchema), false);
-    Map<String, List<String>> files = new TreeMap<>();
-    List<String> seen = new ArrayList<>();
+    json.configure(
+        Map.of(
+            "schemas.enable", !form.equals("plain"),
+            "replace.null.with.default", !form.equals("with-nulls")),
+        false);
+    List<String> lines = new ArrayList<>();
+    Set<String> seen = new HashSet<>();
     for (SourceRecord record : records) {
       String topic = record.topic();
-      String table = topic.substring(topic.lastIndexOf('.') + 1);
-      if (TABLES.contains(table) || !seen.contains(topic)) {
+      // Each topic that is no table's gives its first message to `others`.
+      boolean isOther = !topic.contains(".public.") && seen.add(topic);
+      if (table.equals("others") ? isOther : topic.endsWith("." + table)) {
         String key = text(json.fromConnectData(topic, record.keySchema(), record.key()));
         String value = text(json.fromConnectData(topic, record.valueSchema(), record.value()));
-        String file = TABLES.contains(table) ? table : "others";
-        files.computeIfAbsent(file, name -> new ArrayList<>()).add(key + "\t" + value);
+        lines.add(key + "\t" + value);
       }
-      seen.add(topic);
     }
-    Files.createDirectories(folder);
-    for (var file : files.entrySet()) {
-      Files.write(folder.resolve(file.getKey() + ".tsv"), file.getValue());
+    try {
+      Files.createDirectories(file.getParent());
+      Files.write(file, lines);
+    } catch (IOException cause) {
+      throw new IllegalStateException(cause);
     }
   }
 

@@ -1,4 +1,4 @@
-<!-- The jars that `record` needs: Debezium's embedded engine, and its connector for PostgreSQL. -->
+<!-- The jars that `record` needs: Debezium's embedded engine, and its two connectors. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>wasmhost</groupId>
@@ -13,6 +13,11 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-postgres</artifactId>
+      <version>3.7.1.Final</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId>
+      <artifactId>debezium-connector-mariadb</artifactId>
       <version>3.7.1.Final</version>
     </dependency>
   </dependencies>

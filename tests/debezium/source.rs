@@ -3,18 +3,13 @@
 use serde_json::{Value, json};
 use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
-use super::{FORMS, ORDERS, TOTALS, assert_is_the_databases, event, events};
+use super::{FORMS, ORDERS, TOTALS, assert_is_the_databases, event, events, reasons};
 use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
 
 const FORMAT: &str = "format = 'debezium-json'";
 
 fn job(columns: &str, options: &str, query: &str) -> String {
     format!("CREATE SOURCE s ({columns}) USING json OPTIONS (path = 'in', {options}); {query}")
-}
-
-fn reasons(scratch: &Scratch) -> Vec<String> {
-    let reasons = scratch.column("ckpt/rejected", "reason");
-    reasons.iter().map(|reason| reason.as_str().unwrap().into()).collect()
 }
 
 #[test]
@@ -76,6 +71,7 @@ fn changes_that_do_not_say_what_they_take_back_are_rejected() {
         for (reason, kind) in reasons(&scratch).iter().zip(kinds) {
             assert!(reason.contains(kind), "{reason}");
             assert_eq!(reason.contains("REPLICA IDENTITY FULL"), kind != "truncates");
+            assert!(reason.contains("PRIMARY KEY"), "{reason}");
         }
     }
 }
@@ -134,7 +130,7 @@ fn a_bad_event_is_rejected_alone() {
         (insert(json!({"price": "/".repeat(64)})), "too many digits"),
         (insert(json!({"price": {"scale": 1_000_000, "value": "AQ=="}})), "expected a number"),
         (insert(json!({"due": i64::MAX})), "out of range"),
-        (insert(json!({"at": i64::MIN})), "out of range"),
+        (insert(json!({"at": i64::MIN + 1})), "out of range"),
     ];
     let log = bad.iter().map(|(line, _)| insert(json!({"n": 1})) + line);
     scratch.put("in/log.json", log.collect::<String>());

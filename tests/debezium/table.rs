@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{
-    ASKING, FORMS, ORDERS, PRODUCTS, assert_is_the_databases, event, events, without_times,
+    ASKING, FORMS, MEMBERS, PRODUCTS, Recording, assert_is_the_databases, event, events, reasons,
+    without_times,
 };
-use crate::harness::{DONE, SOME_REJECTED, Scratch, finish, sorted};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, finish, lines, sorted};
 
 const FORMAT: &str = "format = 'debezium-json'";
 const SHOPS: &str = "id INT PRIMARY KEY, shop STRING";
@@ -18,7 +19,7 @@ fn job(columns: &str, options: &str, query: &str) -> String {
     )
 }
 
-fn following(columns: &str, options: &str, query: &str) -> Scratch {
+pub fn following(columns: &str, options: &str, query: &str) -> Scratch {
     let scratch = Scratch::with_job(&job(columns, options, query));
     scratch.put("changes/a.json", "");
     scratch
@@ -26,7 +27,7 @@ fn following(columns: &str, options: &str, query: &str) -> Scratch {
 
 /// Starts the job again, and gives what the table then holds.
 #[track_caller]
-fn ask(scratch: &Scratch, code: i32) -> Vec<Value> {
+pub fn ask(scratch: &Scratch, code: i32) -> Vec<Value> {
     scratch.append("in/asks.txt", "?\n");
     sorted(scratch.once().exits(code).rows())
 }
@@ -39,18 +40,76 @@ fn insert(row: Value) -> String {
     event("c", Value::Null, row)
 }
 
+/// A job that gives all rows of a recorded table when it is asked.
+fn copying(recording: &Recording) -> Scratch {
+    let key = recording.columns.split(' ').next().unwrap();
+    Scratch::with_job(&format!(
+        "{}; CREATE SOURCE asks USING text OPTIONS (path = 'in');
+         SELECT {} FROM (SELECT t.* FROM asks JOIN t ON length(value) * 0 = hash(t.{key}) * 0)",
+        recording.declared_as("TABLE"),
+        recording.selected
+    ))
+}
+
 #[test]
-fn recorded_values_of_each_type_are_the_databases() {
-    let times = ["placed", "packed", "paid"]
-        .map(|it| format!("date_format({it}, 'yyyy-MM-dd HH:mm:ss.SSSSSS') AS {it}"))
-        .join(", ");
-    let query = format!(
-        "SELECT id, shop, items, barcode, is_paid, total, rate, weight, due, {times} FROM asked"
-    );
-    for (form, options) in FORMS {
-        let scratch = following(&format!("{ORDERS}, PRIMARY KEY (id)"), options, &query);
-        scratch.append("changes/a.json", events(form, "orders").concat());
-        assert_is_the_databases(ask(&scratch, DONE), "orders");
+fn each_recording_gives_the_databases_rows_also_when_it_is_sent_again() {
+    for recording in Recording::all() {
+        let scratch = copying(&recording);
+        for log in [events(recording.form, recording.table).concat(), recording.with_repeats()] {
+            scratch.append("changes/a.json", log);
+            assert_is_the_databases(ask(&scratch, DONE), recording.table);
+        }
+    }
+}
+
+#[test]
+fn an_event_that_comes_again_does_not_undo_a_later_change_to_its_row() {
+    for recording in Recording::all().iter().filter(|it| ["orders", "parcels"].contains(&it.table))
+    {
+        let all = events(recording.form, recording.table);
+        let again =
+            String::from_iter(all.iter().rev().filter(|it| it.contains(r#"{"id":1,"#)).cloned());
+        // In the same chunk, and after a restart.
+        let scratch = copying(recording);
+        for log in [all.concat() + &again, again.clone()] {
+            scratch.append("changes/a.json", log);
+            assert_is_the_databases(ask(&scratch, DONE), recording.table);
+        }
+    }
+}
+
+#[test]
+fn a_change_that_was_uncommitted_during_the_snapshot_is_applied_despite_its_lower_lsn() {
+    let log = &events("plain", "bins")[..3];
+    let lsn = |at: usize| lines(&log[at])[0]["source"]["lsn"].as_u64().unwrap();
+    assert!(lsn(2) < lsn(0));
+    let scratch = following("id INT PRIMARY KEY, stock INT, shop STRING", FORMAT, ALL);
+    scratch.append("changes/a.json", log.concat());
+    assert_eq!(ask(&scratch, DONE), [json!({"id": 1, "stock": 11}), json!({"id": 2, "stock": 20})]);
+}
+
+#[test]
+fn a_delete_that_tells_another_index_is_rejected_until_that_is_the_key() {
+    let scratch =
+        following(&format!("{MEMBERS}, PRIMARY KEY (id)"), FORMAT, "SELECT id FROM asked");
+    scratch.append("changes/a.json", events("plain", "members").concat());
+    // Both deletes say that their id is 0.
+    assert_eq!(ask(&scratch, SOME_REJECTED), [0, 1, 2].map(|id| json!({"id": id})));
+    assert_eq!(reasons(&scratch).iter().filter(|it| it.contains("USING INDEX")).count(), 2);
+    scratch.put("job.sql", job(&format!("{MEMBERS}, PRIMARY KEY (email)"), FORMAT, ALL));
+    assert_is_the_databases(ask(&scratch, DONE), "members");
+}
+
+#[test]
+fn a_row_whose_key_really_is_zero_is_deleted() {
+    let vouched = format!("{FORMAT}, replicaIdentity = 'default'");
+    // The whole row, only its key, and its key with a default.
+    for (name, options) in [("north", FORMAT), ("", FORMAT), ("unnamed", &vouched)] {
+        let scratch = following(SHOPS, options, ALL);
+        let source = json!({"connector": "postgresql"});
+        let delete = json!({"op": "d", "before": shop(0, name), "source": source});
+        scratch.append("changes/a.json", format!("{}{delete}\n", insert(shop(0, "north"))));
+        assert_eq!(ask(&scratch, DONE), [Value::Null; 0]);
     }
 }
 
@@ -71,13 +130,17 @@ fn recorded_changes_that_hold_only_keys_give_the_databases_rows_through_a_crash_
 
 #[test]
 fn a_truncation_takes_the_same_rows_whether_it_comes_early_or_late() {
-    let mut others = events("with-schema", "products");
-    let truncation =
-        others.remove(others.iter().position(|it| it.contains(r#""op":"t""#)).unwrap());
-    for log in [truncation.clone() + &others.concat(), others.concat() + &truncation] {
-        let scratch = following(PRODUCTS, FORMAT, ALL);
-        scratch.append("changes/a.json", log);
-        assert_is_the_databases(ask(&scratch, DONE), "products");
+    for recording in
+        Recording::all().iter().filter(|it| ["products", "parcels"].contains(&it.table))
+    {
+        let mut others = events(recording.form, recording.table);
+        let truncation =
+            others.remove(others.iter().position(|it| it.contains(r#""op":"t""#)).unwrap());
+        for log in [truncation.clone() + &others.concat(), others.concat() + &truncation] {
+            let scratch = copying(recording);
+            scratch.append("changes/a.json", log);
+            assert_is_the_databases(ask(&scratch, DONE), recording.table);
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::node::{PATIENCE, SHARED, send};
 use crate::debezium::{
-    ASKING, FORMS, ORDERS, PRODUCTS, TOTALS, assert_is_the_databases, messages, without_times,
+    ASKING, FORMS, MEMBERS, ORDERS, PRODUCTS, TOTALS, assert_is_the_databases, messages,
+    without_times,
 };
 use crate::harness::{DONE, FAILED, SOME_REJECTED, Scratch};
 
@@ -75,6 +76,20 @@ fn the_key_of_a_message_tells_whether_a_delete_holds_more_than_that() {
     let scratch = Scratch::with_job(&format!("{source}; SELECT _change_type, shop FROM s"));
     let outcome = scratch.once().exits(SOME_REJECTED).says("REPLICA IDENTITY FULL");
     assert_eq!(outcome.rows(), [json!({"_change_type": "delete", "shop": "north"})]);
+}
+
+#[test]
+fn a_tombstone_with_a_made_up_key_takes_no_row() {
+    let topic = SHARED.topic(1);
+    produce(&topic, &messages("plain", "members"));
+    let keyed_by = |key| asking(&format!("{MEMBERS}, PRIMARY KEY ({key})"), &topic, FORMAT);
+    let scratch = Scratch::with_job(&keyed_by("id"));
+    scratch.append("in/asks.txt", "?\n");
+    let rows = scratch.once().exits(SOME_REJECTED).says("USING INDEX").rows();
+    assert!(rows.iter().any(|row| row["id"] == 0));
+    scratch.put("job.sql", keyed_by("email"));
+    scratch.append("in/asks.txt", "?\n");
+    assert_is_the_databases(scratch.once().exits(DONE).rows(), "members");
 }
 
 #[test]

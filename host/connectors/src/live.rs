@@ -7,8 +7,16 @@ use wasmhost_core::{Diagnostic, types};
 use wasmhost_formats::{DEBEZIUM, primary_key};
 
 /// How the options begin that decide which changes are read, and what their values mean.
-const DECISIVE: [&str; 6] =
-    ["path", "subscribe", "assign", "decimalencoding", "timestampunit", "encoding"];
+const DECISIVE: [&str; 8] = [
+    "path",
+    "subscribe",
+    "assign",
+    "decimalencoding",
+    "timestampunit",
+    "encoding",
+    "replacenullwithdefault",
+    "replicaidentity",
+];
 
 /// Such a table needs a primary key. A source has a use for one if it has changes, or versions in time.
 pub fn check_key(declared: &Declaration) -> Result<(), Diagnostic> {

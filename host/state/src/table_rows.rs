@@ -63,6 +63,15 @@ impl TableRows {
         values.iter().flatten().try_for_each(|value| visit(TableRow::read(value)?.columns))
     }
 
+    /// For each of `keys`, the place in the database's log at which its row was written, if it has a
+    /// row and that is known.
+    pub fn orders(&self, keys: &[&[u8]]) -> Result<Vec<Option<Order>>> {
+        let order = |value: Option<&[u8]>| {
+            Ok(value.map(TableRow::read).transpose()?.and_then(|row| row.written).map(stored))
+        };
+        self.store.get(keys)?.iter().map(order).collect()
+    }
+
     /// Shows `visit` each saved key with its row, for as long as it says true.
     pub fn scan(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
         let mut cursor = self.store.cursor();

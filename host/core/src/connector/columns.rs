@@ -57,13 +57,18 @@ pub fn changes_schema(declared: &Schema) -> Schema {
     Schema::new([&images(declared)[..], &[event]].concat())
 }
 
+/// What to do about a delete whose primary key Debezium may have made up.
+pub const HIDDEN_KEY: &str = "its `before` seems to hold the columns of another index in place of \
+    the primary key; under REPLICA IDENTITY USING INDEX declare that index's columns as the PRIMARY \
+    KEY, and otherwise set replicaIdentity = 'full' or 'default'";
+
 /// The columns of the changes to rows that have a primary key.
 ///
 /// | Column | Holds |
 /// |---|---|
 /// | `before` | The key of a row to take away. |
 /// | `after` | A row to put in. |
-/// | `_kept` | If `after` is not whole, a byte for each column: 1 if it keeps its old value. |
+/// | `_kept` | If `after` is not whole, a byte for each column: 1 if it keeps its old value. A table's delete has it if the key may be made up: the stored row must then equal `before` in each column with a 0. |
 /// | `_truncates` | Whether all rows go. |
 /// | `_order` | A number that is larger for a later change, if that is known. Compare two with [`Order::is_superseded_by`](super::Order::is_superseded_by). |
 pub fn edits_schema(declared: &Schema) -> Schema {

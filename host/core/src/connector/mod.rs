@@ -15,8 +15,8 @@ mod table;
 
 pub use self::chunk::{Chunk, Decoded, Original};
 pub use self::columns::{
-    METADATA, changelog_schema, changes_schema, edits_schema, header_fields, message_fields,
-    message_metadata_field, metadata_field,
+    HIDDEN_KEY, METADATA, changelog_schema, changes_schema, edits_schema, header_fields,
+    message_fields, message_metadata_field, metadata_field,
 };
 pub use self::erased::erase;
 pub use self::factory::{Connector, Context, Handover};

@@ -3,7 +3,8 @@
 use std::hash::Hasher;
 use std::rc::Rc;
 
-use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use twox_hash::XxHash64;
 use wasmhost_core::connector::{LogPosition, Order};
@@ -46,7 +47,13 @@ pub struct Event<'a> {
     read_at: Option<&'a str>,
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
+    /// The row that it deletes, if Debezium may have made up some of that.
+    pub fn doubtful_row(&self) -> Option<&Image<'a>> {
+        let is_postgresql = self.source.connector == Some("postgresql");
+        self.before.as_ref().filter(|_| is_postgresql && self.operation == Operation::Delete)
+    }
+
     /// Its place in the database's log, if it says that.
     pub fn order(&self) -> Option<Order> {
         let is_snapshot = self.operation == Operation::Read;
@@ -87,13 +94,13 @@ pub struct Source<'a> {
     file: Option<&'a str>,
     pos: Option<u32>,
     row: Option<u32>,
+    /// Debezium leaves `snapshot` NULL in what it streams, and gives it the default "false". So if
+    /// it arrives as NULL, Kafka Connect replaces no NULL with a default.
+    #[serde(default, rename = "snapshot", deserialize_with = "is_null")]
+    pub keeps_nulls: bool,
 }
 
 impl Source<'_> {
-    pub fn is_postgresql(&self) -> bool {
-        self.connector == Some("postgresql")
-    }
-
     fn position(&self) -> Option<LogPosition> {
         self.lsn.map(LogPosition::Lsn).or_else(|| {
             Some(LogPosition::Binlog {
@@ -105,6 +112,10 @@ impl Source<'_> {
             })
         })
     }
+}
+
+fn is_null<'a, D: Deserializer<'a>>(value: D) -> Result<bool, D::Error> {
+    Ok(Option::<IgnoredAny>::deserialize(value)?.is_none())
 }
 
 /// A row or a key.
@@ -121,6 +132,10 @@ impl<'a> Image<'a> {
 
     pub fn value(&self, column: &str) -> Option<&'a str> {
         named(&self.values, column, |(name, _)| name)?.1
+    }
+
+    pub fn has_defaults(&self) -> bool {
+        self.schema.iter().flat_map(|it| &it.fields).any(|field| field.default.is_some())
     }
 
     pub fn schema_of(&self, column: &str) -> Option<&Schema> {
@@ -144,8 +159,17 @@ pub struct Schema {
     pub name: Option<String>,
     pub parameters: Parameters,
     pub items: Option<Box<Schema>>,
+    /// Whether it may be NULL.
+    pub optional: bool,
+    default: Option<Box<RawValue>>,
     field: String,
     fields: Vec<Schema>,
+}
+
+impl Schema {
+    pub fn is_default(&self, json: &str) -> bool {
+        self.default.as_ref().is_some_and(|default| default.get() == json)
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -3,52 +3,48 @@
 use std::borrow::Cow;
 
 use arrow::datatypes::{DataType, Field, Fields, i256};
-use arrow::temporal_conversions::{date32_to_datetime, timestamp_us_to_datetime};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use wasmhost_core::declaration::{OptionReader, one_of};
+use wasmhost_core::declaration::{OptionReader, flag, one_of};
 
 use super::event::{Schema, parse};
+use super::times::{self, UNITS, Unit};
 use crate::columns::same_name;
 
-/// What Debezium writes for a long value that PostgreSQL has left out since it did not change: as
-/// text, as bytes, and in arrays of text, of integers and of UUIDs.
-const UNAVAILABLE: [&str; 5] = [
+/// What Debezium writes for a long value that PostgreSQL has left out since it did not change.
+const UNAVAILABLE: [&str; 8] = [
+    // Text, JSON and XML, and bytes.
     r#""__debezium_unavailable_value""#,
     r#""X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==""#,
+    // An hstore, as JSON and as a map.
+    r#""{\"__debezium_unavailable_value\":\"__debezium_unavailable_value\"}""#,
+    r#"{"__debezium_unavailable_value":"__debezium_unavailable_value"}"#,
+    // Arrays of text, of bytes, of UUIDs, and of integers or dates.
     r#"["__debezium_unavailable_value"]"#,
+    r#"["X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="]"#,
+    r#"["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]"#,
     "[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,\
      108,117,101]",
-    r#"["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]"#,
 ];
 
 pub fn is_unavailable(json: &str) -> bool {
-    // A program that passed the event on may have put spaces in an array.
+    // A program that passed the event on may have put spaces in an array or an object.
+    let is_nested = json.starts_with(['[', '{']);
     let squeezed = || json.bytes().filter(|byte| !byte.is_ascii_whitespace());
-    UNAVAILABLE.iter().any(|it| *it == json || json.starts_with('[') && squeezed().eq(it.bytes()))
+    UNAVAILABLE.iter().any(|it| *it == json || is_nested && squeezed().eq(it.bytes()))
 }
 
-/// What a number counts since 1970.
-#[derive(Debug, Clone, Copy)]
-enum Unit {
-    Days,
-    Milliseconds,
-    Microseconds,
-    Nanoseconds,
-}
+const NO_UNIT: &str = "no schema says what its number counts; set timestampUnit = 'microseconds', \
+                       'milliseconds' or 'nanoseconds'";
 
-const UNITS: [(&str, Unit); 3] = [
-    ("milliseconds", Unit::Milliseconds),
-    ("microseconds", Unit::Microseconds),
-    ("nanoseconds", Unit::Nanoseconds),
-];
-
-/// What the options say of one column's values, for events that have no schema to say it.
+/// What the options say of one column's values, where events do not say it.
 #[derive(Debug, Clone, Copy)]
 pub struct Hints {
     unit: Option<Unit>,
     is_base64: Option<bool>,
+    /// The user has said whether Kafka Connect writes a NULL as its column's default.
+    trusts_defaults: bool,
 }
 
 impl Hints {
@@ -57,13 +53,26 @@ impl Hints {
         let is_base64 =
             options.get("decimalEncoding", one_of(&[("base64", true), ("string", false)]));
         let unit = options.get("timestampUnit", one_of(&UNITS));
-        let mut hints = vec![Self { unit, is_base64 }; columns.len()];
+        let trusts_defaults = options.get("replaceNullWithDefault", flag).is_some();
+        let mut hints = vec![Self { unit, is_base64, trusts_defaults }; columns.len()];
         let own_units = options.all_under("timestampunit.", |name, unit| {
             let column = columns.iter().position(|column| same_name(column.name(), name));
             Ok((column.ok_or("there is no such column")?, one_of(&UNITS)(unit)?))
         });
         own_units.into_iter().for_each(|(column, unit)| hints[column].unit = Some(unit));
         hints
+    }
+
+    /// Refuses a value that Kafka Connect may have written in place of a NULL.
+    pub fn check_default(self, json: &str, schema: Option<&Schema>) -> Result<(), String> {
+        if self.trusts_defaults || !schema.is_some_and(|it| it.optional && it.is_default(json)) {
+            return Ok(());
+        }
+        Err(format!(
+            "{json:.40} is the column's default, which Kafka Connect also writes for NULL; set \
+             value.converter.replace.null.with.default=false there and replaceNullWithDefault = \
+             false here, or accept such values with replaceNullWithDefault = true"
+        ))
     }
 
     /// A value as a reader of ordinary JSON must see it, to get what was in the database.
@@ -89,10 +98,12 @@ impl Hints {
                 return Err("it is not bytes; set Debezium's binary.handling.mode=bytes".into());
             }
             (DataType::Date32 | DataType::Timestamp(..) | DataType::Utf8, None, _) => {
-                match json.parse().ok().zip(self.unit(name, to).transpose()) {
-                    Some((count, unit)) => time(count, unit?)?,
-                    None => return Ok(json.into()),
-                }
+                let Ok(count) = json.parse() else { return Ok(json.into()) };
+                let Some(unit) = self.unit(count, name, to)? else { return Ok(json.into()) };
+                unit.read(count)?
+            }
+            (DataType::Date32 | DataType::Timestamp(..), Some(text), _) => {
+                return Ok(times::rewritten(text, to).map_or(json.into(), Cow::Owned));
             }
             _ => return Ok(json.into()),
         };
@@ -123,7 +134,7 @@ impl Hints {
     }
 
     /// What a whole number counts, if it is a time. `name` ends the name of its schema.
-    fn unit(self, name: Option<&str>, to: &DataType) -> Result<Option<Unit>, String> {
+    fn unit(self, count: i64, name: Option<&str>, to: &DataType) -> Result<Option<Unit>, String> {
         Ok(Some(match (name, to) {
             (Some("Date"), _) | (None, DataType::Date32) => Unit::Days,
             (Some("Timestamp"), _) => Unit::Milliseconds,
@@ -131,27 +142,9 @@ impl Hints {
             (Some("NanoTimestamp"), _) => Unit::Nanoseconds,
             (_, DataType::Utf8) => return Ok(None),
             (Some(other), _) => return Err(format!("it is a {other:.40}; declare it as BIGINT")),
-            (None, _) => self.unit.ok_or(
-                "no schema says what its number counts; set timestampUnit = 'microseconds', \
-                 'milliseconds' or 'nanoseconds'",
-            )?,
+            (None, _) => self.unit.ok_or(NO_UNIT)?.check(count)?,
         }))
     }
-}
-
-fn time(count: i64, unit: Unit) -> Result<String, String> {
-    let instant = |micros| Some(timestamp_us_to_datetime(micros)?.to_string());
-    let text = match unit {
-        Unit::Days => {
-            count.try_into().ok().and_then(date32_to_datetime).map(|it| it.date().to_string())
-        }
-        Unit::Milliseconds => count.checked_mul(1000).and_then(instant),
-        Unit::Microseconds => instant(count),
-        Unit::Nanoseconds => instant(count.div_euclid(1000)),
-    };
-    let unit = || format!("{unit:?}").to_lowercase();
-    let text = text.ok_or_else(|| format!("{count} {} since 1970 is out of range", unit()))?;
-    Ok(format!("\"{text}\""))
 }
 
 /// A NUMERIC without a declared scale, each value of which brings its own.

@@ -26,3 +26,20 @@ INSERT INTO products VALUES (
 UPDATE products SET price = 125.00 WHERE sku = 3;
 UPDATE products SET sku = 4 WHERE shop = 'south';
 DELETE FROM products WHERE shop = 'west';
+
+UPDATE members SET shop = 'east' WHERE id = 1;
+UPDATE members SET email = 'bob@a.test' WHERE id = 1;
+DELETE FROM members WHERE id = 2;
+
+INSERT INTO tickets VALUES (2, NULL, 1), (3, 'new', 1), (4, 'paid', 1);
+
+INSERT INTO offers SELECT id + 3, day, micros, millis, zoned FROM offers;
+
+INSERT INTO manuals VALUES (
+  1, 1, repeat('Descale it. ', 180), convert_to(md5('scan'), 'UTF8'),
+  'language => English, binding => stapled', '{"chapters": ["Safety", "Use"]}',
+  '{cover, contents, index}', '{Ann, Bo, Cy}', '{1, 2, 3}',
+  '{00000000-0000-4000-8000-000000000001}', '{1, 2, 3}', '{4, 5, 6}',
+  '{2024-02-28, 2024-02-29}'
+);
+UPDATE manuals SET edition = 2;
