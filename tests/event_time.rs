@@ -168,14 +168,15 @@ fn a_late_record_is_rejected_only_by_the_queries_that_forget() {
     let scratch = job("", &[("counts", COUNTS), ("copies", "SELECT id FROM a")]);
     scratch.put("a/1.csv", "1,0,5\n2,0,45\n");
     scratch.once().exits(DONE);
-    scratch.put("a/2.csv", "3,0,34\n4,0,35\n5,0,\n6,0,99\n");
+    scratch.put("a/2.csv", "3,0,19\n4,0,20\n5,0,\n6,0,99\n");
     scratch.once().exits(SOME_REJECTED);
     assert_eq!(scratch.column("counts", "n"), [1, 1, 1]);
     assert_eq!(scratch.column("copies", "id"), [1, 2, 3, 4, 5, 6]);
     assert_eq!(
         scratch.column("ckpt/rejected", "reason"),
         [
-            "it is late: its time '1970-01-01 00:00:34' is behind the watermark '1970-01-01 00:00:35'",
+            "it is late: its time is '1970-01-01 00:00:19', and the watermark '1970-01-01 00:00:35' \
+             has closed its window",
             "its event time is NULL"
         ]
     );
@@ -312,16 +313,8 @@ fn a_backlog_of_files_in_order_of_time_needs_little_state() {
 }
 
 #[test]
-fn what_could_not_end_or_be_written_is_refused_with_the_remedy() {
+fn what_has_no_meaning_in_event_time_is_refused_with_the_remedy() {
     for (sink, query, cause) in [
-        (
-            "o",
-            "SELECT a.id FROM a JOIN b USING (k)",
-            "AND b.ts BETWEEN a.ts AND a.ts + INTERVAL 1 HOUR",
-        ),
-        ("o", "SELECT a.id FROM a JOIN b ON a.k = b.k AND b.ts > a.ts", "upper bound"),
-        ("o", "SELECT a.id FROM a LEFT JOIN b USING (k) WHERE b.ts = a.ts", "upper bound"),
-        ("o", "SELECT a.id FROM a JOIN raw_b USING (k)", "WATERMARK FOR"),
         ("o", "SELECT DISTINCT ON (k) WITHIN WATERMARK id FROM raw_a", "with a WATERMARK"),
         ("o", "SELECT count(*) FROM a GROUP BY window(ts, '1 month')", "in weeks or less"),
         (
@@ -334,11 +327,6 @@ fn what_could_not_end_or_be_written_is_refused_with_the_remedy() {
             "o",
             "SELECT count(DISTINCT k) FROM a GROUP BY session_window(ts, '1 hour')",
             "collect_set",
-        ),
-        (
-            "updates",
-            "SELECT count(*) FROM a GROUP BY session_window(ts, '1 hour')",
-            "'append' or 'complete'",
         ),
     ] {
         job("", &[(sink, query)]).once().exits(UNUSABLE).says(cause);

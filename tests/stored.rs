@@ -57,6 +57,19 @@ fn a_migration_that_is_killed_at_any_point_is_done_again() {
     assert!(finish(restored(1).job(&["--once"]).env(VARIABLE, whole), b"").status.code().is_some());
 }
 
+#[test]
+fn a_key_that_was_stored_without_its_time_still_drops_its_copies() {
+    let scratch = restored(3);
+    scratch.put(
+        "in/sales/copy.csv",
+        "24,1,rug,3.24,2024-06-01 09:06:00\n99,1,rug,1,2024-06-01 09:06:00\n",
+    );
+    scratch.once();
+    let count =
+        |id: i64| scratch.column("out/enriched", "id").iter().filter(|it| **it == id).count();
+    assert_eq!([24, 99].map(count), [1, 1]);
+}
+
 fn restored(format: i64) -> Scratch {
     let scratch = Scratch::new();
     scratch.copy(&folder(format).join("files"), "");

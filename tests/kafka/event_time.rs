@@ -48,15 +48,16 @@ fn a_partition_that_is_read_to_its_end_is_waited_for_also_after_a_restart() {
     SHARED.produce(&topic, 0, &seconds(0..106));
     SHARED.produce(&topic, 1, &seconds(0..16));
     let scratch = counting(&topic, "");
-    for (more, read, closed) in [(16..26, 132, 2), (26..36, 142, 3)] {
+    for (more, read) in [(16..26, 132), (26..36, 142)] {
         let running = scratch.start(&[]);
         scratch.wait_for_rows(1);
         sleep(Duration::from_secs(2));
         SHARED.produce(&topic, 1, &seconds(more));
         scratch.wait_until("all records", || scratch.status()["sources"]["s"]["records"] == read);
         assert_eq!(running.stop(), Some(DONE));
-        assert_eq!(scratch.column("out", "n"), vec![20; closed]);
+        assert_eq!(scratch.column("out", "n"), [20; 2]);
     }
+    assert!(scratch.rows("ckpt/rejected").is_empty());
 }
 
 #[test]

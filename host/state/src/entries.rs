@@ -19,7 +19,7 @@
 //! | A ledger, written keys | The id that an operator gives a row | For each row made of it, a [`LedgerRow`] |
 //! | Rows of a table | The primary key | 0, or 1 and its place in the database's log; and its columns |
 
-use wasmhost_core::Result;
+use wasmhost_core::{Result, connector};
 
 use crate::keyed::{time_bytes, time_of};
 use crate::varint::{self, cut_short};
@@ -141,7 +141,7 @@ impl<'a> Counted<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct SourceRow<'a> {
     /// That change's place in the database's log, if it is known.
-    pub order: Option<i128>,
+    pub order: Option<connector::Order>,
     /// `None` if it was a delete.
     pub columns: Option<&'a [u8]>,
 }
@@ -150,7 +150,7 @@ impl<'a> SourceRow<'a> {
     /// A byte with a bit for each part that it has, and then those.
     pub fn to_bytes(self) -> Vec<u8> {
         let mut out = vec![u8::from(self.order.is_some()) | u8::from(self.columns.is_some()) << 1];
-        out.extend(self.order.iter().flat_map(|order| order.to_be_bytes()));
+        out.extend(self.order.iter().flat_map(|order| order.0.to_be_bytes()));
         out.extend_from_slice(self.columns.unwrap_or_default());
         out
     }
@@ -165,7 +165,10 @@ impl<'a> SourceRow<'a> {
                 .map(|(it, rest)| (Some(*it), rest))
                 .ok_or_else(cut_short)?,
         };
-        Ok(Self { order: order.map(i128::from_be_bytes), columns: (parts & 2 > 0).then_some(rest) })
+        Ok(Self {
+            order: order.map(i128::from_be_bytes).map(connector::Order),
+            columns: (parts & 2 > 0).then_some(rest),
+        })
     }
 }
 

@@ -57,10 +57,11 @@ impl Commit<'_> {
 }
 
 impl TableRows {
-    /// Shows `visit` the row of each of `keys` that has one.
-    pub fn get(&self, keys: &[&[u8]], mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let values = self.store.get(keys)?;
-        values.iter().flatten().try_for_each(|value| visit(TableRow::read(value)?.columns))
+    /// The row of `key`, if it has one.
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let values = self.store.get(&[key])?;
+        let row = values.iter().flatten().next().map(TableRow::read).transpose()?;
+        Ok(row.map(|row| row.columns.into()))
     }
 
     /// For each of `keys`, the place in the database's log at which its row was written, if it has a

@@ -4,8 +4,10 @@
 //! records are dropped before the next. `steps` are the stages without state. Of those, a `lookup_join`
 //! searches a `lookup`, which has an `index`, perhaps of `ranges`, or a `stored_index`. `shared` keeps what queries have in common.
 //! Where rows can change, a `ledger` ends the edge, and knows them by their `serials`.
+//! `edits` are the changes of a database.
 
 pub mod context;
+pub mod edits;
 pub mod index;
 pub mod ledger;
 pub mod lookup;

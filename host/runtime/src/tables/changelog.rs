@@ -4,13 +4,14 @@
 //! between batches and apart from them, since a table that is too new for a batch is no fault.
 
 use tracing::{debug, warn};
-use wasmhost_core::connector::{Chunk, CommitId, LiveTable, Poll, Taken, Watch};
+use wasmhost_core::connector::{Chunk, CommitId, Decoded, LiveTable, Poll, Taken, Watch};
 use wasmhost_core::declaration::Name;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, Result};
 use wasmhost_state::{Checkpoint, Counter, TableRows};
 
-use super::edits::{self, Note};
+use super::edits::{Edited, Note};
+use crate::dataflow::edits;
 use crate::output::rejections::Rejection;
 use crate::output::{Outputs, Pending};
 
@@ -93,10 +94,15 @@ impl Changelog {
             && bytes < self.commit_bytes
             && let Some(Taken { chunk, .. }) = log.next_chunk()?
         {
-            let decoded = chunk.decode()?;
+            let Decoded { rows, mut failures } = chunk.decode()?;
             bytes += chunk.size();
-            records += decoded.rows.num_rows() as u64;
-            let failures = edits::apply(decoded, key, &mut stored, note)?;
+            records += rows.num_rows() as u64;
+            edits::apply(
+                rows.columns(),
+                key,
+                &mut Edited { rows: &mut stored, note },
+                &mut failures,
+            )?;
             let failures = failures.into_sorted();
             rejected += failures.len() as u64;
             outputs.reject(&mark, &rejection_lines(name, &*chunk, failures, &mut example)?)?;

@@ -1,15 +1,10 @@
-//! Applies a database's changes to the stored rows of the table that follows it.
+//! The stored rows of a table that follows a database, as its changes edit them.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
-use arrow::datatypes::Decimal128Type;
-use foldhash::HashMap;
-use wasmhost_core::connector::{Decoded, HIDDEN_KEY, Order};
-use wasmhost_core::packed::{Packed, unpack};
-use wasmhost_core::{Failures, Result};
+use wasmhost_core::Result;
+use wasmhost_core::connector::Order;
 use wasmhost_state::TableRows;
 
-const NO_OLD_VALUE: &str = "it leaves out a long value, and no row has its key to take that from; \
-                            in PostgreSQL, run ALTER TABLE … REPLICA IDENTITY FULL";
+use crate::dataflow::edits::Rows;
 
 /// What a change has touched.
 pub enum Touched<'a> {
@@ -20,115 +15,40 @@ pub enum Touched<'a> {
 /// Is told of each change.
 pub type Note<'a> = &'a mut dyn FnMut(Touched) -> Result<()>;
 
-/// Applies the records of a chunk, which have the columns of
-/// [`edits_schema`](wasmhost_core::connector::edits_schema). Gives those that changed nothing since they
-/// failed.
-pub fn apply(
-    Decoded { rows, mut failures }: Decoded,
-    key: &[usize],
-    stored: &mut TableRows,
-    note: Note,
-) -> Result<Failures> {
-    let (before, after) = (rows.column(0).as_struct(), rows.column(1).as_struct());
-    let kept: &BinaryArray = rows.column(2).as_binary();
-    let truncates = rows.column(3).as_boolean();
-    let keys = |side: &StructArray| {
-        Packed::new(&Vec::from_iter(key.iter().map(|at| side.column(*at).clone())), side.len())
-    };
-    let (old_keys, new_keys) = (keys(before)?, keys(after)?);
-    let new_rows = Packed::new(after.columns(), after.len())?;
+pub struct Edited<'a> {
+    pub rows: &'a mut TableRows,
+    pub note: Note<'a>,
+}
 
-    let keys_at = |at: usize| {
-        let old = before.is_valid(at).then(|| old_keys.get(at));
-        [old, after.is_valid(at).then(|| new_keys.get(at))]
-    };
-    let orders = rows.column(4).as_primitive::<Decimal128Type>();
-    let ordered = (0..orders.len()).filter(|at| orders.is_valid(*at));
-    let mut last_orders = last_orders(ordered.flat_map(keys_at).flatten().collect(), stored)?;
-
-    let sound = failures.survivors(rows.num_rows());
-    for at in sound.values().set_indices() {
-        let order = orders.is_valid(at).then(|| Order(orders.value(at)));
-        // A truncation goes to one partition, and may overtake the changes in the others.
-        if stored.is_truncated_since(order) {
-            continue;
-        }
-        if truncates.value(at) {
-            stored.truncate(order)?;
-            last_orders.retain(|_, last| order.is_some_and(|own| own.precedes(*last)));
-            note(Touched::All)?;
-        }
-        // Debezium sends events again after a crash.
-        let is_news = |key: &&[u8]| {
-            !order.zip(last_orders.get(key)).is_some_and(|(own, last)| own.is_superseded_by(*last))
-        };
-        let [old_key, new_key] = keys_at(at);
-        let deleted = old_key.filter(|key| Some(*key) != new_key).filter(is_news);
-        let written = new_key.filter(is_news);
-
-        let mut completed = None;
-        if kept.is_valid(at) {
-            if let Some(key) = written {
-                completed = complete(after, kept, at, stored, old_key.unwrap_or(key))?;
-                if completed.is_none() {
-                    failures.push(at, NO_OLD_VALUE);
-                    continue;
-                }
-            } else if let (Some(key), None) = (deleted, new_key)
-                && !complete(before, kept, at, stored, key)?.is_some_and(|it| it.is_unchanged)
-            {
-                failures.push(at, HIDDEN_KEY);
-                continue;
-            }
-        }
-        if let Some(key) = deleted {
-            stored.delete(key);
-            last_orders.remove(key);
-            note(Touched::Key(key))?;
-        }
-        if let Some(key) = written {
-            let row = completed.as_ref().map_or(new_rows.get(at), |it| it.row.get(0));
-            stored.put(key, row, order)?;
-            match order {
-                Some(order) => last_orders.insert(key, order),
-                None => last_orders.remove(key),
-            };
-            note(Touched::Key(key))?;
-        }
+impl Rows for Edited<'_> {
+    fn orders(&self, keys: &[&[u8]]) -> Result<Vec<Option<Order>>> {
+        self.rows.orders(keys)
     }
-    Ok(failures)
-}
 
-/// Where in the database's log the rows of `keys` were written, as far as that is known.
-fn last_orders<'a>(keys: Vec<&'a [u8]>, stored: &TableRows) -> Result<HashMap<&'a [u8], Order>> {
-    let orders = stored.orders(&keys)?;
-    Ok(keys.into_iter().zip(orders).filter_map(|(key, order)| Some((key, order?))).collect())
-}
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.rows.get(key)
+    }
 
-/// A row that has the columns which its event left out.
-struct Completed {
-    row: Packed,
-    /// It equals the stored row.
-    is_unchanged: bool,
-}
+    fn set(
+        &mut self,
+        _: usize,
+        key: &[u8],
+        row: Option<&[u8]>,
+        order: Option<Order>,
+    ) -> Result<()> {
+        match row {
+            Some(row) => self.rows.put(key, row, order)?,
+            None => self.rows.delete(key),
+        }
+        (self.note)(Touched::Key(key))
+    }
 
-/// The row of `side` at index `at`, with the columns that are `kept` from the stored row of `key`, if
-/// there is one.
-fn complete(
-    side: &StructArray,
-    kept: &BinaryArray,
-    at: usize,
-    stored: &TableRows,
-    key: &[u8],
-) -> Result<Option<Completed>> {
-    let (new, mut completed) = (side.slice(at, 1), None);
-    stored.get(&[key], |old| {
-        let pairs = unpack(vec![old], new.fields())?.into_iter().zip(new.columns());
-        let columns = pairs.zip(kept.value(at));
-        let columns = columns.map(|((old, new), kept)| if *kept == 0 { new.clone() } else { old });
-        let row = Packed::new(&columns.collect::<Vec<ArrayRef>>(), 1)?;
-        completed = Some(Completed { is_unchanged: row.get(0) == old, row });
-        Ok(())
-    })?;
-    Ok(completed)
+    fn truncate(&mut self, _: usize, order: Option<Order>) -> Result<()> {
+        self.rows.truncate(order)?;
+        (self.note)(Touched::All)
+    }
+
+    fn is_truncated_since(&self, order: Option<Order>) -> bool {
+        self.rows.is_truncated_since(order)
+    }
 }

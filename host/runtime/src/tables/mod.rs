@@ -5,7 +5,7 @@
 
 mod changelog;
 mod combined;
-pub mod edits;
+mod edits;
 mod index;
 mod live;
 mod whole;

@@ -168,7 +168,8 @@ impl Subquery {
         flow.describe_columns();
         flow.columns.clear();
         if !kind.has_pairs() {
-            let read = reads(matching.others.iter().map(|it| &it.expr));
+            let tested = matching.keys.iter().flatten().chain(&matching.others);
+            let read = reads(tested.map(|it| &it.expr));
             brought.retain(|slot| read.contains(slot));
         }
         SubqueryJoin { flow, kind, matching, brought }

@@ -3,10 +3,8 @@
 //! A key that is deleted keeps its place in the database's log, so that a copy of an earlier change
 //! cannot bring its row back.
 
-use std::collections::HashMap;
-
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
-use arrow::datatypes::{DataType, Decimal128Type, Fields};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Fields};
 use wasmhost_core::connector::Order;
 use wasmhost_core::packed::{self, Packed};
 use wasmhost_core::{Failures, Result, lock};
@@ -15,8 +13,8 @@ use wasmhost_state::{Change, Store};
 
 use super::{A_ROW, Changelog, Found};
 use crate::dataflow::context::Context;
+use crate::dataflow::edits::{self, Rows};
 use crate::operators::outlet::join;
-use crate::tables::edits::{LACKS_LONG_VALUE, complete};
 
 /// The key of the last truncation.
 const TRUNCATION: &[u8] = &[0];
@@ -37,10 +35,9 @@ impl Applied {
     }
 }
 
-/// The stored values of the keys of one chunk, as it changes them.
 struct Editor<'a> {
     log: &'a Changelog<'a>,
-    values: HashMap<&'a [u8], Vec<u8>>,
+    truncated: Option<Order>,
     applied: Applied,
 }
 
@@ -51,128 +48,81 @@ pub fn apply(
     context: &Context,
     failures: &mut Failures,
 ) -> Result<Applied> {
-    let (before, after) = (inputs[0].as_struct(), inputs[1].as_struct());
-    let (kept, truncates) = (inputs[2].as_binary::<i32>(), inputs[3].as_boolean());
-    let (old_keys, new_keys) = (keys(before, &log.spec.key)?, keys(after, &log.spec.key)?);
-    let new_rows = Packed::new(after.columns(), after.len())?;
-    let key = |images: &StructArray, row| images.is_valid(row).then_some(row);
-    let pair = |row| {
-        [key(before, row).map(|it| old_keys.get(it)), key(after, row).map(|it| new_keys.get(it))]
-    };
-    let all = Vec::from_iter((0..after.len()).flat_map(pair).flatten().chain([TRUNCATION]));
     context.await_turn();
-    let mut editor = Editor { log, values: HashMap::new(), applied: Applied::default() };
-    editor.load(&all)?;
-    for (row, order) in inputs[4].as_primitive::<Decimal128Type>().iter().enumerate() {
-        // A truncation goes to one partition, and may overtake the changes in the others.
-        if order
-            .zip(editor.get(TRUNCATION)?.order)
-            .is_some_and(|(own, last)| Order(own).precedes(Order(last)))
-        {
-            continue;
-        }
-        if truncates.value(row) {
-            editor.truncate(row, order)?;
-            editor.load(&all)?;
-        }
-        let [old_key, new_key] = pair(row);
-        let is_repeat = |key: &[u8]| -> Result<bool> {
-            let both = order.zip(editor.get(key)?.order);
-            Ok(both.is_some_and(|(own, last)| Order(own).is_superseded_by(Order(last))))
-        };
-        let old_key = old_key.filter(|key| Some(*key) != new_key);
-        let mut steps = Vec::new();
-        if let Some(key) = old_key
-            && !is_repeat(key)?
-        {
-            steps.push((key, None));
-        }
-        if let Some(key) = new_key
-            && !is_repeat(key)?
-        {
-            let mut columns = new_rows.get(row).to_vec();
-            if kept.is_valid(row) {
-                let Some(old) =
-                    editor.get(old_key.unwrap_or(key))?.columns.or(editor.get(key)?.columns)
-                else {
-                    failures.push(row, LACKS_LONG_VALUE);
-                    continue;
-                };
-                columns = complete(&after.slice(row, 1), kept.value(row), old)?.get(0).to_vec();
-            }
-            steps.push((key, Some(columns)));
-        }
-        for (key, columns) in steps {
-            let value = editor.change(
-                row,
-                key,
-                editor.values.get(key).cloned(),
-                SourceRow { order, columns: columns.as_deref() },
-            )?;
-            editor.values.insert(key, value);
-        }
+    let mut editor = Editor { log, truncated: None, applied: Applied::default() };
+    editor.truncated = SourceRow::read(&editor.value(TRUNCATION)?)?.order;
+    edits::apply(inputs, &log.spec.key, &mut editor, failures).map(|()| editor.applied)
+}
+
+impl Editor<'_> {
+    fn value(&self, key: &[u8]) -> Result<Vec<u8>> {
+        let values = self.log.rows.get(&[key])?;
+        Ok(values.iter().flatten().next().map_or(SourceRow::default().to_bytes(), <[u8]>::to_vec))
     }
-    Ok(editor.applied)
-}
 
-fn keys(images: &StructArray, key: &[usize]) -> Result<Packed> {
-    let columns = Vec::from_iter(key.iter().map(|at| images.column(*at).clone()));
-    let mut keys = Packed::default();
-    Packed::new(&columns, images.len())?.iter().for_each(|key| join(&[&[A_ROW], key], &mut keys));
-    Ok(keys)
-}
-
-impl<'a> Editor<'a> {
-    fn load(&mut self, keys: &[&'a [u8]]) -> Result<()> {
-        let values = self.log.rows.get(keys)?;
-        let found =
-            keys.iter().zip(values.iter()).filter_map(|(key, it)| Some((*key, it?.to_vec())));
-        self.values = found.collect();
+    /// Has the change at index `at` give the stored `key` a `new` value.
+    fn change(&mut self, at: usize, key: &[u8], new: SourceRow) -> Result<()> {
+        if self.log.spec.row.is_some() {
+            lock(&self.log.touched).add(key);
+        } else {
+            let old = self.value(key)?;
+            let old = SourceRow::read(&old)?;
+            let is_resent = old.order.is_some() && old.order == new.order;
+            if old.columns != new.columns || new.columns.is_some() && !is_resent {
+                self.applied.records.push(at as u32);
+                for (images, row) in self.applied.images.iter_mut().zip([old.columns, new.columns])
+                {
+                    join(&[&[row.is_some().into()], row.unwrap_or_default()], images);
+                }
+            }
+        }
+        let (value, is_kept) = (new.to_bytes(), new.columns.is_some() || new.order.is_some());
+        self.log.rows.put([Change { key, value: is_kept.then_some(&value), expires: None }]);
         Ok(())
     }
+}
 
-    fn get(&self, key: &[u8]) -> Result<SourceRow<'_>> {
-        self.values.get(key).map_or(Ok(SourceRow::default()), |value| SourceRow::read(value))
+impl Rows for Editor<'_> {
+    fn orders(&self, keys: &[&[u8]]) -> Result<Vec<Option<Order>>> {
+        let mut stored = Packed::default();
+        keys.iter().for_each(|key| join(&[&[A_ROW], key], &mut stored));
+        let order =
+            |it: Option<&[u8]>| Ok(it.map(SourceRow::read).transpose()?.and_then(|it| it.order));
+        self.log.rows.get(&Vec::from_iter(stored.iter()))?.iter().map(order).collect()
     }
 
-    /// Has the input's `row` replace the `old` value of `key`. Gives the new one.
-    fn change(
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(SourceRow::read(&self.value(&[&[A_ROW], key].concat())?)?.columns.map(<[u8]>::to_vec))
+    }
+
+    fn set(
         &mut self,
-        row: usize,
+        at: usize,
         key: &[u8],
-        old: Option<Vec<u8>>,
-        new: SourceRow,
-    ) -> Result<Vec<u8>> {
-        let old = old.as_deref().map_or(Ok(SourceRow::default()), SourceRow::read)?;
-        let is_copy = old.columns == new.columns
-            && (new.columns.is_none() || old.order.is_some() && old.order == new.order);
-        if self.log.spec.row.is_some() && old.columns != new.columns {
-            lock(&self.log.touched).add(key);
-        } else if self.log.spec.row.is_none() && !is_copy {
-            self.applied.records.push(row as u32);
-            for (images, columns) in self.applied.images.iter_mut().zip([old.columns, new.columns])
-            {
-                join(&[&[columns.is_some().into()], columns.unwrap_or_default()], images);
-            }
-        }
-        let value = new.to_bytes();
-        let is_kept = new.columns.is_some() || new.order.is_some();
-        self.log.rows.put([Change { key, value: is_kept.then_some(&value), expires: None }]);
-        Ok(value)
+        columns: Option<&[u8]>,
+        order: Option<Order>,
+    ) -> Result<()> {
+        self.change(at, &[&[A_ROW], key].concat(), SourceRow { order, columns })
     }
 
-    /// Deletes all rows but those that are known to be newer.
-    fn truncate(&mut self, row: usize, order: Option<i128>) -> Result<()> {
+    fn truncate(&mut self, at: usize, order: Option<Order>) -> Result<()> {
         let store = &self.log.rows;
+        self.truncated = order;
         store.put([Change::set(TRUNCATION, &SourceRow { order, columns: None }.to_bytes())]);
         store.flush()?;
         store.cursor().scan(&[A_ROW], |key, value| {
-            let both = order.zip(SourceRow::read(value)?.order);
-            if !both.is_some_and(|(own, last)| Order(own).precedes(Order(last))) {
-                self.change(row, key, Some(value.to_vec()), SourceRow::default())?;
+            if !order
+                .zip(SourceRow::read(value)?.order)
+                .is_some_and(|(own, last)| own.precedes(last))
+            {
+                self.change(at, key, SourceRow::default())?;
             }
             store.flush_if_full().map(|()| true)
         })
+    }
+
+    fn is_truncated_since(&self, order: Option<Order>) -> bool {
+        order.zip(self.truncated).is_some_and(|(own, last)| own.precedes(last))
     }
 }
 
