@@ -232,3 +232,21 @@ fn a_view_has_one_random_value_beside_large_ones_and_after_a_sorted_table() {
     let rows = scratch.once().exits(DONE).rows();
     assert_eq!((rows.len(), &rows[0]), (2, &rows[1]));
 }
+
+#[test]
+fn a_time_without_a_zone_serves_as_a_key_across_restarts_but_not_as_event_time() {
+    let job = "CREATE SOURCE s (at TIMESTAMP_NTZ) USING csv OPTIONS (path = 'in');
+        CREATE TABLE shifts (at TIMESTAMP_NTZ, name STRING) USING csv OPTIONS (path = 'shifts.csv');
+        CREATE SINK o USING json OPTIONS (path = 'out');
+        INSERT INTO o SELECT DISTINCT at, name FROM s JOIN shifts USING (at)";
+    let scratch = Scratch::with_job(job);
+    scratch.put("shifts.csv", "at,name\n2024-07-01 06:00,early\n2024-07-01 14:00,late\n");
+    for lines in ["at\n2024-07-01T06:00:00\n", "2024-07-01 06:00\n2024-07-01 14:00\n"] {
+        scratch.append("in/a.csv", lines);
+        scratch.once().exits(DONE);
+    }
+    assert_eq!(scratch.column("out", "at"), ["2024-07-01T06:00:00.000", "2024-07-01T14:00:00.000"]);
+
+    let watermarked = job.replacen("NTZ)", "NTZ, WATERMARK FOR at AS at)", 1);
+    Scratch::with_job(&watermarked).once().exits(UNUSABLE).says("a watermark needs a TIMESTAMP");
+}

@@ -85,7 +85,10 @@ fn what_spark_fails_on_is_rejected_unless_it_is_a_pattern_that_could_never_work(
 
 #[test]
 fn what_spark_refuses_is_refused() {
-    assert_eq!(accepted(expressions("refused")), []);
+    // A job's check tells of only its first 100 mistakes.
+    for cases in expressions("refused").chunks(90) {
+        assert_eq!(accepted(cases.to_vec()), []);
+    }
 }
 
 #[test]
@@ -111,10 +114,14 @@ fn queries_give_what_spark_gives_across_restarts() {
     for (n, case) in cases.iter().enumerate() {
         let spark = case["rows"].as_array().unwrap().iter().cloned().map(rounded).collect();
         let ours = scratch.rows(&format!("out/{n}")).into_iter().map(rounded).collect();
-        let order =
-            if case["sql"].as_str().unwrap().contains("ORDER BY") { identity } else { sorted };
+        let order = if is_ordered(case["sql"].as_str().unwrap()) { identity } else { sorted };
         assert_eq!(order(ours), order(spark), "{}", case["sql"]);
     }
+}
+
+/// Whether a query puts its rows in an order.
+pub fn is_ordered(query: &str) -> bool {
+    query.replace("GROUP (ORDER BY", "").contains("ORDER BY")
 }
 
 /// The last digits of a sum of doubles depend on the order of its terms.

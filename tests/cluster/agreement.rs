@@ -12,7 +12,7 @@ const ENDS: &str = "
     CREATE TABLE t (k STRING, `the name` STRING) USING csv OPTIONS (path = 't.csv');
     CREATE VIEW parsed AS SELECT *, jsonparse(doc, 'k') AS k, CAST(jsonparse(doc, 'x') AS INT) AS x FROM s;";
 
-const QUERIES: [(&str, &str); 10] = [
+const QUERIES: [(&str, &str); 11] = [
     ("json", "SELECT * EXCEPT (doc), 10 / n AS share, 'it''s \\\\ ${HOME}' AS text FROM parsed"),
     ("json", "SELECT id, day FROM parsed WHERE n > 0"),
     (
@@ -35,6 +35,12 @@ const QUERIES: [(&str, &str); 10] = [
     (
         "json",
         "SELECT upper(k) FROM (SELECT k FROM parsed UNION ALL SELECT v FROM j) WHERE k IN (SELECT k FROM t)",
+    ),
+    (
+        "json",
+        "SELECT listagg(id, '-') WITHIN GROUP (ORDER BY n DESC, id) AS ids, mode(n, true) AS usual,
+           percentile_disc(0.5) WITHIN GROUP (ORDER BY id) AS middle, sum(to_number(string(id), '0')) AS total
+         FROM s WHERE id > 0",
     ),
     ("json", "SELECT *, _metadata.file_name FROM j"),
     ("csv", "SELECT `the name`, id, day FROM parsed JOIN t USING (k)"),

@@ -11,7 +11,7 @@ use wasmhost_sql::plan::Plan;
 
 use super::PYTHON;
 use crate::harness::{DONE, finish, lines, repository, sorted};
-use crate::spark::{columns, expressions, read, rounded};
+use crate::spark::{columns, expressions, is_ordered, read, rounded};
 
 const EXPRESSIONS_IN_A_QUERY: usize = 25;
 
@@ -71,7 +71,7 @@ fn the_recorded_expressions_and_queries_give_their_answers() {
     for ((query, expected), answer) in cases.into_iter().zip(answers) {
         let [answer, expected] = [answer.as_array().unwrap().clone(), expected].map(|rows| {
             let rows = rows.into_iter().map(rounded).collect();
-            if query.contains("ORDER BY") { rows } else { sorted(rows) }
+            if is_ordered(&query) { rows } else { sorted(rows) }
         });
         if answer != expected {
             differences += &format!("{query}\n{}\n{}\n", json!(answer), json!(expected));

@@ -23,6 +23,8 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("'in'", "'in', skipRows = 1", "the option `skipRows`"),
         ("'in'", "'in', compression = 'gzip'", "`compression = 'gzip'`"),
         ("'in'", "'in', timestampFormat = 'epochMillis'", "epochMillis"),
+        ("n INT", "n TIMESTAMP_NTZ", "TIMESTAMP_NTZ in the column `n`"),
+        ("SELECT k", "SELECT to_timestamp_ntz(k) AS t", "TIMESTAMP_NTZ in the column `t`"),
         ("SELECT k", "SELECT input_file_name()", "`input_file_name`"),
         ("csv OPTIONS (path = 'in'", "stdin OPTIONS (format = 'csv'", "`stdin`"),
         (

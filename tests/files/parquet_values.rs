@@ -8,7 +8,8 @@ use arrow::array::{
     ArrayRef, Date64Array, Decimal128Array, Float64Array, Int32Array, Int64Array, ListArray,
     StructArray, Time32SecondArray, TimestampMicrosecondArray, TimestampSecondArray,
 };
-use arrow::datatypes::Float64Type;
+use arrow::datatypes::{DataType, Float64Type};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::data_type::ByteArrayType;
 use serde_json::{Value, json};
 
@@ -58,6 +59,25 @@ fn old_dates_are_those_that_spark_was_given_in_either_of_its_calendars() {
     let (scratch, outcome) = read(UNDECLARED, foreign("spark-legacy-oslo"));
     outcome.exits(SOME_REJECTED).says("legacy calendar and the zone Europe/Oslo");
     assert_eq!(scratch.column("out", "t"), ["1900-01-02T12:00:00.000Z"]);
+}
+
+#[test]
+fn a_time_without_a_zone_has_none_in_parquet_either() {
+    let clocks = rows(&source("n TIMESTAMP_NTZ"), foreign("spark-legacy"));
+    assert_eq!(clocks[1], json!({"n": "1000-03-01T00:00:00.000"}));
+
+    let scratch = Scratch::with_job(&format!(
+        "CREATE SOURCE s {}; CREATE SINK o USING parquet OPTIONS (path = 'out');
+         INSERT INTO o SELECT n, t FROM s",
+        source("n TIMESTAMP_NTZ, t TIMESTAMP")
+    ));
+    scratch.put("in/a.parquet", foreign("spark-corrected"));
+    scratch.once().exits(DONE);
+    let written = fs::File::open(scratch.path("out").join(&scratch.visible("out")[0])).unwrap();
+    let reader = ParquetRecordBatchReaderBuilder::try_new(written).unwrap();
+    let has_zone =
+        |at| matches!(reader.schema().field(at).data_type(), DataType::Timestamp(_, Some(_)));
+    assert_eq!([0, 1].map(has_zone), [false, true]);
 }
 
 #[test]

@@ -7,17 +7,18 @@ use serde_json::{Value, json};
 use super::{copying, gzip, zstd};
 use crate::harness::{DONE, Scratch, sorted};
 
-const FLAT: &str =
-    "s STRING, b BOOLEAN, n BIGINT, x DOUBLE, p DECIMAL(9,2), bytes BINARY, d DATE, ts TIMESTAMP";
+const FLAT: &str = "s STRING, b BOOLEAN, n BIGINT, x DOUBLE, p DECIMAL(9,2), bytes BINARY, d DATE, \
+    ts TIMESTAMP, clock TIMESTAMP_NTZ";
 const NESTED: &str = ", a ARRAY<STRUCT<s: STRING>>, m MAP<STRING, ARRAY<DATE>>";
 
 /// A format, and the options that both its sink and its source have.
-const FORMS: [(&str, &str); 8] = [
+const FORMS: [(&str, &str); 9] = [
     ("csv", ""),
     ("csv", r"sep = ';', escape = '\\', nullValue = 'NULL', encoding = 'UTF-16BE'"),
     ("csv", "sep = '|', quote = '~', header = false"),
     ("json", ""),
     ("json", "timestampFormat = 'dd/MM/yyyy HH:mm:ss.SSSSSS', dateFormat = 'd MMM yyyy'"),
+    ("csv", "timestampNTZFormat = 'd/M/yyyy HH:mm:ss.SSSSSS'"),
     ("text", ""),
     ("text", "encoding = 'gb18030'"),
     ("parquet", ""),
@@ -48,9 +49,10 @@ fn row() -> impl Strategy<Value = Value> {
         |((s, (b, n), x, cents, bytes, d, micros), a, m, gaps)| {
             let a: Vec<_> = a.iter().map(|item| item.as_ref().map(|s| json!({"s": s}))).collect();
             let (p, ts) = (f64::from(cents) / 100.0, format!("{d}T23:59:59.{micros:06}Z"));
-            let values = json!([s, b, n, x, p, bytes, d, ts, a, m]);
-            let names =
-                ["s", "b", "n", "x", "p", "bytes", "d", "ts", "a", "m"].into_iter().enumerate();
+            let values = json!([s, b, n, x, p, bytes, d, ts, ts.trim_end_matches('Z'), a, m]);
+            let names = ["s", "b", "n", "x", "p", "bytes", "d", "ts", "clock", "a", "m"]
+                .into_iter()
+                .enumerate();
             names
                 .filter(|(at, _)| gaps >> at & 1 == 0)
                 .map(|(at, name)| (name, values[at].clone()))

@@ -71,6 +71,26 @@ fn a_time_is_read_in_its_own_unit_and_zone() {
 }
 
 #[test]
+fn a_time_without_a_zone_is_read_as_its_clock_shows_it() {
+    for (options, field) in [
+        ("", "2024-07-01T09:00:00"),
+        ("timeZone = 'Europe/Oslo', timestampFormat = 'epochMillis'", "2024/07/01 09:00"),
+        ("timestampNTZFormat = 'd/M/yyyy H'", "1/7/2024 9"),
+    ] {
+        let clock = value("TIMESTAMP_NTZ", options, field);
+        assert_eq!(clock, Ok(json!("2024-07-01T09:00:00.000")), "{field}");
+    }
+    for (field, advice) in [
+        ("2024-07-01T09:00:00Z", "declare it as TIMESTAMP"),
+        ("2024-07-01 09:00:00+02:00", "declare it as TIMESTAMP"),
+        ("03/04/2024 10:00", "`timestampNTZFormat`"),
+    ] {
+        assert!(value("TIMESTAMP_NTZ", "", field).unwrap_err().contains(advice), "{field}");
+    }
+    assert!(declared("t TIMESTAMP_NTZ", "json", "", "{\"t\":1719817200}").rows().is_empty());
+}
+
+#[test]
 fn short_rows_are_padded_only_on_request() {
     let read = |options| declared("a INT, b INT, c STRING", "csv", options, "a,b,c\n1,2\n");
     read("").exits(SOME_REJECTED).says("nullPadding = true");

@@ -50,7 +50,8 @@ def expression(spark: SparkSession, sql: str) -> Answer:
 
 def query(spark: SparkSession, sql: str) -> Answer:
     texts = [row[0] for row in spark.sql(sql).selectExpr("to_json(struct(*))").collect()]
-    return {"rows": [json.loads(text) for text in (texts if "ORDER BY" in sql else sorted(texts))]}
+    is_ordered = "ORDER BY" in sql.replace("GROUP (ORDER BY", "")
+    return {"rows": [json.loads(text) for text in (texts if is_ordered else sorted(texts))]}
 
 
 def record(spark: SparkSession, name: str, ask: Callable[[SparkSession, str], Answer]) -> None:

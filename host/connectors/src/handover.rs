@@ -1,10 +1,10 @@
 //! What all connectors have in common under `--master`. Each adds its own in `hand_over`.
 
-use arrow::datatypes::{Field, Schema};
-use wasmhost_core::Diagnostics;
+use arrow::datatypes::{Field, FieldRef, Schema};
 use wasmhost_core::connector::{Handover, message_metadata_field, metadata_field};
 use wasmhost_core::declaration::{Declaration, Kind, Setting};
 use wasmhost_core::output::{GROUP_KEY, is_added};
+use wasmhost_core::{Diagnostic, Diagnostics, types};
 use wasmhost_formats::{Epoch, same_name};
 use wasmhost_sql::{not_on_spark, type_name};
 
@@ -52,6 +52,16 @@ pub fn check_for_spark(registry: &Registry, declared: &Declaration, diagnostics:
             diagnostics.push(not_on_spark(format!("the option `{key}`")).at(key.span));
         }
     }
+}
+
+/// Refuses a column that would not be read or written there as it is here.
+pub fn check_columns(columns: &Schema) -> Result<(), Diagnostic> {
+    let has_ntz =
+        |field: &&FieldRef| types::has(field.data_type(), |of| *of == types::TIMESTAMP_NTZ);
+    columns.fields().iter().find(has_ntz).map_or(Ok(()), |field| {
+        let diagnostic = not_on_spark(format!("TIMESTAMP_NTZ in the column `{}`", field.name()));
+        Err(diagnostic.help("read and write it as STRING or TIMESTAMP, and cast it in the query"))
+    })
 }
 
 /// What the declaration and its `columns` say by themselves.

@@ -96,6 +96,7 @@ impl Connectors {
         declared: &Declaration,
         columns: &Schema,
     ) -> Result<Handover, Diagnostic> {
+        handover::check_columns(columns).map_err(|diagnostic| diagnostic.at(declared.name.span))?;
         let mut handover = handover::describe(declared, columns);
         let connector = self.registry.choose(declared)?;
         let completed = connector.hand_over(declared, &mut handover, &mut self.context);

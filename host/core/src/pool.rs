@@ -36,6 +36,22 @@ impl Pool {
         }
     }
 
+    /// Runs `here` on the caller's thread, and meanwhile `there` on another if that `is_worthwhile`.
+    pub fn beside<A: Send, B>(
+        &self,
+        is_worthwhile: bool,
+        there: impl Fn() -> A + Sync,
+        here: impl FnOnce() -> B,
+    ) -> (A, B) {
+        let Some(threads) = self.threads_if(is_worthwhile) else { return (there(), here()) };
+        let mut far = None;
+        let near = threads.in_place_scope(|scope| {
+            scope.spawn(|_| far = Some(there()));
+            here()
+        });
+        (far.unwrap_or_else(there), near)
+    }
+
     /// An unstable sort.
     pub fn sort_by<T: Send>(&self, items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
         match self.threads_if(items.len() >= MIN_SHARED_SORT) {

@@ -7,6 +7,9 @@ pub fn timestamp() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
 }
 
+/// TIMESTAMP_NTZ: what a clock shows, in no zone, as microseconds since it showed 1970.
+pub const TIMESTAMP_NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
 /// The name of the field that holds a MAP's entries in Arrow.
 pub(crate) const ENTRIES: &str = "entries";
 
@@ -36,7 +39,7 @@ pub fn array(item: &DataType) -> DataType {
     DataType::new_list(item.clone(), true)
 }
 
-/// Whether the type is DATE or TIMESTAMP.
+/// Whether the type is DATE, TIMESTAMP or TIMESTAMP_NTZ.
 pub fn is_time(of: &DataType) -> bool {
     matches!(of, DataType::Date32 | DataType::Timestamp(..))
 }
@@ -87,11 +90,13 @@ pub fn name(of: &DataType) -> String {
         DataType::Utf8 => "STRING".into(),
         DataType::Binary => "BINARY".into(),
         DataType::Date32 => "DATE".into(),
+        &TIMESTAMP_NTZ => "TIMESTAMP_NTZ".into(),
         DataType::Timestamp(..) => "TIMESTAMP".into(),
         DataType::Duration(TimeUnit::Second) => "INTERVAL DAY".into(),
         DataType::Duration(TimeUnit::Microsecond) => "INTERVAL DAY TO SECOND".into(),
         DataType::Duration(_) => "INTERVAL".into(),
         DataType::Interval(IntervalUnit::YearMonth) => "INTERVAL YEAR TO MONTH".into(),
+        DataType::Interval(IntervalUnit::MonthDayNano) => "INTERVAL".into(),
         DataType::List(item) => format!("ARRAY<{}>", name(item.data_type())),
         DataType::Struct(fields) => {
             let fields = fields.iter().map(|f| format!("{}: {}", f.name(), name(f.data_type())));

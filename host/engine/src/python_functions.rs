@@ -104,7 +104,7 @@ fn describe(of: &DataType) -> Result<Value, Diagnostic> {
         DataType::Utf8 => json!("str"),
         DataType::Binary => json!("bytes"),
         DataType::Date32 => json!("date"),
-        DataType::Timestamp(..) => json!("datetime"),
+        DataType::Timestamp(_, Some(_)) => json!("datetime"),
         DataType::Decimal128(..) => json!("Decimal"),
         _ if of.is_integer() => json!("int"),
         _ if of.is_floating() => json!("float"),

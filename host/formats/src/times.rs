@@ -1,5 +1,5 @@
-//! Dates and timestamps in CSV and JSON: the options `dateFormat`, `timestampFormat` and
-//! `timeZone`.
+//! Dates and timestamps in CSV and JSON: the options `dateFormat`, `timestampFormat`,
+//! `timestampNTZFormat` and `timeZone`.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -16,12 +16,14 @@ use crate::typed::trim;
 
 const DATE_FORMAT: &str = "dateFormat";
 const TIMESTAMP_FORMAT: &str = "timestampFormat";
+const NTZ_FORMAT: &str = "timestampNTZFormat";
 
 /// How the options of a sink want dates and timestamps written.
 pub fn time_notation(options: &mut OptionReader) -> Notation {
     Notation {
         date: options.get(DATE_FORMAT, TimePattern::for_writing),
         timestamp: options.get(TIMESTAMP_FORMAT, TimePattern::for_writing),
+        timestamp_ntz: options.get(NTZ_FORMAT, |it| TimePattern::for_writing(it)?.zoneless()),
         ..Notation::default()
     }
 }
@@ -31,6 +33,7 @@ pub fn time_notation(options: &mut OptionReader) -> Notation {
 pub struct Times {
     date: Option<TimePattern>,
     timestamp: Option<TimestampFormat>,
+    timestamp_ntz: Option<TimePattern>,
     zone: Option<DefaultZone>,
 }
 
@@ -108,6 +111,7 @@ impl Times {
                 Some(epoch) => Ok(TimestampFormat::Epoch(epoch)),
                 None => TimePattern::for_files(format).map(TimestampFormat::Pattern),
             }),
+            timestamp_ntz: options.get(NTZ_FORMAT, |it| TimePattern::for_reading(it)?.zoneless()),
             zone: options.get("timeZone", DefaultZone::named),
         }
     }
@@ -122,6 +126,24 @@ impl Times {
         };
         let read = |text| pattern.read_date(text).map_err(|why| format!("{DATE_FORMAT}: {why}"));
         Ok(Arc::new(failures.map::<_, _, Date32Array>(&texts, read)))
+    }
+
+    /// As TIMESTAMP_NTZ. A text that names a zone fails, since dropping that would change its meaning.
+    pub fn clocks(&self, texts: StringArray, failures: &mut Failures) -> Result<ArrayRef> {
+        if let Some(pattern) = &self.timestamp_ntz {
+            let read = |text| pattern.read(text).map_err(|why| format!("{NTZ_FORMAT}: {why}"));
+            return Ok(Arc::new(failures.map::<_, _, TimestampMicrosecondArray>(&texts, read)));
+        }
+        let values = year_first(texts.clone(), &types::TIMESTAMP_NTZ, failures)?;
+        let both = values.as_primitive::<TimestampMicrosecondType>().iter().zip(&texts);
+        let zoneless = |(local, text)| match split_zone(text) {
+            (_, "") => Ok(local),
+            _ => Err(format!(
+                "'{text:.40}' has a zone, and TIMESTAMP_NTZ has none; declare it as TIMESTAMP"
+            )),
+        };
+        let both = both.map(|(local, text)| local.zip(text));
+        Ok(Arc::new(failures.map::<_, _, TimestampMicrosecondArray>(both, zoneless)))
     }
 
     pub fn timestamps(&self, texts: StringArray, failures: &mut Failures) -> Result<ArrayRef> {
@@ -172,7 +194,7 @@ fn year_first(texts: StringArray, to: &DataType, failures: &mut Failures) -> Res
     let values = cast(&(Arc::new(plain) as ArrayRef), to, &mut own)?;
     for (row, reason) in own.into_sorted() {
         let text = if texts.is_valid(row) { trim(texts.value(row)) } else { "" };
-        failures.push(row, reason + &advice(text, *to == DataType::Date32).unwrap_or_default());
+        failures.push(row, reason + &advice(text, to).unwrap_or_default());
     }
     Ok(values)
 }
@@ -193,14 +215,18 @@ fn as_in_sql(text: &str) -> Option<Cow<'_, str>> {
 
 /// Names the option that would settle it. Only the user knows whether the day or the month is
 /// first.
-fn advice(text: &str, is_date: bool) -> Option<String> {
-    let (option, time) = if is_date { (DATE_FORMAT, "") } else { (TIMESTAMP_FORMAT, " HH:mm") };
+fn advice(text: &str, to: &DataType) -> Option<String> {
+    let (option, time) = match *to {
+        DataType::Date32 => (DATE_FORMAT, ""),
+        types::TIMESTAMP_NTZ => (NTZ_FORMAT, " HH:mm"),
+        _ => (TIMESTAMP_FORMAT, " HH:mm"),
+    };
     let pattern = || {
         format!(
             "; set the option `{option}`, such as to 'dd/MM/yyyy{time}' if the day comes first, or \
              'MM/dd/yyyy{time}' if the month does"
         )
     };
-    let epoch = if is_date { None } else { Epoch::advice(text) };
+    let epoch = if option == TIMESTAMP_FORMAT { Epoch::advice(text) } else { None };
     epoch.or_else(|| text.contains(|c: char| c.is_ascii_digit()).then(pattern))
 }

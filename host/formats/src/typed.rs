@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, StringArray};
 use arrow::datatypes::DataType;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use wasmhost_core::types::TIMESTAMP_NTZ;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::cast::cast;
 
@@ -24,6 +25,7 @@ pub fn typed(
             return Ok(Arc::new(failures.map::<_, _, BinaryArray>(&texts, bytes)));
         }
         DataType::Date32 => return times.dates(texts, failures),
+        &TIMESTAMP_NTZ => return times.clocks(texts, failures),
         DataType::Timestamp(..) => return times.timestamps(texts, failures),
         _ if to.is_integer() && memchr::memchr(b'.', texts.value_data()).is_some() => {
             texts = texts.iter().map(|text| text.map(whole_number)).collect();

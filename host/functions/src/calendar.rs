@@ -87,8 +87,15 @@ pub(super) fn parse_date(text: &str) -> Option<i32> {
     i32::try_from((date - NaiveDate::default()).num_days()).ok()
 }
 
-/// Reads a date, then as much of `13:45:30.250` as there is, then perhaps a time zone.
+/// The instant that [`parse_clock`] reads. Without a zone it is in UTC.
 pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
+    let (local, zone) = parse_clock(text)?;
+    zone.map_or(Some(local), |zone| zone.to_utc(local))
+}
+
+/// Reads a date, then as much of `13:45:30.250` as there is, then perhaps a time zone.
+#[inline(always)]
+pub(super) fn parse_clock(text: &str) -> Option<(i64, Option<Zone>)> {
     let mut scanner = Scanner(text);
     let date = scanner.date()?;
     let (mut parts, mut micros) = ([0; 3], 0);
@@ -107,10 +114,12 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
     }
     let local =
         date.and_hms_micro_opt(parts[0], parts[1], parts[2], micros)?.and_utc().timestamp_micros();
-    match scanner.0 {
-        "" | "Z" => Some(local),
-        name => Zone::named(name.trim_start())?.to_utc(local),
-    }
+    let zone = match scanner.0 {
+        "" => None,
+        "Z" => Some(Zone::UTC),
+        name => Some(Zone::named(name.trim_start())?),
+    };
+    Some((local, zone))
 }
 
 /// The text that is still to be read.

@@ -18,6 +18,7 @@ use wasmhost_core::lists::Lists;
 use wasmhost_core::{Error, Failures, Result, types};
 
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
+use crate::calendar_interval::CALENDAR;
 use crate::decimal::{self, Digits};
 use crate::expr::Expr;
 use crate::print::{Style, printer, quote};
@@ -59,13 +60,13 @@ fn check(from: &DataType, to: &DataType) -> Bound<()> {
     use DataType::{Boolean, Duration, List, Null, Struct, Timestamp, Utf8};
     let possible = match (from, to) {
         _ if from == to => true,
-        (Null, _) | (Duration(_), Duration(_)) => true,
+        (Null, _) | (Duration(_), Duration(_)) | (&CALENDAR, Utf8) => true,
         _ if types::is_interval(from) || types::is_interval(to) => {
             interval::last_field(from).is_some() && (*to == Utf8 || to.is_integer())
         }
         (_, Utf8) => true,
         (Utf8, to) => !to.is_nested(),
-        (Boolean | Timestamp(..), other) | (other, Boolean | Timestamp(..))
+        (Boolean | Timestamp(_, Some(_)), other) | (other, Boolean | Timestamp(_, Some(_)))
             if other.is_numeric() =>
         {
             true
@@ -157,18 +158,20 @@ fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let numbers = convert_or_null(values, &Float64)?;
             Arc::new(BooleanArray::from_unary(numbers.as_primitive::<Float64Type>(), |x| x != 0.0))
         }
-        (Date32, _) => timestamps(
-            values
-                .as_primitive::<Date32Type>()
-                .unary_opt(|days| i64::from(days).checked_mul(MICROS_PER_DAY)),
-        ),
+        (Date32, _) => {
+            let micros = |days| i64::from(days).checked_mul(MICROS_PER_DAY);
+            timestamps(values.as_primitive::<Date32Type>().unary_opt(micros), to)
+        }
+        // A job runs in UTC, where both kinds count alike.
+        (Timestamp(..), Timestamp(..)) => timestamps(values.as_primitive().clone(), to),
         (Timestamp(..), _) => from_timestamp(values.as_primitive(), to)?,
         (from, Timestamp(..)) if from.is_floating() => {
             let seconds = arrow_cast(values, &Float64)?;
-            timestamps(seconds.as_primitive::<Float64Type>().unary_opt(|seconds| {
+            let micros = seconds.as_primitive::<Float64Type>().unary_opt(|seconds| {
                 let micros = seconds * MICROS_PER_SECOND as f64;
                 (micros.abs() < i64::MAX as f64).then_some(micros as i64)
-            }))
+            });
+            timestamps(micros, to)
         }
         (from, Decimal128(..)) if from.is_floating() => {
             let (digits, numbers) = (digits(to)?, arrow_cast(values, &Float64)?);
@@ -199,8 +202,8 @@ fn digits(of: &DataType) -> Result<Digits> {
     Digits::of(of).ok_or_else(|| Error::Internal(format!("{of} is not a decimal type")))
 }
 
-fn timestamps(micros: TimestampMicrosecondArray) -> ArrayRef {
-    Arc::new(micros.with_data_type(types::timestamp()))
+fn timestamps(micros: TimestampMicrosecondArray, of: &DataType) -> ArrayRef {
+    Arc::new(micros.with_data_type(of.clone()))
 }
 
 fn to_text(values: &ArrayRef) -> Result<ArrayRef> {
@@ -222,7 +225,10 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         DataType::Float32 => Arc::new(parsed::<Float32Type>(texts, float)),
         DataType::Float64 => Arc::new(parsed::<Float64Type>(texts, double)),
         DataType::Date32 => Arc::new(parsed::<Date32Type>(texts, calendar::parse_date)),
-        DataType::Timestamp(..) => timestamps(parsed(texts, calendar::parse_timestamp)),
+        &types::TIMESTAMP_NTZ => {
+            timestamps(parsed(texts, |text| Some(calendar::parse_clock(text)?.0)), to)
+        }
+        DataType::Timestamp(..) => timestamps(parsed(texts, calendar::parse_timestamp), to),
         DataType::Decimal128(..) => {
             let digits = digits(to)?;
             digits.array(parsed(texts, |text| {
@@ -314,9 +320,10 @@ fn from_decimal(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let digits = digits(to)?;
             digits.array(values.unary_opt(|value| digits.hold(i256::from_i128(value), scale)))
         }
-        DataType::Timestamp(..) => {
-            timestamps(values.unary_opt::<_, TimestampMicrosecondType>(units(MICROS_PER_SECOND)))
-        }
+        DataType::Timestamp(..) => timestamps(
+            values.unary_opt::<_, TimestampMicrosecondType>(units(MICROS_PER_SECOND)),
+            to,
+        ),
         _ if to.is_integer() => arrow_cast(&values.unary_opt::<_, Int64Type>(units(1)), to)?,
         _ => arrow_cast(&values.unary::<_, Float64Type>(|x| decimal::to_double(x, scale)), to)?,
     })

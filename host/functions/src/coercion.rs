@@ -19,7 +19,8 @@ pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         (Utf8, other) | (other, Utf8) if other.is_integer() => Int64,
         (Utf8, other) | (other, Utf8) if other.is_numeric() => Float64,
         (Utf8, other) | (other, Utf8) if !other.is_nested() => other.clone(),
-        (Date32, Timestamp(..)) | (Timestamp(..), Date32) => timestamp(),
+        (Date32, time @ Timestamp(..)) | (time @ Timestamp(..), Date32) => time.clone(),
+        (Timestamp(..), Timestamp(..)) => timestamp(),
         _ if a.is_integer() && b.is_integer() => {
             std::cmp::max_by_key(a, b, |of| of.primitive_width()).clone()
         }

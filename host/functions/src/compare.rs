@@ -12,6 +12,7 @@ use wasmhost_core::packed::Packed;
 use wasmhost_core::types::{self, name};
 use wasmhost_core::{Failures, Result};
 
+use crate::calendar_interval::CALENDAR;
 use crate::cast::convert;
 use crate::coercion::{coerce, widen};
 use crate::expr::{Arguments, Expr, Node};
@@ -43,6 +44,11 @@ fn unnamed(of: &DataType) -> DataType {
 
 /// Refuses a type that has no order.
 pub fn orderable(of: &DataType) -> Bound<()> {
+    if types::has(of, |of| *of == CALENDAR) {
+        return Err(because(
+            "an interval of `make_interval` cannot be compared, sorted or grouped",
+        ));
+    }
     let has_map = types::has(of, |of| matches!(of, DataType::Map(..)));
     if has_map { Err(because("a MAP cannot be compared, sorted or grouped")) } else { Ok(()) }
 }

@@ -29,6 +29,15 @@ impl Digits {
         Some(Self { precision, scale })
     }
 
+    /// The DECIMAL that Spark converts a number of any type to.
+    pub fn nearest(data_type: &DataType) -> Option<Self> {
+        match data_type {
+            DataType::Float32 => Some(Self { precision: 14, scale: 7 }),
+            DataType::Float64 => Some(Self { precision: 30, scale: 15 }),
+            exact => Self::of(exact),
+        }
+    }
+
     /// Cuts each of the two to what a DECIMAL allows.
     pub fn bounded(precision: i32, scale: i32) -> Self {
         Self { precision: precision.min(MAX_DIGITS), scale: scale.min(MAX_DIGITS) }

@@ -22,6 +22,7 @@ pub const FAMILIES: &[(&str, &[Builtin])] = &[
     ("Structs and maps", scalars::maps::ALL),
     ("Lambdas", scalars::lambdas::ALL),
     ("JSON", scalars::json::ALL),
+    ("CSV", scalars::csv::ALL),
     ("Generators", scalars::generators::ALL),
     ("Aggregates", aggregates::ALL),
 ];
@@ -98,6 +99,7 @@ mod tests {
             "1 hour",
             "month",
             "UTC",
+            "S$9,099.9PR",
             "a://é?#",
         ];
         let mut all: Vec<Expr> = texts.map(constant).into();
@@ -115,6 +117,10 @@ mod tests {
                 .flat_map(|n| [constant(Timestamp(n)), constant(Micros(n))]),
         );
         all.extend([constant(true), constant(vec![0xFF_u8]), Expr::null(&DataType::Null)]);
+        all.push(
+            convert(constant(Timestamp(i64::MAX)), &wasmhost_core::types::TIMESTAMP_NTZ).unwrap(),
+        );
+        all.push(call("make_interval", [0, i32::MIN, 0, i32::MAX, i32::MIN].map(constant).into()));
         for (text, scale) in [("-99999999999999999999999999999999999999", 0), ("0.5", 38)] {
             all.push(convert(constant(text), &DataType::Decimal128(38, scale)).unwrap());
         }

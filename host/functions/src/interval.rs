@@ -12,13 +12,15 @@ use arrow::array::{
 };
 use arrow::compute::cast as arrow_cast;
 use arrow::datatypes::{
-    DataType, DurationMicrosecondType, IntervalUnit, IntervalYearMonthType, TimeUnit, i256,
+    DataType, DurationMicrosecondType, IntervalMonthDayNanoType, IntervalUnit,
+    IntervalYearMonthType, TimeUnit, i256,
 };
 use wasmhost_core::Result;
 
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
+use crate::calendar_interval::{CALENDAR, CalendarInterval};
 use crate::decimal;
-use crate::print::{Printer, each};
+use crate::print::{Printer, each, put};
 
 pub(super) const YEAR_TO_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
 pub(super) const DAY: DataType = DataType::Duration(TimeUnit::Second);
@@ -114,13 +116,16 @@ pub(super) fn printer(array: &dyn Array) -> Result<Printer<'_>> {
         let print = |months, out: &mut Vec<u8>| _ = write!(out, "INTERVAL '{months}' MONTH");
         return Ok(each::<IntervalYearMonthType>(array, print));
     }
+    if *array.data_type() == CALENDAR {
+        let print = |value, out: &mut Vec<u8>| put(out, &CalendarInterval::from(value).text());
+        return Ok(each::<IntervalMonthDayNanoType>(array, print));
+    }
     let (values, only_days) = (arrow_cast(array, &DAY_TO_SECOND)?, *array.data_type() == DAY);
     Ok(Box::new(move |row, out| {
         let micros = values.as_primitive::<DurationMicrosecondType>().value(row);
         let (sign, days) = (if micros < 0 { "-" } else { "" }, (micros / MICROS_PER_DAY).abs());
-        let [hour, minute, second, fraction] = calendar::time((micros % MICROS_PER_DAY).abs());
-        let fraction = format!(".{fraction:06}");
-        let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+        let [hour, minute, second, rest] = calendar::time((micros % MICROS_PER_DAY).abs());
+        let fraction = fraction(rest);
         let _ = match only_days {
             true => write!(out, "INTERVAL '{sign}{days}' DAY"),
             false => write!(
@@ -129,4 +134,9 @@ pub(super) fn printer(array: &dyn Array) -> Result<Printer<'_>> {
             ),
         };
     }))
+}
+
+/// What follows the whole seconds: `.25` for 250,000 microseconds, and nothing for 0.
+pub(super) fn fraction(micros: i64) -> String {
+    format!(".{micros:06}").trim_end_matches('0').trim_end_matches('.').into()
 }

@@ -13,11 +13,12 @@
 //! - Operators: [`operator`] finds one by its symbol, in `arithmetic`, `time_arithmetic` or
 //!   [`compare`].
 //! - Types: [`cast`] converts on request, [`coercion`] where Spark does so unasked, and [`by_name`]
-//!   matches the fields of structs. `decimal`, `calendar`, `zone` and [`interval`] know the
-//!   values of those types.
+//!   matches the fields of structs. `decimal`, `calendar`, `zone`, [`interval`] and
+//!   `calendar_interval` know the values of those types.
 //! - Text: [`literal`] reads values and [`print`](mod@print) writes them. [`json`] and
-//!   [`time_pattern`] do both, for the file formats too. `regex` and `search` run Java's regular
-//!   expressions, and [`syntax`] is Spark's dialect for sqlparser.
+//!   [`time_pattern`] do both, for the file formats too, and `csv_line` and `number_pattern` for
+//!   functions alone. `regex` and `search` run Java's regular expressions, and [`syntax`] is
+//!   Spark's dialect for sqlparser.
 
 pub mod accumulators;
 mod aggregates;
@@ -25,9 +26,11 @@ mod arithmetic;
 pub mod builtins;
 pub mod by_name;
 mod calendar;
+mod calendar_interval;
 pub mod cast;
 pub mod coercion;
 pub mod compare;
+mod csv_line;
 mod decimal;
 pub mod exact_sum;
 pub mod expr;
@@ -35,6 +38,7 @@ mod families;
 pub mod interval;
 pub mod json;
 pub mod literal;
+mod number_pattern;
 mod per_row;
 pub mod print;
 mod regex;
@@ -45,6 +49,7 @@ mod time_arithmetic;
 pub mod time_pattern;
 mod zone;
 
+pub use aggregates::order::within_group;
 pub use builtins::{AggregateBuilder, Lambdas};
 pub use families::FAMILIES;
 pub use scalars::windows::{constant_micros, last_end, window_length, window_time};

@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, DurationMicrosecondArray,
-    Float64Array, Int32Array, Int64Array, IntervalYearMonthArray, ListBuilder, StringArray,
-    StringBuilder, TimestampMicrosecondArray, make_array,
+    Float64Array, Int32Array, Int64Array, IntervalMonthDayNanoArray, IntervalYearMonthArray,
+    ListBuilder, StringArray, StringBuilder, TimestampMicrosecondArray, make_array,
 };
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use wasmhost_core::memory::admit;
 use wasmhost_core::{Error, Failures, Result, types};
 
+use crate::calendar_interval::{CALENDAR, CalendarInterval};
 use crate::coercion::coerce;
 use crate::expr::{Argument, Expr, TimeLimit};
 use crate::literal::constant_text;
@@ -122,6 +123,7 @@ parameters! {
     Timestamp => Timestamp, TimestampMicrosecondArray, types::timestamp(), Timestamp;
     Micros => Micros, DurationMicrosecondArray, interval::DAY_TO_SECOND, Micros;
     Months => Months, IntervalYearMonthArray, interval::YEAR_TO_MONTH, Months;
+    CalendarInterval => CalendarInterval, IntervalMonthDayNanoArray, CALENDAR, CalendarInterval::from;
 }
 
 /// The closure is called for NULL too.
@@ -205,6 +207,7 @@ values! {
     Date => Date32Array, |Date(days)| days;
     Micros => DurationMicrosecondArray, |Micros(micros)| micros;
     Months => IntervalYearMonthArray, |Months(months)| months;
+    CalendarInterval => IntervalMonthDayNanoArray, IntervalMonthDayNano::from;
 }
 
 impl Value for Timestamp {

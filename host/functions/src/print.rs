@@ -46,9 +46,13 @@ pub fn printer(array: &dyn Array, style: Style) -> Result<Printer<'_>> {
             each::<Decimal128Type>(array, move |value, out| decimal(value, scale as usize, out))
         }
         DataType::Date32 => each::<Date32Type>(array, |days, out| date(days.into(), out)),
-        DataType::Timestamp(..) => each::<TimestampMicrosecondType>(array, move |micros, out| {
-            timestamp(micros, style, out)
-        }),
+        DataType::Timestamp(_, zone) => {
+            let ends_in_zone = style == Style::File && zone.is_some();
+            each::<TimestampMicrosecondType>(array, move |micros, out| {
+                timestamp(micros, style, out);
+                out.extend(ends_in_zone.then_some(b'Z'));
+            })
+        }
         of if types::is_interval(of) => interval::printer(array)?,
         DataType::Utf8 => {
             let values = array.as_string::<i32>();
@@ -164,7 +168,7 @@ pub(super) fn float<T: ryu::Float + std::fmt::LowerExp + Into<f64>>(value: T, ou
     }
 }
 
-fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
+pub(super) fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
     if value < 0 {
         out.push(b'-');
     }
@@ -211,7 +215,6 @@ fn timestamp(micros: i64, style: Style, out: &mut Vec<u8>) {
         } else {
             padded(fraction, 6, out)
         }
-        out.push(b'Z');
     } else if fraction > 0 {
         out.push(b'.');
         padded(fraction, 6, out);

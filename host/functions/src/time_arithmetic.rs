@@ -4,17 +4,27 @@ use arrow::datatypes::DataType;
 use wasmhost_core::types;
 
 use crate::arithmetic::Operator::{self, Add, Divide, Multiply, Subtract};
+use crate::calendar_interval::{CALENDAR, CalendarInterval};
 use crate::cast::convert;
 use crate::coercion::{self, integer};
 use crate::expr::Expr;
 use crate::interval::{DAY, YEAR_TO_MONTH};
 use crate::per_row::{Date, Fallible, Micros, Months, Timestamp, per_row};
-use crate::{Bound, Unfit, calendar};
+use crate::{Bound, Unfit, because, calendar};
 
 /// A result, unless it is out of range.
 pub(super) fn within<T: TryFrom<i64>>(result: Option<i64>) -> Fallible<T> {
     let result = result.and_then(|result| result.try_into().ok());
-    result.ok_or_else(|| "arithmetic overflow: the date, time or interval is out of range".into())
+    result.ok_or_else(out_of_range)
+}
+
+pub(super) fn out_of_range() -> String {
+    "arithmetic overflow: the date, time or interval is out of range".into()
+}
+
+/// The type of a time that is computed from a value of the type `from`.
+pub(super) fn time_like(from: &DataType) -> DataType {
+    if *from == types::TIMESTAMP_NTZ { types::TIMESTAMP_NTZ } else { types::timestamp() }
 }
 
 /// `a operator b`, where one of them is a date, a time or an interval.
@@ -29,20 +39,42 @@ pub(super) fn arithmetic(operator: Operator, a: Expr, b: Expr) -> Bound {
             arithmetic(operator, b, a)
         }
         (Add | Subtract, _, Null) => Ok(Expr::null(&of_a)),
+        (Add | Subtract, Date32, &CALENDAR) => {
+            per_row(vec![a, b], move |Date(day), by: CalendarInterval| match by.has_time() {
+                true => Err("hours, minutes or seconds cannot be added to a DATE".into()),
+                false => within(by.add_to_date(sign, day)).map(Date),
+            })
+        }
+        (Add | Subtract, Time(..) | Utf8, &CALENDAR) => {
+            let sum = move |Timestamp(time), by: CalendarInterval| {
+                within(by.add_to_time(sign, time)).map(Timestamp)
+            };
+            convert(per_row(vec![a, b], sum)?, &of_a)
+        }
+        (Add | Subtract, &CALENDAR, &CALENDAR) => {
+            per_row(vec![a, b], move |a: CalendarInterval, b: CalendarInterval| {
+                a.plus(sign, b).ok_or_else(out_of_range)
+            })
+        }
+        (_, &CALENDAR, _) | (_, _, &CALENDAR) => Err(because(
+            "an interval of `make_interval` can only be added to or subtracted from a date, a \
+             time or another such interval",
+        )),
         (Add | Subtract, Date32, Interval(_)) => {
             per_row(vec![a, b], move |Date(day), Months(by)| {
                 within(calendar::add_months(day.into(), sign * i64::from(by))).map(Date)
             })
         }
         (Add | Subtract, Time(..), Interval(_)) => {
-            per_row(vec![a, b], move |Timestamp(time), Months(by)| {
+            let sum = per_row(vec![a, b], move |Timestamp(time), Months(by)| {
                 within(calendar::add_months_to_time(time, sign * i64::from(by))).map(Timestamp)
-            })
+            });
+            convert(sum?, &of_a)
         }
         (Add | Subtract, Date32 | Time(..) | Utf8, Duration(_)) => {
             let sum = move |Timestamp(time), Micros(by)| within(plus(time, by)).map(Timestamp);
             let sum = per_row(vec![a, b], sum)?;
-            if of_a == Utf8 || of_b == DAY { convert(sum, &of_a) } else { Ok(sum) }
+            if of_a == Date32 && of_b != DAY { Ok(sum) } else { convert(sum, &of_a) }
         }
         (Add | Subtract, Date32, _) if of_b.is_integer() => {
             let sum = move |Date(day), by: i64| within(plus(day.into(), by)).map(Date);
@@ -88,6 +120,10 @@ pub(super) fn negate(interval: Expr, only_negatives: bool) -> Bound {
     let flip =
         move |length: i64| if only_negatives { length.checked_abs() } else { length.checked_neg() };
     match interval.data_type.clone() {
+        CALENDAR if only_negatives => Err(Unfit::Types),
+        CALENDAR => per_row(vec![interval], |it: CalendarInterval| {
+            CalendarInterval::default().plus(-1, it).ok_or_else(out_of_range)
+        }),
         YEAR_TO_MONTH => {
             per_row(vec![interval], move |Months(n)| within(flip(n.into())).map(Months))
         }

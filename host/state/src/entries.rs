@@ -21,7 +21,8 @@
 
 use wasmhost_core::{Result, connector};
 
-use crate::keyed::{time_bytes, time_of};
+pub use crate::keyed::time_bytes;
+use crate::keyed::time_of;
 use crate::varint::{self, cut_short};
 
 /// Each descriptor has it, so that a later layout can be told from this one.

@@ -19,12 +19,11 @@ const MIN_SECRET_BYTES: usize = 4;
 const PUBLIC_OPTIONS: &str = "address assign cleanSource comment compression dateFormat \
     decimalEncoding delimiter delivery encoding enforceSchema escape escapeFormulas failOnDataLoss \
     format header idleTimeout ignoreNullFields includeHeaders locale maxCompressionRatio \
-    maxFilesPerTrigger \
-    maxNestingDepth maxOffsetsPerTrigger maxRecordBytes multiLine nullPadding nullValue numRows \
-    onReplace outputMode partitionBy path pathGlobFilter prefix quote replaceNullWithDefault \
-    replicaIdentity sep skipRows sourceArchiveDir startingOffsets startingOffsetsByTimestamp \
-    startingTimestamp subscribe subscribePattern timestampFormat timestampUnit timeZone topic \
-    truncate";
+    maxFilesPerTrigger maxNestingDepth maxOffsetsPerTrigger maxRecordBytes multiLine nullPadding \
+    nullValue numRows onReplace outputMode partitionBy path pathGlobFilter prefix quote \
+    replaceNullWithDefault replicaIdentity sep skipRows sourceArchiveDir startingOffsets \
+    startingOffsetsByTimestamp startingTimestamp subscribe subscribePattern timestampFormat \
+    timestampNTZFormat timestampUnit timeZone topic truncate";
 /// The same for `kafka.*`, by their last words.
 const PUBLIC_PROPERTIES: &str = "acks algorithm bytes codec commit crcs debug id idempotence \
     kbytes level location mechanism mechanisms messages ms partitioner protocol rack reset retries \

@@ -199,7 +199,7 @@ impl Parser {
                 };
                 lists(values, failures, |Entries(members)| members, items)?.into_maps(failures)
             }
-            DataType::Timestamp(..) if !self.times.has_timestamp_format() => {
+            DataType::Timestamp(_, Some(_)) if !self.times.has_timestamp_format() => {
                 self.timestamps(values, to, failures)
             }
             _ => self.plain(values.iter().copied(), to, failures),

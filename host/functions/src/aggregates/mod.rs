@@ -1,7 +1,10 @@
 //! Aggregate functions, each made of accumulators whose states can be stored and merged.
 
 mod cardinality;
+mod frequencies;
+mod listagg;
 mod moments;
+pub(super) mod order;
 mod percentiles;
 mod picks;
 mod sums;
@@ -53,6 +56,17 @@ pub const ALL: &[Builtin] = builtins! {
     "collect_list(value)" or "array_agg" => Aggregate(|args, builder| picks::list(only(args)?, builder));
     /// The same without repeats, in their own order.
     "collect_set(value)" => Aggregate(|args, builder| picks::set(only(args)?, builder));
+    /// Their text end to end, with a constant separator: in the order of the keys, and otherwise of
+    /// their arrival. BINARY values give BINARY.
+    "listagg(value[, separator]) [WITHIN GROUP (ORDER BY …)]" or "string_agg" => Aggregate(listagg::listagg);
+    /// The most frequent value, and of several the smallest. `mode() WITHIN GROUP (ORDER BY value DESC)`
+    /// picks the largest. It keeps a count for each value.
+    "mode([value[, deterministic]]) [WITHIN GROUP (ORDER BY value)]" => Aggregate(frequencies::mode);
+    /// The `k` most frequent values, or 5, as an array of `item` and `count`. NULL counts as a value,
+    /// and ties are in the order of their values. It is exact up to `tracked` distinct values, or
+    /// 10,000. Beyond that a count is too high by at most the number of rows over `tracked`, and may
+    /// differ from Spark's.
+    "approx_top_k(value[, k[, tracked]])" => Aggregate(frequencies::top);
     /// Whether the condition holds in every row.
     "bool_and(condition)" or "every" => Aggregate(|args, builder| picks::extreme("min", Accumulator::Min, condition(only(args)?)?, builder));
     /// Whether it holds in any.
@@ -84,6 +98,10 @@ pub const ALL: &[Builtin] = builtins! {
     "percentile_approx(x, share[, accuracy])" or "approx_percentile" => Aggregate(percentiles::approximate);
     /// The exact percentile, between two values if need be. It keeps every value.
     "percentile(x, share)" => Aggregate(percentiles::exact);
+    /// `percentile(x, share)`. With `DESC` the share counts from the largest.
+    "percentile_cont(share) WITHIN GROUP (ORDER BY x)" => Aggregate(percentiles::continuous);
+    /// The first value in that order to reach the share, as a DOUBLE. It keeps every value.
+    "percentile_disc(share) WITHIN GROUP (ORDER BY x)" => Aggregate(percentiles::discrete);
     /// `percentile(x, 0.5)`.
     "median(x)" => Aggregate(|args, builder| percentiles::exact(vec![only(args)?, crate::per_row::constant(0.5)], builder));
 };

@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Float64Type};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
+use super::order::Order;
 use super::{blob, doubles, from_doubles, items, push_item};
 use crate::builtins::AggregateBuilder;
 use crate::cast::convert;
@@ -21,18 +22,62 @@ use crate::{Bound, Unfit, because, exactly};
 /// A blob is summarised once it has this many bytes, which is about 10,000 values.
 const LARGEST_BLOB: usize = 120_000;
 
+/// Gives the value at a share of sorted values.
+type Pick = fn(&[f64], f64) -> Option<f64>;
+
 pub fn exact(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
-    let [value, shares] = exactly(arguments)?;
+    of_all(exactly(arguments)?, false, interpolated, builder)
+}
+
+pub fn continuous(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
+    within_group("percentile_cont", arguments, interpolated, builder)
+}
+
+pub fn discrete(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
+    let first_to_reach: Pick = |values, share| {
+        let rank = (values.len() as f64 * share).ceil() as usize;
+        values.get(rank.saturating_sub(1)).copied()
+    };
+    within_group("percentile_disc", arguments, first_to_reach, builder)
+}
+
+fn within_group(
+    name: &str,
+    mut arguments: Vec<Expr>,
+    pick: Pick,
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
+    let (Some(order), Ok([shares])) = (Order::take(&mut arguments), exactly(arguments)) else {
+        return Err(because(format!("write it as `{name}(share) WITHIN GROUP (ORDER BY x)`")));
+    };
+    let (value, descending) = order.only_key(name)?;
+    let value = numeric(value).map_err(|_| because(format!("`{name}` must order by a number")))?;
+    of_all([value, shares], descending, pick, builder)
+}
+
+fn of_all(
+    [value, shares]: [Expr; 2],
+    descending: bool,
+    pick: Pick,
+    builder: &mut dyn AggregateBuilder,
+) -> Bound {
     let alone = per_row(vec![value], |x: f64| from_doubles([x]))?;
     builder.values_end_at(1);
     let all = builder.keep("values", blob(|blob| from_doubles(sorted(doubles(&blob)))), alone)?;
-    at_shares(all, shares, &DataType::Float64, |blob, share| {
-        let values: Vec<f64> = doubles(blob).collect();
-        let place = (values.len().checked_sub(1)? as f64) * share;
-        let [below, above] = [place.floor(), place.ceil()];
-        let [low, high] = [values[below as usize], values[above as usize]];
-        Some(if low == high { low } else { (above - place) * low + (place - below) * high })
+    at_shares(all, shares, &DataType::Float64, move |blob, share| {
+        let mut values: Vec<f64> = doubles(blob).collect();
+        if descending {
+            values.reverse();
+        }
+        pick(&values, share)
     })
+}
+
+fn interpolated(values: &[f64], share: f64) -> Option<f64> {
+    let place = (values.len().checked_sub(1)? as f64) * share;
+    let [below, above] = [place.floor(), place.ceil()];
+    let [low, high] = [values[below as usize], values[above as usize]];
+    Some(if low == high { low } else { (above - place) * low + (place - below) * high })
 }
 
 /// An item of its blob is one value, or the samples of a summary.

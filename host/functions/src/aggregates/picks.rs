@@ -34,11 +34,11 @@ pub fn extreme(
 }
 
 /// The name of an accumulator of packed values, which mean nothing without their type.
-fn typed(name: &str, of: &DataType) -> String {
+pub fn typed(name: &str, of: &DataType) -> String {
     format!("{name}<{}>", types::name(of))
 }
 
-fn unpacked(bytes: Expr, of: DataType) -> Expr {
+pub fn unpacked(bytes: Expr, of: DataType) -> Expr {
     bytes.map(of.clone(), move |bytes, _| {
         let mut rows: Vec<_> =
             bytes.as_binary::<i32>().iter().map(Option::unwrap_or_default).collect();

@@ -12,6 +12,7 @@ use wasmhost_core::memory::{COMFORTABLE_BYTES, admit, size_in_bytes};
 use wasmhost_core::{Error, Failures, Result, types};
 
 use super::evaluate::Scope;
+use super::merge_sort::{Pair, merge_sort};
 use super::{Environment, Expr, Node, TimeLimit};
 use crate::expr::{Frame, Slot};
 
@@ -21,7 +22,7 @@ const MAX_COPIED_BYTES: usize = 64 << 10;
 /// The body takes so many items at a time, since each may fail with a reason.
 const MAX_ITEMS: usize = 1 << 18;
 
-/// A bound lambda, such as `x -> x + 1`, which is mapped or folded over an array.
+/// A bound lambda, such as `x -> x + 1`, which maps, folds or sorts an array.
 pub struct Lambda {
     /// What is computed for each item.
     pub body: Expr,
@@ -30,29 +31,53 @@ pub struct Lambda {
     /// The body gives equal results for equal values.
     pub is_pure: bool,
     item: Slot,
-    /// For a fold, where the body finds what it made of the items before.
-    total: Option<Slot>,
+    walk: Walk,
+}
+
+/// How the body is taken through the items.
+#[derive(Clone, Copy)]
+enum Walk {
+    Map,
+    /// The body finds what it made of the items before in this slot.
+    Fold(Slot),
+    /// The body finds an earlier item in this slot.
+    Sort(Slot),
 }
 
 impl Lambda {
     /// The array of what `body` makes of each item of `list`, which it finds in the slot `item`.
     pub fn map(list: Expr, item: Slot, body: Expr) -> Expr {
         let data_type = DataType::new_list(body.data_type.clone(), true);
-        Expr::new(Self::node(body, item, None), vec![list], data_type)
+        Expr::new(Self::node(body, item, Walk::Map), vec![list], data_type)
     }
 
     /// What `body` makes of the last item. It finds `start` in `total`, and then its last result.
     pub fn fold(list: Expr, start: Expr, [total, item]: [Slot; 2], body: Expr) -> Expr {
         let data_type = start.data_type.clone();
-        Expr::new(Self::node(body, item, Some(total)), vec![list, start], data_type)
+        Expr::new(Self::node(body, item, Walk::Fold(total)), vec![list, start], data_type)
     }
 
-    fn node(body: Expr, item: Slot, total: Option<Slot>) -> Node {
-        let mut reads = BTreeSet::new();
-        body.reads(&mut reads);
-        let captures = reads.into_iter().filter(|slot| *slot != item && Some(*slot) != total);
+    /// `list` in order. `body` says whether the item in `later` must come before that in `earlier`.
+    pub fn sort(list: Expr, [later, earlier]: [Slot; 2], body: Expr) -> Expr {
+        let data_type = list.data_type.clone();
+        Expr::new(Self::node(body, later, Walk::Sort(earlier)), vec![list], data_type)
+    }
+
+    fn node(body: Expr, item: Slot, walk: Walk) -> Node {
+        let mut captures = BTreeSet::new();
+        body.reads(&mut captures);
+        captures.remove(&item);
+        if let Walk::Fold(other) | Walk::Sort(other) = walk {
+            captures.remove(&other);
+        }
         let is_pure = !body.is_volatile() && body.callees().is_empty();
-        Node::Lambda(Arc::new(Self { captures: captures.collect(), is_pure, body, item, total }))
+        Node::Lambda(Arc::new(Self {
+            captures: Vec::from_iter(captures),
+            is_pure,
+            body,
+            item,
+            walk,
+        }))
     }
 
     pub(super) fn captured(&self, frame: &Frame) -> Frame {
@@ -94,8 +119,12 @@ impl Lambda {
                 Err(cause @ Error::TooSlow(_)) if limit.is_outermost() => {
                     failed = Failures::default();
                     failed.push(0, format!("the lambda {cause}"));
-                    let of = &self.body.data_type;
-                    new_null_array(&self.total.map_or(types::array(of), |_| of.clone()), 1)
+                    let of = match self.walk {
+                        Walk::Map => types::array(&self.body.data_type),
+                        Walk::Fold(_) => self.body.data_type.clone(),
+                        Walk::Sort(_) => own[0].data_type().clone(),
+                    };
+                    new_null_array(&of, 1)
                 }
                 part => part?,
             };
@@ -156,10 +185,34 @@ impl Lambda {
             }
             Ok(values)
         };
-        match self.total.zip(start) {
-            Some((total, start)) => self.fold_items(&lists, total, start, &mut body),
-            None => self.map_items(lists, &mut body),
+        match (self.walk, start) {
+            (Walk::Fold(total), Some(start)) => self.fold_items(&lists, total, start, &mut body),
+            (Walk::Sort(earlier), _) => self.sort_items(&lists, earlier, &mut body),
+            _ => self.map_items(lists, &mut body),
         }
+    }
+
+    fn sort_items(&self, lists: &Lists, earlier: Slot, body: Body) -> Result<ArrayRef> {
+        let sorted = merge_sort(lists, |pairs| {
+            let mut answers = Vec::with_capacity(pairs.len());
+            for pairs in pairs.chunks(MAX_ITEMS) {
+                let items = |place: fn(&Pair) -> u32| {
+                    take(
+                        &lists.items,
+                        &UInt32Array::from_iter_values(pairs.iter().map(place)),
+                        None,
+                    )
+                };
+                let rows = Vec::from_iter(pairs.iter().map(|pair| pair.row));
+                let variables =
+                    [(self.item, items(|it| it.later)?), (earlier, items(|it| it.earlier)?)];
+                answers.extend(
+                    body(&rows, &variables)?.as_boolean().iter().map(|it| it == Some(true)),
+                );
+            }
+            Ok(answers)
+        });
+        sorted?.into_arrays()
     }
 
     /// Items go through fewer at a time if the body makes too much of them on the way.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use wasmhost_core::declaration::Span;
 
-use super::{Callee, Slot};
+use super::{Callee, Direction, Slot};
 
 /// An expression as it was written, with its names resolved. Equal ones have equal values in a row.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -60,6 +60,8 @@ pub enum Form {
         /// Whether it has a FILTER.
         has_filter: bool,
     },
+    /// The keys of an aggregate's WITHIN GROUP, which stand as its first argument.
+    WithinGroup(Vec<Direction>),
     /// A plugin's function.
     Plugin(Callee, CallSite),
     /// A function that the job declares.

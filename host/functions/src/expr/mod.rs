@@ -4,11 +4,13 @@
 //! on, and a branch is never evaluated for a row that does not take it.
 
 mod binding;
+mod direction;
 mod environment;
 mod evaluate;
 mod frame;
 mod lambda;
 mod logical;
+mod merge_sort;
 mod time_limit;
 
 use std::collections::BTreeSet;
@@ -21,6 +23,7 @@ use wasmhost_core::memory::{self, admit, size_in_bytes};
 use wasmhost_core::{Failures, Result};
 
 pub use self::binding::Binding;
+pub use self::direction::Direction;
 pub use self::environment::{Argument, Callee, Environment, Moment};
 pub use self::frame::{Frame, Slot, row_sizes};
 pub use self::lambda::Lambda;

@@ -9,5 +9,5 @@ mod write;
 pub(super) use document::{Json, Keys};
 pub use lines::lines;
 pub(super) use path::Path;
-pub(super) use read::Reader;
+pub(super) use read::{CORRUPT, Reader};
 pub use write::{Notation, value};

@@ -16,11 +16,12 @@ use wasmhost_core::{Failures, Result, types};
 
 use super::Notation;
 use super::document::{Json, Keys, is_whole};
+use crate::calendar;
 use crate::cast::cast;
 use crate::per_row::{Timestamp, Value};
 
 /// A STRING field of this name gets the documents that do not wholly fit.
-const CORRUPT: &str = "_corrupt_record";
+pub const CORRUPT: &str = "_corrupt_record";
 
 pub struct Reader {
     pub notation: Notation,
@@ -41,6 +42,23 @@ type Values<'a> = [Option<&'a Json<'a>>];
 
 fn present<'a>(value: &'a Json<'a>) -> Option<&'a Json<'a>> {
     Some(value).filter(|value| !matches!(value, Json::Null))
+}
+
+impl Notation {
+    /// The date or the time that `text` stands for, in microseconds.
+    pub(crate) fn read_time(&self, text: &str, of: &DataType) -> Option<i64> {
+        match (of, self.pattern(of)) {
+            (_, Some(pattern)) => pattern.read(text).ok(),
+            (DataType::Date32, None) => {
+                calendar::timestamp(calendar::parse_date(text.trim())?.into(), [0; 4])
+            }
+            (&types::TIMESTAMP_NTZ, None) => {
+                let (local, zone) = calendar::parse_clock(text.trim())?;
+                zone.is_none().then_some(local)
+            }
+            _ => calendar::parse_timestamp(text.trim()),
+        }
+    }
 }
 
 impl Reader {
@@ -172,14 +190,12 @@ impl Reader {
 
     /// Each value becomes text if its kind suits the type, and the text is cast.
     fn plain(&self, values: &Values, to: &DataType) -> Result<ArrayRef> {
-        let is_time = matches!(to, DataType::Timestamp(..));
-        let pattern = if is_time { &self.notation.timestamp } else { &self.notation.date };
+        let is_instant = *to == types::timestamp();
         let (values, none) = (values.iter().copied(), &mut Failures::default());
         if types::is_time(to) {
-            let time = |value: &Json| match (value, pattern) {
-                (Json::Text(text), Some(pattern)) => pattern.read(text).ok(),
-                (Json::Text(text), None) => crate::calendar::parse_timestamp(text.trim()),
-                (Json::Number(seconds), _) if is_time => {
+            let time = |value: &Json| match value {
+                Json::Text(text) => self.notation.read_time(text, to),
+                Json::Number(seconds) if is_instant => {
                     seconds.parse::<i64>().ok()?.checked_mul(1_000_000)
                 }
                 _ => None,

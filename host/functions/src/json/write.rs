@@ -5,6 +5,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Date32Type, Fields, TimestampMicrosecondType};
 use wasmhost_core::Result;
 use wasmhost_core::texts::{SHORT, bytes_of, part_of, put_part};
+use wasmhost_core::types::TIMESTAMP_NTZ;
 
 use crate::print::{Printer, Style, each, enclose, or_else, printer, put};
 use crate::time_pattern::TimePattern;
@@ -16,18 +17,30 @@ pub struct Notation {
     pub date: Option<TimePattern>,
     /// `timestampFormat`.
     pub timestamp: Option<TimePattern>,
+    /// `timestampNTZFormat`.
+    pub timestamp_ntz: Option<TimePattern>,
     /// The opposite of `ignoreNullFields`.
     pub null_fields: bool,
 }
 
 impl Notation {
+    /// The pattern for values of the type `of`, if there is one.
+    pub(super) fn pattern(&self, of: &DataType) -> Option<&TimePattern> {
+        match of {
+            DataType::Date32 => self.date.as_ref(),
+            &TIMESTAMP_NTZ => self.timestamp_ntz.as_ref(),
+            DataType::Timestamp(..) => self.timestamp.as_ref(),
+            _ => None,
+        }
+    }
+
     /// A printer for the bare text of values, as a data file has it.
     pub fn printer<'a>(&'a self, array: &'a dyn Array) -> Result<Printer<'a>> {
-        Ok(match (array.data_type(), &self.date, &self.timestamp) {
-            (DataType::Date32, Some(pattern), _) => {
+        Ok(match (array.data_type(), self.pattern(array.data_type())) {
+            (DataType::Date32, Some(pattern)) => {
                 each::<Date32Type>(array, |days, out| pattern.write_date(days, out))
             }
-            (DataType::Timestamp(..), _, Some(pattern)) => {
+            (_, Some(pattern)) => {
                 each::<TimestampMicrosecondType>(array, |micros, out| pattern.write(micros, out))
             }
             _ => printer(array, Style::File)?,

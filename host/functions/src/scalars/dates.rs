@@ -1,26 +1,34 @@
 //! Functions that take dates and times apart, and compute with them.
 
-use arrow::datatypes::DataType;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Decimal128Type, DurationMicrosecondType};
 use chrono::Datelike;
 use wasmhost_core::types;
 
+use super::at_least;
+use super::conversions::or_null;
 use crate::arithmetic::Operator;
 use crate::builtins::{Builtin, builtins};
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND, MONTHS, WEEKDAYS};
+use crate::calendar_interval::CalendarInterval;
 use crate::cast::convert;
 use crate::coercion::{coerce, integer};
 use crate::expr::{Expr, Node};
-use crate::interval::Unit;
+use crate::interval::{DAY_TO_SECOND, Unit};
 use crate::literal::constant_text;
 use crate::per_row::{
     Compiled, Date, Defaults, Fallible, Micros, Months, Timestamp, constant, per_row,
 };
-use crate::time_arithmetic::within;
-use crate::{Bound, because, exactly};
+use crate::time_arithmetic::{out_of_range, time_like, within};
+use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
     /// When the batch began.
     "current_timestamp()" or "now" => Scalar(|args| exactly(args).map(|[]| now()));
+    /// The same, as a TIMESTAMP_NTZ.
+    "localtimestamp()" => Scalar(|args| exactly(args).and_then(|[]| convert(now(), &types::TIMESTAMP_NTZ)));
     /// The day on which the batch began.
     "current_date()" => Scalar(|args| exactly(args).and_then(|[]| convert(now(), &DataType::Date32)));
     /// `UTC`.
@@ -66,9 +74,10 @@ pub const ALL: &[Builtin] = builtins! {
         within(calendar::add_months(day.into(), months.into())).map(Date)
     }));
     /// So many units later: from `MICROSECOND` to `YEAR`, without quotes.
-    "timestampadd(unit, n, time)" => Scalar(|args| per_row(args, |unit: &Unit, n: i64, Timestamp(time)| {
-        within(unit.add(n, time)).map(Timestamp)
-    }));
+    "timestampadd(unit, n, time)" => Scalar(|args| {
+        let of = time_like(&args.last().ok_or(Unfit::Types)?.data_type);
+        convert(per_row(args, |unit: &Unit, n: i64, Timestamp(time)| within(unit.add(n, time)).map(Timestamp))?, &of)
+    });
     /// The days from `start` to `end`.
     "datediff(end, start)" or "date_diff" => Scalar(|args| per_row(args, |Date(end), Date(start)| end.wrapping_sub(start)));
     /// The whole units from `start` to `end`.
@@ -92,6 +101,11 @@ pub const ALL: &[Builtin] = builtins! {
         };
         Some(within(start).map(Timestamp))
     }));
+    /// An interval that may mix months with days. It can be added to a date or a time, and cast to
+    /// STRING, but not compared or scaled.
+    "make_interval([years[, months[, weeks[, days[, hours[, minutes[, seconds]]]]]]])" => Scalar(make_interval);
+    /// The same, but NULL if it overflows.
+    "try_make_interval(years[, months[, …]])" => Scalar(|args| or_null(at_least(1, args)?, make_interval));
     /// An interval of so many days, hours, minutes and seconds.
     "make_dt_interval([days[, hours[, minutes[, seconds]]]])" => Scalar(|args| {
         per_row(args.or(0, 0).or(1, 0).or(2, 0).or(3, 0), |days: i32, hours: i32, minutes: i32, seconds: f64| {
@@ -142,6 +156,31 @@ fn of_clock(arguments: Vec<Expr>, place: usize) -> Bound {
 fn add_days(arguments: Vec<Expr>, operator: Operator) -> Bound {
     let [date, days] = exactly(arguments)?;
     operator.bind(vec![coerce(date, &DataType::Date32)?, integer(days, &DataType::Int32)?])
+}
+
+fn make_interval(arguments: Vec<Expr>) -> Bound {
+    let mut arguments = (0..7).fold(arguments, |arguments, place| arguments.or(place, 0));
+    let seconds = coerce(arguments.pop().ok_or(Unfit::Types)?, &DataType::Decimal128(18, 6))?;
+    arguments.push(seconds.map(DAY_TO_SECOND, |seconds, _| {
+        let exact = seconds.as_primitive::<Decimal128Type>();
+        Ok(Arc::new(exact.unary::<_, DurationMicrosecondType>(|micros| micros as i64)))
+    }));
+    per_row(
+        arguments,
+        |years: i32,
+         months: i32,
+         weeks: i32,
+         days: i32,
+         hours: i32,
+         minutes: i32,
+         Micros(micros)| {
+            let total =
+                |large: i32, size: i64, small: i32| i64::from(large) * size + i64::from(small);
+            let micros = i128::from(total(hours, 60, minutes)) * 60_000_000 + i128::from(micros);
+            CalendarInterval::new(total(years, 12, months), total(weeks, 7, days), micros)
+                .ok_or_else(out_of_range)
+        },
+    )
 }
 
 impl Compiled for Unit {

@@ -25,9 +25,7 @@ pub const ALL: &[Builtin] = builtins! {
     /// Digits of one base in another, without a sign unless `to` is negative.
     "conv(digits, from, to)" => Scalar(|args| per_row(args, conv));
     /// In Base64, with a line break after each 76 characters.
-    "base64(bytes)" => Scalar(|args| per_row(args, |bytes: &[u8]| {
-        bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n")
-    }));
+    "base64(bytes)" => Scalar(|args| per_row(args, base64));
     /// The bytes that Base64 stands for.
     "unbase64(text)" => Scalar(|args| per_row(args, unbase64));
     /// Its bytes in `UTF-8`, `UTF-16`, `UTF-16BE`, `UTF-16LE`, `ISO-8859-1` or `US-ASCII`.
@@ -42,6 +40,10 @@ pub const ALL: &[Builtin] = builtins! {
         }),
     });
 };
+
+pub(super) fn base64(bytes: &[u8]) -> String {
+    bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n")
+}
 
 fn conv(digits: &str, from: i32, to: i32) -> Fallible<Option<String>> {
     let (digits, radix, bases) = (digits.trim_matches(' '), to.unsigned_abs(), 2..=36);

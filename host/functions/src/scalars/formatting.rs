@@ -1,18 +1,22 @@
-//! Numbers and values as text for people.
+//! Numbers and values as text for people, and numbers from such text.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type, i256};
 use wasmhost_core::types;
 
 use super::at_least;
+use super::conversions::or_null;
+use super::encodings::base64;
 use super::strings::{byte_at, length, text, value};
+use super::times::date_format;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::{integer, numeric};
-use crate::decimal::{self, Rounding};
+use crate::decimal::{self, Digits, Rounding};
 use crate::expr::Expr;
 use crate::literal::constant_text;
-use crate::per_row::{Fallible, collect, per_row, room_for};
+use crate::number_pattern::NumberPattern;
+use crate::per_row::{Compiled, Fallible, collect, per_row, room_for};
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -21,6 +25,15 @@ pub const ALL: &[Builtin] = builtins! {
     /// Fills a constant pattern. It takes `%s`, `%d`, `%f`, `%x`, `%X`, `%n` and `%%`, with Java's
     /// position, width, precision and the flags `-`, `0`, `+` and `,`.
     "format_string(pattern, value, …)" or "printf" => Scalar(format_string);
+    /// The DECIMAL that text stands for, by a constant pattern such as `S$9,999.99`. `9` is a digit,
+    /// and a group that begins with `0` needs all its digits. `S` is a sign and `MI` a minus, at
+    /// either end. `PR` at the end reads `<1>` as -1. `G` is `,` and `D` is `.`.
+    "to_number(text, pattern)" => Scalar(to_number);
+    /// The same, but NULL for text that does not fit.
+    "try_to_number(text, pattern)" => Scalar(|args| or_null(args, to_number));
+    /// A number as text, by a pattern of `to_number`. It is not rounded: if it has too many digits,
+    /// each is `#`. For a date or a time this is `date_format`. BINARY takes `base64`, `hex` or `utf-8`.
+    "to_char(value, pattern)" or "to_varchar" => Scalar(to_char);
 };
 
 /// Java writes no more places than this.
@@ -66,6 +79,48 @@ fn fixed((value, scale): (i256, i32), places: i32, rounding: Rounding, commas: b
         out.push(digit);
     }
     out
+}
+
+/// The text of a pattern, or `None` for NULL.
+fn constant_pattern(pattern: Expr) -> Bound<Option<String>> {
+    let pattern = text(pattern)?;
+    pattern.as_constant().ok_or_else(|| because("the pattern must be a constant"))?;
+    Ok(constant_text(&pattern).map(str::to_owned))
+}
+
+fn to_number(arguments: Vec<Expr>) -> Bound {
+    let [texts, pattern] = exactly(arguments)?;
+    let texts = text(texts)?;
+    let Some(pattern) = constant_pattern(pattern)? else {
+        return Ok(Expr::null(&DataType::Decimal128(10, 0)));
+    };
+    let pattern = NumberPattern::compile(&pattern).map_err(Unfit::Because)?;
+    let digits = pattern.digits().ok_or_else(|| because("a DECIMAL has at most 38 digits"))?;
+    Ok(texts.map(digits.data_type(), move |texts, failures| {
+        Ok(digits.array(failures.map(texts.as_string::<i32>(), |text| pattern.read(text))))
+    }))
+}
+
+fn to_char(arguments: Vec<Expr>) -> Bound {
+    let [value, pattern] = exactly(arguments)?;
+    if types::is_time(&value.data_type) {
+        return date_format(vec![value, pattern]);
+    }
+    let written = constant_pattern(pattern.clone())?;
+    let exact = match value.data_type {
+        DataType::Binary => {
+            return match written.unwrap_or_default().to_lowercase().as_str() {
+                "base64" => per_row(vec![value], base64),
+                "hex" => per_row(vec![value], |bytes: &[u8]| hex::encode_upper(bytes)),
+                "utf-8" => text(value),
+                _ => Err(because("the pattern for BINARY is 'base64', 'hex' or 'utf-8'")),
+            };
+        }
+        DataType::Utf8 | DataType::Null => Digits::bounded(38, 18),
+        ref of => Digits::nearest(of).ok_or(Unfit::Types)?,
+    };
+    let number = convert(value, &exact.data_type())?;
+    per_row(vec![number, pattern], |number: &str, pattern: &NumberPattern| pattern.write(number))
 }
 
 /// A `%` of a pattern, and the text before it.

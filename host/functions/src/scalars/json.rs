@@ -1,6 +1,5 @@
 //! Functions on JSON text.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StringBuilder, StructArray};
@@ -10,14 +9,12 @@ use wasmhost_core::types;
 
 use super::at_least;
 use super::maps::fields;
+use super::options::{Options, schema};
 use super::strings::{text, value};
 use crate::builtins::{Builtin, builtins};
 use crate::expr::Expr;
-use crate::json::{self, Json, Keys, Notation, Path, Reader};
-use crate::literal::constant_text;
+use crate::json::{self, Json, Keys, Path, Reader};
 use crate::per_row::{collect, per_row};
-use crate::syntax::types::data_type;
-use crate::time_pattern::TimePattern;
 use crate::{Bound, Unfit, because};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -27,11 +24,11 @@ pub const ALL: &[Builtin] = builtins! {
         Json::parse(text).map(|document| path.find(&document?))
     }));
     /// The value of a type, or of a struct with columns such as `a INT, b STRING`. What does not
-    /// fit is NULL. It takes a map of `mode`, `dateFormat` and `timestampFormat`; `FAILFAST`
-    /// rejects the record.
+    /// fit is NULL. It takes a map of `mode`, `dateFormat`, `timestampFormat` and
+    /// `timestampNTZFormat`; `FAILFAST` rejects the record.
     "from_json(json, schema[, options])" => Scalar(from_json);
-    /// A struct, an array or a map as JSON. It takes a map of `ignoreNullFields`, `dateFormat` and
-    /// `timestampFormat`.
+    /// A struct, an array or a map as JSON. It takes a map of `ignoreNullFields`, `dateFormat`,
+    /// `timestampFormat` and `timestampNTZFormat`.
     "to_json(value[, options])" => Scalar(to_json);
     /// How many items an array has.
     "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
@@ -45,54 +42,9 @@ pub const ALL: &[Builtin] = builtins! {
     })));
 };
 
-/// Takes the map of options off the end of `arguments`, if they are one more than `required`.
-fn options(
-    arguments: &mut Vec<Expr>,
-    required: usize,
-    own: &str,
-) -> Bound<HashMap<String, String>> {
-    let given = match arguments.len().checked_sub(required) {
-        Some(0) => return Ok(HashMap::new()),
-        Some(1) => arguments.pop().ok_or(Unfit::Types)?,
-        _ => return Err(Unfit::Types),
-    };
-    let is_texts = given.data_type == types::map(&DataType::Utf8, &DataType::Utf8);
-    let map = if is_texts { given.as_constant() } else { None };
-    let map = map.ok_or_else(|| because("the options must be a constant map of strings"))?.as_map();
-    let option = |at| {
-        let name = value(map.keys(), at).unwrap_or_default();
-        let known = [own, "dateFormat", "timestampFormat"]
-            .into_iter()
-            .find(|it| it.eq_ignore_ascii_case(name));
-        let known =
-            known.ok_or_else(|| because(format!("the option `{name}` is not supported")))?;
-        Ok((known.to_owned(), value(map.values(), at).unwrap_or_default().to_owned()))
-    };
-    (0..map.keys().len()).map(option).collect()
-}
-
-fn notation(
-    options: &HashMap<String, String>,
-    compile: fn(&str) -> Result<TimePattern, String>,
-) -> Bound<Notation> {
-    let pattern = |name| {
-        options.get(name).map(|pattern| compile(pattern)).transpose().map_err(Unfit::Because)
-    };
-    let null_fields =
-        options.get("ignoreNullFields").is_some_and(|it| it.eq_ignore_ascii_case("false"));
-    Ok(Notation {
-        date: pattern("dateFormat")?,
-        timestamp: pattern("timestampFormat")?,
-        null_fields,
-    })
-}
-
 fn from_json(mut arguments: Vec<Expr>) -> Bound {
-    let options = options(&mut arguments, 2, "mode")?;
-    let schema = constant_text(&arguments[1])
-        .ok_or_else(|| because("the schema must be a constant string"))?;
-    let to = data_type(schema)
-        .map_err(|diagnostic| because(format!("the schema cannot be used: {diagnostic}")))?;
+    let options = Options::take(&mut arguments, 2, &["mode"])?;
+    let to = schema(&arguments[1])?;
     if !to.is_nested()
         || types::has(&to, |of| types::map_parts(of).is_some_and(|(key, _)| *key != DataType::Utf8))
     {
@@ -100,20 +52,13 @@ fn from_json(mut arguments: Vec<Expr>) -> Bound {
             "the schema must be a STRUCT, an ARRAY or a MAP, and any map's keys STRING",
         ));
     }
-    let is_strict = match options.get("mode").map(|mode| mode.to_uppercase()).as_deref() {
-        None | Some("PERMISSIVE") => false,
-        Some("FAILFAST") => true,
-        Some(_) => return Err(because("`mode` is PERMISSIVE or FAILFAST")),
-    };
-    let reader = Reader { notation: notation(&options, TimePattern::for_reading)?, is_strict };
+    let reader = Reader { is_strict: options.is_strict()?, notation: options.for_reading()? };
     Ok(text(arguments.remove(0))?
         .map(to.clone(), move |texts, failures| reader.read(texts.as_string(), &to, failures)))
 }
 
 fn to_json(mut arguments: Vec<Expr>) -> Bound {
-    let mut options = options(&mut arguments, 1, "ignoreNullFields")?;
-    options.entry("timestampFormat".into()).or_insert("yyyy-MM-dd'T'HH:mm:ss.SSSXXX".into());
-    let notation = notation(&options, TimePattern::for_writing)?;
+    let notation = Options::take(&mut arguments, 1, &["ignoreNullFields"])?.for_writing()?;
     let whole = arguments.pop().filter(|whole| whole.data_type.is_nested()).ok_or(Unfit::Types)?;
     Ok(whole.map(DataType::Utf8, move |values, failures| {
         let print = json::value(values, &notation)?;

@@ -1,6 +1,7 @@
 //! Functions that take a lambda, such as `x -> x + 1`.
 
 use arrow::array::{Array, AsArray};
+use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
@@ -11,7 +12,7 @@ use crate::builtins::{Builtin, Lambdas, builtins};
 use crate::cast::convert;
 use crate::compare::{condition, connective};
 use crate::expr::{Expr, Lambda, Slot};
-use crate::per_row::constant;
+use crate::per_row::{constant, per_row};
 use crate::{Bound, Unfit, because, coercion, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -123,4 +124,19 @@ fn aggregate(arguments: Vec<Expr>, lambdas: &mut dyn Lambdas) -> Bound {
     }
     let result = Lambda::fold(array, start, [total, slot], convert(next, &of)?);
     if lambdas.arities().len() == 2 { lambdas.body(1, vec![result]) } else { Ok(result) }
+}
+
+/// `array_sort` with a comparator.
+pub(super) fn sort_by(array: Expr, lambdas: &mut dyn Lambdas) -> Bound {
+    expect(lambdas, &[&[2]])?;
+    let ((later, a), (earlier, b)) = (item_of(&array, lambdas)?, item_of(&array, lambdas)?);
+    let order = lambdas.body(0, vec![a, b])?;
+    if order.data_type != DataType::Int32 {
+        let given = types::name(&order.data_type);
+        return Err(because(format!("the comparator must give INT, and gives {given}")));
+    }
+    let precedes = per_row(vec![order], |order: Option<i32>| {
+        order.map(|order| order < 0).ok_or_else(|| "the comparator gave NULL".to_owned())
+    })?;
+    Ok(Lambda::sort(array, [later, earlier], precedes))
 }

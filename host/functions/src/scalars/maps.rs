@@ -61,7 +61,7 @@ pub const ALL: &[Builtin] = builtins! {
     });
 };
 
-pub(super) fn fields(all: impl IntoIterator<Item = (String, DataType)>) -> Fields {
+pub(crate) fn fields(all: impl IntoIterator<Item = (String, DataType)>) -> Fields {
     all.into_iter().map(|(name, of)| Field::new(name, of, true)).collect()
 }
 

@@ -3,6 +3,7 @@
 pub(super) mod arrays;
 pub(super) mod conditionals;
 pub(super) mod conversions;
+pub(super) mod csv;
 pub(super) mod dates;
 pub(super) mod encodings;
 pub(super) mod formatting;
@@ -12,6 +13,7 @@ pub(super) mod json;
 pub(super) mod lambdas;
 pub(super) mod maps;
 pub(super) mod numbers;
+mod options;
 pub(super) mod patterns;
 pub(super) mod sets;
 pub(super) mod strings;

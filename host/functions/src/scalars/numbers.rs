@@ -15,7 +15,7 @@ use crate::cast::convert;
 use crate::coercion::{self, numeric};
 use crate::decimal::{self, Digits, Rounding};
 use crate::expr::{Expr, Node};
-use crate::per_row::{Defaults, constant, per_row};
+use crate::per_row::{Defaults, Micros, Months, constant, per_row};
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -80,6 +80,9 @@ pub const ALL: &[Builtin] = builtins! {
     "log1p(x)" => Scalar(|args| per_row(args, |x: f64| (x > -1.0 || x.is_nan()).then(|| libm::log1p(x))));
     /// The product of 1 to `n`. NULL unless `n` is from 0 to 20.
     "factorial(n)" => Scalar(|args| per_row(args, |n: i32| (0..=20).contains(&n).then(|| (1..=n.into()).product::<i64>())));
+    /// Which of `count` equal buckets from `start` to `end` it is in, from 1. Before them it is 0,
+    /// and from `end` on `count + 1`. It takes three intervals too.
+    "width_bucket(x, start, end, count)" => Scalar(width_bucket);
     /// The sine of an angle in radians.
     "sin(x)" => Scalar(|args| per_row(args, f64::sin));
     /// The cosine.
@@ -132,6 +135,33 @@ fn ln(x: f64) -> Option<f64> {
     (x > 0.0 || x.is_nan()).then(|| libm::log(x))
 }
 
+fn width_bucket(arguments: Vec<Expr>) -> Bound {
+    match arguments.first().map(|value| &value.data_type) {
+        Some(DataType::Duration(_)) => {
+            per_row(arguments, |Micros(x), Micros(start), Micros(end), count: i64| {
+                bucket(x as f64, start as f64, end as f64, count)
+            })
+        }
+        Some(DataType::Interval(_)) => {
+            per_row(arguments, |Months(x), Months(start), Months(end), count: i64| {
+                bucket(x.into(), start.into(), end.into(), count)
+            })
+        }
+        _ => per_row(arguments, bucket),
+    }
+}
+
+fn bucket(x: f64, start: f64, end: f64, count: i64) -> Option<i64> {
+    let has_buckets =
+        (1..i64::MAX).contains(&count) && start != end && start.is_finite() && end.is_finite();
+    let (x, start, end) = if start < end { (x, start, end) } else { (-x, -start, -end) };
+    (has_buckets && !x.is_nan()).then(|| match x {
+        _ if x < start => 0,
+        _ if x >= end => count + 1,
+        _ => ((count as f64 * (x - start) / (end - start)) as i64).wrapping_add(1),
+    })
+}
+
 /// A DOUBLE is rounded as it prints, so 1.005 gives 1.01.
 fn round(arguments: Vec<Expr>, rounding: Rounding) -> Bound {
     let [value, places] = exactly(arguments)?;
@@ -175,10 +205,7 @@ fn round_exact(value: Expr, places: i32, rounding: Rounding) -> Bound {
 fn whole(mut arguments: Vec<Expr>, rounding: Rounding, round_double: fn(f64) -> f64) -> Bound {
     if let [value, _] = arguments.as_mut_slice() {
         let number = numeric(value.clone())?;
-        let exact = match number.data_type {
-            DataType::Float32 => DataType::Decimal128(14, 7),
-            _ => Digits::of(&number.data_type).unwrap_or(Digits::bounded(30, 15)).data_type(),
-        };
+        let exact = Digits::nearest(&number.data_type).ok_or(Unfit::Types)?.data_type();
         *value = convert(number, &exact)?;
         return round(arguments, rounding);
     }

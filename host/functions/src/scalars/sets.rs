@@ -13,6 +13,7 @@ use wasmhost_core::{Failures, Result, types};
 
 use super::arrays::{SharedLists, all_lists, concat, item_type};
 use super::constant_number;
+use super::lambdas::sort_by;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::{self, widen};
@@ -54,8 +55,12 @@ pub const ALL: &[Builtin] = builtins! {
         let ascending = constant_number(&ascending).ok_or(Unfit::Types)? != 0.0;
         sort(array, if ascending { |a, b| a.cmp(b) } else { |a, b| b.cmp(a) })
     });
-    /// In order, with NULLs last.
-    "array_sort(array)" => Scalar(|args| exactly(args).and_then(|[array]| sort(array, |a, b| (a == NULL, a).cmp(&(b == NULL, b)))));
+    /// In order, with NULLs last, or in the order of a comparator. That gives an INT: negative if `a`
+    /// comes first, positive if `b` does, and 0 to leave them as they are.
+    "array_sort(array[, (a, b) -> …])" => Higher(|args, lambdas| match exactly(args)? {
+        [array] if lambdas.arities().is_empty() => sort(array, |a, b| (a == NULL, a).cmp(&(b == NULL, b))),
+        [array] => sort_by(array, lambdas),
+    });
 };
 
 /// The rank of NULL.

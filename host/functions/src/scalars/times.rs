@@ -1,7 +1,7 @@
 //! Dates and times from and to text, numbers and time zones.
 
 use arrow::datatypes::DataType;
-use wasmhost_core::types;
+use wasmhost_core::types::{self, TIMESTAMP_NTZ};
 
 use super::conversions::or_null;
 use super::dates::now;
@@ -9,7 +9,7 @@ use crate::builtins::{Builtin, builtins};
 use crate::calendar::{self, MICROS_PER_SECOND};
 use crate::cast::convert;
 use crate::expr::Expr;
-use crate::per_row::{Compiled, Date, Defaults, Fallible, Timestamp, per_row};
+use crate::per_row::{Compiled, Date, Defaults, Fallible, Timestamp, constant, per_row};
 use crate::time_arithmetic::within;
 use crate::time_pattern::TimePattern;
 use crate::zone::Zone;
@@ -24,8 +24,10 @@ pub const ALL: &[Builtin] = builtins! {
     "to_timestamp(text[, pattern])" => Scalar(|args| parse(args, &types::timestamp()));
     /// The same, but NULL for text that does not fit.
     "try_to_timestamp(text[, pattern])" => Scalar(|args| or_null(args, |args| parse(args, &types::timestamp())));
+    /// The TIMESTAMP_NTZ that text stands for. A zone in the text is passed over.
+    "to_timestamp_ntz(text[, pattern])" => Scalar(|args| parse(args, &TIMESTAMP_NTZ));
     /// As text, by a pattern.
-    "date_format(time, pattern)" => Scalar(|args| per_row(args, |Timestamp(time), pattern: &Writing| pattern.write(time)));
+    "date_format(time, pattern)" => Scalar(date_format);
     /// Seconds since 1970: of now, of a time, or of text such as `2024-02-29 13:45:30`.
     "unix_timestamp([time[, pattern]])" or "to_unix_timestamp" => Scalar(|args| {
         let args = if args.is_empty() { vec![now()] } else { args };
@@ -61,6 +63,13 @@ pub const ALL: &[Builtin] = builtins! {
     }));
     /// That time, in UTC or in a zone.
     "make_timestamp(year, month, day, hour, minute, second[, zone])" => Scalar(|args| per_row(args.or(6, "UTC"), make_timestamp));
+    /// That time, as a TIMESTAMP_NTZ.
+    "make_timestamp_ntz(year, month, day, hour, minute, second)" => Scalar(|args| {
+        convert(per_row(Vec::from(exactly::<6>(args)?).or(6, "UTC"), make_timestamp)?, &TIMESTAMP_NTZ)
+    });
+    /// What the clocks of the zone `to` show when those of `from`, or UTC, show this. It gives a
+    /// TIMESTAMP_NTZ.
+    "convert_timezone([from, ]to, time)" => Scalar(convert_timezone);
     /// What the clocks of a zone, such as `Europe/Oslo` or `+02:00`, show at this time.
     "from_utc_timestamp(time, zone)" => Scalar(|args| per_row(args, |Timestamp(time), zone: &Zone| {
         within(zone.to_local(time)).map(Timestamp)
@@ -96,6 +105,10 @@ impl Writing {
     }
 }
 
+pub(super) fn date_format(arguments: Vec<Expr>) -> Bound {
+    per_row(arguments, |Timestamp(time), pattern: &Writing| pattern.write(time))
+}
+
 impl Compiled for Zone {
     fn compile(name: &str) -> Fallible<Self> {
         Self::named(name).ok_or_else(|| format!("there is no time zone '{name:.80}'"))
@@ -108,10 +121,24 @@ fn parse(arguments: Vec<Expr>, to: &DataType) -> Bound {
         [value] => convert(value.clone(), to),
         [value, _] if types::is_time(&value.data_type) => convert(value.clone(), to),
         _ => {
-            let read = |text: &str, pattern: &TimePattern| pattern.read(text).map(Timestamp);
+            let read =
+                if *to == TIMESTAMP_NTZ { TimePattern::read_clock } else { TimePattern::read };
+            let read = move |text: &str, pattern: &TimePattern| read(pattern, text).map(Timestamp);
             convert(per_row(arguments, read)?, to)
         }
     }
+}
+
+fn convert_timezone(mut arguments: Vec<Expr>) -> Bound {
+    if arguments.len() == 2 {
+        arguments.insert(0, constant("UTC"));
+    }
+    let [from, to, time] = exactly(arguments)?;
+    let arguments = vec![from, to, coercion::coerce(time, &TIMESTAMP_NTZ)?];
+    let shown = per_row(arguments, |from: &Zone, to: &Zone, Timestamp(time)| {
+        within(from.to_utc(time).and_then(|instant| to.to_local(instant))).map(Timestamp)
+    });
+    convert(shown?, &TIMESTAMP_NTZ)
 }
 
 fn count(arguments: Vec<Expr>, micros: i64) -> Bound {

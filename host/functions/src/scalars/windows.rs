@@ -18,7 +18,7 @@ use crate::coercion::coerce;
 use crate::expr::Expr;
 use crate::interval::{self, DAY_TO_SECOND};
 use crate::per_row::{Compiled, Fallible, Micros, Timestamp, per_row};
-use crate::time_arithmetic::within;
+use crate::time_arithmetic::{time_like, within};
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -61,13 +61,15 @@ fn length(written: Expr) -> Bound {
     }
 }
 
-fn window_fields() -> Fields {
-    fields(["start", "end"].map(|name| (name.into(), types::timestamp())))
+fn window_fields(of: &DataType) -> Fields {
+    fields(["start", "end"].map(|name| (name.into(), of.clone())))
 }
 
 /// The last microsecond of a window.
 pub fn window_time(window: Expr) -> Bound {
-    per_row(vec![field(window, "end")?], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))
+    let end = field(window, "end")?;
+    let of = time_like(&end.data_type);
+    convert(per_row(vec![end], |Timestamp(end)| within(end.checked_sub(1)).map(Timestamp))?, &of)
 }
 
 /// The length of a window, from its argument.
@@ -87,8 +89,12 @@ pub fn last_end(windows: Expr) -> Expr {
 
 /// The time that a row is put in windows by. That of a window is its last microsecond.
 fn event_time(time: Expr) -> Bound {
-    let is_window = time.data_type == DataType::Struct(window_fields());
-    coerce(if is_window { window_time(time)? } else { time }, &types::timestamp())
+    let is_window = [types::timestamp(), types::TIMESTAMP_NTZ]
+        .iter()
+        .any(|of| time.data_type == DataType::Struct(window_fields(of)));
+    let time = if is_window { window_time(time)? } else { time };
+    let of = time_like(&time.data_type);
+    coerce(time, &of)
 }
 
 /// Gives an array, which is empty for NULL.
@@ -111,8 +117,10 @@ fn window(arguments: Vec<Expr>) -> Bound {
     } else if size / slide > MAX_WINDOWS {
         return Err(because(format!("a row may be in at most {MAX_WINDOWS} windows")));
     }
-    let result = types::array(&DataType::Struct(window_fields()));
-    Ok(event_time(time.clone())?.map(result, move |times, failures| {
+    let time = event_time(time.clone())?;
+    let ends = window_fields(&time.data_type);
+    let result = types::array(&DataType::Struct(ends.clone()));
+    Ok(time.map(result, move |times, failures| {
         admit(times.len() * (size / slide) as usize * size_of::<[i64; 2]>())?;
         let (mut starts, mut offsets) = (Vec::with_capacity(times.len()), vec![0]);
         for (row, time) in times.as_primitive::<TimestampMicrosecondType>().iter().enumerate() {
@@ -128,13 +136,13 @@ fn window(arguments: Vec<Expr>) -> Bound {
             offsets.push(starts.len() as i32);
         }
         let column = |after: i64| -> ArrayRef {
-            let times = TimestampMicrosecondArray::from_iter_values(
+            let micros = TimestampMicrosecondArray::from_iter_values(
                 starts.iter().map(|start| start + after),
             );
-            Arc::new(times.with_data_type(types::timestamp()))
+            Arc::new(micros.with_data_type(times.data_type().clone()))
         };
         let items =
-            Arc::new(StructArray::try_new(window_fields(), vec![column(0), column(size)], None)?);
+            Arc::new(StructArray::try_new(ends.clone(), vec![column(0), column(size)], None)?);
         Lists { offsets: OffsetBuffer::new(offsets.into()), items, nulls: None }.into_arrays()
     }))
 }
@@ -149,6 +157,7 @@ fn session(arguments: Vec<Expr>) -> Bound {
     let end = per_row(vec![time.clone(), gap], |Timestamp(start), Micros(gap)| {
         (gap > 0).then(|| within(start.checked_add(gap)).map(Timestamp))
     })?;
+    let end = convert(end, &time.data_type)?;
     let alone = array(vec![structure([("start", time), ("end", end)])?])?;
     Ok(alone.clone().map(alone.data_type, |lists, _| {
         let lists = Lists::of(lists)?;

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 use wasmhost_core::Diagnostic;
-use wasmhost_core::types::{map, timestamp};
+use wasmhost_core::types::{TIMESTAMP_NTZ, map, timestamp};
 
 use crate::syntax::dialect::Spark;
 use crate::syntax::tokens::tokenize;
@@ -50,6 +50,9 @@ pub fn from_sql(written: &ast::DataType) -> Result<DataType, Diagnostic> {
         Sql::Binary(None) => DataType::Binary,
         Sql::Date => DataType::Date32,
         Sql::Timestamp(None, TimezoneInfo::None) => timestamp(),
+        Sql::TimestampNtz(None) | Sql::Timestamp(None, TimezoneInfo::WithoutTimeZone) => {
+            TIMESTAMP_NTZ
+        }
         Sql::Array(ArrayElemTypeDef::AngleBracket(item)) => {
             DataType::new_list(from_sql(item)?, true)
         }
@@ -65,7 +68,8 @@ pub fn from_sql(written: &ast::DataType) -> Result<DataType, Diagnostic> {
         _ => {
             return Err(Diagnostic::unsupported(format!("the type {written}")).help(
                 "the types are STRING, BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, \
-                 DECIMAL(p, s), DATE, TIMESTAMP, BINARY, ARRAY<…>, MAP<…> and STRUCT<…>",
+                 DECIMAL(p, s), DATE, TIMESTAMP, TIMESTAMP_NTZ, BINARY, ARRAY<…>, MAP<…> and \
+                 STRUCT<…>",
             ));
         }
     })

@@ -70,15 +70,26 @@ impl TimePattern {
         Self::without(pattern, "EQq")
     }
 
+    /// The same pattern, if it suits a TIMESTAMP_NTZ.
+    pub fn zoneless(self) -> Result<Self, String> {
+        self.lacking("VXxZz", "is for a zone, and TIMESTAMP_NTZ has none")
+    }
+
     fn without(pattern: &str, letters: &str) -> Result<Self, String> {
-        let checked = Self::for_writing(pattern)?;
-        let unreadable = checked.parts.iter().find_map(|part| match *part {
+        Self::for_writing(pattern)?.lacking(letters, "is only for writing")
+    }
+
+    fn lacking(self, letters: &str, problem: &str) -> Result<Self, String> {
+        let found = self.parts.iter().find_map(|part| match *part {
             Part::Field(letter, _) if letters.contains(letter) => Some(letter),
             _ => None,
         });
-        unreadable.map_or(Ok(checked), |letter| {
-            Err(format!("the pattern '{pattern:.80}' has `{letter}`, which is only for writing"))
-        })
+        match found {
+            Some(letter) => {
+                Err(format!("the pattern '{:.80}' has `{letter}`, which {problem}", self.written))
+            }
+            None => Ok(self),
+        }
     }
 }
 

@@ -41,18 +41,30 @@ impl TimePattern {
 
     /// As [`read`](Self::read), with the zone of a text that names none.
     pub fn read_in(&self, text: &str, default: DefaultZone) -> Result<i64, String> {
-        let misfit = || format!("'{text:.80}' does not fit the pattern '{}'", self.written);
-        let reading = self.scan(text).ok_or_else(misfit)?;
-        let local = reading.local().ok_or_else(misfit)?;
+        let (local, reading) = self.clock(text)?;
         match reading.zone {
-            Some(zone) => zone.to_utc(local).ok_or_else(misfit),
+            Some(zone) => zone.to_utc(local).ok_or_else(|| self.misfit(text)),
             None => default.instant(local, reading.zone_name),
         }
+    }
+
+    /// As [`read`](Self::read), but it passes over any zone.
+    pub fn read_clock(&self, text: &str) -> Result<i64, String> {
+        Ok(self.clock(text)?.0)
     }
 
     /// As [`read`](Self::read), but in days.
     pub fn read_date(&self, text: &str) -> Result<i32, String> {
         Ok(self.read(text)?.div_euclid(MICROS_PER_DAY) as i32)
+    }
+
+    /// The time as a clock shows it, and all that has been read.
+    fn clock<'a>(&self, text: &'a str) -> Result<(i64, Reading<'a>), String> {
+        self.scan(text).and_then(|it| Some((it.local()?, it))).ok_or_else(|| self.misfit(text))
+    }
+
+    fn misfit(&self, text: &str) -> String {
+        format!("'{text:.80}' does not fit the pattern '{}'", self.written)
     }
 
     fn scan<'a>(&self, text: &'a str) -> Option<Reading<'a>> {

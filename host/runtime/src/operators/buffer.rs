@@ -1,5 +1,6 @@
 //! The changes that an operator has taken in a batch, until it stores them in the order of their keys.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wasmhost_core::packed::{Packed, head};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, lock};
+use wasmhost_state::entries::split_serial;
 use wasmhost_state::{Change, Store};
 
 /// What a row takes while it is sorted.
@@ -40,6 +42,7 @@ pub struct Entry<'a> {
 
 impl Buffer {
     pub fn add(&self, part: Part) {
+        let part = part.sorted();
         let bytes = part.keys.size() + part.values.size() + part.keys.len() * BYTES_OF_A_ROW;
         self.bytes.fetch_add(bytes, Relaxed);
         lock(&self.parts).push(part);
@@ -56,6 +59,30 @@ impl Buffer {
 }
 
 impl Part {
+    /// A worker does this while the rows are in its cache, so that they are later read in runs.
+    fn sorted(self) -> Self {
+        if self.keys.iter().is_sorted() {
+            return self;
+        }
+        let mut order = Vec::from_iter(self.keys.iter().map(head).zip(0_u32..));
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.key(a.1).cmp(self.key(b.1))));
+        let mut sorted = Self { is_added: self.is_added, ..Self::default() };
+        sorted.keys.reserve(order.len(), self.keys.size());
+        sorted.values.reserve(order.len(), self.values.size());
+        for Entry { key, value, due, .. } in
+            order.into_iter().map(|(_, row)| self.get(row as usize))
+        {
+            sorted.keys.push(|out| out.extend_from_slice(key));
+            sorted.values.push(|out| out.extend_from_slice(value));
+            sorted.times.extend(due);
+        }
+        sorted
+    }
+
+    fn key(&self, row: u32) -> &[u8] {
+        self.keys.get(row as usize)
+    }
+
     fn get(&self, row: usize) -> Entry<'_> {
         let (key, value) = (self.keys.get(row), self.values.get(row));
         Entry { key, value, due: self.times.get(row).copied(), is_added: self.is_added }
@@ -68,22 +95,43 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// Rows of one part that stay together.
+struct Run {
+    /// The start of the first one's key, which decides most comparisons.
+    head: [u64; 3],
+    part: u32,
+    rows: Range<u32>,
+}
+
 /// The rows of `parts` by their keys, without those that are both added and taken back.
 pub fn net<'a>(parts: &'a [Part], pool: &Pool) -> Vec<Entry<'a>> {
-    let mut order = Vec::with_capacity(parts.iter().map(|part| part.keys.len()).sum());
-    for (part, number) in parts.iter().zip(0_u32..) {
-        let heads =
-            part.keys.iter().map(|key| [head(key), head(key.get(16..).unwrap_or_default())]);
-        let heads = heads
-            .map(|[first, second]| [(first >> 64) as u64, first as u64, (second >> 64) as u64]);
-        order.extend(heads.zip(0_u32..).map(|(head, row)| (head, number, row)));
-    }
-    let key = |&(_, part, row): &([u64; 3], u32, u32)| parts[part as usize].keys.get(row as usize);
-    pool.sort_by(&mut order, |a, b| a.0.cmp(&b.0).then_with(|| key(a).cmp(key(b))));
     let can_cancel = parts.iter().any(|part| !part.is_added);
-    let runs = order.chunk_by(|a, b| can_cancel && a.0 == b.0 && key(a) == key(b));
-    let single = runs.filter(|run| run.len() == 1);
-    single.map(|run| parts[run[0].1 as usize].get(run[0].2 as usize)).collect()
+    let mut runs: Vec<Run> = Vec::new();
+    for (own, part) in parts.iter().zip(0..) {
+        // No other part has a serial between two of one that adds.
+        let mut last = None;
+        for (key, row) in own.keys.iter().zip(0..) {
+            let place = Some(split_serial(key).0);
+            match runs.last_mut().filter(|_| !can_cancel && last == place) {
+                Some(run) => run.rows.end += 1,
+                None => {
+                    let (first, second) = (head(key), head(key.get(16..).unwrap_or_default()));
+                    let head = [first >> 64, first, second >> 64].map(|word| word as u64);
+                    runs.push(Run { head, part, rows: row..row + 1 });
+                }
+            }
+            last = place;
+        }
+    }
+    let key = |run: &Run| parts[run.part as usize].key(run.rows.start);
+    pool.sort_by(&mut runs, |a, b| a.head.cmp(&b.head).then_with(|| key(a).cmp(key(b))));
+    let mut entries = Vec::with_capacity(parts.iter().map(|part| part.keys.len()).sum());
+    for equal in runs.chunk_by(|a, b| can_cancel && a.head == b.head && key(a) == key(b)) {
+        if let [Run { part, rows, .. }] = equal {
+            entries.extend(rows.clone().map(|row| parts[*part as usize].get(row as usize)));
+        }
+    }
+    entries
 }
 
 /// Stores `changes`, whose keys ascend, and all that is pending.

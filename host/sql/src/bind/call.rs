@@ -17,7 +17,7 @@ use super::label::{key_of, name_of};
 use super::over::is_window_function;
 use super::scope::Column;
 use super::time::Window;
-use super::{Planned, refuse, simple};
+use super::{Planned, simple, within_group};
 use crate::plan::{Operation, PluginFunction};
 
 /// An argument, and its name if it has one.
@@ -57,11 +57,10 @@ impl Binder<'_, '_> {
                 return Ok(self.unknown(diagnostic));
             }
         };
+        within_group::check(&name, &callee, written)?;
         let is_distinct = match &written.args {
             FunctionArguments::None => false,
-            FunctionArguments::List(list)
-                if list.clauses.is_empty() && written.within_group.is_empty() =>
-            {
+            FunctionArguments::List(list) if list.clauses.is_empty() => {
                 list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
             }
             _ => return Err(Diagnostic::unsupported(format!("`{written}`"))),
@@ -83,7 +82,6 @@ impl Binder<'_, '_> {
                 self.scan(&name, callee, written)
             }
             Callee::Builtin(Kind::Aggregate(function)) if written.over.is_some() => {
-                refuse(&[(is_distinct, "DISTINCT with OVER")])?;
                 self.window_aggregate(&name, *function, written)
             }
             _ if written.over.is_some() => {

@@ -77,7 +77,9 @@ impl Planner<'_> {
             left.columns.extend(right.columns.clone());
         }
         (left.file, left.group_key, left.keys) = (None, None, Vec::new());
-        let join = IntervalJoin { title, kind, sides, condition, on, branch: self.branch() };
+        let keeps_all = left.level + right.level == 0;
+        let join =
+            IntervalJoin { title, kind, sides, condition, keeps_all, on, branch: self.branch() };
         left.pass_through(Operator::IntervalJoin(join.into()), Some(right), Change::Append);
         Ok(())
     }

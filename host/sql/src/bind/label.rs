@@ -64,8 +64,14 @@ fn text(expr: &Expr) -> String {
             let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
             let distinct = if is_distinct { "DISTINCT " } else { "" };
             let filter = function.filter.iter().map(|it| format!(" FILTER (WHERE {})", text(it)));
-            let after: String =
-                filter.chain(function.over.iter().map(|it| format!(" OVER {it}"))).collect();
+            let keys = Vec::from_iter(function.within_group.iter().map(ToString::to_string));
+            let order =
+                (!keys.is_empty()).then(|| format!(" WITHIN GROUP (ORDER BY {})", keys.join(", ")));
+            let after: String = order
+                .into_iter()
+                .chain(filter)
+                .chain(function.over.iter().map(|it| format!(" OVER {it}")))
+                .collect();
             format!("{name}({distinct}{}){after}", arguments.collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),

@@ -42,6 +42,7 @@ mod temporal_join;
 mod time;
 mod union;
 mod weights;
+mod within_group;
 
 use std::collections::{BTreeSet, HashSet};
 use std::mem::take;

@@ -209,7 +209,12 @@ impl Binder<'_, '_> {
         let Some(over) = &written.over else {
             return Err(Diagnostic::new(format!("`{name}` needs OVER")));
         };
-        refuse(&[(written.filter.is_some(), "FILTER with OVER")])?;
+        let has_clauses = matches!(&written.args, ast::FunctionArguments::List(it)
+            if it.duplicate_treatment.is_some() || !it.clauses.is_empty());
+        refuse(&[
+            (written.filter.is_some(), "FILTER with OVER"),
+            (has_clauses, "DISTINCT with OVER"),
+        ])?;
         let Some(named) = self.windows.take().filter(|_| self.variables.is_empty()) else {
             let rule = "OVER can stand only in SELECT, QUALIFY and ORDER BY, and not within a call \
                         of an aggregate or a window function";

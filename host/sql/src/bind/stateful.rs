@@ -86,6 +86,7 @@ impl Binder<'_, '_> {
             true => vec![value(&Value::Number("1".into(), false))?],
             false => self.arguments(written)?.into_iter().map(|(term, _)| term).collect(),
         };
+        arguments = self.with_order(written, arguments, is_distinct)?;
         if let Some(treatment) = written.null_treatment {
             let picks = ["first", "first_value", "last", "last_value", "any_value"];
             let is_pick = is_builtin && picks.contains(&&*name.key());

@@ -39,7 +39,9 @@ pub struct IntervalJoin {
     pub sides: [JoinSide; 2],
     /// All that must hold of a pair besides equal keys.
     pub condition: Expr,
-    /// That, and the equality of the keys.
+    /// Whether it keeps the columns that nothing needs too, so that its SELECT may be edited.
+    pub(crate) keeps_all: bool,
+    /// Its condition, and the equality of the keys.
     pub(crate) on: Option<Arc<Logical>>,
     pub(crate) branch: String,
 }
@@ -144,6 +146,17 @@ impl JoinKind {
 }
 
 impl IntervalJoin {
+    /// Has it keep what its condition and the `live` slots need.
+    pub(super) fn keep(&mut self, live: &[Slot]) {
+        let mut needed = BTreeSet::from_iter(live.iter().copied());
+        self.condition.reads(&mut needed);
+        for side in self.sides.iter_mut().filter(|_| !self.keeps_all) {
+            let all = side.columns.iter().copied().zip(side.fields.iter().cloned());
+            let kept = all.filter(|(slot, _)| needed.contains(slot) || *slot == side.time);
+            Columns { slots: side.columns, fields: side.fields } = kept.collect();
+        }
+    }
+
     pub(super) fn descriptors(&self) -> Vec<Descriptor> {
         let is_outer = self.kind != JoinKind::Inner;
         let terms = match self.kind {

@@ -99,6 +99,7 @@ impl Operator {
         match self {
             Self::Join(it) => it.pairing.keep(live, slots),
             Self::TemporalJoin(it) => it.pairing.keep(live, slots),
+            Self::IntervalJoin(it) => it.keep(live),
             Self::Over(it) => it.keep(live, slots),
             Self::TopN(it) => it.keep(live, slots),
             _ => {}

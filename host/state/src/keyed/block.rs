@@ -15,6 +15,10 @@ use crate::varint::{self, cut_short};
 /// With its last key, a block of this size fits one of SQLite's pages.
 const BLOCK_BYTES: usize = 3800;
 const USUAL_HEADER_BYTES: usize = 3;
+/// What a block begins with if LZ4 follows. Any other begins with 0, since its first key repeats nothing.
+const COMPRESSED: u8 = 1;
+/// Smaller entries, as those of groups are, take more time to compress than to write.
+const MIN_COMPRESSED_ENTRY_BYTES: usize = 48;
 
 /// Keys with their values.
 #[derive(Default)]
@@ -57,7 +61,7 @@ impl Entries {
         let (mut blocks, mut data, mut first) = (Vec::new(), Vec::with_capacity(target + 64), 0);
         let mut seal = |data: &mut Vec<u8>, rows: Range<usize>| {
             let last = self.keys.get(rows.end - 1).to_vec();
-            blocks.push(Block { last, entries: rows.len(), data: data.clone() });
+            blocks.push(Block { last, entries: rows.len(), data: compressed(data, rows.len()) });
             data.clear();
         };
         for (row, ((key, value), shared)) in self.iter().zip(shared).enumerate() {
@@ -76,6 +80,16 @@ impl Entries {
             seal(&mut data, first..self.keys.len());
         }
         blocks
+    }
+}
+
+/// A block of so many `entries`, as it is stored.
+fn compressed(data: &[u8], entries: usize) -> Vec<u8> {
+    let is_worthwhile =
+        data.len() >= entries * MIN_COMPRESSED_ENTRY_BYTES && data.len() <= 2 * BLOCK_BYTES;
+    match is_worthwhile.then(|| lz4_flex::compress_prepend_size(data)) {
+        Some(smaller) if smaller.len() < data.len() * 3 / 4 => [&[COMPRESSED], &*smaller].concat(),
+        _ => data.into(),
     }
 }
 
@@ -104,8 +118,15 @@ struct Header {
 }
 
 impl Reader {
-    pub fn new(data: Vec<u8>) -> Self {
-        Self { data, ..Self::default() }
+    /// For a block as it is stored.
+    pub fn new(stored: Vec<u8>) -> Result<Self> {
+        let data = match stored.split_first() {
+            Some((&COMPRESSED, rest)) => {
+                lz4_flex::decompress_size_prepended(rest).map_err(|_| cut_short())?
+            }
+            _ => stored,
+        };
+        Ok(Self { data, ..Self::default() })
     }
 
     pub fn data(&self) -> &[u8] {

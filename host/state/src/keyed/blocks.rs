@@ -63,10 +63,13 @@ impl Blocks {
         let select =
             format!("SELECT last, data FROM blocks WHERE store = ? AND {condition} LIMIT 1");
         let database = lock(&self.database);
-        let found = database.prepare_cached(&select)?.query_row(params![self.id, key], |row| {
-            Ok(Found { last: row.get(0)?, reader: Reader::new(row.get(1)?) })
-        });
-        Ok(found.optional()?)
+        let found =
+            database.prepare_cached(&select)?.query_row(params![self.id, key], |it| it.try_into());
+        drop(database);
+        found
+            .optional()?
+            .map(|(last, data)| Ok(Found { last, reader: Reader::new(data)? }))
+            .transpose()
     }
 
     pub fn last_key(&self) -> Result<Option<Vec<u8>>> {

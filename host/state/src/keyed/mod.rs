@@ -28,7 +28,8 @@ pub(crate) use self::blocks::keep_query_plans;
 pub use self::cursor::Cursor;
 use self::pending::Pending;
 use self::timers::Timers;
-pub(crate) use self::timers::{time_bytes, time_of};
+pub use self::timers::time_bytes;
+pub(crate) use self::timers::time_of;
 
 /// The table that holds all stores.
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");

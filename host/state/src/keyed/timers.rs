@@ -97,7 +97,7 @@ impl Timers {
 }
 
 /// A time as bytes that sort as it does.
-pub(crate) fn time_bytes(micros: i64) -> [u8; 8] {
+pub fn time_bytes(micros: i64) -> [u8; 8] {
     (micros ^ i64::MIN).to_be_bytes()
 }
 

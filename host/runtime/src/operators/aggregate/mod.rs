@@ -6,6 +6,7 @@
 
 mod corrections;
 mod distinct;
+mod due;
 mod folds;
 mod groups;
 mod sessions;
@@ -24,6 +25,7 @@ use wasmhost_sql::plan::{self, Change};
 
 use self::corrections::Corrections;
 use self::distinct::{Ranks, Seen};
+use self::due::Due;
 use self::groups::{Finished, Groups, Shards};
 use self::stored::{GroupRows, StoredGroups};
 use super::outlet::emit_rows;
@@ -154,6 +156,7 @@ impl<'a> Aggregate<'a> {
         &self,
         groups: &Finished,
         is_wanted: bool,
+        due: &mut Due,
         context: &mut Context,
         emit: Emit,
     ) -> Result<()> {
@@ -169,7 +172,7 @@ impl<'a> Aggregate<'a> {
         };
         for keys in pages {
             let totals = groups.totals_of(order.by_ref().take(keys.len()).collect())?;
-            let changed = stored.add(keys, &totals, is_wanted, context)?;
+            let changed = stored.add(keys, &totals, is_wanted, due, context)?;
             changed.map(|changed| self.emit(changed, 0, context, emit)).transpose()?;
         }
         stored.corrections.iter().for_each(Corrections::settle);
@@ -193,7 +196,13 @@ impl<'a> Aggregate<'a> {
         if self.shard_bytes.load(Relaxed) > MAX_SHARED_BYTES {
             self.shard_bytes.store(0, Relaxed);
             *has_spilled = true;
-            self.store(&self.shards.finish(&self.pool)?, false, context, &mut |_, _| Ok(()))?;
+            self.store(
+                &self.shards.finish(&self.pool)?,
+                false,
+                &mut Due::default(),
+                context,
+                &mut |_, _| Ok(()),
+            )?;
         }
         Ok(())
     }
@@ -247,7 +256,13 @@ impl Operator for Aggregate<'_> {
     }
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
-        self.store(&self.gather(false)?, self.change == Change::Upsert, context, emit)?;
+        self.store(
+            &self.gather(false)?,
+            self.change == Change::Upsert,
+            &mut Due::default(),
+            context,
+            emit,
+        )?;
         self.stored.flush()
     }
 
@@ -257,7 +272,10 @@ impl Operator for Aggregate<'_> {
         // Some of what is wanted has been stored already.
         let is_sought = is_wanted && *lock(&self.has_spilled)
             || end.is_preview && self.change != Change::Upsert;
-        self.store(&self.gather(end.has_input)?, is_wanted && !is_sought, context, emit)?;
+        let closes = end.closes && self.change == Change::Append && !is_sought;
+        let mut due = Due::by(closes.then_some(end.watermark));
+        self.store(&self.gather(end.has_input)?, is_wanted && !is_sought, &mut due, context, emit)?;
+        due.sort(&self.pool);
         if is_sought {
             stored
                 .each_page(|changed| changed == batch, |page| self.emit(page, 0, context, emit))?;
@@ -274,7 +292,7 @@ impl Operator for Aggregate<'_> {
             _ => {}
         }
         if end.closes {
-            stored.close(end.watermark, |page| match self.change {
+            stored.close(end.watermark, due, |page| match self.change {
                 Change::Append => self.emit(page, 0, context, emit),
                 _ => {
                     let ids = &Ids { closed: page.ids.of_rows, ..Ids::default() };

@@ -13,6 +13,7 @@ use wasmhost_state::entries::Group;
 use wasmhost_state::{Change, Entries, Store};
 
 use super::corrections::Corrections;
+use super::due::Due;
 use super::folds;
 use super::groups::Totals;
 use super::sessions::Merger;
@@ -73,12 +74,13 @@ impl<'a> StoredGroups<'a> {
     }
 
     /// Adds the `new` totals of the ascending `keys` to the stored ones. Gives the groups that this
-    /// has changed, if they are `wanted`.
+    /// has changed, if they are `wanted`. Those that are `due` go there instead.
     pub fn add(
         &self,
         keys: &[&[u8]],
         new: &[ArrayRef],
         is_wanted: bool,
+        due: &mut Due,
         context: &mut Context,
     ) -> Result<Option<GroupRows>> {
         let merge = if self.spec.has_sessions { Merger::by_session } else { Merger::by_key };
@@ -98,7 +100,7 @@ impl<'a> StoredGroups<'a> {
             }
         }
         let are_empty = self.are_empty(&totals, keys.len())?;
-        self.save(&keys, &totals, &are_empty, &merger.replaced, context.moment.batch)?;
+        self.save(&keys, &totals, &are_empty, &merger, due, context.moment.batch)?;
         if !is_wanted {
             return Ok(None);
         }
@@ -122,7 +124,8 @@ impl<'a> StoredGroups<'a> {
         keys: &[&[u8]],
         totals: &[ArrayRef],
         are_empty: &[bool],
-        replaced: &[Vec<u8>],
+        Merger { old, replaced, .. }: &Merger,
+        due: &mut Due,
         batch: i64,
     ) -> Result<()> {
         let expiries = self.expiries(keys)?;
@@ -130,15 +133,17 @@ impl<'a> StoredGroups<'a> {
         for totals in Packed::new(totals, keys.len())?.iter() {
             values.push(|out| Group { batch, totals }.write(out));
         }
-        let changes = keys.iter().zip(values.iter()).enumerate().map(|(row, (key, value))| {
-            let expires = expiries.as_ref().map(|all| all[row]);
-            if are_empty[row] {
-                Change::delete(key)
-            } else {
-                Change { expires, ..Change::set(key, value) }
-            }
-        });
-        let changes: Vec<_> = match replaced {
+        let changes =
+            keys.iter().zip(values.iter()).enumerate().filter_map(|(row, (key, value))| {
+                let expires = expiries.as_ref().map(|all| all[row]);
+                let is_new = || old.binary_search(&row).is_err();
+                match expires {
+                    _ if are_empty[row] => Some(Change::delete(key)),
+                    Some(time) if is_new() && due.offer(time, key, value) => None,
+                    _ => Some(Change { expires, ..Change::set(key, value) }),
+                }
+            });
+        let changes: Vec<_> = match replaced.as_slice() {
             [] => changes.collect(),
             _ => {
                 let all = replaced.iter().map(|key| Change::delete(key)).chain(changes);
@@ -173,21 +178,46 @@ impl<'a> StoredGroups<'a> {
         Ok((0..count).map(|row| exact.iter().all(|it| is_nothing(it, row))).collect())
     }
 
-    /// Forgets the groups that the watermark has closed, and shows them to `closed`, page by page.
+    /// Forgets the groups that the watermark has closed. Shows them and those that are `due` to
+    /// `closed`, page by page, the earliest first.
     pub fn close(
         &self,
         watermark: i64,
+        mut due: Due,
         mut closed: impl FnMut(GroupRows) -> Result<()>,
     ) -> Result<()> {
-        while let Some(page) = self.groups.take_expired(watermark, self.page())? {
-            closed(self.read(&page)?)?;
-            for store in &self.distinct {
-                page.keys.iter().try_for_each(|key| store.delete_prefix(key))?;
+        let mut page = Entries::default();
+        let mut add = |entry: Option<(&[u8], &[u8])>| {
+            entry.inspect(|(key, value)| page.push(key, value));
+            if page.keys.len() == self.page() || entry.is_none() && !page.keys.is_empty() {
+                closed(self.read(&page)?)?;
+                self.forget(&std::mem::take(&mut page).keys)?;
             }
-            for fold in &self.folds {
-                fold.store.put(page.keys.iter().map(Change::delete));
-                fold.store.flush_if_full()?;
+            Result::<()>::Ok(())
+        };
+        while let Some(stored) = self.groups.take_expired(watermark, self.page())? {
+            let times = self.expiries(&Vec::from_iter(stored.keys.iter()))?.unwrap_or_default();
+            for ((key, value), time) in stored.iter().zip(times) {
+                while let Some(earlier) = due.next_before(Some((time, key))) {
+                    add(Some(earlier))?;
+                }
+                add(Some((key, value)))?;
             }
+        }
+        while let Some(later) = due.next_before(None) {
+            add(Some(later))?;
+        }
+        add(None)
+    }
+
+    /// Deletes what is kept beside these groups.
+    fn forget(&self, keys: &Packed) -> Result<()> {
+        for store in &self.distinct {
+            keys.iter().try_for_each(|key| store.delete_prefix(key))?;
+        }
+        for fold in &self.folds {
+            fold.store.put(keys.iter().map(Change::delete));
+            fold.store.flush_if_full()?;
         }
         Ok(())
     }

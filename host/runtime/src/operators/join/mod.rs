@@ -78,9 +78,11 @@ impl Operator for Join<'_> {
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffers.each_ref().map(Buffer::take);
-        let [left, right] = parts.each_ref().map(|parts| buffer::net(parts, &self.pool));
-        let [(new_left, old_left), (new_right, old_right)] =
-            [left, right].map(|all| all.into_iter().partition::<Vec<_>, _>(|it| it.is_added));
+        let [(new_left, old_left), (new_right, old_right)] = parts.each_ref().map(|parts| {
+            let mut changes = buffer::net(parts, &self.pool);
+            let old = Vec::from_iter(changes.extract_if(.., |it| !it.is_added));
+            (changes, old)
+        });
         // In this order a row on the left is never alone for only a moment.
         for (side, changes) in [(0, old_left), (1, new_right), (1, old_right), (0, new_left)] {
             if !changes.is_empty() {

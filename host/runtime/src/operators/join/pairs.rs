@@ -46,7 +46,21 @@ impl<'a> Meeting<'a> {
     }
 
     pub fn run(mut self, context: &mut Context, emit: Emit) -> Result<()> {
-        let [own, other] = [self.side, 1 - self.side].map(|side| &self.join.stores[side]);
+        let (join, changes) = (self.join, self.changes);
+        let own = &join.stores[self.side];
+        if join.spec.kind.counts_partners(self.side) {
+            self.meet_all(context, emit)?;
+            return self.store_counted(context, emit);
+        }
+        // What is stored of them does not depend on their pairs.
+        let store = || buffer::write(own, changes.iter().map(|it| it.change()));
+        let (stored, met) =
+            join.pool.beside(changes.len() > PAGE, store, || self.meet_all(context, emit));
+        stored.and(met)
+    }
+
+    fn meet_all(&mut self, context: &mut Context, emit: Emit) -> Result<()> {
+        let other = &self.join.stores[1 - self.side];
         let (mut cursor, mut start) = (other.cursor(), 0);
         for run in self.changes.chunk_by(|a, b| split_serial(a.key).0 == split_serial(b.key).0) {
             let (wanted, range) = (split_serial(run[0].key).0, start..start + run.len());
@@ -63,10 +77,11 @@ impl<'a> Meeting<'a> {
             })?;
         }
         self.meet_stored(context, emit)?;
-        other.flush()?;
-        if !self.join.spec.kind.counts_partners(self.side) {
-            return buffer::write(own, self.changes.iter().map(|it| it.change()));
-        }
+        other.flush()
+    }
+
+    /// Stores the changes with the counts of their partners, and gives those that go on alone.
+    fn store_counted(&self, context: &mut Context, emit: Emit) -> Result<()> {
         let (mut values, mut outlet) = (Packed::default(), self.outlet(self.side));
         for (change, &count) in self.changes.iter().zip(&self.partners) {
             let rest = Counted::read(change.value)?.rest;
@@ -81,7 +96,10 @@ impl<'a> Meeting<'a> {
         }
         outlet.flush(context, emit)?;
         let changes = self.changes.iter().zip(values.iter());
-        buffer::write(own, changes.map(|(it, value)| Entry { value, ..*it }.change()))
+        buffer::write(
+            &self.join.stores[self.side],
+            changes.map(|(it, value)| Entry { value, ..*it }.change()),
+        )
     }
 
     /// Deals with the rows of the other side that it has gathered.
@@ -137,14 +155,19 @@ impl<'a> Meeting<'a> {
         };
         let [own, other] = [0, 1].map(|which: usize| {
             // A row that is in many pairs is unpacked once.
-            let mut rows = Vec::from_iter(pairs.iter().map(|pair| pair[which]));
-            rows.sort_unstable();
-            rows.dedup();
-            let places =
-                pairs.iter().map(|pair| rows.partition_point(|it| *it < pair[which]) as u32);
-            let packed = rows.iter().map(|at| Ok(Counted::read(value(which, *at))?.rest));
-            let rows = frame(&spec.columns[self.side ^ which], packed.collect::<Result<_>>()?)?;
-            rows.take(&UInt32Array::from_iter_values(places))
+            let all = || pairs.iter().map(|pair| pair[which]);
+            let first = all().min().unwrap_or(0);
+            let mut numbers = vec![None; all().max().unwrap_or(0) + 1 - first];
+            let mut packed = Vec::new();
+            for at in all() {
+                if numbers[at - first].is_none() {
+                    numbers[at - first] = Some(packed.len() as u32);
+                    packed.push(Counted::read(value(which, at))?.rest);
+                }
+            }
+            let places = all().filter_map(|at| numbers[at - first]);
+            frame(&spec.columns[self.side ^ which], packed)?
+                .take(&UInt32Array::from_iter_values(places))
         });
         let mut rows = side_by_side(own?, other?);
         if let Some(holds) = holding(spec, &rows, self.is_added, context)? {

@@ -42,6 +42,7 @@ impl Attempt {
             _ if is_cast => ("try_cast", 1, format!(" AS {to}")),
             Form::Function(name) if name == "to_date" => ("try_to_date", 1, pattern()),
             Form::Function(name) if name == "to_timestamp" => ("try_to_timestamp", 1, pattern()),
+            Form::Function(name) if name == "to_number" => ("try_to_number", 1, pattern()),
             Form::Operator(symbol) if symbol == "/" => ("try_divide", 2, String::new()),
             Form::Operator(symbol) if symbol == "%" => ("try_mod", 2, String::new()),
             _ => return None,

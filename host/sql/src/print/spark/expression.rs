@@ -80,12 +80,14 @@ impl Printer<'_> {
                 let help = "count with `size(collect_set(…))` or `approx_count_distinct`";
                 return Err(not_on_spark("DISTINCT within an aggregate").help(help));
             }
-            Form::Aggregate { name, has_filter, .. } => match arguments.split_last() {
-                Some((filter, values)) if *has_filter => {
-                    format!("{name}({}) FILTER (WHERE {filter})", values.join(", "))
-                }
-                _ => format!("{name}({all})"),
-            },
+            Form::Aggregate { name, has_filter, .. } => {
+                aggregate(name, *has_filter, expr, arguments)
+            }
+            Form::WithinGroup(directions) => {
+                let keys =
+                    arguments.iter().zip(directions).map(|(key, it)| format!("{key} {}", it.sql()));
+                format!(" WITHIN GROUP (ORDER BY {})", Vec::from_iter(keys).join(", "))
+            }
             Form::Plugin(callee, _) => self.plugin(callee, expr, arguments, select, stage)?,
             Form::Routine(function, _) => return Err(not_on_spark(format!("`{function}`"))),
             Form::Lambda(variables) => {
@@ -232,6 +234,16 @@ fn is(condition: &str, truth: bool) -> String {
 fn needs_cast(conversion: &Logical) -> bool {
     let value = &conversion.arguments[0];
     value.data_type != conversion.data_type || matches!(value.form, Form::Literal(_))
+}
+
+/// A call of a built-in aggregate, among whose `arguments` are its WITHIN GROUP and its FILTER.
+fn aggregate(name: &str, has_filter: bool, call: &Logical, mut arguments: Vec<String>) -> String {
+    let filter = arguments.pop_if(|_| has_filter).map(|it| format!(" FILTER (WHERE {it})"));
+    let order = match call.arguments.first().map(|it| &it.form) {
+        Some(Form::WithinGroup(_)) => arguments.remove(0),
+        _ => String::new(),
+    };
+    format!("{name}({}){order}{}", arguments.join(", "), filter.unwrap_or_default())
 }
 
 /// A call of a built-in function.
