@@ -27,6 +27,7 @@ mod rejected;
 mod spark;
 mod statsd;
 mod stored;
+mod streams;
 mod structure;
 mod tables;
 mod time;

@@ -7,11 +7,12 @@
 use std::fs;
 use std::path::PathBuf;
 
+use serde_json::json;
 use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::FORMAT;
 
 use crate::faults::workload::{add_input, set_up, written};
-use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, files, finish, repository};
+use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, files, finish, repository, sorted};
 
 /// One for each of the job's stores, one for its live table, and the last.
 const MIGRATION_STEPS: usize = 13;
@@ -68,6 +69,23 @@ fn a_key_that_was_stored_without_its_time_still_drops_its_copies() {
     let count =
         |id: i64| scratch.column("out/enriched", "id").iter().filter(|it| **it == id).count();
     assert_eq!([24, 99].map(count), [1, 1]);
+}
+
+/// `files` has the first kinds of state, and `changing` those of rows that change or wait.
+#[test]
+fn a_checkpoint_with_retractions_and_window_functions_resumes() {
+    let (resumed, fresh) = (Scratch::new(), Scratch::new());
+    for scratch in [&resumed, &fresh] {
+        scratch.copy(&folder(3).join("changing"), "");
+        scratch.copy(&scratch.path("later"), "in");
+    }
+    ["ckpt", "out"].map(|name| fresh.remove(name));
+    [&resumed, &fresh].map(|it| it.once_with(&["--drain"]).exits(DONE));
+    for sink in ["totals", "top", "running", "hourly", "priced", "stock"].map(|it| format!("out/{it}")) {
+        let rows = sorted(resumed.rows(&sink));
+        assert!(!rows.is_empty() && rows == sorted(fresh.rows(&sink)), "{sink}");
+    }
+    assert_eq!(resumed.rows("out/keys").last(), Some(&json!({"id": 2, "_change_type": "delete"})));
 }
 
 fn restored(format: i64) -> Scratch {

@@ -1,6 +1,6 @@
 -- Follows two tables of a database, and keeps the sales of each shop right as orders change.
 
-CREATE SOURCE orders (id INT, shop_id INT, total DECIMAL(10, 2))
+CREATE SOURCE orders (id INT, shop_id INT, total DECIMAL(10, 2), PRIMARY KEY (id))
   USING json OPTIONS (path = 'input/orders', format = 'debezium-json', decimalEncoding = 'string');
 
 CREATE TABLE shops (id INT, name STRING, PRIMARY KEY (id))

@@ -126,6 +126,19 @@ fn an_aggregate_is_keyed_by_its_group_and_never_deletes_it() {
 }
 
 #[test]
+fn a_row_that_is_gone_is_a_tombstone() {
+    let topic = fresh_name();
+    let query = "SELECT k, sum(v) AS v FROM s GROUP BY k HAVING sum(v) < 5";
+    let scratch = sending(&format!("topic = '{topic}', format = 'json'"), query, "a,1\nb,9\n");
+    scratch.once().exits(DONE);
+    scratch.put("in/1.csv", "a,5\nb,1\n");
+    scratch.once().exits(DONE);
+    let messages = SHARED.await_committed(&topic, 2);
+    let messages = Vec::from_iter(messages.iter().map(|it| (text(it.key()), it.payload())));
+    assert_eq!(messages, [("a", Some(&br#"{"k":"a","v":1.0}"#[..])), ("a", None)]);
+}
+
+#[test]
 fn a_key_goes_to_the_partition_that_java_would_choose() {
     let topic = SHARED.topic(7);
     sending(

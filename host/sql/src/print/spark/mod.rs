@@ -73,6 +73,9 @@ impl Plan {
                 diagnostic.help("unite the queries with UNION ALL, or give each its own sink")
             );
         }
+        if let Some(key) = self.outputs[query.sink].declaration.primary_key.first() {
+            return Err(not_on_spark("a sink's PRIMARY KEY").at(key.span));
+        }
         support::check(self, &query.graph)?;
         check_metadata(job, query)?;
         let mut printer = Printer::new(self, query);
