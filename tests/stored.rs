@@ -79,9 +79,11 @@ fn a_checkpoint_with_retractions_and_window_functions_resumes() {
         scratch.copy(&folder(3).join("changing"), "");
         scratch.copy(&scratch.path("later"), "in");
     }
-    ["ckpt", "out"].map(|name| fresh.remove(name));
-    [&resumed, &fresh].map(|it| it.once_with(&["--drain"]).exits(DONE));
-    for sink in ["totals", "top", "running", "hourly", "priced", "stock"].map(|it| format!("out/{it}")) {
+    ["ckpt", "out"].into_iter().for_each(|name| fresh.remove(name));
+    [&resumed, &fresh].into_iter().for_each(|it| _ = it.once_with(&["--drain"]).exits(DONE));
+    for sink in
+        ["totals", "top", "running", "hourly", "priced", "stock"].map(|it| format!("out/{it}"))
+    {
         let rows = sorted(resumed.rows(&sink));
         assert!(!rows.is_empty() && rows == sorted(fresh.rows(&sink)), "{sink}");
     }

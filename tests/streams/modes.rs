@@ -23,15 +23,29 @@ fn update_is_refused_without_a_key() {
     for query in ["SELECT a.id FROM a LEFT JOIN b USING (k)", "SELECT v FROM c"] {
         job(UPDATE, query).once().exits(UNUSABLE).says("no key").says("PRIMARY KEY");
     }
-    job(&format!("(PRIMARY KEY (x)) {OUT}"), "SELECT v FROM c").once().exits(UNUSABLE).says("no column `x`");
-    job(UPDATE, "SELECT id FROM c ORDER BY v").once().exits(UNUSABLE).says("needs a complete table");
+    job(&format!("(PRIMARY KEY (x)) {OUT}"), "SELECT v FROM c")
+        .once()
+        .exits(UNUSABLE)
+        .says("no column `x`");
+    job(UPDATE, "SELECT id FROM c ORDER BY v")
+        .once()
+        .exits(UNUSABLE)
+        .says("needs a complete table");
 }
 
 #[test]
 fn a_row_that_is_gone_is_written_as_its_key() {
     for (sink, query, written) in [
-        (UPDATE, "SELECT id, v FROM c", r#"{"id":1,"v":5} {"id":2,"v":6} {"id":1,"v":7} {"id":2,"_change_type":"delete"}"#),
-        (UPDATE, "SELECT k, max(v) AS v FROM c GROUP BY k", r#"{"k":1,"v":5} {"k":2,"v":6} {"k":1,"v":7} {"k":2,"_change_type":"delete"}"#),
+        (
+            UPDATE,
+            "SELECT id, v FROM c",
+            r#"{"id":1,"v":5} {"id":2,"v":6} {"id":1,"v":7} {"id":2,"_change_type":"delete"}"#,
+        ),
+        (
+            UPDATE,
+            "SELECT k, max(v) AS v FROM c GROUP BY k",
+            r#"{"k":1,"v":5} {"k":2,"v":6} {"k":1,"v":7} {"k":2,"_change_type":"delete"}"#,
+        ),
         (
             UPDATE,
             "SELECT row_number() OVER (ORDER BY v DESC) AS n, id FROM c QUALIFY n <= 2",
@@ -56,13 +70,25 @@ fn a_row_that_is_gone_is_written_as_its_key() {
 fn having_may_be_added_to_a_job_and_then_deletes() {
     let query = "SELECT k, sum(v) AS v FROM a GROUP BY k";
     let scratch = job(UPDATE, query);
-    for (cut, (having, records)) in [("", "1,1,1,0\n"), (" HAVING v < 5", "2,1,1,0\n3,2,9,0\n"), (" HAVING v < 5", "4,1,9,0\n"), ("", "5,2,1,0\n")].into_iter().enumerate() {
-        scratch.put("job.sql", text("", UPDATE, &format!("{query}{}", having.replace('v', "sum(v)"))));
+    for (cut, (having, records)) in [
+        ("", "1,1,1,0\n"),
+        (" HAVING v < 5", "2,1,1,0\n3,2,9,0\n"),
+        (" HAVING v < 5", "4,1,9,0\n"),
+        ("", "5,2,1,0\n"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        scratch
+            .put("job.sql", text("", UPDATE, &format!("{query}{}", having.replace('v', "sum(v)"))));
         scratch.put(format!("a/{cut}.csv"), records);
         scratch.once().exits(DONE);
     }
     let gone = json!({"k": 1, "_change_type": "delete"});
-    assert_eq!(scratch.rows("out"), [json!({"k": 1, "v": 1}), json!({"k": 1, "v": 2}), gone, json!({"k": 2, "v": 10})]);
+    assert_eq!(
+        scratch.rows("out"),
+        [json!({"k": 1, "v": 1}), json!({"k": 1, "v": 2}), gone, json!({"k": 2, "v": 10})]
+    );
 }
 
 #[test]
@@ -88,5 +114,8 @@ fn queries_with_and_without_deletes_share_a_csv_sink() {
     scratch.once().exits(DONE);
     change(&scratch, &[(1, None)]);
     scratch.once().exits(DONE);
-    assert_eq!(String::from_iter(scratch.visible("out").iter().map(|it| scratch.read(it))), "9,9,\n1,5,\n1,,delete\n");
+    assert_eq!(
+        String::from_iter(scratch.visible("out").iter().map(|it| scratch.read(it))),
+        "9,9,\n1,5,\n1,,delete\n"
+    );
 }

@@ -9,7 +9,9 @@ use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE};
 #[test]
 fn a_swapped_plugin_leaves_no_row_behind() {
     let scratch = job(OUT, "SELECT stamp(id) AS version, count(*) AS n FROM c GROUP BY 1");
-    for (version, changes) in [(1, [(1, Some((0, 0))), (2, Some((0, 0)))]), (2, [(1, None), (2, Some((1, 1)))])] {
+    for (version, changes) in
+        [(1, [(1, Some((0, 0))), (2, Some((0, 0)))]), (2, [(1, None), (2, Some((1, 1)))])]
+    {
         scratch.put("p.wasm", plain(version));
         change(&scratch, &changes);
         scratch.once_with(&[&PLUGIN[..], &["--force-plugins"]].concat()).exits(DONE);
@@ -19,7 +21,8 @@ fn a_swapped_plugin_leaves_no_row_behind() {
 
 #[test]
 fn an_edited_filter_and_a_random_key_take_back_only_what_was_added() {
-    let query = "SELECT count(*) AS n, count(DISTINCT uuid()) AS ids, sum(v) AS v FROM c WHERE v > 7";
+    let query =
+        "SELECT count(*) AS n, count(DISTINCT uuid()) AS ids, sum(v) AS v FROM c WHERE v > 7";
     let scratch = job(OUT, query);
     change(&scratch, &[(1, Some((0, 5))), (2, Some((0, 10))), (3, Some((0, 20)))]);
     scratch.once().exits(DONE);
@@ -69,7 +72,10 @@ fn a_row_is_rejected_while_its_scalar_subquery_has_several_rows() {
 #[test]
 fn what_cannot_take_a_row_back_is_refused() {
     for (query, cause) in [
-        ("SELECT count(*) FROM c GROUP BY session_window(timestamp_seconds(v), '1 hour')", "a session over rows"),
+        (
+            "SELECT count(*) FROM c GROUP BY session_window(timestamp_seconds(v), '1 hour')",
+            "a session over rows",
+        ),
         ("SELECT a.id FROM a JOIN c ON a.k = c.k AND rand() < a.v + c.v", "chance"),
     ] {
         job(OUT, query).once().exits(UNUSABLE).says(cause);
@@ -87,21 +93,52 @@ fn events(scratch: &Scratch, name: &str, events: &[(i32, &str, Value, Value)]) {
 fn changes_as_rows_come_once_and_have_the_old_row_that_the_event_lacks() {
     let scratch = job(OUT, "SELECT v, _change_type AS kind FROM c");
     let row = |v: i32| json!({"id": 1, "v": v});
-    let log = [(1, "c", json!(null), row(5)), (2, "u", json!(null), row(6)), (3, "d", json!({"id": 1}), json!(null))];
+    let log = [
+        (1, "c", json!(null), row(5)),
+        (2, "u", json!(null), row(6)),
+        (3, "d", json!({"id": 1}), json!(null)),
+    ];
     events(&scratch, "1", &log[..2]);
     scratch.once().exits(DONE);
     events(&scratch, "2", &[&log[..], &log].concat());
     scratch.once().exits(DONE);
     assert_eq!(scratch.column("out", "v"), [5, 5, 6, 6]);
-    assert_eq!(scratch.column("out", "kind"), ["insert", "update_preimage", "update_postimage", "delete"]);
+    assert_eq!(
+        scratch.column("out", "kind"),
+        ["insert", "update_preimage", "update_postimage", "delete"]
+    );
 }
 
 #[test]
 fn without_a_key_a_copy_is_passed_over_and_an_unknown_before_is_rejected() {
-    let scratch = with_text(&text("", OUT, "SELECT count(*) AS n, max(v) AS v FROM c").replace(", PRIMARY KEY (id)", ""));
+    let scratch = with_text(
+        &text("", OUT, "SELECT count(*) AS n, max(v) AS v FROM c")
+            .replace(", PRIMARY KEY (id)", ""),
+    );
     let row = |v: i32| json!({"id": 1, "k": 1, "v": v});
     let insert = |lsn, v| (lsn, "c", json!(null), row(v));
-    events(&scratch, "1", &[insert(1, 5), insert(2, 5), insert(3, 9), insert(1, 5), (4, "d", row(9), json!(null)), (5, "d", row(7), json!(null))]);
+    events(
+        &scratch,
+        "1",
+        &[
+            insert(1, 5),
+            insert(2, 5),
+            insert(3, 9),
+            insert(1, 5),
+            (4, "d", row(9), json!(null)),
+            (5, "d", row(7), json!(null)),
+        ],
+    );
     scratch.once().exits(SOME_REJECTED).says("PRIMARY KEY");
     assert_eq!(scratch.rows("out"), [json!({"n": 2, "v": 5})]);
+}
+
+#[test]
+fn equal_columns_and_constants_are_keys_of_their_own_in_grouping_sets() {
+    let scratch = job(
+        OUT,
+        "SELECT * FROM (SELECT k, k AS same, 7 AS seven FROM a) GROUP BY GROUPING SETS ((k), (same, seven))",
+    );
+    scratch.put("a/1.csv", "1,1,0,0\n");
+    assert_eq!(table(&scratch), [json!({"k": 1}), json!({"same": 1, "seven": 7})]);
 }

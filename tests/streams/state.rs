@@ -8,14 +8,18 @@ use crate::harness::{BINARY, DONE, Scratch, UNUSABLE, finish};
 fn feed(scratch: &Scratch) {
     for cut in 0..3 {
         let record = |id: i32| format!("{id},{},{},{id}\n", id % 2, id * 37 % 101);
-        scratch.put(format!("a/{cut}.csv"), String::from_iter((100 * cut..100 * cut + 100).map(record)));
+        scratch.put(
+            format!("a/{cut}.csv"),
+            String::from_iter((100 * cut..100 * cut + 100).map(record)),
+        );
         scratch.once().exits(DONE);
     }
 }
 
 #[test]
 fn a_top_n_of_rows_that_never_change_keeps_n_for_each_key() {
-    let scratch = job(OUT, "SELECT id FROM a QUALIFY row_number() OVER (PARTITION BY k ORDER BY v) <= 3");
+    let scratch =
+        job(OUT, "SELECT id FROM a QUALIFY row_number() OVER (PARTITION BY k ORDER BY v) <= 3");
     feed(&scratch);
     assert_eq!(scratch.stored(|_| true).len(), 6);
 }
@@ -26,7 +30,7 @@ fn a_window_function_that_appends_keeps_what_its_frame_can_reach() {
     let scratch = with_text(&text(WATERMARK, OUT, query));
     feed(&scratch);
     assert_eq!(scratch.stored(|kind| kind == StateKind::WindowRows).len(), 6);
-    assert_eq!(scratch.status()["sources"]["a"]["held"], 11);
+    assert_eq!(scratch.status()["held"]["a"], 11);
 }
 
 #[test]
@@ -60,10 +64,14 @@ fn the_columns_of_a_select_may_change_places() {
         let inner = "SELECT k, id % 5 AS m, min(v) AS low, max(v) AS high FROM a GROUP BY ALL";
         format!("SELECT {} FROM ({inner}) t LEFT JOIN b USING (k) GROUP BY m", columns.join(", "))
     };
-    let [first, second] = [["m", "min(low) AS low", "max(high) AS high"], ["max(high) AS high", "m", "min(low) AS low"]].map(query);
+    let [first, second] = [
+        ["m", "min(low) AS low", "max(high) AS high"],
+        ["max(high) AS high", "m", "min(low) AS low"],
+    ]
+    .map(query);
     let (edited, fresh) = (job(OUT, &first), job(OUT, &second));
-    [&edited, &fresh].map(feed);
+    [&edited, &fresh].into_iter().for_each(feed);
     edited.put("job.sql", text("", OUT, &second));
-    [&edited, &fresh].map(|it| it.put("a/last.csv", "1,1,500,0\n2,0,-4,0\n"));
+    [&edited, &fresh].into_iter().for_each(|it| it.put("a/last.csv", "1,1,500,0\n2,0,-4,0\n"));
     assert_eq!(table(&edited), table(&fresh));
 }

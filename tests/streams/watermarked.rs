@@ -9,11 +9,13 @@ const CUTS: usize = 4;
 
 /// For each cut, the records of `a` and of `b`. They are out of order by less than the delay.
 fn records(seed: u64) -> Vec<[String; 2]> {
-    let (mut random, mut cuts) = (fastrand::Rng::with_seed(seed), vec![[String::new(), String::new()]; CUTS]);
+    let (mut random, mut cuts) =
+        (fastrand::Rng::with_seed(seed), vec![[String::new(), String::new()]; CUTS]);
     for id in 0..160 {
         let (k, time) = (random.usize(..4), 1000 + id + random.usize(..9));
         let v = if random.usize(..6) == 0 { String::new() } else { random.usize(..9).to_string() };
-        writeln!(cuts[id * CUTS / 160][usize::from(random.usize(..3) == 0)], "{id},{k},{v},{time}").unwrap();
+        writeln!(cuts[id * CUTS / 160][usize::from(random.usize(..3) == 0)], "{id},{k},{v},{time}")
+            .unwrap();
     }
     cuts
 }
@@ -24,7 +26,9 @@ fn check(queries: &[impl AsRef<str>]) {
         let (timed, untimed) = (with_text(&text(WATERMARK, APPEND, query)), job(OUT, query));
         for (cut, files) in records(seed).into_iter().enumerate() {
             for (source, records) in ["a", "b"].into_iter().zip(files) {
-                [&timed, &untimed].map(|it| it.put(format!("{source}/{cut}.csv"), &records));
+                [&timed, &untimed]
+                    .into_iter()
+                    .for_each(|it| it.put(format!("{source}/{cut}.csv"), &records));
             }
             timed.once().exits(DONE);
         }
@@ -37,8 +41,12 @@ fn check(queries: &[impl AsRef<str>]) {
 
 #[test]
 fn window_functions_in_the_order_of_event_time_append() {
-    let over = |calls: &str| format!("SELECT id, {calls} FROM a WINDOW w AS (PARTITION BY k ORDER BY ts, id)");
-    let framed = |call: &str, frame: &str| format!("SELECT id, {call} OVER (PARTITION BY k ORDER BY {frame}) AS x FROM a");
+    let over = |calls: &str| {
+        format!("SELECT id, {calls} FROM a WINDOW w AS (PARTITION BY k ORDER BY ts, id)")
+    };
+    let framed = |call: &str, frame: &str| {
+        format!("SELECT id, {call} OVER (PARTITION BY k ORDER BY {frame}) AS x FROM a")
+    };
     check(&[
         over("lag(v) OVER w AS x, lag(v, 3, -1) OVER w AS y"),
         over("lead(v, 2) OVER w AS x, row_number() OVER w AS y, sum(v) OVER w AS z"),
@@ -69,10 +77,16 @@ fn a_partition_that_the_watermark_closes_appends() {
 
 #[test]
 fn every_kind_of_join_appends_within_a_time_bound() {
-    let on = "b ON a.k = b.k AND b.ts BETWEEN a.ts - INTERVAL 2 SECONDS AND a.ts + INTERVAL 4 SECONDS";
-    let pairs = ["LEFT", "RIGHT", "FULL"].map(|kind| format!("SELECT a.id, b.id AS x FROM a {kind} JOIN {on}"));
+    let on =
+        "b ON a.k = b.k AND b.ts BETWEEN a.ts - INTERVAL 2 SECONDS AND a.ts + INTERVAL 4 SECONDS";
+    let pairs = ["LEFT", "RIGHT", "FULL"]
+        .map(|kind| format!("SELECT a.id, b.id AS x FROM a {kind} JOIN {on}"));
     let rows = ["SEMI", "ANTI"].map(|kind| format!("SELECT id FROM a LEFT {kind} JOIN {on}"));
-    let counts = |of| format!("(SELECT window, v, count(*) AS n FROM {of} GROUP BY window(ts, '20 seconds'), v) {of}");
+    let counts = |of| {
+        format!(
+            "(SELECT window, v, count(*) AS n FROM {of} GROUP BY window(ts, '20 seconds'), v) {of}"
+        )
+    };
     let others = [
         "SELECT a.id, b.id AS x FROM a, b WHERE b.ts BETWEEN a.ts AND a.ts + INTERVAL 1 SECOND".into(),
         format!("SELECT a.window.start, a.v, a.n, b.n AS x FROM {} LEFT JOIN {} ON a.window = b.window AND a.v = b.v", counts("a"), counts("b")),
@@ -97,7 +111,8 @@ fn a_record_counts_in_those_of_its_windows_that_are_open() {
 
 #[test]
 fn a_complete_table_shows_open_windows_and_rejects_a_record_without_a_time() {
-    let query = "SELECT max(n) AS n FROM (SELECT count(*) AS n FROM a GROUP BY window(ts, '20 seconds'))";
+    let query =
+        "SELECT max(n) AS n FROM (SELECT count(*) AS n FROM a GROUP BY window(ts, '20 seconds'))";
     let scratch = with_text(&text(WATERMARK, OUT, query));
     scratch.put("a/1.csv", "1,0,0,5\n2,0,0,100\n3,0,0,101\n4,0,0,\n");
     scratch.once().exits(SOME_REJECTED).says("event time is NULL");

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use arrow::datatypes::SchemaRef;
+use tracing::warn;
 use typed_index_collections::{TiSlice, TiVec};
 use wasmhost_connectors::{Connectors, idle_timeout, presumed_columns};
 use wasmhost_core::connector::{Sink, Table};
@@ -16,14 +17,12 @@ use wasmhost_sandbox::{Plugin, Wasm};
 use wasmhost_sql::Ends;
 use wasmhost_sql::job::Job as Script;
 use wasmhost_sql::plan::{Plan, SinkId};
+use wasmhost_state::Snapshot;
 
-use crate::endpoints;
 use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::loader::Loader;
-use crate::python_functions;
-use tracing::warn;
-use wasmhost_state::Snapshot;
+use crate::{endpoints, python_functions};
 
 /// A job on its way from text to plan, with the diagnostics so far. It must stay on a job thread.
 pub struct Draft<'a> {

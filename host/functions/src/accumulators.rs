@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use crate::exact_sum;
 use arrow::array::{
     Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BinaryArray, PrimitiveArray,
 };
@@ -16,6 +15,8 @@ use arrow::datatypes::{
 };
 use wasmhost_core::packed::Packed;
 use wasmhost_core::{Error, Result};
+
+use crate::exact_sum;
 
 /// Makes a blob of bytes shorter, without changing what it says.
 pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;

@@ -49,14 +49,14 @@ mod time_arithmetic;
 pub mod time_pattern;
 mod zone;
 
+use wasmhost_core::Diagnostic;
+
+use crate::expr::Expr;
 pub use aggregates::order::within_group;
 pub use builtins::{AggregateBuilder, Lambdas};
 pub use families::FAMILIES;
 pub use scalars::windows::{constant_micros, last_end, window_length, window_time};
 pub use scalars::{field, operator, structure};
-use wasmhost_core::Diagnostic;
-
-use crate::expr::Expr;
 
 /// A call that has been checked against its arguments.
 pub type Bound<T = Expr> = Result<T, Unfit>;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::entries;
-use sha2::{Digest, Sha256};
 
 /// The name of a store within its query.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

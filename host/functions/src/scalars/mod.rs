@@ -24,7 +24,6 @@ pub(super) mod windows;
 use arrow::array::AsArray;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType;
-pub use maps::{field, structure};
 
 use crate::arithmetic::{Operator, negate};
 use crate::builtins::Function;
@@ -33,6 +32,7 @@ use crate::coercion::numeric;
 use crate::compare::{among, between, comparison, connective, missing, negation};
 use crate::expr::Expr;
 use crate::{Bound, Unfit, exactly};
+pub use maps::{field, structure};
 
 /// What the rest of the grammar comes down to.
 pub fn operator(symbol: &str) -> Option<Function> {

@@ -77,13 +77,16 @@ pub fn window_length(written: Expr) -> Option<i64> {
     constant_micros(&length(written).ok()?)
 }
 
-/// The end of the last of an array of windows.
-pub fn last_end(windows: Expr) -> Expr {
-    windows.map(types::timestamp(), |windows, _| {
+/// So many `micros` after the end of the last of an array of windows.
+pub fn last_end(windows: Expr, micros: i64) -> Expr {
+    windows.map(types::timestamp(), move |windows, _| {
         let windows = windows.as_list::<i32>();
         let bounds = windows.value_offsets().windows(2);
         let lasts = Int32Array::from_iter(bounds.map(|it| (it[0] < it[1]).then(|| it[1] - 1)));
-        Ok(take(windows.values().as_struct().column(1), &lasts, None)?)
+        let ends = take(windows.values().as_struct().column(1), &lasts, None)?;
+        let ends: TimestampMicrosecondArray =
+            ends.as_primitive::<TimestampMicrosecondType>().unary(|it| it.saturating_add(micros));
+        Ok(Arc::new(ends.with_data_type(types::timestamp())))
     })
 }
 

@@ -143,7 +143,7 @@ pub fn within_watermark(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
 pub const AS_OF: &str = "(as of)";
 
 /// sqlparser takes those words only together with others that are common aliases, such as `before`.
-pub fn as_of(tokens: &mut Vec<TokenWithSpan>) {
+pub fn as_of(tokens: &mut [TokenWithSpan]) {
     let words = ["for", "system_time", "as", "of"];
     let is = |(it, word): (&TokenWithSpan, &str)| it.token.to_string().eq_ignore_ascii_case(word);
     let mut at = 0;

@@ -7,6 +7,7 @@ use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Schema};
 use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{CommitId, Encoder, Original, Part};
+use wasmhost_core::output::{CHANGE_TYPE, Output, delete_field, is_added};
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Frame, Moment};
 use wasmhost_sql::plan::{Origin, Plan, QueryId, SinkId, SourceId};
@@ -22,7 +23,6 @@ use crate::dataflow::watermark::ObservedTime;
 use crate::graph::{Finished, Graph};
 use crate::output::rejections::Rejection;
 use crate::plugins::{Instances, PluginSlot};
-use wasmhost_core::output::{CHANGE_TYPE, Output, delete_field, is_added};
 
 /// A worker with more output than this waits for its turn to write before it makes more.
 const MAX_HELD_BYTES: usize = 4 << 20;

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::ranges::Ranges;
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::buffer::NullBuffer;
 use wasmhost_core::Result;
@@ -12,13 +11,15 @@ use wasmhost_core::texts::take;
 use wasmhost_functions::expr::row_sizes;
 use wasmhost_sql::plan::TableSide;
 
+use super::ranges::Ranges;
+
 /// What a table's side makes of some rows.
 #[derive(Default)]
 pub struct Index {
     keys: KeySet,
     /// The rows of key `k` are `starts[k]..starts[k + 1]`.
     starts: Vec<u32>,
-    ranges: Option<Ranges>,
+    ranges: Option<Box<Ranges>>,
     pub(super) columns: Vec<ArrayRef>,
     pub(super) sizes: Vec<usize>,
     pub(super) largest: usize,
@@ -54,7 +55,8 @@ impl Index {
         let columns: Vec<ArrayRef> = columns.collect::<Result<_>>()?;
         let origins = keyed.iter().map(|(_, row)| origins[*row as usize]).collect();
         let ends = ends.iter().map(|column| take(column, &order)).collect::<Result<Vec<_>>>()?;
-        let ranges = side.has_range.then(|| Ranges::new(&ends[0], &ends[1])).transpose()?;
+        let ranges =
+            side.has_range.then(|| Ranges::new(&ends[0], &ends[1]).map(Box::new)).transpose()?;
         Ok(Self { origins, ranges, ..Self::of_runs(keys, starts, columns) })
     }
 

@@ -1,13 +1,13 @@
 //! The one lifecycle of all steps that keep rows.
 
+use wasmhost_core::packed::Packed;
 use wasmhost_core::{Error, Failures, Result};
 use wasmhost_functions::expr::Frame;
+use wasmhost_sql::plan::Change;
+use wasmhost_state::entries::Serial;
 
 use super::context::Context;
 use super::watermark::NO_WATERMARK;
-use wasmhost_core::packed::Packed;
-use wasmhost_sql::plan::Change;
-use wasmhost_state::entries::Serial;
 
 /// A node of a query's graph, for one batch. Whatever outlasts the batch is in its stores.
 ///

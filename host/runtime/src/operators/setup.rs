@@ -1,11 +1,12 @@
 //! What an operator is made with.
 
-use crate::dataflow::serials::Serials;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result};
 use wasmhost_functions::expr::Slot;
 use wasmhost_sql::plan::{Change, Edge, Graph, Operation, OperatorId, Origin};
 use wasmhost_state::Store;
+
+use crate::dataflow::serials::Serials;
 
 pub struct Setup<'a, 'b> {
     pub plan: &'a Graph,

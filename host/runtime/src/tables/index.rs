@@ -8,6 +8,7 @@ use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan::{LookupId, Operation, Origin, Plan, TableId, TableSide};
+use wasmhost_state::Store;
 
 use crate::dataflow::context::{Context, Orphan};
 use crate::dataflow::index::Index;
@@ -15,7 +16,6 @@ use crate::dataflow::operator::BatchEnd;
 use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::{Finished, Graph, Output};
 use crate::plugins::Instances;
-use wasmhost_state::Store;
 
 /// A row of a table on which a table's side fails.
 pub struct LeftOut {

@@ -1,7 +1,8 @@
 //! One call of an aggregate function, and the totals that it asks its aggregation for.
 
-use wasmhost_core::types;
+use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::accumulators::Accumulator;
+use wasmhost_functions::builtins::Kind;
 use wasmhost_functions::compare::canonical;
 use wasmhost_functions::expr::Expr;
 use wasmhost_functions::{AggregateBuilder, Bound, exact_sum};
@@ -44,9 +45,8 @@ impl Aggregation {
 
     /// The built-in aggregate of this name, of one `argument`.
     pub fn builtin(&mut self, name: &str, argument: Term) -> Planned<Term> {
-        let Some(wasmhost_functions::builtins::Kind::Aggregate(function)) = builtin_kind(name)
-        else {
-            return Err(wasmhost_core::Diagnostic::unsupported(format!("`{name}`")));
+        let Some(Kind::Aggregate(function)) = builtin_kind(name) else {
+            return Err(Diagnostic::unsupported(format!("`{name}`")));
         };
         let mut call = self.call(vec![argument], None, false);
         let fingerprint = call.fingerprint(name);

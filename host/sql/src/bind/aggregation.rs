@@ -20,12 +20,13 @@ use super::flow::{Flow, Term};
 use super::group_by::GroupingSets;
 use super::group_key::group_key;
 use super::later::Later;
+use super::panes::Panes;
 use super::query::Planner;
 use super::time::{Timed, event_time};
 use super::weights::weighted;
 use super::{Planned, refuse, scope};
 use crate::plan::{
-    Aggregate, AggregateColumn, Change, DistinctValues, Fold, Operation, Operator, Slots,
+    Aggregate, AggregateColumn, Change, DistinctValues, Fold, Operation, Operator, Slides, Slots,
 };
 
 pub struct Aggregation {
@@ -48,6 +49,7 @@ pub struct Aggregation {
     /// The fingerprint of the session that its rows are in, if any.
     pub session: Option<String>,
     pub sets: Option<GroupingSets>,
+    pub panes: Option<Panes>,
     /// The subqueries within the arguments of its calls.
     pub before: Later,
     /// Where its SELECT is.
@@ -88,6 +90,7 @@ impl Aggregation {
             is_corrected: flow.changes() || will_change,
             session: None,
             sets: None,
+            panes: None,
             before: Later::default(),
             span: Span::empty(),
         }
@@ -236,8 +239,22 @@ impl Aggregation {
         ])
     }
 
+    /// Has rows come with their panes, if that gives the same groups.
+    fn by_panes(&mut self, flow: &mut Flow) -> Option<Slides> {
+        let has_only_totals =
+            self.distinct.is_empty() && self.folds.is_empty() && self.sets.is_none();
+        let is_plain = !self.is_corrected && self.weight.is_none() && self.before.is_plain();
+        let panes = self.panes.take().filter(|_| has_only_totals && is_plain)?;
+        let key = self.ordered_keys().position(|(name, _)| *name == panes.fingerprint)?;
+        let keys =
+            self.ordered_keys().enumerate().filter(|(at, _)| *at != key).map(|(_, (_, it))| it);
+        let others = keys.chain(self.totals.values().map(|(it, ..)| it));
+        panes.apply(flow, key, &self.ahead, others.map(|it| &it.input))
+    }
+
     /// Takes the rows of `flow` through this aggregate, which leaves it with its groups.
     pub fn finish(mut self, flow: &mut Flow, planner: &mut Planner) -> Planned<()> {
+        let slides = self.by_panes(flow);
         std::mem::take(&mut self.before).add_to(flow, planner)?;
         if flow.changes() && !self.is_corrected {
             planner.findings.corrected.insert(self.span);
@@ -246,8 +263,8 @@ impl Aggregation {
         let closing = if planner.findings.is_complete { None } else { self.closing(flow) };
         if let Some((expiry, timed)) = &closing {
             let key = self.ordered_keys().nth(expiry.column).map(|(_, it)| it.input.clone());
-            key.into_iter()
-                .try_for_each(|key| planner.require_open(flow, timed, key, expiry.after))?;
+            let has_pane = slides.is_some_and(|it| it.key == expiry.column);
+            planner.require_open(flow, timed, if has_pane { None } else { key }, expiry.after)?;
         }
         if let Some(weight) = flow.weight.take() {
             self.weigh(&weight, flow)?;
@@ -257,7 +274,7 @@ impl Aggregation {
         }
         let aggregate = self.aggregate(flow, closing.as_ref().map(|it| it.0), planner.branch());
         let change = if closing.is_some() { Change::Append } else { Change::Upsert };
-        flow.pass_through(Operator::Aggregate(aggregate), None, change);
+        flow.pass_through(Operator::Aggregate(Aggregate { slides, ..aggregate }), None, change);
         flow.level = self.level + 1;
         flow.group_key = Some(group_key(self.keys.values().map(Kept::read).collect()));
         flow.keys = vec![self.keys.keys().cloned().collect()];
@@ -300,6 +317,7 @@ impl Aggregation {
             folds,
             expiry,
             has_sessions,
+            slides: None,
             irreversible,
             calls,
             branch,

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, BinaryOperator, CastKind, Spanned, UnaryOperator, Value};
 use wasmhost_core::declaration::{Name, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, types};
+use wasmhost_functions::builtins::{Builtin, Kind};
 use wasmhost_functions::compare::canonical;
 use wasmhost_functions::expr::{CallSite, Expr, Form, Slot};
 use wasmhost_functions::print::literal_text;
@@ -16,13 +17,13 @@ use wasmhost_functions::{Bound, Unfit, cast, exactly, interval, literal};
 
 use super::Planned;
 use super::aggregation::Aggregation;
-use super::call::{plain_arguments, split};
+use super::call::split;
 use super::flow::{Flow, Term};
 use super::later::Later;
 use super::names::Prefer;
+use super::predicate::negate_if;
 use super::query::Planner;
 use super::scope::Column;
-use wasmhost_functions::builtins::{Builtin, Kind};
 
 /// Some functions use an argument twice, so a short text can stand for a vast expression.
 const LARGEST: usize = 200_000;
@@ -263,47 +264,7 @@ impl<'a, 'p> Binder<'a, 'p> {
         }
     }
 
-    /// The tests that can be written with NOT inside them.
-    fn test(&mut self, whole: &ast::Expr) -> Planned<Term> {
-        use ast::Expr as Sql;
-        let [yes, no] = [true, false].map(|truth| Sql::value(Value::Boolean(truth)));
-        let (name, operands, negated): (_, Vec<&Sql>, _) = match whole {
-            Sql::IsNull(value) | Sql::IsUnknown(value) => ("IS NULL", vec![value], false),
-            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => ("IS NULL", vec![value], true),
-            Sql::IsTrue(value) => ("<=>", vec![value, &yes], false),
-            Sql::IsNotTrue(value) => ("<=>", vec![value, &yes], true),
-            Sql::IsFalse(value) => ("<=>", vec![value, &no], false),
-            Sql::IsNotFalse(value) => ("<=>", vec![value, &no], true),
-            Sql::IsNotDistinctFrom(a, b) => ("<=>", vec![a, b], false),
-            Sql::IsDistinctFrom(a, b) => ("<=>", vec![a, b], true),
-            Sql::Between { expr, low, high, negated } => {
-                ("BETWEEN", vec![expr, low, high], *negated)
-            }
-            Sql::InList { expr, list, negated } => {
-                ("IN", [&**expr].into_iter().chain(list).collect(), *negated)
-            }
-            Sql::RLike { expr, pattern, negated, .. } => ("RLIKE", vec![expr, pattern], *negated),
-            Sql::Like { expr, pattern, negated, any, escape_char }
-            | Sql::ILike { expr, pattern, negated, any, escape_char } => {
-                let name = if matches!(whole, Sql::Like { .. }) { "LIKE" } else { "ILIKE" };
-                let (joiner, patterns) = patterns(pattern, *any);
-                let like = |pattern| {
-                    let operands = [&**expr, pattern].into_iter().chain(escape_char.as_deref());
-                    negate_if(*negated, self.operator(name, operands)?)
-                };
-                let mut tests = patterns.into_iter().map(like).collect::<Planned<Vec<_>>>()?;
-                return if tests.len() == 1 {
-                    Ok(tests.remove(0))
-                } else {
-                    operator(joiner, tests)
-                };
-            }
-            other => return Err(Diagnostic::unsupported(format!("`{other}`"))),
-        };
-        negate_if(negated, self.operator(name, operands)?)
-    }
-
-    fn operator<'e>(
+    pub fn operator<'e>(
         &mut self,
         symbol: &str,
         operands: impl IntoIterator<Item = &'e ast::Expr>,
@@ -371,21 +332,6 @@ pub fn builtin(name: &str, arguments: Vec<Term>) -> Planned<Term> {
 
 pub fn builtin_kind(name: &str) -> Option<Kind> {
     Builtin::all().find(|it| it.names().any(|own| own == name)).map(|it| it.kind)
-}
-
-fn negate_if(negated: bool, test: Term) -> Planned<Term> {
-    if negated { operator("NOT", vec![test]) } else { Ok(test) }
-}
-
-/// The patterns of `LIKE ANY (…)` or `LIKE ALL (…)`, and what joins their tests.
-fn patterns(written: &ast::Expr, any: bool) -> (&'static str, Vec<&ast::Expr>) {
-    match written {
-        ast::Expr::Tuple(all) if any => ("OR", all.iter().collect()),
-        ast::Expr::Function(all) if all.name.to_string().eq_ignore_ascii_case("all") => {
-            ("AND", plain_arguments(all).collect())
-        }
-        _ => ("AND", vec![written]),
-    }
 }
 
 /// The operands of `a OR b OR c …`, which may be too many to nest.

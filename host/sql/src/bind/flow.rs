@@ -1,6 +1,6 @@
 //! A query under construction: its graph so far, and its columns.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray};
@@ -160,6 +160,20 @@ impl Flow {
 
     pub fn compute(&mut self, slot: Slot, expr: Expr) {
         self.add(Operation::Compute(slot, expr));
+    }
+
+    /// Has the step that fills `slot`, since the last operator, compute `expr` instead.
+    pub fn recompute(&mut self, slot: Slot, expr: Expr) {
+        for step in self.open.iter_mut().flat_map(|edge| &mut edge.steps) {
+            if matches!(step.operation, Operation::Compute(own, _) if own == slot) {
+                step.operation = Operation::Compute(slot, expr.clone());
+            }
+        }
+    }
+
+    /// Adds the slots that its steps since the last operator fill from any of `slots`.
+    pub fn spread(&self, slots: &mut BTreeSet<Slot>) {
+        self.open.iter().flat_map(|edge| &edge.steps).for_each(|step| step.operation.spread(slots));
     }
 
     /// A slot that holds the value of `expr`.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, Int8Array, Int64Array};
+use arrow::datatypes::Int8Type;
 use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier, Select, Spanned};
 use wasmhost_core::Diagnostic;
 use wasmhost_functions::expr::Expr;
@@ -11,11 +12,11 @@ use super::aggregation::{Aggregation, only_if};
 use super::binder::Binder;
 use super::call::plain_arguments;
 use super::flow::{Flow, Names, Term, pick};
+use super::join::own_slots;
 use super::order::place;
 use super::query::Planner;
 use super::scope::Column;
 use super::{Planned, refuse};
-use arrow::datatypes::Int8Type;
 
 /// As in Spark.
 const MAX_SETS: usize = 4096;
@@ -78,7 +79,7 @@ impl Planner<'_> {
             None => binder.term(key),
         };
         let mut bind = |set: Vec<&ast::Expr>| set.into_iter().map(&mut key).collect::<Planned<_>>();
-        let has_sets = !modifiers.is_empty() || written.into_iter().flatten().any(is_several);
+        let has_sets = has_sets(select);
         let (listed, sets): (Vec<Term>, Vec<Vec<Term>>) = match written {
             Some(keys) if has_sets => {
                 let sets = sets(keys, modifiers)?.into_iter().map(&mut bind);
@@ -130,6 +131,25 @@ fn add_sets(
     let number = aggregation.add_key(Term::new(number, format!("the set among ({text})")))?.expr;
     aggregation.sets = Some(GroupingSets { keys, sets, number });
     Ok(())
+}
+
+fn has_sets(select: &Select) -> bool {
+    match &select.group_by {
+        GroupByExpr::Expressions(keys, with) => !with.is_empty() || keys.iter().any(is_several),
+        GroupByExpr::All(with) => !with.is_empty(),
+    }
+}
+
+/// A set may lack one of two columns that are equal, and may lack a constant. So if the `select` has
+/// sets, each column of its `flow` is given a slot and a fingerprint of its own.
+pub fn tell_apart(flow: &mut Flow, select: &Select) {
+    if has_sets(select) {
+        own_slots(flow);
+        let mut names = Names::default();
+        for Column { term, .. } in &mut flow.columns {
+            *term = Term::new(term.expr.clone(), names.claim(term.fingerprint.clone()));
+        }
+    }
 }
 
 fn is_several(key: &ast::Expr) -> bool {

@@ -6,6 +6,7 @@ use wasmhost_functions::expr::{Expr, Slot};
 
 use super::binder::{Binder, builtin, conjuncts};
 use super::flow::{Flow, Term};
+use super::later::reads;
 use super::lookup_join::range;
 use super::matching::{Matching, Sides};
 use super::query::Planner;
@@ -157,7 +158,7 @@ fn share_keys(flow: &mut Flow, keys: Vec<[Term; 2]>, kind: JoinKind) -> Planned<
 
 /// The slots that `columns` are in, in order.
 pub fn slots_of(columns: &[Column]) -> Vec<Slot> {
-    super::later::reads(columns.iter().map(|column| &column.term.expr)).into_iter().collect()
+    reads(columns.iter().map(|column| &column.term.expr)).into_iter().collect()
 }
 
 /// Moves each column to a slot that no other side has, and that a join can fill with NULL.

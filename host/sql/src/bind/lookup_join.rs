@@ -34,7 +34,6 @@ impl Planner<'_> {
         }
         let probe = matching.range.map(|[value, low, high]| {
             indexed.extend([low.expr, high.expr]);
-            looked_up.push(value.fingerprint);
             stream.slot_of(value.expr)
         });
         looked_up.sort();

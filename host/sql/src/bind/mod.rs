@@ -4,6 +4,9 @@
 //! `flow`. Expressions are bound on the way, by the `binder` and `call`: `names` resolves columns and
 //! `catalog` the rest, `routine` spells out the job's own functions, and every operator, cast and
 //! function is looked up in [`wasmhost_functions`]. So what is not defined there is refused.
+//!
+//! What a SELECT's expressions need of its flow waits in `later`: a join for each `subquery`, and an
+//! operator for each window in `over`. At the end `modes` and `row_key` fit the graph to its sink.
 
 mod aggregate_call;
 mod aggregation;
@@ -30,6 +33,8 @@ mod names;
 mod order;
 mod output;
 mod over;
+mod panes;
+mod predicate;
 mod query;
 mod routine;
 mod row_key;
@@ -58,14 +63,13 @@ use wasmhost_sandbox::Plugin;
 
 use self::catalog::Catalog;
 use self::flow::Flow;
+pub(crate) use self::group_by::GROUPING_SET;
 use self::output::{find_sink, written};
 use self::query::{Findings, Planner};
 use self::row_key::Keys;
 use crate::job::{Job, Statement, Target};
 use crate::plan::{BARE, Graph, LookupId, Operator, Plan, Query, TableSide};
 use crate::rules::{find_top_n, optimize, share_views};
-
-pub(crate) use self::group_by::GROUPING_SET;
 
 pub type Planned<T = Flow> = Result<T, Diagnostic>;
 

@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, AccessExpr, Ident, ObjectName, Subscript};
 use wasmhost_core::connector::{METADATA, message_fields};
 use wasmhost_core::declaration::{Name, Span};
+use wasmhost_core::output::CHANGE_TYPE;
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::expr::{Expr, Form, Node};
 use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
@@ -12,7 +13,6 @@ use super::Planned;
 use super::binder::{Binder, applied, operator, too_deep};
 use super::flow::Term;
 use super::scope::{self, Column, Reach};
-use wasmhost_core::output::CHANGE_TYPE;
 
 /// What a name means if both a column and an alias have it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! ORDER BY and LIMIT.
 
 use sqlparser::ast::{self, OrderBy, OrderByKind, OrderByOptions, OrderBySort};
-use wasmhost_core::Diagnostic;
+use wasmhost_core::{Diagnostic, types};
 
 use super::Planned;
 use super::binder::{Binder, canonical_key};
@@ -24,7 +24,7 @@ impl Order {
         let each = self.keys.iter().zip(&self.terms).map(|(key, term)| {
             let direction = if key.descending { "DESC" } else { "ASC" };
             let nulls = if key.nulls_first { "FIRST" } else { "LAST" };
-            let of = wasmhost_core::types::name(&term.expr.data_type);
+            let of = types::name(&term.expr.data_type);
             format!("{} as {of} {direction} NULLS {nulls}", term.fingerprint)
         });
         Vec::from_iter(each).join(", ")

@@ -5,11 +5,13 @@ use sqlparser::ast::{
 };
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
+use wasmhost_functions::expr::Slot;
 use wasmhost_functions::syntax::dialect::WITHIN_WATERMARK;
 
 use super::aggregation::Aggregation;
 use super::binder::{Binder, conjuncts};
 use super::flow::{Flow, Names};
+use super::group_by::tell_apart;
 use super::label::label;
 use super::later::Later;
 use super::names::Prefer;
@@ -29,6 +31,7 @@ impl Planner<'_> {
         let mut correlation = self.correlation.take();
         let enclosing_window = self.window.take();
         let mut flow = self.rows(select, correlation.as_mut())?;
+        tell_apart(&mut flow, select);
         self.window(&mut flow, select)?;
         flow.describe_columns();
         let visible = std::mem::take(&mut flow.columns);
@@ -59,11 +62,12 @@ impl Planner<'_> {
             .map(|key| binder.term(key).map(|it| binder.define(it)));
         let distinct = distinct.collect::<Planned<Vec<_>>>()?;
         let Binder { aggregation, mut later, touched, .. } = binder;
-        self.window = enclosing_window;
+        let window = std::mem::replace(&mut self.window, enclosing_window);
 
         let mut aggregation = aggregation.filter(Aggregation::is_needed);
         if let Some(aggregation) = &mut aggregation {
             check_grouping(aggregation, &later, &touched)?;
+            aggregation.panes = window.and_then(|window| window.panes);
             aggregation.set_apart(&mut columns);
         } else if session.is_some() {
             return Err(Diagnostic::new(format!("`{SESSION}` must be a key of GROUP BY")));
@@ -136,7 +140,7 @@ impl Planner<'_> {
 fn check_grouping(
     aggregation: &Aggregation,
     later: &Later,
-    touched: &[(wasmhost_functions::expr::Slot, Name)],
+    touched: &[(Slot, Name)],
 ) -> Planned<()> {
     let Some(missing) = later.first_missing(aggregation.filled()) else { return Ok(()) };
     let rule = "must be in GROUP BY, or within an aggregate";

@@ -1,9 +1,11 @@
 //! A join of two streams that has no bound in time, or of two tables.
 
+use sqlparser::ast::Value;
 use wasmhost_core::Diagnostic;
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::Slot;
 
 use super::Planned;
+use super::binder::value;
 use super::flow::{Flow, Term};
 use super::join::own_slots;
 use super::matching::{Matching, comparable_keys};
@@ -98,13 +100,7 @@ impl Planner<'_> {
             (false, _) => self.first_of_each(flow, terms.clone(), false).map(|()| terms),
             (true, false) => self.group(flow, terms),
             // Without a key there would be a group even of no rows.
-            (true, true) => {
-                let one =
-                    Expr::constant(std::sync::Arc::new(arrow::array::BooleanArray::from(vec![
-                        true,
-                    ])));
-                self.group(flow, vec![Term::new(one, "true".into())]).map(|_| terms)
-            }
+            (true, true) => self.group(flow, vec![value(&Value::Boolean(true))?]).map(|_| terms),
         }
     }
 }

@@ -4,6 +4,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Join, TableFactor, Valu
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::output::CHANGE_TYPE;
+use wasmhost_functions::expr::Slot;
 use wasmhost_functions::syntax::dialect::AS_OF;
 
 use super::binder::{Binder, operator, value};
@@ -13,7 +14,7 @@ use super::from::aliased;
 use super::join::{keeps_right, kind_of, slots_of};
 use super::matching::comparable_keys;
 use super::query::Planner;
-use super::scope::Column;
+use super::scope::{Column, Reach};
 use super::time::Timed;
 use super::{Planned, refuse, simple};
 use crate::plan::{Change, Operator, Origin, TemporalJoin};
@@ -99,9 +100,8 @@ impl Planner<'_> {
     }
 
     /// Drops the old images of updates, and gives the slot that tells deletes, if it has any.
-    fn deletes(&mut self, versions: &mut Flow) -> Planned<Option<usize>> {
-        let is_kind =
-            |it: &mut Column| it.reach == super::scope::Reach::ByName && it.is(CHANGE_TYPE);
+    fn deletes(&mut self, versions: &mut Flow) -> Planned<Option<Slot>> {
+        let is_kind = |it: &mut Column| it.reach == Reach::ByName && it.is(CHANGE_TYPE);
         let Some(kind) = versions.columns.extract_if(.., is_kind).next() else { return Ok(None) };
         let test = |symbol, text: &str| -> Planned<Term> {
             operator(

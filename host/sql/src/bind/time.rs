@@ -14,6 +14,7 @@ use wasmhost_functions::{constant_micros, field, last_end, window_length, window
 use super::Planned;
 use super::binder::{Binder, explained};
 use super::flow::{Flow, Term};
+use super::panes::Panes;
 use super::query::Planner;
 use super::scope::{self, Column, Reach};
 use crate::plan::{Operation, Operator, WatermarkAssigner, WatermarkSpec};
@@ -43,6 +44,8 @@ pub struct Window {
     pub written: ast::Expr,
     pub fingerprint: String,
     pub column: Column,
+    /// Present if its rows can be added up by pane.
+    pub panes: Option<Panes>,
 }
 
 impl Timed {
@@ -139,12 +142,13 @@ impl Planner<'_> {
     }
 
     /// The same ahead of an aggregate whose groups close once the watermark is `after` past their
-    /// `key`. A row counts in those of its windows that are open, and is late if none is.
+    /// `key`. A row counts in those of its windows that are open, and is late if none is. A row that has a
+    /// pane has no key yet.
     pub fn require_open(
         &mut self,
         flow: &mut Flow,
         timed: &Timed,
-        key: Expr,
+        key: Option<Expr>,
         after: i64,
     ) -> Planned<()> {
         let Some(last_end) = timed.last_end.clone() else {
@@ -152,7 +156,8 @@ impl Planner<'_> {
             return Ok(());
         };
         self.use_watermarks(timed);
-        let end = explained("end", vec![key], |mut key| field(key.remove(0), "end"))?;
+        let end = |key| explained("end", vec![key], |mut key| field(key.remove(0), "end"));
+        let end = key.map_or(Ok(last_end.clone()), end)?;
         flow.guard(is_open([timed.time.clone(), end, last_end], after), "reject what is late");
         Ok(())
     }
@@ -194,9 +199,10 @@ impl Planner<'_> {
             // A window of groups is not the like one that their rows were in.
             let own = Term::new(window, fingerprint.clone() + &" of groups".repeat(flow.level));
             let array = flow.slot_of(expr.clone());
+            let end = flow.slot_of(last_end(Expr::column(array, expr.data_type.clone()), 0));
+            let panes = Panes::new(&own.fingerprint, &arguments, &expr, [array, item, end])?;
             if let Some(timed) = timed {
-                let last_end = last_end(Expr::column(array, expr.data_type));
-                let last_end = Some(Expr::column(flow.slot_of(last_end), types::timestamp()));
+                let last_end = Some(Expr::column(end, types::timestamp()));
                 let length =
                     window_length(arguments[1].expr.clone()).filter(|_| name.text != SESSION);
                 flow.timed.insert(own.fingerprint.clone(), Timed { length, last_end, ..timed });
@@ -208,7 +214,7 @@ impl Planner<'_> {
                 .for_each(|it| it.reach = Reach::ByOwner);
             let column = Column { reach: Reach::ByName, ..Column::new(name, own) };
             flow.columns.push(column.clone());
-            self.window = Some(Window { written: written.clone(), fingerprint, column });
+            self.window = Some(Window { written: written.clone(), fingerprint, column, panes });
             break;
         }
         Ok(())

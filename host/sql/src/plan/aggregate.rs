@@ -25,11 +25,24 @@ pub struct Aggregate {
     pub expiry: Option<Expiry>,
     /// Whether the last key is a session.
     pub has_sessions: bool,
+    /// Present if rows come with a pane in place of each of their sliding windows.
+    pub slides: Option<Slides>,
     /// Present if rows can be taken back from it: the places of the totals that cannot subtract them.
     pub irreversible: Option<Vec<usize>>,
     /// Its calls in the order written, each with the slot that logical expressions know it by.
     pub(crate) calls: Vec<(Slot, Option<Arc<Logical>>)>,
     pub(crate) branch: String,
+}
+
+/// How a pane, which is a tumbling window as long as the slide, makes the windows that it is part of.
+#[derive(Clone, Copy)]
+pub struct Slides {
+    /// The place of that key.
+    pub key: usize,
+    /// In microseconds.
+    pub slide: i64,
+    /// How many panes a window has.
+    pub count: i64,
 }
 
 /// A key or a total.

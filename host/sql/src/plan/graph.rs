@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::{Fields, SchemaRef};
 use wasmhost_functions::expr::Slot;
+use wasmhost_state::{Descriptor, StateKind, StoreLayout};
 
 use super::aggregate::Aggregate;
 use super::columns::Columns;
@@ -11,7 +12,6 @@ use super::ids::{SourceId, TableId};
 use super::operator::Operator;
 use super::slots::Slots;
 use super::step::Step;
-use wasmhost_state::{Descriptor, StateKind, StoreLayout};
 
 /// Every operator has one edge out, and all edges lead to the output in the end.
 #[derive(Clone)]

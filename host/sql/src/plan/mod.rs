@@ -20,7 +20,7 @@ use typed_index_collections::TiVec;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::output::Output;
 
-pub use self::aggregate::{Aggregate, AggregateColumn, DistinctValues, Fold};
+pub use self::aggregate::{Aggregate, AggregateColumn, DistinctValues, Fold, Slides};
 pub use self::columns::Columns;
 pub use self::graph::{Change, Edge, Graph, OperatorId, Origin, Target};
 pub use self::ids::{LookupId, QueryId, SinkId, SourceId, TableId};

@@ -2,6 +2,7 @@
 //! The filter stays.
 
 use std::collections::BTreeSet;
+
 use wasmhost_functions::expr::{Form, Logical, Node, Slot};
 
 use crate::plan::{Graph, Operation, Operator, Origin, Step, TopN, WindowFunction};

@@ -20,8 +20,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-pub use positions::next_offset;
-pub use subscription::Subscription;
 use wasmhost_core::connector::{
     Backlog, Context, Decoded, Log, Original, Poll, Progress, Source, Split, Taken, Watch,
 };
@@ -36,6 +34,8 @@ use self::reader::Reader;
 use self::settings::Settings;
 use self::subscription::{Start, StartAt};
 use super::properties::Properties;
+pub use positions::next_offset;
+pub use subscription::Subscription;
 
 /// librdkafka's default for `receive.message.max.bytes`, within which it decompresses zstd.
 const USUAL_MESSAGE_BYTES: usize = 100_000_000;

@@ -53,7 +53,7 @@ impl Groups {
         self.keys.size() + self.totals.0.iter().map(|total| total.size()).sum::<usize>()
     }
 
-    fn finish(self) -> Result<Finished> {
+    pub fn finish(self) -> Result<Finished> {
         Ok(Finished { totals: self.totals.finish(self.keys.len())?, keys: self.keys.into_keys() })
     }
 }
@@ -80,8 +80,8 @@ impl<'a> Shards<'a> {
     }
 
     /// Takes in the groups of a `worker`. Gives the bytes by which that has made them grow.
-    pub fn absorb(&self, groups: Groups, worker: usize) -> Result<usize> {
-        let (groups, count) = (groups.finish()?, self.shards.len());
+    pub fn absorb(&self, groups: Finished, worker: usize) -> Result<usize> {
+        let count = self.shards.len();
         let mut parts = Vec::from_iter((0..count).map(|_| (Packed::default(), Vec::new())));
         for (key, number) in groups.keys.iter().zip(0..) {
             let (keys, numbers) = &mut parts[self.hasher.hash_one(key) as usize % count];

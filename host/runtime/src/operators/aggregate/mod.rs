@@ -1,8 +1,9 @@
 //! GROUP BY.
 //!
-//! Each worker folds its chunks into `groups` of its own, and adds them to the shards of all when they
+//! Each of the `workers` folds its chunks into `groups` of its own, and adds them to the shards of all when they
 //! outgrow its cache. The end of the batch adds those to the `stored` groups of the same keys. If
-//! rows can be taken back, they go through `corrections` first.
+//! rows can be taken back, they go through `corrections` first. `slides` makes sliding windows of panes,
+//! `sessions` merges, and what is `due` at once is not stored.
 
 mod corrections;
 mod distinct;
@@ -10,12 +11,15 @@ mod due;
 mod folds;
 mod groups;
 mod sessions;
+mod slides;
 mod stored;
+mod workers;
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 
+use arrow::array::ArrayRef;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result, lock};
@@ -24,22 +28,15 @@ use wasmhost_functions::print::literal_text;
 use wasmhost_sql::plan::{self, Change};
 
 use self::corrections::Corrections;
-use self::distinct::{Ranks, Seen};
 use self::due::Due;
-use self::groups::{Finished, Groups, Shards};
+use self::groups::{Finished, Shards};
 use self::stored::{GroupRows, StoredGroups};
+use self::workers::{Partial, Worker};
 use super::outlet::emit_rows;
 use super::setup::Setup;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Changes, Emit, Ids, Operator, Outcome, Page};
 use crate::dataflow::stages::by_record;
-use arrow::array::ArrayRef;
-
-/// A worker with more groups than this adds them to those of all, so that a key is held only once.
-const MAX_OWN_BYTES: usize = 4 << 20;
-
-/// One chunk can make any number of groups, as with sliding windows. Beyond this they are stored at once.
-const MAX_SHARED_BYTES: usize = 160 << 20;
 
 pub struct Aggregate<'a> {
     spec: &'a plan::Aggregate,
@@ -48,31 +45,14 @@ pub struct Aggregate<'a> {
     workers: Vec<Worker>,
     shards: Shards<'a>,
     shard_bytes: AtomicUsize,
-    /// Whether groups have been stored, and not given, while workers were at work.
+    /// Whether groups have been stored, and not given, before the end of the batch.
     has_spilled: Mutex<bool>,
     /// Whether a broken table can have kept its groups back.
     meets_table: bool,
+    /// The earliest that its rows have come under.
+    watermark: AtomicI64,
     stored: StoredGroups<'a>,
     pool: Pool,
-}
-
-struct Worker {
-    partial: Mutex<Partial>,
-    bytes: AtomicUsize,
-}
-
-/// What one worker has folded.
-struct Partial {
-    groups: Groups,
-    /// One for each of the aggregate's sets of distinct values.
-    seen: Vec<Seen>,
-}
-
-impl Partial {
-    fn new(spec: &plan::Aggregate) -> Result<Self> {
-        let seen = spec.distinct.iter().map(|_| Seen::default()).collect();
-        Ok(Self { groups: Groups::new(spec)?, seen })
-    }
 }
 
 impl<'a> Aggregate<'a> {
@@ -84,54 +64,12 @@ impl<'a> Aggregate<'a> {
             workers: (0..setup.pool.size()).map(worker).collect::<Result<_>>()?,
             shards: Shards::new(spec, setup.pool.size())?,
             shard_bytes: 0.into(),
+            watermark: i64::MAX.into(),
             has_spilled: Mutex::default(),
             meets_table: setup.meets_table(),
             stored: StoredGroups::new(spec, &mut setup)?,
             pool: setup.pool.clone(),
         })
-    }
-
-    /// All groups of the batch.
-    fn gather(&self, has_input: bool) -> Result<Finished> {
-        let (mut groups, mut seen) =
-            (Vec::new(), Vec::from_iter(self.spec.distinct.iter().map(|_| Vec::new())));
-        for worker in &self.workers {
-            let partial = std::mem::replace(&mut *lock(&worker.partial), Partial::new(self.spec)?);
-            worker.bytes.store(0, Relaxed);
-            groups.push(partial.groups);
-            seen.iter_mut().zip(partial.seen).for_each(|(all, own)| all.push(own));
-        }
-        if has_input && self.spec.keys.is_empty() {
-            // Without GROUP BY there is one group even if no row reaches it.
-            groups[0].keys.add(&[]);
-        }
-        if self.stored.corrections.is_none() && groups.iter().any(|it| !it.keys.is_empty()) {
-            self.add_distinct(&mut groups, seen)?;
-        }
-        for (worker, groups) in groups.into_iter().enumerate() {
-            self.shards.absorb(groups, worker)?;
-        }
-        self.shard_bytes.store(0, Relaxed);
-        self.shards.finish(&self.pool)
-    }
-
-    /// Stores the values that were `seen`, and adds the new ones to the workers' `groups`.
-    fn add_distinct(&self, groups: &mut [Groups], seen: Vec<Vec<Seen>>) -> Result<()> {
-        if seen.is_empty() {
-            return Ok(());
-        }
-        let ranks = Ranks::of(groups.iter().map(|it| it.keys.keys()), &self.pool);
-        let sets = Vec::from_iter(seen.into_iter().zip(&self.stored.distinct));
-        let saved =
-            self.pool.map(sets, |(seen, store)| distinct::save(&seen, &ranks, store, &self.pool));
-        for (set, of_workers) in self.spec.distinct.iter().zip(saved) {
-            for (Groups { keys, totals }, fresh) in groups.iter_mut().zip(of_workers?) {
-                for (total, input) in set.totals.iter().zip(&fresh.inputs) {
-                    totals.0[*total].add(input, &fresh.groups, keys.len());
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Gives groups. One that fails is rejected only if it has changed since the batch `since`.
@@ -176,34 +114,6 @@ impl<'a> Aggregate<'a> {
             changed.map(|changed| self.emit(changed, 0, context, emit)).transpose()?;
         }
         stored.corrections.iter().for_each(Corrections::settle);
-        Ok(())
-    }
-
-    /// Notes how much a worker holds, and has it share or store its groups if that is much.
-    fn settle(&self, Partial { groups, seen }: &mut Partial, context: &mut Context) -> Result<()> {
-        let spec = self.spec;
-        // Distinct values know their groups by the worker's own numbers.
-        if groups.size() > MAX_OWN_BYTES && seen.is_empty() {
-            let own = std::mem::replace(groups, Groups::new(spec)?);
-            self.shard_bytes.fetch_add(self.shards.absorb(own, context.worker)?, Relaxed);
-        }
-        let bytes = groups.size() + seen.iter().map(Seen::size).sum::<usize>();
-        self.workers[context.worker].bytes.store(bytes, Relaxed);
-        if spec.has_sessions || !spec.folds.is_empty() || spec.irreversible.is_some() {
-            return Ok(());
-        }
-        let mut has_spilled = lock(&self.has_spilled);
-        if self.shard_bytes.load(Relaxed) > MAX_SHARED_BYTES {
-            self.shard_bytes.store(0, Relaxed);
-            *has_spilled = true;
-            self.store(
-                &self.shards.finish(&self.pool)?,
-                false,
-                &mut Due::default(),
-                context,
-                &mut |_, _| Ok(()),
-            )?;
-        }
         Ok(())
     }
 
@@ -256,25 +166,22 @@ impl Operator for Aggregate<'_> {
     }
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
-        self.store(
-            &self.gather(false)?,
-            self.change == Change::Upsert,
-            &mut Due::default(),
-            context,
-            emit,
-        )?;
+        let groups = self.gather(false, context)?;
+        *lock(&self.has_spilled) |= self.change != Change::Upsert;
+        self.store(&groups, self.change == Change::Upsert, &mut Due::default(), context, emit)?;
         self.stored.flush()
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
         let (stored, batch) = (&self.stored, context.moment.batch);
+        let groups = self.gather(end.has_input, context)?;
         let is_wanted = end.is_preview || self.change == Change::Upsert;
         // Some of what is wanted has been stored already.
-        let is_sought = is_wanted && *lock(&self.has_spilled)
-            || end.is_preview && self.change != Change::Upsert;
-        let closes = end.closes && self.change == Change::Append && !is_sought;
+        let is_sought = is_wanted && *lock(&self.has_spilled);
+        let closes = end.closes && self.change == Change::Append && !is_wanted;
         let mut due = Due::by(closes.then_some(end.watermark));
-        self.store(&self.gather(end.has_input)?, is_wanted && !is_sought, &mut due, context, emit)?;
+        self.store(&groups, is_wanted && !is_sought, &mut due, context, emit)?;
+        drop(groups);
         due.sort(&self.pool);
         if is_sought {
             stored

@@ -9,8 +9,8 @@ use wasmhost_core::Result;
 use wasmhost_core::packed::Packed;
 use wasmhost_state::Store;
 
-/// A session is the last of its keys. Packed, it is a byte, then a byte and eight for each end.
-const SESSION_BYTES: usize = 19;
+/// Packed, a window is a byte, then a byte and eight for each end. A session is the last of its keys.
+pub const WINDOW_BYTES: usize = 19;
 
 /// Groups to be stored, and what goes into each.
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl<'a> Merger<'a> {
 
 /// The other keys, and the two ends of the session, which compare as bytes.
 fn parts(key: &[u8]) -> (&[u8], &[u8], &[u8]) {
-    let (others, session) = key.split_at(key.len() - SESSION_BYTES);
+    let (others, session) = key.split_at(key.len() - WINDOW_BYTES);
     (others, &session[1..10], &session[10..])
 }
 

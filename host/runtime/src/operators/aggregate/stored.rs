@@ -195,7 +195,9 @@ impl<'a> StoredGroups<'a> {
             }
             Result::<()>::Ok(())
         };
-        while let Some(stored) = self.groups.take_expired(watermark, self.page())? {
+        // The windows of one key share a block, which is read once for all that are taken together.
+        let at_once = if self.page() == PAGE { 64 * PAGE } else { self.page() };
+        while let Some(stored) = self.groups.take_expired(watermark, at_once)? {
             let times = self.expiries(&Vec::from_iter(stored.keys.iter()))?.unwrap_or_default();
             for ((key, value), time) in stored.iter().zip(times) {
                 while let Some(earlier) = due.next_before(Some((time, key))) {

@@ -35,8 +35,8 @@ pub struct Reach {
     pub is_running: bool,
     /// Whether one ends with it.
     pub is_whole: bool,
-    /// Whether all rows that are kept of a partition are context for its next.
-    pub keeps_only_context: bool,
+    /// Whether results are final once they are known. All rows that are kept are then context.
+    pub appends: bool,
 }
 
 impl Reach {
@@ -52,7 +52,7 @@ impl Reach {
                 .any(|it| matches!(it, FrameBound::Peers | FrameBound::Value(_))),
             is_running: is_unbounded(0),
             is_whole: is_unbounded(1),
-            keeps_only_context: spec.rows.release.is_some(),
+            appends: spec.rows.release.is_some(),
         }
     }
 }
@@ -185,8 +185,10 @@ impl<'a> Loader<'a> {
             let (row, nearer) = (OrderedRow::read(value)?, rows.keys.len());
             let looks_ahead =
                 reach.is_whole || nearer < reach.ahead || reach.has_range && row.range[1] >= order;
+            let is_final = reach.appends && !row.results.is_empty();
             rows.push(key, value);
             if nearer == affected
+                && !is_final
                 && looks_ahead
                 && self.done.as_deref().is_none_or(|done| key > done)
             {
@@ -195,7 +197,7 @@ impl<'a> Loader<'a> {
                 return Ok(true);
             }
             let is_in_range = reach.has_range && row.place(key)?.1 >= &*lowest;
-            Ok(reach.keeps_only_context || nearer - affected < reach.behind || is_in_range)
+            Ok(reach.appends || nearer - affected < reach.behind || is_in_range)
         };
         let mut few = Entries::default();
         cursor.scan(partition, |earlier, value| {

@@ -128,6 +128,12 @@ impl Printer<'_> {
         outer: bool,
         select: &mut Select,
     ) -> Planned<()> {
+        // Spark is given the windows that a pane stands for.
+        let generator = if generator.form == Form::Implicit("pane") {
+            &generator.arguments[0]
+        } else {
+            generator
+        };
         let call = self.expression(generator, select, Stage::Rows)?;
         if matches!(&generator.form, Form::Function(name) if name.ends_with("window")) {
             // Spark takes a window for a value, and only one in a SELECT.

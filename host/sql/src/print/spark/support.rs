@@ -2,7 +2,7 @@
 
 use super::printer::not_on_spark;
 use crate::bind::{GROUPING_SET, Planned};
-use crate::plan::{Graph, JoinKind, Operation, Operator, Origin, Plan};
+use crate::plan::{Edge, Graph, JoinKind, Operation, Operator, Origin, Plan};
 
 pub fn check(plan: &Plan, graph: &Graph) -> Planned<()> {
     if let Some(feature) = graph.operators.values().find_map(of_operator) {
@@ -19,7 +19,7 @@ pub fn check(plan: &Plan, graph: &Graph) -> Planned<()> {
         None => {}
     }
     let has_groups = graph.aggregates().next().is_some();
-    let from_source = |it: &&crate::plan::Edge| matches!(it.from, Origin::Source(_));
+    let from_source = |it: &&Edge| matches!(it.from, Origin::Source(_));
     let mut ways = graph.edges.iter().filter(from_source).map(|edge| graph.path(edge));
     if has_groups
         && ways
