@@ -21,7 +21,7 @@ fn append_is_refused_with_the_step_that_updates() {
 #[test]
 fn update_is_refused_without_a_key() {
     for query in ["SELECT a.id FROM a LEFT JOIN b USING (k)", "SELECT v FROM c"] {
-        job(UPDATE, query).once().exits(UNUSABLE).says("no key").says("PRIMARY KEY");
+        job(UPDATE, query).once().exits(UNUSABLE).says("selects no key").says("PRIMARY KEY");
     }
     job(&format!("(PRIMARY KEY (x)) {OUT}"), "SELECT v FROM c")
         .once()
@@ -118,4 +118,30 @@ fn queries_with_and_without_deletes_share_a_csv_sink() {
         String::from_iter(scratch.visible("out").iter().map(|it| scratch.read(it))),
         "9,9,\n1,5,\n1,,delete\n"
     );
+}
+
+#[test]
+fn distinct_rows_are_their_own_key() {
+    let scratch = job(UPDATE, "SELECT DISTINCT n FROM (SELECT k, count(*) AS n FROM a GROUP BY k)");
+    for cut in 0..2 {
+        scratch.put(format!("a/{cut}.csv"), "0,1,0,0\n0,2,0,0\n");
+        scratch.once().exits(DONE);
+    }
+    assert_eq!(
+        scratch.rows("out"),
+        [json!({"n": 1}), json!({"n": 1, "_change_type": "delete"}), json!({"n": 2})]
+    );
+}
+
+#[test]
+fn a_key_that_two_rows_could_share_is_refused() {
+    for query in [
+        "SELECT count(*) AS n FROM c GROUP BY k",
+        "SELECT k, count(*) AS n FROM a GROUP BY ROLLUP (k)",
+        "SELECT x.id, y.id AS other FROM c x FULL JOIN c y ON x.k = y.k",
+        "SELECT x.id FROM c x JOIN (SELECT DISTINCT string(v) AS v FROM c) y ON x.v = y.v",
+    ] {
+        job(UPDATE, query).once().exits(UNUSABLE).says("selects no key");
+    }
+    job(UPDATE, "SELECT id, v AS _change_type FROM c").once().exits(UNUSABLE).says("rename");
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{OUT, change, job, table, text, with_text};
 use crate::changes::guests::{PLUGIN, plain};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, sorted};
 
 #[test]
 fn a_swapped_plugin_leaves_no_row_behind() {
@@ -141,4 +141,7 @@ fn equal_columns_and_constants_are_keys_of_their_own_in_grouping_sets() {
     );
     scratch.put("a/1.csv", "1,1,0,0\n");
     assert_eq!(table(&scratch), [json!({"k": 1}), json!({"same": 1, "seven": 7})]);
+    let scratch = job(OUT, "SELECT 7 AS seven, count(*) AS n FROM a GROUP BY ROLLUP (seven)");
+    scratch.put("a/1.csv", "1,1,0,0\n");
+    assert_eq!(table(&scratch), sorted(vec![json!({"seven": 7, "n": 1}), json!({"n": 1})]));
 }

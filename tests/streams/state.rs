@@ -49,6 +49,11 @@ fn a_restart_refuses_an_edit_that_the_kept_rows_do_not_fit() {
         ("SELECT id FROM a QUALIFY rank() OVER (ORDER BY v) <= 3", "BY v", "BY v DESC"),
         ("SELECT id, sum(v) OVER (ORDER BY id ROWS 2 PRECEDING) AS x FROM a", "2 P", "3 P"),
         ("SELECT a.id FROM a LEFT JOIN b ON a.k = b.k AND a.v < b.v", "<", ">"),
+        (
+            "SELECT x.v, y.v AS w FROM (SELECT * FROM a WHERE v < 3) x JOIN (SELECT * FROM a WHERE v > 97) y USING (k)",
+            "v < 3) x JOIN (SELECT * FROM a WHERE v > 97) y",
+            "v > 97) y JOIN (SELECT * FROM a WHERE v < 3) x",
+        ),
         ("SELECT a.id FROM a LEFT JOIN b USING (k)", "a.id", "a.v AS id"),
     ] {
         let scratch = job(OUT, query);

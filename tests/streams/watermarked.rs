@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{APPEND, OUT, WATERMARK, job, text, with_text};
-use crate::harness::{DONE, SOME_REJECTED, sorted};
+use crate::harness::{DONE, SOME_REJECTED, UNUSABLE, sorted};
 
 const CUTS: usize = 4;
 
@@ -71,7 +71,7 @@ fn a_partition_that_the_watermark_closes_appends() {
         format!("SELECT since, k, n - lag(n) OVER (PARTITION BY k ORDER BY since) AS x FROM {counts}"),
         format!("SELECT since, max(n) AS n FROM {counts} GROUP BY since"),
         "SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY w ORDER BY v DESC, id) AS place FROM (SELECT id, v, window(ts, '20 seconds') AS w FROM a)) WHERE place < 3".into(),
-        "SELECT window.start, k, sum(v) AS v FROM a GROUP BY window(ts, '20 seconds'), ROLLUP (k)".into(),
+        "SELECT window.start, k, sum(v) AS v FROM a GROUP BY GROUPING SETS ((window(ts, '20 seconds'), k), (window(ts, '20 seconds')))".into(),
     ]);
 }
 
@@ -117,4 +117,23 @@ fn a_complete_table_shows_open_windows_and_rejects_a_record_without_a_time() {
     scratch.put("a/1.csv", "1,0,0,5\n2,0,0,100\n3,0,0,101\n4,0,0,\n");
     scratch.once().exits(SOME_REJECTED).says("event time is NULL");
     assert_eq!(scratch.column("out", "n"), [2]);
+}
+
+#[test]
+fn a_row_from_the_far_future_that_a_drain_releases_leaves_later_rows_their_numbers() {
+    let scratch =
+        with_text(&text(WATERMARK, OUT, "SELECT row_number() OVER (ORDER BY ts) AS n FROM a"));
+    for (cut, records) in
+        ["1,0,0,1\n2,0,0,4000000000\n", "3,0,0,3\n4,0,0,4\n"].into_iter().enumerate()
+    {
+        scratch.put(format!("a/{cut}.csv"), records);
+        scratch.once_with(&["--drain"]).exits(DONE);
+    }
+    assert_eq!(scratch.column("out", "n"), [1, 2, 2, 3]);
+}
+
+#[test]
+fn sessions_close_in_another_order_than_they_sort() {
+    let query = "SELECT rank() OVER (ORDER BY session_window) FROM a GROUP BY k, session_window(ts, '1 minute')";
+    with_text(&text(WATERMARK, APPEND, query)).once().exits(UNUSABLE).says("only appends");
 }

@@ -167,10 +167,8 @@ impl<'a> Draft<'a> {
             endpoints.redirect(&mut self.script);
         }
         let mut plan = Plan::new(&self.script, ends, plugins, &mut diagnostics)?;
-        if diagnostics.is_empty()
-            && let Some(summing) = self.with_only_totals(&plan, ends, plugins)?
-        {
-            plan = summing;
+        if let Some(summing) = self.with_only_totals(&plan, ends, plugins)? {
+            (plan, diagnostics) = (summing, Diagnostics::default());
         }
         for output in &mut plan.outputs {
             self.engine.registry.resolve(&mut output.declaration);

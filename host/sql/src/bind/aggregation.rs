@@ -16,7 +16,7 @@ use wasmhost_state::{Column, Expiry};
 
 use super::binder::{canonical_key, explained};
 use super::changes::uncorrectable;
-use super::flow::{Flow, Term};
+use super::flow::{Flow, Names, Term};
 use super::group_by::GroupingSets;
 use super::group_key::group_key;
 use super::later::Later;
@@ -120,10 +120,13 @@ impl Aggregation {
     /// With grouping sets a key may be NULL where its expression is not, so the `columns` of its
     /// SELECT must not pass for the same expressions later.
     pub fn set_apart(&self, columns: &mut [scope::Column]) {
-        for scope::Column { term, .. } in columns.iter_mut().filter(|_| self.sets.is_some()) {
-            if !self.keys.contains_key(&term.fingerprint) {
-                *term = Term::new(term.expr.clone(), format!("{} of sets", term.fingerprint));
-            }
+        let Some(sets) = &self.sets else { return };
+        let mut names = Names::default();
+        for scope::Column { term, .. } in
+            columns.iter_mut().filter(|it| !sets.all_have(&it.term.fingerprint))
+        {
+            *term =
+                Term::new(term.expr.clone(), names.claim(format!("{} of sets", term.fingerprint)));
         }
     }
 

@@ -167,8 +167,12 @@ impl<'a, 'p> Binder<'a, 'p> {
 
     /// What means the same as a key of GROUP BY is that key.
     pub fn keyed(&self, term: Term) -> Term {
+        // A constant stays one, unless a grouping set can make it NULL.
+        let has_sets = self.aggregation.as_ref().is_some_and(|it| it.sets.is_some());
         match self.aggregation.as_ref().and_then(|it| it.key(&term.fingerprint)) {
-            Some(key) if term.expr.as_constant().is_none() => Term { expr: key, ..term },
+            Some(key) if has_sets || term.expr.as_constant().is_none() => {
+                Term { expr: key, ..term }
+            }
             _ => term,
         }
     }

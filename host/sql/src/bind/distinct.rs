@@ -48,6 +48,7 @@ impl Planner<'_> {
         let keys: Vec<Slot> = exprs.into_iter().map(|expr| flow.slot_of(expr)).collect();
         if flow.is_table || flow.changes() {
             refuse(&[(within_watermark, "WITHIN WATERMARK on a table, or on rows that change")])?;
+            flow.group_key = None;
             flow.keys.insert(0, terms.into_iter().map(|term| term.fingerprint).collect());
             let first = self.first_that_is_left(Columns { slots: keys, fields: key_fields });
             flow.pass_through(Operator::TopN(first), None, Change::Upsert);

@@ -80,6 +80,8 @@ pub struct Flow {
     closed: Vec<Edge>,
     pub operators: BTreeMap<OperatorId, Operator>,
     pub columns: Vec<Column>,
+    /// A hash of the subquery or the view that it is all of, if it is one.
+    pub text_hash: String,
     /// The column that tells a record's file, which outlives any SELECT.
     pub file: Option<Expr>,
     /// For the groups of an aggregate, their keys as text.
@@ -109,6 +111,7 @@ impl Flow {
             closed: Vec::new(),
             operators: BTreeMap::new(),
             columns: Vec::new(),
+            text_hash: String::new(),
             file: None,
             group_key: None,
             keys: Vec::new(),

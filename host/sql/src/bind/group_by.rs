@@ -12,10 +12,10 @@ use super::aggregation::{Aggregation, only_if};
 use super::binder::Binder;
 use super::call::plain_arguments;
 use super::flow::{Flow, Names, Term, pick};
-use super::join::own_slots;
 use super::order::place;
 use super::query::Planner;
 use super::scope::Column;
+use super::stream_join::rename;
 use super::{Planned, refuse};
 
 /// As in Spark.
@@ -140,15 +140,38 @@ fn has_sets(select: &Select) -> bool {
     }
 }
 
-/// A set may lack one of two columns that are equal, and may lack a constant. So if the `select` has
-/// sets, each column of its `flow` is given a slot and a fingerprint of its own.
-pub fn tell_apart(flow: &mut Flow, select: &Select) {
+/// A set may lack a column that equals another, an expression or a constant. So if the `select` has sets,
+/// each column of its `flow` is given a slot and a fingerprint of its own.
+pub fn tell_apart(flow: &mut Flow, select: &Select) -> Planned<()> {
     if has_sets(select) {
-        own_slots(flow);
+        rename(flow, " in sets")?;
         let mut names = Names::default();
         for Column { term, .. } in &mut flow.columns {
             *term = Term::new(term.expr.clone(), names.claim(term.fingerprint.clone()));
         }
+    }
+    Ok(())
+}
+
+/// The keys of a SELECT as they are written, out of any sets.
+pub fn written_keys(select: &Select) -> Vec<&ast::Expr> {
+    let GroupByExpr::Expressions(keys, _) = &select.group_by else { return Vec::new() };
+    let each = keys.iter().map(|key| match key {
+        ast::Expr::Rollup(all) | ast::Expr::Cube(all) | ast::Expr::GroupingSets(all) => {
+            all.iter().flatten().collect()
+        }
+        key => vec![key],
+    });
+    each.flatten().collect()
+}
+
+impl GroupingSets {
+    /// Whether every set has the key with this fingerprint.
+    pub fn all_have(&self, key: &str) -> bool {
+        self.keys
+            .iter()
+            .position(|it| it == key)
+            .is_some_and(|at| self.sets.iter().all(|set| set[at]))
     }
 }
 

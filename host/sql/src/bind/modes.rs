@@ -6,14 +6,15 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::{Declaration, OutputMode};
-use wasmhost_core::output::delete_field;
+use wasmhost_core::output::{CHANGE_TYPE, delete_field};
 use wasmhost_functions::expr::Slot;
 
 use super::Planned;
+use super::group_by::GROUPING_SET;
 use super::row_key::RowKey;
 use crate::plan::{
-    Change, Edge, Graph, JoinKind, Operation, Operator, OperatorId, Origin, Partitions, Slots,
-    Target, TopN, Updates,
+    Aggregate, Change, Edge, Graph, JoinKind, Operation, Operator, OperatorId, Origin, Partitions,
+    Slots, Target, TopN, Updates,
 };
 
 /// Whether a row of the output can change or go.
@@ -130,16 +131,32 @@ pub fn make_updates(
         let help = format!("set outputMode to 'complete' for {sink}, or add LIMIT");
         return Err(Diagnostic::new("ORDER BY needs a complete table").help(help));
     }
-    let key = key.ok_or_else(|| {
-        Diagnostic::new(format!("{sink} takes updates, but the rows of this query have no key"))
+    let no_key = || {
+        Diagnostic::new(format!("{sink} takes updates, but the query selects no key for its rows"))
             .help("give the sink a `PRIMARY KEY (…)`, or set outputMode to 'complete'")
-    })?;
+    };
+    let key = key.ok_or_else(no_key)?;
     let last = last_aggregates(graph);
     for edge in graph.edges.iter_mut().filter(|edge| last.contains(&edge.from)) {
         edge.change = Change::Upsert;
     }
+    if !key.is_whole {
+        // Plain groups can still be written as they change, though not deleted.
+        let has_sets = graph
+            .steps()
+            .any(|it| matches!(it.operation, Operation::Explode { noun: GROUPING_SET, .. }));
+        let is_plain =
+            |edge: &Edge| edge.change != Change::Upsert || plain_groups(graph, edge).is_some();
+        return (!has_sets && graph.edges_into(Target::Output).all(is_plain))
+            .then_some(())
+            .ok_or_else(no_key);
+    }
     if !graph.edges_into(Target::Output).any(|edge| may_delete(graph, edge, &key.slots)) {
         return Ok(());
+    }
+    if graph.schema.fields().iter().any(|it| it.name().eq_ignore_ascii_case(CHANGE_TYPE)) {
+        let problem = format!("{sink} needs the name `{CHANGE_TYPE}` for its deletes");
+        return Err(Diagnostic::new(problem).help("rename that column with AS"));
     }
     let columns = || graph.output.iter().copied().zip(graph.schema.fields().iter().cloned());
     let others = columns().filter(|(slot, _)| !key.slots.contains(slot)).collect();
@@ -150,12 +167,17 @@ pub fn make_updates(
     Ok(())
 }
 
+/// The aggregate at the start of `edge`, if none of its groups can go.
+fn plain_groups<'a>(graph: &'a Graph, edge: &Edge) -> Option<&'a Aggregate> {
+    match graph.origin(edge)? {
+        Operator::Aggregate(it) if it.irreversible.is_none() && !it.has_sessions => Some(it),
+        _ => None,
+    }
+}
+
 /// Whether a row that has come along `edge` can cease to be, or get other `keys`.
 fn may_delete(graph: &Graph, edge: &Edge, keys: &[Slot]) -> bool {
-    let aggregate = match graph.origin(edge) {
-        Some(Operator::Aggregate(it)) if it.irreversible.is_none() && !it.has_sessions => it,
-        _ => return edge.change == Change::Upsert,
-    };
+    let Some(aggregate) = plain_groups(graph, edge) else { return edge.change == Change::Upsert };
     let mut of_totals = BTreeSet::from_iter(aggregate.outputs().skip(aggregate.keys.len()));
     let drops = edge.steps.iter().any(|step| {
         let mut read = BTreeSet::new();

@@ -76,7 +76,12 @@ impl Windows {
         let of_partition = self.partition.iter().find_map(|it| Some((it, timed(it)?, true)));
         let first =
             self.order.terms.first().filter(|_| !self.has_no_end && !self.order.keys[0].descending);
-        of_partition.or_else(|| Some((first?, timed(first?)?, false)))
+        let of_order = first.and_then(|it| Some((it, timed(it)?, false)));
+        // Sessions sort by their starts, and close by their ends.
+        let is_session = |(it, timed, _): &(&Term, &Timed, bool)| {
+            it.expr.data_type.is_nested() && timed.length.is_none()
+        };
+        of_partition.or(of_order.filter(|it| !is_session(it)))
     }
 }
 

@@ -155,7 +155,7 @@ impl<'a> Planner<'a> {
                 "with its views spelled out, the query has over {size}"
             )));
         }
-        let planned = match body {
+        let mut planned = match body {
             SetExpr::Select(select) => {
                 let is_distinct = select.distinct == Some(ast::Distinct::Distinct);
                 let selected = self.select(select, order.filter(|_| !is_distinct));
@@ -182,7 +182,7 @@ impl<'a> Planner<'a> {
             SetExpr::SetOperation { op, .. } => return Err(Diagnostic::unsupported(op)),
             _ => return Err(Diagnostic::unsupported("a query that is not a SELECT")),
         };
-        self.bodies.pop();
+        planned.0.text_hash = self.bodies.pop().unwrap_or_default();
         Ok(planned)
     }
 }

@@ -12,7 +12,7 @@ use super::Planned;
 use super::flow::Flow;
 use super::group_key::group_key;
 use super::modes::{changes, insert_column};
-use crate::plan::{Graph, Operation, Operator, Origin, Rank, Slots, Target};
+use crate::plan::{Edge, Graph, Operation, Operator, Origin, Rank, Slots, Target};
 
 /// The columns of a message that a delete needs besides its key.
 const ADDRESS: [&str; 2] = ["topic", "partition"];
@@ -30,6 +30,8 @@ pub struct RowKey {
     pub is_key: Vec<bool>,
     /// All that a delete has.
     pub slots: Vec<Slot>,
+    /// Whether the sink is given all of the key. Groups need not have all their keys selected.
+    pub is_whole: bool,
 }
 
 impl Keys {
@@ -62,6 +64,8 @@ impl Keys {
             (true, true) => self.of_top_n(graph, slots).or_else(|| self.selected()),
             (true, false) => None,
         };
+        let shown = places.is_none().then(|| shown_keys(graph));
+        let is_whole = is_keyed || shown.as_ref().is_none_or(|it| it.are_all);
         let (is_key, text) = match (places, self.of_groups) {
             (Some(places), _) => {
                 let column = |at: &usize| {
@@ -76,7 +80,7 @@ impl Keys {
         };
         let places = (0..names.len()).filter(|at| match is_keyed {
             true => own == Some(*at) || ADDRESS.contains(&&*names[*at]) && named("value").is_some(),
-            false => is_key[*at],
+            false => is_key[*at] && shown.as_ref().is_none_or(|it| it.columns[*at]),
         });
         let mut key_slots = Vec::from_iter(places.map(|at| graph.output[at]));
         if let Some(text) = text.filter(|_| is_keyed && own.is_none()) {
@@ -89,7 +93,7 @@ impl Keys {
             insert_column(graph, names.len(), slot, field);
             key_slots.push(slot);
         }
-        Ok(Some(RowKey { is_key, slots: key_slots }))
+        Ok(Some(RowKey { is_key, slots: key_slots, is_whole }))
     }
 
     /// The first candidate whose columns are all selected, unless the rows are groups.
@@ -133,4 +137,32 @@ fn of_groups(graph: &Graph) -> Vec<bool> {
         steps.for_each(|step| step.operation.spread(&mut others));
     }
     graph.output.iter().map(|slot| !others.contains(slot)).collect()
+}
+
+/// What the output has of the keys of its groups.
+struct Shown {
+    /// For each column, whether it depends on one, or may tell the branches of a union apart.
+    columns: Vec<bool>,
+    are_all: bool,
+}
+
+fn shown_keys(graph: &Graph) -> Shown {
+    let is_union = graph.edges_into(Target::Output).count() > 1;
+    let mut shown = Shown { columns: vec![is_union; graph.output.len()], are_all: true };
+    let feeds = |edge| matches!(graph.target(edge), Some(Operator::Aggregate(_)));
+    // Those of a subquery reach the output only as the right side of a join.
+    let is_aside = |edge: &Edge| matches!(edge.to, Target::Operator(_, 1));
+    let is_last = |id| !graph.path_from(id).any(|edge| feeds(edge) || is_aside(edge));
+    for (id, aggregate) in graph.aggregates().filter(|(id, _)| is_last(*id)) {
+        for key in &aggregate.keys {
+            let mut of_key = BTreeSet::from([key.output]);
+            let steps = graph.path_from(id).flat_map(|edge| &edge.steps);
+            steps.for_each(|step| step.operation.spread(&mut of_key));
+            shown.are_all &= graph.output.iter().any(|slot| of_key.contains(slot));
+            for (column, slot) in shown.columns.iter_mut().zip(&graph.output) {
+                *column |= of_key.contains(slot);
+            }
+        }
+    }
+    shown
 }

@@ -31,7 +31,7 @@ impl Planner<'_> {
         let mut correlation = self.correlation.take();
         let enclosing_window = self.window.take();
         let mut flow = self.rows(select, correlation.as_mut())?;
-        tell_apart(&mut flow, select);
+        tell_apart(&mut flow, select)?;
         self.window(&mut flow, select)?;
         flow.describe_columns();
         let visible = std::mem::take(&mut flow.columns);

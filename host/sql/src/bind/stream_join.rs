@@ -42,9 +42,16 @@ impl Planner<'_> {
             );
         }
         let title = title([left, &right]);
-        matching.keys = matching.keys.into_iter().map(comparable_keys).collect::<Planned<_>>()?;
-        let names = Vec::from_iter(matching.keys.iter().map(|[_, key]| &key.fingerprint));
+        // A cast may make two keys equal.
+        let stays_apart = |pair: &&[Term; 2]| {
+            let [left, right] = pair.each_ref().map(|key| &key.expr.data_type);
+            left == right || left.is_integer() && right.is_integer()
+        };
+        let names = Vec::from_iter(
+            matching.keys.iter().filter(stays_apart).map(|[_, key]| &key.fingerprint),
+        );
         let is_unique = right.keys.iter().any(|key| key.iter().all(|it| names.contains(&it)));
+        matching.keys = matching.keys.into_iter().map(comparable_keys).collect::<Planned<_>>()?;
         if !kind.has_pairs() && matching.others.is_empty() && !is_unique {
             // Only whether a key is there matters, and that changes far less often than its rows.
             let terms = matching.keys.iter().map(|[_, key]| key.clone()).collect();
@@ -53,17 +60,22 @@ impl Planner<'_> {
         }
         left.keys = match kind {
             JoinKind::Inner | JoinKind::Left if !is_unique => both_keys(left, &right),
-            JoinKind::Full => both_keys(left, &right),
+            // A row that is alone on the left may have the NULLs of one on the right.
+            JoinKind::Full => Vec::new(),
             _ => std::mem::take(&mut left.keys),
         };
         let only_adds =
             matches!(kind, JoinKind::Inner | JoinKind::Semi) && !left.changes() && !right.changes();
         let others = Vec::from_iter(matching.others.iter().map(|it| it.fingerprint.as_str()));
-        let condition = others.join(" AND ");
+        let mut terms = others.join(" AND ");
+        if left.sources() == right.sources() && !brought.is_empty() {
+            // Nothing else would show that its sides have changed places.
+            terms += &format!(" of SELECT {} and SELECT {}", left.text_hash, right.text_hash);
+        }
         let pairing =
             Pairing { title, ..self.pairing([left, &mut right], brought, kind, matching)? };
         (left.group_key, left.timed) = Default::default();
-        let join = Operator::Join(Join { pairing, condition }.into());
+        let join = Operator::Join(Join { pairing, terms }.into());
         left.pass_through(
             join,
             Some(right),

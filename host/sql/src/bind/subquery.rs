@@ -298,13 +298,14 @@ impl Binder<'_, '_> {
             after: None,
         });
         let is_plain = query.order_by.is_none() && query.limit_clause.is_none();
-        if is_plain && matches!(*query.body, SetExpr::Select(_)) {
+        if matches!(*query.body, SetExpr::Select(_)) {
             self.planner.correlation = ties.take();
         }
         let flow = self.planner.query(query, false);
         let ties = self.planner.correlation.take().or(ties);
         let flow = flow?;
         let ties = ties.ok_or_else(|| Diagnostic::unsupported("this subquery"))?;
+        refuse(&[(ties.is_used() && !is_plain, "ORDER BY or LIMIT in a correlated subquery")])?;
         Ok(Subquery { flow, ties })
     }
 }

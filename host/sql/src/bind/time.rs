@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
-use sqlparser::ast::{self, GroupByExpr, Select, SelectItem, Spanned};
+use sqlparser::ast::{self, Select, SelectItem, Spanned};
 use wasmhost_core::declaration::{Name, Watermark};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_functions::expr::{Expr, Node};
@@ -14,6 +14,7 @@ use wasmhost_functions::{constant_micros, field, last_end, window_length, window
 use super::Planned;
 use super::binder::{Binder, explained};
 use super::flow::{Flow, Term};
+use super::group_by::written_keys;
 use super::panes::Panes;
 use super::query::Planner;
 use super::scope::{self, Column, Reach};
@@ -169,16 +170,11 @@ impl Planner<'_> {
 
     /// If the SELECT has a window among its keys or columns, makes a row of each that a row is in.
     pub fn window(&mut self, flow: &mut Flow, select: &Select) -> Planned<()> {
-        let keys = if let GroupByExpr::Expressions(keys, _) = &select.group_by {
-            keys.as_slice()
-        } else {
-            &[]
-        };
         let columns = select.projection.iter().filter_map(|item| match item {
             SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
             _ => None,
         });
-        for mut written in keys.iter().chain(columns) {
+        for mut written in written_keys(select).into_iter().chain(columns) {
             if let ast::Expr::CompoundFieldAccess { root, .. } = written {
                 written = root;
             }

@@ -89,8 +89,8 @@ pub struct Pairing {
 pub struct Join {
     /// Its sides and its condition.
     pub pairing: Pairing,
-    /// The fingerprint of that condition.
-    pub(crate) condition: String,
+    /// What its rows depend on besides their columns, such as the fingerprint of that condition.
+    pub(crate) terms: String,
 }
 
 /// Joins each row on the left to the version that its key had on the right at its time.
@@ -197,7 +197,7 @@ impl Pairing {
 impl Join {
     pub(super) fn descriptors(&self) -> Vec<Descriptor> {
         let descriptor = |(side, name)| {
-            let terms = format!("on the {name} of {} {}", self.pairing.kind.name(), self.condition);
+            let terms = format!("on the {name} of {} {}", self.pairing.kind.name(), self.terms);
             self.pairing.descriptor(side, StateKind::JoinInput).on_terms(terms.trim_end().into())
         };
         ["left", "right"].into_iter().enumerate().map(descriptor).collect()

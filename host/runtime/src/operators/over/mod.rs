@@ -22,7 +22,7 @@ use self::functions::Computed;
 use self::segments::{Loader, Reach, Segment, Segments};
 use super::buffer::{self, Buffer, Entry, Part};
 use super::ordering::{Places, sort_bytes};
-use super::outlet::{Outlet, ROW};
+use super::outlet::{Outlet, ROW, join};
 use super::setup::Setup;
 use super::waiting;
 use crate::dataflow::context::Context;
@@ -69,15 +69,26 @@ impl<'a> Over<'a> {
     fn release(&self, watermark: i64, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffer.take();
         let changes = buffer::net(&parts, &self.pool);
-        let Some(store) = &self.waiting else { return self.apply(&changes, context, emit) };
+        let Some(store) = &self.waiting else { return self.apply(&changes, false, context, emit) };
+        let (is_drain, mut ahead) = (watermark == END_OF_TIME, Packed::default());
         waiting::release(store, changes, watermark, &self.pool, |due| {
-            self.apply(due, context, emit)?;
+            self.apply(due, is_drain, context, emit)?;
+            due.iter().filter(|_| is_drain).for_each(|row| join(&[row.key], &mut ahead));
             if self.closes_partitions() { self.rows.clear() } else { Ok(()) }
         })?;
-        if watermark != END_OF_TIME || self.reach.ahead == 0 {
+        if is_drain {
+            self.finish(context, emit)?;
+        }
+        // These rows were ahead of the true watermark, so rows before them may still come.
+        self.rows.put(ahead.iter().map(wasmhost_state::Change::delete));
+        self.rows.flush()
+    }
+
+    /// Gives the rows that wait for later ones, since none are to come.
+    fn finish(&self, context: &mut Context, emit: Emit) -> Result<()> {
+        if self.reach.ahead == 0 {
             return Ok(());
         }
-        // No more rows are to come for those that wait for later ones.
         let mut unfinished = Entries::default();
         self.rows.cursor().scan(&[], |key, value| {
             if OrderedRow::read(value)?.results.is_empty() {
@@ -86,11 +97,17 @@ impl<'a> Over<'a> {
             Ok(true)
         })?;
         let entry = |(key, value)| Entry { key, value, due: None, is_added: true };
-        self.compute(&Vec::from_iter(unfinished.iter().map(entry)), true, context, emit)
+        self.compute(&Vec::from_iter(unfinished.iter().map(entry)), true, true, context, emit)
     }
 
     /// Stores `changes`, which are in the order of their keys, and gives what follows from them.
-    fn apply(&self, changes: &[Entry], context: &mut Context, emit: Emit) -> Result<()> {
+    fn apply(
+        &self,
+        changes: &[Entry],
+        is_drain: bool,
+        context: &mut Context,
+        emit: Emit,
+    ) -> Result<()> {
         buffer::write(&self.rows, changes.iter().map(|it| Entry { due: None, ..*it }.change()))?;
         let mut outlet = self.outlet();
         for gone in changes.iter().filter(|it| !it.is_added) {
@@ -98,14 +115,16 @@ impl<'a> Over<'a> {
             outlet.flush_if_full(context, emit)?;
         }
         outlet.flush(context, emit)?;
-        self.compute(changes, self.closes_partitions(), context, emit)
+        self.compute(changes, self.closes_partitions(), is_drain, context, emit)
     }
 
-    /// With `is_final`, a row need not wait for the later ones that its frames take in.
+    /// With `is_final`, a row need not wait for the later ones that its frames take in. A drain
+    /// forgets no row.
     fn compute(
         &self,
         changes: &[Entry],
         is_final: bool,
+        is_drain: bool,
         context: &mut Context,
         emit: Emit,
     ) -> Result<()> {
@@ -121,7 +140,11 @@ impl<'a> Over<'a> {
                     Some(_) if !is_final => segment.rows.end.saturating_sub(self.reach.ahead),
                     _ => segment.rows.end,
                 };
-                let first_kept = self.first_kept(segment, ready, &segments)?;
+                let first_kept = if is_drain {
+                    segment.rows.start
+                } else {
+                    self.first_kept(segment, ready, &segments)?
+                };
                 let unneeded = segment.rows.start..first_kept;
                 edits.extend(
                     unneeded.map(|at| (at, None)).filter(|(at, _)| *at < segment.affected.start),
