@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::guests::{JOB, PLUGIN, picky, plain};
-use crate::harness::{BINARY, DONE, Outcome, Scratch, files, finish};
+use crate::harness::{BINARY, DONE, FAILED, Outcome, Scratch, files, finish};
 
 fn diff(scratch: &Scratch, more: &[&str], input: &str) -> Outcome {
     let mut command = scratch.command(BINARY);
@@ -28,6 +28,19 @@ fn it_shows_the_records_that_differ_and_each_versions_speed() {
         ]
     );
     diff(&scratch, &[&sql[..], &["--limit", "2"]].concat(), "1\n2\n3\n").says("1 of 2 records");
+}
+
+#[test]
+fn its_exit_code_tells_of_differences_if_asked() {
+    let scratch = Scratch::new();
+    scratch.put("p.wasm", plain(1));
+    scratch.put("new.wasm", picky(1, 3));
+    for (input, code) in [("1\n2\n", DONE), ("2\n3\n", FAILED)] {
+        let mut command = scratch.command(BINARY);
+        command.args(["plugin", "diff", "p.wasm", "new.wasm", "--exit-code"]);
+        finish(command.args(["--sql", "SELECT stamp(value) FROM input"]), input.as_bytes())
+            .exits(code);
+    }
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! Changing code under a job: swaps, retries, and what `status` and `plugin diff` say of them.
+//! Changing code under a job: swaps, rollbacks, retries, and what `status` and `plugin diff` say of them.
 
 mod diff;
 pub mod guests;
+mod releases;
 mod retry;
 pub mod storm;
 mod swap;

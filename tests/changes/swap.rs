@@ -11,7 +11,7 @@ use crate::harness::{DONE, Running, SOME_REJECTED, Scratch, UNUSABLE};
 use crate::plugins::toolchains::specimen;
 
 /// A job that is running version 1, and has handled some records with it.
-fn running() -> (Scratch, Running) {
+pub fn running() -> (Scratch, Running) {
     let scratch = Scratch::with_job(JOB);
     scratch.put("p.wasm", plain(1));
     let job = scratch.start(&PLUGIN);
@@ -21,13 +21,13 @@ fn running() -> (Scratch, Running) {
 
 impl Scratch {
     #[track_caller]
-    fn wait_for_swap(&self, wasm: &[u8]) {
+    pub fn wait_for_swap(&self, wasm: &[u8]) {
         self.wait_for_log(&format!("version {:.12} runs from batch", sha256(wasm)));
     }
 
     /// Runs once on new records, and gives the version that took the last.
     #[track_caller]
-    fn version_after_restart(&self, more: &[&str]) -> Value {
+    pub fn version_after_restart(&self, more: &[&str]) -> Value {
         self.feed(5);
         self.once_with(&[&PLUGIN, more].concat()).exits(DONE);
         self.column("out", "version").pop().unwrap()
@@ -67,10 +67,12 @@ fn a_file_that_is_renamed_written_in_place_or_linked_anew_takes_over() {
 
     let status = scratch.status();
     assert_eq!((&status["running"], job.stop()), (&json!(true), Some(DONE)));
-    let history = [(1, 0), (2, 1), (3, 3), (4, 4), (5, 5)]
-        .map(|(version, batch)| json!({"sha256": sha256(&plain(version)), "first_batch": batch}));
-    assert_eq!(status["plugins"]["p.wasm"]["versions"], json!(history));
-    assert_eq!(scratch.visible("ckpt/plugins").len(), 1);
+    let versions = status["plugins"]["p.wasm"]["versions"].as_array().unwrap().iter();
+    let history = [(1, 0), (2, 1), (3, 3), (4, 4), (5, 5)];
+    assert_eq!(
+        Vec::from_iter(versions.map(|it| json!([it["sha256"], it["first_batch"]]))),
+        history.map(|(version, batch)| json!([sha256(&plain(version)), batch]))
+    );
     assert_eq!(scratch.status()["running"], false);
 }
 
@@ -121,13 +123,12 @@ fn a_job_that_has_seen_no_record_tries_a_version_on_its_first() {
 }
 
 #[test]
-fn a_version_that_rejects_some_records_takes_over_but_not_one_that_traps_on_some() {
+fn a_version_that_traps_on_one_record_is_refused() {
     let (scratch, _job) = running();
+    scratch.wait_for_rows(scratch.feed(95));
     let traps_on_3 = "(if (result i32) (i64.eq (local.get $n) (i64.const 3)) (then unreachable) (else (i32.const 0)))";
     scratch.put("p.wasm", stamp(2, traps_on_3));
-    scratch.wait_for_log("refused version");
-    scratch.put("p.wasm", picky(3, 2));
-    scratch.wait_for_swap(&picky(3, 2));
+    scratch.wait_for_log("`stamp` trapped");
 }
 
 #[test]
@@ -199,7 +200,10 @@ fn swap_under_table(declaration: &str, content: &str, max_state: &str) {
     let _job = scratch.start(&[PLUGIN, ["--max-state", max_state]].concat());
     assert_eq!(scratch.feed_and_see(), 1);
     scratch.put("p.wasm", picky(2, 2));
-    scratch.wait_for_log("it fails on table `t`, row 1: stamp: not in 2");
+    scratch
+        .release("promote")
+        .exits(UNUSABLE)
+        .says("it fails on table `t`, row 1: stamp: not in 2");
     assert_eq!(scratch.feed_and_see(), 1);
     scratch.put("p.wasm", plain(3));
     scratch.wait_for_swap(&plain(3));

@@ -58,6 +58,8 @@ fn what_spark_cannot_do_is_refused_by_name() {
     let outcome = scratch.once_with(&["--master", "local", "--max-rejected", "0"]).exits(UNUSABLE);
     outcome.says("--max-rejected is not supported").says("a title above the header");
     scratch.once_with(&["--master", "local", "--drain"]).exits(UNUSABLE).says("--drain is not");
+    let manual = scratch.once_with(&["--master", "local", "--swap", "manual"]);
+    manual.exits(UNUSABLE).says("--swap manual is not");
 }
 
 #[test]

@@ -65,6 +65,7 @@ fn the_page_shows_the_job_and_nothing_personal_or_secret() {
         "<dt>Rejected</dt><dd>2</dd>",
         "aria-label=\"Lag in files\"",
         "in/owner=…/1.csv:3",
+        "stamp: 2 calls in ",
         "role=\"alert\" hidden",
         &first,
         &second,

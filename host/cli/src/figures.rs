@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use wasmhost_engine::connector::Backlog;
-use wasmhost_engine::monitor::Readings;
+use wasmhost_engine::monitor::{Cost, Readings, Shadow};
 
 /// The input that all sources have waiting.
 #[derive(Debug, Default, Clone, Copy)]
@@ -55,4 +55,31 @@ pub fn time(time: Duration) -> String {
 pub fn counted(count: impl ToString, thing: &str) -> String {
     let count = count.to_string();
     format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
+}
+
+/// The calls of a function or of a version, in a few words.
+pub fn cost(Cost { calls, rejected, seconds }: Cost) -> String {
+    let each = match seconds / calls.max(1) as f64 {
+        each @ ..1e-6 => format!("{:.0} ns", each * 1e9),
+        each @ ..1e-3 => format!("{:.1} µs", each * 1e6),
+        each => time(Duration::from_secs_f64(each)),
+    };
+    let (calls, all) = (counted(count(calls), "call"), time(Duration::from_secs_f64(seconds)));
+    format!("{calls} in {all}, {each} each, {} rejected", count(rejected))
+}
+
+/// How a shadow has compared with the running version, in a few words.
+pub fn differences(shadow: &Shadow) -> String {
+    let Shadow { compared, different, rejected, seconds, running_seconds, .. } = *shadow;
+    if compared == 0 {
+        return "no calls compared yet".into();
+    }
+    format!(
+        "differs in {} of {} ({:.1}%), rejects {} of those, and takes {:.1} times as long",
+        count(different),
+        counted(count(compared), "call"),
+        100.0 * different as f64 / compared as f64,
+        count(rejected),
+        seconds / running_seconds
+    )
 }

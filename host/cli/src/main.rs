@@ -2,8 +2,8 @@
 //! work, and `wasmhost-toolchains` builds plugins for it.
 //!
 //! - `arguments` is the command line, and makes a job of it.
-//! - `run`, `check`, `retry`, `status`, `manual` and `authoring` are the commands. `master` is
-//!   `run` on Spark.
+//! - `run`, `check`, `retry`, `release`, `status`, `manual` and `authoring` are the commands.
+//!   `master` is `run` on Spark.
 //! - `host` lends the engine this process: its standard streams, its `toolchains`, and itself as a
 //!   compiler. `signals` stop a job.
 //! - The `log`, the `live_line` and spinners share the `terminal`. `listen` serves the status page.
@@ -20,6 +20,7 @@ mod live_line;
 mod log;
 mod manual;
 mod master;
+mod release;
 mod report;
 mod retry;
 mod run;
@@ -34,6 +35,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use wasmhost_engine::{Error, Result, on_job_thread};
 
+use crate::arguments::plugin::PluginCommand;
 use crate::arguments::{Arguments, Command};
 use crate::report::{Exit, with_job};
 
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
     let only_prints = match &command {
         Command::Run { .. } => false,
         Command::Retry(retry) => retry.dry_run,
+        Command::Plugin(PluginCommand::Diff(diff)) => !diff.exit_code,
         _ => true,
     };
     let exit = match catch_unwind(AssertUnwindSafe(|| on_job_thread(|| execute(&command)))) {

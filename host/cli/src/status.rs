@@ -1,10 +1,11 @@
 //! `wasmhost status`.
 
-use wasmhost_engine::status::{Plugin, ReadPosition, Reason, Source, Status};
+use wasmhost_engine::monitor::{History, Version};
+use wasmhost_engine::status::{ReadPosition, Reason, Source, Status};
 use wasmhost_engine::{Result, default_checkpoint};
 
 use crate::arguments::StatusArguments;
-use crate::figures::counted;
+use crate::figures::{cost, counted, differences};
 use crate::report::{Exit, holding, print};
 
 /// Of a longer list, only this many lines are shown. The JSON has all.
@@ -45,12 +46,9 @@ fn lines(status: &Status) -> Vec<String> {
         lines.push(format!("watermark for {name}: {}", time.as_deref().unwrap_or("none yet")));
     }
     lines.extend(status.held.iter().map(|(source, rows)| holding(source, *rows)));
-    for (name, Plugin { versions, refused }) in &status.plugins {
+    for (name, history) in &status.plugins {
         lines.push(format!("plugin {name}:"));
-        let ran = versions.iter().map(|it| format!("{} from batch {}", it.sha256, it.first_batch));
-        lines.extend(latest(ran.collect()));
-        let refused = refused.iter().map(|it| format!("{} refused: {}", it.sha256, it.reason));
-        lines.extend(latest(refused.collect()));
+        lines.extend(versions(history));
     }
     lines.push(format!("rejected now: {}", status.rejected.iter().map(|it| it.count).sum::<u64>()));
     for Reason { reason, count, retriable, example } in status.rejected.iter().take(MAX_LINES) {
@@ -62,6 +60,24 @@ fn lines(status: &Status) -> Vec<String> {
     if let more @ 1.. = status.rejected.len().saturating_sub(MAX_LINES) {
         lines.push(format!("  and {}", counted(more as u64, "rarer reason")));
     }
+    lines
+}
+
+fn versions(History { versions, refused, shadow }: &History) -> Vec<String> {
+    let ran = versions.iter().map(|version @ Version { sha256, first_batch, since, .. }| {
+        let since = since.as_ref().map(|time| format!(" at {time}")).unwrap_or_default();
+        format!("{sha256} from batch {first_batch}{since}: {}", cost(version.cost()))
+    });
+    let mut lines = Vec::from_iter(latest(ran.collect()));
+    let functions = versions.last().into_iter().flat_map(|running| &running.functions);
+    lines
+        .extend(functions.map(|(name, of_function)| format!("    {name}: {}", cost(*of_function))));
+    if let Some(shadow) = shadow {
+        lines.push(format!("  {} in the shadow: {}", shadow.sha256, differences(shadow)));
+        lines.extend(shadow.example.iter().map(|example| format!("    {example}")));
+    }
+    let refused = refused.iter().map(|it| format!("{} refused: {}", it.sha256, it.reason));
+    lines.extend(latest(refused.collect()));
     lines
 }
 

@@ -9,8 +9,8 @@
 //!   [`declaration`] and [`output`] that they are made from.
 //! - Files that survive a crash: [`disk`], [`staging`], [`checksum`], and each [`failure_point`] at
 //!   which tests kill the process.
-//! - A running job, from another thread: its [`control`] and its [`monitor`]. It prints to a
-//!   [`Writer`].
+//! - A running job, from another thread: its [`control`], and its [`monitor`] with the [`versions`] of
+//!   its plugins. It prints to a [`Writer`].
 
 mod backlog;
 pub mod checksum;
@@ -32,6 +32,7 @@ pub mod pool;
 pub mod staging;
 pub mod texts;
 pub mod types;
+pub mod versions;
 mod write_behind;
 mod writer;
 

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::Serialize;
-
 use crate::backlog::Backlog;
 use crate::lock;
+use crate::versions::History;
 
 /// How many of the latest rejections are kept.
 pub const RECENT_REJECTIONS: usize = 20;
@@ -95,30 +94,8 @@ pub struct PluginReadings {
     pub name: String,
     /// What its calls have come to.
     pub usage: Usage,
-    /// The versions that have run since the checkpoint began, the oldest first.
-    pub versions: Vec<Version>,
-    /// The versions that were not let run, the oldest first.
-    pub refused: Vec<RefusedVersion>,
-}
-
-/// A version of a plugin that has run.
-#[derive(Debug, Clone, Serialize)]
-pub struct Version {
-    /// Its hash.
-    pub sha256: String,
-    /// It ran from this batch up to the next version's.
-    pub first_batch: i64,
-}
-
-/// A version of a plugin that was not let run.
-#[derive(Debug, Clone, Serialize)]
-pub struct RefusedVersion {
-    /// Its hash.
-    pub sha256: String,
-    /// The first batch that it might have run.
-    pub batch: i64,
-    /// Why it did not.
-    pub reason: String,
+    /// Its versions since the checkpoint began.
+    pub history: History,
 }
 
 /// What the calls of a plugin have come to.

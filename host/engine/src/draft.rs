@@ -10,8 +10,8 @@ use wasmhost_connectors::{Connectors, idle_timeout, presumed_columns};
 use wasmhost_core::connector::{Sink, Table};
 use wasmhost_core::declaration::Kind;
 use wasmhost_core::output::Output;
-use wasmhost_core::{Diagnostics, Error, Result, lock};
-use wasmhost_runtime::plugins::{self, PluginFile, Plugins};
+use wasmhost_core::{Diagnostic, Diagnostics, Error, Result, lock};
+use wasmhost_runtime::plugins::{self, Past, PluginFile, Plugins, Swap};
 use wasmhost_runtime::run::{Connections, Settings};
 use wasmhost_sandbox::{Plugin, Wasm};
 use wasmhost_sql::Ends;
@@ -30,6 +30,8 @@ pub struct Draft<'a> {
     job: &'a Job,
     pub script: Script,
     pub checkpoint: Option<PathBuf>,
+    /// Whether it is to begin with the checkpoint's plugins, even if a file has new signatures.
+    pub keeps_versions: bool,
     pub connectors: Connectors,
     /// What its queries give their sinks, as far as the last attempt at planning got.
     outputs: Option<TiVec<SinkId, Output>>,
@@ -50,7 +52,16 @@ impl<'a> Draft<'a> {
         let checkpoint = job.options.checkpoint.clone().or(default);
         let connectors =
             Connectors::new(&engine.registry, &job.base, &job.name()).printing_to(&engine.output);
-        Ok(Self { engine, job, script, checkpoint, connectors, outputs: None, diagnostics })
+        Ok(Self {
+            engine,
+            job,
+            script,
+            checkpoint,
+            keeps_versions: false,
+            connectors,
+            outputs: None,
+            diagnostics,
+        })
     }
 
     /// Fails if a statement could not be parsed. For a caller that will not assemble the job.
@@ -76,9 +87,14 @@ impl<'a> Draft<'a> {
             drain: options.drain,
             trigger: options.trigger,
             max_rejected: options.max_rejected,
+            swap: options.swap,
             max_state_bytes: options.max_state_bytes,
             threads: options.threads.unwrap_or(cores),
         };
+        if options.swap == Swap::Manual && self.checkpoint.is_none() {
+            let diagnostic = Diagnostic::new("--swap manual needs a checkpoint to promote through");
+            self.diagnostics.push(diagnostic.help("give the job a --checkpoint"));
+        }
         let (plan, connections) = self.connect(self.plugin_files())?;
         Ok((plan, connections, settings))
     }
@@ -148,9 +164,14 @@ impl<'a> Draft<'a> {
     ) -> Result<(Plan, Plugins)> {
         files.extend(python_functions::plugin(self.engine, &self.script, &self.job.label)?);
         let Options { force_plugins, start_over, limits, .. } = self.job.options;
-        let history = if force_plugins || start_over { None } else { self.checkpoint.clone() };
+        let checkpoint = self.checkpoint.clone().filter(|_| !force_plugins && !start_over);
+        let past = match &checkpoint {
+            None => Past::Ignored,
+            Some(folder) if self.keeps_versions => Past::Kept(folder),
+            Some(folder) => Past::Consulted(folder),
+        };
         let load = Loader::new(self.engine, limits).for_job();
-        plugins::start(files, &load, history.as_deref(), |plugins| self.plan(ends, plugins))
+        plugins::start(files, &load, past, |plugins| self.plan(ends, plugins))
     }
 
     fn plan(&mut self, ends: &Ends, plugins: &[Plugin]) -> Result<Plan> {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use wasmhost_core::declaration::Declaration;
 use wasmhost_core::{Diagnostic, Result, lock};
+use wasmhost_runtime::plugins::Swap;
 use wasmhost_sandbox::Limits;
 
 use crate::endpoints::Endpoints;
@@ -56,6 +57,8 @@ pub struct Options {
     pub start_over: bool,
     /// Run the plugin files as they are, even a version that was refused.
     pub force_plugins: bool,
+    /// What becomes of a new version of a plugin.
+    pub swap: Swap,
     /// The time between micro-batches. By default one starts as soon as there is input.
     pub trigger: Option<Duration>,
     /// The share of recent records, from 0 to 1, that may be rejected before the job stops.
@@ -78,6 +81,7 @@ impl Default for Options {
             drain: false,
             start_over: false,
             force_plugins: false,
+            swap: Swap::Auto,
             trigger: None,
             max_rejected: None,
             max_state_bytes: 1 << 30,

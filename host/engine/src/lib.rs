@@ -38,6 +38,7 @@
 //! | [`monitor`] | The counts of a running job |
 //! | [`status`] | What a checkpoint says of its job |
 //! | [`retry`] | Feeding rejected records through a job again |
+//! | [`release`] | Rolling back or promoting a plugin |
 //! | [`diff`] | Comparing two versions of a plugin on the same records |
 //! | [`spark`] | Translating a job for Spark |
 //! | [`secrets`] | Showing a [`Diagnostic`] without the passwords that it may quote |
@@ -56,6 +57,7 @@ mod loader;
 mod plugins;
 mod prepared;
 mod python_functions;
+pub mod release;
 pub mod retry;
 pub mod spark;
 pub mod status;
@@ -94,14 +96,15 @@ pub mod connector {
 /// What [`Running::readings`] gives, as does the monitor of a [`Control`].
 pub mod monitor {
     pub use wasmhost_core::monitor::{
-        Activity, Monitor, PluginReadings, Readings, RecentRejection, RefusedVersion,
-        SourceReadings, TableReadings, Usage, Version,
+        Activity, Monitor, PluginReadings, Readings, RecentRejection, SourceReadings,
+        TableReadings, Usage,
     };
+    pub use wasmhost_core::versions::{Cost, History, RefusedVersion, Shadow, Version};
 }
 
 /// WebAssembly UDFs: how an [`Engine`] gets them, and how to try one outside a job.
 pub mod plugin {
-    pub use wasmhost_runtime::plugins::Provider;
+    pub use wasmhost_runtime::plugins::{Provider, Swap};
     pub use wasmhost_sandbox::{
         CacheFolder, Compiler, Convention, Function, Kind, Limits, Plugin, Settings, Wasm,
     };

@@ -19,6 +19,7 @@ use crate::draft::Draft;
 use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::job_thread::{Deep, on_job_thread};
+use wasmhost_runtime::plugins::Swap;
 
 /// A job that Spark can run.
 pub struct Translated {
@@ -100,6 +101,9 @@ fn translate(
     let mut draft = Draft::parse(engine, job)?;
     if options.drain {
         diagnostics.push(not_on_spark("--drain"));
+    }
+    if options.swap == Swap::Manual {
+        diagnostics.push(not_on_spark("--swap manual"));
     }
     if options.max_rejected.is_some() {
         diagnostics.push(not_on_spark("--max-rejected"));

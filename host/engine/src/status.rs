@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 pub use wasmhost_connectors::ReadPosition;
 use wasmhost_core::Result;
-use wasmhost_core::monitor::{RefusedVersion, Version};
+use wasmhost_core::versions::History;
 use wasmhost_runtime::retry::{each_stored, pattern};
 pub use wasmhost_state::is_in_use;
 use wasmhost_state::{Counter, Snapshot};
@@ -32,7 +32,7 @@ pub struct Status {
     /// The windows and rows that wait for a watermark, by the source whose watermark is earliest.
     pub held: BTreeMap<String, u64>,
     /// Each plugin, by its name.
-    pub plugins: BTreeMap<String, Plugin>,
+    pub plugins: BTreeMap<String, History>,
     /// What is in `rejected/` now, the most frequent first.
     pub rejected: Vec<Reason>,
 }
@@ -52,15 +52,6 @@ pub struct Source {
     pub positions: Vec<ReadPosition>,
     /// The files that are refused, stuck, or gone before they were read.
     pub problems: Vec<ReadPosition>,
-}
-
-/// The history of a plugin.
-#[derive(Debug, Serialize)]
-pub struct Plugin {
-    /// The versions that have run, the oldest first.
-    pub versions: Vec<Version>,
-    /// The versions that were not let run, the oldest first.
-    pub refused: Vec<RefusedVersion>,
 }
 
 /// The rejected records whose reasons differ only in the values that they quote.
@@ -96,12 +87,7 @@ impl Status {
             let source = sources.entry(name).or_default();
             [source.positions, source.problems] = ReadPosition::all(&positions);
         }
-        let mut refused = snapshot.refused_versions()?;
-        let plugins = snapshot.versions()?.into_iter().map(|(name, versions)| {
-            let refused = refused.remove(&name).unwrap_or_default();
-            (name, Plugin { versions, refused })
-        });
-        let (plugins, batches) = (plugins.collect(), snapshot.next_batch()?);
+        let (plugins, batches) = (snapshot.histories()?, snapshot.next_batch()?);
         let watermarks = snapshot.watermarks()?;
         let held = snapshot.held_rows()?;
         // While it is open, the job cannot fold its log back into the database.

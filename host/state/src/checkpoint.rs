@@ -15,6 +15,7 @@ use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
 use crate::contents::{FORMAT, admit, format_of};
 use crate::keyed::keep_query_plans;
 use crate::lineage::{Lineage, QueryText};
+use crate::releases;
 use crate::witness::Witness;
 use crate::{Commit, Components, Contents, Layout, keyed, pages};
 
@@ -205,6 +206,7 @@ fn prepare(database: &mut Connection) -> Result<()> {
         let creation = database.transaction()?;
         creation.execute_batch(include_str!("schema.sql"))?;
         creation.execute_batch(keyed::SCHEMA)?;
+        creation.execute_batch(releases::SCHEMA)?;
         creation.execute(
             "INSERT INTO job VALUES (0, 0, ?, '[]', NULL, 0)",
             [serde_json::to_string(&Layout::default())?],

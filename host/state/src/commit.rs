@@ -6,7 +6,7 @@ use rusqlite::params;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{CommitId, Staged};
 
-use crate::contents::{Contents, Counter, FORMAT};
+use crate::contents::{Contents, Counter};
 use crate::layout::Layout;
 use crate::migration;
 use crate::witness::Witness;
@@ -40,7 +40,7 @@ impl Contents {
     pub fn check_layout(&self, layout: &Layout) -> Result<()> {
         match self.next_batch()? {
             0 => Ok(()),
-            _ if self.format()? < FORMAT => migration::check(self, layout),
+            _ if self.lacks_stores()? => migration::check(self, layout),
             _ => Ok(layout.clone().placed_in(&self.layout()?).map(drop)?),
         }
     }
@@ -78,7 +78,7 @@ impl<'a> Commit<'a> {
     /// place of each store. This, or starting over, must come first in a run: an older format is
     /// migrated here, so that a job which is refused leaves it for the release that wrote it.
     pub fn adopt_layout(&self, layout: Layout) -> Result<Layout> {
-        let is_old = self.format()? < FORMAT;
+        let is_old = self.lacks_stores()?;
         let has_state = self.next_batch()? > 0;
         let layout = if has_state && !is_old {
             let stored = self.layout()?;
@@ -90,9 +90,7 @@ impl<'a> Commit<'a> {
         } else {
             layout.numbered()
         };
-        if is_old {
-            migration::run(self, has_state.then_some(&layout))?;
-        }
+        migration::run(self, has_state.then_some(&layout))?;
         self.set_layout(&layout).map(|()| layout)
     }
 
@@ -105,9 +103,7 @@ impl<'a> Commit<'a> {
 
     /// Forgets all that was read, added up and written, for a job of this `layout`.
     pub fn start_over(&self, layout: Layout) -> Result<()> {
-        if self.format()? < FORMAT {
-            migration::run(self, None)?;
-        }
+        migration::run(self, None)?;
         self.database().execute_batch(
             "DELETE FROM positions; DELETE FROM blocks; DELETE FROM owed; DELETE FROM watermarks;
              DELETE FROM live_tables; DELETE FROM outputs; DELETE FROM counters;
@@ -154,42 +150,6 @@ impl<'a> Commit<'a> {
     /// The same for rejected records.
     pub fn set_staged_rejections(&self, staged: &Staged) -> Result<()> {
         self.run("UPDATE job SET staged_rejections = ?", params![staged.0])
-    }
-
-    /// Notes that this version runs from the next batch on, unless it is running already.
-    pub fn set_plugin_version(&self, plugin: &str, sha256: &str) -> Result<()> {
-        self.run(
-            "DELETE FROM refused_versions WHERE plugin = ? AND sha256 = ?",
-            params![plugin, sha256],
-        )?;
-        // A version that has run no batch leaves no entry.
-        self.run(
-            "DELETE FROM plugin_versions
-             WHERE plugin = ?1 AND first_batch = (SELECT next_batch FROM job) AND sha256 <> ?2",
-            params![plugin, sha256],
-        )?;
-        self.run(
-            "INSERT INTO plugin_versions SELECT ?1, next_batch, ?2 FROM job WHERE ?2 IS NOT
-             (SELECT sha256 FROM plugin_versions WHERE plugin = ?1
-              ORDER BY first_batch DESC LIMIT 1)",
-            params![plugin, sha256],
-        )
-    }
-
-    /// Notes that a version must not run, and why.
-    pub fn refuse_plugin_version(&self, plugin: &str, sha256: &str, reason: &str) -> Result<()> {
-        self.run(
-            "REPLACE INTO refused_versions SELECT ?, ?, next_batch, ? FROM job",
-            params![plugin, sha256, reason],
-        )
-    }
-
-    /// Forgets the refusals for a reason that no longer holds.
-    pub fn pardon_plugin_versions(&self, plugin: &str, reason: &str) -> Result<()> {
-        self.run(
-            "DELETE FROM refused_versions WHERE plugin = ? AND reason = ?",
-            params![plugin, reason],
-        )
     }
 
     /// Stores the newest time that a source has shown to a query's watermark, and where that stands.

@@ -1,4 +1,4 @@
-//! The checkpoint's copies of the plugins that are running, each named by its hash.
+//! The checkpoint's copies of its plugins' latest versions, each named by its hash.
 
 use std::fs;
 use std::io::Write;

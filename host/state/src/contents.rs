@@ -1,11 +1,10 @@
 //! What can be read from a checkpoint's database, by its own job or by one who only looks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rusqlite::{Connection, OptionalExtension, Row};
 use wasmhost_core::connector::{CommitId, Staged};
-use wasmhost_core::monitor::{RefusedVersion, Version};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Error, Result, from_json, lock};
 
@@ -13,7 +12,7 @@ use crate::keyed::Store;
 use crate::layout::{Layout, QueryLayout};
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
-pub const FORMAT: i64 = 3;
+pub const FORMAT: i64 = 4;
 
 const MAX_VERIFIED_BYTES: u64 = 64 << 20;
 
@@ -140,26 +139,6 @@ impl Contents {
         Ok(found.optional()?)
     }
 
-    /// The versions of each plugin, the oldest first.
-    pub fn versions(&self) -> Result<ByName<Version>> {
-        let select = "SELECT plugin, sha256, first_batch FROM plugin_versions ORDER BY first_batch";
-        self.by_name(select, |row| Ok(Version { sha256: row.get(1)?, first_batch: row.get(2)? }))
-    }
-
-    /// The refused versions of each plugin, the oldest first.
-    pub fn refused_versions(&self) -> Result<ByName<RefusedVersion>> {
-        let select = "SELECT plugin, sha256, batch, reason FROM refused_versions ORDER BY batch";
-        self.by_name(select, |row| {
-            Ok(RefusedVersion { sha256: row.get(1)?, batch: row.get(2)?, reason: row.get(3)? })
-        })
-    }
-
-    /// The hashes of the refused versions of one plugin.
-    pub fn refused_hashes(&self, plugin: &str) -> Result<HashSet<String>> {
-        let refused = self.refused_versions()?.remove(plugin).unwrap_or_default();
-        Ok(refused.into_iter().map(|version| version.sha256).collect())
-    }
-
     /// The stores of a query whose rows wait for its watermark.
     pub fn waiting_stores(&self, query: &QueryLayout) -> Vec<Store> {
         let waiting = query.stores.iter().filter(|it| it.descriptor.kind.waits_for_watermark());
@@ -170,7 +149,7 @@ impl Contents {
     /// the one whose watermark is earliest. An older format does not tell until it is migrated.
     pub fn held_rows(&self) -> Result<BTreeMap<String, u64>> {
         let mut held = BTreeMap::new();
-        if self.format()? < FORMAT {
+        if self.lacks_stores()? {
             return Ok(held);
         }
         for (name, query) in self.layout()?.queries {
@@ -258,7 +237,7 @@ impl Contents {
             as u64)
     }
 
-    fn by_name<T>(
+    pub(crate) fn by_name<T>(
         &self,
         select: &str,
         read: impl Fn(&Row) -> rusqlite::Result<T>,

@@ -7,6 +7,7 @@
 //!   read and written in batches, with expiry. [`entries`] says how groups and rows lie in one.
 //! - A [`Descriptor`] says what a store holds. The [`Layout`] of a job lists its stores, and a restart
 //!   compares that with the stored one.
+//! - A [`Release`] says which versions of a plugin are kept, as [`Components`].
 //! - `migration` alone knows older formats. `pages` and `witness` notice damage.
 
 mod checkpoint;
@@ -20,6 +21,7 @@ mod layout;
 mod lineage;
 mod migration;
 mod pages;
+mod releases;
 mod snapshot;
 mod table_rows;
 mod varint;
@@ -33,5 +35,6 @@ pub use descriptor::{Column, Descriptor, Expiry, StateKind};
 pub use keyed::{Change, Cursor, Entries, Store, Values};
 pub use layout::{Layout, QueryLayout, StoreLayout};
 pub use lineage::QueryText;
+pub use releases::{Probation, Release};
 pub use snapshot::Snapshot;
 pub use table_rows::TableRows;

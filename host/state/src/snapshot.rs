@@ -51,8 +51,7 @@ impl Snapshot {
 
     /// The version of a plugin that ran last, if its copy is whole.
     pub fn last_component(&self, plugin: &str) -> Option<Wasm> {
-        let last = self.versions().ok()?.remove(plugin)?.pop()?;
-        Components::of(&self.folder).get(&last.sha256)
+        Components::of(&self.folder).get(&self.last_version(plugin).ok()??)
     }
 }
 

@@ -15,7 +15,7 @@ use clap_complete::Shell;
 use wasmhost_engine::plugin::Limits;
 use wasmhost_engine::{Endpoints, Job, Options, Result, local_path};
 
-use self::plugin::PluginCommand;
+use self::plugin::{PluginCommand, SwapMode};
 use crate::log;
 
 /// Exactly-once stream processing with WebAssembly functions, in one binary.
@@ -59,7 +59,7 @@ pub enum Command {
     Status(StatusArguments),
     /// Feed rejected records through a job again, whether it is running or not
     Retry(Retry),
-    /// Write, build and try plugins
+    /// Write, build, try and release plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
     /// Print the script that completes these commands in a shell
@@ -126,6 +126,10 @@ pub struct Run {
     #[arg(long)]
     pub force_plugins: bool,
 
+    /// What becomes of a new version of a plugin
+    #[arg(long, value_name = "MODE", default_value = "auto")]
+    pub swap: SwapMode,
+
     /// The time between batches, such as 5s [default: as soon as there is data]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub trigger: Option<Duration>,
@@ -190,6 +194,7 @@ impl Run {
             drain: self.drain,
             start_over: self.start_over,
             force_plugins: self.force_plugins,
+            swap: self.swap.into(),
             trigger: self.trigger,
             max_rejected: self.max_rejected,
             max_state_bytes: self.max_state.as_u64() as usize,

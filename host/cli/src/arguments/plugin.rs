@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
+use wasmhost_engine::plugin::Swap;
 use wasmhost_toolchains::Language;
 
-use super::{LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
+use super::{Listening, LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
@@ -20,6 +21,10 @@ pub enum PluginCommand {
     Call(Call),
     /// Run two versions on the same input, and print the records on which they differ
     Diff(Diff),
+    /// Return a job to the version before, until the plugin's file changes
+    Rollback(Release),
+    /// Let the version in a plugin's file take over, although it was refused, held back or a shadow
+    Promote(Release),
 }
 
 const CALL_EXAMPLES: &str = r#"Examples:
@@ -147,6 +152,10 @@ pub struct Diff {
     #[arg(long = "plugin", value_name = "FILE", value_parser = LocalPath)]
     pub plugins: Vec<PathBuf>,
 
+    /// Exit with 1 if there are differences
+    #[arg(long)]
+    pub exit_code: bool,
+
     /// Compare only this many records
     #[arg(long, value_name = "N")]
     pub limit: Option<u64>,
@@ -178,6 +187,40 @@ impl Diff {
             sql: self.sql.clone(),
             options: self.options.clone(),
             ..Run::default()
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(allow_missing_positional = true)]
+pub struct Release {
+    #[command(flatten)]
+    pub run: Run,
+
+    /// The name of the plugin's file
+    #[arg(id = "plugin_name", value_name = "NAME")]
+    pub plugin: String,
+
+    // So that the command line of `run` serves as it is.
+    #[command(flatten)]
+    pub listening: Listening,
+}
+
+/// The values of `--swap`.
+#[derive(Debug, Default, Clone, Copy, ValueEnum)]
+pub enum SwapMode {
+    /// It takes over if it passes a trial
+    #[default]
+    Auto,
+    /// It runs in the shadow of the old one, until `wasmhost plugin promote`
+    Manual,
+}
+
+impl From<SwapMode> for Swap {
+    fn from(mode: SwapMode) -> Self {
+        match mode {
+            SwapMode::Auto => Self::Auto,
+            SwapMode::Manual => Self::Manual,
         }
     }
 }

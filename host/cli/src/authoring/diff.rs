@@ -11,7 +11,8 @@ use crate::figures::counted;
 use crate::report::{Exit, print};
 use crate::signals;
 
-pub fn diff(engine: &Engine, job: &Job, Diff { old, new, limit, .. }: &Diff) -> Result<Exit> {
+pub fn diff(engine: &Engine, job: &Job, arguments: &Diff) -> Result<Exit> {
+    let Diff { old, new, limit, exit_code, .. } = arguments;
     let control = signals::listen()?;
     let Comparison { records, differing_records, differing_groups, times } =
         engine.diff(job, [old, new], *limit, &control, |difference| print(&json(&difference)?))?;
@@ -25,7 +26,9 @@ pub fn diff(engine: &Engine, job: &Job, Diff { old, new, limit, .. }: &Diff) -> 
     for (file, time) in [old, new].into_iter().zip(times).filter(|_| records > 0) {
         info!("{}: {:.1} ns a record", file.display(), time.as_nanos() as f64 / records as f64);
     }
-    Ok(Exit::Done)
+    // A comparison that was cut short has not shown that there are none.
+    let may_differ = differing_records + differing_groups > 0 || control.is_stopping();
+    Ok(if *exit_code && may_differ { Exit::Failed } else { Exit::Done })
 }
 
 fn json(Difference { original, query, outcomes }: &Difference) -> Result<String> {

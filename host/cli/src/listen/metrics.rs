@@ -76,8 +76,9 @@ impl Metrics {
             faults.map(|(kind, count)| ([&*it.name, kind], count as f64))
         });
         self.add("plugin_faults_total", "Calls that ended an instance.", ["plugin", "kind"], each)?;
-        let each =
-            plugins.iter().filter_map(|it| Some(([&*it.name, &*it.versions.last()?.sha256], 1.0)));
+        let each = plugins
+            .iter()
+            .filter_map(|it| Some(([&*it.name, &*it.history.versions.last()?.sha256], 1.0)));
         self.add("plugin_info", "The version that is running.", ["plugin", "sha256"], each)
     }
 

@@ -8,6 +8,7 @@ mod chart;
 mod history;
 mod metrics;
 mod page;
+mod plugins;
 mod server;
 
 use std::net::{Ipv4Addr, TcpListener};

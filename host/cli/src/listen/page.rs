@@ -1,19 +1,16 @@
 //! The status page. Every text in it is escaped by the template.
 
-use std::cmp::Reverse;
 use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
 use wasmhost_engine::Outline;
-use wasmhost_engine::monitor::{PluginReadings, Readings, RecentRejection};
+use wasmhost_engine::monitor::{Readings, RecentRejection};
 
 use super::Site;
 use super::chart::chart;
+use super::plugins::plugins;
 use crate::figures::{Lag, count, counted, size, time};
-
-/// Of each plugin. `wasmhost status --json` has all.
-const MAX_VERSIONS: usize = 8;
 
 pub fn render(site: &Site, readings: &Readings) -> String {
     let page = html! {
@@ -40,7 +37,7 @@ pub fn render(site: &Site, readings: &Readings) -> String {
                         }
                     }
                     (site.charts(readings))
-                    @if !readings.plugins.is_empty() { (site.plugins(&readings.plugins)) }
+                    @if !readings.plugins.is_empty() { (plugins(&readings.plugins, site.shows_records)) }
                     (site.rejections(readings))
                 }
             }
@@ -87,49 +84,6 @@ impl Site {
                 @if bytes.is_some() { (chart("Lag in files", &history.lag(|it| it.bytes), size)) }
                 @if records.is_some() {
                     (chart("Lag in topics", &history.lag(|it| it.records), count))
-                }
-            }
-        }
-    }
-
-    fn plugins(&self, plugins: &[PluginReadings]) -> Markup {
-        html! {
-            section {
-                h2 { "Plugins" }
-                @for plugin @ PluginReadings { name, usage, .. } in plugins {
-                    h3 {
-                        (name) " "
-                        span .quiet {
-                            (time(usage.time)) " in calls · " (counted(count(usage.errors), "error"))
-                            " · " (counted(count(usage.faults.iter().sum()), "fault"))
-                        }
-                    }
-                    (self.versions(plugin))
-                }
-            }
-        }
-    }
-
-    fn versions(&self, PluginReadings { versions, refused, .. }: &PluginReadings) -> Markup {
-        let ran = versions.iter().rev().enumerate().map(|(age, it)| {
-            (it.first_batch, &it.sha256, if age == 0 { "running" } else { "replaced" }, None)
-        });
-        // A reason may quote the record on which the version failed.
-        let refused = refused.iter().rev().map(|it| {
-            (it.batch, &it.sha256, "refused", Some(&it.reason).filter(|_| self.shows_records))
-        });
-        let mut all: Vec<_> = ran.take(MAX_VERSIONS).chain(refused.take(MAX_VERSIONS)).collect();
-        all.sort_by_key(|(batch, ..)| Reverse(*batch));
-        html! {
-            table {
-                @for (batch, sha256, fate, reason) in all {
-                    tr {
-                        td .fixed { code title=(sha256) { (format!("{sha256:.12}")) } }
-                        td .fixed { span .badge .(fate) { (fate) } }
-                        @let when = if fate == "refused" { "at" } else { "from" };
-                        td .fixed { (when) " batch " (batch) }
-                        td { @if let Some(reason) = reason { (reason) } }
-                    }
                 }
             }
         }

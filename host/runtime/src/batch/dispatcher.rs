@@ -12,6 +12,7 @@ use super::reorder_buffer::ReorderBuffer;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
 use crate::output::Outputs;
+use crate::plugins::STACK_BYTES;
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
 const MAX_INPUT_BYTES: usize = 256 << 20;
@@ -23,9 +24,6 @@ const MAX_TIME: Duration = Duration::from_secs(5);
 const INPUT_PER_BUFFERED_BYTE: usize = 32;
 /// Sorting and storing what is buffered takes about so many times its size.
 const MEMORY_PER_BUFFERED_BYTE: usize = 4;
-
-/// Room for the deepest expression in an unoptimised build, and for a plugin's own stack.
-pub const STACK_BYTES: usize = 16 << 20;
 
 pub struct Dispatcher<'a> {
     /// What has been taken from the feed already, and so must be part of this batch.

@@ -35,6 +35,8 @@ pub trait Feed: Send {
     fn peek(&self, _source: SourceId, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
         Ok(())
     }
+    /// What `close` holds the rejections against.
+    fn limit(&self) -> &RejectionLimit;
     /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
     /// Says whether anything was taken.
     fn close(
@@ -256,6 +258,10 @@ impl Feed for Fresh<'_> {
         self.sources[source].peek(wanted, visit)
     }
 
+    fn limit(&self) -> &RejectionLimit {
+        &self.limit
+    }
+
     fn close(
         &mut self,
         tally: &Tally,
@@ -263,7 +269,7 @@ impl Feed for Fresh<'_> {
         _: &mut Outputs,
         _: &CommitId,
     ) -> Result<bool> {
-        self.limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
+        self.limit.admit(tally.share_rejected(), tally.example.as_deref())?;
         for id in self.open.clone() {
             let name = self.plan.sources[id].key();
             for (key, position) in self.progress(id)?.positions {

@@ -11,8 +11,9 @@
 //!
 //! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
-//! come between two batches, and `reporting` keeps the log and the monitor up to date. A `drain`
-//! is a few batches without input, which release all that waits for a watermark.
+//! come between two batches, as do the rollbacks and promotions of `releases`, and each changes the
+//! `standing` of a plugin. `reporting` keeps the log and the monitor up to date. A `drain` is a few
+//! batches without input, which release all that waits for a watermark.
 
 mod dispatcher;
 mod drain;
@@ -21,10 +22,12 @@ pub mod feed;
 mod idleness;
 pub mod queries;
 pub mod recovery;
+mod releases;
 mod reorder_buffer;
 pub mod reporting;
 pub mod settings;
 mod source_time;
+mod standing;
 mod swaps;
 pub mod tally;
 mod turnstile;
@@ -32,6 +35,7 @@ mod watermarks;
 mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use tracing::warn;
@@ -46,18 +50,18 @@ use wasmhost_sql::plan::{Plan, SinkId, TableId};
 use wasmhost_state::{Checkpoint, Counter};
 
 use self::dispatcher::Dispatcher;
-pub use self::dispatcher::STACK_BYTES;
 use self::drain::Reach;
 use self::feed::{Feed, Work};
 use self::queries::Queries;
 use self::reporting::Reporter;
 use self::settings::Settings;
+use self::standing::Standing;
 use self::swaps::Swaps;
 use self::tally::Tally;
 use self::watermarks::Watermarks;
 use self::worker::{Batch, Worker};
 use crate::output::Outputs;
-use crate::plugins::Plugins;
+use crate::plugins::{PluginSlot, Plugins};
 use crate::tables::Tables;
 
 /// All of a running job but its input.
@@ -101,7 +105,7 @@ impl<'a> Batches<'a> {
         let (layout, refused) =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         reporter.summary.rejected = refused;
-        let swaps = Swaps::start(plugins, &mut checkpoint)?;
+        let swaps = Swaps::start(plugins, settings.swap, &mut checkpoint)?;
         let queries = Queries::new(plan, layout, &mut checkpoint, &pool)?;
         let tables =
             Tables::open(plan, tables, &watch, &checkpoint, settings.max_state_bytes, &pool)?;
@@ -145,11 +149,13 @@ impl<'a> Batches<'a> {
         let began = Instant::now();
         let taken = self.first_chunks(feed)?;
         let waiting = self.swaps.waiting();
+        let wary = self.swaps.slots_that(Standing::is_wary);
         let control = self.control;
         let must_end = || {
             control.is_stopping()
                 || control.has_news()
                 || waiting.iter().any(|slot| slot.recent.is_telling())
+                || wary.iter().any(|slot| slot.rejects_many.load(Ordering::Relaxed))
         };
         let Self { plan, workers, outputs, watermarks, .. } = self;
         let commit = self.checkpoint.begin()?;
@@ -185,12 +191,13 @@ impl<'a> Batches<'a> {
         let mut ending =
             ending::Ending { batch: &batch, commit: &commit, tally: &mut tally, outputs };
         let wrote_owed = ending.run(&mut workers[0].plugins, [&before, &now], writes_owed)?;
+        let accounts = self.swaps.settle(workers, &mut tally, feed.limit(), &commit)?;
 
         if !feed.close(&tally, &commit, outputs, &id)? && !wrote_owed && now == before {
             // Positions have at most moved without records, which is not worth a batch's number.
             commit.finish()?;
             feed.committed();
-            return Ok(backlog);
+            return self.review(accounts).map(|()| backlog);
         }
         commit.set_next_batch(id.batch + 1)?;
         for (side, rows) in plan.lookups.iter().zip(&tally.unmatched) {
@@ -209,7 +216,12 @@ impl<'a> Batches<'a> {
             warn!(batch, "batch {batch} is committed, and the next start will finish writing it")
         })?;
         self.reporter.published(began, &tally, &refused);
-        Ok(backlog)
+        self.review(accounts).map(|()| backlog)
+    }
+
+    /// The job's plugins.
+    pub fn slots(&self) -> &[Arc<PluginSlot>] {
+        &self.swaps.slots
     }
 
     /// The chunks that a batch begins with. A new version of a plugin is tried on them first.

@@ -12,6 +12,7 @@ use wasmhost_core::monitor::{Monitor, PluginReadings, SourceReadings, TableReadi
 use wasmhost_sql::plan::{Plan, SinkId};
 
 use super::Batches;
+use super::releases::Account;
 use super::tally::Tally;
 use crate::dataflow::watermark::NO_WATERMARK;
 use crate::plugins::Plugins;
@@ -149,14 +150,26 @@ impl Batches<'_> {
     }
 
     pub(super) fn report_versions(&self) -> Result<()> {
-        let mut ran = self.checkpoint.versions()?;
-        let mut refused = self.checkpoint.refused_versions()?;
+        let mut histories = self.checkpoint.histories()?;
         self.control.monitor().update(|readings| {
             for plugin in &mut readings.plugins {
-                plugin.versions = ran.remove(&plugin.name).unwrap_or_default();
-                plugin.refused = refused.remove(&plugin.name).unwrap_or_default();
+                plugin.history = histories.remove(&plugin.name).unwrap_or_default();
             }
         });
         Ok(())
+    }
+
+    /// Adds one batch to what [`report_versions`](Self::report_versions) has read.
+    pub(super) fn report_accounts(&self, accounts: &[Account]) {
+        self.control.monitor().update(|readings| {
+            let each = readings.plugins.iter_mut().zip(&self.swaps.standings).zip(accounts);
+            for ((PluginReadings { history, .. }, standing), account) in each {
+                history.shadow.clone_from(&standing.release.shadow);
+                let Some(running) = history.versions.last_mut() else { continue };
+                for (function, calls) in &account.calls {
+                    running.functions.entry(function.clone()).or_default().absorb(calls.cost);
+                }
+            }
+        });
     }
 }

@@ -4,6 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::plugins::Swap;
+
 /// How to run a job.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -20,6 +22,8 @@ pub struct Settings {
     pub trigger: Option<Duration>,
     /// The share of recent records, from 0 to 1, that may be rejected.
     pub max_rejected: Option<f64>,
+    /// What becomes of a new version of a plugin.
+    pub swap: Swap,
     /// The memory for state. Live tables get half of it for their indexes, and a batch ends before it
     /// needs more than the rest. All else is on disk.
     pub max_state_bytes: usize,

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 use wasmhost_core::failure_point::FailurePoint;
+use wasmhost_core::versions::Shadow;
 use wasmhost_core::{Result, lock};
 use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan::Origin;
@@ -12,11 +13,12 @@ use wasmhost_state::Checkpoint;
 
 use super::Batches;
 use super::feed::Work;
+use super::standing::{Standing, Switch, switched};
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Page};
 use crate::plugins::{
-    Candidate, Instances, LONGEST_TRIAL, Look, NOT_PINNED, PluginSlot, Plugins, Refusal, Starting,
-    Verdict, Watched,
+    Candidate, HELD_BACK, Instances, LONGEST_TRIAL, Look, NOT_PINNED, PluginSlot, Plugins, Refusal,
+    ShadowRun, Starting, Swap, Verdict, Watched,
 };
 
 /// Of each page of groups, since any of them may hang too.
@@ -24,41 +26,70 @@ const REHEARSED_GROUPS: usize = 16;
 
 pub struct Swaps {
     pub slots: Vec<Arc<PluginSlot>>,
-    /// For each plugin, a version that waits for records to be tried on.
-    untried: Vec<Option<Candidate>>,
+    /// One for each of those.
+    pub standings: Vec<Standing>,
+    swap: Swap,
 }
 
 impl Swaps {
     /// Has the checkpoint keep the versions that the run begins with.
-    pub fn start(plugins: &Plugins, checkpoint: &mut Checkpoint) -> Result<Self> {
+    pub fn start(plugins: &Plugins, swap: Swap, checkpoint: &mut Checkpoint) -> Result<Self> {
         let components = checkpoint.components();
-        let mut hashes = Vec::new();
+        let mut standings = Vec::new();
         let commit = checkpoint.begin()?;
-        for Starting { slot, running, .. } in &plugins.0 {
+        for Starting { slot, running, other } in &plugins.0 {
             if let Some(components) =
                 components.as_ref().filter(|it| it.get(running.sha256()).is_none())
             {
                 components.keep(components.draft(running)?, running.sha256())?;
             }
+            let mut release = commit.release(&slot.key)?;
+            if release.kept.is_empty() {
+                release.kept.extend(commit.last_version(&slot.key)?);
+            }
+            if release.kept.last().is_none_or(|last| last != running.sha256()) {
+                release = switched(&release, running.sha256(), Switch::Promotion);
+            }
+            if swap == Swap::Manual {
+                release.probation = None;
+            }
+            commit.set_release(&slot.key, &release)?;
             commit.set_plugin_version(&slot.key, running.sha256())?;
             if slot.file.pin.is_none() {
-                commit.pardon_plugin_versions(&slot.key, NOT_PINNED)?;
+                commit.pardon_plugin_versions(&slot.key, NOT_PINNED, None)?;
             }
-            hashes.push(running.sha256().to_owned());
+            let in_file = other.as_ref().unwrap_or(running).sha256();
+            commit.pardon_plugin_versions(&slot.key, HELD_BACK, Some(in_file))?;
+            let refusals = commit.refusals(&slot.key)?.into_iter();
+            let lasting = refusals.filter(|(_, reason)| reason != HELD_BACK);
+            *lock(&slot.refused) = lasting.map(|(sha256, _)| sha256).collect();
+            let mut standing = Standing::new(slot.clone(), release, components.as_ref());
+            standing.in_file = in_file.into();
+            standings.push(standing);
         }
         commit.finish()?;
-        components.iter().try_for_each(|components| components.retain(&hashes))?;
-        Ok(Self { slots: plugins.slots(), untried: plugins.0.iter().map(|_| None).collect() })
+        let swaps = Self { slots: plugins.slots(), standings, swap };
+        components.iter().try_for_each(|components| components.retain(&swaps.kept()))?;
+        Ok(swaps)
     }
 
     pub fn awaits_records(&self) -> bool {
-        self.untried.iter().any(Option::is_some)
+        self.standings.iter().any(|standing| standing.untried.is_some())
+    }
+
+    /// The plugins whose standing is as `wanted`.
+    pub fn slots_that(&self, wanted: fn(&Standing) -> bool) -> Vec<Arc<PluginSlot>> {
+        self.standings.iter().filter(|it| wanted(it)).map(|it| it.slot.clone()).collect()
     }
 
     /// The plugins that have a version waiting.
     pub fn waiting(&self) -> Vec<Arc<PluginSlot>> {
-        let pairs = self.slots.iter().zip(&self.untried);
-        pairs.filter(|(_, untried)| untried.is_some()).map(|(slot, _)| slot.clone()).collect()
+        self.slots_that(|standing| standing.untried.is_some())
+    }
+
+    /// The hashes of all versions whose bytes the checkpoint is to have.
+    fn kept(&self) -> Vec<String> {
+        self.standings.iter().flat_map(|standing| standing.release.kept.clone()).collect()
     }
 }
 
@@ -67,44 +98,73 @@ impl Batches<'_> {
     pub fn examine_files(&mut self, plugins: Plugins) -> Result<Vec<Watched>> {
         let mut all = Vec::new();
         for (index, Starting { slot, running, other }) in plugins.0.into_iter().enumerate() {
-            *lock(&slot.refused) = self.checkpoint.refused_hashes(&slot.key)?;
-            let mut watched = Watched::new(slot.clone(), self.checkpoint.components());
-            if other.as_ref().is_some_and(|wasm| lock(&slot.refused).contains(wasm.sha256())) {
-                info!(
-                    "plugin {} runs version {:.12} from the checkpoint, and not its file; \
-                     `wasmhost status` says why, and --force-plugins would try the file",
-                    slot.file.name,
-                    running.sha256()
-                );
-            }
-            if let Some(Look::Examined(version)) =
-                other.map(|it| watched.examine(&it, Duration::ZERO))
-            {
-                self.consider(index, version)?;
+            let mut watched =
+                Watched::new(slot.clone(), self.checkpoint.components(), self.swaps.swap);
+            match other {
+                Some(wasm) if self.checkpoint.refusals(&slot.key)?.contains_key(wasm.sha256()) => {
+                    info!(
+                        "plugin {} runs version {:.12} from the checkpoint, and not its file; \
+                         `wasmhost status` says why, and `wasmhost plugin promote` takes the file",
+                        slot.file.name,
+                        running.sha256()
+                    );
+                    watched.pass_over(&wasm);
+                }
+                Some(wasm) => {
+                    if let Look::Examined(version) = watched.examine(&wasm, Duration::ZERO) {
+                        self.consider(index, version)?;
+                    }
+                }
+                None => {}
             }
             all.push(watched);
         }
-        self.report_versions().map(|()| all)
+        self.save_releases().map(|()| all)
     }
 
     /// Acts on what the file of the `index`th plugin was found to hold.
     pub fn consider(&mut self, index: usize, version: Result<Candidate, Refusal>) -> Result<()> {
-        self.swaps.untried[index] = None;
-        let candidate = match version {
-            Ok(candidate) => candidate,
-            Err(refusal) => return self.refuse(index, refusal),
-        };
-        let slot = &self.swaps.slots[index];
-        if candidate.plugin.sha256() == slot.running().sha256() {
+        let sha256 = version.as_ref().map_or_else(|it| &*it.sha256, |it| it.plugin.sha256());
+        self.note_file(index, sha256)?;
+        match version {
+            Ok(candidate) => self.admit(index, candidate)?,
+            Err(refusal) => self.refuse(index, refusal)?,
+        }
+        self.save_releases()
+    }
+
+    /// Forgets all that waited for the file of the `index`th plugin to change.
+    pub(super) fn note_file(&mut self, index: usize, sha256: &str) -> Result<()> {
+        let standing = &mut self.swaps.standings[index];
+        (standing.in_file, standing.untried, standing.shadow) = (sha256.into(), None, None);
+        let commit = self.checkpoint.begin()?;
+        commit.pardon_plugin_versions(&standing.slot.key, HELD_BACK, Some(sha256))?;
+        commit.finish()
+    }
+
+    fn admit(&mut self, index: usize, candidate: Candidate) -> Result<()> {
+        let standing = &mut self.swaps.standings[index];
+        let (slot, sha256) = (&standing.slot, candidate.plugin.sha256());
+        let name = &slot.file.name;
+        if sha256 == slot.running().sha256() {
             return Ok(());
         }
-        if candidate.is_tried {
-            return self.swap(index, candidate);
+        if self.swaps.swap == Swap::Manual {
+            info!(
+                "plugin {name}: version {sha256:.12} runs in the shadow; `wasmhost status` shows \
+                 how it differs, and `wasmhost plugin promote` lets it take over"
+            );
+            let counts = standing.release.shadow.take().filter(|counts| counts.sha256 == sha256);
+            let counts = counts.unwrap_or(Shadow { sha256: sha256.into(), ..Shadow::default() });
+            standing.shadow =
+                Some(ShadowRun::start(slot, &candidate.plugin, counts, self.control)?);
+        } else if candidate.is_tried {
+            self.swap(index, candidate)?;
+        } else {
+            info!("plugin {name}: version {sha256:.12} will be tried on the next records");
+            slot.recent.forget_failures();
+            standing.untried = Some(candidate);
         }
-        let (name, sha256) = (&slot.file.name, candidate.plugin.sha256());
-        info!("plugin {name}: version {sha256:.12} will be tried on the next records");
-        slot.recent.forget_failures();
-        self.swaps.untried[index] = Some(candidate);
         Ok(())
     }
 
@@ -118,7 +178,7 @@ impl Batches<'_> {
             if !self.swaps.slots[index].recent.is_telling() {
                 continue;
             }
-            let Some(candidate) = self.swaps.untried[index].take() else { continue };
+            let Some(candidate) = self.swaps.standings[index].untried.take() else { continue };
             match self.swaps.slots[index].try_out(&candidate.plugin) {
                 Verdict::Refused(reason) => self
                     .refuse(index, Refusal { sha256: candidate.plugin.sha256().into(), reason })?,
@@ -162,14 +222,30 @@ impl Batches<'_> {
         })
     }
 
-    fn swap(&mut self, index: usize, Candidate { plugin, draft, .. }: Candidate) -> Result<()> {
+    fn swap(&mut self, index: usize, candidate: Candidate) -> Result<()> {
+        let sha256 = candidate.plugin.sha256().into();
+        match self.switch(index, candidate, Switch::Swap, None)? {
+            Ok(()) => Ok(()),
+            Err(reason) => self.refuse(index, Refusal { sha256, reason }),
+        }
+    }
+
+    /// Lets a version of the `index`th plugin take over, or says why it cannot. The same commit
+    /// refuses the version that is `left`.
+    pub(super) fn switch(
+        &mut self,
+        index: usize,
+        Candidate { plugin, draft, .. }: Candidate,
+        switch: Switch,
+        left: Option<&Refusal>,
+    ) -> Result<Result<(), String>> {
         let slot = self.swaps.slots[index].clone();
         let sha256 = plugin.sha256().to_owned();
         let old = slot.running();
         slot.set_running(plugin);
         if let Err(reason) = self.follow(index)? {
             slot.set_running(old);
-            return self.refuse(index, Refusal { sha256, reason });
+            return Ok(Err(reason));
         }
         for worker in &mut self.workers {
             worker.plugins.renew(index);
@@ -180,17 +256,29 @@ impl Batches<'_> {
             components.keep(draft, &sha256)?;
         }
         let batch = self.checkpoint.next_batch()?;
+        let release = switched(&self.swaps.standings[index].release, &sha256, switch);
         let commit = self.checkpoint.begin()?;
         commit.set_plugin_version(&slot.key, &sha256)?;
+        commit.set_release(&slot.key, &release)?;
+        if let Some(Refusal { sha256, reason }) = left {
+            commit.refuse_plugin_version(&slot.key, sha256, reason)?;
+        }
         commit.finish()?;
         FailurePoint::Swapped.pass();
+        lock(&slot.refused).remove(&sha256);
         let plugin = &slot.file.name;
         info!(
             plugin,
             sha256, batch, "plugin {plugin}: version {sha256:.12} runs from batch {batch}"
         );
-        self.report_versions()?;
-        components.iter().try_for_each(|components| components.remove(old.sha256()))
+
+        let were_kept = self.swaps.kept();
+        self.swaps.standings[index].take_over(release, &old);
+        let kept = self.swaps.kept();
+        for dropped in were_kept.iter().filter(|sha256| !kept.contains(sha256)) {
+            components.iter().try_for_each(|components| components.remove(dropped))?;
+        }
+        self.report_versions().map(Ok)
     }
 
     /// Brings the rest of the job in line with a new version of the `index`th plugin, if it can be.

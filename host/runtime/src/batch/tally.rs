@@ -5,12 +5,15 @@ use wasmhost_core::Result;
 use wasmhost_sql::plan::{LookupId, Plan, QueryId, SinkId, SourceId};
 
 use crate::output::rejections::Rejection;
+use crate::recent_share::Share;
 
 pub struct Tally {
     pub records: TiVec<SourceId, u64>,
     /// The records rejected, and the rows that no one record is to blame for.
     pub rejected: TiVec<SourceId, u64>,
     pub rejected_rows: TiVec<SourceId, u64>,
+    /// The rejections of a version of a plugin that is rolled back for them.
+    pub excused: u64,
     /// The chunks that each query has taken.
     pub chunks: TiVec<QueryId, u64>,
     /// The rows that found no match.
@@ -26,6 +29,7 @@ impl Tally {
             records: ti_vec![0; plan.sources.len()],
             rejected: ti_vec![0; plan.sources.len()],
             rejected_rows: ti_vec![0; plan.sources.len()],
+            excused: 0,
             chunks: ti_vec![0; plan.queries.len()],
             unmatched: ti_vec![0; plan.lookups.len()],
             rows_written: ti_vec![0; plan.outputs.len()],
@@ -39,6 +43,11 @@ impl Tally {
 
     pub fn all_rejected(&self) -> u64 {
         self.rejected.iter().chain(&self.rejected_rows).sum()
+    }
+
+    /// What counts towards `--max-rejected`.
+    pub fn share_rejected(&self) -> Share {
+        Share { all: self.all_records(), bad: self.all_rejected().saturating_sub(self.excused) }
     }
 
     pub fn absorb(&mut self, other: Self) {

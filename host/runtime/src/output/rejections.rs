@@ -1,7 +1,6 @@
 //! Rejected records: the form in which they are kept, and the limit on how many there may be.
 
 use std::borrow::Cow;
-use std::collections::VecDeque;
 use std::fmt;
 use std::time::SystemTime;
 
@@ -11,14 +10,13 @@ use wasmhost_core::connector::{CommitId, Original};
 use wasmhost_core::monitor::RecentRejection;
 use wasmhost_core::{Error, Result};
 
+use crate::recent_share::{RecentShare, Share};
+
 /// Where they are within a checkpoint.
 pub const FOLDER: &str = "rejected";
 
 /// The version of the lines in `rejected/`.
 const FORMAT: u32 = 1;
-
-/// `--max-rejected` judges the latest batches, as many as it takes to have this many records.
-const RECENT_RECORDS: u64 = 1000;
 
 /// How much of a record or a reason the monitor keeps.
 const SHOWN_BYTES: usize = 500;
@@ -131,37 +129,32 @@ impl fmt::Display for Rejection<'_> {
 
 /// Stops a job that rejects more than a share of its recent records.
 pub struct RejectionLimit {
-    share: Option<f64>,
-    /// The records and the rejected records of each batch, the latest first.
-    recent: VecDeque<(u64, u64)>,
+    limit: Option<f64>,
+    recent: RecentShare,
 }
 
 impl RejectionLimit {
-    pub fn new(share: Option<f64>) -> Self {
-        Self { share, recent: VecDeque::new() }
+    pub fn new(limit: Option<f64>) -> Self {
+        Self { limit, recent: RecentShare::default() }
+    }
+
+    /// Whether a batch with this share of rejected records must not be committed.
+    pub fn is_passed_by(&self, batch: Share) -> bool {
+        batch.bad > 0 && self.limit.is_some_and(|limit| self.recent.with(batch).is_over(limit))
     }
 
     /// Counts a batch in, and fails if it must not be committed.
-    pub fn admit(&mut self, records: u64, rejected: u64, example: Option<&str>) -> Result<()> {
-        let Some(share) = self.share else { return Ok(()) };
-        if records + rejected == 0 {
-            return Ok(());
-        }
-        self.recent.push_front((records, rejected));
-        let (mut all, mut bad) = (0, 0);
-        self.recent.retain(|(records, rejected)| {
-            let needed = all < RECENT_RECORDS;
-            if needed {
-                (all, bad) = (all + records, bad + rejected);
-            }
-            needed
-        });
-        match example {
-            Some(example) if bad as f64 / all.max(1) as f64 > share => Err(Error::Failed(format!(
+    pub fn admit(&mut self, batch: Share, example: Option<&str>) -> Result<()> {
+        if let Some(example) = example.filter(|_| self.is_passed_by(batch)) {
+            let Share { all, bad } = self.recent.with(batch);
+            return Err(Error::Failed(format!(
                 "{bad} of the last {all} records were rejected, which is over --max-rejected; \
                  the batch was not committed. One of them is {example}"
-            ))),
-            _ => Ok(()),
+            )));
         }
+        if self.limit.is_some() && batch.all + batch.bad > 0 {
+            self.recent.add(batch);
+        }
+        Ok(())
     }
 }

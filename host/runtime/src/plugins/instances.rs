@@ -1,31 +1,72 @@
 //! One worker's copies of a job's plugins.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use arrow::array::ArrayRef;
 use wasmhost_core::monitor::Usage;
-use wasmhost_core::{Error, Failures, Result};
+use wasmhost_core::versions::Cost;
+use wasmhost_core::{Error, Failures, Result, lock};
 use wasmhost_functions::expr::{self, Callee};
 use wasmhost_sandbox::{
     Answers, Argument, CallError, Failure, Fault, Function, Instance, Kind, Stepped,
 };
 
-use super::trial::Sample;
+use super::trial::{Sample, TOLERATED_SHARE};
 use super::{PluginSlot, call_error};
+use crate::recent_share::Share;
+
+/// Of each function, a worker keeps so many of a batch's samples with rejected rows.
+const KEPT_FAILURES: usize = 4;
 
 pub struct Instances {
     slots: Vec<(Arc<PluginSlot>, Instance)>,
     /// For each plugin, since that was last taken.
     pub usage: Vec<Usage>,
+    /// The same for each of its functions, by name.
+    pub calls: Vec<BTreeMap<String, Calls>>,
+}
+
+/// What the calls of one function have come to.
+#[derive(Default)]
+pub struct Calls {
+    pub cost: Cost,
+    /// The rows that reached the guest, and those of them that it rejected.
+    pub(super) rejected: Share,
+    /// The samples with the most such rows.
+    pub(super) failures: Vec<Arc<Sample>>,
+}
+
+impl Calls {
+    pub fn absorb(&mut self, other: Self) {
+        self.cost.absorb(other.cost);
+        self.rejected.all += other.rejected.all;
+        self.rejected.bad += other.rejected.bad;
+        self.failures.extend(other.failures);
+    }
+
+    fn note(&mut self, sample: &Arc<Sample>) {
+        self.cost.calls += sample.all_rows() as u64;
+        self.rejected.all += (sample.rows() + sample.failed.len()) as u64;
+        self.rejected.bad += sample.failed.len() as u64;
+        if !sample.failed.is_empty() {
+            self.failures.push(sample.clone());
+            self.failures.sort_by_key(|sample| Reverse(sample.failed.len()));
+            self.failures.truncate(KEPT_FAILURES);
+        }
+    }
 }
 
 impl Instances {
     /// Of the versions that are running now.
     pub fn new(slots: &[Arc<PluginSlot>]) -> Self {
         let usage = vec![Usage::default(); slots.len()];
+        let calls = slots.iter().map(|_| BTreeMap::new()).collect();
         let slots = slots.iter().map(|slot| (slot.clone(), slot.running().instance()));
-        Self { slots: slots.collect(), usage }
+        Self { slots: slots.collect(), usage, calls }
     }
 
     /// Takes up the version that is now running of one of the plugins.
@@ -98,8 +139,14 @@ impl Instances {
         let (number, _) = self.find(callee)?;
         let began = Instant::now();
         let outcome = call(&mut self.slots[callee.plugin].1, number);
-        self.usage[callee.plugin].time += began.elapsed();
+        let time = began.elapsed();
+        self.usage[callee.plugin].time += time;
+        self.calls_of(callee).cost.seconds += time.as_secs_f64();
         outcome.map_err(call_error)
+    }
+
+    fn calls_of(&mut self, callee: &Callee) -> &mut Calls {
+        self.calls[callee.plugin].entry(callee.name.to_string()).or_default()
     }
 
     /// By name, since another version may have its functions in another order.
@@ -109,19 +156,27 @@ impl Instances {
     }
 
     fn remember(
-        &self,
+        &mut self,
         callee: &Callee,
         arguments: Vec<Argument>,
         states: Option<(ArrayRef, Vec<usize>)>,
         answers: &Answers,
     ) -> Result<()> {
         let (_, function) = self.find(callee)?;
-        let sample = Sample::new(function, arguments, states, answers);
-        self.slots[callee.plugin].0.recent.add(&function.name, sample);
+        let sample = Arc::new(Sample::new(function, arguments, states, answers));
+        let slot = &self.slots[callee.plugin].0;
+        slot.recent.add(&function.name, sample.clone());
+        lock(&slot.shadow).iter().for_each(|inbox| inbox.offer(&function.name, &sample));
+        let calls = self.calls_of(callee);
+        calls.note(&sample);
+        if calls.rejected.is_over(TOLERATED_SHARE) {
+            self.slots[callee.plugin].0.rejects_many.store(true, Ordering::Relaxed);
+        }
         Ok(())
     }
 
     fn values(&mut self, callee: &Callee, answers: Answers, failures: &mut Failures) -> ArrayRef {
+        self.calls_of(callee).cost.rejected += answers.failures.len() as u64;
         for (row, failure) in answers.failures {
             note(&mut self.usage[callee.plugin], &failure);
             failures.push(row, format!("{}: {failure}", callee.name));

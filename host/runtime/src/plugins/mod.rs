@@ -3,15 +3,19 @@
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
-//! - The batch loop switches to that between two batches.
+//! - The batch loop switches to that between two batches, and puts it on `probation`. Or it runs
+//!   in the `shadow` of the running version until it is promoted.
 
 mod instances;
+mod probation;
+mod shadow;
 mod start;
 mod trial;
 mod watch;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use tempfile::TempPath;
@@ -20,15 +24,34 @@ use wasmhost_core::{Diagnostic, Error, lock};
 use wasmhost_sandbox::{CallError, Function, Plugin, Settings, Wasm};
 use wasmhost_sql::plan::signature;
 
-pub(crate) use instances::Instances;
-pub use start::start;
+pub(crate) use instances::{Calls, Instances};
+pub(crate) use probation::{Judge, Regression};
+pub(crate) use shadow::ShadowRun;
+pub use start::{Past, start};
 pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
 pub use watch::Provider;
 pub(crate) use watch::{Look, Watched};
 
+/// For a thread that calls plugins: room for the deepest expression in an unoptimised build, and for
+/// a plugin's own stack.
+pub(crate) const STACK_BYTES: usize = 16 << 20;
+
 /// The reason for refusing a version that is no worse than that. Checkpoints hold it.
 pub(crate) const NOT_PINNED: &str = "it is not the pinned version";
+
+/// The reason of a version that is refused only until its file changes. Checkpoints hold it too.
+pub(crate) const HELD_BACK: &str = "a rollback holds it back until its file changes";
+
+/// What becomes of a new version of a plugin.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum Swap {
+    /// It takes over if it passes its trial.
+    #[default]
+    Auto,
+    /// It runs in the shadow of the running version, until it is promoted.
+    Manual,
+}
 
 /// A plugin as a job names it.
 pub struct PluginFile {
@@ -73,6 +96,10 @@ pub(crate) struct PluginSlot {
     /// The hashes of the versions that need no second look.
     pub refused: Mutex<HashSet<String>>,
     pub recent: Recent,
+    /// Whether a function has rejected more of this batch than a new version may.
+    pub rejects_many: AtomicBool,
+    /// Takes the calls that a shadow is to repeat.
+    shadow: Mutex<Option<shadow::Inbox>>,
 }
 
 /// A version that loads and fits.
@@ -113,6 +140,16 @@ impl PluginSlot {
     fn load(&self, wasm: &Wasm) -> Result<Plugin, String> {
         self.file.check_pin(wasm).map_err(|_| NOT_PINNED)?;
         (self.load)(&self.file, wasm).map_err(|cause| format!("it does not load: {cause}"))
+    }
+
+    /// Loads a version, and checks that it can take the running one's place.
+    pub fn load_fitting(&self, wasm: &Wasm) -> Result<Plugin, String> {
+        let plugin = self.load(wasm)?;
+        self.check_fit(&plugin).map(|()| plugin)
+    }
+
+    pub fn check_fit(&self, new: &Plugin) -> Result<(), String> {
+        check_states(&self.uses, new).and_then(|()| check_signatures(&self.uses, new))
     }
 
     /// Tries `new` on the latest records that the running version has handled.

@@ -17,6 +17,17 @@ use super::{
     Load, PluginFile, PluginSlot, Plugins, Recent, Starting, check_signatures, check_states,
 };
 
+/// What a run makes of the versions in its checkpoint.
+#[derive(Clone, Copy)]
+pub enum Past<'a> {
+    /// Each file runs as it is.
+    Ignored,
+    /// It begins with them, unless a file brings new signatures.
+    Consulted(&'a Path),
+    /// It begins with them wherever it can, as a rollback must.
+    Kept(&'a Path),
+}
+
 struct Choice {
     file: PluginFile,
     key: String,
@@ -29,15 +40,17 @@ struct Choice {
 }
 
 /// Loads the `files`, each with what it holds now, and has `plan` make the job's plan with them.
-/// Without a `checkpoint` to consult, each runs as it is.
 pub fn start(
     files: Vec<(PluginFile, Wasm)>,
     load: &Load,
-    checkpoint: Option<&Path>,
+    past: Past,
     mut plan: impl FnMut(&[Plugin]) -> Result<Plan>,
 ) -> Result<(Plan, Plugins)> {
     // Whatever is wrong with the checkpoint is reported when it is opened for the run.
-    let history = checkpoint.and_then(|folder| Snapshot::open(folder).ok());
+    let history = match past {
+        Past::Ignored => None,
+        Past::Consulted(folder) | Past::Kept(folder) => Snapshot::open(folder).ok(),
+    };
     let names: Vec<_> = files.iter().map(|(file, _)| file.name.clone()).collect();
     let choose = |(file, wasm)| Choice::new(file, wasm, &names, history.as_ref(), load);
     let mut choices: Vec<_> = files.into_iter().map(choose).collect();
@@ -65,7 +78,9 @@ pub fn start(
     }
     let mut planned = planned?;
     for index in 0..choices.len() {
-        if choices[index].is_retyped(&uses(&planned.0, index), load) {
+        if !matches!(past, Past::Kept(_))
+            && choices[index].is_retyped(&uses(&planned.0, index), load)
+        {
             let kept = choices[index].kept.take();
             match attempt(&choices) {
                 Ok(retyped) => planned = retyped,
@@ -118,8 +133,8 @@ impl Choice {
 
         // An edit to the job's text always takes effect.
         let history = if file.provider.is_in_job() { None } else { history };
-        let refused = history.and_then(|history| history.refused_hashes(&key).ok());
-        let is_refused = refused.is_some_and(|refused| refused.contains(wasm.sha256()));
+        let refused = history.and_then(|history| history.refusals(&key).ok());
+        let is_refused = refused.is_some_and(|refused| refused.contains_key(wasm.sha256()));
         let kept = history
             .and_then(|history| history.last_component(&key))
             .filter(|kept| kept.sha256() != wasm.sha256() && file.check_pin(kept).is_ok())
@@ -172,6 +187,8 @@ impl Choice {
             running,
             refused: Mutex::default(),
             recent: Recent::default(),
+            rejects_many: false.into(),
+            shadow: Mutex::default(),
         });
         match kept {
             Some((running, _)) => Starting { slot, running, other: Some(wasm) },

@@ -1,20 +1,27 @@
 //! Keeps a plugin's latest calls, and repeats them on a new version.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, new_null_array};
+use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt64Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
 use wasmhost_core::lock;
 use wasmhost_sandbox::{
     Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, Stepped,
 };
 
+use crate::recent_share::Share;
+
 /// For each function, a trial ends at the first of these.
 const MAX_TRIED_ROWS: usize = 1000;
 pub const LONGEST_TRIAL: Duration = Duration::from_secs(1);
+
+/// A version may reject this share of the records that the one before it takes.
+pub const TOLERATED_SHARE: f64 = 0.1;
 
 /// For each function, calls before the latest are kept only up to this size.
 const MAX_BYTES: usize = 16 << 20;
@@ -29,12 +36,13 @@ pub enum Verdict {
 
 /// The call for one chunk.
 pub struct Sample {
-    arguments: Vec<Argument>,
+    pub(super) arguments: Vec<Argument>,
     /// For a function with a state: the states before the chunk, and each row's place in them.
     states: Option<(ArrayRef, Vec<usize>)>,
     /// The rows for which the guest was called, and gave a result.
     handled: BooleanBuffer,
-    has_failed: bool,
+    /// The rows that it rejected.
+    pub(super) failed: Vec<usize>,
 }
 
 /// The latest samples of each function of one plugin.
@@ -73,11 +81,30 @@ impl Sample {
                 _ => handled,
             };
         }
-        Self { arguments, states, handled, has_failed: !answers.failures.is_empty() }
+        let failed = answers.failures.iter().map(|(row, _)| *row).collect();
+        Self { arguments, states, handled, failed }
     }
 
-    fn rows(&self) -> usize {
+    /// How many rows it has, handled or not.
+    pub(super) fn all_rows(&self) -> usize {
+        self.handled.len()
+    }
+
+    /// How many were handled.
+    pub(super) fn rows(&self) -> usize {
         self.handled.count_set_bits()
+    }
+
+    /// Makes the calls for some of its rows again.
+    pub(super) fn repeat_rows(
+        &self,
+        rows: Range<usize>,
+        instance: &mut Instance,
+        function: &str,
+    ) -> Result<Answers, CallError> {
+        let arguments = self.arguments.iter().map(|it| it.slice(rows.start, rows.len()));
+        let states = self.states.as_ref().map(|(states, keys)| (states, &keys[rows.clone()]));
+        apply(instance, function, states, &Vec::from_iter(arguments), rows.len())
     }
 
     fn bytes(&self) -> usize {
@@ -87,7 +114,12 @@ impl Sample {
     }
 
     /// Makes one row's call again, and gives its failure.
-    fn repeat(&self, row: usize, instance: &mut Instance, function: &str) -> Option<Failure> {
+    pub(super) fn repeat(
+        &self,
+        row: usize,
+        instance: &mut Instance,
+        function: &str,
+    ) -> Option<Failure> {
         let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.row(row)).collect();
         let state = self.states.as_ref().map(|(states, keys)| states.slice(keys[row], 1));
         let failure =
@@ -106,8 +138,8 @@ impl Sample {
 }
 
 impl Recent {
-    pub fn add(&self, function: &str, sample: Sample) {
-        self.has_failed.fetch_or(sample.has_failed, Ordering::Relaxed);
+    pub fn add(&self, function: &str, sample: Arc<Sample>) {
+        self.has_failed.fetch_or(!sample.failed.is_empty(), Ordering::Relaxed);
         if sample.rows() == 0 {
             return;
         }
@@ -119,7 +151,7 @@ impl Recent {
         {
             (*rows, *bytes) = (*rows - oldest.rows(), *bytes - oldest.bytes());
         }
-        samples.push_front(sample.into());
+        samples.push_front(sample);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -154,13 +186,13 @@ impl Window {
             rows.map(move |row| (sample, row))
         });
         let began = Instant::now();
-        let mut has_handled_any = false;
+        let mut rejected = Share::default();
         let mut rejection = None;
         for (sample, row) in
             rows.take(MAX_TRIED_ROWS).take_while(|_| began.elapsed() < LONGEST_TRIAL)
         {
             match sample.repeat(row, new, function) {
-                None => has_handled_any = true,
+                None => rejected.all += 1,
                 // The row may date from a version before the running one, or need a later state.
                 Some(_) if sample.repeat(row, running, function).is_some() => {}
                 Some(Failure::Fault(fault)) => {
@@ -168,15 +200,16 @@ impl Window {
                         "on a record that the running version handles, `{function}` {fault}"
                     ));
                 }
-                Some(failure) => rejection = rejection.or(Some(failure)),
+                Some(failure) => {
+                    rejected = Share { all: rejected.all + 1, bad: rejected.bad + 1 };
+                    rejection = rejection.or(Some(failure));
+                }
             }
         }
-        if has_handled_any {
-            return None;
-        }
-        rejection.map(|failure| {
-            format!("`{function}` rejects all of the records that it was tried on: {failure}")
-        })
+        let failure = rejection.filter(|_| rejected.is_over(TOLERATED_SHARE))?;
+        let Share { all, bad } = rejected;
+        let share = if bad == all { "all of the".into() } else { format!("{bad} of the {all}") };
+        Some(format!("`{function}` rejects {share} records that it was tried on: {failure}"))
     }
 }
 
@@ -202,14 +235,31 @@ pub fn once(
     state: Option<ArrayRef>,
     arguments: &[Argument],
 ) -> Result<Answers, CallError> {
+    let states = state.as_ref().map(|state| (state, &[0][..]));
+    apply(instance, function, states, arguments, 1)
+}
+
+/// The same for several `rows`, each with its place in `states`. An aggregate gives for each row the
+/// result of its key.
+fn apply(
+    instance: &mut Instance,
+    function: &str,
+    states: Option<(&ArrayRef, &[usize])>,
+    arguments: &[Argument],
+    rows: usize,
+) -> Result<Answers, CallError> {
     let plugin = instance.plugin().clone();
     let missing = || CallError::Mismatch(format!("there is no `{function}`"));
     let (number, function) = plugin.function(function).ok_or_else(missing)?;
-    let Some(kept) = &function.state else { return instance.call(number, arguments, 1) };
-    let state = state.unwrap_or_else(|| new_null_array(&kept.data_type, 1));
-    let Stepped { states, answers } = instance.step(number, &state, &[0], arguments)?;
-    if function.kind() == Kind::Scan || !answers.failures.is_empty() {
+    let Some(kept) = &function.state else { return instance.call(number, arguments, rows) };
+    let (none, one_key) = (new_null_array(&kept.data_type, 1), vec![0; rows]);
+    let (states, keys) = states.unwrap_or((&none, &one_key));
+    let Stepped { states, answers } = instance.step(number, states, keys, arguments)?;
+    if function.kind() == Kind::Scan || answers.failures.len() == rows {
         return Ok(answers);
     }
-    instance.finish(number, &states)
+    let places = UInt64Array::from_iter_values(keys.iter().map(|key| *key as u64));
+    let Answers { values, failures } = instance.finish(number, &take(&states, &places, None)?)?;
+    let failures = BTreeMap::from_iter(failures.into_iter().chain(answers.failures));
+    Ok(Answers { values, failures: failures.into_iter().collect() })
 }

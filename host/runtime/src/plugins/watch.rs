@@ -10,7 +10,7 @@ use wasmhost_core::lock;
 use wasmhost_sandbox::Wasm;
 use wasmhost_state::Components;
 
-use super::{Candidate, PluginSlot, Refusal, Verdict, check_signatures, check_states};
+use super::{Candidate, PluginSlot, Refusal, Swap, Verdict};
 
 /// A file that does not load may be half written, so it is refused only after resting this long.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -43,6 +43,7 @@ impl Provider for PathBuf {
 pub struct Watched {
     slot: Arc<PluginSlot>,
     components: Option<Components>,
+    swap: Swap,
 
     /// The inputs as they were last seen, and as they were when they were last read.
     seen: Option<Vec<Option<Stamp>>>,
@@ -65,9 +66,9 @@ pub enum Look {
 }
 
 impl Watched {
-    pub fn new(slot: Arc<PluginSlot>, components: Option<Components>) -> Self {
+    pub fn new(slot: Arc<PluginSlot>, components: Option<Components>, swap: Swap) -> Self {
         let sha256 = slot.running().sha256().into();
-        Self { slot, components, seen: None, read: None, sha256, doubt: None }
+        Self { slot, components, swap, seen: None, read: None, sha256, doubt: None }
     }
 
     pub fn inputs(&self) -> Vec<PathBuf> {
@@ -100,6 +101,11 @@ impl Watched {
         }
     }
 
+    /// Leaves the file alone for as long as it holds `wasm`.
+    pub fn pass_over(&mut self, wasm: &Wasm) {
+        self.sha256 = wasm.sha256().into();
+    }
+
     /// Takes `wasm` for what the file holds now. If it does not load, `patience` puts off saying
     /// so.
     pub fn examine(&mut self, wasm: &Wasm, patience: Duration) -> Look {
@@ -116,11 +122,16 @@ impl Watched {
                 return Look::Unsettled;
             }
         };
-        let uses = &self.slot.uses;
-        let fits = check_states(uses, &plugin).and_then(|()| check_signatures(uses, &plugin));
-        let is_tried = match fits.map_or_else(Verdict::Refused, |()| self.slot.try_out(&plugin)) {
+        if let Err(reason) = self.slot.check_fit(&plugin) {
+            return Look::Examined(Err(refusal(reason)));
+        }
+        // A shadow shows all that a trial would, and leaves the verdict to the user.
+        if self.swap == Swap::Manual {
+            return Look::Examined(Ok(Candidate { plugin, is_tried: false, draft: None }));
+        }
+        let is_tried = match self.slot.try_out(&plugin) {
             Verdict::Refused(reason) => return Look::Examined(Err(refusal(reason))),
-            verdict => matches!(verdict, Verdict::Passed) || uses.is_empty(),
+            verdict => matches!(verdict, Verdict::Passed) || self.slot.uses.is_empty(),
         };
         match self.components.as_ref().map(|components| components.draft(wasm)).transpose() {
             Ok(draft) => Look::Examined(Ok(Candidate { plugin, is_tried, draft })),

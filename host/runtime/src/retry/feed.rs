@@ -209,6 +209,10 @@ impl Feed for Taking<'_> {
         Ok(Some(Work { source, query, chunk, splits: Vec::new() }))
     }
 
+    fn limit(&self) -> &RejectionLimit {
+        &self.retry.limit
+    }
+
     fn close(
         &mut self,
         tally: &Tally,
@@ -217,7 +221,7 @@ impl Feed for Taking<'_> {
         mark: &CommitId,
     ) -> Result<bool> {
         let Retry { limit, outcome, parts, passed, .. } = &mut *self.retry;
-        limit.admit(tally.all_records(), tally.all_rejected(), tally.example.as_deref())?;
+        limit.admit(tally.share_rejected(), tally.example.as_deref())?;
         for (source, name) in self.plan.sources.iter_enumerated() {
             let recovered = tally.records[source].saturating_sub(tally.rejected[source]);
             commit.count(Counter::Recovered, &name.key(), recovered)?;

@@ -6,17 +6,18 @@
 
 mod feed;
 mod files;
-mod mailbox;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::LazyLock;
 
 pub(crate) use feed::Retry;
 pub use files::{Stored, each_stored};
-pub use mailbox::hand_over;
-pub(crate) use mailbox::{Asked, Mailbox};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use wasmhost_core::Result;
+
+use crate::mailbox;
 
 /// Which rejected records to take, and what to do with them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -62,6 +63,12 @@ impl fmt::Display for Outcome {
             .filter(|(count, _)| *count > 0)
             .try_for_each(|(count, how)| write!(f, ", {count} {how}"))
     }
+}
+
+/// Has the job that is running on `checkpoint` carry out `request`. `None` if there is none, or
+/// if it ends before it has answered.
+pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>> {
+    mailbox::hand_over(checkpoint, request)
 }
 
 /// A reason on one line, with `…` for the values and numbers in it, which vary between records.

@@ -1,7 +1,7 @@
 //! Runs a job.
 //!
 //! `watching` decides when a batch begins. Between two batches it acts on what the `watcher` has found:
-//! new versions of plugins, and requests to retry. [`diff`] runs a job twice, and writes nothing.
+//! new versions of plugins, and requests. [`diff`] runs a job twice, and writes nothing.
 
 pub mod diff;
 mod notifier;
@@ -24,8 +24,10 @@ use crate::batch::feed::Fresh;
 pub use crate::batch::recovery::{Fit, fit};
 pub use crate::batch::reporting::Summary;
 pub use crate::batch::settings::Settings;
+use crate::mailbox::Mailbox;
 use crate::plugins::Plugins;
-use crate::retry::{Mailbox, Outcome, Request, Retry};
+use crate::release;
+use crate::retry::{Outcome, Request, Retry};
 
 /// What a plan is connected to.
 pub struct Connections {
@@ -122,4 +124,18 @@ pub fn retry(
         Ok(()) | Err(Error::Stopped) => Ok(retry.outcome()),
         Err(error) => Err(error),
     }
+}
+
+/// Carries out `request` on the checkpoint of a job that is not running. It reads no input.
+pub fn release(
+    plan: &Plan,
+    connections: Connections,
+    settings: &Settings,
+    control: &Control,
+    request: &release::Request,
+) -> Result<release::Outcome> {
+    let Connections { tables, sinks, rejected, plugins, .. } = connections;
+    let mut batches = Batches::start(plan, &plugins, tables, sinks, rejected, settings, control)?;
+    batches.refresh_tables()?;
+    request.carry_out(&mut batches)
 }

@@ -1,17 +1,18 @@
 //! A thread that looks for what a running job must attend to between batches: new versions of its
-//! plugins, and requests to retry. It does the slow part too, so that batches go on meanwhile.
+//! plugins, and requests. It does the slow part too, so that batches go on meanwhile.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
+use serde::Deserialize;
 use wasmhost_core::control::Control;
 use wasmhost_core::{Error, Result, lock};
 
 use super::notifier::{FsNotifier, folders_behind};
-use crate::batch::STACK_BYTES;
-use crate::plugins::{Candidate, Look, Refusal, Watched};
-use crate::retry::{Asked, Mailbox};
+use crate::mailbox::{Asked, Mailbox};
+use crate::plugins::{Candidate, Look, Refusal, STACK_BYTES, Watched};
+use crate::{release, retry};
 
 /// Looks are at least this far apart, and while a file is changing, no further.
 const SHORTEST_REST: Duration = Duration::from_millis(50);
@@ -25,7 +26,14 @@ pub struct ControlWatcher(Arc<Mutex<News>>);
 pub struct News {
     /// Each with the place of its plugin.
     pub versions: Vec<(usize, Result<Candidate, Refusal>)>,
-    pub requests: Vec<Asked>,
+    pub requests: Vec<Asked<Request>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Request {
+    Release(release::Request),
+    Retry(retry::Request),
 }
 
 impl ControlWatcher {
@@ -35,7 +43,7 @@ impl ControlWatcher {
             let news = Arc::downgrade(&watcher.0);
             let control = control.clone();
             thread::Builder::new()
-                .name("lookout".into())
+                .name("watcher".into())
                 .stack_size(STACK_BYTES)
                 .spawn(move || watch(files, mailbox, &news, &control))
                 .map_err(|cause| Error::caused("cannot start a thread", cause))?;
@@ -75,7 +83,7 @@ fn watch(
                 Look::Unsettled => is_settled = false,
                 Look::Examined(version) => {
                     let versions = &mut lock(&news).versions;
-                    // A job that is held up must not blob up compiled versions.
+                    // A job that is held up must not pile up compiled versions.
                     versions.retain(|(at, old)| !(*at == index && old.is_ok() && version.is_ok()));
                     versions.push((index, version));
                     control.announce();

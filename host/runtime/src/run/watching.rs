@@ -9,17 +9,18 @@ use wasmhost_core::connector::Poll;
 use wasmhost_core::monitor::Activity;
 
 use super::Settings;
-use super::watcher::{ControlWatcher, News};
+use super::watcher::{ControlWatcher, News, Request};
 use crate::batch::Batches;
 use crate::batch::feed::Fresh;
-use crate::retry::{Asked, Retry};
+use crate::mailbox::Asked;
+use crate::retry::Retry;
 
 pub struct Watching<'a, 'b> {
     pub batches: &'b mut Batches<'a>,
     pub fresh: &'b mut Fresh<'a>,
     pub watcher: ControlWatcher,
     /// The first is under way.
-    pub retries: VecDeque<(Asked, Retry)>,
+    pub retries: VecDeque<(Asked<Request>, Retry)>,
 }
 
 impl Watching<'_, '_> {
@@ -62,7 +63,7 @@ impl Watching<'_, '_> {
                 self.await_trigger(began, trigger)?;
             }
         }
-        Ok(())
+        self.batches.finish_shadows()
     }
 
     fn await_trigger(&mut self, began: Instant, trigger: Duration) -> Result<()> {
@@ -94,11 +95,15 @@ impl Watching<'_, '_> {
         for (index, version) in versions {
             self.batches.consider(index, version)?;
         }
-        self.retries.extend(requests.into_iter().map(|asked| {
-            // No limit on rejections: a retry that fails must not end the job.
-            let retry = Retry::new(asked.request.clone(), None);
-            (asked, retry)
-        }));
+        for asked in requests {
+            match asked.request.clone() {
+                Request::Release(request) => asked.answer(&request.carry_out(self.batches)?),
+                // No limit on rejections: a retry that fails must not end the job.
+                Request::Retry(request) => {
+                    self.retries.push_back((asked, Retry::new(request, None)))
+                }
+            }
+        }
         if let Some((asked, mut retry)) = self.retries.pop_front() {
             match retry.advance(self.batches, &mut self.fresh.sources)? {
                 Some(outcome) => {

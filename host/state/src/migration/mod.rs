@@ -1,8 +1,9 @@
-//! Brings a checkpoint of format 1 or 2 up to date. Nothing else knows those formats.
+//! Brings a checkpoint of an older format up to date. Nothing else knows those formats.
 //!
-//! Both kept a row of SQLite for each entry, in `groups`, `states` and `live_rows`, and format 2 only
-//! added to the JSON of format 1. All other tables are still as they were. The migration is a part of
-//! a run's first commit, so a kill at any point leaves either the old checkpoint or the new one.
+//! Formats 1 and 2 kept a row of SQLite for each entry, in `groups`, `states` and `live_rows`, and
+//! format 2 only added to the JSON of format 1. Format 3 lacks only what `releases.sql` adds. The
+//! migration is a part of a run's first commit, so a kill at any point leaves either the old checkpoint
+//! or the new one.
 
 mod names;
 
@@ -16,11 +17,24 @@ use crate::descriptor::StateKind;
 use crate::entries::{self, Group, JoinRow, RowId, TableRow};
 use crate::keyed::{self, Change, Store};
 use crate::layout::{Layout, QueryLayout};
+use crate::releases;
 use crate::varint::cut_short;
 
 /// So many entries are copied at a time, unless they reach so many bytes first.
 const PAGE_ENTRIES: usize = 1 << 16;
 const PAGE_BYTES: usize = 16 << 20;
+
+impl Contents {
+    /// Whether its state is still to be moved into stores.
+    pub(crate) fn lacks_stores(&self) -> Result<bool> {
+        Ok(self.format()? < 3)
+    }
+
+    /// Whether it still knows only the hashes of its plugins' versions.
+    pub(crate) fn lacks_releases(&self) -> Result<bool> {
+        Ok(self.format()? < 4)
+    }
+}
 
 struct OldEntry {
     key: Vec<u8>,
@@ -39,8 +53,21 @@ fn locate(contents: &Contents, layout: &Layout) -> Result<Vec<Vec<OldPlace>>> {
     Ok(from_json::<Shape>(&shape)?.locate(layout)?)
 }
 
-/// Moves the state of the queries in `layout` to its stores. Without a layout it is forgotten.
+/// Does whatever its format needs. State that is to be moved into stores goes to those of `layout`,
+/// and without a layout it is forgotten.
 pub fn run(contents: &Contents, layout: Option<&Layout>) -> Result<()> {
+    if contents.lacks_stores()? {
+        move_to_stores(contents, layout)?;
+    }
+    if contents.lacks_releases()? {
+        contents.database().execute_batch(releases::SCHEMA)?;
+        contents.database().pragma_update(None, "user_version", FORMAT)?;
+        FailurePoint::Migrated.pass();
+    }
+    Ok(())
+}
+
+fn move_to_stores(contents: &Contents, layout: Option<&Layout>) -> Result<()> {
     contents.database().execute_batch(keyed::SCHEMA)?;
     if let Some(layout) = layout {
         for ((name, query), places) in layout.queries.iter().zip(locate(contents, layout)?) {
@@ -48,10 +75,7 @@ pub fn run(contents: &Contents, layout: Option<&Layout>) -> Result<()> {
         }
     }
     copy_tables(contents)?;
-    contents.database().execute_batch(include_str!("upgrade.sql"))?;
-    contents.database().pragma_update(None, "user_version", FORMAT)?;
-    FailurePoint::Migrated.pass();
-    Ok(())
+    Ok(contents.database().execute_batch(include_str!("upgrade.sql"))?)
 }
 
 fn copy_query(

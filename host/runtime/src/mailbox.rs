@@ -11,18 +11,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 use wasmhost_core::{IoContext, Result, disk};
 use wasmhost_state::is_in_use;
-
-use super::{Outcome, Request};
 
 const FOLDER: &str = "requests";
 const INTERVAL: Duration = Duration::from_millis(20);
 
 /// Has the job that is running on `checkpoint` carry out `request`. `None` if there is none, or
 /// if it ends before it has answered.
-pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>> {
+pub fn hand_over<Outcome: DeserializeOwned>(
+    checkpoint: &Path,
+    request: &impl Serialize,
+) -> Result<Option<Outcome>> {
     let folder = checkpoint.join(FOLDER);
     let mut sent = None;
     loop {
@@ -50,7 +53,7 @@ pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>
     }
 }
 
-fn send(folder: &Path, request: &Request) -> io::Result<tempfile::NamedTempFile> {
+fn send(folder: &Path, request: &impl Serialize) -> io::Result<tempfile::NamedTempFile> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.as_file().lock()?;
     // The job may be another user's, as under sudo. The checkpoint's folder keeps others out.
@@ -66,7 +69,7 @@ pub struct Mailbox {
 }
 
 /// A request that is waiting for its outcome.
-pub struct Asked {
+pub struct Asked<Request> {
     pub request: Request,
     file: File,
 }
@@ -79,7 +82,7 @@ impl Mailbox {
     }
 
     /// The requests that have come since the last call.
-    pub fn collect(&mut self) -> Vec<Asked> {
+    pub fn collect<Request: DeserializeOwned>(&mut self) -> Vec<Asked<Request>> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let paths: HashSet<_> = entries.map(|entry| entry.path()).collect();
         self.collected.retain(|path| paths.contains(path));
@@ -92,7 +95,7 @@ impl Mailbox {
     }
 }
 
-impl Asked {
+impl<Request: DeserializeOwned> Asked<Request> {
     /// `None` unless the file has a whole request, no outcome, and a sender who is still waiting.
     fn read(path: &Path) -> Option<Self> {
         let mut file = File::options().read(true).append(true).open(path).ok()?;
@@ -105,10 +108,10 @@ impl Asked {
         Some(Self { request: serde_json::from_str(&text).ok()?, file })
     }
 
-    pub fn answer(mut self, outcome: &Outcome) {
+    pub fn answer(mut self, outcome: &impl Serialize) {
         let line = serde_json::to_string(outcome).unwrap_or_default() + "\n";
         if let Err(cause) = self.file.write_all(line.as_bytes()) {
-            warn!("cannot answer `wasmhost retry`: {cause}");
+            warn!("cannot answer a request: {cause}");
         }
     }
 }

@@ -1,0 +1,34 @@
+//! `wasmhost plugin rollback` and `wasmhost plugin promote`.
+
+use tracing::info;
+use wasmhost_engine::release::{Action, Request};
+use wasmhost_engine::spark::not_on_spark;
+use wasmhost_engine::{Diagnostic, Engine, Result};
+
+use crate::arguments::plugin::Release;
+use crate::report::{Exit, with_job};
+use crate::signals;
+
+pub fn release(
+    engine: &Engine,
+    Release { run, plugin, .. }: &Release,
+    action: Action,
+) -> Result<Exit> {
+    if run.master.is_some() {
+        return Err(not_on_spark("a rollback or a promotion").into());
+    }
+    let flags = [(run.start_over, "--start-over"), (run.force_plugins, "--force-plugins")];
+    if let Some((_, flag)) = flags.into_iter().find(|(is_given, _)| *is_given) {
+        return Err(Diagnostic::new(format!("a rollback or a promotion takes no {flag}")).into());
+    }
+    with_job(run, |job| {
+        let request = Request { plugin: plugin.clone(), action };
+        let sha256 = engine.release(job, &request, &signals::listen()?)?;
+        let until = match action {
+            Action::Rollback => ", until its file changes",
+            Action::Promote => "",
+        };
+        info!(plugin, sha256, "plugin {plugin} runs version {sha256:.12}{until}");
+        Ok(Exit::Done)
+    })
+}
