@@ -129,7 +129,9 @@ impl Standing {
 
     /// Stores its release, with what a shadow has counted so far.
     pub fn save(&mut self, commit: &Commit) -> Result<()> {
-        self.release.shadow = self.shadow.as_ref().map(ShadowRun::counts);
+        if let Some(shadow) = &self.shadow {
+            self.release.shadow = Some(shadow.counts());
+        }
         commit.set_release(&self.slot.key, &self.release)
     }
 }

@@ -53,12 +53,13 @@ impl Swaps {
             if swap == Swap::Manual {
                 release.probation = None;
             }
+            let in_file = other.as_ref().unwrap_or(running).sha256();
+            release.shadow.take_if(|shadow| shadow.sha256 != in_file);
             commit.set_release(&slot.key, &release)?;
             commit.set_plugin_version(&slot.key, running.sha256())?;
             if slot.file.pin.is_none() {
                 commit.pardon_plugin_versions(&slot.key, NOT_PINNED, None)?;
             }
-            let in_file = other.as_ref().unwrap_or(running).sha256();
             commit.pardon_plugin_versions(&slot.key, HELD_BACK, Some(in_file))?;
             let refusals = commit.refusals(&slot.key)?.into_iter();
             let lasting = refusals.filter(|(_, reason)| reason != HELD_BACK);
@@ -125,9 +126,11 @@ impl Batches<'_> {
     /// Acts on what the file of the `index`th plugin was found to hold.
     pub fn consider(&mut self, index: usize, version: Result<Candidate, Refusal>) -> Result<()> {
         let sha256 = version.as_ref().map_or_else(|it| &*it.sha256, |it| it.plugin.sha256());
+        let counts = self.swaps.standings[index].release.shadow.take();
+        let counts = counts.filter(|counts| counts.sha256 == sha256);
         self.note_file(index, sha256)?;
         match version {
-            Ok(candidate) => self.admit(index, candidate)?,
+            Ok(candidate) => self.admit(index, candidate, counts)?,
             Err(refusal) => self.refuse(index, refusal)?,
         }
         self.save_releases()
@@ -142,7 +145,8 @@ impl Batches<'_> {
         commit.finish()
     }
 
-    fn admit(&mut self, index: usize, candidate: Candidate) -> Result<()> {
+    /// It may have `counts` as a shadow from an earlier run.
+    fn admit(&mut self, index: usize, candidate: Candidate, counts: Option<Shadow>) -> Result<()> {
         let standing = &mut self.swaps.standings[index];
         let (slot, sha256) = (&standing.slot, candidate.plugin.sha256());
         let name = &slot.file.name;
@@ -154,7 +158,6 @@ impl Batches<'_> {
                 "plugin {name}: version {sha256:.12} runs in the shadow; `wasmhost status` shows \
                  how it differs, and `wasmhost plugin promote` lets it take over"
             );
-            let counts = standing.release.shadow.take().filter(|counts| counts.sha256 == sha256);
             let counts = counts.unwrap_or(Shadow { sha256: sha256.into(), ..Shadow::default() });
             standing.shadow =
                 Some(ShadowRun::start(slot, &candidate.plugin, counts, self.control)?);
