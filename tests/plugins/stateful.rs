@@ -267,7 +267,7 @@ fn a_call_of_the_wrong_kind_is_refused() {
         ("SELECT running(array(n)) OVER () FROM s", "cannot"),
         ("SELECT k FROM s WHERE running(n) OVER () > 1", "only in the columns of a SELECT"),
         ("SELECT sum(running(n) OVER ()) FROM s", "only in the columns of a SELECT"),
-        ("SELECT running(count(*)) OVER () FROM s", "after an aggregate is not supported"),
+        ("SELECT running(count(*)) OVER () FROM s", "over rows that can change is not"),
         ("SELECT joined(part) OVER () FROM s", "OVER is not supported"),
         ("SELECT joined(part, k) FROM s", "it takes (STRING)"),
     ] {
