@@ -1,10 +1,11 @@
 //! The one transaction in which a batch is stored.
 
 use std::ops::Deref;
+use std::path::Path;
 
 use rusqlite::params;
-use wasmhost_core::Result;
 use wasmhost_core::connector::{CommitId, Staged};
+use wasmhost_core::{Result, disk};
 
 use crate::contents::{Contents, Counter, FORMAT};
 use crate::layout::Layout;
@@ -67,6 +68,14 @@ impl<'a> Commit<'a> {
         // An output's mark would show that this commit was lost, but rejected records bear none.
         self.witness.iter().for_each(|witness| witness.note(commits, rejects));
         Ok(())
+    }
+
+    /// Syncs the pages that have outgrown memory, so that `finish` has less to wait for. Another
+    /// thread may go on using the commit meanwhile.
+    pub fn sync_ahead(&self) -> Result<()> {
+        let database = self.database().path().filter(|it| !it.is_empty()).map(str::to_owned);
+        // SQLite holds no lock on its log, so closing that here releases none.
+        database.map_or(Ok(()), |path| disk::sync(Path::new(&format!("{path}-wal"))))
     }
 
     /// The number of the batch after this one.

@@ -60,6 +60,9 @@ use crate::output::Outputs;
 use crate::plugins::Plugins;
 use crate::tables::Tables;
 
+/// A batch with so much state syncs that while its output is staged.
+const MIN_BYTES_SYNCED_AHEAD: usize = 16 << 20;
+
 /// All of a running job but its input.
 pub struct Batches<'a> {
     pub plan: &'a Plan,
@@ -76,6 +79,7 @@ pub struct Batches<'a> {
     outputs: Outputs,
     encoders: TiVec<SinkId, Arc<dyn Encoder>>,
     max_state_bytes: usize,
+    pool: Pool,
 }
 
 impl<'a> Batches<'a> {
@@ -121,6 +125,7 @@ impl<'a> Batches<'a> {
             swaps,
             outputs,
             encoders,
+            pool,
         })
     }
 
@@ -198,7 +203,10 @@ impl<'a> Batches<'a> {
                 commit.count(Counter::Unmatched, &plan.tables[table].key(), *rows)?;
             }
         }
-        let pending = outputs.stage(&id, &commit)?;
+        let is_large = buffered_bytes >= MIN_BYTES_SYNCED_AHEAD;
+        let sync = || if is_large { commit.sync_ahead() } else { Ok(()) };
+        let (synced, pending) = self.pool.beside(is_large, sync, || outputs.stage(&id, &commit));
+        let pending = synced.and(pending)?;
         // Commit first: a crash after publishing would repeat these rows.
         commit.finish()?;
         FailurePoint::Committed.pass();
