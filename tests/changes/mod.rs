@@ -2,6 +2,8 @@
 
 mod diff;
 pub mod guests;
+mod migration;
 mod retry;
 pub mod storm;
 mod swap;
+pub mod tallies;

@@ -11,5 +11,6 @@ mod sharing;
 mod sources;
 mod stateful;
 mod structs;
+mod timers;
 pub mod toolchains;
 mod traps;

@@ -243,7 +243,7 @@ fn a_state_survives_a_swap_and_another_type_of_state_is_refused() {
     scratch.put("in/3.csv", ",,3\n");
     scratch.once().exits(DONE);
     assert_eq!(scratch.column("out", "total"), [1, 30, 60]);
-    scratch.once_with(&["--force-plugins"]).exits(UNUSABLE).says("+ o: state of total(s.n) as u64");
+    scratch.once_with(&["--force-plugins"]).exits(UNUSABLE).says("it has no `migrate`");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod copies;
 mod draining;
 mod idling;
+pub mod timers;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

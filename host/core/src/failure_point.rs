@@ -32,7 +32,8 @@ pub enum FailurePoint {
     Recorded,
     /// The checkpoint has a new version of a plugin, which has run no batch yet.
     Swapped,
-    /// Some or all of an older checkpoint has been converted, and none of that is committed.
+    /// Some or all of an older checkpoint, or of a plugin's states, has been converted, and none of
+    /// that is committed.
     Migrated,
 }
 

@@ -57,12 +57,24 @@ impl Call<'_> {
         routine: &Routine,
         arguments: &[Argument],
         rows: usize,
+        room: Room,
+    ) -> Result<Option<Answers>, CallError> {
+        self.apply_until(routine, arguments, rows, room, usize::MAX)
+    }
+
+    /// The same, but once there are `max_failures` it leaves the other rows out.
+    pub(crate) fn apply_until(
+        &mut self,
+        routine: &Routine,
+        arguments: &[Argument],
+        rows: usize,
         mut room: Room,
+        max_failures: usize,
     ) -> Result<Option<Answers>, CallError> {
         let data_type = routine.result.map_or(self.function.returns.clone(), Shape::data_type);
         let (mut parts, mut failures) = (vec![new_empty_array(&data_type)], Vec::new());
         let (mut done, mut singly_until, mut window) = (0, 0, rows);
-        while done < rows {
+        while done < rows && failures.len() < max_failures {
             let most = if done < singly_until { 1 } else { self.pace.rows.min(window) };
             let count = most.min(rows - done);
             let arguments = Vec::from_iter(arguments.iter().map(|it| it.slice(done, count)));

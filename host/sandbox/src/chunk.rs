@@ -10,6 +10,7 @@ use arrow::compute::{concat, filter, nullif};
 use arrow::error::ArrowError;
 
 use crate::batch::spread;
+use crate::shape::Shape;
 use crate::{CallError, Failure, Function, Parameter, screen};
 
 /// The values of one parameter, already of its [`data_type`](Parameter::data_type).
@@ -115,7 +116,7 @@ pub(crate) fn answer(
         let arguments = &joined.collect::<Result<Vec<_>, _>>()?;
         let chunk = Chunk { arguments, rows: callable.true_count(), variants: variants.len() };
         for (answers, (_, triage)) in call(chunk)?.into_iter().zip(variants) {
-            all.push(triage.widen(screen_results(function, answers)?)?);
+            all.push(triage.widen(screen_results(&function.result, answers)?)?);
         }
     }
     Ok(all)
@@ -196,10 +197,10 @@ impl Triage {
 }
 
 /// Fails the rows whose result does not fit, and makes every failed row NULL.
-pub(crate) fn screen_results(function: &Function, answers: Answers) -> Result<Answers, ArrowError> {
+pub(crate) fn screen_results(shape: &Shape, answers: Answers) -> Result<Answers, ArrowError> {
     let Answers { mut values, failures } = answers;
     let mut failures = BTreeMap::from_iter(failures);
-    screen::rows(&function.result, &values, &mut |row, misfit| {
+    screen::rows(shape, &values, &mut |row, misfit| {
         failures.entry(row).or_insert_with(|| Failure::Result(misfit.in_result()));
     });
     if !failures.is_empty() {

@@ -4,6 +4,7 @@ use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, ComponentExportIndex, Type};
 
 use crate::columns::FastPath;
+use crate::companions::Companions;
 use crate::interface::{self, is_plumbing};
 use crate::looped::Loop;
 use crate::shape::{Shape, snake_case};
@@ -42,7 +43,8 @@ impl Exports {
             let name = name.rsplit('/').next().and_then(|name| name.split('@').next());
             let name = snake_case(name.unwrap_or_default());
             if let Some(function) = take_stateful(&name, &mut members, &mut exports.loops) {
-                exports.add(name, function);
+                let companions = take_companions(&name, &mut members, &mut exports.loops);
+                exports.add(name, function.and_then(|function| companions?.join(function)));
             }
             exports.add_scalars(members, fast_path);
         }
@@ -53,10 +55,7 @@ impl Exports {
         for export in all {
             let name = snake_case(&export.name);
             let number = fast.and_then(|fast| fast.number_of(&export.name));
-            let (function, plain) = (export.function(&name), export.alone());
-            let looped = number_loops([export], &mut self.loops);
-            let entry = Entry::Plain(PlainExports { number, looped, ..plain });
-            let function = function.map(|function| Function { entry, ..function });
+            let function = export.into_scalar(&name, number, &mut self.loops);
             self.add(name, function);
         }
     }
@@ -105,6 +104,23 @@ fn take_stateful(
         |member: &Export| matches!(member.ty.params().next(), Some((_, Type::Option(_))));
     let member = members.extract_if(.., |it| it.name == "scan" && takes_state(it)).next()?;
     Some(scan(name, member, loops))
+}
+
+/// Takes out the members that go with the aggregate or the scan `name`.
+fn take_companions(
+    name: &str,
+    members: &mut Vec<Export>,
+    loops: &mut Vec<Loop>,
+) -> Result<Companions, String> {
+    let mut take = |wanted: &str| {
+        let member = members.extract_if(.., |member| member.name == wanted).next();
+        let function = member.map(|member| member.into_scalar(name, None, loops));
+        function.transpose().map_err(|why| format!("`{wanted}`: {why}"))
+    };
+    let (migrate, on_timer) = (take("migrate")?, take("on-timer")?);
+    // By itself, `timer` may well be a scalar function.
+    let timer = if on_timer.is_some() { take("timer")? } else { None };
+    Ok(Companions { migrate, timer, on_timer })
 }
 
 fn aggregate(
@@ -193,6 +209,18 @@ impl Export {
             result,
             entry: Entry::Plain(self.alone()),
         })
+    }
+
+    /// The same with its loop, and the `number` that `columns` may know it by.
+    fn into_scalar(
+        self,
+        name: &str,
+        number: Option<u32>,
+        loops: &mut Vec<Loop>,
+    ) -> Result<Function, String> {
+        let (function, plain) = (self.function(name)?, self.alone());
+        let looped = number_loops([self], loops);
+        Ok(Function { entry: Entry::Plain(PlainExports { number, looped, ..plain }), ..function })
     }
 
     fn alone(&self) -> PlainExports {

@@ -12,7 +12,9 @@
 //!
 //! All ways share the first and the last step, so they agree on NULLs and on errors.
 //!
-//! Aggregates and scans are called with states that the caller keeps (`stateful`, `runs`).
+//! Aggregates and scans are called with states that the caller keeps (`stateful`, `runs`). Their
+//! `companions` set and fire timers (`companion_calls`), and help the `evolution` of a state from one
+//! version to the next. `spelling` reads the type of a stored state.
 //!
 //! A plugin may carry files, such as a source and its packages (`files`), and those are all that its
 //! guests can read (`filesystem`).
@@ -27,9 +29,12 @@ mod cache_folder;
 mod checksum;
 mod chunk;
 mod columns;
+mod companion_calls;
+mod companions;
 mod compiler;
 mod described;
 mod error;
+mod evolution;
 mod exports;
 mod fault;
 mod files;
@@ -51,6 +56,7 @@ mod screen;
 mod settings;
 mod shape;
 mod signature;
+mod spelling;
 mod stateful;
 mod ticker;
 mod transcript;
@@ -61,6 +67,7 @@ pub use cache_folder::CacheFolder;
 pub use chunk::{Answers, Argument};
 pub use compiler::Compiler;
 pub use error::{CallError, Failure, LoadError};
+pub use evolution::{Converted, Direction};
 pub use fault::Fault;
 pub use files::carry;
 pub use instance::Instance;

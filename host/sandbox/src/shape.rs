@@ -112,6 +112,11 @@ impl Shape {
         matches!(self, Self::Option(_))
     }
 
+    /// Without the option around it, if there is one.
+    pub(crate) fn required(&self) -> &Self {
+        if let Self::Option(value) = self { value } else { self }
+    }
+
     /// The shapes of a record's or a tuple's fields.
     pub(crate) fn fields(&self) -> &[Self] {
         match self {

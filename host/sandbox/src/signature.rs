@@ -1,8 +1,11 @@
 //! A plugin's functions, as their callers see them.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use wasmtime::component::ComponentExportIndex;
 
+use crate::companions::Companions;
 use crate::shape::Shape;
 
 /// An export that can be called on arrays, or an exported interface that keeps a state.
@@ -79,6 +82,7 @@ pub struct State {
     pub data_type: DataType,
     pub(crate) shape: Shape,
     pub(crate) is_aggregate: bool,
+    pub(crate) companions: Arc<Companions>,
 }
 
 /// An exported function that cannot be called on arrays.
@@ -135,10 +139,10 @@ impl Parameter {
 
 impl State {
     pub(crate) fn new(shape: Shape, is_aggregate: bool) -> Self {
-        Self { data_type: shape.data_type(), shape, is_aggregate }
+        Self { data_type: shape.data_type(), shape, is_aggregate, companions: Arc::default() }
     }
 
-    /// Its WIT type, spelled out. States of one spelling can be handed from version to version.
+    /// Its WIT type, spelled out. States of one spelling pass unchanged from version to version.
     pub fn wit(&self) -> String {
         self.shape.to_string()
     }

@@ -50,7 +50,7 @@ impl Instance {
             let export = call.plain_exports()?.export;
             let mut order = order.into_iter().peekable();
 
-            let (mut next, mut results) = (States::new(state), vec![None; rows]);
+            let (mut next, mut results) = (States::new(&state.data_type), vec![None; rows]);
             let mut room = call.room(rows);
             for key in 0..states.len() {
                 let mut record = vec![Val::Option(value(state, states, key).map(Box::new))];
@@ -121,7 +121,7 @@ fn merge_plainly(
     earlier: &dyn Array,
     later: &dyn Array,
 ) -> Result<Result<ArrayRef, Failure>, CallError> {
-    let (mut merged, mut room) = (States::new(state), call.room(earlier.len()));
+    let (mut merged, mut room) = (States::new(&state.data_type), call.room(earlier.len()));
     for key in 0..earlier.len() {
         let both = match [earlier, later].map(|states| value(state, states, key)) {
             [Some(earlier), Some(later)] => [earlier, later],
@@ -139,7 +139,7 @@ fn merge_plainly(
     merged.finish().map(Ok)
 }
 
-fn state_of<'a>(call: &Call<'a>, states: &dyn Array) -> Result<&'a State, CallError> {
+pub(crate) fn state_of<'a>(call: &Call<'a>, states: &dyn Array) -> Result<&'a State, CallError> {
     let (name, given) = (&call.function.name, states.data_type());
     let state = call.function.state.as_ref().filter(|state| state.data_type == *given);
     state.ok_or_else(|| CallError::Mismatch(format!("{name} has no state of {given}")))
@@ -187,7 +187,7 @@ fn growth<'a>(before: impl IntoIterator<Item = &'a Val>, after: &Val) -> usize {
 }
 
 /// An array of states in the making.
-struct States<'a> {
+pub(crate) struct States<'a> {
     data_type: &'a DataType,
     done: Vec<ArrayRef>,
     held: Vec<Val>,
@@ -195,12 +195,12 @@ struct States<'a> {
 }
 
 impl<'a> States<'a> {
-    fn new(State { data_type, .. }: &'a State) -> Self {
+    pub(crate) fn new(data_type: &'a DataType) -> Self {
         let done = vec![new_null_array(data_type, 0)];
         Self { data_type, done, held: Vec::new(), held_bytes: 0 }
     }
 
-    fn push(&mut self, state: Val) -> Result<(), CallError> {
+    pub(crate) fn push(&mut self, state: Val) -> Result<(), CallError> {
         self.held_bytes += values::size_bytes(&state);
         self.held.push(state);
         if self.held_bytes > MAX_HELD_BYTES { self.convert() } else { Ok(()) }
@@ -213,7 +213,7 @@ impl<'a> States<'a> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<ArrayRef, CallError> {
+    pub(crate) fn finish(mut self) -> Result<ArrayRef, CallError> {
         self.convert()?;
         Ok(concat(&self.done.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     }

@@ -1,5 +1,6 @@
 //! The one transaction in which a batch is stored.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use rusqlite::params;
@@ -43,6 +44,17 @@ impl Contents {
             _ if self.format()? < FORMAT => migration::check(self, layout),
             _ => Ok(layout.clone().placed_in(&self.layout()?).map(drop)?),
         }
+    }
+
+    /// The type in WIT of each call's stored states, by its fingerprint. An older format does not
+    /// tell until it is migrated.
+    pub fn plugin_state_types(&self) -> Result<BTreeMap<String, String>> {
+        if self.next_batch()? == 0 || self.format()? < FORMAT {
+            return Ok(BTreeMap::new());
+        }
+        let stores = self.layout()?.queries.into_values().flat_map(|query| query.stores);
+        let columns = stores.filter_map(|mut store| store.descriptor.plugin_state().cloned());
+        Ok(columns.map(|column| (column.fingerprint, column.data_type)).collect())
     }
 }
 
@@ -96,7 +108,8 @@ impl<'a> Commit<'a> {
         self.set_layout(&layout).map(|()| layout)
     }
 
-    fn set_layout(&self, layout: &Layout) -> Result<()> {
+    /// Stores the layout that the run has adopted, after a change to the types of plugins' states.
+    pub fn set_layout(&self, layout: &Layout) -> Result<()> {
         self.run(
             "UPDATE job SET layout = ?1 WHERE layout <> ?1",
             params![serde_json::to_string(layout)?],

@@ -35,6 +35,8 @@ pub enum StateKind {
     PluginAggregate,
     /// The same for a scan.
     PluginScan,
+    /// The timer of each of a scan's keys that has one.
+    ScanTimers,
     /// The keys that SELECT DISTINCT has seen.
     DistinctRows {
         /// Whether the watermark lets it forget them.
@@ -80,6 +82,7 @@ impl StateKind {
                 | Self::JoinRows { .. }
                 | Self::TopRows { expires: true }
                 | Self::WaitingRows
+                | Self::ScanTimers
         )
     }
 }
@@ -120,6 +123,14 @@ impl Descriptor {
         Self { terms, ..self }
     }
 
+    /// If it holds a plugin's states, their call and their type in WIT.
+    pub fn plugin_state(&mut self) -> Option<&mut Column> {
+        match self.kind {
+            StateKind::PluginAggregate | StateKind::PluginScan => self.values.first_mut(),
+            _ => None,
+        }
+    }
+
     /// A short name for it, which no change to the wording of messages alters.
     pub fn digest(&self) -> String {
         format!("{:.8x}", Sha256::digest(serde_json::to_vec(self).unwrap_or_default()))
@@ -142,6 +153,7 @@ impl Descriptor {
             StateKind::PluginAggregate | StateKind::PluginScan => {
                 format!("state of {values}{each}")
             }
+            StateKind::ScanTimers => format!("timers{each}"),
             StateKind::DistinctRows { expires: true } => format!("distinct {keys}, which expire"),
             StateKind::DistinctRows { expires: false } => format!("distinct {keys}"),
             StateKind::JoinRows { expiry: Expiry { column, after }, is_outer } => format!(

@@ -21,15 +21,25 @@ type Function struct {
 	Receiver any
 	// A scalar function has Call, an aggregate the next three, and a scan Scan.
 	Call, Step, Merge, Finish, Scan *Binding
+	// An aggregate or a scan may have the first, and a scan the other two.
+	Migrate, Timer, OnTimer *Binding
 }
 
 // Binding calls a Go function without reflection. The build writes one for each.
 type Binding struct {
 	Function   any
 	Parameters []string
+	// A nil pointer to the Pair that its two results go into, if they do.
+	Pair any
 	// Bind takes a slice for each parameter, and a pointer to where each result is to go. A state
 	// is read from its slice by run and stored there again, and all other arguments go by row.
 	Bind func(columns []any, result any) func(run, row int) error
+}
+
+// Pair holds the results of OnTimer.
+type Pair[S, R any] struct {
+	State  S
+	Result R
 }
 
 var (
@@ -67,10 +77,27 @@ func (f Function) describe() (string, error) {
 		return add(call), err
 	case reflect.TypeOf(f.Receiver).Elem().Size() > 0:
 		return "", errors.New("its type must be struct{}, since only its state is kept")
-	case f.Scan != nil:
-		return f.describeScan()
 	}
-	return f.describeAggregate()
+	describeMain := f.describeAggregate
+	if f.Scan != nil {
+		describeMain = f.describeScan
+	}
+	members, err := describeMain()
+	companions, companionErr := f.describeCompanions()
+	return members + companions, cmp.Or(err, companionErr)
+}
+
+// describeCompanions leaves it to the host to check their types against the state.
+func (f Function) describeCompanions() (members string, problem error) {
+	names := []string{"migrate", "timer", "on_timer"}
+	for index, binding := range []*Binding{f.Migrate, f.Timer, f.OnTimer} {
+		if binding != nil {
+			companion, err := f.routine(binding, nil, 0)
+			members += `,"` + names[index] + `":{` + add(companion) + `}`
+			problem = cmp.Or(problem, err)
+		}
+	}
+	return members, problem
 }
 
 func (f Function) describeAggregate() (string, error) {
@@ -132,6 +159,9 @@ func (f Function) routine(binding *Binding, state *column, resultIndex int) (*ro
 	}
 	if resultIndex != noResult {
 		made.resultType = binding.signature().Out(resultIndex)
+		if binding.Pair != nil {
+			made.resultType = reflect.TypeOf(binding.Pair).Elem()
+		}
 		made.result, err = scope{}.column(made.resultType)
 		problem = cmp.Or(problem, uses("its result", err))
 	}

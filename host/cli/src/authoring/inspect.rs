@@ -31,14 +31,17 @@ pub fn functions(plugin: &Plugin) -> Vec<String> {
         let kind = match function.kind() {
             Kind::Scalar => String::new(),
             Kind::Aggregate => format!("; aggregate; state: {state}"),
+            Kind::Scan if function.has_timers() => format!("; scan with timers; state: {state}"),
             Kind::Scan => format!("; scan; state: {state}"),
         };
+        let old = function.state.as_ref().and_then(|state| state.migrates_from());
+        let migrate = old.map(|old| format!("; migrates from: {old}")).unwrap_or_default();
         let convention = match function.convention() {
             Convention::Columns => "fast path",
             Convention::GeneratedLoop => "generated loop",
             Convention::PerRecord => "per record",
         };
-        format!("{}  [{convention}{kind}]", signature(function))
+        format!("{}  [{convention}{kind}{migrate}]", signature(function))
     });
     let unusable = plugin.unusable().iter();
     usable.chain(unusable.map(|it| format!("{}  [unusable: {}]", it.name, it.reason))).collect()

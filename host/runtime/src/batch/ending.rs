@@ -27,6 +27,7 @@ pub struct Ending<'a> {
     pub commit: &'a Commit<'a>,
     pub tally: &'a mut Tally,
     pub outputs: &'a mut Outputs,
+    pub is_draining: bool,
 }
 
 impl Ending<'_> {
@@ -46,6 +47,7 @@ impl Ending<'_> {
                 watermark: now[id],
                 has_input: self.tally.chunks[id] > 0,
                 closes: now[id] > before[id],
+                is_draining: self.is_draining,
                 owed_since: None,
                 is_preview: false,
             };

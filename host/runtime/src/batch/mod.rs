@@ -11,14 +11,15 @@
 //!
 //! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
-//! come between two batches, and `reporting` keeps the log and the monitor up to date. A `drain`
-//! is a few batches without input, which release all that waits for a watermark.
+//! come between two batches, each with the `migration` of its states, and `reporting` keeps the log and
+//! the monitor up to date. A `drain` is a few batches without input, which release all that waits for a watermark.
 
 mod dispatcher;
 mod drain;
 mod ending;
 pub mod feed;
 mod idleness;
+mod migration;
 pub mod queries;
 pub mod recovery;
 mod reorder_buffer;
@@ -101,7 +102,7 @@ impl<'a> Batches<'a> {
         let (layout, refused) =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         reporter.summary.rejected = refused;
-        let swaps = Swaps::start(plugins, &mut checkpoint)?;
+        let swaps = Swaps::start(plan, plugins, &mut checkpoint)?;
         let queries = Queries::new(plan, layout, &mut checkpoint, &pool)?;
         let tables =
             Tables::open(plan, tables, &watch, &checkpoint, settings.max_state_bytes, &pool)?;
@@ -182,8 +183,14 @@ impl<'a> Batches<'a> {
         for worker in workers.iter_mut() {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }
-        let mut ending =
-            ending::Ending { batch: &batch, commit: &commit, tally: &mut tally, outputs };
+        let is_draining = !matches!(reach, Reach::Input);
+        let mut ending = ending::Ending {
+            batch: &batch,
+            commit: &commit,
+            tally: &mut tally,
+            outputs,
+            is_draining,
+        };
         let wrote_owed = ending.run(&mut workers[0].plugins, [&before, &now], writes_owed)?;
 
         if !feed.close(&tally, &commit, outputs, &id)? && !wrote_owed && now == before {

@@ -12,6 +12,7 @@ use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sql::plan::{Plan, SinkId};
 use wasmhost_state::{Checkpoint, Contents, Layout, Snapshot, StoredOutput};
 
+use super::migration::layout_as_stored;
 use crate::output::{Outputs, Pending, PendingSink, Statuses};
 
 /// How a job would begin with a checkpoint that it is not refused for.
@@ -44,7 +45,7 @@ pub fn fit(
         return Ok(Fit::StartsOver);
     }
     let mut diagnostics = Diagnostics::default();
-    diagnostics.absorb(stored.check_layout(&plan.layout()))?;
+    diagnostics.absorb(layout_as_stored(plan, stored).and_then(|it| stored.check_layout(&it)))?;
     // The outputs of a running job may be ahead of the snapshot.
     if !wasmhost_state::is_in_use(folder) {
         diagnostics.absorb(reconcile(&statuses, stored))?;
@@ -62,8 +63,9 @@ pub fn recover(
     watch: &Watch,
     start_over: bool,
 ) -> Result<(Layout, u64)> {
+    let layout = if start_over { plan.layout() } else { layout_as_stored(plan, checkpoint)? };
     if !start_over {
-        checkpoint.check_layout(&plan.layout())?;
+        checkpoint.check_layout(&layout)?;
     }
     let statuses = outputs.open(checkpoint, watch, start_over)?;
     if start_over {
@@ -71,7 +73,7 @@ pub fn recover(
     }
     let pending = reconcile(&statuses, checkpoint)?;
     let commit = checkpoint.begin()?;
-    let layout = commit.adopt_layout(plan.layout())?;
+    let layout = commit.adopt_layout(layout)?;
     for (sink, _) in statuses.iter().filter(|(_, status)| *status == SinkStatus::Expired) {
         commit.adopt(sink, None)?;
     }

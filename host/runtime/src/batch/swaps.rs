@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 use wasmhost_core::failure_point::FailurePoint;
-use wasmhost_core::{Result, lock};
+use wasmhost_core::{Error, Result, lock};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::Origin;
+use wasmhost_sandbox::Direction;
+use wasmhost_sql::plan::{Origin, Plan};
 use wasmhost_state::Checkpoint;
 
 use super::Batches;
 use super::feed::Work;
+use super::migration::{migrate, migrate_at_start};
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Page};
 use crate::plugins::{
@@ -30,10 +32,11 @@ pub struct Swaps {
 
 impl Swaps {
     /// Has the checkpoint keep the versions that the run begins with.
-    pub fn start(plugins: &Plugins, checkpoint: &mut Checkpoint) -> Result<Self> {
+    pub fn start(plan: &Plan, plugins: &Plugins, checkpoint: &mut Checkpoint) -> Result<Self> {
         let components = checkpoint.components();
         let mut hashes = Vec::new();
         let commit = checkpoint.begin()?;
+        migrate_at_start(plan, &plugins.slots(), &commit)?;
         for Starting { slot, running, .. } in &plugins.0 {
             if let Some(components) =
                 components.as_ref().filter(|it| it.get(running.sha256()).is_none())
@@ -99,7 +102,7 @@ impl Batches<'_> {
             return Ok(());
         }
         if candidate.is_tried {
-            return self.swap(index, candidate);
+            return self.swap(index, candidate, Direction::Forward);
         }
         let (name, sha256) = (&slot.file.name, candidate.plugin.sha256());
         info!("plugin {name}: version {sha256:.12} will be tried on the next records");
@@ -123,7 +126,9 @@ impl Batches<'_> {
                 Verdict::Refused(reason) => self
                     .refuse(index, Refusal { sha256: candidate.plugin.sha256().into(), reason })?,
                 // If the running version fails on all that it is given, no other can do worse.
-                Verdict::Passed | Verdict::Untried => self.swap(index, candidate)?,
+                Verdict::Passed | Verdict::Untried => {
+                    self.swap(index, candidate, Direction::Forward)?
+                }
             }
         }
         Ok(())
@@ -162,7 +167,12 @@ impl Batches<'_> {
         })
     }
 
-    fn swap(&mut self, index: usize, Candidate { plugin, draft, .. }: Candidate) -> Result<()> {
+    fn swap(
+        &mut self,
+        index: usize,
+        Candidate { plugin, draft, .. }: Candidate,
+        direction: Direction,
+    ) -> Result<()> {
         let slot = self.swaps.slots[index].clone();
         let sha256 = plugin.sha256().to_owned();
         let old = slot.running();
@@ -171,16 +181,22 @@ impl Batches<'_> {
             slot.set_running(old);
             return self.refuse(index, Refusal { sha256, reason });
         }
+
+        let components = self.checkpoint.components();
+        let batch = self.checkpoint.next_batch()?;
+        let commit = self.checkpoint.begin()?;
+        if let Err(reason) = migrate(self.plan, index, &slot.running(), direction, &commit)? {
+            drop(commit);
+            slot.set_running(old);
+            self.follow(index)?.map_err(Error::Failed)?;
+            return self.refuse(index, Refusal { sha256, reason });
+        }
         for worker in &mut self.workers {
             worker.plugins.renew(index);
         }
-
-        let components = self.checkpoint.components();
         if let Some((components, draft)) = components.as_ref().zip(draft) {
             components.keep(draft, &sha256)?;
         }
-        let batch = self.checkpoint.next_batch()?;
-        let commit = self.checkpoint.begin()?;
         commit.set_plugin_version(&slot.key, &sha256)?;
         commit.finish()?;
         FailurePoint::Swapped.pass();

@@ -81,6 +81,8 @@ pub struct BatchEnd {
     pub has_input: bool,
     /// Whether the windows that the watermark has passed are to be closed.
     pub closes: bool,
+    /// Whether the batch is part of a drain.
+    pub is_draining: bool,
     /// The sink is owed the groups that have changed since this batch, or a table that shows those.
     pub owed_since: Option<i64>,
     /// For a dry run: every group that has changed is given, whatever the sink would take.
@@ -97,6 +99,7 @@ impl BatchEnd {
         watermark: NO_WATERMARK,
         has_input: true,
         closes: false,
+        is_draining: false,
         owed_since: None,
         is_preview: true,
     };

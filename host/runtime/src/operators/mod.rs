@@ -16,11 +16,12 @@ mod ordering;
 mod outlet;
 mod over;
 mod paired;
-mod plugin_state;
+pub mod plugin_state;
 mod scan;
 mod setup;
 mod sort;
 mod temporal_join;
+mod timed_scan;
 mod top_n;
 mod updates;
 mod waiting;
@@ -38,6 +39,9 @@ pub fn new<'a>(spec: &'a plan::Operator, setup: Setup<'a, '_>) -> Result<Box<dyn
             Box::new(distinct_within::DistinctWithin::new(within, setup)?)
         }
         plan::Operator::Distinct(spec) => Box::new(distinct::Distinct::new(spec, setup)?),
+        plan::Operator::Scan(spec @ plan::Scan { timers: Some(timers), .. }) => {
+            Box::new(timed_scan::TimedScan::new(spec, timers, setup)?)
+        }
         plan::Operator::Scan(spec) => Box::new(scan::Scan::new(spec, setup)?),
         plan::Operator::Changelog(spec) => Box::new(changelog::Changelog::new(spec, setup)?),
         plan::Operator::Join(spec) => Box::new(join::Join::new(spec, setup)?),

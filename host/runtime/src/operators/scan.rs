@@ -38,18 +38,14 @@ impl Operator for Scan<'_> {
         let mut failures = Failures::default();
         context.await_turn();
         let callee = &self.states.callee;
-        let before = self.states.load(&keys.packed())?;
+        let before = self.states.load(&keys.packed(), context.plugins)?;
         let (after, results) =
             context.plugins.step(callee, &before, &keys.numbers, &arguments, &mut failures)?;
         let failures = by_record(&rows, failures);
-        let records = rows.records();
-        // The other rows of a record that failed have changed the states.
-        if !failures.is_empty() && !records.is_sorted_by(|a, b| a < b) {
+        if !spend(&rows, &failures, context) {
             return Ok(Outcome::Again(failures));
         }
         self.states.save(&keys.packed(), &after)?;
-        let survives = failures.survivors(records.last().map_or(0, |last| *last as usize + 1));
-        context.spent.extend(records.iter().filter(|record| survives.value(**record as usize)));
         rows.set(self.spec.result, results);
         Ok(Outcome::Rows(rows, failures))
     }
@@ -61,4 +57,16 @@ impl Operator for Scan<'_> {
     fn buffered_bytes(&self) -> usize {
         self.states.store.pending_bytes()
     }
+}
+
+/// Notes the records that are about to leave a trace in the states, and says whether they may. They
+/// may not if a record that failed can have other rows, since those have changed the states.
+pub fn spend(rows: &Frame, failures: &Failures, context: &mut Context) -> bool {
+    let records = rows.records();
+    if !failures.is_empty() && !records.is_sorted_by(|a, b| a < b) {
+        return false;
+    }
+    let survives = failures.survivors(records.last().map_or(0, |last| *last as usize + 1));
+    context.spent.extend(records.iter().filter(|record| survives.value(**record as usize)));
+    true
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 use wasmhost_core::monitor::Usage;
 use wasmhost_core::{Error, Failures, Result};
 use wasmhost_functions::expr::{self, Callee};
@@ -88,6 +89,35 @@ impl Instances {
         let merged =
             self.timed(callee, |instance, number| instance.merge(number, earlier, later))?;
         Ok(merged.inspect_err(|failure| note(&mut self.usage[callee.plugin], failure)).ok())
+    }
+
+    /// The time for which each of a scan's `states` sets its timer, or NULL.
+    pub fn timers(
+        &mut self,
+        callee: &Callee,
+        states: &ArrayRef,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let answers = self.timed(callee, |instance, number| instance.timers(number, states))?;
+        Ok(self.values(callee, answers, failures))
+    }
+
+    /// Fires the timers of a scan's `states`. Returns the next states, and the results.
+    pub fn on_timer(
+        &mut self,
+        callee: &Callee,
+        states: &ArrayRef,
+        failures: &mut Failures,
+    ) -> Result<(ArrayRef, ArrayRef)> {
+        let Stepped { states: next, answers } =
+            self.timed(callee, |instance, number| instance.on_timer(number, states))?;
+        Ok((next, self.values(callee, answers, failures)))
+    }
+
+    /// The type of an array of the states of an aggregate or a scan.
+    pub fn state_type(&self, callee: &Callee) -> Result<&DataType> {
+        let state = self.find(callee)?.1.state.as_ref().map(|state| &state.data_type);
+        state.ok_or_else(|| Error::Internal(format!("`{}` has no state", callee.name)))
     }
 
     fn timed<T>(

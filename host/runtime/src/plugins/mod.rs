@@ -3,10 +3,12 @@
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
+//! - `states` says whether that can take over what is stored.
 //! - The batch loop switches to that between two batches.
 
 mod instances;
 mod start;
+mod states;
 mod trial;
 mod watch;
 
@@ -22,6 +24,7 @@ use wasmhost_sql::plan::signature;
 
 pub(crate) use instances::Instances;
 pub use start::start;
+pub(crate) use states::{check_state, check_states};
 pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
 pub use watch::Provider;
@@ -129,19 +132,6 @@ impl PluginFile {
         let diagnostic = Diagnostic::new(format!("plugin {} is not the pinned version", self.name));
         Err(diagnostic.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())))
     }
-}
-
-/// Whether `new` can take over the states that the functions in `uses` have stored.
-fn check_states(uses: &[Function], new: &Plugin) -> Result<(), String> {
-    uses.iter().try_for_each(|old| {
-        let new = new.function(&old.name).and_then(|(_, new)| new.state.as_ref());
-        match old.state.as_ref().zip(new).map(|(old, new)| (old.wit(), new.wit())) {
-            Some((was, is)) if was != is => {
-                Err(format!("the state of `{}` is {is}, but {was} is stored", old.name))
-            }
-            _ => Ok(()),
-        }
-    })
 }
 
 /// Whether a job that was planned with the functions in `uses` can call those of `new` instead.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use tracing::warn;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
-use wasmhost_sandbox::{Function, Plugin, Wasm};
+use wasmhost_sandbox::{Direction, Function, Plugin, Wasm};
 use wasmhost_sql::plan::Plan;
 use wasmhost_state::Snapshot;
 
@@ -153,10 +153,12 @@ impl Choice {
 
     /// Whether the file brings new signatures. No swap can, so a restart is the way to change them.
     fn is_retyped(&self, uses: &[Function], load: &Load) -> bool {
-        let is_open = self.kept.is_some() && !self.is_refused && self.file.pin.is_none();
+        let Some((_, kept)) = &self.kept else { return false };
+        let is_open = !self.is_refused && self.file.pin.is_none();
         is_open
             && load(&self.file, &self.wasm).is_ok_and(|new| {
-                check_states(uses, &new).is_ok() && check_signatures(uses, &new).is_err()
+                check_states(uses, kept, &new, Direction::Forward).is_ok()
+                    && check_signatures(uses, &new).is_err()
             })
     }
 

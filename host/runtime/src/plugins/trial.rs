@@ -9,8 +9,10 @@ use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use wasmhost_core::lock;
 use wasmhost_sandbox::{
-    Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, Stepped,
+    Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, State, Stepped,
 };
+
+use super::states::{for_trial, timer_failure};
 
 /// For each function, a trial ends at the first of these.
 const MAX_TRIED_ROWS: usize = 1000;
@@ -32,6 +34,8 @@ pub struct Sample {
     arguments: Vec<Argument>,
     /// For a function with a state: the states before the chunk, and each row's place in them.
     states: Option<(ArrayRef, Vec<usize>)>,
+    /// Their type, which is that of the version that was called.
+    state_type: Option<State>,
     /// The rows for which the guest was called, and gave a result.
     handled: BooleanBuffer,
     has_failed: bool,
@@ -73,7 +77,8 @@ impl Sample {
                 _ => handled,
             };
         }
-        Self { arguments, states, handled, has_failed: !answers.failures.is_empty() }
+        let state_type = function.state.clone();
+        Self { arguments, states, state_type, handled, has_failed: !answers.failures.is_empty() }
     }
 
     fn rows(&self) -> usize {
@@ -90,13 +95,18 @@ impl Sample {
     fn repeat(&self, row: usize, instance: &mut Instance, function: &str) -> Option<Failure> {
         let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.row(row)).collect();
         let state = self.states.as_ref().map(|(states, keys)| states.slice(keys[row], 1));
-        let failure =
-            once(instance, function, state, &arguments).and_then(|answers| {
-                match answers.failures.into_iter().next() {
-                    Some((_, failure)) => Ok(Some(failure)),
-                    None => merge_fault(instance, function, &arguments),
-                }
-            });
+        let state = state.zip(self.state_type.as_ref());
+        let state = state.and_then(|(state, from)| for_trial(instance, function, from, &state));
+        let failure = once(instance, function, state.clone(), &arguments).and_then(|answers| {
+            match answers.failures.into_iter().next() {
+                Some((_, failure)) => Ok(Some(failure)),
+                None => Ok(merge_fault(instance, function, &arguments)?.or(timer_failure(
+                    instance,
+                    function,
+                    state.as_ref(),
+                )?)),
+            }
+        });
         match failure {
             Ok(failure) => failure,
             Err(CallError::Start(fault)) => Some(fault.into()),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use wasmhost_core::lock;
-use wasmhost_sandbox::Wasm;
+use wasmhost_sandbox::{Direction, Wasm};
 use wasmhost_state::Components;
 
 use super::{Candidate, PluginSlot, Refusal, Verdict, check_signatures, check_states};
@@ -117,7 +117,8 @@ impl Watched {
             }
         };
         let uses = &self.slot.uses;
-        let fits = check_states(uses, &plugin).and_then(|()| check_signatures(uses, &plugin));
+        let fits = check_states(uses, &self.slot.running(), &plugin, Direction::Forward)
+            .and_then(|()| check_signatures(uses, &plugin));
         let is_tried = match fits.map_or_else(Verdict::Refused, |()| self.slot.try_out(&plugin)) {
             Verdict::Refused(reason) => return Look::Examined(Err(refusal(reason))),
             verdict => matches!(verdict, Verdict::Passed) || uses.is_empty(),

@@ -3,6 +3,7 @@
 use heck::ToSnakeCase;
 use serde::Deserialize;
 
+use crate::companions::Companions;
 use crate::exports::Exports;
 use crate::shape::{ENTRY_FIELDS, Shape};
 use crate::signature::Entry;
@@ -10,6 +11,7 @@ use crate::{Function, LoadError, Parameter, State};
 
 #[derive(Deserialize)]
 struct Description {
+    #[serde(default)]
     name: String,
     unusable: Option<String>,
     #[serde(default)]
@@ -19,6 +21,9 @@ struct Description {
     result: Option<Type>,
     aggregate: Option<Type>,
     scan: Option<Type>,
+    migrate: Option<Box<Self>>,
+    timer: Option<Box<Self>>,
+    on_timer: Option<Box<Self>>,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +82,15 @@ impl Description {
         if state.as_ref().is_some_and(Shape::is_optional) {
             return Err("its state may itself be absent".into());
         }
-        Ok(Function {
+        let companion = |described: Option<Box<Self>>| {
+            described.map(|it| Self { name: self.name.clone(), ..*it }.function()).transpose()
+        };
+        let companions = Companions {
+            migrate: companion(self.migrate)?,
+            timer: companion(self.timer)?,
+            on_timer: companion(self.on_timer)?,
+        };
+        companions.join(Function {
             name: sql_name(&self.name),
             parameters,
             returns: result.data_type(),

@@ -11,7 +11,7 @@ use crate::interface::is_plumbing;
 use crate::shape::Shape;
 
 /// `columns` serves no such function.
-const STATEFUL: [&str; 4] = ["step", "merge", "finish", "scan"];
+const STATEFUL: [&str; 7] = ["step", "merge", "finish", "scan", "migrate", "timer", "on-timer"];
 
 pub(super) struct Exported {
     pub(super) interface: Option<String>,

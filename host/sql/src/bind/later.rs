@@ -29,6 +29,8 @@ pub struct Later {
     /// Unlike other calls, scans are operators, since they must see each row exactly once,
     /// whatever CASE or later WHERE stands around them.
     pub scans: Vec<Scan>,
+    /// The fingerprints of their arguments.
+    pub scanned: Vec<String>,
     /// The step of a generator, and the slot of its items.
     pub explosion: Option<(Operation, Slot)>,
 }
@@ -115,7 +117,11 @@ impl Later {
 
     /// Each step comes after all columns that do not need it, so that a record which fails in one
     /// of those has changed no state.
-    pub fn add_to(self, flow: &mut Flow, planner: &mut Planner) -> Planned<()> {
+    pub fn add_to(mut self, flow: &mut Flow, planner: &mut Planner) -> Planned<()> {
+        if let Some(at) = self.scans.iter().position(|it| it.call.function.function.has_timers()) {
+            let scan = self.scans.remove(at);
+            planner.scan_with_timers(flow, scan, &mut self)?;
+        }
         let (late, unfilled) = (self.due_after_explosion(), self.unfilled());
         let mut waiting = Waiting { columns: self.columns, unfilled, late };
         waiting.fill([], flow);
@@ -140,8 +146,7 @@ impl Later {
             flow.filter(test, &written);
         }
         for scan in self.scans {
-            let cannot = flow.is_table || flow.changes();
-            refuse(&[(cannot, "a plugin's scan over a table, or over rows that can change")])?;
+            check_scannable(flow)?;
             let result = scan.result;
             flow.pass_through(Operator::Scan(scan), None, Change::Append);
             waiting.fill([result], flow);
@@ -152,6 +157,11 @@ impl Later {
         }
         Ok(())
     }
+}
+
+pub fn check_scannable(flow: &Flow) -> Planned<()> {
+    let cannot = flow.is_table || flow.changes();
+    refuse(&[(cannot, "a plugin's scan over a table, or over rows that can change")])
 }
 
 /// Columns that cannot be computed yet.

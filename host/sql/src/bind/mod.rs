@@ -38,6 +38,7 @@ mod predicate;
 mod query;
 mod routine;
 mod row_key;
+mod scan_timers;
 mod scope;
 mod select;
 mod stateful;

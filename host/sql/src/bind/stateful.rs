@@ -162,7 +162,8 @@ impl Binder<'_, '_> {
         let call =
             PluginCall { function: callee.clone(), fingerprint: fingerprint.clone(), arguments };
         let (slot, branch) = (self.planner.slots.next(), self.planner.branch());
-        self.later.scans.push(Scan { call, keys, result: slot, key_fields, branch });
+        self.later.scans.push(Scan { call, keys, result: slot, key_fields, timers: None, branch });
+        self.later.scanned.extend(of_arguments);
         self.totals_used += usize::from(self.is_trial);
         result(slot).describe(&self.planner.slots);
         Ok(result(slot))

@@ -18,7 +18,7 @@ use super::group_by::written_keys;
 use super::panes::Panes;
 use super::query::Planner;
 use super::scope::{self, Column, Reach};
-use crate::plan::{Operation, Operator, WatermarkAssigner, WatermarkSpec};
+use crate::plan::{Operation, Operator, Scan, WatermarkAssigner, WatermarkSpec};
 
 pub const SESSION: &str = "session_window";
 
@@ -91,8 +91,8 @@ impl Planner<'_> {
             ));
         } else if flow.is_table || !flow.operators.values().all(passes_records_on) {
             return Err(refuse(
-                "a watermark must come before any aggregate or join of streams, and is not for \
-                 tables",
+                "a watermark must come before any aggregate or join of streams, or a scan with \
+                 timers, and is not for tables",
             ));
         }
         let delay = match &declared.delay {
@@ -219,7 +219,10 @@ impl Planner<'_> {
 
 /// Whether the rows that leave an operator are still those of a chunk's records.
 fn passes_records_on(operator: &Operator) -> bool {
-    matches!(operator, Operator::Changelog(_) | Operator::Distinct(_) | Operator::Scan(_))
+    matches!(
+        operator,
+        Operator::Changelog(_) | Operator::Distinct(_) | Operator::Scan(Scan { timers: None, .. })
+    )
 }
 
 /// A time as it is, or the last microsecond of a window.

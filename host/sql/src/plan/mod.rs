@@ -9,10 +9,12 @@ mod columns;
 mod graph;
 mod ids;
 mod join;
+mod kept_states;
 mod layout;
 mod operator;
 mod order;
 mod plugin_function;
+mod scan_timers;
 mod slots;
 mod step;
 
@@ -25,11 +27,13 @@ pub use self::columns::Columns;
 pub use self::graph::{Change, Edge, Graph, OperatorId, Origin, Target};
 pub use self::ids::{LookupId, QueryId, SinkId, SourceId, TableId};
 pub use self::join::{IntervalJoin, Join, JoinKind, JoinSide, Pairing, TemporalJoin};
+pub use self::kept_states::KeptStates;
 pub use self::operator::{Changelog, Distinct, Operator, Scan, Updates};
 pub use self::order::{
     FrameBound, Over, Partitions, Rank, Release, Sort, SortKey, TopN, WindowFunction,
 };
 pub use self::plugin_function::{PluginCall, PluginFunction, signature};
+pub use self::scan_timers::{ScanTimers, TimerValue};
 pub(crate) use self::slots::Slots;
 pub use self::step::{Filter, LookupJoin, Operation, Step, WatermarkAssigner};
 

@@ -9,6 +9,7 @@ use super::columns::{Columns, described};
 use super::join::{IntervalJoin, Join, JoinKind, TemporalJoin};
 use super::order::{Over, Sort, TopN};
 use super::plugin_function::PluginCall;
+use super::scan_timers::ScanTimers;
 use super::slots::Slots;
 
 /// A node of a query's graph. The name of each field that it keeps is the fingerprint of that column.
@@ -62,9 +63,12 @@ pub struct Scan {
     pub call: PluginCall,
     /// Where the keys are.
     pub keys: Vec<Slot>,
+    /// Their fingerprints and types.
+    pub key_fields: Fields,
     /// Where its results go.
     pub result: Slot,
-    pub(crate) key_fields: Fields,
+    /// Present if the function has timers.
+    pub timers: Option<ScanTimers>,
     pub(crate) branch: String,
 }
 
@@ -102,6 +106,9 @@ impl Operator {
             Self::IntervalJoin(it) => it.keep(live),
             Self::Over(it) => it.keep(live, slots),
             Self::TopN(it) => it.keep(live, slots),
+            Self::Scan(Scan { timers: Some(timers), key_fields, result, .. }) => {
+                timers.keep(live.iter().copied().filter(|slot| slot != result), key_fields, slots);
+            }
             _ => {}
         }
     }
@@ -112,7 +119,10 @@ impl Operator {
             Self::Changelog(it) => it.inputs.clone(),
             Self::Aggregate(it) => it.inputs(),
             Self::Distinct(it) => it.keys.iter().copied().chain(it.expiry.map(|it| it.0)).collect(),
-            Self::Scan(it) => [&it.keys[..], &it.call.arguments].concat(),
+            Self::Scan(it) => {
+                let time = it.timers.iter().map(|timers| timers.time);
+                it.keys.iter().chain(&it.call.arguments).copied().chain(time).collect()
+            }
             Self::Join(it) => it.pairing.inputs(input),
             Self::IntervalJoin(it) => {
                 let side = &it.sides[input];
@@ -160,6 +170,7 @@ impl Operator {
     pub fn releases_rows(&self) -> bool {
         match self {
             Self::IntervalJoin(it) => it.kind != JoinKind::Inner,
+            Self::Scan(it) => it.timers.is_some(),
             _ => self.closes() || matches!(self, Self::TemporalJoin(_)),
         }
     }
@@ -194,7 +205,14 @@ impl Operator {
             }
             Self::Scan(it) => {
                 let (keys, state) = (described(&it.key_fields), vec![it.call.state_column()]);
-                vec![Descriptor::new(StateKind::PluginScan, keys, state)]
+                let timers = it.timers.as_ref().map(|timers| {
+                    Descriptor::new(StateKind::ScanTimers, keys.clone(), Vec::new())
+                        .on_terms(timers.terms(&it.call))
+                });
+                [Descriptor::new(StateKind::PluginScan, keys, state)]
+                    .into_iter()
+                    .chain(timers)
+                    .collect()
             }
             Self::Join(it) => it.descriptors(),
             Self::IntervalJoin(it) => it.descriptors(),

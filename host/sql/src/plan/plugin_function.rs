@@ -54,8 +54,8 @@ pub struct PluginCall {
 }
 
 impl PluginCall {
-    /// The type of an array of its states.
-    pub fn state_type(&self) -> DataType {
+    /// The type of an array of its states, until a migration changes that.
+    pub(crate) fn state_type(&self) -> DataType {
         let state = self.function.function.state.as_ref();
         state.map_or(DataType::Null, |state| state.data_type.clone())
     }

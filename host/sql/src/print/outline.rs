@@ -142,8 +142,9 @@ fn states(query: &Query) -> Vec<String> {
                 format!("distinct {}, {until}", keys.join(", "))
             }
             Operator::Scan(it) => {
+                let timer = if it.timers.is_some() { " and a timer" } else { "" };
                 format!(
-                    "state of {} for each key, until the plugin drops it",
+                    "state of {}{timer} for each key, until the plugin drops it",
                     it.call.state_column()
                 )
             }

@@ -17,7 +17,7 @@ pub fn apply(graph: &mut Graph, slots: &Slots) {
         let live = Vec::from_iter(live);
         graph.operators.entry(id).and_modify(|operator| operator.keep(&live, slots));
         let operator = &graph.operators[&id];
-        let is_unused = matches!(operator, Operator::Scan(scan) if !live.contains(&scan.result));
+        let is_unused = matches!(operator, Operator::Scan(scan) if !live.contains(&scan.result) && scan.timers.is_none());
         for edge in &mut graph.edges {
             let Target::Operator(to, input) = edge.to else { continue };
             if to == id {

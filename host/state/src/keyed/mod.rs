@@ -155,6 +155,12 @@ impl Store {
         self.blocks.write(&edits, &self.pool)
     }
 
+    /// Has `key` expire at the time `to` rather than `from`. A [`Change`] can only add a time, which
+    /// does for keys whose time follows from the key.
+    pub fn move_expiry(&self, key: &[u8], from: Option<i64>, to: Option<i64>) {
+        self.timers.shift(key, from, to);
+    }
+
     /// The memory that pending changes take.
     pub fn pending_bytes(&self) -> usize {
         self.pending().bytes() + self.timers.pending_bytes()

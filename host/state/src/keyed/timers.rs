@@ -9,17 +9,20 @@ use wasmhost_core::{Result, lock};
 
 use super::blocks::{Blocks, EDITS_AT_ONCE};
 use super::cursor::Cursor;
+use super::pending::Pending;
 use crate::varint::cut_short;
 
 pub struct Timers {
     blocks: Blocks,
     /// Those that have been set since the last flush, in any order and perhaps more than once.
     pending: Mutex<Packed>,
+    /// The same for those that may be taken back, which costs more.
+    moved: Mutex<Pending>,
 }
 
 impl Timers {
     pub fn new(blocks: Blocks) -> Self {
-        Self { blocks, pending: Mutex::default() }
+        Self { blocks, pending: Mutex::default(), moved: Mutex::default() }
     }
 
     pub fn set<'a>(&self, timers: impl IntoIterator<Item = (i64, &'a [u8])>) {
@@ -32,8 +35,15 @@ impl Timers {
         }
     }
 
+    pub fn shift(&self, key: &[u8], from: Option<i64>, to: Option<i64>) {
+        let mut moved = lock(&self.moved);
+        for (time, value) in [(from, None), (to, Some(&[][..]))] {
+            time.inspect(|time| moved.put(&[&time_bytes(*time), key].concat(), value));
+        }
+    }
+
     pub fn pending_bytes(&self) -> usize {
-        lock(&self.pending).size()
+        lock(&self.pending).size() + lock(&self.moved).bytes()
     }
 
     pub fn flush(&self, pool: &Pool) -> Result<()> {
@@ -44,11 +54,12 @@ impl Timers {
             let edits = page.iter().map(|at| (pending.get(*at as usize), Some(&[][..])));
             self.blocks.write(&Vec::from_iter(edits), pool)?;
         }
-        Ok(())
+        std::mem::take(&mut *lock(&self.moved)).write_to(&self.blocks, pool)
     }
 
     pub fn clear(&self) -> Result<()> {
         *lock(&self.pending) = Packed::default();
+        *lock(&self.moved) = Pending::default();
         self.blocks.clear()
     }
 

@@ -23,7 +23,8 @@ use crate::signature::{Interface, Signature};
 use crate::types::Types;
 
 /// Exports a function to SQL, under its own name. On a module, it exports the aggregate (`step`,
-/// `merge` and `finish`) or the scan (`scan`) that the module holds, under the module's name.
+/// `merge` and `finish`) or the scan (`scan`) that the module holds, under the module's name. Any
+/// `migrate`, `timer` and `on_timer` in the module go with it, if they are `pub`.
 ///
 /// A plugin's `#[udf]` items, and the structs and enums in their signatures, all stand at the
 /// top level of one file. What they call can be anywhere.

@@ -1,9 +1,12 @@
 //! Checks that a function can be exported, and maps its types.
 
 use quote::format_ident;
-use syn::{Error, FnArg, GenericParam, Ident, Item, ItemMod, Pat, Result, ReturnType, Type};
+use syn::{Error, FnArg, GenericParam, Ident, Item, ItemFn, ItemMod, Pat, Result, ReturnType, Type, Visibility};
 
 use crate::types::{Direction, Mapped, Types, split};
+
+/// What may stand beside `scan` or `step`. The host checks their types.
+const COMPANIONS: [&str; 3] = ["migrate", "timer", "on_timer"];
 
 pub struct Signature<'file> {
     pub name: &'file Ident,
@@ -45,7 +48,13 @@ impl<'file> Interface<'file> {
                 return Err(Error::new_spanned(&module.ident, rule));
             }
         };
-        let functions = parts.into_iter().map(|part| Signature::of(part, types));
+        // One that is private is a helper that happens to have the name.
+        let companions = items.filter_map(|item| match item {
+            Item::Fn(ItemFn { vis: Visibility::Inherited, .. }) => None,
+            Item::Fn(ItemFn { sig, .. }) if COMPANIONS.iter().any(|it| sig.ident == it) => Some(sig),
+            _ => None,
+        });
+        let functions = parts.into_iter().chain(companions).map(|part| Signature::of(part, types));
         Ok(Self { module: Some(&module.ident), functions: functions.collect::<Result<_>>()? })
     }
 

@@ -29,6 +29,9 @@ type role struct {
 	rule string
 }
 
+// pair is the type of the result of OnTimer, as its binder has it.
+const pair = "*wasmhostGuest.Pair[S, R]"
+
 const oneResult = "it must return one value, which may be a struct, and may add an error"
 
 var roles = map[string]role{
@@ -37,6 +40,10 @@ var roles = map[string]role{
 	"Finish": {"R", "*result.(*R)", "", "Finish must return one value, and may add an error"},
 	"Step":   {"S", "next", "a0[run] = any(&next).(A0)", "Step must return a state, and may add an error"},
 	"Scan":   {"S, R", "next, *result.(*R)", "a0[run] = any(next).(A0)", "Scan must return a state and a result, and may add an error"},
+
+	"Migrate": {"R", "*result.(*R)", "", "Migrate must return a state, and may add an error"},
+	"Timer":   {"R", "*result.(*R)", "", "Timer must return a time, and may add an error"},
+	"OnTimer": {"S, R", "result.(" + pair + ").State, result.(" + pair + ").Result", "", "OnTimer must return a state and a result, and may add an error"},
 }
 
 func scalar(declaration *ast.FuncDecl) function {
@@ -88,14 +95,18 @@ func (f *function) bind(field, callee string, declaration *ast.FuncDecl) {
 	if role.keep != "" {
 		body = fmt.Sprintf("var next S\n%s\n%s", body, role.keep)
 	}
+	more := ""
+	if strings.Contains(targets, pair) {
+		more = " Pair: (" + pair + ")(nil),"
+	}
 	binder := "wasmhost" + field + f.name
 	f.fields += fmt.Sprintf("%s: %s(%s), ", field, binder, callee)
-	f.binders += fmt.Sprintf(binderFrame, binder, types+role.results, types, results, names, columns, body)
+	f.binders += fmt.Sprintf(binderFrame, binder, types+role.results, types, results, names, more, columns, body)
 }
 
 const binderFrame = `
 func %s[%s any](f func(%s) (%s)) *wasmhostGuest.Binding {
-return &wasmhostGuest.Binding{Function: f, Parameters: %#v,
+return &wasmhostGuest.Binding{Function: f, Parameters: %#v,%s
 Bind: func(columns []any, result any) func(run, row int) error {
 %sreturn func(run, row int) (err error) {
 %s

@@ -89,9 +89,11 @@ func program(module string, declarations []*ast.FuncDecl) string {
 	}
 	for _, receiver := range receivers {
 		if methods[receiver]["Step"] != nil {
-			add(stateful(receiver, methods[receiver], "Step", "Merge", "Finish"))
+			add(stateful(receiver, methods[receiver], "Step", "Merge", "Finish", "Migrate"))
+		} else if methods[receiver]["Scan"] != nil && methods[receiver]["OnTimer"] != nil {
+			add(stateful(receiver, methods[receiver], "Scan", "Migrate", "Timer", "OnTimer"))
 		} else if methods[receiver]["Scan"] != nil {
-			add(stateful(receiver, methods[receiver], "Scan"))
+			add(stateful(receiver, methods[receiver], "Scan", "Migrate"))
 		}
 	}
 	code := fmt.Sprintf(frame, module+"/wasmhost_generated", module, functions, binders)

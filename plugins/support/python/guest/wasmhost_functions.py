@@ -3,10 +3,11 @@
 import inspect
 import typing
 from collections.abc import Callable
+from datetime import datetime
 from types import ModuleType
 from typing import Any
 
-from wasmhost_hints import UnusableError, column_of, plain
+from wasmhost_hints import UnusableError, column_of, of_tuple, plain
 from wasmhost_nested import Options
 from wasmhost_reasons import place, reason
 from wasmhost_routines import Routine
@@ -41,11 +42,11 @@ class Signature:
                 raise UnusableError(f"parameter `{name}` has no single place{self.place}")
         self.returns = plain(hints.get("return"))
 
-    def column(self, what: str, hint: object) -> Column:
+    def column(self, what: str, hint: object, is_state: bool = False) -> Column:
         if hint is None:
             raise UnusableError(f"{what} has no type hint{self.place}")
         try:
-            return column_of(hint)
+            return column_of(hint, is_state)
         except UnusableError as error:
             raise UnusableError(f"{what} uses {error}{self.place}") from None
 
@@ -103,12 +104,34 @@ def scan(owner: Any) -> tuple[Description, list[Routine]]:
     return signature.describe(routine.result) | {"scan": state.value.description}, [routine]
 
 
-def analyse(value: Any) -> tuple[Description, list[Routine]] | None:
+def companions(owner: Any, main: Routine) -> dict[str, Routine]:
+    """`migrate`, `timer` and `on_timer`. All their types but the old state's follow from `main`."""
+    state = typing.cast(Options, main.state).value
+    results: dict[str, Column] = {"migrate": state}
+    if hasattr(owner, "on_timer"):
+        result: Column = main.result if isinstance(main.result, Options) else Options(main.result)
+        results["timer"] = Options(column_of(datetime))
+        results["on_timer"] = of_tuple({"_1": main.state, "_2": result}, "tuple", lambda *it: it)
+    found = {}
+    for name, result in results.items():
+        if callable(method := getattr(owner, name, None)):
+            signature = Signature(method)
+            if len(signature.parameters) != 1:
+                raise UnusableError(f"`{name}` takes a state and nothing else{signature.place}")
+            hint = signature.hints[next(iter(signature.parameters))]
+            taken = signature.column("the old state", hint, True) if name == "migrate" else state
+            found[name] = Routine(method, signature.place, [taken], result, result)
+    return found
+
+
+def analyse(value: Any) -> tuple[Description, list[Routine], dict[str, Routine]] | None:
     if not isinstance(value, type):
-        return scalar(value) if inspect.isfunction(inspect.unwrap(value)) else None
-    if callable(getattr(value, "step", None)):
-        return aggregate(value())
-    return scan(value()) if callable(getattr(value, "scan", None)) else None
+        return (*scalar(value), {}) if inspect.isfunction(inspect.unwrap(value)) else None
+    for method, kind in (("step", aggregate), ("scan", scan)):
+        if callable(getattr(value, method, None)):
+            description, routines = kind(owner := value())
+            return description, routines, companions(owner, routines[0])
+    return None
 
 
 def public_names(module: ModuleType) -> list[str]:
@@ -134,4 +157,11 @@ def describe(module: ModuleType, routines: list[Routine]) -> list[Description]:
         if found:
             descriptions.append({"name": name, "routine": len(routines), **found[0]})
             routines.extend(found[1])
+            for part, routine in found[2].items():
+                descriptions[-1][part] = {
+                    "routine": len(routines),
+                    "parameters": [["state", routine.parameters[0].description]],
+                    "result": routine.result.description,
+                }
+                routines.append(routine)
     return descriptions

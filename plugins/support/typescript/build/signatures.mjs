@@ -1,15 +1,18 @@
 // Finds a module's SQL functions, and describes them to the host and the guest.
 
 import { Callable } from "./callable.mjs";
+import { companions } from "./companions.mjs";
 import { openProgram } from "./compiler.mjs";
 import { Unusable, described } from "./types.mjs";
 
 /** @import TypeScript from "typescript" */
 /** @import { Manifest, Signature } from "../shapes.js" */
+/** @import { Companion } from "./companions.mjs" */
 /** @import { Compiler } from "./compiler.mjs" */
 /** @import { Source } from "./source.mjs" */
 
-/** @typedef {{ description: object, routines: Omit<Signature, "exported">[] }} Found */
+/** @typedef {Omit<Signature, "exported">} Routine */
+/** @typedef {{ description: object, routines: Routine[], companions?: Companion[] }} Found */
 /** @typedef {(method?: string) => Callable} Open Opens an export, or one of its methods. */
 
 const AGGREGATE =
@@ -109,10 +112,10 @@ function analyse(compiler, source, symbol) {
   const instance = type.getConstructSignatures()[0]?.getReturnType();
   if (type.getCallSignatures().length > 0) {
     return scalar(open);
-  } else if (has(type, "step")) {
-    return aggregate(open);
-  } else if (has(type, "scan")) {
-    return scan(open);
+  } else if (has(type, "step") || has(type, "scan")) {
+    const found = has(type, "step") ? aggregate(open) : scan(open);
+    const find = (/** @type {string} */ method) => (has(type, method) ? open(method) : undefined);
+    return { ...found, companions: companions(find, found.routines[0]) };
   } else if (type.flags & ts.TypeFlags.Any) {
     throw new Unusable(`its type is unknown; declare it (${placeOf(symbol)})`);
   } else if (instance && (has(instance, "step") || has(instance, "scan"))) {
@@ -140,8 +143,14 @@ export function signatures(source, bundled) {
       if (found && (name === "default" || !bundled.includes(name))) {
         throw new Unusable("it needs a named export, as in `export function name(…)`");
       } else if (found) {
-        all.description.push({ name, routine: all.routines.length, ...found.description });
+        /** @type {Record<string, unknown>} */
+        const description = { name, routine: all.routines.length, ...found.description };
         all.routines.push(...found.routines.map((it) => ({ exported: name, ...it })));
+        for (const { key, types, routine } of found.companions ?? []) {
+          description[key] = { routine: all.routines.length, ...types };
+          all.routines.push({ exported: name, ...routine });
+        }
+        all.description.push(description);
       }
     } catch (error) {
       if (!(error instanceof Unusable)) {

@@ -24,7 +24,7 @@ pub fn fold(
     // Most of the work needs no stored state, so chunks do it side by side.
     for fold in folds {
         let arguments = rows.columns(&fold.call.arguments)?;
-        let none = new_null_array(&fold.call.state_type(), packed.len());
+        let none = new_null_array(context.plugins.state_type(&fold.callee)?, packed.len());
         let (partial, _) =
             context.plugins.step(&fold.callee, &none, &keys.numbers, &arguments, &mut failures)?;
         partials.push((arguments, partial));
@@ -35,7 +35,7 @@ pub fn fold(
             break;
         }
         context.await_turn();
-        let (callee, before) = (&fold.callee, fold.load(&packed)?);
+        let (callee, before) = (&fold.callee, fold.load(&packed, context.plugins)?);
         merged.push(match context.plugins.merge(callee, &before, &partial)? {
             Some(after) => after,
             // No one record can be blamed for a merge, so each is given its own chance to fail.
@@ -58,7 +58,7 @@ pub fn unite(
     plugins: &mut Instances,
 ) -> Result<()> {
     let members = Vec::from_iter(members.iter().map(Vec::as_slice));
-    let states = fold.load(&members)?;
+    let states = fold.load(&members, plugins)?;
     let mut united = states.slice(0, 1);
     for next in 1..members.len() {
         united = plugins.merge(&fold.callee, &united, &states.slice(next, 1))?.ok_or_else(|| {

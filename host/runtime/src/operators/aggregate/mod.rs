@@ -74,7 +74,8 @@ impl<'a> Aggregate<'a> {
 
     /// Gives groups. One that fails is rejected only if it has changed since the batch `since`.
     fn emit(&self, groups: GroupRows, since: i64, context: &mut Context, emit: Emit) -> Result<()> {
-        let GroupRows { columns, batches, ids } = groups;
+        let GroupRows { mut columns, batches, ids } = groups;
+        columns.extend(self.stored.states(&ids.of_rows, context.plugins)?);
         // No one record is to blame for a group's failure, so its keys stand in for one.
         let describe = &|row: usize| {
             let keys = self.spec.keys.iter().zip(&columns);

@@ -23,6 +23,7 @@ use crate::dataflow::operator::Ids;
 use crate::operators::outlet::join;
 use crate::operators::plugin_state::PluginStates;
 use crate::operators::setup::Setup;
+use crate::plugins::Instances;
 
 pub struct StoredGroups<'a> {
     spec: &'a plan::Aggregate,
@@ -36,7 +37,7 @@ pub struct StoredGroups<'a> {
     pub corrections: Option<Corrections<'a>>,
 }
 
-/// Some groups, as columns: keys, totals and plugins' states.
+/// Some groups, as columns: keys, and then totals.
 pub struct GroupRows {
     pub columns: Vec<ArrayRef>,
     /// For each, the batch that last changed it.
@@ -243,6 +244,11 @@ impl<'a> StoredGroups<'a> {
         visit(self.read(&page)?)
     }
 
+    /// The plugins' states of the groups with these `keys`.
+    pub fn states(&self, keys: &Packed, plugins: &Instances) -> Result<Vec<ArrayRef>> {
+        self.folds.iter().map(|fold| fold.load(&Vec::from_iter(keys.iter()), plugins)).collect()
+    }
+
     pub fn flush(&self) -> Result<()> {
         let folds = self.folds.iter().map(|fold| &fold.store);
         let inputs = self.corrections.iter().map(|it| &it.inputs);
@@ -265,8 +271,7 @@ impl<'a> StoredGroups<'a> {
     }
 
     fn rows(&self, keys: &[&[u8]], totals: Vec<ArrayRef>, batches: Vec<i64>) -> Result<GroupRows> {
-        let states = self.folds.iter().map(|fold| fold.load(keys)).collect::<Result<_>>()?;
-        let columns = [unpack(keys.to_vec(), &self.key_fields)?, totals, states].concat();
+        let columns = [unpack(keys.to_vec(), &self.key_fields)?, totals].concat();
         let mut ids = Ids::default();
         keys.iter().for_each(|key| join(&[key], &mut ids.of_rows));
         Ok(GroupRows { columns, batches, ids })
