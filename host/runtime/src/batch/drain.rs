@@ -3,7 +3,8 @@
 //! The stored watermark must end up past all that is released, or a later record would open a written
 //! window again. So each batch moves it to the last timer of the held rows. What that releases may be
 //! held by the next operator, and takes another batch. When the watermark moves no more, a last batch
-//! ends at the end of time, which is not stored.
+//! ends at the end of time, which is not stored. A scan sets no timer from a timer meanwhile, or there
+//! might be no last one.
 
 use typed_index_collections::TiVec;
 use wasmhost_core::Result;

@@ -12,7 +12,8 @@
 //! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
 //! come between two batches, each with the `migration` of its states, and `reporting` keeps the log and
-//! the monitor up to date. A `drain` is a few batches without input, which release all that waits for a watermark.
+//! the monitor up to date. A `drain` is a few batches without input, which release all that waits for
+//! a watermark.
 
 mod dispatcher;
 mod drain;

@@ -100,11 +100,10 @@ impl Sample {
         let failure = once(instance, function, state.clone(), &arguments).and_then(|answers| {
             match answers.failures.into_iter().next() {
                 Some((_, failure)) => Ok(Some(failure)),
-                None => Ok(merge_fault(instance, function, &arguments)?.or(timer_failure(
-                    instance,
-                    function,
-                    state.as_ref(),
-                )?)),
+                None => match timer_failure(instance, function, state.as_ref())? {
+                    None => merge_fault(instance, function, &arguments),
+                    failure => Ok(failure),
+                },
             }
         });
         match failure {

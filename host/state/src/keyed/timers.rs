@@ -17,12 +17,12 @@ pub struct Timers {
     /// Those that have been set since the last flush, in any order and perhaps more than once.
     pending: Mutex<Packed>,
     /// The same for those that may be taken back, which costs more.
-    moved: Mutex<Pending>,
+    moved: Box<Mutex<Pending>>,
 }
 
 impl Timers {
     pub fn new(blocks: Blocks) -> Self {
-        Self { blocks, pending: Mutex::default(), moved: Mutex::default() }
+        Self { blocks, pending: Mutex::default(), moved: Box::default() }
     }
 
     pub fn set<'a>(&self, timers: impl IntoIterator<Item = (i64, &'a [u8])>) {

@@ -1,7 +1,10 @@
 //! Checks that a function can be exported, and maps its types.
 
 use quote::format_ident;
-use syn::{Error, FnArg, GenericParam, Ident, Item, ItemFn, ItemMod, Pat, Result, ReturnType, Type, Visibility};
+use syn::{
+    Error, FnArg, GenericParam, Ident, Item, ItemFn, ItemMod, Pat, Result, ReturnType, Type,
+    Visibility,
+};
 
 use crate::types::{Direction, Mapped, Types, split};
 
@@ -51,7 +54,9 @@ impl<'file> Interface<'file> {
         // One that is private is a helper that happens to have the name.
         let companions = items.filter_map(|item| match item {
             Item::Fn(ItemFn { vis: Visibility::Inherited, .. }) => None,
-            Item::Fn(ItemFn { sig, .. }) if COMPANIONS.iter().any(|it| sig.ident == it) => Some(sig),
+            Item::Fn(ItemFn { sig, .. }) if COMPANIONS.iter().any(|it| sig.ident == it) => {
+                Some(sig)
+            }
             _ => None,
         });
         let functions = parts.into_iter().chain(companions).map(|part| Signature::of(part, types));
