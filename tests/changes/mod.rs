@@ -2,7 +2,9 @@
 
 mod diff;
 pub mod guests;
+mod migration;
 mod releases;
 mod retry;
 pub mod storm;
 mod swap;
+pub mod tallies;

@@ -11,15 +11,16 @@
 //!
 //! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
-//! come between two batches, as do the rollbacks and promotions of `releases`, and each changes the
-//! `standing` of a plugin. `reporting` keeps the log and the monitor up to date. A `drain` is a few
-//! batches without input, which release all that waits for a watermark.
+//! come between two batches, as do the rollbacks and promotions of `releases`. Each has the `migration`
+//! of its states, and changes the `standing` of its plugin. `reporting` keeps the log and the monitor up
+//! to date. A `drain` is a few batches without input, which release all that waits for a watermark.
 
 mod dispatcher;
 mod drain;
 mod ending;
 pub mod feed;
 mod idleness;
+mod migration;
 pub mod queries;
 pub mod recovery;
 mod releases;
@@ -109,7 +110,7 @@ impl<'a> Batches<'a> {
         let (layout, refused) =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         reporter.summary.rejected = refused;
-        let swaps = Swaps::start(plugins, settings.swap, &mut checkpoint)?;
+        let swaps = Swaps::start(plan, plugins, settings.swap, &mut checkpoint)?;
         let queries = Queries::new(plan, layout, &mut checkpoint, &pool)?;
         let tables =
             Tables::open(plan, tables, &watch, &checkpoint, settings.max_state_bytes, &pool)?;
@@ -193,8 +194,14 @@ impl<'a> Batches<'a> {
         for worker in workers.iter_mut() {
             tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
         }
-        let mut ending =
-            ending::Ending { batch: &batch, commit: &commit, tally: &mut tally, outputs };
+        let is_draining = !matches!(reach, Reach::Input);
+        let mut ending = ending::Ending {
+            batch: &batch,
+            commit: &commit,
+            tally: &mut tally,
+            outputs,
+            is_draining,
+        };
         let wrote_owed = ending.run(&mut workers[0].plugins, [&before, &now], writes_owed)?;
         let accounts = self.swaps.settle(workers, &mut tally, feed.limit(), &commit)?;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tracing::warn;
 use wasmhost_core::{Result, lock};
-use wasmhost_sandbox::Plugin;
+use wasmhost_sandbox::{Direction, Plugin};
 use wasmhost_state::Commit;
 
 use super::Batches;
@@ -94,7 +94,8 @@ impl Batches<'_> {
         let cannot = |reason| format!("version {previous:.12} cannot take over again: {reason}");
         let wasm = self.checkpoint.components().and_then(|components| components.get(&previous));
         let wasm = wasm.ok_or("its copy in the checkpoint is gone or damaged".into());
-        let plugin = match wasm.and_then(|wasm| standing.slot.load_fitting(&wasm)) {
+        let plugin = match wasm.and_then(|wasm| standing.slot.load_fitting(&wasm, Direction::Back))
+        {
             Ok(plugin) => plugin,
             Err(reason) => return Ok(Err(cannot(reason))),
         };
@@ -118,7 +119,7 @@ impl Batches<'_> {
             return self.save_releases().map(Ok);
         }
         let cannot = |reason| format!("version {:.12} cannot take over: {reason}", wasm.sha256());
-        let plugin = match slot.load_fitting(&wasm) {
+        let plugin = match slot.load_fitting(&wasm, Direction::Forward) {
             Ok(plugin) => plugin,
             Err(reason) => return Ok(Err(cannot(reason))),
         };

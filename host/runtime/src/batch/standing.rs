@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use wasmhost_core::Result;
-use wasmhost_sandbox::Plugin;
+use wasmhost_sandbox::{Direction, Plugin};
 use wasmhost_state::{Commit, Components, Probation, Release};
 
 use crate::plugins::{Calls, Candidate, Judge, PluginSlot, Regression, ShadowRun};
@@ -43,6 +43,12 @@ pub enum Switch {
     Rollback,
 }
 
+impl Switch {
+    pub fn direction(self) -> Direction {
+        if self == Self::Rollback { Direction::Back } else { Direction::Forward }
+    }
+}
+
 /// Where the releases stand once version `sha256` has taken over.
 pub fn switched(release: &Release, sha256: &str, switch: Switch) -> Release {
     let mut kept = release.kept.clone();
@@ -71,7 +77,8 @@ impl Standing {
         standing.end_probation_if_due();
         if standing.release.probation.is_some() {
             let previous = standing.previous().and_then(|sha256| components?.get(sha256));
-            let previous = previous.and_then(|wasm| standing.slot.load_fitting(&wasm).ok());
+            let previous =
+                previous.and_then(|wasm| standing.slot.load_fitting(&wasm, Direction::Back).ok());
             standing.judge = previous.as_ref().map(Judge::new);
         }
         standing
@@ -85,7 +92,8 @@ impl Standing {
     /// Notes that another version has taken over from `old`.
     pub fn take_over(&mut self, release: Release, old: &Plugin) {
         // A version that cannot be gone back to is no use as a judge.
-        let is_judged = release.probation.is_some() && self.slot.check_fit(old).is_ok();
+        let is_judged =
+            release.probation.is_some() && self.slot.check_fit(old, Direction::Back).is_ok();
         self.judge = is_judged.then(|| Judge::new(old));
         (self.release, self.shadow, self.has_bad_input) = (release, None, false);
     }

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::versions::Shadow;
-use wasmhost_core::{Result, lock};
+use wasmhost_core::{Error, Result, lock};
 use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::Origin;
+use wasmhost_sql::plan::{Origin, Plan};
 use wasmhost_state::Checkpoint;
 
 use super::Batches;
 use super::feed::Work;
+use super::migration::{migrate, migrate_at_start};
 use super::standing::{Standing, Switch, switched};
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Page};
@@ -33,10 +34,16 @@ pub struct Swaps {
 
 impl Swaps {
     /// Has the checkpoint keep the versions that the run begins with.
-    pub fn start(plugins: &Plugins, swap: Swap, checkpoint: &mut Checkpoint) -> Result<Self> {
+    pub fn start(
+        plan: &Plan,
+        plugins: &Plugins,
+        swap: Swap,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<Self> {
         let components = checkpoint.components();
         let mut standings = Vec::new();
         let commit = checkpoint.begin()?;
+        migrate_at_start(plan, &plugins.slots(), &commit)?;
         for Starting { slot, running, other } in &plugins.0 {
             if let Some(components) =
                 components.as_ref().filter(|it| it.get(running.sha256()).is_none())
@@ -250,17 +257,25 @@ impl Batches<'_> {
             slot.set_running(old);
             return Ok(Err(reason));
         }
+
+        let components = self.checkpoint.components();
+        let batch = self.checkpoint.next_batch()?;
+        let commit = self.checkpoint.begin()?;
+        if let Err(reason) =
+            migrate(self.plan, index, &slot.running(), switch.direction(), &commit)?
+        {
+            drop(commit);
+            slot.set_running(old);
+            self.follow(index)?.map_err(Error::Failed)?;
+            return Ok(Err(reason));
+        }
         for worker in &mut self.workers {
             worker.plugins.renew(index);
         }
-
-        let components = self.checkpoint.components();
         if let Some((components, draft)) = components.as_ref().zip(draft) {
             components.keep(draft, &sha256)?;
         }
-        let batch = self.checkpoint.next_batch()?;
         let release = switched(&self.swaps.standings[index].release, &sha256, switch);
-        let commit = self.checkpoint.begin()?;
         commit.set_plugin_version(&slot.key, &sha256)?;
         commit.set_release(&slot.key, &release)?;
         if let Some(Refusal { sha256, reason }) = left {

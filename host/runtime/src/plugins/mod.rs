@@ -3,6 +3,7 @@
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
+//! - `states` says whether that can take over what is stored.
 //! - The batch loop switches to that between two batches, and puts it on `probation`. Or it runs
 //!   in the `shadow` of the running version until it is promoted.
 
@@ -10,6 +11,7 @@ mod instances;
 mod probation;
 mod shadow;
 mod start;
+mod states;
 mod trial;
 mod watch;
 
@@ -21,13 +23,15 @@ use std::sync::{Arc, Mutex};
 use tempfile::TempPath;
 use wasmhost_core::declaration::{Name, Span};
 use wasmhost_core::{Diagnostic, Error, lock};
-use wasmhost_sandbox::{CallError, Function, Plugin, Settings, Wasm};
+use wasmhost_sandbox::{CallError, Direction, Function, Plugin, Settings, Wasm};
 use wasmhost_sql::plan::signature;
 
 pub(crate) use instances::{Calls, Instances};
 pub(crate) use probation::{Judge, Regression};
 pub(crate) use shadow::ShadowRun;
 pub use start::{Past, start};
+pub(crate) use states::check_state;
+use states::check_states;
 pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
 pub use watch::Provider;
@@ -143,13 +147,14 @@ impl PluginSlot {
     }
 
     /// Loads a version, and checks that it can take the running one's place.
-    pub fn load_fitting(&self, wasm: &Wasm) -> Result<Plugin, String> {
+    pub fn load_fitting(&self, wasm: &Wasm, direction: Direction) -> Result<Plugin, String> {
         let plugin = self.load(wasm)?;
-        self.check_fit(&plugin).map(|()| plugin)
+        self.check_fit(&plugin, direction).map(|()| plugin)
     }
 
-    pub fn check_fit(&self, new: &Plugin) -> Result<(), String> {
-        check_states(&self.uses, new).and_then(|()| check_signatures(&self.uses, new))
+    pub fn check_fit(&self, new: &Plugin, direction: Direction) -> Result<(), String> {
+        check_states(&self.uses, &self.running(), new, direction)
+            .and_then(|()| check_signatures(&self.uses, new))
     }
 
     /// Tries `new` on the latest records that the running version has handled.
@@ -166,19 +171,6 @@ impl PluginFile {
         let diagnostic = Diagnostic::new(format!("plugin {} is not the pinned version", self.name));
         Err(diagnostic.at(pin.span).help(format!("its SHA-256 is {}", wasm.sha256())))
     }
-}
-
-/// Whether `new` can take over the states that the functions in `uses` have stored.
-fn check_states(uses: &[Function], new: &Plugin) -> Result<(), String> {
-    uses.iter().try_for_each(|old| {
-        let new = new.function(&old.name).and_then(|(_, new)| new.state.as_ref());
-        match old.state.as_ref().zip(new).map(|(old, new)| (old.wit(), new.wit())) {
-            Some((was, is)) if was != is => {
-                Err(format!("the state of `{}` is {is}, but {was} is stored", old.name))
-            }
-            _ => Ok(()),
-        }
-    })
 }
 
 /// Whether a job that was planned with the functions in `uses` can call those of `new` instead.

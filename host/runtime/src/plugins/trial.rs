@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, NullArray, UInt64Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use wasmhost_core::lock;
 use wasmhost_sandbox::{
-    Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, Stepped,
+    Answers, Argument, CallError, Failure, Function, Instance, Kind, Plugin, State, Stepped,
 };
 
+use super::states::{for_trial, timer_failure};
 use crate::recent_share::Share;
 
 /// For each function, a trial ends at the first of these.
@@ -39,6 +40,8 @@ pub struct Sample {
     pub(super) arguments: Vec<Argument>,
     /// For a function with a state: the states before the chunk, and each row's place in them.
     states: Option<(ArrayRef, Vec<usize>)>,
+    /// Their type, which is that of the version that was called.
+    state_type: Option<State>,
     /// The rows for which the guest was called, and gave a result.
     handled: BooleanBuffer,
     /// The rows that it rejected.
@@ -82,7 +85,7 @@ impl Sample {
             };
         }
         let failed = answers.failures.iter().map(|(row, _)| *row).collect();
-        Self { arguments, states, handled, failed }
+        Self { arguments, states, state_type: function.state.clone(), handled, failed }
     }
 
     /// How many rows it has, handled or not.
@@ -103,8 +106,17 @@ impl Sample {
         function: &str,
     ) -> Result<Answers, CallError> {
         let arguments = self.arguments.iter().map(|it| it.slice(rows.start, rows.len()));
-        let states = self.states.as_ref().map(|(states, keys)| (states, &keys[rows.clone()]));
-        apply(instance, function, states, &Vec::from_iter(arguments), rows.len())
+        let arguments = Vec::from_iter(arguments);
+        let Some(((states, keys), from)) = self.states.as_ref().zip(self.state_type.as_ref())
+        else {
+            return apply(instance, function, None, &arguments, rows.len());
+        };
+        let Some(states) = for_trial(instance, function, from, states) else {
+            let failure = Failure::Refused("`migrate` fails for a state of its chunk".into());
+            let failures = (0..rows.len()).map(|row| (row, failure.clone())).collect();
+            return Ok(Answers { values: Arc::new(NullArray::new(rows.len())), failures });
+        };
+        apply(instance, function, Some((&states, &keys[rows.clone()])), &arguments, rows.len())
     }
 
     fn bytes(&self) -> usize {
@@ -122,13 +134,17 @@ impl Sample {
     ) -> Option<Failure> {
         let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.row(row)).collect();
         let state = self.states.as_ref().map(|(states, keys)| states.slice(keys[row], 1));
-        let failure =
-            once(instance, function, state, &arguments).and_then(|answers| {
-                match answers.failures.into_iter().next() {
-                    Some((_, failure)) => Ok(Some(failure)),
+        let state = state.zip(self.state_type.as_ref());
+        let state = state.and_then(|(state, from)| for_trial(instance, function, from, &state));
+        let failure = once(instance, function, state.clone(), &arguments).and_then(|answers| {
+            match answers.failures.into_iter().next() {
+                Some((_, failure)) => Ok(Some(failure)),
+                None => match timer_failure(instance, function, state.as_ref())? {
                     None => merge_fault(instance, function, &arguments),
-                }
-            });
+                    failure => Ok(failure),
+                },
+            }
+        });
         match failure {
             Ok(failure) => failure,
             Err(CallError::Start(fault)) => Some(fault.into()),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use wasmhost_core::lock;
-use wasmhost_sandbox::Wasm;
+use wasmhost_sandbox::{Direction, Wasm};
 use wasmhost_state::Components;
 
 use super::{Candidate, PluginSlot, Refusal, Swap, Verdict};
@@ -122,7 +122,7 @@ impl Watched {
                 return Look::Unsettled;
             }
         };
-        if let Err(reason) = self.slot.check_fit(&plugin) {
+        if let Err(reason) = self.slot.check_fit(&plugin, Direction::Forward) {
             return Look::Examined(Err(refusal(reason)));
         }
         // A shadow shows all that a trial would, and leaves the verdict to the user.
