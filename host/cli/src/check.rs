@@ -12,6 +12,9 @@ use crate::report::{Exit, print};
 pub fn check(engine: &Engine, job: &Job) -> Result<Exit> {
     let mut prepared = engine.prepare(job)?;
     show(&prepared.outline()?)?;
+    for (plugin, grants) in prepared.grants() {
+        print(&format!("plugin {plugin} is granted {grants}").replace(char::is_control, " "))?;
+    }
     print(&match prepared.check()?.zip(prepared.checkpoint()) {
         None => "no checkpoint: each run reads all input".into(),
         Some((fit, checkpoint)) => verdict(fit, checkpoint),

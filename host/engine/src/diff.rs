@@ -12,7 +12,7 @@ use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_runtime::run::Connections;
 use wasmhost_runtime::run::diff::diff;
 pub use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome};
-use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sandbox::{Grants, Settings, Wasm};
 pub use wasmhost_sql::plan::FIRST_SELECT;
 use wasmhost_sql::plan::{Plan, SourceId};
 
@@ -43,8 +43,9 @@ impl Engine {
     }
 }
 
-/// The job with `this` version, which takes the place and the settings of any plugin there that has
-/// one of its functions. Standard input has one header, so it gets the columns of `other_sources`.
+/// The job with `this` version, which takes the place, the settings and the grants of any plugin
+/// there that has one of its functions. Standard input has one header, so it gets the columns of
+/// `other_sources`.
 fn side(
     engine: &Engine,
     job: &Job,
@@ -62,14 +63,22 @@ fn side(
     let (mut file, wasm) = plugins::undeclared(engine, this)?;
     let loader = Loader::new(engine, job.options.limits);
     let mut files = draft.plugin_files()?;
-    let load = |file: &PluginFile, wasm: &Wasm| loader.load(&file.path, wasm, Settings::default());
-    let version = load(&file, &wasm)?;
+    let load = |path: &Path, wasm: &Wasm, grants: &Grants| {
+        loader.load(path, wasm, Settings::default(), grants.clone())
+    };
+    // Only its functions tell whose place it takes, and it may need that one's grants to start.
+    let mut version = load(this, &wasm, &Grants::default());
+    for (other, _) in files.iter().filter(|(other, _)| !other.grants.is_empty()) {
+        version = version.or_else(|_| load(this, &wasm, &other.grants));
+    }
+    let version = version?;
     let is_replaced = |(file, wasm): &mut (PluginFile, Wasm)| {
-        load(file, wasm)
+        load(&file.path, wasm, &file.grants)
             .is_ok_and(|it| it.functions().iter().any(|it| version.function(&it.name).is_some()))
     };
     for (replaced, _) in files.extract_if(.., is_replaced) {
         file.settings = replaced.settings;
+        file.grants = replaced.grants;
     }
     files.insert(0, (file, wasm));
     draft.connect(Ok(files))

@@ -42,14 +42,16 @@
 //! | [`spark`] | Translating a job for Spark |
 //! | [`secrets`] | Showing a [`Diagnostic`] without the passwords that it may quote |
 //!
-//! Within the crate, a `draft` takes a job from text to plan, with the `plugins` that it names and
-//! its `python_functions`, which the `loader` compiles. All of that happens on the `job_thread`.
+//! Within the crate, a `draft` takes a job from text to plan, with the `plugins` that it names, their
+//! `grants`, and its `python_functions`, which the `loader` compiles. All of that happens on the
+//! `job_thread`.
 
 mod call;
 pub mod diff;
 mod draft;
 mod endpoints;
 mod engine;
+mod grants;
 mod job;
 mod job_thread;
 mod loader;
@@ -103,12 +105,14 @@ pub mod monitor {
 pub mod plugin {
     pub use wasmhost_runtime::plugins::Provider;
     pub use wasmhost_sandbox::{
-        CacheFolder, Compiler, Convention, Function, Kind, Limits, Plugin, Settings, Wasm,
+        CacheFolder, Compiler, Convention, Folder, Function, Grants, Kind, Limits, Plugin,
+        Settings, Wasm,
     };
     pub use wasmhost_sql::plan::signature;
 
     pub use crate::call::call;
     pub use crate::engine::{Progress, Toolchains};
+    pub use crate::grants::grants;
 }
 
 /// Masks passwords. A [`Diagnostic`] may quote one from the job's text, and any message a URL.

@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use tracing::info;
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_runtime::plugins::{Load, Provider};
-use wasmhost_sandbox::{Compiler, Limits, Plugin, Sandbox, Settings, Wasm};
+use wasmhost_sandbox::{Compiler, Grants, Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::engine::{Engine, Progress};
 use crate::job_thread::{is_job_thread, on_job_thread};
@@ -34,9 +34,10 @@ impl Engine {
         path: &Path,
         wasm: &Wasm,
         settings: Settings,
+        grants: Grants,
         limits: Limits,
     ) -> Result<Plugin> {
-        on_job_thread(|| Ok(Loader::new(self, limits).load(path, wasm, settings)?))
+        on_job_thread(|| Ok(Loader::new(self, limits).load(path, wasm, settings, grants)?))
     }
 }
 
@@ -88,16 +89,30 @@ impl Loader {
     }
 
     pub fn for_job(self) -> Load {
-        Arc::new(move |file, wasm| self.compile(&file.name, wasm, file.settings.clone()))
+        Arc::new(move |file, wasm| {
+            self.compile(&file.name, wasm, file.settings.clone(), file.grants.clone())
+        })
     }
 
-    pub fn load(&self, name: &Path, wasm: &Wasm, settings: Settings) -> Result<Plugin, Diagnostic> {
+    pub fn load(
+        &self,
+        name: &Path,
+        wasm: &Wasm,
+        settings: Settings,
+        grants: Grants,
+    ) -> Result<Plugin, Diagnostic> {
         let name = name.display().to_string();
-        self.compile(&name, wasm, settings)
+        self.compile(&name, wasm, settings, grants)
             .map_err(|cause| Diagnostic::new(format!("cannot load plugin {name}: {cause}")))
     }
 
-    fn compile(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, String> {
+    fn compile(
+        &self,
+        name: &str,
+        wasm: &Wasm,
+        settings: Settings,
+        grants: Grants,
+    ) -> Result<Plugin, String> {
         let sandbox = self.sandbox.get_or_init(|| {
             let sandbox = Sandbox::new(self.limits, self.cache.as_deref());
             let sandbox = sandbox.map_err(|cause| cause.to_string())?;
@@ -111,7 +126,7 @@ impl Loader {
             Some(announce) if is_slow => Some(announce(format!("compiling {name} ({size})"))),
             _ => None,
         };
-        let load = || unloaded.load(name, settings).map_err(|cause| cause.to_string());
+        let load = || unloaded.load(name, settings, grants).map_err(|cause| cause.to_string());
         let plugin = if is_slow && !is_job_thread() { at_low_priority(load)? } else { load() }?;
         drop(spinner);
         if is_slow {

@@ -6,12 +6,12 @@ use wasmhost_connectors::local_path;
 use wasmhost_core::declaration::Span;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_runtime::plugins::PluginFile;
-use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sandbox::{Grants, Settings, Wasm};
 use wasmhost_sql::job::PluginDeclaration;
 
 use crate::engine::Engine;
 use crate::job::Job;
-use crate::loader;
+use crate::{grants, loader};
 
 /// The plugins of the job's options, then the `declarations` of its text. Each comes with what its
 /// file holds now.
@@ -30,6 +30,7 @@ pub fn gather(
             same.sha256() == wasm.sha256()
                 && earlier.path.canonicalize().ok() == file.path.canonicalize().ok()
                 && (earlier.settings.is_empty() || earlier.settings == file.settings)
+                && (earlier.grants.is_empty() || earlier.grants == file.grants)
                 && (earlier.pin.is_none() || file.pin.is_none())
         });
         match same {
@@ -48,7 +49,10 @@ pub fn undeclared(engine: &Engine, path: &Path) -> Result<(PluginFile, Wasm), Di
     let (name, settings) = (path.display().to_string(), Settings::default());
     let (provider, wasm) = loader::open(engine, path, Path::new(""))?;
     let (path, span) = (path.into(), Span::empty());
-    Ok((PluginFile { name, path, provider, span, settings, pin: None }, wasm))
+    Ok((
+        PluginFile { name, path, provider, span, settings, grants: Grants::default(), pin: None },
+        wasm,
+    ))
 }
 
 fn declared(
@@ -59,6 +63,7 @@ fn declared(
     let (name, span) = (plugin.file.text.clone(), plugin.file.span);
     let path = local_path(Path::new(""), &name)
         .map_err(|cause| Diagnostic::new(format!("cannot read a plugin: {cause}")).at(span))?;
+    let grants = grants::declared(&plugin.grants, base)?;
     let (provider, wasm) =
         loader::open(engine, &path, base).map_err(|diagnostic| diagnostic.at(span))?;
     let options = plugin.options.iter();
@@ -70,6 +75,7 @@ fn declared(
             name,
             span,
             settings,
+            grants,
             pin: plugin.sha256.clone(),
         },
         wasm,

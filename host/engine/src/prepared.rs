@@ -9,6 +9,7 @@ use wasmhost_core::control::Control;
 use wasmhost_core::monitor::Readings;
 use wasmhost_runtime::retry::{Outcome, Request};
 use wasmhost_runtime::run::{self, Connections, Fit, Settings, Summary};
+use wasmhost_sandbox::Grants;
 use wasmhost_sql::Outline;
 use wasmhost_sql::plan::Plan;
 
@@ -51,6 +52,12 @@ impl Prepared {
     pub fn outline(&self) -> Result<Vec<Outline>> {
         let plan = &self.plan;
         on_job_thread(|| Ok(plan.outline()))
+    }
+
+    /// The name of each plugin that is granted something, and what that is.
+    pub fn grants(&self) -> impl Iterator<Item = (&str, &Grants)> {
+        let all = self.connections.plugins.running().map(|(it, _)| (it.name.as_str(), &it.grants));
+        all.filter(|(_, grants)| !grants.is_empty())
     }
 
     /// The folder of its checkpoint. Without one, each run reads all input.

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use serde_json::{Value, json};
 use wasmhost_core::{Diagnostic, types};
 use wasmhost_runtime::plugins::{PluginFile, Provider};
-use wasmhost_sandbox::{Settings, Wasm};
+use wasmhost_sandbox::{Grants, Settings, Wasm};
 use wasmhost_sql::job::{FunctionBody, FunctionDeclaration, Job as Script, PYTHON_PLUGIN};
 
 use crate::engine::Engine;
@@ -66,6 +66,7 @@ pub fn plugin(
         provider: Arc::new(Fixed(wasm.clone())),
         span,
         settings: Settings::default(),
+        grants: Grants::default(),
         pin: None,
     };
     Ok(Some((file, wasm)))

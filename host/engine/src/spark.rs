@@ -171,7 +171,7 @@ fn translate(
     Ok(Translated { outline: plan.outline(), spec, awaited: Deep::new(awaited), connectors })
 }
 
-/// Refuses the job's own functions, and the plugins that would have to be built.
+/// Refuses the job's own functions, grants, and the plugins that would have to be built.
 fn check_code(engine: &Engine, job: &Job, script: &Script) -> Vec<Diagnostic> {
     let functions = script.functions.iter().map(|function| {
         let (language, help) = match function.body {
@@ -192,5 +192,7 @@ fn check_code(engine: &Engine, job: &Job, script: &Script) -> Vec<Diagnostic> {
         let what = format!("{}, a plugin that is built from source,", path.display());
         not_on_spark(what).at(span).help("run `wasmhost plugin build`, and name the .wasm file")
     });
-    functions.chain(built).collect()
+    let grants = script.plugins.iter().filter_map(|plugin| plugin.grants.first());
+    let grants = grants.map(|grant| not_on_spark("GRANT").at(grant.key.span));
+    functions.chain(built).chain(grants).collect()
 }

@@ -14,7 +14,7 @@ use crate::log::Log;
 use crate::plain::Plain;
 use crate::ticker::Ticker;
 use crate::transcript::Transcript;
-use crate::{Fault, Limits, Settings};
+use crate::{Fault, Grants, Limits, Settings};
 
 /// What a source plugin's top level gives: the description of its functions, or why it failed.
 pub(crate) type Started = (Result<String, String>,);
@@ -27,6 +27,7 @@ pub(crate) struct Blueprint {
     pub(crate) files: Arc<Files>,
     pub(crate) limits: Limits,
     pub(crate) settings: Settings,
+    pub(crate) grants: Grants,
     pub(crate) log: Log,
     /// Must be running whenever a guest is started or entered, or its time goes unchecked.
     pub(crate) ticker: Arc<Ticker>,

@@ -10,7 +10,7 @@ use crate::columns::FastPath;
 use crate::described::{self, Described};
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
-use crate::{Function, Instance, LoadError, Unusable, imports};
+use crate::{Function, Grants, Instance, LoadError, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
@@ -91,6 +91,11 @@ impl Plugin {
     pub fn takes_settings(&self) -> bool {
         let imports = self.imports();
         imports.iter().any(|name| name == imports::CONFIG || name.starts_with(imports::ENVIRONMENT))
+    }
+
+    /// What it was granted.
+    pub fn grants(&self) -> &Grants {
+        &self.0.blueprint.grants
     }
 
     /// How many files it carries.

@@ -13,7 +13,7 @@ use crate::files::Files;
 use crate::guest::{Blueprint, State};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::{Compiler, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
+use crate::{Compiler, Grants, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
 
 /// Loads plugins. One serves a whole process.
 pub struct Sandbox {
@@ -45,8 +45,9 @@ impl Sandbox {
     }
 
     /// Compiles and links `wasm`, and starts it once as a trial. `name` is for logs.
+    /// The plugin is granted nothing.
     pub fn load(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, LoadError> {
-        self.open(wasm)?.load(name, settings)
+        self.open(wasm)?.load(name, settings, Grants::default())
     }
 
     /// The quick first half of [`load`](Self::load), which tells whether the rest will be slow.
@@ -84,8 +85,8 @@ impl Unloaded<'_> {
         self.sandbox.cache.as_ref().is_some_and(|cache| cache.has(&self.code))
     }
 
-    /// The rest of [`Sandbox::load`].
-    pub fn load(self, name: &str, settings: Settings) -> Result<Plugin, LoadError> {
+    /// The rest of [`Sandbox::load`], for a plugin that may have `grants`.
+    pub fn load(self, name: &str, settings: Settings, grants: Grants) -> Result<Plugin, LoadError> {
         let Self { sandbox, sha256, code, files } = self;
         let component = sandbox.compile(&code)?;
         let linked = sandbox.linker.instantiate_pre(&component);
@@ -97,6 +98,7 @@ impl Unloaded<'_> {
             files: Arc::new(files),
             limits: sandbox.limits,
             settings,
+            grants,
             log: Log::new(name),
             ticker: Arc::clone(&sandbox.ticker),
         };

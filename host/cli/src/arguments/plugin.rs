@@ -85,6 +85,10 @@ pub struct Build {
     #[arg(long = "option", value_name = "K=V", value_parser = pair)]
     pub options: Vec<(String, String)>,
 
+    /// A grant, as in CREATE PLUGIN … GRANT, such as files=data
+    #[arg(long = "grant", value_name = "K=V", value_parser = pair)]
+    pub grants: Vec<(String, String)>,
+
     #[command(flatten)]
     pub limits: PluginLimits,
 }
@@ -98,6 +102,10 @@ pub struct Inspect {
     /// A setting that its top level needs, as in CREATE PLUGIN … OPTIONS. It is not kept
     #[arg(long = "option", value_name = "K=V", value_parser = pair)]
     pub options: Vec<(String, String)>,
+
+    /// A grant, as in CREATE PLUGIN … GRANT, such as files=data
+    #[arg(long = "grant", value_name = "K=V", value_parser = pair)]
+    pub grants: Vec<(String, String)>,
 
     #[command(flatten)]
     pub limits: PluginLimits,
@@ -123,6 +131,10 @@ pub struct Call {
     /// A setting, as in CREATE PLUGIN … OPTIONS
     #[arg(long = "option", value_name = "K=V", value_parser = pair)]
     pub options: Vec<(String, String)>,
+
+    /// A grant, as in CREATE PLUGIN … GRANT, such as files=data
+    #[arg(long = "grant", value_name = "K=V", value_parser = pair)]
+    pub grants: Vec<(String, String)>,
 
     #[command(flatten)]
     pub limits: PluginLimits,

@@ -4,7 +4,7 @@ use std::fs;
 
 use bytesize::ByteSize;
 use tracing::info;
-use wasmhost_engine::plugin::Settings;
+use wasmhost_engine::plugin::{self, Settings};
 use wasmhost_engine::{Diagnostic, Engine, IoContext, Result};
 
 use super::inspect;
@@ -13,7 +13,7 @@ use crate::report::print;
 use crate::toolchains::{self, diagnostic};
 
 pub fn build(engine: &Engine, arguments: &Build) -> Result<()> {
-    let Build { source: path, generate_only, options, limits } = arguments;
+    let Build { source: path, generate_only, options, grants, limits } = arguments;
     let source = toolchains::open(path).ok_or_else(|| {
         Diagnostic::new(format!("{} is neither a folder nor a source file", path.display()))
             .help("`wasmhost plugin new` makes either")
@@ -25,7 +25,8 @@ pub fn build(engine: &Engine, arguments: &Build) -> Result<()> {
     let output = source.output().map_err(diagnostic)?;
     let settings = Settings::from_iter(options.clone());
     // This also fills the cache, so that the plugin's first job starts at once.
-    let plugin = engine.load_plugin(&output, &wasm, settings, (*limits).into())?;
+    let plugin =
+        engine.load_plugin(&output, &wasm, settings, plugin::grants(grants)?, (*limits).into())?;
 
     if plugin.functions().is_empty() && plugin.unusable().is_empty() {
         let diagnostic = Diagnostic::new(format!("{} would export no function", output.display()));

@@ -10,7 +10,9 @@ use crate::report::{Exit, print};
 pub fn call(engine: &Engine, call: &Call) -> Result<Exit> {
     let wasm = engine.read_plugin(&call.file)?;
     let settings = Settings::from_iter(call.options.clone());
-    let plugin = engine.load_plugin(&call.file, &wasm, settings.clone(), call.limits.into())?;
+    let grants = plugin::grants(&call.grants)?;
+    let plugin =
+        engine.load_plugin(&call.file, &wasm, settings.clone(), grants, call.limits.into())?;
     let answer = plugin::call(&plugin, &call.function, &call.arguments, call.json)?;
     settings.warn_of_unread(plugin.name());
     match answer {

@@ -1,16 +1,17 @@
 //! `wasmhost plugin inspect`: what a plugin offers, and what it asks for.
 
 use bytesize::ByteSize;
-use wasmhost_engine::plugin::{Convention, Kind, Plugin, Settings, signature};
+use wasmhost_engine::plugin::{self, Convention, Kind, Plugin, Settings, signature};
 use wasmhost_engine::{Engine, Result};
 
 use crate::arguments::plugin::Inspect;
 use crate::report::print;
 
-pub fn inspect(engine: &Engine, Inspect { file, options, limits }: &Inspect) -> Result<()> {
+pub fn inspect(engine: &Engine, Inspect { file, options, grants, limits }: &Inspect) -> Result<()> {
     let wasm = engine.read_plugin(file)?;
     let settings = Settings::from_iter(options.clone());
-    let plugin = engine.load_plugin(file, &wasm, settings, (*limits).into())?;
+    let plugin =
+        engine.load_plugin(file, &wasm, settings, plugin::grants(grants)?, (*limits).into())?;
     let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
         true => format!("{title}: none"),
         false => format!("{title}:\n  {}", lines.join("\n  ")),

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use tempfile::TempPath;
 use wasmhost_core::declaration::{Name, Span};
 use wasmhost_core::{Diagnostic, Error, lock};
-use wasmhost_sandbox::{CallError, Function, Plugin, Settings, Wasm};
+use wasmhost_sandbox::{CallError, Function, Grants, Plugin, Settings, Wasm};
 use wasmhost_sql::plan::signature;
 
 pub(crate) use instances::Instances;
@@ -42,6 +42,8 @@ pub struct PluginFile {
     pub span: Span,
     /// What its guest is told.
     pub settings: Settings,
+    /// What its guest may reach.
+    pub grants: Grants,
     /// The hash of the only version that may run.
     pub pin: Option<Name>,
 }

@@ -72,6 +72,8 @@ pub struct PluginDeclaration {
     pub sha256: Option<Name>,
     /// Its settings.
     pub options: Vec<Setting>,
+    /// What it may reach outside the sandbox.
+    pub grants: Vec<Setting>,
 }
 
 /// A query, and what is to become of its rows.

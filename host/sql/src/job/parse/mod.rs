@@ -133,12 +133,20 @@ impl StatementParser<'_> {
 
     fn plugin(&mut self) -> Result<PluginDeclaration, Diagnostic> {
         let file = self.quoted("the plugin's file in quotes")?;
-        let pin = |this: &mut Self| {
-            this.take("SHA256").then(|| this.quoted("the hash in quotes")).transpose()
-        };
-        let (sha256, options) = (pin(self)?, self.options()?);
-        let sha256 = if sha256.is_none() { pin(self)? } else { sha256 };
-        Ok(PluginDeclaration { file, sha256, options })
+        let mut plugin =
+            PluginDeclaration { file, sha256: None, options: Vec::new(), grants: Vec::new() };
+        loop {
+            if plugin.sha256.is_none() && self.take("SHA256") {
+                plugin.sha256 = Some(self.quoted("the hash in quotes")?);
+            } else if plugin.options.is_empty() && self.at("OPTIONS") {
+                plugin.options = self.options()?;
+            } else if plugin.grants.is_empty() && self.take("GRANT") {
+                plugin.grants = self.list(Self::setting)?;
+                distinct("grant", plugin.grants.iter().map(|setting| &setting.key))?;
+            } else {
+                return Ok(plugin);
+            }
+        }
     }
 
     fn declaration(&mut self, kind: Kind) -> Result<Declaration, Diagnostic> {

@@ -114,8 +114,8 @@ pub(super) fn hidden(text: &str, lines: &Lines) -> Vec<Range<usize>> {
         if has_options {
             // Only a plugin's options follow a string, even if `PLUGIN` is misspelt.
             let follows_file = before.last().is_some_and(|it| it.kind == Kind::Quoted);
-            let mut list =
-                Options { hidden: &mut hidden, has_public: !is_plugins && !follows_file };
+            let has_public = !is_plugins && !follows_file;
+            let mut list = Options { hidden: &mut hidden, has_public, is_grant: false };
             at += list.scan(&rest[1..], swallowed.is_none());
             let end = lexemes.get(at).map_or(text.len(), |next| next.range.start);
             option_lists.push(lexeme.range.end..end);
@@ -174,6 +174,8 @@ struct Options<'h> {
     hidden: &'h mut Vec<Range<usize>>,
     /// It is not a plugin's, all of whose settings are secret.
     has_public: bool,
+    /// The list at hand is a plugin's `GRANT`, whose values are not.
+    is_grant: bool,
 }
 
 impl Options<'_> {
@@ -192,7 +194,10 @@ impl Options<'_> {
             let is_value = previous.is_none_or(|it| it.is(&["=", ":"]));
             if lexeme.is(STATEMENTS) && !is_glued && !is_value || ends_statement(before, rest) {
                 break;
-            } else if lexeme.is(&["(", ")", ",", "=", ":", ";"]) {
+            } else if lexeme.is(&["("]) {
+                self.is_grant = previous.is_some_and(|it| it.is(&["GRANT"]));
+                at += 1;
+            } else if lexeme.is(&[")", ",", "=", ":", ";"]) || opens_list(rest) && !is_value {
                 at += 1;
             } else if lexeme.is(&["SHA256"]) && previous.is_some_and(|it| it.is(&[")"])) {
                 at += rest.len().min(2);
@@ -212,8 +217,8 @@ impl Options<'_> {
     /// Passes what may be shown of the value of the option `name`, and says how much that is.
     fn value(&mut self, name: &[Lexeme], rest: &[Lexeme]) -> usize {
         let sign = usize::from(rest.first().is_some_and(|it| it.is(&["=", ":"])));
-        let is_public =
-            self.has_public && is_public(&String::from_iter(name.iter().map(Lexeme::content)));
+        let is_public = (self.has_public || self.is_grant)
+            && is_public(&String::from_iter(name.iter().map(Lexeme::content)));
         let value = match rest.get(sign) {
             Some(value) if value.kind == Kind::Quoted => value,
             _ if is_public => return sign + unquoted_length(&rest[sign..]),
@@ -235,6 +240,11 @@ impl Options<'_> {
         self.hidden.extend(value.after(&LEAD_IN));
         sign + 1
     }
+}
+
+/// Whether `lexemes` begin with one of a plugin's two lists.
+fn opens_list(lexemes: &[Lexeme]) -> bool {
+    matches!(lexemes, [word, next, ..] if word.is(&["GRANT", "OPTIONS"]) && next.is(&["("]))
 }
 
 /// How many lexemes make a value that lacks its quotes, such as `-1` or `in/orders`.
