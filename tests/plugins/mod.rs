@@ -4,6 +4,7 @@ mod authoring;
 mod conformance;
 mod cpp;
 mod examples;
+mod folders;
 mod grants;
 mod sandbox;
 mod sdk;

@@ -108,6 +108,11 @@ impl Connectors {
         self.context.shared::<file::Claims>().note_read(folder, reader);
     }
 
+    /// Notes that a plugin is granted `folder`, with all that is hidden in it.
+    pub fn note_granted(&mut self, folder: &Path, reader: String) {
+        self.context.shared::<file::Claims>().note_granted(folder, reader);
+    }
+
     /// Refuses a folder that the job is to write to, if the job would read what it writes there.
     pub fn check_unread(&mut self, folder: &Path) -> Result<(), Diagnostic> {
         self.context.shared::<file::Claims>().check_unread(folder)

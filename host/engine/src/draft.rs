@@ -102,6 +102,11 @@ impl<'a> Draft<'a> {
         for (file, _) in files.iter().flatten().filter(|(file, _)| file.path.is_dir()) {
             connectors.note_read(&file.path, format!("the build of plugin {}", file.name));
         }
+        for (file, _) in files.iter().flatten() {
+            if let Some(folder) = &file.grants.files {
+                connectors.note_granted(folder.path(), format!("plugin {}", file.name));
+            }
+        }
         let ends = Ends {
             sources: &self.columns(Kind::Source, &sources, |source| source.schema()),
             tables: &self.columns(Kind::Table, &tables, Table::schema),

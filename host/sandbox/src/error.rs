@@ -2,6 +2,7 @@
 
 use arrow::error::ArrowError;
 
+use crate::tree::with_advice;
 use crate::{Fault, Settings, Wasm};
 
 /// Why a file cannot serve as a plugin.
@@ -94,7 +95,7 @@ impl Failure {
             |at: &usize| reason.ends_with(')') && reason.len() - at < Self::MAX_PLACE_BYTES;
         let (words, place) =
             reason.split_at(reason.rfind(" (").filter(is_place).unwrap_or(reason.len()));
-        Self::Refused(shorten(words, Self::LONGEST_REASON_BYTES) + place)
+        Self::Refused(with_advice(shorten(words, Self::LONGEST_REASON_BYTES) + place))
     }
 }
 

@@ -8,6 +8,7 @@ use wasmtime::{GcHeapOutOfMemory, Trap, WasmBacktrace};
 
 use crate::Limits;
 use crate::error::shorten;
+use crate::tree::with_advice;
 
 /// Go says why it panics first and Python last, so this much is kept of either end.
 pub(crate) const LAST_WORDS_BYTES: usize = 1536;
@@ -97,11 +98,11 @@ impl Fault {
         let frames = if has_stack { "" } else { frames };
         // That instruction is how every language aborts, so it adds nothing to the words.
         let is_abort = Trap::UnreachableCodeReached.to_string().ends_with(cause);
-        Self::Trap(if is_abort && !words.is_empty() {
+        Self::Trap(with_advice(if is_abort && !words.is_empty() {
             words + frames
         } else {
             format!("{words}\n{cause}{frames}").trim_start().to_owned()
-        })
+        }))
     }
 }
 

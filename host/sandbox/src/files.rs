@@ -29,7 +29,7 @@ pub fn carry(component: &mut Vec<u8>, path: &str, content: &[u8]) -> io::Result<
     Ok(())
 }
 
-/// By their paths. Folders are implied.
+/// By their paths. Folders are implied, and a path that ends with a slash stands for an empty one.
 #[derive(Default)]
 pub(crate) struct Files(BTreeMap<String, File>);
 
@@ -76,6 +76,10 @@ impl Files {
         self.0.get(path)
     }
 
+    pub(crate) fn has_folder(&self, path: &str) -> bool {
+        self.0.contains_key(&format!("{path}/")) || self.entry_after(path, "").is_some()
+    }
+
     /// The first entry of `folder` that sorts after `previous`. A folder's name ends with a slash.
     pub(crate) fn entry_after(&self, folder: &str, previous: &str) -> Option<&str> {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
@@ -89,6 +93,12 @@ impl Files {
     }
 }
 
+impl FromIterator<(String, File)> for Files {
+    fn from_iter<I: IntoIterator<Item = (String, File)>>(files: I) -> Self {
+        Self(files.into_iter().collect())
+    }
+}
+
 /// Reads one section, and gives its data if it is a file.
 fn carried<'a>(reader: &mut BinaryReader<'a>) -> wasmparser::Result<Option<&'a [u8]>> {
     let (id, mut section) = (reader.read_u8()?, reader.read_reader()?);
@@ -99,6 +109,11 @@ fn carried<'a>(reader: &mut BinaryReader<'a>) -> wasmparser::Result<Option<&'a [
 }
 
 impl File {
+    /// One that needs no unpacking.
+    pub(crate) fn plain(content: Bytes) -> Self {
+        Self { length: content.len() as u64, frame: Bytes::new(), content: Some(content).into() }
+    }
+
     fn parse(data: Bytes) -> Option<(String, Self)> {
         let end = memchr::memchr(0, &data)?;
         let (path, frame) = (str::from_utf8(&data[..end]).ok()?, data.slice(end + 1..));

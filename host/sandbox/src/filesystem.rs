@@ -1,4 +1,4 @@
-//! `wasi:filesystem` over the files that a plugin carries, read-only and in memory.
+//! `wasi:filesystem` over a guest's [`Tree`], read-only and in memory.
 //!
 //! No path of the host is involved, so there is none that a guest could escape to.
 
@@ -16,19 +16,19 @@ use wasmtime_wasi::p2::bindings::sync::io::streams::{self, InputStream, OutputSt
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::p2::{FsError, FsResult};
 
-use crate::files::Files;
 use crate::guest::State;
+use crate::tree::{Tree, resolve};
 
 pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     fn view(state: &mut State) -> Filesystem<'_> {
-        Filesystem { files: &state.blueprint.files, resources: &mut state.wasi.resources }
+        Filesystem { tree: Tree(&state.blueprint), resources: &mut state.wasi.resources }
     }
     types::add_to_linker::<State, Filesystem<'static>>(linker, view)?;
     preopens::add_to_linker::<State, Filesystem<'static>>(linker, view)
 }
 
 struct Filesystem<'a> {
-    files: &'a Files,
+    tree: Tree<'a>,
     resources: &'a mut ResourceTable,
 }
 
@@ -60,21 +60,13 @@ impl Filesystem<'_> {
     }
 
     fn resolve(&self, fd: &Fd, relative: &str) -> FsResult<String> {
-        let mut names = Vec::new();
-        for name in self.path(fd)?.split('/').chain(relative.split('/')) {
-            match name {
-                "" | "." => {}
-                ".." => _ = names.pop(),
-                name => names.push(name),
-            }
-        }
-        Ok(names.join("/"))
+        Ok(resolve(self.path(fd)?, relative))
     }
 
     fn describe(&self, path: &str) -> FsResult<DescriptorStat> {
-        let (type_, size) = match self.files.get(path) {
+        let (type_, size) = match self.tree.file(path) {
             Some(file) => (DescriptorType::RegularFile, file.length),
-            None if self.files.entry_after(path, "").is_some() => (DescriptorType::Directory, 0),
+            None if self.tree.is_folder(path) => (DescriptorType::Directory, 0),
             None => return Err(ErrorCode::NoEntry.into()),
         };
         Ok(DescriptorStat {
@@ -88,7 +80,7 @@ impl Filesystem<'_> {
     }
 
     fn content_from(&self, fd: &Fd, offset: u64) -> FsResult<Bytes> {
-        let file = self.files.get(self.path(fd)?).ok_or(ErrorCode::IsDirectory)?;
+        let file = self.tree.file(self.path(fd)?).ok_or(ErrorCode::IsDirectory)?;
         let content = file.content().ok_or(ErrorCode::Io)?;
         Ok(content.slice(content.len().min(offset as usize)..))
     }
@@ -101,9 +93,6 @@ fn identity(path: &str) -> MetadataHashValue {
 
 impl preopens::Host for Filesystem<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
-        if self.files.count() == 0 {
-            return Ok(Vec::new());
-        }
         let root = self.resources.push(Opened { path: String::new() })?;
         Ok(vec![(retype(&root), "/".into())])
     }
@@ -240,7 +229,7 @@ impl types::HostDirectoryEntryStream for Filesystem<'_> {
         stream: Resource<DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
         let Listing { folder, previous } = self.resources.get_mut(&retype(&stream))?;
-        let Some(entry) = self.files.entry_after(folder, previous) else { return Ok(None) };
+        let Some(entry) = self.tree.entry_after(folder, previous) else { return Ok(None) };
         entry.clone_into(previous);
         Ok(Some(match entry.strip_suffix('/') {
             Some(name) => DirectoryEntry { type_: DescriptorType::Directory, name: name.into() },

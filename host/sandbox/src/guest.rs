@@ -14,21 +14,25 @@ use crate::log::Log;
 use crate::plain::Plain;
 use crate::ticker::Ticker;
 use crate::transcript::Transcript;
-use crate::{Fault, Grants, Limits, Settings};
+use crate::tree::with_advice;
+use crate::{Fault, Grants, Limits, Settings, Snapshot};
 
 /// What a source plugin's top level gives: the description of its functions, or why it failed.
 pub(crate) type Started = (Result<String, String>,);
 
 /// All that it takes to start a guest.
+#[derive(Clone)]
 pub(crate) struct Blueprint {
     pub(crate) linked: InstancePre<State>,
     /// The export that runs a source plugin's top level.
     pub(crate) top_level: Option<ComponentExportIndex>,
     pub(crate) files: Arc<Files>,
+    /// Of the granted folder.
+    pub(crate) snapshot: Option<Snapshot>,
     pub(crate) limits: Limits,
     pub(crate) settings: Settings,
     pub(crate) grants: Grants,
-    pub(crate) log: Log,
+    pub(crate) log: Arc<Log>,
     /// Must be running whenever a guest is started or entered, or its time goes unchecked.
     pub(crate) ticker: Arc<Ticker>,
 }
@@ -59,7 +63,8 @@ impl Guest {
         let (started,): Started =
             guest.enter(top_level, |start, store| start.typed(&*store)?.call(store, ()))?;
         let description = started.map_err(|reason| {
-            Fault::Source(shorten(&blueprint.settings.conceal(reason), 2 * LAST_WORDS_BYTES))
+            let reason = shorten(&blueprint.settings.conceal(reason), 2 * LAST_WORDS_BYTES);
+            Fault::Source(with_advice(reason))
         })?;
         guest.store.data_mut().stopwatch = Stopwatch::new(blueprint.limits.timeout);
         Ok((guest, Some(description)))

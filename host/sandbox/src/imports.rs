@@ -1,5 +1,5 @@
-//! What a guest can import: `config`, `log`, and all of WASI 0.2, of which it is granted only
-//! clocks, random numbers, its settings and the files that it carries.
+//! What a guest can import: `config`, `files`, `log`, and all of WASI 0.2, of which it is granted only
+//! clocks, random numbers, its settings and its [`Tree`] of files.
 
 use wasmtime::component::{HasData, Linker, Resource, ResourceTable, WasmStr};
 use wasmtime::{Engine, Result, StoreContextMut};
@@ -14,10 +14,12 @@ use crate::guest::State;
 use crate::http::NoNetwork;
 use crate::limits::{MAX_HANDLES, Stopwatch};
 use crate::transcript::Transcript;
+use crate::tree::Tree;
 use crate::{Settings, filesystem};
 
 pub(crate) const CONFIG: &str = "wasmhost:plugin/config@0.1.0";
 pub(crate) const ENVIRONMENT: &str = "wasi:cli/environment@";
+const FILES: &str = "wasmhost:plugin/files@0.1.0";
 const LOG: &str = "wasmhost:plugin/log@0.1.0";
 
 /// One instance's view of the system.
@@ -68,6 +70,17 @@ pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
             Ok((store.data().blueprint.settings.get(&name.to_str(&store)?).map(String::from),))
         },
     )?;
+    let mut files = linker.instance(FILES)?;
+    files.func_wrap("read", |store: StoreContextMut<State>, (path,): (WasmStr,)| {
+        Ok((Tree(&store.data().blueprint).read(&path.to_str(&store)?),))
+    })?;
+    files.func_wrap("read-text", |store: StoreContextMut<State>, (path,): (WasmStr,)| {
+        let path = path.to_str(&store)?;
+        let text = Tree(&store.data().blueprint)
+            .read(&path)
+            .and_then(|bytes| String::from_utf8(bytes).map_err(|_| format!("{path} is not UTF-8")));
+        Ok((text,))
+    })?;
     linker.instance(LOG)?.func_wrap(
         "write",
         |store: StoreContextMut<State>, (message,): (WasmStr,)| {

@@ -14,8 +14,8 @@
 //!
 //! Aggregates and scans are called with states that the caller keeps (`stateful`, `runs`).
 //!
-//! A plugin may carry files, such as a source and its packages (`files`), and those are all that its
-//! guests can read (`filesystem`).
+//! A plugin may carry files, such as a source and its packages (`files`), and may be granted a
+//! `folder`. Those two make the `tree` that its guests can read, through `filesystem`.
 //!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
@@ -42,6 +42,7 @@ mod imports;
 mod instance;
 mod interface;
 mod limits;
+mod listing;
 mod lists;
 mod log;
 mod looped;
@@ -53,9 +54,11 @@ mod screen;
 mod settings;
 mod shape;
 mod signature;
+mod snapshot;
 mod stateful;
 mod ticker;
 mod transcript;
+mod tree;
 mod values;
 mod wasm;
 
@@ -69,9 +72,11 @@ pub use folder::Folder;
 pub use grants::Grants;
 pub use instance::Instance;
 pub use limits::Limits;
+pub use listing::Listing;
 pub use plugin::Plugin;
 pub use sandbox::{Sandbox, Unloaded};
 pub use settings::Settings;
 pub use signature::{Convention, Function, Kind, Parameter, State, Unusable};
+pub use snapshot::Snapshot;
 pub use stateful::Stepped;
 pub use wasm::Wasm;

@@ -1,6 +1,6 @@
 //! Passes guests' words to `tracing`, without letting them flood it.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::error::shorten;
@@ -13,6 +13,7 @@ const LONGEST_LINE_BYTES: usize = 1024;
 pub(crate) struct Log {
     plugin: String,
     window: Mutex<Window>,
+    warned: Once,
 }
 
 struct Window {
@@ -23,7 +24,7 @@ struct Window {
 impl Log {
     pub(crate) fn new(plugin: &str) -> Self {
         let window = Mutex::new(Window { opened: Instant::now(), lines: 0 });
-        Self { plugin: plugin.to_owned(), window }
+        Self { plugin: plugin.to_owned(), window, warned: Once::new() }
     }
 
     /// Logs a guest's words.
@@ -43,6 +44,11 @@ impl Log {
                 tame(&complaint.to_string())
             );
         }
+    }
+
+    /// As [`warn`](Self::warn), unless this has been called before.
+    pub(crate) fn warn_once(&self, complaint: std::fmt::Arguments) {
+        self.warned.call_once(|| self.warn(complaint));
     }
 
     fn admit(&self) -> bool {

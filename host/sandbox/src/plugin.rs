@@ -10,7 +10,7 @@ use crate::columns::FastPath;
 use crate::described::{self, Described};
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
-use crate::{Function, Grants, Instance, LoadError, Unusable, imports};
+use crate::{Function, Grants, Instance, LoadError, Snapshot, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
@@ -96,6 +96,18 @@ impl Plugin {
     /// What it was granted.
     pub fn grants(&self) -> &Grants {
         &self.0.blueprint.grants
+    }
+
+    /// What its guests see of its granted folder.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.0.blueprint.snapshot.as_ref()
+    }
+
+    /// The same version, whose guests see `snapshot` instead. It is started once as a trial.
+    pub fn with_files(&self, snapshot: Snapshot) -> Result<Self, LoadError> {
+        let blueprint =
+            Blueprint { snapshot: Some(snapshot), ..Blueprint::clone(&self.0.blueprint) };
+        Self::new(self.name(), self.sha256(), Arc::new(blueprint), self.0.described.clone())
     }
 
     /// How many files it carries.

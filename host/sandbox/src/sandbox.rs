@@ -13,7 +13,7 @@ use crate::files::Files;
 use crate::guest::{Blueprint, State};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::{Compiler, Grants, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
+use crate::{Compiler, Folder, Grants, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
 
 /// Loads plugins. One serves a whole process.
 pub struct Sandbox {
@@ -92,17 +92,24 @@ impl Unloaded<'_> {
         let linked = sandbox.linker.instantiate_pre(&component);
         let linked = linked.map_err(|error| LoadError::Import(format!("{error:#}")))?;
         let described = Described::discover(&component)?;
+        let folder = grants.files.clone();
         let blueprint = Blueprint {
             linked,
             top_level: described.as_ref().map(|described| described.start),
             files: Arc::new(files),
+            snapshot: folder.as_ref().map(Folder::current),
             limits: sandbox.limits,
             settings,
             grants,
-            log: Log::new(name),
+            log: Arc::new(Log::new(name)),
             ticker: Arc::clone(&sandbox.ticker),
         };
-        Plugin::new(name, sha256, Arc::new(blueprint), described)
+        let start = |blueprint| Plugin::new(name, sha256, Arc::new(blueprint), described.clone());
+        // A version may come with files of a new kind, which the one before it has failed on.
+        start(blueprint.clone()).or_else(|cause| match folder.as_ref().map(Folder::latest) {
+            snapshot if snapshot == blueprint.snapshot => Err(cause),
+            snapshot => start(Blueprint { snapshot, ..blueprint }).or(Err(cause)),
+        })
     }
 }
 

@@ -89,6 +89,16 @@ pub fn setting(name: &str) -> Option<String> {
     cfg!(target_family = "wasm").then(|| bindings::wasmhost::plugin::config::get(name)).flatten()
 }
 
+/// The bytes of a file in the granted folder, such as `/data/cities.csv`; outside WebAssembly, of
+/// the machine's file. `std::fs` reads it too, but only on `wasm32-wasip2`.
+pub fn read_file(path: &str) -> Result<Vec<u8>, String> {
+    if cfg!(target_family = "wasm") {
+        bindings::wasmhost::plugin::files::read(path)
+    } else {
+        std::fs::read(path).map_err(|cause| format!("{cause}: {path}"))
+    }
+}
+
 /// Writes a line to the host's log; outside WebAssembly, to standard error.
 pub fn log(message: &str) {
     if cfg!(target_family = "wasm") {

@@ -147,6 +147,20 @@ static bool is(const plugin_string_t *order, const char *word) {
   return order->len == strlen(word) && memcmp(order->ptr, word, order->len) == 0;
 }
 
+// Puts the first line of a file in the place of its path, which begins at `start`.
+static void read_line(plugin_string_t *text, size_t start) {
+  char path[256], line[256];
+  snprintf(path, sizeof path, "%.*s", (int)(text->len - start), text->ptr + start);
+  FILE *file = fopen(path, "r");
+  if (!file || !fgets(line, sizeof line, file)) {
+    perror(path);
+    abort();
+  }
+  fclose(file);
+  plugin_string_free(text);
+  plugin_string_dup(text, line);
+}
+
 void exports_functions_obey(plugin_string_t *order, plugin_string_t *result) {
   if (is(order, "panic")) {
     fputs("told to\n", stderr);
@@ -169,6 +183,8 @@ void exports_functions_obey(plugin_string_t *order, plugin_string_t *result) {
     for (int line = 0; line < 1000; line++) {
       fprintf(stderr, "line %d\n", line);
     }
+  } else if (order->len > 5 && !memcmp(order->ptr, "read ", 5)) {
+    read_line(order, 5);
   }
   *result = *order;
 }

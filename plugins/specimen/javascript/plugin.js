@@ -1,6 +1,7 @@
 // A guest for tests: every type in both directions, and every way to misbehave.
 
 import { get } from "wasmhost:plugin/config@0.1.0";
+import { readText } from "wasmhost:plugin/files@0.1.0";
 
 let calls = 0;
 
@@ -86,6 +87,9 @@ export const functions = {
 
   /** @type {(order: string) => string} */
   obey(order) {
+    if (order.startsWith("read ")) {
+      return readText(order.slice(5));
+    }
     orders[order]?.();
     return order;
   },

@@ -80,6 +80,13 @@ func ParseAccessLog(line string) (Request, error) {
 
 // Obey does as it is told, and then returns the order.
 func Obey(order string) string {
+	if path, isRead := strings.CutPrefix(order, "read "); isRead {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			panic(err)
+		}
+		return string(content)
+	}
 	switch order {
 	case "panic":
 		panic("told to")

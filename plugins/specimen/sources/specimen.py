@@ -107,6 +107,9 @@ def parse_access_log(line: str) -> Request:
 
 def obey(order: str) -> str:
     """Does as it is told, and then returns the order."""
+    if order.startswith("read "):
+        with open(order.removeprefix("read ")) as file:
+            return file.read()
     match order:
         case "panic":
             raise RuntimeError("told to")

@@ -1,5 +1,7 @@
 // A source for tests and benchmarks. The one in each language has the same functions.
 
+import { readFileSync } from "node:fs";
+
 const ACCESS = /^(\S+) \S+ (\S+) \[([^\]]+)\] "(\S+) (\S+) [^"]*" (\d{3}) (\d+|-)/;
 const leaked: Uint8Array[] = [];
 let called = 0n;
@@ -71,6 +73,9 @@ export function parseAccessLog(line: string): Request {
 
 /** Does as it is told, and then returns the order. */
 export function obey(order: string): string {
+  if (order.startsWith("read ")) {
+    return readFileSync(order.slice(5), "utf8");
+  }
   switch (order) {
     case "panic":
       throw new Error("told to");

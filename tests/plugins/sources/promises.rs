@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, repository};
 use crate::plugins::conformance::check_calls;
+use crate::plugins::folders::check_reading;
 
 /// Makes a test of each promise, for `plugins/specimen/sources/specimen.$ending`.
 macro_rules! keeps_the_promises {
@@ -17,6 +18,7 @@ macro_rules! keeps_the_promises {
             a_new_file_runs_as_it_is
             the_same_source_gives_the_same_file_which_needs_no_toolchain
             has_its_settings_and_no_other_variable
+            reads_only_its_granted_folder
             a_secret_is_hidden_before_a_long_reason_is_cut
             an_error_costs_its_record_and_no_instance
             loses_one_record_to_each_fault
@@ -35,6 +37,10 @@ pub(super) use keeps_the_promises;
 
 fn specimen(ending: &str) -> String {
     repository(&format!("plugins/specimen/sources/specimen.{ending}")).display().to_string()
+}
+
+pub fn reads_only_its_granted_folder(ending: &str) {
+    check_reading(&specimen(ending));
 }
 
 pub fn gives_the_same_answers(ending: &str) {

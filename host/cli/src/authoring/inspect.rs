@@ -51,8 +51,10 @@ fn import(name: &str, plugin: &Plugin) -> String {
     if is_any(&["wasi:cli/environment"]) {
         format!("{name}  [grants its settings]")
     } else if is_any(&["wasi:filesystem/"]) && plugin.carried_files() > 0 {
-        format!("{name}  [grants the files that it carries]")
-    } else if is_any(&["wasi:cli/stdin", "wasi:filesystem/", "wasi:http/", "wasi:sockets/"]) {
+        format!("{name}  [grants the files that it carries, and those of a GRANT]")
+    } else if is_any(&["wasi:filesystem/", "wasmhost:plugin/files"]) {
+        format!("{name}  [grants only the files of a GRANT]")
+    } else if is_any(&["wasi:cli/stdin", "wasi:http/", "wasi:sockets/"]) {
         format!("{name}  [grants nothing]")
     } else {
         name.into()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::OptionReader;
 
-use super::listing::would_list;
+use super::listing::{real, would_list};
 
 /// The paths that one job reads.
 #[derive(Default)]
@@ -17,17 +17,30 @@ struct Claim {
     reader: String,
     /// Its files are taken away once they are read.
     is_cleaned: bool,
+    /// Its hidden files are read too.
+    is_granted: bool,
+}
+
+impl Claim {
+    fn covers(&self, folder: &Path) -> bool {
+        let is_within =
+            || real(folder).zip(real(&self.path)).is_some_and(|(a, b)| a.starts_with(b));
+        would_list(&self.path, folder) || self.is_granted && is_within()
+    }
 }
 
 impl Claims {
     pub fn note_read(&mut self, path: &Path, reader: String) {
-        self.0.push(Claim { path: path.into(), reader, is_cleaned: false });
+        self.0.push(Claim { path: path.into(), reader, is_cleaned: false, is_granted: false });
+    }
+
+    pub fn note_granted(&mut self, folder: &Path, reader: String) {
+        self.0.push(Claim { path: folder.into(), reader, is_cleaned: false, is_granted: true });
     }
 
     /// Refuses a folder that is to be written to, if its files would be read.
     pub fn check_unread(&self, folder: &Path) -> Result<(), Diagnostic> {
-        let Some(Claim { reader, .. }) = self.0.iter().find(|it| would_list(&it.path, folder))
-        else {
+        let Some(Claim { reader, .. }) = self.0.iter().find(|it| it.covers(folder)) else {
             return Ok(());
         };
         let folder = folder.display();

@@ -254,14 +254,16 @@ pub fn is_listed(root: &Path, path: &Path) -> bool {
 
 /// Whether a listing of `root` would show what is put in `folder`, which need not exist yet.
 pub fn would_list(root: &Path, folder: &Path) -> bool {
-    let real = |path: &Path| {
-        let path = std::path::absolute(path).ok()?;
-        path.ancestors()
-            .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
-    };
     let (Some(root), Some(folder)) = (real(root), real(folder)) else { return false };
     is_listed(&root, &folder)
         || root.strip_prefix(&folder).is_ok_and(|within| within.iter().all(is_partition))
+}
+
+/// Without links, as far as it exists yet.
+pub fn real(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors()
+        .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
 }
 
 /// The format that a file's name says it has, if such a file names its own columns.

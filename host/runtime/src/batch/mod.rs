@@ -18,6 +18,7 @@ mod dispatcher;
 mod drain;
 mod ending;
 pub mod feed;
+mod granted;
 mod idleness;
 pub mod queries;
 pub mod recovery;

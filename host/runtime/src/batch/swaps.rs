@@ -194,7 +194,7 @@ impl Batches<'_> {
     }
 
     /// Brings the rest of the job in line with a new version of the `index`th plugin, if it can be.
-    fn follow(&mut self, index: usize) -> Result<Result<(), String>> {
+    pub(super) fn follow(&mut self, index: usize) -> Result<Result<(), String>> {
         let slots = &self.swaps.slots;
         let new = self.swaps.slots[index].running();
         for other in

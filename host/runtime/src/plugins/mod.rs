@@ -2,9 +2,11 @@
 //!
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
+//! - `granted` finds that a plugin's folder has changed, and tries the running version on it.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
 //! - The batch loop switches to that between two batches.
 
+mod granted;
 mod instances;
 mod start;
 mod trial;
@@ -20,6 +22,7 @@ use wasmhost_core::{Diagnostic, Error, lock};
 use wasmhost_sandbox::{CallError, Function, Grants, Plugin, Settings, Wasm};
 use wasmhost_sql::plan::signature;
 
+pub(crate) use granted::WatchedFolder;
 pub(crate) use instances::Instances;
 pub use start::start;
 pub use trial::once;
@@ -109,6 +112,7 @@ impl PluginSlot {
     }
 
     pub fn set_running(&self, plugin: Plugin) {
+        let plugin = granted::with_current_files(plugin);
         *lock(&self.running) = plugin;
     }
 

@@ -24,7 +24,7 @@ use crate::batch::feed::Fresh;
 pub use crate::batch::recovery::{Fit, fit};
 pub use crate::batch::reporting::Summary;
 pub use crate::batch::settings::Settings;
-use crate::plugins::Plugins;
+use crate::plugins::{Plugins, WatchedFolder};
 use crate::retry::{Mailbox, Outcome, Request, Retry};
 
 /// What a plan is connected to.
@@ -90,13 +90,14 @@ fn read_sources<'a>(
     batches.run(fresh, false)?;
     // At the start even without input, so that a table which does not load is reported at once.
     batches.refresh_tables()?;
+    let folders = plugins.slots().iter().map(WatchedFolder::new).collect();
     let files = batches.examine_files(plugins)?;
     // A run that ends by itself keeps to the versions that it found, and takes no requests.
     let (files, mailbox) = match settings.once {
         true => (Vec::new(), None),
         false => (files, settings.checkpoint.as_deref().map(Mailbox::open).transpose()?),
     };
-    let watcher = ControlWatcher::start(files, mailbox, batches.control)?;
+    let watcher = ControlWatcher::start(files, folders, mailbox, batches.control)?;
     Watching { batches, fresh, watcher, retries: VecDeque::new() }.run(settings)
 }
 

@@ -1,16 +1,18 @@
 //! A thread that looks for what a running job must attend to between batches: new versions of its
 //! plugins, and requests to retry. It does the slow part too, so that batches go on meanwhile.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
 use wasmhost_core::control::Control;
 use wasmhost_core::{Error, Result, lock};
+use wasmhost_sandbox::Plugin;
 
 use super::notifier::{FsNotifier, folders_behind};
 use crate::batch::STACK_BYTES;
-use crate::plugins::{Candidate, Look, Refusal, Watched};
+use crate::plugins::{Candidate, Look, Refusal, Watched, WatchedFolder};
 use crate::retry::{Asked, Mailbox};
 
 /// Looks are at least this far apart, and while a file is changing, no further.
@@ -23,13 +25,21 @@ pub struct ControlWatcher(Arc<Mutex<News>>);
 
 #[derive(Default)]
 pub struct News {
+    /// By their places, the running versions with other files of their granted folders.
+    pub files: BTreeMap<usize, Plugin>,
     /// Each with the place of its plugin.
     pub versions: Vec<(usize, Result<Candidate, Refusal>)>,
     pub requests: Vec<Asked>,
 }
 
 impl ControlWatcher {
-    pub fn start(files: Vec<Watched>, mailbox: Option<Mailbox>, control: &Control) -> Result<Self> {
+    /// `granted` has the folder of each plugin in `files`, if it has one.
+    pub fn start(
+        files: Vec<Watched>,
+        granted: Vec<Option<WatchedFolder>>,
+        mailbox: Option<Mailbox>,
+        control: &Control,
+    ) -> Result<Self> {
         let watcher = Self(Arc::default());
         if !files.is_empty() || mailbox.is_some() {
             let news = Arc::downgrade(&watcher.0);
@@ -37,7 +47,7 @@ impl ControlWatcher {
             thread::Builder::new()
                 .name("lookout".into())
                 .stack_size(STACK_BYTES)
-                .spawn(move || watch(files, mailbox, &news, &control))
+                .spawn(move || watch(files, granted, mailbox, &news, &control))
                 .map_err(|cause| Error::caused("cannot start a thread", cause))?;
         }
         Ok(watcher)
@@ -50,6 +60,7 @@ impl ControlWatcher {
 
 fn watch(
     mut files: Vec<Watched>,
+    mut granted: Vec<Option<WatchedFolder>>,
     mut mailbox: Option<Mailbox>,
     news: &Weak<Mutex<News>>,
     control: &Control,
@@ -59,7 +70,8 @@ fn watch(
     let mut has_changed = true;
     while let Some(news) = news.upgrade() {
         if has_changed {
-            let folders = files.iter().flat_map(Watched::inputs).flat_map(|input| {
+            let inputs = granted.iter().flatten().flat_map(WatchedFolder::inputs);
+            let folders = files.iter().flat_map(Watched::inputs).chain(inputs).flat_map(|input| {
                 let own = input.canonicalize().ok().filter(|input| input.is_dir());
                 folders_behind(&input).into_iter().chain(own)
             });
@@ -70,6 +82,16 @@ fn watch(
         held.extend(mailbox.iter_mut().flat_map(Mailbox::collect));
         let mut is_settled = true;
         for (index, file) in files.iter_mut().enumerate() {
+            if let Some(folder) = &mut granted[index] {
+                if let Some(plugin) = folder.look() {
+                    lock(&news).files.insert(index, plugin);
+                    control.announce();
+                }
+                if folder.is_awaited() {
+                    is_settled = false;
+                    continue;
+                }
+            }
             match file.look() {
                 Look::Unchanged => {}
                 Look::Unsettled => is_settled = false,
@@ -88,8 +110,8 @@ fn watch(
         }
         drop(news);
         thread::sleep(SHORTEST_REST);
-        has_changed = !is_settled;
-        if is_settled {
+        has_changed = !is_settled || granted.iter().flatten().any(WatchedFolder::is_unsettled);
+        if !has_changed {
             notifier.wait(LONGEST_REST);
         }
     }

@@ -90,7 +90,10 @@ impl Watching<'_, '_> {
     /// input.
     fn attend(&mut self) -> Result<()> {
         self.batches.control.take_news();
-        let News { versions, requests } = self.watcher.take();
+        let News { files, versions, requests } = self.watcher.take();
+        for (index, plugin) in files {
+            self.batches.switch_files(index, plugin)?;
+        }
         for (index, version) in versions {
             self.batches.consider(index, version)?;
         }

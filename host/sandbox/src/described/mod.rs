@@ -13,6 +13,7 @@ use crate::interface::Interface;
 use crate::{Failure, LoadError};
 
 /// A plugin's `described` export.
+#[derive(Clone)]
 pub(crate) struct Described {
     /// Runs the source's top level, and gives the description of its functions.
     pub(crate) start: ComponentExportIndex,

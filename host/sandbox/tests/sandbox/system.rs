@@ -12,7 +12,7 @@ fn system() -> Plugin {
 fn no_environment_folder_or_socket_is_granted() {
     let plugin = system();
     assert_eq!(answers(&plugin, "variables", &[]), ["0"]);
-    assert_eq!(answers(&plugin, "folders", &[]), ["0"]);
+    assert_eq!(answers(&plugin, "folders", &[]), ["1"], "an empty root");
     assert_eq!(answers(&plugin, "gets_a_socket", &[]), ["false"]);
 }
 

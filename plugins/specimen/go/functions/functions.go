@@ -5,6 +5,7 @@ package functions
 import (
 	"fmt"
 	"math/bits"
+	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -85,6 +86,13 @@ func Calls() uint32 {
 }
 
 func Obey(order string) string {
+	if path, isRead := strings.CutPrefix(order, "read "); isRead {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			panic(err)
+		}
+		return string(content)
+	}
 	switch order {
 	case "panic":
 		panic("told to")

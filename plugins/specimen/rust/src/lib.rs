@@ -125,7 +125,11 @@ fn calls() -> u32 {
 
 /// Does as it is told, and then returns the order.
 #[udf]
-fn obey(order: &str) -> &str {
+fn obey(order: &str) -> Cow<'_, str> {
+    if let Some(path) = order.strip_prefix("read ") {
+        let content = wasmhost_sdk::read_file(path).unwrap_or_else(|cause| panic!("{cause}"));
+        return String::from_utf8_lossy(&content).into_owned().into();
+    }
     match order {
         "panic" => panic!("told to"),
         "spin" => while black_box(true) {},
@@ -135,7 +139,7 @@ fn obey(order: &str) -> &str {
         "chatter" => (0..1000).for_each(|line| wasmhost_sdk::log(&format!("line {line}"))),
         _ => {}
     }
-    order
+    order.into()
 }
 
 fn descend() -> u8 {

@@ -9,6 +9,13 @@ import path from "node:path";
 
 /** The id of a module that only throws is this, and its message. */
 const REFUSAL = "\0refusal:";
+/** Only the author's modules get it, since a package would take it for all of `node:fs`. */
+const FS = {
+  id: "\0node:fs",
+  code: `const fs = globalThis["wasmhost:fs"];
+    export const { readFileSync } = fs;
+    export default fs;`,
+};
 /** The packages with which others load their native code. */
 const LOADERS = /^(bindings|node-gyp-build.*|(@mapbox\/)?node-pre-gyp)$/;
 const ENDINGS = ["", ".ts", ".js", ".json", "/index.ts", "/index.js"];
@@ -62,6 +69,9 @@ export function imports(source) {
       if (LOADERS.test(specifier) || specifier.endsWith(".node")) {
         return native();
       }
+      if (!owner && /^(node:)?fs$/.test(specifier)) {
+        return FS.id;
+      }
       const found = await this.resolve(specifier, importer, { kind });
       if (found && !found.external) {
         return found.id.endsWith(".node") ? native() : found;
@@ -81,6 +91,8 @@ export function imports(source) {
         const message = JSON.stringify(id.slice(REFUSAL.length));
         // As CommonJS, it may be asked for any name.
         return { code: `module.exports = {}; throw new Error(${message});`, moduleType: "js" };
+      } else if (id === FS.id) {
+        return { code: FS.code, moduleType: "js" };
       } else if (path.isAbsolute(id)) {
         source.note(id);
       }

@@ -3,6 +3,7 @@
 import { getEnvironment } from "wasi:cli/environment@0.2.12";
 
 import { evaluate, readJson } from "./files.js";
+import { readFileSync } from "./fs.js";
 
 /** The globals in each file of `build/prepare.mjs`. */
 const LIBRARIES = {
@@ -55,5 +56,7 @@ export function addGlobals() {
   define("global", globalThis);
   const env = Object.setPrototypeOf(Object.fromEntries(getEnvironment()), null);
   define("process", { env, versions: {} });
+  // `build/imports.mjs` makes `node:fs` of it.
+  define("wasmhost:fs", { readFileSync });
   Object.entries(LIBRARIES).forEach(([library, names]) => defineLazily(library, names));
 }
