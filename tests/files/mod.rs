@@ -8,8 +8,10 @@ mod parquet_values;
 mod properties;
 mod remembering;
 mod rotation;
+mod separators;
 mod sinks;
 mod table_formats;
+mod whole_files;
 
 use std::io::Write;
 

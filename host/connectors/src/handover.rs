@@ -11,11 +11,12 @@ use wasmhost_sql::{not_on_spark, type_name};
 use crate::registry::Registry;
 
 /// The options of sources, files and formats that Spark has no equal of.
-const REFUSED: [&str; 13] = [
+const REFUSED: [&str; 15] = [
     "cleanSource",
     "comment",
     "encoding",
     "idleTimeout",
+    "lineSep",
     "locale",
     "maxCompressionRatio",
     "maxNestingDepth",
@@ -25,6 +26,7 @@ const REFUSED: [&str; 13] = [
     "skipRows",
     "sourceArchiveDir",
     "timeZone",
+    "wholetext",
 ];
 
 /// Notes in `diagnostics` what Spark cannot do of all that `declared` asks for.

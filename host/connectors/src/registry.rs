@@ -7,7 +7,7 @@ use wasmhost_core::connector::Connector;
 use wasmhost_core::declaration::{Declaration, Kind, Name, Setting};
 use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
-use wasmhost_formats::{BUILT_IN, PARQUET};
+use wasmhost_formats::{BINARY_FILE, BUILT_IN, PARQUET};
 
 use crate::{file, printing, statsd, stdin};
 
@@ -34,6 +34,7 @@ impl Default for Registry {
         registry.add_connector(crate::kafka::Kafka);
         #[cfg(not(feature = "kafka"))]
         registry.absent.push("kafka");
+        registry.add_connector(file::Files::Of(Arc::new(BINARY_FILE)));
         registry.add_connector(file::Files::ByName);
         registry.add_connector(stdin::StandardInput);
         registry.add_connector(statsd::Statsd);

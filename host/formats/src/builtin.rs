@@ -11,8 +11,9 @@ use wasmhost_core::format::{Decoder, Format, FormatAbilities, RecordEncoder};
 use crate::input::{InputFormat, Syntax};
 use crate::layout::Parser;
 use crate::limits::max_depth;
+use crate::separator::{LineSep, Separator};
 use crate::writer::{Form, Writer, check_text};
-use crate::{csv, debezium, json, parquet};
+use crate::{binary, csv, debezium, json, parquet};
 
 /// A [`Format`] whose files are more than a record on each line: they may have a header, records
 /// that span lines, or a footer.
@@ -43,7 +44,7 @@ const TEXT_FILES: FormatAbilities = FormatAbilities {
     ..FormatAbilities::NONE
 };
 
-/// `text`: each line is a value.
+/// `text`: each line is a value, or what its [`Separator`] ends.
 pub const TEXT: BuiltIn = BuiltIn {
     name: "text",
     abilities: FormatAbilities { extensions: &["txt"], ..TEXT_FILES },
@@ -55,10 +56,20 @@ pub const TEXT: BuiltIn = BuiltIn {
         }
     },
     check_written: check_text,
-    read_file: |_, _| Syntax::Text,
-    write_file: Some(|_, _| Form::Text),
+    read_file: |_, options| Syntax::Text(Separator::of_source(options)),
+    write_file: Some(|_, options| Form::Text(LineSep::chosen(options))),
     read_message: None,
     write_message: None,
+};
+
+/// `binaryFile`: each file is a record. No option `format` names it, so it is not in [`BUILT_IN`].
+pub const BINARY_FILE: BuiltIn = BuiltIn {
+    name: "binaryfile",
+    abilities: FormatAbilities { reads: true, is_binary: true, ..FormatAbilities::NONE },
+    check_read: binary::check,
+    read_file: |_, _| Syntax::Binary,
+    write_file: None,
+    ..TEXT
 };
 
 const CSV: BuiltIn = BuiltIn {
@@ -200,7 +211,7 @@ pub fn input_format(
     let columns = declared.columns.clone().unwrap_or_else(|| Schema::empty().into());
     let decoder = format.decoder(declared, &columns, options);
     // The options of all text are read even if the format has refused its own.
-    let syntax = decoder.clone().map_or(Syntax::Text, Syntax::Lines);
+    let syntax = decoder.clone().map_or(Syntax::Text(None), Syntax::Lines);
     let input = InputFormat::new(format, syntax, |_| Ok(()), declared, options);
     decoder.and(Some(input))
 }

@@ -35,7 +35,7 @@ const SIGNATURES: [(&[u8], &str); 5] = [
 impl InputFormat {
     /// How many bytes [`layout`](Self::layout) has a use for.
     pub fn head_bytes(&self) -> usize {
-        if matches!(self.syntax, Syntax::Text | Syntax::Lines(_)) {
+        if matches!(self.syntax, Syntax::Text(_) | Syntax::Binary | Syntax::Lines(_)) {
             SIGNATURE_BYTES
         } else {
             HEAD_BYTES
@@ -63,14 +63,17 @@ impl InputFormat {
         finality: Finality,
         is_decoded: bool,
     ) -> Result<Layout, Trouble> {
-        check_is_text(head)?;
+        if !matches!(self.syntax, Syntax::Binary) {
+            check_is_text(head)?;
+        }
         let framing_of = |json: &json::Parser| {
             let is_enough = finality == Finality::Final || head.len() >= HEAD_BYTES;
             json.framing(head, is_enough).ok_or(Trouble::Incomplete)
         };
         let (mut start, mut remarks) = Default::default();
         let (parser, framing) = match &self.syntax {
-            Syntax::Text | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
+            Syntax::Text(_) | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
+            Syntax::Binary => (Parser::Binary, Framing::Lines),
             Syntax::Lines(decoder) => (Parser::Other(decoder.clone()), Framing::Lines),
             Syntax::Json(parser) => (Parser::Json(parser.clone()), framing_of(parser)?),
             Syntax::Debezium(parser) => {
@@ -95,6 +98,7 @@ impl InputFormat {
         };
         let mut layout = Layout::new(origin, framing, parser, self.max_record_bytes);
         (layout.start, layout.remarks, layout.is_decoded) = (start, remarks, is_decoded);
+        layout.cutting.separator = self.syntax.separator();
         Ok(layout)
     }
 
@@ -124,7 +128,8 @@ impl InputFormat {
 
     fn recalled(&self, origin: RecordOrigin, record: &Original) -> Result<Layout, String> {
         let parser = match &self.syntax {
-            Syntax::Text => Parser::Text,
+            Syntax::Text(_) => Parser::Text,
+            Syntax::Binary => Parser::Binary,
             Syntax::Lines(decoder) => Parser::Other(decoder.clone()),
             Syntax::Json(parser) => Parser::Json(parser.clone()),
             Syntax::Debezium(parser) => Parser::Debezium(parser.clone()),

@@ -13,7 +13,8 @@ use crate::columns::strings;
 use crate::compression::Compression;
 use crate::encoding::encoding;
 use crate::limits::max_record_bytes;
-use crate::{csv, debezium, json};
+use crate::separator::Separator;
+use crate::{binary, csv, debezium, json};
 
 /// How the records of a source's files or stream are written.
 pub struct InputFormat {
@@ -39,8 +40,10 @@ pub enum Syntax {
     Json(json::Parser),
     /// Debezium's events, framed as JSON.
     Debezium(debezium::Parser),
-    /// Each line is a value.
-    Text,
+    /// Each line is a value, unless something else separates them.
+    Text(Option<Separator>),
+    /// Each file is a record, as it is stored.
+    Binary,
     /// Each line is a record of a format that is not built in.
     Lines(Arc<dyn Decoder>),
     /// Parquet, which is read by its footer.
@@ -79,10 +82,24 @@ impl InputFormat {
 }
 
 impl Syntax {
+    /// Whether each file is one record.
+    pub fn is_whole(&self) -> bool {
+        self.separator() == Some(Separator::End)
+    }
+
+    pub(crate) fn separator(&self) -> Option<Separator> {
+        match self {
+            Self::Text(separator) => *separator,
+            Self::Binary => Some(Separator::End),
+            _ => None,
+        }
+    }
+
     fn undeclared_columns(&self, format: &str) -> Result<Option<SchemaRef>, Diagnostic> {
         let format = match self {
             Self::Csv(_) | Self::Parquet { .. } => return Ok(None),
-            Self::Text => return Ok(Some(strings(["value".into()]))),
+            Self::Text(_) => return Ok(Some(strings(["value".into()]))),
+            Self::Binary => return Ok(Some(binary::schema().into())),
             Self::Json(_) | Self::Debezium(_) => "JSON".into(),
             Self::Lines(_) => format!("`{format}`"),
         };

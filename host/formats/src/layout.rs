@@ -10,7 +10,7 @@ use tracing::info;
 use wasmhost_core::connector::{Decoded, Original};
 use wasmhost_core::format::Decoder;
 use wasmhost_core::texts::Texts;
-use wasmhost_core::{Failures, Result};
+use wasmhost_core::{Error, Failures, Result};
 
 use crate::encoding::NOT_UTF8;
 use crate::framing::{BlockSize, Framing};
@@ -19,7 +19,7 @@ use crate::limits::too_long;
 use crate::origin::RecordOrigin;
 use crate::remarks::Remarks;
 use crate::splitter::{Cutting, USUAL_BLOCK};
-use crate::{csv, debezium, json};
+use crate::{binary, csv, debezium, json};
 
 /// All that is needed to parse any block of one input.
 pub struct Layout {
@@ -39,6 +39,8 @@ pub struct Layout {
 
 pub enum Parser {
     Text,
+    /// It takes any bytes, through [`Layout::decode_binary`].
+    Binary,
     Json(json::Parser),
     Debezium(debezium::Parser),
     Csv(csv::Parser),
@@ -63,6 +65,7 @@ impl Parser {
                 texts.into_iter().for_each(|text| column.push(text));
                 Ok(vec![Arc::new(column.finish()?)])
             }
+            Self::Binary => Err(Error::Internal("a binary file is taken for text".into())),
             Self::Json(parser) => parser.read(&texts, fields, failures),
             Self::Debezium(parser) => parser.read(&texts, &[], failures),
             Self::Csv(parser) => parser.read(&texts, fields, is_used, failures),
@@ -101,7 +104,7 @@ impl Layout {
         };
         Self {
             origin,
-            cutting: Cutting { framing, block, max_record_bytes },
+            cutting: Cutting { framing, separator: None, block, max_record_bytes },
             parser,
             is_decoded: false,
             start: 0,
@@ -133,6 +136,9 @@ impl Layout {
         records: &[Original],
         encoding: Option<&'static Encoding>,
     ) -> Result<Decoded> {
+        if let Parser::Binary = self.parser {
+            return self.decode_binary(records.iter().map(|record| &record.bytes[..]));
+        }
         let texts = records.iter().map(|Original { bytes, .. }| {
             let text = str::from_utf8(bytes).ok().map(Cow::from);
             text.or_else(|| encoding?.decode_without_bom_handling_and_without_replacement(bytes))
@@ -148,6 +154,16 @@ impl Layout {
             }
         });
         self.decode(texts, &[], failures)
+    }
+
+    /// A row for each of the `contents` of files.
+    pub(super) fn decode_binary<'a>(
+        &self,
+        contents: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Decoded> {
+        let contents = Vec::from_iter(contents);
+        let columns = binary::columns(&contents, &self.origin.wanted())?;
+        self.origin.complete(columns, contents.len(), Failures::default())
     }
 
     /// The `text` of a record of this many bytes, if it is fit to be parsed.

@@ -1,6 +1,7 @@
 //! Bytes to rows, and rows to bytes. Nothing here opens a file.
 //!
 //! - [`BUILT_IN`] declares each format: `csv`, `json`, `debezium`, [`parquet`] and plain text.
+//!   [`BINARY_FILE`] takes each file as it is.
 //! - Reading a stream takes an [`InputFormat`], and has two halves. A [`Splitter`] cuts it into
 //!   blocks of whole records by their `framing`, which is quick and must be done in order. A
 //!   [`Layout`], which the stream's `head` decides, then parses each [`TextChunk`] on any worker.
@@ -11,6 +12,7 @@
 //!
 //! The Cargo feature `parquet` is on by default.
 
+mod binary;
 mod builtin;
 mod columns;
 mod compression;
@@ -30,6 +32,7 @@ mod origin;
 pub mod parquet;
 mod random_access;
 mod remarks;
+mod separator;
 mod splitter;
 mod text_chunk;
 mod times;
@@ -37,7 +40,10 @@ mod trouble;
 mod typed;
 mod writer;
 
-pub use builtin::{BUILT_IN, BuiltIn, DEBEZIUM, JSON, PARQUET, TEXT, file_writer, input_format};
+pub use binary::FILE_COLUMNS;
+pub use builtin::{
+    BINARY_FILE, BUILT_IN, BuiltIn, DEBEZIUM, JSON, PARQUET, TEXT, file_writer, input_format,
+};
 pub use columns::{primary_key, same_name, strings};
 pub use compression::{Compression, MaxRatio};
 pub use cursor::{Checksum, Cursor, TAIL_BYTES};
@@ -48,6 +54,7 @@ pub use layout::Layout;
 pub use origin::RecordOrigin;
 pub use random_access::RandomAccess;
 pub use remarks::{Remarks, Told, listed, missing_from};
+pub use separator::Separator;
 pub use splitter::{Cut, Splitter};
 pub use text_chunk::TextChunk;
 pub use times::Epoch;

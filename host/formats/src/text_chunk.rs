@@ -105,6 +105,9 @@ impl TextChunk {
 
     fn parse(&self, records: &[Range<usize>], is_used: &[bool]) -> Result<Decoded> {
         let (Block { bytes, rest_of, .. }, layout) = (&self.block, &self.layout);
+        if let Parser::Binary = layout.parser {
+            return layout.decode_binary(records.iter().map(|record| &bytes[record.clone()]));
+        }
         let (all, mut failures) = (simdutf8::basic::from_utf8(bytes).ok(), Failures::default());
         // No line of text needs a closer look if all of them together are fit.
         if let (Parser::Text, None, Ok(all)) =

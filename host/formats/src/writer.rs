@@ -16,6 +16,7 @@ use wasmhost_functions::cast::cast;
 
 use crate::compression::Compression;
 use crate::encoding::encoding;
+use crate::separator::LineSep;
 use crate::{csv, json, parquet};
 
 /// Writes the files of one sink.
@@ -32,7 +33,7 @@ pub struct Writer {
 pub(crate) enum Form {
     Csv(csv::Writer),
     Json(json::Writer),
-    Text,
+    Text(Option<LineSep>),
     /// A format that is not built in, with a record on each line.
     Lines(Box<dyn RecordEncoder>),
     Parquet(Box<parquet::Writer>),
@@ -99,9 +100,13 @@ impl Writer {
         match &self.form {
             Form::Csv(csv) => csv.write(table),
             Form::Json(json) => json.write(table),
-            Form::Text => {
+            Form::Text(line_sep) => {
                 let texts = cast(table.column(0), &DataType::Utf8, failures)?;
-                Ok(lines(&texts.as_string::<i32>().clone().into(), failures))
+                let texts = texts.as_string::<i32>().clone().into();
+                Ok(match line_sep {
+                    Some(line_sep) => line_sep.join(&texts, failures),
+                    None => lines(&texts, failures),
+                })
             }
             Form::Lines(encoder) => Ok(lines(&encoder.encode(table, failures)?, failures)),
             Form::Parquet(parquet) => parquet.draft(table),
@@ -128,7 +133,7 @@ impl Writer {
 
     /// Whether its files show the names and types of their columns, as lines of text do not.
     pub fn has_columns(&self) -> bool {
-        !matches!(self.form, Form::Text)
+        !matches!(self.form, Form::Text(_))
     }
 
     /// Whether a draft is the file as it stands.

@@ -24,7 +24,7 @@ impl Input {
         Ok(head)
     }
 
-    /// What a cursor counts, from `offset` on: text as UTF-8, and Parquet as it is.
+    /// What a cursor counts, from `offset` on: text as UTF-8, and any other file as it is.
     pub(super) fn content(
         &self,
         file: &Found,
@@ -43,7 +43,7 @@ impl Input {
     ) -> io::Result<Content> {
         let from = |offset| Listed::at(opened.try_clone()?, file, offset);
         let stored: Content = match self.compression(file) {
-            _ if self.is_parquet() => return Ok(Box::new(from(offset)?)),
+            _ if self.is_parquet() || self.is_binary_file() => return Ok(Box::new(from(offset)?)),
             Some(compression) => compression.decompress(from(0)?)?,
             None => {
                 let mut start = Vec::new();

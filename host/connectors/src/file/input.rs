@@ -53,8 +53,9 @@ impl Input {
                 diagnostic
             });
         }
-        if let Some(cause) =
-            super::reader::unsupported(&files.root).filter(|_| files.root.is_file())
+        if files.root.is_file()
+            && !matches!(format.syntax, Syntax::Binary)
+            && let Some(cause) = super::reader::unsupported(&files.root)
         {
             return Err(Diagnostic::new(format!("{declared}: {cause}")));
         }
@@ -124,7 +125,14 @@ impl Input {
 
     /// As its name says, or else the option `compression`.
     pub(super) fn compression(&self, file: &Found) -> Option<Compression> {
+        if self.is_binary_file() {
+            return None;
+        }
         Compression::of(&file.path).or(self.format.compression)
+    }
+
+    pub(super) fn is_binary_file(&self) -> bool {
+        matches!(self.format.syntax, Syntax::Binary)
     }
 
     pub(super) fn is_parquet(&self) -> bool {

@@ -149,7 +149,11 @@ impl Position {
             .and_then(|it| each_part(it.take(expected.length), |bytes| found = found.and(bytes)))
             .map_err(|cause| Trouble::from(cause).if_settled(finality() >= Finality::Settled))?;
         if found == expected {
-            return Ok(Likeness::Same);
+            // A file that was one record cannot go on.
+            let is_longer = input.format.syntax.is_whole()
+                && self.first.is_some()
+                && input.content(file, self.encoding(), self.length())?.read(&mut [0])? > 0;
+            return Ok(if is_longer { Likeness::Corrected } else { Likeness::Same });
         }
         let finality = finality();
         match (self.first, input.first_record(file, finality)) {

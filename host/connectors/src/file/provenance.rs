@@ -1,15 +1,16 @@
-//! The columns that a file's path gives: those of its folders, and `_metadata`.
+//! The columns that a file's path gives: those of its folders, `_metadata`, and those of
+//! `binaryFile`.
 
 use std::path::{Component, Path, PathBuf, absolute};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray, StructArray};
+use arrow::array::{ArrayRef, StringArray, StructArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, Field};
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde_json::{Map, Value};
 use wasmhost_core::Failures;
 use wasmhost_core::connector::{Original, metadata_field};
-use wasmhost_formats::{RecordOrigin, Syntax, same_name};
+use wasmhost_formats::{FILE_COLUMNS, RecordOrigin, Syntax, same_name};
 use wasmhost_functions::cast::cast;
 
 use super::hive;
@@ -19,6 +20,8 @@ use super::listing::Found;
 /// Where a rejected record has the values of its file's folders, and its file's address.
 const FOLDERS: &str = "folders";
 const FILE_PATH: &str = "file_path";
+/// Where one of `binaryFile` has its time of modification, in milliseconds since 1970.
+const MODIFIED: &str = "modified_ms";
 
 /// What Java escapes in the path of a URI.
 const ESCAPED: &AsciiSet = &CONTROLS
@@ -46,12 +49,15 @@ impl Input {
         if !folders.is_empty() {
             context.insert(FOLDERS.into(), folders.iter().cloned().collect());
         }
-        let address = self.has_metadata().then(|| address(&file.path));
+        let address = (self.has_metadata() || self.is_binary_file()).then(|| address(&file.path));
+        let modified_ms =
+            self.is_binary_file().then_some((file.stamp.modified_ns / 1_000_000) as i64);
+        context.extend(modified_ms.map(|time| (MODIFIED.into(), time.into())));
         context.extend(address.clone().map(|address| (FILE_PATH.into(), address.into())));
         Ok(RecordOrigin {
             name: file.path.display().to_string(),
             schema: self.schema.clone(),
-            constants: self.constants(&folders, &address.unwrap_or_default())?,
+            constants: self.constants(&folders, &address.unwrap_or_default(), modified_ms)?,
             context: context.into(),
         })
     }
@@ -65,7 +71,8 @@ impl Input {
             // The job had no use for it when the record was rejected.
             None => address(RecordOrigin::name_in(record).as_ref()),
         };
-        let constants = self.constants(&folders.collect(), &address)?;
+        let modified_ms = record.context.get(MODIFIED).and_then(Value::as_i64);
+        let constants = self.constants(&folders.collect(), &address, modified_ms)?;
         Ok(RecordOrigin { constants, ..RecordOrigin::new("", self.schema.clone()) })
     }
 
@@ -74,11 +81,31 @@ impl Input {
     }
 
     /// For each column, the value that a file in these folders and at this address gives it.
-    fn constants(&self, folders: &Folders, address: &str) -> Result<Vec<Option<ArrayRef>>, String> {
+    fn constants(
+        &self,
+        folders: &Folders,
+        address: &str,
+        modified_ms: Option<i64>,
+    ) -> Result<Vec<Option<ArrayRef>>, String> {
         let constants = self.schema.fields().iter().map(|field| folder_value(folders, field));
         let mut constants = constants.collect::<Result<Vec<_>, _>>()?;
-        if let Syntax::Text = self.format.syntax {
-            constants[0] = None;
+        match self.format.syntax {
+            Syntax::Text(_) => constants[0] = None,
+            Syntax::Binary => {
+                for (field, constant) in self.schema.fields().iter().zip(&mut constants) {
+                    match FILE_COLUMNS.into_iter().find(|name| same_name(name, field.name())) {
+                        // Unlike `_metadata`, Spark does not escape this one.
+                        Some("path") => {
+                            *constant =
+                                Some(text(Some(&percent_decode_str(address).decode_utf8_lossy())));
+                        }
+                        Some("modificationTime") => *constant = Some(time(modified_ms, field)),
+                        Some(_) => *constant = None,
+                        None => {}
+                    }
+                }
+            }
+            _ => {}
         }
         if let Some(last) = constants.last_mut().filter(|_| self.has_metadata()) {
             *last = metadata(address);
@@ -106,6 +133,12 @@ fn metadata(address: &str) -> Option<ArrayRef> {
     let DataType::Struct(parts) = metadata_field().data_type().clone() else { return None };
     let values = [Some(address), address.rsplit('/').next()].map(text);
     Some(Arc::new(StructArray::new(parts, values.into(), None)))
+}
+
+fn time(milliseconds: Option<i64>, column: &Field) -> ArrayRef {
+    let microseconds = milliseconds.and_then(|time| time.checked_mul(1000));
+    let array = TimestampMicrosecondArray::from(vec![microseconds]);
+    Arc::new(array.with_data_type(column.data_type().clone()))
 }
 
 fn text(value: Option<&str>) -> ArrayRef {

@@ -142,7 +142,12 @@ impl Input {
         cursor: Cursor,
         finality: Finality,
     ) -> Result<(Records, Remarks), Trouble> {
-        self.check_name(file)?;
+        if !self.is_binary_file() {
+            self.check_name(file)?;
+        }
+        if self.format.syntax.is_whole() && finality < Finality::Final {
+            return Err(Trouble::Incomplete);
+        }
         let origin = self.origin(file).map_err(Trouble::Refused)?;
         if let Some(compression) = self.compression(file) {
             let verified = compression.verify(Listed::open(file, 0)?, self.max_ratio);

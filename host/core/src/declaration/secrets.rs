@@ -18,12 +18,13 @@ const MIN_SECRET_BYTES: usize = 4;
 /// The options whose values may be shown.
 const PUBLIC_OPTIONS: &str = "address assign cleanSource comment compression concurrency \
     dateFormat decimalEncoding delimiter delivery encoding enforceSchema escape escapeFormulas \
-    failOnDataLoss files format header hosts idleTimeout ignoreNullFields includeHeaders locale \
-    maxCompressionRatio maxFilesPerTrigger maxNestingDepth maxOffsetsPerTrigger maxRecordBytes \
-    multiLine nullPadding nullValue numRows onReplace outputMode partitionBy path pathGlobFilter \
-    prefix quote replaceNullWithDefault replicaIdentity sep skipRows sourceArchiveDir \
-    startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe subscribePattern \
-    timestampFormat timestampNTZFormat timestampUnit timeZone topic truncate";
+    failOnDataLoss files format header hosts idleTimeout ignoreNullFields includeHeaders lineSep \
+    locale maxCompressionRatio maxFilesPerTrigger maxNestingDepth maxOffsetsPerTrigger \
+    maxRecordBytes multiLine nullPadding nullValue numRows onReplace outputMode partitionBy path \
+    pathGlobFilter prefix quote replaceNullWithDefault replicaIdentity sep skipRows \
+    sourceArchiveDir startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe \
+    subscribePattern timestampFormat timestampNTZFormat timestampUnit timeZone topic truncate \
+    wholetext";
 /// The same for `kafka.*`, by their last words.
 const PUBLIC_PROPERTIES: &str = "acks algorithm bytes codec commit crcs debug id idempotence \
     kbytes level location mechanism mechanisms messages ms partitioner protocol rack reset retries \

@@ -1,11 +1,14 @@
 //! Cuts a stream that may still be growing into blocks of whole records.
 
+mod separated;
+
 use std::io::{self, Read};
 use std::ops::Range;
 
 use crate::cursor::Cursor;
 use crate::framing::brackets::{Brackets, all_values, start_of_value};
 use crate::framing::{BlockSize, Framing, Whole, count_lines};
+use crate::separator::Separator;
 
 /// Small enough for a block and the columns made of it to stay in a core's cache. Tiny records
 /// would make a block of far more rows than its bytes suggest.
@@ -43,6 +46,8 @@ pub enum Cut {
 #[derive(Debug, Clone, Copy)]
 pub struct Cutting {
     pub framing: Framing,
+    /// What ends a record, if the framing does not.
+    pub separator: Option<Separator>,
     pub block: BlockSize,
     pub max_record_bytes: usize,
 }
@@ -104,7 +109,11 @@ impl<R: Read> Splitter<R> {
         loop {
             self.fill(wanted)?;
             let is_all = self.is_at_end && is_final;
-            let cut = self.finish_line(is_all).or_else(|| self.records(is_all));
+            let cut = match self.cutting.separator {
+                Some(Separator::End) => self.whole(is_all),
+                Some(Separator::Given(line_sep)) => self.separated(line_sep.bytes(), is_all),
+                None => self.finish_line(is_all).or_else(|| self.records(is_all)),
+            };
             if let Some(cut) = cut.or_else(|| self.finish_oversized(is_all)) {
                 return Ok(cut);
             }
@@ -197,7 +206,7 @@ impl<R: Read> Splitter<R> {
         if self.is_drained() || self.is_within_line() || self.oversized.is_some() {
             return None;
         }
-        let Cutting { framing, block, max_record_bytes } = self.cutting;
+        let Cutting { framing, block, .. } = self.cutting;
         let whole = match framing.whole(self.rest(), block) {
             Whole { length: 0, .. } => match self.unended(is_all)? {
                 Ok(whole) => whole,
@@ -205,6 +214,11 @@ impl<R: Read> Splitter<R> {
             },
             whole => whole,
         };
+        Some(self.take_records(whole))
+    }
+
+    fn take_records(&mut self, whole: Whole) -> Cut {
+        let Cutting { framing, max_record_bytes, .. } = self.cutting;
         let block = self.block(whole);
         if self.cursor.first.is_none() {
             let first = match &block.records {
@@ -217,7 +231,7 @@ impl<R: Read> Splitter<R> {
                 crc32fast::hash(&Vec::from_iter(text.copied()))
             });
         }
-        Some(Cut::Block(block))
+        Cut::Block(block)
     }
 
     /// What becomes of a first record whose end has not been seen. `None` waits for more.
@@ -300,7 +314,7 @@ mod tests {
 
     /// Each record with its line, from input that arrives in these parts.
     fn records(framing: Framing, block: BlockSize, parts: &[&[u8]]) -> Vec<(u64, Vec<u8>)> {
-        let cutting = Cutting { framing, block, max_record_bytes: 1000 };
+        let cutting = Cutting { framing, separator: None, block, max_record_bytes: 1000 };
         let (mut splitter, mut found) =
             (Splitter::new(VecDeque::new(), Cursor::default(), cutting), Vec::new());
         for (index, part) in parts.iter().enumerate() {
