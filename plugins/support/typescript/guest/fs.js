@@ -20,6 +20,6 @@ export function readFileSync(path, options) {
     const error = new Error(thrown.payload ?? thrown.message ?? thrown);
     throw error.message.startsWith("No such") ? Object.assign(error, { code: "ENOENT" }) : error;
   }
-  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const buffer = globalThis.Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   return encoding ? buffer.toString(encoding) : buffer;
 }
