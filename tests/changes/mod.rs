@@ -1,6 +1,7 @@
 //! Changing code under a job: swaps, rollbacks, retries, and what `status` and `plugin diff` say of them.
 
 mod diff;
+mod folders;
 pub mod guests;
 mod migration;
 mod releases;

@@ -4,6 +4,8 @@ mod authoring;
 mod conformance;
 mod cpp;
 mod examples;
+mod folders;
+mod grants;
 mod sandbox;
 mod sdk;
 mod settings;

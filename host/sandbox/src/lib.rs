@@ -16,8 +16,8 @@
 //! `companions` set and fire timers (`companion_calls`), and help the `evolution` of a state from one
 //! version to the next. `spelling` reads the type of a stored state.
 //!
-//! A plugin may carry files, such as a source and its packages (`files`), and those are all that its
-//! guests can read (`filesystem`).
+//! A plugin may carry files, such as a source and its packages (`files`), and may be granted a
+//! `folder`. Those two make the `tree` that its guests can read, through `filesystem`.
 //!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
@@ -39,12 +39,15 @@ mod exports;
 mod fault;
 mod files;
 mod filesystem;
+mod folder;
+mod grants;
 mod guest;
 mod http;
 mod imports;
 mod instance;
 mod interface;
 mod limits;
+mod listing;
 mod lists;
 mod log;
 mod looped;
@@ -56,10 +59,12 @@ mod screen;
 mod settings;
 mod shape;
 mod signature;
+mod snapshot;
 mod spelling;
 mod stateful;
 mod ticker;
 mod transcript;
+mod tree;
 mod values;
 mod wasm;
 
@@ -70,11 +75,15 @@ pub use error::{CallError, Failure, LoadError};
 pub use evolution::{Converted, Direction};
 pub use fault::Fault;
 pub use files::carry;
+pub use folder::Folder;
+pub use grants::Grants;
 pub use instance::Instance;
 pub use limits::Limits;
+pub use listing::Listing;
 pub use plugin::Plugin;
 pub use sandbox::{Sandbox, Unloaded};
 pub use settings::Settings;
 pub use signature::{Convention, Function, Kind, Parameter, State, Unusable};
+pub use snapshot::Snapshot;
 pub use stateful::Stepped;
 pub use wasm::Wasm;

@@ -13,7 +13,7 @@ use crate::files::Files;
 use crate::guest::{Blueprint, State};
 use crate::log::Log;
 use crate::ticker::Ticker;
-use crate::{Compiler, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
+use crate::{Compiler, Folder, Grants, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
 
 /// Loads plugins. One serves a whole process.
 pub struct Sandbox {
@@ -45,8 +45,9 @@ impl Sandbox {
     }
 
     /// Compiles and links `wasm`, and starts it once as a trial. `name` is for logs.
+    /// The plugin is granted nothing.
     pub fn load(&self, name: &str, wasm: &Wasm, settings: Settings) -> Result<Plugin, LoadError> {
-        self.open(wasm)?.load(name, settings)
+        self.open(wasm)?.load(name, settings, Grants::default())
     }
 
     /// The quick first half of [`load`](Self::load), which tells whether the rest will be slow.
@@ -84,23 +85,31 @@ impl Unloaded<'_> {
         self.sandbox.cache.as_ref().is_some_and(|cache| cache.has(&self.code))
     }
 
-    /// The rest of [`Sandbox::load`].
-    pub fn load(self, name: &str, settings: Settings) -> Result<Plugin, LoadError> {
+    /// The rest of [`Sandbox::load`], for a plugin that may have `grants`.
+    pub fn load(self, name: &str, settings: Settings, grants: Grants) -> Result<Plugin, LoadError> {
         let Self { sandbox, sha256, code, files } = self;
         let component = sandbox.compile(&code)?;
         let linked = sandbox.linker.instantiate_pre(&component);
         let linked = linked.map_err(|error| LoadError::Import(format!("{error:#}")))?;
         let described = Described::discover(&component)?;
+        let folder = grants.files.clone();
         let blueprint = Blueprint {
             linked,
             top_level: described.as_ref().map(|described| described.start),
             files: Arc::new(files),
+            snapshot: folder.as_ref().map(Folder::current),
             limits: sandbox.limits,
             settings,
-            log: Log::new(name),
+            grants,
+            log: Arc::new(Log::new(name)),
             ticker: Arc::clone(&sandbox.ticker),
         };
-        Plugin::new(name, sha256, Arc::new(blueprint), described)
+        let start = |blueprint| Plugin::new(name, sha256, Arc::new(blueprint), described.clone());
+        // A version may come with files of a new kind, which the one before it has failed on.
+        start(blueprint.clone()).or_else(|cause| match folder.as_ref().map(Folder::latest) {
+            snapshot if snapshot == blueprint.snapshot => Err(cause),
+            snapshot => start(Blueprint { snapshot, ..blueprint }).or(Err(cause)),
+        })
     }
 }
 

@@ -19,6 +19,7 @@ mod dispatcher;
 mod drain;
 mod ending;
 pub mod feed;
+mod granted;
 mod idleness;
 mod migration;
 pub mod queries;

@@ -2,11 +2,13 @@
 //!
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
+//! - `granted` finds that a plugin's folder has changed, and tries the running version on it.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
 //! - `states` says whether that can take over what is stored.
 //! - The batch loop switches to that between two batches, and puts it on `probation`. Or it runs
 //!   in the `shadow` of the running version until it is promoted.
 
+mod granted;
 mod instances;
 mod probation;
 mod shadow;
@@ -23,9 +25,10 @@ use std::sync::{Arc, Mutex};
 use tempfile::TempPath;
 use wasmhost_core::declaration::{Name, Span};
 use wasmhost_core::{Diagnostic, Error, lock};
-use wasmhost_sandbox::{CallError, Direction, Function, Plugin, Settings, Wasm};
+use wasmhost_sandbox::{CallError, Direction, Function, Grants, Plugin, Settings, Wasm};
 use wasmhost_sql::plan::signature;
 
+pub(crate) use granted::WatchedFolder;
 pub(crate) use instances::{Calls, Instances};
 pub(crate) use probation::{Judge, Regression};
 pub(crate) use shadow::ShadowRun;
@@ -69,6 +72,8 @@ pub struct PluginFile {
     pub span: Span,
     /// What its guest is told.
     pub settings: Settings,
+    /// What its guest may reach.
+    pub grants: Grants,
     /// The hash of the only version that may run.
     pub pin: Option<Name>,
 }
@@ -138,6 +143,7 @@ impl PluginSlot {
     }
 
     pub fn set_running(&self, plugin: Plugin) {
+        let plugin = granted::with_current_files(plugin);
         *lock(&self.running) = plugin;
     }
 
