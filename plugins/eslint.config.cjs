@@ -3,6 +3,12 @@ module.exports = [
   require("@eslint/js").configs.recommended,
   { languageOptions: { globals: { console: "readonly", URL: "readonly" } } },
   {
+    files: ["**/guest/fetch.js"],
+    languageOptions: {
+      globals: { TextDecoder: "readonly", TextEncoder: "readonly", URLSearchParams: "readonly" },
+    },
+  },
+  {
     files: ["**/listen/page.js"],
     languageOptions: {
       globals: Object.fromEntries(

@@ -7,6 +7,7 @@ mod examples;
 mod grants;
 mod sandbox;
 mod sdk;
+pub mod services;
 mod settings;
 mod sharing;
 mod sources;

@@ -24,8 +24,8 @@ pub struct Monitor(Mutex<Readings>);
 pub struct Readings {
     /// What it is doing.
     pub activity: Activity,
-    /// For each connector that is waiting for a service, the name of the service.
-    pub outages: Vec<&'static str>,
+    /// For each connector or request that is waiting for a service, the name of the service.
+    pub outages: Vec<String>,
     /// The batches that it has committed.
     pub batches: u64,
     /// The time that all of those batches took.
@@ -156,10 +156,10 @@ impl Monitor {
     }
 
     /// Notes that a service has stopped answering, or that it is back.
-    pub fn note_outage(&self, service: &'static str, has_begun: bool) {
+    pub fn note_outage(&self, service: &str, has_begun: bool) {
         self.update(|Readings { outages, .. }| {
             match outages.iter().position(|it| *it == service) {
-                _ if has_begun => outages.push(service),
+                _ if has_begun => outages.push(service.into()),
                 known => _ = known.map(|place| outages.remove(place)),
             }
         });

@@ -11,7 +11,7 @@ use wasmhost_core::declaration::Kind;
 use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_runtime::run::Connections;
 use wasmhost_runtime::run::diff::diff;
-pub use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome};
+pub use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome, Scope};
 use wasmhost_sandbox::{Grants, Settings, Wasm};
 pub use wasmhost_sql::plan::FIRST_SELECT;
 use wasmhost_sql::plan::{Plan, SourceId};
@@ -24,13 +24,13 @@ use crate::loader::Loader;
 use crate::plugins;
 
 impl Engine {
-    /// Runs the queries of `job` with the `old` and the `new` version of a plugin, on up to `limit`
-    /// records, and tells `report` of each difference. Its sinks and its checkpoint are left alone.
+    /// Runs the queries of `job` with the `old` and the `new` version of a plugin, within `scope`,
+    /// and tells `report` of each difference. Its sinks and its checkpoint are left alone.
     pub fn diff(
         &self,
         job: &Job,
         [old, new]: [&Path; 2],
-        limit: Option<u64>,
+        scope: Scope,
         control: &Control,
         mut report: impl FnMut(Difference) -> Result<()> + Send,
     ) -> Result<Comparison> {
@@ -38,7 +38,7 @@ impl Engine {
             let (old_plan, old) = side(self, job, old, TiSlice::from_ref(&[]))?;
             let (new_plan, new) = side(self, job, new, &old.sources)?;
             let sides = [(&old_plan, old), (&new_plan, new)];
-            diff(sides, limit.unwrap_or(u64::MAX), control, &mut report)
+            diff(sides, scope, control, &mut report)
         })
     }
 }

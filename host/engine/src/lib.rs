@@ -105,7 +105,7 @@ pub mod monitor {
 pub mod plugin {
     pub use wasmhost_runtime::plugins::Provider;
     pub use wasmhost_sandbox::{
-        CacheFolder, Compiler, Convention, Folder, Function, Grants, Kind, Limits, Plugin,
+        CacheFolder, Compiler, Convention, Folder, Function, Grants, Hosts, Kind, Limits, Plugin,
         Settings, Wasm,
     };
     pub use wasmhost_sql::plan::signature;

@@ -14,7 +14,7 @@ use crate::instance::{Call, Room};
 use crate::plugin::Loaded;
 use crate::shape::Shape;
 use crate::signature::Entry;
-use crate::{Answers, Argument, CallError};
+use crate::{Answers, Argument, CallError, Fault};
 
 /// Larger batches are no faster, since their values leave the processor's cache.
 const MAX_ROWS: usize = 2048;
@@ -31,13 +31,11 @@ pub(crate) struct Pace {
     pub(crate) run_rows: usize,
 }
 
-impl Default for Pace {
-    fn default() -> Self {
-        Self { rows: FIRST_ROWS, run_rows: FIRST_ROWS }
-    }
-}
-
 impl Pace {
+    pub(crate) const FIRST: Self = Self { rows: FIRST_ROWS, run_rows: FIRST_ROWS };
+    /// For a plugin that calls services, where any row may take up most of the time limit.
+    pub(crate) const SINGLE: Self = Self { rows: 1, run_rows: 1 };
+
     fn note(&mut self, batch: &Batch, took: Duration, limit: Duration, copied_bytes: usize) {
         // Much of a run's cost is its state's, whatever its length, so runs are as long as they can be.
         let (rows, max_rows, aim) = match batch.runs {
@@ -103,6 +101,7 @@ impl Call<'_> {
         let mut outcome = self.timed(batch)?;
         if let (Err(Setback::Fault(fault)), 1, false) =
             (&outcome, batch.rows, self.has_plain_exports())
+            && *fault != Fault::Interrupted
         {
             let fault = fault.clone();
             outcome = self.timed(batch)?.inspect(|_| self.warn_of_second_try(&fault));
@@ -132,7 +131,9 @@ impl Call<'_> {
         })?;
         let outcome = outcome.unwrap_or_else(|fault| Err(fault.into()));
         let copied_bytes = outcome.as_ref().map_or(0, |reply| reply.copied_bytes);
-        self.pace.note(batch, took, blueprint.limits.timeout, copied_bytes);
+        if blueprint.grants.hosts.is_none() {
+            self.pace.note(batch, took, blueprint.limits.timeout, copied_bytes);
+        }
         Ok(outcome)
     }
 }

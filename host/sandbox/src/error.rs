@@ -58,7 +58,21 @@ pub enum Failure {
     Result(String),
     /// The guest faulted, and did so again on a fresh instance.
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(Fault),
+    /// The guest tried to send a request, in an [offline](crate::Plugin::offline) copy of its
+    /// plugin. That says nothing of what the plugin would make of the row.
+    #[error("{}", Self::OFFLINE)]
+    Offline,
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            // Any other interruption fails the whole call.
+            Fault::Interrupted => Self::Offline,
+            fault => Self::Fault(fault),
+        }
+    }
 }
 
 /// Why a whole chunk has no results.
@@ -70,6 +84,15 @@ pub enum CallError {
     /// A plugin that started at load no longer does.
     #[error("the plugin could not be started again: {0}")]
     Start(Fault),
+    /// The job was asked to stop while the plugin was calling a service.
+    #[error("the job is stopping")]
+    Stopped,
+    /// A job that is meant to end by itself has waited long enough for a service.
+    #[error("{0}")]
+    Outage(String),
+    /// The machine cannot give the plugin its `concurrency`.
+    #[error("cannot start the threads for the plugin's calls: {0}")]
+    Threads(String),
     /// The arrays could not be assembled.
     #[error("the plugin's results could not be assembled: {0}")]
     Arrow(#[from] ArrowError),
@@ -82,6 +105,9 @@ impl LoadError {
 }
 
 impl Failure {
+    /// What [`Offline`](Self::Offline) reads as.
+    pub const OFFLINE: &str = "it calls a service, which a dry run does not";
+
     /// A guest chooses its reasons, and each is stored with a rejected record.
     const LONGEST_REASON_BYTES: usize = 1024;
     const MAX_PLACE_BYTES: usize = 200;

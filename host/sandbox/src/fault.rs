@@ -57,6 +57,13 @@ pub enum Fault {
     /// The guest ran or slept for longer than the limit.
     #[error("exceeded the time limit of {0:?}")]
     Time(Duration),
+    /// The host ended the call at a request. The plugin's caller gets [`Failure::Offline`] or a
+    /// [`CallError`] instead.
+    ///
+    /// [`Failure::Offline`]: crate::Failure::Offline
+    /// [`CallError`]: crate::CallError
+    #[error("was interrupted")]
+    Interrupted,
 }
 
 impl Fault {

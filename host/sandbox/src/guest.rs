@@ -8,9 +8,11 @@ use wasmtime::{Store, UpdateDeadline};
 use crate::error::shorten;
 use crate::fault::LAST_WORDS_BYTES;
 use crate::files::Files;
+use crate::http::Http;
 use crate::imports::Wasi;
 use crate::limits::{MAX_HANDLES, MemoryMeter, Stopwatch};
 use crate::log::Log;
+use crate::network::{Access, Interruption};
 use crate::plain::Plain;
 use crate::ticker::Ticker;
 use crate::transcript::Transcript;
@@ -69,7 +71,11 @@ impl Guest {
         let (limits, transcript) = (blueprint.limits, Transcript::default());
         let state = State {
             blueprint: Arc::clone(blueprint),
-            wasi: Wasi::new(&transcript, &blueprint.settings),
+            wasi: Wasi::new(
+                &transcript,
+                &blueprint.settings,
+                Http::new(blueprint, Access::Starting),
+            ),
             transcript,
             stopwatch: Stopwatch::new(limits.timeout),
             memory: MemoryMeter::new(limits.memory),
@@ -85,6 +91,26 @@ impl Guest {
         });
         let instance = blueprint.linked.instantiate(&mut store);
         Ok(Self { instance: store.data().conclude(instance)?, store, latest: None })
+    }
+
+    /// Lets a guest that has started use its plugin's grant.
+    pub(crate) fn connect(mut self, is_offline: bool) -> Self {
+        let State { blueprint, wasi, stopwatch, .. } = self.store.data_mut();
+        let access = match blueprint.grants.hosts.clone() {
+            None => Access::None,
+            Some(hosts) if is_offline => Access::Offline(hosts),
+            Some(hosts) => Access::Online(hosts),
+        };
+        wasi.network = Http::new(blueprint, access);
+        if blueprint.grants.hosts.is_some() {
+            stopwatch.excuse(&wasi.network.caller);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn interruption(&self) -> Option<&Interruption> {
+        self.store.data().wasi.network.caller.interruption()
     }
 
     pub(crate) fn settings(&self) -> &Settings {

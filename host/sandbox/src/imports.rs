@@ -1,5 +1,7 @@
-//! What a guest can import: `config`, `log`, and all of WASI 0.2, of which it is granted only
-//! clocks, random numbers, its settings and the files that it carries.
+//! What a guest can import: `config`, `log`, `http`, and all of WASI 0.2, of which it is granted
+//! only clocks, random numbers, its settings, the files that it carries, and what its job adds.
+
+use std::pin::pin;
 
 use wasmtime::component::{HasData, Linker, Resource, ResourceTable, WasmStr};
 use wasmtime::{Engine, Result, StoreContextMut};
@@ -11,10 +13,10 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::guest::State;
-use crate::http::NoNetwork;
+use crate::http::{self, Http};
 use crate::limits::{MAX_HANDLES, Stopwatch};
 use crate::transcript::Transcript;
-use crate::{Settings, filesystem};
+use crate::{Settings, filesystem, streams};
 
 pub(crate) const CONFIG: &str = "wasmhost:plugin/config@0.1.0";
 pub(crate) const ENVIRONMENT: &str = "wasi:cli/environment@";
@@ -24,18 +26,18 @@ const LOG: &str = "wasmhost:plugin/log@0.1.0";
 pub(crate) struct Wasi {
     context: WasiCtx,
     http: WasiHttpCtx,
-    network: NoNetwork,
+    pub(crate) network: Http,
     pub(crate) resources: ResourceTable,
 }
 
 impl Wasi {
     /// A context starts with no files, environment, arguments, input or network.
-    pub(crate) fn new(transcript: &Transcript, settings: &Settings) -> Self {
+    pub(crate) fn new(transcript: &Transcript, settings: &Settings, network: Http) -> Self {
         let mut context = WasiCtx::builder();
         context.stdout(transcript.clone()).stderr(transcript.clone()).envs(settings.reveal());
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_HANDLES);
-        Self { context: context.build(), http: WasiHttpCtx::new(), network: NoNetwork, resources }
+        Self { context: context.build(), http: WasiHttpCtx::new(), network, resources }
     }
 }
 
@@ -58,6 +60,8 @@ pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_sync(&mut linker)?;
     linker.allow_shadowing(true);
     filesystem::add_to_linker(&mut linker)?;
+    http::add_to_linker(&mut linker)?;
+    streams::add_to_linker(&mut linker)?;
     poll::add_to_linker::<State, TimedPoll<'static>>(&mut linker, |state| TimedPoll {
         resources: &mut state.wasi.resources,
         stopwatch: &mut state.stopwatch,
@@ -90,10 +94,18 @@ impl HasData for TimedPoll<'static> {
     type Data<'a> = TimedPoll<'a>;
 }
 
-fn wait<T>(stopwatch: &mut Stopwatch, event: impl Future<Output = Result<T>>) -> Result<T> {
-    let remaining = stopwatch.remaining()?;
-    in_tokio(async { tokio::time::timeout(remaining, event).await })
-        .map_err(|_| stopwatch.expired())?
+pub(crate) fn wait<T>(
+    stopwatch: &mut Stopwatch,
+    event: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let mut event = pin!(event);
+    // The stopwatch stands still while a request waits for its service.
+    loop {
+        let remaining = stopwatch.remaining()?;
+        if let Ok(outcome) = in_tokio(async { tokio::time::timeout(remaining, &mut event).await }) {
+            return outcome;
+        }
+    }
 }
 
 impl poll::Host for TimedPoll<'_> {

@@ -1,6 +1,7 @@
 //! Runs chunks on a guest, and replaces the guest when it faults.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use bytesize::ByteSize;
@@ -10,14 +11,25 @@ use crate::batch::Routine;
 use crate::batching::Pace;
 use crate::chunk::Chunk;
 use crate::columns::Setback;
+use crate::crew::Crew;
 use crate::guest::Guest;
-use crate::plugin::Loaded;
+use crate::network::Interruption;
+use crate::plugin::{Loaded, Mode};
 use crate::signature::{Entry, PlainExports};
-use crate::{Answers, Argument, CallError, Failure, Fault, Function, Plugin, chunk, values};
+use crate::{
+    Answers, Argument, CallError, Failure, Fault, Function, Limits, Plugin, chunk, values,
+};
 
 /// One worker's copy of a plugin.
 pub struct Instance {
     plugin: Plugin,
+    seat: Seat,
+    /// If the plugin calls services, its calls take these seats instead.
+    crew: Option<Arc<Crew>>,
+}
+
+/// The place of one guest.
+pub(crate) struct Seat {
     /// Absent before the first call and after a fault.
     guest: Option<Guest>,
     /// One for each function.
@@ -26,7 +38,7 @@ pub struct Instance {
 
 impl Instance {
     pub(crate) fn new(plugin: Plugin) -> Self {
-        Self { paces: vec![Pace::default(); plugin.functions().len()], plugin, guest: None }
+        Self { seat: Seat::new(&plugin), plugin, crew: None }
     }
 
     /// The plugin that it is a copy of.
@@ -54,18 +66,15 @@ impl Instance {
         calls: &[&[Argument]],
         rows: usize,
     ) -> Result<Vec<Answers>, CallError> {
-        self.with_call(function, |call| {
-            let function = call.function;
-            if function.state.is_some() {
-                return Err(CallError::Mismatch(format!("{} needs a state", function.name)));
-            }
-            chunk::answer(function, calls, rows, |chunk| match call.by_columns(chunk)? {
-                Some(answers) => Ok(answers),
-                None => (0..chunk.variants)
-                    .map(|variant| call.variant(&chunk.variant(variant), chunk.rows))
-                    .collect(),
-            })
-        })
+        let (Some(crew), 2..) = (self.crew()?, rows) else {
+            return self.with_call(function, |call| call.each(calls, rows));
+        };
+        let called = function_at(&self.plugin, function)?;
+        let each = calls.iter().map(|arguments| {
+            chunk::check_signature(called, arguments, rows)?;
+            crew.call(&self.plugin, function, arguments, rows)
+        });
+        each.collect()
     }
 
     pub(crate) fn with_call<T>(
@@ -73,15 +82,44 @@ impl Instance {
         place: usize,
         work: impl FnOnce(&mut Call) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
-        let function = self.plugin.functions().get(place).ok_or_else(|| {
-            CallError::Mismatch(format!("{} has no function {place}", self.plugin.name()))
-        })?;
-        let _ticking = self.plugin.0.blueprint.ticker.run();
+        match self.crew()? {
+            Some(crew) => crew.with_seat(|seat| seat.call(&self.plugin, place, work)),
+            None => self.seat.call(&self.plugin, place, work),
+        }
+    }
+
+    fn crew(&mut self) -> Result<Option<Arc<Crew>>, CallError> {
+        if self.crew.is_none() && self.plugin.is_online() {
+            self.crew = Some(self.plugin.crew()?);
+        }
+        Ok(self.crew.clone())
+    }
+}
+
+impl Seat {
+    pub(crate) fn new(plugin: &Plugin) -> Self {
+        let pace = if plugin.grants().hosts.is_some() { Pace::SINGLE } else { Pace::FIRST };
+        Self { guest: None, paces: vec![pace; plugin.functions().len()] }
+    }
+
+    pub(crate) fn call<T>(
+        &mut self,
+        plugin: &Plugin,
+        place: usize,
+        work: impl FnOnce(&mut Call) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        let function = function_at(plugin, place)?;
+        let _ticking = plugin.0.blueprint.ticker.run();
         let (guest, pace) = (&mut self.guest, &mut self.paces[place]);
-        let outcome = work(&mut Call { plugin: &self.plugin.0, function, guest, pace });
-        self.plugin.0.blueprint.settings.note_call(self.plugin.name());
+        let outcome = work(&mut Call { plugin: &plugin.0, mode: plugin.1, function, guest, pace });
+        plugin.0.blueprint.settings.note_call(plugin.name());
         outcome
     }
+}
+
+fn function_at(plugin: &Plugin, place: usize) -> Result<&Function, CallError> {
+    let missing = || CallError::Mismatch(format!("{} has no function {place}", plugin.name()));
+    plugin.functions().get(place).ok_or_else(missing)
 }
 
 impl fmt::Debug for Instance {
@@ -93,12 +131,31 @@ impl fmt::Debug for Instance {
 /// One function's work on one chunk.
 pub(crate) struct Call<'a> {
     pub(crate) plugin: &'a Loaded,
+    mode: Mode,
     pub(crate) function: &'a Function,
     guest: &'a mut Option<Guest>,
     pub(crate) pace: &'a mut Pace,
 }
 
 impl Call<'_> {
+    /// As [`Instance::call_each`].
+    pub(crate) fn each(
+        &mut self,
+        calls: &[&[Argument]],
+        rows: usize,
+    ) -> Result<Vec<Answers>, CallError> {
+        let function = self.function;
+        if function.state.is_some() {
+            return Err(CallError::Mismatch(format!("{} needs a state", function.name)));
+        }
+        chunk::answer(function, calls, rows, |chunk| match self.by_columns(chunk)? {
+            Some(answers) => Ok(answers),
+            None => (0..chunk.variants)
+                .map(|variant| self.variant(&chunk.variant(variant), chunk.rows))
+                .collect(),
+        })
+    }
+
     /// `None` if there is no fast path, or the chunk has to be replayed.
     fn by_columns(&mut self, chunk: Chunk) -> Result<Option<Vec<Answers>>, CallError> {
         let (plugin, function) = (self.plugin, self.function);
@@ -201,9 +258,7 @@ impl Call<'_> {
     }
 
     pub(crate) fn room(&self, rows: usize) -> Room {
-        let limits = self.plugin.blueprint.limits;
-        let reserve_bytes = limits.result_bytes();
-        Room { share_bytes: reserve_bytes / rows.max(1), reserve_bytes, limit: limits.memory }
+        Room::new(self.plugin.blueprint.limits, rows)
     }
 
     #[inline(always)]
@@ -215,7 +270,7 @@ impl Call<'_> {
         let call = |guest: &mut Guest| guest.call(export, record);
         let settings = &self.plugin.blueprint.settings;
         let returned = match self.attempt(call)? {
-            Ok(returned) => Ok(returned),
+            settled @ (Ok(_) | Err(Fault::Interrupted)) => settled,
             // A leak or a collector may be to blame, so the record gets a fresh guest to itself.
             Err(fault) => self.attempt(call)?.inspect(|_| self.warn_of_second_try(&fault)),
         };
@@ -227,15 +282,26 @@ impl Call<'_> {
 
     /// Runs `work` on the guest, starting one if need be, and discards the guest if it fails.
     #[inline(always)]
-    pub(crate) fn attempt<T, E>(
+    pub(crate) fn attempt<T, E: From<Fault>>(
         &mut self,
         work: impl FnOnce(&mut Guest) -> Result<T, E>,
     ) -> Result<Result<T, E>, CallError> {
         let guest = match &mut *self.guest {
             Some(guest) => guest,
-            none => none.insert(Guest::start(&self.plugin.blueprint).map_err(CallError::Start)?.0),
+            none => {
+                let (guest, _) = Guest::start(&self.plugin.blueprint).map_err(CallError::Start)?;
+                none.insert(guest.connect(self.mode == Mode::Offline))
+            }
         };
         let outcome = work(guest);
+        if let Some(interruption) = guest.interruption().cloned() {
+            *self.guest = None;
+            return match interruption {
+                Interruption::Offline => Ok(Err(Fault::Interrupted.into())),
+                Interruption::Stopped => Err(CallError::Stopped),
+                Interruption::Outage(message) => Err(CallError::Outage(message)),
+            };
+        }
         if outcome.is_err() {
             *self.guest = None;
         }
@@ -254,6 +320,11 @@ pub(crate) struct Room {
 }
 
 impl Room {
+    pub(crate) fn new(limits: Limits, rows: usize) -> Self {
+        let reserve_bytes = limits.result_bytes();
+        Self { share_bytes: reserve_bytes / rows.max(1), reserve_bytes, limit: limits.memory }
+    }
+
     pub(crate) fn take(&mut self, bytes: usize) -> Result<(), Fault> {
         self.take_for(1, bytes)
     }

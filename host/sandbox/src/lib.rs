@@ -17,6 +17,9 @@
 //! A plugin may carry files, such as a source and its packages (`files`), and those are all that its
 //! guests can read (`filesystem`).
 //!
+//! A plugin that is granted [`Hosts`] reaches them through `http` and the `network`. It is called
+//! for one row at a time, by a `crew` of guests that all workers share.
+//!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
 
@@ -28,6 +31,7 @@ mod checksum;
 mod chunk;
 mod columns;
 mod compiler;
+mod crew;
 mod described;
 mod error;
 mod exports;
@@ -45,6 +49,7 @@ mod limits;
 mod lists;
 mod log;
 mod looped;
+mod network;
 mod plain;
 mod plugin;
 mod runs;
@@ -54,6 +59,7 @@ mod settings;
 mod shape;
 mod signature;
 mod stateful;
+mod streams;
 mod ticker;
 mod transcript;
 mod values;
@@ -69,6 +75,7 @@ pub use folder::Folder;
 pub use grants::Grants;
 pub use instance::Instance;
 pub use limits::Limits;
+pub use network::{Hosts, Supervisor};
 pub use plugin::Plugin;
 pub use sandbox::{Sandbox, Unloaded};
 pub use settings::Settings;

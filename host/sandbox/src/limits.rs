@@ -1,11 +1,13 @@
 //! How much memory and time a guest gets, and the meters that hold it to that.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use wasmtime::ResourceLimiter;
 
 use crate::Fault;
+use crate::network::Caller;
 
 /// Handles, streams and timers live in the host's memory, where the memory limit does not see them.
 pub(crate) const MAX_HANDLES: usize = 10_000;
@@ -90,23 +92,34 @@ impl ResourceLimiter for MemoryMeter {
 pub(crate) struct Stopwatch {
     limit: Duration,
     started: Option<Instant>,
+    /// If the guest may send requests, whose waiting for a service does not count.
+    caller: Option<Arc<Caller>>,
 }
 
 impl Stopwatch {
     pub(crate) fn new(limit: Duration) -> Self {
-        Self { limit, started: None }
+        Self { limit, started: None, caller: None }
+    }
+
+    pub(crate) fn excuse(&mut self, caller: &Arc<Caller>) {
+        self.caller = Some(Arc::clone(caller));
     }
 
     pub(crate) fn reset(&mut self) {
         self.started = None;
+        if let Some(caller) = &self.caller {
+            caller.begin_call();
+        }
     }
 
     pub(crate) fn remaining(&mut self) -> Result<Duration, Fault> {
-        let elapsed = self.started.get_or_insert_with(Instant::now).elapsed();
-        self.limit.checked_sub(elapsed).ok_or_else(|| self.expired())
-    }
-
-    pub(crate) fn expired(&self) -> Fault {
-        Fault::Time(self.limit)
+        let mut elapsed = self.started.get_or_insert_with(Instant::now).elapsed();
+        if let Some(caller) = &self.caller {
+            if caller.interruption().is_some() {
+                return Err(Fault::Interrupted);
+            }
+            elapsed = elapsed.saturating_sub(caller.excused());
+        }
+        self.limit.checked_sub(elapsed).ok_or(Fault::Time(self.limit))
     }
 }

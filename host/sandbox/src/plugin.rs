@@ -1,20 +1,28 @@
 //! A loaded plugin and the functions that it offers.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 use crate::columns::FastPath;
+use crate::crew::{Crew, lock};
 use crate::described::{self, Described};
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
-use crate::{Function, Grants, Instance, LoadError, Unusable, imports};
+use crate::{CallError, Function, Grants, Instance, LoadError, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
-pub struct Plugin(pub(crate) Arc<Loaded>);
+pub struct Plugin(pub(crate) Arc<Loaded>, pub(crate) Mode);
+
+/// Whether a plugin's guests send the requests that its grant allows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Online,
+    Offline,
+}
 
 pub(crate) struct Loaded {
     name: String,
@@ -23,6 +31,8 @@ pub(crate) struct Loaded {
     pub(crate) fast_path: Option<FastPath>,
     pub(crate) described: Option<Described>,
     pub(crate) blueprint: Arc<Blueprint>,
+    /// It lives for as long as any instance that has called on it.
+    crew: Mutex<Weak<Crew>>,
 }
 
 impl Plugin {
@@ -44,12 +54,17 @@ impl Plugin {
             let (mut trial, description) = trial.map_err(LoadError::Start)?;
             (FastPath::discover(component, &mut trial)?, description)
         };
-        let exports = match description {
+        let mut exports = match description {
             Some(description) => described::exports(&description)?,
             None => Exports::of(component, fast_path.as_ref()),
         };
-        let (name, sha256) = (name.to_owned(), sha256.to_owned());
-        Ok(Self(Arc::new(Loaded { name, sha256, exports, fast_path, described, blueprint })))
+        if blueprint.grants.hosts.is_some() {
+            // A loop that faults is run again, and would repeat the requests of all its rows.
+            exports.functions.iter_mut().for_each(Function::forgo_loops);
+        }
+        let (name, sha256, crew) = (name.to_owned(), sha256.to_owned(), Mutex::default());
+        let loaded = Loaded { name, sha256, exports, fast_path, described, blueprint, crew };
+        Ok(Self(Arc::new(loaded), Mode::Online))
     }
 
     /// The name that it was loaded under.
@@ -106,6 +121,26 @@ impl Plugin {
     /// An instance for one worker. It costs nothing until its first call.
     pub fn instance(&self) -> Instance {
         Instance::new(self.clone())
+    }
+
+    /// A copy for dry runs, whose instances send nothing. A row for which the guest tries to call a
+    /// granted host fails with [`Failure::Offline`](crate::Failure::Offline), and costs a fresh
+    /// guest. With the grant `trialCalls`, this is the plugin as it is.
+    pub fn offline(&self) -> Self {
+        let mode = if self.grants().has_trial_calls { self.1 } else { Mode::Offline };
+        Self(Arc::clone(&self.0), mode)
+    }
+
+    /// Whether its instances call services, and so share a crew.
+    pub(crate) fn is_online(&self) -> bool {
+        self.grants().hosts.is_some() && self.1 == Mode::Online
+    }
+
+    pub(crate) fn crew(&self) -> Result<Arc<Crew>, CallError> {
+        let mut known = lock(&self.0.crew);
+        let crew = known.upgrade().map_or_else(|| Crew::new(self).map(Arc::new), Ok)?;
+        *known = Arc::downgrade(&crew);
+        Ok(crew)
     }
 }
 

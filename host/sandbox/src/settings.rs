@@ -50,8 +50,11 @@ impl FromIterator<(String, String)> for Settings {
         // A message that quotes a line may escape some of it, and then has only what is between.
         let is_escaped = |it: char| !matches!(it, ' '..='~') || "\\\"'".contains(it);
         let parts = lines.flat_map(|line| line.split(is_escaped).chain([line])).map(str::trim);
-        let mut secrets: Vec<_> =
-            parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES).map(String::from).collect();
+        let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES);
+        // An HTTP client's error may quote a URL, with a key in its query.
+        let in_query = |part: &str| url::form_urlencoded::byte_serialize(part.as_bytes()).collect();
+        let mut secrets = Vec::from_iter(parts.flat_map(|part| [part.to_owned(), in_query(part)]));
+        secrets.dedup();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         let unread = values.iter().map(|(name, _)| name.to_lowercase()).collect();
         Self { values, secrets, usage: Arc::new(Mutex::new(Usage { unread, ..Usage::default() })) }

@@ -110,6 +110,13 @@ impl Function {
         }
     }
 
+    /// Has it called through its plain exports, if it has any.
+    pub(crate) fn forgo_loops(&mut self) {
+        if let Entry::Plain(plain) = &mut self.entry {
+            (plain.number, plain.looped) = (None, None);
+        }
+    }
+
     /// How it is called.
     pub fn convention(&self) -> Convention {
         match self.entry {

@@ -46,6 +46,7 @@
 
 mod chunk;
 mod decimal;
+pub mod http;
 mod maps;
 mod nested;
 mod parse;

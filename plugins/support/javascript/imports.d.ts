@@ -4,6 +4,23 @@ declare module "wasmhost:plugin/config@0.1.0" {
   export function get(name: string): string | null;
 }
 
+declare module "wasmhost:plugin/http@0.1.0" {
+  export interface Request {
+    method: string;
+    url: string;
+    headers: [string, string][];
+    body: Uint8Array;
+    manualRedirects: boolean;
+  }
+  export interface Response {
+    status: number;
+    url: string;
+    headers: [string, string][];
+    body: Uint8Array;
+  }
+  export function send(request: Request): Response;
+}
+
 declare module "wasmhost:plugin/log@0.1.0" {
   export function write(message: string): void;
 }

@@ -5,6 +5,7 @@
 //
 // - To reject a record, call plugin_string_dup(error, "reason") and return false.
 // - To read a setting, call wasmhost_plugin_config_get.
+// - To send an HTTP request, call wasmhost_plugin_http_send.
 // - To write to the log, print to stderr.
 
 #include "generated/plugin.h"

@@ -3,12 +3,14 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, repository};
 use crate::plugins::conformance::check_calls;
+use crate::plugins::services::server::{Answer, Server};
 
 super::promises::keeps_the_promises!("ts");
 
@@ -319,7 +321,7 @@ fn a_package_that_needs_node_or_native_code_is_named() {
 }
 
 #[test]
-fn stock_jco_output_runs_and_is_denied_its_requests() {
+fn stock_jco_output_runs_and_reaches_only_granted_hosts_through_wasi_http() {
     let scratch = Scratch::new();
     scratch.put(
         "p.wit",
@@ -329,7 +331,8 @@ fn stock_jco_output_runs_and_is_denied_its_requests() {
     scratch.put(
         "p.js",
         "export const shout = (text) => text.toUpperCase();
-        export const get = (url) => fetch(url).then(() => 'answered', () => 'denied');",
+        export const get = (url) => fetch(url, { method: 'POST', body: 'é' })
+            .then((reply) => reply.text(), () => 'denied');",
     );
     let mut jco = scratch.with_toolchains("jco");
     finish(jco.args(["componentize", "p.js", "--wit", "p.wit", "--out", "p.wasm"]), b"")
@@ -338,9 +341,26 @@ fn stock_jco_output_runs_and_is_denied_its_requests() {
         scratch.run(&["--plugin", "p.wasm"], "é\n").exits(DONE).rows(),
         [json!({"shout": "É"})]
     );
-    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/", server.local_addr().unwrap());
-    assert_eq!(scratch.plugin(&["call", "p.wasm", "get", &url]).exits(DONE).rows(), ["denied"]);
-    server.set_nonblocking(true).unwrap();
-    assert!(server.accept().is_err());
+
+    // It is down for longer than the time limit, from its first request on.
+    let (stranger, first) = (Server::echo(), OnceLock::new());
+    let server = Server::start(move |request| match first.get_or_init(Instant::now).elapsed() {
+        lasted if lasted < Duration::from_millis(1200) => Answer::status(503),
+        _ => Answer::ok(&request.body),
+    });
+    scratch.put(
+        "job.sql",
+        format!(
+            "CREATE PLUGIN 'p.wasm' GRANT (hosts = '{}');
+             CREATE SOURCE urls USING text OPTIONS (path = 'in'); SELECT get(value) AS a FROM urls",
+            server.address
+        ),
+    );
+    scratch.put("in/a", format!("{}\n{}\n", server.url("/"), stranger.url("/")));
+    let run = scratch.run(&["job.sql", "--once", "--plugin-timeout", "1s"], "").exits(DONE);
+    let run = run.says(&format!("add GRANT (hosts = '{}')", stranger.address));
+    assert_eq!(run.rows(), [json!({"a": "é"}), json!({"a": "denied"})]);
+    let diff = scratch.plugin(&["diff", "p.wasm", "p.wasm", "job.sql"]).exits(DONE);
+    diff.says("could not compare 1 record ");
+    assert_eq!(stranger.connections(), 0);
 }

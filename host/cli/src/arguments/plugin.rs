@@ -163,6 +163,10 @@ pub struct Diff {
     #[arg(long, value_name = "N")]
     pub limit: Option<u64>,
 
+    /// Let both versions call the hosts that the job grants
+    #[arg(long, requires = "job")]
+    pub calls: bool,
+
     #[command(flatten)]
     pub limits: PluginLimits,
 

@@ -1,9 +1,9 @@
 //! `wasmhost plugin diff`: where two versions of a plugin differ on the same records.
 
 use serde_json::to_string as quoted;
-use tracing::info;
+use tracing::{info, warn};
 use wasmhost_engine::arrow::array::{Array, StructArray};
-use wasmhost_engine::diff::{Comparison, Difference, FIRST_SELECT, Outcome, to_json};
+use wasmhost_engine::diff::{Comparison, Difference, FIRST_SELECT, Outcome, Scope, to_json};
 use wasmhost_engine::{Engine, Job, Result};
 
 use crate::arguments::plugin::Diff;
@@ -11,10 +11,15 @@ use crate::figures::counted;
 use crate::report::{Exit, print};
 use crate::signals;
 
-pub fn diff(engine: &Engine, job: &Job, Diff { old, new, limit, .. }: &Diff) -> Result<Exit> {
+pub fn diff(
+    engine: &Engine,
+    job: &Job,
+    Diff { old, new, limit, calls, .. }: &Diff,
+) -> Result<Exit> {
     let control = signals::listen()?;
-    let Comparison { records, differing_records, differing_groups, times } =
-        engine.diff(job, [old, new], *limit, &control, |difference| print(&json(&difference)?))?;
+    let scope = Scope { limit: *limit, has_calls: *calls };
+    let Comparison { records, differing_records, uncompared_records, differing_groups, times } =
+        engine.diff(job, [old, new], scope, &control, |difference| print(&json(&difference)?))?;
     let groups =
         (differing_groups > 0).then(|| format!(", and {}", counted(differing_groups, "group")));
     info!(
@@ -22,6 +27,10 @@ pub fn diff(engine: &Engine, job: &Job, Diff { old, new, limit, .. }: &Diff) -> 
         counted(records, "record"),
         groups.unwrap_or_default()
     );
+    if uncompared_records > 0 {
+        let uncompared = counted(uncompared_records, "record");
+        warn!("could not compare {uncompared} without calling a service; --calls allows that");
+    }
     for (file, time) in [old, new].into_iter().zip(times).filter(|_| records > 0) {
         info!("{}: {:.1} ns a record", file.display(), time.as_nanos() as f64 / records as f64);
     }

@@ -23,7 +23,7 @@ const PUBLIC_OPTIONS: &str = "address assign cleanSource comment compression con
     multiLine nullPadding nullValue numRows onReplace outputMode partitionBy path pathGlobFilter \
     prefix quote replaceNullWithDefault replicaIdentity sep skipRows sourceArchiveDir \
     startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe subscribePattern \
-    timestampFormat timestampNTZFormat timestampUnit timeZone topic truncate";
+    timestampFormat timestampNTZFormat timestampUnit timeZone topic trialCalls truncate";
 /// The same for `kafka.*`, by their last words.
 const PUBLIC_PROPERTIES: &str = "acks algorithm bytes codec commit crcs debug id idempotence \
     kbytes level location mechanism mechanisms messages ms partitioner protocol rack reset retries \

@@ -98,6 +98,7 @@ impl<'a> Batches<'a> {
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
         let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), rejected, control);
         let watch = Watch { once: settings.once, control: control.clone() };
+        plugins.supervise(&watch);
         let (layout, refused) =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
         reporter.summary.rejected = refused;

@@ -138,7 +138,7 @@ impl Batches<'_> {
         let commit = self.checkpoint.begin()?;
         let graphs = self.queries.dry_graphs(&commit)?;
         let graphs = Vec::from_iter(work.queries(self.plan).map(|query| &graphs[query]));
-        let plugins = &mut Instances::new(&self.swaps.slots);
+        let plugins = &mut Instances::new(&self.swaps.slots).offline();
         let context = &mut Context::new(plugins, &self.tables.lookups);
         context.moment.batch = commit.next_batch()?;
         let (rows, mut done) = (records.rows(), 0);

@@ -28,6 +28,14 @@ impl Instances {
         Self { slots: slots.collect(), usage }
     }
 
+    /// The same for a dry run, in which no plugin calls a service unless its grant says so.
+    pub fn offline(mut self) -> Self {
+        for (_, instance) in &mut self.slots {
+            *instance = instance.plugin().offline().instance();
+        }
+        self
+    }
+
     /// Takes up the version that is now running of one of the plugins.
     pub fn renew(&mut self, plugin: usize) {
         let (slot, instance) = &mut self.slots[plugin];
@@ -132,6 +140,7 @@ impl Instances {
 
 fn note(usage: &mut Usage, failure: &Failure) {
     *match failure {
+        Failure::Offline | Failure::Fault(Fault::Interrupted) => return,
         Failure::Fault(Fault::Trap(_) | Fault::Source(_)) => &mut usage.faults[0],
         Failure::Fault(Fault::StackOverflow) => &mut usage.faults[1],
         Failure::Fault(Fault::Memory(_)) => &mut usage.faults[2],

@@ -2,10 +2,12 @@
 //!
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
+//! - `services` ties their requests to the job.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
 //! - The batch loop switches to that between two batches.
 
 mod instances;
+mod services;
 mod start;
 mod trial;
 mod watch;
@@ -168,7 +170,9 @@ fn check_signatures(uses: &[Function], new: &Plugin) -> Result<(), String> {
 /// Says who must act on a call that no record is to blame for.
 pub fn call_error(cause: CallError) -> Error {
     match cause {
-        CallError::Start(_) => Error::Failed(cause.to_string()),
+        CallError::Start(_) | CallError::Threads(_) => Error::Failed(cause.to_string()),
+        CallError::Outage(_) => Error::transient("a plugin's service is down", cause),
+        CallError::Stopped => Error::Stopped,
         CallError::Mismatch(_) => Error::Internal(cause.to_string()),
         CallError::Arrow(cause) => cause.into(),
     }

@@ -32,7 +32,7 @@ pub struct Sample {
     arguments: Vec<Argument>,
     /// For a function with a state: the states before the chunk, and each row's place in them.
     states: Option<(ArrayRef, Vec<usize>)>,
-    /// The rows for which the guest was called, and gave a result.
+    /// The rows for which the guest was called, and gave a result or needed a service for one.
     handled: BooleanBuffer,
     has_failed: bool,
 }
@@ -63,7 +63,9 @@ impl Sample {
         let rows = answers.values.len();
         let mut handled = BooleanBufferBuilder::new(rows);
         handled.append_n(rows, true);
-        answers.failures.iter().for_each(|(row, _)| handled.set_bit(*row, false));
+        for (row, failure) in &answers.failures {
+            handled.set_bit(*row, *failure == Failure::Offline);
+        }
         let mut handled = handled.finish();
         let needed = function.parameters.iter().zip(&arguments).filter(|(it, _)| !it.is_optional());
         for (_, argument) in needed {
@@ -138,7 +140,7 @@ impl Recent {
     pub fn trial(&self, running: &Plugin, new: &Plugin) -> Verdict {
         // A copy, so that the workers are not held up.
         let functions = lock(&self.functions).clone();
-        let mut instances = [running.instance(), new.instance()];
+        let mut instances = [running, new].map(|plugin| plugin.offline().instance());
         match functions.iter().find_map(|(name, window)| window.objection(name, &mut instances)) {
             Some(reason) => Verdict::Refused(reason),
             None if functions.is_empty() => Verdict::Untried,
@@ -161,8 +163,12 @@ impl Window {
         {
             match sample.repeat(row, new, function) {
                 None => has_handled_any = true,
+                Some(Failure::Offline) => {}
                 // The row may date from a version before the running one, or need a later state.
-                Some(_) if sample.repeat(row, running, function).is_some() => {}
+                Some(_)
+                    if sample
+                        .repeat(row, running, function)
+                        .is_some_and(|it| it != Failure::Offline) => {}
                 Some(Failure::Fault(fault)) => {
                     return Some(format!(
                         "on a record that the running version handles, `{function}` {fault}"

@@ -14,6 +14,7 @@ use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Failures, Result, Writer};
 use wasmhost_functions::expr::{Frame, Moment};
+use wasmhost_sandbox::Failure;
 use wasmhost_sql::plan::{Origin, Plan, QueryId, SourceId, TableId};
 use wasmhost_state::{Checkpoint, Commit};
 
@@ -25,7 +26,7 @@ use crate::dataflow::context::Context;
 use crate::dataflow::operator::BatchEnd;
 use crate::graph::{Finished, Graph};
 use crate::output::Outputs;
-use crate::plugins::{Instances, Plugins};
+use crate::plugins::Instances;
 use crate::tables::Tables;
 
 /// What a query made of one record, or of one group.
@@ -48,6 +49,16 @@ pub struct Difference<'a> {
     pub outcomes: [Option<&'a Outcome>; 2],
 }
 
+/// What to compare.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Scope {
+    /// No more than this many records.
+    pub limit: Option<u64>,
+    /// Whether both sides call the services that they are granted. Otherwise a record that needs
+    /// one is not compared.
+    pub has_calls: bool,
+}
+
 /// How much was compared.
 #[derive(Debug, Default)]
 pub struct Comparison {
@@ -55,6 +66,8 @@ pub struct Comparison {
     pub records: u64,
     /// Those of them that differ in some query.
     pub differing_records: u64,
+    /// Those of them that some query could not compare without calling a service.
+    pub uncompared_records: u64,
     /// The groups that differ at the end.
     pub differing_groups: u64,
     /// For the old side and the new, the time spent in plugins.
@@ -80,14 +93,20 @@ struct Side<'a> {
 
 type Outcomes<K> = BTreeMap<K, Outcome>;
 
-/// Compares two plans of one job on what the old one's sources have now, up to `most` records.
+/// Compares two plans of one job on what the old one's sources have now.
 pub fn diff(
     [(old_plan, old), (new_plan, new)]: [(&Plan, Connections); 2],
-    most: u64,
+    Scope { limit, has_calls }: Scope,
     control: &Control,
     report: Report,
 ) -> Result<Comparison> {
     let watch = Watch { once: true, control: control.clone() };
+    let most = limit.unwrap_or(u64::MAX);
+    let [old_plugins, new_plugins] = [&old.plugins, &new.plugins].map(|plugins| {
+        plugins.supervise(&watch);
+        let instances = Instances::new(&plugins.slots());
+        if has_calls { instances } else { instances.offline() }
+    });
     Reporter::new(old_plan, &old.plugins, control.monitor());
     let mut fresh = Fresh::open(old_plan, old.sources, None, control, |source, _| {
         source.open(BTreeMap::new(), &watch)
@@ -95,8 +114,8 @@ pub fn diff(
     let pool = &Pool::new(NonZeroUsize::MIN);
     let [first, second] = &mut [Checkpoint::temporary(pool)?, Checkpoint::temporary(pool)?];
     let mut sides = [
-        Side::new(old_plan, &old.plugins, old.tables, old.rejected, first, &watch, pool)?,
-        Side::new(new_plan, &new.plugins, new.tables, new.rejected, second, &watch, pool)?,
+        Side::new(old_plan, old_plugins, old.tables, old.rejected, first, &watch, pool)?,
+        Side::new(new_plan, new_plugins, new.tables, new.rejected, second, &watch, pool)?,
     ];
     // The two sides must agree on what time it is.
     sides[1].moment = sides[0].moment;
@@ -132,9 +151,11 @@ fn compare_records(
     let frame = Frame::parsed(&work.chunk.decode()?)?;
     let frame = frame.slice(0, (frame.rows() as u64).min(most - comparison.records) as usize)?;
     let mut differing = BTreeSet::new();
+    let mut uncompared = BTreeSet::new();
     for query in work.queries(plan) {
         let [old, new] = sides.each_mut().map(|side| side.records(query, work.source, &frame));
-        let (old, new) = (old?, new?);
+        let (mut old, mut new) = (old?, new?);
+        uncompared.extend(remove_offline(&mut old, &mut new));
         let (numbers, outcomes): (Vec<usize>, Vec<_>) = differences(&old, &new).unzip();
         for (original, outcomes) in work.chunk.originals(&numbers).iter().zip(outcomes) {
             report(Difference { original, query: &sides[0].names[query], outcomes })?;
@@ -143,6 +164,7 @@ fn compare_records(
     }
     comparison.records += frame.rows() as u64;
     comparison.differing_records += differing.len() as u64;
+    comparison.uncompared_records += uncompared.len() as u64;
     Ok(())
 }
 
@@ -153,13 +175,28 @@ fn compare_groups(
 ) -> Result<()> {
     for query in sides[0].plan.queries.keys() {
         let [old, new] = sides.each_mut().map(|side| side.groups(query));
-        for ((_, keys), outcomes) in differences(&old?, &new?) {
+        let (mut old, mut new) = (old?, new?);
+        remove_offline(&mut old, &mut new);
+        for ((_, keys), outcomes) in differences(&old, &new) {
             let original = &Original::stand_in("a group".into(), keys);
             report(Difference { original, query: &sides[0].names[query], outcomes })?;
             comparison.differing_groups += 1;
         }
     }
     Ok(())
+}
+
+/// Takes out of both sides what needs a service on either, and gives its keys.
+fn remove_offline<K: Ord + Clone>(old: &mut Outcomes<K>, new: &mut Outcomes<K>) -> BTreeSet<K> {
+    let offline = old.iter().chain(&*new).filter_map(|(key, outcome)| match outcome {
+        Outcome::Rejected(reason) if reason.ends_with(Failure::OFFLINE) => Some(key.clone()),
+        _ => None,
+    });
+    let offline = BTreeSet::from_iter(offline);
+    for outcomes in [old, new] {
+        outcomes.retain(|key, _| !offline.contains(key));
+    }
+    offline
 }
 
 fn differences<'a, K: Ord + Clone>(
@@ -174,14 +211,13 @@ fn differences<'a, K: Ord + Clone>(
 impl<'a> Side<'a> {
     fn new(
         plan: &'a Plan,
-        plugins: &Plugins,
+        mut plugins: Instances,
         tables: TiVec<TableId, Table>,
         rejected: Writer,
         checkpoint: &'a mut Checkpoint,
         watch: &Watch,
         pool: &Pool,
     ) -> Result<Self> {
-        let mut plugins = Instances::new(&plugins.slots());
         let mut tables = Tables::open(plan, tables, watch, checkpoint, MAX_STATE_BYTES, pool)?;
         let mut outputs = Outputs::new(plan, TiVec::new(), None, rejected, &watch.control);
         tables.refresh(&mut plugins, checkpoint, &mut outputs, &watch.control)?;

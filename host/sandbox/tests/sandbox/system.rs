@@ -33,6 +33,11 @@ fn sleeping_counts_against_the_time_limit() {
 }
 
 #[test]
+fn writing_to_a_request_that_is_never_sent_counts_against_the_time_limit() {
+    assert_eq!(answers(&system(), "fill_a_request", &[]), ["! exceeded the time limit of 300ms"]);
+}
+
+#[test]
 fn prints_reach_the_log_as_whole_lines_without_control_characters() {
     let log = logged(|| drop(call(&system(), "greet", &[])));
     let has_line = |words| log.contains(&format!("guest: {words} plugin=\"guest\"\n"));

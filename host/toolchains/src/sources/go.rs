@@ -31,6 +31,8 @@ static SUPPORT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/support/go
 
 /// The name of the guest's folder in the module, and of the file of bindings.
 const GENERATED: &str = "wasmhost_generated";
+/// The file of the guest that only a source which uses `net/http` gets.
+const TRANSPORT: &str = "transport.go";
 const OLDEST_MINOR_VERSION: u32 = 25;
 /// The module of a source that has no `go.mod`.
 const DEFAULT_MODULE: &str = "wasmhost.invalid/plugin";
@@ -72,17 +74,26 @@ struct Build {
     /// What Go is to read in place of each file, which need not exist.
     overlay: BTreeMap<PathBuf, PathBuf>,
     has_own_module: bool,
+    uses_http: bool,
 }
 
 fn build(_: &Builder, entry: &Entry, inputs: &mut Inputs) -> Result<Vec<u8>> {
     let folder = entry.folder.canonicalize().doing("find", &entry.folder)?;
-    let mut build =
-        Build { folder, work: work_folder()?, overlay: BTreeMap::new(), has_own_module: true };
+    let mut build = Build {
+        folder,
+        work: work_folder()?,
+        overlay: BTreeMap::new(),
+        has_own_module: true,
+        uses_http: false,
+    };
     SUPPORT.extract(build.work.path()).doing("write to", build.work.path())?;
     let (root, module) = build.find_module(inputs)?;
     let files = build.list_files(entry, inputs)?;
     let files = build.generate(&module, files)?;
     for file in SUPPORT.files().filter(|it| it.path().extension().is_some_and(|it| it == "go")) {
+        if file.path() == Path::new(TRANSPORT) && !build.uses_http {
+            continue;
+        }
         // That line allows generics, whatever version the author's go.mod names.
         let first_line = format!("//go:build go1.{OLDEST_MINOR_VERSION}\n\n");
         let code = [first_line.as_bytes(), file.contents()].concat();
@@ -123,7 +134,7 @@ impl Build {
     }
 
     /// Gives the names of the plugin's own files, and adds those that it imports to the inputs.
-    fn list_files(&self, entry: &Entry, inputs: &mut Inputs) -> Result<Vec<String>> {
+    fn list_files(&mut self, entry: &Entry, inputs: &mut Inputs) -> Result<Vec<String>> {
         let name = entry.file.file_name().unwrap_or_default().to_string_lossy();
         let package = if entry.is_folder { ".".into() } else { format!("./{name}") };
         let fields = "-json=Dir,ImportPath,GoFiles,EmbedFiles,Standard,Module";
@@ -133,6 +144,7 @@ impl Build {
         // A package is listed after all that it imports.
         let own = packages.pop().unwrap_or_default();
         inputs.extend(own.files());
+        self.uses_http = packages.iter().any(|package| package.import_path == "net/http");
         for package in packages.iter().filter(|package| !package.standard) {
             if !self.has_own_module {
                 let path = &package.import_path;

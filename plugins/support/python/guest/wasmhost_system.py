@@ -11,6 +11,7 @@ import sys
 import zoneinfo
 from types import ModuleType
 
+import wasmhost_http
 import wasmhost_json
 from wasmhost_reasons import OWN_FOLDER, NativeCodeError
 
@@ -66,6 +67,7 @@ def prepare() -> None:
             (copies / name).parent.mkdir(parents=True, exist_ok=True)
             (copies / name).write_bytes(source.read_bytes())
     json.loads = wasmhost_json.loads
+    wasmhost_http.install()
     os.environ.clear()
     sys.dont_write_bytecode = True
     sys.path[:] = [str(LIBRARY), OWN_FOLDER, "/packages"]

@@ -2,6 +2,7 @@
 
 import { getEnvironment } from "wasi:cli/environment@0.2.12";
 
+import { fetchSync } from "./fetch.js";
 import { evaluate, readJson } from "./files.js";
 
 /** The globals in each file of `build/prepare.mjs`. */
@@ -53,6 +54,7 @@ function defineLazily(library, names) {
 
 export function addGlobals() {
   define("global", globalThis);
+  define("fetchSync", fetchSync);
   const env = Object.setPrototypeOf(Object.fromEntries(getEnvironment()), null);
   define("process", { env, versions: {} });
   Object.entries(LIBRARIES).forEach(([library, names]) => defineLazily(library, names));

@@ -5,6 +5,11 @@
   (import "wasi:clocks/monotonic-clock@0.2.0" "subscribe-duration"
     (func $subscribe (param i64) (result i32)))
   (import "wasi:filesystem/preopens@0.2.0" "get-directories" (func $directories (param i32)))
+  (import "wasi:http/types@0.2.0" "[constructor]fields" (func $fields (result i32)))
+  (import "wasi:http/types@0.2.0" "[constructor]outgoing-request"
+    (func $request (param i32) (result i32)))
+  (import "wasi:http/types@0.2.0" "[method]outgoing-request.body" (func $body (param i32 i32)))
+  (import "wasi:http/types@0.2.0" "[method]outgoing-body.write" (func $stream (param i32 i32)))
   (import "wasi:io/poll@0.2.0" "[method]pollable.block" (func $block (param i32)))
   (import "wasi:io/poll@0.2.0" "poll" (func $poll (param i32 i32 i32)))
   (import "wasi:io/streams@0.2.0" "[method]output-stream.blocking-write-and-flush"
@@ -35,6 +40,13 @@
     (i32.store (i32.const 16) (call $timer (local.get $millis)))
     (call $poll (i32.const 16) (i32.const 1) (i32.const 0))
     (local.get $millis))
+  (func (export "fill-a-request") (result i32)
+    (call $body (call $request (call $fields)) (i32.const 0))
+    (call $stream (i32.load (i32.const 4)) (i32.const 0))
+    (loop $more
+      (call $write (i32.load (i32.const 4)) (i32.const 100) (i32.const 5) (i32.const 16))
+      (br $more))
+    (i32.const 1))
   (func (export "greet") (result i32)
     (call $write (call $stderr) (i32.const 100) (i32.const 3) (i32.const 0))
     (call $write (call $stderr) (i32.const 103) (i32.const 9) (i32.const 0))

@@ -1,0 +1,179 @@
+//! Holds a request, and sends it again with back-off, while its service is down.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use hyper::header::RETRY_AFTER;
+use hyper::{Method, StatusCode};
+use tracing::{info, warn};
+
+use super::connections::Connections;
+use super::health::{Evidence, Health, Suspicion};
+use super::message::{Problem, Reply, Request};
+use super::supervisor::{Interruption, Supervisor};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// A shorter outage is no news.
+const REPORTED_AFTER: Duration = Duration::from_secs(2);
+/// For this long a 429 is only waited out. A probe would use up the quota that the request needs.
+const THROTTLING: Duration = Duration::from_secs(120);
+
+/// One granted origin.
+pub(super) struct Service {
+    pub(super) connections: Connections,
+    history: Mutex<History>,
+    /// What the latest probe has shown, and when it ended. Waiting requests share it.
+    probed: tokio::sync::Mutex<Option<(Evidence, Instant)>>,
+}
+
+#[derive(Default)]
+struct History {
+    health: Health,
+    last_answer: Option<Instant>,
+    /// The latest request that was answered, of those that change nothing.
+    witness: Option<Request>,
+    is_logged_as_down: bool,
+}
+
+/// The end of a request.
+pub(super) struct Sent {
+    pub(super) outcome: Result<Reply, Problem>,
+    /// The time of the try that was answered. `None` if the request was blamed for failing.
+    pub(super) took: Option<Duration>,
+}
+
+impl Service {
+    pub(super) fn new(connections: Connections) -> Self {
+        Self { connections, history: Mutex::default(), probed: None.into() }
+    }
+
+    /// Sends `request` once.
+    pub(super) async fn send(&self, request: &Request, limit: Duration) -> Sent {
+        let began = Instant::now();
+        let outcome = self.connections.send(request, limit).await;
+        if outcome.is_ok() && symptom(&outcome).is_none() {
+            self.note_answer(request);
+        }
+        Sent { outcome, took: Some(began.elapsed()) }
+    }
+
+    /// Sends `request` until it is answered, or is itself to blame.
+    pub(super) async fn insist(
+        &self,
+        request: &Request,
+        limit: Duration,
+        job: &dyn Supervisor,
+    ) -> Result<Sent, Interruption> {
+        let began = Instant::now();
+        let (mut pause, mut suspicion, mut outage) = (FIRST_PAUSE, Suspicion::default(), None);
+        loop {
+            let Sent { outcome, took } = self.send(request, limit).await;
+            job.note_progress();
+            let Some(symptom) = symptom(&outcome) else { return Ok(Sent { outcome, took }) };
+            let failed = Instant::now();
+            tokio::time::sleep(pause.max(retry_after(&outcome).unwrap_or_default())).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+
+            let is_throttled = began.elapsed() < THROTTLING
+                && outcome.as_ref().is_ok_and(|it| it.status() == StatusCode::TOO_MANY_REQUESTS);
+            let evidence = match outcome {
+                _ if is_throttled => None,
+                Err(Problem::Unreachable(_)) => Some(Evidence::Down),
+                _ => Some(self.evidence(request, failed, limit).await),
+            };
+            let (mut history, now) = (self.history(), Instant::now());
+            let origin = &self.connections.origin;
+            if evidence.is_some_and(|it| history.health.blames(&mut suspicion, it, now)) {
+                return Ok(Sent { outcome, took: None });
+            }
+            if job.is_bounded() && history.health.is_hopeless(now) {
+                return Err(Interruption::Outage(format!("gave up on {origin}: {symptom}")));
+            }
+            let silence = now - began.max(history.last_answer.unwrap_or(began));
+            if silence >= REPORTED_AFTER && evidence != Some(Evidence::Working) {
+                outage.get_or_insert_with(|| Outage::begin(origin.to_string(), job));
+                if !std::mem::replace(&mut history.is_logged_as_down, true) {
+                    warn!("waiting for {origin}: {symptom}");
+                }
+            }
+        }
+    }
+
+    fn note_answer(&self, request: &Request) {
+        let mut history = self.history();
+        if std::mem::take(&mut history.is_logged_as_down) {
+            info!("{} is back", self.connections.origin);
+        }
+        history.health = Health::default();
+        history.last_answer = Some(Instant::now());
+        if request.method.is_safe() {
+            history.witness = Some(request.clone());
+        }
+    }
+
+    /// How the service has fared since `request` has `failed`. If nothing tells, it is probed.
+    async fn evidence(&self, request: &Request, failed: Instant, limit: Duration) -> Evidence {
+        let mut probed = self.probed.lock().await;
+        if self.history().last_answer.is_some_and(|at| at > failed) {
+            return Evidence::Working;
+        }
+        if let Some((evidence, _)) = probed.filter(|(_, at)| *at > failed) {
+            return evidence;
+        }
+        let witness = self.history().witness.clone();
+        let (probe, if_answered) = match witness {
+            Some(witness) => (witness, Evidence::Working),
+            None => (root_of(request), Evidence::Doubtful),
+        };
+        let outcome = self.connections.send(&probe, limit).await;
+        let evidence = if symptom(&outcome).is_none() { if_answered } else { Evidence::Down };
+        probed.insert((evidence, Instant::now())).0
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What is wrong, if waiting may cure it.
+fn symptom(outcome: &Result<Reply, Problem>) -> Option<String> {
+    match outcome {
+        Ok(reply) => matches!(reply.status().as_u16(), 429 | 502..=504)
+            .then(|| format!("it answers {}", reply.status())),
+        Err(Problem::Denied(_) | Problem::Invalid(_) | Problem::TooLarge(_)) => None,
+        Err(problem) => Some(problem.to_string()),
+    }
+}
+
+fn retry_after(outcome: &Result<Reply, Problem>) -> Option<Duration> {
+    let seconds = outcome.as_ref().ok()?.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
+}
+
+fn root_of(request: &Request) -> Request {
+    let mut url = request.url.clone();
+    url.set_path("/");
+    url.set_query(None);
+    Request { method: Method::GET, url, headers: Default::default(), body: Default::default() }
+}
+
+/// Has the job show an outage until it is dropped.
+struct Outage<'a> {
+    service: String,
+    job: &'a dyn Supervisor,
+}
+
+impl<'a> Outage<'a> {
+    fn begin(service: String, job: &'a dyn Supervisor) -> Self {
+        job.note_outage(&service, true);
+        Self { service, job }
+    }
+}
+
+impl Drop for Outage<'_> {
+    fn drop(&mut self) {
+        self.job.note_outage(&self.service, false);
+    }
+}
