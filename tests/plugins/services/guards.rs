@@ -83,7 +83,7 @@ fn a_guest_cannot_choose_the_host_header_or_send_while_it_starts() {
 import os
 from urllib.request import Request, urlopen
 try:
-    early = urlopen(os.environ['url']).read().decode()
+    early = urlopen(os.environ.get('url', 'data:,')).read().decode()
 except OSError as error:
     early = str(error)
 def get(url: str) -> str:

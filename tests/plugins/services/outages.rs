@@ -68,7 +68,8 @@ fn a_service_that_is_unavailable_holds_the_batch() {
 
 #[test]
 fn a_service_that_throttles_holds_the_batch() {
-    outlasts_answers("it answers 429", || Answer::status(429));
+    let throttle = || Answer::With("429 No\r\nRetry-After: 3".into(), String::new());
+    outlasts_answers("it answers 429", throttle);
 }
 
 #[test]

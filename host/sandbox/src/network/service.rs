@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use hyper::header::RETRY_AFTER;
 use hyper::{Method, StatusCode};
+use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::connections::Connections;
@@ -66,39 +67,47 @@ impl Service {
         limit: Duration,
         job: &dyn Supervisor,
     ) -> Result<Sent, Interruption> {
-        let began = Instant::now();
-        let (mut pause, mut suspicion, mut outage) = (FIRST_PAUSE, Suspicion::default(), None);
+        let (began, origin) = (Instant::now(), &self.connections.origin);
+        let (mut pause, mut judged) = (FIRST_PAUSE, began);
+        let (mut suspicion, mut outage) = (Suspicion::default(), None);
         loop {
             let Sent { outcome, took } = self.send(request, limit).await;
             job.note_progress();
             let Some(symptom) = symptom(&outcome) else { return Ok(Sent { outcome, took }) };
-            let failed = Instant::now();
-            tokio::time::sleep(pause.max(retry_after(&outcome).unwrap_or_default())).await;
-            pause = LONGEST_PAUSE.min(2 * pause);
-
-            let is_throttled = began.elapsed() < THROTTLING
-                && outcome.as_ref().is_ok_and(|it| it.status() == StatusCode::TOO_MANY_REQUESTS);
-            let evidence = match outcome {
-                _ if is_throttled => None,
+            let evidence = match &outcome {
+                Ok(reply) if is_throttling(reply) && began.elapsed() < THROTTLING => None,
                 Err(Problem::Unreachable(_)) => Some(Evidence::Down),
-                _ => Some(self.evidence(request, failed, limit).await),
+                _ => Some(self.evidence(request, judged, limit).await),
             };
-            let (mut history, now) = (self.history(), Instant::now());
-            let origin = &self.connections.origin;
-            if evidence.is_some_and(|it| history.health.blames(&mut suspicion, it, now)) {
+            judged = Instant::now();
+            if evidence.is_some_and(|it| self.history().health.blames(&mut suspicion, it, judged)) {
                 return Ok(Sent { outcome, took: None });
             }
-            if job.is_bounded() && history.health.is_hopeless(now) {
+            if job.is_bounded() && self.history().health.is_hopeless(judged) {
                 return Err(Interruption::Outage(format!("gave up on {origin}: {symptom}")));
             }
-            let silence = now - began.max(history.last_answer.unwrap_or(began));
-            if silence >= REPORTED_AFTER && evidence != Some(Evidence::Working) {
-                outage.get_or_insert_with(|| Outage::begin(origin.to_string(), job));
-                if !std::mem::replace(&mut history.is_logged_as_down, true) {
-                    warn!("waiting for {origin}: {symptom}");
-                }
+
+            let asked = retry_after(&outcome).unwrap_or_default();
+            // A long wait that the service has asked for is reported while it lasts.
+            if !asked.is_zero() {
+                sleep(asked.min(REPORTED_AFTER)).await;
             }
+            if evidence != Some(Evidence::Working) && self.report_silence(began, &symptom) {
+                outage.get_or_insert_with(|| Outage::begin(origin.to_string(), job));
+            }
+            sleep(pause.max(asked).saturating_sub(judged.elapsed())).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
         }
+    }
+
+    /// Says whether a request that `began` then has seen no answer for long. That is logged once.
+    fn report_silence(&self, began: Instant, symptom: &str) -> bool {
+        let mut history = self.history();
+        let is_silent = began.max(history.last_answer.unwrap_or(began)).elapsed() >= REPORTED_AFTER;
+        if is_silent && !std::mem::replace(&mut history.is_logged_as_down, true) {
+            warn!("waiting for {}: {symptom}", self.connections.origin);
+        }
+        is_silent
     }
 
     fn note_answer(&self, request: &Request) {
@@ -113,13 +122,13 @@ impl Service {
         }
     }
 
-    /// How the service has fared since `request` has `failed`. If nothing tells, it is probed.
-    async fn evidence(&self, request: &Request, failed: Instant, limit: Duration) -> Evidence {
+    /// How the service has fared with others `since` then. If nothing tells, it is probed.
+    async fn evidence(&self, request: &Request, since: Instant, limit: Duration) -> Evidence {
         let mut probed = self.probed.lock().await;
-        if self.history().last_answer.is_some_and(|at| at > failed) {
+        if self.history().last_answer.is_some_and(|at| at > since) {
             return Evidence::Working;
         }
-        if let Some((evidence, _)) = probed.filter(|(_, at)| *at > failed) {
+        if let Some((evidence, _)) = probed.filter(|(_, at)| *at > since) {
             return evidence;
         }
         let witness = self.history().witness.clone();
@@ -145,6 +154,10 @@ fn symptom(outcome: &Result<Reply, Problem>) -> Option<String> {
         Err(Problem::Denied(_) | Problem::Invalid(_) | Problem::TooLarge(_)) => None,
         Err(problem) => Some(problem.to_string()),
     }
+}
+
+fn is_throttling(reply: &Reply) -> bool {
+    reply.status() == StatusCode::TOO_MANY_REQUESTS
 }
 
 fn retry_after(outcome: &Result<Reply, Problem>) -> Option<Duration> {
