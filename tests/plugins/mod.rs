@@ -8,6 +8,7 @@ mod folders;
 mod grants;
 mod sandbox;
 mod sdk;
+pub mod services;
 mod settings;
 mod sharing;
 mod sources;

@@ -19,6 +19,9 @@
 //! A plugin may carry files, such as a source and its packages (`files`), and may be granted a
 //! `folder`. Those two make the `tree` that its guests can read, through `filesystem`.
 //!
+//! A plugin that is granted [`Hosts`] reaches them through `http` and the `network`. It is called
+//! for one row at a time, by a `crew` of guests that all workers share.
+//!
 //! Trouble is sorted by who must act. A [`LoadError`] is the plugin's, a [`Failure`] costs one
 //! record, and a [`CallError`] is nothing that a record could be blamed for.
 
@@ -32,6 +35,7 @@ mod columns;
 mod companion_calls;
 mod companions;
 mod compiler;
+mod crew;
 mod described;
 mod error;
 mod evolution;
@@ -51,6 +55,7 @@ mod listing;
 mod lists;
 mod log;
 mod looped;
+mod network;
 mod plain;
 mod plugin;
 mod runs;
@@ -62,6 +67,7 @@ mod signature;
 mod snapshot;
 mod spelling;
 mod stateful;
+mod streams;
 mod ticker;
 mod transcript;
 mod tree;
@@ -80,6 +86,7 @@ pub use grants::Grants;
 pub use instance::Instance;
 pub use limits::Limits;
 pub use listing::Listing;
+pub use network::{Hosts, Supervisor};
 pub use plugin::Plugin;
 pub use sandbox::{Sandbox, Unloaded};
 pub use settings::Settings;

@@ -9,6 +9,23 @@ declare module "wasmhost:plugin/files@0.1.0" {
   export function readText(path: string): string;
 }
 
+declare module "wasmhost:plugin/http@0.1.0" {
+  export interface Request {
+    method: string;
+    url: string;
+    headers: [string, string][];
+    body: Uint8Array;
+    manualRedirects: boolean;
+  }
+  export interface Response {
+    status: number;
+    url: string;
+    headers: [string, string][];
+    body: Uint8Array;
+  }
+  export function send(request: Request): Response;
+}
+
 declare module "wasmhost:plugin/log@0.1.0" {
   export function write(message: string): void;
 }

@@ -3,6 +3,7 @@
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
 //! - Workers call them through `instances`, which note the latest calls for `trial`.
 //! - `granted` finds that a plugin's folder has changed, and tries the running version on it.
+//! - `services` ties their requests to the job.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
 //! - `states` says whether that can take over what is stored.
 //! - The batch loop switches to that between two batches, and puts it on `probation`. Or it runs
@@ -11,6 +12,7 @@
 mod granted;
 mod instances;
 mod probation;
+mod services;
 mod shadow;
 mod start;
 mod states;
@@ -201,7 +203,9 @@ fn check_signatures(uses: &[Function], new: &Plugin) -> Result<(), String> {
 /// Says who must act on a call that no record is to blame for.
 pub fn call_error(cause: CallError) -> Error {
     match cause {
-        CallError::Start(_) => Error::Failed(cause.to_string()),
+        CallError::Start(_) | CallError::Threads(_) => Error::Failed(cause.to_string()),
+        CallError::Outage(_) => Error::transient("a plugin's service is down", cause),
+        CallError::Stopped => Error::Stopped,
         CallError::Mismatch(_) => Error::Internal(cause.to_string()),
         CallError::Arrow(cause) => cause.into(),
     }

@@ -42,7 +42,7 @@ pub struct Sample {
     states: Option<(ArrayRef, Vec<usize>)>,
     /// Their type, which is that of the version that was called.
     state_type: Option<State>,
-    /// The rows for which the guest was called, and gave a result.
+    /// The rows for which the guest was called, and gave a result or needed a service for one.
     handled: BooleanBuffer,
     /// The rows that it rejected.
     pub(super) failed: Vec<usize>,
@@ -74,7 +74,9 @@ impl Sample {
         let rows = answers.values.len();
         let mut handled = BooleanBufferBuilder::new(rows);
         handled.append_n(rows, true);
-        answers.failures.iter().for_each(|(row, _)| handled.set_bit(*row, false));
+        for (row, failure) in &answers.failures {
+            handled.set_bit(*row, *failure == Failure::Offline);
+        }
         let mut handled = handled.finish();
         let needed = function.parameters.iter().zip(&arguments).filter(|(it, _)| !it.is_optional());
         for (_, argument) in needed {
@@ -186,7 +188,7 @@ impl Recent {
     pub fn trial(&self, running: &Plugin, new: &Plugin) -> Verdict {
         // A copy, so that the workers are not held up.
         let functions = lock(&self.functions).clone();
-        let mut instances = [running.instance(), new.instance()];
+        let mut instances = [running, new].map(|plugin| plugin.offline().instance());
         match functions.iter().find_map(|(name, window)| window.objection(name, &mut instances)) {
             Some(reason) => Verdict::Refused(reason),
             None if functions.is_empty() => Verdict::Untried,
@@ -209,8 +211,12 @@ impl Window {
         {
             match sample.repeat(row, new, function) {
                 None => rejected.all += 1,
+                Some(Failure::Offline) => {}
                 // The row may date from a version before the running one, or need a later state.
-                Some(_) if sample.repeat(row, running, function).is_some() => {}
+                Some(_)
+                    if sample
+                        .repeat(row, running, function)
+                        .is_some_and(|it| it != Failure::Offline) => {}
                 Some(Failure::Fault(fault)) => {
                     return Some(format!(
                         "on a record that the running version handles, `{function}` {fault}"

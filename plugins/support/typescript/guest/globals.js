@@ -2,6 +2,7 @@
 
 import { getEnvironment } from "wasi:cli/environment@0.2.12";
 
+import { fetchSync } from "./fetch.js";
 import { evaluate, readJson } from "./files.js";
 import { readFileSync } from "./fs.js";
 
@@ -54,6 +55,7 @@ function defineLazily(library, names) {
 
 export function addGlobals() {
   define("global", globalThis);
+  define("fetchSync", fetchSync);
   const env = Object.setPrototypeOf(Object.fromEntries(getEnvironment()), null);
   define("process", { env, versions: {} });
   // `build/imports.mjs` makes `node:fs` of it.
