@@ -95,6 +95,40 @@ fn a_crash_leaves_the_old_version_with_old_states_or_the_new_with_new() {
 }
 
 #[test]
+fn a_rollback_across_a_migration_is_done_whole_or_refused() {
+    let [number, record] = [tallies(Number, Some(Record)), tallies(Record, Some(Number))];
+    for (versions, code, left) in [
+        (vec![record.clone()], UNUSABLE, &record),
+        (vec![record.clone(), tallies(Wider, None)], DONE, &record),
+        (
+            vec![tallies_failing_on(KEYS - 1, Number, Some(Record)), record.clone()],
+            UNUSABLE,
+            &record,
+        ),
+        (vec![number.clone(), record.clone()], DONE, &number),
+    ] {
+        let scratch = job(KEYS);
+        for version in versions {
+            scratch.put("p.wasm", version);
+            scratch.release("promote").exits(DONE);
+        }
+        scratch.release("rollback").exits(code);
+        assert_goes_on(&scratch, &[]);
+        assert_eq!(running(&scratch), sha256(left));
+    }
+}
+
+#[test]
+fn a_shadow_is_compared_on_migrated_states_and_changes_none() {
+    let scratch = job(KEYS);
+    scratch.put("p.wasm", tallies(Record, Some(Number)));
+    assert_goes_on(&scratch, &["--swap", "manual"]);
+    let shadow = &scratch.status()["plugins"]["p.wasm"]["shadow"];
+    assert_eq!([&shadow["compared"], &shadow["different"]], [4, 0]);
+    assert_eq!(running(&scratch), sha256(&tallies(Number, None)));
+}
+
+#[test]
 fn a_forced_version_migrates_without_the_version_before_it() {
     let scratch = job(KEYS);
     scratch.remove("ckpt/plugins");

@@ -16,14 +16,14 @@ fn failing_from(version: i64, first: i64) -> Vec<u8> {
 
 impl Scratch {
     /// `plugin rollback` or `plugin promote`.
-    pub fn releasing(&self, verb: &str) -> std::process::Command {
+    pub fn releasing(&self, verb: &str, plugin: &str) -> std::process::Command {
         let mut command = self.command(BINARY);
-        command.args(["plugin", verb, "job.sql", "p.wasm", "--checkpoint", "ckpt"]).args(PLUGIN);
+        command.args(["plugin", verb, "job.sql", plugin, "--checkpoint", "ckpt"]).args(PLUGIN);
         command
     }
 
     pub fn release(&self, verb: &str) -> Outcome {
-        finish(&mut self.releasing(verb), b"")
+        finish(&mut self.releasing(verb, "p.wasm"), b"")
     }
 
     fn history(&self) -> Value {
@@ -147,7 +147,7 @@ fn a_stopped_job_goes_back_through_its_last_five_versions() {
 #[test]
 fn a_rollback_that_is_killed_after_its_commit_is_whole() {
     let scratch = stopped_after(2);
-    let killed = finish(scratch.releasing("rollback").env(VARIABLE, "swapped"), b"");
+    let killed = finish(scratch.releasing("rollback", "p.wasm").env(VARIABLE, "swapped"), b"");
     assert_eq!(killed.status.code(), None);
     assert_eq!(scratch.version_after_restart(&[]), 1);
 }
@@ -181,8 +181,7 @@ fn a_promotion_overrules_a_trial_but_takes_nothing_that_cannot_run() {
 #[test]
 fn a_plugin_that_the_job_lacks_is_named() {
     let scratch = stopped_after(2);
-    let mut command = scratch.command(BINARY);
-    command.args(["plugin", "rollback", "job.sql", "q.wasm", "--checkpoint", "ckpt"]).args(PLUGIN);
+    let mut command = scratch.releasing("rollback", "q.wasm");
     finish(&mut command, b"").exits(UNUSABLE).says("no such plugin; it has p.wasm");
 }
 

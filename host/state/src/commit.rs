@@ -50,7 +50,7 @@ impl Contents {
     /// The type in WIT of each call's stored states, by its fingerprint. An older format does not
     /// tell until it is migrated.
     pub fn plugin_state_types(&self) -> Result<BTreeMap<String, String>> {
-        if self.next_batch()? == 0 || self.format()? < FORMAT {
+        if self.next_batch()? == 0 || self.lacks_stores()? {
             return Ok(BTreeMap::new());
         }
         let stores = self.layout()?.queries.into_values().flat_map(|query| query.stores);

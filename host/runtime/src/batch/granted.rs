@@ -34,6 +34,6 @@ impl Batches<'_> {
             plugin,
             batch, "plugin {plugin}: the new files in {folder} are read from batch {batch}"
         );
-        Ok(())
+        self.swaps.standings[index].follow_files(self.control)
     }
 }

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use wasmhost_core::Result;
+use wasmhost_core::control::Control;
 use wasmhost_sandbox::{Direction, Plugin};
-use wasmhost_state::{Commit, Components, Probation, Release};
+use wasmhost_state::{Commit, Components, Contents, Probation, Release};
 
 use crate::plugins::{Calls, Candidate, Judge, PluginSlot, Regression, ShadowRun};
 
@@ -63,7 +64,12 @@ pub fn switched(release: &Release, sha256: &str, switch: Switch) -> Release {
 
 impl Standing {
     /// Goes on with the probation of the last run, if there is one.
-    pub fn new(slot: Arc<PluginSlot>, release: Release, components: Option<&Components>) -> Self {
+    pub fn new(
+        slot: Arc<PluginSlot>,
+        release: Release,
+        components: Option<&Components>,
+        stored: &Contents,
+    ) -> Result<Self> {
         let in_file = slot.running().sha256().into();
         let mut standing = Self {
             slot,
@@ -79,9 +85,14 @@ impl Standing {
             let previous = standing.previous().and_then(|sha256| components?.get(sha256));
             let previous =
                 previous.and_then(|wasm| standing.slot.load_fitting(&wasm, Direction::Back).ok());
-            standing.judge = previous.as_ref().map(Judge::new);
+            standing.judge = previous.map(|it| standing.judge_by(it, stored)).transpose()?;
         }
-        standing
+        Ok(standing)
+    }
+
+    fn judge_by(&self, previous: Plugin, stored: &Contents) -> Result<Judge> {
+        let history = stored.histories()?.remove(&self.slot.key).unwrap_or_default();
+        Ok(Judge::new(previous, &history))
     }
 
     /// The hash of the version that a rollback returns to.
@@ -90,12 +101,20 @@ impl Standing {
     }
 
     /// Notes that another version has taken over from `old`.
-    pub fn take_over(&mut self, release: Release, old: &Plugin) {
+    pub fn take_over(&mut self, release: Release, old: Plugin, stored: &Contents) -> Result<()> {
         // A version that cannot be gone back to is no use as a judge.
         let is_judged =
-            release.probation.is_some() && self.slot.check_fit(old, Direction::Back).is_ok();
-        self.judge = is_judged.then(|| Judge::new(old));
+            release.probation.is_some() && self.slot.check_fit(&old, Direction::Back).is_ok();
+        self.judge = is_judged.then(|| self.judge_by(old, stored)).transpose()?;
         (self.release, self.shadow, self.has_bad_input) = (release, None, false);
+        Ok(())
+    }
+
+    /// Has the versions that the running one is compared with read the same granted files.
+    pub fn follow_files(&mut self, job: &Control) -> Result<()> {
+        self.judge.iter_mut().for_each(Judge::follow_files);
+        self.shadow = self.shadow.take().map(|shadow| shadow.follow_files(job)).transpose()?;
+        Ok(())
     }
 
     /// Whether a batch is to end as soon as it rejects many records, so that they stay few.

@@ -71,7 +71,7 @@ impl Swaps {
             let refusals = commit.refusals(&slot.key)?.into_iter();
             let lasting = refusals.filter(|(_, reason)| reason != HELD_BACK);
             *lock(&slot.refused) = lasting.map(|(sha256, _)| sha256).collect();
-            let mut standing = Standing::new(slot.clone(), release, components.as_ref());
+            let mut standing = Standing::new(slot.clone(), release, components.as_ref(), &commit)?;
             standing.in_file = in_file.into();
             standings.push(standing);
         }
@@ -166,8 +166,7 @@ impl Batches<'_> {
                  how it differs, and `wasmhost plugin promote` lets it take over"
             );
             let counts = counts.unwrap_or(Shadow { sha256: sha256.into(), ..Shadow::default() });
-            standing.shadow =
-                Some(ShadowRun::start(slot, &candidate.plugin, counts, self.control)?);
+            standing.shadow = Some(ShadowRun::start(slot, candidate.plugin, counts, self.control)?);
         } else if candidate.is_tried {
             self.swap(index, candidate)?;
         } else {
@@ -291,7 +290,7 @@ impl Batches<'_> {
         );
 
         let were_kept = self.swaps.kept();
-        self.swaps.standings[index].take_over(release, &old);
+        self.swaps.standings[index].take_over(release, old, &self.checkpoint)?;
         let kept = self.swaps.kept();
         for dropped in were_kept.iter().filter(|sha256| !kept.contains(sha256)) {
             components.iter().try_for_each(|components| components.remove(dropped))?;

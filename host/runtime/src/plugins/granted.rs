@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tracing::warn;
-use wasmhost_sandbox::{Folder, Listing, Plugin, Snapshot};
+use wasmhost_sandbox::{Direction, Folder, Listing, Plugin, Snapshot};
 
-use super::{PluginSlot, Verdict, check_signatures, check_states};
+use super::{PluginSlot, Verdict};
 
 /// A folder that has not changed for this long has settled.
 const QUIET: Duration = Duration::from_secs(1);
@@ -99,8 +99,11 @@ impl WatchedFolder {
     fn examine(&self, running: &Plugin, files: Snapshot) -> Result<Plugin, String> {
         let plugin = running.with_files(files).map_err(|cause| format!("the plugin {cause}"))?;
         // The top level of a source may define its functions by what it reads.
-        check_states(&self.slot.uses, &plugin)?;
-        check_signatures(&self.slot.uses, &plugin)?;
+        let state = |plugin: &Plugin, name| Some(plugin.function(name)?.1.state.as_ref()?.wit());
+        if self.slot.uses.iter().any(|it| state(running, &it.name) != state(&plugin, &it.name)) {
+            return Err("they change the type of a state".into());
+        }
+        self.slot.check_fit(&plugin, Direction::Forward)?;
         match self.slot.try_out(&plugin) {
             Verdict::Refused(reason) => Err(reason),
             Verdict::Passed | Verdict::Untried => Ok(plugin),

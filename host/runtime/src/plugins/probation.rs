@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
-use wasmhost_sandbox::{Instance, Plugin};
+use wasmhost_core::versions::{Cost, History};
+use wasmhost_sandbox::{Failure, Instance, Plugin};
 
+use super::granted::with_current_files;
 use super::instances::Calls;
 use super::trial::{LONGEST_TRIAL, TOLERATED_SHARE};
 use crate::recent_share::{RecentShare, Share};
@@ -16,8 +18,11 @@ const MAX_REPEATED_ROWS: usize = 100;
 const MIN_REGRESSIONS: u64 = 5;
 
 pub struct Judge {
-    /// Of the version before.
-    previous: Instance,
+    previous: Plugin,
+    /// Of that version. It calls no service unless it is granted `trialCalls`.
+    instance: Instance,
+    /// What each function has cost in that version.
+    usual: BTreeMap<String, Cost>,
     /// For each function, the rows that the version before takes, and those that this one does not.
     recent: HashMap<String, RecentShare>,
 }
@@ -30,12 +35,22 @@ pub struct Regression {
 }
 
 impl Judge {
-    pub fn new(previous: &Plugin) -> Self {
-        Self { previous: previous.instance(), recent: HashMap::new() }
+    /// The `history` of the plugin says how the `previous` version has done.
+    pub fn new(previous: Plugin, history: &History) -> Self {
+        let mut ran = history.versions.iter().rev();
+        let usual = ran.find(|it| it.sha256 == previous.sha256()).map(|it| it.functions.clone());
+        let instance = previous.offline().instance();
+        Self { previous, instance, usual: usual.unwrap_or_default(), recent: HashMap::new() }
     }
 
     pub fn previous(&self) -> &Plugin {
-        self.previous.plugin()
+        &self.previous
+    }
+
+    /// Gives the version before the files that the running one has now.
+    pub fn follow_files(&mut self) {
+        self.previous = with_current_files(self.previous.clone());
+        self.instance = self.previous.offline().instance();
     }
 
     /// Hears the `calls` of one batch. If that batch `stops_the_job`, any regression is too many.
@@ -57,7 +72,7 @@ impl Judge {
                 reason.get_or_insert(format!(
                     "in its first minute, `{function}` rejected {bad} of {all} records that \
                      version {:.12} takes",
-                    self.previous().sha256()
+                    self.previous.sha256()
                 ));
             }
             rows += regressions;
@@ -72,11 +87,20 @@ impl Judge {
             failures.flat_map(|sample| sample.failed.iter().map(move |row| (sample, *row)));
         let step = failed.clone().count().div_ceil(MAX_REPEATED_ROWS).max(1);
         let began = Instant::now();
-        let (mut repeated, mut taken) = (0, 0);
+        let (mut repeated, mut taken, mut unknown) = (0, 0, 0);
         for (sample, row) in failed.step_by(step).take_while(|_| began.elapsed() < LONGEST_TRIAL) {
             repeated += 1;
-            taken += u64::from(sample.repeat(row, &mut self.previous, function).is_none());
+            match sample.repeat(row, &mut self.instance, function) {
+                None => taken += 1,
+                Some(Failure::Offline) => unknown += 1,
+                Some(_) => {}
+            }
         }
-        (calls.rejected.bad * taken).checked_div(repeated).unwrap_or(0)
+        let Share { all, bad } = calls.rejected;
+        let scaled = |count: u64| (bad * count).checked_div(repeated).unwrap_or(0);
+        // Where it would need a service, it is taken to reject as large a share as it used to.
+        let usual = self.usual.get(function).copied().unwrap_or_default();
+        let expected = (all * usual.rejected).div_ceil(usual.calls.max(1));
+        scaled(taken) + scaled(unknown).saturating_sub(expected)
     }
 }

@@ -16,6 +16,7 @@ use wasmhost_core::versions::Shadow;
 use wasmhost_core::{Error, Result, lock};
 use wasmhost_sandbox::{Answers, Failure, Instance, Plugin};
 
+use super::granted::with_current_files;
 use super::trial::Sample;
 use super::{PluginSlot, STACK_BYTES, call_error};
 
@@ -38,6 +39,7 @@ pub struct Inbox(SyncSender<(String, Arc<Sample>)>);
 /// A shadow that is running. It ends when this is dropped.
 pub struct ShadowRun {
     slot: Arc<PluginSlot>,
+    plugin: Plugin,
     counts: Arc<Mutex<Shadow>>,
     /// Is stopped to end the thread's rests.
     resting: Control,
@@ -69,14 +71,15 @@ impl ShadowRun {
     /// Runs `new` in the shadow of the version in `slot`, and adds to `counts`.
     pub fn start(
         slot: &Arc<PluginSlot>,
-        new: &Plugin,
+        new: Plugin,
         counts: Shadow,
         job: &Control,
     ) -> Result<Self> {
         let (inbox, samples) = sync_channel(MAX_WAITING);
         let (ending, ended) = sync_channel(0);
         let (counts, resting) = (Arc::new(Mutex::new(counts)), Control::default());
-        let instances = [slot.running().instance(), new.instance()];
+        let plugin = with_current_files(new);
+        let instances = [&slot.running(), &plugin].map(|it| it.offline().instance());
         let comparer = Comparer { instances, counts: counts.clone() };
         let (its_resting, job) = (resting.clone(), job.clone());
         let thread = thread::Builder::new().name("shadow".into()).stack_size(STACK_BYTES);
@@ -86,7 +89,14 @@ impl ShadowRun {
         });
         spawned.map_err(|cause| Error::caused("cannot start a thread", cause))?;
         *lock(&slot.shadow) = Some(Inbox(inbox));
-        Ok(Self { slot: slot.clone(), counts, resting, ended })
+        Ok(Self { slot: slot.clone(), plugin, counts, resting, ended })
+    }
+
+    /// Goes on with the files that the running version has now.
+    pub fn follow_files(self, job: &Control) -> Result<Self> {
+        let (slot, plugin, counts) = (self.slot.clone(), self.plugin.clone(), self.counts());
+        drop(self);
+        Self::start(&slot, plugin, counts, job)
     }
 
     pub fn counts(&self) -> Shadow {
@@ -160,7 +170,7 @@ impl Comparer {
         let mut counts = lock(&self.counts);
         counts.running_seconds += old.seconds;
         counts.seconds += new.seconds;
-        for at in 0..rows.len() {
+        for at in (0..rows.len()).filter(|at| !old.needs_service(*at) && !new.needs_service(*at)) {
             counts.compared += 1;
             if old.value(at) == new.value(at) {
                 continue;
@@ -180,6 +190,10 @@ impl Comparer {
 }
 
 impl Outcomes {
+    fn needs_service(&self, row: usize) -> bool {
+        self.failures.get(&row) == Some(&Failure::Offline)
+    }
+
     /// `None` if the row was rejected, for whatever reason.
     fn value(&self, row: usize) -> Option<&[u8]> {
         (!self.failures.contains_key(&row)).then(|| self.packed.get(row))
