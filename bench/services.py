@@ -5,13 +5,17 @@ python bench/services.py WASMHOST [RECORDS], with the toolchains on the PATH
 
 import asyncio
 import json
+import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
+from statistics import median
 
-from harness import race, row, table
+from harness import row, table
 
 DELAY = 0.02
 RUNS = 3
@@ -21,8 +25,8 @@ RECORDS = 800
 
 JOB = """
 CREATE PLUGIN '{plugin}' GRANT (hosts = '{address}', concurrency = {concurrency});
-CREATE SOURCE ids USING text OPTIONS (path = '${{DATA}}');
-CREATE SINK names USING json OPTIONS (path = '${{OUT}}');
+CREATE SOURCE ids USING text OPTIONS (path = 'ids');
+CREATE SINK names USING json OPTIONS (path = 'names');
 INSERT INTO names SELECT value AS id, lookup('http://{address}/' || value) AS name FROM ids;
 """
 PYTHON = """
@@ -76,27 +80,49 @@ def plugins(binary: Path, work: Path) -> dict[str, Path]:
     return {"Rust": work / "rust/rust.wasm", "Python": work / "python.wasm"}
 
 
+def memory_mib(process: int) -> tuple[float, float]:
+    """Its PSS and its RSS, which counts a page once for each instance that shares it."""
+    try:
+        sizes = Path(f"/proc/{process}/smaps_rollup").read_text()
+    except ProcessLookupError:
+        sizes = ""
+    kib = dict(re.findall(r"^(Pss|Rss): +(\d+)", sizes, re.MULTILINE))
+    return int(kib.get("Pss", 0)) / 1024, int(kib.get("Rss", 0)) / 1024
+
+
+def run(binary: Path, job: str, records: int) -> tuple[float, float, float]:
+    """Records a second, and the highest of each measure of memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        work, samples = Path(folder), [(0.0, 0.0)]
+        (work / "job.sql").write_text(job)
+        (work / "ids").write_text("".join(f"{number}\n" for number in range(records)))
+        # A file that has just been written is given time to settle.
+        os.utime(work / "ids", (0, 0))
+        began = time.perf_counter()
+        command: list[str | Path] = [binary, "run", "job.sql", "--once"]
+        process = subprocess.Popen(command, cwd=work, env=os.environ | {"WASMHOST_LOG": "error"})
+        while process.returncode is None:
+            try:
+                process.wait(timeout=1)
+            except subprocess.TimeoutExpired:
+                samples.append(memory_mib(process.pid))
+        seconds = time.perf_counter() - began
+        files = sorted(work.glob("names/[!._]*"))
+        names = [json.loads(it)["name"] for file in files for it in file.read_text().splitlines()]
+        if names != [f"/{number}" for number in range(records)]:
+            sys.exit("rows are missing, or out of order")
+        return records / seconds, max(it[0] for it in samples), max(it[1] for it in samples)
+
+
 def main(binary: Path, work: Path, records_each: int) -> None:
     address, built = serve(), plugins(binary, work)
-    table("Plugin", "`concurrency`", "Records a second", "At most", "Peak memory, MiB")
+    table("Plugin", "`concurrency`", "Records a second", "At most", "PSS, MiB", "RSS, MiB")
     for concurrency in CONCURRENCIES:
-        records, data = records_each * concurrency, work / f"ids-{concurrency}"
-        data.mkdir()
-        (data / "ids").write_text("".join(f"{number}\n" for number in range(records)))
-
-        def digest(output: Path, records: int = records) -> str:
-            files = sorted(output.glob("[!._]*"))
-            rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-            if [it["name"] for it in rows] != [f"/{number}" for number in range(records)]:
-                sys.exit("rows are missing, or out of order")
-            return ""
-
         for language, plugin in built.items():
-            job = work / "job.sql"
-            job.write_text(JOB.format(plugin=plugin, address=address, concurrency=concurrency))
-            command: list[str | Path] = [binary, "run", job, "--once", "--checkpoint", "ckpt"]
-            [run] = race([(command, data)], RUNS, digest)
-            figures = (concurrency, records / run.seconds, concurrency / DELAY, run.peak_mib)
+            job = JOB.format(plugin=plugin, address=address, concurrency=concurrency)
+            runs = [run(binary, job, records_each * concurrency) for _ in range(RUNS)]
+            speeds, pss, rss = zip(*runs, strict=True)
+            figures = (concurrency, median(speeds), concurrency / DELAY, max(pss), max(rss))
             row(language, *(f"{figure:,.0f}" for figure in figures))
 
 

@@ -11,8 +11,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::instance::{Room, Seat};
 use crate::{Answers, Argument, CallError, Plugin, batching};
 
-/// Room for a guest's own stack, in an unoptimised build too.
-const STACK_BYTES: usize = 8 << 20;
+/// Over three times a guest's own stack, and less than a huge page, which each thread would fill.
+const STACK_BYTES: usize = 1792 << 10;
 
 pub(crate) struct Crew {
     /// The last used is last, so that no more guests are started than are needed at once.

@@ -75,6 +75,8 @@ def prepare() -> None:
     # Not /usr/share/zoneinfo, since dateutil would misread files of this newer format as UTC.
     zoneinfo.reset_tzpath(["/zoneinfo"])
     gc.collect()
+    # Instances share the build's pages until they write to them, as a collection would to all.
+    gc.freeze()
 
 
 class NativeModules:
