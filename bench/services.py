@@ -128,4 +128,5 @@ def main(binary: Path, work: Path, records_each: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]).resolve(), Path(folder), int((sys.argv[2:] or [RECORDS])[0]))
+        each = int(sys.argv[2]) if sys.argv[2:] else RECORDS
+        main(Path(sys.argv[1]).resolve(), Path(folder), each)
