@@ -17,7 +17,6 @@ use crate::descriptor::StateKind;
 use crate::entries::{self, Group, JoinRow, RowId, TableRow};
 use crate::keyed::{self, Change, Store};
 use crate::layout::{Layout, QueryLayout};
-use crate::releases;
 use crate::varint::cut_short;
 
 /// So many entries are copied at a time, unless they reach so many bytes first.
@@ -60,7 +59,7 @@ pub fn run(contents: &Contents, layout: Option<&Layout>) -> Result<()> {
         move_to_stores(contents, layout)?;
     }
     if contents.lacks_releases()? {
-        contents.database().execute_batch(releases::SCHEMA)?;
+        contents.database().execute_batch(include_str!("../releases.sql"))?;
         contents.database().pragma_update(None, "user_version", FORMAT)?;
         FailurePoint::Migrated.pass();
     }
