@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{BINARY, DONE, Running, Scratch, lines};
+use crate::harness::{BINARY, DONE, Running, Scratch, UNUSABLE, finish, lines};
 
 /// It opens the file at every call.
 const LATE: &str = "def get(_: str) -> int:\n    return int(open('/data/n').read())\n";
@@ -141,4 +141,38 @@ fn a_version_gets_the_files_that_come_with_it() {
     job.wait_for(2, "runs from batch");
     assert_eq!(job.answer(), 3);
     job.stop();
+}
+
+#[test]
+fn no_rollback_brings_back_a_file_that_is_gone() {
+    let job = Job::start(EARLY, |scratch| scratch.put("data/other", "2"));
+    let picky =
+        EARLY.replace("/n", "/other").replace("return N", "return N if _ == 'x' else 1 // 0");
+    job.scratch.put("p.py", picky);
+    job.wait_for(1, "runs from batch");
+    fs::remove_file(job.scratch.path("data/n")).unwrap();
+    job.wait_for(1, "the new files");
+    job.scratch.put("in/bad", "y\n".repeat(10));
+    job.scratch.wait_until("rejections", || job.scratch.rows("ckpt/rejected").len() == 10);
+    assert_eq!(job.answer(), 2);
+    job.stop();
+}
+
+#[test]
+fn a_refused_version_can_be_promoted_when_the_one_before_no_longer_starts() {
+    let job = Job::start(EARLY, |_| {});
+    job.scratch.put("p.py", "def get(_: str) -> int:\n    return 5 if _ == 'y' else 1 // 0\n");
+    job.wait_for(1, "refused version");
+    let Job { running, scratch } = job;
+    assert_eq!(running.stop(), Some(DONE));
+    fs::remove_file(scratch.path("data/n")).unwrap();
+    scratch.put("in/next", "y\n");
+    let wasmhost = |line: &str| {
+        let mut command = scratch.with_toolchains(BINARY);
+        finish(command.args(line.split(' ')).args(["--checkpoint", "ckpt"]), b"")
+    };
+    wasmhost("run job.sql --once").exits(UNUSABLE).says("plugin promote");
+    wasmhost("plugin promote job.sql p.py").exits(DONE);
+    wasmhost("run job.sql --once").exits(DONE);
+    assert_eq!(scratch.column("out", "n"), [1, 5]);
 }

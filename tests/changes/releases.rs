@@ -224,3 +224,32 @@ fn a_job_without_a_checkpoint_has_no_shadow() {
     let outcome = Scratch::new().run(&["--plugin", "strlen.wasm", "--swap", "manual"], "");
     outcome.exits(UNUSABLE).says("--swap manual needs a checkpoint");
 }
+
+#[test]
+fn input_that_is_bad_only_after_its_keys_earlier_rows_is_not_blamed_on_a_new_version() {
+    let rising = "class Rising:
+    def scan(self, last: int | None, n: int) -> tuple[int, int]:
+        if last is not None and n < last:
+            raise ValueError('it fell')
+        return n, n
+";
+    let scratch = Scratch::with_job(
+        "CREATE PLUGIN 'p.wasm';
+         CREATE SOURCE s (k INT, n BIGINT) USING csv OPTIONS (path = 'in', header = false);
+         CREATE SINK o USING json OPTIONS (path = 'out');
+         INSERT INTO o SELECT rising(n) OVER (PARTITION BY k) AS n FROM s",
+    );
+    for version in [1, 2] {
+        scratch.put("p.py", format!("{rising}VERSION = {version}"));
+        scratch.plugin(&["build", "p.py"]).exits(DONE);
+        scratch.put(format!("in/{version}.csv"), format!("0,{version}\n"));
+        scratch.once().exits(DONE);
+    }
+    scratch.put("in/3.csv", String::from_iter((1..=6).map(|k| format!("{k},10\n{k},20\n{k},5\n"))));
+    scratch.once().exits(SOME_REJECTED);
+    let history = scratch.history();
+    assert_eq!(
+        (history["versions"].as_array().unwrap().len(), &history["refused"]),
+        (2, &json!([]))
+    );
+}

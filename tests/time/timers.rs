@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{sources, writing};
-use crate::harness::{DONE, Outcome, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+use crate::harness::{DONE, FAILED, Outcome, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
 
 /// Bodies of `on-timer`, which give whether the key is kept. Its state is `$last`.
 pub const FORGETS: &str = "(i32.const 0)";
 const KEEPS: &str = "(i32.const 1)";
 const REPEATS: &str = "(local.set $last (i64.add (local.get $last) (i64.const 3))) (i32.const 1)";
+const FAILS: &str = "(unreachable)";
 const FAILS_ON_1: &str =
     "(if (i64.eq (local.get $last) (i64.const 1)) (then unreachable)) (i32.const 0)";
 
@@ -212,4 +213,52 @@ fn timers_that_nothing_could_fire_rightly_are_refused() {
         scratch.put("job.sql", format!("{plain} {}", scratch.read("job.sql")));
         scratch.once().exits(UNUSABLE).says(mistake);
     }
+}
+
+#[test]
+fn a_version_is_tried_on_the_timers_that_its_records_set() {
+    let scratch = job(FORGETS, &alerts());
+    scratch.put("a/1.csv", records(&[(1, 1)]));
+    scratch.once().exits(DONE);
+    scratch.put("p.wasm", quiet(FAILS));
+    scratch.put("a/2.csv", records(&[(2, 30)]));
+    scratch.once().exits(DONE).says("refused version");
+    assert_eq!(fired(&scratch), [(1, 4)]);
+}
+
+#[test]
+fn a_version_whose_timers_begin_to_fail_is_rolled_back_however_many_records_it_takes() {
+    let scratch = job(FORGETS, &alerts());
+    scratch.put("a/1.csv", records(&[(0, 0)]));
+    scratch.once().exits(DONE);
+    scratch.put("p.wasm", quiet(FAILS_ON_1));
+    scratch.put("a/2.csv", records(&[(0, 0)]));
+    scratch.once().exits(DONE).says("runs from batch");
+    let failing = Vec::from_iter((1..=5).map(|key| (key, 1)));
+    scratch.put("a/3.csv", records(&[&failing[..], &[(9, 30); 100]].concat()));
+    let run = scratch.once_with(&["--max-rejected", "1%"]).exits(SOME_REJECTED);
+    run.says("rolled back version").says("`quiet.on-timer` rejected 5 of 6");
+}
+
+#[test]
+fn a_drain_fires_timers_on_a_version_that_has_mended_them() {
+    let scratch = job(FAILS, &alerts());
+    scratch.put("a/1.csv", records(&[(1, 1)]));
+    scratch.once().exits(DONE);
+    scratch.put("p.wasm", quiet(FORGETS));
+    drain(&scratch).exits(DONE);
+    assert_eq!(fired(&scratch), [(1, 4)]);
+}
+
+#[test]
+fn a_shadow_and_a_diff_compare_timers() {
+    let scratch = job(FORGETS, &alerts());
+    scratch.put("old.wasm", quiet(FORGETS));
+    scratch.once().exits(DONE);
+    scratch.put("p.wasm", quiet("(local.set $given (i64.const 7)) (i32.const 0)"));
+    scratch.put("a/1.csv", records(&[(1, 1), (2, 30)]));
+    scratch.once_with(&["--swap", "manual"]).exits(DONE);
+    assert_eq!(scratch.status()["plugins"]["p.wasm"]["shadow"]["different"], 1);
+    let diff = scratch.plugin(&["diff", "old.wasm", "p.wasm", "job.sql", "--exit-code"]);
+    assert!(diff.exits(FAILED).stdout.contains(r#""last":7"#));
 }

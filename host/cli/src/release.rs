@@ -3,11 +3,10 @@
 use tracing::info;
 use wasmhost_engine::release::{Action, Request};
 use wasmhost_engine::spark::not_on_spark;
-use wasmhost_engine::{Diagnostic, Engine, Result};
+use wasmhost_engine::{Control, Diagnostic, Engine, Result};
 
 use crate::arguments::plugin::Release;
 use crate::report::{Exit, with_job};
-use crate::signals;
 
 pub fn release(
     engine: &Engine,
@@ -23,7 +22,8 @@ pub fn release(
     }
     with_job(run, |job| {
         let request = Request { plugin: plugin.clone(), action };
-        let sha256 = engine.release(job, &request, &signals::listen()?)?;
+        // A signal ends the process at once, which withdraws the request.
+        let sha256 = engine.release(job, &request, &Control::default())?;
         let until = match action {
             Action::Rollback => ", until its file changes",
             Action::Promote => "",

@@ -67,11 +67,9 @@ fn side(
         loader.load(path, wasm, Settings::default(), grants.clone())
     };
     // Only its functions tell whose place it takes, and it may need that one's grants to start.
-    let mut version = load(this, &wasm, &Grants::default());
-    for (other, _) in files.iter().filter(|(other, _)| !other.grants.is_empty()) {
-        version = version.or_else(|_| load(this, &wasm, &other.grants));
-    }
-    let version = version?;
+    let mut grants = files.iter().map(|(other, _)| &other.grants).filter(|it| !it.is_empty());
+    let granted = grants.find_map(|grants| load(this, &wasm, grants).ok());
+    let version = granted.map_or_else(|| load(this, &wasm, &Grants::default()), Ok)?;
     let is_replaced = |(file, wasm): &mut (PluginFile, Wasm)| {
         load(&file.path, wasm, &file.grants)
             .is_ok_and(|it| it.functions().iter().any(|it| version.function(&it.name).is_some()))

@@ -12,6 +12,7 @@ use wasmhost_core::declaration::Kind;
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Error, Result, lock};
 use wasmhost_runtime::plugins::{self, Past, PluginFile, Plugins, Swap};
+use wasmhost_runtime::release::{Action, Request};
 use wasmhost_runtime::run::{Connections, Settings};
 use wasmhost_sandbox::{Plugin, Wasm};
 use wasmhost_sql::Ends;
@@ -30,8 +31,8 @@ pub struct Draft<'a> {
     job: &'a Job,
     pub script: Script,
     pub checkpoint: Option<PathBuf>,
-    /// Whether it is to begin with the checkpoint's plugins, even if a file has new signatures.
-    pub keeps_versions: bool,
+    /// The rollback or the promotion that it is assembled for.
+    pub release: Option<&'a Request>,
     pub connectors: Connectors,
     /// What its queries give their sinks, as far as the last attempt at planning got.
     outputs: Option<TiVec<SinkId, Output>>,
@@ -57,7 +58,7 @@ impl<'a> Draft<'a> {
             job,
             script,
             checkpoint,
-            keeps_versions: false,
+            release: None,
             connectors,
             outputs: None,
             diagnostics,
@@ -170,10 +171,13 @@ impl<'a> Draft<'a> {
         files.extend(python_functions::plugin(self.engine, &self.script, &self.job.label)?);
         let Options { force_plugins, start_over, limits, .. } = self.job.options;
         let checkpoint = self.checkpoint.clone().filter(|_| !force_plugins && !start_over);
-        let past = match &checkpoint {
-            None => Past::Ignored,
-            Some(folder) if self.keeps_versions => Past::Kept(folder),
-            Some(folder) => Past::Consulted(folder),
+        let past = match (&checkpoint, self.release) {
+            (None, _) => Past::Ignored,
+            (Some(folder), None) => Past::Consulted(folder),
+            (Some(folder), Some(Request { action: Action::Rollback, .. })) => Past::Kept(folder),
+            (Some(folder), Some(Request { plugin, .. })) => {
+                Past::Promoting(folder, plugin.as_ref())
+            }
         };
         let load = Loader::new(self.engine, limits).for_job();
         plugins::start(files, &load, past, |plugins| self.plan(ends, plugins))

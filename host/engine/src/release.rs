@@ -24,7 +24,7 @@ impl Engine {
             if let Some(outcome) = hand_over(checkpoint, request)? {
                 return Ok(outcome);
             }
-            draft.keeps_versions = request.action == Action::Rollback;
+            draft.release = Some(request);
             let (plan, connections, settings) = draft.assemble()?;
             run::release(&plan, connections, &settings, control, request)
         })?;

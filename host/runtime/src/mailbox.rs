@@ -108,6 +108,11 @@ impl<Request: DeserializeOwned> Asked<Request> {
         Some(Self { request: serde_json::from_str(&text).ok()?, file })
     }
 
+    /// Whether its sender is still waiting.
+    pub fn is_awaited(&self) -> bool {
+        disk::is_locked(&self.file)
+    }
+
     pub fn answer(mut self, outcome: &impl Serialize) {
         let line = serde_json::to_string(outcome).unwrap_or_default() + "\n";
         if let Err(cause) = self.file.write_all(line.as_bytes()) {

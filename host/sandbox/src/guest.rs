@@ -12,7 +12,7 @@ use crate::http::Http;
 use crate::imports::Wasi;
 use crate::limits::{MAX_HANDLES, MemoryMeter, Stopwatch};
 use crate::log::Log;
-use crate::network::{Access, Interruption};
+use crate::network::{Access, Interruption, Mode};
 use crate::plain::Plain;
 use crate::ticker::Ticker;
 use crate::transcript::Transcript;
@@ -99,12 +99,13 @@ impl Guest {
     }
 
     /// Lets a guest that has started use its plugin's grant.
-    pub(crate) fn connect(mut self, is_offline: bool) -> Self {
+    pub(crate) fn connect(mut self, mode: Mode) -> Self {
         let State { blueprint, wasi, stopwatch, .. } = self.store.data_mut();
-        let access = match blueprint.grants.hosts.clone() {
-            None => Access::None,
-            Some(hosts) if is_offline => Access::Offline(hosts),
-            Some(hosts) => Access::Online(hosts),
+        let access = match (blueprint.grants.hosts.clone(), mode) {
+            (None, _) => Access::None,
+            (Some(hosts), Mode::Offline) => Access::Offline(hosts),
+            (Some(hosts), Mode::Trial) => Access::Trial(hosts),
+            (Some(hosts), Mode::Online) => Access::Online(hosts),
         };
         wasi.network = Http::new(blueprint, access);
         if blueprint.grants.hosts.is_some() {

@@ -13,8 +13,8 @@ use crate::chunk::Chunk;
 use crate::columns::Setback;
 use crate::crew::Crew;
 use crate::guest::Guest;
-use crate::network::Interruption;
-use crate::plugin::{Loaded, Mode};
+use crate::network::{Interruption, Mode};
+use crate::plugin::Loaded;
 use crate::signature::{Entry, PlainExports};
 use crate::{
     Answers, Argument, CallError, Failure, Fault, Function, Limits, Plugin, chunk, values,
@@ -290,7 +290,7 @@ impl Call<'_> {
             Some(guest) => guest,
             none => {
                 let (guest, _) = Guest::start(&self.plugin.blueprint).map_err(CallError::Start)?;
-                none.insert(guest.connect(self.mode == Mode::Offline))
+                none.insert(guest.connect(self.mode))
             }
         };
         let outcome = work(guest);

@@ -11,18 +11,12 @@ use crate::crew::{Crew, lock};
 use crate::described::{self, Described};
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
+use crate::network::Mode;
 use crate::{CallError, Function, Grants, Instance, LoadError, Snapshot, Unusable, imports};
 
 /// A compiled plugin. Clones share its code, which is freed with the last clone or instance.
 #[derive(Clone)]
 pub struct Plugin(pub(crate) Arc<Loaded>, pub(crate) Mode);
-
-/// Whether a plugin's guests send the requests that its grant allows.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Online,
-    Offline,
-}
 
 pub(crate) struct Loaded {
     name: String,
@@ -137,9 +131,9 @@ impl Plugin {
 
     /// A copy for dry runs, whose instances send nothing. A row for which the guest tries to call a
     /// granted host fails with [`Failure::Offline`](crate::Failure::Offline), and costs a fresh
-    /// guest. With the grant `trialCalls`, this is the plugin as it is.
+    /// guest. With the grant `trialCalls`, only a row whose service is down does.
     pub fn offline(&self) -> Self {
-        let mode = if self.grants().has_trial_calls { self.1 } else { Mode::Offline };
+        let mode = if self.grants().has_trial_calls { Mode::Trial } else { Mode::Offline };
         Self(Arc::clone(&self.0), mode)
     }
 

@@ -68,3 +68,17 @@ fn diff_counts_the_records_that_need_a_service_and_compares_them_with_calls() {
     diff(&["--calls"]).says("differences: 3 of 3 records");
     assert_eq!(server.requests().len(), 4);
 }
+
+#[test]
+fn a_trial_that_may_make_calls_does_not_wait_for_a_service_that_is_down() {
+    let (server, mut dead) = (Server::echo(), Server::echo());
+    dead.go_down();
+    let hosts = format!("{}, {}", server.address, dead.address);
+    let scratch = Scratch::calling(GET, format!("GRANT (hosts = '{hosts}', trialCalls = true)"));
+    scratch.put_urls("a", [server.url("/0")]);
+    let _job = scratch.start(&[]);
+    scratch.wait_for_rows(1);
+    scratch.build_python(&GET.replace("(url)", &format!("('{}')", dead.url("/"))));
+    scratch.wait_for_log("runs from batch");
+    assert!(!scratch.read("log").contains("waiting for"));
+}

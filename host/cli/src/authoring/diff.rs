@@ -32,7 +32,8 @@ pub fn diff(engine: &Engine, job: &Job, arguments: &Diff) -> Result<Exit> {
         info!("{}: {:.1} ns a record", file.display(), time.as_nanos() as f64 / records as f64);
     }
     // A comparison that was cut short has not shown that there are none.
-    let may_differ = differing_records + differing_groups > 0 || control.is_stopping();
+    let may_differ =
+        differing_records + differing_groups + uncompared_records > 0 || control.is_stopping();
     Ok(if *exit_code && may_differ { Exit::Failed } else { Exit::Done })
 }
 

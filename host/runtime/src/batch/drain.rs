@@ -31,6 +31,7 @@ pub enum Reach {
 impl Batches<'_> {
     /// `feed` must have ended.
     pub fn drain(&mut self, feed: &mut dyn Feed) -> Result<()> {
+        self.swap_before_drain()?;
         while !self.control.is_stopping() {
             let Some(timers) = self.timers_to_pass()? else {
                 return self.run_to(Reach::EndOfTime, feed, true).map(drop);

@@ -11,7 +11,7 @@
 //!
 //! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
-//! come between two batches, as do the rollbacks and promotions of `releases`. Each has the `migration`
+//! come between two batches, after a `rehearsal` if need be, as do the rollbacks and promotions of `releases`. Each has the `migration`
 //! of its states, and changes the `standing` of its plugin. `reporting` keeps the log and the monitor up
 //! to date. A `drain` is a few batches without input, which release all that waits for a watermark.
 
@@ -24,6 +24,7 @@ mod idleness;
 mod migration;
 pub mod queries;
 pub mod recovery;
+mod rehearsal;
 mod releases;
 mod reorder_buffer;
 pub mod reporting;
@@ -207,7 +208,11 @@ impl<'a> Batches<'a> {
         let wrote_owed = ending.run(&mut workers[0].plugins, [&before, &now], writes_owed)?;
         let accounts = self.swaps.settle(workers, &mut tally, feed.limit(), &commit)?;
 
-        if !feed.close(&tally, &commit, outputs, &id)? && !wrote_owed && now == before {
+        let closed = feed.close(&tally, &commit, outputs, &id);
+        if !closed.map_err(|error| self.swaps.suspect_probation(error))?
+            && !wrote_owed
+            && now == before
+        {
             // Positions have at most moved without records, which is not worth a batch's number.
             commit.finish()?;
             feed.committed();

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use tracing::warn;
-use wasmhost_core::{Result, lock};
+use wasmhost_core::{Error, Result, lock};
 use wasmhost_sandbox::{Direction, Plugin};
 use wasmhost_state::Commit;
 
 use super::Batches;
-use super::standing::Switch;
+use super::standing::{Standing, Switch};
 use super::swaps::Swaps;
 use super::tally::Tally;
 use super::worker::Worker;
@@ -49,6 +49,18 @@ impl Swaps {
             accounts.push(Account { calls, regression: regression.map(|it| it.reason) });
         }
         Ok(accounts)
+    }
+
+    /// Adds the way back to an error of too many rejections. A probation does not see those of a later
+    /// step, which a new version's results may cause.
+    pub fn suspect_probation(&self, error: Error) -> Error {
+        match (error, self.standings.iter().find(|it| it.release.probation.is_some())) {
+            (Error::Failed(message), Some(Standing { slot, .. })) => Error::Failed(format!(
+                "{message}. Plugin {} has just been swapped, which `wasmhost plugin rollback` undoes",
+                slot.file.name
+            )),
+            (error, _) => error,
+        }
     }
 }
 

@@ -110,9 +110,8 @@ impl Standing {
         Ok(())
     }
 
-    /// Has the versions that the running one is compared with read the same granted files.
+    /// Has a shadow read the same granted files as the running version.
     pub fn follow_files(&mut self, job: &Control) -> Result<()> {
-        self.judge.iter_mut().for_each(Judge::follow_files);
         self.shadow = self.shadow.take().map(|shadow| shadow.follow_files(job)).transpose()?;
         Ok(())
     }
@@ -134,6 +133,7 @@ impl Standing {
         }
         self.release.probation.as_mut()?.began.get_or_insert_with(SystemTime::now);
         self.has_bad_input |= rejects_many;
+        self.judge.take_if(|judge| !judge.follow_files());
         let regression = self.judge.as_mut().and_then(|judge| judge.hear(calls, stops_the_job));
         if regression.is_none() {
             self.end_probation_if_due();

@@ -1,29 +1,23 @@
 //! Switches to another version of a plugin, between two batches.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tracing::{info, warn};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::versions::Shadow;
 use wasmhost_core::{Error, Result, lock};
-use wasmhost_functions::expr::Frame;
-use wasmhost_sql::plan::{Origin, Plan};
+use wasmhost_sql::plan::Plan;
 use wasmhost_state::Checkpoint;
 
 use super::Batches;
 use super::feed::Work;
 use super::migration::{migrate, migrate_at_start};
 use super::standing::{Standing, Switch, switched};
-use crate::dataflow::context::Context;
-use crate::dataflow::operator::{BatchEnd, Page};
 use crate::plugins::{
-    Candidate, HELD_BACK, Instances, LONGEST_TRIAL, Look, NOT_PINNED, PluginSlot, Plugins, Refusal,
-    ShadowRun, Starting, Swap, Verdict, Watched,
+    Candidate, HELD_BACK, Instances, Look, NOT_PINNED, PluginSlot, Plugins, Refusal, ShadowRun,
+    Starting, Swap, Verdict, Watched,
 };
-
-/// Of each page of groups, since any of them may hang too.
-const REHEARSED_GROUPS: usize = 16;
 
 pub struct Swaps {
     pub slots: Vec<Arc<PluginSlot>>,
@@ -177,11 +171,21 @@ impl Batches<'_> {
         Ok(())
     }
 
+    /// Decides on the versions that were waiting, as far as the timers that a drain will fire allow.
+    /// The running version may be the one that fails them, and a timer cannot be retried.
+    pub(super) fn swap_before_drain(&mut self) -> Result<()> {
+        if !self.swaps.awaits_records() {
+            return Ok(());
+        }
+        self.rehearse(None)?;
+        self.swap_on_trial(&[])
+    }
+
     /// Decides on the versions that were waiting, as far as the records so far and the `next`
     /// allow.
     pub fn swap_on_trial(&mut self, next: &[Work]) -> Result<()> {
         if self.swaps.waiting().iter().any(|slot| slot.recent.is_empty()) {
-            next.iter().try_for_each(|work| self.rehearse(work))?;
+            next.iter().try_for_each(|work| self.rehearse(Some(work)))?;
         }
         for index in 0..self.swaps.slots.len() {
             if !self.swaps.slots[index].recent.is_telling() {
@@ -196,39 +200,6 @@ impl Batches<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Takes the records of a chunk through the running versions, for a trial to repeat
-    /// their calls. Nothing else comes of it. It starts small, since any of them may hang.
-    fn rehearse(&mut self, work: &Work) -> Result<()> {
-        let records = Frame::parsed(&work.chunk.decode()?)?;
-        let began = Instant::now();
-        // It is never finished.
-        let commit = self.checkpoint.begin()?;
-        let graphs = self.queries.dry_graphs(&commit)?;
-        let graphs = Vec::from_iter(work.queries(self.plan).map(|query| &graphs[query]));
-        let plugins = &mut Instances::new(&self.swaps.slots).offline();
-        let context = &mut Context::new(plugins, &self.tables.lookups);
-        context.moment.batch = commit.next_batch()?;
-        let (rows, mut done) = (records.rows(), 0);
-        while done < rows && began.elapsed() < LONGEST_TRIAL {
-            let part = records.slice(done, done.clamp(1, rows - done))?;
-            for graph in &graphs {
-                graph.process(Origin::Source(work.source), &part, context, &mut |_, _| Ok(()))?;
-            }
-            done += part.rows();
-        }
-        graphs.iter().try_for_each(|graph| {
-            graph.end_batch(BatchEnd::PREVIEW, context, &mut |from, page, context| {
-                if began.elapsed() < 2 * LONGEST_TRIAL {
-                    let first = page.rows.slice(0, page.rows.rows().min(REHEARSED_GROUPS))?;
-                    graph.run_from(from, Page { rows: first, ..page }, context, &mut |_, _| {
-                        Ok(())
-                    })?;
-                }
-                Ok(())
-            })
-        })
     }
 
     fn swap(&mut self, index: usize, candidate: Candidate) -> Result<()> {

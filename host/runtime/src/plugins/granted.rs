@@ -129,13 +129,10 @@ impl PluginSlot {
 }
 
 /// A version may have waited since before its files last changed, and must not bring the old ones
-/// back, unless it can start with no others.
-pub(super) fn with_current_files(plugin: Plugin) -> Plugin {
-    let current = plugin.grants().files.as_ref().map(Folder::current);
-    match current {
-        Some(current) if plugin.snapshot() < Some(&current) => {
-            plugin.with_files(current).unwrap_or(plugin)
-        }
-        _ => plugin,
+/// back. `None` if it cannot start on the new ones.
+pub(super) fn with_current_files(plugin: &Plugin) -> Option<Plugin> {
+    match plugin.grants().files.as_ref().map(Folder::current) {
+        Some(current) if plugin.snapshot() < Some(&current) => plugin.with_files(current).ok(),
+        _ => Some(plugin.clone()),
     }
 }

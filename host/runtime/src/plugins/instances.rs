@@ -16,7 +16,8 @@ use wasmhost_sandbox::{
     Answers, Argument, CallError, Failure, Fault, Function, Instance, Kind, Stepped,
 };
 
-use super::trial::{Sample, TOLERATED_SHARE};
+use super::sample::{Entry, Sample};
+use super::trial::TOLERATED_SHARE;
 use super::{PluginSlot, call_error};
 use crate::recent_share::Share;
 
@@ -94,8 +95,9 @@ impl Instances {
     ) -> Result<Vec<ArrayRef>> {
         if self.find(callee)?.1.kind() == Kind::Aggregate {
             let states = calls[0][0].array();
-            let answers = self.timed(callee, |instance, number| instance.finish(number, states))?;
-            return Ok(vec![self.values(callee, answers, failures)]);
+            let answers = self
+                .timed(callee, Entry::Record, |instance, number| instance.finish(number, states))?;
+            return Ok(vec![self.values(callee, Entry::Record, answers, failures)]);
         }
         let passed = |argument: &expr::Argument| match argument {
             expr::Argument::Column(values) => Argument::Column(values.clone()),
@@ -103,10 +105,12 @@ impl Instances {
         };
         let calls = Vec::from_iter(calls.iter().map(|it| Vec::from_iter(it.iter().map(passed))));
         let calls = &Vec::from_iter(calls.iter().map(Vec::as_slice));
-        let all = self.timed(callee, |instance, number| instance.call_each(number, calls, rows))?;
+        let all = self.timed(callee, Entry::Record, |instance, number| {
+            instance.call_each(number, calls, rows)
+        })?;
         let each = calls.iter().zip(all).map(|(arguments, answers)| {
-            self.remember(callee, arguments.to_vec(), None, &answers)?;
-            Ok(self.values(callee, answers, failures))
+            self.remember(callee, Entry::Record, arguments.to_vec(), None, &answers)?;
+            Ok(self.values(callee, Entry::Record, answers, failures))
         });
         each.collect()
     }
@@ -123,9 +127,17 @@ impl Instances {
     ) -> Result<(ArrayRef, ArrayRef)> {
         let arguments: Vec<_> = arguments.iter().cloned().map(Argument::Column).collect();
         let Stepped { states: next, answers } =
-            self.timed(callee, |instance, number| instance.step(number, states, keys, &arguments))?;
-        self.remember(callee, arguments, Some((states.clone(), keys.to_vec())), &answers)?;
-        Ok((next, self.values(callee, answers, failures)))
+            self.timed(callee, Entry::Record, |instance, number| {
+                instance.step(number, states, keys, &arguments)
+            })?;
+        self.remember(
+            callee,
+            Entry::Record,
+            arguments,
+            Some((states.clone(), keys.to_vec())),
+            &answers,
+        )?;
+        Ok((next, self.values(callee, Entry::Record, answers, failures)))
     }
 
     /// Merges an aggregate's states, pair by pair. `None` if any pair fails.
@@ -135,8 +147,9 @@ impl Instances {
         earlier: &ArrayRef,
         later: &ArrayRef,
     ) -> Result<Option<ArrayRef>> {
-        let merged =
-            self.timed(callee, |instance, number| instance.merge(number, earlier, later))?;
+        let merged = self.timed(callee, Entry::Record, |instance, number| {
+            instance.merge(number, earlier, later)
+        })?;
         Ok(merged.inspect_err(|failure| note(&mut self.usage[callee.plugin], failure)).ok())
     }
 
@@ -147,8 +160,9 @@ impl Instances {
         states: &ArrayRef,
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
-        let answers = self.timed(callee, |instance, number| instance.timers(number, states))?;
-        Ok(self.values(callee, answers, failures))
+        let answers =
+            self.timed(callee, Entry::Record, |instance, number| instance.timers(number, states))?;
+        Ok(self.values(callee, Entry::Record, answers, failures))
     }
 
     /// Fires the timers of a scan's `states`. Returns the next states, and the results.
@@ -159,8 +173,12 @@ impl Instances {
         failures: &mut Failures,
     ) -> Result<(ArrayRef, ArrayRef)> {
         let Stepped { states: next, answers } =
-            self.timed(callee, |instance, number| instance.on_timer(number, states))?;
-        Ok((next, self.values(callee, answers, failures)))
+            self.timed(callee, Entry::OnTimer, |instance, number| {
+                instance.on_timer(number, states)
+            })?;
+        let sampled = Some((states.clone(), Vec::from_iter(0..states.len())));
+        self.remember(callee, Entry::OnTimer, Vec::new(), sampled, &answers)?;
+        Ok((next, self.values(callee, Entry::OnTimer, answers, failures)))
     }
 
     /// The type of an array of the states of an aggregate or a scan.
@@ -172,6 +190,7 @@ impl Instances {
     fn timed<T>(
         &mut self,
         callee: &Callee,
+        entry: Entry,
         call: impl FnOnce(&mut Instance, usize) -> Result<T, CallError>,
     ) -> Result<T> {
         let (number, _) = self.find(callee)?;
@@ -179,12 +198,12 @@ impl Instances {
         let outcome = call(&mut self.slots[callee.plugin].1, number);
         let time = began.elapsed();
         self.usage[callee.plugin].time += time;
-        self.calls_of(callee).cost.seconds += time.as_secs_f64();
+        self.calls_of(callee, entry).cost.seconds += time.as_secs_f64();
         outcome.map_err(call_error)
     }
 
-    fn calls_of(&mut self, callee: &Callee) -> &mut Calls {
-        self.calls[callee.plugin].entry(callee.name.to_string()).or_default()
+    fn calls_of(&mut self, callee: &Callee, entry: Entry) -> &mut Calls {
+        self.calls[callee.plugin].entry(entry.label(&callee.name)).or_default()
     }
 
     /// By name, since another version may have its functions in another order.
@@ -196,16 +215,17 @@ impl Instances {
     fn remember(
         &mut self,
         callee: &Callee,
+        entry: Entry,
         arguments: Vec<Argument>,
         states: Option<(ArrayRef, Vec<usize>)>,
         answers: &Answers,
     ) -> Result<()> {
         let (_, function) = self.find(callee)?;
-        let sample = Arc::new(Sample::new(function, arguments, states, answers));
-        let slot = &self.slots[callee.plugin].0;
-        slot.recent.add(&function.name, sample.clone());
-        lock(&slot.shadow).iter().for_each(|inbox| inbox.offer(&function.name, &sample));
-        let calls = self.calls_of(callee);
+        let sample = Arc::new(Sample::new(function, entry, arguments, states, answers));
+        let (slot, label) = (&self.slots[callee.plugin].0, entry.label(&function.name));
+        slot.recent.add(&label, sample.clone());
+        lock(&slot.shadow).iter().for_each(|inbox| inbox.offer(&label, &sample));
+        let calls = self.calls_of(callee, entry);
         calls.note(&sample);
         if calls.rejected.is_over(TOLERATED_SHARE) {
             self.slots[callee.plugin].0.rejects_many.store(true, Ordering::Relaxed);
@@ -213,8 +233,14 @@ impl Instances {
         Ok(())
     }
 
-    fn values(&mut self, callee: &Callee, answers: Answers, failures: &mut Failures) -> ArrayRef {
-        self.calls_of(callee).cost.rejected += answers.failures.len() as u64;
+    fn values(
+        &mut self,
+        callee: &Callee,
+        entry: Entry,
+        answers: Answers,
+        failures: &mut Failures,
+    ) -> ArrayRef {
+        self.calls_of(callee, entry).cost.rejected += answers.failures.len() as u64;
         for (row, failure) in answers.failures {
             note(&mut self.usage[callee.plugin], &failure);
             failures.push(row, format!("{}: {failure}", callee.name));

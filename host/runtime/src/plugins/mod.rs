@@ -1,7 +1,7 @@
 //! A job's plugins, and how one version takes over from another.
 //!
 //! - `start` chooses the versions to begin with, from the files and from the checkpoint.
-//! - Workers call them through `instances`, which note the latest calls for `trial`.
+//! - Workers call them through `instances`, which keep a `sample` of the latest calls for `trial`.
 //! - `granted` finds that a plugin's folder has changed, and tries the running version on it.
 //! - `services` ties their requests to the job.
 //! - `watch` finds that a file has changed, and makes a [`Candidate`] of it off the batch loop.
@@ -12,6 +12,7 @@
 mod granted;
 mod instances;
 mod probation;
+mod sample;
 mod services;
 mod shadow;
 mod start;
@@ -33,11 +34,11 @@ use wasmhost_sql::plan::signature;
 pub(crate) use granted::WatchedFolder;
 pub(crate) use instances::{Calls, Instances};
 pub(crate) use probation::{Judge, Regression};
+pub use sample::once;
 pub(crate) use shadow::ShadowRun;
 pub use start::{Past, start};
 pub(crate) use states::check_state;
 use states::check_states;
-pub use trial::once;
 pub(crate) use trial::{LONGEST_TRIAL, Recent, Verdict};
 pub use watch::Provider;
 pub(crate) use watch::{Look, Watched};
@@ -145,7 +146,8 @@ impl PluginSlot {
     }
 
     pub fn set_running(&self, plugin: Plugin) {
-        let plugin = granted::with_current_files(plugin);
+        // It may have come with files that only it can start on.
+        let plugin = granted::with_current_files(&plugin).unwrap_or(plugin);
         *lock(&self.running) = plugin;
     }
 

@@ -47,10 +47,15 @@ impl Judge {
         &self.previous
     }
 
-    /// Gives the version before the files that the running one has now.
-    pub fn follow_files(&mut self) {
-        self.previous = with_current_files(self.previous.clone());
-        self.instance = self.previous.offline().instance();
+    /// Gives the version before the files that the running one has now. Says whether it can start on
+    /// them, and so could take over again.
+    pub fn follow_files(&mut self) -> bool {
+        let Some(previous) = with_current_files(&self.previous) else { return false };
+        if previous.snapshot() != self.previous.snapshot() {
+            self.instance = previous.offline().instance();
+            self.previous = previous;
+        }
+        true
     }
 
     /// Hears the `calls` of one batch. If that batch `stops_the_job`, any regression is too many.
@@ -71,7 +76,7 @@ impl Judge {
             if regressions > 0 && (is_many || stops_the_job) {
                 reason.get_or_insert(format!(
                     "in its first minute, `{function}` rejected {bad} of {all} records that \
-                     version {:.12} takes",
+                     version {:.12} is likely to take",
                     self.previous.sha256()
                 ));
             }
@@ -90,7 +95,7 @@ impl Judge {
         let (mut repeated, mut taken, mut unknown) = (0, 0, 0);
         for (sample, row) in failed.step_by(step).take_while(|_| began.elapsed() < LONGEST_TRIAL) {
             repeated += 1;
-            match sample.repeat(row, &mut self.instance, function) {
+            match sample.repeat_in_order(row, &mut self.instance) {
                 None => taken += 1,
                 Some(Failure::Offline) => unknown += 1,
                 Some(_) => {}

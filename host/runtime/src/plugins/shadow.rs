@@ -17,7 +17,7 @@ use wasmhost_core::{Error, Result, lock};
 use wasmhost_sandbox::{Answers, Failure, Instance, Plugin};
 
 use super::granted::with_current_files;
-use super::trial::Sample;
+use super::sample::Sample;
 use super::{PluginSlot, STACK_BYTES, call_error};
 
 /// Samples that find this many waiting are passed over.
@@ -78,7 +78,7 @@ impl ShadowRun {
         let (inbox, samples) = sync_channel(MAX_WAITING);
         let (ending, ended) = sync_channel(0);
         let (counts, resting) = (Arc::new(Mutex::new(counts)), Control::default());
-        let plugin = with_current_files(new);
+        let plugin = with_current_files(&new).unwrap_or(new);
         let instances = [&slot.running(), &plugin].map(|it| it.offline().instance());
         let comparer = Comparer { instances, counts: counts.clone() };
         let (its_resting, job) = (resting.clone(), job.clone());
@@ -160,7 +160,7 @@ impl Comparer {
     fn compare_rows(&mut self, function: &str, sample: &Sample, rows: Range<usize>) -> Result<()> {
         let [old, new] = self.instances.each_mut().map(|instance| -> Result<_> {
             let began = Instant::now();
-            let answers = sample.repeat_rows(rows.clone(), instance, function);
+            let answers = sample.repeat_rows(rows.clone(), instance);
             let seconds = began.elapsed().as_secs_f64();
             let Answers { values, failures } = answers.map_err(call_error)?;
             let packed = Packed::new(std::slice::from_ref(&values), values.len())?;

@@ -26,6 +26,8 @@ pub enum Past<'a> {
     Consulted(&'a Path),
     /// It begins with them wherever it can, as a rollback must.
     Kept(&'a Path),
+    /// As `Consulted`, but the file of this name may begin although it was refused.
+    Promoting(&'a Path, &'a Path),
 }
 
 struct Choice {
@@ -49,11 +51,17 @@ pub fn start(
     // Whatever is wrong with the checkpoint is reported when it is opened for the run.
     let history = match past {
         Past::Ignored => None,
-        Past::Consulted(folder) | Past::Kept(folder) => Snapshot::open(folder).ok(),
+        Past::Consulted(folder) | Past::Kept(folder) | Past::Promoting(folder, _) => {
+            Snapshot::open(folder).ok()
+        }
     };
     let names: Vec<_> = files.iter().map(|(file, _)| file.name.clone()).collect();
     let choose = |(file, wasm)| Choice::new(file, wasm, &names, history.as_ref(), load);
     let mut choices: Vec<_> = files.into_iter().map(choose).collect();
+    if let Past::Promoting(_, name) = past {
+        let is_named = |it: &&mut Choice| Path::new(&it.file.name).file_name() == name.file_name();
+        choices.iter_mut().filter(is_named).for_each(|choice| choice.kept_fault = None);
+    }
 
     let mut attempt = |choices: &[Choice]| {
         let mut diagnostics = Diagnostics::default();
@@ -157,7 +165,9 @@ impl Choice {
                 "plugin {} was refused, and the version before it no longer loads: {cause}",
                 self.file.name
             ));
-            return Err(diagnostic.at(self.file.span).help("mend either, or pass --force-plugins"));
+            return Err(diagnostic
+                .at(self.file.span)
+                .help("mend either, or use `wasmhost plugin promote`"));
         }
         self.file.check_pin(&self.wasm)?;
         load(&self.file, &self.wasm).map_err(|cause| {

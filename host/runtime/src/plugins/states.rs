@@ -1,7 +1,7 @@
 //! Whether one version of a plugin can take over the states of another.
 
 use arrow::array::ArrayRef;
-use wasmhost_sandbox::{CallError, Direction, Failure, Function, Instance, Plugin, State};
+use wasmhost_sandbox::{Direction, Function, Instance, Plugin, State};
 
 /// Whether `new` can take over what the functions in `uses` have stored under the `running` version.
 pub(crate) fn check_states(
@@ -52,19 +52,4 @@ pub(super) fn for_trial(
 ) -> Option<ArrayRef> {
     let (number, _) = instance.plugin().function(function)?;
     instance.convert(number, from, state, Direction::Back).ok()?.ok()
-}
-
-/// For a scan with timers, the failure of setting the timer of one `state` and of firing it.
-pub(super) fn timer_failure(
-    instance: &mut Instance,
-    function: &str,
-    state: Option<&ArrayRef>,
-) -> Result<Option<Failure>, CallError> {
-    let found = instance.plugin().function(function).filter(|(_, it)| it.has_timers());
-    let Some(((number, _), state)) = found.zip(state) else { return Ok(None) };
-    let mut answers = instance.timers(number, state)?;
-    if answers.values.is_valid(0) {
-        answers = instance.on_timer(number, state)?.answers;
-    }
-    Ok(answers.failures.pop().map(|(_, failure)| failure))
 }

@@ -98,7 +98,7 @@ impl Watching<'_, '_> {
         for (index, version) in versions {
             self.batches.consider(index, version)?;
         }
-        for asked in requests {
+        for asked in requests.into_iter().filter(Asked::is_awaited) {
             match asked.request.clone() {
                 Request::Release(request) => asked.answer(&request.carry_out(self.batches)?),
                 // No limit on rejections: a retry that fails must not end the job.

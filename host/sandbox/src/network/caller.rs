@@ -8,10 +8,19 @@ use url::Url;
 use super::allowlist::Origin;
 use super::hosts::Hosts;
 use super::message::{Problem, Reply, Request};
-use super::service::{Sent, Service};
+use super::service::{Sent, Service, symptom};
 use super::supervisor::Interruption;
 
 const MAX_REDIRECTS: usize = 10;
+
+/// Whether a plugin's guests send the requests that its grant allows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Online,
+    /// A dry run that may send them, once each.
+    Trial,
+    Offline,
+}
 
 /// What becomes of a guest's requests.
 pub(crate) enum Access {
@@ -21,6 +30,8 @@ pub(crate) enum Access {
     None,
     /// A request that these would allow interrupts the call.
     Offline(Hosts),
+    /// So does one whose service is down, since a dry run must hold nothing up.
+    Trial(Hosts),
     Online(Hosts),
 }
 
@@ -78,7 +89,7 @@ impl Caller {
                 return Err(Problem::Denied(denied.into()));
             }
             Access::None => return Err(origin.not_granted()),
-            Access::Offline(hosts) | Access::Online(hosts) => hosts,
+            Access::Offline(hosts) | Access::Trial(hosts) | Access::Online(hosts) => hosts,
         };
         let service = hosts.service(&origin).ok_or_else(|| origin.not_granted())?;
         match self.access {
@@ -90,11 +101,15 @@ impl Caller {
     pub(crate) async fn send(&self, request: &Request) -> Result<Reply, Problem> {
         let (hosts, service) = self.route(&request.url)?;
         let _turn = self.turn.lock().await;
-        let may_wait = !self.call().was_blamed;
+        let is_trial = matches!(self.access, Access::Trial(_));
+        let may_wait = !is_trial && !self.call().was_blamed;
         let sending = Sending::begin(self);
         let sent = hosts.send(service, request, self.limit, may_wait).await;
         let Sent { outcome, took } = sent.map_err(|why| self.interrupt(why))?;
         sending.end(took);
+        if is_trial && symptom(&outcome).is_some() {
+            return Err(self.interrupt(Interruption::Offline));
+        }
         outcome
     }
 

@@ -15,7 +15,7 @@ mod supervisor;
 #[cfg(feature = "https")]
 mod tls;
 
-pub(crate) use caller::{Access, Caller};
+pub(crate) use caller::{Access, Caller, Mode};
 pub use hosts::Hosts;
 pub(crate) use message::{MAX_BODY_BYTES, Problem, Reply, Request, read_body};
 pub(crate) use supervisor::Interruption;

@@ -147,7 +147,7 @@ impl Service {
 }
 
 /// What is wrong, if waiting may cure it.
-fn symptom(outcome: &Result<Reply, Problem>) -> Option<String> {
+pub(super) fn symptom(outcome: &Result<Reply, Problem>) -> Option<String> {
     match outcome {
         Ok(reply) => matches!(reply.status().as_u16(), 429 | 502..=504)
             .then(|| format!("it answers {}", reply.status())),

@@ -12,7 +12,6 @@ use wasmhost_sql::plan::PluginCall;
 use wasmhost_state::entries::{read_waiting, time_bytes};
 use wasmhost_state::{Change, Entries, Store};
 
-use crate::dataflow::PAGE;
 use crate::operators::plugin_state::{PluginStates, unpack_states};
 use crate::operators::setup::Setup;
 use crate::plugins::Instances;
@@ -57,9 +56,9 @@ impl<'a> KeyStores<'a> {
     }
 
     /// Takes out the earliest timers that are due. `None` once there are no more.
-    pub fn take_due(&self, watermark: i64) -> Result<Option<Entries>> {
+    pub fn take_due(&self, watermark: i64, max: usize) -> Result<Option<Entries>> {
         self.states.store.flush_if_full()?;
-        self.timers.take_expired(watermark, PAGE)
+        self.timers.take_expired(watermark, max)
     }
 
     /// The keys of those, each with its timer.

@@ -24,9 +24,11 @@ use super::keys::Keys;
 use super::outlet::emit_rows;
 use super::scan::spend;
 use super::setup::Setup;
+use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Emit, Ids, Operator, Outcome};
 use crate::dataflow::stages::by_record;
+use crate::dataflow::watermark::END_OF_TIME;
 
 pub struct TimedScan<'a> {
     spec: &'a plan::Scan,
@@ -151,10 +153,14 @@ impl Operator for TimedScan<'_> {
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
-        let is_due = |_, timer| self.stores.expiry(timer) <= end.watermark;
+        let watermark = if end.is_preview { END_OF_TIME } else { end.watermark };
+        let is_due = |_, timer| self.stores.expiry(timer) <= watermark;
         // A drain must end, even if every timer sets another.
-        let sets_next = !end.is_draining;
-        while let Some(due) = self.stores.take_due(end.watermark)? {
+        let sets_next = !end.is_draining && !end.is_preview;
+        // A preview starts small, since any timer may hang.
+        let mut page = if end.is_preview { 1 } else { PAGE };
+        while let Some(due) = self.stores.take_due(watermark, page)? {
+            page = PAGE.min(2 * page);
             let mut keys = self.stores.load_due(&due)?;
             self.catch_up(&mut keys, is_due, sets_next, context, &mut |fired, context| {
                 emit_rows(self.rows_of(fired, context)?, TIMER, &Ids::default(), context, emit)
