@@ -169,9 +169,9 @@ fn a_trigger_holds_new_input_for_its_next_batch() {
 }
 
 #[test]
-fn a_url_is_refused_wherever_a_local_path_is_taken_and_nothing_is_made_of_it() {
+fn an_unknown_url_is_refused_wherever_a_path_is_taken_and_nothing_is_made_of_it() {
     let scratch = Scratch::new();
-    for url in ["s3://me:hunter2@bucket/x", "s3:/hunter2"] {
+    for url in ["hdfs://me:hunter2@node/x", "hdfs:/hunter2"] {
         let plugin = format!("CREATE PLUGIN '{url}'; SELECT * FROM input");
         for line in [
             &["run", "--checkpoint", url][..],
@@ -188,7 +188,7 @@ fn a_url_is_refused_wherever_a_local_path_is_taken_and_nothing_is_made_of_it() {
             &["man", url],
         ] {
             let outcome = finish(scratch.command(BINARY).args(line), b"");
-            let outcome = outcome.exits(UNUSABLE).says("s3:// is not supported");
+            let outcome = outcome.exits(UNUSABLE).says("hdfs:// is not supported");
             assert!(line.contains(&"--sql") || !outcome.stderr.contains("hunter2"), "{line:?}");
         }
     }

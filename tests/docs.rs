@@ -93,9 +93,10 @@ pub fn follow(page: &Path, before: &str) -> usize {
 
 #[test]
 fn documented_commands_print_what_the_pages_show() {
-    // These need a broker or Spark, and have tests of their own.
-    let is_plain =
-        |name: &str| name.ends_with(".md") && !["kafka-guide.md", "spark.md"].contains(&name);
+    // These need a server or Spark, and have tests of their own.
+    let is_plain = |name: &str| {
+        name.ends_with(".md") && !["kafka-guide.md", "object-stores.md", "spark.md"].contains(&name)
+    };
     let pages = [repository("README.md")].into_iter().chain(files(&repository("docs"), is_plain));
     assert!(pages.map(|page| follow(&page, "")).sum::<usize>() > 5);
 }

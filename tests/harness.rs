@@ -104,10 +104,12 @@ impl Scratch {
         fs::remove_dir_all(self.path(folder)).unwrap();
     }
 
-    /// Any program, to be run here with a cache of compiled plugins that all tests share.
+    /// Any program, to be run here with a cache of compiled plugins that all tests share, and with
+    /// object stores that lead nowhere.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command.envs(object_stores("127.0.0.1:1"));
         command
     }
 
@@ -261,6 +263,28 @@ impl Drop for Running {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// The variables that have every cloud's client use this loopback address, with dummy keys. Without
+/// keys it would ask the cloud's metadata address.
+pub fn object_stores(address: &str) -> [(&'static str, String); 13] {
+    let url = format!("http://{address}");
+    [
+        ("AWS_ENDPOINT_URL", url.as_str()),
+        ("AWS_ENDPOINT_URL_S3", &url),
+        ("AWS_ALLOW_HTTP", "true"),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_ACCESS_KEY_ID", "dummykey"),
+        ("AWS_SECRET_ACCESS_KEY", "dummysecret"),
+        ("AZURE_STORAGE_ENDPOINT", &format!("{url}/dummy")),
+        ("AZURE_ALLOW_HTTP", "true"),
+        ("AZURE_STORAGE_ACCOUNT_NAME", "dummy"),
+        ("AZURE_STORAGE_ACCOUNT_KEY", "ZHVtbXlzZWNyZXQ="),
+        ("GOOGLE_BASE_URL", &url),
+        ("GOOGLE_BEARER_TOKEN", "dummy"),
+        ("GOOGLE_SKIP_SIGNATURE", "true"),
+    ]
+    .map(|(name, value)| (name, value.into()))
 }
 
 /// Runs a command to its end, with `input` in a pipe.

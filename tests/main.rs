@@ -21,6 +21,7 @@ mod listening;
 mod logging;
 mod mistakes;
 mod model;
+mod objects;
 mod plugins;
 mod queries;
 mod rejected;

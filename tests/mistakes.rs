@@ -38,7 +38,7 @@ fn mistakes_in_declarations_are_named() {
     for (old, new, cause) in [
         ("path = 'in'", "pth = 'in'", "did you mean `path`?"),
         ("'in'", "'elsewhere'", "cannot read elsewhere"),
-        ("'in'", "'s3://bucket/in'", "s3:// is not supported"),
+        ("'in'", "'hdfs://node/in'", "hdfs:// is not supported"),
         ("'in'", "'${NOT_SET_ANYWHERE}'", "`NOT_SET_ANYWHERE` is not set"),
         ("'in'", "'in', header = 'maybe'", "expected `true` or `false`"),
         ("'in'", "'in', PATH = 'in'", "given twice"),
@@ -112,8 +112,8 @@ fn queries_that_are_wrong_or_unsupported_are_named() {
 fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
     let topic = "USING kafka OPTIONS (kafka.bootstrap.servers = 'localhost:1', subscribe = 't'";
     for (old, new, name) in [
-        ("'out'", "'s3a://bucket/out'", "s3a://"),
-        ("'in'", "'gs://bucket/in'", "gs://"),
+        ("'out'", "'dbfs:/out'", "dbfs://"),
+        ("'in'", "'gs://bucket/*.csv'", "wildcards"),
         ("'in'", "'hdfs://node/in'", "hdfs://"),
         ("'shops.csv'", "'https://example.com/shops.csv'", "https://"),
         ("USING json", "USING orc", "`USING orc` for sink `o`"),

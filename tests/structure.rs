@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 /// Each crate may depend only on those before it.
 const CRATES: &[&str] = &[
     "core",
+    "objects",
     "functions",
     "sandbox",
     "state",

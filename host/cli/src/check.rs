@@ -17,7 +17,7 @@ pub fn check(engine: &Engine, job: &Job) -> Result<Exit> {
     }
     print(&match prepared.check()?.zip(prepared.checkpoint()) {
         None => "no checkpoint: each run reads all input".into(),
-        Some((fit, checkpoint)) => verdict(fit, checkpoint),
+        Some((fit, checkpoint)) => verdict(fit, checkpoint)?,
     })?;
     Ok(Exit::Done)
 }
@@ -39,14 +39,14 @@ fn show(queries: &[Outline]) -> Result<()> {
     lines.try_for_each(|line| print(&line.replace(char::is_control, " ")))
 }
 
-fn verdict(fit: Fit, checkpoint: &Path) -> String {
+fn verdict(fit: Fit, checkpoint: &Path) -> Result<String> {
     let words = match fit {
         Fit::StartsOver => "would be started over",
         Fit::New => "would be new",
         Fit::Resumes(batch) => &format!("fits, and its next batch is {batch}"),
     };
-    let in_use = if is_in_use(checkpoint) { "; a job is running on it" } else { "" };
-    format!("checkpoint {} {words}{in_use}", checkpoint.display())
+    let in_use = if is_in_use(checkpoint)? { "; a job is running on it" } else { "" };
+    Ok(format!("checkpoint {} {words}{in_use}", checkpoint.display()))
 }
 
 fn lines(number: usize, query: &Outline) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::error::{ContextKind, ContextValue};
 use tracing::{error, info, warn};
 use wasmhost_engine::secrets::{MASK, Secrets, mask_credentials};
-use wasmhost_engine::{Diagnostic, Error, Job, Result, Summary};
+use wasmhost_engine::{Diagnostic, Error, Job, Result, Summary, is_url};
 
 use crate::arguments::Run;
 use crate::diagnostics::render;
@@ -117,7 +117,10 @@ pub fn holding(source: &str, rows: u64) -> String {
 pub fn losses(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) -> Exit {
     let Summary { rejected, refused_files, .. } = *summary;
     if rejected > 0 {
-        let place = checkpoint.map(|folder| format!("; see {}", folder.join("rejected").display()));
+        let place = checkpoint.map(|checkpoint| match is_url(checkpoint) {
+            true => "; `wasmhost retry --dry-run` prints them".into(),
+            false => format!("; see {}", checkpoint.join("rejected").display()),
+        });
         warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
     }
     if refused_files > 0 {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use wasmhost_core::Error;
 use wasmhost_core::connector::{Context, Handover, Sink, Source, Table};
 use wasmhost_core::declaration::{Declaration, OptionReader, OutputMode};
 use wasmhost_core::output::Output;
@@ -54,6 +55,12 @@ impl Connectors {
         let connector = diagnostics.check(self.registry.choose(declared))?;
         diagnostics.check(live::check_key(declared));
         make(declared, diagnostics, |it| connector.table(declared, it, &mut self.context))
+    }
+
+    /// Fails if a source or a table could not be made for a reason that is not the job's own, such
+    /// as an outage.
+    pub fn check_inputs(&mut self) -> Result<(), Error> {
+        self.context.shared::<Option<Error>>().take().map_or(Ok(()), Err)
     }
 
     /// Makes a sink, once all sources and tables are made.

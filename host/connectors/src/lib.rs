@@ -15,7 +15,7 @@
 //! With it, [`Connectors`] makes the sources, tables and sinks of one job, or describes them to
 //! Spark in `handover`.
 //!
-//! `file` finds, opens and tracks files of any format. `kafka`, `stdin`, `statsd` and `printing`
+//! `file` finds, opens and tracks files and objects of any format. `kafka`, `stdin`, `statsd` and `printing`
 //! are the other connectors. `live` makes a table of a database's changes, and [`ReadPosition`]
 //! tells people how far a source has read.
 //!
@@ -30,7 +30,6 @@ mod job;
 mod kafka;
 mod live;
 mod paths;
-
 mod printing;
 mod read_position;
 mod registry;
@@ -42,6 +41,6 @@ pub use wasmhost_formats::{from_json, to_json};
 pub use crate::handover::check_for_spark;
 pub use crate::idle_timeout::idle_timeout;
 pub use crate::job::{Connectors, presumed_columns};
-pub use crate::paths::local_path;
+pub use crate::paths::{local_path, path_or_url};
 pub use crate::read_position::ReadPosition;
 pub use crate::registry::Registry;

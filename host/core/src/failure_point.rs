@@ -18,6 +18,8 @@ pub enum FailurePoint {
     Written,
     /// One sink has staged its part of the batch.
     Staged,
+    /// An object store has the pages of a commit, and its checkpoint does not list them.
+    Uploaded,
     /// The checkpoint holds the batch, and nothing of it is visible.
     Committed,
     /// A transaction holds the batch's messages, and not its mark.
@@ -65,8 +67,9 @@ impl FailurePoint {
         static ARMED: LazyLock<Option<(FailurePoint, AtomicU64)>> = LazyLock::new(|| {
             let setting = std::env::var(VARIABLE).ok()?;
             let (name, passes) = setting.split_once(':').unwrap_or((&setting, "1"));
-            let point =
-                FailurePoint::all().chain([FailurePoint::Migrated]).find(|it| it.name() == name)?;
+            let point = FailurePoint::all()
+                .chain([FailurePoint::Migrated, FailurePoint::Uploaded])
+                .find(|it| it.name() == name)?;
             Some((point, AtomicU64::new(passes.parse().ok()?)))
         });
         if let Some((point, passes)) = &*ARMED

@@ -8,7 +8,7 @@
 //! - The outside: the traits of a [`connector`] and of a [`format`](mod@format), and the
 //!   [`declaration`] and [`output`] that they are made from.
 //! - Files that survive a crash: [`disk`], [`staging`], [`checksum`], and each [`failure_point`] at
-//!   which tests kill the process.
+//!   which tests kill the process. A [`scratch`] folder does not.
 //! - A running job, from another thread: its [`control`], and its [`monitor`] with the [`versions`] of
 //!   its plugins. It prints to a [`Writer`].
 
@@ -29,6 +29,7 @@ pub mod monitor;
 pub mod output;
 pub mod packed;
 pub mod pool;
+pub mod scratch;
 pub mod staging;
 pub mod texts;
 pub mod types;

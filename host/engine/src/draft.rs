@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use tracing::warn;
@@ -18,12 +19,15 @@ use wasmhost_sandbox::{Plugin, Wasm};
 use wasmhost_sql::Ends;
 use wasmhost_sql::job::Job as Script;
 use wasmhost_sql::plan::{Plan, SinkId};
-use wasmhost_state::Snapshot;
+use wasmhost_state::{Place, Snapshot};
 
 use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::loader::Loader;
 use crate::{endpoints, python_functions};
+
+/// Each commit to an object store is paid for, so by default they are this far apart.
+const REMOTE_TRIGGER: Duration = Duration::from_secs(1);
 
 /// A job on its way from text to plan, with the diagnostics so far. It must stay on a job thread.
 pub struct Draft<'a> {
@@ -31,6 +35,8 @@ pub struct Draft<'a> {
     job: &'a Job,
     pub script: Script,
     pub checkpoint: Option<PathBuf>,
+    /// Where that can be read, while the job is being assembled.
+    place: Option<Place>,
     /// The rollback or the promotion that it is assembled for.
     pub release: Option<&'a Request>,
     pub connectors: Connectors,
@@ -58,6 +64,7 @@ impl<'a> Draft<'a> {
             job,
             script,
             checkpoint,
+            place: None,
             release: None,
             connectors,
             outputs: None,
@@ -80,13 +87,15 @@ impl<'a> Draft<'a> {
         let options = &self.job.options;
         let only_stdin = self.reads_stdin() && self.script.declared(Kind::Source).count() == 1;
         let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        self.place = self.checkpoint.as_deref().map(Place::of).transpose()?;
+        let is_remote = matches!(self.place, Some(Place::Remote(_)));
         let settings = Settings {
             checkpoint: self.checkpoint.clone(),
             start_over: options.start_over,
             // A redirected file is all there already, so only its final totals are of interest.
             once: options.once || options.drain || only_stdin && endpoints::stdin_is_a_file(),
             drain: options.drain,
-            trigger: options.trigger,
+            trigger: options.trigger.or(is_remote.then_some(REMOTE_TRIGGER)),
             max_rejected: options.max_rejected,
             swap: options.swap,
             max_state_bytes: options.max_state_bytes,
@@ -115,6 +124,7 @@ impl<'a> Draft<'a> {
         let sources: Vec<_> = sources.collect();
         let tables = script.declared(Kind::Table).map(|it| connectors.table(it, diagnostics));
         let tables: Vec<_> = tables.collect();
+        connectors.check_inputs()?;
         // Each write to a plugin's folder would make a new version of it.
         for (file, _) in files.iter().flatten().filter(|(file, _)| file.path.is_dir()) {
             connectors.note_read(&file.path, format!("the build of plugin {}", file.name));
@@ -148,7 +158,11 @@ impl<'a> Draft<'a> {
         let tables = tables.into_iter().flatten().collect();
         let rejected = self.engine.rejected.clone();
         let idle_timeouts = self.script.declared(Kind::Source).map(idle_timeout).collect();
-        Ok((plan, Connections { sources, idle_timeouts, tables, sinks, rejected, plugins }))
+        let checkpoint = self.place.take();
+        Ok((
+            plan,
+            Connections { sources, idle_timeouts, tables, sinks, rejected, plugins, checkpoint },
+        ))
     }
 
     fn columns<T>(
@@ -170,7 +184,8 @@ impl<'a> Draft<'a> {
     ) -> Result<(Plan, Plugins)> {
         files.extend(python_functions::plugin(self.engine, &self.script, &self.job.label)?);
         let Options { force_plugins, start_over, limits, .. } = self.job.options;
-        let checkpoint = self.checkpoint.clone().filter(|_| !force_plugins && !start_over);
+        let folder = self.place.as_ref().map(|place| place.folder().to_owned());
+        let checkpoint = folder.filter(|_| !force_plugins && !start_over);
         let past = match (&checkpoint, self.release) {
             (None, _) => Past::Ignored,
             (Some(folder), None) => Past::Consulted(folder),
@@ -221,10 +236,9 @@ impl<'a> Draft<'a> {
     ) -> Result<Option<Plan>> {
         let mut sources = self.script.declared(Kind::Source);
         let has_unkeyed = sources.any(|it| it.is_changelog() && it.primary_key.is_empty());
-        let folder =
-            self.checkpoint.as_ref().filter(|_| has_unkeyed && !self.job.options.start_over);
+        let place = self.place.as_ref().filter(|_| has_unkeyed && !self.job.options.start_over);
         // One that cannot be read is refused when the job starts.
-        let Some(Ok(Some(stored))) = folder.map(|folder| Snapshot::find(folder)) else {
+        let Some(Ok(Some(stored))) = place.map(|place| Snapshot::find(place.folder())) else {
             return Ok(None);
         };
         let fits = |plan: &Plan| stored.check_layout(&plan.layout()).is_ok();

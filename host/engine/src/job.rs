@@ -44,7 +44,7 @@ pub struct Job {
 pub struct Options {
     /// Plugins besides those of `CREATE PLUGIN`, relative to the working directory.
     pub plugins: Vec<PathBuf>,
-    /// Where the job keeps its progress. By default a job with a durable sink has
+    /// Where the job keeps its progress: a folder, or a URL such as `s3://bucket/job`. By default a job with a durable sink has
     /// `.wasmhost/NAME` in its [base](Job::base), and any other has none.
     pub checkpoint: Option<PathBuf>,
     /// What Kafka knows the job by, if not by its own name.

@@ -44,8 +44,8 @@
 //! | [`secrets`] | Showing a [`Diagnostic`] without the passwords that it may quote |
 //!
 //! Within the crate, a `draft` takes a job from text to plan, with the `plugins` that it names, their
-//! `grants`, and its `python_functions`, which the `loader` compiles. All of that happens on the
-//! `job_thread`.
+//! `grants`, and its `python_functions`, which the `loader` compiles. A plugin in an object store has a
+//! local `mirror`. All of that happens on the `job_thread`.
 
 mod call;
 pub mod diff;
@@ -56,6 +56,7 @@ mod grants;
 mod job;
 mod job_thread;
 mod loader;
+mod mirror;
 mod plugins;
 mod prepared;
 mod python_functions;
@@ -65,10 +66,11 @@ pub mod spark;
 pub mod status;
 
 pub use arrow;
-pub use wasmhost_connectors::local_path;
+pub use wasmhost_connectors::{local_path, path_or_url};
 pub use wasmhost_core::control::Control;
 pub use wasmhost_core::declaration::Span;
 pub use wasmhost_core::{Diagnostic, Diagnostics, Error, IoContext, Result, Writer};
+pub use wasmhost_objects::is_url;
 pub use wasmhost_runtime::run::{Fit, Summary};
 pub use wasmhost_sql::plan::{SinkId, SourceId};
 pub use wasmhost_sql::{Outline, Way};

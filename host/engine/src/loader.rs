@@ -9,11 +9,13 @@ use std::time::Instant;
 use bytesize::ByteSize;
 use tracing::info;
 use wasmhost_core::{Diagnostic, Result};
+use wasmhost_objects::is_url;
 use wasmhost_runtime::plugins::{Load, Provider};
 use wasmhost_sandbox::{Compiler, Grants, Limits, Plugin, Sandbox, Settings, Wasm};
 
 use crate::engine::{Engine, Progress};
 use crate::job_thread::{is_job_thread, on_job_thread};
+use crate::mirror::Mirror;
 
 /// From this size on, compiling takes long enough to look like a hang.
 const LARGE: ByteSize = ByteSize::mib(1);
@@ -24,7 +26,7 @@ const NICENESS: i32 = 5;
 impl Engine {
     /// What the plugin at `path` holds now. A source is built, and a bundled plugin needs no file.
     pub fn read_plugin(&self, path: &Path) -> Result<Wasm> {
-        on_job_thread(|| Ok(open(self, path, Path::new(""))?.1))
+        on_job_thread(|| Ok(open(self, path, Path::new(""))?.wasm))
     }
 
     /// Compiles a plugin outside any job, to inspect it or to [`call`](crate::plugin::call) it.
@@ -41,14 +43,28 @@ impl Engine {
     }
 }
 
-/// Where versions of the plugin `name` under `base` come from, and the one that it holds now. A
-/// source is built. If there is no such file, it is the bundled plugin of that name.
-pub fn open(
-    engine: &Engine,
-    name: &Path,
-    base: &Path,
-) -> Result<(Arc<dyn Provider>, Wasm), Diagnostic> {
-    let path = base.join(name);
+/// A plugin's file.
+pub struct Opened {
+    /// On this machine.
+    pub path: PathBuf,
+    /// Where its versions come from.
+    pub provider: Arc<dyn Provider>,
+    /// The one that it holds now.
+    pub wasm: Wasm,
+}
+
+/// The plugin `name` under `base`, or at that URL. A source is built. If there is no such file, it is
+/// the bundled plugin of that name.
+pub fn open(engine: &Engine, name: &Path, base: &Path) -> Result<Opened> {
+    if !is_url(name) {
+        return Ok(open_local(engine, name, base.join(name))?);
+    }
+    let mirror = Mirror::fetch(name)?;
+    let local = open_local(engine, name, mirror.path.clone())?;
+    Ok(Opened { provider: mirror.providing(local.provider), ..local })
+}
+
+fn open_local(engine: &Engine, name: &Path, path: PathBuf) -> Result<Opened, Diagnostic> {
     let provider = match engine.toolchains.as_ref().and_then(|it| it.open(&path)) {
         Some(source) if path.exists() => source,
         _ => Arc::new(path.clone()),
@@ -64,7 +80,7 @@ pub fn open(
             )
         })
     });
-    Ok((provider, wasm?))
+    Ok(Opened { wasm: wasm?, path, provider })
 }
 
 /// Compiles plugins as an [`Engine`] says. It outlives that, since a running job swaps them.

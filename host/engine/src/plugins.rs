@@ -2,15 +2,17 @@
 
 use std::path::Path;
 
-use wasmhost_connectors::local_path;
+use wasmhost_connectors::path_or_url;
 use wasmhost_core::declaration::Span;
-use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_core::{Diagnostic, Diagnostics, Error, Result};
+use wasmhost_objects::is_url;
 use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_sandbox::{Grants, Settings, Wasm};
 use wasmhost_sql::job::PluginDeclaration;
 
 use crate::engine::Engine;
 use crate::job::Job;
+use crate::loader::Opened;
 use crate::{grants, loader};
 
 /// The plugins of the job's options, then the `declarations` of its text. Each comes with what its
@@ -24,11 +26,12 @@ pub fn gather(
     let mut diagnostics = Diagnostics::default();
     let declared = declarations.iter().map(|plugin| declared(engine, plugin, &job.base));
     let all = job.options.plugins.iter().map(|path| undeclared(engine, path)).chain(declared);
-    for (file, wasm) in all.filter_map(|named| diagnostics.check(named)) {
+    for named in all {
+        let Some((file, wasm)) = diagnostics.absorb(named)? else { continue };
         // The same file may well be named both in the options and, with settings, in the text.
         let same = files.iter_mut().find(|(earlier, same)| {
             same.sha256() == wasm.sha256()
-                && earlier.path.canonicalize().ok() == file.path.canonicalize().ok()
+                && is_same_file(earlier, &file)
                 && (earlier.settings.is_empty() || earlier.settings == file.settings)
                 && (earlier.grants.is_empty() || earlier.grants == file.grants)
                 && (earlier.pin.is_none() || file.pin.is_none())
@@ -44,11 +47,16 @@ pub fn gather(
     Ok(files)
 }
 
+fn is_same_file(a: &PluginFile, b: &PluginFile) -> bool {
+    let is_same_object = is_url(a.name.as_ref()) && a.name == b.name;
+    is_same_object || a.path.canonicalize().ok() == b.path.canonicalize().ok()
+}
+
 /// A plugin that is given by its path alone.
-pub fn undeclared(engine: &Engine, path: &Path) -> Result<(PluginFile, Wasm), Diagnostic> {
+pub fn undeclared(engine: &Engine, path: &Path) -> Result<(PluginFile, Wasm)> {
     let (name, settings) = (path.display().to_string(), Settings::default());
-    let (provider, wasm) = loader::open(engine, path, Path::new(""))?;
-    let (path, span) = (path.into(), Span::empty());
+    let Opened { path, provider, wasm } = loader::open(engine, path, Path::new(""))?;
+    let span = Span::empty();
     Ok((
         PluginFile { name, path, provider, span, settings, grants: Grants::default(), pin: None },
         wasm,
@@ -59,25 +67,22 @@ fn declared(
     engine: &Engine,
     plugin: &PluginDeclaration,
     base: &Path,
-) -> Result<(PluginFile, Wasm), Diagnostic> {
+) -> Result<(PluginFile, Wasm)> {
     let (name, span) = (plugin.file.text.clone(), plugin.file.span);
-    let path = local_path(Path::new(""), &name)
+    let path = path_or_url(Path::new(""), &name)
         .map_err(|cause| Diagnostic::new(format!("cannot read a plugin: {cause}")).at(span))?;
     let grants = grants::declared(&plugin.grants, base)?;
-    let (provider, wasm) =
-        loader::open(engine, &path, base).map_err(|diagnostic| diagnostic.at(span))?;
+    let Opened { path, provider, wasm } =
+        loader::open(engine, &path, base).map_err(|error| match error {
+            Error::Unusable(all) => {
+                Error::Unusable(all.into_iter().map(|it| it.at(span)).collect())
+            }
+            other => other,
+        })?;
     let options = plugin.options.iter();
     let settings = options.map(|it| (it.key.text.clone(), it.value.text.clone())).collect();
     Ok((
-        PluginFile {
-            path: base.join(path),
-            provider,
-            name,
-            span,
-            settings,
-            grants,
-            pin: plugin.sha256.clone(),
-        },
+        PluginFile { path, provider, name, span, settings, grants, pin: plugin.sha256.clone() },
         wasm,
     ))
 }

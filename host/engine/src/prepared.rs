@@ -12,6 +12,7 @@ use wasmhost_runtime::run::{self, Connections, Fit, Settings, Summary};
 use wasmhost_sandbox::Grants;
 use wasmhost_sql::Outline;
 use wasmhost_sql::plan::Plan;
+use wasmhost_state::is_in_use;
 
 use crate::draft::Draft;
 use crate::engine::Engine;
@@ -60,7 +61,7 @@ impl Prepared {
         all.filter(|(_, grants)| !grants.is_empty())
     }
 
-    /// The folder of its checkpoint. Without one, each run reads all input.
+    /// The folder or the URL of its checkpoint. Without one, each run reads all input.
     pub fn checkpoint(&self) -> Option<&Path> {
         self.settings.checkpoint.as_deref()
     }
@@ -79,9 +80,13 @@ impl Prepared {
     /// begin. `None` if it has no checkpoint.
     pub fn check(&mut self) -> Result<Option<Fit>> {
         let Self { plan, connections, settings, .. } = self;
-        let Some(folder) = &settings.checkpoint else { return Ok(None) };
-        let start_over = settings.start_over;
-        on_job_thread(move || run::fit(plan, &connections.sinks, folder, start_over).map(Some))
+        let Connections { checkpoint: place, sinks, .. } = connections;
+        let Some((checkpoint, place)) = settings.checkpoint.as_ref().zip(place.as_ref()) else {
+            return Ok(None);
+        };
+        let (is_in_use, start_over) = (is_in_use(checkpoint)?, settings.start_over);
+        let (folder, sinks) = (place.folder(), &mut *sinks);
+        on_job_thread(move || run::fit(plan, sinks, folder, is_in_use, start_over).map(Some))
     }
 
     /// Runs it until its input ends, or another thread stops it through `control`.

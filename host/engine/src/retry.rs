@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_runtime::retry::each_stored;
 pub use wasmhost_runtime::retry::{Outcome, Request, hand_over};
-use wasmhost_state::Snapshot;
+use wasmhost_state::{Place, Snapshot};
 
 use crate::draft::Draft;
 use crate::engine::Engine;
@@ -23,7 +23,7 @@ impl Engine {
             Diagnostic::new("a job that only prints keeps no rejected records")
                 .help("if it ran with --checkpoint, give that here too")
         })?;
-        Snapshot::open(&checkpoint)?;
+        Snapshot::open(Place::of_existing(&checkpoint)?.folder())?;
         Ok(checkpoint)
     }
 }
@@ -35,7 +35,7 @@ pub fn dry_run(
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<u64> {
     let mut count = 0;
-    each_stored(checkpoint, |stored| {
+    each_stored(Place::of_existing(checkpoint)?.folder(), |stored| {
         if !request.asks_for(stored.reason) || !(stored.can_be_retried || request.discard) {
             return Ok(());
         }

@@ -19,6 +19,7 @@ use crate::draft::Draft;
 use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::job_thread::{Deep, on_job_thread};
+use wasmhost_objects::is_url;
 use wasmhost_runtime::plugins::Swap;
 
 /// A job that Spark can run.
@@ -114,8 +115,9 @@ fn translate(
     for declared in &draft.script.declarations {
         check_for_spark(&engine.registry, declared, &mut diagnostics);
     }
-    let refusals = check_code(engine, job, &draft.script);
-    // Assembling might wait for the columns of standard input, or build what is refused anyway.
+    let refusals =
+        [check_code(engine, job, &draft.script), check_places(job, &draft.script)].concat();
+    // Assembling might wait for the columns of standard input, or build or fetch what is refused anyway.
     let is_hopeless = draft.reads_stdin() || !refusals.is_empty();
     refusals.into_iter().for_each(|diagnostic| diagnostics.push(diagnostic));
     if is_hopeless {
@@ -199,4 +201,15 @@ fn check_code(engine: &Engine, job: &Job, script: &Script) -> Vec<Diagnostic> {
     let grants = script.plugins.iter().filter_map(|plugin| plugin.grants.first());
     let grants = grants.map(|grant| not_on_spark("GRANT").at(grant.key.span));
     functions.chain(built).chain(grants).collect()
+}
+
+/// Refuses whatever is in an object store.
+fn check_places(job: &Job, script: &Script) -> Vec<Diagnostic> {
+    let paths = script.declarations.iter().filter_map(|declared| declared.option("path"));
+    let in_text = paths.map(|path| &path.value).chain(script.plugins.iter().map(|it| &it.file));
+    let in_text = in_text.map(|name| (Path::new(&name.text), name.span));
+    let flags = job.options.checkpoint.iter().chain(&job.options.plugins);
+    let all = in_text.chain(flags.map(|path| (path.as_path(), Span::empty())));
+    let remote = all.filter(|(path, _)| is_url(path));
+    remote.map(|(_, span)| not_on_spark("an object store").at(span)).collect()
 }

@@ -10,7 +10,7 @@ use wasmhost_core::Result;
 use wasmhost_core::versions::History;
 use wasmhost_runtime::retry::{each_stored, pattern};
 pub use wasmhost_state::is_in_use;
-use wasmhost_state::{Counter, Snapshot};
+use wasmhost_state::{Counter, Place, Snapshot};
 
 /// Reasons that quote their records in ways of their own could all differ.
 const MAX_REASONS: usize = 1000;
@@ -68,9 +68,10 @@ pub struct Reason {
 }
 
 impl Status {
-    /// Reads the checkpoint in this folder, and changes nothing.
+    /// Reads the checkpoint in this folder or at this URL, and changes nothing.
     pub fn read(checkpoint: &Path) -> Result<Self> {
-        let snapshot = Snapshot::open(checkpoint)?;
+        let place = Place::of_existing(checkpoint)?;
+        let snapshot = Snapshot::open(place.folder())?;
         let (mut sources, mut unmatched) = (BTreeMap::<_, Source>::new(), BTreeMap::new());
         for (name, counters) in snapshot.counters()? {
             for (counter, count) in counters {
@@ -92,7 +93,7 @@ impl Status {
         let held = snapshot.held_rows()?;
         // While it is open, the job cannot fold its log back into the database.
         drop(snapshot);
-        let (running, rejected) = (is_in_use(checkpoint), reasons(checkpoint)?);
+        let (running, rejected) = (is_in_use(checkpoint)?, reasons(place.folder())?);
         Ok(Self { running, batches, sources, unmatched, watermarks, held, plugins, rejected })
     }
 }

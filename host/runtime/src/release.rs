@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use wasmhost_core::{Diagnostic, Result};
-use wasmhost_state::Snapshot;
+use wasmhost_state::{Place, Snapshot, is_in_use};
 
 use crate::batch::Batches;
 use crate::mailbox;
@@ -34,10 +34,14 @@ pub type Outcome = std::result::Result<String, String>;
 /// has ended without doing so.
 pub fn hand_over(checkpoint: &Path, request: &Request) -> Result<Option<Outcome>> {
     let running = || -> Result<Vec<_>> {
-        let histories = Snapshot::open(checkpoint)?.histories()?.into_values();
+        let place = Place::of_existing(checkpoint)?;
+        let histories = Snapshot::open(place.folder())?.histories()?.into_values();
         Ok(histories.filter_map(|mut it| Some(it.versions.pop()?.sha256)).collect())
     };
     let before = running()?;
+    if !is_in_use(checkpoint)? {
+        return Ok(None);
+    }
     let outcome = mailbox::hand_over(checkpoint, request)?;
     // A rollback that is done twice goes too far.
     if outcome.is_none() && running()? != before {

@@ -4,27 +4,32 @@ use std::fs::{self, File, Permissions};
 use std::ops::Deref;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 use sha2::{Digest, Sha256};
+use tracing::warn;
+use wasmhost_core::connector::Watch;
 use wasmhost_core::pool::Pool;
-use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
+use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json, lock};
 
 use crate::contents::{FORMAT, admit, format_of};
 use crate::keyed::keep_query_plans;
 use crate::lineage::{Lineage, QueryText};
+use crate::pages::DATABASE;
+use crate::place::Place;
 use crate::releases;
+use crate::replica::{Replica, Shipper};
 use crate::witness::Witness;
 use crate::{Commit, Components, Contents, Layout, keyed, pages};
 
-pub(crate) const DATABASE: &str = "checkpoint.db";
 const LOCK: &str = "lock";
 /// What the Python package marks the checkpoint of a job on Spark with.
 const OF_SPARK: &str = "spark.json";
 
-/// [`is_in_use`] holds the lock for an instant, so a job that finds it taken tries again.
+/// [`is_locked`] holds the lock for an instant, so a job that finds it taken tries again.
 const LOCK_ATTEMPTS: usize = 10;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
@@ -34,6 +39,8 @@ pub struct Checkpoint {
     folder: Option<PathBuf>,
     witness: Option<Witness>,
     lock: Option<File>,
+    /// Present if the folder is a replica.
+    shipper: Option<Mutex<Shipper>>,
 }
 
 impl Deref for Checkpoint {
@@ -44,9 +51,49 @@ impl Deref for Checkpoint {
     }
 }
 
+impl Drop for Checkpoint {
+    fn drop(&mut self) {
+        match self.shipper.as_ref().map(|shipper| lock(shipper).close(&self.database())) {
+            None | Some(Ok(()) | Err(Error::Stopped)) => {}
+            Some(Err(cause)) => warn!("the next start will have to recover: {cause}"),
+        }
+    }
+}
+
 impl Checkpoint {
-    /// Opens and locks the checkpoint in `folder`, which is created if need be.
-    pub fn open(folder: &Path, pool: &Pool) -> Result<Self> {
+    /// Opens the checkpoint at `place` for this process alone. It is created if need be.
+    pub fn open(place: Place, pool: &Pool, watch: &Watch) -> Result<Self> {
+        match place {
+            Place::Local(folder) => Self::open_folder(&folder, pool),
+            Place::Remote(replica) => Self::open_replica(*replica, pool, watch),
+        }
+    }
+
+    fn open_replica(replica: Replica, pool: &Pool, watch: &Watch) -> Result<Self> {
+        let shipper = Shipper::take_over(replica, watch)?;
+        let folder = shipper.folder().to_owned();
+        let contents =
+            Contents::new(pages::open(&folder.join(DATABASE), OpenFlags::default())?, pool);
+        let is_new = !contents.check(0)?;
+        {
+            let mut database = contents.database();
+            if is_new {
+                // A free page would be stored and downloaded like any other.
+                database.execute_batch("PRAGMA auto_vacuum = FULL")?;
+            }
+            prepare(&mut database)?;
+            // The log tells the shipper what has changed, and the disk need outlast nothing.
+            database.pragma_update(None, "wal_autocheckpoint", 0)?;
+            database.execute_batch("PRAGMA synchronous = OFF")?;
+            if is_new {
+                database.execute_batch(Shipper::SCHEMA)?;
+            }
+        }
+        let (folder, shipper) = (Some(folder), Some(shipper.into()));
+        Ok(Self { contents, folder, witness: None, lock: None, shipper })
+    }
+
+    fn open_folder(folder: &Path, pool: &Pool) -> Result<Self> {
         let open = || {
             let lock = Some(claim(folder)?);
             let database = pages::open(&folder.join(DATABASE), OpenFlags::default())?;
@@ -60,7 +107,7 @@ impl Checkpoint {
             // A commit that a crash has left unsynced must be durable before we act on it.
             contents.database().query_one("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
             let witness = Some(Witness::open(folder)?);
-            Ok(Self { contents, folder: Some(folder.into()), witness, lock })
+            Ok(Self { contents, folder: Some(folder.into()), witness, lock, shipper: None })
         };
         open().map_err(|cause| explain(folder, cause))
     }
@@ -70,12 +117,17 @@ impl Checkpoint {
         // For an empty name SQLite spills to a private file, so large state needs no memory.
         let contents = Contents::new(Connection::open("")?, pool);
         prepare(&mut contents.database())?;
-        Ok(Self { contents, folder: None, witness: None, lock: None })
+        Ok(Self { contents, folder: None, witness: None, lock: None, shipper: None })
     }
 
     /// `None` for a temporary one.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
+    }
+
+    /// In an object store, what tells this run from the others.
+    pub fn epoch(&self) -> Option<i64> {
+        self.shipper.as_ref().map(|shipper| lock(shipper).epoch())
     }
 
     /// A place for the things of one table or sink, under a name that is safe whatever it is
@@ -96,8 +148,11 @@ impl Checkpoint {
                 "the checkpoint was deleted while the job was running".into(),
             ));
         }
-        fit_log(&self.database())?;
-        Commit::begin(&self.contents, self.witness.as_ref())
+        match &self.shipper {
+            Some(shipper) => lock(shipper).check()?,
+            None => fit_log(&self.database())?,
+        }
+        Commit::begin(&self.contents, self.witness.as_ref(), self.shipper.as_ref())
     }
 
     /// The copies of its plugins, unless it is temporary.
@@ -141,7 +196,7 @@ pub(crate) fn explain(folder: &Path, cause: Error) -> Error {
 }
 
 /// Whether a process is running on the checkpoint in `folder`.
-pub fn is_in_use(folder: &Path) -> bool {
+pub(crate) fn is_locked(folder: &Path) -> bool {
     File::open(folder.join(LOCK)).is_ok_and(|lock| disk::is_locked(&lock))
 }
 

@@ -3,20 +3,23 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::Mutex;
 
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use wasmhost_core::connector::{CommitId, Staged};
-use wasmhost_core::{Result, disk};
+use wasmhost_core::{Result, disk, lock};
 
 use crate::contents::{Contents, Counter};
 use crate::layout::Layout;
 use crate::migration;
+use crate::replica::Shipper;
 use crate::witness::Witness;
 
 /// Changes that all count once [`finish`](Self::finish) returns, and otherwise not at all.
 pub struct Commit<'a> {
     contents: &'a Contents,
     witness: Option<&'a Witness>,
+    shipper: Option<&'a Mutex<Shipper>>,
     changes_before: u64,
 }
 
@@ -60,31 +63,45 @@ impl Contents {
 }
 
 impl<'a> Commit<'a> {
-    pub(crate) fn begin(contents: &'a Contents, witness: Option<&'a Witness>) -> Result<Self> {
+    pub(crate) fn begin(
+        contents: &'a Contents,
+        witness: Option<&'a Witness>,
+        shipper: Option<&'a Mutex<Shipper>>,
+    ) -> Result<Self> {
         let database = contents.database();
         database.execute_batch("BEGIN")?;
-        Ok(Self { contents, witness, changes_before: database.total_changes() })
+        Ok(Self { contents, witness, shipper, changes_before: database.total_changes() })
     }
 
     /// Makes its changes durable.
     pub fn finish(self) -> Result<()> {
         let database = self.database();
         if database.total_changes() == self.changes_before {
-            return Ok(database.execute_batch("COMMIT")?);
+            return self.end(&database);
         }
         let count =
             "UPDATE job SET commits = commits + 1 RETURNING commits, staged_rejections NOTNULL";
         let (commits, rejects) =
             database.prepare_cached(count)?.query_one([], |row| row.try_into())?;
-        database.execute_batch("COMMIT")?;
+        self.end(&database)?;
         // An output's mark would show that this commit was lost, but rejected records bear none.
         self.witness.iter().for_each(|witness| witness.note(commits, rejects));
         Ok(())
     }
 
+    fn end(&self, database: &Connection) -> Result<()> {
+        match self.shipper {
+            Some(shipper) => lock(shipper).commit(database),
+            None => Ok(database.execute_batch("COMMIT")?),
+        }
+    }
+
     /// Syncs the pages that have outgrown memory, so that `finish` has less to wait for. Another
     /// thread may go on using the commit meanwhile.
     pub fn sync_ahead(&self) -> Result<()> {
+        if self.shipper.is_some() {
+            return Ok(());
+        }
         let database = self.database().path().filter(|it| !it.is_empty()).map(str::to_owned);
         // SQLite holds no lock on its log, so closing that here releases none.
         database.map_or(Ok(()), |path| disk::sync(Path::new(&format!("{path}-wal"))))

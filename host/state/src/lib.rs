@@ -2,6 +2,7 @@
 //!
 //! - A [`Checkpoint`] is that folder, locked by the job that runs on it. A job without one runs the
 //!   same code on a temporary database. A [`Snapshot`] looks in from outside. Both give [`Contents`].
+//! - Its [`Place`] may be an object store. The folder is then a [`Replica`], whose commits go there.
 //! - A [`Commit`] is the one transaction in which a batch is stored.
 //! - A [`Store`] is the state interface, and all that an operator sees of this crate: keys in order,
 //!   read and written in batches, with expiry. [`entries`] says how groups and rows lie in one.
@@ -21,13 +22,15 @@ mod layout;
 mod lineage;
 mod migration;
 mod pages;
+mod place;
 mod releases;
+mod replica;
 mod snapshot;
 mod table_rows;
 mod varint;
 mod witness;
 
-pub use checkpoint::{Checkpoint, is_in_use, is_vacant};
+pub use checkpoint::{Checkpoint, is_vacant};
 pub use commit::Commit;
 pub use components::Components;
 pub use contents::{Contents, Counter, FORMAT, StoredOutput};
@@ -35,6 +38,8 @@ pub use descriptor::{Column, Descriptor, Expiry, StateKind};
 pub use keyed::{Change, Cursor, Entries, Store, Values};
 pub use layout::{Layout, QueryLayout, StoreLayout};
 pub use lineage::QueryText;
+pub use place::{Place, is_in_use};
 pub use releases::{Probation, Release};
+pub use replica::{Replica, running_epoch};
 pub use snapshot::Snapshot;
 pub use table_rows::TableRows;

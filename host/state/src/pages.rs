@@ -16,6 +16,9 @@ use std::sync::{Once, OnceLock};
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_filename, sqlite3_io_methods, sqlite3_vfs};
 use rusqlite::{Connection, OpenFlags, Result};
 
+/// Its name in a checkpoint.
+pub const DATABASE: &str = "checkpoint.db";
+
 const NAME: &CStr = c"wasmhost";
 
 /// The end of each page, which SQLite is told to leave alone.

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 use wasmhost_core::pool::Pool;
-use wasmhost_core::{Diagnostic, IoContext, Result};
+use wasmhost_core::{IoContext, Result};
 use wasmhost_sandbox::Wasm;
 
-use crate::checkpoint::{DATABASE, check_not_sparks, explain};
+use crate::checkpoint::{check_not_sparks, explain};
+use crate::pages::DATABASE;
+use crate::place::absent;
 use crate::witness::Witness;
 use crate::{Components, Contents, pages};
 
@@ -23,8 +25,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Fails if `folder` is no checkpoint.
     pub fn open(folder: &Path) -> Result<Self> {
-        let absent = || Diagnostic::new(format!("there is no checkpoint at {}", folder.display()));
-        Self::find(folder)?.ok_or_else(|| absent().into())
+        Self::find(folder)?.ok_or_else(|| absent(folder).into())
     }
 
     /// `None` if no job has begun a checkpoint in `folder`.

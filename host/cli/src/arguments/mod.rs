@@ -13,7 +13,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, Args, Parser, Subcommand};
 use clap_complete::Shell;
 use wasmhost_engine::plugin::Limits;
-use wasmhost_engine::{Endpoints, Job, Options, Result, local_path};
+use wasmhost_engine::{Endpoints, Job, Options, Result, local_path, path_or_url};
 
 use self::plugin::{PluginCommand, SwapMode};
 use crate::log;
@@ -70,7 +70,7 @@ pub enum Command {
     /// Write a man page for each of these commands
     Man {
         /// Where they go, such as ~/.local/share/man/man1
-        #[arg(value_name = "DIR", value_parser = LocalPath)]
+        #[arg(value_name = "DIR", value_parser = PathParser::Local)]
         folder: PathBuf,
     },
 }
@@ -93,16 +93,17 @@ const WITHOUT_A_FILE: &str = "A job without a file";
 pub struct Run {
     /// The job file
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "to", "sql", "options"])]
-    #[arg(value_parser = LocalPath)]
+    #[arg(value_parser = PathParser::Local)]
     pub job: Option<PathBuf>,
 
     /// A WebAssembly component whose functions the job may call. strlen.wasm and jsonparse.wasm are
     /// built in
-    #[arg(long = "plugin", value_name = "FILE", value_parser = LocalPath)]
+    #[arg(long = "plugin", value_name = "FILE", value_parser = PathParser::Anywhere)]
     pub plugins: Vec<PathBuf>,
 
-    /// Where the job remembers its progress [default: under .wasmhost/ if it writes files or Kafka]
-    #[arg(long, value_name = "DIR", value_parser = LocalPath)]
+    /// Where the job remembers its progress: a folder, or a URL such as s3://bucket/job [default: under
+    /// .wasmhost/ if it writes files or Kafka]
+    #[arg(long, value_name = "DIR", value_parser = PathParser::Anywhere)]
     pub checkpoint: Option<PathBuf>,
 
     /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job
@@ -224,8 +225,8 @@ pub struct Listening {
 
 #[derive(Debug, Args)]
 pub struct StatusArguments {
-    /// The checkpoint's folder, or a job file that has the default one
-    #[arg(value_parser = LocalPath)]
+    /// The checkpoint's folder or URL, or a job file that has the default one
+    #[arg(value_parser = PathParser::Anywhere)]
     pub checkpoint: PathBuf,
 
     /// Print all of it, as JSON
@@ -280,9 +281,13 @@ impl From<PluginLimits> for Limits {
 
 /// Takes a path as an option does. A plain function would have its refusal quote the whole URL.
 #[derive(Clone)]
-struct LocalPath;
+enum PathParser {
+    Local,
+    /// The URL of an object store will do too.
+    Anywhere,
+}
 
-impl TypedValueParser for LocalPath {
+impl TypedValueParser for PathParser {
     type Value = PathBuf;
 
     fn parse_ref(
@@ -291,7 +296,11 @@ impl TypedValueParser for LocalPath {
         argument: Option<&Arg>,
         value: &OsStr,
     ) -> Result<PathBuf, clap::Error> {
-        local_path(Path::new(""), value).map_err(|cause| {
+        let parse = match self {
+            Self::Local => local_path,
+            Self::Anywhere => path_or_url,
+        };
+        parse(Path::new(""), value).map_err(|cause| {
             let argument = argument.map(Arg::to_string).unwrap_or_default();
             let message = format!("invalid value for '{argument}': {cause}\n");
             clap::Error::raw(ErrorKind::ValueValidation, message).with_cmd(command)

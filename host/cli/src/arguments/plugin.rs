@@ -6,7 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use wasmhost_engine::plugin::Swap;
 use wasmhost_toolchains::Language;
 
-use super::{Listening, LocalPath, PluginLimits, Run, WITHOUT_A_FILE, pair};
+use super::{Listening, PathParser, PluginLimits, Run, WITHOUT_A_FILE, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
@@ -34,7 +34,7 @@ const CALL_EXAMPLES: &str = r#"Examples:
 #[derive(Debug, Args)]
 pub struct New {
     /// A file such as clean.py, or a folder. It also names the first function
-    #[arg(value_name = "FILE|DIR", value_parser = LocalPath)]
+    #[arg(value_name = "FILE|DIR", value_parser = PathParser::Local)]
     pub path: PathBuf,
 
     /// The language of a folder [default: rust]
@@ -79,7 +79,7 @@ impl From<LanguageName> for Language {
 #[derive(Debug, Args)]
 pub struct Build {
     /// NAME.py gives NAME.wasm beside it, and a folder NAME gives NAME/NAME.wasm
-    #[arg(value_name = "FILE|DIR", default_value = ".", value_parser = LocalPath)]
+    #[arg(value_name = "FILE|DIR", default_value = ".", value_parser = PathParser::Local)]
     pub source: PathBuf,
 
     /// Only write the bindings in DIR/generated, for an editor or a linter
@@ -101,7 +101,7 @@ pub struct Build {
 #[derive(Debug, Args)]
 pub struct Inspect {
     /// The plugin
-    #[arg(value_parser = LocalPath)]
+    #[arg(value_parser = PathParser::Anywhere)]
     pub file: PathBuf,
 
     /// A setting that its top level needs, as in CREATE PLUGIN … OPTIONS. It is not kept
@@ -119,7 +119,7 @@ pub struct Inspect {
 #[derive(Debug, Args)]
 pub struct Call {
     /// The plugin
-    #[arg(value_parser = LocalPath)]
+    #[arg(value_parser = PathParser::Anywhere)]
     pub file: PathBuf,
 
     /// The function's name
@@ -148,20 +148,20 @@ pub struct Call {
 #[derive(Debug, Args)]
 pub struct Diff {
     /// The old version
-    #[arg(value_parser = LocalPath)]
+    #[arg(value_parser = PathParser::Anywhere)]
     pub old: PathBuf,
 
     /// The new version
-    #[arg(value_parser = LocalPath)]
+    #[arg(value_parser = PathParser::Anywhere)]
     pub new: PathBuf,
 
     /// A job whose sources and queries to use. Its sinks and its checkpoint are left alone
     #[arg(value_name = "JOB.sql", conflicts_with_all = ["from", "sql", "options"])]
-    #[arg(value_parser = LocalPath)]
+    #[arg(value_parser = PathParser::Local)]
     pub job: Option<PathBuf>,
 
     /// Another plugin that the queries call
-    #[arg(long = "plugin", value_name = "FILE", value_parser = LocalPath)]
+    #[arg(long = "plugin", value_name = "FILE", value_parser = PathParser::Anywhere)]
     pub plugins: Vec<PathBuf>,
 
     /// Exit with 1 if there are differences

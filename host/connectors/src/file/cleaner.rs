@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 use wasmhost_core::declaration::{OptionReader, one_of};
 use wasmhost_core::{Diagnostic, Result, disk};
+use wasmhost_objects::is_url;
 
 use super::archive::{move_into, within};
 use super::ledger::{Key, Ledger};
@@ -47,6 +48,9 @@ impl Cleaner {
         let (archives, root) = (archives?, root?);
         let archive = archive.filter(|_| archives);
         let problem = match &archive {
+            _ if is_url(root) => {
+                "`cleanSource` is not supported in an object store; use a lifecycle rule"
+            }
             _ if !root.is_dir() => "`cleanSource` needs a folder as its `path`",
             None if archives => "cleanSource = 'archive' needs the option `sourceArchiveDir`",
             Some(archive)

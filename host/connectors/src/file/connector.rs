@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::{Connector, Context, Handover, Sink, Source, Table, erase};
 use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
 use wasmhost_core::format::{self, Format};
 use wasmhost_core::output::Output;
+use wasmhost_core::{Diagnostic, Error, Result};
 use wasmhost_formats::{JSON, MaxRatio, PARQUET, TEXT, input_format};
 
 use super::claims::Claims;
@@ -20,7 +20,7 @@ use super::source::FileSource;
 use super::table::FileTable;
 use super::table_formats;
 use crate::live;
-use crate::paths::local_path;
+use crate::paths::{local_path, path_or_url};
 
 pub enum Files {
     Of(Arc<dyn Format>),
@@ -134,6 +134,9 @@ impl Files {
         context: &mut Context,
     ) -> Option<Arc<Input>> {
         let files = Selection::new(path(options, context), options);
+        // One outage is waited for once.
+        let files = files.filter(|_| context.shared::<Option<Error>>().is_none());
+        let files = files.and_then(|files| absorb(files.connect(), options, context));
         let (format, is_text_by_guess) = match self {
             Self::Of(format) => (dialect(format, options, context), false),
             Self::ByName => {
@@ -146,9 +149,9 @@ impl Files {
         let max_ratio = MaxRatio::new(options);
         let (files, format) = files.zip(format)?;
         context.shared::<Claims>().note_read(&files.root, declared.to_string());
-        options.check(table_formats::check(&files))?;
+        absorb(table_formats::check(&files), options, context)?;
         let input = Input::new(files, format, max_ratio, is_text_by_guess, declared);
-        let input = Arc::new(options.check(input)?);
+        let input = Arc::new(absorb(input, options, context)?);
         context.shared::<Inputs>().insert(declared.to_string(), input.clone());
         Some(input)
     }
@@ -169,7 +172,18 @@ fn dialect(
 }
 
 fn path(options: &mut OptionReader, context: &Context) -> Option<PathBuf> {
-    options.require("path", |path| local_path(&context.base, path))
+    options.require("path", |path| path_or_url(&context.base, path))
+}
+
+/// Gives the value, or notes why there is none. A failure that is no mistake in the job is left for
+/// [`Connectors::check_inputs`](crate::Connectors::check_inputs).
+fn absorb<T>(made: Result<T>, options: &mut OptionReader, context: &mut Context) -> Option<T> {
+    match made {
+        Ok(value) => return Some(value),
+        Err(Error::Unusable(all)) => all.into_iter().for_each(|it| options.refuse(it)),
+        Err(failure) => _ = context.shared::<Option<Error>>().get_or_insert(failure),
+    }
+    None
 }
 
 /// The name of a connector, and its options.

@@ -31,7 +31,7 @@ impl Input {
         encoding: Option<&'static Encoding>,
         offset: u64,
     ) -> io::Result<Content> {
-        self.content_in(&File::open(&file.path)?, file, encoding, offset)
+        self.content_in(&self.files.open(file)?, file, encoding, offset)
     }
 
     pub(super) fn content_in(
@@ -80,8 +80,8 @@ impl RandomAccess for Opened {
 /// larger file that was written over it has not.
 pub struct Listed {
     file: File,
-    /// As it was when it was last found to be the same.
-    stamp: Stamp,
+    /// As it was when it was last found to be the same. `None` for the copy of an object.
+    stamp: Option<Stamp>,
     listed_size: u64,
     offset: u64,
     /// Its first bytes, and those before `offset`.
@@ -91,21 +91,18 @@ pub struct Listed {
 
 impl Listed {
     /// From `offset` on, as far as it went when it was listed.
-    pub fn open(found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
-        Self::at(File::open(&found.path)?, found, offset)
-    }
-
-    fn at(mut file: File, found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
+    pub fn at(mut file: File, found: &Found, offset: u64) -> io::Result<io::Take<Self>> {
         let (stamp, max) = (found.stamp, TAIL_BYTES as u64);
         let first = checksum_at(&file, 0, stamp.size.min(max))?;
         let last = checksum_at(&file, offset.saturating_sub(max), offset.min(max))?;
         file.seek(SeekFrom::Start(offset))?;
-        let listed = Self { file, stamp, listed_size: stamp.size, offset, first, last };
+        let watched = found.object.is_none().then_some(stamp);
+        let listed = Self { file, stamp: watched, listed_size: stamp.size, offset, first, last };
         Ok(listed.take(stamp.size.saturating_sub(offset)))
     }
 
-    fn has_grown_to(&self, now: Stamp) -> io::Result<bool> {
-        let Self { file, stamp, listed_size, offset, first, last } = self;
+    fn has_grown(&self, stamp: Stamp, now: Stamp) -> io::Result<bool> {
+        let Self { file, listed_size, offset, first, last, .. } = self;
         Ok(now.identity == stamp.identity
             && now.size > *listed_size
             && checksum_at(file, 0, first.length)? == *first
@@ -115,15 +112,16 @@ impl Listed {
 
 impl Read for Listed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(stamp) = self.stamp else { return self.file.read(buffer) };
         let (length, now) = (self.file.read(buffer)?, Stamp::of(&self.file.metadata()?));
-        if !now.looks_like(self.stamp) && !self.has_grown_to(now)? {
+        if !now.looks_like(stamp) && !self.has_grown(stamp, now)? {
             // `Trouble` takes this for a file that has changed.
             return Err(io::ErrorKind::NotFound.into());
         }
         if length > 0 {
             self.last = Checksum::default().and(&buffer[length.saturating_sub(TAIL_BYTES)..length]);
         }
-        (self.stamp, self.offset) = (now, self.offset + length as u64);
+        (self.stamp, self.offset) = (Some(now), self.offset + length as u64);
         Ok(length)
     }
 }

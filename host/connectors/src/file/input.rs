@@ -1,6 +1,5 @@
 //! The path of a source or a table, and the columns that its files give.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
@@ -35,8 +34,9 @@ impl Input {
         max_ratio: MaxRatio,
         is_text_by_guess: bool,
         declared: &Declaration,
-    ) -> Result<Self, Diagnostic> {
+    ) -> Result<Self> {
         let problem = match files.root.metadata() {
+            _ if files.prefix.is_some() => None,
             Ok(metadata) if metadata.is_dir() || metadata.is_file() => None,
             Ok(_) => Some("it is neither a file nor a folder".into()),
             Err(cause) => Some(cause.to_string()),
@@ -48,16 +48,16 @@ impl Input {
             ));
             let is_in_a_job_file = declared.name.span != Span::empty();
             return Err(if is_in_a_job_file {
-                diagnostic.help("a path is relative to the job file")
+                diagnostic.help("a path is relative to the job file").into()
             } else {
-                diagnostic
+                diagnostic.into()
             });
         }
-        if files.root.is_file()
+        if !files.is_folder()
             && !matches!(format.syntax, Syntax::Binary)
             && let Some(cause) = super::reader::unsupported(&files.root)
         {
-            return Err(Diagnostic::new(format!("{declared}: {cause}")));
+            return Err(Diagnostic::new(format!("{declared}: {cause}")).into());
         }
         let columns = format.columns.clone()?;
         let mut input = Self {
@@ -70,7 +70,11 @@ impl Input {
         };
         let mut fields = match columns {
             Some(declared) => declared.fields().to_vec(),
-            None => input.columns_of_the_oldest()?,
+            None => {
+                let inferred = input.columns_of_the_oldest();
+                input.files.check()?;
+                inferred?
+            }
         };
         if declared.wants_metadata && !fields.iter().any(|it| same_name(it.name(), METADATA)) {
             fields.push(metadata_field().into());
@@ -108,7 +112,7 @@ impl Input {
     /// A file's own columns, and then those of its folders as STRING.
     fn columns_of(&self, file: &Found) -> Result<Vec<FieldRef>, Trouble> {
         let own = if let Syntax::Parquet { max_depth } = self.format.syntax {
-            Footer::read(Opened(File::open(&file.path)?), max_depth)?.columns()
+            Footer::read(Opened(self.files.open(file)?), max_depth)?.columns()
         } else {
             self.check_name(file)?;
             self.format.header(&self.head(file, self.format.encoding)?, Finality::Final)?

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
-use std::fs::Metadata;
-use std::io::ErrorKind;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -15,9 +15,12 @@ use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::disk::parent_of;
-use wasmhost_core::lock;
+use wasmhost_core::{Result, lock};
 use wasmhost_formats::{BuiltIn, Compression};
+use wasmhost_objects::{Object, canonical_url, is_url};
 
+use super::digest::hash;
+use super::prefix::Prefix;
 use super::spark_log::SparkLogs;
 
 /// One file, whatever it is called.
@@ -77,6 +80,14 @@ impl Stamp {
         since(self.changed_ns as u64)
     }
 
+    /// An object is another file whenever its content changes, and never has another name.
+    pub fn of_object(object: &Object) -> Self {
+        let modified_ns = nanoseconds(object.modified);
+        let born_ns = object.e_tag.as_ref().map_or(modified_ns, hash) | 1;
+        let identity = Identity { inode: hash(&object.name), born_ns };
+        Self { identity, size: object.size, modified_ns, changed_ns: 0 }
+    }
+
     pub fn of(metadata: &Metadata) -> Self {
         let identity =
             Identity { inode: metadata.ino(), born_ns: metadata.created().map_or(0, nanoseconds) };
@@ -112,6 +123,8 @@ pub struct Found {
     pub stamp: Stamp,
     /// One that is not is read only if a selected file was renamed or copied to it.
     pub is_selected: bool,
+    /// Present if it is in an object store. Its `path` is then its URL.
+    pub object: Option<Box<Object>>,
 }
 
 impl Found {
@@ -119,14 +132,29 @@ impl Found {
     pub fn name(&self) -> Cow<'_, str> {
         self.relative.to_string_lossy()
     }
+
+    /// Whether what is read of it is still as it was listed. The copy of an object always is.
+    pub fn is_unchanged(&self) -> bool {
+        self.object.is_some() || self.stamp.holds_at(&self.path)
+    }
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Listing {
     /// The oldest first.
     pub files: Vec<Found>,
     /// What could not be looked into, and why.
     pub errors: Vec<(PathBuf, String)>,
+}
+
+impl Listing {
+    fn sorted(mut self) -> Self {
+        self.files.sort_unstable_by(|a, b| {
+            let [a, b] = [a, b].map(|file| (file.stamp.modified_ns, file.path.as_os_str()));
+            a.cmp(&b)
+        });
+        self
+    }
 }
 
 /// The files at or under a path, but for those that their names mark as hidden or unfinished.
@@ -135,6 +163,8 @@ pub struct Selection {
     /// What their names must match.
     pattern: Option<GlobMatcher>,
     spark_logs: Mutex<SparkLogs>,
+    /// Present if `root` is a URL, once it is [connected](Self::connect).
+    pub prefix: Option<Prefix>,
 }
 
 impl Selection {
@@ -144,15 +174,54 @@ impl Selection {
             Ok(glob) => Ok(glob.compile_matcher()),
             Err(cause) => Err(cause.kind().to_string()),
         });
-        Some(Self { root: root?, pattern, spark_logs: Mutex::default() })
+        Some(Self { root: root?, pattern, spark_logs: Mutex::default(), prefix: None })
+    }
+
+    /// Reaches the object store, if it is in one.
+    pub fn connect(self) -> Result<Self> {
+        let prefix = is_url(&self.root).then(|| Prefix::open(&self.root)).transpose()?;
+        Ok(Self { prefix, ..self })
+    }
+
+    /// Fails if the object store has. See [`Prefix::check`].
+    pub fn check(&self) -> Result<()> {
+        self.prefix.as_ref().map_or(Ok(()), Prefix::check)
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.prefix.as_ref().map_or_else(|| self.root.is_dir(), |prefix| !prefix.is_object)
     }
 
     /// The path of a file that has this [name](Found::name).
     pub fn path_of(&self, name: &str) -> PathBuf {
-        if self.root.is_dir() { self.root.join(name) } else { self.root.with_file_name(name) }
+        if self.is_folder() { self.root.join(name) } else { self.root.with_file_name(name) }
+    }
+
+    /// One of its files, with an offset of its own.
+    pub fn open(&self, file: &Found) -> io::Result<File> {
+        match self.prefix.as_ref().zip(file.object.as_deref()) {
+            Some((prefix, object)) => prefix.read(object),
+            None => File::open(&file.path),
+        }
+    }
+
+    /// Says which files will be opened next.
+    pub fn prefetch<'a>(&self, files: impl Iterator<Item = &'a Found>) {
+        if let Some(prefix) = &self.prefix {
+            prefix.prefetch(files);
+        }
+    }
+
+    /// Whether opening it would cost no download.
+    pub fn is_at_hand(&self, file: &Found) -> bool {
+        let remote = self.prefix.as_ref().zip(file.object.as_deref());
+        remote.is_none_or(|(prefix, object)| prefix.has_fetched(object))
     }
 
     pub fn list(&self) -> Listing {
+        if let Some(prefix) = &self.prefix {
+            return self.list_objects(prefix);
+        }
         let mut listing = self.walk([self.root.clone()]);
         listing.files.retain(|file| file.is_selected);
         keep_one_link(&mut listing.files);
@@ -162,7 +231,9 @@ impl Selection {
     /// With the files that are not selected, and that rotation may have made of one that is.
     pub fn list_with_neighbours(&self) -> Listing {
         let root = &self.root;
-        if root.is_dir() {
+        if let Some(prefix) = &self.prefix {
+            return self.list_objects(prefix);
+        } else if root.is_dir() {
             return self.walk([root.clone()]);
         }
         let stem = root.file_stem().unwrap_or_default().as_encoded_bytes();
@@ -174,9 +245,21 @@ impl Selection {
         self.walk(others.chain([root.clone()]))
     }
 
-    /// The same, at or under these paths within the root. `None` unless that is a folder.
+    /// The same, at or under these paths within the root. `None` unless that is a local folder.
     pub fn list_only(&self, paths: &BTreeSet<PathBuf>) -> Option<Listing> {
-        self.root.is_dir().then(|| self.walk(paths.iter().map(|path| self.root.join(path))))
+        let is_local_folder = self.prefix.is_none() && self.root.is_dir();
+        is_local_folder.then(|| self.walk(paths.iter().map(|path| self.root.join(path))))
+    }
+
+    fn list_objects(&self, prefix: &Prefix) -> Listing {
+        let is_selected = |path: &Path| {
+            let name = path.file_name().unwrap_or_default();
+            let mut folders = path.parent().into_iter().flatten();
+            let is_hidden =
+                is_passed_over(name, false) || folders.any(|it| is_passed_over(it, true));
+            (prefix.is_object || !is_hidden) && self.pattern.iter().all(|it| it.is_match(name))
+        };
+        Listing { files: prefix.list(is_selected), errors: Vec::new() }.sorted()
     }
 
     fn walk(&self, starts: impl IntoIterator<Item = PathBuf>) -> Listing {
@@ -196,6 +279,7 @@ impl Selection {
                         stamp: Stamp::of(&metadata),
                         is_selected: within.is_some() && pattern.iter().all(|it| it.is_match(name)),
                         path: entry.into_path(),
+                        object: None,
                     });
                 }
                 Ok(_) => {}
@@ -215,11 +299,7 @@ impl Selection {
         if root.is_dir() {
             lock(&self.spark_logs).drop_uncommitted(&mut listing);
         }
-        listing.files.sort_unstable_by(|a, b| {
-            let [a, b] = [a, b].map(|file| (file.stamp.modified_ns, file.path.as_os_str()));
-            a.cmp(&b)
-        });
-        listing
+        listing.sorted()
     }
 }
 
@@ -261,6 +341,9 @@ pub fn would_list(root: &Path, folder: &Path) -> bool {
 
 /// Without links, as far as it exists yet.
 pub fn real(path: &Path) -> Option<PathBuf> {
+    if let Some(url) = canonical_url(path) {
+        return Some(url);
+    }
     let path = std::path::absolute(path).ok()?;
     path.ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))

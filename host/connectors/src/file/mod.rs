@@ -1,4 +1,4 @@
-//! Files and folders, as sources, tables and sinks.
+//! Files and folders, local or in an object store, as sources, tables and sinks.
 //!
 //! The `connector` makes all three, and keeps their `claims` apart. `table_formats` refuses what
 //! only looks like a plain folder.
@@ -7,6 +7,8 @@
 //! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
 //! what is unread. Of a file that is gone the ledger keeps a `digest`, and `problems` has those
 //! that were not read whole. `input` is what a source shares with a `table`.
+//!
+//! In an object store a `prefix` gives the listing, and readers open its `downloads`.
 
 mod archive;
 mod burst;
@@ -15,12 +17,14 @@ mod cleaner;
 mod connector;
 mod content;
 mod digest;
+mod downloads;
 mod hive;
 mod input;
 mod ledger;
 mod listing;
 mod pace;
 mod position;
+mod prefix;
 mod problems;
 mod provenance;
 mod reader;

@@ -10,6 +10,10 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(2);
 const SCAN_COST_FACTOR: u32 = 200;
 /// However many events there are, scans take at most a fifth of the time, and so do glances.
 const REST_FACTOR: u32 = 4;
+/// Each listing of an object store is paid for. They get rarer as it stays quiet, within these
+/// bounds, and come at most a page a second.
+const LISTING_INTERVALS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
+const OBJECTS_PER_PAGE: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Look {
@@ -35,6 +39,8 @@ pub struct Pace {
     /// A scan is owed, as when a glance has met something that only a scan can make sense of.
     pub is_in_doubt: bool,
     pub started: Instant,
+    /// When a listing of an object store last showed something new.
+    last_news: Instant,
 }
 
 impl Pace {
@@ -48,6 +54,7 @@ impl Pace {
             may_glance: now,
             is_in_doubt: false,
             started: now,
+            last_news: now,
         }
     }
 
@@ -71,6 +78,19 @@ impl Pace {
             Phase::Watching => (Phase::Watching, now + SCAN_INTERVAL.max(cost * SCAN_COST_FACTOR)),
             Phase::Once(scans) => (Phase::Once(scans + 1), now),
         };
+    }
+
+    /// Puts off the next scan, after one that has found so many `objects` in an object store.
+    pub fn listed(&mut self, objects: usize, has_news: bool) {
+        let (now, [shortest, longest]) = (Instant::now(), LISTING_INTERVALS);
+        if has_news {
+            self.last_news = now;
+        }
+        if self.phase == Phase::Watching {
+            let pages = Duration::from_secs((objects / OBJECTS_PER_PAGE) as u64);
+            self.may_scan = now + pages.max(shortest);
+            self.next_scan = self.may_scan.max(now + longest.min((now - self.last_news) / 4));
+        }
     }
 
     /// Has a file looked at again after `wait`. With `--once` a scan waits for all such files,

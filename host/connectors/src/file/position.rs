@@ -110,7 +110,7 @@ impl Position {
             .take(length)
             .read_to_end(&mut tail)?;
         if self.tail.length > 0 && Checksum::default().and(&tail) != self.tail {
-            return Err(match file.stamp.holds_at(&file.path) {
+            return Err(match file.is_unchanged() {
                 true => Trouble::Refused("what was read of it has been overwritten".into()),
                 false => Trouble::Changed,
             });

@@ -12,6 +12,7 @@ use wasmhost_core::Failures;
 use wasmhost_core::connector::{Original, metadata_field};
 use wasmhost_formats::{FILE_COLUMNS, RecordOrigin, Syntax, same_name};
 use wasmhost_functions::cast::cast;
+use wasmhost_objects::is_url;
 
 use super::hive;
 use super::input::Input;
@@ -147,8 +148,9 @@ fn text(value: Option<&str>) -> ArrayRef {
 
 /// A file's URI, as Spark writes it. Letters beyond ASCII stand as they are.
 fn address(file: &Path) -> String {
-    let mut address = String::from("file:");
-    for c in full_path(file).to_string_lossy().chars() {
+    let (scheme, path) = if is_url(file) { ("", file.into()) } else { ("file:", full_path(file)) };
+    let mut address = String::from(scheme);
+    for c in path.to_string_lossy().chars() {
         if c.is_ascii() || c.is_whitespace() || c.is_control() {
             address.extend(percent_encode(c.encode_utf8(&mut [0; 4]).as_bytes(), ESCAPED));
         } else {

@@ -48,7 +48,7 @@ impl Reader {
     /// `None` once all of the file is taken.
     pub fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>, Trouble> {
         let Self { file, finality, records, .. } = self;
-        let check_unchanged = || match file.stamp.holds_at(&file.path) {
+        let check_unchanged = || match file.is_unchanged() {
             true => Ok(()),
             false => Err(Trouble::Changed),
         };
@@ -117,7 +117,7 @@ impl Input {
     ) -> Result<Reader, Trouble> {
         let (records, remarks) = match self.format.syntax {
             Syntax::Parquet { max_depth } => {
-                let footer = Footer::read(Opened(File::open(&file.path)?), max_depth);
+                let footer = Footer::read(Opened(self.files.open(file)?), max_depth);
                 let footer = footer.map_err(|it| it.if_settled(finality >= Finality::Settled))?;
                 let others = missing_from(self.schema.fields(), footer.columns().fields());
                 (self.open_parquet(file, cursor, footer)?, Remarks { others, ..Remarks::default() })
@@ -150,11 +150,12 @@ impl Input {
         }
         let origin = self.origin(file).map_err(Trouble::Refused)?;
         if let Some(compression) = self.compression(file) {
-            let verified = compression.verify(Listed::open(file, 0)?, self.max_ratio);
+            let verified =
+                compression.verify(Listed::at(self.files.open(file)?, file, 0)?, self.max_ratio);
             verified.map_err(|trouble| trouble.if_settled(finality >= Finality::Settled))?;
         }
         // From here on a file that is overwritten is noticed, so its head is read after this.
-        let (stored, behind) = (File::open(&file.path)?, cursor.tail.len() as u64);
+        let (stored, behind) = (self.files.open(file)?, cursor.tail.len() as u64);
         let mut text =
             self.content_in(&stored, file, cursor.encoding, cursor.taken.length - behind)?;
         let mut tail = Vec::new();
@@ -183,7 +184,9 @@ impl Input {
     ) -> Result<Records, Trouble> {
         let origin = self.origin(file).map_err(Trouble::Refused)?;
         // No part of the file stands for the rows that are read, so it is known again by all of it.
-        each_part(Listed::open(file, at.taken.length)?, |bytes| at.pass(bytes))?;
+        each_part(Listed::at(self.files.open(file)?, file, at.taken.length)?, |bytes| {
+            at.pass(bytes)
+        })?;
         let max_bytes = self.format.max_record_bytes;
         parquet::Reader::new(footer, origin, at, max_bytes, self.max_ratio).map(Records::Parquet)
     }

@@ -1,6 +1,5 @@
 //! What the oldest file shows of all, for Spark, which cannot judge each file by itself.
 
-use std::fs::File;
 use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -38,7 +37,7 @@ impl Input {
         }
         let refuse = |what| Err(Trouble::Refused(not_on_spark(what).message));
         let mut start = Vec::new();
-        File::open(&file.path)?.take(3).read_to_end(&mut start)?;
+        self.files.open(file)?.take(3).read_to_end(&mut start)?;
         if Encoding::for_bom(&start).is_some_and(|(encoding, _)| encoding != UTF_8) {
             return refuse("UTF-16");
         }

@@ -99,10 +99,13 @@ impl FileSource {
         Review { ledger, input, watcher, is_cleaned: cleaner.is_some() }
     }
 
-    fn look(&mut self, look: Look) {
+    fn look(&mut self, look: Look) -> Result<()> {
         let (began, is_for_all) =
             (Instant::now(), matches!(self.pace.phase, Phase::Watching | Phase::Once(0)));
-        let Some(Listing { mut files, errors }) = self.list(look) else { return self.pace.doubt() };
+        let Some(Listing { mut files, errors }) = self.list(look) else {
+            self.pace.doubt();
+            return Ok(());
+        };
         let is_draft = |file: &mut Found| {
             file.stamp.age() < DRAFT_AGE
                 && self.watcher.is_open(file)
@@ -110,7 +113,14 @@ impl FileSource {
         };
         let drafts: Vec<_> = files.extract_if(.., is_draft).collect();
         let (verdicts, missing) = self.review().judge(files, look == Look::Scan);
+        self.input.files.check()?;
         self.pace.looked(look, began);
+        if self.input.files.prefix.is_some() {
+            let is_news = |(file, verdict): &(_, _)| {
+                !matches!(verdict, Verdict::Read(_)) && !self.problems.has(file)
+            };
+            self.pace.listed(verdicts.len(), verdicts.iter().any(is_news));
+        }
 
         let root = &self.input.files.root;
         let name =
@@ -133,6 +143,7 @@ impl FileSource {
                 self.act(verdict, file);
             }
         }
+        Ok(())
     }
 
     /// `None` if a glance will not do.
@@ -249,6 +260,7 @@ impl FileSource {
     /// Opens the next file that can be read, unless the batch has had its share.
     fn open_next(&mut self) -> Option<(Key, Reader)> {
         while self.begun < self.max_files {
+            self.input.files.prefetch(self.queue.iter().map(|due| &due.file));
             let Due { key, file, finality } = self.queue.pop_front()?;
             let cursor = self.ledger[key].cursor(&file, &self.input);
             match cursor.and_then(|cursor| self.input.open(&file, cursor, finality)) {
@@ -308,7 +320,7 @@ impl Source for FileSource {
         let quiet = if watch.once { BRIEFLY_QUIET } else { QUIET };
         self.problems = Problems::restore(&positions);
         self.ledger = Ledger::restore(positions)?;
-        self.watcher = Watcher::start(&self.input.files.root, quiet, watch);
+        self.watcher = Watcher::start(&self.input.files, quiet, watch);
         self.pace = Pace::new(watch.once);
         Ok(())
     }
@@ -321,7 +333,7 @@ impl Source for FileSource {
         // A glance may call for a scan.
         for _ in 0..2 {
             match self.next_look() {
-                Some((look, Duration::ZERO)) if !self.has_input() => self.look(look),
+                Some((look, Duration::ZERO)) if !self.has_input() => self.look(look)?,
                 _ => break,
             }
         }
@@ -356,10 +368,10 @@ impl Source for FileSource {
                 }
             };
             if let Some(chunk) = chunk {
-                return Ok(Some(Taken { chunk, splits }));
+                return self.input.files.check().map(|()| Some(Taken { chunk, splits }));
             }
         }
-        Ok(None)
+        self.input.files.check().map(|()| None)
     }
 
     fn behind(&self) -> Vec<Split> {
@@ -379,18 +391,20 @@ impl Source for FileSource {
         Some(Backlog::Bytes(open.chain(self.queue.iter().map(unread)).sum()))
     }
 
-    /// A file that gives trouble is reported when its turn comes.
+    /// A file that gives trouble is reported when its turn comes. An object is not downloaded just
+    /// for this, and so holds back the watermark until it is near.
     fn peek(&self, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
         for Due { key, file, finality } in &self.queue {
             let split = Split::of(file.stamp.identity);
-            let cursor = wanted(split).then(|| self.ledger[*key].cursor(file, &self.input));
+            let is_wanted = wanted(split) && self.input.files.is_at_hand(file);
+            let cursor = is_wanted.then(|| self.ledger[*key].cursor(file, &self.input));
             let first =
                 cursor.map(|cursor| self.input.open(file, cursor?, *finality)?.next_chunk());
             if let Some(Ok(Some(chunk))) = first {
                 visit(split, &*chunk)?;
             }
         }
-        Ok(())
+        self.input.files.check()
     }
 
     fn decode_again(&self, records: &[Original]) -> Result<Decoded> {

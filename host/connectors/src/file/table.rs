@@ -1,7 +1,7 @@
 //! A file or a folder as a table: read whole, and again whenever it changes.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -16,6 +16,8 @@ use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
 const MAX_BYTES: usize = 1 << 30;
+/// In an object store, where each look is paid for, a table is looked at no more often.
+const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct FileTable {
     input: Arc<Input>,
@@ -23,11 +25,36 @@ pub struct FileTable {
     /// The files as they were when they were last read, well or badly.
     loaded: Option<Listing>,
     told: Told,
+    /// What the last look at an object store showed, and when.
+    listed: Option<(Listing, Instant)>,
 }
 
 impl FileTable {
     pub fn new(input: Arc<Input>) -> Self {
-        Self { input, watcher: Watcher::default(), loaded: None, told: Told::default() }
+        Self {
+            input,
+            watcher: Watcher::default(),
+            loaded: None,
+            told: Told::default(),
+            listed: None,
+        }
+    }
+
+    fn list(&self) -> Result<Listing> {
+        let listing = self.input.files.list();
+        self.input.files.check().map(|()| listing)
+    }
+
+    /// A table of several objects is replaced one at a time, so a new listing must last a while.
+    fn objects_settle_in(&mut self, listing: &Listing) -> Duration {
+        let Some(prefix) = &self.input.files.prefix else { return Duration::ZERO };
+        let is_new = self.listed.as_ref().is_none_or(|(last, _)| last != listing);
+        if is_new || self.loaded.as_ref() == Some(listing) {
+            self.listed = Some((listing.clone(), Instant::now()));
+        }
+        let may_be_half = self.loaded.is_some() && !prefix.is_object;
+        let since = self.listed.as_ref().filter(|_| may_be_half).map(|(_, since)| since.elapsed());
+        since.map_or(Duration::ZERO, |since| BRIEFLY_QUIET.saturating_sub(since))
     }
 
     fn load(&mut self, listing: &Listing) -> Result<Refresh> {
@@ -36,7 +63,16 @@ impl FileTable {
         }
         let (mut parts, mut bytes) = (Vec::new(), 0);
         let mut files = listing.files.iter().filter(|file| file.stamp.size > 0).peekable();
-        while let Some(file) = files.next() {
+        // In an object store, a misspelt path looks the same.
+        if self.input.files.prefix.is_some() && files.peek().is_none() {
+            return Ok(Refresh::Broken(format!(
+                "{} holds no objects",
+                self.input.files.root.display()
+            )));
+        }
+        loop {
+            self.input.files.prefetch(files.clone());
+            let Some(file) = files.next() else { break };
             if let Some(setback) =
                 self.read(file, files.peek().is_none(), &mut parts, &mut bytes)?
             {
@@ -106,22 +142,30 @@ impl WholeTable for FileTable {
     }
 
     fn open(&mut self, watch: &Watch) -> Result<()> {
-        self.watcher = Watcher::start(&self.input.files.root, BRIEFLY_QUIET, watch);
+        self.watcher = Watcher::start(&self.input.files, BRIEFLY_QUIET, watch);
         Ok(())
     }
 
     fn refresh(&mut self) -> Result<Refresh> {
         self.watcher.take_news();
-        let listing = self.input.files.list();
+        if self.listed.as_ref().is_some_and(|(listing, when)| {
+            when.elapsed() < LISTING_INTERVAL && self.loaded.as_ref() == Some(listing)
+        }) {
+            return Ok(Refresh::Unchanged);
+        }
+        let listing = self.list()?;
+        let wait = self.objects_settle_in(&listing);
         if self.loaded.as_ref() == Some(&listing) {
             return Ok(Refresh::Unchanged);
+        } else if !wait.is_zero() {
+            return Ok(Refresh::Writing(wait));
         }
         let waits = listing.files.iter().map(|file| self.watcher.settles_in(file));
         if let Some(wait) = waits.max().filter(|wait| !wait.is_zero()) {
             return Ok(Refresh::Writing(wait));
         }
         let refresh = self.load(&listing)?;
-        if self.input.files.list() != listing {
+        if self.list()? != listing {
             // It changed under our hands, so what was read may be half of each version.
             return Ok(Refresh::Writing(Duration::ZERO));
         }

@@ -18,7 +18,7 @@ use wasmhost_core::disk::parent_of;
 use wasmhost_core::lock;
 use wasmhost_formats::Finality;
 
-use super::listing::{Found, Stamp, is_listed};
+use super::listing::{Found, Selection, Stamp, is_listed};
 
 /// A file that has not changed for this long is final. Closing it does not make it so, since a
 /// writer may close it in the middle of a line and open it again.
@@ -58,9 +58,12 @@ enum Last {
 }
 
 impl Watcher {
-    pub fn start(root: &Path, quiet: Duration, watch: &Watch) -> Self {
-        let mut watcher = Self { quiet, ..Self::default() };
-        if !watch.once {
+    /// An object store sends no events.
+    pub fn start(files: &Selection, quiet: Duration, watch: &Watch) -> Self {
+        let (root, mut watcher) = (&files.root, Self { quiet, ..Self::default() });
+        if let Some(prefix) = &files.prefix {
+            prefix.watch(watch);
+        } else if !watch.once {
             match watcher.listen(root, watch.clone()) {
                 Ok(events) => watcher._events = Some(events),
                 Err(cause) => warn!(
@@ -146,6 +149,8 @@ impl Watcher {
     /// was seen to be written to and not closed always takes [`QUIET`].
     fn waits(&mut self, file: &Found) -> [Duration; 2] {
         let quiet = match self.last_heard(file) {
+            // An object appears whole.
+            _ if file.object.is_some() => return [Duration::ZERO; 2],
             Some(Last::Renamed(stamp)) if stamp.looks_like(file.stamp) => {
                 return [Duration::ZERO; 2];
             }

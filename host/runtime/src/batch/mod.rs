@@ -50,7 +50,7 @@ use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, Writer};
 use wasmhost_functions::expr::Moment;
 use wasmhost_sql::plan::{Plan, SinkId, TableId};
-use wasmhost_state::{Checkpoint, Counter};
+use wasmhost_state::{Checkpoint, Counter, Place};
 
 use self::dispatcher::Dispatcher;
 use self::drain::Reach;
@@ -89,26 +89,32 @@ pub struct Batches<'a> {
     pool: Pool,
 }
 
+/// What a job has besides its sources and its plugins.
+pub struct Resources {
+    pub tables: TiVec<TableId, Table>,
+    pub sinks: TiVec<SinkId, Box<dyn Sink>>,
+    pub rejected: Writer,
+    pub checkpoint: Option<Place>,
+}
+
 impl<'a> Batches<'a> {
     /// Opens the checkpoint and the outputs, and finishes the last run's work.
     pub fn start(
         plan: &'a Plan,
         plugins: &Plugins,
-        tables: TiVec<TableId, Table>,
-        sinks: TiVec<SinkId, Box<dyn Sink>>,
-        rejected: Writer,
+        Resources { tables, sinks, rejected, checkpoint }: Resources,
         settings: &Settings,
         control: &'a Control,
     ) -> Result<Self> {
         let mut reporter = Reporter::new(plan, plugins, control.monitor());
         let pool = Pool::new(settings.threads);
-        let mut checkpoint = match &settings.checkpoint {
-            Some(folder) => Checkpoint::open(folder, &pool)?,
+        let watch = Watch { once: settings.once, control: control.clone() };
+        let mut checkpoint = match checkpoint {
+            Some(place) => recovery::open(plan, place, &pool, &watch, settings.start_over)?,
             None => Checkpoint::temporary(&pool)?,
         };
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
         let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), rejected, control);
-        let watch = Watch { once: settings.once, control: control.clone() };
         plugins.supervise(&watch);
         let (layout, refused) =
             recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;

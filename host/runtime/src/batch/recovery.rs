@@ -10,7 +10,7 @@ use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sql::plan::{Plan, SinkId};
-use wasmhost_state::{Checkpoint, Contents, Layout, Snapshot, StoredOutput};
+use wasmhost_state::{Checkpoint, Contents, Layout, Place, Snapshot, StoredOutput};
 
 use super::migration::layout_as_stored;
 use crate::output::{Outputs, Pending, PendingSink, Statuses};
@@ -31,6 +31,7 @@ pub fn fit(
     plan: &Plan,
     sinks: &TiSlice<SinkId, Box<dyn Sink>>,
     folder: &Path,
+    is_in_use: bool,
     start_over: bool,
 ) -> Result<Fit> {
     wasmhost_state::is_vacant(folder)?;
@@ -45,13 +46,32 @@ pub fn fit(
         return Ok(Fit::StartsOver);
     }
     let mut diagnostics = Diagnostics::default();
-    diagnostics.absorb(layout_as_stored(plan, stored).and_then(|it| stored.check_layout(&it)))?;
+    diagnostics.absorb(check_layout(plan, stored))?;
     // The outputs of a running job may be ahead of the snapshot.
-    if !wasmhost_state::is_in_use(folder) {
+    if !is_in_use {
         diagnostics.absorb(reconcile(&statuses, stored))?;
     }
     diagnostics.finish()?;
     found.map_or(Ok(Fit::New), |stored| stored.next_batch().map(Fit::Resumes))
+}
+
+fn check_layout(plan: &Plan, stored: &Contents) -> Result<()> {
+    stored.check_layout(&layout_as_stored(plan, stored)?)
+}
+
+/// In an object store that stops any job which is running there, so a job that the checkpoint would
+/// refuse does not get so far.
+pub fn open(
+    plan: &Plan,
+    place: Place,
+    pool: &Pool,
+    watch: &Watch,
+    start_over: bool,
+) -> Result<Checkpoint> {
+    if matches!(place, Place::Remote(_)) && !start_over {
+        Snapshot::find(place.folder())?.map_or(Ok(()), |stored| check_layout(plan, &stored))?;
+    }
+    Checkpoint::open(place, pool, watch)
 }
 
 /// Gives the layout that the checkpoint has adopted, and how many rows of the last run's work were

@@ -16,18 +16,18 @@ use wasmhost_core::connector::{Sink, Source, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::{Error, Result, Writer};
 use wasmhost_sql::plan::{Plan, SinkId, SourceId, TableId};
+use wasmhost_state::Place;
 
 use self::watcher::ControlWatcher;
 use self::watching::Watching;
-use crate::batch::Batches;
 use crate::batch::feed::Fresh;
 pub use crate::batch::recovery::{Fit, fit};
 pub use crate::batch::reporting::Summary;
 pub use crate::batch::settings::Settings;
-use crate::mailbox::Mailbox;
+use crate::batch::{Batches, Resources};
 use crate::plugins::{Plugins, WatchedFolder};
-use crate::release;
 use crate::retry::{Outcome, Request, Retry};
+use crate::{mailbox, release};
 
 /// What a plan is connected to.
 pub struct Connections {
@@ -43,6 +43,8 @@ pub struct Connections {
     pub rejected: Writer,
     /// Those that the plan was made with.
     pub plugins: Plugins,
+    /// That of [`Settings::checkpoint`].
+    pub checkpoint: Option<Place>,
 }
 
 /// Runs a job until its input ends, or `control` stops it.
@@ -52,12 +54,13 @@ pub fn run(
     settings: &Settings,
     control: &Control,
 ) -> Result<Summary> {
-    let Connections { sources, idle_timeouts, tables, sinks, rejected, plugins } = connections;
-    let mut batches =
-        match Batches::start(plan, &plugins, tables, sinks, rejected, settings, control) {
-            Err(Error::Stopped) => return Ok(Summary::default()),
-            started => started?,
-        };
+    let Connections { sources, idle_timeouts, tables, sinks, rejected, plugins, checkpoint } =
+        connections;
+    let resources = Resources { tables, sinks, rejected, checkpoint };
+    let mut batches = match Batches::start(plan, &plugins, resources, settings, control) {
+        Err(Error::Stopped) => return Ok(Summary::default()),
+        started => started?,
+    };
     let watch = Watch { once: settings.once, control: control.clone() };
     let open = |source: &mut dyn Source, name: &str| {
         source.open(batches.checkpoint.positions(name)?, &watch)
@@ -97,7 +100,10 @@ fn read_sources<'a>(
     // A run that ends by itself keeps to the versions that it found, and takes no requests.
     let (files, mailbox) = match settings.once {
         true => (Vec::new(), None),
-        false => (files, settings.checkpoint.as_deref().map(Mailbox::open).transpose()?),
+        false => {
+            let open = |checkpoint| mailbox::open(checkpoint, batches.checkpoint.epoch());
+            (files, settings.checkpoint.as_deref().map(open).transpose()?)
+        }
     };
     let watcher = ControlWatcher::start(files, folders, mailbox, batches.control)?;
     Watching { batches, fresh, watcher, retries: VecDeque::new() }.run(settings)
@@ -111,11 +117,11 @@ pub fn retry(
     control: &Control,
     request: Request,
 ) -> Result<Outcome> {
-    let Connections { mut sources, tables, sinks, rejected, plugins, .. } = connections;
+    let Connections { mut sources, tables, sinks, rejected, plugins, checkpoint, .. } = connections;
+    let resources = Resources { tables, sinks, rejected, checkpoint };
     let mut retry = Retry::new(request, settings.max_rejected);
     let carry_out = || {
-        let mut batches =
-            Batches::start(plan, &plugins, tables, sinks, rejected, settings, control)?;
+        let mut batches = Batches::start(plan, &plugins, resources, settings, control)?;
         batches.refresh_tables()?;
         batches.examine_files(plugins)?;
         while !control.is_stopping() && retry.advance(&mut batches, &mut sources)?.is_none() {}
@@ -135,8 +141,9 @@ pub fn release(
     control: &Control,
     request: &release::Request,
 ) -> Result<release::Outcome> {
-    let Connections { tables, sinks, rejected, plugins, .. } = connections;
-    let mut batches = Batches::start(plan, &plugins, tables, sinks, rejected, settings, control)?;
+    let Connections { tables, sinks, rejected, plugins, checkpoint, .. } = connections;
+    let resources = Resources { tables, sinks, rejected, checkpoint };
+    let mut batches = Batches::start(plan, &plugins, resources, settings, control)?;
     batches.refresh_tables()?;
     request.carry_out(&mut batches)
 }

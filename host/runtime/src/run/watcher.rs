@@ -45,7 +45,7 @@ impl ControlWatcher {
     pub fn start(
         files: Vec<Watched>,
         granted: Vec<Option<WatchedFolder>>,
-        mailbox: Option<Mailbox>,
+        mailbox: Option<Box<dyn Mailbox>>,
         control: &Control,
     ) -> Result<Self> {
         let watcher = Self(Arc::default());
@@ -69,7 +69,7 @@ impl ControlWatcher {
 fn watch(
     mut files: Vec<Watched>,
     mut granted: Vec<Option<WatchedFolder>>,
-    mut mailbox: Option<Mailbox>,
+    mut mailbox: Option<Box<dyn Mailbox>>,
     news: &Weak<Mutex<News>>,
     control: &Control,
 ) {
@@ -83,11 +83,11 @@ fn watch(
                 let own = input.canonicalize().ok().filter(|input| input.is_dir());
                 folders_behind(&input).into_iter().chain(own)
             });
-            notifier.listen(folders.chain(mailbox.iter().map(|it| it.folder.clone())).collect());
+            notifier.listen(folders.chain(mailbox.iter().flat_map(|it| it.folder())).collect());
         }
         // Requests are taken first and passed on last. Whoever has mended a plugin and then asks
         // for a retry thus gets the mended version, however long that takes to compile.
-        held.extend(mailbox.iter_mut().flat_map(Mailbox::collect));
+        held.extend(mailbox.iter_mut().flat_map(|it| Asked::collect(&mut **it)));
         let mut is_settled = true;
         for (index, file) in files.iter_mut().enumerate() {
             if let Some(folder) = &mut granted[index] {

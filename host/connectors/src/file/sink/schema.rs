@@ -57,18 +57,18 @@ impl FolderSchema {
 
     /// As much as one of its files shows, for a folder that has none stored. `self` is the schema
     /// of the sink's own files, whose names end with `suffix`.
-    pub fn of_file(&self, suffix: &str, folder: &Path, file: &Path) -> Self {
+    pub fn of_file(&self, suffix: &str, file: &Path, open: impl FnOnce() -> Option<File>) -> Self {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let extension = name.split('.').nth(1).unwrap_or_default();
         let format = match suffix.split('.').nth(1) == Some(extension) {
             true => &self.format,
             false => BuiltIn::with_extension(extension).map_or(extension, |it| it.name()),
         };
-        let keys = hive::values(file.strip_prefix(folder).unwrap_or(file)).into_iter();
+        let keys = hive::values(file).into_iter();
         let partition_by = keys.map(|(key, _)| key.to_lowercase()).collect();
         let mut schema = Self { format: format.into(), partition_by, ..Self::default() };
         if format == PARQUET.name()
-            && let Ok(file) = File::open(file)
+            && let Some(file) = open()
             && let Ok(footer) = Footer::read(Opened(file), usize::MAX)
         {
             schema.add_fields("", footer.columns().fields(), false);

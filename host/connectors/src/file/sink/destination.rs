@@ -1,0 +1,61 @@
+//! Where a sink's files go: a folder, or a prefix in an object store.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use wasmhost_core::connector::{CommitId, Staged, Watch};
+use wasmhost_core::{Diagnostic, Error, Result};
+use wasmhost_formats::Writer;
+
+use crate::file::hive::Room;
+
+/// Holds the mark, the schema and what is staged. Readers pass over names with a dot before them.
+pub const OWN_FOLDER: &str = ".wasmhost-sink";
+/// The longest name of a folder, unless the file system allows less.
+pub const MAX_NAME: usize = 255;
+
+/// Its methods are called as a [`Sink`](wasmhost_core::connector::Sink)'s are. Names are relative
+/// to it.
+pub trait Destination: Send {
+    /// What is left for partitions in the path of a file that is called like this.
+    fn room(&self, file: &str) -> Room;
+
+    /// The mark that it bears.
+    fn peek(&self) -> Result<Option<CommitId>>;
+    /// The same, for a run that will write there.
+    fn open(&mut self, watch: &Watch) -> Result<Option<CommitId>>;
+    /// Removes what an earlier run staged and did not commit.
+    fn discard(&mut self) -> Result<()>;
+
+    /// The JSON of the schema that is stored there, or nothing.
+    fn schema(&self) -> Result<Vec<u8>>;
+    fn set_schema(&self, json: Vec<u8>) -> Result<()>;
+    fn holds(&self, name: &str) -> Result<bool>;
+    /// The files that lie in it, or in its partitions.
+    fn files(&self) -> Result<Vec<PathBuf>>;
+    /// One of those, if it can be read.
+    fn read(&self, name: &Path) -> Option<File>;
+
+    /// Whether this batch has begun the file that will appear as `name`.
+    fn has_begun(&self, name: &str) -> bool;
+    /// Adds to the draft of that file.
+    fn append(&mut self, batch: &CommitId, name: &str, bytes: &[u8]) -> Result<()>;
+    /// Has a file go when the batch is published.
+    fn withdraw(&mut self, name: &str);
+    /// Has `writer` make files of the drafts, and makes those durable.
+    fn stage(&mut self, writer: &Writer) -> Result<Option<Staged>>;
+    /// The mark goes first, so that no row is ever visible without it.
+    fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()>;
+}
+
+pub fn taken(place: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("another sink or another process is writing to {place}"))
+        .help("give each sink a folder of its own")
+}
+
+pub fn gone(batch: &CommitId, place: impl std::fmt::Display) -> Error {
+    Error::Failed(format!(
+        "the staged files of batch {} are gone from {place}; pass --start-over to read all input again",
+        batch.batch
+    ))
+}

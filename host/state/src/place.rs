@@ -1,0 +1,55 @@
+//! Where a checkpoint is: in a local folder, or in an object store.
+
+use std::path::{Path, PathBuf};
+
+use wasmhost_core::{Diagnostic, Result};
+use wasmhost_objects::{Location, is_url};
+
+use crate::checkpoint::is_locked;
+use crate::replica::{Replica, running_epoch};
+
+/// A checkpoint that can be read from a folder.
+pub enum Place {
+    /// That is the checkpoint itself.
+    Local(PathBuf),
+    /// That is a copy of it, as of one commit.
+    Remote(Box<Replica>),
+}
+
+impl Place {
+    /// That of a path, or of a URL, which is downloaded. The checkpoint need not exist yet.
+    pub fn of(checkpoint: &Path) -> Result<Self> {
+        match is_url(checkpoint) {
+            true => Ok(Self::Remote(Replica::fetch(checkpoint)?.into())),
+            false => Ok(Self::Local(checkpoint.into())),
+        }
+    }
+
+    /// The same, for a reader. A [`Snapshot`](crate::Snapshot) of a copy could not say what is absent.
+    pub fn of_existing(checkpoint: &Path) -> Result<Self> {
+        match Self::of(checkpoint)? {
+            Self::Remote(replica) if !replica.exists() => Err(absent(checkpoint).into()),
+            place => Ok(place),
+        }
+    }
+
+    /// The folder to read.
+    pub fn folder(&self) -> &Path {
+        match self {
+            Self::Local(folder) => folder,
+            Self::Remote(replica) => replica.folder(),
+        }
+    }
+}
+
+pub(crate) fn absent(checkpoint: &Path) -> Diagnostic {
+    Diagnostic::new(format!("there is no checkpoint at {}", checkpoint.display()))
+}
+
+/// Whether a process is running on the checkpoint at this path or URL.
+pub fn is_in_use(checkpoint: &Path) -> Result<bool> {
+    match is_url(checkpoint) {
+        true => Ok(running_epoch(&Location::open(checkpoint)?)?.is_some()),
+        false => Ok(is_locked(checkpoint)),
+    }
+}

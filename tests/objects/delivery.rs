@@ -1,0 +1,88 @@
+//! Nothing is lost or repeated, though requests fail, disks are lost and copies race.
+
+use std::time::Duration;
+
+use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+
+use super::proxy::Proxy;
+use super::{COPY, Lake};
+use crate::harness::{DONE, FAILED, finish};
+use crate::kafka::node::SHARED;
+
+/// Each number comes twice, so a lost state would show as well as a lost position.
+fn distinct() -> String {
+    let sink = COPY.replace("/out'", "/out', partitionBy = 'k'");
+    sink.replace("SELECT n FROM s", "SELECT DISTINCT n, n % 2 AS k FROM s")
+}
+
+#[test]
+fn a_crash_at_any_step_leaves_the_output_exact_on_another_disk() {
+    let (proxy, mut lake) = (Proxy::flaky(7), Lake::new(&distinct()));
+    lake.address.clone_from(&proxy.address);
+    let points = FailurePoint::OF_A_BATCH.into_iter().filter(|it| *it != FailurePoint::Sent);
+    // A start uploads too, before its first batch does.
+    let more = ["uploaded:1", "uploaded:2", "renamed:2"].map(String::from);
+    let mut fed = 0;
+    for point in points.map(FailurePoint::name).chain(more) {
+        lake.feed(fed..fed + 20);
+        fed += 10;
+        let crashed = finish(lake.job("run --once").env(VARIABLE, &point), b"");
+        assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
+        lake.once().exits(DONE);
+        assert_eq!(lake.numbers(), Vec::from_iter(0..fed + 10), "{point}");
+    }
+    assert!(lake.store.list("out/.wasmhost-sink/staged").is_empty());
+    assert_eq!(lake.scratch.path("tmp").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn copies_that_race_and_are_killed_leave_the_output_exact() {
+    let (proxy, mut lake) = (Proxy::flaky(3), Lake::new(&distinct()));
+    lake.address.clone_from(&proxy.address);
+    let (mut random, mut jobs) = (fastrand::Rng::with_seed(5), Vec::new());
+    for round in 0..24 {
+        lake.feed(10 * round..10 * round + 20);
+        jobs.push(lake.scratch.start_command(lake.job("run --trigger 0s")));
+        std::thread::sleep(Duration::from_millis(random.u64(..900)));
+        if jobs.len() > 2 {
+            jobs.remove(random.usize(..jobs.len()));
+        }
+    }
+    drop(jobs);
+    lake.once().exits(DONE);
+    assert_eq!(lake.numbers(), Vec::from_iter(0..250));
+    let log = lake.scratch.read("log");
+    assert!(!log.contains("--start-over"), "{log}");
+}
+
+#[test]
+fn a_second_copy_stops_the_first_and_a_job_that_does_not_fit_stops_none() {
+    let lake = Lake::new(&distinct());
+    let mut first = lake.start();
+    lake.feed(0..2);
+    lake.wait_for_rows(2);
+    lake.scratch.put("job.sql", COPY);
+    assert!(!lake.once().status.success());
+    lake.feed(2..4);
+    lake.wait_for_rows(4);
+
+    lake.scratch.put("job.sql", distinct());
+    let second = lake.start();
+    assert_eq!(first.0.wait().unwrap().code(), Some(FAILED));
+    lake.scratch.wait_for_log("another process has taken over the checkpoint");
+    lake.feed(3..6);
+    lake.wait_for_rows(6);
+    assert_eq!((second.stop(), lake.numbers()), (Some(DONE), Vec::from_iter(0..6)));
+}
+
+#[test]
+fn a_batch_for_kafka_that_was_committed_on_a_lost_disk_is_sent_once() {
+    let topic = SHARED.topic(1);
+    let sink = format!("kafka OPTIONS ({}, topic = '{topic}', format = 'json')", SHARED.option());
+    let lake = Lake::new(&COPY.replace("json OPTIONS (path = '${LAKE}/out')", &sink));
+    lake.feed(0..5);
+    let job = || lake.job(&format!("run --once --name {topic}"));
+    assert_eq!(finish(job().env(VARIABLE, "committed"), b"").status.code(), None);
+    finish(&mut job(), b"").exits(DONE);
+    assert_eq!(SHARED.committed(&topic).len(), 5);
+}
