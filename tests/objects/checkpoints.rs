@@ -8,8 +8,9 @@ use crate::harness::{DONE, SOME_REJECTED, UNUSABLE, finish};
 
 /// The plugin is in the store too.
 fn stamping() -> Lake {
-    let query = COPY.replace("SELECT n", "SELECT n, stamp(n) AS version");
-    Lake::new(&format!("CREATE PLUGIN '${{LAKE}}/p.wasm'; {query}"))
+    let (lake, query) = (Lake::new(""), COPY.replace("SELECT n", "SELECT n, stamp(n) AS version"));
+    lake.scratch.put("job.sql", format!("CREATE PLUGIN '{}/p.wasm'; {query}", lake.store.url()));
+    lake
 }
 
 impl Lake {

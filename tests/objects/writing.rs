@@ -47,7 +47,7 @@ fn a_complete_table_is_one_object_under_any_compression() {
     lake.scratch.put("job.sql", sums);
     lake.feed(4..5);
     lake.once().exits(DONE);
-    assert_eq!(lake.store.visible("out"), ["out/part-00000.jsonl"]);
+    assert_eq!(lake.store.visible("out"), ["out/part-00000.json"]);
     assert_eq!(lake.numbers(), [10]);
 }
 

@@ -64,7 +64,10 @@ pub fn check_objects(root: &Path, files: &[Found], others: &[Found]) -> Result<(
                 && checked.insert(table)
                 && files.iter().any(|file| file.relative.starts_with(table))
             {
-                return Err(refusal(root.join(table).display(), kind));
+                return Err(refusal(
+                    root.join(table).display().to_string().trim_end_matches('/'),
+                    kind,
+                ));
             }
         }
     }
