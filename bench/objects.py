@@ -21,14 +21,14 @@ RUNS = 3
 ROWS = 10_000_000
 SOURCE = "CREATE SOURCE s (id BIGINT, shop STRING, amount DOUBLE) USING json OPTIONS (path = '{}');"
 SUM = "SELECT shop, sum(amount) AS amount FROM s GROUP BY shop"
-KEYS = "SELECT count(*) AS n FROM (SELECT DISTINCT id FROM s)"
+KEYS = "SELECT count(*) AS n FROM (SELECT DISTINCT xxhash64(id) FROM s)"
 # What each does, the files that it reads, its sink's format and its query.
 JOBS = [
     ("Sum 10 million JSON lines in 10 files", "large", "json", SUM),
     ("Sum a million in 2,000 files", "small", "json", SUM),
     ("Copy 10 million to JSON", "large", "json", "SELECT * FROM s"),
     ("Copy 10 million to Parquet", "large", "parquet", "SELECT * FROM s"),
-    ("Keep 10 million keys", "large", "json", KEYS),
+    ("Keep 10 million scattered keys", "large", "json", KEYS),
 ]
 
 

@@ -90,6 +90,8 @@ fn damage_and_another_prefixs_objects_are_refused() {
     lake.feed(0..1);
     lake.call("run job.sql --checkpoint ${LAKE}").exits(UNUSABLE).says("is not a checkpoint");
     lake.once().exits(DONE);
+    lake.store.put("ckpt/README.txt", "x");
+    lake.once().exits(DONE);
     let segment = lake.store.visible("ckpt/segments").remove(0);
     lake.store.put(&segment, "x");
     lake.once().exits(UNUSABLE).says("is not as it was written");

@@ -6,7 +6,7 @@ use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::proxy::Proxy;
 use super::{COPY, Lake};
-use crate::harness::{DONE, FAILED, finish};
+use crate::harness::{DONE, FAILED, UNUSABLE, finish};
 use crate::kafka::node::SHARED;
 
 /// Each number comes twice, so a lost state would show as well as a lost position.
@@ -59,10 +59,14 @@ fn copies_that_race_and_are_killed_leave_the_output_exact() {
 fn a_second_copy_stops_the_first_and_a_job_that_does_not_fit_stops_none() {
     let lake = Lake::new(&distinct());
     let mut first = lake.start();
-    lake.feed(0..2);
-    lake.wait_for_rows(2);
-    lake.scratch.put("job.sql", COPY);
-    assert!(!lake.once().status.success());
+    for n in 0..2 {
+        lake.feed(n..n + 1);
+        lake.wait_for_rows(n as usize + 1);
+    }
+    for misfit in [COPY.into(), distinct().replace("/out", "/misspelt")] {
+        lake.scratch.put("job.sql", misfit);
+        lake.once().exits(UNUSABLE);
+    }
     lake.feed(2..4);
     lake.wait_for_rows(4);
 
@@ -85,4 +89,16 @@ fn a_batch_for_kafka_that_was_committed_on_a_lost_disk_is_sent_once() {
     assert_eq!(finish(job().env(VARIABLE, "committed"), b"").status.code(), None);
     finish(&mut job(), b"").exits(DONE);
     assert_eq!(SHARED.committed(&topic).len(), 5);
+}
+
+#[test]
+fn a_copy_that_is_stopped_after_a_second_has_started_leaves_that_shown_as_running() {
+    let lake = Lake::new(COPY);
+    let first = lake.start();
+    lake.scratch.wait_for_log("watching for input");
+    let _second = lake.start();
+    lake.scratch
+        .wait_until("both", || lake.scratch.read("log").matches("watching for").count() == 2);
+    first.stop();
+    assert_eq!(lake.status()["running"], true);
 }

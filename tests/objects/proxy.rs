@@ -8,21 +8,21 @@ use std::time::Duration;
 
 use super::server::MINIO;
 
-const SLOW_DOWN: &str = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n<Error><Code>SlowDown</Code></Error>";
-
 #[derive(Clone, Copy)]
 pub enum Fate {
     Pass,
     Delay,
     /// It does not reach the store.
     Drop,
-    Throttle,
-    Forbid,
+    /// With this status and this code.
+    Refuse(u16, &'static str),
     /// It takes effect, and the job hears otherwise.
     DropAnswer,
     FailAnswer,
     CutAnswer,
 }
+
+pub const THROTTLE: Fate = Fate::Refuse(503, "SlowDown");
 
 pub struct Proxy {
     pub address: String,
@@ -54,7 +54,7 @@ impl Proxy {
     pub fn flaky(seed: u64) -> Self {
         use Fate::*;
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        let faults = [Delay, Drop, Throttle, DropAnswer, FailAnswer, CutAnswer];
+        let faults = [Delay, Drop, THROTTLE, DropAnswer, FailAnswer, CutAnswer];
         Self::start(move |_| {
             faults.get(random.lock().unwrap().usize(..30)).copied().unwrap_or(Pass)
         })
@@ -63,6 +63,10 @@ impl Proxy {
     pub fn count(&self, words: &str) -> usize {
         self.requests.lock().unwrap().iter().filter(|line| line.contains(words)).count()
     }
+}
+
+fn error(status: u16, code: &str) -> String {
+    format!("HTTP/1.1 {status} No\r\nConnection: close\r\n\r\n<Error><Code>{code}</Code></Error>")
 }
 
 fn serve(mut client: TcpStream, judge: impl Fn(&str) -> Fate) -> io::Result<()> {
@@ -78,10 +82,7 @@ fn serve(mut client: TcpStream, judge: impl Fn(&str) -> Fate) -> io::Result<()> 
     let fate = judge(head.lines().next().unwrap_or_default());
     match fate {
         Fate::Drop => return Ok(()),
-        Fate::Throttle => return client.write_all(SLOW_DOWN.as_bytes()),
-        Fate::Forbid => {
-            return client.write_all(b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n");
-        }
+        Fate::Refuse(status, code) => return client.write_all(error(status, code).as_bytes()),
         Fate::Delay => thread::sleep(Duration::from_millis(100)),
         _ => {}
     }
@@ -91,7 +92,7 @@ fn serve(mut client: TcpStream, judge: impl Fn(&str) -> Fate) -> io::Result<()> 
     store.read_to_end(&mut answer)?;
     match fate {
         Fate::DropAnswer => Ok(()),
-        Fate::FailAnswer => client.write_all(SLOW_DOWN.as_bytes()),
+        Fate::FailAnswer => client.write_all(error(500, "InternalError").as_bytes()),
         Fate::CutAnswer => client.write_all(&answer[..answer.len().saturating_sub(3)]),
         _ => client.write_all(&answer),
     }

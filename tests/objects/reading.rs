@@ -139,3 +139,14 @@ fn what_cannot_be_done_there_is_refused_by_name() {
     lake.call("run ${LAKE}/job.sql").exits(UNUSABLE).says("s3:// is not supported here");
     lake.call("status s3:/lake").exits(UNUSABLE).says("two slashes");
 }
+
+#[test]
+fn an_object_that_is_empty_at_the_start_is_read_when_it_is_written() {
+    let lake = Lake::new(&COPY.replace("/in'", "/one.csv'"));
+    lake.store.put("one.csv", "");
+    let _job = lake.start();
+    lake.scratch.wait_for_log("watching for input");
+    lake.store.put("one.csv", "1\n");
+    lake.wait_for_rows(1);
+    assert_eq!(lake.numbers(), [1]);
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::proxy::Proxy;
 use super::{COPY, Lake};
-use crate::harness::{DONE, UNUSABLE, finish, sorted};
+use crate::harness::{DONE, FAILED, UNUSABLE, finish, sorted};
 
 #[test]
 fn every_format_is_written_in_partitions_and_read_back() {
@@ -61,6 +61,6 @@ fn an_output_refuses_another_checkpoint_another_type_and_a_second_sink() {
     finish(&mut lake.job("check"), b"").exits(UNUSABLE).says("the type of column `n`");
     let twice = "; CREATE SINK p USING json OPTIONS (path = '${LAKE}/other'); INSERT INTO p SELECT n FROM s";
     lake.scratch.put("job.sql", COPY.replace("/out", "/other") + twice);
-    lake.call("run job.sql --once").exits(UNUSABLE).says("another sink or another process");
+    lake.call("run job.sql --once").exits(FAILED).says("another sink or another process");
     assert_eq!((lake.numbers(), lake.store.visible("other").len()), (vec![0], 0));
 }

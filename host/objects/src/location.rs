@@ -1,5 +1,6 @@
 //! An object or a prefix, and the requests for it.
 
+use std::error::Error as _;
 use std::fmt;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -16,6 +17,7 @@ use wasmhost_core::connector::Watch;
 use wasmhost_core::{Diagnostic, Error, IoContext, Result};
 
 use crate::bucket::Bucket;
+use crate::fault::Denial;
 use crate::transfer::Transfer;
 use crate::url::{Cloud, Url};
 
@@ -190,7 +192,7 @@ impl Location {
                             .doing("write to", &std::env::temp_dir())?;
                     }
                     Ok(None) => return Ok(Ok(None)),
-                    Err(error) if error.is_failure() && !error.is_transient() => {
+                    Err(error) if error.source().is_some_and(|it| it.is::<Denial>()) => {
                         return Ok(Err(error));
                     }
                     Err(error) => return Err(error),

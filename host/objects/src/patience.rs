@@ -17,7 +17,9 @@ const BOUNDED_WAIT: Duration = Duration::from_secs(20);
 /// A shorter outage is no news, and is waited for even by a job that is stopping.
 const BRIEF: Duration = Duration::from_secs(2);
 /// How long a request that gets no answer may keep a job from stopping.
-const PARTING: Duration = Duration::from_secs(10);
+const PARTING: Duration = Duration::from_secs(5);
+/// Such a request counts as an outage after this long.
+const SILENCE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl Location {
@@ -30,28 +32,37 @@ impl Location {
     ) -> Result<Option<T>> {
         let (began, mut outage) = (Instant::now(), None);
         let bucket = &self.bucket;
+        let what = || format!("cannot {action} {self}");
+        let mut report = |cause: &str| {
+            if outage.is_none() {
+                outage = self.watch.as_ref().map(|watch| Outage::begin(&bucket.name, watch));
+            }
+            if !bucket.is_logged_as_down.swap(true, Ordering::Relaxed) {
+                warn!("waiting for {}: {}: {cause}", bucket.name, what());
+            }
+        };
         let answer = loop {
-            let cause = match self.attempt(request()).await?.map_err(|error| Fault::of(&error)) {
+            let outcome = self.attempt(request(), || report("it does not answer")).await?;
+            let cause = match outcome.map_err(|error| Fault::of(&error)) {
                 Ok(answer) => break Some(answer),
                 Err(Fault::Mismatch) => break None,
                 Err(Fault::Transient(cause)) => cause,
-                Err(Fault::Permanent(cause)) => {
-                    return Err(Error::caused(format_args!("cannot {action} {self}"), cause));
-                }
+                Err(Fault::Denied(cause)) => return Err(Error::caused(what(), cause)),
+                Err(Fault::Permanent(cause)) => return Err(Error::caused(what(), cause)),
             };
             let lasted = began.elapsed();
             if lasted >= BRIEF && self.is_stopping() {
                 return Err(Error::Stopped);
             }
             if lasted >= BOUNDED_WAIT && self.watch.as_ref().is_none_or(|watch| watch.once) {
-                let what = format!("gave up after {BOUNDED_WAIT:?}: cannot {action} {self}");
-                return Err(Error::transient(what, cause));
+                let seconds = lasted.as_secs();
+                return Err(Error::transient(
+                    format!("gave up after {seconds}s: {}", what()),
+                    cause,
+                ));
             }
-            if lasted >= BRIEF && outage.is_none() {
-                outage = self.watch.as_ref().map(|watch| Outage::begin(&bucket.name, watch));
-                if !bucket.is_logged_as_down.swap(true, Ordering::Relaxed) {
-                    warn!("waiting for {}: cannot {action} {self}: {cause}", bucket.name);
-                }
+            if lasted >= BRIEF {
+                report(&cause);
             }
             sleep((lasted / 2).clamp(Duration::from_millis(10), LONGEST_PAUSE)).await;
         };
@@ -71,12 +82,17 @@ impl Location {
         answer.ok_or_else(|| Error::Failed(format!("cannot {action} {self}: it is not found")))
     }
 
-    async fn attempt<T>(&self, request: impl Future<Output = T>) -> Result<T> {
-        let mut request = pin!(request);
+    async fn attempt<T>(
+        &self,
+        request: impl Future<Output = T>,
+        mut on_silence: impl FnMut(),
+    ) -> Result<T> {
+        let (began, mut request) = (Instant::now(), pin!(request));
         loop {
             match timeout(PARTING, &mut request).await {
                 Ok(outcome) => return Ok(outcome),
                 Err(_) if self.is_stopping() => return Err(Error::Stopped),
+                Err(_) if began.elapsed() >= SILENCE => on_silence(),
                 Err(_) => {}
             }
         }

@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 use wasmhost_core::control::Control;
+use wasmhost_core::monitor::{Activity, Readings};
 use wasmhost_core::{Error, Result};
 
 /// Its threads mostly wait, but they also hash, encrypt and copy what they move.
@@ -48,13 +49,20 @@ impl<T: Send + 'static> Transfer<T> {
                 Ok(outcome) => return outcome,
                 // Each request has a time limit, so the job is not stuck.
                 Err(RecvTimeoutError::Timeout) => {
-                    self.control.iter().for_each(|control| control.monitor().note_progress());
+                    self.control.iter().for_each(|control| control.monitor().update(stay_at_work));
                 }
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::Internal("a transfer has broken off".into()));
                 }
             }
         }
+    }
+}
+
+/// A job that is resting goes on doing so, since the wait is then another thread's.
+fn stay_at_work(readings: &mut Readings) {
+    if let Activity::Working(since) = &mut readings.activity {
+        *since = Instant::now();
     }
 }
 

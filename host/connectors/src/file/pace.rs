@@ -105,6 +105,11 @@ impl Pace {
         }
     }
 
+    /// Whether the last scan is long enough ago for another.
+    pub fn has_rested(&self) -> bool {
+        self.may_scan <= Instant::now()
+    }
+
     /// Makes the next look a scan, and due at once.
     pub fn insist(&mut self) {
         (self.is_in_doubt, self.next_scan) = (true, Instant::now());

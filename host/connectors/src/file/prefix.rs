@@ -17,11 +17,14 @@ use super::listing::{Found, Stamp, is_partition};
 use super::spark_log::{self, SparkLogs};
 use super::table_formats;
 
+/// Of an object that is not found in the version that two listings have shown.
+pub const UNAVAILABLE: &str = "the store lists it, and does not give it";
+
 pub struct Prefix {
     url: PathBuf,
     location: Location,
     watch: OnceLock<Watch>,
-    /// The URL names one object.
+    /// The URL named one object at the start.
     pub is_object: bool,
     /// The log of Spark's sink, if the URL names a partition of its output.
     log_above: Option<Location>,
@@ -85,7 +88,13 @@ impl Prefix {
         let objects = match self.watch.get() {
             None => lock(&self.first).clone(),
             Some(_) if self.is_object => Vec::from_iter(location.head().wait()?),
-            Some(_) => location.list().wait()?,
+            Some(_) => match location.list().wait()? {
+                // It may yet turn out to name an object. An empty one may stand for a folder.
+                none if none.is_empty() => {
+                    Vec::from_iter(location.head().wait()?.filter(|it| it.size > 0))
+                }
+                objects => objects,
+            },
         };
         let all = objects.into_iter().map(|object| self.as_file(object));
         let (mut files, others): (Vec<_>, Vec<_>) = all.partition(|file| wanted(&file.relative));
@@ -107,7 +116,7 @@ impl Prefix {
     }
 
     fn as_file(&self, object: Object) -> Found {
-        let (path, relative) = match self.is_object {
+        let (path, relative) = match object.name.is_empty() {
             true => (self.url.clone(), self.url.file_name().unwrap_or_default().into()),
             false => (self.url.join(&object.name), PathBuf::from(&object.name)),
         };

@@ -21,6 +21,7 @@ use super::input::Input;
 use super::ledger::{Key, Ledger, Missing};
 use super::listing::{Found, Identity, Listing, Stamp};
 use super::pace::{Look, Pace, Phase};
+use super::prefix::UNAVAILABLE;
 use super::problems::{FileState, Problem, Problems};
 use super::reader::Reader;
 use super::review::{Review, Verdict};
@@ -215,9 +216,15 @@ impl FileSource {
 
     /// `key` is given if it has met `trouble` while it was being read.
     fn set_aside(&mut self, key: Option<Key>, file: Found, trouble: Trouble) {
-        let Trouble::Refused(reason) = trouble else {
-            let wait = self.watcher.advances_in(&file);
-            return self.wait(&file, wait);
+        let reason = match trouble {
+            Trouble::Refused(reason) => reason,
+            Trouble::Changed if file.object.is_some() && self.is_stalled(&file) => {
+                UNAVAILABLE.into()
+            }
+            _ => {
+                let wait = self.watcher.advances_in(&file);
+                return self.wait(&file, wait);
+            }
         };
         let is_begun = key.is_some_and(|key| self.ledger[key].first.is_some());
         let state = if is_begun { FileState::Stuck } else { FileState::Refused };
@@ -297,7 +304,9 @@ impl FileSource {
 /// With `--once` it is simply read until it has ended.
 impl Log for FileSource {
     fn mark_end(&mut self) -> Result<()> {
-        if self.pace.phase == Phase::Watching {
+        // Each listing of an object store is paid for.
+        let may_look = self.input.files.prefix.is_none() || self.pace.has_rested();
+        if self.pace.phase == Phase::Watching && may_look {
             self.pace.insist();
         }
         Ok(())

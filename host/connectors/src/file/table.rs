@@ -12,6 +12,7 @@ use wasmhost_formats::{Finality, Told, Trouble, listed};
 
 use super::input::Input;
 use super::listing::{Found, Listing};
+use super::prefix::UNAVAILABLE;
 use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
@@ -106,6 +107,7 @@ impl FileTable {
             Ok(reader) => reader,
             Err(Trouble::Refused(cause)) => return broken(&cause),
             Err(Trouble::Incomplete) => return Ok(unended()),
+            Err(Trouble::Changed) if file.object.is_some() => return broken(&UNAVAILABLE),
             Err(Trouble::Changed) => return Ok(None),
         };
         // Its rows are joined as they are, so only an older file may lack a column.

@@ -110,7 +110,7 @@ impl<'a> Batches<'a> {
         let pool = Pool::new(settings.threads);
         let watch = Watch { once: settings.once, control: control.clone() };
         let mut checkpoint = match checkpoint {
-            Some(place) => recovery::open(plan, place, &pool, &watch, settings.start_over)?,
+            Some(place) => recovery::open(plan, &sinks, place, &pool, &watch, settings.start_over)?,
             None => Checkpoint::temporary(&pool)?,
         };
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();

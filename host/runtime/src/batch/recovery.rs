@@ -46,30 +46,40 @@ pub fn fit(
         return Ok(Fit::StartsOver);
     }
     let mut diagnostics = Diagnostics::default();
-    diagnostics.absorb(check_layout(plan, stored))?;
-    // The outputs of a running job may be ahead of the snapshot.
-    if !is_in_use {
-        diagnostics.absorb(reconcile(&statuses, stored))?;
-    }
+    diagnostics.absorb(layout_as_stored(plan, stored).and_then(|it| stored.check_layout(&it)))?;
+    let fits = if is_in_use {
+        check_marked(&statuses, stored)
+    } else {
+        reconcile(&statuses, stored).map(drop)
+    };
+    diagnostics.absorb(fits)?;
     diagnostics.finish()?;
     found.map_or(Ok(Fit::New), |stored| stored.next_batch().map(Fit::Resumes))
 }
 
-fn check_layout(plan: &Plan, stored: &Contents) -> Result<()> {
-    stored.check_layout(&layout_as_stored(plan, stored)?)
+/// The outputs of a running job may be ahead of a snapshot, but none can have lost its mark.
+fn check_marked(statuses: &Statuses, checkpoint: &Contents) -> Result<()> {
+    let stored = checkpoint.outputs()?;
+    for (sink, _) in statuses.iter().filter(|(_, status)| *status == SinkStatus::Marked(None)) {
+        if let Some(published) = stored.get(sink).and_then(|output| output.published.as_ref()) {
+            return Err(foreign(sink, None, Some(published)).into());
+        }
+    }
+    Ok(())
 }
 
 /// In an object store that stops any job which is running there, so a job that the checkpoint would
 /// refuse does not get so far.
 pub fn open(
     plan: &Plan,
+    sinks: &TiSlice<SinkId, Box<dyn Sink>>,
     place: Place,
     pool: &Pool,
     watch: &Watch,
     start_over: bool,
 ) -> Result<Checkpoint> {
-    if matches!(place, Place::Remote(_)) && !start_over {
-        Snapshot::find(place.folder())?.map_or(Ok(()), |stored| check_layout(plan, &stored))?;
+    if matches!(place, Place::Remote(_)) {
+        fit(plan, sinks, place.folder(), true, start_over)?;
     }
     Checkpoint::open(place, pool, watch)
 }

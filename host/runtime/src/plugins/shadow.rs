@@ -28,8 +28,9 @@ const TIME_FOR_A_SAMPLE: Duration = Duration::from_millis(50);
 const REST_PER_WORK: u32 = 19;
 /// After so long without a sample, the job is woken to store the counts.
 const LULL: Duration = Duration::from_millis(200);
-/// A job that ends waits this long for the samples that are left.
+/// A job that ends waits this long for the samples that are left, unless it has had enough compared.
 const LAST_WAIT: Duration = Duration::from_secs(1);
+const ENOUGH_CALLS: u64 = 10_000;
 /// Of each value in the example.
 const SHOWN_CHARS: usize = 100;
 
@@ -103,10 +104,12 @@ impl ShadowRun {
         lock(&self.counts).clone()
     }
 
-    /// Lets it compare the samples that it has.
+    /// Lets it compare the samples that it has, if they could tell much.
     pub fn finish(&self) {
         self.close();
-        _ = self.ended.recv_timeout(LAST_WAIT);
+        if self.counts().compared < ENOUGH_CALLS {
+            _ = self.ended.recv_timeout(LAST_WAIT);
+        }
     }
 
     fn close(&self) {

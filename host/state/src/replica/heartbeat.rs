@@ -54,7 +54,7 @@ impl Heartbeat {
         };
         let thread = thread::Builder::new().name("heartbeat".into()).spawn(move || {
             while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                // The next commit tells of an outage.
+                // The next commit fails too, if the cause lasts.
                 beat().unwrap_or_else(|cause| debug!("no heartbeat: {cause}"));
             }
         });

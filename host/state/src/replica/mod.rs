@@ -49,8 +49,11 @@ impl Replica {
     /// Downloads the checkpoint at `url` as of its last commit.
     pub fn fetch(url: &Path) -> Result<Self> {
         let location = Location::open(url)?;
+        let first = location.probe()?;
         let is_own = |name: &str| OWN_NAMES.iter().any(|own| Path::new(name).starts_with(own));
-        if let Some(other) = location.probe()?.iter().find(|it| it.size > 0 && !is_own(&it.name)) {
+        if let Some(other) = first.iter().find(|it| it.size > 0 && !is_own(&it.name))
+            && Head::read(&location)?.1.is_none()
+        {
             let diagnostic = Diagnostic::new(format!(
                 "{location} is not a checkpoint: it holds `{}`",
                 other.name

@@ -48,8 +48,7 @@ impl Shipper {
 
     /// Fences any run that has the checkpoint, and brings the replica up to its last commit.
     pub fn take_over(mut replica: Replica, watch: &Watch) -> Result<Self> {
-        let unwatched = replica.location.clone();
-        replica.location = unwatched.watched(watch);
+        replica.location = replica.location.watched(watch);
         if heartbeat::running_epoch(&replica.location)?.is_some() {
             info!("taking over {}, so any job that is still running on it stops", replica.location);
         }
@@ -63,12 +62,20 @@ impl Shipper {
             } else if watch.control.is_stopping() {
                 return Err(Error::Stopped);
             }
-            (replica.head, expected) = Head::read(&replica.location)?;
+            let (head, found) = Head::read(&replica.location)?;
+            if found == expected {
+                let location = &replica.location;
+                return Err(Error::Failed(format!(
+                    "the store refuses a conditional write to {location}"
+                )));
+            }
+            (replica.head, expected) = (head, found);
         }
         if expected != fetched {
             replica.catch_up()?.map_or(Ok(()), Err)?;
         }
-        let heartbeat = Heartbeat::start(unwatched, replica.head.epoch, watch.control.clone())?;
+        let heartbeat =
+            Heartbeat::start(replica.location.clone(), replica.head.epoch, watch.control.clone())?;
         Ok(Self {
             spent: orphans(&replica)?,
             packed: Packed::list(replica.folder())?,
@@ -185,7 +192,9 @@ impl Shipper {
         self.delete_spent(&self.replica.location.join(segment::FOLDER)?);
         self.heartbeat.take().into_iter().for_each(Heartbeat::stop);
         self.await_deletion();
-        self.replica.location.delete([heartbeat::NAME]).wait()
+        // An idle run may not have noticed that the beat is another's by now.
+        let is_ours = Head::read(&self.replica.location)?.0.epoch == self.epoch();
+        self.replica.location.delete(is_ours.then_some(heartbeat::NAME)).wait()
     }
 }
 

@@ -82,7 +82,8 @@ impl Bucket {
     fn set_mark(&mut self, commit: Option<CommitId>) -> Result<()> {
         match self.mark.replace(&self.own("mark")?, commit, &self.writer)? {
             true => Ok(()),
-            false => Err(taken(&self.root).into()),
+            // That may be a copy of this job which is about to end, so a restart is worth a try.
+            false => Err(Error::Failed(taken(&self.root).message)),
         }
     }
 
@@ -211,16 +212,18 @@ impl Destination for Bucket {
         for Move { from, to, size } in moves {
             match from {
                 Some(from) => {
-                    copies.push(hidden.join(&from)?.copy_to(self.root.join(&to)?, size));
+                    copies.push((hidden.join(&from)?.copy_to(self.root.join(&to)?, size), to));
                     spent.push(format!("{OWN_FOLDER}/staged/{from}"));
                 }
                 None => spent.push(to),
             }
         }
-        for copy in copies {
-            // One that is gone was copied by an earlier attempt.
+        // One that is gone was copied by another run. After a restart, a reader may have removed that.
+        for (copy, to) in copies {
             if copy.wait()? {
                 FailurePoint::Renamed.pass();
+            } else if self.has_claimed && !self.holds(&to)? {
+                return Err(gone(batch, &self.root));
             }
         }
         self.root.delete(spent).wait()
