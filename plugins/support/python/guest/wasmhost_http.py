@@ -7,7 +7,7 @@ import io
 from http.client import HTTPMessage, responses
 from typing import Any
 from urllib.error import URLError
-from urllib.request import HTTPHandler, Request
+from urllib.request import HTTPHandler, ProxyHandler, Request, build_opener, install_opener
 
 from componentize_py_types import Err
 from wit_world.imports import http
@@ -69,3 +69,5 @@ def install() -> None:
     methods = {"http_open": send, "https_open": send, "https_request": HTTPHandler.do_request_}
     for name, method in methods.items():
         setattr(HTTPHandler, name, method)
+    # Each instance would otherwise build one at its first request.
+    install_opener(build_opener(ProxyHandler({})))
