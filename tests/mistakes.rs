@@ -113,7 +113,7 @@ fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
     let topic = "USING kafka OPTIONS (kafka.bootstrap.servers = 'localhost:1', subscribe = 't'";
     for (old, new, name) in [
         ("'out'", "'dbfs:/out'", "dbfs://"),
-        ("'in'", "'gs://bucket/*.csv'", "wildcards"),
+        ("'in'", "'sftp://host/in'", "sftp://"),
         ("'in'", "'hdfs://node/in'", "hdfs://"),
         ("'shops.csv'", "'https://example.com/shops.csv'", "https://"),
         ("USING json", "USING orc", "`USING orc` for sink `o`"),

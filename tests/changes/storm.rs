@@ -88,7 +88,16 @@ pub fn weather(scratch: &Scratch, seed: u64, mut feed: impl FnMut(usize)) -> usi
     scratch.put("data/edition", "1");
     feed(10);
     scratch.once_with(&PLUGIN);
-    let (mut job, mut fed) = (start(&None), 10);
+    let mut job = start(&None);
+    // Whether a later migration goes through depends on the moment, so one is waited for.
+    scratch.put("tallies.wasm", tallies(Record, Some(Number)));
+    let mut fed = 10;
+    scratch.wait_until("a migration", || {
+        feed(1);
+        fed += 1;
+        std::thread::sleep(Duration::from_millis(200));
+        scratch.read("log").contains("converting the states")
+    });
     for (version, (event, pause)) in (2..).zip(events(seed)) {
         match &event {
             Event::Feed(count) => {
@@ -127,6 +136,9 @@ pub fn weather(scratch: &Scratch, seed: u64, mut feed: impl FnMut(usize)) -> usi
     drop(job);
 
     scratch.put("p.wasm", plain(100));
+    scratch.put("data/edition", "100");
+    feed(1);
+    fed += 1;
     scratch.once_with(&PLUGIN);
     scratch.retry(&PLUGIN).exits(DONE);
     assert_eq!(scratch.rows("ckpt/rejected"), [] as [Value; 0], "seed {seed}");
@@ -148,7 +160,6 @@ pub fn weather(scratch: &Scratch, seed: u64, mut feed: impl FnMut(usize)) -> usi
         assert!(seen.iter().all(|values| values.len() == 1), "a batch mixes each {column}");
         assert!(seen.len() > 1, "storm {seed} was too weak to change the {column}");
     }
-    assert!(scratch.read("log").contains("converting the states"), "storm {seed} migrated nothing");
     fed
 }
 

@@ -79,7 +79,7 @@ fn loses_one_record_to_each_fault(language: &str) {
     let place = match language {
         "rust" => "src/lib.rs:",
         "python" => "plugin.py\", line",
-        "javascript" => "plugin.js:23",
+        "javascript" => "plugin.js:24",
         "go" => "functions/functions.go:",
         _ => "",
     };

@@ -29,7 +29,7 @@ const REST_PER_WORK: u32 = 19;
 /// After so long without a sample, the job is woken to store the counts.
 const LULL: Duration = Duration::from_millis(200);
 /// A job that ends waits this long for the samples that are left, unless it has had enough compared.
-const LAST_WAIT: Duration = Duration::from_secs(1);
+const LAST_WAIT: Duration = Duration::from_secs(10);
 const ENOUGH_CALLS: u64 = 10_000;
 /// Of each value in the example.
 const SHOWN_CHARS: usize = 100;
@@ -150,12 +150,13 @@ impl Comparer {
 
     /// It starts small, since any row may hang.
     fn compare(&mut self, function: &str, sample: &Sample) -> Result<()> {
-        let began = Instant::now();
-        let mut done = 0;
-        while done < sample.all_rows() && began.elapsed() < TIME_FOR_A_SAMPLE {
+        let (mut done, mut began) = (0, None::<Instant>);
+        while done < sample.all_rows() && began.is_none_or(|it| it.elapsed() < TIME_FOR_A_SAMPLE) {
             let rows = done..sample.all_rows().min(done + done.max(1));
             done = rows.end;
             self.compare_rows(function, sample, rows)?;
+            // The first row may have had to start the instances.
+            began.get_or_insert_with(Instant::now);
         }
         Ok(())
     }
