@@ -1,7 +1,7 @@
 //! The guests of a plugin that calls services. All workers share them, and each waits for one
 //! request at a time, so their number is the grant's `concurrency`.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use arrow::array::new_null_array;
 use arrow::compute::concat;
@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::instance::{Room, Seat};
+use crate::locks::lock;
 use crate::{Answers, Argument, CallError, Plugin, batching};
 
 /// Over three times a guest's own stack, and less than a huge page, which each thread would fill.
@@ -81,8 +82,4 @@ impl Crew {
             all.into_iter().filter_map(|(row, mut it)| Some((row, it.failures.pop()?.1)));
         Ok(Answers { values, failures: failures.collect() })
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

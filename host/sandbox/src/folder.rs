@@ -4,10 +4,11 @@
 //! they can neither write to it nor leave it, and what they read never changes under them.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use crate::locks::lock;
 use crate::{Listing, Snapshot};
 
 /// Where guests find it, below their root.
@@ -73,7 +74,7 @@ impl Folder {
     }
 
     fn snapshots(&self) -> MutexGuard<'_, Snapshots> {
-        self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.snapshots)
     }
 }
 

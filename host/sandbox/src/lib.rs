@@ -53,6 +53,7 @@ mod interface;
 mod limits;
 mod listing;
 mod lists;
+mod locks;
 mod log;
 mod looped;
 mod network;

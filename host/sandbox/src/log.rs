@@ -1,9 +1,10 @@
 //! Passes guests' words to `tracing`, without letting them flood it.
 
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use crate::error::shorten;
+use crate::locks::lock;
 
 const WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u64 = 100;
@@ -52,7 +53,7 @@ impl Log {
     }
 
     fn admit(&self) -> bool {
-        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = lock(&self.window);
         if window.opened.elapsed() >= WINDOW {
             *window = Window { opened: Instant::now(), lines: 0 };
         }

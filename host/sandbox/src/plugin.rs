@@ -7,10 +7,11 @@ use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 use crate::columns::FastPath;
-use crate::crew::{Crew, lock};
+use crate::crew::Crew;
 use crate::described::{self, Described};
 use crate::exports::Exports;
 use crate::guest::{Blueprint, Guest};
+use crate::locks::lock;
 use crate::network::Mode;
 use crate::{CallError, Function, Grants, Instance, LoadError, Snapshot, Unusable, imports};
 

@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::error::shorten;
+use crate::locks::lock;
 
 /// A shorter value, such as `1` or `no`, turns up everywhere, and hiding it would give it away.
 const SHORTEST_SECRET_BYTES: usize = 4;
@@ -108,7 +109,7 @@ impl Settings {
     }
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.usage)
     }
 
     /// A guest's words without the secrets, which an error message quotes all too easily.

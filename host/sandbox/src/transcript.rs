@@ -4,13 +4,15 @@ use std::io;
 use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+
+use crate::locks::lock;
 
 /// Of a flood, this much of the beginning and of the end is kept: more than the log would take.
 const KEPT_BYTES: usize = 128 << 10;
@@ -48,7 +50,7 @@ impl Transcript {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.0.text.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.text)
     }
 }
 

@@ -1,6 +1,6 @@
 //! One guest's use of the network, and what that means for the call that it is in.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use url::Url;
@@ -10,6 +10,7 @@ use super::hosts::Hosts;
 use super::message::{Problem, Reply, Request};
 use super::service::{Sent, Service, symptom};
 use super::supervisor::Interruption;
+use crate::locks::lock;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -130,7 +131,7 @@ impl Caller {
     }
 
     fn call(&self) -> MutexGuard<'_, Call> {
-        self.call.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.call)
     }
 }
 

@@ -3,7 +3,7 @@
 //! It connects to the origin itself, whatever proxy the environment names.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,6 +21,7 @@ use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
 use super::allowlist::{Allowlist, Origin};
 use super::message::{Problem, Reply, Request, read_body};
+use crate::locks::lock;
 
 /// A firewall may have forgotten an older connection, and a request on it would hang.
 const MAX_IDLE: Duration = Duration::from_secs(30);
@@ -69,7 +70,7 @@ impl Connections {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 
     async fn exchange(

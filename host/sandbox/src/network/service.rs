@@ -1,6 +1,6 @@
 //! Holds a request, and sends it again with back-off, while its service is down.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use hyper::header::RETRY_AFTER;
@@ -12,6 +12,7 @@ use super::connections::Connections;
 use super::health::{Evidence, Health, Suspicion};
 use super::message::{Problem, Reply, Request};
 use super::supervisor::{Interruption, Supervisor};
+use crate::locks::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -142,7 +143,7 @@ impl Service {
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.history)
     }
 }
 
