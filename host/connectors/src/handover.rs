@@ -11,7 +11,7 @@ use wasmhost_sql::{not_on_spark, type_name};
 use crate::registry::Registry;
 
 /// The options of sources, files and formats that Spark has no equal of.
-const REFUSED: [&str; 15] = [
+const REFUSED: [&str; 17] = [
     "cleanSource",
     "comment",
     "encoding",
@@ -23,6 +23,8 @@ const REFUSED: [&str; 15] = [
     "maxRecordBytes",
     "nullPadding",
     "onReplace",
+    "rollInterval",
+    "rollSize",
     "skipRows",
     "sourceArchiveDir",
     "timeZone",

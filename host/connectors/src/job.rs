@@ -89,6 +89,7 @@ impl Connectors {
         let output = Output {
             declaration: sink.clone(),
             is_key: vec![false; columns.len()],
+            key: None,
             schema: Schema::new(columns).into(),
             mode: sink.mode.unwrap_or(OutputMode::Append),
             mixed_column: None,

@@ -21,6 +21,8 @@
 //!
 //! The Cargo features `kafka` and `parquet` are on by default.
 
+#[cfg(feature = "delta")]
+mod delta;
 mod file;
 mod grid;
 mod handover;
@@ -33,8 +35,10 @@ mod paths;
 mod printing;
 mod read_position;
 mod registry;
+mod rolling;
 mod statsd;
 mod stdin;
+mod store;
 
 pub use wasmhost_formats::{from_json, to_json};
 

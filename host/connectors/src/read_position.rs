@@ -31,6 +31,11 @@ pub enum ReadPosition {
         /// The offset to read next.
         next_offset: i64,
     },
+    /// In a Delta table.
+    Version {
+        /// The first version that has not been read to its end.
+        next_version: u64,
+    },
     /// In a file that has not been read whole.
     Problem(Problem),
 }
@@ -58,6 +63,10 @@ impl ReadPosition {
             let topic = partition.topic.to_string();
             return Some(Self::Partition { topic, partition: partition.number, next_offset });
         }
+        #[cfg(feature = "delta")]
+        if let Some(next_version) = crate::delta::next_version(_key, stored) {
+            return Some(Self::Version { next_version });
+        }
         let Position { name, lines, taken, finished, .. } = serde_json::from_str(stored).ok()?;
         Some(Self::File { file: name, lines, bytes: taken.length, finished })
     }
@@ -68,6 +77,7 @@ impl fmt::Display for ReadPosition {
         match self {
             Self::File { file, finished: true, .. } => write!(f, "{file}: read to its end"),
             Self::File { file, lines, .. } => write!(f, "{file}: read to line {lines}"),
+            Self::Version { next_version } => write!(f, "the next version is {next_version}"),
             Self::Problem(Problem { file, state, reason }) => {
                 write!(f, "{file} is {}: {reason}", format!("{state:?}").to_lowercase())
             }

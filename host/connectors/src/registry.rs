@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::Connector;
 use wasmhost_core::declaration::{Declaration, Kind, Name, Setting};
 use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
+use wasmhost_core::{Diagnostic, Result};
 use wasmhost_formats::{BINARY_FILE, BUILT_IN, PARQUET};
 
+use crate::file::table_formats::{DELTA, is_delta};
+use crate::paths::path_or_url;
 use crate::{file, printing, statsd, stdin};
 
 /// The connectors and formats that jobs may name. The default has all that are built in.
@@ -34,6 +36,10 @@ impl Default for Registry {
         registry.add_connector(crate::kafka::Kafka);
         #[cfg(not(feature = "kafka"))]
         registry.absent.push("kafka");
+        #[cfg(feature = "delta")]
+        registry.add_connector(crate::delta::Delta);
+        #[cfg(not(feature = "delta"))]
+        registry.absent.push(DELTA);
         registry.add_connector(file::Files::Of(Arc::new(BINARY_FILE)));
         registry.add_connector(file::Files::ByName);
         registry.add_connector(stdin::StandardInput);
@@ -72,15 +78,21 @@ impl Registry {
         declared.abilities.is_changelog |= format.is_some_and(|it| it.abilities().is_changelog);
     }
 
-    /// The source or the sink that a URL or a path stands for, as in `--from` and `--to`.
-    pub fn declare(&self, kind: Kind, name: Name, location: &str) -> Declaration {
-        let (connector, options) = self
-            .parse_url(kind, location)
-            .unwrap_or_else(|| file::parse_path(kind, location, self.formats.as_slice()));
+    /// The source or the sink that a URL or a path stands for, as in `--from` and `--to`. It looks
+    /// whether there is a Delta table.
+    pub fn declare(&self, kind: Kind, name: Name, location: &str) -> Result<Declaration> {
+        let place = path_or_url("".as_ref(), location);
+        let (connector, options) = match self.parse_url(kind, location) {
+            Some(parsed) => parsed,
+            None if place.map_or(Ok(false), |it| is_delta(&it))? => {
+                (DELTA, vec![("path", location)])
+            }
+            None => file::parse_path(kind, location, self.formats.as_slice()),
+        };
         let mut declared = Declaration::new(kind, name, Name::new(connector));
         declared.options = options.into_iter().map(|(key, it)| Setting::new(key, it)).collect();
         self.resolve(&mut declared);
-        declared
+        Ok(declared)
     }
 
     /// Gives a sink that [`declare`](Self::declare) made a `format`, if its rows need one.

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use wasmhost_core::declaration::{
 };
 use wasmhost_core::format::{Decoder, Format, FormatAbilities, RecordEncoder};
 use wasmhost_core::output::Output;
+use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostics, Failures, Result};
 
 /// One STRING column, which is written as `key=value`.
@@ -88,18 +90,27 @@ fn files_in_a_registered_format_are_written_and_read_and_a_bad_record_fails_alon
     let diagnostics = &mut Diagnostics::default();
     let watch = Watch { once: true, control: Control::default() };
 
-    let mut declaration = registry.declare(Kind::Sink, Name::new("o"), "out.kv");
+    let mut declaration = registry.declare(Kind::Sink, Name::new("o"), "out.kv").unwrap();
     declaration.options.push(Setting::new("key", "fruit"));
     let output = Output {
         declaration: declaration.clone(),
         schema: columns(),
         is_key: vec![false],
+        key: None,
         mode: OutputMode::Append,
         mixed_column: None,
     };
     let mut sink = connectors().sink(&output, diagnostics).unwrap();
-    sink.open(&Opening { watch: &watch, folder: "".into(), start_over: false, last: None })
-        .unwrap();
+    let pool = &Pool::new(NonZeroUsize::MIN);
+    sink.open(&Opening {
+        watch: &watch,
+        folder: "".into(),
+        start_over: false,
+        last: None,
+        held: None,
+        pool,
+    })
+    .unwrap();
     sink.discard().unwrap();
     let rows = RecordBatch::try_new(columns(), vec![Arc::new(StringArray::from(vec!["fig"]))]);
     let batch = CommitId::new(0);

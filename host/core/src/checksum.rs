@@ -1,11 +1,31 @@
-//! CRC-32 for the files of a checkpoint, so that damage is never taken for data.
+//! CRC-32, so that input is known again, and damage to a checkpoint is never taken for data.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 /// The checksum of any bytes that end with the checksum of the others.
 const SEALED: u32 = 0x2144_DF1C;
+
+/// The length and CRC-32 of some bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum {
+    /// How many bytes there are.
+    pub length: u64,
+    /// Their CRC-32.
+    pub crc: u32,
+}
+
+impl Checksum {
+    /// The checksum of the same bytes with `more` after them.
+    pub fn and(self, more: &[u8]) -> Self {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
+        hasher.update(more);
+        Self { length: self.length + more.len() as u64, crc: hasher.finalize() }
+    }
+}
 
 /// A writer that keeps the checksum of all that goes through it.
 #[derive(Debug)]

@@ -7,8 +7,8 @@
 //!   only their rows.
 //! - The outside: the traits of a [`connector`] and of a [`format`](mod@format), and the
 //!   [`declaration`] and [`output`] that they are made from.
-//! - Files that survive a crash: [`disk`], [`staging`], [`checksum`], and each [`failure_point`] at
-//!   which tests kill the process. A [`scratch`] folder does not.
+//! - Files that survive a crash: [`disk`], [`drafts`], [`staging`], [`checksum`], and each
+//!   [`failure_point`] at which tests kill the process. A [`scratch`] folder does not.
 //! - A running job, from another thread: its [`control`], and its [`monitor`] with the [`versions`] of
 //!   its plugins. It prints to a [`Writer`].
 
@@ -18,6 +18,7 @@ pub mod connector;
 pub mod control;
 pub mod declaration;
 pub mod disk;
+pub mod drafts;
 mod error;
 pub mod failure_point;
 mod failures;

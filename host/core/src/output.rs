@@ -38,6 +38,8 @@ pub struct Output {
     pub schema: SchemaRef,
     /// For each of them, whether it is part of a row's key, or depends on that alone.
     pub is_key: Vec<bool>,
+    /// The places of columns that tell its rows apart, if those are known.
+    pub key: Option<Vec<usize>>,
     /// Which rows each batch gives it.
     pub mode: OutputMode,
     /// A column that has another type in a later query than in the first, if there is one.

@@ -1,7 +1,9 @@
-//! Threads for the work at the end of a batch, when the workers are idle.
+//! Threads for the work at the end of a batch, and for the files that sinks make beside the workers.
 
 use std::cmp::Ordering;
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
@@ -11,10 +13,21 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 const MIN_SHARED_SORT: usize = 1 << 13;
 
 /// Clones share its threads, which start when they are first needed.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Pool {
     size: NonZeroUsize,
     threads: Arc<OnceLock<Option<ThreadPool>>>,
+}
+
+/// Work that was [spawned](Pool::spawn).
+pub struct Task<T>(Receiver<std::thread::Result<T>>);
+
+impl<T> Task<T> {
+    /// Blocks until it has ended. No thread of the pool may call this, or all might be waiting.
+    pub fn wait(self) -> T {
+        let outcome = self.0.recv().expect("a pool finishes its work before it ends");
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
 }
 
 impl Pool {
@@ -50,6 +63,21 @@ impl Pool {
             here()
         });
         (far.unwrap_or_else(there), near)
+    }
+
+    /// Starts `work` on another thread if that `is_worthwhile`, and otherwise does it now.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        is_worthwhile: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Task<T> {
+        let (sender, receiver) = channel();
+        let work = move || _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
+        match self.threads_if(is_worthwhile) {
+            Some(threads) => threads.spawn_fifo(work),
+            None => work(),
+        }
+        Task(receiver)
     }
 
     /// An unstable sort.

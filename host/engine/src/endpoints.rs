@@ -33,15 +33,16 @@ pub struct Endpoints {
 
 impl Endpoints {
     /// The source, and the sink if it is not standard output.
-    pub(crate) fn declarations(&self, registry: &Registry) -> Result<Vec<Declaration>, Diagnostic> {
+    pub(crate) fn declarations(&self, registry: &Registry) -> Result<Vec<Declaration>> {
         let check_once = |all: &[Setting]| distinct("option", all.iter().map(|it| &it.key));
         let options = Vec::from_iter(self.options.iter().map(|(key, it)| Setting::new(key, it)));
         check_once(&options)?;
         let mut source = match path(&self.from) {
-            Some(from) => registry.declare(Kind::Source, Name::new(SOURCE), from),
+            Some(from) => registry.declare(Kind::Source, Name::new(SOURCE), from)?,
             None => Declaration::new(Kind::Source, Name::new(SOURCE), Name::new(STANDARD_INPUT)),
         };
-        let mut sink = path(&self.to).map(|to| registry.declare(Kind::Sink, Name::new(SINK), to));
+        let sink = path(&self.to).map(|to| registry.declare(Kind::Sink, Name::new(SINK), to));
+        let mut sink = sink.transpose()?;
         let reads_files = source.option("path").is_some();
         for setting in options {
             let key = setting.key.key();

@@ -125,9 +125,7 @@ pub const PARQUET: BuiltIn = BuiltIn {
     check_read: |_| Ok(()),
     check_written: parquet::check,
     read_file: |_, options| Syntax::Parquet { max_depth: max_depth(options) },
-    write_file: Some(|columns, options| {
-        Form::Parquet(parquet::Writer::new(columns, options).into())
-    }),
+    write_file: Some(Form::parquet),
     read_message: None,
     write_message: None,
 };

@@ -104,7 +104,8 @@ impl Compression {
         }
     }
 
-    pub(super) fn compress(self, mut plain: impl Read, compressed: impl Write) -> io::Result<()> {
+    /// Writes all of `plain` as one member or frame.
+    pub fn compress(self, mut plain: impl Read, compressed: impl Write) -> io::Result<()> {
         match self {
             Self::Gzip => {
                 let mut compressor = GzEncoder::new(compressed, flate2::Compression::default());
@@ -136,6 +137,9 @@ pub struct MaxRatio(u64);
 impl MaxRatio {
     /// Up to this size the ratio does not matter.
     const HARMLESS_BYTES: u64 = 1 << 30;
+
+    /// Any file is taken.
+    pub const UNLIMITED: Self = Self(u64::MAX);
 
     /// Reads the option `maxCompressionRatio`.
     pub fn new(options: &mut OptionReader) -> Self {

@@ -1,29 +1,10 @@
 //! How much of a stream has been taken.
 
-use crc32fast::Hasher;
 use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
+use wasmhost_core::checksum::Checksum;
 
 /// How many of the last bytes that were taken are kept.
 pub const TAIL_BYTES: usize = 1024;
-
-/// The length and CRC-32 of some bytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checksum {
-    /// How many bytes there are.
-    pub length: u64,
-    /// Their CRC-32.
-    pub crc: u32,
-}
-
-impl Checksum {
-    /// The checksum of the same bytes with `more` after them.
-    pub fn and(self, more: &[u8]) -> Self {
-        let mut hasher = Hasher::new_with_initial(self.crc);
-        hasher.update(more);
-        Self { length: self.length + more.len() as u64, crc: hasher.finalize() }
-    }
-}
 
 /// How much of a stream has been taken, with enough about it to know it again.
 #[derive(Debug, Clone, Default)]

@@ -46,7 +46,7 @@ pub use builtin::{
 };
 pub use columns::{primary_key, same_name, strings};
 pub use compression::{Compression, MaxRatio};
-pub use cursor::{Checksum, Cursor, TAIL_BYTES};
+pub use cursor::{Cursor, TAIL_BYTES};
 pub use encoding::decode;
 pub use input::{InputFormat, Syntax};
 pub use json::{from_json, to_json};
@@ -59,4 +59,4 @@ pub use splitter::{Cut, Splitter};
 pub use text_chunk::TextChunk;
 pub use times::Epoch;
 pub use trouble::{Finality, Trouble};
-pub use writer::Writer;
+pub use writer::{Piece, Writer};

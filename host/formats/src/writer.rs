@@ -1,13 +1,11 @@
 //! Rows to the files of a sink.
 //!
-//! Workers [`encode`](Writer::encode) rows into parts that can be put end to end in a draft. For
-//! plain text that draft is the file. Otherwise [`finish`](Writer::finish) makes the file of it,
-//! one file at a time, so that a batch needs no compressor and no open file for each partition.
-
-use std::io::{self, BufReader, Read, Write};
+//! Workers [`encode`](Writer::encode) rows into pieces. Those of text are put end to end in a draft,
+//! which is compressed once it is whole, so that a batch needs no compressor for each partition. Those
+//! of Parquet are gathered for a [`parquet::Writer`].
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::format::{FormatAbilities, RecordEncoder};
@@ -36,7 +34,22 @@ pub(crate) enum Form {
     Text(Option<LineSep>),
     /// A format that is not built in, with a record on each line.
     Lines(Box<dyn RecordEncoder>),
-    Parquet(Box<parquet::Writer>),
+    Parquet(parquet::Writer, SchemaRef),
+}
+
+impl Form {
+    pub(crate) fn parquet(columns: &Schema, options: &mut OptionReader) -> Self {
+        let fields = columns.fields().iter().map(|field| (**field).clone().with_nullable(true));
+        Self::Parquet(parquet::Writer::new(options), Schema::new(Fields::from_iter(fields)).into())
+    }
+}
+
+/// Some rows of a file.
+pub enum Piece {
+    /// As they will be in the file, before any compression.
+    Text(Vec<u8>),
+    /// For Parquet, which encodes many at a time.
+    Rows(RecordBatch),
 }
 
 impl Writer {
@@ -82,35 +95,44 @@ impl Writer {
         )
     }
 
-    /// The rows of `table`, as a part of a draft. It is of no use if some of them fail.
-    pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
-        if let Some(bytes) = self.transcode(self.print(table, failures)?) {
-            return Ok(bytes);
+    /// The rows of `table`, as a piece of a file. It is of no use if some of them fail.
+    pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Piece> {
+        let text = match self.print(table, failures)? {
+            Piece::Text(text) => text,
+            rows => return Ok(rows),
+        };
+        if let Some(bytes) = self.transcode(text) {
+            return Ok(Piece::Text(bytes));
         }
         for row in 0..table.num_rows() {
             let alone = self.print(&table.slice(row, 1), &mut Failures::default())?;
-            if self.transcode(alone).is_none() {
+            if let Piece::Text(text) = alone
+                && self.transcode(text).is_none()
+            {
                 failures.push(row, self.unwritable("it"));
             }
         }
-        Ok(Vec::new())
+        Ok(Piece::Text(Vec::new()))
     }
 
-    fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
-        match &self.form {
-            Form::Csv(csv) => csv.write(table),
-            Form::Json(json) => json.write(table),
+    fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Piece> {
+        Ok(Piece::Text(match &self.form {
+            Form::Csv(csv) => csv.write(table)?,
+            Form::Json(json) => json.write(table)?,
             Form::Text(line_sep) => {
                 let texts = cast(table.column(0), &DataType::Utf8, failures)?;
                 let texts = texts.as_string::<i32>().clone().into();
-                Ok(match line_sep {
+                match line_sep {
                     Some(line_sep) => line_sep.join(&texts, failures),
                     None => lines(&texts, failures),
-                })
+                }
             }
-            Form::Lines(encoder) => Ok(lines(&encoder.encode(table, failures)?, failures)),
-            Form::Parquet(parquet) => parquet.draft(table),
-        }
+            Form::Lines(encoder) => lines(&encoder.encode(table, failures)?, failures),
+            Form::Parquet(_, schema) => {
+                let rows = RecordBatch::try_new(schema.clone(), table.columns().into())?;
+                return Ok(Piece::Rows(rows));
+            }
+        }))
     }
 
     /// `None` if the encoding lacks one of the characters.
@@ -136,18 +158,9 @@ impl Writer {
         !matches!(self.form, Form::Text(_))
     }
 
-    /// Whether a draft is the file as it stands.
-    pub fn is_plain(&self) -> bool {
-        self.compression.is_none() && !matches!(self.form, Form::Parquet(_))
-    }
-
-    /// Makes a file of a draft that is not [plain](Self::is_plain).
-    pub fn finish(&self, mut draft: impl Read, mut file: impl Write + Send) -> io::Result<()> {
-        match (&self.form, self.compression) {
-            (Form::Parquet(parquet), _) => parquet.finish(BufReader::new(draft), file),
-            (_, Some(compression)) => compression.compress(draft, file),
-            (_, None) => io::copy(&mut draft, &mut file).map(drop),
-        }
+    /// What takes its pieces, if they are [`Piece::Rows`].
+    pub fn parquet(&self) -> Option<&parquet::Writer> {
+        if let Form::Parquet(writer, _) = &self.form { Some(writer) } else { None }
     }
 }
 

@@ -111,22 +111,31 @@ impl Location {
 
     fn pages(&self, count: usize) -> Transfer<Vec<Object>> {
         self.start(async move |at| {
-            let prefix = at.key.filename().map(|_| format!("{}/", at.key));
-            let (mut objects, mut page_token) = (Vec::new(), None);
-            for _ in 0..count {
-                let options = PaginatedListOptions { page_token, ..Default::default() };
-                let list = || at.bucket.client.list_paginated(prefix.as_deref(), options.clone());
-                let page = at.require("list", list).await?;
-                // Consoles mark a folder with an empty object, whose key is the prefix itself.
-                let within = page.result.objects.into_iter().filter(|it| it.location != at.key);
-                objects.extend(within.map(|meta| at.describe(meta)));
-                page_token = page.page_token;
-                if page_token.is_none() {
-                    break;
-                }
-            }
-            Ok(objects)
+            Ok(at.metas(count, None).await?.into_iter().map(|meta| at.describe(meta)).collect())
         })
+    }
+
+    /// So many pages of the objects under it. The store may leave out those up to `offset`.
+    pub(crate) async fn metas(
+        &self,
+        pages: usize,
+        offset: Option<&Key>,
+    ) -> Result<Vec<ObjectMeta>> {
+        let prefix = self.key.filename().map(|_| format!("{}/", self.key));
+        let (mut objects, mut page_token) = (Vec::new(), None);
+        for _ in 0..pages {
+            let offset = offset.map(Key::to_string);
+            let options = PaginatedListOptions { page_token, offset, ..Default::default() };
+            let list = || self.bucket.client.list_paginated(prefix.as_deref(), options.clone());
+            let page = self.require("list", list).await?;
+            // Consoles mark a folder with an empty object, whose key is the prefix itself.
+            objects.extend(page.result.objects.into_iter().filter(|it| it.location != self.key));
+            page_token = page.page_token;
+            if page_token.is_none() {
+                break;
+            }
+        }
+        Ok(objects)
     }
 
     fn describe(&self, meta: ObjectMeta) -> Object {
@@ -222,15 +231,17 @@ impl Location {
     ) -> Transfer<Option<Version>> {
         let content = content.into();
         let mode = expected.map_or(PutMode::Create, |it| PutMode::Update(it.0.clone()));
-        self.start(async move |at| {
-            let put =
-                || at.bucket.client.put_opts(&at.key, content.clone().into(), mode.clone().into());
-            if let Some(written) = at.insist("write", put).await? {
-                return Ok(Some(Version(written.into())));
-            }
-            // An earlier try may have taken effect, and lost its answer.
-            Ok(at.read().await?.and_then(|(found, version)| (found == content).then_some(version)))
-        })
+        self.start(async move |at| at.write_if(content, mode).await)
+    }
+
+    pub(crate) async fn write_if(&self, content: Bytes, mode: PutMode) -> Result<Option<Version>> {
+        let client = &self.bucket.client;
+        let put = || client.put_opts(&self.key, content.clone().into(), mode.clone().into());
+        if let Some(written) = self.insist("write", put).await? {
+            return Ok(Some(Version(written.into())));
+        }
+        // An earlier try may have taken effect, and lost its answer.
+        Ok(self.read().await?.and_then(|(found, version)| (found == content).then_some(version)))
     }
 
     /// Has the store copy it, and says whether it was there. The copy is then whole, at this `size`.

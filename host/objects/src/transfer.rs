@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
 use wasmhost_core::control::Control;
 use wasmhost_core::monitor::{Activity, Readings};
@@ -17,6 +17,12 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let mut runtime = Builder::new_multi_thread();
     runtime.worker_threads(cores.min(4)).thread_name("objects").enable_all().build()
 });
+
+/// The runtime that all requests are made on.
+pub fn runtime() -> Result<Handle> {
+    let runtime = RUNTIME.as_ref().map(|runtime| runtime.handle().clone());
+    runtime.map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))
+}
 
 /// A request, or several, under way. Dropping it abandons them, done or not.
 #[must_use = "it is abandoned unless it is waited for"]
@@ -32,10 +38,10 @@ impl<T: Send + 'static> Transfer<T> {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Self {
         let (sender, outcome) = channel();
-        let task = match &*RUNTIME {
+        let task = match runtime() {
             Ok(runtime) => Some(runtime.spawn(async move { _ = sender.send(work.await) })),
-            Err(cause) => {
-                _ = sender.send(Err(Error::Failed(format!("cannot start a thread: {cause}"))));
+            Err(error) => {
+                _ = sender.send(Err(error));
                 None
             }
         };

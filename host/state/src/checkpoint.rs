@@ -262,6 +262,7 @@ fn prepare(database: &mut Connection) -> Result<()> {
         creation.execute_batch(include_str!("schema.sql"))?;
         creation.execute_batch(keyed::SCHEMA)?;
         creation.execute_batch(releases::SCHEMA)?;
+        creation.execute_batch(include_str!("held.sql"))?;
         creation.execute(
             "INSERT INTO job VALUES (0, 0, ?, '[]', NULL, 0)",
             [serde_json::to_string(&Layout::default())?],

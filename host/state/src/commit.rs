@@ -146,7 +146,7 @@ impl<'a> Commit<'a> {
         self.database().execute_batch(
             "DELETE FROM positions; DELETE FROM blocks; DELETE FROM owed; DELETE FROM watermarks;
              DELETE FROM live_tables; DELETE FROM outputs; DELETE FROM counters;
-             UPDATE job SET first_batch = next_batch;",
+             DELETE FROM held WHERE sink <> ''; UPDATE job SET first_batch = next_batch;",
         )?;
         self.set_layout(&layout.numbered())
     }
@@ -189,6 +189,17 @@ impl<'a> Commit<'a> {
     /// The same for rejected records.
     pub fn set_staged_rejections(&self, staged: &Staged) -> Result<()> {
         self.run("UPDATE job SET staged_rejections = ?", params![staged.0])
+    }
+
+    /// Stores the note of what a sink holds back, or that it holds nothing.
+    pub fn set_held(&self, sink: &str, note: Option<&str>) -> Result<()> {
+        match note {
+            Some(note) => self.run(
+                "INSERT INTO held VALUES (?1, ?2) ON CONFLICT DO UPDATE SET note = ?2 WHERE note <> ?2",
+                params![sink, note],
+            ),
+            None => self.run("DELETE FROM held WHERE sink = ?", params![sink]),
+        }
     }
 
     /// Stores the newest time that a source has shown to a query's watermark, and where that stands.

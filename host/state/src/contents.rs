@@ -12,7 +12,10 @@ use crate::keyed::Store;
 use crate::layout::{Layout, QueryLayout};
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
-pub const FORMAT: i64 = 4;
+pub const FORMAT: i64 = 5;
+
+/// What stands for the rejected records among the sinks that hold rows back.
+pub const REJECTED: &str = "";
 
 const MAX_VERIFIED_BYTES: u64 = 64 << 20;
 
@@ -197,6 +200,17 @@ impl Contents {
             outputs.insert(row.get(0)?, StoredOutput { published: mark(1)?, pending });
         }
         Ok(outputs)
+    }
+
+    /// The [`Held::note`](wasmhost_core::connector::Held::note) of each sink that has one, and of
+    /// [`REJECTED`].
+    pub fn held(&self) -> Result<BTreeMap<String, String>> {
+        if self.lacks_held()? {
+            return Ok(BTreeMap::new());
+        }
+        let database = self.database();
+        let mut select = database.prepare("SELECT sink, note FROM held")?;
+        Ok(select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
     }
 
     /// Rejected records that are committed, and perhaps not yet visible.

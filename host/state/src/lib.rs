@@ -33,7 +33,7 @@ mod witness;
 pub use checkpoint::{Checkpoint, is_vacant};
 pub use commit::Commit;
 pub use components::Components;
-pub use contents::{Contents, Counter, FORMAT, StoredOutput};
+pub use contents::{Contents, Counter, FORMAT, REJECTED, StoredOutput};
 pub use descriptor::{Column, Descriptor, Expiry, StateKind};
 pub use keyed::{Change, Cursor, Entries, Store, Values};
 pub use layout::{Layout, QueryLayout, StoreLayout};

@@ -1,5 +1,5 @@
--- The tables of checkpoint.db, besides keyed/schema.sql and releases.sql. Any change needs a new
--- format and a migration.
+-- The tables of checkpoint.db, besides keyed/schema.sql, releases.sql and held.sql. Any change needs
+-- a new format and a migration.
 
 -- One row.
 CREATE TABLE job (

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use wasmhost_core::checksum::Checksum;
 use wasmhost_core::{Error, IoContext, Result, disk};
-use wasmhost_formats::Checksum;
 
 use super::content::each_part;
 use super::listing::Stamp;

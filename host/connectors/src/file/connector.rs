@@ -18,7 +18,7 @@ use super::listing::{Selection, format_of};
 use super::sink::FileSink;
 use super::source::FileSource;
 use super::table::FileTable;
-use super::table_formats;
+use super::table_formats::{self, DELTA};
 use crate::live;
 use crate::paths::{local_path, path_or_url};
 
@@ -104,9 +104,7 @@ impl Connector for Files {
     }
 
     fn placeholder_columns(&self, sink: &Declaration) -> Vec<Field> {
-        let partitions = sink.option("partitionBy").into_iter();
-        let names = partitions.flat_map(|it| it.value.text.split(',')).map(str::trim);
-        names.chain(["value"]).map(|name| Field::new(name, DataType::Utf8, true)).collect()
+        placeholder_columns(sink)
     }
 
     fn hand_over(
@@ -157,6 +155,13 @@ impl Files {
     }
 }
 
+/// Those that a sink's `partitionBy` names, and one more.
+pub fn placeholder_columns(sink: &Declaration) -> Vec<Field> {
+    let partitions = sink.option("partitionBy").into_iter();
+    let names = partitions.flat_map(|it| it.value.text.split(',')).map(str::trim);
+    names.chain(["value"]).map(|name| Field::new(name, DataType::Utf8, true)).collect()
+}
+
 /// `base`, or the dialect of it that the option `format` names.
 fn dialect(
     base: &Arc<dyn Format>,
@@ -171,13 +176,13 @@ fn dialect(
     format::choose(&formats, options).unwrap_or_else(|| base.clone())
 }
 
-fn path(options: &mut OptionReader, context: &Context) -> Option<PathBuf> {
+pub fn path(options: &mut OptionReader, context: &Context) -> Option<PathBuf> {
     options.require("path", |path| path_or_url(&context.base, path))
 }
 
 /// Gives the value, or notes why there is none. A failure that is no mistake in the job is left for
 /// [`Connectors::check_inputs`](crate::Connectors::check_inputs).
-fn absorb<T>(made: Result<T>, options: &mut OptionReader, context: &mut Context) -> Option<T> {
+pub fn absorb<T>(made: Result<T>, options: &mut OptionReader, context: &mut Context) -> Option<T> {
     match made {
         Ok(value) => return Some(value),
         Err(Error::Unusable(all)) => all.into_iter().for_each(|it| options.refuse(it)),
@@ -203,6 +208,7 @@ pub fn parse_path<'a>(kind: Kind, path: &'a str, formats: &[Arc<dyn Format>]) ->
     options.extend(compression.map(|it| ("compression", if it == "gz" { "gzip" } else { "zstd" })));
     let format = formats.iter().find(|it| it.abilities().extensions.contains(&extension));
     // These are refused by name if there is no connector for them, and not written as JSON.
-    let known = [PARQUET.name(), "avro", "orc", "xlsx"].into_iter().find(|it| *it == extension);
+    let known =
+        [PARQUET.name(), DELTA, "avro", "orc", "xlsx"].into_iter().find(|it| *it == extension);
     (format.map(|it| it.name()).or(known).unwrap_or(JSON.name()), options)
 }

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use encoding_rs::Encoding;
-use wasmhost_formats::{Checksum, RandomAccess, TAIL_BYTES, Trouble, decode};
+use wasmhost_core::checksum::Checksum;
+use wasmhost_formats::{RandomAccess, TAIL_BYTES, Trouble, decode};
 
 use super::input::Input;
 use super::listing::{Found, Stamp};

@@ -11,7 +11,6 @@ use wasmhost_core::{IoContext, Result};
 use wasmhost_objects::{Location, Object, Transfer};
 
 /// How far ahead objects are downloaded, besides the one that is being read and the next.
-const MAX_OBJECTS: usize = 32;
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
@@ -30,6 +29,8 @@ enum Local {
 }
 
 impl Downloads {
+    pub const MAX_OBJECTS: usize = 32;
+
     /// `next` are within `prefix`, in the order in which they will be read.
     pub fn prefetch<'a>(
         &mut self,
@@ -37,7 +38,7 @@ impl Downloads {
         next: impl Iterator<Item = &'a Object>,
     ) -> Result<()> {
         let (mut wanted, mut bytes) = (Vec::new(), 0);
-        for object in next.take(MAX_OBJECTS) {
+        for object in next.take(Self::MAX_OBJECTS) {
             bytes += object.size;
             if wanted.len() >= 2 && bytes > MAX_BYTES {
                 break;

@@ -5,20 +5,69 @@ use std::fmt::Write;
 use std::path::Path;
 
 use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::partition;
+use arrow::compute::{partition, take_record_batch};
+use arrow::datatypes::{DataType, Schema};
 use percent_encoding::percent_decode_str;
 use wasmhost_core::{Failures, Result};
+use wasmhost_formats::{Piece, same_name};
 use wasmhost_functions::print::{Style, or_else, printer};
+
+use crate::rolling::FilePart;
+use crate::store::Room;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// How many bytes the file system leaves for the folders of a partition.
-#[derive(Clone, Copy)]
-pub struct Room {
-    /// For each of them.
-    pub name: usize,
-    /// For all, each with its slash.
-    pub route: usize,
+/// The places of the columns that the option `partitionBy` has the `names` of.
+pub fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String> {
+    let mut columns = Vec::new();
+    for name in names.split(',').map(str::trim) {
+        let found =
+            schema.fields().iter().enumerate().find(|(_, field)| same_name(field.name(), name));
+        let Some((column, field)) = found else {
+            let all: Vec<&str> =
+                schema.fields().iter().map(|field| field.name().as_str()).collect();
+            return Err(format!("the query has no column `{name}`, only `{}`", all.join("`, `")));
+        };
+        if !can_name_a_folder(field.data_type()) || columns.contains(&column) {
+            return Err(format!(
+                "`{name}` is given twice, or has a type that cannot name a folder"
+            ));
+        }
+        columns.push(column);
+    }
+    if columns.len() == schema.fields().len() {
+        Err("no column is left for the files".into())
+    } else {
+        Ok(columns)
+    }
+}
+
+pub fn can_name_a_folder(of: &DataType) -> bool {
+    !of.is_nested() && *of != DataType::Binary
+}
+
+/// What `encode` makes of the `contents` of each partition that the columns of `keys` name.
+pub fn split(
+    keys: &RecordBatch,
+    contents: &RecordBatch,
+    room: Room,
+    failures: &mut Failures,
+    encode: impl Fn(&RecordBatch, &mut Failures) -> Result<Piece>,
+) -> Result<Vec<FilePart>> {
+    if keys.num_columns() == 0 {
+        return Ok(vec![FilePart { route: String::new(), piece: encode(contents, failures)? }]);
+    }
+    let parts = routes(keys, room, failures)?.into_iter().map(|(route, places)| {
+        let part = match places.len() == contents.num_rows() {
+            true => contents.clone(),
+            false => take_record_batch(contents, &places)?,
+        };
+        let mut own = Failures::default();
+        let piece = encode(&part, &mut own)?;
+        failures.absorb(own, |row| places.value(row) as usize);
+        Ok(FilePart { route, piece })
+    });
+    parts.collect()
 }
 
 /// The paths of the folders that these columns name, each with the rows that go there.

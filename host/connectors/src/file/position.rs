@@ -4,7 +4,8 @@ use std::io::Read;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
-use wasmhost_formats::{Checksum, Cursor, Finality, TAIL_BYTES, Trouble};
+use wasmhost_core::checksum::Checksum;
+use wasmhost_formats::{Cursor, Finality, TAIL_BYTES, Trouble};
 
 use super::content::each_part;
 use super::digest::{Clues, Digest};

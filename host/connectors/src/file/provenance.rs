@@ -19,7 +19,7 @@ use super::input::Input;
 use super::listing::Found;
 
 /// Where a rejected record has the values of its file's folders, and its file's address.
-const FOLDERS: &str = "folders";
+pub const FOLDERS: &str = "folders";
 const FILE_PATH: &str = "file_path";
 /// Where one of `binaryFile` has its time of modification, in milliseconds since 1970.
 const MODIFIED: &str = "modified_ms";
@@ -42,7 +42,7 @@ const ESCAPED: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'}');
 
-type Folders = Vec<(String, Option<String>)>;
+pub type Folders = Vec<(String, Option<String>)>;
 
 impl Input {
     pub(super) fn origin(&self, file: &Found) -> Result<RecordOrigin, String> {
@@ -65,15 +65,13 @@ impl Input {
 
     /// The origin of a rejected record, whose file may be gone.
     pub(super) fn recalled_origin(&self, record: &Original) -> Result<RecordOrigin, String> {
-        let folders = record.context.get(FOLDERS).and_then(Value::as_object).into_iter().flatten();
-        let folders = folders.map(|(key, value)| (key.clone(), value.as_str().map(String::from)));
         let address = match record.context.get(FILE_PATH).and_then(Value::as_str) {
             Some(address) => address.into(),
             // The job had no use for it when the record was rejected.
             None => address(RecordOrigin::name_in(record).as_ref()),
         };
         let modified_ms = record.context.get(MODIFIED).and_then(Value::as_i64);
-        let constants = self.constants(&folders.collect(), &address, modified_ms)?;
+        let constants = self.constants(&recalled_folders(record), &address, modified_ms)?;
         Ok(RecordOrigin { constants, ..RecordOrigin::new("", self.schema.clone()) })
     }
 
@@ -115,8 +113,14 @@ impl Input {
     }
 }
 
+/// The values of the folders that a rejected record's file was in.
+pub fn recalled_folders(record: &Original) -> Folders {
+    let folders = record.context.get(FOLDERS).and_then(Value::as_object).into_iter().flatten();
+    folders.map(|(key, value)| (key.clone(), value.as_str().map(String::from))).collect()
+}
+
 /// The value that a file's folders give a column, if they give it one. The innermost wins.
-fn folder_value(folders: &Folders, column: &Field) -> Result<Option<ArrayRef>, String> {
+pub fn folder_value(folders: &Folders, column: &Field) -> Result<Option<ArrayRef>, String> {
     let Some((key, value)) = folders.iter().rfind(|(key, _)| same_name(key, column.name())) else {
         return Ok(None);
     };

@@ -16,9 +16,10 @@ use super::prefix::UNAVAILABLE;
 use super::watcher::{BRIEFLY_QUIET, Watcher, tell_of_wait};
 
 /// A table is held in memory, and Arrow's offsets have 32 bits.
-const MAX_BYTES: usize = 1 << 30;
+pub const MAX_BYTES: usize = 1 << 30;
+pub const TOO_LARGE: &str = "a table may hold at most 1 GiB";
 /// In an object store, where each look is paid for, a table is looked at no more often.
-const LISTING_INTERVAL: Duration = Duration::from_secs(5);
+pub const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct FileTable {
     input: Arc<Input>,
@@ -131,7 +132,7 @@ impl FileTable {
             }
             *bytes += chunk.size();
             if *bytes > MAX_BYTES {
-                return broken(&"a table may hold at most 1 GiB");
+                return broken(&TOO_LARGE);
             }
             parts.push(rows);
         }

@@ -11,10 +11,15 @@ use wasmhost_core::{Diagnostic, Result};
 use wasmhost_objects::{Location, Object};
 
 use super::listing::{Found, Selection, is_partition};
+use crate::store::Store;
+
+/// The connector of Delta tables, and their log.
+pub const DELTA: &str = "delta";
+pub const DELTA_LOG: &str = "_delta_log";
 
 /// The names of their logs, each with what it makes of the folder that holds it.
 const LOGS: [(&str, &str); 4] = [
-    ("_delta_log", "a Delta table"),
+    (DELTA_LOG, "a Delta table"),
     (".hoodie", "a Hudi table"),
     (".hoodie_partition_metadata", "a partition of a Hudi table"),
     (ICEBERG_LOG, "an Iceberg table"),
@@ -22,6 +27,14 @@ const LOGS: [(&str, &str); 4] = [
 
 /// It is a log only if it holds a table's metadata.
 const ICEBERG_LOG: &str = "metadata";
+
+/// Whether there is a Delta table at this path or URL.
+pub fn is_delta(place: &Path) -> Result<bool> {
+    Ok(match Store::at(place)? {
+        Store::Folder(folder) => folder.join(DELTA_LOG).is_dir(),
+        Store::Prefix(prefix) => !prefix.join(DELTA_LOG)?.probe()?.is_empty(),
+    })
+}
 
 /// Refuses `files` if they are the data of such a folder, or some of them are.
 pub fn check(files: &Selection) -> Result<()> {
@@ -108,6 +121,12 @@ fn shows_log(log: &str, file: &Path) -> bool {
 }
 
 fn refusal(table: impl Display, (log, what): &(&str, &str)) -> Diagnostic {
+    if *log == DELTA_LOG {
+        let problem =
+            format!("{table} is {what}: only its `{log}` tells which files hold its rows");
+        return Diagnostic::new(problem)
+            .help("read it with `USING delta`, or give its folder to --from");
+    }
     Diagnostic::new(format!(
         "{table} is {what}, which is not supported: only its `{log}` tells which files hold its rows"
     ))

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::sink::{CommitId, Encoder, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged};
+use super::sink::{
+    CommitId, Encoder, Held, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
+};
 use crate::{Error, Failures, Result};
 
 /// `sink` as the runtime holds it.
@@ -54,5 +56,13 @@ impl<P: Payload> Sink for ErasedSink<P> {
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
         self.0.publish(batch, staged)
+    }
+
+    fn held(&self) -> Result<Option<Held>> {
+        self.0.held()
+    }
+
+    fn roll(&mut self) {
+        self.0.roll();
     }
 }

@@ -22,7 +22,7 @@ pub use self::erased::erase;
 pub use self::factory::{Connector, Context, Handover};
 pub use self::order::{LogPosition, Order};
 pub use self::sink::{
-    CommitId, Encoder, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
+    CommitId, Encoder, Held, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
 };
 pub use self::source::{Peek, Poll, Progress, Source, Split, Taken, Watch};
 pub use self::table::{LiveTable, Log, Refresh, Table, WholeTable};

@@ -4,12 +4,14 @@ use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Original;
 use super::source::Watch;
+use crate::pool::Pool;
 use crate::{Failures, Result};
 
 /// Where rows go.
@@ -17,6 +19,10 @@ use crate::{Failures, Result};
 /// A run starts with `open`, then `publish` if the last commit may not be visible yet, then
 /// `discard`. Each batch calls `write` any number of times, then `stage`; once the checkpoint
 /// holds the result, `publish`. A check of the job calls only `peek`.
+///
+/// A sink may gather several batches into one publication. It then has a [`Held`] note of them after
+/// `stage`, which is also called between two batches once that is due. A start that finds such a note
+/// goes on with `roll`, `stage`, `publish` and `discard`.
 ///
 /// `P` is what its encoder hands to its `write`. [`erase`](super::erase) hides that type, so that
 /// the runtime can hold any sink as a `dyn Sink`.
@@ -36,6 +42,21 @@ pub trait Sink<P = Part>: Send {
     /// Recovery repeats this call, so a second one changes nothing.
     /// If the output refuses some rows, they are rejected and the call is made again for the rest.
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>>;
+    /// What `stage` has made durable and has not staged, in a sink that gathers.
+    fn held(&self) -> Result<Option<Held>> {
+        Ok(None)
+    }
+    /// Has the next `stage` hold nothing back.
+    fn roll(&mut self) {}
+}
+
+/// Committed rows that a sink keeps back, to publish them together with later ones.
+#[derive(Debug, Clone)]
+pub struct Held {
+    /// The sink's own note of them, which the checkpoint keeps.
+    pub note: String,
+    /// From when on `stage` will stage them.
+    pub due: Instant,
 }
 
 /// What a sink is opened with.
@@ -49,6 +70,10 @@ pub struct Opening<'a> {
     pub start_over: bool,
     /// The last batch that the checkpoint has for this sink, published or not.
     pub last: Option<&'a CommitId>,
+    /// The [`Held::note`] of the last commit.
+    pub held: Option<&'a str>,
+    /// The job's threads.
+    pub pool: &'a Pool,
 }
 
 impl Opening<'_> {

@@ -22,7 +22,8 @@ const PUBLIC_OPTIONS: &str = "address assign cleanSource comment compression con
     locale maxCompressionRatio maxFilesPerTrigger maxNestingDepth maxOffsetsPerTrigger \
     maxRecordBytes multiLine nullPadding nullValue numRows onReplace outputMode partitionBy path \
     pathGlobFilter prefix quote replaceNullWithDefault replicaIdentity sep skipRows \
-    sourceArchiveDir startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe \
+    ignoreDeletes mergeSchema readChangeFeed rollInterval rollSize skipChangeCommits \
+    startingVersion txnAppId sourceArchiveDir startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe \
     subscribePattern timestampFormat timestampNTZFormat timestampUnit timeZone topic trialCalls \
     truncate wholetext";
 /// The same for `kafka.*`, by their last words.

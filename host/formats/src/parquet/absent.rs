@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use wasmhost_core::connector::{Chunk, Decoded, Original};
 use wasmhost_core::declaration::OptionReader;
+use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Result};
 
 use crate::{Cursor, MaxRatio, RandomAccess, RecordOrigin, Trouble};
@@ -62,18 +63,25 @@ pub(crate) fn check(_: &Schema) -> Result<(), Diagnostic> {
     Err(Diagnostic::new(ABSENT))
 }
 
-pub(crate) struct Writer;
+pub const GROUP_BYTES: usize = 0;
+
+#[derive(Clone)]
+pub struct Writer;
 
 impl Writer {
-    pub fn new(_: &Schema, _: &mut OptionReader) -> Self {
+    pub fn new(_: &mut OptionReader) -> Self {
         Self
     }
 
-    pub fn draft(&self, _: &RecordBatch) -> Result<Vec<u8>> {
+    pub fn row_group(&self, _: &[RecordBatch]) -> Result<Vec<u8>> {
         Err(Diagnostic::new(ABSENT).into())
     }
 
-    pub fn finish(&self, _: impl BufRead, _: impl Write) -> io::Result<()> {
+    pub fn waiting(&self, rows: &[RecordBatch]) -> Result<Vec<u8>> {
+        self.row_group(rows)
+    }
+
+    pub fn finish(&self, _: impl BufRead, _: impl Write, _: &Pool) -> io::Result<()> {
         Err(io::Error::other(ABSENT))
     }
 }

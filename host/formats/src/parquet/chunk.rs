@@ -8,7 +8,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use wasmhost_core::connector::{Chunk, Decoded, Original};
 use wasmhost_core::{Failures, Result};
 
-use super::stored::{Group, Stored};
+use super::footer::Footer;
+use super::stored::Stored;
 use crate::json;
 use crate::limits::too_long;
 use crate::origin::RecordOrigin;
@@ -25,12 +26,13 @@ pub struct Reading {
 impl Reading {
     /// Gives too the places of the file's columns that are to be decoded. As in Spark, one that it
     /// lacks is NULL.
-    pub fn new(stored: &Group, origin: RecordOrigin) -> Result<(Self, Vec<usize>), String> {
-        let wanted = origin.wanted();
+    pub fn new(footer: &Footer, origin: RecordOrigin) -> Result<(Self, Vec<usize>), String> {
+        let (stored, wanted) = (&footer.stored, origin.wanted());
         let places = wanted.iter().map(|field| stored.find(field, ""));
         let places = places.collect::<Result<Vec<_>, _>>()?;
         let decoded = Vec::from_iter(BTreeSet::from_iter(places.iter().flatten().copied()));
-        if let Some(first) = wanted.first().filter(|_| decoded.is_empty()) {
+        if let Some(first) = wanted.first().filter(|_| decoded.is_empty() && !footer.is_of_a_table)
+        {
             return Err(format!("it has no `{}`, nor any other of the columns", first.name()));
         }
         let source = |at| (decoded.partition_point(|it| *it < at), stored.fields[at].1.clone());

@@ -30,6 +30,7 @@ pub struct Footer {
     pub(super) file: Input,
     pub(super) metadata: ArrowReaderMetadata,
     pub(super) stored: Group,
+    pub(super) is_of_a_table: bool,
 }
 
 impl Footer {
@@ -50,7 +51,7 @@ impl Footer {
         let metadata = guarded(|| decode(&bytes, &root))?;
         let notes = Notes::of(metadata.metadata().file_metadata());
         let stored = Group::of_file(&root, metadata.schema().fields(), &notes);
-        Ok(Self { file, metadata, stored })
+        Ok(Self { file, metadata, stored, is_of_a_table: false })
     }
 
     /// The file's own columns.

@@ -3,6 +3,7 @@
 //! A file's `footer` and its writer's `hints` say what is `stored` in each column. A [`Reader`]
 //! decodes its pages in order, a few rows at a time. Their `chunk` then gives them the declared
 //! `types`, on any worker: `times` and `spans` as their writer meant them, and all values `exact`.
+//! The file of a table takes its names from a `mapping`.
 
 mod again;
 mod bytes;
@@ -11,6 +12,7 @@ mod depth;
 mod exact;
 mod footer;
 mod hints;
+mod mapping;
 mod read;
 mod spans;
 mod stored;
@@ -20,5 +22,10 @@ mod write;
 
 pub use again::check_again;
 pub use footer::Footer;
+pub use mapping::ColumnMapping;
 pub use read::Reader;
-pub(crate) use write::{Writer, check};
+pub use write::Writer;
+pub(crate) use write::check;
+
+/// The rows of a row group take about so much memory before they are encoded.
+pub const GROUP_BYTES: usize = 16 << 20;

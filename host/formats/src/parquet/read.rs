@@ -45,7 +45,7 @@ impl Reader {
         max_record_bytes: usize,
         max_ratio: MaxRatio,
     ) -> Result<Self, Trouble> {
-        let (reading, roots) = Reading::new(&footer.stored, origin).map_err(Trouble::Refused)?;
+        let (reading, roots) = Reading::new(&footer, origin).map_err(Trouble::Refused)?;
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
         let groups = footer.metadata.metadata().row_groups().iter();
         let decompressed = groups.map(|group| decompressed_bytes(group, &columns));

@@ -48,7 +48,7 @@ impl Group {
         Walk { leaves: leaves.into_iter(), notes }.group(decoded, notes.hints())
     }
 
-    fn new(fields: Vec<(String, Stored)>) -> Self {
+    pub fn new(fields: Vec<(String, Stored)>) -> Self {
         let mut places = HashMap::<_, Vec<_>>::new();
         for (place, (name, _)) in fields.iter().enumerate() {
             places.entry(lower_case(name)).or_default().push(place);
@@ -62,7 +62,7 @@ impl Group {
     }
 }
 
-fn lower_case(name: &str) -> String {
+pub fn lower_case(name: &str) -> String {
     name.chars().flat_map(char::to_lowercase).collect()
 }
 

@@ -6,6 +6,7 @@
 //! 4. **Publishes.** The output becomes visible.
 //! 5. **Records** that it is, so that a clean stop needs no recovery.
 //!
+//! An output may hold a batch's rows back, durably, and *roll* them into one publication with later ones.
 //! A start publishes what was committed and discards the rest (`recovery`). Nothing is computed again
 //! after its commit, so plugins need not be deterministic.
 //!
@@ -39,7 +40,7 @@ mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tracing::warn;
 use typed_index_collections::TiVec;
@@ -116,8 +117,14 @@ impl<'a> Batches<'a> {
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
         let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), rejected, control);
         plugins.supervise(&watch);
-        let (layout, refused) =
-            recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, settings.start_over)?;
+        let (layout, refused) = recovery::recover(
+            plan,
+            &mut checkpoint,
+            &mut outputs,
+            &watch,
+            &pool,
+            settings.start_over,
+        )?;
         reporter.summary.rejected = refused;
         let swaps = Swaps::start(plan, plugins, settings.swap, &mut checkpoint)?;
         let queries = Queries::new(plan, layout, &mut checkpoint, &pool)?;
@@ -152,6 +159,23 @@ impl<'a> Batches<'a> {
     /// Takes in changes to tables while no batch needs them, lest they age out unread.
     pub fn follow_tables(&mut self) -> Result<()> {
         self.tables.follow(&mut self.checkpoint, &mut self.outputs, self.control)
+    }
+
+    /// How long it is until rows that an output holds back are due.
+    pub fn until_roll(&self) -> Duration {
+        self.outputs
+            .due()
+            .map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()))
+    }
+
+    /// Publishes the rows that are due.
+    pub fn roll_if_due(&mut self) -> Result<()> {
+        if self.until_roll().is_zero() { self.outputs.roll(&mut self.checkpoint) } else { Ok(()) }
+    }
+
+    /// Publishes all rows that outputs hold back.
+    pub fn roll_all(&mut self) -> Result<()> {
+        self.outputs.roll_all(&mut self.checkpoint)
     }
 
     /// Processes and commits what `feed` has. What is owed, as complete tables are, is written only if

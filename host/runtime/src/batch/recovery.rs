@@ -10,7 +10,7 @@ use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sql::plan::{Plan, SinkId};
-use wasmhost_state::{Checkpoint, Contents, Layout, Place, Snapshot, StoredOutput};
+use wasmhost_state::{Checkpoint, Contents, Layout, Place, REJECTED, Snapshot, StoredOutput};
 
 use super::migration::layout_as_stored;
 use crate::output::{Outputs, Pending, PendingSink, Statuses};
@@ -91,13 +91,14 @@ pub fn recover(
     checkpoint: &mut Checkpoint,
     outputs: &mut Outputs,
     watch: &Watch,
+    pool: &Pool,
     start_over: bool,
 ) -> Result<(Layout, u64)> {
     let layout = if start_over { plan.layout() } else { layout_as_stored(plan, checkpoint)? };
     if !start_over {
         checkpoint.check_layout(&layout)?;
     }
-    let statuses = outputs.open(checkpoint, watch, start_over)?;
+    let statuses = outputs.open(checkpoint, watch, pool, start_over)?;
     if start_over {
         forget(plan, &statuses, checkpoint)?;
     }
@@ -110,6 +111,11 @@ pub fn recover(
     commit.finish()?;
     let refused = outputs.publish(pending, checkpoint)?;
     outputs.discard()?;
+    // The job may have been edited, so no draft of the last run can take more rows.
+    if outputs.due().is_some() {
+        outputs.roll_all(checkpoint)?;
+        outputs.discard()?;
+    }
     Ok((layout, refused.iter().sum()))
 }
 
@@ -148,7 +154,9 @@ fn reconcile(statuses: &Statuses, checkpoint: &Contents) -> Result<Pending> {
         }
         owed.sinks.extend(pending.map(|(mark, staged)| PendingSink { sink: id, mark, staged }));
     }
-    if let Some((sink, _)) = stored.iter().find(|(_, output)| output.pending.is_some()) {
+    let pending = stored.into_iter().filter_map(|(sink, output)| output.pending.map(|_| sink));
+    let is_gone = |sink: &String| sink != REJECTED && statuses.iter().all(|(it, _)| it != sink);
+    if let Some(sink) = pending.chain(checkpoint.held()?.into_keys().filter(is_gone)).next() {
         let diagnostic = Diagnostic::new(format!(
             "the checkpoint holds rows for sink `{sink}`, which the job no longer has"
         ));

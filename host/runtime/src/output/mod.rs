@@ -1,8 +1,10 @@
 //! The sinks of a job and its rejected records, taken through stage, commit and publish together.
 
+mod dead_letters;
 pub mod rejections;
 
 use std::path::Path;
+use std::time::Instant;
 
 use tracing::warn;
 use typed_index_collections::{TiVec, ti_vec};
@@ -11,12 +13,13 @@ use wasmhost_core::control::Control;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::monitor::RECENT_REJECTIONS;
-use wasmhost_core::staging::Staging;
+use wasmhost_core::pool::Pool;
 use wasmhost_core::{IoContext, Result, Writer};
 use wasmhost_sql::plan::{Plan, Query, SinkId, SourceId};
-use wasmhost_state::{Checkpoint, Commit, Counter};
+use wasmhost_state::{Checkpoint, Commit, Counter, REJECTED};
 
-use self::rejections::{FOLDER, Line, Rejection, file_name};
+use self::dead_letters::DeadLetters;
+use self::rejections::{Line, Rejection};
 
 /// Rejections are shown when they are published, or once there are this many bytes of them.
 const MAX_UNSHOWN_BYTES: usize = 1 << 20;
@@ -24,9 +27,10 @@ const MAX_UNSHOWN_BYTES: usize = 1 << 20;
 pub struct Outputs {
     sinks: TiVec<SinkId, NamedSink>,
     /// `None` without a checkpoint. Rejected records then go to `writer`.
-    pub rejected: Option<Staging>,
+    pub rejected: Option<DeadLetters>,
     writer: Writer,
-
+    /// From the first row of a batch until that is published. Nothing can be rolled meanwhile.
+    is_amid_batch: bool,
     /// The lines of the rejections that the monitor has yet to see.
     unshown: Vec<u8>,
     control: Control,
@@ -39,6 +43,8 @@ struct NamedSink {
     /// The source that its rows are laid to if it refuses them.
     source: SourceId,
     source_name: Name,
+    /// When the rows that it holds back are to be published.
+    due: Option<Instant>,
 }
 
 /// The name of each sink, and the mark that it bears.
@@ -66,16 +72,22 @@ impl Outputs {
         writer: Writer,
         control: &Control,
     ) -> Self {
-        let rejected =
-            checkpoint.map(|folder| Staging::new(folder.join("staged"), folder.join(FOLDER)));
+        let rejected = checkpoint.map(DeadLetters::new);
         let named = |(id, sink): (SinkId, _)| {
             let first_query = plan.queries.iter().find(|query| query.sink == id);
             let source = first_query.map_or(SourceId::from(0), Query::first_source);
             let name = plan.outputs[id].declaration.name.key();
-            NamedSink { name, sink, source, source_name: plan.sources[source].clone() }
+            NamedSink { name, sink, source, source_name: plan.sources[source].clone(), due: None }
         };
         let sinks = sinks.into_iter_enumerated().map(named).collect();
-        Self { sinks, rejected, writer, unshown: Vec::new(), control: control.clone() }
+        Self {
+            sinks,
+            rejected,
+            writer,
+            is_amid_batch: false,
+            unshown: Vec::new(),
+            control: control.clone(),
+        }
     }
 
     /// Claims the outputs, and says what each bears.
@@ -83,15 +95,21 @@ impl Outputs {
         &mut self,
         checkpoint: &Checkpoint,
         watch: &Watch,
+        pool: &Pool,
         start_over: bool,
     ) -> Result<Statuses> {
-        let stored = checkpoint.outputs()?;
-        let open = |NamedSink { name, sink, .. }: &mut NamedSink| {
+        let (stored, held) = (checkpoint.outputs()?, checkpoint.held()?);
+        if let Some((rejected, note)) = self.rejected.as_mut().zip(held.get(REJECTED)) {
+            rejected.resume(note)?;
+        }
+        let open = |NamedSink { name, sink, due, .. }: &mut NamedSink| {
             let folder = checkpoint.place("outbox", name).unwrap_or_default();
             let last = stored
                 .get(name)
                 .and_then(|of| of.pending.as_ref().map(|(mark, _)| mark).or(of.published.as_ref()));
-            Ok((name.clone(), sink.open(&Opening { watch, folder, start_over, last })?))
+            let held = held.get(name).filter(|_| !start_over).map(String::as_str);
+            *due = held.map(|_| Instant::now());
+            Ok((name.clone(), sink.open(&Opening { watch, folder, start_over, last, held, pool })?))
         };
         self.sinks.iter_mut().map(open).collect()
     }
@@ -99,39 +117,81 @@ impl Outputs {
     /// Removes what an earlier run staged and did not commit.
     pub fn discard(&mut self) -> Result<()> {
         self.sinks.iter_mut().try_for_each(|it| it.sink.discard())?;
-        self.rejected.iter_mut().try_for_each(Staging::discard)
+        self.rejected.iter_mut().try_for_each(DeadLetters::discard)
     }
 
     pub fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()> {
+        self.is_amid_batch = true;
         self.sinks[sink].sink.write(batch, part)?;
         FailurePoint::Written.pass();
         Ok(())
     }
 
     pub fn reject(&mut self, batch: &CommitId, lines: &[u8]) -> Result<()> {
+        self.is_amid_batch |= !lines.is_empty();
         self.unshown.extend_from_slice(lines);
         if self.unshown.len() > MAX_UNSHOWN_BYTES {
             self.show_rejections();
         }
         match &mut self.rejected {
             _ if lines.is_empty() => Ok(()),
-            Some(staging) => staging.append(batch, &file_name(batch), lines),
+            Some(rejected) => rejected.add(batch, lines),
             None => self.writer.write(lines).doing("write to", Path::new("standard error")),
         }
     }
 
     /// Makes the batch's output durable, and notes in `commit` what there is to publish.
     pub fn stage(&mut self, batch: &CommitId, commit: &Commit) -> Result<Pending> {
+        self.stage_those(|_| true, batch, commit)
+    }
+
+    fn stage_those(
+        &mut self,
+        is_wanted: impl Fn(&NamedSink) -> bool,
+        batch: &CommitId,
+        commit: &Commit,
+    ) -> Result<Pending> {
+        self.is_amid_batch = true;
         let mut pending = Pending::default();
-        for (id, NamedSink { name, sink, .. }) in self.sinks.iter_mut_enumerated() {
+        let wanted = self.sinks.iter_mut_enumerated().filter(|(_, sink)| is_wanted(sink));
+        for (id, NamedSink { name, sink, due, .. }) in wanted {
             if let Some(staged) = sink.stage(batch)? {
                 commit.set_staged(name, batch, &staged)?;
                 pending.sinks.push(PendingSink { sink: id, mark: batch.clone(), staged });
                 FailurePoint::Staged.pass();
             }
+            let held = sink.held()?;
+            commit.set_held(name, held.as_ref().map(|held| held.note.as_str()))?;
+            *due = held.map(|held| held.due);
         }
         pending.rejected = self.stage_rejections(commit)?;
         Ok(pending)
+    }
+
+    /// When the next of the rows that are held back are to be published.
+    pub fn due(&self) -> Option<Instant> {
+        let of_rejected = self.rejected.as_ref().and_then(|rejected| rejected.due);
+        self.sinks.iter().filter_map(|sink| sink.due).chain(of_rejected).min()
+    }
+
+    /// Publishes all that is held back, unless a batch was broken off.
+    pub fn roll_all(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
+        if self.due().is_none() || self.is_amid_batch {
+            return Ok(());
+        }
+        self.sinks.iter_mut().for_each(|it| it.sink.roll());
+        self.rejected.iter_mut().for_each(DeadLetters::roll);
+        self.roll(checkpoint)
+    }
+
+    /// Publishes what is held back and is due, in a commit of its own that is no batch.
+    pub fn roll(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let commit = checkpoint.begin()?;
+        let mark = CommitId::new(commit.next_batch()? - 1);
+        let pending = self.stage_those(|sink| sink.due.is_some(), &mark, &commit)?;
+        commit.finish()?;
+        FailurePoint::Committed.pass();
+        self.publish(pending, checkpoint).map(drop)
     }
 
     /// Makes committed output visible, and records that it is. Says how many rows each sink
@@ -144,9 +204,6 @@ impl Outputs {
         let mut counts = ti_vec![0; self.sinks.len()];
         let is_empty = pending.sinks.is_empty() && pending.rejected.is_none();
         self.publish_rejections(pending.rejected)?;
-        if is_empty {
-            return Ok(counts);
-        }
         for PendingSink { sink, mark, mut staged } in pending.sinks {
             while let Some(refused) = self.sinks[sink].sink.publish(&mark, &staged)? {
                 self.set_aside(sink, &mark, &refused, checkpoint)?;
@@ -155,8 +212,11 @@ impl Outputs {
             }
             FailurePoint::Published.pass();
         }
-        checkpoint.record_published()?;
-        FailurePoint::Recorded.pass();
+        if !is_empty {
+            checkpoint.record_published()?;
+            FailurePoint::Recorded.pass();
+        }
+        self.is_amid_batch = false;
         Ok(counts)
     }
 
@@ -195,9 +255,7 @@ impl Outputs {
     }
 
     pub fn stage_rejections(&mut self, commit: &Commit) -> Result<Option<Staged>> {
-        let staged = self.rejected.as_mut().map(Staging::stage).transpose()?.flatten();
-        staged.iter().try_for_each(|staged| commit.set_staged_rejections(staged))?;
-        Ok(staged)
+        self.rejected.as_mut().map_or(Ok(None), |rejected| rejected.stage(commit))
     }
 
     fn show_rejections(&mut self) {
@@ -215,6 +273,6 @@ impl Outputs {
         self.rejected
             .as_ref()
             .zip(staged)
-            .map_or(Ok(()), |(staging, staged)| staging.publish(&staged))
+            .map_or(Ok(()), |(rejected, staged)| rejected.publish(&staged))
     }
 }

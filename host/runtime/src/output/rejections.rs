@@ -21,7 +21,7 @@ const FORMAT: u32 = 1;
 /// How much of a record or a reason the monitor keeps.
 const SHOWN_BYTES: usize = 500;
 
-/// The name of the file of those that a batch rejects.
+/// The name of the file that begins with those which a batch rejects.
 pub fn file_name(batch: &CommitId) -> String {
     format!("part-{batch}.jsonl")
 }

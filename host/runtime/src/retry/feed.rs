@@ -85,6 +85,9 @@ impl Retry {
         batches: &mut Batches,
         sources: &mut TiSlice<SourceId, Box<dyn Source>>,
     ) -> Result<Option<Outcome>> {
+        if self.parts.is_none() {
+            batches.roll_all()?;
+        }
         if let (None, Some(folder)) = (&self.parts, batches.checkpoint.folder()) {
             self.parts = Some(parts(folder, batches.checkpoint.first_batch()?)?.into());
         }
@@ -109,7 +112,10 @@ impl Retry {
         batches.reporter.summary.records = records;
         batches.reporter.summary.rejected =
             batches.reporter.summary.rejected.saturating_sub(taking.taken_of_run);
-        Ok(self.parts.iter().all(VecDeque::is_empty).then_some(self.outcome))
+        if self.parts.iter().any(|parts| !parts.is_empty()) {
+            return Ok(None);
+        }
+        batches.roll_all().map(|()| Some(self.outcome))
     }
 }
 
@@ -262,15 +268,15 @@ impl Reading {
         if taken.is_empty() {
             return Ok(());
         }
-        let Some(staging) = &mut outputs.rejected else { return Ok(()) };
-        staging.withdraw(&part.name);
+        let Some(rejected) = &mut outputs.rejected else { return Ok(()) };
+        rejected.replace(&part.name);
         reader.rewind().doing("read", &part.path)?;
         let mut taken = taken.iter().peekable();
         let mut number = 0;
         while let Some(line) = part.read_line(reader)? {
             number += 1;
             if taken.next_if_eq(&&number).is_none() {
-                staging.append(mark, &part.name, &line)?;
+                rejected.keep(mark, &part.name, &line)?;
             }
         }
         Ok(())

@@ -73,16 +73,20 @@ pub fn run(
     if !settings.once {
         fresh.time_out(&idle_timeouts);
     }
-    match read_sources(&mut batches, &mut fresh, plugins, settings) {
-        Ok(()) | Err(Error::Stopped) => Ok(Summary {
-            held: batches.checkpoint.held_rows()?,
-            refused_files: fresh.refused_files + batches.tables.refused(),
-            rejected: batches.reporter.summary.rejected
-                + batches.tables.rejected().map(|(_, count)| count).sum::<u64>(),
-            ..batches.reporter.summary
-        }),
-        Err(error) => Err(error),
-    }
+    let read = unless_stopped(read_sources(&mut batches, &mut fresh, plugins, settings));
+    read.and(unless_stopped(batches.roll_all()))?;
+    Ok(Summary {
+        held: batches.checkpoint.held_rows()?,
+        refused_files: fresh.refused_files + batches.tables.refused(),
+        rejected: batches.reporter.summary.rejected
+            + batches.tables.rejected().map(|(_, count)| count).sum::<u64>(),
+        ..batches.reporter.summary
+    })
+}
+
+/// Being asked to stop is no failure.
+fn unless_stopped(outcome: Result<()>) -> Result<()> {
+    if matches!(outcome, Err(Error::Stopped)) { Ok(()) } else { outcome }
 }
 
 fn read_sources<'a>(
@@ -125,12 +129,9 @@ pub fn retry(
         batches.refresh_tables()?;
         batches.examine_files(plugins)?;
         while !control.is_stopping() && retry.advance(&mut batches, &mut sources)?.is_none() {}
-        Ok(())
+        batches.roll_all()
     };
-    match carry_out() {
-        Ok(()) | Err(Error::Stopped) => Ok(retry.outcome()),
-        Err(error) => Err(error),
-    }
+    unless_stopped(carry_out()).map(|()| retry.outcome())
 }
 
 /// Carries out `request` on the checkpoint of a job that is not running. It reads no input.
@@ -145,5 +146,6 @@ pub fn release(
     let resources = Resources { tables, sinks, rejected, checkpoint };
     let mut batches = Batches::start(plan, &plugins, resources, settings, control)?;
     batches.refresh_tables()?;
-    request.carry_out(&mut batches)
+    let outcome = request.carry_out(&mut batches)?;
+    batches.roll_all().map(|()| outcome)
 }

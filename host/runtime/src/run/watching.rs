@@ -83,13 +83,14 @@ impl Watching<'_, '_> {
         if self.retries.is_empty() && !self.batches.control.has_news() {
             self.fresh.note_backlog_now();
             self.batches.control.monitor().update(|it| it.activity = Activity::Resting);
-            self.batches.control.sleep(longest);
+            self.batches.control.sleep(longest.min(self.batches.until_roll()));
         }
     }
 
-    /// Acts on the control watcher's news, and gives a retry one batch, so that it takes turns with the
-    /// input.
+    /// Publishes what is due, acts on the control watcher's news, and gives a retry one batch, so that it
+    /// takes turns with the input.
     fn attend(&mut self) -> Result<()> {
+        self.batches.roll_if_due()?;
         self.batches.control.take_news();
         let News { files, versions, requests } = self.watcher.take();
         for (index, plugin) in files {

@@ -225,8 +225,8 @@ impl Planner<'_> {
             optimize(&mut graph, slots);
         }
         let (declaration, schema) = (sink.clone(), graph.schema.clone());
-        let is_key = key.map_or(none, |key| key.is_key);
-        Ok((graph, Output { declaration, schema, is_key, mode, mixed_column: None }))
+        let (is_key, key) = key.map_or((none, None), |key| (key.is_key, key.columns));
+        Ok((graph, Output { declaration, schema, is_key, key, mode, mixed_column: None }))
     }
 }
 

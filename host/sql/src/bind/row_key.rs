@@ -28,6 +28,8 @@ pub struct Keys {
 pub struct RowKey {
     /// For each of the query's own columns, whether it is part of the key, or depends on that alone.
     pub is_key: Vec<bool>,
+    /// The places of the key's columns, if each is selected as it is.
+    pub columns: Option<Vec<usize>>,
     /// All that a delete has.
     pub slots: Vec<Slot>,
     /// Whether the sink is given all of the key. Groups need not have all their keys selected.
@@ -61,9 +63,13 @@ impl Keys {
         let own = named("key").filter(|_| is_keyed && declared.is_empty());
         let places = match (declared.is_empty(), changes(graph)) {
             (false, _) => Some(declared),
-            (true, true) => self.of_top_n(graph, slots).or_else(|| self.selected()),
+            (true, true) => {
+                let selected = || self.selected_candidate().filter(|_| self.of_groups.is_none());
+                self.of_top_n(graph, slots).or_else(selected)
+            }
             (true, false) => None,
         };
+        let columns = places.clone().or_else(|| self.selected_candidate());
         let shown = places.is_none().then(|| shown_keys(graph));
         let is_whole = is_keyed || shown.as_ref().is_none_or(|it| it.are_all);
         let (is_key, text) = match (places, self.of_groups) {
@@ -93,13 +99,12 @@ impl Keys {
             insert_column(graph, names.len(), slot, field);
             key_slots.push(slot);
         }
-        Ok(Some(RowKey { is_key, slots: key_slots, is_whole }))
+        Ok(Some(RowKey { is_key, columns, slots: key_slots, is_whole }))
     }
 
-    /// The first candidate whose columns are all selected, unless the rows are groups.
-    fn selected(&self) -> Option<Vec<usize>> {
-        let candidates = self.candidates.iter().filter(|_| self.of_groups.is_none());
-        candidates.into_iter().find_map(|key| self.places(key.iter().map(String::as_str)))
+    /// The first candidate whose columns are all selected.
+    fn selected_candidate(&self) -> Option<Vec<usize>> {
+        self.candidates.iter().find_map(|key| self.places(key.iter().map(String::as_str)))
     }
 
     /// The partition and the number of the top rows that make the output, or for the top row of each

@@ -1,9 +1,9 @@
 //! Brings a checkpoint of an older format up to date. Nothing else knows those formats.
 //!
 //! Formats 1 and 2 kept a row of SQLite for each entry, in `groups`, `states` and `live_rows`, and
-//! format 2 only added to the JSON of format 1. Format 3 lacks only what `releases.sql` adds. The
-//! migration is a part of a run's first commit, so a kill at any point leaves either the old checkpoint
-//! or the new one.
+//! format 2 only added to the JSON of format 1. Format 3 lacks only what `releases.sql` adds, and
+//! format 4 what `held.sql` does. The migration is a part of a run's first commit, so a kill at any point
+//! leaves either the old checkpoint or the new one.
 
 mod names;
 
@@ -33,6 +33,11 @@ impl Contents {
     pub(crate) fn lacks_releases(&self) -> Result<bool> {
         Ok(self.format()? < 4)
     }
+
+    /// Whether its sinks have published each batch by itself.
+    pub(crate) fn lacks_held(&self) -> Result<bool> {
+        Ok(self.format()? < 5)
+    }
 }
 
 struct OldEntry {
@@ -60,6 +65,9 @@ pub fn run(contents: &Contents, layout: Option<&Layout>) -> Result<()> {
     }
     if contents.lacks_releases()? {
         contents.database().execute_batch(include_str!("../releases.sql"))?;
+    }
+    if contents.lacks_held()? {
+        contents.database().execute_batch(include_str!("../held.sql"))?;
         contents.database().pragma_update(None, "user_version", FORMAT)?;
         FailurePoint::Migrated.pass();
     }

@@ -3,48 +3,32 @@
 //! A store has no rename. Objects are staged under a hidden prefix, and once they are committed the
 //! store copies each into place, where it appears whole.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::env::temp_dir;
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Write};
-use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use wasmhost_core::connector::{CommitId, Staged, Watch};
 use wasmhost_core::failure_point::FailurePoint;
-use wasmhost_core::{Diagnostic, Error, IoContext, Result, from_json};
-use wasmhost_formats::Writer;
-use wasmhost_objects::{Location, Transfer, Upload};
+use wasmhost_core::{Error, Result, from_json};
+use wasmhost_objects::Location;
 
-use super::destination::{Destination, MAX_NAME, OWN_FOLDER, gone, taken};
+use super::destination::{Destination, OWN_FOLDER, gone, taken};
 use super::mark::Mark;
-use super::spool::{Extents, Spool};
-use crate::file::hive::Room;
 use crate::file::listing::is_partition;
+use crate::rolling::{Made, Placement};
+use crate::store::Store;
 
-/// S3's limits: the length of a key, and the size of an object that one request can copy.
-const MAX_KEY_BYTES: usize = 1024;
+/// The size of an object that one request to S3 can copy.
 const MAX_OBJECT_BYTES: u64 = 5 << 30;
 
 pub struct Bucket {
     root: Location,
-    is_plain: bool,
     mark: Mark,
     /// Tells this run from any other.
     writer: String,
     /// Nobody else can then remove what it stages, without keeping it from marking that.
     has_claimed: bool,
-    spool: Option<Spool>,
-    drafts: BTreeMap<String, Draft>,
-    withdrawn: BTreeSet<String>,
-}
-
-struct Draft {
-    staged_name: String,
-    /// Plain text goes here directly once it fills a part, and so is sent while the batch goes on.
-    upload: Upload,
-    spooled: Extents,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,17 +41,8 @@ struct Move {
 }
 
 impl Bucket {
-    pub fn new(url: &Path, writer: &Writer) -> Result<Self, Diagnostic> {
-        Ok(Self {
-            root: Location::open(url)?,
-            is_plain: writer.is_plain(),
-            mark: Mark::default(),
-            writer: CommitId::new(0).id,
-            has_claimed: false,
-            spool: None,
-            drafts: BTreeMap::new(),
-            withdrawn: BTreeSet::new(),
-        })
+    pub fn new(root: Location) -> Self {
+        Self { root, mark: Mark::default(), writer: CommitId::new(0).id, has_claimed: false }
     }
 
     fn own(&self, name: &str) -> Result<Location> {
@@ -93,11 +68,6 @@ impl Bucket {
 }
 
 impl Destination for Bucket {
-    fn room(&self, file: &str) -> Room {
-        let taken = self.root.to_string().len() + file.len();
-        Room { name: MAX_NAME, route: MAX_KEY_BYTES.saturating_sub(taken) }
-    }
-
     fn peek(&self) -> Result<Option<CommitId>> {
         Ok(self.read_mark()?.commit)
     }
@@ -139,58 +109,18 @@ impl Destination for Bucket {
         location.download(&object, tempfile::tempfile().ok()?).wait().ok()?.ok()?
     }
 
-    fn has_begun(&self, name: &str) -> bool {
-        self.drafts.contains_key(name)
+    fn workplace(&self, outbox: &Path) -> Result<(PathBuf, Placement)> {
+        Ok((outbox.into(), Placement::Staged(Store::Prefix(self.own("staged")?))))
     }
 
-    fn append(&mut self, batch: &CommitId, name: &str, bytes: &[u8]) -> Result<()> {
-        let draft = match self.drafts.get_mut(name) {
-            Some(draft) => draft,
-            None => {
-                let staged_name = format!("{batch}-{}.tmp", self.drafts.len());
-                let upload = Upload::new(self.own("staged")?.join(&staged_name)?);
-                let draft = Draft { staged_name, upload, spooled: Extents::default() };
-                self.drafts.entry(name.into()).or_insert(draft)
-            }
-        };
-        let mut add = || {
-            if draft.upload.size() > 0 {
-                return draft.upload.write_all(bytes);
-            }
-            let spool = self.spool.take().map_or_else(Spool::new, Ok)?;
-            let spool = self.spool.insert(spool);
-            spool.append(&mut draft.spooled, bytes)?;
-            if self.is_plain && draft.spooled.bytes >= Upload::PART_BYTES {
-                io::copy(&mut spool.read(take(&mut draft.spooled)), &mut draft.upload)?;
-            }
-            Ok(())
-        };
-        add().doing("write to", &temp_dir())
-    }
-
-    fn withdraw(&mut self, name: &str) {
-        self.withdrawn.insert(name.into());
-    }
-
-    fn stage(&mut self, writer: &Writer) -> Result<Option<Staged>> {
-        let Some(spool) = self.spool.take() else { return Ok(None) };
-        let (mut moves, mut uploads) = (Vec::new(), Vec::new());
-        for (to, Draft { staged_name, mut upload, spooled }) in take(&mut self.drafts) {
-            writer.finish(spool.read(spooled), &mut upload).doing("read from", &temp_dir())?;
-            let size = upload.size();
-            if size > MAX_OBJECT_BYTES {
-                let root = &self.root;
-                return Err(Error::Failed(format!("{root}/{to} would be over the limit of 5 GiB")));
-            }
-            uploads.push(upload.finish()?);
-            moves.push(Move { from: Some(staged_name), to, size });
+    fn stage(&self, files: Vec<Made>, withdrawn: Vec<String>) -> Result<Option<Staged>> {
+        if let Some(Made { target, .. }) = files.iter().find(|it| it.size > MAX_OBJECT_BYTES) {
+            let root = &self.root;
+            return Err(Error::Failed(format!("{root}/{target} would be over the limit of 5 GiB")));
         }
-        uploads.into_iter().try_for_each(Transfer::wait)?;
-        moves.extend(take(&mut self.withdrawn).into_iter().map(|to| Move {
-            from: None,
-            to,
-            size: 0,
-        }));
+        let copy = |Made { name, target, size }| Move { from: Some(name), to: target, size };
+        let removals = withdrawn.into_iter().map(|to| Move { from: None, to, size: 0 });
+        let moves = Vec::from_iter(files.into_iter().map(copy).chain(removals));
         Ok(Some(Staged(serde_json::to_string(&moves)?)))
     }
 

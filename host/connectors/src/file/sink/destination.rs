@@ -5,21 +5,15 @@ use std::path::{Path, PathBuf};
 
 use wasmhost_core::connector::{CommitId, Staged, Watch};
 use wasmhost_core::{Diagnostic, Error, Result};
-use wasmhost_formats::Writer;
 
-use crate::file::hive::Room;
+use crate::rolling::{Made, Placement};
 
 /// Holds the mark, the schema and what is staged. Readers pass over names with a dot before them.
 pub const OWN_FOLDER: &str = ".wasmhost-sink";
-/// The longest name of a folder, unless the file system allows less.
-pub const MAX_NAME: usize = 255;
 
 /// Its methods are called as a [`Sink`](wasmhost_core::connector::Sink)'s are. Names are relative
 /// to it.
 pub trait Destination: Send {
-    /// What is left for partitions in the path of a file that is called like this.
-    fn room(&self, file: &str) -> Room;
-
     /// The mark that it bears.
     fn peek(&self) -> Result<Option<CommitId>>;
     /// The same, for a run that will write there.
@@ -36,14 +30,11 @@ pub trait Destination: Send {
     /// One of those, if it can be read.
     fn read(&self, name: &Path) -> Option<File>;
 
-    /// Whether this batch has begun the file that will appear as `name`.
-    fn has_begun(&self, name: &str) -> bool;
-    /// Adds to the draft of that file.
-    fn append(&mut self, batch: &CommitId, name: &str, bytes: &[u8]) -> Result<()>;
-    /// Has a file go when the batch is published.
-    fn withdraw(&mut self, name: &str);
-    /// Has `writer` make files of the drafts, and makes those durable.
-    fn stage(&mut self, writer: &Writer) -> Result<Option<Staged>>;
+    /// The folder for its drafts, which is the checkpoint's `outbox` if it has none of its own, and where
+    /// the files go that are made of those.
+    fn workplace(&self, outbox: &Path) -> Result<(PathBuf, Placement)>;
+    /// Makes those files durable. The `withdrawn` ones go when they are published.
+    fn stage(&self, files: Vec<Made>, withdrawn: Vec<String>) -> Result<Option<Staged>>;
     /// The mark goes first, so that no row is ever visible without it.
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()>;
 }

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 use wasmhost_core::connector::{CommitId, Staged, Watch};
 use wasmhost_core::failure_point::FailurePoint;
-use wasmhost_core::staging::Staging;
+use wasmhost_core::staging::{Move, Staging};
 use wasmhost_core::{IoContext, Result, disk};
-use wasmhost_formats::Writer;
 
-use super::destination::{Destination, MAX_NAME, OWN_FOLDER, gone, taken};
-use crate::file::hive::Room;
+use super::destination::{Destination, OWN_FOLDER, gone, taken};
 use crate::file::listing::is_partition;
+use crate::rolling::{Made, Placement};
+
+const STAGED: &str = "staged";
 
 pub struct Folder {
     path: PathBuf,
@@ -22,9 +23,8 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn new(path: &Path, writer: &Writer) -> Self {
-        let mut staging = Staging::new(path.join(OWN_FOLDER).join("staged"), path.into());
-        staging.holds_drafts = !writer.is_plain();
+    pub fn new(path: &Path) -> Self {
+        let staging = Staging::new(path.join(OWN_FOLDER).join(STAGED), path.into());
         Self { path: path.into(), staging, _lock: None }
     }
 
@@ -42,18 +42,6 @@ impl Folder {
 }
 
 impl Destination for Folder {
-    /// It holds however the folder is reached.
-    fn room(&self, file: &str) -> Room {
-        let full = std::path::absolute(&self.path).unwrap_or_default();
-        let taken = [&self.path, &full].map(|it| it.join(file).as_os_str().len());
-        let system = full.ancestors().find_map(|above| rustix::fs::statvfs(above).ok());
-        let name = system.map(|it| it.f_namemax as usize).filter(|max| (1..MAX_NAME).contains(max));
-        Room {
-            name: name.unwrap_or(MAX_NAME),
-            route: disk::MAX_PATH_BYTES.saturating_sub(taken[0].max(taken[1])),
-        }
-    }
-
     fn peek(&self) -> Result<Option<CommitId>> {
         disk::check_place(&self.path.join(OWN_FOLDER))?;
         self.mark()
@@ -67,8 +55,9 @@ impl Destination for Folder {
         self.mark()
     }
 
+    /// That goes with the drafts, whose folder it shares.
     fn discard(&mut self) -> Result<()> {
-        self.staging.discard()
+        Ok(())
     }
 
     fn schema(&self) -> Result<Vec<u8>> {
@@ -95,23 +84,14 @@ impl Destination for Folder {
         File::open(self.path.join(name)).ok()
     }
 
-    fn has_begun(&self, name: &str) -> bool {
-        self.staging.has_begun(name)
+    fn workplace(&self, _: &Path) -> Result<(PathBuf, Placement)> {
+        Ok((self.own(STAGED), Placement::InPlace))
     }
 
-    fn append(&mut self, batch: &CommitId, name: &str, bytes: &[u8]) -> Result<()> {
-        self.staging.append(batch, name, bytes)
-    }
-
-    fn withdraw(&mut self, name: &str) {
-        self.staging.withdraw(name);
-    }
-
-    fn stage(&mut self, writer: &Writer) -> Result<Option<Staged>> {
-        if self.staging.holds_drafts {
-            self.staging.rewrite(|draft, file| writer.finish(draft, file))?;
-        }
-        self.staging.stage()
+    fn stage(&self, files: Vec<Made>, withdrawn: Vec<String>) -> Result<Option<Staged>> {
+        let moves = files.into_iter().map(|file| Move { from: Some(file.name), to: file.target });
+        let removals = withdrawn.into_iter().map(|to| Move { from: None, to });
+        self.staging.stage(&Vec::from_iter(moves.chain(removals)))
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()> {

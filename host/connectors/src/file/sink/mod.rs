@@ -1,36 +1,37 @@
 //! Files as a sink. They are staged out of sight, and put in place once committed.
 //!
-//! Their `destination` is a `folder`, or a prefix in a `bucket`, which has a `spool` for its drafts
-//! and a `mark` for a lock. The `schema` keeps the files of all runs alike.
+//! Their `destination` is a `folder`, or a prefix in a `bucket`, which has a `mark` for a lock.
+//! The `schema` keeps the files of all runs alike.
 
 mod bucket;
 mod destination;
 mod folder;
 mod mark;
 mod schema;
-mod spool;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::compute::take_record_batch;
-use arrow::datatypes::{DataType, Schema};
 use wasmhost_core::connector::{
-    CommitId, Encoder, Opening, Payload, Refused, Sink, SinkStatus, Staged,
+    CommitId, Encoder, Held, Opening, Refused, Sink, SinkStatus, Staged,
 };
 use wasmhost_core::declaration::{OptionReader, OutputMode};
 use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Failures, Result};
-use wasmhost_formats::{Writer, file_writer, same_name};
+use wasmhost_formats::{Writer, file_writer};
 use wasmhost_objects::is_url;
 
 use self::bucket::Bucket;
 use self::destination::{Destination, OWN_FOLDER};
 use self::folder::Folder;
 use self::schema::FolderSchema;
-use super::hive::{self, Room};
+use super::hive;
+use crate::rolling::policy::{self, MINUTE, Policy, SECOND};
+use crate::rolling::{self, FilePart, Files, Roller};
+use crate::store::{Room, Store};
 
 /// A complete table always has the same name, so that one rename replaces it.
 const COMPLETE: &str = "part-00000";
@@ -39,13 +40,14 @@ pub struct FileSink {
     folder: PathBuf,
     destination: Box<dyn Destination>,
     encoder: Arc<FileEncoder>,
-    /// How the names of its files end, and how those of an earlier run may.
-    suffix: String,
+    files: Files,
+    /// How the names of an earlier run's files may end.
     other_suffixes: Vec<String>,
-    is_complete: bool,
+    roller: Option<Roller>,
     /// That of its own files, and what the folder's will be, if that is still to be stored.
     schema: FolderSchema,
     unstored: Option<FolderSchema>,
+    has_written: bool,
 }
 
 struct FileEncoder {
@@ -54,19 +56,6 @@ struct FileEncoder {
     partitions: Vec<usize>,
     contents: Vec<usize>,
     room: Room,
-}
-
-/// Encoded rows for one file.
-pub struct FilePart {
-    /// The folders of its partition, each with a slash after it.
-    route: String,
-    bytes: Vec<u8>,
-}
-
-impl Payload for FilePart {
-    fn size(&self) -> usize {
-        self.bytes.len()
-    }
 }
 
 impl FileSink {
@@ -81,28 +70,32 @@ impl FileSink {
             true => {
                 Err("a complete table is one file; use outputMode = 'update' to partition".into())
             }
-            false => partition_columns(names, schema),
+            false => hive::partition_columns(names, schema),
         });
         let partitions = partitions.unwrap_or_default();
         let contents: Vec<usize> =
             (0..schema.fields().len()).filter(|column| !partitions.contains(column)).collect();
-        let writer = file_writer(format, &schema.project(&contents).ok()?, options)?;
-        let (folder, (suffix, other_suffixes)) = (folder?, writer.suffixes());
-        let destination: Box<dyn Destination> = match is_url(&folder) {
-            true => Box::new(options.check(Bucket::new(&folder, &writer))?),
-            false => Box::new(Folder::new(&folder, &writer)),
+        let writer = file_writer(format, &schema.project(&contents).ok()?, options);
+        let policy = roll_policy(folder.as_deref(), writer.as_ref(), is_complete, options);
+        let (folder, writer) = (folder?, writer?);
+        let (suffix, other_suffixes) = writer.suffixes();
+        let store = options.check(Store::at(&folder))?;
+        let room = store.room(rolling::longest_stem() + suffix.len());
+        let destination: Box<dyn Destination> = match store {
+            Store::Prefix(prefix) => Box::new(Bucket::new(prefix)),
+            Store::Folder(folder) => Box::new(Folder::new(&folder)),
         };
-        let longest = CommitId { batch: 0, id: format!("{:x}", u64::MAX) };
-        let room = destination.room(&file_name(&longest, &suffix));
+        let (header, parquet) = (writer.header.clone(), writer.parquet().cloned());
         Some(Self {
             schema: FolderSchema::new(format, &writer, output, &partitions),
             unstored: None,
+            has_written: false,
             destination,
             folder,
-            suffix,
+            files: Files { policy, suffix, header, parquet, is_complete },
             other_suffixes,
+            roller: None,
             encoder: Arc::new(FileEncoder { writer, partitions, contents, room }),
-            is_complete,
         })
     }
 
@@ -123,9 +116,9 @@ impl FileSink {
 
     /// The names that a complete table may have had, all of which the next one replaces.
     fn replaced(&self) -> Vec<String> {
-        let suffixes = self.other_suffixes.iter().chain([&self.suffix]);
+        let suffixes = self.other_suffixes.iter().chain([&self.files.suffix]);
         let tables = suffixes.map(|suffix| format!("{COMPLETE}{suffix}"));
-        if self.is_complete { tables.collect() } else { Vec::new() }
+        if self.files.is_complete { tables.collect() } else { Vec::new() }
     }
 
     /// The newest file that a sink has written to the folder, and that will stay beside ours.
@@ -145,7 +138,8 @@ impl FileSink {
         }
         let Some(newest) = self.newest_file()? else { return Ok(Some(self.schema.clone())) };
         let open = || self.destination.read(&newest);
-        let found = stored.unwrap_or_else(|| self.schema.of_file(&self.suffix, &newest, open));
+        let found =
+            stored.unwrap_or_else(|| self.schema.of_file(&self.files.suffix, &newest, open));
         found.with(&self.schema).map(Some).map_err(|difference| {
             let folder = self.folder.display();
             let diagnostic = Diagnostic::new(format!(
@@ -160,42 +154,26 @@ impl FileSink {
     }
 }
 
+fn roll_policy(
+    folder: Option<&Path>,
+    writer: Option<&Writer>,
+    is_complete: bool,
+    options: &mut OptionReader,
+) -> Policy {
+    if !is_complete {
+        let is_costly = folder.is_some_and(is_url) || writer.and_then(Writer::parquet).is_some();
+        return Policy::new(if is_costly { MINUTE } else { SECOND }, options);
+    }
+    if options.count_of(&[policy::SIZE]) > 0 {
+        options.refuse(Diagnostic::new("a complete table is one file, so it takes no `rollSize`"));
+    }
+    // One file replaces another, so frequent ones do no harm.
+    Policy { size: u64::MAX, ..Policy::new(Duration::ZERO, options) }
+}
+
 fn is_of_a_sink(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let digits = name.strip_prefix("part-").and_then(|it| it.split('-').next());
-    digits.is_some_and(|it| it.len() == 10 && it.parse::<u64>().is_ok())
-        || name.split('.').next() == Some(COMPLETE)
-}
-
-fn file_name(batch: &CommitId, suffix: &str) -> String {
-    format!("part-{batch}{suffix}")
-}
-
-fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String> {
-    let mut columns = Vec::new();
-    for name in names.split(',').map(str::trim) {
-        let found =
-            schema.fields().iter().enumerate().find(|(_, field)| same_name(field.name(), name));
-        let Some((column, field)) = found else {
-            let all: Vec<&str> =
-                schema.fields().iter().map(|field| field.name().as_str()).collect();
-            return Err(format!("the query has no column `{name}`, only `{}`", all.join("`, `")));
-        };
-        if field.data_type().is_nested()
-            || *field.data_type() == DataType::Binary
-            || columns.contains(&column)
-        {
-            return Err(format!(
-                "`{name}` is given twice, or has a type that cannot name a folder"
-            ));
-        }
-        columns.push(column);
-    }
-    if columns.len() == schema.fields().len() {
-        Err("no column is left for the files".into())
-    } else {
-        Ok(columns)
-    }
+    rolling::is_rolled(file) || name.split('.').next() == Some(COMPLETE)
 }
 
 impl Sink<FilePart> for FileSink {
@@ -209,60 +187,58 @@ impl Sink<FilePart> for FileSink {
 
     fn open(&mut self, opening: &Opening) -> Result<SinkStatus> {
         let mark = self.destination.open(opening.watch)?;
+        let (folder, placement) = self.destination.workplace(&opening.folder)?;
+        let roller = Roller::new(self.files.clone(), folder, placement, opening.pool);
+        // An output that has lost its mark is refused for that, and not for its drafts.
+        self.roller.insert(roller).resume(opening.held.filter(|_| mark.is_some()))?;
         self.status(mark)
     }
 
     fn discard(&mut self) -> Result<()> {
         // The last run's batch is only now among the files.
         self.unstored = self.check_schema()?;
-        self.destination.discard()
+        self.destination.discard()?;
+        Roller::opened(&mut self.roller)?.discard()
     }
 
     fn write(&mut self, batch: &CommitId, part: FilePart) -> Result<()> {
-        let target = match self.is_complete {
-            true => format!("{COMPLETE}{}", self.suffix),
-            false => part.route + &file_name(batch, &self.suffix),
-        };
-        if !self.destination.has_begun(&target) {
-            self.destination.append(batch, &target, &self.encoder.writer.header)?;
-            for suffix in self.other_suffixes.iter().filter(|_| self.is_complete) {
-                self.destination.withdraw(&format!("{COMPLETE}{suffix}"));
-            }
-        }
-        self.destination.append(batch, &target, &part.bytes)
+        self.has_written = true;
+        Roller::opened(&mut self.roller)?.write(batch, part)
     }
 
-    fn stage(&mut self, _: &CommitId) -> Result<Option<Staged>> {
-        let staged = self.destination.stage(&self.encoder.writer)?;
-        if let Some(schema) = self.unstored.take_if(|_| staged.is_some()) {
+    fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
+        let mut files = Roller::opened(&mut self.roller)?.stage(batch)?;
+        if let Some(schema) = self.unstored.take_if(|_| self.has_written) {
             self.destination.set_schema(serde_json::to_vec(&schema)?)?;
         }
-        Ok(staged)
+        let mut withdrawn = self.replaced();
+        let Some(first) = files.first_mut() else { return Ok(None) };
+        if self.files.is_complete {
+            first.target.replace_range(..first.target.find('.').unwrap_or(0), COMPLETE);
+            withdrawn.retain(|name| *name != first.target);
+        }
+        self.destination.stage(files, withdrawn)
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
-        self.destination.publish(batch, staged).map(|()| None)
+        self.destination.publish(batch, staged)?;
+        Roller::opened(&mut self.roller)?.committed().map(|()| None)
+    }
+
+    fn held(&self) -> Result<Option<Held>> {
+        self.roller.as_ref().map_or(Ok(None), Roller::held)
+    }
+
+    fn roll(&mut self) {
+        self.roller.iter_mut().for_each(Roller::roll);
     }
 }
 
 impl Encoder<FilePart> for FileEncoder {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<FilePart>> {
-        let contents = rows.project(&self.contents)?;
-        if self.partitions.is_empty() {
-            let bytes = self.writer.encode(&contents, failures)?;
-            return Ok(vec![FilePart { route: String::new(), bytes }]);
-        }
-        let parts = hive::routes(&rows.project(&self.partitions)?, self.room, failures)?;
-        let parts = parts.into_iter().map(|(route, places)| {
-            let part = match places.len() == contents.num_rows() {
-                true => contents.clone(),
-                false => take_record_batch(&contents, &places)?,
-            };
-            let mut own = Failures::default();
-            let bytes = self.writer.encode(&part, &mut own)?;
-            failures.absorb(own, |row| places.value(row) as usize);
-            Ok(FilePart { route, bytes })
-        });
-        parts.collect()
+        let (keys, contents) = (rows.project(&self.partitions)?, rows.project(&self.contents)?);
+        hive::split(&keys, &contents, self.room, failures, |rows, own| {
+            self.writer.encode(rows, own)
+        })
     }
 }
