@@ -10,7 +10,7 @@ from pathlib import Path
 
 JOB = """
 CREATE SOURCE s (id BIGINT, name STRING) USING csv OPTIONS (path = 'in');
-CREATE SINK o USING json OPTIONS (path = 'out');
+CREATE SINK o USING json OPTIONS (path = 'out', rollInterval = '0s');
 INSERT INTO o SELECT * FROM s;
 """
 FILES, RUNS = 100_000, 5

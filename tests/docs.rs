@@ -95,7 +95,8 @@ pub fn follow(page: &Path, before: &str) -> usize {
 fn documented_commands_print_what_the_pages_show() {
     // These need a server or Spark, and have tests of their own.
     let is_plain = |name: &str| {
-        name.ends_with(".md") && !["kafka-guide.md", "object-stores.md", "spark.md"].contains(&name)
+        name.ends_with(".md")
+            && !["delta.md", "kafka-guide.md", "object-stores.md", "spark.md"].contains(&name)
     };
     let pages = [repository("README.md")].into_iter().chain(files(&repository("docs"), is_plain));
     assert!(pages.map(|page| follow(&page, "")).sum::<usize>() > 5);

@@ -117,7 +117,7 @@ fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
         ("'in'", "'hdfs://node/in'", "hdfs://"),
         ("'shops.csv'", "'https://example.com/shops.csv'", "https://"),
         ("USING json", "USING orc", "`USING orc` for sink `o`"),
-        ("USING json", "USING delta", "`USING delta` for sink `o`"),
+        ("USING json", "USING hudi", "`USING hudi` for sink `o`"),
         ("USING json", "USING iceberg", "`USING iceberg` for sink `o`"),
         ("city STRING) USING csv", "city STRING) USING jdbc", "`USING jdbc` for table `shops`"),
         ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'avro'"), "`avro`"),

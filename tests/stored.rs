@@ -90,6 +90,61 @@ fn a_checkpoint_with_retractions_and_window_functions_resumes() {
     assert_eq!(resumed.rows("out/keys").last(), Some(&json!({"id": 2, "_change_type": "delete"})));
 }
 
+/// It follows the Delta table `t`, which has the numbers 0 to 3 in as many versions.
+const HOLDING: &str = "
+    CREATE SOURCE s USING delta OPTIONS (path = 't');
+    CREATE SINK a USING parquet OPTIONS (path = 'files', partitionBy = 'k');
+    CREATE SINK b USING delta OPTIONS (path = 'appended', txnAppId = 'b');
+    CREATE SINK c (PRIMARY KEY (k)) USING delta OPTIONS (path = 'keyed');
+    INSERT INTO a SELECT n, n % 2 AS k FROM s;
+    INSERT INTO b SELECT n FROM s;
+    INSERT INTO c SELECT n, n % 2 AS k FROM s";
+
+fn append(scratch: &Scratch, n: i64) {
+    scratch.put(format!("in/{n}"), format!("{n}\n"));
+    let flags = ["--once", "--from", "in", "--sql", "SELECT int(value) AS n FROM input", "--to"];
+    let table = if n == 0 { "t.delta" } else { "t" };
+    scratch.run(&[&flags[..], &[table, "--name", &n.to_string()]].concat(), "").exits(DONE);
+    if n == 0 {
+        scratch.rename(table, "t");
+    }
+    ["in", ".wasmhost"].into_iter().for_each(|folder| scratch.remove(folder));
+}
+
+/// In `holding` the rows 1 and 2 wait in drafts, and in `rolling` their publication is committed.
+#[test]
+fn rows_that_were_held_for_files_and_delta_tables_are_published() {
+    for part in ["holding", "rolling"] {
+        let scratch = Scratch::new();
+        scratch.copy(&folder(5).join(part), "");
+        append(&scratch, 3);
+        scratch.once().exits(DONE);
+        for (output, expected) in [("files", 0..4), ("appended", 0..4), ("keyed", 2..4)] {
+            let flags = ["--once", "--from", output, "--sql", "SELECT n FROM input"];
+            let rows = sorted(scratch.run(&flags, "").exits(DONE).rows());
+            assert_eq!(rows, Vec::from_iter(expected.map(|n| json!({"n": n}))), "{part}/{output}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "it writes to the repository"]
+fn store_this_format_with_held_rows() {
+    let scratch = Scratch::with_job(HOLDING);
+    append(&scratch, 0);
+    let running = scratch.start(&[]);
+    scratch.wait_for_log("watching for input");
+    for n in 1..3 {
+        append(&scratch, n);
+        scratch.wait_until("a row", || scratch.status()["sources"]["s"]["records"] == n + 1);
+    }
+    drop(running);
+    fs::remove_file(scratch.path("log")).unwrap();
+    store(&scratch, "holding");
+    scratch.crash_at("committed");
+    store(&scratch, "rolling");
+}
+
 fn restored(format: i64) -> Scratch {
     let scratch = Scratch::new();
     scratch.copy(&folder(format).join("files"), "");

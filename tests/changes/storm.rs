@@ -26,7 +26,7 @@ pub const QUERIES: &str = "
     CREATE SINK counts USING json OPTIONS (path = 'counts');
     INSERT INTO sums SELECT total(n) AS total FROM s GROUP BY n % 3;
     INSERT INTO counts SELECT tally(1) OVER () AS count FROM s;
-    CREATE SINK o USING json OPTIONS (path = 'out');
+    CREATE SINK o USING json OPTIONS (path = 'out', rollInterval = '0s');
     CREATE SINK totals USING json OPTIONS (path = 'totals');
     INSERT INTO copies SELECT n AS value FROM s WHERE stamp(n) > 0;
     INSERT INTO o SELECT n, stamp(n) AS version, obey('read /data/edition') AS edition FROM s;

@@ -21,7 +21,7 @@ fn a_sync_that_fails_during_a_batch_fails_the_batch() {
         let outcome = finish(&mut command, b"");
         if !disk.has_struck() {
             break;
-        } else if outcome.stderr.contains("-0.tmp") {
+        } else if outcome.stderr.contains(".draft") {
             outcome.exits(FAILED);
             assert!(disk.job.visible("out").is_empty());
             disk.job.once().exits(DONE);

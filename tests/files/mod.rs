@@ -7,6 +7,7 @@ mod parquet;
 mod parquet_values;
 mod properties;
 mod remembering;
+mod rolling;
 mod rotation;
 mod separators;
 mod sinks;

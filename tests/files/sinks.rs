@@ -129,7 +129,8 @@ fn a_record_whose_path_would_be_too_long_is_rejected() {
     let scratch = deeply_partitioned(1..200);
     scratch.once().exits(SOME_REJECTED).says("too long for a path");
     let longest = scratch.visible("out").iter().map(|file| file.as_os_str().len()).max();
-    assert_eq!(longest, Some(4095));
+    // A later file of the same batch has a number in its name.
+    assert_eq!(longest, Some(4095 - "_0000001".len()));
     assert_eq!(scratch.rows("out").len() + scratch.rows("ckpt/rejected").len(), 199);
 }
 

@@ -277,6 +277,7 @@ fn a_batch_takes_no_more_than_max_offsets_per_trigger() {
     let topic = SHARED.topic(1);
     SHARED.produce(&topic, 0, &["1", "2", "3", "4", "5"]);
     let scratch = subscribed(&topic, "maxOffsetsPerTrigger = 2");
+    scratch.put("job.sql", scratch.read("job.sql").replace("'out'", "'out', rollInterval = '0s'"));
     scratch.once().exits(DONE);
     assert!(scratch.visible("out").iter().all(|file| scratch.read(file).lines().count() <= 2));
     assert_eq!(scratch.column("out", "value"), ["1", "2", "3", "4", "5"]);

@@ -4,6 +4,7 @@
 mod azure;
 mod checkpoints;
 mod delivery;
+mod delta;
 mod outages;
 mod proxy;
 mod reading;
@@ -99,8 +100,10 @@ impl Lake {
 }
 
 #[test]
-fn the_guide_prints_what_it_shows() {
+fn the_guides_print_what_they_show() {
     let exports =
         object_stores(&MINIO.address).map(|(name, value)| format!("export {name}={value};"));
-    assert!(follow(&repository("docs/object-stores.md"), &exports.concat()) > 3);
+    for page in ["docs/object-stores.md", "docs/delta.md"] {
+        assert!(follow(&repository(page), &exports.concat()) > 3);
+    }
 }

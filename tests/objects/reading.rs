@@ -80,12 +80,12 @@ fn an_idle_source_lists_seldom_and_still_finds_what_comes() {
 }
 
 #[test]
-fn a_delta_table_is_refused_and_so_is_a_partition_of_one() {
+fn a_delta_table_is_refused_as_files_and_so_is_a_partition_of_one() {
     let lake = Lake::new("");
     lake.store.put("t/_delta_log/00000000000000000000.json", "{}");
     lake.store.put("t/day=1/a.csv", "n\n1\n");
     for path in ["", "/t", "/t/day=1"] {
-        let run = lake.call(&format!("run --once --from ${{LAKE}}{path}"));
+        let run = lake.call(&format!("run --once --option format=csv --from ${{LAKE}}{path}"));
         run.exits(UNUSABLE).says("/t is a Delta table");
     }
 }
@@ -104,7 +104,7 @@ fn only_what_sparks_log_names_is_read_of_its_output() {
 
 #[test]
 fn a_table_is_followed_and_a_misspelt_one_is_not_taken_for_empty() {
-    let lake = Lake::new(&COPY.replace(
+    let lake = Lake::new(&COPY.replace("/out'", "/out', rollInterval = '0s'").replace(
         "INSERT INTO o SELECT n FROM s",
         "CREATE TABLE t (k BIGINT, n BIGINT) USING csv OPTIONS (path = '${LAKE}/t');
          INSERT INTO o SELECT t.n FROM s JOIN t ON s.n % 1 = k",

@@ -16,6 +16,7 @@ use ::parquet::column::writer::ColumnCloseResult;
 use ::parquet::errors::ParquetError;
 use ::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use ::parquet::file::properties::WriterProperties;
+use ::parquet::file::statistics::Statistics;
 use ::parquet::file::writer::SerializedFileWriter;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -181,7 +182,7 @@ fn splice(
     for (number, group) in metadata.row_groups().iter().enumerate() {
         let mut copy = writer.next_row_group()?;
         for (leaf, column) in group.columns().iter().enumerate() {
-            let closed = ColumnCloseResult {
+            let mut closed = ColumnCloseResult {
                 bytes_written: column.compressed_size().unsigned_abs(),
                 rows_written: group.num_rows().unsigned_abs(),
                 metadata: column.clone(),
@@ -189,9 +190,28 @@ fn splice(
                 column_index: index.and_then(|it| it.column_index(number, leaf)).cloned(),
                 offset_index: index.and_then(|it| it.offset_index(number, leaf)).cloned(),
             };
+            if let Some(unbounded) = column.statistics().and_then(without_bounds_if_nan) {
+                closed.metadata =
+                    closed.metadata.into_builder().set_statistics(unbounded).build()?;
+                closed.column_index = None;
+            }
             copy.append_column(file, closed)?;
         }
         copy.close()?;
     }
     Ok(())
+}
+
+/// The library's bounds leave NaN out. To Spark it is the largest number, so a filter would miss it.
+fn without_bounds_if_nan(statistics: &Statistics) -> Option<Statistics> {
+    let nulls = statistics.null_count_opt();
+    match (statistics, statistics.nan_count_opt()) {
+        (Statistics::Float(_), Some(1..)) => {
+            Some(Statistics::float(None, None, None, nulls, false))
+        }
+        (Statistics::Double(_), Some(1..)) => {
+            Some(Statistics::double(None, None, None, nulls, false))
+        }
+        _ => None,
+    }
 }

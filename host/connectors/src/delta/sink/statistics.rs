@@ -176,17 +176,12 @@ impl Described {
         let column =
             column.with_column_orders(self.footer.file_metadata().column_orders().map(|it| &**it));
         let nulls = column.row_group_null_counts(groups)?;
-        // To Spark NaN is the largest number, and Parquet's bounds leave it out.
-        let may_have_nan = field.data_type().is_floating()
-            && column.row_group_nan_counts(groups)?.iter().any(|it| it != Some(0));
         let bound = |each: ArrayRef, descending| {
             let is_known =
                 |at| each.is_valid(at) || nulls.value(at) as i64 == groups[at].num_rows();
             let first =
                 sort_limit(&each, Some(SortOptions { descending, nulls_first: false }), Some(1));
-            first
-                .ok()
-                .filter(|it| (0..groups.len()).all(is_known) && !may_have_nan && can_be_told(it))
+            first.ok().filter(|it| (0..groups.len()).all(is_known) && can_be_told(it))
         };
         let bounds = bound(column.row_group_mins(groups)?, false)
             .zip(bound(column.row_group_maxes(groups)?, true));
