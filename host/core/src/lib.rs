@@ -6,7 +6,7 @@
 //! - Trouble: an [`Error`] stops a job, a [`Diagnostic`] points into its text, and [`Failures`] cost
 //!   only their rows.
 //! - The outside: the traits of a [`connector`] and of a [`format`](mod@format), and the
-//!   [`declaration`] and [`output`] that they are made from.
+//!   [`declaration`] and [`output`] that they are made from. All wait out an [`outage`] alike.
 //! - Files that survive a crash: [`disk`], [`drafts`], [`staging`], [`checksum`], and each
 //!   [`failure_point`] at which tests kill the process. A [`scratch`] folder does not.
 //! - A running job, from another thread: its [`control`], and its [`monitor`] with the [`versions`] of
@@ -27,6 +27,7 @@ pub mod key_set;
 pub mod lists;
 pub mod memory;
 pub mod monitor;
+pub mod outage;
 pub mod output;
 pub mod packed;
 pub mod pool;

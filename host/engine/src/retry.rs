@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_runtime::retry::each_stored;
 pub use wasmhost_runtime::retry::{Outcome, Request, hand_over};
-use wasmhost_state::{Place, Snapshot};
+use wasmhost_state::Place;
 
 use crate::draft::Draft;
 use crate::engine::Engine;
@@ -23,7 +23,7 @@ impl Engine {
             Diagnostic::new("a job that only prints keeps no rejected records")
                 .help("if it ran with --checkpoint, give that here too")
         })?;
-        Snapshot::open(Place::of_existing(&checkpoint)?.folder())?;
+        Place::check_exists(&checkpoint)?;
         Ok(checkpoint)
     }
 }

@@ -59,4 +59,4 @@ pub use splitter::{Cut, Splitter};
 pub use text_chunk::TextChunk;
 pub use times::Epoch;
 pub use trouble::{Finality, Trouble};
-pub use writer::{Piece, Writer};
+pub use writer::Writer;

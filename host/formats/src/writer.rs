@@ -1,15 +1,15 @@
 //! Rows to the files of a sink.
 //!
-//! Workers [`encode`](Writer::encode) rows into pieces. Those of text are put end to end in a draft,
-//! which is compressed once it is whole, so that a batch needs no compressor for each partition. Those
-//! of Parquet are gathered for a [`parquet::Writer`].
+//! Workers [`encode`](Writer::encode) rows as text, whose parts are put end to end in a draft. That is
+//! compressed once it is whole, so that a batch needs no compressor for each partition. Rows for Parquet
+//! are gathered as they are, for a [`parquet::Writer`].
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::format::{FormatAbilities, RecordEncoder};
-use wasmhost_core::{Diagnostic, Failures, Result};
+use wasmhost_core::{Diagnostic, Error, Failures, Result};
 use wasmhost_functions::cast::cast;
 
 use crate::compression::Compression;
@@ -42,14 +42,6 @@ impl Form {
         let fields = columns.fields().iter().map(|field| (**field).clone().with_nullable(true));
         Self::Parquet(parquet::Writer::new(options), Schema::new(Fields::from_iter(fields)).into())
     }
-}
-
-/// Some rows of a file.
-pub enum Piece {
-    /// As they will be in the file, before any compression.
-    Text(Vec<u8>),
-    /// For Parquet, which encodes many at a time.
-    Rows(RecordBatch),
 }
 
 impl Writer {
@@ -95,44 +87,35 @@ impl Writer {
         )
     }
 
-    /// The rows of `table`, as a piece of a file. It is of no use if some of them fail.
-    pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Piece> {
-        let text = match self.print(table, failures)? {
-            Piece::Text(text) => text,
-            rows => return Ok(rows),
-        };
-        if let Some(bytes) = self.transcode(text) {
-            return Ok(Piece::Text(bytes));
+    /// The rows of `table`, as a part of a file of text. It is of no use if some of them fail.
+    pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.transcode(self.print(table, failures)?) {
+            return Ok(bytes);
         }
         for row in 0..table.num_rows() {
             let alone = self.print(&table.slice(row, 1), &mut Failures::default())?;
-            if let Piece::Text(text) = alone
-                && self.transcode(text).is_none()
-            {
+            if self.transcode(alone).is_none() {
                 failures.push(row, self.unwritable("it"));
             }
         }
-        Ok(Piece::Text(Vec::new()))
+        Ok(Vec::new())
     }
 
-    fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Piece> {
-        Ok(Piece::Text(match &self.form {
-            Form::Csv(csv) => csv.write(table)?,
-            Form::Json(json) => json.write(table)?,
+    fn print(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
+        match &self.form {
+            Form::Csv(csv) => csv.write(table),
+            Form::Json(json) => json.write(table),
             Form::Text(line_sep) => {
                 let texts = cast(table.column(0), &DataType::Utf8, failures)?;
                 let texts = texts.as_string::<i32>().clone().into();
-                match line_sep {
+                Ok(match line_sep {
                     Some(line_sep) => line_sep.join(&texts, failures),
                     None => lines(&texts, failures),
-                }
+                })
             }
-            Form::Lines(encoder) => lines(&encoder.encode(table, failures)?, failures),
-            Form::Parquet(_, schema) => {
-                let rows = RecordBatch::try_new(schema.clone(), table.columns().into())?;
-                return Ok(Piece::Rows(rows));
-            }
-        }))
+            Form::Lines(encoder) => Ok(lines(&encoder.encode(table, failures)?, failures)),
+            Form::Parquet(..) => Err(Error::Internal("Parquet is not text".into())),
+        }
     }
 
     /// `None` if the encoding lacks one of the characters.
@@ -158,9 +141,9 @@ impl Writer {
         !matches!(self.form, Form::Text(_))
     }
 
-    /// What takes its pieces, if they are [`Piece::Rows`].
-    pub fn parquet(&self) -> Option<&parquet::Writer> {
-        if let Form::Parquet(writer, _) = &self.form { Some(writer) } else { None }
+    /// If its files are Parquet: what takes their rows, and the schema that those must have.
+    pub fn parquet(&self) -> Option<(&parquet::Writer, &SchemaRef)> {
+        if let Form::Parquet(writer, schema) = &self.form { Some((writer, schema)) } else { None }
     }
 }
 

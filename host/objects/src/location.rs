@@ -96,7 +96,16 @@ impl Location {
     /// The first objects under it, for a job that is starting. A wrong key or a missing bucket is
     /// then the job's mistake.
     pub fn probe(&self) -> Result<Vec<Object>> {
-        self.pages(1).wait().map_err(|error| match error {
+        self.probe_pages(1)
+    }
+
+    /// The same, for all of them.
+    pub fn probe_all(&self) -> Result<Vec<Object>> {
+        self.probe_pages(usize::MAX)
+    }
+
+    fn probe_pages(&self, count: usize) -> Result<Vec<Object>> {
+        self.pages(count).wait().map_err(|error| match error {
             error if error.is_failure() && !error.is_transient() => {
                 Diagnostic::new(error.to_string()).into()
             }

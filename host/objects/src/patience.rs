@@ -7,20 +7,18 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use wasmhost_core::connector::Watch;
+use wasmhost_core::outage::{BOUNDED_WAIT, pause};
 use wasmhost_core::{Error, Result};
 
 use crate::fault::Fault;
 use crate::location::Location;
 
-/// How long `--once` waits, and so does a command or a job that has not started yet.
-const BOUNDED_WAIT: Duration = Duration::from_secs(20);
 /// A shorter outage is no news, and is waited for even by a job that is stopping.
 const BRIEF: Duration = Duration::from_secs(2);
 /// How long a request that gets no answer may keep a job from stopping.
 const PARTING: Duration = Duration::from_secs(5);
 /// Such a request counts as an outage after this long.
 const SILENCE: Duration = Duration::from_secs(15);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl Location {
     /// Repeats `request` until it is answered. `None` if the object is not there, or is not the
@@ -64,7 +62,7 @@ impl Location {
             if lasted >= BRIEF {
                 report(&cause);
             }
-            sleep((lasted / 2).clamp(Duration::from_millis(10), LONGEST_PAUSE)).await;
+            sleep(pause(lasted)).await;
         };
         if began.elapsed() >= BRIEF && bucket.is_logged_as_down.swap(false, Ordering::Relaxed) {
             info!("{} is back", bucket.name);

@@ -7,6 +7,7 @@ use wasmhost_objects::{Location, is_url};
 
 use crate::checkpoint::is_locked;
 use crate::replica::{Replica, running_epoch};
+use crate::snapshot::Snapshot;
 
 /// A checkpoint that can be read from a folder.
 pub enum Place {
@@ -25,11 +26,20 @@ impl Place {
         }
     }
 
-    /// The same, for a reader. A [`Snapshot`](crate::Snapshot) of a copy could not say what is absent.
+    /// The same, for a reader. A [`Snapshot`] of a copy could not say what is absent.
     pub fn of_existing(checkpoint: &Path) -> Result<Self> {
         match Self::of(checkpoint)? {
             Self::Remote(replica) if !replica.exists() => Err(absent(checkpoint).into()),
             place => Ok(place),
+        }
+    }
+
+    /// Fails as a reader of it would if there is none, but downloads nothing.
+    pub fn check_exists(checkpoint: &Path) -> Result<()> {
+        match is_url(checkpoint) {
+            true if Replica::is_at(checkpoint)? => Ok(()),
+            true => Err(absent(checkpoint).into()),
+            false => Snapshot::open(checkpoint).map(drop),
         }
     }
 

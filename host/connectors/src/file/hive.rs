@@ -1,18 +1,18 @@
 //! Folders named `key=value`, escaped as Hive and Spark do it.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::{partition, take_record_batch};
+use arrow::array::RecordBatch;
+use arrow::compute::partition;
 use arrow::datatypes::{DataType, Schema};
 use percent_encoding::percent_decode_str;
+use wasmhost_core::key_set::KeySet;
 use wasmhost_core::{Failures, Result};
-use wasmhost_formats::{Piece, same_name};
+use wasmhost_formats::same_name;
 use wasmhost_functions::print::{Style, or_else, printer};
 
-use crate::rolling::FilePart;
+use crate::rolling::Routes;
 use crate::store::Room;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -46,61 +46,38 @@ pub fn can_name_a_folder(of: &DataType) -> bool {
     !of.is_nested() && *of != DataType::Binary
 }
 
-/// What `encode` makes of the `contents` of each partition that the columns of `keys` name.
-pub fn split(
-    keys: &RecordBatch,
-    contents: &RecordBatch,
-    room: Room,
-    failures: &mut Failures,
-    encode: impl Fn(&RecordBatch, &mut Failures) -> Result<Piece>,
-) -> Result<Vec<FilePart>> {
+/// The paths of the folders that these columns name, each with the rows that go there. There are none
+/// without columns.
+pub fn routes(keys: &RecordBatch, room: Room, failures: &mut Failures) -> Result<Routes> {
     if keys.num_columns() == 0 {
-        return Ok(vec![FilePart { route: String::new(), piece: encode(contents, failures)? }]);
+        return Ok(Routes::new());
     }
-    let parts = routes(keys, room, failures)?.into_iter().map(|(route, places)| {
-        let part = match places.len() == contents.num_rows() {
-            true => contents.clone(),
-            false => take_record_batch(contents, &places)?,
-        };
-        let mut own = Failures::default();
-        let piece = encode(&part, &mut own)?;
-        failures.absorb(own, |row| places.value(row) as usize);
-        Ok(FilePart { route, piece })
-    });
-    parts.collect()
-}
-
-/// The paths of the folders that these columns name, each with the rows that go there.
-pub fn routes(
-    keys: &RecordBatch,
-    room: Room,
-    failures: &mut Failures,
-) -> Result<Vec<(String, UInt32Array)>> {
-    let routes = groups(keys)?.into_iter().map(|(values, rows)| {
-        let mut route = String::new();
-        for (field, value) in keys.schema_ref().fields().iter().zip(values.split(|it| *it == END)) {
-            let (name, value) = (field.name(), String::from_utf8_lossy(value));
-            let folder = folder(name, &value);
-            if folder.len() > room.name {
-                let reason = format!(
-                    "its `{name}` is too long for the name of a folder, which has at most \
-                     {} bytes",
-                    room.name
-                );
-                rows.iter().for_each(|row| failures.push(*row as usize, &reason));
+    let fields = keys.schema_ref().fields();
+    let mut routes = Routes::new();
+    for (values, rows) in groups(keys)? {
+        let mut route = String::with_capacity(values.len() + 16 * fields.len());
+        let mut fail =
+            |reason: String| rows.iter().for_each(|row| failures.push(*row as usize, &reason));
+        for (field, value) in fields.iter().zip(values.split(|it| *it == END)) {
+            let (name, start) = (field.name(), route.len());
+            push_folder(&mut route, name, &String::from_utf8_lossy(value));
+            if route.len() - start > room.name {
+                let max = room.name;
+                fail(format!(
+                    "its `{name}` is too long for the name of a folder, which has at most {max} bytes"
+                ));
             }
-            route += &(folder + "/");
+            route.push('/');
         }
         if route.len() > room.route {
-            let reason = format!(
-                "its partition's folders are too long for a path, which leaves them {} bytes",
-                room.route
-            );
-            rows.iter().for_each(|row| failures.push(*row as usize, &reason));
+            let max = room.route;
+            fail(format!(
+                "its partition's folders are too long for a path, which leaves them {max} bytes"
+            ));
         }
-        (route, rows.into())
-    });
-    Ok(routes.collect())
+        routes.push((route, rows));
+    }
+    Ok(routes)
 }
 
 /// Follows each value of a group. Text cannot hold it.
@@ -110,16 +87,15 @@ const END: u8 = 0xFF;
 fn groups(keys: &RecordBatch) -> Result<Vec<(Vec<u8>, Vec<u32>)>> {
     let printers = keys.columns().iter().map(|it| Ok(or_else(it, "", printer(it, Style::Cast)?)));
     let printers = printers.collect::<Result<Vec<_>>>()?;
-    let (mut groups, mut places, mut values) = (Vec::new(), HashMap::new(), Vec::new());
+    let (mut groups, mut places, mut values) = (Vec::new(), KeySet::default(), Vec::new());
     for run in partition(keys.columns())?.ranges() {
         values.clear();
         for print in &printers {
             print(run.start, &mut values);
             values.push(END);
         }
-        let place = places.get(&values).copied().unwrap_or(groups.len());
+        let place = places.add(&values);
         if place == groups.len() {
-            places.insert(values.clone(), place);
             groups.push((values.clone(), Vec::new()));
         }
         groups[place].1.extend(run.start as u32..run.end as u32);
@@ -127,9 +103,11 @@ fn groups(keys: &RecordBatch) -> Result<Vec<(Vec<u8>, Vec<u32>)>> {
     Ok(groups)
 }
 
-/// The folder for a value. It is one name, whatever the value holds. An empty value is NULL.
-fn folder(key: &str, value: &str) -> String {
-    format!("{}={}", escape(key), escape(if value.is_empty() { NULL } else { value }))
+/// Adds the folder for a value. It is one name, whatever the value holds. An empty value is NULL.
+fn push_folder(route: &mut String, key: &str, value: &str) {
+    push_escaped(route, key);
+    route.push('=');
+    push_escaped(route, if value.is_empty() { NULL } else { value });
 }
 
 /// The keys and values in the folders of a file's relative path, the outermost first.
@@ -143,13 +121,12 @@ pub fn values(file: &Path) -> Vec<(String, Option<String>)> {
     pairs.collect()
 }
 
-fn escape(text: &str) -> String {
-    text.chars().fold(String::new(), |mut escaped, c| {
-        if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
-            let _ = write!(escaped, "%{:02X}", c as u8);
+fn push_escaped(route: &mut String, text: &str) {
+    for c in text.chars() {
+        if !c.is_ascii_alphanumeric() && (c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c)) {
+            let _ = write!(route, "%{:02X}", c as u8);
         } else {
-            escaped.push(c);
+            route.push(c);
         }
-        escaped
-    })
+    }
 }

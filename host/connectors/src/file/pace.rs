@@ -41,6 +41,8 @@ pub struct Pace {
     pub started: Instant,
     /// When a listing of an object store last showed something new.
     last_news: Instant,
+    /// Its scans are such listings.
+    is_paid_for: bool,
 }
 
 impl Pace {
@@ -55,6 +57,7 @@ impl Pace {
             is_in_doubt: false,
             started: now,
             last_news: now,
+            is_paid_for: false,
         }
     }
 
@@ -83,6 +86,7 @@ impl Pace {
     /// Puts off the next scan, after one that has found so many `objects` in an object store.
     pub fn listed(&mut self, objects: usize, has_news: bool) {
         let (now, [shortest, longest]) = (Instant::now(), LISTING_INTERVALS);
+        self.is_paid_for = true;
         if has_news {
             self.last_news = now;
         }
@@ -113,6 +117,13 @@ impl Pace {
     /// Makes the next look a scan, and due at once.
     pub fn insist(&mut self) {
         (self.is_in_doubt, self.next_scan) = (true, Instant::now());
+    }
+
+    /// The same for a watching source, unless that would be one listing too many.
+    pub fn catch_up(&mut self) {
+        if self.phase == Phase::Watching && (!self.is_paid_for || self.has_rested()) {
+            self.insist();
+        }
     }
 
     /// Makes the next look a scan, and soon.

@@ -46,8 +46,7 @@ impl Prefix {
         let is_object = object.is_some();
         let (mut first, mut log_above) = (Vec::from_iter(object), None);
         if !is_object {
-            location.probe()?;
-            first = location.list().wait()?;
+            first = location.probe_all()?;
             log_above = look_above(&location)?;
         }
         Ok(Self {

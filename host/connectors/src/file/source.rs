@@ -304,11 +304,7 @@ impl FileSource {
 /// With `--once` it is simply read until it has ended.
 impl Log for FileSource {
     fn mark_end(&mut self) -> Result<()> {
-        // Each listing of an object store is paid for.
-        let may_look = self.input.files.prefix.is_none() || self.pace.has_rested();
-        if self.pace.phase == Phase::Watching && may_look {
-            self.pace.insist();
-        }
+        self.pace.catch_up();
         Ok(())
     }
 

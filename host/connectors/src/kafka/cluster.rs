@@ -12,6 +12,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
 use wasmhost_core::connector::Watch;
+use wasmhost_core::outage::{BOUNDED_WAIT, pause};
 use wasmhost_core::{Diagnostic, Error, Result, lock};
 
 use super::client::{Closing, Complaint, Listener, client, hear_reports};
@@ -20,9 +21,6 @@ use super::properties::Properties;
 
 /// The longest that any call blocks, and so the longest that a signal goes unheard.
 pub const CALL: Duration = Duration::from_secs(2);
-/// How long `--once` waits for a cluster.
-pub const BOUNDED_WAIT: Duration = Duration::from_secs(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Cluster {
     pub properties: Properties,
@@ -147,7 +145,7 @@ impl Cluster {
             }
         }
         self.outage.set(Some(outage));
-        Ok((lasted / 4).clamp(Duration::from_millis(10), LONGEST_PAUSE))
+        Ok(pause(lasted))
     }
 
     /// Those of `topics` that exist.

@@ -4,6 +4,7 @@
 //! `row_groups`. When the `policy` says so the draft is closed, and a thread of the pool makes the file
 //! while the batch goes on.
 
+mod part;
 pub mod policy;
 mod row_groups;
 
@@ -13,33 +14,19 @@ use std::io::{self, BufReader, Write};
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
-use wasmhost_core::connector::{CommitId, Held, Payload};
+use wasmhost_core::connector::{CommitId, Held};
 use wasmhost_core::drafts::{Draft, Drafts};
 use wasmhost_core::pool::{Pool, Task};
 use wasmhost_core::{Error, Result};
-use wasmhost_formats::{Compression, Piece, parquet};
+use wasmhost_formats::{Compression, parquet};
 use wasmhost_objects::Transfer;
 
+#[cfg(feature = "delta")]
+pub use self::part::size_of;
+pub use self::part::{FilePart, Routes};
 use self::policy::Policy;
-pub use self::row_groups::size_of;
 use self::row_groups::{Frame, RowGroups};
 use crate::store::{Store, Written};
-
-/// Encoded rows for one partition.
-pub struct FilePart {
-    /// The folders of the partition, each with a slash after it.
-    pub route: String,
-    pub piece: Piece,
-}
-
-impl Payload for FilePart {
-    fn size(&self) -> usize {
-        match &self.piece {
-            Piece::Text(bytes) => bytes.len(),
-            Piece::Rows(rows) => size_of(rows),
-        }
-    }
-}
 
 /// What the files of a sink are like.
 #[derive(Clone)]
@@ -147,24 +134,26 @@ impl Roller {
         self.drafts.discard()
     }
 
-    pub fn write(&mut self, batch: &CommitId, FilePart { route, piece }: FilePart) -> Result<()> {
+    pub fn write(&mut self, batch: &CommitId, part: FilePart) -> Result<()> {
         if !std::mem::replace(&mut self.has_rows, true) && self.files.is_complete {
             self.drafts.close_all().into_iter().try_for_each(|old| self.drafts.retire(old))?;
         }
-        match (piece, &mut self.row_groups) {
-            (Piece::Text(text), _) => self.append(batch, &route, &text),
-            (Piece::Rows(rows), Some(row_groups)) => {
-                row_groups.add(&route, rows);
+        match (part, &mut self.row_groups) {
+            (FilePart::Text(route, text), _) => self.append(batch, &route, &text),
+            (FilePart::Rows(rows, routes), Some(row_groups)) => {
+                row_groups.add(rows, routes)?;
                 self.append_frames(batch, self.pool.size())
             }
-            (Piece::Rows(_), None) => Err(Error::Internal("a sink of text was given rows".into())),
+            (FilePart::Rows(..), None) => {
+                Err(Error::Internal("a sink of text was given rows".into()))
+            }
         }
     }
 
     /// Has the next rows of a partition of Parquet go to another file.
     #[cfg(feature = "delta")]
     pub fn end_file(&mut self, batch: &CommitId, route: &str) -> Result<()> {
-        self.row_groups.iter_mut().for_each(|it| it.flush(route.into(), true));
+        self.row_groups.iter_mut().try_for_each(|it| it.end_file(route))?;
         self.append_frames(batch, self.pool.size())
     }
 
@@ -249,7 +238,7 @@ impl Roller {
 
     /// Ends the batch. Gives the files that are to be published, and makes the other rows durable.
     pub fn stage(&mut self, batch: &CommitId) -> Result<Vec<Made>> {
-        self.row_groups.iter_mut().for_each(|it| it.flush_down_to(0));
+        self.row_groups.iter_mut().try_for_each(RowGroups::flush_all)?;
         self.append_frames(batch, 0)?;
         // The files of a complete table are published together.
         if self.files.is_complete && self.ended > 0 {

@@ -1,27 +1,40 @@
 //! Gathers the rows of each partition into row groups of Parquet, and encodes those on all cores.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::mem::take;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
 use wasmhost_core::Result;
 use wasmhost_core::pool::{Pool, Task};
 use wasmhost_formats::parquet::{GROUP_BYTES, Writer};
+
+use super::part::{Routes, size_of};
 
 /// Fewer rows make a poor row group, and so wait in the draft for more.
 const MIN_GROUP_BYTES: usize = 2 << 20;
 /// For all partitions together.
 const MAX_GATHERED_BYTES: usize = 64 << 20;
-/// What an array takes besides its values.
-const ARRAY_BYTES: usize = 256;
+/// Rows of several partitions are sorted out so many at a time, since a chunk may have few of each.
+const MAX_MIXED_BYTES: usize = 16 << 20;
 
 pub struct RowGroups {
-    pub writer: Writer,
+    writer: Writer,
     pool: Pool,
     group_bytes: usize,
+    mixed: Mixed,
     gathered: BTreeMap<String, Gathered>,
     gathered_bytes: usize,
     /// In the order in which their drafts must take them.
     frames: VecDeque<Frame<Task<Result<Vec<u8>>>>>,
+}
+
+#[derive(Default)]
+struct Mixed {
+    chunks: Vec<RecordBatch>,
+    /// The chunk and the row of each of a partition's rows.
+    places: HashMap<String, Vec<(usize, usize)>>,
+    bytes: usize,
 }
 
 #[derive(Default)]
@@ -37,12 +50,6 @@ pub struct Frame<T = Vec<u8>> {
     pub ends_file: bool,
 }
 
-/// About how much memory `rows` hold.
-pub fn size_of(rows: &RecordBatch) -> usize {
-    let sizes = rows.columns().iter().map(|it| it.to_data().get_slice_memory_size().unwrap_or(0));
-    sizes.map(|size| size + ARRAY_BYTES).sum()
-}
-
 impl RowGroups {
     /// For files of about `file_bytes`.
     pub fn new(writer: Writer, pool: &Pool, file_bytes: u64) -> Self {
@@ -50,13 +57,53 @@ impl RowGroups {
             writer,
             pool: pool.clone(),
             group_bytes: file_bytes.min(GROUP_BYTES as u64) as usize,
+            mixed: Mixed::default(),
             gathered: BTreeMap::new(),
             gathered_bytes: 0,
             frames: VecDeque::new(),
         }
     }
 
-    pub fn add(&mut self, route: &str, rows: RecordBatch) {
+    pub fn add(&mut self, rows: RecordBatch, mut routes: Routes) -> Result<()> {
+        if routes.len() <= 1 && self.mixed.chunks.is_empty() {
+            self.gather(&routes.pop().unwrap_or_default().0, rows);
+            return Ok(());
+        }
+        let Mixed { chunks, places, bytes } = &mut self.mixed;
+        for (route, own) in routes {
+            places
+                .entry(route)
+                .or_default()
+                .extend(own.iter().map(|row| (chunks.len(), *row as usize)));
+        }
+        *bytes += size_of(&rows) + rows.num_rows() * std::mem::size_of::<(usize, usize)>();
+        chunks.push(rows);
+        if *bytes >= MAX_MIXED_BYTES.min(self.group_bytes) { self.sort_out() } else { Ok(()) }
+    }
+
+    fn sort_out(&mut self) -> Result<()> {
+        let Mixed { chunks, places, .. } = take(&mut self.mixed);
+        let chunks = Vec::from_iter(&chunks);
+        let pick =
+            |(route, places): (String, Vec<_>)| (route, interleave_record_batch(&chunks, &places));
+        for (route, rows) in self.pool.map(Vec::from_iter(places), pick) {
+            self.gather(&route, rows?);
+        }
+        Ok(())
+    }
+
+    /// Makes frames of all rows.
+    pub fn flush_all(&mut self) -> Result<()> {
+        self.sort_out().map(|()| self.flush_down_to(0))
+    }
+
+    /// Has the next rows of a partition go to another file.
+    #[cfg(feature = "delta")]
+    pub fn end_file(&mut self, route: &str) -> Result<()> {
+        self.sort_out().map(|()| self.flush(route.into(), true))
+    }
+
+    fn gather(&mut self, route: &str, rows: RecordBatch) {
         let (gathered, bytes) = (self.gathered.entry(route.into()).or_default(), size_of(&rows));
         gathered.rows.push(rows);
         gathered.bytes += bytes;
@@ -70,7 +117,7 @@ impl RowGroups {
     }
 
     /// Makes frames of the largest partitions, until the others have no more than `bytes`.
-    pub fn flush_down_to(&mut self, bytes: usize) {
+    fn flush_down_to(&mut self, bytes: usize) {
         let mut routes = Vec::from_iter(self.gathered.iter().map(|(k, it)| (it.bytes, k.clone())));
         routes.sort_unstable();
         while self.gathered_bytes > bytes
@@ -81,7 +128,7 @@ impl RowGroups {
     }
 
     /// Makes a frame of what a partition has, which is empty if that is nothing.
-    pub fn flush(&mut self, route: String, ends_file: bool) {
+    fn flush(&mut self, route: String, ends_file: bool) {
         let Gathered { rows, bytes } = self.gathered.remove(&route).unwrap_or_default();
         self.gathered_bytes -= bytes;
         let (writer, is_group) =

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 
 /// What is shown in place of a secret.
 pub const MASK: &str = "***";
@@ -69,7 +69,11 @@ pub fn credentials(text: &str) -> Vec<Range<usize>> {
         return Vec::new();
     }
     let found = PATTERN.iter().flat_map(|pattern| pattern.captures_iter(text));
-    found.filter_map(|groups| Some(groups.iter().flatten().nth(1)?.range())).collect()
+    // In Azure's URLs, a name with no password is that of a container.
+    let is_container =
+        |name: Match| ["abfs://", "abfss://"].iter().any(|it| text[..name.start()].ends_with(it));
+    let logins = found.filter(|groups| !groups.get(2).is_some_and(is_container));
+    logins.filter_map(|groups| Some(groups.iter().flatten().nth(1)?.range())).collect()
 }
 
 /// `text` with a mask for each of the ascending `secrets`.

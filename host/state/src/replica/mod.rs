@@ -72,6 +72,13 @@ impl Replica {
         }
     }
 
+    /// Whether a job has ever committed to the checkpoint at `url`.
+    pub fn is_at(url: &Path) -> Result<bool> {
+        let location = Location::open(url)?;
+        location.probe()?;
+        Ok(!Head::read(&location)?.0.segments.is_empty())
+    }
+
     /// The folder that is laid out as a local checkpoint is.
     pub fn folder(&self) -> &Path {
         self.scratch.path()

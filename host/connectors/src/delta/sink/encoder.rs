@@ -9,12 +9,10 @@ use delta_kernel::snapshot::Snapshot;
 use wasmhost_core::connector::Encoder;
 use wasmhost_core::output::{delete_field, is_added};
 use wasmhost_core::{Error, Failures, Result};
-use wasmhost_formats::Piece;
 
 use super::fit::{Wanted, max_length};
 use super::layout::Layout;
 use crate::delta::columns::Columns;
-use crate::file::hive;
 use crate::rolling::FilePart;
 use crate::store::Store;
 
@@ -72,19 +70,17 @@ impl Encoder<FilePart> for DeltaEncoder {
         let own = Vec::from_iter((0..fields.len()).filter(|at| !is_added(&fields[*at])));
         let rows = table.layout.conform(&rows.project(&own)?, failures)?;
         table.enforce_rules(&rows, &deletes, failures);
+        // Changes get their folders only after the commit, but then no row can be rejected.
+        let routes = table.layout.routes(&rows, failures)?;
         if table.key.is_none() {
-            return table.layout.parts(&rows, failures);
-        }
-        // They get their folders only after the commit, when no row can be rejected.
-        if !table.layout.columns.partitions.is_empty() {
-            hive::routes(&table.layout.partition_keys(&rows)?, table.layout.room, failures)?;
+            return Ok(vec![FilePart::Rows(table.layout.contents(&rows)?, routes)]);
         }
         let (mut fields, mut columns) =
             (rows.schema_ref().fields().to_vec(), rows.columns().to_vec());
         fields.push(Field::new(IS_DELETE, DataType::Boolean, true).into());
         columns.push(Arc::new(deletes));
         let changes = RecordBatch::try_new(Schema::new(fields).into(), columns)?;
-        Ok(vec![FilePart { route: String::new(), piece: Piece::Rows(changes) }])
+        Ok(vec![FilePart::Rows(changes, Vec::new())])
     }
 }
 

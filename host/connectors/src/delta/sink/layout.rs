@@ -13,20 +13,19 @@ use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Fields, Schema};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::{Failures, Result, types};
-use wasmhost_formats::Piece;
 use wasmhost_functions::cast::cast;
 
 use super::DATA;
 use crate::delta::columns::Columns;
 use crate::file::hive;
-use crate::rolling::{self, FilePart};
+use crate::rolling::{self, Routes};
 use crate::store::{Room, Store};
 
 pub struct Layout {
     pub columns: Columns,
     /// The places of those that go in the files.
     contents: Vec<usize>,
-    pub room: Room,
+    room: Room,
 }
 
 impl Layout {
@@ -50,24 +49,20 @@ impl Layout {
         Ok(RecordBatch::try_new(Schema::new(physical.clone()).into(), columns)?)
     }
 
-    /// The partition columns of conformed `rows`, under the names that folders give them.
-    pub fn partition_keys(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let keys = rows.project(&self.columns.partitions)?;
-        let names =
-            Schema::new(self.columns.mapping.logical.clone()).project(&self.columns.partitions)?;
-        if keys.num_columns() == 0 {
-            return Ok(keys);
+    /// The partitions of conformed `rows`. Folders have the logical names.
+    pub fn routes(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Routes> {
+        let Columns { mapping, partitions, .. } = &self.columns;
+        if partitions.is_empty() {
+            return Ok(Routes::new());
         }
-        Ok(RecordBatch::try_new(names.into(), keys.columns().into())?)
+        let keys =
+            partitions.iter().map(|at| (mapping.logical[*at].name(), rows.column(*at).clone()));
+        hive::routes(&RecordBatch::try_from_iter(keys)?, self.room, failures)
     }
 
-    /// The parts that conformed `rows` make. No rows make one too, which an empty table needs.
-    pub fn parts(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<FilePart>> {
-        let (keys, contents) = (self.partition_keys(rows)?, rows.project(&self.contents)?);
-        if rows.num_rows() == 0 {
-            return Ok(vec![FilePart { route: String::new(), piece: Piece::Rows(contents) }]);
-        }
-        hive::split(&keys, &contents, self.room, failures, |rows, _| Ok(Piece::Rows(rows.clone())))
+    /// What the files hold of conformed `rows`.
+    pub fn contents(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        Ok(rows.project(&self.contents)?)
     }
 }
 

@@ -3,7 +3,7 @@
 //! The query's columns must `fit` the table's. The `encoder` gives rows the table's `layout`, and a roller
 //! makes files of them, which no reader knows of until the `committer` adds them to the log, with their
 //! `statistics`. Changes by key wait in the checkpoint instead, for an `upsert` to `rewrite` the files that
-//! they touch. `maintenance` keeps small files and the log in bounds.
+//! they touch, which `skipping` narrows down. `maintenance` keeps small files and the log in bounds.
 
 mod committer;
 mod encoder;
@@ -11,6 +11,7 @@ mod fit;
 mod layout;
 mod maintenance;
 mod rewrite;
+mod skipping;
 mod statistics;
 mod upsert;
 
@@ -47,6 +48,9 @@ use crate::store::Store;
 const DATA: &str = ".parquet";
 const CHANGES: &str = ".changes";
 
+/// The keys of an upsert are held in memory, so it is due once it has so many rows.
+const MAX_HELD_CHANGES: usize = 2_000_000;
+
 pub struct DeltaSink {
     place: PathBuf,
     /// Whose `txn` actions bear its mark.
@@ -56,6 +60,7 @@ pub struct DeltaSink {
     encoder: Arc<DeltaEncoder>,
     opened: Option<Opened>,
     roller: Option<Roller>,
+    held_changes: usize,
 }
 
 struct Opened {
@@ -113,6 +118,7 @@ impl DeltaSink {
             encoder: Arc::default(),
             opened: None,
             roller: None,
+            held_changes: 0,
         })
     }
 
@@ -178,6 +184,12 @@ impl Sink<FilePart> for DeltaSink {
     }
 
     fn write(&mut self, batch: &CommitId, part: FilePart) -> Result<()> {
+        if let (FilePart::Rows(rows, _), Some(_)) = (&part, &self.wanted.key) {
+            self.held_changes += rows.num_rows();
+        }
+        if self.held_changes > MAX_HELD_CHANGES {
+            self.roll();
+        }
         Roller::opened(&mut self.roller)?.write(batch, part)
     }
 
@@ -189,6 +201,7 @@ impl Sink<FilePart> for DeltaSink {
             let problem = "the PRIMARY KEY of a sink was added or removed while rows waited for it";
             return Err(Diagnostic::new(problem).help("run the job once more as it was").into());
         }
+        self.held_changes = 0;
         let files = made.into_iter().map(NewFile::from);
         let publication = match self.encoder.physical_key()? {
             Some(key) => Publication::Upsert { key, changes: files.map(|it| it.name).collect() },

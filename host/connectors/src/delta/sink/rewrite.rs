@@ -7,14 +7,13 @@ use wasmhost_core::connector::CommitId;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::scratch::ScratchFolder;
 use wasmhost_core::{Error, Failures, Result};
-use wasmhost_formats::Piece;
 
 use super::DATA;
 use super::layout::Layout;
 use super::statistics::{Described, NewFile, describe};
 use crate::delta::columns::Columns;
 use crate::delta::log::Log;
-use crate::rolling::{Files, Placement, Roller};
+use crate::rolling::{FilePart, Files, Placement, Roller};
 
 /// A change to one key rewrites its whole file, so those of a keyed table are kept short.
 const MAX_KEYED_ROWS: u64 = 250_000;
@@ -25,7 +24,7 @@ pub struct Rewriting {
     pub log: Log,
     pub files: Files,
     pub max_rows: u64,
-    pub pool: Pool,
+    pool: Pool,
 }
 
 impl Rewriting {
@@ -71,24 +70,24 @@ impl Rewriter<'_> {
             return Ok(());
         }
         let mut failures = Failures::default();
-        let parts = self.layout.parts(&self.layout.conform(rows, &mut failures)?, &mut failures)?;
+        let rows = self.layout.conform(rows, &mut failures)?;
+        let routes = self.layout.routes(&rows, &mut failures)?;
         if let Some((_, reason)) = failures.into_sorted().first() {
             return Err(Error::Failed(format!(
                 "cannot rewrite a row of {}: {reason}",
                 self.rewriting.log
             )));
         }
-        for part in parts {
-            let more = if let Piece::Rows(rows) = &part.piece { rows.num_rows() as u64 } else { 0 };
-            let count = self.rows.entry(part.route.clone()).or_default();
-            if *count + more > self.rewriting.max_rows {
-                self.roller.end_file(&self.batch, &part.route)?;
+        let counts = routes.iter().map(|(route, own)| (route.as_str(), own.len()));
+        for (route, more) in counts.chain(routes.is_empty().then_some(("", rows.num_rows()))) {
+            let count = self.rows.entry(route.into()).or_default();
+            if *count + more as u64 > self.rewriting.max_rows {
+                self.roller.end_file(&self.batch, route)?;
                 *count = 0;
             }
-            *count += more;
-            self.roller.write(&self.batch, part)?;
+            *count += more as u64;
         }
-        Ok(())
+        self.roller.write(&self.batch, FilePart::Rows(self.layout.contents(&rows)?, routes))
     }
 
     pub fn finish(mut self) -> Result<Vec<Described>> {

@@ -9,20 +9,20 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::datatypes::{DataType, Fields};
 use delta_kernel::snapshot::SnapshotRef;
 use wasmhost_core::connector::CommitId;
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::Packed;
-use wasmhost_core::{Error, Failures, Result};
-use wasmhost_formats::from_json;
-use wasmhost_functions::cast::cast;
+use wasmhost_core::{Error, Result};
 
 use super::committer::Edit;
 use super::encoder::IS_DELETE;
 use super::rewrite::{Rewriter, Rewriting};
+use super::skipping::Skipping;
 use super::statistics::Described;
 use crate::delta::columns::{Columns, place_of};
 use crate::delta::files::LiveFile;
@@ -52,10 +52,8 @@ struct Keys {
     /// The places of their columns in the table.
     places: Vec<usize>,
     set: KeySet,
-    /// For each, the number of its last change.
-    last: Vec<usize>,
-    /// For each of their columns, the values that it has, in order.
-    values: Vec<(Packed, Vec<u32>)>,
+    /// For each change, whether it is the last of its key and no delete.
+    is_kept: BooleanBuffer,
 }
 
 impl<'a> Upsert<'a> {
@@ -83,7 +81,8 @@ impl<'a> Upsert<'a> {
                 Done { keys, examined: HashSet::new(), removed: Vec::new(), added: Vec::new() }
             }
         };
-        live.retain(|it| done.examined.insert(it.identity()) && done.keys.may_be_in(it, &columns));
+        live.retain(|file| done.examined.insert(file.identity()));
+        let live = self.candidates(live, &done.keys, &columns)?;
         let mut rewriter = self.rewriting.begin(&columns, self.batch)?;
         let mut scan = Scan::of(log.clone(), columns.clone(), columns.mapping.logical.clone());
         for (at, file) in live.iter().enumerate() {
@@ -101,12 +100,12 @@ impl<'a> Upsert<'a> {
         Ok(Edit { added: added.clone(), removed: removed.clone() })
     }
 
-    /// Shows `visit` the changes in order, with these `fields` and then whether each is a delete.
+    /// Shows `visit` the changes in order, with these `fields`, and whether each is a delete.
     fn each_change(
         &self,
         columns: &Columns,
         fields: Fields,
-        mut visit: impl FnMut(RecordBatch) -> Result<()>,
+        mut visit: impl FnMut(RecordBatch, &BooleanArray) -> Result<()>,
     ) -> Result<()> {
         let mut columns = columns.clone();
         columns.mapping.is_by_id = false;
@@ -118,8 +117,9 @@ impl<'a> Upsert<'a> {
             let (file, all) =
                 (File::open(path).map_err(gone)?, Selection { listed: vec![], is_inverse: true });
             let mut reader = scan.read(path.display().to_string(), Ok(file), Vec::new(), all, 0)?;
-            while let Some(rows) = reader.next_rows()? {
-                visit(rows)?;
+            while let Some(mut rows) = reader.next_rows()? {
+                let deletes = rows.remove_column(rows.num_columns() - 1);
+                visit(rows, deletes.as_boolean())?;
             }
         }
         Ok(())
@@ -130,23 +130,46 @@ impl<'a> Upsert<'a> {
         let places =
             self.key.iter().map(|name| place_of(&columns.mapping.physical, name).ok_or_else(lost));
         let places = places.collect::<Result<Vec<_>>>()?;
-        let (mut set, mut last, mut count) = (KeySet::default(), Vec::new(), 0);
-        let mut values = Vec::from_iter(places.iter().map(|_| Packed::default()));
-        self.each_change(columns, fields_at(columns, &places), |rows| {
-            let key = &rows.columns()[..places.len()];
-            for number in set.add_all(&Packed::new(key, rows.num_rows())?) {
-                last.resize(set.len(), 0);
-                last[number] = count;
-                count += 1;
-            }
-            for (all, column) in values.iter_mut().zip(key) {
-                let more = Packed::new(std::slice::from_ref(column), rows.num_rows())?;
-                more.iter().for_each(|value| all.push(|bytes| bytes.extend(value)));
+        let (mut set, mut last, mut is_kept) =
+            (KeySet::default(), Vec::new(), BooleanBufferBuilder::new(0));
+        self.each_change(columns, fields_at(columns, &places), |rows, deletes| {
+            let numbers = set.add_all(&Packed::new(rows.columns(), rows.num_rows())?);
+            for (number, is_delete) in numbers.into_iter().zip(deletes.values()) {
+                match last.get_mut(number) {
+                    Some(last) => {
+                        let earlier = std::mem::replace(last, is_kept.len());
+                        is_kept.set_bit(earlier, false);
+                    }
+                    None => last.push(is_kept.len()),
+                }
+                is_kept.append(!is_delete);
             }
             Ok(())
         })?;
-        let values = values.into_iter().map(|all| (all.sorted(&self.rewriting.pool), all));
-        Ok(Keys { places, set, last, values: values.map(|(order, all)| (all, order)).collect() })
+        Ok(Keys { places, set, is_kept: is_kept.finish() })
+    }
+
+    /// Those of `files` that may have a changed key.
+    fn candidates(
+        &self,
+        files: Vec<LiveFile>,
+        keys: &Keys,
+        columns: &Columns,
+    ) -> Result<Vec<LiveFile>> {
+        if files.is_empty() {
+            return Ok(files);
+        }
+        let mut all =
+            Vec::from_iter(keys.places.iter().map(|at| Skipping::new(&files, columns, *at)));
+        self.each_change(columns, fields_at(columns, &keys.places), |rows, _| {
+            all.iter_mut()
+                .zip(rows.columns())
+                .try_for_each(|(skipping, values)| skipping.see(values))
+        })?;
+        let verdicts = Vec::from_iter(all.iter().map(Skipping::verdicts));
+        let allowed =
+            files.into_iter().enumerate().filter(|(at, _)| verdicts.iter().all(|it| it[*at]));
+        Ok(allowed.map(|(_, file)| file).collect())
     }
 
     fn copy_last_changes(
@@ -155,15 +178,11 @@ impl<'a> Upsert<'a> {
         columns: &Columns,
         rewriter: &mut Rewriter,
     ) -> Result<()> {
-        let mut numbers = 0..;
-        self.each_change(columns, columns.mapping.logical.clone(), |mut rows| {
-            let deletes = rows.remove_column(rows.num_columns() - 1);
-            let each =
-                keys.find(&rows.project(&keys.places)?)?.into_iter().zip(deletes.as_boolean());
-            let is_kept = each.zip(&mut numbers).map(|((key, is_delete), number)| {
-                is_delete != Some(true) && key.is_some_and(|key| keys.last[key as usize] == number)
-            });
-            rewriter.write(&filter_record_batch(&rows, &BooleanArray::from_iter(is_kept))?)
+        let mut before = 0;
+        self.each_change(columns, columns.mapping.logical.clone(), |rows, _| {
+            let is_kept = keys.is_kept.slice(before, rows.num_rows());
+            before += rows.num_rows();
+            rewriter.write(&filter_record_batch(&rows, &is_kept.into())?)
         })
     }
 }
@@ -176,20 +195,6 @@ impl Keys {
     /// The number of each of `keys` that has changed.
     fn find(&self, keys: &RecordBatch) -> Result<Vec<Option<u32>>> {
         Ok(self.set.find_all(&Packed::new(keys.columns(), keys.num_rows())?))
-    }
-
-    fn may_be_in(&self, file: &LiveFile, columns: &Columns) -> bool {
-        self.places.iter().zip(&self.values).all(|(at, (values, order))| {
-            let value = |place: usize| order.get(place).map(|it| values.get(*it as usize));
-            let Some(bounds) =
-                bounds(file, &columns.mapping.physical[*at], columns.partitions.contains(at))
-            else {
-                return true;
-            };
-            let first = order.partition_point(|it| values.get(*it as usize) < bounds.get(0));
-            // NULL sorts first, and bounds say nothing of it.
-            value(0) == Some(&[0]) || value(first).is_some_and(|it| it <= bounds.get(1))
-        })
     }
 
     fn are_in(&self, file: &LiveFile, scan: &mut Scan) -> Result<bool> {
@@ -219,46 +224,4 @@ impl Keys {
         }
         Ok(())
     }
-}
-
-/// The least and the greatest value that a column can have in a file, if those can be trusted. Writers
-/// round the bounds of fractions, and cut those of timestamps and of long texts short.
-fn bounds(file: &LiveFile, column: &FieldRef, is_partition: bool) -> Option<Packed> {
-    let (of, mut failures) = (column.data_type(), Failures::default());
-    let [min, max] = if is_partition {
-        let text = file
-            .file
-            .partition_values
-            .get(column.name())?
-            .as_deref()
-            .filter(|it| !it.is_empty())?;
-        let value =
-            cast(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), of, &mut failures).ok()?;
-        [value.clone(), value]
-    } else if of.is_integer() || of.is_string() || of.is_temporal() {
-        let parts = ["minValues", "maxValues"]
-            .map(|name| Field::new_struct(name, vec![column.clone()], true));
-        let both =
-            from_json(file.statistics()?, &DataType::Struct(parts.to_vec().into()), &mut failures)
-                .ok()?;
-        [0, 1].map(|at| both.as_struct().column(at).as_struct().column(0).clone())
-    } else {
-        return None;
-    };
-    if !failures.is_empty() || min.is_null(0) || max.is_null(0) {
-        return None;
-    }
-    let max = match of {
-        DataType::Timestamp(..) => {
-            let millisecond = arrow::array::DurationMicrosecondArray::new_scalar(1000);
-            arrow::compute::kernels::numeric::add(&max, &millisecond).ok()?
-        }
-        DataType::Utf8 => Arc::new(StringArray::from(vec![format!(
-            "{}{}",
-            max.as_string::<i32>().value(0),
-            char::MAX
-        )])),
-        _ => max,
-    };
-    Packed::new(&[arrow::compute::concat(&[&min, &max]).ok()?], 2).ok()
 }

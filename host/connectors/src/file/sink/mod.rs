@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
 use wasmhost_core::connector::{
     CommitId, Encoder, Held, Opening, Refused, Sink, SinkStatus, Staged,
 };
@@ -85,7 +86,7 @@ impl FileSink {
             Store::Prefix(prefix) => Box::new(Bucket::new(prefix)),
             Store::Folder(folder) => Box::new(Folder::new(&folder)),
         };
-        let (header, parquet) = (writer.header.clone(), writer.parquet().cloned());
+        let (header, parquet) = (writer.header.clone(), writer.parquet().map(|(it, _)| it.clone()));
         Some(Self {
             schema: FolderSchema::new(format, &writer, output, &partitions),
             unstored: None,
@@ -236,9 +237,29 @@ impl Sink<FilePart> for FileSink {
 
 impl Encoder<FilePart> for FileEncoder {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<FilePart>> {
-        let (keys, contents) = (rows.project(&self.partitions)?, rows.project(&self.contents)?);
-        hive::split(&keys, &contents, self.room, failures, |rows, own| {
-            self.writer.encode(rows, own)
-        })
+        let contents = rows.project(&self.contents)?;
+        let routes = hive::routes(&rows.project(&self.partitions)?, self.room, failures)?;
+        if let Some((_, schema)) = self.writer.parquet() {
+            let rows = RecordBatch::try_new(schema.clone(), contents.columns().into())?;
+            let is_void = routes.is_empty() && !self.partitions.is_empty();
+            return Ok(Vec::from_iter((!is_void).then_some(FilePart::Rows(rows, routes))));
+        } else if self.partitions.is_empty() {
+            return Ok(vec![FilePart::Text(
+                String::new(),
+                self.writer.encode(&contents, failures)?,
+            )]);
+        }
+        let parts = routes.into_iter().map(|(route, places)| {
+            let places = UInt32Array::from(places);
+            let part = match places.len() == contents.num_rows() {
+                true => contents.clone(),
+                false => take_record_batch(&contents, &places)?,
+            };
+            let mut own = Failures::default();
+            let bytes = self.writer.encode(&part, &mut own)?;
+            failures.absorb(own, |row| places.value(row) as usize);
+            Ok(FilePart::Text(route, bytes))
+        });
+        parts.collect()
     }
 }

@@ -97,6 +97,10 @@ mod tests {
 
     #[test]
     fn a_login_is_masked_and_what_only_looks_like_one_is_not() {
+        assert_eq!(
+            mask_credentials("abfss://c@a.net abfss://c:p@a.net"),
+            "abfss://c@a.net abfss://c:***@a.net"
+        );
         assert_eq!(mask_credentials("at me:a@b@10.0.0.1:80"), "at me:***@10.0.0.1:80");
         assert_eq!(mask_credentials(r#"{"a":"x://t@h?sig=1"}"#), r#"{"a":"x://***@h?sig=***"}"#);
         for text in ["wasi:http/types@0.2.0", "file:///in/a@b", "out/key=1", "to: me@example.com"] {

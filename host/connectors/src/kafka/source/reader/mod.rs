@@ -12,6 +12,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tracing::debug;
 use wasmhost_core::connector::{Chunk, Poll, Watch};
+use wasmhost_core::outage::BOUNDED_WAIT;
 use wasmhost_core::{Diagnostic, Error, Result};
 
 use self::upkeep::SURVEY_INTERVAL;
@@ -24,7 +25,7 @@ use super::settings::Settings;
 use super::splits::{Assigned, Assignment};
 use super::survey;
 use crate::kafka::client::{Closing, Listener, client, receive};
-use crate::kafka::cluster::{BOUNDED_WAIT, Cluster, failure};
+use crate::kafka::cluster::{Cluster, failure};
 use crate::kafka::native;
 
 const CHUNK_BYTES: usize = 512 << 10;
