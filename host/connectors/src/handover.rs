@@ -11,11 +11,12 @@ use wasmhost_sql::{not_on_spark, type_name};
 use crate::registry::Registry;
 
 /// The options of sources, files and formats that Spark has no equal of.
-const REFUSED: [&str; 17] = [
+const REFUSED: [&str; 19] = [
     "cleanSource",
     "comment",
     "encoding",
     "idleTimeout",
+    "keyFormat",
     "lineSep",
     "locale",
     "maxCompressionRatio",
@@ -25,6 +26,7 @@ const REFUSED: [&str; 17] = [
     "onReplace",
     "rollInterval",
     "rollSize",
+    "schemaRegistryUrl",
     "skipRows",
     "sourceArchiveDir",
     "timeZone",

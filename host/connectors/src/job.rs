@@ -95,7 +95,9 @@ impl Connectors {
             mixed_column: None,
         };
         // Apart from the others, since it claims nothing.
-        Self::new(&self.registry, Path::new(""), "").sink(&output, diagnostics);
+        let mut apart = Self::new(&self.registry, &self.context.base, "");
+        apart.context.has_placeholders = true;
+        apart.sink(&output, diagnostics);
     }
 
     /// Describes to Spark a source, a table or a sink that `self` has made with these `columns`.

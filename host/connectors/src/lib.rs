@@ -2,10 +2,12 @@
 //!
 //! | Connector | As | Guarantee |
 //! |---|---|---|
-//! | The four formats of files | source, table | Each record is read once, whatever crashes. |
+//! | The five formats of files | source, table | Each record is read once, whatever crashes. |
 //! | The same | sink | Each row is written once, and files appear whole. |
 //! | `kafka` | source | Each record is read once, whatever crashes. |
 //! | `kafka` | sink | Each row is sent once, as `read_committed` consumers see it. |
+//! | `delta` | source, table, sink | As for files. |
+//! | `postgres` | table, sink | Each row is written once, in a transaction with the sink's mark. |
 //! | Any with `debezium-json` | table | Each change is applied once, whatever crashes. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
@@ -15,11 +17,11 @@
 //! With it, [`Connectors`] makes the sources, tables and sinks of one job, or describes them to
 //! Spark in `handover`.
 //!
-//! `file` finds, opens and tracks files and objects of any format. `kafka`, `stdin`, `statsd` and `printing`
-//! are the other connectors. `live` makes a table of a database's changes, and [`ReadPosition`]
+//! `file` finds, opens and tracks files and objects of any format. `delta`, `kafka`, `postgres`,
+//! `stdin`, `statsd` and `printing` are the other connectors. `live` makes a table of a database's changes, and [`ReadPosition`]
 //! tells people how far a source has read.
 //!
-//! The Cargo features `kafka` and `parquet` are on by default.
+//! The Cargo features `delta`, `kafka`, `parquet` and `postgres` are on by default.
 
 #[cfg(feature = "delta")]
 mod delta;
@@ -31,7 +33,10 @@ mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod live;
+mod lookup;
 mod paths;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod printing;
 mod read_position;
 mod registry;

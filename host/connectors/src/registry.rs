@@ -33,13 +33,20 @@ impl Default for Registry {
             }
         }
         #[cfg(feature = "kafka")]
-        registry.add_connector(crate::kafka::Kafka);
+        registry
+            .add_connector(crate::kafka::Kafka)
+            .add_format(crate::kafka::PROTOBUF)
+            .add_format(crate::kafka::DEBEZIUM_AVRO);
         #[cfg(not(feature = "kafka"))]
         registry.absent.push("kafka");
         #[cfg(feature = "delta")]
         registry.add_connector(crate::delta::Delta);
         #[cfg(not(feature = "delta"))]
         registry.absent.push(DELTA);
+        #[cfg(feature = "postgres")]
+        registry.add_connector(crate::postgres::Postgres);
+        #[cfg(not(feature = "postgres"))]
+        registry.absent.push("postgres");
         registry.add_connector(file::Files::Of(Arc::new(BINARY_FILE)));
         registry.add_connector(file::Files::ByName);
         registry.add_connector(stdin::StandardInput);
@@ -141,6 +148,8 @@ impl Registry {
             Some(feature) => Diagnostic::new(format!(
                 "{what} is not supported: this build lacks the Cargo feature `{feature}`"
             )),
+            None if name.key() == "jdbc" => Diagnostic::unsupported(what)
+                .help("for PostgreSQL write `USING postgres OPTIONS (url = '…', table = '…')`"),
             None => Diagnostic::unsupported(what).suggest(&name.text, able.map(|it| it.name())),
         };
         Err(diagnostic.at(name.span))

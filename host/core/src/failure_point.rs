@@ -22,7 +22,7 @@ pub enum FailurePoint {
     Uploaded,
     /// The checkpoint holds the batch, and nothing of it is visible.
     Committed,
-    /// A transaction holds the batch's messages, and not its mark.
+    /// A transaction holds the batch's messages or rows, and has not committed.
     Sent,
     /// An output has been given the batch's mark, and shows none of its rows.
     Marked,

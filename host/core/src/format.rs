@@ -52,6 +52,8 @@ pub struct FormatAbilities {
     pub writes: bool,
     /// The value of a message can be in it.
     pub in_messages: bool,
+    /// Such a value is read and written by a schema in a registry or a file. Only built-in formats can be.
+    pub has_schemas: bool,
     /// The extensions of its files, of which a sink writes the first. With none, `USING` cannot
     /// name it.
     pub extensions: &'static [&'static str],
@@ -78,6 +80,7 @@ impl FormatAbilities {
         reads: false,
         writes: false,
         in_messages: false,
+        has_schemas: false,
         extensions: &[],
         dialect_of: None,
         is_binary: false,

@@ -135,6 +135,7 @@ impl<'a> Draft<'a> {
             }
         }
         let ends = Ends {
+            base: &self.job.base,
             sources: &self.columns(Kind::Source, &sources, |source| source.schema()),
             tables: &self.columns(Kind::Table, &tables, Table::schema),
             is_keyed: |sink| sink.abilities.is_keyed,

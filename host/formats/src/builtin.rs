@@ -13,7 +13,7 @@ use crate::layout::Parser;
 use crate::limits::max_depth;
 use crate::separator::{LineSep, Separator};
 use crate::writer::{Form, Writer, check_text};
-use crate::{binary, csv, debezium, json, parquet};
+use crate::{avro, binary, csv, debezium, json, parquet};
 
 /// A [`Format`] whose files are more than a record on each line: they may have a header, records
 /// that span lines, or a footer.
@@ -26,7 +26,7 @@ pub struct BuiltIn {
     check_read: fn(&Schema) -> Result<(), Diagnostic>,
     check_written: fn(&Schema) -> Result<(), Diagnostic>,
     read_file: fn(&Declaration, &mut OptionReader) -> Syntax,
-    write_file: Option<Maker<Form>>,
+    write_file: Option<Maker<Option<Form>>>,
     read_message: Option<fn(&Declaration, &Schema, &mut OptionReader) -> Parser>,
     write_message: Option<Maker<Box<dyn RecordEncoder>>>,
 }
@@ -34,7 +34,7 @@ pub struct BuiltIn {
 type Maker<T> = fn(&Schema, &mut OptionReader) -> T;
 
 /// All of them, in the order in which they are offered.
-pub const BUILT_IN: [BuiltIn; 5] = [CSV, JSON, TEXT, PARQUET, DEBEZIUM];
+pub const BUILT_IN: [BuiltIn; 6] = [CSV, JSON, TEXT, PARQUET, AVRO, DEBEZIUM];
 
 const TEXT_FILES: FormatAbilities = FormatAbilities {
     reads: true,
@@ -57,7 +57,7 @@ pub const TEXT: BuiltIn = BuiltIn {
     },
     check_written: check_text,
     read_file: |_, options| Syntax::Text(Separator::of_source(options)),
-    write_file: Some(|_, options| Form::Text(LineSep::chosen(options))),
+    write_file: Some(|_, options| Some(Form::Text(LineSep::chosen(options)))),
     read_message: None,
     write_message: None,
 };
@@ -84,7 +84,7 @@ const CSV: BuiltIn = BuiltIn {
     check_read: csv::check_flat,
     check_written: csv::check_flat,
     read_file: |_, options| Syntax::Csv(csv::Options::new(options)),
-    write_file: Some(|_, options| Form::Csv(csv::Writer::new(options))),
+    write_file: Some(|_, options| Some(Form::Csv(csv::Writer::new(options)))),
     read_message: Some(|_, columns, options| {
         Parser::Csv(csv::Parser::headless(options, columns.fields().len()))
     }),
@@ -104,7 +104,7 @@ pub const JSON: BuiltIn = BuiltIn {
     check_read: json::check_keys,
     check_written: |_| Ok(()),
     read_file: |_, options| Syntax::Json(json::Parser::new(options)),
-    write_file: Some(|_, options| Form::Json(json::Writer::new(options))),
+    write_file: Some(|_, options| Some(Form::Json(json::Writer::new(options)))),
     read_message: Some(|_, _, options| Parser::Json(json::Parser::for_values(options))),
     write_message: Some(|_, options| Box::new(json::Writer::new(options))),
 };
@@ -125,9 +125,25 @@ pub const PARQUET: BuiltIn = BuiltIn {
     check_read: |_| Ok(()),
     check_written: parquet::check,
     read_file: |_, options| Syntax::Parquet { max_depth: max_depth(options) },
-    write_file: Some(Form::parquet),
+    write_file: Some(|columns, options| Some(Form::parquet(columns, options))),
     read_message: None,
     write_message: None,
+};
+
+/// `avro`: container files. Its messages need a schema from elsewhere, which their connector finds.
+pub const AVRO: BuiltIn = BuiltIn {
+    name: "avro",
+    abilities: FormatAbilities {
+        in_messages: true,
+        has_schemas: true,
+        extensions: &["avro"],
+        runs_on_spark: false,
+        ..PARQUET.abilities
+    },
+    check_written: |_| Ok(()),
+    read_file: |_, _| Syntax::Avro,
+    write_file: Some(|columns, options| avro::Writer::new(columns, options).map(Form::Avro)),
+    ..PARQUET
 };
 
 /// `debezium-json`: the changes to a table of a database.
@@ -223,7 +239,7 @@ pub fn file_writer(
 ) -> Option<Writer> {
     let (form, checked) = match BuiltIn::of(format) {
         Some(built_in) => {
-            (Some(built_in.write_file?(columns, options)), (built_in.check_written)(columns))
+            (built_in.write_file?(columns, options), (built_in.check_written)(columns))
         }
         None => (format.encoder(columns, options).map(Form::Lines), Ok(())),
     };

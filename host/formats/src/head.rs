@@ -14,7 +14,7 @@ use crate::compression::Compression;
 use crate::csv::{Declared, FirstRow, Head};
 use crate::framing::Framing;
 use crate::input::{InputFormat, Syntax};
-use crate::json;
+use crate::{avro, json};
 use crate::layout::{Layout, Parser};
 use crate::origin::RecordOrigin;
 use crate::trouble::{Finality, Trouble};
@@ -72,7 +72,7 @@ impl InputFormat {
         };
         let (mut start, mut remarks) = Default::default();
         let (parser, framing) = match &self.syntax {
-            Syntax::Text(_) | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
+            Syntax::Text(_) | Syntax::Avro | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
             Syntax::Binary => (Parser::Binary, Framing::Lines),
             Syntax::Lines(decoder) => (Parser::Other(decoder.clone()), Framing::Lines),
             Syntax::Json(parser) => (Parser::Json(parser.clone()), framing_of(parser)?),
@@ -114,8 +114,12 @@ impl InputFormat {
             a.context == b.context && RecordOrigin::name_in(a) == RecordOrigin::name_in(b)
         };
         for run in records.chunk_by(are_kin) {
-            let decoded = match origin(&run[0]).and_then(|it| self.recalled(it, &run[0])) {
-                Ok(layout) => layout.decode_again(run, self.encoding)?,
+            let decode = |origin| match self.syntax {
+                Syntax::Avro => Ok(avro::decode_again(&origin, run)),
+                _ => Ok(self.recalled(origin, &run[0])?.decode_again(run, self.encoding)),
+            };
+            let decoded = match origin(&run[0]).and_then(decode) {
+                Ok(decoded) => decoded?,
                 Err(cause) => RecordOrigin::new("", schema.clone())
                     .all_failed(run.len(), &format!("its file: {cause}"))?,
             };
@@ -129,7 +133,7 @@ impl InputFormat {
     fn recalled(&self, origin: RecordOrigin, record: &Original) -> Result<Layout, String> {
         let parser = match &self.syntax {
             Syntax::Text(_) => Parser::Text,
-            Syntax::Binary => Parser::Binary,
+            Syntax::Binary | Syntax::Avro => Parser::Binary,
             Syntax::Lines(decoder) => Parser::Other(decoder.clone()),
             Syntax::Json(parser) => Parser::Json(parser.clone()),
             Syntax::Debezium(parser) => Parser::Debezium(parser.clone()),

@@ -46,6 +46,8 @@ pub enum Syntax {
     Binary,
     /// Each line is a record of a format that is not built in.
     Lines(Arc<dyn Decoder>),
+    /// Avro, in container files.
+    Avro,
     /// Parquet, which is read by its footer.
     Parquet {
         /// How deeply its columns may be nested.
@@ -87,6 +89,11 @@ impl Syntax {
         self.separator() == Some(Separator::End)
     }
 
+    /// Whether a file says the names and types of its columns, and is not read as a stream of bytes.
+    pub fn is_container(&self) -> bool {
+        matches!(self, Self::Avro | Self::Parquet { .. })
+    }
+
     pub(crate) fn separator(&self) -> Option<Separator> {
         match self {
             Self::Text(separator) => *separator,
@@ -97,7 +104,7 @@ impl Syntax {
 
     fn undeclared_columns(&self, format: &str) -> Result<Option<SchemaRef>, Diagnostic> {
         let format = match self {
-            Self::Csv(_) | Self::Parquet { .. } => return Ok(None),
+            Self::Csv(_) | Self::Avro | Self::Parquet { .. } => return Ok(None),
             Self::Text(_) => return Ok(Some(strings(["value".into()]))),
             Self::Binary => return Ok(Some(binary::schema().into())),
             Self::Json(_) | Self::Debezium(_) => "JSON".into(),

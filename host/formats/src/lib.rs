@@ -1,17 +1,18 @@
 //! Bytes to rows, and rows to bytes. Nothing here opens a file.
 //!
-//! - [`BUILT_IN`] declares each format: `csv`, `json`, `debezium`, [`parquet`] and plain text.
+//! - [`BUILT_IN`] declares each format: `csv`, `json`, `debezium`, [`parquet`], [`avro`] and plain text.
 //!   [`BINARY_FILE`] takes each file as it is.
 //! - Reading a stream takes an [`InputFormat`], and has two halves. A [`Splitter`] cuts it into
 //!   blocks of whole records by their `framing`, which is quick and must be done in order. A
 //!   [`Layout`], which the stream's `head` decides, then parses each [`TextChunk`] on any worker.
-//!   Parquet has the same halves.
+//!   Parquet and Avro have the same halves.
 //! - A `message` is parsed by itself, with no header.
 //! - A [`Writer`] goes the other way.
 //! - All text shares its [`Compression`] and `encoding`, and its `typed` values and `times`.
 //!
 //! The Cargo feature `parquet` is on by default.
 
+pub mod avro;
 mod binary;
 mod builtin;
 mod columns;
@@ -42,14 +43,15 @@ mod writer;
 
 pub use binary::FILE_COLUMNS;
 pub use builtin::{
-    BINARY_FILE, BUILT_IN, BuiltIn, DEBEZIUM, JSON, PARQUET, TEXT, file_writer, input_format,
+    AVRO, BINARY_FILE, BUILT_IN, BuiltIn, DEBEZIUM, JSON, PARQUET, TEXT, file_writer, input_format,
 };
 pub use columns::{primary_key, same_name, strings};
 pub use compression::{Compression, MaxRatio};
 pub use cursor::{Cursor, TAIL_BYTES};
+pub use debezium::AvroEvents;
 pub use encoding::decode;
 pub use input::{InputFormat, Syntax};
-pub use json::{from_json, to_json};
+pub use json::{from_json, from_objects, to_json, to_json_texts};
 pub use layout::Layout;
 pub use origin::RecordOrigin;
 pub use random_access::RandomAccess;

@@ -1,6 +1,6 @@
 //! Rows to the files of a sink.
 //!
-//! Workers [`encode`](Writer::encode) rows as text, whose parts are put end to end in a draft. That is
+//! Workers [`encode`](Writer::encode) rows as text or as blocks of Avro, whose parts are put end to end in a draft. That is
 //! compressed once it is whole, so that a batch needs no compressor for each partition. Rows for Parquet
 //! are gathered as they are, for a [`parquet::Writer`].
 
@@ -15,7 +15,7 @@ use wasmhost_functions::cast::cast;
 use crate::compression::Compression;
 use crate::encoding::encoding;
 use crate::separator::LineSep;
-use crate::{csv, json, parquet};
+use crate::{avro, csv, json, parquet};
 
 /// Writes the files of one sink.
 pub struct Writer {
@@ -34,6 +34,7 @@ pub(crate) enum Form {
     Text(Option<LineSep>),
     /// A format that is not built in, with a record on each line.
     Lines(Box<dyn RecordEncoder>),
+    Avro(avro::Writer),
     Parquet(parquet::Writer, SchemaRef),
 }
 
@@ -62,7 +63,7 @@ impl Writer {
     }
 
     fn first_bytes(&self, schema: &Schema) -> Result<Vec<u8>, Diagnostic> {
-        let mut header = Vec::new();
+        let mut header = if let Form::Avro(avro) = &self.form { avro.header() } else { Vec::new() };
         if self.encoding.is_some_and(|encoding| [UTF_16LE, UTF_16BE].contains(&encoding)) {
             header.extend("\u{feff}".bytes());
         }
@@ -87,7 +88,7 @@ impl Writer {
         )
     }
 
-    /// The rows of `table`, as a part of a file of text. It is of no use if some of them fail.
+    /// The rows of `table`, as a part of a file that is not Parquet. It is of no use if some of them fail.
     pub fn encode(&self, table: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
         if let Some(bytes) = self.transcode(self.print(table, failures)?) {
             return Ok(bytes);
@@ -114,6 +115,7 @@ impl Writer {
                 })
             }
             Form::Lines(encoder) => Ok(lines(&encoder.encode(table, failures)?, failures)),
+            Form::Avro(avro) => avro.block(table, failures),
             Form::Parquet(..) => Err(Error::Internal("Parquet is not text".into())),
         }
     }

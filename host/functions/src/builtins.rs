@@ -1,5 +1,7 @@
 //! How a built-in function is declared, and what the planner lends it while a call is bound.
 
+use std::path::Path;
+
 use crate::Bound;
 use crate::accumulators::Accumulator;
 use crate::expr::{Expr, Slot};
@@ -39,6 +41,8 @@ pub enum Kind {
     Aggregate(fn(Vec<Expr>, &mut dyn AggregateBuilder) -> Bound),
     /// Takes no arguments in SQL. It gets the hidden column of a record's file, if there is one.
     OfFile(Function),
+    /// Takes a schema, and also gets the folder in which to look for the file of one.
+    OfSchema(fn(Vec<Expr>, &Path) -> Bound),
 }
 
 /// The planner's side of one call of an aggregate function.

@@ -23,6 +23,7 @@ pub const FAMILIES: &[(&str, &[Builtin])] = &[
     ("Lambdas", scalars::lambdas::ALL),
     ("JSON", scalars::json::ALL),
     ("CSV", scalars::csv::ALL),
+    ("Avro and Protobuf", scalars::serialized::ALL),
     ("Generators", scalars::generators::ALL),
     ("Aggregates", aggregates::ALL),
 ];

@@ -12,17 +12,20 @@
 //!   and [`exact_sum`] is the one for doubles that may be taken back.
 //! - Operators: [`operator`] finds one by its symbol, in `arithmetic`, `time_arithmetic` or
 //!   [`compare`].
-//! - Types: [`cast`] converts on request, [`coercion`] where Spark does so unasked, and [`by_name`]
-//!   matches the fields of structs. `decimal`, `calendar`, `zone`, [`interval`] and
+//! - Types: [`cast`] converts on request, [`coercion`] where Spark does so unasked, and [`exact`] only
+//!   what it would not change. [`by_name`] matches the fields of structs.
+//!   `decimal`, `calendar`, `zone`, [`interval`] and
 //!   `calendar_interval` know the values of those types.
 //! - Text: [`literal`] reads values and [`print`](mod@print) writes them. [`json`] and
 //!   [`time_pattern`] do both, for the file formats too, and `csv_line` and `number_pattern` for
 //!   functions alone. `regex` and `search` run Java's regular expressions, and [`syntax`] is
 //!   Spark's dialect for sqlparser.
+//! - Bytes: [`avro`] and [`protobuf`] go both ways, for sources and sinks too, and share [`wire`].
 
 pub mod accumulators;
 mod aggregates;
 mod arithmetic;
+pub mod avro;
 pub mod builtins;
 pub mod by_name;
 mod calendar;
@@ -32,6 +35,7 @@ pub mod coercion;
 pub mod compare;
 mod csv_line;
 mod decimal;
+pub mod exact;
 pub mod exact_sum;
 pub mod expr;
 mod families;
@@ -41,12 +45,14 @@ pub mod literal;
 mod number_pattern;
 mod per_row;
 pub mod print;
+pub mod protobuf;
 mod regex;
 mod scalars;
 mod search;
 pub mod syntax;
 mod time_arithmetic;
 pub mod time_pattern;
+pub mod wire;
 mod zone;
 
 use wasmhost_core::Diagnostic;

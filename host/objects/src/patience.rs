@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use wasmhost_core::connector::Watch;
-use wasmhost_core::outage::{BOUNDED_WAIT, pause};
+use wasmhost_core::outage::{BOUNDED_WAIT, BRIEF, pause};
 use wasmhost_core::{Error, Result};
 
 use crate::fault::Fault;
 use crate::location::Location;
 
-/// A shorter outage is no news, and is waited for even by a job that is stopping.
-const BRIEF: Duration = Duration::from_secs(2);
 /// How long a request that gets no answer may keep a job from stopping.
 const PARTING: Duration = Duration::from_secs(5);
 /// Such a request counts as an outage after this long.

@@ -28,8 +28,9 @@ use self::source::DeltaSource;
 pub use self::source::next_version;
 use self::table::DeltaTable;
 use crate::file::Claims;
-use crate::file::connector::{absorb, path, placeholder_columns};
+use crate::file::connector::{path, placeholder_columns};
 use crate::file::table_formats::DELTA;
+use crate::lookup::look_up;
 
 pub struct Delta;
 
@@ -96,8 +97,5 @@ fn scan(
     let (place, limits) = (path(options, context), Limits::new(declared, options));
     let (place, limits) = place.zip(limits)?;
     context.shared::<Claims>().note_read(&place, declared.to_string());
-    // One outage is waited for once.
-    context.shared::<Option<wasmhost_core::Error>>().is_none().then_some(())?;
-    let scan = Log::at(&place).and_then(|log| Scan::new(log, declared, limits, has_change_feed));
-    absorb(scan, options, context)
+    look_up(options, context, || Scan::new(Log::at(&place)?, declared, limits, has_change_feed))
 }

@@ -9,7 +9,7 @@ use wasmhost_core::connector::{Connector, Context, Handover, Sink, Source, Table
 use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
 use wasmhost_core::format::{self, Format};
 use wasmhost_core::output::Output;
-use wasmhost_core::{Diagnostic, Error, Result};
+use wasmhost_core::Diagnostic;
 use wasmhost_formats::{JSON, MaxRatio, PARQUET, TEXT, input_format};
 
 use super::claims::Claims;
@@ -20,11 +20,12 @@ use super::source::FileSource;
 use super::table::FileTable;
 use super::table_formats::{self, DELTA};
 use crate::live;
+use crate::lookup::look_up;
 use crate::paths::{local_path, path_or_url};
 
 pub enum Files {
     Of(Arc<dyn Format>),
-    /// A source that is CSV, Parquet or text, as the name of its oldest file says.
+    /// A source that is CSV, Parquet, Avro or text, as the name of its oldest file says.
     ByName,
 }
 
@@ -132,9 +133,7 @@ impl Files {
         context: &mut Context,
     ) -> Option<Arc<Input>> {
         let files = Selection::new(path(options, context), options);
-        // One outage is waited for once.
-        let files = files.filter(|_| context.shared::<Option<Error>>().is_none());
-        let files = files.and_then(|files| absorb(files.connect(), options, context));
+        let files = files.and_then(|files| look_up(options, context, || files.connect()));
         let (format, is_text_by_guess) = match self {
             Self::Of(format) => (dialect(format, options, context), false),
             Self::ByName => {
@@ -147,9 +146,9 @@ impl Files {
         let max_ratio = MaxRatio::new(options);
         let (files, format) = files.zip(format)?;
         context.shared::<Claims>().note_read(&files.root, declared.to_string());
-        absorb(table_formats::check(&files), options, context)?;
-        let input = Input::new(files, format, max_ratio, is_text_by_guess, declared);
-        let input = Arc::new(absorb(input, options, context)?);
+        look_up(options, context, || table_formats::check(&files))?;
+        let input = || Input::new(files, format, max_ratio, is_text_by_guess, declared);
+        let input = Arc::new(look_up(options, context, input)?);
         context.shared::<Inputs>().insert(declared.to_string(), input.clone());
         Some(input)
     }
@@ -180,17 +179,6 @@ pub fn path(options: &mut OptionReader, context: &Context) -> Option<PathBuf> {
     options.require("path", |path| path_or_url(&context.base, path))
 }
 
-/// Gives the value, or notes why there is none. A failure that is no mistake in the job is left for
-/// [`Connectors::check_inputs`](crate::Connectors::check_inputs).
-pub fn absorb<T>(made: Result<T>, options: &mut OptionReader, context: &mut Context) -> Option<T> {
-    match made {
-        Ok(value) => return Some(value),
-        Err(Error::Unusable(all)) => all.into_iter().for_each(|it| options.refuse(it)),
-        Err(failure) => _ = context.shared::<Option<Error>>().get_or_insert(failure),
-    }
-    None
-}
-
 /// The name of a connector, and its options.
 pub type Location<'a> = (&'static str, Vec<(&'static str, &'a str)>);
 
@@ -209,6 +197,6 @@ pub fn parse_path<'a>(kind: Kind, path: &'a str, formats: &[Arc<dyn Format>]) ->
     let format = formats.iter().find(|it| it.abilities().extensions.contains(&extension));
     // These are refused by name if there is no connector for them, and not written as JSON.
     let known =
-        [PARQUET.name(), DELTA, "avro", "orc", "xlsx"].into_iter().find(|it| *it == extension);
+        [PARQUET.name(), DELTA, "orc", "xlsx"].into_iter().find(|it| *it == extension);
     (format.map(|it| it.name()).or(known).unwrap_or(JSON.name()), options)
 }

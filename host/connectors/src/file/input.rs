@@ -6,6 +6,7 @@ use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use wasmhost_core::connector::{Decoded, METADATA, Original, metadata_field};
 use wasmhost_core::declaration::{Declaration, Span};
 use wasmhost_core::{Diagnostic, Result};
+use wasmhost_formats::avro::Container;
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
     Compression, Finality, InputFormat, MaxRatio, Syntax, Trouble, same_name, strings,
@@ -101,7 +102,11 @@ impl Input {
                 Err(_) => {}
             }
         }
-        let what = if self.is_parquet() { "Parquet file" } else { "CSV header" };
+        let what = match self.format.syntax {
+            Syntax::Parquet { .. } => "Parquet file",
+            Syntax::Avro => "Avro file",
+            _ => "CSV header",
+        };
         let help =
             if fault.is_none() { "put a file there first, or declare" } else { "or declare" };
         let (root, fault) = (self.files.root.display(), fault.unwrap_or_default());
@@ -111,11 +116,13 @@ impl Input {
 
     /// A file's own columns, and then those of its folders as STRING.
     fn columns_of(&self, file: &Found) -> Result<Vec<FieldRef>, Trouble> {
-        let own = if let Syntax::Parquet { max_depth } = self.format.syntax {
-            Footer::read(Opened(self.files.open(file)?), max_depth)?.columns()
-        } else {
-            self.check_name(file)?;
-            self.format.header(&self.head(file, self.format.encoding)?, Finality::Final)?
+        let own = match self.format.syntax {
+            Syntax::Parquet { max_depth } => Footer::read(Opened(self.files.open(file)?), max_depth)?.columns(),
+            Syntax::Avro => Container::read(Opened(self.files.open(file)?))?.columns()?,
+            _ => {
+                self.check_name(file)?;
+                self.format.header(&self.head(file, self.format.encoding)?, Finality::Final)?
+            }
         };
         let folders = strings(hive::values(&file.relative).into_iter().map(|(key, _)| key));
         let mut columns: Vec<FieldRef> = Vec::new();
@@ -139,7 +146,7 @@ impl Input {
         matches!(self.format.syntax, Syntax::Binary)
     }
 
-    pub(super) fn is_parquet(&self) -> bool {
+    fn is_parquet(&self) -> bool {
         matches!(self.format.syntax, Syntax::Parquet { .. })
     }
 }

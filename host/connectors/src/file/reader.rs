@@ -5,11 +5,13 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use wasmhost_core::connector::Chunk;
 use wasmhost_core::format::Format;
+use wasmhost_formats::avro::{self, Container};
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
-    Cursor, Cut, Finality, Layout, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
+    AVRO, Cursor, Cut, Finality, Layout, RecordOrigin, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
     missing_from, strings,
 };
 
@@ -19,8 +21,8 @@ use super::input::Input;
 use super::listing::{Found, extension, format_of};
 
 /// Files that would read as garbage, by their extensions.
-const UNSUPPORTED: [&str; 14] = [
-    "bz2", "xz", "zip", "7z", "tar", "tgz", "snappy", "lz4", "deflate", "avro", "orc", "xlsx",
+const UNSUPPORTED: [&str; 13] = [
+    "bz2", "xz", "zip", "7z", "tar", "tgz", "snappy", "lz4", "deflate", "orc", "xlsx",
     "xls", "ods",
 ];
 
@@ -42,6 +44,7 @@ enum Records {
     /// The file shares its offset with the one that is being read.
     Text(Arc<Layout>, Splitter<Content>, File),
     Parquet(parquet::Reader),
+    Avro(avro::Reader),
 }
 
 impl Reader {
@@ -57,6 +60,10 @@ impl Reader {
             Records::Parquet(rows) => {
                 let filled = rows.fill();
                 return check_unchanged().and(filled).map(|()| rows.take());
+            }
+            Records::Avro(records) => {
+                let filled = records.fill();
+                return check_unchanged().and(filled).map(|()| records.take());
             }
         };
         let cut = match splitter.cut(false)? {
@@ -82,6 +89,7 @@ impl Reader {
         match &self.records {
             Records::Text(_, splitter, _) => splitter.is_drained(),
             Records::Parquet(rows) => rows.unread_share() == 0.0,
+            Records::Avro(records) => records.unread_share() == 0.0,
         }
     }
 
@@ -91,6 +99,7 @@ impl Reader {
         match &self.records {
             Records::Text(.., stored) => size.saturating_sub(rustix::fs::tell(stored).unwrap_or(0)),
             Records::Parquet(rows) => (size as f64 * rows.unread_share()) as u64,
+            Records::Avro(records) => (size as f64 * records.unread_share()) as u64,
         }
     }
 
@@ -98,6 +107,7 @@ impl Reader {
         match &self.records {
             Records::Text(_, splitter, _) => &splitter.cursor,
             Records::Parquet(rows) => &rows.cursor,
+            Records::Avro(records) => &records.cursor,
         }
     }
 }
@@ -115,12 +125,19 @@ impl Input {
         cursor: Cursor,
         finality: Finality,
     ) -> Result<Reader, Trouble> {
+        let unless_open = |trouble: Trouble| trouble.if_settled(finality >= Finality::Settled);
+        let (max_bytes, max_ratio) = (self.format.max_record_bytes, self.max_ratio);
         let (records, remarks) = match self.format.syntax {
             Syntax::Parquet { max_depth } => {
-                let footer = Footer::read(Opened(self.files.open(file)?), max_depth);
-                let footer = footer.map_err(|it| it.if_settled(finality >= Finality::Settled))?;
-                let others = missing_from(self.schema.fields(), footer.columns().fields());
-                (self.open_parquet(file, cursor, footer)?, Remarks { others, ..Remarks::default() })
+                let footer = Footer::read(Opened(self.files.open(file)?), max_depth).map_err(unless_open)?;
+                let (remarks, (origin, at)) = (self.remarks_on(&footer.columns()), self.pass_all(file, cursor)?);
+                (Records::Parquet(parquet::Reader::new(footer, origin, at, max_bytes, max_ratio)?), remarks)
+            }
+            Syntax::Avro => {
+                let whole = Container::read(Opened(self.files.open(file)?)).map_err(unless_open)?;
+                let remarks = whole.columns().map(|it| self.remarks_on(&it)).unwrap_or_default();
+                let (origin, at) = self.pass_all(file, cursor)?;
+                (Records::Avro(avro::Reader::new(whole, origin, at, max_bytes, max_ratio)?), remarks)
             }
             _ => self.open_text(file, cursor, finality)?,
         };
@@ -176,19 +193,17 @@ impl Input {
         Ok((Records::Text(Arc::new(layout), splitter, stored), remarks))
     }
 
-    fn open_parquet(
-        &self,
-        file: &Found,
-        mut at: Cursor,
-        footer: Footer,
-    ) -> Result<Records, Trouble> {
+    fn remarks_on(&self, stored: &Schema) -> Remarks {
+        Remarks { others: missing_from(self.schema.fields(), stored.fields()), ..Remarks::default() }
+    }
+
+    /// No part of a container stands for the rows that are read, so it is known again by all of it.
+    fn pass_all(&self, file: &Found, mut at: Cursor) -> Result<(RecordOrigin, Cursor), Trouble> {
         let origin = self.origin(file).map_err(Trouble::Refused)?;
-        // No part of the file stands for the rows that are read, so it is known again by all of it.
         each_part(Listed::at(self.files.open(file)?, file, at.taken.length)?, |bytes| {
             at.pass(bytes)
         })?;
-        let max_bytes = self.format.max_record_bytes;
-        parquet::Reader::new(footer, origin, at, max_bytes, self.max_ratio).map(Records::Parquet)
+        Ok((origin, at))
     }
 
     /// Reads a file from its beginning for nothing, until its cursor is `far_enough` or it ends.
@@ -217,8 +232,9 @@ impl Input {
                 "it is named as {format}, but the oldest file here was not when the job began; \
                  pass --option format={format} or format=text"
             ),
-            (Some((_, abilities)), _) if abilities.is_binary => {
-                "it is Parquet, which needs a source of its own".into()
+            (Some((format, abilities)), _) if abilities.is_binary => {
+                let format = if format == AVRO.name() { "Avro" } else { "Parquet" };
+                format!("it is {format}, which needs a source of its own")
             }
             _ => return Ok(()),
         }))

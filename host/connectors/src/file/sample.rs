@@ -32,10 +32,12 @@ impl Input {
     }
 
     fn arrangement(&self, file: &Found) -> Result<Option<serde_json::Value>, Trouble> {
-        if self.is_parquet() {
-            return Ok(None);
-        }
         let refuse = |what| Err(Trouble::Refused(not_on_spark(what).message));
+        match self.format.syntax {
+            Syntax::Parquet { .. } => return Ok(None),
+            Syntax::Avro => return refuse("`avro`"),
+            _ => {}
+        }
         let mut start = Vec::new();
         self.files.open(file)?.take(3).read_to_end(&mut start)?;
         if Encoding::for_bom(&start).is_some_and(|(encoding, _)| encoding != UTF_8) {

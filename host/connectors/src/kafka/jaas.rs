@@ -1,6 +1,6 @@
-//! Java's way to give a user and a password, which is the one that Spark's users have at hand.
+//! Java's way to give a login, which is the one that Spark's users have at hand.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use regex::{Captures, Regex};
 
@@ -10,18 +10,25 @@ const OPTION: &str = r#"(?x) (?s: /\* .*? \*/ ) | // .* | ([\w.$-]+) \s* = \s*
 
 const ESCAPE: &str = r"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))";
 
-/// The `username` and the `password` of `sasl.jaas.config`, as librdkafka's properties.
+/// The user and the password in `sasl.jaas.config`, or its client credentials, as librdkafka's properties.
 pub fn login(jaas: &str) -> Option<Vec<(String, String)>> {
     let (option, escape) = (Regex::new(OPTION).ok()?, Regex::new(ESCAPE).ok()?);
     let options = option.captures_iter(jaas).filter_map(|found| {
         let value = found.iter().skip(2).flatten().next()?;
         Some((found.get(1)?.as_str(), value.as_str()))
     });
-    let options: HashMap<_, _> = options.collect();
-    let property = |name| {
-        Some((format!("sasl.{name}"), escape.replace_all(options.get(name)?, unescape).into()))
-    };
-    ["username", "password"].into_iter().map(property).collect()
+    let options: BTreeMap<_, _> = options.map(|(name, value)| (name, escape.replace_all(value, unescape))).collect();
+    let property = |(java, ours): (&str, &str)| Some((format!("sasl.{ours}"), options.get(java)?.to_string()));
+    if !options.contains_key("clientId") {
+        return [("username", "username"), ("password", "password")].into_iter().map(property).collect();
+    }
+    let credentials = [("clientId", "oauthbearer.client.id"), ("clientSecret", "oauthbearer.client.secret")];
+    let mut properties: Vec<_> = credentials.into_iter().map(property).collect::<Option<_>>()?;
+    properties.extend(property(("scope", "oauthbearer.scope")));
+    let extensions = options.iter().filter_map(|(name, it)| Some(format!("{}={it}", name.strip_prefix("extension_")?)));
+    let extensions = Some(Vec::from_iter(extensions).join(",")).filter(|it| !it.is_empty());
+    properties.extend(extensions.map(|all| ("sasl.oauthbearer.extensions".into(), all)));
+    Some(properties)
 }
 
 /// By the rules of Java's `StreamTokenizer`, which Kafka reads the option with.

@@ -1,7 +1,8 @@
 //! Kafka topics as sources, tables and sinks. Only this module uses rdkafka.
 //!
 //! The `connector` makes a `source` or a `sink` from the `properties` that its options give. Both
-//! reach the brokers through a `cluster`, which waits out an outage. `native` has the calls that
+//! reach the brokers through a `cluster`, which waits out an outage. Avro and Protobuf go by
+//! `schemas`. `native` has the calls that
 //! rdkafka lacks, and `jaas` and `java` translate from and to the options of Spark's client.
 
 mod client;
@@ -11,9 +12,11 @@ mod jaas;
 mod java;
 mod native;
 mod properties;
+mod schemas;
 mod sink;
 mod source;
 mod topic;
 
 pub use connector::Kafka;
 pub use source::next_offset;
+pub use schemas::{DEBEZIUM_AVRO, PROTOBUF};

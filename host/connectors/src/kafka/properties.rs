@@ -16,7 +16,9 @@ const OURS: [&str; 4] = [
     "delivery.report.only.error",
 ];
 
-const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", OAUTH];
+const OAUTH: &str = "OAUTHBEARER";
+const TOKEN_ENDPOINT: &str = "sasl.oauthbearer.token.endpoint.url";
 
 /// They may hold passwords, so there is no way to print them.
 #[derive(Clone)]
@@ -36,13 +38,21 @@ impl Properties {
             servers => Ok(servers.to_owned()),
         });
         let given = options.all_under("kafka.", translate).concat();
-        let properties = Self { servers: servers?, given };
+        let mut properties = Self { servers: servers?, given };
         let is_sasl = properties
             .get("security.protocol")
             .is_some_and(|protocol| protocol.to_lowercase().starts_with("sasl"));
         if is_sasl && options.count_of(&["kafka.sasl.mechanism", "kafka.sasl.mechanisms"]) == 0 {
             let known = MECHANISMS.join(", ");
             options.refuse(Diagnostic::new(format!("SASL needs kafka.sasl.mechanism: {known}")));
+        }
+        if properties.get("sasl.mechanism").or(properties.get("sasl.mechanisms")) == Some(OAUTH) {
+            // librdkafka then fetches and renews the token by itself.
+            properties.given.push(("sasl.oauthbearer.method".into(), "oidc".into()));
+            let needed = [TOKEN_ENDPOINT, "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret"];
+            if let Some(name) = needed.into_iter().find(|name| properties.get(name).is_none()) {
+                options.refuse(Diagnostic::new(format!("{OAUTH} needs kafka.{name}")));
+            }
         }
         Some(properties)
     }
@@ -89,7 +99,11 @@ fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>, String> {
         return Err("wasmhost sets it; to choose where a job starts, use startingOffsets".into());
     }
     if name == "sasl.jaas.config" {
-        return jaas::login(value).ok_or("expected username=\"…\" and password=\"…\" in it".into());
+        return jaas::login(value).ok_or(
+            "expected username=\"…\" and password=\"…\" in it, or clientId and clientSecret".into());
+    }
+    if name == "sasl.login.callback.handler.class" && value.ends_with(".OAuthBearerLoginCallbackHandler") {
+        return Ok(Vec::new());
     }
     if name == "sasl.mechanism" || name == "sasl.mechanisms" {
         // librdkafka takes any name, and judges it only when it is to connect.

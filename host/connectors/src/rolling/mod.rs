@@ -21,7 +21,7 @@ use wasmhost_core::{Error, Result};
 use wasmhost_formats::{Compression, parquet};
 use wasmhost_objects::Transfer;
 
-#[cfg(feature = "delta")]
+#[cfg(any(feature = "delta", feature = "postgres"))]
 pub use self::part::size_of;
 pub use self::part::{FilePart, Routes};
 use self::policy::Policy;

@@ -106,6 +106,8 @@ pub struct Context {
     pub job: String,
     /// Where a sink that prints writes, in place of standard output.
     pub output: Writer,
+    /// The sink is made only to check its options, with its [placeholders](Connector::placeholder_columns).
+    pub has_placeholders: bool,
     formats: Vec<Arc<dyn Format>>,
     shared: Vec<Box<dyn Any + Send>>,
 }

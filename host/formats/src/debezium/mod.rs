@@ -2,8 +2,10 @@
 //!
 //! Each `event` is taken apart, and its `values` are rewritten as ordinary JSON, whose reader then
 //! gives them their types. Rows that are `unkeyed` need both sides of a change in full. Of those that
-//! are `keyed` the old row is stored already, and only its key is needed.
+//! are `keyed` the old row is stored already, and only its key is needed. An event in `avro` is first
+//! printed as JSON.
 
+mod avro;
 mod event;
 mod identity;
 mod keyed;
@@ -22,6 +24,7 @@ use wasmhost_core::connector::Order;
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, one_of};
 use wasmhost_core::{Failures, Result};
 
+pub use self::avro::AvroEvents;
 use self::event::{Event, Events, Image, Operation, unwrapped};
 use self::identity::is_zero;
 use self::values::{Hints, is_unavailable};

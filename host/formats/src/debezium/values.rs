@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use arrow::datatypes::{DataType, Field, Fields, i256};
+use arrow::datatypes::{DataType, Field, Fields};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use wasmhost_core::declaration::{OptionReader, flag, one_of};
+use wasmhost_functions::wire::decimals;
 
 use super::event::{Schema, parse};
 use super::times::{self, UNITS, Unit};
@@ -159,19 +160,6 @@ fn scaled(json: &str) -> Result<String, String> {
     decimal(&value, scale)
 }
 
-/// The digits of a big-endian two's complement integer, with `scale` of them after the point.
 fn decimal(base64: &str, scale: i8) -> Result<String, String> {
-    let bytes = BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?;
-    let mut wide = [if bytes.first().ok_or("expected a number")? < &0x80 { 0 } else { 0xff }; 32];
-    let start = wide.len().checked_sub(bytes.len()).ok_or("it has too many digits")?;
-    wide[start..].copy_from_slice(&bytes);
-    let number = i256::from_be_bytes(wide).to_string();
-    let (sign, digits) = number.split_at(number.starts_with('-').into());
-    let places = usize::from(scale.unsigned_abs());
-    if scale <= 0 {
-        return Ok(format!("{number}{}", "0".repeat(places)));
-    }
-    let digits = format!("{digits:0>width$}", width = places + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - places);
-    Ok(format!("{sign}{whole}.{fraction}"))
+    decimals::text(&BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?, scale)
 }

@@ -7,5 +7,5 @@ pub mod size;
 mod write;
 
 pub use members::Entries;
-pub use read::{Parser, check_keys, explain, from_json};
-pub use write::{Writer, to_json};
+pub use read::{Parser, check_keys, explain, from_json, from_objects};
+pub use write::{Writer, to_json, to_json_texts};

@@ -245,6 +245,11 @@ pub fn check_keys(schema: &Schema) -> Result<(), Diagnostic> {
     })
 }
 
+/// The columns of `fields`, from the text of one object for each row.
+pub fn from_objects(objects: &[Option<&str>], fields: &Fields, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+    Parser::default().read(objects, fields, failures)
+}
+
 /// An array of one value of type `to`, from its JSON.
 pub fn from_json(text: &str, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
     let value = serde_json::from_str(text).map_err(|cause| failures.push(0, explain(&cause)));

@@ -1,6 +1,6 @@
 //! Rows to JSON Lines, as Spark writes them.
 
-use arrow::array::{Array, BinaryArray, RecordBatch};
+use arrow::array::{Array, BinaryArray, RecordBatch, StringArray};
 use wasmhost_core::declaration::{OptionReader, flag};
 use wasmhost_core::format::RecordEncoder;
 use wasmhost_core::{Failures, Result};
@@ -37,4 +37,16 @@ pub fn to_json(array: &dyn Array, row: usize) -> Result<String> {
     let mut out = Vec::new();
     value(array, &Notation::default())?(row, &mut out);
     Ok(String::from_utf8_lossy(&out).into_owned())
+}
+
+/// The same for each row. NULL stays NULL.
+pub fn to_json_texts(array: &dyn Array) -> Result<StringArray> {
+    let (notation, nulls, mut out) = (Notation::default(), array.logical_nulls(), Vec::new());
+    let print = value(array, &notation)?;
+    let texts = (0..array.len()).map(|row| {
+        out.clear();
+        nulls.as_ref().is_none_or(|it| it.is_valid(row)).then(|| print(row, &mut out))?;
+        Some(String::from_utf8_lossy(&out).into_owned())
+    });
+    Ok(texts.collect())
 }

@@ -8,8 +8,8 @@ use wasmhost_core::connector::{Decoded, Original};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::{Failures, Result, types};
 use wasmhost_functions::cast::cast;
+use wasmhost_functions::exact::would_change;
 
-use super::exact::would_change;
 use crate::json::from_json;
 
 /// Fails those of `records` that have lost digits in being `decoded` again.

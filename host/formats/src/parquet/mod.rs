@@ -2,14 +2,13 @@
 //!
 //! A file's `footer` and its writer's `hints` say what is `stored` in each column. A [`Reader`]
 //! decodes its pages in order, a few rows at a time. Their `chunk` then gives them the declared
-//! `types`, on any worker: `times` and `spans` as their writer meant them, and all values `exact`.
+//! `types`, on any worker: `times` and `spans` as their writer meant them, and all values exact.
 //! The file of a table takes its names from a `mapping`.
 
 mod again;
 mod bytes;
 mod chunk;
 mod depth;
-mod exact;
 mod footer;
 mod hints;
 mod mapping;

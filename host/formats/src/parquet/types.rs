@@ -7,8 +7,8 @@ use arrow::compute::{cast as arrow_cast, is_null, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, TimeUnit};
 use wasmhost_core::lists::{Lists, entries};
 use wasmhost_core::{Failures, Result, types};
+use wasmhost_functions::exact::exactly;
 
-use super::exact::exactly;
 use super::stored::{Group, Stored};
 use super::times::{Calendar, Instants, Ticks};
 

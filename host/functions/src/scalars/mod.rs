@@ -15,6 +15,7 @@ pub(super) mod maps;
 pub(super) mod numbers;
 mod options;
 pub(super) mod patterns;
+pub(super) mod serialized;
 pub(super) mod sets;
 pub(super) mod strings;
 pub(super) mod times;

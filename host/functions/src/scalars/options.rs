@@ -1,8 +1,8 @@
-//! The schema and the map of options that the functions on JSON and CSV take.
+//! The schema and the map of options that the functions on JSON, CSV, Avro and Protobuf take.
 
 use std::collections::HashMap;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use wasmhost_core::types;
 
@@ -15,7 +15,7 @@ use crate::syntax::types::data_type;
 use crate::time_pattern::TimePattern;
 use crate::{Bound, Unfit, because};
 
-/// The options that all of these functions take.
+/// The options that all functions on text take.
 const COMMON: [&str; 3] = ["dateFormat", "timestampFormat", "timestampNTZFormat"];
 
 pub(super) struct Options(HashMap<&'static str, String>);
@@ -24,18 +24,27 @@ impl Options {
     /// Takes the map off the end of `arguments`, if they are one more than `required`. It may have
     /// the function's `own` options.
     pub fn take(arguments: &mut Vec<Expr>, required: usize, own: &[&'static str]) -> Bound<Self> {
+        Self::take_only(arguments, required, &[own, &COMMON].concat())
+    }
+
+    /// The same for a function that has no others.
+    pub fn take_only(arguments: &mut Vec<Expr>, required: usize, own: &[&'static str]) -> Bound<Self> {
         let given = match arguments.len().checked_sub(required) {
             Some(0) => return Ok(Self(HashMap::new())),
             Some(1) => arguments.pop().ok_or(Unfit::Types)?,
             _ => return Err(Unfit::Types),
         };
+        let is_empty = |it: &ArrayRef| it.as_map_opt().map_or(it.logical_null_count() > 0, |it| it.keys().is_empty());
+        if given.as_constant().is_some_and(is_empty) {
+            return Ok(Self(HashMap::new()));
+        }
         let is_texts = given.data_type == types::map(&DataType::Utf8, &DataType::Utf8);
         let map = if is_texts { given.as_constant() } else { None };
         let map =
             map.ok_or_else(|| because("the options must be a constant map of strings"))?.as_map();
         let option = |at| {
             let name = value(map.keys(), at).unwrap_or_default();
-            let known = own.iter().chain(&COMMON).find(|it| it.eq_ignore_ascii_case(name));
+            let known = own.iter().find(|it| it.eq_ignore_ascii_case(name));
             let known =
                 known.ok_or_else(|| because(format!("the option `{name}` is not supported")))?;
             Ok((*known, value(map.values(), at).unwrap_or_default().to_owned()))
@@ -45,6 +54,10 @@ impl Options {
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
+    }
+
+    pub fn parsed<T>(&self, name: &str, parse: fn(&str) -> Fallible<T>) -> Bound<Option<T>> {
+        self.get(name).map(parse).transpose().map_err(|cause| because(format!("`{name}`: {cause}")))
     }
 
     /// Whether `mode` has a record rejected if it does not wholly fit.

@@ -154,6 +154,9 @@ impl Binder<'_, '_> {
                 fingerprint += &format!(" AS {}", types::name(&expr.data_type));
                 expr
             }
+            Callee::Builtin(Kind::OfSchema(function)) => {
+                applied(form, &key, exprs, |exprs| function(exprs, &self.planner.catalog.base))?
+            }
             Callee::Builtin(Kind::Random(function)) => {
                 let (path, randoms) = (self.path_to(name.span), &mut self.planner.randoms);
                 let number = randoms.iter().position(|it| *it == path).unwrap_or(randoms.len());

@@ -21,6 +21,7 @@ pub struct Catalog<'a> {
     lacks_plugins: bool,
     /// As in [`Ends`].
     pub has_only_totals: bool,
+    pub base: std::path::PathBuf,
     /// The columns and functions that were not found. NULL stands in for each, so that planning
     /// goes on to the next.
     pub unknown: RefCell<Vec<Diagnostic>>,
@@ -85,6 +86,7 @@ impl<'a> Catalog<'a> {
             job,
             lacks_plugins,
             has_only_totals: ends.has_only_totals,
+            base: ends.base.into(),
             unknown,
             budget,
             relations,

@@ -52,6 +52,7 @@ mod within_group;
 
 use std::collections::{BTreeSet, HashSet};
 use std::mem::take;
+use std::path::Path;
 
 use arrow::datatypes::SchemaRef;
 use sha2::{Digest, Sha256};
@@ -88,6 +89,8 @@ pub struct Ends<'a> {
     /// The checkpoint has the totals of its database changes, but not their rows. Those changes are
     /// then added and subtracted as they come.
     pub has_only_totals: bool,
+    /// The folder that the job's paths are relative to.
+    pub base: &'a Path,
 }
 
 impl Plan {

@@ -2,15 +2,16 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicrosecondType};
-use wasmhost_core::connector::{Context, Encoder};
+use wasmhost_core::connector::{Context, Encoder, Watch};
 use wasmhost_core::declaration::OptionReader;
-use wasmhost_core::format::{self, RecordEncoder};
-use wasmhost_core::output::{GROUP_KEY, delete_field, is_added};
+use wasmhost_core::format;
+use wasmhost_core::output::{GROUP_KEY, Output, delete_field};
 use wasmhost_core::{Diagnostic, Failures, Result, types};
 use wasmhost_formats::same_name;
 use wasmhost_functions::cast::cast;
 
 use super::outbox::{Message, Messages};
+use super::payload::Payload;
 use crate::kafka::topic::topic;
 
 /// The most that a record and its batch add to a message on the wire.
@@ -38,7 +39,7 @@ pub fn is_message(schema: &Schema) -> bool {
             .all(|field| COLUMNS.iter().any(|name| same_name(name, field.name())))
 }
 
-fn find(schema: &Schema, name: &str) -> Option<usize> {
+pub fn find(schema: &Schema, name: &str) -> Option<usize> {
     schema.fields().iter().position(|field| same_name(field.name(), name))
 }
 
@@ -53,22 +54,20 @@ enum Form {
     /// Each column is a part of the message.
     Parts,
     /// The whole row is the value, and a column `key` is the key as well.
-    Rows(Box<dyn RecordEncoder>),
+    Rows(Box<Payload>),
 }
 
 impl MessageEncoder {
     pub fn new(
-        schema: &Schema,
+        output: &Output,
         max_bytes: usize,
         options: &mut OptionReader,
         context: &Context,
     ) -> Option<Self> {
         let format = format::choose(&context.formats(|it| it.writes && it.in_messages), options);
-        let shown = schema.fields().iter().filter(|field| !is_added(field)).cloned();
+        let (schema, topic) = (&output.schema, options.get("topic", topic));
         let form = match &format {
-            Some(format) => {
-                format.encoder(&Schema::new(Fields::from_iter(shown)), options).map(Form::Rows)
-            }
+            Some(format) => Payload::new(output, &**format, topic.as_deref(), options, context).map(|it| Form::Rows(it.into())),
             None => Some(Form::Parts),
         };
         let has_topic =
@@ -79,8 +78,12 @@ impl MessageEncoder {
         } else if format.is_none() {
             options.check(check_parts(schema));
         }
-        let topic = options.get("topic", topic);
         Some(Self { topic, form: form?, max_bytes })
+    }
+
+    /// Registers the schemas that it needs.
+    pub fn open(&self, watch: &Watch) -> Result<()> {
+        if let Form::Rows(payload) = &self.form { payload.open(watch) } else { Ok(()) }
     }
 }
 
@@ -90,7 +93,7 @@ fn check_parts(schema: &Schema) -> Result<(), Diagnostic> {
             "a Kafka sink takes `value`, and perhaps `key`, `headers`, `timestamp`, \
              `topic` and `partition`",
         )
-        .help("name the columns so, or send whole rows with format = 'json' or 'csv'"));
+        .help("name the columns so, or send whole rows with a `format`, such as 'json'"));
     }
     let is_bytes = |field: &Field| matches!(field.data_type(), DataType::Utf8 | DataType::Binary);
     for field in schema.fields() {
@@ -130,13 +133,12 @@ impl Encoder<Messages> for MessageEncoder {
         let group = column(GROUP_KEY);
         let fields = rows.schema_ref().fields();
         let deletes = fields.iter().position(|it| **it == delete_field()).map(|at| rows.column(at));
-        let shown =
-            rows.project(&Vec::from_iter((0..fields.len()).filter(|at| !is_added(&fields[*at]))))?;
-        let values = match &self.form {
-            Form::Parts => part("value").map(|values| bytes(values, failures)).transpose()?,
-            Form::Rows(encoder) => Some(encoder.encode(&shown, failures)?),
+        let (values, keys) = match &self.form {
+            Form::Parts => (part("value").map(|values| bytes(values, failures)).transpose()?, None),
+            Form::Rows(payload) => (Some(payload.values(rows, deletes, failures)?), payload.keys(rows, failures)?),
         };
-        let keys = group.or(column("key")).map(|keys| bytes(keys, failures)).transpose()?;
+        let plain_keys = group.or(column("key")).filter(|_| keys.is_none());
+        let keys = keys.or(plain_keys.map(|keys| bytes(keys, failures)).transpose()?);
         let partitions = part("partition")
             .map(|numbers| cast(numbers, &DataType::Int32, failures))
             .transpose()?;

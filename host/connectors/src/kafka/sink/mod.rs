@@ -5,6 +5,7 @@ mod encoder;
 mod marks;
 mod outbox;
 mod pace;
+mod payload;
 mod publisher;
 mod sender;
 mod throttle;
@@ -50,7 +51,7 @@ impl KafkaSink {
     pub fn new(output: &Output, options: &mut OptionReader, context: &Context) -> Option<Self> {
         let properties = Properties::new(options);
         let max_bytes = properties.as_ref().map_or(0, Properties::max_message_bytes);
-        let encoder = MessageEncoder::new(&output.schema, max_bytes, options, context);
+        let encoder = MessageEncoder::new(output, max_bytes, options, context);
         let is_transactional = options
             .get("delivery", one_of(&[("exactly-once", true), ("at-least-once", false)]))
             .unwrap_or(true);
@@ -117,6 +118,7 @@ impl Sink<Messages> for KafkaSink {
                 return Ok(status);
             }
         }
+        self.encoder.open(opening.watch)?;
         let (publisher, status) = Publisher::open(cluster, topic, id)?;
         self.publisher = Some(publisher);
         Ok(status)

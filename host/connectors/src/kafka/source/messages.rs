@@ -1,5 +1,6 @@
 //! Messages as a chunk of records.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,14 +13,15 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
 use wasmhost_core::connector::{Chunk, Decoded, Original, Split, header_fields, message_fields};
-use wasmhost_core::format::Decoder;
 use wasmhost_core::{Error, Failures, Result, types};
 
 use super::columns::Columns;
 use super::envelope::{Envelope, Headers, timestamp_type};
 use super::pacing::Amount;
+use super::payload::Payload;
 use super::positions::{Next, Partition};
 use crate::kafka::native;
+use crate::kafka::schemas::{KEY, Part, VALUE, with_header};
 
 /// How much is kept of a value that is over the limit.
 const KEPT_BYTES: usize = 1024;
@@ -99,8 +101,8 @@ impl Messages {
         }
         let record = self.store(offset, timestamp, [key, value], headers);
         let max = (max_bytes / (envelope_bytes + RECORD_BYTES)).max(1);
-        let split = |(decoder, value): (&dyn Decoder, _)| decoder.split(value, max + 1);
-        match self.columns.decoder.as_deref().zip(value).and_then(split) {
+        let split = |(payload, value): (&Payload, _)| payload.values.split(value, max + 1);
+        match self.columns.payload.as_ref().zip(value).and_then(split) {
             None => self.add(partition, [record], next),
             Some(parts) if parts.len() > max => {
                 let reason = format!(
@@ -259,16 +261,31 @@ impl Messages {
         Ok(Arc::new(ListArray::try_new(item.clone(), offsets, Arc::new(pairs), Some(present))?))
     }
 
-    /// The declared columns, and perhaps `_metadata`.
-    fn parse(&self, decoder: &dyn Decoder, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
-        let Columns { schema, has_metadata, .. } = &*self.columns;
+    /// The keys or the values, as a reader of schemas takes them.
+    fn framed(&self, part: Part, range: fn(&Record) -> &Option<Range<usize>>) -> Vec<Option<Cow<'_, [u8]>>> {
+        let framed = |it: &Record| Some(with_header(self.part(range(it))?, part, &self.headers[it.headers.clone()]));
+        self.iter().map(|(_, record)| framed(record)).collect()
+    }
+
+    /// The columns of values and keys, and perhaps `_metadata`.
+    fn parse(&self, payload: &Payload, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+        let Columns { schema, of_values, key_place, has_metadata, .. } = &*self.columns;
+        let may_be_in_headers = payload.has_registry() && !self.headers.is_empty();
+        let framed = may_be_in_headers.then(|| [self.framed(VALUE, |it| &it.value), self.framed(KEY, |it| &it.key)]);
         // A tombstone has no value, and so NULL in every column.
-        let values = Vec::from_iter(self.iter().map(|(_, record)| self.part(&record.value)));
-        let keys = Vec::from_iter(self.iter().map(|(_, record)| self.part(&record.key)));
-        let declared = schema.fields()[..schema.fields().len() - usize::from(*has_metadata)].into();
-        let mut columns = decoder.decode(&values, &keys, &declared, failures)?;
+        let [values, keys]: [Vec<_>; 2] = match &framed {
+            Some(both) => both.each_ref().map(|all| all.iter().map(Option::as_deref).collect()),
+            None => [
+                self.iter().map(|(_, record)| self.part(&record.value)).collect(),
+                self.iter().map(|(_, record)| self.part(&record.key)).collect(),
+            ],
+        };
+        let mut columns = payload.values.decode(&values, &keys, of_values, failures)?;
         if values.iter().any(Option::is_some) {
             self.columns.judge_namesakes(&columns);
+        }
+        if let Some((place, format)) = key_place.zip(payload.keys.as_ref()) {
+            columns.insert(place, format.read(&keys, schema.field(place), failures)?);
         }
         if *has_metadata {
             let parts = self.parts(&message_fields())?;
@@ -289,11 +306,11 @@ impl Chunk for Messages {
     }
 
     fn decode(&self) -> Result<Decoded> {
-        let (Columns { schema, decoder, .. }, mut failures) =
+        let (Columns { schema, payload, .. }, mut failures) =
             (&*self.columns, self.unreadable.clone());
-        let columns = match decoder {
+        let columns = match payload {
             None => self.parts(schema.fields())?,
-            Some(decoder) => self.parse(&**decoder, &mut failures)?,
+            Some(payload) => self.parse(payload, &mut failures)?,
         };
         Ok(Decoded { rows: RecordBatch::try_new(schema.clone(), columns)?, failures })
     }

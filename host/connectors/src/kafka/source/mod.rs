@@ -7,6 +7,7 @@ mod inspector;
 mod messages;
 mod mirror;
 mod pacing;
+mod payload;
 mod positions;
 mod reader;
 mod settings;
@@ -50,14 +51,15 @@ impl KafkaSource {
     pub fn new(
         declared: &Declaration,
         options: &mut OptionReader,
-        context: &Context,
+        context: &mut Context,
     ) -> Option<Self> {
         let (properties, subscription) = (Properties::new(options), Subscription::new(options));
         // A table that began any later would lack rows, and must not do so unasked.
         let first =
             if declared.kind == Kind::Table { StartAt::Offset(0) } else { StartAt::Earliest };
         let start = Start::new(options, first);
-        let columns = Columns::new(declared, options, context);
+        let topic = subscription.iter().flat_map(Subscription::named).next();
+        let columns = Columns::new(declared, topic.as_deref(), options, context);
         let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
         let max_messages = options.get("maxOffsetsPerTrigger", count).unwrap_or(usize::MAX);
         let (properties, subscription, columns) = (properties?, subscription?, Arc::new(columns?));
@@ -110,6 +112,7 @@ impl Source for KafkaSource {
     }
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
+        self.settings.columns.payload.iter().try_for_each(|it| it.open(watch))?;
         let positions = Positions::restore(positions, self.settings.fail_on_loss)?;
         self.reader = Some(Reader::open(self.settings.clone(), positions, watch)?);
         Ok(())

@@ -259,6 +259,7 @@ fn call(function: &str, call: &Logical, mut arguments: Vec<String>) -> Planned<S
         Some(Kind::OfFile(_)) => {
             Err(not_on_spark(format!("`{function}`")).help("use `_metadata.file_path`"))
         }
+        Some(Kind::OfSchema(_)) => Err(not_on_spark(format!("`{function}`"))),
         // Spark would name the fields after our columns.
         Some(Kind::Named(_)) => Ok(format!("CAST({sql} AS {})", type_name(&call.data_type))),
         _ => Ok(sql),

@@ -5,7 +5,8 @@ use arrow::compute::cast as arrow_cast;
 use arrow::compute::kernels::cmp::not_distinct;
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use wasmhost_core::{Failures, Result, types};
-use wasmhost_functions::cast::cast;
+
+use crate::cast::cast;
 
 /// Plain `values` as the type `to`. One fails unless it is the same after the way back.
 pub fn exactly(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
@@ -26,6 +27,7 @@ pub fn exactly(values: &ArrayRef, to: &DataType, failures: &mut Failures) -> Res
     Ok(converted)
 }
 
+/// The reason for such a failure.
 pub fn would_change(to: &DataType) -> String {
     match types::name(to) {
         name if to.is_integer() => format!("it is not a whole number that {name} can hold"),
