@@ -43,7 +43,9 @@ def fill(broker: Broker, count: int) -> str:
     topic, producer = broker.topic(), Producer({**broker.settings, "linger.ms": 50})
     for n in range(count):
         page, second = f"/items/{n * 7919 % 100_003}?from=search", n // 1000
-        at = f"2024-06-01T{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}.{n % 1000:03}Z"
+        at = (
+            f"2024-06-01T{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}.{n % 1000:03}Z"
+        )
         value = f'{{"id":{n},"shop":"s{n % 997}","page":"{page}","amount":{n % 9973 / 100},"at":"{at}"}}'
         producer.produce(topic, value.encode(), partition=n % PARTITIONS)
         if n % 50_000 == 0:
@@ -54,7 +56,9 @@ def fill(broker: Broker, count: int) -> str:
 
 def total_of_ids(binary: Path, url: str) -> int:
     query = ["--once", "--sql", "SELECT sum(id) AS total FROM input"]
-    printed = subprocess.run([binary, "run", "--from", url, *query], capture_output=True, check=True)
+    printed = subprocess.run(
+        [binary, "run", "--from", url, *query], capture_output=True, check=True
+    )
     return int(json.loads(printed.stdout)["total"])
 
 
@@ -69,7 +73,10 @@ def ingest(binary: Path, python: str, work: Path) -> None:
             remote = ["--checkpoint", f"s3://lake/{uuid.uuid4().hex}"]
             engines: dict[str, Command] = {
                 "wasmhost": once(binary, "delta"),
-                "wasmhost, with its checkpoint on MinIO too": [*once(binary, "delta")[:-2], *remote],
+                "wasmhost, with its checkpoint on MinIO too": [
+                    *once(binary, "delta")[:-2],
+                    *remote,
+                ],
                 "Spark": [python, "-B", HERE / "delta_spark.py"],
             }
             for engine, command in engines.items():

@@ -83,7 +83,7 @@ fn mistakes_of_every_stage_are_told_at_once_and_what_follows_from_them_is_not() 
          SELECT v FROM typed;
          SELECT k FROM broken;
          INSERT INTO p SELECT k FROM s;
-         CREATE SINK unused USING avro;
+         CREATE SINK unused USING orc;
          CREATE VIEW slipped AS SELECT kk FROM s;
          SELECT k, summ(other) FROM slipped;
          SELECT i FROM s LATERAL VIEW explod(array(1)) t AS i;
@@ -98,7 +98,7 @@ fn mistakes_of_every_stage_are_told_at_once_and_what_follows_from_them_is_not() 
         (5, "`+` cannot take"),
         (6, "no column `value`"),
         (9, "no sink `p`"),
-        (10, "`USING avro`"),
+        (10, "`USING orc`"),
         (11, "no column `kk`"),
         (12, "`summ` is unknown"),
         (12, "no column `other`"),

@@ -66,7 +66,7 @@ fn from_does_not_take_csv_for_text_because_something_else_came_first() {
     let outcome =
         scratch.run(&["--from", "in", "--once"], "").exits(SOME_REJECTED).says("format=csv");
     assert_eq!(outcome.rows(), [json!({"value": "one"})]);
-    scratch.run(&["--from", "in", "--to", "out.avro"], "").exits(UNUSABLE).says("avro");
+    scratch.run(&["--from", "in", "--to", "out.orc"], "").exits(UNUSABLE).says("orc");
 }
 
 #[test]

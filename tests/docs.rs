@@ -74,7 +74,7 @@ pub fn follow(page: &Path, before: &str) -> usize {
                 || steady(&finish(&mut shell(&scratch, &format!("{before}{command}")), b"").stdout);
             if let Some(command) = command.strip_suffix(" &") {
                 background =
-                    Some(Running(shell(&scratch, &format!("exec {command}")).spawn().unwrap()));
+                    Some(Running(shell(&scratch, &format!("{before}exec {command}")).spawn().unwrap()));
             } else if command == "kill %1" {
                 assert_eq!(background.take().unwrap().stop(), Some(DONE));
             } else {
@@ -96,7 +96,8 @@ fn documented_commands_print_what_the_pages_show() {
     // These need a server or Spark, and have tests of their own.
     let is_plain = |name: &str| {
         name.ends_with(".md")
-            && !["delta.md", "kafka-guide.md", "object-stores.md", "spark.md"].contains(&name)
+            && !["delta.md", "object-stores.md", "spark.md"].contains(&name)
+            && !name.ends_with("-guide.md")
     };
     let pages = [repository("README.md")].into_iter().chain(files(&repository("docs"), is_plain));
     assert!(pages.map(|page| follow(&page, "")).sum::<usize>() > 5);

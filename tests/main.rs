@@ -25,6 +25,7 @@ mod objects;
 mod plugins;
 mod queries;
 mod rejected;
+mod server;
 mod spark;
 mod statsd;
 mod stored;

@@ -47,7 +47,7 @@ fn mistakes_in_declarations_are_named() {
         ("'out'", "'out', outputMod = 'append'", "did you mean `outputMode`?"),
         ("'out'", "'out', outputMode = 'complete'", "has no aggregate"),
         ("'out'", "'out', partitionBy = 'day'", "has no column `day`"),
-        ("USING json", "USING avro", "`USING avro` for sink `o` is not supported"),
+        ("USING json", "USING orc", "`USING orc` for sink `o` is not supported"),
         ("id INT", "id UUID", "the type UUID is not supported"),
         ("id INT", "id ARRAY<INT>", "CSV cannot hold"),
         ("TABLE shops", "TABLE Orders", "`Orders` is taken"),
@@ -120,15 +120,19 @@ fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
         ("USING json", "USING hudi", "`USING hudi` for sink `o`"),
         ("USING json", "USING iceberg", "`USING iceberg` for sink `o`"),
         ("city STRING) USING csv", "city STRING) USING jdbc", "`USING jdbc` for table `shops`"),
-        ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'avro'"), "`avro`"),
-        ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'protobuf'"), "`protobuf`"),
-        ("SELECT id", "SELECT from_avro(shop, '')", "`from_avro` is unknown or"),
+        ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'thrift'"), "`thrift`"),
+        (
+            "USING csv OPTIONS (path = 'in'",
+            &format!("{topic}, format = 'protobuf'"),
+            "`schemaRegistryUrl`",
+        ),
+        ("SELECT id", "SELECT from_xml(shop, '')", "`from_xml` is unknown or"),
     ] {
         refused(&JOB.replace(old, new), &[]).says(name).says(" not supported");
     }
     let scratch = Scratch::new();
-    scratch.put("a.avro", "Obj");
-    scratch.run(&["--from", "a.avro"], "").exits(UNUSABLE).says(".avro files are not supported");
+    scratch.put("a.orc", "Obj");
+    scratch.run(&["--from", "a.orc"], "").exits(UNUSABLE).says(".orc files are not supported");
 }
 
 #[test]

@@ -20,8 +20,13 @@ pub fn columns(table: &str) -> String {
 }
 
 /// The expressions that got this kind of answer, each with its answer.
-pub fn expressions(kind: &str) -> Vec<(String, String)> {
-    let cases = lines(&read("expressions.jsonl")).into_iter();
+fn expressions(kind: &str) -> Vec<(String, String)> {
+    answers(&(read("expressions.jsonl") + &read("serialized.jsonl")), kind)
+}
+
+/// The same for those of one text.
+pub fn answers(recorded: &str, kind: &str) -> Vec<(String, String)> {
+    let cases = lines(&recorded.replace("DESCRIPTORS", "'shop.proto'")).into_iter();
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let cases: Vec<_> =
         cases.filter_map(|case| text(&case["sql"]).zip(text(&case[kind]))).collect();
@@ -39,6 +44,7 @@ fn selecting(cases: &[(String, String)]) -> Scratch {
         .map(|(n, (sql, _))| format!("SELECT {n} AS n, {sql} AS v FROM sample;\n"));
     let scratch = Scratch::with_job(&(source + &queries.collect::<String>()));
     scratch.put("in/sample.json", read("sample.json"));
+    scratch.put("shop.proto", read("shop.proto"));
     scratch
 }
 
@@ -67,11 +73,13 @@ fn accepted(cases: Vec<(String, String)>) -> Vec<(String, String)> {
 }
 
 #[test]
-fn what_spark_fails_on_is_rejected_unless_it_is_a_pattern_that_could_never_work() {
+fn what_spark_fails_on_is_rejected_unless_it_is_a_pattern_or_a_schema_that_could_never_work() {
     let all = expressions("rejected");
     let cases = accepted(all.clone());
     let mut refused = all.iter().filter(|case| !cases.contains(case));
-    assert_eq!(refused.find(|(sql, _)| !sql.contains("RLIKE") && !sql.contains("format")), None);
+    let has_pattern =
+        |sql: &str| ["RLIKE", "format", "to_avro", "to_protobuf"].iter().any(|it| sql.contains(it));
+    assert_eq!(refused.find(|(sql, _)| !has_pattern(sql)), None);
 
     let scratch = selecting(&cases);
     let outcome = scratch.once().exits(SOME_REJECTED);

@@ -11,7 +11,7 @@ use wasmhost_sql::plan::Plan;
 
 use super::PYTHON;
 use crate::harness::{DONE, finish, lines, repository, sorted};
-use crate::spark::{columns, expressions, is_ordered, read, rounded};
+use crate::spark::{answers, columns, is_ordered, read, rounded};
 
 const EXPRESSIONS_IN_A_QUERY: usize = 25;
 
@@ -28,8 +28,14 @@ fn printed(query: &str) -> Option<Value> {
     let job = Job::parse(&text, &|_| None, &mut diagnostics).unwrap();
     let [sources, tables] = &[Kind::Source, Kind::Table]
         .map(|kind| Vec::from_iter(job.declared(kind).map(|it| it.columns.clone())));
-    let ends =
-        Ends { sources, tables, is_keyed: |_| false, lacks_plugins: false, has_only_totals: false };
+    let ends = Ends {
+        sources,
+        tables,
+        is_keyed: |_| false,
+        lacks_plugins: false,
+        has_only_totals: false,
+        base: "".as_ref(),
+    };
     let plan = Plan::new(&job, &ends, &[], &mut diagnostics).unwrap();
     let names =
         Vec::from_iter(plan.outputs.raw[0].schema.fields().iter().map(|it| it.name().clone()));
@@ -39,7 +45,7 @@ fn printed(query: &str) -> Option<Value> {
 #[test]
 fn the_recorded_expressions_and_queries_give_their_answers() {
     let mut cases = Vec::new();
-    for some in expressions("row").chunks(EXPRESSIONS_IN_A_QUERY) {
+    for some in answers(&read("expressions.jsonl"), "row").chunks(EXPRESSIONS_IN_A_QUERY) {
         let (mut items, mut row) = (Vec::new(), json!({}));
         for (n, (sql, answer)) in some.iter().enumerate() {
             items.push(format!("{sql} AS v{n}"));

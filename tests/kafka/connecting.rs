@@ -120,7 +120,7 @@ fn a_broker_that_has_moved_is_found_again_through_the_bootstrap_servers() {
 
 #[test]
 fn check_refuses_a_sasl_mechanism_that_is_not_built_in() {
-    for mechanism in ["GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM", "SCRAM-SHA-1"] {
+    for mechanism in ["GSSAPI", "AWS_MSK_IAM", "SCRAM-SHA-1"] {
         let scratch = secure("a", "b", &format!("kafka.sasl.mechanism = '{mechanism}'"));
         finish(scratch.command(BINARY).args(["check", "job.sql"]), b"")
             .exits(UNUSABLE)

@@ -1,15 +1,17 @@
-//! The Kafka guide, followed as a learner would: in two terminals, on one topic.
+//! The guides, followed as a learner would. That to Kafka has two terminals, and one topic.
 //!
 //! A `console` block runs in the second terminal, to its end. A `console running` block shows the
 //! first: it may begin with the command of a job, gives what the job has printed since the block
 //! before, and may end with `^C`.
 
 use std::fs::{self, File};
+use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::node::SHARED;
-use crate::docs::{shell, transcript, with_examples};
+use crate::server::Server;
+use crate::docs::{follow, shell, transcript, with_examples};
 use crate::harness::{DONE, Running, finish, repository};
 
 #[test]
@@ -53,4 +55,16 @@ fn the_guide_prints_what_it_shows() {
         }
     }
     assert_eq!(jobs, 6);
+}
+
+#[test]
+fn the_dashboard_guide_prints_what_it_shows() {
+    let [registry, postgres] = ["kafka/registry", "clients/postgres"].map(Server::start);
+    let url = format!("postgresql://test@{}/postgres", postgres.address);
+    postgres.wait_until(|| Command::new("pg_isready").args(["-q", "-d", &url]).status().unwrap().success());
+    let exports = format!(
+        "export KAFKA={} REGISTRY=http://{}/apis/ccompat/v6 POSTGRES={url};",
+        SHARED.address, registry.address
+    );
+    assert!(follow(&repository("docs/dashboard-guide.md"), &exports) > 5);
 }

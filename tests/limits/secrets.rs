@@ -63,7 +63,7 @@ fn a_mistake_among_options_is_told_without_their_secrets() {
         ("maxOffsetsPerTrigger = -1, pw = -hunter2", "maxOffsetsPerTrigger = -1, pw = ***"),
         ("'hunter2'", "expected a value"),
         ("format = '${OTHER}'", "`${OTHER}` is not supported"),
-        ("format = 'avro', pw = 'hunter2'", "`avro` is not supported"),
+        ("format = 'thrift', pw = 'hunter2'", "`thrift` is not supported"),
         ("kafka.bootstrap.servers = 'me:hunter2@a:1'", "'me:***@a:1'"),
     ] {
         let job = format!("CREATE SOURCE s USING kafka OPTIONS ({options}); SELECT 1 FROM s");

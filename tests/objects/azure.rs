@@ -9,7 +9,7 @@ use openssl::pkey::PKey;
 use openssl::sign::Signer;
 use wasmhost_core::failure_point::VARIABLE;
 
-use super::server::Server;
+use crate::server::Server;
 use crate::harness::{BINARY, DONE, Scratch, UNUSABLE, finish, object_stores};
 
 const LAKE: &str = "abfss://lake@dummy.dfs.core.windows.net";
@@ -33,7 +33,7 @@ fn create_container(server: &Server) {
 
 #[test]
 fn a_job_reads_writes_and_keeps_its_checkpoint_there_through_crashes() {
-    let (server, scratch) = (Server::start("azurite"), Scratch::new());
+    let (server, scratch) = (Server::start("objects/azurite"), Scratch::new());
     let run = |line: String| {
         let mut command = scratch.command(BINARY);
         command.envs(object_stores(&server.address)).args(["run", "--once"]).args(line.split(' '));

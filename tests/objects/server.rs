@@ -1,60 +1,25 @@
-//! Servers of the tests' own, and a client that is not ours.
+//! A MinIO of the tests' own, and a client that is not ours.
 
 use std::io::Write;
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
 
 use regex::Regex;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
-use crate::harness::{DONE, finish, repository};
+use crate::server::Server;
 
 pub static MINIO: LazyLock<Server> = LazyLock::new(|| {
-    let server = Server::start("minio");
+    let server = Server::start("objects/minio");
     server.wait_until(|| {
         curl().arg(format!("http://{}/lake", server.address)).output().unwrap().status.success()
     });
     server
 });
 
-pub struct Server {
-    pub address: String,
-    /// It kills the server when its input closes, so even a test that dies leaves nothing behind.
-    _killer: Child,
-}
-
 /// A prefix in MinIO's bucket that no other test has.
 pub struct Prefix(String);
-
-impl Server {
-    /// Runs the script of this name, which is beside this file.
-    pub fn start(name: &str) -> Self {
-        let script = repository("tests/objects").join(name);
-        finish(&mut Command::new(&script), b"").exits(DONE);
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let killer = Command::new("sh")
-            .args(["-c", r#""$0" "$@" & read -r _; kill -9 $!; wait; rm -rf "$1""#])
-            .args([script, TempDir::new().unwrap().keep(), address.port().to_string().into()])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-        let server = Self { address: address.to_string(), _killer: killer.unwrap() };
-        server.wait_until(|| TcpStream::connect(address).is_ok());
-        server
-    }
-
-    fn wait_until(&self, is_ready: impl Fn() -> bool) {
-        let began = Instant::now();
-        while !is_ready() {
-            assert!(began.elapsed() < Duration::from_secs(120), "no server at {}", self.address);
-            std::thread::sleep(Duration::from_millis(50));
-        }
-    }
-}
 
 fn curl() -> Command {
     let mut curl = Command::new("curl");

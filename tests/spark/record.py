@@ -5,6 +5,8 @@ To add a case, add a line that has only `sql`, and run `./dev spark`.
 
 import json
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,11 +19,12 @@ CORRECTIONS = HERE / "../../host/functions/src/aggregates/corrections.jsonl"
 Answer = dict[str, object]
 
 
-def session() -> SparkSession:
+def session(*packages: str) -> SparkSession:
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     spark = (
         SparkSession.builder.master("local[1]")
         .config("spark.ui.enabled", "false")
+        .config("spark.jars.packages", ",".join(packages))
         .config("spark.sql.session.timeZone", "UTC")
         .config("spark.sql.shuffle.partitions", "1")
         .getOrCreate()
@@ -40,12 +43,21 @@ def expression(spark: SparkSession, sql: str) -> Answer:
         frame = spark.sql(f"SELECT {sql} AS v FROM sample")
     except PySparkException as error:
         return {"refused": error.getCondition() or type(error).__name__}
+    except Py4JJavaError as error:
+        return {"refused": error.java_exception.getClass().getSimpleName()}
     try:
         return {"row": frame.selectExpr("to_json(struct(v))").collect()[0][0]}
     except PySparkException as error:
         return {"rejected": error.getCondition() or type(error).__name__}
     except Py4JJavaError as error:
         return {"rejected": error.java_exception.getClass().getSimpleName()}
+
+
+def serialized(spark: SparkSession, sql: str) -> Answer:
+    """The same, where the word DESCRIPTORS stands for shop.proto."""
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--include_imports"]
+    compiled = subprocess.check_output([*protoc, "-o/dev/stdout", "shop.proto"], cwd=HERE)
+    return expression(spark, sql.replace("DESCRIPTORS", f"X'{compiled.hex()}'"))
 
 
 def query(spark: SparkSession, sql: str) -> Answer:
@@ -72,7 +84,8 @@ def record_corrections(spark: SparkSession) -> None:
 
 
 def main() -> None:
-    spark = session()
+    spark = session(*(f"org.apache.spark:spark-{it}_2.13:4.3.0" for it in ["avro", "protobuf"]))
+    record(spark, "serialized.jsonl", serialized)
     record(spark, "expressions.jsonl", expression)
     record(spark, "queries.jsonl", query)
     record_corrections(spark)

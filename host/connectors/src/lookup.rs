@@ -7,7 +7,11 @@ use wasmhost_core::{Error, Result};
 /// Gives what `ask` finds, or notes why there is nothing. A failure that is no mistake in the job is left
 /// for [`Connectors::check_inputs`](crate::Connectors::check_inputs), and nothing more is asked after it,
 /// so that one outage is waited for once.
-pub fn look_up<T>(options: &mut OptionReader, context: &mut Context, ask: impl FnOnce() -> Result<T>) -> Option<T> {
+pub fn look_up<T>(
+    options: &mut OptionReader,
+    context: &mut Context,
+    ask: impl FnOnce() -> Result<T>,
+) -> Option<T> {
     if context.shared::<Option<Error>>().is_some() {
         return None;
     }

@@ -20,9 +20,14 @@ pub fn pause(lasted: Duration) -> Duration {
 
 /// Repeats `attempt` for as long as its error [is transient](Error::is_transient). Without a `watch`, no job
 /// is running yet.
-pub fn wait_out<T>(service: &str, watch: Option<&Watch>, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn wait_out<T>(
+    service: &str,
+    watch: Option<&Watch>,
+    mut attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
     let (mut began, mut is_reported) = (None, false);
-    let note = |is_down| watch.iter().for_each(|it| it.control.monitor().note_outage(service, is_down));
+    let note =
+        |is_down| watch.iter().for_each(|it| it.control.monitor().note_outage(service, is_down));
     let outcome = loop {
         let error = match attempt() {
             Err(error) if error.is_transient() => error,

@@ -14,10 +14,10 @@ use crate::compression::Compression;
 use crate::csv::{Declared, FirstRow, Head};
 use crate::framing::Framing;
 use crate::input::{InputFormat, Syntax};
-use crate::{avro, json};
 use crate::layout::{Layout, Parser};
 use crate::origin::RecordOrigin;
 use crate::trouble::{Finality, Trouble};
+use crate::{avro, json};
 
 /// How much of a file is searched for its header.
 const HEAD_BYTES: usize = 256 << 10;
@@ -72,7 +72,9 @@ impl InputFormat {
         };
         let (mut start, mut remarks) = Default::default();
         let (parser, framing) = match &self.syntax {
-            Syntax::Text(_) | Syntax::Avro | Syntax::Parquet { .. } => (Parser::Text, Framing::Lines),
+            Syntax::Text(_) | Syntax::Avro | Syntax::Parquet { .. } => {
+                (Parser::Text, Framing::Lines)
+            }
             Syntax::Binary => (Parser::Binary, Framing::Lines),
             Syntax::Lines(decoder) => (Parser::Other(decoder.clone()), Framing::Lines),
             Syntax::Json(parser) => (Parser::Json(parser.clone()), framing_of(parser)?),

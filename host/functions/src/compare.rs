@@ -64,7 +64,7 @@ pub fn canonical(value: Expr) -> Bound {
 }
 
 /// To Spark the two zeros are one value, and so are all NaNs, which rank above infinity.
-pub(super) fn one_of_each(values: &ArrayRef) -> Result<ArrayRef> {
+pub fn one_of_each(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(match values.data_type() {
         of if !types::has(of, DataType::is_floating) => values.clone(),
         DataType::Float32 => {

@@ -127,11 +127,6 @@ impl Log {
         self.with(|engine| Snapshot::builder_for(ROOT).at_version(version).build(engine))
     }
 
-    /// The same, for the price of what is new since `known`.
-    pub fn since(&self, known: &SnapshotRef) -> Result<SnapshotRef> {
-        self.with(|engine| Snapshot::builder_from(known.clone()).build(engine))
-    }
-
     pub fn stamp(&self, version: Version) -> Result<Stamp> {
         self.with(|engine| match engine.storage_handler().head(&url(&commit_path(version))?) {
             Err(KernelError::FileNotFound(_)) => Ok(None),
@@ -163,6 +158,7 @@ pub fn commit_path(version: Version) -> String {
 }
 
 /// The latest version of a table that others write to.
+#[derive(Clone)]
 pub struct Head {
     pub snapshot: SnapshotRef,
     /// That of its commit. It is another if the table has been made anew.
@@ -171,7 +167,10 @@ pub struct Head {
 
 impl Head {
     pub fn read(log: &Log) -> Result<Self> {
-        let snapshot = log.snapshot()?;
+        Self::at(log, log.snapshot()?)
+    }
+
+    pub fn at(log: &Log, snapshot: SnapshotRef) -> Result<Self> {
         Ok(Self { stamp: log.stamp(snapshot.version())?, snapshot })
     }
 

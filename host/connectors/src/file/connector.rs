@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::{Connector, Context, Handover, Sink, Source, Table, erase};
 use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
 use wasmhost_core::format::{self, Format};
 use wasmhost_core::output::Output;
-use wasmhost_core::Diagnostic;
 use wasmhost_formats::{JSON, MaxRatio, PARQUET, TEXT, input_format};
 
 use super::claims::Claims;
@@ -196,7 +196,6 @@ pub fn parse_path<'a>(kind: Kind, path: &'a str, formats: &[Arc<dyn Format>]) ->
     options.extend(compression.map(|it| ("compression", if it == "gz" { "gzip" } else { "zstd" })));
     let format = formats.iter().find(|it| it.abilities().extensions.contains(&extension));
     // These are refused by name if there is no connector for them, and not written as JSON.
-    let known =
-        [PARQUET.name(), DELTA, "orc", "xlsx"].into_iter().find(|it| *it == extension);
+    let known = [PARQUET.name(), DELTA, "orc", "xlsx"].into_iter().find(|it| *it == extension);
     (format.map(|it| it.name()).or(known).unwrap_or(JSON.name()), options)
 }

@@ -44,7 +44,9 @@ impl Input {
     ) -> io::Result<Content> {
         let from = |offset| Listed::at(opened.try_clone()?, file, offset);
         let stored: Content = match self.compression(file) {
-            _ if self.format.syntax.is_container() || self.is_binary_file() => return Ok(Box::new(from(offset)?)),
+            _ if self.format.syntax.is_container() || self.is_binary_file() => {
+                return Ok(Box::new(from(offset)?));
+            }
             Some(compression) => compression.decompress(from(0)?)?,
             None => {
                 let mut start = Vec::new();

@@ -107,7 +107,12 @@ fn groups(keys: &RecordBatch) -> Result<Vec<(Vec<u8>, Vec<u32>)>> {
 fn push_folder(route: &mut String, key: &str, value: &str) {
     push_escaped(route, key);
     route.push('=');
-    push_escaped(route, if value.is_empty() { NULL } else { value });
+    match value {
+        "" => route.push_str(NULL),
+        // As text, it must not pass for NULL.
+        NULL => route.push_str(&NULL.replacen('_', "%5F", 1)),
+        _ => push_escaped(route, value),
+    }
 }
 
 /// The keys and values in the folders of a file's relative path, the outermost first.

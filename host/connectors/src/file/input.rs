@@ -117,7 +117,9 @@ impl Input {
     /// A file's own columns, and then those of its folders as STRING.
     fn columns_of(&self, file: &Found) -> Result<Vec<FieldRef>, Trouble> {
         let own = match self.format.syntax {
-            Syntax::Parquet { max_depth } => Footer::read(Opened(self.files.open(file)?), max_depth)?.columns(),
+            Syntax::Parquet { max_depth } => {
+                Footer::read(Opened(self.files.open(file)?), max_depth)?.columns()
+            }
             Syntax::Avro => Container::read(Opened(self.files.open(file)?))?.columns()?,
             _ => {
                 self.check_name(file)?;

@@ -11,8 +11,8 @@ use wasmhost_core::format::Format;
 use wasmhost_formats::avro::{self, Container};
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
-    AVRO, Cursor, Cut, Finality, Layout, RecordOrigin, Remarks, Splitter, Syntax, TextChunk, Told, Trouble,
-    missing_from, strings,
+    AVRO, Cursor, Cut, Finality, Layout, RecordOrigin, Remarks, Splitter, Syntax, TextChunk, Told,
+    Trouble, missing_from, strings,
 };
 
 use super::content::{Content, Listed, Opened, each_part};
@@ -22,8 +22,7 @@ use super::listing::{Found, extension, format_of};
 
 /// Files that would read as garbage, by their extensions.
 const UNSUPPORTED: [&str; 13] = [
-    "bz2", "xz", "zip", "7z", "tar", "tgz", "snappy", "lz4", "deflate", "orc", "xlsx",
-    "xls", "ods",
+    "bz2", "xz", "zip", "7z", "tar", "tgz", "snappy", "lz4", "deflate", "orc", "xlsx", "xls", "ods",
 ];
 
 /// Why a file of this name is never read, if it is not.
@@ -129,15 +128,25 @@ impl Input {
         let (max_bytes, max_ratio) = (self.format.max_record_bytes, self.max_ratio);
         let (records, remarks) = match self.format.syntax {
             Syntax::Parquet { max_depth } => {
-                let footer = Footer::read(Opened(self.files.open(file)?), max_depth).map_err(unless_open)?;
-                let (remarks, (origin, at)) = (self.remarks_on(&footer.columns()), self.pass_all(file, cursor)?);
-                (Records::Parquet(parquet::Reader::new(footer, origin, at, max_bytes, max_ratio)?), remarks)
+                let footer =
+                    Footer::read(Opened(self.files.open(file)?), max_depth).map_err(unless_open)?;
+                let (remarks, (origin, at)) =
+                    (self.remarks_on(&footer.columns()), self.pass_all(file, cursor)?);
+                (
+                    Records::Parquet(parquet::Reader::new(
+                        footer, origin, at, max_bytes, max_ratio,
+                    )?),
+                    remarks,
+                )
             }
             Syntax::Avro => {
                 let whole = Container::read(Opened(self.files.open(file)?)).map_err(unless_open)?;
                 let remarks = whole.columns().map(|it| self.remarks_on(&it)).unwrap_or_default();
                 let (origin, at) = self.pass_all(file, cursor)?;
-                (Records::Avro(avro::Reader::new(whole, origin, at, max_bytes, max_ratio)?), remarks)
+                (
+                    Records::Avro(avro::Reader::new(whole, origin, at, max_bytes, max_ratio)?),
+                    remarks,
+                )
             }
             _ => self.open_text(file, cursor, finality)?,
         };
@@ -194,7 +203,10 @@ impl Input {
     }
 
     fn remarks_on(&self, stored: &Schema) -> Remarks {
-        Remarks { others: missing_from(self.schema.fields(), stored.fields()), ..Remarks::default() }
+        Remarks {
+            others: missing_from(self.schema.fields(), stored.fields()),
+            ..Remarks::default()
+        }
     }
 
     /// No part of a container stands for the rows that are read, so it is known again by all of it.

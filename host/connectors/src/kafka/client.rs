@@ -2,26 +2,63 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use rdkafka::admin::AdminClient;
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
+use rdkafka::{ClientContext, TopicPartitionList};
 use tracing::debug;
-use wasmhost_core::{Diagnostic, Result, lock};
+use wasmhost_core::{Diagnostic, Error, Result, lock};
 
 use super::cluster::CALL;
+use super::native::Credentials;
+use super::oauth::TRANSPORT_FAILURE;
+use super::properties::Config;
 
-pub fn client<T, C>(config: &ClientConfig, context: C) -> Result<Closing<T>>
-where
-    T: FromClientConfigAndContext<C> + Send + 'static,
-    C: ClientContext,
-{
-    match config.create_with_context(context) {
-        Ok(client) => Ok(Closing(Some(client))),
+/// A consumer, a producer or an admin client.
+pub trait Kind<C: ClientContext>: FromClientConfigAndContext<C> + Send + 'static {
+    fn core(&self) -> &Client<C>;
+}
+
+impl<C: ConsumerContext + 'static> Kind<C> for BaseConsumer<C> {
+    fn core(&self) -> &Client<C> {
+        self.client()
+    }
+}
+
+impl<C: ProducerContext + 'static> Kind<C> for BaseProducer<C> {
+    fn core(&self) -> &Client<C> {
+        self.client()
+    }
+}
+
+impl<C: ClientContext + 'static> Kind<C> for AdminClient<C> {
+    fn core(&self) -> &Client<C> {
+        self.inner()
+    }
+}
+
+pub fn client<T: Kind<C>, C: ClientContext>(
+    Config { native, issuer }: Config,
+    context: C,
+) -> Result<Closing<T>> {
+    match native.create_with_context::<C, T>(context) {
+        Ok(client) => {
+            let tokens = issuer.map(|issuer| {
+                let credentials = Arc::new(Credentials::of(client.core()));
+                issuer.supply(credentials.clone()).map(|alive| (credentials, alive))
+            });
+            let tokens = tokens
+                .transpose()
+                .map_err(|cause| Error::caused("cannot start a thread", cause))?;
+            Ok(Closing(Some(client), tokens))
+        }
         Err(KafkaError::ClientCreation(cause)) => {
             Err(Diagnostic::new(format!("the `kafka.*` options cannot be used: {cause}")).into())
         }
@@ -48,11 +85,11 @@ pub fn hear_reports(consumer: &BaseConsumer<Listener>) {
 }
 
 /// A client that is given only a moment to close, since it would wait long for an absent broker.
-pub struct Closing<T: Send + 'static>(Option<T>);
+pub struct Closing<T: Send + 'static>(Option<T>, Option<(Arc<Credentials>, mpsc::Sender<()>)>);
 
 impl<T: Send> Closing<T> {
     pub fn map<U: Send>(mut self, wrap: impl FnOnce(T) -> U) -> Closing<U> {
-        Closing(self.0.take().map(wrap))
+        Closing(self.0.take().map(wrap), self.1.take())
     }
 }
 
@@ -72,6 +109,7 @@ impl<T: Send> DerefMut for Closing<T> {
 
 impl<T: Send> Drop for Closing<T> {
     fn drop(&mut self) {
+        self.1.iter().for_each(|(credentials, _)| credentials.close());
         let (client, (closed, waiting)) = (self.0.take(), mpsc::channel::<()>());
         let _ = std::thread::Builder::new().spawn(move || drop((client, closed)));
         let _ = waiting.recv_timeout(CALL / 2);
@@ -111,7 +149,7 @@ impl ClientContext for Listener {
             // It follows every other failure, and says less.
             Some(Code::AllBrokersDown) => return,
             Some(Code::PartitionEOF) => return,
-            Some(Code::Authentication) => !reason.contains("transport failure"),
+            Some(Code::Authentication) => !reason.contains(TRANSPORT_FAILURE),
             Some(Code::SSL) => reason.contains("certificate"),
             _ => false,
         };

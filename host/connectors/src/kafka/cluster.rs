@@ -43,7 +43,7 @@ struct Outage {
 impl Cluster {
     pub fn new(properties: &Properties, watch: &Watch) -> Result<Self> {
         let probe = client(
-            &properties.config(&[], &[("allow.auto.create.topics", "false")]),
+            properties.config(&[], &[("allow.auto.create.topics", "false")]),
             Listener::default(),
         )?;
         Ok(Self {
@@ -178,7 +178,7 @@ impl Cluster {
             return Ok(true);
         }
         let admin: Closing<AdminClient<_>> =
-            client(&self.properties.config(&[], &[]), Listener::default())?;
+            client(self.properties.config(&[], &[]), Listener::default())?;
         let (new, options) = (
             NewTopic::new(topic, -1, TopicReplication::Fixed(-1)),
             AdminOptions::new().request_timeout(Some(CALL)),

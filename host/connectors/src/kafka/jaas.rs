@@ -17,15 +17,23 @@ pub fn login(jaas: &str) -> Option<Vec<(String, String)>> {
         let value = found.iter().skip(2).flatten().next()?;
         Some((found.get(1)?.as_str(), value.as_str()))
     });
-    let options: BTreeMap<_, _> = options.map(|(name, value)| (name, escape.replace_all(value, unescape))).collect();
-    let property = |(java, ours): (&str, &str)| Some((format!("sasl.{ours}"), options.get(java)?.to_string()));
+    let options: BTreeMap<_, _> =
+        options.map(|(name, value)| (name, escape.replace_all(value, unescape))).collect();
+    let property =
+        |(java, ours): (&str, &str)| Some((format!("sasl.{ours}"), options.get(java)?.to_string()));
     if !options.contains_key("clientId") {
-        return [("username", "username"), ("password", "password")].into_iter().map(property).collect();
+        return [("username", "username"), ("password", "password")]
+            .into_iter()
+            .map(property)
+            .collect();
     }
-    let credentials = [("clientId", "oauthbearer.client.id"), ("clientSecret", "oauthbearer.client.secret")];
+    let credentials =
+        [("clientId", "oauthbearer.client.id"), ("clientSecret", "oauthbearer.client.secret")];
     let mut properties: Vec<_> = credentials.into_iter().map(property).collect::<Option<_>>()?;
     properties.extend(property(("scope", "oauthbearer.scope")));
-    let extensions = options.iter().filter_map(|(name, it)| Some(format!("{}={it}", name.strip_prefix("extension_")?)));
+    let extensions = options
+        .iter()
+        .filter_map(|(name, it)| Some(format!("{}={it}", name.strip_prefix("extension_")?)));
     let extensions = Some(Vec::from_iter(extensions).join(",")).filter(|it| !it.is_empty());
     properties.extend(extensions.map(|all| ("sasl.oauthbearer.extensions".into(), all)));
     Some(properties)

@@ -3,13 +3,15 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
 use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, TopicPartitionList};
+use wasmhost_core::lock;
 
 pub struct Description {
     /// New whenever the topic is created. All zeros if the broker does not know it.
@@ -165,4 +167,67 @@ pub fn headers(message: &BorrowedMessage) -> Vec<(String, Option<Vec<u8>>)> {
         }
     }
     found
+}
+
+/// Where any thread can give a client its token, until that is [closed](Self::close).
+pub struct Credentials(Mutex<Option<Handle>>);
+
+struct Handle(*mut c::rd_kafka_t);
+
+// SAFETY: librdkafka's calls may be made from any thread.
+unsafe impl Send for Handle {}
+
+impl Credentials {
+    /// `close` must be called before `client` is dropped.
+    pub fn of(client: &Client<impl ClientContext>) -> Self {
+        Self(Mutex::new(Some(Handle(client.native_ptr()))))
+    }
+
+    pub fn close(&self) {
+        lock(&self.0).take();
+    }
+
+    /// `extensions` has names and values in turn.
+    pub fn set_token(
+        &self,
+        token: &str,
+        expiry: SystemTime,
+        principal: &str,
+        extensions: &[String],
+    ) -> Result<(), String> {
+        let texts = [token, principal].into_iter().chain(extensions.iter().map(String::as_str));
+        let texts =
+            texts.map(CString::new).collect::<Result<Vec<_>, _>>().or(Err("it has a NUL"))?;
+        let (mut pointers, mut problem) =
+            (Vec::from_iter(texts.iter().map(|it| it.as_ptr())), [0; 256]);
+        let millis = expiry.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+        let Some(Handle(client)) = &*lock(&self.0) else { return Ok(()) };
+        // SAFETY: the client is not dropped while the lock is held. librdkafka copies the texts, and ends
+        // what it writes to `problem` with a NUL.
+        unsafe {
+            let code = c::rd_kafka_oauthbearer_set_token(
+                *client,
+                pointers[0],
+                millis as i64,
+                pointers[1],
+                pointers[2..].as_mut_ptr(),
+                extensions.len(),
+                problem.as_mut_ptr(),
+                problem.len(),
+            );
+            if code.is_error() {
+                Err(CStr::from_ptr(problem.as_ptr()).to_string_lossy().into())
+            } else {
+                Ok(())
+            }
+        }
+    }
+
+    /// The client reports it as a failed login.
+    pub fn set_failure(&self, cause: &str) {
+        if let (Some(Handle(client)), Ok(cause)) = (&*lock(&self.0), CString::new(cause)) {
+            // SAFETY: as above.
+            unsafe { c::rd_kafka_oauthbearer_set_token_failure(*client, cause.as_ptr()) };
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! The `kafka.*` options, which go to librdkafka.
 
+use std::sync::Arc;
+
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
@@ -7,6 +9,7 @@ use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::OptionReader;
 
 use super::jaas;
+use super::oauth::{self, Issuer};
 
 /// Exactly once depends on how these are set.
 const OURS: [&str; 4] = [
@@ -18,13 +21,19 @@ const OURS: [&str; 4] = [
 
 const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", OAUTH];
 const OAUTH: &str = "OAUTHBEARER";
-const TOKEN_ENDPOINT: &str = "sasl.oauthbearer.token.endpoint.url";
 
 /// They may hold passwords, so there is no way to print them.
 #[derive(Clone)]
 pub struct Properties {
     pub servers: String,
     given: Vec<(String, String)>,
+    issuer: Option<Arc<Issuer>>,
+}
+
+/// What one client is made with.
+pub struct Config {
+    pub native: ClientConfig,
+    pub issuer: Option<Arc<Issuer>>,
 }
 
 impl Properties {
@@ -38,7 +47,7 @@ impl Properties {
             servers => Ok(servers.to_owned()),
         });
         let given = options.all_under("kafka.", translate).concat();
-        let mut properties = Self { servers: servers?, given };
+        let mut properties = Self { servers: servers?, given, issuer: None };
         let is_sasl = properties
             .get("security.protocol")
             .is_some_and(|protocol| protocol.to_lowercase().starts_with("sasl"));
@@ -47,12 +56,8 @@ impl Properties {
             options.refuse(Diagnostic::new(format!("SASL needs kafka.sasl.mechanism: {known}")));
         }
         if properties.get("sasl.mechanism").or(properties.get("sasl.mechanisms")) == Some(OAUTH) {
-            // librdkafka then fetches and renews the token by itself.
-            properties.given.push(("sasl.oauthbearer.method".into(), "oidc".into()));
-            let needed = [TOKEN_ENDPOINT, "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret"];
-            if let Some(name) = needed.into_iter().find(|name| properties.get(name).is_none()) {
-                options.refuse(Diagnostic::new(format!("{OAUTH} needs kafka.{name}")));
-            }
+            let issuer = Issuer::new(|name| properties.get(name)).map_err(Diagnostic::new);
+            properties.issuer = options.check(issuer).map(Arc::new);
         }
         Some(properties)
     }
@@ -71,11 +76,12 @@ impl Properties {
     }
 
     /// The settings of one client: `defaults`, then the user's, then `fixed`.
-    pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
+    pub fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> Config {
         let common = [("client.id", "wasmhost"), ("reconnect.backoff.max.ms", "2000")];
         // Each of these belongs to one client alone, which gives it among the fixed ones.
         let given =
             self.given.iter().filter(|(key, _)| key != "group.id" && key != "transactional.id");
+        let given = given.filter(|(key, _)| !oauth::PROPERTIES.contains(&key.as_str()));
         let given = given.map(|(key, value)| (key.as_str(), value.as_str()));
         let all = common
             .into_iter()
@@ -89,7 +95,7 @@ impl Properties {
         } else {
             RDKafkaLogLevel::Error
         });
-        config
+        Config { native: config, issuer: self.issuer.clone() }
     }
 }
 
@@ -98,11 +104,17 @@ fn translate(name: &str, value: &str) -> Result<Vec<(String, String)>, String> {
     if OURS.contains(&name) {
         return Err("wasmhost sets it; to choose where a job starts, use startingOffsets".into());
     }
+    if oauth::PROPERTIES.contains(&name) {
+        return Ok(vec![(name.into(), value.into())]);
+    }
     if name == "sasl.jaas.config" {
         return jaas::login(value).ok_or(
-            "expected username=\"…\" and password=\"…\" in it, or clientId and clientSecret".into());
+            "expected username=\"…\" and password=\"…\" in it, or clientId and clientSecret".into(),
+        );
     }
-    if name == "sasl.login.callback.handler.class" && value.ends_with(".OAuthBearerLoginCallbackHandler") {
+    if name == "sasl.login.callback.handler.class"
+        && value.ends_with(".OAuthBearerLoginCallbackHandler")
+    {
         return Ok(Vec::new());
     }
     if name == "sasl.mechanism" || name == "sasl.mechanisms" {

@@ -39,18 +39,26 @@ impl Address {
     /// `client_name` is what the server shows of its sessions.
     pub fn new(base: &Path, client_name: &str, options: &mut OptionReader) -> Option<Self> {
         let address = options.require("url", |url| Self::parse(url, base));
-        let [user, password] = ["user", "password"].map(|name| options.get(name, |it| Ok(it.to_owned())));
+        let [user, password] =
+            ["user", "password"].map(|name| options.get(name, |it| Ok(it.to_owned())));
         let Self { mut config, tls } = address?;
         let from_environment = |name| std::env::var(name).ok();
-        if let Some(user) = user.or(from_environment("PGUSER").filter(|_| config.get_user().is_none())) {
+        if let Some(user) =
+            user.or(from_environment("PGUSER").filter(|_| config.get_user().is_none()))
+        {
             config.user(&user);
         }
-        if let Some(password) = password.or(from_environment("PGPASSWORD").filter(|_| config.get_password().is_none())) {
+        if let Some(password) =
+            password.or(from_environment("PGPASSWORD").filter(|_| config.get_password().is_none()))
+        {
             config.password(password);
         }
         let connect_time = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIME);
         let silence = config.get_tcp_user_timeout().copied().unwrap_or(SILENCE);
-        config.application_name(client_name).connect_timeout(connect_time).tcp_user_timeout(silence);
+        config
+            .application_name(client_name)
+            .connect_timeout(connect_time)
+            .tcp_user_timeout(silence);
         config.keepalives_idle(silence / 2).keepalives_interval(CONNECT_TIME).notice_callback(drop);
         Some(Self { config, tls })
     }
@@ -64,7 +72,10 @@ impl Address {
         let (mut of_tls, mut others) = (HashMap::new(), Vec::new());
         for parameter in query.split('&') {
             match parameter.split_once('=').filter(|(name, _)| OF_TLS.contains(name)) {
-                Some((name, value)) => _ = of_tls.insert(name, percent_decode_str(value).decode_utf8_lossy().into_owned()),
+                Some((name, value)) => {
+                    _ = of_tls
+                        .insert(name, percent_decode_str(value).decode_utf8_lossy().into_owned())
+                }
                 None => others.push(parameter),
             }
         }
@@ -85,7 +96,8 @@ impl Address {
         let (mode, verify) = mode.map_err(|cause| format!("sslmode: {cause}"))?;
         config.ssl_mode(mode);
         let tls = tls(verify, &of_tls, base).map_err(|cause| {
-            let reason = cause.errors().first().and_then(|it| it.reason()).unwrap_or("they are not PEM");
+            let reason =
+                cause.errors().first().and_then(|it| it.reason()).unwrap_or("they are not PEM");
             format!("the files of sslrootcert, sslcert and sslkey cannot be used: {reason}")
         });
         Ok(Self { config, tls: tls? })
@@ -97,9 +109,18 @@ impl Address {
 }
 
 /// As in libpq, an authority that is given is checked in any mode.
-fn tls(verify: Verify, parameters: &HashMap<&str, String>, base: &Path) -> Result<MakeTlsConnector, ErrorStack> {
+fn tls(
+    verify: Verify,
+    parameters: &HashMap<&str, String>,
+    base: &Path,
+) -> Result<MakeTlsConnector, ErrorStack> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-    let file = |name| parameters.get(name).filter(|it| *it != "system" && !it.contains('\0')).map(|it| base.join(it));
+    let file = |name| {
+        parameters
+            .get(name)
+            .filter(|it| *it != "system" && !it.contains('\0'))
+            .map(|it| base.join(it))
+    };
     builder.set_min_proto_version(Some(SslVersion::TLS1_2))?;
     if let Some(roots) = file("sslrootcert") {
         builder.set_cert_store(X509StoreBuilder::new()?.build());

@@ -9,7 +9,8 @@ use wasmhost_formats::same_name;
 use super::database::Fault;
 use super::names::TableName;
 
-const RELATION: &str = "SELECT relkind IN ('r', 'p') AND NOT relrowsecurity FROM pg_class WHERE oid = to_regclass($1)";
+const RELATION: &str =
+    "SELECT relkind IN ('r', 'p') AND NOT relrowsecurity FROM pg_class WHERE oid = to_regclass($1)";
 
 const COLUMNS: &str = "
     SELECT attname::text, coalesce(nullif(typbasetype, 0), atttypid), greatest(atttypmod, typtypmod),
@@ -62,11 +63,17 @@ impl Relation {
                 is_generated: row.try_get(7)?,
             })
         });
-        Ok(Some(Self { columns: columns.collect::<Result<_, _>>()?, takes_copy: found.try_get(0)? }))
+        Ok(Some(Self {
+            columns: columns.collect::<Result<_, _>>()?,
+            takes_copy: found.try_get(0)?,
+        }))
     }
 
     /// The columns of each unique index.
-    pub fn unique_keys(transaction: &mut Transaction, table: &TableName) -> Result<Vec<Vec<String>>, Fault> {
+    pub fn unique_keys(
+        transaction: &mut Transaction,
+        table: &TableName,
+    ) -> Result<Vec<Vec<String>>, Fault> {
         let rows = transaction.query_typed(UNIQUE_INDEXES, &[(&table.to_string(), Type::TEXT)])?;
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
@@ -88,12 +95,16 @@ impl Column {
     /// The type in which it is read. What SQL has no type for is a STRING.
     pub fn sql_type(&self) -> DataType {
         let plain = |of: &Type| match (of, self.digits()) {
-            (&Type::NUMERIC, Some((precision @ 1..=38, scale))) if (0..=precision).contains(&scale) => {
+            (&Type::NUMERIC, Some((precision @ 1..=38, scale)))
+                if (0..=precision).contains(&scale) =>
+            {
                 DataType::Decimal128(precision as u8, scale as i8)
             }
             // As in Spark.
             (&Type::NUMERIC, None) => DataType::Decimal128(38, 18),
-            _ => equals().into_iter().find(|(_, own, _)| own == of).map_or(DataType::Utf8, |it| it.0),
+            _ => {
+                equals().into_iter().find(|(_, own, _)| own == of).map_or(DataType::Utf8, |it| it.0)
+            }
         };
         match self.of.as_ref().map(|of| (of, of.kind())) {
             Some((_, Kind::Array(item))) if *item != Type::BYTEA => types::array(&plain(item)),
@@ -126,7 +137,9 @@ pub fn equal_of(of: &DataType) -> Option<Type> {
         DataType::Decimal128(..) => Some((Type::NUMERIC, Type::NUMERIC_ARRAY)),
         DataType::Int8 => Some((Type::INT2, Type::INT2_ARRAY)),
         DataType::Null => Some((Type::TEXT, Type::TEXT_ARRAY)),
-        _ => equals().into_iter().find(|(own, ..)| own == of).map(|(_, plain, array)| (plain, array)),
+        _ => {
+            equals().into_iter().find(|(own, ..)| own == of).map(|(_, plain, array)| (plain, array))
+        }
     };
     match of {
         DataType::List(item) => both(item.data_type()).map(|(_, array)| array),

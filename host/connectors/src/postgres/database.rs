@@ -48,11 +48,16 @@ impl Database {
 
     /// Has `work` take a transaction, which is rolled back unless it commits that. It may be called again
     /// even after it has committed. `action` completes "cannot …".
-    pub fn transact<T>(&mut self, action: &str, mut work: impl FnMut(Transaction) -> Result<T, Fault>) -> Result<T> {
+    pub fn transact<T>(
+        &mut self,
+        action: &str,
+        mut work: impl FnMut(Transaction) -> Result<T, Fault>,
+    ) -> Result<T> {
         let (service, watch) = (self.address.to_string(), self.watch.clone());
         wait_out(&service, watch.as_ref(), || {
             let client = self.connected()?;
-            let begun = client.transaction().and_then(|mut it| it.batch_execute(SETTINGS).map(|()| it));
+            let begun =
+                client.transaction().and_then(|mut it| it.batch_execute(SETTINGS).map(|()| it));
             let what = || format!("{service}: cannot {action}");
             match begun.map_err(Fault::Server).and_then(&mut work) {
                 Ok(value) => Ok(value),
@@ -67,13 +72,14 @@ impl Database {
     }
 
     fn connected(&mut self) -> Result<&mut Client> {
-        let client = self.client.take().map_or_else(|| self.address.connect(), Ok).map_err(|error| {
-            let (what, cause) = (format!("{}: cannot connect", self.address), explain(&error));
-            match self.has_answered || is_transient(&error) {
-                true => Error::transient(what, cause),
-                false => Diagnostic::new(format!("{what}: {cause}")).into(),
-            }
-        })?;
+        let client =
+            self.client.take().map_or_else(|| self.address.connect(), Ok).map_err(|error| {
+                let (what, cause) = (format!("{}: cannot connect", self.address), explain(&error));
+                match self.has_answered || is_transient(&error) {
+                    true => Error::transient(what, cause),
+                    false => Diagnostic::new(format!("{what}: {cause}")).into(),
+                }
+            })?;
         self.has_answered = true;
         Ok(self.client.insert(client))
     }
@@ -104,7 +110,9 @@ impl From<postgres::Error> for Fault {
 /// A COPY gives the server's errors as those of a stream.
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        error.downcast().map_or_else(|other| Self::Own(Error::caused("cannot copy rows", other)), Self::Server)
+        error
+            .downcast()
+            .map_or_else(|other| Self::Own(Error::caused("cannot copy rows", other)), Self::Server)
     }
 }
 

@@ -25,14 +25,30 @@ impl Connector for Postgres {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { table: true, sink: true, is_durable: true, is_typed: true, ..Abilities::default() }
+        Abilities {
+            table: true,
+            sink: true,
+            is_durable: true,
+            is_typed: true,
+            ..Abilities::default()
+        }
     }
 
-    fn table(&self, declared: &Declaration, options: &mut OptionReader, context: &mut Context) -> Option<Table> {
+    fn table(
+        &self,
+        declared: &Declaration,
+        options: &mut OptionReader,
+        context: &mut Context,
+    ) -> Option<Table> {
         Some(Table::Whole(Box::new(PostgresTable::new(declared, options, context)?)))
     }
 
-    fn sink(&self, output: &Output, options: &mut OptionReader, context: &mut Context) -> Option<Box<dyn Sink>> {
+    fn sink(
+        &self,
+        output: &Output,
+        options: &mut OptionReader,
+        context: &mut Context,
+    ) -> Option<Box<dyn Sink>> {
         PostgresSink::new(output, options, context).map(erase)
     }
 }

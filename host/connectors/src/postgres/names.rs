@@ -33,10 +33,14 @@ impl TableName {
             is_quoted ^= it == '"';
             it == '.' && !is_quoted
         });
-        let mut parts = Vec::from_iter(parts.map(|part| match part.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
-            Some(inner) => inner.replace("\"\"", "\""),
-            None if part.chars().all(|it| it.is_alphanumeric() || it == '_') => part.to_ascii_lowercase(),
-            None => part.into(),
+        let mut parts = Vec::from_iter(parts.map(|part| {
+            match part.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+                Some(inner) => inner.replace("\"\"", "\""),
+                None if part.chars().all(|it| it.is_alphanumeric() || it == '_') => {
+                    part.to_ascii_lowercase()
+                }
+                None => part.into(),
+            }
         }));
         parts.iter().try_for_each(|part| check(part))?;
         match (parts.pop(), parts.pop(), parts.pop()) {
@@ -72,6 +76,8 @@ mod tests {
         ] {
             assert_eq!(TableName::parse(text).unwrap().to_string(), statement);
         }
-        assert!(["", "a.", "a.b.c", &"é".repeat(32)].iter().all(|it| TableName::parse(it).is_err()));
+        assert!(
+            ["", "a.", "a.b.c", &"é".repeat(32)].iter().all(|it| TableName::parse(it).is_err())
+        );
     }
 }

@@ -34,21 +34,40 @@ pub struct PostgresTable {
 }
 
 impl PostgresTable {
-    pub fn new(declared: &Declaration, options: &mut OptionReader, context: &mut Context) -> Option<Self> {
-        let (address, table) = (Address::new(&context.base, "wasmhost", options), options.require("table", TableName::parse));
+    pub fn new(
+        declared: &Declaration,
+        options: &mut OptionReader,
+        context: &mut Context,
+    ) -> Option<Self> {
+        let (address, table) = (
+            Address::new(&context.base, "wasmhost", options),
+            options.require("table", TableName::parse),
+        );
         let interval = options.get("refreshInterval", |text| {
-            humantime::parse_duration(text).or(Err("expected a time such as '30s' or '5 minutes'".into()))
+            humantime::parse_duration(text)
+                .or(Err("expected a time such as '30s' or '5 minutes'".into()))
         });
         let (mut database, table) = (Database::new(address?), table?);
         let own_columns = |mut transaction: Transaction| {
             let columns = find(&mut transaction, &table)?.columns.into_iter();
-            Ok(Schema::new(Vec::from_iter(columns.map(|it| Field::new(&it.name, it.sql_type(), true)))).into())
+            Ok(Schema::new(Vec::from_iter(
+                columns.map(|it| Field::new(&it.name, it.sql_type(), true)),
+            ))
+            .into())
         };
         let schema = match &declared.columns {
             Some(columns) => columns.clone(),
-            None => look_up(options, context, || database.transact(&format!("read {table}"), own_columns))?,
+            None => look_up(options, context, || {
+                database.transact(&format!("read {table}"), own_columns)
+            })?,
         };
-        Some(Self { database, table, schema, interval: interval.unwrap_or(USUAL_INTERVAL), loaded: None })
+        Some(Self {
+            database,
+            table,
+            schema,
+            interval: interval.unwrap_or(USUAL_INTERVAL),
+            loaded: None,
+        })
     }
 }
 
@@ -67,7 +86,8 @@ impl WholeTable for PostgresTable {
             return Ok(Refresh::Unchanged);
         }
         let Self { database, table, schema, loaded, .. } = self;
-        let found = database.transact(&format!("read {table}"), |mut it| read(&mut it, table, schema));
+        let found =
+            database.transact(&format!("read {table}"), |mut it| read(&mut it, table, schema));
         let content = found.as_ref().ok().map(|(_, content)| *content);
         let earlier = loaded.replace((Instant::now(), content)).and_then(|(_, content)| content);
         match found {
@@ -80,28 +100,37 @@ impl WholeTable for PostgresTable {
 }
 
 fn find(transaction: &mut Transaction, table: &TableName) -> Result<Relation, Fault> {
-    Ok(Relation::find(transaction, table)?.ok_or_else(|| Diagnostic::new(format!("PostgreSQL has no table {table}")))?)
+    Ok(Relation::find(transaction, table)?
+        .ok_or_else(|| Diagnostic::new(format!("PostgreSQL has no table {table}")))?)
 }
 
 /// The server writes each row as JSON, which it can do for every type.
-fn read(transaction: &mut Transaction, table: &TableName, schema: &SchemaRef) -> Result<(RecordBatch, Checksum), Fault> {
+fn read(
+    transaction: &mut Transaction,
+    table: &TableName,
+    schema: &SchemaRef,
+) -> Result<(RecordBatch, Checksum), Fault> {
     let relation = find(transaction, table)?;
     let columns = schema.fields().iter().map(|field| {
         let lacking = || Diagnostic::new(format!("{table} has no column `{}`", field.name()));
         let column = relation.column(field.name()).ok_or_else(lacking)?;
         let (name, alias) = (quoted(&column.name), quoted(field.name()));
         Ok(match (&column.of, field.data_type()) {
-            (Some(Type::BYTEA), DataType::Binary) => format!("replace(encode({name}, 'base64'), chr(10), '') AS {alias}"),
+            (Some(Type::BYTEA), DataType::Binary) => {
+                format!("replace(encode({name}, 'base64'), chr(10), '') AS {alias}")
+            }
             (_, DataType::Utf8) => format!("{name}::text AS {alias}"),
             _ => format!("{name} AS {alias}"),
         })
     });
     let columns = columns.collect::<Result<Vec<_>, Diagnostic>>()?.join(", ");
-    let query = format!("SELECT row_to_json(found.*)::text FROM (SELECT {columns} FROM {table}) AS found");
+    let query =
+        format!("SELECT row_to_json(found.*)::text FROM (SELECT {columns} FROM {table}) AS found");
     let portal = transaction.bind(&query, &[])?;
     let (mut parts, mut content, mut bytes) = (Vec::new(), Checksum::default(), 0);
     while let rows @ [_, ..] = &transaction.query_portal(&portal, FETCHED_ROWS)?[..] {
-        let objects = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<Option<&str>>, _>>()?;
+        let objects =
+            rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<Option<&str>>, _>>()?;
         content = objects.iter().flatten().fold(content, |sum, object| sum.and(object.as_bytes()));
         let mut failures = Failures::default();
         let columns = from_objects(&objects, schema.fields(), &mut failures)?;

@@ -30,7 +30,12 @@ pub struct Datums {
 }
 
 impl Datums {
-    pub fn new(schema: Arc<Schema>, origin: Arc<RecordOrigin>, before: u64, max_bytes: usize) -> Self {
+    pub fn new(
+        schema: Arc<Schema>,
+        origin: Arc<RecordOrigin>,
+        before: u64,
+        max_bytes: usize,
+    ) -> Self {
         Self { schema, origin, before, max_bytes, bytes: Vec::new(), places: Vec::new() }
     }
 
@@ -66,7 +71,11 @@ impl Chunk for Datums {
     fn originals(&self, numbers: &[usize]) -> Vec<Original> {
         let originals = numbers.iter().map(|row| {
             let datum = self.places[*row].clone().map(|it| &self.bytes[it]);
-            self.origin.original(self.before + *row as u64 + 1, datum.unwrap_or_default().into(), datum.is_some())
+            self.origin.original(
+                self.before + *row as u64 + 1,
+                datum.unwrap_or_default().into(),
+                datum.is_some(),
+            )
         });
         originals.collect()
     }
@@ -83,7 +92,12 @@ pub fn decode_again(origin: &RecordOrigin, records: &[Original]) -> Result<Decod
     decode(&schema, &datums, origin, failures)
 }
 
-fn decode(schema: &Schema, datums: &[Option<&[u8]>], origin: &RecordOrigin, mut failures: Failures) -> Result<Decoded> {
+fn decode(
+    schema: &Schema,
+    datums: &[Option<&[u8]>],
+    origin: &RecordOrigin,
+    mut failures: Failures,
+) -> Result<Decoded> {
     let columns = Reading::new(schema, None).columns(datums, &origin.wanted(), &mut failures)?;
     origin.complete(columns, datums.len(), failures)
 }

@@ -50,7 +50,8 @@ impl Codec {
             Self::Deflate => bounded(DeflateDecoder::new(&packed[..])),
             Self::Zstandard => bounded(zstd::Decoder::with_buffer(&packed[..])?),
             Self::Snappy => {
-                let (packed, sum) = packed.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
+                let (packed, sum) =
+                    packed.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
                 admit(snap::raw::decompress_len(packed)?)?;
                 let plain = snap::raw::Decoder::new().decompress_vec(packed)?;
                 let is_sound = crc32fast::hash(&plain).to_be_bytes() == *sum;

@@ -50,7 +50,8 @@ impl Container {
             if size > MAX_BLOCK_BYTES as u64 {
                 return Err(damaged(format!("a block has over {} MiB", MAX_BLOCK_BYTES >> 20)));
             }
-            (offset, end) = (offset + (counts.len() - rest.len()) as u64, end.saturating_add(records));
+            (offset, end) =
+                (offset + (counts.len() - rest.len()) as u64, end.saturating_add(records));
             blocks.push(Block { offset, size: size as usize, records, end });
             if read(&file, offset + size, SYNC_BYTES)? != sync {
                 return Err(cut_short());
@@ -62,7 +63,8 @@ impl Container {
 
     /// Its columns, unless SQL has no type for them.
     pub fn columns(&self) -> Result<SchemaRef, Trouble> {
-        let columns = self.schema.columns().map_err(|cause| Trouble::Refused(format!("its schema: {cause}")));
+        let columns =
+            self.schema.columns().map_err(|cause| Trouble::Refused(format!("its schema: {cause}")));
         Ok(Schema::new(columns?).into())
     }
 
@@ -94,10 +96,11 @@ impl Header {
         let schema = avro::Schema::parse(&note(SCHEMA).unwrap_or_default(), &[]);
         let schema = schema.map_err(|cause| damaged(format!("its schema: {cause}")))?;
         let name = note(CODEC).unwrap_or(Codec::Null.name().into());
-        let (_, codec) = Codec::NAMES.into_iter().find(|(own, _)| *own == name).ok_or_else(|| {
-            let known = "snappy, deflate and zstandard are supported";
-            Trouble::Refused(format!("it is compressed with `{name:.20}`; {known}"))
-        })?;
+        let (_, codec) =
+            Codec::NAMES.into_iter().find(|(own, _)| *own == name).ok_or_else(|| {
+                let known = "snappy, deflate and zstandard are supported";
+                Trouble::Refused(format!("it is compressed with `{name:.20}`; {known}"))
+            })?;
         Ok(Self { schema, codec, sync, length: start.len() - rest.len() })
     }
 }

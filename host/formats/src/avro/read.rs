@@ -42,10 +42,21 @@ impl Reader {
             && !written.is_empty()
             && !wanted.iter().any(|column| is_written(column.name()))
         {
-            return Err(Trouble::Refused(format!("it has no `{}`, nor any other of the columns", first.name())));
+            return Err(Trouble::Refused(format!(
+                "it has no `{}`, nor any other of the columns",
+                first.name()
+            )));
         }
         let (origin, waiting) = (with_schema(origin, &container.schema).into(), VecDeque::new());
-        Ok(Self { cursor, container, origin, max_record_bytes, max_ratio, unpacked_bytes: 0, waiting })
+        Ok(Self {
+            cursor,
+            container,
+            origin,
+            max_record_bytes,
+            max_ratio,
+            unpacked_bytes: 0,
+            waiting,
+        })
     }
 
     /// Unpacks more blocks, unless records are waiting to be [taken](Self::take).
@@ -54,7 +65,9 @@ impl Reader {
             return Ok(());
         }
         let Self { container, origin, max_record_bytes, .. } = self;
-        let after = |before| Datums::new(container.schema.clone(), origin.clone(), before, *max_record_bytes);
+        let after = |before| {
+            Datums::new(container.schema.clone(), origin.clone(), before, *max_record_bytes)
+        };
         let (mut chunk, mut full) = (after(self.cursor.lines), VecDeque::new());
         let first = container.blocks.partition_point(|block| block.end <= self.cursor.lines);
         for block in &container.blocks[first..] {
@@ -67,7 +80,8 @@ impl Reader {
             let mut rest = &content[..];
             for number in block.end - block.records..block.end {
                 let datum = container.schema.take(&mut rest);
-                let datum = datum.map_err(|cause| damaged(format!("record {}: {cause}", number + 1)))?;
+                let datum =
+                    datum.map_err(|cause| damaged(format!("record {}: {cause}", number + 1)))?;
                 if chunk.size() >= CHUNK_BYTES || chunk.count() == CHUNK_RECORDS {
                     full.push_back(std::mem::replace(&mut chunk, after(number)));
                 }

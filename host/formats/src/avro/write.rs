@@ -22,13 +22,18 @@ impl Writer {
         let codec = options.get("compression", one_of(&Codec::NAMES)).unwrap_or(Codec::Snappy);
         let name = options.get("recordName", wasmhost_functions::wire::full_name);
         let rows = DataType::Struct(columns.fields().clone());
-        let schema = avro::Schema::for_type(&rows, name.as_deref().unwrap_or(avro::USUAL_NAME), Style::Evolving);
+        let schema = avro::Schema::for_type(
+            &rows,
+            name.as_deref().unwrap_or(avro::USUAL_NAME),
+            Style::Evolving,
+        );
         let schema = options.check(schema.map_err(Diagnostic::new))?;
         Some(Self { schema, codec, sync: fastrand::u128(..).to_le_bytes() })
     }
 
     pub fn header(&self) -> Vec<u8> {
-        let (notes, mut header) = ([[SCHEMA, &self.schema.text], [CODEC, self.codec.name()]], MAGIC.to_vec());
+        let (notes, mut header) =
+            ([[SCHEMA, &self.schema.text], [CODEC, self.codec.name()]], MAGIC.to_vec());
         put_long(notes.len() as i64, &mut header);
         notes.as_flattened().iter().for_each(|text| put_bytes(text.as_bytes(), &mut header));
         put_long(0, &mut header);
@@ -37,7 +42,8 @@ impl Writer {
     }
 
     pub fn block(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<u8>> {
-        let (rows, mut block): (ArrayRef, _) = (Arc::new(StructArray::from(rows.clone())), Vec::new());
+        let (rows, mut block): (ArrayRef, _) =
+            (Arc::new(StructArray::from(rows.clone())), Vec::new());
         if !rows.is_empty() {
             let packed = self.codec.pack(self.schema.write(&rows, &[], failures)?.value_data());
             put_long(rows.len() as i64, &mut block);

@@ -61,7 +61,9 @@ fn describe(of: Type, with_items: bool) -> Value {
     let Some(of) = of.members().pop() else { return json!({}) };
     let mut described = json!({});
     let name = match of.logical {
-        _ if let Some(name) = of.attributes.get("connect.name").and_then(Value::as_str) => Some(name),
+        _ if let Some(name) = of.attributes.get("connect.name").and_then(Value::as_str) => {
+            Some(name)
+        }
         Some(Logical::Decimal { .. }) => Some("Decimal"),
         Some(Logical::Date) => Some("Date"),
         Some(Logical::Timestamp { unit, .. }) => Some(match unit {

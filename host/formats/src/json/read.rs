@@ -246,7 +246,11 @@ pub fn check_keys(schema: &Schema) -> Result<(), Diagnostic> {
 }
 
 /// The columns of `fields`, from the text of one object for each row.
-pub fn from_objects(objects: &[Option<&str>], fields: &Fields, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+pub fn from_objects(
+    objects: &[Option<&str>],
+    fields: &Fields,
+    failures: &mut Failures,
+) -> Result<Vec<ArrayRef>> {
     Parser::default().read(objects, fields, failures)
 }
 

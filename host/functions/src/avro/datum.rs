@@ -82,7 +82,11 @@ impl Schema {
     /// The same for one that must be all of `bytes`.
     pub fn whole<'a>(&self, mut bytes: &'a [u8]) -> Result<&'a [u8], &'static str> {
         let datum = self.take(&mut bytes)?;
-        if bytes.is_empty() { Ok(datum) } else { Err("it has more bytes than its schema accounts for") }
+        if bytes.is_empty() {
+            Ok(datum)
+        } else {
+            Err("it has more bytes than its schema accounts for")
+        }
     }
 }
 
@@ -96,7 +100,7 @@ struct Allowance {
 impl Allowance {
     fn spend(&mut self, input: &[u8]) -> Result<(), &'static str> {
         self.values += 1;
-        match self.values > 1024 + (self.start - input.len()).saturating_mul(8) {
+        match self.values / 8 > (self.start - input.len()).max(128) {
             true => Err("it claims too many values that take no bytes"),
             false => Ok(()),
         }
@@ -125,7 +129,9 @@ impl Type<'_> {
             Kind::Bytes | Kind::String => bytes(input).map(drop),
             Kind::Fixed(size) => fixed(input, *size).map(drop),
             Kind::Enum(symbols) => choice(input, symbols).map(drop),
-            Kind::Union(branches) => self.at(*choice(input, branches)?).pass(input, allowance, depth),
+            Kind::Union(branches) => {
+                self.at(*choice(input, branches)?).pass(input, allowance, depth)
+            }
             _ if depth == MAX_DEPTH => Err("it is nested too deeply"),
             Kind::Array(item) => {
                 each_item(input, |input| self.at(*item).pass(input, allowance, depth + 1))

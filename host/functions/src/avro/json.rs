@@ -27,10 +27,14 @@ impl Type<'_> {
                 each_item(input, |input| self.at(*item).print_member(None, input, out))
             })?,
             Kind::Map(value) => enclosed(*b"{}", out, |out| {
-                each_item(input, |input| self.at(*value).print_member(Some(text(input)?), input, out))
+                each_item(input, |input| {
+                    self.at(*value).print_member(Some(text(input)?), input, out)
+                })
             })?,
             Kind::Record(fields) => enclosed(*b"{}", out, |out| {
-                fields.iter().try_for_each(|it| self.at(it.of).print_member(Some(&it.name), input, out))
+                fields
+                    .iter()
+                    .try_for_each(|it| self.at(it.of).print_member(Some(&it.name), input, out))
             })?,
         }
         Ok(())
@@ -56,11 +60,18 @@ impl Type<'_> {
     }
 
     /// Defaults can refer to each other without end, so it has only so many `steps`.
-    fn encode(self, json: &Value, out: &mut Vec<u8>, depth: usize, steps: &mut usize) -> Option<()> {
+    fn encode(
+        self,
+        json: &Value,
+        out: &mut Vec<u8>,
+        depth: usize,
+        steps: &mut usize,
+    ) -> Option<()> {
         *steps = steps.checked_sub(1).filter(|_| depth < MAX_DEPTH)?;
         let mut inner = |id, json, out: &mut _| self.at(id).encode(json, out, depth + 1, steps);
         // Each character stands for a byte.
-        let latin = |text: &str| text.chars().map(|it| u8::try_from(it).ok()).collect::<Option<Vec<_>>>();
+        let latin =
+            |text: &str| text.chars().map(|it| u8::try_from(it).ok()).collect::<Option<Vec<_>>>();
         match (self.kind(), json) {
             (Kind::Null, Value::Null) => {}
             (Kind::Boolean, Value::Bool(value)) => out.push((*value).into()),

@@ -58,7 +58,12 @@ impl<'a> Reading<'a> {
     }
 
     /// Such datums as values of the type `to`.
-    pub fn column(self, values: &Values, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+    pub fn column(
+        self,
+        values: &Values,
+        to: &DataType,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
         let has_members = |of: Type| of.members().len() > 1;
         if let DataType::Struct(fields) = to
             && fields.iter().all(|field| member_number(field).is_some())
@@ -77,7 +82,10 @@ impl<'a> Reading<'a> {
             parts => {
                 let part = |row: usize| branches.iter().position(|(_, own)| own[row].is_some());
                 let places = (0..values.len()).map(|row| (part(row).unwrap_or(0), row));
-                Ok(interleave(&Vec::from_iter(parts.iter().map(|it| &**it)), &Vec::from_iter(places))?)
+                Ok(interleave(
+                    &Vec::from_iter(parts.iter().map(|it| &**it)),
+                    &Vec::from_iter(places),
+                )?)
             }
         }
     }
@@ -114,8 +122,14 @@ impl<'a> Reading<'a> {
     }
 
     /// A union as a struct with a field for each member.
-    fn members(self, values: &Values, fields: &Fields, failures: &mut Failures) -> Result<ArrayRef> {
-        let known = self.reader.filter(|it| it.members().len() > 1).unwrap_or(self.writer).members();
+    fn members(
+        self,
+        values: &Values,
+        fields: &Fields,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
+        let known =
+            self.reader.filter(|it| it.members().len() > 1).unwrap_or(self.writer).members();
         let (branches, mut present) = (self.branches(values), vec![None; values.len()]);
         let numbers = Vec::from_iter(branches.iter().map(|(of, _)| counterpart(*of, &known)));
         for ((of, own), number) in branches.iter().zip(&numbers) {
@@ -127,7 +141,8 @@ impl<'a> Reading<'a> {
             }
         }
         structs(&present, fields, failures, |_, field, failures| {
-            match numbers.iter().position(|it| *it == member_number(field)).map(|at| &branches[at]) {
+            match numbers.iter().position(|it| *it == member_number(field)).map(|at| &branches[at])
+            {
                 Some((of, own)) => self.branch(*of).single(own, field.data_type(), failures),
                 None => Ok(new_null_array(field.data_type(), values.len())),
             }
@@ -152,8 +167,9 @@ impl<'a> Reading<'a> {
                         self.writer.at(*item).skip(input)
                     })?)
                 };
-                let column =
-                    |items: &Values, own: &mut _| inner(*item).column(items, wanted.data_type(), own);
+                let column = |items: &Values, own: &mut _| {
+                    inner(*item).column(items, wanted.data_type(), own)
+                };
                 lists(values, to, failures, unpack, column)
             }
             (Kind::Map(value), _) if let Some((key_type, value_type)) = types::map_parts(to) => {
@@ -189,19 +205,29 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn records(self, values: &Values, fields: &Fields, failures: &mut Failures) -> Result<ArrayRef> {
+    fn records(
+        self,
+        values: &Values,
+        fields: &Fields,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
         let (written, known) = (self.writer.fields(), self.reader.map_or(&[][..], Type::fields));
         let [written_names, known_names] =
             [written, known].map(|all| Names::new(all.iter().map(|it| it.name.as_str())));
         let find = |field: &Field| {
             let known = known_names.find(field.name()).map(|at| &known[at]);
-            let mut names = [field.name()].into_iter().chain(known.iter().flat_map(|it| &it.aliases));
+            let mut names =
+                [field.name()].into_iter().chain(known.iter().flat_map(|it| &it.aliases));
             (names.find_map(|name| written_names.find(name)), known)
         };
         let sources = Vec::from_iter(fields.iter().map(|field| find(field)));
         // The values of each written field, up to the last that is wanted.
-        let mut starts = vec![None; sources.iter().filter_map(|it| Some(it.0? + 1)).max().unwrap_or(0)];
-        sources.iter().filter_map(|it| it.0).for_each(|at| starts[at] = Some(vec![None; values.len()]));
+        let mut starts =
+            vec![None; sources.iter().filter_map(|it| Some(it.0? + 1)).max().unwrap_or(0)];
+        sources
+            .iter()
+            .filter_map(|it| it.0)
+            .for_each(|at| starts[at] = Some(vec![None; values.len()]));
         for (row, value) in values.iter().enumerate() {
             let Some(mut input) = *value else { continue };
             for (field, start) in written.iter().zip(&mut starts) {
@@ -252,10 +278,13 @@ impl<'a> Reading<'a> {
             }
             (Some(Logical::Date), _) => Arc::new(each::<_, Date32Array>(values, failures, int)),
             (Some(Logical::Timestamp { unit, is_local }), _) => {
-                let times: TimestampMicrosecondArray = each(values, failures, |it| micros(it, unit));
+                let times: TimestampMicrosecondArray =
+                    each(values, failures, |it| micros(it, unit));
                 Arc::new(times.with_data_type(timestamp(is_local)))
             }
-            (Some(Logical::Time(unit)), _) => texts(values, failures, |it| clock(micros(it, unit)?)),
+            (Some(Logical::Time(unit)), _) => {
+                texts(values, failures, |it| clock(micros(it, unit)?))
+            }
             (Some(Logical::Uuid), _) => {
                 texts(values, failures, |it| Ok(uuid::Uuid::from_bytes(array(it)?).to_string()))
             }
@@ -274,7 +303,9 @@ impl<'a> Reading<'a> {
                 Arc::new(each::<_, Float64Array>(values, failures, read))
             }
             (None, Kind::String) => texts(values, failures, text),
-            (None, Kind::Enum(symbols)) => texts(values, failures, |it| self.symbol(choice(it, symbols)?)),
+            (None, Kind::Enum(symbols)) => {
+                texts(values, failures, |it| self.symbol(choice(it, symbols)?))
+            }
             (None, _) => Arc::new(BinaryArray::from(contents(failures))),
         })
     }
@@ -293,11 +324,17 @@ impl<'a> Reading<'a> {
 /// The place of the one of a reader's `members` that takes a writer's.
 fn counterpart(writer: Type, members: &[Type]) -> Option<usize> {
     use Kind::{Bytes, Double, Float, Int, Long, String};
-    let is_same = |it: &Type| it.name == writer.name && discriminant(it.kind()) == discriminant(writer.kind());
+    let is_same = |it: &Type| {
+        it.name == writer.name && discriminant(it.kind()) == discriminant(writer.kind())
+    };
     let is_promoted = |it: &Type| {
         matches!(
             (writer.kind(), it.kind()),
-            (Int, Long) | (Int | Long, Float) | (Int | Long | Float, Double) | (String, Bytes) | (Bytes, String)
+            (Int, Long)
+                | (Int | Long, Float)
+                | (Int | Long | Float, Double)
+                | (String, Bytes)
+                | (Bytes, String)
         )
     };
     // Two members may differ only in their namespaces.

@@ -182,7 +182,9 @@ impl Parser {
             "string" => Kind::String,
             "array" => Kind::Array(self.any(take(&mut attributes, "items")?, namespace)?),
             "map" => Kind::Map(self.any(take(&mut attributes, "values")?, namespace)?),
-            "fixed" | "enum" | "record" | "error" => return self.define(name, attributes, namespace),
+            "fixed" | "enum" | "record" | "error" => {
+                return self.define(name, attributes, namespace);
+            }
             _ => {
                 let found = self.named.get(&format!("{namespace}.{name}")).or(self.named.get(name));
                 return found.copied().ok_or_else(|| format!("the type `{name}` is not defined"));

@@ -17,7 +17,8 @@ const EVERYTHING: &str = r#"{"type": "record", "name": "a.R", "fields": [
 
 fn read(schema: &Schema, datums: &[&[u8]], to: &DataType) -> (ArrayRef, Vec<(usize, String)>) {
     let mut failures = Failures::default();
-    let datums: Vec<_> = failures.map(datums.iter().copied().map(Some), |mut it| Ok(schema.take(&mut it)?));
+    let datums: Vec<_> =
+        failures.map(datums.iter().copied().map(Some), |mut it| Ok(schema.take(&mut it)?));
     (Reading::new(schema, None).column(&datums, to, &mut failures).unwrap(), failures.into_sorted())
 }
 
@@ -28,7 +29,8 @@ fn a_few_bytes_cannot_claim_much_time_or_memory() {
     let nulls = Schema::parse(r#"{"type": "array", "items": "null"}"#, &[]).unwrap();
     assert!(nulls.whole(&endless).unwrap_err().contains("too many"));
 
-    let own = r#"{"type": "record", "name": "R", "fields": [{"name": "r", "type": "R", "default": {}}]}"#;
+    let own =
+        r#"{"type": "record", "name": "R", "fields": [{"name": "r", "type": "R", "default": {}}]}"#;
     let own = Schema::parse(own, &[]).unwrap();
     assert!(own.whole(&[]).unwrap_err().contains("too deeply"));
     assert_eq!(own.root().default_of(&own.root().fields()[0]), None);
@@ -37,7 +39,9 @@ fn a_few_bytes_cannot_claim_much_time_or_memory() {
         let half = |name| format!(r#"{{"name": "{name}", "type": "T{}"}}"#, n - 1);
         format!(r#"{{"type": "record", "name": "T{n}", "fields": [{}, {}]}}"#, half("a"), half("b"))
     });
-    let all = Vec::from_iter([r#"{"type": "fixed", "name": "T0", "size": 0}"#.to_owned()].into_iter().chain(levels));
+    let all = Vec::from_iter(
+        [r#"{"type": "fixed", "name": "T0", "size": 0}"#.to_owned()].into_iter().chain(levels),
+    );
     let vast = Schema::parse(r#""T59""#, &Vec::from_iter(all.iter().map(String::as_str))).unwrap();
     assert!(vast.whole(&[]).is_err() && vast.sql_type(None).is_err());
 }

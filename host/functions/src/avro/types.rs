@@ -160,7 +160,9 @@ impl Style {
                 }
                 decimal
             }
-            DataType::List(item) => json!({"type": "array", "items": inner(item.data_type(), name)?}),
+            DataType::List(item) => {
+                json!({"type": "array", "items": inner(item.data_type(), name)?})
+            }
             _ if let Some((DataType::Utf8, value)) = types::map_parts(of) => {
                 json!({"type": "map", "values": inner(value, name)?})
             }
@@ -170,7 +172,9 @@ impl Style {
                     let own = format!("{name}.{}_", check_name(field.name())?);
                     let of = self.nullable(self.plain(field.data_type(), &own)?);
                     Ok(match self {
-                        Self::Evolving => json!({"name": field.name(), "type": of, "default": null}),
+                        Self::Evolving => {
+                            json!({"name": field.name(), "type": of, "default": null})
+                        }
                         _ => json!({"name": field.name(), "type": of}),
                     })
                 });

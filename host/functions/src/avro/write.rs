@@ -20,7 +20,12 @@ impl Schema {
     }
 
     /// A datum after `prefix` for each value that is not NULL. Their type must have been checked.
-    pub fn write(&self, values: &ArrayRef, prefix: &[u8], failures: &mut Failures) -> Result<BinaryArray> {
+    pub fn write(
+        &self,
+        values: &ArrayRef,
+        prefix: &[u8],
+        failures: &mut Failures,
+    ) -> Result<BinaryArray> {
         write_rows(values, prefix, &self.root().writer(values).map_err(Error::Internal)?, failures)
     }
 }
@@ -66,7 +71,8 @@ impl<'a> Type<'a> {
                 .map(|field| members.get(member_number(field)?))
                 .collect::<Option<Vec<_>>>()
         {
-            let typed = chosen.into_iter().zip(rows.columns()).filter(|(_, it)| !it.data_type().is_null());
+            let typed =
+                chosen.into_iter().zip(rows.columns()).filter(|(_, it)| !it.data_type().is_null());
             let writers = typed.map(|(member, it)| Ok((it.clone(), tagged(*member, it)?)));
             let (writers, null) = (writers.collect::<Result<Vec<_>, String>>()?, self.null());
             return Ok(Box::new(move |row, out| {
@@ -125,7 +131,9 @@ impl<'a> Type<'a> {
         });
         let writers = writers.collect::<Result<Vec<_>, _>>()?;
         Ok(Box::new(move |row, out| {
-            writers.iter().try_for_each(|(name, write)| write(row, out).map_err(|it| within(name, it)))
+            writers
+                .iter()
+                .try_for_each(|(name, write)| write(row, out).map_err(|it| within(name, it)))
         }))
     }
 
@@ -173,10 +181,12 @@ impl<'a> Type<'a> {
             },
             _ => return None,
         };
-        let numbers = arrow_cast(column, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone();
+        let numbers =
+            arrow_cast(column, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone();
         let is_long = matches!(self.kind, Kind::Long);
         Some(Box::new(move |row, out| {
-            let number = scale(numbers.value(row)).filter(|it| is_long || i32::try_from(*it).is_ok());
+            let number =
+                scale(numbers.value(row)).filter(|it| is_long || i32::try_from(*it).is_ok());
             put_long(number.ok_or_else(|| format!("it is out of range for `{}`", self.name))?, out);
             Ok(())
         }))
@@ -194,7 +204,8 @@ impl<'a> Type<'a> {
                 Box::new(move |row, out| put(&numbers.value(row).to_le_bytes(), out))
             }
             (Kind::Double, Int8 | Int16 | Int32 | Float32 | Float64) => {
-                let numbers = arrow_cast(column, &Float64).ok()?.as_primitive::<Float64Type>().clone();
+                let numbers =
+                    arrow_cast(column, &Float64).ok()?.as_primitive::<Float64Type>().clone();
                 Box::new(move |row, out| put(&numbers.value(row).to_le_bytes(), out))
             }
             (Kind::String, Utf8) | (Kind::Bytes, Binary) => {
@@ -219,8 +230,10 @@ impl<'a> Type<'a> {
                 })
             }
             (Kind::Enum(symbols), Utf8) => {
-                let (texts, places) =
-                    (column.as_string::<i32>().clone(), symbols.iter().map(String::as_str).zip(0..));
+                let (texts, places) = (
+                    column.as_string::<i32>().clone(),
+                    symbols.iter().map(String::as_str).zip(0..),
+                );
                 let places: HashMap<_, i64> = places.collect();
                 Box::new(move |row, out| {
                     let text = texts.value(row);

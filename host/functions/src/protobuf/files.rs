@@ -6,7 +6,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::prost::Message;
 use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor};
-use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver, IncludeFileResolver};
+use protox::file::{
+    ChainFileResolver, File, FileResolver, GoogleFileResolver, IncludeFileResolver,
+};
 use protox::{Compiler, Error};
 
 /// The files that registries know unasked, besides those in `google/protobuf`. Only what bears on the
@@ -87,7 +89,8 @@ impl Files {
         if path.extension().is_none_or(|it| it != "proto") {
             return Self::of_set(&bytes);
         }
-        let (path, mut folders) = (std::path::absolute(path).map_err(unreadable)?, ChainFileResolver::new());
+        let (path, mut folders) =
+            (std::path::absolute(path).map_err(unreadable)?, ChainFileResolver::new());
         path.ancestors().skip(1).for_each(|it| folders.add(IncludeFileResolver::new(it.into())));
         compile(&path.file_name().unwrap_or_default().to_string_lossy(), folders, Self::default())
     }
@@ -101,7 +104,11 @@ impl Files {
     }
 }
 
-fn compile(name: &str, mut first: ChainFileResolver, files: Files) -> Result<FileDescriptor, String> {
+fn compile(
+    name: &str,
+    mut first: ChainFileResolver,
+    files: Files,
+) -> Result<FileDescriptor, String> {
     let mut all = ChainFileResolver::new();
     first.add(files);
     all.add(GoogleFileResolver::new());

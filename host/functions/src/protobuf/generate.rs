@@ -11,13 +11,22 @@ use crate::wire::check_name;
 
 /// The text of a file whose one message has this full name. Readers go by the numbers of fields, so each
 /// keeps the one that it has in the `earlier` version, and none of those is given to another.
-pub fn generate(name: &str, columns: &Fields, earlier: Option<&MessageDescriptor>) -> Result<String, String> {
+pub fn generate(
+    name: &str,
+    columns: &Fields,
+    earlier: Option<&MessageDescriptor>,
+) -> Result<String, String> {
     let (package, name) = name.rsplit_once('.').unwrap_or(("", name));
     let mut imports = BTreeSet::new();
     let message = message(name, columns, earlier, &mut imports)?;
     let package = (!package.is_empty()).then(|| format!("package {package};\n"));
     let imports = imports.into_iter().map(|file| format!("import \"{file}\";\n"));
-    Ok(["syntax = \"proto3\";\n".into()].into_iter().chain(package).chain(imports).chain([message]).collect())
+    Ok(["syntax = \"proto3\";\n".into()]
+        .into_iter()
+        .chain(package)
+        .chain(imports)
+        .chain([message])
+        .collect())
 }
 
 fn message(
@@ -37,7 +46,9 @@ fn message(
         let mut single = |of: &DataType| {
             let DataType::Struct(inner) = of else { return plain(of, imports).map(String::from) };
             let own = format!("Field{number}");
-            let old = old.as_ref().and_then(|it| it.parent_message().child_messages().find(|it| it.name() == own));
+            let old = old
+                .as_ref()
+                .and_then(|it| it.parent_message().child_messages().find(|it| it.name() == own));
             lines.push(message(&own, inner, old.as_ref(), imports)?);
             Ok(own)
         };
@@ -52,7 +63,8 @@ fn message(
         lines.push(format!("{declared} {} = {number};", check_name(field.name())?));
     }
     lines.extend((highest < used).then(|| format!("reserved {used};")));
-    let body: String = lines.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}\n")).collect();
+    let body: String =
+        lines.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}\n")).collect();
     Ok(format!("message {name} {{\n{body}}}\n"))
 }
 
@@ -65,9 +77,16 @@ fn plain(of: &DataType, imports: &mut BTreeSet<&str>) -> Result<&'static str, St
         DataType::Float32 => "float",
         DataType::Float64 => "double",
         DataType::Binary => "bytes",
-        DataType::Null | DataType::Utf8 | DataType::Decimal128(..) | &types::TIMESTAMP_NTZ => "string",
+        DataType::Null | DataType::Utf8 | DataType::Decimal128(..) | &types::TIMESTAMP_NTZ => {
+            "string"
+        }
         DataType::Timestamp(..) => imported(TIMESTAMP, "google/protobuf/timestamp.proto"),
         DataType::Date32 => imported(DATE, "google/type/date.proto"),
-        _ => return Err(format!("Protobuf cannot have {} directly in an ARRAY or a MAP", types::name(of))),
+        _ => {
+            return Err(format!(
+                "Protobuf cannot have {} directly in an ARRAY or a MAP",
+                types::name(of)
+            ));
+        }
     })
 }

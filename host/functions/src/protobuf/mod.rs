@@ -10,7 +10,9 @@ mod read;
 mod types;
 mod write;
 
-pub use files::{Files, definition, first_message, is_built_in, message_at, message_named, path_of};
+pub use files::{
+    Files, definition, first_message, is_built_in, message_at, message_named, path_of,
+};
 pub use generate::generate;
 pub use prost_reflect::{FileDescriptor, MessageDescriptor};
 pub use read::Reading;

@@ -11,7 +11,8 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Date32Type, Fields};
 use chrono::NaiveDate;
 use prost_reflect::{
-    DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor, SerializeOptions, Value,
+    DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor, SerializeOptions,
+    Value,
 };
 use wasmhost_core::lists::entries;
 use wasmhost_core::{Failures, Result, types};
@@ -36,7 +37,12 @@ pub struct Reading<'a> {
 
 impl Reading<'_> {
     /// Encoded messages as values of the type `to`.
-    pub fn column(self, encoded: &[Option<&[u8]>], to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+    pub fn column(
+        self,
+        encoded: &[Option<&[u8]>],
+        to: &DataType,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
         let decoded: Vec<_> = failures.map(encoded.iter().copied(), |bytes| {
             DynamicMessage::decode(self.writer.clone(), bytes).map_err(|cause| cause.to_string())
         });
@@ -71,8 +77,12 @@ impl Reading<'_> {
                 let values = each().map(|it| Some(given(it?, &field).unwrap_or(&zero)));
                 self.values(&field.kind(), None, &Vec::from_iter(values), to, failures)?
             }
-            (_, DataType::Utf8) => Arc::new(failures.map::<_, _, StringArray>(each(), |it| self.json(it))),
-            (name, _) => misfit(each().map(|it| it.is_some()), &format!("a `{name}`"), to, failures),
+            (_, DataType::Utf8) => {
+                Arc::new(failures.map::<_, _, StringArray>(each(), |it| self.json(it)))
+            }
+            (name, _) => {
+                misfit(each().map(|it| it.is_some()), &format!("a `{name}`"), to, failures)
+            }
         };
         conform(plain, to, failures)
     }
@@ -88,7 +98,8 @@ impl Reading<'_> {
             let (known, to) = (known(column.name()), column.data_type());
             let by_number = known.as_ref().and_then(|known| self.writer.get_field(known.number()));
             // A registry lets a number be used again for another type.
-            let by_number = by_number.filter(|it| known.as_ref().is_some_and(|known| is_kin(it, known)));
+            let by_number =
+                by_number.filter(|it| known.as_ref().is_some_and(|known| is_kin(it, known)));
             let written = written(column.name()).or(by_number);
             let Some(field) = written.as_ref().or(known.as_ref()) else {
                 return Ok(new_null_array(to, all.len()));
@@ -102,7 +113,13 @@ impl Reading<'_> {
                 let message = (*message)?;
                 written.as_ref().and_then(|field| given(message, field)).or(default.as_ref())
             });
-            self.field(field, known.as_ref().map(FieldDescriptor::kind), &Vec::from_iter(values), to, failures)
+            self.field(
+                field,
+                known.as_ref().map(FieldDescriptor::kind),
+                &Vec::from_iter(values),
+                to,
+                failures,
+            )
         })
     }
 
@@ -116,16 +133,33 @@ impl Reading<'_> {
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
         match (field.kind(), to) {
-            (Kind::Message(entry), _) if field.is_map() && let Some((key, value)) = types::map_parts(to) => {
-                let known = known.as_ref().and_then(|it| Some(it.as_message()?.get_field(2)?.kind()));
+            (Kind::Message(entry), _)
+                if field.is_map()
+                    && let Some((key, value)) = types::map_parts(to) =>
+            {
+                let known =
+                    known.as_ref().and_then(|it| Some(it.as_message()?.get_field(2)?.kind()));
                 lists(values, to, failures, unpack_map, |pairs: &[(Value, &Value)], own| {
-                    let (keys, values): (Vec<_>, Vec<_>) = pairs.iter().map(|(key, it)| (Some(key), Some(*it))).unzip();
-                    let keys = self.values(&entry.map_entry_key_field().kind(), None, &keys, key, own)?;
-                    entries(keys, self.values(&entry.map_entry_value_field().kind(), known, &values, value, own)?)
+                    let (keys, values): (Vec<_>, Vec<_>) =
+                        pairs.iter().map(|(key, it)| (Some(key), Some(*it))).unzip();
+                    let keys =
+                        self.values(&entry.map_entry_key_field().kind(), None, &keys, key, own)?;
+                    entries(
+                        keys,
+                        self.values(
+                            &entry.map_entry_value_field().kind(),
+                            known,
+                            &values,
+                            value,
+                            own,
+                        )?,
+                    )
                 })
             }
             (kind, DataType::List(item)) if field.is_list() => {
-                let column = |items: &Values, own: &mut _| self.values(&kind, known, items, item.data_type(), own);
+                let column = |items: &Values, own: &mut _| {
+                    self.values(&kind, known, items, item.data_type(), own)
+                };
                 lists(values, to, failures, unpack_list, column)
             }
             _ if field.is_list() || field.is_map() => {
@@ -148,19 +182,26 @@ impl Reading<'_> {
         let each = || values.iter().copied();
         let plain: ArrayRef = match (kind, self.mapping.plain_type(kind)) {
             (Kind::Message(writer), _) => {
-                let reading = Reading { writer, reader: known.as_ref().and_then(Kind::as_message), ..self };
-                return reading.messages(&Vec::from_iter(each().map(|it| it?.as_message())), to, failures);
+                let reading =
+                    Reading { writer, reader: known.as_ref().and_then(Kind::as_message), ..self };
+                return reading.messages(
+                    &Vec::from_iter(each().map(|it| it?.as_message())),
+                    to,
+                    failures,
+                );
             }
-            (Kind::Enum(symbols), _) if !to.is_numeric() => {
-                Arc::new(StringArray::from_iter(each().map(|it| Some(symbol(symbols, it?.as_enum_number()?)))))
-            }
+            (Kind::Enum(symbols), _) if !to.is_numeric() => Arc::new(StringArray::from_iter(
+                each().map(|it| Some(symbol(symbols, it?.as_enum_number()?))),
+            )),
             (Kind::Enum(_), _) | (_, DataType::Int32) => {
                 Arc::new(Int32Array::from_iter(each().map(|it| Some(whole(it?)? as i32))))
             }
-            (_, DataType::Int64) => Arc::new(Int64Array::from_iter(each().map(|it| Some(whole(it?)? as i64)))),
-            (_, wide @ DataType::Decimal128(..)) => {
-                Arc::new(Decimal128Array::from_iter(each().map(|it| whole(it?))).with_data_type(wide))
+            (_, DataType::Int64) => {
+                Arc::new(Int64Array::from_iter(each().map(|it| Some(whole(it?)? as i64))))
             }
+            (_, wide @ DataType::Decimal128(..)) => Arc::new(
+                Decimal128Array::from_iter(each().map(|it| whole(it?))).with_data_type(wide),
+            ),
             (Kind::Float, _) => Arc::new(Float32Array::from_iter(each().map(|it| it?.as_f32()))),
             (Kind::Double, _) => Arc::new(Float64Array::from_iter(each().map(|it| it?.as_f64()))),
             (Kind::Bool, _) => Arc::new(BooleanArray::from_iter(each().map(|it| it?.as_bool()))),
@@ -177,7 +218,11 @@ impl Reading<'_> {
         let mut json = json.map_err(|cause| cause.to_string())?;
         json.sort_all_objects();
         Ok(match json {
-            serde_json::Value::String(text) if self.writer.full_name() != "google.protobuf.Value" => text,
+            serde_json::Value::String(text)
+                if self.writer.full_name() != "google.protobuf.Value" =>
+            {
+                text
+            }
             other => other.to_string(),
         })
     }
@@ -231,7 +276,9 @@ fn number(message: &DynamicMessage, field: u32) -> i64 {
 /// Of a `Timestamp` or a `Duration`.
 fn micros(message: &DynamicMessage) -> Result<i64, String> {
     let whole = number(message, 1).checked_mul(1_000_000);
-    whole.and_then(|it| it.checked_add(number(message, 2) / 1000)).ok_or("it is out of range".into())
+    whole
+        .and_then(|it| it.checked_add(number(message, 2) / 1000))
+        .ok_or("it is out of range".into())
 }
 
 fn date(message: &DynamicMessage) -> Result<i32, String> {

@@ -41,7 +41,11 @@ impl Mapping {
     /// A column for each field.
     pub fn columns(self, message: &MessageDescriptor) -> Result<Fields, String> {
         let columns = Walk { mapping: self, within: Vec::new(), fields: 0 }.fields(message)?;
-        if columns.is_empty() { Err(format!("`{}` has no fields", message.name())) } else { Ok(columns) }
+        if columns.is_empty() {
+            Err(format!("`{}` has no fields", message.name()))
+        } else {
+            Ok(columns)
+        }
     }
 
     /// That of a kind which is no message.
@@ -49,8 +53,12 @@ impl Mapping {
         match kind {
             Kind::Uint32 | Kind::Fixed32 if self.widens_unsigned => DataType::Int64,
             Kind::Uint64 | Kind::Fixed64 if self.widens_unsigned => DataType::Decimal128(20, 0),
-            Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 | Kind::Uint32 | Kind::Fixed32 => DataType::Int32,
-            Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 | Kind::Uint64 | Kind::Fixed64 => DataType::Int64,
+            Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 | Kind::Uint32 | Kind::Fixed32 => {
+                DataType::Int32
+            }
+            Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 | Kind::Uint64 | Kind::Fixed64 => {
+                DataType::Int64
+            }
             Kind::Float => DataType::Float32,
             Kind::Double => DataType::Float64,
             Kind::Bool => DataType::Boolean,
@@ -100,7 +108,8 @@ impl Walk {
         let Kind::Message(message) = field.kind() else {
             return Ok(Some(self.mapping.plain_type(&field.kind())));
         };
-        let (mapping, times) = (self.mapping, self.within.iter().filter(|it| **it == message).count());
+        let (mapping, times) =
+            (self.mapping, self.within.iter().filter(|it| **it == message).count());
         let is_json = message.parent_file().name() == "google/protobuf/struct.proto"
             || message.fields().len() == 0
             || times > 0;
@@ -129,10 +138,13 @@ impl Walk {
 
 /// As Kafka Connect notes it among the options of a field.
 fn declared_decimal(field: &FieldDescriptor) -> Option<DataType> {
-    let (options, meta) = (field.options(), field.parent_pool().get_extension_by_name("confluent.field_meta")?);
+    let (options, meta) =
+        (field.options(), field.parent_pool().get_extension_by_name("confluent.field_meta")?);
     let meta = options.get_extension(&meta);
     let parameters = meta.as_message()?.get_field_by_name("params")?;
-    let number = |name: &str| parameters.as_map()?.get(&MapKey::String(name.into()))?.as_str()?.parse().ok();
-    let (precision, scale): (u8, u8) = (number("precision").unwrap_or(38).clamp(1, 38), number("scale")?);
+    let number =
+        |name: &str| parameters.as_map()?.get(&MapKey::String(name.into()))?.as_str()?.parse().ok();
+    let (precision, scale): (u8, u8) =
+        (number("precision").unwrap_or(38).clamp(1, 38), number("scale")?);
     (scale <= precision).then_some(DataType::Decimal128(precision, scale as i8))
 }

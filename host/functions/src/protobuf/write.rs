@@ -36,7 +36,9 @@ fn message(of: &MessageDescriptor, column: &ArrayRef) -> Result<Writer<'static>,
         (_, DataType::Struct(_)) => fields(of, column.as_struct())?,
         (TIMESTAMP, DataType::Timestamp(..)) => {
             let micros = micros()?;
-            numbers(move |row| Some([micros(row).div_euclid(1_000_000), micros(row).rem_euclid(1_000_000) * 1000]))
+            numbers(move |row| {
+                Some([micros(row).div_euclid(1_000_000), micros(row).rem_euclid(1_000_000) * 1000])
+            })
         }
         (DURATION, DataType::Duration(TimeUnit::Microsecond)) => {
             let micros = micros()?;
@@ -44,21 +46,30 @@ fn message(of: &MessageDescriptor, column: &ArrayRef) -> Result<Writer<'static>,
         }
         (DATE, DataType::Date32) => {
             let days = column.as_primitive::<Date32Type>().clone();
-            let parts = |date: chrono::NaiveDate| [date.year().into(), date.month().into(), date.day().into()];
+            let parts = |date: chrono::NaiveDate| {
+                [date.year().into(), date.month().into(), date.day().into()]
+            };
             numbers(move |row| days.value_as_date(row).map(parts))
         }
-        (DECIMAL, _) if let Some((digits, scale)) = decimals::digits_of(column) => Box::new(move |row, out| {
-            let (bytes, length) = decimals::shortest(digits.value(row));
-            out.extend([1 << 3 | WireType::LengthDelimited as u8, length as u8]);
-            out.extend(&bytes[bytes.len() - length..]);
-            put_numbers(2, [digits.precision().into(), scale.into()], out);
-            Ok(())
-        }),
-        (name, _) if (is_wrapper(of) || name == "google.type.Decimal") && let Some(value) = of.get_field(1) => {
+        (DECIMAL, _) if let Some((digits, scale)) = decimals::digits_of(column) => {
+            Box::new(move |row, out| {
+                let (bytes, length) = decimals::shortest(digits.value(row));
+                out.extend([1 << 3 | WireType::LengthDelimited as u8, length as u8]);
+                out.extend(&bytes[bytes.len() - length..]);
+                put_numbers(2, [digits.precision().into(), scale.into()], out);
+                Ok(())
+            })
+        }
+        (name, _)
+            if (is_wrapper(of) || name == "google.type.Decimal")
+                && let Some(value) = of.get_field(1) =>
+        {
             field(&value, column)?
         }
         (_, DataType::Utf8) => of_json(of.clone(), column),
-        (name, other) => return Err(format!("{} cannot be written as a `{name}`", types::name(other))),
+        (name, other) => {
+            return Err(format!("{} cannot be written as a `{name}`", types::name(other)));
+        }
     })
 }
 
@@ -69,15 +80,20 @@ fn of_json(of: MessageDescriptor, column: &ArrayRef) -> Writer<'static> {
     Box::new(move |row, out| {
         let text = texts.value(row);
         let json = if is_string { Ok(text.into()) } else { serde_json::from_str(text) };
-        let parsed = json.and_then(|it: serde_json::Value| DynamicMessage::deserialize(of.clone(), it));
-        put(&parsed.map_err(|cause| format!("it is no `{}`: {cause}", of.name()))?.encode_to_vec(), out)
+        let parsed =
+            json.and_then(|it: serde_json::Value| DynamicMessage::deserialize(of.clone(), it));
+        put(
+            &parsed.map_err(|cause| format!("it is no `{}`: {cause}", of.name()))?.encode_to_vec(),
+            out,
+        )
     })
 }
 
 fn fields(of: &MessageDescriptor, rows: &StructArray) -> Result<Writer<'static>, String> {
     let all = Vec::from_iter(of.fields());
     let within = |field: &FieldDescriptor, cause| format!("field `{}`: {cause}", field.name());
-    let (mut writers, columns) = (Vec::new(), columns_for(rows, all.iter().map(FieldDescriptor::name))?);
+    let (mut writers, columns) =
+        (Vec::new(), columns_for(rows, all.iter().map(FieldDescriptor::name))?);
     for (own, column) in all.iter().zip(columns) {
         match column.filter(|it| !it.data_type().is_null()) {
             Some(column) => {
@@ -95,7 +111,9 @@ fn fields(of: &MessageDescriptor, rows: &StructArray) -> Result<Writer<'static>,
             let written = match rivals {
                 _ if column.is_null(row) && *is_required => Err("it is NULL, and required".into()),
                 _ if column.is_null(row) => continue,
-                Some(oneof) if chosen.contains(&oneof) => Err(format!("`{}` has a value already", oneof.name())),
+                Some(oneof) if chosen.contains(&oneof) => {
+                    Err(format!("`{}` has a value already", oneof.name()))
+                }
                 _ => write(row, out),
             };
             chosen.extend(rivals);
@@ -134,7 +152,10 @@ fn field(of: &FieldDescriptor, column: &ArrayRef) -> Result<Writer<'static>, Str
             let key = keyed(1, &entry.map_entry_key_field().kind(), keys)?;
             let value = keyed(2, &entry.map_entry_value_field().kind(), values)?;
             let both = move |at, out: &mut _| key(at, out).and_then(|()| value(at, out));
-            (after_key(number, WireType::LengthDelimited, delimited(Box::new(both))), values.logical_nulls())
+            (
+                after_key(number, WireType::LengthDelimited, delimited(Box::new(both))),
+                values.logical_nulls(),
+            )
         }
         _ if of.is_packed() => (value(&kind, &lists.items)?, lists.items.logical_nulls()),
         _ => (keyed(number, &kind, &lists.items)?, lists.items.logical_nulls()),
@@ -146,7 +167,11 @@ fn field(of: &FieldDescriptor, column: &ArrayRef) -> Result<Writer<'static>, Str
             _ => item(at, out),
         })
     });
-    let all = if of.is_packed() { after_key(number, WireType::LengthDelimited, delimited(all)) } else { all };
+    let all = if of.is_packed() {
+        after_key(number, WireType::LengthDelimited, delimited(all))
+    } else {
+        all
+    };
     Ok(Box::new(move |row, out| match lists.row(row) {
         Some(items) if !items.is_empty() => all(row, out),
         _ => Ok(()),
@@ -161,7 +186,9 @@ fn keyed(number: u32, kind: &Kind, column: &ArrayRef) -> Result<Writer<'static>,
 fn value(kind: &Kind, column: &ArrayRef) -> Result<Writer<'static>, String> {
     use DataType::{Binary, Boolean, Decimal128, Float32, Float64, Int8, Int16, Int32, Null, Utf8};
     let converted = |to| cast(column, &to, &mut Failures::default()).map_err(|it| it.to_string());
-    let unfit = || format!("{} cannot be written as Protobuf's `{kind:?}`", types::name(column.data_type()));
+    let unfit = || {
+        format!("{} cannot be written as Protobuf's `{kind:?}`", types::name(column.data_type()))
+    };
     Ok(match (kind, column.data_type()) {
         (_, Null) => Box::new(|_, _| Ok(())),
         (Kind::Message(of), _) => delimited(message(of, column)?),
@@ -195,7 +222,9 @@ fn value(kind: &Kind, column: &ArrayRef) -> Result<Writer<'static>, String> {
                 Ok(())
             })
         }
-        (Kind::Bool | Kind::Float | Kind::Double | Kind::String | Kind::Bytes, _) => return Err(unfit()),
+        (Kind::Bool | Kind::Float | Kind::Double | Kind::String | Kind::Bytes, _) => {
+            return Err(unfit());
+        }
         _ => whole(kind.clone(), column).ok_or_else(unfit)?,
     })
 }
@@ -211,10 +240,14 @@ fn whole(kind: Kind, column: &ArrayRef) -> Option<Writer<'static>> {
     Some(Box::new(move |row, out| {
         let number = numbers.value(row);
         match kind {
-            _ if !(min..=max).contains(&number) => return Err(format!("{number} is out of range for `{kind:?}`")),
+            _ if !(min..=max).contains(&number) => {
+                return Err(format!("{number} is out of range for `{kind:?}`"));
+            }
             Kind::Fixed32 | Kind::Sfixed32 => out.extend((number as u32).to_le_bytes()),
             Kind::Fixed64 | Kind::Sfixed64 => out.extend((number as u64).to_le_bytes()),
-            Kind::Sint32 | Kind::Sint64 => encode_varint(((number << 1) ^ (number >> 127)) as u64, out),
+            Kind::Sint32 | Kind::Sint64 => {
+                encode_varint(((number << 1) ^ (number >> 127)) as u64, out)
+            }
             _ => encode_varint(number as u64, out),
         }
         Ok(())
@@ -228,8 +261,12 @@ fn counts(column: &ArrayRef) -> Result<impl Fn(usize) -> i64 + use<>, String> {
 }
 
 /// A message whose fields are whole numbers.
-fn numbers<const N: usize>(of_row: impl Fn(usize) -> Option<[i64; N]> + 'static) -> Writer<'static> {
-    Box::new(move |row, out| of_row(row).map(|it| put_numbers(1, it, out)).ok_or("it is out of range".into()))
+fn numbers<const N: usize>(
+    of_row: impl Fn(usize) -> Option<[i64; N]> + 'static,
+) -> Writer<'static> {
+    Box::new(move |row, out| {
+        of_row(row).map(|it| put_numbers(1, it, out)).ok_or("it is out of range".into())
+    })
 }
 
 fn put_numbers<const N: usize>(first: u32, numbers: [i64; N], out: &mut Vec<u8>) {

@@ -28,13 +28,19 @@ impl Options {
     }
 
     /// The same for a function that has no others.
-    pub fn take_only(arguments: &mut Vec<Expr>, required: usize, own: &[&'static str]) -> Bound<Self> {
+    pub fn take_only(
+        arguments: &mut Vec<Expr>,
+        required: usize,
+        own: &[&'static str],
+    ) -> Bound<Self> {
         let given = match arguments.len().checked_sub(required) {
             Some(0) => return Ok(Self(HashMap::new())),
             Some(1) => arguments.pop().ok_or(Unfit::Types)?,
             _ => return Err(Unfit::Types),
         };
-        let is_empty = |it: &ArrayRef| it.as_map_opt().map_or(it.logical_null_count() > 0, |it| it.keys().is_empty());
+        let is_empty = |it: &ArrayRef| {
+            it.as_map_opt().map_or(it.logical_null_count() > 0, |it| it.keys().is_empty())
+        };
         if given.as_constant().is_some_and(is_empty) {
             return Ok(Self(HashMap::new()));
         }

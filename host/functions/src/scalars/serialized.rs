@@ -36,7 +36,8 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 fn from_avro(mut arguments: Vec<Expr>, _: &Path) -> Bound {
-    let options = Options::take_only(&mut arguments, 2, &["mode", "avroSchema", "recursiveFieldMaxDepth"])?;
+    let options =
+        Options::take_only(&mut arguments, 2, &["mode", "avroSchema", "recursiveFieldMaxDepth"])?;
     let writer = avro_schema(constant_text(&arguments[1]))?;
     let reader = options.get("avroSchema").map(|text| avro_schema(Some(text))).transpose()?;
     let recursion = options.parsed("recursiveFieldMaxDepth", count)?;
@@ -48,7 +49,9 @@ fn from_avro(mut arguments: Vec<Expr>, _: &Path) -> Bound {
     let bad = if is_strict { Bad::Rejected } else { Bad::NullFields };
     parsing(arguments.remove(0), to, bad, move |data, to, failures| {
         let datums: Vec<_> = failures.map(data.iter().copied(), |mut it| Ok(writer.take(&mut it)?));
-        avro::Reading::new(&writer, reader.as_ref()).resolving_symbols().column(&datums, to, failures)
+        avro::Reading::new(&writer, reader.as_ref())
+            .resolving_symbols()
+            .column(&datums, to, failures)
     })
 }
 
@@ -63,7 +66,8 @@ fn to_avro(mut arguments: Vec<Expr>, _: &Path) -> Bound {
         _ => return Err(Unfit::Types),
     };
     schema.check(&arguments[0].data_type).map_err(Unfit::Because)?;
-    let write = move |values: &_, failures: &mut _| Ok(Arc::new(schema.write(values, &[], failures)?) as _);
+    let write =
+        move |values: &_, failures: &mut _| Ok(Arc::new(schema.write(values, &[], failures)?) as _);
     Ok(arguments.remove(0).map(DataType::Binary, write))
 }
 
@@ -100,11 +104,14 @@ fn from_protobuf(mut arguments: Vec<Expr>, base: &Path) -> Bound {
     parsing(arguments.remove(0), to, if is_strict { Bad::Rejected } else { Bad::Null }, read)
 }
 
-fn to_protobuf(arguments: Vec<Expr>, base: &Path) -> Bound {
+fn to_protobuf(mut arguments: Vec<Expr>, base: &Path) -> Bound {
+    Options::take_only(&mut arguments, 3, &[])?;
     let [value, name, descriptors] = crate::exactly(arguments)?;
     let of = message(&name, &descriptors, base)?;
     protobuf::check(&of, &value.data_type).map_err(Unfit::Because)?;
-    let write = move |values: &_, failures: &mut _| Ok(Arc::new(protobuf::write(&of, values, &[], failures)?) as _);
+    let write = move |values: &_, failures: &mut _| {
+        Ok(Arc::new(protobuf::write(&of, values, &[], failures)?) as _)
+    };
     Ok(value.map(DataType::Binary, write))
 }
 
@@ -120,7 +127,10 @@ fn parsing(
     data: Expr,
     to: DataType,
     bad: Bad,
-    read: impl Fn(&[Option<&[u8]>], &DataType, &mut Failures) -> Result<ArrayRef> + Send + Sync + 'static,
+    read: impl Fn(&[Option<&[u8]>], &DataType, &mut Failures) -> Result<ArrayRef>
+    + Send
+    + Sync
+    + 'static,
 ) -> Bound {
     if !matches!(data.data_type, DataType::Binary | DataType::Null) {
         return Err(Unfit::Types);
@@ -135,18 +145,21 @@ fn parsing(
         if bad != Bad::NullFields {
             return Ok(values);
         }
-        let (absent, (fields, columns, _)) = (is_null(&values)?, values.as_struct().clone().into_parts());
+        let (absent, (fields, columns, _)) =
+            (is_null(&values)?, values.as_struct().clone().into_parts());
         let columns = columns.iter().map(|it| nullif(it, &absent)).collect::<Result<_, _>>()?;
         Ok(Arc::new(StructArray::try_new(fields, columns, data.nulls().cloned())?))
     }))
 }
 
 fn avro_schema(text: Option<&str>) -> Bound<Schema> {
-    Schema::parse(text.ok_or_else(|| because("the schema must be a constant string"))?, &[]).map_err(unusable)
+    Schema::parse(text.ok_or_else(|| because("the schema must be a constant string"))?, &[])
+        .map_err(unusable)
 }
 
 fn message(name: &Expr, descriptors: &Expr, base: &Path) -> Bound<MessageDescriptor> {
-    let name = constant_text(name).ok_or_else(|| because("the message's name must be a constant string"))?;
+    let name = constant_text(name)
+        .ok_or_else(|| because("the message's name must be a constant string"))?;
     let set = descriptors.as_constant().and_then(|it| it.as_binary_opt::<i32>()?.iter().next()?);
     let file = match (constant_text(descriptors), set) {
         (Some(path), _) => Files::read(&base.join(path)),

@@ -60,13 +60,18 @@ pub(crate) fn write_rows(
 }
 
 /// Plain `values` as the type `to`. Text is parsed, and no other value may change.
-pub(crate) fn conform(values: ArrayRef, to: &DataType, failures: &mut Failures) -> Result<ArrayRef> {
+pub(crate) fn conform(
+    values: ArrayRef,
+    to: &DataType,
+    failures: &mut Failures,
+) -> Result<ArrayRef> {
     match (values.data_type(), to) {
         (from, _) if from == to => Ok(values),
         (DataType::Utf8, _) if !to.is_nested() => cast(&values, to, failures),
         (_, DataType::Utf8) => cast(&values, to, failures),
         (from, _)
-            if from.is_numeric() && to.is_numeric() || types::is_time(from) && types::is_time(to) =>
+            if from.is_numeric() && to.is_numeric()
+                || types::is_time(from) && types::is_time(to) =>
         {
             exactly(&values, to, failures)
         }
@@ -138,7 +143,9 @@ fn presence<T>(values: &[Option<T>]) -> NullBuffer {
 /// How many values an item of this type makes, or one of its items.
 fn width(of: &DataType) -> usize {
     match of {
-        DataType::Struct(fields) => 1 + fields.iter().map(|it| width(it.data_type())).sum::<usize>(),
+        DataType::Struct(fields) => {
+            1 + fields.iter().map(|it| width(it.data_type())).sum::<usize>()
+        }
         _ => types::item(of).map_or(1, |item| width(&item)),
     }
 }
@@ -190,5 +197,9 @@ pub(crate) fn check_name(name: &str) -> Result<&str, String> {
 /// Parses the name of a record or a message, which may have a namespace before it.
 pub fn full_name(text: &str) -> Result<String, String> {
     let is_sound = text.split('.').all(|part| check_name(part).is_ok());
-    if is_sound { Ok(text.into()) } else { Err("expected a name such as 'com.example.Order'".into()) }
+    if is_sound {
+        Ok(text.into())
+    } else {
+        Err("expected a name such as 'com.example.Order'".into())
+    }
 }

@@ -84,7 +84,8 @@ impl Keys {
             (None, None) if own.is_some() => (vec![false; names.len()], None),
             (None, None) => return Ok(None),
         };
-        let is_encoded = |at| sink.option("keyFormat").and(columns.as_ref()).is_some_and(|it| it.contains(&at));
+        let is_encoded =
+            |at| sink.option("keyFormat").and(columns.as_ref()).is_some_and(|it| it.contains(&at));
         let places = (0..names.len()).filter(|at| match is_keyed {
             true if own.is_none() && is_encoded(*at) => true,
             true => own == Some(*at) || ADDRESS.contains(&&*names[*at]) && named("value").is_some(),

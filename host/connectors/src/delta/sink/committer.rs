@@ -6,6 +6,7 @@
 
 use delta_kernel::committer::FileSystemCommitter;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::schema::StructField;
 use delta_kernel::snapshot::SnapshotRef;
 use delta_kernel::transaction::create_table::create_table;
 use delta_kernel::transaction::data_layout::DataLayout;
@@ -14,11 +15,11 @@ use wasmhost_core::connector::CommitId;
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, Result};
 
-use super::fit::{Addition, Wanted};
+use super::fit::{Addition, Wanted, max_length};
 use super::statistics::Described;
 use crate::delta::columns::Columns;
 use crate::delta::files::LiveFile;
-use crate::delta::log::{Log, ROOT};
+use crate::delta::log::{Head, Log, ROOT};
 
 const ENGINE: &str = concat!("wasmhost ", env!("CARGO_PKG_VERSION"));
 
@@ -27,7 +28,7 @@ pub struct Committer {
     app_id: String,
     wanted: Wanted,
     /// The latest version that it knows, if there is a table, and the mark which that bears.
-    snapshot: Option<SnapshotRef>,
+    head: Option<Head>,
     pub mark: Option<CommitId>,
 }
 
@@ -55,15 +56,16 @@ impl Committer {
             wanted.lacking(&log, snapshot)?;
             mark = mark_of(&log, snapshot, &app_id)?;
         }
-        Ok(Self { log, app_id, wanted, snapshot, mark })
+        let head = snapshot.map(|snapshot| Head::at(&log, snapshot)).transpose()?;
+        Ok(Self { log, app_id, wanted, head, mark })
     }
 
     /// Creates the table, or adds the columns that it lacks.
     pub fn prepare(&mut self) -> Result<SnapshotRef> {
         loop {
-            let Some(snapshot) = self.snapshot.clone() else {
+            let Some(snapshot) = self.head.as_ref().map(|head| head.snapshot.clone()) else {
                 self.create()?;
-                self.snapshot = Some(self.log.snapshot()?);
+                self.head = Some(Head::read(&self.log)?);
                 continue;
             };
             let lacking = self.wanted.lacking(&self.log, &snapshot)?;
@@ -104,29 +106,31 @@ impl Committer {
             CommitResult::Conflicted(_) => Ok(None),
             CommitResult::Retryable(failed) => Err(failed.error),
         })?;
-        Ok(committed.map(|snapshot| self.snapshot = Some(snapshot)).is_some())
+        let Some(snapshot) = committed else { return Ok(false) };
+        self.head = Some(Head::at(&self.log, snapshot)?);
+        Ok(true)
     }
 
     pub fn snapshot(&self) -> Result<SnapshotRef> {
-        self.snapshot.clone().map_or_else(|| self.log.snapshot(), Ok)
+        self.head.as_ref().map_or_else(|| self.log.snapshot(), |head| Ok(head.snapshot.clone()))
     }
 
     /// Catches up with other writers. A copy of this job may have published the batch that is `awaited`.
     fn refresh(&mut self, awaited: Option<&CommitId>) -> Result<SnapshotRef> {
-        let (log, known) = (&self.log, self.snapshot()?);
-        let latest = log.since(&known)?;
-        if latest.version() != known.version() {
-            let mark = mark_of(log, &latest, &self.app_id)?;
+        let mut head = self.head.clone().map_or_else(|| Head::read(&self.log), Ok)?;
+        let (log, known) = (&self.log, head.snapshot.clone());
+        if head.refresh(log)? {
+            self.check_unchanged(&known, &head.snapshot)?;
+            let mark = mark_of(log, &head.snapshot, &self.app_id)?;
             if mark != self.mark && (awaited.is_none() || mark.as_ref() != awaited) {
                 let app_id = &self.app_id;
                 return Err(Error::Failed(format!(
                     "another process is writing to {log} as `{app_id}`"
                 )));
             }
-            self.check_unchanged(&known, &latest)?;
             self.mark = mark;
         }
-        Ok(self.snapshot.insert(latest).clone())
+        Ok(self.head.insert(head).snapshot.clone())
     }
 
     /// Refuses a change to the table that the files of this run do not allow for.
@@ -134,18 +138,25 @@ impl Committer {
         let (old, new) = (known.table_configuration(), latest.table_configuration());
         if (old.metadata(), old.protocol()) == (new.metadata(), new.protocol()) {
             return Ok(());
+        } else if old.metadata().id() != new.metadata().id() {
+            return Err(Error::Failed(format!("{} was made anew while the job ran", self.log)));
         }
         self.wanted.lacking(&self.log, latest)?;
         let (before, now) = (Columns::of(known), Columns::of(latest));
         let is_moved = |name: &String| {
             before.physical_name(name).is_some_and(|it| Some(it) != now.physical_name(name))
         };
-        if old.metadata().id() != new.metadata().id()
+        let (rules, schema) =
+            (|it: &StructField| (it.is_nullable(), max_length(it)), latest.schema());
+        let has_other_rules = |old: &StructField| {
+            schema.field(old.name()).is_some_and(|new| rules(new) != rules(old))
+        };
+        if known.schema().fields().any(has_other_rules)
             || old.logical_partition_columns() != new.logical_partition_columns()
             || self.wanted.columns.iter().any(|field| is_moved(field.name()))
         {
             return Err(Error::Failed(format!(
-                "the columns of {} were replaced while the job ran",
+                "the columns of {} were changed while the job ran",
                 self.log
             )));
         }
@@ -167,7 +178,8 @@ impl Committer {
             }
             let Some(Edit { added, removed }) = plan(&snapshot)? else { return Ok(()) };
             let columns = Columns::of(&snapshot);
-            let mut builder = snapshot.update_table(operation.clone(), ENGINE, mark.is_some());
+            let mut builder =
+                snapshot.clone().update_table(operation.clone(), ENGINE, mark.is_some());
             if let Some(CommitId { batch, id }) = mark {
                 let id = u64::from_str_radix(id, 16).unwrap_or(0).cast_signed();
                 builder = builder.with_transaction_id(&self.app_id, *batch);
@@ -185,6 +197,8 @@ impl Committer {
                 self.log.with(|it| builder.build(it, Box::new(FileSystemCommitter)))?;
             let indexed = transaction.stats_columns();
             for file in added {
+                file.check_not_null(&snapshot, &columns)
+                    .map_err(|error| error.within(&self.log))?;
                 transaction
                     .add_files(Box::new(ArrowEngineData::new(file.action(&columns, &indexed)?)));
             }

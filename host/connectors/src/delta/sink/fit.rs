@@ -66,6 +66,17 @@ impl Wanted {
         snapshot.schema().fields().try_for_each(|it| self.check_rules(it)).map_err(refuse)?;
         compare_fields(&self.columns, &columns.mapping.logical, &[], &mut lacking)
             .map_err(refuse)?;
+        let needs_feature = |it: &Addition| has_timestamp_ntz(it.field.data_type());
+        if lacking.iter().any(needs_feature)
+            && !snapshot
+                .table_configuration()
+                .is_feature_enabled(&TableFeature::TimestampWithoutTimezone)
+        {
+            let help = "CAST the column to TIMESTAMP, or set the table's delta.feature.timestampNtz to 'supported'";
+            return Err(refuse("it lacks the feature for a TIMESTAMP_NTZ".into())
+                .help(help)
+                .into());
+        }
         match lacking.first() {
             Some(Addition { within, field }) if !self.merges_schema => {
                 let path = within.path().iter().chain([field.name()]).cloned();
@@ -80,9 +91,15 @@ impl Wanted {
         let table = snapshot.table_configuration();
         if let version @ 3..=6 = table.protocol().min_writer_version() {
             return Err(format!(
-                "its writer version is {version}, which implies the feature `checkConstraints`; \
-                 that is not supported"
+                "its writer version is {version}, as constraints, a change data feed or column mapping \
+                 make it in a table without table features; only 1, 2 and 7 are supported"
             ));
+        } else if snapshot.table_properties().set_transaction_retention_duration.is_some() {
+            return Err(
+                "its property delta.setTransactionRetentionDuration would let the sink's commit \
+                        marker expire; unset it"
+                    .into(),
+            );
         }
         let enabled = |features: &[TableFeature]| {
             features.iter().find(|it| table.is_feature_enabled(it)).cloned()
@@ -139,6 +156,17 @@ pub fn max_length(column: &StructField) -> Result<Option<usize>, String> {
     length.map(Some).ok_or_else(|| {
         format!("its column `{}` is {declared}, which is not supported", column.name())
     })
+}
+
+fn has_timestamp_ntz(of: &DeltaType) -> bool {
+    match of {
+        DeltaType::Array(array) => has_timestamp_ntz(array.element_type()),
+        DeltaType::Map(map) => {
+            has_timestamp_ntz(map.key_type()) || has_timestamp_ntz(map.value_type())
+        }
+        DeltaType::Struct(fields) => fields.fields().any(|it| has_timestamp_ntz(it.data_type())),
+        _ => *of == DeltaType::TIMESTAMP_NTZ,
+    }
 }
 
 fn has_not_null(of: &DeltaType) -> bool {

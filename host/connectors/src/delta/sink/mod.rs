@@ -128,8 +128,26 @@ impl DeltaSink {
 
     /// Refuses a table that is not there, unless it could be created.
     fn check_new(&self) -> Result<()> {
-        if let Store::Folder(folder) = Store::at(&self.place)? {
-            disk::check_place(&folder)?;
+        let names = match Store::at(&self.place)? {
+            Store::Folder(folder) => {
+                disk::check_place(&folder)?;
+                let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+                Vec::from_iter(entries.map(|it| it.file_name().to_string_lossy().into_owned()))
+            }
+            Store::Prefix(prefix) => prefix.probe()?.into_iter().map(|it| it.name).collect(),
+        };
+        // Another job may have created it just now.
+        if let Some(name) =
+            names.iter().find(|name| !name.is_empty() && !name.starts_with(['.', '_']))
+            && !is_delta(&self.place)?
+        {
+            let problem = format!(
+                "{} is no Delta table, and holds `{name}`, which a VACUUM would delete",
+                self.place.display()
+            );
+            return Err(Diagnostic::new(problem)
+                .help("write to an empty folder, or run CONVERT TO DELTA on this one")
+                .into());
         }
         self.wanted.new_schema(self.place.display()).map(drop)
     }

@@ -72,7 +72,7 @@ impl Skipping {
 /// round the bounds of fractions, and cut those of timestamps and of long texts short.
 fn bounds(file: &LiveFile, column: &FieldRef, is_partition: bool) -> Option<Packed> {
     let (of, mut failures) = (column.data_type(), Failures::default());
-    let [min, max] = if is_partition {
+    let [min, max] = if is_partition && !of.is_floating() {
         let text = file
             .file
             .partition_values

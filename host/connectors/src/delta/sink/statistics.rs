@@ -17,6 +17,7 @@ use delta_kernel::parquet::arrow::parquet_to_arrow_schema;
 use delta_kernel::parquet::errors::ParquetError;
 use delta_kernel::parquet::file::FOOTER_SIZE;
 use delta_kernel::parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use delta_kernel::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 use wasmhost_core::{Error, Result, types};
 
@@ -116,6 +117,30 @@ impl Described {
         Ok(RecordBatch::try_from_iter_with_nullable(
             required.chain(one_row(statistics).map(|it| ("stats", it, true))),
         )?)
+    }
+
+    /// Rows are checked as they come, but a column may have become NOT NULL while they waited.
+    pub fn check_not_null(&self, snapshot: &Snapshot, columns: &Columns) -> Result<()> {
+        let chunks = self.footer.row_groups().iter().flat_map(|group| group.columns());
+        let chunks =
+            chunks.filter(|it| it.statistics().and_then(|it| it.null_count_opt()) > Some(0));
+        let in_file = chunks.filter_map(|it| <&[_; 1]>::try_from(it.column_path().parts()).ok());
+        let folders = columns.partitions.iter().zip(hive::values(self.file.name.as_ref()));
+        let in_folders = folders
+            .filter(|(_, (_, it))| it.is_none())
+            .map(|(at, _)| columns.mapping.physical[*at].name());
+        let with_null: HashSet<_> = in_file.map(|[name]| name).chain(in_folders).collect();
+        let (schema, physical) = (snapshot.schema(), &columns.mapping.physical);
+        let broken = schema
+            .fields()
+            .zip(physical)
+            .find(|(it, own)| !it.is_nullable() && with_null.contains(own.name()));
+        broken.map_or(Ok(()), |(column, _)| {
+            Err(Error::Failed(format!(
+                "`{}` has become NOT NULL while rows with a NULL waited; drop that until they are written",
+                column.name()
+            )))
+        })
     }
 
     /// They are in the names of its folders.

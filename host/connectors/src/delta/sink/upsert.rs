@@ -18,6 +18,7 @@ use wasmhost_core::connector::CommitId;
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::{Error, Result};
+use wasmhost_functions::compare::one_of_each;
 
 use super::committer::Edit;
 use super::encoder::IS_DELETE;
@@ -133,7 +134,7 @@ impl<'a> Upsert<'a> {
         let (mut set, mut last, mut is_kept) =
             (KeySet::default(), Vec::new(), BooleanBufferBuilder::new(0));
         self.each_change(columns, fields_at(columns, &places), |rows, deletes| {
-            let numbers = set.add_all(&Packed::new(rows.columns(), rows.num_rows())?);
+            let numbers = set.add_all(&packed(&rows)?);
             for (number, is_delete) in numbers.into_iter().zip(deletes.values()) {
                 match last.get_mut(number) {
                     Some(last) => {
@@ -187,6 +188,14 @@ impl<'a> Upsert<'a> {
     }
 }
 
+/// Equal keys, such as the two zeros, get the same bytes.
+fn packed(keys: &RecordBatch) -> Result<Packed> {
+    Packed::new(
+        &keys.columns().iter().map(one_of_each).collect::<Result<Vec<_>>>()?,
+        keys.num_rows(),
+    )
+}
+
 fn fields_at(columns: &Columns, places: &[usize]) -> Fields {
     places.iter().map(|at| columns.mapping.logical[*at].clone()).collect()
 }
@@ -194,7 +203,7 @@ fn fields_at(columns: &Columns, places: &[usize]) -> Fields {
 impl Keys {
     /// The number of each of `keys` that has changed.
     fn find(&self, keys: &RecordBatch) -> Result<Vec<Option<u32>>> {
-        Ok(self.set.find_all(&Packed::new(keys.columns(), keys.num_rows())?))
+        Ok(self.set.find_all(&packed(keys)?))
     }
 
     fn are_in(&self, file: &LiveFile, scan: &mut Scan) -> Result<bool> {

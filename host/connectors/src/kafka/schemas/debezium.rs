@@ -31,7 +31,8 @@ impl DebeziumAvro {
             let Schema::Avro(writer) = writer else { continue };
             let printer = printer(&writer);
             for (row, datum) in rows.into_iter().zip(datums) {
-                printed[row] = datum.and_then(|it| printer.print(it).map_err(|why| failures.push(row, why)).ok());
+                printed[row] = datum
+                    .and_then(|it| printer.print(it).map_err(|why| failures.push(row, why)).ok());
             }
         }
         Ok(printed)
@@ -39,16 +40,33 @@ impl DebeziumAvro {
 }
 
 impl Decoder for DebeziumAvro {
-    fn decode(&self, values: &[Option<&[u8]>], keys: &[Option<&[u8]>], columns: &Fields, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+    fn decode(
+        &self,
+        values: &[Option<&[u8]>],
+        keys: &[Option<&[u8]>],
+        columns: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
         let events = self.print(values, |it| AvroEvents::new(it), failures)?;
         // Connect has a converter of its own for keys, which may write JSON or text.
-        let framed = keys.iter().map(|key| key.filter(|it| self.has_keys && matches!(it, [0 | 1, ..])));
+        let framed =
+            keys.iter().map(|key| key.filter(|it| self.has_keys && matches!(it, [0 | 1, ..])));
         let mut of_keys = Failures::default();
-        let printed = self.print(&Vec::from_iter(framed), |it| AvroEvents::of_keys(it), &mut of_keys)?;
-        for (row, reason) in of_keys.into_sorted().into_iter().filter(|(row, _)| values[*row].is_none()) {
+        let printed =
+            self.print(&Vec::from_iter(framed), |it| AvroEvents::of_keys(it), &mut of_keys)?;
+        for (row, reason) in
+            of_keys.into_sorted().into_iter().filter(|(row, _)| values[*row].is_none())
+        {
             failures.push(row, format!("its key: {reason}"));
         }
-        let keys = Vec::from_iter(printed.iter().zip(keys).map(|(printed, key)| printed.as_deref().or(*key)));
-        self.json.decode(&Vec::from_iter(events.iter().map(Option::as_deref)), &keys, columns, failures)
+        let keys = Vec::from_iter(
+            printed.iter().zip(keys).map(|(printed, key)| printed.as_deref().or(*key)),
+        );
+        self.json.decode(
+            &Vec::from_iter(events.iter().map(Option::as_deref)),
+            &keys,
+            columns,
+            failures,
+        )
     }
 }

@@ -62,21 +62,35 @@ impl SchemaDecoder {
             None => "the topic is not known".into(),
         });
         let unknown = |cause| {
-            let diagnostic = Diagnostic::new(format!("the columns cannot be taken from the {}'s schema: {cause}", part.name));
-            diagnostic.help(format!("declare them, or name another schema with `{}`", part.subject)).into()
+            let diagnostic = Diagnostic::new(format!(
+                "the columns cannot be taken from the {}'s schema: {cause}",
+                part.name
+            ));
+            diagnostic
+                .help(format!("declare them, or name another schema with `{}`", part.subject))
+                .into()
         };
         found.and_then(of).map_err(unknown)
     }
 
     /// Sorts records by their writers. One whose schema cannot be had fails.
-    pub(super) fn groups<'a>(&self, records: &[Option<&'a [u8]>], failures: &mut Failures) -> Result<Vec<Group<'a>>> {
+    pub(super) fn groups<'a>(
+        &self,
+        records: &[Option<&'a [u8]>],
+        failures: &mut Failures,
+    ) -> Result<Vec<Group<'a>>> {
         let Schemas { language, registry, file, .. } = &self.schemas;
         let Some(registry) = registry else {
-            let whole = |writer| Group { writer, rows: (0..records.len()).collect(), datums: records.into() };
+            let whole = |writer| Group {
+                writer,
+                rows: (0..records.len()).collect(),
+                datums: records.into(),
+            };
             return Ok(file.iter().cloned().map(whole).collect());
         };
         // By their framing. Most records have that of the last.
-        let (mut all, mut places, mut last) = (Vec::<(_, Vec<_>, Vec<_>)>::new(), HashMap::new(), 0);
+        let (mut all, mut places, mut last) =
+            (Vec::<(_, Vec<_>, Vec<_>)>::new(), HashMap::new(), 0);
         for (row, record) in records.iter().enumerate() {
             let Some(record) = *record else { continue };
             let mut datum = record;
@@ -95,27 +109,42 @@ impl SchemaDecoder {
         let mut groups = Vec::new();
         for (mut framing, rows, datums) in all {
             let mut path = Vec::new();
-            let Ok(id) = framing::take(&mut framing, *language, |at| path.push(at)) else { continue };
+            let Ok(id) = framing::take(&mut framing, *language, |at| path.push(at)) else {
+                continue;
+            };
             let writer = registry.schema(id)?.and_then(|schema| match schema.of(*language)? {
-                Schema::Protobuf(first) => {
-                    Ok(Schema::Protobuf(message_at(&first.parent_file(), &path).ok_or("it has no such message")?))
-                }
+                Schema::Protobuf(first) => Ok(Schema::Protobuf(
+                    message_at(&first.parent_file(), &path).ok_or("it has no such message")?,
+                )),
                 avro => Ok(avro),
             });
             match writer {
                 Ok(writer) => groups.push(Group { writer, rows, datums }),
-                Err(cause) => rows.into_iter().for_each(|row| failures.push(row, format!("its schema {id}: {cause}"))),
+                Err(cause) => rows
+                    .into_iter()
+                    .for_each(|row| failures.push(row, format!("its schema {id}: {cause}"))),
             }
         }
         Ok(groups)
     }
 
     /// All of each record as one column.
-    pub fn column(&self, records: &[Option<&[u8]>], to: &Field, failures: &mut Failures) -> Result<ArrayRef> {
+    pub fn column(
+        &self,
+        records: &[Option<&[u8]>],
+        to: &Field,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
         Ok(self.read(records, &vec![to.clone()].into(), true, failures)?.remove(0))
     }
 
-    fn read(&self, records: &[Option<&[u8]>], columns: &Fields, is_one: bool, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+    fn read(
+        &self,
+        records: &[Option<&[u8]>],
+        columns: &Fields,
+        is_one: bool,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
         let (groups, mut parts) = (self.groups(records, failures)?, Vec::new());
         for Group { writer, rows, datums } in &groups {
             let mut own = Failures::default();
@@ -130,7 +159,8 @@ impl SchemaDecoder {
             group.rows.iter().enumerate().for_each(|(at, row)| places[*row] = (number, at));
         }
         parts.push(columns.iter().map(|it| new_null_array(it.data_type(), 1)).collect());
-        let merged = |at: usize| Ok(interleave(&Vec::from_iter(parts.iter().map(|it| &*it[at])), &places)?);
+        let merged =
+            |at: usize| Ok(interleave(&Vec::from_iter(parts.iter().map(|it| &*it[at])), &places)?);
         (0..columns.len()).map(merged).collect()
     }
 }
@@ -146,7 +176,8 @@ fn read(
 ) -> Result<Vec<ArrayRef>> {
     match writer {
         Schema::Avro(writer) => {
-            let reader = if let Some(Schema::Avro(reader)) = reader { Some(&**reader) } else { None };
+            let reader =
+                if let Some(Schema::Avro(reader)) = reader { Some(&**reader) } else { None };
             let datums: Vec<_> = failures.map(datums.iter().copied(), |it| Ok(writer.whole(it)?));
             let reading = avro::Reading::new(writer, reader);
             match is_one {
@@ -155,9 +186,11 @@ fn read(
             }
         }
         Schema::Protobuf(writer) => {
-            let reader = if let Some(Schema::Protobuf(reader)) = reader { Some(reader) } else { None };
+            let reader =
+                if let Some(Schema::Protobuf(reader)) = reader { Some(reader) } else { None };
             let reading = protobuf::Reading { writer, reader, mapping: Mapping::SOURCES };
-            let to = if is_one { columns[0].data_type() } else { &DataType::Struct(columns.clone()) };
+            let to =
+                if is_one { columns[0].data_type() } else { &DataType::Struct(columns.clone()) };
             let rows = reading.column(datums, to, failures)?;
             Ok(if is_one { vec![rows] } else { rows.as_struct().columns().into() })
         }
@@ -165,7 +198,13 @@ fn read(
 }
 
 impl Decoder for SchemaDecoder {
-    fn decode(&self, values: &[Option<&[u8]>], _: &[Option<&[u8]>], columns: &Fields, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+    fn decode(
+        &self,
+        values: &[Option<&[u8]>],
+        _: &[Option<&[u8]>],
+        columns: &Fields,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
         self.read(values, columns, false, failures)
     }
 }

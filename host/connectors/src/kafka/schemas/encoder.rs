@@ -28,11 +28,14 @@ pub struct SchemaEncoder {
 impl SchemaEncoder {
     pub fn new(schemas: Schemas, of: DataType, options: &mut OptionReader) -> Self {
         let name = match (schemas.language, schemas.part.name == VALUE.name) {
-            (Language::Avro, true) => options.get("recordName", full_name).unwrap_or(avro::USUAL_NAME.into()),
+            (Language::Avro, true) => {
+                options.get("recordName", full_name).unwrap_or(avro::USUAL_NAME.into())
+            }
             (Language::Protobuf, true) => schemas.message.clone().unwrap_or("Value".into()),
             (_, false) => schemas.message.clone().unwrap_or("Key".into()),
         };
-        let uses_latest = schemas.registry.is_some() && options.get("useLatestVersion", flag) == Some(true);
+        let uses_latest =
+            schemas.registry.is_some() && options.get("useLatestVersion", flag) == Some(true);
         Self { schemas, of, name, uses_latest, bound: OnceLock::new() }
     }
 
@@ -47,7 +50,8 @@ impl SchemaEncoder {
 
     /// A message of Protobuf needs a field around a plain key.
     fn wrapper(&self) -> Option<Fields> {
-        let is_plain = self.schemas.language == Language::Protobuf && !matches!(self.of, DataType::Struct(_));
+        let is_plain =
+            self.schemas.language == Language::Protobuf && !matches!(self.of, DataType::Struct(_));
         is_plain.then(|| vec![Field::new(self.schemas.part.name, self.of.clone(), true)].into())
     }
 
@@ -60,17 +64,25 @@ impl SchemaEncoder {
     }
 
     fn misfit(&self, cause: String) -> Diagnostic {
-        Diagnostic::new(format!("the {} cannot be written in {}: {cause}", self.schemas.part.name, self.schemas.language))
+        Diagnostic::new(format!(
+            "the {} cannot be written in {}: {cause}",
+            self.schemas.part.name, self.schemas.language
+        ))
     }
 
     /// The text of a schema for the columns, and that schema.
     fn made(&self, earlier: Option<&Schema>) -> Result<(String, Schema), Diagnostic> {
-        let earlier = if let Some(Schema::Protobuf(message)) = earlier { Some(message) } else { None };
+        let earlier =
+            if let Some(Schema::Protobuf(message)) = earlier { Some(message) } else { None };
         let text = match (self.schemas.language, self.written_type()) {
-            (Language::Protobuf, DataType::Struct(columns)) => generate(&self.name, &columns, earlier),
+            (Language::Protobuf, DataType::Struct(columns)) => {
+                generate(&self.name, &columns, earlier)
+            }
             (_, of) => avro::Schema::for_type(&of, &self.name, Style::Evolving).map(|it| it.text),
         };
-        let parsed = |text: String| Ok((text.clone(), Schema::parse(self.schemas.language, &text, Vec::new())?));
+        let parsed = |text: String| {
+            Ok((text.clone(), Schema::parse(self.schemas.language, &text, Vec::new())?))
+        };
         text.and_then(parsed).map_err(|cause| self.misfit(cause))
     }
 
@@ -87,7 +99,9 @@ impl SchemaEncoder {
             self.schemas.latest()?.ok_or_else(absent)?
         } else {
             let (text, schema, imports) = match file {
-                Some(schema @ Schema::Avro(avro)) => (avro.text.clone(), schema.clone(), Vec::new()),
+                Some(schema @ Schema::Avro(avro)) => {
+                    (avro.text.clone(), schema.clone(), Vec::new())
+                }
                 Some(schema @ Schema::Protobuf(message)) => {
                     let file = message.parent_file();
                     (definition(&file), schema.clone(), file.dependencies().collect())
@@ -107,9 +121,11 @@ impl SchemaEncoder {
 
     /// NULL stays NULL.
     pub fn encode(&self, values: &ArrayRef, failures: &mut Failures) -> Result<BinaryArray> {
-        let (schema, prefix) = self.bound.get().ok_or_else(|| Error::Internal("a sink has no schema yet".into()))?;
+        let (schema, prefix) =
+            self.bound.get().ok_or_else(|| Error::Internal("a sink has no schema yet".into()))?;
         let Some(wrapper) = self.wrapper() else { return schema.write(values, prefix, failures) };
-        let wrapped: ArrayRef = Arc::new(StructArray::try_new(wrapper, vec![values.clone()], values.logical_nulls())?);
+        let wrapped: ArrayRef =
+            Arc::new(StructArray::try_new(wrapper, vec![values.clone()], values.logical_nulls())?);
         schema.write(&wrapped, prefix, failures)
     }
 }

@@ -32,10 +32,15 @@ impl fmt::Display for SchemaId {
 }
 
 /// Takes the framing off `framed`, and shows `visit` each place on the way to a message of Protobuf.
-pub fn take(framed: &mut &[u8], language: Language, mut visit: impl FnMut(usize)) -> Result<SchemaId, &'static str> {
+pub fn take(
+    framed: &mut &[u8],
+    language: Language,
+    mut visit: impl FnMut(usize),
+) -> Result<SchemaId, &'static str> {
     let id = take_id(framed).ok_or("it does not begin with the id of a schema")?;
     if language == Language::Protobuf {
-        let mut next = || long(framed).ok().and_then(|it| it.try_into().ok()).ok_or("its framing is damaged");
+        let mut next =
+            || long(framed).ok().and_then(|it| it.try_into().ok()).ok_or("its framing is damaged");
         match next()? {
             0 => visit(0),
             count => (0..count).try_for_each(|_| next().map(&mut visit))?,
@@ -46,8 +51,12 @@ pub fn take(framed: &mut &[u8], language: Language, mut visit: impl FnMut(usize)
 
 fn take_id(framed: &mut &[u8]) -> Option<SchemaId> {
     let (id, rest) = match framed.split_first()? {
-        (0, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest)),
-        (1, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Guid(u128::from_be_bytes(*id)), rest)),
+        (0, rest) => rest
+            .split_first_chunk()
+            .map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest)),
+        (1, rest) => rest
+            .split_first_chunk()
+            .map(|(id, rest)| (SchemaId::Guid(u128::from_be_bytes(*id)), rest)),
         _ => None,
     }?;
     *framed = rest;
@@ -59,14 +68,23 @@ pub fn prefix(id: u32, schema: &Schema) -> Vec<u8> {
     let mut prefix = [&[0][..], &id.to_be_bytes()].concat();
     if let Schema::Protobuf(message) = schema {
         let path = Some(path_of(message)).filter(|path| *path != [0]).unwrap_or_default();
-        [path.len()].into_iter().chain(path).for_each(|number| put_long(number as i64, &mut prefix));
+        [path.len()]
+            .into_iter()
+            .chain(path)
+            .for_each(|number| put_long(number as i64, &mut prefix));
     }
     prefix
 }
 
 /// One part of a message, with the framing that its producer may have put in a header instead.
-pub fn with_header<'a>(bytes: &'a [u8], part: Part, headers: &[(String, Option<Vec<u8>>)]) -> Cow<'a, [u8]> {
-    let is_own = |name: &str| name.strip_prefix("__").and_then(|it| it.strip_suffix("_schema_id")) == Some(part.name);
+pub fn with_header<'a>(
+    bytes: &'a [u8],
+    part: Part,
+    headers: &[(String, Option<Vec<u8>>)],
+) -> Cow<'a, [u8]> {
+    let is_own = |name: &str| {
+        name.strip_prefix("__").and_then(|it| it.strip_suffix("_schema_id")) == Some(part.name)
+    };
     match headers.iter().rfind(|(name, _)| is_own(name)) {
         Some((_, Some(framing))) => [framing, bytes].concat().into(),
         _ => bytes.into(),
@@ -90,7 +108,8 @@ impl Decoder for Unframed {
         columns: &Fields,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
-        let [values, keys] = [values, keys].map(|all| Vec::from_iter(all.iter().map(|it| it.map(unframed))));
+        let [values, keys] =
+            [values, keys].map(|all| Vec::from_iter(all.iter().map(|it| it.map(unframed))));
         self.0.decode(&values, &keys, columns, failures)
     }
 

@@ -34,7 +34,8 @@ pub struct MessageFormat(&'static str, FormatAbilities);
 const WITH_SCHEMAS: FormatAbilities =
     FormatAbilities { reads: true, in_messages: true, has_schemas: true, ..FormatAbilities::NONE };
 
-pub const PROTOBUF: MessageFormat = MessageFormat("protobuf", FormatAbilities { writes: true, ..WITH_SCHEMAS });
+pub const PROTOBUF: MessageFormat =
+    MessageFormat("protobuf", FormatAbilities { writes: true, ..WITH_SCHEMAS });
 pub const DEBEZIUM_AVRO: MessageFormat =
     MessageFormat("debezium-avro", FormatAbilities { is_changelog: true, ..WITH_SCHEMAS });
 
@@ -57,8 +58,10 @@ pub struct Part {
     subject: &'static str,
 }
 
-pub const VALUE: Part = Part { name: "value", file: "schemaFile", message: "messageName", subject: "subject" };
-pub const KEY: Part = Part { name: "key", file: "keySchemaFile", message: "keyMessageName", subject: "keySubject" };
+pub const VALUE: Part =
+    Part { name: "value", file: "schemaFile", message: "messageName", subject: "subject" };
+pub const KEY: Part =
+    Part { name: "key", file: "keySchemaFile", message: "keyMessageName", subject: "keySubject" };
 
 /// What the option `keyFormat` names.
 #[derive(Clone, Copy)]
@@ -102,7 +105,9 @@ impl Schemas {
         base: &Path,
         options: &mut OptionReader,
     ) -> Option<Self> {
-        let message = (language == Language::Protobuf).then(|| options.get(part.message, full_name)).flatten();
+        let message = (language == Language::Protobuf)
+            .then(|| options.get(part.message, full_name))
+            .flatten();
         let file = options.get(part.file, |path| {
             Schema::read(language, &crate::local_path(base, path)?)?.named(message.as_deref())
         });
@@ -110,10 +115,21 @@ impl Schemas {
         let subject = subject.or_else(|| topic.map(|topic| format!("{topic}-{}", part.name)));
         let given = options.count_of(&[URL, part.file]);
         if given == 0 {
-            options.refuse(Diagnostic::new(format!("a {} in {language} needs `{URL}` or `{}`", part.name, part.file)));
+            options.refuse(Diagnostic::new(format!(
+                "a {} in {language} needs `{URL}` or `{}`",
+                part.name, part.file
+            )));
         }
-        let is_sound = given > 0 && given == usize::from(registry.is_some()) + usize::from(file.is_some());
-        is_sound.then(|| Self { language, registry: registry.cloned(), file, subject, message, part })
+        let is_sound =
+            given > 0 && given == usize::from(registry.is_some()) + usize::from(file.is_some());
+        is_sound.then(|| Self {
+            language,
+            registry: registry.cloned(),
+            file,
+            subject,
+            message,
+            part,
+        })
     }
 
     /// The latest version of the subject, if there is one.
@@ -123,7 +139,8 @@ impl Schemas {
         };
         let Some((id, schema)) = registry.latest(subject)? else { return Ok(None) };
         let schema = schema.and_then(|it| it.of(self.language)?.named(self.message.as_deref()));
-        let unusable = |cause| Diagnostic::new(format!("the schema of subject `{subject}`: {cause}"));
+        let unusable =
+            |cause| Diagnostic::new(format!("the schema of subject `{subject}`: {cause}"));
         Ok(Some((id, schema.map_err(unusable)?)))
     }
 }

@@ -4,27 +4,26 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
-use reqwest::blocking::Client;
+use reqwest::StatusCode;
+use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 use wasmhost_core::connector::Watch;
 use wasmhost_core::declaration::OptionReader;
-use wasmhost_core::outage::{root_cause, wait_out};
+use wasmhost_core::outage::wait_out;
 use wasmhost_core::{Diagnostic, Error, Result, lock};
 use wasmhost_functions::protobuf::{FileDescriptor, definition, is_built_in};
 
 use super::framing::SchemaId;
 use super::schema::{Language, Schema};
+use crate::kafka::http::{self, Http};
 
 pub const URL: &str = "schemaRegistryUrl";
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// The most schemas that one may refer to, directly or not.
 const MAX_REFERENCES: usize = 1000;
 
@@ -35,8 +34,7 @@ pub struct Registry {
     /// Without its login.
     url: Url,
     login: Option<(String, Option<String>)>,
-    roots: Option<Vec<Certificate>>,
-    client: OnceLock<reqwest::Result<Client>>,
+    http: Http,
     watch: OnceLock<Watch>,
     /// What has worked once and fails later may be the registry's fault, and is waited for.
     has_answered: AtomicBool,
@@ -75,25 +73,21 @@ struct Complaint {
 impl Registry {
     /// The one that the options name, if they do. It asks nothing yet.
     pub fn new(base: &Path, options: &mut OptionReader) -> Option<Arc<Self>> {
-        let url = options.get(URL, |text| {
-            let url = Url::parse(text).ok().filter(|it| ["http", "https"].contains(&it.scheme()));
-            url.filter(|_| !text.contains(",http")).ok_or("expected one URL, such as 'https://registry:8081'".into())
-        });
-        let [user, password] =
-            ["schemaRegistryUser", "schemaRegistryPassword"].map(|it| options.get(it, |it| Ok(it.to_owned())));
-        let roots = options.get("schemaRegistryCaFile", |path| {
-            let pem = std::fs::read(crate::local_path(base, path)?).map_err(|cause| cause.to_string())?;
-            let roots = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
-            roots.ok_or("expected certificates in PEM".into())
-        });
+        let url = options.get(URL, http::url);
+        let [user, password] = ["schemaRegistryUser", "schemaRegistryPassword"]
+            .map(|it| options.get(it, |it| Ok(it.to_owned())));
+        let http =
+            options.get("schemaRegistryCaFile", |it| Http::trusting(&crate::local_path(base, it)?));
         let mut url = url?;
-        let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let decoded = |text: &str| {
+            percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+        };
         let user = user.or_else(|| Some(decoded(url.username())).filter(|it| !it.is_empty()));
         let password = password.or_else(|| url.password().map(decoded));
         _ = (url.set_username(""), url.set_password(None));
-        let (client, watch, has_answered, known) = Default::default();
+        let (http, (watch, has_answered, known)) = (http.unwrap_or_default(), Default::default());
         let login = user.map(|user| (user, password));
-        Some(Arc::new(Self { url, login, roots, client, watch, has_answered, known }))
+        Some(Arc::new(Self { url, login, http, watch, has_answered, known }))
     }
 
     /// From now on an outage is waited for as the job waits.
@@ -124,7 +118,9 @@ impl Registry {
 
     fn parse(&self, entry: Entry) -> Result<Parsed> {
         let name = entry.schema_type.clone().unwrap_or(Language::Avro.schema_type());
-        let Some(language) = [Language::Avro, Language::Protobuf].into_iter().find(|it| it.schema_type() == name) else {
+        let Some(language) =
+            [Language::Avro, Language::Protobuf].into_iter().find(|it| it.schema_type() == name)
+        else {
             return Ok(Err(format!("it is of the type {name:.20}")));
         };
         let mut references = Vec::new();
@@ -140,7 +136,10 @@ impl Registry {
         seen: &mut Vec<String>,
     ) -> Result<()> {
         for Reference { name, subject, version } in references.into_iter().flatten() {
-            if !seen.contains(&name) && seen.len() < MAX_REFERENCES && !name.starts_with("google/protobuf/") {
+            if !seen.contains(&name)
+                && seen.len() < MAX_REFERENCES
+                && !name.starts_with("google/protobuf/")
+            {
                 seen.push(name.clone());
                 let path = ["subjects", &subject, "versions", &version.to_string()];
                 if let Some(Entry { schema, references, .. }) = self.ask(&path, None)? {
@@ -154,7 +153,13 @@ impl Registry {
 
     /// Gives the id of a schema, which it adds to `subject` unless that has it. A file of Protobuf may
     /// have `imports`, each of which is a subject of its own.
-    pub fn register(&self, subject: &str, language: Language, text: &str, imports: &[FileDescriptor]) -> Result<u32> {
+    pub fn register(
+        &self,
+        subject: &str,
+        language: Language,
+        text: &str,
+        imports: &[FileDescriptor],
+    ) -> Result<u32> {
         let entry = self.entry(language, text, imports)?;
         self.post(&["subjects", subject, "versions"], &entry).map(|it| it.id)
     }
@@ -167,8 +172,14 @@ impl Registry {
             let version = self.post(&["subjects", name], &entry)?.version;
             Ok(Reference { name: name.into(), subject: name.into(), version })
         });
-        let references = Some(references.collect::<Result<Vec<_>>>()?).filter(|all| !all.is_empty());
-        Ok(Entry { schema: text.into(), schema_type: Some(language.schema_type()), references, ..Entry::default() })
+        let references =
+            Some(references.collect::<Result<Vec<_>>>()?).filter(|all| !all.is_empty());
+        Ok(Entry {
+            schema: text.into(),
+            schema_type: Some(language.schema_type()),
+            references,
+            ..Entry::default()
+        })
     }
 
     fn post(&self, path: &[&str], entry: &Entry) -> Result<Entry> {
@@ -183,14 +194,17 @@ impl Registry {
         let what = format!("{self}: /{}", path.join("/"));
         wait_out(&self.to_string(), self.watch.get(), || {
             let has_answered = self.has_answered.load(Ordering::Relaxed);
-            let (status, answer) = self.send(url.clone(), body.clone()).map_err(|cause| {
-                match cause.contains("certificate") && !has_answered {
+            let (status, answer) = self
+                .http
+                .send(|it| self.request(it, url.clone(), body.clone()))
+                .map_err(|cause| match http::is_untrusted(&cause) && !has_answered {
                     true => refusal(&what, &cause, "give its authority in schemaRegistryCaFile"),
                     false => Error::transient(&what, cause),
-                }
-            })?;
-            let Complaint { error_code, message } = serde_json::from_slice(&answer).unwrap_or_default();
-            let is_absent = status == StatusCode::NOT_FOUND && (40401..=40499).contains(&error_code);
+                })?;
+            let Complaint { error_code, message } =
+                serde_json::from_slice(&answer).unwrap_or_default();
+            let is_absent =
+                status == StatusCode::NOT_FOUND && (40401..=40499).contains(&error_code);
             let found = status.is_success().then(|| serde_json::from_slice(&answer).ok()).flatten();
             if found.is_some() || is_absent {
                 self.has_answered.store(true, Ordering::Relaxed);
@@ -198,31 +212,33 @@ impl Registry {
             }
             let cause = format!("it answers {status} {message:.500}");
             Err(match status.as_u16() {
-                408 | 429 | 500.. => Error::transient(&what, cause),
+                _ if http::is_outage(status) => Error::transient(&what, cause),
                 _ if body.is_none() && has_answered => Error::transient(&what, cause),
-                401 | 403 => refusal(&what, &cause, "check schemaRegistryUser and schemaRegistryPassword"),
-                409 | 422 => refusal(&what, &cause, "fit the columns to the subject, or set useLatestVersion = true"),
-                _ => refusal(&what, &cause, "the URL must be that of Confluent's API, with any path before it"),
+                401 | 403 => {
+                    refusal(&what, &cause, "check schemaRegistryUser and schemaRegistryPassword")
+                }
+                409 | 422 => refusal(
+                    &what,
+                    &cause,
+                    "fit the columns to the subject, or set useLatestVersion = true",
+                ),
+                _ => refusal(
+                    &what,
+                    &cause,
+                    "the URL must be that of Confluent's API, with any path before it",
+                ),
             })
         })
     }
 
-    /// Gives the answer, or else the innermost cause of there being none.
-    fn send(&self, url: Url, body: Option<String>) -> Result<(StatusCode, Vec<u8>), String> {
-        let client = self.client.get_or_init(|| {
-            let builder = Client::builder().timeout(REQUEST_TIME);
-            if let Some(roots) = self.roots.clone() { builder.tls_certs_only(roots) } else { builder }.build()
-        });
-        let client = client.as_ref().map_err(|it| root_cause(it))?;
-        let mut request = match body {
+    fn request(&self, client: &Client, url: Url, body: Option<String>) -> RequestBuilder {
+        let request = match body {
             Some(body) => client.post(url).header(CONTENT_TYPE, MEDIA_TYPE).body(body),
             None => client.get(url),
         };
-        if let Some((user, password)) = &self.login {
-            request = request.basic_auth(user, password.as_ref());
-        }
-        let answer = request.send().and_then(|it| Ok((it.status(), it.bytes()?.into())));
-        answer.map_err(|it| root_cause(&it))
+        self.login
+            .iter()
+            .fold(request, |it, (user, password)| it.basic_auth(user, password.as_ref()))
     }
 }
 

@@ -21,7 +21,11 @@ impl Language {
     /// That of a format's schemas, if it has any.
     pub fn of(format: &dyn Format) -> Option<Self> {
         let is_protobuf = format.name() == super::PROTOBUF.name();
-        format.abilities().has_schemas.then_some(if is_protobuf { Self::Protobuf } else { Self::Avro })
+        format.abilities().has_schemas.then_some(if is_protobuf {
+            Self::Protobuf
+        } else {
+            Self::Avro
+        })
     }
 
     /// What a registry calls it.
@@ -44,15 +48,19 @@ pub enum Schema {
 
 impl Schema {
     /// `references` have the name and the text of all that it refers to, each after what that refers to.
-    pub fn parse(language: Language, text: &str, references: Vec<(String, String)>) -> Result<Self, String> {
+    pub fn parse(
+        language: Language,
+        text: &str,
+        references: Vec<(String, String)>,
+    ) -> Result<Self, String> {
         Ok(match language {
             Language::Avro => {
                 let references = Vec::from_iter(references.iter().map(|(_, text)| text.as_str()));
                 Self::Avro(avro::Schema::parse(text, &references)?.into())
             }
-            Language::Protobuf => {
-                Self::Protobuf(protobuf::first_message(&Files(references.into_iter().collect()).compile(text)?)?)
-            }
+            Language::Protobuf => Self::Protobuf(protobuf::first_message(
+                &Files(references.into_iter().collect()).compile(text)?,
+            )?),
         })
     }
 
@@ -60,7 +68,8 @@ impl Schema {
         if language == Language::Protobuf {
             return Ok(Self::Protobuf(protobuf::first_message(&Files::read(path)?)?));
         }
-        let text = std::fs::read_to_string(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+        let text = std::fs::read_to_string(path)
+            .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
         Self::parse(language, &text, Vec::new())
     }
 
@@ -73,7 +82,9 @@ impl Schema {
     /// The message of this name that came with it, if a name is given.
     pub fn named(self, name: Option<&str>) -> Result<Self, String> {
         match (&self, name) {
-            (Self::Protobuf(first), Some(name)) => protobuf::message_named(&first.parent_file(), name).map(Self::Protobuf),
+            (Self::Protobuf(first), Some(name)) => {
+                protobuf::message_named(&first.parent_file(), name).map(Self::Protobuf)
+            }
             _ => Ok(self),
         }
     }
@@ -101,7 +112,12 @@ impl Schema {
         }
     }
 
-    pub fn write(&self, values: &ArrayRef, prefix: &[u8], failures: &mut Failures) -> Result<BinaryArray> {
+    pub fn write(
+        &self,
+        values: &ArrayRef,
+        prefix: &[u8],
+        failures: &mut Failures,
+    ) -> Result<BinaryArray> {
         match self {
             Self::Avro(schema) => schema.write(values, prefix, failures),
             Self::Protobuf(message) => protobuf::write(message, values, prefix, failures),

@@ -67,7 +67,8 @@ impl MessageEncoder {
         let format = format::choose(&context.formats(|it| it.writes && it.in_messages), options);
         let (schema, topic) = (&output.schema, options.get("topic", topic));
         let form = match &format {
-            Some(format) => Payload::new(output, &**format, topic.as_deref(), options, context).map(|it| Form::Rows(it.into())),
+            Some(format) => Payload::new(output, &**format, topic.as_deref(), options, context)
+                .map(|it| Form::Rows(it.into())),
             None => Some(Form::Parts),
         };
         let has_topic =
@@ -135,7 +136,9 @@ impl Encoder<Messages> for MessageEncoder {
         let deletes = fields.iter().position(|it| **it == delete_field()).map(|at| rows.column(at));
         let (values, keys) = match &self.form {
             Form::Parts => (part("value").map(|values| bytes(values, failures)).transpose()?, None),
-            Form::Rows(payload) => (Some(payload.values(rows, deletes, failures)?), payload.keys(rows, failures)?),
+            Form::Rows(payload) => {
+                (Some(payload.values(rows, deletes, failures)?), payload.keys(rows, failures)?)
+            }
         };
         let plain_keys = group.or(column("key")).filter(|_| keys.is_none());
         let keys = keys.or(plain_keys.map(|keys| bytes(keys, failures)).transpose()?);

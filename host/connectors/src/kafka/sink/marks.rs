@@ -53,7 +53,7 @@ impl MarkStore {
         let fixed =
             [("group.id", group), ("isolation.level", isolation), ("enable.auto.commit", "false")];
         let consumer = client(
-            &cluster.properties.config(&[("retry.backoff.ms", "10")], &fixed),
+            cluster.properties.config(&[("retry.backoff.ms", "10")], &fixed),
             Listener::default(),
         )?;
         Ok(Self { consumer, group: group.into(), topic: topic.into() })

@@ -50,27 +50,38 @@ impl Payload {
         context: &Context,
     ) -> Option<Self> {
         let (schema, key_format) = (&output.schema, KeyFormat::chosen(options));
-        let key_language = if let Some(KeyFormat::Schemas(it)) = key_format { Some(it) } else { None };
-        let registry = key_language.or(Language::of(format)).and_then(|_| Registry::new(&context.base, options));
+        let key_language =
+            if let Some(KeyFormat::Schemas(it)) = key_format { Some(it) } else { None };
+        let registry = key_language
+            .or(Language::of(format))
+            .and_then(|_| Registry::new(&context.base, options));
         let encoder = |language, part, of, options: &mut OptionReader| {
-            let schemas = Schemas::new(language, part, topic, registry.as_ref(), &context.base, options)?;
+            let schemas =
+                Schemas::new(language, part, topic, registry.as_ref(), &context.base, options)?;
             let encoder = SchemaEncoder::new(schemas, of, options);
-            options.check(if context.has_placeholders { Ok(()) } else { encoder.check() }).map(|()| encoder)
+            options
+                .check(if context.has_placeholders { Ok(()) } else { encoder.check() })
+                .map(|()| encoder)
         };
         let key_columns = match key_format {
             None | Some(KeyFormat::Text) => None,
             _ if context.has_placeholders => Some(KeyColumns::Own(0)),
             _ => options.check(KeyColumns::of(output)),
         };
-        let is_own_key = |at| key_format.is_some() && find(schema, GROUP_KEY).or(find(schema, KEY.name)) == Some(at);
-        let shown = (0..schema.fields().len()).filter(|at| !is_added(schema.field(*at)) && !is_own_key(*at));
+        let is_own_key = |at| {
+            key_format.is_some() && find(schema, GROUP_KEY).or(find(schema, KEY.name)) == Some(at)
+        };
+        let shown = (0..schema.fields().len())
+            .filter(|at| !is_added(schema.field(*at)) && !is_own_key(*at));
         let shown = Vec::from_iter(shown);
         let values = match Language::of(format) {
             Some(language) => {
                 let rows = DataType::Struct(fields_at(schema, &shown));
                 encoder(language, VALUE, rows, options).map(|it| Values::Schemas(it.into()))
             }
-            None => format.encoder(&Schema::new(fields_at(schema, &shown)), options).map(Values::Records),
+            None => format
+                .encoder(&Schema::new(fields_at(schema, &shown)), options)
+                .map(Values::Records),
         };
         let keys = match (key_columns, key_language) {
             (Some(columns), Some(language)) => {
@@ -83,20 +94,28 @@ impl Payload {
     }
 
     pub fn open(&self, watch: &Watch) -> Result<()> {
-        let values = if let Values::Schemas(encoder) = &self.values { Some(&**encoder) } else { None };
+        let values =
+            if let Values::Schemas(encoder) = &self.values { Some(&**encoder) } else { None };
         let keys = self.keys.as_ref().and_then(|keys| keys.encoder.as_ref());
         values.into_iter().chain(keys).try_for_each(|encoder| encoder.open(watch))
     }
 
     /// Those of `deletes` are of no use.
-    pub fn values(&self, rows: &RecordBatch, deletes: Option<&ArrayRef>, failures: &mut Failures) -> Result<BinaryArray> {
+    pub fn values(
+        &self,
+        rows: &RecordBatch,
+        deletes: Option<&ArrayRef>,
+        failures: &mut Failures,
+    ) -> Result<BinaryArray> {
         let shown = rows.project(&self.shown)?;
         match &self.values {
             Values::Records(encoder) => encoder.encode(&shown, failures),
             Values::Schemas(encoder) => {
                 let (fields, columns, _) = StructArray::from(shown).into_parts();
-                let present = deletes.map(|it| is_null(it)).transpose()?.map(|it| it.into_parts().0.into());
-                let rows = StructArray::try_new_with_length(fields, columns, present, rows.num_rows())?;
+                let present =
+                    deletes.map(|it| is_null(it)).transpose()?.map(|it| it.into_parts().0.into());
+                let rows =
+                    StructArray::try_new_with_length(fields, columns, present, rows.num_rows())?;
                 encoder.encode(&(Arc::new(rows) as ArrayRef), failures)
             }
         }
@@ -126,7 +145,9 @@ impl KeyColumns {
             None => find(&output.schema, KEY.name).map(Self::Own),
         };
         let diagnostic = || Diagnostic::new("`keyFormat` needs the columns of a key");
-        found.ok_or_else(|| diagnostic().help("select a column `key`, or give the sink a `PRIMARY KEY (…)`"))
+        found.ok_or_else(|| {
+            diagnostic().help("select a column `key`, or give the sink a `PRIMARY KEY (…)`")
+        })
     }
 
     fn data_type(&self, schema: &Schema) -> DataType {

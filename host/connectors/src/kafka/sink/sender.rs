@@ -86,7 +86,7 @@ impl Sender {
         let config = cluster.properties.config(&defaults, &fixed);
         let receipts = Receipts { marked_topic: marked_topic.into(), ..Receipts::default() };
         let sender = Self {
-            producer: Arc::new(client(&config, receipts)?),
+            producer: Arc::new(client(config, receipts)?),
             is_stuck: false,
             id: id.map(str::to_owned),
         };

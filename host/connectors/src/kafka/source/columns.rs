@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use tracing::warn;
-use wasmhost_core::{Diagnostic, Result};
 use wasmhost_core::connector::{
     Context, METADATA, changelog_schema, message_fields, message_metadata_field,
 };
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, flag};
 use wasmhost_core::format::{self, Format};
+use wasmhost_core::{Diagnostic, Result};
 use wasmhost_formats::same_name;
 
 use super::payload::Payload;
@@ -40,9 +40,16 @@ struct Namesake {
 
 impl Columns {
     /// `topic` is the first that is read.
-    pub fn new(declared: &Declaration, topic: Option<&str>, options: &mut OptionReader, context: &mut Context) -> Option<Self> {
+    pub fn new(
+        declared: &Declaration,
+        topic: Option<&str>,
+        options: &mut OptionReader,
+        context: &mut Context,
+    ) -> Option<Self> {
         let formats = context.formats(|it| it.reads && it.in_messages);
-        let has_columns = |format: &dyn Format| format.abilities().has_schemas && !format.abilities().is_changelog;
+        let has_columns = |format: &dyn Format| {
+            format.abilities().has_schemas && !format.abilities().is_changelog
+        };
         let diagnostic = match (&declared.columns, format::choose(&formats, options)) {
             (None, None) => {
                 let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
@@ -51,12 +58,17 @@ impl Columns {
             (Some(_), None) => {
                 "declared columns are read from each value, so they need a `format`, such as 'json'"
             }
-            (None, Some(format)) if !has_columns(&*format) => "with this `format`, the columns must be declared in a job file",
+            (None, Some(format)) if !has_columns(&*format) => {
+                "with this `format`, the columns must be declared in a job file"
+            }
             (columns, Some(format)) => {
                 let columns = columns.clone().unwrap_or_else(|| Schema::empty().into());
-                let payload = Payload::new(declared, &*format, &columns, topic, &context.base, options)?;
+                let payload =
+                    Payload::new(declared, &*format, &columns, topic, &context.base, options)?;
                 return match format.abilities().is_changelog {
-                    true => Some(Self::of(changelog_schema(declared, &columns).into(), Some(payload))),
+                    true => {
+                        Some(Self::of(changelog_schema(declared, &columns).into(), Some(payload)))
+                    }
                     false => look_up(options, context, || Self::of_rows(declared, payload)),
                 };
             }
@@ -67,20 +79,36 @@ impl Columns {
 
     fn of(schema: SchemaRef, payload: Option<Payload>) -> Self {
         let of_values = schema.fields().clone();
-        Self { schema, payload, of_values, key_place: None, has_metadata: false, namesakes: Vec::new() }
+        Self {
+            schema,
+            payload,
+            of_values,
+            key_place: None,
+            has_metadata: false,
+            namesakes: Vec::new(),
+        }
     }
 
     fn of_rows(declared: &Declaration, payload: Payload) -> Result<Self> {
-        let own = declared.columns.as_ref().map_or_else(|| payload.columns(), |it| Ok(it.fields().clone()));
+        let own = declared
+            .columns
+            .as_ref()
+            .map_or_else(|| payload.columns(), |it| Ok(it.fields().clone()));
         let mut fields = own?.to_vec();
-        let place_of = |fields: &[FieldRef], name: &str| fields.iter().position(|it| same_name(it.name(), name));
+        let place_of = |fields: &[FieldRef], name: &str| {
+            fields.iter().position(|it| same_name(it.name(), name))
+        };
         let (mut of_values, mut key_place) = (fields.clone(), None);
         if let Some(keys) = &payload.keys {
             let place = place_of(&fields, KEY.name);
             match place {
                 Some(_) if declared.columns.is_none() => {
-                    let diagnostic = Diagnostic::new("the value has a field `key`, which is the name of the key's column");
-                    return Err(diagnostic.help("declare the columns, or leave out `keyFormat`").into());
+                    let diagnostic = Diagnostic::new(
+                        "the value has a field `key`, which is the name of the key's column",
+                    );
+                    return Err(diagnostic
+                        .help("declare the columns, or leave out `keyFormat`")
+                        .into());
                 }
                 Some(place) => keys.check(of_values.remove(place).data_type())?,
                 None => fields.insert(0, Field::new(KEY.name, keys.sql_type()?, true).into()),

@@ -50,7 +50,7 @@ impl Inspector<'_> {
         const ACTION: &str = "check the positions";
         // One that has met a damaged batch may take its bytes for offsets, so none is used twice.
         let consumer: Closing<BaseConsumer<_>> =
-            client(&self.settings.consumer_config(&FIXED), Listener::default())?;
+            client(self.settings.consumer_config(&FIXED), Listener::default())?;
         let consumer = consumer.map(Arc::new);
         let queues: Vec<_> = self.cluster.insist(ACTION, || {
             survey::introduce(&consumer, places.keys())?;

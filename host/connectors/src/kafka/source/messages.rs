@@ -262,8 +262,14 @@ impl Messages {
     }
 
     /// The keys or the values, as a reader of schemas takes them.
-    fn framed(&self, part: Part, range: fn(&Record) -> &Option<Range<usize>>) -> Vec<Option<Cow<'_, [u8]>>> {
-        let framed = |it: &Record| Some(with_header(self.part(range(it))?, part, &self.headers[it.headers.clone()]));
+    fn framed(
+        &self,
+        part: Part,
+        range: fn(&Record) -> &Option<Range<usize>>,
+    ) -> Vec<Option<Cow<'_, [u8]>>> {
+        let framed = |it: &Record| {
+            Some(with_header(self.part(range(it))?, part, &self.headers[it.headers.clone()]))
+        };
         self.iter().map(|(_, record)| framed(record)).collect()
     }
 
@@ -271,7 +277,8 @@ impl Messages {
     fn parse(&self, payload: &Payload, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
         let Columns { schema, of_values, key_place, has_metadata, .. } = &*self.columns;
         let may_be_in_headers = payload.has_registry() && !self.headers.is_empty();
-        let framed = may_be_in_headers.then(|| [self.framed(VALUE, |it| &it.value), self.framed(KEY, |it| &it.key)]);
+        let framed = may_be_in_headers
+            .then(|| [self.framed(VALUE, |it| &it.value), self.framed(KEY, |it| &it.key)]);
         // A tombstone has no value, and so NULL in every column.
         let [values, keys]: [Vec<_>; 2] = match &framed {
             Some(both) => both.each_ref().map(|all| all.iter().map(Option::as_deref).collect()),

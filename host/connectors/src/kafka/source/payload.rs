@@ -13,7 +13,8 @@ use wasmhost_formats::{DEBEZIUM, JSON, from_objects};
 use wasmhost_functions::cast::cast;
 
 use crate::kafka::schemas::{
-    DebeziumAvro, KEY, KeyFormat, Language, Registry, SchemaDecoder, Schemas, Unframed, VALUE, unframed,
+    DebeziumAvro, KEY, KeyFormat, Language, Registry, SchemaDecoder, Schemas, Unframed, VALUE,
+    unframed,
 };
 
 pub struct Payload {
@@ -40,10 +41,12 @@ impl Payload {
         base: &Path,
         options: &mut OptionReader,
     ) -> Option<Self> {
-        let (registry, is_changelog) = (Registry::new(base, options), format.abilities().is_changelog);
+        let (registry, is_changelog) =
+            (Registry::new(base, options), format.abilities().is_changelog);
         let key_format = if is_changelog { None } else { KeyFormat::chosen(options) };
         let mut decoder = |language, part| {
-            Schemas::new(language, part, topic, registry.as_ref(), base, options).map(SchemaDecoder::new)
+            Schemas::new(language, part, topic, registry.as_ref(), base, options)
+                .map(SchemaDecoder::new)
         };
         let keys = key_format.map(|format| match format {
             KeyFormat::Text => Some(Keys::Text),
@@ -58,7 +61,9 @@ impl Payload {
                 Arc::new(DebeziumAvro { avro: avro?, json: json?, has_keys: registry.is_some() })
             }
             Some(decoder) => decoder?,
-            None if is_json && registry.is_some() => Arc::new(Unframed(format.decoder(declared, columns, options)?)),
+            None if is_json && registry.is_some() => {
+                Arc::new(Unframed(format.decoder(declared, columns, options)?))
+            }
             None => format.decoder(declared, columns, options)?,
         };
         let keys = keys.map_or(Some(None), |keys| keys.map(Some))?;
@@ -89,7 +94,9 @@ impl Keys {
     pub fn sql_type(&self) -> Result<DataType> {
         match self {
             Self::Text => Ok(DataType::Utf8),
-            Self::Json => Err(Diagnostic::new("a key in JSON needs a column `key STRUCT<…>`").into()),
+            Self::Json => {
+                Err(Diagnostic::new("a key in JSON needs a column `key STRUCT<…>`").into())
+            }
             Self::Schemas(keys) => keys.sql_type(),
         }
     }
@@ -97,13 +104,20 @@ impl Keys {
     /// Refuses a column that keys of this format cannot fill.
     pub fn check(&self, of: &DataType) -> Result<()> {
         match (self, of) {
-            (Self::Text, _) if of.is_nested() => Err(Diagnostic::new("a key that is a string cannot be nested").into()),
+            (Self::Text, _) if of.is_nested() => {
+                Err(Diagnostic::new("a key that is a string cannot be nested").into())
+            }
             (Self::Json, DataType::Struct(_)) | (Self::Text | Self::Schemas(_), _) => Ok(()),
             (Self::Json, _) => self.sql_type().map(drop),
         }
     }
 
-    pub fn read(&self, keys: &[Option<&[u8]>], to: &Field, failures: &mut Failures) -> Result<ArrayRef> {
+    pub fn read(
+        &self,
+        keys: &[Option<&[u8]>],
+        to: &Field,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
         let mut own = Failures::default();
         let column = match (self, to.data_type()) {
             (Self::Schemas(decoder), _) => decoder.column(keys, to, &mut own)?,
@@ -111,7 +125,8 @@ impl Keys {
                 let texts: Vec<_> = own.map(keys.iter().copied(), |key| {
                     str::from_utf8(unframed(key)).or(Err("it is not UTF-8".into()))
                 });
-                let (columns, present) = (from_objects(&texts, fields, &mut own)?, texts.iter().map(Option::is_some));
+                let (columns, present) =
+                    (from_objects(&texts, fields, &mut own)?, texts.iter().map(Option::is_some));
                 Arc::new(StructArray::try_new(fields.clone(), columns, Some(present.collect()))?)
             }
             (_, to) => {

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use rdkafka::ClientConfig;
-
 use super::columns::Columns;
 use super::subscription::{Start, Subscription};
-use crate::kafka::properties::Properties;
+use crate::kafka::properties::{Config, Properties};
 
 const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
     // Otherwise the search for the group's coordinator spins while all brokers are down.
@@ -33,7 +31,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn consumer_config(&self, more: &[(&str, &str)]) -> ClientConfig {
+    pub fn consumer_config(&self, more: &[(&str, &str)]) -> Config {
         let fixed = [
             ("group.id", self.group.as_str()),
             // The default would skip lost records in silence.

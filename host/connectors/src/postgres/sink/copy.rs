@@ -4,8 +4,8 @@ use std::io::Write;
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
-    TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
 };
 use wasmhost_core::{Error, Result};
 
@@ -61,9 +61,9 @@ fn value(column: &dyn Array) -> Result<Encoder<'_>> {
         DataType::Float32 => fixed::<Float32Type, _>(column, f32::to_be_bytes),
         DataType::Float64 => fixed::<Float64Type, _>(column, f64::to_be_bytes),
         // The least number would mean `-infinity`. The next is out of range, as what saturates is.
-        DataType::Date32 => {
-            fixed::<Date32Type, _>(column, |days| days.saturating_sub(EPOCH_DAYS).max(i32::MIN + 1).to_be_bytes())
-        }
+        DataType::Date32 => fixed::<Date32Type, _>(column, |days| {
+            days.saturating_sub(EPOCH_DAYS).max(i32::MIN + 1).to_be_bytes()
+        }),
         DataType::Timestamp(..) => fixed::<TimestampMicrosecondType, _>(column, |micros| {
             micros.saturating_sub(EPOCH_MICROS).max(i64::MIN + 1).to_be_bytes()
         }),

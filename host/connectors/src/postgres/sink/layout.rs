@@ -28,12 +28,22 @@ pub struct Target<'a> {
 
 impl<'a> Layout<'a> {
     /// Refuses a table that cannot take rows of `schema`.
-    pub fn new(table: &'a TableName, relation: &'a Relation, schema: &Schema, mode: &'a Mode) -> Result<Self, Diagnostic> {
+    pub fn new(
+        table: &'a TableName,
+        relation: &'a Relation,
+        schema: &Schema,
+        mode: &'a Mode,
+    ) -> Result<Self, Diagnostic> {
         let own = schema.fields().iter().filter(|field| !is_added(field));
-        let targets = own.map(|field| Target::new(table, relation, field)).collect::<Result<Vec<_>, _>>()?;
+        let targets =
+            own.map(|field| Target::new(table, relation, field)).collect::<Result<Vec<_>, _>>()?;
         let is_given = |column: &Column| targets.iter().any(|it| it.column.name == column.name);
-        if let Some(Column { name, .. }) = relation.columns.iter().find(|it| it.is_required && !is_given(it)) {
-            return Err(Diagnostic::new(format!("the query lacks `{name}`, which is NOT NULL in {table} and has no default")));
+        if let Some(Column { name, .. }) =
+            relation.columns.iter().find(|it| it.is_required && !is_given(it))
+        {
+            return Err(Diagnostic::new(format!(
+                "the query lacks `{name}`, which is NOT NULL in {table} and has no default"
+            )));
         }
         let takes_copy = relation.takes_copy && targets.iter().all(Target::is_as_stored);
         Ok(Self { table, mode, targets, takes_copy })
@@ -43,12 +53,17 @@ impl<'a> Layout<'a> {
     pub fn check_key(&self, transaction: &mut Transaction) -> Result<(), Fault> {
         let Mode::Upsert(key) = self.mode else { return Ok(()) };
         let names = Vec::from_iter(key.iter().map(|at| &self.targets[*at].column.name));
-        let is_ours = |index: &Vec<String>| index.len() == names.len() && index.iter().all(|it| names.contains(&it));
+        let is_ours = |index: &Vec<String>| {
+            index.len() == names.len() && index.iter().all(|it| names.contains(&it))
+        };
         if key.is_empty() || Relation::unique_keys(transaction, self.table)?.iter().any(is_ours) {
             return Ok(());
         }
-        let (table, columns) = (self.table, Vec::from_iter(names.iter().map(|it| quoted(it))).join(", "));
-        let diagnostic = Diagnostic::new(format!("{table} has no primary key or unique index on just ({columns})"));
+        let (table, columns) =
+            (self.table, Vec::from_iter(names.iter().map(|it| quoted(it))).join(", "));
+        let diagnostic = Diagnostic::new(format!(
+            "{table} has no primary key or unique index on just ({columns})"
+        ));
         Err(diagnostic.help(format!("run CREATE UNIQUE INDEX ON {table} ({columns})")).into())
     }
 }
@@ -61,11 +76,13 @@ impl<'a> Target<'a> {
             Diagnostic::new(format!("{table} has no column `{name}`")).suggest(name, names)
         })?;
         if column.is_generated {
-            return Err(Diagnostic::new(format!("`{name}` is generated in {table}")).help("leave it out of the query"));
+            return Err(Diagnostic::new(format!("`{name}` is generated in {table}"))
+                .help("leave it out of the query"));
         }
         let sent = sent(of, column.of.as_ref(), column.digits()).ok_or_else(|| {
             let (of, declared) = (types::name(of), &column.declared);
-            let diagnostic = Diagnostic::new(format!("`{name}` is {of}, and is {declared} in {table}"));
+            let diagnostic =
+                Diagnostic::new(format!("`{name}` is {of}, and is {declared} in {table}"));
             diagnostic.help(format!("CAST it to {}", types::name(&column.sql_type())))
         })?;
         Ok(Self { column, sent })
@@ -94,11 +111,18 @@ fn sent(of: &DataType, to: Option<&Type>, digits: Option<(i32, i32)>) -> Option<
     let Some(to) = to.filter(|_| !matches!(of, Null | Utf8)) else {
         return (!of.is_nested()).then_some(Utf8);
     };
-    let scale = if let Decimal128(_, scale) = of { Some(i32::from(*scale)) } else { of.is_integer().then_some(0) };
+    let scale = if let Decimal128(_, scale) = of {
+        Some(i32::from(*scale))
+    } else {
+        of.is_integer().then_some(0)
+    };
     match (of, to) {
         (_, &Type::JSON | &Type::JSONB) if of.is_nested() => Some(Utf8),
         (_, to) if is_text(to) => Some(Utf8),
-        (List(item), _) if let Kind::Array(to) = to.kind() && !item.data_type().is_nested() => {
+        (List(item), _)
+            if let Kind::Array(to) = to.kind()
+                && !item.data_type().is_nested() =>
+        {
             sent(item.data_type(), Some(to), digits).map(|item| types::array(&item))
         }
         (Int8 | Int16, &Type::INT2) => Some(Int16),
@@ -120,7 +144,9 @@ fn sent(of: &DataType, to: Option<&Type>, digits: Option<(i32, i32)>) -> Option<
 pub fn creation(table: &TableName, schema: &Schema, mode: &Mode) -> String {
     let column = |field: &Field| {
         let name = |of: &DataType| match of {
-            DataType::Decimal128(precision, scale) => Some(format!("numeric({precision}, {scale})")),
+            DataType::Decimal128(precision, scale) => {
+                Some(format!("numeric({precision}, {scale})"))
+            }
             _ => equal_of(of).filter(|_| !of.is_nested()).map(|it| it.name().into()),
         };
         let of = match field.data_type() {
@@ -129,7 +155,8 @@ pub fn creation(table: &TableName, schema: &Schema, mode: &Mode) -> String {
         };
         format!("{} {}", quoted(field.name()), of.as_deref().unwrap_or("jsonb"))
     };
-    let mut parts = Vec::from_iter(schema.fields().iter().filter(|it| !is_added(it)).map(|it| column(it)));
+    let mut parts =
+        Vec::from_iter(schema.fields().iter().filter(|it| !is_added(it)).map(|it| column(it)));
     if let Mode::Upsert(key) = mode
         && !key.is_empty()
     {

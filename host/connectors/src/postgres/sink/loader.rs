@@ -50,22 +50,46 @@ impl<'a> Loader<'a> {
     pub fn new(layout: &'a Layout) -> Self {
         let Layout { table, mode, targets, .. } = layout;
         let names = listed(targets.iter().map(|it| quoted(&it.column.name)));
-        let mut begin = if **mode == Mode::Replace { format!("DELETE FROM {table};") } else { String::new() };
+        let mut begin =
+            if **mode == Mode::Replace { format!("DELETE FROM {table};") } else { String::new() };
         if layout.takes_copy && !matches!(mode, Mode::Upsert(_)) {
             let copy = format!("COPY {table} ({names}) FROM STDIN (FORMAT binary)");
-            return Self { layout, begin, before: String::new(), copy, after: None, refused: Vec::new() };
+            return Self {
+                layout,
+                begin,
+                before: String::new(),
+                copy,
+                after: None,
+                refused: Vec::new(),
+            };
         }
-        let columns = listed(targets.iter().enumerate().map(|(at, it)| format!("c{at} {}", it.sent_name())));
+        let columns =
+            listed(targets.iter().enumerate().map(|(at, it)| format!("c{at} {}", it.sent_name())));
         let mut hasher = XxHash64::with_seed(0);
         hasher.write(columns.as_bytes());
         let staging = format!("pg_temp.wasmhost_{:016x}", hasher.finish());
-        begin += &format!("CREATE TABLE IF NOT EXISTS {staging} ({columns}, number int8, is_delete bool)");
-        let (before, copy) = (format!("TRUNCATE {staging}"), format!("COPY {staging} FROM STDIN (FORMAT binary)"));
-        Self { layout, begin, before, copy, after: Some(transfer(layout, &staging)), refused: Vec::new() }
+        begin += &format!(
+            "CREATE TABLE IF NOT EXISTS {staging} ({columns}, number int8, is_delete bool)"
+        );
+        let (before, copy) =
+            (format!("TRUNCATE {staging}"), format!("COPY {staging} FROM STDIN (FORMAT binary)"));
+        Self {
+            layout,
+            begin,
+            before,
+            copy,
+            after: Some(transfer(layout, &staging)),
+            refused: Vec::new(),
+        }
     }
 
     /// Passes over the rows that were refused `earlier`, and gives those that are refused now.
-    pub fn load(mut self, transaction: &mut Transaction, all: Reader, earlier: &BTreeSet<i64>) -> Result<Vec<Refusal>, Fault> {
+    pub fn load(
+        mut self,
+        transaction: &mut Transaction,
+        all: Reader,
+        earlier: &BTreeSet<i64>,
+    ) -> Result<Vec<Refusal>, Fault> {
         transaction.batch_execute(&self.begin)?;
         let (schema, mut all, mut count) = (all.schema(), all.peekable(), 0);
         while all.peek().is_some() {
@@ -78,25 +102,37 @@ impl<'a> Loader<'a> {
             let numbers = Int64Array::from_iter_values(count..count + rows.num_rows() as i64);
             count += rows.num_rows() as i64;
             let is_left = BooleanArray::from_unary(&numbers, |number| !earlier.contains(&number));
-            let (rows, numbers) = (filter_record_batch(&rows, &is_left)?, filter(&numbers, &is_left)?);
+            let (rows, numbers) =
+                (filter_record_batch(&rows, &is_left)?, filter(&numbers, &is_left)?);
             self.insert(transaction, &rows, &numbers)?;
         }
         Ok(self.refused)
     }
 
-    fn insert(&mut self, transaction: &mut Transaction, rows: &RecordBatch, numbers: &ArrayRef) -> Result<(), Fault> {
+    fn insert(
+        &mut self,
+        transaction: &mut Transaction,
+        rows: &RecordBatch,
+        numbers: &ArrayRef,
+    ) -> Result<(), Fault> {
         let (count, mut failures) = (rows.num_rows(), Failures::default());
         let columns = self.sent(rows, numbers, &mut failures)?;
         let reason = match failures.into_sorted().pop() {
             Some((_, reason)) => reason,
             None if count == 0 => return Ok(()),
             None => match self.send(transaction, &columns) {
-                Err(Fault::Server(error)) if let Some(reason) = error.as_db_error().and_then(of_a_row) => reason,
+                Err(Fault::Server(error))
+                    if let Some(reason) = error.as_db_error().and_then(of_a_row) =>
+                {
+                    reason
+                }
                 outcome => return outcome,
             },
         };
         if count > 1 {
-            let mut half = |start, length| self.insert(transaction, &rows.slice(start, length), &numbers.slice(start, length));
+            let mut half = |start, length| {
+                self.insert(transaction, &rows.slice(start, length), &numbers.slice(start, length))
+            };
             return half(0, count / 2).and_then(|()| half(count / 2, count - count / 2));
         }
         // The record is no longer known by now, so its row stands in for it.
@@ -107,14 +143,28 @@ impl<'a> Loader<'a> {
     }
 
     /// The columns of a COPY.
-    fn sent(&self, rows: &RecordBatch, numbers: &ArrayRef, failures: &mut Failures) -> Result<Vec<ArrayRef>> {
+    fn sent(
+        &self,
+        rows: &RecordBatch,
+        numbers: &ArrayRef,
+        failures: &mut Failures,
+    ) -> Result<Vec<ArrayRef>> {
         let convert = |(Target { sent, .. }, column): (&Target, &ArrayRef)| match sent {
-            DataType::Utf8 if column.data_type().is_nested() => Ok(Arc::new(to_json_texts(column)?) as _),
+            DataType::Utf8 if column.data_type().is_nested() => {
+                Ok(Arc::new(to_json_texts(column)?) as _)
+            }
             _ => cast(column, sent, failures),
         };
-        let mut columns = self.layout.targets.iter().zip(rows.columns()).map(convert).collect::<Result<Vec<_>>>()?;
+        let mut columns = self
+            .layout
+            .targets
+            .iter()
+            .zip(rows.columns())
+            .map(convert)
+            .collect::<Result<Vec<_>>>()?;
         if self.after.is_some() {
-            let deletes = rows.columns().get(columns.len()).map(|kinds| is_not_null(kinds)).transpose()?;
+            let deletes =
+                rows.columns().get(columns.len()).map(|kinds| is_not_null(kinds)).transpose()?;
             let deletes = deletes.unwrap_or_else(|| vec![false; rows.num_rows()].into());
             columns.extend([numbers.clone(), Arc::new(deletes)]);
         }
@@ -154,8 +204,12 @@ fn transfer(Layout { table, mode, targets, .. }: &Layout, staging: &str) -> Stri
         return format!("DELETE FROM {table}; {} WHERE NOT is_delete", insert(&last));
     }
     let values = listed(key.iter().map(|at| value(*at)));
-    let last = format!("(SELECT DISTINCT ON ({values}) * FROM {staging} ORDER BY {values}, number DESC) AS changes");
-    let others = listed(all().filter(|at| !key.contains(at)).map(|at| format!("{0} = EXCLUDED.{0}", name(at))));
+    let last = format!(
+        "(SELECT DISTINCT ON ({values}) * FROM {staging} ORDER BY {values}, number DESC) AS changes"
+    );
+    let others = listed(
+        all().filter(|at| !key.contains(at)).map(|at| format!("{0} = EXCLUDED.{0}", name(at))),
+    );
     let action = if others.is_empty() { "NOTHING".into() } else { format!("UPDATE SET {others}") };
     let names = listed(key.iter().map(|at| name(*at)));
     // A key that is deleted and then put in again is a new row, with the defaults of a new row.

@@ -15,7 +15,8 @@ use crate::postgres::database::Fault;
 use crate::postgres::names::TableName;
 
 const NAME: &str = "wasmhost_commits";
-const COLUMNS: &str = "table_name text, sink text, batch bigint, id text, run text, PRIMARY KEY (table_name, sink)";
+const COLUMNS: &str =
+    "table_name text, sink text, batch bigint, id text, run text, PRIMARY KEY (table_name, sink)";
 const OWN_ROW: &str = "table_name = $1 AND sink = $2";
 /// Any number that others are unlikely to lock.
 const CREATION_LOCK: i64 = i64::from_be_bytes(*b"wasmhost");
@@ -48,7 +49,12 @@ impl Marks {
     }
 
     /// `$1` and `$2` of `statement` are the key of its row, and `more` follow.
-    fn run(&self, transaction: &mut Transaction, statement: &str, more: &[&str]) -> Result<Vec<Row>, Fault> {
+    fn run(
+        &self,
+        transaction: &mut Transaction,
+        statement: &str,
+        more: &[&str],
+    ) -> Result<Vec<Row>, Fault> {
         let values = [&[&*self.table.name, &*self.sink], more].concat();
         let typed = values.iter().map(|value| (value as &(dyn ToSql + Sync), Type::TEXT));
         Ok(transaction.query_typed(statement, &Vec::from_iter(typed))?)
@@ -82,14 +88,16 @@ impl Marks {
         transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({CREATION_LOCK})"))?;
         // IF NOT EXISTS alone would need the right to create one.
         if !self.exists(transaction)? {
-            transaction.batch_execute(&format!("CREATE TABLE IF NOT EXISTS {} ({COLUMNS})", self.marks))?;
+            transaction
+                .batch_execute(&format!("CREATE TABLE IF NOT EXISTS {} ({COLUMNS})", self.marks))?;
         }
         Ok(())
     }
 
     /// For a table that is new, and so has none of the batches of an earlier one of its name.
     pub fn forget_all(&self, transaction: &mut Transaction) -> Result<(), Fault> {
-        self.run(transaction, &format!("DELETE FROM {} WHERE table_name = $1", self.marks), &[]).map(drop)
+        self.run(transaction, &format!("DELETE FROM {} WHERE table_name = $1", self.marks), &[])
+            .map(drop)
     }
 
     pub fn claim(&self, transaction: &mut Transaction) -> Result<(), Fault> {
@@ -98,7 +106,8 @@ impl Marks {
             ON CONFLICT (table_name, sink) DO UPDATE SET run = $3 RETURNING batch, id",
             self.marks
         );
-        let found = self.run(transaction, &statement, &[&self.run])?.first().map_or(Ok(None), mark)?;
+        let found =
+            self.run(transaction, &statement, &[&self.run])?.first().map_or(Ok(None), mark)?;
         if self.expected.contains(&found) { Ok(()) } else { Err(self.fenced()) }
     }
 
@@ -114,16 +123,23 @@ impl Marks {
         {
             return Err(self.fenced());
         } else if row.is_none() || !self.expected.contains(&found) {
-            let lost = format!("{} has lost rows that were committed, as by a restore or a failover", self.table);
+            let lost = format!(
+                "{} has lost rows that were committed, as by a restore or a failover",
+                self.table
+            );
             return Err(Error::Failed(lost).into());
         }
-        let statement = format!("UPDATE {} SET batch = $3::bigint, id = $4 WHERE {OWN_ROW}", self.marks);
+        let statement =
+            format!("UPDATE {} SET batch = $3::bigint, id = $4 WHERE {OWN_ROW}", self.marks);
         self.run(transaction, &statement, &[&batch.batch.to_string(), &batch.id]).map(|_| true)
     }
 
     fn fenced(&self) -> Fault {
         let (table, sink) = (&self.table, &self.sink);
-        Error::Failed(format!("another copy of the job has fenced this one, and now writes to {table} as `{sink}`")).into()
+        Error::Failed(format!(
+            "another copy of the job has fenced this one, and now writes to {table} as `{sink}`"
+        ))
+        .into()
     }
 }
 

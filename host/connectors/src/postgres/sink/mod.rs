@@ -68,13 +68,17 @@ struct Publication {
 impl PostgresSink {
     pub fn new(output: &Output, options: &mut OptionReader, context: &Context) -> Option<Self> {
         let (sink, table) = (&output.declaration, options.require("table", TableName::parse));
-        let marks = table.as_ref().map(|table| Marks::new(table, format!("{}/{}", context.job, sink.name.key())));
-        let address = Address::new(&context.base, marks.as_ref().map_or("", |it| &it.client_name), options);
+        let marks = table
+            .as_ref()
+            .map(|table| Marks::new(table, format!("{}/{}", context.job, sink.name.key())));
+        let address =
+            Address::new(&context.base, marks.as_ref().map_or("", |it| &it.client_name), options);
         let mode = match (output.mode, &output.key) {
             (OutputMode::Complete, _) => Mode::Replace,
             (OutputMode::Append, _) if sink.primary_key.is_empty() => Mode::Append,
             (_, None) if !context.has_placeholders => {
-                let problem = format!("{sink} takes updates, and needs the columns that tell its rows apart");
+                let problem =
+                    format!("{sink} takes updates, and needs the columns that tell its rows apart");
                 options.refuse(Diagnostic::new(problem).help("give it a `PRIMARY KEY (…)`"));
                 return None;
             }
@@ -82,7 +86,10 @@ impl PostgresSink {
         };
         for name in output.schema.fields().iter().map(|field| field.name()) {
             let help = "rename the column with AS";
-            options.check(names::check(name).map_err(|why| Diagnostic::new(format!("`{name}`: {why}")).help(help)));
+            options.check(
+                names::check(name)
+                    .map_err(|why| Diagnostic::new(format!("`{name}`: {why}")).help(help)),
+            );
         }
         Some(Self {
             database: Database::new(address?),
@@ -119,7 +126,11 @@ impl PostgresSink {
 
 impl Sink<Rows> for PostgresSink {
     fn encoder(&self) -> Arc<dyn Encoder<Rows>> {
-        Arc::new(KeyCheck(if let Mode::Upsert(key) = &self.mode { key.clone() } else { Vec::new() }))
+        Arc::new(KeyCheck(if let Mode::Upsert(key) = &self.mode {
+            key.clone()
+        } else {
+            Vec::new()
+        }))
     }
 
     /// Its mark is with the server.
@@ -129,7 +140,8 @@ impl Sink<Rows> for PostgresSink {
 
     fn open(&mut self, opening: &Opening) -> Result<SinkStatus> {
         let Self { database, table, schema, mode, marks, replaces_unasked, .. } = self;
-        (database.watch, self.outbox.folder) = (Some(opening.watch.clone()), opening.folder.clone());
+        (database.watch, self.outbox.folder) =
+            (Some(opening.watch.clone()), opening.folder.clone());
         let mark = database.transact(&format!("read {table}"), |mut transaction| {
             let Some(relation) = Relation::find(&mut transaction, table)? else { return Ok(None) };
             Layout::new(table, &relation, schema, mode)?.check_key(&mut transaction)?;
@@ -158,7 +170,8 @@ impl Sink<Rows> for PostgresSink {
 
     fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
         let Some(checksum) = self.outbox.seal(batch)? else { return Ok(None) };
-        let publication = Publication { mode: self.mode.clone(), checksum, refused: BTreeSet::new() };
+        let publication =
+            Publication { mode: self.mode.clone(), checksum, refused: BTreeSet::new() };
         Ok(Some(Staged(serde_json::to_string(&publication)?)))
     }
 
@@ -175,7 +188,8 @@ impl Sink<Rows> for PostgresSink {
             let relation = Relation::find(&mut transaction, table)?.ok_or_else(gone)?;
             let rows = outbox.read(batch, publication.checksum)?;
             let layout = Layout::new(table, &relation, &rows.schema(), &publication.mode)?;
-            let refused = Loader::new(&layout).load(&mut transaction, rows, &publication.refused)?;
+            let refused =
+                Loader::new(&layout).load(&mut transaction, rows, &publication.refused)?;
             // The rejections must be durable first, so the other rows go in at the next call.
             if refused.is_empty() {
                 FailurePoint::Sent.pass();
@@ -212,10 +226,18 @@ struct KeyCheck(Vec<usize>);
 impl Encoder<Rows> for KeyCheck {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Rows>> {
         let fields = rows.schema_ref().fields();
-        let deletes = fields.iter().position(|field| **field == delete_field()).map(|at| rows.column(at));
-        for (at, nulls) in self.0.iter().filter_map(|at| Some((*at, rows.column(*at).logical_nulls()?))) {
-            for row in (0..rows.num_rows()).filter(|row| nulls.is_null(*row) && deletes.is_none_or(|it| it.is_null(*row))) {
-                failures.push(row, format!("its `{}` is NULL, and is part of the sink's key", fields[at].name()));
+        let deletes =
+            fields.iter().position(|field| **field == delete_field()).map(|at| rows.column(at));
+        for (at, nulls) in
+            self.0.iter().filter_map(|at| Some((*at, rows.column(*at).logical_nulls()?)))
+        {
+            for row in (0..rows.num_rows())
+                .filter(|row| nulls.is_null(*row) && deletes.is_none_or(|it| it.is_null(*row)))
+            {
+                failures.push(
+                    row,
+                    format!("its `{}` is NULL, and is part of the sink's key", fields[at].name()),
+                );
             }
         }
         Ok(vec![Rows(rows.clone())])

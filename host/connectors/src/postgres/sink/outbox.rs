@@ -32,9 +32,15 @@ impl Outbox {
     }
 
     /// Of several queries, some may lack the last column of `schema`, which tells deletes.
-    pub fn write(&mut self, batch: &CommitId, rows: &RecordBatch, schema: &SchemaRef) -> Result<()> {
+    pub fn write(
+        &mut self,
+        batch: &CommitId,
+        rows: &RecordBatch,
+        schema: &SchemaRef,
+    ) -> Result<()> {
         let path = self.path(batch);
-        let unwritable = |cause| Error::caused(format_args!("cannot write {}", path.display()), cause);
+        let unwritable =
+            |cause| Error::caused(format_args!("cannot write {}", path.display()), cause);
         let writer = match &mut self.open {
             Some(writer) => writer,
             none => {
@@ -43,14 +49,19 @@ impl Outbox {
             }
         };
         let lacking = schema.fields().iter().skip(rows.num_columns());
-        let columns = rows.columns().iter().cloned().chain(lacking.map(|it| new_null_array(it.data_type(), rows.num_rows())));
+        let columns = rows
+            .columns()
+            .iter()
+            .cloned()
+            .chain(lacking.map(|it| new_null_array(it.data_type(), rows.num_rows())));
         writer.write(&RecordBatch::try_new(schema.clone(), columns.collect())?).map_err(unwritable)
     }
 
     /// Makes it durable and gives its checksum, if it has any rows.
     pub fn seal(&mut self, batch: &CommitId) -> Result<Option<u32>> {
         let (Some(writer), path) = (self.open.take(), self.path(batch)) else { return Ok(None) };
-        let ended = writer.into_inner().map_err(std::io::Error::other).and_then(|it| Ok(it.into_inner()?));
+        let ended =
+            writer.into_inner().map_err(std::io::Error::other).and_then(|it| Ok(it.into_inner()?));
         let (file, checksum) = ended.doing("write", &path)?.finish();
         file.sync_all().doing("sync", &path)?;
         self.is_trusted = true;
@@ -60,7 +71,10 @@ impl Outbox {
     pub fn read(&mut self, batch: &CommitId, checksum: u32) -> Result<Reader> {
         let path = self.path(batch);
         if !self.is_trusted && checksum::of(&path).ok() != Some(checksum) {
-            return Err(Error::Damaged(format!("{} is gone, or fails its checksum", path.display())));
+            return Err(Error::Damaged(format!(
+                "{} is gone, or fails its checksum",
+                path.display()
+            )));
         }
         self.is_trusted = true;
         Ok(StreamReader::try_new_buffered(File::open(&path).doing("read", &path)?, None)?)

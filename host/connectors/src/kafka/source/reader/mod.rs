@@ -78,7 +78,7 @@ impl Reader {
             return Err(diagnostic.help("check the name, or create it first").into());
         }
         let mut consumer: Closing<BaseConsumer<_>> =
-            client(&settings.consumer_config(&[]), Listener::default())?;
+            client(settings.consumer_config(&[]), Listener::default())?;
         let control = watch.control.clone();
         consumer.set_nonempty_callback(move || control.wake());
         let mut reader = Self {

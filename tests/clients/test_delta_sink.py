@@ -8,12 +8,13 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+from delta_case import DeltaCase
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError
-from harness import FAILED, SOME_REJECTED, UNUSABLE, Case, numbered
+from harness import FAILED, SOME_REJECTED, UNUSABLE, numbered
 
 
-class Appending(Case):
+class Appending(DeltaCase):
     def test_every_type_comes_back(self):
         self.writing(
             "a TINYINT, b SMALLINT, c INT, d BIGINT, e FLOAT, f DOUBLE, g DECIMAL(38,2), h STRING, "
@@ -100,14 +101,16 @@ class Appending(Case):
         self.same(self.rows(), numbered(2))
 
 
-class Fitting(Case):
+class Fitting(DeltaCase):
     def test_columns_go_by_name_and_are_widened_or_null(self):
         theirs = {"Id": 0, "s": {"a": 1, "b": 2}, "k": "x", "other": 1.5}
         write_deltalake(self.table, pa.Table.from_pylist([theirs]), partition_by="k")
         self.writing("k STRING, s STRUCT<B: INT>, id INT")
         self.feed({"id": 1, "s": {"B": 3}, "k": "y"})
         self.once()
-        self.same(self.rows(), [theirs, {"Id": 1, "s": {"a": None, "b": 3}, "k": "y", "other": None}])
+        self.same(
+            self.rows(), [theirs, {"Id": 1, "s": {"a": None, "b": 3}, "k": "y", "other": None}]
+        )
 
     def test_merge_schema_adds_columns_and_fields(self):
         write_deltalake(self.table, pa.table({"id": [0], "s": [[{"a": 1}]]}))
@@ -133,6 +136,12 @@ class Fitting(Case):
             ({}, {"columns": "id INT, k INT", "options": "partitionBy = 'k'"}, "partitioned by ''"),
             ({"delta.appendOnly": "true"}, {"columns": "id INT", "key": "id"}, "`appendOnly`"),
             ({"delta.enableChangeDataFeed": "true"}, {"columns": "id INT"}, "writer version is 4"),
+            (
+                {"delta.setTransactionRetentionDuration": "interval 7 days"},
+                {"columns": "id INT"},
+                "expire",
+            ),
+            ({}, {"columns": "at TIMESTAMP_NTZ", "options": "mergeSchema = true"}, "timestampNtz"),
         ]:
             shutil.rmtree(self.table, ignore_errors=True)
             write_deltalake(self.table, pa.table({"id": [0], "k": [0]}), configuration=properties)
@@ -141,13 +150,42 @@ class Fitting(Case):
             self.once(code=UNUSABLE, says=words)
             self.assertEqual(DeltaTable(self.table).version(), 0)
 
+    def test_a_folder_of_other_files_does_not_become_a_table(self):
+        self.table.mkdir()
+        (self.table / "old.parquet").touch()
+        self.writing("id INT")
+        self.once(code=UNUSABLE, says="`old.parquet`")
+
+    def test_a_table_that_is_made_anew_under_a_job_is_left_alone(self):
+        self.writing("id BIGINT", "rollInterval = '0s'")
+        self.feed({"id": 0})
+        job = self.start()
+        self.wait((self.table / f"_delta_log/{1:020}.json").exists)
+        self.wait_until_read(1)
+        shutil.rmtree(self.table)
+        write_deltalake(self.table, pa.table({"id": [7]}))
+        self.feed({"id": 1})
+        self.assertEqual((job.wait(), self.rows()), (FAILED, [{"id": 7}]))
+        self.assertIn("made anew", self.log())
+
+    def test_a_null_that_waited_does_not_break_a_new_rule(self):
+        self.writing("id BIGINT")
+        self.feed({})
+        self.crash("committed")
+        strict = pa.schema([pa.field("id", pa.int64(), nullable=False)])
+        write_deltalake(
+            self.table, pa.table({"id": [7]}, strict), mode="overwrite", schema_mode="overwrite"
+        )
+        self.once(code=FAILED, says="has become NOT NULL")
+        self.assertEqual(self.rows(), [{"id": 7}])
+
     def test_a_table_that_cannot_be_created_leaves_no_folder(self):
         self.writing("id INT", query="SELECT sum(id) FROM s")
         self.once(code=UNUSABLE, says="rename it with AS")
         self.assertFalse(self.table.exists())
 
 
-class Replacing(Case):
+class Replacing(DeltaCase):
     def test_a_complete_table_is_overwritten_even_with_no_rows(self):
         query = "SELECT k, sum(n) AS n FROM s GROUP BY k HAVING sum(n) > 0"
         self.writing("k STRING, n INT", "partitionBy = 'k'", query)
@@ -156,6 +194,15 @@ class Replacing(Case):
             self.once()
             self.same(self.rows(), [{"k": k, "n": n} for k, n in expected.items()])
 
+    def test_a_key_is_found_however_it_is_stored(self):
+        self.writing("k STRING, x DOUBLE, n INT", "partitionBy = 'k'", key="k, x")
+        for n, x in enumerate([0.0, -0.0]):
+            self.feed({"k": "__HIVE_DEFAULT_PARTITION__", "x": x, "n": n})
+            self.once()
+        self.assertEqual(
+            [(it["k"], it["n"]) for it in self.rows()], [("__HIVE_DEFAULT_PARTITION__", 1)]
+        )
+
     def test_groups_are_their_own_key(self):
         query = "SELECT k, sum(n) AS n FROM s GROUP BY k HAVING sum(n) > 0"
         self.writing("k STRING, n INT", "outputMode = 'update'", query)
@@ -163,7 +210,9 @@ class Replacing(Case):
             self.feed(*({"k": k, "n": n} for k, n in rows))
             self.once()
         self.same(self.rows(), [{"k": None, "n": 2}, {"k": "b", "n": 1}])
-        self.writing("k STRING, n INT", "outputMode = 'update'", query.replace("k,", "k || '' AS j,"))
+        self.writing(
+            "k STRING, n INT", "outputMode = 'update'", query.replace("k,", "k || '' AS j,")
+        )
         self.call("check", "job.sql", "--checkpoint", "new", code=UNUSABLE, says="PRIMARY KEY")
 
     def test_an_upsert_rewrites_only_the_files_that_hold_its_keys(self):
@@ -228,7 +277,7 @@ class Replacing(Case):
         self.same(self.rows(), theirs + [{"id": k, "v": turn} for k in range(5)])
 
 
-class Rolling(Case):
+class Rolling(DeltaCase):
     def test_rows_that_were_held_at_a_kill_are_published_once_in_each_mode(self):
         for options, query, key, expected in [
             ("", "SELECT id FROM s", "", [{"id": k} for k in (0, 1, 1, 2)]),

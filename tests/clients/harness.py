@@ -1,4 +1,4 @@
-"""Runs the binary that WASMHOST names on Delta tables in a scratch folder."""
+"""Runs the binary that WASMHOST names in a scratch folder."""
 
 import json
 import os
@@ -9,46 +9,41 @@ import time
 import unittest
 from pathlib import Path
 
-from deltalake import DeltaTable
-
 DONE, FAILED, UNUSABLE, SOME_REJECTED = range(4)
 
 
 class Case(unittest.TestCase):
     def setUp(self):
         self.dir = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.table = self.dir / "t"
         (self.dir / "in").mkdir()
         self.files = 0
 
     def feed(self, *rows):
-        """Adds a file of JSON to `in`, dated so that no run waits for it to settle."""
-        self.files += 1
+        """Adds a file of JSON to `in`."""
         draft = self.dir / "draft"
         draft.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        os.utime(draft, (1e9 + self.files,) * 2)
+        self.settle(draft)
         draft.rename(self.dir / f"in/{self.files:05}.json")
 
-    def writing(self, columns, options="", query="SELECT * FROM s", key=""):
-        """Has the job write `in` to the table."""
-        key = key and f"(PRIMARY KEY ({key}))"
-        (self.dir / "job.sql").write_text(f"""
-            CREATE SOURCE s ({columns}) USING json OPTIONS (path = 'in');
-            CREATE SINK o {key} USING delta OPTIONS (path = 't' {options and "," + options});
-            INSERT INTO o {query}""")
+    def settle(self, file):
+        """Dates a file long ago, and after the last, so that no run waits for its writer."""
+        self.files += 1
+        os.utime(file, (1e9 + self.files,) * 2)
 
-    def reading(self, options="", columns="", query="SELECT * FROM s"):
-        """Has the job print the table."""
-        source = f"CREATE SOURCE s {columns and f'({columns})'} USING delta"
-        options = f"OPTIONS (path = 't' {options and ',' + options})"
-        (self.dir / "job.sql").write_text(f"{source} {options}; {query}")
+    def job(self, text):
+        (self.dir / "job.sql").write_text(text)
+
+    def rejected(self):
+        files = sorted((self.dir / "ckpt/rejected").glob("*.jsonl"))
+        return [json.loads(line) for file in files for line in file.read_text().splitlines()]
 
     def call(self, *arguments, code=DONE, says="", **variables):
         command = [os.environ["WASMHOST"], *arguments]
         settings = {"cwd": self.dir, "env": os.environ | variables, "text": True}
-        done = subprocess.run(command, capture_output=True, timeout=120, **settings)
+        done = subprocess.run(command, capture_output=True, timeout=120, check=False, **settings)
         self.assertEqual(done.returncode, code, done.stderr)
-        self.assertIn(says, " ".join(done.stderr.split()))
+        self.assertIn(says, " ".join(done.stderr.replace("│", "").split()))
+        self.said = done.stderr
         return done.stdout
 
     def once(self, *flags, **expected):
@@ -85,19 +80,10 @@ class Case(unittest.TestCase):
     def wait_until_read(self, count):
         def records():
             status = [os.environ["WASMHOST"], "status", "ckpt", "--json"]
-            shown = subprocess.run(status, cwd=self.dir, capture_output=True).stdout
+            shown = subprocess.run(status, cwd=self.dir, capture_output=True, check=False).stdout
             return json.loads(shown or "{}").get("sources", {}).get("s", {}).get("records")
 
         self.wait(lambda: records() == count)
-
-    def rows(self, **filters):
-        """As `deltalake` reads them."""
-        return DeltaTable(self.table).to_pyarrow_table(**filters).to_pylist()
-
-    def actions(self, kind, version=None):
-        version = DeltaTable(self.table).version() if version is None else version
-        lines = (self.table / f"_delta_log/{version:020}.json").read_text().splitlines()
-        return [action[kind] for action in map(json.loads, lines) if kind in action]
 
     def same(self, found, expected):
         def order(row):

@@ -3,7 +3,8 @@
 import json
 import os
 
-from harness import SOME_REJECTED, UNUSABLE, Case
+from delta_case import DeltaCase
+from harness import SOME_REJECTED, UNUSABLE
 from pyspark.sql import SparkSession
 
 SETTINGS = {
@@ -19,7 +20,7 @@ SETTINGS = {
 }
 
 
-class WithSpark(Case):
+class WithSpark(DeltaCase):
     @classmethod
     def setUpClass(cls):
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -34,7 +35,9 @@ class WithSpark(Case):
 
     def create(self, columns, **properties):
         listed = ", ".join(f"'delta.{name}' = '{value}'" for name, value in properties.items())
-        self.sql(f"CREATE TABLE @ {columns.replace(') P', ') USING delta P')} TBLPROPERTIES ({listed})")
+        self.sql(
+            f"CREATE TABLE @ {columns.replace(') P', ') USING delta P')} TBLPROPERTIES ({listed})"
+        )
 
     def test_spark_reads_our_types_partitions_statistics_and_checkpoints(self):
         columns = "id INT, x DOUBLE, at TIMESTAMP, k STRING, m MAP<STRING, ARRAY<DECIMAL(5,2)>>"
@@ -43,8 +46,12 @@ class WithSpark(Case):
         for id in range(12):
             self.feed(shared | {"id": id, "x": 1}, shared | {"id": id, "x": "NaN"})
             self.once()
-        query = "SELECT id, unix_millis(at) AS at, k, string(m.p[0]) AS p FROM @ WHERE x > 2 AND id > 9"
-        self.same(self.sql(query), [{"id": id, "at": 1500, "k": "a/b %é", "p": "1.25"} for id in (10, 11)])
+        query = (
+            "SELECT id, unix_millis(at) AS at, k, string(m.p[0]) AS p FROM @ WHERE x > 2 AND id > 9"
+        )
+        self.same(
+            self.sql(query), [{"id": id, "at": 1500, "k": "a/b %é", "p": "1.25"} for id in (10, 11)]
+        )
         self.sql("DELETE FROM @ WHERE id < 11", "OPTIMIZE @")
         self.feed({"id": 12})
         self.once()
@@ -53,7 +60,9 @@ class WithSpark(Case):
     def test_deletion_vectors_and_column_mapping(self):
         for mode in "name", "id":
             self.setUp()
-            columns = "(id INT, `old name` ARRAY<STRUCT<a: INT>>, gone INT, k INT) PARTITIONED BY (k)"
+            columns = (
+                "(id INT, `old name` ARRAY<STRUCT<a: INT>>, gone INT, k INT) PARTITIONED BY (k)"
+            )
             self.create(columns, **{"columnMapping.mode": mode, "enableDeletionVectors": "true"})
             self.sql(
                 "INSERT INTO @ SELECT id, array(struct(id)), 1, id % 2 FROM range(20000)",
@@ -68,7 +77,11 @@ class WithSpark(Case):
             rows = [{"id": id, "list": [{"b": id}], "part": id % 2} for id in (0, 1, 2, 19999)]
             self.same(map(json.loads, self.call("run", "--from", "t", "--once").splitlines()), rows)
 
-            self.writing("id INT, list ARRAY<STRUCT<b: INT>>, part INT, new INT", "mergeSchema = true", key="id")
+            self.writing(
+                "id INT, list ARRAY<STRUCT<b: INT>>, part INT, new INT",
+                "mergeSchema = true",
+                key="id",
+            )
             changed = {"id": 1, "list": [{"b": -1}], "part": 7, "new": 5}
             self.feed(changed)
             self.once()
@@ -77,7 +90,9 @@ class WithSpark(Case):
 
     def test_our_change_feed_is_sparks(self):
         features = {"enableChangeDataFeed": "true", "enableDeletionVectors": "true"}
-        self.create("(id INT, v INT, k INT) PARTITIONED BY (k)", enableInCommitTimestamps="true", **features)
+        self.create(
+            "(id INT, v INT, k INT) PARTITIONED BY (k)", enableInCommitTimestamps="true", **features
+        )
         self.sql(
             "INSERT INTO @ SELECT id, 0, id % 2 FROM range(0, 8, 1, 1)",
             "DELETE FROM @ WHERE id = 2",

@@ -4,11 +4,12 @@ import json
 import shutil
 
 import pyarrow as pa
+from delta_case import DeltaCase
 from deltalake import DeltaTable, write_deltalake
-from harness import FAILED, SOME_REJECTED, UNUSABLE, Case, numbered
+from harness import FAILED, SOME_REJECTED, UNUSABLE, numbered
 
 
-class Following(Case):
+class Following(DeltaCase):
     def append(self, *numbers, **options):
         write_deltalake(self.table, pa.table({"id": range(*numbers)}), mode="append", **options)
 
@@ -107,7 +108,7 @@ class Following(Case):
         self.assertEqual(self.once(), [{"n": 200_000, "sum": sum(range(200_000))}])
 
 
-class Columns(Case):
+class Columns(DeltaCase):
     def setUp(self):
         super().setUp()
         rows = pa.table({"id": [1, 1000], "k": ["a b", None], "v": ["x", "y"]})
@@ -120,7 +121,10 @@ class Columns(Case):
         self.same(self.once(), [{"K": "a b"}, {}, {"K": "c", "new": 5}])
 
     def test_a_column_that_the_table_lacks_or_has_otherwise_is_refused(self):
-        for columns, words in [("idd INT", "did you mean `id`"), ("v DATE", "cannot be read as DATE")]:
+        for columns, words in [
+            ("idd INT", "did you mean `id`"),
+            ("v DATE", "cannot be read as DATE"),
+        ]:
             self.reading(columns=columns)
             self.call("check", "job.sql", code=UNUSABLE, says=words)
 
