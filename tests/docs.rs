@@ -73,8 +73,9 @@ pub fn follow(page: &Path, before: &str) -> usize {
             let printed =
                 || steady(&finish(&mut shell(&scratch, &format!("{before}{command}")), b"").stdout);
             if let Some(command) = command.strip_suffix(" &") {
-                background =
-                    Some(Running(shell(&scratch, &format!("{before}exec {command}")).spawn().unwrap()));
+                background = Some(Running(
+                    shell(&scratch, &format!("{before}exec {command}")).spawn().unwrap(),
+                ));
             } else if command == "kill %1" {
                 assert_eq!(background.take().unwrap().stop(), Some(DONE));
             } else {

@@ -10,9 +10,9 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::node::SHARED;
-use crate::server::Server;
 use crate::docs::{follow, shell, transcript, with_examples};
 use crate::harness::{DONE, Running, finish, repository};
+use crate::server::Server;
 
 #[test]
 fn the_guide_prints_what_it_shows() {
@@ -61,7 +61,9 @@ fn the_guide_prints_what_it_shows() {
 fn the_dashboard_guide_prints_what_it_shows() {
     let [registry, postgres] = ["kafka/registry", "clients/postgres"].map(Server::start);
     let url = format!("postgresql://test@{}/postgres", postgres.address);
-    postgres.wait_until(|| Command::new("pg_isready").args(["-q", "-d", &url]).status().unwrap().success());
+    postgres.wait_until(|| {
+        Command::new("pg_isready").args(["-q", "-d", &url]).status().unwrap().success()
+    });
     let exports = format!(
         "export KAFKA={} REGISTRY=http://{}/apis/ccompat/v6 POSTGRES={url};",
         SHARED.address, registry.address

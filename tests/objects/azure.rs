@@ -9,8 +9,8 @@ use openssl::pkey::PKey;
 use openssl::sign::Signer;
 use wasmhost_core::failure_point::VARIABLE;
 
-use crate::server::Server;
 use crate::harness::{BINARY, DONE, Scratch, UNUSABLE, finish, object_stores};
+use crate::server::Server;
 
 const LAKE: &str = "abfss://lake@dummy.dfs.core.windows.net";
 

@@ -1,7 +1,7 @@
 //! A MinIO of the tests' own, and a client that is not ours.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
