@@ -164,6 +164,38 @@ class Topics(RegistryCase):
             ],
         )
 
+    def test_a_member_of_a_union_is_found_by_its_full_name_an_alias_or_a_promotion(self):
+        a, b = record(("x", "int"), name="a.E"), record(("y", "int"), name="b.E")
+        old = record(("u", ["int", "long", a, b, record(("z", "int"), name="Old")]), ("at", "long"))
+        renamed = record(("z", "int"), name="New") | {"aliases": ["Old"]}
+        new = record(("u", [b, a, "long", renamed]), ("at", logical("long", "timestamp-millis")))
+        members = [1, 2**40, {"x": 2}, {"y": 3}, {"z": 4}]
+        self.produce(*self.framed(old, *({"u": it, "at": 1000} for it in members)))
+        (self.dir / "new.avsc").write_text(json.dumps(new))
+        self.declare(options="format = 'avro', schemaFile = 'new.avsc'")
+        self.assertEqual(
+            self.once(),
+            [
+                {"u": {f"member{number}": it}, "at": "1970-01-01T00:00:01.000Z"}
+                for number, it in zip([2, 2, 1, 0, 3], members, strict=True)
+            ],
+        )
+
+    def test_a_value_goes_to_a_member_that_can_hold_it(self):
+        schema = record(("s", [{"type": "enum", "name": "E", "symbols": ["A"]}, "string"]))
+        rows = [{"s": "A"}, {"s": "other"}]
+        self.produce(*self.framed(record(("s", "string")), *rows))
+        (self.dir / "o.avsc").write_text(json.dumps(schema))
+        self.declare("", "format = 'avro'", "format = 'avro', schemaFile = 'o.avsc'")
+        self.once()
+        self.assertEqual(self.written(), rows)
+
+    def test_the_id_of_a_key_may_be_in_a_header_beside_a_value_in_json(self):
+        (key,) = self.framed(record(("id", "long"), name="Key"), {"id": 7}, part="key")
+        self.produce(b'{"n": 1}', keys=[key[5:]], headers={"__key_schema_id": key[:5]})
+        self.declare("n INT", "format = 'json', keyFormat = 'avro'")
+        self.assertEqual(self.once(), [{"n": 1, "key": {"id": 7}}])
+
     def test_a_schema_may_refer_to_others(self):
         def register(name, schema, *uses):
             references = [SchemaReference(f"shop.{it}", self.source + it, 1) for it in uses]
@@ -191,6 +223,7 @@ class Topics(RegistryCase):
             b"",
             unknown,
             b"\0\xff\xff\xff\xff",
+            b"\1 and then what is taken for a GUID",
             large,
         ]
         self.produce(first, *bad, last)
@@ -207,6 +240,7 @@ class Topics(RegistryCase):
             "UTF-8",
             "the id",
             "the id",
+            "not have",
             "not have",
             "not have",
             "INT",

@@ -101,7 +101,8 @@ class Rows(PostgresCase):
         self.assertEqual(self.once(), [{"n": len(rows)}])
 
     def test_values_are_converted_to_the_columns_of_a_table_and_a_bad_one_is_alone(self):
-        self.sql("""CREATE TYPE mood AS ENUM ('up'); CREATE DOMAIN short AS varchar(2);
+        self.sql("""CREATE TYPE mood AS ENUM ('up'); CREATE DOMAIN two AS varchar(2);
+            CREATE DOMAIN short AS two;
             CREATE TABLE t ("ID" smallint, u uuid, j jsonb, m mood, s short, c char(3), n numeric(6, 2),
                 serial int GENERATED ALWAYS AS IDENTITY, own text DEFAULT 'x')""")
         good = {
@@ -145,6 +146,35 @@ class Rows(PostgresCase):
         self.assertEqual(
             [json.loads(it["record"]).get("id") for it in self.rejected()], [7, None, 5, -1]
         )
+
+    def test_a_trigger_refuses_one_row_under_any_code(self):
+        self.sql("""CREATE TABLE t (id int);
+            CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                IF NEW.id = 1 THEN RAISE 'no' USING errcode = 'U0001'; END IF;
+                IF NEW.id = 2 THEN RAISE insufficient_privilege; END IF;
+                ASSERT NEW.id <> 3; RETURN NEW; END $$;
+            CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()""")
+        self.feed(*numbered(5))
+        self.writing("id INT")
+        self.once(code=SOME_REJECTED)
+        self.assertEqual((self.ids(), len(self.rejected())), ([0, 4], 3))
+
+    def test_the_marks_are_beside_a_table_that_the_search_path_finds(self):
+        self.sql(f"""CREATE SCHEMA app; CREATE TABLE app.t (id int);
+            ALTER DATABASE {self.database} SET search_path = public, app""")
+        self.feed({"id": 0})
+        self.writing("id INT")
+        self.once()
+        self.assertEqual(self.sql("SELECT table_name FROM app.wasmhost_commits"), [("t",)])
+
+    def test_infinity_in_a_lookup_table_is_the_last_time(self):
+        self.sql("""CREATE TABLE t (id int, until timestamptz, since date);
+            INSERT INTO t VALUES (0, 'infinity', '-infinity'), (1, NULL, '2024-01-01')""")
+        self.feed(*numbered(2))
+        self.job(f"""CREATE SOURCE s (id INT) USING json OPTIONS (path = 'in');
+            CREATE TABLE t USING postgres OPTIONS (url = '{self.url}', table = 't');
+            SELECT year(until) AS a, year(since) AS b FROM s JOIN t USING (id)""")
+        self.assertEqual(self.once(), [{"a": 9999, "b": 1}, {"b": 2024}])
 
     def test_names_stay_names(self):
         self.sql('CREATE SCHEMA "a.b"')
@@ -211,8 +241,20 @@ class Rows(PostgresCase):
                 "CREATE UNIQUE INDEX",
             ),
             ("id int); INSERT INTO t VALUES (1", "max(id) AS id FROM s", "", "would be replaced"),
+            (
+                "id int UNIQUE); CREATE TABLE child (id int REFERENCES t (id)",
+                "max(id) AS id FROM s",
+                "",
+                "a foreign key",
+            ),
+            (
+                "id int UNIQUE, n int GENERATED ALWAYS AS IDENTITY",
+                "id, 1 AS n FROM s",
+                "id",
+                "only be updated to DEFAULT",
+            ),
         ]:
-            self.sql(f"DROP TABLE IF EXISTS t; CREATE TABLE t ({columns})")
+            self.sql(f"DROP TABLE IF EXISTS t CASCADE; CREATE TABLE t ({columns})")
             self.writing("id INT", f"SELECT {query}", key)
             self.once(code=UNUSABLE, says=says)
         self.job((self.dir / "job.sql").read_text().replace("USING postgres", "USING jdbc"))
@@ -329,7 +371,8 @@ class Delivery(PostgresCase):
         self.once()
         user = self.database
         self.sql(f"""CREATE USER {user} PASSWORD 'hunter2@'; GRANT INSERT ON t TO {user};
-            GRANT SELECT, INSERT, UPDATE ON wasmhost_commits TO {user}""")
+            GRANT SELECT, INSERT, UPDATE ON wasmhost_commits TO {user};
+            ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t WITH CHECK (id = 0)""")
         self.feed({"id": 0})
         shutil.copy(self.server.data / "certificate.pem", self.dir / "ca.pem")
         servers.self_signed(self.dir / "other.pem")
@@ -347,4 +390,15 @@ class Delivery(PostgresCase):
             self.writing("id INT")
             self.once(code=UNUSABLE if says else 0, says=says)
             self.assertNotIn("hunter", self.said + self.call("check", "job.sql"))
+        self.feed({"id": 1})
+        self.once(code=SOME_REJECTED, says="row-level security")
         self.assertEqual(self.ids(), [0])
+        self.sql(f"REVOKE INSERT ON t FROM {user}")
+        self.once(code=UNUSABLE, says="permission denied")
+
+    def test_a_password_that_is_not_escaped_is_not_shown(self):
+        for password in ["a@hunter", "1?hunter"]:
+            self.url = f"postgres://test:{password}@127.0.0.1/d?hostaddr=127.0.0.1&port={self.server.ports[0]}"
+            self.writing("id INT")
+            self.call("check", "job.sql", code=UNUSABLE, says="%40")
+            self.assertNotIn("hunter", self.said)

@@ -40,8 +40,13 @@ def order(r):
     def item():
         return {"name": values.text(r), "sizes": values.several(r, lambda: values.whole(r, 32))}
 
-    fields = {name: values.whole(r, int(name[-2:])) for name in ["i32", "i64", "s32", "s64", "sf32", "sf64"]}
-    fields |= {name: values.whole(r, int(name[-2:]), False) for name in ["u32", "u64", "f32", "f64"]}
+    fields = {
+        name: values.whole(r, int(name[-2:]))
+        for name in ["i32", "i64", "s32", "s64", "sf32", "sf64"]
+    }
+    fields |= {
+        name: values.whole(r, int(name[-2:]), False) for name in ["u32", "u64", "f32", "f64"]
+    }
     fields |= {"single": values.single(r), "wide": values.double(r), "flag": True}
     fields |= {"text": values.text(r), "blob": values.binary(r), "state": r.choice([0, 1, -1])}
     fields |= {"maybe": r.choice([0, 1]), **r.choice([{"card": ""}, {"account": 0}])}
@@ -120,6 +125,26 @@ class Topics(RegistryCase):
         self.declare("name STRING, n BIGINT, price DECIMAL(5,2), day DATE", "format = 'protobuf'")
         new = {"name": "", "n": 5, "price": -12.3, "day": "0099-02-01"}
         self.assertEqual(self.once(), [{"name": "tea", "n": 0}, new])
+
+    def test_fields_are_found_when_their_package_and_their_message_are_renamed(self):
+        old = "package v1; message M { A a = 1; double d = 2; message A { string city = 1; } }"
+        text = 'syntax = "proto3"; ' + old
+        id = self.registry.register_schema(f"{self.source}-value", Schema(text, "PROTOBUF"))
+        self.produce(
+            struct.pack(">bIb", 0, id, 0) + b"\x0a\x03\x0a\x01x\x11" + struct.pack("<d", -0.0)
+        )
+        new = "package v2; message M { B b = 1; double d = 2; message B { string town = 1; } }"
+        (self.dir / "new.proto").write_text('syntax = "proto3"; ' + new)
+        self.declare(
+            options="format = 'protobuf', schemaFile = 'new.proto'",
+            query="SELECT b.town, STRING(d) AS d FROM s",
+        )
+        self.assertEqual(self.once(), [{"town": "x", "d": "-0.0"}])
+
+    def test_a_message_of_another_type_with_none_of_the_columns_is_rejected(self):
+        self.produce(*self.framed(Order.Line(number=1)))
+        self.declare(options="format = 'protobuf'")
+        self.assertEqual(self.once(code=SOME_REJECTED, says="it is a `Line`"), [])
 
     def test_a_sink_keeps_the_numbers_of_its_fields_when_its_columns_change(self):
         sink = "format = 'protobuf', keyFormat = 'protobuf'"

@@ -160,8 +160,8 @@ pub struct Run {
     pub from: Option<String>,
 
     /// The kafka://HOST:PORT/TOPIC, statsd://HOST:PORT or folder to write to. A folder gets JSON,
-    /// unless its name ends in .csv, .tsv, .txt or .parquet. Add .gz or .zst to compress [default:
-    /// standard output]
+    /// unless its name ends in .csv, .tsv, .txt, .parquet, .avro or .delta. Add .gz or .zst to
+    /// compress text [default: standard output]
     #[arg(long, value_name = "DIR", help_heading = WITHOUT_A_FILE)]
     pub to: Option<String>,
 

@@ -66,9 +66,16 @@ impl Address {
     fn parse(url: &str, base: &Path) -> Result<Self, String> {
         let url = url.strip_prefix("jdbc:").unwrap_or(url);
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
-            return Err("expected a URL such as 'postgresql://user@host:5432/database'".into());
+            return Err("expected a URL such as 'postgresql://host:5432/database'".into());
         }
         let (place, query) = url.split_once('?').unwrap_or((url, ""));
+        // The rest of the password would be taken for a host or a parameter, and be shown as that.
+        let mut names = query.split('&').filter_map(|it| it.split('=').next());
+        if place.matches('@').count() > 1 || names.any(|name| name.contains('@')) {
+            return Err(
+                "its password must have %40 for `@` and %3F for `?`, or be in `password`".into()
+            );
+        }
         let (mut of_tls, mut others) = (HashMap::new(), Vec::new());
         for parameter in query.split('&') {
             match parameter.split_once('=').filter(|(name, _)| OF_TLS.contains(name)) {

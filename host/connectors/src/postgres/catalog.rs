@@ -9,14 +9,20 @@ use wasmhost_formats::same_name;
 use super::database::Fault;
 use super::names::TableName;
 
-const RELATION: &str =
-    "SELECT relkind IN ('r', 'p') AND NOT relrowsecurity FROM pg_class WHERE oid = to_regclass($1)";
+const RELATION: &str = "
+    SELECT relkind IN ('r', 'p') AND NOT relrowsecurity,
+        EXISTS (SELECT FROM pg_constraint WHERE confrelid = pg_class.oid AND conrelid <> confrelid)
+    FROM pg_class WHERE oid = to_regclass($1)";
 
+/// A domain may be over another.
 const COLUMNS: &str = "
-    SELECT attname::text, coalesce(nullif(typbasetype, 0), atttypid), greatest(atttypmod, typtypmod),
-        format_type(atttypid, atttypmod), format_type(coalesce(nullif(typbasetype, 0), atttypid), -1), typtype = 'e',
-        attnotnull AND NOT atthasdef AND attidentity = '', attgenerated <> ''
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    SELECT attname::text, base.oid, modifier, format_type(atttypid, atttypmod), format_type(base.oid, -1),
+        typtype = 'e', attnotnull AND NOT atthasdef AND attidentity = '', attgenerated <> ''
+    FROM pg_attribute, LATERAL (
+        WITH RECURSIVE layers (oid, modifier) AS (
+            SELECT atttypid, atttypmod UNION ALL
+            SELECT typbasetype, greatest(modifier, typtypmod) FROM layers JOIN pg_type USING (oid) WHERE typtype = 'd')
+        SELECT oid, modifier, typtype FROM layers JOIN pg_type USING (oid) WHERE typtype <> 'd') AS base
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
 /// Those that ON CONFLICT can go by.
@@ -30,6 +36,8 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// COPY can write to it, as it cannot to a view or under row security.
     pub takes_copy: bool,
+    /// A foreign key of another table refers to it.
+    pub is_referenced: bool,
 }
 
 pub struct Column {
@@ -66,6 +74,7 @@ impl Relation {
         Ok(Some(Self {
             columns: columns.collect::<Result<_, _>>()?,
             takes_copy: found.try_get(0)?,
+            is_referenced: found.try_get(1)?,
         }))
     }
 

@@ -85,7 +85,7 @@ impl Database {
     }
 }
 
-fn is_transient(error: &postgres::Error) -> bool {
+pub fn is_transient(error: &postgres::Error) -> bool {
     let Some(code) = error.code() else {
         let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
         return error.is_closed() || causes.any(|cause| cause.is::<io::Error>());
@@ -98,6 +98,18 @@ fn explain(error: &postgres::Error) -> String {
         (Some(message), _) => message.into(),
         (_, Some(cause)) if cause.to_string().contains("certificate") => cause.to_string(),
         _ => root_cause(error),
+    }
+}
+
+impl Fault {
+    /// What the server will not do is then a reason not to start, and no failure of a running job.
+    pub fn at_start(self, what: &str) -> Self {
+        match self {
+            Self::Server(error) if !is_transient(&error) => {
+                Diagnostic::new(format!("{what}: {}", explain(&error))).into()
+            }
+            other => other,
+        }
     }
 }
 

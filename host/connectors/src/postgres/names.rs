@@ -21,7 +21,7 @@ pub fn check(name: &str) -> Result<(), String> {
 /// It is shown as a statement has it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TableName {
-    schema: Option<String>,
+    pub schema: Option<String>,
     pub name: String,
 }
 
@@ -47,11 +47,6 @@ impl TableName {
             (Some(name), schema, None) => Ok(Self { schema, name }),
             _ => Err("expected 'name' or 'schema.name'".into()),
         }
-    }
-
-    /// Another table of the same schema.
-    pub fn beside(&self, name: &str) -> Self {
-        Self { schema: self.schema.clone(), name: name.into() }
     }
 }
 

@@ -120,6 +120,11 @@ fn read(
                 format!("replace(encode({name}, 'base64'), chr(10), '') AS {alias}")
             }
             (_, DataType::Utf8) => format!("{name}::text AS {alias}"),
+            // As in Spark.
+            (Some(Type::DATE | Type::TIMESTAMP | Type::TIMESTAMPTZ), _) => format!(
+                "CASE {name} WHEN 'infinity' THEN '9999-12-31 23:59:59.999'
+                    WHEN '-infinity' THEN '0001-01-01' ELSE {name} END AS {alias}"
+            ),
             _ => format!("{name} AS {alias}"),
         })
     });
@@ -135,7 +140,8 @@ fn read(
         let mut failures = Failures::default();
         let columns = from_objects(&objects, schema.fields(), &mut failures)?;
         bytes += columns.iter().map(|column| size_in_bytes(column)).sum::<usize>();
-        let problem = failures.into_sorted().into_iter().next().map(|(_, reason)| reason);
+        let problem = failures.into_sorted().into_iter().next();
+        let problem = problem.map(|(_, reason)| format!("{reason}; declare a type that holds it"));
         if let Some(problem) = problem.or_else(|| (bytes > MAX_BYTES).then(|| TOO_LARGE.into())) {
             return Err(Error::Failed(format!("{table}: {problem}")).into());
         }

@@ -20,6 +20,8 @@ use crate::wire::{Names, conform, decimals, lists, misfit, structs};
 
 /// For each row that has a value, the bytes from that value on.
 type Values<'a> = [Option<&'a [u8]>];
+/// A branch of a union, with the values of the rows that take it.
+type Branch<'a, 'v> = (Type<'a>, Vec<Option<&'v [u8]>>);
 
 /// How values of one type are read. Fields are found by the names that the wanted type has.
 #[derive(Clone, Copy)]
@@ -74,24 +76,31 @@ impl<'a> Reading<'a> {
         if !matches!(self.writer.kind, Kind::Union(_) | Kind::Null) {
             return self.branch(self.writer).single(values, to, failures);
         }
-        let branches = self.branches(values);
+        self.merged(&Vec::from_iter(&self.branches(values)), values.len(), to, failures)
+    }
+
+    /// One column for the values of several branches.
+    fn merged(
+        self,
+        branches: &[&Branch<'a, '_>],
+        rows: usize,
+        to: &DataType,
+        failures: &mut Failures,
+    ) -> Result<ArrayRef> {
         let parts = branches.iter().map(|(of, own)| self.branch(*of).single(own, to, failures));
         match &parts.collect::<Result<Vec<_>>>()?[..] {
-            [] => Ok(new_null_array(to, values.len())),
+            [] => Ok(new_null_array(to, rows)),
             [only] => Ok(only.clone()),
             parts => {
                 let part = |row: usize| branches.iter().position(|(_, own)| own[row].is_some());
-                let places = (0..values.len()).map(|row| (part(row).unwrap_or(0), row));
-                Ok(interleave(
-                    &Vec::from_iter(parts.iter().map(|it| &**it)),
-                    &Vec::from_iter(places),
-                )?)
+                let places = Vec::from_iter((0..rows).map(|row| (part(row).unwrap_or(0), row)));
+                Ok(interleave(&Vec::from_iter(parts.iter().map(|it| &**it)), &places)?)
             }
         }
     }
 
-    /// Each branch but `null` that some rows take, with the values of those rows.
-    fn branches<'v>(self, values: &Values<'v>) -> Vec<(Type<'a>, Vec<Option<&'v [u8]>>)> {
+    /// Each branch but `null` that some rows take.
+    fn branches<'v>(self, values: &Values<'v>) -> Vec<Branch<'a, 'v>> {
         let Kind::Union(branches) = self.writer.kind() else {
             return self.writer.members().into_iter().map(|it| (it, values.to_vec())).collect();
         };
@@ -135,17 +144,15 @@ impl<'a> Reading<'a> {
         for ((of, own), number) in branches.iter().zip(&numbers) {
             for row in (0..own.len()).filter(|row| own[*row].is_some()) {
                 present[row] = Some(());
-                if number.is_none() || numbers.iter().filter(|it| *it == number).count() > 1 {
+                if number.is_none() {
                     failures.push(row, format!("it is a `{}`, which has no member", of.name));
                 }
             }
         }
         structs(&present, fields, failures, |_, field, failures| {
-            match numbers.iter().position(|it| *it == member_number(field)).map(|at| &branches[at])
-            {
-                Some((of, own)) => self.branch(*of).single(own, field.data_type(), failures),
-                None => Ok(new_null_array(field.data_type(), values.len())),
-            }
+            let own = branches.iter().zip(&numbers).filter(|(_, it)| **it == member_number(field));
+            let own = Vec::from_iter(own.map(|(branch, _)| branch));
+            self.merged(&own, values.len(), field.data_type(), failures)
         })
     }
 
@@ -266,7 +273,7 @@ impl<'a> Reading<'a> {
             Kind::Int | Kind::Long => to.is_numeric(),
             _ => *to == DataType::Binary,
         };
-        Ok(match (self.writer.logical.filter(|_| !is_plain), kind) {
+        Ok(match (self.logical().filter(|_| !is_plain), kind) {
             (Some(Logical::Decimal { scale, .. }), _) => {
                 let numbers = contents(failures).into_iter().map(|it| Some((it?, scale.into())));
                 decimals::column(numbers, to, failures)?
@@ -310,6 +317,18 @@ impl<'a> Reading<'a> {
         })
     }
 
+    /// The reader may give a meaning to values that were written without one.
+    fn logical(self) -> Option<Logical> {
+        let is_alike = |reader: &Type| match (self.writer.kind(), reader.kind()) {
+            (Kind::Fixed(written), Kind::Fixed(known)) => written == known,
+            kinds => matches!(
+                kinds,
+                (Kind::Int | Kind::Long, Kind::Int | Kind::Long) | (Kind::Bytes, Kind::Bytes)
+            ),
+        };
+        self.writer.logical.or_else(|| self.reader.filter(is_alike)?.logical)
+    }
+
     fn symbol(self, written: &'a String) -> Result<&'a String, &'static str> {
         let reader = self.reader.filter(|_| self.resolves_symbols);
         let Some((reader, Kind::Enum(known))) = reader.map(|it| (it, it.kind())) else {
@@ -324,8 +343,14 @@ impl<'a> Reading<'a> {
 /// The place of the one of a reader's `members` that takes a writer's.
 fn counterpart(writer: Type, members: &[Type]) -> Option<usize> {
     use Kind::{Bytes, Double, Float, Int, Long, String};
-    let is_same = |it: &Type| {
-        it.name == writer.name && discriminant(it.kind()) == discriminant(writer.kind())
+    let is_alike = |it: &Type| discriminant(it.kind()) == discriminant(writer.kind());
+    let is_namesake = |it: &Type| is_alike(it) && it.name == writer.name;
+    let is_same = |it: &Type| is_namesake(it) && it.namespace == writer.namespace;
+    let is_renamed = |it: &Type| {
+        let aliases = it.attributes.get("aliases").and_then(|all| all.as_array());
+        let mut names =
+            aliases.into_iter().flatten().filter_map(|it| it.as_str()?.rsplit('.').next());
+        is_alike(it) && names.any(|name| name == writer.name)
     };
     let is_promoted = |it: &Type| {
         matches!(
@@ -337,10 +362,8 @@ fn counterpart(writer: Type, members: &[Type]) -> Option<usize> {
                 | (Bytes, String)
         )
     };
-    // Two members may differ only in their namespaces.
-    let is_itself = |it: &Type| std::ptr::eq(it.kind(), writer.kind());
-    let find = |is_fit: &dyn Fn(&Type) -> bool| members.iter().position(is_fit);
-    find(&is_itself).or_else(|| find(&is_same)).or_else(|| find(&is_promoted))
+    let rules: [&dyn Fn(&Type) -> bool; 4] = [&is_same, &is_namesake, &is_renamed, &is_promoted];
+    rules.into_iter().find_map(|is_fit| members.iter().position(is_fit))
 }
 
 fn each<'v, T, Output: FromIterator<Option<T>>>(

@@ -30,6 +30,8 @@ pub struct Node {
     pub attributes: Map<String, Value>,
     /// Its name without a namespace, or else that of its kind.
     pub name: String,
+    /// Empty unless it has a name of its own.
+    pub namespace: String,
 }
 
 /// The types of Avro's specification.
@@ -209,6 +211,7 @@ impl Parser {
             _ => (Kind::Record(Vec::new()), Some(typed::<Vec<_>>(&mut attributes, "fields")?)),
         };
         let id = self.add(name, kind, attributes);
+        self.nodes[id.0].namespace = namespace.into();
         self.named.insert(format!("{namespace}.{name}").trim_start_matches('.').into(), id);
         if let Some(fields) = fields {
             let fields = fields.into_iter().map(|field| self.field(field, namespace));
@@ -227,7 +230,13 @@ impl Parser {
 
     fn add(&mut self, name: &str, kind: Kind, attributes: Map<String, Value>) -> Id {
         let logical = logical(&kind, &attributes);
-        self.nodes.push(Node { kind, logical, attributes, name: name.into() });
+        self.nodes.push(Node {
+            kind,
+            logical,
+            attributes,
+            name: name.into(),
+            namespace: String::new(),
+        });
         Id(self.nodes.len() - 1)
     }
 }

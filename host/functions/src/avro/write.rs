@@ -86,9 +86,10 @@ impl<'a> Type<'a> {
         }
         members.sort_by_key(|member| plain_type(*member) != *column.data_type());
         let mut refusal = None;
-        let mut writers = members.into_iter().map(|member| tagged(member, column));
-        let fitting = writers.find_map(|it| it.map_err(|why| _ = refusal.get_or_insert(why)).ok());
-        fitting.ok_or_else(|| refusal.unwrap_or("its union takes only NULL".into()))
+        let writers = members.into_iter().map(|member| tagged(member, column));
+        let fitting =
+            writers.filter_map(|it| it.map_err(|why| _ = refusal.get_or_insert(why)).ok());
+        fitting.reduce(either).ok_or_else(|| refusal.unwrap_or("its union takes only NULL".into()))
     }
 
     /// For values that are not NULL, in a type that is no union.
@@ -244,6 +245,17 @@ impl<'a> Type<'a> {
             _ => return None,
         })
     }
+}
+
+/// `second` gets the values that `first` cannot hold.
+fn either<'a>(first: Writer<'a>, second: Writer<'a>) -> Writer<'a> {
+    Box::new(move |row, out| {
+        let start = out.len();
+        first(row, out).or_else(|reason| {
+            out.truncate(start);
+            second(row, out).or(Err(reason))
+        })
+    })
 }
 
 fn items<'a>(write: Writer<'a>, lists: Lists) -> Writer<'a> {

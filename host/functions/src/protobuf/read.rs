@@ -88,18 +88,20 @@ impl Reading<'_> {
     }
 
     fn structs(self, all: &Messages, fields: &Fields, failures: &mut Failures) -> Result<ArrayRef> {
-        let reader = self.reader.filter(|reader| reader.full_name() == self.writer.full_name());
-        let [written, known] = [Some(self.writer), reader].map(|it| {
+        let [written, known] = [Some(self.writer), self.reader].map(|it| {
             let fields = Vec::from_iter(it.iter().flat_map(|it| it.fields()));
             let names = Names::new(fields.iter().map(FieldDescriptor::name));
             move |name: &str| names.find(name).map(|at| fields[at].clone())
         });
         structs(all, fields, failures, |_, column, failures| {
+            let is_taken = |field: &FieldDescriptor| known(field.name()).is_some();
             let (known, to) = (known(column.name()), column.data_type());
-            let by_number = known.as_ref().and_then(|known| self.writer.get_field(known.number()));
-            // A registry lets a number be used again for another type.
-            let by_number =
-                by_number.filter(|it| known.as_ref().is_some_and(|known| is_kin(it, known)));
+            // A registry lets a number be used again for another field.
+            let by_number = known.as_ref().and_then(|known| {
+                self.writer
+                    .get_field(known.number())
+                    .filter(|it| is_kin(it, known) && !is_taken(it))
+            });
             let written = written(column.name()).or(by_number);
             let Some(field) = written.as_ref().or(known.as_ref()) else {
                 return Ok(new_null_array(to, all.len()));
@@ -234,7 +236,9 @@ fn is_kin(a: &FieldDescriptor, b: &FieldDescriptor) -> bool {
 }
 
 fn given<'a>(message: &'a DynamicMessage, field: &FieldDescriptor) -> Option<&'a Value> {
-    match message.has_field(field).then(|| message.get_field(field))? {
+    // `has_field` takes -0.0 for a zero that was left out.
+    let is_float = || matches!(field.kind(), Kind::Float | Kind::Double);
+    match (message.has_field(field) || is_float()).then(|| message.get_field(field))? {
         Cow::Borrowed(value) => Some(value),
         Cow::Owned(_) => None,
     }

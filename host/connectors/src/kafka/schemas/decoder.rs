@@ -8,6 +8,7 @@ use arrow::compute::interleave;
 use arrow::datatypes::{DataType, Field, Fields};
 use wasmhost_core::format::Decoder;
 use wasmhost_core::{Diagnostic, Failures, Result};
+use wasmhost_formats::same_name;
 use wasmhost_functions::protobuf::{Mapping, message_at};
 use wasmhost_functions::{avro, protobuf};
 
@@ -148,6 +149,10 @@ impl SchemaDecoder {
         let (groups, mut parts) = (self.groups(records, failures)?, Vec::new());
         for Group { writer, rows, datums } in &groups {
             let mut own = Failures::default();
+            if !is_one && is_foreign(writer, self.reader()?, columns) {
+                let reason = format!("it is a `{}`, which has none of the columns", writer.name());
+                (0..rows.len()).for_each(|at| own.push(at, &reason));
+            }
             parts.push(read(writer, self.reader()?, datums, columns, is_one, &mut own)?);
             failures.absorb(own, |at| rows[at]);
         }
@@ -163,6 +168,14 @@ impl SchemaDecoder {
             |at: usize| Ok(interleave(&Vec::from_iter(parts.iter().map(|it| &*it[at])), &places)?);
         (0..columns.len()).map(merged).collect()
     }
+}
+
+/// Whether records are of another type than the reader's, and would be NULL in every column.
+fn is_foreign(writer: &Schema, reader: Option<&Schema>, columns: &Fields) -> bool {
+    let is_column = |name: &String| columns.iter().any(|it| same_name(it.name(), name));
+    let fields = || Some(writer.field_names()).filter(|all| !all.is_empty() && !columns.is_empty());
+    reader.is_some_and(|it| it.name() != writer.name())
+        && fields().is_some_and(|all| !all.iter().any(is_column))
 }
 
 /// The one column takes all of a record if it `is_one`.
@@ -188,6 +201,8 @@ fn read(
         Schema::Protobuf(writer) => {
             let reader =
                 if let Some(Schema::Protobuf(reader)) = reader { Some(reader) } else { None };
+            // The numbers of another message mean nothing in this one.
+            let reader = reader.filter(|reader| reader.name() == writer.name());
             let reading = protobuf::Reading { writer, reader, mapping: Mapping::SOURCES };
             let to =
                 if is_one { columns[0].data_type() } else { &DataType::Struct(columns.clone()) };

@@ -24,6 +24,7 @@ use crate::kafka::http::{self, Http};
 pub const URL: &str = "schemaRegistryUrl";
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const GUIDS: &str = "guids";
 /// The most schemas that one may refer to, directly or not.
 const MAX_REFERENCES: usize = 1000;
 
@@ -38,7 +39,7 @@ pub struct Registry {
     watch: OnceLock<Watch>,
     /// What has worked once and fails later may be the registry's fault, and is waited for.
     has_answered: AtomicBool,
-    known: Mutex<HashMap<SchemaId, Parsed>>,
+    known: Mutex<HashMap<SchemaId, Schema>>,
 }
 
 /// A schema as a registry takes and gives it.
@@ -98,16 +99,21 @@ impl Registry {
     pub fn schema(&self, id: SchemaId) -> Result<Parsed> {
         // Other workers wait here, since they will want the same schema.
         let mut known = lock(&self.known);
-        if let Some(parsed) = known.get(&id) {
-            return Ok(parsed.clone());
+        if let Some(schema) = known.get(&id) {
+            return Ok(Ok(schema.clone()));
         }
         let entry = match id {
             SchemaId::Number(number) if number > i32::MAX as u32 => None,
             SchemaId::Number(_) => self.ask(&["schemas", "ids", &id.to_string()], None)?,
-            SchemaId::Guid(_) => self.ask(&["schemas", "guids", &id.to_string()], None)?,
+            SchemaId::Guid(_) => {
+                // One that knows no GUIDs answers as a proxy with no registry behind it does. So an
+                // outage is waited for by a question that every registry knows.
+                self.ask::<Entry>(&["schemas", "ids", &i32::MAX.to_string()], None)?;
+                self.ask(&["schemas", GUIDS, &id.to_string()], None)?
+            }
         };
         let Some(entry) = entry else { return Ok(Err("the registry does not have it".into())) };
-        Ok(known.entry(id).or_insert(self.parse(entry)?).clone())
+        Ok(self.parse(entry)?.inspect(|schema| _ = known.insert(id, schema.clone())))
     }
 
     /// The id and the schema of a subject's last version, if there is such a subject.
@@ -203,8 +209,8 @@ impl Registry {
                 })?;
             let Complaint { error_code, message } =
                 serde_json::from_slice(&answer).unwrap_or_default();
-            let is_absent =
-                status == StatusCode::NOT_FOUND && (40401..=40499).contains(&error_code);
+            let is_absent = status == StatusCode::NOT_FOUND
+                && ((40401..=40499).contains(&error_code) || path.starts_with(&["schemas", GUIDS]));
             let found = status.is_success().then(|| serde_json::from_slice(&answer).ok()).flatten();
             if found.is_some() || is_absent {
                 self.has_answered.store(true, Ordering::Relaxed);

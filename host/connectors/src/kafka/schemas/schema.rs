@@ -47,6 +47,21 @@ pub enum Schema {
 }
 
 impl Schema {
+    /// That of its record or message, without a namespace.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Avro(schema) => schema.root().name.clone(),
+            Self::Protobuf(message) => message.name().into(),
+        }
+    }
+
+    pub fn field_names(&self) -> Vec<String> {
+        match self {
+            Self::Avro(schema) => schema.root().fields().iter().map(|it| it.name.clone()).collect(),
+            Self::Protobuf(message) => message.fields().map(|it| it.name().into()).collect(),
+        }
+    }
+
     /// `references` have the name and the text of all that it refers to, each after what that refers to.
     pub fn parse(
         language: Language,

@@ -72,7 +72,8 @@ impl Payload {
 
     /// Whether a header of a message may say what schema it has.
     pub fn has_registry(&self) -> bool {
-        self.registry.is_some() && self.schemas.is_some()
+        let has_schemas = self.schemas.is_some() || matches!(self.keys, Some(Keys::Schemas(_)));
+        self.registry.is_some() && has_schemas
     }
 
     pub fn open(&self, watch: &Watch) -> Result<()> {

@@ -45,6 +45,13 @@ impl<'a> Layout<'a> {
                 "the query lacks `{name}`, which is NOT NULL in {table} and has no default"
             )));
         }
+        if *mode == Mode::Replace && relation.is_referenced {
+            let problem =
+                format!("a foreign key refers to {table}, so its rows cannot be replaced");
+            return Err(
+                Diagnostic::new(problem).help("give the sink a `PRIMARY KEY (…)` to upsert")
+            );
+        }
         let takes_copy = relation.takes_copy && targets.iter().all(Target::is_as_stored);
         Ok(Self { table, mode, targets, takes_copy })
     }

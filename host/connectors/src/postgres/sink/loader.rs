@@ -12,7 +12,6 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBat
 use arrow::compute::{concat_batches, filter, filter_record_batch, is_not_null};
 use arrow::datatypes::{DataType, Int64Type};
 use postgres::Transaction;
-use postgres::error::DbError;
 use twox_hash::XxHash64;
 use wasmhost_core::connector::Original;
 use wasmhost_core::{Failures, Result};
@@ -22,16 +21,18 @@ use wasmhost_functions::cast::cast;
 use super::layout::{Layout, Target};
 use super::outbox::Reader;
 use super::{Mode, copy};
-use crate::postgres::database::Fault;
-use crate::postgres::names::quoted;
+use crate::postgres::database::{Fault, is_transient};
+use crate::postgres::names::{TableName, quoted};
 use crate::rolling::size_of;
 
 /// So much goes in one statement. More would make the search for a refused row longer.
 const STATEMENT_BYTES: usize = 8 << 20;
 
 /// How the codes of errors begin that a row may cause: those of its values, of constraints, of two rows
-/// for one key, of a view's check, of an index entry that is too large, and of a trigger's RAISE.
-const OF_A_ROW: [&str; 6] = ["22", "23", "21000", "44000", "54000", "P0001"];
+/// for one key, of a view's check, of an index entry that is too large, and of a trigger's own.
+const OF_A_ROW: [&str; 6] = ["22", "23", "21000", "44000", "54000", "P0"];
+/// What in the server refuses a row under a code that says nothing of that: RAISE, and row security.
+const REFUSING_ROUTINES: [&str; 2] = ["exec_stmt_raise", "ExecWithCheckOptions"];
 
 /// The number of a row within its batch, the row, and the reason.
 pub type Refusal = (i64, (Original, String));
@@ -50,13 +51,11 @@ impl<'a> Loader<'a> {
     pub fn new(layout: &'a Layout) -> Self {
         let Layout { table, mode, targets, .. } = layout;
         let names = listed(targets.iter().map(|it| quoted(&it.column.name)));
-        let mut begin =
-            if **mode == Mode::Replace { format!("DELETE FROM {table};") } else { String::new() };
         if layout.takes_copy && !matches!(mode, Mode::Upsert(_)) {
             let copy = format!("COPY {table} ({names}) FROM STDIN (FORMAT binary)");
             return Self {
                 layout,
-                begin,
+                begin: String::new(),
                 before: String::new(),
                 copy,
                 after: None,
@@ -68,7 +67,7 @@ impl<'a> Loader<'a> {
         let mut hasher = XxHash64::with_seed(0);
         hasher.write(columns.as_bytes());
         let staging = format!("pg_temp.wasmhost_{:016x}", hasher.finish());
-        begin += &format!(
+        let begin = format!(
             "CREATE TABLE IF NOT EXISTS {staging} ({columns}, number int8, is_delete bool)"
         );
         let (before, copy) =
@@ -83,6 +82,17 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// Runs the statements on no rows, for the server to say what stands in their way.
+    pub fn rehearse(&self, transaction: &mut Transaction) -> Result<(), Fault> {
+        let Layout { table, mode, .. } = self.layout;
+        lock(transaction, table)?;
+        transaction.batch_execute(&self.begin)?;
+        if **mode == Mode::Replace {
+            transaction.batch_execute(&format!("DELETE FROM {table} WHERE false"))?;
+        }
+        self.send(transaction, &[])
+    }
+
     /// Passes over the rows that were refused `earlier`, and gives those that are refused now.
     pub fn load(
         mut self,
@@ -91,6 +101,9 @@ impl<'a> Loader<'a> {
         earlier: &BTreeSet<i64>,
     ) -> Result<Vec<Refusal>, Fault> {
         transaction.batch_execute(&self.begin)?;
+        if *self.layout.mode == Mode::Replace {
+            transaction.batch_execute(&format!("DELETE FROM {}", self.layout.table))?;
+        }
         let (schema, mut all, mut count) = (all.schema(), all.peekable(), 0);
         while all.peek().is_some() {
             let (mut parts, mut bytes) = (Vec::new(), 0);
@@ -121,11 +134,7 @@ impl<'a> Loader<'a> {
             Some((_, reason)) => reason,
             None if count == 0 => return Ok(()),
             None => match self.send(transaction, &columns) {
-                Err(Fault::Server(error))
-                    if let Some(reason) = error.as_db_error().and_then(of_a_row) =>
-                {
-                    reason
-                }
+                Err(Fault::Server(error)) if let Some(reason) = of_a_row(&error) => reason,
                 outcome => return outcome,
             },
         };
@@ -189,6 +198,11 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// Keeps the table's columns as they are until the transaction ends.
+pub fn lock(transaction: &mut Transaction, table: &TableName) -> Result<(), Fault> {
+    Ok(transaction.batch_execute(&format!("LOCK TABLE {table} IN ROW EXCLUSIVE MODE"))?)
+}
+
 /// The statements that take rows from `staging` to the table.
 fn transfer(Layout { table, mode, targets, .. }: &Layout, staging: &str) -> String {
     let name = |at: usize| quoted(&targets[at].column.name);
@@ -225,7 +239,9 @@ fn listed(items: impl Iterator<Item = String>) -> String {
 }
 
 /// The reason, if the error may be the fault of a row.
-fn of_a_row(error: &DbError) -> Option<String> {
-    let is_of_a_row = OF_A_ROW.iter().any(|start| error.code().code().starts_with(start));
+fn of_a_row(error: &postgres::Error) -> Option<String> {
+    let error = error.as_db_error().filter(|_| !is_transient(error))?;
+    let is_of_a_row = OF_A_ROW.iter().any(|start| error.code().code().starts_with(start))
+        || error.routine().is_some_and(|it| REFUSING_ROUTINES.contains(&it));
     is_of_a_row.then(|| format!("PostgreSQL refuses it: {}", error.message()))
 }

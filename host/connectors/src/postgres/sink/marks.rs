@@ -39,13 +39,23 @@ impl Marks {
         hasher.write(format!("{table} {sink}").as_bytes());
         Self {
             client_name: format!("wasmhost {:016x} {sink}", hasher.finish()),
-            marks: table.beside(NAME),
+            marks: TableName { schema: table.schema.clone(), name: NAME.into() },
             table: table.clone(),
             sink,
             run: CommitId::new(0).id,
             expected: [None, None],
             is_claimed: false,
         }
+    }
+
+    /// Finds the schema in which the search path has the sink's table, or would create it.
+    pub fn locate(&mut self, transaction: &mut Transaction) -> Result<(), Fault> {
+        let query = "SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace AS own
+            ON own.oid = relnamespace WHERE pg_class.oid = to_regclass($1)), current_schema())::text";
+        let found = transaction.query_typed(query, &[(&self.table.to_string(), Type::TEXT)])?.pop();
+        let found = found.map_or(Ok(None), |row| row.try_get(0))?;
+        self.marks.schema = self.table.schema.clone().or(found);
+        Ok(())
     }
 
     /// `$1` and `$2` of `statement` are the key of its row, and `more` follow.

@@ -143,15 +143,18 @@ impl Sink<Rows> for PostgresSink {
         (database.watch, self.outbox.folder) =
             (Some(opening.watch.clone()), opening.folder.clone());
         let mark = database.transact(&format!("read {table}"), |mut transaction| {
+            marks.locate(&mut transaction)?;
             let Some(relation) = Relation::find(&mut transaction, table)? else { return Ok(None) };
-            Layout::new(table, &relation, schema, mode)?.check_key(&mut transaction)?;
+            let layout = Layout::new(table, &relation, schema, mode)?;
+            layout.check_key(&mut transaction)?;
             let mark = marks.read(&mut transaction)?;
             if *replaces_unasked && mark.is_none() && has_rows(&mut transaction, table)? {
                 let diagnostic = Diagnostic::new(format!("the rows of {table} would be replaced, and this job has not written them"));
                 let help = "give the sink a `PRIMARY KEY (…)` to upsert, or set outputMode = 'complete' to replace them";
                 return Err(diagnostic.help(help).into());
             }
-            Ok(mark)
+            let rehearsed = Loader::new(&layout).rehearse(&mut transaction);
+            rehearsed.map(|()| mark).map_err(|it| it.at_start(&format!("cannot write to {table}")))
         })?;
         marks.expected = [mark.clone(), opening.last.cloned().or(mark.clone())];
         Ok(SinkStatus::Marked(mark))
@@ -183,7 +186,7 @@ impl Sink<Rows> for PostgresSink {
             if !marks.advance(&mut transaction, batch)? {
                 return Ok(Vec::new());
             }
-            transaction.batch_execute(&format!("LOCK TABLE {table} IN ROW EXCLUSIVE MODE"))?;
+            loader::lock(&mut transaction, table)?;
             let gone = || Diagnostic::new(format!("{table} is gone"));
             let relation = Relation::find(&mut transaction, table)?.ok_or_else(gone)?;
             let rows = outbox.read(batch, publication.checksum)?;
