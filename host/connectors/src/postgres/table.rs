@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use postgres::Transaction;
+use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::Type;
 use wasmhost_core::checksum::Checksum;
 use wasmhost_core::connector::{Context, Refresh, Watch, WholeTable};
@@ -22,7 +23,7 @@ use crate::file::table::{MAX_BYTES, TOO_LARGE};
 use crate::lookup::look_up;
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(60);
-const FETCHED_ROWS: i32 = 4096;
+const PARSED_ROWS: usize = 1024;
 
 pub struct PostgresTable {
     database: Database,
@@ -131,9 +132,9 @@ fn read(
     let columns = columns.collect::<Result<Vec<_>, Diagnostic>>()?.join(", ");
     let query =
         format!("SELECT row_to_json(found.*)::text FROM (SELECT {columns} FROM {table}) AS found");
-    let portal = transaction.bind(&query, &[])?;
+    let mut all = transaction.query_raw(&query, [0; 0])?.fuse();
     let (mut parts, mut content, mut bytes) = (Vec::new(), Checksum::default(), 0);
-    while let rows @ [_, ..] = &transaction.query_portal(&portal, FETCHED_ROWS)?[..] {
+    while let rows @ [_, ..] = &all.by_ref().take(PARSED_ROWS).collect::<Vec<_>>()?[..] {
         let objects =
             rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<Option<&str>>, _>>()?;
         content = objects.iter().flatten().fold(content, |sum, object| sum.and(object.as_bytes()));
