@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use wasmhost_engine::connector::Backlog;
+use wasmhost_engine::counted;
 use wasmhost_engine::monitor::{Cost, Readings, Shadow};
 
 /// The input that all sources have waiting.
@@ -17,8 +18,12 @@ pub struct Lag {
 
 impl Lag {
     pub fn of(readings: &Readings) -> Self {
+        Self::sum(readings.sources.iter().filter_map(|source| source.backlog))
+    }
+
+    pub fn sum(backlogs: impl IntoIterator<Item = Backlog>) -> Self {
         let mut lag = Self::default();
-        for backlog in readings.sources.iter().filter_map(|source| source.backlog) {
+        for backlog in backlogs {
             match backlog {
                 Backlog::Bytes(bytes) => *lag.bytes.get_or_insert(0) += bytes,
                 Backlog::Records(records) => *lag.records.get_or_insert(0) += records,
@@ -50,11 +55,6 @@ pub fn time(time: Duration) -> String {
         seconds @ 120..7200 => format!("{} min", seconds / 60),
         seconds => format!("{} h", seconds / 3600),
     }
-}
-
-pub fn counted(count: impl ToString, thing: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
 }
 
 /// The calls of a function or of a version, in a few words.

@@ -2,8 +2,8 @@
 //! work, and `wasmhost-toolchains` builds plugins for it.
 //!
 //! - `arguments` is the command line, and makes a job of it.
-//! - `run`, `check`, `retry`, `release`, `status`, `manual` and `authoring` are the commands.
-//!   `master` is `run` on Spark.
+//! - `run`, `check`, `retry`, `rebuild`, `release`, `status`, `test`, `describe`, `manual` and `authoring`
+//!   are the commands. `master` is `run` on Spark.
 //! - `host` lends the engine this process: its standard streams, its `toolchains`, and itself as a
 //!   compiler. `signals` stop a job.
 //! - The `log`, the `live_line` and spinners share the `terminal`. `listen` serves the status page.
@@ -12,6 +12,7 @@
 mod arguments;
 mod authoring;
 mod check;
+mod describe;
 mod diagnostics;
 mod figures;
 mod host;
@@ -20,6 +21,7 @@ mod live_line;
 mod log;
 mod manual;
 mod master;
+mod rebuild;
 mod release;
 mod report;
 mod retry;
@@ -27,6 +29,7 @@ mod run;
 mod signals;
 mod status;
 mod terminal;
+mod test;
 mod toolchains;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -48,7 +51,7 @@ fn main() -> ExitCode {
         Arguments::try_parse().unwrap_or_else(|error| report::without_secrets(error).exit());
     log::start(log_format);
     let only_prints = match &command {
-        Command::Run { .. } => false,
+        Command::Run { .. } | Command::Test(_) => false,
         Command::Retry(retry) => retry.dry_run,
         Command::Plugin(PluginCommand::Diff(diff)) => !diff.exit_code,
         _ => true,
@@ -75,6 +78,9 @@ fn execute(command: &Command) -> Result<Exit> {
             None => check::check(engine, job),
         }),
         Command::Retry(arguments) => retry::retry(engine, arguments),
+        Command::Rebuild(arguments) => rebuild::rebuild(engine, arguments),
+        Command::Test(arguments) => test::test(engine, arguments),
+        Command::Describe(arguments) => describe::describe(engine, arguments),
         Command::Status(arguments) => status::status(arguments),
         Command::Plugin(command) => authoring::run(engine, command),
         Command::Completions { shell } => manual::completions(*shell),

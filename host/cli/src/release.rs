@@ -16,7 +16,8 @@ pub fn release(
     if run.master.is_some() {
         return Err(not_on_spark("a rollback or a promotion").into());
     }
-    let flags = [(run.start_over, "--start-over"), (run.force_plugins, "--force-plugins")];
+    let flags =
+        [(run.start_over.is_some(), "--start-over"), (run.force_plugins, "--force-plugins")];
     if let Some((_, flag)) = flags.into_iter().find(|(is_given, _)| *is_given) {
         return Err(Diagnostic::new(format!("a rollback or a promotion takes no {flag}")).into());
     }

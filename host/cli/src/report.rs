@@ -6,11 +6,10 @@ use std::path::Path;
 use clap::error::{ContextKind, ContextValue};
 use tracing::{error, info, warn};
 use wasmhost_engine::secrets::{MASK, Secrets, mask_credentials};
-use wasmhost_engine::{Diagnostic, Error, Job, Result, Summary, is_url};
+use wasmhost_engine::{Diagnostic, Error, Job, Result, Summary, counted, is_url};
 
 use crate::arguments::Run;
 use crate::diagnostics::render;
-use crate::figures::counted;
 use crate::log;
 
 /// The exit code.

@@ -3,15 +3,14 @@
 use tracing::info;
 use wasmhost_engine::retry::{Request, dry_run, hand_over};
 use wasmhost_engine::spark::not_on_spark;
-use wasmhost_engine::{Diagnostic, Engine, Result};
+use wasmhost_engine::{Diagnostic, Engine, Result, counted};
 
-use crate::arguments::Retry;
-use crate::figures::counted;
+use crate::arguments::operating::Retry;
 use crate::report::{Exit, print, with_job};
 use crate::signals;
 
 pub fn retry(engine: &Engine, arguments: &Retry) -> Result<Exit> {
-    if arguments.run.start_over {
+    if arguments.run.start_over.is_some() {
         let message = "--start-over would read all input again, which is not a retry";
         return Err(Diagnostic::new(message).into());
     }

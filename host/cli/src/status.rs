@@ -1,38 +1,100 @@
 //! `wasmhost status`.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use wasmhost_engine::connector::Backlog;
 use wasmhost_engine::monitor::{History, Version};
 use wasmhost_engine::status::{ReadPosition, Reason, Source, Status};
-use wasmhost_engine::{Result, default_checkpoint};
+use wasmhost_engine::{Result, counted, default_checkpoint};
 
-use crate::arguments::StatusArguments;
-use crate::figures::{cost, counted, differences};
-use crate::report::{Exit, holding, print};
+use crate::arguments::operating::StatusArguments;
+use crate::figures::{Lag, cost, count, differences, time};
+use crate::report::{Exit, failure, holding, print};
 
 /// Of a longer list, only this many lines are shown. The JSON has all.
 const MAX_LINES: usize = 10;
 
-pub fn status(StatusArguments { checkpoint, json }: &StatusArguments) -> Result<Exit> {
-    let of_job = checkpoint.is_file().then(|| default_checkpoint(checkpoint));
-    let status = Status::read(of_job.as_ref().unwrap_or(checkpoint))?;
+pub fn status(StatusArguments { checkpoints, json }: &StatusArguments) -> Result<Exit> {
+    let [checkpoint] = &checkpoints[..] else { return overview(checkpoints, *json) };
+    let status = read(checkpoint)?;
     if *json {
         print(&serde_json::to_string_pretty(&status)?)?;
     } else {
-        // Names and reasons come from the input, and must not reach the terminal as commands.
-        lines(&status).iter().try_for_each(|line| print(&line.replace(char::is_control, " ")))?;
+        lines(&status).iter().try_for_each(|line| print_plain(line))?;
     }
     Ok(Exit::Done)
 }
 
+fn read(checkpoint: &Path) -> Result<Status> {
+    let of_job = checkpoint.is_file().then(|| default_checkpoint(checkpoint));
+    Status::read(of_job.as_deref().unwrap_or(checkpoint))
+}
+
+/// Names and reasons come from the input, and must not reach the terminal as commands.
+fn print_plain(line: &str) -> Result<()> {
+    print(&line.replace(char::is_control, " "))
+}
+
+/// A line for each job. One that cannot be read does not keep the others from being shown.
+fn overview(checkpoints: &[PathBuf], as_json: bool) -> Result<Exit> {
+    let (mut all, mut exit) = (Vec::new(), Exit::Done);
+    for checkpoint in checkpoints {
+        match read(checkpoint) {
+            Ok(status) => all.push((checkpoint.display().to_string(), status)),
+            Err(error) => exit = failure(&error),
+        }
+    }
+    if as_json {
+        return print(&serde_json::to_string_pretty(&BTreeMap::from_iter(all))?).map(|()| exit);
+    }
+    let heads = ["job", "state", "records", "lag", "held", "rejected", "last batch"];
+    let mut rows = vec![heads.map(String::from)];
+    rows.extend(all.into_iter().map(|(name, status)| {
+        let sources = status.sources.values();
+        let age =
+            |seconds| (UNIX_EPOCH + Duration::from_secs(seconds)).elapsed().unwrap_or_default();
+        [
+            name,
+            state(&status).into(),
+            count(sources.clone().map(|it| it.records.unsigned_abs()).sum()),
+            Lag::sum(sources.flat_map(backlog)).text().unwrap_or("none".into()),
+            count(status.held.values().sum()),
+            count(status.rejected.iter().map(|it| it.count).sum()),
+            status.last_batch_time.map_or("none".into(), |it| format!("{} ago", time(age(it)))),
+        ]
+    }));
+    let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..heads.len()).map(widest));
+    for row in &rows {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        print_plain(Vec::from_iter(cells).join("  ").trim_end())?;
+    }
+    Ok(exit)
+}
+
+fn state(status: &Status) -> &'static str {
+    if status.running { "running" } else { "stopped" }
+}
+
+fn backlog(source: &Source) -> Option<Backlog> {
+    source.lag_bytes.map(Backlog::Bytes).or(source.lag_records.map(Backlog::Records))
+}
+
 fn lines(status: &Status) -> Vec<String> {
-    let state = if status.running { "running" } else { "stopped" };
-    let mut lines = vec![format!("{state}; the next batch is {}", status.batches)];
+    let mut lines = vec![format!("{}; the next batch is {}", state(status), status.batches)];
     for (name, source) in &status.sources {
-        let Source { records, rejected, recovered, discarded, positions, problems } = source;
+        let Source { records, rejected, recovered, discarded, positions, problems, .. } = source;
         let counts = [(rejected, "rejected"), (recovered, "recovered"), (discarded, "discarded")];
         let counts = counts.iter().filter(|(count, _)| **count > 0);
         let counts: String = counts.map(|(count, how)| format!(", {count} {how}")).collect();
-        lines.push(format!("source {name}: {records} read{counts}"));
+        let lag = Lag::sum(backlog(source)).text().map(|lag| format!("; its lag is {lag}"));
+        lines.push(format!("source {name}: {records} read{counts}{}", lag.unwrap_or_default()));
         lines.extend(latest(positions.iter().map(ReadPosition::to_string).collect()));
+        if !source.unread_fields.is_empty() {
+            lines.push(format!("  no column takes `{}`", source.unread_fields.join("`, `")));
+        }
         if !problems.is_empty() {
             let files = counted(problems.len() as u64, "file");
             lines.push(format!("source {name} has not read all of {files}:"));

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{Field, FieldRef, Schema};
 use wasmhost_core::connector::{Handover, message_metadata_field, metadata_field};
-use wasmhost_core::declaration::{Declaration, Kind, Setting};
+use wasmhost_core::declaration::{Declaration, Kind, ONE_ROW, RESCUED_COLUMN, Setting};
 use wasmhost_core::output::{GROUP_KEY, is_added};
 use wasmhost_core::{Diagnostic, Diagnostics, types};
 use wasmhost_formats::{Epoch, same_name};
@@ -38,7 +38,10 @@ pub fn check_for_spark(registry: &Registry, declared: &Declaration, diagnostics:
     let Some(connector) = registry.connector(&declared.connector.key()) else { return };
     let abilities = connector.abilities();
     if !abilities.runs_on_spark {
-        let diagnostic = not_on_spark(format!("`{}`", connector.name()));
+        let diagnostic = match connector.name() {
+            ONE_ROW => not_on_spark("a SELECT without FROM"),
+            name => not_on_spark(format!("`{name}`")),
+        };
         diagnostics.push(diagnostic.at(declared.connector.span));
     }
     for Setting { key, value } in &declared.options {
@@ -52,7 +55,7 @@ pub fn check_for_spark(registry: &Registry, declared: &Declaration, diagnostics:
         };
         if is_refused_value {
             diagnostics.push(not_on_spark(format!("`{key} = '{value}'`")).at(value.span));
-        } else if REFUSED.iter().any(|name| same_name(name, &key.text))
+        } else if REFUSED.iter().chain(&[RESCUED_COLUMN]).any(|name| same_name(name, &key.text))
             || !connector.spark_knows(&key.key())
         {
             diagnostics.push(not_on_spark(format!("the option `{key}`")).at(key.span));

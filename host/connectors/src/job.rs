@@ -63,6 +63,11 @@ impl Connectors {
         self.context.shared::<Option<Error>>().take().map_or(Ok(()), Err)
     }
 
+    /// Says of the sinks that are made from now on whether all that they hold is about to be replaced.
+    pub fn set_replaced(&mut self, is_replaced: bool) {
+        self.context.is_replaced = is_replaced;
+    }
+
     /// Makes a sink, once all sources and tables are made.
     pub fn sink(
         &mut self,
@@ -92,12 +97,21 @@ impl Connectors {
             key: None,
             schema: Schema::new(columns).into(),
             mode: sink.mode.unwrap_or(OutputMode::Append),
+            limit: None,
             mixed_column: None,
         };
-        // Apart from the others, since it claims nothing.
-        let mut apart = Self::new(&self.registry, &self.context.base, "");
+        let mut apart = self.apart();
         apart.context.has_placeholders = true;
         apart.sink(&output, diagnostics);
+    }
+
+    /// For what must claim nothing in the job.
+    pub(crate) fn apart(&self) -> Self {
+        Self::new(&self.registry, self.base(), "")
+    }
+
+    pub(crate) fn base(&self) -> &Path {
+        &self.context.base
     }
 
     /// Describes to Spark a source, a table or a sink that `self` has made with these `columns`.

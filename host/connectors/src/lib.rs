@@ -29,11 +29,14 @@ mod file;
 mod grid;
 mod handover;
 mod idle_timeout;
+mod inference;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod live;
 mod lookup;
+mod one_row;
+mod partitions;
 mod paths;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -41,6 +44,7 @@ mod printing;
 mod read_position;
 mod registry;
 mod rolling;
+mod selected;
 mod statsd;
 mod stdin;
 mod store;

@@ -3,6 +3,7 @@
 //! They print before the commit, so a crash can repeat a batch and never loses one.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use wasmhost_core::connector::{
     CommitId, Connector, Context, Encoder, Opening, Payload, Refused, Sink, SinkStatus, Staged,
     erase,
 };
+use wasmhost_core::control::Control;
 use wasmhost_core::declaration::{Abilities, OptionReader, count, flag};
 use wasmhost_core::output::{Output, STANDARD_OUTPUT};
 use wasmhost_core::{Error, Failures, IoContext, Result, Writer};
@@ -27,6 +29,39 @@ struct Printer {
     names: Vec<String>,
     /// The rows of this batch that are still to be drawn. `None` until it has been given any.
     held: Option<Vec<Vec<String>>>,
+    limit: Option<Limit>,
+}
+
+/// The rows to print, counted from the next one.
+struct Limit {
+    rows: Range<usize>,
+    control: Control,
+}
+
+impl Limit {
+    /// Keeps what is wanted of `part`, and stops the job once no more is.
+    fn cut(&mut self, part: Printed) -> Printed {
+        let (skipped, wanted) = (self.rows.start, self.rows.len());
+        let (count, part) = match part {
+            Printed::Lines(bytes) => {
+                let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+                let kept = lines.clone().skip(skipped).take(wanted).flatten();
+                (lines.count(), Printed::Lines(kept.copied().collect()))
+            }
+            Printed::Cells(rows) => {
+                (rows.len(), Printed::Cells(rows.into_iter().skip(skipped).take(wanted).collect()))
+            }
+        };
+        self.rows = skipped.saturating_sub(count)..self.rows.end.saturating_sub(count);
+        self.stop_if_reached();
+        part
+    }
+
+    fn stop_if_reached(&self) {
+        if self.rows.is_empty() {
+            self.control.stop();
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -109,6 +144,7 @@ impl Printer {
             form,
             names: output.schema.fields().iter().map(|field| field.name().clone()).collect(),
             held: None,
+            limit: output.limit.clone().map(|rows| Limit { rows, control: Control::default() }),
         }
     }
 
@@ -151,14 +187,20 @@ impl Encoder<Printed> for Form {
 
 impl Sink<Printed> for Printer {
     fn encoder(&self) -> Arc<dyn Encoder<Printed>> {
-        Arc::new(self.form)
+        // A limit counts the rows that a console does not show.
+        let is_counted = self.limit.is_some() && matches!(self.form, Form::Console { .. });
+        Arc::new(if is_counted { Form::Table } else { self.form })
     }
 
     fn peek(&self) -> Result<SinkStatus> {
         Ok(SinkStatus::Unmarked)
     }
 
-    fn open(&mut self, _: &Opening) -> Result<SinkStatus> {
+    fn open(&mut self, opening: &Opening) -> Result<SinkStatus> {
+        if let Some(limit) = &mut self.limit {
+            limit.control = opening.watch.control.clone();
+            limit.stop_if_reached();
+        }
         Ok(SinkStatus::Unmarked)
     }
 
@@ -167,6 +209,7 @@ impl Sink<Printed> for Printer {
     }
 
     fn write(&mut self, batch: &CommitId, part: Printed) -> Result<()> {
+        let part = if let Some(limit) = &mut self.limit { limit.cut(part) } else { part };
         let cells = match part {
             Printed::Lines(bytes) => return self.print(&bytes),
             Printed::Cells(cells) => cells,

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Field, Schema};
 use wasmhost_core::connector::Connector;
-use wasmhost_core::declaration::{Declaration, Kind, Name, Setting};
+use wasmhost_core::declaration::{Declaration, Kind, Name, ONE_ROW, RESCUED_COLUMN, Setting};
 use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Result};
-use wasmhost_formats::{BINARY_FILE, BUILT_IN, PARQUET};
+use wasmhost_formats::{BINARY_FILE, BUILT_IN, PARQUET, same_name};
 
 use crate::file::table_formats::{DELTA, is_delta};
 use crate::paths::path_or_url;
-use crate::{file, printing, statsd, stdin};
+use crate::{file, one_row, printing, statsd, stdin};
 
 /// The connectors and formats that jobs may name. The default has all that are built in.
 #[derive(Clone)]
@@ -50,6 +51,7 @@ impl Default for Registry {
         registry.add_connector(file::Files::Of(Arc::new(BINARY_FILE)));
         registry.add_connector(file::Files::ByName);
         registry.add_connector(stdin::StandardInput);
+        registry.add_connector(one_row::OneRow::default());
         registry.add_connector(statsd::Statsd);
         registry.add_connector(printing::Console);
         registry.add_connector(printing::StandardOutput);
@@ -77,12 +79,21 @@ impl Registry {
         self
     }
 
-    /// Fills in the `abilities` of a declaration, which planning and connecting rely on.
+    /// Fills in the `abilities` of a declaration, which planning and connecting rely on, and adds the
+    /// column that its `rescuedDataColumn` names.
     pub fn resolve(&self, declared: &mut Declaration) {
         let connector = self.connector(&declared.connector.key());
         declared.abilities = connector.map(|it| it.abilities()).unwrap_or_default();
         let format = declared.option("format").and_then(|it| self.format(&it.value.key()));
         declared.abilities.is_changelog |= format.is_some_and(|it| it.abilities().is_changelog);
+        if let Some((option, columns)) =
+            declared.option(RESCUED_COLUMN).zip(declared.columns.as_ref())
+            && !columns.fields().iter().any(|it| same_name(it.name(), &option.value.text))
+        {
+            let rescued = Field::new(&option.value.text, DataType::Utf8, true).into();
+            declared.columns =
+                Some(Schema::new([&columns.fields()[..], &[rescued]].concat()).into());
+        }
     }
 
     /// The source or the sink that a URL or a path stands for, as in `--from` and `--to`. It looks
@@ -150,7 +161,8 @@ impl Registry {
             )),
             None if name.key() == "jdbc" => Diagnostic::unsupported(what)
                 .help("for PostgreSQL write `USING postgres OPTIONS (url = '…', table = '…')`"),
-            None => Diagnostic::unsupported(what).suggest(&name.text, able.map(|it| it.name())),
+            None => Diagnostic::unsupported(what)
+                .suggest(&name.text, able.map(|it| it.name()).filter(|it| *it != ONE_ROW)),
         };
         Err(diagnostic.at(name.span))
     }

@@ -98,6 +98,7 @@ fn files_in_a_registered_format_are_written_and_read_and_a_bad_record_fails_alon
         is_key: vec![false],
         key: None,
         mode: OutputMode::Append,
+        limit: None,
         mixed_column: None,
     };
     let mut sink = connectors().sink(&output, diagnostics).unwrap();

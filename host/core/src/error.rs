@@ -21,8 +21,8 @@ pub enum Error {
     Unusable(Vec<Diagnostic>),
     /// Something in the checkpoint is not as it was written. Trying again will not help.
     #[error(
-        "the checkpoint is damaged: {0}; move it away, and pass --start-over to read all input \
-         again"
+        "the checkpoint is damaged: {0}; restore a backup and rebuild its sinks, or move it away \
+         and pass --start-over=replace to compute all outputs again"
     )]
     Damaged(String),
     /// The machine let the job down: its operator must act, and can then restart it.

@@ -49,6 +49,21 @@ pub struct Readings {
     pub plugins: Vec<PluginReadings>,
     /// The latest first.
     pub rejections: VecDeque<RecentRejection>,
+    /// For each query, its operators in order.
+    pub operators: Vec<Vec<OperatorReadings>>,
+    /// Someone looks at the `entries` of those, which take time to count. It is theirs to set.
+    pub counts_entries: bool,
+}
+
+/// One step of a query that keeps state.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct OperatorReadings {
+    /// The rows that it has been given in this run.
+    pub rows: u64,
+    /// The entries in its state, as they were lately.
+    pub entries: Option<u64>,
+    /// That of its output, in microseconds since 1970.
+    pub watermark: Option<i64>,
 }
 
 /// What a job is doing.

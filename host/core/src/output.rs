@@ -1,6 +1,7 @@
 //! What a sink is told of the rows that it will be given.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
 
@@ -42,6 +43,8 @@ pub struct Output {
     pub key: Option<Vec<usize>>,
     /// Which rows each batch gives it.
     pub mode: OutputMode,
+    /// For a sink that prints, the rows that it is to print. The job ends after the last.
+    pub limit: Option<Range<usize>>,
     /// A column that has another type in a later query than in the first, if there is one.
     pub mixed_column: Option<String>,
 }

@@ -8,13 +8,13 @@ use arrow::datatypes::SchemaRef;
 use tracing::warn;
 use typed_index_collections::{TiSlice, TiVec};
 use wasmhost_connectors::{Connectors, idle_timeout, presumed_columns};
-use wasmhost_core::connector::{Sink, Table};
+use wasmhost_core::connector::{Sink, Table, erase};
 use wasmhost_core::declaration::Kind;
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Error, Result, lock};
 use wasmhost_runtime::plugins::{self, Past, PluginFile, Plugins, Swap};
 use wasmhost_runtime::release::{Action, Request};
-use wasmhost_runtime::run::{Connections, Settings};
+use wasmhost_runtime::run::{Connections, Settings, Start};
 use wasmhost_sandbox::{Plugin, Wasm};
 use wasmhost_sql::Ends;
 use wasmhost_sql::job::Job as Script;
@@ -24,6 +24,7 @@ use wasmhost_state::{Place, Snapshot};
 use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::loader::Loader;
+use crate::testing::Capture;
 use crate::{endpoints, python_functions};
 
 /// Each commit to an object store is paid for, so by default they are this far apart.
@@ -39,7 +40,12 @@ pub struct Draft<'a> {
     place: Option<Place>,
     /// The rollback or the promotion that it is assembled for.
     pub release: Option<&'a Request>,
+    pub start: Start,
+    /// It is assembled for a rebuild, and so takes no new records.
+    pub is_for_rebuild: bool,
     pub connectors: Connectors,
+    /// Present if these take the place of its sinks.
+    pub captures: Option<Vec<Capture>>,
     /// What its queries give their sinks, as far as the last attempt at planning got.
     outputs: Option<TiVec<SinkId, Output>>,
     diagnostics: Diagnostics,
@@ -47,8 +53,25 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn parse(engine: &'a Engine, job: &'a Job) -> Result<Self> {
-        let mut diagnostics = Diagnostics::default();
-        let mut script = parse(job.sql.as_deref().unwrap_or_default(), &mut diagnostics)?;
+        Self::parse_in(engine, job, &|name| std::env::var(name).ok())
+    }
+
+    /// For a job that will reach no service, and so needs none of the variables that say how.
+    pub fn parse_without_services(engine: &'a Engine, job: &'a Job) -> Result<Self> {
+        let draft =
+            Self::parse_in(engine, job, &|name| Some(std::env::var(name).unwrap_or_default()))?;
+        Ok(Self { checkpoint: None, captures: Some(Vec::new()), ..draft })
+    }
+
+    fn parse_in(
+        engine: &'a Engine,
+        job: &'a Job,
+        environment: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let (mut diagnostics, text) =
+            (Diagnostics::default(), job.sql.as_deref().unwrap_or_default());
+        let mut script =
+            Script::parse_with(text, &job.options.parameters, environment, &mut diagnostics)?;
         if let Some(endpoints) = &job.endpoints {
             script.declare_first(endpoints.declarations(&engine.registry)?);
         }
@@ -66,7 +89,14 @@ impl<'a> Draft<'a> {
             checkpoint,
             place: None,
             release: None,
+            start: if job.options.start_over {
+                Start::Over(job.options.old_rows)
+            } else {
+                Start::Resume
+            },
+            is_for_rebuild: false,
             connectors,
+            captures: None,
             outputs: None,
             diagnostics,
         })
@@ -91,7 +121,8 @@ impl<'a> Draft<'a> {
         let is_remote = matches!(self.place, Some(Place::Remote(_)));
         let settings = Settings {
             checkpoint: self.checkpoint.clone(),
-            start_over: options.start_over,
+            start: self.start.clone(),
+            fingerprint: self.job.fingerprint(),
             // A redirected file is all there already, so only its final totals are of interest.
             once: options.once || options.drain || only_stdin && endpoints::stdin_is_a_file(),
             drain: options.drain,
@@ -159,10 +190,20 @@ impl<'a> Draft<'a> {
         let tables = tables.into_iter().flatten().collect();
         let rejected = self.engine.rejected.clone();
         let idle_timeouts = self.script.declared(Kind::Source).map(idle_timeout).collect();
+        let unread = self.script.declared(Kind::Source).map(|it| it.unread.clone()).collect();
         let checkpoint = self.place.take();
         Ok((
             plan,
-            Connections { sources, idle_timeouts, tables, sinks, rejected, plugins, checkpoint },
+            Connections {
+                sources,
+                idle_timeouts,
+                unread,
+                tables,
+                sinks,
+                rejected,
+                plugins,
+                checkpoint,
+            },
         ))
     }
 
@@ -184,11 +225,14 @@ impl<'a> Draft<'a> {
         ends: &Ends,
     ) -> Result<(Plan, Plugins)> {
         files.extend(python_functions::plugin(self.engine, &self.script, &self.job.label)?);
-        let Options { force_plugins, start_over, limits, .. } = self.job.options;
+        let Options { force_plugins, start_over, limits, swap, .. } = self.job.options;
         let folder = self.place.as_ref().map(|place| place.folder().to_owned());
         let checkpoint = folder.filter(|_| !force_plugins && !start_over);
         let past = match (&checkpoint, self.release) {
             (None, _) => Past::Ignored,
+            (Some(folder), None) if self.is_for_rebuild && swap == Swap::Auto => {
+                Past::Outdated(folder)
+            }
             (Some(folder), None) => Past::Consulted(folder),
             (Some(folder), Some(Request { action: Action::Rollback, .. })) => Past::Kept(folder),
             (Some(folder), Some(Request { plugin, .. })) => {
@@ -208,7 +252,8 @@ impl<'a> Draft<'a> {
                 let columns = ends.sources.iter().flatten().next();
                 let query = endpoints::default_query(&self.script, plugins, columns)?;
                 lock(&self.job.default_query).clone_from(&query);
-                self.script.statements = parse(&query, &mut diagnostics)?.statements;
+                self.script.statements =
+                    Script::parse(&query, &|_| None, &mut diagnostics)?.statements;
             }
             endpoints.redirect(&mut self.script);
         }
@@ -222,6 +267,15 @@ impl<'a> Draft<'a> {
             if self.job.writes_to_endpoint(&output.declaration) {
                 self.engine.registry.choose_format(output);
             }
+        }
+        let is_a_look =
+            plan.queries.len() == 1 && self.checkpoint.is_none() && self.captures.is_none();
+        if !is_a_look && plan.outputs.iter().any(|output| output.limit.is_some()) {
+            let problem =
+                "LIMIT on a stream ends the job, so it must be the only query, with no checkpoint";
+            diagnostics.push(
+                Diagnostic::new(problem).help("or keep the top rows with both ORDER BY and LIMIT"),
+            );
         }
         self.outputs = Some(plan.outputs.clone());
         diagnostics.finish().map(|()| plan)
@@ -237,12 +291,13 @@ impl<'a> Draft<'a> {
     ) -> Result<Option<Plan>> {
         let mut sources = self.script.declared(Kind::Source);
         let has_unkeyed = sources.any(|it| it.is_changelog() && it.primary_key.is_empty());
-        let place = self.place.as_ref().filter(|_| has_unkeyed && !self.job.options.start_over);
+        let place =
+            self.place.as_ref().filter(|_| has_unkeyed && matches!(self.start, Start::Resume));
         // One that cannot be read is refused when the job starts.
         let Some(Ok(Some(stored))) = place.map(|place| Snapshot::find(place.folder())) else {
             return Ok(None);
         };
-        let fits = |plan: &Plan| stored.check_layout(&plan.layout()).is_ok();
+        let fits = |plan: &Plan| stored.check_layout(&plan.layout(), &[]).is_ok();
         if fits(plan) {
             return Ok(None);
         }
@@ -257,15 +312,23 @@ impl<'a> Draft<'a> {
         if is_usable {
             warn!(
                 "the checkpoint has totals but not the rows of its database, so a repeated event or a \
-                 swap can leave them wrong; declare a PRIMARY KEY, and start over from a snapshot"
+                 swap can leave them wrong; declare a PRIMARY KEY, and `wasmhost rebuild` its sinks"
             );
         }
         Ok(is_usable.then_some(summing))
     }
 
     fn sinks(&mut self, outputs: &TiSlice<SinkId, Output>) -> TiVec<SinkId, Box<dyn Sink>> {
-        let Self { script, connectors, diagnostics, checkpoint, .. } = self;
-        let sinks = outputs.iter().filter_map(|it| connectors.sink(it, diagnostics)).collect();
+        if let Some(captures) = &mut self.captures {
+            captures.extend(outputs.iter().map(Capture::new));
+            return captures.iter().cloned().map(erase).collect();
+        }
+        let Self { script, connectors, diagnostics, checkpoint, start, .. } = self;
+        let sinks = outputs.iter().filter_map(|output| {
+            connectors.set_replaced(start.replaces(&output.declaration.name.key()));
+            connectors.sink(output, diagnostics)
+        });
+        let sinks = sinks.collect();
         for sink in script.declared(Kind::Sink) {
             if outputs.iter().all(|output| output.declaration.name != sink.name) {
                 connectors.check_unwritten(sink, diagnostics);
@@ -274,8 +337,4 @@ impl<'a> Draft<'a> {
         diagnostics.check(checkpoint.iter().try_for_each(|folder| connectors.check_unread(folder)));
         sinks
     }
-}
-
-fn parse(text: &str, diagnostics: &mut Diagnostics) -> Result<Script> {
-    Script::parse(text, &|name| std::env::var(name).ok(), diagnostics)
 }

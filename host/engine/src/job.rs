@@ -1,5 +1,6 @@
 //! A job as its caller gives it: SQL, and options.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use wasmhost_core::declaration::Declaration;
 use wasmhost_core::{Diagnostic, Result, lock};
 use wasmhost_runtime::plugins::Swap;
+use wasmhost_runtime::run::OldRows;
 use wasmhost_sandbox::Limits;
 
 use crate::endpoints::Endpoints;
@@ -53,8 +55,12 @@ pub struct Options {
     pub once: bool,
     /// As `once`, and then close every window and release every row that waits for a watermark.
     pub drain: bool,
-    /// Forget the checkpoint's progress and state, read all input again, and add to the outputs.
+    /// Forget the checkpoint's progress and state, and read all input again.
     pub start_over: bool,
+    /// What then becomes of the rows that the outputs have.
+    pub old_rows: OldRows,
+    /// The name and the value of each parameter, for `:name` in queries.
+    pub parameters: Vec<(String, String)>,
     /// Run the plugin files as they are, even a version that was refused.
     pub force_plugins: bool,
     /// What becomes of a new version of a plugin.
@@ -80,6 +86,8 @@ impl Default for Options {
             once: false,
             drain: false,
             start_over: false,
+            old_rows: OldRows::Refuse,
+            parameters: Vec::new(),
             force_plugins: false,
             swap: Swap::Auto,
             trigger: None,
@@ -128,6 +136,14 @@ impl Job {
     /// The SQL that the spans of its diagnostics point into.
     pub fn text(&self) -> String {
         self.sql.clone().unwrap_or_else(|| lock(&self.default_query).clone())
+    }
+
+    /// Tells its text and parameters from any others.
+    pub(crate) fn fingerprint(&self) -> String {
+        let parameters = BTreeMap::from_iter(self.options.parameters.iter().cloned());
+        let options = self.endpoints.as_ref().map(|endpoints| &endpoints.options);
+        let all = format!("{:?}", (&self.sql, parameters, options));
+        format!("{:08x}", crc32fast::hash(all.as_bytes()))
     }
 
     pub(crate) fn writes_to_endpoint(&self, sink: &Declaration) -> bool {

@@ -38,8 +38,10 @@
 //! | [`monitor`] | The counts of a running job |
 //! | [`status`] | What a checkpoint says of its job |
 //! | [`retry`] | Feeding rejected records through a job again |
+//! | [`rebuild`] | Computing a sink again from its input |
 //! | [`release`] | Rolling back or promoting a plugin |
 //! | [`diff`] | Comparing two versions of a plugin on the same records |
+//! | [`testing`] | Running a job on sample files |
 //! | [`spark`] | Translating a job for Spark |
 //! | [`secrets`] | Showing a [`Diagnostic`] without the passwords that it may quote |
 //!
@@ -48,6 +50,7 @@
 //! local `mirror`. All of that happens on the `job_thread`.
 
 mod call;
+mod describe;
 pub mod diff;
 mod draft;
 mod endpoints;
@@ -60,20 +63,22 @@ mod mirror;
 mod plugins;
 mod prepared;
 mod python_functions;
+pub mod rebuild;
 pub mod release;
 pub mod retry;
 pub mod spark;
 pub mod status;
+pub mod testing;
 
 pub use arrow;
 pub use wasmhost_connectors::{local_path, path_or_url};
 pub use wasmhost_core::control::Control;
 pub use wasmhost_core::declaration::Span;
-pub use wasmhost_core::{Diagnostic, Diagnostics, Error, IoContext, Result, Writer};
+pub use wasmhost_core::{Diagnostic, Diagnostics, Error, IoContext, Result, Writer, counted};
 pub use wasmhost_objects::is_url;
-pub use wasmhost_runtime::run::{Fit, Summary};
+pub use wasmhost_runtime::run::{Fit, OldRows, Summary};
 pub use wasmhost_sql::plan::{SinkId, SourceId};
-pub use wasmhost_sql::{Outline, Way};
+pub use wasmhost_sql::{Branch, Node, Outline, Way};
 
 pub use crate::endpoints::Endpoints;
 pub use crate::engine::Engine;
@@ -86,9 +91,10 @@ pub use crate::prepared::{Prepared, Running};
 pub mod connector {
     pub use wasmhost_connectors::Registry;
     pub use wasmhost_core::connector::{
-        Backlog, Chunk, CommitId, Connector, Context, Decoded, Encoder, Handover, LiveTable, Log,
-        Opening, Original, Part, Payload, Peek, Poll, Progress, Refresh, Refused, Sink, SinkStatus,
-        Source, Split, Staged, Table, Taken, Watch, WholeTable, erase,
+        Backlog, Chunk, CommitId, Condition, Connector, Context, Decoded, Encoder, Handover,
+        LiveTable, Log, Opening, Original, Part, Payload, Peek, Poll, Progress, Refresh, Refused,
+        Replacement, Replay, Sink, SinkStatus, Source, Split, Staged, Table, Taken, Watch,
+        WholeTable, erase,
     };
     pub use wasmhost_core::declaration::{
         Abilities, Declaration, Kind, Name, OptionReader, OutputMode, count, flag, one_of,
@@ -100,8 +106,8 @@ pub mod connector {
 /// What [`Running::readings`] gives, as does the monitor of a [`Control`].
 pub mod monitor {
     pub use wasmhost_core::monitor::{
-        Activity, Monitor, PluginReadings, Readings, RecentRejection, SourceReadings,
-        TableReadings, Usage,
+        Activity, Monitor, OperatorReadings, PluginReadings, Readings, RecentRejection,
+        SourceReadings, TableReadings, Usage,
     };
     pub use wasmhost_core::versions::{Cost, History, RefusedVersion, Shadow, Version};
 }

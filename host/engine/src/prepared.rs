@@ -84,9 +84,9 @@ impl Prepared {
         let Some((checkpoint, place)) = settings.checkpoint.as_ref().zip(place.as_ref()) else {
             return Ok(None);
         };
-        let (is_in_use, start_over) = (is_in_use(checkpoint)?, settings.start_over);
+        let (is_in_use, start) = (is_in_use(checkpoint)?, &settings.start);
         let (folder, sinks) = (place.folder(), &mut *sinks);
-        on_job_thread(move || run::fit(plan, sinks, folder, is_in_use, start_over).map(Some))
+        on_job_thread(move || run::fit(plan, sinks, folder, is_in_use, start).map(Some))
     }
 
     /// Runs it until its input ends, or another thread stops it through `control`.

@@ -21,6 +21,7 @@ use crate::job::{Job, Options};
 use crate::job_thread::{Deep, on_job_thread};
 use wasmhost_objects::is_url;
 use wasmhost_runtime::plugins::Swap;
+use wasmhost_runtime::run::OldRows;
 
 /// A job that Spark can run.
 pub struct Translated {
@@ -43,6 +44,8 @@ pub struct Spec {
     pub checkpoint: Option<PathBuf>,
     once: bool,
     start_over: bool,
+    /// It may do so although an output has rows.
+    appends: bool,
     trigger_ms: Option<u128>,
     cores: Option<usize>,
     plugins: Vec<Plugin>,
@@ -103,6 +106,9 @@ fn translate(
     if options.drain {
         diagnostics.push(not_on_spark("--drain"));
     }
+    if options.start_over && options.old_rows == OldRows::Replace {
+        diagnostics.push(not_on_spark("--start-over=replace"));
+    }
     if options.swap == Swap::Manual {
         diagnostics.push(not_on_spark("--swap manual"));
     }
@@ -124,6 +130,10 @@ fn translate(
         std::mem::take(&mut diagnostics).finish()?;
     }
     let (plan, connections, settings) = draft.assemble()?;
+
+    if plan.outputs.iter().any(|output| output.limit.is_some()) {
+        diagnostics.push(not_on_spark("LIMIT on a stream"));
+    }
 
     let Draft { script, mut connectors, .. } = draft;
     let mut awaited = Vec::new();
@@ -166,7 +176,8 @@ fn translate(
         master: master.into(),
         checkpoint: settings.checkpoint,
         once: settings.once,
-        start_over: settings.start_over,
+        start_over: options.start_over,
+        appends: options.old_rows == OldRows::Append,
         trigger_ms: settings.trigger.map(|time| time.as_millis()),
         cores: options.threads.map(usize::from),
         plugins: plugins.collect(),

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 pub use wasmhost_connectors::ReadPosition;
 use wasmhost_core::Result;
+use wasmhost_core::connector::Backlog;
 use wasmhost_core::versions::History;
 use wasmhost_runtime::retry::{each_stored, pattern};
 pub use wasmhost_state::is_in_use;
@@ -23,6 +24,8 @@ pub struct Status {
     pub running: bool,
     /// The number of the next batch.
     pub batches: i64,
+    /// When the last one was committed, in seconds since 1970.
+    pub last_batch_time: Option<u64>,
     /// Each source, by its name.
     pub sources: BTreeMap<String, Source>,
     /// For each table, the rows that found no match in it.
@@ -48,6 +51,12 @@ pub struct Source {
     pub recovered: i64,
     /// The rejected records that were deleted.
     pub discarded: i64,
+    /// The bytes of files that it had yet to read when the job last looked.
+    pub lag_bytes: Option<u64>,
+    /// The same in the records of topics.
+    pub lag_records: Option<u64>,
+    /// The fields that its records have had, and that no column takes.
+    pub unread_fields: Vec<String>,
     /// Its place in each file or partition.
     pub positions: Vec<ReadPosition>,
     /// The files that are refused, stuck, or gone before they were read.
@@ -88,13 +97,32 @@ impl Status {
             let source = sources.entry(name).or_default();
             [source.positions, source.problems] = ReadPosition::all(&positions);
         }
+        for (name, source) in &mut sources {
+            match snapshot.backlog(name)? {
+                Some(Backlog::Bytes(bytes)) => source.lag_bytes = Some(bytes),
+                Some(Backlog::Records(records)) => source.lag_records = Some(records),
+                None => {}
+            }
+            source.unread_fields = snapshot.unread_fields(name)?;
+        }
+        let last_batch_time = snapshot.last_batch_time()?;
         let (plugins, batches) = (snapshot.histories()?, snapshot.next_batch()?);
         let watermarks = snapshot.watermarks()?;
         let held = snapshot.held_rows()?;
         // While it is open, the job cannot fold its log back into the database.
         drop(snapshot);
         let (running, rejected) = (is_in_use(checkpoint)?, reasons(place.folder())?);
-        Ok(Self { running, batches, sources, unmatched, watermarks, held, plugins, rejected })
+        Ok(Self {
+            running,
+            batches,
+            last_batch_time,
+            sources,
+            unmatched,
+            watermarks,
+            held,
+            plugins,
+            rejected,
+        })
     }
 }
 

@@ -103,9 +103,13 @@ pub const JSON: BuiltIn = BuiltIn {
     has_header: false,
     check_read: json::check_keys,
     check_written: |_| Ok(()),
-    read_file: |_, options| Syntax::Json(json::Parser::new(options)),
+    read_file: |declared, options| {
+        Syntax::Json(json::Parser::new(options).of_source(declared, options))
+    },
     write_file: Some(|_, options| Some(Form::Json(json::Writer::new(options)))),
-    read_message: Some(|_, _, options| Parser::Json(json::Parser::for_values(options))),
+    read_message: Some(|declared, _, options| {
+        Parser::Json(json::Parser::for_values(options).of_source(declared, options))
+    }),
     write_message: Some(|_, options| Box::new(json::Writer::new(options))),
 };
 

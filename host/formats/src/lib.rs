@@ -7,6 +7,7 @@
 //!   [`Layout`], which the stream's `head` decides, then parses each [`TextChunk`] on any worker.
 //!   Parquet and Avro have the same halves.
 //! - A `message` is parsed by itself, with no header.
+//! - [`infer`] finds the types in a sample.
 //! - A [`Writer`] goes the other way.
 //! - All text shares its [`Compression`] and `encoding`, and its `typed` values and `times`.
 //!
@@ -23,6 +24,7 @@ mod debezium;
 mod encoding;
 mod framing;
 mod head;
+pub mod infer;
 mod input;
 mod json;
 mod layout;

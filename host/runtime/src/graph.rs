@@ -12,6 +12,7 @@ use wasmhost_sql::plan::{self, Edge, OperatorId, Origin, Target};
 use wasmhost_state::Store;
 
 use crate::dataflow::context::{Context, Orphan};
+use crate::dataflow::counted::Counted;
 use crate::dataflow::ledger::Ledger;
 use crate::dataflow::operator::{BatchEnd, Operator, Page};
 use crate::dataflow::serials::Serials;
@@ -37,7 +38,7 @@ pub type Forward<'a> = &'a mut dyn FnMut(OperatorId, Page, &mut Context) -> Resu
 
 pub struct Graph<'a> {
     plan: &'a plan::Graph,
-    operators: BTreeMap<OperatorId, Box<dyn Operator + 'a>>,
+    operators: BTreeMap<OperatorId, Counted<'a>>,
     /// By the operator at the start of their edges.
     ledgers: BTreeMap<OperatorId, Ledger<'a>>,
     /// As they were when the batch began.
@@ -82,7 +83,7 @@ impl<'a> Graph<'a> {
         let serials = &Serials::default();
         for (&id, spec) in &plan.operators {
             let setup = Setup { plan, id, stores: &mut stores, pool, serials };
-            let operator = operators::new(spec, setup)?;
+            let operator = Counted::new(operators::new(spec, setup)?);
             let own = operator.watermark(watermarks.entering(id, plan))?;
             watermarks.of_operators.insert(id, own);
             operators.insert(id, operator);
@@ -110,7 +111,12 @@ impl<'a> Graph<'a> {
     /// The operator at the end of `edge`, and which of its inputs that is.
     fn target(&self, edge: &Edge) -> Option<(&dyn Operator, usize)> {
         let Target::Operator(id, input) = edge.to else { return None };
-        Some((&**self.operators.get(&id)?, input))
+        Some((self.operators.get(&id)?, input))
+    }
+
+    /// The [counts](Counted::counts) of its operators, in order.
+    pub fn counts(&self) -> impl Iterator<Item = (u64, i64)> {
+        self.operators.values().map(Counted::counts)
     }
 
     /// The memory that its operators have taken.

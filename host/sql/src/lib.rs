@@ -7,10 +7,14 @@
 //! 5. `print` puts a plan in words for `check`, and in Spark's SQL for `--master`.
 
 mod bind;
+mod condition;
 pub mod job;
 pub mod plan;
 mod print;
 mod rules;
 
 pub use bind::Ends;
-pub use print::{Outline, Translation, Way, not_on_spark, type_name};
+pub use condition::plan_condition;
+pub use print::{
+    Branch, Node, Outline, Translation, Way, not_on_spark, quoted_name, quoted_text, type_name,
+};

@@ -13,11 +13,11 @@ use sha2::{Digest, Sha256};
 use tracing::warn;
 use wasmhost_core::connector::Watch;
 use wasmhost_core::pool::Pool;
-use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json, lock};
+use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, lock};
 
 use crate::contents::{FORMAT, admit, format_of};
 use crate::keyed::keep_query_plans;
-use crate::lineage::{Lineage, QueryText};
+use crate::lineage::QueryText;
 use crate::pages::DATABASE;
 use crate::place::Place;
 use crate::releases;
@@ -162,9 +162,7 @@ impl Checkpoint {
 
     /// Notes the queries of this run, and gives the number of each among those of its sink.
     pub fn number_queries(&mut self, queries: &[QueryText]) -> Result<Vec<usize>> {
-        let stored: String =
-            self.database().query_one("SELECT lineage FROM job", [], |row| row.get(0))?;
-        let mut lineage: Lineage = from_json(&stored)?;
+        let mut lineage = self.lineage()?;
         let numbers = lineage.follow(queries);
         let update = "UPDATE job SET lineage = ?1 WHERE lineage <> ?1";
         self.database().execute(update, [serde_json::to_string(&lineage)?])?;

@@ -10,7 +10,7 @@ use wasmhost_core::connector::{CommitId, Staged};
 use wasmhost_core::{Result, disk, lock};
 
 use crate::contents::{Contents, Counter};
-use crate::layout::Layout;
+use crate::layout::{Layout, Placed};
 use crate::migration;
 use crate::replica::Shipper;
 use crate::witness::Witness;
@@ -41,13 +41,20 @@ impl Drop for Commit<'_> {
 }
 
 impl Contents {
-    /// Refuses a job of this `layout` if another kind of job has left state here.
-    pub fn check_layout(&self, layout: &Layout) -> Result<()> {
+    /// Refuses a job of this `layout` if another kind of job has left state here. The sinks that are to
+    /// be `rebuilt` may differ in any way.
+    pub fn check_layout(&self, layout: &Layout, rebuilt: &[String]) -> Result<()> {
         match self.next_batch()? {
             0 => Ok(()),
-            _ if self.lacks_stores()? => migration::check(self, layout),
-            _ => Ok(layout.clone().placed_in(&self.layout()?).map(drop)?),
+            _ if self.lacks_stores()? => migration::check(self, layout, rebuilt),
+            _ => self.place(layout.clone(), rebuilt).map(drop),
         }
+    }
+
+    fn place(&self, layout: Layout, rebuilt: &[String]) -> Result<Placed> {
+        let (stored, mut last_run) = (self.layout()?, self.lineage()?.last_run());
+        last_run.retain(|(sink, _)| !rebuilt.contains(sink));
+        Ok(layout.keeping(rebuilt, &stored).placed_in(stored, &last_run)?)
     }
 
     /// The type in WIT of each call's stored states, by its fingerprint. An older format does not
@@ -115,21 +122,32 @@ impl<'a> Commit<'a> {
     /// Makes the checkpoint that of a job of this `layout`, which must fit it, and gives that with the
     /// place of each store. This, or starting over, must come first in a run: an older format is
     /// migrated here, so that a job which is refused leaves it for the release that wrote it.
-    pub fn adopt_layout(&self, layout: Layout) -> Result<Layout> {
-        let is_old = self.lacks_stores()?;
+    pub fn adopt_layout(&self, layout: Layout, rebuilt: &[String]) -> Result<Placed> {
         let has_state = self.next_batch()? > 0;
-        let layout = if has_state && !is_old {
-            let stored = self.layout()?;
-            let layout = layout.placed_in(&stored)?;
-            for unused in stored.ids().filter(|id| layout.ids().all(|used| used != *id)) {
+        let placed = if has_state && !self.lacks_stores()? {
+            let placed = self.place(layout, rebuilt)?;
+            for unused in self.layout()?.ids().filter(|id| placed.layout.ids().all(|it| it != *id))
+            {
                 self.store(unused).clear()?;
             }
-            layout
+            placed.dropped.iter().try_for_each(|name| self.forget_progress(name))?;
+            for (old, new) in &placed.renamed {
+                self.run("UPDATE watermarks SET query = ? WHERE query = ?", params![new, old])?;
+                self.run("UPDATE owed SET query = ? WHERE query = ?", params![new, old])?;
+            }
+            placed
         } else {
-            layout.numbered()
+            let (added, dropped, renamed) = Default::default();
+            Placed { layout: layout.numbered(), added, dropped, renamed }
         };
-        migration::run(self, has_state.then_some(&layout))?;
-        self.set_layout(&layout).map(|()| layout)
+        migration::run(self, has_state.then_some(&placed.layout))?;
+        self.set_layout(&placed.layout).map(|()| placed)
+    }
+
+    /// Forgets the watermarks of the query that has a state of this name, and what it owes.
+    pub(crate) fn forget_progress(&self, query: &str) -> Result<()> {
+        self.run("DELETE FROM watermarks WHERE query = ?", params![query])?;
+        self.set_owed_since(query, None)
     }
 
     /// Stores the layout that the run has adopted, after a change to the types of plugins' states.

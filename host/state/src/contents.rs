@@ -10,6 +10,7 @@ use wasmhost_core::{Diagnostic, Error, Result, from_json, lock};
 
 use crate::keyed::Store;
 use crate::layout::{Layout, QueryLayout};
+use crate::lineage::Lineage;
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
 pub const FORMAT: i64 = 5;
@@ -59,6 +60,18 @@ pub struct StoredOutput {
     pub pending: Option<(CommitId, Staged)>,
 }
 
+impl StoredOutput {
+    /// The last batch, published or not.
+    pub fn last(&self) -> Option<&CommitId> {
+        self.pending.as_ref().map(|(mark, _)| mark).or(self.published.as_ref())
+    }
+
+    /// Whether an output with this `mark` is as the checkpoint left it.
+    pub fn may_bear(&self, mark: Option<&CommitId>) -> bool {
+        mark == self.published.as_ref() || mark == self.last()
+    }
+}
+
 /// Values by the name of the plugin, source or table that they belong to.
 pub type ByName<T> = BTreeMap<String, Vec<T>>;
 
@@ -103,11 +116,14 @@ impl Contents {
 
     /// The counters of each source and table.
     pub fn counters(&self) -> Result<ByName<(Counter, i64)>> {
-        self.by_name("SELECT subject, counter, count FROM counters", |row| {
-            let name: String = row.get(1)?;
-            let counter = Counter::ALL.into_iter().find(|counter| counter.name() == name);
-            Ok((counter.ok_or(rusqlite::Error::InvalidColumnName(name))?, row.get(2)?))
-        })
+        self.by_name(
+            "SELECT subject, counter, count FROM counters WHERE counter NOT GLOB ':*'",
+            |row| {
+                let name: String = row.get(1)?;
+                let counter = Counter::ALL.into_iter().find(|counter| counter.name() == name);
+                Ok((counter.ok_or(rusqlite::Error::InvalidColumnName(name))?, row.get(2)?))
+            },
+        )
     }
 
     /// The keys and positions that each source has stored.
@@ -183,6 +199,18 @@ impl Contents {
     pub fn layout(&self) -> Result<Layout> {
         let select = "SELECT layout FROM job";
         from_json(&self.database().query_one(select, [], |row| row.get::<_, String>(0))?)
+    }
+
+    pub(crate) fn lineage(&self) -> Result<Lineage> {
+        let select = "SELECT lineage FROM job";
+        from_json(&self.database().query_one(select, [], |row| row.get::<_, String>(0))?)
+    }
+
+    /// How many records a source has given since the job last started over.
+    pub fn records(&self, source: &str) -> Result<u64> {
+        let counters = self.counters()?.remove(source).unwrap_or_default();
+        let records = counters.into_iter().find(|(counter, _)| *counter == Counter::Records);
+        Ok(records.map_or(0, |(_, count)| count.unsigned_abs()))
     }
 
     /// What it knows of each sink, by name.

@@ -7,7 +7,7 @@
 //! - A [`Store`] is the state interface, and all that an operator sees of this crate: keys in order,
 //!   read and written in batches, with expiry. [`entries`] says how groups and rows lie in one.
 //! - A [`Descriptor`] says what a store holds. The [`Layout`] of a job lists its stores, and a restart
-//!   compares that with the stored one.
+//!   compares that with the stored one. A rebuild ends with a `transfer` of stores.
 //! - A [`Release`] says which versions of a plugin are kept, as [`Components`].
 //! - `migration` alone knows older formats. `pages` and `witness` notice damage.
 
@@ -25,8 +25,10 @@ mod pages;
 mod place;
 mod releases;
 mod replica;
+mod sightings;
 mod snapshot;
 mod table_rows;
+mod transfer;
 mod varint;
 mod witness;
 
@@ -36,7 +38,7 @@ pub use components::Components;
 pub use contents::{Contents, Counter, FORMAT, REJECTED, StoredOutput};
 pub use descriptor::{Column, Descriptor, Expiry, StateKind};
 pub use keyed::{Change, Cursor, Entries, Store, Values};
-pub use layout::{Layout, QueryLayout, StoreLayout};
+pub use layout::{Layout, Placed, QueryLayout, StoreLayout, advise_rebuild};
 pub use lineage::QueryText;
 pub use place::{Place, is_in_use};
 pub use releases::{Probation, Release};

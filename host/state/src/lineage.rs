@@ -4,13 +4,21 @@
 //! A query is known by its sink, and among several there, by a number. That follows its text, so
 //! queries can be added, removed and moved. One whose text was edited is known by elimination.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
+
 /// What tells a query from the others.
-pub struct QueryText<'a> {
+#[derive(Debug, Clone)]
+pub struct QueryText {
     /// The name of its sink.
-    pub sink: &'a str,
+    pub sink: String,
     /// A hash of its text.
-    pub text_hash: &'a str,
+    pub hash: String,
+    /// The name of its state, if it keeps any.
+    pub state: Option<String>,
+    /// The sources that it reads.
+    pub sources: BTreeSet<String>,
 }
 
 /// Every query that has run on a checkpoint. Those of the last run come first, in their order.
@@ -26,20 +34,23 @@ struct Member {
 }
 
 impl Lineage {
+    /// The sink and the hash of each query of the last run.
+    pub fn last_run(self) -> Vec<(String, String)> {
+        self.0.into_iter().filter(|it| !it.is_gone).map(|it| (it.sink, it.text_hash)).collect()
+    }
+
     /// Takes in the queries of a new run, and gives each one's number among those of its sink.
     pub fn follow(&mut self, queries: &[QueryText]) -> Vec<usize> {
         let mut others = std::mem::take(&mut self.0);
         let same_text = queries.iter().map(|query| {
-            others
-                .extract_if(.., |it| it.sink == query.sink && it.text_hash == query.text_hash)
-                .next()
+            others.extract_if(.., |it| it.sink == query.sink && it.text_hash == query.hash).next()
         });
         let mut found: Vec<_> = same_text.collect();
         for (at, query) in queries.iter().enumerate() {
             if found[at].is_some() {
                 continue;
             }
-            let sink = query.sink;
+            let sink = query.sink.as_str();
             let unknown =
                 queries.iter().zip(&found).filter(|(it, found)| it.sink == sink && found.is_none());
             let is_missed = |it: &Member| it.sink == sink && !it.is_gone;
@@ -52,7 +63,7 @@ impl Lineage {
             let taken = found.iter().flatten().chain(&others).filter(|it| it.sink == sink);
             let number =
                 edited.map_or(taken.map(|it| it.number).max().unwrap_or(0) + 1, |it| it.number);
-            let (sink, text_hash) = (sink.into(), query.text_hash.into());
+            let (sink, text_hash) = (sink.into(), query.hash.clone());
             found[at] = Some(Member { sink, number, text_hash, is_gone: false });
         }
         let present = found.into_iter().flatten().map(|it| Member { is_gone: false, ..it });

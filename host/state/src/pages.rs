@@ -8,6 +8,7 @@
 #![allow(unsafe_code, reason = "SQLite offers such a layer only through its C interface")]
 
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
 use std::path::Path;
 use std::ptr::null;
 use std::slice;
@@ -23,6 +24,11 @@ const NAME: &CStr = c"wasmhost";
 
 /// The end of each page, which SQLite is told to leave alone.
 const STAMP_BYTES: usize = 16;
+
+/// Where the header has `user_version`. Its counters are those of changes and of schemas, and the last
+/// with the version of the SQLite that wrote it.
+const FORMAT_BYTES: Range<usize> = 60..64;
+const COUNTER_BYTES: [Range<usize>; 3] = [24..28, 40..44, 92..100];
 
 /// What a file of ours points to. SQLite sees only the first field.
 #[repr(C)]
@@ -59,10 +65,21 @@ pub fn open(path: &Path, flags: OpenFlags) -> Result<Connection> {
 /// SQLite has taken the checksum for its log by the time that we see a page, so a stamp must not
 /// change that. It runs over pairs of words as `a += x + b; b += y + a`, and there the last two
 /// words of a stamp cancel the first.
-fn stamp(content: &[u8]) -> [u8; STAMP_BYTES] {
-    let sum = crc32fast::hash(content);
+fn stamp(sum: u32) -> [u8; STAMP_BYTES] {
     let words = [sum, 0, sum.wrapping_mul(2).wrapping_neg(), sum.wrapping_neg()];
     std::array::from_fn(|at| words[at / 4].to_ne_bytes()[at % 4])
+}
+
+/// That of a page. From format 5 on it leaves out the counters in the database's header, which SQLite's
+/// `.backup` sets anew.
+fn checksum(content: &[u8]) -> u32 {
+    let format = content.get(FORMAT_BYTES).filter(|_| content.starts_with(b"SQLite format 3\0"));
+    if format.is_none_or(|format| format < &5_u32.to_be_bytes()[..]) {
+        return crc32fast::hash(content);
+    }
+    let mut content = content.to_vec();
+    COUNTER_BYTES.into_iter().for_each(|counter| content[counter].fill(0));
+    crc32fast::hash(&content)
 }
 
 /// Whatever else SQLite reads or writes has a header's length, or a page's and a header's.
@@ -120,7 +137,10 @@ unsafe extern "C" fn read(
         let page = slice::from_raw_parts(buffer.cast::<u8>(), length as usize);
         let (content, found) = page.split_at(page.len() - STAMP_BYTES);
         let is_new = is_short && offset == 0 && page[0] == 0;
-        if is_new || found == stamp(content) { outcome } else { ffi::SQLITE_IOERR_DATA }
+        // A migration's first page is of the older format until it is written.
+        let is_whole =
+            found == stamp(checksum(content)) || found == stamp(crc32fast::hash(content));
+        if is_new || is_whole { outcome } else { ffi::SQLITE_IOERR_DATA }
     }
 }
 
@@ -136,7 +156,7 @@ unsafe extern "C" fn write(
             return write(file, buffer, length, offset);
         }
         let content = slice::from_raw_parts(buffer.cast::<u8>(), length as usize - STAMP_BYTES);
-        let page = [content, &stamp(content)].concat();
+        let page = [content, &stamp(checksum(content))].concat();
         write(file, page.as_ptr().cast(), length, offset)
     }
 }

@@ -70,7 +70,7 @@ CREATE TABLE refused_versions (
 ) STRICT, WITHOUT ROWID;
 
 -- `records`, `rejected`, `recovered` and `discarded` for each source, and `unmatched` for each
--- table.
+-- table. One that begins with a colon is of sightings.rs.
 CREATE TABLE counters (
     counter TEXT,
     subject TEXT,

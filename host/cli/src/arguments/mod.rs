@@ -1,5 +1,6 @@
 //! The command line.
 
+pub mod operating;
 pub mod plugin;
 
 use std::ffi::OsStr;
@@ -10,11 +11,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
-use clap::{Arg, Args, Parser, Subcommand};
+use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use wasmhost_engine::plugin::Limits;
-use wasmhost_engine::{Endpoints, Job, Options, Result, local_path, path_or_url};
+use wasmhost_engine::{Endpoints, Job, OldRows, Options, Result, local_path, path_or_url};
 
+use self::operating::{Describe, Rebuild, Retry, StatusArguments, Test};
 use self::plugin::{PluginCommand, SwapMode};
 use crate::log;
 
@@ -59,6 +61,12 @@ pub enum Command {
     Status(StatusArguments),
     /// Feed rejected records through a job again, whether it is running or not
     Retry(Retry),
+    /// Compute a sink again from all input that the job has read, whether it is running or not
+    Rebuild(Rebuild),
+    /// Run a job on the sample files in tests/, with no service, and compare the rows that it gives
+    Test(Test),
+    /// Print a CREATE SOURCE for some data, with the columns that a sample of it has
+    Describe(Describe),
     /// Write, build, try and release plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -119,9 +127,14 @@ pub struct Run {
     #[arg(long)]
     pub drain: bool,
 
-    /// Forget the checkpoint's progress and totals, read all input again, and add to the outputs
-    #[arg(long)]
-    pub start_over: bool,
+    /// Forget the checkpoint's progress and totals, and read all input again. An output that has rows is
+    /// refused, unless this says what is to become of them
+    #[arg(long, value_name = "ROWS", num_args = 0..=1, require_equals = true)]
+    pub start_over: Option<Option<StartOver>>,
+
+    /// The value of :NAME in the job's queries. Repeatable
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
+    pub parameters: Vec<(String, String)>,
 
     /// Run the plugin files as they are, even a version that was refused
     #[arg(long)]
@@ -141,7 +154,7 @@ pub struct Run {
     pub max_rejected: Option<f64>,
 
     /// The memory for state. Beyond it, batches commit early and CDC tables are indexed on disk
-    #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Options::default().max_state_bytes as u64))]
+    #[arg(long, value_name = "SIZE", default_value_t = Run::default_max_state())]
     pub max_state: ByteSize,
 
     #[command(flatten)]
@@ -175,7 +188,19 @@ pub struct Run {
     pub options: Vec<(String, String)>,
 }
 
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum StartOver {
+    /// Delete them first
+    Replace,
+    /// Keep them, and so have them twice
+    Append,
+}
+
 impl Run {
+    pub fn default_max_state() -> ByteSize {
+        ByteSize(Options::default().max_state_bytes as u64)
+    }
+
     /// The job that these flags give. Its file is read, if it has one.
     pub fn to_job(&self) -> Result<Job> {
         let endpoints = Endpoints {
@@ -193,7 +218,13 @@ impl Run {
             name: self.name.clone(),
             once: self.once,
             drain: self.drain,
-            start_over: self.start_over,
+            start_over: self.start_over.is_some(),
+            old_rows: match self.start_over.flatten() {
+                None => OldRows::Refuse,
+                Some(StartOver::Replace) => OldRows::Replace,
+                Some(StartOver::Append) => OldRows::Append,
+            },
+            parameters: self.parameters.clone(),
             force_plugins: self.force_plugins,
             swap: self.swap.into(),
             trigger: self.trigger,
@@ -221,35 +252,6 @@ pub struct Listening {
     /// Show rejected records and their reasons on the page, though they may be personal
     #[arg(long, requires = "listen")]
     pub show_records: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct StatusArguments {
-    /// The checkpoint's folder or URL, or a job file that has the default one
-    #[arg(value_parser = PathParser::Anywhere)]
-    pub checkpoint: PathBuf,
-
-    /// Print all of it, as JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct Retry {
-    /// Take only the records whose reason contains this
-    #[arg(long, value_name = "TEXT")]
-    pub reason: Option<String>,
-
-    /// Delete the records instead
-    #[arg(long)]
-    pub discard: bool,
-
-    /// Print the records that would be taken, and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
-
-    #[command(flatten)]
-    pub run: Run,
 }
 
 #[derive(Debug, Clone, Copy, Args)]

@@ -4,10 +4,9 @@ use serde_json::to_string as quoted;
 use tracing::{info, warn};
 use wasmhost_engine::arrow::array::{Array, StructArray};
 use wasmhost_engine::diff::{Comparison, Difference, FIRST_SELECT, Outcome, Scope, to_json};
-use wasmhost_engine::{Engine, Job, Result};
+use wasmhost_engine::{Engine, Job, Result, counted};
 
 use crate::arguments::plugin::Diff;
-use crate::figures::counted;
 use crate::report::{Exit, print};
 use crate::signals;
 

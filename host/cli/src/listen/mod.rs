@@ -1,10 +1,11 @@
 //! `--listen`: health, metrics and the status page, over HTTP.
 //!
 //! The `server` answers from the job's monitor alone, so it can neither change the job nor hold it
-//! up. `metrics` and `page` are two views of the same readings, and the page draws a `chart` of
-//! each series in the `history`.
+//! up. `metrics` and `page` are two views of the same readings, and the page draws the `graph` of
+//! each query and a `chart` of each series in the `history`.
 
 mod chart;
+mod graph;
 mod history;
 mod metrics;
 mod page;
@@ -28,6 +29,8 @@ struct Site {
     history: Mutex<History>,
     /// The names of hosts that it answers to, besides those that no other site can have.
     names: Vec<String>,
+    /// It is bound to more than loopback.
+    is_public: bool,
     shows_records: bool,
 }
 
@@ -50,7 +53,7 @@ pub fn start(
         Err(_) => TcpListener::bind(address),
     };
     let bound = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    let (url, listener) = bound.map(|(at, it)| (format!("http://{at}/"), it)).map_err(|cause| {
+    let (at, listener) = bound.map_err(|cause| {
         Diagnostic::new(format!("cannot listen on {address}: {cause}"))
             .help("give a port that is free, such as 9090, or an address, such as 0.0.0.0:9090")
     })?;
@@ -61,8 +64,11 @@ pub fn start(
         control: control.clone(),
         history: Mutex::new(History::new()),
         names: listening.listen_names.iter().cloned().chain(own_name).collect(),
+        is_public: !at.ip().is_loopback(),
         shows_records: listening.show_records,
     };
+    let url = format!("http://{at}/");
+    control.monitor().update(|readings| readings.counts_entries = true);
     server::start(listener, site).map_err(|cause| Error::caused("cannot serve", cause))?;
     info!(url, "the status page is at {url}");
     Ok(())

@@ -4,13 +4,14 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 use maud::{DOCTYPE, Markup, html};
-use wasmhost_engine::Outline;
+use wasmhost_engine::counted;
 use wasmhost_engine::monitor::{Readings, RecentRejection};
 
 use super::Site;
 use super::chart::chart;
+use super::graph::graph;
 use super::plugins::plugins;
-use crate::figures::{Lag, count, counted, size, time};
+use crate::figures::{Lag, count, size, time};
 
 pub fn render(site: &Site, readings: &Readings) -> String {
     let page = html! {
@@ -33,7 +34,7 @@ pub fn render(site: &Site, readings: &Readings) -> String {
                     section {
                         h2 { "Flow" }
                         @for (at, query) in site.queries.iter().enumerate() {
-                            (flow(at, query, readings))
+                            (graph(at, query, readings))
                         }
                     }
                     (site.charts(readings))
@@ -129,35 +130,6 @@ impl Site {
                 @if self.shows_records { td { (reason) } td { code { (record) } } }
             }
         }
-    }
-}
-
-fn flow(place: usize, query: &Outline, readings: &Readings) -> Markup {
-    let Outline { sink, sink_name, connector, mode, ways, .. } = query;
-    let rows = readings.sinks.get(sink.index()).map_or(0, |(_, rows)| *rows);
-    let watermark = readings.watermarks.get(place);
-    let watermark = watermark.and_then(|(_, micros)| DateTime::from_timestamp_micros((*micros)?));
-    html! {
-        @for way in ways {
-            @let records = readings.sources.get(way.source.index()).map_or(0, |it| it.records);
-            ol .flow {
-                li .end { b { (way.source_name) } small { (counted(count(records), "record")) } }
-                @for step in &way.steps { li { (without_texts(step)) } }
-                li .end {
-                    b { (sink_name) }
-                    small { (connector) ", " (mode) ", " (counted(count(rows), "row")) }
-                }
-            }
-        }
-        @if let Some(watermark) = watermark { p .quiet { "The watermark is at " (watermark) "." } }
-    }
-}
-
-/// Text in a query may be a secret, such as the salt of a hash, or a person's name.
-fn without_texts(step: &str) -> String {
-    match (step.split_once(['\'', '"']), step.rsplit_once(['\'', '"'])) {
-        (Some((before, _)), Some((_, after))) => format!("{before}'…'{after}"),
-        _ => step.into(),
     }
 }
 

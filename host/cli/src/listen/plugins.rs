@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
+use wasmhost_engine::counted;
 use wasmhost_engine::monitor::{History, PluginReadings};
 
-use crate::figures::{cost, count, counted, differences, time};
+use crate::figures::{cost, count, differences, time};
 
 /// Of each plugin. `wasmhost status --json` has all.
 const MAX_VERSIONS: usize = 8;

@@ -98,7 +98,9 @@ impl Site {
 
     fn answer(&self, request: &Request<Incoming>) -> (StatusCode, &'static str, String) {
         let refuse = |status, words: &str| (status, TEXT, format!("{words}\n"));
-        if !request.headers().get(header::HOST).is_none_or(|host| self.is_ours(host)) {
+        // Probes and scrapers come by whatever name a cluster has for the job, and learn only counts.
+        let is_open = self.is_public && ["/healthz", "/metrics"].contains(&request.uri().path());
+        if !is_open && !request.headers().get(header::HOST).is_none_or(|host| self.is_ours(host)) {
             let remedy = "this job does not answer to that name; start it with --listen-name NAME";
             return refuse(StatusCode::FORBIDDEN, remedy);
         } else if ![Method::GET, Method::HEAD].contains(request.method()) {

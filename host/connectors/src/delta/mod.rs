@@ -80,7 +80,7 @@ impl Connector for Delta {
         if let Some(place) = &place {
             options.check(context.shared::<Claims>().check_unread(place));
         }
-        DeltaSink::new(place, &context.job, output, options).map(erase)
+        DeltaSink::new(place, context, output, options).map(erase)
     }
 
     fn placeholder_columns(&self, sink: &Declaration) -> Vec<Field> {

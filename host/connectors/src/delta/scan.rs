@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use delta_kernel::snapshot::Snapshot;
 use serde_json::Map;
 use wasmhost_core::connector::{Chunk, Decoded, Original};
 use wasmhost_core::declaration::{Declaration, OptionReader};
 use wasmhost_core::output::CHANGE_TYPE;
-use wasmhost_core::{Diagnostic, Error, Failures, Result, types};
+use wasmhost_core::{Diagnostic, Error, Result, types};
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
     Cursor, InputFormat, MaxRatio, PARQUET, RecordOrigin, Syntax, Trouble, input_format, same_name,
@@ -26,6 +25,7 @@ use super::log::Log;
 use crate::file::content::Opened;
 use crate::file::downloads::Downloads;
 use crate::file::provenance::{FOLDERS, Folders, folder_value, recalled_folders};
+use crate::selected::Selected;
 use crate::store::Store;
 
 /// The columns that the change data feed adds, besides [`CHANGE_TYPE`].
@@ -53,7 +53,7 @@ pub struct Scan {
     /// Those that files may have.
     pub columns: Columns,
     /// A sink has none, since it must keep every row of a file that it rewrites.
-    limits: Option<Limits>,
+    limits: Option<Arc<Limits>>,
     downloads: Downloads,
 }
 
@@ -98,13 +98,22 @@ impl Scan {
             }
         }
         let fields = fields.clone();
-        Ok(Self { limits: Some(limits), ..Self::of(log, columns, fields) })
+        Ok(Self { limits: Some(limits.into()), ..Self::of(log, columns, fields) })
     }
 
     /// For a sink, which reads these `fields` as they are.
     pub fn of(log: Log, columns: Columns, fields: Fields) -> Self {
         let schema = Arc::new(Schema::new(fields));
         Self { log, schema, columns, limits: None, downloads: Downloads::default() }
+    }
+
+    /// Another that reads the same.
+    pub fn twin(&self) -> Self {
+        let fields = self.schema.fields().clone();
+        Self {
+            limits: self.limits.clone(),
+            ..Self::of(self.log.clone(), self.columns.clone(), fields)
+        }
     }
 
     /// Says which of the columns that are read is no longer the same in `snapshot`.
@@ -166,7 +175,7 @@ impl Scan {
         selection: Selection,
         first: u64,
     ) -> Result<FileReader> {
-        let (max_depth, max_bytes, max_ratio) = match &self.limits {
+        let (max_depth, max_bytes, max_ratio) = match self.limits.as_deref() {
             Some(Limits { format, max_ratio })
                 if let Syntax::Parquet { max_depth } = format.syntax =>
             {
@@ -252,8 +261,9 @@ impl FileReader {
         (self.reader.cursor.lines, self.reader.unread_share() == 0.0)
     }
 
-    pub fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
-        loop {
+    /// It leaves out the rows from the number `end` on.
+    pub fn next_chunk(&mut self, end: u64) -> Result<Option<Box<dyn Chunk>>> {
+        while self.reader.cursor.lines < end {
             self.reader.fill().map_err(|trouble| unreadable(&self.name, trouble))?;
             let first = self.reader.cursor.lines;
             let Some(chunk) = self.reader.take() else { return Ok(None) };
@@ -262,51 +272,26 @@ impl FileReader {
             let [from, to] =
                 [rows.start, rows.end].map(|row| listed.partition_point(|it| *it < row));
             let listed = &listed[from..to];
-            if listed.is_empty() && *is_inverse {
+            if listed.is_empty() && *is_inverse && rows.end <= end {
                 return Ok(Some(chunk));
             }
-            let kept = rows.filter(|row| listed.binary_search(row).is_ok() != *is_inverse);
+            let kept =
+                rows.filter(|row| *row < end && listed.binary_search(row).is_ok() != *is_inverse);
             let kept = UInt32Array::from_iter_values(kept.map(|row| (row - first) as u32));
             if !kept.is_empty() {
                 return Ok(Some(Box::new(Selected { chunk, kept })));
             }
         }
+        Ok(None)
     }
 
     /// The next rows, none of which may fail.
     pub fn next_rows(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(chunk) = self.next_chunk()? else { return Ok(None) };
+        let Some(chunk) = self.next_chunk(u64::MAX)? else { return Ok(None) };
         let Decoded { rows, failures } = chunk.decode()?;
         match failures.into_sorted().first() {
             Some((_, reason)) => Err(Error::Failed(format!("{}: {reason}", self.name))),
             None => Ok(Some(rows)),
         }
-    }
-}
-
-/// The rows of a chunk that have these numbers.
-struct Selected {
-    chunk: Box<dyn Chunk>,
-    kept: UInt32Array,
-}
-
-impl Chunk for Selected {
-    fn size(&self) -> usize {
-        self.chunk.size()
-    }
-
-    fn decode(&self) -> Result<Decoded> {
-        let (all, mut failures) = (self.chunk.decode()?, Failures::default());
-        for (row, reason) in all.failures.into_sorted() {
-            if let Ok(place) = self.kept.values().binary_search(&(row as u32)) {
-                failures.push(place, reason);
-            }
-        }
-        Ok(Decoded { rows: take_record_batch(&all.rows, &self.kept)?, failures })
-    }
-
-    fn originals(&self, numbers: &[usize]) -> Vec<Original> {
-        self.chunk
-            .originals(&Vec::from_iter(numbers.iter().map(|at| self.kept.value(*at) as usize)))
     }
 }

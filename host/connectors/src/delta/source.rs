@@ -1,13 +1,15 @@
 //! A table as a source: the rows that it has, and then those of each new version.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use delta_kernel::Version;
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 use wasmhost_core::connector::{
-    Backlog, Decoded, Original, Poll, Progress, Source, Split, Taken, Watch,
+    Backlog, Decoded, Original, Poll, Progress, Replay, Source, Split, Taken, Watch,
 };
 use wasmhost_core::{Diagnostic, Error, Result, from_json};
 
@@ -38,6 +40,16 @@ struct Position {
     file: usize,
     path: Option<String>,
     row: u64,
+    /// The `version` that the job began with, and whether that was a snapshot.
+    #[serde(default)]
+    origin: (Version, bool),
+}
+
+impl Position {
+    /// The beginning of this version, for a job that begins there.
+    fn first(table: &str, origin @ (version, is_snapshot): (Version, bool)) -> Self {
+        Self { table: table.into(), version, is_snapshot, origin, ..Self::default() }
+    }
 }
 
 /// The first version that is not read to its end, if a source has `stored` that under `key`.
@@ -58,6 +70,8 @@ pub struct DeltaSource {
     /// Why it cannot. The job fails with this once all before it is committed.
     obstacle: Option<Error>,
     stored: Option<Position>,
+    /// Where it stops, if it is a replay.
+    until: Option<Position>,
     last_look: Instant,
     last_news: Instant,
 }
@@ -74,6 +88,7 @@ impl DeltaSource {
             next: Position::default(),
             obstacle: None,
             stored: None,
+            until: None,
             last_look: Instant::now(),
             last_news: Instant::now(),
         }
@@ -83,7 +98,7 @@ impl DeltaSource {
         if head.table_id() != self.next.table {
             let problem =
                 format!("{} is not the table that the job has read so far", self.scan.log);
-            let help = "put that back, or pass --start-over to read all input again";
+            let help = "put that back; or give the source another name, so that the new table is read from its start";
             return Err(Diagnostic::new(problem).help(help).into());
         }
         let advice = |problem| {
@@ -94,7 +109,10 @@ impl DeltaSource {
 
     /// How many versions are known and not in the queue.
     fn unlisted(&self) -> u64 {
-        let end = self.head.as_ref().map_or(0, |head| head.snapshot.version() + 1);
+        let end = match &self.until {
+            Some(until) => until.version + u64::from(until.path.is_some()),
+            None => self.head.as_ref().map_or(0, |head| head.snapshot.version() + 1),
+        };
         if self.obstacle.is_some() { 0 } else { end.saturating_sub(self.next.version) }
     }
 
@@ -110,7 +128,7 @@ impl DeltaSource {
         if commits.is_empty() {
             self.obstacle = Some(Error::Failed(format!(
                 "version {first} of {log} is no longer in its log, so its rows cannot be read; \
-                 pass --start-over to read the table as it is now"
+                 pass --start-over=replace to compute all outputs from the table as it is now"
             )));
         }
         for json in commits {
@@ -142,8 +160,10 @@ impl DeltaSource {
             let path = (file > 0 || row > 0).then(|| slice.file.path.clone());
             self.queue.push_back((Position { file, path, row, ..from.clone() }, slice));
         }
-        self.next =
-            Position { table: from.table, version: from.version + 1, ..Position::default() };
+        self.next = Position {
+            origin: from.origin,
+            ..Position::first(&from.table, (from.version + 1, false))
+        };
         Ok(())
     }
 
@@ -180,15 +200,19 @@ impl Source for DeltaSource {
         self.scan.log = self.scan.log.watched(watch)?;
         let head = Head::read(&self.scan.log)?;
         let latest = head.snapshot.version();
-        let (version, is_snapshot) = match self.following.start {
+        let origin = match self.following.start {
             Start::Snapshot => (latest, true),
             Start::Version(version) => (version, false),
             Start::Latest => (latest + 1, false),
         };
         self.stored = positions.get(KEY).map(|json| from_json(json)).transpose()?;
-        let first =
-            Position { table: head.table_id().into(), version, is_snapshot, ..Position::default() };
-        self.next = self.stored.clone().unwrap_or(first);
+        self.next = self.stored.clone().unwrap_or(Position::first(head.table_id(), origin));
+        if matches!(self.following.start, Start::Version(_)) && origin != self.next.origin {
+            let (log, version) = (&self.scan.log, self.next.version);
+            warn!(
+                "`startingVersion` is only for a new checkpoint, so {log} is read on from version {version}"
+            );
+        }
         self.check(&head)?;
         if self.next.version > latest + 1 {
             let (log, version) = (&self.scan.log, self.next.version);
@@ -215,6 +239,16 @@ impl Source for DeltaSource {
                 self.list()?;
             }
             let Some((position, slice)) = self.queue.front() else { return Ok(None) };
+            let end = self.until.as_ref().map_or(u64::MAX, |until| {
+                match (position.version, position.file).cmp(&(until.version, until.file)) {
+                    Ordering::Less => u64::MAX,
+                    Ordering::Equal => until.row,
+                    Ordering::Greater => 0,
+                }
+            });
+            if position.row >= end {
+                return Ok(None);
+            }
             let reader = match &mut self.reader {
                 Some(reader) => reader,
                 None => {
@@ -229,13 +263,14 @@ impl Source for DeltaSource {
                     )?)
                 }
             };
-            let (chunk, splits) = (reader.next_chunk()?, vec![(split(position), 0)]);
+            let (chunk, splits) = (reader.next_chunk(end)?, vec![(split(position), 0)]);
             let (row, is_at_end) = reader.position();
-            if chunk.is_none() || is_at_end {
-                self.reader = None;
+            let is_over = chunk.is_none() || is_at_end;
+            self.reader.take_if(|_| is_over || row >= end);
+            if is_over && row < end {
                 self.queue.pop_front();
             } else if let Some((position, slice)) = self.queue.front_mut() {
-                (position.row, position.path) = (row, Some(slice.file.path.clone()));
+                (position.row, position.path) = (row.min(end), Some(slice.file.path.clone()));
             }
             if let Some(chunk) = chunk {
                 return Ok(Some(Taken { chunk, splits }));
@@ -267,5 +302,45 @@ impl Source for DeltaSource {
 
     fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
         self.scan.decode_again(records)
+    }
+
+    fn replay(&self) -> Option<Box<dyn Replay>> {
+        Some(Box::new(DeltaReplay(Self::new(self.scan.twin(), self.following))))
+    }
+}
+
+/// A source that begins where its job did.
+struct DeltaReplay(DeltaSource);
+
+impl Replay for DeltaReplay {
+    fn extend(&mut self, positions: BTreeMap<String, String>, _: &Watch) -> Result<Vec<String>> {
+        let Self(source) = self;
+        let Some(json) = positions.get(KEY) else { return Ok(Vec::new()) };
+        let until: Position = from_json(json)?;
+        if source.until.replace(until.clone()).is_some() {
+            return Ok(Vec::new());
+        }
+        let (log, (first, is_snapshot)) = (source.scan.log.clone(), until.origin);
+        source.next = Position::first(&until.table, until.origin);
+        source.check(&Head::read(&log)?)?;
+        let is_there = match is_snapshot {
+            _ if first == until.version => true,
+            true => log.snapshot_at(first).is_ok(),
+            false => !log.read(vec![(commit_path(first), None)])?.is_empty(),
+        };
+        if is_there {
+            return Ok(Vec::new());
+        }
+        source.next = Position::first(&until.table, (until.version - 1, true));
+        Ok(vec![format!("version {first} of {log}, so only the rows that it has now can be read")])
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Taken>> {
+        let taken = self.0.next_chunk()?;
+        self.0.obstacle.take().map_or(Ok(taken), Err)
+    }
+
+    fn behind(&self) -> Vec<Split> {
+        self.0.behind()
     }
 }

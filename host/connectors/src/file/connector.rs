@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::{Connector, Context, Handover, Sink, Source, Table, erase};
 use wasmhost_core::declaration::{Abilities, Declaration, Kind, OptionReader};
 use wasmhost_core::format::{self, Format};
 use wasmhost_core::output::Output;
-use wasmhost_formats::{JSON, MaxRatio, PARQUET, TEXT, input_format};
+use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_formats::{BuiltIn, JSON, MaxRatio, PARQUET, TEXT, input_format};
 
 use super::claims::Claims;
 use super::input::Input;
@@ -22,6 +22,8 @@ use super::table_formats::{self, DELTA};
 use crate::live;
 use crate::lookup::look_up;
 use crate::paths::{local_path, path_or_url};
+
+pub const BY_NAME: &str = "auto";
 
 pub enum Files {
     Of(Arc<dyn Format>),
@@ -36,7 +38,7 @@ impl Connector for Files {
     fn name(&self) -> &'static str {
         match self {
             Self::Of(format) => format.name(),
-            Self::ByName => "auto",
+            Self::ByName => BY_NAME,
         }
     }
 
@@ -101,7 +103,7 @@ impl Connector for Files {
         if let Some(folder) = &folder {
             options.check(context.shared::<Claims>().check_unread(folder));
         }
-        FileSink::new(folder, &**format, output, options).map(erase)
+        FileSink::new(folder, &**format, output, context.is_replaced, options).map(erase)
     }
 
     fn placeholder_columns(&self, sink: &Declaration) -> Vec<Field> {
@@ -137,8 +139,7 @@ impl Files {
         let (format, is_text_by_guess) = match self {
             Self::Of(format) => (dialect(format, options, context), false),
             Self::ByName => {
-                let oldest = files.as_ref().and_then(|it| it.list().files.into_iter().next());
-                let guess = oldest.and_then(|oldest| format_of(&oldest.path));
+                let guess = files.as_ref().and_then(guess);
                 (Arc::new(guess.unwrap_or(TEXT)) as _, guess.is_none())
             }
         };
@@ -152,6 +153,19 @@ impl Files {
         context.shared::<Inputs>().insert(declared.to_string(), input.clone());
         Some(input)
     }
+}
+
+fn guess(files: &Selection) -> Option<BuiltIn> {
+    format_of(&files.list().files.first()?.path)
+}
+
+/// The format that [`Files::ByName`] would choose for a source, unless that is text.
+pub fn format_of_oldest(declared: &Declaration, base: &Path) -> Result<Option<BuiltIn>> {
+    // Whatever is wrong with its options is told when it is made.
+    let files = OptionReader::read(declared, &mut Diagnostics::default(), |options| {
+        Selection::new(options.require("path", |path| path_or_url(base, path)), options)
+    });
+    Ok(files.map(Selection::connect).transpose()?.as_ref().and_then(guess))
 }
 
 /// Those that a sink's `partitionBy` names, and one more.

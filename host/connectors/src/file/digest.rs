@@ -51,6 +51,12 @@ impl Digests {
         self.all.get(&key)
     }
 
+    /// Those of files that records were read from.
+    pub fn begun(&self) -> impl Iterator<Item = Key> {
+        let has_first = |Digest(_, (_, _, _, first, ..)): &Digest| first.is_some();
+        self.all.iter().filter(move |(_, digest)| has_first(digest)).map(|(key, _)| *key)
+    }
+
     pub fn last_key(&self) -> Option<&Key> {
         self.all.keys().next_back()
     }

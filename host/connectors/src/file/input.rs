@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use wasmhost_core::connector::{Decoded, METADATA, Original, metadata_field};
-use wasmhost_core::declaration::{Declaration, Span};
+use wasmhost_core::declaration::{Declaration, Span, UnreadFields};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_formats::avro::Container;
 use wasmhost_formats::parquet::{self, Footer};
@@ -26,6 +26,7 @@ pub struct Input {
     pub(super) is_text_by_guess: bool,
     /// Its columns are those of its oldest file.
     pub(super) is_inferred: bool,
+    pub(super) unread: UnreadFields,
 }
 
 impl Input {
@@ -68,6 +69,7 @@ impl Input {
             max_ratio,
             is_text_by_guess,
             is_inferred: columns.is_none(),
+            unread: declared.unread.clone(),
         };
         let mut fields = match columns {
             Some(declared) => declared.fields().to_vec(),

@@ -96,6 +96,14 @@ impl Ledger {
         }
     }
 
+    /// The files that records were read from, each with its name unless only a digest is left.
+    pub fn begun(&self) -> Vec<(Key, Option<String>)> {
+        let known = self.positions.iter().filter(|(_, at)| at.first.is_some());
+        let name = |at: &Position| Some(at.name.clone()).filter(|name| !name.is_empty());
+        let gone = self.digests.begun().map(|key| (key, None));
+        known.map(|(key, at)| (*key, name(at))).chain(gone).collect()
+    }
+
     pub fn is_finished(&self, key: Key) -> bool {
         self.positions.get(&key).is_some_and(|at| at.finished)
     }

@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
+use wasmhost_core::connector::Split;
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::disk::parent_of;
 use wasmhost_core::{Result, lock};
@@ -131,6 +132,10 @@ impl Found {
     /// What its position calls it.
     pub fn name(&self) -> Cow<'_, str> {
         self.relative.to_string_lossy()
+    }
+
+    pub fn split(&self) -> Split {
+        Split::of(self.stamp.identity)
     }
 
     /// Whether what is read of it is still as it was listed. The copy of an object always is.

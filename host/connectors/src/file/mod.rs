@@ -28,6 +28,7 @@ mod prefix;
 mod problems;
 pub(crate) mod provenance;
 mod reader;
+mod replay;
 mod review;
 mod rotation;
 mod sample;
@@ -39,6 +40,6 @@ pub(crate) mod table_formats;
 mod watcher;
 
 pub use claims::Claims;
-pub use connector::{Files, Location, parse_path};
+pub use connector::{BY_NAME, Files, Location, format_of_oldest, parse_path};
 pub use position::Position;
 pub use problems::{FileState, Problem};

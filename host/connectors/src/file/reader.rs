@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use wasmhost_core::connector::Chunk;
+use wasmhost_core::Result;
+use wasmhost_core::connector::{Chunk, Peek};
 use wasmhost_core::format::Format;
 use wasmhost_formats::avro::{self, Container};
 use wasmhost_formats::parquet::{self, Footer};
@@ -19,6 +20,7 @@ use super::content::{Content, Listed, Opened, each_part};
 use super::hive;
 use super::input::Input;
 use super::listing::{Found, extension, format_of};
+use super::position::Position;
 
 /// Files that would read as garbage, by their extensions.
 const UNSUPPORTED: [&str; 13] = [
@@ -124,6 +126,17 @@ impl Input {
         cursor: Cursor,
         finality: Finality,
     ) -> Result<Reader, Trouble> {
+        self.open_up_to(file, cursor, finality, u64::MAX)
+    }
+
+    /// The same, as if its text ended after so many bytes.
+    pub fn open_up_to(
+        &self,
+        file: &Found,
+        cursor: Cursor,
+        finality: Finality,
+        end: u64,
+    ) -> Result<Reader, Trouble> {
         let unless_open = |trouble: Trouble| trouble.if_settled(finality >= Finality::Settled);
         let (max_bytes, max_ratio) = (self.format.max_record_bytes, self.max_ratio);
         let (records, remarks) = match self.format.syntax {
@@ -148,7 +161,7 @@ impl Input {
                     remarks,
                 )
             }
-            _ => self.open_text(file, cursor, finality)?,
+            _ => self.open_text(file, cursor, finality, end)?,
         };
         Ok(Reader { file: file.clone(), finality, remarks, records })
     }
@@ -157,6 +170,7 @@ impl Input {
     pub fn remark_on(&self, Reader { file, remarks, .. }: &Reader, told: &mut Told) {
         let name = file.path.display().to_string();
         remarks.log(&name, self.is_inferred, told);
+        self.unread.note(&remarks.others);
         let keys = hive::values(&file.relative).into_iter().map(|(key, _)| key);
         let others = missing_from(self.schema.fields(), strings(keys).fields());
         Remarks { others, ..Remarks::default() }.log(&name, self.is_inferred, told);
@@ -167,6 +181,7 @@ impl Input {
         file: &Found,
         cursor: Cursor,
         finality: Finality,
+        end: u64,
     ) -> Result<(Records, Remarks), Trouble> {
         if !self.is_binary_file() {
             self.check_name(file)?;
@@ -196,6 +211,7 @@ impl Input {
                 "it has another header, below records that were read".into(),
             ));
         }
+        let text: Content = Box::new(text.take(end.saturating_sub(cursor.taken.length)));
         let mut splitter = Splitter::new(text, cursor, layout.cutting);
         splitter.pass_header(layout.start)?;
         let remarks = std::mem::take(&mut layout.remarks);
@@ -228,6 +244,17 @@ impl Input {
         let mut reader = self.open(file, self.beginning(), finality)?;
         while !far_enough(reader.cursor()) && reader.next_chunk()?.is_some() {}
         Ok(reader.cursor().clone())
+    }
+
+    /// Shows `visit` the records of a file that follow its position `at`. One that gives trouble is passed
+    /// over, and so is an object that is not downloaded yet.
+    pub fn peek(&self, file: &Found, at: &Position, finality: Finality, visit: Peek) -> Result<()> {
+        if !self.files.is_at_hand(file) {
+            return Ok(());
+        }
+        let first =
+            at.cursor(file, self).and_then(|it| self.open(file, it, finality)?.next_chunk());
+        first.ok().flatten().map_or(Ok(()), |chunk| visit(file.split(), &*chunk))
     }
 
     /// The checksum of a file's first record, if it has one that can be found.

@@ -10,7 +10,7 @@ use arrow::datatypes::SchemaRef;
 use tracing::info;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{
-    Backlog, Decoded, Log, Original, Peek, Poll, Progress, Source, Split, Taken, Watch,
+    Backlog, Decoded, Log, Original, Peek, Poll, Progress, Replay, Source, Split, Taken, Watch,
 };
 use wasmhost_core::declaration::{OptionReader, count, one_of};
 use wasmhost_formats::{Finality, Told, Trouble};
@@ -24,6 +24,7 @@ use super::pace::{Look, Pace, Phase};
 use super::prefix::UNAVAILABLE;
 use super::problems::{FileState, Problem, Problems};
 use super::reader::Reader;
+use super::replay::FileReplay;
 use super::review::{Review, Verdict};
 use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher, tell_of_wait};
 
@@ -354,7 +355,7 @@ impl Source for FileSource {
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
         while let Some((key, mut reader)) = self.current.take().or_else(|| self.open_next()) {
             let outcome = reader.next_chunk();
-            let splits = vec![(Split::of(reader.file.stamp.identity), 0)];
+            let splits = vec![(reader.file.split(), 0)];
             let chunk = match outcome {
                 // Its end is noted with its last chunk, after which the job may stop.
                 Ok(Some(chunk)) if !reader.is_drained() => {
@@ -399,21 +400,18 @@ impl Source for FileSource {
     /// A file that gives trouble is reported when its turn comes. An object is not downloaded just
     /// for this, and so holds back the watermark until it is near.
     fn peek(&self, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
-        for Due { key, file, finality } in &self.queue {
-            let split = Split::of(file.stamp.identity);
-            let is_wanted = wanted(split) && self.input.files.is_at_hand(file);
-            let cursor = is_wanted.then(|| self.ledger[*key].cursor(file, &self.input));
-            let first =
-                cursor.map(|cursor| self.input.open(file, cursor?, *finality)?.next_chunk());
-            if let Some(Ok(Some(chunk))) = first {
-                visit(split, &*chunk)?;
-            }
+        for Due { key, file, finality } in self.queue.iter().filter(|it| wanted(it.file.split())) {
+            self.input.peek(file, &self.ledger[*key], *finality, visit)?;
         }
         self.input.files.check()
     }
 
     fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
         self.input.decode_again(records)
+    }
+
+    fn replay(&self) -> Option<Box<dyn Replay>> {
+        Some(Box::new(FileReplay::new(self.input.clone(), self.read_corrected, self.cleans())))
     }
 
     fn progress(&mut self) -> Result<Progress> {

@@ -1,6 +1,6 @@
 //! `USING kafka`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field, Schema};
 use wasmhost_core::Diagnostic;
@@ -110,7 +110,7 @@ impl Connector for Kafka {
     }
 
     fn spark_knows(&self, option: &str) -> bool {
-        option.strip_prefix("kafka.").is_none_or(java::knows)
+        !option.starts_with("ending") && option.strip_prefix("kafka.").is_none_or(java::knows)
     }
 
     fn hand_over(
@@ -121,6 +121,18 @@ impl Connector for Kafka {
     ) -> Result<(), Diagnostic> {
         handover.options.retain(|key, _| !key.starts_with("kafka."));
         handover.options.extend(java::options(declared));
+        let is_a_date = |(key, value): (&String, &String)| match key.as_str() {
+            "startingtimestamp" => value.parse::<i64>().is_err(),
+            "startingoffsetsbytimestamp" => {
+                serde_json::from_str::<HashMap<String, HashMap<i32, i64>>>(value).is_err()
+            }
+            _ => false,
+        };
+        if handover.options.iter().any(is_a_date) {
+            return Err(
+                not_on_spark("a starting time as a date").help("give milliseconds since 1970")
+            );
+        }
         let sets_parts = declared.kind == Kind::Sink && declared.option("format").is_none();
         if sets_parts && handover.columns.iter().any(|(name, _)| same_name(name, "timestamp")) {
             let diagnostic = not_on_spark("setting a message's `timestamp`");

@@ -46,6 +46,11 @@ impl Database {
         Self { address, watch: None, client: None, has_answered: false }
     }
 
+    /// Another for the same server, with a connection of its own.
+    pub fn twin(&self) -> Self {
+        Self { watch: self.watch.clone(), ..Self::new(self.address.clone()) }
+    }
+
     /// Has `work` take a transaction, which is rolled back unless it commits that. It may be called again
     /// even after it has committed. `action` completes "cannot …".
     pub fn transact<T>(

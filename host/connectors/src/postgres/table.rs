@@ -105,12 +105,12 @@ fn find(transaction: &mut Transaction, table: &TableName) -> Result<Relation, Fa
         .ok_or_else(|| Diagnostic::new(format!("PostgreSQL has no table {table}")))?)
 }
 
-/// The server writes each row as JSON, which it can do for every type.
-fn read(
+/// What a SELECT lists, for the JSON of its rows to be read as `schema`.
+pub fn selection(
     transaction: &mut Transaction,
     table: &TableName,
-    schema: &SchemaRef,
-) -> Result<(RecordBatch, Checksum), Fault> {
+    schema: &Schema,
+) -> Result<String, Fault> {
     let relation = find(transaction, table)?;
     let columns = schema.fields().iter().map(|field| {
         let lacking = || Diagnostic::new(format!("{table} has no column `{}`", field.name()));
@@ -129,7 +129,16 @@ fn read(
             _ => format!("{name} AS {alias}"),
         })
     });
-    let columns = columns.collect::<Result<Vec<_>, Diagnostic>>()?.join(", ");
+    Ok(columns.collect::<Result<Vec<_>, Diagnostic>>()?.join(", "))
+}
+
+/// The server writes each row as JSON, which it can do for every type.
+fn read(
+    transaction: &mut Transaction,
+    table: &TableName,
+    schema: &SchemaRef,
+) -> Result<(RecordBatch, Checksum), Fault> {
+    let columns = selection(transaction, table, schema)?;
     let query =
         format!("SELECT row_to_json(found.*)::text FROM (SELECT {columns} FROM {table}) AS found");
     let mut all = transaction.query_raw(&query, [0; 0])?.fuse();

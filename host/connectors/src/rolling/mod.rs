@@ -2,8 +2,9 @@
 //!
 //! Each partition has a draft, which is durable with every commit. Parquet reaches it by way of
 //! `row_groups`. When the `policy` says so the draft is closed, and a thread of the pool makes the file
-//! while the batch goes on.
+//! while the batch goes on. The files of a rebuild are made `aside`.
 
+mod aside;
 mod part;
 pub mod policy;
 mod row_groups;
@@ -17,10 +18,11 @@ use std::path::{Path, PathBuf};
 use wasmhost_core::connector::{CommitId, Held};
 use wasmhost_core::drafts::{Draft, Drafts};
 use wasmhost_core::pool::{Pool, Task};
-use wasmhost_core::{Error, Result};
+use wasmhost_core::{Error, Result, disk};
 use wasmhost_formats::{Compression, parquet};
 use wasmhost_objects::Transfer;
 
+pub use self::aside::Aside;
 #[cfg(any(feature = "delta", feature = "postgres"))]
 pub use self::part::size_of;
 pub use self::part::{FilePart, Routes};
@@ -252,6 +254,20 @@ impl Roller {
         self.drafts.sync()?;
         (self.has_rows, self.ended) = (false, 0);
         Ok(take(&mut self.made))
+    }
+
+    /// Removes the local files of a batch that will not be staged. The next start does any that are left.
+    pub fn abandon(&mut self) {
+        _ = self.await_files(0);
+        let folder = match &self.placement {
+            Placement::InPlace => self.drafts.folder().to_owned(),
+            Placement::Staged(Store::Folder(folder)) | Placement::Final(Store::Folder(folder)) => {
+                folder.clone()
+            }
+            _ => return,
+        };
+        self.made.drain(..).for_each(|file| _ = disk::remove(&folder.join(file.name)));
+        self.drafts.close_all().into_iter().for_each(|draft| _ = self.drafts.retire(draft));
     }
 
     pub fn held(&self) -> Result<Option<Held>> {

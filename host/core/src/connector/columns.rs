@@ -1,6 +1,6 @@
 //! The columns that connectors and the planner must agree on.
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use crate::declaration::Declaration;
 use crate::types;
@@ -31,6 +31,16 @@ pub fn message_fields() -> Fields {
         ("headers", DataType::new_list(DataType::Struct(header_fields()), true)),
     ];
     parts.into_iter().map(|(name, of)| Field::new(name, of, true)).collect()
+}
+
+/// The columns of a topic that is read without a format, as Spark has them.
+pub fn raw_message_schema(with_headers: bool) -> SchemaRef {
+    let mut fields = message_fields().to_vec();
+    let headers = fields.pop().filter(|_| with_headers);
+    fields.insert(1, Field::new("value", DataType::Binary, true).into());
+    fields.push(Field::new("timestampType", DataType::Int32, true).into());
+    fields.extend(headers);
+    Schema::new(fields).into()
 }
 
 /// The parts of one header of a message.

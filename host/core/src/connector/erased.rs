@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
+use super::rebuild::{Condition, Replacement};
 use super::sink::{
     CommitId, Encoder, Held, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
 };
@@ -18,6 +19,8 @@ pub fn erase<P: Payload>(sink: impl Sink<P> + 'static) -> Box<dyn Sink> {
 struct ErasedSink<P>(Box<dyn Sink<P>>);
 
 struct ErasedEncoder<P>(Arc<dyn Encoder<P>>);
+
+struct ErasedReplacement<P>(Box<dyn Replacement<P>>);
 
 impl<P: Payload> Encoder for ErasedEncoder<P> {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Part>> {
@@ -44,10 +47,7 @@ impl<P: Payload> Sink for ErasedSink<P> {
     }
 
     fn write(&mut self, batch: &CommitId, part: Part) -> Result<()> {
-        match (part as Box<dyn Any>).downcast() {
-            Ok(part) => self.0.write(batch, *part),
-            Err(_) => Err(Error::Internal("a sink was given a part of another".into())),
-        }
+        self.0.write(batch, own(part)?)
     }
 
     fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
@@ -65,4 +65,30 @@ impl<P: Payload> Sink for ErasedSink<P> {
     fn roll(&mut self) {
         self.0.roll();
     }
+
+    fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        self.0.to_replace(condition)
+    }
+
+    fn replacement(
+        &mut self,
+        condition: Option<Arc<dyn Condition>>,
+    ) -> Result<Box<dyn Replacement>> {
+        Ok(Box::new(ErasedReplacement(self.0.replacement(condition)?)))
+    }
+}
+
+impl<P: Payload> Replacement for ErasedReplacement<P> {
+    fn write(&mut self, batch: &CommitId, part: Part) -> Result<()> {
+        self.0.write(batch, own(part)?)
+    }
+
+    fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
+        self.0.stage(batch)
+    }
+}
+
+fn own<P: Payload>(part: Part) -> Result<P> {
+    let own = (part as Box<dyn Any>).downcast().map(|part| *part);
+    own.map_err(|_| Error::Internal("a sink was given a part of another".into()))
 }

@@ -108,6 +108,8 @@ pub struct Context {
     pub output: Writer,
     /// The sink is made only to check its options, with its [placeholders](Connector::placeholder_columns).
     pub has_placeholders: bool,
+    /// The run begins by replacing all that the sink holds, so its new rows need not fit its old ones.
+    pub is_replaced: bool,
     formats: Vec<Arc<dyn Format>>,
     shared: Vec<Box<dyn Any + Send>>,
 }

@@ -10,9 +10,10 @@ use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Original;
+use super::rebuild::{Condition, Replacement};
 use super::source::Watch;
 use crate::pool::Pool;
-use crate::{Failures, Result};
+use crate::{Diagnostic, Failures, Result};
 
 /// Where rows go.
 ///
@@ -48,6 +49,18 @@ pub trait Sink<P = Part>: Send {
     }
     /// Has the next `stage` hold nothing back.
     fn roll(&mut self) {}
+    /// What a replacement would take away, in words such as "3 files", or `None` if that is nothing.
+    /// It refuses what cannot be replaced, needs no `open`, and changes nothing.
+    fn to_replace(&mut self, _condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        Err(Diagnostic::new("its connector cannot take rows back").into())
+    }
+    /// Begins to replace the rows that meet `condition`, or all, once `to_replace` has allowed that.
+    fn replacement(
+        &mut self,
+        _condition: Option<Arc<dyn Condition>>,
+    ) -> Result<Box<dyn Replacement<P>>> {
+        Err(Diagnostic::unsupported("replacing the rows of this sink").into())
+    }
 }
 
 /// Committed rows that a sink keeps back, to publish them together with later ones.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 
 use super::chunk::{Chunk, Decoded, Original};
+use super::rebuild::Replay;
 use crate::Result;
 use crate::backlog::Backlog;
 use crate::control::Control;
@@ -59,6 +60,10 @@ pub trait Source: Send {
     /// Parses records that a [`Chunk`] of this source once gave as originals, under the options
     /// that it has now. It needs no `open`, and leaves the positions alone.
     fn decode_again(&self, records: &[Original]) -> Result<Decoded>;
+    /// What reads its input a second time, if that can be done. It needs no `open`.
+    fn replay(&self) -> Option<Box<dyn Replay>> {
+        None
+    }
 }
 
 /// A part of a source whose records keep their order: a file, or a partition.

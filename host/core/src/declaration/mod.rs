@@ -3,6 +3,7 @@
 mod abilities;
 mod options;
 pub mod secrets;
+mod unread;
 
 use std::fmt;
 
@@ -12,9 +13,16 @@ pub use sqlparser::tokenizer::{Location, Span};
 
 pub use self::abilities::Abilities;
 pub use self::options::{OptionReader, Setting, count, flag, one_of, substitute};
+pub use self::unread::UnreadFields;
 
 /// The connector of the source that reads standard input.
 pub const STANDARD_INPUT: &str = "stdin";
+
+/// The source that a SELECT without FROM reads, and its connector.
+pub const ONE_ROW: &str = "(one row)";
+
+/// The option that names a column for the fields that no other takes.
+pub const RESCUED_COLUMN: &str = "rescuedDataColumn";
 
 /// A name as it was written, and where.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -83,6 +91,8 @@ pub struct Declaration {
     pub primary_key: Vec<Name>,
     /// A source's `WATERMARK`, if it has one.
     pub watermark: Option<Watermark>,
+    /// Where a source's format notes the fields that it finds and no column takes.
+    pub unread: UnreadFields,
 }
 
 impl Declaration {
@@ -99,6 +109,7 @@ impl Declaration {
             wants_metadata: false,
             primary_key: Vec::new(),
             watermark: None,
+            unread: UnreadFields::default(),
         }
     }
 

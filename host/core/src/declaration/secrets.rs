@@ -26,7 +26,8 @@ const PUBLIC_OPTIONS: &str = "address assign cleanSource comment compression con
     startingVersion txnAppId sourceArchiveDir startingOffsets startingOffsetsByTimestamp startingTimestamp subscribe \
     subscribePattern timestampFormat timestampNTZFormat timestampUnit timeZone topic trialCalls \
     truncate wholetext keyFormat keyMessageName keySchemaFile keySubject messageName recordName \
-    refreshInterval schemaFile schemaRegistryCaFile subject table useLatestVersion";
+    refreshInterval schemaFile schemaRegistryCaFile subject table useLatestVersion \
+    endingOffsets endingOffsetsByTimestamp endingTimestamp rescuedDataColumn";
 /// The same for `kafka.*`, by their last words.
 const PUBLIC_PROPERTIES: &str = "acks algorithm bytes codec commit crcs debug id idempotence \
     kbytes level location mechanism mechanisms messages ms partitioner protocol rack reset retries \

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
+use wasmhost_core::declaration::UnreadFields;
 
 use crate::columns::places_by;
 
@@ -90,14 +91,21 @@ pub struct Keys<'a> {
     places: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
-type Found = Option<(usize, bool)>;
+pub type Found = Option<(usize, bool)>;
 
 impl<'a> Keys<'a> {
     pub fn new(fields: &'a Fields) -> Self {
         Self { fields, expected: Cell::new(0), known: RefCell::default(), places: OnceCell::new() }
     }
 
-    fn find(&self, key: &str) -> Found {
+    /// Notes the keys that it has met and that name no field.
+    pub fn report(&self, unread: &UnreadFields) {
+        unread.note(
+            self.known.borrow().iter().filter(|(_, found)| found.is_none()).map(|(key, _)| key),
+        );
+    }
+
+    pub fn find(&self, key: &str) -> Found {
         if let Some(found) = self.known.borrow().get(key) {
             return *found;
         }

@@ -2,6 +2,7 @@
 
 mod members;
 mod read;
+mod rescue;
 mod scalars;
 pub mod size;
 mod write;

@@ -13,15 +13,16 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use wasmhost_core::declaration::{OptionReader, flag};
+use wasmhost_core::declaration::{Declaration, OptionReader, RESCUED_COLUMN, UnreadFields, flag};
 use wasmhost_core::lists::{Lists, entries, owner_of};
 use wasmhost_core::{Diagnostic, Failures, Result, types};
 use wasmhost_functions::cast::cast;
 
 use super::members::{Entries, Keys, Object, unless_null};
+use super::rescue::rescued;
 use super::scalars::{quote_non_numbers, text};
 use super::size::{MAX_VALUES, is_too_large, item_width};
-use crate::columns::describe;
+use crate::columns::{describe, same_name};
 use crate::framing::brackets::{first_value, nests_deeper, start_of_value};
 use crate::framing::{Framing, count_lines};
 use crate::limits::{USUAL_DEPTH, max_depth};
@@ -38,11 +39,20 @@ pub struct Parser {
     max_depth: usize,
     /// Whether an object may span lines. `None` leaves it to the first one to show.
     is_multi_line: Option<bool>,
+    /// The column that takes the members which no other does.
+    rescued: Option<String>,
+    unread: UnreadFields,
 }
 
 impl Default for Parser {
     fn default() -> Self {
-        Self { times: Times::default(), max_depth: USUAL_DEPTH, is_multi_line: None }
+        Self {
+            times: Times::default(),
+            max_depth: USUAL_DEPTH,
+            is_multi_line: None,
+            rescued: None,
+            unread: UnreadFields::default(),
+        }
     }
 }
 
@@ -54,7 +64,21 @@ impl Parser {
     /// For records that come one by one.
     pub fn for_values(options: &mut OptionReader) -> Self {
         let max_depth = max_depth(options);
-        Self { times: Times::new(options), max_depth, is_multi_line: None }
+        Self { times: Times::new(options), max_depth, ..Self::default() }
+    }
+
+    /// The same for a source of these records, which has a place for the members that it does not declare.
+    pub fn of_source(self, declared: &Declaration, options: &mut OptionReader) -> Self {
+        let rescued = options.get(RESCUED_COLUMN, |name| {
+            let mut columns = declared.columns.iter().flat_map(|it| it.fields());
+            match columns.find(|it| same_name(it.name(), name)) {
+                Some(column) if *column.data_type() != DataType::Utf8 => {
+                    Err("it must be a STRING".into())
+                }
+                column => Ok(column.map_or(name, |it| it.name()).to_owned()),
+            }
+        });
+        Self { rescued, unread: declared.unread.clone(), ..self }
     }
 
     /// How a file that begins with `head` is framed. `None` if it is too early to tell.
@@ -133,15 +157,24 @@ impl Parser {
             }
             Ok(object)
         });
-        self.columns(&objects, fields, !fields.is_empty(), failures)
+        let Some((place, _)) = self.rescued.as_ref().and_then(|name| fields.find(name)) else {
+            return self.columns(&objects, fields, true, failures);
+        };
+        let others = fields.iter().enumerate().filter(|(at, _)| *at != place);
+        let others: Fields = others.map(|(_, field)| field.clone()).collect();
+        let (mut columns, keys) =
+            (self.columns(&objects, &others, true, failures)?, Keys::new(&others));
+        let left = objects.iter().map(|object| rescued((*object)?, &others, &keys));
+        columns.insert(place, Arc::new(StringArray::from_iter(left)));
+        Ok(columns)
     }
 
-    /// If an object `must_match`, it fails unless it is empty or has one of the fields.
+    /// If the objects `are_records`, one fails unless it is empty or has one of the fields.
     fn columns(
         &self,
         objects: &Texts,
         fields: &Fields,
-        must_match: bool,
+        are_records: bool,
         failures: &mut Failures,
     ) -> Result<Vec<ArrayRef>> {
         let (mut texts, keys) = (vec![vec![None; objects.len()]; fields.len()], &Keys::new(fields));
@@ -150,7 +183,7 @@ impl Parser {
             let mut parser = serde_json::Deserializer::from_str(object);
             let parsed = parser.deserialize_map(Object { keys, texts: &mut texts, row });
             match parsed.and_then(|is_foreign| parser.end().map(|()| is_foreign)) {
-                Ok(true) if must_match => {
+                Ok(true) if are_records && !fields.is_empty() && self.rescued.is_none() => {
                     let Entries(members) = serde_json::from_str(object).unwrap_or_default();
                     let keys = listed(members.iter().map(|(key, _)| key));
                     failures.push(row, format!("it has none of the declared columns, only {keys}"));
@@ -158,6 +191,9 @@ impl Parser {
                 Ok(_) => {}
                 Err(cause) => failures.push(row, explain(&cause)),
             }
+        }
+        if are_records {
+            keys.report(&self.unread);
         }
         self.convert_each(&texts, fields, failures)
     }

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use wasmhost_core::{Error, Result, lock};
 
-use super::feed::{Feed, Work};
+use super::feed::{Input, Work};
 use super::reorder_buffer::ReorderBuffer;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
-use crate::output::Outputs;
+use crate::output::Outlet;
 use crate::plugins::STACK_BYTES;
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
@@ -28,7 +28,7 @@ const MEMORY_PER_BUFFERED_BYTE: usize = 4;
 pub struct Dispatcher<'a> {
     /// What has been taken from the feed already, and so must be part of this batch.
     taken: VecDeque<Work>,
-    feed: &'a mut dyn Feed,
+    feed: &'a mut dyn Input,
     /// Whether something calls for the batch to end early.
     must_end: &'a (dyn Fn() -> bool + Sync),
     max_buffered_bytes: usize,
@@ -42,7 +42,7 @@ pub struct Dispatcher<'a> {
 impl<'a> Dispatcher<'a> {
     pub fn new(
         taken: Vec<Work>,
-        feed: &'a mut dyn Feed,
+        feed: &'a mut dyn Input,
         must_end: &'a (dyn Fn() -> bool + Sync),
         max_state_bytes: usize,
     ) -> Self {
@@ -62,7 +62,12 @@ impl<'a> Dispatcher<'a> {
     ///
     /// There is no queue: a worker reads its own chunk and as a rule writes its own result, so the data
     /// stays in one core's cache and at most one chunk a worker is in memory.
-    pub fn run(self, batch: &Batch, workers: &mut [Worker], outputs: &mut Outputs) -> Result<bool> {
+    pub fn run(
+        self,
+        batch: &Batch,
+        workers: &mut [Worker],
+        outputs: &mut dyn Outlet,
+    ) -> Result<bool> {
         if self.taken.is_empty() {
             return Ok(false);
         }

@@ -13,20 +13,12 @@ use wasmhost_sql::plan::QueryId;
 
 use super::Batches;
 use super::feed::Feed;
+use super::pass::Reach;
 use crate::dataflow::watermark::NO_WATERMARK;
 
 /// A timer that is further ahead of the clock is that of a mistaken time. Its row is released with the
 /// rest, but a watermark so far ahead would make every later record late.
 const MAX_AHEAD_MICROS: i64 = 366 * 24 * 3600 * 1_000_000;
-
-/// How far a batch takes the watermarks.
-pub enum Reach {
-    /// As far as its input allows.
-    Input,
-    /// For each query, at least this far.
-    AtLeast(TiVec<QueryId, i64>),
-    EndOfTime,
-}
 
 impl Batches<'_> {
     /// `feed` must have ended.

@@ -6,13 +6,17 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 use typed_index_collections::{TiSlice, TiVec};
 use wasmhost_core::Result;
-use wasmhost_core::connector::{Chunk, CommitId, Peek, Poll, Progress, Source, Split, Taken};
+use wasmhost_core::connector::{
+    Backlog, Chunk, CommitId, Peek, Poll, Progress, Source, Split, Taken,
+};
 use wasmhost_core::control::Control;
+use wasmhost_core::declaration::UnreadFields;
 use wasmhost_sql::plan::{Edge, Origin, Plan, QueryId, SourceId};
 use wasmhost_state::{Commit, Counter};
 
 use super::idleness::Idleness;
 use super::tally::Tally;
+use super::turns::Turns;
 use crate::dataflow::watermark::ObservedTime;
 use crate::output::Outputs;
 use crate::output::rejections::RejectionLimit;
@@ -21,9 +25,8 @@ use crate::output::rejections::RejectionLimit;
 /// time.
 const BACKLOG_SPACING: u32 = 200;
 
-/// The input of one batch, which calls `next` until it gives `None` or the batch is full, then
-/// `close` and `committed`.
-pub trait Feed: Send {
+/// The input of one batch, which calls `next` until it gives `None` or the batch is full.
+pub trait Input: Send {
     fn next(&mut self) -> Result<Option<Work>>;
     /// Hears the event times in a chunk that it has given.
     fn note_times(&mut self, _source: SourceId, _times: &[ObservedTime]) {}
@@ -35,6 +38,10 @@ pub trait Feed: Send {
     fn peek(&self, _source: SourceId, _wanted: &dyn Fn(Split) -> bool, _visit: Peek) -> Result<()> {
         Ok(())
     }
+}
+
+/// Input that the job's checkpoint keeps track of. A batch goes on with `close` and `committed`.
+pub trait Feed: Input {
     /// What `close` holds the rejections against.
     fn limit(&self) -> &RejectionLimit;
     /// Notes in `commit`, and in `outputs`, that all that was taken is dealt with as `tally` says.
@@ -63,10 +70,18 @@ pub struct Outlook {
 /// A chunk, and where it is to go.
 pub struct Work {
     pub source: SourceId,
-    /// The only query that takes it. Otherwise all those of its source do.
-    pub query: Option<QueryId>,
+    pub takers: Takers,
     pub chunk: Box<dyn Chunk>,
     pub splits: Vec<(Split, usize)>,
+}
+
+/// Which of the queries that read a chunk's source take it.
+pub enum Takers {
+    All,
+    /// It has rejected the records before, and the others have had them.
+    Only(QueryId),
+    /// Those that are being rebuilt.
+    These(Vec<QueryId>),
 }
 
 impl Work {
@@ -80,10 +95,12 @@ impl Work {
 
     /// The queries that take it.
     pub fn queries(&self, plan: &Plan) -> impl Iterator<Item = QueryId> {
-        let takes = |id: &QueryId| {
-            self.query.is_none_or(|only| only == *id) && plan.queries[*id].reads(self.source)
+        let takes = |id: &QueryId| match &self.takers {
+            Takers::All => true,
+            Takers::Only(only) => only == id,
+            Takers::These(some) => some.contains(id),
         };
-        plan.queries.keys().filter(takes)
+        plan.queries.keys().filter(takes).filter(|id| plan.queries[*id].reads(self.source))
     }
 }
 
@@ -93,16 +110,16 @@ pub struct Fresh<'a> {
     pub sources: TiVec<SourceId, Box<dyn Source>>,
     /// Those that are open, since some query reads them.
     open: Vec<SourceId>,
-    /// Those that have input for this batch, in the order of their turns.
-    ready: Vec<SourceId>,
-    /// The event time of each one's last chunk in this batch.
-    times: TiVec<SourceId, Option<i64>>,
+    turns: Turns<'a>,
     /// For those that have an `idleTimeout`.
     idleness: BTreeMap<SourceId, Idleness>,
     has_polled: bool,
     limit: RejectionLimit,
     control: Control,
+    backlogs: TiVec<SourceId, Option<Backlog>>,
     backlog_due: Instant,
+    /// What each has found that no column takes, in a job whose checkpoint is to know that.
+    pub unread: TiVec<SourceId, UnreadFields>,
     /// How many files could not be understood.
     pub refused_files: u64,
 }
@@ -122,15 +139,16 @@ impl<'a> Fresh<'a> {
         let limit = RejectionLimit::new(max_rejected);
         Ok(Self {
             plan,
-            times: sources.iter().map(|_| None).collect(),
+            backlogs: sources.iter().map(|_| None).collect(),
             sources,
             open: read,
-            ready: Vec::new(),
+            turns: Turns::new(plan, Vec::new()),
             idleness: BTreeMap::new(),
             has_polled: false,
             limit,
             control: control.clone(),
             backlog_due: Instant::now(),
+            unread: TiVec::new(),
             refused_files: 0,
         })
     }
@@ -153,13 +171,12 @@ impl<'a> Fresh<'a> {
         let polls = self.open.iter().map(|id| self.sources[*id].poll());
         let polls = polls.collect::<Result<Vec<_>>>()?;
         let ready = self.open.iter().zip(&polls).filter(|(_, poll)| **poll == Poll::Ready);
-        self.ready = ready.map(|(id, _)| *id).collect();
+        self.turns = Turns::new(self.plan, ready.map(|(id, _)| *id).collect());
         for (id, idleness) in &mut self.idleness {
-            if self.ready.contains(id) || !self.sources[*id].behind().is_empty() {
+            if self.turns.ready.contains(id) || !self.sources[*id].behind().is_empty() {
                 idleness.note_input();
             }
         }
-        self.times.raw.fill(None);
         self.has_polled = true;
         self.note_backlog();
         Ok(polls)
@@ -188,6 +205,7 @@ impl<'a> Fresh<'a> {
         if began >= self.backlog_due {
             for &id in &self.open {
                 let backlog = self.sources[id].backlog();
+                self.backlogs[id] = backlog;
                 self.control
                     .monitor()
                     .update(|readings| readings.sources[id.index()].backlog = backlog);
@@ -196,19 +214,27 @@ impl<'a> Fresh<'a> {
         }
     }
 
-    /// The place among those that are ready of the source whose turn it is. A join would have to store
-    /// all that one side reads ahead of the other, so a source that is ahead waits.
-    fn next_turn(&self) -> Option<usize> {
-        let is_ahead = |own: SourceId, other: SourceId| {
-            self.times[own].zip(self.times[other]).is_some_and(|(own, other)| own > other)
-                && self.plan.queries.iter().any(|query| query.reads(own) && query.reads(other))
-        };
-        self.ready.iter().position(|own| !self.ready.iter().any(|other| is_ahead(*own, *other)))
-    }
-
     /// For a reader that commits nothing, and so would never hear of them.
     pub fn warn_of_files(&mut self) -> Result<()> {
         (0..self.open.len()).try_for_each(|at| self.progress(self.open[at]).map(drop))
+    }
+
+    fn note_sightings(&self, source: SourceId, name: &str, commit: &Commit) -> Result<()> {
+        if !self.has_polled {
+            let columns = self.sources[source].schema();
+            let names = Vec::from_iter(
+                columns.flattened_fields().iter().map(|it| it.name().to_lowercase()),
+            );
+            let is_read = |field: &String| {
+                let field = field.to_lowercase();
+                names.iter().any(|name| field == *name || field.ends_with(&format!(".{name}")))
+            };
+            let mut read = commit.unread_fields(name)?.into_iter().filter(is_read);
+            return read.try_for_each(|field| commit.remove_unread_field(name, &field));
+        }
+        self.backlogs[source].map_or(Ok(()), |backlog| commit.set_backlog(name, backlog))?;
+        let news = self.unread.get(source).map(UnreadFields::take_news);
+        commit.add_unread_fields(name, &news.unwrap_or_default())
     }
 
     fn progress(&mut self, source: SourceId) -> Result<Progress> {
@@ -227,15 +253,14 @@ impl<'a> Fresh<'a> {
     }
 }
 
-impl Feed for Fresh<'_> {
+impl Input for Fresh<'_> {
     fn next(&mut self) -> Result<Option<Work>> {
-        while let Some(turn) = self.next_turn() {
-            let source = self.ready.remove(turn);
+        while let Some(source) = self.turns.take() {
             if let Some(Taken { chunk, splits }) = self.sources[source].next_chunk()? {
-                self.ready.push(source);
+                self.turns.ready.push(source);
                 self.idleness.entry(source).and_modify(Idleness::note_input);
                 self.note_backlog();
-                return Ok(Some(Work { source, query: None, chunk, splits }));
+                return Ok(Some(Work { source, takers: Takers::All, chunk, splits }));
             }
         }
         Ok(None)
@@ -243,7 +268,7 @@ impl Feed for Fresh<'_> {
 
     fn note_times(&mut self, source: SourceId, times: &[ObservedTime]) {
         times.iter().for_each(|it| self.sources[source].note_time(it.split, it.newest));
-        self.times[source] = times.iter().map(|it| it.newest).max();
+        self.turns.note_times(source, times);
     }
 
     fn outlook(&self, source: SourceId) -> Option<Outlook> {
@@ -257,7 +282,9 @@ impl Feed for Fresh<'_> {
     fn peek(&self, source: SourceId, wanted: &dyn Fn(Split) -> bool, visit: Peek) -> Result<()> {
         self.sources[source].peek(wanted, visit)
     }
+}
 
+impl Feed for Fresh<'_> {
     fn limit(&self) -> &RejectionLimit {
         &self.limit
     }
@@ -270,8 +297,14 @@ impl Feed for Fresh<'_> {
         _: &CommitId,
     ) -> Result<bool> {
         self.limit.admit(tally.share_rejected(), tally.example.as_deref())?;
+        // Without input there is little to measure, and the figure may have to stand for long.
+        if tally.all_records() == 0 {
+            self.backlog_due = Instant::now();
+        }
+        self.note_backlog();
         for id in self.open.clone() {
             let name = self.plan.sources[id].key();
+            self.note_sightings(id, &name, commit)?;
             for (key, position) in self.progress(id)?.positions {
                 commit.set_position(&name, &key, position.as_deref())?;
             }

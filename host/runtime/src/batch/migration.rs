@@ -3,6 +3,7 @@
 //! The checkpoint's layout has the type of each store, and is changed in the same commit as the
 //! states and the version. So a crash leaves all three old, or all three new.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tracing::info;
@@ -10,8 +11,8 @@ use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::{Diagnostic, Error, Result};
 use wasmhost_sandbox::{Direction, Function, Instance, Plugin, State};
-use wasmhost_sql::plan::{KeptStates, Plan};
-use wasmhost_state::{Change, Commit, Contents, Entries, Layout, Store};
+use wasmhost_sql::plan::{KeptStates, Plan, Query};
+use wasmhost_state::{Change, Commit, Contents, Entries, Layout, Store, advise_rebuild};
 
 use crate::dataflow::PAGE;
 use crate::operators::plugin_state::{describe_key, unpack_states};
@@ -21,16 +22,16 @@ const MAX_PAGE_BYTES: usize = 4 << 20;
 
 /// The plan's layout, but with the types that plugins' states are `stored` in. A start adopts that,
 /// and then converts them. It refuses a job whose plugins cannot take them over.
-pub fn layout_as_stored(plan: &Plan, stored: &Contents) -> Result<Layout> {
+pub fn layout_as_stored(plan: &Plan, stored: &Contents, rebuilt: &[String]) -> Result<Layout> {
     let (mut layout, types) = (plan.layout(), stored.plugin_state_types()?);
-    for query in &plan.queries {
+    for query in others(plan, rebuilt) {
         let Some(own) = layout.queries.get_mut(query.state_name()) else { continue };
         let columns = own.stores.iter_mut().filter_map(|it| it.descriptor.plugin_state());
         for (kept, column) in query.graph.kept_states().iter().zip(columns) {
             if let Some(wit) = types.get(&column.fingerprint).filter(|it| **it != column.data_type)
             {
                 convertible(wit, kept, &kept.call.function.function, Direction::Forward)
-                    .map_err(cannot_start)?;
+                    .map_err(|reason| cannot_start(reason, [query]))?;
                 column.data_type.clone_from(wit);
             }
         }
@@ -40,31 +41,45 @@ pub fn layout_as_stored(plan: &Plan, stored: &Contents) -> Result<Layout> {
 
 /// Converts the states for the versions that a run begins with. Those may be files that no swap has
 /// brought in, as under `--force-plugins`, so there is no other version to go on with.
-pub fn migrate_at_start(plan: &Plan, slots: &[Arc<PluginSlot>], commit: &Commit) -> Result<()> {
+pub fn migrate_at_start(
+    plan: &Plan,
+    slots: &[Arc<PluginSlot>],
+    rebuilt: &[String],
+    commit: &Commit,
+) -> Result<()> {
     for (index, slot) in slots.iter().enumerate() {
-        migrate(plan, index, &slot.running(), Direction::Forward, commit)?.map_err(cannot_start)?;
+        let is_own = |kept: &KeptStates| kept.call.function.plugin == index;
+        let queries = others(plan, rebuilt).filter(|it| it.graph.kept_states().iter().any(is_own));
+        migrate(queries.clone(), index, &slot.running(), Direction::Forward, commit)?
+            .map_err(|reason| cannot_start(reason, queries))?;
     }
     Ok(())
 }
 
-fn cannot_start(reason: String) -> Diagnostic {
-    Diagnostic::new(format!("a plugin no longer fits the checkpoint: {reason}")).help(
-        "put the last version back, or give this one a `migrate` that takes every stored state; \
-         or pass --start-over to forget the checkpoint and read all input again",
-    )
+/// The queries of the sinks that are not to be `rebuilt`.
+fn others<'a>(plan: &'a Plan, rebuilt: &'a [String]) -> impl Iterator<Item = &'a Query> + Clone {
+    plan.queries.iter().filter(|query| !rebuilt.contains(&query.sink_name))
 }
 
-/// Converts all states of the `index`th plugin for its `new` version, or says why it cannot. After
-/// a refusal `commit` must not be finished.
-pub fn migrate(
-    plan: &Plan,
+fn cannot_start<'a>(reason: String, queries: impl IntoIterator<Item = &'a Query>) -> Diagnostic {
+    let sinks = BTreeSet::from_iter(queries.into_iter().map(|query| &query.sink_name));
+    Diagnostic::new(format!("a plugin no longer fits the checkpoint: {reason}")).help(format!(
+        "put the last version back, or give this one a `migrate` that takes every stored state; or {}",
+        advise_rebuild(sinks)
+    ))
+}
+
+/// Converts what these `queries` keep of the `index`th plugin for its `new` version, or says why it
+/// cannot. After a refusal `commit` must not be finished.
+pub fn migrate<'a>(
+    queries: impl Iterator<Item = &'a Query>,
     index: usize,
     new: &Plugin,
     direction: Direction,
     commit: &Commit,
 ) -> Result<Result<(), String>> {
     let (mut layout, mut instance) = (commit.layout()?, new.instance());
-    for query in &plan.queries {
+    for query in queries {
         let Some(own) = layout.queries.get_mut(query.state_name()) else { continue };
         let stores = commit.stores(own).into_iter().zip(&mut own.stores);
         let stores = stores.filter_map(|(store, it)| Some((store, it.descriptor.plugin_state()?)));

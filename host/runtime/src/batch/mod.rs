@@ -10,12 +10,14 @@
 //! A start publishes what was committed and discards the rest (`recovery`). Nothing is computed again
 //! after its commit, so plugins need not be deterministic.
 //!
-//! The `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
+//! In a `pass`, the `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
 //! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
 //! come between two batches, after a `rehearsal` if need be, as do the rollbacks and promotions of `releases`. Each has the `migration`
 //! of its states, and changes the `standing` of its plugin. `reporting` keeps the log and the monitor up
 //! to date. A `drain` is a few batches without input, which release all that waits for a watermark.
+//! The batches of a rebuild run `aside`, on a state of their own.
 
+pub mod aside;
 mod dispatcher;
 mod drain;
 mod ending;
@@ -23,17 +25,19 @@ pub mod feed;
 mod granted;
 mod idleness;
 mod migration;
+mod pass;
 pub mod queries;
 pub mod recovery;
 mod rehearsal;
 mod releases;
 mod reorder_buffer;
 pub mod reporting;
-pub mod settings;
 mod source_time;
 mod standing;
+mod starting_over;
 mod swaps;
 pub mod tally;
+pub mod turns;
 mod turnstile;
 mod watermarks;
 mod worker;
@@ -53,19 +57,17 @@ use wasmhost_functions::expr::Moment;
 use wasmhost_sql::plan::{Plan, SinkId, TableId};
 use wasmhost_state::{Checkpoint, Counter, Place};
 
-use self::dispatcher::Dispatcher;
-use self::drain::Reach;
-use self::feed::{Feed, Work};
+use self::feed::{Feed, Input, Work};
+use self::pass::{Pass, Passed, Reach};
 use self::queries::Queries;
 use self::reporting::Reporter;
-use self::settings::Settings;
 use self::standing::Standing;
 use self::swaps::Swaps;
-use self::tally::Tally;
 use self::watermarks::Watermarks;
 use self::worker::{Batch, Worker};
 use crate::output::Outputs;
 use crate::plugins::{PluginSlot, Plugins};
+use crate::settings::Settings;
 use crate::tables::Tables;
 
 /// A batch with so much state syncs that while its output is staged.
@@ -84,10 +86,10 @@ pub struct Batches<'a> {
     pub first_of_run: i64,
     workers: Vec<Worker>,
     swaps: Swaps,
-    outputs: Outputs,
-    encoders: TiVec<SinkId, Arc<dyn Encoder>>,
+    pub outputs: Outputs,
+    pub encoders: TiVec<SinkId, Arc<dyn Encoder>>,
     max_state_bytes: usize,
-    pool: Pool,
+    pub pool: Pool,
 }
 
 /// What a job has besides its sources and its plugins.
@@ -103,7 +105,7 @@ impl<'a> Batches<'a> {
     pub fn start(
         plan: &'a Plan,
         plugins: &Plugins,
-        Resources { tables, sinks, rejected, checkpoint }: Resources,
+        Resources { tables, mut sinks, rejected, checkpoint }: Resources,
         settings: &Settings,
         control: &'a Control,
     ) -> Result<Self> {
@@ -111,22 +113,16 @@ impl<'a> Batches<'a> {
         let pool = Pool::new(settings.threads);
         let watch = Watch { once: settings.once, control: control.clone() };
         let mut checkpoint = match checkpoint {
-            Some(place) => recovery::open(plan, &sinks, place, &pool, &watch, settings.start_over)?,
+            Some(place) => recovery::open(plan, &mut sinks, place, &pool, &watch, &settings.start)?,
             None => Checkpoint::temporary(&pool)?,
         };
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
         let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), rejected, control);
         plugins.supervise(&watch);
-        let (layout, refused) = recovery::recover(
-            plan,
-            &mut checkpoint,
-            &mut outputs,
-            &watch,
-            &pool,
-            settings.start_over,
-        )?;
+        let (layout, refused) =
+            recovery::recover(plan, &mut checkpoint, &mut outputs, &watch, &pool, &settings.start)?;
         reporter.summary.rejected = refused;
-        let swaps = Swaps::start(plan, plugins, settings.swap, &mut checkpoint)?;
+        let swaps = Swaps::start(plan, plugins, settings, &mut checkpoint)?;
         let queries = Queries::new(plan, layout, &mut checkpoint, &pool)?;
         let tables =
             Tables::open(plan, tables, &watch, &checkpoint, settings.max_state_bytes, &pool)?;
@@ -199,56 +195,38 @@ impl<'a> Batches<'a> {
         let Self { plan, workers, outputs, watermarks, .. } = self;
         let commit = self.checkpoint.begin()?;
         let id = CommitId::new(commit.next_batch()?);
-        let before = watermarks.now();
         let batch = Batch {
             plan,
-            graphs: &self.queries.graphs(&commit, &before)?,
+            graphs: &self.queries.graphs(&commit, &watermarks.now())?,
             names: &self.queries.names,
             id: &id,
             moment: Moment::now(id.batch),
             lookups: &self.tables.lookups,
             encoders: &self.encoders,
         };
-        let dispatcher = Dispatcher::new(taken, feed, &must_end, self.max_state_bytes);
-        let backlog = dispatcher.run(&batch, workers, outputs)?;
-        let buffered_bytes = batch.buffered_bytes();
-
-        watermarks.look_ahead(&batch, &mut workers[0], feed)?;
-        watermarks.advance(&batch, workers, feed);
-        if let Reach::AtLeast(floors) = &reach {
-            watermarks.raise(floors);
-        }
-        watermarks.save(plan, &commit)?;
-        let mut tally = Tally::new(plan);
-        let now = match reach {
-            Reach::EndOfTime => watermarks.at_the_end(),
-            Reach::Input | Reach::AtLeast(_) => watermarks.now(),
-        };
-        for worker in workers.iter_mut() {
-            tally.absorb(std::mem::replace(&mut worker.tally, Tally::new(plan)));
-        }
-        let is_draining = !matches!(reach, Reach::Input);
-        let mut ending = ending::Ending {
+        let pass = Pass {
             batch: &batch,
             commit: &commit,
-            tally: &mut tally,
-            outputs,
-            is_draining,
+            workers,
+            watermarks,
+            outlet: outputs,
+            must_end: &must_end,
+            max_state_bytes: self.max_state_bytes,
         };
-        let wrote_owed = ending.run(&mut workers[0].plugins, [&before, &now], writes_owed)?;
+        let Passed { mut tally, has_backlog: backlog, buffered_bytes, has_effect } =
+            pass.run(taken, feed, reach, writes_owed)?;
         let accounts = self.swaps.settle(workers, &mut tally, feed.limit(), &commit)?;
 
         let closed = feed.close(&tally, &commit, outputs, &id);
-        if !closed.map_err(|error| self.swaps.suspect_probation(error))?
-            && !wrote_owed
-            && now == before
-        {
+        if !closed.map_err(|error| self.swaps.suspect_probation(error))? && !has_effect {
             // Positions have at most moved without records, which is not worth a batch's number.
             commit.finish()?;
             feed.committed();
             return self.review(accounts).map(|()| backlog);
         }
         commit.set_next_batch(id.batch + 1)?;
+        commit.set_batch_time(batch.moment.micros.unsigned_abs() / 1_000_000)?;
+        self.reporter.note_operators(batch.graphs);
         for (side, rows) in plan.lookups.iter().zip(&tally.unmatched) {
             if let Some(table) = side.only_table() {
                 commit.count(Counter::Unmatched, &plan.tables[table].key(), *rows)?;
@@ -277,7 +255,7 @@ impl<'a> Batches<'a> {
     }
 
     /// The chunks that a batch begins with. A new version of a plugin is tried on them first.
-    fn first_chunks(&mut self, feed: &mut dyn Feed) -> Result<Vec<Work>> {
+    pub fn first_chunks(&mut self, feed: &mut dyn Input) -> Result<Vec<Work>> {
         let mut taken = Vec::from_iter(feed.next()?);
         if self.swaps.awaits_records() {
             // Sources take turns, so this is a chunk of each.

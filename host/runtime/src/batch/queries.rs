@@ -4,7 +4,7 @@ use typed_index_collections::{TiSlice, TiVec, ti_vec};
 use wasmhost_core::Result;
 use wasmhost_core::pool::Pool;
 use wasmhost_sql::plan::{Plan, Query, QueryId};
-use wasmhost_state::{Checkpoint, Commit, Layout, QueryLayout, QueryText};
+use wasmhost_state::{Checkpoint, Commit, Layout, QueryLayout};
 
 use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::Graph;
@@ -25,13 +25,14 @@ impl<'a> Queries<'a> {
         checkpoint: &mut Checkpoint,
         pool: &Pool,
     ) -> Result<Self> {
-        let texts = plan
-            .queries
-            .iter()
-            .map(|it| QueryText { sink: &it.sink_name, text_hash: &it.text_hash });
-        let numbers = checkpoint.number_queries(&Vec::from_iter(texts))?;
+        let numbers = checkpoint.number_queries(&plan.layout().texts)?;
         let names = plan.queries.iter().zip(numbers).map(|(query, number)| query.name(number));
         Ok(Self { plan, names: names.collect(), layout, pool: pool.clone() })
+    }
+
+    /// The same, with their states where `layout` has them.
+    pub fn placed(&self, layout: Layout) -> Self {
+        Self { plan: self.plan, names: self.names.clone(), layout, pool: self.pool.clone() }
     }
 
     /// Where a query has its state, if it keeps any.

@@ -4,16 +4,20 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use tracing::warn;
 use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{CommitId, Sink, SinkStatus, Watch};
-use wasmhost_core::declaration::OutputMode;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sql::plan::{Plan, SinkId};
-use wasmhost_state::{Checkpoint, Contents, Layout, Place, REJECTED, Snapshot, StoredOutput};
+use wasmhost_state::{
+    Checkpoint, Contents, Layout, Place, Placed, REJECTED, Snapshot, StoredOutput, advise_rebuild,
+};
 
 use super::migration::layout_as_stored;
+use super::starting_over;
 use crate::output::{Outputs, Pending, PendingSink, Statuses};
+use crate::settings::Start;
 
 /// How a job would begin with a checkpoint that it is not refused for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,10 +33,10 @@ pub enum Fit {
 /// Makes the checks of a start, as far as they can be made without changing or claiming anything.
 pub fn fit(
     plan: &Plan,
-    sinks: &TiSlice<SinkId, Box<dyn Sink>>,
+    sinks: &mut TiSlice<SinkId, Box<dyn Sink>>,
     folder: &Path,
     is_in_use: bool,
-    start_over: bool,
+    start: &Start,
 ) -> Result<Fit> {
     wasmhost_state::is_vacant(folder)?;
     let found = Snapshot::find(folder)?;
@@ -40,17 +44,22 @@ pub fn fit(
     let stored: &Contents = found.as_deref().unwrap_or(&none);
     stored.verify()?;
     let names = plan.outputs.iter().map(|output| output.declaration.name.key());
-    let statuses = names.zip(sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
+    let statuses = names.zip(&*sinks).map(|(name, sink)| Ok((name, sink.peek()?)));
     let statuses = statuses.collect::<Result<Statuses>>()?;
-    if start_over {
+    if let Start::Over(old_rows) = start {
+        // The others would have to ask a service.
+        let is_at_hand = |(id, _): &(SinkId, _)| statuses[*id].1 != SinkStatus::Unmarked;
+        let sinks = sinks.iter_mut_enumerated().filter(is_at_hand);
+        starting_over::to_empty(plan, sinks, &statuses, stored, *old_rows)?;
         return Ok(Fit::StartsOver);
     }
     let mut diagnostics = Diagnostics::default();
-    diagnostics.absorb(layout_as_stored(plan, stored).and_then(|it| stored.check_layout(&it)))?;
+    let layout = layout_as_stored(plan, stored, start.rebuilt());
+    diagnostics.absorb(layout.and_then(|it| stored.check_layout(&it, start.rebuilt())))?;
     let fits = if is_in_use {
-        check_marked(&statuses, stored)
+        check_marked(&statuses, stored, start)
     } else {
-        reconcile(&statuses, stored).map(drop)
+        reconcile(&statuses, stored, start).map(drop)
     };
     diagnostics.absorb(fits)?;
     diagnostics.finish()?;
@@ -58,10 +67,12 @@ pub fn fit(
 }
 
 /// The outputs of a running job may be ahead of a snapshot, but none can have lost its mark.
-fn check_marked(statuses: &Statuses, checkpoint: &Contents) -> Result<()> {
+fn check_marked(statuses: &Statuses, checkpoint: &Contents, start: &Start) -> Result<()> {
     let stored = checkpoint.outputs()?;
     for (sink, _) in statuses.iter().filter(|(_, status)| *status == SinkStatus::Marked(None)) {
-        if let Some(published) = stored.get(sink).and_then(|output| output.published.as_ref()) {
+        if let Some(published) = stored.get(sink).and_then(|output| output.published.as_ref())
+            && !start.replaces(sink)
+        {
             return Err(foreign(sink, None, Some(published)).into());
         }
     }
@@ -72,14 +83,14 @@ fn check_marked(statuses: &Statuses, checkpoint: &Contents) -> Result<()> {
 /// refuse does not get so far.
 pub fn open(
     plan: &Plan,
-    sinks: &TiSlice<SinkId, Box<dyn Sink>>,
+    sinks: &mut TiSlice<SinkId, Box<dyn Sink>>,
     place: Place,
     pool: &Pool,
     watch: &Watch,
-    start_over: bool,
+    start: &Start,
 ) -> Result<Checkpoint> {
     if matches!(place, Place::Remote(_)) {
-        fit(plan, sinks, place.folder(), true, start_over)?;
+        fit(plan, sinks, place.folder(), true, start)?;
     }
     Checkpoint::open(place, pool, watch)
 }
@@ -92,23 +103,42 @@ pub fn recover(
     outputs: &mut Outputs,
     watch: &Watch,
     pool: &Pool,
-    start_over: bool,
+    start: &Start,
 ) -> Result<(Layout, u64)> {
-    let layout = if start_over { plan.layout() } else { layout_as_stored(plan, checkpoint)? };
-    if !start_over {
-        checkpoint.check_layout(&layout)?;
+    let layout = match start {
+        Start::Over(_) => plan.layout(),
+        _ => layout_as_stored(plan, checkpoint, start.rebuilt())?,
+    };
+    if !matches!(start, Start::Over(_)) {
+        checkpoint.check_layout(&layout, start.rebuilt())?;
     }
-    let statuses = outputs.open(checkpoint, watch, pool, start_over)?;
-    if start_over {
-        forget(plan, &statuses, checkpoint)?;
+    let statuses = outputs.open(checkpoint, watch, pool, start)?;
+    if let Start::Over(old_rows) = start {
+        starting_over::forget(plan, &statuses, checkpoint, outputs, *old_rows)?;
     }
-    let pending = reconcile(&statuses, checkpoint)?;
+    let pending = reconcile(&statuses, checkpoint, start)?;
     let commit = checkpoint.begin()?;
-    let layout = commit.adopt_layout(layout)?;
-    for (sink, _) in statuses.iter().filter(|(_, status)| *status == SinkStatus::Expired) {
-        commit.adopt(sink, None)?;
+    let Placed { layout, added, dropped, .. } = commit.adopt_layout(layout, start.rebuilt())?;
+    for (sink, status) in &statuses {
+        match status {
+            SinkStatus::Expired if pending.sinks.iter().all(|it| statuses[it.sink].0 != *sink) => {
+                commit.adopt(sink, None)?
+            }
+            // The checkpoint may be a backup, and the output further on.
+            SinkStatus::Marked(Some(mark)) if mark.batch >= commit.next_batch()? => {
+                commit.set_next_batch(mark.batch + 1)?
+            }
+            _ => {}
+        }
     }
     commit.finish()?;
+    for sink in added {
+        let advice = advise_rebuild([&sink]);
+        warn!(
+            "a new query of sink `{sink}` starts at the present position; for the past, {advice}"
+        );
+    }
+    dropped.iter().for_each(|name| warn!("the query of `{name}` is gone, so its state is deleted"));
     let refused = outputs.publish(pending, checkpoint)?;
     outputs.discard()?;
     // The job may have been edited, so no draft of the last run can take more rows.
@@ -119,41 +149,30 @@ pub fn recover(
     Ok((layout, refused.iter().sum()))
 }
 
-/// Starts over, with the outputs as they are.
-fn forget(plan: &Plan, statuses: &Statuses, checkpoint: &mut Checkpoint) -> Result<()> {
-    let marks = statuses.iter().filter_map(|(_, status)| status.mark());
-    // Numbers go on, so that the names of files still sort in the order of their writing.
-    let next_batch = marks.map(|mark| mark.batch + 1).fold(checkpoint.next_batch()?, i64::max);
-    let commit = checkpoint.begin()?;
-    commit.start_over(plan.layout())?;
-    commit.set_next_batch(next_batch)?;
-    statuses.iter().try_for_each(|(sink, status)| commit.adopt(sink, status.mark()))?;
-    // A complete table must not go on showing the totals that are now forgotten.
-    let complete =
-        plan.queries.iter().filter(|query| plan.outputs[query.sink].mode == OutputMode::Complete);
-    for name in complete.filter_map(|query| query.state.as_ref()) {
-        commit.set_owed_since(name, Some(0))?;
-    }
-    commit.finish()
-}
-
 /// Checks that the outputs are as the checkpoint left them, and gives what it may still owe.
-fn reconcile(statuses: &Statuses, checkpoint: &Contents) -> Result<Pending> {
-    let mut stored = checkpoint.outputs()?;
+fn reconcile(statuses: &Statuses, checkpoint: &Contents, start: &Start) -> Result<Pending> {
+    let (mut stored, mut diagnostics) = (checkpoint.outputs()?, Diagnostics::default());
     let mut owed = Pending { sinks: Vec::new(), rejected: checkpoint.staged_rejections()? };
+    let has_started_over = matches!(start, Start::Over(_));
     for (id, (sink, status)) in statuses.iter_enumerated() {
-        let StoredOutput { published, pending } = stored.remove(sink).unwrap_or_default();
-        match (status, &pending) {
-            (SinkStatus::Unmarked, _) | (SinkStatus::Expired, None) => {}
-            (SinkStatus::Expired, Some((mark, _))) => return Err(cannot_tell(sink, mark).into()),
-            (SinkStatus::Marked(Some(found)), Some((mark, _))) if found == mark => {}
-            (SinkStatus::Marked(found), _) if *found == published => {}
-            (SinkStatus::Marked(found), _) => {
-                return Err(foreign(sink, found.as_ref(), published.as_ref()).into());
+        let output = stored.remove(sink).unwrap_or_default();
+        match (status, &output.pending) {
+            (SinkStatus::Expired, Some((mark, _))) if !has_started_over => {
+                diagnostics.push(cannot_tell(sink, mark))
             }
+            (SinkStatus::Marked(found), _) if !output.may_bear(found.as_ref()) => {
+                // An output that the checkpoint knows nothing of may be another job's.
+                if !start.replaces(sink) || output.last().is_none() {
+                    diagnostics.push(foreign(sink, found.as_ref(), output.published.as_ref()));
+                }
+                continue;
+            }
+            _ => {}
         }
+        let StoredOutput { pending, .. } = output;
         owed.sinks.extend(pending.map(|(mark, staged)| PendingSink { sink: id, mark, staged }));
     }
+    diagnostics.finish()?;
     let pending = stored.into_iter().filter_map(|(sink, output)| output.pending.map(|_| sink));
     let is_gone = |sink: &String| sink != REJECTED && statuses.iter().all(|(it, _)| it != sink);
     if let Some(sink) = pending.chain(checkpoint.held()?.into_keys().filter(is_gone)).next() {
@@ -176,10 +195,11 @@ fn cannot_tell(sink: &str, mark: &CommitId) -> Diagnostic {
 }
 
 fn foreign(sink: &str, found: Option<&CommitId>, expected: Option<&CommitId>) -> Diagnostic {
-    let (problem, remedy) = match (found, expected) {
+    let rebuild = advise_rebuild([sink]);
+    let (problem, help) = match (found, expected) {
         (None, _) => (
             "lacks the mark of this checkpoint's last batch, so it was moved or replaced".into(),
-            "put the output back",
+            format!("put the output back, or {rebuild}"),
         ),
         (Some(found), None) => (
             format!(
@@ -187,16 +207,17 @@ fn foreign(sink: &str, found: Option<&CommitId>, expected: Option<&CommitId>) ->
                  it may have been lost",
                 found.batch
             ),
-            "use the checkpoint that wrote them, or write elsewhere",
+            "use the checkpoint that wrote them, or write elsewhere; if it is lost, pass \
+             --start-over=replace to compute all outputs again"
+                .into(),
         ),
         (Some(found), Some(expected)) => (
             format!(
                 "ends with batch {found}, but this checkpoint's last is {expected}; \
                  it was copied or restored, and rows would be written twice",
             ),
-            "use the checkpoint that wrote it",
+            format!("use the checkpoint that wrote it, or {rebuild}"),
         ),
     };
-    Diagnostic::new(format!("the output of sink `{sink}` {problem}"))
-        .help(format!("{remedy}; or pass --start-over to read all input again and add to it"))
+    Diagnostic::new(format!("the output of sink `{sink}` {problem}")).help(help)
 }

@@ -9,16 +9,21 @@ use wasmhost_core::Result;
 use wasmhost_core::connector::CommitId;
 use wasmhost_core::declaration::Name;
 use wasmhost_core::monitor::{Monitor, PluginReadings, SourceReadings, TableReadings};
-use wasmhost_sql::plan::{Plan, SinkId};
+use wasmhost_sql::plan::{Plan, QueryId, SinkId};
+use wasmhost_state::Store;
 
 use super::Batches;
 use super::releases::Account;
 use super::tally::Tally;
 use crate::dataflow::watermark::NO_WATERMARK;
+use crate::graph::Graph;
 use crate::plugins::Plugins;
 
 /// A stream of bad records gets one line in the log this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Counting the entries of the state takes one part in this many of the time.
+const COUNTING_SPACING: u32 = 100;
 
 /// What one run has committed.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
@@ -42,6 +47,9 @@ pub struct Reporter<'a> {
     monitor: &'a Monitor,
     pub summary: Summary,
     last_warning: Option<Instant>,
+    /// When the entries of the state may next be counted, and the batch that they last were before.
+    counting_due: Instant,
+    counted_before: Option<i64>,
 }
 
 impl<'a> Reporter<'a> {
@@ -52,12 +60,33 @@ impl<'a> Reporter<'a> {
         let plugin = |name: &String| PluginReadings { name: name.clone(), ..Default::default() };
         monitor.update(|readings| {
             readings.sources = plan.sources.iter().map(source).collect();
+            let operators = plan.queries.iter().map(|query| query.graph.operators.len());
+            readings.operators = operators.map(|count| vec![Default::default(); count]).collect();
             readings.tables = plan.tables.iter().map(table).collect();
             readings.sinks =
                 plan.outputs.iter().map(|it| (it.declaration.name.text.clone(), 0)).collect();
             readings.plugins = plugins.0.iter().map(|it| plugin(&it.slot.key)).collect();
         });
-        Self { plan, monitor, summary: Summary::default(), last_warning: None }
+        Self {
+            plan,
+            monitor,
+            summary: Summary::default(),
+            last_warning: None,
+            counting_due: Instant::now(),
+            counted_before: None,
+        }
+    }
+
+    /// Of a batch that has ended.
+    pub fn note_operators(&self, graphs: &TiSlice<QueryId, Graph>) {
+        self.monitor.update(|readings| {
+            for (all, graph) in readings.operators.iter_mut().zip(graphs) {
+                for (operator, (rows, watermark)) in all.iter_mut().zip(graph.counts()) {
+                    operator.rows += rows;
+                    operator.watermark = Some(watermark).filter(|it| *it != NO_WATERMARK);
+                }
+            }
+        });
     }
 
     /// Of a batch that is committed.
@@ -130,6 +159,7 @@ impl Batches<'_> {
     /// Brings up to date what does not change with batches alone. The sources have had
     /// `refused_files`.
     pub fn report_state(&mut self, refused_files: u64) -> Result<()> {
+        self.count_entries()?;
         let stored_bytes = self.checkpoint.stored_bytes()?;
         let watermarks =
             self.watermarks.now().into_iter().map(|at| (at != NO_WATERMARK).then_some(at));
@@ -146,6 +176,30 @@ impl Batches<'_> {
                 }
             }
         });
+        Ok(())
+    }
+
+    /// It reads all of the state, so it may take only a small part of the time.
+    fn count_entries(&mut self) -> Result<()> {
+        let (began, mut is_wanted) = (Instant::now(), false);
+        self.control.monitor().update(|readings| is_wanted = readings.counts_entries);
+        if !is_wanted || began < self.reporter.counting_due {
+            return Ok(());
+        }
+        let batch = Some(self.checkpoint.next_batch()?);
+        if std::mem::replace(&mut self.reporter.counted_before, batch) == batch {
+            return Ok(());
+        }
+        for (id, query) in self.plan.queries.iter_enumerated() {
+            let stores = self.queries.layout_of(query).map(|it| self.checkpoint.stores(it));
+            let mut stores = stores.iter().flatten();
+            for (at, operator) in query.graph.operators.values().enumerate() {
+                let own = stores.by_ref().take(operator.stores().len()).map(Store::count);
+                let entries = own.collect::<Result<Vec<_>>>()?.into_iter().reduce(|a, b| a + b);
+                self.control.monitor().update(|it| it.operators[id.index()][at].entries = entries);
+            }
+        }
+        self.reporter.counting_due = began + began.elapsed() * COUNTING_SPACING;
         Ok(())
     }
 

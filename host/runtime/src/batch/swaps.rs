@@ -18,6 +18,7 @@ use crate::plugins::{
     Candidate, HELD_BACK, Instances, Look, NOT_PINNED, PluginSlot, Plugins, Refusal, ShadowRun,
     Starting, Swap, Verdict, Watched,
 };
+use crate::settings::Settings;
 
 pub struct Swaps {
     pub slots: Vec<Arc<PluginSlot>>,
@@ -31,13 +32,14 @@ impl Swaps {
     pub fn start(
         plan: &Plan,
         plugins: &Plugins,
-        swap: Swap,
+        Settings { swap, start, .. }: &Settings,
         checkpoint: &mut Checkpoint,
     ) -> Result<Self> {
+        let swap = *swap;
         let components = checkpoint.components();
         let mut standings = Vec::new();
         let commit = checkpoint.begin()?;
-        migrate_at_start(plan, &plugins.slots(), &commit)?;
+        migrate_at_start(plan, &plugins.slots(), start.rebuilt(), &commit)?;
         for Starting { slot, running, other } in &plugins.0 {
             if let Some(components) =
                 components.as_ref().filter(|it| it.get(running.sha256()).is_none())
@@ -232,7 +234,7 @@ impl Batches<'_> {
         let batch = self.checkpoint.next_batch()?;
         let commit = self.checkpoint.begin()?;
         if let Err(reason) =
-            migrate(self.plan, index, &slot.running(), switch.direction(), &commit)?
+            migrate(self.plan.queries.iter(), index, &slot.running(), switch.direction(), &commit)?
         {
             drop(commit);
             slot.set_running(old);

@@ -12,7 +12,7 @@ use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan::{Origin, Plan, Query, QueryId, SourceId, WatermarkSpec};
 use wasmhost_state::{Checkpoint, Commit};
 
-use super::feed::Feed;
+use super::feed::Input;
 use super::source_time::SourceTime;
 use super::worker::{Batch, Observation, Worker};
 use crate::dataflow::context::Context;
@@ -31,6 +31,8 @@ struct Progress {
     is_idle: bool,
     /// The newest time and the watermark that the checkpoint has.
     stored: (i64, i64),
+    /// How far the watermark may go, if it is a rebuild's and the job has one.
+    ceiling: Option<i64>,
 }
 
 impl Watermarks {
@@ -43,7 +45,7 @@ impl Watermarks {
             )?;
             let time = SourceTime::new(spec.delay, stored, Instant::now());
             let stored = (time.newest, time.watermark);
-            Ok(Progress { source: spec.source, time, is_idle: false, stored })
+            Ok(Progress { source: spec.source, time, is_idle: false, stored, ceiling: None })
         };
         let all = plan
             .queries
@@ -71,7 +73,7 @@ impl Watermarks {
         &mut self,
         batch: &Batch,
         worker: &mut Worker,
-        feed: &dyn Feed,
+        feed: &dyn Input,
     ) -> Result<()> {
         for (query, specs) in batch.plan.queries.iter().zip(&mut self.0) {
             for (spec, Progress { time, .. }) in query.watermarks.iter().zip(specs) {
@@ -88,9 +90,8 @@ impl Watermarks {
     }
 
     /// Takes in what the workers have seen, given what `feed` has still to give.
-    pub fn advance(&mut self, batch: &Batch, workers: &mut [Worker], feed: &dyn Feed) {
+    pub fn advance(&mut self, batch: &Batch, observations: Vec<Observation>, feed: &dyn Input) {
         let (now, clock) = (Instant::now(), batch.moment.micros);
-        let observations = workers.iter_mut().flat_map(|it| it.observations.drain(..));
         for Observation { query, source, time } in observations {
             let ObservedTime { assigner, split, newest, .. } = time;
             let mut specs = batch.plan.queries[query].watermarks.iter();
@@ -103,6 +104,8 @@ impl Watermarks {
                 let outlook = feed.outlook(progress.source);
                 progress.is_idle = outlook.as_ref().is_some_and(|it| it.idle_for.is_some());
                 outlook.inspect(|outlook| progress.time.advance(outlook, now, clock));
+                progress.time.watermark =
+                    progress.time.watermark.min(progress.ceiling.unwrap_or(i64::MAX));
             }
             bring_idle_along(of_query, clock);
         }
@@ -113,6 +116,28 @@ impl Watermarks {
         for (of_query, floor) in self.0.iter_mut().zip(floors) {
             of_query.iter_mut().for_each(|it| it.time.watermark = it.time.watermark.max(*floor));
         }
+    }
+
+    /// Keeps those of a query from passing the `job`'s. A rebuild then closes the very windows that the job
+    /// has closed, and makes nothing late that the job has yet to read.
+    pub fn stay_behind(&mut self, query: QueryId, job: &Self) {
+        for (own, Progress { time, .. }) in self.0[query].iter_mut().zip(&job.0[query]) {
+            own.ceiling =
+                (time.newest.max(time.watermark) != NO_WATERMARK).then_some(time.watermark);
+        }
+    }
+
+    /// Moves them as far as that allows.
+    pub fn catch_up(&mut self) {
+        for Progress { time, ceiling, .. } in self.0.iter_mut().flatten() {
+            time.watermark = ceiling.unwrap_or(time.watermark);
+        }
+    }
+
+    /// Takes those of a query that has been `rebuilt`.
+    pub fn take_over(&mut self, query: QueryId, rebuilt: &mut Self) {
+        self.0[query] = std::mem::take(&mut rebuilt.0[query]);
+        self.0[query].iter_mut().for_each(|progress| progress.ceiling = None);
     }
 
     pub fn save(&mut self, plan: &Plan, commit: &Commit) -> Result<()> {

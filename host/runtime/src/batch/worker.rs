@@ -12,7 +12,7 @@ use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Frame, Moment};
 use wasmhost_sql::plan::{Origin, Plan, QueryId, SinkId, SourceId};
 
-use super::feed::Work;
+use super::feed::{Takers, Work};
 use super::reorder_buffer::{ChunkOutput, Permit, SinkPart};
 use super::tally::Tally;
 use super::turnstile::Ticket;
@@ -137,8 +137,8 @@ impl Worker {
         self.tally.records[source] += decoded.rows.num_rows() as u64;
         let records = Frame::parsed(&decoded)?;
         // A record that is for one query stays so, even if this time it cannot be parsed.
-        let mut rejected =
-            vec![Rejected { query: work.query, failures: decoded.failures, spent: Vec::new() }];
+        let query = if let Takers::Only(query) = work.takers { Some(query) } else { None };
+        let mut rejected = vec![Rejected { query, failures: decoded.failures, spent: Vec::new() }];
         let mut made = ChunkOutput::default();
         let mut orphans = Vec::new();
         let mut shared = SharedValues::default();

@@ -7,6 +7,7 @@
 //! `edits` are the changes of a database.
 
 pub mod context;
+pub mod counted;
 pub mod edits;
 pub mod index;
 pub mod ledger;

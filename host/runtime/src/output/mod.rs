@@ -20,6 +20,7 @@ use wasmhost_state::{Checkpoint, Commit, Counter, REJECTED};
 
 use self::dead_letters::DeadLetters;
 use self::rejections::{Line, Rejection};
+use crate::settings::Start;
 
 /// Rejections are shown when they are published, or once there are this many bytes of them.
 const MAX_UNSHOWN_BYTES: usize = 1 << 20;
@@ -45,6 +46,13 @@ struct NamedSink {
     source_name: Name,
     /// When the rows that it holds back are to be published.
     due: Option<Instant>,
+}
+
+/// Where the rows and the rejections of a batch go.
+pub trait Outlet: Send {
+    fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()>;
+    /// Takes the `lines` of rejected records.
+    fn reject(&mut self, batch: &CommitId, lines: &[u8]) -> Result<()>;
 }
 
 /// The name of each sink, and the mark that it bears.
@@ -96,17 +104,21 @@ impl Outputs {
         checkpoint: &Checkpoint,
         watch: &Watch,
         pool: &Pool,
-        start_over: bool,
+        start: &Start,
     ) -> Result<Statuses> {
-        let (stored, held) = (checkpoint.outputs()?, checkpoint.held()?);
+        let (mut stored, held) = (checkpoint.outputs()?, checkpoint.held()?);
         if let Some((rejected, note)) = self.rejected.as_mut().zip(held.get(REJECTED)) {
             rejected.resume(note)?;
         }
         let open = |NamedSink { name, sink, due, .. }: &mut NamedSink| {
             let folder = checkpoint.place("outbox", name).unwrap_or_default();
-            let last = stored
-                .get(name)
-                .and_then(|of| of.pending.as_ref().map(|(mark, _)| mark).or(of.published.as_ref()));
+            let output = stored.remove(name).unwrap_or_default();
+            // The drafts of an output that was moved or has gone on are lost, and a rebuild needs none.
+            let start_over = matches!(start, Start::Over(_))
+                || start.replaces(name)
+                    && output.last().is_some()
+                    && !matches!(sink.peek()?, SinkStatus::Marked(it) if output.may_bear(it.as_ref()));
+            let last = output.last();
             let held = held.get(name).filter(|_| !start_over).map(String::as_str);
             *due = held.map(|_| Instant::now());
             Ok((name.clone(), sink.open(&Opening { watch, folder, start_over, last, held, pool })?))
@@ -120,24 +132,8 @@ impl Outputs {
         self.rejected.iter_mut().try_for_each(DeadLetters::discard)
     }
 
-    pub fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()> {
-        self.is_amid_batch = true;
-        self.sinks[sink].sink.write(batch, part)?;
-        FailurePoint::Written.pass();
-        Ok(())
-    }
-
-    pub fn reject(&mut self, batch: &CommitId, lines: &[u8]) -> Result<()> {
-        self.is_amid_batch |= !lines.is_empty();
-        self.unshown.extend_from_slice(lines);
-        if self.unshown.len() > MAX_UNSHOWN_BYTES {
-            self.show_rejections();
-        }
-        match &mut self.rejected {
-            _ if lines.is_empty() => Ok(()),
-            Some(rejected) => rejected.add(batch, lines),
-            None => self.writer.write(lines).doing("write to", Path::new("standard error")),
-        }
+    pub fn sinks(&mut self) -> impl Iterator<Item = (SinkId, &mut Box<dyn Sink>)> {
+        self.sinks.iter_mut_enumerated().map(|(id, named)| (id, &mut named.sink))
     }
 
     /// Makes the batch's output durable, and notes in `commit` what there is to publish.
@@ -274,5 +270,27 @@ impl Outputs {
             .as_ref()
             .zip(staged)
             .map_or(Ok(()), |(rejected, staged)| rejected.publish(&staged))
+    }
+}
+
+impl Outlet for Outputs {
+    fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()> {
+        self.is_amid_batch = true;
+        self.sinks[sink].sink.write(batch, part)?;
+        FailurePoint::Written.pass();
+        Ok(())
+    }
+
+    fn reject(&mut self, batch: &CommitId, lines: &[u8]) -> Result<()> {
+        self.is_amid_batch |= !lines.is_empty();
+        self.unshown.extend_from_slice(lines);
+        if self.unshown.len() > MAX_UNSHOWN_BYTES {
+            self.show_rejections();
+        }
+        match &mut self.rejected {
+            _ if lines.is_empty() => Ok(()),
+            Some(rejected) => rejected.add(batch, lines),
+            None => self.writer.write(lines).doing("write to", Path::new("standard error")),
+        }
     }
 }

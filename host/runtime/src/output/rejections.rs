@@ -41,10 +41,10 @@ pub struct Rejection<'a> {
 }
 
 /// A rejected record as it is stored.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Line<'a> {
     pub source: Cow<'a, str>,
-    position: Cow<'a, str>,
+    pub position: Cow<'a, str>,
     record: Cow<'a, str>,
     pub reason: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,7 +55,7 @@ pub struct Line<'a> {
     #[serde(flatten)]
     context: Cow<'a, serde_json::Map<String, serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    retry: Option<bool>,
+    pub retry: Option<bool>,
     version: u32,
 }
 
@@ -65,6 +65,12 @@ impl Line<'_> {
 
     pub fn read(json: &[u8]) -> Option<Self> {
         serde_json::from_slice(json).ok().filter(|line: &Self| line.version <= FORMAT)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+        serde_json::to_writer(&mut *out, self)?;
+        out.push(b'\n');
+        Ok(())
     }
 
     pub fn is_whole(&self) -> bool {
@@ -113,9 +119,7 @@ impl Rejection<'_> {
             retry: (!is_whole).then_some(false),
             version: FORMAT,
         };
-        serde_json::to_writer(&mut *out, &line)?;
-        out.push(b'\n');
-        Ok(())
+        line.write(out)
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Past<'a> {
     Kept(&'a Path),
     /// As `Consulted`, but the file of this name may begin although it was refused.
     Promoting(&'a Path, &'a Path),
+    /// Each file runs unless it was refused, since no record will come to try it on.
+    Outdated(&'a Path),
 }
 
 struct Choice {
@@ -51,13 +53,17 @@ pub fn start(
     // Whatever is wrong with the checkpoint is reported when it is opened for the run.
     let history = match past {
         Past::Ignored => None,
-        Past::Consulted(folder) | Past::Kept(folder) | Past::Promoting(folder, _) => {
-            Snapshot::open(folder).ok()
-        }
+        Past::Consulted(folder)
+        | Past::Kept(folder)
+        | Past::Outdated(folder)
+        | Past::Promoting(folder, _) => Snapshot::open(folder).ok(),
     };
     let names: Vec<_> = files.iter().map(|(file, _)| file.name.clone()).collect();
     let choose = |(file, wasm)| Choice::new(file, wasm, &names, history.as_ref(), load);
     let mut choices: Vec<_> = files.into_iter().map(choose).collect();
+    if let Past::Outdated(_) = past {
+        choices.iter_mut().filter(|it| !it.is_refused).for_each(|choice| choice.kept = None);
+    }
     if let Past::Promoting(_, name) = past {
         let is_named = |it: &&mut Choice| Path::new(&it.file.name).file_name() == name.file_name();
         choices.iter_mut().filter(is_named).for_each(|choice| choice.kept_fault = None);

@@ -19,7 +19,10 @@ pub(crate) fn check_states(
         };
         if old.has_timers() != new.has_timers() {
             let change = if new.has_timers() { "gains" } else { "loses" };
-            return Err(format!("`{}` {change} its timers, which takes --start-over", new.name));
+            return Err(format!(
+                "`{}` {change} its timers, which takes `wasmhost rebuild`",
+                new.name
+            ));
         }
         old.state.iter().try_for_each(|stored| check_state(stored, new, direction))
     })

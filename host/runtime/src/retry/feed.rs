@@ -13,7 +13,7 @@ use wasmhost_state::{Commit, Counter};
 use super::files::{RejectedLines, parts};
 use super::{Outcome, Request};
 use crate::batch::Batches;
-use crate::batch::feed::{Feed, Work};
+use crate::batch::feed::{Feed, Input, Takers, Work};
 use crate::batch::tally::Tally;
 use crate::output::Outputs;
 use crate::output::rejections::{Line, RejectionLimit};
@@ -191,7 +191,7 @@ fn address(plan: &Plan, names: &TiSlice<QueryId, String>, line: &Line) -> Option
     Some(Address { source, query: line.query.as_ref().map(|_| query) })
 }
 
-impl Feed for Taking<'_> {
+impl Input for Taking<'_> {
     fn next(&mut self) -> Result<Option<Work>> {
         let first =
             self.carried.take().map_or_else(|| self.next_record(), |taken| Ok(Some(taken)))?;
@@ -212,9 +212,12 @@ impl Feed for Taking<'_> {
         }
         let decoded = self.sources[source].decode_again(&originals)?;
         let chunk = Box::new(Again { bytes, originals, decoded });
-        Ok(Some(Work { source, query, chunk, splits: Vec::new() }))
+        let takers = query.map_or(Takers::All, Takers::Only);
+        Ok(Some(Work { source, takers, chunk, splits: Vec::new() }))
     }
+}
 
+impl Feed for Taking<'_> {
     fn limit(&self) -> &RejectionLimit {
         &self.retry.limit
     }

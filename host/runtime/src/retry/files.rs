@@ -10,7 +10,7 @@ use wasmhost_state::Snapshot;
 use crate::output::rejections::{FOLDER, Line, batch_of};
 
 /// A file of rejected records.
-pub(super) struct RejectedLines {
+pub struct RejectedLines {
     pub name: String,
     pub path: PathBuf,
     /// The batch that rejected them.
@@ -31,7 +31,7 @@ pub struct Stored<'a> {
 }
 
 /// The files that are there now, the oldest first.
-pub(super) fn parts(checkpoint: &Path, first_batch: i64) -> Result<Vec<RejectedLines>> {
+pub fn parts(checkpoint: &Path, first_batch: i64) -> Result<Vec<RejectedLines>> {
     let folder = checkpoint.join(FOLDER);
     let entries = match fs::read_dir(&folder) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

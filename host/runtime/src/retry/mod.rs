@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 pub(crate) use feed::Retry;
+pub(crate) use files::parts;
 pub use files::{Stored, each_stored};
 use regex::Regex;
 use serde::{Deserialize, Serialize};

@@ -19,7 +19,7 @@ use wasmhost_sql::plan::{Origin, Plan, QueryId, SourceId, TableId};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::Connections;
-use crate::batch::feed::{Feed, Fresh, Work};
+use crate::batch::feed::{Fresh, Input, Work};
 use crate::batch::queries::Queries;
 use crate::batch::reporting::Reporter;
 use crate::dataflow::context::Context;
@@ -221,7 +221,7 @@ impl<'a> Side<'a> {
         let mut tables = Tables::open(plan, tables, watch, checkpoint, MAX_STATE_BYTES, pool)?;
         let mut outputs = Outputs::new(plan, TiVec::new(), None, rejected, &watch.control);
         tables.refresh(&mut plugins, checkpoint, &mut outputs, &watch.control)?;
-        let layout = checkpoint.begin()?.adopt_layout(plan.layout())?;
+        let layout = checkpoint.begin()?.adopt_layout(plan.layout(), &[])?.layout;
         let queries = Queries::new(plan, layout, checkpoint, pool)?;
         let commit = checkpoint.begin()?;
         let graphs = queries.dry_graphs(&commit)?;

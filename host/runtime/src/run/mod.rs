@@ -1,33 +1,36 @@
 //! Runs a job.
 //!
 //! `watching` decides when a batch begins. Between two batches it acts on what the `watcher` has found:
-//! new versions of plugins, and requests. [`diff`] runs a job twice, and writes nothing.
+//! new versions of plugins, and requests, of which the long ones become `tasks`.
+//! [`diff`] runs a job twice, and writes nothing.
 
 pub mod diff;
 mod notifier;
+mod tasks;
 mod watcher;
 mod watching;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use typed_index_collections::TiVec;
 use wasmhost_core::connector::{Sink, Source, Table, Watch};
 use wasmhost_core::control::Control;
+use wasmhost_core::declaration::UnreadFields;
 use wasmhost_core::{Error, Result, Writer};
 use wasmhost_sql::plan::{Plan, SinkId, SourceId, TableId};
-use wasmhost_state::Place;
+use wasmhost_state::{Place, Snapshot};
 
+use self::tasks::Tasks;
 use self::watcher::ControlWatcher;
 use self::watching::Watching;
 use crate::batch::feed::Fresh;
 pub use crate::batch::recovery::{Fit, fit};
 pub use crate::batch::reporting::Summary;
-pub use crate::batch::settings::Settings;
 use crate::batch::{Batches, Resources};
 use crate::plugins::{Plugins, WatchedFolder};
 use crate::retry::{Outcome, Request, Retry};
-use crate::{mailbox, release};
+pub use crate::settings::{OldRows, Settings, Start};
+use crate::{mailbox, rebuild, release};
 
 /// What a plan is connected to.
 pub struct Connections {
@@ -35,6 +38,8 @@ pub struct Connections {
     pub sources: TiVec<SourceId, Box<dyn Source>>,
     /// The `idleTimeout` of each of those, if it has one.
     pub idle_timeouts: TiVec<SourceId, Option<Duration>>,
+    /// Where each of those notes the fields that no column takes.
+    pub unread: TiVec<SourceId, UnreadFields>,
     /// One for each of [`Plan::tables`].
     pub tables: TiVec<TableId, Table>,
     /// One for each of [`Plan::outputs`].
@@ -54,8 +59,16 @@ pub fn run(
     settings: &Settings,
     control: &Control,
 ) -> Result<Summary> {
-    let Connections { sources, idle_timeouts, tables, sinks, rejected, plugins, checkpoint } =
-        connections;
+    let Connections {
+        sources,
+        idle_timeouts,
+        unread,
+        tables,
+        sinks,
+        rejected,
+        plugins,
+        checkpoint,
+    } = connections;
     let resources = Resources { tables, sinks, rejected, checkpoint };
     let mut batches = match Batches::start(plan, &plugins, resources, settings, control) {
         Err(Error::Stopped) => return Ok(Summary::default()),
@@ -69,6 +82,7 @@ pub fn run(
         Err(Error::Stopped) => return Ok(batches.reporter.summary),
         opened => opened?,
     };
+    fresh.unread = unread;
     // A source that is read only to where it ended at the start may not be quiet at all.
     if !settings.once {
         fresh.time_out(&idle_timeouts);
@@ -110,7 +124,7 @@ fn read_sources<'a>(
         }
     };
     let watcher = ControlWatcher::start(files, folders, mailbox, batches.control)?;
-    Watching { batches, fresh, watcher, retries: VecDeque::new() }.run(settings)
+    Watching { batches, fresh, watcher, tasks: Tasks::new(&settings.fingerprint) }.run(settings)
 }
 
 /// Carries out `request` on the checkpoint of a job that is not running. It reads no new input.
@@ -147,5 +161,40 @@ pub fn release(
     let mut batches = Batches::start(plan, &plugins, resources, settings, control)?;
     batches.refresh_tables()?;
     let outcome = request.carry_out(&mut batches)?;
+    batches.roll_all().map(|()| outcome)
+}
+
+/// Carries out `request` on the checkpoint of a job that is not running, or if it `is_dry`, says what that
+/// would do. It reads no new input.
+pub fn rebuild(
+    plan: &Plan,
+    connections: Connections,
+    settings: &Settings,
+    control: &Control,
+    (request, is_dry): (&rebuild::Request, bool),
+) -> Result<rebuild::Outcome> {
+    let Connections { sources, tables, mut sinks, rejected, plugins, checkpoint, .. } = connections;
+    if let Some(folder) = checkpoint.as_ref().map(Place::folder).filter(|_| is_dry) {
+        fit(plan, &mut sinks, folder, true, &settings.start)?;
+        return rebuild::survey(
+            plan,
+            (&sources, &mut sinks),
+            &*Snapshot::open(folder)?,
+            request,
+            control,
+        );
+    }
+    let replaced = rebuild::check(plan, &mut sinks, request)?;
+    let resources = Resources { tables, sinks, rejected, checkpoint };
+    let mut batches = Batches::start(plan, &plugins, resources, settings, control)?;
+    batches.refresh_tables()?;
+    let mut rebuild = rebuild::Rebuild::begin(&mut batches, &sources, request, Some(replaced))?;
+    while !rebuild.advance(&mut batches)? {
+        if control.is_stopping() {
+            return Err(Error::Stopped);
+        }
+    }
+    batches.roll_all()?;
+    let outcome = rebuild.stage(&mut batches, &sources)?.commit(&mut batches)?;
     batches.roll_all().map(|()| outcome)
 }

@@ -14,7 +14,7 @@ use wasmhost_sandbox::Plugin;
 use super::notifier::{FsNotifier, folders_behind};
 use crate::mailbox::{Asked, Mailbox};
 use crate::plugins::{Candidate, Look, Refusal, STACK_BYTES, Watched, WatchedFolder};
-use crate::{release, retry};
+use crate::{rebuild, release, retry};
 
 /// Looks are at least this far apart, and while a file is changing, no further.
 const SHORTEST_REST: Duration = Duration::from_millis(50);
@@ -37,6 +37,7 @@ pub struct News {
 #[serde(untagged)]
 pub enum Request {
     Release(release::Request),
+    Rebuild(rebuild::Asking),
     Retry(retry::Request),
 }
 

@@ -1,6 +1,5 @@
 //! The loop of a job that reads its sources: when a batch begins, and what happens in between.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use tracing::info;
@@ -9,6 +8,7 @@ use wasmhost_core::connector::Poll;
 use wasmhost_core::monitor::Activity;
 
 use super::Settings;
+use super::tasks::{Task, Tasks};
 use super::watcher::{ControlWatcher, News, Request};
 use crate::batch::Batches;
 use crate::batch::feed::Fresh;
@@ -19,8 +19,7 @@ pub struct Watching<'a, 'b> {
     pub batches: &'b mut Batches<'a>,
     pub fresh: &'b mut Fresh<'a>,
     pub watcher: ControlWatcher,
-    /// The first is under way.
-    pub retries: VecDeque<(Asked<Request>, Retry)>,
+    pub tasks: Tasks<'a>,
 }
 
 impl Watching<'_, '_> {
@@ -80,15 +79,14 @@ impl Watching<'_, '_> {
 
     fn rest(&mut self, longest: Duration) {
         // Waiting for a table may have used up the wake that came with the news.
-        if self.retries.is_empty() && !self.batches.control.has_news() {
+        if self.tasks.is_empty() && !self.batches.control.has_news() {
             self.fresh.note_backlog_now();
             self.batches.control.monitor().update(|it| it.activity = Activity::Resting);
             self.batches.control.sleep(longest.min(self.batches.until_roll()));
         }
     }
 
-    /// Publishes what is due, acts on the control watcher's news, and gives a retry one batch, so that it
-    /// takes turns with the input.
+    /// Publishes what is due, acts on the control watcher's news, and gives a task its turn.
     fn attend(&mut self) -> Result<()> {
         self.batches.roll_if_due()?;
         self.batches.control.take_news();
@@ -104,19 +102,11 @@ impl Watching<'_, '_> {
                 Request::Release(request) => asked.answer(&request.carry_out(self.batches)?),
                 // No limit on rejections: a retry that fails must not end the job.
                 Request::Retry(request) => {
-                    self.retries.push_back((asked, Retry::new(request, None)))
+                    self.tasks.add(asked, Task::Retry(Retry::new(request, None)))
                 }
+                Request::Rebuild(asking) => self.tasks.add(asked, Task::Rebuild(asking, None)),
             }
         }
-        if let Some((asked, mut retry)) = self.retries.pop_front() {
-            match retry.advance(self.batches, &mut self.fresh.sources)? {
-                Some(outcome) => {
-                    info!("{outcome}");
-                    asked.answer(&outcome);
-                }
-                None => self.retries.push_front((asked, retry)),
-            }
-        }
-        Ok(())
+        self.tasks.advance(self.batches, &mut self.fresh.sources)
     }
 }

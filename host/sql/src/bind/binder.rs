@@ -360,6 +360,10 @@ pub fn conjuncts(condition: &ast::Expr) -> Vec<&ast::Expr> {
 
 pub fn value(written: &Value) -> Planned<Term> {
     let value: ArrayRef = match written {
+        Value::Placeholder(marker) if let Some(name) = marker.strip_prefix(':') => {
+            let problem = format!("the parameter `{marker}` has no value");
+            return Err(Diagnostic::new(problem).help(format!("pass --param {name}=VALUE")));
+        }
         Value::Null => Arc::new(NullArray::new(1)),
         Value::Boolean(truth) => Arc::new(BooleanArray::from(vec![*truth])),
         Value::Number(digits, _) => literal::number(digits)?,

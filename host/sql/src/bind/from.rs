@@ -27,7 +27,7 @@ impl Planner<'_> {
     /// `filter` is the WHERE that follows, if any.
     pub fn from(&mut self, items: &[TableWithJoins], filter: Option<&Sql>) -> Planned {
         let Some((first, others)) = items.split_first() else {
-            return Err(Diagnostic::new("a SELECT needs FROM"));
+            return Ok(Flow::new(Origin::Unit, Vec::new(), &Fields::empty(), &self.slots));
         };
         let first = self.joins(first, filter)?;
         others.iter().try_fold(first, |left, item| {

@@ -59,7 +59,7 @@ use sha2::{Digest, Sha256};
 use sqlparser::ast::{self, ObjectName, ObjectNamePart, Spanned};
 use typed_index_collections::TiVec;
 use wasmhost_core::declaration::{Declaration, Kind, Location, Name, OutputMode};
-use wasmhost_core::output::Output;
+use wasmhost_core::output::{Output, STANDARD_OUTPUT};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sandbox::Plugin;
 
@@ -202,6 +202,7 @@ impl Planner<'_> {
         sink: &Declaration,
         is_keyed: bool,
     ) -> Planned<(Graph, Output)> {
+        self.is_printed = sink.abilities.prints || sink.connector.text == STANDARD_OUTPUT;
         let flow = self.query(query, sink.mode == Some(OutputMode::Complete))?;
         if flow.weight.is_some() {
             return Err(changes::uncorrectable("a row that has been written"));
@@ -229,7 +230,8 @@ impl Planner<'_> {
         }
         let (declaration, schema) = (sink.clone(), graph.schema.clone());
         let (is_key, key) = key.map_or((none, None), |key| (key.is_key, key.columns));
-        Ok((graph, Output { declaration, schema, is_key, key, mode, mixed_column: None }))
+        let limit = self.printed.take();
+        Ok((graph, Output { declaration, schema, is_key, key, mode, limit, mixed_column: None }))
     }
 }
 

@@ -31,6 +31,13 @@ impl Order {
     }
 }
 
+impl Flow {
+    /// Whether its rows are those of records, and so go on coming.
+    pub fn is_endless(&self) -> bool {
+        !self.is_table && !self.changes() && self.level == 0
+    }
+}
+
 impl Planner<'_> {
     pub fn sort(
         &mut self,
@@ -39,8 +46,7 @@ impl Planner<'_> {
         offset: usize,
         limit: Option<usize>,
     ) -> Planned<()> {
-        let is_endless = !flow.is_table && !flow.changes() && flow.level == 0;
-        if is_endless && (order.keys.is_empty() || limit.is_none()) {
+        if flow.is_endless() && (order.keys.is_empty() || limit.is_none()) {
             let clause = if order.keys.is_empty() { "LIMIT" } else { "ORDER BY" };
             let problem = format!("{clause} needs an aggregate, since a stream has no end");
             let help = "add GROUP BY, or keep the top rows with both ORDER BY and LIMIT";

@@ -58,6 +58,7 @@ impl Plan {
         } else if has_groups || new.mode == OutputMode::Update {
             old.mode = new.mode;
         }
+        old.limit = old.limit.take().or(new.limit.clone());
         old.key.take_if(|key| Some(&*key) != new.key.as_ref());
         let mut pairs = old.schema.fields().iter().zip(new.schema.fields());
         if let Some((field, _)) = pairs.find(|(a, b)| a.data_type() != b.data_type()) {

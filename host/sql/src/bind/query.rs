@@ -1,6 +1,7 @@
 //! A whole query: WITH, the SELECTs of its body, and what follows those.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
@@ -56,6 +57,9 @@ pub struct Planner<'a> {
     pub views: Vec<String>,
     /// A hash of each SELECT and UNION that is being planned, the innermost last.
     bodies: Vec<String>,
+    /// Its sink only prints, and if so, the rows that the LIMIT of its stream leaves.
+    pub is_printed: bool,
+    pub printed: Option<Range<usize>>,
 }
 
 /// What a later clause tells about an earlier one. A query is planned anew whenever these grow.
@@ -92,6 +96,8 @@ impl<'a> Planner<'a> {
             correlation: None,
             views: Vec::new(),
             bodies: Vec::new(),
+            is_printed: false,
+            printed: None,
         }
     }
 
@@ -133,7 +139,11 @@ impl<'a> Planner<'a> {
             ),
             Some(other) => return Err(Diagnostic::unsupported(format!("`{other}`"))),
         };
-        if order.is_some() || offset.or(limit).is_some() {
+        let is_a_look =
+            self.is_printed && self.bodies.is_empty() && order.is_none() && flow.is_endless();
+        if let Some(limit) = limit.filter(|_| is_a_look) {
+            self.printed = Some(offset.unwrap_or(0)..offset.unwrap_or(0) + limit);
+        } else if order.is_some() || offset.or(limit).is_some() {
             let span = order.map_or(Span::empty(), Spanned::span);
             let sorted = self.sort(&mut flow, keys, offset.unwrap_or(0), limit);
             sorted.map_err(|diagnostic| diagnostic.at(span))?;

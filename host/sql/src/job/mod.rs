@@ -2,6 +2,8 @@
 
 mod function;
 mod lines;
+mod one_row;
+mod parameters;
 mod parse;
 pub mod secrets;
 

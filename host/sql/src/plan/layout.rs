@@ -1,7 +1,7 @@
 //! What a plan's checkpoint depends on.
 
 use wasmhost_core::output::STANDARD_OUTPUT;
-use wasmhost_state::{Layout, QueryLayout};
+use wasmhost_state::{Layout, QueryLayout, QueryText};
 
 use super::{Plan, SourceId};
 
@@ -18,6 +18,12 @@ impl Plan {
                 layout.sinks.insert(output.declaration.name.key(), sink);
             }
             layout.sources.extend(query.sources().map(name));
+            layout.texts.push(QueryText {
+                sink: query.sink_name.clone(),
+                hash: query.text_hash.clone(),
+                state: query.state.clone(),
+                sources: query.sources().map(name).collect(),
+            });
             let Some(state) = &query.state else { continue };
             let watermarks = query.watermarks.iter().map(|it| (it.name.clone(), name(it.source)));
             let own = QueryLayout {

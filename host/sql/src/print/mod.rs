@@ -3,5 +3,5 @@
 mod outline;
 mod spark;
 
-pub use outline::{Outline, Way};
-pub use spark::{Translation, not_on_spark, type_name};
+pub use outline::{Branch, Node, Outline, Way};
+pub use spark::{Translation, not_on_spark, quoted_name, quoted_text, type_name};

@@ -7,7 +7,7 @@ use wasmhost_core::types;
 
 use crate::plan::{
     Aggregate, Edge, Operation, Operator, Origin, Over, Partitions, Plan, Query, SinkId, SourceId,
-    Step, TopN,
+    Step, Target, TopN,
 };
 
 /// One query.
@@ -23,6 +23,8 @@ pub struct Outline {
     pub mode: OutputMode,
     /// One for each time that it reads a source.
     pub ways: Vec<Way>,
+    /// The same as a tree: all that leads to the sink.
+    pub branches: Vec<Branch>,
     /// The name and the type of each column that it gives.
     pub columns: Vec<(String, String)>,
     /// Each thing that it keeps from batch to batch, and for how long.
@@ -40,6 +42,31 @@ pub struct Way {
     pub steps: Vec<String>,
 }
 
+/// What leads to an operator or to the sink.
+#[derive(Debug, Clone)]
+pub struct Branch {
+    /// Where it starts.
+    pub from: Node,
+    /// What is done on the way, in order.
+    pub steps: Vec<String>,
+}
+
+/// The start of a [`Branch`].
+#[derive(Debug, Clone)]
+pub enum Node {
+    /// A source, with its name.
+    Source(SourceId, String),
+    /// An operator.
+    Operator {
+        /// Its place among those of its query.
+        place: usize,
+        /// What it does.
+        action: String,
+        /// What leads to it.
+        inputs: Vec<Branch>,
+    },
+}
+
 impl Plan {
     /// Each query, in order.
     pub fn outline(&self) -> Vec<Outline> {
@@ -52,6 +79,7 @@ impl Plan {
                 connector: output.declaration.connector.key(),
                 mode: output.mode,
                 ways: query.graph.edges.iter().filter_map(|edge| self.way(query, edge)).collect(),
+                branches: self.branches(query, query.graph.edges_into(Target::Output)),
                 columns: fields
                     .map(|it| (it.name().clone(), types::name(it.data_type())))
                     .collect(),
@@ -69,6 +97,23 @@ impl Plan {
             steps.extend(query.graph.target(edge).map(action));
         }
         Some(Way { source, source_name: self.sources[source].text.clone(), steps })
+    }
+
+    fn branches<'a>(&self, query: &Query, edges: impl Iterator<Item = &'a Edge>) -> Vec<Branch> {
+        let graph = &query.graph;
+        let branch = |edge: &Edge| {
+            let from = match edge.from {
+                Origin::Source(source) => Node::Source(source, self.sources[source].text.clone()),
+                Origin::Operator(id) => Node::Operator {
+                    place: graph.operators.range(..id).count(),
+                    action: action(&graph.operators[&id]),
+                    inputs: self.branches(query, graph.edges_to(id)),
+                },
+                Origin::Table(_) | Origin::Unit => return None,
+            };
+            Some(Branch { from, steps: self.steps(query, &edge.steps) })
+        };
+        edges.filter_map(branch).collect()
     }
 
     fn steps(&self, query: &Query, steps: &[Step]) -> Vec<String> {

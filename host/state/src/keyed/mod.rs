@@ -197,7 +197,7 @@ impl Store {
     }
 
     /// How many keys are stored.
-    pub(crate) fn count(&self) -> Result<u64> {
+    pub fn count(&self) -> Result<u64> {
         self.blocks.count()
     }
 

@@ -9,7 +9,7 @@ mod names;
 
 use rusqlite::{OptionalExtension, Row, params};
 use wasmhost_core::failure_point::FailurePoint;
-use wasmhost_core::{Result, from_json};
+use wasmhost_core::{Diagnostic, Error, Result, from_json};
 
 use self::names::{OldPlace, Shape};
 use crate::contents::{Contents, FORMAT};
@@ -47,8 +47,20 @@ struct OldEntry {
 }
 
 /// Refuses a job of this `layout` unless it fits the old checkpoint.
-pub fn check(contents: &Contents, layout: &Layout) -> Result<()> {
-    locate(contents, layout).map(drop)
+pub fn check(contents: &Contents, layout: &Layout, rebuilt: &[String]) -> Result<()> {
+    let help =
+        "an older wasmhost wrote it, so run the job once as it was; then `rebuild` can change it";
+    match locate(contents, layout) {
+        Err(Error::Unusable(all)) => {
+            Err(Error::Unusable(all.into_iter().map(|it| it.help(help)).collect()))
+        }
+        Ok(_) if !rebuilt.is_empty() => {
+            Err(Diagnostic::new("the checkpoint must be migrated before a rebuild")
+                .help(help)
+                .into())
+        }
+        located => located.map(drop),
+    }
 }
 
 fn locate(contents: &Contents, layout: &Layout) -> Result<Vec<Vec<OldPlace>>> {

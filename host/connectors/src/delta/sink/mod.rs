@@ -4,12 +4,14 @@
 //! makes files of them, which no reader knows of until the `committer` adds them to the log, with their
 //! `statistics`. Changes by key wait in the checkpoint instead, for an `upsert` to `rewrite` the files that
 //! they touch, which `skipping` narrows down. `maintenance` keeps small files and the log in bounds.
+//! A `replacement` is one commit too.
 
 mod committer;
 mod encoder;
 mod fit;
 mod layout;
 mod maintenance;
+mod replacement;
 mod rewrite;
 mod skipping;
 mod statistics;
@@ -22,10 +24,12 @@ use arrow::datatypes::Fields;
 use delta_kernel::transaction::UpdateTableOperation;
 use serde::{Deserialize, Serialize};
 use wasmhost_core::connector::{
-    CommitId, Encoder, Held, Opening, Refused, Sink, SinkStatus, Staged,
+    CommitId, Condition, Context, Encoder, Held, Opening, Refused, Replacement, Sink, SinkStatus,
+    Staged,
 };
 use wasmhost_core::declaration::{OptionReader, OutputMode, flag};
 use wasmhost_core::output::{Output, is_added};
+use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Error, Result, disk, from_json, lock};
 use wasmhost_formats::parquet;
 
@@ -33,6 +37,7 @@ use self::committer::{Committer, Edit, mark_of};
 use self::encoder::DeltaEncoder;
 use self::fit::Wanted;
 use self::maintenance::Maintenance;
+use self::replacement::{DeltaReplacement, Replaced, old_files};
 use self::rewrite::Rewriting;
 use self::statistics::{NewFile, describe};
 use self::upsert::Upsert;
@@ -40,8 +45,9 @@ use super::files::LiveFile;
 use super::log::Log;
 use crate::file::hive;
 use crate::file::table_formats::is_delta;
+use crate::partitions;
 use crate::rolling::policy::{MINUTE, Policy};
-use crate::rolling::{FilePart, Files, Placement, Roller};
+use crate::rolling::{Aside, FilePart, Files, Made, Placement, Roller};
 use crate::store::Store;
 
 /// How the names of the table's files end, and those of changes that wait in the checkpoint.
@@ -68,6 +74,7 @@ struct Opened {
     rewriting: Rewriting,
     maintenance: Maintenance,
     outbox: PathBuf,
+    pool: Pool,
 }
 
 /// What is staged. It is stored as JSON.
@@ -81,12 +88,32 @@ enum Publication {
         key: Vec<String>,
         changes: Vec<String>,
     },
+    /// One of the others, in place of some files.
+    Replace(Replaced, Box<Self>),
+}
+
+impl Publication {
+    /// That of the files which a roller has made of an `encoder`'s parts.
+    fn of(made: Vec<Made>, encoder: &DeltaEncoder) -> Result<Self> {
+        if made.is_empty() {
+            return Ok(Self::Append(Vec::new()));
+        }
+        let files = made.into_iter().map(NewFile::from);
+        Ok(match encoder.physical_key()? {
+            Some(key) => Self::Upsert { key, changes: files.map(|it| it.name).collect() },
+            None => Self::Append(files.collect()),
+        })
+    }
+
+    fn staged(&self) -> Result<Option<Staged>> {
+        Ok(Some(Staged(serde_json::to_string(self)?)))
+    }
 }
 
 impl DeltaSink {
     pub fn new(
         place: Option<PathBuf>,
-        job: &str,
+        context: &Context,
         output: &Output,
         options: &mut OptionReader,
     ) -> Option<Self> {
@@ -96,7 +123,7 @@ impl DeltaSink {
         let schema = arrow::datatypes::Schema::new(columns.clone());
         let partition_by =
             options.get("partitionBy", |names| hive::partition_columns(names, &schema));
-        let merges_schema = options.get("mergeSchema", flag).unwrap_or(false);
+        let merges_schema = options.get("mergeSchema", flag).unwrap_or(context.is_replaced);
         let app_id = options.get("txnAppId", |id| Ok(id.to_owned()));
         let (policy, parquet) = (Policy::new(MINUTE, options), Some(parquet::Writer::new(options)));
         let is_keyed =
@@ -111,7 +138,8 @@ impl DeltaSink {
         options.check(Store::at(&place))?;
         let suffix = if key.is_some() { CHANGES } else { DATA }.into();
         Some(Self {
-            app_id: app_id.unwrap_or_else(|| format!("wasmhost/{job}/{}", sink.name.key())),
+            app_id: app_id
+                .unwrap_or_else(|| format!("wasmhost/{}/{}", context.job, sink.name.key())),
             place,
             wanted: Wanted { columns, partition_by, key, is_complete, merges_schema },
             files: Files { policy, suffix, header: Vec::new(), parquet, is_complete },
@@ -188,7 +216,8 @@ impl Sink<FilePart> for DeltaSink {
         let rewriting = Rewriting::new(log, &self.files, self.wanted.key.is_some(), opening.pool);
         let (committer, outbox) = (Arc::new(Mutex::new(committer)), opening.folder.clone());
         let maintenance = Maintenance::new(!self.wanted.is_complete);
-        self.opened = Some(Opened { committer, rewriting, maintenance, outbox });
+        let pool = opening.pool.clone();
+        self.opened = Some(Opened { committer, rewriting, maintenance, outbox, pool });
         Ok(status)
     }
 
@@ -220,28 +249,31 @@ impl Sink<FilePart> for DeltaSink {
             return Err(Diagnostic::new(problem).help("run the job once more as it was").into());
         }
         self.held_changes = 0;
-        let files = made.into_iter().map(NewFile::from);
-        let publication = match self.encoder.physical_key()? {
-            Some(key) => Publication::Upsert { key, changes: files.map(|it| it.name).collect() },
-            None if self.wanted.is_complete => Publication::Overwrite(files.collect()),
-            None => Publication::Append(files.collect()),
-        };
-        Ok(Some(Staged(serde_json::to_string(&publication)?)))
+        match Publication::of(made, &self.encoder)? {
+            Publication::Append(files) if self.wanted.is_complete => Publication::Overwrite(files),
+            other => other,
+        }
+        .staged()
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
-        let Opened { committer, rewriting, maintenance, outbox } = self.opened()?;
-        let (log, publication) = (&rewriting.log, from_json(&staged.0)?);
-        let operation = UpdateTableOperation::StreamingUpdate;
+        let Opened { committer, rewriting, maintenance, outbox, .. } = self.opened()?;
+        let (log, operation) = (&rewriting.log, UpdateTableOperation::StreamingUpdate);
+        let (replaced, publication) = match from_json(&staged.0)? {
+            Publication::Replace(replaced, by) => (Some(replaced), *by),
+            Publication::Overwrite(files) => (Some(Replaced::All), Publication::Append(files)),
+            other => (None, other),
+        };
+        let removed =
+            |snapshot: &_| replaced.as_ref().map(|it| it.files(log, snapshot)).transpose();
         match &publication {
-            Publication::Append(files) | Publication::Overwrite(files) => {
-                let (replaces, mut added) =
-                    (matches!(publication, Publication::Overwrite(_)), None);
+            Publication::Append(files) => {
+                let mut added = None;
                 lock(committer).commit(Some(batch), operation, |snapshot| {
                     if added.is_none() {
                         added = Some(describe(log, files)?);
                     }
-                    let removed = if replaces { LiveFile::all(log, snapshot)? } else { Vec::new() };
+                    let removed = removed(snapshot)?.unwrap_or_default();
                     Ok(Some(Edit { added: added.clone().unwrap_or_default(), removed }))
                 })?;
             }
@@ -250,8 +282,16 @@ impl Sink<FilePart> for DeltaSink {
                 maintenance.wait();
                 let changes = Vec::from_iter(changes.iter().map(|name| outbox.join(name)));
                 let mut upsert = Upsert::new(rewriting, batch, key, &changes);
-                lock(committer).commit(Some(batch), operation, |it| upsert.edit(it).map(Some))?;
+                lock(committer).commit(Some(batch), operation, |snapshot| {
+                    Ok(Some(match removed(snapshot)? {
+                        Some(removed) => Edit { removed, ..upsert.edit(snapshot, Vec::new())? },
+                        None => upsert.edit(snapshot, LiveFile::all(log, snapshot)?)?,
+                    }))
+                })?;
                 changes.iter().try_for_each(|path| disk::remove(path))?;
+            }
+            Publication::Overwrite(_) | Publication::Replace(..) => {
+                return Err(Error::Damaged("it has a replacement within another".into()));
             }
         }
         maintenance.note_commit(committer, rewriting, batch);
@@ -264,5 +304,30 @@ impl Sink<FilePart> for DeltaSink {
 
     fn roll(&mut self) {
         self.roller.iter_mut().for_each(Roller::roll);
+    }
+
+    fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        let log = is_delta(&self.place)?.then(|| Log::new(&self.place, None)).transpose()?;
+        let snapshot = log.as_ref().map(Log::latest).transpose()?.flatten();
+        let Some((log, snapshot)) = log.zip(snapshot) else { return Ok(None) };
+        // A table that could not be overwritten is refused for the same reasons.
+        Wanted { is_complete: true, ..self.wanted.clone() }.lacking(&log, &snapshot)?;
+        Ok(partitions::describe(&old_files(&log, &snapshot, condition)?))
+    }
+
+    fn replacement(
+        &mut self,
+        condition: Option<Arc<dyn Condition>>,
+    ) -> Result<Box<dyn Replacement<FilePart>>> {
+        let (files, encoder) = (self.files.clone(), self.encoder.clone());
+        let is_keyed = self.wanted.key.is_some();
+        let Opened { rewriting, outbox, pool, .. } = self.opened()?;
+        let log = rewriting.log.clone();
+        let placement = match is_keyed {
+            true => Placement::Staged(Store::Folder(outbox.clone())),
+            false => Placement::Final(log.store.clone()),
+        };
+        let files = Aside::new(files, outbox.clone(), placement, pool)?;
+        Ok(Box::new(DeltaReplacement { files, log, encoder, condition }))
     }
 }

@@ -61,7 +61,7 @@ pub fn describe(log: &Log, files: &[NewFile]) -> Result<Vec<Described>> {
         files.get(ends.len()).map_or(Ok(ends), |NewFile { name, .. }| {
             Err(Error::Failed(format!(
                 "{log}/{name} is gone before it was in the log, as after a VACUUM; \
-                 pass --start-over to read all input again"
+                 pass --start-over=replace to compute all outputs again"
             )))
         })
     };

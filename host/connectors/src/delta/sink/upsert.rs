@@ -67,10 +67,9 @@ impl<'a> Upsert<'a> {
         Self { rewriting, batch, key, changes, done: None }
     }
 
-    /// What makes this version the table with the changes.
-    pub fn edit(&mut self, snapshot: &SnapshotRef) -> Result<Edit> {
+    /// What applies the changes to the `live` files of this version.
+    pub fn edit(&mut self, snapshot: &SnapshotRef, mut live: Vec<LiveFile>) -> Result<Edit> {
         let (log, columns) = (&self.rewriting.log, Columns::of(snapshot));
-        let mut live = LiveFile::all(log, snapshot)?;
         let identities = HashSet::<_>::from_iter(live.iter().map(LiveFile::identity));
         let holds = |done: &Done| done.removed.iter().all(|it| identities.contains(&it.identity()));
         let earlier = self.done.take().filter(holds);

@@ -113,19 +113,25 @@ impl Destination for Bucket {
         Ok((outbox.into(), Placement::Staged(Store::Prefix(self.own("staged")?))))
     }
 
-    fn stage(&self, files: Vec<Made>, withdrawn: Vec<String>) -> Result<Option<Staged>> {
+    fn stage(
+        &self,
+        replaced: Vec<String>,
+        files: Vec<Made>,
+        withdrawn: Vec<String>,
+    ) -> Result<Option<Staged>> {
         if let Some(Made { target, .. }) = files.iter().find(|it| it.size > MAX_OBJECT_BYTES) {
             let root = &self.root;
             return Err(Error::Failed(format!("{root}/{target} would be over the limit of 5 GiB")));
         }
         let copy = |Made { name, target, size }| Move { from: Some(name), to: target, size };
-        let removals = withdrawn.into_iter().map(|to| Move { from: None, to, size: 0 });
-        let moves = Vec::from_iter(files.into_iter().map(copy).chain(removals));
+        let [before, after] = [replaced, withdrawn]
+            .map(|names| names.into_iter().map(|to| Move { from: None, to, size: 0 }));
+        let moves = Vec::from_iter(before.chain(files.into_iter().map(copy)).chain(after));
         Ok(Some(Staged(serde_json::to_string(&moves)?)))
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()> {
-        let moves: Vec<Move> = from_json(&staged.0)?;
+        let mut moves: Vec<Move> = from_json(&staged.0)?;
         if self.mark.commit.as_ref() != Some(batch) {
             if !self.has_claimed {
                 let present = self.staged_names()?;
@@ -137,6 +143,9 @@ impl Destination for Bucket {
             }
             self.set_mark(Some(batch.clone()))?;
             FailurePoint::Marked.pass();
+        }
+        if let replaced @ 1.. = moves.iter().take_while(|it| it.from.is_none()).count() {
+            self.root.delete(Vec::from_iter(moves.drain(..replaced).map(|it| it.to))).wait()?;
         }
         let (hidden, mut copies, mut spent) = (self.own("staged")?, Vec::new(), Vec::new());
         for Move { from, to, size } in moves {

@@ -33,8 +33,14 @@ pub trait Destination: Send {
     /// The folder for its drafts, which is the checkpoint's `outbox` if it has none of its own, and where
     /// the files go that are made of those.
     fn workplace(&self, outbox: &Path) -> Result<(PathBuf, Placement)>;
-    /// Makes those files durable. The `withdrawn` ones go when they are published.
-    fn stage(&self, files: Vec<Made>, withdrawn: Vec<String>) -> Result<Option<Staged>>;
+    /// Makes those files durable. When they are published, the `replaced` ones go before them or at
+    /// the same instant, and the `withdrawn` ones after them.
+    fn stage(
+        &self,
+        replaced: Vec<String>,
+        files: Vec<Made>,
+        withdrawn: Vec<String>,
+    ) -> Result<Option<Staged>>;
     /// The mark goes first, so that no row is ever visible without it.
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()>;
 }
@@ -46,7 +52,7 @@ pub fn taken(place: impl std::fmt::Display) -> Diagnostic {
 
 pub fn gone(batch: &CommitId, place: impl std::fmt::Display) -> Error {
     Error::Failed(format!(
-        "the staged files of batch {} are gone from {place}; pass --start-over to read all input again",
+        "the staged files of batch {} are gone from {place}; pass --start-over=replace to compute all outputs again",
         batch.batch
     ))
 }

@@ -8,9 +8,10 @@ use walkdir::{DirEntry, WalkDir};
 use wasmhost_core::connector::{CommitId, Staged, Watch};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::staging::{Move, Staging};
-use wasmhost_core::{IoContext, Result, disk};
+use wasmhost_core::{IoContext, Result, disk, from_json};
 
 use super::destination::{Destination, OWN_FOLDER, gone, taken};
+use super::exchange::exchange_folders;
 use crate::file::listing::is_partition;
 use crate::rolling::{Made, Placement};
 
@@ -88,10 +89,16 @@ impl Destination for Folder {
         Ok((self.own(STAGED), Placement::InPlace))
     }
 
-    fn stage(&self, files: Vec<Made>, withdrawn: Vec<String>) -> Result<Option<Staged>> {
+    fn stage(
+        &self,
+        replaced: Vec<String>,
+        files: Vec<Made>,
+        withdrawn: Vec<String>,
+    ) -> Result<Option<Staged>> {
         let moves = files.into_iter().map(|file| Move { from: Some(file.name), to: file.target });
-        let removals = withdrawn.into_iter().map(|to| Move { from: None, to });
-        self.staging.stage(&Vec::from_iter(moves.chain(removals)))
+        let [before, after] =
+            [replaced, withdrawn].map(|names| names.into_iter().map(|to| Move { from: None, to }));
+        self.staging.stage(&Vec::from_iter(before.chain(moves).chain(after)))
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()> {
@@ -106,6 +113,16 @@ impl Destination for Folder {
             disk::replace(&self.own("mark"), |file| file.write_all(&json))?;
             FailurePoint::Marked.pass();
         }
-        self.staging.publish(staged)
+        let moves: Vec<Move> = from_json(&staged.0)?;
+        let replaced = Vec::from_iter(moves.iter().take_while(|it| it.from.is_none()));
+        if !replaced.is_empty() {
+            exchange_folders(&self.path, &self.own(STAGED), &moves)?;
+        }
+        self.staging.publish(staged)?;
+        for partition in replaced.iter().flat_map(|it| Path::new(&it.to).ancestors().skip(1)) {
+            // It stays if anything is left in it, as there always is in the sink's own.
+            _ = fs::remove_dir(self.path.join(partition));
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! Files as a sink. They are staged out of sight, and put in place once committed.
 //!
 //! Their `destination` is a `folder`, or a prefix in a `bucket`, which has a `mark` for a lock.
-//! The `schema` keeps the files of all runs alike.
+//! The `schema` keeps the files of all runs alike. A `replacement` is published by an `exchange` of folders.
 
 mod bucket;
 mod destination;
+mod exchange;
 mod folder;
 mod mark;
+mod replacement;
 mod schema;
 
 use std::path::{Path, PathBuf};
@@ -16,22 +18,25 @@ use std::time::Duration;
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use wasmhost_core::connector::{
-    CommitId, Encoder, Held, Opening, Refused, Sink, SinkStatus, Staged,
+    CommitId, Condition, Encoder, Held, Opening, Refused, Replacement, Sink, SinkStatus, Staged,
 };
 use wasmhost_core::declaration::{OptionReader, OutputMode};
 use wasmhost_core::format::Format;
 use wasmhost_core::output::Output;
-use wasmhost_core::{Diagnostic, Failures, Result};
+use wasmhost_core::pool::Pool;
+use wasmhost_core::{Diagnostic, Error, Failures, Result};
 use wasmhost_formats::{Writer, file_writer};
 use wasmhost_objects::is_url;
 
 use self::bucket::Bucket;
 use self::destination::{Destination, OWN_FOLDER};
 use self::folder::Folder;
+use self::replacement::{FileReplacement, old_files};
 use self::schema::FolderSchema;
 use super::hive;
+use crate::partitions;
 use crate::rolling::policy::{self, MINUTE, Policy, SECOND};
-use crate::rolling::{self, FilePart, Files, Roller};
+use crate::rolling::{self, Aside, FilePart, Files, Made, Roller};
 use crate::store::{Room, Store};
 
 /// A complete table always has the same name, so that one rename replaces it.
@@ -49,6 +54,11 @@ pub struct FileSink {
     schema: FolderSchema,
     unstored: Option<FolderSchema>,
     has_written: bool,
+    /// All of its old files are about to go, and from when on its next publication does that.
+    is_replaced: bool,
+    is_replacing: bool,
+    /// Its place in the checkpoint and the job's threads, once it is open.
+    opened: Option<(PathBuf, Pool)>,
 }
 
 struct FileEncoder {
@@ -64,6 +74,7 @@ impl FileSink {
         folder: Option<PathBuf>,
         format: &dyn Format,
         output: &Output,
+        is_replaced: bool,
         options: &mut OptionReader,
     ) -> Option<Self> {
         let (schema, is_complete) = (&output.schema, output.mode == OutputMode::Complete);
@@ -82,16 +93,15 @@ impl FileSink {
         let (suffix, other_suffixes) = writer.suffixes();
         let store = options.check(Store::at(&folder))?;
         let room = store.room(rolling::longest_stem() + suffix.len());
-        let destination: Box<dyn Destination> = match store {
-            Store::Prefix(prefix) => Box::new(Bucket::new(prefix)),
-            Store::Folder(folder) => Box::new(Folder::new(&folder)),
-        };
         let (header, parquet) = (writer.header.clone(), writer.parquet().map(|(it, _)| it.clone()));
         Some(Self {
             schema: FolderSchema::new(format, &writer, output, &partitions),
             unstored: None,
             has_written: false,
-            destination,
+            is_replaced,
+            is_replacing: false,
+            opened: None,
+            destination: destination_in(store),
             folder,
             files: Files { policy, suffix, header, parquet, is_complete },
             other_suffixes,
@@ -133,6 +143,9 @@ impl FileSink {
     /// Refuses to mix files that readers could not take as one table. Gives the folder's schema
     /// with our files in it, unless that is stored already.
     fn check_schema(&self) -> Result<Option<FolderSchema>> {
+        if self.is_replaced {
+            return Ok(Some(self.schema.clone()));
+        }
         let stored: Option<FolderSchema> = serde_json::from_slice(&self.destination.schema()?).ok();
         if let Some(Ok(both)) = stored.as_ref().map(|stored| stored.with(&self.schema)) {
             return Ok((stored.as_ref() != Some(&both)).then_some(both));
@@ -147,12 +160,23 @@ impl FileSink {
                 "the sink's files would differ from those in {folder}: {difference}"
             ));
             let help = format!(
-                "undo the change, as with a CAST; or move those files elsewhere, and leave the \
-                 hidden {OWN_FOLDER} where it is"
+                "undo the change, as with a CAST; or write them all again with `wasmhost rebuild`; \
+                 or move them elsewhere, and leave the hidden {OWN_FOLDER} where it is"
             );
             diagnostic.help(help).into()
         })
     }
+}
+
+fn destination_in(store: Store) -> Box<dyn Destination> {
+    match store {
+        Store::Prefix(prefix) => Box::new(Bucket::new(prefix)),
+        Store::Folder(folder) => Box::new(Folder::new(&folder)),
+    }
+}
+
+fn name_complete(table: &mut Made) {
+    table.target.replace_range(..table.target.find('.').unwrap_or(0), COMPLETE);
 }
 
 fn roll_policy(
@@ -190,6 +214,7 @@ impl Sink<FilePart> for FileSink {
         let mark = self.destination.open(opening.watch)?;
         let (folder, placement) = self.destination.workplace(&opening.folder)?;
         let roller = Roller::new(self.files.clone(), folder, placement, opening.pool);
+        self.opened = Some((opening.folder.clone(), opening.pool.clone()));
         // An output that has lost its mark is refused for that, and not for its drafts.
         self.roller.insert(roller).resume(opening.held.filter(|_| mark.is_some()))?;
         self.status(mark)
@@ -215,14 +240,17 @@ impl Sink<FilePart> for FileSink {
         let mut withdrawn = self.replaced();
         let Some(first) = files.first_mut() else { return Ok(None) };
         if self.files.is_complete {
-            first.target.replace_range(..first.target.find('.').unwrap_or(0), COMPLETE);
+            name_complete(first);
             withdrawn.retain(|name| *name != first.target);
         }
-        self.destination.stage(files, withdrawn)
+        self.destination.stage(Vec::new(), files, withdrawn)
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
         self.destination.publish(batch, staged)?;
+        if std::mem::take(&mut self.is_replacing) {
+            self.destination.set_schema(serde_json::to_vec(&self.schema)?)?;
+        }
         Roller::opened(&mut self.roller)?.committed().map(|()| None)
     }
 
@@ -232,6 +260,29 @@ impl Sink<FilePart> for FileSink {
 
     fn roll(&mut self) {
         self.roller.iter_mut().for_each(Roller::roll);
+    }
+
+    fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        let old = old_files(&*self.destination, &self.schema.partition_by, condition)?;
+        Ok(partitions::describe(&old))
+    }
+
+    fn replacement(
+        &mut self,
+        condition: Option<Arc<dyn Condition>>,
+    ) -> Result<Box<dyn Replacement<FilePart>>> {
+        let closed = || Error::Internal("a sink is not open".into());
+        let (outbox, pool) = self.opened.as_ref().ok_or_else(closed)?;
+        let (folder, placement) = self.destination.workplace(outbox)?;
+        self.is_replacing = self.is_replaced;
+        Ok(Box::new(FileReplacement {
+            files: Aside::new(self.files.clone(), folder, placement, pool)?,
+            destination: destination_in(Store::at(&self.folder)?),
+            partition_by: self.schema.partition_by.clone(),
+            condition,
+            is_complete: self.files.is_complete,
+            changes_schema: self.is_replaced,
+        }))
     }
 }
 

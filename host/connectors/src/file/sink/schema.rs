@@ -22,7 +22,7 @@ const NUMBER: &str = "a number";
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FolderSchema {
     format: String,
-    partition_by: Vec<String>,
+    pub partition_by: Vec<String>,
     /// Of each column that any file has, and of each part of one, such as `items[].price`.
     types: BTreeMap<String, String>,
     /// The columns in order, if readers go by that.

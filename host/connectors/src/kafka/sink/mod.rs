@@ -7,6 +7,7 @@ mod outbox;
 mod pace;
 mod payload;
 mod publisher;
+mod replacement;
 mod sender;
 mod throttle;
 
@@ -18,16 +19,18 @@ use std::sync::Arc;
 pub use encoder::is_message;
 use wasmhost_core::checksum::{self, Summing};
 use wasmhost_core::connector::{
-    CommitId, Context, Encoder, Opening, Refused, Sink, SinkStatus, Staged,
+    CommitId, Condition, Context, Encoder, Opening, Refused, Replacement, Sink, SinkStatus, Staged,
+    Watch,
 };
-use wasmhost_core::declaration::{OptionReader, one_of};
+use wasmhost_core::declaration::{OptionReader, OutputMode, one_of};
 use wasmhost_core::output::Output;
-use wasmhost_core::{Diagnostic, Error, IoContext, Result, disk, from_json};
+use wasmhost_core::{Diagnostic, Error, IoContext, Result, counted, disk, from_json};
 
 use self::encoder::MessageEncoder;
 use self::marks::MarkStore;
 use self::outbox::Messages;
 use self::publisher::{Left, Publisher};
+use self::replacement::{KafkaReplacement, LiveKeys};
 use super::cluster::Cluster;
 use super::properties::Properties;
 
@@ -40,6 +43,9 @@ pub struct KafkaSink {
     /// The transactional id, which also names the group that holds the mark.
     id: String,
     is_transactional: bool,
+    /// Each message replaces the last one with its key.
+    is_keyed: bool,
+    watch: Watch,
     folder: PathBuf,
     outbox: Option<Summing<File>>,
     /// The outbox to be published was written by this process, or checked by it.
@@ -65,6 +71,12 @@ impl KafkaSink {
             encoder: Arc::new(encoder),
             id,
             is_transactional,
+            is_keyed: match output.mode {
+                OutputMode::Append => !output.declaration.primary_key.is_empty(),
+                OutputMode::Update => true,
+                OutputMode::Complete => output.key.is_some(),
+            },
+            watch: Watch { once: true, control: Default::default() },
             folder: PathBuf::new(),
             outbox: None,
             is_trusted: false,
@@ -75,6 +87,17 @@ impl KafkaSink {
     /// Its brokers, its topic if it has only one, and what it writes as.
     pub fn writes(&self) -> (&str, Option<&str>, &str) {
         (&self.properties.servers, self.encoder.topic.as_deref(), &self.id)
+    }
+
+    /// The topic whose messages can be replaced.
+    fn keyed_topic(&self) -> Result<&str, Diagnostic> {
+        let topic = self.encoder.topic.as_deref().filter(|_| self.is_keyed);
+        topic.ok_or_else(|| {
+            let problem = "Kafka cannot take messages back, unless they have keys and one `topic`";
+            let help =
+                "write to a new topic; or for a query with state, pass --keep-output to `rebuild`";
+            Diagnostic::new(problem).help(help)
+        })
     }
 
     fn outbox_of(&self, batch: &CommitId) -> PathBuf {
@@ -99,7 +122,7 @@ impl Sink<Messages> for KafkaSink {
     }
 
     fn open(&mut self, opening: &Opening) -> Result<SinkStatus> {
-        self.folder = opening.folder.clone();
+        (self.folder, self.watch) = (opening.folder.clone(), opening.watch.clone());
         let cluster = Cluster::new(&self.properties, opening.watch)?;
         let (topic, id) =
             (self.encoder.topic.as_deref(), self.is_transactional.then_some(self.id.as_str()));
@@ -165,5 +188,23 @@ impl Sink<Messages> for KafkaSink {
         // If this fails, the next start removes it.
         let _ = fs::remove_file(&path);
         Ok(None)
+    }
+
+    fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        let topic = self.keyed_topic()?;
+        if condition.is_some() {
+            return Err(Diagnostic::unsupported("--where for a topic").into());
+        }
+        let keys = LiveKeys::read(&self.properties, topic, &self.watch)?.iter().count();
+        Ok((keys > 0).then(|| counted(keys as u64, "key")))
+    }
+
+    fn replacement(
+        &mut self,
+        _: Option<Arc<dyn Condition>>,
+    ) -> Result<Box<dyn Replacement<Messages>>> {
+        self.publisher()?.freshen_mark()?;
+        let Self { properties, folder, watch, .. } = &*self;
+        Ok(Box::new(KafkaReplacement::new(properties, self.keyed_topic()?, folder, watch)?))
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 use tracing::warn;
 use wasmhost_core::connector::{
-    Context, METADATA, changelog_schema, message_fields, message_metadata_field,
+    Context, METADATA, changelog_schema, message_fields, message_metadata_field, raw_message_schema,
 };
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, flag};
 use wasmhost_core::format::{self, Format};
@@ -53,7 +53,7 @@ impl Columns {
         let diagnostic = match (&declared.columns, format::choose(&formats, options)) {
             (None, None) => {
                 let with_headers = options.get("includeHeaders", flag).unwrap_or(false);
-                return Some(Self::of(sparks_columns(with_headers), None));
+                return Some(Self::of(raw_message_schema(with_headers), None));
             }
             (Some(_), None) => {
                 "declared columns are read from each value, so they need a `format`, such as 'json'"
@@ -140,13 +140,4 @@ impl Columns {
             }
         }
     }
-}
-
-fn sparks_columns(with_headers: bool) -> SchemaRef {
-    let mut fields = message_fields().to_vec();
-    let headers = fields.pop().filter(|_| with_headers);
-    fields.insert(1, Field::new("value", DataType::Binary, true).into());
-    fields.push(Field::new("timestampType", DataType::Int32, true).into());
-    fields.extend(headers);
-    Arc::new(Schema::new(fields))
 }

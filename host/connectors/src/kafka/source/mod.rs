@@ -1,5 +1,6 @@
 //! Topics as a stream. The checkpoint says where to read; no consumer group has a say in it.
 
+mod bounds;
 mod columns;
 mod envelope;
 mod horizon;
@@ -10,6 +11,7 @@ mod pacing;
 mod payload;
 mod positions;
 mod reader;
+mod replay;
 mod settings;
 mod settling;
 mod splits;
@@ -21,19 +23,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use tracing::warn;
 use wasmhost_core::connector::{
-    Backlog, Context, Decoded, Log, Original, Poll, Progress, Source, Split, Taken, Watch,
+    Backlog, Context, Decoded, Log, Original, Poll, Progress, Replay, Source, Split, Taken, Watch,
 };
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, count, flag};
-use wasmhost_core::{Error, Result};
+use wasmhost_core::{Diagnostic, Error, Result};
 
+use self::bounds::{Bound, ENDING, Place, STARTING};
 use self::columns::Columns;
 use self::horizon::Horizon;
 use self::messages::Messages;
 use self::positions::Positions;
 use self::reader::Reader;
+use self::replay::KafkaReplay;
 use self::settings::Settings;
-use self::subscription::{Start, StartAt};
 use super::properties::Properties;
 pub use positions::next_offset;
 pub use subscription::Subscription;
@@ -55,9 +59,9 @@ impl KafkaSource {
     ) -> Option<Self> {
         let (properties, subscription) = (Properties::new(options), Subscription::new(options));
         // A table that began any later would lack rows, and must not do so unasked.
-        let first =
-            if declared.kind == Kind::Table { StartAt::Offset(0) } else { StartAt::Earliest };
-        let start = Start::new(options, first);
+        let first = if declared.kind == Kind::Table { Place::Offset(0) } else { Place::Earliest };
+        let start = Bound::new(STARTING, options).unwrap_or(Bound::Everywhere(first));
+        let end = if declared.kind == Kind::Source { Bound::new(ENDING, options) } else { None };
         let topic = subscription.iter().flat_map(Subscription::named).next();
         let columns = Columns::new(declared, topic.as_deref(), options, context);
         let fail_on_loss = options.get("failOnDataLoss", flag).unwrap_or(true);
@@ -73,6 +77,7 @@ impl KafkaSource {
             properties,
             subscription,
             start,
+            end,
             columns,
             fail_on_loss,
             max_messages,
@@ -113,7 +118,17 @@ impl Source for KafkaSource {
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {
         self.settings.columns.payload.iter().try_for_each(|it| it.open(watch))?;
-        let positions = Positions::restore(positions, self.settings.fail_on_loss)?;
+        if self.settings.end.is_some() && !watch.once {
+            let problem = "`endingOffsets` and `endingTimestamp` are for a run that ends";
+            return Err(Diagnostic::new(problem).help("pass --once, or leave them out").into());
+        }
+        let mut positions = Positions::restore(positions, self.settings.fail_on_loss)?;
+        if positions.has_other_start(serde_json::to_string(&self.settings.start)?) {
+            warn!(
+                "the starting position in Kafka was edited, but is only for a new checkpoint: the job \
+                 reads on from its stored offsets, unless it is told to --start-over"
+            );
+        }
         self.reader = Some(Reader::open(self.settings.clone(), positions, watch)?);
         Ok(())
     }
@@ -123,12 +138,7 @@ impl Source for KafkaSource {
     }
 
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
-        while let Some(messages) = self.reader()?.take()? {
-            if messages.has_records() {
-                return Ok(Some(Taken { splits: messages.splits(), chunk: Box::new(messages) }));
-            }
-        }
-        Ok(None)
+        self.reader()?.next_chunk()
     }
 
     fn await_trigger(&mut self) -> Result<Duration> {
@@ -161,6 +171,10 @@ impl Source for KafkaSource {
 
     fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
         Messages::decode_again(&self.settings.columns, records)
+    }
+
+    fn replay(&self) -> Option<Box<dyn Replay>> {
+        Some(Box::new(KafkaReplay::new(self.settings.clone())))
     }
 
     fn committed(&mut self) {

@@ -11,8 +11,10 @@ use wasmhost_core::{Error, Result, from_json};
 
 use crate::kafka::native;
 
-/// Stored once the starting offsets have been resolved, even if there was no partition then.
+/// Stored once the starting offsets have been resolved, even if there was no partition then. It holds the
+/// JSON of the options that gave them, or until format 5 [`UNKNOWN_START`].
 const STARTED: &str = "started";
+const UNKNOWN_START: &str = "true";
 
 /// A topic's id of all zeros, in base 64. A broker gives it when it knows no other.
 const UNKNOWN_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
@@ -54,10 +56,13 @@ impl Next {
 
 /// What the checkpoint holds for a partition, under the key `topic:number`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Position {
+pub struct Position {
     #[serde(flatten)]
-    next: Next,
+    pub next: Next,
     topic_id: String,
+    /// The offset that the job began with. It is not known if that was before format 5.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<i64>,
 }
 
 /// The partition that a position is stored for, and the offset to read next there.
@@ -77,7 +82,9 @@ pub struct Extent {
 
 pub struct Positions {
     pub has_started: bool,
-    is_start_stored: bool,
+    /// What is under [`STARTED`], and what is to go there.
+    stored_start: Option<String>,
+    start: Option<String>,
     fails_on_loss: bool,
     positions: BTreeMap<Partition, Position>,
     changed: BTreeSet<Partition>,
@@ -85,7 +92,7 @@ pub struct Positions {
 
 impl Positions {
     pub fn restore(mut stored: BTreeMap<String, String>, fails_on_loss: bool) -> Result<Self> {
-        let has_started = stored.remove(STARTED).is_some();
+        let stored_start = stored.remove(STARTED);
         let mut positions = BTreeMap::new();
         // Other keys were left by a source of this name that read files.
         for ((topic, number), position) in
@@ -97,7 +104,27 @@ impl Positions {
             );
         }
         let changed = BTreeSet::new();
-        Ok(Self { has_started, is_start_stored: has_started, fails_on_loss, positions, changed })
+        let has_started = stored_start.is_some();
+        Ok(Self { has_started, stored_start, start: None, fails_on_loss, positions, changed })
+    }
+
+    /// Whether the job began with other options than these. If it has not begun, they will be stored.
+    pub fn has_other_start(&mut self, start: String) -> bool {
+        match self.stored_start.as_deref() {
+            None | Some(UNKNOWN_START) => self.start = Some(start),
+            Some(stored) => return stored != start,
+        }
+        false
+    }
+
+    pub fn all(&self) -> &BTreeMap<Partition, Position> {
+        &self.positions
+    }
+
+    /// Has a partition be read from `offset`, wherever it stood.
+    pub fn rewind(&mut self, partition: &Partition, topic_id: &str, offset: i64) {
+        let (next, topic_id) = (Next { offset, epoch: None }, topic_id.into());
+        self.positions.insert(partition.clone(), Position { next, topic_id, origin: None });
     }
 
     pub fn get(&self, partition: &Partition) -> Option<Next> {
@@ -145,7 +172,12 @@ impl Positions {
             Some(known) if topic_id == UNKNOWN_ID => known.topic_id.clone(),
             _ => topic_id.clone(),
         };
-        let position = Position { next: Next { offset: next, epoch }, topic_id };
+        let origin = match known {
+            Some(_) if is_another => Some(*first),
+            Some(known) => known.origin,
+            None => Some(start.max(*first)),
+        };
+        let position = Position { next: Next { offset: next, epoch }, topic_id, origin };
         if known != Some(&position) {
             self.positions.insert(partition.clone(), position);
             self.changed.insert(partition.clone());
@@ -181,8 +213,8 @@ impl Positions {
             let position = serde_json::to_string(&self.positions[&partition])?;
             changes.push((format!("{}:{}", partition.topic, partition.number), Some(position)));
         }
-        if self.has_started && !std::mem::replace(&mut self.is_start_stored, true) {
-            changes.push((STARTED.into(), Some("true".into())));
+        if let Some(start) = self.start.take_if(|_| self.has_started) {
+            changes.push((STARTED.into(), Some(start)));
         }
         Ok(changes)
     }

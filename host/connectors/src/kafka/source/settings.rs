@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::bounds::Bound;
 use super::columns::Columns;
-use super::subscription::{Start, Subscription};
+use super::subscription::Subscription;
 use crate::kafka::properties::{Config, Properties};
 
 const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
@@ -18,10 +19,13 @@ const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
     ("fetch.wait.max.ms", "250"),
 ];
 
+#[derive(Clone)]
 pub struct Settings {
     pub properties: Properties,
     pub subscription: Subscription,
-    pub start: Start,
+    pub start: Bound,
+    /// Only for a run that ends by itself.
+    pub end: Option<Bound>,
     pub columns: Arc<Columns>,
     pub fail_on_loss: bool,
     pub max_messages: usize,

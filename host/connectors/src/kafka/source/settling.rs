@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use rdkafka::Offset;
 use rdkafka::consumer::BaseConsumer;
 use wasmhost_core::Result;
 
+use super::bounds::Place;
 use super::inspector::{Finding, Inspector};
 use super::messages::Messages;
 use super::positions::{Extent, Next, Partition, Positions};
 use super::settings::Settings;
-use super::subscription::{StartAt, Subscription};
+use super::subscription::Subscription;
 use super::survey::{self, Found};
 use crate::kafka::client::Listener;
 use crate::kafka::cluster::Cluster;
@@ -27,44 +27,46 @@ pub struct Settling<'a> {
 pub struct Settled {
     /// Where each partition ends now.
     pub ends: BTreeMap<Partition, Next>,
+    /// Where the source's options have the run end in each, if they do.
+    pub limits: BTreeMap<Partition, i64>,
     /// Rejections for batches that lie at the positions. Reading goes on after them.
     pub stand_ins: Messages,
 }
 
 impl Settling<'_> {
-    pub fn settle(mut self, found: &Found) -> Result<Settled> {
+    /// It `is_first` if the run has not settled any before.
+    pub fn settle(mut self, found: &Found, is_first: bool) -> Result<Settled> {
         let Self { cluster, consumer, .. } = self;
         let places = found
             .partitions
             .keys()
             .map(|partition| Ok((partition, self.start_of(partition)?)))
             .collect::<Result<BTreeMap<_, _>>>()?;
-        let (times, extents) = cluster.insist("look up the offsets", || {
+        let extents = cluster.insist("look up the offsets", || {
             survey::introduce(consumer, found.partitions.keys())?;
-            let times = places.iter().filter_map(|(partition, place)| {
-                Some((*partition, Offset::Offset(place.as_time()?)))
-            });
-            Ok((survey::offsets(consumer, times)?, survey::extents(consumer, found)?))
+            survey::extents(consumer, found)
         })?;
+        let starts = survey::resolve(cluster, consumer, &places, &extents)?;
         let stand_ins = self.inspect(&extents)?;
         for (partition, extent) in &extents {
-            let start = match places[partition] {
-                StartAt::Earliest => extent.first,
-                StartAt::Latest => extent.end.offset,
-                StartAt::Offset(offset) => offset,
-                StartAt::Time(_) => times.get(partition).unwrap_or(&extent.end).offset,
-            };
-            self.positions.settle(partition, extent, start)?;
+            self.positions.settle(partition, extent, starts[partition])?;
+        }
+        let mut limits = BTreeMap::new();
+        if let Some(end) = &self.settings.end {
+            // One that has appeared since the run began is not read in any case.
+            let places = extents.keys().filter(|of| is_first || end.place(of).is_ok());
+            let places = places.map(|of| Ok((of, end.place(of)?))).collect::<Result<_>>()?;
+            limits = survey::resolve(cluster, consumer, &places, &extents)?;
         }
         self.positions.has_started = true;
         let ends = extents.into_iter().map(|(partition, extent)| (partition, extent.end)).collect();
-        Ok(Settled { ends, stand_ins })
+        Ok(Settled { ends, limits, stand_ins })
     }
 
     /// Where to begin in a partition, if it has no position.
-    fn start_of(&self, partition: &Partition) -> Result<StartAt> {
+    fn start_of(&self, partition: &Partition) -> Result<Place> {
         if !self.positions.has_started {
-            return Ok(self.settings.start.place(&partition.topic, partition.number)?);
+            return Ok(self.settings.start.place(partition)?);
         }
         let is_newly_named = match self.settings.subscription {
             Subscription::Topics(_) => !self.positions.has_topic(&partition.topic),
@@ -72,7 +74,7 @@ impl Settling<'_> {
             Subscription::Partitions(_) => true,
         };
         // Any other was created after the first start, so all that it ever held is the job's.
-        Ok(if is_newly_named { StartAt::Earliest } else { StartAt::Offset(0) })
+        Ok(if is_newly_named { Place::Earliest } else { Place::Offset(0) })
     }
 
     /// Deals with logs that were truncated, and with batches that cannot be read.

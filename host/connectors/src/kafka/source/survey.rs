@@ -8,6 +8,7 @@ use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use wasmhost_core::Result;
 
+use super::bounds::Place;
 use super::positions::{Extent, Next, Partition};
 use super::subscription::Subscription;
 use crate::kafka::client::{Listener, hear_reports};
@@ -34,6 +35,19 @@ pub fn with_leaders(
         }
         Err(error) => (None, Some(cluster.tolerate_error("look up the topics", began, &error)?)),
     })
+}
+
+/// The partitions, once each of them has a leader.
+pub fn await_leaders(cluster: &Cluster, subscription: &Subscription) -> Result<Found> {
+    loop {
+        match with_leaders(cluster, subscription)? {
+            (Some(found), None) => {
+                cluster.answered();
+                return Ok(found);
+            }
+            (_, pause) => cluster.watch.control.pause(pause.unwrap_or_default()),
+        }
+    }
 }
 
 fn partitions(cluster: &Cluster, subscription: &Subscription) -> KafkaResult<Found> {
@@ -94,6 +108,28 @@ pub fn extents(
         ))
     });
     Ok(extents.collect())
+}
+
+/// The offset of the place in each partition that has one of `extents`.
+pub fn resolve(
+    cluster: &Cluster,
+    consumer: &BaseConsumer<Listener>,
+    places: &BTreeMap<&Partition, Place>,
+    extents: &BTreeMap<Partition, Extent>,
+) -> Result<BTreeMap<Partition, i64>> {
+    let times =
+        places.iter().filter_map(|(of, place)| Some((*of, Offset::Offset(place.as_time()?))));
+    let times = cluster.insist("look up the offsets", || offsets(consumer, times.clone()))?;
+    let resolved = extents.iter().filter_map(|(partition, extent)| {
+        let offset = match places.get(partition)? {
+            Place::Earliest => extent.first,
+            Place::Latest => extent.end.offset,
+            Place::Offset(offset) => *offset,
+            Place::Time(_) => times.get(partition).unwrap_or(&extent.end).offset,
+        };
+        Some((partition.clone(), offset))
+    });
+    Ok(resolved.collect())
 }
 
 /// Where these partitions end now.

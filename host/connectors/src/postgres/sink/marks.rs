@@ -83,6 +83,16 @@ impl Marks {
         self.run(transaction, &query, &[])?.first().map_or(Ok(None), mark)
     }
 
+    /// Another sink that has written to the table, as `job/sink`.
+    pub fn other_writer(&self, transaction: &mut Transaction) -> Result<Option<String>, Fault> {
+        if !self.exists(transaction)? {
+            return Ok(None);
+        }
+        let others = "table_name = $1 AND sink <> $2 AND batch IS NOT NULL";
+        let query = format!("SELECT sink FROM {} WHERE {others}", self.marks);
+        Ok(self.run(transaction, &query, &[])?.first().map(|row| row.try_get(0)).transpose()?)
+    }
+
     /// An earlier run that hangs, or whose machine is gone, may hold the lock on the mark for hours.
     pub fn end_other_sessions(&self, transaction: &mut Transaction) -> Result<(), Fault> {
         Ok(transaction.batch_execute(

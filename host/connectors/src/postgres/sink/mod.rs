@@ -3,12 +3,14 @@
 //! A batch waits in an `outbox` until it has committed. One transaction then has the `loader` put it in
 //! the table, by binary `copy`, and sets the sink's mark among the `marks`. The `layout` fits the query's
 //! columns to the table's, each time anew, since a table can be altered while the job runs.
+//! A `replacement` deletes rows in the same transaction.
 
 mod copy;
 mod layout;
 mod loader;
 mod marks;
 mod outbox;
+mod replacement;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,17 +20,19 @@ use arrow::datatypes::SchemaRef;
 use postgres::Transaction;
 use serde::{Deserialize, Serialize};
 use wasmhost_core::connector::{
-    CommitId, Context, Encoder, Opening, Payload, Refused, Sink, SinkStatus, Staged,
+    CommitId, Condition, Context, Encoder, Opening, Payload, Refused, Replacement, Sink,
+    SinkStatus, Staged,
 };
 use wasmhost_core::declaration::{OptionReader, OutputMode};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::output::{Output, delete_field};
-use wasmhost_core::{Diagnostic, Failures, Result, from_json};
+use wasmhost_core::{Diagnostic, Failures, Result, counted, from_json};
 
 use self::layout::Layout;
 use self::loader::Loader;
 use self::marks::Marks;
 use self::outbox::Outbox;
+use self::replacement::{PostgresReplacement, Replaced};
 use super::address::Address;
 use super::catalog::Relation;
 use super::database::{Database, Fault};
@@ -63,6 +67,23 @@ struct Publication {
     checksum: u32,
     /// The numbers of the rows that the server has refused.
     refused: BTreeSet<i64>,
+    /// The rows that go first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaced: Option<Replaced>,
+}
+
+impl Publication {
+    /// Seals the rows that `outbox` has for a batch, if it has any.
+    fn stage(
+        outbox: &mut Outbox,
+        batch: &CommitId,
+        mode: &Mode,
+        replaced: Option<Replaced>,
+    ) -> Result<Option<Staged>> {
+        let Some(checksum) = outbox.seal(batch)? else { return Ok(None) };
+        let publication = Self { mode: mode.clone(), checksum, refused: BTreeSet::new(), replaced };
+        Ok(Some(Staged(serde_json::to_string(&publication)?)))
+    }
 }
 
 impl PostgresSink {
@@ -164,18 +185,15 @@ impl Sink<Rows> for PostgresSink {
         self.claim().and_then(|()| self.outbox.clear())
     }
 
-    fn write(&mut self, batch: &CommitId, Rows(rows): Rows) -> Result<()> {
+    fn write(&mut self, _: &CommitId, Rows(rows): Rows) -> Result<()> {
         if rows.num_rows() == 0 && self.mode != Mode::Replace {
             return Ok(());
         }
-        self.outbox.write(batch, &rows, &self.schema)
+        self.outbox.write(&rows, &self.schema)
     }
 
     fn stage(&mut self, batch: &CommitId) -> Result<Option<Staged>> {
-        let Some(checksum) = self.outbox.seal(batch)? else { return Ok(None) };
-        let publication =
-            Publication { mode: self.mode.clone(), checksum, refused: BTreeSet::new() };
-        Ok(Some(Staged(serde_json::to_string(&publication)?)))
+        Publication::stage(&mut self.outbox, batch, &self.mode, None)
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
@@ -191,6 +209,7 @@ impl Sink<Rows> for PostgresSink {
             let relation = Relation::find(&mut transaction, table)?.ok_or_else(gone)?;
             let rows = outbox.read(batch, publication.checksum)?;
             let layout = Layout::new(table, &relation, &rows.schema(), &publication.mode)?;
+            publication.replaced.iter().try_for_each(|it| it.delete(&mut transaction, table))?;
             let refused =
                 Loader::new(&layout).load(&mut transaction, rows, &publication.refused)?;
             // The rejections must be durable first, so the other rows go in at the next call.
@@ -208,6 +227,36 @@ impl Sink<Rows> for PostgresSink {
         publication.refused.extend(refused.iter().map(|(number, _)| number));
         let rows = refused.into_iter().map(|(_, row)| row).collect();
         Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&publication)?) }))
+    }
+
+    fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        let Self { database, table, marks, .. } = self;
+        let rows = database.transact(&format!("read {table}"), |mut transaction| {
+            marks.locate(&mut transaction)?;
+            if Relation::find(&mut transaction, table)?.is_none() {
+                return Ok(0);
+            } else if let Some(other) = marks.other_writer(&mut transaction)? {
+                let problem = format!("`{other}` writes to {table} too, and would lose its rows");
+                let help = "if that sink is no more, delete its row from wasmhost_commits";
+                return Err(Diagnostic::new(problem).help(help).into());
+            }
+            Replaced::find(&mut transaction, table, condition)?.count(&mut transaction, table)
+        })?;
+        Ok((rows > 0).then(|| counted(rows, "row")))
+    }
+
+    fn replacement(
+        &mut self,
+        condition: Option<Arc<dyn Condition>>,
+    ) -> Result<Box<dyn Replacement<Rows>>> {
+        Ok(Box::new(PostgresReplacement {
+            database: self.database.twin(),
+            table: self.table.clone(),
+            schema: self.schema.clone(),
+            mode: self.mode.clone(),
+            outbox: Outbox::new(self.outbox.folder.clone()),
+            condition,
+        }))
     }
 }
 

@@ -21,6 +21,8 @@ class Checkpoint:
         self.folder = folder.absolute()
         self.staged = self.folder / "staged"
         _claim(folder)
+        if spec["start_over"] and not spec["appends"]:
+            _refuse_old_rows(spec)
         stored = _read(folder / OURS)
         if spec["start_over"] or stored is None:
             disk.remove(self.folder / "queries")
@@ -49,6 +51,22 @@ class Checkpoint:
         """The last that Spark has begun, as its `offsets` show, or ended, as its `commits` do."""
         batches = (self.place(query) / log).glob("[0-9]*")
         return max((int(it.name) for it in batches if it.name.isdigit()), default=None)
+
+
+def _refuse_old_rows(spec: Spec) -> None:
+    """Starting over would write them a second time."""
+    for query in spec["queries"]:
+        sink = query["sink"]
+        if sink["path"] and query["mode"] != "complete":
+            files = (it.relative_to(sink["path"]) for it in Path(sink["path"]).rglob("part-*"))
+            has_rows = any(not it.parts[0].startswith(".") for it in files)
+        else:
+            has_rows = sink["connector"] == "kafka"
+        if has_rows:
+            raise Unusable(
+                f"starting over would write the rows of sink `{sink['name']}` again",
+                "write elsewhere, or pass --start-over=append to add to it",
+            )
 
 
 def _claim(folder: Path) -> None:

@@ -23,7 +23,7 @@ class Query:
     def __init__(self, spec: QuerySpec, job: Spec, checkpoint: Checkpoint) -> None:
         self.spec, self.job, self.checkpoint = spec, job, checkpoint
         self.name = spec["sink"]["name"].lower()
-        self.sink = open_sink(spec, checkpoint, job["start_over"])
+        self.sink = open_sink(spec, checkpoint, job)
         kept = Path(checkpoint.folder, "rejected") if job["checkpoint"] else None
         self.rejections = Rejections(
             self.name, kept, f"{checkpoint.id}-{checkpoint.place(spec).name}"

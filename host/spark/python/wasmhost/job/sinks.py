@@ -14,7 +14,7 @@ from wasmhost.job import disk
 from wasmhost.job.checkpoint import Checkpoint
 from wasmhost.job.events import Unusable
 from wasmhost.job.rejections import keep
-from wasmhost.job.spec import RECORD, End, QuerySpec, chosen, csv_dialect, flag, for_kafka, quoted
+from wasmhost.job.spec import RECORD, End, QuerySpec, Spec, chosen, csv_dialect, flag, for_kafka, quoted
 
 # As `is_formula` in host/formats/src/csv/write.rs.
 FORMULA = r"(?s)^\s*(=|[+-](?![\d ().,/%-]*$|\d*\.?\d*[eE][+-]?\d+$)|@.*[(|!=+&])"
@@ -35,13 +35,13 @@ class Sink(Protocol):
     def publish(self, batch: int) -> None: ...
 
 
-def open_sink(query: QuerySpec, checkpoint: Checkpoint, start_over: bool) -> Sink:
+def open_sink(query: QuerySpec, checkpoint: Checkpoint, job: Spec) -> Sink:
     match query["sink"]["connector"]:
         case "kafka":
             return Topic(query["sink"])
         case "console" | "stdout":
             return Screen(query)
-    return Folder(query, checkpoint, start_over)
+    return Folder(query, checkpoint, job)
 
 
 class Folder:
@@ -50,7 +50,7 @@ class Folder:
     Spark's file sink would show a plain reader the files of tasks that have failed.
     """
 
-    def __init__(self, query: QuerySpec, checkpoint: Checkpoint, start_over: bool) -> None:
+    def __init__(self, query: QuerySpec, checkpoint: Checkpoint, job: Spec) -> None:
         self.end, self.id = query["sink"], checkpoint.id
         self.is_complete = query["mode"] == "complete"
         self.folder = Path(self.end["path"] or "")
@@ -74,7 +74,7 @@ class Folder:
                 f"{table} would be replaced, and no job has written it",
                 "move it away, or write to another folder",
             )
-        if start_over:
+        if job["start_over"]:
             self._set_mark(-1)
         batch, id = self._mark() or (-1, self.id)
         begun, ended = (checkpoint.last_batch(query, log) for log in ("offsets", "commits"))
@@ -82,7 +82,7 @@ class Folder:
             raise Unusable(
                 f"{self.folder} is not as this checkpoint left it, so rows would be written twice "
                 "or be missing",
-                "write to another folder, or pass --start-over to read all input again",
+                "write to another folder, or empty this one and pass --start-over",
             )
 
     def holds(self, batch: int) -> bool:

@@ -50,6 +50,7 @@ class Spec(TypedDict):
     checkpoint: str | None
     once: bool
     start_over: bool
+    appends: bool
     trigger_ms: int | None
     cores: int | None
     plugins: list[PluginSpec]

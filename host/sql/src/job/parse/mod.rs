@@ -20,6 +20,7 @@ use wasmhost_functions::syntax::keywords::{mark_foreign, mark_operands, opens_qu
 use wasmhost_functions::syntax::tokens::tokenize;
 use wasmhost_functions::syntax::types::from_sql;
 
+use super::parameters::Parameters;
 use super::{Job, PluginDeclaration, Statement, Target};
 
 /// A chain of operators nests as deep as it is long, and dropping it takes stack to match.
@@ -33,7 +34,17 @@ impl Job {
         environment: &dyn Fn(&str) -> Option<String>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let tokens = tokenize(text)?;
+        Self::parse_with(text, &[], environment, diagnostics)
+    }
+
+    /// The same, with the name and the value of each of its `parameters`.
+    pub fn parse_with(
+        text: &str,
+        parameters: &[(String, String)],
+        environment: &dyn Fn(&str) -> Option<String>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let (tokens, mut parameters) = (tokenize(text)?, Parameters::new(text, parameters)?);
         let has = |name: &str| {
             let is_it = |token: &_| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
             tokens.iter().any(|token| is_it(&token.token))
@@ -46,25 +57,27 @@ impl Job {
                 let message = format!("a statement may have at most {MAX_TOKENS} words and signs");
                 Err(Diagnostic::new(message).at(first.span))
             } else {
-                let mut tokens = within_watermark(tokens);
-                as_of(&mut tokens);
-                mark_foreign(&mut tokens);
-                let mut marked = tokens.clone();
-                mark_operands(&mut marked);
-                let mut add = |tokens| {
-                    let parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
-                    StatementParser { parser, environment, last: last.span }.add_to(&mut job)
-                };
-                // Which keywords are operands is a guess, which must cost no query that parses without.
-                let has_operands = |it: &TokenWithSpan| match &it.token {
-                    Token::Word(word) if word.keyword == Keyword::RETURN => true,
-                    other => opens_query(other),
-                };
-                if marked != tokens && tokens.iter().any(has_operands) {
-                    add(marked).or_else(|_| add(tokens))
-                } else {
-                    add(tokens)
-                }
+                parameters.fill(tokens).and_then(|tokens| {
+                    let mut tokens = within_watermark(&tokens);
+                    as_of(&mut tokens);
+                    mark_foreign(&mut tokens);
+                    let mut marked = tokens.clone();
+                    mark_operands(&mut marked);
+                    let mut add = |tokens| {
+                        let parser = Parser::new(&Spark).with_tokens_with_locations(tokens);
+                        StatementParser { parser, environment, last: last.span }.add_to(&mut job)
+                    };
+                    // Which keywords are operands is a guess, which must cost no query that parses without.
+                    let has_operands = |it: &TokenWithSpan| match &it.token {
+                        Token::Word(word) if word.keyword == Keyword::RETURN => true,
+                        other => opens_query(other),
+                    };
+                    if marked != tokens && tokens.iter().any(has_operands) {
+                        add(marked).or_else(|_| add(tokens))
+                    } else {
+                        add(tokens)
+                    }
+                })
             };
             if diagnostics.check(parsed.map_err(|diagnostic| diagnostic.at(last.span))).is_none() {
                 job.unparsed.extend(tokens.iter().map(|it| match &it.token {
@@ -75,6 +88,8 @@ impl Job {
         }
         let declarations = std::mem::take(&mut job.declarations);
         job.declare_first(declarations);
+        job.add_one_row();
+        parameters.finish(diagnostics);
         Ok(job)
     }
 }

@@ -35,7 +35,7 @@ use wasmhost_core::declaration::Kind;
 
 use self::printer::Printer;
 pub use self::printer::not_on_spark;
-pub use self::syntax::type_name;
+pub use self::syntax::{name as quoted_name, string as quoted_text, type_name};
 use crate::bind::Planned;
 use crate::job::{Job, Statement, Target};
 use crate::plan::{Origin, Plan, Query, QueryId, SinkId, SourceId};

@@ -5,10 +5,12 @@ use std::fmt::Write;
 use arrow::datatypes::DataType;
 use wasmhost_core::types;
 
+/// A name in quotes.
 pub fn name(text: &str) -> String {
     format!("`{}`", text.replace('`', "``"))
 }
 
+/// Text as a literal.
 pub fn string(text: &str) -> String {
     let escaped = text.chars().fold(String::new(), |mut escaped, it| {
         match it {

@@ -11,7 +11,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tracing::debug;
-use wasmhost_core::connector::{Chunk, Poll, Watch};
+use wasmhost_core::connector::{Chunk, Poll, Taken, Watch};
 use wasmhost_core::outage::BOUNDED_WAIT;
 use wasmhost_core::{Diagnostic, Error, Result};
 
@@ -63,13 +63,7 @@ pub struct Reader {
 impl Reader {
     pub fn open(settings: Arc<Settings>, positions: Positions, watch: &Watch) -> Result<Self> {
         let cluster = Cluster::new(&settings.properties, watch)?;
-        let found = loop {
-            match survey::with_leaders(&cluster, &settings.subscription)? {
-                (Some(found), None) => break found,
-                (_, pause) => watch.control.pause(pause.unwrap_or_default()),
-            }
-        };
-        cluster.answered();
+        let found = survey::await_leaders(&cluster, &settings.subscription)?;
         if let Some(missing) = found.missing.first() {
             let diagnostic = Diagnostic::new(format!(
                 "Kafka at {} has no {missing}",
@@ -102,7 +96,7 @@ impl Reader {
             ids_checked: Instant::now(),
             idle_since: None,
         };
-        reader.assign(&found, i64::MAX)?;
+        reader.assign(&found, true)?;
         reader.due = reader.latest_ends.clone();
         Ok(reader)
     }
@@ -151,8 +145,17 @@ impl Reader {
         Ok(Poll::Idle(pause))
     }
 
+    pub fn next_chunk(&mut self) -> Result<Option<Taken>> {
+        while let Some(messages) = self.take()? {
+            if messages.has_records() {
+                return Ok(Some(Taken { splits: messages.splits(), chunk: Box::new(messages) }));
+            }
+        }
+        Ok(None)
+    }
+
     /// The next messages of this batch. The first one past its limits is held for the next batch.
-    pub fn take(&mut self) -> Result<Option<Messages>> {
+    fn take(&mut self) -> Result<Option<Messages>> {
         if self.room == 0 || self.is_lost {
             return Ok(None);
         }

@@ -23,20 +23,22 @@ const ID_INTERVAL: Duration = Duration::from_millis(200);
 
 impl Reader {
     /// Has the consumer drop what it holds, and go on from the positions once they are settled.
-    /// With `--once`, a partition that is new to this run is read no further than `new_end`.
-    pub(super) fn assign(&mut self, found: &Found, new_end: i64) -> Result<()> {
+    /// With `--once`, only the partitions are read that were there when it `is_first` called.
+    pub(super) fn assign(&mut self, found: &Found, is_first: bool) -> Result<()> {
         // A pause would outlast the assignment.
         let paused = std::mem::take(&mut self.pacing).into_paused();
         self.steer(&paused, BaseConsumer::resume)?;
         let Self { cluster, consumer, settings, positions, .. } = self;
         let suspects_damage = self.is_lost;
         consumer.unassign().map_err(failed)?;
-        let Settled { ends, stand_ins } =
-            Settling { cluster, consumer, settings, positions, suspects_damage }.settle(found)?;
+        let Settled { ends, limits, stand_ins } =
+            Settling { cluster, consumer, settings, positions, suspects_damage }
+                .settle(found, is_first)?;
         // An error about an old place would outlive the assignment, and pass for a new one.
         hear_reports(&self.consumer);
         let once = self.cluster.watch.once;
         let splits = Assignment::new(ends.iter().map(|(partition, end)| {
+            let new_end = if is_first { *limits.get(partition).unwrap_or(&i64::MAX) } else { 0 };
             let wanted = self.splits.get(partition).map_or(new_end, |split| split.end);
             (partition.clone(), if once { wanted.min(end.offset) } else { i64::MAX })
         }));
@@ -94,7 +96,7 @@ impl Reader {
             || !found.partitions.keys().eq(self.splits.partitions())
             || !found.partitions.iter().all(is_known);
         if has_changed && found.leaderless.is_empty() {
-            return self.assign(&found, 0);
+            return self.assign(&found, false);
         }
         // This also shows up a leader that the cluster can reach, and we cannot.
         let led = found.partitions.keys().filter(|of| !found.leaderless.contains(of));

@@ -1,0 +1,40 @@
+//! `wasmhost rebuild`.
+
+use tracing::{info, warn};
+use wasmhost_engine::rebuild::Request;
+use wasmhost_engine::spark::not_on_spark;
+use wasmhost_engine::{Control, Diagnostic, Engine, Result, counted};
+
+use crate::arguments::operating::Rebuild;
+use crate::report::{Exit, with_job};
+
+pub fn rebuild(engine: &Engine, arguments: &Rebuild) -> Result<Exit> {
+    let Rebuild { run, sinks, condition, keep_output, allow_missing, dry_run } = arguments;
+    if run.master.is_some() {
+        return Err(not_on_spark("`rebuild`").into());
+    }
+    let flags = [(run.start_over.is_some(), "--start-over"), (run.drain, "--drain")];
+    if let Some((_, flag)) = flags.into_iter().find(|(is_given, _)| *is_given) {
+        return Err(Diagnostic::new(format!("a rebuild takes no {flag}")).into());
+    }
+    let request = Request {
+        sinks: sinks.clone(),
+        condition: condition.clone(),
+        keeps_output: *keep_output,
+        allows_missing: *allow_missing,
+    };
+    with_job(run, |job| {
+        if *dry_run {
+            info!("would read {}", engine.try_rebuild(job, &request)?);
+            return Ok(Exit::Done);
+        }
+        // A signal ends the process at once, which changes nothing, or withdraws the request.
+        let outcome = engine.rebuild(job, &request, &Control::default())?;
+        info!(records = outcome.records, rejected = outcome.rejected, "read {outcome}");
+        if outcome.rejected == 0 {
+            return Ok(Exit::Done);
+        }
+        warn!("rejected {}; `wasmhost status` says why", counted(outcome.rejected, "record"));
+        Ok(Exit::SomeRejected)
+    })
+}

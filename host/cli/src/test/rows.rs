@@ -1,0 +1,91 @@
+//! Rows as the files in `expected/` have them: a JSON object on each line, in any order.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use wasmhost_engine::{Diagnostic, IoContext, Result};
+
+/// Of each kind of difference, so many rows are shown.
+const MAX_SHOWN: usize = 20;
+
+/// That of a sink's rows. A bare SELECT's is `select-1.jsonl`.
+pub fn file_name(sink: &str) -> String {
+    let name = sink.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+    format!("{}.jsonl", name.trim_start_matches(['-', '_']).trim_end_matches('-'))
+}
+
+/// What a test says of each rejected record. Its position would depend on where the test lies.
+pub fn rejections(lines: &[String]) -> Result<Vec<String>> {
+    let short = |line: &String| {
+        let line: Value = serde_json::from_str(line)?;
+        Ok(json!({"source": line["source"], "record": line["record"], "reason": line["reason"]})
+            .to_string())
+    };
+    lines.iter().map(short).collect()
+}
+
+/// There are none if there is no file.
+pub fn read(path: &Path) -> Result<Vec<String>> {
+    let bytes = match fs::read(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        bytes => bytes.doing("read", path)?,
+    };
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let rows =
+        serde_json::Deserializer::from_str(&text).into_iter::<&serde_json::value::RawValue>();
+    let unreadable =
+        |cause| Diagnostic::new(format!("{} is not JSON Lines: {cause}", path.display()));
+    Ok(rows
+        .map(|row| row.map(|row| row.get().into()))
+        .collect::<Result<_, _>>()
+        .map_err(unreadable)?)
+}
+
+/// They are sorted, so that a change to the file shows only what differs.
+pub fn write(path: &Path, rows: &[String]) -> Result<()> {
+    let mut lines = Vec::from_iter(rows.iter().map(|row| format!("{row}\n")));
+    lines.sort();
+    fs::write(path, lines.concat()).doing("write", path)
+}
+
+/// The `expected` rows that are lacking, each with a minus, and those that are too many, with a plus.
+pub fn differences(expected: &[String], given: &[String]) -> Result<Vec<String>> {
+    let mut unmatched = BTreeMap::<_, Vec<_>>::new();
+    for row in expected {
+        unmatched.entry(meaning(serde_json::from_str(row)?).to_string()).or_default().push(row);
+    }
+    let mut extra = Vec::new();
+    for row in given {
+        let twins = unmatched.get_mut(&meaning(serde_json::from_str(row)?).to_string());
+        extra.extend(twins.and_then(Vec::pop).is_none().then_some(row));
+    }
+    let shown = |(sign, mut rows): (char, Vec<&String>)| {
+        rows.sort();
+        let more = rows
+            .len()
+            .checked_sub(MAX_SHOWN + 1)
+            .map(|more| format!("{sign} and {} more", more + 1));
+        Vec::from_iter(rows.iter().take(MAX_SHOWN).map(|row| format!("{sign} {row}")).chain(more))
+    };
+    Ok([('-', unmatched.into_values().flatten().collect()), ('+', extra)].map(shown).concat())
+}
+
+/// The same for all ways to write a row: the order of keys, a NULL that is left out, and `2.0` for `2`.
+fn meaning(value: Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            let present = members.into_iter().filter(|(_, value)| !value.is_null());
+            let sorted = BTreeMap::from_iter(present.map(|(key, value)| (key, meaning(value))));
+            sorted.into_iter().collect()
+        }
+        Value::Array(items) => items.into_iter().map(meaning).collect(),
+        Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+            Some(whole) if whole == whole as i64 as f64 => (whole as i64).into(),
+            _ => number.into(),
+        },
+        other => other,
+    }
+}
