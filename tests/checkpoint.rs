@@ -54,7 +54,7 @@ fn a_change_to_what_stored_state_means_is_refused_with_the_difference() {
         ("'out'", "'out', outputMode = 'update'", "+ o: json with outputMode update"),
     ] {
         scratch.put("job.sql", total().replace(old, new));
-        scratch.once().exits(UNUSABLE).says(difference).says("--start-over");
+        scratch.once().exits(UNUSABLE).says(difference).says("rebuild JOB --sink o");
     }
     assert_eq!(scratch.rows("out"), [json!({"k": "a", "total": 5, "most": 5})]);
 }
@@ -119,7 +119,7 @@ fn a_lost_checkpoint_is_refused_until_the_user_starts_over() {
     scratch.remove("ckpt");
     scratch.once().exits(UNUSABLE).says("may have been lost");
     assert_eq!(scratch.rows("out").len(), 1);
-    scratch.once_with(&["--start-over"]).exits(DONE);
+    scratch.once_with(&["--start-over=append"]).exits(DONE);
     scratch.once().exits(DONE);
     assert_eq!(scratch.rows("out").len(), 2);
 }

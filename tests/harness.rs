@@ -211,6 +211,22 @@ impl Scratch {
         finish(&mut self.retrying(more), b"")
     }
 
+    /// `wasmhost rebuild` of the sink `o`, likewise.
+    pub fn rebuilding(&self, more: &[&str]) -> Command {
+        let mut command = self.command(BINARY);
+        command.args(["rebuild", "job.sql", "--checkpoint", "ckpt", "--sink", "o"]).args(more);
+        command
+    }
+
+    pub fn rebuild(&self, more: &[&str]) -> Outcome {
+        finish(&mut self.rebuilding(more), b"")
+    }
+
+    /// Any command of the binary.
+    pub fn call(&self, arguments: &[&str]) -> Outcome {
+        finish(self.command(BINARY).args(arguments), b"")
+    }
+
     pub fn status(&self) -> Value {
         let shown = finish(self.command(BINARY).args(["status", "ckpt", "--json"]), b"");
         serde_json::from_str(&shown.exits(DONE).stdout).unwrap()

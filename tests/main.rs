@@ -22,6 +22,7 @@ mod logging;
 mod mistakes;
 mod model;
 mod objects;
+mod operating;
 mod plugins;
 mod queries;
 mod rejected;

@@ -121,11 +121,6 @@ fn what_the_readme_lists_as_not_supported_is_refused_by_name() {
         ("USING json", "USING iceberg", "`USING iceberg` for sink `o`"),
         ("city STRING) USING csv", "city STRING) USING jdbc", "`USING jdbc` for table `shops`"),
         ("USING csv OPTIONS (path = 'in'", &format!("{topic}, format = 'thrift'"), "`thrift`"),
-        (
-            "USING csv OPTIONS (path = 'in'",
-            &format!("{topic}, format = 'protobuf'"),
-            "`schemaRegistryUrl`",
-        ),
         ("SELECT id", "SELECT from_xml(shop, '')", "`from_xml` is unknown or"),
     ] {
         refused(&JOB.replace(old, new), &[]).says(name).says(" not supported");

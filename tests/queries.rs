@@ -138,7 +138,7 @@ fn a_list_keeps_the_equal_rows_of_both_branches_of_a_union() {
 
 #[test]
 fn a_replacement_that_names_no_group_rejects_its_record() {
-    let scratch = running("SELECT regexp_replace(string(n), '(?<two>2)', '${tow}') AS s FROM b");
+    let scratch = running("SELECT regexp_replace(string(n), '(?<two>2)', r'${tow}') AS s FROM b");
     scratch.once().exits(SOME_REJECTED).says("has no group `tow`");
     assert_eq!(scratch.column("out", "s"), ["3"]);
 }

@@ -214,7 +214,7 @@ fn what_was_rejected_before_starting_over_is_not_fed_in_a_second_time() {
     let scratch = stopped();
     scratch.put("p.wasm", plain(2));
     scratch.remove("out");
-    scratch.once_with(&[&PLUGIN[..], &["--start-over"]].concat()).exits(DONE);
+    scratch.once_with(&[&PLUGIN[..], &["--start-over=append"]].concat()).exits(DONE);
     scratch.retry(&PLUGIN).says("0 recovered, 4 cannot be retried");
     assert_eq!(scratch.rows("out").len(), 10);
 }

@@ -189,7 +189,7 @@ fn a_damaged_draft_is_refused_and_starting_over_forgets_it() {
     let scratch = killed(&job("csv OPTIONS (rollInterval = '1h',", "SELECT n FROM s"));
     scratch.put(&files(&scratch.path("out/.wasmhost-sink/staged"), |_| true)[0], "n\n7\n");
     scratch.once().exits(UNUSABLE).says("not as it was written");
-    scratch.once_with(&["--start-over"]).exits(DONE);
+    scratch.once_with(&["--start-over=append"]).exits(DONE);
     assert_eq!(numbers(&scratch, "out"), [0, 0, 1]);
 }
 

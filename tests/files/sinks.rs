@@ -39,7 +39,7 @@ fn a_change_that_would_harm_readers_is_refused_until_the_old_files_are_moved_awa
         let scratch = having_written(format, old.0, old.1);
         change(&scratch, format, new.0, new.1);
         scratch.once().exits(UNUSABLE).says(difference);
-        scratch.once_with(&["--start-over"]).exits(UNUSABLE).says(difference);
+        scratch.once_with(&["--start-over=append"]).exits(UNUSABLE).says(difference);
         let check = ["check", "job.sql", "--checkpoint", "ckpt"];
         finish(scratch.command(BINARY).args(check), b"").exits(UNUSABLE).says(difference);
 
@@ -104,7 +104,7 @@ fn a_folder_with_no_stored_schema_is_judged_by_its_newest_file() {
     change(&scratch, "parquet", by_b, "a / 2 AS a, b");
     scratch.once().exits(UNUSABLE).says("`a` was INT, and would be DOUBLE");
     change(&scratch, "json", by_b, columns);
-    scratch.once_with(&["--start-over"]).exits(UNUSABLE).says("format was parquet");
+    scratch.once_with(&["--start-over=append"]).exits(UNUSABLE).says("format was parquet");
     change(&scratch, "parquet", by_b, columns);
     scratch.once().exits(DONE);
 }

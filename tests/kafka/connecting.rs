@@ -153,7 +153,7 @@ fn mistakes_in_kafka_options_are_named() {
         (source("", "subscribe = 'a', kafka.no.such = 1"), "No such configuration property"),
         (source("", "subscribe = 'a', kafka.auto.offset.reset = 'latest'"), "use startingOffsets"),
         (source("", "subscribePattern = '.*'"), "would read what it writes"),
-        (source("(n INT)", "subscribe = 'a'"), "format = 'json' or 'csv'"),
+        (source("(n INT)", "subscribe = 'a'"), "they need a `format`"),
         (sending("", "SELECT v AS value FROM s", ""), "needs the option `topic`"),
         (sending("topic = 'b'", "SELECT v AS value, k FROM s", ""), "or send whole rows"),
         (sending("topic = 'b'", "SELECT v AS value, k AS partition FROM s", ""), "must be an INT"),

@@ -163,7 +163,7 @@ fn a_lost_checkpoint_is_refused_without_harm_and_another_name_may_share_the_topi
     assert_eq!(job.stop(), Some(DONE));
 
     running.remove("ckpt");
-    running.once_with(&["--start-over"]).exits(DONE);
+    running.once_with(&["--start-over=append"]).exits(DONE);
     SHARED.assert_values(&topic, &["1", "other", "2", "1", "2"]);
 }
 

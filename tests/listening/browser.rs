@@ -59,8 +59,8 @@ fn the_page_shows_the_job_and_nothing_personal_or_secret() {
     let page = visit(&format!("http://{}/", site.address));
     let [first, second] = [picky(1, 7), plain(2)].map(|wasm| sha256(&wasm));
     for words in [
-        "<li>keep where n &lt; 100</li>",
-        "IS NOT NULL</li><li>call stamp</li>",
+        "<small>keep where n &lt; 100</small>",
+        "IS NOT NULL</small><small>call stamp</small>",
         "<dt>Records in</dt><dd>3</dd>",
         "<dt>Rejected</dt><dd>2</dd>",
         "aria-label=\"Lag in files\"",

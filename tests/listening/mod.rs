@@ -16,13 +16,17 @@ pub struct Site {
 
 impl Site {
     pub fn start(scratch: &Scratch, more: &[&str]) -> Self {
-        let job = scratch.start(&[&["--listen", "0"], more].concat());
+        Self::start_at(scratch, "0", more)
+    }
+
+    pub fn start_at(scratch: &Scratch, address: &str, more: &[&str]) -> Self {
+        let job = scratch.start(&[&["--listen", address], more].concat());
         let address = || {
             let log = scratch.read("log");
             Some(log.split_once("the status page is at http://")?.1.split_once("/\n")?.0.to_owned())
         };
         scratch.wait_until("the address", || address().is_some());
-        Self { address: address().unwrap(), job }
+        Self { address: address().unwrap().replace("0.0.0.0", "127.0.0.1"), job }
     }
 
     /// The status and the body of the answer to a request that begins like `GET /`.

@@ -126,3 +126,28 @@ fn clients_that_hang_or_talk_nonsense_hold_up_neither_the_job_nor_the_next_clien
     site.await_metric(&scratch, r#"records_in_total{source="s"}"#, 1.0);
     assert!(std::fs::read_dir(format!("/proc/{}/fd", site.job.0.id())).unwrap().count() < 70);
 }
+
+#[test]
+fn the_page_has_the_rows_the_state_and_the_watermark_of_each_operator() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (k STRING, at TIMESTAMP, WATERMARK FOR at AS at) USING csv OPTIONS (path = 'in', header = false);
+         SELECT count(*) FROM (SELECT DISTINCT k, at FROM s) GROUP BY window(at, '1 hour')",
+    );
+    scratch.put("in/1.csv", "a,2024-03-01 09:00\na,2024-03-01 09:00\nb,2024-03-01 09:00\n");
+    let site = Site::start(&scratch, &[]);
+    let steps = [
+        "drop repeats</span><small>3 rows in</small>",
+        "<small>2 rows in</small><small>1 in its state</small><small>watermark <time>2024-03-01 09:00:00",
+    ];
+    scratch.wait_until("the figures", || steps.iter().all(|step| site.get("/").1.contains(step)));
+}
+
+#[test]
+fn beyond_loopback_a_probe_and_a_scraper_are_answered_under_any_name() {
+    let scratch = Scratch::with_job(COPY);
+    let site = Site::start_at(&scratch, "0.0.0.0:0", &[]);
+    site.await_metric(&scratch, "healthy", 1.0);
+    let answers =
+        ["GET /healthz", "GET /metrics", "GET /"].map(|it| site.ask(it, "job.prod.svc").0);
+    assert_eq!(answers, [200, 200, 403]);
+}

@@ -13,7 +13,7 @@ use super::{COPY, Lake};
 use crate::harness::{DONE, Running, finish, object_stores, repository};
 
 static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
-    finish(Command::new(repository("dev")).arg("delta"), b"").exits(DONE).stdout.trim_end().into()
+    finish(Command::new(repository("dev")).arg("clients"), b"").exits(DONE).stdout.trim_end().into()
 });
 
 /// Each number is fed twice. One job drops the copies itself, and the other leaves that to the table.

@@ -11,7 +11,7 @@ use wasmhost_core::declaration::{Declaration, Name, Setting};
 use wasmhost_core::format::Format;
 use wasmhost_core::{Diagnostic, Diagnostics, Error, Result};
 use wasmhost_formats::infer::Members;
-use wasmhost_formats::{JSON, TEXT};
+use wasmhost_formats::{JSON, TEXT, strings};
 
 use crate::file::provenance::recalled_folders;
 use crate::file::{BY_NAME, format_of_oldest};
@@ -57,7 +57,8 @@ impl Connectors {
 
     /// `None` unless most of its records are objects.
     fn as_json(&self, declared: &Declaration) -> Result<Option<Declaration>> {
-        let mut json = Declaration { columns: Some(Schema::empty().into()), ..declared.clone() };
+        // Any column will do, since only the records' own text is wanted.
+        let mut json = Declaration { columns: Some(strings(["value".into()])), ..declared.clone() };
         match declared.abilities.has_messages {
             true if declared.option("format").is_some() => {}
             true => json.options.push(Setting::new("format", JSON.name())),

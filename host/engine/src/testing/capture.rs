@@ -10,7 +10,7 @@ use wasmhost_core::connector::{
     CommitId, Encoder, Opening, Payload, Refused, Sink, SinkStatus, Staged,
 };
 use wasmhost_core::declaration::OutputMode;
-use wasmhost_core::output::{Output, delete_field, is_added};
+use wasmhost_core::output::{GROUP_KEY, Output, delete_field, is_added};
 use wasmhost_core::{Failures, Result, lock};
 
 /// Takes the place of a sink. Clones share its rows.
@@ -40,13 +40,13 @@ impl Payload for Changes {
 }
 
 impl Capture {
-    pub fn new(Output { declaration, mode, key, is_key, .. }: &Output) -> Self {
+    pub fn new(Output { declaration, mode, key, schema, .. }: &Output) -> Self {
         let has_updates = *mode == OutputMode::Update || !declaration.primary_key.is_empty();
-        let of_groups = || Vec::from_iter((0..is_key.len()).filter(|at| is_key[*at]));
+        let of_group = schema.index_of(GROUP_KEY).ok().map(|place| vec![place]);
         Self {
             name: declaration.name.text.clone(),
             is_complete: *mode == OutputMode::Complete,
-            key: has_updates.then(|| key.clone().unwrap_or_else(of_groups)),
+            key: if has_updates { key.clone().or(of_group) } else { None },
             table: Arc::default(),
         }
     }

@@ -114,13 +114,13 @@ fn redirect(declared: &mut Declaration, format: &str, path: &Path) {
     let (is_topic, is_changelog) = (declared.abilities.has_messages, declared.is_changelog());
     let own = declared.option("format").map_or(declared.connector.key(), |it| it.value.key());
     let has_headers = declared.option("includeHeaders").is_some_and(|it| it.value.key() == "true");
-    let is_same = own == format || own == "debezium" && format == "json";
+    let is_same = own == format || is_changelog && format == "json";
     declared.options.retain(|Setting { key, .. }| match key.key() {
         key if is_same => key != "format" && !OF_THE_PLACE.iter().any(|it| key.starts_with(it)),
         key => OF_VALUES.contains(&key.as_str()) && format != "text",
     });
     declared.options.push(Setting::new("path", &path.to_string_lossy()));
-    declared.options.extend(is_changelog.then(|| Setting::new("format", "debezium")));
+    declared.options.extend(is_changelog.then(|| Setting::new("format", "debezium-json")));
     declared.connector = Name { text: format.into(), ..declared.connector.clone() };
     if is_topic && own == "kafka" && format != "text" {
         declared.columns = Some(Schema::new(messages_as_text(has_headers)).into());

@@ -161,5 +161,8 @@ fn scaled(json: &str) -> Result<String, String> {
 }
 
 fn decimal(base64: &str, scale: i8) -> Result<String, String> {
-    decimals::text(&BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?, scale)
+    match &BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?[..] {
+        [] => Err("expected a number".into()),
+        bytes => decimals::text(bytes, scale),
+    }
 }

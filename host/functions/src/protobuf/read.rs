@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, DurationMicrosecondArray,
-    Float32Array, Float64Array, Int32Array, Int64Array, StringArray, TimestampMicrosecondArray,
-    new_null_array,
+    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float32Array, Float64Array,
+    Int32Array, Int64Array, StringArray, TimestampMicrosecondArray, new_null_array,
 };
 use arrow::datatypes::{DataType, Date32Type, Fields};
 use chrono::NaiveDate;
@@ -18,7 +17,7 @@ use wasmhost_core::lists::entries;
 use wasmhost_core::{Failures, Result, types};
 
 use super::types::Mapping;
-use super::{DATE, DECIMAL, DURATION, TIMESTAMP, is_wrapper};
+use super::{DATE, DECIMAL, TIMESTAMP, is_wrapper};
 use crate::wire::{Names, conform, decimals, lists, misfit, structs};
 
 type Values<'a> = [Option<&'a Value>];
@@ -56,9 +55,6 @@ impl Reading<'_> {
             (TIMESTAMP, _) if types::is_time(to) => {
                 let times: TimestampMicrosecondArray = failures.map(each(), micros);
                 Arc::new(times.with_data_type(types::timestamp()))
-            }
-            (DURATION, DataType::Duration(_)) => {
-                Arc::new(failures.map::<_, _, DurationMicrosecondArray>(each(), micros))
             }
             (DATE, _) => Arc::new(failures.map::<_, _, Date32Array>(each(), date)),
             (DECIMAL, _) => {
@@ -277,7 +273,7 @@ fn number(message: &DynamicMessage, field: u32) -> i64 {
     message.get_field_by_number(field).and_then(|value| whole(&value)).unwrap_or(0) as i64
 }
 
-/// Of a `Timestamp` or a `Duration`.
+/// Of a `Timestamp`.
 fn micros(message: &DynamicMessage) -> Result<i64, String> {
     let whole = number(message, 1).checked_mul(1_000_000);
     whole

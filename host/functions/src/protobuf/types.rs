@@ -1,6 +1,6 @@
 //! The SQL type of a message.
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields};
 use prost_reflect::{FieldDescriptor, Kind, MapKey, MessageDescriptor};
 use wasmhost_core::types;
 
@@ -115,8 +115,8 @@ impl Walk {
             || times > 0;
         Ok(Some(match message.full_name() {
             TIMESTAMP => types::timestamp(),
-            DURATION if mapping.is_for_sources => DataType::Utf8,
-            DURATION => DataType::Duration(TimeUnit::Microsecond),
+            // Spark has an interval there, which no STRUCT of ours can hold.
+            DURATION => DataType::Utf8,
             DATE if mapping.is_for_sources => DataType::Date32,
             DECIMAL if mapping.is_for_sources => declared_decimal(field).unwrap_or(DataType::Utf8),
             "google.protobuf.Any" if mapping.has_any_as_json => DataType::Utf8,

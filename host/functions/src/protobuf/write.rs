@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray, new_empty_array};
 use arrow::compute::cast as arrow_cast;
-use arrow::datatypes::{DataType, Date32Type, Float32Type, Float64Type, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType, Date32Type, Float32Type, Float64Type, Int64Type};
 use chrono::Datelike;
 use prost_reflect::prost::Message;
 use prost_reflect::prost::encoding::{WireType, encode_key, encode_varint};
@@ -39,10 +39,6 @@ fn message(of: &MessageDescriptor, column: &ArrayRef) -> Result<Writer<'static>,
             numbers(move |row| {
                 Some([micros(row).div_euclid(1_000_000), micros(row).rem_euclid(1_000_000) * 1000])
             })
-        }
-        (DURATION, DataType::Duration(TimeUnit::Microsecond)) => {
-            let micros = micros()?;
-            numbers(move |row| Some([micros(row) / 1_000_000, micros(row) % 1_000_000 * 1000]))
         }
         (DATE, DataType::Date32) => {
             let days = column.as_primitive::<Date32Type>().clone();

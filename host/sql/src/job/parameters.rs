@@ -35,7 +35,7 @@ impl<'a> Parameters<'a> {
         }
         let mut filled: Vec<TokenWithSpan> = Vec::new();
         for token in tokens {
-            self.refuse_variable(token)?;
+            self.refuse_variable(token, tokens)?;
             let (Token::Word(name), [before @ .., colon]) = (&token.token, &filled[..]) else {
                 filled.push(token.clone());
                 continue;
@@ -64,6 +64,7 @@ impl<'a> Parameters<'a> {
     fn refuse_variable(
         &self,
         TokenWithSpan { token, span }: &TokenWithSpan,
+        statement: &[TokenWithSpan],
     ) -> Result<(), Diagnostic> {
         let Token::SingleQuotedString(text) = token else { return Ok(()) };
         let references = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
@@ -72,7 +73,14 @@ impl<'a> Parameters<'a> {
             name.starts_with(|c: char| !c.is_ascii_digit())
                 && name.chars().all(|c| c.is_alphanumeric() || c == '_')
         };
-        match names.find(is_name) {
+        // As in `regexp_replace(s, '(?<year>…)', '${year}')`.
+        let is_a_group = |name: &str| {
+            let group = format!("(?<{name}>");
+            statement.iter().any(
+                |it| matches!(&it.token, Token::SingleQuotedString(text) if text.contains(&group)),
+            )
+        };
+        match names.find(|name| is_name(name) && !is_a_group(name)) {
             Some(name) if !self.text[self.lines.range(*span)].starts_with(['r', 'R']) => {
                 let problem = format!("a query does not take `${{{name}}}` from the environment");
                 Err(Diagnostic::new(problem).at(*span).help(format!(

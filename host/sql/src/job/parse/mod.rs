@@ -88,7 +88,7 @@ impl Job {
         }
         let declarations = std::mem::take(&mut job.declarations);
         job.declare_first(declarations);
-        job.add_one_row();
+        job.add_one_row()?;
         parameters.finish(diagnostics);
         Ok(job)
     }
