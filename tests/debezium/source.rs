@@ -127,7 +127,7 @@ fn a_bad_event_is_rejected_alone() {
         (insert(json!({"n": "AQ=="})), "declare the column as DECIMAL"),
         (insert(json!({"price": ""})), "expected a number"),
         (insert(json!({"price": "f////w=="})), "field `price`"),
-        (insert(json!({"price": "/".repeat(64)})), "too many digits"),
+        (insert(json!({"price": "f".repeat(64)})), "too many digits"),
         (insert(json!({"price": {"scale": 1_000_000, "value": "AQ=="}})), "expected a number"),
         (insert(json!({"due": i64::MAX})), "out of range"),
         (insert(json!({"at": i64::MIN + 1})), "out of range"),

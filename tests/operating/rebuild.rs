@@ -175,8 +175,9 @@ fn no_retry_after_a_rebuild_gives_a_query_a_record_twice() {
     let mended = job(&["SELECT qty FROM s", COPY]).replace("qty INT", "qty BIGINT");
     scratch.put("job.sql", mended);
     scratch.rebuild(&[]).exits(SOME_REJECTED);
-    assert_eq!(scratch.reasons().len(), 2);
-    scratch.retry(&[]).exits(SOME_REJECTED).says("1 recovered, 1 rejected again");
+    // The copy has yet to have the large number, and `many` stands for each query.
+    assert_eq!(scratch.reasons().len(), 3);
+    scratch.retry(&[]).exits(SOME_REJECTED).says("1 recovered, 2 rejected again");
     assert_eq!(
         [scratch.numbers("out", "qty"), scratch.numbers("out1", "qty")],
         [[0, 2, 5_000_000_000]; 2]

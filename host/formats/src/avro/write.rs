@@ -25,7 +25,7 @@ impl Writer {
         let schema = avro::Schema::for_type(
             &rows,
             name.as_deref().unwrap_or(avro::USUAL_NAME),
-            Style::Evolving,
+            &Style::Evolving,
         );
         let schema = options.check(schema.map_err(Diagnostic::new))?;
         Some(Self { schema, codec, sync: fastrand::u128(..).to_le_bytes() })

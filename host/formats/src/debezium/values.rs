@@ -161,8 +161,5 @@ fn scaled(json: &str) -> Result<String, String> {
 }
 
 fn decimal(base64: &str, scale: i8) -> Result<String, String> {
-    match &BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?[..] {
-        [] => Err("expected a number".into()),
-        bytes => decimals::text(bytes, scale),
-    }
+    decimals::text(&BASE64_STANDARD.decode(base64).or(Err("expected Base64"))?, scale)
 }

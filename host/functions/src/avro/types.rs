@@ -35,10 +35,10 @@ impl Schema {
     }
 
     /// One that holds values of the type `of`. Its outermost record has this `name`.
-    pub fn for_type(of: &DataType, name: &str, style: Style) -> Result<Self, String> {
+    pub fn for_type(of: &DataType, name: &str, style: &Style) -> Result<Self, String> {
         let root = style.plain(of, name)?;
-        let is_nullable = style == Style::Spark && !matches!(of, DataType::Struct(_));
-        Self::parse(&if is_nullable { style.nullable(root) } else { root }.to_string(), &[])
+        let root = if *style == Style::Evolving { root } else { style.nullable(root) };
+        Self::parse(&root.to_string(), &[])
     }
 }
 
@@ -123,7 +123,7 @@ pub(super) fn timestamp(is_local: bool) -> DataType {
 }
 
 /// How a schema is made for a SQL type.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Style {
     /// Each field is NULL by default, so that columns can come and go.
     Evolving,
@@ -131,13 +131,24 @@ pub enum Style {
     Spark,
     /// As Spark makes it for a constant.
     SparkNotNull,
+    /// As Spark makes it for a value that is put together on the spot, and so is never NULL: with the
+    /// style of each field of a STRUCT, or that of the elements.
+    SparkBuilt(Vec<Self>),
 }
 
 impl Style {
+    /// The schema of the field or the elements `at` this place in a value of this style.
+    fn part(&self, at: usize, of: &DataType, name: &str) -> Result<Value, String> {
+        let own = match self {
+            Self::SparkBuilt(parts) => parts.get(at).unwrap_or(&Self::Spark),
+            _ => self,
+        };
+        own.plain(of, name).map(|it| own.nullable(it))
+    }
+
     /// `name` is the full name that it gets, if it needs one.
-    fn plain(self, of: &DataType, name: &str) -> Result<Value, String> {
+    fn plain(&self, of: &DataType, name: &str) -> Result<Value, String> {
         let logical = |kind: &str, name: &str| json!({"type": kind, "logicalType": name});
-        let inner = |of, name| self.plain(of, name).map(|it| self.nullable(it));
         Ok(match of {
             DataType::Null => "null".into(),
             DataType::Boolean => "boolean".into(),
@@ -153,7 +164,7 @@ impl Style {
             DataType::Decimal128(precision, scale) => {
                 let mut decimal = logical("bytes", "decimal");
                 (decimal["precision"], decimal["scale"]) = ((*precision).into(), (*scale).into());
-                if self != Self::Evolving {
+                if *self != Self::Evolving {
                     let size = (10_u128.pow((*precision).into()).ilog2() + 2).div_ceil(8);
                     (decimal["type"], decimal["size"]) = ("fixed".into(), size.into());
                     decimal["name"] = name.into();
@@ -161,16 +172,16 @@ impl Style {
                 decimal
             }
             DataType::List(item) => {
-                json!({"type": "array", "items": inner(item.data_type(), name)?})
+                json!({"type": "array", "items": self.part(0, item.data_type(), name)?})
             }
             _ if let Some((DataType::Utf8, value)) = types::map_parts(of) => {
-                json!({"type": "map", "values": inner(value, name)?})
+                json!({"type": "map", "values": self.part(0, value, name)?})
             }
             DataType::Struct(fields) => {
-                let fields = fields.iter().map(|field| {
+                let fields = fields.iter().enumerate().map(|(at, field)| {
                     // Some names, such as `string`, are not allowed for a type.
                     let own = format!("{name}.{}_", check_name(field.name())?);
-                    let of = self.nullable(self.plain(field.data_type(), &own)?);
+                    let of = self.part(at, field.data_type(), &own)?;
                     Ok(match self {
                         Self::Evolving => {
                             json!({"name": field.name(), "type": of, "default": null})
@@ -190,7 +201,7 @@ impl Style {
         })
     }
 
-    fn nullable(self, plain: Value) -> Value {
+    fn nullable(&self, plain: Value) -> Value {
         match self {
             Self::Evolving if plain != "null" => json!(["null", plain]),
             Self::Spark if plain != "null" => json!([plain, "null"]),

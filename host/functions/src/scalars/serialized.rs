@@ -12,7 +12,7 @@ use wasmhost_core::{Failures, Result};
 use super::options::Options;
 use crate::avro::{self, Schema, Style};
 use crate::builtins::{Builtin, builtins};
-use crate::expr::Expr;
+use crate::expr::{Expr, Form, Logical};
 use crate::literal::constant_text;
 use crate::protobuf::{self, Files, Mapping, MessageDescriptor, message_named};
 use crate::{Bound, Unfit, because};
@@ -22,8 +22,8 @@ pub const ALL: &[Builtin] = builtins! {
     /// `recursiveFieldMaxDepth`, and `avroSchema` for the reader's. A bad datum rejects the record,
     /// unless the mode is `PERMISSIVE`.
     "from_avro(data, schema[, options])" => OfSchema(from_avro);
-    /// A value as such a datum. Without a schema, a constant has no unions; anything else is a union
-    /// with `null` wherever it can be NULL in a stream, which is everywhere but in an outermost struct.
+    /// A value as such a datum. Without a schema, each part is a union with `null`, except constants
+    /// and what `struct`, `named_struct`, `array` or `map` makes in the call itself.
     "to_avro(value[, schema])" => OfSchema(to_avro);
     /// The struct of a message with no framing. `descriptors` is the path of a `.proto` file or of a
     /// descriptor set, or the bytes of a set. As in Spark, a zero or an empty string is NULL unless
@@ -60,8 +60,11 @@ fn to_avro(mut arguments: Vec<Expr>, _: &Path) -> Bound {
         [_, schema] if !schema.data_type.is_null() => avro_schema(constant_text(schema))?,
         [value] | [value, _] => {
             let is_known = value.as_constant().is_some_and(|it| !has_null(&it.to_data()));
-            let style = if is_known { Style::SparkNotNull } else { Style::Spark };
-            Schema::for_type(&value.data_type, avro::USUAL_NAME, style).map_err(Unfit::Because)?
+            let style = match is_known {
+                true => Style::SparkNotNull,
+                false => value.logical.as_deref().map_or(Style::Spark, style_of),
+            };
+            Schema::for_type(&value.data_type, avro::USUAL_NAME, &style).map_err(Unfit::Because)?
         }
         _ => return Err(Unfit::Types),
     };
@@ -69,6 +72,28 @@ fn to_avro(mut arguments: Vec<Expr>, _: &Path) -> Bound {
     let write =
         move |values: &_, failures: &mut _| Ok(Arc::new(schema.write(values, &[], failures)?) as _);
     Ok(arguments.remove(0).map(DataType::Binary, write))
+}
+
+/// Where Spark takes it that `value` can be NULL.
+fn style_of(value: &Logical) -> Style {
+    let all = || value.arguments.iter().map(|it| style_of(it));
+    let values = || all().skip(1).step_by(2);
+    let common = |styles: Vec<Style>| match &styles[..] {
+        [first, rest @ ..] if rest.iter().all(|it| it == first) => vec![first.clone()],
+        _ => vec![Style::Spark],
+    };
+    match &value.form {
+        Form::Text(_) => Style::SparkNotNull,
+        Form::Literal(sql) if sql != "NULL" => Style::SparkNotNull,
+        Form::Function(name) => match name.as_str() {
+            "struct" => Style::SparkBuilt(all().collect()),
+            "named_struct" => Style::SparkBuilt(values().collect()),
+            "array" => Style::SparkBuilt(common(all().collect())),
+            "map" => Style::SparkBuilt(common(values().collect())),
+            _ => Style::Spark,
+        },
+        _ => Style::Spark,
+    }
 }
 
 fn has_null(values: &arrow::array::ArrayData) -> bool {

@@ -78,7 +78,7 @@ impl SchemaEncoder {
             (Language::Protobuf, DataType::Struct(columns)) => {
                 generate(&self.name, &columns, earlier)
             }
-            (_, of) => avro::Schema::for_type(&of, &self.name, Style::Evolving).map(|it| it.text),
+            (_, of) => avro::Schema::for_type(&of, &self.name, &Style::Evolving).map(|it| it.text),
         };
         let parsed = |text: String| {
             Ok((text.clone(), Schema::parse(self.schemas.language, &text, Vec::new())?))
