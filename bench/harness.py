@@ -42,23 +42,38 @@ def once(binary: Path, job: str, *flags: str) -> Command:
     return [binary, "run", HERE / f"{job}.sql", "--once", "--checkpoint", "ckpt", *flags]
 
 
+def run_in(work: Path, command: Command, data: Path, digest: Callable[[Path], str]) -> Run:
+    """Runs a command that reads $DATA and writes $OUT. If it prints a number, that is its time."""
+    settings = os.environ | {"DATA": str(data), "OUT": f"{work}/out", "WASMHOST_LOG": "error"}
+    # No engine pays for writing back what the one before it left in the page cache.
+    os.sync()
+    began = time.perf_counter()
+    process = subprocess.Popen(command, cwd=work, env=settings, stdout=subprocess.PIPE)
+    printed = process.stdout.read() if process.stdout else b""
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = float(printed or time.perf_counter() - began)
+    # 3 says that some records were rejected, which the digest would show.
+    if os.waitstatus_to_exitcode(status) not in (0, 3):
+        sys.exit(f"this failed: {' '.join(map(str, command))}")
+    return Run(seconds, usage.ru_maxrss / 1024, digest(work / "out"))
+
+
 def run(
     command: Command, data: Path, digest: Callable[[Path], str], within: Path | None = None
 ) -> Run:
-    """Runs a command that reads $DATA and writes $OUT. If it prints a number, that is its time."""
+    """The same, in a new folder."""
     with tempfile.TemporaryDirectory(dir=within) as work:
-        settings = os.environ | {"DATA": str(data), "OUT": f"{work}/out", "WASMHOST_LOG": "error"}
-        # No engine pays for writing back what the one before it left in the page cache.
-        os.sync()
-        began = time.perf_counter()
-        process = subprocess.Popen(command, cwd=work, env=settings, stdout=subprocess.PIPE)
-        printed = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = float(printed or time.perf_counter() - began)
-        # 3 says that some records were rejected, which the digest would show.
-        if os.waitstatus_to_exitcode(status) not in (0, 3):
-            sys.exit(f"this failed: {' '.join(map(str, command))}")
-        return Run(seconds, usage.ru_maxrss / 1024, digest(Path(work, "out")))
+        return run_in(Path(work), command, data, digest)
+
+
+def medians(rounds: Sequence[Sequence[Run]]) -> list[Run]:
+    """Each entrant's median time and highest peak, provided that all gave the same rows."""
+    if len({one.digest for round_ in rounds for one in round_}) != 1:
+        sys.exit(f"these disagree: {rounds}")
+    return [
+        Run(statistics.median(it.seconds for it in own), max(it.peak_mib for it in own), "")
+        for own in zip(*rounds, strict=True)
+    ]
 
 
 def race(
@@ -67,14 +82,8 @@ def race(
     digest: Callable[[Path], str],
     within: Path | None = None,
 ) -> list[Run]:
-    """Runs each command on its data in turn, and gives each one's median time and highest peak."""
-    rounds = [[run(*entrant, digest, within) for entrant in entrants] for _ in range(runs)]
-    if len({one.digest for round_ in rounds for one in round_}) != 1:
-        sys.exit(f"these disagree: {entrants}")
-    return [
-        Run(statistics.median(it.seconds for it in own), max(it.peak_mib for it in own), "")
-        for own in zip(*rounds, strict=True)
-    ]
+    """Runs each command on its data in turn."""
+    return medians([[run(*entrant, digest, within) for entrant in entrants] for _ in range(runs)])
 
 
 def table(*columns: str) -> None:

@@ -13,7 +13,11 @@ from harness import UNUSABLE, numbered
 from kafka_case import KafkaCase, RegistryCase
 
 COLUMNS = "id INT, day STRING, qty INT"
-RECORDS = [{"id": 1, "day": "mon", "qty": 1}, {"id": 2, "day": "tue", "qty": 2}, {"id": 3, "qty": 4}]
+RECORDS = [
+    {"id": 1, "day": "mon", "qty": 1},
+    {"id": 2, "day": "tue", "qty": 2},
+    {"id": 3, "qty": 4},
+]
 TENFOLD = "SELECT id, day, qty * 10 AS qty FROM s"
 
 
@@ -34,9 +38,15 @@ class Delta(DeltaCase):
             self.writing(COLUMNS, "partitionBy = 'day'", TENFOLD, key)
             version = DeltaTable(self.table).version()
             rebuild(self, "--where", "day = 'mon' OR day IS NULL")
-            self.assertEqual((self.quantities(), DeltaTable(self.table).version()), ([2, 10, 40], version + 1))
+            self.assertEqual(
+                (self.quantities(), DeltaTable(self.table).version()), ([2, 10, 40], version + 1)
+            )
             self.writing(COLUMNS, "partitionBy = 'day'", TENFOLD + " WHERE id < 3", key)
-            for point, rows in [("staged", [2, 10, 40]), ("committed", [10, 20]), ("marked", [10, 20])]:
+            for point, rows in [
+                ("staged", [2, 10, 40]),
+                ("committed", [10, 20]),
+                ("marked", [10, 20]),
+            ]:
                 rebuild(self, code=-signal.SIGKILL, WASMHOST_CRASH_AT=point)
                 self.once()
                 self.assertEqual(self.quantities(), rows)
@@ -46,7 +56,9 @@ class Delta(DeltaCase):
         self.feed(*RECORDS[:2])
         self.writing(COLUMNS, query="SELECT day, sum(qty) AS qty FROM s GROUP BY day")
         self.once()
-        self.writing(COLUMNS, query="SELECT day, sum(qty) AS qty, count(*) AS n FROM s GROUP BY day")
+        self.writing(
+            COLUMNS, query="SELECT day, sum(qty) AS qty, count(*) AS n FROM s GROUP BY day"
+        )
         rebuild(self)
         self.feed(RECORDS[0])
         self.once()
@@ -54,7 +66,9 @@ class Delta(DeltaCase):
 
     def test_a_table_is_read_again_from_where_the_job_began_to_where_it_is(self):
         def append(*numbers):
-            write_deltalake(self.table, pyarrow.Table.from_pylist(numbered(*numbers)), mode="append")
+            write_deltalake(
+                self.table, pyarrow.Table.from_pylist(numbered(*numbers)), mode="append"
+            )
 
         def total():
             return json.loads((self.dir / "out/part-00000.json").read_text())["n"]
@@ -89,7 +103,11 @@ class Postgres(test_postgres.PostgresCase):
             rebuild(self, "--where", condition, says="2 rows of sink `o`")
             self.assertEqual(self.quantities(), [2, 10, 40])
             self.writing(COLUMNS, TENFOLD + " WHERE id < 3", key)
-            for point, rows in [("staged", [2, 10, 40]), ("sent", [10, 20]), ("published", [10, 20])]:
+            for point, rows in [
+                ("staged", [2, 10, 40]),
+                ("sent", [10, 20]),
+                ("published", [10, 20]),
+            ]:
                 rebuild(self, code=-signal.SIGKILL, WASMHOST_CRASH_AT=point)
                 self.once()
                 self.assertEqual(self.quantities(), rows)
@@ -123,7 +141,9 @@ class Kafka(KafkaCase):
 
     def test_a_keyed_topic_gets_the_last_row_of_each_key_and_tombstones(self):
         self.send({"day": "sun", "qty": 99})
-        self.declare("SELECT day, sum(qty) AS qty FROM s GROUP BY day", "startingOffsets = 'latest'")
+        self.declare(
+            "SELECT day, sum(qty) AS qty FROM s GROUP BY day", "startingOffsets = 'latest'"
+        )
         self.once()
         self.send(*RECORDS[:2], RECORDS[0])
         self.once()
@@ -158,7 +178,10 @@ class Kafka(KafkaCase):
         producer.flush(60)
         for options, expected in [
             (f"""endingOffsets = '{{"{self.source}": {{"0": 2}}}}'""", numbered(2)),
-            ("startingTimestamp = '2024-03-02', endingTimestamp = '2024-03-04T01:00:00+01:00'", numbered(1, 3)),
+            (
+                "startingTimestamp = '2024-03-02', endingTimestamp = '2024-03-04T01:00:00+01:00'",
+                numbered(1, 3),
+            ),
             ("startingTimestamp = 1709510400000, endingTimestamp = '2100-01-01'", numbered(3, 5)),
         ]:
             self.job(f"""CREATE SOURCE s (id INT) USING kafka
@@ -171,10 +194,14 @@ class Describe(RegistryCase):
     def test_a_topic_is_described_by_its_messages_or_its_schema_and_no_secret_is_printed(self):
         self.produce(*map(json.dumps, RECORDS))
         url = f"kafka://{self.broker}/"
-        declaration = self.call("describe", url + self.source, "--option", "kafka.sasl.password=hunter2")
+        declaration = self.call(
+            "describe", url + self.source, "--option", "kafka.sasl.password=hunter2"
+        )
         self.assertIn("password = '${KAFKA_SASL_PASSWORD}'", declaration)
         sink = f"{self.kafka}, topic = '{self.sink}', format = 'avro', schemaRegistryUrl = '{self.url}'"
-        self.job(f"{declaration} CREATE SINK o USING kafka OPTIONS ({sink}); INSERT INTO o SELECT * FROM {self.source}")
+        self.job(
+            f"{declaration} CREATE SINK o USING kafka OPTIONS ({sink}); INSERT INTO o SELECT * FROM {self.source}"
+        )
         self.once(KAFKA_SASL_PASSWORD="hunter2")
         self.assertNotIn("BIGINT", self.call("describe", url + self.sink))
         options = ["--option", "format=avro", "--option", f"schemaRegistryUrl={self.url}"]

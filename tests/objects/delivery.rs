@@ -102,3 +102,37 @@ fn a_copy_that_is_stopped_after_a_second_has_started_leaves_that_shown_as_runnin
     first.stop();
     assert_eq!(lake.status()["running"], true);
 }
+
+#[test]
+fn a_rebuild_that_crashes_at_any_step_is_finished_from_another_disk() {
+    let (proxy, mut lake) = (Proxy::flaky(11), Lake::new(&distinct()));
+    lake.address.clone_from(&proxy.address);
+    lake.feed(0..20);
+    lake.once().exits(DONE);
+    let points = FailurePoint::OF_A_BATCH.into_iter().filter(|it| *it != FailurePoint::Sent);
+    let shifted = |by: i64| distinct().replace("DISTINCT n,", &format!("DISTINCT n + {by} AS n,"));
+    for (by, point) in (100..).step_by(100).zip(points.map(FailurePoint::name)) {
+        lake.scratch.put("job.sql", shifted(by));
+        let crashed = finish(lake.job("rebuild --sink o").env(VARIABLE, &point), b"");
+        assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
+        finish(&mut lake.job("rebuild --sink o"), b"").exits(DONE);
+        assert_eq!(lake.numbers(), Vec::from_iter(by..by + 20), "{point}");
+    }
+    let before = lake.numbers();
+    lake.feed(10..21);
+    lake.once().exits(DONE);
+    assert_eq!(lake.numbers(), Vec::from_iter(before[0]..before[0] + 21));
+}
+
+#[test]
+fn a_running_job_rebuilds_one_partition_for_another_machine() {
+    let lake = Lake::new(&COPY.replace("/out'", "/out', partitionBy = 'k'").replace("n FROM", "n, n % 2 AS k FROM"));
+    lake.feed(0..4);
+    let job = lake.start();
+    lake.wait_for_rows(4);
+    let even = lake.store.visible("out/k=0");
+    lake.store.put("in/00000000.csv", "0\n1\n4\n5\n");
+    finish(&mut lake.job("rebuild --sink o --where k=1"), b"").exits(DONE);
+    assert_eq!(job.stop(), Some(DONE));
+    assert_eq!((lake.numbers(), lake.store.visible("out/k=0")), (vec![0, 1, 2, 5], even));
+}

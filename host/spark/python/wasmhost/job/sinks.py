@@ -14,7 +14,17 @@ from wasmhost.job import disk
 from wasmhost.job.checkpoint import Checkpoint
 from wasmhost.job.events import Unusable
 from wasmhost.job.rejections import keep
-from wasmhost.job.spec import RECORD, End, QuerySpec, Spec, chosen, csv_dialect, flag, for_kafka, quoted
+from wasmhost.job.spec import (
+    RECORD,
+    End,
+    QuerySpec,
+    Spec,
+    chosen,
+    csv_dialect,
+    flag,
+    for_kafka,
+    quoted,
+)
 
 # As `is_formula` in host/formats/src/csv/write.rs.
 FORMULA = r"(?s)^\s*(=|[+-](?![\d ().,/%-]*$|\d*\.?\d*[eE][+-]?\d+$)|@.*[(|!=+&])"
