@@ -31,6 +31,9 @@ fn describe_gives_each_column_a_type_that_holds_all_its_values() {
     );
     assert_eq!((&rows[0]["zip"], &rows[1]["x"]), (&json!("011"), &json!(1.5)));
 
+    let csv = "small,code,exact\n1e-05,12E45,0.25\n2.5E10,7,1234567890123456.78\n";
+    assert!(described("a.csv", csv).0.contains("small DOUBLE,code STRING,exact STRING"));
+
     let json = r#"[{"id": 1, "At": {"lat": 1}, "it's": null},
         {"ID": "two", "at": {"lat": 1.5, "tags": [null, {"order": 1}]}, "empty": {}}]"#;
     let columns = "id STRING,At STRUCT<lat: DOUBLE, tags: ARRAY<STRUCT<order: BIGINT>>>,`it's` STRING,empty MAP<STRING, STRING>";

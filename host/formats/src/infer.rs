@@ -18,8 +18,8 @@ use crate::json::Entries;
 const MAX_DEPTH: usize = 12;
 /// An object with more keys than this, in all records together, has data for keys.
 const MAX_STRUCT_FIELDS: usize = 200;
-/// No DOUBLE is written with more, counting the zeros before a fraction's first.
-const MAX_DOUBLE_DIGITS: usize = 20;
+/// A DOUBLE holds no more, not counting the zeros at either end.
+const MAX_DOUBLE_DIGITS: usize = 17;
 
 /// What is known of a column, or of a part of one.
 #[derive(Default)]
@@ -156,22 +156,19 @@ impl Shape {
     }
 }
 
-/// That of a number which is written as numbers are, with no zero or plus before it.
+/// That of a number which is written as numbers are, with no zero or plus before it. `12E45` may be a code,
+/// so an exponent needs a point or a sign.
 fn number(text: &str) -> Option<DataType> {
-    let digits = text.strip_prefix('-').unwrap_or(text);
-    let (whole, fraction) =
-        digits.split_once('.').map_or((digits, None), |(whole, it)| (whole, Some(it)));
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (digits, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, ""));
+    let is_whole = !digits.contains('.') && !exponent.starts_with(['+', '-']);
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
     let are_digits = |part: &str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit());
-    if !are_digits(whole)
-        || !fraction.is_none_or(are_digits)
-        || whole.len() > 1 && whole.starts_with('0')
-    {
+    if !are_digits(whole) || !are_digits(fraction) || whole.len() > 1 && whole.starts_with('0') {
         return None;
+    } else if is_whole {
+        return text.parse::<i64>().is_ok().then_some(DataType::Int64);
     }
-    match fraction {
-        None => text.parse::<i64>().is_ok().then_some(DataType::Int64),
-        Some(fraction) => {
-            (whole.len() + fraction.len() <= MAX_DOUBLE_DIGITS).then_some(DataType::Float64)
-        }
-    }
+    let fits = [whole, fraction].concat().trim_matches('0').len() <= MAX_DOUBLE_DIGITS;
+    (fits && text.parse().is_ok_and(f64::is_finite)).then_some(DataType::Float64)
 }
