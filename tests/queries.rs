@@ -250,3 +250,12 @@ fn a_time_without_a_zone_serves_as_a_key_across_restarts_but_not_as_event_time()
     let watermarked = job.replacen("NTZ)", "NTZ, WATERMARK FOR at AS at)", 1);
     Scratch::with_job(&watermarked).once().exits(UNUSABLE).says("a watermark needs a TIMESTAMP");
 }
+
+#[test]
+fn a_noop_sink_computes_every_row_and_keeps_none() {
+    let scratch = running("SELECT 2 DIV n AS half FROM a");
+    let job = scratch.read("job.sql").replace("json OPTIONS (path = 'out')", "noop");
+    scratch.put("job.sql", job);
+    let outcome = scratch.once().exits(SOME_REJECTED).says("read 3 records and wrote 2 rows");
+    assert!(outcome.stdout.is_empty() && !scratch.path("out").exists());
+}

@@ -12,6 +12,7 @@
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
 //! | `statsd` | sink | Sent at least once, over UDP, which may lose it. |
+//! | `noop` | sink | Every row is dropped. |
 //!
 //! A [`Registry`] lists the connectors and formats that jobs may name, and takes a program's own.
 //! With it, [`Connectors`] makes the sources, tables and sinks of one job, or describes them to
@@ -35,6 +36,7 @@ mod job;
 mod kafka;
 mod live;
 mod lookup;
+mod noop;
 mod one_row;
 mod partitions;
 mod paths;

@@ -12,7 +12,7 @@ use wasmhost_formats::{BINARY_FILE, BUILT_IN, PARQUET, same_name};
 
 use crate::file::table_formats::{DELTA, is_delta};
 use crate::paths::path_or_url;
-use crate::{file, one_row, printing, statsd, stdin};
+use crate::{file, noop, one_row, printing, statsd, stdin};
 
 /// The connectors and formats that jobs may name. The default has all that are built in.
 #[derive(Clone)]
@@ -53,6 +53,7 @@ impl Default for Registry {
         registry.add_connector(stdin::StandardInput);
         registry.add_connector(one_row::OneRow::default());
         registry.add_connector(statsd::Statsd);
+        registry.add_connector(noop::Noop);
         registry.add_connector(printing::Console);
         registry.add_connector(printing::StandardOutput);
         registry
