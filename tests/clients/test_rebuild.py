@@ -88,6 +88,13 @@ class Delta(DeltaCase):
         rebuild(self)
         self.assertEqual(total(), 200_007)
 
+        DeltaTable(self.table).optimize.compact()
+        self.once()
+        DeltaTable(self.table).vacuum(0, dry_run=False, enforce_retention_duration=False)
+        rebuild(self, "--dry-run", code=UNUSABLE, says="a file of version 1 ")
+        rebuild(self, "--allow-missing")
+        self.assertEqual(total(), 200_010)
+
 
 class Postgres(test_postgres.PostgresCase):
     def quantities(self):

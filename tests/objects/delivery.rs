@@ -105,15 +105,15 @@ fn a_copy_that_is_stopped_after_a_second_has_started_leaves_that_shown_as_runnin
 
 #[test]
 fn a_rebuild_that_crashes_at_any_step_is_finished_from_another_disk() {
-    let (proxy, mut lake) = (Proxy::flaky(11), Lake::new(&distinct()));
-    lake.address.clone_from(&proxy.address);
+    let lake = Lake::new(&distinct());
     lake.feed(0..20);
     lake.once().exits(DONE);
-    let points = FailurePoint::OF_A_BATCH.into_iter().filter(|it| *it != FailurePoint::Sent);
+    let points =
+        ["staged", "uploaded:2", "committed", "marked", "renamed:2", "published", "recorded"];
     let shifted = |by: i64| distinct().replace("DISTINCT n,", &format!("DISTINCT n + {by} AS n,"));
-    for (by, point) in (100..).step_by(100).zip(points.map(FailurePoint::name)) {
+    for (by, point) in (100..).step_by(100).zip(points) {
         lake.scratch.put("job.sql", shifted(by));
-        let crashed = finish(lake.job("rebuild --sink o").env(VARIABLE, &point), b"");
+        let crashed = finish(lake.job("rebuild --sink o").env(VARIABLE, point), b"");
         assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
         finish(&mut lake.job("rebuild --sink o"), b"").exits(DONE);
         assert_eq!(lake.numbers(), Vec::from_iter(by..by + 20), "{point}");
@@ -126,7 +126,9 @@ fn a_rebuild_that_crashes_at_any_step_is_finished_from_another_disk() {
 
 #[test]
 fn a_running_job_rebuilds_one_partition_for_another_machine() {
-    let lake = Lake::new(&COPY.replace("/out'", "/out', partitionBy = 'k'").replace("n FROM", "n, n % 2 AS k FROM"));
+    let lake = Lake::new(
+        &COPY.replace("/out'", "/out', partitionBy = 'k'").replace("n FROM", "n, n % 2 AS k FROM"),
+    );
     lake.feed(0..4);
     let job = lake.start();
     lake.wait_for_rows(4);

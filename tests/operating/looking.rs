@@ -176,3 +176,21 @@ fn status_shows_the_lag_and_a_line_for_each_of_several_jobs() {
         [0, 6]
     );
 }
+
+#[test]
+fn describe_warns_of_the_records_that_its_source_rejects() {
+    let scratch = Scratch::new();
+    scratch.put("a.csv", b"id,name\n1,Ann\n2,\xc5se\n3\n");
+    scratch.call(&["describe", "a.csv"]).exits(DONE).says("rejects 2 of its first 3 records");
+}
+
+#[test]
+fn a_parameter_that_would_fail_for_every_record_is_refused() {
+    let with = |condition: &str, min: &str| {
+        let query = format!("SELECT value FROM input WHERE {condition}");
+        select(&query, &["--param", &format!("min={min}")], "2\n")
+    };
+    with("value <> '' AND int(value) > :min", "1.5").exits(UNUSABLE).says("parameter `min`: '1.5'");
+    assert_eq!(with("int(value) > CAST(:min AS DOUBLE)", "1.5").exits(DONE).rows().len(), 1);
+    assert_eq!(with(":min = '' OR int(value) > :min", "").exits(DONE).rows().len(), 1);
+}

@@ -254,3 +254,38 @@ fn what_cannot_be_rebuilt_is_refused_by_name() {
     scratch.remove("ckpt");
     scratch.rebuild(&[]).exits(UNUSABLE).says("no checkpoint");
 }
+
+#[test]
+fn files_that_were_cleaned_up_are_missed() {
+    let scratch =
+        Scratch::with_job(&job(&[COPY]).replace("'in',", "'in', cleanSource = 'delete',"));
+    scratch.put("in/1.csv", "mon,1\n");
+    scratch.once().exits(DONE);
+    assert!(!scratch.path("in/1.csv").exists());
+    for flags in [&[][..], &["--dry-run"]] {
+        scratch.rebuild(flags).exits(UNUSABLE).says("`cleanSource` has taken away");
+    }
+    assert_eq!(scratch.numbers("out", "qty"), [1]);
+}
+
+#[test]
+fn a_corrected_file_counts_as_read_once_all_its_sinks_are_rebuilt() {
+    let scratch = Scratch::with_job(&job(&[COPY, "SELECT sum(qty) AS qty FROM s"]));
+    scratch.put("in/1.csv", "mon,1\nmon,2\nmon,3\n");
+    scratch.once().exits(DONE);
+    scratch.put("in/1.csv", "mon,1\nmon,20\n");
+    scratch.rebuild(&["--allow-missing"]).exits(DONE);
+    scratch.once().exits(SOME_REJECTED).says("all sinks of this source at once");
+    scratch.rebuild(&["--sink", "p", "--allow-missing"]).exits(DONE);
+    scratch.put("in/1.csv", "mon,1\nmon,20\nmon,4\n");
+    scratch.once().exits(DONE);
+    scratch.rebuild(&[]).exits(DONE).says("read 3 records");
+    assert_eq!(scratch.numbers("out", "qty"), [1, 4, 20]);
+    assert_eq!(scratch.numbers("out1", "qty"), [25]);
+
+    scratch.put("in/1.csv", "mon,7\n");
+    scratch.rebuild(&[]).exits(UNUSABLE).says("what has its name now counts as a new file");
+    scratch.rebuild(&["--allow-missing"]).exits(DONE);
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.numbers("out", "qty"), [7]);
+}

@@ -64,3 +64,18 @@ fn a_request_that_is_refused_leaves_the_job_running() {
     scratch.wait_for_rows(2);
     assert_eq!((running.stop(), scratch.numbers("out", "qty")), (Some(DONE), vec![1, 2]));
 }
+
+#[test]
+fn it_reads_on_in_a_corrected_file() {
+    let scratch = Scratch::with_job(&job(&["SELECT qty FROM s"]));
+    scratch.put("in/1.csv", "mon,1\nmon,2\n");
+    let running = scratch.start(&[]);
+    scratch.wait_for_rows(2);
+    scratch.put("in/1.csv", "mon,1\nmon,20\n");
+    scratch.wait_until("the refusal", || scratch.read("log").contains("corrected copy"));
+    scratch.rebuild(&[]).exits(DONE);
+    scratch.append("in/1.csv", "mon,4\n");
+    scratch.wait_for_rows(3);
+    running.stop();
+    assert_eq!(scratch.numbers("out", "qty"), [1, 4, 20]);
+}

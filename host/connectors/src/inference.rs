@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use wasmhost_core::connector::{Chunk, Poll, Source, Watch};
+use tracing::warn;
+use wasmhost_core::connector::{Chunk, Decoded, Poll, Source, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::declaration::{Declaration, Name, Setting};
 use wasmhost_core::format::Format;
@@ -55,7 +56,25 @@ impl Connectors {
         Ok(declared)
     }
 
-    /// `None` unless most of its records are objects.
+    /// Warns if a source would reject some of its first records.
+    pub fn try_out(&self, declared: &Declaration) -> Result<()> {
+        let (mut records, mut rejected, mut first) = (0, 0, None);
+        sample(&mut *self.open_apart(declared)?, |chunk| {
+            let Decoded { rows, failures } = chunk.decode()?;
+            let failures = failures.into_sorted();
+            (records, rejected) = (records + rows.num_rows(), rejected + failures.len());
+            first = first.take().or(failures.into_iter().next());
+            Ok(rows.num_rows())
+        })?;
+        if let Some((_, reason)) = first {
+            warn!(
+                "this source rejects {rejected} of its first {records} records, as for: {reason}"
+            );
+        }
+        Ok(())
+    }
+
+    /// `None` unless at least half of its records are objects.
     fn as_json(&self, declared: &Declaration) -> Result<Option<Declaration>> {
         // Any column will do, since only the records' own text is wanted.
         let mut json = Declaration { columns: Some(strings(["value".into()])), ..declared.clone() };
@@ -84,7 +103,7 @@ impl Connectors {
             Vec::from_iter(folders.fields().iter().filter(|it| is_new(it.name())).cloned());
         fields.extend(folders);
         json.columns = Some(Schema::new(fields.clone()).into());
-        Ok((objects > others && !fields.is_empty()).then_some(json))
+        Ok((objects >= others && !fields.is_empty()).then_some(json))
     }
 
     /// A source that claims nothing for the job.

@@ -27,7 +27,8 @@ impl Engine {
             declared.name = Name::new(name_for(from));
             self.registry.resolve(&mut declared);
             let connectors = Connectors::new(&self.registry, Path::new(""), "describe");
-            Ok(statement(&connectors.infer(declared)?))
+            let inferred = connectors.infer(declared)?;
+            connectors.try_out(&inferred).map(|()| statement(&inferred))
         })
     }
 }

@@ -53,6 +53,6 @@ pub fn unhex(digits: &str) -> Option<Vec<u8>> {
 }
 
 /// The value of a constant STRING.
-pub(crate) fn constant_text(value: &Expr) -> Option<&str> {
+pub fn constant_text(value: &Expr) -> Option<&str> {
     value.as_constant()?.as_string_opt::<i32>()?.iter().next()?
 }

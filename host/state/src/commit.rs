@@ -244,6 +244,12 @@ impl<'a> Commit<'a> {
         )
     }
 
+    /// Sets how many records a source has given.
+    pub fn set_records(&self, source: &str, records: u64) -> Result<()> {
+        let values = params![Counter::Records.name(), source, records as i64];
+        self.run("REPLACE INTO counters VALUES (?, ?, ?)", values)
+    }
+
     pub(crate) fn run(&self, statement: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
         self.database().prepare_cached(statement)?.execute(values)?;
         Ok(())

@@ -69,6 +69,7 @@ pub(crate) struct Differences {
     lines: Vec<String>,
     /// The sinks that they concern.
     sinks: BTreeSet<String>,
+    has_shared_sink: bool,
     has_renamed_source: bool,
 }
 
@@ -77,13 +78,17 @@ impl Differences {
         self.lines.extend(old.difference(new).map(|line| format!("- {query}: {line}")));
         self.lines.extend(new.difference(old).map(|line| format!("+ {query}: {line}")));
         self.sinks.extend((old != new).then(|| sink_of(query).into()));
+        self.has_shared_sink |= old != new && sink_of(query) != query;
     }
 
     pub fn finish(self) -> Result<(), Diagnostic> {
         if self.lines.is_empty() {
             return Ok(());
         }
-        let lines = self.lines.join("\n  ");
+        let mut lines = self.lines.join("\n  ");
+        if self.has_shared_sink {
+            lines += "\n  queries that share a sink are known by their text and their parameters";
+        }
         let help = match self.has_renamed_source {
             true => {
                 "give the source its old name; or if the new one is another, drop the old one in \
@@ -213,7 +218,7 @@ impl Layout {
 
     /// Notes the sources and sinks that have changed since `stored`.
     pub(crate) fn compare_ends(&self, stored: &Self, differences: &mut Differences) {
-        let Differences { lines, sinks, has_renamed_source } = differences;
+        let Differences { lines, sinks, has_renamed_source, .. } = differences;
         for (sink, new) in &self.sinks {
             if let Some(old) = stored.sinks.get(sink).filter(|old| *old != new) {
                 lines.extend([format!("- {sink}: {old}"), format!("+ {sink}: {new}")]);

@@ -73,7 +73,10 @@ fn find(job: &Path, names: &[String]) -> Result<BTreeMap<String, PathBuf>> {
     let mut tests = BTreeMap::from_iter(
         named.filter(|(name, _)| !name.starts_with('.') && !is_of_another(name)),
     );
-    if let Some(name) = names.iter().find(|name| !tests.contains_key(*name)) {
+    // A shell completes a name to its folder's path.
+    let names = names.iter().map(|name| name.trim_end_matches('/').rsplit('/').next());
+    let names = Vec::from_iter(names.flatten());
+    if let Some(name) = names.iter().find(|name| !tests.contains_key(**name)) {
         let diagnostic = Diagnostic::new(format!("{} has no test `{name}`", root.display()));
         return Err(diagnostic.suggest(name, tests.keys().map(String::as_str)).into());
     } else if tests.is_empty() {
@@ -81,7 +84,7 @@ fn find(job: &Path, names: &[String]) -> Result<BTreeMap<String, PathBuf>> {
         let help = "make a folder there, with a SOURCE.csv or SOURCE.jsonl for each source, and pass --update";
         return Err(diagnostic.help(help).into());
     }
-    tests.retain(|name, _| names.is_empty() || names.contains(name));
+    tests.retain(|name, _| names.is_empty() || names.contains(&name.as_str()));
     Ok(tests)
 }
 

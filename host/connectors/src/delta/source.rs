@@ -1,7 +1,7 @@
 //! A table as a source: the rows that it has, and then those of each new version.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
@@ -14,6 +14,7 @@ use wasmhost_core::connector::{
 use wasmhost_core::{Diagnostic, Error, Result, from_json};
 
 use super::changes::{Following, Slice, Start};
+use super::files::LiveFile;
 use super::log::{Head, commit_path};
 use super::scan::{FileReader, Scan};
 use crate::store::Store;
@@ -165,6 +166,24 @@ impl DeltaSource {
             ..Position::first(&from.table, (from.version + 1, false))
         };
         Ok(())
+    }
+
+    /// Goes through all versions that are not listed yet, until one has a file that is gone.
+    fn first_vacuumed(&mut self, head: &Head) -> Result<Option<Version>> {
+        let log = self.scan.log.clone();
+        let live = LiveFile::all(&log, &head.snapshot)?.into_iter().map(|it| it.file.path);
+        let live = HashSet::<_>::from_iter(live);
+        while self.unlisted() > 0 {
+            self.list()?;
+            let old = self.queue.drain(..).filter(|(_, slice)| !live.contains(&slice.file.path));
+            let (versions, first_bytes): (Vec<_>, _) =
+                old.map(|(at, slice)| (at.version, (slice.file.path, Some(0..1)))).unzip();
+            if let Some(version) = versions.get(log.read(first_bytes)?.len()) {
+                self.obstacle = None;
+                return Ok(Some(*version));
+            }
+        }
+        self.obstacle.take().map_or(Ok(None), Err)
     }
 
     /// Looks at the log unless it has just done so, and gives the time until the next look.
@@ -322,17 +341,21 @@ impl Replay for DeltaReplay {
         }
         let (log, (first, is_snapshot)) = (source.scan.log.clone(), until.origin);
         source.next = Position::first(&until.table, until.origin);
-        source.check(&Head::read(&log)?)?;
-        let is_there = match is_snapshot {
-            _ if first == until.version => true,
+        let head = Head::read(&log)?;
+        source.check(&head)?;
+        let is_in_log = match is_snapshot {
+            _ if first == until.version => return Ok(Vec::new()),
             true => log.snapshot_at(first).is_ok(),
             false => !log.read(vec![(commit_path(first), None)])?.is_empty(),
         };
-        if is_there {
-            return Ok(Vec::new());
-        }
-        source.next = Position::first(&until.table, (until.version - 1, true));
-        Ok(vec![format!("version {first} of {log}, so only the rows that it has now can be read")])
+        let gone = match is_in_log {
+            true => source.first_vacuumed(&head)?.map(|it| format!("a file of version {it}")),
+            false => Some(format!("version {first}")),
+        };
+        let origin = if gone.is_some() { (until.version - 1, true) } else { until.origin };
+        source.next = Position::first(&until.table, origin);
+        let told = |gone| format!("{gone} of {log}, so only the rows that it has now can be read");
+        Ok(Vec::from_iter(gone.map(told)))
     }
 
     fn next_chunk(&mut self) -> Result<Option<Taken>> {

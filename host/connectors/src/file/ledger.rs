@@ -60,6 +60,17 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Takes the positions of `other` in place of its own under the same keys, and gives those.
+    pub fn replace(&mut self, other: Self) -> Vec<Key> {
+        let keys = Vec::from_iter(other.positions.keys().copied());
+        for (key, at) in other.positions {
+            self.digests.remove(key);
+            self.forget(key);
+            self.insert(key, at);
+        }
+        keys
+    }
+
     /// The positions to store since the last call. `None` is for one to forget.
     pub fn take_changes(&mut self) -> Result<Vec<(String, Option<String>)>> {
         let changes = std::mem::take(&mut self.changed).into_iter().map(|key| {

@@ -30,19 +30,25 @@ pub struct FileReplay {
     reader: Option<Reader>,
     /// The files that the source has yet to read on in, and from where.
     later: Vec<(Found, Position)>,
+    /// The ends of the corrected copies that it has read, as they are stored.
+    corrected: BTreeMap<String, String>,
 }
 
 struct Stretch {
+    key: Key,
     file: Found,
     from: Position,
     /// Where it ends, in bytes of text or else in the rows of a container.
     end: u64,
 }
 
+/// The end of a corrected copy.
+const ALL: u64 = u64::MAX;
+
 impl FileReplay {
     pub fn new(input: Arc<Input>, reads_corrected: bool, is_cleaned: bool) -> Self {
-        let (planned, queue, later) = Default::default();
-        Self { input, reads_corrected, is_cleaned, planned, queue, reader: None, later }
+        let (planned, queue, later, corrected) = Default::default();
+        Self { input, reads_corrected, is_cleaned, planned, queue, reader: None, later, corrected }
     }
 
     fn offset(&self, bytes: u64, lines: u64) -> u64 {
@@ -69,7 +75,7 @@ impl FileReplay {
 
     /// The next records of the first stretch, unless it has ended.
     fn read(&mut self) -> Result<Option<Box<dyn Chunk>>, Trouble> {
-        let Some(Stretch { file, from, end }) = self.queue.front() else { return Ok(None) };
+        let Some(Stretch { key, file, from, end }) = self.queue.front() else { return Ok(None) };
         let mut reader = match self.reader.take() {
             Some(reader) => reader,
             None => {
@@ -82,6 +88,12 @@ impl FileReplay {
         let before = offset(&reader);
         let Some(chunk) = (before < *end).then(|| reader.next_chunk()).transpose()?.flatten()
         else {
+            if *end == ALL {
+                let mut at = Position::new(file);
+                at.advance(reader.cursor());
+                at.finished = true;
+                self.corrected.extend(serde_json::to_string(&at).map(|at| (key.to_string(), at)));
+            }
             return Ok(None);
         };
         let is_too_long = offset(&reader) > *end;
@@ -101,6 +113,7 @@ impl Replay for FileReplay {
         let found = self.find(&mut ledger)?;
         let present = HashSet::<_>::from_iter(found.keys().chain(self.planned.keys()).copied());
         missing.retain(|(key, _)| !present.contains(key));
+        let names = HashSet::<_>::from_iter(found.values().map(|it| it.0.name().into_owned()));
         self.later.clear();
         for (key, (file, verdict)) in found {
             let (until, earlier) = (&ledger[key], self.planned.get(&key).cloned());
@@ -109,18 +122,23 @@ impl Replay for FileReplay {
                 Verdict::Corrected(_) if earlier.is_some() => continue,
                 Verdict::Corrected(_) => {
                     info!("{} was corrected, and is read as it is now", file.path.display());
-                    end = u64::MAX;
+                    end = ALL;
                 }
                 Verdict::Unread(_) => self.later.push((file.clone(), until.clone())),
                 _ => {}
             }
             let from = earlier.unwrap_or_default();
             if self.offset(from.length(), from.lines) < end {
-                self.queue.push_back(Stretch { file, from, end });
+                self.corrected.remove(&key.to_string());
+                self.queue.push_back(Stretch { key, file, from, end });
                 self.planned.insert(key, until.clone());
             }
         }
-        let path = |name: &String| self.input.files.path_of(name).display().to_string();
+        let path = |name: &String| {
+            let path = self.input.files.path_of(name);
+            let note = " as it was read; what has its name now counts as a new file";
+            format!("{}{}", path.display(), if names.contains(name) { note } else { "" })
+        };
         let named = missing.iter().filter_map(|(_, name)| name.as_ref());
         let mut gone = Vec::from_iter(named.map(path));
         if let others @ 1.. = missing.len() - gone.len() {
@@ -151,6 +169,10 @@ impl Replay for FileReplay {
                 file.path.display()
             )));
         }
+    }
+
+    fn corrections(&self) -> BTreeMap<String, String> {
+        self.corrected.clone()
     }
 
     fn behind(&self) -> Vec<Split> {

@@ -200,8 +200,8 @@ impl FileSource {
             }
             Verdict::Corrected(_) => {
                 let cause = "it begins like the file that was read under this name, and differs \
-                             further on; if it is a new file, and no corrected copy whose rows \
-                             would count twice, set onReplace = 'read'";
+                             further on; if it is a corrected copy, `wasmhost rebuild` all sinks \
+                             of this source at once, and if it is a new file, set onReplace = 'read'";
                 self.set_aside(None, file, Trouble::Refused(cause.into()));
             }
             Verdict::Trouble(trouble) => self.set_aside(None, file, trouble),
@@ -412,6 +412,14 @@ impl Source for FileSource {
 
     fn replay(&self) -> Option<Box<dyn Replay>> {
         Some(Box::new(FileReplay::new(self.input.clone(), self.read_corrected, self.cleans())))
+    }
+
+    fn correct(&mut self, positions: BTreeMap<String, String>) -> Result<()> {
+        let keys = self.ledger.replace(Ledger::restore(positions)?);
+        self.queue.retain(|due| !keys.contains(&due.key));
+        self.current.take_if(|(key, _)| keys.contains(key));
+        self.pace.doubt();
+        Ok(())
     }
 
     fn progress(&mut self) -> Result<Progress> {

@@ -22,6 +22,10 @@ pub trait Replay: Send {
     fn next_chunk(&mut self) -> Result<Option<Taken>>;
     /// The splits that have more input, before the positions or after them.
     fn behind(&self) -> Vec<Split>;
+    /// The positions of what it has found corrected, and so has read otherwise than its source did.
+    fn corrections(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
     /// As [`Source::note_time`](super::Source::note_time).
     fn note_time(&mut self, _split: Split, _micros: i64) {}
     /// As [`Source::peek`](super::Source::peek).

@@ -64,6 +64,10 @@ pub trait Source: Send {
     fn replay(&self) -> Option<Box<dyn Replay>> {
         None
     }
+    /// Takes on the [corrections](Replay::corrections) that the checkpoint now has.
+    fn correct(&mut self, _positions: BTreeMap<String, String>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A part of a source whose records keep their order: a file, or a partition.

@@ -154,6 +154,16 @@ impl Expr {
         Self::new(Node::Call(Arc::new(kernel)), inputs, data_type)
     }
 
+    /// Why it fails for every row, if it is a call on constants that does.
+    pub fn certain_failure(&self) -> Option<String> {
+        let Node::Call(kernel) = &self.node else { return None };
+        let values = self.inputs.iter().map(|it| it.as_constant().cloned().map(Argument::Constant));
+        let (values, mut failures) = (values.collect::<Option<_>>()?, Failures::default());
+        let call = || kernel(&Arguments { values, rows: 1 }, &mut failures);
+        memory::with_value_limit(MAX_FOLDED_BYTES, call).ok()?;
+        failures.into_sorted().pop().map(|(_, reason)| reason.to_string())
+    }
+
     /// A call on this expression alone.
     pub fn map(
         self,

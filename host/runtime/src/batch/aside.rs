@@ -12,7 +12,7 @@ use wasmhost_core::connector::{CommitId, Decoded, Encoder};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_functions::expr::{Frame, Moment};
 use wasmhost_sql::plan::{Origin, QueryId, SinkId, SourceId};
-use wasmhost_state::Checkpoint;
+use wasmhost_state::{Checkpoint, Commit};
 
 use super::Batches;
 use super::feed::{Input, Work};
@@ -140,14 +140,14 @@ impl<'a> Batches<'a> {
         mut aside: Aside,
         mark: &CommitId,
         staged: Vec<PendingSink>,
-        finish: impl FnOnce(&mut Outputs) -> Result<()>,
+        finish: impl FnOnce(&mut Outputs, &Commit) -> Result<()>,
     ) -> Result<u64> {
         let plan = self.plan;
         let sinks = Vec::from_iter(aside.own.iter().map(|it| plan.queries[*it].sink_name.clone()));
         let commit = self.checkpoint.begin()?;
         let layout = commit.take_over(&sinks, &aside.checkpoint)?;
         commit.set_next_batch(mark.batch + 1)?;
-        finish(&mut self.outputs)?;
+        finish(&mut self.outputs, &commit)?;
         let Pending { rejected, .. } = self.outputs.stage(mark, &commit)?;
         for PendingSink { sink, staged, .. } in &staged {
             commit.set_staged(&plan.outputs[*sink].declaration.name.key(), mark, staged)?;

@@ -132,8 +132,8 @@ pub fn recover(
         }
     }
     commit.finish()?;
-    for sink in added {
-        let advice = advise_rebuild([&sink]);
+    for sink in added.iter().filter(|_| !matches!(start, Start::Over(_))) {
+        let advice = advise_rebuild([sink]);
         warn!(
             "a new query of sink `{sink}` starts at the present position; for the past, {advice}"
         );

@@ -8,7 +8,7 @@ use wasmhost_core::connector::{Peek, Replay, Source, Split, Taken, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_sql::plan::{Plan, QueryId, SourceId};
-use wasmhost_state::Contents;
+use wasmhost_state::{Commit, Contents};
 
 use crate::batch::feed::{Input, Outlook, Takers, Work};
 use crate::batch::turns::Turns;
@@ -31,6 +31,23 @@ struct Replayed {
     positions: BTreeMap<String, String>,
     expected: u64,
     records: u64,
+}
+
+/// What a source is taken to have read, from the commit of a rebuild on.
+pub struct Correction {
+    pub source: SourceId,
+    pub positions: BTreeMap<String, String>,
+    records: u64,
+}
+
+impl Correction {
+    pub fn store(&self, plan: &Plan, commit: &Commit) -> Result<()> {
+        let name = plan.sources[self.source].key();
+        self.positions
+            .iter()
+            .try_for_each(|(key, at)| commit.set_position(&name, key, Some(at)))?;
+        commit.set_records(&name, self.records)
+    }
 }
 
 impl<'a> Replays<'a> {
@@ -57,11 +74,13 @@ impl<'a> Replays<'a> {
         let mut missing = Vec::new();
         for (id, source) in &mut self.sources {
             let name = &self.plan.sources[*id];
-            let positions = checkpoint.positions(&name.key())?;
-            if positions != source.positions {
+            let (positions, expected) =
+                (checkpoint.positions(&name.key())?, checkpoint.records(&name.key())?);
+            // A source that forgets what it has cleaned up may be left with the same positions.
+            if (&positions, expected) != (&source.positions, source.expected) {
                 let gone = source.replay.extend(positions.clone(), &watch)?;
                 missing.extend(gone.iter().map(|gone| format!("source `{name}`: {gone}")));
-                (source.positions, source.expected) = (positions, checkpoint.records(&name.key())?);
+                (source.positions, source.expected) = (positions, expected);
                 ready.push(*id);
             }
         }
@@ -92,6 +111,16 @@ impl<'a> Replays<'a> {
             format!("source `{name}`: {lost} of the {expected} records that the job has read")
         });
         self.admit(missing.collect())
+    }
+
+    /// Those of the sources that no other query reads, so that the whole job has the corrected records.
+    pub fn corrections(&self) -> Vec<Correction> {
+        let others = self.plan.queries.keys().filter(|query| !self.queries.contains(query));
+        let is_shared = |id| others.clone().any(|query| self.plan.queries[query].reads(id));
+        let all = self.sources.iter().map(|(&source, Replayed { replay, records, .. })| {
+            Correction { source, positions: replay.corrections(), records: *records }
+        });
+        all.filter(|it| !it.positions.is_empty() && !is_shared(it.source)).collect()
     }
 
     fn admit(&self, mut missing: Vec<String>) -> Result<()> {

@@ -26,7 +26,7 @@ use wasmhost_sql::plan::{Plan, SinkId, SourceId};
 use wasmhost_state::Contents;
 
 use self::condition::Filtered;
-use self::input::Replays;
+use self::input::{Correction, Replays};
 use self::rejections::{Reviser, Revision, Spool};
 use self::scope::Scope;
 use crate::batch::Batches;
@@ -178,6 +178,7 @@ pub(crate) struct Ready<'a> {
     mark: CommitId,
     staged: Vec<PendingSink>,
     revision: Revision,
+    corrections: Vec<Correction>,
     outcome: Outcome,
 }
 
@@ -262,16 +263,20 @@ impl<'a> Rebuild<'a> {
         }
         let outcome =
             Outcome { records: input.progress().0, rejected: revision.rejected, replaced };
-        Ok(Ready { aside, mark, staged, revision, outcome })
+        Ok(Ready { aside, mark, staged, revision, corrections: input.corrections(), outcome })
     }
 }
 
 impl Ready<'_> {
     /// Commits and publishes it. Unlike any earlier error, one of this must end the job.
-    pub fn commit(self, batches: &mut Batches) -> Result<Outcome> {
-        let Self { aside, mark, staged, mut revision, mut outcome } = self;
-        outcome.rejected +=
-            batches.adopt(aside, &mark, staged, |outputs| revision.apply(outputs, &mark))?;
+    pub fn commit(self, batches: &mut Batches, sources: &mut Sources) -> Result<Outcome> {
+        let Self { aside, mark, staged, mut revision, corrections, mut outcome } = self;
+        let plan = batches.plan;
+        outcome.rejected += batches.adopt(aside, &mark, staged, |outputs, commit| {
+            corrections.iter().try_for_each(|correction| correction.store(plan, commit))?;
+            revision.apply(outputs, &mark)
+        })?;
+        corrections.into_iter().try_for_each(|it| sources[it.source].correct(it.positions))?;
         Ok(outcome)
     }
 }

@@ -173,7 +173,8 @@ pub fn rebuild(
     control: &Control,
     (request, is_dry): (&rebuild::Request, bool),
 ) -> Result<rebuild::Outcome> {
-    let Connections { sources, tables, mut sinks, rejected, plugins, checkpoint, .. } = connections;
+    let Connections { mut sources, tables, mut sinks, rejected, plugins, checkpoint, .. } =
+        connections;
     if let Some(folder) = checkpoint.as_ref().map(Place::folder).filter(|_| is_dry) {
         fit(plan, &mut sinks, folder, true, &settings.start)?;
         return rebuild::survey(
@@ -195,6 +196,6 @@ pub fn rebuild(
         }
     }
     batches.roll_all()?;
-    let outcome = rebuild.stage(&mut batches, &sources)?.commit(&mut batches)?;
+    let outcome = rebuild.stage(&mut batches, &sources)?.commit(&mut batches, &mut sources)?;
     batches.roll_all().map(|()| outcome)
 }

@@ -71,7 +71,7 @@ impl<'a> Tasks<'a> {
                 let answer = match self.rebuild(asking, begun, batches, sources)? {
                     Ok(None) => None,
                     Ok(Some(ready)) => {
-                        let outcome = ready.commit(batches)?;
+                        let outcome = ready.commit(batches, sources)?;
                         info!("rebuild: read {outcome}");
                         Some(Answer::Done(outcome))
                     }

@@ -132,6 +132,13 @@ impl<'a, 'p> Binder<'a, 'p> {
             .budget
             .add_expression(&term.expr)
             .map_err(|it| it.at(written.span()))?;
+        if self.depth == 0 {
+            self.planner
+                .catalog
+                .job
+                .check_parameters(&term.expr)
+                .map_err(|it| it.at(written.span()))?;
+        }
         let of = &term.expr.data_type;
         match term.expr.size() {
             LARGEST.. => Err(Diagnostic::new("the expression is too large")

@@ -26,6 +26,8 @@ pub struct Job {
     pub declarations: Vec<Declaration>,
     /// Views, inserts and bare selects, in order.
     pub statements: Vec<Statement>,
+    /// The name and the value of each of its parameters.
+    parameters: Vec<(String, String)>,
     /// Its text asks which files records came from.
     names_files: bool,
     /// The words of the statements that could not be parsed, in lower case.

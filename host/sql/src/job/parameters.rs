@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 use wasmhost_core::{Diagnostic, Diagnostics};
+use wasmhost_functions::expr::{Expr, Node};
+use wasmhost_functions::literal::constant_text;
 
+use super::Job;
 use super::lines::Lines;
 
 pub(super) struct Parameters<'a> {
@@ -98,6 +101,25 @@ impl<'a> Parameters<'a> {
                 Diagnostic::new(format!("no query has the parameter `:{name}`")).echo_if(true),
             );
         }
+    }
+}
+
+impl Job {
+    /// Refuses an expression that a parameter's value would make fail for every record.
+    pub(crate) fn check_parameters(&self, expr: &Expr) -> Result<(), Diagnostic> {
+        let texts = expr.inputs.iter().filter_map(constant_text);
+        let mut given = texts.filter_map(|text| self.parameters.iter().find(|it| it.1 == text));
+        if let Some((name, _)) = given.next()
+            && let Some(reason) = expr.certain_failure()
+        {
+            let help = format!("it is a STRING, so to choose its type write CAST(:{name} AS …)");
+            return Err(Diagnostic::new(format!("parameter `{name}`: {reason}")).help(help));
+        }
+        // A constant may guard what follows it, as in `:min = '' OR qty > :min`.
+        let is_lazy = matches!(expr.node, Node::Case | Node::Coalesce | Node::Until(_));
+        let mut reached =
+            expr.inputs.iter().take_while(|it| !is_lazy || it.as_constant().is_none());
+        reached.try_for_each(|input| self.check_parameters(input))
     }
 }
 

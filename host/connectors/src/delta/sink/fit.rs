@@ -64,8 +64,9 @@ impl Wanted {
         columns.check_supported(|_| true).map_err(refuse)?;
         self.check_partitions(&columns).map_err(refuse)?;
         snapshot.schema().fields().try_for_each(|it| self.check_rules(it)).map_err(refuse)?;
+        let other_table = "or rebuild the sink with another path, since a table keeps its types";
         compare_fields(&self.columns, &columns.mapping.logical, &[], &mut lacking)
-            .map_err(refuse)?;
+            .map_err(|problem| refuse(problem).help(other_table))?;
         let needs_feature = |it: &Addition| has_timestamp_ntz(it.field.data_type());
         if lacking.iter().any(needs_feature)
             && !snapshot

@@ -44,13 +44,14 @@ impl Job {
         environment: &dyn Fn(&str) -> Option<String>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let (tokens, mut parameters) = (tokenize(text)?, Parameters::new(text, parameters)?);
+        let (tokens, given) = (tokenize(text)?, parameters.to_vec());
+        let mut parameters = Parameters::new(text, parameters)?;
         let has = |name: &str| {
             let is_it = |token: &_| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
             tokens.iter().any(|token| is_it(&token.token))
         };
         let names_files = has(METADATA) || has("input_file_name");
-        let mut job = Self { names_files, ..Self::default() };
+        let mut job = Self { names_files, parameters: given, ..Self::default() };
         for tokens in tokens.split(|token| token.token == Token::SemiColon) {
             let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
             let parsed = if tokens.len() > MAX_TOKENS {
