@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, StructArray, TimestampMicrosecondArray, UInt32Array,
-    new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, StructArray,
+    TimestampMicrosecondArray, UInt32Array, new_null_array,
 };
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{interleave, nullif, take};
 use wasmhost_core::memory::{MAX_RECORD_BYTES, admit, size_in_bytes};
 use wasmhost_core::{Error, Failures, Result, types};
 
-use super::{Argument, Arguments, Callee, Environment, Expr, Node, TimeLimit, spread};
+use super::{Argument, Arguments, Callee, Environment, Expr, Form, Node, TimeLimit, spread};
 use crate::expr::{Frame, Slot};
 
 /// A frame of several records that would grow past this is halved. Its halves keep all of it in
@@ -54,6 +55,8 @@ pub(super) struct Scope {
     pub constants: BTreeMap<Slot, ArrayRef>,
     pub held_bytes: usize,
 }
+
+const COMPARISONS: [&str; 6] = ["=", "<>", "<", "<=", ">", ">="];
 
 /// The rows of the frame that an expression is wanted for, in order. `None` is all of them.
 type Wanted<'a> = Option<&'a UInt32Array>;
@@ -249,19 +252,50 @@ impl Evaluation<'_> {
     }
 
     fn until(&mut self, decisive: bool, inputs: &[Expr], wanted: Wanted) -> Result<ArrayRef> {
-        let mut results = vec![Some(!decisive); self.count(wanted)];
-        let mut open: Vec<usize> = (0..results.len()).collect();
+        let count = self.count(wanted);
+        let (mut open, mut known) = (BooleanBuffer::new_set(count), BooleanBuffer::new_set(count));
         for input in inputs {
-            let values = self.some(input, wanted, &open)?;
-            for (&at, value) in open.iter().zip(values.as_boolean()) {
-                if value != Some(!decisive) {
-                    results[at] = value;
-                }
+            let values = self.within(input, wanted, &open)?;
+            let values = values.as_boolean();
+            let mut goes_on = if decisive { !values.values() } else { values.values().clone() };
+            if let Some(nulls) = values.nulls() {
+                (goes_on, known) = (&goes_on | &!nulls.inner(), &known & nulls.inner());
             }
-            open.retain(|&at| results[at] != Some(decisive));
+            open = &open & &goes_on;
         }
-        Ok(Arc::new(BooleanArray::from(results)))
+        let decided = !&open;
+        let nulls = Some(NullBuffer::new(&known | &decided)).filter(|it| it.null_count() > 0);
+        Ok(Arc::new(BooleanArray::new(if decisive { decided } else { open }, nulls)))
     }
+
+    /// A condition for the wanted rows that are `open`. Its value for the others means nothing.
+    fn within(&mut self, expr: &Expr, wanted: Wanted, open: &BooleanBuffer) -> Result<ArrayRef> {
+        if is_free(expr) || open.count_set_bits() == open.len() {
+            return self.array(expr, wanted);
+        }
+        let places = Vec::from_iter(open.set_indices());
+        let values = self.some(expr, wanted, &places)?;
+        let spread = |bits: &BooleanBuffer| {
+            let mut all = BooleanBufferBuilder::new(open.len());
+            all.append_n(open.len(), false);
+            bits.set_indices().for_each(|at| all.set_bit(places[at], true));
+            all.finish()
+        };
+        let values = values.as_boolean();
+        let nulls = values.nulls().map(|nulls| spread(nulls.inner()).into());
+        Ok(Arc::new(BooleanArray::new(spread(values.values()), nulls)))
+    }
+}
+
+/// Whether a condition cannot fail, and costs less for all rows than picking some would.
+fn is_free(expr: &Expr) -> bool {
+    let is_at_hand = |it: &Expr| {
+        it.data_type.is_primitive()
+            && (matches!(it.node, Node::Column(_)) || it.as_constant().is_some())
+    };
+    let form = expr.logical.as_ref().map(|it| &it.form);
+    let compares = matches!(form, Some(Form::Operator(it)) if COMPARISONS.contains(&it.as_str()));
+    compares && matches!(expr.node, Node::Call(_)) && expr.inputs.iter().all(is_at_hand)
 }
 
 /// Assembles a column whose rows come from different branches.

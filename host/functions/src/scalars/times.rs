@@ -99,7 +99,7 @@ impl Compiled for Writing {
 
 impl Writing {
     fn write(&self, time: i64) -> String {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(32);
         self.0.write(time, &mut out);
         String::from_utf8(out).unwrap_or_default()
     }
