@@ -18,12 +18,14 @@ use ::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDat
 use ::parquet::file::properties::WriterProperties;
 use ::parquet::file::statistics::Statistics;
 use ::parquet::file::writer::SerializedFileWriter;
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::Schema;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use wasmhost_core::declaration::{OptionReader, one_of};
+use wasmhost_core::key_set::KeySet;
+use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Error, Result};
 
@@ -33,6 +35,8 @@ use crate::columns::same_name;
 const ENCODED: u8 = b'P';
 const WAITING: u8 = b'A';
 const HEADER_BYTES: usize = 9;
+/// A column of under 100,000 different values will most likely repeat five among so many.
+const SAMPLE_ROWS: usize = 1000;
 
 /// Makes the frames of drafts, and files of those. All rows of a draft have the same schema.
 #[derive(Clone)]
@@ -84,8 +88,15 @@ impl Writer {
 
     /// Adds a file of `rows` to `out`.
     fn encode(&self, rows: &[RecordBatch], out: Vec<u8>) -> Result<Vec<u8>, ParquetError> {
+        let mut properties = (*self.properties).clone().into_builder();
+        for (field, column) in rows[0].schema_ref().fields().iter().zip(rows[0].columns()) {
+            if seldom_repeats(column) {
+                properties =
+                    properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+            }
+        }
         let options = ArrowWriterOptions::new()
-            .with_properties((*self.properties).clone())
+            .with_properties(properties.build())
             .with_skip_arrow_metadata(true);
         let mut writer = ArrowWriter::try_new_with_options(out, rows[0].schema(), options)?;
         rows.iter().try_for_each(|batch| writer.write(batch))?;
@@ -132,6 +143,16 @@ impl Writer {
             }
         }
     }
+}
+
+/// Whether a dictionary would only cost time and room, to judge by the first values.
+fn seldom_repeats(column: &ArrayRef) -> bool {
+    let mut distinct = KeySet::default();
+    if column.len() >= SAMPLE_ROWS && !column.data_type().is_nested() {
+        let sample = Packed::new(&[column.slice(0, SAMPLE_ROWS)], SAMPLE_ROWS);
+        sample.iter().for_each(|sample| drop(distinct.add_all(sample)));
+    }
+    distinct.len() > SAMPLE_ROWS - SAMPLE_ROWS / 200
 }
 
 fn with_length(mut frame: Vec<u8>) -> Vec<u8> {
