@@ -111,7 +111,8 @@ pub fn longs(values: &[i64]) -> ArrayRef {
 /// What `action` logs.
 pub fn logged(action: impl FnOnce()) -> String {
     let file = Arc::new(tempfile::tempfile().unwrap());
-    let subscriber = tracing_subscriber::fmt().with_writer(Arc::clone(&file)).finish();
+    let subscriber =
+        tracing_subscriber::fmt().with_ansi(false).with_writer(Arc::clone(&file)).finish();
     // With a single subscriber, `tracing` lets whichever thread logs first decide for all threads
     // whether a message is wanted.
     let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
