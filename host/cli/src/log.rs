@@ -34,7 +34,10 @@ pub enum Format {
 pub fn start(format: Format) {
     let asked = std::env::var(VARIABLE).ok().filter(|level| !level.is_empty());
     let level = asked.map_or(Ok(Level::INFO), |level| level.parse());
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Masked).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .with_writer(|| Masked)
+        .log_internal_errors(false);
     let lines = match FORMAT.get_or_init(|| format) {
         Format::Text => lines.event_format(Plain).boxed(),
         Format::Json => lines.json().flatten_event(true).with_target(false).boxed(),

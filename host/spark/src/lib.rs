@@ -128,7 +128,11 @@ fn serve_as_compiler() {
 #[pymodule]
 fn _sandbox(module: &Bound<PyModule>) -> PyResult<()> {
     // What guests print goes to standard error, which in Spark is an executor's log.
-    _ = tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().try_init();
+    _ = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(std::io::stderr)
+        .without_time()
+        .try_init();
     module.add_class::<Instance>()?;
     module.add_function(wrap_pyfunction!(build, module)?)?;
     module.add_function(wrap_pyfunction!(bundled, module)?)?;
