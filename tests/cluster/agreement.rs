@@ -13,7 +13,7 @@ const ENDS: &str = "
     CREATE VIEW parsed AS SELECT *, jsonparse(doc, 'k') AS k, CAST(jsonparse(doc, 'x') AS INT) AS x FROM s;";
 
 const QUERIES: [(&str, &str); 11] = [
-    ("json", "SELECT * EXCEPT (doc), 10 / n AS share, 'it''s \\\\ ${HOME}' AS text FROM parsed"),
+    ("json", "SELECT * EXCEPT (doc), 10 / n AS share, 'it''s \\\\ ' || r'${HOME}' AS text FROM parsed"),
     ("json", "SELECT id, day FROM parsed WHERE n > 0"),
     (
         "json",
