@@ -37,9 +37,23 @@ pub struct Fresh {
 #[derive(Clone, Copy)]
 struct Item {
     /// The rank of its group, and the first bytes of its values. These decide most comparisons.
-    head: [u64; 2],
-    worker: u32,
+    head: [u8; 16],
+    /// That of its values, unless they are very long.
+    length: u16,
+    worker: u16,
     number: u32,
+}
+
+impl Item {
+    fn rank(&self) -> usize {
+        (u128::from_be_bytes(self.head) >> 96) as usize
+    }
+
+    /// Short ones are at hand, where those of the workers lie all over memory.
+    fn values<'a>(&'a self, seen: &'a [Seen]) -> &'a [u8] {
+        let stored = || parts(seen[usize::from(self.worker)].keys.get(self.number as usize)).1;
+        self.head[GROUP_BYTES..].get(..self.length.into()).unwrap_or_else(stored)
+    }
 }
 
 impl Seen {
@@ -126,30 +140,33 @@ pub fn save(seen: &[Seen], ranks: &Ranks, store: &Store, pool: &Pool) -> Result<
         items.extend(own.keys.keys().iter().zip(0..).map(|(key, number)| {
             let (group, values) = parts(key);
             let head = u128::from(ranks[group]) << 96 | packed::head(values) >> 32;
-            Item { head: [(head >> 64) as u64, head as u64], worker, number }
+            let length = values.len().try_into().unwrap_or(u16::MAX);
+            Item { head: head.to_be_bytes(), length, worker, number }
         }));
     }
-    let values = |it: &Item| parts(seen[it.worker as usize].keys.get(it.number as usize)).1;
     // Of equal values the earliest counts, since a list is in the order of arrival.
-    let rest = |it: &Item| (values(it), seen[it.worker as usize].chunk_of(it.number));
-    pool.sort_by(&mut items, |a, b| a.head.cmp(&b.head).then_with(|| rest(a).cmp(&rest(b))));
-    items.dedup_by(|a, b| a.head == b.head && values(a) == values(b));
+    let chunk = |it: &Item| seen[usize::from(it.worker)].chunk_of(it.number);
+    pool.sort_by(&mut items, |a, b| {
+        let by_head = u128::from_be_bytes(a.head).cmp(&u128::from_be_bytes(b.head));
+        by_head.then_with(|| (a.values(seen), chunk(a)).cmp(&(b.values(seen), chunk(b))))
+    });
+    items.dedup_by(|a, b| a.head == b.head && a.values(seen) == b.values(seen));
 
     let mut are_new = Vec::from_iter(seen.iter().map(|it| vec![false; it.keys.len()]));
     for items in items.chunks(SAVED_AT_ONCE) {
         let mut keys = Packed::default();
         for item in items {
-            let group = ranks.order[(item.head[0] >> 32) as usize];
+            let group = ranks.order[item.rank()];
             keys.push(|out| {
                 out.extend_from_slice(ranks.keys.get(group as usize));
                 out.push(1);
-                packed::write_binary(out, values(item));
+                packed::write_binary(out, item.values(seen));
             });
         }
         let were_there =
             store.write(&Vec::from_iter(keys.iter().map(|key| Change::set(key, &[]))))?;
         for (item, was_there) in items.iter().zip(were_there) {
-            are_new[item.worker as usize][item.number as usize] = !was_there;
+            are_new[usize::from(item.worker)][item.number as usize] = !was_there;
         }
     }
     seen.iter().zip(are_new).map(|(own, is_new)| own.fresh(is_new)).collect()
