@@ -78,7 +78,14 @@ impl Blocks {
     }
 
     pub fn count(&self) -> Result<u64> {
-        let select = "SELECT coalesce(sum(entries), 0) FROM blocks WHERE store = ?";
+        self.number("SELECT coalesce(sum(entries), 0) FROM blocks WHERE store = ?")
+    }
+
+    pub fn count_blocks(&self) -> Result<u64> {
+        self.number("SELECT count(*) FROM blocks WHERE store = ?")
+    }
+
+    fn number(&self, select: &str) -> Result<u64> {
         let count: i64 = lock(&self.database).query_one(select, [self.id], |row| row.get(0))?;
         Ok(count as u64)
     }

@@ -19,11 +19,12 @@ pub struct Cursor<'a> {
     found_by: Option<Vec<u8>>,
     /// The first key that it can find without going back.
     sought: Option<Vec<u8>>,
+    pub(super) blocks_read: u64,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(blocks: &'a Blocks) -> Self {
-        Self { blocks, block: None, found_by: None, sought: None }
+        Self { blocks, block: None, found_by: None, sought: None, blocks_read: 0 }
     }
 
     /// Moves to the first entry whose key is `key` or later.
@@ -32,6 +33,7 @@ impl<'a> Cursor<'a> {
             && self.block.as_ref().is_none_or(|block| key <= &*block.last);
         if !is_in_reach {
             (self.block, self.found_by) = (self.blocks.at(key)?, Some(key.into()));
+            self.blocks_read += 1;
         }
         let Some(Found { reader, .. }) = &mut self.block else { return Ok(None) };
         if self.sought.as_deref().is_none_or(|sought| key < sought) {

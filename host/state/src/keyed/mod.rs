@@ -13,6 +13,7 @@ mod block;
 mod blocks;
 mod cursor;
 mod pending;
+mod sieve;
 mod timers;
 
 use std::ops::{Range, RangeInclusive};
@@ -27,6 +28,7 @@ use self::blocks::Blocks;
 pub(crate) use self::blocks::keep_query_plans;
 pub use self::cursor::Cursor;
 use self::pending::Pending;
+pub use self::sieve::Sieve;
 use self::timers::Timers;
 pub use self::timers::time_bytes;
 pub(crate) use self::timers::time_of;
@@ -75,6 +77,7 @@ impl<'a> Change<'a> {
 pub struct Values {
     bytes: Vec<u8>,
     places: Vec<Option<Range<usize>>>,
+    blocks_read: u64,
 }
 
 impl Values {
@@ -106,7 +109,8 @@ impl Store {
 
     /// The value of each of `keys`, in any order.
     pub fn get(&self, keys: &[&[u8]]) -> Result<Values> {
-        let mut values = Values { bytes: Vec::new(), places: vec![None; keys.len()] };
+        let mut values =
+            Values { bytes: Vec::new(), places: vec![None; keys.len()], blocks_read: 0 };
         let (pending, mut stored) = (self.pending(), Vec::new());
         for (at, key) in keys.iter().enumerate() {
             match pending.get(key) {
@@ -124,7 +128,7 @@ impl Store {
                 values.set(at, value);
             }
         }
-        Ok(values)
+        Ok(Values { blocks_read: cursor.blocks_read, ..values })
     }
 
     /// For each of `keys`, whether it has a change that has not been flushed.
