@@ -50,6 +50,7 @@ pub enum Placement {
     /// Under a name of no meaning.
     Staged(Store),
     /// In its partition's folders.
+    #[cfg_attr(not(feature = "delta"), expect(dead_code))]
     Final(Store),
 }
 
