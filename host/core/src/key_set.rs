@@ -72,8 +72,14 @@ impl KeySet {
     ///
     /// The likeliest entries are fetched in a loop that does nothing else, so that the processor
     /// waits for many at once.
-    pub fn find_all(&self, keys: &Packed) -> Vec<Option<u32>> {
-        let (mut numbers, mut keys) = (Vec::with_capacity(keys.len()), keys.iter());
+    pub fn find_all<'a>(
+        &self,
+        mut keys: impl ExactSizeIterator<Item = &'a [u8]>,
+    ) -> Vec<Option<u32>> {
+        if self.is_empty() {
+            return vec![None; keys.len()];
+        }
+        let mut numbers = Vec::with_capacity(keys.len());
         let mut sought = [(&[][..], Entry::default(), 0); ABREAST];
         let (mut places, mut likeliest) = ([None; ABREAST], [None; ABREAST]);
         while keys.len() > 0 {
@@ -100,7 +106,7 @@ impl KeySet {
 
     /// As [`add`](Self::add), for each of `keys`.
     pub fn add_all(&mut self, keys: &Packed) -> Vec<usize> {
-        let found = self.find_all(keys).into_iter().enumerate();
+        let found = self.find_all(keys.iter()).into_iter().enumerate();
         found
             .map(|(row, it)| it.map_or_else(|| self.add(keys.get(row)), |it| it as usize))
             .collect()
@@ -185,7 +191,7 @@ mod tests {
                 let mut keys = Packed::default();
                 chunk.iter().for_each(|key| keys.push(|out| out.extend(key.bytes())));
                 let known = Vec::from_iter(chunk.iter().map(|key| map.get(key).map(|it| *it as u32)));
-                prop_assert_eq!(set.find_all(&keys), known);
+                prop_assert_eq!(set.find_all(keys.iter()), known);
 
                 let numbers = chunk.into_iter().map(|key| {
                     let next = map.len();

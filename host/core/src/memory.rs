@@ -21,6 +21,7 @@ thread_local! {
 }
 
 /// Fails with [`Error::TooLarge`] if a column of `bytes` bytes may not be made.
+#[inline]
 pub fn admit(bytes: usize) -> Result<()> {
     if bytes > VALUE_LIMIT.get() { Err(Error::TooLarge) } else { Ok(()) }
 }

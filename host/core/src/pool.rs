@@ -36,6 +36,11 @@ impl Pool {
         Self { size, threads: Arc::default() }
     }
 
+    /// For a worker, whose fellows keep the other cores busy.
+    pub fn inline() -> Self {
+        Self::new(NonZeroUsize::MIN)
+    }
+
     /// The number of its threads.
     pub fn size(&self) -> usize {
         self.size.get()

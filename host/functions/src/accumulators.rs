@@ -113,9 +113,14 @@ where
 {
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, None);
-        for (value, group) in values.as_primitive::<T>().iter().zip(groups) {
-            let (Some(value), state) = (value, &mut self.values[*group]) else { continue };
+        let (nulls, values) = (values.nulls(), values.as_primitive::<T>().values());
+        let mut add = |value: T::Native, group: usize| {
+            let state = &mut self.values[group];
             *state = Some(state.map_or(value, |state| (self.combine)(state, value)));
+        };
+        match nulls {
+            None => values.iter().zip(groups).for_each(|(value, group)| add(*value, *group)),
+            Some(nulls) => nulls.valid_indices().for_each(|row| add(values[row], groups[row])),
         }
     }
 

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, Float64Array, Int64Array};
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, PrimitiveArray,
+};
+use arrow::buffer::NullBuffer;
 use arrow::compute::cast as arrow_cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 use wasmhost_core::{Failures, Result, types};
 
 use crate::cast::{cast, convert};
 use crate::coercion::{self, wider};
-use crate::decimal::{Digits, shift};
+use crate::decimal::{Digits, product, shift};
 use crate::expr::{Expr, Node};
 use crate::{Bound, Unfit, exactly, time_arithmetic};
 
@@ -58,19 +61,13 @@ impl Operator {
         let inputs = vec![convert(a, &DataType::Int64)?, convert(b, &DataType::Int64)?];
         Ok(Expr::call(inputs, result.clone(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            let exact: Int64Array = failures.map(pairs::<Int64Type>(&a, &b), |(a, b)| {
-                self.check_divisor(b == 0)?;
-                let exact = match self {
-                    Add => a.checked_add(b),
-                    Subtract => a.checked_sub(b),
-                    Multiply => a.checked_mul(b),
-                    Remainder => Some(a.wrapping_rem(b)),
-                    Modulo => {
-                        Some(positive(a.wrapping_rem(b), |r| r.wrapping_add(b).wrapping_rem(b)))
-                    }
-                    Divide | WholeDivide => a.checked_div(b),
-                };
-                exact.ok_or_else(|| overflow(&result))
+            let exact = self.apply::<Int64Type>([&a, &b], &result, failures, |a, b| match self {
+                Add => a.checked_add(b),
+                Subtract => a.checked_sub(b),
+                Multiply => a.checked_mul(b),
+                Remainder => Some(a.wrapping_rem(b)),
+                Modulo => Some(positive(a.wrapping_rem(b), |r| r.wrapping_add(b).wrapping_rem(b))),
+                Divide | WholeDivide => a.checked_div(b),
             });
             narrow(Arc::new(exact), &result, failures)
         }))
@@ -81,9 +78,8 @@ impl Operator {
         let inputs = vec![convert(a, &DataType::Float64)?, convert(b, &DataType::Float64)?];
         Ok(Expr::call(inputs, result.clone(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            let wide: Float64Array = failures.map(pairs::<Float64Type>(&a, &b), |(a, b)| {
-                self.check_divisor(b == 0.0)?;
-                Ok(match self {
+            let wide = self.apply::<Float64Type>([&a, &b], &result, failures, |a, b| {
+                Some(match self {
                     Add => a + b,
                     Subtract => a - b,
                     Multiply => a * b,
@@ -111,7 +107,7 @@ impl Operator {
             match self {
                 Add => aligned().and_then(|(a, b)| result.hold(a + b, scale)),
                 Subtract => aligned().and_then(|(a, b)| result.hold(a - b, scale)),
-                Multiply => result.hold(a * b, x.scale + y.scale),
+                Multiply => result.hold(product(a, b), x.scale + y.scale),
                 Divide => result.quotient(a, b, x.scale - y.scale),
                 Remainder => aligned().and_then(|(a, b)| result.hold(a % b, scale)),
                 Modulo => aligned()
@@ -121,18 +117,40 @@ impl Operator {
         };
         let exact = Expr::call(vec![a, b], result.data_type(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            Ok(result.array(failures.map(pairs::<Decimal128Type>(&a, &b), |(a, b)| {
-                self.check_divisor(b == 0)?;
-                compute(i256::from_i128(a), i256::from_i128(b))
-                    .ok_or_else(|| overflow(&result.data_type()))
-            })))
+            let compute = |a, b| compute(i256::from_i128(a), i256::from_i128(b));
+            Ok(result.array(self.apply([&a, &b], &result.data_type(), failures, compute)))
         });
         if self == WholeDivide { convert(exact, &DataType::Int64) } else { Ok(exact) }
     }
 
-    fn check_divisor(self, is_zero: bool) -> Result<(), String> {
+    /// What `compute` gives for each pair, which is `None` if it is too large for the `result`. It never
+    /// gets a divisor of zero, but does get whatever stands in for a NULL, so that the loop has few branches.
+    #[inline]
+    fn apply<T: ArrowPrimitiveType>(
+        self,
+        operands: [&ArrayRef; 2],
+        result: &DataType,
+        failures: &mut Failures,
+        compute: impl Fn(T::Native, T::Native) -> Option<T::Native>,
+    ) -> PrimitiveArray<T> {
+        let [a, b] = operands.map(|operand| operand.as_primitive::<T>());
         let divides = matches!(self, Divide | Remainder | Modulo | WholeDivide);
-        if is_zero && divides { Err("division by zero".into()) } else { Ok(()) }
+        let (nulls, mut own) = (NullBuffer::union(a.nulls(), b.nulls()), Failures::default());
+        let pairs = a.values().iter().zip(b.values()).enumerate();
+        let values = Vec::from_iter(pairs.map(|(row, (a, b))| {
+            let is_by_zero = divides && b.is_zero();
+            let value = if is_by_zero { None } else { compute(*a, *b) };
+            if value.is_none() && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                own.push(
+                    row,
+                    if is_by_zero { "division by zero".into() } else { overflow(result) },
+                );
+            }
+            value.unwrap_or_default()
+        }));
+        let failed = (!own.is_empty()).then(|| own.survivors(values.len()).values().clone().into());
+        failures.absorb(own, |row| row);
+        PrimitiveArray::new(values.into(), NullBuffer::union(nulls.as_ref(), failed.as_ref()))
     }
 }
 
@@ -192,11 +210,4 @@ pub(super) fn narrow(exact: ArrayRef, to: &DataType, failures: &mut Failures) ->
 
 pub(super) fn overflow(of: &DataType) -> String {
     format!("arithmetic overflow: the result is out of range for {}", types::name(of))
-}
-
-fn pairs<'a, T: ArrowPrimitiveType>(
-    a: &'a dyn Array,
-    b: &'a dyn Array,
-) -> impl Iterator<Item = Option<(T::Native, T::Native)>> {
-    a.as_primitive::<T>().iter().zip(b.as_primitive::<T>()).map(|(a, b)| a.zip(b))
 }

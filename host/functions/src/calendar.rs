@@ -24,27 +24,43 @@ pub(super) const MONTHS: [&str; 12] = [
 pub(super) const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
-/// The calendar repeats after 400 years, which lets chrono answer for days beyond its range.
+/// The calendar repeats after 400 years.
 const DAYS_PER_ERA: i64 = 146_097;
+/// From 1 March of the year 0 to the first of 1970. Years that begin in March have their leap day last,
+/// and their months have 153 days for each five.
+const DAYS_TO_1970: i64 = 719_468;
 
 /// The year, month and day that is `days` after the first of 1970.
+#[inline]
 pub(super) fn date(days: i64) -> [i64; 3] {
-    let within = within_era(days);
-    let year = i64::from(within.year()) + days.div_euclid(DAYS_PER_ERA) * 400;
-    [year, within.month().into(), within.day().into()]
+    let (era, of_era) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA));
+    let quarter_days = 4 * (of_era + DAYS_TO_1970) as u32 + 3;
+    let (century, of_century) = (quarter_days / 146_097, quarter_days % 146_097 | 3);
+    let (year, of_year) = (100 * century + of_century / 1461, of_century % 1461 / 4);
+    let from_march = (5 * of_year + 2) / 153;
+    let (month, day) = ((from_march + 2) % 12 + 1, of_year - (153 * from_march + 2) / 5 + 1);
+    [400 * era + i64::from(year) + i64::from(month < 3), month.into(), day.into()]
 }
 
-/// The day of the same name in the 400 years from 1970.
+/// The day of the same name in the 400 years from 1970, for which chrono can answer.
 pub(super) fn within_era(days: i64) -> NaiveDate {
     NaiveDate::default() + Days::new(days.rem_euclid(DAYS_PER_ERA) as u64)
 }
 
 /// The days from the first of 1970 to a date, if there is such a date.
+#[inline]
 pub(super) fn days(year: i64, month: i64, day: i64) -> Option<i64> {
-    let (month, day) = (month.try_into().ok()?, day.try_into().ok()?);
-    let within = NaiveDate::from_ymd_opt(year.rem_euclid(400) as i32, month, day)?;
+    let last = match month {
+        2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
+        4 | 6 | 9 | 11 => 30,
+        1..=12 => 31,
+        _ => return None,
+    };
+    let year = year.checked_sub((month < 3).into()).filter(|_| (1..=last).contains(&day))?;
+    let (years, from_march) = (year.rem_euclid(400) as u32, (month as u32 + 9) % 12);
+    let of_era = 365 * years + years / 4 - years / 100 + (153 * from_march + 2) / 5;
     let eras = year.div_euclid(400).checked_mul(DAYS_PER_ERA)?;
-    eras.checked_add((within - NaiveDate::default()).num_days())
+    eras.checked_add(i64::from(of_era) + day - 1 - DAYS_TO_1970)
 }
 
 /// The same day `months` later, or the last of that month if it is shorter.
@@ -70,6 +86,7 @@ pub(super) fn weekday(days: i64) -> i64 {
 }
 
 /// The timestamp of an hour, minute, second and microsecond on a day.
+#[inline]
 pub(super) fn timestamp(days: i64, [hour, minute, second, micros]: [i64; 4]) -> Option<i64> {
     let of_day = ((hour * 60 + minute) * 60 + second) * MICROS_PER_SECOND + micros;
     days.checked_mul(MICROS_PER_DAY)?.checked_add(of_day)
@@ -83,8 +100,7 @@ pub(super) fn time(micros: i64) -> [i64; 4] {
 
 /// Reads `2024`, `2024-2` or `2024-02-29`. A time may follow a whole date, and is ignored.
 pub(super) fn parse_date(text: &str) -> Option<i32> {
-    let date = Scanner(text).date()?;
-    i32::try_from((date - NaiveDate::default()).num_days()).ok()
+    Scanner(text).date()?.try_into().ok()
 }
 
 /// The instant that [`parse_clock`] reads. Without a zone it is in UTC.
@@ -97,23 +113,15 @@ pub(super) fn parse_timestamp(text: &str) -> Option<i64> {
 #[inline(always)]
 pub(super) fn parse_clock(text: &str) -> Option<(i64, Option<Zone>)> {
     let mut scanner = Scanner(text);
-    let date = scanner.date()?;
-    let (mut parts, mut micros) = ([0; 3], 0);
-    if scanner.skip(b' ') || scanner.skip(b'T') {
-        for (index, part) in parts.iter_mut().enumerate() {
-            if index == 0 || scanner.skip(b':') {
-                *part = scanner.number(1, 2)?;
-            } else if !scanner.0.is_empty() {
-                return None;
-            }
-        }
-        if scanner.skip(b'.') {
-            let digits = scanner.digits().bytes().chain(std::iter::repeat(b'0')).take(6);
-            micros = digits.fold(0, |micros, digit| micros * 10 + u32::from(digit - b'0'));
-        }
+    let ((date, parts), mut micros) = (scanner.usual_clock().or_else(|| scanner.clock())?, 0);
+    if scanner.skip(b'.') {
+        let digits = scanner.digits().as_bytes();
+        let digit = |at: usize| digits.get(at).map_or(0, |digit| u32::from(digit - b'0'));
+        micros = (0..6).fold(0, |micros, at| micros * 10 + digit(at));
     }
-    let local =
-        date.and_hms_micro_opt(parts[0], parts[1], parts[2], micros)?.and_utc().timestamp_micros();
+    let [hour, minute, second] = parts.map(i64::from);
+    let is_time = hour < 24 && minute < 60 && second < 60;
+    let local = timestamp(date, [hour, minute, second, micros.into()]).filter(|_| is_time)?;
     let zone = match scanner.0 {
         "" => None,
         "Z" => Some(Zone::UTC),
@@ -126,9 +134,46 @@ pub(super) fn parse_clock(text: &str) -> Option<(i64, Option<Zone>)> {
 pub(super) struct Scanner<'a>(pub &'a str);
 
 impl<'a> Scanner<'a> {
+    /// Most are written as `2024-02-29 13:45:30`, which takes no branch for each digit.
+    #[inline(always)]
+    fn usual_clock(&mut self) -> Option<(i64, [u32; 3])> {
+        let (text, rest) = self.0.split_at_checked(19)?;
+        let bytes: &[u8; 19] = text.as_bytes().try_into().ok()?;
+        let mut largest = 0;
+        let mut pair = |at: usize| {
+            let (tens, ones) = (bytes[at].wrapping_sub(b'0'), bytes[at + 1].wrapping_sub(b'0'));
+            largest = largest.max(tens).max(ones);
+            u32::from(tens) * 10 + u32::from(ones)
+        };
+        let (year, month, day) = (pair(0) * 100 + pair(2), pair(5), pair(8));
+        let time = [pair(11), pair(14), pair(17)];
+        let marks = (bytes[4], bytes[7], bytes[10], bytes[13], bytes[16]);
+        let is_usual = largest < 10
+            && matches!(marks, (b'-', b'-', b' ' | b'T', b':', b':'))
+            && !rest.as_bytes().first().is_some_and(u8::is_ascii_digit);
+        let date = days(year.into(), month.into(), day.into()).filter(|_| is_usual)?;
+        self.0 = rest;
+        Some((date, time))
+    }
+
+    /// A date, and as much of an hour, a minute and a second as there is.
+    fn clock(&mut self) -> Option<(i64, [u32; 3])> {
+        let (date, mut parts) = (self.date()?, [0; 3]);
+        if self.skip(b' ') || self.skip(b'T') {
+            for (index, part) in parts.iter_mut().enumerate() {
+                if index == 0 || self.skip(b':') {
+                    *part = self.number(1, 2)?;
+                } else if !self.0.is_empty() {
+                    return None;
+                }
+            }
+        }
+        Some((date, parts))
+    }
+
     /// Stops before a space or a `T`, or at the end.
     #[inline(always)]
-    fn date(&mut self) -> Option<NaiveDate> {
+    fn date(&mut self) -> Option<i64> {
         let sign = if !self.skip(b'+') && self.skip(b'-') { -1 } else { 1 };
         let year = sign * self.number(4, 7)? as i32;
         let mut parts = [1; 2];
@@ -138,7 +183,8 @@ impl<'a> Scanner<'a> {
             }
         }
         let ended = self.0.is_empty() || self.0.starts_with([' ', 'T']);
-        if ended { NaiveDate::from_ymd_opt(year, parts[0], parts[1]) } else { None }
+        let date = NaiveDate::from_ymd_opt(year, parts[0], parts[1]).filter(|_| ended)?;
+        Some(date.to_epoch_days().into())
     }
 
     #[inline(always)]
@@ -168,5 +214,39 @@ impl<'a> Scanner<'a> {
         }
         self.0 = &self.0[count..];
         (count >= fewest).then_some(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn days_are_counted_as_chrono_counts_them() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        let far = (0..10_000).map(|_| random.i32(-90_000_000..90_000_000));
+        for count in (-1000..147_000).chain(far) {
+            let theirs = NaiveDate::from_epoch_days(count).unwrap();
+            let [year, month, day] = date(count.into());
+            assert_eq!(
+                NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32),
+                Some(theirs)
+            );
+            assert_eq!(days(year, month, day), Some(count.into()));
+            assert_eq!(days(year, month, day + 1).is_none(), theirs.succ_opt().unwrap().day() == 1);
+        }
+    }
+
+    #[test]
+    fn the_usual_form_of_a_timestamp_is_read_as_any_other() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut text = *b"2024-02-29 13:45:30.25";
+            (0..2).for_each(|_| text[random.usize(..22)] = b"0129-: T."[random.usize(..9)]);
+            let [mut usual, mut any] = [(); 2].map(|()| Scanner(str::from_utf8(&text).unwrap()));
+            if let Some(clock) = usual.usual_clock() {
+                assert_eq!((any.clock(), any.0), (Some(clock), usual.0));
+            }
+        }
     }
 }

@@ -7,6 +7,17 @@ use arrow::array::{ArrayRef, Decimal128Array};
 use arrow::datatypes::{DataType, i256};
 
 const MAX_DIGITS: i32 = 38;
+/// Any number of so many digits fits 64 bits, in which most of the work is done.
+const SMALL_DIGITS: i32 = 18;
+
+const POWERS: [i128; MAX_DIGITS as usize + 1] = {
+    let (mut powers, mut at) = ([1; _], 1);
+    while at < powers.len() {
+        powers[at] = 10 * powers[at - 1];
+        at += 1;
+    }
+    powers
+};
 
 /// The precision and scale of a DECIMAL.
 #[derive(Debug, Clone, Copy)]
@@ -67,9 +78,10 @@ impl Digits {
     }
 
     /// `value`, which has `scale`, in this type. `None` if it is too large.
+    #[inline(always)]
     pub fn hold(self, value: i256, scale: i32) -> Option<i128> {
-        let value = shift(value, self.scale - scale)?;
-        (value.checked_abs()? < power(self.precision)?).then(|| value.as_i128())
+        let value = shift(value, self.scale - scale)?.to_i128()?;
+        (value.checked_abs()? < *POWERS.get(self.precision as usize)?).then_some(value)
     }
 
     /// `a / b` in this type, where `scale` is the scale of `a` less that of `b`.
@@ -80,17 +92,32 @@ impl Digits {
     }
 }
 
-pub(super) fn power(exponent: i32) -> Option<i256> {
-    static POWERS: LazyLock<Vec<i256>> = LazyLock::new(|| {
+#[inline]
+fn small(value: i256) -> Option<i64> {
+    value.to_i128()?.try_into().ok().filter(|it| *it > i64::MIN)
+}
+
+fn power(exponent: i32) -> Option<i256> {
+    static ALL: LazyLock<Vec<i256>> = LazyLock::new(|| {
         std::iter::successors(Some(i256::ONE), |power| power.checked_mul(10.into())).collect()
     });
-    POWERS.get(usize::try_from(exponent).ok()?).copied()
+    ALL.get(usize::try_from(exponent).ok()?).copied()
+}
+
+#[inline(always)]
+pub(super) fn product(a: i256, b: i256) -> i256 {
+    let small = small(a).zip(small(b)).map(|(a, b)| i128::from(a) * i128::from(b));
+    small.map_or_else(|| a * b, i256::from_i128)
 }
 
 /// `value` times ten to the power `places`, with halves rounded away from zero.
+#[inline(always)]
 pub(super) fn shift(value: i256, places: i32) -> Option<i256> {
     match places {
         _ if places == 0 || value == i256::ZERO => Some(value),
+        1..=SMALL_DIGITS if let Some(value) = small(value) => {
+            Some(i256::from_i128(i128::from(value) * POWERS[places as usize]))
+        }
         1.. => value.checked_mul(power(places)?),
         _ => Some(Rounding::HalfUp.cut(value, -places)),
     }
@@ -114,7 +141,11 @@ impl Rounding {
 
     /// `a / b`, where `b` is not zero.
     pub fn divide(self, a: i256, b: i256) -> i256 {
-        let (quotient, remainder, sign) = (a / b, (a % b).wrapping_abs(), a.signum() * b.signum());
+        let (quotient, remainder) = match small(a).zip(small(b)) {
+            Some((a, b)) => (i256::from(a / b), i256::from((a % b).abs())),
+            None => (a / b, (a % b).wrapping_abs()),
+        };
+        let sign = if a.is_negative() == b.is_negative() { i256::ONE } else { i256::MINUS_ONE };
         let to_half = remainder.cmp(&(b.wrapping_abs() - remainder));
         let goes_out = match self {
             _ if remainder == i256::ZERO => false,
@@ -128,17 +159,22 @@ impl Rounding {
 }
 
 /// Reads a number such as `-12.50` or `1e3` as an integer and its scale.
-pub(super) fn parse(text: &str) -> Option<(i256, i32)> {
-    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+pub(super) fn parse<'a>(text: &'a str) -> Option<(i256, i32)> {
+    let cut = |text: &'a str, is_mark: fn(u8) -> bool| {
+        text.bytes().position(is_mark).map(|at| (&text[..at], &text[at + 1..]))
+    };
+    let (number, exponent) = cut(text, |it| it | 0x20 == b'e').unwrap_or((text, "0"));
     let unsigned = number.strip_prefix(['+', '-']).unwrap_or(number);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let digits = || whole.bytes().chain(fraction.bytes());
-    if digits().next().is_none() || !digits().all(|digit| digit.is_ascii_digit()) {
+    let (whole, fraction) = cut(unsigned, |it| it == b'.').unwrap_or((unsigned, ""));
+    let mut digits = whole.bytes().chain(fraction.bytes());
+    if whole.len() + fraction.len() == 0 || !digits.clone().all(|digit| digit.is_ascii_digit()) {
         return None;
     }
     let mut scale = fraction.len() as i64 - i64::from(exponent.parse::<i32>().ok()?);
-    let (mut value, full) = (i256::ZERO, power(70)?);
-    for digit in digits() {
+    let first = digits.by_ref().take(SMALL_DIGITS as usize);
+    let first = first.fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
+    let (mut value, full) = (i256::from(first), power(70)?);
+    for digit in digits {
         // Digits this far down cannot change how a DECIMAL's 38 are rounded.
         if value < full {
             value = value * i256::from(10) + i256::from(i32::from(digit - b'0'));

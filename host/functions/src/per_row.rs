@@ -4,7 +4,7 @@
 //! arguments as Spark would, and gives NULL without a call if one is NULL. It may return a value,
 //! an `Option` for NULL, or a `Result` whose error fails the row.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{
     Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, DurationMicrosecondArray,
@@ -13,7 +13,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use wasmhost_core::memory::admit;
-use wasmhost_core::{Error, Failures, Result, types};
+use wasmhost_core::{Error, Failures, Result, lock, types};
 
 use crate::calendar_interval::{CALENDAR, CalendarInterval};
 use crate::coercion::coerce;
@@ -51,7 +51,7 @@ pub(super) fn room_for(bytes: usize) -> Fallible<()> {
 
 /// A constant.
 pub(super) fn constant<T: Value>(value: T) -> Expr {
-    Expr::constant(T::column(vec![Some(value)]))
+    Expr::constant(T::column([Some(value)].into_iter()))
 }
 
 /// The argument that a call has left out.
@@ -74,9 +74,11 @@ pub(super) trait Parameter: 'static {
     type Value<'a>;
     type Column: Array + 'static;
     /// What it keeps from row to row.
-    type Memory: Default + Clone + Send + Sync + 'static;
+    type Memory: Default + Send + 'static;
 
     fn accept(argument: Expr, memory: &mut Self::Memory) -> Bound;
+    /// Lets go of what is not worth keeping for the next frame.
+    fn rest(_memory: &mut Self::Memory) {}
     /// `None` if the closure is not to be called.
     fn read<'a>(
         column: &'a Self::Column,
@@ -87,7 +89,7 @@ pub(super) trait Parameter: 'static {
 
 /// What a closure can give.
 pub(super) trait Value: Sized + 'static {
-    fn column(values: Vec<Option<Self>>) -> ArrayRef;
+    fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef;
     /// How many bytes it takes, if that varies.
     fn size(&self) -> usize {
         0
@@ -136,6 +138,10 @@ impl<P: Parameter> Parameter for Option<P> {
         P::accept(argument, memory)
     }
 
+    fn rest(memory: &mut P::Memory) {
+        P::rest(memory);
+    }
+
     fn read<'a>(
         column: &'a P::Column,
         row: usize,
@@ -157,14 +163,18 @@ const MAX_REMEMBERED: usize = 256;
 impl<T: Compiled> Parameter for &'static T {
     type Value<'a> = &'a T;
     type Column = StringArray;
-    type Memory = Vec<(String, Arc<T>)>;
+    type Memory = Vec<(String, T)>;
 
     fn accept(argument: Expr, memory: &mut Self::Memory) -> Bound {
         let argument = coerce(argument, &DataType::Utf8)?;
         if let Some(text) = constant_text(&argument) {
-            memory.push((text.into(), T::compile(text).map_err(Unfit::Because)?.into()));
+            memory.push((text.into(), T::compile(text).map_err(Unfit::Because)?));
         }
         Ok(argument)
+    }
+
+    fn rest(memory: &mut Self::Memory) {
+        memory.truncate(1);
     }
 
     fn read<'a>(
@@ -180,16 +190,16 @@ impl<T: Compiled> Parameter for &'static T {
             return Ok(Some(&memory[known].1));
         }
         memory.truncate(MAX_REMEMBERED - 1);
-        memory.push((text.into(), T::compile(text)?.into()));
-        Ok(memory.last().map(|(_, compiled)| &**compiled))
+        memory.push((text.into(), T::compile(text)?));
+        Ok(memory.last().map(|(_, compiled)| compiled))
     }
 }
 
 macro_rules! values {
     ($($type:ty => $column:ty, $unwrap:expr $(, $size:expr)?;)*) => {$(
         impl Value for $type {
-            fn column(values: Vec<Option<Self>>) -> ArrayRef {
-                Arc::new(values.into_iter().map(|value| value.map($unwrap)).collect::<$column>())
+            fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
+                Arc::new(values.map(|value| value.map($unwrap)).collect::<$column>())
             }
             $(fn size(&self) -> usize { $size(self) })?
         }
@@ -211,16 +221,16 @@ values! {
 }
 
 impl Value for Timestamp {
-    fn column(values: Vec<Option<Self>>) -> ArrayRef {
-        let micros = values.into_iter().map(|value| value.map(|Self(micros)| micros));
+    fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
+        let micros = values.map(|value| value.map(|Self(micros)| micros));
         Arc::new(TimestampMicrosecondArray::from_iter(micros).with_data_type(types::timestamp()))
     }
 }
 
 impl Value for Vec<String> {
-    fn column(values: Vec<Option<Self>>) -> ArrayRef {
+    fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
         let mut lists = ListBuilder::new(StringBuilder::new());
-        lists.extend(values.into_iter().map(|texts| Some(texts?.into_iter().map(Some))));
+        lists.extend(values.map(|texts| Some(texts?.into_iter().map(Some))));
         make_array(lists.finish().into())
     }
 
@@ -262,17 +272,24 @@ pub(super) fn collect<T: Value>(
     failures: &mut Failures,
     compute: &mut dyn FnMut(usize) -> Fallible<Option<T>>,
 ) -> Result<ArrayRef> {
-    let (mut values, mut bytes) = (Vec::with_capacity(rows), 0);
-    for row in 0..rows {
+    let (mut bytes, mut excess) = (0, None);
+    // Each value goes straight into the column, so the next one can reuse its memory.
+    let column = T::column((0..rows).map(|row| {
+        if excess.is_some() {
+            return None;
+        }
         let value = compute(row).map_err(|reason| failures.push(row, reason)).unwrap_or_default();
         bytes += value.as_ref().map_or(0, T::size);
-        admit(bytes)?;
-        if row % 64 == 63 {
-            TimeLimit::check()?;
+        let in_time = || if row % 64 == 63 { TimeLimit::check() } else { Ok(()) };
+        match admit(bytes).and_then(|()| in_time()) {
+            Ok(()) => value,
+            Err(error) => {
+                excess = Some(error);
+                None
+            }
         }
-        values.push(value);
-    }
-    Ok(T::column(values))
+    }));
+    excess.map_or(Ok(column), Err)
 }
 
 /// An argument as its own kind of array, and by what to multiply a row to find its value.
@@ -300,17 +317,23 @@ macro_rules! row_function {
                 let [$($argument),*] = exactly(arguments)?;
                 $(let mut $memory = $P::Memory::default();)*
                 let inputs = vec![$($P::accept($argument, &mut $memory)?),*];
-                let data_type = R::Value::column(Vec::new()).data_type().clone();
+                let data_type = R::Value::column(std::iter::empty()).data_type().clone();
+                // Workers that shared a compiled pattern would take turns at its scratch space.
+                let memories = Mutex::new(vec![($($memory,)*)]);
                 Ok(Expr::call(inputs, data_type, move |inputs, failures| {
                     let mut given = inputs.values().iter();
-                    $(let ($argument, mut $memory) = (typed(given.next())?, $memory.clone());)*
-                    collect(inputs.rows, failures, &mut |row| {
+                    $(let $argument = typed(given.next())?;)*
+                    let ($(mut $memory,)*) = lock(&memories).pop().unwrap_or_default();
+                    let column = collect(inputs.rows, failures, &mut |row| {
                         $(let Some($argument) = $P::read($argument.0, row * $argument.1, &mut $memory)?
                         else {
                             return Ok(None);
                         };)*
                         call::<R, $($P::Value<'_>),*>(&self, ($($argument,)*)).settle()
-                    })
+                    });
+                    $($P::rest(&mut $memory);)*
+                    lock(&memories).push(($($memory,)*));
+                    column
                 }))
             }
         }

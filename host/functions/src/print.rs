@@ -178,7 +178,11 @@ pub(super) fn decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
     }
 }
 
-pub(super) fn padded(value: impl itoa::Integer, width: usize, out: &mut Vec<u8>) {
+#[inline]
+pub(super) fn padded(value: impl itoa::Integer + TryInto<u8>, width: usize, out: &mut Vec<u8>) {
+    if let (Ok(small @ ..100), 2) = (value.try_into(), width) {
+        return out.extend_from_slice(&[b'0' + small / 10, b'0' + small % 10]);
+    }
     let mut digits = itoa::Buffer::new();
     let digits = digits.format(value);
     out.resize(out.len() + width.saturating_sub(digits.len()), b'0');

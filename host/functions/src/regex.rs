@@ -15,7 +15,14 @@ const DEEPEST_CLASS: usize = 32;
 
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
-pub(super) struct Regex(fancy_regex::Regex);
+pub(super) struct Regex {
+    general: fancy_regex::Regex,
+    /// For a text with no line end at its end, if the pattern has `$`. That is then no look-ahead, so
+    /// the search need not backtrack.
+    unended: Option<fancy_regex::Regex>,
+    /// The one text that it matches, as most patterns of `split` do.
+    literal: Option<String>,
+}
 
 impl Compiled for Regex {
     fn compile(pattern: &str) -> Fallible<Self> {
@@ -26,27 +33,50 @@ impl Compiled for Regex {
         }
         let rewritten =
             Rewriter { rest: pattern, flags: Flags::default() }.whole().map_err(refuse)?;
-        let built = RegexBuilder::new(&rewritten).backtrack_limit(MAX_BACKTRACKS).build();
-        built.map(Self).map_err(|error| match error {
-            // Its place is one in the rewritten pattern.
-            fancy_regex::Error::ParseError(_, cause) => refuse(cause.to_string()),
-            other => refuse(other.to_string()),
+        let build = |pattern: &str| {
+            let built = RegexBuilder::new(pattern).backtrack_limit(MAX_BACKTRACKS).build();
+            built.map_err(|error| match error {
+                // Its place is one in the rewritten pattern.
+                fancy_regex::Error::ParseError(_, cause) => refuse(cause.to_string()),
+                other => refuse(other.to_string()),
+            })
+        };
+        let unended = Some(rewritten.replace(&end_of_text(), r"\z")).filter(|it| *it != rewritten);
+        Ok(Self {
+            general: build(&rewritten)?,
+            unended: unended.and_then(|it| build(&it).ok()),
+            literal: literal(pattern),
         })
     }
 }
 
 impl Regex {
     pub fn search<'a>(&'a self, text: &'a str) -> Search<'a> {
-        Search::new(&self.0, text)
+        let ends_line = || text.ends_with(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']);
+        let regex = self.unended.as_ref().filter(|_| !ends_line()).unwrap_or(&self.general);
+        Search::new(regex, self.literal.as_deref(), text)
     }
 
     pub fn has_group(&self, name: &str) -> bool {
-        self.0.capture_names().any(|known| known == Some(name))
+        self.general.capture_names().any(|known| known == Some(name))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.as_str().is_empty()
+        self.general.as_str().is_empty()
     }
+}
+
+/// What `pattern` matches, if that is one text which is not empty.
+fn literal(pattern: &str) -> Option<String> {
+    let (mut rest, mut text) = (pattern.chars(), String::new());
+    while let Some(c) = rest.next() {
+        text.push(match c {
+            '\\' => rest.next().filter(char::is_ascii_punctuation)?,
+            '.' | '^' | '$' | '|' | '*' | '+' | '?' | '(' | ')' | '[' | '{' => return None,
+            _ => c,
+        });
+    }
+    Some(text).filter(|text| !text.is_empty())
 }
 
 #[derive(Default, Clone, Copy)]

@@ -12,9 +12,12 @@ use wasmhost_core::Error;
 
 use crate::expr::TimeLimit;
 use crate::per_row::Fallible;
+use crate::scalars::strings;
 
 pub(super) struct Search<'a> {
     regex: &'a fancy_regex::Regex,
+    /// All that it matches, if that is one text.
+    literal: Option<&'a str>,
     haystack: Haystack<'a>,
     _limit: TimeLimit,
 }
@@ -22,22 +25,41 @@ pub(super) struct Search<'a> {
 pub(super) type Match<'t> = Captures<'t, Haystack<'t>>;
 
 impl<'a> Search<'a> {
-    pub fn new(regex: &'a fancy_regex::Regex, text: &'a str) -> Self {
-        Self { regex, haystack: Haystack(text), _limit: TimeLimit::start(text.len(), 0) }
+    pub fn new(regex: &'a fancy_regex::Regex, literal: Option<&'a str>, text: &'a str) -> Self {
+        Self { regex, literal, haystack: Haystack(text), _limit: TimeLimit::start(text.len(), 0) }
     }
 
     pub fn is_match(&self) -> Fallible<bool> {
         within_limits(|| self.regex.is_match(&self.haystack))
     }
 
-    /// As in Java, an empty match may come right after another.
     pub fn matches(&self) -> impl Iterator<Item = Fallible<Match<'_>>> {
+        self.each(|start| self.regex.captures_from_pos(&self.haystack, start), span)
+    }
+
+    /// Where the matches are, which is far quicker to find than their groups.
+    pub fn spans(&self) -> impl Iterator<Item = Fallible<Range<usize>>> {
+        let find = |start| match self.literal {
+            Some(part) => {
+                let found = strings::find(&self.haystack.0[start..], part);
+                Ok(found.map(|at| start + at..start + at + part.len()))
+            }
+            None => Ok(self.regex.find_from_pos(&self.haystack, start)?.map(|it| it.range)),
+        };
+        self.each(find, Range::clone)
+    }
+
+    /// As in Java, an empty match may come right after another.
+    fn each<T>(
+        &self,
+        find: impl Fn(usize) -> fancy_regex::Result<Option<T>>,
+        span: impl Fn(&T) -> Range<usize>,
+    ) -> impl Iterator<Item = Fallible<T>> {
         let (mut from, text) = (Some(0), self.haystack.0);
         std::iter::from_fn(move || {
             let start = from.take()?;
-            let found = within_limits(|| self.regex.captures_from_pos(&self.haystack, start))
-                .transpose()?;
-            from = found.as_ref().ok().map(span).and_then(|span| match span.is_empty() {
+            let found = within_limits(|| find(start)).transpose()?;
+            from = found.as_ref().ok().map(&span).and_then(|span| match span.is_empty() {
                 true => Some(span.end + text[span.end..].chars().next()?.len_utf8()),
                 false => Some(span.end),
             });

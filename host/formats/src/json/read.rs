@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use wasmhost_core::declaration::{Declaration, OptionReader, RESCUED_COLUMN, UnreadFields, flag};
 use wasmhost_core::lists::{Lists, entries, owner_of};
-use wasmhost_core::{Diagnostic, Failures, Result, types};
+use wasmhost_core::{Diagnostic, Failures, Result, texts, types};
 use wasmhost_functions::cast::cast;
 
 use super::members::{Entries, Keys, Object, unless_null};
@@ -250,8 +250,14 @@ impl Parser {
     ) -> Result<ArrayRef> {
         let can_be_empty = matches!(to, DataType::Utf8 | DataType::Binary);
         let present = values.map(|value| value.filter(|value| can_be_empty || *value != r#""""#));
-        let texts: StringArray = failures.map(present, |value| text(value, to));
-        typed(texts, to, &self.times, failures)
+        let mut texts =
+            texts::Texts::with_capacity(present.size_hint().0, 8 * present.size_hint().0);
+        for (row, value) in present.enumerate() {
+            let value =
+                value.and_then(|it| text(it, to).map_err(|why| failures.push(row, why)).ok());
+            texts.push(value.as_deref());
+        }
+        typed(texts.finish()?, to, &self.times, failures)
     }
 
     /// As in Spark, a whole number counts seconds since 1970.
@@ -262,6 +268,9 @@ impl Parser {
         failures: &mut Failures,
     ) -> Result<ArrayRef> {
         let numbers = values.iter().map(|value| value.filter(|it| it.parse::<i64>().is_ok()));
+        if numbers.clone().all(|it| it.is_none()) {
+            return self.plain(values.iter().copied(), to, failures);
+        }
         let is_number: BooleanArray = numbers.clone().map(|it| Some(it.is_some())).collect();
         let counted: TimestampMicrosecondArray =
             failures.map(numbers, |it| Epoch::SECONDS.read(it));

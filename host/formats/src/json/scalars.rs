@@ -16,7 +16,9 @@ const MAX_EXPONENT: usize = 40;
 #[inline]
 pub fn text<'a>(value: &'a str, to: &DataType) -> Result<Cow<'a, str>, String> {
     match value.strip_prefix('"').and_then(|value| value.strip_suffix('"')) {
-        Some(content) if !content.contains('\\') => Ok(content.into()),
+        Some(content) if !content.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
+            Ok(content.into())
+        }
         Some(_) => {
             let content = serde_json::Deserializer::from_str(value).deserialize_bytes(Content);
             content.map(Cow::Owned).map_err(|cause| explain(&cause))

@@ -144,5 +144,5 @@ fn doubles(blob: &[u8]) -> impl Iterator<Item = f64> {
 }
 
 fn from_doubles(values: impl IntoIterator<Item = f64>) -> Vec<u8> {
-    values.into_iter().flat_map(f64::to_le_bytes).collect()
+    Vec::from_iter(values.into_iter().map(f64::to_le_bytes)).into_flattened()
 }

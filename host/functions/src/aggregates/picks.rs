@@ -101,7 +101,7 @@ fn collect(
 ) -> Bound {
     let of = value.data_type.clone();
     let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
-        let mut blob = Vec::new();
+        let mut blob = Vec::with_capacity(size_of::<u32>() + prefix.len() + value.len());
         push_item(&mut blob, &[prefix, value].concat());
         blob
     })?;

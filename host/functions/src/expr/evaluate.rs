@@ -8,7 +8,7 @@ use arrow::array::{
     TimestampMicrosecondArray, UInt32Array, new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::{interleave, nullif, take};
+use arrow::compute::{interleave, is_not_null, nullif, take};
 use wasmhost_core::memory::{MAX_RECORD_BYTES, admit, size_in_bytes};
 use wasmhost_core::{Error, Failures, Result, types};
 
@@ -216,10 +216,7 @@ impl Evaluation<'_> {
             && (matches!(value.node, Node::Column(_)) || value.as_constant().is_some())
             && otherwise.as_constant().is_some_and(|it| it.is_null(0))
         {
-            let holds = self.array(condition, wanted)?;
-            let holds = holds.as_boolean();
-            let passes =
-                holds.nulls().map_or(holds.values().clone(), |it| it.inner() & holds.values());
+            let passes = truths(&self.array(condition, wanted)?);
             let value = self.array(value, wanted)?;
             return Ok(nullif(&value, &BooleanArray::from(!&passes))?);
         }
@@ -228,10 +225,9 @@ impl Evaluation<'_> {
             let (places, result) = match branch {
                 [condition, result] => {
                     let holds = self.some(condition, wanted, &choice.open)?;
-                    let holds = holds.as_boolean();
-                    (choice.close(|at| holds.is_valid(at) && holds.value(at)), result)
+                    (choice.close(&truths(&holds)), result)
                 }
-                _ => (choice.close(|_| true), &branch[0]),
+                _ => (std::mem::take(&mut choice.open), &branch[0]),
             };
             let values = self.some(result, wanted, &places)?;
             choice.offer(values, &places);
@@ -244,8 +240,7 @@ impl Evaluation<'_> {
         for input in inputs {
             let places = choice.open.clone();
             let values = self.some(input, wanted, &places)?;
-            let nulls = values.logical_nulls();
-            choice.close(|at| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at)));
+            choice.close(is_not_null(&values)?.values());
             choice.offer(values, &places);
         }
         choice.merge()
@@ -287,6 +282,12 @@ impl Evaluation<'_> {
     }
 }
 
+/// Where a condition is true, and so neither false nor NULL.
+fn truths(holds: &ArrayRef) -> BooleanBuffer {
+    let values = holds.as_boolean().values();
+    holds.nulls().map_or(values.clone(), |nulls| nulls.inner() & values)
+}
+
 /// Whether a condition cannot fail, and costs less for all rows than picking some would.
 fn is_free(expr: &Expr) -> bool {
     let is_at_hand = |it: &Expr| {
@@ -312,10 +313,16 @@ impl Choice {
         Self { open: (0..rows).collect(), branches: Vec::new(), picks: vec![(0, 0); rows] }
     }
 
-    /// Settles and returns the open places whose rank among the open ones passes `test`.
-    fn close(&mut self, test: impl Fn(usize) -> bool) -> Vec<usize> {
-        let mut ranks = 0..;
-        self.open.extract_if(.., |_| ranks.next().is_some_and(&test)).collect()
+    /// Settles and returns those of the open places that are `taken`, which has a bit for each.
+    fn close(&mut self, taken: &BooleanBuffer) -> Vec<usize> {
+        let those = |bits: &BooleanBuffer| {
+            let mut places = Vec::with_capacity(bits.count_set_bits());
+            bits.set_indices().for_each(|at| places.push(self.open[at]));
+            places
+        };
+        let closed;
+        (closed, self.open) = (those(taken), those(&!taken));
+        closed
     }
 
     /// Gives `places` these values, in place of any that they had.

@@ -23,6 +23,14 @@ pub type Slot = usize;
 pub struct Frame {
     columns: BTreeMap<Slot, ArrayRef>,
     records: UInt32Array,
+    /// Those of its columns. Each step asks, and a job may have a step for each of thousands.
+    bytes: usize,
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        Self::of([], Vec::new())
+    }
 }
 
 impl Frame {
@@ -38,19 +46,23 @@ impl Frame {
 
     /// A frame of `columns`, whose row `n` came from the record `records[n]`.
     pub fn of(columns: impl IntoIterator<Item = (Slot, ArrayRef)>, records: Vec<u32>) -> Self {
-        Self { columns: columns.into_iter().collect(), records: records.into() }
+        Self::measured(columns.into_iter().collect(), records.into())
+    }
+
+    fn measured(columns: BTreeMap<Slot, ArrayRef>, records: UInt32Array) -> Self {
+        Self { bytes: columns.values().map(|column| size_in_bytes(column)).sum(), columns, records }
     }
 
     /// With its first columns moved to `slots`.
     pub fn placed(&self, slots: &[Slot]) -> Self {
         let columns = slots.iter().copied().zip(self.columns.values().cloned()).collect();
-        Self { columns, records: self.records.clone() }
+        Self::measured(columns, self.records.clone())
     }
 
     /// The columns in `slots` of the rows of all `parts`, in the order of their records.
     pub fn merged(parts: &[Self], slots: &[Slot]) -> Result<Self> {
         if parts.is_empty() {
-            return Ok(Self::of([], Vec::new()));
+            return Ok(Self::default());
         }
         let rows = parts
             .iter()
@@ -69,7 +81,7 @@ impl Frame {
 
     /// The same columns, with `records[n]` as the record of row `n`.
     pub fn of_records(&self, records: Vec<u32>) -> Self {
-        Self::of(self.columns.clone(), records)
+        Self { columns: self.columns.clone(), records: records.into(), bytes: self.bytes }
     }
 
     /// The values of a row, for a message.
@@ -104,13 +116,26 @@ impl Frame {
 
     /// Puts `column`, which has a value for each row, in `slot`.
     pub fn set(&mut self, slot: Slot, column: ArrayRef) {
+        self.remove(slot);
+        self.bytes += size_in_bytes(&column);
         self.columns.insert(slot, column);
+    }
+
+    /// Lets go of the column in `slot`, if there is one.
+    pub fn remove(&mut self, slot: Slot) {
+        self.bytes -= self.columns.remove(&slot).map_or(0, |column| size_in_bytes(&column));
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.columns.len()
     }
 
     /// Lets go of the columns that are not in the ascending `slots`, so that no later step copies
     /// them.
     pub fn retain(&mut self, slots: &[Slot]) {
-        self.columns.retain(|slot, _| slots.binary_search(slot).is_ok());
+        let dead = self.columns.extract_if(.., |slot, _| slots.binary_search(slot).is_err());
+        self.bytes -= dead.map(|(_, column)| size_in_bytes(&column)).sum::<usize>();
     }
 
     /// The rows for which `keep` is true.
@@ -122,7 +147,7 @@ impl Frame {
         self.map(|column| Ok(keep.filter(column)?))
     }
 
-    /// The rows at these ascending places, each as often as it is named.
+    /// The rows at these places, each as often as it is named. They must ascend, unless no step follows.
     pub fn take(&self, places: &UInt32Array) -> Result<Self> {
         self.map(|column| take(column, places))
     }
@@ -144,7 +169,7 @@ impl Frame {
 
     /// About how many bytes a copy of it would take.
     pub fn size_in_bytes(&self) -> usize {
-        self.columns.values().map(|column| size_in_bytes(column)).sum()
+        self.bytes
     }
 
     /// Whether the rows come from more than one record, so that it has [halves](Self::halves).
@@ -160,7 +185,7 @@ impl Frame {
     fn map(&self, change: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
         let columns = self.columns.iter().map(|(slot, column)| Ok((*slot, change(column)?)));
         let records = change(&self.records)?.as_primitive().clone();
-        Ok(Self { columns: columns.collect::<Result<_>>()?, records })
+        Ok(Self::measured(columns.collect::<Result<_>>()?, records))
     }
 }
 

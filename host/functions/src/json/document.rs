@@ -143,18 +143,27 @@ impl<'a> Parser<'a> {
         Ok(if has_ended { value } else { None })
     }
 
+    #[inline(always)]
+    fn skip_spaces(&mut self) {
+        if self.rest.as_bytes().first() <= Some(&b' ') {
+            self.rest = self.rest.trim_start_matches(is_space);
+        }
+    }
+
+    #[inline(always)]
     fn skip(&mut self, word: &str) -> bool {
         self.rest.strip_prefix(word).map(|rest| self.rest = rest).is_some()
     }
 
     /// The same, after any spaces.
+    #[inline(always)]
     fn sign(&mut self, sign: &str) -> bool {
-        self.rest = self.rest.trim_start_matches(is_space);
+        self.skip_spaces();
         self.skip(sign)
     }
 
     fn value(&mut self, depth: usize) -> Option<Json<'a>> {
-        self.rest = self.rest.trim_start_matches(is_space);
+        self.skip_spaces();
         self.values += 1;
         if depth > DEEPEST || self.values > MAX_VALUES {
             return None;
@@ -166,6 +175,7 @@ impl<'a> Parser<'a> {
                 let key = this.string()?;
                 Some((this.sign(":").then_some(key)?, this.value(depth + 1)?))
             })?),
+            b'0'..=b'9' => Json::Number(self.number()?),
             _ if self.skip("null") => Json::Null,
             _ if self.skip("true") => Json::Boolean(true),
             _ if self.skip("false") => Json::Boolean(false),
@@ -173,6 +183,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    #[inline(always)]
     fn list<T>(
         &mut self,
         end: &str,
@@ -197,7 +208,8 @@ impl<'a> Parser<'a> {
     fn number(&mut self) -> Option<&'a str> {
         let start = self.rest;
         let names = ["NaN", "Infinity", "-Infinity", "+Infinity"];
-        if !(self.infinite && names.iter().any(|name| self.skip(name))) {
+        let may_be_named = self.infinite && !start.starts_with(|c: char| c.is_ascii_digit());
+        if !(may_be_named && names.iter().any(|name| self.skip(name))) {
             self.skip("-");
             self.digits().filter(|digits| *digits == "0" || !digits.starts_with('0'))?;
             if self.skip(".") {
@@ -211,18 +223,33 @@ impl<'a> Parser<'a> {
         Some(&start[..start.len() - self.rest.len()])
     }
 
+    #[inline(always)]
     fn string(&mut self) -> Option<Cow<'a, str>> {
         let quote = if self.sign("\"") { b'"' } else { self.skip("'").then_some(b'\'')? };
-        let mut text = Cow::Borrowed("");
+        match self.plain(quote)? {
+            (plain, true) => Some(plain.into()),
+            (plain, false) => self.escaped(plain.into(), quote).map(Cow::Owned),
+        }
+    }
+
+    /// The text up to the next `quote` or backslash, and whether that is the quote. It passes either.
+    #[inline(always)]
+    fn plain(&mut self, quote: u8) -> Option<(&'a str, bool)> {
+        let end = self.rest.bytes().position(|c| c == quote || c == b'\\')?;
+        let (plain, has_ended) = (&self.rest[..end], self.rest.as_bytes()[end] == quote);
+        self.rest = &self.rest[end + 1..];
+        Some((plain, has_ended))
+    }
+
+    /// The rest of a string that has had `text` and then a backslash.
+    fn escaped(&mut self, mut text: String, quote: u8) -> Option<String> {
         loop {
-            let (plain, rest) =
-                self.rest.split_at(self.rest.bytes().position(|c| c == quote || c == b'\\')?);
-            (text, self.rest) = (text + plain, &rest[1..]);
-            if rest.as_bytes()[0] == quote {
+            text.push(self.escape()?);
+            let (plain, has_ended) = self.plain(quote)?;
+            text += plain;
+            if has_ended {
                 return Some(text);
             }
-            let c = self.escape()?;
-            text.to_mut().push(c);
         }
     }
 

@@ -52,7 +52,8 @@ fn steps(mut rest: &str) -> Option<Vec<Step>> {
 impl Path {
     pub fn find(&self, document: &Json) -> Option<String> {
         let mut found = Vec::new();
-        follow(document, self.0.as_ref()?, Form::Bare, &mut found).then(|| found.join(" "))
+        let has_led = follow(document, self.0.as_ref()?, Form::Bare, &mut found);
+        has_led.then(|| <[_; 1]>::try_from(found).map_or_else(|all| all.join(" "), |[only]| only))
     }
 }
 

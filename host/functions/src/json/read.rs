@@ -201,7 +201,7 @@ impl Reader {
                 _ => None,
             };
             return cast(
-                &Timestamp::column(values.map(|value| time(value?).map(Timestamp)).collect()),
+                &Timestamp::column(values.map(|value| time(value?).map(Timestamp))),
                 to,
                 none,
             );

@@ -138,7 +138,7 @@ impl Reader {
     fn column(&self, texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         let values = if types::is_time(to) {
             let time = |text| self.notation.read_time(text, to).map(Timestamp);
-            Timestamp::column(texts.iter().map(|text| time(text?)).collect())
+            Timestamp::column(texts.iter().map(|text| time(text?)))
         } else {
             Arc::new(StringArray::from_iter(texts.iter().map(|text| castable(text?, to))))
         };

@@ -16,7 +16,7 @@ pub const ALL: &[Builtin] = builtins! {
     /// A number, or the bytes of a string, in hexadecimal.
     "hex(value)" => Scalar(|args| match args.first().is_some_and(|it| it.data_type.is_numeric()) {
         true => per_row(args, |n: i64| format!("{n:X}")),
-        false => per_row(args, |bytes: &[u8]| hex::encode_upper(bytes)),
+        false => per_row(args, |bytes: &[u8]| hexadecimal(bytes).to_ascii_uppercase()),
     });
     /// The bytes that hexadecimal digits stand for, or NULL.
     "unhex(text)" => Scalar(|args| per_row(args, crate::literal::unhex));
@@ -41,8 +41,20 @@ pub const ALL: &[Builtin] = builtins! {
     });
 };
 
+/// In lower case. The library's `encode` is several times slower.
+pub(super) fn hexadecimal(bytes: &[u8]) -> String {
+    let mut digits = vec![0; 2 * bytes.len()];
+    let encoded = hex::encode_to_slice(bytes, &mut digits).ok();
+    encoded.and_then(|()| String::from_utf8(digits).ok()).unwrap_or_default()
+}
+
 pub(super) fn base64(bytes: &[u8]) -> String {
-    bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n")
+    let mut text = String::with_capacity(bytes.len() * 3 / 2 + 4);
+    for line in bytes.chunks(57) {
+        text += if text.is_empty() { "" } else { "\r\n" };
+        BASE64_STANDARD.encode_string(line, &mut text);
+    }
+    text
 }
 
 fn conv(digits: &str, from: i32, to: i32) -> Fallible<Option<String>> {

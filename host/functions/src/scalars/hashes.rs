@@ -10,6 +10,7 @@ use wasmhost_core::lists::Lists;
 use wasmhost_core::{Result, types};
 
 use super::at_least;
+use super::encodings::hexadecimal;
 use crate::builtins::{Builtin, builtins};
 use crate::compare::canonical;
 use crate::expr::Expr;
@@ -40,7 +41,7 @@ pub const ALL: &[Builtin] = builtins! {
 };
 
 fn digest<D: Digest>(bytes: &[u8]) -> String {
-    hex::encode(D::digest(bytes))
+    hexadecimal(&D::digest(bytes))
 }
 
 /// Hashes bytes with a seed, which is the hash of the values before them.

@@ -173,11 +173,8 @@ fn round(arguments: Vec<Expr>, rounding: Rounding) -> Bound {
         None => return Err(because("the number of places must be a constant")),
     };
     if result.is_floating() {
-        let round = move |x: f64| match decimal::from_double(x) {
-            Some((digits, scale)) if scale > places => {
-                decimal::to_double(rounding.cut(digits, scale - places).as_i128(), places)
-            }
-            _ => x + 0.0,
+        let round = move |x: f64| {
+            round_unless_near_half(x, places).unwrap_or_else(|| round_digits(x, places, rounding))
         };
         return convert(per_row(vec![value], round)?, &result);
     }
@@ -187,6 +184,23 @@ fn round(arguments: Vec<Expr>, rounding: Rounding) -> Bound {
             .map(result.clone(), move |exact, failures| narrow(exact.clone(), &result, failures)),
         false => rounded,
     })
+}
+
+fn round_digits(x: f64, places: i32, rounding: Rounding) -> f64 {
+    match decimal::from_double(x) {
+        Some((digits, scale)) if scale > places => {
+            decimal::to_double(rounding.cut(digits, scale - places).as_i128(), places)
+        }
+        _ => x + 0.0,
+    }
+}
+
+/// To the nearest, if the error of one multiplication cannot change which that is.
+fn round_unless_near_half(x: f64, places: i32) -> Option<f64> {
+    let scaled = x * 10_i64.checked_pow(places.try_into().ok()?)? as f64;
+    let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64;
+    let is_sure = scaled.abs() < 1e11 && (scaled - nearest as f64).abs() < 0.499;
+    is_sure.then(|| decimal::to_double(nearest.into(), places))
 }
 
 fn round_exact(value: Expr, places: i32, rounding: Rounding) -> Bound {
@@ -243,5 +257,26 @@ fn shift(arguments: Vec<Expr>, int: fn(i32, u32) -> i32, bigint: fn(i64, u32) ->
             per_row(arguments, move |n: i64, bits: i32| bigint(n, bits as u32))
         }
         _ => per_row(arguments, move |n: i32, bits: i32| int(n, bits as u32)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_by_multiplication_agrees_with_rounding_the_digits() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        let mut taken = 0;
+        for _ in 0..50_000 {
+            let digits = random.i64(..) >> random.u32(..64);
+            let (x, places) = (digits as f64 / 10_f64.powi(random.i32(0..20)), random.i32(-1..20));
+            let Some(quick) = round_unless_near_half(x, places) else { continue };
+            for rounding in [Rounding::HalfUp, Rounding::HalfEven] {
+                assert_eq!(quick.to_bits(), round_digits(x, places, rounding).to_bits(), "{x}");
+            }
+            taken += 1;
+        }
+        assert!(taken > 10_000);
     }
 }

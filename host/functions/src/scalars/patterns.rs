@@ -1,5 +1,7 @@
 //! Functions that take a pattern of LIKE, or one of Java's regular expressions.
 
+use std::ops::Range;
+
 use arrow::datatypes::DataType;
 use wasmhost_core::lists::{Lists, entries};
 use wasmhost_core::types;
@@ -30,16 +32,16 @@ pub const ALL: &[Builtin] = builtins! {
     "regexp_extract_all(text, regex[, group])" => Scalar(|args| per_row(args.or(2, 1), extract_all));
     /// The first match, or NULL.
     "regexp_substr(text, regex)" => Scalar(|args| per_row(args, |text: &str, regex: &Regex| {
-        let part = |found| Some(text[span(&found)].to_owned()).filter(|part| !part.is_empty());
-        regex.search(text).matches().next().map(|found| found.map(part))
+        let part = |span: Range<usize>| (!span.is_empty()).then(|| text[span].to_owned());
+        regex.search(text).spans().next().map(|found| found.map(part))
     }));
     /// The position of the first match, or 0.
     "regexp_instr(text, regex)" => Scalar(|args| per_row(args, |text: &str, regex: &Regex| -> Fallible<i32> {
-        regex.search(text).matches().next().map_or(Ok(0), |found| Ok(length(&text[..span(&found?).start]) + 1))
+        regex.search(text).spans().next().map_or(Ok(0), |span| Ok(length(&text[..span?.start]) + 1))
     }));
     /// How many matches there are.
     "regexp_count(text, regex)" => Scalar(|args| per_row(args, |text: &str, regex: &Regex| {
-        regex.search(text).matches().try_fold(0, |count, found| found.map(|_| count + 1))
+        regex.search(text).spans().try_fold(0, |count, found| found.map(|_| count + 1))
     }));
     /// With `new` for each match from a position on. `$1` in it is the first group.
     "regexp_replace(text, regex, new[, position])" => Scalar(|args| per_row(args.or(3, 1), replace));
@@ -57,9 +59,17 @@ impl Compiled for Like {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(TOO_LONG.into());
         }
-        let (mut regex, mut rest) = (String::from("(?s)^"), pattern.chars());
+        // Without an anchor, the search can skip to a part of the pattern.
+        let inner = pattern.trim_start_matches('%');
+        let mut regex = String::from(if inner.len() < pattern.len() { "(?s)" } else { "(?s)^" });
+        let (mut rest, mut end) =
+            (inner.chars(), if inner.is_empty() && !pattern.is_empty() { "" } else { "$" });
         while let Some(c) = rest.next() {
             regex += &match c {
+                '%' if rest.as_str().is_empty() => {
+                    end = "";
+                    break;
+                }
                 '%' => ".*".into(),
                 '_' => ".".into(),
                 '\\' => regex::escape(
@@ -68,7 +78,7 @@ impl Compiled for Like {
                 _ => regex::escape(&c.to_string()),
             };
         }
-        regex::Regex::new(&(regex + "$")).map(Self).map_err(|_| TOO_LONG.into())
+        regex::Regex::new(&(regex + end)).map(Self).map_err(|_| TOO_LONG.into())
     }
 }
 
@@ -128,10 +138,21 @@ fn replace(whole: &str, regex: &Regex, new: &str, position: i32) -> Fallible<Str
     }
     let (kept, text) = whole.split_at(byte_at(whole, position as usize - 1));
     let (mut out, mut done) = (kept.to_owned(), 0);
-    for found in regex.search(text).matches().take_while(|_| position == 1 || !text.is_empty()) {
-        let found = found?;
-        out += &text[std::mem::replace(&mut done, span(&found).end)..span(&found).start];
-        expand(new, regex, &found, &mut out)?;
+    let search = regex.search(text);
+    if position > 1 && text.is_empty() {
+        return Ok(out);
+    } else if new.contains(['$', '\\']) {
+        for found in search.matches() {
+            let found = found?;
+            out += &text[std::mem::replace(&mut done, span(&found).end)..span(&found).start];
+            expand(new, regex, &found, &mut out)?;
+        }
+    } else {
+        for span in search.spans() {
+            let span = span?;
+            out.extend([&text[std::mem::replace(&mut done, span.end)..span.start], new]);
+            room_for(out.len())?;
+        }
     }
     Ok(out + &text[done..])
 }
@@ -170,9 +191,9 @@ fn expand(mut new: &str, regex: &Regex, found: &Match, out: &mut String) -> Fall
 }
 
 fn split(text: &str, regex: &Regex, limit: i32) -> Fallible<Vec<String>> {
-    let (mut parts, mut done) = (Vec::new(), 0);
-    for found in regex.search(text).matches() {
-        let between = span(&found?);
+    let (mut parts, mut done) = (Vec::with_capacity(8), 0);
+    for between in regex.search(text).spans() {
+        let between = between?;
         if parts.len() as i32 + 1 == limit || regex.is_empty() && between.end == text.len() {
             break;
         }

@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::comparison;
 use arrow::datatypes::DataType;
+use memchr::{memchr, memchr_iter, memmem};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
@@ -118,6 +120,9 @@ pub const ALL: &[Builtin] = builtins! {
     }));
 };
 
+/// Room for so many bytes spares most results any growing.
+const USUAL_BYTES: usize = 128;
+
 pub(super) fn text(argument: Expr) -> Bound {
     coerce(argument, &DataType::Utf8)
 }
@@ -145,7 +150,33 @@ pub(super) fn length(text: &str) -> i32 {
 
 /// Where the character at this place begins, counting from 0. The end if there is none.
 pub(super) fn byte_at(text: &str, place: usize) -> usize {
-    text.char_indices().nth(place).map_or(text.len(), |(byte, _)| byte)
+    match text.as_bytes().get(..place) {
+        None => text.len(),
+        Some(before) if before.is_ascii() => place,
+        Some(_) => text.char_indices().nth(place).map_or(text.len(), |(byte, _)| byte),
+    }
+}
+
+/// As `str::find`, which takes longer to prepare than to search a short text.
+pub(crate) fn find(text: &str, part: &str) -> Option<usize> {
+    match (text.as_bytes(), part.as_bytes()) {
+        (text, [only]) => memchr(*only, text),
+        (text, part @ [first, ..]) if part.len() <= 8 => {
+            memchr_iter(*first, text).find(|at| text[*at..].starts_with(part))
+        }
+        (text, part) => memmem::find(text, part),
+    }
+}
+
+/// The parts of `text` between delimiters. An empty delimiter is nowhere.
+fn parts<'a>(text: &'a str, delimiter: &'a str) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = if delimiter.is_empty() { None } else { find(text, delimiter) };
+        rest = end.map(|end| &text[end + delimiter.len()..]);
+        Some(&text[..end.unwrap_or(text.len())])
+    })
 }
 
 /// The places, from 0, that `substring` takes. Position 0 is taken as 1.
@@ -242,7 +273,7 @@ fn substring_index(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
     let (mut rest, mut part, _limit) = (text, "", TimeLimit::start(text.len(), 0));
     for _ in 0..n.unsigned_abs() {
         TimeLimit::step(delimiter.len()).map_err(|cause| format!("`substring_index` {cause}"))?;
-        let found = if n > 0 { rest.find(delimiter) } else { rest.rfind(delimiter) };
+        let found = if n > 0 { find(rest, delimiter) } else { rest.rfind(delimiter) };
         let Some(at) = found else { return Ok(text.into()) };
         (part, rest) = if n > 0 {
             (&text[..text.len() - rest.len() + at], &rest[at + first.len_utf8()..])
@@ -255,7 +286,7 @@ fn substring_index(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
 }
 
 fn split_part(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
-    let parts = || text.splitn(if delimiter.is_empty() { 1 } else { usize::MAX }, delimiter);
+    let parts = || parts(text, delimiter);
     let place = match n {
         0 => return Err("parts count from 1, or back from -1".into()),
         1.. => Some(n as usize - 1),
@@ -267,7 +298,7 @@ fn split_part(text: &str, delimiter: &str, n: i32) -> Fallible<String> {
 fn locate(part: &str, text: &str, start: Option<i32>) -> i32 {
     let Some(start @ 1..) = start else { return 0 };
     let from = if part.is_empty() { 0 } else { byte_at(text, start as usize - 1) };
-    text[from..].find(part).map_or(0, |at| length(&text[..from + at]) + 1)
+    find(&text[from..], part).map_or(0, |at| length(&text[..from + at]) + 1)
 }
 
 fn test(test: Test, arguments: Vec<Expr>) -> Bound {
@@ -288,9 +319,7 @@ fn contains(arguments: Vec<Expr>) -> Bound {
 }
 
 pub(super) fn replace(arguments: Vec<Expr>) -> Bound {
-    per_row(arguments.or(2, ""), |text: &str, old: &str, new: &str| {
-        join(text.splitn(if old.is_empty() { 1 } else { usize::MAX }, old), new)
-    })
+    per_row(arguments.or(2, ""), |text: &str, old: &str, new: &str| join(parts(text, old), new))
 }
 
 fn overlay(text: &str, new: &str, position: i32, replaced: i32) -> String {
@@ -323,10 +352,11 @@ pub(super) fn join<'a>(
     parts: impl Iterator<Item = &'a str>,
     separator: &'a str,
 ) -> Fallible<String> {
-    let mut joined = String::new();
-    for part in parts.flat_map(|part| [separator, part]).skip(1) {
-        room_for(joined.len() + part.len())?;
-        joined += part;
+    let mut joined = String::with_capacity(USUAL_BYTES);
+    for (at, part) in parts.enumerate() {
+        let separator = if at == 0 { "" } else { separator };
+        room_for(joined.len() + separator.len() + part.len())?;
+        joined.extend([separator, part]);
     }
     Ok(joined)
 }
@@ -353,10 +383,13 @@ pub(super) fn concat(arguments: Vec<Expr>) -> Bound {
         }));
     }
     Ok(Expr::call(texts(arguments)?, DataType::Utf8, |inputs, failures| {
-        let columns = inputs.arrays()?;
+        let columns = Vec::from_iter((0..inputs.values().len()).map(|at| inputs.shared(at)));
+        let columns =
+            Vec::from_iter(columns.iter().map(|(it, step)| (it.as_string::<i32>(), step)));
         collect(inputs.rows, failures, &mut |row| {
-            let complete = columns.iter().all(|column| column.is_valid(row));
-            complete.then(|| join(columns.iter().filter_map(|it| value(it, row)), "")).transpose()
+            let is_complete = columns.iter().all(|(texts, step)| texts.is_valid(row * **step));
+            let parts = columns.iter().map(|(texts, step)| texts.value(row * **step));
+            is_complete.then(|| join(parts, "")).transpose()
         })
     }))
 }
@@ -366,12 +399,19 @@ fn concat_ws(arguments: Vec<Expr>) -> Bound {
     let separator = parts.next().map(text);
     let lists = parts.map(|part| match part.data_type {
         DataType::List(_) => coerce(part, &types::array(&DataType::Utf8)),
-        _ => arrays::array(vec![text(part)?]),
+        _ => text(part),
     });
     let inputs = separator.into_iter().chain(lists).collect::<Bound<_>>()?;
     Ok(Expr::call(inputs, DataType::Utf8, |inputs, failures| {
         let columns = inputs.arrays()?;
-        let lists = columns[1..].iter().map(|it| Lists::of(it)).collect::<Result<Vec<_>, _>>()?;
+        let as_lists = |column: &ArrayRef| match column.data_type() {
+            DataType::List(_) => Lists::of(column),
+            _ => {
+                let offsets = OffsetBuffer::from_repeated_length(1, column.len());
+                Ok(Lists { offsets, items: column.clone(), nulls: None })
+            }
+        };
+        let lists = columns[1..].iter().map(as_lists).collect::<Result<Vec<_>, _>>()?;
         collect(inputs.rows, failures, &mut |row| {
             let parts = lists.iter().flat_map(|list| {
                 list.row(row).unwrap_or_default().filter_map(|item| value(&list.items, item))

@@ -21,6 +21,10 @@ impl TimePattern {
         for part in &self.parts {
             let (letter, count) = match *part {
                 Part::Field(letter, count) => (letter, count),
+                Part::Literal(c) if c.is_ascii() => {
+                    out.push(c as u8);
+                    continue;
+                }
                 Part::Literal(c) => {
                     put(out, c.encode_utf8(&mut [0; 4]));
                     continue;

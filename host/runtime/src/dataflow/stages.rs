@@ -52,7 +52,7 @@ pub fn run(stages: &[Stage], frame: Frame, context: &mut Context, end: End) -> R
             continue;
         };
         let room = if frame.has_several_records() { COMFORTABLE_BYTES } else { MAX_BYTES };
-        let excess = match stage.apply(frame.clone(), room, context) {
+        let excess = match stage.apply(&mut frame, room, context) {
             Ok(Outcome::Held) => continue,
             Ok(Outcome::Paired(frame)) => {
                 run_apart(&stages[at + 1..], &frame, context, end)?;
@@ -85,11 +85,11 @@ pub fn run(stages: &[Stage], frame: Frame, context: &mut Context, end: End) -> R
 }
 
 impl Stage<'_> {
-    fn apply(&self, frame: Frame, room: usize, context: &mut Context) -> Result<Outcome> {
+    fn apply(&self, frame: &mut Frame, room: usize, context: &mut Context) -> Result<Outcome> {
         match *self {
             Self::Step(step) => steps::apply(step, frame, room, context),
             Self::Operator { operator, input, live } => {
-                let mut outcome = operator.process(input, frame, room, context)?;
+                let mut outcome = operator.process(input, frame.clone(), room, context)?;
                 if let Outcome::Rows(frame, _) | Outcome::Paired(frame) = &mut outcome {
                     frame.retain(live);
                 }

@@ -1,5 +1,7 @@
 //! What each stateless step does to a frame.
 
+use std::collections::BTreeSet;
+
 use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 use wasmhost_core::{Failures, Result};
@@ -11,30 +13,46 @@ use super::operator::Outcome;
 use super::stages::{self, Stage, by_record};
 use super::{lookup_join, watermark};
 
-pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) -> Result<Outcome> {
+/// It may take `frame`, but only if it gives [`Outcome::Rows`]. So a step costs no more for the many columns
+/// that it has nothing to do with.
+pub fn apply(
+    step: &Step,
+    frame: &mut Frame,
+    room: usize,
+    context: &mut Context,
+) -> Result<Outcome> {
     let Step { operation, live, shared, .. } = step;
     let mut failures = Failures::default();
     match operation {
         Operation::Compute(slot, expr) => {
-            frame.set(*slot, context.evaluate(expr, *shared, &frame, &mut failures)?);
-            frame.retain(live);
+            let column = context.evaluate(expr, *shared, frame, &mut failures)?;
+            let (mut frame, mut read) = (std::mem::take(frame), BTreeSet::new());
+            frame.set(*slot, column);
+            expr.reads(&mut read);
+            read.into_iter()
+                .filter(|it| live.binary_search(it).is_err())
+                .for_each(|it| frame.remove(it));
+            if frame.width() > live.len() {
+                frame.retain(live);
+            }
             let failures = by_record(&frame, failures);
             Ok(Outcome::Rows(frame, failures))
         }
         Operation::Filter(filter) => {
-            let keep = context.evaluate(&filter.condition, *shared, &frame, &mut failures)?;
+            let keep = context.evaluate(&filter.condition, *shared, frame, &mut failures)?;
+            let mut frame = frame.clone();
             frame.retain(live);
             let failures = by_record(&frame, failures);
             Ok(Outcome::Rows(frame.filter(keep.as_boolean())?, failures))
         }
         Operation::Explode { array, item, outer, .. } => {
-            let lists = frame.column(*array)?.clone();
+            let (lists, mut frame) = (frame.column(*array)?.clone(), frame.clone());
             frame.retain(live);
             explode(&frame, &lists, *item, *outer, room)
         }
-        Operation::Join(join) => lookup_join::apply(join, frame, live, room, context),
+        Operation::Join(join) => lookup_join::apply(join, frame.clone(), live, room, context),
         Operation::Watermark(WatermarkAssigner { number, input, output }) => {
-            let times = frame.column(*input)?.clone();
+            let (times, mut frame) = (frame.column(*input)?.clone(), std::mem::take(frame));
             let now = context.moment.micros;
             let observed =
                 watermark::observe(*number, &times, frame.records(), context.splits, now);
@@ -43,7 +61,7 @@ pub fn apply(step: &Step, mut frame: Frame, room: usize, context: &mut Context) 
             frame.retain(live);
             Ok(Outcome::Rows(frame, failures))
         }
-        Operation::Union(branches) => union(branches, &frame, live, room, context),
+        Operation::Union(branches) => union(branches, frame, live, room, context),
     }
 }
 

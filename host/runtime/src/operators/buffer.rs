@@ -5,11 +5,13 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wasmhost_core::packed::{Packed, head};
+use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, lock};
 use wasmhost_state::entries::split_serial;
 use wasmhost_state::{Change, Store};
+
+use super::outlet::join;
 
 /// What a row takes while it is sorted.
 const BYTES_OF_A_ROW: usize = 80;
@@ -64,23 +66,9 @@ impl Part {
         if self.keys.iter().is_sorted() {
             return self;
         }
-        let mut order = Vec::from_iter(self.keys.iter().map(head).zip(0_u32..));
-        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.key(a.1).cmp(self.key(b.1))));
-        let mut sorted = Self { is_added: self.is_added, ..Self::default() };
-        sorted.keys.reserve(order.len(), self.keys.size());
-        sorted.values.reserve(order.len(), self.values.size());
-        for Entry { key, value, due, .. } in
-            order.into_iter().map(|(_, row)| self.get(row as usize))
-        {
-            sorted.keys.push(|out| out.extend_from_slice(key));
-            sorted.values.push(|out| out.extend_from_slice(value));
-            sorted.times.extend(due);
-        }
-        sorted
-    }
-
-    fn key(&self, row: u32) -> &[u8] {
-        self.keys.get(row as usize)
+        let order = self.keys.sorted(&Pool::inline());
+        let times = order.iter().filter_map(|row| self.times.get(*row as usize).copied()).collect();
+        Self { keys: self.keys.take(&order), values: self.values.take(&order), times, ..self }
     }
 
     fn get(&self, row: usize) -> Entry<'_> {
@@ -95,40 +83,32 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Rows of one part that stay together.
-struct Run {
-    /// The start of the first one's key, which decides most comparisons.
-    head: [u64; 3],
-    part: u32,
-    rows: Range<u32>,
-}
-
 /// The rows of `parts` by their keys, without those that are both added and taken back.
 pub fn net<'a>(parts: &'a [Part], pool: &Pool) -> Vec<Entry<'a>> {
     let can_cancel = parts.iter().any(|part| !part.is_added);
-    let mut runs: Vec<Run> = Vec::new();
+    // Rows of one part that stay together, each with the key of its first.
+    let (mut runs, mut keys): (Vec<(u32, Range<u32>)>, _) = (Vec::new(), Packed::default());
     for (own, part) in parts.iter().zip(0..) {
         // No other part has a serial between two of one that adds.
         let mut last = None;
         for (key, row) in own.keys.iter().zip(0..) {
             let place = Some(split_serial(key).0);
             match runs.last_mut().filter(|_| !can_cancel && last == place) {
-                Some(run) => run.rows.end += 1,
+                Some((_, rows)) => rows.end += 1,
                 None => {
-                    let (first, second) = (head(key), head(key.get(16..).unwrap_or_default()));
-                    let head = [first >> 64, first, second >> 64].map(|word| word as u64);
-                    runs.push(Run { head, part, rows: row..row + 1 });
+                    runs.push((part, row..row + 1));
+                    join(&[key], &mut keys);
                 }
             }
             last = place;
         }
     }
-    let key = |run: &Run| parts[run.part as usize].key(run.rows.start);
-    pool.sort_by(&mut runs, |a, b| a.head.cmp(&b.head).then_with(|| key(a).cmp(key(b))));
+    let cancel = |a: &u32, b: &u32| can_cancel && keys.get(*a as usize) == keys.get(*b as usize);
     let mut entries = Vec::with_capacity(parts.iter().map(|part| part.keys.len()).sum());
-    for equal in runs.chunk_by(|a, b| can_cancel && a.head == b.head && key(a) == key(b)) {
-        if let [Run { part, rows, .. }] = equal {
-            entries.extend(rows.clone().map(|row| parts[*part as usize].get(row as usize)));
+    for equal in keys.sorted(pool).chunk_by(cancel) {
+        if let [only] = equal {
+            let (part, rows) = runs[*only as usize].clone();
+            entries.extend(rows.map(|row| parts[part as usize].get(row as usize)));
         }
     }
     entries

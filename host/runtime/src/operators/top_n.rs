@@ -4,9 +4,9 @@
 //! old and the new rows are numbered on the way, until neither has one left in the top. If no row can
 //! be taken back, those that fall out of the top are not kept.
 
-use arrow::array::BooleanArray;
 use arrow::datatypes::{DataType, Field};
 use wasmhost_core::Result;
+use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan::{self, Change};
@@ -15,7 +15,7 @@ use wasmhost_state::{Cursor, Store};
 
 use super::buffer::{self, Buffer, Entry, Part};
 use super::ordering::{Places, Ranker, packed_number};
-use super::outlet::{Outlet, ROW};
+use super::outlet::{Outlet, ROW, join};
 use super::setup::Setup;
 use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
@@ -73,19 +73,22 @@ impl<'a> TopN<'a> {
         is_shown.then(|| self.spec.result.map_or(0, |_| number))
     }
 
-    /// Those of a chunk's `rows` that are in the top of that chunk.
+    /// Those of a chunk's `rows` that are in the top of that chunk, in their order there.
     fn best_of(&self, rows: Frame) -> Result<Frame> {
         let Places { partitions, orders } = Places::of(&self.spec.rows, &rows)?;
-        let mut places = Vec::from_iter(partitions.iter().zip(orders.iter()).zip(0..));
-        places.sort_unstable();
-        let (mut are_best, mut ranker) = (vec![false; rows.rows()], Ranker::default());
-        for partition in places.chunk_by(|a, b| a.0.0 == b.0.0) {
+        let mut places = Packed::default();
+        places.reserve(rows.rows(), partitions.size() + orders.size());
+        partitions.iter().zip(orders.iter()).for_each(|(a, b)| join(&[a, b], &mut places));
+        let (mut best, mut ranker) = (Vec::new(), Ranker::default());
+        let is_beside =
+            |a: &u32, b: &u32| partitions.get(*a as usize) == partitions.get(*b as usize);
+        for partition in places.sorted(&Pool::inline()).chunk_by(is_beside) {
             ranker.reset();
-            for ((_, order), row) in partition {
-                are_best[*row] = ranker.next(order, self.spec.rank) <= self.limit;
-            }
+            best.extend(partition.iter().copied().take_while(|row| {
+                ranker.next(orders.get(*row as usize), self.spec.rank) <= self.limit
+            }));
         }
-        rows.filter(&BooleanArray::from(are_best))
+        rows.take(&best.into())
     }
 
     /// Merges the `changes` to one `partition`.

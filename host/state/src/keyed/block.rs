@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use wasmhost_core::Result;
-use wasmhost_core::packed::Packed;
+use wasmhost_core::packed::{Packed, common_prefix};
 
 use crate::varint::{self, cut_short};
 
@@ -51,7 +51,8 @@ impl Entries {
     /// Cuts ascending entries into blocks of about equal size, which leaves each room to grow.
     pub(super) fn to_blocks(&self) -> Vec<Block> {
         let previous = [&[][..]].into_iter().chain(self.keys.iter());
-        let shared = Vec::from_iter(self.keys.iter().zip(previous).map(|(a, b)| common(a, b)));
+        let shared =
+            Vec::from_iter(self.keys.iter().zip(previous).map(|(a, b)| common_prefix(a, b)));
         let size = |key: &[u8], value: &[u8], shared: usize| {
             USUAL_HEADER_BYTES + key.len() - shared + value.len()
         };
@@ -91,14 +92,6 @@ fn compressed(data: &[u8], entries: usize) -> Vec<u8> {
         Some(smaller) if smaller.len() < data.len() * 3 / 4 => [&[COMPRESSED], &*smaller].concat(),
         _ => data.into(),
     }
-}
-
-/// The length of the prefix that both have.
-#[inline]
-fn common(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    let start = 8 * words.take_while(|(a, b)| a == b).count();
-    start + a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count()
 }
 
 /// Steps through the entries of a block. It begins before the first.
@@ -163,7 +156,7 @@ impl Reader {
         }
         // An entry that repeats more of the last key than `wanted` has of it comes too early as well.
         // So the keys that are passed over need not be put together.
-        let mut matched = common(&self.key, wanted);
+        let mut matched = common_prefix(&self.key, wanted);
         loop {
             let Header { shared, rest, value } = self.header()?.ok_or_else(cut_short)?;
             self.value = value;
@@ -171,7 +164,7 @@ impl Reader {
                 continue;
             }
             let (rest, wanted_rest) = (&self.data[rest], &wanted[shared..]);
-            let same = common(rest, wanted_rest);
+            let same = common_prefix(rest, wanted_rest);
             if rest.get(same) >= wanted_rest.get(same) {
                 self.key.clear();
                 self.key.extend_from_slice(&wanted[..shared]);

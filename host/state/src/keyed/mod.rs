@@ -38,6 +38,8 @@ pub(crate) const SCHEMA: &str = include_str!("schema.sql");
 
 /// Outside the processing of chunks, which ends a batch instead, so much may be pending.
 const MAX_PENDING_BYTES: usize = 32 << 20;
+/// To sort more keys costs more than to look for the store's last one.
+const MIN_SORTED_KEYS: usize = 64;
 const TIMERS_AT_ONCE: usize = 1 << 14;
 
 /// One operator's keys and values, within a commit. Any thread may use it.
@@ -112,13 +114,18 @@ impl Store {
         let mut values =
             Values { bytes: Vec::new(), places: vec![None; keys.len()], blocks_read: 0 };
         let (pending, mut stored) = (self.pending(), Vec::new());
-        for (at, key) in keys.iter().enumerate() {
-            match pending.get(key) {
+        for (at, change) in pending.get(keys).enumerate() {
+            match change {
                 Some(value) => value.into_iter().for_each(|value| values.set(at, value)),
                 None => stored.push(at),
             }
         }
         drop(pending);
+        if stored.len() > MIN_SORTED_KEYS {
+            // New keys often follow all others, and in a new job all do.
+            let last = self.blocks.last_key()?;
+            stored.retain(|at| Some(keys[*at]) <= last.as_deref());
+        }
         stored.sort_unstable_by_key(|at| keys[*at]);
         let mut cursor = self.cursor();
         for at in stored {
@@ -133,8 +140,7 @@ impl Store {
 
     /// For each of `keys`, whether it has a change that has not been flushed.
     pub fn are_pending(&self, keys: &[&[u8]]) -> Vec<bool> {
-        let pending = self.pending();
-        keys.iter().map(|key| pending.get(key).is_some()).collect()
+        self.pending().get(keys).map(|change| change.is_some()).collect()
     }
 
     /// For ranges of keys.

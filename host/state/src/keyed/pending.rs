@@ -15,9 +15,10 @@ pub struct Pending {
 }
 
 impl Pending {
-    /// `None` if the key has no change.
-    pub fn get(&self, key: &[u8]) -> Option<Option<&[u8]>> {
-        self.keys.find(key).map(|number| self.values[number].as_deref())
+    /// Each is `None` if its key has no change.
+    pub fn get(&self, keys: &[&[u8]]) -> impl Iterator<Item = Option<Option<&[u8]>>> {
+        let numbers = self.keys.find_all(keys.iter().copied()).into_iter();
+        numbers.map(|number| Some(self.values[number? as usize].as_deref()))
     }
 
     pub fn put(&mut self, key: &[u8], value: Option<&[u8]>) {

@@ -202,7 +202,7 @@ fn fields_at(columns: &Columns, places: &[usize]) -> Fields {
 impl Keys {
     /// The number of each of `keys` that has changed.
     fn find(&self, keys: &RecordBatch) -> Result<Vec<Option<u32>>> {
-        Ok(self.set.find_all(&packed(keys)?))
+        Ok(self.set.find_all(packed(keys)?.iter()))
     }
 
     fn are_in(&self, file: &LiveFile, scan: &mut Scan) -> Result<bool> {

@@ -139,7 +139,10 @@ impl Operator for Aggregate<'_> {
         }
         let partial = &mut *lock(&self.workers[context.worker].partial);
         let Partial { groups, seen } = partial;
-        let numbers = groups.keys.add_all(&Packed::new(&keys, rows.rows())?);
+        let numbers = match keys.is_empty() {
+            true => vec![groups.keys.add(&[]); rows.rows()],
+            false => groups.keys.add_all(&Packed::new(&keys, rows.rows())?),
+        };
         let input = |total: usize| -> Slot { spec.totals[total].0.input };
         for (at, total) in groups.totals.0.iter_mut().enumerate() {
             if !spec.distinct.iter().any(|set| set.totals.contains(&at)) {
@@ -204,7 +207,7 @@ impl Operator for Aggregate<'_> {
                 Change::Append => self.emit(page, 0, context, emit),
                 _ => {
                     let ids = &Ids { closed: page.ids.of_rows, ..Ids::default() };
-                    emit_rows(Frame::of([], Vec::new()), "a group", ids, context, emit)
+                    emit_rows(Frame::default(), "a group", ids, context, emit)
                 }
             })?;
         }
