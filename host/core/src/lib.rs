@@ -23,6 +23,7 @@ mod error;
 pub mod failure_point;
 mod failures;
 pub mod format;
+pub mod key_index;
 pub mod key_set;
 pub mod lists;
 pub mod memory;

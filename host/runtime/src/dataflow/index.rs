@@ -1,27 +1,31 @@
 //! Rows in memory, by key.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::buffer::NullBuffer;
 use wasmhost_core::Result;
-use wasmhost_core::key_set::KeySet;
+use wasmhost_core::key_index::KeyIndex;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::texts::take;
 use wasmhost_functions::expr::row_sizes;
 use wasmhost_sql::plan::TableSide;
 
+use super::PAGE;
 use super::ranges::Ranges;
 
 /// What a table's side makes of some rows.
 #[derive(Default)]
 pub struct Index {
-    keys: KeySet,
-    /// The rows of key `k` are `starts[k]..starts[k + 1]`.
-    starts: Vec<u32>,
+    keys: KeyIndex,
+    /// By the number that `keys` gives, the rows of a key. Empty if that number is its only row.
+    runs: Vec<Range<u32>>,
     ranges: Option<Box<Ranges>>,
     pub(super) columns: Vec<ArrayRef>,
-    pub(super) sizes: Vec<usize>,
+    rows: u32,
+    /// Few joins come so near their limit that they ask for these.
+    sizes: OnceLock<Vec<usize>>,
     pub(super) largest: usize,
     /// For each row, the row of the table that it was made of.
     pub(super) origins: Vec<u32>,
@@ -30,52 +34,74 @@ pub struct Index {
 impl Index {
     /// Indexes the `rows` that a `side` has given. `origins` has the row of the table that each was
     /// made of.
-    pub fn new(rows: &RecordBatch, side: &TableSide, origins: &[u32]) -> Result<Self> {
+    pub fn new(rows: &RecordBatch, side: &TableSide, origins: Vec<u32>) -> Result<Self> {
         let (indexed, columns) = rows.columns().split_at(side.indexed());
         let (key_columns, ends) = indexed.split_at(side.keys);
-        let mut keys = KeySet::default();
-        let packed = Packed::new(key_columns, rows.num_rows())?;
+        let count = rows.num_rows() as u32;
+        let mut keys = KeyIndex::new(Packed::new(key_columns, rows.num_rows())?);
         // A key with a NULL in it equals nothing, so it is left out, and then no such key is found.
         let nulls = null_keys(indexed);
         let whole =
-            (0..packed.len()).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row)));
-        let mut keyed = Vec::from_iter(whole.map(|row| (keys.add(packed.get(row)), row as u32)));
+            (0..count).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row as usize)));
+        if !side.has_range && whole.clone().all(|row| keys.add(row) == row) {
+            return Ok(Self { origins, ..Self::of(keys, Vec::new(), columns.into(), count) });
+        }
+
+        let mut keyed = Vec::from_iter(whole.map(|row| (keys.add(row), row)));
         let lows =
             Packed::new(&ends[..ends.len() / 2], if side.has_range { rows.num_rows() } else { 0 })?;
         match side.has_range {
             true => keyed.sort_by_key(|(key, row)| (*key, lows.get(*row as usize))),
             false => keyed.sort_unstable(),
         }
-        let mut starts = vec![0];
+        let (mut runs, mut end) = (vec![0..0; rows.num_rows()], 0);
         for run in keyed.chunk_by(|a, b| a.0 == b.0) {
-            starts.push(starts[starts.len() - 1] + run.len() as u32);
+            runs[run[0].0 as usize] = end..end + run.len() as u32;
+            end += run.len() as u32;
         }
-        let order = UInt32Array::from_iter_values(keyed.iter().map(|(_, row)| *row));
-        let columns = columns.iter().map(|column| take(column, &order));
-        let columns: Vec<ArrayRef> = columns.collect::<Result<_>>()?;
-        let origins = keyed.iter().map(|(_, row)| origins[*row as usize]).collect();
-        let ends = ends.iter().map(|column| take(column, &order)).collect::<Result<Vec<_>>>()?;
+        let order = UInt32Array::from_iter_values(keyed.into_iter().map(|(_, row)| row));
+        let ordered =
+            |all: &[ArrayRef]| all.iter().map(|it| take(it, &order)).collect::<Result<Vec<_>>>();
+        let origins = order.values().iter().map(|row| origins[*row as usize]);
+        let ends = ordered(ends)?;
         let ranges =
             side.has_range.then(|| Ranges::new(&ends[0], &ends[1]).map(Box::new)).transpose()?;
-        Ok(Self { origins, ranges, ..Self::of_runs(keys, starts, columns) })
+        Ok(Self {
+            origins: origins.collect(),
+            ranges,
+            ..Self::of(keys, runs, ordered(columns)?, end)
+        })
     }
 
-    /// Of rows that are in the order of their `keys`, each of which has some. It cannot be patched.
-    pub fn of_runs(keys: KeySet, starts: Vec<u32>, columns: Vec<ArrayRef>) -> Self {
-        let sizes = row_sizes(columns.iter(), starts[keys.len()] as usize);
-        let largest = sizes.iter().copied().max().unwrap_or(0);
-        Self { keys, starts, ranges: None, columns, sizes, largest, origins: Vec::new() }
+    /// Of rows that are in the order of their distinct `keys`, each of which has one of the `runs`. It
+    /// cannot be patched.
+    pub fn of_runs(keys: Packed, runs: Vec<Range<u32>>, columns: Vec<ArrayRef>) -> Self {
+        let (mut keys, rows) = (KeyIndex::new(keys), runs.last().map_or(0, |run| run.end));
+        (0..runs.len() as u32).for_each(|key| _ = keys.add(key));
+        Self::of(keys, runs, columns, rows)
+    }
+
+    fn of(keys: KeyIndex, runs: Vec<Range<u32>>, columns: Vec<ArrayRef>, rows: u32) -> Self {
+        let index = Self { keys, runs, columns, rows, ..Self::default() };
+        let pages = (0..rows).step_by(PAGE).map(|first| first..rows.min(first + PAGE as u32));
+        Self { largest: pages.flat_map(|page| index.sizes(page)).max().unwrap_or(0), ..index }
+    }
+
+    /// About how many bytes a copy of a row takes.
+    pub(super) fn size(&self, row: usize) -> usize {
+        self.sizes.get_or_init(|| self.sizes(0..self.rows))[row]
+    }
+
+    fn sizes(&self, rows: Range<u32>) -> Vec<usize> {
+        let part = self.columns.iter().map(|column| column.slice(rows.start as usize, rows.len()));
+        row_sizes(Vec::from_iter(part).iter(), rows.len())
     }
 
     /// The rows that have each of `keys`.
     pub(super) fn find_all(&self, keys: &Packed) -> impl Iterator<Item = Range<u32>> {
-        let numbers =
-            if self.len() > 0 { self.keys.find_all(keys) } else { vec![None; keys.len()] };
-        numbers.into_iter().map(|number| match number {
+        self.keys.find_all(keys).into_iter().map(|number| match number {
             None => 0..0,
-            // A look at `starts` would most likely miss the cache.
-            Some(number) if self.has_unique_keys() => number..number + 1,
-            Some(number) => self.starts[number as usize]..self.starts[number as usize + 1],
+            Some(number) => self.runs.get(number as usize).cloned().unwrap_or(number..number + 1),
         })
     }
 
@@ -92,12 +118,8 @@ impl Index {
         rows.chain(narrowed)
     }
 
-    fn has_unique_keys(&self) -> bool {
-        self.keys.len() == self.sizes.len()
-    }
-
     pub(super) fn len(&self) -> u32 {
-        self.sizes.len() as u32
+        self.rows
     }
 }
 

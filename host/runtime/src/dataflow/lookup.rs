@@ -92,7 +92,7 @@ impl Lookup {
     /// About how many bytes a copy of a row takes.
     pub fn size(&self, row: u32) -> usize {
         let (index, row) = self.place(row);
-        [&self.base, &self.patch][index].sizes[row]
+        [&self.base, &self.patch][index].size(row)
     }
 
     /// The greatest [`size`](Self::size).

@@ -11,7 +11,6 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
 use wasmhost_core::Result;
-use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::{Packed, unpack};
 use wasmhost_core::pool::Pool;
 use wasmhost_sql::plan::TableSide;
@@ -100,8 +99,8 @@ impl StoredIndex {
         let mut sought = Vec::from_iter(keys.iter());
         sought.sort_unstable();
         sought.dedup();
-        let mut found = KeySet::default();
-        let mut starts = vec![0];
+        let mut found = Packed::default();
+        let mut runs = Vec::new();
         let mut rows = Packed::default();
         let mut cursor = self.rows.cursor();
         for key in sought {
@@ -117,11 +116,11 @@ impl StoredIndex {
                 return Ok(Fetched::TooLarge(rows.size()));
             }
             if rows.len() > first {
-                found.add(key);
-                starts.push(rows.len() as u32);
+                found.push(|out| out.extend_from_slice(key));
+                runs.push(first as u32..rows.len() as u32);
             }
         }
         let columns = unpack(rows.iter().collect(), &self.fields)?;
-        Ok(Fetched::Rows(Index::of_runs(found, starts, columns)))
+        Ok(Fetched::Rows(Index::of_runs(found, runs, columns)))
     }
 }

@@ -88,7 +88,7 @@ pub fn build(
     let mut pass = Pass::new(side, plugins, pool)?;
     inputs.iter().try_for_each(|(origin, rows)| pass.take(*origin, rows, keep))?;
     let left_out = pass.end(keep)?;
-    let index = Index::new(&concat_batches(&side.graph.schema, &parts)?, side, &origins)?;
+    let index = Index::new(&concat_batches(&side.graph.schema, &parts)?, side, origins)?;
     Ok((index, left_out))
 }
 
