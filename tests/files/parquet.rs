@@ -151,6 +151,50 @@ fn a_job_that_stops_within_a_file_goes_on_from_that_row() {
     assert!(found == (0..400_000).map(|id| format!("{{\"id\":{id}}}\n")).collect::<String>());
 }
 
+fn selecting(columns: &str) -> String {
+    copy_job(&source("id BIGINT, name STRING, small INT")).replace('*', columns)
+}
+
+fn named(rows: i64, name: &str) -> Vec<u8> {
+    let names = StringArray::from_iter_values((0..rows).map(|id| format!("{name} {id}")));
+    file([("id", Arc::new(Int64Array::from_iter_values(0..rows))), ("name", Arc::new(names))])
+}
+
+#[test]
+fn a_rejected_row_keeps_the_columns_that_no_query_used() {
+    let scratch = Scratch::with_job(&selecting("10 DIV ((id + 1) % 23000) AS share"));
+    scratch.put("in/a.parquet", named(70_000, "a rather long name of the row with the number"));
+    scratch.once().exits(SOME_REJECTED).says("a.parquet:23000: ");
+    assert_eq!(scratch.rows("out").len(), 69_997);
+
+    scratch.put("job.sql", selecting("right(name, 5) AS name"));
+    scratch.retry(&[]).exits(DONE);
+    let names = scratch.column("out", "name").into_iter().filter(|name| name.is_string());
+    assert_eq!(Vec::from_iter(names), ["22999", "45999", "68999"]);
+}
+
+#[test]
+fn a_column_that_no_query_uses_is_still_held_to_its_declared_type() {
+    let scratch = Scratch::with_job(&selecting("id"));
+    let numbers = |all: [i64; 2]| Arc::new(Int64Array::from_iter_values(all));
+    scratch.put("in/a.parquet", file([("id", numbers([1, 2])), ("small", numbers([3, 1 << 40]))]));
+    scratch.once().exits(SOME_REJECTED).says("a.parquet:2: column `small`");
+    assert_eq!(scratch.column("out", "id"), [1]);
+}
+
+#[test]
+fn a_file_is_known_again_by_all_of_its_first_row_whichever_columns_are_used() {
+    let scratch = Scratch::with_job(&selecting("id, name"));
+    scratch.put("in/a.parquet", named(1, "old"));
+    scratch.once().exits(DONE);
+    scratch.put("job.sql", selecting("id"));
+    scratch.put("in/a.parquet", named(2, "old"));
+    scratch.once().says("onReplace");
+    scratch.put("in/a.parquet", named(3, "new"));
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("out", "id"), [0, 0, 1, 2]);
+}
+
 #[test]
 fn a_table_may_be_parquet() {
     let scratch = Scratch::with_job(

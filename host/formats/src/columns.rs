@@ -35,3 +35,8 @@ pub fn places_by(names: impl Iterator<Item = String>) -> HashMap<String, Vec<usi
 pub fn describe(field: &Field) -> String {
     format!("column `{}` is {}", field.name(), types::name(field.data_type()))
 }
+
+/// So many `bytes` of rows, or more if each of many `columns` would then get only a few values.
+pub fn scaled_to(columns: usize, bytes: usize) -> usize {
+    bytes.max(columns.min(4096) * 2048)
+}

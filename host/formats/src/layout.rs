@@ -12,6 +12,7 @@ use wasmhost_core::format::Decoder;
 use wasmhost_core::texts::Texts;
 use wasmhost_core::{Error, Failures, Result};
 
+use crate::columns::scaled_to;
 use crate::encoding::NOT_UTF8;
 use crate::framing::{BlockSize, Framing};
 use crate::json::size::{MAX_VALUES, item_width, width};
@@ -97,8 +98,7 @@ impl Layout {
         // However short a record or an item is, it takes room in each column.
         let fields = origin.schema.fields();
         let block = BlockSize {
-            bytes: USUAL_BLOCK
-                .bytes
+            bytes: scaled_to(fields.len(), USUAL_BLOCK.bytes)
                 .min(MAX_VALUES.div_ceil(item_width(fields).max(1)) * "{},".len()),
             records: USUAL_BLOCK.records.min(MAX_VALUES.div_ceil(width(fields).max(1))),
         };

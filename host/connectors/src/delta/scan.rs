@@ -9,7 +9,7 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use delta_kernel::snapshot::Snapshot;
 use serde_json::Map;
-use wasmhost_core::connector::{Chunk, Decoded, Original};
+use wasmhost_core::connector::{Chunk, Decoded, Demand, Original};
 use wasmhost_core::declaration::{Declaration, OptionReader};
 use wasmhost_core::output::CHANGE_TYPE;
 use wasmhost_core::{Diagnostic, Error, Result, types};
@@ -54,6 +54,7 @@ pub struct Scan {
     pub columns: Columns,
     /// A sink has none, since it must keep every row of a file that it rewrites.
     limits: Option<Arc<Limits>>,
+    pub demand: Option<Demand>,
     downloads: Downloads,
 }
 
@@ -104,7 +105,7 @@ impl Scan {
     /// For a sink, which reads these `fields` as they are.
     pub fn of(log: Log, columns: Columns, fields: Fields) -> Self {
         let schema = Arc::new(Schema::new(fields));
-        Self { log, schema, columns, limits: None, downloads: Downloads::default() }
+        Self { log, schema, columns, limits: None, demand: None, downloads: Downloads::default() }
     }
 
     /// Another that reads the same.
@@ -185,11 +186,12 @@ impl Scan {
         };
         let open = || {
             let file = file?;
-            let mut cursor = Cursor { lines: first, ..Cursor::default() };
+            // The log tells its files apart, so their first records need no checksum.
+            let mut cursor = Cursor { lines: first, first: Some(0), ..Cursor::default() };
             cursor.taken.length = file.metadata()?.len();
             let footer = Footer::read(Opened(file), max_depth)?.within(&self.columns.mapping);
             let origin = self.origin(&name, constants).map_err(Trouble::Refused)?;
-            parquet::Reader::new(footer, origin, cursor, max_bytes, max_ratio)
+            parquet::Reader::new(footer, origin, cursor, self.demand.as_ref(), max_bytes, max_ratio)
         };
         Ok(FileReader {
             reader: open().map_err(|trouble| unreadable(&name, trouble))?,

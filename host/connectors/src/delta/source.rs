@@ -9,7 +9,7 @@ use delta_kernel::Version;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 use wasmhost_core::connector::{
-    Backlog, Decoded, Original, Poll, Progress, Replay, Source, Split, Taken, Watch,
+    Backlog, Decoded, Demand, Original, Poll, Progress, Replay, Source, Split, Taken, Watch,
 };
 use wasmhost_core::{Diagnostic, Error, Result, from_json};
 
@@ -213,6 +213,10 @@ fn split(position: &Position) -> Split {
 impl Source for DeltaSource {
     fn schema(&self) -> SchemaRef {
         self.scan.schema.clone()
+    }
+
+    fn expect(&mut self, demand: Demand) {
+        self.scan.demand = Some(demand);
     }
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {

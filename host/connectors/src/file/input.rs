@@ -1,9 +1,9 @@
 //! The path of a source or a table, and the columns that its files give.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
-use wasmhost_core::connector::{Decoded, METADATA, Original, metadata_field};
+use wasmhost_core::connector::{Decoded, Demand, METADATA, Original, metadata_field};
 use wasmhost_core::declaration::{Declaration, Span, UnreadFields};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_formats::avro::Container;
@@ -27,6 +27,7 @@ pub struct Input {
     /// Its columns are those of its oldest file.
     pub(super) is_inferred: bool,
     pub(super) unread: UnreadFields,
+    pub(super) demand: OnceLock<Demand>,
 }
 
 impl Input {
@@ -70,6 +71,7 @@ impl Input {
             is_text_by_guess,
             is_inferred: columns.is_none(),
             unread: declared.unread.clone(),
+            demand: OnceLock::new(),
         };
         let mut fields = match columns {
             Some(declared) => declared.fields().to_vec(),

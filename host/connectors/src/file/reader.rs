@@ -147,7 +147,12 @@ impl Input {
                     (self.remarks_on(&footer.columns()), self.pass_all(file, cursor)?);
                 (
                     Records::Parquet(parquet::Reader::new(
-                        footer, origin, at, max_bytes, max_ratio,
+                        footer,
+                        origin,
+                        at,
+                        self.demand.get(),
+                        max_bytes,
+                        max_ratio,
                     )?),
                     remarks,
                 )

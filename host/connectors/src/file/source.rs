@@ -10,7 +10,8 @@ use arrow::datatypes::SchemaRef;
 use tracing::info;
 use wasmhost_core::Result;
 use wasmhost_core::connector::{
-    Backlog, Decoded, Log, Original, Peek, Poll, Progress, Replay, Source, Split, Taken, Watch,
+    Backlog, Decoded, Demand, Log, Original, Peek, Poll, Progress, Replay, Source, Split, Taken,
+    Watch,
 };
 use wasmhost_core::declaration::{OptionReader, count, one_of};
 use wasmhost_formats::{Finality, Told, Trouble};
@@ -320,6 +321,10 @@ impl Log for FileSource {
 impl Source for FileSource {
     fn schema(&self) -> SchemaRef {
         self.input.schema.clone()
+    }
+
+    fn expect(&mut self, demand: Demand) {
+        self.input.demand.get_or_init(|| demand);
     }
 
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()> {

@@ -27,6 +27,6 @@ pub use self::rebuild::{Condition, Replacement, Replay};
 pub use self::sink::{
     CommitId, Encoder, Held, Opening, Part, Payload, Refused, Sink, SinkStatus, Staged,
 };
-pub use self::source::{Peek, Poll, Progress, Source, Split, Taken, Watch};
+pub use self::source::{Demand, Peek, Poll, Progress, Source, Split, Taken, Watch};
 pub use self::table::{LiveTable, Log, Refresh, Table, WholeTable};
 pub use crate::backlog::Backlog;

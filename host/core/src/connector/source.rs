@@ -11,6 +11,7 @@ use super::rebuild::Replay;
 use crate::Result;
 use crate::backlog::Backlog;
 use crate::control::Control;
+use crate::pool::Pool;
 
 /// A stream of records.
 ///
@@ -20,6 +21,8 @@ use crate::control::Control;
 pub trait Source: Send {
     /// The columns of its records.
     fn schema(&self) -> SchemaRef;
+    /// Hears, before `open`, what the job will want of its chunks.
+    fn expect(&mut self, _demand: Demand) {}
     /// Starts watching for input, from the positions that the last commit stored.
     fn open(&mut self, positions: BTreeMap<String, String>, watch: &Watch) -> Result<()>;
     /// Fixes the input of the next batch: what arrives after this call belongs to a later one.
@@ -131,4 +134,13 @@ pub struct Progress {
     pub positions: Vec<(String, Option<String>)>,
     /// For each file that cannot be understood, its name and the cause.
     pub refusals: Vec<String>,
+}
+
+/// For a source that must decode before a worker gets to see a chunk, as of Parquet.
+#[derive(Debug, Clone)]
+pub struct Demand {
+    /// For each column, whether any query depends on it. The others may be left NULL.
+    pub is_used: Vec<bool>,
+    /// The threads that may share the decoding.
+    pub pool: Pool,
 }

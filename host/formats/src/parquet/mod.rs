@@ -1,7 +1,7 @@
 //! Parquet.
 //!
 //! A file's `footer` and its writer's `hints` say what is `stored` in each column. A [`Reader`]
-//! decodes its pages in order, a few rows at a time. Their `chunk` then gives them the declared
+//! has a `scan` decode the columns that are used, a few rows at a time. Their `chunk` then gives them the declared
 //! `types`, on any worker: `times` and `spans` as their writer meant them, and all values exact.
 //! The file of a table takes its names from a `mapping`.
 
@@ -13,6 +13,7 @@ mod footer;
 mod hints;
 mod mapping;
 mod read;
+mod scan;
 mod spans;
 mod stored;
 mod times;

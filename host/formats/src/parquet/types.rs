@@ -63,6 +63,21 @@ impl Stored {
         }
     }
 
+    /// Whether each of its values can be read as `declared`.
+    pub fn always_fits(&self, declared: &DataType) -> bool {
+        use DataType::{Binary, BinaryView, List, Struct, Utf8, Utf8View};
+        match (self, declared) {
+            (Self::Plain(Utf8View), Utf8) | (Self::Plain(BinaryView), Binary) => true,
+            (Self::Plain(of), _) => of == declared && !of.is_decimal(),
+            (Self::List(item), List(declared)) => item.always_fits(declared.data_type()),
+            (Self::Struct(group), Struct(declared)) => declared.iter().all(|field| {
+                let mut own = group.places(field.name()).iter().map(|at| &group.fields[*at].1);
+                own.all(|it| it.always_fits(field.data_type()))
+            }),
+            _ => false,
+        }
+    }
+
     /// Refuses to read the column, or the part of one, at `path` as `declared`.
     fn check(&self, declared: &DataType, path: &str) -> Result<(), String> {
         use DataType::{Binary, List, Null, Struct, Utf8};

@@ -104,7 +104,7 @@ impl<R: Read> Splitter<R> {
 
     /// The next block. If the input `is_final`, its end is also the end of a record.
     pub fn cut(&mut self, is_final: bool) -> io::Result<Cut> {
-        let (usual, held) = (USUAL_BLOCK.bytes, self.rest().len());
+        let (usual, held) = (USUAL_BLOCK.bytes.max(self.cutting.block.bytes), self.rest().len());
         let mut wanted = if held < self.cutting.block.bytes { usual - held } else { 0 };
         loop {
             self.fill(wanted)?;

@@ -87,10 +87,7 @@ pub enum Takers {
 impl Work {
     /// For each of its columns, whether any query depends on it.
     pub fn used_columns(&self, plan: &Plan) -> Vec<bool> {
-        let graphs = self.queries(plan).map(|query| &plan.queries[query].graph);
-        let edges = graphs.flat_map(|graph| graph.edges_from(Origin::Source(self.source)));
-        let either = |a: Vec<bool>, b: Vec<bool>| a.iter().zip(b).map(|(a, b)| *a || b).collect();
-        edges.map(Edge::used_columns).reduce(either).unwrap_or_default()
+        used_columns(plan, self.source, self.queries(plan))
     }
 
     /// The queries that take it.
@@ -102,6 +99,18 @@ impl Work {
         };
         plan.queries.keys().filter(takes).filter(|id| plan.queries[*id].reads(self.source))
     }
+}
+
+/// For each column of a source, whether any of these `queries` depends on it.
+pub fn used_columns(
+    plan: &Plan,
+    source: SourceId,
+    queries: impl Iterator<Item = QueryId>,
+) -> Vec<bool> {
+    let graphs = queries.map(|query| &plan.queries[query].graph);
+    let edges = graphs.flat_map(|graph| graph.edges_from(Origin::Source(source)));
+    let either = |a: Vec<bool>, b: Vec<bool>| a.iter().zip(b).map(|(a, b)| *a || b).collect();
+    edges.map(Edge::used_columns).reduce(either).unwrap_or_default()
 }
 
 /// The new records of a job's sources.

@@ -13,7 +13,7 @@ mod watching;
 use std::time::Duration;
 
 use typed_index_collections::TiVec;
-use wasmhost_core::connector::{Sink, Source, Table, Watch};
+use wasmhost_core::connector::{Demand, Sink, Source, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::declaration::UnreadFields;
 use wasmhost_core::{Error, Result, Writer};
@@ -23,7 +23,7 @@ use wasmhost_state::{Place, Snapshot};
 use self::tasks::Tasks;
 use self::watcher::ControlWatcher;
 use self::watching::Watching;
-use crate::batch::feed::Fresh;
+use crate::batch::feed::{Fresh, used_columns};
 pub use crate::batch::recovery::{Fit, fit};
 pub use crate::batch::reporting::Summary;
 use crate::batch::{Batches, Resources};
@@ -60,7 +60,7 @@ pub fn run(
     control: &Control,
 ) -> Result<Summary> {
     let Connections {
-        sources,
+        mut sources,
         idle_timeouts,
         unread,
         tables,
@@ -74,6 +74,10 @@ pub fn run(
         Err(Error::Stopped) => return Ok(Summary::default()),
         started => started?,
     };
+    for (id, source) in sources.iter_mut_enumerated() {
+        let is_used = used_columns(plan, id, plan.queries.keys());
+        source.expect(Demand { is_used, pool: batches.pool.clone() });
+    }
     let watch = Watch { once: settings.once, control: control.clone() };
     let open = |source: &mut dyn Source, name: &str| {
         source.open(batches.checkpoint.positions(name)?, &watch)
