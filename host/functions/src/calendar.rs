@@ -35,7 +35,7 @@ const DAYS_TO_1970: i64 = 719_468;
 pub(super) fn date(days: i64) -> [i64; 3] {
     let (era, of_era) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA));
     let quarter_days = 4 * (of_era + DAYS_TO_1970) as u32 + 3;
-    let (century, of_century) = (quarter_days / 146_097, quarter_days % 146_097 | 3);
+    let (century, of_century) = (quarter_days / 146_097, (quarter_days % 146_097) | 3);
     let (year, of_year) = (100 * century + of_century / 1461, of_century % 1461 / 4);
     let from_march = (5 * of_year + 2) / 153;
     let (month, day) = ((from_march + 2) % 12 + 1, of_year - (153 * from_march + 2) / 5 + 1);

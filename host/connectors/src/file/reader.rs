@@ -43,7 +43,7 @@ pub struct Reader {
 
 enum Records {
     /// The file shares its offset with the one that is being read.
-    Text(Arc<Layout>, Splitter<Content>, File),
+    Text(Arc<Layout>, Box<Splitter<Content>>, File),
     Parquet(parquet::Reader),
     Avro(avro::Reader),
 }
@@ -220,7 +220,7 @@ impl Input {
         let mut splitter = Splitter::new(text, cursor, layout.cutting);
         splitter.pass_header(layout.start)?;
         let remarks = std::mem::take(&mut layout.remarks);
-        Ok((Records::Text(Arc::new(layout), splitter, stored), remarks))
+        Ok((Records::Text(Arc::new(layout), splitter.into(), stored), remarks))
     }
 
     fn remarks_on(&self, stored: &Schema) -> Remarks {

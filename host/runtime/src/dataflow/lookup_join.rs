@@ -37,7 +37,7 @@ pub fn apply(
     let whole = &context.lookups[join.lookup];
     let lookup = match whole.stored.as_ref().map(|it| it.fetch(&packed, most, room)).transpose()? {
         None => whole,
-        Some(Fetched::Rows(index)) => &Lookup::from(index),
+        Some(Fetched::Rows(index)) => &Lookup::from(*index),
         Some(Fetched::TooLarge(bytes)) => return Ok(Outcome::TooLarge(bytes)),
     };
     let probes = join.probe.map(|slot| Packed::new(&frame.columns(&[slot])?, frame.rows()));

@@ -29,7 +29,7 @@ pub struct StoredIndex {
 }
 
 pub enum Fetched {
-    Rows(Index),
+    Rows(Box<Index>),
     /// They take at least this many bytes.
     TooLarge(usize),
 }
@@ -121,6 +121,6 @@ impl StoredIndex {
             }
         }
         let columns = unpack(rows.iter().collect(), &self.fields)?;
-        Ok(Fetched::Rows(Index::of_runs(found, runs, columns)))
+        Ok(Fetched::Rows(Index::of_runs(found, runs, columns).into()))
     }
 }
