@@ -23,12 +23,16 @@ class Run:
     digest: str
 
 
+def parser(description: str | None, rows: int = 10_000_000) -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(description=description)
+    common.add_argument("binary", type=lambda path: Path(path).resolve())
+    common.add_argument("--rows", type=int, default=rows)
+    common.add_argument("--runs", type=int, default=3)
+    return common
+
+
 def arguments(description: str | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("binary", type=lambda path: Path(path).resolve())
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    return parser.parse_args()
+    return parser(description).parse_args()
 
 
 def sql(script: str) -> str:
@@ -36,6 +40,31 @@ def sql(script: str) -> str:
     program = "import duckdb, sys; print(duckdb.execute(sys.stdin.read()).fetchall())"
     script = f"SET enable_progress_bar = false; {script}"
     return subprocess.check_output([sys.executable, "-c", program], input=script, text=True)
+
+
+def in_duckdb(script: str) -> Command:
+    """Runs a script that writes to the folder `out`. Its time leaves out the start of Python."""
+    program = """
+import duckdb, os, sys, time
+os.mkdir("out")
+began = time.perf_counter()
+duckdb.execute(sys.argv[1])
+print(time.perf_counter() - began)"""
+    return [sys.executable, "-c", program, f"SET enable_progress_bar = false; {script}"]
+
+
+def digest(out: Path) -> str:
+    """Sums up the rows in a folder. The last digits of a sum of doubles depend on its order."""
+    return sql(f"""
+        SET TimeZone = 'UTC';
+        CREATE MACRO alike(x) AS CASE
+            WHEN typeof(x) LIKE 'TIMESTAMP%' OR alias(x) = 'ts'
+                THEN hash(epoch_us(try_cast(x AS TIMESTAMP)))
+            WHEN typeof(x) IN ('INTEGER', 'BIGINT', 'DOUBLE') OR typeof(x) LIKE 'DECIMAL%'
+                THEN hash(try_cast(x AS FLOAT))
+            ELSE hash(x) END;
+        SELECT count(*), sum(hash(*COLUMNS(*)))
+        FROM (SELECT alike(COLUMNS(*)) FROM '{out}/part-*{next(out.glob("part-*")).suffix}')""")
 
 
 def once(binary: Path, job: str, *flags: str) -> Command:

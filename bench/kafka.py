@@ -1,4 +1,4 @@
-"""Topic to jsonparse to topic, beside Spark on the same broker: throughput, then delay."""
+"""Topic to jsonparse to topic, beside Spark and Flink on the same broker: throughput, then delay."""
 
 import argparse
 import itertools
@@ -19,8 +19,8 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
+from harness import HERE, row, table
 
-HERE = Path(__file__).resolve().parent
 PARTITIONS = os.cpu_count() or 1
 RATE, WARM_SECONDS, TIMED_SECONDS = 1000, 15, 30
 
@@ -86,7 +86,7 @@ class Broker:
 
 
 def throughput(broker: Broker, command: list[str], source: str, rows: int) -> tuple[float, float]:
-    """Records a second, and the peak MiB of the process, which for Spark leaves out its JVM."""
+    """Records a second, and the peak MiB of the process, which leaves out a peer's JVM."""
     settings = {"KAFKA": broker.address, "FROM": source, "TO": broker.topic()}
     began = time.perf_counter()
     with running([*command, "--once"], settings) as process:
@@ -129,27 +129,33 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     job = ["run", str(HERE / "kafka.sql"), "--checkpoint", "ckpt"]
+    spark, flink = ([sys.executable, str(HERE / f"kafka_{peer}.py")] for peer in ["spark", "flink"])
     engines = {
-        "wasmhost": [str(options.binary.resolve()), *job],
-        "spark": [sys.executable, str(HERE / "kafka_spark.py")],
+        "wasmhost, exactly once": [str(options.binary.resolve()), *job],
+        "Flink, exactly once": [*flink, "exactly-once"],
+        "Flink, at least once": [*flink, "at-least-once"],
+        "Spark, at least once": spark,
     }
+    # It cannot stop at the end of its input, so it has no rate.
+    real_time = {"Spark's real-time mode, at least once": [*spark, "--real-time"]}
     port = free_port()
     with running([str(HERE.parent / "tests/kafka/broker"), "data", port, free_port()], {}):
         broker = Broker(f"127.0.0.1:{port}")
         source = broker.topic()
         broker.produce(source, iter(range(options.rows)))
-        # The first round warms the broker up, and is not counted.
+        # This warms the broker up.
+        throughput(broker, next(iter(engines.values())), source, options.rows)
         rounds = [
-            [throughput(broker, command, source, options.rows) for command in engines.values()]
-            for _ in range(options.runs + 1)
-        ][1:]
-        print("| Engine | Records a second | Peak MiB | Median delay, ms | 99th percentile, ms |")
-        print("|---|---|---|---|---|")
-        for (engine, command), runs in zip(engines.items(), zip(*rounds, strict=True), strict=True):
-            rate = statistics.median(rate for rate, _ in runs)
-            peak = f"{max(peak for _, peak in runs):.0f}" if engine == "wasmhost" else ""
+            {name: throughput(broker, it, source, options.rows) for name, it in engines.items()}
+            for _ in range(options.runs)
+        ]
+        table("Engine", "Records a second", "Peak MiB", "Median delay, ms", "99th percentile, ms")
+        for engine, command in (engines | real_time).items():
+            runs = [round_[engine] for round_ in rounds if engine in round_]
+            rate = f"{statistics.median(rate for rate, _ in runs):,.0f}" if runs else ""
+            peak = "" if command[0] == sys.executable else f"{max(peak for _, peak in runs):.0f}"
             cuts = statistics.quantiles(delays_ms(broker, command), n=100)
-            print(f"| {engine} | {rate:,.0f} | {peak} | {cuts[49]:.0f} | {cuts[98]:.0f} |")
+            row(engine, rate, peak, f"{cuts[49]:.0f}", f"{cuts[98]:.0f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""kafka.sql on Spark Structured Streaming, with its built-in JSON function: [--once].
+"""kafka.sql on Spark Structured Streaming, with its built-in JSON function: [--once | --real-time].
 
 With --once it prints the seconds that its batches took, which leaves out Spark's start-up.
 """
@@ -20,7 +20,11 @@ def main() -> None:
     )
     sink = {"topic": os.environ["TO"], "checkpointLocation": "ckpt"}
     writer = rows.writeStream.format("kafka").options(**servers, **sink)
-    query = (writer.trigger(availableNow=True) if "--once" in sys.argv else writer).start()
+    if "--once" in sys.argv:
+        writer = writer.trigger(availableNow=True)
+    elif "--real-time" in sys.argv:
+        writer = writer.outputMode("update").trigger(realTime="5 minutes")
+    query = writer.start()
     query.awaitTermination()
     print(sum(batch["durationMs"]["addBatch"] for batch in query.recentProgress) / 1000)
 

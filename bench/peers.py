@@ -53,7 +53,9 @@ def with_polars(job: str) -> None:
 
 
 def with_spark(job: str) -> None:
-    """Structured Streaming, with a checkpoint and its own JSON parser."""
+    """Structured Streaming, with a checkpoint and its own JSON parser or for `python` a UDF."""
+    import jsonparse
+    from pyspark.sql.functions import udf
     from spark_session import start
 
     spark = start()
@@ -64,10 +66,15 @@ def with_spark(job: str) -> None:
         writer = rows.writeStream.format("json").partitionBy("date").option("path", OUT)
     else:
         spark.readStream.text(f"{DATA}/lines").createTempView("lines")
-        rows = spark.sql("""
-            SELECT get_json_object(value, '$.NAME') AS name,
-                   sum(CAST(get_json_object(value, '$.NUM') AS DOUBLE)) AS total
-            FROM lines GROUP BY 1""")
+        field = "get_json_object(value, '$.{}')"
+        if job == "python":
+            spark.sparkContext.addPyFile(jsonparse.__file__)
+            spark.udf.register("jsonparse", udf(jsonparse.jsonparse, "STRING", useArrow=True))
+            field = "jsonparse(value, '{}')"
+        name, number = field.format("NAME"), field.format("NUM")
+        rows = spark.sql(
+            f"SELECT {name} AS name, sum(double({number})) AS total FROM lines GROUP BY 1"
+        )
         writer = rows.writeStream.outputMode("complete").foreachBatch(
             lambda table, _: table.write.mode("overwrite").json(OUT)
         )

@@ -1,12 +1,13 @@
 """Spark as every benchmark runs it: on all cores of this machine, and quiet."""
 
 import os
+import sys
 
 from pyspark.sql import SparkSession
 
 
 def start(settings: dict[str, str] | None = None) -> SparkSession:
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     usual = {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

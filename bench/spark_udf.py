@@ -1,7 +1,5 @@
 """Inside Spark, jsonparse.wasm against the same function as a Python UDF."""
 
-import json
-import os
 import statistics
 import sys
 import tempfile
@@ -9,22 +7,17 @@ import time
 from pathlib import Path
 
 import wasmhost
-from harness import arguments, row, table
+from harness import HERE, arguments, row, table
+from jsonparse import jsonparse
 from pyspark.sql.functions import udf
 from spark_session import start
 from workloads import WORKLOADS
 
 
-def jsonparse(document: str | None, key: str) -> str | None:
-    """Only as much of the plugin's function as these lines need."""
-    value = None if document is None else json.loads(document).get(key)
-    return value if value is None or isinstance(value, str) else json.dumps(value)
-
-
 def main() -> None:
     options = arguments(__doc__)
-    os.environ["PYSPARK_PYTHON"] = sys.executable
     spark = start()
+    spark.sparkContext.addPyFile(str(HERE / "jsonparse.py"))
     wasmhost.spark.register(spark, "jsonparse.wasm")
     spark.udf.register("pickled", udf(jsonparse, "STRING", useArrow=False))
     spark.udf.register("by_arrow", udf(jsonparse, "STRING", useArrow=True))
