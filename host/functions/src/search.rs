@@ -8,11 +8,11 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use fancy_regex::{Captures, Input};
+use memchr::{memchr, memchr_iter, memmem};
 use wasmhost_core::Error;
 
 use crate::expr::TimeLimit;
 use crate::per_row::Fallible;
-use crate::scalars::strings;
 
 pub(super) struct Search<'a> {
     regex: &'a fancy_regex::Regex,
@@ -39,14 +39,14 @@ impl<'a> Search<'a> {
 
     /// Where the matches are, which is far quicker to find than their groups.
     pub fn spans(&self) -> impl Iterator<Item = Fallible<Range<usize>>> {
-        let find = |start| match self.literal {
+        let next = |start| match self.literal {
             Some(part) => {
-                let found = strings::find(&self.haystack.0[start..], part);
+                let found = find(&self.haystack.0[start..], part);
                 Ok(found.map(|at| start + at..start + at + part.len()))
             }
             None => Ok(self.regex.find_from_pos(&self.haystack, start)?.map(|it| it.range)),
         };
-        self.each(find, Range::clone)
+        self.each(next, Range::clone)
     }
 
     /// As in Java, an empty match may come right after another.
@@ -65,6 +65,17 @@ impl<'a> Search<'a> {
             });
             Some(found)
         })
+    }
+}
+
+/// As `str::find`, which takes longer to prepare than to search a short text.
+pub(super) fn find(text: &str, part: &str) -> Option<usize> {
+    match (text.as_bytes(), part.as_bytes()) {
+        (text, [only]) => memchr(*only, text),
+        (text, part @ [first, ..]) if part.len() <= 8 => {
+            memchr_iter(*first, text).find(|at| text[*at..].starts_with(part))
+        }
+        (text, part) => memmem::find(text, part),
     }
 }
 

@@ -8,7 +8,6 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::comparison;
 use arrow::datatypes::DataType;
-use memchr::{memchr, memchr_iter, memmem};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
@@ -19,6 +18,7 @@ use crate::compare::{Test, tested};
 use crate::expr::{Expr, Node, TimeLimit};
 use crate::literal::constant_text;
 use crate::per_row::{Defaults, Fallible, collect, per_row, room_for};
+use crate::search::find;
 use crate::{Bound, Unfit, because, exactly};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -154,17 +154,6 @@ pub(super) fn byte_at(text: &str, place: usize) -> usize {
         None => text.len(),
         Some(before) if before.is_ascii() => place,
         Some(_) => text.char_indices().nth(place).map_or(text.len(), |(byte, _)| byte),
-    }
-}
-
-/// As `str::find`, which takes longer to prepare than to search a short text.
-pub(crate) fn find(text: &str, part: &str) -> Option<usize> {
-    match (text.as_bytes(), part.as_bytes()) {
-        (text, [only]) => memchr(*only, text),
-        (text, part @ [first, ..]) if part.len() <= 8 => {
-            memchr_iter(*first, text).find(|at| text[*at..].starts_with(part))
-        }
-        (text, part) => memmem::find(text, part),
     }
 }
 
