@@ -67,8 +67,10 @@ def digest(out: Path) -> str:
         FROM (SELECT alike(COLUMNS(*)) FROM '{out}/part-*{next(out.glob("part-*")).suffix}')""")
 
 
-def once(binary: Path, job: str, *flags: str) -> Command:
-    return [binary, "run", HERE / f"{job}.sql", "--once", "--checkpoint", "ckpt", *flags]
+def once(binary: Path, job: str | Path, *flags: str) -> Command:
+    """`job` is a file, or the name of one in this folder."""
+    file = job if isinstance(job, Path) else HERE / f"{job}.sql"
+    return [binary, "run", file, "--once", "--checkpoint", "ckpt", *flags]
 
 
 def run_in(work: Path, command: Command, data: Path, digest: Callable[[Path], str]) -> Run:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import HERE, Run, arguments, digest, in_duckdb, race, row, table
+from harness import HERE, Run, arguments, digest, in_duckdb, once, race, row, table
 from nexmark_events import generate, types
 from nexmark_queries import QUERIES, STREAMS, Query
 
@@ -43,14 +43,7 @@ def measure(query: Query, data: Path, options: argparse.Namespace) -> list[Run]:
     commands = {}
     for sink in ["parquet", "noop"]:
         (data / f"{sink}.sql").write_text(job(query, sink))
-        commands[sink] = [
-            options.binary,
-            "run",
-            data / f"{sink}.sql",
-            "--once",
-            "--checkpoint",
-            "c",
-        ]
+        commands[sink] = once(options.binary, data / f"{sink}.sql")
     both = [(commands["parquet"], data), (in_duckdb(batch(query, data)), data)]
     alone = [(commands["noop"], data)]
     return race(both, options.runs, digest) + race(alone, options.runs, lambda _: "")

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import HERE, Command, arguments, race, row, run, table
+from harness import HERE, Command, arguments, once, race, row, run, table
 from workloads import WORKLOADS
 
 
@@ -14,7 +14,7 @@ def main() -> None:
         job, text = Path(folder, "job.sql"), (HERE / "sum.sql").read_text()
         job.write_text(text.replace("jsonparse.wasm", str(HERE / "jsonparse.py")))
         commands: dict[str, Command] = {
-            "wasmhost": [options.binary, "run", job, "--once", "--checkpoint", "ckpt"],
+            "wasmhost": once(options.binary, job),
             "Spark": [sys.executable, HERE / "peers.py", "spark", "python"],
         }
         # This has the plugin built.

@@ -7,7 +7,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
-from harness import Command, Run, digest, in_duckdb, parser, race, row, sql, table
+from harness import Command, Run, digest, in_duckdb, once, parser, race, row, sql, table
 from sweep_cases import CASES, EVENTS, WIDE_COLUMNS, Case
 
 FILES = 10
@@ -75,7 +75,7 @@ def measure(case: Case, data: Path, options: argparse.Namespace) -> list[Run]:
         save_input(case, data, folder)
         job.write_text(ours(case, folder, data / "people.parquet"))
         commands: list[Command] = [
-            [options.binary, "run", job, "--once", "--checkpoint", "ckpt"],
+            once(options.binary, job),
             in_duckdb(theirs(case, folder, data / "people.parquet")),
         ]
         return race([(it, data) for it in commands], options.runs, digest)

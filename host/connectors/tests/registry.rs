@@ -2,7 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
 use std::fs;
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -102,7 +101,7 @@ fn files_in_a_registered_format_are_written_and_read_and_a_bad_record_fails_alon
         mixed_column: None,
     };
     let mut sink = connectors().sink(&output, diagnostics).unwrap();
-    let pool = &Pool::new(NonZeroUsize::MIN);
+    let pool = &Pool::inline();
     sink.open(&Opening {
         watch: &watch,
         folder: "".into(),

@@ -36,7 +36,7 @@ impl Pool {
         Self { size, threads: Arc::default() }
     }
 
-    /// For a worker, whose fellows keep the other cores busy.
+    /// One whose work is all done by the caller.
     pub fn inline() -> Self {
         Self::new(NonZeroUsize::MIN)
     }

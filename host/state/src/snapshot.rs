@@ -1,7 +1,6 @@
 //! A look into a checkpoint that takes no lock and changes nothing, so its job may be running.
 
 use std::io::ErrorKind;
-use std::num::NonZeroUsize;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
@@ -43,7 +42,7 @@ impl Snapshot {
                 _ => Connection::open_in_memory()?,
             };
             database.execute_batch("BEGIN")?;
-            let contents = Contents::new(database, &Pool::new(NonZeroUsize::MIN));
+            let contents = Contents::new(database, &Pool::inline());
             Ok(contents.check(witnessed)?.then_some(contents))
         };
         let contents = open().map_err(|cause| explain(folder, cause))?;

@@ -55,11 +55,10 @@ fn numbers<const WIDTH: usize>(rows: &mut [&[u8]], of: &DataType) -> Result<Arra
         let (packed, rest) = row.split_first_chunk::<WIDTH>()?;
         let mut value = *packed;
         value.reverse();
+        values[at] = value;
         if is_float && packed[0] < 0x80 {
-            invert(&mut value);
-            values[at] = value;
+            invert(&mut values[at]);
         } else {
-            values[at] = value;
             values[at][WIDTH - 1] = packed[0] ^ 0x80;
         }
         *row = rest;

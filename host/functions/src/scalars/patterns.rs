@@ -62,8 +62,7 @@ impl Compiled for Like {
         // Without an anchor, the search can skip to a part of the pattern.
         let inner = pattern.trim_start_matches('%');
         let mut regex = String::from(if inner.len() < pattern.len() { "(?s)" } else { "(?s)^" });
-        let (mut rest, mut end) =
-            (inner.chars(), if inner.is_empty() && !pattern.is_empty() { "" } else { "$" });
+        let (mut rest, mut end) = (inner.chars(), "$");
         while let Some(c) = rest.next() {
             regex += &match c {
                 '%' if rest.as_str().is_empty() => {

@@ -372,12 +372,11 @@ pub(super) fn concat(arguments: Vec<Expr>) -> Bound {
         }));
     }
     Ok(Expr::call(texts(arguments)?, DataType::Utf8, |inputs, failures| {
-        let columns = Vec::from_iter((0..inputs.values().len()).map(|at| inputs.shared(at)));
-        let columns =
-            Vec::from_iter(columns.iter().map(|(it, step)| (it.as_string::<i32>(), step)));
+        let columns = (0..inputs.values().len()).map(|at| inputs.shared(at));
+        let columns = Vec::from_iter(columns.map(|(it, step)| (it.as_string::<i32>(), step)));
         collect(inputs.rows, failures, &mut |row| {
-            let is_complete = columns.iter().all(|(texts, step)| texts.is_valid(row * **step));
-            let parts = columns.iter().map(|(texts, step)| texts.value(row * **step));
+            let is_complete = columns.iter().all(|(texts, step)| texts.is_valid(row * step));
+            let parts = columns.iter().map(|(texts, step)| texts.value(row * step));
             is_complete.then(|| join(parts, "")).transpose()
         })
     }))

@@ -1,7 +1,6 @@
 //! The start of a run: checks that job, checkpoint and outputs belong together, then finishes the
 //! last run's work.
 
-use std::num::NonZeroUsize;
 use std::path::Path;
 
 use tracing::warn;
@@ -40,7 +39,7 @@ pub fn fit(
 ) -> Result<Fit> {
     wasmhost_state::is_vacant(folder)?;
     let found = Snapshot::find(folder)?;
-    let none = Checkpoint::temporary(&Pool::new(NonZeroUsize::MIN))?;
+    let none = Checkpoint::temporary(&Pool::inline())?;
     let stored: &Contents = found.as_deref().unwrap_or(&none);
     stored.verify()?;
     let names = plan.outputs.iter().map(|output| output.declaration.name.key());

@@ -1,6 +1,5 @@
 //! The condition of `--where`, on the rows of one sink.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
@@ -47,7 +46,7 @@ impl Where {
             Some(at) => format!("`{}` is no part of the key of {sink}", schema.field(*at).name()),
             None => {
                 let columns = Arc::new(schema.project(&places)?);
-                let (graph, pool) = (plan_condition(text, &columns)?, Pool::new(NonZeroUsize::MIN));
+                let (graph, pool) = (plan_condition(text, &columns)?, Pool::inline());
                 return Ok(Self { columns, places, graph, pool });
             }
         };

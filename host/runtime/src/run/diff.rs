@@ -3,7 +3,6 @@
 //! Nothing is written: each side has a checkpoint of its own that is thrown away, and no sink.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -111,7 +110,7 @@ pub fn diff(
     let mut fresh = Fresh::open(old_plan, old.sources, None, control, |source, _| {
         source.open(BTreeMap::new(), &watch)
     })?;
-    let pool = &Pool::new(NonZeroUsize::MIN);
+    let pool = &Pool::inline();
     let [first, second] = &mut [Checkpoint::temporary(pool)?, Checkpoint::temporary(pool)?];
     let mut sides = [
         Side::new(old_plan, old_plugins, old.tables, old.rejected, first, &watch, pool)?,

@@ -85,7 +85,6 @@ impl Knowledge {
 
 #[cfg(test)]
 mod tests {
-    use std::num::NonZeroUsize;
 
     use wasmhost_core::pool::Pool;
 
@@ -94,8 +93,7 @@ mod tests {
 
     #[test]
     fn it_gives_the_same_answers_with_a_filter_as_without() {
-        let (store, sieve) =
-            (Store::scratch(&Pool::new(NonZeroUsize::MIN)).unwrap(), Sieve::default());
+        let (store, sieve) = (Store::scratch(&Pool::inline()).unwrap(), Sieve::default());
         let random = &mut fastrand::Rng::with_seed(1);
         for step in [6, 3] {
             let stored = Vec::from_iter((0..120_000_u32).step_by(step).map(u32::to_be_bytes));
