@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use futures_executor::block_on;
 use rdkafka::admin::AdminOptions;
@@ -113,7 +114,11 @@ fn a_broker_that_is_killed_mid_run_is_waited_for_and_nothing_is_lost_or_repeated
     pipeline.feed(&node, 150_000);
     let outbox = pipeline.scratch.path("ckpt/outbox");
     pipeline.scratch.wait_until("an outbox", || !files(&outbox, |_| true).is_empty());
+    // A lone broker that dies before it has written the markers of a commit may never write them.
+    job.pause();
+    std::thread::sleep(Duration::from_secs(2));
     node.kill();
+    job.resume();
     pipeline
         .scratch
         .wait_until("the warning", || pipeline.scratch.read("log").contains("waiting for Kafka"));

@@ -347,7 +347,14 @@ impl Publisher {
         if stored.note.is_some() && stored.note == *in_doubt {
             *note = stored.note;
         } else if stored.exists && stored.note != *note {
-            return Err(Error::Failed(format!("another copy of this job has written as `{id}`")));
+            let batch = |note: &Option<Note>| note.as_ref().map(|it| it.mark.batch);
+            return Err(Error::Failed(match batch(note) {
+                Some(own) if batch(&stored.note) < Some(own) => format!(
+                    "Kafka has lost batch {own} of `{id}`, which it had confirmed; a broker that \
+                     crashes can do so if no other has a replica of the topic"
+                ),
+                _ => format!("another copy of this job has written as `{id}`"),
+            }));
         }
         Ok(())
     }
