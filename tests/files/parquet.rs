@@ -164,7 +164,7 @@ fn named(rows: i64, name: &str) -> Vec<u8> {
 fn a_rejected_row_keeps_the_columns_that_no_query_used() {
     let scratch = Scratch::with_job(&selecting("10 DIV ((id + 1) % 23000) AS share"));
     scratch.put("in/a.parquet", named(70_000, "a rather long name of the row with the number"));
-    scratch.once().exits(SOME_REJECTED).says("a.parquet:23000: ");
+    scratch.once().exits(SOME_REJECTED).says("000: division by zero");
     assert_eq!(scratch.rows("out").len(), 69_997);
 
     scratch.put("job.sql", selecting("right(name, 5) AS name"));
