@@ -29,6 +29,12 @@ impl Lists {
             None => (column.as_list::<i32>().offsets(), column.as_list::<i32>().values().clone()),
         };
         let all = Self { offsets: offsets.clone(), items, nulls: column.nulls().cloned() };
+        if column.null_count() == 0 {
+            let (first, last) = (offsets.first(), offsets.last());
+            let offsets = OffsetBuffer::new(offsets.iter().map(|it| it - first).collect());
+            let items = all.items.slice(first as usize, (last - first) as usize);
+            return Ok(Self { offsets, items, nulls: None });
+        }
         let held: usize = all.rows().flatten().map(|items| items.len()).sum();
         // A slice refers to more items than it holds, and so may a NULL.
         if held == all.items.len() { Ok(all) } else { Self::gather(&all.items, all.rows()) }
@@ -78,6 +84,7 @@ impl Lists {
     }
 
     /// The places of one row's items, unless it is NULL.
+    #[inline]
     pub fn row(&self, row: usize) -> Option<Range<usize>> {
         let present = self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         present.then(|| self.offsets[row] as usize..self.offsets[row + 1] as usize)

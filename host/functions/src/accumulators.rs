@@ -3,20 +3,20 @@
 //! A row's input is the state of a group with that row alone, and two states combine to one. So the
 //! same code adds rows, merges the groups of two workers and brings in stored state, in any order.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BinaryArray, PrimitiveArray,
-};
+use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BinaryArray};
 use arrow::compute::kernels::numeric::neg_wrapping;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Decimal256Type, Float64Type, Int64Type,
     TimestampMicrosecondType,
 };
-use wasmhost_core::packed::Packed;
+use wasmhost_core::packed::{self, Packed};
 use wasmhost_core::{Error, Result};
 
 use crate::exact_sum;
+use crate::per_row::primitives;
 
 /// Makes a blob of bytes shorter, without changing what it says.
 pub type Tidy = Arc<dyn Fn(Vec<u8>) -> Vec<u8> + Send + Sync>;
@@ -71,8 +71,11 @@ impl Accumulator {
     pub fn start(&self, of: &DataType) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match (self, of) {
             (Self::Bits(combine), _) => numbers::<Int64Type>(of, *combine),
+            (Self::Blob(tidy), _) => Box::new(Blobs::new(tidy.clone())),
+            (Self::ExactSum, _) => Box::new(Blobs::new(Arc::new(|it| exact_sum::compacted(&it)))),
             (_, DataType::Binary) => {
-                Box::new(Bytes { accumulator: self.clone(), values: Vec::new(), size: 0 })
+                let wins = if let Self::Min = self { Ordering::Less } else { Ordering::Greater };
+                Box::new(Extremes { wins, values: Vec::new(), size: 0 })
             }
             (_, DataType::Int64) => self.numbers::<Int64Type>(of),
             (_, DataType::Float64) => self.numbers::<Float64Type>(of),
@@ -113,7 +116,13 @@ where
 {
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, None);
-        let (nulls, values) = (values.nulls(), values.as_primitive::<T>().values());
+        let nulls = values.nulls().filter(|it| it.null_count() > 0);
+        let values = values.as_primitive::<T>().values();
+        if let ([state], None) = (&mut self.values[..], nulls) {
+            // One state stays in a register, and several values are combined with it at once.
+            *state = state.iter().chain(values).copied().reduce(&self.combine);
+            return;
+        }
         let mut add = |value: T::Native, group: usize| {
             let state = &mut self.values[group];
             *state = Some(state.map_or(value, |state| (self.combine)(state, value)));
@@ -126,7 +135,7 @@ where
 
     fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
         self.values.resize(count, None);
-        Ok(Arc::new(PrimitiveArray::<T>::from_iter(self.values).with_data_type(self.data_type)))
+        Ok(Arc::new(primitives::<T>(self.values.into_iter()).with_data_type(self.data_type)))
     }
 
     fn size(&self) -> usize {
@@ -134,48 +143,93 @@ where
     }
 }
 
-/// No input is empty, so that stands for no state.
-struct Bytes {
-    accumulator: Accumulator,
+/// The least or the greatest bytes of each group. No input is empty, so that stands for no state.
+struct Extremes {
+    /// How a value compares with one that it replaces.
+    wins: Ordering,
     values: Vec<Vec<u8>>,
     size: usize,
 }
 
-impl GroupsAccumulator for Bytes {
+impl GroupsAccumulator for Extremes {
     fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
         self.values.resize(count, Vec::new());
         for (value, group) in values.as_binary::<i32>().iter().zip(groups) {
             let (Some(value), state) = (value, &mut self.values[*group]) else { continue };
-            match self.accumulator {
-                Accumulator::Min if !state.is_empty() && **state <= *value => continue,
-                Accumulator::Max if **state >= *value => continue,
-                Accumulator::Min | Accumulator::Max => {
-                    self.size -= state.len();
-                    state.clear();
-                }
-                _ => {}
+            if state.is_empty() || packed::compare(value, state) == self.wins {
+                self.size = self.size - state.len() + value.len();
+                value.clone_into(state);
             }
-            state.extend_from_slice(value);
-            self.size += value.len();
         }
     }
 
     fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
         self.values.resize(count, Vec::new());
-        let (present, mut all) =
-            (self.values.iter().map(|it| !it.is_empty()).collect(), Packed::default());
-        for value in self.values {
-            let value = match &self.accumulator {
-                Accumulator::Blob(tidy) if !value.is_empty() => tidy(value),
-                Accumulator::ExactSum if !value.is_empty() => exact_sum::compacted(&value),
-                _ => value,
-            };
-            all.push(|out| out.extend_from_slice(&value));
+        let mut all = Packed::default();
+        self.values.iter().for_each(|value| all.push(|out| out.extend_from_slice(value)));
+        all.into_column(Some(self.values.iter().map(|it| !it.is_empty()).collect()))
+    }
+
+    fn size(&self) -> usize {
+        self.size + size_of_val(&*self.values)
+    }
+}
+
+/// Bytes end to end. They stay as they came until it is finished, so that a group costs no allocation.
+struct Blobs {
+    tidy: Tidy,
+    /// Each with the groups of its rows.
+    added: Vec<(BinaryArray, Vec<u32>)>,
+    size: usize,
+}
+
+impl Blobs {
+    fn new(tidy: Tidy) -> Self {
+        Self { tidy, added: Vec::new(), size: 0 }
+    }
+
+    fn each(&self, mut visit: impl FnMut(&[u8], usize)) {
+        for (values, groups) in &self.added {
+            for (value, group) in values.iter().zip(groups) {
+                value.inspect(|value| visit(value, *group as usize));
+            }
+        }
+    }
+}
+
+impl GroupsAccumulator for Blobs {
+    fn add(&mut self, values: &dyn Array, groups: &[usize], _: usize) {
+        let values = values.as_binary::<i32>();
+        let bytes = values.offsets().last() - values.offsets().first();
+        self.size += bytes as usize + 2 * size_of::<u32>() * groups.len();
+        self.added.push((values.clone(), groups.iter().map(|group| *group as u32).collect()));
+    }
+
+    fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
+        // First the size of each group, then where it begins, and at last where it ends.
+        let (mut ends, mut size) = (vec![0; count], 0);
+        self.each(|value, group| ends[group] += value.len());
+        let present = ends.iter().map(|size| *size > 0).collect();
+        ends.iter_mut().for_each(|end| size += std::mem::replace(end, size));
+        let mut bytes = vec![0; size];
+        self.each(|value, group| {
+            bytes[ends[group]..][..value.len()].copy_from_slice(value);
+            ends[group] += value.len();
+        });
+        self.added.clear();
+
+        let (mut all, mut blob, mut start) = (Packed::default(), Vec::new(), 0);
+        for end in ends {
+            bytes[std::mem::replace(&mut start, end)..end].clone_into(&mut blob);
+            if !blob.is_empty() {
+                blob = (self.tidy)(blob);
+            }
+            all.push(|out| out.extend_from_slice(&blob));
         }
         all.into_column(Some(present))
     }
 
     fn size(&self) -> usize {
-        self.size + size_of_val(&*self.values)
+        self.size
     }
 }

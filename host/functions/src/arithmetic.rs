@@ -12,7 +12,7 @@ use wasmhost_core::{Failures, Result, types};
 
 use crate::cast::{cast, convert};
 use crate::coercion::{self, wider};
-use crate::decimal::{Digits, product, shift};
+use crate::decimal::{Digits, product, shift, small_power};
 use crate::expr::{Expr, Node};
 use crate::{Bound, Unfit, exactly, time_arithmetic};
 
@@ -115,10 +115,30 @@ impl Operator {
                 WholeDivide => aligned().and_then(|(a, b)| result.hold(a / b, 0)),
             }
         };
+        let units = small_power(scale - x.scale).zip(small_power(scale - y.scale));
         let exact = Expr::call(vec![a, b], result.data_type(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            let compute = |a, b| compute(i256::from_i128(a), i256::from_i128(b));
-            Ok(result.array(self.apply([&a, &b], &result.data_type(), failures, compute)))
+            let (operands, of) = ([&a, &b], &result.data_type());
+            let times = |a: i128, b: i128| i128::from(a as i64) * i128::from(b as i64);
+            // Most operands fit 64 bits, and most results lose no digit.
+            let values = match (self, units) {
+                (Multiply, _) if result.scale == x.scale + y.scale && are_small(operands) => {
+                    self.apply(operands, of, failures, |a, b| result.admit(times(a, b)))
+                }
+                (Add | Subtract, Some((one, other)))
+                    if result.scale == scale && are_small(operands) =>
+                {
+                    let (one, other) =
+                        (one.into(), if self == Add { other } else { -other }.into());
+                    self.apply(operands, of, failures, |a, b| {
+                        result.admit(times(a, one) + times(b, other))
+                    })
+                }
+                _ => self.apply(operands, of, failures, |a, b| {
+                    compute(i256::from_i128(a), i256::from_i128(b))
+                }),
+            };
+            Ok(result.array(values))
         });
         if self == WholeDivide { convert(exact, &DataType::Int64) } else { Ok(exact) }
     }
@@ -152,6 +172,12 @@ impl Operator {
         failures.absorb(own, |row| row);
         PrimitiveArray::new(values.into(), NullBuffer::union(nulls.as_ref(), failed.as_ref()))
     }
+}
+
+/// Whether all values of these DECIMALs fit 64 bits.
+fn are_small(operands: [&ArrayRef; 2]) -> bool {
+    let all = operands.into_iter().flat_map(|it| it.as_primitive::<Decimal128Type>().values());
+    all.fold(true, |are_small, value| are_small & i64::try_from(*value).is_ok())
 }
 
 fn positive<T: Default + PartialOrd>(remainder: T, raise: impl Fn(T) -> T) -> T {

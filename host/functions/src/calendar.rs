@@ -1,6 +1,6 @@
 //! Dates and times of day, in the Gregorian calendar and in UTC.
 
-use chrono::{Datelike, Days, NaiveDate};
+use chrono::NaiveDate;
 
 use crate::zone::Zone;
 
@@ -42,11 +42,6 @@ pub(super) fn date(days: i64) -> [i64; 3] {
     [400 * era + i64::from(year) + i64::from(month < 3), month.into(), day.into()]
 }
 
-/// The day of the same name in the 400 years from 1970, for which chrono can answer.
-pub(super) fn within_era(days: i64) -> NaiveDate {
-    NaiveDate::default() + Days::new(days.rem_euclid(DAYS_PER_ERA) as u64)
-}
-
 /// The days from the first of 1970 to a date, if there is such a date.
 #[inline]
 pub(super) fn days(year: i64, month: i64, day: i64) -> Option<i64> {
@@ -76,8 +71,15 @@ pub(super) fn add_months_to_time(micros: i64, months: i64) -> Option<i64> {
 }
 
 /// From 1.
-pub(super) fn day_of_year(days: i64) -> i64 {
-    within_era(days).ordinal().into()
+#[inline]
+pub(super) fn day_of_year(day: i64) -> i64 {
+    days(date(day)[0], 1, 1).map_or(0, |first| day - first + 1)
+}
+
+/// That of the day's ISO week, which is in the year that the week belongs to.
+#[inline]
+pub(super) fn thursday(day: i64) -> i64 {
+    day - weekday(day) + 3
 }
 
 /// From 0 for Monday.
@@ -93,6 +95,7 @@ pub(super) fn timestamp(days: i64, [hour, minute, second, micros]: [i64; 4]) -> 
 }
 
 /// The hour, minute, second and microsecond of a timestamp.
+#[inline]
 pub(super) fn time(micros: i64) -> [i64; 4] {
     let seconds = micros.rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND;
     [seconds / 3600, seconds / 60 % 60, seconds % 60, micros.rem_euclid(MICROS_PER_SECOND)]
@@ -219,6 +222,8 @@ impl<'a> Scanner<'a> {
 
 #[cfg(test)]
 mod tests {
+    use chrono::Datelike;
+
     use super::*;
 
     #[test]
@@ -234,6 +239,8 @@ mod tests {
             );
             assert_eq!(days(year, month, day), Some(count.into()));
             assert_eq!(days(year, month, day + 1).is_none(), theirs.succ_opt().unwrap().day() == 1);
+            assert_eq!(day_of_year(count.into()), i64::from(theirs.ordinal()));
+            assert_eq!(date(thursday(count.into()))[0], i64::from(theirs.iso_week().year()));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Exact decimal numbers: an integer, and a scale that says how many of its digits follow the
 //! point.
 
+use std::cmp::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, Decimal128Array};
@@ -80,7 +81,12 @@ impl Digits {
     /// `value`, which has `scale`, in this type. `None` if it is too large.
     #[inline(always)]
     pub fn hold(self, value: i256, scale: i32) -> Option<i128> {
-        let value = shift(value, self.scale - scale)?.to_i128()?;
+        self.admit(shift(value, self.scale - scale)?.to_i128()?)
+    }
+
+    /// The same for a `value` of its own scale.
+    #[inline(always)]
+    pub fn admit(self, value: i128) -> Option<i128> {
         (value.checked_abs()? < *POWERS.get(self.precision as usize)?).then_some(value)
     }
 
@@ -90,6 +96,11 @@ impl Digits {
         let (a, b) = (shift(a, gain.max(0))?, shift(b, (-gain).max(0))?);
         self.hold(Rounding::HalfUp.divide(a, b), self.scale)
     }
+}
+
+/// Ten to the power `places`, if that fits 64 bits.
+pub(super) fn small_power(places: i32) -> Option<i64> {
+    10_i64.checked_pow(places.try_into().ok()?)
 }
 
 #[inline]
@@ -135,26 +146,48 @@ pub(super) enum Rounding {
 
 impl Rounding {
     /// `value` without its last `digits` digits.
+    #[inline]
     pub fn cut(self, value: i256, digits: i32) -> i256 {
-        self.divide(value, power(digits).unwrap_or(i256::MAX))
+        match small(value) {
+            Some(value) if (0..=SMALL_DIGITS).contains(&digits) => {
+                self.divide_small(value, POWERS[digits as usize] as i64).into()
+            }
+            _ => self.divide(value, power(digits).unwrap_or(i256::MAX)),
+        }
     }
 
     /// `a / b`, where `b` is not zero.
     pub fn divide(self, a: i256, b: i256) -> i256 {
-        let (quotient, remainder) = match small(a).zip(small(b)) {
-            Some((a, b)) => (i256::from(a / b), i256::from((a % b).abs())),
-            None => (a / b, (a % b).wrapping_abs()),
-        };
-        let sign = if a.is_negative() == b.is_negative() { i256::ONE } else { i256::MINUS_ONE };
+        if let Some((a, b)) = small(a).zip(small(b)) {
+            return self.divide_small(a, b).into();
+        }
+        let (quotient, remainder) = (a / b, (a % b).wrapping_abs());
         let to_half = remainder.cmp(&(b.wrapping_abs() - remainder));
+        let (is_odd, is_positive) =
+            (quotient.as_i128() & 1 == 1, a.is_negative() == b.is_negative());
+        let step =
+            if remainder == i256::ZERO { 0 } else { self.step(to_half, is_odd, is_positive) };
+        quotient + i256::from(step)
+    }
+
+    #[inline(always)]
+    fn divide_small(self, a: i64, b: i64) -> i64 {
+        let (quotient, remainder) = (a / b, (a % b).abs());
+        let to_half = remainder.cmp(&(b.abs() - remainder));
+        quotient
+            + i64::from(remainder != 0) * self.step(to_half, quotient & 1 == 1, (a < 0) == (b < 0))
+    }
+
+    /// What is added to a quotient that was cut short, by how what it lost compares with a half.
+    #[inline(always)]
+    fn step(self, to_half: Ordering, is_odd: bool, is_positive: bool) -> i64 {
         let goes_out = match self {
-            _ if remainder == i256::ZERO => false,
             Self::HalfUp => to_half.is_ge(),
-            Self::HalfEven => to_half.is_gt() || to_half.is_eq() && quotient.as_i128() & 1 == 1,
-            Self::Ceiling => sign.is_positive(),
-            Self::Floor => sign.is_negative(),
+            Self::HalfEven => to_half.is_gt() || to_half.is_eq() && is_odd,
+            Self::Ceiling => is_positive,
+            Self::Floor => !is_positive,
         };
-        if goes_out { quotient + sign } else { quotient }
+        i64::from(goes_out) * if is_positive { 1 } else { -1 }
     }
 }
 

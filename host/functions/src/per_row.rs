@@ -7,11 +7,16 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, DurationMicrosecondArray,
-    Float64Array, Int32Array, Int64Array, IntervalMonthDayNanoArray, IntervalYearMonthArray,
-    ListBuilder, StringArray, StringBuilder, TimestampMicrosecondArray, make_array,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryBuilder, BooleanArray, Date32Array,
+    DurationMicrosecondArray, Float64Array, Int32Array, Int64Array, IntervalMonthDayNanoArray,
+    IntervalYearMonthArray, ListBuilder, NullBufferBuilder, PrimitiveArray, StringArray,
+    StringBuilder, TimestampMicrosecondArray, make_array,
 };
-use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use arrow::datatypes::{
+    DataType, Date32Type, DurationMicrosecondType, Float64Type, Int32Type, Int64Type,
+    IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalYearMonthType,
+    TimestampMicrosecondType,
+};
 use wasmhost_core::memory::admit;
 use wasmhost_core::{Error, Failures, Result, lock, types};
 
@@ -211,19 +216,59 @@ values! {
     String => StringArray, String::from, String::len;
     Vec<u8> => BinaryArray, Vec::<u8>::from, Vec::len;
     bool => BooleanArray, bool::from;
-    i32 => Int32Array, i32::from;
-    i64 => Int64Array, i64::from;
-    f64 => Float64Array, f64::from;
-    Date => Date32Array, |Date(days)| days;
-    Micros => DurationMicrosecondArray, |Micros(micros)| micros;
-    Months => IntervalYearMonthArray, |Months(months)| months;
-    CalendarInterval => IntervalMonthDayNanoArray, IntervalMonthDayNano::from;
+}
+
+macro_rules! primitive_values {
+    ($($type:ty => $arrow:ty, $unwrap:expr;)*) => {$(
+        impl Value for $type {
+            fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
+                Arc::new(primitives::<$arrow>(values.map(|value| value.map($unwrap))))
+            }
+        }
+    )*};
+}
+
+primitive_values! {
+    i32 => Int32Type, i32::from;
+    i64 => Int64Type, i64::from;
+    f64 => Float64Type, f64::from;
+    Date => Date32Type, |Date(days)| days;
+    Micros => DurationMicrosecondType, |Micros(micros)| micros;
+    Months => IntervalYearMonthType, |Months(months)| months;
+    CalendarInterval => IntervalMonthDayNanoType, IntervalMonthDayNano::from;
+}
+
+/// Unlike Arrow's own, it spends nothing on a bitmap until it meets a NULL.
+#[inline]
+pub(super) fn primitives<T: ArrowPrimitiveType>(
+    values: impl Iterator<Item = Option<T::Native>>,
+) -> PrimitiveArray<T> {
+    let mut nulls = NullBufferBuilder::new(values.size_hint().0);
+    let values = Vec::from_iter(values.map(|value| {
+        nulls.append(value.is_some());
+        value.unwrap_or_default()
+    }));
+    PrimitiveArray::new(values.into(), nulls.finish())
 }
 
 impl Value for Timestamp {
     fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
         let micros = values.map(|value| value.map(|Self(micros)| micros));
-        Arc::new(TimestampMicrosecondArray::from_iter(micros).with_data_type(types::timestamp()))
+        Arc::new(primitives::<TimestampMicrosecondType>(micros).with_data_type(types::timestamp()))
+    }
+}
+
+/// A BINARY of so many bytes, which costs no allocation.
+impl<const BYTES: usize> Value for [u8; BYTES] {
+    fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
+        let rows = values.size_hint().0;
+        let mut column = BinaryBuilder::with_capacity(rows, rows * BYTES);
+        values.for_each(|value| column.append_option(value));
+        Arc::new(column.finish())
+    }
+
+    fn size(&self) -> usize {
+        BYTES
     }
 }
 

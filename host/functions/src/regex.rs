@@ -13,7 +13,7 @@ const MAX_BACKTRACKS: usize = 30_000_000;
 pub(super) const MAX_PATTERN_BYTES: usize = 1 << 20;
 const DEEPEST_CLASS: usize = 32;
 
-const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
+const LINE_ENDS: &str = "\n\r\u{85}\u{2028}\u{2029}";
 
 pub(super) struct Regex {
     general: fancy_regex::Regex,
@@ -52,7 +52,7 @@ impl Compiled for Regex {
 
 impl Regex {
     pub fn search<'a>(&'a self, text: &'a str) -> Search<'a> {
-        let ends_line = || text.ends_with(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']);
+        let ends_line = || text.ends_with(|last| LINE_ENDS.chars().any(|end| end == last));
         let regex = self.unended.as_ref().filter(|_| !ends_line()).unwrap_or(&self.general);
         Search::new(regex, self.literal.as_deref(), text)
     }

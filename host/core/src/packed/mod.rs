@@ -19,6 +19,7 @@ mod pack;
 mod sort;
 mod unpack;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray};
@@ -130,6 +131,13 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
         }
     }
     start + a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count()
+}
+
+/// As bytes compare, but without a call, which takes longer than a short row does.
+#[inline]
+pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    let same = common_prefix(a, b);
+    a.get(same).cmp(&b.get(same))
 }
 
 /// The first 16 bytes of a row, or all and then zeros, as a number that sorts as they do.

@@ -126,8 +126,13 @@ fn blob(tidy: impl Fn(Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> Accumulato
 
 /// Adds `item` to a blob whose items differ in size.
 fn push_item(blob: &mut Vec<u8>, item: &[u8]) {
-    blob.extend((item.len() as u32).to_le_bytes());
-    blob.extend_from_slice(item);
+    push_parts(blob, &[item]);
+}
+
+/// The same for an item that is made of `parts`.
+fn push_parts(blob: &mut Vec<u8>, parts: &[&[u8]]) {
+    blob.extend((parts.iter().map(|part| part.len() as u32).sum::<u32>()).to_le_bytes());
+    parts.iter().for_each(|part| blob.extend_from_slice(part));
 }
 
 /// The items of such a blob.

@@ -1,7 +1,7 @@
 //! Variance, covariance and correlation, by the updates of Welford and of Chan, which stay accurate
 //! where a sum of squares would not.
 
-use super::{blob, doubles, from_doubles, only};
+use super::{blob, from_doubles, only};
 use crate::Bound;
 use crate::builtins::AggregateBuilder;
 use crate::expr::Expr;
@@ -18,11 +18,11 @@ pub struct Moments {
 
 impl Moments {
     fn of(blob: &[u8]) -> Self {
-        let numbers: Vec<f64> = doubles(blob).collect();
-        numbers.as_chunks().0.iter().fold(Self::default(), Self::merge)
+        let each = blob.as_chunks().0.as_chunks().0.iter().map(|it| it.map(f64::from_le_bytes));
+        each.fold(Self::default(), Self::merge)
     }
 
-    fn merge(self, &[more, mean_x, mean_y, xx, yy, xy]: &[f64; 6]) -> Self {
+    fn merge(self, [more, mean_x, mean_y, xx, yy, xy]: [f64; 6]) -> Self {
         let count = self.count + more;
         let [dx, dy] = [mean_x - self.means[0], mean_y - self.means[1]];
         let [step_x, step_y] = [dx / count * more, dy / count * more];
@@ -74,7 +74,11 @@ pub fn of_pairs(
 }
 
 fn keep(pair: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
-    let alone = per_row(pair, |x: f64, y: f64| from_doubles([1.0, x, y, 0.0, 0.0, 0.0]))?;
+    let alone = per_row(pair, |x: f64, y: f64| {
+        let mut blob = [0; 6 * size_of::<f64>()];
+        blob.as_chunks_mut().0[..3].copy_from_slice(&[1.0, x, y].map(f64::to_le_bytes));
+        blob
+    })?;
     let tidy = blob(|blob| {
         let Moments { count, means, products } = Moments::of(&blob);
         from_doubles([count].into_iter().chain(means).chain(products))

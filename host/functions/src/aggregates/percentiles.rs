@@ -61,7 +61,7 @@ fn of_all(
     pick: Pick,
     builder: &mut dyn AggregateBuilder,
 ) -> Bound {
-    let alone = per_row(vec![value], |x: f64| from_doubles([x]))?;
+    let alone = per_row(vec![value], f64::to_le_bytes)?;
     builder.values_end_at(1);
     let all = builder.keep("values", blob(|blob| from_doubles(sorted(doubles(&blob)))), alone)?;
     at_shares(all, shares, &DataType::Float64, move |blob, share| {

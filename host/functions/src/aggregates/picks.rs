@@ -3,15 +3,16 @@
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
+use wasmhost_core::packed::{self, Packed};
 use wasmhost_core::types;
 
-use super::{blob, items, push_item};
+use super::{blob, items, push_item, push_parts};
 use crate::accumulators::Accumulator;
 use crate::builtins::AggregateBuilder;
 use crate::cast::convert;
 use crate::compare::{canonical, missing, packed};
 use crate::expr::{Expr, Node};
-use crate::per_row::{Defaults, constant, per_row};
+use crate::per_row::{Defaults, constant};
 use crate::scalars::conditionals::case;
 use crate::scalars::constant_number;
 use crate::scalars::maps::{field_at, structure};
@@ -42,7 +43,7 @@ pub fn unpacked(bytes: Expr, of: DataType) -> Expr {
     bytes.map(of.clone(), move |bytes, _| {
         let mut rows: Vec<_> =
             bytes.as_binary::<i32>().iter().map(Option::unwrap_or_default).collect();
-        wasmhost_core::packed::column(&mut rows, &of)
+        packed::column(&mut rows, &of)
     })
 }
 
@@ -100,14 +101,20 @@ fn collect(
     builder: &mut dyn AggregateBuilder,
 ) -> Bound {
     let of = value.data_type.clone();
-    let alone = per_row(vec![prefix, packed(value)], |prefix: &[u8], value: &[u8]| {
-        let mut blob = Vec::with_capacity(size_of::<u32>() + prefix.len() + value.len());
-        push_item(&mut blob, &[prefix, value].concat());
-        blob
-    })?;
+    let alone = Expr::call(vec![prefix, packed(value)], DataType::Binary, |inputs, _| {
+        let (prefixes, values, mut blobs) = (inputs.array(0)?, inputs.array(1)?, Packed::default());
+        for (row, value) in values.as_binary::<i32>().iter().enumerate() {
+            let prefix = prefixes.as_binary::<i32>().value(row);
+            blobs.push(|out| value.into_iter().for_each(|it| push_parts(out, &[prefix, it])));
+        }
+        blobs.into_column(values.logical_nulls())
+    });
     let tidy = blob(move |blob| {
+        if items(&blob).is_sorted_by(|a, b| packed::compare(a, b).is_lt()) {
+            return blob;
+        }
         let (mut all, mut tidy) = (Vec::from_iter(items(&blob)), Vec::with_capacity(blob.len()));
-        all.sort();
+        all.sort_by(|a, b| packed::compare(a, b));
         if width == 0 {
             all.dedup();
         }
@@ -121,6 +128,6 @@ fn collect(
             values.extend(items(blob.unwrap_or_default()).filter_map(|item| item.get(width..)));
             rows.push(Some(start..values.len()));
         }
-        Lists::gather(&wasmhost_core::packed::column(&mut values, &of)?, rows)?.into_arrays()
+        Lists::gather(&packed::column(&mut values, &of)?, rows)?.into_arrays()
     }))
 }

@@ -283,7 +283,7 @@ impl Evaluation<'_> {
 }
 
 /// Where a condition is true, and so neither false nor NULL.
-fn truths(holds: &ArrayRef) -> BooleanBuffer {
+pub fn truths(holds: &ArrayRef) -> BooleanBuffer {
     let values = holds.as_boolean().values();
     holds.nulls().map_or(values.clone(), |nulls| nulls.inner() & values)
 }

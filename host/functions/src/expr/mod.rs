@@ -25,6 +25,7 @@ use wasmhost_core::{Failures, Result};
 pub use self::binding::Binding;
 pub use self::direction::Direction;
 pub use self::environment::{Argument, Callee, Environment, Moment};
+pub use self::evaluate::truths;
 pub use self::frame::{Frame, Slot, row_sizes};
 pub use self::lambda::Lambda;
 pub use self::logical::{CallSite, Form, Logical};

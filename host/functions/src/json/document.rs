@@ -15,6 +15,8 @@ const DEEPEST: usize = 1000;
 /// A value of two bytes takes about this much once it is parsed.
 const VALUE_BYTES: usize = 64;
 const MAX_VALUES: usize = 4_000_000;
+/// So many are sought one by one.
+pub const FEW_KEYS: usize = 16;
 
 #[derive(Debug)]
 pub enum Json<'a> {
@@ -27,23 +29,31 @@ pub enum Json<'a> {
     Object(Vec<(Cow<'a, str>, Json<'a>)>),
 }
 
+/// What is kept of a value. The rest is only checked.
+pub enum Wanted {
+    All,
+    /// Of an object, only the members with these keys.
+    Members(Vec<(String, Wanted)>),
+}
+
 impl<'a> Json<'a> {
     /// `None` if it is malformed. `NaN` and `Infinity` are not numbers.
-    pub fn parse(text: &'a str) -> Fallible<Option<Self>> {
-        Parser { rest: text, infinite: false, values: 0 }.document()
+    pub fn parse(text: &'a str, wanted: &Wanted) -> Fallible<Option<Self>> {
+        Parser { rest: text, infinite: false, values: 0 }.document(wanted)
     }
 
     /// The same for a column, whose documents are all in memory at once. With `infinite`, `NaN` and
     /// `Infinity` are numbers.
     pub fn parse_all(
         texts: impl Iterator<Item = Option<&'a str>>,
+        wanted: &Wanted,
         infinite: bool,
         failures: &mut Failures,
     ) -> Result<Vec<Option<Self>>> {
         let (mut documents, mut bytes) = (Vec::new(), 0);
         for (row, text) in texts.enumerate() {
             let mut parser = Parser { rest: text.unwrap_or_default(), infinite, values: 0 };
-            let document = parser.document().map_err(|reason| failures.push(row, reason));
+            let document = parser.document(wanted).map_err(|reason| failures.push(row, reason));
             bytes += document.as_ref().map_or(0, |_| parser.values * VALUE_BYTES);
             admit(bytes)?;
             documents.push(document.unwrap_or_default());
@@ -90,7 +100,7 @@ pub struct Keys<'k> {
 
 impl<'k> Keys<'k> {
     pub fn new(names: Vec<&'k str>) -> Self {
-        let index = (names.len() > 16).then(|| {
+        let index = (names.len() > FEW_KEYS).then(|| {
             let mut index = HashMap::<_, Vec<_>>::default();
             names
                 .iter()
@@ -133,8 +143,8 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn document(&mut self) -> Fallible<Option<Json<'a>>> {
-        let value = self.value(0);
+    fn document(&mut self, wanted: &Wanted) -> Fallible<Option<Json<'a>>> {
+        let value = self.value(0, wanted);
         if self.values > MAX_VALUES {
             return Err(format!("the JSON has over {} million values", MAX_VALUES / 1_000_000));
         }
@@ -162,42 +172,85 @@ impl<'a> Parser<'a> {
         self.skip(sign)
     }
 
-    fn value(&mut self, depth: usize) -> Option<Json<'a>> {
+    /// Counts a value, and gives its first byte.
+    #[inline(always)]
+    fn begin(&mut self, depth: usize) -> Option<u8> {
         self.skip_spaces();
         self.values += 1;
-        if depth > DEEPEST || self.values > MAX_VALUES {
-            return None;
+        self.rest.bytes().next().filter(|_| depth <= DEEPEST && self.values <= MAX_VALUES)
+    }
+
+    fn value(&mut self, depth: usize, wanted: &Wanted) -> Option<Json<'a>> {
+        match self.begin(depth)? {
+            b'[' => {
+                let mut items = Vec::new();
+                self.list("]", |this| {
+                    this.value(depth + 1, &Wanted::All).map(|it| items.push(it))
+                })?;
+                Some(Json::Array(items))
+            }
+            b'{' => {
+                let mut members = Vec::new();
+                self.list("}", |this| {
+                    let key = this.key()?;
+                    let own = match wanted {
+                        Wanted::All => Some(wanted),
+                        Wanted::Members(all) => all.iter().find(|it| it.0 == key).map(|it| &it.1),
+                    };
+                    let Some(own) = own else { return this.pass(depth + 1) };
+                    this.value(depth + 1, own).map(|value| members.push((key, value)))
+                })?;
+                Some(Json::Object(members))
+            }
+            first => self.scalar(first),
         }
-        Some(match self.rest.bytes().next()? {
+    }
+
+    /// Checks a value that is not wanted.
+    #[inline(always)]
+    fn pass(&mut self, depth: usize) -> Option<()> {
+        match self.begin(depth)? {
+            first @ (b'[' | b'{') => self.pass_container(first, depth),
+            first => self.scalar(first).map(drop),
+        }
+    }
+
+    fn pass_container(&mut self, first: u8, depth: usize) -> Option<()> {
+        match first {
+            b'[' => self.list("]", |this| this.pass(depth + 1)),
+            _ => self.list("}", |this| this.key().and_then(|_| this.pass(depth + 1))),
+        }
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self, first: u8) -> Option<Json<'a>> {
+        Some(match first {
             b'"' | b'\'' => Json::Text(self.string()?),
-            b'[' => Json::Array(self.list("]", |this| this.value(depth + 1))?),
-            b'{' => Json::Object(self.list("}", |this| {
-                let key = this.string()?;
-                Some((this.sign(":").then_some(key)?, this.value(depth + 1)?))
-            })?),
-            b'0'..=b'9' => Json::Number(self.number()?),
-            _ if self.skip("null") => Json::Null,
-            _ if self.skip("true") => Json::Boolean(true),
-            _ if self.skip("false") => Json::Boolean(false),
+            b'n' if self.skip("null") => Json::Null,
+            b't' if self.skip("true") => Json::Boolean(true),
+            b'f' if self.skip("false") => Json::Boolean(false),
             _ => Json::Number(self.number()?),
         })
     }
 
+    /// It passes the colon too.
     #[inline(always)]
-    fn list<T>(
-        &mut self,
-        end: &str,
-        mut item: impl FnMut(&mut Self) -> Option<T>,
-    ) -> Option<Vec<T>> {
-        self.rest = &self.rest[1..];
-        let mut items = Vec::new();
-        while !self.sign(end) {
-            (items.is_empty() || self.sign(",")).then_some(())?;
-            items.push(item(self)?);
-        }
-        Some(items)
+    fn key(&mut self) -> Option<Cow<'a, str>> {
+        self.string().filter(|_| self.sign(":"))
     }
 
+    #[inline(always)]
+    fn list(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.rest = &self.rest[1..];
+        let mut is_first = true;
+        while !self.sign(end) {
+            (std::mem::take(&mut is_first) || self.sign(",")).then_some(())?;
+            item(self)?;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
     fn digits(&mut self) -> Option<&'a str> {
         let digits;
         (digits, self.rest) =
@@ -327,7 +380,7 @@ mod tests {
         fn within_json_it_agrees_with_serde(parts in prop::collection::vec(prop::sample::select(PARTS), 0..7)) {
             let text = format!("[{}]", parts.concat());
             let theirs = serde_json::Deserializer::from_str(&text).into_iter::<Value>().next();
-            let ours = Json::parse(&text).unwrap().and_then(|it| serde_json::from_str(&it.to_json()).ok());
+            let ours = Json::parse(&text, &Wanted::All).unwrap().and_then(|it| serde_json::from_str(&it.to_json()).ok());
             prop_assert_eq!(ours.map(evened), theirs.and_then(Result::ok).map(evened));
         }
     }

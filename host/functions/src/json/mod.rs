@@ -6,7 +6,7 @@ mod path;
 mod read;
 mod write;
 
-pub(super) use document::{Json, Keys};
+pub(super) use document::{Json, Keys, Wanted};
 pub use lines::lines;
 pub(super) use path::Path;
 pub(super) use read::{CORRUPT, Reader};

@@ -1,10 +1,16 @@
 //! The paths of `get_json_object`, with the ways in which Spark gathers what `[*]` finds.
 
-use super::Json;
+use super::{Json, Wanted};
 use crate::per_row::{Compiled, Fallible};
 
-/// One that is malformed finds nothing.
-pub struct Path(Option<Vec<Step>>);
+/// Below this all is kept, so that a path of any length nests little.
+const MAX_WANTED_DEPTH: usize = 32;
+
+pub struct Path {
+    /// `None` if it is malformed. It then finds nothing.
+    steps: Option<Vec<Step>>,
+    wanted: Wanted,
+}
 
 enum Step {
     Key(String),
@@ -25,7 +31,13 @@ enum Form {
 
 impl Compiled for Path {
     fn compile(path: &str) -> Fallible<Self> {
-        Ok(Self(path.strip_prefix('$').and_then(steps)))
+        let steps = path.strip_prefix('$').and_then(steps);
+        let keys = steps.iter().flatten().take(MAX_WANTED_DEPTH).map_while(|step| match step {
+            Step::Key(key) => Some(key.clone()),
+            _ => None,
+        });
+        let within = |inner, key| Wanted::Members(vec![(key, inner)]);
+        Ok(Self { wanted: Vec::from_iter(keys).into_iter().rfold(Wanted::All, within), steps })
     }
 }
 
@@ -50,10 +62,13 @@ fn steps(mut rest: &str) -> Option<Vec<Step>> {
 }
 
 impl Path {
-    pub fn find(&self, document: &Json) -> Option<String> {
-        let mut found = Vec::new();
-        let has_led = follow(document, self.0.as_ref()?, Form::Bare, &mut found);
-        has_led.then(|| <[_; 1]>::try_from(found).map_or_else(|all| all.join(" "), |[only]| only))
+    /// What it leads to in the document `text`.
+    pub fn find(&self, text: &str) -> Fallible<Option<String>> {
+        let (document, mut found) = (Json::parse(text, &self.wanted)?, Vec::new());
+        let both = document.zip(self.steps.as_ref());
+        let has_led = both.is_some_and(|(it, steps)| follow(&it, steps, Form::Bare, &mut found));
+        let text = || <[_; 1]>::try_from(found).map_or_else(|all| all.join(" "), |[only]| only);
+        Ok(has_led.then(text))
     }
 }
 

@@ -15,7 +15,7 @@ use wasmhost_core::memory::admit;
 use wasmhost_core::{Failures, Result, types};
 
 use super::Notation;
-use super::document::{Json, Keys, is_whole};
+use super::document::{FEW_KEYS, Json, Keys, Wanted, is_whole};
 use crate::calendar;
 use crate::cast::cast;
 use crate::per_row::{Timestamp, Value};
@@ -42,6 +42,21 @@ type Values<'a> = [Option<&'a Json<'a>>];
 
 fn present<'a>(value: &'a Json<'a>) -> Option<&'a Json<'a>> {
     Some(value).filter(|value| !matches!(value, Json::Null))
+}
+
+/// What a value of a type is made of.
+fn wanted(of: &DataType) -> Wanted {
+    match of {
+        DataType::Struct(fields) if fields.len() <= FEW_KEYS => {
+            let is_repeated = |name| fields.iter().filter(|it| it.name() == name).count() > 1;
+            let members = fields.iter().map(|it| match is_repeated(it.name()) {
+                true => (it.name().clone(), Wanted::All),
+                false => (it.name().clone(), wanted(it.data_type())),
+            });
+            Wanted::Members(members.collect())
+        }
+        _ => Wanted::All,
+    }
 }
 
 impl Notation {
@@ -76,7 +91,8 @@ impl Reader {
             None | Some(Json::Null) => Json::Boolean(false),
             Some(document) => document,
         };
-        let documents = Json::parse_all(texts.iter(), true, failures)?.into_iter().zip(texts);
+        let documents =
+            Json::parse_all(texts.iter(), &wanted(to), true, failures)?.into_iter().zip(texts);
         let documents = Vec::from_iter(documents.map(|(document, text)| {
             text.is_some_and(|it| !it.trim().is_empty()).then(|| adapt(document))
         }));

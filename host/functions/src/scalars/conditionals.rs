@@ -4,6 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::compute::interleave;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType;
+use wasmhost_core::packed;
 
 use super::at_least;
 use crate::builtins::{Builtin, builtins};
@@ -109,8 +110,9 @@ fn extreme(arguments: Vec<Expr>, largest: bool) -> Bound {
         let ranks = columns.iter().map(ranks).collect::<Result<Vec<_>, _>>()?;
         let pick = |row: usize| {
             let present = (0..ranks.len()).filter(|at| ranks[*at].get(row) != [0]);
-            let rank = |at: &usize| ranks[*at].get(row);
-            let best = if largest { present.max_by_key(rank) } else { present.min_by_key(rank) };
+            let order =
+                |a: &usize, b: &usize| packed::compare(ranks[*a].get(row), ranks[*b].get(row));
+            let best = if largest { present.max_by(order) } else { present.min_by(order) };
             (best.unwrap_or(0), row)
         };
         let columns: Vec<&dyn Array> = columns.iter().map(AsRef::as_ref).collect();

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Decimal128Type, DurationMicrosecondType};
-use chrono::Datelike;
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Int32Type,
+    TimestampMicrosecondType,
+};
 use wasmhost_core::types;
 
 use super::at_least;
@@ -50,11 +52,11 @@ pub const ALL: &[Builtin] = builtins! {
     /// Its day of the week, from 0 for Monday.
     "weekday(date)" => Scalar(|args| of_day(args, calendar::weekday));
     /// Its hour.
-    "hour(time)" => Scalar(|args| of_clock(args, 0));
+    "hour(time)" => Scalar(of_clock::<0>);
     /// Its minute.
-    "minute(time)" => Scalar(|args| of_clock(args, 1));
+    "minute(time)" => Scalar(of_clock::<1>);
     /// Its whole second.
-    "second(time)" => Scalar(|args| of_clock(args, 2));
+    "second(time)" => Scalar(of_clock::<2>);
     /// Its month, in three letters.
     "monthname(date)" => Scalar(|args| per_row(args, |Date(day)| &MONTHS[calendar::date(day.into())[1] as usize - 1][..3]));
     /// Its day of the week, in three letters.
@@ -124,33 +126,41 @@ pub(super) fn now() -> Expr {
 }
 
 fn part(field: &str, arguments: Vec<Expr>) -> Bound {
-    let part: fn(i64) -> i64 = match field {
-        "year" | "y" | "years" | "yr" | "yrs" => |day| calendar::date(day)[0],
-        "yearofweek" => |day| calendar::date(day - calendar::weekday(day) + 3)[0],
-        "quarter" | "qtr" => |day| (calendar::date(day)[1] + 2) / 3,
-        "month" | "mon" | "mons" | "months" => |day| calendar::date(day)[1],
-        "week" | "w" | "weeks" => |day| calendar::within_era(day).iso_week().week().into(),
-        "day" | "d" | "days" => |day| calendar::date(day)[2],
-        "doy" => calendar::day_of_year,
-        "dayofweek" | "dow" => |day| calendar::weekday(day + 1) + 1,
-        "dayofweek_iso" | "dow_iso" => |day| calendar::weekday(day) + 1,
-        "hour" | "h" | "hours" | "hr" | "hrs" => return of_clock(arguments, 0),
-        "minute" | "m" | "min" | "mins" | "minutes" => return of_clock(arguments, 1),
+    use calendar::{date, day_of_year, thursday, weekday};
+    match field {
+        "year" | "y" | "years" | "yr" | "yrs" => of_day(arguments, |day| date(day)[0]),
+        "yearofweek" => of_day(arguments, |day| date(thursday(day))[0]),
+        "quarter" | "qtr" => of_day(arguments, |day| (date(day)[1] + 2) / 3),
+        "month" | "mon" | "mons" | "months" => of_day(arguments, |day| date(day)[1]),
+        "week" | "w" | "weeks" => of_day(arguments, |day| (day_of_year(thursday(day)) + 6) / 7),
+        "day" | "d" | "days" => of_day(arguments, |day| date(day)[2]),
+        "doy" => of_day(arguments, day_of_year),
+        "dayofweek" | "dow" => of_day(arguments, |day| weekday(day + 1) + 1),
+        "dayofweek_iso" | "dow_iso" => of_day(arguments, |day| weekday(day) + 1),
+        "hour" | "h" | "hours" | "hr" | "hrs" => of_clock::<0>(arguments),
+        "minute" | "m" | "min" | "mins" | "minutes" => of_clock::<1>(arguments),
         "second" | "s" | "sec" | "seconds" | "secs" => {
             let seconds = |Timestamp(time)| time.rem_euclid(60 * MICROS_PER_SECOND) as f64 / 1e6;
-            return convert(per_row(arguments, seconds)?, &DataType::Decimal128(8, 6));
+            convert(per_row(arguments, seconds)?, &DataType::Decimal128(8, 6))
         }
-        _ => return Err(because(format!("a date or time has no field `{field}`"))),
-    };
-    of_day(arguments, part)
+        _ => Err(because(format!("a date or time has no field `{field}`"))),
+    }
 }
 
-fn of_day(arguments: Vec<Expr>, part: fn(i64) -> i64) -> Bound {
-    per_row(arguments, move |Date(day)| part(day.into()) as i32)
+fn of_day(arguments: Vec<Expr>, part: impl Fn(i64) -> i64 + Send + Sync + 'static) -> Bound {
+    let [date] = exactly(arguments)?;
+    Ok(coerce(date, &DataType::Date32)?.map(DataType::Int32, move |days, _| {
+        let days = days.as_primitive::<Date32Type>();
+        Ok(Arc::new(days.unary::<_, Int32Type>(|day| part(day.into()) as i32)))
+    }))
 }
 
-fn of_clock(arguments: Vec<Expr>, place: usize) -> Bound {
-    per_row(arguments, move |Timestamp(time)| calendar::time(time)[place] as i32)
+fn of_clock<const PLACE: usize>(arguments: Vec<Expr>) -> Bound {
+    let [time] = exactly(arguments)?;
+    Ok(coerce(time, &types::timestamp())?.map(DataType::Int32, |times, _| {
+        let times = times.as_primitive::<TimestampMicrosecondType>();
+        Ok(Arc::new(times.unary::<_, Int32Type>(|time| calendar::time(time)[PLACE] as i32)))
+    }))
 }
 
 fn add_days(arguments: Vec<Expr>, operator: Operator) -> Bound {

@@ -13,16 +13,14 @@ use super::options::{Options, schema};
 use super::strings::{text, value};
 use crate::builtins::{Builtin, builtins};
 use crate::expr::Expr;
-use crate::json::{self, Json, Keys, Path, Reader};
+use crate::json::{self, Json, Keys, Path, Reader, Wanted};
 use crate::per_row::{collect, per_row};
 use crate::{Bound, Unfit, because};
 
 pub const ALL: &[Builtin] = builtins! {
     /// The value at a path such as `$.a[0]['b c']` or `$.a[*].b`, as text. NULL if there is none,
     /// or the document is malformed.
-    "get_json_object(json, path)" => Scalar(|args| per_row(args, |text: &str, path: &Path| {
-        Json::parse(text).map(|document| path.find(&document?))
-    }));
+    "get_json_object(json, path)" => Scalar(|args| per_row(args, |text: &str, path: &Path| path.find(text)));
     /// The value of a type, or of a struct with columns such as `a INT, b STRING`. What does not
     /// fit is NULL. It takes a map of `mode`, `dateFormat`, `timestampFormat` and
     /// `timestampNTZFormat`; `FAILFAST` rejects the record.
@@ -31,12 +29,12 @@ pub const ALL: &[Builtin] = builtins! {
     /// `timestampFormat` and `timestampNTZFormat`.
     "to_json(value[, options])" => Scalar(to_json);
     /// How many items an array has.
-    "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
+    "json_array_length(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text, &Wanted::All).map(|it| match it? {
         Json::Array(items) => Some(items.len() as i32),
         _ => None,
     })));
     /// The keys of an object.
-    "json_object_keys(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text).map(|it| match it? {
+    "json_object_keys(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text, &Wanted::All).map(|it| match it? {
         Json::Object(members) => Some(members.into_iter().map(|(key, _)| key.into_owned()).collect::<Vec<_>>()),
         _ => None,
     })));
@@ -78,7 +76,8 @@ pub(super) fn tuple(arguments: Vec<Expr>) -> Bound {
     let fields = fields((0..inputs.len() - 1).map(|place| (format!("c{place}"), DataType::Utf8)));
     Ok(Expr::call(inputs, DataType::Struct(fields.clone()), move |inputs, failures| {
         let texts = inputs.array(0)?;
-        let documents = Json::parse_all(texts.as_string::<i32>().iter(), false, failures)?;
+        let documents =
+            Json::parse_all(texts.as_string::<i32>().iter(), &Wanted::All, false, failures)?;
         let names = Vec::from_iter((1..=fields.len()).map(|at| inputs.shared(at)));
         let name = |at: usize, row: usize| value(names[at].0, row * names[at].1);
         let keys =

@@ -8,7 +8,7 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
 use wasmhost_core::memory::{admit, size_in_bytes};
-use wasmhost_core::packed::Packed;
+use wasmhost_core::packed::{self, Packed};
 use wasmhost_core::{Failures, Result, types};
 
 use super::arrays::{SharedLists, all_lists, concat, item_type};
@@ -127,13 +127,16 @@ impl Search {
     }
 
     fn has_null(&self, row: usize) -> bool {
-        self.items(row).is_some_and(|items| self.position(items, NULL).is_some())
+        let may_have = self.array.lists.items.is_nullable();
+        may_have && self.items(row).is_some_and(|items| self.position(items, NULL).is_some())
     }
 
     fn position(&self, mut items: Range<usize>, rank: &[u8]) -> Option<usize> {
         match &self.index {
             Some(index) => index.get(rank).copied(),
-            None => items.position(|item| self.array.ranks.get(item) == rank),
+            None => {
+                items.position(|item| packed::compare(self.array.ranks.get(item), rank).is_eq())
+            }
         }
     }
 
@@ -233,10 +236,11 @@ fn extreme(arguments: Vec<Expr>, largest: bool) -> Bound {
         arguments,
         |item| item,
         move |all, _| {
-            let (Ranked { lists, ranks }, rank) = (&all[0], |item: &usize| all[0].ranks.get(*item));
+            let Ranked { lists, ranks } = &all[0];
+            let order = |a: &usize, b: &usize| packed::compare(ranks.get(*a), ranks.get(*b));
             let best = lists.rows().map(|items| {
                 let present = items?.filter(|item| ranks.get(*item) != NULL);
-                if largest { present.max_by_key(rank) } else { present.min_by_key(rank) }
+                if largest { present.max_by(order) } else { present.min_by(order) }
                     .map(|item| item as u32)
             });
             Ok(take(&lists.items, &best.collect::<UInt32Array>(), None)?)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, UInt32Array};
 use arrow::compute::take;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Frame, Slot};
@@ -81,17 +81,20 @@ fn explode(
     if bytes > room {
         return Ok(Outcome::TooLarge(bytes));
     }
-    let mut rows = Vec::new();
-    let mut places = UInt32Array::builder(lists.values().len());
+    let (mut rows, mut places) = (Vec::new(), Vec::with_capacity(lists.values().len()));
+    let mut nulls = NullBufferBuilder::new(0);
     for row in 0..frame.rows() {
-        places.extend(items(row).map(Some));
+        places.extend(items(row));
+        nulls.append_n_non_nulls(items(row).len());
         if outer && items(row).is_empty() {
-            places.append_null();
+            places.push(0);
+            nulls.append_null();
         }
-        rows.resize(ArrayBuilder::len(&places), row as u32);
+        rows.resize(places.len(), row as u32);
     }
     let mut exploded = frame.take(&rows.into())?;
-    exploded.set(item, take(lists.values(), &places.finish(), None)?);
+    exploded
+        .set(item, take(lists.values(), &UInt32Array::new(places.into(), nulls.finish()), None)?);
     Ok(Outcome::Rows(exploded, Failures::default()))
 }
 

@@ -1,8 +1,8 @@
 //! Pairs of rows, of which a join's condition may hold.
 
-use arrow::array::{Array, AsArray, BooleanArray};
+use arrow::array::BooleanArray;
 use wasmhost_core::{Failures, Result};
-use wasmhost_functions::expr::Frame;
+use wasmhost_functions::expr::{Frame, truths};
 use wasmhost_sql::plan::Pairing;
 
 use crate::dataflow::context::Context;
@@ -23,10 +23,8 @@ pub fn holding(
 ) -> Result<Option<BooleanArray>> {
     let Some(condition) = &spec.condition else { return Ok(None) };
     let mut failures = Failures::default();
-    let truths = condition.evaluate(pairs, context, &mut failures)?;
-    let truths = truths.as_boolean();
-    let mut holds = truths.values() & failures.survivors(pairs.rows()).values();
-    truths.nulls().into_iter().for_each(|nulls| holds = &holds & nulls.inner());
+    let holds = truths(&condition.evaluate(pairs, context, &mut failures)?);
+    let holds = &holds & failures.survivors(pairs.rows()).values();
     if is_new {
         context.orphan(pairs, failures);
     }
