@@ -2,24 +2,68 @@
 
 use std::hash::BuildHasher;
 
+use arrow::array::{Array, ArrayRef};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use crate::Result;
 use crate::packed::Packed;
+
+/// So many keys are packed at a time.
+const KEYS_AT_ONCE: usize = 1 << 16;
 
 /// Beside the keys it takes 6 to 12 bytes for each, where a [`KeySet`](crate::key_set::KeySet), which can
 /// grow, takes five times as much.
 #[derive(Default)]
 pub struct KeyIndex {
-    keys: Packed,
+    keys: Keys,
     rows: HashTable<u32>,
     hasher: RandomState,
+}
+
+enum Keys {
+    /// They all have this width, as numbers do, and so need no offsets.
+    Even(Vec<u8>, usize),
+    Uneven(Packed),
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        Self::Uneven(Packed::default())
+    }
+}
+
+impl Keys {
+    #[inline]
+    fn get(&self, row: usize) -> &[u8] {
+        match self {
+            Self::Even(bytes, width) => &bytes[row * width..][..*width],
+            Self::Uneven(keys) => keys.get(row),
+        }
+    }
 }
 
 impl KeyIndex {
     /// For rows that have these `keys`. None is found until it is [added](Self::add).
     pub fn new(keys: Packed) -> Self {
-        Self { rows: HashTable::with_capacity(keys.len()), keys, hasher: RandomState::default() }
+        let rows = HashTable::with_capacity(keys.len());
+        Self { keys: Keys::Uneven(keys), rows, ..Self::default() }
+    }
+
+    /// The same for so many `rows` of some `columns`.
+    pub fn of(columns: &[ArrayRef], rows: usize) -> Result<Self> {
+        let width = |it: &ArrayRef| it.data_type().primitive_width().filter(|_| !it.is_nullable());
+        let Some(width) = columns.iter().map(|it| Some(1 + width(it)?)).sum() else {
+            return Packed::new(columns, rows).map(Self::new);
+        };
+        let mut bytes = Vec::with_capacity(rows * width);
+        for first in (0..rows).step_by(KEYS_AT_ONCE) {
+            let count = KEYS_AT_ONCE.min(rows - first);
+            let part = Vec::from_iter(columns.iter().map(|it| it.slice(first, count)));
+            Packed::new(&part, count)?.iter().for_each(|key| bytes.extend_from_slice(key));
+        }
+        let (keys, rows) = (Keys::Even(bytes, width), HashTable::with_capacity(rows));
+        Ok(Self { keys, rows, ..Self::default() })
     }
 
     /// Gives the first row that was added with the key of this one. Only that row is found.

@@ -27,18 +27,20 @@ pub struct Index {
     /// Few joins come so near their limit that they ask for these.
     sizes: OnceLock<Vec<usize>>,
     pub(super) largest: usize,
-    /// For each row, the row of the table that it was made of.
-    pub(super) origins: Vec<u32>,
+    /// For each row, the row of the table that it was made of. Empty if those have the same numbers.
+    origins: Vec<u32>,
 }
 
 impl Index {
     /// Indexes the `rows` that a `side` has given. `origins` has the row of the table that each was
     /// made of.
     pub fn new(rows: &RecordBatch, side: &TableSide, origins: Vec<u32>) -> Result<Self> {
+        let origins =
+            if origins.iter().copied().eq(0..origins.len() as u32) { Vec::new() } else { origins };
         let (indexed, columns) = rows.columns().split_at(side.indexed());
         let (key_columns, ends) = indexed.split_at(side.keys);
         let count = rows.num_rows() as u32;
-        let mut keys = KeyIndex::new(Packed::new(key_columns, rows.num_rows())?);
+        let mut keys = KeyIndex::of(key_columns, rows.num_rows())?;
         // A key with a NULL in it equals nothing, so it is left out, and then no such key is found.
         let nulls = null_keys(indexed);
         let whole =
@@ -62,7 +64,7 @@ impl Index {
         let order = UInt32Array::from_iter_values(keyed.into_iter().map(|(_, row)| row));
         let ordered =
             |all: &[ArrayRef]| all.iter().map(|it| take(it, &order)).collect::<Result<Vec<_>>>();
-        let origins = order.values().iter().map(|row| origins[*row as usize]);
+        let origins = order.values().iter().map(|row| origin(&origins, *row));
         let ends = ordered(ends)?;
         let ranges =
             side.has_range.then(|| Ranges::new(&ends[0], &ends[1]).map(Box::new)).transpose()?;
@@ -85,6 +87,11 @@ impl Index {
         let index = Self { keys, runs, columns, rows, ..Self::default() };
         let pages = (0..rows).step_by(PAGE).map(|first| first..rows.min(first + PAGE as u32));
         Self { largest: pages.flat_map(|page| index.sizes(page)).max().unwrap_or(0), ..index }
+    }
+
+    /// The row of the table that `row` was made of.
+    pub(super) fn origin(&self, row: u32) -> u32 {
+        origin(&self.origins, row)
     }
 
     /// About how many bytes a copy of a row takes.
@@ -121,6 +128,10 @@ impl Index {
     pub(super) fn len(&self) -> u32 {
         self.rows
     }
+}
+
+fn origin(origins: &[u32], row: u32) -> u32 {
+    origins.get(row as usize).copied().unwrap_or(row)
 }
 
 /// Which keys have a NULL in any of their `columns`.

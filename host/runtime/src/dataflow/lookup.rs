@@ -83,7 +83,7 @@ impl Lookup {
     pub fn rows(&self, Found { rows: [base, patch], probe }: &Found) -> impl Iterator<Item = u32> {
         let is_gone = |row: u32| {
             !self.is_gone.is_empty()
-                && self.is_gone.get(self.base.origins[row as usize] as usize) == Some(&true)
+                && self.is_gone.get(self.base.origin(row) as usize) == Some(&true)
         };
         let patch = self.patch.within(patch.clone(), *probe).map(|row| self.base.len() + row);
         self.base.within(base.clone(), *probe).filter(move |row| !is_gone(*row)).chain(patch)
