@@ -5,6 +5,7 @@
 //! is, `cargo test store_this_format -- --ignored` adds another.
 
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -143,6 +144,40 @@ fn store_this_format_with_held_rows() {
     store(&scratch, "holding");
     scratch.crash_at("committed");
     store(&scratch, "rolling");
+}
+
+const SCATTERED: &str = "
+    CREATE SOURCE s USING text OPTIONS (path = 'in', maxFilesPerTrigger = 1);
+    CREATE SINK o USING json OPTIONS (path = 'out');
+    INSERT INTO o SELECT count(DISTINCT xxhash64(value)) AS n FROM s";
+
+fn add_numbers(scratch: &Scratch, numbers: Range<u32>) {
+    scratch.put(format!("in/{numbers:?}"), String::from_iter(numbers.map(|n| format!("{n}\n"))));
+}
+
+/// `runs` has seen the numbers below 130,000, and keeps them in two runs.
+#[test]
+fn a_store_of_several_runs_knows_all_its_keys() {
+    let scratch = Scratch::new();
+    scratch.copy(&folder(6).join("runs"), "");
+    add_numbers(&scratch, 100_000..140_000);
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.column("out", "n"), [140_000]);
+}
+
+#[test]
+#[ignore = "it writes to the repository"]
+fn store_this_format_with_runs() {
+    let scratch = Scratch::with_job(SCATTERED);
+    [0..120_000, 120_000..130_000].into_iter().for_each(|numbers| add_numbers(&scratch, numbers));
+    scratch.once().exits(DONE);
+    let database = rusqlite::Connection::open(scratch.path("ckpt/checkpoint.db")).unwrap();
+    let maps =
+        database.query_one("SELECT count(*) FROM blocks WHERE store >> 40 = 2", [], |it| it.get(0));
+    assert!(maps.is_ok_and(|blocks: i64| blocks > 0));
+    drop(database);
+    scratch.remove("in");
+    store(&scratch, "runs");
 }
 
 fn restored(format: i64) -> Scratch {

@@ -33,9 +33,9 @@ impl Deref for Commit<'_> {
 
 impl Drop for Commit<'_> {
     fn drop(&mut self) {
-        let database = self.database();
-        if !database.is_autocommit() {
-            _ = database.execute_batch("ROLLBACK");
+        if !self.database().is_autocommit() {
+            _ = self.database().execute_batch("ROLLBACK");
+            self.sieves.reset();
         }
     }
 }

@@ -8,12 +8,12 @@ use wasmhost_core::connector::{CommitId, Staged};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Error, Result, from_json, lock};
 
-use crate::keyed::Store;
+use crate::keyed::{Sieves, Store};
 use crate::layout::{Layout, QueryLayout};
 use crate::lineage::Lineage;
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
-pub const FORMAT: i64 = 5;
+pub const FORMAT: i64 = 6;
 
 /// What stands for the rejected records among the sinks that hold rows back.
 pub const REJECTED: &str = "";
@@ -23,6 +23,7 @@ const MAX_VERIFIED_BYTES: u64 = 64 << 20;
 /// The database of a checkpoint, for reading.
 pub struct Contents {
     database: Arc<Mutex<Connection>>,
+    pub(crate) sieves: Sieves,
     pool: Pool,
 }
 
@@ -77,7 +78,13 @@ pub type ByName<T> = BTreeMap<String, Vec<T>>;
 
 impl Contents {
     pub(crate) fn new(database: Connection, pool: &Pool) -> Self {
-        Self { database: Arc::new(Mutex::new(database)), pool: pool.clone() }
+        let database = Arc::new(Mutex::new(database));
+        Self { database, sieves: Sieves::default(), pool: pool.clone() }
+    }
+
+    /// Lets its stores take so much memory for Bloom filters, by which they tell new keys without a search.
+    pub fn allow_filters(&self, bytes: usize) {
+        self.sieves.allow(bytes);
     }
 
     pub(crate) fn database(&self) -> MutexGuard<'_, Connection> {
@@ -95,7 +102,7 @@ impl Contents {
     }
 
     pub(crate) fn store(&self, id: i64) -> Store {
-        Store::new(&self.database, id, &self.pool)
+        Store::new(&self.database, id, self.sieves.of(id), &self.pool)
     }
 
     /// The first batch whose changes a query's sink has not been shown yet.

@@ -37,7 +37,7 @@ pub use commit::Commit;
 pub use components::Components;
 pub use contents::{Contents, Counter, FORMAT, REJECTED, StoredOutput};
 pub use descriptor::{Column, Descriptor, Expiry, StateKind};
-pub use keyed::{Change, Cursor, Entries, Sieve, Store, Values};
+pub use keyed::{Change, Cursor, Entries, Store, Values};
 pub use layout::{Layout, Placed, QueryLayout, StoreLayout, advise_rebuild};
 pub use lineage::QueryText;
 pub use place::{Place, is_in_use};

@@ -21,16 +21,11 @@ impl Commit<'_> {
         {
             for store in &mut query.stores {
                 free += 1;
-                for (from, to) in [(store.id, free), (-store.id, -free)] {
-                    let select =
-                        format!("SELECT {to}, last, entries, data FROM blocks WHERE store = ?");
-                    self.copy(rebuilt, &select, from.into(), "blocks")?;
-                }
+                self.store(free).copy_from(&rebuilt.store(store.id))?;
                 store.id = free;
             }
             for table in ["watermarks", "owed"] {
-                let select = format!("SELECT * FROM {table} WHERE query = ?");
-                self.copy(rebuilt, &select, name.clone().into(), table)?;
+                self.copy(rebuilt, table, &name)?;
             }
             layout.queries.insert(name, query);
         }
@@ -39,14 +34,14 @@ impl Commit<'_> {
         self.set_layout(&layout).map(|()| layout)
     }
 
-    /// Adds to `table` the rows that `select` finds for a `key`.
-    fn copy(&self, from: &Contents, select: &str, key: Value, table: &str) -> Result<()> {
+    /// Adds the rows that `table` has for a `query`.
+    fn copy(&self, from: &Contents, table: &str, query: &str) -> Result<()> {
         let (source, target) = (from.database(), self.database());
-        let mut select = source.prepare(select)?;
+        let mut select = source.prepare(&format!("SELECT * FROM {table} WHERE query = ?"))?;
         let columns = select.column_count();
         let marks = vec!["?"; columns].join(", ");
         let mut insert = target.prepare(&format!("INSERT INTO {table} VALUES ({marks})"))?;
-        let mut rows = select.query([key])?;
+        let mut rows = select.query([query])?;
         while let Some(row) = rows.next()? {
             let values = (0..columns).map(|at| row.get::<_, Value>(at));
             insert.execute(params_from_iter(values.collect::<Result<Vec<_>, _>>()?))?;

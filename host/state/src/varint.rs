@@ -12,8 +12,16 @@ pub fn write(out: &mut Vec<u8>, mut number: u64) {
 }
 
 /// Takes one off the front of `bytes`.
-#[inline]
+#[inline(always)]
 pub fn read(bytes: &mut &[u8]) -> Result<u64> {
+    if let [only @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Ok((*only).into());
+    }
+    read_long(bytes)
+}
+
+fn read_long(bytes: &mut &[u8]) -> Result<u64> {
     let mut number = 0;
     for shift in (0..u64::BITS).step_by(7) {
         let byte = *bytes.split_off_first().ok_or_else(cut_short)?;

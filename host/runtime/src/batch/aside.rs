@@ -42,6 +42,7 @@ impl<'a> Batches<'a> {
     /// One for these queries that has had no input.
     pub fn aside(&self, own: Vec<QueryId>) -> Result<Aside<'a>> {
         let mut checkpoint = Checkpoint::temporary(&self.pool)?;
+        checkpoint.allow_filters(self.max_state_bytes / super::MEMORY_PER_FILTER_BYTE);
         let commit = checkpoint.begin()?;
         let layout = commit.adopt_layout(self.plan.layout(), &[])?.layout;
         // State bears the numbers of batches, and so do the names of files.

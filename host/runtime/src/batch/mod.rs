@@ -72,6 +72,8 @@ use crate::tables::Tables;
 
 /// A batch with so much state syncs that while its output is staged.
 const MIN_BYTES_SYNCED_AHEAD: usize = 16 << 20;
+/// The Bloom filters of a job's stores may take one part in so many of its memory for state.
+const MEMORY_PER_FILTER_BYTE: usize = 4;
 
 /// All of a running job but its input.
 pub struct Batches<'a> {
@@ -116,6 +118,7 @@ impl<'a> Batches<'a> {
             Some(place) => recovery::open(plan, &mut sinks, place, &pool, &watch, &settings.start)?,
             None => Checkpoint::temporary(&pool)?,
         };
+        checkpoint.allow_filters(settings.max_state_bytes / MEMORY_PER_FILTER_BYTE);
         let encoders = sinks.iter().map(|sink| sink.encoder()).collect();
         let mut outputs = Outputs::new(plan, sinks, checkpoint.folder(), rejected, control);
         plugins.supervise(&watch);

@@ -5,7 +5,7 @@ use arrow::datatypes::TimestampMicrosecondType;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan;
-use wasmhost_state::{Change, Sieve, Store};
+use wasmhost_state::{Change, Store};
 
 use super::keys::Keys;
 use super::setup::Setup;
@@ -16,12 +16,11 @@ use crate::dataflow::watermark::END_OF_TIME;
 pub struct Distinct<'a> {
     spec: &'a plan::Distinct,
     seen: Store,
-    sieve: Sieve,
 }
 
 impl<'a> Distinct<'a> {
     pub fn new(spec: &'a plan::Distinct, mut setup: Setup) -> Result<Self> {
-        Ok(Self { spec, seen: setup.store()?, sieve: Sieve::default() })
+        Ok(Self { spec, seen: setup.store()? })
     }
 }
 
@@ -30,7 +29,7 @@ impl Operator for Distinct<'_> {
         let keys = Keys::of(&rows.columns(&self.spec.keys)?, rows.rows())?;
         let packed = keys.packed();
         // What is stored does not change within a batch, so chunks look it up side by side.
-        let known = self.sieve.are_stored(&self.seen, &packed)?;
+        let known = self.seen.are_stored(&packed)?;
         context.await_turn();
         let both = known.iter().zip(self.seen.are_pending(&packed));
         let mut is_new = Vec::from_iter(both.map(|(known, is_pending)| !known && !is_pending));
@@ -51,12 +50,11 @@ impl Operator for Distinct<'_> {
     }
 
     fn end_batch(&self, end: &BatchEnd, _: &mut Context, _: Emit) -> Result<()> {
-        self.sieve.reset();
         forget(&self.seen, end)
     }
 
     fn buffered_bytes(&self) -> usize {
-        self.seen.pending_bytes() + self.sieve.size()
+        self.seen.pending_bytes()
     }
 
     fn drops_repeats(&self) -> bool {

@@ -5,6 +5,7 @@
 //! be taken back, those that fall out of the top are not kept.
 
 use arrow::datatypes::{DataType, Field};
+use itertools::Itertools;
 use wasmhost_core::Result;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
@@ -43,6 +44,8 @@ struct Merger<'a> {
     rankers: [Ranker; 2],
     /// The changes that are to be stored.
     kept: Vec<Entry<'a>>,
+    /// The keys of the stored rows that have fallen out of the top.
+    fallen: Packed,
     outlet: Outlet,
 }
 
@@ -73,11 +76,10 @@ impl<'a> TopN<'a> {
         is_shown.then(|| self.spec.result.map_or(0, |_| number))
     }
 
-    /// Those of a chunk's `rows` that are in the top of that chunk, in their order there.
-    fn best_of(&self, rows: Frame) -> Result<Frame> {
-        let Places { partitions, orders } = Places::of(&self.spec.rows, &rows)?;
+    /// Those of a chunk's rows that are in the top of that chunk, in their order there.
+    fn best_of(&self, Places { partitions, orders }: &Places) -> Vec<u32> {
         let mut places = Packed::default();
-        places.reserve(rows.rows(), partitions.size() + orders.size());
+        places.reserve(orders.len(), partitions.size() + orders.size());
         partitions.iter().zip(orders.iter()).for_each(|(a, b)| join(&[a, b], &mut places));
         let (mut best, mut ranker) = (Vec::new(), Ranker::default());
         let is_beside =
@@ -88,7 +90,13 @@ impl<'a> TopN<'a> {
                 ranker.next(orders.get(*row as usize), self.spec.rank) <= self.limit
             }));
         }
-        rows.take(&best.into())
+        best
+    }
+
+    fn hold(&self, places: &Places, Changes { rows, serials, is_added }: Changes) -> Result<()> {
+        let part = places.part(&self.spec.rows, rows, serials, |_| Default::default())?;
+        self.buffer.add(Part { is_added, ..part });
+        Ok(())
     }
 
     /// Merges the `changes` to one `partition`.
@@ -96,7 +104,7 @@ impl<'a> TopN<'a> {
         &self,
         partition: &[u8],
         mut changes: &[Entry<'b>],
-        Merger { cursor, rankers, kept, outlet }: &mut Merger<'b>,
+        Merger { cursor, rankers, kept, fallen, outlet }: &mut Merger<'b>,
         context: &mut Context,
         emit: Emit,
     ) -> Result<()> {
@@ -114,9 +122,7 @@ impl<'a> TopN<'a> {
             let after = is_there.then(|| after.next(order, self.spec.rank));
             match new {
                 Some(new) if self.keeps_all || after <= Some(self.limit) => kept.push(*new),
-                None if !self.keeps_all && after > Some(self.limit) => {
-                    self.rows.put([wasmhost_state::Change::delete(key)]);
-                }
+                None if !self.keeps_all && after > Some(self.limit) => join(&[key], fallen),
                 _ => {}
             }
             match [before, after].map(|number| self.shown(number?)) {
@@ -163,22 +169,27 @@ struct Walk {
 impl Operator for TopN<'_> {
     fn process(
         &self,
-        input: usize,
-        rows: Frame,
+        _: usize,
+        mut rows: Frame,
         _: usize,
         context: &mut Context,
     ) -> Result<Outcome> {
-        let rows = &if self.keeps_all { rows } else { self.best_of(rows)? };
+        let mut places = Places::of(&self.spec.rows, &rows)?;
+        if !self.keeps_all {
+            let best = self.best_of(&places);
+            places = Places {
+                partitions: places.partitions.take(&best),
+                orders: places.orders.take(&best),
+            };
+            rows = rows.take(&best.into())?;
+        }
         let serials = &self.serials.next(rows.rows(), context.moment);
-        self.correct(input, Changes { rows, serials, is_added: true }, context)?;
+        self.hold(&places, Changes { rows: &rows, serials, is_added: true })?;
         Ok(Outcome::Held)
     }
 
     fn correct(&self, _: usize, changes: Changes, _: &mut Context) -> Result<()> {
-        let (spec, Changes { rows, serials, is_added }) = (&self.spec.rows, changes);
-        let part = Places::of(spec, rows)?.part(spec, rows, serials, |_| Default::default())?;
-        self.buffer.add(Part { is_added, ..part });
-        Ok(())
+        self.hold(&Places::of(&self.spec.rows, changes.rows)?, changes)
     }
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
@@ -197,9 +208,9 @@ impl Operator for TopN<'_> {
             outlet.flush(context, emit)?;
             return buffer::write(&self.rows, changes.into_iter().map(Entry::change));
         }
-        let (rankers, kept) = Default::default();
+        let (rankers, kept, fallen) = Default::default();
         let mut merger =
-            Merger { cursor: self.rows.cursor(), rankers, kept, outlet: self.outlet() };
+            Merger { cursor: self.rows.cursor(), rankers, kept, fallen, outlet: self.outlet() };
         let mut rest = changes.as_slice();
         while let Some(first) = rest.first() {
             let (partition, _) = OrderedRow::read(first.value)?.place(first.key)?;
@@ -208,7 +219,9 @@ impl Operator for TopN<'_> {
             rest = &rest[count..];
         }
         merger.outlet.flush(context, emit)?;
-        buffer::write(&self.rows, merger.kept.into_iter().map(Entry::change))
+        let fallen = merger.fallen.iter().map(wasmhost_state::Change::delete);
+        let kept = merger.kept.into_iter().map(Entry::change);
+        buffer::write(&self.rows, kept.merge_by(fallen, |a, b| a.key < b.key))
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {

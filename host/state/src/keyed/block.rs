@@ -1,4 +1,4 @@
-//! A run of entries in the order of their keys, as one string of bytes.
+//! Some entries in the order of their keys, as one string of bytes.
 //!
 //! SQLite takes as long over a row of a few bytes as over one that fills a page, and rewrites the
 //! page either way. So a row holds a page's worth of entries. Each is three varints: how much of the
@@ -13,7 +13,7 @@ use wasmhost_core::packed::{Packed, common_prefix};
 use crate::varint::{self, cut_short};
 
 /// With its last key, a block of this size fits one of SQLite's pages.
-const BLOCK_BYTES: usize = 3800;
+pub const BLOCK_BYTES: usize = 3800;
 const USUAL_HEADER_BYTES: usize = 3;
 /// What a block begins with if LZ4 follows. Any other begins with 0, since its first key repeats nothing.
 const COMPRESSED: u8 = 1;
@@ -29,6 +29,8 @@ pub struct Entries {
     pub values: Packed,
 }
 
+/// Until its builder has finished, its data is not compressed.
+#[derive(Default)]
 pub struct Block {
     pub last: Vec<u8>,
     pub entries: usize,
@@ -47,50 +49,84 @@ impl Entries {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
         self.keys.iter().zip(self.values.iter())
     }
+}
 
-    /// Cuts ascending entries into blocks of about equal size, which leaves each room to grow.
-    pub(super) fn to_blocks(&self) -> Vec<Block> {
-        let previous = [&[][..]].into_iter().chain(self.keys.iter());
-        let shared =
-            Vec::from_iter(self.keys.iter().zip(previous).map(|(a, b)| common_prefix(a, b)));
-        let size = |key: &[u8], value: &[u8], shared: usize| {
-            USUAL_HEADER_BYTES + key.len() - shared + value.len()
-        };
-        let total: usize = self.iter().zip(&shared).map(|((k, v), it)| size(k, v, *it)).sum();
-        let target = total.div_ceil(total.div_ceil(BLOCK_BYTES).max(1));
+/// Makes blocks of ascending entries.
+#[derive(Default)]
+pub struct Builder {
+    sealed: Vec<Block>,
+    open: Block,
+}
 
-        let (mut blocks, mut data, mut first) = (Vec::new(), Vec::with_capacity(target + 64), 0);
-        let mut seal = |data: &mut Vec<u8>, rows: Range<usize>| {
-            let last = self.keys.get(rows.end - 1).to_vec();
-            blocks.push(Block { last, entries: rows.len(), data: compressed(data, rows.len()) });
-            data.clear();
-        };
-        for (row, ((key, value), shared)) in self.iter().zip(shared).enumerate() {
-            // A large value has a block to itself, so that no change to a neighbour rewrites it.
-            if row > first && (data.len() >= target || value.len() > BLOCK_BYTES / 2) {
-                seal(&mut data, std::mem::replace(&mut first, row)..row);
-            }
-            let shared = if row == first { 0 } else { shared };
-            for length in [shared, key.len() - shared, value.len()] {
-                varint::write(&mut data, length as u64);
-            }
-            data.extend_from_slice(&key[shared..]);
-            data.extend_from_slice(value);
+impl Builder {
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: &[u8]) {
+        // A large value has a block to itself, so that no change to a neighbour rewrites it.
+        let is_large = value.len() > BLOCK_BYTES / 2;
+        let mut shared = common_prefix(&self.open.last, key);
+        if is_large || self.open.data.len() + key.len() - shared + value.len() > BLOCK_BYTES {
+            self.seal();
+            shared = 0;
         }
-        if !data.is_empty() {
-            seal(&mut data, first..self.keys.len());
+        let Block { last, entries, data } = &mut self.open;
+        if data.is_empty() {
+            data.reserve(BLOCK_BYTES + USUAL_HEADER_BYTES);
         }
-        blocks
+        match [shared, key.len() - shared, value.len()] {
+            [a, b, c] if a | b | c < 0x80 => data.extend_from_slice(&[a as u8, b as u8, c as u8]),
+            lengths => lengths.into_iter().for_each(|it| varint::write(data, it as u64)),
+        }
+        data.extend_from_slice(&key[shared..]);
+        data.extend_from_slice(value);
+        last.truncate(shared);
+        last.extend_from_slice(&key[shared..]);
+        *entries += 1;
+        if is_large {
+            self.seal();
+        }
+    }
+
+    fn seal(&mut self) {
+        if self.open.entries > 0 {
+            self.sealed.push(std::mem::take(&mut self.open));
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Block>> {
+        let is_short = (1..BLOCK_BYTES / 2).contains(&self.open.data.len());
+        if let Some(full) = self.sealed.pop_if(|it| is_short && it.entries > 1) {
+            let short = std::mem::take(&mut self.open);
+            self.even_out([full, short])?;
+        }
+        self.seal();
+        let compress = |it: Block| Block { data: compressed(it.data, it.entries), ..it };
+        Ok(self.sealed.into_iter().map(compress).collect())
+    }
+
+    /// Adds the entries of two blocks as two of about equal size, which leaves each room to grow.
+    fn even_out(&mut self, blocks: [Block; 2]) -> Result<()> {
+        let half = blocks.iter().map(|it| it.data.len()).sum::<usize>() / 2;
+        let earlier = self.sealed.len();
+        for block in blocks {
+            let mut reader = Reader::new(block.data)?;
+            while reader.advance()? {
+                self.push(reader.key(), reader.value());
+                if self.sealed.len() == earlier && self.open.data.len() >= half {
+                    self.seal();
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 /// A block of so many `entries`, as it is stored.
-fn compressed(data: &[u8], entries: usize) -> Vec<u8> {
+fn compressed(data: Vec<u8>, entries: usize) -> Vec<u8> {
     let is_worthwhile =
         data.len() >= entries * MIN_COMPRESSED_ENTRY_BYTES && data.len() <= 2 * BLOCK_BYTES;
-    match is_worthwhile.then(|| lz4_flex::compress_prepend_size(data)) {
+    match is_worthwhile.then(|| lz4_flex::compress_prepend_size(&data)) {
         Some(smaller) if smaller.len() < data.len() * 3 / 4 => [&[COMPRESSED], &*smaller].concat(),
-        _ => data.into(),
+        _ => data,
     }
 }
 
@@ -122,14 +158,12 @@ impl Reader {
         Ok(Self { data, ..Self::default() })
     }
 
-    pub fn data(&self) -> &[u8] {
-        &self.data
-    }
-
+    #[inline]
     pub fn key(&self) -> &[u8] {
         &self.key
     }
 
+    #[inline]
     pub fn value(&self) -> &[u8] {
         &self.data[self.value.clone()]
     }
@@ -151,12 +185,12 @@ impl Reader {
 
     /// Moves on to the first entry whose key is `wanted` or later, which the block must have.
     pub fn seek(&mut self, wanted: &[u8]) -> Result<()> {
-        if self.value.end > 0 && *self.key >= *wanted {
+        let mut matched = common_prefix(&self.key, wanted);
+        if self.value.end > 0 && self.key.get(matched) >= wanted.get(matched) {
             return Ok(());
         }
         // An entry that repeats more of the last key than `wanted` has of it comes too early as well.
         // So the keys that are passed over need not be put together.
-        let mut matched = common_prefix(&self.key, wanted);
         loop {
             let Header { shared, rest, value } = self.header()?.ok_or_else(cut_short)?;
             self.value = value;

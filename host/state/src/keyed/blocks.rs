@@ -1,25 +1,24 @@
 //! One ordered map, as blocks in SQLite. A key belongs to the first block that ends at or after it.
 
+use std::cmp::Ordering;
 use std::sync::{Arc, Mutex};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use wasmhost_core::packed::compare;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result, lock};
 
-use super::block::{Block, Entries, Reader};
+use super::Change;
+use super::block::{Block, Builder, Reader};
 
-/// A flush writes so many edits at a time.
-pub const EDITS_AT_ONCE: usize = 1 << 16;
 /// So many blocks are read, then merged side by side, and then written.
 const BLOCKS_AT_ONCE: usize = 256;
 /// Keys beyond the last block are shared out among the threads in runs of this many.
 const NEW_KEYS_AT_ONCE: usize = 4096;
-/// Fewer blocks are merged sooner than a thread wakes.
+/// Fewer changes are merged sooner than a thread wakes, unless they fall in so many blocks.
+const MIN_SHARED_CHANGES: usize = 2 * NEW_KEYS_AT_ONCE;
 const MIN_SHARED_BLOCKS: usize = 8;
-
-/// A key, and its new value or `None` to delete it.
-pub type Edit<'a> = (&'a [u8], Option<&'a [u8]>);
 
 #[derive(Clone)]
 pub struct Blocks {
@@ -33,12 +32,13 @@ pub struct Found {
     pub reader: Reader,
 }
 
-/// What some edits have made of a block.
+/// A block as it is stored, after its last key.
+type Row = (Vec<u8>, Vec<u8>);
+
+/// The blocks that some changes have made of one, or of none.
 struct Merged {
     old_last: Option<Vec<u8>>,
-    /// `None` if nothing has changed.
-    blocks: Option<Vec<Block>>,
-    were_there: Vec<bool>,
+    blocks: Vec<Block>,
 }
 
 /// Readies a connection for blocks. SQLite would otherwise compile a search for a range of keys anew
@@ -51,25 +51,26 @@ pub fn keep_query_plans(database: &Connection) -> Result<()> {
 impl Blocks {
     /// The block of `key`, unless that is beyond the last.
     pub fn at(&self, key: &[u8]) -> Result<Option<Found>> {
-        self.find("last >= ? ORDER BY last", key)
+        self.row_at(key)?.map(open).transpose()
     }
 
     /// The last block that ends before `key`.
     pub fn before(&self, key: &[u8]) -> Result<Option<Found>> {
-        self.find("last < ? ORDER BY last DESC", key)
+        let select =
+            "SELECT last, data FROM blocks WHERE store = ? AND last < ? ORDER BY last DESC LIMIT 1";
+        self.row(select, key)?.map(open).transpose()
     }
 
-    fn find(&self, condition: &str, key: &[u8]) -> Result<Option<Found>> {
+    fn row_at(&self, key: &[u8]) -> Result<Option<Row>> {
         let select =
-            format!("SELECT last, data FROM blocks WHERE store = ? AND {condition} LIMIT 1");
+            "SELECT last, data FROM blocks WHERE store = ? AND last >= ? ORDER BY last LIMIT 1";
+        self.row(select, key)
+    }
+
+    fn row(&self, select: &str, key: &[u8]) -> Result<Option<Row>> {
         let database = lock(&self.database);
-        let found =
-            database.prepare_cached(&select)?.query_row(params![self.id, key], |it| it.try_into());
-        drop(database);
-        found
-            .optional()?
-            .map(|(last, data)| Ok(Found { last, reader: Reader::new(data)? }))
-            .transpose()
+        let mut select = database.prepare_cached(select)?;
+        Ok(select.query_row(params![self.id, key], |it| it.try_into()).optional()?)
     }
 
     pub fn last_key(&self) -> Result<Option<Vec<u8>>> {
@@ -77,17 +78,27 @@ impl Blocks {
         Ok(lock(&self.database).prepare_cached(select)?.query_one([self.id], |row| row.get(0))?)
     }
 
+    /// Its entries. That reads every block, where counting the blocks reads only an index.
     pub fn count(&self) -> Result<u64> {
-        self.number("SELECT coalesce(sum(entries), 0) FROM blocks WHERE store = ?")
+        self.number("SELECT coalesce(sum(entries), 0) FROM blocks WHERE store = ?", [self.id])
     }
 
-    pub fn count_blocks(&self) -> Result<u64> {
-        self.number("SELECT count(*) FROM blocks WHERE store = ?")
+    /// Its blocks, up to a `limit`.
+    pub fn count_blocks(&self, limit: u32) -> Result<u64> {
+        let select = "SELECT count(*) FROM (SELECT 1 FROM blocks WHERE store = ? LIMIT ?)";
+        self.number(select, (self.id, limit))
     }
 
-    fn number(&self, select: &str) -> Result<u64> {
-        let count: i64 = lock(&self.database).query_one(select, [self.id], |row| row.get(0))?;
-        Ok(count as u64)
+    /// The same for those that end at `from` or later, and before `to`.
+    pub fn count_between(&self, from: &[u8], to: &[u8], limit: u32) -> Result<u64> {
+        let select = "SELECT count(*)
+            FROM (SELECT 1 FROM blocks WHERE store = ? AND last >= ? AND last < ? LIMIT ?)";
+        self.number(select, (self.id, from, to, limit))
+    }
+
+    fn number(&self, select: &str, values: impl Params) -> Result<u64> {
+        let database = lock(&self.database);
+        Ok(database.prepare_cached(select)?.query_one(values, |row| row.get::<_, i64>(0))? as u64)
     }
 
     pub fn clear(&self) -> Result<()> {
@@ -95,78 +106,114 @@ impl Blocks {
         Ok(())
     }
 
-    /// Applies `edits`, whose keys ascend. Says of each whether its key was there.
-    pub fn write(&self, mut edits: &[Edit], pool: &Pool) -> Result<Vec<bool>> {
-        let mut were_there = Vec::with_capacity(edits.len());
-        while !edits.is_empty() {
-            let shards = self.shards(&mut edits)?;
-            let merge = |(old, edits)| merge(old, edits);
-            let merged = match shards.len() {
-                ..MIN_SHARED_BLOCKS => shards.into_iter().map(merge).collect(),
-                _ => pool.map(shards, merge),
+    /// Deletes the keys up to and with `end`.
+    pub fn clear_through(&self, end: &[u8]) -> Result<()> {
+        let delete = "DELETE FROM blocks WHERE store = ? AND last <= ?";
+        lock(&self.database).prepare_cached(delete)?.execute(params![self.id, end])?;
+        let Some(Found { last, mut reader }) = self.at(end)? else { return Ok(()) };
+        let mut rest = Builder::default();
+        while reader.advance()? {
+            if reader.key() > end {
+                rest.push(reader.key(), reader.value());
+            }
+        }
+        let rest = Merged { old_last: Some(last), blocks: rest.finish()? };
+        self.replace(&lock(&self.database), rest)
+    }
+
+    /// Adds the blocks of a map in another database.
+    pub fn copy_from(&self, other: &Self) -> Result<()> {
+        let (source, target) = (lock(&other.database), lock(&self.database));
+        let mut select =
+            source.prepare("SELECT last, entries, data FROM blocks WHERE store = ?")?;
+        let mut rows = select.query([other.id])?;
+        while let Some(row) = rows.next()? {
+            let (last, entries, data): (_, u32, _) = row.try_into()?;
+            self.upsert(&target, &Block { last, entries: entries as usize, data })?;
+        }
+        Ok(())
+    }
+
+    /// Applies `changes`, whose keys ascend.
+    pub fn write(&self, mut changes: &[Change], pool: &Pool) -> Result<()> {
+        while !changes.is_empty() {
+            let is_large = changes.len() >= MIN_SHARED_CHANGES;
+            let shards = self.shards(&mut changes)?;
+            let merge = |(old, changes)| merge(old, changes);
+            let merged = match is_large || shards.len() >= MIN_SHARED_BLOCKS {
+                true => pool.map(shards, merge),
+                false => shards.into_iter().map(merge).collect(),
             };
             let database = lock(&self.database);
             if database.is_autocommit() {
                 return Err(Error::Internal("a store is changed outside a commit".into()));
             }
             for merged in merged {
-                let Merged { old_last, blocks, were_there: own } = merged?;
-                were_there.extend(own);
-                blocks.iter().try_for_each(|it| self.replace(&database, &old_last, it))?;
+                merged?.map(|it| self.replace(&database, it)).transpose()?;
             }
         }
-        Ok(were_there)
+        Ok(())
     }
 
-    /// Takes edits off the front, each run of them with the block that it belongs to.
-    fn shards<'a>(&self, edits: &mut &'a [Edit]) -> Result<Vec<(Option<Found>, &'a [Edit<'a>])>> {
+    /// Takes changes off the front, each run of them with the block that it belongs to.
+    fn shards<'a>(
+        &self,
+        changes: &mut &'a [Change],
+    ) -> Result<Vec<(Option<Row>, &'a [Change<'a>])>> {
         let (mut shards, mut end) = (Vec::new(), self.last_key()?);
-        while let Some((first, _)) = edits.first()
+        while let Some(first) = changes.first()
             && shards.len() < BLOCKS_AT_ONCE
         {
             // The last block takes the first keys that are beyond it. `end` is gone from then on.
-            let found = end.as_deref().map(|end| self.at(end.min(first))).transpose()?.flatten();
-            let last = found.as_ref().map(|it| &*it.last);
-            let mut count = edits.partition_point(|(key, _)| Some(*key) <= last);
+            let row = end.as_deref().map(|end| self.row_at(end.min(first.key)));
+            let row = row.transpose()?.flatten();
+            let last = row.as_ref().map(|(last, _)| &**last);
+            let mut count = changes.partition_point(|it| Some(it.key) <= last);
             if last == end.as_deref() {
-                count = edits.len().min(count + NEW_KEYS_AT_ONCE);
+                count = changes.len().min(count + NEW_KEYS_AT_ONCE);
                 end = None;
             }
-            shards.push((found, edits.split_off(..count).unwrap_or_default()));
+            shards.push((row, changes.split_off(..count).unwrap_or_default()));
         }
         Ok(shards)
     }
 
-    fn replace(&self, database: &Connection, old: &Option<Vec<u8>>, new: &[Block]) -> Result<()> {
-        if let Some(last) = old.as_ref().filter(|old| new.iter().all(|it| it.last != **old)) {
+    fn replace(&self, database: &Connection, Merged { old_last, blocks }: Merged) -> Result<()> {
+        if let Some(last) = old_last.filter(|old| blocks.iter().all(|it| it.last != *old)) {
             let delete = "DELETE FROM blocks WHERE store = ? AND last = ?";
             database.prepare_cached(delete)?.execute(params![self.id, last])?;
         }
+        blocks.iter().try_for_each(|block| self.upsert(database, block))
+    }
+
+    fn upsert(&self, database: &Connection, Block { last, entries, data }: &Block) -> Result<()> {
         let mut upsert = database.prepare_cached(
             "INSERT INTO blocks VALUES (?1, ?2, ?3, ?4)
              ON CONFLICT DO UPDATE SET entries = ?3, data = ?4",
         )?;
-        for Block { last, entries, data } in new {
-            upsert.execute(params![self.id, last, *entries as i64, data])?;
-        }
+        upsert.execute(params![self.id, last, *entries as i64, data])?;
         Ok(())
     }
 }
 
-fn merge(old: Option<Found>, edits: &[Edit]) -> Result<Merged> {
-    let (old_last, mut old) = old.map_or_else(Default::default, |it| (Some(it.last), it.reader));
-    let (mut merged, mut were_there) = (Entries::default(), Vec::with_capacity(edits.len()));
-    merged.keys.reserve(edits.len() + old.data().len() / 8, 4 * old.data().len());
-    merged.values.reserve(edits.len() + old.data().len() / 8, old.data().len());
+fn open((last, data): Row) -> Result<Found> {
+    Ok(Found { last, reader: Reader::new(data)? })
+}
+
+/// `None` if nothing changes.
+fn merge(old: Option<Row>, changes: &[Change]) -> Result<Option<Merged>> {
+    let (old_last, data) = old.unzip();
+    let (mut old, mut merged) = (Reader::new(data.unwrap_or_default())?, Builder::default());
     let (mut has_old, mut is_changed) = (old.advance()?, false);
-    for (key, value) in edits {
-        while has_old && old.key() < *key {
-            merged.push(old.key(), old.value());
+    for Change { key, value, .. } in changes {
+        let was_there = loop {
+            match has_old.then(|| compare(old.key(), key)) {
+                Some(Ordering::Less) => merged.push(old.key(), old.value()),
+                other => break other == Some(Ordering::Equal),
+            }
             has_old = old.advance()?;
-        }
-        let was_there = has_old && old.key() == *key;
-        is_changed |= *value != was_there.then(|| old.value());
-        were_there.push(was_there);
+        };
+        is_changed = is_changed || *value != was_there.then(|| old.value());
         if was_there {
             has_old = old.advance()?;
         }
@@ -176,5 +223,5 @@ fn merge(old: Option<Found>, edits: &[Edit]) -> Result<Merged> {
         merged.push(old.key(), old.value());
         has_old = old.advance()?;
     }
-    Ok(Merged { old_last, blocks: is_changed.then(|| merged.to_blocks()), were_there })
+    is_changed.then(|| Ok(Merged { old_last, blocks: merged.finish()? })).transpose()
 }

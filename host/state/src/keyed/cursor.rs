@@ -1,60 +1,75 @@
-//! Reads a map in the order of its keys, a block at a time.
-
-use std::iter::repeat;
+//! Reads the runs of a map as one, in the order of their keys.
 
 use wasmhost_core::Result;
+use wasmhost_core::packed::compare;
 
-use super::block::Entries;
-use super::blocks::{Blocks, Found};
+use super::blocks::Blocks;
+use super::run_cursor::{Backward, Entry, Forward};
+use super::runs::Runs;
 
-/// A key and its value.
-type Entry<'a> = (&'a [u8], &'a [u8]);
-
-/// A place in a store. It is quickest for keys that ascend, and does not see pending changes.
+/// A place in a store. It is quickest for keys that ascend, and does not see pending changes. It may or may
+/// not see those that are stored while it is open.
 pub struct Cursor<'a> {
-    blocks: &'a Blocks,
-    /// `None` beyond the last.
-    block: Option<Found>,
-    /// The key by which that was found. `None` before the first search.
-    found_by: Option<Vec<u8>>,
+    runs: &'a Runs,
+    /// The [arrangement](Runs::arrangement) for which it has opened `each`.
+    arrangement: Option<u64>,
+    /// One for each run, the newest first.
+    each: Vec<Forward>,
+    /// Which of those has its entry.
+    leader: Option<usize>,
     /// The first key that it can find without going back.
-    sought: Option<Vec<u8>>,
-    pub(super) blocks_read: u64,
+    sought: Vec<u8>,
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(blocks: &'a Blocks) -> Self {
-        Self { blocks, block: None, found_by: None, sought: None, blocks_read: 0 }
+    pub(super) fn new(runs: &'a Runs) -> Self {
+        Self { runs, arrangement: None, each: Vec::new(), leader: None, sought: Vec::new() }
+    }
+
+    /// For only `some` of the `runs`, the oldest first.
+    pub(super) fn over(runs: &'a Runs, some: Vec<Blocks>) -> Self {
+        let each = some.into_iter().rev().map(Forward::new).collect();
+        Self { arrangement: Some(runs.arrangement()), each, ..Self::new(runs) }
     }
 
     /// Moves to the first entry whose key is `key` or later.
     pub fn seek(&mut self, key: &[u8]) -> Result<Option<Entry<'_>>> {
-        let is_in_reach = self.found_by.as_deref().is_some_and(|first| first <= key)
-            && self.block.as_ref().is_none_or(|block| key <= &*block.last);
-        if !is_in_reach {
-            (self.block, self.found_by) = (self.blocks.at(key)?, Some(key.into()));
-            self.blocks_read += 1;
+        if self.arrangement != Some(self.runs.arrangement()) {
+            *self = Self::over(self.runs, self.runs.all()?);
         }
-        let Some(Found { reader, .. }) = &mut self.block else { return Ok(None) };
-        if self.sought.as_deref().is_none_or(|sought| key < sought) {
-            reader.rewind();
+        match compare(key, &self.sought).is_lt() {
+            true => self.each.iter_mut().try_for_each(|run| run.seek_back(key))?,
+            false => self.each.iter_mut().try_for_each(|run| run.seek(key))?,
         }
-        key.clone_into(self.sought.get_or_insert_default());
-        reader.seek(key)?;
-        Ok(Some((reader.key(), reader.value())))
+        key.clone_into(&mut self.sought);
+        Ok(self.least())
     }
 
     /// Moves to the entry after the one that it last gave.
     pub fn advance(&mut self) -> Result<Option<Entry<'_>>> {
-        let Some(block) = &mut self.block else { return Ok(None) };
-        let sought = self.sought.get_or_insert_default();
-        block.reader.key().clone_into(sought);
-        sought.push(0);
-        if !block.reader.advance()? {
-            let next = [&*block.last, &[0]].concat();
-            return self.seek(&next);
+        let Some(leader) = self.leader else { return Ok(None) };
+        let Some((key, _)) = self.each[leader].entry() else { return Ok(None) };
+        key.clone_into(&mut self.sought);
+        self.each[leader].advance()?;
+        for older in &mut self.each[leader + 1..] {
+            if older.entry().is_some_and(|(key, _)| compare(key, &self.sought).is_eq()) {
+                older.advance()?;
+            }
         }
-        Ok(self.block.as_ref().map(|it| (it.reader.key(), it.reader.value())))
+        self.sought.push(0);
+        if self.arrangement != Some(self.runs.arrangement()) {
+            return self.seek(&self.sought.clone());
+        }
+        Ok(self.least())
+    }
+
+    /// Of equal keys, that of the newest run counts.
+    #[inline]
+    fn least(&mut self) -> Option<Entry<'_>> {
+        let entries = self.each.iter().enumerate().filter_map(|(at, run)| Some((at, run.entry()?)));
+        let least = entries.min_by(|(_, (a, _)), (_, (b, _))| compare(a, b));
+        self.leader = least.map(|(at, _)| at);
+        least.map(|(_, entry)| entry)
     }
 
     /// Shows `visit` the entries from `first` on, for as long as it says true.
@@ -72,49 +87,36 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Shows `visit` the entries before `end`, the last first, for as long as it says true.
+    /// Shows `visit` the entries before `end`, the last first, for as long as it says true. It must not
+    /// store anything.
     pub fn scan_back(
         &self,
         end: &[u8],
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
     ) -> Result<()> {
-        let mut end = end.to_vec();
-        let finders = [Blocks::at, Blocks::before];
-        for (round, find) in finders.into_iter().chain(repeat(finders[1])).enumerate() {
-            let mut entries = Entries::default();
-            match find(self.blocks, &end)? {
-                None if round > 0 => break,
-                None => {}
-                Some(Found { mut reader, .. }) => {
-                    while reader.advance()? && reader.key() < &*end {
-                        entries.push(reader.key(), reader.value());
-                    }
+        let each = self.runs.all()?.into_iter().map(|run| Backward::new(run, end));
+        let (mut each, mut shown) = (each.collect::<Result<Vec<_>>>()?, Vec::new());
+        // Of equal keys this gives the last, which is that of the newest run.
+        while let Some((key, value)) = each.iter().filter_map(Backward::entry).max_by_key(|it| it.0)
+            && visit(key, value)?
+        {
+            key.clone_into(&mut shown);
+            for run in &mut each {
+                if run.entry().is_some_and(|(key, _)| *key == *shown) {
+                    run.retreat()?;
                 }
             }
-            for at in (0..entries.keys.len()).rev() {
-                if !visit(entries.keys.get(at), entries.values.get(at))? {
-                    return Ok(());
-                }
-            }
-            entries.keys.iter().take(1).for_each(|first| first.clone_into(&mut end));
         }
         Ok(())
     }
 
     /// The last entry whose key is before `key`.
     pub fn last_before(&self, key: &[u8]) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
-        for find in [Blocks::at, Blocks::before] {
-            let Some(Found { mut reader, .. }) = find(self.blocks, key)? else { continue };
-            let mut last: Option<(Vec<u8>, Vec<u8>)> = None;
-            while reader.advance()? && reader.key() < key {
-                let (key, value) = last.get_or_insert_default();
-                reader.key().clone_into(key);
-                reader.value().clone_into(value);
-            }
-            if last.is_some() {
-                return Ok(last);
-            }
-        }
-        Ok(None)
+        let mut last = None;
+        self.scan_back(key, |key, value| {
+            last = Some((key.into(), value.into()));
+            Ok(false)
+        })?;
+        Ok(last)
     }
 }

@@ -1,10 +1,13 @@
-//! The write-back cache: changes to a map that have yet to be merged into its blocks.
+//! The write-back cache: changes to a map that have yet to be merged into its runs.
 
 use wasmhost_core::Result;
 use wasmhost_core::key_set::KeySet;
-use wasmhost_core::pool::Pool;
 
-use super::blocks::{Blocks, EDITS_AT_ONCE};
+use super::Change;
+use super::runs::Runs;
+
+/// A flush writes so many changes at a time.
+pub const CHANGES_AT_ONCE: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Pending {
@@ -21,6 +24,10 @@ impl Pending {
         numbers.map(|number| Some(self.values[number? as usize].as_deref()))
     }
 
+    pub fn has(&self, keys: &[&[u8]]) -> Vec<bool> {
+        self.keys.find_all(keys.iter().copied()).iter().map(Option::is_some).collect()
+    }
+
     pub fn put(&mut self, key: &[u8], value: Option<&[u8]>) {
         let number = self.keys.add(key);
         self.values.resize(self.keys.len(), None);
@@ -33,11 +40,15 @@ impl Pending {
         self.keys.size() + size_of_val(&*self.values) + self.value_bytes
     }
 
-    pub fn write_to(self, blocks: &Blocks, pool: &Pool) -> Result<()> {
+    pub fn write_to(self, runs: &Runs) -> Result<()> {
         let keys = self.keys.into_keys();
-        for page in keys.sorted(pool).chunks(EDITS_AT_ONCE) {
-            let edit = |at: &u32| (keys.get(*at as usize), self.values[*at as usize].as_deref());
-            blocks.write(&Vec::from_iter(page.iter().map(edit)), pool)?;
+        for page in keys.sorted(&runs.pool).chunks(CHANGES_AT_ONCE) {
+            // A loop that does nothing else waits for many keys at once.
+            let own = keys.take(page);
+            let values = page.iter().map(|at| self.values[*at as usize].as_deref());
+            let changes =
+                own.iter().zip(values).map(|(key, value)| Change { key, value, expires: None });
+            runs.write(&Vec::from_iter(changes))?;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
--- The entries of all stores, as block.rs lays them out. The timers of store `n` are under `-n`.
+-- The entries of all stores, as block.rs lays them out. The timers of store `n` are under `-n`,
+-- and runs.rs says where the later runs of either are.
 CREATE TABLE blocks (
     store INTEGER NOT NULL,
     -- The key of its last entry.

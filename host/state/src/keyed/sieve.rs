@@ -1,111 +1,167 @@
-//! Spares a store the search for keys that it lacks, once a batch has made many such.
+//! Spares a store the search for keys that it lacks, once it has made many such.
 //!
-//! Scattered keys each cost the reading of a block. A Bloom filter of all stored keys is made when that has
-//! cost about as much as making it does, so a small batch never pays for one.
+//! Scattered keys each cost the reading of a block in each run. A Bloom filter of all stored keys is made when
+//! that has cost about as much as making it does, and is kept up until the store outgrows it. It is only in memory.
 
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
-use fastbloom::BloomFilter;
-use foldhash::quality::RandomState;
 use wasmhost_core::{Result, lock};
 
-use super::Store;
+use super::blocks::Blocks;
+use super::bloom::Bloom;
+use super::run_cursor::Forward;
 
+/// A search that reads fewer blocks in vain does not count, so small batches never wait for a filter.
+const MIN_VAIN_READS: u64 = if cfg!(test) { 1 } else { 64 };
 /// So many blocks may be read in vain before the store is even measured.
-const FREE_READS: u64 = 4096;
+const FREE_READS: u64 = if cfg!(test) { 1 } else { 4096 };
 /// About so many keys go into a filter while one block is read.
-const KEYS_FOR_A_READ: u64 = 64;
-/// One absent key in a hundred then passes.
-const BITS_OF_A_KEY: usize = 10;
-const HASHES: u32 = 4;
+const KEYS_FOR_A_READ: u64 = 256;
+/// A filter has room for so many times the keys that it begins with.
+const GROWTH: usize = 4;
+/// When it is full, about one absent key in 200 passes.
+const BYTES_OF_A_KEY: usize = 2;
+const KEYS_AT_ONCE: usize = 4096;
 
-/// It holds until its store is next flushed or written to.
+/// Those of one database, which share some memory.
 #[derive(Default)]
-pub struct Sieve(Mutex<Knowledge>);
+pub struct Sieves {
+    by_store: Mutex<BTreeMap<i64, Arc<Sieve>>>,
+    free_bytes: Arc<AtomicUsize>,
+}
+
+impl Sieves {
+    /// Gives them so much more memory. They begin with none.
+    pub fn allow(&self, bytes: usize) {
+        self.free_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn of(&self, store: i64) -> Arc<Sieve> {
+        let new = || Sieve { knowledge: RwLock::default(), free_bytes: self.free_bytes.clone() };
+        lock(&self.by_store).entry(store).or_insert_with(|| new().into()).clone()
+    }
+
+    /// A rollback may bring back keys that a filter has not seen.
+    pub fn reset(&self) {
+        lock(&self.by_store).values().for_each(|sieve| sieve.reset());
+    }
+}
+
+#[derive(Default)]
+pub struct Sieve {
+    knowledge: RwLock<Knowledge>,
+    free_bytes: Arc<AtomicUsize>,
+}
 
 #[derive(Default)]
 struct Knowledge {
     vain_reads: u64,
     /// How many of those a filter is worth at least.
     price: u64,
-    filter: Option<Arc<BloomFilter<RandomState>>>,
+    filter: Option<Filter>,
+}
+
+struct Filter {
+    bloom: Bloom,
+    /// How many more keys it takes.
+    room: usize,
+    /// What it has taken of the memory that is free.
+    bytes: usize,
+    free_bytes: Arc<AtomicUsize>,
+}
+
+impl Drop for Filter {
+    fn drop(&mut self) {
+        self.free_bytes.fetch_add(self.bytes, Relaxed);
+    }
 }
 
 impl Sieve {
-    /// Whether each of `keys` is in `store`. That may be either way for one that is pending.
-    pub fn are_stored(&self, store: &Store, keys: &[&[u8]]) -> Result<Vec<bool>> {
-        let filter = lock(&self.0).filter.clone();
-        let may_be = |key: &&[u8]| filter.as_ref().is_none_or(|filter| filter.contains(*key));
-        let mut are_stored = Vec::from_iter(keys.iter().map(may_be));
-        let sought =
-            keys.iter().zip(&are_stored).filter_map(|(key, may_be)| may_be.then_some(*key));
-        let values = store.get(&Vec::from_iter(sought))?;
-        let sought = are_stored.iter_mut().filter(|may_be| **may_be);
-        sought.zip(values.iter()).for_each(|(is_stored, value)| *is_stored = value.is_some());
-        let absent = values.iter().filter(Option::is_none).count() as u64;
-        lock(&self.0).learn(store, absent.min(values.blocks_read)).map(|()| are_stored)
+    /// Keeps those `places` whose `keys` may be stored.
+    pub fn sift(&self, keys: &[&[u8]], places: &mut Vec<usize>) {
+        let knowledge = self.knowledge.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(Filter { bloom, .. }) = &knowledge.filter {
+            let probes = Vec::from_iter(places.iter().map(|at| bloom.probe(keys[*at])));
+            let mut may_have = bloom.may_have(&probes).into_iter();
+            places.retain(|_| may_have.next() == Some(true));
+        }
     }
 
-    /// The memory that it takes, in bytes.
-    pub fn size(&self) -> usize {
-        lock(&self.0).filter.as_ref().map_or(0, |filter| filter.num_bits() / 8)
+    /// It must be told of all `keys` that are stored.
+    pub fn add<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let mut knowledge = self.knowledge_mut();
+        let Some(Filter { bloom, room, .. }) = &mut knowledge.filter else { return };
+        let probes = Vec::from_iter(keys.map(|key| bloom.probe(key)));
+        match room.checked_sub(bloom.add(&probes)) {
+            Some(left) => *room = left,
+            None => *knowledge = Knowledge::default(),
+        }
     }
 
-    /// Makes it hold again.
-    pub fn reset(&self) {
-        *lock(&self.0) = Knowledge::default();
-    }
-}
-
-impl Knowledge {
-    fn learn(&mut self, store: &Store, vain_reads: u64) -> Result<()> {
-        self.vain_reads += vain_reads;
-        if self.filter.is_some() || self.vain_reads < self.price.max(FREE_READS) {
+    /// Notes what a search of these `runs` has cost.
+    pub fn learn(&self, vain_reads: u64, runs: &[Blocks]) -> Result<()> {
+        if vain_reads < MIN_VAIN_READS {
             return Ok(());
         }
-        // Counting the keys reads every block, and counting the blocks only an index.
-        self.price = store.blocks.count_blocks()?;
-        if self.vain_reads < self.price {
+        let Knowledge { vain_reads: spent, price, filter } = &mut *self.knowledge_mut();
+        *spent += vain_reads;
+        if filter.is_some() || *spent < FREE_READS.max(*price) {
             return Ok(());
         }
-        let keys = store.count()?;
-        self.price += keys / KEYS_FOR_A_READ;
-        if self.vain_reads >= self.price {
-            let bits = BloomFilter::with_num_bits((keys as usize + 1) * BITS_OF_A_KEY);
-            let mut filter = bits.hasher(RandomState::default()).hashes(HASHES);
-            store.cursor().scan(&[], |key, _| {
-                filter.insert(key);
-                Ok(true)
-            })?;
-            self.filter = Some(filter.into());
+        *price = runs.iter().map(|run| run.count_blocks(u32::MAX)).sum::<Result<_>>()?;
+        if spent < price {
+            return Ok(());
+        }
+        let keys: u64 = runs.iter().map(Blocks::count).sum::<Result<_>>()?;
+        *price += keys / KEYS_FOR_A_READ;
+        if spent >= price {
+            *filter = self.filter(keys as usize, runs)?;
+            // If memory was short, it is a while before the keys are counted again.
+            *price = 2 * *spent;
         }
         Ok(())
     }
-}
 
-#[cfg(test)]
-mod tests {
-
-    use wasmhost_core::pool::Pool;
-
-    use super::*;
-    use crate::Change;
-
-    #[test]
-    fn it_gives_the_same_answers_with_a_filter_as_without() {
-        let (store, sieve) = (Store::scratch(&Pool::inline()).unwrap(), Sieve::default());
-        let random = &mut fastrand::Rng::with_seed(1);
-        for step in [6, 3] {
-            let stored = Vec::from_iter((0..120_000_u32).step_by(step).map(u32::to_be_bytes));
-            store.write(&Vec::from_iter(stored.iter().map(|key| Change::set(key, &[])))).unwrap();
-            sieve.reset();
-            for _ in 0..2000 {
-                let numbers = [(); 8].map(|()| random.u32(..120_000));
-                let keys = numbers.map(u32::to_be_bytes);
-                let found = sieve.are_stored(&store, &keys.each_ref().map(|key| &key[..])).unwrap();
-                assert_eq!(found, numbers.map(|number| number % step as u32 == 0));
+    /// That of `runs`, which have so many `keys`, if there is memory for one.
+    fn filter(&self, keys: usize, runs: &[Blocks]) -> Result<Option<Filter>> {
+        let (least, wanted) = (keys + 1, (keys + 1) * GROWTH * BYTES_OF_A_KEY);
+        let take = |free: usize| (free >= least).then(|| free.saturating_sub(wanted));
+        let Ok(free) = self.free_bytes.fetch_update(Relaxed, Relaxed, take) else {
+            return Ok(None);
+        };
+        let bytes = wanted.min(free);
+        let (room, free_bytes) = (keys * (GROWTH - 1), self.free_bytes.clone());
+        let mut filter = Filter { bloom: Bloom::new(bytes), room, bytes, free_bytes };
+        let mut probes = Vec::with_capacity(KEYS_AT_ONCE);
+        for run in runs {
+            let mut cursor = Forward::new(run.clone());
+            cursor.seek(&[])?;
+            while let Some((key, _)) = cursor.entry() {
+                probes.push(filter.bloom.probe(key));
+                cursor.advance()?;
+                if probes.len() == KEYS_AT_ONCE {
+                    filter.bloom.add(&probes);
+                    probes.clear();
+                }
             }
-            assert!(sieve.size() > 0);
         }
+        filter.bloom.add(&probes);
+        Ok(Some(filter))
+    }
+
+    pub fn reset(&self) {
+        *self.knowledge_mut() = Knowledge::default();
+    }
+
+    fn knowledge_mut(&self) -> RwLockWriteGuard<'_, Knowledge> {
+        self.knowledge.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cfg(test)]
+    pub fn has_filter(&self) -> bool {
+        self.knowledge_mut().filter.is_some()
     }
 }

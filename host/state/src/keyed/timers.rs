@@ -4,16 +4,15 @@ use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 use wasmhost_core::packed::Packed;
-use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, lock};
 
-use super::blocks::{Blocks, EDITS_AT_ONCE};
-use super::cursor::Cursor;
-use super::pending::Pending;
+use super::Change;
+use super::pending::{CHANGES_AT_ONCE, Pending};
+use super::runs::Runs;
 use crate::varint::cut_short;
 
 pub struct Timers {
-    blocks: Blocks,
+    pub runs: Runs,
     /// Those that have been set since the last flush, in any order and perhaps more than once.
     pending: Mutex<Packed>,
     /// The same for those that may be taken back, which costs more.
@@ -21,8 +20,8 @@ pub struct Timers {
 }
 
 impl Timers {
-    pub fn new(blocks: Blocks) -> Self {
-        Self { blocks, pending: Mutex::default(), moved: Box::default() }
+    pub fn new(runs: Runs) -> Self {
+        Self { runs, pending: Mutex::default(), moved: Box::default() }
     }
 
     pub fn set<'a>(&self, timers: impl IntoIterator<Item = (i64, &'a [u8])>) {
@@ -46,34 +45,34 @@ impl Timers {
         lock(&self.pending).size() + lock(&self.moved).bytes()
     }
 
-    pub fn flush(&self, pool: &Pool) -> Result<()> {
+    pub fn flush(&self) -> Result<()> {
         let pending = std::mem::take(&mut *lock(&self.pending));
-        let mut order = pending.sorted(pool);
+        let mut order = pending.sorted(&self.runs.pool);
         order.dedup_by_key(|at| pending.get(*at as usize));
-        for page in order.chunks(EDITS_AT_ONCE) {
-            let edits = page.iter().map(|at| (pending.get(*at as usize), Some(&[][..])));
-            self.blocks.write(&Vec::from_iter(edits), pool)?;
+        for page in order.chunks(CHANGES_AT_ONCE) {
+            let changes = page.iter().map(|at| Change::set(pending.get(*at as usize), &[]));
+            self.runs.write(&Vec::from_iter(changes))?;
         }
-        std::mem::take(&mut *lock(&self.moved)).write_to(&self.blocks, pool)
+        std::mem::take(&mut *lock(&self.moved)).write_to(&self.runs)
     }
 
     pub fn clear(&self) -> Result<()> {
         *lock(&self.pending) = Packed::default();
         *lock(&self.moved) = Pending::default();
-        self.blocks.clear()
+        self.runs.clear()
     }
 
     /// The first and the last of the stored times.
     pub fn range(&self) -> Result<Option<RangeInclusive<i64>>> {
-        let Some(last) = self.blocks.last_key()? else { return Ok(None) };
-        let mut cursor = Cursor::new(&self.blocks);
+        let Some(last) = self.runs.last_key()? else { return Ok(None) };
+        let mut cursor = self.runs.cursor();
         let (first, _) = cursor.seek(&[])?.ok_or_else(cut_short)?;
         Ok(Some(parse(first)?.0..=parse(&last)?.0))
     }
 
     /// The last of the stored times that are before `limit`.
     pub fn last_before(&self, limit: i64) -> Result<Option<i64>> {
-        let last = Cursor::new(&self.blocks).last_before(&time_bytes(limit))?;
+        let last = self.runs.cursor().last_before(&time_bytes(limit))?;
         last.map(|(timer, _)| Ok(parse(&timer)?.0)).transpose()
     }
 
@@ -91,10 +90,10 @@ impl Timers {
     }
 
     /// Takes out at most `limit` timers that are due, the earliest first, and gives their keys.
-    pub fn fire(&self, watermark: i64, limit: usize, pool: &Pool) -> Result<Option<Packed>> {
-        self.flush(pool)?;
+    pub fn fire(&self, watermark: i64, limit: usize) -> Result<Option<Packed>> {
+        self.flush()?;
         let (mut timers, mut keys) = (Packed::default(), Packed::default());
-        Cursor::new(&self.blocks).scan(&[], |timer, _| {
+        self.runs.cursor().scan(&[], |timer, _| {
             let (time, key) = parse(timer)?;
             if time <= watermark {
                 timers.push(|out| out.extend_from_slice(timer));
@@ -102,7 +101,7 @@ impl Timers {
             }
             Ok(time <= watermark && keys.len() < limit)
         })?;
-        self.blocks.write(&Vec::from_iter(timers.iter().map(|timer| (timer, None))), pool)?;
+        self.runs.write(&Vec::from_iter(timers.iter().map(Change::delete)))?;
         Ok((!keys.is_empty()).then_some(keys))
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Formats 1 and 2 kept a row of SQLite for each entry, in `groups`, `states` and `live_rows`, and
 //! format 2 only added to the JSON of format 1. Format 3 lacks only what `releases.sql` adds, and
-//! format 4 what `held.sql` does. The migration is a part of a run's first commit, so a kill at any point
-//! leaves either the old checkpoint or the new one.
+//! format 4 what `held.sql` does. In format 5 each store is one run. The migration is a part of a run's first
+//! commit, so a kill at any point leaves either the old checkpoint or the new one.
 
 mod names;
 
@@ -80,6 +80,8 @@ pub fn run(contents: &Contents, layout: Option<&Layout>) -> Result<()> {
     }
     if contents.lacks_held()? {
         contents.database().execute_batch(include_str!("../held.sql"))?;
+    }
+    if contents.format()? < FORMAT {
         contents.database().pragma_update(None, "user_version", FORMAT)?;
         FailurePoint::Migrated.pass();
     }
@@ -236,5 +238,5 @@ fn each_page(
 fn write(store: &Store, page: &[OldEntry]) -> Result<()> {
     let changes =
         page.iter().map(|it| Change { expires: it.expires, ..Change::set(&it.key, &it.value) });
-    store.write(&Vec::from_iter(changes)).map(drop)
+    store.write(&Vec::from_iter(changes))
 }

@@ -1,7 +1,7 @@
 //! DISTINCT within an aggregate, as in `count(DISTINCT x)`.
 //!
 //! Each worker only notes the values that it has seen in each group. At the end of the batch those of
-//! all are sorted, and merged with the stored ones in one pass. The new ones then go to their totals.
+//! all are sorted, and sought among the stored ones in that order. The new ones then go to their totals.
 
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array};
 use arrow::compute::{concat, filter, is_not_null, take};
@@ -163,11 +163,14 @@ pub fn save(seen: &[Seen], ranks: &Ranks, store: &Store, pool: &Pool) -> Result<
                 packed::write_binary(out, item.values(seen));
             });
         }
-        let were_there =
-            store.write(&Vec::from_iter(keys.iter().map(|key| Change::set(key, &[]))))?;
-        for (item, was_there) in items.iter().zip(were_there) {
-            are_new[usize::from(item.worker)][item.number as usize] = !was_there;
+        let (keys, mut changes) = (Vec::from_iter(keys.iter()), Vec::with_capacity(items.len()));
+        for ((item, key), is_stored) in items.iter().zip(&keys).zip(store.are_stored(&keys)?) {
+            if !is_stored {
+                are_new[usize::from(item.worker)][item.number as usize] = true;
+                changes.push(Change::set(key, &[]));
+            }
         }
+        store.write(&changes)?;
     }
     seen.iter().zip(are_new).map(|(own, is_new)| own.fresh(is_new)).collect()
 }

@@ -34,6 +34,7 @@ use self::stored::{GroupRows, StoredGroups};
 use self::workers::{Partial, Worker};
 use super::outlet::emit_rows;
 use super::setup::Setup;
+use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Changes, Emit, Ids, Operator, Outcome, Page};
 use crate::dataflow::stages::by_record;
@@ -102,17 +103,23 @@ impl<'a> Aggregate<'a> {
         let stored = &self.stored;
         stored.corrections.iter().try_for_each(|it| it.inputs.flush())?;
         // In key order each block of the store is visited once, and the output is repeatable.
-        let mut order = groups.keys.sorted(&self.pool).into_iter();
-        let keys =
-            Vec::from_iter(order.as_slice().iter().map(|group| groups.keys.get(*group as usize)));
+        let (order, batch) = (groups.keys.sorted(&self.pool), context.moment.batch);
+        let keys = self.pool.map(order.chunks(16 * PAGE).collect(), |it| groups.keys.take(it));
+        let keys = Vec::from_iter(keys.iter().flat_map(Packed::iter));
         let pages: Vec<_> = match self.spec.has_sessions {
             true => sessions::pages(&keys, stored.page()).collect(),
             false => keys.chunks(stored.page()).collect(),
         };
-        for keys in pages {
-            let totals = groups.totals_of(order.by_ref().take(keys.len()).collect())?;
-            let changed = stored.add(keys, &totals, is_wanted, due, context)?;
-            changed.map(|changed| self.emit(changed, 0, context, emit)).transpose()?;
+        let mut order = order.into_iter();
+        for pages in pages.chunks(stored.pages_at_once(self.pool.size())) {
+            let pages = pages.iter().map(|keys| (*keys, order.by_ref().take(keys.len()).collect()));
+            let combined = self.pool.map(pages.collect(), |(keys, numbers)| {
+                stored.combine(keys, &groups.totals_of(numbers)?, is_wanted, batch)
+            });
+            let combined = combined.into_iter().collect::<Result<Vec<_>>>()?;
+            stored.save(&combined, due, context.plugins)?;
+            let mut changed = combined.into_iter().filter_map(|page| page.changed);
+            changed.try_for_each(|rows| self.emit(rows, 0, context, emit))?;
         }
         stored.corrections.iter().for_each(Corrections::settle);
         Ok(())

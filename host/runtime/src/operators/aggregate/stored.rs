@@ -18,7 +18,6 @@ use super::folds;
 use super::groups::Totals;
 use super::sessions::Merger;
 use crate::dataflow::PAGE;
-use crate::dataflow::context::Context;
 use crate::dataflow::operator::Ids;
 use crate::operators::outlet::join;
 use crate::operators::plugin_state::PluginStates;
@@ -44,6 +43,16 @@ pub struct GroupRows {
     pub batches: Vec<i64>,
     /// Their packed keys.
     pub ids: Ids,
+}
+
+/// A page of groups as they are to be stored.
+pub struct Combined<'k> {
+    merger: Merger<'k>,
+    values: Packed,
+    are_empty: Vec<bool>,
+    expiries: Option<Vec<i64>>,
+    /// The same as rows, if they are wanted.
+    pub changed: Option<GroupRows>,
 }
 
 impl<'a> StoredGroups<'a> {
@@ -74,84 +83,93 @@ impl<'a> StoredGroups<'a> {
         if has_blobs { PAGE / 32 } else { PAGE }
     }
 
-    /// Adds the `new` totals of the ascending `keys` to the stored ones. Gives the groups that this
-    /// has changed, if they are `wanted`. Those that are `due` go there instead.
-    pub fn add(
+    /// How many pages can be [combined](Self::combine) side by side, with so many `threads`.
+    pub fn pages_at_once(&self, threads: usize) -> usize {
+        match self.page() {
+            // Sessions of two pages may touch the same stored one.
+            _ if self.spec.has_sessions => 1,
+            PAGE => 4 * threads,
+            _ => threads,
+        }
+    }
+
+    /// Adds the `new` totals of the ascending `keys` to the stored ones, and changes nothing yet.
+    pub fn combine<'k>(
         &self,
-        keys: &[&[u8]],
+        keys: &[&'k [u8]],
         new: &[ArrayRef],
         is_wanted: bool,
-        due: &mut Due,
-        context: &mut Context,
-    ) -> Result<Option<GroupRows>> {
+        batch: i64,
+    ) -> Result<Combined<'k>> {
         let merge = if self.spec.has_sessions { Merger::by_session } else { Merger::by_key };
         let merger = merge(keys, &self.groups)?;
         let keys = Vec::from_iter(merger.keys.iter().map(|key| &**key));
-        let mut totals = Totals::new(self.spec)?;
-        totals.add(new, &merger.new, keys.len());
-        let old = merger.old_values.iter().map(|value| Ok(Group::read(value)?.totals));
-        let old = unpack(old.collect::<Result<_>>()?, &self.total_fields)?;
-        totals.add(&old, &merger.old, keys.len());
-        let mut totals = totals.finish(keys.len())?;
+        let mut totals = new.to_vec();
+        if self.spec.has_sessions || !merger.old.is_empty() {
+            let mut both = Totals::new(self.spec)?;
+            both.add(new, &merger.new, keys.len());
+            let old = merger.old_values.iter().map(|value| Ok(Group::read(value)?.totals));
+            let old = unpack(old.collect::<Result<_>>()?, &self.total_fields)?;
+            both.add(&old, &merger.old, keys.len());
+            totals = both.finish(keys.len())?;
+        }
         self.corrections.iter().try_for_each(|it| it.redo(&keys, &mut totals))?;
 
-        for (key, members) in keys.iter().zip(&merger.members).filter(|(_, it)| it.len() > 1) {
-            for fold in &self.folds {
-                folds::unite(fold, key, members, context.plugins)?;
-            }
-        }
-        let are_empty = self.are_empty(&totals, keys.len())?;
-        self.save(&keys, &totals, &are_empty, &merger, due, context.moment.batch)?;
-        if !is_wanted {
-            return Ok(None);
-        }
+        let (packed, mut values) = (Packed::new(&totals, keys.len())?, Packed::default());
+        values.reserve(keys.len(), packed.size());
+        packed.iter().for_each(|totals| values.push(|out| Group { batch, totals }.write(out)));
+        let (are_empty, expiries) = (self.are_empty(&totals, keys.len())?, self.expiries(&keys)?);
+        let changed = is_wanted.then(|| self.changed(&keys, &totals, &are_empty, &merger, batch));
+        Ok(Combined { changed: changed.transpose()?, merger, values, are_empty, expiries })
+    }
+
+    fn changed(
+        &self,
+        keys: &[&[u8]],
+        totals: &[ArrayRef],
+        are_empty: &[bool],
+        merger: &Merger,
+        batch: i64,
+    ) -> Result<GroupRows> {
         // Without its inputs there is no ledger to take a group back, so it is given once more.
         let is_left = BooleanArray::from_iter(
             are_empty.iter().map(|it| Some(!it || self.corrections.is_none())),
         );
         let totals = totals.iter().map(|it| filter(it, &is_left)).collect::<Result<_, _>>()?;
         let left = Vec::from_iter(is_left.values().set_indices().map(|at| keys[at]));
-        let mut rows = self.rows(&left, totals, vec![context.moment.batch; left.len()])?;
+        let mut rows = self.rows(&left, totals, vec![batch; left.len()])?;
         let emptied =
             keys.iter().zip(is_left.values()).filter(|(_, is_left)| !is_left).map(|(key, _)| *key);
         emptied
             .chain(merger.replaced.iter().map(Vec::as_slice))
             .for_each(|key| join(&[key], &mut rows.ids.gone));
-        Ok(Some(rows))
+        Ok(rows)
     }
 
-    fn save(
-        &self,
-        keys: &[&[u8]],
-        totals: &[ArrayRef],
-        are_empty: &[bool],
-        Merger { old, replaced, .. }: &Merger,
-        due: &mut Due,
-        batch: i64,
-    ) -> Result<()> {
-        let expiries = self.expiries(keys)?;
-        let mut values = Packed::default();
-        for totals in Packed::new(totals, keys.len())?.iter() {
-            values.push(|out| Group { batch, totals }.write(out));
-        }
-        let changes =
-            keys.iter().zip(values.iter()).enumerate().filter_map(|(row, (key, value))| {
+    /// Stores ascending `pages`. The groups that are `due` go there instead.
+    pub fn save(&self, pages: &[Combined], due: &mut Due, plugins: &mut Instances) -> Result<()> {
+        let mut changes = Vec::with_capacity(pages.iter().map(|it| it.values.len()).sum());
+        for Combined { merger, values, are_empty, expiries, .. } in pages {
+            let Merger { keys, members, old, .. } = merger;
+            for (key, members) in keys.iter().zip(members).filter(|(_, it)| it.len() > 1) {
+                self.folds.iter().try_for_each(|fold| folds::unite(fold, key, members, plugins))?;
+            }
+            for (row, (key, value)) in keys.iter().zip(values.iter()).enumerate() {
                 let expires = expiries.as_ref().map(|all| all[row]);
                 let is_new = || old.binary_search(&row).is_err();
                 match expires {
-                    _ if are_empty[row] => Some(Change::delete(key)),
-                    Some(time) if is_new() && due.offer(time, key, value) => None,
-                    _ => Some(Change { expires, ..Change::set(key, value) }),
+                    _ if are_empty[row] => changes.push(Change::delete(key)),
+                    Some(time) if is_new() && due.offer(time, key, value) => {}
+                    _ => changes.push(Change { expires, ..Change::set(key, value) }),
                 }
-            });
-        let changes: Vec<_> = match replaced.as_slice() {
-            [] => changes.collect(),
-            _ => {
-                let all = replaced.iter().map(|key| Change::delete(key)).chain(changes);
-                BTreeMap::from_iter(all.map(|it| (it.key, it))).into_values().collect()
             }
-        };
-        self.groups.write(&changes).map(drop)
+        }
+        let mut replaced = pages.iter().flat_map(|it| &it.merger.replaced).peekable();
+        if replaced.peek().is_some() {
+            let all = replaced.map(|key| Change::delete(key)).chain(changes);
+            changes = BTreeMap::from_iter(all.map(|it| (it.key, it))).into_values().collect();
+        }
+        self.groups.write(&changes)
     }
 
     /// The watermark at which each of these groups is closed, if they are.
