@@ -21,6 +21,7 @@ class Run:
     seconds: float
     peak_mib: float
     digest: str
+    cpu_seconds: float = 0
 
 
 def parser(description: str | None, rows: int = 10_000_000) -> argparse.ArgumentParser:
@@ -54,14 +55,16 @@ print(time.perf_counter() - began)"""
 
 
 def digest(out: Path) -> str:
-    """Sums up the rows in a folder. The last digits of a sum of doubles depend on its order."""
+    """Sums up the rows in a folder. A fraction's last digits depend on the order of its sum."""
     return sql(f"""
         SET TimeZone = 'UTC';
         CREATE MACRO alike(x) AS CASE
             WHEN typeof(x) LIKE 'TIMESTAMP%' OR alias(x) = 'ts'
                 THEN hash(epoch_us(try_cast(x AS TIMESTAMP)))
             WHEN typeof(x) IN ('INTEGER', 'BIGINT', 'DOUBLE') OR typeof(x) LIKE 'DECIMAL%'
-                THEN hash(try_cast(x AS FLOAT))
+                THEN if(
+                    abs(try_cast(x AS DOUBLE)) < 2 ** 53 AND try_cast(x AS DOUBLE) % 1 = 0,
+                    hash(try_cast(x AS BIGINT)), hash(try_cast(x AS FLOAT)))
             ELSE hash(x) END;
         SELECT count(*), sum(hash(*COLUMNS(*)))
         FROM (SELECT alike(COLUMNS(*)) FROM '{out}/part-*{next(out.glob("part-*")).suffix}')""")
@@ -86,7 +89,9 @@ def run_in(work: Path, command: Command, data: Path, digest: Callable[[Path], st
     # 3 says that some records were rejected, which the digest would show.
     if os.waitstatus_to_exitcode(status) not in (0, 3):
         sys.exit(f"this failed: {' '.join(map(str, command))}")
-    return Run(seconds, usage.ru_maxrss / 1024, digest(work / "out"))
+    return Run(
+        seconds, usage.ru_maxrss / 1024, digest(work / "out"), usage.ru_utime + usage.ru_stime
+    )
 
 
 def run(
@@ -102,7 +107,12 @@ def medians(rounds: Sequence[Sequence[Run]]) -> list[Run]:
     if len({one.digest for round_ in rounds for one in round_}) != 1:
         sys.exit(f"these disagree: {rounds}")
     return [
-        Run(statistics.median(it.seconds for it in own), max(it.peak_mib for it in own), "")
+        Run(
+            statistics.median(it.seconds for it in own),
+            max(it.peak_mib for it in own),
+            "",
+            statistics.median(it.cpu_seconds for it in own),
+        )
         for own in zip(*rounds, strict=True)
     ]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 JOB = """
 CREATE SOURCE s USING text OPTIONS (path = 'in');
-CREATE SINK o USING json OPTIONS (path = 'out', outputMode = 'update');
+CREATE SINK o USING json OPTIONS (path = 'out', outputMode = 'update', rollInterval = '0s');
 INSERT INTO o SELECT value, count(*) AS n FROM s GROUP BY value;
 """
 STORED, TOUCHED, BATCHES = [100_000, 10_000_000], 1000, 100
