@@ -284,19 +284,16 @@ fn a_restart_runs_the_edited_python_body_even_if_a_swap_would_not() {
 }
 
 #[test]
-fn functions_and_sources_are_refused_for_spark_before_any_build() {
+fn functions_are_refused_for_spark_before_any_build() {
     let scratch = Scratch::with_job(&format!(
         "CREATE FUNCTION f() RETURN 1; CREATE PLUGIN 'clean.py';
          CREATE FUNCTION g() RETURNS INT LANGUAGE PYTHON AS $$ return 1 $$;
          {ENDS} INSERT INTO o SELECT f() + g() AS n FROM s"
     ));
     scratch.put("clean.py", "not Python");
-    scratch.put("project/main.go", "not Go");
     scratch
-        .once_with(&["--master", "local", "--plugin", "project"])
+        .once_with(&["--master", "local"])
         .exits(UNUSABLE)
         .says("`f`, a CREATE FUNCTION in SQL, is not supported with --master")
-        .says("`g`, a CREATE FUNCTION in Python, is not supported with --master")
-        .says("clean.py, a plugin that is built from source, is not supported with --master")
-        .says("project, a plugin that is built from source, is not supported with --master");
+        .says("`g`, a CREATE FUNCTION in Python, is not supported with --master");
 }

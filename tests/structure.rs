@@ -18,6 +18,7 @@ const CRATES: &[&str] = &[
     "sql",
     "runtime",
     "formats",
+    "schemas",
     "connectors",
     "engine",
     "toolchains",

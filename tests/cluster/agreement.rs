@@ -12,7 +12,7 @@ const ENDS: &str = "
     CREATE TABLE t (k STRING, `the name` STRING) USING csv OPTIONS (path = 't.csv');
     CREATE VIEW parsed AS SELECT *, jsonparse(doc, 'k') AS k, CAST(jsonparse(doc, 'x') AS INT) AS x FROM s;";
 
-const QUERIES: [(&str, &str); 11] = [
+const QUERIES: [(&str, &str); 14] = [
     ("json", "SELECT * EXCEPT (doc), 10 / n AS share, 'it''s \\\\ ' || r'${HOME}' AS text FROM parsed"),
     ("json", "SELECT id, day FROM parsed WHERE n > 0"),
     (
@@ -42,6 +42,13 @@ const QUERIES: [(&str, &str); 11] = [
            percentile_disc(0.5) WITHIN GROUP (ORDER BY id) AS middle, sum(to_number(string(id), '0')) AS total
          FROM s WHERE id > 0",
     ),
+    (
+        "json",
+        "SELECT id * 1000000000 AS large, element_at(array(7, 8, 9), n + 1) AS item,
+           transform(array(n), x -> 8 DIV x) AS shares, if(n = 2, 0, 1 DIV (n - 2)) AS guarded FROM s",
+    ),
+    ("json", "SELECT sum(coalesce(k, '1')) AS total, count(DISTINCT n) AS sizes FROM parsed"),
+    ("json", "SELECT id, `the name` FROM parsed p JOIN t ON p.k = t.k AND length(`the name`) / n > 1"),
     ("json", "SELECT *, _metadata.file_name FROM j"),
     ("csv", "SELECT `the name`, id, day FROM parsed JOIN t USING (k)"),
 ];
@@ -71,6 +78,7 @@ fn queries_give_the_same_rows_and_reject_the_same_records() {
             "in [1]/day=a%2Fb+c/1.csv",
             format!("\u{feff}N;id;doc\r\n{}\r\n", records.join("\r\n")),
         );
+        scratch.put("in [1]/later.csv", "doc;n;ID\n{};1;1\n");
         scratch.put("in [1]/2.csv.part", "unfinished");
         scratch.put("in [1]/draft.tmp/3.csv", "unfinished");
         scratch.put("t.csv", "the name,k\n=1+1,a\n\"a \"\"b\"\" \",b\n");

@@ -2,12 +2,14 @@
 //! a small machine, so `./dev test` runs them by themselves.
 
 mod agreement;
+mod lake;
 mod printing;
 mod refusals;
 mod standalone;
+mod state;
 mod surviving;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -17,18 +19,21 @@ use crate::harness::{DONE, Outcome, Scratch, finish, repository};
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A Python that has pyspark and the package as it is now, which the first use builds.
-static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
-    finish(Command::new(repository("dev")).arg("python"), b"").exits(DONE).stdout.trim_end().into()
-});
+static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| python("4.3"));
 
-fn set_up(command: &mut Command) -> &mut Command {
-    command.env("PYSPARK_PYTHON", &*PYTHON).env("SPARK_LOCAL_IP", "127.0.0.1")
+fn python(spark: &str) -> PathBuf {
+    let found = finish(Command::new(repository("dev")).args(["python", spark]), b"");
+    found.exits(DONE).stdout.trim_end().into()
+}
+
+fn set_up<'a>(command: &'a mut Command, python: &Path) -> &'a mut Command {
+    command.env("PYSPARK_PYTHON", python).env("SPARK_LOCAL_IP", "127.0.0.1")
 }
 
 impl Scratch {
     fn job_on(&self, master: &str, more: &[&str]) -> Command {
         let mut command = self.job(more);
-        set_up(command.args(["--master", master]));
+        set_up(command.args(["--master", master]), &PYTHON);
         command
     }
 

@@ -15,7 +15,7 @@ use crate::spark::{answers, columns, is_ordered, read, rounded};
 
 const EXPRESSIONS_IN_A_QUERY: usize = 25;
 
-/// The statement for Spark and the names of its columns, unless `query` is refused there.
+/// The statement for Spark, its views and the names of its columns, unless `query` is refused there.
 fn printed(query: &str) -> Option<Value> {
     let text = format!(
         "CREATE SOURCE sample ({}) USING json; CREATE SOURCE sales ({}) USING csv;
@@ -39,7 +39,7 @@ fn printed(query: &str) -> Option<Value> {
     let plan = Plan::new(&job, &ends, &[], &mut diagnostics).unwrap();
     let names =
         Vec::from_iter(plan.outputs.raw[0].schema.fields().iter().map(|it| it.name().clone()));
-    plan.translate(&job, &mut diagnostics).pop().map(|it| json!([it.sql, names]))
+    plan.translate(&job, &mut diagnostics).pop().map(|it| json!([it.sql, it.distinct, names]))
 }
 
 #[test]

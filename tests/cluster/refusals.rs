@@ -13,8 +13,7 @@ fn what_spark_cannot_do_is_refused_by_name() {
     let kafka =
         "kafka OPTIONS (kafka.bootstrap.servers = '127.0.0.1:1', topic = 't', format = 'json',";
     for (old, new, name) in [
-        ("SELECT k", "SELECT DISTINCT k", "DISTINCT on a stream"),
-        ("SELECT k", "SELECT count(DISTINCT k)", "DISTINCT within an aggregate"),
+        ("SELECT k", "SELECT sum(DISTINCT n)", "DISTINCT within an aggregate"),
         ("SELECT k", "SELECT transform(array(k), x -> strlen(x))", "in a lambda"),
         ("SELECT k", "SELECT max(k) AS k FROM s UNION ALL SELECT min(k)", "a UNION of aggregates"),
         ("SELECT k", "SELECT k FROM s; INSERT INTO o SELECT k", "a second INSERT"),
@@ -22,7 +21,7 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("FROM s", "FROM s QUALIFY rank() OVER (ORDER BY n) = 1", "OVER"),
         ("FROM s", "FROM s ORDER BY n LIMIT 1", "LIMIT"),
         ("FROM s", "FROM s GROUP BY ROLLUP (k)", "ROLLUP"),
-        ("FROM s", "FROM s JOIN s t USING (k)", "no bound in time"),
+        ("FROM s", "FROM s LEFT JOIN s t USING (k)", "no bound in time"),
         ("FROM s", "FROM s WHERE n > (SELECT avg(n) FROM s)", "a subquery"),
         ("FROM s", "FROM s JOIN (VALUES (1)) t(n) USING (n)", "VALUES"),
         ("FROM s", "FROM (SELECT max(k) AS k FROM s GROUP BY n) GROUP BY k", "over an aggregate"),
@@ -41,8 +40,8 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("csv OPTIONS (path = 'in'", "stdin OPTIONS (format = 'csv'", "`stdin`"),
         (
             "json OPTIONS (path = 'out'",
-            &format!("{kafka} delivery = 'exactly-once'"),
-            "exactly-once",
+            &format!("{kafka} kafka.acks = 'all'"),
+            "delivery = 'at-least-once'",
         ),
         ("json OPTIONS (path = 'out'", &format!("{kafka} kafka.debug = 'all'"), "`kafka.debug`"),
     ] {

@@ -1,9 +1,10 @@
 //! A master and two workers on loopback, each a process of its own.
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use super::{PATIENCE, PYTHON, set_up};
+use super::{PATIENCE, set_up};
 use crate::harness::Scratch;
 
 pub struct Cluster {
@@ -12,14 +13,15 @@ pub struct Cluster {
     /// closes, so even a test that dies leaves nothing behind.
     processes: Vec<Child>,
     folder: Scratch,
+    python: &'static Path,
 }
 
 impl Cluster {
-    pub fn start() -> Self {
+    pub fn start(python: &'static Path) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let (url, folder) = (format!("spark://127.0.0.1:{port}"), Scratch::new());
         folder.put("log", "");
-        let mut cluster = Self { url: url.clone(), processes: Vec::new(), folder };
+        let mut cluster = Self { url: url.clone(), processes: Vec::new(), folder, python };
         cluster.launch("master.Master", &["--port", &port.to_string()]);
         cluster.wait_for("I have been elected leader", 1);
         for name in ["first", "second"] {
@@ -33,9 +35,9 @@ impl Cluster {
     fn launch(&mut self, class: &str, flags: &[&str]) {
         let script = r#"setsid "$0" "$@" >>log 2>&1 & read -r _; kill -9 -$!; wait"#;
         let mut command: Command = self.folder.command("sh");
-        set_up(&mut command)
+        set_up(&mut command, self.python)
             .args(["-c", script])
-            .arg(PYTHON.with_file_name("spark-class"))
+            .arg(self.python.with_file_name("spark-class"))
             .arg(format!("org.apache.spark.deploy.{class}"))
             .args(["--host", "127.0.0.1", "--webui-port", "0"])
             .args(flags)

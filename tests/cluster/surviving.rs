@@ -7,8 +7,8 @@ use std::fs;
 use rdkafka::Message;
 use serde_json::{Value, json};
 
-use super::PATIENCE;
 use super::standalone::Cluster;
+use super::{PATIENCE, PYTHON};
 use crate::harness::{DONE, Running, SOME_REJECTED, Scratch, finish, repository, sorted};
 use crate::kafka::node::{SHARED, fresh_name, text};
 
@@ -100,7 +100,7 @@ fn the_orders_example_survives_a_worker_and_then_its_driver() {
         });
         sorted(files.collect())
     };
-    let mut cluster = Cluster::start();
+    let mut cluster = Cluster::start(&PYTHON);
     drop(trial.run(&mut cluster, feed, rows));
 
     // As if the driver had been killed between publishing a batch and Spark's commit of it.
@@ -138,7 +138,13 @@ fn the_kafka_sum_survives_a_worker_and_its_password_is_on_no_command_line() {
             .replace("'${KAFKA:-localhost:9092}'", &login)
             .replace("'fruit'", &format!("'{input}'"))
             .replace("'latest'", "'earliest'")
-            .replace("'totals'", &format!("'{output}', kafka.client.id = '{}'", fresh_name()));
+            .replace(
+                "'totals'",
+                &format!(
+                    "'{output}', delivery = 'at-least-once', kafka.client.id = '{}'",
+                    fresh_name()
+                ),
+            );
         let scratch = Scratch::with_job(&job);
         scratch.put("topic", output);
         scratch
@@ -159,7 +165,7 @@ fn the_kafka_sum_survives_a_worker_and_its_password_is_on_no_command_line() {
             messages.iter().map(|it| (text(it.key()), (it.partition(), text(it.payload()))));
         Vec::from_iter(BTreeMap::from_iter(pairs).into_iter().map(|pair| json!(pair)))
     };
-    let (trial, mut cluster) = (Trial { native, spark }, Cluster::start());
+    let (trial, mut cluster) = (Trial { native, spark }, Cluster::start(&PYTHON));
     let job = trial.run(&mut cluster, feed, latest);
 
     // The tests' broker has the password among its own arguments only while it is formatted.
@@ -200,7 +206,7 @@ fn a_windowed_job_survives_a_worker() {
         // One file, since Spark's watermark does not wait for the others of a burst.
         trial.put(&format!("in/{round}.txt"), &String::from_iter((0..50_000).map(line)));
     };
-    let mut cluster = Cluster::start();
+    let mut cluster = Cluster::start(&PYTHON);
     let job = trial.run(&mut cluster, feed, |scratch| sorted(scratch.rows("out")));
     assert_eq!(job.stop(), Some(DONE));
 }

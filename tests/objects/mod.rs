@@ -8,7 +8,7 @@ mod delta;
 mod outages;
 mod proxy;
 mod reading;
-mod server;
+pub mod server;
 mod stored;
 mod writing;
 

@@ -128,7 +128,8 @@ fn a_table_is_followed_and_a_misspelt_one_is_not_taken_for_empty() {
 #[test]
 fn what_cannot_be_done_there_is_refused_by_name() {
     let lake = Lake::new(COPY);
-    finish(&mut lake.job("check --master local"), b"").exits(UNUSABLE).says("an object store");
+    let elsewhere = &mut lake.command("check job.sql --checkpoint gs://lake/ckpt --master local");
+    finish(elsewhere, b"").exits(UNUSABLE).says("an object store other than S3");
     lake.call("run --from ${LAKE}/in --option format=text --option cleanSource=delete")
         .exits(UNUSABLE)
         .says("`cleanSource` is not supported in an object store");

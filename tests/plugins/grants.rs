@@ -43,6 +43,7 @@ fn a_diagnostic_shows_the_grants_and_hides_the_settings_on_either_side() {
 }
 
 #[test]
-fn spark_refuses_a_grant_by_name() {
-    check("GRANT (files = 'data')", &["--master", "local"]).exits(UNUSABLE).says("GRANT is not");
+fn spark_refuses_a_grant_of_hosts_by_name() {
+    let refused = check("GRANT (hosts = '127.0.0.1:1')", &["--master", "local"]);
+    refused.exits(UNUSABLE).says("a GRANT of hosts is not");
 }

@@ -1,6 +1,6 @@
 """Runs the SQL that wasmhost has printed for Spark, one statement on each line, as batches.
 
-For each it prints the rows as JSON, with the columns that the line names.
+For each it prints the rows as JSON, with the views and the columns that the line names.
 """
 
 import json
@@ -9,14 +9,17 @@ import sys
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from record import session
+from wasmhost.job.queries import define_views
+from wasmhost.job.rejections import define_try
 
 RECORD = "named_struct('source', '', 'position', '', 'record', X'') AS wasmhost_record"
 
 
-def answer(spark: SparkSession, sql: str, names: list[str]) -> object:
+def answer(spark: SparkSession, line: str) -> object:
     # No record is to be rejected, and one that would be shows as a NULL.
-    sql = sql.replace("wasmhost_keep(", "true OR 0 = hash(")
+    sql, views, names = json.loads(line.replace("wasmhost_keep(", "true OR 0 = hash("))
     try:
+        define_views(spark, views)
         rows = spark.sql(sql).toDF(*names, "wasmhost_record").drop("wasmhost_record")
         return [json.loads(row[0]) for row in rows.selectExpr("to_json(struct(*))").collect()]
     except PySparkException as error:
@@ -25,13 +28,15 @@ def answer(spark: SparkSession, sql: str, names: list[str]) -> object:
 
 def main() -> None:
     spark = session()
+    define_try(spark)
+    spark.conf.set("spark.sql.subexpressionElimination.enabled", "false")
     # Compiling each statement would take longer than running it.
     spark.conf.set("spark.sql.codegen.wholeStage", "false")
     spark.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")
     for view, name in {"source_0": "sample", "source_1": "sales", "table_0": "shops"}.items():
         spark.table(name).selectExpr("*", RECORD).createTempView(f"wasmhost_{view}")
     for line in sys.stdin:
-        print(json.dumps(answer(spark, *json.loads(line))))
+        print(json.dumps(answer(spark, line)))
 
 
 if __name__ == "__main__":

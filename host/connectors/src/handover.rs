@@ -11,7 +11,7 @@ use wasmhost_sql::{not_on_spark, type_name};
 use crate::registry::Registry;
 
 /// The options of sources, files and formats that Spark has no equal of.
-const REFUSED: [&str; 19] = [
+const REFUSED: [&str; 18] = [
     "cleanSource",
     "comment",
     "encoding",
@@ -26,7 +26,6 @@ const REFUSED: [&str; 19] = [
     "onReplace",
     "rollInterval",
     "rollSize",
-    "schemaRegistryUrl",
     "skipRows",
     "sourceArchiveDir",
     "timeZone",

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use arrow::datatypes::SchemaRef;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
-use wasmhost_connectors::{Connectors, check_for_spark, local_path};
+use wasmhost_connectors::{Connectors, check_for_spark};
 use wasmhost_core::connector::Handover;
-use wasmhost_core::declaration::{Declaration, Kind, Span};
+use wasmhost_core::declaration::{Declaration, Kind, OutputMode, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
-use wasmhost_sql::Outline;
 use wasmhost_sql::job::{FunctionBody, Job as Script};
 pub use wasmhost_sql::not_on_spark;
+use wasmhost_sql::{DistinctView, Outline};
 
 use crate::draft::Draft;
 use crate::engine::Engine;
@@ -59,6 +59,8 @@ struct Plugin {
     name: String,
     wasm_base64: String,
     settings: Vec<(String, String)>,
+    /// The folder that it is granted.
+    files: Option<PathBuf>,
     memory_bytes: u64,
     timeout_seconds: f64,
 }
@@ -66,6 +68,7 @@ struct Plugin {
 #[derive(Serialize)]
 struct Query {
     sql: String,
+    distinct: Vec<DistinctView>,
     sink: Handover,
     mode: String,
     sources: Vec<usize>,
@@ -121,14 +124,15 @@ fn translate(
     for declared in &draft.script.declarations {
         check_for_spark(&engine.registry, declared, &mut diagnostics);
     }
-    let refusals =
-        [check_code(engine, job, &draft.script), check_places(job, &draft.script)].concat();
+    let refusals = [check_code(&draft.script), check_places(job, &draft.script)].concat();
     // Assembling might wait for the columns of standard input, or build or fetch what is refused anyway.
     let is_hopeless = draft.reads_stdin() || !refusals.is_empty();
     refusals.into_iter().for_each(|diagnostic| diagnostics.push(diagnostic));
     if is_hopeless {
         std::mem::take(&mut diagnostics).finish()?;
     }
+    // Assembling would fetch it, as one of the binary's own.
+    let remote = draft.checkpoint.take_if(|it| is_url(it));
     let (plan, connections, settings) = draft.assemble()?;
 
     if plan.outputs.iter().any(|output| output.limit.is_some()) {
@@ -151,9 +155,14 @@ fn translate(
     let tables = inputs(Kind::Table, connections.tables.iter().map(|it| it.schema()).collect());
     let queries = plan.translate(&script, &mut diagnostics).into_iter().filter_map(|it| {
         let output = &plan.outputs[it.sink];
+        if output.declaration.connector.key() == "delta" && output.mode == OutputMode::Update {
+            let diagnostic = not_on_spark("update mode for a Delta table");
+            diagnostics.push(diagnostic.at(output.declaration.name.span));
+        }
         let sink = diagnostics.check(connectors.hand_over(&output.declaration, &output.schema))?;
         Some(Query {
             sql: it.sql,
+            distinct: it.distinct,
             sink,
             mode: output.mode.to_string(),
             sources: it.sources.into_iter().map(usize::from).collect(),
@@ -167,6 +176,7 @@ fn translate(
         name: file.name.clone(),
         wasm_base64: BASE64_STANDARD.encode(wasm.bytes()),
         settings: file.settings.reveal().to_vec(),
+        files: file.grants.files.as_ref().map(|folder| folder.path().into()),
         memory_bytes: options.limits.memory.as_u64(),
         timeout_seconds: options.limits.timeout.as_secs_f64(),
     });
@@ -174,7 +184,7 @@ fn translate(
         version: env!("CARGO_PKG_VERSION"),
         name: job.name(),
         master: master.into(),
-        checkpoint: settings.checkpoint,
+        checkpoint: remote.or(settings.checkpoint),
         once: settings.once,
         start_over: options.start_over,
         appends: options.old_rows == OldRows::Append,
@@ -188,39 +198,29 @@ fn translate(
     Ok(Translated { outline: plan.outline(), spec, awaited: Deep::new(awaited), connectors })
 }
 
-/// Refuses the job's own functions, grants, and the plugins that would have to be built.
-fn check_code(engine: &Engine, job: &Job, script: &Script) -> Vec<Diagnostic> {
+/// Refuses the job's own functions, and grants of anything but files.
+fn check_code(script: &Script) -> Vec<Diagnostic> {
     let functions = script.functions.iter().map(|function| {
         let (language, help) = match function.body {
             FunctionBody::Sql(_) => ("SQL", "write its expression in the query"),
-            FunctionBody::Python { .. } => ("Python", "make it a plugin, and name its .wasm file"),
+            FunctionBody::Python { .. } => {
+                ("Python", "put it in a file, and name that in CREATE PLUGIN")
+            }
         };
         let what = format!("`{}`, a CREATE FUNCTION in {language},", function.name);
         not_on_spark(what).at(function.name.span).help(help)
     });
-    let undeclared = job.options.plugins.iter().map(|path| (path.clone(), Span::empty()));
-    let declared = script.plugins.iter().filter_map(|plugin| {
-        let path = local_path(Path::new(""), &plugin.file.text).ok()?;
-        Some((job.base.join(path), plugin.file.span))
-    });
-    let is_source = |path: &Path| engine.toolchains.iter().any(|it| it.open(path).is_some());
-    let built = undeclared.chain(declared).filter(|(path, _)| is_source(path));
-    let built = built.map(|(path, span)| {
-        let what = format!("{}, a plugin that is built from source,", path.display());
-        not_on_spark(what).at(span).help("run `wasmhost plugin build`, and name the .wasm file")
-    });
-    let grants = script.plugins.iter().filter_map(|plugin| plugin.grants.first());
-    let grants = grants.map(|grant| not_on_spark("GRANT").at(grant.key.span));
-    functions.chain(built).chain(grants).collect()
+    let grants = script.plugins.iter().flat_map(|plugin| &plugin.grants);
+    let hosts = grants.filter(|grant| grant.key.key() == "hosts");
+    functions.chain(hosts.map(|it| not_on_spark("a GRANT of hosts").at(it.key.span))).collect()
 }
 
-/// Refuses whatever is in an object store.
+/// Refuses what Spark would have to reach in an object store other than S3.
 fn check_places(job: &Job, script: &Script) -> Vec<Diagnostic> {
     let paths = script.declarations.iter().filter_map(|declared| declared.option("path"));
-    let in_text = paths.map(|path| &path.value).chain(script.plugins.iter().map(|it| &it.file));
-    let in_text = in_text.map(|name| (Path::new(&name.text), name.span));
-    let flags = job.options.checkpoint.iter().chain(&job.options.plugins);
-    let all = in_text.chain(flags.map(|path| (path.as_path(), Span::empty())));
-    let remote = all.filter(|(path, _)| is_url(path));
-    remote.map(|(_, span)| not_on_spark("an object store").at(span)).collect()
+    let in_text = paths.map(|path| (Path::new(&path.value.text), path.value.span));
+    let all = in_text.chain(job.options.checkpoint.iter().map(|it| (it.as_path(), Span::empty())));
+    let is_s3 = |url: &Path| url.to_string_lossy().to_lowercase().starts_with("s3");
+    let others = all.filter(|(path, _)| is_url(path) && !is_s3(path));
+    others.map(|(_, span)| not_on_spark("an object store other than S3").at(span)).collect()
 }

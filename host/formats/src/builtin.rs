@@ -141,7 +141,6 @@ pub const AVRO: BuiltIn = BuiltIn {
         in_messages: true,
         has_schemas: true,
         extensions: &["avro"],
-        runs_on_spark: false,
         ..PARQUET.abilities
     },
     check_written: |_| Ok(()),

@@ -1,9 +1,10 @@
-//! The sandbox as a Python module. `wasmhost/plugin.py` is its only caller.
+//! The sandbox as a Python module. `wasmhost/plugin.py` calls it, and `wasmhost/job/schemas.py` its `messages`.
 //!
 //! Arrays cross through Arrow's C interface, so no row becomes a Python object. `calls` takes them
 //! through the sandbox as the engine would.
 
 mod calls;
+mod messages;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use bytesize::ByteSize;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use wasmhost_sandbox::{
-    self as sandbox, CacheFolder, Compiler, Convention, Kind, Limits, Sandbox, Wasm,
+    self as sandbox, CacheFolder, Compiler, Convention, Folder, Grants, Kind, Limits, Sandbox, Wasm,
 };
 use wasmhost_toolchains::{Builder, Source};
 
@@ -36,11 +37,13 @@ struct Instance {
 #[pymethods]
 impl Instance {
     #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are those of `Plugin` in Python")]
     fn new(
         python: Python,
         name: &str,
         wasm: &[u8],
         settings: Vec<(String, String)>,
+        files: Option<PathBuf>,
         memory_bytes: u64,
         timeout_seconds: f64,
         compiler: (PathBuf, Vec<OsString>),
@@ -51,10 +54,14 @@ impl Instance {
         let (limits, has_settings) =
             (Limits { memory: ByteSize(memory_bytes), timeout }, !settings.is_empty());
         let (program, arguments) = compiler;
+        let grants = Grants { files: files.map(Folder::open).transpose()?, ..Grants::default() };
         let plugin = python.detach(|| {
             let (wasm, settings) = (Wasm::new(wasm.to_vec()), settings.into_iter().collect());
             let sandbox = Sandbox::new(limits, CacheFolder::user_root().as_deref())?;
-            sandbox.with_compiler(Compiler { program, arguments }).load(name, &wasm, settings)
+            sandbox
+                .with_compiler(Compiler { program, arguments })
+                .open(&wasm)?
+                .load(name, settings, grants)
         });
         let refusal =
             |cause: &str| LoadError::new_err(format!("cannot load plugin {name}: {cause}"));
@@ -134,6 +141,8 @@ fn _sandbox(module: &Bound<PyModule>) -> PyResult<()> {
         .without_time()
         .try_init();
     module.add_class::<Instance>()?;
+    module.add_class::<messages::Decoder>()?;
+    module.add_class::<messages::Encoder>()?;
     module.add_function(wrap_pyfunction!(build, module)?)?;
     module.add_function(wrap_pyfunction!(bundled, module)?)?;
     module.add_function(wrap_pyfunction!(serve_as_compiler, module)?)?;

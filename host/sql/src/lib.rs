@@ -16,5 +16,6 @@ mod rules;
 pub use bind::Ends;
 pub use condition::plan_condition;
 pub use print::{
-    Branch, Node, Outline, Translation, Way, not_on_spark, quoted_name, quoted_text, type_name,
+    Branch, DistinctView, Node, Outline, Translation, Way, not_on_spark, quoted_name, quoted_text,
+    type_name,
 };

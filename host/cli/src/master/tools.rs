@@ -33,7 +33,7 @@ pub fn python() -> Result<PathBuf> {
                     "wasmhost" => {
                         format!("in wasmhost's sources, run `{shown} -m pip install ./host/spark`")
                     }
-                    "pyspark" => format!("run `{shown} -m pip install 'pyspark>=4.3,<5'`"),
+                    "pyspark" => format!("run `{shown} -m pip install 'pyspark>=4.1,<5'`"),
                     _ => format!("run `{shown} -m pip install {module}`"),
                 };
                 let message =

@@ -16,7 +16,8 @@ mod source;
 mod table;
 
 use arrow::datatypes::Field;
-use wasmhost_core::connector::{Connector, Context, Sink, Source, Table, erase};
+use wasmhost_core::Diagnostic;
+use wasmhost_core::connector::{Connector, Context, Handover, Sink, Source, Table, erase};
 use wasmhost_core::declaration::{Abilities, Declaration, OptionReader};
 use wasmhost_core::output::Output;
 
@@ -28,7 +29,7 @@ use self::source::DeltaSource;
 pub use self::source::next_version;
 use self::table::DeltaTable;
 use crate::file::Claims;
-use crate::file::connector::{path, placeholder_columns};
+use crate::file::connector::{hand_over_path, path, placeholder_columns};
 use crate::file::table_formats::DELTA;
 use crate::lookup::look_up;
 
@@ -46,6 +47,8 @@ impl Connector for Delta {
             sink: true,
             is_durable: true,
             is_typed: true,
+            runs_on_spark: true,
+            spark_lacks: &[("readchangefeed", "true")],
             ..Abilities::default()
         }
     }
@@ -85,6 +88,16 @@ impl Connector for Delta {
 
     fn placeholder_columns(&self, sink: &Declaration) -> Vec<Field> {
         placeholder_columns(sink)
+    }
+
+    fn hand_over(
+        &self,
+        _: &Declaration,
+        handover: &mut Handover,
+        context: &mut Context,
+    ) -> Result<(), Diagnostic> {
+        hand_over_path(handover, context);
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ use wasmhost_core::format::{self, Format};
 use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_formats::{BuiltIn, JSON, MaxRatio, PARQUET, TEXT, input_format};
+use wasmhost_objects::is_url;
 
 use super::claims::Claims;
 use super::input::Input;
@@ -21,7 +22,7 @@ use super::table::FileTable;
 use super::table_formats::{self, DELTA};
 use crate::live;
 use crate::lookup::look_up;
-use crate::paths::{local_path, path_or_url};
+use crate::paths::path_or_url;
 
 pub const BY_NAME: &str = "auto";
 
@@ -116,9 +117,7 @@ impl Connector for Files {
         handover: &mut Handover,
         context: &mut Context,
     ) -> Result<(), Diagnostic> {
-        let path = handover.options.remove("path");
-        let path = path.and_then(|path| local_path(&context.base, &path).ok());
-        handover.path = path.and_then(|path| std::path::absolute(path).ok());
+        hand_over_path(handover, context);
         if declared.kind == Kind::Sink {
             return Ok(());
         }
@@ -191,6 +190,14 @@ fn dialect(
 
 pub fn path(options: &mut OptionReader, context: &Context) -> Option<PathBuf> {
     options.require("path", |path| path_or_url(&context.base, path))
+}
+
+/// Makes of the option `path` one that means the same anywhere.
+pub fn hand_over_path(handover: &mut Handover, context: &Context) {
+    let path = handover.options.remove("path");
+    let path = path.and_then(|path| path_or_url(&context.base, &path).ok());
+    handover.path =
+        path.and_then(|it| if is_url(&it) { Some(it) } else { std::path::absolute(it).ok() });
 }
 
 /// The name of a connector, and its options.

@@ -33,10 +33,8 @@ impl Input {
 
     fn arrangement(&self, file: &Found) -> Result<Option<serde_json::Value>, Trouble> {
         let refuse = |what| Err(Trouble::Refused(not_on_spark(what).message));
-        match self.format.syntax {
-            Syntax::Parquet { .. } => return Ok(None),
-            Syntax::Avro => return refuse("`avro`"),
-            _ => {}
+        if matches!(self.format.syntax, Syntax::Parquet { .. } | Syntax::Avro) {
+            return Ok(None);
         }
         let mut start = Vec::new();
         self.files.open(file)?.take(3).read_to_end(&mut start)?;

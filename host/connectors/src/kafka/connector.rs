@@ -42,7 +42,6 @@ impl Connector for Kafka {
             is_keyed: true,
             is_typed: true,
             runs_on_spark: true,
-            spark_lacks: &[("delivery", "exactly-once")],
             ..Abilities::default()
         }
     }
@@ -117,8 +116,25 @@ impl Connector for Kafka {
         &self,
         declared: &Declaration,
         handover: &mut Handover,
-        _: &mut Context,
+        context: &mut Context,
     ) -> Result<(), Diagnostic> {
+        let is = |option, value| declared.option(option).is_some_and(|it| it.value.key() == value);
+        if declared.kind == Kind::Sink && !is("delivery", "at-least-once") {
+            let help = "Spark's sink repeats rows after a failure; to accept that, set delivery = 'at-least-once'";
+            return Err(not_on_spark("exactly-once delivery to Kafka").help(help));
+        }
+        if is("format", JSON.name()) && declared.option("schemaRegistryUrl").is_some() {
+            return Err(not_on_spark("JSON with a `schemaRegistryUrl`"));
+        }
+        for option in ["schemafile", "schemaregistrycafile"] {
+            let Some(text) = handover.options.get_mut(option) else { continue };
+            let path = crate::local_path(&context.base, &text).map_err(Diagnostic::new)?;
+            *text = std::path::absolute(&path).unwrap_or(path).display().to_string();
+        }
+        // The subject of a source's schemas is named after its first topic.
+        let subscription = OptionReader::read(declared, &mut Default::default(), Subscription::new);
+        let topic = subscription.iter().flat_map(Subscription::named).next();
+        handover.options.extend(topic.map(|topic| ("topic".into(), topic)));
         handover.options.retain(|key, _| !key.starts_with("kafka."));
         handover.options.extend(java::options(declared));
         let is_a_date = |(key, value): (&String, &String)| match key.as_str() {

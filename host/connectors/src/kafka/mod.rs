@@ -1,25 +1,21 @@
 //! Kafka topics as sources, tables and sinks. Only this module uses rdkafka.
 //!
 //! The `connector` makes a `source` or a `sink` from the `properties` that its options give. Both
-//! reach the brokers through a `cluster`, which waits out an outage. Avro and Protobuf go by
-//! `schemas`, and `oauth` fetches tokens; both ask over `http`.
-//! `native` has the calls that
+//! reach the brokers through a `cluster`, which waits out an outage. `oauth` fetches tokens. `native` has the calls that
 //! rdkafka lacks, and `jaas` and `java` translate from and to the options of Spark's client.
 
 mod client;
 mod cluster;
 mod connector;
-mod http;
 mod jaas;
 mod java;
 mod native;
 mod oauth;
 mod properties;
-mod schemas;
 mod sink;
 mod source;
 mod topic;
 
 pub use connector::Kafka;
-pub use schemas::{DEBEZIUM_AVRO, PROTOBUF};
 pub use source::next_offset;
+pub use wasmhost_schemas::{DEBEZIUM_AVRO, PROTOBUF};

@@ -11,8 +11,8 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 use wasmhost_core::lock;
+use wasmhost_schemas::http::{self, Http};
 
-use super::http::{self, Http};
 use super::native::Credentials;
 
 const ENDPOINT: &str = "sasl.oauthbearer.token.endpoint.url";

@@ -148,7 +148,7 @@ pub struct Handover {
     pub columns: Vec<(String, String)>,
     /// Its options as Spark takes them, by their names in lower case.
     pub options: BTreeMap<String, String>,
-    /// The absolute path of its files, if it has files.
+    /// The absolute path or the URL of its files, if it has files.
     pub path: Option<PathBuf>,
     /// How the oldest file is laid out, if that is CSV.
     pub arrangement: Option<serde_json::Value>,

@@ -47,6 +47,7 @@ class Plugin:
     `file` is its path, or that of a source file or a project's folder, which is then built.
     `jsonparse.wasm` and `strlen.wasm` are built in, and serve when no file has that bare name.
     With `wasm`, those bytes are loaded instead. `settings` count as secret.
+    `files` is a folder that it may read at `/data`, as that is now.
     The limits are for the whole instance, and for each row.
     """
 
@@ -56,18 +57,20 @@ class Plugin:
         *,
         wasm: bytes | None = None,
         settings: Mapping[str, str] | None = None,
+        files: str | PathLike[str] | None = None,
         memory_bytes: int = MEMORY_BYTES,
         timeout_seconds: float = TIMEOUT_SECONDS,
     ) -> None:
         self.name = fspath(file)
         self.wasm = _read(self.name) if wasm is None else wasm
         self.settings = dict(settings or {})
+        self.files = None if files is None else fspath(files)
         self.memory_bytes = memory_bytes
         self.timeout_seconds = timeout_seconds
         pairs = list(self.settings.items())
         compiler = (sys.executable, ["-P", "-S", "-c", _COMPILER, _sandbox.__file__])
         self._instance = Instance(
-            self.name, self.wasm, pairs, memory_bytes, timeout_seconds, compiler
+            self.name, self.wasm, pairs, self.files, memory_bytes, timeout_seconds, compiler
         )
         self.functions = {it[0]: Function(*it) for it in self._instance.functions()}
 

@@ -1,7 +1,10 @@
 """A plugin's functions in PySpark. Importing this module does not import pyspark."""
 
+import io
+import tarfile
 from collections.abc import Callable, Mapping
 from os import PathLike
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -33,20 +36,37 @@ class Shipped:
         self._id = uuid4().hex
         self._name = plugin.name
         self._wasm = spark.sparkContext.broadcast(plugin.wasm)
+        self._files = plugin.files and spark.sparkContext.broadcast(_archive(plugin.files))
         # Spark writes a broadcast to the disk, so the settings travel with each task instead.
         self._settings = plugin.settings
         self._limits = plugin.memory_bytes, plugin.timeout_seconds
 
     def call(self, function: str, *arguments: pa.Array, rows: int | None = None) -> Answers:
         if self._id not in _loaded:
-            _loaded[self._id] = Plugin(
+            _loaded[self._id] = self._load()
+        return _loaded[self._id].call(function, *arguments, rows=rows)
+
+    def _load(self) -> Plugin:
+        # The sandbox takes a copy of the folder, and leaves out the links that lead out of it.
+        with TemporaryDirectory() as folder:
+            if self._files:
+                with tarfile.open(fileobj=io.BytesIO(self._files.value)) as archive:
+                    archive.extractall(folder, filter="tar")
+            return Plugin(
                 self._name,
                 wasm=self._wasm.value,
                 settings=self._settings,
+                files=folder if self._files else None,
                 memory_bytes=self._limits[0],
                 timeout_seconds=self._limits[1],
             )
-        return _loaded[self._id].call(function, *arguments, rows=rows)
+
+
+def _archive(folder: str) -> bytes:
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        archive.add(f"{folder}/.", arcname=".")
+    return content.getvalue()
 
 
 def register(
@@ -54,6 +74,7 @@ def register(
     file: str | PathLike[str],
     *,
     settings: Mapping[str, str] | None = None,
+    files: str | PathLike[str] | None = None,
     memory_bytes: int = MEMORY_BYTES,
     timeout_seconds: float = TIMEOUT_SECONDS,
 ) -> dict[str, Callable[..., "Column"]]:
@@ -65,7 +86,11 @@ def register(
     The other arguments are those of `Plugin`.
     """
     plugin = Plugin(
-        file, settings=settings, memory_bytes=memory_bytes, timeout_seconds=timeout_seconds
+        file,
+        settings=settings,
+        files=files,
+        memory_bytes=memory_bytes,
+        timeout_seconds=timeout_seconds,
     )
     shipped, defined = Shipped(spark, plugin), {}
     for function in plugin.functions.values():

@@ -72,10 +72,11 @@ impl Planner<'_> {
             // Nothing else would show that its sides have changed places.
             terms += &format!(" of SELECT {} and SELECT {}", left.text_hash, right.text_hash);
         }
+        let on = matching.logical();
         let pairing =
             Pairing { title, ..self.pairing([left, &mut right], brought, kind, matching)? };
         (left.group_key, left.timed) = Default::default();
-        let join = Operator::Join(Join { pairing, terms }.into());
+        let join = Operator::Join(Join { pairing, terms, on }.into());
         left.pass_through(
             join,
             Some(right),

@@ -91,6 +91,8 @@ pub struct Join {
     pub pairing: Pairing,
     /// What its rows depend on besides their columns, such as the fingerprint of that condition.
     pub(crate) terms: String,
+    /// Its condition, and the equality of the keys.
+    pub(crate) on: Option<Arc<Logical>>,
 }
 
 /// Joins each row on the left to the version that its key had on the right at its time.

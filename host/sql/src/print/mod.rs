@@ -4,4 +4,4 @@ mod outline;
 mod spark;
 
 pub use outline::{Branch, Node, Outline, Way};
-pub use spark::{Translation, not_on_spark, quoted_name, quoted_text, type_name};
+pub use spark::{DistinctView, Translation, not_on_spark, quoted_name, quoted_text, type_name};

@@ -11,9 +11,9 @@ use wasmhost_core::format::{Format, RecordEncoder};
 use wasmhost_core::output::{GROUP_KEY, Output, is_added};
 use wasmhost_core::{Diagnostic, Failures, Result};
 use wasmhost_formats::to_json_texts;
+use wasmhost_schemas::{KEY, KeyFormat, Language, Registry, SchemaEncoder, Schemas, VALUE};
 
 use super::encoder::find;
-use crate::kafka::schemas::{KEY, KeyFormat, Language, Registry, SchemaEncoder, Schemas, VALUE};
 
 pub struct Payload {
     values: Values,
@@ -52,12 +52,11 @@ impl Payload {
         let (schema, key_format) = (&output.schema, KeyFormat::chosen(options));
         let key_language =
             if let Some(KeyFormat::Schemas(it)) = key_format { Some(it) } else { None };
-        let registry = key_language
-            .or(Language::of(format))
-            .and_then(|_| Registry::new(&context.base, options));
+        let locate = &|path: &str| crate::local_path(&context.base, path);
+        let registry =
+            key_language.or(Language::of(format)).and_then(|_| Registry::new(locate, options));
         let encoder = |language, part, of, options: &mut OptionReader| {
-            let schemas =
-                Schemas::new(language, part, topic, registry.as_ref(), &context.base, options)?;
+            let schemas = Schemas::new(language, part, topic, registry.as_ref(), locate, options)?;
             let encoder = SchemaEncoder::new(schemas, of, options);
             options
                 .check(if context.has_placeholders { Ok(()) } else { encoder.check() })

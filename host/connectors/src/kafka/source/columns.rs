@@ -13,9 +13,9 @@ use wasmhost_core::declaration::{Declaration, Kind, OptionReader, flag};
 use wasmhost_core::format::{self, Format};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_formats::same_name;
+use wasmhost_schemas::KEY;
 
 use super::payload::Payload;
-use crate::kafka::schemas::KEY;
 use crate::lookup::look_up;
 
 /// What messages are turned into.

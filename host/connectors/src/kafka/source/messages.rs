@@ -14,6 +14,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Timestamp};
 use wasmhost_core::connector::{Chunk, Decoded, Original, Split, header_fields, message_fields};
 use wasmhost_core::{Error, Failures, Result, types};
+use wasmhost_schemas::{KEY, Part, VALUE, with_header};
 
 use super::columns::Columns;
 use super::envelope::{Envelope, Headers, timestamp_type};
@@ -21,7 +22,6 @@ use super::pacing::Amount;
 use super::payload::Payload;
 use super::positions::{Next, Partition};
 use crate::kafka::native;
-use crate::kafka::schemas::{KEY, Part, VALUE, with_header};
 
 /// How much is kept of a value that is over the limit.
 const KEPT_BYTES: usize = 1024;

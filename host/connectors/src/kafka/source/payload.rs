@@ -11,8 +11,7 @@ use wasmhost_core::format::{Decoder, Format};
 use wasmhost_core::{Diagnostic, Failures, Result};
 use wasmhost_formats::{DEBEZIUM, JSON, from_objects};
 use wasmhost_functions::cast::cast;
-
-use crate::kafka::schemas::{
+use wasmhost_schemas::{
     DebeziumAvro, KEY, KeyFormat, Language, Registry, SchemaDecoder, Schemas, Unframed, VALUE,
     unframed,
 };
@@ -41,11 +40,12 @@ impl Payload {
         base: &Path,
         options: &mut OptionReader,
     ) -> Option<Self> {
+        let locate = &|path: &str| crate::local_path(base, path);
         let (registry, is_changelog) =
-            (Registry::new(base, options), format.abilities().is_changelog);
+            (Registry::new(locate, options), format.abilities().is_changelog);
         let key_format = if is_changelog { None } else { KeyFormat::chosen(options) };
         let mut decoder = |language, part| {
-            Schemas::new(language, part, topic, registry.as_ref(), base, options)
+            Schemas::new(language, part, topic, registry.as_ref(), locate, options)
                 .map(SchemaDecoder::new)
         };
         let keys = key_format.map(|format| match format {

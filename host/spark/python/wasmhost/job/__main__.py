@@ -8,10 +8,9 @@ import tempfile
 import threading
 import traceback
 from contextlib import ExitStack
-from pathlib import Path
 
 import wasmhost
-from wasmhost.job import events, rejections, session, sources, values
+from wasmhost.job import events, headers, rejections, s3, session, sources, values
 from wasmhost.job.checkpoint import Checkpoint
 from wasmhost.job.events import Unusable, explain
 from wasmhost.job.queries import Query
@@ -25,16 +24,19 @@ def run(spec: Spec, stopping: threading.Event, cleanup: ExitStack) -> int:
             f"the Python package `wasmhost` is {wasmhost.__version__}, not {spec['version']}",
             f"in this version's sources, run `{sys.executable} -m pip install ./host/spark`",
         )
+    packages = session.packages(spec)
     # The workers must see it too, which is likelier here than in the system's folder for that.
     folder = spec["checkpoint"] or cleanup.enter_context(
         tempfile.TemporaryDirectory(prefix=".wasmhost-", dir=".")
     )
-    checkpoint = Checkpoint(Path(folder), spec)
+    cleanup.callback(s3.release_all)
+    checkpoint = Checkpoint(s3.place(folder), spec)
     queries = [Query(query, spec, checkpoint) for query in spec["queries"]]
 
-    spark = cleanup.enter_context(session.start(spec))
+    spark = cleanup.enter_context(session.start(spec, packages))
     rejections.define_functions(spark, spec["plugins"], checkpoint.staged)
     values.define_members(spark)
+    headers.keep_files_whole(spark, spec["sources"] + spec["tables"])
     for place, end in enumerate(spec["sources"]):
         rows = sources.source(spark, end, f"source_{place}")
         rows.createTempView(f"wasmhost_source_{place}")

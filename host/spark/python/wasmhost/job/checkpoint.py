@@ -3,10 +3,10 @@
 import hashlib
 import json
 import secrets
-from pathlib import Path
 
-from wasmhost.job import disk
+from wasmhost.job import s3
 from wasmhost.job.events import Unusable
+from wasmhost.job.places import Place
 from wasmhost.job.spec import QuerySpec, Spec
 
 FORMAT = 1
@@ -17,21 +17,21 @@ OURS, NATIVE = "spark.json", "checkpoint.db"
 class Checkpoint:
     """Claims `folder`, or says why it cannot."""
 
-    def __init__(self, folder: Path, spec: Spec) -> None:
-        self.folder = folder.absolute()
+    def __init__(self, folder: Place, spec: Spec) -> None:
+        self.folder = folder
         self.staged = self.folder / "staged"
         _claim(folder)
         if spec["start_over"] and not spec["appends"]:
             _refuse_old_rows(spec)
         stored = _read(folder / OURS)
         if spec["start_over"] or stored is None:
-            disk.remove(self.folder / "queries")
+            (self.folder / "queries").remove()
             stored = secrets.token_hex(8), {}
         self.id, identities = stored
         for query in spec["queries"]:
             name, identity = query["sink"]["name"].lower(), _identity(query, spec)
             if self.last_batch(query, "offsets") is None:
-                disk.remove(self.place(query))
+                self.place(query).remove()
             elif identities.get(name) != identity:
                 raise Unusable(
                     f"the query of `{name}` no longer fits checkpoint {folder}: on Spark its "
@@ -40,17 +40,17 @@ class Checkpoint:
                 )
             identities[name] = identity
         content = {"format": FORMAT, "id": self.id, "queries": identities}
-        disk.replace(folder / OURS, [json.dumps(content).encode()])
+        (folder / OURS).write([json.dumps(content).encode()])
 
-    def place(self, query: QuerySpec) -> Path:
+    def place(self, query: QuerySpec) -> Place:
         """Spark's checkpoint of one query, under a name that is safe whatever its sink's."""
         name = hashlib.sha256(query["sink"]["name"].lower().encode()).hexdigest()
         return self.folder / "queries" / name[:16]
 
     def last_batch(self, query: QuerySpec, log: str) -> int | None:
         """The last that Spark has begun, as its `offsets` show, or ended, as its `commits` do."""
-        batches = (self.place(query) / log).glob("[0-9]*")
-        return max((int(it.name) for it in batches if it.name.isdigit()), default=None)
+        names = (self.place(query) / log).names()
+        return max((int(name) for name in names if name.isdigit()), default=None)
 
 
 def _refuse_old_rows(spec: Spec) -> None:
@@ -58,8 +58,8 @@ def _refuse_old_rows(spec: Spec) -> None:
     for query in spec["queries"]:
         sink = query["sink"]
         if sink["path"] and query["mode"] != "complete":
-            files = (it.relative_to(sink["path"]) for it in Path(sink["path"]).rglob("part-*"))
-            has_rows = any(not it.parts[0].startswith(".") for it in files)
+            files = s3.place(sink["path"]).files()
+            has_rows = any("/part-" in f"/{it}" and not it.startswith(".") for it in files)
         else:
             has_rows = sink["connector"] == "kafka"
         if has_rows:
@@ -69,8 +69,8 @@ def _refuse_old_rows(spec: Spec) -> None:
             )
 
 
-def _claim(folder: Path) -> None:
-    names = {it.name for it in folder.iterdir()} if folder.is_dir() else set()
+def _claim(folder: Place) -> None:
+    names = folder.names()
     if NATIVE in names:
         raise Unusable(
             f"{folder} is the checkpoint of a job that ran without --master",
@@ -81,20 +81,19 @@ def _claim(folder: Path) -> None:
             f"{folder} is not a checkpoint: it holds `{min(others)}`",
             "give --checkpoint a new or empty folder",
         )
-    if OURS not in names:
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o700)
-    if not disk.claim(folder / "lock"):
+    if not folder.claim(is_private=OURS not in names):
         raise Unusable(
             f"checkpoint {folder} is in use by another process",
             "stop that job first, or give this one another --checkpoint",
         )
 
 
-def _read(path: Path) -> tuple[str, dict[str, str]] | None:
+def _read(path: Place) -> tuple[str, dict[str, str]] | None:
     """The checkpoint's id, and the identity of each query."""
+    if (content := path.read()) is None:
+        return None
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(content)
         if stored["format"] > FORMAT:
             raise Unusable(
                 f"the checkpoint has format {stored['format']}, which only a newer wasmhost can "
@@ -102,8 +101,6 @@ def _read(path: Path) -> tuple[str, dict[str, str]] | None:
                 "upgrade wasmhost",
             )
         return stored["id"], dict(stored["queries"])
-    except FileNotFoundError:
-        return None
     except (ValueError, LookupError, TypeError):
         raise Unusable(
             f"the checkpoint is damaged: {path} cannot be read",

@@ -1,25 +1,26 @@
 """The path of a source or a table, and what the paths of its files say."""
 
 import re
-from pathlib import Path
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
+
+from wasmhost.job.places import Place
 
 # Spark passes over names that begin with `.` or `_` by itself. What follows a `=` is data.
 UNFINISHED = r"/~\$|/[^/=]*\.(tmp|part|crdownload)/|\.(tmp|part|crdownload)$"
 
 
-def address(path: Path) -> str:
+def address(place: Place) -> str:
     """Spark takes a path for a pattern, and streams a single file only if a pattern names it."""
-    folder, name = (re.sub(r"([\\*?\[\]{},])", r"\\\1", it) for it in (str(path.parent), path.name))
-    return f"file:{folder}/{{{name}}}" if path.is_file() else f"file:{folder}/{name}"
+    folder, name = (re.sub(r"([\\*?\[\]{},])", r"\\\1", it) for it in place.url.rsplit("/", 1))
+    return f"{folder}/{{{name}}}" if place.is_file() else f"{folder}/{name}"
 
 
-def within(root: Path) -> Column:
+def within(root: Place) -> Column:
     """The path of a record's file from `root` on, with a slash before it. Empty for `root`."""
-    depth = len(root.parts) - 1
-    return _unescaped(F.regexp_replace("_metadata.file_path", rf"^file:(/+[^/]+){{{depth}}}", ""))
+    depth = len(root.path.parts) - root.path.is_absolute()
+    return _unescaped(F.regexp_replace("_metadata.file_path", rf"^\w+:(/+[^/]+){{{depth}}}", ""))
 
 
 def folder(path: Column, key: str) -> tuple[Column, Column]:

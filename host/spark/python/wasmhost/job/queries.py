@@ -2,19 +2,28 @@
 
 import threading
 import time
-from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from wasmhost.job import disk, events
+from wasmhost.job import events
 from wasmhost.job.checkpoint import Checkpoint
 from wasmhost.job.events import SPARK_ERRORS, Unusable, explain
 from wasmhost.job.rejections import PROPERTIES, Rejections
 from wasmhost.job.sinks import open_sink
-from wasmhost.job.spec import RECORD, QuerySpec, Spec
+from wasmhost.job.spec import RECORD, DistinctView, QuerySpec, Spec
 
 # A stop waits this long for a batch, which may have no worker left to run on.
 PATIENCE_SECONDS = 60
+
+
+def define_views(spark: SparkSession, views: list[DistinctView]) -> None:
+    for view in views:
+        rows = spark.sql(view["sql"])
+        if view["is_within_watermark"]:
+            rows = rows.dropDuplicatesWithinWatermark(view["keys"])
+        else:
+            rows = rows.dropDuplicates(view["keys"])
+        rows.createOrReplaceTempView(view["name"])
 
 
 class Query:
@@ -24,9 +33,9 @@ class Query:
         self.spec, self.job, self.checkpoint = spec, job, checkpoint
         self.name = spec["sink"]["name"].lower()
         self.sink = open_sink(spec, checkpoint, job)
-        kept = Path(checkpoint.folder, "rejected") if job["checkpoint"] else None
+        kept = checkpoint.folder / "rejected" if job["checkpoint"] else None
         self.rejections = Rejections(
-            self.name, kept, f"{checkpoint.id}-{checkpoint.place(spec).name}"
+            self.name, kept, f"{checkpoint.id}-{checkpoint.place(spec).path.name}"
         )
         self.failure: str | None = None
         self._busy, self._is_stopping = threading.Lock(), False
@@ -36,6 +45,7 @@ class Query:
     def check(self, spark: SparkSession) -> None:
         """Has Spark refuse now what it would at its start, when other queries are under way."""
         try:
+            define_views(spark, self.spec["distinct"])
             names = [name for name, _ in self.spec["sink"]["columns"]]
             self.rows = spark.sql(self.spec["sql"]).toDF(*names, RECORD)
             sql = spark._jvm.org.apache.spark.sql
@@ -43,6 +53,7 @@ class Query:
                 self.rows._jdf.queryExecution().analyzed(),
                 getattr(sql.streaming.OutputMode, self.spec["mode"].title())(),
             )
+            self.sink.open(spark)
         except SPARK_ERRORS as error:
             reason = explain(error).split(";")[0]
             raise Unusable(f"Spark cannot run the query of `{self.name}`: {reason}") from None
@@ -53,8 +64,7 @@ class Query:
             writer = writer.trigger(availableNow=True)
         elif self.job["trigger_ms"]:
             writer = writer.trigger(processingTime=f"{self.job['trigger_ms']} milliseconds")
-        folder = self.checkpoint.place(self.spec)
-        self.stream = writer.start(checkpointLocation=f"file:{folder}")
+        self.stream = writer.start(checkpointLocation=self.checkpoint.place(self.spec).url)
 
     def _take(self, rows: DataFrame, batch: int) -> None:
         with self._busy:
@@ -62,15 +72,17 @@ class Query:
                 raise InterruptedError("the job is stopping")
             try:
                 names = map(rows.sparkSession.sparkContext.getLocalProperty, PROPERTIES)
-                staged = Path(self.checkpoint.staged, *names)
-                if self.sink.holds(batch):
+                staged = self.checkpoint.staged / "/".join(names)
+                is_held = self.sink.holds(batch)
+                if is_held:
                     # Only the state is still to be stored.
                     rows.write.save(format="noop", mode="append")
                 else:
                     self.sink.write(rows, batch)
+                if not is_held or self.sink.shows_at_once:
                     self.rejections.publish(staged, batch)
                 self.sink.publish(batch)
-                disk.remove(staged)
+                staged.remove()
             except Exception as error:
                 self.failure = explain(error)
                 raise

@@ -8,7 +8,6 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +15,8 @@ from pyspark import TaskContext
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
-from wasmhost.job import disk, events
+from wasmhost.job import events
+from wasmhost.job.places import Place
 from wasmhost.job.spec import PluginSpec
 from wasmhost.plugin import Plugin
 from wasmhost.spark import Shipped, define, raising
@@ -25,14 +25,16 @@ from wasmhost.spark import Shipped, define, raising
 PROPERTIES = "sql.streaming.queryId", "streaming.sql.batchId"
 
 
-def define_functions(spark: SparkSession, plugins: list[PluginSpec], staged: Path) -> None:
-    disk.remove(staged)
+def define_functions(spark: SparkSession, plugins: list[PluginSpec], staged: Place) -> None:
+    staged.remove()
+    define_try(spark)
     define(spark, "wasmhost_keep", _keep(staged), pa.bool_())
     for spec in plugins:
         plugin = Plugin(
             spec["name"],
             wasm=base64.b64decode(spec["wasm_base64"]),
             settings=dict(spec["settings"]),
+            files=spec["files"],
             memory_bytes=spec["memory_bytes"],
             timeout_seconds=spec["timeout_seconds"],
         )
@@ -43,6 +45,18 @@ def define_functions(spark: SparkSession, plugins: list[PluginSpec], staged: Pat
             define(spark, f"wasmhost_{name}", raising(shipped, name), function.returns)
 
 
+def define_try(spark: SparkSession) -> None:
+    """Names the expression that Spark's own `try_` functions are made of."""
+    jvm, name = spark._jvm, "wasmhost_try"
+    catalyst = "org.apache.spark.sql.catalyst"
+    kind = jvm.java.lang.Class.forName(f"{catalyst}.expressions.TryEval")
+    made = getattr(jvm, f"{catalyst}.analysis.FunctionRegistryBase").build(
+        name, jvm.scala.Option.empty(), jvm.scala.reflect.ClassTag.apply(kind)
+    )
+    registry = spark._jsparkSession.sessionState().functionRegistry()
+    registry.createOrReplaceTempFunction(name, made._2(), "scala_udf")
+
+
 def keep(site: str, record: Column, reason: Column) -> Column:
     """A filter that rejects the rows which have a `reason`."""
     # Spark moves no later filter ahead of one that may vary, so none can hide a bad record.
@@ -51,14 +65,14 @@ def keep(site: str, record: Column, reason: Column) -> Column:
     return F.call_function("wasmhost_keep", F.lit(site), record, reason)
 
 
-def _keep(staged: Path) -> Callable[..., pa.Array]:
+def _keep(staged: Place) -> Callable[..., pa.Array]:
     def call(site: pa.Array, records: pa.Array, reasons: pa.Array) -> pa.Array:
         return pc.invert(_reject(staged, site, records, reasons))
 
     return call
 
 
-def _each(shipped: Shipped, name: str, staged: Path) -> Callable[..., pa.Array]:
+def _each(shipped: Shipped, name: str, staged: Place) -> Callable[..., pa.Array]:
     def call(site: pa.Array, records: pa.Array, *arguments: pa.Array) -> pa.Array:
         values, reasons = shipped.call(name, *arguments, rows=len(site))
         kept = pc.invert(_reject(staged, site, records, reasons))
@@ -69,21 +83,20 @@ def _each(shipped: Shipped, name: str, staged: Path) -> Callable[..., pa.Array]:
     return call
 
 
-def _reject(staged: Path, site: pa.Array, records: pa.Array, reasons: pa.Array) -> pa.Array:
+def _reject(staged: Place, site: pa.Array, records: pa.Array, reasons: pa.Array) -> pa.Array:
     """Stages the rows that have both a record and a reason, and says which they are."""
     rejected = pc.and_(records.is_valid(), reasons.is_valid())
     if rejected.true_count:
         task = TaskContext.get()
         work = f"{task.partitionId():06}-{site[0].as_py()}"
-        folder = Path(staged, *map(task.getLocalProperty, PROPERTIES), work)
-        file = folder / f"{task.taskAttemptId():012}" / f"{time.time_ns()}-{os.getpid()}"
+        folder = staged / "/".join([*map(task.getLocalProperty, PROPERTIES), work])
+        file = folder / f"{task.taskAttemptId():012}/{time.time_ns()}-{os.getpid()}"
         pairs = zip(
             records.filter(rejected).to_pylist(),
             reasons.filter(rejected).cast(pa.binary()).to_pylist(),
             strict=True,
         )
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text("".join(_line(reason, **record) for record, reason in pairs))
+        file.write(_line(reason, **record).encode() for record, reason in pairs)
     return rejected
 
 
@@ -100,11 +113,11 @@ def _line(reason: bytes, source: str, position: str, record: bytes | None) -> st
 class Rejections:
     """Those of one query. Without a folder to keep them in, they go to the binary's log."""
 
-    def __init__(self, query: str, kept: Path | None, suffix: str) -> None:
+    def __init__(self, query: str, kept: Place | None, suffix: str) -> None:
         self.query, self.kept, self.suffix = query, kept, suffix
         self.count = 0
 
-    def publish(self, staged: Path, batch: int) -> None:
+    def publish(self, staged: Place, batch: int) -> None:
         """If a crash has the batch run again, its file is replaced."""
         before, first = self.count, next(_lines(staged), None)
         if self.kept is None:
@@ -113,25 +126,27 @@ class Rejections:
             return
         file = self.kept / f"part-{batch:010}-{self.suffix}.jsonl"
         if first is None:
-            file.unlink(missing_ok=True)
+            file.remove()
             return
-        self.kept.mkdir(exist_ok=True)
-        disk.replace(file, (f"{line}\n".encode() for line in self._counted(staged)))
+        file.write(f"{line}\n".encode() for line in self._counted(staged))
         events.tell(
             "warning",
             f"batch {batch} of `{self.query}` rejected {self.count - before} in all, among them "
             f"{first['position']}: {first['reason']}",
         )
 
-    def _counted(self, staged: Path) -> Iterator[str]:
+    def _counted(self, staged: Place) -> Iterator[str]:
         for line in _lines(staged):
             self.count += 1
             line |= {"query": self.query, "retry": False, "version": 1}
             yield json.dumps(line, ensure_ascii=False, separators=(",", ":"))
 
 
-def _lines(staged: Path) -> Iterator[dict[str, object]]:
-    for work in sorted(staged.glob("*")):
-        # A task may have been tried several times, and only the last has run to its end.
-        for file in sorted(max(work.iterdir(), default=work).iterdir()):
-            yield from map(json.loads, file.read_text().splitlines())
+def _lines(staged: Place) -> Iterator[dict[str, object]]:
+    files = sorted(name.split("/") for name in staged.files() if "/." not in name)
+    # A task may have been tried several times, and only the last has run to its end.
+    last = {work: attempt for work, attempt, _ in files}
+    for work, attempt, name in files:
+        if attempt == last[work]:
+            content = (staged / f"{work}/{attempt}/{name}").read() or b""
+            yield from map(json.loads, content.splitlines())

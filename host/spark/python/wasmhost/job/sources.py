@@ -6,10 +6,21 @@ from pathlib import Path
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from wasmhost.job import paths, values
+from wasmhost.job import headers, paths, s3, schemas, values
 from wasmhost.job.events import SPARK_ERRORS, Unusable, explain
+from wasmhost.job.places import Place
 from wasmhost.job.rejections import keep
-from wasmhost.job.spec import RECORD, Arrangement, End, chosen, csv_dialect, flag, for_kafka, quoted
+from wasmhost.job.spec import (
+    RECORD,
+    Arrangement,
+    End,
+    chosen,
+    csv_dialect,
+    declared,
+    flag,
+    for_kafka,
+    quoted,
+)
 
 BAD = "wasmhost_bad"
 NOT_UTF8 = "it is not UTF-8"
@@ -24,6 +35,7 @@ KAFKA_OPTIONS = [
     "failondataloss",
     "maxoffsetspertrigger",
 ]
+DELTA_OPTIONS = ["startingversion", "skipchangecommits", "ignoredeletes", "maxfilespertrigger"]
 
 
 @dataclass
@@ -46,14 +58,14 @@ def source(spark: SparkSession, end: End, site: str) -> DataFrame:
     return rows.drop(BAD)
 
 
-def table(spark: SparkSession, end: End, copy: Path) -> DataFrame:
+def table(spark: SparkSession, end: End, copy: Place) -> DataFrame:
     """A copy of it as it is now. Spark would read a file that changes up to its old length."""
     rows, _ = _typed(spark, end, is_stream=False)
     try:
         if bad := rows.where(F.col(BAD).isNotNull()).select(f"{RECORD}.position", BAD).first():
             raise Unusable(f"table `{end['name']}` does not load: {bad[0]}: {bad[1]}")
         rows = rows.drop(BAD, RECORD)
-        rows.write.parquet(f"file:{copy}", mode="overwrite")
+        rows.write.parquet(copy.url, mode="overwrite")
     except SPARK_ERRORS as error:
         raise Unusable(f"table `{end['name']}` does not load: {explain(error)}") from None
     return spark.read.schema(rows.schema).parquet(paths.address(copy)).withColumn(RECORD, F.lit(0))
@@ -61,9 +73,12 @@ def table(spark: SparkSession, end: End, copy: Path) -> DataFrame:
 
 def _typed(spark: SparkSession, end: End, is_stream: bool) -> tuple[DataFrame, bool]:
     """The rows, each with the reason why it is bad, and whether any can be."""
+    others: list[Column] = []
     if end["connector"] == "kafka":
-        records, others = _messages(spark, end), []
+        records = _messages(spark, end)
         position = F.format_string("%s:%d@%d", "topic", "partition", "offset")
+    elif end["connector"] == "delta":
+        records, position = _delta(spark, end, is_stream), F.lit(end["path"])
     else:
         records, position = _files(spark, end, is_stream), F.col("file.file_path")
         others = [F.col("file").alias("_metadata")] * end["has_metadata"]
@@ -72,7 +87,7 @@ def _typed(spark: SparkSession, end: End, is_stream: bool) -> tuple[DataFrame, b
         value = records.done.get(name, F.lit(None).cast(of))
         if (text := records.texts.get(name)) is not None:
             value = values.convert(text, of, end, records.is_json)
-        if end["path"] and not of.endswith(">"):
+        if "within" in records.frame.columns and not of.endswith(">"):
             has_folder, in_folder = paths.folder(F.col("within"), name)
             typed = values.convert(in_folder, of, end | {"options": {}}, is_json=False)
             value = F.when(has_folder, typed).otherwise(value)
@@ -97,10 +112,16 @@ def _messages(spark: SparkSession, end: End) -> Records:
         "kafka.isolation.level": "read_committed",
     }
     options = defaults | chosen(end, *KAFKA_OPTIONS) | for_kafka(end)
+    if "schemaregistryurl" in end["options"]:
+        options["includeheaders"] = "true"
     frame, value = spark.readStream.load(format="kafka", **options), F.col("value")
     match end["options"].get("format", "").lower():
         case "json":
             return _json(frame, value.cast("STRING"), end)
+        case format if format in schemas.FORMATS:
+            frame = frame.withColumn("decoded", _once(schemas.decoded(spark, end)))
+            done = {name: F.col("decoded.value")[name] for name, _ in end["columns"]}
+            return Records(frame, value, done=done, problems=[F.col("decoded.reason")])
         case "csv":
             names = [name for name, _ in end["columns"]]
             dialect = csv_dialect(end) | {"columnNameOfCorruptRecord": BAD}
@@ -111,13 +132,30 @@ def _messages(spark: SparkSession, end: End) -> Records:
     return Records(frame, value, done={name: F.col(name) for name, _ in end["columns"]})
 
 
+def _delta(spark: SparkSession, end: End, is_stream: bool) -> Records:
+    reader = spark.readStream if is_stream else spark.read
+    frame = reader.load(s3.place(end["path"] or "").url, "delta", **chosen(end, *DELTA_OPTIONS))
+    places = {name.lower(): f"_c{at}" for at, name in enumerate(frame.columns)}
+    stored = {name: places[name.lower()] for name, _ in end["columns"] if name.lower() in places}
+    frame = frame.toDF(*places.values())
+    records = Records(frame, _as_json({name: F.col(own) for name, own in stored.items()}))
+    for name, of in end["columns"]:
+        if name in stored:
+            value = records.done[name] = frame[stored[name]].try_cast(of)
+            if frame.select(value).schema[0].dataType != frame.schema[stored[name]].dataType:
+                text = frame[stored[name]].cast("STRING")
+                records.problems.append(values.complaint(name, text, value, of))
+    return records
+
+
 def _files(spark: SparkSession, end: End, is_stream: bool) -> Records:
     def load(format: str, schema: str, **more: str) -> DataFrame:
         # By default Spark passes over subfolders, and files a week older than the newest.
         options = {"recursiveFileLookup": "true", "maxFileAge": "36500d"} | more
         options |= chosen(end, "pathglobfilter", "maxfilespertrigger")
         reader = spark.readStream if is_stream else spark.read
-        root = Path(end["path"] or "").resolve()
+        path = end["path"] or ""
+        root = s3.place(path if s3.is_url(path) else str(Path(path).resolve()))
         frame = reader.load(paths.address(root), format, schema, **options)
         frame = frame.where(~paths.within(root).rlike(paths.UNFINISHED))
         # The declared columns may have any names, even those that we use.
@@ -132,37 +170,34 @@ def _files(spark: SparkSession, end: End, is_stream: bool) -> Records:
             return Records(load("text", "value STRING"), line, {names[0]: line}, problems=[problem])
         case "json":
             return _json(load("text", "value STRING").where(line.rlike(r"\S")), line, end)
-        case "parquet":
-            schema = ", ".join(f"{quoted(name)} {of}" for name, of in end["columns"])
+        case "parquet" | "avro" as format:
             done = {name: F.col(f"_c{place}") for place, name in enumerate(names)}
-            return Records(load("parquet", schema), _as_json(done), done=done)
+            return Records(load(format, declared(end)), _as_json(done), done=done)
 
     found = _arrangement(end)
+    header = None if flag(end, "enforceschema", False) else found["header"]
     options = csv_dialect(end) | {
         "sep": found["separator"].replace("\\", "\\\\"),
-        "header": str(found["header"] is not None),
-        # Unless this is false, Spark reads a file with another header by position.
-        "enforceSchema": str(flag(end, "enforceschema", False)),
+        # One that names the columns is read as a row.
+        "header": str(found["header"] is not None and header is None),
         "multiLine": str(flag(end, "multiline", True)),
         "ignoreLeadingWhiteSpace": str(found["spaced"]),
         "columnNameOfCorruptRecord": BAD,
     }
-    fields = _unnamed(found["width"])
-    by_position = flag(end, "enforceschema", False) or found["header"] is None
-    header = fields if by_position else found["header"] or []
-    if not by_position and (set(header) & set(fields) or len(set(header)) < len(header)):
-        raise Unusable(
-            f"a header with an empty or a repeated name, as `{end['name']}` has, is not supported "
-            "with --master",
-            "declare all its columns in order, and set enforceSchema = true",
-        )
-    frame = load("csv", _strings(header), **options)
-    frame = frame.where(F.concat_ws("", *fields).rlike(r"\S"))
-    texts, bad = (
-        {name: F.col(fields[at]) for name, at in found["places"]},
-        F.col(f"_c{len(fields)}"),
-    )
-    return _csv(Records(frame, F.coalesce(bad, _as_json(texts))), texts, bad, end)
+    fields, bad = _unnamed(found["width"]), F.col(f"_c{found['width']}")
+    frame = load("csv", _strings(fields), **options).where(F.concat_ws("", *fields).rlike(r"\S"))
+    texts = {name: F.col(fields[at]) for name, at in found["places"]}
+    if header is None:
+        return _csv(Records(frame, F.coalesce(bad, _as_json(texts))), texts, bad, end)
+
+    wanted = [header[at] for _, at in found["places"]]
+    frame = frame.withColumn("own", headers.found(F.col("file.file_path"), fields, wanted))
+    places, row = F.col("own.places"), F.array(*fields)
+    texts = {name: F.get(row, places[at]) for at, name in enumerate(texts)}
+    record = F.coalesce(bad, F.when(places.isNull(), F.to_json(row)), _as_json(texts))
+    records = _csv(Records(frame.where(~F.col("own.is_header")), record), texts, bad, end)
+    records.problems.insert(0, F.when(places.isNull(), "the header of its file lacks a column"))
+    return records
 
 
 def _arrangement(end: End) -> Arrangement:

@@ -1,4 +1,4 @@
-"""A job as the binary sends it: see `Spec` in host/cli/src/master/mod.rs."""
+"""A job as the binary sends it: see `Spec` in host/engine/src/spark.rs."""
 
 from typing import TypedDict
 
@@ -31,12 +31,21 @@ class PluginSpec(TypedDict):
     name: str
     wasm_base64: str
     settings: list[tuple[str, str]]
+    files: str | None
     memory_bytes: int
     timeout_seconds: float
 
 
+class DistinctView(TypedDict):
+    name: str
+    sql: str
+    keys: list[str]
+    is_within_watermark: bool
+
+
 class QuerySpec(TypedDict):
     sql: str
+    distinct: list[DistinctView]
     sink: End
     mode: str
     sources: list[int]
@@ -83,6 +92,16 @@ def csv_dialect(end: End) -> dict[str, str]:
         "ignoreLeadingWhiteSpace": "false",
         "ignoreTrailingWhiteSpace": "false",
     }
+
+
+def declared(end: End) -> str:
+    """Its columns, as Spark and the binary both read them."""
+    return ", ".join(f"{quoted(name)} {of}" for name, of in end["columns"])
+
+
+def partitions(sink: End) -> list[str]:
+    listed = sink["options"].get("partitionby", "").lower().split(",")
+    return [name for it in listed for name, _ in sink["columns"] if name.lower() == it.strip()]
 
 
 def quoted(name: str) -> str:

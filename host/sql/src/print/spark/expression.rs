@@ -1,4 +1,4 @@
-//! A logical expression in Spark's SQL. What may fail is moved into the lateral views of its SELECT.
+//! A logical expression in Spark's SQL. What may fail adds a check or a lateral view to its SELECT.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use wasmhost_core::types;
 use wasmhost_functions::builtins::{Builtin, Kind};
 use wasmhost_functions::expr::{Callee, Form, Logical, Slot};
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, conversion_of};
 use super::printer::{Printer, not_on_spark};
-use super::select::Select;
+use super::select::{Check, Select};
 use super::syntax::{self, name, string, type_name};
 use crate::bind::Planned;
 
@@ -18,15 +18,15 @@ use crate::bind::Planned;
 pub enum Stage<'a> {
     /// Those of its SELECT. Unless they are a table's, one that fails is rejected.
     Rows,
-    /// The pairs of a join, whose other side has these columns. Only what a plugin refuses is rejected.
+    /// The pairs of a join, whose other side has these columns.
     On(&'a BTreeMap<Slot, String>),
-    /// The items of an array, which no lateral view can reach.
+    /// The items of an array, which no lateral view can reach. The call that has the lambda is tried as a whole.
     Lambda,
 }
 
 impl Stage<'_> {
     /// Whether `expr` reads columns that the lateral views of its SELECT cannot see.
-    fn is_of_other_side(self, expr: &Logical) -> bool {
+    pub fn is_of_other_side(self, expr: &Logical) -> bool {
         matches!(self, Self::On(other) if expr.reads().iter().any(|slot| other.contains_key(slot)))
     }
 }
@@ -38,13 +38,29 @@ impl Printer<'_> {
         select: &mut Select,
         stage: Stage,
     ) -> Planned<String> {
-        let of = || type_name(&expr.data_type);
         let arguments = self.arguments(expr, select, stage)?;
-        if let (Stage::Rows, Some(_)) = (stage, &select.record)
-            && let Some(attempt) = Attempt::of(expr, &arguments)
-        {
-            return Ok(self.check(&attempt, select));
-        }
+        let sql = self.operation(expr, arguments.clone(), select, stage)?;
+        let moves_a_time = expr.data_type.is_temporal() && matches!(expr.form, Form::Operator(_));
+        let attempt = match stage {
+            // Spark must see the bound of a join as it is, to know when to drop a row.
+            Stage::On(_) if moves_a_time => None,
+            Stage::Rows | Stage::On(_) if select.record.is_some() => {
+                Attempt::of(expr, &sql, &arguments)
+            }
+            _ => None,
+        };
+        Ok(attempt.map_or(sql, |attempt| self.check(attempt, select)))
+    }
+
+    /// The root of `expr`, whose `arguments` have been printed.
+    fn operation(
+        &mut self,
+        expr: &Logical,
+        arguments: Vec<String>,
+        select: &mut Select,
+        stage: Stage,
+    ) -> Planned<String> {
+        let of = || type_name(&expr.data_type);
         let all = arguments.join(", ");
         Ok(match &expr.form {
             Form::Column(slot) => match select.column(*slot) {
@@ -76,9 +92,13 @@ impl Printer<'_> {
                 select.visible(column)
             }
             Form::Random(function, _) => format!("{function}()"),
-            Form::Aggregate { is_distinct: true, .. } => {
-                let help = "count with `size(collect_set(…))` or `approx_count_distinct`";
-                return Err(not_on_spark("DISTINCT within an aggregate").help(help));
+            Form::Aggregate { name, is_distinct: true, has_filter } => {
+                if name != "count" || arguments.len() > 1 + usize::from(*has_filter) {
+                    return Err(not_on_spark(
+                        "DISTINCT within an aggregate other than `count` of one value",
+                    ));
+                }
+                format!("bigint(size({}))", aggregate("collect_set", *has_filter, expr, arguments))
             }
             Form::Aggregate { name, has_filter, .. } => {
                 aggregate(name, *has_filter, expr, arguments)
@@ -119,7 +139,11 @@ impl Printer<'_> {
             (arguments, filter) = (values, Some(condition));
         }
         for argument in arguments {
-            printed.push(self.expression(argument, select, stage)?);
+            let sql = self.expression(argument, select, stage)?;
+            printed.push(match conversion_of(&expr.form, printed.len(), argument) {
+                Some(to) if select.record.is_some() => self.check(Attempt::cast(&sql, &to), select),
+                _ => sql,
+            });
             if !(expr.form == Form::Operator("AND".into()) && stage.is_of_other_side(argument)) {
                 self.guard_next(&expr.form, &printed, arguments.len());
             }
@@ -165,12 +189,12 @@ impl Printer<'_> {
         array: impl Fn(&Self, &str) -> String,
     ) -> String {
         let keys = [(sql.clone(), Vec::new()), (sql, self.guards.clone())];
-        if let Some(column) = keys.iter().find_map(|key| select.checked.get(key)) {
+        if let Some(column) = keys.iter().find_map(|key| select.moved.get(key)) {
             return column.clone();
         }
         let (column, [_, key]) = (self.fresh_name(), keys);
         select.lateral_view(&format!("explode({}) {column} AS {column}", array(self, &column)));
-        select.checked.insert(key, column.clone());
+        select.moved.insert(key, column.clone());
         column
     }
 
@@ -211,23 +235,22 @@ impl Printer<'_> {
         Ok(self.moved(sql, select, |_, site| format!("wasmhost_each_{function}('{site}', {all})")))
     }
 
-    /// The column that has the value of `attempt`. The rows for which that fails are rejected.
-    fn check(&mut self, attempt: &Attempt, select: &mut Select) -> String {
-        let record = select.record.clone().unwrap_or_default();
-        self.moved(attempt.sql(&attempt.operands), select, |printer, site| {
-            let operands = Vec::from_iter(attempt.operands.iter().map(|it| printer.guarded(it)));
-            let (value, reason) = (attempt.sql(&operands), attempt.reason(&operands[0]));
-            let failed = format!("{} IS NOT NULL AND {value} IS NULL", operands.join(" IS NOT NULL AND "));
-            let keep = format!(
-                "wasmhost_keep('{site}', if({failed}, {record}, NULL), if({failed}, {reason}, NULL))"
-            );
-            format!("if({keep}, array({value}), array())")
-        })
+    /// The value of `attempt`. The rows for which that fails are to be rejected.
+    fn check(
+        &mut self,
+        Attempt { value, has_failed, reason }: Attempt,
+        select: &mut Select,
+    ) -> String {
+        let reason = self.guarded(&format!("CASE WHEN {has_failed} THEN {reason} END"));
+        if select.checks.iter().all(|it| it.reason != reason) {
+            select.checks.push(Check { site: self.fresh_name(), reason });
+        }
+        value
     }
 }
 
 /// Whether `condition` has this `truth`. That is never NULL.
-fn is(condition: &str, truth: bool) -> String {
+pub fn is(condition: &str, truth: bool) -> String {
     format!("({condition} <=> {truth})")
 }
 

@@ -189,26 +189,9 @@ impl Printer<'_> {
         self.needs = outer;
         let columns = table.names(brought.iter().copied())?;
         table.columns = join.columns.iter().copied().zip(columns).collect();
-        let kind = match join.kind {
-            JoinKind::Inner => "INNER",
-            JoinKind::Left => "LEFT",
-            JoinKind::Semi => "LEFT SEMI",
-            JoinKind::Anti => "LEFT ANTI",
-            JoinKind::Full | JoinKind::Mark(_) => return Err(not_on_spark("this subquery")),
-        };
-        self.join(select, kind, table, known(&join.on)?)
-    }
-
-    pub fn join(
-        &mut self,
-        left: &mut Select,
-        kind: &str,
-        right: Select,
-        on: &Logical,
-    ) -> Planned<()> {
-        left.columns.extend(right.columns.clone());
-        let condition = self.expression(on, left, Stage::On(&right.columns))?;
-        left.join(kind, right, &condition);
-        Ok(())
+        if matches!(join.kind, JoinKind::Full | JoinKind::Mark(_)) {
+            return Err(not_on_spark("this subquery"));
+        }
+        self.join(select, join.kind, table, known(&join.on)?)
     }
 }

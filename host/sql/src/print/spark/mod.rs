@@ -1,11 +1,11 @@
 //! A query's graph as one statement of Spark's own SQL, for `--master`.
 //!
-//! In Spark a value that fails takes its whole query with it. So each call of a plugin, and each
-//! cast or division, is moved into a `LATERAL VIEW explode(…)` of its own, which gives one row if
-//! it succeeds, and otherwise gives none and has the record kept as rejected. For that, every
+//! In Spark a value that fails takes its whole query with it. So whatever may fail is printed in a form that
+//! gives NULL instead, and a *check* has the record kept as rejected before its row goes any further. A call
+//! of a plugin is moved into a `LATERAL VIEW explode(…)`, which gives no row if it is refused. For both, every
 //! row has one more column, which tells the record that it came from.
 //!
-//! `graph` and `operators` print into a `select`, and `expression` prints logical expressions.
+//! `graph`, `operators` and `joins` print into a `select`, and `expression` prints logical expressions.
 //! `branches` finds the unions, `needs` the columns that are read, and `attempt` what may fail.
 //! `syntax` writes names, types, literals and operators, and `support` names what Spark is not given.
 //!
@@ -17,11 +17,13 @@
 //! | `wasmhost_f(…)` | The plugin function `f`, which raises an error if it refuses |
 //! | `wasmhost_each_f(site, record, …)` | An array of its result, or none if it rejects `record` |
 //! | `wasmhost_keep(site, record, reason)` | True, unless there is a `record` to reject |
+//! | `wasmhost_try(value)` | NULL if that fails |
 
 mod attempt;
 mod branches;
 mod expression;
 mod graph;
+mod joins;
 mod needs;
 mod operators;
 mod printer;
@@ -34,7 +36,7 @@ use wasmhost_core::Diagnostics;
 use wasmhost_core::declaration::Kind;
 
 use self::printer::Printer;
-pub use self::printer::not_on_spark;
+pub use self::printer::{DistinctView, not_on_spark};
 pub use self::syntax::{name as quoted_name, string as quoted_text, type_name};
 use crate::bind::Planned;
 use crate::job::{Job, Statement, Target};
@@ -45,6 +47,8 @@ use crate::plan::{Origin, Plan, Query, QueryId, SinkId, SourceId};
 pub struct Translation {
     /// It gives the columns of its output, and then the record.
     pub sql: String,
+    /// The views that it reads, each after those that it reads itself.
+    pub distinct: Vec<DistinctView>,
     /// Where its rows go.
     pub sink: SinkId,
     /// The sources that it reads, in the order that Spark numbers them.
@@ -81,7 +85,13 @@ impl Plan {
         let mut printer = Printer::new(self, query);
         let sql = printer.query()?;
         let state = query.state.as_ref().map(|_| text_hash(job, statement, query));
-        Ok(Translation { sql, sink: query.sink, sources: printer.sources, state })
+        Ok(Translation {
+            sql,
+            distinct: printer.distinct,
+            sink: query.sink,
+            sources: printer.sources,
+            state,
+        })
     }
 }
 

@@ -50,6 +50,11 @@ impl<'a> Needs<'a> {
                 Operator::IntervalJoin(it) => {
                     self.slots.extend(it.sides.iter().flat_map(|side| &side.columns));
                 }
+                Operator::Join(it) => self.add_reads(&it.on),
+                Operator::Distinct(it) => {
+                    self.slots
+                        .extend(it.keys.iter().copied().chain(it.expiry.map(|(time, _)| time)));
+                }
                 Operator::Sort(it) => self.slots.extend(it.keys.iter().map(|key| key.slot)),
                 _ => {}
             }

@@ -9,13 +9,11 @@ use wasmhost_core::Diagnostic;
 use wasmhost_functions::expr::{Form, Logical, Slot};
 
 use super::expression::Stage;
-use super::printer::{Printer, known, not_on_spark};
+use super::printer::{DistinctView, Printer, known, not_on_spark};
 use super::select::Select;
 use super::syntax::string;
 use crate::bind::Planned;
-use crate::plan::{
-    Aggregate, Graph, JoinKind, JoinSide, Operator, OperatorId, Origin, Sort, Target,
-};
+use crate::plan::{Aggregate, Distinct, Graph, Operator, OperatorId, Origin, Sort, Target};
 
 /// The record of a row that has none of its own.
 const NO_RECORD: &str = "named_struct('source', '', 'position', 'a row', 'record', X'')";
@@ -26,18 +24,15 @@ impl Printer<'_> {
         let mut select = self.input(graph, Target::Operator(id, 0))?;
         match &graph.operators[&id] {
             Operator::Aggregate(aggregate) => self.aggregate(aggregate, select),
-            Operator::Distinct(_) => Err(not_on_spark("DISTINCT on a stream")),
+            Operator::Distinct(distinct) => self.first_of_each(distinct, select),
             Operator::Scan(scan) => Err(with_state(&scan.call.function.function.name)),
             Operator::IntervalJoin(join) => {
                 let right = self.input(graph, Target::Operator(id, 1))?;
-                let mut left = self.side(&join.sides[0], select)?;
-                let right = self.side(&join.sides[1], right)?;
-                let kind = match join.kind {
-                    JoinKind::Inner => "INNER",
-                    JoinKind::Left => "LEFT",
-                    other => return Err(not_on_spark(format!("a {} of streams", other.name()))),
-                };
-                self.join(&mut left, kind, right, known(&join.on)?).map(|()| left)
+                self.interval_join(join, [select, right])
+            }
+            Operator::Join(join) => {
+                let right = self.input(graph, Target::Operator(id, 1))?;
+                self.join(&mut select, join.pairing.kind, right, known(&join.on)?).map(|()| select)
             }
             Operator::Sort(sort) if sort.distinct => {
                 let passed = graph.edges_from(Origin::Operator(id)).flat_map(|edge| &edge.live);
@@ -85,16 +80,15 @@ impl Printer<'_> {
         ))
     }
 
-    /// One input of a join of streams. Its record follows the columns of the item that it is of.
-    fn side(&mut self, side: &JoinSide, mut rows: Select) -> Planned<Select> {
-        const RECORD: Slot = Slot::MAX;
-        let slots = BTreeSet::from_iter(side.columns.iter().copied());
-        let mut columns = Vec::from_iter(slots.iter().copied().zip(rows.names(slots.clone())?));
-        let record = rows.record.clone().unwrap_or_default();
-        columns.insert(side.leading.min(columns.len()), (RECORD, record));
-        let mut select = self.project(columns, None, |items| rows.text(items));
-        select.record = select.columns.remove(&RECORD);
-        Ok(select)
+    fn first_of_each(&mut self, distinct: &Distinct, mut rows: Select) -> Planned<Select> {
+        let keys = rows.names(distinct.keys.iter().copied().collect::<BTreeSet<_>>())?;
+        rows.nest("");
+        let name = format!("wasmhost_distinct_{}_{}", self.query.sink.index(), self.distinct.len());
+        let mut firsts = Select::of(&format!("SELECT * FROM {name}"));
+        let (sql, is_within_watermark) = (rows.text("*"), distinct.within.is_some());
+        self.distinct.push(DistinctView { name, sql, keys, is_within_watermark });
+        (firsts.columns, firsts.record) = (rows.columns, rows.record);
+        Ok(firsts)
     }
 
     fn distinct(&mut self, sort: &Sort, passed: &[Slot], mut rows: Select) -> Planned<Select> {

@@ -2,12 +2,26 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use wasmhost_core::Diagnostic;
 use wasmhost_functions::expr::Logical;
 
 use super::needs::{Needs, output};
 use crate::bind::Planned;
 use crate::plan::{Plan, Query, SourceId};
+
+/// The first row with each key. Spark's SQL has no way to say that of a stream.
+#[derive(Debug, Serialize)]
+pub struct DistinctView {
+    /// What the statements after it call it.
+    pub name: String,
+    /// The statement that gives all rows.
+    pub sql: String,
+    /// The names of the columns that tell rows apart.
+    pub keys: Vec<String>,
+    /// Whether rows are copies only if their times are within the watermark's delay.
+    pub is_within_watermark: bool,
+}
 
 pub struct Printer<'a> {
     pub plan: &'a Plan,
@@ -19,13 +33,15 @@ pub struct Printer<'a> {
     /// What holds of the rows that the expression at hand is computed for. Spark computes a lateral
     /// view for the others too.
     pub guards: Vec<String>,
+    pub distinct: Vec<DistinctView>,
     names: usize,
 }
 
 impl<'a> Printer<'a> {
     pub fn new(plan: &'a Plan, query: &'a Query) -> Self {
         let needs = Needs::of(&query.graph, output(&query.graph));
-        Self { plan, query, needs, sources: Vec::new(), guards: Vec::new(), names: 0 }
+        let (sources, guards, distinct) = Default::default();
+        Self { plan, query, needs, sources, guards, distinct, names: 0 }
     }
 
     /// No two columns of a statement have one name, so none needs a qualifier.

@@ -20,7 +20,17 @@ pub struct Select {
     /// What tells a row's record. A table has none.
     pub record: Option<String>,
     /// The columns of lateral views, by their expressions and the guards of those.
-    pub checked: BTreeMap<(String, Vec<String>), String>,
+    pub moved: BTreeMap<(String, Vec<String>), String>,
+    /// Those that its rows have yet to pass. They are made together, since each round leaves the JVM.
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone)]
+pub struct Check {
+    /// What tells it from all others of the statement.
+    pub site: String,
+    /// Gives why a row is to be rejected, or NULL.
+    pub reason: String,
 }
 
 impl Select {
@@ -54,12 +64,29 @@ impl Select {
         name
     }
 
+    /// Rejects the rows that fail a check.
+    fn settle(&mut self) {
+        let checks = std::mem::take(&mut self.checks);
+        let (Some(record), Some(Check { site, .. })) = (&self.record, checks.first()) else {
+            return;
+        };
+        let reason = first_reason(&checks);
+        // Spark moves no later filter ahead of one that may vary, so none can hide a bad record.
+        let record =
+            format!("if({reason} IS NOT NULL AND spark_partition_id() >= 0, {record}, NULL)");
+        self.nest("");
+        self.filters.push(format!("wasmhost_keep('{site}', {record}, {reason})"));
+        self.nest("");
+    }
+
     pub fn filter(&mut self, condition: String) {
+        self.settle();
         self.filters.push(condition);
     }
 
     /// Adds `LATERAL VIEW view`, which only the rows that have passed all filters reach.
     pub fn lateral_view(&mut self, view: &str) {
+        self.settle();
         if !self.filters.is_empty() {
             self.nest("");
         }
@@ -68,26 +95,41 @@ impl Select {
 
     /// Has all that it is so far, and then `clauses`, stand in FROM.
     pub fn nest(&mut self, clauses: &str) {
+        if !clauses.is_empty() {
+            self.settle();
+        }
         let added = self.added.drain(..).map(|(name, sql)| format!(", {sql} AS {name}"));
         let items = format!("*{}", String::from_iter(added));
-        self.from = format!("({}{clauses})", self.text(&items));
+        self.from = format!("({}{clauses})", self.unchecked(&items));
         self.filters.clear();
     }
 
     /// Joins it to `other`. The `condition` may use the columns of both.
     pub fn join(&mut self, kind: &str, mut other: Self, condition: &str) {
-        self.nest("");
-        other.nest("");
+        for side in [&mut *self, &mut other] {
+            side.settle();
+            side.nest("");
+        }
         self.from += &format!(" {kind} JOIN {} ON {condition}", other.from);
         self.nest("");
     }
 
     /// A query of these `items`, which may use only visible columns.
-    pub fn text(&self, items: &str) -> String {
+    pub fn text(&mut self, items: &str) -> String {
+        self.settle();
+        self.unchecked(items)
+    }
+
+    fn unchecked(&self, items: &str) -> String {
         let Self { from, filters, .. } = self;
         match filters.join(" AND ").as_str() {
             "" => format!("SELECT {items} FROM {from}"),
             condition => format!("SELECT {items} FROM {from} WHERE {condition}"),
         }
     }
+}
+
+/// Gives the reason of the first of `checks` that a row fails, or NULL.
+pub fn first_reason(checks: &[Check]) -> String {
+    format!("coalesce({})", Vec::from_iter(checks.iter().map(|it| it.reason.as_str())).join(", "))
 }

@@ -2,39 +2,52 @@
 
 use super::printer::not_on_spark;
 use crate::bind::{GROUPING_SET, Planned};
-use crate::plan::{Edge, Graph, JoinKind, Operation, Operator, Origin, Plan};
+use crate::plan::{Change, Edge, Graph, JoinKind, Operation, Operator, OperatorId, Origin, Plan};
 
 pub fn check(plan: &Plan, graph: &Graph) -> Planned<()> {
     if let Some(feature) = graph.operators.values().find_map(of_operator) {
         return Err(not_on_spark(feature));
     }
-    let feeds = |id| graph.path_from(id).filter_map(|edge| graph.target(edge));
-    let is_stage = |it: &Operator| !matches!(it, Operator::Sort(_) | Operator::Updates(_));
-    match graph.aggregates().find_map(|(id, _)| feeds(id).find(|it| is_stage(it))) {
-        Some(Operator::Aggregate(_)) => return Err(not_on_spark("an aggregate over an aggregate")),
-        Some(_) => return Err(not_on_spark("a join or DISTINCT after a windowed aggregate")),
-        None if graph.aggregates().count() > 1 => {
-            return Err(not_on_spark("a UNION of aggregates").help("give each its own sink"));
-        }
-        None => {}
-    }
-    let has_groups = graph.aggregates().next().is_some();
-    let from_source = |it: &&Edge| matches!(it.from, Origin::Source(_));
-    let mut ways = graph.edges.iter().filter(from_source).map(|edge| graph.path(edge));
-    if has_groups
-        && ways
-            .any(|mut way| !way.any(|it| matches!(graph.target(it), Some(Operator::Aggregate(_)))))
-    {
-        return Err(not_on_spark("a UNION of an aggregate and a stream"));
+    // Windows that are given once, as they close, go on as any other rows do.
+    let changes = |id| graph.edges_from(Origin::Operator(id)).any(|it| it.change != Change::Append);
+    if let Some((id, _)) = graph.aggregates().find(|(id, _)| changes(*id)) {
+        check_changing_groups(graph, id)?;
     }
     let feature = graph.steps().find_map(|step| of_step(plan, &step.operation));
     feature.map_or(Ok(()), |feature| Err(not_on_spark(feature)))
 }
 
+/// Spark takes an aggregate whose groups change only as the last step with a state, and of all rows.
+fn check_changing_groups(graph: &Graph, id: OperatorId) -> Planned<()> {
+    let is_stage = |it: &&Operator| !matches!(it, Operator::Sort(_) | Operator::Updates(_));
+    let is_aggregate = |it: &Edge| matches!(graph.target(it), Some(Operator::Aggregate(_)));
+    let mut ways = graph.edges.iter().filter(|it| matches!(it.from, Origin::Source(_)));
+    match graph.path_from(id).filter_map(|edge| graph.target(edge)).find(is_stage) {
+        Some(Operator::Aggregate(_)) => {
+            Err(not_on_spark("an aggregate over an aggregate whose groups change"))
+        }
+        Some(_) => Err(not_on_spark("a join or DISTINCT after an aggregate whose groups change")),
+        None if graph.aggregates().count() > 1 => {
+            Err(not_on_spark("a UNION of aggregates, or several of them outside append mode,")
+                .help("give each its own sink"))
+        }
+        None if ways.any(|edge| !graph.path(edge).any(is_aggregate)) => {
+            Err(not_on_spark("a UNION of an aggregate and a stream"))
+        }
+        None => Ok(()),
+    }
+}
+
 fn of_operator(operator: &Operator) -> Option<&'static str> {
     match operator {
         Operator::Changelog(_) => Some("a source of database changes"),
-        Operator::Join(_) => Some("a subquery or a join of streams with no bound in time"),
+        Operator::Join(it)
+            if it.pairing.kind != JoinKind::Inner || it.pairing.keys[0].slots.is_empty() =>
+        {
+            Some(
+                "a subquery, or a join of streams with no bound in time other than an inner one by `=`,",
+            )
+        }
         Operator::IntervalJoin(it) if it.sides[0].keys.is_empty() => Some("a join without `=`"),
         Operator::TemporalJoin(_) => Some("FOR SYSTEM_TIME"),
         Operator::TopN(it) if it.result.is_none() && it.rows.keys.slots.is_empty() => {

@@ -41,6 +41,9 @@ pub fn operator(symbol: &str, operands: &[String]) -> String {
         ("IS NULL", [value]) => format!("({value} IS NULL)"),
         (_, [value]) if symbol != "CASE" => format!("({symbol} {value})"),
         ("[]", [whole, index]) => format!("({whole})[{index}]"),
+        // After the word `array`, Spark's lexer takes these for the ends of types.
+        (">>", [value, bits]) => format!("shiftright({value}, {bits})"),
+        (">>>", [value, bits]) => format!("shiftrightunsigned({value}, {bits})"),
         ("BETWEEN", [value, low, high]) => format!("({value} BETWEEN {low} AND {high})"),
         ("IN", [value, list @ ..]) => format!("({value} IN ({}))", list.join(", ")),
         ("LIKE" | "ILIKE", [value, pattern, escape]) => {

@@ -11,9 +11,12 @@ use wasmhost_core::{Failures, Result};
 use wasmhost_functions::avro;
 use wasmhost_functions::protobuf::{self, Files, Mapping, MessageDescriptor};
 
+/// What a schema is written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
+    /// Apache Avro.
     Avro,
+    /// Protocol Buffers.
     Protobuf,
 }
 

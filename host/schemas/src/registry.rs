@@ -1,7 +1,6 @@
 //! A schema registry, by Confluent's API.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -17,9 +16,10 @@ use wasmhost_core::outage::wait_out;
 use wasmhost_core::{Diagnostic, Error, Result, lock};
 use wasmhost_functions::protobuf::{FileDescriptor, definition, is_built_in};
 
+use super::Locate;
 use super::framing::SchemaId;
+use super::http::{self, Http};
 use super::schema::{Language, Schema};
-use crate::kafka::http::{self, Http};
 
 pub const URL: &str = "schemaRegistryUrl";
 
@@ -31,6 +31,7 @@ const MAX_REFERENCES: usize = 1000;
 /// A schema, or why it cannot be used.
 type Parsed = Result<Schema, String>;
 
+/// A client of one, which remembers the schemas that it has been given.
 pub struct Registry {
     /// Without its login.
     url: Url,
@@ -73,12 +74,11 @@ struct Complaint {
 
 impl Registry {
     /// The one that the options name, if they do. It asks nothing yet.
-    pub fn new(base: &Path, options: &mut OptionReader) -> Option<Arc<Self>> {
+    pub fn new(locate: Locate, options: &mut OptionReader) -> Option<Arc<Self>> {
         let url = options.get(URL, http::url);
         let [user, password] = ["schemaRegistryUser", "schemaRegistryPassword"]
             .map(|it| options.get(it, |it| Ok(it.to_owned())));
-        let http =
-            options.get("schemaRegistryCaFile", |it| Http::trusting(&crate::local_path(base, it)?));
+        let http = options.get("schemaRegistryCaFile", |it| Http::trusting(&locate(it)?));
         let mut url = url?;
         let decoded = |text: &str| {
             percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
@@ -96,7 +96,7 @@ impl Registry {
         self.watch.get_or_init(|| watch.clone());
     }
 
-    pub fn schema(&self, id: SchemaId) -> Result<Parsed> {
+    pub(crate) fn schema(&self, id: SchemaId) -> Result<Parsed> {
         // Other workers wait here, since they will want the same schema.
         let mut known = lock(&self.known);
         if let Some(schema) = known.get(&id) {
@@ -117,7 +117,7 @@ impl Registry {
     }
 
     /// The id and the schema of a subject's last version, if there is such a subject.
-    pub fn latest(&self, subject: &str) -> Result<Option<(u32, Parsed)>> {
+    pub(crate) fn latest(&self, subject: &str) -> Result<Option<(u32, Parsed)>> {
         let entry: Option<Entry> = self.ask(&["subjects", subject, "versions", "latest"], None)?;
         entry.map(|entry| Ok((entry.id, self.parse(entry)?))).transpose()
     }
@@ -159,7 +159,7 @@ impl Registry {
 
     /// Gives the id of a schema, which it adds to `subject` unless that has it. A file of Protobuf may
     /// have `imports`, each of which is a subject of its own.
-    pub fn register(
+    pub(crate) fn register(
         &self,
         subject: &str,
         language: Language,

@@ -14,6 +14,7 @@ use wasmhost_functions::wire::full_name;
 use super::schema::{Language, Schema};
 use super::{Schemas, VALUE, framing};
 
+/// Writes one part of messages.
 pub struct SchemaEncoder {
     schemas: Schemas,
     /// The type of what it is given.
@@ -26,6 +27,7 @@ pub struct SchemaEncoder {
 }
 
 impl SchemaEncoder {
+    /// For values of the type `of`. It asks the registry nothing yet.
     pub fn new(schemas: Schemas, of: DataType, options: &mut OptionReader) -> Self {
         let name = match (schemas.language, schemas.part.name == VALUE.name) {
             (Language::Avro, true) => {

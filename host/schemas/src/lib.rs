@@ -2,15 +2,18 @@
 //!
 //! A registry's `framing` puts the id of a schema before each. The `decoder` reads a record by that
 //! schema, which for `debezium` gives a change. The `encoder` registers its own.
+//!
+//! Kafka's connector uses it, and so does the Python package, for the same messages on Spark.
 
 mod debezium;
 mod decoder;
 mod encoder;
 mod framing;
+pub mod http;
 mod registry;
 mod schema;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use wasmhost_core::declaration::OptionReader;
@@ -27,6 +30,9 @@ use self::registry::URL;
 pub use self::schema::Language;
 use self::schema::Schema;
 
+/// Gives the file that an option names, or says why it cannot.
+pub type Locate<'a> = &'a dyn Fn(&str) -> Result<PathBuf, String>;
+
 /// A format that only messages can be in.
 #[derive(Clone, Copy)]
 pub struct MessageFormat(&'static str, FormatAbilities);
@@ -34,8 +40,12 @@ pub struct MessageFormat(&'static str, FormatAbilities);
 const WITH_SCHEMAS: FormatAbilities =
     FormatAbilities { reads: true, in_messages: true, has_schemas: true, ..FormatAbilities::NONE };
 
-pub const PROTOBUF: MessageFormat =
-    MessageFormat("protobuf", FormatAbilities { writes: true, ..WITH_SCHEMAS });
+/// `protobuf`.
+pub const PROTOBUF: MessageFormat = MessageFormat(
+    "protobuf",
+    FormatAbilities { writes: true, runs_on_spark: true, ..WITH_SCHEMAS },
+);
+/// `debezium-avro`.
 pub const DEBEZIUM_AVRO: MessageFormat =
     MessageFormat("debezium-avro", FormatAbilities { is_changelog: true, ..WITH_SCHEMAS });
 
@@ -52,26 +62,33 @@ impl Format for MessageFormat {
 /// The key or the value of a message, by the names of its options.
 #[derive(Clone, Copy)]
 pub struct Part {
+    /// `key` or `value`.
     pub name: &'static str,
     file: &'static str,
     message: &'static str,
     subject: &'static str,
 }
 
+/// The value of a message.
 pub const VALUE: Part =
     Part { name: "value", file: "schemaFile", message: "messageName", subject: "subject" };
+/// Its key.
 pub const KEY: Part =
     Part { name: "key", file: "keySchemaFile", message: "keyMessageName", subject: "keySubject" };
 
 /// What the option `keyFormat` names.
 #[derive(Clone, Copy)]
 pub enum KeyFormat {
+    /// `string`.
     Text,
+    /// `json`.
     Json,
+    /// `avro` or `protobuf`.
     Schemas(Language),
 }
 
 impl KeyFormat {
+    /// `None` if the option is absent or wrong.
     pub fn chosen(options: &mut OptionReader) -> Option<Self> {
         let choices = [
             ("avro", Self::Schemas(Language::Avro)),
@@ -102,14 +119,14 @@ impl Schemas {
         part: Part,
         topic: Option<&str>,
         registry: Option<&Arc<Registry>>,
-        base: &Path,
+        locate: Locate,
         options: &mut OptionReader,
     ) -> Option<Self> {
         let message = (language == Language::Protobuf)
             .then(|| options.get(part.message, full_name))
             .flatten();
         let file = options.get(part.file, |path| {
-            Schema::read(language, &crate::local_path(base, path)?)?.named(message.as_deref())
+            Schema::read(language, &locate(path)?)?.named(message.as_deref())
         });
         let subject = options.get(part.subject, |name| Ok(name.into()));
         let subject = subject.or_else(|| topic.map(|topic| format!("{topic}-{}", part.name)));

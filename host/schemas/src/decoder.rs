@@ -15,6 +15,7 @@ use wasmhost_functions::{avro, protobuf};
 use super::schema::Schema;
 use super::{Schemas, framing};
 
+/// Reads one part of messages.
 pub struct SchemaDecoder {
     schemas: Schemas,
     /// That of the file, or else the subject's latest when the job began.
@@ -29,6 +30,7 @@ pub(super) struct Group<'a> {
 }
 
 impl SchemaDecoder {
+    /// It asks the registry nothing yet.
     pub fn new(schemas: Schemas) -> Self {
         let reader = schemas.file.clone().map_or_else(OnceLock::new, |file| Some(file).into());
         Self { schemas, reader }

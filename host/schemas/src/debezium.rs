@@ -12,8 +12,11 @@ use wasmhost_functions::avro;
 use super::decoder::{Group, SchemaDecoder};
 use super::schema::Schema;
 
+/// Reads Debezium's events in Avro.
 pub struct DebeziumAvro {
+    /// What finds their schemas.
     pub avro: Arc<SchemaDecoder>,
+    /// What reads them once they are JSON.
     pub json: Arc<dyn Decoder>,
     /// Whether keys can be in Avro too, which needs a registry.
     pub has_keys: bool,
