@@ -6,10 +6,10 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::StateKind;
 
-use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+use crate::harness::{DONE, POINTS_OF_FILES, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
 
 /// Times are whole seconds since 1970.
 const DELAY: i64 = 10;
@@ -129,7 +129,11 @@ proptest! {
                     scratch.append(format!("{folder}/{half}-{}.csv", run / 2), lines(some.iter().filter(|it| it.id % 2 == half)));
                 }
             }
-            finish(scratch.job(&["--once"]).env(VARIABLE, crash.get(&FailurePoint::OF_A_BATCH).name()), b"");
+            let run = finish(scratch.job(&["--once"]).env(VARIABLE, crash.get(&POINTS_OF_FILES)), b"");
+            // Most points are passed only with rows.
+            if !run.stderr.contains("wrote 0 rows") {
+                run.crashes();
+            }
             scratch.once().exits(DONE);
         }
         // One last event closes all that came before it.

@@ -33,11 +33,21 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+/// The failure points that each batch passes on its way into files.
+pub const POINTS_OF_FILES: [&str; 6] =
+    ["written", "staged", "committed", "renamed", "published", "recorded"];
+
 impl Outcome {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.status.code(), Some(code), "{}", self.stderr);
         self
+    }
+
+    /// Asserts that the process died, as at a failure point.
+    #[track_caller]
+    pub fn crashes(self) {
+        assert_eq!(self.status.code(), None, "no crash: {}", self.stderr);
     }
 
     #[track_caller]
@@ -136,8 +146,7 @@ impl Scratch {
     /// As [`once`](Self::once), but the job must be killed at this failure point.
     #[track_caller]
     pub fn crash_at(&self, point: &str) {
-        let crashed = finish(self.job(&["--once"]).env(VARIABLE, point), b"");
-        assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
+        finish(self.job(&["--once"]).env(VARIABLE, point), b"").crashes();
     }
 
     pub fn job(&self, more: &[&str]) -> Command {

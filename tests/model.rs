@@ -1,13 +1,14 @@
 //! Random input, cut and interrupted at random, against a naive model.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::VARIABLE;
 
-use crate::harness::{DONE, Scratch, finish, sorted};
+use crate::harness::{DONE, POINTS_OF_FILES, Scratch, finish, sorted};
 
 const JOB: &str = "
     CREATE SOURCE s (id INT, k INT, v INT) USING csv OPTIONS (path = 'in', header = false);
@@ -78,7 +79,7 @@ proptest! {
     #[test]
     fn any_batches_and_crashes_give_the_models_result(
         runs in prop::collection::vec(
-            (prop::collection::vec((prop::option::of(0..4_u8), -3..4_i64), 1..30), prop::sample::select(&FailurePoint::OF_A_BATCH), 1..5),
+            (prop::collection::vec((prop::option::of(0..4_u8), -3..4_i64), 1..30), prop::sample::select(&POINTS_OF_FILES), 1..5),
             1..6,
         ),
     ) {
@@ -87,7 +88,11 @@ proptest! {
             let text: String = records.iter().zip(all.len()..).map(|(record, id)| line(id, *record)).collect();
             scratch.append("in/log.csv", text);
             all.extend(records);
-            finish(scratch.job(&["--once"]).env(VARIABLE, format!("{}:{passes}", point.name())), b"");
+            let run = finish(scratch.job(&["--once"]).env(VARIABLE, format!("{point}:{passes}")), b"");
+            // A batch may pass a point only once.
+            if passes == 1 {
+                run.crashes();
+            }
         }
         scratch.once();
         assert_agrees(&scratch, &all);
@@ -99,10 +104,9 @@ fn many_workers_keep_the_order_of_a_large_file_through_a_stop_and_a_kill() {
     let records: Vec<_> =
         (0..250_000_u32).map(|n| (Some((n % 4) as u8), i64::from(n % 5003))).collect();
     let scratch = set_up();
-    scratch.put(
-        "in/large.csv",
-        records.iter().enumerate().map(|(id, record)| line(id, *record)).collect::<String>(),
-    );
+    let lines = |ids: Range<usize>| String::from_iter(ids.map(|id| line(id, records[id])));
+    // The last are held back, so that some are left however far the first run gets.
+    scratch.put("in/large.csv", lines(0..records.len() - 10));
     let has_staged = || {
         scratch
             .path("joined/.wasmhost-sink/staged")
@@ -115,7 +119,8 @@ fn many_workers_keep_the_order_of_a_large_file_through_a_stop_and_a_kill() {
         has_staged() || !scratch.visible("joined").is_empty()
     });
     assert_eq!(stopped.stop(), Some(DONE));
-    finish(scratch.job(&["--once", "--threads", "3"]).env(VARIABLE, "written:2"), b"");
+    scratch.append("in/large.csv", lines(records.len() - 10..records.len()));
+    finish(scratch.job(&["--once", "--threads", "3"]).env(VARIABLE, "written:2"), b"").crashes();
     scratch.once_with(&["--threads", "5"]);
     assert_agrees(&scratch, &records);
 }

@@ -49,9 +49,7 @@ fn a_checkpoint_of_each_format_resumes_with_every_kind_of_state() {
 fn a_migration_that_is_killed_at_any_point_is_done_again() {
     let scratch = restored(1);
     for pass in 1..=MIGRATION_STEPS {
-        let killed =
-            finish(scratch.job(&["--once"]).env(VARIABLE, format!("migrated:{pass}")), b"");
-        assert_eq!(killed.status.code(), None);
+        finish(scratch.job(&["--once"]).env(VARIABLE, format!("migrated:{pass}")), b"").crashes();
         assert_eq!(scratch.status()["sources"]["sales"]["records"], 28);
     }
     finishes_rightly(&scratch);
@@ -216,7 +214,6 @@ fn store_this_format() {
     scratch.put("in/returns/cut.json.gz", "\x1f");
     (0..2).for_each(|_| _ = scratch.once().exits(SOME_REJECTED));
     add_input(&scratch, "in", 1..2);
-    let crashed = finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"");
-    assert_eq!(crashed.status.code(), None);
+    scratch.crash_at("committed");
     store(&scratch, "files");
 }

@@ -147,8 +147,7 @@ fn a_stopped_job_goes_back_through_its_last_five_versions() {
 #[test]
 fn a_rollback_that_is_killed_after_its_commit_is_whole() {
     let scratch = stopped_after(2);
-    let killed = finish(scratch.releasing("rollback", "p.wasm").env(VARIABLE, "swapped"), b"");
-    assert_eq!(killed.status.code(), None);
+    finish(scratch.releasing("rollback", "p.wasm").env(VARIABLE, "swapped"), b"").crashes();
     assert_eq!(scratch.version_after_restart(&[]), 1);
 }
 

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{comparable, event};
-use crate::harness::{DONE, Scratch, finish};
+use crate::harness::{DONE, POINTS_OF_FILES, Scratch};
 
 const COLUMNS: &str = "id INT, shop INT, amount INT";
 const CHANGES: &str = "USING json OPTIONS (path = 'changes', format = 'debezium-json')";
@@ -85,7 +84,7 @@ proptest! {
 
     #[test]
     fn a_source_gives_the_models_totals_through_any_batches_and_crashes(
-        runs in prop::collection::vec((statements(60), prop::sample::select(&FailurePoint::OF_A_BATCH)), 2..7),
+        runs in prop::collection::vec((statements(60), prop::sample::select(&POINTS_OF_FILES)), 2..7),
     ) {
         let scratch = Scratch::with_job(&format!(
             "CREATE SOURCE s ({COLUMNS}) {CHANGES};
@@ -96,7 +95,7 @@ proptest! {
         let mut database = Database::default();
         for (statements, point) in runs {
             scratch.append("changes/a.json", database.run(statements));
-            finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
+            scratch.crash_at(point);
         }
         scratch.once().exits(DONE);
         assert_eq!(comparable(scratch.rows("out")), comparable(database.totals()));

@@ -1,10 +1,9 @@
 //! Changes as a source.
 
 use serde_json::{Value, json};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
 
 use super::{FORMS, ORDERS, TOTALS, assert_is_the_databases, event, events, reasons};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish};
+use crate::harness::{DONE, POINTS_OF_FILES, SOME_REJECTED, Scratch, UNUSABLE};
 
 const FORMAT: &str = "format = 'debezium-json'";
 
@@ -17,9 +16,9 @@ fn recorded_changes_give_the_databases_totals_through_a_crash_after_each() {
     for (form, options) in FORMS {
         let scratch = Scratch::with_job(&job(ORDERS, options, TOTALS));
         let all = [events(form, "others"), events(form, "orders")].concat();
-        for (event, point) in all.iter().zip(FailurePoint::OF_A_BATCH.iter().cycle()) {
+        for (event, point) in all.iter().zip(POINTS_OF_FILES.iter().cycle()) {
             scratch.append("in/log.json", event);
-            finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
+            scratch.crash_at(point);
         }
         scratch.once().exits(DONE);
         assert_is_the_databases(scratch.rows("out"), "totals");

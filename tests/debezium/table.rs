@@ -120,8 +120,7 @@ fn recorded_changes_that_hold_only_keys_give_the_databases_rows_through_a_crash_
         for event in [events(form, "products"), events(form, "others")].concat() {
             scratch.append("changes/a.json", event);
             let mut job = scratch.job(&["--once"]);
-            let crashed = finish(job.env(VARIABLE, FailurePoint::Committed.name()), b"");
-            assert_eq!(crashed.status.code(), None, "{}", crashed.stderr);
+            finish(job.env(VARIABLE, FailurePoint::Committed.name()), b"").crashes();
         }
         std::fs::remove_file(scratch.path("changes/a.json")).unwrap();
         assert_is_the_databases(ask(&scratch, DONE), "products");

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::time::UNIX_EPOCH;
 
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::FailurePoint;
 
 use super::{copy_job, copying};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, files, finish};
+use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, files};
 
 const ARCHIVE: &str = "cleanSource = 'archive', sourceArchiveDir = 'done'";
 
@@ -54,7 +54,10 @@ fn a_file_that_was_cleaned_up_is_forgotten_even_through_a_crash() {
         for text in ["id\n1\n", "id\n1\n", "id\n1\n2\n"] {
             scratch.put("in/a.csv", text);
             File::open(scratch.path("in/a.csv")).unwrap().set_modified(UNIX_EPOCH).unwrap();
-            finish(scratch.job(&["--once"]).envs(point.map(|point| (VARIABLE, point))), b"");
+            match point {
+                Some(point) => scratch.crash_at(point),
+                None => _ = scratch.once().exits(DONE),
+            }
             assert_eq!(scratch.visible("in").len(), 0);
         }
         assert_eq!(scratch.column("out", "id"), [1, 1, 1, 2]);

@@ -12,10 +12,9 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use serde_json::json;
-use wasmhost_core::failure_point::VARIABLE;
 
 use super::{copy_job, copying};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, finish};
+use crate::harness::{DONE, SOME_REJECTED, Scratch};
 
 pub fn file<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
     let rows = RecordBatch::try_from_iter(columns).unwrap();
@@ -145,10 +144,11 @@ fn a_job_that_stops_within_a_file_goes_on_from_that_row() {
         staged.read_dir().is_ok_and(|files| files.count() > 0) || !scratch.visible("out").is_empty()
     });
     assert_eq!(job.stop(), Some(DONE));
-    finish(scratch.job(&["--once"]).env(VARIABLE, "written:2"), b"");
+    scratch.put("in/b.parquet", ids(400_000..400_010));
+    scratch.crash_at("written");
     scratch.once().exits(DONE);
     let found: String = scratch.visible("out").iter().map(|file| scratch.read(file)).collect();
-    assert!(found == (0..400_000).map(|id| format!("{{\"id\":{id}}}\n")).collect::<String>());
+    assert!(found == (0..400_010).map(|id| format!("{{\"id\":{id}}}\n")).collect::<String>());
 }
 
 fn selecting(columns: &str) -> String {

@@ -8,11 +8,11 @@ use futures_executor::block_on;
 use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, TopicPartitionList};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::FailurePoint;
 
 use super::node::{Node, PATIENCE, SHARED, fresh_name, text};
 use super::writing::sending;
-use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files, finish};
+use crate::harness::{DONE, FAILED, Scratch, UNUSABLE, files};
 
 /// Numbers in one topic, which a job copies to a topic and to files, and counts to a third topic.
 struct Pipeline {
@@ -197,10 +197,7 @@ fn a_mark_that_has_expired_stops_the_job_only_if_a_batch_depends_on_it() {
     };
     let crash_with = |file: &str, records: &str| {
         scratch.put(file, records);
-        assert_eq!(
-            finish(scratch.job(&["--once"]).env(VARIABLE, "committed"), b"").status.code(),
-            None
-        );
+        scratch.crash_at("committed");
     };
     scratch.once().exits(DONE);
     expire();

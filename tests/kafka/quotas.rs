@@ -1,11 +1,10 @@
 //! A sink under a producer quota of 100 KB a second.
 
 use rdkafka::Message;
-use wasmhost_core::failure_point::VARIABLE;
 
 use super::node::{PATIENCE, SHARED, text};
 use super::writing::sending;
-use crate::harness::{DONE, Scratch, UNUSABLE, finish};
+use crate::harness::{DONE, Scratch, UNUSABLE};
 
 const MESSAGES: usize = 3000;
 
@@ -39,8 +38,7 @@ fn throttling_is_no_outage_and_nothing_is_sent_twice() {
 fn a_batch_that_outlasts_the_transaction_timeout_is_sent_once_through_kills() {
     let (scratch, topic) = throttled("kafka.transaction.timeout.ms = 6000");
     let crash_at = |point| {
-        let crashed = finish(scratch.job(&["--once"]).env(VARIABLE, point), b"");
-        assert_eq!(crashed.status.code(), None, "{point}: {}", crashed.stderr);
+        scratch.crash_at(point);
     };
     // The second transaction may be the first over again.
     scratch.wait_up_to(PATIENCE * 5, "a part to commit", || {

@@ -51,8 +51,7 @@ fn a_job_reads_writes_and_keeps_its_checkpoint_there_through_crashes() {
         let copy = || {
             run(format!("--from {LAKE}/in.txt --to {LAKE}/out.parquet --checkpoint {LAKE}/ckpt"))
         };
-        let crashed = finish(copy().env(VARIABLE, point), b"");
-        assert_eq!(crashed.status.code(), None, "{}", crashed.stderr);
+        finish(copy().env(VARIABLE, point), b"").crashes();
         finish(&mut copy(), b"").exits(DONE);
     }
     assert_eq!(read().exits(DONE).rows().len(), 1002);

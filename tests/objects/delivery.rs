@@ -26,8 +26,7 @@ fn a_crash_at_any_step_leaves_the_output_exact_on_another_disk() {
     for point in points.map(FailurePoint::name).chain(more) {
         lake.feed(fed..fed + 20);
         fed += 10;
-        let crashed = finish(lake.job("run --once").env(VARIABLE, &point), b"");
-        assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
+        finish(lake.job("run --once").env(VARIABLE, &point), b"").crashes();
         lake.once().exits(DONE);
         assert_eq!(lake.numbers(), Vec::from_iter(0..fed + 10), "{point}");
     }
@@ -86,7 +85,7 @@ fn a_batch_for_kafka_that_was_committed_on_a_lost_disk_is_sent_once() {
     let lake = Lake::new(&COPY.replace("json OPTIONS (path = '${LAKE}/out')", &sink));
     lake.feed(0..5);
     let job = || lake.job(&format!("run --once --name {topic}"));
-    assert_eq!(finish(job().env(VARIABLE, "committed"), b"").status.code(), None);
+    finish(job().env(VARIABLE, "committed"), b"").crashes();
     finish(&mut job(), b"").exits(DONE);
     assert_eq!(SHARED.committed(&topic).len(), 5);
 }
@@ -113,8 +112,7 @@ fn a_rebuild_that_crashes_at_any_step_is_finished_from_another_disk() {
     let shifted = |by: i64| distinct().replace("DISTINCT n,", &format!("DISTINCT n + {by} AS n,"));
     for (by, point) in (100..).step_by(100).zip(points) {
         lake.scratch.put("job.sql", shifted(by));
-        let crashed = finish(lake.job("rebuild --sink o").env(VARIABLE, point), b"");
-        assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
+        finish(lake.job("rebuild --sink o").env(VARIABLE, point), b"").crashes();
         finish(&mut lake.job("rebuild --sink o"), b"").exits(DONE);
         assert_eq!(lake.numbers(), Vec::from_iter(by..by + 20), "{point}");
     }

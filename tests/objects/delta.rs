@@ -55,8 +55,7 @@ fn a_crash_at_any_step_leaves_a_table_exact_on_another_disk() {
         {
             lake.feed(fed..fed + 20);
             fed += 10;
-            let crashed = finish(lake.job("run --once").env(VARIABLE, point), b"");
-            assert_eq!(crashed.status.code(), None, "no crash at {point}: {}", crashed.stderr);
+            finish(lake.job("run --once").env(VARIABLE, point), b"").crashes();
             lake.once().exits(DONE);
         }
         assert_eq!(lake.table(), Vec::from_iter(0..fed + 10));

@@ -35,7 +35,7 @@ fn store_the_format_of_objects() {
     lake.store.put("in/a.csv", "0\n1\n2\nx\n");
     lake.once().exits(SOME_REJECTED);
     lake.feed(2..6);
-    finish(lake.job("run --once").env(VARIABLE, "committed"), b"");
+    finish(lake.job("run --once").env(VARIABLE, "committed"), b"").crashes();
     for (name, _) in ["ckpt", "in", "out"].into_iter().flat_map(|it| lake.store.list(it)) {
         let file = fixture.join(&name);
         fs::create_dir_all(file.parent().unwrap()).unwrap();

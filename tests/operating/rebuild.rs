@@ -127,11 +127,8 @@ fn a_file_of_any_format_is_read_again_only_as_far_as_the_job_has_got() {
             "job.sql",
             scratch.read("job.sql") + "SELECT DISTINCT day FROM s WHERE qty < 0 OR qty % 5 = 0",
         );
-        let crashed = finish(
-            scratch.job(&["--once", "--max-state", "1MiB"]).env(VARIABLE, "committed:2"),
-            b"",
-        );
-        assert_eq!(crashed.status.code(), None);
+        finish(scratch.job(&["--once", "--max-state", "1MiB"]).env(VARIABLE, "committed:2"), b"")
+            .crashes();
         let read = scratch.status()["sources"]["s"]["records"].as_i64().unwrap();
         assert!((1..120_000).contains(&read), "{format}: {read}");
         scratch.rebuild(&[]).exits(DONE);
@@ -219,8 +216,7 @@ fn after_a_crash_at_any_point_each_partition_is_all_old_or_all_new() {
             scratch.put("in/2.csv", "mon,3\ntue,5\n");
             scratch.once().exits(DONE);
             scratch.put("job.sql", job(&[&tenfold(query)]));
-            let crashed = finish(scratch.rebuilding(&[]).env(VARIABLE, point), b"");
-            assert_eq!(crashed.status.code(), None, "{point}");
+            finish(scratch.rebuilding(&[]).env(VARIABLE, point), b"").crashes();
             let partitions: &[(_, &[i64])] = match query {
                 BY_DAY => &[("out/day=mon", &[1, 2, 3]), ("out/day=tue", &[4, 5])],
                 _ => &[("out", &[1, 2, 3, 4, 5])],

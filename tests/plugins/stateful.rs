@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::StateKind;
 
 use super::toolchains::{in_each_language, specimen};
-use crate::harness::{DONE, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+use crate::harness::{DONE, POINTS_OF_FILES, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
 
 const SOURCE: &str = "CREATE SOURCE s (k STRING, part STRING, n BIGINT) USING csv OPTIONS (path = 'in', header = false);";
 
@@ -102,7 +102,7 @@ proptest! {
         runs in prop::collection::vec(
             (
                 prop::collection::vec((0..4_u8, prop::sample::select(&["a", "b", "c", "bad"][..]), 0..4_u8), 1..30),
-                prop::sample::select(&FailurePoint::OF_A_BATCH),
+                prop::sample::select(&POINTS_OF_FILES),
                 1..4,
             ),
             1..6,
@@ -112,7 +112,11 @@ proptest! {
         for (records, point, passes) in runs {
             scratch.append("in/log.csv", lines(&records));
             all.extend(records);
-            finish(scratch.job(&plugin).env(VARIABLE, format!("{}:{passes}", point.name())), b"");
+            let run = finish(scratch.job(&plugin).env(VARIABLE, format!("{point}:{passes}")), b"");
+            // A batch may pass a point only once.
+            if passes == 1 {
+                run.crashes();
+            }
         }
         finish(&mut scratch.job(&plugin), b"");
         prop_assert_eq!((scratch.column("out", "sum"), sorted(scratch.rows("parts"))), model(&all));

@@ -1,10 +1,12 @@
 //! Scans with timers.
 
 use serde_json::{Value, json};
-use wasmhost_core::failure_point::{FailurePoint, VARIABLE};
+use wasmhost_core::failure_point::VARIABLE;
 
 use super::{sources, writing};
-use crate::harness::{DONE, FAILED, Outcome, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted};
+use crate::harness::{
+    DONE, FAILED, Outcome, POINTS_OF_FILES, SOME_REJECTED, Scratch, UNUSABLE, finish, sorted,
+};
 
 /// Bodies of `on-timer`, which give whether the key is kept. Its state is `$last`.
 pub const FORGETS: &str = "(i32.const 0)";
@@ -130,13 +132,14 @@ fn a_state_that_stays_as_it_is_fires_once() {
 #[test]
 fn each_timer_fires_once_through_crashes_and_a_swap() {
     let scratch = job(FORGETS, &alerts());
-    for (number, point) in (0..).zip(FailurePoint::OF_A_BATCH) {
+    // The first batch has no rows, and so begins at the commit.
+    for (number, point) in (0..).zip(POINTS_OF_FILES.iter().cycle().skip(2).take(8)) {
         scratch.append("a/log.csv", records(&[(number, 20 * number)]));
         scratch.put("p.wasm", quiet(if number < 4 { FORGETS } else { KEEPS }));
-        finish(scratch.job(&["--once"]).env(VARIABLE, point.name()), b"");
+        scratch.crash_at(point);
     }
     scratch.once().exits(DONE);
-    finish(scratch.job(&["--drain"]).env(VARIABLE, "committed"), b"");
+    finish(scratch.job(&["--drain"]).env(VARIABLE, "committed"), b"").crashes();
     drain(&scratch).exits(DONE);
     assert_eq!(fired(&scratch), Vec::from_iter((0..8).map(|key| (key, 20 * key + 3))));
 }
