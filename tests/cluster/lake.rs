@@ -30,8 +30,10 @@ const NEXT_JOB: &str = "
     CREATE TABLE lands (city STRING, land STRING) USING csv OPTIONS (path = '${LAKE}/lands');
     CREATE SINK files USING json OPTIONS (path = '${LAKE}/files');
     CREATE SINK topic USING kafka OPTIONS ($KAFKA, topic = '$TOPIC-out', delivery = 'at-least-once');
+    CREATE SINK proto USING kafka OPTIONS ($PROTO, topic = '$TOPIC-proto', delivery = 'at-least-once');
     CREATE VIEW v AS SELECT id, land FROM orders JOIN lands USING (city) WHERE id % 1000 = 1;
     INSERT INTO files SELECT * FROM v;
+    INSERT INTO proto SELECT * FROM v;
     INSERT INTO topic SELECT id, repeat(land, if(id = 1, 200000, 1)) AS land FROM v";
 
 const PLUGIN: &str = "
@@ -73,7 +75,10 @@ fn avro_goes_through_python_to_delta_as_it_does_natively_though_a_worker_is_kill
     let (registry, topic) = (Server::start("kafka/registry"), SHARED.topic(4));
     let url = format!("http://{}/apis/ccompat/v6", registry.address);
     let kafka = format!("{}, format = 'avro', schemaRegistryUrl = '{url}'", SHARED.option());
-    let text = |job: &str| job.replace("$KAFKA", &kafka).replace("$TOPIC", &topic);
+    let proto = kafka.replace("'avro'", "'protobuf'");
+    let text = |job: &str| {
+        job.replace("$KAFKA", &kafka).replace("$PROTO", &proto).replace("$TOPIC", &topic)
+    };
     let [native, spark] = [(); 2].map(|()| {
         let scratch = Scratch::with_job(&text(JOB));
         scratch.put("cities.py", PLUGIN);
@@ -128,16 +133,18 @@ fn avro_goes_through_python_to_delta_as_it_does_natively_though_a_worker_is_kill
 
     spark.0.put("next.sql", text(NEXT_JOB));
     spark.1.put("lands/1.csv", "city,land\nOslo,Norway\nBergen,Norway\n");
-    finish(next.arg("--once"), b"").exits(SOME_REJECTED);
+    finish(next.arg("--once"), b"").exits(SOME_REJECTED).says("/next/rejected");
     let ids = (1..8000).step_by(1000).filter(|id| id % 3 < 2);
     let expected = Vec::from_iter(ids.map(|id| json!({"id": id, "land": "Norway"})));
     let files = spark.1.get_all(&spark.1.visible("files"));
     assert_eq!(sorted(lines(str::from_utf8(&files).unwrap())), sorted(expected.clone()));
-    let read = format!(
-        "CREATE SOURCE s USING kafka OPTIONS ({kafka}, subscribe = '{topic}-out'); SELECT * FROM s"
-    );
-    let messages = Scratch::new().run(&["--once", "--sql", &read], "").exits(DONE).rows();
-    assert_eq!(sorted(messages), sorted(expected[1..].into()));
+    let messages = |options: &str| {
+        let read =
+            text(&format!("CREATE SOURCE s USING kafka OPTIONS ({options}); SELECT * FROM s"));
+        sorted(Scratch::new().run(&["--once", "--sql", &read], "").exits(DONE).rows())
+    };
+    assert_eq!(messages("$KAFKA, subscribe = '$TOPIC-out'"), sorted(expected[1..].into()));
+    assert_eq!(messages("$PROTO, subscribe = '$TOPIC-proto'"), sorted(expected));
     assert_eq!(
         spark.rejected("next"),
         ["its message is over kafka.message.max.bytes, which is 1000000"]

@@ -93,7 +93,11 @@ pub fn success(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) 
             unmatched.unwrap_or_default()
         );
     }
-    let exit = losses(summary, checkpoint, was_stopped);
+    let way = checkpoint.map(|checkpoint| match is_url(checkpoint) {
+        true => "`wasmhost retry --dry-run` prints them".into(),
+        false => see_rejected(checkpoint),
+    });
+    let exit = losses(summary, way, was_stopped);
     if !summary.held.is_empty() {
         let held: u64 = summary.held.values().sum();
         let holders = summary.held.iter().map(|(source, rows)| holding(source, *rows));
@@ -111,16 +115,18 @@ pub fn holding(source: &str, rows: u64) -> String {
     format!("the watermark of source `{source}` holds {}", counted(rows, "row"))
 }
 
-/// Tells of rejected records and refused files. `was_stopped` is by a signal, which a service manager
-/// must not take for a failure.
-pub fn losses(summary: &Summary, checkpoint: Option<&Path>, was_stopped: bool) -> Exit {
+/// Points to the rejected records of a checkpoint that has them as plain files.
+pub fn see_rejected(checkpoint: &Path) -> String {
+    format!("see {}", checkpoint.join("rejected").display())
+}
+
+/// Tells of refused files, and of rejected records with the `way` to them. `was_stopped` is by a
+/// signal, which a service manager must not take for a failure.
+pub fn losses(summary: &Summary, way: Option<String>, was_stopped: bool) -> Exit {
     let Summary { rejected, refused_files, .. } = *summary;
     if rejected > 0 {
-        let place = checkpoint.map(|checkpoint| match is_url(checkpoint) {
-            true => "; `wasmhost retry --dry-run` prints them".into(),
-            false => format!("; see {}", checkpoint.join("rejected").display()),
-        });
-        warn!(rejected, "rejected {}{}", counted(rejected, "record"), place.unwrap_or_default());
+        let way = way.map(|way| format!("; {way}")).unwrap_or_default();
+        warn!(rejected, "rejected {}{way}", counted(rejected, "record"));
     }
     if refused_files > 0 {
         warn!(refused_files, "could not use {}", counted(refused_files, "file"));

@@ -70,7 +70,8 @@ pub fn run(python: &Path, spec: &Spec, control: &Control) -> Result<Exit> {
     });
     driver.wait().doing("wait for", python)?;
     let summary = Summary { rejected: rejected?, ..Summary::default() };
-    Ok(report::losses(&summary, spec.checkpoint.as_deref(), control.is_stopping()))
+    let way = spec.checkpoint.as_deref().map(report::see_rejected);
+    Ok(report::losses(&summary, way, control.is_stopping()))
 }
 
 /// Gives the number of records that were rejected, once the driver and Spark have ended.
