@@ -1,12 +1,11 @@
 """What every sink does."""
 
-from abc import abstractmethod
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from pyspark.sql import DataFrame, SparkSession
 
 
-class Sink(Protocol):
+class Sink(ABC):
     """Each batch that the sink does not hold yet is given to `write`, and then any to `publish`.
 
     Spark runs a batch again if a crash has come between those and its own commit. By itself a sink
@@ -18,6 +17,7 @@ class Sink(Protocol):
 
     def open(self, spark: SparkSession) -> None:
         """Before any query starts."""
+        return
 
     def holds(self, batch: int) -> bool:
         return False
@@ -28,3 +28,4 @@ class Sink(Protocol):
 
     def publish(self, batch: int) -> None:
         """Shows what was written."""
+        return
