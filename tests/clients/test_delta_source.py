@@ -54,6 +54,11 @@ class Following(DeltaCase):
         self.reading("skipChangeCommits = true")
         self.assertEqual(self.once(), [{"id": 3}])
 
+    def test_its_change_feed_is_refused_by_name_on_spark(self):
+        self.append(2, configuration={"delta.enableChangeDataFeed": "true"})
+        self.reading("readChangeFeed = true")
+        self.once("--master", "local", code=UNUSABLE, says="`readChangeFeed = 'true'` is not")
+
     def test_the_change_data_feed(self):
         self.append(2, configuration={"delta.enableChangeDataFeed": "true"})
         query = "SELECT id, _change_type, _commit_version FROM s WHERE _commit_timestamp < now()"
@@ -146,7 +151,3 @@ class Columns(DeltaCase):
             self.feed({"id": 1})
             self.wait(lambda value=value: f'{{"v":"{value}"}}' in self.log())
         self.stop(job)
-
-    def test_it_is_refused_by_name_on_spark(self):
-        self.reading()
-        self.once("--master", "local", code=UNUSABLE, says="`delta`")
