@@ -37,16 +37,13 @@ fn throttling_is_no_outage_and_nothing_is_sent_twice() {
 #[test]
 fn a_batch_that_outlasts_the_transaction_timeout_is_sent_once_through_kills() {
     let (scratch, topic) = throttled("kafka.transaction.timeout.ms = 6000");
-    let crash_at = |point| {
-        scratch.crash_at(point);
-    };
     // The second transaction may be the first over again.
     scratch.wait_up_to(PATIENCE * 5, "a part to commit", || {
-        crash_at("marked:2");
+        scratch.crash_at("marked:2");
         !SHARED.committed(&topic).is_empty()
     });
-    crash_at("sent");
-    crash_at("marked");
+    scratch.crash_at("sent");
+    scratch.crash_at("marked");
     assert!(SHARED.committed(&topic).len() < MESSAGES);
     // A batch that is there in part is as much a sign of a lost checkpoint as a whole one.
     let other = Scratch::with_job(&scratch.read("job.sql"));

@@ -27,6 +27,15 @@ fn any_changes(random: &mut Rng) -> BTreeMap<Vec<u8>, Option<Vec<u8>>> {
     (0..count).map(change).collect()
 }
 
+fn apply(model: &mut Model, changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>) {
+    for (key, value) in changes {
+        match value {
+            Some(value) => model.insert(key, value),
+            None => model.remove(&key),
+        };
+    }
+}
+
 fn check_reads(store: &Store, model: &Model, random: &mut Rng) {
     let (mut cursor, mut all) = (store.cursor(), Model::new());
     cursor.scan(&[], |key, value| Ok(all.insert(key.into(), value.into()).is_none())).unwrap();
@@ -68,12 +77,7 @@ fn a_store_behaves_as_a_sorted_map() {
             } else {
                 store.write(&Vec::from_iter(changes)).unwrap();
             }
-            for (key, value) in edits {
-                match value {
-                    Some(value) => model.insert(key, value),
-                    None => model.remove(&key),
-                };
-            }
+            apply(&mut model, edits);
             let keys = Vec::from_iter((0..200).map(|_| any_key(random)));
             let values = store.get(&Vec::from_iter(keys.iter().map(Vec::as_slice))).unwrap();
             assert!(values.iter().eq(keys.iter().map(|it| model.get(it).map(Vec::as_slice))));
@@ -111,12 +115,7 @@ fn sifted(sieves: &Sieves) -> (Store, Arc<Mutex<Connection>>) {
 fn write(store: &Store, model: &mut Model, changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>) {
     let all = changes.iter().map(|(key, it)| Change { key, value: it.as_deref(), expires: None });
     store.write(&Vec::from_iter(all)).unwrap();
-    for (key, value) in changes {
-        match value {
-            Some(value) => model.insert(key, value),
-            None => model.remove(&key),
-        };
-    }
+    apply(model, changes);
 }
 
 /// Some are new, some replace a value, and a few delete one.

@@ -33,12 +33,8 @@ def found(path: Column, fields: list[str], wanted: list[str]) -> Column:
     def find(chunks: Iterator[tuple[pa.Array, pa.Array]]) -> Iterator[pa.Array]:
         last, places = None, None
         for paths, rows in chunks:
-            runs, of_runs, are_headers, start = (
-                pc.run_end_encode(paths),
-                [],
-                [False] * len(paths),
-                0,
-            )
+            runs = pc.run_end_encode(paths)
+            of_runs, are_headers, start = [], [False] * len(paths), 0
             for file, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
                 if file != last:
                     last, places, are_headers[start] = file, places_in(rows[start].as_py()), True

@@ -44,12 +44,12 @@ impl Attempt {
         };
         let (all, to) = (arguments.join(", "), &expr.data_type);
         let parsed = || Self::conversion(format!("try_{name}({all})"), &arguments[0], to);
-        let divided = |function: &str| Self {
-            reason: format!(
+        let divided = |function: &str| {
+            let reason = format!(
                 "if({} = 0, 'division by zero', 'the quotient is too large')",
                 arguments[1]
-            ),
-            ..Self::by_null(format!("{function}({all})"), arguments)
+            );
+            Self::by_null(format!("{function}({all})"), arguments, reason)
         };
         let are_numbers = || expr.arguments.iter().all(|it| it.data_type.is_numeric());
         match name {
@@ -82,17 +82,13 @@ impl Attempt {
     fn conversion(value: String, operand: &str, to: &DataType) -> Self {
         let problem = string(&format!(" is not a valid {}", type_name(to)));
         let reason = format!("concat({}, {problem})", quoted(operand));
-        Self { reason, ..Self::by_null(value, &[operand.into()]) }
+        Self::by_null(value, &[operand.into()], reason)
     }
 
     /// One that has failed if its `value` is NULL, and none of its `operands` is.
-    fn by_null(value: String, operands: &[String]) -> Self {
+    fn by_null(value: String, operands: &[String], reason: String) -> Self {
         let given = operands.join(" IS NOT NULL AND ");
-        Self {
-            has_failed: format!("{given} IS NOT NULL AND {value} IS NULL"),
-            value,
-            reason: String::new(),
-        }
+        Self { has_failed: format!("{given} IS NOT NULL AND {value} IS NULL"), value, reason }
     }
 }
 

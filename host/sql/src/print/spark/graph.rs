@@ -189,7 +189,7 @@ impl Printer<'_> {
         self.needs = outer;
         let columns = table.names(brought.iter().copied())?;
         table.columns = join.columns.iter().copied().zip(columns).collect();
-        if matches!(join.kind, JoinKind::Full | JoinKind::Mark(_)) {
+        if join.kind == JoinKind::Full {
             return Err(not_on_spark("this subquery"));
         }
         self.join(select, join.kind, table, known(&join.on)?)
