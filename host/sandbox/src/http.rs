@@ -45,11 +45,14 @@ impl Http {
 
     async fn exchange(
         &self,
-        mut request: Request,
+        admitted: Result<Request, Error>,
         body: WasiBody,
     ) -> Result<hyper::Response<WasiBody>, Error> {
         let _uploading = self.uploading.lock().await;
-        request.body = read_body(body).await?.ok_or(Error::HttpRequestBodySize(None))?;
+        // Even that of a denied request: JavaScript's engine aborts if its stream closes early.
+        let body = read_body(body).await;
+        let mut request = admitted?;
+        request.body = body?.ok_or(Error::HttpRequestBodySize(None))?;
         let reply = self.caller.send(&request).await.map_err(|problem| self.code(problem))?;
         let room = Arc::clone(&self.unread).try_acquire_many_owned(reply.body().len() as u32);
         let room = room.map_err(|_| Error::HttpResponseBodySize(None))?;
@@ -92,7 +95,7 @@ impl WasiHttpHooks for Http {
             .map_err(|problem| self.code(problem));
         Box::new(async move {
             let nothing_more: Pending<()> = Box::new(async { Ok(()) });
-            Ok((http.exchange(admitted?, body).await?, nothing_more))
+            Ok((http.exchange(admitted, body).await?, nothing_more))
         })
     }
 }

@@ -362,5 +362,10 @@ fn stock_jco_output_runs_and_reaches_only_granted_hosts_through_wasi_http() {
     assert_eq!(run.rows(), [json!({"a": "é"}), json!({"a": "denied"})]);
     let diff = scratch.plugin(&["diff", "p.wasm", "p.wasm", "job.sql"]).exits(DONE);
     diff.says("could not compare 1 record ");
+
+    // The denial races with the guest's writing of the body.
+    scratch.put("in/a", format!("{}\n", stranger.url("/")).repeat(200));
+    let run = scratch.run(&["job.sql", "--once"], "").exits(DONE);
+    assert_eq!(run.rows(), vec![json!({"a": "denied"}); 200]);
     assert_eq!(stranger.connections(), 0);
 }
