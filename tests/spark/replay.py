@@ -11,6 +11,7 @@ from pyspark.sql import SparkSession
 from record import session
 from wasmhost.job.queries import define_views
 from wasmhost.job.rejections import define_try
+from wasmhost.job.session import MEANING
 
 RECORD = "named_struct('source', '', 'position', '', 'record', X'') AS wasmhost_record"
 
@@ -29,7 +30,8 @@ def answer(spark: SparkSession, line: str) -> object:
 def main() -> None:
     spark = session()
     define_try(spark)
-    spark.conf.set("spark.sql.subexpressionElimination.enabled", "false")
+    for name in filter(spark.conf.isModifiable, MEANING):
+        spark.conf.set(name, MEANING[name])
     # Compiling each statement would take longer than running it.
     spark.conf.set("spark.sql.codegen.wholeStage", "false")
     spark.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")

@@ -3,7 +3,7 @@
 use arrow::datatypes::{Field, FieldRef, Schema};
 use wasmhost_core::connector::{Handover, message_metadata_field, metadata_field};
 use wasmhost_core::declaration::{Declaration, Kind, ONE_ROW, RESCUED_COLUMN, Setting};
-use wasmhost_core::output::{GROUP_KEY, is_added};
+use wasmhost_core::output::{GROUP_KEY, Output, is_added};
 use wasmhost_core::{Diagnostic, Diagnostics, types};
 use wasmhost_formats::{Epoch, same_name};
 use wasmhost_sql::{not_on_spark, type_name};
@@ -59,6 +59,15 @@ pub fn check_for_spark(registry: &Registry, declared: &Declaration, diagnostics:
         {
             diagnostics.push(not_on_spark(format!("the option `{key}`")).at(key.span));
         }
+    }
+}
+
+/// The same for the mode of an `output`, which may follow from its query.
+pub fn check_mode_for_spark(registry: &Registry, output: &Output, diagnostics: &mut Diagnostics) {
+    let Output { declaration: Declaration { name, connector, .. }, mode, .. } = output;
+    let abilities = registry.connector(&connector.key()).map(|it| it.abilities());
+    if abilities.is_some_and(|it| it.spark_lacks_modes.contains(mode)) {
+        diagnostics.push(not_on_spark(format!("{mode} mode for `{connector}`")).at(name.span));
     }
 }
 

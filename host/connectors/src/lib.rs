@@ -53,7 +53,7 @@ mod store;
 
 pub use wasmhost_formats::{from_json, to_json};
 
-pub use crate::handover::check_for_spark;
+pub use crate::handover::{check_for_spark, check_mode_for_spark};
 pub use crate::idle_timeout::idle_timeout;
 pub use crate::job::{Connectors, presumed_columns};
 pub use crate::paths::{local_path, path_or_url};

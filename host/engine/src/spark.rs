@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use arrow::datatypes::SchemaRef;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
-use wasmhost_connectors::{Connectors, check_for_spark};
+use wasmhost_connectors::{Connectors, check_for_spark, check_mode_for_spark};
 use wasmhost_core::connector::Handover;
-use wasmhost_core::declaration::{Declaration, Kind, OutputMode, Span};
+use wasmhost_core::declaration::{Declaration, Kind, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
 use wasmhost_sql::job::{FunctionBody, Job as Script};
 pub use wasmhost_sql::not_on_spark;
@@ -155,10 +155,7 @@ fn translate(
     let tables = inputs(Kind::Table, connections.tables.iter().map(|it| it.schema()).collect());
     let queries = plan.translate(&script, &mut diagnostics).into_iter().filter_map(|it| {
         let output = &plan.outputs[it.sink];
-        if output.declaration.connector.key() == "delta" && output.mode == OutputMode::Update {
-            let diagnostic = not_on_spark("update mode for a Delta table");
-            diagnostics.push(diagnostic.at(output.declaration.name.span));
-        }
+        check_mode_for_spark(&engine.registry, output, &mut diagnostics);
         let sink = diagnostics.check(connectors.hand_over(&output.declaration, &output.schema))?;
         Some(Query {
             sql: it.sql,

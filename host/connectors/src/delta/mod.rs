@@ -18,7 +18,7 @@ mod table;
 use arrow::datatypes::Field;
 use wasmhost_core::Diagnostic;
 use wasmhost_core::connector::{Connector, Context, Handover, Sink, Source, Table, erase};
-use wasmhost_core::declaration::{Abilities, Declaration, OptionReader};
+use wasmhost_core::declaration::{Abilities, Declaration, OptionReader, OutputMode};
 use wasmhost_core::output::Output;
 
 use self::changes::Following;
@@ -49,6 +49,7 @@ impl Connector for Delta {
             is_typed: true,
             runs_on_spark: true,
             spark_lacks: &[("readchangefeed", "true")],
+            spark_lacks_modes: &[OutputMode::Update],
             ..Abilities::default()
         }
     }

@@ -1,5 +1,7 @@
 //! What a connector says of itself.
 
+use super::OutputMode;
+
 /// What a connector can be declared as, and how a job must treat it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Abilities {
@@ -28,4 +30,6 @@ pub struct Abilities {
     pub runs_on_spark: bool,
     /// The options and values, in lower case, that its equal on Spark lacks.
     pub spark_lacks: &'static [(&'static str, &'static str)],
+    /// The modes in which that cannot write.
+    pub spark_lacks_modes: &'static [OutputMode],
 }

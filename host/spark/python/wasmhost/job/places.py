@@ -28,8 +28,8 @@ class Place(ABC):
         """None if it is not there."""
 
     @abstractmethod
-    def write(self, parts: Iterable[bytes]) -> None:
-        """Gives it new content in one step, which outlasts a power cut."""
+    def write(self, parts: Iterable[bytes], is_durable: bool = True) -> None:
+        """Gives it new content in one step. If that `is_durable`, it outlasts a power cut."""
 
     @abstractmethod
     def is_file(self) -> bool: ...
@@ -73,14 +73,16 @@ class Local(Place):
         except FileNotFoundError:
             return None
 
-    def write(self, parts: Iterable[bytes]) -> None:
+    def write(self, parts: Iterable[bytes], is_durable: bool = True) -> None:
         draft = Path(self.path.with_name(f".{self.path.name}.tmp"))
         draft.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             file.writelines(parts)
-        _sync(draft)
+        if is_durable:
+            _sync(draft)
         draft.replace(self.path)
-        _sync(draft.parent)
+        if is_durable:
+            _sync(draft.parent)
 
     def is_file(self) -> bool:
         return Path(self.path).is_file()

@@ -7,7 +7,8 @@ import base64
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -96,7 +97,8 @@ def _reject(staged: Place, site: pa.Array, records: pa.Array, reasons: pa.Array)
             reasons.filter(rejected).cast(pa.binary()).to_pylist(),
             strict=True,
         )
-        file.write(_line(reason, **record).encode() for record, reason in pairs)
+        # After a power cut the batch runs again.
+        file.write((_line(reason, **record).encode() for record, reason in pairs), is_durable=False)
     return rejected
 
 
@@ -119,24 +121,24 @@ class Rejections:
 
     def publish(self, staged: Place, batch: int) -> None:
         """If a crash has the batch run again, its file is replaced."""
-        before, first = self.count, next(_lines(staged), None)
+        before, lines = self.count, _lines(staged)
         if self.kept is None:
-            for line in self._counted(staged):
+            for line in self._counted(lines):
                 events.tell("record", line)
             return
         file = self.kept / f"part-{batch:010}-{self.suffix}.jsonl"
-        if first is None:
+        if (first := next(lines, None)) is None:
             file.remove()
             return
-        file.write(f"{line}\n".encode() for line in self._counted(staged))
+        file.write(f"{line}\n".encode() for line in self._counted(chain([first], lines)))
         events.tell(
             "warning",
             f"batch {batch} of `{self.query}` rejected {self.count - before} in all, among them "
             f"{first['position']}: {first['reason']}",
         )
 
-    def _counted(self, staged: Place) -> Iterator[str]:
-        for line in _lines(staged):
+    def _counted(self, lines: Iterable[dict[str, object]]) -> Iterator[str]:
+        for line in lines:
             self.count += 1
             line |= {"query": self.query, "retry": False, "version": 1}
             yield json.dumps(line, ensure_ascii=False, separators=(",", ":"))

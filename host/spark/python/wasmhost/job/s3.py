@@ -88,7 +88,7 @@ class Remote(Place):
         except FileNotFoundError:
             return None
 
-    def write(self, parts: Iterable[bytes]) -> None:
+    def write(self, parts: Iterable[bytes], is_durable: bool = True) -> None:
         # A stream that is closed is published, so all that may fail comes before it.
         content = b"".join(parts)
         with self.client.open_output_stream(str(self.path), compression=None) as stream:
@@ -127,15 +127,21 @@ class Remote(Place):
             time.sleep(LEASE_SECONDS)
             if lock.read() not in (held, None):
                 return False
-        _leases.append(_Lease(lock))
+        # pyarrow has no conditional write. Of the copies that found it free, the last to write wins.
+        token = secrets.token_hex(8).encode()
+        lock.write([token])
+        time.sleep(RENEWAL_SECONDS)
+        if lock.read() != token:
+            return False
+        _leases.append(_Lease(lock, token))
         return True
 
 
 class _Lease:
     """Keeps changing an object, and ends the job if another has changed it."""
 
-    def __init__(self, lock: Place) -> None:
-        self.lock, self.token = lock, secrets.token_hex(8).encode()
+    def __init__(self, lock: Place, token: bytes) -> None:
+        self.lock, self.token = lock, token
         self.is_over = threading.Event()
         self._renew()
         self.thread = threading.Thread(target=self._keep, daemon=True)

@@ -3,6 +3,7 @@
 Spark's own functions take one schema, where each message of a topic has its writer's.
 """
 
+from typing import TypeAlias
 from uuid import uuid4
 
 import pyarrow as pa
@@ -15,9 +16,10 @@ from wasmhost.job.spec import End, declared
 from wasmhost.spark import define
 
 FORMATS = ("avro", "protobuf")
+Codec: TypeAlias = Decoder | Encoder
 
 # Spark keeps an executor's Python processes from task to task, and so they keep their schemas.
-_made: dict[str, Decoder | Encoder] = {}
+_made: dict[str, Codec] = {}
 
 
 def decoded(spark: SparkSession, source: End) -> Column:
@@ -35,8 +37,8 @@ def encoder(spark: SparkSession, sink: End) -> str:
     return _define(spark, Encoder, sink)
 
 
-def _define(spark: SparkSession, kind: type[Decoder | Encoder], end: End) -> str:
-    name, is_decoder = f"wasmhost_{uuid4().hex}", kind is Decoder
+def _define(spark: SparkSession, kind: type[Codec], end: End) -> str:
+    name = f"wasmhost_{uuid4().hex}"
     options = {key: value for key, value in end["options"].items() if not key.startswith("kafka.")}
     try:
         returns = kind(options, columns := declared(end)).returns()
@@ -44,14 +46,14 @@ def _define(spark: SparkSession, kind: type[Decoder | Encoder], end: End) -> str
         raise Unusable(f"`{end['name']}`: {error}") from None
 
     def call(values: pa.Array) -> pa.Array:
-        answers = _codec(name, is_decoder, options, columns).call(values)
+        answers = _codec(name, kind, options, columns).call(values)
         return pa.StructArray.from_arrays(answers, ["value", "reason"])
 
     define(spark, name, call, pa.struct({"value": returns, "reason": pa.string()}))
     return name
 
 
-def _codec(name: str, is_decoder: bool, options: dict[str, str], columns: str) -> Decoder | Encoder:
+def _codec(name: str, kind: type[Codec], options: dict[str, str], columns: str) -> Codec:
     if name not in _made:
-        _made[name] = (Decoder if is_decoder else Encoder)(options, columns)
+        _made[name] = kind(options, columns)
     return _made[name]
