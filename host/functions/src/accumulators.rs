@@ -36,6 +36,8 @@ pub enum Accumulator {
     Bits(fn(i64, i64) -> i64),
     /// Their bytes end to end. The function compacts them before they are stored.
     Blob(Tidy),
+    /// As the accumulator has it that this function starts.
+    Custom(fn() -> Box<dyn GroupsAccumulator>),
 }
 
 /// The states of one [`Accumulator`] for many groups, which are numbered from 0.
@@ -72,6 +74,7 @@ impl Accumulator {
         Ok(match (self, of) {
             (Self::Bits(combine), _) => numbers::<Int64Type>(of, *combine),
             (Self::Blob(tidy), _) => Box::new(Blobs::new(tidy.clone())),
+            (Self::Custom(start), _) => start(),
             (Self::ExactSum, _) => Box::new(Blobs::new(Arc::new(|it| exact_sum::compacted(&it)))),
             (_, DataType::Binary) => {
                 let wins = if let Self::Min = self { Ordering::Less } else { Ordering::Greater };

@@ -112,6 +112,7 @@ macro_rules! parameters {
                 coerce(argument, &$data_type)
             }
 
+            #[inline]
             fn read<'a>(column: &'a $column, row: usize, (): &'a mut ()) -> Fallible<Option<Self::Value<'a>>> {
                 Ok(column.is_valid(row).then(|| column.value(row)).map($wrap))
             }

@@ -1,14 +1,20 @@
 //! Variance, covariance and correlation, by the updates of Welford and of Chan, which stay accurate
 //! where a sum of squares would not.
 
-use super::{blob, from_doubles, only};
+use arrow::array::{Array, ArrayRef, AsArray};
+use wasmhost_core::Result;
+
+use super::only;
 use crate::Bound;
+use crate::accumulators::{Accumulator, GroupsAccumulator};
 use crate::builtins::AggregateBuilder;
 use crate::expr::Expr;
-use crate::per_row::{Fallible, per_row};
+use crate::per_row::{Fallible, Value, per_row};
+
+type Stored = [u8; 6 * size_of::<f64>()];
 
 /// Of pairs of `x` and `y`. It is stored as these six doubles.
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 pub struct Moments {
     count: f64,
     means: [f64; 2],
@@ -18,10 +24,24 @@ pub struct Moments {
 
 impl Moments {
     fn of(blob: &[u8]) -> Self {
-        let each = blob.as_chunks().0.as_chunks().0.iter().map(|it| it.map(f64::from_le_bytes));
-        each.fold(Self::default(), Self::merge)
+        Self::default().and(blob)
     }
 
+    #[inline]
+    fn and(self, blob: &[u8]) -> Self {
+        let each = blob.as_chunks().0.as_chunks().0.iter().map(|it| it.map(f64::from_le_bytes));
+        each.fold(self, Self::merge)
+    }
+
+    #[inline]
+    fn stored(&self) -> Stored {
+        let Self { count, means: [x, y], products: [xx, yy, xy] } = *self;
+        let mut blob = [0; _];
+        blob.copy_from_slice([count, x, y, xx, yy, xy].map(f64::to_le_bytes).as_flattened());
+        blob
+    }
+
+    #[inline]
     fn merge(self, [more, mean_x, mean_y, xx, yy, xy]: [f64; 6]) -> Self {
         let count = self.count + more;
         let [dx, dy] = [mean_x - self.means[0], mean_y - self.means[1]];
@@ -74,14 +94,24 @@ pub fn of_pairs(
 }
 
 fn keep(pair: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
-    let alone = per_row(pair, |x: f64, y: f64| {
-        let mut blob = [0; 6 * size_of::<f64>()];
-        blob.as_chunks_mut().0[..3].copy_from_slice(&[1.0, x, y].map(f64::to_le_bytes));
-        blob
-    })?;
-    let tidy = blob(|blob| {
-        let Moments { count, means, products } = Moments::of(&blob);
-        from_doubles([count].into_iter().chain(means).chain(products))
-    });
-    builder.keep("moments", tidy, alone)
+    let alone = |x: f64, y: f64| Moments { count: 1.0, means: [x, y], products: [0.0; 3] }.stored();
+    builder.keep("moments", Accumulator::Custom(|| Box::new(Vec::new())), per_row(pair, alone)?)
+}
+
+impl GroupsAccumulator for Vec<Moments> {
+    fn add(&mut self, values: &dyn Array, groups: &[usize], count: usize) {
+        self.resize(count, Moments::default());
+        for (blob, group) in values.as_binary::<i32>().iter().zip(groups) {
+            self[*group] = self[*group].and(blob.unwrap_or_default());
+        }
+    }
+
+    fn finish(mut self: Box<Self>, count: usize) -> Result<ArrayRef> {
+        self.resize(count, Moments::default());
+        Ok(Stored::column(self.iter().map(|it| (it.count > 0.0).then(|| it.stored()))))
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(&self[..])
+    }
 }
