@@ -113,6 +113,7 @@ impl<'a> JoinRow<'a> {
 pub type Serial = [u8; 16];
 
 /// A key without the [`Serial`] that ends it, and that.
+#[inline]
 pub fn split_serial(key: &[u8]) -> (&[u8], &[u8]) {
     key.split_at(key.len().saturating_sub(size_of::<Serial>()))
 }
@@ -133,6 +134,7 @@ impl<'a> Counted<'a> {
     }
 
     /// The reverse.
+    #[inline]
     pub fn read(mut value: &'a [u8]) -> Result<Self> {
         Ok(Self { count: varint::read(&mut value)?, rest: value })
     }
@@ -211,6 +213,7 @@ pub struct OrderedRow<'a> {
 
 impl<'a> OrderedRow<'a> {
     /// Adds it to `out`.
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         varint::write(out, self.partition_bytes as u64);
         for part in [self.range[0], self.range[1], self.columns] {
@@ -220,6 +223,7 @@ impl<'a> OrderedRow<'a> {
     }
 
     /// The reverse.
+    #[inline]
     pub fn read(mut value: &'a [u8]) -> Result<Self> {
         let partition_bytes = varint::read(&mut value)? as usize;
         let range = [read_part(&mut value)?, read_part(&mut value)?];
@@ -227,6 +231,7 @@ impl<'a> OrderedRow<'a> {
     }
 
     /// The partition and the order in its `key`.
+    #[inline]
     pub fn place<'k>(&self, key: &'k [u8]) -> Result<(&'k [u8], &'k [u8])> {
         split_serial(key).0.split_at_checked(self.partition_bytes).ok_or_else(cut_short)
     }
@@ -244,11 +249,13 @@ pub fn read_waiting(value: &[u8]) -> Result<(i64, &[u8])> {
     Ok((time_of(*time), value))
 }
 
+#[inline]
 fn write_part(out: &mut Vec<u8>, part: &[u8]) {
     varint::write(out, part.len() as u64);
     out.extend_from_slice(part);
 }
 
+#[inline]
 fn read_part<'a>(value: &mut &'a [u8]) -> Result<&'a [u8]> {
     let length = varint::read(value)? as usize;
     value.split_off(..length).ok_or_else(cut_short)

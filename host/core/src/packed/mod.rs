@@ -70,6 +70,12 @@ impl Packed {
         self.ends.push(self.bytes.len());
     }
 
+    /// Takes all rows away, and keeps their memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.ends.len()

@@ -19,6 +19,16 @@ impl Packed {
         items.iter().map(|item| *item as u32).collect()
     }
 
+    /// How many rows come before `row`, if they are in order.
+    pub fn count_before(&self, row: &[u8]) -> usize {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.get(middle) < row { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
     fn sort(&self, items: &mut [u128], rounds: usize, pool: &Pool) {
         let row = |item: &u128| self.get(*item as u32 as usize);
         if items.len() <= FEW || rounds == 0 {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use itertools::Itertools;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, lock};
@@ -16,6 +17,9 @@ use super::outlet::join;
 /// What a row takes while it is sorted.
 const BYTES_OF_A_ROW: usize = 80;
 const WRITTEN_AT_ONCE: usize = 1 << 16;
+/// A range of keys has about so many rows. It is found from a sample of one row in so many.
+const ROWS_OF_A_RANGE: usize = if cfg!(test) { 1 << 8 } else { 1 << 16 };
+const ROWS_PER_SAMPLE: usize = ROWS_OF_A_RANGE >> 6;
 
 #[derive(Default)]
 pub struct Buffer {
@@ -85,13 +89,49 @@ impl<'a> Entry<'a> {
 
 /// The rows of `parts` by their keys, without those that are both added and taken back.
 pub fn net<'a>(parts: &'a [Part], pool: &Pool) -> Vec<Entry<'a>> {
+    net_between(parts, None, None, pool)
+}
+
+/// Shows `visit` the same, a range of keys at a time, while another thread sorts the next. The rows whose
+/// keys begin with the same `prefix` stay together.
+pub fn each_range<'a>(
+    parts: &'a [Part],
+    prefix: fn(Entry<'a>) -> Result<&'a [u8]>,
+    pool: &Pool,
+    mut visit: impl FnMut(Vec<Entry<'a>>) -> Result<()>,
+) -> Result<()> {
+    let rows = parts.iter().flat_map(|part| (0..part.keys.len()).map(move |row| (part, row)));
+    let samples = rows.step_by(ROWS_PER_SAMPLE).map(|(part, row)| prefix(part.get(row)));
+    let mut samples = samples.collect::<Result<Vec<_>>>()?;
+    samples.sort_unstable();
+    let starts = samples.into_iter().step_by(ROWS_OF_A_RANGE / ROWS_PER_SAMPLE).dedup().skip(1);
+    let starts = Vec::from_iter(starts);
+    let mut changes = net_between(parts, None, starts.first().copied(), pool);
+    for (at, start) in starts.iter().enumerate() {
+        let next = || net_between(parts, Some(start), starts.get(at + 1).copied(), pool);
+        let visited;
+        (changes, visited) = pool.beside(true, next, || visit(changes));
+        visited?;
+    }
+    visit(changes)
+}
+
+/// Those whose keys are `start` or later, and before `end`.
+fn net_between<'a>(
+    parts: &'a [Part],
+    start: Option<&[u8]>,
+    end: Option<&[u8]>,
+    pool: &Pool,
+) -> Vec<Entry<'a>> {
     let can_cancel = parts.iter().any(|part| !part.is_added);
     // Rows of one part that stay together, each with the key of its first.
     let (mut runs, mut keys): (Vec<(u32, Range<u32>)>, _) = (Vec::new(), Packed::default());
     for (own, part) in parts.iter().zip(0..) {
+        let place_of = |key| own.keys.count_before(key) as u32;
         // No other part has a serial between two of one that adds.
         let mut last = None;
-        for (key, row) in own.keys.iter().zip(0..) {
+        for row in start.map_or(0, place_of)..end.map_or(own.keys.len() as u32, place_of) {
+            let key = own.keys.get(row as usize);
             let place = Some(split_serial(key).0);
             match runs.last_mut().filter(|_| !can_cancel && last == place) {
                 Some((_, rows)) => rows.end += 1,
@@ -104,7 +144,7 @@ pub fn net<'a>(parts: &'a [Part], pool: &Pool) -> Vec<Entry<'a>> {
         }
     }
     let cancel = |a: &u32, b: &u32| can_cancel && keys.get(*a as usize) == keys.get(*b as usize);
-    let mut entries = Vec::with_capacity(parts.iter().map(|part| part.keys.len()).sum());
+    let mut entries = Vec::with_capacity(runs.iter().map(|(_, rows)| rows.len()).sum());
     for equal in keys.sorted(pool).chunk_by(cancel) {
         if let [only] = equal {
             let (part, rows) = runs[*only as usize].clone();
@@ -122,4 +162,44 @@ pub fn write<'a>(store: &Store, changes: impl IntoIterator<Item = Change<'a>>) -
         store.write(&Vec::from_iter(changes.by_ref().take(WRITTEN_AT_ONCE)))?;
     }
     store.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn ranges_give_each_net_change_once_and_in_order_and_split_no_prefix() {
+        let (random, pool) = (&mut fastrand::Rng::with_seed(1), Pool::new(2.try_into().unwrap()));
+        for (prefixes, takes_back) in [(1, false), (30, false), (30, true), (5000, true)] {
+            let (buffer, mut expected) = (Buffer::default(), BTreeMap::new());
+            for part in 0..20_u128 {
+                let mut parts = [true, false].map(|is_added| Part { is_added, ..Part::default() });
+                for row in 0..random.u128(..400) {
+                    let (prefix, serial) = (random.u16(..prefixes), part << 32 | row);
+                    let key = [&prefix.to_be_bytes()[..], &serial.to_be_bytes()].concat();
+                    let kinds =
+                        [0..1, 1..2, 0..2][random.usize(..=2 * usize::from(takes_back))].clone();
+                    expected.extend((kinds.len() == 1).then(|| (key.clone(), kinds.start == 0)));
+                    for part in &mut parts[kinds] {
+                        join(&[&key], &mut part.keys);
+                        join(&[], &mut part.values);
+                    }
+                }
+                parts.into_iter().filter(|it| !it.keys.is_empty()).for_each(|it| buffer.add(it));
+            }
+            let (parts, mut found) = (buffer.take(), Vec::<(Vec<u8>, bool)>::new());
+            let visit = |changes: Vec<Entry>| {
+                let border = found.last().zip(changes.first());
+                assert!(border.is_none_or(|((last, _), first)| last[..2] < first.key[..2]));
+                assert!(prefixes == 1 || changes.len() < 4 * ROWS_OF_A_RANGE);
+                found.extend(changes.iter().map(|it| (it.key.to_vec(), it.is_added)));
+                Ok(())
+            };
+            each_range(&parts, |it| Ok(&it.key[..2]), &pool, visit).unwrap();
+            assert_eq!(found, Vec::from_iter(expected));
+        }
+    }
 }

@@ -8,7 +8,7 @@ use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_sql::plan::{Partitions, Rank, SortKey};
 use wasmhost_state::entries::{OrderedRow, Serial};
 
-use super::buffer::Part;
+use super::buffer::{Entry, Part};
 use super::outlet::{join, pack};
 
 /// For each row, bytes that sort as its `keys` do.
@@ -68,6 +68,11 @@ impl Places {
         }
         Ok(part)
     }
+}
+
+/// The partition of a row that is stored so.
+pub fn partition_of(row: Entry<'_>) -> Result<&[u8]> {
+    Ok(OrderedRow::read(row.value)?.place(row.key)?.0)
 }
 
 /// For each row, the moment that is `after` its `time`.

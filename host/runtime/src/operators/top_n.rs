@@ -15,7 +15,7 @@ use wasmhost_state::entries::OrderedRow;
 use wasmhost_state::{Cursor, Store};
 
 use super::buffer::{self, Buffer, Entry, Part};
-use super::ordering::{Places, Ranker, packed_number};
+use super::ordering::{Places, Ranker, packed_number, partition_of};
 use super::outlet::{Outlet, ROW, join};
 use super::setup::Setup;
 use crate::dataflow::PAGE;
@@ -97,6 +97,37 @@ impl<'a> TopN<'a> {
         let part = places.part(&self.spec.rows, rows, serials, |_| Default::default())?;
         self.buffer.add(Part { is_added, ..part });
         Ok(())
+    }
+
+    /// Stores the `changes` to some partitions, and gives what follows from them.
+    fn apply(&self, changes: Vec<Entry>, context: &mut Context, emit: Emit) -> Result<()> {
+        let is_unnumbered = self.spec.limit.is_none() && self.spec.offset == 0;
+        if self.keeps_all && (self.change == Change::Complete || is_unnumbered) {
+            let mut outlet = self.outlet();
+            for change in changes.iter().filter(|_| self.change == Change::Upsert) {
+                match change.is_added {
+                    true => outlet.push(&[change.key], &[OrderedRow::read(change.value)?.columns]),
+                    false => outlet.remove(&[change.key]),
+                }
+                outlet.flush_if_full(context, emit)?;
+            }
+            outlet.flush(context, emit)?;
+            return buffer::write(&self.rows, changes.into_iter().map(Entry::change));
+        }
+        let (rankers, kept, fallen) = Default::default();
+        let mut merger =
+            Merger { cursor: self.rows.cursor(), rankers, kept, fallen, outlet: self.outlet() };
+        let mut rest = changes.as_slice();
+        while let Some(first) = rest.first() {
+            let partition = partition_of(*first)?;
+            let count = rest.iter().take_while(|it| it.key.starts_with(partition)).count();
+            self.merge(partition, &rest[..count], &mut merger, context, emit)?;
+            rest = &rest[count..];
+        }
+        merger.outlet.flush(context, emit)?;
+        let fallen = merger.fallen.iter().map(wasmhost_state::Change::delete);
+        let kept = merger.kept.into_iter().map(Entry::change);
+        buffer::write(&self.rows, kept.merge_by(fallen, |a, b| a.key < b.key))
     }
 
     /// Merges the `changes` to one `partition`.
@@ -194,34 +225,7 @@ impl Operator for TopN<'_> {
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffer.take();
-        let changes = buffer::net(&parts, &self.pool);
-        let is_unnumbered = self.spec.limit.is_none() && self.spec.offset == 0;
-        if self.keeps_all && (self.change == Change::Complete || is_unnumbered) {
-            let mut outlet = self.outlet();
-            for change in changes.iter().filter(|_| self.change == Change::Upsert) {
-                match change.is_added {
-                    true => outlet.push(&[change.key], &[OrderedRow::read(change.value)?.columns]),
-                    false => outlet.remove(&[change.key]),
-                }
-                outlet.flush_if_full(context, emit)?;
-            }
-            outlet.flush(context, emit)?;
-            return buffer::write(&self.rows, changes.into_iter().map(Entry::change));
-        }
-        let (rankers, kept, fallen) = Default::default();
-        let mut merger =
-            Merger { cursor: self.rows.cursor(), rankers, kept, fallen, outlet: self.outlet() };
-        let mut rest = changes.as_slice();
-        while let Some(first) = rest.first() {
-            let (partition, _) = OrderedRow::read(first.value)?.place(first.key)?;
-            let count = rest.iter().take_while(|it| it.key.starts_with(partition)).count();
-            self.merge(partition, &rest[..count], &mut merger, context, emit)?;
-            rest = &rest[count..];
-        }
-        merger.outlet.flush(context, emit)?;
-        let fallen = merger.fallen.iter().map(wasmhost_state::Change::delete);
-        let kept = merger.kept.into_iter().map(Entry::change);
-        buffer::write(&self.rows, kept.merge_by(fallen, |a, b| a.key < b.key))
+        buffer::each_range(&parts, partition_of, &self.pool, |it| self.apply(it, context, emit))
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {

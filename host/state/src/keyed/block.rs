@@ -45,6 +45,12 @@ impl Entries {
         self.values.push(|out| out.extend_from_slice(value));
     }
 
+    /// Takes all away, and keeps their memory.
+    pub fn clear(&mut self) {
+        self.keys.clear();
+        self.values.clear();
+    }
+
     /// Each key with its value.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
         self.keys.iter().zip(self.values.iter())

@@ -13,6 +13,9 @@ use wasmhost_core::{Result, lock};
 use wasmhost_functions::accumulators::GroupsAccumulator;
 use wasmhost_sql::plan;
 
+/// Smaller shards are finished sooner than a thread wakes.
+const MIN_SHARED_BYTES: usize = 256 << 10;
+
 /// One accumulator for each of an aggregate's totals.
 pub struct Totals(pub Vec<Box<dyn GroupsAccumulator>>);
 
@@ -104,7 +107,7 @@ impl<'a> Shards<'a> {
     /// Takes out all groups.
     pub fn finish(&self, pool: &Pool) -> Result<Finished> {
         let take = |shard| std::mem::replace(&mut *lock(shard), Groups::new(self.spec)?).finish();
-        let is_large = self.shards.iter().any(|shard| lock(shard).keys.len() > 1 << 12);
+        let is_large = self.shards.iter().any(|shard| lock(shard).size() > MIN_SHARED_BYTES);
         let shards: Vec<Result<Finished>> = match Vec::from_iter(&self.shards) {
             shards if is_large => pool.map(shards, take),
             shards => shards.into_iter().map(take).collect(),

@@ -11,9 +11,10 @@ use wasmhost_core::pool::Pool;
 use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan::{self, Pairing};
 use wasmhost_state::Store;
+use wasmhost_state::entries::split_serial;
 
 use self::pairs::Meeting;
-use super::buffer::{self, Buffer, Part};
+use super::buffer::{self, Buffer, Entry, Part};
 use super::outlet::{join, pack};
 use super::setup::Setup;
 use crate::dataflow::context::Context;
@@ -78,16 +79,18 @@ impl Operator for Join<'_> {
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffers.each_ref().map(Buffer::take);
-        let [(new_left, old_left), (new_right, old_right)] = parts.each_ref().map(|parts| {
-            let mut changes = buffer::net(parts, &self.pool);
-            let old = Vec::from_iter(changes.extract_if(.., |it| !it.is_added));
-            (changes, old)
-        });
         // In this order a row on the left is never alone for only a moment.
-        for (side, changes) in [(0, old_left), (1, new_right), (1, old_right), (0, new_left)] {
-            if !changes.is_empty() {
-                Meeting::new(self, side, &changes).run(context, emit)?;
+        for (side, is_added) in [(0, false), (1, true), (1, false), (0, true)] {
+            if parts[side].iter().all(|part| part.is_added != is_added) {
+                continue;
             }
+            buffer::each_range(&parts[side], join_key, &self.pool, |mut changes| {
+                changes.retain(|it| it.is_added == is_added);
+                match changes.is_empty() {
+                    true => Ok(()),
+                    false => Meeting::new(self, side, &changes).run(context, emit),
+                }
+            })?;
         }
         Ok(())
     }
@@ -99,4 +102,8 @@ impl Operator for Join<'_> {
     fn buffered_bytes(&self) -> usize {
         self.buffers.iter().map(Buffer::bytes).sum()
     }
+}
+
+fn join_key(row: Entry<'_>) -> Result<&[u8]> {
+    Ok(split_serial(row.key).0)
 }

@@ -8,6 +8,7 @@
 //! stored for only as long as a later frame can take it in.
 
 mod functions;
+mod overlay;
 mod segments;
 
 use wasmhost_core::Result;
@@ -18,10 +19,9 @@ use wasmhost_sql::plan::{self, Change, SortKey};
 use wasmhost_state::entries::OrderedRow;
 use wasmhost_state::{Entries, Store};
 
-use self::functions::Computed;
 use self::segments::{Loader, Reach, Segment, Segments};
 use super::buffer::{self, Buffer, Entry, Part};
-use super::ordering::{Places, sort_bytes};
+use super::ordering::{Places, partition_of, sort_bytes};
 use super::outlet::{Outlet, ROW, join};
 use super::setup::Setup;
 use super::waiting;
@@ -68,8 +68,11 @@ impl<'a> Over<'a> {
 
     fn release(&self, watermark: i64, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffer.take();
+        let Some(store) = &self.waiting else {
+            let apply = |changes: Vec<_>| self.apply(&changes, false, context, emit);
+            return buffer::each_range(&parts, partition_of, &self.pool, apply);
+        };
         let changes = buffer::net(&parts, &self.pool);
-        let Some(store) = &self.waiting else { return self.apply(&changes, false, context, emit) };
         let (is_drain, mut ahead) = (watermark == END_OF_TIME, Packed::default());
         waiting::release(store, changes, watermark, &self.pool, |due| {
             self.apply(due, is_drain, context, emit)?;
@@ -97,7 +100,8 @@ impl<'a> Over<'a> {
             Ok(true)
         })?;
         let entry = |(key, value)| Entry { key, value, due: None, is_added: true };
-        self.compute(&Vec::from_iter(unfinished.iter().map(entry)), true, true, context, emit)
+        let unfinished = Vec::from_iter(unfinished.iter().map(entry));
+        self.compute(&unfinished, &[], true, true, context, emit)
     }
 
     /// Stores `changes`, which are in the order of their keys, and gives what follows from them.
@@ -108,33 +112,36 @@ impl<'a> Over<'a> {
         context: &mut Context,
         emit: Emit,
     ) -> Result<()> {
-        buffer::write(&self.rows, changes.iter().map(|it| Entry { due: None, ..*it }.change()))?;
+        let (added, gone): (Vec<Entry>, Vec<Entry>) = changes.iter().partition(|it| it.is_added);
+        buffer::write(&self.rows, gone.iter().map(|it| wasmhost_state::Change::delete(it.key)))?;
         let mut outlet = self.outlet();
-        for gone in changes.iter().filter(|it| !it.is_added) {
+        for gone in gone {
             outlet.remove(&[gone.key]);
             outlet.flush_if_full(context, emit)?;
         }
         outlet.flush(context, emit)?;
-        self.compute(changes, self.closes_partitions(), is_drain, context, emit)
+        self.compute(changes, &added, self.closes_partitions(), is_drain, context, emit)
     }
 
-    /// With `is_final`, a row need not wait for the later ones that its frames take in. A drain
-    /// forgets no row.
+    /// Those of the `changes` that are `unstored` are stored with their results. With `is_final`, a row
+    /// need not wait for the later ones that its frames take in. A drain forgets no row.
     fn compute(
         &self,
         changes: &[Entry],
+        unstored: &[Entry],
         is_final: bool,
         is_drain: bool,
         context: &mut Context,
         emit: Emit,
     ) -> Result<()> {
-        let mut loader = Loader::new(self.reach, &self.rows, changes);
+        let mut loader = Loader::new(self.reach, &self.rows, changes, unstored);
         let mut outlet = self.outlet();
         while let Some(segments) = loader.next()? {
             // The order of arrival within a frame is that of its rows, and they follow a running total's.
             context.moment.chunk += 1;
             let computed = functions::compute(self.spec, &segments, context)?;
-            let mut edits = Vec::new();
+            // An empty value deletes its row.
+            let mut edits = Entries::default();
             for segment in &segments.list {
                 let ready = match self.waiting {
                     Some(_) if !is_final => segment.rows.end.saturating_sub(self.reach.ahead),
@@ -145,56 +152,57 @@ impl<'a> Over<'a> {
                 } else {
                     self.first_kept(segment, ready, &segments)?
                 };
-                let unneeded = segment.rows.start..first_kept;
-                edits.extend(
-                    unneeded.map(|at| (at, None)).filter(|(at, _)| *at < segment.affected.start),
-                );
-                for at in segment.affected.clone() {
-                    let value =
-                        (at < ready).then(|| self.update(at, &segments, &computed, &mut outlet));
-                    let value = value.transpose()?.flatten();
-                    edits.extend(if at < first_kept {
-                        Some((at, None))
-                    } else {
-                        value.map(|it| (at, Some(it)))
-                    });
+                for at in segment.rows.start..segment.affected.end {
+                    let key = segments.rows.keys.get(at);
+                    let row = OrderedRow::read(segments.rows.values.get(at))?;
+                    let own = [computed.results.get(at), computed.running.get(at)];
+                    let results = match segment.affected.contains(&at) {
+                        true if at < ready => {
+                            self.update(key, row, own, &mut outlet).then_some(own)
+                        }
+                        true => row.results.is_empty().then_some([&[][..]; 2]),
+                        false => None,
+                    };
+                    if at < first_kept {
+                        edits.push(key, &[]);
+                    } else if let Some([results, running]) = results {
+                        join(&[key], &mut edits.keys);
+                        edits.values.push(|out| {
+                            OrderedRow { results, ..row }.write(out);
+                            out.extend_from_slice(running);
+                        });
+                    }
                     outlet.flush_if_full(context, emit)?;
                 }
             }
             if !self.closes_partitions() || self.reach.is_running {
-                let changes = edits.iter().map(|(at, value)| {
-                    let key = segments.rows.keys.get(*at);
-                    wasmhost_state::Change { key, value: value.as_deref(), expires: None }
+                let changes = edits.iter().map(|(key, value)| {
+                    Entry { key, value, due: None, is_added: !value.is_empty() }.change()
                 });
                 buffer::write(&self.rows, changes)?;
+                loader.note_stored();
             }
         }
         outlet.flush(context, emit)
     }
 
-    /// Gives a row if its results are new. Gives its value if that is to be stored anew.
+    /// Gives a `row` if its results are new. Says whether it is to be stored anew.
     fn update(
         &self,
-        at: usize,
-        segments: &Segments,
-        computed: &Computed,
+        key: &[u8],
+        row: OrderedRow,
+        [results, running]: [&[u8]; 2],
         outlet: &mut Outlet,
-    ) -> Result<Option<Vec<u8>>> {
-        let (key, row) =
-            (segments.rows.keys.get(at), OrderedRow::read(segments.rows.values.get(at))?);
-        let (results, running) = (computed.results.get(at), computed.running.get(at));
+    ) -> bool {
         let is_given = !row.results.is_empty();
         if is_given && self.waiting.is_some() || row.results.strip_prefix(results) == Some(running)
         {
-            return Ok(None);
+            return false;
         }
         if self.change != Change::Complete && !row.results.starts_with(results) {
             outlet.push(&[key], &[row.columns, results]);
         }
-        let mut value = Vec::new();
-        OrderedRow { results, ..row }.write(&mut value);
-        value.extend_from_slice(running);
-        Ok(Some(value))
+        true
     }
 
     /// The first row of a `segment` that a later frame can need, if the rows before `ready` are final.

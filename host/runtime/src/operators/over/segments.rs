@@ -13,8 +13,9 @@ use std::ops::Range;
 use wasmhost_core::Result;
 use wasmhost_sql::plan::{self, FrameBound};
 use wasmhost_state::entries::OrderedRow;
-use wasmhost_state::{Cursor, Entries, Store};
+use wasmhost_state::{Entries, Store};
 
+use super::overlay::Overlay;
 use crate::dataflow::PAGE;
 use crate::operators::buffer::Entry;
 
@@ -75,6 +76,8 @@ pub struct Loader<'a> {
     store: &'a Store,
     /// Those that no segment has come to yet.
     changes: &'a [Entry<'a>],
+    /// The added rows that the store lacks.
+    unstored: &'a [Entry<'a>],
     /// The key of the last row that has been affected.
     done: Option<Vec<u8>>,
     /// The row with which a segment that was cut short goes on.
@@ -84,39 +87,64 @@ pub struct Loader<'a> {
     since: usize,
 }
 
+/// What a segment begins with. Its memory serves one partition after another.
+#[derive(Default)]
+struct Before {
+    /// The nearest first.
+    rows: Entries,
+    /// So many of those are affected.
+    affected: usize,
+    /// The first rows of the partition.
+    few: Entries,
+}
+
 impl<'a> Loader<'a> {
-    /// `store` has the `changes` already.
-    pub fn new(reach: Reach, store: &'a Store, changes: &'a [Entry<'a>]) -> Self {
-        Self { reach, store, changes, done: None, rest: None, last_order: &[], since: 0 }
+    /// `store` has the `changes` already, but for those that are `unstored`.
+    pub fn new(
+        reach: Reach,
+        store: &'a Store,
+        changes: &'a [Entry<'a>],
+        unstored: &'a [Entry<'a>],
+    ) -> Self {
+        Self { reach, store, changes, unstored, done: None, rest: None, last_order: &[], since: 0 }
     }
 
-    /// The results of each call must be stored before the next.
+    /// Says that the store now has all rows that have been affected.
+    pub fn note_stored(&mut self) {
+        let done = self.done.as_deref();
+        self.unstored = &self.unstored[self.unstored.partition_point(|it| Some(it.key) <= done)..];
+    }
+
+    /// The running totals of each call must be stored before the next.
     pub fn next(&mut self) -> Result<Option<Segments>> {
-        let (mut segments, mut cursor) = (Segments::default(), self.store.cursor());
+        let (mut segments, mut before) = (Segments::default(), Before::default());
+        let mut cursor = Overlay { stored: self.store.cursor(), unstored: self.unstored };
         while segments.rows.keys.len() < ROWS_AT_ONCE {
-            match (self.rest.take(), self.changes.first()) {
-                (Some((key, value)), _) => self.load(&key, &value, &mut cursor, &mut segments)?,
-                (None, Some(change)) => {
-                    self.load(change.key, change.value, &mut cursor, &mut segments)?
-                }
+            let rest = self.rest.take();
+            let (key, value) = match (&rest, self.changes.first()) {
+                (Some((key, value)), _) => (&key[..], &value[..]),
+                (None, Some(change)) => (change.key, change.value),
                 (None, None) => break,
-            }
+            };
+            let row = OrderedRow::read(value)?;
+            self.look_back(key, row, &mut cursor, &mut before)?;
+            self.load(key, row, &before, &mut cursor, &mut segments)?;
         }
+        self.unstored = cursor.unstored;
         Ok((!segments.list.is_empty()).then_some(segments))
     }
 
-    /// Adds the segment around the row with this `key` and `value`, which need not be there any more.
+    /// Adds the segment around the row with this `key`, which need not be there any more.
     fn load(
         &mut self,
         key: &[u8],
-        value: &[u8],
-        cursor: &mut Cursor,
+        row: OrderedRow,
+        Before { rows: before, affected, .. }: &Before,
+        cursor: &mut Overlay,
         segments: &mut Segments,
     ) -> Result<()> {
-        let row = OrderedRow::read(value)?;
         let (partition, _) = row.place(key)?;
         let start = segments.rows.keys.len();
-        let (before, affected) = self.before(key, row, cursor)?;
         (0..before.keys.len())
             .rev()
             .for_each(|at| segments.rows.push(before.keys.get(at), before.values.get(at)));
@@ -154,7 +182,7 @@ impl<'a> Loader<'a> {
         }
         let affected = first..end.unwrap_or(segments.rows.keys.len());
         if let Some(last) = affected.clone().last() {
-            self.done = Some(segments.rows.keys.get(last).to_vec());
+            segments.rows.keys.get(last).clone_into(self.done.get_or_insert_default());
         }
         segments.list.push(Segment { rows: start..segments.rows.keys.len(), affected });
         Ok(())
@@ -174,10 +202,20 @@ impl<'a> Loader<'a> {
             || has_range && row.range[0] <= self.last_order)
     }
 
-    /// The rows that are needed before `key`, the nearest first, and how many of them are affected.
-    fn before(&self, key: &[u8], own: OrderedRow, cursor: &mut Cursor) -> Result<(Entries, usize)> {
+    /// Finds the rows that are needed before `key`.
+    fn look_back(
+        &self,
+        key: &[u8],
+        own: OrderedRow,
+        cursor: &mut Overlay,
+        Before { rows, affected, few }: &mut Before,
+    ) -> Result<()> {
         let (reach, (partition, order)) = (self.reach, own.place(key)?);
-        let (mut rows, mut affected, mut lowest) = (Entries::default(), 0, own.range[0].to_vec());
+        let mut lowest = own.range[0].to_vec();
+        cursor.pass_to(partition);
+        rows.clear();
+        few.clear();
+        *affected = 0;
         let mut visit = |key: &[u8], value: &[u8]| {
             if !key.starts_with(partition) {
                 return Ok(false);
@@ -187,19 +225,18 @@ impl<'a> Loader<'a> {
                 reach.is_whole || nearer < reach.ahead || reach.has_range && row.range[1] >= order;
             let is_final = reach.appends && !row.results.is_empty();
             rows.push(key, value);
-            if nearer == affected
+            if nearer == *affected
                 && !is_final
                 && looks_ahead
                 && self.done.as_deref().is_none_or(|done| key > done)
             {
                 row.range[0].clone_into(&mut lowest);
-                affected += 1;
+                *affected += 1;
                 return Ok(true);
             }
             let is_in_range = reach.has_range && row.place(key)?.1 >= &*lowest;
-            Ok(reach.appends || nearer - affected < reach.behind || is_in_range)
+            Ok(reach.appends || nearer - *affected < reach.behind || is_in_range)
         };
-        let mut few = Entries::default();
         cursor.scan(partition, |earlier, value| {
             if earlier < key {
                 few.push(earlier, value);
@@ -215,6 +252,6 @@ impl<'a> Loader<'a> {
                 }
             }
         }
-        Ok((rows, affected))
+        Ok(())
     }
 }
