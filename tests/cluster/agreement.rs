@@ -12,7 +12,7 @@ const ENDS: &str = "
     CREATE TABLE t (k STRING, `the name` STRING) USING csv OPTIONS (path = 't.csv');
     CREATE VIEW parsed AS SELECT *, jsonparse(doc, 'k') AS k, CAST(jsonparse(doc, 'x') AS INT) AS x FROM s;";
 
-const QUERIES: [(&str, &str); 14] = [
+const QUERIES: [(&str, &str); 17] = [
     ("json", "SELECT * EXCEPT (doc), 10 / n AS share, 'it''s \\\\ ' || r'${HOME}' AS text FROM parsed"),
     ("json", "SELECT id, day FROM parsed WHERE n > 0"),
     (
@@ -49,6 +49,12 @@ const QUERIES: [(&str, &str); 14] = [
     ),
     ("json", "SELECT sum(coalesce(k, '1')) AS total, count(DISTINCT n) AS sizes FROM parsed"),
     ("json", "SELECT id, `the name` FROM parsed p JOIN t ON p.k = t.k AND length(`the name`) / n > 1"),
+    ("json", "SELECT n, sum(9000000000000000000 + id) AS large FROM s GROUP BY n"),
+    (
+        "json",
+        "SELECT id FROM j LEFT JOIN t ON t.k = v AND timestamp_seconds(length(k)) < at + INTERVAL 106732000 DAYS",
+    ),
+    ("json", "SELECT n = 1 AS is_one, round(corr(id, n), 6) AS fit FROM s GROUP BY n = 1"),
     ("json", "SELECT *, _metadata.file_name FROM j"),
     ("csv", "SELECT `the name`, id, day FROM parsed JOIN t USING (k)"),
 ];

@@ -7,6 +7,7 @@ mod printing;
 mod refusals;
 mod standalone;
 mod state;
+mod stored;
 mod surviving;
 
 use std::path::{Path, PathBuf};

@@ -26,7 +26,12 @@ fn what_spark_cannot_do_is_refused_by_name() {
         ("FROM s", "FROM s JOIN (VALUES (1)) t(n) USING (n)", "VALUES"),
         ("FROM s", "FROM (SELECT max(k) AS k FROM s GROUP BY n) GROUP BY k", "over an aggregate"),
         ("SINK o", "SINK o (PRIMARY KEY (k))", "PRIMARY KEY"),
-        ("json OPTIONS (", "delta OPTIONS (outputMode = 'update', ", "update mode for `delta`"),
+        (
+            "json OPTIONS (path = 'out');\n    INSERT INTO o SELECT k FROM s",
+            "delta OPTIONS (path = 'out', outputMode = 'update');
+             INSERT INTO o SELECT k, count(*) AS n FROM s GROUP BY k",
+            "update mode for `delta`",
+        ),
         ("'in'", "'in', cleanSource = 'delete'", "the option `cleanSource`"),
         ("'in'", "'in', idleTimeout = '1 second'", "the option `idleTimeout`"),
         ("'in'", "'in', skipRows = 1", "the option `skipRows`"),

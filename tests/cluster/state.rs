@@ -12,7 +12,7 @@ const SOURCES: &str = "
 
 const BOUND: &str = "a.k = b.k AND b.at BETWEEN a.at AND a.at + INTERVAL 2 MINUTES";
 
-const QUERIES: [&str; 6] = [
+const QUERIES: [&str; 7] = [
     "SELECT DISTINCT k, upper(v) AS v FROM a",
     "SELECT DISTINCT ON (k) WITHIN WATERMARK k FROM a",
     "SELECT window.start, sum(n) AS n, count(*) AS minutes
@@ -21,6 +21,7 @@ const QUERIES: [&str; 6] = [
     "SELECT v, w FROM a JOIN b ON a.k = b.k + 1",
     "SELECT v, w FROM a FULL JOIN b ON $BOUND",
     "SELECT v FROM a LEFT SEMI JOIN b ON $BOUND",
+    "SELECT v FROM a LEFT SEMI JOIN b ON $BOUND AND 1 DIV (b.k + length(v) - 3) = -1",
 ];
 
 #[test]

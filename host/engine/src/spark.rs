@@ -69,6 +69,7 @@ struct Plugin {
 struct Query {
     sql: String,
     distinct: Vec<DistinctView>,
+    of_format_1: (String, Vec<DistinctView>),
     sink: Handover,
     mode: String,
     sources: Vec<usize>,
@@ -160,6 +161,7 @@ fn translate(
         Some(Query {
             sql: it.sql,
             distinct: it.distinct,
+            of_format_1: it.of_format_1,
             sink,
             mode: output.mode.to_string(),
             sources: it.sources.into_iter().map(usize::from).collect(),

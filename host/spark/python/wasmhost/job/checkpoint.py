@@ -7,9 +7,9 @@ import secrets
 from wasmhost.job import s3
 from wasmhost.job.events import Unusable
 from wasmhost.job.places import Place
-from wasmhost.job.spec import QuerySpec, Spec
+from wasmhost.job.spec import DistinctView, QuerySpec, Spec
 
-FORMAT = 1
+FORMAT = 2
 # The binary refuses a folder that has the first, as we do one that has the second.
 OURS, NATIVE = "spark.json", "checkpoint.db"
 
@@ -26,12 +26,13 @@ class Checkpoint:
         stored = _read(folder / OURS)
         if spec["start_over"] or stored is None:
             (self.folder / "queries").remove()
-            stored = secrets.token_hex(8), {}
-        self.id, identities = stored
+            stored = secrets.token_hex(8), {}, set()
+        self.id, identities, self.of_format_1 = stored
         for query in spec["queries"]:
             name, identity = query["sink"]["name"].lower(), _identity(query, spec)
             if self.last_batch(query, "offsets") is None:
                 self.place(query).remove()
+                self.of_format_1.discard(name)
             elif identities.get(name) != identity:
                 raise Unusable(
                     f"the query of `{name}` no longer fits checkpoint {folder}: on Spark its "
@@ -39,8 +40,14 @@ class Checkpoint:
                     "change it back, or pass --start-over to read all input again",
                 )
             identities[name] = identity
-        content = {"format": FORMAT, "id": self.id, "queries": identities}
+        older = sorted(self.of_format_1)
+        content = {"format": FORMAT, "id": self.id, "queries": identities, "of_format_1": older}
         (folder / OURS).write([json.dumps(content).encode()])
+
+    def statement(self, query: QuerySpec) -> tuple[str, list[DistinctView]]:
+        """The SQL that fits the query's state, and its views."""
+        is_older = query["sink"]["name"].lower() in self.of_format_1
+        return query["of_format_1"] if is_older else (query["sql"], query["distinct"])
 
     def place(self, query: QuerySpec) -> Place:
         """Spark's checkpoint of one query, under a name that is safe whatever its sink's."""
@@ -88,8 +95,8 @@ def _claim(folder: Place) -> None:
         )
 
 
-def _read(path: Place) -> tuple[str, dict[str, str]] | None:
-    """The checkpoint's id, and the identity of each query."""
+def _read(path: Place) -> tuple[str, dict[str, str], set[str]] | None:
+    """The checkpoint's id, the identity of each query, and the queries that format 1 has begun."""
     if (content := path.read()) is None:
         return None
     try:
@@ -100,7 +107,8 @@ def _read(path: Place) -> tuple[str, dict[str, str]] | None:
                 f"open; this one knows {FORMAT}",
                 "upgrade wasmhost",
             )
-        return stored["id"], dict(stored["queries"])
+        older = stored["queries" if stored["format"] == 1 else "of_format_1"]
+        return stored["id"], dict(stored["queries"]), set(older)
     except (ValueError, LookupError, TypeError):
         raise Unusable(
             f"the checkpoint is damaged: {path} cannot be read",

@@ -45,9 +45,10 @@ class Query:
     def check(self, spark: SparkSession) -> None:
         """Has Spark refuse now what it would at its start, when other queries are under way."""
         try:
-            define_views(spark, self.spec["distinct"])
+            statement, views = self.checkpoint.statement(self.spec)
+            define_views(spark, views)
             names = [name for name, _ in self.spec["sink"]["columns"]]
-            self.rows = spark.sql(self.spec["sql"]).toDF(*names, RECORD)
+            self.rows = spark.sql(statement).toDF(*names, RECORD)
             sql = spark._jvm.org.apache.spark.sql
             sql.catalyst.analysis.UnsupportedOperationChecker.checkForStreaming(
                 self.rows._jdf.queryExecution().analyzed(),

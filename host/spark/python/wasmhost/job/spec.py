@@ -46,6 +46,7 @@ class DistinctView(TypedDict):
 class QuerySpec(TypedDict):
     sql: str
     distinct: list[DistinctView]
+    of_format_1: tuple[str, list[DistinctView]]
     sink: End
     mode: str
     sources: list[int]

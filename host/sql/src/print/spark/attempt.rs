@@ -75,6 +75,11 @@ impl Attempt {
         }
     }
 
+    /// It is NULL otherwise.
+    pub fn reason_if_failed(&self) -> String {
+        format!("CASE WHEN {} THEN {} END", self.has_failed, self.reason)
+    }
+
     pub fn cast(operand: &str, to: &DataType) -> Self {
         Self::conversion(format!("try_cast({operand} AS {})", type_name(to)), operand, to)
     }

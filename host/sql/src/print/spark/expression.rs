@@ -11,6 +11,7 @@ use super::attempt::{Attempt, conversion_of};
 use super::printer::{Printer, not_on_spark};
 use super::select::{Check, Select};
 use super::syntax::{self, name, string, type_name};
+use super::totals;
 use crate::bind::Planned;
 
 /// Which rows an expression is computed for, and so what can be done when it fails.
@@ -40,16 +41,28 @@ impl Printer<'_> {
     ) -> Planned<String> {
         let arguments = self.arguments(expr, select, stage)?;
         let sql = self.operation(expr, arguments.clone(), select, stage)?;
-        let moves_a_time = expr.data_type.is_temporal() && matches!(expr.form, Form::Operator(_));
         let attempt = match stage {
             // Spark must see the bound of a join as it is, to know when to drop a row.
-            Stage::On(_) if moves_a_time => None,
+            Stage::On(_) if moves_a_time(expr) => None,
             Stage::Rows | Stage::On(_) if select.record.is_some() => {
                 Attempt::of(expr, &sql, &arguments)
             }
             _ => None,
         };
         Ok(attempt.map_or(sql, |attempt| self.check(attempt, select)))
+    }
+
+    /// A call of an aggregate, and what gives the reason if it fails for a group.
+    pub fn total(
+        &mut self,
+        call: &Logical,
+        rows: &mut Select,
+    ) -> Planned<(String, Option<String>)> {
+        let arguments = self.arguments(call, rows, Stage::Rows)?;
+        Ok(match totals::attempt(call, &arguments).filter(|_| self.tries_totals) {
+            Some(attempt) => (attempt.value.clone(), Some(attempt.reason_if_failed())),
+            None => (self.operation(call, arguments, rows, Stage::Rows)?, None),
+        })
     }
 
     /// The root of `expr`, whose `arguments` have been printed.
@@ -236,17 +249,17 @@ impl Printer<'_> {
     }
 
     /// The value of `attempt`. The rows for which that fails are to be rejected.
-    fn check(
-        &mut self,
-        Attempt { value, has_failed, reason }: Attempt,
-        select: &mut Select,
-    ) -> String {
-        let reason = self.guarded(&format!("CASE WHEN {has_failed} THEN {reason} END"));
+    fn check(&mut self, attempt: Attempt, select: &mut Select) -> String {
+        let reason = self.guarded(&attempt.reason_if_failed());
         if select.checks.iter().all(|it| it.reason != reason) {
             select.checks.push(Check { site: self.fresh_name(), reason });
         }
-        value
+        attempt.value
     }
+}
+
+pub fn moves_a_time(expr: &Logical) -> bool {
+    expr.data_type.is_temporal() && matches!(expr.form, Form::Operator(_))
 }
 
 /// Whether `condition` has this `truth`. That is never NULL.

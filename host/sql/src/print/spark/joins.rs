@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wasmhost_functions::expr::{Form, Logical, Slot};
 
-use super::expression::{Stage, is};
+use super::expression::{Stage, is, moves_a_time};
 use super::printer::{Printer, known, not_on_spark};
 use super::select::{Check, Select, first_reason};
 use crate::bind::Planned;
@@ -45,6 +45,7 @@ impl Printer<'_> {
         mut right: Select,
         on: &Logical,
     ) -> Planned<()> {
+        [&mut *left, &mut right].into_iter().try_for_each(|side| self.check_times(on, side))?;
         let theirs = right.columns.clone();
         left.columns.extend(theirs.clone());
         let (stage, mut terms, mut of_pairs) = (Stage::On(&theirs), Vec::new(), Vec::new());
@@ -92,6 +93,17 @@ impl Printer<'_> {
         left.checks = of_pairs;
         Ok(())
     }
+
+    /// Has `side` reject the rows whose own times overflow in `expr`, since ON cannot try those.
+    fn check_times(&mut self, expr: &Logical, side: &mut Select) -> Planned<()> {
+        if moves_a_time(expr) && expr.reads().iter().all(|slot| side.columns.contains_key(slot)) {
+            return self.expression(expr, side, Stage::Rows).map(drop);
+        }
+        // Any other operation may guard its operands.
+        let is_plain =
+            matches!(&expr.form, Form::Operator(it) if !["OR", "CASE"].contains(&it.as_str()));
+        expr.arguments.iter().filter(|_| is_plain).try_for_each(|it| self.check_times(it, side))
+    }
 }
 
 /// A `term` that also holds of the pairs that fail its `checks`, so that those can be rejected after the join.
@@ -100,7 +112,7 @@ fn passing_failures(term: String, checks: &[Check], kind: JoinKind) -> String {
     match checks {
         [] => term,
         _ if kind.has_pairs() => format!("({term} OR {reason} IS NOT NULL)"),
-        // No pair comes out of such a join.
-        _ => format!("if({reason} IS NULL, {term}, raise_error({reason}))"),
+        // No pair comes out of such a join, so one that fails is only no match.
+        _ => format!("({term} AND {reason} IS NULL)"),
     }
 }

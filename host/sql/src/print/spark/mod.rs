@@ -6,7 +6,7 @@
 //! row has one more column, which tells the record that it came from.
 //!
 //! `graph`, `operators` and `joins` print into a `select`, and `expression` prints logical expressions.
-//! `branches` finds the unions, `needs` the columns that are read, and `attempt` what may fail.
+//! `branches` finds the unions, `needs` the columns that are read, and `attempt` and `totals` what may fail.
 //! `syntax` writes names, types, literals and operators, and `support` names what Spark is not given.
 //!
 //! The Python package supplies these names:
@@ -30,6 +30,7 @@ mod printer;
 mod select;
 mod support;
 mod syntax;
+mod totals;
 
 use sha2::{Digest, Sha256};
 use wasmhost_core::Diagnostics;
@@ -49,6 +50,8 @@ pub struct Translation {
     pub sql: String,
     /// The views that it reads, each after those that it reads itself.
     pub distinct: Vec<DistinctView>,
+    /// Those two for a state from a checkpoint of format 1, where an aggregate that fails stops the job.
+    pub of_format_1: (String, Vec<DistinctView>),
     /// Where its rows go.
     pub sink: SinkId,
     /// The sources that it reads, in the order that Spark numbers them.
@@ -82,12 +85,13 @@ impl Plan {
         }
         support::check(self, &query.graph)?;
         check_metadata(job, query)?;
-        let mut printer = Printer::new(self, query);
-        let sql = printer.query()?;
+        let [mut printer, mut plain] = [true, false].map(|it| Printer::new(self, query, it));
+        let (sql, of_format_1) = (printer.query()?, (plain.query()?, plain.distinct));
         let state = query.state.as_ref().map(|_| text_hash(job, statement, query));
         Ok(Translation {
             sql,
             distinct: printer.distinct,
+            of_format_1,
             sink: query.sink,
             sources: printer.sources,
             state,

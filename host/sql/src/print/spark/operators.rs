@@ -8,15 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use wasmhost_core::Diagnostic;
 use wasmhost_functions::expr::{Form, Logical, Slot};
 
-use super::expression::Stage;
 use super::printer::{DistinctView, Printer, known, not_on_spark};
-use super::select::Select;
+use super::select::{Check, Select};
 use super::syntax::string;
 use crate::bind::Planned;
 use crate::plan::{Aggregate, Distinct, Graph, Operator, OperatorId, Origin, Sort, Target};
 
 /// The record of a row that has none of its own.
 const NO_RECORD: &str = "named_struct('source', '', 'position', 'a row', 'record', X'')";
+/// Stands for the column that says why a group is to be rejected.
+const REASON: Slot = Slot::MAX;
 
 impl Printer<'_> {
     /// The rows that an operator gives.
@@ -53,13 +54,21 @@ impl Printer<'_> {
         let inputs = BTreeMap::from_iter(aggregate.keys.iter().map(|it| (it.output, it.input)));
         let keys = rows.names(inputs.values().copied())?;
         let mut columns = Vec::from_iter(inputs.into_keys().zip(keys.clone()));
+        let mut reasons = Vec::new();
         for (slot, call) in &aggregate.calls {
-            columns.push((*slot, self.expression(known(call)?, &mut rows, Stage::Rows)?));
+            let (value, reason) = self.total(known(call)?, &mut rows)?;
+            columns.push((*slot, value));
+            reasons.extend(reason);
         }
+        columns.extend(
+            (!reasons.is_empty()).then(|| (REASON, format!("coalesce({})", reasons.join(", ")))),
+        );
         let clause = if keys.is_empty() { "" } else { " GROUP BY " };
         let mut groups =
             self.project(columns, None, |it| rows.text(it) + clause + &keys.join(", "));
         groups.record = Some(self.record_of_group(aggregate, &mut groups)?);
+        let reason = groups.columns.remove(&REASON);
+        groups.checks.extend(reason.map(|reason| Check { site: self.fresh_name(), reason }));
         Ok(groups)
     }
 

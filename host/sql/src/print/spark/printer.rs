@@ -34,14 +34,16 @@ pub struct Printer<'a> {
     /// view for the others too.
     pub guards: Vec<String>,
     pub distinct: Vec<DistinctView>,
+    /// Whether a group whose aggregate fails is rejected. That takes another state.
+    pub tries_totals: bool,
     names: usize,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(plan: &'a Plan, query: &'a Query) -> Self {
+    pub fn new(plan: &'a Plan, query: &'a Query, tries_totals: bool) -> Self {
         let needs = Needs::of(&query.graph, output(&query.graph));
         let (sources, guards, distinct) = Default::default();
-        Self { plan, query, needs, sources, guards, distinct, names: 0 }
+        Self { plan, query, needs, sources, guards, distinct, tries_totals, names: 0 }
     }
 
     /// No two columns of a statement have one name, so none needs a qualifier.
