@@ -21,7 +21,8 @@ fn a_rejected_record_is_kept_with_all_that_is_needed_to_read_it_again() {
     let [parsing, query] = &scratch.rows("ckpt/rejected")[..] else { panic!("expected two") };
     let expected = json!({
         "source": "s", "position": "in/day=mon/a.csv:4", "record": "none;0", "reason": "division by zero",
-        "query": "o", "header": ["note", "n"], "separator": ";", "folders": {"day": "mon"}, "version": 1,
+        "query": "o", "header": ["note", "n"], "separator": ";", "folders": {"day": "mon"}, "version": 2,
+        "checksum": query["checksum"],
     });
     assert_eq!(*query, expected);
     assert_eq!((&parsing["record_base64"], &parsing["query"]), (&json!("Y2Fm6Tsx"), &json!(null)));

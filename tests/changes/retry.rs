@@ -174,6 +174,24 @@ fn bytes_that_are_not_utf8_survive_until_their_encoding_is_named() {
 }
 
 #[test]
+fn a_damaged_line_is_named_and_left_until_its_checksum_is_deleted() {
+    let job =
+        |rows| format!("CREATE SOURCE s USING text OPTIONS (path = 'in'); SELECT {rows} FROM s");
+    let scratch = Scratch::with_job(&job("int(value)"));
+    scratch.put("in/a.txt", "one\ntwo\n");
+    scratch.once().exits(SOME_REJECTED);
+    scratch.put("job.sql", job("value"));
+    let lines = &scratch.visible("ckpt/rejected")[0];
+    scratch.put(lines, scratch.read(lines).replace(r#""two""#, r#""twn""#));
+    let retried = scratch.retry(&[]).says(".jsonl:2: the line is damaged").says("1 cannot be");
+    assert_eq!(retried.rows(), [json!({"value": "one"})]);
+
+    let damaged = scratch.read(lines);
+    scratch.put(lines, format!("{}}}\n", damaged.split_once(r#","checksum""#).unwrap().0));
+    assert_eq!(scratch.retry(&[]).exits(DONE).rows(), [json!({"value": "twn"})]);
+}
+
+#[test]
 fn flags_choose_what_is_listed_retried_or_discarded() {
     let job = |rows: &str| {
         format!(

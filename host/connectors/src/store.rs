@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use wasmhost_core::checksum::Summing;
 use wasmhost_core::{Diagnostic, IoContext, Result, disk};
 use wasmhost_objects::{Location, Transfer, Upload, is_url};
 
@@ -21,6 +22,7 @@ pub enum Store {
 /// A file that is durable once its upload, if it has one, has ended.
 pub struct Written {
     pub size: u64,
+    pub crc: u32,
     pub upload: Option<Transfer<()>>,
 }
 
@@ -73,16 +75,20 @@ impl Store {
             Self::Folder(folder) => {
                 let path = folder.join(name);
                 disk::create_folder(disk::parent_of(&path))?;
-                let mut file = File::create(&path).doing("create", &path)?;
-                fill(&mut file).and_then(|()| file.sync_all()).doing("write", &path)?;
+                let mut summing = Summing::new(File::create(&path).doing("create", &path)?);
+                fill(&mut summing).doing("write", &path)?;
+                let (file, crc) = summing.finish();
+                let size =
+                    file.sync_all().and_then(|()| file.metadata()).doing("write", &path)?.len();
                 disk::sync(disk::parent_of(&path))?;
-                Ok(Written { size: file.metadata().doing("write", &path)?.len(), upload: None })
+                Ok(Written { size, crc, upload: None })
             }
             Self::Prefix(prefix) => {
                 let location = prefix.join(name)?;
-                let mut upload = Upload::new(location.clone());
-                fill(&mut upload).doing("write", location.to_string().as_ref())?;
-                Ok(Written { size: upload.size(), upload: Some(upload.finish()?) })
+                let mut summing = Summing::new(Upload::new(location.clone()));
+                fill(&mut summing).doing("write", location.to_string().as_ref())?;
+                let (upload, crc) = summing.finish();
+                Ok(Written { size: upload.size(), crc, upload: Some(upload.finish()?) })
             }
         }
     }

@@ -107,6 +107,7 @@ fn files_in_a_registered_format_are_written_and_read_and_a_bad_record_fails_alon
         folder: "".into(),
         start_over: false,
         last: None,
+        staged: None,
         held: None,
         pool,
     })

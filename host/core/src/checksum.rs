@@ -1,10 +1,12 @@
 //! CRC-32, so that input is known again, and damage to a checkpoint is never taken for data.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use crate::{Error, IoContext, Result};
 
 /// The checksum of any bytes that end with the checksum of the others.
 const SEALED: u32 = 0x2144_DF1C;
@@ -68,6 +70,15 @@ pub fn of(path: &Path) -> io::Result<u32> {
     let mut sum = Summing::new(io::sink());
     io::copy(&mut File::open(path)?, &mut sum)?;
     Ok(sum.finish().1)
+}
+
+/// Refuses a file that is gone, or lacks the checksum that it was written with.
+pub fn verify(path: &Path, crc: u32) -> Result<()> {
+    match of(path) {
+        Ok(found) if found == crc => Ok(()),
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause).doing("read", path),
+        _ => Err(Error::Damaged(format!("{} is gone, or fails its checksum", path.display()))),
+    }
 }
 
 /// Whether a file is as it was when it was [sealed](Summing::seal).

@@ -61,6 +61,11 @@ impl Draft {
     pub fn size(&self) -> u64 {
         self.content.length
     }
+
+    /// The CRC-32 of its bytes.
+    pub fn crc(&self) -> u32 {
+        self.content.crc
+    }
 }
 
 impl Drafts {

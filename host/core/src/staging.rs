@@ -10,7 +10,7 @@ use tracing::warn;
 use crate::connector::Staged;
 use crate::disk::{MAX_PATH_BYTES, create_folder, move_deep, remove, sync};
 use crate::failure_point::FailurePoint;
-use crate::{IoContext, Result};
+use crate::{IoContext, Result, checksum, from_json};
 
 /// A hidden folder whose files are renamed into a visible one on the same file system.
 #[derive(Debug)]
@@ -26,6 +26,21 @@ pub struct Move {
     pub from: Option<String>,
     /// The path within the visible folder.
     pub to: String,
+    /// That of the hidden file. Formats before 7 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    crc: Option<u32>,
+}
+
+impl Move {
+    /// Publishes the hidden file `from`, which has this `crc`.
+    pub fn new(from: String, to: String, crc: u32) -> Self {
+        Self { from: Some(from), to, crc: Some(crc) }
+    }
+
+    /// Removes a visible file.
+    pub fn removal(to: String) -> Self {
+        Self { from: None, to, crc: None }
+    }
 }
 
 impl Staging {
@@ -48,6 +63,15 @@ impl Staging {
     pub fn holds_all(&self, staged: &Staged) -> Result<bool> {
         let moves: Vec<Move> = serde_json::from_str(&staged.0)?;
         Ok(moves.iter().flat_map(|file| &file.from).all(|from| self.hidden.join(from).exists()))
+    }
+
+    /// Refuses what an earlier run has staged, if a file that is still waiting is damaged.
+    pub fn verify(&self, staged: &Staged) -> Result<()> {
+        for Move { from, crc, .. } in from_json::<Vec<Move>>(&staged.0)? {
+            let waiting = from.map(|from| self.hidden.join(from)).filter(|path| path.exists());
+            waiting.zip(crc).map_or(Ok(()), |(path, crc)| checksum::verify(&path, crc))?;
+        }
+        Ok(())
     }
 
     /// Renames the staged files into place. One that is gone was renamed by an earlier attempt.

@@ -13,7 +13,7 @@ use crate::layout::{Layout, QueryLayout};
 use crate::lineage::Lineage;
 
 /// The version of the checkpoint's format that this release writes, and the newest that it opens.
-pub const FORMAT: i64 = 6;
+pub const FORMAT: i64 = 7;
 
 /// What stands for the rejected records among the sinks that hold rows back.
 pub const REJECTED: &str = "";

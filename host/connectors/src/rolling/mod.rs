@@ -61,6 +61,7 @@ pub struct Made {
     /// Its partition's folders, and a name that sorts in the order of the rows.
     pub target: String,
     pub size: u64,
+    pub crc: u32,
 }
 
 pub struct Roller {
@@ -195,8 +196,8 @@ impl Roller {
     fn make(&mut self, draft: Draft, has_company: bool) -> Result<()> {
         let path = self.drafts.folder().join(&draft.name);
         if is_final(&self.files, &self.placement, &draft.target) {
-            let size = draft.size();
-            self.made.push(Made { name: draft.name, target: draft.target, size });
+            let (size, crc) = (draft.size(), draft.crc());
+            self.made.push(Made { name: draft.name, target: draft.target, size, crc });
             return Ok(());
         }
         let staged = || format!("{}-{}.tmp", draft.name, self.run);
@@ -231,9 +232,9 @@ impl Roller {
         while self.making.len() > left
             && let Some((draft, name, task)) = self.making.pop_front()
         {
-            let Written { size, upload } = task.wait()?;
+            let Written { size, crc, upload } = task.wait()?;
             self.uploads.extend(upload);
-            self.made.push(Made { name, target: draft.target.clone(), size });
+            self.made.push(Made { name, target: draft.target.clone(), size, crc });
             self.drafts.retire(draft)?;
         }
         Ok(())

@@ -83,6 +83,8 @@ pub struct Opening<'a> {
     pub start_over: bool,
     /// The last batch that the checkpoint has for this sink, published or not.
     pub last: Option<&'a CommitId>,
+    /// What it has staged for that batch, if that is still to be published.
+    pub staged: Option<&'a Staged>,
     /// The [`Held::note`] of the last commit.
     pub held: Option<&'a str>,
     /// The job's threads.

@@ -34,9 +34,11 @@ impl DeadLetters {
         Self { drafts, staging, replaced: Vec::new(), due: None }
     }
 
-    pub fn resume(&mut self, note: &str) -> Result<()> {
-        self.due = Some(Instant::now());
-        self.drafts.resume(note)
+    /// Checks what the last run has `staged`, and takes up what it has `held` back.
+    pub fn resume(&mut self, staged: Option<Staged>, held: Option<&String>) -> Result<()> {
+        staged.map_or(Ok(()), |staged| self.staging.verify(&staged))?;
+        self.due = held.map(|_| Instant::now());
+        held.map_or(Ok(()), |note| self.drafts.resume(note))
     }
 
     pub fn discard(&mut self) -> Result<()> {
@@ -63,9 +65,9 @@ impl DeadLetters {
 
     /// Makes all durable, and notes in `commit` what is to be published and what is held back.
     pub fn stage(&mut self, commit: &Commit) -> Result<Option<Staged>> {
-        let replace = |to: String| Move { from: self.drafts.close(&to).map(|it| it.name), to };
+        let add = |draft: Draft| Move::new(draft.name.clone(), draft.target.clone(), draft.crc());
+        let replace = |to: String| self.drafts.close(&to).map_or_else(|| Move::removal(to), add);
         let replacements = Vec::from_iter(take(&mut self.replaced).into_iter().map(replace));
-        let add = |draft: Draft| Move { from: Some(draft.name), to: draft.target };
         let moves =
             Vec::from_iter(self.drafts.close_if_due().into_iter().map(add).chain(replacements));
         self.drafts.sync()?;

@@ -107,8 +107,8 @@ impl Outputs {
         start: &Start,
     ) -> Result<Statuses> {
         let (mut stored, held) = (checkpoint.outputs()?, checkpoint.held()?);
-        if let Some((rejected, note)) = self.rejected.as_mut().zip(held.get(REJECTED)) {
-            rejected.resume(note)?;
+        if let Some(rejected) = &mut self.rejected {
+            rejected.resume(checkpoint.staged_rejections()?, held.get(REJECTED))?;
         }
         let open = |NamedSink { name, sink, due, .. }: &mut NamedSink| {
             let folder = checkpoint.place("outbox", name).unwrap_or_default();
@@ -121,7 +121,9 @@ impl Outputs {
             let last = output.last();
             let held = held.get(name).filter(|_| !start_over).map(String::as_str);
             *due = held.map(|_| Instant::now());
-            Ok((name.clone(), sink.open(&Opening { watch, folder, start_over, last, held, pool })?))
+            let staged = output.pending.as_ref().map(|(_, it)| it).filter(|_| !start_over);
+            let opening = Opening { watch, folder, start_over, last, staged, held, pool };
+            Ok((name.clone(), sink.open(&opening)?))
         };
         self.sinks.iter_mut().map(open).collect()
     }

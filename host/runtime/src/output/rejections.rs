@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use wasmhost_core::checksum::Checksum;
 use wasmhost_core::connector::{CommitId, Original};
 use wasmhost_core::monitor::RecentRejection;
 use wasmhost_core::{Error, Result};
@@ -15,8 +16,11 @@ use crate::recent_share::{RecentShare, Share};
 /// Where they are within a checkpoint.
 pub const FOLDER: &str = "rejected";
 
-/// The version of the lines in `rejected/`.
-const FORMAT: u32 = 1;
+/// The version of the lines in `rejected/`. Those of version 1 have no checksum.
+const FORMAT: u32 = 2;
+
+/// What a line's last field begins with. That has the length and the CRC-32 of all bytes before it.
+const CHECKSUM: &str = r#","checksum":"#;
 
 /// How much of a record or a reason the monitor keeps.
 const SHOWN_BYTES: usize = 500;
@@ -57,19 +61,34 @@ pub struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<bool>,
     version: u32,
+    #[serde(default, skip_serializing)]
+    checksum: Option<Cow<'a, str>>,
 }
 
 impl Line<'_> {
     /// What stands for the reason of a line that `read` does not understand.
-    pub const UNREADABLE: &'static str = "the line is damaged, or of a newer wasmhost";
+    pub const UNREADABLE: &'static str =
+        "the line is damaged, or of a newer wasmhost; if you have edited it, delete its `checksum`";
 
     pub fn read(json: &[u8]) -> Option<Self> {
-        serde_json::from_slice(json).ok().filter(|line: &Self| line.version <= FORMAT)
+        let line: Self = serde_json::from_slice(json).ok()?;
+        (line.version <= FORMAT && line.is_intact(json) != Some(false)).then_some(line)
+    }
+
+    /// `None` if it has no checksum, or another length than it had. An edit may change that, but a
+    /// damaged disk cannot.
+    fn is_intact(&self, json: &[u8]) -> Option<bool> {
+        let (length, _) = self.checksum.as_ref()?.split_once(':')?;
+        let (covered, rest) = json.split_at_checked(length.parse().ok()?)?;
+        rest.starts_with(CHECKSUM.as_bytes())
+            .then(|| self.checksum == Some(checksum(covered).into()))
     }
 
     pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
         serde_json::to_writer(&mut *out, self)?;
-        out.push(b'\n');
+        out.pop();
+        out.extend(format!("{CHECKSUM}\"{}\"}}\n", checksum(&out[start..])).bytes());
         Ok(())
     }
 
@@ -104,6 +123,11 @@ impl Line<'_> {
     }
 }
 
+fn checksum(bytes: &[u8]) -> String {
+    let Checksum { length, crc } = Checksum::default().and(bytes);
+    format!("{length}:{crc:08x}")
+}
+
 impl Rejection<'_> {
     /// Appends it as one line of JSON.
     pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
@@ -118,6 +142,7 @@ impl Rejection<'_> {
             context: Cow::Borrowed(context),
             retry: (!is_whole).then_some(false),
             version: FORMAT,
+            checksum: None,
         };
         line.write(out)
     }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
+use tracing::warn;
 use typed_index_collections::TiSlice;
 use wasmhost_core::connector::{Chunk, CommitId, Decoded, Original, Source};
 use wasmhost_core::{IoContext, Result};
@@ -163,6 +164,9 @@ impl Taking<'_> {
             let line = Line::read(&json);
             if !request.asks_for(line.as_ref().map_or(Line::UNREADABLE, |line| &line.reason)) {
                 continue;
+            }
+            if line.is_none() && !request.discard {
+                warn!("{}:{}: {}", file.part.path.display(), file.lines, Line::UNREADABLE);
             }
             if request.discard {
                 file.taken.push(file.lines);

@@ -2,7 +2,7 @@
 //!
 //! Formats 1 and 2 kept a row of SQLite for each entry, in `groups`, `states` and `live_rows`, and
 //! format 2 only added to the JSON of format 1. Format 3 lacks only what `releases.sql` adds, and
-//! format 4 what `held.sql` does. In format 5 each store is one run. The migration is a part of a run's first
+//! format 4 what `held.sql` does. In format 5 each store is one run, and in format 6 staged files have no checksums. The migration is a part of a run's first
 //! commit, so a kill at any point leaves either the old checkpoint or the new one.
 
 mod names;

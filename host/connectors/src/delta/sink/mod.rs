@@ -4,13 +4,14 @@
 //! makes files of them, which no reader knows of until the `committer` adds them to the log, with their
 //! `statistics`. Changes by key wait in the checkpoint instead, for an `upsert` to `rewrite` the files that
 //! they touch, which `skipping` narrows down. `maintenance` keeps small files and the log in bounds.
-//! A `replacement` is one commit too.
+//! A `replacement` is one commit too. What is staged for a commit is a `publication`.
 
 mod committer;
 mod encoder;
 mod fit;
 mod layout;
 mod maintenance;
+mod publication;
 mod replacement;
 mod rewrite;
 mod skipping;
@@ -22,7 +23,6 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::Fields;
 use delta_kernel::transaction::UpdateTableOperation;
-use serde::{Deserialize, Serialize};
 use wasmhost_core::connector::{
     CommitId, Condition, Context, Encoder, Held, Opening, Refused, Replacement, Sink, SinkStatus,
     Staged,
@@ -37,9 +37,10 @@ use self::committer::{Committer, Edit, mark_of};
 use self::encoder::DeltaEncoder;
 use self::fit::Wanted;
 use self::maintenance::Maintenance;
+use self::publication::Publication;
 use self::replacement::{DeltaReplacement, Replaced, old_files};
 use self::rewrite::Rewriting;
-use self::statistics::{NewFile, describe};
+use self::statistics::describe;
 use self::upsert::Upsert;
 use super::files::LiveFile;
 use super::log::Log;
@@ -47,7 +48,7 @@ use crate::file::hive;
 use crate::file::table_formats::is_delta;
 use crate::partitions;
 use crate::rolling::policy::{MINUTE, Policy};
-use crate::rolling::{Aside, FilePart, Files, Made, Placement, Roller};
+use crate::rolling::{Aside, FilePart, Files, Placement, Roller};
 use crate::store::Store;
 
 /// How the names of the table's files end, and those of changes that wait in the checkpoint.
@@ -75,39 +76,6 @@ struct Opened {
     maintenance: Maintenance,
     outbox: PathBuf,
     pool: Pool,
-}
-
-/// What is staged. It is stored as JSON.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Publication {
-    Append(Vec<NewFile>),
-    Overwrite(Vec<NewFile>),
-    /// The physical names of the key's columns, and the files in the outbox that hold the changes.
-    Upsert {
-        key: Vec<String>,
-        changes: Vec<String>,
-    },
-    /// One of the others, in place of some files.
-    Replace(Replaced, Box<Self>),
-}
-
-impl Publication {
-    /// That of the files which a roller has made of an `encoder`'s parts.
-    fn of(made: Vec<Made>, encoder: &DeltaEncoder) -> Result<Self> {
-        if made.is_empty() {
-            return Ok(Self::Append(Vec::new()));
-        }
-        let files = made.into_iter().map(NewFile::from);
-        Ok(match encoder.physical_key()? {
-            Some(key) => Self::Upsert { key, changes: files.map(|it| it.name).collect() },
-            None => Self::Append(files.collect()),
-        })
-    }
-
-    fn staged(&self) -> Result<Option<Staged>> {
-        Ok(Some(Staged(serde_json::to_string(self)?)))
-    }
 }
 
 impl DeltaSink {
@@ -206,6 +174,9 @@ impl Sink<FilePart> for DeltaSink {
         let log = Log::new(&self.place, Some(opening.watch))?;
         let committer = Committer::new(log.clone(), self.app_id.clone(), self.wanted.clone())?;
         let status = SinkStatus::Marked(committer.mark.clone());
+        if let Some(staged) = opening.staged.filter(|_| status.mark() != opening.last) {
+            from_json::<Publication>(&staged.0)?.verify(&log.store, &opening.folder)?;
+        }
         let placement = match self.wanted.key {
             Some(_) => Placement::InPlace,
             None => Placement::Final(log.store.clone()),
@@ -277,7 +248,7 @@ impl Sink<FilePart> for DeltaSink {
                     Ok(Some(Edit { added: added.clone().unwrap_or_default(), removed }))
                 })?;
             }
-            Publication::Upsert { key, changes } => {
+            Publication::Upsert { key, changes, .. } => {
                 // A compaction would rewrite the same files.
                 maintenance.wait();
                 let changes = Vec::from_iter(changes.iter().map(|name| outbox.join(name)));

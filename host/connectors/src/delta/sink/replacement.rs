@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use wasmhost_core::Result;
 use wasmhost_core::connector::{CommitId, Condition, Replacement, Staged};
 
-use super::Publication;
 use super::encoder::DeltaEncoder;
+use super::publication::Publication;
 use crate::delta::columns::Columns;
 use crate::delta::files::LiveFile;
 use crate::delta::log::Log;

@@ -36,11 +36,14 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub struct NewFile {
     pub name: String,
     size: u64,
+    /// Formats before 7 have none.
+    #[serde(default)]
+    pub crc: Option<u32>,
 }
 
 impl From<Made> for NewFile {
-    fn from(Made { name, size, .. }: Made) -> Self {
-        Self { name, size }
+    fn from(Made { name, size, crc, .. }: Made) -> Self {
+        Self { name, size, crc: Some(crc) }
     }
 }
 
@@ -54,7 +57,7 @@ pub struct Described {
 pub fn describe(log: &Log, files: &[NewFile]) -> Result<Vec<Described>> {
     let damaged = |cause: ParquetError| Error::caused(format_args!("a new file of {log}"), cause);
     let read_ends = |lengths: Vec<usize>| {
-        let ends = files.iter().zip(lengths).map(|(NewFile { name, size }, length)| {
+        let ends = files.iter().zip(lengths).map(|(NewFile { name, size, .. }, length)| {
             (log_path(name), Some(size.saturating_sub(length as u64)..*size))
         });
         let ends = log.read(ends.collect())?;

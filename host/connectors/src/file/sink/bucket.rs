@@ -123,11 +123,16 @@ impl Destination for Bucket {
             let root = &self.root;
             return Err(Error::Failed(format!("{root}/{target} would be over the limit of 5 GiB")));
         }
-        let copy = |Made { name, target, size }| Move { from: Some(name), to: target, size };
+        let copy = |Made { name, target, size, .. }| Move { from: Some(name), to: target, size };
         let [before, after] = [replaced, withdrawn]
             .map(|names| names.into_iter().map(|to| Move { from: None, to, size: 0 }));
         let moves = Vec::from_iter(before.chain(files.into_iter().map(copy)).chain(after));
         Ok(Some(Staged(serde_json::to_string(&moves)?)))
+    }
+
+    /// The store keeps checksums of its own.
+    fn verify(&self, _: &Staged) -> Result<()> {
+        Ok(())
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()> {

@@ -41,6 +41,8 @@ pub trait Destination: Send {
         files: Vec<Made>,
         withdrawn: Vec<String>,
     ) -> Result<Option<Staged>>;
+    /// Refuses what an earlier run has staged, if that is damaged.
+    fn verify(&self, staged: &Staged) -> Result<()>;
     /// The mark goes first, so that no row is ever visible without it.
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()>;
 }

@@ -95,10 +95,14 @@ impl Destination for Folder {
         files: Vec<Made>,
         withdrawn: Vec<String>,
     ) -> Result<Option<Staged>> {
-        let moves = files.into_iter().map(|file| Move { from: Some(file.name), to: file.target });
+        let moves = files.into_iter().map(|file| Move::new(file.name, file.target, file.crc));
         let [before, after] =
-            [replaced, withdrawn].map(|names| names.into_iter().map(|to| Move { from: None, to }));
+            [replaced, withdrawn].map(|names| names.into_iter().map(Move::removal));
         self.staging.stage(&Vec::from_iter(before.chain(moves).chain(after)))
+    }
+
+    fn verify(&self, staged: &Staged) -> Result<()> {
+        self.staging.verify(staged)
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()> {

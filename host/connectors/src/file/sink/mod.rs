@@ -212,6 +212,7 @@ impl Sink<FilePart> for FileSink {
 
     fn open(&mut self, opening: &Opening) -> Result<SinkStatus> {
         let mark = self.destination.open(opening.watch)?;
+        opening.staged.map_or(Ok(()), |staged| self.destination.verify(staged))?;
         let (folder, placement) = self.destination.workplace(&opening.folder)?;
         let roller = Roller::new(self.files.clone(), folder, placement, opening.pool);
         self.opened = Some((opening.folder.clone(), opening.pool.clone()));

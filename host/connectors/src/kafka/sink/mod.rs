@@ -177,8 +177,8 @@ impl Sink<Messages> for KafkaSink {
         // With no mark to say so, an outbox that is gone has been sent.
         let is_gone = !publisher.is_transactional() && !path.try_exists().doing("find", &path)?;
         if !is_gone && !publisher.has_published(batch) {
-            if !is_trusted && checksum::of(&path).doing("read", &path)? != left.checksum {
-                return Err(Error::Damaged(format!("{} fails its checksum", path.display())));
+            if !is_trusted {
+                checksum::verify(&path, left.checksum)?;
             }
             let rows: Vec<_> = publisher.publish(batch, &path, &mut left)?.into_values().collect();
             if !rows.is_empty() {

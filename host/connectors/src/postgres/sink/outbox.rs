@@ -77,11 +77,8 @@ impl Outbox {
 
     pub fn read(&mut self, batch: &CommitId, checksum: u32) -> Result<Reader> {
         let path = self.path(batch);
-        if !self.is_trusted && checksum::of(&path).ok() != Some(checksum) {
-            return Err(Error::Damaged(format!(
-                "{} is gone, or fails its checksum",
-                path.display()
-            )));
+        if !self.is_trusted {
+            checksum::verify(&path, checksum)?;
         }
         self.is_trusted = true;
         Ok(StreamReader::try_new_buffered(File::open(&path).doing("read", &path)?, None)?)
