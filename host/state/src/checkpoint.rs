@@ -106,8 +106,10 @@ impl Checkpoint {
             prepare(&mut contents.database())?;
             // A commit that a crash has left unsynced must be durable before we act on it.
             contents.database().query_one("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
-            let witness = Some(Witness::open(folder)?);
-            Ok(Self { contents, folder: Some(folder.into()), witness, lock, shipper: None })
+            let witness = Witness::open(folder)?;
+            witness.note(&contents.database())?;
+            let (folder, witness) = (Some(folder.into()), Some(witness));
+            Ok(Self { contents, folder, witness, lock, shipper: None })
         };
         open().map_err(|cause| explain(folder, cause))
     }

@@ -86,14 +86,9 @@ impl<'a> Commit<'a> {
         if database.total_changes() == self.changes_before {
             return self.end(&database);
         }
-        let count =
-            "UPDATE job SET commits = commits + 1 RETURNING commits, staged_rejections NOTNULL";
-        let (commits, rejects) =
-            database.prepare_cached(count)?.query_one([], |row| row.try_into())?;
+        database.prepare_cached("UPDATE job SET commits = commits + 1")?.execute([])?;
         self.end(&database)?;
-        // An output's mark would show that this commit was lost, but rejected records bear none.
-        self.witness.iter().for_each(|witness| witness.note(commits, rejects));
-        Ok(())
+        self.witness.map_or(Ok(()), |witness| witness.note(&database))
     }
 
     fn end(&self, database: &Connection) -> Result<()> {

@@ -5,25 +5,41 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use wasmhost_core::{IoContext, Result};
+use rusqlite::Connection;
+use wasmhost_core::{IoContext, Result, disk};
 
 const NAME: &str = "witness";
 
-pub struct Witness(File);
+pub struct Witness {
+    file: File,
+    path: PathBuf,
+}
 
 impl Witness {
     pub fn open(checkpoint: &Path) -> Result<Self> {
         let path = checkpoint.join(NAME);
         let file = File::options().create(true).write(true).truncate(false).open(&path);
-        file.doing("create", &path).map(Self)
+        let file = file.doing("create", &path)?;
+        if file.metadata().doing("read", &path)?.len() == 0 {
+            disk::sync(checkpoint)?;
+        }
+        Ok(Self { file, path })
     }
 
-    /// If this fails or is not synced, the witness may lag, which is always allowed.
-    pub fn note(&self, commits: i64, must_sync: bool) {
-        if self.0.write_all_at(encode(commits).as_flattened(), 0).is_ok() && must_sync {
-            _ = self.0.sync_data();
+    /// Notes the commits that `database` has now.
+    ///
+    /// An output's mark would show that a commit was lost, so the witness may lag. But rejected records
+    /// bear no mark, and must not be published unless this has succeeded.
+    pub fn note(&self, database: &Connection) -> Result<()> {
+        let select = "SELECT commits, staged_rejections NOTNULL FROM job";
+        let (commits, rejects) =
+            database.prepare_cached(select)?.query_one([], |it| it.try_into())?;
+        let written = self.file.write_all_at(encode(commits).as_flattened(), 0);
+        match rejects {
+            true => written.and_then(|()| self.file.sync_data()).doing("write", &self.path),
+            false => Ok(()),
         }
     }
 
