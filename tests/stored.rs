@@ -6,13 +6,14 @@
 
 use std::fs;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::FORMAT;
 
-use crate::faults::workload::{add_input, set_up, written};
+use crate::faults::reader::written;
+use crate::faults::workload::{add_input, set_up};
 use crate::harness::{BINARY, DONE, SOME_REJECTED, Scratch, files, finish, repository, sorted};
 
 /// One for each of the job's stores, one for its live table, and the last.
@@ -22,9 +23,12 @@ pub fn folder(format: i64) -> PathBuf {
     repository(&format!("tests/stored/format-{format}"))
 }
 
-/// Copies all files of `scratch` into the repository, but for SQLite's index of its log.
 pub fn store(scratch: &Scratch, part: &str) {
-    let folder = folder(FORMAT).join(part);
+    store_in(scratch, &folder(FORMAT).join(part));
+}
+
+/// Copies all files of `scratch` into the repository, but for SQLite's index of its log.
+pub fn store_in(scratch: &Scratch, folder: &Path) {
     assert!(!folder.exists(), "a stored format is never written again");
     for file in files(&scratch.path(""), |name| !name.ends_with("-shm")) {
         let copy = folder.join(file.strip_prefix(scratch.path("")).unwrap());

@@ -90,12 +90,14 @@ impl Disk {
         let mut names: Names = written.flat_map(|folder| self.synced_names(folder)).collect();
         names.retain(|path, _| !path.is_dir());
         let now = self.entries().filter(|path| path.is_file()).map(|path| (inode(&path), path));
-        let now: BTreeMap<_, _> = now.collect();
-        names.retain(|path, of| now.contains_key(of) || path.exists() || !is_lucky());
-        for (of, path) in now {
+        let now: BTreeSet<_> = now.collect();
+        let has_a_name = |of: &u64| now.iter().any(|(other, _)| other == of);
+        names.retain(|path, of| has_a_name(of) || path.exists() || !is_lucky());
+        for (of, path) in now.iter().cloned() {
             if folders.contains(path.parent().unwrap()) && is_lucky() {
                 _ = fs::hard_link(&path, self.shadow.path(format!("{of}.held")));
-                names.retain(|_, other| *other != of);
+                // A name that it still has is a hard link.
+                names.retain(|old, other| *other != of || now.contains(&(of, old.clone())));
                 names.insert(path, of);
             }
         }
@@ -121,7 +123,9 @@ impl Disk {
 
     /// Harms one of the files that the checkpoint depends on, if there is any, and says how.
     pub fn damage(&self, random: &mut Rng) -> Option<String> {
-        let all = files(&self.job.path("ckpt"), |name| !["rejected", "staged"].contains(&name));
+        let is_staged = |file: &PathBuf| file.parent().is_some_and(|it| it.ends_with("staged"));
+        let mut all = files(&self.job.path("ckpt"), |name| name != "rejected");
+        all.extend(files(&self.job.path("out"), |_| true).into_iter().filter(is_staged));
         let weight = |file: &PathBuf| match file.extension().and_then(|it| it.to_str()) {
             Some("db" | "db-wal") => 6,
             _ => 1,
@@ -132,14 +136,20 @@ impl Disk {
         // Most of a page is empty, so a byte that holds something is preferred.
         let at = (0..20).map(|_| random.usize(..bytes.len())).max_by_key(|at| bytes[*at] != 0)?;
         let sector = at / SECTOR * SECTOR..bytes.len().min((at / SECTOR + 1) * SECTOR);
-        let harm = ["flip", "flip", "flip", "zero", "garble", "cut", "delete"][random.usize(..7)];
+        // A staged file that is gone cannot be told from one that was published, and taken by a reader.
+        let harms = ["delete", "flip", "flip", "flip", "zero", "garble", "cut"];
+        let harm = *random.choice(&harms[usize::from(is_staged(file))..])?;
         match harm {
             "flip" => bytes[at] ^= 1 << random.u8(..8),
             "zero" => bytes[sector].fill(0),
             "garble" => random.fill(&mut bytes[sector]),
             _ => bytes.truncate(at),
         }
-        if harm == "delete" { fs::remove_file(file) } else { fs::write(file, bytes) }.unwrap();
+        // It may be a hard link to a published file.
+        fs::remove_file(file).unwrap();
+        if harm != "delete" {
+            fs::write(file, bytes).unwrap();
+        }
         Some(format!("{harm} at {at} of {}", file.file_name()?.display()))
     }
 

@@ -1,17 +1,64 @@
-//! `job.sql` with its input, and all that it has written.
+//! The jobs of the campaigns, with their input.
 
 use std::fs;
 use std::ops::Range;
 
 use serde_json::json;
 
+use crate::changes::tallies::{Kept, tallies};
 use crate::harness::Scratch;
 use crate::plugins::toolchains::specimen;
+
+pub const LAKE: &str = include_str!("lake.sql");
+pub const REBUILD: &[&str] =
+    &["rebuild", "--sink", "rolled", "--sink", "appended", "--sink", "sizes"];
+const RUN: &[&str] = &["run", "--once"];
+
+/// A job, and what is done with it.
+pub struct Story {
+    pub set_up: fn() -> Scratch,
+    pub steps: &'static [Step],
+}
+
+/// A change to a job or its input, and the command that follows.
+pub struct Step {
+    pub name: &'static str,
+    pub prepare: fn(&Scratch),
+    pub command: &'static [&'static str],
+}
+
+pub const OF_STATE: Story = Story {
+    set_up,
+    steps: &[Step { name: "state", prepare: |job| add_input(job, "in", 0..3), command: RUN }],
+};
+
+pub const OF_A_LAKE: Story = Story {
+    set_up: lake_on_files,
+    steps: &[
+        Step { name: "lake", prepare: |job| (0..3).for_each(|_| _ = job.feed(10)), command: RUN },
+        Step {
+            name: "swap",
+            prepare: |job| {
+                job.put("tallies.wasm", tallies(Kept::Record, Some(Kept::Number)));
+                (0..2).for_each(|_| _ = job.feed(5));
+            },
+            command: RUN,
+        },
+        Step {
+            name: "rebuild",
+            prepare: |job| {
+                job.put("job.sql", job.read("job.sql").replace("AS rebuilt", "+ 1000 AS rebuilt"))
+            },
+            command: REBUILD,
+        },
+        Step { name: "sequel", prepare: |job| _ = job.feed(10), command: RUN },
+    ],
+};
 
 const ITEMS: [&str; 5] = ["lamp", "pump", "kettle", "rug", "vase"];
 const SALES_IN_A_FILE: usize = 12;
 
-/// The job, with no records yet.
+/// `job.sql`, with no records yet.
 pub fn set_up() -> Scratch {
     let scratch = Scratch::with_job(include_str!("job.sql"));
     scratch.put("specimen.wasm", fs::read(specimen("c")).unwrap());
@@ -55,14 +102,10 @@ pub fn add_input(scratch: &Scratch, folder: &str, files: Range<usize>) {
     }
 }
 
-/// Each row after its folder, and each rejected record. Which file a line is in is of no account.
-pub fn written(scratch: &Scratch) -> Vec<String> {
-    let mut lines = Vec::new();
-    for file in [scratch.visible("out"), scratch.visible("ckpt/rejected")].concat() {
-        let folder = file.parent().unwrap().strip_prefix(scratch.path("")).unwrap().display();
-        let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
-        lines.extend(text.split_inclusive('\n').map(|line| format!("{folder} {line}")));
-    }
-    lines.sort();
-    lines
+/// `lake.sql`, on the numbers in the folder `in`.
+pub fn lake_on_files() -> Scratch {
+    let source = "CREATE SOURCE s (n BIGINT) USING csv OPTIONS (path = 'in', header = false, maxFilesPerTrigger = 1);";
+    let scratch = Scratch::with_job(&format!("{source}\n{LAKE}"));
+    scratch.put("tallies.wasm", tallies(Kept::Number, None));
+    scratch
 }

@@ -6,7 +6,7 @@ mod checkpoints;
 mod delivery;
 mod delta;
 mod outages;
-mod proxy;
+pub mod proxy;
 mod reading;
 pub mod server;
 mod stored;

@@ -23,6 +23,8 @@ pub enum Fate {
 }
 
 pub const THROTTLE: Fate = Fate::Refuse(503, "SlowDown");
+pub const FAULTS: [Fate; 6] =
+    [Fate::Delay, Fate::Drop, THROTTLE, Fate::DropAnswer, Fate::FailAnswer, Fate::CutAnswer];
 
 pub struct Proxy {
     pub address: String,
@@ -52,11 +54,9 @@ impl Proxy {
 
     /// One that mistreats a request in five.
     pub fn flaky(seed: u64) -> Self {
-        use Fate::*;
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        let faults = [Delay, Drop, THROTTLE, DropAnswer, FailAnswer, CutAnswer];
         Self::start(move |_| {
-            faults.get(random.lock().unwrap().usize(..30)).copied().unwrap_or(Pass)
+            FAULTS.get(random.lock().unwrap().usize(..30)).copied().unwrap_or(Fate::Pass)
         })
     }
 
