@@ -126,7 +126,7 @@ impl KeySet {
 
     fn insert(&mut self, entry: Entry, key: &[u8]) -> usize {
         let entry = Entry { number: self.len() as u32, ..entry };
-        self.keys.push(|bytes| bytes.extend_from_slice(key));
+        self.keys.push_bytes(key);
         let hash = |it: &Entry| it.hash(&self.hasher);
         self.entries.insert_unique(hash(&entry), entry, hash);
         self.len() - 1

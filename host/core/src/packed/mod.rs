@@ -70,6 +70,18 @@ impl Packed {
         self.ends.push(self.bytes.len());
     }
 
+    /// Adds a row that is packed already.
+    #[inline]
+    pub fn push_bytes(&mut self, row: &[u8]) {
+        self.push(|out| out.extend_from_slice(row));
+    }
+
+    /// Adds the row that is made of `parts`, end to end.
+    #[inline]
+    pub fn push_parts(&mut self, parts: &[&[u8]]) {
+        self.push(|out| parts.iter().for_each(|part| out.extend_from_slice(part)));
+    }
+
     /// Takes all rows away, and keeps their memory.
     pub fn clear(&mut self) {
         self.bytes.clear();

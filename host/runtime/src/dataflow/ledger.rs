@@ -39,7 +39,7 @@ struct Removed {
 impl Removed {
     fn push(&mut self, row: &LedgerRow) {
         self.serials.push(row.serial);
-        self.columns.push(|out| out.extend_from_slice(row.columns));
+        self.columns.push_bytes(row.columns);
     }
 
     fn push_all(&mut self, mut value: &[u8]) -> Result<()> {
@@ -126,7 +126,7 @@ impl Ledger<'_> {
             removed.push_all(old)?;
             if stored != Some(&value) {
                 changed.push(*key);
-                values.push(|out| out.extend_from_slice(&value));
+                values.push_bytes(&value);
             }
         }
         self.store.put(changed.into_iter().zip(values.iter()).map(|(id, it)| Change::set(id, it)));

@@ -108,7 +108,7 @@ impl StoredIndex {
             cursor.scan(key, |stored, columns| {
                 let is_match = stored.starts_with(key);
                 if is_match {
-                    rows.push(|out| out.extend_from_slice(columns));
+                    rows.push_bytes(columns);
                 }
                 Ok(is_match && rows.len() - first < limit && rows.size() <= room)
             })?;
@@ -116,7 +116,7 @@ impl StoredIndex {
                 return Ok(Fetched::TooLarge(rows.size()));
             }
             if rows.len() > first {
-                found.push(|out| out.extend_from_slice(key));
+                found.push_bytes(key);
                 runs.push(first as u32..rows.len() as u32);
             }
         }

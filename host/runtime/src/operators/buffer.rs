@@ -12,8 +12,6 @@ use wasmhost_core::{Result, lock};
 use wasmhost_state::entries::split_serial;
 use wasmhost_state::{Change, Store};
 
-use super::outlet::join;
-
 /// What a row takes while it is sorted.
 const BYTES_OF_A_ROW: usize = 80;
 const WRITTEN_AT_ONCE: usize = 1 << 16;
@@ -137,7 +135,7 @@ fn net_between<'a>(
                 Some((_, rows)) => rows.end += 1,
                 None => {
                     runs.push((part, row..row + 1));
-                    join(&[key], &mut keys);
+                    keys.push_bytes(key);
                 }
             }
             last = place;
@@ -184,8 +182,8 @@ mod tests {
                         [0..1, 1..2, 0..2][random.usize(..=2 * usize::from(takes_back))].clone();
                     expected.extend((kinds.len() == 1).then(|| (key.clone(), kinds.start == 0)));
                     for part in &mut parts[kinds] {
-                        join(&[&key], &mut part.keys);
-                        join(&[], &mut part.values);
+                        part.keys.push_bytes(&key);
+                        part.values.push_bytes(&[]);
                     }
                 }
                 parts.into_iter().filter(|it| !it.keys.is_empty()).for_each(|it| buffer.add(it));

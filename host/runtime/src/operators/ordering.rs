@@ -9,7 +9,7 @@ use wasmhost_sql::plan::{Partitions, Rank, SortKey};
 use wasmhost_state::entries::{OrderedRow, Serial};
 
 use super::buffer::{Entry, Part};
-use super::outlet::{join, pack};
+use super::outlet::pack;
 
 /// For each row, bytes that sort as its `keys` do.
 pub fn sort_bytes(keys: &[SortKey], rows: &Frame) -> Result<Packed> {
@@ -54,7 +54,7 @@ impl Places {
         let mut part = Part::default();
         for (row, columns) in pack(&spec.columns, rows)?.iter().enumerate() {
             let partition = self.partitions.get(row);
-            join(&[partition, self.orders.get(row), &serials[row]], &mut part.keys);
+            part.keys.push_parts(&[partition, self.orders.get(row), &serials[row]]);
             let value = OrderedRow {
                 partition_bytes: partition.len(),
                 range: range(row),

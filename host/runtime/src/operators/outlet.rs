@@ -29,16 +29,16 @@ impl Outlet {
 
     /// Both the `id` and the `row` are in parts. The columns that the row lacks at its end are NULL.
     pub fn push(&mut self, id: &[&[u8]], row: &[&[u8]]) {
-        join(row, &mut self.rows);
+        self.rows.push_parts(row);
         if self.has_ids {
-            join(id, &mut self.ids.of_rows);
+            self.ids.of_rows.push_parts(id);
         }
     }
 
     /// Says that the row with this `id` is no more.
     pub fn remove(&mut self, id: &[&[u8]]) {
         if self.has_ids {
-            join(id, &mut self.ids.gone);
+            self.ids.gone.push_parts(id);
         }
     }
 
@@ -55,11 +55,6 @@ impl Outlet {
         }
         emit_rows(frame(&self.columns, rows.iter().collect())?, self.noun, &ids, context, emit)
     }
-}
-
-/// Adds the row that is made of `parts`.
-pub fn join(parts: &[&[u8]], rows: &mut Packed) {
-    rows.push(|out| parts.iter().for_each(|part| out.extend_from_slice(part)));
 }
 
 /// Packed `rows` as columns. Each is a record of its own.

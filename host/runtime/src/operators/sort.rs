@@ -13,7 +13,6 @@ use wasmhost_sql::plan;
 use wasmhost_state::{Change, Store};
 
 use super::ordering::sort_bytes;
-use super::outlet::join;
 use super::setup::Setup;
 use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
@@ -42,7 +41,7 @@ impl<'a> Sort<'a> {
     fn keys(&self, rows: &Frame, first: u64) -> Result<Packed> {
         let mut keys = Packed::default();
         for (order, number) in sort_bytes(&self.spec.keys, rows)?.iter().zip(first..) {
-            join(&[order, &number.to_be_bytes()], &mut keys);
+            keys.push_parts(&[order, &number.to_be_bytes()]);
         }
         Ok(keys)
     }
@@ -89,7 +88,7 @@ impl Operator for Sort<'_> {
                 return Ok(true);
             }
             if wanted.contains(&rank) {
-                page.push(|out| out.extend_from_slice(row));
+                page.push_bytes(row);
             }
             if page.len() == PAGE {
                 release(std::mem::take(&mut page))?;

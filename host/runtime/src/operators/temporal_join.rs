@@ -110,7 +110,7 @@ impl<'a> TemporalJoin<'a> {
                 value.clone_into(&mut version);
                 next = cursor.advance()?;
             }
-            found.push(|out| out.extend_from_slice(&version));
+            found.push_bytes(&version);
         }
         let is_found = BooleanArray::from_iter(found.iter().map(|it| Some(!it.is_empty())));
         let left = frame(&spec.columns[0], due.iter().map(|row| row.value).collect())?;

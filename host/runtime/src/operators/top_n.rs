@@ -16,7 +16,7 @@ use wasmhost_state::{Cursor, Store};
 
 use super::buffer::{self, Buffer, Entry, Part};
 use super::ordering::{Places, Ranker, packed_number, partition_of};
-use super::outlet::{Outlet, ROW, join};
+use super::outlet::{Outlet, ROW};
 use super::setup::Setup;
 use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
@@ -80,7 +80,7 @@ impl<'a> TopN<'a> {
     fn best_of(&self, Places { partitions, orders }: &Places) -> Vec<u32> {
         let mut places = Packed::default();
         places.reserve(orders.len(), partitions.size() + orders.size());
-        partitions.iter().zip(orders.iter()).for_each(|(a, b)| join(&[a, b], &mut places));
+        partitions.iter().zip(orders.iter()).for_each(|(a, b)| places.push_parts(&[a, b]));
         let (mut best, mut ranker) = (Vec::new(), Ranker::default());
         let is_beside =
             |a: &u32, b: &u32| partitions.get(*a as usize) == partitions.get(*b as usize);
@@ -153,7 +153,7 @@ impl<'a> TopN<'a> {
             let after = is_there.then(|| after.next(order, self.spec.rank));
             match new {
                 Some(new) if self.keeps_all || after <= Some(self.limit) => kept.push(*new),
-                None if !self.keeps_all && after > Some(self.limit) => join(&[key], fallen),
+                None if !self.keeps_all && after > Some(self.limit) => fallen.push_bytes(key),
                 _ => {}
             }
             match [before, after].map(|number| self.shown(number?)) {

@@ -13,7 +13,7 @@ use wasmhost_sql::plan;
 use wasmhost_state::entries::split_serial;
 
 use super::buffer::{self, Buffer, Part};
-use super::outlet::{Outlet, ROW, join, pack};
+use super::outlet::{Outlet, ROW, pack};
 use super::setup::Setup;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Changes, Emit, Operator, Outcome};
@@ -56,7 +56,7 @@ impl Operator for Updates<'_> {
             if is_added { pack(&self.spec.others, rows)? } else { Packed::new(&[], rows.rows())? };
         let mut part = Part { values, is_added, ..Part::default() };
         for (key, serial) in pack(&self.spec.keys, rows)?.iter().zip(serials) {
-            join(&[key, serial], &mut part.keys);
+            part.keys.push_parts(&[key, serial]);
         }
         self.buffer.add(part);
         Ok(())

@@ -106,7 +106,7 @@ impl<'a> Live<'a> {
     pub fn all_rows(&self, checkpoint: &Checkpoint) -> Result<RecordBatch> {
         let mut rows = Packed::default();
         self.log.rows(checkpoint)?.scan(|_, row| {
-            rows.push(|out| out.extend_from_slice(row));
+            rows.push_bytes(row);
             Ok(true)
         })?;
         self.unpacked(&rows)
@@ -278,7 +278,7 @@ impl<'a> Live<'a> {
         let mut bytes = 0;
         scan(&mut |key, row| {
             keys.add(key);
-            rows.push(|out| out.extend_from_slice(row));
+            rows.push_bytes(row);
             bytes += MEMORY_PER_STORED_BYTE * row.len() + MEMORY_PER_ROW;
             Ok(bytes <= self.memory_bytes)
         })?;

@@ -41,8 +41,8 @@ impl Entries {
     /// Adds one at the end.
     #[inline]
     pub fn push(&mut self, key: &[u8], value: &[u8]) {
-        self.keys.push(|out| out.extend_from_slice(key));
-        self.values.push(|out| out.extend_from_slice(value));
+        self.keys.push_bytes(key);
+        self.values.push_bytes(value);
     }
 
     /// Takes all away, and keeps their memory.

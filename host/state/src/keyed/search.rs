@@ -60,7 +60,7 @@ fn search(runs: &[Blocks], keys: &[&[u8]], mut places: Vec<usize>) -> Result<Hit
             match cursor.entry() {
                 Some((key, value)) if key == keys[at] => {
                     hits.places.push(at);
-                    hits.values.push(|out| out.extend_from_slice(value));
+                    hits.values.push_bytes(value);
                 }
                 _ => places.push(at),
             }

@@ -82,8 +82,8 @@ impl Timers {
         let mut keys = Packed::default();
         for timer in std::mem::take(&mut *pending).iter() {
             match parse(timer)? {
-                (time, key) if time <= watermark => keys.push(|out| out.extend_from_slice(key)),
-                _ => pending.push(|out| out.extend_from_slice(timer)),
+                (time, key) if time <= watermark => keys.push_bytes(key),
+                _ => pending.push_bytes(timer),
             }
         }
         Ok(keys)
@@ -96,8 +96,8 @@ impl Timers {
         self.runs.cursor().scan(&[], |timer, _| {
             let (time, key) = parse(timer)?;
             if time <= watermark {
-                timers.push(|out| out.extend_from_slice(timer));
-                keys.push(|out| out.extend_from_slice(key));
+                timers.push_bytes(timer);
+                keys.push_bytes(key);
             }
             Ok(time <= watermark && keys.len() < limit)
         })?;

@@ -18,7 +18,6 @@ use wasmhost_state::Store;
 use wasmhost_state::entries::Counted;
 
 use crate::operators::bag::Bag;
-use crate::operators::outlet::join;
 
 pub struct Corrections<'a> {
     spec: &'a plan::Aggregate,
@@ -53,7 +52,7 @@ impl<'a> Corrections<'a> {
             let values = Packed::new(std::slice::from_ref(input), input.len())?;
             for row in (0..input.len()).filter(|row| input.is_valid(*row)) {
                 let prefix = prefix(groups.get(row), place);
-                join(&[&prefix, values.get(row)], &mut keys);
+                keys.push_parts(&[&prefix, values.get(row)]);
                 if !is_added {
                     lost.add(&prefix);
                 }
@@ -98,7 +97,7 @@ impl<'a> Corrections<'a> {
         for row in 0..rows.rows() {
             let counts = column.is_valid(row)
                 && if is_added { bag.add(row, inputs.get(row)) == 1 } else { bag.remove(row) == 0 };
-            join(&[if counts { bag.first(row) } else { &[] }], &mut counting);
+            counting.push_bytes(if counts { bag.first(row) } else { &[] });
         }
         bag.save();
         unpack(counting.iter().collect(), &totals().map(|it| it.field.clone()).collect())
@@ -120,7 +119,7 @@ impl<'a> Corrections<'a> {
                 let mut add = |key: &[u8], value: &[u8]| {
                     let Some(input) = key.strip_prefix(&**prefix) else { return Ok(false) };
                     for _ in 0..if is_extreme { 1 } else { Counted::read(value)?.count } {
-                        join(&[input], &mut inputs);
+                        inputs.push_bytes(input);
                         owners.push(group);
                     }
                     Ok(!is_extreme)

@@ -5,8 +5,6 @@ use wasmhost_core::pool::Pool;
 use wasmhost_state::Entries;
 use wasmhost_state::entries::time_bytes;
 
-use crate::operators::outlet::join;
-
 const TIME_BYTES: usize = size_of::<i64>();
 
 #[derive(Default)]
@@ -28,8 +26,8 @@ impl Due {
     pub fn offer(&mut self, time: i64, key: &[u8], value: &[u8]) -> bool {
         let is_due = Some(time) <= self.watermark;
         if is_due {
-            join(&[&time_bytes(time), key], &mut self.groups.keys);
-            join(&[value], &mut self.groups.values);
+            self.groups.keys.push_parts(&[&time_bytes(time), key]);
+            self.groups.values.push_bytes(value);
         }
         is_due
     }

@@ -88,7 +88,7 @@ impl<'a> Shards<'a> {
         let mut parts = Vec::from_iter((0..count).map(|_| (Packed::default(), Vec::new())));
         for (key, number) in groups.keys.iter().zip(0..) {
             let (keys, numbers) = &mut parts[self.hasher.hash_one(key) as usize % count];
-            keys.push(|out| out.extend_from_slice(key));
+            keys.push_bytes(key);
             numbers.push(number);
         }
         // Each worker begins at a shard of its own.
@@ -115,7 +115,7 @@ impl<'a> Shards<'a> {
         let (mut keys, mut parts) = (Packed::default(), Vec::new());
         for shard in shards {
             let shard = shard?;
-            shard.keys.iter().for_each(|key| keys.push(|out| out.extend_from_slice(key)));
+            shard.keys.iter().for_each(|key| keys.push_bytes(key));
             parts.push(shard.totals);
         }
         let column = |at: usize| Ok(concat(&Vec::from_iter(parts.iter().map(|it| &*it[at])))?);

@@ -63,7 +63,7 @@ impl<'a> Merger<'a> {
 
     fn add_old(&mut self, group: usize, value: &[u8]) {
         self.old.push(group);
-        self.old_values.push(|out| out.extend_from_slice(value));
+        self.old_values.push_bytes(value);
     }
 
     /// Adds a session to the last group, if it touches that and the group is at or after `own`.

@@ -9,7 +9,6 @@ use wasmhost_state::entries::time_bytes;
 
 use super::groups::Finished;
 use super::sessions::WINDOW_BYTES;
-use crate::operators::outlet::join;
 
 /// About so much of the windows is made at a time.
 const BYTES_AT_ONCE: usize = 4 << 20;
@@ -36,10 +35,14 @@ pub fn repeat(
             let end = start.saturating_add(count * slide);
             if is_open(end) {
                 let rest = &whole[before.len() + WINDOW_BYTES..];
-                join(
-                    &[before, &[1, 1], &time_bytes(start), &[1], &time_bytes(end), rest],
-                    &mut keys,
-                );
+                keys.push_parts(&[
+                    before,
+                    &[1, 1],
+                    &time_bytes(start),
+                    &[1],
+                    &time_bytes(end),
+                    rest,
+                ]);
                 numbers.push(number as u32);
             }
             if keys.size() + numbers.len() * total_bytes > BYTES_AT_ONCE {

@@ -19,7 +19,6 @@ use super::groups::Totals;
 use super::sessions::Merger;
 use crate::dataflow::PAGE;
 use crate::dataflow::operator::Ids;
-use crate::operators::outlet::join;
 use crate::operators::plugin_state::PluginStates;
 use crate::operators::setup::Setup;
 use crate::plugins::Instances;
@@ -142,7 +141,7 @@ impl<'a> StoredGroups<'a> {
             keys.iter().zip(is_left.values()).filter(|(_, is_left)| !is_left).map(|(key, _)| *key);
         emptied
             .chain(merger.replaced.iter().map(Vec::as_slice))
-            .for_each(|key| join(&[key], &mut rows.ids.gone));
+            .for_each(|key| rows.ids.gone.push_bytes(key));
         Ok(rows)
     }
 
@@ -291,7 +290,7 @@ impl<'a> StoredGroups<'a> {
     fn rows(&self, keys: &[&[u8]], totals: Vec<ArrayRef>, batches: Vec<i64>) -> Result<GroupRows> {
         let columns = [unpack(keys.to_vec(), &self.key_fields)?, totals].concat();
         let mut ids = Ids::default();
-        keys.iter().for_each(|key| join(&[key], &mut ids.of_rows));
+        keys.iter().for_each(|key| ids.of_rows.push_bytes(key));
         Ok(GroupRows { columns, batches, ids })
     }
 }

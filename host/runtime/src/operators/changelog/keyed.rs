@@ -14,7 +14,6 @@ use wasmhost_state::{Change, Store};
 use super::{A_ROW, Changelog, Found};
 use crate::dataflow::context::Context;
 use crate::dataflow::edits::{self, Rows};
-use crate::operators::outlet::join;
 
 /// The key of the last truncation.
 const TRUNCATION: &[u8] = &[0];
@@ -72,7 +71,7 @@ impl Editor<'_> {
                 self.applied.records.push(at as u32);
                 for (images, row) in self.applied.images.iter_mut().zip([old.columns, new.columns])
                 {
-                    join(&[&[row.is_some().into()], row.unwrap_or_default()], images);
+                    images.push_parts(&[&[row.is_some().into()], row.unwrap_or_default()]);
                 }
             }
         }
@@ -85,7 +84,7 @@ impl Editor<'_> {
 impl Rows for Editor<'_> {
     fn orders(&self, keys: &[&[u8]]) -> Result<Vec<Option<Order>>> {
         let mut stored = Packed::default();
-        keys.iter().for_each(|key| join(&[&[A_ROW], key], &mut stored));
+        keys.iter().for_each(|key| stored.push_parts(&[&[A_ROW], key]));
         let order =
             |it: Option<&[u8]>| Ok(it.map(SourceRow::read).transpose()?.and_then(|it| it.order));
         self.log.rows.get(&Vec::from_iter(stored.iter()))?.iter().map(order).collect()

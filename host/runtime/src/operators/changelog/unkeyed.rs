@@ -9,7 +9,6 @@ use wasmhost_state::entries::Counted;
 use super::{A_ROW, Changelog, Found};
 use crate::dataflow::context::Context;
 use crate::operators::bag::Bag;
-use crate::operators::outlet::join;
 
 /// What the key of an event begins with.
 const AN_EVENT: u8 = 2;
@@ -25,10 +24,10 @@ pub fn apply(
     for images in inputs[..2].iter().map(|it| it.as_struct()) {
         Packed::new(images.columns(), count)?
             .iter()
-            .for_each(|row| join(&[&[A_ROW], row], &mut keys));
+            .for_each(|row| keys.push_parts(&[&[A_ROW], row]));
     }
     for event in inputs[2].as_binary::<i32>() {
-        join(&[&[AN_EVENT], event.unwrap_or_default()], &mut keys);
+        keys.push_parts(&[&[AN_EVENT], event.unwrap_or_default()]);
     }
     context.await_turn();
     let (mut bag, mut touched) = (Bag::load(&log.rows, &keys)?, lock(&log.touched));

@@ -75,7 +75,7 @@ impl Buffer {
         period.latest.resize(period.keys.len(), None);
         let previous = period.latest[key].replace(period.links.len() as u32);
         period.links.push(Link { time, number: self.count, key: key as u32, previous, is_matched });
-        period.columns.push(|out| out.extend_from_slice(columns));
+        period.columns.push_bytes(columns);
         self.count += 1;
     }
 

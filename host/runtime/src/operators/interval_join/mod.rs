@@ -94,7 +94,7 @@ impl<'a> IntervalJoin<'a> {
                 pairs.bytes += sizes[*row as usize] + columns.len();
                 pairs.arrived.push(*row);
                 pairs.partners.push(partner);
-                pairs.columns.push(|out| out.extend_from_slice(columns));
+                pairs.columns.push_bytes(columns);
                 pairs.bytes <= room
             };
             while let Some(at) = order.next_if(|at| found.rows[*at] == *row) {

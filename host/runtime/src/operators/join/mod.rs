@@ -15,7 +15,7 @@ use wasmhost_state::entries::split_serial;
 
 use self::pairs::Meeting;
 use super::buffer::{self, Buffer, Entry, Part};
-use super::outlet::{join, pack};
+use super::outlet::pack;
 use super::setup::Setup;
 use crate::dataflow::context::Context;
 use crate::dataflow::index::null_keys;
@@ -68,9 +68,9 @@ impl Operator for Join<'_> {
             let class =
                 if nulls.as_ref().is_some_and(|it| it.is_null(row)) { 1 + side as u8 } else { 0 };
             if class == 0 || self.spec.kind.gives_alone(side, false) {
-                join(&[&[class], key, &serials[row]], &mut part.keys);
+                part.keys.push_parts(&[&[class], key, &serials[row]]);
                 // It has no partners yet.
-                join(&[&[0], columns], &mut part.values);
+                part.values.push_parts(&[&[0], columns]);
             }
         }
         self.buffers[side].add(part);

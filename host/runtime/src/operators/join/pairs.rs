@@ -15,7 +15,7 @@ use crate::dataflow::PAGE;
 use crate::dataflow::context::{Context, JOINED_ROW};
 use crate::dataflow::operator::{Emit, Ids};
 use crate::operators::buffer::{self, Entry};
-use crate::operators::outlet::{MAX_PAGE_BYTES, Outlet, emit_rows, frame, join};
+use crate::operators::outlet::{MAX_PAGE_BYTES, Outlet, emit_rows, frame};
 use crate::operators::paired::{holding, side_by_side};
 
 pub struct Meeting<'a> {
@@ -180,7 +180,7 @@ impl<'a> Meeting<'a> {
             hits[row] += 1;
             if self.join.has_ids && spec.kind.has_pairs() {
                 let keys = [self.changes[change].key, stored.keys.get(row)];
-                join(&[keys[self.side], split_serial(keys[1 - self.side]).1], &mut ids);
+                ids.push_parts(&[keys[self.side], split_serial(keys[1 - self.side]).1]);
             }
         }
         match (spec.kind.has_pairs(), self.is_added) {

@@ -22,7 +22,7 @@ use wasmhost_state::{Entries, Store};
 use self::segments::{Loader, Reach, Segment, Segments};
 use super::buffer::{self, Buffer, Entry, Part};
 use super::ordering::{Places, partition_of, sort_bytes};
-use super::outlet::{Outlet, ROW, join};
+use super::outlet::{Outlet, ROW};
 use super::setup::Setup;
 use super::waiting;
 use crate::dataflow::context::Context;
@@ -76,7 +76,7 @@ impl<'a> Over<'a> {
         let (is_drain, mut ahead) = (watermark == END_OF_TIME, Packed::default());
         waiting::release(store, changes, watermark, &self.pool, |due| {
             self.apply(due, is_drain, context, emit)?;
-            due.iter().filter(|_| is_drain).for_each(|row| join(&[row.key], &mut ahead));
+            due.iter().filter(|_| is_drain).for_each(|row| ahead.push_bytes(row.key));
             if self.closes_partitions() { self.rows.clear() } else { Ok(()) }
         })?;
         if is_drain {
@@ -166,7 +166,7 @@ impl<'a> Over<'a> {
                     if at < first_kept {
                         edits.push(key, &[]);
                     } else if let Some([results, running]) = results {
-                        join(&[key], &mut edits.keys);
+                        edits.keys.push_bytes(key);
                         edits.values.push(|out| {
                             OrderedRow { results, ..row }.write(out);
                             out.extend_from_slice(running);
