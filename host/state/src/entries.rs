@@ -49,8 +49,9 @@ impl<'a> Group<'a> {
     }
 }
 
-/// Adds to `out` the key of a row that `WITHIN WATERMARK` has let pass.
-pub fn sighting_key(out: &mut Vec<u8>, keys: &[u8], time: i64) {
+/// Adds `keys` and then `time` to `out`. That is the key of a version, or of a row that `WITHIN
+/// WATERMARK` has let pass, and the start of the key of a join's row.
+pub fn timed_key(out: &mut Vec<u8>, keys: &[u8], time: i64) {
     out.extend_from_slice(keys);
     out.extend(time_bytes(time));
 }
@@ -66,15 +67,9 @@ pub struct RowId {
 
 const ROW_ID_BYTES: usize = 12;
 
-/// Adds to `out` what the keys of a join's rows with these `keys` and this `time` begin with.
-pub fn join_prefix(out: &mut Vec<u8>, keys: &[u8], time: i64) {
-    out.extend_from_slice(keys);
-    out.extend(time_bytes(time));
-}
-
 /// Adds the key of a join's row to `out`.
 pub fn join_key(out: &mut Vec<u8>, keys: &[u8], time: i64, id: RowId) {
-    join_prefix(out, keys, time);
+    timed_key(out, keys, time);
     for part in [id.generation, id.number] {
         out.extend_from_slice(&part.to_be_bytes()[2..]);
     }

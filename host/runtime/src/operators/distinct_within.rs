@@ -15,7 +15,7 @@ use wasmhost_core::packed::Packed;
 use wasmhost_core::{Failures, Result, lock};
 use wasmhost_functions::expr::{Frame, Slot};
 use wasmhost_sql::plan;
-use wasmhost_state::entries::sighting_key;
+use wasmhost_state::entries::timed_key;
 use wasmhost_state::{Change, Store};
 
 use super::distinct::forget;
@@ -91,7 +91,7 @@ impl<'a> DistinctWithin<'a> {
                     let near = self.spec.around(times[row]);
                     for (bound, time) in [(&mut first, near.start()), (&mut last, near.end())] {
                         bound.clear();
-                        sighting_key(bound, key, *time);
+                        timed_key(bound, key, *time);
                     }
                     cursor.seek(&first)?.is_some_and(|(stored, _)| stored <= last.as_slice())
                 }
@@ -117,11 +117,11 @@ impl Operator for DistinctWithin<'_> {
         }));
         drop(passed);
 
-        let mut sightings = Packed::default();
+        let mut timed_keys = Packed::default();
         for row in firsts.values().set_indices() {
-            sightings.push(|out| sighting_key(out, keys.get(row), times[row]));
+            timed_keys.push(|out| timed_key(out, keys.get(row), times[row]));
         }
-        self.seen.put(sightings.iter().zip(firsts.values().set_indices()).map(|(key, row)| {
+        self.seen.put(timed_keys.iter().zip(firsts.values().set_indices()).map(|(key, row)| {
             let expires = Some(times[row].saturating_add(spec.lifetime));
             Change { expires, ..Change::set(key, &[]) }
         }));

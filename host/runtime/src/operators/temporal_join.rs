@@ -10,7 +10,7 @@ use wasmhost_core::packed::Packed;
 use wasmhost_core::pool::Pool;
 use wasmhost_functions::expr::Frame;
 use wasmhost_sql::plan;
-use wasmhost_state::entries::{join_prefix, read_waiting, split_serial, write_waiting};
+use wasmhost_state::entries::{read_waiting, split_serial, timed_key, write_waiting};
 use wasmhost_state::{Change, Store};
 
 use super::buffer::{self, Buffer, Entry, Part};
@@ -56,7 +56,7 @@ impl<'a> TemporalJoin<'a> {
             pack(&spec.keys[0], rows)?.iter().zip(due_times(rows, time, 0)?).zip(serials)
         {
             part.keys.push(|out| {
-                join_prefix(out, key, time);
+                timed_key(out, key, time);
                 out.extend(serial);
             });
         }
@@ -84,7 +84,7 @@ impl<'a> TemporalJoin<'a> {
                 false => (times[row], [&[1], columns.get(row)].concat()),
             };
             let mut key = Vec::new();
-            join_prefix(&mut key, keys.get(row), time);
+            timed_key(&mut key, keys.get(row), time);
             let expires = Some(time.saturating_add(self.spec.delay));
             self.versions.put([Change { expires, ..Change::set(&key, &value) }]);
         }

@@ -53,7 +53,7 @@ impl StoredRows {
         let mut first = Vec::new();
         for Probe { row, key, times } in probes {
             first.clear();
-            entries::join_prefix(&mut first, key, *times.start());
+            entries::timed_key(&mut first, key, *times.start());
             cursor.scan(&first, |stored, value| {
                 let (own, time) = entries::read_join_key(stored)?;
                 let is_partner = own == *key && time <= *times.end();
