@@ -72,13 +72,10 @@ impl StoredIndex {
 
     /// Removes all that was made of the row with this `primary_key`, and has been flushed.
     pub fn remove(&self, primary_key: &[u8]) -> Result<()> {
-        self.made_of.cursor().scan(primary_key, |entry, key| {
-            let is_match = entry.starts_with(primary_key);
-            if is_match {
-                self.rows.put([Change::delete(key)]);
-                self.made_of.put([Change::delete(entry)]);
-            }
-            Ok(is_match)
+        self.made_of.cursor().scan_prefix(primary_key, |entry, key| {
+            self.rows.put([Change::delete(key)]);
+            self.made_of.put([Change::delete(entry)]);
+            Ok(true)
         })?;
         self.flush_if_full()
     }
@@ -105,12 +102,9 @@ impl StoredIndex {
         let mut cursor = self.rows.cursor();
         for key in sought {
             let first = rows.len();
-            cursor.scan(key, |stored, columns| {
-                let is_match = stored.starts_with(key);
-                if is_match {
-                    rows.push_bytes(columns);
-                }
-                Ok(is_match && rows.len() - first < limit && rows.size() <= room)
+            cursor.scan_prefix(key, |_, columns| {
+                rows.push_bytes(columns);
+                Ok(rows.len() - first < limit && rows.size() <= room)
             })?;
             if rows.size() > room {
                 return Ok(Fetched::TooLarge(rows.size()));

@@ -87,6 +87,15 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// As [`scan`](Self::scan), for only the entries whose keys begin with `prefix`.
+    pub fn scan_prefix(
+        &mut self,
+        prefix: &[u8],
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        self.scan(prefix, |key, value| Ok(key.starts_with(prefix) && visit(key, value)?))
+    }
+
     /// Shows `visit` the entries before `end`, the last first, for as long as it says true. It must not
     /// store anything.
     pub fn scan_back(

@@ -191,12 +191,9 @@ impl Store {
 
     /// Deletes all keys that begin with `prefix`, unless they are pending.
     pub fn delete_prefix(&self, prefix: &[u8]) -> Result<()> {
-        self.cursor().scan(prefix, |key, _| {
-            if key.starts_with(prefix) {
-                self.put([Change::delete(key)]);
-                self.flush_if_full()?;
-            }
-            Ok(key.starts_with(prefix))
+        self.cursor().scan_prefix(prefix, |key, _| {
+            self.put([Change::delete(key)]);
+            self.flush_if_full().map(|()| true)
         })
     }
 

@@ -65,15 +65,13 @@ impl<'a> Meeting<'a> {
         for run in self.changes.chunk_by(|a, b| split_serial(a.key).0 == split_serial(b.key).0) {
             let (wanted, range) = (split_serial(run[0].key).0, start..start + run.len());
             start = range.end;
-            cursor.scan(wanted, |key, value| {
-                if key.starts_with(wanted) {
-                    self.stored.push(key, value);
-                    self.ranges.push(range.clone());
-                }
+            cursor.scan_prefix(wanted, |key, value| {
+                self.stored.push(key, value);
+                self.ranges.push(range.clone());
                 if self.ranges.len() == PAGE || self.stored.values.size() > MAX_PAGE_BYTES {
                     self.meet_stored(context, emit)?;
                 }
-                Ok(key.starts_with(wanted))
+                Ok(true)
             })?;
         }
         self.meet_stored(context, emit)?;
