@@ -60,7 +60,7 @@ impl TableRows {
     /// The row of `key`, if it has one.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let values = self.store.get(&[key])?;
-        let row = values.iter().flatten().next().map(TableRow::read).transpose()?;
+        let row = values.first().map(TableRow::read).transpose()?;
         Ok(row.map(|row| row.columns.into()))
     }
 

@@ -74,7 +74,7 @@ impl<'a> TemporalJoin<'a> {
         let times = due_times(rows, self.spec.times[1], 0)?;
         context.await_turn();
         let stored = self.versions.get(&[LATEST])?;
-        let latest = stored.iter().flatten().next().map(read_waiting).transpose()?;
+        let latest = stored.first().map(read_waiting).transpose()?;
         let mut latest = latest.map_or(NO_WATERMARK, |(time, _)| time);
         for row in (0..rows.rows()).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row)))
         {

@@ -93,6 +93,11 @@ impl Values {
         self.places.iter().map(|place| place.clone().map(|place| &self.bytes[place]))
     }
 
+    /// That of the first key, if it is there.
+    pub fn first(&self) -> Option<&[u8]> {
+        self.places.first()?.clone().map(|place| &self.bytes[place])
+    }
+
     fn set(&mut self, at: usize, value: &[u8]) {
         self.places[at] = Some(self.bytes.len()..self.bytes.len() + value.len());
         self.bytes.extend_from_slice(value);

@@ -56,7 +56,7 @@ pub fn apply(
 impl Editor<'_> {
     fn value(&self, key: &[u8]) -> Result<Vec<u8>> {
         let values = self.log.rows.get(&[key])?;
-        Ok(values.iter().flatten().next().map_or(SourceRow::default().to_bytes(), <[u8]>::to_vec))
+        Ok(values.first().map_or(SourceRow::default().to_bytes(), <[u8]>::to_vec))
     }
 
     /// Has the change at index `at` give the stored `key` a `new` value.

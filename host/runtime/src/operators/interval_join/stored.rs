@@ -70,7 +70,7 @@ impl StoredRows {
     /// Says whether it had been.
     pub fn mark_matched(&self, key: &[u8]) -> Result<bool> {
         let values = self.store.get(&[key])?;
-        let row = values.iter().flatten().next().map(JoinRow::read).transpose()?;
+        let row = values.first().map(JoinRow::read).transpose()?;
         let Some(row) = row.filter(|row| !row.is_matched) else { return Ok(true) };
         let mut value = Vec::new();
         JoinRow { is_matched: true, ..row }.write(&mut value);
