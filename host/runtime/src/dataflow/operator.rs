@@ -7,7 +7,7 @@ use wasmhost_sql::plan::Change;
 use wasmhost_state::entries::Serial;
 
 use super::context::Context;
-use super::watermark::NO_WATERMARK;
+use super::watermark::{END_OF_TIME, NO_WATERMARK};
 
 /// A node of a query's graph, for one batch. Whatever outlasts the batch is in its stores.
 ///
@@ -93,6 +93,11 @@ impl BatchEnd {
     /// Whether an operator that gives this kind of `change` is to give all its rows.
     pub fn wants_all(&self, change: Change) -> bool {
         change == Change::Complete && (self.owed_since.is_some() || self.is_preview)
+    }
+
+    /// The watermark up to which rows that wait are given. A dry run gives all of them.
+    pub fn release_watermark(&self) -> i64 {
+        if self.is_preview { END_OF_TIME } else { self.watermark }
     }
 
     pub const PREVIEW: Self = Self {

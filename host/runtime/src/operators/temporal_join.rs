@@ -184,7 +184,7 @@ impl Operator for TemporalJoin<'_> {
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
-        self.release(if end.is_preview { END_OF_TIME } else { end.watermark }, context, emit)?;
+        self.release(end.release_watermark(), context, emit)?;
         // After a drain, rows may still come for any version that the true watermark has not passed.
         if end.watermark == END_OF_TIME { Ok(()) } else { self.forget(end.watermark) }
     }

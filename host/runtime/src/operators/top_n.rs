@@ -22,7 +22,6 @@ use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Changes, Emit, Operator, Outcome};
 use crate::dataflow::serials::Serials;
-use crate::dataflow::watermark::END_OF_TIME;
 
 pub struct TopN<'a> {
     spec: &'a plan::TopN,
@@ -233,7 +232,7 @@ impl Operator for TopN<'_> {
         let mut walk =
             Walk { partition: Vec::new(), ranker: Ranker::default(), outlet: self.outlet() };
         if self.spec.rows.release.is_some() {
-            let watermark = if end.is_preview { END_OF_TIME } else { end.watermark };
+            let watermark = end.release_watermark();
             while let Some(page) = self.rows.take_expired(watermark, PAGE)? {
                 page.iter().try_for_each(|(key, value)| {
                     self.push_ranked(key, value, &mut walk).map(drop)

@@ -260,7 +260,7 @@ impl Operator for Over<'_> {
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
-        self.release(if end.is_preview { END_OF_TIME } else { end.watermark }, context, emit)?;
+        self.release(end.release_watermark(), context, emit)?;
         if !end.wants_all(self.change) {
             return Ok(());
         }

@@ -28,7 +28,6 @@ use crate::dataflow::PAGE;
 use crate::dataflow::context::Context;
 use crate::dataflow::operator::{BatchEnd, Emit, Ids, Operator, Outcome};
 use crate::dataflow::stages::by_record;
-use crate::dataflow::watermark::END_OF_TIME;
 
 pub struct TimedScan<'a> {
     spec: &'a plan::Scan,
@@ -153,7 +152,7 @@ impl Operator for TimedScan<'_> {
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {
-        let watermark = if end.is_preview { END_OF_TIME } else { end.watermark };
+        let watermark = end.release_watermark();
         let is_due = |_, timer| self.stores.expiry(timer) <= watermark;
         // A drain must end, even if every timer sets another.
         let sets_next = !end.is_draining && !end.is_preview;
