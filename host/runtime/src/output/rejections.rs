@@ -6,10 +6,12 @@ use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use typed_index_collections::TiSlice;
 use wasmhost_core::checksum::Checksum;
 use wasmhost_core::connector::{CommitId, Original};
 use wasmhost_core::monitor::RecentRejection;
 use wasmhost_core::{Error, Result};
+use wasmhost_sql::plan::{Plan, QueryId, SourceId};
 
 use crate::recent_share::{RecentShare, Share};
 
@@ -94,6 +96,21 @@ impl Line<'_> {
 
     pub fn is_whole(&self) -> bool {
         self.retry != Some(false)
+    }
+
+    /// Its source, if the job still has it, and the queries that a retry would give its record to.
+    /// `names` are what rejected records call the queries.
+    pub fn takers(
+        &self,
+        plan: &Plan,
+        names: &TiSlice<QueryId, String>,
+    ) -> Option<(SourceId, Vec<QueryId>)> {
+        let source = plan.sources.position(|name| name.key() == self.source.to_lowercase())?;
+        let takes = |id: &QueryId| {
+            plan.queries[*id].reads(source)
+                && self.query.as_ref().is_none_or(|it| *it == names[*id])
+        };
+        Some((source, plan.queries.keys().filter(takes).collect()))
     }
 
     pub fn into_recent(self) -> RecentRejection {

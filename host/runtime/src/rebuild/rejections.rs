@@ -98,13 +98,7 @@ impl Reviser<'_, '_> {
 
     /// The source of a line, and the queries that a retry would give its record to.
     fn takers(&self, line: &Line) -> Option<(SourceId, Vec<QueryId>)> {
-        let (plan, names) = (self.batches.plan, &self.batches.queries.names);
-        let source = plan.sources.position(|name| name.key() == line.source.to_lowercase())?;
-        let takes = |id: &QueryId| {
-            plan.queries[*id].reads(source)
-                && line.query.as_ref().is_none_or(|it| *it == names[*id])
-        };
-        Some((source, plan.queries.keys().filter(takes).collect()))
+        line.takers(self.batches.plan, &self.batches.queries.names)
     }
 
     /// Whether all that a query has ever made of a record is replaced.

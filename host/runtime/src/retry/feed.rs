@@ -188,10 +188,8 @@ impl Taking<'_> {
 
 /// The source and the query of a line, if the job still has them.
 fn address(plan: &Plan, names: &TiSlice<QueryId, String>, line: &Line) -> Option<Address> {
-    let source = plan.sources.position(|name| name.key() == line.source.to_lowercase())?;
-    let mut queries = plan.queries.iter_enumerated().filter(|(_, query)| query.reads(source));
-    let (query, _) =
-        queries.find(|(id, _)| line.query.as_ref().is_none_or(|it| *it == names[*id]))?;
+    let (source, queries) = line.takers(plan, names)?;
+    let query = *queries.first()?;
     Some(Address { source, query: line.query.as_ref().map(|_| query) })
 }
 
