@@ -22,6 +22,7 @@ mod dispatcher;
 mod drain;
 mod ending;
 pub mod feed;
+pub mod fresh;
 mod granted;
 mod idleness;
 mod migration;

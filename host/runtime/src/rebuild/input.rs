@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use tracing::warn;
 use typed_index_collections::TiSlice;
-use wasmhost_core::connector::{Peek, Replay, Source, Split, Taken, Watch};
+use wasmhost_core::connector::{Peek, Replay, Split, Taken, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_sql::plan::{Plan, QueryId, SourceId};
 use wasmhost_state::{Commit, Contents};
 
-use crate::batch::feed::{Input, Outlook, Takers, Work};
+use crate::batch::feed::{Input, Outlook, Sources, Takers, Work};
 use crate::batch::turns::Turns;
 use crate::dataflow::watermark::ObservedTime;
 
@@ -54,7 +54,7 @@ impl<'a> Replays<'a> {
     pub fn new(
         plan: &'a Plan,
         queries: &[QueryId],
-        sources: &TiSlice<SourceId, Box<dyn Source>>,
+        sources: &Sources,
         allows_missing: bool,
     ) -> Result<Self> {
         let is_read = |id: &SourceId| queries.iter().any(|query| plan.queries[*query].reads(*id));

@@ -19,10 +19,10 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tracing::info;
 use typed_index_collections::TiSlice;
-use wasmhost_core::connector::{CommitId, Condition, Part, Replacement, Sink, Source};
+use wasmhost_core::connector::{CommitId, Condition, Part, Replacement, Sink};
 use wasmhost_core::control::Control;
 use wasmhost_core::{Diagnostic, Error, Result, counted};
-use wasmhost_sql::plan::{Plan, SinkId, SourceId};
+use wasmhost_sql::plan::{Plan, SinkId};
 use wasmhost_state::Contents;
 
 use self::condition::Filtered;
@@ -31,13 +31,12 @@ use self::rejections::{Reviser, Revision, Spool};
 use self::scope::Scope;
 use crate::batch::Batches;
 use crate::batch::aside::Aside;
+use crate::batch::feed::Sources;
 use crate::dataflow::lookup::is_stale;
 use crate::mailbox;
 use crate::output::{Outlet, PendingSink};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-
-type Sources = TiSlice<SourceId, Box<dyn Source>>;
 
 /// Which sinks to compute again, and how much of them to replace.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

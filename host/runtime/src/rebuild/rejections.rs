@@ -9,13 +9,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{BufRead, BufReader, Seek, Write};
 use std::path::Path;
 
-use typed_index_collections::TiSlice;
-use wasmhost_core::connector::{CommitId, Source};
+use wasmhost_core::connector::CommitId;
 use wasmhost_core::{IoContext, Result};
 use wasmhost_sql::plan::{QueryId, SourceId};
 
 use super::scope::Scope;
 use crate::batch::Batches;
+use crate::batch::feed::Sources;
 use crate::output::rejections::Line;
 use crate::output::{Outlet, Outputs};
 use crate::retry::parts;
@@ -57,7 +57,7 @@ pub struct Revision {
 
 pub struct Reviser<'a, 'b> {
     pub batches: &'b mut Batches<'a>,
-    pub sources: &'b TiSlice<SourceId, Box<dyn Source>>,
+    pub sources: &'b Sources,
     pub scope: &'b Scope,
 }
 

@@ -6,7 +6,7 @@ use std::io::{BufReader, Seek};
 
 use tracing::warn;
 use typed_index_collections::TiSlice;
-use wasmhost_core::connector::{Chunk, CommitId, Decoded, Original, Source};
+use wasmhost_core::connector::{Chunk, CommitId, Decoded, Original};
 use wasmhost_core::{IoContext, Result};
 use wasmhost_sql::plan::{Plan, QueryId, SourceId};
 use wasmhost_state::{Commit, Counter};
@@ -14,7 +14,7 @@ use wasmhost_state::{Commit, Counter};
 use super::files::{RejectedLines, parts};
 use super::{Outcome, Request};
 use crate::batch::Batches;
-use crate::batch::feed::{Feed, Input, Takers, Work};
+use crate::batch::feed::{Feed, Input, Sources, Takers, Work};
 use crate::batch::tally::Tally;
 use crate::output::Outputs;
 use crate::output::rejections::{Line, RejectionLimit};
@@ -41,7 +41,7 @@ struct Taking<'a> {
     plan: &'a Plan,
     /// What rejected records call each query.
     names: &'a TiSlice<QueryId, String>,
-    sources: &'a mut TiSlice<SourceId, Box<dyn Source>>,
+    sources: &'a mut Sources,
     /// The files that lines were taken from, and last, the one that is being read.
     files: Vec<Reading>,
     /// A record that was taken, and did not fit the last chunk.
@@ -84,7 +84,7 @@ impl Retry {
     pub fn advance(
         &mut self,
         batches: &mut Batches,
-        sources: &mut TiSlice<SourceId, Box<dyn Source>>,
+        sources: &mut Sources,
     ) -> Result<Option<Outcome>> {
         if self.parts.is_none() {
             batches.roll_all()?;

@@ -18,7 +18,8 @@ use wasmhost_sql::plan::{Origin, Plan, QueryId, SourceId, TableId};
 use wasmhost_state::{Checkpoint, Commit};
 
 use super::Connections;
-use crate::batch::feed::{Fresh, Input, Work};
+use crate::batch::feed::{Input, Work};
+use crate::batch::fresh::Fresh;
 use crate::batch::queries::Queries;
 use crate::batch::reporting::Reporter;
 use crate::dataflow::context::Context;

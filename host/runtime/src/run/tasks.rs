@@ -4,18 +4,14 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use tracing::{info, warn};
-use typed_index_collections::TiSlice;
-use wasmhost_core::connector::Source;
 use wasmhost_core::{Diagnostic, Error, Result};
-use wasmhost_sql::plan::SourceId;
 
 use super::watcher::Request;
 use crate::batch::Batches;
+use crate::batch::feed::Sources;
 use crate::mailbox::Asked;
 use crate::rebuild::{Answer, Asking, Ready, Rebuild};
 use crate::retry::Retry;
-
-type Sources = TiSlice<SourceId, Box<dyn Source>>;
 
 /// They are served one after another, since each changes the rejected records.
 pub struct Tasks<'a> {

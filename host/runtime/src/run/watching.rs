@@ -11,7 +11,7 @@ use super::Settings;
 use super::tasks::{Task, Tasks};
 use super::watcher::{ControlWatcher, News, Request};
 use crate::batch::Batches;
-use crate::batch::feed::Fresh;
+use crate::batch::fresh::Fresh;
 use crate::mailbox::Asked;
 use crate::retry::Retry;
 
