@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use wasmhost_core::{Diagnostic, Result};
 use wasmhost_objects::{Location, is_url};
 
-use crate::checkpoint::is_locked;
+use crate::folder::is_locked;
 use crate::replica::{Replica, running_epoch};
 use crate::snapshot::Snapshot;
 

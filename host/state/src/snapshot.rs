@@ -9,7 +9,8 @@ use wasmhost_core::pool::Pool;
 use wasmhost_core::{IoContext, Result};
 use wasmhost_sandbox::Wasm;
 
-use crate::checkpoint::{check_not_sparks, explain};
+use crate::checkpoint::explain;
+use crate::folder::check_not_sparks;
 use crate::pages::DATABASE;
 use crate::place::absent;
 use crate::witness::Witness;
