@@ -92,6 +92,17 @@ pub fn build(
     Ok((index, left_out))
 }
 
+/// The same for a side that is made of the `rows` of one `table`.
+pub fn of_table(
+    side: &TableSide,
+    table: TableId,
+    rows: &RecordBatch,
+    plugins: &mut Instances,
+    pool: &Pool,
+) -> Result<(Index, Option<LeftOut>)> {
+    build(side, &[(Origin::Table(table), rows)], plugins, pool)
+}
+
 /// The sides of joins that are made of one table alone, each with the id of its lookup.
 pub fn sides(plan: &Plan, table: TableId) -> impl Iterator<Item = (LookupId, &TableSide)> {
     plan.lookups.iter_enumerated().filter(move |(_, side)| side.only_table() == Some(table))

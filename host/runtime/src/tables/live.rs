@@ -216,8 +216,7 @@ impl<'a> Live<'a> {
         plugins: &mut Instances,
     ) -> Result<(Lookup, Option<LeftOut>)> {
         if let Some(rows) = rows {
-            let (index, left_out) =
-                index::build(side, &[(Origin::Table(self.table), rows)], plugins, &self.pool)?;
+            let (index, left_out) = index::of_table(side, self.table, rows, plugins, &self.pool)?;
             return Ok((index.into(), left_out));
         }
         let mut index = StoredIndex::new(side, self.news.max_pending_bytes, &self.pool)?;
@@ -242,12 +241,8 @@ impl<'a> Live<'a> {
                 *patched += keys.len();
                 let gone = Vec::from_iter(keys.iter().filter_map(|key| base.find(key)));
                 for (id, side) in sides(self.plan, self.table) {
-                    let (patch, cause) = index::build(
-                        side,
-                        &[(Origin::Table(self.table), &rows)],
-                        plugins,
-                        &self.pool,
-                    )?;
+                    let (patch, cause) =
+                        index::of_table(side, self.table, &rows, plugins, &self.pool)?;
                     lookups[id].patch(&gone, patch);
                     left_out.extend(cause);
                 }

@@ -17,7 +17,7 @@ use wasmhost_core::connector::{Poll, Table, Watch};
 use wasmhost_core::control::Control;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Error, Result};
-use wasmhost_sql::plan::{LookupId, Origin, Plan, TableId};
+use wasmhost_sql::plan::{LookupId, Plan, TableId};
 use wasmhost_state::Checkpoint;
 
 use self::live::Live;
@@ -149,12 +149,8 @@ impl<'a> Tables<'a> {
                 match (live, whole.and_then(|it| Some((it.table, it.rows.as_ref()?)))) {
                     (Some(live), _) => live.rebuild(side, plugins, checkpoint)?,
                     (_, Some((table, rows))) => {
-                        let (index, left_out) = index::build(
-                            side,
-                            &[(Origin::Table(table), rows)],
-                            plugins,
-                            &self.pool,
-                        )?;
+                        let (index, left_out) =
+                            index::of_table(side, table, rows, plugins, &self.pool)?;
                         (index.into(), left_out)
                     }
                     _ if side.only_table().is_none() => self.combine(side, plugins, checkpoint)?,

@@ -13,7 +13,7 @@ use wasmhost_core::checksum::{Summing, is_sealed};
 use wasmhost_core::connector::{Refresh, WholeTable};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Result, disk};
-use wasmhost_sql::plan::{LookupId, Origin, Plan, TableId};
+use wasmhost_sql::plan::{LookupId, Plan, TableId};
 use wasmhost_state::Checkpoint;
 
 use super::index::{self, sides};
@@ -26,13 +26,12 @@ pub struct Whole<'a> {
     reader: Box<dyn WholeTable>,
     /// Where the checkpoint keeps its last good copy, so that a restart changes nothing.
     kept_at: Option<PathBuf>,
-    in_use: bool,
     /// The copy in use, if a side that reads it may have to be made anew while it stays.
     pub rows: Option<RecordBatch>,
     pool: Pool,
     /// How many copies could not be used.
     pub refused: u64,
-    /// How many have been.
+    /// How many have been used.
     pub version: u64,
     /// As in [`Lookup`].
     pub stale: Option<String>,
@@ -48,18 +47,7 @@ impl<'a> Whole<'a> {
     ) -> Self {
         let kept_at = checkpoint.place("tables", &plan.tables[table].key());
         let pool = pool.clone();
-        Self {
-            plan,
-            table,
-            reader,
-            kept_at,
-            in_use: false,
-            rows: None,
-            pool,
-            refused: 0,
-            version: 0,
-            stale: None,
-        }
+        Self { plan, table, reader, kept_at, rows: None, pool, refused: 0, version: 0, stale: None }
     }
 
     /// Reloads it if it has changed. If it is being written, says how long to wait instead.
@@ -99,7 +87,7 @@ impl<'a> Whole<'a> {
             },
             Err(cause) => cause.clone(),
         };
-        if !self.in_use {
+        if self.version == 0 {
             match (self.kept(), copy) {
                 (Some(rows), _) if self.index(&rows, lookups, plugins)?.is_ok() => {}
                 (_, Ok(rows))
@@ -147,7 +135,7 @@ impl<'a> Whole<'a> {
     ) -> Result<Result<(), String>> {
         let mut built = Vec::new();
         for (id, side) in sides(self.plan, self.table) {
-            match index::build(side, &[(Origin::Table(self.table), rows)], plugins, &self.pool)? {
+            match index::of_table(side, self.table, rows, plugins, &self.pool)? {
                 (index, None) => built.push((id, Lookup::from(index))),
                 (_, Some(cause)) => return Ok(Err(cause.to_string())),
             }
@@ -160,7 +148,6 @@ impl<'a> Whole<'a> {
         self.rows = (is_shared || built.iter().any(|(id, _)| calls(*id))).then(|| rows.clone());
         (self.version, self.stale) = (self.version + 1, None);
         built.into_iter().for_each(|(id, lookup)| lookups[id] = lookup);
-        self.in_use = true;
         Ok(Ok(()))
     }
 
