@@ -1,7 +1,7 @@
 //! CRC-32, so that input is known again, and damage to a checkpoint is never taken for data.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,13 @@ pub struct Checksum {
 }
 
 impl Checksum {
+    /// That of all that `reader` gives.
+    pub(crate) fn of(mut reader: impl Read) -> io::Result<Self> {
+        let mut sum = Summing::new(io::sink());
+        let length = io::copy(&mut reader, &mut sum)?;
+        Ok(Self { length, crc: sum.finish().1 })
+    }
+
     /// The checksum of the same bytes with `more` after them.
     pub fn and(self, more: &[u8]) -> Self {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
@@ -67,9 +74,7 @@ impl<W: Write> Write for Summing<W> {
 
 /// The checksum of a file.
 pub fn of(path: &Path) -> io::Result<u32> {
-    let mut sum = Summing::new(io::sink());
-    io::copy(&mut File::open(path)?, &mut sum)?;
-    Ok(sum.finish().1)
+    Ok(Checksum::of(File::open(path)?)?.crc)
 }
 
 /// Refuses a file that is gone, or lacks the checksum that it was written with.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -221,15 +221,8 @@ impl Drafts {
 
 /// That of the first `length` bytes of a file, if it exists.
 fn checksum(path: &Path, length: u64) -> Result<Option<Checksum>> {
-    let mut content = match File::open(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-        file => BufReader::new(file.doing("read", path)?.take(length)),
-    };
-    let mut checksum = Checksum::default();
-    while let bytes @ [_, ..] = content.fill_buf().doing("read", path)? {
-        checksum = checksum.and(bytes);
-        let length = bytes.len();
-        content.consume(length);
+    match File::open(path).and_then(|file| Checksum::of(file.take(length))) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        found => found.map(Some).doing("read", path),
     }
-    Ok(Some(checksum))
 }
