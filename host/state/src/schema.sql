@@ -70,7 +70,7 @@ CREATE TABLE refused_versions (
 ) STRICT, WITHOUT ROWID;
 
 -- `records`, `rejected`, `recovered` and `discarded` for each source, and `unmatched` for each
--- table. One that begins with a colon is of sightings.rs.
+-- table. One that begins with a colon is of status.rs.
 CREATE TABLE counters (
     counter TEXT,
     subject TEXT,

@@ -139,7 +139,7 @@ impl<'a> Fresh<'a> {
         (0..self.open.len()).try_for_each(|at| self.progress(self.open[at]).map(drop))
     }
 
-    fn note_sightings(&self, source: SourceId, name: &str, commit: &Commit) -> Result<()> {
+    fn note_status(&self, source: SourceId, name: &str, commit: &Commit) -> Result<()> {
         if !self.has_polled {
             let columns = self.sources[source].schema();
             let names = Vec::from_iter(
@@ -224,7 +224,7 @@ impl Feed for Fresh<'_> {
         self.note_backlog();
         for id in self.open.clone() {
             let name = self.plan.sources[id].key();
-            self.note_sightings(id, &name, commit)?;
+            self.note_status(id, &name, commit)?;
             for (key, position) in self.progress(id)?.positions {
                 commit.set_position(&name, &key, position.as_deref())?;
             }

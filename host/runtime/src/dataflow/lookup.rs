@@ -40,7 +40,7 @@ pub struct Found<'a> {
 
 impl Found<'_> {
     /// How many there are, if none is gone.
-    pub fn most(&self) -> usize {
+    pub fn max_rows(&self) -> usize {
         self.rows[0].len() + self.rows[1].len()
     }
 }

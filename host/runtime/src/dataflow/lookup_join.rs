@@ -33,9 +33,9 @@ pub fn apply(
     let keys = frame.columns(&join.keys)?;
     let packed = Packed::new(&keys, frame.rows())?;
     let widens = join.kind.has_pairs();
-    let most = if widens || join.condition.is_some() { usize::MAX } else { 1 };
+    let limit = if widens || join.condition.is_some() { usize::MAX } else { 1 };
     let whole = &context.lookups[join.lookup];
-    let lookup = match whole.stored.as_ref().map(|it| it.fetch(&packed, most, room)).transpose()? {
+    let lookup = match whole.stored.as_ref().map(|it| it.fetch(&packed, limit, room)).transpose()? {
         None => whole,
         Some(Fetched::Rows(index)) => &Lookup::from(*index),
         Some(Fetched::TooLarge(bytes)) => return Ok(Outcome::TooLarge(bytes)),
@@ -44,12 +44,12 @@ pub fn apply(
     let probes = probes.transpose()?;
     let found = lookup.find_all(&packed, probes.as_ref());
 
-    if let Some(bytes) = excess(&frame, &found, lookup, most, room) {
+    if let Some(bytes) = excess(&frame, &found, lookup, limit, room) {
         return Ok(Outcome::TooLarge(bytes));
     }
     let mut pairs = Pairs::default();
     for (row, found) in found.iter().enumerate() {
-        for other in lookup.rows(found).take(most) {
+        for other in lookup.rows(found).take(limit) {
             pairs.stream.push(row as u32);
             pairs.table.push(other);
         }
@@ -96,21 +96,21 @@ pub fn apply(
     Ok(Outcome::Rows(joined, failures))
 }
 
-/// The bytes of the joined rows, with at `most` so many for each of `frame`, if that is over `room`.
+/// The bytes of the joined rows, with at most `limit` for each of `frame`, if that is over `room`.
 fn excess(
     frame: &Frame,
     found: &[Found],
     lookup: &Lookup,
-    most: usize,
+    limit: usize,
     room: usize,
 ) -> Option<usize> {
     let sizes = frame.sizes();
-    let at_most = |(found, size): (&Found, &usize)| found.most() * (size + lookup.largest());
+    let at_most = |(found, size): (&Found, &usize)| found.max_rows() * (size + lookup.largest());
     if found.iter().zip(&sizes).map(at_most).sum::<usize>() <= room {
         return None;
     }
     let each = found.iter().zip(&sizes).flat_map(|(found, size)| {
-        lookup.rows(found).take(most).map(move |other| size + lookup.size(other))
+        lookup.rows(found).take(limit).map(move |other| size + lookup.size(other))
     });
     let bytes = each.sum();
     (bytes > room).then_some(bytes)

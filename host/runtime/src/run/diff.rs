@@ -101,7 +101,7 @@ pub fn diff(
     report: Report,
 ) -> Result<Comparison> {
     let watch = Watch { once: true, control: control.clone() };
-    let most = limit.unwrap_or(u64::MAX);
+    let max_records = limit.unwrap_or(u64::MAX);
     let [old_plugins, new_plugins] = [&old.plugins, &new.plugins].map(|plugins| {
         plugins.supervise(&watch);
         let instances = Instances::new(&plugins.slots());
@@ -120,9 +120,9 @@ pub fn diff(
     // The two sides must agree on what time it is.
     sides[1].moment = sides[0].moment;
     let mut comparison = Comparison::default();
-    while comparison.records < most && !control.is_stopping() {
+    while comparison.records < max_records && !control.is_stopping() {
         if let Some(work) = fresh.next()? {
-            compare_records(&mut sides, &work, most, &mut comparison, report)?;
+            compare_records(&mut sides, &work, max_records, &mut comparison, report)?;
             continue;
         }
         let polls = fresh.poll()?;
@@ -143,13 +143,14 @@ pub fn diff(
 fn compare_records(
     sides: &mut [Side; 2],
     work: &Work,
-    most: u64,
+    max_records: u64,
     comparison: &mut Comparison,
     report: Report,
 ) -> Result<()> {
     let plan = sides[0].plan;
     let frame = Frame::parsed(&work.chunk.decode()?)?;
-    let frame = frame.slice(0, (frame.rows() as u64).min(most - comparison.records) as usize)?;
+    let frame =
+        frame.slice(0, (frame.rows() as u64).min(max_records - comparison.records) as usize)?;
     let mut differing = BTreeSet::new();
     let mut uncompared = BTreeSet::new();
     for query in work.queries(plan) {

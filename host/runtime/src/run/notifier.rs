@@ -14,19 +14,19 @@ const MAX_LINKS: usize = 40;
 
 pub struct FsNotifier {
     events: Option<RecommendedWatcher>,
-    rings: Receiver<()>,
+    wakeups: Receiver<()>,
     folders: BTreeSet<PathBuf>,
 }
 
 impl FsNotifier {
     pub fn new() -> Self {
-        let (ring, rings) = sync_channel(1);
-        // Opening and reading are left out, or our own reads would ring it.
+        let (wake, wakeups) = sync_channel(1);
+        // Opening and reading are left out, or our own reads would wake it.
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
-        let events = RecommendedWatcher::new(move |_| _ = ring.try_send(()), config);
+        let events = RecommendedWatcher::new(move |_| _ = wake.try_send(()), config);
         let events =
             events.inspect_err(|cause| warn!("swaps and retries will be noticed late: {cause}"));
-        Self { events: events.ok(), rings, folders: BTreeSet::new() }
+        Self { events: events.ok(), wakeups, folders: BTreeSet::new() }
     }
 
     /// Listens to these folders and no others. A watch follows the inode, so this must be repeated
@@ -40,7 +40,7 @@ impl FsNotifier {
 
     pub fn wait(&self, longest: Duration) {
         if self.events.is_some() {
-            _ = self.rings.recv_timeout(longest)
+            _ = self.wakeups.recv_timeout(longest)
         } else {
             std::thread::sleep(longest)
         }

@@ -149,7 +149,7 @@ impl<'a> Loader<'a> {
             .rev()
             .for_each(|at| segments.rows.push(before.keys.get(at), before.values.get(at)));
         let first = segments.rows.keys.len() - affected;
-        let most =
+        let max_rows =
             if self.reach.is_whole { usize::MAX } else { ROWS_AT_ONCE.max(before.keys.len()) };
         let (mut end, mut highest) = (None, row.range[1].to_vec());
         let mut has_ended = true;
@@ -160,7 +160,7 @@ impl<'a> Loader<'a> {
             let (at, row) = (segments.rows.keys.len(), OrderedRow::read(value)?);
             if end.is_none() {
                 let is_affected = self.come_to(key, row)?;
-                if is_affected && at - first < most {
+                if is_affected && at - first < max_rows {
                     row.range[1].clone_into(&mut highest);
                     self.since += 1;
                 } else {
