@@ -1,8 +1,8 @@
 //! What all other crates share.
 //!
 //! - Values: SQL's [`types`] as Arrow's, columns of [`texts`] and [`lists`], the [`memory`] that they
-//!   may take, and the row format, [`packed`], whose keys a [`key_set`] numbers and a [`pool`]
-//!   of threads sorts.
+//!   may take, and the row format, [`packed`], whose keys a [`key_set`] numbers, a [`key_index`]
+//!   finds and a [`pool`] of threads sorts.
 //! - Trouble: an [`Error`] stops a job, a [`Diagnostic`] points into its text, and [`Failures`] cost
 //!   only their rows.
 //! - The outside: the traits of a [`connector`] and of a [`format`](mod@format), and the

@@ -6,7 +6,8 @@
 //! 2. [`plugins`] are the versions of users' code, and each worker's instances of them. `settings` say how
 //!    a job is to run.
 //! 3. `dataflow` takes rows along an edge, step by step, and defines what an operator is.
-//! 4. `operators` are the aggregate, DISTINCT, the scan, the joins, window functions and the sort.
+//! 4. `operators` are the aggregate, DISTINCT, the scans, the joins, window functions, top-N, the sort,
+//!    the rows of a CDC source, and the updates of a sink.
 //! 5. `graph` is one query's operators and edges, for one batch.
 //! 6. `output` takes sinks and rejected records through stage, commit and publish.
 //! 7. `tables` keeps the lookups of joins up to date.

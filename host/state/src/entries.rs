@@ -8,6 +8,7 @@
 //! | Distinct rows | The keys | Empty |
 //! | Distinct rows `WITHIN WATERMARK` | The keys, and the row's time. Earlier releases left the time out. | Empty |
 //! | A plugin's aggregate or scan | The keys | The state |
+//! | Timers of a scan | The keys | The timer's time |
 //! | Rows of a join | The keys, the row's time, and its [`RowId`] | 1 if it has matched, or 0, and its columns |
 //! | Input of a join | 0, or with a NULL among them 1 plus its side; the keys; a [`Serial`] | How many partners it has, as a varint, and its columns |
 //! | Inputs of an aggregate | The group's keys, the total's place as two bytes, and the input | How often, as a varint; for DISTINCT also what the totals took |

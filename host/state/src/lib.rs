@@ -1,6 +1,6 @@
 //! What a job remembers: one SQLite database, in a folder that only its owner can read.
 //!
-//! - A [`Checkpoint`] is that folder, locked by the job that runs on it. A job without one runs the
+//! - A [`Checkpoint`] is that `folder`, locked by the job that runs on it. A job without one runs the
 //!   same code on a temporary database. A [`Snapshot`] looks in from outside. Both give [`Contents`].
 //! - Its [`Place`] may be an object store. The folder is then a [`Replica`], whose commits go there.
 //! - A [`Commit`] is the one transaction in which a batch is stored.
@@ -9,7 +9,9 @@
 //! - A [`Descriptor`] says what a store holds. The [`Layout`] of a job lists its stores, and a restart
 //!   compares that with the stored one. A rebuild ends with a `transfer` of stores.
 //! - A [`Release`] says which versions of a plugin are kept, as [`Components`].
-//! - `migration` alone knows older formats. `pages` and `witness` notice damage.
+//! - [`TableRows`] are those of a table that follows a database. `lineage` knows a query from run to
+//!   run, and `status` keeps what only the command of that name reads.
+//! - `migration` brings older formats up to date. `pages` and `witness` notice damage.
 
 mod checkpoint;
 mod commit;

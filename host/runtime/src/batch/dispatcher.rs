@@ -60,8 +60,9 @@ impl<'a> Dispatcher<'a> {
 
     /// Runs all workers until the feed has no more or the batch is full. Says whether it is full.
     ///
-    /// There is no queue: a worker reads its own chunk and as a rule writes its own result, so the data
-    /// stays in one core's cache and at most one chunk a worker is in memory.
+    /// Input has no queue: a worker reads its own chunk and as a rule writes its own result, so the data
+    /// stays in one core's cache and at most one chunk a worker is in memory. Only a little output waits, in the
+    /// [`ReorderBuffer`].
     pub fn run(
         self,
         batch: &Batch,

@@ -10,12 +10,16 @@
 //! A start publishes what was committed and discards the rest (`recovery`). Nothing is computed again
 //! after its commit, so plugins need not be deterministic.
 //!
-//! In a `pass`, the `dispatcher` hands the chunks of a `feed` to each `worker`, whose output a `reorder_buffer` keeps
-//! in order. Then the `watermarks` move, and `ending` has the operators act on that. `swaps` of plugins
-//! come between two batches, after a `rehearsal` if need be, as do the rollbacks and promotions of `releases`. Each has the `migration`
-//! of its states, and changes the `standing` of its plugin. `reporting` keeps the log and the monitor up
-//! to date. A `drain` is a few batches without input, which release all that waits for a watermark.
-//! The batches of a rebuild run `aside`, on a state of their own.
+//! - Input: a `feed` gives chunks. That of the job's sources is `fresh`, and they take `turns`.
+//! - In a `pass`, the `dispatcher` hands the chunks to each `worker`. A `turnstile` keeps them in order
+//!   at the operators, and a `reorder_buffer` at the outputs. A `tally` counts what they do.
+//! - Then the `watermarks` move, by each `source_time` and its `idleness`, and `ending` has the
+//!   operators act on that. A `drain` is a few batches without input, which release all that waits.
+//! - Between two batches come `swaps` of plugins, after a `rehearsal` if need be, and the rollbacks and
+//!   promotions of `releases`. Each has the `migration` of its states, and changes the `standing` of its
+//!   plugin. `granted` gives a plugin other files.
+//! - The batches of a rebuild run `aside`, on a state of their own. `starting_over` forgets all state.
+//! - `reporting` keeps the log and the monitor up to date.
 
 pub mod aside;
 mod dispatcher;

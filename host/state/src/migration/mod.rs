@@ -1,9 +1,11 @@
-//! Brings a checkpoint of an older format up to date. Nothing else knows those formats.
+//! Brings a checkpoint of an older format up to date. Other code at most reads past what
+//! such a format lacks.
 //!
 //! Formats 1 and 2 kept a row of SQLite for each entry, in `groups`, `states` and `live_rows`, and
 //! format 2 only added to the JSON of format 1. Format 3 lacks only what `releases.sql` adds, and
-//! format 4 what `held.sql` does. In format 5 each store is one run, and in format 6 staged files have no checksums. The migration is a part of a run's first
-//! commit, so a kill at any point leaves either the old checkpoint or the new one.
+//! format 4 what `held.sql` does. In format 5 each store is one run, and in format 6 staged files have
+//! no checksums, so those two need only a new number. The migration is a part of a run's first commit,
+//! so a kill at any point leaves either the old checkpoint or the new one.
 
 mod names;
 
