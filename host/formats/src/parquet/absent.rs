@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use wasmhost_core::connector::{Chunk, Decoded, Original};
+use wasmhost_core::connector::{Chunk, Decoded, Demand, Original};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Diagnostic, Result};
@@ -36,6 +36,7 @@ impl Reader {
         footer: Footer,
         _: RecordOrigin,
         _: Cursor,
+        _: Option<&Demand>,
         _: usize,
         _: MaxRatio,
     ) -> Result<Self, Trouble> {
