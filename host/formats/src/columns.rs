@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use foldhash::HashMap;
 use wasmhost_core::declaration::Declaration;
 use wasmhost_core::types;
@@ -16,6 +16,11 @@ pub fn strings(names: impl IntoIterator<Item = String>) -> SchemaRef {
 /// Whether two names of columns are the same one.
 pub fn same_name(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+/// The index of the first of `fields` that has this name, in any letter case.
+pub fn place_of(fields: &[FieldRef], name: &str) -> Option<usize> {
+    fields.iter().position(|field| same_name(field.name(), name))
 }
 
 /// The indices of the columns of a primary key, in ascending order.

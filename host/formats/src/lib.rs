@@ -47,7 +47,7 @@ pub use binary::FILE_COLUMNS;
 pub use builtin::{
     AVRO, BINARY_FILE, BUILT_IN, BuiltIn, DEBEZIUM, JSON, PARQUET, TEXT, file_writer, input_format,
 };
-pub use columns::{primary_key, same_name, strings};
+pub use columns::{place_of, primary_key, same_name, strings};
 pub use compression::{Compression, MaxRatio};
 pub use cursor::{Cursor, TAIL_BYTES};
 pub use debezium::AvroEvents;

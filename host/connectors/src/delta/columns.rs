@@ -11,7 +11,7 @@ use delta_kernel::snapshot::Snapshot;
 use delta_kernel::table_features::ColumnMappingMode;
 use wasmhost_core::types;
 use wasmhost_formats::parquet::ColumnMapping;
-use wasmhost_formats::same_name;
+use wasmhost_formats::place_of;
 
 /// Those of one version of a table.
 #[derive(Clone)]
@@ -60,10 +60,6 @@ impl Columns {
             Err(format!("its column `{name}` has the type {of}, which is not supported"))
         })
     }
-}
-
-pub fn place_of(fields: &Fields, name: &str) -> Option<usize> {
-    fields.iter().position(|field| same_name(field.name(), name))
 }
 
 /// With the names and ids that `mode` gives. An error is the name of a type that SQL lacks.

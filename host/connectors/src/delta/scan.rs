@@ -15,11 +15,12 @@ use wasmhost_core::output::CHANGE_TYPE;
 use wasmhost_core::{Diagnostic, Error, Result, types};
 use wasmhost_formats::parquet::{self, Footer};
 use wasmhost_formats::{
-    Cursor, InputFormat, MaxRatio, PARQUET, RecordOrigin, Syntax, Trouble, input_format, same_name,
+    Cursor, InputFormat, MaxRatio, PARQUET, RecordOrigin, Syntax, Trouble, input_format, place_of,
+    same_name,
 };
 use wasmhost_objects::Object;
 
-use super::columns::{Columns, place_of};
+use super::columns::Columns;
 use super::files::DataFile;
 use super::log::Log;
 use crate::file::content::Opened;

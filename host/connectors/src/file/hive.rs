@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Schema};
 use percent_encoding::percent_decode_str;
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::{Failures, Result};
-use wasmhost_formats::same_name;
+use wasmhost_formats::place_of;
 use wasmhost_functions::print::{Style, or_else, printer};
 
 use crate::rolling::Routes;
@@ -21,14 +21,12 @@ const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 pub fn partition_columns(names: &str, schema: &Schema) -> Result<Vec<usize>, String> {
     let mut columns = Vec::new();
     for name in names.split(',').map(str::trim) {
-        let found =
-            schema.fields().iter().enumerate().find(|(_, field)| same_name(field.name(), name));
-        let Some((column, field)) = found else {
+        let Some(column) = place_of(schema.fields(), name) else {
             let all: Vec<&str> =
                 schema.fields().iter().map(|field| field.name().as_str()).collect();
             return Err(format!("the query has no column `{name}`, only `{}`", all.join("`, `")));
         };
-        if !can_name_a_folder(field.data_type()) || columns.contains(&column) {
+        if !can_name_a_folder(schema.field(column).data_type()) || columns.contains(&column) {
             return Err(format!(
                 "`{name}` is given twice, or has a type that cannot name a folder"
             ));

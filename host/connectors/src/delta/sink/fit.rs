@@ -8,8 +8,9 @@ use delta_kernel::schema::{DataType as DeltaType, StructField, StructType};
 use delta_kernel::snapshot::Snapshot;
 use delta_kernel::table_features::{Operation, TableFeature};
 use wasmhost_core::{Diagnostic, Result, types};
+use wasmhost_formats::place_of;
 
-use crate::delta::columns::{Columns, delta_field, delta_struct, place_of};
+use crate::delta::columns::{Columns, delta_field, delta_struct};
 use crate::delta::log::Log;
 use crate::file::hive::can_name_a_folder;
 

@@ -18,6 +18,7 @@ use wasmhost_core::connector::CommitId;
 use wasmhost_core::key_set::KeySet;
 use wasmhost_core::packed::Packed;
 use wasmhost_core::{Error, Result};
+use wasmhost_formats::place_of;
 use wasmhost_functions::compare::one_of_each;
 
 use super::committer::Edit;
@@ -25,7 +26,7 @@ use super::encoder::IS_DELETE;
 use super::rewrite::{Rewriter, Rewriting};
 use super::skipping::Skipping;
 use super::statistics::Described;
-use crate::delta::columns::{Columns, place_of};
+use crate::delta::columns::Columns;
 use crate::delta::files::LiveFile;
 use crate::delta::scan::{Scan, Selection};
 

@@ -7,7 +7,7 @@ use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::format;
 use wasmhost_core::output::{GROUP_KEY, Output, delete_field};
 use wasmhost_core::{Diagnostic, Failures, Result, types};
-use wasmhost_formats::same_name;
+use wasmhost_formats::{place_of, same_name};
 use wasmhost_functions::cast::cast;
 
 use super::outbox::{Message, Messages};
@@ -32,15 +32,11 @@ const COLUMNS: [&str; 9] = [
 
 /// Whether rows with these columns are messages as they stand, and need no `format`.
 pub fn is_message(schema: &Schema) -> bool {
-    find(schema, "value").is_some()
+    place_of(schema.fields(), "value").is_some()
         && schema
             .fields()
             .iter()
             .all(|field| COLUMNS.iter().any(|name| same_name(name, field.name())))
-}
-
-pub fn find(schema: &Schema, name: &str) -> Option<usize> {
-    schema.fields().iter().position(|field| same_name(field.name(), name))
 }
 
 pub struct MessageEncoder {
@@ -71,8 +67,8 @@ impl MessageEncoder {
                 .map(|it| Form::Rows(it.into())),
             None => Some(Form::Parts),
         };
-        let has_topic =
-            options.count_of(&["topic"]) > 0 || format.is_none() && find(schema, "topic").is_some();
+        let has_topic = options.count_of(&["topic"]) > 0
+            || format.is_none() && place_of(schema.fields(), "topic").is_some();
         if !has_topic {
             let diagnostic = Diagnostic::new("a Kafka sink needs the option `topic`");
             options.refuse(diagnostic.help("without `format`, a column of that name will do"));
@@ -126,7 +122,7 @@ fn check_parts(schema: &Schema) -> Result<(), Diagnostic> {
 impl Encoder<Messages> for MessageEncoder {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Messages>> {
         let column = |name| {
-            find(rows.schema_ref(), name)
+            place_of(rows.schema_ref().fields(), name)
                 .map(|at| rows.column(at))
                 .filter(|column| !column.data_type().is_null())
         };

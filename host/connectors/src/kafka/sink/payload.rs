@@ -10,10 +10,8 @@ use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::format::{Format, RecordEncoder};
 use wasmhost_core::output::{GROUP_KEY, Output, is_added};
 use wasmhost_core::{Diagnostic, Failures, Result};
-use wasmhost_formats::to_json_texts;
+use wasmhost_formats::{place_of, to_json_texts};
 use wasmhost_schemas::{KEY, KeyFormat, Language, Registry, SchemaEncoder, Schemas, VALUE};
-
-use super::encoder::find;
 
 pub struct Payload {
     values: Values,
@@ -68,7 +66,9 @@ impl Payload {
             _ => options.check(KeyColumns::of(output)),
         };
         let is_own_key = |at| {
-            key_format.is_some() && find(schema, GROUP_KEY).or(find(schema, KEY.name)) == Some(at)
+            key_format.is_some()
+                && place_of(schema.fields(), GROUP_KEY).or(place_of(schema.fields(), KEY.name))
+                    == Some(at)
         };
         let shown = (0..schema.fields().len())
             .filter(|at| !is_added(schema.field(*at)) && !is_own_key(*at));
@@ -139,9 +139,9 @@ impl Payload {
 
 impl KeyColumns {
     fn of(output: &Output) -> Result<Self, Diagnostic> {
-        let found = match find(&output.schema, GROUP_KEY) {
+        let found = match place_of(output.schema.fields(), GROUP_KEY) {
             Some(_) => output.key.clone().map(Self::OfRow),
-            None => find(&output.schema, KEY.name).map(Self::Own),
+            None => place_of(output.schema.fields(), KEY.name).map(Self::Own),
         };
         let diagnostic = || Diagnostic::new("`keyFormat` needs the columns of a key");
         found.ok_or_else(|| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use tracing::warn;
 use wasmhost_core::connector::{
     Context, METADATA, changelog_schema, message_fields, message_metadata_field, raw_message_schema,
@@ -12,7 +12,7 @@ use wasmhost_core::connector::{
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, flag};
 use wasmhost_core::format::{self, Format};
 use wasmhost_core::{Diagnostic, Result};
-use wasmhost_formats::same_name;
+use wasmhost_formats::place_of;
 use wasmhost_schemas::KEY;
 
 use super::payload::Payload;
@@ -95,9 +95,6 @@ impl Columns {
             .as_ref()
             .map_or_else(|| payload.columns(), |it| Ok(it.fields().clone()));
         let mut fields = own?.to_vec();
-        let place_of = |fields: &[FieldRef], name: &str| {
-            fields.iter().position(|it| same_name(it.name(), name))
-        };
         let (mut of_values, mut key_place) = (fields.clone(), None);
         if let Some(keys) = &payload.keys {
             let place = place_of(&fields, KEY.name);
