@@ -50,6 +50,8 @@ mod selected;
 mod statsd;
 mod stdin;
 mod store;
+#[cfg(any(feature = "delta", feature = "kafka", feature = "postgres"))]
+mod upserts;
 
 pub use wasmhost_formats::{from_json, to_json};
 

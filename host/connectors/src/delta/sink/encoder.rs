@@ -7,7 +7,7 @@ use arrow::compute::is_not_null;
 use arrow::datatypes::{DataType, Field, Schema};
 use delta_kernel::snapshot::Snapshot;
 use wasmhost_core::connector::Encoder;
-use wasmhost_core::output::{delete_field, is_added};
+use wasmhost_core::output::is_added;
 use wasmhost_core::{Error, Failures, Result};
 
 use super::fit::{Wanted, max_length};
@@ -15,6 +15,7 @@ use super::layout::Layout;
 use crate::delta::columns::Columns;
 use crate::rolling::FilePart;
 use crate::store::Store;
+use crate::upserts;
 
 /// The last column of a file of changes: whether the row is a delete. No table has such a name.
 pub const IS_DELETE: &str = "(is delete)";
@@ -63,8 +64,8 @@ impl DeltaEncoder {
 impl Encoder<FilePart> for DeltaEncoder {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<FilePart>> {
         let (table, fields) = (self.table()?, rows.schema_ref().fields());
-        let deletes = match fields.iter().position(|field| **field == delete_field()) {
-            Some(at) => is_not_null(rows.column(at))?,
+        let deletes = match upserts::deletes(rows) {
+            Some(kinds) => is_not_null(kinds)?,
             None => BooleanArray::from(vec![false; rows.num_rows()]),
         };
         let own = Vec::from_iter((0..fields.len()).filter(|at| !is_added(&fields[*at])));

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Field, Fields, Int32Type, Schema, TimestampMicr
 use wasmhost_core::connector::{Context, Encoder, Watch};
 use wasmhost_core::declaration::OptionReader;
 use wasmhost_core::format;
-use wasmhost_core::output::{GROUP_KEY, Output, delete_field};
+use wasmhost_core::output::{GROUP_KEY, Output};
 use wasmhost_core::{Diagnostic, Failures, Result, types};
 use wasmhost_formats::{place_of, same_name};
 use wasmhost_functions::cast::cast;
@@ -13,6 +13,7 @@ use wasmhost_functions::cast::cast;
 use super::outbox::{Message, Messages};
 use super::payload::Payload;
 use crate::kafka::topic::topic;
+use crate::upserts;
 
 /// The most that a record and its batch add to a message on the wire.
 const OVERHEAD_BYTES: usize = 128;
@@ -128,8 +129,7 @@ impl Encoder<Messages> for MessageEncoder {
         };
         let part = |name| column(name).filter(|_| matches!(self.form, Form::Parts));
         let group = column(GROUP_KEY);
-        let fields = rows.schema_ref().fields();
-        let deletes = fields.iter().position(|it| **it == delete_field()).map(|at| rows.column(at));
+        let deletes = upserts::deletes(rows);
         let (values, keys) = match &self.form {
             Form::Parts => (part("value").map(|values| bytes(values, failures)).transpose()?, None),
             Form::Rows(payload) => {

@@ -25,7 +25,7 @@ use wasmhost_core::connector::{
 };
 use wasmhost_core::declaration::{OptionReader, OutputMode};
 use wasmhost_core::failure_point::FailurePoint;
-use wasmhost_core::output::{Output, delete_field};
+use wasmhost_core::output::Output;
 use wasmhost_core::{Diagnostic, Failures, Result, counted, from_json};
 
 use self::layout::Layout;
@@ -37,6 +37,7 @@ use super::address::Address;
 use super::catalog::Relation;
 use super::database::{Database, Fault};
 use super::names::{self, TableName};
+use crate::upserts;
 
 pub struct PostgresSink {
     database: Database,
@@ -278,8 +279,7 @@ struct KeyCheck(Vec<usize>);
 impl Encoder<Rows> for KeyCheck {
     fn encode(&self, rows: &RecordBatch, failures: &mut Failures) -> Result<Vec<Rows>> {
         let fields = rows.schema_ref().fields();
-        let deletes =
-            fields.iter().position(|field| **field == delete_field()).map(|at| rows.column(at));
+        let deletes = upserts::deletes(rows);
         for (at, nulls) in
             self.0.iter().filter_map(|at| Some((*at, rows.column(*at).logical_nulls()?)))
         {
