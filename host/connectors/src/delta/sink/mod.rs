@@ -22,6 +22,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::Fields;
+use delta_kernel::snapshot::SnapshotRef;
 use delta_kernel::transaction::UpdateTableOperation;
 use wasmhost_core::connector::{
     CommitId, Condition, Context, Encoder, Held, Opening, Refused, Replacement, Sink, SinkStatus,
@@ -122,6 +123,16 @@ impl DeltaSink {
         self.opened.as_mut().ok_or_else(|| Error::Internal("a sink is not open".into()))
     }
 
+    /// The table's log and its latest version, unless it is still to be created.
+    fn existing_table(&self) -> Result<Option<(Log, SnapshotRef)>> {
+        if !is_delta(&self.place)? {
+            return Ok(None);
+        }
+        let log = Log::new(&self.place, None)?;
+        let snapshot = log.latest()?;
+        Ok(snapshot.map(|snapshot| (log, snapshot)))
+    }
+
     /// Refuses a table that is not there, unless it could be created.
     fn check_new(&self) -> Result<()> {
         let names = match Store::at(&self.place)? {
@@ -155,9 +166,7 @@ impl Sink<FilePart> for DeltaSink {
     }
 
     fn peek(&self) -> Result<SinkStatus> {
-        let log = is_delta(&self.place)?.then(|| Log::new(&self.place, None)).transpose()?;
-        let snapshot = log.as_ref().map(Log::latest).transpose()?.flatten();
-        let Some((log, snapshot)) = log.zip(snapshot) else {
+        let Some((log, snapshot)) = self.existing_table()? else {
             return self.check_new().map(|()| SinkStatus::Marked(None));
         };
         self.wanted.lacking(&log, &snapshot)?;
@@ -278,9 +287,7 @@ impl Sink<FilePart> for DeltaSink {
     }
 
     fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
-        let log = is_delta(&self.place)?.then(|| Log::new(&self.place, None)).transpose()?;
-        let snapshot = log.as_ref().map(Log::latest).transpose()?.flatten();
-        let Some((log, snapshot)) = log.zip(snapshot) else { return Ok(None) };
+        let Some((log, snapshot)) = self.existing_table()? else { return Ok(None) };
         // A table that could not be overwritten is refused for the same reasons.
         Wanted { is_complete: true, ..self.wanted.clone() }.lacking(&log, &snapshot)?;
         Ok(partitions::describe(&old_files(&log, &snapshot, condition)?))
