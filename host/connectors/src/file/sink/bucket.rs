@@ -13,7 +13,7 @@ use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, Result, from_json};
 use wasmhost_objects::Location;
 
-use super::destination::{Destination, OWN_FOLDER, gone, taken};
+use super::destination::{Destination, MARK, OWN_FOLDER, SCHEMA, STAGED, gone, taken};
 use super::mark::Mark;
 use crate::file::listing::is_partition;
 use crate::rolling::{Made, Placement};
@@ -50,12 +50,12 @@ impl Bucket {
     }
 
     fn read_mark(&self) -> Result<Mark> {
-        self.own("staged")?.probe()?;
-        Mark::read(&self.own("mark")?)
+        self.own(STAGED)?.probe()?;
+        Mark::read(&self.own(MARK)?)
     }
 
     fn set_mark(&mut self, commit: Option<CommitId>) -> Result<()> {
-        match self.mark.replace(&self.own("mark")?, commit, &self.writer)? {
+        match self.mark.replace(&self.own(MARK)?, commit, &self.writer)? {
             true => Ok(()),
             // That may be a copy of this job which is about to end, so a restart is worth a try.
             false => Err(Error::Failed(taken(&self.root).message)),
@@ -63,7 +63,7 @@ impl Bucket {
     }
 
     fn staged_names(&self) -> Result<HashSet<String>> {
-        Ok(self.own("staged")?.list().wait()?.into_iter().map(|object| object.name).collect())
+        Ok(self.own(STAGED)?.list().wait()?.into_iter().map(|object| object.name).collect())
     }
 }
 
@@ -83,15 +83,15 @@ impl Destination for Bucket {
         let left = self.staged_names()?;
         self.set_mark(self.mark.commit.clone())?;
         self.has_claimed = true;
-        self.own("staged")?.delete(left).wait()
+        self.own(STAGED)?.delete(left).wait()
     }
 
     fn schema(&self) -> Result<Vec<u8>> {
-        Ok(self.own("schema")?.get().wait()?.map(|(json, _)| json.into()).unwrap_or_default())
+        Ok(self.own(SCHEMA)?.get().wait()?.map(|(json, _)| json.into()).unwrap_or_default())
     }
 
     fn set_schema(&self, json: Vec<u8>) -> Result<()> {
-        self.own("schema")?.put(json).wait()
+        self.own(SCHEMA)?.put(json).wait()
     }
 
     fn holds(&self, name: &str) -> Result<bool> {
@@ -110,7 +110,7 @@ impl Destination for Bucket {
     }
 
     fn workplace(&self, outbox: &Path) -> Result<(PathBuf, Placement)> {
-        Ok((outbox.into(), Placement::Staged(Store::Prefix(self.own("staged")?))))
+        Ok((outbox.into(), Placement::Staged(Store::Prefix(self.own(STAGED)?))))
     }
 
     fn stage(
@@ -152,12 +152,12 @@ impl Destination for Bucket {
         if let replaced @ 1.. = moves.iter().take_while(|it| it.from.is_none()).count() {
             self.root.delete(Vec::from_iter(moves.drain(..replaced).map(|it| it.to))).wait()?;
         }
-        let (hidden, mut copies, mut spent) = (self.own("staged")?, Vec::new(), Vec::new());
+        let (hidden, mut copies, mut spent) = (self.own(STAGED)?, Vec::new(), Vec::new());
         for Move { from, to, size } in moves {
             match from {
                 Some(from) => {
                     copies.push((hidden.join(&from)?.copy_to(self.root.join(&to)?, size), to));
-                    spent.push(format!("{OWN_FOLDER}/staged/{from}"));
+                    spent.push(format!("{OWN_FOLDER}/{STAGED}/{from}"));
                 }
                 None => spent.push(to),
             }

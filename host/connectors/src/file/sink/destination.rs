@@ -10,6 +10,10 @@ use crate::rolling::{Made, Placement};
 
 /// Holds the mark, the schema and what is staged. Readers pass over names with a dot before them.
 pub const OWN_FOLDER: &str = ".wasmhost-sink";
+/// The names within [`OWN_FOLDER`].
+pub const MARK: &str = "mark";
+pub const SCHEMA: &str = "schema";
+pub const STAGED: &str = "staged";
 
 /// Its methods are called as a [`Sink`](wasmhost_core::connector::Sink)'s are. Names are relative
 /// to it.

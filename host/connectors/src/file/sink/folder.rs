@@ -10,12 +10,10 @@ use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::staging::{Move, Staging};
 use wasmhost_core::{IoContext, Result, disk, from_json};
 
-use super::destination::{Destination, OWN_FOLDER, gone, taken};
+use super::destination::{Destination, MARK, OWN_FOLDER, SCHEMA, STAGED, gone, taken};
 use super::exchange::exchange_folders;
 use crate::file::listing::is_partition;
 use crate::rolling::{Made, Placement};
-
-const STAGED: &str = "staged";
 
 pub struct Folder {
     path: PathBuf,
@@ -34,7 +32,7 @@ impl Folder {
     }
 
     fn mark(&self) -> Result<Option<CommitId>> {
-        let path = self.own("mark");
+        let path = self.own(MARK);
         match fs::read(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)).doing("read", &path),
@@ -62,11 +60,11 @@ impl Destination for Folder {
     }
 
     fn schema(&self) -> Result<Vec<u8>> {
-        Ok(fs::read(self.own("schema")).unwrap_or_default())
+        Ok(fs::read(self.own(SCHEMA)).unwrap_or_default())
     }
 
     fn set_schema(&self, json: Vec<u8>) -> Result<()> {
-        disk::replace(&self.own("schema"), |file| file.write_all(&json))
+        disk::replace(&self.own(SCHEMA), |file| file.write_all(&json))
     }
 
     fn holds(&self, name: &str) -> Result<bool> {
@@ -114,7 +112,7 @@ impl Destination for Folder {
                 return Err(gone(batch, self.path.display()));
             }
             let json = serde_json::to_vec(batch)?;
-            disk::replace(&self.own("mark"), |file| file.write_all(&json))?;
+            disk::replace(&self.own(MARK), |file| file.write_all(&json))?;
             FailurePoint::Marked.pass();
         }
         let moves: Vec<Move> = from_json(&staged.0)?;
