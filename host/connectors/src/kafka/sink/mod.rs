@@ -167,7 +167,7 @@ impl Sink<Messages> for KafkaSink {
         outbox.sync_all().doing("sync", &self.outbox_of(batch))?;
         disk::sync(&self.folder)?;
         self.publisher()?.freshen_mark()?;
-        Ok(Some(Staged(serde_json::to_string(&Left::all(sum))?)))
+        Left::all(sum).staged().map(Some)
     }
 
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<Option<Refused>> {
@@ -182,7 +182,7 @@ impl Sink<Messages> for KafkaSink {
             }
             let rows: Vec<_> = publisher.publish(batch, &path, &mut left)?.into_values().collect();
             if !rows.is_empty() {
-                return Ok(Some(Refused { rows, rest: Staged(serde_json::to_string(&left)?) }));
+                return Ok(Some(Refused { rows, rest: left.staged()? }));
             }
         }
         // If this fails, the next start removes it.

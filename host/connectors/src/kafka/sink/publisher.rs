@@ -11,7 +11,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-use wasmhost_core::connector::{CommitId, SinkStatus};
+use wasmhost_core::connector::{CommitId, SinkStatus, Staged};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::{Error, IoContext, Result};
 
@@ -55,6 +55,11 @@ impl Left {
     /// All of an outbox.
     pub fn all(checksum: u32) -> Self {
         Self { checksum, ..Self::default() }
+    }
+
+    /// As the checkpoint holds it.
+    pub fn staged(&self) -> Result<Staged> {
+        Ok(Staged(serde_json::to_string(self)?))
     }
 }
 

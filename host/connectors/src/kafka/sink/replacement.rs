@@ -170,6 +170,6 @@ impl Replacement<Messages> for KafkaReplacement {
             return disk::remove(&path).map(|()| None);
         };
         disk::sync(&self.folder)?;
-        Ok(Some(Staged(serde_json::to_string(&Left::all(checksum))?)))
+        Left::all(checksum).staged().map(Some)
     }
 }
