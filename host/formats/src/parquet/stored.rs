@@ -1,15 +1,15 @@
 //! What the values in a file's columns mean, which the types that they are decoded in may not tell.
 
-use std::collections::HashMap;
-
 use ::parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use ::parquet::schema::types::Type;
 use arrow::datatypes::{DataType, Fields};
+use foldhash::HashMap;
 use wasmhost_core::types;
 
 use super::hints::{Hints, Notes};
 use super::spans::Span;
 use super::times::{Calendar, Ticks};
+use crate::columns::places_by;
 
 const VARIANT: &str = "VARIANT";
 
@@ -49,10 +49,7 @@ impl Group {
     }
 
     pub fn new(fields: Vec<(String, Stored)>) -> Self {
-        let mut places = HashMap::<_, Vec<_>>::new();
-        for (place, (name, _)) in fields.iter().enumerate() {
-            places.entry(lower_case(name)).or_default().push(place);
-        }
+        let places = places_by(fields.iter().map(|(name, _)| lower_case(name)));
         Self { fields, places }
     }
 
