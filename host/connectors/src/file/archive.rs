@@ -8,8 +8,8 @@ use wasmhost_core::checksum::Checksum;
 use wasmhost_core::{Error, IoContext, Result, disk};
 
 use super::content::each_part;
-use super::listing::Stamp;
 use super::provenance::full_path;
+use super::stamp::Stamp;
 
 /// As in Spark, a file keeps its whole path within the archive.
 pub fn within(archive: &Path, file: &Path) -> PathBuf {

@@ -15,7 +15,8 @@ use wasmhost_objects::is_url;
 
 use super::archive::{move_into, within};
 use super::ledger::{Key, Ledger};
-use super::listing::{Found, Stamp, would_list};
+use super::listing::{Found, would_list};
+use super::stamp::Stamp;
 
 pub struct Cleaner {
     /// `None` deletes.

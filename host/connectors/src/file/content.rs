@@ -9,7 +9,8 @@ use wasmhost_core::checksum::Checksum;
 use wasmhost_formats::{RandomAccess, TAIL_BYTES, Trouble, decode};
 
 use super::input::Input;
-use super::listing::{Found, Stamp};
+use super::listing::Found;
+use super::stamp::Stamp;
 
 /// The content of a file from some place on.
 pub type Content = Box<dyn Read + Send>;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use super::ledger::Key;
-use super::listing::Identity;
+use super::stamp::Identity;
 
 /// A position without what can be found again in its file. It is stored as an array, in this order.
 #[derive(Debug, Clone, Serialize, Deserialize)]

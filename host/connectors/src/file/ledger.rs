@@ -8,9 +8,10 @@ use std::time::SystemTime;
 use wasmhost_core::{Result, from_json};
 
 use super::digest::Digests;
-use super::listing::{Found, Identity, nanoseconds};
+use super::listing::Found;
 use super::position::Position;
 use super::rotation::originals;
+use super::stamp::{Identity, nanoseconds};
 
 /// A number for a file, which stays the same through renames.
 pub type Key = u64;

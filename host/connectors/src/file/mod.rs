@@ -35,6 +35,7 @@ mod sample;
 mod sink;
 mod source;
 mod spark_log;
+mod stamp;
 pub(crate) mod table;
 pub(crate) mod table_formats;
 mod watcher;

@@ -10,7 +10,8 @@ use wasmhost_formats::{Cursor, Finality, TAIL_BYTES, Trouble};
 use super::content::each_part;
 use super::digest::{Clues, Digest};
 use super::input::Input;
-use super::listing::{Found, Identity, Stamp};
+use super::listing::Found;
+use super::stamp::{Identity, Stamp};
 
 /// Of a file that has grown in place and is longer than this, only the last that was read is
 /// checked.

@@ -13,8 +13,9 @@ use wasmhost_core::{Error, Result, lock};
 use wasmhost_objects::{Location, Object};
 
 use super::downloads::Downloads;
-use super::listing::{Found, Stamp, is_partition};
+use super::listing::{Found, is_partition};
 use super::spark_log::{self, SparkLogs};
+use super::stamp::Stamp;
 use super::table_formats;
 
 /// Of an object that is not found in the version that two listings have shown.

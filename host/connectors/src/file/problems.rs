@@ -8,7 +8,8 @@ use wasmhost_core::Result;
 
 use super::digest::hash;
 use super::ledger::Key;
-use super::listing::{Found, Stamp};
+use super::listing::Found;
+use super::stamp::Stamp;
 
 /// How the keys begin that they are stored under, among the positions.
 const PRESENT: &str = "problem ";

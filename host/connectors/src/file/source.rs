@@ -20,13 +20,14 @@ use super::burst::Burst;
 use super::cleaner::Cleaner;
 use super::input::Input;
 use super::ledger::{Key, Ledger, Missing};
-use super::listing::{Found, Identity, Listing, Stamp};
+use super::listing::{Found, Listing};
 use super::pace::{Look, Pace, Phase};
 use super::prefix::UNAVAILABLE;
 use super::problems::{FileState, Problem, Problems};
 use super::reader::Reader;
 use super::replay::FileReplay;
 use super::review::{Review, Verdict};
+use super::stamp::{Identity, Stamp};
 use super::watcher::{BRIEFLY_QUIET, QUIET, Watcher, tell_of_wait};
 
 /// A new file that is still open is left alone this long. It may be a draft that is about to be

@@ -11,7 +11,8 @@ use wasmhost_core::{Error, Result};
 use wasmhost_objects::Location;
 
 use super::digest::hash;
-use super::listing::{Found, Listing, Stamp, is_partition};
+use super::listing::{Found, Listing, is_partition};
+use super::stamp::Stamp;
 
 pub const FOLDER: &str = "_spark_metadata";
 

@@ -18,7 +18,8 @@ use wasmhost_core::disk::parent_of;
 use wasmhost_core::lock;
 use wasmhost_formats::Finality;
 
-use super::listing::{Found, Selection, Stamp, is_listed};
+use super::listing::{Found, Selection, is_listed};
+use super::stamp::Stamp;
 
 /// A file that has not changed for this long is final. Closing it does not make it so, since a
 /// writer may close it in the middle of a line and open it again.
