@@ -21,7 +21,7 @@ use crate::job::Connectors;
 /// A sample ends at the first of these.
 const MAX_RECORDS: usize = 100_000;
 const MAX_BYTES: usize = 32 << 20;
-const LONGEST_SLEEP: Duration = Duration::from_millis(50);
+const MAX_SLEEP: Duration = Duration::from_millis(50);
 
 impl Connectors {
     /// `declared`, which has no columns, with those that its input shows and the format that reads them.
@@ -124,12 +124,12 @@ fn typed(source: &mut dyn Source) -> Result<SchemaRef> {
         let (rows, is_sound) = (&decoded.rows, decoded.failures.survivors(decoded.rows.num_rows()));
         for (field, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
             if *values.data_type() == DataType::Utf8 {
-                let (shape, texts) =
+                let (inferred, texts) =
                     (columns.entry(field.name()), values.as_string::<i32>().iter());
                 let texts = texts
                     .zip(is_sound.values())
                     .filter_map(|(text, is_sound)| text.filter(|_| is_sound));
-                texts.for_each(|text| shape.see_text(text));
+                texts.for_each(|text| inferred.see_text(text));
             }
         }
         Ok(rows.num_rows())
@@ -152,7 +152,7 @@ fn sample(
         }
         match source.poll()? {
             Poll::Ready => {}
-            Poll::Idle(wait) => control.sleep(wait.min(LONGEST_SLEEP)),
+            Poll::Idle(wait) => control.sleep(wait.min(MAX_SLEEP)),
             Poll::Ended => break,
         }
     }

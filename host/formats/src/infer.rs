@@ -23,7 +23,7 @@ const MAX_DOUBLE_DIGITS: usize = 17;
 
 /// What is known of a column, or of a part of one.
 #[derive(Default)]
-pub enum Shape {
+pub enum InferredType {
     /// It has only been NULL.
     #[default]
     Unknown,
@@ -38,16 +38,16 @@ pub enum Shape {
 /// The members of objects, in the order in which they were met. Letter case does not count.
 #[derive(Default)]
 pub struct Members {
-    all: Vec<(String, Shape)>,
+    all: Vec<(String, InferredType)>,
     places: HashMap<String, usize>,
 }
 
 impl Members {
     /// That of one name.
-    pub fn entry(&mut self, name: &str) -> &mut Shape {
+    pub fn entry(&mut self, name: &str) -> &mut InferredType {
         let place = *self.places.entry(name.to_lowercase()).or_insert(self.all.len());
         if place == self.all.len() {
-            self.all.push((name.into(), Shape::Unknown));
+            self.all.push((name.into(), InferredType::Unknown));
         }
         &mut self.all[place].1
     }
@@ -60,19 +60,22 @@ impl Members {
     fn see_members(&mut self, object: &str, depth: usize) -> bool {
         let Ok(Entries(members)) = serde_json::from_str(object) else { return false };
         for (name, value) in members {
-            let shape = self.entry(&name);
-            value.into_iter().for_each(|value| shape.see_json(value, depth + 1));
+            let inferred = self.entry(&name);
+            value.into_iter().for_each(|value| inferred.see_json(value, depth + 1));
         }
         true
     }
 
     /// A column for each.
     pub fn fields(&self) -> Fields {
-        self.all.iter().map(|(name, shape)| Field::new(name, shape.data_type(), true)).collect()
+        self.all
+            .iter()
+            .map(|(name, inferred)| Field::new(name, inferred.data_type(), true))
+            .collect()
     }
 }
 
-impl Shape {
+impl InferredType {
     /// Takes in a value of CSV, or of a folder's name.
     pub fn see_text(&mut self, text: &str) {
         let of = match text {

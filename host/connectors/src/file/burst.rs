@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 const QUIET: Duration = Duration::from_millis(500);
 /// Files that never stop coming still let a watermark move this often.
-const LONGEST: Duration = Duration::from_secs(5);
+const MAX_DURATION: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Burst {
@@ -22,7 +22,7 @@ impl Burst {
     /// Ends it if that is due. Otherwise gives how long it may still last.
     pub fn check(&mut self) -> Option<Duration> {
         let left = self.found.and_then(|(first, latest)| {
-            (first + LONGEST).min(latest + QUIET).checked_duration_since(Instant::now())
+            (first + MAX_DURATION).min(latest + QUIET).checked_duration_since(Instant::now())
         });
         self.found = self.found.filter(|_| left.is_some());
         left

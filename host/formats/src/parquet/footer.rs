@@ -22,7 +22,7 @@ use crate::random_access::RandomAccess;
 use crate::trouble::Trouble;
 
 /// The library needs room on the stack for each level, and the whole footer in memory.
-const DEEPEST: usize = 256;
+const MAX_DEPTH: usize = 256;
 const MAX_BYTES: usize = 256 << 20;
 
 /// A file whose footer has been read.
@@ -41,10 +41,10 @@ impl Footer {
         let bytes = footer_bytes(&file, size)?;
         let groups = depth(&bytes).ok_or_else(|| damaged("its footer cannot be read"))?;
         // An ARRAY or a MAP is two groups, and the row itself one.
-        if groups / 2 >= max_depth.min(DEEPEST) {
+        if groups / 2 >= max_depth.min(MAX_DEPTH) {
             return Err(Trouble::Refused(format!(
                 "its columns are nested deeper than maxNestingDepth, which is {max_depth} and \
-                 for Parquet at most {DEEPEST}"
+                 for Parquet at most {MAX_DEPTH}"
             )));
         }
         let root = guarded(|| ParquetMetaDataReader::decode_schema(&bytes))?.root_schema_ptr();

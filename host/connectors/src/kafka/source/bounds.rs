@@ -16,13 +16,13 @@ use super::positions::Partition;
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 pub enum Bound {
-    Everywhere(Place),
-    Each(BTreeMap<String, BTreeMap<i32, Place>>),
+    Everywhere(OffsetSpec),
+    Each(BTreeMap<String, BTreeMap<i32, OffsetSpec>>),
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Place {
+pub enum OffsetSpec {
     Earliest,
     Latest,
     Offset(i64),
@@ -44,23 +44,23 @@ impl Bound {
         let time = options.get(time, |text| {
             let expected =
                 "expected a time such as '2024-03-01 09:00:00', or milliseconds since 1970";
-            Place::at_time(text).map(Self::Everywhere).ok_or(expected.into())
+            OffsetSpec::at_time(text).map(Self::Everywhere).ok_or(expected.into())
         });
         let times = options.get(times, |json| {
-            Self::each(json, Place::at_time)
+            Self::each(json, OffsetSpec::at_time)
                 .ok_or(r#"expected JSON such as {"fruit": {"0": 1709214330000}}"#.into())
         });
         let offsets = options.get(offsets, |text| match text.trim().to_lowercase().as_str() {
-            "earliest" => Ok(Self::Everywhere(Place::Earliest)),
-            "latest" => Ok(Self::Everywhere(Place::Latest)),
-            _ => Self::each(text, Place::at_offset).ok_or(
+            "earliest" => Ok(Self::Everywhere(OffsetSpec::Earliest)),
+            "latest" => Ok(Self::Everywhere(OffsetSpec::Latest)),
+            _ => Self::each(text, OffsetSpec::at_offset).ok_or(
                 r#"expected `earliest`, `latest` or JSON such as {"fruit": {"0": 23}}"#.into(),
             ),
         });
         time.or(times).or(offsets)
     }
 
-    fn each(json: &str, place: fn(&str) -> Option<Place>) -> Option<Self> {
+    fn each(json: &str, place: fn(&str) -> Option<OffsetSpec>) -> Option<Self> {
         type Values = BTreeMap<i32, serde_json::Value>;
         let values: BTreeMap<String, Values> = serde_json::from_str(json).ok()?;
         let place = |(number, value): (i32, serde_json::Value)| {
@@ -72,7 +72,7 @@ impl Bound {
         values.into_iter().map(places).collect::<Option<_>>().map(Self::Each)
     }
 
-    pub fn place(&self, of: &Partition) -> Result<Place, Diagnostic> {
+    pub fn place(&self, of: &Partition) -> Result<OffsetSpec, Diagnostic> {
         let place = match self {
             Self::Everywhere(place) => Some(place),
             Self::Each(places) => places.get(&*of.topic).and_then(|it| it.get(&of.number)),
@@ -84,7 +84,7 @@ impl Bound {
     }
 }
 
-impl Place {
+impl OffsetSpec {
     fn at_offset(text: &str) -> Option<Self> {
         match text.parse().ok()? {
             -2 => Some(Self::Earliest),

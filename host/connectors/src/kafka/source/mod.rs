@@ -30,7 +30,7 @@ use wasmhost_core::connector::{
 use wasmhost_core::declaration::{Declaration, Kind, OptionReader, count, flag};
 use wasmhost_core::{Diagnostic, Error, Result};
 
-use self::bounds::{Bound, ENDING, Place, STARTING};
+use self::bounds::{Bound, ENDING, OffsetSpec, STARTING};
 use self::columns::Columns;
 use self::horizon::Horizon;
 use self::messages::Messages;
@@ -59,7 +59,8 @@ impl KafkaSource {
     ) -> Option<Self> {
         let (properties, subscription) = (Properties::new(options), Subscription::new(options));
         // A table that began any later would lack rows, and must not do so unasked.
-        let first = if declared.kind == Kind::Table { Place::Offset(0) } else { Place::Earliest };
+        let first =
+            if declared.kind == Kind::Table { OffsetSpec::Offset(0) } else { OffsetSpec::Earliest };
         let start = Bound::new(STARTING, options).unwrap_or(Bound::Everywhere(first));
         let end = if declared.kind == Kind::Source { Bound::new(ENDING, options) } else { None };
         let topic = subscription.iter().flat_map(Subscription::named).next();

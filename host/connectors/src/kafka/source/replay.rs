@@ -7,14 +7,14 @@ use std::time::Duration;
 use wasmhost_core::connector::{Poll, Replay, Split, Taken, Watch};
 use wasmhost_core::{Error, Result};
 
-use super::bounds::{Bound, Place};
+use super::bounds::{Bound, OffsetSpec};
 use super::positions::{Extent, Partition, Position, Positions};
 use super::reader::Reader;
 use super::settings::Settings;
 use super::survey;
 use crate::kafka::cluster::Cluster;
 
-const LONGEST_SLEEP: Duration = Duration::from_millis(50);
+const MAX_SLEEP: Duration = Duration::from_millis(50);
 
 pub struct KafkaReplay {
     settings: Arc<Settings>,
@@ -33,9 +33,9 @@ impl KafkaReplay {
     /// The next offset to read in a partition, if that is known.
     fn next_in(&self, of: &Partition, stored: &Position, extent: &Extent) -> Option<i64> {
         let by_options = || match self.settings.start.place(of) {
-            Ok(Place::Offset(offset)) => Some(offset),
+            Ok(OffsetSpec::Offset(offset)) => Some(offset),
             // If some has aged out, too few records will show that.
-            Ok(Place::Earliest) => Some(extent.first),
+            Ok(OffsetSpec::Earliest) => Some(extent.first),
             _ => None,
         };
         self.planned.get(of).copied().or(stored.origin).or_else(by_options)
@@ -79,7 +79,9 @@ impl Replay for KafkaReplay {
                 None => {}
             }
             starts.rewind(of, &extent.topic_id, from);
-            ends.entry(of.topic.to_string()).or_default().insert(of.number, Place::Offset(until));
+            ends.entry(of.topic.to_string())
+                .or_default()
+                .insert(of.number, OffsetSpec::Offset(until));
             self.longer.extend((until < extent.end.offset).then(|| of.clone()));
         }
         starts.has_started = true;
@@ -101,7 +103,7 @@ impl Replay for KafkaReplay {
                 Poll::Ready => {}
                 Poll::Ended => self.reader = None,
                 Poll::Idle(_) if control.is_stopping() => return Err(Error::Stopped),
-                Poll::Idle(wait) => control.sleep(wait.min(LONGEST_SLEEP)),
+                Poll::Idle(wait) => control.sleep(wait.min(MAX_SLEEP)),
             }
         }
         Ok(None)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rdkafka::consumer::BaseConsumer;
 use wasmhost_core::Result;
 
-use super::bounds::Place;
+use super::bounds::OffsetSpec;
 use super::inspector::{Finding, Inspector};
 use super::messages::Messages;
 use super::positions::{Extent, Next, Partition, Positions};
@@ -64,7 +64,7 @@ impl Settling<'_> {
     }
 
     /// Where to begin in a partition, if it has no position.
-    fn start_of(&self, partition: &Partition) -> Result<Place> {
+    fn start_of(&self, partition: &Partition) -> Result<OffsetSpec> {
         if !self.positions.has_started {
             return Ok(self.settings.start.place(partition)?);
         }
@@ -74,7 +74,7 @@ impl Settling<'_> {
             Subscription::Partitions(_) => true,
         };
         // Any other was created after the first start, so all that it ever held is the job's.
-        Ok(if is_newly_named { Place::Earliest } else { Place::Offset(0) })
+        Ok(if is_newly_named { OffsetSpec::Earliest } else { OffsetSpec::Offset(0) })
     }
 
     /// Deals with logs that were truncated, and with batches that cannot be read.

@@ -8,7 +8,7 @@ use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use wasmhost_core::Result;
 
-use super::bounds::Place;
+use super::bounds::OffsetSpec;
 use super::positions::{Extent, Next, Partition};
 use super::subscription::Subscription;
 use crate::kafka::client::{Listener, hear_reports};
@@ -114,7 +114,7 @@ pub fn extents(
 pub fn resolve(
     cluster: &Cluster,
     consumer: &BaseConsumer<Listener>,
-    places: &BTreeMap<&Partition, Place>,
+    places: &BTreeMap<&Partition, OffsetSpec>,
     extents: &BTreeMap<Partition, Extent>,
 ) -> Result<BTreeMap<Partition, i64>> {
     let times =
@@ -122,10 +122,10 @@ pub fn resolve(
     let times = cluster.insist("look up the offsets", || offsets(consumer, times.clone()))?;
     let resolved = extents.iter().filter_map(|(partition, extent)| {
         let offset = match places.get(partition)? {
-            Place::Earliest => extent.first,
-            Place::Latest => extent.end.offset,
-            Place::Offset(offset) => *offset,
-            Place::Time(_) => times.get(partition).unwrap_or(&extent.end).offset,
+            OffsetSpec::Earliest => extent.first,
+            OffsetSpec::Latest => extent.end.offset,
+            OffsetSpec::Offset(offset) => *offset,
+            OffsetSpec::Time(_) => times.get(partition).unwrap_or(&extent.end).offset,
         };
         Some((partition.clone(), offset))
     });

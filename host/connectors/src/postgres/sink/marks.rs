@@ -21,7 +21,7 @@ const OWN_ROW: &str = "table_name = $1 AND sink = $2";
 /// Any number that others are unlikely to lock.
 const CREATION_LOCK: i64 = i64::from_be_bytes(*b"wasmhost");
 
-pub struct Marks {
+pub struct CommitTable {
     marks: TableName,
     table: TableName,
     sink: String,
@@ -33,7 +33,7 @@ pub struct Marks {
     pub is_claimed: bool,
 }
 
-impl Marks {
+impl CommitTable {
     pub fn new(table: &TableName, sink: String) -> Self {
         let mut hasher = XxHash64::with_seed(0);
         hasher.write(format!("{table} {sink}").as_bytes());

@@ -30,7 +30,7 @@ use wasmhost_core::{Diagnostic, Failures, Result, counted, from_json};
 
 use self::layout::Layout;
 use self::loader::Loader;
-use self::marks::Marks;
+use self::marks::CommitTable;
 use self::outbox::Outbox;
 use self::replacement::{PostgresReplacement, Replaced};
 use super::address::Address;
@@ -46,7 +46,7 @@ pub struct PostgresSink {
     mode: Mode,
     /// It takes a complete table only because its query has no other way to give its rows.
     replaces_unasked: bool,
-    marks: Marks,
+    marks: CommitTable,
     outbox: Outbox,
 }
 
@@ -92,7 +92,7 @@ impl PostgresSink {
         let (sink, table) = (&output.declaration, options.require("table", TableName::parse));
         let marks = table
             .as_ref()
-            .map(|table| Marks::new(table, format!("{}/{}", context.job, sink.name.key())));
+            .map(|table| CommitTable::new(table, format!("{}/{}", context.job, sink.name.key())));
         let address =
             Address::new(&context.base, marks.as_ref().map_or("", |it| &it.client_name), options);
         let mode = match (output.mode, &output.key) {
