@@ -8,7 +8,7 @@
 //! | `kafka` | sink | Each row is sent once, as `read_committed` consumers see it. |
 //! | `delta` | source, table, sink | As for files. |
 //! | `postgres` | table, sink | Each row is written once, in a transaction with the sink's mark. |
-//! | Any with `debezium-json` | table | Each change is applied once, whatever crashes. |
+//! | Any with Debezium's events | table | Each change is applied once, whatever crashes. |
 //! | `stdin` | source | At most once: what was read cannot be read again. |
 //! | `console`, `stdout` | sink | At least once: a batch that did not commit is printed again. |
 //! | `statsd` | sink | Sent at least once, over UDP, which may lose it. |
@@ -19,8 +19,12 @@
 //! Spark in `handover`.
 //!
 //! `file` finds, opens and tracks files and objects of any format. `delta`, `kafka`, `postgres`,
-//! `stdin`, `statsd` and `printing` are the other connectors. `live` makes a table of a database's changes, and [`ReadPosition`]
-//! tells people how far a source has read.
+//! `stdin`, `statsd`, `printing`, `noop` and `one_row` are the other connectors. The sinks of files
+//! and of Delta share `rolling`, which makes their files in a `store`, and `partitions`, which picks
+//! the files that a rebuild replaces.
+//!
+//! `live` makes a table of a database's changes, `inference` finds a source's columns in a sample,
+//! and [`ReadPosition`] tells people how far a source has read.
 //!
 //! The Cargo features `delta`, `kafka`, `parquet` and `postgres` are on by default.
 

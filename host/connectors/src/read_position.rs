@@ -15,9 +15,9 @@ pub enum ReadPosition {
     File {
         /// Its path within the source's.
         file: String,
-        /// The lines that have been read, or the rows of Parquet.
+        /// The lines that have been read, or the records of Parquet or Avro.
         lines: u64,
-        /// Their bytes, decompressed and as UTF-8. For Parquet, those of the whole file.
+        /// Their bytes, decompressed and as UTF-8. For Parquet or Avro, those of the whole file.
         bytes: u64,
         /// Whether that was all of it.
         finished: bool,

@@ -17,7 +17,7 @@ pub struct Cursor {
     pub first: Option<u32>,
     /// The last bytes that were taken.
     pub tail: Vec<u8>,
-    /// Lines, or the rows of Parquet.
+    /// Lines, or the records of Parquet or Avro.
     pub lines: u64,
     /// Some record was rejected, and not all of it was kept.
     pub has_lost: bool,

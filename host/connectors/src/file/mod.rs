@@ -6,7 +6,13 @@
 //! A `source` has a `watcher` and its own `pace` to say when to look. It then takes a `listing`,
 //! has `review` match that with the `ledger` of each file's `position`, and opens a `reader` on
 //! what is unread. Of a file that is gone the ledger keeps a `digest`, and `problems` has those
-//! that were not read whole. `input` is what a source shares with a `table`.
+//! that were not read whole. A `stamp` tells files and their states apart, and `rotation` knows the
+//! names of a log's copies. A `burst` of new files holds the watermark back. The `cleaner` deletes
+//! what has been read, or moves it to the `archive`. A `replay` reads it again for a rebuild.
+//!
+//! `input` is what a source shares with a `table`: a file's `content`, and the columns of its
+//! `provenance`, such as those of its `hive` folders. A `spark_log` hides the files that Spark has
+//! not committed, and a `sample` describes the files for `--master`. The `sink` has a tour of its own.
 //!
 //! In an object store a `prefix` gives the listing, and readers open its `downloads`.
 

@@ -3,7 +3,8 @@
 //! A file's `footer` and its writer's `hints` say what is `stored` in each column. A [`Reader`]
 //! has a `scan` decode the columns that are used, a few rows at a time. Their `chunk` then gives them the declared
 //! `types`, on any worker: `times` and `spans` as their writer meant them, and all values exact.
-//! The file of a table takes its names from a `mapping`.
+//! The file of a table takes its names from a `mapping`. A rejected row is checked `again` when it is
+//! retried. A [`Writer`] makes files by way of drafts.
 
 mod again;
 mod bytes;

@@ -1,4 +1,9 @@
 //! A topic as a sink: staged in an outbox, and published in transactions with the batch's mark.
+//!
+//! The `encoder` makes messages, with a `payload` for whole rows, and they wait in the `outbox`. The
+//! `publisher` has a `sender` send them with one of the `marks`, at a `pace` that ends each transaction
+//! in time, whatever the broker's `throttle`. `blame` finds the messages that the broker refuses.
+//! A `replacement` sends the last message of each key, and tombstones for the keys that are gone.
 
 mod blame;
 mod encoder;

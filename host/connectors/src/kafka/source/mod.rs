@@ -1,4 +1,12 @@
 //! Topics as a stream. The checkpoint says where to read; no consumer group has a say in it.
+//!
+//! A `survey` finds the partitions of the `subscription`, and `settling` gives each a position within
+//! its log: one of the stored `positions`, or else the start that `bounds` names. The `inspector`
+//! looks for truncated logs and damaged batches.
+//!
+//! The `reader` takes `messages` from its `splits`, which `pacing` keeps in step by event time. Their
+//! `payload` gives the `columns`, and a rejected one keeps its `envelope`. The `mirror` copies offsets
+//! to a consumer group. A table reads up to its `horizon`, and a `replay` reads again for a rebuild.
 
 mod bounds;
 mod columns;
