@@ -33,6 +33,11 @@ impl Builtin {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         FAMILIES.iter().flat_map(|(_, functions)| *functions)
     }
+
+    /// The function that has `name` as its own name or as an alias. `name` must be in lower case.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().find(|it| it.names().any(|own| own == name))
+    }
 }
 
 #[cfg(test)]
@@ -75,7 +80,7 @@ mod tests {
     }
 
     fn call(name: &str, arguments: Vec<Expr>) -> Expr {
-        match Builtin::all().find(|it| it.names().any(|own| own == name)).map(|it| it.kind) {
+        match Builtin::named(name).map(|it| it.kind) {
             Some(Kind::Scalar(function)) => function(arguments).unwrap(),
             _ => panic!("{name}"),
         }

@@ -342,7 +342,7 @@ pub fn builtin(name: &str, arguments: Vec<Term>) -> Planned<Term> {
 }
 
 pub fn builtin_kind(name: &str) -> Option<Kind> {
-    Builtin::all().find(|it| it.names().any(|own| own == name)).map(|it| it.kind)
+    Builtin::named(name).map(|it| it.kind)
 }
 
 /// The operands of `a OR b OR c …`, which may be too many to nest.

@@ -15,10 +15,9 @@ use super::flow::Term;
 
 /// Refuses a call that has the clause, unless its function takes it.
 pub fn check(name: &Name, callee: &Callee, written: &ast::Function) -> Planned<()> {
-    let is_it = |builtin: &Builtin| builtin.names().any(|own| own == name.key());
     let takes_it = || {
         matches!(callee, Callee::Builtin(_))
-            && Builtin::all().any(|it| is_it(it) && it.usage.contains("WITHIN GROUP"))
+            && Builtin::named(&name.key()).is_some_and(|it| it.usage.contains("WITHIN GROUP"))
     };
     if written.within_group.is_empty() || takes_it() {
         return Ok(());

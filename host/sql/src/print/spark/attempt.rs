@@ -113,7 +113,7 @@ fn may_fail(name: &str, expr: &Logical) -> bool {
     let types = || expr.arguments.iter().map(|it| &it.data_type);
     let has_text = expr.arguments.iter().any(|it| is_variable_text(it));
     let is_safe_divisor = |it: &Logical| matches!(&it.form, Form::Literal(number) if number.parse().is_ok_and(|it: f64| it != 0.0));
-    let kind = Builtin::all().find(|it| it.names().any(|own| own == name)).map(|it| it.kind);
+    let kind = Builtin::named(name).map(|it| it.kind);
     match name {
         _ if matches!(kind, Some(Kind::Generator(_) | Kind::Window(_))) => false,
         "CAST" if expr.form == Form::Widen => has_text && !expr.data_type.is_string(),

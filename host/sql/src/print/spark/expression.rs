@@ -291,7 +291,7 @@ fn call(function: &str, call: &Logical, mut arguments: Vec<String>) -> Planned<S
         arguments[0] = unit.clone();
     }
     let sql = format!("{function}({})", arguments.join(", "));
-    match Builtin::all().find(|it| it.names().any(|own| own == function)).map(|it| it.kind) {
+    match Builtin::named(function).map(|it| it.kind) {
         Some(Kind::OfFile(_)) => {
             Err(not_on_spark(format!("`{function}`")).help("use `_metadata.file_path`"))
         }
