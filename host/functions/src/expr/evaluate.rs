@@ -213,7 +213,7 @@ impl Evaluation<'_> {
     fn case(&mut self, inputs: &[Expr], wanted: Wanted) -> Result<ArrayRef> {
         // This is what FILTER comes to. A value that is at hand cannot fail, and need not be copied.
         if let [condition, value, otherwise] = inputs
-            && (matches!(value.node, Node::Column(_)) || value.as_constant().is_some())
+            && value.is_at_hand()
             && otherwise.as_constant().is_some_and(|it| it.is_null(0))
         {
             let passes = truths(&self.array(condition, wanted)?);
@@ -290,13 +290,10 @@ pub fn truths(holds: &ArrayRef) -> BooleanBuffer {
 
 /// Whether a condition cannot fail, and costs less for all rows than picking some would.
 fn is_free(expr: &Expr) -> bool {
-    let is_at_hand = |it: &Expr| {
-        it.data_type.is_primitive()
-            && (matches!(it.node, Node::Column(_)) || it.as_constant().is_some())
-    };
+    let is_cheap = |it: &Expr| it.data_type.is_primitive() && it.is_at_hand();
     let form = expr.logical.as_ref().map(|it| &it.form);
     let compares = matches!(form, Some(Form::Operator(it)) if COMPARISONS.contains(&it.as_str()));
-    compares && matches!(expr.node, Node::Call(_)) && expr.inputs.iter().all(is_at_hand)
+    compares && matches!(expr.node, Node::Call(_)) && expr.inputs.iter().all(is_cheap)
 }
 
 /// Assembles a column whose rows come from different branches.

@@ -182,6 +182,11 @@ impl Expr {
         }
     }
 
+    /// Whether it is a column or a constant, and so takes no work to compute and cannot fail.
+    pub fn is_at_hand(&self) -> bool {
+        matches!(self.node, Node::Column(_) | Node::Constant(_) | Node::Literal(_))
+    }
+
     /// Adds the slots that it reads to `slots`.
     pub fn reads(&self, slots: &mut BTreeSet<Slot>) {
         match &self.node {

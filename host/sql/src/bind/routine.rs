@@ -112,9 +112,7 @@ impl Binder<'_, '_> {
         arguments: Vec<Term>,
     ) -> Planned<Term> {
         // A column costs nothing to read twice, and without a binding more calls can be shared.
-        let is_at_hand =
-            |it: &Term| matches!(it.expr.node, Node::Column(_)) || it.expr.as_constant().is_some();
-        let needs_binding = !arguments.iter().all(is_at_hand);
+        let needs_binding = !arguments.iter().all(|it| it.expr.is_at_hand());
         let (mut parameters, mut values) = (Vec::new(), Vec::new());
         for ((parameter, of), mut term) in function.parameters.iter().zip(arguments) {
             if let Some(value) = term.expr.as_constant() {

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use typed_index_collections::TiVec;
-use wasmhost_functions::expr::{Expr, Form, Logical, Node, Slot};
+use wasmhost_functions::expr::{Expr, Form, Logical, Slot};
 
 use crate::plan::{
     Edge, Graph, JoinKind, LookupId, Operation, Operator, Origin, Plan, Sort, SortKey, Step,
@@ -211,8 +211,7 @@ impl Numbering {
 
     /// The number of a step that computes `expr`, unless that takes no work.
     fn note_use(&mut self, expr: &Expr, value: Id, point: &Point) -> Option<Id> {
-        let is_at_hand = matches!(expr.node, Node::Column(_)) || expr.as_constant().is_some();
-        if is_at_hand || !point.is_of_chunk {
+        if expr.is_at_hand() || !point.is_of_chunk {
             return None;
         }
         let id = self.id(Lineage::Computed(point.rows, value));
