@@ -1,4 +1,4 @@
-//! The direction of a key in an aggregate's WITHIN GROUP.
+//! The direction of a key in ORDER BY or WITHIN GROUP.
 
 use std::cmp::Ordering;
 
@@ -12,7 +12,7 @@ pub struct Direction {
 }
 
 impl Direction {
-    /// As it follows its key in SQL.
+    /// As it follows its key in SQL. Fingerprints hold this text, so it must not change.
     pub fn sql(self) -> &'static str {
         match (self.descending, self.nulls_first) {
             (false, true) => "ASC NULLS FIRST",

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{self, OrderBy, OrderByKind, OrderByOptions, OrderBySort};
 use wasmhost_core::{Diagnostic, types};
+use wasmhost_functions::expr::Direction;
 
 use super::Planned;
 use super::binder::{Binder, canonical_key};
@@ -22,10 +23,8 @@ pub struct Order {
 impl Order {
     pub fn fingerprint(&self) -> String {
         let each = self.keys.iter().zip(&self.terms).map(|(key, term)| {
-            let direction = if key.descending { "DESC" } else { "ASC" };
-            let nulls = if key.nulls_first { "FIRST" } else { "LAST" };
             let of = types::name(&term.expr.data_type);
-            format!("{} as {of} {direction} NULLS {nulls}", term.fingerprint)
+            format!("{} as {of} {}", term.fingerprint, key.direction_sql())
         });
         Vec::from_iter(each).join(", ")
     }
@@ -96,13 +95,18 @@ impl Binder<'_, '_> {
         for (term, options) in written {
             let key = Term { expr: canonical_key("ORDER BY", term.expr.clone())?, ..term.clone() };
             let slot = self.later.column_of(key, &self.planner.slots);
-            let descending = options.sort == Some(OrderBySort::Desc);
-            let nulls_first = options.nulls_first.unwrap_or(!descending);
+            let Direction { descending, nulls_first } = direction(options);
             order.keys.push(SortKey { slot, descending, nulls_first });
             order.terms.push(term);
         }
         Ok(order)
     }
+}
+
+/// As in Spark, NULL is the least value unless the key says `NULLS FIRST` or `NULLS LAST`.
+pub fn direction(options: &OrderByOptions) -> Direction {
+    let descending = options.sort == Some(OrderBySort::Desc);
+    Direction { descending, nulls_first: options.nulls_first.unwrap_or(!descending) }
 }
 
 /// The place among so many columns that a bare number stands for.

@@ -1,10 +1,10 @@
 //! `WITHIN GROUP (ORDER BY …)`, which becomes the first argument of its aggregate.
 
-use sqlparser::ast::{self, OrderBySort};
+use sqlparser::ast;
 use wasmhost_core::Diagnostic;
 use wasmhost_core::declaration::Name;
 use wasmhost_functions::builtins::Builtin;
-use wasmhost_functions::expr::{Direction, Form};
+use wasmhost_functions::expr::Form;
 use wasmhost_functions::within_group;
 
 use super::Planned;
@@ -12,6 +12,7 @@ use super::binder::{Binder, applied};
 use super::call::split;
 use super::catalog::Callee;
 use super::flow::Term;
+use super::order::direction;
 
 /// Refuses a call that has the clause, unless its function takes it.
 pub fn check(name: &Name, callee: &Callee, written: &ast::Function) -> Planned<()> {
@@ -47,10 +48,8 @@ impl Binder<'_, '_> {
         if is_distinct && !fingerprints.iter().all(is_value) {
             return Err(Diagnostic::new("with DISTINCT, WITHIN GROUP can order only by the value"));
         }
-        let directions = Vec::from_iter(written.within_group.iter().map(|key| {
-            let descending = key.options.sort == Some(OrderBySort::Desc);
-            Direction { descending, nulls_first: key.options.nulls_first.unwrap_or(!descending) }
-        }));
+        let directions =
+            Vec::from_iter(written.within_group.iter().map(|key| direction(&key.options)));
         let spelled =
             fingerprints.iter().zip(&directions).map(|(key, it)| format!("{key} {}", it.sql()));
         let fingerprint = format!("(ORDER BY {})", Vec::from_iter(spelled).join(", "));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use wasmhost_functions::accumulators::Accumulator;
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::{Direction, Expr, Slot};
 use wasmhost_state::{Descriptor, StateKind};
 
 use super::columns::Columns;
@@ -124,6 +124,13 @@ pub enum FrameBound {
     Peers,
     /// The rows whose order has the value that it has in this slot.
     Value(Slot),
+}
+
+impl SortKey {
+    /// Such as `ASC NULLS FIRST`.
+    pub(crate) fn direction_sql(&self) -> &'static str {
+        Direction { descending: self.descending, nulls_first: self.nulls_first }.sql()
+    }
 }
 
 impl Partitions {

@@ -126,10 +126,8 @@ fn order(sort: &Sort, rows: &mut Select) -> Planned<()> {
     let mut clauses = String::new();
     let keys = rows.names(sort.keys.iter().map(|key| key.slot))?;
     for (at, (key, name)) in sort.keys.iter().zip(keys).enumerate() {
-        let direction = if key.descending { "DESC" } else { "ASC" };
-        let nulls = if key.nulls_first { "FIRST" } else { "LAST" };
         let before = if at == 0 { " ORDER BY" } else { "," };
-        clauses += &format!("{before} {name} {direction} NULLS {nulls}");
+        clauses += &format!("{before} {name} {}", key.direction_sql());
     }
     clauses.extend(sort.limit.map(|limit| format!(" LIMIT {limit}")));
     clauses.extend((sort.offset > 0).then(|| format!(" OFFSET {}", sort.offset)));
