@@ -61,8 +61,7 @@ impl Planner<'_> {
         for (place, (name, expr, reach)) in
             declared.chain([(CHANGE_TYPE, Ok(kind), Reach::ByName)]).enumerate()
         {
-            let expr = expr?;
-            let expr = Expr::column(flow.slot_of(expr.clone()), expr.data_type);
+            let expr = flow.column_of(expr?);
             let term = Term::new(expr, format!("{}.{}", source.name.key(), name.to_lowercase()));
             let name = Name { span, ..Name::new(name) };
             flow.columns.insert(place, Column { reach, ..Column::new(name, term) });

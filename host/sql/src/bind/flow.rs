@@ -189,6 +189,19 @@ impl Flow {
         slot
     }
 
+    /// The expression that reads the value of `expr` from a [slot](Self::slot_of).
+    pub fn column_of(&mut self, expr: Expr) -> Expr {
+        let data_type = expr.data_type.clone();
+        Expr::column(self.slot_of(expr), data_type)
+    }
+
+    /// Computes `expr` into a new slot, even if it is a column already, and has it read that slot.
+    pub fn move_to_new_slot(&mut self, expr: &mut Expr) -> Slot {
+        let (slot, column) = self.slots.reserve(&expr.data_type);
+        self.compute(slot, std::mem::replace(expr, column));
+        slot
+    }
+
     /// Makes `count` rows of each, and gives their numbers.
     pub fn repeat(&mut self, count: usize, noun: &'static str) -> Expr {
         let numbers =

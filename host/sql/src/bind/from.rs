@@ -134,8 +134,7 @@ impl Planner<'_> {
             let cells = cells.iter().map(|cell| Some(&**cell.as_constant()?));
             let column = cells.collect::<Option<Vec<_>>>().and_then(|all| concat(&all).ok());
             let column = column.ok_or_else(|| Diagnostic::new("VALUES takes only constants"))?;
-            let expr = pick(column, number.clone());
-            let expr = Expr::column(flow.slot_of(expr.clone()), expr.data_type);
+            let expr = flow.column_of(pick(column, number.clone()));
             let name = format!("col{}", place + 1);
             let term = Term::new(expr, format!("{name} of VALUES({})", texts.join(", ")));
             flow.columns.push(Column::new(Name::new(name), term));

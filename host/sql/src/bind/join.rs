@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, ObjectName};
 use wasmhost_core::Diagnostic;
-use wasmhost_functions::expr::{Expr, Slot};
+use wasmhost_functions::expr::Slot;
 
 use super::binder::{Binder, builtin, conjuncts};
 use super::flow::{Flow, Term};
@@ -52,8 +52,8 @@ impl Planner<'_> {
         let has_weights = left.weight.is_some() || right.weight.is_some();
         refuse(&[(has_weights && !is_lookup, "joining a stream to weighted rows")])?;
         match (is_lookup, left.is_table) {
-            (true, true) => _ = own_slots(&mut left),
-            (true, false) => _ = own_slots(&mut right),
+            (true, true) => own_slots(&mut left),
+            (true, false) => own_slots(&mut right),
             (false, _) => self.set_apart([&mut left, &mut right])?,
         }
         let filter = Vec::from_iter(filter.filter(|_| kind == JoinKind::Inner).map(conjuncts));
@@ -150,7 +150,7 @@ fn share_keys(flow: &mut Flow, keys: Vec<[Term; 2]>, kind: JoinKind) -> Planned<
         column.reach = Reach::ByOwner;
     }
     for Column { term, .. } in &mut shared {
-        term.expr = Expr::column(flow.slot_of(term.expr.clone()), term.expr.data_type.clone());
+        term.expr = flow.column_of(term.expr.clone());
     }
     flow.columns.splice(0..0, shared);
     Ok(())
@@ -162,16 +162,12 @@ pub fn slots_of(columns: &[Column]) -> Vec<Slot> {
 }
 
 /// Moves each column to a slot that no other side has, and that a join can fill with NULL.
-pub fn own_slots(side: &mut Flow) -> Vec<Slot> {
+pub fn own_slots(side: &mut Flow) {
     let mut columns = std::mem::take(&mut side.columns);
-    let moved = columns.iter_mut().map(|Column { term, .. }| {
-        let (slot, column) = side.slots.reserve(&term.expr.data_type);
-        side.compute(slot, std::mem::replace(&mut term.expr, column));
-        slot
-    });
-    let slots = moved.collect();
+    for column in &mut columns {
+        side.move_to_new_slot(&mut column.term.expr);
+    }
     side.columns = columns;
-    slots
 }
 
 /// As in Spark, the keys then come first and stand once.

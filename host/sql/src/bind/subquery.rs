@@ -140,8 +140,7 @@ impl Subquery {
         };
         let mut term = only.term.clone();
         if self.ties.after.is_none() {
-            let (slot, column) = self.flow.slots.reserve(&term.expr.data_type);
-            self.flow.compute(slot, std::mem::replace(&mut term.expr, column));
+            let slot = self.flow.move_to_new_slot(&mut term.expr);
             self.ties.brought.push(slot);
         }
         let term = Term::new(term.expr, format!("({}){}", term.fingerprint, self.ties.suffix));
