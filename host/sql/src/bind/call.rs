@@ -35,6 +35,18 @@ pub fn plain_arguments(function: &ast::Function) -> impl Iterator<Item = &ast::E
     })
 }
 
+/// Whether a call has DISTINCT before its arguments.
+pub fn has_distinct(function: &ast::Function) -> bool {
+    matches!(&function.args, FunctionArguments::List(list)
+        if list.duplicate_treatment == Some(DuplicateTreatment::Distinct))
+}
+
+/// Whether a call has more than arguments in its brackets, such as DISTINCT or ORDER BY.
+pub fn has_inner_clauses(function: &ast::Function) -> bool {
+    matches!(&function.args, FunctionArguments::List(list)
+        if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
+}
+
 impl Binder<'_, '_> {
     pub fn function(&mut self, written: &ast::Function) -> Planned<Term> {
         let name = simple(&written.name)?;
@@ -60,9 +72,7 @@ impl Binder<'_, '_> {
         within_group::check(&name, &callee, written)?;
         let is_distinct = match &written.args {
             FunctionArguments::None => false,
-            FunctionArguments::List(list) if list.clauses.is_empty() => {
-                list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
-            }
+            FunctionArguments::List(list) if list.clauses.is_empty() => has_distinct(written),
             _ => return Err(Diagnostic::unsupported(format!("`{written}`"))),
         };
         let is_aggregate = match &callee {
@@ -248,8 +258,7 @@ impl Binder<'_, '_> {
         let Ok(Callee::Builtin(kind)) = self.planner.catalog.function(&name) else {
             return Ok(None);
         };
-        let has_clauses = matches!(&written.args, FunctionArguments::List(list)
-            if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
+        let has_clauses = has_inner_clauses(written)
             || written.filter.is_some()
             || written.over.is_some()
             || written.null_treatment.is_some()

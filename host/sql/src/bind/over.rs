@@ -14,7 +14,7 @@ use wasmhost_functions::expr::{Expr, Slot};
 use wasmhost_functions::{AggregateBuilder, Bound};
 
 use super::binder::{Binder, builtin, builtin_kind, canonical_key, explained, operator, value};
-use super::call::{split, written_arguments};
+use super::call::{has_inner_clauses, split, written_arguments};
 use super::flow::{Flow, Term};
 use super::frame::{Frame, whole_number, widened};
 use super::later::Later;
@@ -214,11 +214,9 @@ impl Binder<'_, '_> {
         let Some(over) = &written.over else {
             return Err(Diagnostic::new(format!("`{name}` needs OVER")));
         };
-        let has_clauses = matches!(&written.args, ast::FunctionArguments::List(it)
-            if it.duplicate_treatment.is_some() || !it.clauses.is_empty());
         refuse(&[
             (written.filter.is_some(), "FILTER with OVER"),
-            (has_clauses, "DISTINCT with OVER"),
+            (has_inner_clauses(written), "DISTINCT with OVER"),
         ])?;
         let Some(named) = self.windows.take().filter(|_| self.variables.is_empty()) else {
             let rule = "OVER can stand only in SELECT, QUALIFY and ORDER BY, and not within a call \

@@ -10,7 +10,7 @@ use wasmhost_functions::builtins::Kind;
 use wasmhost_functions::expr::{Expr, Form};
 
 use super::binder::{Binder, canonical_key, explained, operator, value};
-use super::call::{split, written_arguments};
+use super::call::{has_distinct, split, written_arguments};
 use super::catalog::Callee;
 use super::flow::Term;
 use super::{Planned, refuse};
@@ -74,8 +74,7 @@ impl Binder<'_, '_> {
         is_builtin: bool,
         written: &ast::Function,
     ) -> Planned<Vec<Term>> {
-        let is_distinct = matches!(&written.args, ast::FunctionArguments::List(list)
-            if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct));
+        let is_distinct = has_distinct(written);
         let counts_rows = name.key() == "count"
             && !is_distinct
             && matches!(
