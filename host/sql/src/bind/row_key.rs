@@ -96,7 +96,7 @@ impl Keys {
             let slot = slots.next();
             let field = Field::new(GROUP_KEY, DataType::Utf8, true);
             slots.describe(slot, field.clone().into());
-            for edge in graph.edges.iter_mut().filter(|edge| edge.to == Target::Output) {
+            for edge in graph.edges_into_mut(Target::Output) {
                 edge.steps.push(Operation::Compute(slot, text.clone()).into());
             }
             insert_column(graph, names.len(), slot, field);

@@ -141,6 +141,10 @@ impl Graph {
         self.edges.iter().filter(move |edge| edge.to == target)
     }
 
+    pub(crate) fn edges_into_mut(&mut self, target: Target) -> impl Iterator<Item = &mut Edge> {
+        self.edges.iter_mut().filter(move |edge| edge.to == target)
+    }
+
     /// The operator at the start of `edge`.
     pub(crate) fn origin(&self, edge: &Edge) -> Option<&Operator> {
         match edge.from {
@@ -175,7 +179,7 @@ impl Graph {
     /// Has all rows pass through `operator` at the end. It gives this kind of `change`.
     pub(crate) fn end_with(&mut self, operator: Operator, change: Change, slots: &Slots) {
         let id = OperatorId(slots.next());
-        for edge in self.edges.iter_mut().filter(|edge| edge.to == Target::Output) {
+        for edge in self.edges_into_mut(Target::Output) {
             edge.to = Target::Operator(id, 0);
         }
         self.operators.insert(id, operator);

@@ -9,7 +9,7 @@ use crate::plan::{Change, Graph, Operation, Operator, OperatorId, Origin, Slots,
 
 pub fn apply(graph: &mut Graph, slots: &Slots) {
     let output = BTreeSet::from_iter(graph.output.iter().copied());
-    for edge in graph.edges.iter_mut().filter(|edge| edge.to == Target::Output) {
+    for edge in graph.edges_into_mut(Target::Output) {
         edge.live = Vec::from_iter(prune(&mut edge.steps, output.clone()));
     }
     for id in Vec::from_iter(graph.operators.keys().rev().copied()) {
@@ -58,7 +58,7 @@ fn bypass(graph: &mut Graph, id: OperatorId) {
     let Some(out) = graph.edges.extract_if(.., |it| it.from == Origin::Operator(id)).next() else {
         return;
     };
-    for edge in graph.edges.iter_mut().filter(|edge| edge.to == Target::Operator(id, 0)) {
+    for edge in graph.edges_into_mut(Target::Operator(id, 0)) {
         edge.steps.extend(out.steps.iter().cloned());
         (edge.to, edge.change) = (out.to, out.change);
     }

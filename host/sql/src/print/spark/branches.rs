@@ -23,7 +23,7 @@ impl<'a> Branch<'a> {
     /// All that ends at `target`.
     pub fn to(target: Target, graph: &'a Graph) -> Self {
         let mut all = Vec::new();
-        for edge in graph.edges.iter().filter(|edge| edge.to == target) {
+        for edge in graph.edges_into(target) {
             let branch = |steps| Self { start: Start::Of(edge), steps };
             match edge.steps.split_first() {
                 Some((Step { operation: Operation::Union(branches), .. }, rest)) => {
