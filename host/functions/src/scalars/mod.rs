@@ -84,6 +84,12 @@ pub(super) fn constant_number(value: &Expr) -> Option<f64> {
     number.as_constant()?.as_primitive::<arrow::datatypes::Float64Type>().iter().next()?
 }
 
+/// The input of a random function, which reads only its length. Being the clock, it makes the call
+/// [volatile](Expr::is_volatile), and keeps it from being folded or computed once for all rows.
+fn volatile() -> Expr {
+    dates::now()
+}
+
 /// The arguments, if there are at least `fewest`.
 fn at_least(fewest: usize, arguments: Vec<Expr>) -> Bound<Vec<Expr>> {
     if arguments.len() < fewest { Err(Unfit::Types) } else { Ok(arguments) }

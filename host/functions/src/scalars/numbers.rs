@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, Float64Array};
 use arrow::datatypes::{DataType, Decimal128Type, i256};
-use wasmhost_core::types;
 
-use super::constant_number;
 use super::conversions::or_null;
+use super::{constant_number, volatile};
 use crate::arithmetic::{Operator, narrow, negate, overflow};
 use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::{self, numeric};
 use crate::decimal::{self, Digits, Rounding};
-use crate::expr::{Expr, Node};
+use crate::expr::Expr;
 use crate::per_row::{Defaults, Micros, Months, constant, per_row};
 use crate::{Bound, Unfit, because, exactly};
 
@@ -125,7 +124,7 @@ pub const ALL: &[Builtin] = builtins! {
     "bit_count(n)" => Scalar(|args| per_row(args, |n: i64| n.count_ones() as i32));
     /// A random DOUBLE from 0 up to 1. It takes no seed.
     "rand()" or "random" => Random(|args| exactly(args).map(|[]| {
-        Expr::leaf(Node::Now, types::timestamp()).map(DataType::Float64, |rows, _| {
+        volatile().map(DataType::Float64, |rows, _| {
             Ok(Arc::new(Float64Array::from_iter_values((0..rows.len()).map(|_| fastrand::f64()))))
         })
     }));

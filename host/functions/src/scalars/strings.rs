@@ -11,11 +11,11 @@ use arrow::datatypes::DataType;
 use wasmhost_core::lists::Lists;
 use wasmhost_core::types;
 
-use super::{arrays, at_least};
+use super::{arrays, at_least, volatile};
 use crate::builtins::{Builtin, builtins};
 use crate::coercion::coerce;
 use crate::compare::{Test, tested};
-use crate::expr::{Expr, Node, TimeLimit};
+use crate::expr::{Expr, TimeLimit};
 use crate::literal::constant_text;
 use crate::per_row::{Defaults, Fallible, collect, per_row, room_for};
 use crate::search::find;
@@ -114,7 +114,7 @@ pub const ALL: &[Builtin] = builtins! {
     }));
     /// A random UUID.
     "uuid()" => Random(|args| exactly(args).map(|[]| {
-        Expr::leaf(Node::Now, types::timestamp()).map(DataType::Utf8, |rows, failures| {
+        volatile().map(DataType::Utf8, |rows, failures| {
             collect(rows.len(), failures, &mut |_| Ok(Some(uuid::Uuid::new_v4().to_string())))
         })
     }));
