@@ -28,3 +28,9 @@ const DECIMAL: &str = "confluent.type.Decimal";
 fn is_wrapper(message: &MessageDescriptor) -> bool {
     message.parent_file().name() == "google/protobuf/wrappers.proto"
 }
+
+/// The field that stands for the whole message, if that is a wrapper or a decimal written as text.
+fn wrapped_field(message: &MessageDescriptor) -> Option<prost_reflect::FieldDescriptor> {
+    let wraps = is_wrapper(message) || message.full_name() == "google.type.Decimal";
+    if wraps { message.get_field(1) } else { None }
+}

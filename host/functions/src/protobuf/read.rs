@@ -17,7 +17,7 @@ use wasmhost_core::lists::entries;
 use wasmhost_core::{Failures, Result, types};
 
 use super::types::Mapping;
-use super::{DATE, DECIMAL, TIMESTAMP, is_wrapper};
+use super::{DATE, DECIMAL, TIMESTAMP, wrapped_field};
 use crate::wire::{Names, conform, decimals, lists, misfit, structs};
 
 type Values<'a> = [Option<&'a Value>];
@@ -65,10 +65,7 @@ impl Reading<'_> {
                 });
                 decimals::column(numbers, to, failures)?
             }
-            (name, _)
-                if (is_wrapper(self.writer) || name == "google.type.Decimal")
-                    && let Some(field) = self.writer.get_field(1) =>
-            {
+            _ if let Some(field) = wrapped_field(self.writer) => {
                 let zero = Value::default_value_for_field(&field);
                 let values = each().map(|it| Some(given(it?, &field).unwrap_or(&zero)));
                 self.values(&field.kind(), None, &Vec::from_iter(values), to, failures)?

@@ -10,7 +10,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
 use wasmhost_core::lists::Lists;
 use wasmhost_core::{Error, Failures, Result, types};
 
-use super::{DATE, DECIMAL, DURATION, TIMESTAMP, is_wrapper};
+use super::{DATE, DECIMAL, DURATION, TIMESTAMP, wrapped_field};
 use crate::cast::cast;
 use crate::wire::{Writer, bytes_of, columns_for, decimals, put, write_rows};
 
@@ -56,12 +56,7 @@ fn message(of: &MessageDescriptor, column: &ArrayRef) -> Result<Writer<'static>,
                 Ok(())
             })
         }
-        (name, _)
-            if (is_wrapper(of) || name == "google.type.Decimal")
-                && let Some(value) = of.get_field(1) =>
-        {
-            field(&value, column)?
-        }
+        _ if let Some(value) = wrapped_field(of) => field(&value, column)?,
         (_, DataType::Utf8) => of_json(of.clone(), column),
         (name, other) => {
             return Err(format!("{} cannot be written as a `{name}`", types::name(other)));

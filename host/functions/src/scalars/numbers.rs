@@ -196,7 +196,7 @@ fn round_digits(x: f64, places: i32, rounding: Rounding) -> f64 {
 
 /// To the nearest, if the error of one multiplication cannot change which that is.
 fn round_unless_near_half(x: f64, places: i32) -> Option<f64> {
-    let scaled = x * 10_i64.checked_pow(places.try_into().ok()?)? as f64;
+    let scaled = x * decimal::small_power(places)? as f64;
     let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64;
     let is_sure = scaled.abs() < 1e11 && (scaled - nearest as f64).abs() < 0.499;
     is_sure.then(|| decimal::to_double(nearest.into(), places))
