@@ -5,13 +5,13 @@
 
 /// The characters that have a meaning.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Marks {
+pub(super) struct Dialect {
     pub separator: char,
     pub quote: char,
     pub escape: char,
 }
 
-impl Marks {
+impl Dialect {
     /// Gives each field of `line` to `take`. One that is empty and has no quotes is `None`.
     pub fn split(self, line: &str, mut take: impl FnMut(Option<&str>)) -> Result<(), String> {
         let mut rest = Some(line).filter(|line| !line.is_empty());

@@ -11,7 +11,7 @@ use crate::search::Search;
 /// A search that needs to go back more often than this fails its row.
 const MAX_BACKTRACKS: usize = 30_000_000;
 pub(super) const MAX_PATTERN_BYTES: usize = 1 << 20;
-const DEEPEST_CLASS: usize = 32;
+const MAX_CLASS_DEPTH: usize = 32;
 
 const LINE_ENDS: &str = "\n\r\u{85}\u{2028}\u{2029}";
 
@@ -257,7 +257,7 @@ impl<'a> Rewriter<'a> {
         let mut out = String::from(if self.skip("^") { "[^" } else { "[" });
         let opening = out.len();
         while out.len() == opening || !self.skip("]") {
-            if depth < DEEPEST_CLASS && self.skip("[") {
+            if depth < MAX_CLASS_DEPTH && self.skip("[") {
                 out += &self.class(depth + 1)?;
             } else if self.skip("&&") {
                 out += "&&";

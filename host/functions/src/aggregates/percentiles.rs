@@ -20,7 +20,7 @@ use crate::scalars::constant_number;
 use crate::{Bound, Unfit, because, exactly};
 
 /// A blob is summarised once it has this many bytes, which is about 10,000 values.
-const LARGEST_BLOB: usize = 120_000;
+const MAX_BLOB_BYTES: usize = 120_000;
 
 /// Gives the value at a share of sorted values.
 type Pick = fn(&[f64], f64) -> Option<f64>;
@@ -96,7 +96,7 @@ pub fn approximate(arguments: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> 
     };
     let alone = per_row(vec![number], |x: f64| as_blob([x]))?;
     let tidy = blob(move |blob| match blob.len() {
-        ..LARGEST_BLOB => blob,
+        ..MAX_BLOB_BYTES => blob,
         _ => Summary::of(&blob, accuracy).to_blob(),
     });
     builder.values_end_at(1);

@@ -11,7 +11,7 @@ use crate::per_row::Fallible;
 use crate::print::{enclose, float, put};
 
 /// Spark's parser gives up at this depth too.
-const DEEPEST: usize = 1000;
+const MAX_DEPTH: usize = 1000;
 /// A value of two bytes takes about this much once it is parsed.
 const VALUE_BYTES: usize = 64;
 const MAX_VALUES: usize = 4_000_000;
@@ -177,7 +177,7 @@ impl<'a> Parser<'a> {
     fn begin(&mut self, depth: usize) -> Option<u8> {
         self.skip_spaces();
         self.values += 1;
-        self.rest.bytes().next().filter(|_| depth <= DEEPEST && self.values <= MAX_VALUES)
+        self.rest.bytes().next().filter(|_| depth <= MAX_DEPTH && self.values <= MAX_VALUES)
     }
 
     fn value(&mut self, depth: usize, wanted: &Wanted) -> Option<Json<'a>> {

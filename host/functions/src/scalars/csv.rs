@@ -12,7 +12,7 @@ use super::options::{Options, schema};
 use super::strings::text;
 use crate::builtins::{Builtin, builtins};
 use crate::cast::cast;
-use crate::csv_line::Marks;
+use crate::csv_line::Dialect;
 use crate::expr::Expr;
 use crate::json::{CORRUPT, Notation};
 use crate::per_row::{Timestamp, Value, collect};
@@ -32,7 +32,7 @@ pub const ALL: &[Builtin] = builtins! {
 
 const DIALECT: [&str; 4] = ["sep", "delimiter", "escape", "nullValue"];
 
-fn marks(options: &Options) -> Bound<Marks> {
+fn dialect(options: &Options) -> Bound<Dialect> {
     let character = |name: &str, default: char| match options.get(name) {
         None => Ok(default),
         Some(r"\t") if !["quote", "escape"].contains(&name) => Ok('\t'),
@@ -44,7 +44,7 @@ fn marks(options: &Options) -> Bound<Marks> {
     if [quote, escape, '\\', '\r', '\n'].contains(&separator) {
         return Err(because("`sep` cannot be the quote, the escape, `\\` or a line break"));
     }
-    Ok(Marks { separator, quote, escape })
+    Ok(Dialect { separator, quote, escape })
 }
 
 /// The fields of a struct, unless one of them is of a type that `is_unfit`.
@@ -62,7 +62,7 @@ fn flat(of: &DataType, is_unfit: fn(&DataType) -> bool) -> Bound<Fields> {
 
 struct Reader {
     fields: Fields,
-    marks: Marks,
+    dialect: Dialect,
     null: String,
     notation: Notation,
     is_strict: bool,
@@ -81,7 +81,7 @@ fn from_csv(mut arguments: Vec<Expr>) -> Bound {
     }
     let reader = Reader {
         fields,
-        marks: marks(&options)?,
+        dialect: dialect(&options)?,
         null: options.get("nullValue").unwrap_or_default().into(),
         notation: options.for_reading()?,
         is_strict: options.is_strict()?,
@@ -97,7 +97,7 @@ impl Reader {
         let (mut present, mut fits) = (Vec::new(), Vec::new());
         for (row, line) in lines.iter().enumerate() {
             let mut count = 0;
-            let split = self.marks.split(line.unwrap_or_default(), |field| {
+            let split = self.dialect.split(line.unwrap_or_default(), |field| {
                 if let Some(column) = texts.get_mut(count) {
                     column.append_option(field.filter(|text| *text != self.null));
                 }
@@ -167,7 +167,8 @@ fn to_csv(mut arguments: Vec<Expr>) -> Bound {
     let options = Options::take(&mut arguments, 1, &[&DIALECT[..], &["quoteAll"]].concat())?;
     let [whole] = exactly(arguments)?;
     flat(&whole.data_type, |of| of.is_nested() || *of == DataType::Binary)?;
-    let (marks, null) = (marks(&options)?, options.get("nullValue").unwrap_or_default().to_owned());
+    let (dialect, null) =
+        (dialect(&options)?, options.get("nullValue").unwrap_or_default().to_owned());
     let quotes_all = options.get("quoteAll").map_or(Ok(false), |it| it.to_lowercase().parse());
     let quotes_all = quotes_all.map_err(|_| because("`quoteAll` is true or false"))?;
     let notation = options.for_writing()?;
@@ -181,7 +182,7 @@ fn to_csv(mut arguments: Vec<Expr>) -> Bound {
             }
             let mut line = String::new();
             for (place, (nulls, print)) in columns.iter().enumerate() {
-                line.extend((place > 0).then_some(marks.separator));
+                line.extend((place > 0).then_some(dialect.separator));
                 let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
                 field.clear();
                 if is_null {
@@ -193,7 +194,7 @@ fn to_csv(mut arguments: Vec<Expr>) -> Bound {
                 let is_blank = text.chars().all(|c| c <= ' ');
                 // Without quotes it would be read as NULL, or as a comment.
                 let misleads = is_blank && !is_null || place == 0 && text.starts_with('#');
-                marks.write(&text, quotes_all || misleads, &mut line);
+                dialect.write(&text, quotes_all || misleads, &mut line);
             }
             Ok((!line.is_empty()).then_some(line))
         })

@@ -24,7 +24,7 @@ enum Part {
 }
 
 /// How deep brackets may be nested.
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 impl TimePattern {
     /// A pattern to [`write`](Self::write) with.
@@ -40,7 +40,7 @@ impl TimePattern {
                         quoted => parts.push(Part::Literal(quoted)),
                     }
                 },
-                '[' if depth < DEEPEST => {
+                '[' if depth < MAX_DEPTH => {
                     depth += 1;
                     parts.push(Part::Open);
                 }

@@ -26,7 +26,7 @@ use super::query::Planner;
 use super::scope::Column;
 
 /// Some functions use an argument twice, so a short text can stand for a vast expression.
-const LARGEST: usize = 200_000;
+const MAX_EXPRESSION_SIZE: usize = 200_000;
 
 /// Binds the expressions of one clause.
 pub struct Binder<'a, 'p> {
@@ -141,7 +141,7 @@ impl<'a, 'p> Binder<'a, 'p> {
         }
         let of = &term.expr.data_type;
         match term.expr.size() {
-            LARGEST.. => Err(Diagnostic::new("the expression is too large")
+            MAX_EXPRESSION_SIZE.. => Err(Diagnostic::new("the expression is too large")
                 .help("give its parts names in a view")),
             _ if of.is_nested() && types::has(of, types::is_interval) => {
                 Err(Diagnostic::unsupported("an interval within an array, a map or a struct"))

@@ -86,7 +86,7 @@ impl Windows {
 }
 
 /// Takes the totals of one call of an aggregate.
-struct Totals<'a> {
+struct WindowCall<'a> {
     later: &'a mut Later,
     window: usize,
     arguments: String,
@@ -94,7 +94,7 @@ struct Totals<'a> {
     slots: &'a Slots,
 }
 
-impl AggregateBuilder for Totals<'_> {
+impl AggregateBuilder for WindowCall<'_> {
     fn keep(&mut self, name: &str, accumulator: Accumulator, input: Expr) -> Bound {
         let checked = self.later.slot_of(input.clone(), self.slots);
         let call = format!("{name}({}) {}", self.arguments, self.frame.fingerprint);
@@ -200,8 +200,8 @@ impl Binder<'_, '_> {
         let (exprs, names) = split(Vec::from_iter(arguments.into_iter().map(kept)));
         let (arguments, over) = (names.join(", "), &self.later.windows[window].fingerprint);
         let fingerprint = format!("{name}({arguments}) {} {over}", frame.fingerprint);
-        let mut totals = Totals { later: &mut self.later, window, arguments, frame, slots };
-        Ok(Term::new(explained(name, exprs, |exprs| function(exprs, &mut totals))?, fingerprint))
+        let mut call = WindowCall { later: &mut self.later, window, arguments, frame, slots };
+        Ok(Term::new(explained(name, exprs, |exprs| function(exprs, &mut call))?, fingerprint))
     }
 
     /// Runs `bind` with the place of the call's window among those of the SELECT.

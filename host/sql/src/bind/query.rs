@@ -23,7 +23,7 @@ use crate::plan::{LookupId, Origin, Slots, TableSide, WatermarkSpec};
 
 /// Planning recurses through queries within queries, and views that build on each other can spell
 /// out to any size.
-const DEEPEST: usize = 100;
+const MAX_QUERY_DEPTH: usize = 100;
 const MAX_SLOTS: Slot = 50_000;
 
 /// What the parts of one statement's query share.
@@ -159,8 +159,8 @@ impl<'a> Planner<'a> {
         as_table: bool,
     ) -> Planned<(Flow, Option<Order>)> {
         self.bodies.push(format!("{:.8x}", Sha256::digest(body.to_string())));
-        if self.bodies.len() > DEEPEST || self.slots.next() > MAX_SLOTS {
-            let size = format!("{DEEPEST} levels or {MAX_SLOTS} columns");
+        if self.bodies.len() > MAX_QUERY_DEPTH || self.slots.next() > MAX_SLOTS {
+            let size = format!("{MAX_QUERY_DEPTH} levels or {MAX_SLOTS} columns");
             return Err(Diagnostic::new(format!(
                 "with its views spelled out, the query has over {size}"
             )));
