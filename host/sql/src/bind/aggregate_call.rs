@@ -63,7 +63,7 @@ impl Call<'_> {
         self.arguments.iter().map(|argument| argument.expr.clone()).collect()
     }
 
-    /// What the call would mean if it were one of `name`.
+    /// The fingerprint that the call would have if its function were `name`.
     pub fn fingerprint(&self, name: &str) -> String {
         let arguments: Vec<_> = self.arguments.iter().map(|it| it.fingerprint.as_str()).collect();
         let filter =

@@ -31,7 +31,7 @@ use crate::plan::{
 
 pub struct Aggregation {
     pub slots: Slots,
-    /// How many aggregates its rows have been through.
+    /// How many aggregates and window functions its rows have been through.
     pub level: usize,
     /// What is to be computed before the aggregate.
     ahead: Vec<(Slot, Expr)>,

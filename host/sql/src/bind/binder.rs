@@ -288,7 +288,7 @@ pub fn too_deep() -> Diagnostic {
     Diagnostic::new(format!("an expression may be at most {MAX_EXPRESSION_DEPTH} levels deep"))
 }
 
-/// Runs `bind`, and turns its refusal into a mistake.
+/// Runs `bind`, and turns its refusal into a diagnostic.
 pub fn explained<T>(
     name: &str,
     arguments: Vec<Expr>,

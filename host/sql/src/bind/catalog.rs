@@ -144,7 +144,7 @@ impl<'a> Catalog<'a> {
         Err(Diagnostic::new(format!("{}: {reason}", unusable())))
     }
 
-    /// A name that is taken keeps its fingerprint.
+    /// If two functions have one name, the first keeps it.
     pub fn add_routine(&mut self, name: &Name, routine: Option<Routine>) {
         self.routines.entry(name.key()).or_insert(routine);
     }

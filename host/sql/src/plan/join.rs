@@ -46,7 +46,7 @@ pub struct IntervalJoin {
     pub(crate) branch: String,
 }
 
-/// One input of a [`IntervalJoin`].
+/// One input of an [`IntervalJoin`].
 #[derive(Clone)]
 pub struct JoinSide {
     /// What must equal the other side's.

@@ -1,4 +1,7 @@
-//! The rules that rewrite a query's graph, and the one that looks at all queries. Each is tested by a plan before and after.
+//! The rules that rewrite a plan.
+//!
+//! `find_top_n` runs before a graph is fitted to its sink, since a top-N gives its rows a key.
+//! `optimize` then runs the other rules of one graph, and `share_views` looks at all queries.
 
 mod find_top_n;
 mod merge_unions;
@@ -14,7 +17,7 @@ pub use self::find_top_n::apply as find_top_n;
 pub use self::share_views::apply as share_views;
 use crate::plan::{Graph, Slots};
 
-/// In this order.
+/// Rewrites the graph of a query, or of the table's side of a lookup join.
 pub fn optimize(graph: &mut Graph, slots: &Slots) {
     push_down_filters::apply(graph);
     push_into_joins::apply(graph);

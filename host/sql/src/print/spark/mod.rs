@@ -8,6 +8,7 @@
 //! `graph`, `operators` and `joins` print into a `select`, and `expression` prints logical expressions.
 //! `branches` finds the unions, `needs` the columns that are read, and `attempt` and `totals` what may fail.
 //! `syntax` writes names, types, literals and operators, and `support` names what Spark is not given.
+//! The `printer` holds what they share for one query.
 //!
 //! The Python package supplies these names:
 //!
