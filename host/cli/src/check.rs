@@ -7,13 +7,13 @@ use wasmhost_engine::{Engine, Fit, Job, Outline, Result};
 
 use crate::arguments::Listening;
 use crate::master;
-use crate::report::{Exit, print};
+use crate::report::{Exit, print, print_plain};
 
 pub fn check(engine: &Engine, job: &Job) -> Result<Exit> {
     let mut prepared = engine.prepare(job)?;
     show(&prepared.outline()?)?;
     for (plugin, grants) in prepared.grants() {
-        print(&format!("plugin {plugin} is granted {grants}").replace(char::is_control, " "))?;
+        print_plain(&format!("plugin {plugin} is granted {grants}"))?;
     }
     print(&match prepared.check()?.zip(prepared.checkpoint()) {
         None => "no checkpoint: each run reads all input".into(),
@@ -35,8 +35,7 @@ pub fn check_for_spark(
 
 fn show(queries: &[Outline]) -> Result<()> {
     let mut lines = (1..).zip(queries).flat_map(|(number, query)| lines(number, query));
-    // A query may spell a control character, which must not reach the terminal as one.
-    lines.try_for_each(|line| print(&line.replace(char::is_control, " ")))
+    lines.try_for_each(|line| print_plain(&line))
 }
 
 fn verdict(fit: Fit, checkpoint: &Path) -> Result<String> {

@@ -134,6 +134,12 @@ pub fn losses(summary: &Summary, way: Option<String>, was_stopped: bool) -> Exit
     if rejected + refused_files > 0 && !was_stopped { Exit::SomeRejected } else { Exit::Done }
 }
 
+/// As [`print()`], for a line with text from a job or its input. A control character there must not
+/// reach the terminal as a command.
+pub fn print_plain(line: &str) -> Result<()> {
+    print(&line.replace(char::is_control, " "))
+}
+
 /// Writes a line of a command's result to standard output.
 pub fn print(line: &str) -> Result<()> {
     writeln!(std::io::stdout(), "{line}").map_err(|cause| match cause.kind() {

@@ -11,7 +11,7 @@ use wasmhost_engine::{Result, counted, default_checkpoint};
 
 use crate::arguments::operating::StatusArguments;
 use crate::figures::{Lag, cost, count, differences, time};
-use crate::report::{Exit, failure, holding, print};
+use crate::report::{Exit, failure, holding, print, print_plain};
 
 /// Of a longer list, only this many lines are shown. The JSON has all.
 const MAX_LINES: usize = 10;
@@ -30,11 +30,6 @@ pub fn status(StatusArguments { checkpoints, json }: &StatusArguments) -> Result
 fn read(checkpoint: &Path) -> Result<Status> {
     let of_job = checkpoint.is_file().then(|| default_checkpoint(checkpoint));
     Status::read(of_job.as_deref().unwrap_or(checkpoint))
-}
-
-/// Names and reasons come from the input, and must not reach the terminal as commands.
-fn print_plain(line: &str) -> Result<()> {
-    print(&line.replace(char::is_control, " "))
 }
 
 /// A line for each job. One that cannot be read does not keep the others from being shown.

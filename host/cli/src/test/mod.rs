@@ -12,7 +12,7 @@ use wasmhost_engine::{Diagnostic, Engine, IoContext, Job, Result, counted};
 use self::rows::{differences, file_name, read, rejections, write};
 use crate::arguments::Run;
 use crate::arguments::operating::Test;
-use crate::report::{Exit, print, with_job};
+use crate::report::{Exit, print, print_plain, with_job};
 
 const EXPECTED: &str = "expected";
 /// The file in there that has the rejected records. No sink's begins so.
@@ -39,7 +39,7 @@ pub fn test(engine: &Engine, arguments: &Test) -> Result<Exit> {
             };
             let lines = problems.iter().map(|line| format!("  {line}"));
             for line in [format!("test {name}: {verdict}")].into_iter().chain(lines) {
-                print(&line.replace(char::is_control, " "))?;
+                print_plain(&line)?;
             }
             failed += usize::from(!problems.is_empty());
         }
