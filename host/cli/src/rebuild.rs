@@ -3,9 +3,10 @@
 use tracing::{info, warn};
 use wasmhost_engine::rebuild::Request;
 use wasmhost_engine::spark::not_on_spark;
-use wasmhost_engine::{Control, Diagnostic, Engine, Result, counted};
+use wasmhost_engine::{Control, Engine, Result, counted};
 
 use crate::arguments::operating::Rebuild;
+use crate::arguments::refuse_flags;
 use crate::report::{Exit, with_job};
 
 pub fn rebuild(engine: &Engine, arguments: &Rebuild) -> Result<Exit> {
@@ -14,9 +15,7 @@ pub fn rebuild(engine: &Engine, arguments: &Rebuild) -> Result<Exit> {
         return Err(not_on_spark("`rebuild`").into());
     }
     let flags = [(run.start_over.is_some(), "--start-over"), (run.drain, "--drain")];
-    if let Some((_, flag)) = flags.into_iter().find(|(is_given, _)| *is_given) {
-        return Err(Diagnostic::new(format!("a rebuild takes no {flag}")).into());
-    }
+    refuse_flags("a rebuild", &flags)?;
     let request = Request {
         sinks: sinks.clone(),
         condition: condition.clone(),

@@ -3,9 +3,10 @@
 use tracing::info;
 use wasmhost_engine::release::{Action, Request};
 use wasmhost_engine::spark::not_on_spark;
-use wasmhost_engine::{Control, Diagnostic, Engine, Result};
+use wasmhost_engine::{Control, Engine, Result};
 
 use crate::arguments::plugin::Release;
+use crate::arguments::refuse_flags;
 use crate::report::{Exit, with_job};
 
 pub fn release(
@@ -18,9 +19,7 @@ pub fn release(
     }
     let flags =
         [(run.start_over.is_some(), "--start-over"), (run.force_plugins, "--force-plugins")];
-    if let Some((_, flag)) = flags.into_iter().find(|(is_given, _)| *is_given) {
-        return Err(Diagnostic::new(format!("a rollback or a promotion takes no {flag}")).into());
-    }
+    refuse_flags("a rollback or a promotion", &flags)?;
     with_job(run, |job| {
         let request = Request { plugin: plugin.clone(), action };
         // A signal ends the process at once, which withdraws the request.

@@ -14,7 +14,9 @@ use clap::error::ErrorKind;
 use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use wasmhost_engine::plugin::Limits;
-use wasmhost_engine::{Endpoints, Job, OldRows, Options, Result, local_path, path_or_url};
+use wasmhost_engine::{
+    Diagnostic, Endpoints, Job, OldRows, Options, Result, local_path, path_or_url,
+};
 
 use self::operating::{Describe, Rebuild, Retry, StatusArguments, Test};
 use self::plugin::{PluginCommand, SwapMode};
@@ -234,6 +236,14 @@ impl Run {
             threads: self.threads,
         };
         Ok(job)
+    }
+}
+
+/// Fails if one of `flags` is given. They belong to [`Run`], but make no sense for this `action`.
+pub fn refuse_flags(action: &str, flags: &[(bool, &str)]) -> Result<()> {
+    match flags.iter().find(|(is_given, _)| *is_given) {
+        Some((_, flag)) => Err(Diagnostic::new(format!("{action} takes no {flag}")).into()),
+        None => Ok(()),
     }
 }
 
