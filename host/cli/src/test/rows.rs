@@ -55,11 +55,11 @@ pub fn write(path: &Path, rows: &[String]) -> Result<()> {
 pub fn differences(expected: &[String], given: &[String]) -> Result<Vec<String>> {
     let mut unmatched = BTreeMap::<_, Vec<_>>::new();
     for row in expected {
-        unmatched.entry(meaning(serde_json::from_str(row)?).to_string()).or_default().push(row);
+        unmatched.entry(fingerprint(row)?).or_default().push(row);
     }
     let mut extra = Vec::new();
     for row in given {
-        let twins = unmatched.get_mut(&meaning(serde_json::from_str(row)?).to_string());
+        let twins = unmatched.get_mut(&fingerprint(row)?);
         extra.extend(twins.and_then(Vec::pop).is_none().then_some(row));
     }
     let shown = |(sign, mut rows): (char, Vec<&String>)| {
@@ -74,14 +74,18 @@ pub fn differences(expected: &[String], given: &[String]) -> Result<Vec<String>>
 }
 
 /// The same for all ways to write a row: the order of keys, a NULL that is left out, and `2.0` for `2`.
-fn meaning(value: Value) -> Value {
+fn fingerprint(row: &str) -> Result<String> {
+    Ok(normalized(serde_json::from_str(row)?).to_string())
+}
+
+fn normalized(value: Value) -> Value {
     match value {
         Value::Object(members) => {
             let present = members.into_iter().filter(|(_, value)| !value.is_null());
-            let sorted = BTreeMap::from_iter(present.map(|(key, value)| (key, meaning(value))));
+            let sorted = BTreeMap::from_iter(present.map(|(key, value)| (key, normalized(value))));
             sorted.into_iter().collect()
         }
-        Value::Array(items) => items.into_iter().map(meaning).collect(),
+        Value::Array(items) => items.into_iter().map(normalized).collect(),
         Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
             Some(whole) if whole == whole as i64 as f64 => (whole as i64).into(),
             _ => number.into(),
