@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use wasmhost_connectors::{from_json, to_json};
-use wasmhost_core::{Diagnostic, Failures, Result};
+use wasmhost_core::{Diagnostic, Failures, Result, counted};
 use wasmhost_runtime::plugins::{call_error, once};
 use wasmhost_sandbox::{Argument, Function, Parameter, Plugin};
 use wasmhost_sql::plan::signature;
@@ -22,12 +22,8 @@ pub fn call(
     let function = find(plugin, name)?;
     let Function { name, parameters, .. } = function;
     if arguments.len() != parameters.len() {
-        let plural = if parameters.len() == 1 { "" } else { "s" };
-        let message = format!(
-            "`{name}` takes {} argument{plural}, not {}",
-            parameters.len(),
-            arguments.len()
-        );
+        let wanted = counted(parameters.len(), "argument");
+        let message = format!("`{name}` takes {wanted}, not {}", arguments.len());
         return Err(Diagnostic::new(message).help(signature(function)).into());
     }
     on_job_thread(|| {

@@ -15,6 +15,7 @@ use wasmhost_core::{Diagnostic, Result};
 use wasmhost_sandbox as sandbox;
 use wasmhost_sandbox::Plugin;
 use wasmhost_sql::job::{Job as Script, distinct};
+use wasmhost_sql::quoted_name;
 
 const SOURCE: &str = "input";
 const SINK: &str = "output";
@@ -143,16 +144,15 @@ pub fn default_query(
             .name(),
     };
 
-    let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
-    let name = quoted(&function.name);
-    let (call, item) = match (format!("{name}({})", quoted(column)), &function.returns) {
+    let name = quoted_name(&function.name);
+    let (call, item) = match (format!("{name}({})", quoted_name(column)), &function.returns) {
         (call, DataType::List(item)) => (format!("explode({call})"), item.data_type()),
         other => other,
     };
     let rows = format!("SELECT {call} AS {name} FROM {SOURCE}");
     let DataType::Struct(fields) = item else { return Ok(rows) };
     let columns: Vec<_> =
-        fields.iter().map(|field| format!("{name}.{}", quoted(field.name()))).collect();
+        fields.iter().map(|field| format!("{name}.{}", quoted_name(field.name()))).collect();
     Ok(format!("SELECT {} FROM ({rows})", columns.join(", ")))
 }
 

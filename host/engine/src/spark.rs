@@ -11,6 +11,9 @@ use wasmhost_connectors::{Connectors, check_for_spark, check_mode_for_spark};
 use wasmhost_core::connector::Handover;
 use wasmhost_core::declaration::{Declaration, Kind, Span};
 use wasmhost_core::{Diagnostic, Diagnostics, Result};
+use wasmhost_objects::is_url;
+use wasmhost_runtime::plugins::Swap;
+use wasmhost_runtime::run::OldRows;
 use wasmhost_sql::job::{FunctionBody, Job as Script};
 pub use wasmhost_sql::not_on_spark;
 use wasmhost_sql::{DistinctView, Outline};
@@ -19,9 +22,6 @@ use crate::draft::Draft;
 use crate::engine::Engine;
 use crate::job::{Job, Options};
 use crate::job_thread::{Deep, on_job_thread};
-use wasmhost_objects::is_url;
-use wasmhost_runtime::plugins::Swap;
-use wasmhost_runtime::run::OldRows;
 
 /// A job that Spark can run.
 pub struct Translated {
