@@ -10,8 +10,9 @@ use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
 use arrow::compute::concat;
 
 use crate::batch::{Batch, Reply, Routine, Setback};
-use crate::instance::{Call, Room};
+use crate::instance::Call;
 use crate::plugin::Loaded;
+use crate::room::Room;
 use crate::shape::Shape;
 use crate::signature::Entry;
 use crate::{Answers, Argument, CallError, Fault};

@@ -8,8 +8,9 @@ use arrow::compute::concat;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::instance::{Room, Seat};
+use crate::instance::Seat;
 use crate::locks::lock;
+use crate::room::Room;
 use crate::{Answers, Argument, CallError, Plugin, batching};
 
 /// Over three times a guest's own stack, and less than a huge page, which each thread would fill.

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use bytesize::ByteSize;
 use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::batch::Routine;
@@ -15,10 +14,9 @@ use crate::crew::Crew;
 use crate::guest::Guest;
 use crate::network::{Interruption, Mode};
 use crate::plugin::Loaded;
+use crate::room::Room;
 use crate::signature::{Entry, PlainExports};
-use crate::{
-    Answers, Argument, CallError, Failure, Fault, Function, Limits, Plugin, chunk, values,
-};
+use crate::{Answers, Argument, CallError, Failure, Fault, Function, Plugin, chunk, values};
 
 /// One worker's copy of a plugin.
 pub struct Instance {
@@ -306,37 +304,5 @@ impl Call<'_> {
             *self.guest = None;
         }
         Ok(outcome)
-    }
-}
-
-/// Bounds the results that a chunk piles up in the host.
-///
-/// Every row is sure of an equal share, so that a greedy neighbour cannot fail an ordinary row.
-/// Larger results draw on a reserve.
-pub(crate) struct Room {
-    share_bytes: usize,
-    reserve_bytes: usize,
-    limit: ByteSize,
-}
-
-impl Room {
-    pub(crate) fn new(limits: Limits, rows: usize) -> Self {
-        let reserve_bytes = limits.result_bytes();
-        Self { share_bytes: reserve_bytes / rows.max(1), reserve_bytes, limit: limits.memory }
-    }
-
-    pub(crate) fn take(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.take_for(1, bytes)
-    }
-
-    pub(crate) fn take_for(&mut self, rows: usize, bytes: usize) -> Result<(), Fault> {
-        let left = self.reserve_bytes.checked_sub(bytes.saturating_sub(rows * self.share_bytes));
-        self.reserve_bytes = left.ok_or(Fault::Memory(self.limit))?;
-        Ok(())
-    }
-
-    /// For results that replace as much.
-    pub(crate) fn add(&mut self, bytes: usize) {
-        self.reserve_bytes += bytes;
     }
 }

@@ -59,6 +59,7 @@ mod looped;
 mod network;
 mod plain;
 mod plugin;
+mod room;
 mod runs;
 mod sandbox;
 mod screen;

@@ -7,7 +7,8 @@ use arrow::datatypes::DataType;
 use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::chunk::{self, Triage};
-use crate::instance::{Call, Room};
+use crate::instance::Call;
+use crate::room::Room;
 use crate::runs::Steps;
 use crate::{Answers, Argument, CallError, Failure, Instance, State, values};
 
