@@ -8,7 +8,7 @@ use arrow::compute::take;
 use arrow::error::ArrowError;
 
 use crate::shape::Shape;
-use crate::{Argument, Failure, Fault};
+use crate::{Argument, Failure, Fault, Function};
 
 /// A function of the guest, or one part of an aggregate.
 pub(crate) struct Routine<'a> {
@@ -17,6 +17,17 @@ pub(crate) struct Routine<'a> {
     pub(crate) parameters: Vec<&'a Shape>,
     /// Absent for `step`, which gives only a state.
     pub(crate) result: Option<&'a Shape>,
+}
+
+impl<'a> Routine<'a> {
+    /// That of a scalar function or a companion, if it takes batches.
+    pub(crate) fn of(function: &'a Function) -> Option<Self> {
+        Some(Self {
+            number: function.entry.routine()?,
+            parameters: function.parameters.iter().map(|it| &it.shape).collect(),
+            result: Some(&function.result),
+        })
+    }
 }
 
 /// The rows of one call.

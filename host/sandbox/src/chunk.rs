@@ -31,6 +31,16 @@ pub struct Answers {
     pub failures: Vec<(usize, Failure)>,
 }
 
+impl Answers {
+    /// Moves each answer to the next row that was `called`. The other rows are NULL.
+    pub(crate) fn spread(self, called: &BooleanBuffer) -> Result<Self, ArrowError> {
+        let values = spread(&self.values, called)?;
+        let rows = Vec::from_iter(called.set_indices());
+        let failures = self.failures.into_iter().map(|(index, why)| (rows[index], why)).collect();
+        Ok(Self { values, failures })
+    }
+}
+
 impl Argument {
     /// Its values.
     pub fn array(&self) -> &ArrayRef {
@@ -188,11 +198,10 @@ impl Triage {
         if answers.values.len() == self.callable.len() {
             return Ok(answers);
         }
-        let called = Vec::from_iter(self.callable.set_indices());
-        let values = spread(&answers.values, &self.callable)?;
+        let answers = answers.spread(&self.callable)?;
         let mut failures = self.failures.clone();
-        failures.extend(answers.failures.into_iter().map(|(index, why)| (called[index], why)));
-        Ok(Answers { values, failures: failures.into_iter().collect() })
+        failures.extend(answers.failures);
+        Ok(Answers { values: answers.values, failures: failures.into_iter().collect() })
     }
 }
 

@@ -72,10 +72,7 @@ impl<'a> Call<'a> {
         states: &ArrayRef,
         max_failures: usize,
     ) -> Result<Option<Answers>, CallError> {
-        let Function { parameters, result, entry, .. } = self.function;
-        let Some(number) = entry.routine() else { return Ok(None) };
-        let parameters = parameters.iter().map(|it| &it.shape).collect();
-        let routine = Routine { number, parameters, result: Some(result) };
+        let Some(routine) = Routine::of(self.function) else { return Ok(None) };
         let mut room = self.room(states.len());
         room.add(batching::bytes(states));
         let arguments = [Argument::Column(states.clone())];

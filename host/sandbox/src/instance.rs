@@ -174,13 +174,10 @@ impl Call<'_> {
     }
 
     fn variant(&mut self, arguments: &[Argument], rows: usize) -> Result<Answers, CallError> {
-        let Function { parameters, result, entry, .. } = self.function;
-        if let Some(number) = entry.routine() {
-            let parameters = parameters.iter().map(|it| &it.shape).collect();
-            let routine = Routine { number, parameters, result: Some(result) };
-            if let Some(answers) = self.apply(&routine, arguments, rows, self.room(rows))? {
-                return Ok(answers);
-            }
+        if let Some(routine) = Routine::of(self.function)
+            && let Some(answers) = self.apply(&routine, arguments, rows, self.room(rows))?
+        {
+            return Ok(answers);
         }
         self.plainly(&self.plain_exports()?.export, arguments, rows)
     }

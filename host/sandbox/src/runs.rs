@@ -146,10 +146,8 @@ impl Call<'_> {
         let answers =
             self.apply(&routine, &[Argument::Column(present)], has_state.true_count(), room)?;
         let Some(answers) = answers else { return Ok(None) };
-        let Answers { values, failures } = chunk::screen_results(&function.result, answers)?;
-        let keys = Vec::from_iter(has_state.values().set_indices());
-        let failures = failures.into_iter().map(|(row, why)| (keys[row], why)).collect();
-        Ok(Some(Answers { values: spread(&values, has_state.values())?, failures }))
+        let answers = chunk::screen_results(&function.result, answers)?;
+        Ok(Some(answers.spread(has_state.values())?))
     }
 }
 
