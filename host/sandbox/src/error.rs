@@ -110,7 +110,7 @@ impl Failure {
     pub const OFFLINE: &str = "it calls a service, which a dry run does not";
 
     /// A guest chooses its reasons, and each is stored with a rejected record.
-    const LONGEST_REASON_BYTES: usize = 1024;
+    const MAX_REASON_BYTES: usize = 1024;
     const MAX_PLACE_BYTES: usize = 200;
 
     pub(crate) fn refused(reason: String, settings: &Settings) -> Self {
@@ -121,7 +121,7 @@ impl Failure {
             |at: &usize| reason.ends_with(')') && reason.len() - at < Self::MAX_PLACE_BYTES;
         let (words, place) =
             reason.split_at(reason.rfind(" (").filter(is_place).unwrap_or(reason.len()));
-        Self::Refused(with_advice(shorten(words, Self::LONGEST_REASON_BYTES) + place))
+        Self::Refused(with_advice(shorten(words, Self::MAX_REASON_BYTES) + place))
     }
 }
 

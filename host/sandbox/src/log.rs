@@ -8,7 +8,7 @@ use crate::locks::lock;
 
 const WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u64 = 100;
-const LONGEST_LINE_BYTES: usize = 1024;
+const MAX_LINE_BYTES: usize = 1024;
 
 /// The log of one plugin. Its instances share the allowance, so a restart does not renew it.
 pub(crate) struct Log {
@@ -70,5 +70,5 @@ impl Log {
 
 /// Control characters would reach the terminal of whoever reads the log.
 fn tame(line: &str) -> String {
-    shorten(line, LONGEST_LINE_BYTES).replace(char::is_control, " ")
+    shorten(line, MAX_LINE_BYTES).replace(char::is_control, " ")
 }

@@ -75,7 +75,7 @@ impl Call<'_> {
         let (mut room, mut singly) = (self.room(keys.len()), 0_usize);
         while !queue.is_empty() {
             let (mut taken, lengths) =
-                deal(&mut queue, if singly > 0 { 1 } else { self.pace.run_rows });
+                take_runs(&mut queue, if singly > 0 { 1 } else { self.pace.run_rows });
             singly = singly.saturating_sub(1);
             let rows = taken.iter().zip(&lengths).flat_map(|(it, length)| &it.rows[..*length]);
             let rows = UInt32Array::from_iter_values(rows.map(|row| *row as u32));
@@ -152,7 +152,10 @@ impl Call<'_> {
 }
 
 /// Takes keys from the front until their runs have `rows` rows. Gives each run's length too.
-fn deal<'a>(queue: &mut VecDeque<Pending<'a>>, mut rows: usize) -> (Vec<Pending<'a>>, Vec<usize>) {
+fn take_runs<'a>(
+    queue: &mut VecDeque<Pending<'a>>,
+    mut rows: usize,
+) -> (Vec<Pending<'a>>, Vec<usize>) {
     let (mut taken, mut lengths) = (Vec::new(), Vec::new());
     while rows > 0
         && let Some(pending) = queue.pop_front()

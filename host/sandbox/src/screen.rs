@@ -12,7 +12,7 @@ use crate::error::shorten;
 use crate::lists;
 use crate::shape::Shape;
 
-const LONGEST_QUOTE_BYTES: usize = 60;
+const MAX_QUOTE_BYTES: usize = 60;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Misfit<'a> {
@@ -135,7 +135,7 @@ impl Misfit<'_> {
 
 impl fmt::Display for Misfit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let quote = |value| shorten(value, LONGEST_QUOTE_BYTES);
+        let quote = |value| shorten(value, MAX_QUOTE_BYTES);
         match *self {
             Self::Null => write!(f, "holds a NULL where its type has no option"),
             Self::OutOfRange { value, wit_type } => {

@@ -8,7 +8,7 @@ use crate::error::shorten;
 use crate::locks::lock;
 
 /// A shorter value, such as `1` or `no`, turns up everywhere, and hiding it would give it away.
-const SHORTEST_SECRET_BYTES: usize = 4;
+const MIN_SECRET_BYTES: usize = 4;
 
 /// A guest chooses the names that it asks for, and may take them from records.
 const MAX_MISSED_NAMES: usize = 8;
@@ -51,7 +51,7 @@ impl FromIterator<(String, String)> for Settings {
         // A message that quotes a line may escape some of it, and then has only what is between.
         let is_escaped = |it: char| !matches!(it, ' '..='~') || "\\\"'".contains(it);
         let parts = lines.flat_map(|line| line.split(is_escaped).chain([line])).map(str::trim);
-        let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET_BYTES);
+        let parts = parts.filter(|part| part.len() >= MIN_SECRET_BYTES);
         // An HTTP client's error may quote a URL, with a key in its query.
         let in_query = |part: &str| url::form_urlencoded::byte_serialize(part.as_bytes()).collect();
         let mut secrets = Vec::from_iter(parts.flat_map(|part| [part.to_owned(), in_query(part)]));
