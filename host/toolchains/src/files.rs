@@ -1,7 +1,7 @@
 //! The files that a build works on, and those that it packs into a component.
 
-use std::env;
 use std::path::Path;
+use std::{env, fs};
 
 use include_dir::{Dir, DirEntry};
 use tempfile::TempDir;
@@ -11,6 +11,11 @@ use crate::error::{BuildError, IoContext, Result};
 /// An empty folder for a build's own files, which is removed with them.
 pub(crate) fn work_folder() -> Result<TempDir> {
     TempDir::with_prefix("wasmhost-").doing("make a folder in", &env::temp_dir())
+}
+
+/// Copies `folder` out of this binary, and makes `to` if need be.
+pub(crate) fn extract(folder: &Dir, to: &Path) -> Result<()> {
+    fs::create_dir_all(to).and_then(|()| folder.extract(to)).doing("write to", to)
 }
 
 /// Adds a file for the guest to read at `/path`.

@@ -64,8 +64,7 @@ impl Project {
 
     pub(crate) fn read(&self, file: impl AsRef<Path>) -> Result<Vec<u8>> {
         let path = self.path(file);
-        fs::read(&path)
-            .map_err(|cause| BuildError::new(format!("cannot read {}: {cause}", path.display())))
+        fs::read(&path).doing("read", &path)
     }
 
     /// Leaves a file that is right already untouched, so that its compiler has nothing to redo.

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use crate::Builder;
 use crate::error::{BuildError, IoContext, Result};
-use crate::files::{carry, work_folder};
+use crate::files::{carry, extract, work_folder};
 use crate::projects::OUR_WIT;
 use crate::tool::Tool;
 
@@ -47,11 +47,8 @@ impl Interpreter {
     fn build() -> Result<Self> {
         let work = work_folder()?;
         let work = work.path();
-        for (folder, name) in [(&GUEST, "guest"), (&OUR_WIT, "wit")] {
-            fs::create_dir(work.join(name))
-                .and_then(|()| folder.extract(work.join(name)))
-                .doing("write to", work)?;
-        }
+        extract(&GUEST, &work.join("guest"))?;
+        extract(&OUR_WIT, &work.join("wit"))?;
         // An empty environment, since nothing of the author's may get into what all plugins share.
         fs::create_dir_all(work.join("lib/python3/site-packages")).doing("write to", work)?;
         componentize_py(work)

@@ -15,7 +15,7 @@ use wit_bindgen_core::wit_parser::Resolve;
 
 use super::{Entry, Toolchain};
 use crate::error::{BuildError, IoContext, Result};
-use crate::files::work_folder;
+use crate::files::{extract, work_folder};
 use crate::inputs::Inputs;
 use crate::projects::go::{INSTALL, LIBRARY_FLAGS, for_wasm, with_world};
 use crate::projects::{OUR_WIT, World};
@@ -86,7 +86,7 @@ fn build(_: &Builder, entry: &Entry, inputs: &mut Inputs) -> Result<Vec<u8>> {
         has_own_module: true,
         uses_http: false,
     };
-    SUPPORT.extract(build.work.path()).doing("write to", build.work.path())?;
+    extract(&SUPPORT, build.work.path())?;
     let (root, module) = build.find_module(inputs)?;
     let files = build.list_files(entry, inputs)?;
     let files = build.generate(&module, files)?;
@@ -240,7 +240,7 @@ fn unreadable(cause: serde_json::Error) -> BuildError {
 
 fn source_world() -> Result<World> {
     let (folder, mut resolve) = (work_folder()?, Resolve::default());
-    OUR_WIT.extract(folder.path()).doing("write to", folder.path())?;
+    extract(&OUR_WIT, folder.path())?;
     let id = resolve
         .push_dir(folder.path())
         .and_then(|(package, _)| resolve.select_world(&[package], Some("source")))

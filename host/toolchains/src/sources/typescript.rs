@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::{Entry, Toolchain};
 use crate::error::{BuildError, IoContext, Result};
-use crate::files::{carry, contents, work_folder};
+use crate::files::{carry, contents, extract, work_folder};
 use crate::inputs::Inputs;
 use crate::projects::OUR_WIT;
 use crate::projects::javascript::{INSTALL, QUICKJS, SUPPORT as PRELUDE};
@@ -65,8 +65,7 @@ fn unpack() -> Result<TempDir> {
         (&OUR_WIT, "typescript/wit/deps/wasmhost"),
     ];
     for (folder, name) in folders {
-        let to = work.path().join(name);
-        fs::create_dir_all(&to).and_then(|()| folder.extract(&to)).doing("write to", &to)?;
+        extract(folder, &work.path().join(name))?;
     }
     Ok(work)
 }
