@@ -8,7 +8,7 @@ mod messages;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::{Array, ArrayData, make_array};
@@ -17,6 +17,7 @@ use arrow_pyarrow::PyArrowType;
 use bytesize::ByteSize;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use wasmhost_core::lock;
 use wasmhost_sandbox::{
     self as sandbox, CacheFolder, Compiler, Convention, Folder, Grants, Kind, Limits, Sandbox, Wasm,
 };
@@ -96,7 +97,7 @@ impl Instance {
     ) -> PyResult<(PyArrowType<ArrayData>, PyArrowType<ArrayData>)> {
         let arguments = Vec::from_iter(arguments.into_iter().map(|array| make_array(array.0)));
         let answers = python.detach(|| {
-            let instance = &mut self.instance.lock().unwrap_or_else(PoisonError::into_inner);
+            let instance = &mut lock(&self.instance);
             calls::call(instance, name, &arguments, rows)
         });
         let (values, reasons) = answers.map_err(|cause| match cause {
