@@ -7,7 +7,7 @@ import secrets
 from wasmhost.job import s3
 from wasmhost.job.events import Unusable
 from wasmhost.job.places import Place
-from wasmhost.job.spec import DistinctView, QuerySpec, Spec
+from wasmhost.job.spec import DistinctView, QuerySpec, Spec, query_name
 
 FORMAT = 2
 # The binary refuses a folder that has the first, as we do one that has the second.
@@ -29,7 +29,7 @@ class Checkpoint:
             stored = secrets.token_hex(8), {}, set()
         self.id, identities, self.of_format_1 = stored
         for query in spec["queries"]:
-            name, identity = query["sink"]["name"].lower(), _identity(query, spec)
+            name, identity = query_name(query), _identity(query, spec)
             if self.last_batch(query, "offsets") is None:
                 self.place(query).remove()
                 self.of_format_1.discard(name)
@@ -46,12 +46,12 @@ class Checkpoint:
 
     def statement(self, query: QuerySpec) -> tuple[str, list[DistinctView]]:
         """The SQL that fits the query's state, and its views."""
-        is_older = query["sink"]["name"].lower() in self.of_format_1
+        is_older = query_name(query) in self.of_format_1
         return query["of_format_1"] if is_older else (query["sql"], query["distinct"])
 
     def place(self, query: QuerySpec) -> Place:
         """Spark's checkpoint of one query, under a name that is safe whatever its sink's."""
-        name = hashlib.sha256(query["sink"]["name"].lower().encode()).hexdigest()
+        name = hashlib.sha256(query_name(query).encode()).hexdigest()
         return self.folder / "queries" / name[:16]
 
     def last_batch(self, query: QuerySpec, log: str) -> int | None:

@@ -10,7 +10,7 @@ from wasmhost.job.checkpoint import Checkpoint
 from wasmhost.job.events import SPARK_ERRORS, Unusable, explain
 from wasmhost.job.rejections import PROPERTIES, Rejections
 from wasmhost.job.sinks import open_sink
-from wasmhost.job.spec import RECORD, DistinctView, QuerySpec, Spec
+from wasmhost.job.spec import RECORD, DistinctView, QuerySpec, Spec, query_name
 
 # A stop waits this long for a batch, which may have no worker left to run on.
 PATIENCE_SECONDS = 60
@@ -31,7 +31,7 @@ class Query:
 
     def __init__(self, spec: QuerySpec, job: Spec, checkpoint: Checkpoint) -> None:
         self.spec, self.job, self.checkpoint = spec, job, checkpoint
-        self.name = spec["sink"]["name"].lower()
+        self.name = query_name(spec)
         self.sink = open_sink(spec, checkpoint, job)
         kept = checkpoint.folder / "rejected" if job["checkpoint"] else None
         self.rejections = Rejections(

@@ -69,6 +69,11 @@ class Spec(TypedDict):
     queries: list[QuerySpec]
 
 
+def query_name(query: QuerySpec) -> str:
+    """What the checkpoint, rejected records and messages know it by."""
+    return query["sink"]["name"].lower()
+
+
 def flag(end: End, option: str, default: bool) -> bool:
     return end["options"].get(option, str(default)).lower() == "true"
 
