@@ -7,6 +7,7 @@
 //! - `host` lends the engine this process: its standard streams, its `toolchains`, and itself as a
 //!   compiler. `signals` stop a job.
 //! - The `log`, the `live_line` and spinners share the `terminal`. `listen` serves the status page.
+//!   They and `status` word their numbers through `figures`.
 //! - `report` says how a command ended, and draws its `diagnostics`.
 
 mod arguments;

@@ -8,7 +8,7 @@
 //!    exports `columns` (`columns`), and otherwise through a loop that is generated for its plain
 //!    export (`looped`). `batching` sizes those calls. If one faults, the rows go again one by one,
 //!    through the plain export if there is one (`plain`, `values`).
-//! 3. The results are screened too, and put back in their rows.
+//! 3. The results are bounded in size (`room`), screened too, and put back in their rows.
 //!
 //! All ways share the first and the last step, so they agree on NULLs and on errors.
 //!

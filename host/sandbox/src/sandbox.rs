@@ -15,7 +15,7 @@ use crate::log::Log;
 use crate::ticker::Ticker;
 use crate::{Compiler, Folder, Grants, Limits, LoadError, Plugin, Settings, Wasm, imports, looped};
 
-/// Loads plugins. One serves a whole process.
+/// Loads plugins, which then share its limits and its ticker.
 pub struct Sandbox {
     linker: Linker<State>,
     cache: Option<Cache>,

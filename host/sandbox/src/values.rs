@@ -223,7 +223,7 @@ fn join(parts: impl Iterator<Item = String>) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// Refuses the one thing that a plain export can return and SQL cannot hold.
+/// Refuses a `u64` that BIGINT cannot hold. Decimals and the keys of maps are not checked here.
 pub(crate) fn check_result(value: &Val) -> Result<(), Failure> {
     match value {
         Val::U64(number) if number.cast_signed() < 0 => {

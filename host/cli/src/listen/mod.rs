@@ -2,7 +2,7 @@
 //!
 //! The `server` answers from the job's monitor alone, so it can neither change the job nor hold it
 //! up. `metrics` and `page` are two views of the same readings, and the page draws the `graph` of
-//! each query and a `chart` of each series in the `history`.
+//! each query, a `chart` of each series in the `history`, and the versions of the `plugins`.
 
 mod chart;
 mod graph;
