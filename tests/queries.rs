@@ -259,3 +259,21 @@ fn a_noop_sink_computes_every_row_and_keeps_none() {
     let outcome = scratch.once().exits(SOME_REJECTED).says("read 3 records and wrote 2 rows");
     assert!(outcome.stdout.is_empty() && !scratch.path("out").exists());
 }
+
+#[test]
+fn a_column_with_a_dot_in_its_name_is_not_taken_for_a_field() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (`a.b` INT, a STRUCT<b: INT, `c.d`: INT, c: STRUCT<d: INT>>) USING json OPTIONS (path = 'in');
+         SELECT array(sum(`a.b`), sum(a.b), sum(a.`c.d`), sum(a.c.d)) AS sums FROM s",
+    );
+    scratch.put("in/a.json", r#"{"a.b":1,"a":{"b":2,"c.d":3,"c":{"d":4}}}"#);
+    assert_eq!(scratch.once().exits(DONE).rows(), [json!({"sums": [1, 2, 3, 4]})]);
+}
+
+#[test]
+fn nullif_and_nanvl_draw_their_argument_once() {
+    let query = "SELECT max(nullif(int(rand() * 2), int(value))) AS a,
+        max(nanvl(if(rand() < 0.5, double('NaN'), 1D), 2D)) AS b FROM input";
+    let outcome = Scratch::new().run(&["--once", "--sql", query], "1\n".repeat(200)).exits(DONE);
+    assert_eq!(outcome.rows(), [json!({"a": 0, "b": 2.0})]);
+}

@@ -11,7 +11,7 @@ use crate::builtins::{Builtin, builtins};
 use crate::cast::convert;
 use crate::coercion::{is_like, numeric, widen};
 use crate::compare::{comparison, condition, missing, negation, orderable, ranks};
-use crate::expr::{Expr, Node};
+use crate::expr::{Binding, Expr, Node};
 use crate::per_row::{Defaults, Fallible, constant, per_row};
 use crate::{Bound, Unfit, exactly};
 
@@ -42,14 +42,7 @@ pub const ALL: &[Builtin] = builtins! {
     /// Whether it is NaN.
     "isnan(x)" => Scalar(is_nan);
     /// `a`, or `b` if that is NaN.
-    "nanvl(a, b)" => Scalar(|args| {
-        let [a, b] = exactly(args)?.map(|x| match x.data_type {
-            DataType::Float32 => Ok(x),
-            _ => convert(numeric(x)?, &DataType::Float64),
-        });
-        let a = a?;
-        case(vec![is_nan(vec![a.clone()])?, b?, a])
-    });
+    "nanvl(a, b)" => Scalar(nanvl);
     /// The largest that is not NULL.
     "greatest(a, b, …)" => Scalar(|args| extreme(args, true));
     /// The smallest that is not NULL.
@@ -83,11 +76,34 @@ pub(crate) fn coalesce(arguments: Vec<Expr>) -> Bound {
 }
 
 fn nullif(arguments: Vec<Expr>) -> Bound {
-    let [value, unwanted] = exactly(arguments)?;
-    let equal = comparison(cmp::eq, vec![value.clone(), unwanted])?;
-    Ok(Expr::call(vec![value.clone(), equal], value.data_type, |inputs, _| {
-        Ok(arrow::compute::nullif(&inputs.array(0)?, inputs.array(1)?.as_boolean())?)
-    }))
+    reading_twice(exactly(arguments)?, |value, unwanted| {
+        let equal = comparison(cmp::eq, vec![value.clone(), unwanted])?;
+        Ok(Expr::call(vec![value.clone(), equal], value.data_type, |inputs, _| {
+            Ok(arrow::compute::nullif(&inputs.array(0)?, inputs.array(1)?.as_boolean())?)
+        }))
+    })
+}
+
+fn nanvl(arguments: Vec<Expr>) -> Bound {
+    reading_twice(exactly(arguments)?, |a, b| {
+        let [a, b] = [a, b].map(|x| match x.data_type {
+            DataType::Float32 => Ok(x),
+            _ => convert(numeric(x)?, &DataType::Float64),
+        });
+        let a = a?;
+        case(vec![is_nan(vec![a.clone()])?, b?, a])
+    })
+}
+
+/// What `body` makes of `a` and `b`. It reads `a` twice, so if that may vary, both are computed beforehand.
+fn reading_twice([a, b]: [Expr; 2], body: fn(Expr, Expr) -> Bound) -> Bound {
+    if !a.logical.as_ref().is_some_and(|it| it.may_vary()) {
+        return body(a, b);
+    }
+    let first = Expr::column(0, a.data_type.clone());
+    let second =
+        if b.as_constant().is_some() { b.clone() } else { Expr::column(1, b.data_type.clone()) };
+    Ok(Binding::around(body(first, second)?, vec![(0, a), (1, b)]))
 }
 
 fn with_zero(arguments: Vec<Expr>) -> Bound<Vec<Expr>> {

@@ -269,3 +269,13 @@ impl Flow {
         Graph { edges: self.closed, operators: self.operators, output, schema }
     }
 }
+
+/// How a fingerprint spells the one of `fields` with this `name`. `a.b` is quoted if it could be a part of `a`.
+pub fn part_of_fingerprint(name: &str, fields: &Fields) -> String {
+    let name = name.to_lowercase();
+    let is_nested = |start: &str| {
+        fields.iter().any(|it| it.data_type().is_nested() && it.name().to_lowercase() == start)
+    };
+    let is_ambiguous = name.match_indices('.').any(|(at, _)| is_nested(&name[..at]));
+    if is_ambiguous { format!("`{name}`") } else { name }
+}

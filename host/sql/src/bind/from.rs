@@ -15,7 +15,7 @@ use wasmhost_functions::expr::Expr;
 use super::binder::{Binder, explained};
 use super::call::split;
 use super::catalog::Relation;
-use super::flow::{Flow, Term, pick};
+use super::flow::{Flow, Term, part_of_fingerprint, pick};
 use super::join::keeps_right;
 use super::query::Planner;
 use super::scope::{Column, Reach, rename};
@@ -152,7 +152,8 @@ impl Planner<'_> {
         let mut flow = Flow::new(origin, input.clone(), schema.fields(), &self.slots);
         for (slot, field) in input.into_iter().zip(schema.fields()) {
             let expr = Expr::column(slot, field.data_type().clone());
-            let fingerprint = format!("{}.{}", name.key(), field.name().to_lowercase());
+            let fingerprint =
+                format!("{}.{}", name.key(), part_of_fingerprint(field.name(), schema.fields()));
             let mut column =
                 Column::new(Name::new(field.name()), Term::new(expr.clone(), fingerprint));
             if **field == metadata_field() {

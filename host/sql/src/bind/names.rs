@@ -11,7 +11,7 @@ use wasmhost_functions::syntax::MAX_EXPRESSION_DEPTH;
 
 use super::Planned;
 use super::binder::{Binder, applied, operator, too_deep};
-use super::flow::Term;
+use super::flow::{Term, part_of_fingerprint};
 use super::scope::{self, Column, Reach};
 
 /// What a name means if both a column and an alias have it.
@@ -96,10 +96,14 @@ impl Binder<'_, '_> {
         // A map's keys differ by letter case, and a struct's fields do not.
         let is_map = types::map_parts(&whole.expr.data_type).is_some();
         let name = if is_map { name.into() } else { name.to_lowercase() };
+        let part = match &whole.expr.data_type {
+            DataType::Struct(fields) => part_of_fingerprint(&name, fields),
+            _ => name.clone(),
+        };
         let expr = applied(Form::Field(name.clone()), &name, vec![whole.expr], |mut one| {
             wasmhost_functions::field(one.remove(0), &name)
         })?;
-        Ok(self.keyed(Term::new(expr, format!("{}.{name}", whole.fingerprint))))
+        Ok(self.keyed(Term::new(expr, format!("{}.{part}", whole.fingerprint))))
     }
 
     /// `root.a[0].b`, where `root.a` may be a column of a table as well as a field of a column.
