@@ -194,3 +194,12 @@ fn a_parameter_that_would_fail_for_every_record_is_refused() {
     assert_eq!(with("int(value) > CAST(:min AS DOUBLE)", "1.5").exits(DONE).rows().len(), 1);
     assert_eq!(with(":min = '' OR int(value) > :min", "").exits(DONE).rows().len(), 1);
 }
+
+#[test]
+fn numbers_that_a_double_would_round_are_described_as_text() {
+    let content = r#"{"a":9007199254740993,"b":9007199254740993,"c":0.12345678901234567890123,"d":1E5}
+        {"a":1.5,"b":1}"#;
+    let (_, rows) = described("a.json", content);
+    let exact = json!({"a": "9007199254740993", "b": 9007199254740993_i64, "c": "0.12345678901234567890123", "d": 1e5});
+    assert_eq!(rows[0], exact);
+}

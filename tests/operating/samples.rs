@@ -110,3 +110,18 @@ fn each_example_passes_its_own_tests() {
         );
     }
 }
+
+#[test]
+fn decimals_are_compared_in_all_their_digits() {
+    let scratch = Scratch::with_job(
+        "CREATE SOURCE s (x DECIMAL(38, 20)) USING csv OPTIONS (path = 'in'); SELECT x FROM s",
+    );
+    scratch.put("tests/one/s.csv", "x\n1.000000000000000001\n");
+    for (last, code) in [(1, DONE), (2, FAILED)] {
+        scratch.put(
+            "tests/one/expected/select-1.jsonl",
+            format!(r#"{{"x":1.00000000000000000{last}}}"#),
+        );
+        scratch.call(&["test", "job.sql"]).exits(code);
+    }
+}

@@ -20,6 +20,8 @@ const MAX_DEPTH: usize = 12;
 const MAX_STRUCT_FIELDS: usize = 200;
 /// A DOUBLE holds no more, not counting the zeros at either end.
 const MAX_DOUBLE_DIGITS: usize = 17;
+/// Stands for a BIGINT with values that a DOUBLE would round.
+const LARGE_INTEGER: DataType = DataType::UInt64;
 
 /// What is known of a column, or of a part of one.
 #[derive(Default)]
@@ -108,12 +110,13 @@ impl InferredType {
             (_, Some(b't' | b'f')) => self.see_plain(DataType::Boolean),
             (_, Some(b'"')) => self.see_plain(self.of_string(value.trim_matches('"'))),
             (_, Some(b'-' | b'0'..=b'9')) => {
-                let is_whole = !value.contains(['.', 'e', 'E']);
-                self.see_plain(if is_whole {
-                    number(value).unwrap_or(DataType::Utf8)
+                // Here `12E45` is no code.
+                let pointed = if value.contains('.') {
+                    value.into()
                 } else {
-                    DataType::Float64
-                })
+                    value.replace(['e', 'E'], ".0e")
+                };
+                self.see_plain(number(&pointed).unwrap_or(DataType::Utf8))
             }
             _ => self.see_plain(DataType::Utf8),
         }
@@ -140,6 +143,7 @@ impl InferredType {
         *self = Self::Plain(match (&*self, new) {
             (Self::Unknown, new) => new,
             (Self::Plain(old), new) if *old == new => new,
+            (Self::Plain(Int64 | LARGE_INTEGER), Int64 | LARGE_INTEGER) => LARGE_INTEGER,
             (Self::Plain(Int64 | Float64), Int64 | Float64) => Float64,
             (Self::Plain(Date32 | Timestamp(..)), Date32 | Timestamp(..)) => types::timestamp(),
             _ => Utf8,
@@ -148,6 +152,7 @@ impl InferredType {
 
     fn data_type(&self) -> DataType {
         match self {
+            Self::Plain(LARGE_INTEGER) => DataType::Int64,
             Self::Plain(of) => of.clone(),
             Self::List(item) => types::array(&item.data_type()),
             Self::Object(members) if (1..=MAX_STRUCT_FIELDS).contains(&members.all.len()) => {
@@ -170,7 +175,8 @@ fn number(text: &str) -> Option<DataType> {
     if !are_digits(whole) || !are_digits(fraction) || whole.len() > 1 && whole.starts_with('0') {
         return None;
     } else if is_whole {
-        return text.parse::<i64>().is_ok().then_some(DataType::Int64);
+        let is_large = text.parse::<i64>().ok()?.unsigned_abs() > 1 << f64::MANTISSA_DIGITS;
+        return Some(if is_large { LARGE_INTEGER } else { DataType::Int64 });
     }
     let fits = [whole, fraction].concat().trim_matches('0').len() <= MAX_DOUBLE_DIGITS;
     (fits && text.parse().is_ok_and(f64::is_finite)).then_some(DataType::Float64)

@@ -111,6 +111,6 @@ impl Syntax {
             Self::Lines(_) => format!("`{format}`"),
         };
         Err(Diagnostic::new(format!("{format} needs its columns declared"))
-            .help("list them after the name, as in `(id BIGINT, name STRING)`"))
+            .help("list them after the name, as in `(id BIGINT, name STRING)`; `wasmhost describe` finds them"))
     }
 }

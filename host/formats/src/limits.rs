@@ -14,7 +14,7 @@ pub fn max_record_bytes(options: &mut OptionReader) -> usize {
     let max = options.get("maxRecordBytes", |size| {
         let size =
             size.parse().ok().filter(|size| (ByteSize(1)..=ByteSize::mib(256)).contains(size));
-        size.ok_or("expected a size of at max `256MiB`".into())
+        size.ok_or("expected a size of at most `256MiB`".into())
     });
     max.unwrap_or(ByteSize::mib(16)).as_u64() as usize
 }

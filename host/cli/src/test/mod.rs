@@ -91,8 +91,15 @@ fn find(job: &Path, names: &[String]) -> Result<BTreeMap<String, PathBuf>> {
 /// Gives what is wrong, in lines.
 fn run_one(engine: &Engine, job: &Job, folder: &Path, updates: bool) -> Result<Vec<String>> {
     let Results { sinks, rejected } = engine.run_on_samples(job, folder)?;
-    let mut files =
-        BTreeMap::from_iter(sinks.into_iter().map(|(sink, rows)| (file_name(&sink), rows)));
+    let mut files = BTreeMap::new();
+    for (sink, rows) in sinks {
+        let name = file_name(&sink);
+        if files.insert(name.clone(), rows).is_some() {
+            let diagnostic =
+                Diagnostic::new(format!("two sinks would have the file {EXPECTED}/{name}"));
+            return Err(diagnostic.help(format!("rename `{sink}`")).into());
+        }
+    }
     let expected = folder.join(EXPECTED);
     let entries = fs::read_dir(&expected).into_iter().flatten().flatten();
     let names = entries.map(|it| it.file_name().to_string_lossy().into_owned());

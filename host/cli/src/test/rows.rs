@@ -5,6 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use wasmhost_engine::{Diagnostic, IoContext, Result};
 
@@ -34,8 +35,7 @@ pub fn read(path: &Path) -> Result<Vec<String>> {
         bytes => bytes.doing("read", path)?,
     };
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let rows =
-        serde_json::Deserializer::from_str(&text).into_iter::<&serde_json::value::RawValue>();
+    let rows = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
     let unreadable =
         |cause| Diagnostic::new(format!("{} is not JSON Lines: {cause}", path.display()));
     Ok(rows
@@ -74,22 +74,28 @@ pub fn differences(expected: &[String], given: &[String]) -> Result<Vec<String>>
 }
 
 /// The same for all ways to write a row: the order of keys, a NULL that is left out, and `2.0` for `2`.
-fn fingerprint(row: &str) -> Result<String> {
-    Ok(normalized(serde_json::from_str(row)?).to_string())
-}
-
-fn normalized(value: Value) -> Value {
-    match value {
-        Value::Object(members) => {
-            let present = members.into_iter().filter(|(_, value)| !value.is_null());
-            let sorted = BTreeMap::from_iter(present.map(|(key, value)| (key, normalized(value))));
-            sorted.into_iter().collect()
+fn fingerprint(json: &str) -> Result<String> {
+    Ok(match json.bytes().next() {
+        Some(b'{') => {
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(json)?;
+            let present = members.into_iter().filter(|(_, value)| value.get() != "null");
+            let each =
+                present.map(|(key, value)| Ok(format!("{key:?}:{},", fingerprint(value.get())?)));
+            format!("{{{}}}", each.collect::<Result<String>>()?)
         }
-        Value::Array(items) => items.into_iter().map(normalized).collect(),
-        Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
-            Some(whole) if whole == whole as i64 as f64 => (whole as i64).into(),
-            _ => number.into(),
-        },
-        other => other,
-    }
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(json)?;
+            let each = items.iter().map(|item| Ok(fingerprint(item.get())? + ","));
+            format!("[{}]", each.collect::<Result<String>>()?)
+        }
+        Some(b'"') => format!("{:?}", serde_json::from_str::<String>(json)?),
+        // A DECIMAL has more digits than a DOUBLE would keep.
+        _ if json.contains(['e', 'E'])
+            && let Ok(number) = json.parse::<f64>() =>
+        {
+            number.to_string()
+        }
+        _ if json.contains('.') => json.trim_end_matches('0').trim_end_matches('.').into(),
+        _ => json.into(),
+    })
 }
