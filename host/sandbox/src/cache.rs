@@ -35,7 +35,11 @@ impl Cache {
 
     fn name(&self, wasm: &Wasm) -> String {
         let mut compiler = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), self.engine.precompile_compatibility_hash())
+        (
+            env!("CARGO_PKG_VERSION"),
+            crate::looped::VERSION,
+            self.engine.precompile_compatibility_hash(),
+        )
             .hash(&mut compiler);
         format!("{}.{:016x}", wasm.sha256(), compiler.finish())
     }

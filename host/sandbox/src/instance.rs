@@ -222,7 +222,7 @@ impl Call<'_> {
         for (row, result) in results.iter_mut().enumerate() {
             if fill(self, row, &mut record) {
                 let value = self.one_record(export, &record)?.and_then(|value| {
-                    values::check_result(&value)?;
+                    values::check_result(self.function, &value)?;
                     room.take(values::size_bytes(&value))?;
                     Ok(value)
                 });

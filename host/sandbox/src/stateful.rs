@@ -10,7 +10,7 @@ use crate::chunk::{self, Triage};
 use crate::instance::Call;
 use crate::room::Room;
 use crate::runs::Steps;
-use crate::{Answers, Argument, CallError, Failure, Instance, State, values};
+use crate::{Answers, Argument, CallError, Failure, Function, Instance, State, values};
 
 /// The states as `Val`s take many times the memory of their array, so only this much is held.
 const MAX_HELD_BYTES: usize = 8 << 20;
@@ -59,7 +59,8 @@ impl Instance {
                     record.truncate(1);
                     record.extend(call.arguments(arguments, row));
                     let returned = call.one_record(&export, &record)?;
-                    match returned.and_then(|returned| part(state, returned, &record[0], &mut room))
+                    match returned
+                        .and_then(|returned| part(function, state, returned, &record[0], &mut room))
                     {
                         Ok(parts) => (record[0], results[row]) = parts,
                         Err(failure) => _ = failures.insert(row, failure),
@@ -166,6 +167,7 @@ fn value(state: &State, states: &dyn Array, key: usize) -> Option<Val> {
 
 /// What `step` or `scan` returned, as the next state, which is an `option`, and any result.
 fn part(
+    function: &Function,
     state: &State,
     returned: Val,
     before: &Val,
@@ -178,7 +180,7 @@ fn part(
         }
         next => (Val::Option(Some(Box::new(next))), None),
     };
-    result.iter().try_for_each(values::check_result)?;
+    result.iter().try_for_each(|it| values::check_result(function, it))?;
     room.take(growth([before], &next) + result.as_ref().map_or(0, values::size_bytes))?;
     Ok((next, result))
 }

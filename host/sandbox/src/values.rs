@@ -15,8 +15,9 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use wasmtime::component::Val;
 
-use crate::screen::Misfit;
+use crate::screen::{self, Misfit};
 use crate::shape::{DATE_FIELD, DECIMAL_FIELDS, Shape, TIMESTAMP_FIELD};
+use crate::signature::Function;
 use crate::{Failure, lists};
 
 /// The value in `row`, which has passed the screen, so that no cast here loses anything.
@@ -223,17 +224,31 @@ fn join(parts: impl Iterator<Item = String>) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// Refuses a `u64` that BIGINT cannot hold. Decimals and the keys of maps are not checked here.
-pub(crate) fn check_result(value: &Val) -> Result<(), Failure> {
+/// Refuses a result of `function` that SQL cannot hold.
+pub(crate) fn check_result(function: &Function, value: &Val) -> Result<(), Failure> {
+    check_integers(value)?;
+    let (mut checked, returns) = (Ok(()), &function.returns);
+    if (returns.is_nested() || returns.is_decimal())
+        && let Ok(alone) = to_array(returns, &mut [Some(value)].into_iter())
+    {
+        screen::present_rows(&function.result, &alone, &mut |_, misfit| {
+            checked = Err(Failure::Result(misfit.in_result()));
+        });
+    }
+    checked
+}
+
+/// Refuses a `u64` that BIGINT cannot hold.
+fn check_integers(value: &Val) -> Result<(), Failure> {
     match value {
         Val::U64(number) if number.cast_signed() < 0 => {
             let misfit = Misfit::OutOfRange { value: number.cast_signed(), wit_type: "u64" };
             Err(Failure::Result(misfit.in_result()))
         }
-        Val::List(items) | Val::Tuple(items) => items.iter().try_for_each(check_result),
+        Val::List(items) | Val::Tuple(items) => items.iter().try_for_each(check_integers),
         Val::Record(fields) if fields.iter().map(|(name, _)| name).eq(DECIMAL_FIELDS) => Ok(()),
-        Val::Record(fields) => fields.iter().try_for_each(|(_, value)| check_result(value)),
-        Val::Option(Some(value)) => check_result(value),
+        Val::Record(fields) => fields.iter().try_for_each(|(_, value)| check_integers(value)),
+        Val::Option(Some(value)) => check_integers(value),
         _ => Ok(()),
     }
 }

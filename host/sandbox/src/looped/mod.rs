@@ -25,6 +25,9 @@ use crate::guest::Guest;
 use crate::shape::Shape;
 use crate::{Failure, values};
 
+/// Compiled plugins are cached under it, so it must change whenever the generated code does.
+pub(crate) const VERSION: u32 = 1;
+
 /// The export of a wrapped plugin that has its loops. The plugin's own are under `PLUGIN`.
 const LOOPS: &str = "wasmhost:wrapped/loops";
 
