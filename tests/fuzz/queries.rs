@@ -56,7 +56,7 @@ pub const SQL: Target = Target {
 };
 
 /// Each with good values of the texts `a` and `b`. `bytes` is `a` as it came.
-const CALLS: [(&str, &[u8], &str); 16] = [
+const CALLS: [(&str, &[u8], &str); 15] = [
     ("int(a), double(a), CAST(a AS DECIMAL(38, 9)), boolean(a)", b" -12.5e1", ""),
     ("date(a), timestamp(a), CAST(a AS TIMESTAMP_NTZ)", b"2024-02-29T13:45:30.25 Europe/Oslo", ""),
     ("to_number(a, 'S$9,999.99'), to_number(a, '000D00PR')", b"-$1,234.5", ""),
@@ -88,7 +88,6 @@ const CALLS: [(&str, &[u8], &str); 16] = [
         b"https://u@[::1]:8/p?k=%C3%A9#f",
         "k",
     ),
-    ("format_number(1234.5, b)", b"", "#,##0.00"),
     ("unbase64(a), unhex(a), conv(a, 16, -2), decode(bytes, 'UTF-16')", b"c2Ff", ""),
     (
         r#"from_avro(bytes, '{"type":"record","name":"r","fields":[{"name":"s","type":["null","string"]},

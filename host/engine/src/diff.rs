@@ -12,7 +12,7 @@ use wasmhost_runtime::plugins::PluginFile;
 use wasmhost_runtime::run::Connections;
 use wasmhost_runtime::run::diff::diff;
 pub use wasmhost_runtime::run::diff::{Comparison, Difference, Outcome, Scope};
-use wasmhost_sandbox::{Grants, Settings, Wasm};
+use wasmhost_sandbox::Wasm;
 pub use wasmhost_sql::plan::FIRST_SELECT;
 use wasmhost_sql::plan::{Plan, SourceId};
 
@@ -63,15 +63,14 @@ fn side(
     let (mut file, wasm) = plugins::undeclared(engine, this)?;
     let loader = Loader::new(engine, job.options.limits);
     let mut files = draft.plugin_files()?;
-    let load = |path: &Path, wasm: &Wasm, grants: &Grants| {
-        loader.load(path, wasm, Settings::default(), grants.clone())
+    let load = |path: &Path, wasm: &Wasm, like: &PluginFile| {
+        loader.load(path, wasm, like.settings.clone(), like.grants.clone())
     };
-    // Only its functions tell whose place it takes, and it may need that one's grants to start.
-    let mut grants = files.iter().map(|(other, _)| &other.grants).filter(|it| !it.is_empty());
-    let granted = grants.find_map(|grants| load(this, &wasm, grants).ok());
-    let version = granted.map_or_else(|| load(this, &wasm, &Grants::default()), Ok)?;
+    // Only its functions tell whose place it takes, and it may need that one's settings and grants to start.
+    let configured = files.iter().find_map(|(other, _)| load(this, &wasm, other).ok());
+    let version = configured.map_or_else(|| load(this, &wasm, &file), Ok)?;
     let is_replaced = |(file, wasm): &mut (PluginFile, Wasm)| {
-        load(&file.path, wasm, &file.grants)
+        load(&file.path, wasm, file)
             .is_ok_and(|it| it.functions().iter().any(|it| version.function(&it.name).is_some()))
     };
     for (replaced, _) in files.extract_if(.., is_replaced) {

@@ -112,12 +112,12 @@ pub struct Run {
     pub plugins: Vec<PathBuf>,
 
     /// Where the job remembers its progress: a folder, or a URL such as s3://bucket/job [default: under
-    /// .wasmhost/ if it writes files or Kafka]
+    /// .wasmhost/ if a sink keeps its rows]
     #[arg(long, value_name = "DIR", value_parser = PathParser::Anywhere)]
     pub checkpoint: Option<PathBuf>,
 
-    /// What Kafka knows the job by. Jobs that share a topic need different names [default: the job
-    /// file's]
+    /// What Kafka, Delta and PostgreSQL know the job by. Jobs that share a topic or a table need different
+    /// names [default: the job file's]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub name: Option<String>,
 

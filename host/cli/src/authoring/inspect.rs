@@ -57,7 +57,9 @@ fn import(name: &str, plugin: &Plugin) -> String {
         format!("{name}  [grants the files that it carries, and those of a GRANT]")
     } else if is_any(&["wasi:filesystem/", "wasmhost:plugin/files"]) {
         format!("{name}  [grants only the files of a GRANT]")
-    } else if is_any(&["wasi:cli/stdin", "wasi:http/", "wasi:sockets/"]) {
+    } else if is_any(&["wasi:http/", "wasmhost:plugin/http"]) {
+        format!("{name}  [grants only the hosts of a GRANT]")
+    } else if is_any(&["wasi:cli/stdin", "wasi:sockets/"]) {
         format!("{name}  [grants nothing]")
     } else {
         name.into()

@@ -95,10 +95,16 @@ impl Shipper {
         self.replica.head.epoch
     }
 
-    /// Fails if this run is known to have lost the checkpoint.
+    /// Fails if this run is known to have lost the checkpoint, or cannot tell what that holds.
     pub fn check(&self) -> Result<()> {
         let is_fenced = self.heartbeat.as_ref().is_some_and(Heartbeat::is_fenced);
-        if is_fenced || self.is_broken { Err(self.fenced()) } else { Ok(()) }
+        if self.is_broken && !is_fenced {
+            let location = &self.replica.location;
+            return Err(Error::Failed(format!(
+                "a commit to {location} was broken off, so the next start must recover"
+            )));
+        }
+        if is_fenced { Err(self.fenced()) } else { Ok(()) }
     }
 
     fn fenced(&self) -> Error {

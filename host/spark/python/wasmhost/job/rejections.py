@@ -87,8 +87,9 @@ def _each(shipped: Shipped, name: str, staged: Place) -> Callable[..., pa.Array]
 def _reject(staged: Place, site: pa.Array, records: pa.Array, reasons: pa.Array) -> pa.Array:
     """Stages the rows that have both a record and a reason, and says which they are."""
     rejected = pc.and_(records.is_valid(), reasons.is_valid())
-    if rejected.true_count:
-        task = TaskContext.get()
+    task = TaskContext.get()
+    # Even an empty file shows that an earlier attempt's do not count.
+    if rejected.true_count or (len(site) and task and task.attemptNumber()):
         work = f"{task.partitionId():06}-{site[0].as_py()}"
         folder = staged / "/".join([*map(task.getLocalProperty, PROPERTIES), work])
         file = folder / f"{task.taskAttemptId():012}/{time.time_ns()}-{os.getpid()}"
