@@ -8,6 +8,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use serde_json::json;
 use wasmhost_core::failure_point::VARIABLE;
 use wasmhost_state::FORMAT;
@@ -197,7 +198,10 @@ fn finishes_rightly(scratch: &Scratch) {
     // While that copy stands in, the sales of a shop that it lacks are rejected.
     let unmatched = ["--reason", "last good copy", "--discard"];
     scratch.retry(&unmatched).exits(DONE).says("4 discarded");
-    assert_eq!(written(scratch).concat(), scratch.read("expected.txt"));
+    // A rejected record's line is of the release that wrote it.
+    let version = Regex::new(r#","version":.*"#).unwrap();
+    let [found, expected] = [written(scratch).concat(), scratch.read("expected.txt")];
+    assert_eq!(version.replace_all(&found, ""), version.replace_all(&expected, ""));
     assert_eq!(printed, "", "each item was seen before");
     scratch.retry(&["--reason", "fields"]).exits(SOME_REJECTED).says("4 rejected again");
 }
