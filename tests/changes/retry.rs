@@ -83,6 +83,34 @@ fn a_running_job_takes_the_request_and_swaps_first() {
 }
 
 #[test]
+fn a_request_that_the_job_cannot_read_is_answered_all_the_same() {
+    let scratch = stopped();
+    let job = scratch.start(&PLUGIN);
+    scratch.wait_for_log("watching for input");
+    scratch.put("request", "{\"of\":\"a later version\"}\n");
+    let held = std::fs::File::open(scratch.path("request")).unwrap();
+    held.lock().unwrap();
+    scratch.rename("request", "ckpt/requests/later");
+    scratch.wait_until("an answer", || scratch.read("ckpt/requests/later").ends_with("}\n\n"));
+    assert_eq!(job.stop(), Some(DONE));
+}
+
+#[test]
+fn help_lists_no_flag_that_is_refused() {
+    let lists = |command: &[&str]| {
+        let help = finish(Scratch::new().command(BINARY).args(command).arg("--help"), b"")
+            .exits(DONE)
+            .stdout;
+        ["--checkpoint", "--start-over", "--master"]
+            .map(|flag| help.lines().any(|line| line.trim_start().starts_with(flag)))
+    };
+    assert_eq!(lists(&["run"]), [true; 3]);
+    for command in [&["retry"][..], &["rebuild"], &["plugin", "rollback"]] {
+        assert_eq!(lists(command), [true, false, false], "{command:?}");
+    }
+}
+
+#[test]
 fn a_record_goes_only_through_the_queries_that_rejected_it() {
     let job = |columns: &str, divisor: &str| {
         format!(

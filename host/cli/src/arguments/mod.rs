@@ -247,6 +247,11 @@ pub fn refuse_flags(action: &str, flags: &[(bool, &str)]) -> Result<()> {
     }
 }
 
+/// Keeps those of `run`'s flags that a command refuses out of its help.
+fn hiding(refused: &[&str]) -> impl FnMut(Arg) -> Arg {
+    |flag| if refused.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
+}
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Watching")]
 pub struct Listening {

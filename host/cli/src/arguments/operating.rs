@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{PathParser, PluginLimits, Run, pair};
+use super::{PathParser, PluginLimits, Run, hiding, pair};
 
 #[derive(Debug, Args)]
 pub struct StatusArguments {
@@ -18,6 +18,7 @@ pub struct StatusArguments {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_args = hiding(&["start_over", "drain", "master"]))]
 pub struct Retry {
     /// Take only the records whose reason contains this
     #[arg(long, value_name = "TEXT")]
@@ -36,6 +37,7 @@ pub struct Retry {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_args = hiding(&["start_over", "drain", "master"]))]
 pub struct Rebuild {
     /// The sink to compute again. Repeatable
     #[arg(long = "sink", value_name = "NAME", required = true)]

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use wasmhost_engine::plugin::Swap;
 use wasmhost_toolchains::Language;
 
-use super::{Listening, PathParser, PluginLimits, Run, WITHOUT_A_FILE, pair};
+use super::{Listening, PathParser, PluginLimits, Run, WITHOUT_A_FILE, hiding, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
@@ -209,6 +209,7 @@ impl Diff {
 
 #[derive(Debug, Args)]
 #[command(allow_missing_positional = true)]
+#[command(mut_args = hiding(&["start_over", "force_plugins", "master"]))]
 pub struct Release {
     #[command(flatten)]
     pub run: Run,

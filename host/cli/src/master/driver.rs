@@ -24,6 +24,8 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// What marks a line on its standard error as ours, among all that Spark prints there.
 const EVENT: &str = "wasmhost event: ";
+/// What marks each piece of a long event but the last.
+const PIECE: &str = "wasmhost piece: ";
 
 /// As `wasmhost/job/events.py` writes them.
 #[derive(Deserialize)]
@@ -76,10 +78,15 @@ pub fn run(python: &Path, spec: &Spec, control: &Control) -> Result<Exit> {
 
 /// Gives the number of records that were rejected, once the driver and Spark have ended.
 fn listen(log: impl Read) -> Result<u64> {
-    let (mut outcome, mut last) = (None, VecDeque::new());
+    let (mut outcome, mut last, mut pieces) = (None, VecDeque::new(), String::new());
     for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line);
-        match line.strip_prefix(EVENT).and_then(|json| serde_json::from_str(json).ok()) {
+        if let Some(piece) = line.strip_prefix(PIECE) {
+            pieces.push_str(piece);
+            continue;
+        }
+        let json = line.strip_prefix(EVENT).map(|end| std::mem::take(&mut pieces) + end);
+        match json.and_then(|json| serde_json::from_str(&json).ok()) {
             Some(Event::Info(message)) => info!("{message}"),
             Some(Event::Warning(message)) => warn!("{message}"),
             Some(Event::Record(json)) => _ = writeln!(std::io::stderr(), "{json}"),
@@ -108,4 +115,15 @@ fn listen(log: impl Read) -> Result<u64> {
     outcome.unwrap_or_else(|| {
         Err(Error::Failed(format!("Spark's driver has died:\n{}", Vec::from(last).join("\n"))))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_event_is_whole_though_spark_writes_between_its_pieces() {
+        let log = format!("{PIECE}{{\"failed\": \"no \nWARN Spark's own\n{EVENT}room\"}}\n");
+        assert!(matches!(listen(log.as_bytes()), Err(Error::Failed(cause)) if cause == "no room"));
+    }
 }

@@ -12,7 +12,7 @@ use wasmhost_core::{Diagnostic, Result};
 use wasmhost_objects::{Location, Object};
 use wasmhost_state::running_epoch;
 
-use super::{FOLDER, Mailbox, SENT, Sender, is_open};
+use super::{FOLDER, Mailbox, SENT, Sender, is_open, outcome};
 
 const SENDER_INTERVAL: Duration = Duration::from_secs(1);
 /// A job asks at least every five seconds, and each look is a request.
@@ -21,11 +21,7 @@ const JOB_INTERVAL: Duration = Duration::from_secs(4);
 const LIFETIME: Duration = Duration::from_secs(10);
 const RETENTION: Duration = Duration::from_secs(3600);
 
-pub fn hand_over<Outcome>(
-    checkpoint: &Path,
-    request: &str,
-    outcome: impl Fn(&str) -> Option<Outcome>,
-) -> Result<Option<Outcome>> {
+pub fn hand_over(checkpoint: &Path, request: &str) -> Result<Option<String>> {
     let checkpoint = Location::open(checkpoint)?;
     let Some(epoch) = running_epoch(&checkpoint)? else { return Ok(None) };
     info!("{SENT}");

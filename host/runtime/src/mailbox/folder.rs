@@ -14,15 +14,11 @@ use tracing::info;
 use wasmhost_core::{IoContext, Result, disk};
 use wasmhost_state::is_in_use;
 
-use super::{FOLDER, Mailbox, SENT, Sender, is_open};
+use super::{FOLDER, Mailbox, SENT, Sender, is_open, outcome};
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn hand_over<Outcome>(
-    checkpoint: &Path,
-    request: &str,
-    outcome: impl Fn(&str) -> Option<Outcome>,
-) -> Result<Option<Outcome>> {
+pub fn hand_over(checkpoint: &Path, request: &str) -> Result<Option<String>> {
     let folder = checkpoint.join(FOLDER);
     let mut sent = None;
     loop {

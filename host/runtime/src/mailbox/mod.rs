@@ -1,7 +1,7 @@
 //! How a request reaches a job that is running, and its outcome comes back.
 //!
 //! A request is a file in the checkpoint's `requests/`, in a local `folder` or in a `bucket`. Its
-//! first line is the request, and the job adds the outcome.
+//! first line is the request, and the job adds the outcome: an empty line if it cannot read the request.
 
 mod bucket;
 mod folder;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tracing::warn;
-use wasmhost_core::Result;
+use wasmhost_core::{Diagnostic, Result};
 use wasmhost_objects::is_url;
 
 const FOLDER: &str = "requests";
@@ -53,19 +53,26 @@ pub fn hand_over<Outcome: DeserializeOwned>(
     request: &impl Serialize,
 ) -> Result<Option<Outcome>> {
     let line = serde_json::to_string(request)? + "\n";
-    let outcome = |text: &str| serde_json::from_str(text.lines().nth(1)?).ok();
-    match is_url(checkpoint) {
-        true => bucket::hand_over(checkpoint, &line, outcome),
-        false => folder::hand_over(checkpoint, &line, outcome),
-    }
+    let outcome = match is_url(checkpoint) {
+        true => bucket::hand_over(checkpoint, &line)?,
+        false => folder::hand_over(checkpoint, &line)?,
+    };
+    outcome.map(|line| serde_json::from_str(&line)).transpose().map_err(|_| {
+        let diagnostic = Diagnostic::new("the running job is of another version of wasmhost");
+        diagnostic.help("use the binary that it runs, or restart it with this one").into()
+    })
 }
 
 impl<Request: DeserializeOwned> Asked<Request> {
     /// Those that have come to `mailbox` since the last call.
     pub fn collect(mailbox: &mut dyn Mailbox) -> impl Iterator<Item = Self> + use<Request> {
         let all = mailbox.collect().into_iter();
-        all.filter_map(|(line, sender)| {
-            Some(Self { request: serde_json::from_str(&line).ok()?, sender })
+        all.filter_map(|(line, mut sender)| match serde_json::from_str(&line) {
+            Ok(request) => Some(Self { request, sender }),
+            Err(_) => {
+                reply(&mut *sender, "");
+                None
+            }
         })
     }
 
@@ -75,11 +82,19 @@ impl<Request: DeserializeOwned> Asked<Request> {
     }
 
     pub fn answer(mut self, outcome: &impl Serialize) {
-        let line = serde_json::to_string(outcome).unwrap_or_default() + "\n";
-        if let Err(cause) = self.sender.answer(&line) {
-            warn!("cannot answer a request: {cause}");
-        }
+        reply(&mut *self.sender, &serde_json::to_string(outcome).unwrap_or_default());
     }
+}
+
+fn reply(sender: &mut dyn Sender, outcome: &str) {
+    if let Err(cause) = sender.answer(&format!("{outcome}\n")) {
+        warn!("cannot answer a request: {cause}");
+    }
+}
+
+/// The outcome in the `text` of a request's file, once it is whole.
+fn outcome(text: &str) -> Option<String> {
+    text.lines().nth(1).filter(|_| text.ends_with('\n')).map(String::from)
 }
 
 /// Whether `text` is a whole request with no outcome.

@@ -3,11 +3,16 @@
 import json
 import os
 import re
+import threading
 
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import PySparkException
 
 SPARK_ERRORS = Py4JError, PySparkException
+
+# A longer write to a pipe may be mixed with another process's.
+MAX_PIECE = 400
+_TELLING = threading.Lock()
 
 
 class Unusable(Exception):
@@ -19,8 +24,12 @@ class Unusable(Exception):
 
 
 def tell(kind: str, content: object) -> None:
-    # Spark shares the stream, and may be in the middle of a line.
-    os.write(2, f"\nwasmhost event: {json.dumps({kind: content})}\n".encode())
+    text = json.dumps({kind: content})
+    with _TELLING:
+        for start in range(0, len(text), MAX_PIECE):
+            mark = "piece" if start + MAX_PIECE < len(text) else "event"
+            # Spark shares the stream, and may be in the middle of a line.
+            os.write(2, f"\nwasmhost {mark}: {text[start : start + MAX_PIECE]}\n".encode())
 
 
 def explain(error: BaseException) -> str:
