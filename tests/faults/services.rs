@@ -151,7 +151,7 @@ impl Trial {
 
     /// Runs the job into `fault`, or else a rebuild, which must change no row. Says whether it struck.
     fn strike(&mut self, fault: Fault) -> bool {
-        let rebuild = [REBUILD, &["--sink", "numbers", "--sink", "keyed"]].concat();
+        let rebuild = [REBUILD, &["--sink", "numbers", "--sink", "keyed", "--allow-gap"]].concat();
         // A rebuild would be handed to a second copy.
         let rebuilds = fault != SecondCopy && self.random.u8(..4) == 0;
         let mut command = self.command(if rebuilds { &rebuild } else { &["run", "--once"] });

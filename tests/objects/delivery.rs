@@ -112,14 +112,25 @@ fn a_rebuild_that_crashes_at_any_step_is_finished_from_another_disk() {
     let shifted = |by: i64| distinct().replace("DISTINCT n,", &format!("DISTINCT n + {by} AS n,"));
     for (by, point) in (100..).step_by(100).zip(points) {
         lake.scratch.put("job.sql", shifted(by));
-        finish(lake.job("rebuild --sink o").env(VARIABLE, point), b"").crashes();
-        finish(&mut lake.job("rebuild --sink o"), b"").exits(DONE);
+        finish(lake.job("rebuild --sink o --allow-gap").env(VARIABLE, point), b"").crashes();
+        finish(&mut lake.job("rebuild --sink o --allow-gap"), b"").exits(DONE);
         assert_eq!(lake.numbers(), Vec::from_iter(by..by + 20), "{point}");
     }
     let before = lake.numbers();
     lake.feed(10..21);
     lake.once().exits(DONE);
     assert_eq!(lake.numbers(), Vec::from_iter(before[0]..before[0] + 21));
+}
+
+#[test]
+fn a_complete_table_is_one_object_so_its_rebuild_leaves_no_gap() {
+    let summing = |of: &str| COPY.replace("n FROM", &format!("sum({of}) AS n FROM"));
+    let lake = Lake::new(&summing("n"));
+    lake.feed(0..4);
+    lake.once().exits(DONE);
+    lake.scratch.put("job.sql", summing("n * 10"));
+    finish(&mut lake.job("rebuild --sink o"), b"").exits(DONE);
+    assert_eq!(lake.numbers(), [60]);
 }
 
 #[test]
@@ -132,7 +143,10 @@ fn a_running_job_rebuilds_one_partition_for_another_machine() {
     lake.wait_for_rows(4);
     let even = lake.store.visible("out/k=0");
     lake.store.put("in/00000000.csv", "0\n1\n4\n5\n");
-    finish(&mut lake.job("rebuild --sink o --where k=1"), b"").exits(DONE);
+    let refused = finish(&mut lake.job("rebuild --sink o --where k=1"), b"");
+    refused.exits(UNUSABLE).says("readers would miss rows").says("--allow-gap");
+    assert_eq!(lake.numbers(), [0, 1, 2, 3]);
+    finish(&mut lake.job("rebuild --sink o --where k=1 --allow-gap"), b"").exits(DONE);
     assert_eq!(job.stop(), Some(DONE));
     assert_eq!((lake.numbers(), lake.store.visible("out/k=0")), (vec![0, 1, 2, 5], even));
 }

@@ -237,6 +237,31 @@ fn after_a_crash_at_any_point_each_partition_is_all_old_or_all_new() {
 }
 
 #[test]
+fn a_folder_that_cannot_be_exchanged_is_refused_until_the_gap_is_allowed() {
+    let scratch = ran(&["SELECT day, qty FROM s"]);
+    // The name of a twin beside this folder would be too long.
+    let long = "x".repeat(250);
+    fs::rename(scratch.path("out"), scratch.path(&long)).unwrap();
+    std::os::unix::fs::symlink(&long, scratch.path("out")).unwrap();
+    scratch.put("job.sql", job(&[&tenfold("SELECT day, qty FROM s")]));
+    for flags in [&["--dry-run"][..], &[]] {
+        scratch.rebuild(flags).exits(UNUSABLE).says("cannot be exchanged").says("--allow-gap");
+    }
+    assert_eq!(scratch.numbers("out", "qty"), [1, 2, 4]);
+    scratch.rebuild(&["--allow-gap"]).exits(DONE);
+    assert_eq!(scratch.numbers("out", "qty"), [10, 20, 40]);
+}
+
+#[test]
+fn a_select_without_from_gives_its_row_again() {
+    let scratch = ran(&["SELECT qty FROM s UNION ALL SELECT 8"]);
+    scratch.put("job.sql", job(&["SELECT qty FROM s UNION ALL SELECT 16"]));
+    scratch.rebuild(&[]).exits(DONE);
+    scratch.once().exits(DONE);
+    assert_eq!(scratch.numbers("out", "qty"), [1, 2, 4, 16]);
+}
+
+#[test]
 fn what_cannot_be_rebuilt_is_refused_by_name() {
     let scratch = ran(&[COPY]);
     scratch.rebuild(&["--sink", "oo"]).exits(UNUSABLE).says("did you mean `o`");

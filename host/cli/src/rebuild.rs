@@ -2,25 +2,22 @@
 
 use tracing::{info, warn};
 use wasmhost_engine::rebuild::Request;
-use wasmhost_engine::spark::not_on_spark;
 use wasmhost_engine::{Control, Engine, Result, counted};
 
 use crate::arguments::operating::Rebuild;
-use crate::arguments::refuse_flags;
+use crate::arguments::refused::BY_REBUILD;
 use crate::report::{Exit, with_job};
 
 pub fn rebuild(engine: &Engine, arguments: &Rebuild) -> Result<Exit> {
-    let Rebuild { run, sinks, condition, keep_output, allow_missing, dry_run } = arguments;
-    if run.master.is_some() {
-        return Err(not_on_spark("`rebuild`").into());
-    }
-    let flags = [(run.start_over.is_some(), "--start-over"), (run.drain, "--drain")];
-    refuse_flags("a rebuild", &flags)?;
+    let Rebuild { run, sinks, condition, keep_output, allow_missing, allow_gap, dry_run } =
+        arguments;
+    BY_REBUILD.check(run)?;
     let request = Request {
         sinks: sinks.clone(),
         condition: condition.clone(),
         keeps_output: *keep_output,
         allows_missing: *allow_missing,
+        allows_gap: *allow_gap,
     };
     with_job(run, |job| {
         if *dry_run {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use wasmhost_core::connector::{
-    Backlog, Chunk, Connector, Context, Decoded, Original, Poll, Progress, Source, Split, Taken,
-    Watch,
+    Backlog, Chunk, Connector, Context, Decoded, Original, Poll, Progress, Replay, Source, Split,
+    Taken, Watch,
 };
 use wasmhost_core::declaration::{Abilities, Declaration, ONE_ROW, OptionReader};
 use wasmhost_core::{Failures, Result};
@@ -55,9 +55,7 @@ impl Source for OneRow {
     }
 
     fn next_chunk(&mut self) -> Result<Option<Taken>> {
-        let is_due = !std::mem::replace(&mut self.is_given, true);
-        Ok(is_due
-            .then(|| Taken { chunk: Box::new(Records(1)), splits: vec![(Split::of(ONE_ROW), 0)] }))
+        Ok((!std::mem::replace(&mut self.is_given, true)).then(record))
     }
 
     fn behind(&self) -> Vec<Split> {
@@ -77,6 +75,35 @@ impl Source for OneRow {
     fn decode_again(&self, records: &[Original]) -> Result<Decoded> {
         Records(records.len()).decode()
     }
+
+    fn replay(&self) -> Option<Box<dyn Replay>> {
+        Some(Box::new(Again::default()))
+    }
+}
+
+#[derive(Default)]
+struct Again {
+    is_wanted: bool,
+    is_given: bool,
+}
+
+impl Replay for Again {
+    fn extend(&mut self, positions: BTreeMap<String, String>, _: &Watch) -> Result<Vec<String>> {
+        self.is_wanted = positions.contains_key(GIVEN);
+        Ok(Vec::new())
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Taken>> {
+        Ok((self.is_wanted && !std::mem::replace(&mut self.is_given, true)).then(record))
+    }
+
+    fn behind(&self) -> Vec<Split> {
+        Vec::new()
+    }
+}
+
+fn record() -> Taken {
+    Taken { chunk: Box::new(Records(1)), splits: vec![(Split::of(ONE_ROW), 0)] }
 }
 
 struct Records(usize);

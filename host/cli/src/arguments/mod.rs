@@ -2,6 +2,7 @@
 
 pub mod operating;
 pub mod plugin;
+pub mod refused;
 
 use std::ffi::OsStr;
 use std::num::NonZeroUsize;
@@ -14,9 +15,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use wasmhost_engine::plugin::Limits;
-use wasmhost_engine::{
-    Diagnostic, Endpoints, Job, OldRows, Options, Result, local_path, path_or_url,
-};
+use wasmhost_engine::{Endpoints, Job, OldRows, Options, Result, local_path, path_or_url};
 
 use self::operating::{Describe, Rebuild, Retry, StatusArguments, Test};
 use self::plugin::{PluginCommand, SwapMode};
@@ -237,19 +236,6 @@ impl Run {
         };
         Ok(job)
     }
-}
-
-/// Fails if one of `flags` is given. They belong to [`Run`], but make no sense for this `action`.
-pub fn refuse_flags(action: &str, flags: &[(bool, &str)]) -> Result<()> {
-    match flags.iter().find(|(is_given, _)| *is_given) {
-        Some((_, flag)) => Err(Diagnostic::new(format!("{action} takes no {flag}")).into()),
-        None => Ok(()),
-    }
-}
-
-/// Keeps those of `run`'s flags that a command refuses out of its help.
-fn hiding(refused: &[&str]) -> impl FnMut(Arg) -> Arg {
-    |flag| if refused.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
 }
 
 #[derive(Debug, Args)]

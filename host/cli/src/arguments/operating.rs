@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{PathParser, PluginLimits, Run, hiding, pair};
+use super::refused::{BY_REBUILD, BY_RETRY};
+use super::{PathParser, PluginLimits, Run, pair};
 
 #[derive(Debug, Args)]
 pub struct StatusArguments {
@@ -18,7 +19,7 @@ pub struct StatusArguments {
 }
 
 #[derive(Debug, Args)]
-#[command(mut_args = hiding(&["start_over", "drain", "master"]))]
+#[command(mut_args = |it| BY_RETRY.hide(it))]
 pub struct Retry {
     /// Take only the records whose reason contains this
     #[arg(long, value_name = "TEXT")]
@@ -37,7 +38,7 @@ pub struct Retry {
 }
 
 #[derive(Debug, Args)]
-#[command(mut_args = hiding(&["start_over", "drain", "master"]))]
+#[command(mut_args = |it| BY_REBUILD.hide(it))]
 pub struct Rebuild {
     /// The sink to compute again. Repeatable
     #[arg(long = "sink", value_name = "NAME", required = true)]
@@ -54,6 +55,10 @@ pub struct Rebuild {
     /// Do without input that is gone
     #[arg(long)]
     pub allow_missing: bool,
+
+    /// Replace files even where readers will miss rows for a moment, as in an object store
+    #[arg(long, conflicts_with = "keep_output")]
+    pub allow_gap: bool,
 
     /// Say what would be read and replaced, and change nothing
     #[arg(long)]

@@ -6,7 +6,8 @@ use clap::{Args, Subcommand, ValueEnum};
 use wasmhost_engine::plugin::Swap;
 use wasmhost_toolchains::Language;
 
-use super::{Listening, PathParser, PluginLimits, Run, WITHOUT_A_FILE, hiding, pair};
+use super::refused::BY_RELEASE;
+use super::{Listening, PathParser, PluginLimits, Run, WITHOUT_A_FILE, pair};
 
 #[derive(Debug, Subcommand)]
 pub enum PluginCommand {
@@ -209,7 +210,7 @@ impl Diff {
 
 #[derive(Debug, Args)]
 #[command(allow_missing_positional = true)]
-#[command(mut_args = hiding(&["start_over", "force_plugins", "master"]))]
+#[command(mut_args = |it| BY_RELEASE.hide(it))]
 pub struct Release {
     #[command(flatten)]
     pub run: Run,

@@ -70,6 +70,10 @@ impl<P: Payload> Sink for ErasedSink<P> {
         self.0.to_replace(condition)
     }
 
+    fn gap(&self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        self.0.gap(condition)
+    }
+
     fn replacement(
         &mut self,
         condition: Option<Arc<dyn Condition>>,

@@ -54,6 +54,10 @@ pub trait Sink<P = Part>: Send {
     fn to_replace(&mut self, _condition: Option<&dyn Condition>) -> Result<Option<String>> {
         Err(Diagnostic::new("its connector cannot take rows back").into())
     }
+    /// Why those rows would be gone before the new ones are there, if they would.
+    fn gap(&self, _condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        Ok(None)
+    }
     /// Begins to replace the rows that meet `condition`, or all, once `to_replace` has allowed that.
     fn replacement(
         &mut self,

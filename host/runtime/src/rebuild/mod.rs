@@ -34,7 +34,7 @@ use crate::batch::aside::Aside;
 use crate::batch::feed::Sources;
 use crate::dataflow::lookup::is_stale;
 use crate::mailbox;
-use crate::output::{Outlet, PendingSink};
+use crate::output::{BatchOutput, PendingSink};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -49,6 +49,8 @@ pub struct Request {
     pub keeps_output: bool,
     /// Do without input that is gone.
     pub allows_missing: bool,
+    /// Replace rows even where the old ones must go before the new ones come.
+    pub allows_gap: bool,
 }
 
 /// What a rebuild has done, or would do.
@@ -161,7 +163,7 @@ struct Gathered {
     rejections: Spool,
 }
 
-impl Outlet for Gathered {
+impl BatchOutput for Gathered {
     fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()> {
         self.replacements.get_mut(&sink).map_or(Ok(()), |it| it.write(batch, part))
     }

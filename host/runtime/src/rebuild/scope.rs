@@ -14,6 +14,7 @@ pub struct Scope {
     pub queries: Vec<QueryId>,
     /// The sinks whose rows are replaced: all of them, or those that meet a condition.
     pub replaced: BTreeMap<SinkId, Option<Arc<Where>>>,
+    allows_gap: bool,
 }
 
 impl Scope {
@@ -38,7 +39,7 @@ impl Scope {
                 "there is nothing to rebuild: no state is kept, and no output is replaced";
             return Err(Diagnostic::new(problem).into());
         }
-        Ok(Self { queries, replaced })
+        Ok(Self { queries, replaced, allows_gap: request.allows_gap })
     }
 
     /// Says of each sink what would be replaced, unless one cannot be.
@@ -50,7 +51,7 @@ impl Scope {
         let sinks = sinks.filter_map(|(id, sink)| Some((id, sink, self.replaced.get(&id)?)));
         let each = sinks.map(|(id, sink, condition)| {
             let declared = &plan.outputs[id].declaration;
-            match sink.to_replace(condition.as_deref().map(|it| it as &dyn Condition)) {
+            match self.old_rows(&mut **sink, condition.as_deref().map(|it| it as &dyn Condition)) {
                 Ok(old) => Ok(format!("{} of {declared}", old.as_deref().unwrap_or("nothing"))),
                 Err(Error::Unusable(mut all)) => {
                     for Diagnostic { message, .. } in &mut all {
@@ -62,5 +63,22 @@ impl Scope {
             }
         });
         each.collect()
+    }
+
+    fn old_rows(
+        &self,
+        sink: &mut dyn Sink,
+        condition: Option<&dyn Condition>,
+    ) -> Result<Option<String>> {
+        let old = sink.to_replace(condition)?;
+        if !self.allows_gap
+            && let Some(cause) = sink.gap(condition)?
+        {
+            let problem = format!("readers would miss rows for a moment, since {cause}");
+            let help = "pause its readers and pass --allow-gap; or write a Delta table, \
+                        which is replaced in one commit";
+            return Err(Diagnostic::new(problem).help(help).into());
+        }
+        Ok(old)
     }
 }

@@ -130,6 +130,10 @@ impl Destination for Bucket {
         Ok(Some(Staged(serde_json::to_string(&moves)?)))
     }
 
+    fn gap(&self, _: &Path) -> Option<String> {
+        Some("an object store replaces only one file at a time".into())
+    }
+
     /// The store keeps checksums of its own.
     fn verify(&self, _: &Staged) -> Result<()> {
         Ok(())

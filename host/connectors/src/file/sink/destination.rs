@@ -45,10 +45,17 @@ pub trait Destination: Send {
         files: Vec<Made>,
         withdrawn: Vec<String>,
     ) -> Result<Option<Staged>>;
+    /// Why the files of a `partition` cannot be replaced at one instant, if they cannot.
+    fn gap(&self, partition: &Path) -> Option<String>;
     /// Refuses what an earlier run has staged, if that is damaged.
     fn verify(&self, staged: &Staged) -> Result<()>;
     /// The mark goes first, so that no row is ever visible without it.
     fn publish(&mut self, batch: &CommitId, staged: &Staged) -> Result<()>;
+}
+
+/// The folder of a file, which is empty unless its sink is partitioned.
+pub fn partition_of(name: &str) -> &Path {
+    Path::new(name).parent().unwrap_or(Path::new(""))
 }
 
 pub fn taken(place: impl std::fmt::Display) -> Diagnostic {

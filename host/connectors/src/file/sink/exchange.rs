@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use tempfile::Builder;
 use tracing::warn;
 use walkdir::WalkDir;
 use wasmhost_core::Result;
@@ -16,13 +17,15 @@ use wasmhost_core::disk::{create_folder, parent_of, remove};
 use wasmhost_core::failure_point::FailurePoint;
 use wasmhost_core::staging::Move;
 
+use super::destination::partition_of;
+
 /// Makes the `moves` from `hidden` to `root`, one partition at a time. It leaves them all to be made one
-/// by one if that cannot be done, as on NFS, or for a `root` that is a mount point.
+/// by one if that cannot be done, as on NFS, or for a `root` that is a mount point. A rebuild will
+/// [`rehearse`] to find that out beforehand.
 pub fn exchange_folders(root: &Path, hidden: &Path, moves: &[Move]) -> Result<()> {
     let mut folders = BTreeMap::<_, Vec<_>>::new();
     for step in moves {
-        let partition = Path::new(&step.to).parent().unwrap_or(Path::new(""));
-        folders.entry(partition).or_default().push(step);
+        folders.entry(partition_of(&step.to)).or_default().push(step);
     }
     let mut folders = Vec::from_iter(folders);
     // Under another `partitionBy`, the old rows must be gone before the new ones appear.
@@ -31,10 +34,7 @@ pub fn exchange_folders(root: &Path, hidden: &Path, moves: &[Move]) -> Result<()
         let folder = root.join(partition);
         create_folder(&folder)?;
         let exchanged = folder.canonicalize().and_then(|folder| {
-            let twin = match partition.as_os_str().is_empty() {
-                true => beside(&folder),
-                false => hidden.with_file_name("twin"),
-            };
+            let twin = twin_of(&folder, hidden, partition);
             let exchanged = exchange(&folder, &twin, hidden, &moves);
             exchanged.and(remove_tree(&twin))
         });
@@ -51,7 +51,26 @@ pub fn exchange_folders(root: &Path, hidden: &Path, moves: &[Move]) -> Result<()
     Ok(())
 }
 
-fn beside(folder: &Path) -> PathBuf {
+/// Goes through the steps of exchanging a `partition` with two folders of its own, and leaves nothing.
+pub fn rehearse(root: &Path, hidden: &Path, partition: &Path) -> io::Result<()> {
+    let folder = root.join(partition).canonicalize()?;
+    let twin = twin_of(&folder, hidden, partition);
+    let prefix = format!(".{}", twin.file_name().unwrap_or_default().display());
+    let stand_in = |within| Builder::new().prefix(&prefix).tempdir_in(within);
+    // A sink that has lost its hidden folder will make that anew, in `root`.
+    let place = Some(parent_of(&twin)).filter(|it| it.exists()).unwrap_or(root);
+    let (old, new) = (stand_in(&*folder)?, stand_in(place)?);
+    File::create(old.path().join("file"))?;
+    fs::hard_link(old.path().join("file"), new.path().join("file"))?;
+    adopt_access(new.path(), &folder.metadata()?)?;
+    Ok(renameat_with(CWD, new.path(), CWD, old.path(), RenameFlags::EXCHANGE)?)
+}
+
+/// It must lie outside the `folder` that it trades places with.
+fn twin_of(folder: &Path, hidden: &Path, partition: &Path) -> PathBuf {
+    if !partition.as_os_str().is_empty() {
+        return hidden.with_file_name("twin");
+    }
     let name = folder.file_name().unwrap_or_default().display();
     folder.with_file_name(format!(".{name}.wasmhost-twin"))
 }

@@ -11,7 +11,7 @@ use wasmhost_core::staging::{Move, Staging};
 use wasmhost_core::{IoContext, Result, disk, from_json};
 
 use super::destination::{Destination, MARK, OWN_FOLDER, SCHEMA, STAGED, gone, taken};
-use super::exchange::exchange_folders;
+use super::exchange::{exchange_folders, rehearse};
 use crate::file::listing::is_partition;
 use crate::rolling::{Made, Placement};
 
@@ -97,6 +97,14 @@ impl Destination for Folder {
         let [before, after] =
             [replaced, withdrawn].map(|names| names.into_iter().map(Move::removal));
         self.staging.stage(&Vec::from_iter(before.chain(moves).chain(after)))
+    }
+
+    fn gap(&self, partition: &Path) -> Option<String> {
+        let cause = rehearse(&self.path, &self.own(STAGED), partition).err()?;
+        Some(format!(
+            "{} cannot be exchanged at once: {cause}",
+            self.path.join(partition).display()
+        ))
     }
 
     fn verify(&self, staged: &Staged) -> Result<()> {

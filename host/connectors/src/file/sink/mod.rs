@@ -11,6 +11,7 @@ mod mark;
 mod replacement;
 mod schema;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +30,7 @@ use wasmhost_formats::{Writer, file_writer};
 use wasmhost_objects::is_url;
 
 use self::bucket::Bucket;
-use self::destination::{Destination, OWN_FOLDER};
+use self::destination::{Destination, OWN_FOLDER, partition_of};
 use self::folder::Folder;
 use self::replacement::{FileReplacement, old_files};
 use self::schema::FolderSchema;
@@ -266,6 +267,15 @@ impl Sink<FilePart> for FileSink {
     fn to_replace(&mut self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
         let old = old_files(&*self.destination, &self.schema.partition_by, condition)?;
         Ok(partitions::describe(&old))
+    }
+
+    fn gap(&self, condition: Option<&dyn Condition>) -> Result<Option<String>> {
+        let old = old_files(&*self.destination, &self.schema.partition_by, condition)?;
+        // A complete table is written over the last one.
+        let table = self.files.is_complete.then(|| format!("{COMPLETE}{}", self.files.suffix));
+        let removed = old.iter().map(|(name, _)| name).filter(|it| Some(*it) != table.as_ref());
+        let folders = BTreeSet::from_iter(removed.map(|name| partition_of(name)));
+        Ok(folders.into_iter().find_map(|folder| self.destination.gap(folder)))
     }
 
     fn replacement(
