@@ -36,6 +36,9 @@ def over_peers(dice: Dice, scope: Sequence[Value]) -> Value:
     """A function that gives tied rows the same value."""
     if dice.chance(0.25):
         return rank(dice, scope)
+    if dice.chance(0.15):
+        spec = partition_by(dice, scope) + order_by(dice, dice.some(comparable(scope), 1, 2))
+        return Value(f"{dice.choice(['percent_rank', 'cume_dist'])}() OVER ({spec})", Type.DOUBLE)
     call, spec = plain_aggregate(dice, scope), partition_by(dice, scope)
     if dice.chance(0.5):
         key = dice.pick(scope, Type.INT, Type.TIMESTAMP)
@@ -54,7 +57,8 @@ def over_rows(dice: Dice, columns: Sequence[Value], spec: str) -> Value:
     """A function that tells tied rows apart."""
     column = dice.pick(columns)
     if dice.chance(0.15):
-        return Value(f"row_number() OVER ({spec})", Type.INT)
+        number = dice.choice(["row_number()", f"ntile({dice.randint(1, 7)})"])
+        return Value(f"{number} OVER ({spec})", Type.INT)
     if dice.chance(0.35):
         arguments = [column.sql, str(dice.randint(1, 3)), constant(dice, column.type)]
         shift = f"{dice.choice(['lag', 'lead'])}({', '.join(arguments[: dice.randint(1, 3)])})"

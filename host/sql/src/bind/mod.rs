@@ -6,7 +6,7 @@
 //! function is looked up in [`wasmhost_functions`]. So what is not defined there is refused.
 //!
 //! What a SELECT's expressions need of its flow waits in `later`: a join for each `subquery`, and an
-//! operator for each window in `over`. At the end `modes` and `row_key` fit the graph to its sink.
+//! operator for each window in `over` and `distribution`. At the end `modes` and `row_key` fit the graph to its sink.
 
 mod aggregate_call;
 mod aggregation;
@@ -16,6 +16,7 @@ mod call;
 mod catalog;
 mod changes;
 mod distinct;
+mod distribution;
 mod flow;
 mod frame;
 mod from;

@@ -33,7 +33,7 @@ pub struct Windows {
     fingerprint: String,
     partition: Vec<Term>,
     keys: Columns,
-    order: Order,
+    pub order: Order,
     /// By their fingerprints, each with the slot of its result.
     functions: BTreeMap<String, (Slot, WindowFunction)>,
     checked: Vec<Slot>,
@@ -43,7 +43,8 @@ pub struct Windows {
 
 /// Whether it is one of the functions that exist only with OVER.
 pub fn is_window_function(name: &str) -> bool {
-    ["lag", "lead"].contains(&name) || Rank::ALL.iter().any(|rank| rank.name() == name)
+    ["lag", "lead", "ntile", "percent_rank", "cume_dist"].contains(&name)
+        || Rank::ALL.iter().any(|rank| rank.name() == name)
 }
 
 impl Windows {
@@ -110,7 +111,7 @@ impl AggregateBuilder for WindowCall<'_> {
 }
 
 impl Binder<'_, '_> {
-    /// A rank, `lag` or `lead`.
+    /// One of the functions that exist only with OVER.
     pub fn window_function(&mut self, name: &Name, written: &ast::Function) -> Planned<Term> {
         let key = name.key();
         self.within_window(name, written, |binder, window, spec| {
@@ -118,20 +119,22 @@ impl Binder<'_, '_> {
                 return Err(Diagnostic::new(format!("`{name}` needs ORDER BY within its OVER")));
             }
             refuse(&[(spec.window_frame.is_some(), &format!("a frame for `{name}`"))])?;
-            let Some(rank) = Rank::ALL.into_iter().find(|rank| rank.name() == key) else {
-                return binder.shift(&key, written, window);
-            };
-            if !written_arguments(written).is_empty() {
-                return Err(Diagnostic::new(format!("`{name}` takes no arguments")));
+            match (&*key, Rank::ALL.into_iter().find(|rank| rank.name() == key)) {
+                ("lag" | "lead", _) => binder.shift(&key, written, window),
+                ("ntile", _) => binder.ntile(written, window),
+                _ if !written_arguments(written).is_empty() => {
+                    Err(Diagnostic::new(format!("`{name}` takes no arguments")))
+                }
+                (_, Some(rank)) => Ok(binder.rank(rank, window)),
+                ("percent_rank", _) => binder.percent_rank(window),
+                _ => binder.cume_dist(window),
             }
-            let (call, slots) = (format!("{key}()"), &binder.planner.slots);
-            Ok(binder.later.windows[window].add(
-                &call,
-                WindowFunction::Rank(rank),
-                &DataType::Int32,
-                slots,
-            ))
         })
+    }
+
+    pub fn rank(&mut self, rank: Rank, window: usize) -> Term {
+        let (call, function) = (format!("{}()", rank.name()), WindowFunction::Rank(rank));
+        self.later.windows[window].add(&call, function, &DataType::Int32, &self.planner.slots)
     }
 
     pub fn window_aggregate(
@@ -165,8 +168,7 @@ impl Binder<'_, '_> {
             refuse(&[(by.abs() != 1, "IGNORE NULLS with an offset other than 1")])?;
             let (pick, frame) =
                 if by < 0 { ("last", Frame::before()) } else { ("first", Frame::after()) };
-            let Some(Kind::Aggregate(function)) = builtin_kind(pick) else { return Ok(shifted) };
-            let found = self.total(pick, function, vec![shifted, yes], window, &frame)?;
+            let found = self.total_named(pick, vec![shifted, yes], window, &frame)?;
             return builtin("coalesce", [found].into_iter().chain(default).collect());
         }
         let mut shift = |term: Term| {
@@ -179,6 +181,20 @@ impl Binder<'_, '_> {
             None => Ok(shift(shifted)),
             Some(default) => operator("CASE", vec![shift(yes), shift(shifted), default]),
         }
+    }
+
+    /// A call of a built-in aggregate, whatever a plugin has of that name.
+    pub fn total_named(
+        &mut self,
+        name: &str,
+        arguments: Vec<Term>,
+        window: usize,
+        frame: &Frame,
+    ) -> Planned<Term> {
+        let Some(Kind::Aggregate(function)) = builtin_kind(name) else {
+            return Err(Diagnostic::unsupported(format!("`{name}`")));
+        };
+        self.total(name, function, arguments, window, frame)
     }
 
     fn total(
