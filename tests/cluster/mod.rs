@@ -5,6 +5,7 @@ mod agreement;
 mod lake;
 mod printing;
 mod refusals;
+mod rejections;
 mod standalone;
 mod state;
 mod stored;

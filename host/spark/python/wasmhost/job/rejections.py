@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -141,8 +142,14 @@ class Rejections:
     def _counted(self, lines: Iterable[dict[str, object]]) -> Iterator[str]:
         for line in lines:
             self.count += 1
-            line |= {"query": self.query, "retry": False, "version": 1}
-            yield json.dumps(line, ensure_ascii=False, separators=(",", ":"))
+            yield _with_checksum(line | {"query": self.query, "retry": False, "version": 2})
+
+
+def _with_checksum(line: dict[str, object]) -> str:
+    """As host/runtime/src/output/rejections.rs reads it."""
+    start = json.dumps(line, ensure_ascii=False, separators=(",", ":")).removesuffix("}")
+    covered = start.encode()
+    return f'{start},"checksum":"{len(covered)}:{zlib.crc32(covered):08x}"}}'
 
 
 def _lines(staged: Place) -> Iterator[dict[str, object]]:
