@@ -88,7 +88,7 @@ impl Checkpoint {
     fn open_folder(folder: &Path, pool: &Pool) -> Result<Self> {
         let open = || {
             let lock = Some(claim(folder)?);
-            let database = pages::open(&folder.join(DATABASE), OpenFlags::default())?;
+            let database = pages::open_buffered(&folder.join(DATABASE))?;
             // One that is refused must stay as it was found, its log too.
             database.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             let contents = Contents::new(database, pool);

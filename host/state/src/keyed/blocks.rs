@@ -12,7 +12,7 @@ use wasmhost_core::{Error, Result, lock};
 use super::Change;
 use super::block::{Block, Builder, Reader};
 
-/// So many blocks are read, then merged side by side, and then written.
+/// So many blocks are read, and then merged and written side by side.
 const BLOCKS_AT_ONCE: usize = 256;
 /// Keys beyond the last block are shared out among the threads in runs of this many.
 const NEW_KEYS_AT_ONCE: usize = 4096;
@@ -136,20 +136,19 @@ impl Blocks {
 
     /// Applies `changes`, whose keys ascend.
     pub fn write(&self, mut changes: &[Change], pool: &Pool) -> Result<()> {
+        if !changes.is_empty() && lock(&self.database).is_autocommit() {
+            return Err(Error::Internal("a store is changed outside a commit".into()));
+        }
         while !changes.is_empty() {
             let is_large = changes.len() >= MIN_SHARED_CHANGES;
             let shards = self.shards(&mut changes)?;
-            let merge = |(old, changes)| merge(old, changes);
-            let merged = match is_large || shards.len() >= MIN_SHARED_BLOCKS {
-                true => pool.map(shards, merge),
-                false => shards.into_iter().map(merge).collect(),
+            // One thread has the database while the others merge.
+            let write = |(old, changes)| {
+                merge(old, changes)?.map_or(Ok(()), |it| self.replace(&lock(&self.database), it))
             };
-            let database = lock(&self.database);
-            if database.is_autocommit() {
-                return Err(Error::Internal("a store is changed outside a commit".into()));
-            }
-            for merged in merged {
-                merged?.map(|it| self.replace(&database, it)).transpose()?;
+            match is_large || shards.len() >= MIN_SHARED_BLOCKS {
+                true => pool.map(shards, write).into_iter().collect::<Result<()>>()?,
+                false => shards.into_iter().try_for_each(write)?,
             }
         }
         Ok(())
