@@ -157,7 +157,7 @@ impl Rows {
             return Ok(None);
         }
         let scan = Scan::open(footer, all, self.before, Some(self.count), pool)?;
-        let (columns, count) = scan.ok_or(Trouble::Changed)?.decode()?;
+        let (columns, count) = scan.ok_or(Trouble::Changed)?.decode()?.pop().unwrap_or_default();
         let whole = Self::new(&self.reading, all, columns, self.before, count);
         let mut pairs = self.decoded.iter().zip(&whole.decoded);
         let is_same = count == self.count && pairs.all(|(own, new)| own.is_none() || own == new);

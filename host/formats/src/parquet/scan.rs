@@ -4,7 +4,8 @@ use ::parquet::arrow::ProjectionMask;
 use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use ::parquet::basic::Compression;
 use ::parquet::file::metadata::RowGroupMetaData;
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::error::ArrowError;
 use wasmhost_core::pool::Pool;
 
 use super::footer::{Footer, damaged, guarded};
@@ -14,6 +15,8 @@ use crate::trouble::Trouble;
 /// How much is decoded at once, as far as the footer lets us foresee it.
 const DECODED_BYTES: usize = 1 << 20;
 const DECODED_ROWS: u64 = 8192;
+/// Narrow rows are decoded so many times that in one go, since a thread takes long to wake.
+const MAX_ROUNDS: u64 = 8;
 /// The room that a value takes while it is decoded, besides its bytes.
 const VALUE_BYTES: u64 = 16;
 /// A smaller row group is decoded sooner than other threads wake.
@@ -22,6 +25,8 @@ const MIN_SHARED_BYTES: u64 = 1 << 20;
 pub struct Scan {
     /// Each decodes some of the columns, in order.
     readers: Vec<ParquetRecordBatchReader>,
+    /// How often each does that in one go.
+    rounds: usize,
     /// The rows of the file that are still to come.
     next: u64,
     end: u64,
@@ -49,6 +54,8 @@ impl Scan {
         let (rows, sizes) = (group.num_rows().unsigned_abs(), decompressed_bytes(group, roots));
         let bytes = sizes.iter().copied().fold(rows, u64::saturating_add);
         let suited = scaled_to(roots.len(), DECODED_BYTES) as u64 / (bytes / rows);
+        let rounds =
+            at_once.map_or((2 * suited / DECODED_ROWS).clamp(1, MAX_ROUNDS) as usize, |_| 1);
         let at_once = at_once.unwrap_or(suited.clamp(1, DECODED_ROWS) as usize);
         let threads = if bytes < MIN_SHARED_BYTES { 1 } else { pool.size() };
         let reader = |roots: &[usize]| {
@@ -64,26 +71,33 @@ impl Scan {
         };
         let shares = shares(roots, &sizes, bytes.div_ceil(2 * threads as u64 - 1));
         let readers = shares.into_iter().map(reader).collect::<Result<_, _>>()?;
-        Ok(Some(Self { readers, next: first, end, pool: pool.clone() }))
+        Ok(Some(Self { readers, rounds, next: first, end, pool: pool.clone() }))
     }
 
     pub fn has_ended(&self) -> bool {
         self.next == self.end
     }
 
-    /// The next rows, and how many they are.
-    pub fn decode(&mut self) -> Result<(Vec<ArrayRef>, usize), Trouble> {
-        let readers = Vec::from_iter(&mut self.readers);
-        let parts = self.pool.map(readers, |reader| guarded(|| reader.next().transpose()));
-        let (mut columns, mut count) = (Vec::new(), None);
-        for part in parts {
-            let part = part?.filter(|it| *count.get_or_insert(it.num_rows()) == it.num_rows());
-            let part = part.filter(|it| (1..=self.end - self.next).contains(&(it.num_rows() as _)));
-            let part = part.ok_or_else(|| damaged("it has other rows than its footer counts"))?;
-            columns.extend_from_slice(part.columns());
+    /// The next rows in one or more parts, each with its columns and how many rows it has.
+    pub fn decode(&mut self) -> Result<Vec<(Vec<ArrayRef>, usize)>, Trouble> {
+        let (readers, rounds) = (Vec::from_iter(&mut self.readers), self.rounds);
+        let read = |reader: &mut ParquetRecordBatchReader| {
+            reader.take(rounds).collect::<Result<_, ArrowError>>()
+        };
+        let shares = self.pool.map(readers, |reader| guarded(|| read(reader)));
+        let shares: Vec<Vec<RecordBatch>> = shares.into_iter().collect::<Result<_, _>>()?;
+        let counts = |share: &Vec<_>| Vec::from_iter(share.iter().map(RecordBatch::num_rows));
+        let first = shares.first().map(counts).unwrap_or_default();
+        let all = first.iter().sum::<usize>() as u64;
+        let is_sound = !first.contains(&0) && (1..=self.end - self.next).contains(&all);
+        if !is_sound || shares.iter().any(|share| counts(share) != first) {
+            return Err(damaged("it has other rows than its footer counts"));
         }
-        self.next += count.unwrap_or(0) as u64;
-        Ok((columns, count.unwrap_or(0)))
+        self.next += all;
+        let part = |(at, count): (usize, usize)| {
+            (shares.iter().flat_map(|share| share[at].columns()).cloned().collect(), count)
+        };
+        Ok(first.into_iter().enumerate().map(part).collect())
     }
 }
 
