@@ -12,7 +12,7 @@ use wasmhost_core::{Failures, Result, types};
 
 use crate::cast::{cast, convert};
 use crate::coercion::{self, wider};
-use crate::decimal::{Digits, product, shift, small_power};
+use crate::decimal::{Digits, are_small, product, shift, small_power};
 use crate::expr::{Expr, Node};
 use crate::{Bound, Unfit, exactly, time_arithmetic};
 
@@ -61,14 +61,17 @@ impl Operator {
         let inputs = vec![convert(a, &DataType::Int64)?, convert(b, &DataType::Int64)?];
         Ok(Expr::call(inputs, result.clone(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            let exact = self.apply::<Int64Type>([&a, &b], &result, failures, |a, b| match self {
-                Add => a.checked_add(b),
-                Subtract => a.checked_sub(b),
-                Multiply => a.checked_mul(b),
-                Remainder => Some(a.wrapping_rem(b)),
-                Modulo => Some(positive(a.wrapping_rem(b), |r| r.wrapping_add(b).wrapping_rem(b))),
-                Divide | WholeDivide => a.checked_div(b),
-            });
+            let operands = Operands::<Int64Type>::new([&a, &b], &result, self);
+            let exact = match self {
+                Add => operands.apply(failures, i64::checked_add),
+                Subtract => operands.apply(failures, i64::checked_sub),
+                Multiply => operands.apply(failures, i64::checked_mul),
+                Remainder => operands.apply(failures, |a, b| Some(a.wrapping_rem(b))),
+                Modulo => operands.apply(failures, |a, b| {
+                    Some(positive(a.wrapping_rem(b), |r| r.wrapping_add(b).wrapping_rem(b)))
+                }),
+                Divide | WholeDivide => operands.apply(failures, i64::checked_div),
+            };
             narrow(Arc::new(exact), &result, failures)
         }))
     }
@@ -78,16 +81,15 @@ impl Operator {
         let inputs = vec![convert(a, &DataType::Float64)?, convert(b, &DataType::Float64)?];
         Ok(Expr::call(inputs, result.clone(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            let wide = self.apply::<Float64Type>([&a, &b], &result, failures, |a, b| {
-                Some(match self {
-                    Add => a + b,
-                    Subtract => a - b,
-                    Multiply => a * b,
-                    Remainder => a % b,
-                    Modulo => positive(a % b, |r| (r + b) % b),
-                    Divide | WholeDivide => a / b,
-                })
-            });
+            let operands = Operands::<Float64Type>::new([&a, &b], &result, self);
+            let wide = match self {
+                Add => operands.apply(failures, |a, b| Some(a + b)),
+                Subtract => operands.apply(failures, |a, b| Some(a - b)),
+                Multiply => operands.apply(failures, |a, b| Some(a * b)),
+                Remainder => operands.apply(failures, |a, b| Some(a % b)),
+                Modulo => operands.apply(failures, |a, b| Some(positive(a % b, |r| (r + b) % b))),
+                Divide | WholeDivide => operands.apply(failures, |a, b| Some(a / b)),
+            };
             Ok(arrow_cast(&wide, &result)?)
         }))
     }
@@ -118,66 +120,79 @@ impl Operator {
         let units = small_power(scale - x.scale).zip(small_power(scale - y.scale));
         let exact = Expr::call(vec![a, b], result.data_type(), move |inputs, failures| {
             let (a, b) = (inputs.array(0)?, inputs.array(1)?);
-            let (operands, of) = ([&a, &b], &result.data_type());
+            let of = result.data_type();
+            let operands = Operands::<Decimal128Type>::new([&a, &b], &of, self);
             let times = |a: i128, b: i128| i128::from(a as i64) * i128::from(b as i64);
             // Most operands fit 64 bits, and most results lose no digit.
             let values = match (self, units) {
-                (Multiply, _) if result.scale == x.scale + y.scale && are_small(operands) => {
-                    self.apply(operands, of, failures, |a, b| result.admit(times(a, b)))
+                (Multiply, _) if result.scale == x.scale + y.scale && operands.are_small() => {
+                    operands.apply(failures, |a, b| result.admit(times(a, b)))
                 }
                 (Add | Subtract, Some((one, other)))
-                    if result.scale == scale && are_small(operands) =>
+                    if result.scale == scale && operands.are_small() =>
                 {
                     let (one, other) =
                         (one.into(), if self == Add { other } else { -other }.into());
-                    self.apply(operands, of, failures, |a, b| {
-                        result.admit(times(a, one) + times(b, other))
-                    })
+                    operands.apply(failures, |a, b| result.admit(times(a, one) + times(b, other)))
                 }
-                _ => self.apply(operands, of, failures, |a, b| {
-                    compute(i256::from_i128(a), i256::from_i128(b))
-                }),
+                _ => {
+                    operands.apply(failures, |a, b| compute(i256::from_i128(a), i256::from_i128(b)))
+                }
             };
             Ok(result.array(values))
         });
         if self == WholeDivide { convert(exact, &DataType::Int64) } else { Ok(exact) }
     }
+}
 
-    /// What `compute` gives for each pair, which is `None` if it is too large for the `result`. It never
-    /// gets a divisor of zero, but does get whatever stands in for a NULL, so that the loop has few branches.
+struct Operands<'a, T: ArrowPrimitiveType> {
+    a: &'a PrimitiveArray<T>,
+    b: &'a PrimitiveArray<T>,
+    result: &'a DataType,
+    divides: bool,
+}
+
+impl<'a, T: ArrowPrimitiveType> Operands<'a, T> {
+    fn new(pair: [&'a ArrayRef; 2], result: &'a DataType, operator: Operator) -> Self {
+        let [a, b] = pair.map(|operand| operand.as_primitive());
+        Self { a, b, result, divides: !matches!(operator, Add | Subtract | Multiply) }
+    }
+
+    /// What `compute` gives for each pair, which is `None` if it is too large for the result. It never
+    /// gets a divisor of zero, but does get whatever stands in for a NULL.
     #[inline]
-    fn apply<T: ArrowPrimitiveType>(
-        self,
-        operands: [&ArrayRef; 2],
-        result: &DataType,
+    fn apply(
+        &self,
         failures: &mut Failures,
         compute: impl Fn(T::Native, T::Native) -> Option<T::Native>,
     ) -> PrimitiveArray<T> {
-        let [a, b] = operands.map(|operand| operand.as_primitive::<T>());
-        let divides = matches!(self, Divide | Remainder | Modulo | WholeDivide);
-        let (nulls, mut own) = (NullBuffer::union(a.nulls(), b.nulls()), Failures::default());
-        let pairs = a.values().iter().zip(b.values()).enumerate();
-        let values = Vec::from_iter(pairs.map(|(row, (a, b))| {
-            let is_by_zero = divides && b.is_zero();
-            let value = if is_by_zero { None } else { compute(*a, *b) };
-            if value.is_none() && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-                own.push(
-                    row,
-                    if is_by_zero { "division by zero".into() } else { overflow(result) },
-                );
-            }
-            value.unwrap_or_default()
-        }));
-        let failed = (!own.is_empty()).then(|| own.survivors(values.len()).values().clone().into());
-        failures.absorb(own, |row| row);
-        PrimitiveArray::new(values.into(), NullBuffer::union(nulls.as_ref(), failed.as_ref()))
+        let Self { a, b, result, divides } = *self;
+        let is_by_zero = |b: &T::Native| divides && b.is_zero();
+        let compute = |(a, b): (&_, &_)| if is_by_zero(b) { None } else { compute(*a, *b) };
+        let (pairs, mut is_sound) = (a.values().iter().zip(b.values().iter()), true);
+        // The failures are sought afterwards, so that this loop calls nothing.
+        let mut values = vec![T::Native::default(); a.len()];
+        for (out, value) in values.iter_mut().zip(pairs.clone().map(compute)) {
+            (*out, is_sound) = (value.unwrap_or_default(), is_sound & value.is_some());
+        }
+        let nulls = NullBuffer::union(a.nulls(), b.nulls());
+        if is_sound {
+            return PrimitiveArray::new(values.into(), nulls);
+        }
+        let computed = NullBuffer::from_iter(pairs.map(|pair| compute(pair).is_some()));
+        let unsound = !computed.inner();
+        for row in unsound.set_indices().filter(|row| a.is_valid(*row) && b.is_valid(*row)) {
+            let by_zero = is_by_zero(&b.value(row));
+            failures.push(row, if by_zero { "division by zero".into() } else { overflow(result) });
+        }
+        PrimitiveArray::new(values.into(), NullBuffer::union(nulls.as_ref(), Some(&computed)))
     }
 }
 
-/// Whether all values of these DECIMALs fit 64 bits.
-fn are_small(operands: [&ArrayRef; 2]) -> bool {
-    let all = operands.into_iter().flat_map(|it| it.as_primitive::<Decimal128Type>().values());
-    all.fold(true, |are_small, value| are_small & i64::try_from(*value).is_ok())
+impl Operands<'_, Decimal128Type> {
+    fn are_small(&self) -> bool {
+        are_small(self.a) && are_small(self.b)
+    }
 }
 
 fn positive<T: Default + PartialOrd>(remainder: T, raise: impl Fn(T) -> T) -> T {
@@ -218,6 +233,15 @@ pub(crate) fn negate(arguments: Vec<Expr>, only_negatives: bool) -> Bound {
             let flip = |x: f64| if only_negatives { x.abs() } else { -x };
             let flipped = wide.as_primitive::<Float64Type>().unary::<_, Float64Type>(flip);
             return Ok(arrow_cast(&flipped, &result)?);
+        }
+        if result.is_integer() {
+            let wide = cast(values, &DataType::Int64, failures)?;
+            let wide = wide.as_primitive::<Int64Type>();
+            if wide.values().iter().fold(true, |fits, x| fits & (*x != i64::MIN)) {
+                let flipped =
+                    wide.unary::<_, Int64Type>(|x| if only_negatives { x.abs() } else { -x });
+                return narrow(Arc::new(flipped), &result, failures);
+            }
         }
         let digits = Digits::of(&result).unwrap_or(Digits::bounded(38, 0));
         let exact = cast(values, &digits.data_type(), failures)?;

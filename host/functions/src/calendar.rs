@@ -42,15 +42,21 @@ pub(super) fn date(days: i64) -> [i64; 3] {
     [400 * era + i64::from(year) + i64::from(month < 3), month.into(), day.into()]
 }
 
+/// The days of a month, if there is such a month.
+#[inline]
+pub(super) fn month_length(year: i64, month: i64) -> Option<i64> {
+    match month {
+        2 => Some(28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0))),
+        4 | 6 | 9 | 11 => Some(30),
+        1..=12 => Some(31),
+        _ => None,
+    }
+}
+
 /// The days from the first of 1970 to a date, if there is such a date.
 #[inline]
 pub(super) fn days(year: i64, month: i64, day: i64) -> Option<i64> {
-    let last = match month {
-        2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => return None,
-    };
+    let last = month_length(year, month)?;
     let year = year.checked_sub((month < 3).into()).filter(|_| (1..=last).contains(&day))?;
     let (years, from_march) = (year.rem_euclid(400) as u32, (month as u32 + 9) % 12);
     let of_era = 365 * years + years / 4 - years / 100 + (153 * from_march + 2) / 5;
@@ -62,7 +68,8 @@ pub(super) fn days(year: i64, month: i64, day: i64) -> Option<i64> {
 pub(super) fn add_months(from: i64, months: i64) -> Option<i64> {
     let [year, month, day] = date(from);
     let all = (year * 12 + month - 1).checked_add(months)?;
-    (day.min(28)..=day).rev().find_map(|day| days(all.div_euclid(12), all.rem_euclid(12) + 1, day))
+    let (year, month) = (all.div_euclid(12), all.rem_euclid(12) + 1);
+    days(year, month, day.min(month_length(year, month)?))
 }
 
 /// [`add_months`] for a timestamp.

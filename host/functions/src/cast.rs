@@ -11,7 +11,7 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::{cast as arrow_cast, nullif};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
     TimestampMicrosecondType, i256,
 };
 use wasmhost_core::lists::Lists;
@@ -144,6 +144,7 @@ fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(match (values.data_type(), to) {
         (from, _) if from == to => values.clone(),
         (Utf8, Binary) | (Binary, Utf8) => arrow_cast(values, to)?,
+        _ if let Some(converted) = unchecked(values, to) => converted,
         (_, Utf8) => to_text(values)?,
         (Utf8, _) => from_text(values.as_string(), to)?,
         (from, _)
@@ -195,6 +196,27 @@ fn convert_or_null(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             from_decimal(&Digits::bounded(20, 0).array(exact), to)?
         }
         _ => arrow_cast(values, to)?,
+    })
+}
+
+/// The usual conversions of integers, if none can fail. Arrow's check each value as they go.
+fn unchecked(values: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
+    use DataType::{Decimal128, Float64, Int32, Int64};
+    let (ints, longs) =
+        (values.as_primitive_opt::<Int32Type>(), values.as_primitive_opt::<Int64Type>());
+    let fit_ints = |all: &[i64]| {
+        all.iter().fold(0, |rest, it| rest | it.wrapping_add(1 << 31) as u64 >> 32) == 0
+    };
+    Some(match (values.data_type(), to) {
+        (Int32, Int64) => Arc::new(ints?.unary::<_, Int64Type>(i64::from)),
+        (Int32, Float64) => Arc::new(ints?.unary::<_, Float64Type>(f64::from)),
+        (Int64, Float64) => Arc::new(longs?.unary::<_, Float64Type>(|it| it as f64)),
+        (Int64, Int32) if fit_ints(longs?.values()) => {
+            Arc::new(longs?.unary::<_, Int32Type>(|it| it as i32))
+        }
+        (Int32, Decimal128(10.., 0)) => Digits::of(to)?.array(ints?.unary(i128::from)),
+        (Int64, Decimal128(19.., 0)) => Digits::of(to)?.array(longs?.unary(i128::from)),
+        _ => return None,
     })
 }
 

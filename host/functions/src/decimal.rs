@@ -98,6 +98,14 @@ impl Digits {
     }
 }
 
+/// Whether all have at most 63 bits besides their signs.
+pub(super) fn are_small(values: &Decimal128Array) -> bool {
+    let excess = |value: &i128| {
+        (*value >> 64) as i64 ^ (*value as i64 >> 63) | i64::from(*value as i64 == i64::MIN)
+    };
+    values.values().iter().fold(0, |all, value| all | excess(value)) == 0
+}
+
 /// Ten to the power `places`, if that fits 64 bits.
 pub(super) fn small_power(places: i32) -> Option<i64> {
     10_i64.checked_pow(places.try_into().ok()?)
@@ -171,7 +179,7 @@ impl Rounding {
     }
 
     #[inline(always)]
-    fn divide_small(self, a: i64, b: i64) -> i64 {
+    pub fn divide_small(self, a: i64, b: i64) -> i64 {
         let (quotient, remainder) = (a / b, (a % b).abs());
         let to_half = remainder.cmp(&(b.abs() - remainder));
         quotient
@@ -224,10 +232,16 @@ pub(super) fn from_double(value: f64) -> Option<(i256, i32)> {
 }
 
 /// The DOUBLE nearest to a decimal number.
+#[inline]
 pub(super) fn to_double(value: i128, scale: i32) -> f64 {
     // Both operands are exact here, so the one division rounds correctly.
     if value.unsigned_abs() < 1 << 53 && (0..=18).contains(&scale) {
-        return value as f64 / 10_i64.pow(scale as u32) as f64;
+        return value as i64 as f64 / POWERS[scale as usize] as i64 as f64;
     }
+    to_double_by_text(value, scale)
+}
+
+#[cold]
+fn to_double_by_text(value: i128, scale: i32) -> f64 {
     format!("{value}e{}", -scale).parse().unwrap_or(f64::NAN)
 }

@@ -7,13 +7,14 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryBuilder, BooleanArray, Date32Array,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, Date32Array,
     DurationMicrosecondArray, Float64Array, Int32Array, Int64Array, IntervalMonthDayNanoArray,
-    IntervalYearMonthArray, ListBuilder, NullBufferBuilder, PrimitiveArray, StringArray,
-    StringBuilder, TimestampMicrosecondArray, make_array,
+    IntervalYearMonthArray, ListArray, NullBufferBuilder, PrimitiveArray, StringArray,
+    TimestampMicrosecondArray,
 };
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    DataType, Date32Type, DurationMicrosecondType, Float64Type, Int32Type, Int64Type,
+    DataType, Date32Type, DurationMicrosecondType, Field, Float64Type, Int32Type, Int64Type,
     IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalYearMonthType,
     TimestampMicrosecondType,
 };
@@ -50,6 +51,7 @@ pub(super) fn per_row<P, R>(arguments: Vec<Expr>, function: impl RowFunction<P, 
 }
 
 /// Fails a row that is about to make a value of too many bytes.
+#[inline]
 pub(super) fn room_for(bytes: usize) -> Fallible<()> {
     admit(bytes).map_err(|error| error.to_string())
 }
@@ -263,9 +265,12 @@ impl Value for Timestamp {
 impl<const BYTES: usize> Value for [u8; BYTES] {
     fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
         let rows = values.size_hint().0;
-        let mut column = BinaryBuilder::with_capacity(rows, rows * BYTES);
-        values.for_each(|value| column.append_option(value));
-        Arc::new(column.finish())
+        let (mut all, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+        for value in values {
+            nulls.append(value.is_some());
+            all.push(value.unwrap_or([0; BYTES]));
+        }
+        even_blobs(all, nulls.finish())
     }
 
     fn size(&self) -> usize {
@@ -273,15 +278,65 @@ impl<const BYTES: usize> Value for [u8; BYTES] {
     }
 }
 
-impl Value for Vec<String> {
-    fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
-        let mut lists = ListBuilder::new(StringBuilder::new());
-        lists.extend(values.map(|texts| Some(texts?.into_iter().map(Some))));
-        make_array(lists.finish().into())
+/// A column of BINARY values that all have one size.
+pub(super) fn even_blobs<const BYTES: usize>(
+    all: Vec<[u8; BYTES]>,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    let offsets = OffsetBuffer::from_repeated_length(BYTES, all.len());
+    Arc::new(BinaryArray::new(offsets, all.into_flattened().into(), nulls))
+}
+
+/// An array of strings, which costs no allocation for each.
+pub(super) struct Texts {
+    all: String,
+    ends: Vec<usize>,
+}
+
+impl Texts {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { all: String::with_capacity(bytes), ends: Vec::with_capacity(8) }
     }
 
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Fails if it would grow too large.
+    #[inline]
+    pub fn push(&mut self, text: &str) -> Fallible<()> {
+        room_for(self.size() + text.len())?;
+        self.all.push_str(text);
+        self.ends.push(self.all.len());
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        let mut start = 0;
+        self.ends.iter().map(move |end| &self.all[std::mem::replace(&mut start, *end)..*end])
+    }
+}
+
+impl Value for Texts {
+    fn column(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
+        let (mut bytes, mut ends, mut lengths) = (Vec::new(), vec![0], Vec::new());
+        let mut nulls = NullBufferBuilder::new(0);
+        for texts in values {
+            nulls.append(texts.is_some());
+            lengths.push(texts.as_ref().map_or(0, Self::len));
+            let Some(Self { all, ends: own }) = texts else { continue };
+            ends.extend(own.iter().map(|end| (bytes.len() + end) as i32));
+            bytes.extend_from_slice(all.as_bytes());
+        }
+        let items = StringArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None);
+        let item = Field::new_list_field(DataType::Utf8, true).into();
+        let offsets = OffsetBuffer::from_lengths(lengths);
+        Arc::new(ListArray::new(item, offsets, Arc::new(items), nulls.finish()))
+    }
+
+    /// The functions of arrays take about so much for each item.
     fn size(&self) -> usize {
-        self.iter().map(|text| text.len() + size_of::<String>()).sum()
+        self.all.len() + self.len() * size_of::<[usize; 3]>()
     }
 }
 

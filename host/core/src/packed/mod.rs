@@ -158,6 +158,17 @@ pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
     a.get(same).cmp(&b.get(same))
 }
 
+/// As `==`, for the same reason.
+#[inline]
+pub fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    match (a.last_chunk::<8>(), b.last_chunk::<8>()) {
+        _ if a.len() != b.len() => false,
+        (Some(own), Some(other)) if a.len() <= 16 => own == other && a[..8] == b[..8],
+        (Some(own), Some(other)) => own == other && a == b,
+        _ => a.iter().zip(b).all(|(a, b)| a == b),
+    }
+}
+
 /// The first 16 bytes of a row, or all and then zeros, as a number that sorts as they do.
 #[inline]
 pub fn head(row: &[u8]) -> u128 {
@@ -255,6 +266,28 @@ mod tests {
             let rows = texts.len();
             let column: ArrayRef = Arc::new(StringArray::from_iter(texts.into_iter().map(Some).chain([None])));
             prop_assert_eq!(&packed(&[column.slice(1, rows - 1)]), &packed(&[column])[1..rows]);
+        }
+
+        #[test]
+        fn rows_of_one_size_are_packed_the_same_with_no_null_beside_them(
+            values in prop::collection::vec(any::<(f64, i32, bool)>(), 1..12),
+        ) {
+            let all = || values.iter().map(Some).chain([None]);
+            let columns: [ArrayRef; 3] = [
+                Arc::new(Float64Array::from_iter(all().map(|it| Some(it?.0)))),
+                Arc::new(BooleanArray::from_iter(all().map(|it| Some(it?.2)))),
+                Arc::new(Int32Array::from_iter(all().map(|it| Some(it?.1)))),
+            ];
+            let even = columns.each_ref().map(|it| it.slice(0, values.len()));
+            prop_assert_eq!(&packed(&even), &packed(&columns)[..values.len()]);
+        }
+
+        #[test]
+        fn rows_are_equal_only_in_all_their_bytes(row in "a{0,20}", place in 0..40_usize) {
+            let mut other = row.clone().into_bytes();
+            other.get_mut(place).into_iter().for_each(|byte| *byte = 0);
+            prop_assert_eq!(are_equal(row.as_bytes(), &other), row.as_bytes() == other);
+            prop_assert!(!are_equal((row.clone() + "a").as_bytes(), row.as_bytes()));
         }
 
         #[test]

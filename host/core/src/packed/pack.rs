@@ -37,6 +37,9 @@ impl Packed {
             return Ok(Self::of_texts(texts));
         }
         let columns = columns.iter().map(|it| Column::new(it)).collect::<Result<Vec<_>>>()?;
+        if let Some(widths) = columns.iter().map(Column::width).collect::<Option<Vec<_>>>() {
+            return Ok(Self::of_even(&columns, &widths, rows));
+        }
         let mut ends = vec![columns.len(); rows];
         columns.iter().for_each(|column| column.measure(&mut ends));
         let mut size = 0;
@@ -46,6 +49,28 @@ impl Packed {
         let mut bytes = vec![0; size];
         columns.iter().for_each(|column| column.write(&mut bytes, &mut ends));
         Ok(Self { bytes, ends })
+    }
+
+    /// Rows of one size need not be measured, and each value has the same place in all.
+    fn of_even(columns: &[Column], widths: &[usize], rows: usize) -> Self {
+        let size = widths.iter().map(|width| 1 + width).sum::<usize>();
+        let (mut bytes, mut start) = (vec![1; size * rows], 1);
+        for (column, width) in columns.iter().zip(widths) {
+            let places = bytes.chunks_exact_mut(size).map(move |row| &mut row[start..]);
+            match &column.values {
+                Values::Numbers { bytes, is_float, .. } => {
+                    by_width!(*width, write_even(bytes, *is_float, places));
+                }
+                Values::Other(values) => {
+                    places
+                        .zip(values.iter())
+                        .for_each(|(out, it)| out[..*width].copy_from_slice(it));
+                }
+                Values::Texts(_) => {}
+            }
+            start += 1 + width;
+        }
+        Self { bytes, ends: (1..rows + 1).map(|row| row * size).collect() }
     }
 
     /// The most usual key is one string, and the size of that is known beforehand.
@@ -108,6 +133,19 @@ impl<'a> Column<'a> {
         Ok(Self { values, nulls: array.logical_nulls().filter(|it| it.null_count() > 0) })
     }
 
+    /// That of its values, if they are all there and known to have the same.
+    fn width(&self) -> Option<usize> {
+        match &self.values {
+            _ if self.nulls.is_some() => None,
+            Values::Numbers { width, .. } => Some(*width),
+            Values::Texts(_) => None,
+            Values::Other(values) => {
+                let first = values.iter().next()?.len();
+                values.iter().all(|it| it.len() == first).then_some(first)
+            }
+        }
+    }
+
     /// Adds the size of each value that is not NULL to that of its row.
     fn measure(&self, sizes: &mut [usize]) {
         match &self.values {
@@ -161,16 +199,32 @@ fn write_numbers<const WIDTH: usize>(
         ends,
         #[inline(always)]
         |row, end| {
-            let mut value = values[row];
-            if is_float && value[WIDTH - 1] >= 0x80 {
-                invert(&mut value);
-                value[WIDTH - 1] ^= 0x80;
-            }
-            value.reverse();
-            put(out, end, &value);
-            out[*end - WIDTH] = value[0] ^ 0x80;
+            out[*end - 1] = 1;
+            write_number(values[row], is_float, &mut out[*end..]);
+            *end += WIDTH;
         },
     );
+}
+
+fn write_even<'a, const WIDTH: usize>(
+    bytes: &[u8],
+    is_float: bool,
+    places: impl Iterator<Item = &'a mut [u8]>,
+) {
+    let (values, _) = bytes.as_chunks::<WIDTH>();
+    places.zip(values).for_each(|(out, value)| write_number(*value, is_float, out));
+}
+
+/// Writes one, as Arrow has it, to the start of `out`.
+#[inline(always)]
+fn write_number<const WIDTH: usize>(mut value: [u8; WIDTH], is_float: bool, out: &mut [u8]) {
+    if is_float && value[WIDTH - 1] >= 0x80 {
+        invert(&mut value);
+        value[WIDTH - 1] ^= 0x80;
+    }
+    value.reverse();
+    out[..WIDTH].copy_from_slice(&value);
+    out[0] = value[0] ^ 0x80;
 }
 
 /// Writes a value that is not NULL. The byte that says so comes just before `end`.

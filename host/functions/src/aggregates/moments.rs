@@ -2,14 +2,17 @@
 //! where a sum of squares would not.
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Float64Type};
 use wasmhost_core::Result;
 
 use super::only;
-use crate::Bound;
 use crate::accumulators::{Accumulator, GroupsAccumulator};
 use crate::builtins::AggregateBuilder;
+use crate::coercion::coerce;
 use crate::expr::Expr;
-use crate::per_row::{Fallible, Value, per_row};
+use crate::per_row::{Fallible, Value, even_blobs, per_row};
+use crate::{Bound, exactly};
 
 type Stored = [u8; 6 * size_of::<f64>()];
 
@@ -94,8 +97,16 @@ pub fn of_pairs(
 }
 
 fn keep(pair: Vec<Expr>, builder: &mut dyn AggregateBuilder) -> Bound {
-    let alone = |x: f64, y: f64| Moments { count: 1.0, means: [x, y], products: [0.0; 3] }.stored();
-    builder.keep("moments", Accumulator::Custom(|| Box::new(Vec::new())), per_row(pair, alone)?)
+    let pair = exactly::<2>(pair)?.into_iter().map(|it| coerce(it, &DataType::Float64));
+    let alone = Expr::call(pair.collect::<Bound<_>>()?, DataType::Binary, |inputs, _| {
+        let (x, y) = (inputs.array(0)?, inputs.array(1)?);
+        let [x, y] = [&x, &y].map(|it| it.as_primitive::<Float64Type>());
+        let alone =
+            |(x, y): (&f64, &f64)| Moments { count: 1.0, means: [*x, *y], products: [0.0; 3] };
+        let blobs = Vec::from_iter(x.values().iter().zip(y.values()).map(|it| alone(it).stored()));
+        Ok(even_blobs(blobs, NullBuffer::union(x.nulls(), y.nulls())))
+    });
+    builder.keep("moments", Accumulator::Custom(|| Box::new(Vec::new())), alone)
 }
 
 impl GroupsAccumulator for Vec<Moments> {

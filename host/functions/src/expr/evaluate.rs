@@ -8,7 +8,7 @@ use arrow::array::{
     TimestampMicrosecondArray, UInt32Array, new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::{interleave, is_not_null, nullif, take};
+use arrow::compute::{interleave, nullif, take};
 use wasmhost_core::memory::{MAX_RECORD_BYTES, admit, size_in_bytes};
 use wasmhost_core::{Error, Failures, Result, types};
 
@@ -222,28 +222,63 @@ impl Evaluation<'_> {
         }
         let mut choice = Choice::among(self.count(wanted));
         for branch in inputs.chunks(2) {
-            let (places, result) = match branch {
+            let (taken, result) = match branch {
                 [condition, result] => {
-                    let holds = self.some(condition, wanted, &choice.open)?;
-                    (choice.close(&truths(&holds)), result)
+                    let holds = truths(&self.within(condition, wanted, &choice.open)?);
+                    (&holds & &choice.open, result)
                 }
-                _ => (std::mem::take(&mut choice.open), &branch[0]),
+                _ => (choice.open.clone(), &branch[0]),
             };
-            let values = self.some(result, wanted, &places)?;
-            choice.offer(values, &places);
+            match taken.count_set_bits() {
+                count if count == taken.len() => return self.array(result, wanted),
+                0 => continue,
+                _ => self.offer(result, wanted, &taken, &mut choice)?,
+            }
+            choice.open = &choice.open ^ &taken;
         }
         choice.merge()
     }
 
     fn coalesce(&mut self, inputs: &[Expr], wanted: Wanted) -> Result<ArrayRef> {
-        let mut choice = Choice::among(self.count(wanted));
-        for input in inputs {
-            let places = choice.open.clone();
-            let values = self.some(input, wanted, &places)?;
-            choice.close(is_not_null(&values)?.values());
-            choice.offer(values, &places);
+        let Some((first, rest)) = inputs.split_first() else { return Choice::among(0).merge() };
+        let first = self.array(first, wanted)?;
+        let Some(nulls) = first.logical_nulls().filter(|it| it.null_count() > 0) else {
+            return Ok(first);
+        };
+        let picks = (0..first.len()).map(|row| (0, row)).collect();
+        let mut choice = Choice { open: !nulls.inner(), branches: vec![first], picks };
+        for input in rest {
+            self.offer(input, wanted, &choice.open.clone(), &mut choice)?;
+            choice.keep_nulls_open();
         }
         choice.merge()
+    }
+
+    /// Has those of the wanted rows that are `taken` get their values from `expr`.
+    fn offer(
+        &mut self,
+        expr: &Expr,
+        wanted: Wanted,
+        taken: &BooleanBuffer,
+        choice: &mut Choice,
+    ) -> Result<()> {
+        let (branch, picks) = (choice.branches.len(), &mut choice.picks);
+        // What is at hand cannot fail, so its rows need not be picked out beforehand.
+        let values = if expr.is_at_hand() && wanted.is_none() || expr.as_constant().is_some() {
+            let value = self.value(expr, wanted)?;
+            let step = usize::from(matches!(value, Argument::Column(_)));
+            if step == 0 {
+                admit(size_in_bytes(value.array()) * taken.count_set_bits())?;
+            }
+            taken.set_indices().for_each(|at| picks[at] = (branch, at * step));
+            value.array().clone()
+        } else {
+            let places = Vec::from_iter(taken.set_indices());
+            places.iter().enumerate().for_each(|(row, at)| picks[*at] = (branch, row));
+            self.some(expr, wanted, &places)?
+        };
+        choice.branches.push(values);
+        Ok(())
     }
 
     fn until(&mut self, decisive: bool, inputs: &[Expr], wanted: Wanted) -> Result<ArrayRef> {
@@ -299,7 +334,7 @@ fn is_free(expr: &Expr) -> bool {
 /// Assembles a column whose rows come from different branches.
 struct Choice {
     /// The places that no branch has settled.
-    open: Vec<usize>,
+    open: BooleanBuffer,
     branches: Vec<ArrayRef>,
     /// For each place, a branch and a row of it.
     picks: Vec<(usize, usize)>,
@@ -307,27 +342,18 @@ struct Choice {
 
 impl Choice {
     fn among(rows: usize) -> Self {
-        Self { open: (0..rows).collect(), branches: Vec::new(), picks: vec![(0, 0); rows] }
+        Self { open: BooleanBuffer::new_set(rows), branches: Vec::new(), picks: vec![(0, 0); rows] }
     }
 
-    /// Settles and returns those of the open places that are `taken`, which has a bit for each.
-    fn close(&mut self, taken: &BooleanBuffer) -> Vec<usize> {
-        let those = |bits: &BooleanBuffer| {
-            let mut places = Vec::with_capacity(bits.count_set_bits());
-            bits.set_indices().for_each(|at| places.push(self.open[at]));
-            places
+    /// Settles the open places to which the last branch has given a value.
+    fn keep_nulls_open(&mut self) {
+        let Self { open, branches, picks } = self;
+        *open = match branches.last().and_then(|last| last.logical_nulls()) {
+            Some(nulls) => BooleanBuffer::collect_bool(open.len(), |at| {
+                open.value(at) && nulls.is_null(picks[at].1)
+            }),
+            None => BooleanBuffer::new_unset(open.len()),
         };
-        let closed;
-        (closed, self.open) = (those(taken), those(&!taken));
-        closed
-    }
-
-    /// Gives `places` these values, in place of any that they had.
-    fn offer(&mut self, values: ArrayRef, places: &[usize]) {
-        for (row, &at) in places.iter().enumerate() {
-            self.picks[at] = (self.branches.len(), row);
-        }
-        self.branches.push(values);
     }
 
     fn merge(self) -> Result<ArrayRef> {

@@ -16,7 +16,10 @@ mod time_limit;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Datum, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, Datum, PrimitiveArray, UInt32Array,
+    downcast_primitive_array, new_null_array,
+};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use wasmhost_core::memory::{self, admit, size_in_bytes};
@@ -283,7 +286,18 @@ fn spread(value: &Argument, rows: usize) -> Result<ArrayRef> {
         Argument::Constant(value) if rows == 1 => Ok(value.clone()),
         Argument::Constant(value) => {
             admit(size_in_bytes(value) * rows)?;
+            downcast_primitive_array!(
+                value => if value.is_valid(0) {
+                    return Ok(repeated(value, rows));
+                },
+                _ => {}
+            );
             Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
         }
     }
+}
+
+fn repeated<T: ArrowPrimitiveType>(value: &PrimitiveArray<T>, rows: usize) -> ArrayRef {
+    let all = PrimitiveArray::<T>::from_value(value.value(0), rows);
+    Arc::new(all.with_data_type(value.data_type().clone()))
 }

@@ -227,12 +227,16 @@ impl Compiled for Truncation {
 /// Of a week, or of some months.
 fn first_day(day: i64, unit: Unit) -> Option<i64> {
     let Unit::Months(size) = unit else { return Some(day - calendar::weekday(day)) };
-    let [year, month, _] = calendar::date(day);
-    calendar::days(year, (month - 1) / size * size + 1, 1)
+    let [year, month, of_month] = calendar::date(day);
+    match size {
+        1 => Some(day - of_month + 1),
+        _ => calendar::days(year, (month - 1) / size * size + 1, 1),
+    }
 }
 
 fn last_day(day: i64) -> Option<i64> {
-    Some(calendar::add_months(first_day(day, Unit::Months(1))?, 1)? - 1)
+    let [year, month, of_month] = calendar::date(day);
+    Some(day - of_month + calendar::month_length(year, month)?)
 }
 
 fn next_day(Date(day): Date, name: &str) -> Fallible<Date> {

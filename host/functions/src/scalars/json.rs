@@ -14,7 +14,7 @@ use super::strings::{text, value};
 use crate::builtins::{Builtin, builtins};
 use crate::expr::Expr;
 use crate::json::{self, Json, Keys, Path, Reader, Wanted};
-use crate::per_row::{collect, per_row};
+use crate::per_row::{Fallible, Texts, collect, per_row};
 use crate::{Bound, Unfit, because};
 
 pub const ALL: &[Builtin] = builtins! {
@@ -34,11 +34,15 @@ pub const ALL: &[Builtin] = builtins! {
         _ => None,
     })));
     /// The keys of an object.
-    "json_object_keys(json)" => Scalar(|args| per_row(args, |text: &str| Json::parse(text, &Wanted::All).map(|it| match it? {
-        Json::Object(members) => Some(members.into_iter().map(|(key, _)| key.into_owned()).collect::<Vec<_>>()),
-        _ => None,
-    })));
+    "json_object_keys(json)" => Scalar(|args| per_row(args, object_keys));
 };
+
+fn object_keys(text: &str) -> Fallible<Option<Texts>> {
+    let Some(Json::Object(members)) = Json::parse(text, &Wanted::All)? else { return Ok(None) };
+    let mut keys = Texts::with_capacity(0);
+    members.iter().try_for_each(|(key, _)| keys.push(key))?;
+    Ok(Some(keys))
+}
 
 fn from_json(mut arguments: Vec<Expr>) -> Bound {
     let options = Options::take(&mut arguments, 2, &["mode"])?;

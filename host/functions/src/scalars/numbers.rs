@@ -207,7 +207,15 @@ fn round_exact(value: Expr, places: i32, rounding: Rounding) -> Bound {
     let (kept, whole) = (digits.scale.min(places), (digits.whole() + 1).max(1 - places));
     let result = Digits::bounded(whole + kept.max(0), kept.max(0));
     Ok(convert(value, &digits.data_type())?.map(result.data_type(), move |values, failures| {
-        Ok(result.array(failures.map(values.as_primitive::<Decimal128Type>(), |x| {
+        let values = values.as_primitive::<Decimal128Type>();
+        // The result has a digit to spare, so these cannot overflow.
+        if let Some(unit) = decimal::small_power(digits.scale - kept)
+            && kept >= 0
+            && decimal::are_small(values)
+        {
+            return Ok(result.array(values.unary(|x| rounding.divide_small(x as i64, unit).into())));
+        }
+        Ok(result.array(failures.map(values, |x| {
             let rounded = rounding.cut(i256::from_i128(x), digits.scale - kept);
             result.hold(rounded, kept).ok_or_else(|| overflow(&result.data_type()))
         })))

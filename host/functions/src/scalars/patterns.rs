@@ -11,7 +11,7 @@ use super::strings::{byte_at, length};
 use crate::builtins::{Builtin, builtins};
 use crate::expr::{Expr, TimeLimit};
 use crate::literal::constant_text;
-use crate::per_row::{Compiled, Defaults, Fallible, collect, per_row, room_for};
+use crate::per_row::{Compiled, Defaults, Fallible, Texts, collect, per_row, room_for};
 use crate::regex::{MAX_PATTERN_BYTES, Regex};
 use crate::search::{Match, span};
 use crate::{Bound, because};
@@ -121,14 +121,12 @@ fn group<'t>(found: &Match<'t>, number: i32) -> Fallible<&'t str> {
     }
 }
 
-fn extract_all(text: &str, regex: &Regex, number: i32) -> Fallible<Vec<String>> {
-    let mut bytes = 0;
-    let extract = |found: Fallible<Match>| {
-        let part = group(&found?, number)?;
-        bytes += part.len() + size_of::<String>();
-        room_for(bytes).map(|()| part.to_owned())
-    };
-    regex.search(text).matches().map(extract).collect()
+fn extract_all(text: &str, regex: &Regex, number: i32) -> Fallible<Texts> {
+    let mut parts = Texts::with_capacity(0);
+    for found in regex.search(text).matches() {
+        parts.push(group(&found?, number)?)?;
+    }
+    Ok(parts)
 }
 
 fn replace(whole: &str, regex: &Regex, new: &str, position: i32) -> Fallible<String> {
@@ -189,8 +187,8 @@ fn expand(mut new: &str, regex: &Regex, found: &Match, out: &mut String) -> Fall
     room_for(out.len())
 }
 
-fn split(text: &str, regex: &Regex, limit: i32) -> Fallible<Vec<String>> {
-    let (mut parts, mut done) = (Vec::with_capacity(8), 0);
+fn split(text: &str, regex: &Regex, limit: i32) -> Fallible<Texts> {
+    let (mut parts, mut done) = (Texts::with_capacity(text.len()), 0);
     for between in regex.search(text).spans() {
         let between = between?;
         if parts.len() as i32 + 1 == limit || regex.is_empty() && between.end == text.len() {
@@ -198,24 +196,23 @@ fn split(text: &str, regex: &Regex, limit: i32) -> Fallible<Vec<String>> {
         }
         // A match of nothing at the very start makes no part.
         if between.end > 0 {
-            room_for(parts.len() * size_of::<String>())?;
-            parts.push(text[std::mem::replace(&mut done, between.end)..between.start].to_owned());
+            parts.push(&text[std::mem::replace(&mut done, between.end)..between.start])?;
         }
     }
-    parts.push(text[done..].into());
+    parts.push(&text[done..])?;
     Ok(parts)
 }
 
 fn str_to_map(arguments: Vec<Expr>) -> Bound {
     // Each pair gives three strings: its key, its value, and whether it has one.
-    let triples = |text: &str, between: &Regex, within: &Regex| -> Fallible<Vec<String>> {
-        let (mut all, _limit) = (Vec::new(), TimeLimit::start(text.len(), 0));
-        for pair in split(text, between, -1)? {
-            room_for(all.len() * size_of::<String>())?;
-            let mut parts = split(&pair, within, 2)?.into_iter();
-            let (key, value) = (parts.next().unwrap_or_default(), parts.next());
-            let has_value = if value.is_some() { "yes" } else { "" };
-            all.extend([key, value.unwrap_or_default(), has_value.into()]);
+    let triples = |text: &str, between: &Regex, within: &Regex| -> Fallible<Texts> {
+        let (mut all, _limit) = (Texts::with_capacity(text.len()), TimeLimit::start(text.len(), 0));
+        for pair in split(text, between, -1)?.iter() {
+            let parts = split(pair, within, 2)?;
+            let [key, value] = [0, 1].map(|at| parts.iter().nth(at));
+            for part in [key, value, value.and(Some("yes"))] {
+                all.push(part.unwrap_or_default())?;
+            }
         }
         Ok(all)
     };

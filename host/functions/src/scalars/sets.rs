@@ -134,9 +134,7 @@ impl Search {
     fn position(&self, mut items: Range<usize>, rank: &[u8]) -> Option<usize> {
         match &self.index {
             Some(index) => index.get(rank).copied(),
-            None => {
-                items.position(|item| packed::compare(self.array.ranks.get(item), rank).is_eq())
-            }
+            None => items.position(|item| packed::are_equal(self.array.ranks.get(item), rank)),
         }
     }
 

@@ -130,8 +130,10 @@ fn window(arguments: Vec<Expr>) -> Bound {
             match time {
                 Some(time) if time.checked_sub(size).and(time.checked_add(size)).is_some() => {
                     let last = time - (time - offset).rem_euclid(slide);
-                    let earlier = (last - (time - size) - 1) / slide;
-                    starts.extend((0..=earlier).rev().map(|steps| last - steps * slide));
+                    let earlier =
+                        if size == slide { 0 } else { (last - (time - size) - 1) / slide };
+                    (1..earlier + 1).rev().for_each(|steps| starts.push(last - steps * slide));
+                    starts.push(last);
                 }
                 Some(_) => failures.push(row, "its window is out of range"),
                 None => {}

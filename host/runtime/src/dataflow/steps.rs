@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use wasmhost_core::{Failures, Result};
 use wasmhost_functions::expr::{Frame, Slot};
@@ -77,25 +78,47 @@ fn explode(
         offsets if lists.is_valid(row) => offsets[row] as u32..offsets[row + 1] as u32,
         _ => 0..0,
     };
+    // Each row has one item, as with tumbling windows, so it need not be copied.
+    if lists.null_count() == 0 && lists.offsets().lengths().all(|length| length == 1) {
+        let mut exploded = frame.clone();
+        exploded.set(item, lists.values().slice(lists.value_offsets()[0] as usize, frame.rows()));
+        return Ok(Outcome::Rows(exploded, Failures::default()));
+    }
     let bytes = frame.sizes().iter().enumerate().map(|(row, size)| size * items(row).len()).sum();
     if bytes > room {
         return Ok(Outcome::TooLarge(bytes));
     }
-    let (mut rows, mut places) = (Vec::new(), Vec::with_capacity(lists.values().len()));
-    let mut nulls = NullBufferBuilder::new(0);
-    for row in 0..frame.rows() {
-        places.extend(items(row));
-        nulls.append_n_non_nulls(items(row).len());
-        if outer && items(row).is_empty() {
-            places.push(0);
-            nulls.append_null();
+    let are_all_there =
+        lists.null_count() == 0 && !(outer && lists.offsets().lengths().any(|it| it == 0));
+    let (rows, values) = if are_all_there {
+        let (first, last) = (lists.offsets().first() as usize, lists.offsets().last() as usize);
+        (owners(lists.offsets()), lists.values().slice(first, last - first))
+    } else {
+        let mut picks = Vec::new();
+        for row in 0..frame.rows() {
+            picks.extend(items(row).map(|place| (row as u32, Some(place))));
+            picks.extend((outer && items(row).is_empty()).then_some((row as u32, None)));
         }
-        rows.resize(places.len(), row as u32);
-    }
+        let places = UInt32Array::from_iter(picks.iter().map(|(_, place)| *place));
+        (picks.iter().map(|(row, _)| *row).collect(), take(lists.values(), &places, None)?)
+    };
     let mut exploded = frame.take(&rows.into())?;
-    exploded
-        .set(item, take(lists.values(), &UInt32Array::new(places.into(), nulls.finish()), None)?);
+    exploded.set(item, values);
     Ok(Outcome::Rows(exploded, Failures::default()))
+}
+
+/// For each item, the number of its list. It has no branch that depends on a list's length.
+fn owners(offsets: &OffsetBuffer<i32>) -> Vec<u32> {
+    let first = offsets.first();
+    let mut owners = vec![0; (offsets.last() - first) as usize + 1];
+    offsets[1..].iter().for_each(|end| owners[(end - first) as usize] += 1);
+    owners.pop();
+    let mut row = 0;
+    for owner in &mut owners {
+        row += *owner;
+        *owner = row;
+    }
+    owners
 }
 
 fn union(
