@@ -6,14 +6,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
-use wasmhost_core::packed::Packed;
+use wasmhost_core::packed::{Packed, are_equal};
 use wasmhost_core::pool::Pool;
 use wasmhost_core::{Result, lock};
 use wasmhost_state::entries::split_serial;
 use wasmhost_state::{Change, Store};
 
-/// What a row takes while it is sorted.
-const BYTES_OF_A_ROW: usize = 80;
 const WRITTEN_AT_ONCE: usize = 1 << 16;
 /// A range of keys has about so many rows. It is found from a sample of one row in so many.
 const ROWS_OF_A_RANGE: usize = if cfg!(test) { 1 << 8 } else { 1 << 16 };
@@ -47,7 +45,7 @@ pub struct Entry<'a> {
 impl Buffer {
     pub fn add(&self, part: Part) {
         let part = part.sorted();
-        let bytes = part.keys.size() + part.values.size() + part.keys.len() * BYTES_OF_A_ROW;
+        let bytes = part.keys.size() + part.values.size() + size_of_val(&*part.times);
         self.bytes.fetch_add(bytes, Relaxed);
         lock(&self.parts).push(part);
     }
@@ -90,25 +88,27 @@ pub fn net<'a>(parts: &'a [Part], pool: &Pool) -> Vec<Entry<'a>> {
     net_between(parts, None, None, pool)
 }
 
-/// Shows `visit` the same, a range of keys at a time, while another thread sorts the next. The rows whose
-/// keys begin with the same `prefix` stay together.
-pub fn each_range<'a>(
-    parts: &'a [Part],
+/// Shows `visit` the same for each of some `inputs`, a range of keys at a time, while another thread sorts
+/// the next. The rows whose keys begin with the same `prefix` stay together.
+pub fn each_range<'a, const INPUTS: usize>(
+    inputs: [&'a [Part]; INPUTS],
     prefix: fn(Entry<'a>) -> Result<&'a [u8]>,
     pool: &Pool,
-    mut visit: impl FnMut(Vec<Entry<'a>>) -> Result<()>,
+    mut visit: impl FnMut([Vec<Entry<'a>>; INPUTS]) -> Result<()>,
 ) -> Result<()> {
-    let rows = parts.iter().flat_map(|part| (0..part.keys.len()).map(move |row| (part, row)));
+    let parts = inputs.into_iter().flatten();
+    let rows = parts.flat_map(|part| (0..part.keys.len()).map(move |row| (part, row)));
     let samples = rows.step_by(ROWS_PER_SAMPLE).map(|(part, row)| prefix(part.get(row)));
     let mut samples = samples.collect::<Result<Vec<_>>>()?;
     samples.sort_unstable();
     let starts = samples.into_iter().step_by(ROWS_OF_A_RANGE / ROWS_PER_SAMPLE).dedup().skip(1);
     let starts = Vec::from_iter(starts);
-    let mut changes = net_between(parts, None, starts.first().copied(), pool);
+    let range =
+        |start, end: usize| inputs.map(|it| net_between(it, start, starts.get(end).copied(), pool));
+    let mut changes = range(None, 0);
     for (at, start) in starts.iter().enumerate() {
-        let next = || net_between(parts, Some(start), starts.get(at + 1).copied(), pool);
         let visited;
-        (changes, visited) = pool.beside(true, next, || visit(changes));
+        (changes, visited) = pool.beside(true, || range(Some(start), at + 1), || visit(changes));
         visited?;
     }
     visit(changes)
@@ -130,15 +130,18 @@ fn net_between<'a>(
         let mut last = None;
         for row in start.map_or(0, place_of)..end.map_or(own.keys.len() as u32, place_of) {
             let key = own.keys.get(row as usize);
-            let place = Some(split_serial(key).0);
-            match runs.last_mut().filter(|_| !can_cancel && last == place) {
+            let place = split_serial(key).0;
+            match runs
+                .last_mut()
+                .filter(|_| !can_cancel && last.is_some_and(|it| are_equal(it, place)))
+            {
                 Some((_, rows)) => rows.end += 1,
                 None => {
                     runs.push((part, row..row + 1));
                     keys.push_bytes(key);
                 }
             }
-            last = place;
+            last = Some(place);
         }
     }
     let cancel = |a: &u32, b: &u32| can_cancel && keys.get(*a as usize) == keys.get(*b as usize);
@@ -189,14 +192,14 @@ mod tests {
                 parts.into_iter().filter(|it| !it.keys.is_empty()).for_each(|it| buffer.add(it));
             }
             let (parts, mut found) = (buffer.take(), Vec::<(Vec<u8>, bool)>::new());
-            let visit = |changes: Vec<Entry>| {
+            let visit = |[changes]: [Vec<Entry>; 1]| {
                 let border = found.last().zip(changes.first());
                 assert!(border.is_none_or(|((last, _), first)| last[..2] < first.key[..2]));
                 assert!(prefixes == 1 || changes.len() < 4 * ROWS_OF_A_RANGE);
                 found.extend(changes.iter().map(|it| (it.key.to_vec(), it.is_added)));
                 Ok(())
             };
-            each_range(&parts, |it| Ok(&it.key[..2]), &pool, visit).unwrap();
+            each_range([&parts], |it| Ok(&it.key[..2]), &pool, visit).unwrap();
             assert_eq!(found, Vec::from_iter(expected));
         }
     }

@@ -224,7 +224,7 @@ impl Operator for TopN<'_> {
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffer.take();
-        buffer::each_range(&parts, partition_of, &self.pool, |it| self.apply(it, context, emit))
+        buffer::each_range([&parts], partition_of, &self.pool, |[it]| self.apply(it, context, emit))
     }
 
     fn end_batch(&self, end: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {

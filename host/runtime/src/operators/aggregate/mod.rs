@@ -111,7 +111,7 @@ impl<'a> Aggregate<'a> {
             false => keys.chunks(stored.page()).collect(),
         };
         let mut order = order.into_iter();
-        for pages in pages.chunks(stored.pages_at_once(self.pool.size())) {
+        for pages in pages.chunks(stored.pages_at_once()) {
             let pages = pages.iter().map(|keys| (*keys, order.by_ref().take(keys.len()).collect()));
             let combined = self.pool.map(pages.collect(), |(keys, numbers)| {
                 stored.combine(keys, &groups.totals_of(numbers)?, is_wanted, batch)

@@ -7,6 +7,7 @@ use arrow::compute::{cast, filter};
 use arrow::datatypes::{DataType, Fields, Float64Type, TimestampMicrosecondType};
 use wasmhost_core::Result;
 use wasmhost_core::packed::{Packed, unpack};
+use wasmhost_core::pool::Pool;
 use wasmhost_functions::accumulators::Accumulator;
 use wasmhost_sql::plan;
 use wasmhost_state::entries::Group;
@@ -33,6 +34,7 @@ pub struct StoredGroups<'a> {
     pub distinct: Vec<Store>,
     pub folds: Vec<PluginStates<'a>>,
     pub corrections: Option<Corrections<'a>>,
+    pool: Pool,
 }
 
 /// Some groups, as columns: keys, and then totals.
@@ -73,6 +75,7 @@ impl<'a> StoredGroups<'a> {
             is_corrected: setup.is_corrected() || spec.irreversible.is_some(),
             groups,
             distinct,
+            pool: setup.pool.clone(),
         })
     }
 
@@ -82,8 +85,9 @@ impl<'a> StoredGroups<'a> {
         if has_blobs { PAGE / 32 } else { PAGE }
     }
 
-    /// How many pages can be [combined](Self::combine) side by side, with so many `threads`.
-    pub fn pages_at_once(&self, threads: usize) -> usize {
+    /// How many pages can be [combined](Self::combine) side by side.
+    pub fn pages_at_once(&self) -> usize {
+        let threads = self.pool.size();
         match self.page() {
             // Sessions of two pages may touch the same stored one.
             _ if self.spec.has_sessions => 1,
@@ -248,17 +252,24 @@ impl<'a> StoredGroups<'a> {
         test: impl Fn(i64) -> bool,
         mut visit: impl FnMut(GroupRows) -> Result<()>,
     ) -> Result<()> {
-        let (mut page, size) = (Entries::default(), self.page());
+        let (mut pages, mut page, size) = (Vec::new(), Entries::default(), self.page());
+        let mut show = |pages: Vec<Entries>| {
+            self.pool.map(pages, |it| self.read(&it)).into_iter().try_for_each(|it| visit(it?))
+        };
         self.groups.cursor().scan(&[], |key, value| {
             if test(Group::read(value)?.batch) {
                 page.push(key, value);
             }
             if page.keys.len() == size {
-                visit(self.read(&std::mem::take(&mut page))?)?;
+                pages.push(std::mem::take(&mut page));
+            }
+            if pages.len() == self.pages_at_once() {
+                show(std::mem::take(&mut pages))?;
             }
             Ok(true)
         })?;
-        visit(self.read(&page)?)
+        pages.push(page);
+        show(pages)
     }
 
     /// The plugins' states of the groups with these `keys`.

@@ -78,21 +78,18 @@ impl Operator for Join<'_> {
     }
 
     fn make_room(&self, context: &mut Context, emit: Emit) -> Result<()> {
-        let parts = self.buffers.each_ref().map(Buffer::take);
-        // In this order a row on the left is never alone for only a moment.
-        for (side, is_added) in [(0, false), (1, true), (1, false), (0, true)] {
-            if parts[side].iter().all(|part| part.is_added != is_added) {
-                continue;
-            }
-            buffer::each_range(&parts[side], join_key, &self.pool, |mut changes| {
-                changes.retain(|it| it.is_added == is_added);
-                match changes.is_empty() {
-                    true => Ok(()),
-                    false => Meeting::new(self, side, &changes).run(context, emit),
+        let [left, right] = self.buffers.each_ref().map(Buffer::take);
+        buffer::each_range([&left, &right], join_key, &self.pool, |sides| {
+            let [(left_gone, left), (right_gone, right)] = sides
+                .map(|mut added| (Vec::from_iter(added.extract_if(.., |it| !it.is_added)), added));
+            // In this order a row on the left is never alone for only a moment.
+            for (side, changes) in [(0, left_gone), (1, right), (1, right_gone), (0, left)] {
+                if !changes.is_empty() {
+                    Meeting::new(self, side, &changes).run(context, emit)?;
                 }
-            })?;
-        }
-        Ok(())
+            }
+            Ok(())
+        })
     }
 
     fn end_batch(&self, _: &BatchEnd, context: &mut Context, emit: Emit) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::UInt32Array;
 use arrow::datatypes::{DataType, Field};
 use wasmhost_core::Result;
-use wasmhost_core::packed::Packed;
+use wasmhost_core::packed::{Packed, are_equal};
 use wasmhost_sql::plan::JoinKind;
 use wasmhost_state::entries::{Counted, split_serial};
 use wasmhost_state::{Change, Entries};
@@ -62,7 +62,9 @@ impl<'a> Meeting<'a> {
     fn meet_all(&mut self, context: &mut Context, emit: Emit) -> Result<()> {
         let other = &self.join.stores[1 - self.side];
         let (mut cursor, mut start) = (other.cursor(), 0);
-        for run in self.changes.chunk_by(|a, b| split_serial(a.key).0 == split_serial(b.key).0) {
+        for run in
+            self.changes.chunk_by(|a, b| are_equal(split_serial(a.key).0, split_serial(b.key).0))
+        {
             let (wanted, range) = (split_serial(run[0].key).0, start..start + run.len());
             start = range.end;
             cursor.scan_prefix(wanted, |key, value| {

@@ -69,8 +69,8 @@ impl<'a> Over<'a> {
     fn release(&self, watermark: i64, context: &mut Context, emit: Emit) -> Result<()> {
         let parts = self.buffer.take();
         let Some(store) = &self.waiting else {
-            let apply = |changes: Vec<_>| self.apply(&changes, false, context, emit);
-            return buffer::each_range(&parts, partition_of, &self.pool, apply);
+            let apply = |[changes]: [Vec<_>; 1]| self.apply(&changes, false, context, emit);
+            return buffer::each_range([&parts], partition_of, &self.pool, apply);
         };
         let changes = buffer::net(&parts, &self.pool);
         let (is_drain, mut ahead) = (watermark == END_OF_TIME, Packed::default());
