@@ -38,6 +38,43 @@ checkpoint ckpt would be new
     assert!(!scratch.path("ckpt").exists() && !scratch.path("out").exists());
 }
 
+/// The lines of the plan of `query`, without its columns and its state.
+fn steps(query: &str) -> Vec<String> {
+    let (start, _) = JOB.split_once("SELECT").unwrap();
+    let plan = check(&Scratch::with_job(&format!("{start}{query}")), &[]).exits(DONE).stdout;
+    plan.lines().skip(1).take_while(|it| *it != "  columns").map(|it| it.trim().into()).collect()
+}
+
+#[test]
+fn a_filter_goes_ahead_of_a_join_unless_it_could_see_the_nulls_of_that() {
+    let is_ahead = |kind: &str| {
+        let steps =
+            steps(&format!("SELECT a.k FROM s a {kind} JOIN s b ON a.k = b.k WHERE b.v IS NULL"));
+        let place = |start: &str| steps.iter().rposition(|it| it.starts_with(start)).unwrap();
+        steps[place("read")..]
+            .iter()
+            .take_while(|it| !it.contains("join"))
+            .any(|it| it.starts_with("keep"))
+    };
+    assert_eq!(["INNER", "LEFT", "FULL"].map(is_ahead), [true, false, false]);
+}
+
+#[test]
+fn a_rank_that_is_filtered_from_above_becomes_a_top_n() {
+    let ranked = |test| steps(&format!("SELECT k FROM s QUALIFY rank() OVER (ORDER BY v) {test}"));
+    assert_eq!(ranked("< 4")[1], "keep the top 3");
+    assert_eq!(ranked("> 4")[1], "compute window functions");
+}
+
+#[test]
+fn a_sink_with_a_primary_key_is_said_to_upsert() {
+    let (source, _) = JOB.split_once("CREATE SINK").unwrap();
+    let sink = "CREATE SINK o (PRIMARY KEY (k)) USING delta OPTIONS (path = 'out');";
+    let scratch = Scratch::with_job(&format!("{source} {sink} INSERT INTO o SELECT * FROM s"));
+    let plan = check(&scratch, &[]).exits(DONE).stdout;
+    assert_eq!(plan.lines().next(), Some("query 1: to o, using delta with upserts by k"));
+}
+
 #[test]
 fn it_tells_whether_a_checkpoint_fits_while_its_job_runs_and_after() {
     let scratch = Scratch::with_job(JOB);

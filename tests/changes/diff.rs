@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::guests::{JOB, PLUGIN, picky, plain};
 use crate::harness::{BINARY, DONE, FAILED, Outcome, Scratch, files, finish};
+use crate::plugins::toolchains::specimen;
 
 fn diff(scratch: &Scratch, more: &[&str], input: &str) -> Outcome {
     let mut command = scratch.command(BINARY);
@@ -41,6 +42,20 @@ fn its_exit_code_tells_of_differences_if_asked() {
         finish(command.args(["--sql", "SELECT stamp(value) FROM input"]), input.as_bytes())
             .exits(code);
     }
+}
+
+#[test]
+fn both_versions_get_the_settings_of_the_plugin_that_they_stand_for() {
+    let scratch = Scratch::new();
+    for name in ["p.wasm", "new.wasm"] {
+        scratch.put(name, std::fs::read(specimen("c")).unwrap());
+    }
+    scratch.put(
+        "job.sql",
+        "CREATE PLUGIN 'p.wasm' OPTIONS (a = 1); CREATE SOURCE s USING stdin;
+         SELECT assert_true(setting(value) = '1') FROM s",
+    );
+    diff(&scratch, &["job.sql", "--exit-code"], "a\n").says("0 of 1 record");
 }
 
 #[test]

@@ -191,7 +191,11 @@ fn a_failure_after_a_scan_keeps_the_state_and_is_not_retried() {
 
 /// An aggregate `total` that adds up numbers in a state of the type `state`, with these bodies.
 fn total(state: &str, merge: &str, finish: &str) -> Vec<u8> {
-    wat::parse_str(format!(
+    wat::parse_str(total_text(state, merge, finish)).unwrap()
+}
+
+fn total_text(state: &str, merge: &str, finish: &str) -> String {
+    format!(
         r#"(component
              (core module $m
                (func (export "step") (param i32 i64 i64) (result i64)
@@ -205,8 +209,7 @@ fn total(state: &str, merge: &str, finish: &str) -> Vec<u8> {
              (func $finish (param "s" {state}) (result s64) (canon lift (core func $i "finish")))
              (instance $total (export "step" (func $step)) (export "merge" (func $merge)) (export "finish" (func $finish)))
              (export "total" (instance $total)))"#
-    ))
-    .unwrap()
+    )
 }
 
 const ADD: &str = "(i64.add (local.get 0) (local.get 1))";
@@ -226,6 +229,20 @@ fn a_merge_or_a_finish_that_fails_loses_no_record() {
     }
     assert_eq!(scratch.column("out", "total"), [60, 71]);
     assert_eq!(scratch.column("ckpt/rejected", "record"), [",,50", ""]);
+}
+
+#[test]
+fn a_total_that_sql_cannot_hold_is_rejected_and_the_other_groups_are_written() {
+    let scratch = job(&TOTAL.replace("FROM s", "FROM s GROUP BY k").replace("SELECT", "SELECT k,"));
+    let text = total_text("s64", ADD, "(i64.sub (local.get 0) (i64.const 5))");
+    let unsigned = text.replace(
+        "(result s64) (canon lift (core func $i \"finish",
+        "(result u64) (canon lift (core func $i \"finish",
+    );
+    scratch.put("p.wasm", wat::parse_str(unsigned).unwrap());
+    scratch.put("in/1.csv", "a,,4\nb,,7\n");
+    scratch.once().exits(SOME_REJECTED).says("out of range for BIGINT");
+    assert_eq!(scratch.rows("out"), [json!({"k": "b", "total": 2})]);
 }
 
 #[test]

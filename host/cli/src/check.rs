@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use wasmhost_engine::connector::OutputMode;
 use wasmhost_engine::status::is_in_use;
 use wasmhost_engine::{Engine, Fit, Job, Outline, Result};
 
@@ -49,9 +50,12 @@ fn verdict(fit: Fit, checkpoint: &Path) -> Result<String> {
 }
 
 fn lines(number: usize, query: &Outline) -> Vec<String> {
-    let Outline { sink_name, connector, mode, ways, columns, states, .. } = query;
-    let mut lines =
-        vec![format!("query {number}: to {sink_name}, using {connector} in {mode} mode")];
+    let Outline { sink_name, connector, mode, primary_key, ways, columns, states, .. } = query;
+    let how = match primary_key.join(", ") {
+        key if key.is_empty() || *mode == OutputMode::Complete => format!("in {mode} mode"),
+        key => format!("with upserts by {key}"),
+    };
+    let mut lines = vec![format!("query {number}: to {sink_name}, using {connector} {how}")];
     for way in ways {
         lines.push(format!("  read {}", way.source_name));
         lines.extend(way.steps.iter().map(|step| format!("    {step}")));

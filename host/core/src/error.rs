@@ -140,13 +140,16 @@ impl Diagnostic {
         let valid: Vec<&str> = valid.into_iter().collect();
         match valid.iter().copied().min_by_key(|name| distance(given, name)) {
             Some(name) if is_near(given, name) => self.help(format!("did you mean `{name}`?")),
-            Some(_) if valid.len() <= 12 => {
+            Some(_) if valid.len() <= MAX_CHOICES => {
                 self.help(format!("the choices are `{}`", valid.join("`, `")))
             }
             _ => self,
         }
     }
 }
+
+/// A longer list, as that of all functions, helps nobody. Any connector's options are fewer.
+const MAX_CHOICES: usize = 48;
 
 fn distance(a: &str, b: &str) -> usize {
     // It takes time and memory by the product of the lengths.

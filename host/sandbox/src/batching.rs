@@ -26,13 +26,13 @@ const TARGET_BYTES: usize = 1 << 20;
 
 /// How many rows a function's next batch may have.
 #[derive(Clone, Copy)]
-pub(crate) struct Pace {
+pub(crate) struct BatchSize {
     pub(crate) rows: usize,
     /// If it has runs.
     pub(crate) run_rows: usize,
 }
 
-impl Pace {
+impl BatchSize {
     pub(crate) const FIRST: Self = Self { rows: FIRST_ROWS, run_rows: FIRST_ROWS };
     /// For a plugin that calls services, where any row may take up most of the time limit.
     pub(crate) const SINGLE: Self = Self { rows: 1, run_rows: 1 };
@@ -74,7 +74,7 @@ impl Call<'_> {
         let (mut parts, mut failures) = (vec![new_empty_array(&data_type)], Vec::new());
         let (mut done, mut singly_until, mut window) = (0, 0, rows);
         while done < rows && failures.len() < max_failures {
-            let most = if done < singly_until { 1 } else { self.pace.rows.min(window) };
+            let most = if done < singly_until { 1 } else { self.batch_size.rows.min(window) };
             let count = most.min(rows - done);
             let arguments = Vec::from_iter(arguments.iter().map(|it| it.slice(done, count)));
             let batch = Batch { routine, arguments: &arguments, rows: count, runs: None };
@@ -145,7 +145,7 @@ impl Call<'_> {
         let outcome = outcome.unwrap_or_else(|fault| Err(fault.into()));
         let copied_bytes = outcome.as_ref().map_or(0, |reply| reply.copied_bytes);
         if blueprint.grants.hosts.is_none() {
-            self.pace.note(batch, took, blueprint.limits.timeout, copied_bytes);
+            self.batch_size.note(batch, took, blueprint.limits.timeout, copied_bytes);
         }
         Ok(outcome)
     }

@@ -7,9 +7,9 @@ use arrow::array::AsArray;
 use wasmtime::component::{ComponentExportIndex, Val};
 
 use crate::batch::Routine;
-use crate::batching::Pace;
+use crate::batching::BatchSize;
 use crate::chunk::Chunk;
-use crate::columns::Setback;
+use crate::columns::Fallback;
 use crate::crew::Crew;
 use crate::guest::Guest;
 use crate::network::{Interruption, Mode};
@@ -31,7 +31,7 @@ pub(crate) struct Seat {
     /// Absent before the first call and after a fault.
     guest: Option<Guest>,
     /// One for each function.
-    paces: Vec<Pace>,
+    batch_sizes: Vec<BatchSize>,
 }
 
 impl Instance {
@@ -96,8 +96,9 @@ impl Instance {
 
 impl Seat {
     pub(crate) fn new(plugin: &Plugin) -> Self {
-        let pace = if plugin.grants().hosts.is_some() { Pace::SINGLE } else { Pace::FIRST };
-        Self { guest: None, paces: vec![pace; plugin.functions().len()] }
+        let batch_size =
+            if plugin.grants().hosts.is_some() { BatchSize::SINGLE } else { BatchSize::FIRST };
+        Self { guest: None, batch_sizes: vec![batch_size; plugin.functions().len()] }
     }
 
     pub(crate) fn call<T>(
@@ -108,8 +109,9 @@ impl Seat {
     ) -> Result<T, CallError> {
         let function = function_at(plugin, place)?;
         let _ticking = plugin.0.blueprint.ticker.run();
-        let (guest, pace) = (&mut self.guest, &mut self.paces[place]);
-        let outcome = work(&mut Call { plugin: &plugin.0, mode: plugin.1, function, guest, pace });
+        let (guest, batch_size) = (&mut self.guest, &mut self.batch_sizes[place]);
+        let outcome =
+            work(&mut Call { plugin: &plugin.0, mode: plugin.1, function, guest, batch_size });
         plugin.0.blueprint.settings.note_call(plugin.name());
         outcome
     }
@@ -132,7 +134,7 @@ pub(crate) struct Call<'a> {
     mode: Mode,
     pub(crate) function: &'a Function,
     guest: &'a mut Option<Guest>,
-    pub(crate) pace: &'a mut Pace,
+    pub(crate) batch_size: &'a mut BatchSize,
 }
 
 impl Call<'_> {
@@ -164,7 +166,7 @@ impl Call<'_> {
         };
         let outcome = self.attempt(|guest| fast_path.call(guest, number, function, chunk))?;
         // A fault needs no warning: it comes back as some record's reason, or does not matter.
-        if let Err(Setback::Malformed(rule)) = &outcome {
+        if let Err(Fallback::Malformed(rule)) = &outcome {
             plugin.blueprint.log.warn(format_args!(
                 "{} returned malformed columns ({rule}); calling it record by record instead",
                 function.name

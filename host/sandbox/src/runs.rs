@@ -75,7 +75,7 @@ impl Call<'_> {
         let (mut room, mut singly) = (self.room(keys.len()), 0_usize);
         while !queue.is_empty() {
             let (mut taken, lengths) =
-                take_runs(&mut queue, if singly > 0 { 1 } else { self.pace.run_rows });
+                take_runs(&mut queue, if singly > 0 { 1 } else { self.batch_size.run_rows });
             singly = singly.saturating_sub(1);
             let rows = taken.iter().zip(&lengths).flat_map(|(it, length)| &it.rows[..*length]);
             let rows = UInt32Array::from_iter_values(rows.map(|row| *row as u32));

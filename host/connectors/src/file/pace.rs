@@ -29,7 +29,7 @@ pub enum Phase {
     Once(u8),
 }
 
-pub struct Pace {
+pub struct ScanSchedule {
     pub phase: Phase,
     next_scan: Instant,
     next_glance: Option<Instant>,
@@ -45,7 +45,7 @@ pub struct Pace {
     is_paid_for: bool,
 }
 
-impl Pace {
+impl ScanSchedule {
     pub fn new(once: bool) -> Self {
         let now = Instant::now();
         Self {

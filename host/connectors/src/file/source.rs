@@ -21,7 +21,7 @@ use super::cleaner::Cleaner;
 use super::input::Input;
 use super::ledger::{Key, Ledger, Missing};
 use super::listing::{Found, Listing};
-use super::pace::{Look, Pace, Phase};
+use super::pace::{Look, Phase, ScanSchedule};
 use super::prefix::UNAVAILABLE;
 use super::problems::{FileState, Problem, Problems};
 use super::reader::Reader;
@@ -44,7 +44,7 @@ pub struct FileSource {
     cleaner: Option<Cleaner>,
     ledger: Ledger,
     watcher: Watcher,
-    pace: Pace,
+    pace: ScanSchedule,
     burst: Burst,
     queue: VecDeque<Due>,
     current: Option<(Key, Reader)>,
@@ -80,7 +80,7 @@ impl FileSource {
             max_files: max_files.unwrap_or(usize::MAX),
             ledger: Ledger::default(),
             watcher: Watcher::default(),
-            pace: Pace::new(false),
+            pace: ScanSchedule::new(false),
             burst: Burst::default(),
             queue: VecDeque::new(),
             current: None,
@@ -333,7 +333,7 @@ impl Source for FileSource {
         self.problems = Problems::restore(&positions);
         self.ledger = Ledger::restore(positions)?;
         self.watcher = Watcher::start(&self.input.files, quiet, watch);
-        self.pace = Pace::new(watch.once);
+        self.pace = ScanSchedule::new(watch.once);
         Ok(())
     }
 

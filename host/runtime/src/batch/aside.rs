@@ -25,7 +25,7 @@ use super::worker::Batch;
 use crate::dataflow::context::Context;
 use crate::dataflow::watermark::NO_WATERMARK;
 use crate::graph::Graph;
-use crate::output::{Outlet, Outputs, Pending, PendingSink};
+use crate::output::{BatchOutput, Outputs, Pending, PendingSink};
 
 pub struct Aside<'a> {
     /// The queries that run.
@@ -75,7 +75,7 @@ impl<'a> Batches<'a> {
         aside: &mut Aside,
         taken: Vec<Work>,
         input: &mut dyn Input,
-        outlet: &mut dyn Outlet,
+        outlet: &mut dyn BatchOutput,
     ) -> Result<Passed> {
         self.pass_aside(aside, outlet, |pass| pass.run(taken, input, Reach::Input, false))
     }
@@ -85,7 +85,7 @@ impl<'a> Batches<'a> {
         &mut self,
         aside: &mut Aside,
         input: &mut dyn Input,
-        outlet: &mut dyn Outlet,
+        outlet: &mut dyn BatchOutput,
         writes_tables: bool,
     ) -> Result<Passed> {
         self.pass_aside(aside, outlet, |pass| {
@@ -96,7 +96,7 @@ impl<'a> Batches<'a> {
     fn pass_aside(
         &mut self,
         aside: &mut Aside,
-        outlet: &mut dyn Outlet,
+        outlet: &mut dyn BatchOutput,
         run: impl FnOnce(Pass) -> Result<Passed>,
     ) -> Result<Passed> {
         let commit = aside.checkpoint.begin()?;

@@ -11,7 +11,7 @@ use super::feed::{Input, Work};
 use super::reorder_buffer::ReorderBuffer;
 use super::turnstile::Turnstile;
 use super::worker::{Batch, Worker};
-use crate::output::Outlet;
+use crate::output::BatchOutput;
 use crate::plugins::STACK_BYTES;
 
 /// A batch ends at the first of these, which bound what a crash repeats and what memory holds.
@@ -67,7 +67,7 @@ impl<'a> Dispatcher<'a> {
         self,
         batch: &Batch,
         workers: &mut [Worker],
-        outputs: &mut dyn Outlet,
+        outputs: &mut dyn BatchOutput,
     ) -> Result<bool> {
         if self.taken.is_empty() {
             return Ok(false);

@@ -16,7 +16,7 @@ use crate::dataflow::context::Context;
 use crate::dataflow::lookup::is_stale;
 use crate::dataflow::operator::BatchEnd;
 use crate::graph::Finished;
-use crate::output::Outlet;
+use crate::output::BatchOutput;
 use crate::plugins::Instances;
 
 /// What a complete table is owed since, if it shows all changes but was joined to a stale table.
@@ -26,7 +26,7 @@ pub struct Ending<'a> {
     pub batch: &'a Batch<'a>,
     pub commit: &'a Commit<'a>,
     pub tally: &'a mut Tally,
-    pub outputs: &'a mut dyn Outlet,
+    pub outputs: &'a mut dyn BatchOutput,
     pub is_draining: bool,
 }
 

@@ -11,7 +11,7 @@ use super::feed::{Input, Work};
 use super::tally::Tally;
 use super::watermarks::Watermarks;
 use super::worker::{Batch, Worker};
-use crate::output::Outlet;
+use crate::output::BatchOutput;
 
 /// How far a batch takes the watermarks.
 pub enum Reach {
@@ -29,7 +29,7 @@ pub struct Pass<'a> {
     pub commit: &'a Commit<'a>,
     pub workers: &'a mut [Worker],
     pub watermarks: &'a mut Watermarks,
-    pub outlet: &'a mut dyn Outlet,
+    pub outlet: &'a mut dyn BatchOutput,
     /// Whether something calls for the batch to end early.
     pub must_end: &'a (dyn Fn() -> bool + Sync),
     pub max_state_bytes: usize,

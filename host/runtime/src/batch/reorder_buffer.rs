@@ -8,7 +8,7 @@ use wasmhost_core::{Result, lock};
 use wasmhost_sql::plan::SinkId;
 
 use super::turnstile::{Ticket, Turnstile};
-use crate::output::Outlet;
+use crate::output::BatchOutput;
 
 /// Once this many chunks have left their output to later ones, the next waits for its turn.
 const MAX_LEFT: usize = 4;
@@ -28,7 +28,7 @@ pub struct SinkPart {
 
 pub struct ReorderBuffer<'a> {
     batch: &'a CommitId,
-    outputs: Turnstile<&'a mut dyn Outlet>,
+    outputs: Turnstile<&'a mut dyn BatchOutput>,
     /// The output of chunks that were finished before their turn, by their numbers.
     left: Mutex<BTreeMap<u64, ChunkOutput>>,
 }
@@ -36,11 +36,11 @@ pub struct ReorderBuffer<'a> {
 /// One chunk's place in the order.
 pub struct Permit<'a, 'b> {
     buffer: &'a ReorderBuffer<'b>,
-    ticket: Ticket<'a, &'b mut dyn Outlet>,
+    ticket: Ticket<'a, &'b mut dyn BatchOutput>,
 }
 
 impl<'b> ReorderBuffer<'b> {
-    pub fn new(batch: &'b CommitId, outputs: &'b mut dyn Outlet) -> Self {
+    pub fn new(batch: &'b CommitId, outputs: &'b mut dyn BatchOutput) -> Self {
         Self { batch, outputs: Turnstile::new(outputs), left: Mutex::default() }
     }
 

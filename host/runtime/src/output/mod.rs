@@ -49,7 +49,7 @@ struct NamedSink {
 }
 
 /// Where the rows and the rejections of a batch go.
-pub trait Outlet: Send {
+pub trait BatchOutput: Send {
     fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()>;
     /// Takes the `lines` of rejected records.
     fn reject(&mut self, batch: &CommitId, lines: &[u8]) -> Result<()>;
@@ -275,7 +275,7 @@ impl Outputs {
     }
 }
 
-impl Outlet for Outputs {
+impl BatchOutput for Outputs {
     fn write(&mut self, batch: &CommitId, sink: SinkId, part: Part) -> Result<()> {
         self.is_amid_batch = true;
         self.sinks[sink].sink.write(batch, part)?;

@@ -17,7 +17,7 @@ use super::scope::Scope;
 use crate::batch::Batches;
 use crate::batch::feed::Sources;
 use crate::output::rejections::Line;
-use crate::output::{Outlet, Outputs};
+use crate::output::{BatchOutput, Outputs};
 use crate::retry::parts;
 
 /// Lines in a temporary file.

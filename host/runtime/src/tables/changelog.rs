@@ -13,7 +13,7 @@ use wasmhost_state::{Checkpoint, Counter, TableRows};
 use super::edits::{Edited, Note};
 use crate::dataflow::edits;
 use crate::output::rejections::Rejection;
-use crate::output::{Outlet, Outputs, Pending};
+use crate::output::{BatchOutput, Outputs, Pending};
 
 /// At most so much of the log is committed at a time.
 const MAX_COMMIT_BYTES: usize = 32 << 20;

@@ -20,7 +20,7 @@ pub(crate) struct FastPath {
 
 /// Why a chunk has to be replayed record by record.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Setback {
+pub(crate) enum Fallback {
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error("{0}")]
@@ -54,7 +54,7 @@ impl FastPath {
         number: u32,
         function: &Function,
         Chunk { arguments, rows, variants }: Chunk,
-    ) -> Result<Vec<Answers>, Setback> {
+    ) -> Result<Vec<Answers>, Fallback> {
         let buffers: Vec<_> = arguments.iter().map(encode::Buffers::of).collect();
         let (all,): (Vec<decode::Answers>,) = guest.enter(&self.call, |call, store| {
             let arguments: Vec<_> = buffers.iter().map(encode::Buffers::as_argument).collect();
@@ -63,9 +63,9 @@ impl FastPath {
             call.typed(&*store)?.call(store, parameters)
         })?;
         if all.len() != variants {
-            return Err(Setback::Malformed("there must be one answer for each variant".into()));
+            return Err(Fallback::Malformed("there must be one answer for each variant".into()));
         }
         let validate = |it: decode::Answers| it.validate(&function.returns, rows, guest.settings());
-        all.into_iter().map(validate).collect::<Result<_, _>>().map_err(Setback::Malformed)
+        all.into_iter().map(validate).collect::<Result<_, _>>().map_err(Fallback::Malformed)
     }
 }

@@ -21,6 +21,8 @@ pub struct Outline {
     pub connector: String,
     /// Which rows the sink is given.
     pub mode: OutputMode,
+    /// The sink's `PRIMARY KEY`, by which its rows replace earlier ones.
+    pub primary_key: Vec<String>,
     /// One for each time that it reads a source.
     pub ways: Vec<Way>,
     /// The same as a tree: all that leads to the sink.
@@ -78,6 +80,12 @@ impl Plan {
                 sink_name: output.declaration.name.text.clone(),
                 connector: output.declaration.connector.key(),
                 mode: output.mode,
+                primary_key: output
+                    .declaration
+                    .primary_key
+                    .iter()
+                    .map(|it| it.text.clone())
+                    .collect(),
                 ways: query.graph.edges.iter().filter_map(|edge| self.way(query, edge)).collect(),
                 branches: self.branches(query, query.graph.edges_into(Target::Output)),
                 columns: fields

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Pacing {
-    paces: HashMap<Split, Pace>,
+    paces: HashMap<Split, PartitionProgress>,
     has_times: bool,
 }
 
@@ -43,7 +43,7 @@ pub struct Turns {
 
 /// How far one partition has got.
 #[derive(Default)]
-struct Pace {
+struct PartitionProgress {
     given: Amount,
     newest: Option<i64>,
     /// The times that it has reached and the slowest has not, each with the bytes given by then.
@@ -120,7 +120,7 @@ impl Pacing {
     }
 }
 
-impl Pace {
+impl PartitionProgress {
     fn is_worth_waiting_for(&self, offsets_left: Option<u64>) -> bool {
         let record_bytes = self.given.bytes.checked_div(self.given.records);
         let has_backlog = match (offsets_left, record_bytes) {
