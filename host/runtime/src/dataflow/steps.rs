@@ -88,10 +88,11 @@ fn explode(
     if bytes > room {
         return Ok(Outcome::TooLarge(bytes));
     }
-    let are_all_there =
-        lists.null_count() == 0 && !(outer && lists.offsets().lengths().any(|it| it == 0));
-    let (rows, values) = if are_all_there {
-        let (first, last) = (lists.offsets().first() as usize, lists.offsets().last() as usize);
+    let (first, last) = (lists.offsets().first() as usize, lists.offsets().last() as usize);
+    let mut lengths = (0..frame.rows()).map(|row| items(row).len());
+    // A NULL may stand in front of some items.
+    let takes_all = lists.null_count() == 0 || lengths.clone().sum::<usize>() == last - first;
+    let (rows, values) = if takes_all && !(outer && lengths.any(|it| it == 0)) {
         (owners(lists.offsets()), lists.values().slice(first, last - first))
     } else {
         let mut picks = Vec::new();
