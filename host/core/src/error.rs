@@ -148,7 +148,7 @@ impl Diagnostic {
     }
 }
 
-/// A longer list, as that of all functions, helps nobody. Any connector's options are fewer.
+/// A longer list, as that of all functions, helps nobody. The options of a CSV source are fewer.
 const MAX_CHOICES: usize = 48;
 
 fn distance(a: &str, b: &str) -> usize {

@@ -1,7 +1,7 @@
 //! Joins writes that follow each other in a file.
 //!
 //! SQLite makes two system calls for each page of its log, and one more to move that into the
-//! database. For a large commit those took a third of the batch's time.
+//! database. A large commit waits for those on one thread.
 
 use std::ffi::c_int;
 
